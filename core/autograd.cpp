@@ -1,0 +1,178 @@
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/autograd.hpp>
+#include <ringfuse/core/device.hpp>
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/parameter.hpp>
+
+namespace ringfuse {
+
+struct GraphNode {
+  Shape shape;
+  DType type = DType::fp32;
+  Parameter* parameter = nullptr;                  ///< Set for a leaf, which has no backward function.
+  std::vector<std::shared_ptr<GraphNode>> inputs;  ///< Null for an input that needs no gradient.
+  std::function<void(Backward&)> backward;
+
+  // Used during a backward pass.
+  std::int64_t awaited_contributions = 0;
+  Tensor gradient;
+
+  /// Unlinks in a loop: recursion would overflow the stack on a long unrolled sequence.
+  ~GraphNode() {
+    std::vector<std::shared_ptr<GraphNode>> orphans = std::move(inputs);
+    while (!orphans.empty()) {
+      const std::shared_ptr<GraphNode> node = std::move(orphans.back());
+      orphans.pop_back();
+      if (node.use_count() != 1) continue;
+      for (auto& input : node->inputs) orphans.push_back(std::move(input));
+      node->inputs.clear();
+    }
+  }
+};
+
+namespace {
+
+thread_local bool recording = true;
+
+void add(const Tensor& first, const Tensor& second, const Tensor& sum) {
+  sum.stream().launch(
+      kernels::Binary<kernels::AddScaled>{first.operand(), second.operand(), sum.operand(), sum.size()});
+}
+
+void contribute(GraphNode& node, const Tensor& gradient) {
+  if (node.parameter != nullptr) {
+    if (node.parameter->has_gradient()) {
+      add(node.parameter->gradient(), gradient, node.parameter->gradient());
+    } else {
+      node.parameter->overwrite_gradient().copy_from(gradient);
+    }
+  } else if (node.gradient) {
+    // Not in place: what was passed on may be another node's gradient too.
+    Tensor sum = Tensor::empty(gradient.device(), node.shape, node.type);
+    add(node.gradient, gradient, sum);
+    node.gradient = std::move(sum);
+  } else {
+    node.gradient = gradient.to(node.type).reshape(node.shape);
+  }
+}
+
+class NodeBackward final : public Backward {
+ public:
+  explicit NodeBackward(GraphNode& node) : node_(node) {}
+
+  void run() {
+    node_.backward(*this);
+    for (const auto& [input, gradient] : to_add_) contribute(*input, gradient);
+  }
+
+  const Tensor& upstream() const override { return node_.gradient; }
+  bool needs_gradient(std::size_t input) const override { return node_.inputs.at(input) != nullptr; }
+
+  Tensor gradient_for(std::size_t input) override {
+    GraphNode& target = *node_.inputs.at(input);
+    if (target.parameter != nullptr && !target.parameter->has_gradient()) return target.parameter->overwrite_gradient();
+    return to_add_.emplace_back(&target, Tensor::empty(upstream().device(), target.shape, target.type)).second;
+  }
+
+  void pass_on(std::size_t input, const Tensor& gradient) override {
+    if (needs_gradient(input)) to_add_.emplace_back(node_.inputs[input].get(), gradient);
+  }
+
+ private:
+  GraphNode& node_;
+  std::vector<std::pair<GraphNode*, Tensor>> to_add_;
+};
+
+/// Sets each node's count of the edges that reach it from the root, so that a tied weight waits for all of its uses.
+void count_contributions(GraphNode& root) {
+  std::vector<GraphNode*> reached{&root};
+  bool whole = true;
+  for (std::size_t next = 0; next < reached.size(); ++next) {
+    whole = whole && (reached[next]->parameter != nullptr || reached[next]->backward);
+    for (const auto& input : reached[next]->inputs) {
+      if (input && input->awaited_contributions++ == 0) reached.push_back(input.get());
+    }
+  }
+  if (whole) return;
+  for (GraphNode* node : reached) node->awaited_contributions = 0;
+  throw Error("backward has run through this graph already and freed it; run the forward pass again");
+}
+
+}  // namespace
+
+Variable::Variable(Tensor value) : value_(std::move(value)) {}
+
+Variable Variable::leaf(Parameter& parameter) {
+  Variable variable(parameter.value());
+  variable.node_ = std::make_shared<GraphNode>();
+  variable.node_->shape = variable.shape();
+  variable.node_->parameter = &parameter;
+  return variable;
+}
+
+Variable Variable::result(Tensor value, std::initializer_list<Variable> inputs,
+                          std::function<void(Backward&)> backward) {
+  Variable variable(std::move(value));
+  if (std::ranges::none_of(inputs, &Variable::tracks_gradient)) return variable;
+  variable.node_ = std::make_shared<GraphNode>();
+  variable.node_->shape = variable.shape();
+  variable.node_->type = variable.type();
+  variable.node_->backward = std::move(backward);
+  for (const Variable& input : inputs) variable.node_->inputs.push_back(input.node_);
+  return variable;
+}
+
+bool Variable::tracks_gradient() const { return recording && node_; }
+
+Variable Variable::to(DType type) const {
+  if (!value_ || type == value_.type()) return *this;
+  if (node_ && node_->parameter != nullptr) {
+    Variable same_leaf = *this;
+    same_leaf.value_ = node_->parameter->value_as(type);
+    return same_leaf;
+  }
+  return result(value_.to(type), {*this}, [](Backward& pass) { pass.pass_on(0, pass.upstream()); });
+}
+
+void Variable::backward(const Tensor& seed) const {
+  if (!node_) throw Error("backward needs a value that was computed from parameters, outside NoGrad");
+  if (seed.size() != value_.size()) {
+    throw Error(fmt::format("backward got a seed of shape {} for a value of shape {}", to_string(seed.shape()),
+                            to_string(shape())));
+  }
+  count_contributions(*node_);
+  contribute(*node_, seed);
+
+  std::vector<std::shared_ptr<GraphNode>> runnable;
+  const auto complete = [&](std::shared_ptr<GraphNode> node) {
+    if (node->parameter != nullptr) {
+      node->parameter->announce_gradient();
+    } else {
+      runnable.push_back(std::move(node));
+    }
+  };
+  complete(node_);
+  while (!runnable.empty()) {
+    const std::shared_ptr<GraphNode> node = std::move(runnable.back());
+    runnable.pop_back();
+    if (node->gradient) NodeBackward(*node).run();
+    node->gradient = {};
+    node->backward = nullptr;
+    for (auto& input : std::exchange(node->inputs, {})) {
+      if (input && --input->awaited_contributions == 0) complete(std::move(input));
+    }
+  }
+}
+
+void Variable::backward() const { backward(Tensor::from_floats(value_.device(), {}, std::array{1.0F})); }
+
+NoGrad::NoGrad() : was_recording_(std::exchange(recording, false)) {}
+NoGrad::~NoGrad() { recording = was_recording_; }
+
+}  // namespace ringfuse

@@ -1,0 +1,118 @@
+#include <ringfuse/core/cpu/convert.hpp>
+#include <ringfuse/core/half.hpp>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+namespace ringfuse::cpu {
+namespace {
+
+template <class From, class To, class Convert>
+void convert(Simd simd, const From* from, To* to, std::int64_t count, Convert one) {
+  vectorized(simd, [=] {
+#pragma omp simd
+    for (std::int64_t i = 0; i < count; ++i) to[i] = one(from[i]);
+  });
+}
+
+// Compilers do not find the fp16 instructions by themselves. These return how many values they converted.
+
+#if defined(__x86_64__)
+
+[[RINGFUSE_AVX2]] std::int64_t widen_fp16_avx2(const std::uint16_t* from, float* to, std::int64_t count) {
+  std::int64_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+    _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i))));
+  }
+  return i;
+}
+
+[[RINGFUSE_AVX2]] std::int64_t narrow_fp16_avx2(const float* from, std::uint16_t* to, std::int64_t count) {
+  std::int64_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to + i),
+                     _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
+  }
+  return i;
+}
+
+constexpr __mmask16 all_lanes = 0xFFFF;
+
+[[RINGFUSE_AVX512]] std::int64_t widen_fp16_avx512(const std::uint16_t* from, float* to, std::int64_t count) {
+  std::int64_t i = 0;
+  for (; i + 16 <= count; i += 16) {
+    _mm512_storeu_ps(to + i, _mm512_maskz_cvtph_ps(all_lanes, _mm256_loadu_epi16(from + i)));
+  }
+  return i;
+}
+
+[[RINGFUSE_AVX512]] std::int64_t narrow_fp16_avx512(const float* from, std::uint16_t* to, std::int64_t count) {
+  std::int64_t i = 0;
+  for (; i + 16 <= count; i += 16) {
+    _mm256_storeu_epi16(to + i, _mm512_maskz_cvtps_ph(all_lanes, _mm512_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
+  }
+  return i;
+}
+
+std::int64_t widen_fp16_natively(Simd simd, const std::uint16_t* from, float* to, std::int64_t count) {
+  if (simd == Simd::portable) return 0;
+  return simd == Simd::avx512 ? widen_fp16_avx512(from, to, count) : widen_fp16_avx2(from, to, count);
+}
+
+std::int64_t narrow_fp16_natively(Simd simd, const float* from, std::uint16_t* to, std::int64_t count) {
+  if (simd == Simd::portable) return 0;
+  return simd == Simd::avx512 ? narrow_fp16_avx512(from, to, count) : narrow_fp16_avx2(from, to, count);
+}
+
+#else
+
+std::int64_t widen_fp16_natively(Simd, const std::uint16_t*, float*, std::int64_t) { return 0; }
+std::int64_t narrow_fp16_natively(Simd, const float*, std::uint16_t*, std::int64_t) { return 0; }
+
+#endif
+
+template <class To>
+constexpr auto cast_to = [](auto value) { return static_cast<To>(value); };
+
+}  // namespace
+
+void widen(Simd simd, Operand from, float* to, std::int64_t count) {
+  const auto* halves = static_cast<const std::uint16_t*>(from.data);
+  switch (from.type) {
+    case DType::fp16: {
+      const std::int64_t done = widen_fp16_natively(simd, halves, to, count);
+      if (done == count) return;
+      return convert(simd, halves + done, to + done, count - done, [](std::uint16_t x) { return fp16_to_float(x); });
+    }
+    case DType::bf16:
+      return convert(simd, halves, to, count, [](std::uint16_t x) { return bf16_to_float(x); });
+    case DType::fp32:
+      return convert(simd, static_cast<const float*>(from.data), to, count, cast_to<float>);
+    case DType::uint8:
+      return convert(simd, static_cast<const std::uint8_t*>(from.data), to, count, cast_to<float>);
+    case DType::int32:
+      return convert(simd, static_cast<const std::int32_t*>(from.data), to, count, cast_to<float>);
+  }
+}
+
+void narrow(Simd simd, const float* from, Operand to, std::int64_t count) {
+  auto* halves = static_cast<std::uint16_t*>(to.data);
+  switch (to.type) {
+    case DType::fp16: {
+      const std::int64_t done = narrow_fp16_natively(simd, from, halves, count);
+      if (done == count) return;
+      return convert(simd, from + done, halves + done, count - done, [](float x) { return float_to_fp16(x); });
+    }
+    case DType::bf16:
+      return convert(simd, from, halves, count, [](float x) { return float_to_bf16(x); });
+    case DType::fp32:
+      return convert(simd, from, static_cast<float*>(to.data), count, cast_to<float>);
+    case DType::uint8:
+      return convert(simd, from, static_cast<std::uint8_t*>(to.data), count, cast_to<std::uint8_t>);
+    case DType::int32:
+      return convert(simd, from, static_cast<std::int32_t*>(to.data), count, cast_to<std::int32_t>);
+  }
+}
+
+}  // namespace ringfuse::cpu

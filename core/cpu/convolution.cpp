@@ -1,0 +1,268 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <tuple>
+
+#include <ringfuse/core/cpu/dense.hpp>
+#include <ringfuse/core/cpu/executors.hpp>
+#include <ringfuse/core/cpu/onednn.hpp>
+
+// A batch is cut into groups of images that fit in cache. A run is a stretch of groups of one size: all of them, but
+// for a shorter last one. The groups of a run share a primitive, and so a layout of the weights.
+
+namespace ringfuse::cpu {
+namespace {
+
+using kernels::Convolution;
+using Pass = Convolution::Pass;
+
+std::int64_t input_size(const Convolution& conv) {
+  return conv.images.height * conv.images.width * conv.images.channels;
+}
+
+std::int64_t output_size(const Convolution& conv) {
+  return conv.images.out_height() * conv.images.out_width() * conv.filters;
+}
+
+std::int64_t weight_size(const Convolution& conv) {
+  return conv.filters * conv.images.window.size * conv.images.window.size * conv.images.channels;
+}
+
+/// Shows oneDNN an operand in the type that it works in, some items at a time.
+class Staged {
+ public:
+  Staged(OneDnn& dnn, Operand stored, DType type, std::int64_t item_size, std::int64_t most_items)
+      : team_(dnn.team()),
+        stored_(stored),
+        type_(type),
+        item_size_(item_size),
+        buffer_(!stored || stored.type == type ? nullptr : dnn.scratch(item_size * most_items, type)) {}
+
+  /// Where oneDNN finds or puts these items; null for an absent operand.
+  Operand place(Range items) const { return buffer_ ? Operand{buffer_.get(), type_} : stored(items); }
+
+  const void* load(Range items) const {
+    if (buffer_) execute(team_, kernels::Convert{stored(items), place(items), items.size * item_size_});
+    return place(items).data;
+  }
+
+  void store(Range items, bool relu = false) const {
+    const std::int64_t count = items.size * item_size_;
+    if (relu) {
+      execute(team_, kernels::Unary<kernels::Relu>{place(items), stored(items), count});
+    } else if (buffer_) {
+      execute(team_, kernels::Convert{place(items), stored(items), count});
+    }
+  }
+
+ private:
+  Operand stored(Range items) const { return stored_ + items.begin * item_size_; }
+
+  Team team_;
+  Operand stored_;
+  DType type_;
+  std::int64_t item_size_;
+  std::shared_ptr<void> buffer_;
+};
+
+constexpr Range all{0, 1};  // Of an operand that is staged as one item.
+
+class ConvolutionExecutor {
+ public:
+  ConvolutionExecutor(Team team, MemoryPool& scratch) : dnn_(team, scratch) {}
+
+  void run(const Convolution& conv) {
+    if (conv.pass == Pass::weight_gradient) return weight_gradient(conv);
+    const Staged weight(dnn_, conv.weight, arithmetic(conv), weight_size(conv), 1);
+    const void* plain_weight = weight.load(all);
+    for_each_run(conv, [&](Range run, std::int64_t group, const Plan& plan) {
+      const auto blocked = dnn_.scratch(plan.convolution.layout(DNNL_ARG_WEIGHTS));
+      dnn_.run(plan.reorder, {{DNNL_ARG_FROM, plain_weight}, {DNNL_ARG_TO, blocked.get()}});
+      if (conv.pass == Pass::forward) {
+        forward(conv, run, group, plan.convolution, blocked.get());
+      } else {
+        input_gradient(conv, run, group, plan.convolution, blocked.get());
+      }
+    });
+  }
+
+ private:
+  /// The reorder leads from our layout of the weights to the convolution's, or back for their gradient.
+  struct Plan {
+    Primitive convolution;
+    Primitive reorder;
+  };
+  using Key = std::array<std::int64_t, 12>;
+
+  DType arithmetic(const Convolution& conv) const {
+    return dnn_.arithmetic_for(conv.pass == Pass::forward ? conv.input.type : conv.output.type);
+  }
+
+  /// The type that oneDNN writes images in.
+  DType result_type(const Convolution& conv) const {
+    const DType stored = conv.pass == Pass::forward ? conv.output.type : conv.input.type;
+    return stored == DType::fp32 ? stored : arithmetic(conv);
+  }
+
+  template <class Work>
+  void for_each_run(const Convolution& conv, const Work& work) {
+    // Each group reads or writes all the weights, so it should not be much smaller than they are.
+    const std::int64_t threads = dnn_.team().threads;
+    const std::int64_t budget = std::max(96 * 1024 * threads, 2 * weight_size(conv));
+    const std::int64_t group =
+        round_up(std::max<std::int64_t>(budget / (input_size(conv) + output_size(conv)), 1), threads);
+    const std::int64_t rest = conv.images.batch % group;
+    const std::int64_t whole = conv.images.batch - rest;
+    if (whole > 0) work(Range{0, whole}, group, plan_for(conv, group));
+    if (rest > 0) work(Range{whole, rest}, rest, plan_for(conv, rest));
+  }
+
+  void forward(const Convolution& conv, Range run, std::int64_t group, const Primitive& primitive, void* weight) {
+    const Staged input(dnn_, conv.input, arithmetic(conv), input_size(conv), group);
+    const Staged output(dnn_, conv.output, result_type(conv), output_size(conv), group);
+    const Staged bias(dnn_, conv.bias, DType::fp32, conv.filters, 1);
+    const void* wide_bias = bias.load(all);
+    for_each_piece(run, group, [&](Range images) {
+      dnn_.run(primitive, {{DNNL_ARG_SRC, input.load(images)},
+                           {DNNL_ARG_WEIGHTS, weight},
+                           {DNNL_ARG_BIAS, wide_bias},
+                           {DNNL_ARG_DST, output.place(images).data}});
+      output.store(images, conv.relu);
+    });
+  }
+
+  void input_gradient(const Convolution& conv, Range run, std::int64_t group, const Primitive& primitive,
+                      void* weight) {
+    const Staged input(dnn_, conv.input, result_type(conv), input_size(conv), group);
+    const Staged output(dnn_, conv.output, arithmetic(conv), output_size(conv), group);
+    for_each_piece(run, group, [&](Range images) {
+      dnn_.run(primitive, {{DNNL_ARG_DIFF_DST, output.load(images)},
+                           {DNNL_ARG_WEIGHTS, weight},
+                           {DNNL_ARG_DIFF_SRC, input.place(images).data}});
+      input.store(images);
+    });
+  }
+
+  void weight_gradient(const Convolution& conv) {
+    const Staged weight(dnn_, conv.weight, DType::fp32, weight_size(conv), 1);
+    const Staged bias(dnn_, conv.bias, DType::fp32, conv.filters, 1);
+    Sum weight_sum(dnn_, weight.place(all).data, weight_size(conv));
+    Sum bias_sum(dnn_, bias.place(all).data, conv.bias ? conv.filters : 0);
+
+    for_each_run(conv, [&](Range run, std::int64_t group, const Plan& plan) {
+      const Staged input(dnn_, conv.input, arithmetic(conv), input_size(conv), group);
+      const Staged output(dnn_, conv.output, arithmetic(conv), output_size(conv), group);
+      const dnnl::memory::desc layout = plan.convolution.layout(DNNL_ARG_DIFF_WEIGHTS);
+      const auto blocked = dnn_.scratch(layout);
+      Sum blocked_sum(dnn_, blocked.get(), static_cast<std::int64_t>(layout.get_size() / sizeof(float)));
+      for_each_piece(run, group, [&](Range images) {
+        dnn_.run(plan.convolution, {{DNNL_ARG_SRC, input.load(images)},
+                                    {DNNL_ARG_DIFF_DST, output.load(images)},
+                                    {DNNL_ARG_DIFF_WEIGHTS, blocked_sum.next_term()},
+                                    {DNNL_ARG_DIFF_BIAS, bias_sum.next_term()}});
+        blocked_sum.add_term();
+        bias_sum.add_term();
+      });
+      dnn_.run(plan.reorder, {{DNNL_ARG_FROM, blocked.get()}, {DNNL_ARG_TO, weight_sum.next_term()}});
+      weight_sum.add_term();
+    });
+    weight_sum.zero_if_empty();
+    bias_sum.zero_if_empty();
+    weight.store(all);
+    bias.store(all);
+  }
+
+  /// An fp32 sum of arrays that oneDNN writes. The first goes straight to the total.
+  class Sum {
+   public:
+    Sum(OneDnn& dnn, void* total, std::int64_t count) : dnn_(dnn), total_(total), count_(count) {}
+
+    void* next_term() {
+      if (empty_ || count_ == 0) return total_;
+      if (!term_) term_ = dnn_.scratch(count_, DType::fp32);
+      return term_.get();
+    }
+
+    void add_term() {
+      if (std::exchange(empty_, false)) return;
+      execute(dnn_.team(), kernels::Binary<kernels::AddScaled>{{total_}, {term_.get()}, {total_}, count_});
+    }
+
+    void zero_if_empty() const {
+      if (empty_) std::fill_n(static_cast<float*>(total_), count_, 0.0F);
+    }
+
+   private:
+    OneDnn& dnn_;
+    void* total_;
+    std::int64_t count_;
+    bool empty_ = true;
+    std::shared_ptr<void> term_;
+  };
+
+  const Plan& plan_for(const Convolution& conv, std::int64_t group) {
+    const auto& [batch, height, width, channels, window] = conv.images;
+    const Key key{static_cast<std::int64_t>(conv.pass),
+                  group,
+                  height,
+                  width,
+                  channels,
+                  conv.filters,
+                  window.size,
+                  window.stride,
+                  window.padding,
+                  conv.bias ? 1 : 0,
+                  static_cast<std::int64_t>(arithmetic(conv)),
+                  static_cast<std::int64_t>(result_type(conv))};
+    return plans_.find_or(key, [&] { return make_plan(conv, group); });
+  }
+
+  Plan make_plan(const Convolution& conv, std::int64_t group) {
+    using Desc = dnnl::memory::desc;
+    using Dims = dnnl::memory::dims;
+    using Tag = dnnl::memory::format_tag;
+    const kernels::ImageGeometry& images = conv.images;
+    const auto input = [&](DType type) {
+      return Desc({group, images.channels, images.height, images.width}, OneDnn::data_type(type), Tag::nhwc);
+    };
+    const auto output = [&](DType type) {
+      return Desc({group, conv.filters, images.out_height(), images.out_width()}, OneDnn::data_type(type), Tag::nhwc);
+    };
+    const auto weight = [&](DType type, Tag tag) {
+      return Desc({conv.filters, images.channels, images.window.size, images.window.size}, OneDnn::data_type(type),
+                  tag);
+    };
+    const Desc bias = conv.bias ? Desc({conv.filters}, OneDnn::data_type(DType::fp32), Tag::a) : Desc();
+    const Dims stride(2, images.window.stride);
+    const Dims pad(2, images.window.padding);
+    const DType type = arithmetic(conv);
+    const std::tuple hint{input(type), weight(type, Tag::any), bias, output(type), stride, pad, pad};
+
+    if (conv.pass == Pass::weight_gradient) {
+      const Primitive primitive = dnn_.make_backward<dnnl::convolution_backward_weights>(
+          hint, input(type), weight(DType::fp32, Tag::any), bias, output(type), stride, pad, pad);
+      return {primitive, dnn_.make_reorder(primitive.layout(DNNL_ARG_DIFF_WEIGHTS), weight(DType::fp32, Tag::ohwi))};
+    }
+    const Primitive primitive =
+        conv.pass == Pass::forward
+            ? dnn_.make<dnnl::convolution_forward>(
+                  {}, dnnl::prop_kind::forward_training, dnnl::algorithm::convolution_direct, input(type),
+                  weight(type, Tag::any), bias, output(result_type(conv)), stride, pad, pad)
+            : dnn_.make_backward<dnnl::convolution_backward_data>(
+                  hint, input(result_type(conv)), weight(type, Tag::any), output(type), stride, pad, pad);
+    return {primitive, dnn_.make_reorder(weight(type, Tag::ohwi), primitive.layout(DNNL_ARG_WEIGHTS))};
+  }
+
+  OneDnn dnn_;
+  PrimitiveCache<Key, Plan> plans_;
+};
+
+}  // namespace
+
+std::function<void(const Convolution&)> make_convolution_executor(Team team, MemoryPool& scratch) {
+  return [executor = std::make_shared<ConvolutionExecutor>(team, scratch)](const Convolution& conv) {
+    executor->run(conv);
+  };
+}
+
+}  // namespace ringfuse::cpu

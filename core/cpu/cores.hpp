@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace ringfuse::cpu {
+
+/// Physical cores, each named by the lowest number among its hardware threads. Sorted.
+using Cores = std::vector<int>;
+
+/// The cores in this process's affinity mask.
+Cores allowed_cores();
+
+/// The processor time that this process's control group may use, in cores, if it is limited.
+std::optional<double> core_quota();
+
+/// The threads that a rank can keep busy, at least one. It has an equal share of each of its cores with the other ranks
+/// that may run there, and of the quota with all ranks. `node` has the cores of every rank on the node, this one too.
+int fair_thread_count(const Cores& own, std::span<const Cores> node, std::optional<double> quota);
+
+}  // namespace ringfuse::cpu

@@ -1,0 +1,127 @@
+#include <cstdlib>
+#include <cstring>
+
+#include <fmt/format.h>
+#include <omp.h>
+#include <sys/mman.h>
+
+#include <ringfuse/core/cpu/dense.hpp>
+#include <ringfuse/core/cpu/device.hpp>
+#include <ringfuse/core/cpu/executors.hpp>
+#include <ringfuse/core/error.hpp>
+
+namespace ringfuse::cpu {
+namespace {
+
+void* allocate_host_memory(std::int64_t bytes) {
+  constexpr std::int64_t huge_page = std::int64_t{2} << 20;
+  const bool large = bytes >= huge_page;
+  void* data = nullptr;
+  if (posix_memalign(&data, large ? huge_page : 256, bytes) != 0) return nullptr;
+  if (large) madvise(data, bytes, MADV_HUGEPAGE);  // Only advice: fewer TLB misses where the kernel takes it.
+  return data;
+}
+
+/// Puts the calling thread in the state that kernels run in, and leaves it as it was found.
+class KernelScope {
+ public:
+  explicit KernelScope(int threads) : float_mode_(flush_subnormals()), threads_(omp_get_max_threads()) {
+    omp_set_num_threads(threads);  // oneDNN reads its thread count from here.
+  }
+  ~KernelScope() {
+    omp_set_num_threads(threads_);
+    restore_float_mode(float_mode_);
+  }
+  KernelScope(const KernelScope&) = delete;
+  KernelScope& operator=(const KernelScope&) = delete;
+
+ private:
+  unsigned float_mode_;
+  int threads_;
+};
+
+class CpuEvent final : public Event {
+ public:
+  void synchronize() override {}
+};
+
+class CpuStream final : public Stream {
+ public:
+  CpuStream(Team team, MemoryPool& scratch)
+      : team_(team), gemm_(make_gemm_executor(team, scratch)), convolution_(make_convolution_executor(team, scratch)) {}
+
+  void launch(const kernels::Kernel& kernel) override {
+    const KernelScope scope(team_.threads);
+    std::visit([this](const auto& which) { run(which); }, kernel);
+  }
+
+  void copy(void* to, const void* from, std::int64_t bytes, Copy /*direction*/) override {
+    if (bytes > 0) std::memmove(to, from, bytes);
+  }
+
+  void zero(void* data, std::int64_t bytes) override { std::memset(data, 0, bytes); }
+
+  // All that was queued is done already.
+  void record(Event& /*event*/) override {}
+  void wait(Event& /*event*/) override {}
+  void synchronize() override {}
+
+ private:
+  void run(const kernels::Gemm& gemm) { gemm_(gemm); }
+  void run(const kernels::Convolution& convolution) { convolution_(convolution); }
+  void run(const auto& kernel) { execute(team_, kernel); }
+
+  Team team_;
+  std::function<void(const kernels::Gemm&)> gemm_;
+  std::function<void(const kernels::Convolution&)> convolution_;
+};
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(Team team)
+      : team_(team),
+        pool_({"host", allocate_host_memory, [](void* data, std::int64_t /*bytes*/) { std::free(data); }}),
+        compute_(team, pool_) {
+    // oneDNN's kernels run on these workers too, and do not set the mode themselves.
+    if (team.threads > 1) {
+      const KernelScope scope(team.threads);
+#pragma omp parallel
+      flush_subnormals();
+    }
+  }
+
+  std::string kind() const override { return "cpu"; }
+
+  std::string description() const override {
+    return fmt::format("cpu ({} thread{}, {}, {})", team_.threads, team_.threads == 1 ? "" : "s", name_of(team_.simd),
+                       onednn_version());
+  }
+
+  MemoryPool& memory() override { return pool_; }
+  MemoryPool& staging_memory() override { return pool_; }
+  Stream& compute_stream() override { return compute_; }
+
+  std::unique_ptr<Stream> make_side_stream() override {
+    return std::make_unique<CpuStream>(Team{1, team_.simd}, pool_);
+  }
+
+  std::unique_ptr<Event> make_event() override { return std::make_unique<CpuEvent>(); }
+
+ private:
+  Team team_;
+  MemoryPool pool_;
+  CpuStream compute_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_device(Options options) {
+  if (options.threads < 1) throw Error("the CPU device needs at least one thread");
+  if (options.simd > best_simd()) {
+    throw InputError(
+        fmt::format("this processor has no {}; its best is {}", name_of(options.simd), name_of(best_simd())));
+  }
+  return std::make_unique<CpuDevice>(Team{options.threads, options.simd});
+}
+
+}  // namespace ringfuse::cpu

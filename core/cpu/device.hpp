@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+
+#include <ringfuse/core/cpu/simd.hpp>
+#include <ringfuse/core/device.hpp>
+
+namespace ringfuse::cpu {
+
+struct Options {
+  int threads = 1;
+  Simd simd = best_simd();  ///< Of our own kernels. oneDNN has ONEDNN_MAX_CPU_ISA.
+};
+
+/// Its streams run each piece of work at once, on the calling thread and its OpenMP team.
+std::unique_ptr<Device> make_device(Options options = {});
+
+/// As in "oneDNN 2.6.3".
+std::string onednn_version();
+
+}  // namespace ringfuse::cpu

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+
+#include <ringfuse/core/cpu/convert.hpp>
+#include <ringfuse/core/cpu/team.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
+
+// Every kernel but the two that oneDNN runs. No result depends on the number of threads.
+
+namespace ringfuse::cpu {
+
+/// Values are widened this many at a time, so that a few operands fit in the first-level cache.
+inline constexpr std::int64_t tile_size = 512;
+struct alignas(64) Tile : std::array<float, tile_size> {};
+
+template <class Formula>
+void execute(const Team& team, const kernels::Unary<Formula>& map) {
+  team.share(map.count, 1, [&](Range part) {
+    const Formula formula = map.formula;
+    Tile buffer;
+    for_each_piece(part, tile_size, [&](Range tile) {
+      const float* in = read_floats(team.simd, map.in + tile.begin, buffer.data(), tile.size);
+      float* out = place_for(map.out + tile.begin, buffer.data());
+#pragma omp simd
+      for (std::int64_t i = 0; i < tile.size; ++i) out[i] = formula(in[i]);
+      write_floats(team.simd, out, map.out + tile.begin, tile.size);
+    });
+  });
+}
+
+template <class Formula>
+void execute(const Team& team, const kernels::Binary<Formula>& map) {
+  team.share(map.count, 1, [&](Range part) {
+    const Formula formula = map.formula;
+    Tile buffer;
+    Tile second_buffer;
+    for_each_piece(part, tile_size, [&](Range tile) {
+      const float* first = read_floats(team.simd, map.first + tile.begin, buffer.data(), tile.size);
+      const float* second = read_floats(team.simd, map.second + tile.begin, second_buffer.data(), tile.size);
+      float* out = place_for(map.out + tile.begin, buffer.data());
+#pragma omp simd
+      for (std::int64_t i = 0; i < tile.size; ++i) out[i] = formula(first[i], second[i]);
+      write_floats(team.simd, out, map.out + tile.begin, tile.size);
+    });
+  });
+}
+
+/// To or from fp32, a conversion needs no tile in between.
+inline void execute(const Team& team, const kernels::Convert& map) {
+  if (map.in.type != DType::fp32 && map.out.type != DType::fp32) return execute<kernels::Identity>(team, map);
+  team.share(map.count, 1, [&](Range part) {
+    const Operand out = map.out + part.begin;
+    write_floats(team.simd, read_floats(team.simd, map.in + part.begin, place_for(out, nullptr), part.size), out,
+                 part.size);
+  });
+}
+
+void execute(const Team& team, const kernels::ColumnSum& sum);
+void execute(const Team& team, const kernels::Transpose& transpose);
+void execute(const Team& team, const kernels::MaxPool& pool);
+void execute(const Team& team, const kernels::MaxPoolGradient& pool);
+void execute(const Team& team, const kernels::CrossEntropy& loss);
+void execute(const Team& team, const kernels::CrossEntropyGradient& loss);
+void execute(const Team& team, const kernels::SegmentSquares& squares);
+void execute(const Team& team, const kernels::JudgeStep& judge);
+void execute(const Team& team, const kernels::SgdUpdate& update);
+
+}  // namespace ringfuse::cpu

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <utility>
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include <ringfuse/core/cpu/convert.hpp>
+#include <ringfuse/core/cpu/team.hpp>
+#include <ringfuse/core/memory_pool.hpp>
+
+// What GEMM and convolution share, and the one place that knows how oneDNN 2 and 3 differ. Heavy: for those two alone.
+
+namespace ringfuse::cpu {
+
+/// A primitive and its description, which holds the layouts that it chose.
+struct Primitive {
+  dnnl::primitive_desc_base description;
+  dnnl::primitive primitive;
+
+  dnnl::memory::desc layout(int argument) const { return description.query_md(dnnl::query::exec_arg_md, argument); }
+};
+
+/// Primitives by shape. A training run has a fixed set; the bound is for callers whose shapes keep changing.
+template <class Key, class Value>
+class PrimitiveCache {
+ public:
+  template <class Make>
+  Value& find_or(const Key& key, const Make& make) {
+    if (const auto found = entries_.find(key); found != entries_.end()) return found->second;
+    if (entries_.size() >= 4096) entries_.clear();
+    return entries_.emplace(key, make()).first->second;
+  }
+
+ private:
+  std::map<Key, Value> entries_;
+};
+
+class OneDnn {
+ public:
+  OneDnn(Team team, MemoryPool& pool);
+
+  const Team& team() const { return team_; }
+
+  /// The type that products of this type are computed in: bf16 where the processor multiplies it, else fp32.
+  DType arithmetic_for(DType stored) const { return stored == DType::bf16 && native_bf16_ ? stored : DType::fp32; }
+
+  static dnnl::memory::data_type data_type(DType type) {
+    return type == DType::bf16 ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
+  }
+
+  std::shared_ptr<void> scratch(std::int64_t count, DType type) { return pool_.allocate(count * size_of(type)); }
+  std::shared_ptr<void> scratch(const dnnl::memory::desc& layout) {
+    return pool_.allocate(static_cast<std::int64_t>(layout.get_size()));
+  }
+
+  /// Makes a matmul or forward primitive from the arguments that describe the operation.
+  template <class Kind, class... Arguments>
+  Primitive make(const dnnl::post_ops& post_ops, const Arguments&... arguments) {
+#if DNNL_VERSION_MAJOR >= 3
+    const typename Kind::primitive_desc description(engine_, arguments..., attributes(post_ops));
+#else
+    const typename Kind::primitive_desc description({arguments...}, attributes(post_ops), engine_);
+#endif
+    return {description, Kind(description)};
+  }
+
+  /// Makes a backward convolution. `forward` has the arguments of the forward one that follow its algorithm.
+  template <class Kind, class... Forward, class... Arguments>
+  Primitive make_backward(const std::tuple<Forward...>& forward, const Arguments&... arguments) {
+    constexpr auto training = dnnl::prop_kind::forward_training;
+    constexpr auto direct = dnnl::algorithm::convolution_direct;
+    using Hint = dnnl::convolution_forward::primitive_desc;
+#if DNNL_VERSION_MAJOR >= 3
+    const auto hint = std::apply([&](const auto&... f) { return Hint(engine_, training, direct, f...); }, forward);
+    const typename Kind::primitive_desc description(engine_, direct, arguments..., hint, attributes({}));
+#else
+    const auto hint = std::apply([&](const auto&... f) { return Hint({training, direct, f...}, engine_); }, forward);
+    const typename Kind::primitive_desc description({direct, arguments...}, attributes({}), engine_, hint);
+#endif
+    return {description, Kind(description)};
+  }
+
+  Primitive make_reorder(const dnnl::memory::desc& from, const dnnl::memory::desc& to);
+
+  /// Runs a primitive on memory that has the layouts it expects. Null arguments are left out.
+  void run(const Primitive& primitive, std::initializer_list<std::pair<int, const void*>> arguments);
+
+ private:
+  static dnnl::primitive_attr attributes(const dnnl::post_ops& post_ops);
+
+  Team team_;
+  MemoryPool& pool_;
+  bool native_bf16_;
+  dnnl::engine engine_;
+  dnnl::stream stream_;
+};
+
+}  // namespace ringfuse::cpu

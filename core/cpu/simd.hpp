@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+// One build runs on every processor of its architecture: loops are compiled once for each SIMD level, and the level is
+// chosen when the program runs. Every level gives the same bits.
+
+#if defined(__x86_64__)
+#define RINGFUSE_AVX2 gnu::target("avx2,f16c")
+#define RINGFUSE_AVX512 gnu::target("avx2,f16c,avx512f,avx512bw,avx512dq,avx512vl")
+#else
+#define RINGFUSE_AVX2
+#define RINGFUSE_AVX512
+#endif
+
+namespace ringfuse::cpu {
+
+enum class Simd : std::uint8_t { portable, avx2, avx512 };
+
+/// The highest level that this processor runs.
+Simd best_simd();
+
+std::string_view name_of(Simd level);
+
+namespace detail {
+
+template <class Loops>
+[[RINGFUSE_AVX2, gnu::flatten]] void with_avx2(const Loops& loops) {
+  loops();
+}
+
+template <class Loops>
+[[RINGFUSE_AVX512, gnu::flatten]] void with_avx512(const Loops& loops) {
+  loops();
+}
+
+}  // namespace detail
+
+/// Calls `loops`, compiled together with all that it inlines for the given level.
+template <class Loops>
+void vectorized(Simd level, const Loops& loops) {
+  switch (level) {
+    case Simd::avx512:
+      return detail::with_avx512(loops);
+    case Simd::avx2:
+      return detail::with_avx2(loops);
+    case Simd::portable:
+      return loops();
+  }
+}
+
+/// Makes this thread treat fp32 subnormals as zero, which costs x86 a hundred cycles each otherwise. Returns the mode
+/// that `restore_float_mode` takes.
+unsigned flush_subnormals();
+void restore_float_mode(unsigned mode);
+
+}  // namespace ringfuse::cpu

@@ -1,0 +1,94 @@
+#include <ringfuse/core/data/loader.hpp>
+#include <ringfuse/core/device.hpp>
+#include <ringfuse/core/error.hpp>
+
+namespace ringfuse::data {
+
+Loader::Loader(const Dataset& dataset, const Sampler& sampler, Range steps, Device& device, DType image_type)
+    : dataset_(dataset),
+      sampler_(sampler),
+      device_(device),
+      image_type_(image_type),
+      end_step_(steps.end()),
+      next_to_fill_(steps.begin),
+      next_to_take_(steps.begin) {
+  for (Slot& slot : slots_) {
+    slot.images = device.staging_memory().allocate(sampler.largest_share() * element_count(dataset.image_shape()));
+    slot.labels = device.staging_memory().allocate(sampler.largest_share() * size_of(DType::int32));
+    slot.copied = device.make_event();
+  }
+  thread_ = std::thread(&Loader::prefetch, this);
+}
+
+Loader::~Loader() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  thread_.join();
+  for (const Slot& slot : slots_) wait_before_freeing(*slot.copied);
+}
+
+void Loader::prefetch() {
+  std::unique_lock lock(mutex_);
+  while (next_to_fill_ < end_step_ && !failure_) {
+    changed_.wait(lock, [&] { return stopping_ || next_to_fill_ - next_to_take_ < std::ssize(slots_); });
+    if (stopping_) return;
+    const std::int64_t step = next_to_fill_;
+    lock.unlock();
+    try {
+      fill(step);
+      lock.lock();
+      ++next_to_fill_;
+    } catch (...) {
+      lock.lock();
+      failure_ = std::current_exception();
+    }
+    changed_.notify_all();
+  }
+}
+
+void Loader::fill(std::int64_t step) {
+  Slot& slot = slot_of(step);
+  slot.copied->synchronize();
+  const auto image_bytes = static_cast<std::size_t>(element_count(dataset_.image_shape()));
+  auto* image = static_cast<std::byte*>(slot.images.get());
+  auto* label = static_cast<std::int32_t*>(slot.labels.get());
+  const std::vector<std::int64_t> samples = sampler_.own_samples(step);
+  for (const std::int64_t index : samples) {
+    dataset_.read_image(index, {image, image_bytes});
+    image += image_bytes;
+    *label++ = dataset_.label(index);
+  }
+  slot.size = std::ssize(samples);
+}
+
+Batch Loader::next() {
+  std::unique_lock lock(mutex_);
+  const std::int64_t step = next_to_take_;
+  if (step == end_step_) throw Error("the loader has no steps left");
+  changed_.wait(lock, [&] { return failure_ || next_to_fill_ > step; });
+  if (next_to_fill_ == step) std::rethrow_exception(failure_);
+  lock.unlock();
+
+  const Slot& slot = slot_of(step);
+  Shape shape = dataset_.image_shape();
+  shape.insert(shape.begin(), slot.size);
+  const Tensor bytes = Tensor::empty(device_, shape, DType::uint8);
+  Batch batch{Tensor::empty(device_, shape, image_type_), Tensor::empty(device_, {slot.size}, DType::int32),
+              sampler_.places(step).size};
+  Stream& stream = device_.compute_stream();
+  stream.copy(bytes.data(), slot.images.get(), bytes.bytes(), Stream::Copy::to_device);
+  stream.copy(batch.labels.data(), slot.labels.get(), batch.labels.bytes(), Stream::Copy::to_device);
+  stream.record(*slot.copied);
+  stream.launch(kernels::Unary<kernels::Divide>{bytes.operand(), batch.images.operand(), bytes.size(), {255}});
+
+  lock.lock();
+  ++next_to_take_;
+  lock.unlock();
+  changed_.notify_all();
+  return batch;
+}
+
+}  // namespace ringfuse::data

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include <ringfuse/core/data/dataset.hpp>
+#include <ringfuse/core/data/sampler.hpp>
+#include <ringfuse/core/tensor.hpp>
+
+namespace ringfuse {
+class Event;
+}
+
+namespace ringfuse::data {
+
+/// One rank's share of a step.
+struct Batch {
+  Tensor images;  ///< [samples, height, width, channels], divided by 255.
+  Tensor labels;
+  std::int64_t global_size = 0;  ///< The step's samples on all ranks.
+};
+
+/// Gathers the batches of a range of steps on a thread of its own, a few steps ahead. Images cross to the device as
+/// bytes, and become `image_type` there.
+class Loader {
+ public:
+  Loader(const Dataset& dataset, const Sampler& sampler, Range steps, Device& device, DType image_type);
+  ~Loader();
+
+  /// The next step's batch. Rethrows what reading it threw.
+  Batch next();
+
+ private:
+  struct Slot {
+    std::shared_ptr<void> images;
+    std::shared_ptr<void> labels;
+    std::int64_t size = 0;
+    std::unique_ptr<Event> copied;  ///< Until then the device still reads the slot.
+  };
+
+  Slot& slot_of(std::int64_t step) { return slots_.at(step % slots_.size()); }
+  void prefetch();
+  void fill(std::int64_t step);
+
+  const Dataset& dataset_;
+  Sampler sampler_;
+  Device& device_;
+  DType image_type_;
+  std::int64_t end_step_;
+  std::array<Slot, 3> slots_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::int64_t next_to_fill_;
+  std::int64_t next_to_take_;
+  std::exception_ptr failure_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace ringfuse::data

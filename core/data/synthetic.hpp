@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include <ringfuse/core/data/dataset.hpp>
+#include <ringfuse/core/random.hpp>
+
+namespace ringfuse::data {
+
+/// Random images with random labels, made as they are read, for measuring speed without files.
+std::unique_ptr<Dataset> make_synthetic(std::int64_t size, Shape image_shape, std::int64_t classes, Random random);
+
+}  // namespace ringfuse::data

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <string>
+
+#include <ringfuse/core/kernels/kernel.hpp>
+#include <ringfuse/core/memory_pool.hpp>
+
+// The seam between the back ends and everything else. Code above it treats every device as a GPU:
+//  - The host never reads or writes device memory; it copies through a stream.
+//  - Work runs at some time after it is queued, in order within its stream. Only events order two streams.
+//  - Memory returns to the pool in the order of the compute stream. Whoever lets another stream use a block keeps the
+//    block alive until the compute stream has waited for that use.
+
+namespace ringfuse {
+
+class Event {
+ public:
+  virtual ~Event() = default;
+
+  /// Blocks until the work before the latest record is done. An event that was never recorded counts as done.
+  virtual void synchronize() = 0;
+};
+
+/// For destructors: waits until the device has stopped using host memory that is about to be freed. A failed device
+/// uses nothing any more, and its next call reports the failure, so none is reported here.
+inline void wait_before_freeing(Event& event) noexcept {
+  try {
+    event.synchronize();
+  } catch (const std::exception&) {
+  }
+}
+
+/// A queue of work, used by one thread at a time.
+class Stream {
+ public:
+  enum class Copy : std::uint8_t { to_device, to_host, on_device };
+
+  virtual ~Stream() = default;
+
+  virtual void launch(const kernels::Kernel& kernel) = 0;
+
+  /// The host's side must stay untouched until the copy is done. It should come from `Device::staging_memory`.
+  virtual void copy(void* to, const void* from, std::int64_t bytes, Copy direction) = 0;
+  virtual void zero(void* data, std::int64_t bytes) = 0;
+
+  virtual void record(Event& event) = 0;
+
+  /// Holds later work back until the work before the event's latest record, made before this call, is done.
+  virtual void wait(Event& event) = 0;
+  virtual void synchronize() = 0;
+};
+
+/// Must outlive its tensors, streams and events.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  /// "cpu" or "cuda".
+  virtual std::string kind() const = 0;
+
+  /// What a log should say of it.
+  virtual std::string description() const = 0;
+
+  /// Device memory, aligned to 256 bytes.
+  virtual MemoryPool& memory() = 0;
+
+  /// Host memory that streams copy to and from without blocking.
+  virtual MemoryPool& staging_memory() = 0;
+
+  /// Where ops run.
+  virtual Stream& compute_stream() = 0;
+
+  /// A stream for communication, which runs beside the compute stream.
+  virtual std::unique_ptr<Stream> make_side_stream() = 0;
+
+  virtual std::unique_ptr<Event> make_event() = 0;
+};
+
+}  // namespace ringfuse

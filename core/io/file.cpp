@@ -1,0 +1,90 @@
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/file.hpp>
+
+namespace ringfuse::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string failure(std::string_view action, const fs::path& path) {
+  const std::string reason = last_system_error();
+  return fmt::format("cannot {} {}: {}", action, path.string(), reason);
+}
+
+}  // namespace
+
+std::string last_system_error() { return std::generic_category().message(errno); }
+
+Bytes map_file(const fs::path& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || access(path.c_str(), R_OK) != 0) {
+    throw InputError(failure("read", path) + ". Check the path and its permissions");
+  }
+  if (!S_ISREG(status.st_mode)) {
+    throw InputError(fmt::format("{} is {}; name a regular file", path.string(),
+                                 S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device"));
+  }
+  const auto size = static_cast<std::size_t>(status.st_size);
+  if (size == 0) return {};
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, File(path, O_RDONLY).descriptor(), 0);
+  if (data == MAP_FAILED) throw InputError(failure("map", path));
+  return {std::shared_ptr<void>(data, [size](void* mapped) { munmap(mapped, size); }),
+          {static_cast<const std::byte*>(data), size}};
+}
+
+File::File(fs::path path, int flags)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) throw Error(failure((flags & O_ACCMODE) == O_RDONLY ? "read" : "write", path_));
+}
+
+File::~File() { close(descriptor_); }
+
+void File::write(std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written >= 0) {
+      bytes = bytes.subspan(written);
+    } else if (errno != EINTR) {
+      throw Error(failure("write", path_));
+    }
+  }
+}
+
+void File::sync() const {
+  // Some network file systems cannot sync, and say so with EINVAL.
+  if (fsync(descriptor_) != 0 && errno != EINVAL) throw Error(failure("write", path_));
+}
+
+AtomicFile::AtomicFile(const fs::path& path)
+    : path_(path),
+      partial_path_(fs::path(path).concat(".partial")),
+      file_(partial_path_, O_WRONLY | O_CREAT | O_TRUNC) {}
+
+AtomicFile::~AtomicFile() {
+  if (!partial_path_.empty()) unlink(partial_path_.c_str());
+}
+
+void AtomicFile::commit() {
+  file_.sync();
+  if (rename(partial_path_.c_str(), path_.c_str()) != 0) throw Error(failure("write", path_));
+  partial_path_.clear();
+  File(path_.has_parent_path() ? path_.parent_path() : ".", O_RDONLY).sync();
+}
+
+void write_atomically(const fs::path& path, std::string_view text) {
+  AtomicFile output(path);
+  output.file().write(text);
+  output.commit();
+}
+
+}  // namespace ringfuse::io

@@ -1,0 +1,164 @@
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/half.hpp>
+#include <ringfuse/core/io/safetensors.hpp>
+
+namespace ringfuse::io {
+namespace {
+
+using nlohmann::json;
+
+static_assert(std::endian::native == std::endian::little, "safetensors is little-endian, and is read as it lies");
+
+constexpr std::string_view metadata_key = "__metadata__";
+
+/// What is wrong with a file, as the end of a sentence that starts with its name.
+struct Flaw : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Zero for a type that this reader does not know.
+std::int64_t bytes_per_value(std::string_view type) {
+  if (type == "F64" || type == "I64" || type == "U64") return 8;
+  if (type == "F32" || type == "I32" || type == "U32") return 4;
+  if (type == "F16" || type == "BF16" || type == "I16" || type == "U16") return 2;
+  return type == "I8" || type == "U8" || type == "BOOL" ? 1 : 0;
+}
+
+std::span<const std::byte> header_of(const Bytes& file) {
+  std::uint64_t size = 0;
+  if (file.view.size() <= sizeof size) throw Flaw("is truncated: it ends inside its header");
+  if (file.text()[sizeof size] != '{') {
+    throw Flaw(file.text().starts_with("version https://git-lfs")
+                   ? "is a Git LFS pointer, not the weights; `git lfs pull` fetches them"
+                   : "is not a safetensors file");
+  }
+  std::memcpy(&size, file.view.data(), sizeof size);
+  if (size > file.view.size() - sizeof size) throw Flaw("is truncated: it ends inside its header");
+  if (size > SafetensorsFile::max_header_bytes) {
+    throw Flaw(fmt::format("has a header of {} bytes; the limit is {}", size, SafetensorsFile::max_header_bytes));
+  }
+  return file.view.subspan(sizeof size, size);
+}
+
+json parse_header(std::span<const std::byte> header) {
+  const auto* text = reinterpret_cast<const char*>(header.data());
+  return json::parse(text, text + header.size(), [](int depth, json::parse_event_t /*event*/, json& /*value*/) {
+    if (depth > 8) throw Flaw("has a damaged header: it is nested too deeply");
+    return true;
+  });
+}
+
+Shape sizes_in(const json& list) {
+  Shape sizes;
+  for (const json& size : list.get_ref<const json::array_t&>()) {
+    if (!size.is_number_unsigned() || size.get<std::uint64_t>() > max_elements) {
+      throw Flaw(fmt::format("has a damaged header: {:.40} is no size", size.dump()));
+    }
+    sizes.push_back(size.get<std::int64_t>());
+  }
+  return sizes;
+}
+
+SafetensorsFile::Entry read_entry(const std::string& name, const json& fields, std::span<const std::byte> data) {
+  SafetensorsFile::Entry entry{fields.at("dtype").get<std::string>(), sizes_in(fields.at("shape"))};
+  const Shape offsets = sizes_in(fields.at("data_offsets"));
+  if (offsets.size() != 2 || offsets[0] > offsets[1]) throw Flaw(fmt::format("has bad offsets for {}", name));
+  if (offsets[1] > std::ssize(data)) {
+    throw Flaw(fmt::format("is truncated: {} ends at byte {} of {} bytes of data", name, offsets[1], data.size()));
+  }
+  entry.bytes = data.subspan(offsets[0], offsets[1] - offsets[0]);
+
+  const std::int64_t value_size = bytes_per_value(entry.type);
+  std::int64_t bytes = value_size;
+  bool overflow = false;
+  for (const std::int64_t size : entry.shape) overflow = __builtin_mul_overflow(bytes, size, &bytes) || overflow;
+  if (value_size != 0 && (overflow || bytes != std::ssize(entry.bytes))) {
+    throw Flaw(fmt::format("gives {} {} bytes, which do not fit {} {}", name, entry.bytes.size(), entry.type,
+                           to_string(entry.shape)));
+  }
+  return entry;
+}
+
+/// The format has no alignment, so values are copied out one by one.
+template <class Stored, class Convert>
+std::vector<float> unpack(std::span<const std::byte> bytes, const Convert& convert) {
+  std::vector<float> values(bytes.size() / sizeof(Stored));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    Stored stored;
+    std::memcpy(&stored, &bytes[i * sizeof stored], sizeof stored);
+    values[i] = convert(stored);
+  }
+  return values;
+}
+
+}  // namespace
+
+SafetensorsFile::SafetensorsFile(std::filesystem::path path) : path_(std::move(path)), bytes_(map_file(path_)) {
+  const auto refusal = [&](std::string_view flaw) {
+    return InputError(
+        fmt::format("{} {}. Copy it again, or save the weights with safetensors' save_file", path_.string(), flaw));
+  };
+  try {
+    const std::span<const std::byte> header = header_of(bytes_);
+    const std::span<const std::byte> data = bytes_.view.subspan(sizeof(std::uint64_t) + header.size());
+    const json fields = parse_header(header);
+    for (const auto& [name, value] : fields.items()) {
+      if (name != metadata_key) {
+        entries_[name] = read_entry(name, value, data);
+      } else if (!value.is_null()) {
+        metadata_ = value.get<Metadata>();
+      }
+    }
+  } catch (const Flaw& flaw) {
+    throw refusal(flaw.what());
+  } catch (const json::exception& error) {
+    throw refusal(fmt::format("has a damaged header ({:.120})", error.what()));
+  }
+}
+
+std::vector<float> SafetensorsFile::floats(const std::string& name) const {
+  const Entry& entry = entries_.at(name);
+  if (entry.type == "F32") return unpack<float>(entry.bytes, [](float value) { return value; });
+  if (entry.type == "F64") return unpack<double>(entry.bytes, [](double value) { return static_cast<float>(value); });
+  if (entry.type == "F16") return unpack<std::uint16_t>(entry.bytes, fp16_to_float);
+  if (entry.type == "BF16") return unpack<std::uint16_t>(entry.bytes, bf16_to_float);
+  throw InputError(
+      fmt::format("{} holds {} as {}. Save it as F32, F16, BF16 or F64", path_.string(), name, entry.type));
+}
+
+void write_safetensors(const std::filesystem::path& path, std::span<const TensorToSave> tensors,
+                       const Metadata& metadata) {
+  json fields = {{metadata_key, metadata}};
+  std::int64_t offset = 0;
+  for (const TensorToSave& tensor : tensors) {
+    const std::int64_t end = offset + element_count(tensor.shape) * std::int64_t{sizeof(float)};
+    fields[tensor.name] = {{"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string header = fields.dump();
+  header.resize(round_up(std::ssize(header), 8), ' ');  // Aligns the data, for readers that map it.
+  const std::uint64_t header_size = header.size();
+
+  AtomicFile output(path);
+  output.file().write(std::as_bytes(std::span(&header_size, 1)));
+  output.file().write(header);
+  for (const TensorToSave& tensor : tensors) {
+    const std::vector<float> values = tensor.values();
+    if (std::ssize(values) != element_count(tensor.shape)) {
+      throw Error(
+          fmt::format("{} has {} values for the shape {}", tensor.name, values.size(), to_string(tensor.shape)));
+    }
+    output.file().write(std::as_bytes(std::span(values)));
+  }
+  output.commit();
+}
+
+}  // namespace ringfuse::io

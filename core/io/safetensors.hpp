@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/shape.hpp>
+
+namespace ringfuse::io {
+
+using Metadata = std::map<std::string, std::string>;
+
+/// A safetensors file, mapped. All of its header is checked on opening. Throws InputError.
+class SafetensorsFile {
+ public:
+  static constexpr std::uint64_t max_header_bytes = 16 << 20;
+
+  struct Entry {
+    std::string type;  ///< As the file spells it: "F32", "BF16", "I64".
+    Shape shape;
+    std::span<const std::byte> bytes;
+  };
+
+  explicit SafetensorsFile(std::filesystem::path path);
+
+  const std::filesystem::path& path() const { return path_; }
+  std::span<const std::byte> bytes() const { return bytes_.view; }
+  const std::map<std::string, Entry>& entries() const { return entries_; }
+  const Metadata& metadata() const { return metadata_; }
+
+  /// The values of an F64, F32, F16 or BF16 entry.
+  std::vector<float> floats(const std::string& name) const;
+
+ private:
+  std::filesystem::path path_;
+  Bytes bytes_;
+  std::map<std::string, Entry> entries_;
+  Metadata metadata_;
+};
+
+/// `values` is called when the tensor's turn comes, so that only one is in host memory at a time.
+struct TensorToSave {
+  std::string name;
+  Shape shape;
+  std::function<std::vector<float>()> values;
+};
+
+/// Writes F32 tensors, atomically.
+void write_safetensors(const std::filesystem::path& path, std::span<const TensorToSave> tensors,
+                       const Metadata& metadata);
+
+}  // namespace ringfuse::io

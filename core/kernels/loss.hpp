@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include <ringfuse/core/kernels/operand.hpp>
+
+namespace ringfuse::kernels {
+
+/// Softmax cross-entropy for each row of logits[rows, classes]. A label out of range gives a NaN loss.
+struct CrossEntropy {
+  Operand logits;
+  const std::int32_t* labels = nullptr;
+  std::int64_t rows = 0;
+  std::int64_t classes = 0;
+  float* losses = nullptr;
+  float* log_sums = nullptr;  ///< log(sum(exp(row))), for the gradient.
+  float* hits = nullptr;      ///< 1 where the first largest logit is the label's, else 0.
+};
+
+/// The gradient of `factor` times the sum of the rows' losses, given the gradient `*upstream` of that sum.
+struct CrossEntropyGradient {
+  Operand logits;
+  const std::int32_t* labels = nullptr;
+  std::int64_t rows = 0;
+  std::int64_t classes = 0;
+  const float* log_sums = nullptr;
+  const float* upstream = nullptr;
+  float factor = 1;
+  Operand gradient;
+
+  static RINGFUSE_FORMULA float formula(float logit, float log_sum, bool is_label, float scale) {
+    return (std::exp(logit - log_sum) - (is_label ? 1.0F : 0.0F)) * scale;
+  }
+};
+
+}  // namespace ringfuse::kernels

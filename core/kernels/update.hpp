@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include <ringfuse/core/kernels/operand.hpp>
+
+// The kernels that end a training step. They cover all parameters in one launch each, and take their decisions on the
+// device, so the host never waits for one.
+
+namespace ringfuse::kernels {
+
+/// A piece of one tensor in the flat parameter buffers: the unit of work of a thread or a thread block.
+struct Segment {
+  static constexpr std::int64_t max_count = 8192;
+
+  std::int64_t offset = 0;
+  std::int32_t count = 0;
+  std::int32_t tensor = 0;
+  bool decays = false;
+};
+
+/// Lives in device memory.
+struct StepState {
+  float loss_scale = 1;  ///< For the coming backward pass. First, so that it can be read as a tensor of one value.
+  std::int32_t clean_steps = 0;  ///< Since the scale last changed.
+  std::int64_t skipped_steps = 0;
+
+  // The verdict on the latest step.
+  float loss = 0;
+  float used_loss_scale = 1;
+  float gradient_norm = 0;    ///< Unscaled, before clipping.
+  float gradient_factor = 1;  ///< Unscales and clips.
+  std::int32_t first_bad_tensor = -1;
+  bool skip = false;
+  bool beyond_scaling = false;  ///< The gradient was not finite, and there is no lower scale to try.
+};
+
+/// sums[s] = the sum of the squares of the unscaled gradient in segment s, added in an order that never varies.
+struct SegmentSquares {
+  const float* gradients = nullptr;
+  const Segment* segments = nullptr;
+  std::int64_t segment_count = 0;
+  const StepState* state = nullptr;
+  float* sums = nullptr;
+};
+
+/// The scale halves after an overflow, and doubles after `growth_interval` steps without one.
+struct LossScaleRule {
+  float lowest = 1;
+  float highest = 1;
+  std::int32_t growth_interval = 2000;
+};
+
+/// Adds up `sums` and decides, from that one figure, on skipping, clipping and the next loss scale.
+struct JudgeStep {
+  const float* sums = nullptr;
+  const Segment* segments = nullptr;
+  std::int64_t segment_count = 0;
+  const float* loss = nullptr;
+  LossScaleRule rule;
+  float clip_norm = 0;  ///< 0 is off.
+  StepState* state = nullptr;
+
+  /// `first_bad` is the first segment whose sum is not finite, or `segment_count`.
+  RINGFUSE_FORMULA void decide(double total, std::int64_t first_bad) const {
+    StepState& s = *state;
+    s.loss = *loss;
+    s.used_loss_scale = s.loss_scale;
+    s.gradient_norm = static_cast<float>(std::sqrt(total));
+    s.skip = first_bad < segment_count;
+    s.first_bad_tensor = s.skip ? segments[first_bad].tensor : -1;
+    s.beyond_scaling = s.skip && s.loss_scale <= rule.lowest;
+    const float clip = clip_norm > 0 ? std::fmin(1.0F, clip_norm / (s.gradient_norm + 1e-6F)) : 1.0F;
+    s.gradient_factor = clip / s.loss_scale;
+    if (s.skip) {
+      ++s.skipped_steps;
+      s.clean_steps = 0;
+      s.loss_scale = std::fmax(s.loss_scale / 2, rule.lowest);
+    } else if (++s.clean_steps >= rule.growth_interval) {
+      s.clean_steps = 0;
+      s.loss_scale = std::fmin(s.loss_scale * 2, rule.highest);
+    }
+  }
+};
+
+/// The flat buffers that every optimizer's update works on. An update does nothing when `state->skip` is set.
+struct UpdateTarget {
+  const Segment* segments = nullptr;
+  std::int64_t segment_count = 0;
+  const StepState* state = nullptr;
+  const float* gradients = nullptr;
+  float* weights = nullptr;
+  Operand half_weights{};  ///< Optional; receives the new weights, rounded.
+};
+
+/// SGD with momentum, as PyTorch defines it.
+struct SgdUpdate {
+  UpdateTarget target;
+  float* velocities = nullptr;
+  float learning_rate = 0;
+  float momentum = 0;
+  float weight_decay = 0;
+
+  RINGFUSE_FORMULA void formula(float gradient, bool decays, float& weight, float& velocity) const {
+    velocity = momentum * velocity + (gradient + (decays ? weight_decay : 0.0F) * weight);
+    weight -= learning_rate * velocity;
+  }
+};
+
+}  // namespace ringfuse::kernels

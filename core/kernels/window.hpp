@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+
+#include <ringfuse/core/kernels/operand.hpp>
+
+// Kernels that slide a square window over images. Images are [batch, height, width, channels].
+
+namespace ringfuse::kernels {
+
+struct Window {
+  std::int64_t size = 1;
+  std::int64_t stride = 1;
+  std::int64_t padding = 0;
+
+  /// How many places the window takes along a side of this length.
+  RINGFUSE_FORMULA std::int64_t places(std::int64_t side) const {
+    return side + 2 * padding < size ? 0 : (side + 2 * padding - size) / stride + 1;
+  }
+};
+
+struct ImageGeometry {
+  std::int64_t batch = 0;
+  std::int64_t height = 0;
+  std::int64_t width = 0;
+  std::int64_t channels = 0;
+  Window window;
+
+  RINGFUSE_FORMULA std::int64_t out_height() const { return window.places(height); }
+  RINGFUSE_FORMULA std::int64_t out_width() const { return window.places(width); }
+};
+
+/// Cross-correlation, accumulated in fp32. The weight is [filters, size, size, channels]. What is read shares a type;
+/// what is written has that type or is fp32.
+struct Convolution {
+  enum class Pass : std::uint8_t {
+    forward,          ///< Writes `output`, from `input`, `weight` and `bias`.
+    input_gradient,   ///< Writes `input`, from the gradient in `output` and from `weight`.
+    weight_gradient,  ///< Writes `weight` and `bias`, from the gradient in `output` and from `input`.
+  };
+
+  Pass pass = Pass::forward;
+  ImageGeometry images;
+  std::int64_t filters = 0;
+  Operand input;
+  Operand weight;
+  Operand output;
+  Operand bias{};     ///< Optional.
+  bool relu = false;  ///< Forward only.
+};
+
+/// `choice` has the output's shape, and notes which place of the window won: row * size + column.
+struct MaxPool {
+  /// The choice where ReLU cut the maximum off, so that no input has a gradient.
+  static constexpr std::uint8_t no_choice = 255;
+
+  ImageGeometry images;
+  Operand input;
+  Operand output;
+  std::uint8_t* choice = nullptr;
+  bool relu = false;
+
+  /// The first of equal values wins, and NaN beats everything.
+  static RINGFUSE_FORMULA bool beats(float candidate, float best) { return !(candidate <= best) && best == best; }
+};
+
+struct MaxPoolGradient {
+  ImageGeometry images;
+  Operand output_gradient;
+  std::uint8_t* choice = nullptr;
+  Operand input_gradient;
+};
+
+}  // namespace ringfuse::kernels

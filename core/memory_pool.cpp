@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/memory_pool.hpp>
+#include <ringfuse/core/shape.hpp>
+
+namespace ringfuse {
+namespace {
+
+/// Sixteen sizes for each power of two: nearly equal requests share blocks, and at most 6% is wasted.
+std::int64_t size_class(std::int64_t bytes) {
+  const auto power = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)));
+  return round_up(bytes, std::max<std::int64_t>(256, power / 16));
+}
+
+double mebibytes(std::int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+}  // namespace
+
+class MemoryPool::Blocks {
+ public:
+  struct Block {
+    void* data;
+    std::int64_t bytes;
+  };
+
+  explicit Blocks(Source source) : source_(std::move(source)) {}
+  ~Blocks() { release_free_blocks(); }
+
+  Block take(std::int64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    // A block up to twice the size will do, so a short last batch runs in the memory of a whole one.
+    for (auto size = free_.lower_bound(bytes); size != free_.end() && size->first <= 2 * bytes; ++size) {
+      if (size->second.empty()) continue;
+      const Block block{size->second.back(), size->first};  // The last one freed is the likeliest to be in cache.
+      size->second.pop_back();
+      usage_.in_use += block.bytes;
+      return block;
+    }
+    return take_from_source(bytes);
+  }
+
+  void put_back(Block block) {
+    const std::scoped_lock lock(mutex_);
+    free_[block.bytes].push_back(block.data);
+    usage_.in_use -= block.bytes;
+  }
+
+  Usage usage() {
+    const std::scoped_lock lock(mutex_);
+    return usage_;
+  }
+
+ private:
+  Block take_from_source(std::int64_t bytes) {
+    void* data = source_.allocate(bytes);
+    if (data == nullptr) {
+      release_free_blocks();
+      data = source_.allocate(bytes);
+    }
+    if (data == nullptr) {
+      throw Error(fmt::format(
+          "out of {} memory: wanted {:.1f} MiB on top of the {:.1f} MiB held. Use a smaller batch, or split it with "
+          "--accumulate",
+          source_.name, mebibytes(bytes), mebibytes(usage_.held)));
+    }
+    usage_.in_use += bytes;
+    usage_.held += bytes;
+    ++usage_.source_allocations;
+    return {data, bytes};
+  }
+
+  void release_free_blocks() {
+    for (const auto& [bytes, blocks] : free_) {
+      for (void* data : blocks) source_.release(data, bytes);
+    }
+    free_.clear();
+    usage_.held = usage_.in_use;
+  }
+
+  Source source_;
+  std::mutex mutex_;
+  std::map<std::int64_t, std::vector<void*>> free_;
+  Usage usage_;
+};
+
+MemoryPool::MemoryPool(Source source) : blocks_(std::make_shared<Blocks>(std::move(source))) {}
+
+std::shared_ptr<void> MemoryPool::allocate(std::int64_t bytes) {
+  const Blocks::Block block = blocks_->take(size_class(std::max<std::int64_t>(bytes, 1)));
+  return {block.data, [blocks = blocks_, block](void* /*data*/) { blocks->put_back(block); }};
+}
+
+MemoryPool::Usage MemoryPool::usage() const { return blocks_->usage(); }
+
+}  // namespace ringfuse

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace ringfuse {
+
+/// Keeps freed blocks for reuse, so that a steady training step asks the system for nothing. Thread-safe. Blocks may
+/// outlive the pool.
+class MemoryPool {
+ public:
+  /// Where the memory comes from. `allocate` returns null when there is none left.
+  struct Source {
+    std::string name;
+    std::function<void*(std::int64_t bytes)> allocate;
+    std::function<void(void* block, std::int64_t bytes)> release;
+  };
+
+  struct Usage {
+    std::int64_t in_use = 0;  ///< Bytes handed out.
+    std::int64_t held = 0;    ///< Bytes taken from the source, in use or not.
+    std::int64_t source_allocations = 0;
+  };
+
+  explicit MemoryPool(Source source);
+
+  /// The block returns to the pool when the last pointer to it goes.
+  std::shared_ptr<void> allocate(std::int64_t bytes);
+
+  Usage usage() const;
+
+ private:
+  class Blocks;
+  std::shared_ptr<Blocks> blocks_;
+};
+
+}  // namespace ringfuse

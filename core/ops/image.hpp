@@ -1,0 +1,28 @@
+#pragma once
+
+#include <ringfuse/core/kernels/window.hpp>
+#include <ringfuse/core/ops/elementwise.hpp>
+
+// Images are [batch, height, width, channels]: the layout that oneDNN and tensor cores are fastest in.
+
+namespace ringfuse::ops {
+
+using kernels::Window;
+
+struct Conv2dOptions {
+  std::int64_t stride = 1;
+  std::int64_t padding = 0;
+  Activation activation = Activation::none;
+};
+
+/// The weight is [filters, size, size, channels], and the optional bias [filters].
+Variable conv2d(const Variable& images, const Variable& weight, const Variable& bias, Conv2dOptions options = {});
+
+/// ReLU commutes with a maximum, so pooling with ReLU equals ReLU and then pooling, at a fraction of the work. The
+/// window's size is at most 15.
+Variable max_pool2d(const Variable& images, Window window, Activation activation = Activation::none);
+
+/// Gives [batch, channels * height * width] in that order, as PyTorch does, so that the next layer's weights fit both.
+Variable flatten_images(const Variable& images);
+
+}  // namespace ringfuse::ops

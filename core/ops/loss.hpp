@@ -1,0 +1,21 @@
+#pragma once
+
+#include <ringfuse/core/autograd.hpp>
+
+// Logits are [..., classes], and labels int32 with one value for each row of logits. The arithmetic is fp32.
+
+namespace ringfuse::ops {
+
+/// The mean softmax cross-entropy over the rows, as a scalar; 0 for no rows.
+Variable cross_entropy(const Variable& logits, const Tensor& labels);
+
+/// One value for each row.
+struct RowScores {
+  Tensor losses;
+  Tensor log_sums;
+  Tensor hits;  ///< 1 where the largest logit is the label's, else 0.
+};
+
+RowScores score_rows(const Tensor& logits, const Tensor& labels);
+
+}  // namespace ringfuse::ops

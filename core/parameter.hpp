@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include <ringfuse/core/autograd.hpp>
+#include <ringfuse/core/tensor.hpp>
+
+namespace ringfuse {
+
+/// A trained tensor: the fp32 master value, its fp32 gradient and, under an optimizer, a 16-bit copy for the passes. It
+/// must outlive the graphs that use it.
+class Parameter {
+ public:
+  struct Storage {
+    Tensor value;
+    Tensor gradient;
+    Tensor half_value;  ///< Optional.
+  };
+
+  explicit Parameter(const Tensor& value);
+  Parameter(const Parameter&) = delete;
+  Parameter& operator=(const Parameter&) = delete;
+
+  /// The parameter as an input to ops.
+  const Variable& variable() const { return leaf_; }
+
+  const Shape& shape() const { return storage_.value.shape(); }
+  const Tensor& value() const { return storage_.value; }
+  Tensor value_as(DType type) const;
+
+  /// Sets the value and its 16-bit copy.
+  void assign(const Tensor& value) const;
+
+  /// Moves the value into memory that the caller provides, as an optimizer does with its flat buffers.
+  void relocate(Storage storage);
+
+  /// Whether `gradient` holds anything. Backward overwrites a cleared gradient, which saves zeroing it.
+  bool has_gradient() const { return has_gradient_; }
+  void clear_gradient() { has_gradient_ = false; }
+  const Tensor& gradient() const { return storage_.gradient; }
+
+  /// The gradient, which the caller must now write in full.
+  const Tensor& overwrite_gradient();
+
+  /// The hook runs once in each backward pass that reaches this parameter, after the last contribution is queued.
+  void on_gradient_ready(std::function<void()> hook);
+  void announce_gradient() const;
+
+ private:
+  Storage storage_;
+  Variable leaf_;
+  bool has_gradient_ = false;
+  std::function<void()> hook_;
+};
+
+struct NamedParameter {
+  std::string name;
+  Parameter* parameter = nullptr;
+};
+
+}  // namespace ringfuse
