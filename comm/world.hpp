@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <ringfuse/comm/topology.hpp>
+#include <ringfuse/comm/transport.hpp>
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/tensor.hpp>
+
+namespace ringfuse::comm {
+
+/// An error that every rank throws at the same point with the same message. One rank can report it, and all can shut
+/// down in order; after any other error the job must be aborted.
+class JobError : public Error {
+ public:
+  JobError(const std::string& message, bool bad_input) : Error(message), bad_input_(bad_input) {}
+  bool is_bad_input() const { return bad_input_; }
+
+ private:
+  bool bad_input_;
+};
+
+/// Names and values, in an order that is the same on all ranks.
+using Settings = std::vector<std::pair<std::string, std::string>>;
+
+/// The ranks of a job, and the blocking collectives that set it up and wind it down. All ranks call the constructor and
+/// each non-const method in one order, from one thread.
+class World {
+ public:
+  World(std::unique_ptr<Transport> transport, const std::string& host);
+
+  int rank() const { return transport_->rank(); }
+  int size() const { return transport_->size(); }
+  int local_rank() const { return topology_.local_rank_of(rank()); }
+  const std::vector<int>& local_ranks() const { return topology_.ranks_on(topology_.node_of(rank())); }
+  const Topology& topology() const { return topology_; }
+
+  /// As in "rank 3 on node17".
+  std::string name_of(int rank) const;
+
+  void broadcast(std::span<std::byte> bytes, int root);
+  std::string broadcast(std::string text, int root);
+
+  /// Overwrites the tensor with the root's. It has one size and type on all ranks.
+  void broadcast(const Tensor& tensor, int root);
+
+  /// Every rank's value, in rank order.
+  template <class Value>
+  std::vector<Value> all_gather(const Value& own) {
+    static_assert(std::is_trivially_copyable_v<Value>);
+    std::vector<Value> all(size());
+    finish(transport_->all_gather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all))));
+    return all;
+  }
+
+  /// The same for lists, whose lengths may differ.
+  template <class Value>
+  std::vector<std::vector<Value>> all_gather_lists(std::vector<Value> own) {
+    static_assert(std::is_trivially_copyable_v<Value>);
+    const std::vector<std::size_t> lengths = all_gather(own.size());
+    for (const std::size_t length : lengths) own.resize(length > own.size() ? length : own.size());
+    std::vector<Value> padded(own.size() * size());
+    finish(transport_->all_gather(std::as_bytes(std::span(own)), std::as_writable_bytes(std::span(padded))));
+    std::vector<std::vector<Value>> all;
+    for (const std::size_t length : lengths) {
+      const Value* first = padded.data() + all.size() * own.size();
+      all.emplace_back(first, first + length);
+    }
+    return all;
+  }
+
+  /// Runs `work`, which must not communicate. If it throws on any rank, all throw the lowest such rank's error as a
+  /// JobError.
+  void together(const std::function<void()>& work);
+
+  /// Throws a JobError that names the first setting in which a rank differs from rank 0, and both values.
+  void require_same(const Settings& settings);
+
+  /// A transport for another thread.
+  std::unique_ptr<Transport> duplicate_transport();
+
+ private:
+  static void finish(std::unique_ptr<Request> request);
+
+  std::unique_ptr<Transport> transport_;
+  Topology topology_;
+  std::vector<std::vector<char>> hosts_;
+};
+
+}  // namespace ringfuse::comm
