@@ -1,0 +1,21 @@
+#pragma once
+
+#include <ringfuse/core/ops/elementwise.hpp>
+#include <ringfuse/models/module.hpp>
+
+namespace ringfuse::models {
+
+class Linear final : public Module {
+ public:
+  Linear(Initializer& init, std::int64_t inputs, std::int64_t outputs,
+         ops::Activation activation = ops::Activation::none);
+
+  Variable forward(const Variable& input) override;
+
+ private:
+  Parameter& weight_;
+  Parameter& bias_;
+  ops::Activation activation_;
+};
+
+}  // namespace ringfuse::models

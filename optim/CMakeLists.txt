@@ -1,0 +1,7 @@
+ringfuse_add_library(optim
+  distributed_optimizer.cpp
+  flat_parameters.cpp
+  gradient_judge.cpp
+  schedule.cpp
+  sgd.cpp)
+target_link_libraries(ringfuse_optim PUBLIC ringfuse::comm)

@@ -1,0 +1,131 @@
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/device.hpp>
+#include <ringfuse/optim/distributed_optimizer.hpp>
+
+namespace ringfuse::optim {
+namespace {
+
+/// A tied parameter is listed once, where backward finishes it: at its first use.
+std::vector<NamedParameter> in_backward_order(std::vector<NamedParameter> parameters) {
+  if (parameters.empty()) throw Error("the optimizer was given no parameters");
+  std::set<const Parameter*> seen;
+  std::erase_if(parameters, [&](const NamedParameter& each) { return !seen.insert(each.parameter).second; });
+  std::reverse(parameters.begin(), parameters.end());
+  return parameters;
+}
+
+comm::FusionPlan plan_for(const std::vector<NamedParameter>& parameters, const comm::FusionOptions& options) {
+  std::vector<comm::TensorSpec> tensors;
+  tensors.reserve(parameters.size());
+  for (const auto& [name, parameter] : parameters) tensors.push_back({name, parameter->shape()});
+  return {std::move(tensors), options};
+}
+
+GradientJudge::Options judge_options(const DistributedOptions& options) {
+  if (!options.scales_loss()) return {.clip_norm = options.clip_norm};
+  const float scale = options.initial_loss_scale;
+  return {scale, {std::min(scale, 1.0F), max_loss_scale, options.loss_scale_growth_interval}, options.clip_norm};
+}
+
+}  // namespace
+
+DistributedOptimizer::DistributedOptimizer(comm::World& world, std::vector<NamedParameter> parameters,
+                                           std::unique_ptr<Optimizer> optimizer, const DistributedOptions& options)
+    : ranks_(world.size()),
+      scales_loss_(options.scales_loss()),
+      parameters_(in_backward_order(std::move(parameters))),
+      engine_(world, parameters_[0].parameter->value().device(), plan_for(parameters_, options.fusion), 1),
+      flat_(parameters_, engine_.plan(), engine_.gradients(), options.compute_type),
+      judge_(flat_.weights().device(), flat_.target(nullptr).segment_count, judge_options(options)),
+      optimizer_(std::move(optimizer)) {
+  world.require_same({{"the compute type", std::string(name_of(options.compute_type))},
+                      {"the loss scale", fmt::to_string(options.initial_loss_scale)},
+                      {"the loss scale's growth interval", fmt::to_string(options.loss_scale_growth_interval)},
+                      {"the clipping norm", fmt::to_string(options.clip_norm)}});
+  world.broadcast(flat_.weights(), 0);
+  flat_.refresh_half_weights();
+  optimizer_->prepare(flat_.weights());
+  for (std::size_t tensor = 0; tensor < parameters_.size(); ++tensor) {
+    parameters_[tensor].parameter->on_gradient_ready([this, tensor] {
+      if (exchanging_) engine_.mark_ready(tensor);
+    });
+  }
+}
+
+DistributedOptimizer::~DistributedOptimizer() {
+  for (const NamedParameter& each : parameters_) each.parameter->on_gradient_ready(nullptr);
+}
+
+void DistributedOptimizer::accumulate(const Variable& loss, double share) {
+  if (exchanging_) throw Error("accumulate came after backward; a step's last micro-batch is the one for backward");
+  run_backward(loss, share);
+}
+
+void DistributedOptimizer::backward(const Variable& loss, std::optional<double> share) {
+  if (exchanging_) throw Error("backward ran twice in one step; use accumulate for all micro-batches but the last");
+  exchanging_ = true;
+  run_backward(loss, share.value_or(1.0 / ranks_));
+}
+
+void DistributedOptimizer::run_backward(const Variable& loss, double share) {
+  if (loss.value().size() != 1) throw Error(fmt::format("the loss must be one value, not {}", to_string(loss.shape())));
+  // The engine averages over the ranks; with this weight, that is the mean over all samples.
+  const auto weight = static_cast<float>(share * ranks_);
+  const Tensor& step_loss = engine_.scalars();
+  const Tensor seed = Tensor::empty(step_loss.device(), {});
+  seed.stream().launch(kernels::Unary<kernels::Multiply>{judge_.loss_scale().operand(), seed.operand(), 1, {weight}});
+  seed.stream().launch(kernels::Binary<kernels::AddScaled>{
+      step_loss.operand(), loss.value().operand(), step_loss.operand(), 1, {weight}});
+  loss.backward(seed);
+}
+
+std::optional<StepReport> DistributedOptimizer::step(double learning_rate) {
+  for (std::size_t tensor = 0; tensor < parameters_.size(); ++tensor) {
+    Parameter& parameter = *parameters_[tensor].parameter;
+    if (!parameter.has_gradient()) parameter.gradient().zero();
+    if (!engine_.is_ready(tensor)) engine_.mark_ready(tensor);
+    parameter.clear_gradient();
+  }
+  engine_.finish_step();
+  exchanging_ = false;
+
+  const StepReport report{.step = ++steps_, .learning_rate = static_cast<float>(learning_rate)};
+  const kernels::UpdateTarget target = flat_.target(judge_.device_state());
+  judge_.judge(report.step, target, engine_.scalars());
+  optimizer_->update(target, report.learning_rate);
+  engine_.scalars().zero();
+
+  const std::optional<StepReport> before = std::exchange(awaited_, report);
+  return before ? std::optional(complete(*before)) : std::nullopt;
+}
+
+std::optional<StepReport> DistributedOptimizer::finish() {
+  const std::optional<StepReport> last = std::exchange(awaited_, std::nullopt);
+  return last ? std::optional(complete(*last)) : std::nullopt;
+}
+
+StepReport DistributedOptimizer::complete(StepReport report) const {
+  const kernels::StepState state = judge_.verdict(report.step);
+  report.loss = state.loss;
+  report.gradient_norm = state.gradient_norm;
+  report.loss_scale = state.used_loss_scale;
+  report.skipped_so_far = state.skipped_steps;
+  if (state.skip) report.overflowed = parameters_.at(state.first_bad_tensor).name;
+  if (state.beyond_scaling) {
+    throw comm::JobError(
+        fmt::format("training diverged at step {}: the gradient of {} is not finite{}, and the loss is {:g}. Lower the "
+                    "learning rate, warm up for longer or clip the gradient{}",
+                    report.step, report.overflowed,
+                    scales_loss_ ? fmt::format(" even at a loss scale of {:g}", report.loss_scale) : "", report.loss,
+                    scales_loss_ ? "; or use bf16, which has more range than fp16" : ""),
+        /*bad_input=*/false);
+  }
+  return report;
+}
+
+}  // namespace ringfuse::optim

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <ringfuse/comm/engine.hpp>
+#include <ringfuse/optim/flat_parameters.hpp>
+#include <ringfuse/optim/gradient_judge.hpp>
+#include <ringfuse/optim/optimizer.hpp>
+
+namespace ringfuse::optim {
+
+inline constexpr float max_loss_scale = 0x1p40F;
+
+struct DistributedOptions {
+  DType compute_type = DType::fp32;  ///< What autocast runs the passes in.
+  comm::FusionOptions fusion;
+  float initial_loss_scale = 65536;  ///< Used if the passes or the wire are fp16.
+  std::int32_t loss_scale_growth_interval = 2000;
+  float clip_norm = 0;  ///< 0 is off.
+
+  bool scales_loss() const { return compute_type == DType::fp16 || fusion.wire == DType::fp16; }
+};
+
+/// What became of a step. It is the same on all ranks.
+struct StepReport {
+  std::int64_t step = 0;  ///< From 1.
+  float loss = 0;
+  float learning_rate = 0;
+  float gradient_norm = 0;  ///< Before clipping.
+  float loss_scale = 1;
+  std::int64_t skipped_so_far = 0;
+  std::string overflowed;  ///< For a skipped step, the first tensor in backward order whose gradient was not finite.
+};
+
+/// Trains one model on all ranks. It starts them from rank 0's weights, averages gradients during backward, scales the
+/// loss, clips, skips steps that overflow, and keeps fp32 master weights. A step is:
+///
+///     optimizer.backward(loss);
+///     optimizer.step(learning_rate);
+///
+/// `share` is the fraction of the step's samples, over all ranks, that a loss is the mean of; without it the ranks
+/// count equally. A rank with no samples just calls `step`. The parameters must outlive the optimizer.
+class DistributedOptimizer {
+ public:
+  /// Collective. `parameters` are in the order of the forward pass. Throws a JobError if the ranks differ.
+  DistributedOptimizer(comm::World& world, std::vector<NamedParameter> parameters, std::unique_ptr<Optimizer> optimizer,
+                       const DistributedOptions& options);
+  ~DistributedOptimizer();
+
+  /// Backward for a micro-batch that is not the step's last. Nothing is exchanged.
+  void accumulate(const Variable& loss, double share);
+
+  void backward(const Variable& loss, std::optional<double> share = std::nullopt);
+
+  /// Collective. Returns the report on the step before this one: waiting for this one's would stall a GPU. Throws a
+  /// JobError that names the tensor when a gradient is not finite and no lower loss scale is left to try.
+  std::optional<StepReport> step(double learning_rate);
+
+  /// Waits for the latest step's report, if `step` has not returned it. Throws as `step` does.
+  std::optional<StepReport> finish();
+
+  const comm::FusionPlan& plan() const { return engine_.plan(); }
+
+ private:
+  void run_backward(const Variable& loss, double share);
+  StepReport complete(StepReport report) const;
+
+  int ranks_;
+  bool scales_loss_;
+  std::vector<NamedParameter> parameters_;  ///< In backward order, as in the plan.
+  comm::Engine engine_;
+  FlatParameters flat_;
+  GradientJudge judge_;
+  std::unique_ptr<Optimizer> optimizer_;
+  bool exchanging_ = false;  ///< From `backward` to `step`.
+  std::int64_t steps_ = 0;
+  std::optional<StepReport> awaited_;
+};
+
+}  // namespace ringfuse::optim

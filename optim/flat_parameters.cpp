@@ -1,0 +1,53 @@
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include <ringfuse/optim/flat_parameters.hpp>
+
+namespace ringfuse::optim {
+namespace {
+
+using kernels::Segment;
+
+Tensor upload_segments(Device& device, const comm::FusionPlan& plan) {
+  std::vector<Segment> segments;
+  for (std::size_t tensor = 0; tensor < plan.tensors().size(); ++tensor) {
+    const Shape& shape = plan.tensors()[tensor].shape;
+    const std::int64_t count = element_count(shape);
+    for (std::int64_t start = 0; start < count; start += Segment::max_count) {
+      segments.push_back({.offset = plan.offset_of(tensor) + start,
+                          .count = static_cast<std::int32_t>(std::min(Segment::max_count, count - start)),
+                          .tensor = static_cast<std::int32_t>(tensor),
+                          .decays = shape.size() >= 2});
+    }
+  }
+  return Tensor::from_bytes(device, {std::ssize(segments), sizeof(Segment)}, DType::uint8,
+                            std::as_bytes(std::span(segments)));
+}
+
+}  // namespace
+
+FlatParameters::FlatParameters(std::span<const NamedParameter> parameters, const comm::FusionPlan& plan,
+                               Tensor gradients, DType compute_type)
+    : gradients_(std::move(gradients)),
+      weights_(Tensor::zeros(gradients_.device(), {plan.size()})),
+      segments_(upload_segments(gradients_.device(), plan)) {
+  if (compute_type != DType::fp32) half_weights_ = Tensor::zeros(gradients_.device(), {plan.size()}, compute_type);
+  for (std::size_t tensor = 0; tensor < parameters.size(); ++tensor) {
+    const auto part_of = [&](const Tensor& flat) {
+      return flat ? flat.view(plan.offset_of(tensor), plan.tensors()[tensor].shape) : Tensor();
+    };
+    parameters[tensor].parameter->relocate({part_of(weights_), part_of(gradients_), part_of(half_weights_)});
+  }
+}
+
+void FlatParameters::refresh_half_weights() const {
+  if (half_weights_) half_weights_.copy_from(weights_);
+}
+
+kernels::UpdateTarget FlatParameters::target(const kernels::StepState* state) const {
+  return {segments_.data<Segment>(), segments_.shape()[0],   state,
+          gradients_.data<float>(),  weights_.data<float>(), half_weights_.operand()};
+}
+
+}  // namespace ringfuse::optim

@@ -1,0 +1,42 @@
+#include <cstddef>
+
+#include <ringfuse/core/device.hpp>
+#include <ringfuse/optim/gradient_judge.hpp>
+
+namespace ringfuse::optim {
+
+using kernels::StepState;
+
+static_assert(offsetof(StepState, loss_scale) == 0 && sizeof(StepState) % sizeof(float) == 0);
+
+GradientJudge::GradientJudge(Device& device, std::int64_t segment_count, Options options)
+    : options_(options), sums_(Tensor::empty(device, {segment_count})) {
+  const std::array start{StepState{.loss_scale = options.initial_scale}};
+  state_ =
+      Tensor::from_bytes(device, {sizeof(StepState) / sizeof(float)}, DType::fp32, std::as_bytes(std::span(start)));
+  for (Copy& copy : copies_) copy = {device.staging_memory().allocate(sizeof(StepState)), device.make_event()};
+}
+
+GradientJudge::~GradientJudge() {
+  for (const Copy& copy : copies_) wait_before_freeing(*copy.arrived);
+}
+
+void GradientJudge::judge(std::int64_t step, const kernels::UpdateTarget& target, const Tensor& loss) {
+  Stream& stream = state_.stream();
+  auto* state = state_.data<StepState>();
+  stream.launch(
+      kernels::SegmentSquares{target.gradients, target.segments, target.segment_count, state, sums_.data<float>()});
+  stream.launch(kernels::JudgeStep{sums_.data<float>(), target.segments, target.segment_count, loss.data<float>(),
+                                   options_.rule, options_.clip_norm, state});
+  const Copy& copy = copies_.at(step % 2);
+  stream.copy(copy.state.get(), state, sizeof(StepState), Stream::Copy::to_host);
+  stream.record(*copy.arrived);
+}
+
+StepState GradientJudge::verdict(std::int64_t step) const {
+  const Copy& copy = copies_.at(step % 2);
+  copy.arrived->synchronize();
+  return *static_cast<const StepState*>(copy.state.get());
+}
+
+}  // namespace ringfuse::optim
