@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.22)
+project(ringfuse VERSION 0.1.0 DESCRIPTION "Multi-node data-parallel training" LANGUAGES C CXX)
+
+option(RINGFUSE_TESTS "Build the tests (needs GoogleTest)" OFF)
+option(RINGFUSE_WERROR "Treat compiler warnings as errors" OFF)
+set(RINGFUSE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+
+include(GNUInstallDirs)
+include(RingfuseTargets)
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(Boost 1.71 CONFIG REQUIRED COMPONENTS program_options)
+find_package(fmt 8 REQUIRED)
+find_package(MPI 3.0 REQUIRED COMPONENTS CXX)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(OneDNN 2.0 REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+find_package(XXHash REQUIRED)
+find_package(ZLIB REQUIRED)
+
+add_subdirectory(core)
+add_subdirectory(comm)
+add_subdirectory(optim)
+add_subdirectory(models)
+add_subdirectory(launch)
+
+if(RINGFUSE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,27 @@
+ringfuse_add_library(launch
+  command.cpp
+  command_line.cpp
+  config_file.cpp
+  device_choice.cpp
+  eval.cpp
+  options.cpp
+  progress.cpp
+  record.cpp
+  run_folder.cpp
+  scoring.cpp
+  step_times.cpp
+  summary.cpp
+  terminal.cpp
+  train.cpp
+  training_plan.cpp
+  workload.cpp)
+target_link_libraries(ringfuse_launch
+  PUBLIC ringfuse::models ringfuse::optim
+  PRIVATE Boost::program_options nlohmann_json::nlohmann_json)
+set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS RINGFUSE_VERSION="${PROJECT_VERSION}")
+
+add_executable(ringfuse main.cpp)
+target_link_libraries(ringfuse PRIVATE ringfuse::launch)
+ringfuse_configure(ringfuse)
+set_target_properties(ringfuse PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS ringfuse)

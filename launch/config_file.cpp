@@ -1,0 +1,81 @@
+#include <algorithm>
+#include <cctype>
+#include <string_view>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/launch/config_file.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+constexpr std::string_view blanks = " \t";
+
+std::string_view trim(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+/// Takes the first line off `text`, whichever system's line ends it has.
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  text.remove_prefix(line.size());
+  if (text.starts_with('\r')) text.remove_prefix(1);
+  if (text.starts_with('\n')) text.remove_prefix(1);
+  return line;
+}
+
+bool is_empty_or_comment(std::string_view text) { return text.empty() || text[0] == '#' || text[0] == ';'; }
+
+/// Quotes keep a value as it is. Without them, a '#' after a blank starts a comment.
+std::optional<std::string> read_value(std::string_view text) {
+  if (text.starts_with('"') || text.starts_with('\'')) {
+    const std::size_t close = text.find(text[0], 1);
+    if (close == std::string_view::npos || !is_empty_or_comment(trim(text.substr(close + 1)))) return std::nullopt;
+    return std::string(text.substr(1, close - 1));
+  }
+  if (text.starts_with('#')) return "";
+  return std::string(trim(text.substr(0, std::min(text.find(" #"), text.find("\t#")))));
+}
+
+/// "--Batch_Size" is "batch-size".
+std::string normal_name(std::string_view text) {
+  std::string name(text.substr(text.starts_with("--") ? 2 : 0));
+  for (char& letter : name) {
+    letter = letter == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return name;
+}
+
+}  // namespace
+
+std::vector<ConfigEntry> read_config_file(const std::string& path) {
+  const io::Bytes file = io::map_file(path);
+  std::string_view text = file.text();
+  if (text.size() > (1U << 20U))
+    throw InputError(path + " is over 1 MiB. Name a config file, with lines of name = value");
+  if (text.find('\0') != std::string_view::npos) throw InputError(path + " is UTF-16 or not text. Save it as UTF-8");
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+
+  std::vector<ConfigEntry> entries;
+  for (int number = 1; !text.empty(); ++number) {
+    const std::string_view line = trim(take_line(text));
+    if (is_empty_or_comment(line)) continue;
+    const std::string_view name = line.substr(0, line.find_first_of(" \t=:"));
+    std::string_view rest = trim(line.substr(name.size()));
+    ConfigEntry entry{number, normal_name(name), std::nullopt};
+    const bool has_value = !is_empty_or_comment(rest);
+    if (rest.starts_with('=') || rest.starts_with(':')) rest = trim(rest.substr(1));
+    if (has_value) entry.value = read_value(rest);
+    if (name.empty() || name[0] == '[' || name[0] == '{' || (has_value && !entry.value)) {
+      throw InputError(fmt::format(
+          "{}:{}: cannot read '{:.80}'. Write name = value, with no sections and no open quotes", path, number, line));
+    }
+    entries.push_back(std::move(entry));
+  }
+  return entries;
+}
+
+}  // namespace ringfuse::launch

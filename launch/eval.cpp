@@ -1,0 +1,39 @@
+#include <fmt/format.h>
+
+#include <ringfuse/launch/device_choice.hpp>
+#include <ringfuse/launch/jobs.hpp>
+#include <ringfuse/launch/run_folder.hpp>
+#include <ringfuse/launch/stopwatch.hpp>
+#include <ringfuse/launch/summary.hpp>
+#include <ringfuse/launch/workload.hpp>
+
+namespace ringfuse::launch {
+
+void eval(comm::World& world, const Options& options) {
+  Progress progress(options.progress, world.rank());
+  const std::unique_ptr<Device> device = open_device(world, options);
+  const Workload workload = load_workload(world, *device, Job::eval, options);
+  Outcome outcome{.global_batch = options.global_batch_on(world.size())};
+  world.require_same(workload.identity);
+  world.require_same({{"the global batch", std::to_string(outcome.global_batch)}});
+  bool finished = false;
+  const std::unique_ptr<RunFolder> folder = open_run_folder(world, options.out, workload.identity, finished);
+  introduce(progress, world, *device, options, workload);
+
+  const Stopwatch stopwatch;
+  const Score score = score_model(world, *workload.model, *workload.held_out, options.amp, outcome.global_batch);
+  outcome.seconds = stopwatch.seconds();
+  outcome.samples_per_s = score.times.median_samples_per_s();
+  outcome.score = score;
+  progress.say(score.describe());
+
+  const Record summary = summarize(world, *device, options, outcome);
+  world.together([&] {
+    if (!folder) return;
+    if (!finished) folder->finish(summary);
+    progress.say(
+        fmt::format("{} {}", finished ? "this score is already in" : "saved", folder->summary_path().string()));
+  });
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,187 @@
+#include <array>
+#include <limits>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/launch/command_line.hpp>
+#include <ringfuse/launch/options.hpp>
+#include <ringfuse/optim/distributed_optimizer.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+using Setter = std::function<void(const std::string&)>;
+
+constexpr std::int64_t billion = 1'000'000'000;
+
+Setter text(std::string& field) {
+  return [&field](const std::string& value) { field = value; };
+}
+
+Setter integer(auto& field, std::int64_t lowest, std::int64_t highest = billion) {
+  return [=, &field](const std::string& value) { field = parse_integer(value, lowest, highest); };
+}
+
+Setter number(auto& field, std::string_view expected, bool (*is_allowed)(double)) {
+  return [=, &field](const std::string& value) { field = parse_number(value, expected, is_allowed); };
+}
+
+Setter not_negative(auto& field) {
+  return number(field, "a number that is 0 or more", [](double x) { return x >= 0; });
+}
+
+/// For an enumeration whose values are in the order of `names`.
+template <class Enum>
+Setter choice(auto& field, const std::vector<std::string_view>& names) {
+  return [=, &field](const std::string& value) { field = static_cast<Enum>(parse_choice(value, names)); };
+}
+
+Setter word(auto& field, const std::vector<std::string_view>& names) {
+  return [=, &field](const std::string& value) { field = names[parse_choice(value, names)]; };
+}
+
+Setter float_type(auto& field) { return choice<DType>(field, {"fp32", "fp16", "bf16"}); }
+
+std::vector<std::string_view> model_names() {
+  std::vector<std::string_view> names;
+  for (const models::ModelKind& kind : models::catalog()) names.push_back(kind.name);
+  return names;
+}
+
+FlagGroup input_flags(Job job, Options& o) {
+  const bool trains = job == Job::train;
+  return {"Input and output",
+          {{"model", "NAME", fmt::format("{} (required)", fmt::join(model_names(), " or ")),
+            [&o](const std::string& value) { o.model = &models::catalog()[parse_choice(value, model_names())]; }},
+           {"data", "PATH", "a folder of IDX files, plain or gzipped, named as MNIST's are; or 'synthetic' (required)",
+            text(o.data)},
+           {"init", "FILE", trains ? "starting weights, in safetensors" : "the weights, in safetensors (required)",
+            text(o.init)},
+           {"classes", "N", "the class count (default: that of --init, else of the training labels)",
+            integer(o.classes, 1, 1'000'000)},
+           {"out", "DIR",
+            trains ? "where results go; another run's are never overwritten (default: a folder in runs/, named after "
+                     "the model and the settings)"
+                   : "where summary.json goes (default: the score is only printed)",
+            text(o.out)},
+           {std::string(CommandLine::config_flag), "FILE", "options as lines of name = value; the command line wins"},
+           {"progress", "STYLE", "auto (a bar on a terminal, else plain lines), bar, plain or none",
+            choice<ProgressStyle>(o.progress, {"auto", "bar", "plain", "none"})}}};
+}
+
+FlagGroup compute_flags(Options& o) {
+  return {"Computation",
+          {{"device", "KIND", "auto (default), cpu or cuda", choice<DeviceChoice>(o.device, {"auto", "cpu", "cuda"})},
+           {"threads", "N", "CPU threads for each rank (default: OMP_NUM_THREADS, else the rank's share of its cores)",
+            integer(o.threads, 1, 1024)},
+           {"amp", "TYPE", "the type of the passes: fp16 (default), bf16 or fp32", float_type(o.amp)},
+           {"batch-size", "N", "samples in a step on each rank", integer(o.batch_size, 1), "global-batch"},
+           {"global-batch", "N", "samples in a step on all ranks together; need not divide evenly",
+            integer(o.global_batch, 1), "batch-size"},
+           {"seed", "N", "of the first weights, the sample order and synthetic data (default: 0)",
+            integer(o.seed, 0, std::numeric_limits<std::int64_t>::max())}}};
+}
+
+FlagGroup run_flags(Options& o) {
+  return {"The run",
+          {{"epochs", "N", "its length in passes over the data", integer(o.epochs, 1, 1'000'000), "steps"},
+           {"steps", "N", "its length in optimizer steps; a skipped step counts", integer(o.steps, 1), "epochs"},
+           {"accumulate", "K", "split each rank's share of a step into K micro-batches, to save memory",
+            integer(o.accumulate, 1)},
+           {"no-shuffle", "", "take the samples in the order of the files",
+            [&o](const std::string& value) { o.no_shuffle = parse_switch(value); }},
+           {"log-every", "N", "steps between lines of the log and of metrics.jsonl (default: 50)",
+            integer(o.log_every, 1)}}};
+}
+
+FlagGroup optimizer_flags(Options& o) {
+  return {"Optimizer",
+          {{"optimizer", "NAME", "sgd", word(o.optimizer, {"sgd"})},
+           {"lr", "X", "the peak learning rate; never rescaled for the rank count", not_negative(o.learning_rate)},
+           {"momentum", "X", "from 0 to below 1",
+            number(o.momentum, "a number from 0 to below 1", [](double x) { return x >= 0 && x < 1; })},
+           {"weight-decay", "X", "for tensors of two or more dimensions", not_negative(o.weight_decay)},
+           {"clip-norm", "X", "the largest global gradient norm; 0 is off", not_negative(o.clip_norm)},
+           {"schedule", "NAME", "constant, linear or cosine, after the warm-up",
+            word(o.schedule, {"constant", "linear", "cosine"})},
+           {"warmup-steps", "N", "steps over which the rate rises to its peak", integer(o.warmup_steps, 0)},
+           {"min-lr", "X", "the rate that the schedule decays to (default: 0)", not_negative(o.min_learning_rate)}}};
+}
+
+FlagGroup gradient_flags(Options& o) {
+  return {"Gradients",
+          {{"wire", "TYPE", "their type between ranks: fp16, bf16 or fp32 (default: as --amp)", float_type(o.wire)},
+           {"fusion-mib", "X",
+            fmt::format("a bucket is sent once it has X MiB on the wire; 0 sends each tensor alone (default: {})",
+                        comm::FusionOptions().bucket_bytes >> 20),
+            number(o.fusion_mib, "a number from 0 to 65536", [](double x) { return x >= 0 && x <= 65536; })},
+           {"loss-scale", "X",
+            fmt::format("where the dynamic loss scale starts; unused unless something is fp16 (default: {:g})",
+                        optim::DistributedOptions().initial_loss_scale),
+            number(o.loss_scale, "a number above 0, up to 2^40",
+                   [](double x) { return x > 0 && x <= optim::max_loss_scale; })}}};
+}
+
+CommandLine command_line(Job job, Options& options) {
+  CommandLine line{job == Job::train ? "ringfuse train" : "ringfuse eval",
+                   {input_flags(job, options), compute_flags(options)}};
+  for (const FlagGroup& group : {run_flags(options), optimizer_flags(options), gradient_flags(options)}) {
+    if (job == Job::train) {
+      line.groups.push_back(group);
+    } else {
+      for (const Flag& flag : group.flags) line.foreign_flags.insert(flag.name);
+    }
+  }
+  return line;
+}
+
+std::string describe_models() {
+  std::string text = "Models, and the defaults that they bring:";
+  for (const models::ModelKind& kind : models::catalog()) {
+    const models::Recipe& recipe = kind.recipe;
+    text += fmt::format(
+        "\n  {:5} {}\n        --global-batch {} --epochs {} --lr {} --momentum {} --weight-decay {} --clip-norm {:g}\n"
+        "        --schedule {}, after a warm-up over {:g}% of the steps",
+        kind.name, kind.summary, recipe.global_batch, recipe.epochs, recipe.learning_rate, recipe.momentum,
+        recipe.weight_decay, recipe.clip_norm, recipe.schedule, 100 * recipe.warmup_fraction);
+  }
+  return text;
+}
+
+}  // namespace
+
+Options parse_options(Job job, const std::vector<std::string>& arguments) {
+  Options options;
+  command_line(job, options).parse(arguments);
+  if (options.model == nullptr) {
+    throw InputError(fmt::format("--model is missing. Choose {}", fmt::join(model_names(), " or ")));
+  }
+  if (options.data.empty()) throw InputError("--data is missing. Name a folder of IDX files, or 'synthetic'");
+  if (job == Job::eval && options.init.empty()) {
+    throw InputError("--init is missing. Name the weights to score, such as run/model.safetensors");
+  }
+  const double peak = options.learning_rate.value_or(options.model->recipe.learning_rate);
+  if (options.min_learning_rate > peak) {
+    throw InputError(
+        fmt::format("--min-lr {} is above --lr {}. Lower the one or raise the other", options.min_learning_rate, peak));
+  }
+  return options;
+}
+
+std::string help_for(Job job) {
+  Options unused;
+  const std::string flags = command_line(job, unused).describe();
+  if (job == Job::eval) {
+    return "Scores saved weights on the held-out data.\n\n"
+           "Usage: [mpirun -np N | srun] ringfuse eval --model NAME --data PATH --init FILE [OPTIONS]\n" +
+           flags.substr(0, flags.size() - 1);
+  }
+  return "Trains a model, scores it on the held-out data and saves it. With one global batch, the result is\n"
+         "the same on any number of ranks.\n\n"
+         "Usage: [mpirun -np N | srun] ringfuse train --model NAME --data PATH [OPTIONS]\n" +
+         flags + "\n" + describe_models();
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,65 @@
+#include <charconv>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/launch/record.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+struct ToJson {
+  Json operator()(std::monostate /*nothing*/) const { return nullptr; }
+  Json operator()(const auto& value) const { return value; }
+
+  /// By way of its shortest text, so that 0.1F is written as 0.1.
+  Json operator()(float value) const {
+    const std::string text = fmt::to_string(value);
+    double wide = 0;
+    std::from_chars(text.data(), text.data() + text.size(), wide);
+    return wide;
+  }
+
+  Json operator()(const comm::Settings& settings) const {
+    Json object = Json::object();
+    for (const auto& [name, value] : settings) object[name] = value;
+    return object;
+  }
+};
+
+std::string dump(const Record& record, int indent) {
+  Json object = Json::object();
+  for (const auto& [name, field] : record) object[name] = std::visit(ToJson(), field);
+  return object.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';  // A path need not be UTF-8.
+}
+
+}  // namespace
+
+std::string to_json_line(const Record& record) { return dump(record, -1); }
+std::string to_json_page(const Record& record) { return dump(record, 2); }
+
+comm::Settings read_settings(const std::filesystem::path& path) {
+  const io::Bytes file = io::map_file(path);
+  try {
+    const Json object = Json::parse(file.text().substr(0, 1U << 20U));
+    const auto version = object.at("format_version").get<std::int64_t>();
+    if (version > results_format_version) {
+      throw InputError(
+          fmt::format("{} has format version {}, but this ringfuse reads {}. Use a newer release, or "
+                      "another --out",
+                      path.string(), version, results_format_version));
+    }
+    comm::Settings settings;
+    for (const auto& [name, value] : object.at("settings").items())
+      settings.emplace_back(name, value.get<std::string>());
+    return settings;
+  } catch (const Json::exception&) {
+    throw InputError(fmt::format(
+        "{} is damaged or is not ringfuse's, and will not be overwritten. Choose another --out", path.string()));
+  }
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <ringfuse/comm/world.hpp>
+
+// The JSON of the result files.
+
+namespace ringfuse::launch {
+
+/// Of run.json, summary.json and metrics.jsonl together. Adding a field does not change it.
+inline constexpr std::int64_t results_format_version = 1;
+
+/// Nothing, and a number that is not finite, are written as null.
+using Field = std::variant<std::monostate, bool, std::int64_t, float, double, std::string, comm::Settings>;
+using Record = std::vector<std::pair<std::string, Field>>;
+
+/// Both end in a newline.
+std::string to_json_line(const Record& record);
+std::string to_json_page(const Record& record);
+
+/// The "settings" of a run.json or summary.json. Throws InputError if the file is not one, or is from a newer release.
+comm::Settings read_settings(const std::filesystem::path& path);
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,83 @@
+#include <cmath>
+#include <numeric>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/autocast.hpp>
+#include <ringfuse/core/data/loader.hpp>
+#include <ringfuse/core/ops/loss.hpp>
+#include <ringfuse/launch/scoring.hpp>
+#include <ringfuse/launch/stopwatch.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+struct Totals {
+  double loss = 0;
+  double hits = 0;
+};
+
+double sum_of(const Tensor& tensor) {
+  const std::vector<float> values = tensor.to_floats();
+  return std::accumulate(values.begin(), values.end(), 0.0);
+}
+
+Totals score_own_share(models::Module& model, const data::Dataset& dataset, const data::Sampler& sampler, DType amp,
+                       StepTimes& times) {
+  const NoGrad no_grad;
+  const Autocast autocast{AutocastPolicy(amp)};
+  Device& device = model.parameters().front().parameter->value().device();
+  data::Loader loader(dataset, sampler, {0, sampler.steps_per_epoch()}, device, amp);
+  Totals totals;
+  Stopwatch stopwatch;
+  for (std::int64_t step = 0; step < sampler.steps_per_epoch(); ++step) {
+    const data::Batch batch = loader.next();
+    const ops::RowScores rows = ops::score_rows(model.forward(Variable(batch.images)).value(), batch.labels);
+    totals.loss += sum_of(rows.losses);
+    totals.hits += sum_of(rows.hits);
+    times.add(stopwatch.lap(), batch.global_size, batch.global_size == sampler.global_batch);
+  }
+  return totals;
+}
+
+}  // namespace
+
+std::string Score::describe() const {
+  return fmt::format("test loss {:.4f}, accuracy {:.2f}% on {} held-out samples", loss, 100 * accuracy, samples);
+}
+
+Score score_model(comm::World& world, models::Module& model, const data::Dataset& dataset, DType amp,
+                  std::int64_t global_batch) {
+  Score score{.samples = dataset.size()};
+  const data::Sampler sampler{dataset.size(), global_batch, std::nullopt, world.rank(), world.size()};
+  Totals own;
+  world.together([&] { own = score_own_share(model, dataset, sampler, amp, score.times); });
+  for (const Totals& totals : world.all_gather(own)) {
+    score.loss += totals.loss;
+    score.accuracy += totals.hits;
+  }
+  score.loss /= static_cast<double>(score.samples);
+  score.accuracy /= static_cast<double>(score.samples);
+  if (std::isfinite(score.loss)) return score;
+
+  const LargestWeight largest = find_largest_weight(model);
+  throw comm::JobError(
+      fmt::format("the loss on the held-out data is not finite in {}; the largest weight is {:g}, in {}. "
+                  "Train with a lower learning rate{}",
+                  name_of(amp), largest.magnitude, largest.tensor,
+                  amp == DType::fp16 ? ", or use --amp bf16, which has more range" : ""),
+      /*bad_input=*/false);
+}
+
+LargestWeight find_largest_weight(const models::Module& model) {
+  LargestWeight largest;
+  for (const NamedParameter& each : model.parameters()) {
+    for (const float value : each.parameter->value().to_floats()) {
+      if (std::isnan(value)) return {each.name, value};
+      if (std::abs(value) > largest.magnitude) largest = {each.name, std::abs(value)};
+    }
+  }
+  return largest;
+}
+
+}  // namespace ringfuse::launch

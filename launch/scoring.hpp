@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <ringfuse/comm/world.hpp>
+#include <ringfuse/core/data/dataset.hpp>
+#include <ringfuse/launch/step_times.hpp>
+#include <ringfuse/models/module.hpp>
+
+namespace ringfuse::launch {
+
+struct Score {
+  std::int64_t samples = 0;
+  double loss = 0;
+  double accuracy = 0;
+  StepTimes times;  ///< This rank's.
+
+  std::string describe() const;
+};
+
+/// Collective. Scores every sample exactly once. Throws a JobError if the loss is not finite.
+Score score_model(comm::World& world, models::Module& model, const data::Dataset& dataset, DType amp,
+                  std::int64_t global_batch);
+
+/// The weight of the largest magnitude, where NaN is the largest of all: the first suspect when values overflow.
+struct LargestWeight {
+  std::string tensor;
+  float magnitude = 0;
+};
+
+LargestWeight find_largest_weight(const models::Module& model);
+
+}  // namespace ringfuse::launch

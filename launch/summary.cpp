@@ -1,0 +1,47 @@
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+#include <ringfuse/core/device.hpp>
+#include <ringfuse/launch/summary.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+/// Not from getrusage, whose figure starts at the size of the process that forked this one.
+double peak_rss_mib() {
+  std::ifstream status("/proc/self/status");
+  double kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:" && status >> kibibytes) break;
+  }
+  return kibibytes / 1024;
+}
+
+double rounded(double value, double per_unit) { return std::round(value * per_unit) / per_unit; }
+
+}  // namespace
+
+Record summarize(comm::World& world, const Device& device, const Options& options, const Outcome& outcome) {
+  const double samples_per_s = std::ranges::min(world.all_gather(outcome.samples_per_s));
+  const double memory = std::ranges::max(world.all_gather(peak_rss_mib()));
+  const std::optional<Score>& score = outcome.score;
+  return {{"model", std::string(options.model->name)},
+          {"data", options.data},
+          {"ranks", std::int64_t{world.size()}},
+          {"nodes", std::int64_t{world.topology().node_count()}},
+          {"device", device.kind()},
+          {"device_description", device.description()},
+          {"amp", std::string(name_of(options.amp))},
+          {"global_batch", outcome.global_batch},
+          {"steps", outcome.steps},
+          {"skipped_steps", outcome.skipped_steps},
+          {"test_loss", score ? Field(score->loss) : Field()},
+          {"test_accuracy", score ? Field(score->accuracy) : Field()},
+          {"test_samples", score ? score->samples : 0},
+          {"seconds", rounded(outcome.seconds, 1000)},
+          {"samples_per_s", rounded(samples_per_s, 1000)},
+          {"peak_rss_mib", rounded(memory, 10)}};
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <ringfuse/launch/options.hpp>
+#include <ringfuse/launch/record.hpp>
+#include <ringfuse/launch/scoring.hpp>
+
+namespace ringfuse::launch {
+
+/// How a job went on this rank.
+struct Outcome {
+  std::int64_t global_batch = 0;
+  std::int64_t steps = 0;
+  std::int64_t skipped_steps = 0;
+  double seconds = 0;
+  double samples_per_s = 0;
+  std::optional<Score> score;
+};
+
+/// Collective. The fields of summary.json. The speed is the slowest rank's, and the memory the largest rank's.
+Record summarize(comm::World& world, const Device& device, const Options& options, const Outcome& outcome);
+
+}  // namespace ringfuse::launch

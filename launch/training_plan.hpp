@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include <ringfuse/core/data/sampler.hpp>
+#include <ringfuse/launch/workload.hpp>
+#include <ringfuse/optim/distributed_optimizer.hpp>
+#include <ringfuse/optim/schedule.hpp>
+#include <ringfuse/optim/sgd.hpp>
+
+namespace ringfuse::launch {
+
+/// The options of `train` with every default filled in, for this data and these ranks.
+struct TrainingPlan {
+  TrainingPlan(const Options& options, const Workload& workload, const comm::World& world);
+
+  std::int64_t steps() const { return schedule.total_steps; }
+  std::int64_t epochs() const { return divide_up(steps(), sampler.steps_per_epoch()); }
+
+  data::Sampler sampler;
+  optim::Schedule schedule;
+  optim::Sgd::Options sgd;
+  optim::DistributedOptions distributed;
+
+  /// All that decides the result, beyond rounding. Ranks, threads, micro-batches and buckets do not.
+  comm::Settings identity;
+  std::filesystem::path out;
+};
+
+}  // namespace ringfuse::launch
