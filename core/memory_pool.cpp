@@ -11,6 +11,14 @@
 #include <ringfuse/core/memory_pool.hpp>
 #include <ringfuse/core/shape.hpp>
 
+// Tells AddressSanitizer which parts of the pool are handed out, or reuse would hide every overrun from it.
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(data, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(data, bytes)
+#endif
+
 namespace ringfuse {
 namespace {
 
@@ -49,6 +57,7 @@ class MemoryPool::Blocks {
 
   void put_back(Block block) {
     const std::scoped_lock lock(mutex_);
+    ASAN_POISON_MEMORY_REGION(block.data, block.bytes);
     free_[block.bytes].push_back(block.data);
     usage_.in_use -= block.bytes;
   }
@@ -79,7 +88,10 @@ class MemoryPool::Blocks {
 
   void release_free_blocks() {
     for (const auto& [bytes, blocks] : free_) {
-      for (void* data : blocks) source_.release(data, bytes);
+      for (void* data : blocks) {
+        ASAN_UNPOISON_MEMORY_REGION(data, bytes);
+        source_.release(data, bytes);
+      }
     }
     free_.clear();
     usage_.held = usage_.in_use;
@@ -95,6 +107,8 @@ MemoryPool::MemoryPool(Source source) : blocks_(std::make_shared<Blocks>(std::mo
 
 std::shared_ptr<void> MemoryPool::allocate(std::int64_t bytes) {
   const Blocks::Block block = blocks_->take(size_class(std::max<std::int64_t>(bytes, 1)));
+  ASAN_UNPOISON_MEMORY_REGION(block.data, bytes);
+  ASAN_POISON_MEMORY_REGION(static_cast<char*>(block.data) + bytes, block.bytes - bytes);
   return {block.data, [blocks = blocks_, block](void* /*data*/) { blocks->put_back(block); }};
 }
 

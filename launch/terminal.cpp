@@ -71,8 +71,12 @@ void print_error(std::string_view message) { print_notice("error", message); }
 void print_warning(std::string_view message) { print_notice("warning", message); }
 
 std::optional<int> launcher_rank() {
-  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
-    if (const char* value = std::getenv(name)) return static_cast<int>(std::strtol(value, nullptr, 10));
+  // The environment as it was at the start: MPI sets these itself in a process that it finds without a launcher.
+  std::ifstream environment("/proc/self/environ");
+  for (std::string entry; std::getline(environment, entry, '\0');) {
+    for (const std::string_view name : {"OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK="}) {
+      if (entry.starts_with(name)) return static_cast<int>(std::strtol(&entry[name.size()], nullptr, 10));
+    }
   }
   return std::nullopt;
 }

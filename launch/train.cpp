@@ -38,7 +38,7 @@ class StepLog {
            {"loss", report.loss},
            {"lr", report.learning_rate},
            {"grad_norm", report.gradient_norm},
-           {"loss_scale", report.loss_scale},
+           {"loss_scale", double{report.loss_scale}},
            {"skipped", !report.overflowed.empty()},
            {"samples_per_s", static_cast<float>(times.recent_samples_per_s())},
            {"seconds", std::round(1000 * seconds) / 1000}});

@@ -49,9 +49,10 @@ ModelKind cnn() {
           .classifier = "fc2.weight",
           .recipe = {.global_batch = 128,
                      .epochs = 3,
-                     .learning_rate = 0.05,
+                     .learning_rate = 0.1,
                      .momentum = 0.9,
                      .weight_decay = 1e-4,
+                     .clip_norm = 2,
                      .warmup_fraction = 0.1,
                      .schedule = "linear"}};
 }

@@ -10,19 +10,28 @@ namespace {
 
 template <class From, class To, class Convert>
 void convert(Simd simd, const From* from, To* to, std::int64_t count, Convert one) {
-  vectorized(simd, [=] {
+  // The loop takes copies: a store of bytes could alias what a closure holds, and that stops vectorisation.
+  const auto loop = [](const From* in, To* out, std::int64_t size, Convert each) {
 #pragma omp simd
-    for (std::int64_t i = 0; i < count; ++i) to[i] = one(from[i]);
-  });
+    for (std::int64_t i = 0; i < size; ++i) out[i] = each(in[i]);
+  };
+  vectorized(simd, [=] { loop(from, to, count, one); });
 }
 
 // Compilers do not find the fp16 instructions by themselves. These return how many values they converted.
 
 #if defined(__x86_64__)
 
+/// The 16-bit side is seldom in cache, and these loops are too brief for the processor's own prefetcher to get going.
+inline void prefetch_ahead(const std::uint16_t* halves) {
+  constexpr std::uintptr_t distance = 2048;
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(halves) + distance));
+}
+
 [[RINGFUSE_AVX2]] std::int64_t widen_fp16_avx2(const std::uint16_t* from, float* to, std::int64_t count) {
   std::int64_t i = 0;
   for (; i + 8 <= count; i += 8) {
+    prefetch_ahead(from + i);
     _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i))));
   }
   return i;
@@ -31,6 +40,7 @@ void convert(Simd simd, const From* from, To* to, std::int64_t count, Convert on
 [[RINGFUSE_AVX2]] std::int64_t narrow_fp16_avx2(const float* from, std::uint16_t* to, std::int64_t count) {
   std::int64_t i = 0;
   for (; i + 8 <= count; i += 8) {
+    prefetch_ahead(to + i);
     _mm_storeu_si128(reinterpret_cast<__m128i*>(to + i),
                      _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
   }
@@ -42,6 +52,7 @@ constexpr __mmask16 all_lanes = 0xFFFF;
 [[RINGFUSE_AVX512]] std::int64_t widen_fp16_avx512(const std::uint16_t* from, float* to, std::int64_t count) {
   std::int64_t i = 0;
   for (; i + 16 <= count; i += 16) {
+    prefetch_ahead(from + i);
     _mm512_storeu_ps(to + i, _mm512_maskz_cvtph_ps(all_lanes, _mm256_loadu_epi16(from + i)));
   }
   return i;
@@ -50,6 +61,7 @@ constexpr __mmask16 all_lanes = 0xFFFF;
 [[RINGFUSE_AVX512]] std::int64_t narrow_fp16_avx512(const float* from, std::uint16_t* to, std::int64_t count) {
   std::int64_t i = 0;
   for (; i + 16 <= count; i += 16) {
+    prefetch_ahead(to + i);
     _mm256_storeu_epi16(to + i, _mm512_maskz_cvtps_ph(all_lanes, _mm512_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
   }
   return i;

@@ -108,7 +108,7 @@ class ConvolutionExecutor {
   void for_each_run(const Convolution& conv, const Work& work) {
     // Each group reads or writes all the weights, so it should not be much smaller than they are.
     const std::int64_t threads = dnn_.team().threads;
-    const std::int64_t budget = std::max(96 * 1024 * threads, 2 * weight_size(conv));
+    const std::int64_t budget = std::max(160 * 1024 * threads, 2 * weight_size(conv));
     const std::int64_t group =
         round_up(std::max<std::int64_t>(budget / (input_size(conv) + output_size(conv)), 1), threads);
     const std::int64_t rest = conv.images.batch % group;

@@ -111,6 +111,15 @@ class GemmExecutor {
   }
 
   void multiply(const Gemm& gemm, const Block& a, const Block& b, const Block& sums, bool accumulate) {
+    // sgemm is 5 to 15% faster than the matmul primitive, except with a transposed b, where it is as much slower.
+    if (a.start.type == DType::fp32 && !gemm.transpose_b) {
+      const auto floats = [](const Block& block) { return static_cast<float*>(block.start.data); };
+      dnnl::error::wrap_c_api(
+          dnnl_sgemm(gemm.transpose_a ? 'T' : 'N', 'N', sums.rows, sums.columns, b.rows, 1, floats(a), a.stride,
+                     floats(b), b.stride, accumulate ? 1 : 0, floats(sums), sums.stride),
+          "oneDNN's sgemm failed");
+      return;
+    }
     const Key key{a.rows,           a.columns,        a.stride,    b.rows,
                   b.columns,        b.stride,         sums.stride, static_cast<std::int64_t>(a.start.type),
                   gemm.transpose_a, gemm.transpose_b, accumulate};

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds ringfuse, and trains the cnn on Fashion-MNIST on two ranks.
+# Arguments go to `ringfuse train`, and override the ones below. RANKS sets another rank count.
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck source=launch/dependencies.sh
+source "$root/launch/dependencies.sh"
+
+needs=("${run_needs[@]}")
+[[ " $* " == *" --data"[\ =]* ]] || needs+=("$data_need")
+require_packages "${needs[@]}"
+
+cmake -S "$root" --preset release --log-level=WARNING
+cmake --build "$root/build" --target ringfuse --parallel "$(build_jobs)"
+
+# Open MPI otherwise refuses to run as root, or on fewer cores than ranks (version 4, then 5).
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+
+# Unbound, the ranks share all cores; by default each of two ranks would get one.
+exec mpirun -np "${RANKS:-2}" --bind-to none "$root/build/bin/ringfuse" train \
+  --model cnn --data /usr/share/datasets/fashion-mnist "$@"

@@ -1,0 +1,64 @@
+find_package(GTest 1.11 CONFIG REQUIRED)
+include(GoogleTest)
+
+add_library(test_support STATIC
+  support/array.cpp
+  support/devices.cpp
+  support/files.cpp
+  support/job.cpp
+  support/reference.cpp
+  support/reference_training.cpp
+  support/thread_ranks.cpp)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC ringfuse::comm fmt::fmt GTest::gmock GTest::gtest_main PRIVATE ZLIB::ZLIB)
+set_source_files_properties(support/job.cpp PROPERTIES COMPILE_DEFINITIONS
+  "RINGFUSE_COMMAND=\"$<TARGET_FILE:ringfuse>\";RINGFUSE_MPIRUN=\"${MPIEXEC_EXECUTABLE}\"")
+ringfuse_configure(test_support)
+
+# The tests of NAME_tests carry the label NAME, for `ctest -L`.
+function(ringfuse_add_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name}_tests ${arg_SOURCES})
+  target_link_libraries(${name}_tests PRIVATE test_support ${arg_LIBRARIES})
+  target_compile_definitions(${name}_tests PRIVATE RINGFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  ringfuse_configure(${name}_tests)
+  gtest_discover_tests(${name}_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES LABELS ${name} TIMEOUT 300)
+endfunction()
+
+ringfuse_add_tests(core SOURCES
+  core/autograd_test.cpp
+  core/cores_test.cpp
+  core/half_test.cpp
+  core/idx_test.cpp
+  core/kernels_test.cpp
+  core/ops_test.cpp
+  core/safetensors_test.cpp
+  core/sampler_test.cpp
+  core/tensor_test.cpp)
+
+# Everything that has a thread of its own; the ranks are threads too.
+ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
+  comm/engine_test.cpp
+  comm/fusion_plan_test.cpp
+  comm/ring_test.cpp
+  comm/world_test.cpp
+  core/loader_test.cpp
+  optim/distributed_optimizer_test.cpp
+  optim/schedule_test.cpp)
+
+ringfuse_add_tests(launch LIBRARIES ringfuse::launch SOURCES
+  launch/options_test.cpp
+  launch/progress_test.cpp
+  launch/run_folder_test.cpp
+  layering_test.cpp
+  models/weights_test.cpp)
+
+# The built command, under the real mpirun.
+ringfuse_add_tests(mpirun LIBRARIES nlohmann_json::nlohmann_json SOURCES
+  launch/bad_input_test.cpp
+  launch/output_test.cpp
+  launch/training_test.cpp)
+add_dependencies(mpirun_tests ringfuse)
+
+add_test(NAME Scripts.NameWhatIsMissing COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/launch/dependencies_test.sh)

@@ -1,0 +1,258 @@
+#include <cmath>
+#include <deque>
+#include <numeric>
+#include <random>
+#include <tuple>
+
+#include <ringfuse/core/ops/image.hpp>
+#include <ringfuse/core/ops/linear.hpp>
+#include <ringfuse/core/ops/loss.hpp>
+#include <ringfuse/core/parameter.hpp>
+
+#include "support/devices.hpp"
+#include "support/errors.hpp"
+#include "support/reference.hpp"
+
+namespace ringfuse::testing {
+namespace {
+
+using ops::Activation;
+using Arrays = std::vector<Array>;
+using Variables = std::vector<Variable>;
+using Ours = std::function<Variable(const Variables&)>;
+using Theirs = std::function<reference::Result(const Arrays&)>;
+
+reference::Result activate(const reference::Result& result, Activation activation) {
+  return activation == Activation::relu ? reference::then(result, reference::relu) : result;
+}
+
+/// Compares a gradient with central differences of the reference's forward pass, at a few elements.
+void expect_finite_differences(const Theirs& theirs, Arrays inputs, const Array& upstream, std::size_t which,
+                               const Array& gradient) {
+  const auto objective = [&] {
+    const Array value = theirs(inputs).value;
+    return std::inner_product(value.values.begin(), value.values.end(), upstream.values.begin(), 0.0);
+  };
+  constexpr double step = 1e-7;
+  for (std::int64_t i = 0; i < gradient.size(); i += gradient.size() / 7 + 1) {
+    const double original = inputs[which][i];
+    inputs[which][i] = original + step;
+    const double above = objective();
+    inputs[which][i] = original - step;
+    const double slope = (above - objective()) / (2 * step);
+    inputs[which][i] = original;
+    EXPECT_NEAR(gradient[i], slope, 2e-5 * (1 + std::abs(slope))) << "input " << which << ", element " << i;
+  }
+}
+
+class Ops : public ::testing::TestWithParam<std::tuple<TestDevice, DType>> {
+ protected:
+  Device& device() const { return *device_; }
+  static DType type() { return std::get<1>(GetParam()); }
+
+  /// Checks the value and all gradients. Shapes are PyTorch's. The first input is an activation, whose gradient has its
+  /// own type; the others are parameters, whose gradients are fp32.
+  void check(const std::vector<Shape>& shapes, const Ours& ours, const Theirs& theirs, double bound = 1) {
+    SCOPED_TRACE(to_string(shapes[0]) + (shapes.size() > 1 ? " with " + to_string(shapes[1]) : ""));
+    Arrays inputs;
+    std::deque<Parameter> parameters;
+    Variables variables;
+    for (const Shape& shape : shapes) {
+      inputs.push_back(random_array(shape, ++seed_, type(), bound));
+      variables.push_back(
+          parameters.emplace_back(upload(device(), channels_last(inputs.back()))).variable().to(type()));
+    }
+    variables[0] = ops::add(variables[0], Variable(Tensor::zeros(device(), variables[0].shape(), type())));
+
+    const Variable result = ours(variables);
+    const reference::Result expected = theirs(inputs);
+    EXPECT_EQ(result.type(), result.shape().empty() ? DType::fp32 : type());
+    EXPECT_TRUE(rounds_from(channels_first(download(result.value())), expected.value, result.type()));
+
+    const Array upstream = random_array(expected.value.shape, ++seed_, type());
+    result.backward(upload(device(), channels_last(upstream)));
+    const Arrays gradients = expected.gradients(upstream);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const Array gradient = channels_first(download(parameters[i].gradient()));
+      EXPECT_TRUE(rounds_from(gradient, gradients[i], i == 0 ? type() : DType::fp32)) << "gradient " << i;
+      // 16-bit values often tie, and then a maximum has no derivative.
+      if (type() == DType::fp32 && upstream.size() < 2000)
+        expect_finite_differences(theirs, inputs, upstream, i, gradient);
+    }
+  }
+
+  void check_linear(const Shape& input, std::int64_t outputs, Activation activation) {
+    check(
+        {input, {outputs, input.back()}, {outputs}},
+        [&](const Variables& v) { return ops::linear(v[0], v[1], v[2], activation); },
+        [&](const Arrays& a) { return activate(reference::linear(a[0], a[1], a[2]), activation); });
+  }
+
+  void check_conv(const Shape& images, std::int64_t filters, std::int64_t size, ops::Conv2dOptions options) {
+    check(
+        {images, {filters, images[1], size, size}, {filters}},
+        [&](const Variables& v) { return ops::conv2d(v[0], v[1], v[2], options); },
+        [&](const Arrays& a) {
+          return activate(reference::conv2d(a[0], a[1], a[2], options.stride, options.padding), options.activation);
+        });
+  }
+
+  void check_pool(const Shape& images, ops::Window window, Activation activation) {
+    check(
+        {images}, [&](const Variables& v) { return ops::max_pool2d(v[0], window, activation); },
+        [&](const Arrays& a) {
+          return activate(reference::max_pool2d(a[0], window.size, window.stride, window.padding), activation);
+        });
+  }
+
+  /// From `lowest` to `highest`.
+  std::int64_t pick(std::int64_t lowest, std::int64_t highest) {
+    return lowest + static_cast<std::int64_t>(generator_() % (highest - lowest + 1));
+  }
+  Activation pick_activation() { return static_cast<Activation>(pick(0, 1)); }
+
+ private:
+  std::unique_ptr<Device> device_ = std::get<0>(GetParam()).make();
+  std::uint64_t seed_ = 0;
+  std::mt19937_64 generator_;
+};
+
+TEST_P(Ops, Linear) {
+  check_linear({2, 3, 5}, 4, Activation::none);
+  check_linear({1, 1}, 1, Activation::none);
+  check_linear({0, 7}, 3, Activation::relu);
+  for (int round = 0; round < 8; ++round) check_linear({pick(1, 20), pick(1, 70)}, pick(1, 40), pick_activation());
+}
+
+TEST_P(Ops, LinearAcrossTiles) {
+  check_linear({3, 1100}, 530, Activation::relu);
+  check_linear({1100, 20}, 140, Activation::none);
+}
+
+TEST_P(Ops, LinearWithoutBias) {
+  check(
+      {{3, 5}, {4, 5}}, [](const Variables& v) { return ops::linear(v[0], v[1]); },
+      [](const Arrays& a) { return reference::linear(a[0], a[1], Array({4})); });
+}
+
+TEST_P(Ops, Conv2d) {
+  check_conv({2, 1, 6, 6}, 32, 3, {.padding = 1});
+  check_conv({2, 32, 4, 4}, 64, 3, {.padding = 1});
+  check_conv({1, 3, 9, 9}, 8, 7, {.stride = 2, .padding = 3});
+  check_conv({0, 2, 4, 4}, 3, 3, {});
+  for (int round = 0; round < 8; ++round) {
+    const std::int64_t size = pick(1, 3);
+    check_conv({pick(1, 3), pick(1, 20), pick(3, 7), pick(3, 7)}, pick(1, 20), size,
+               {pick(1, 2), pick(0, size / 2), pick_activation()});
+  }
+}
+
+TEST_P(Ops, Conv2dAcrossGroupsOfImages) { check_conv({11, 2, 60, 60}, 12, 2, {}); }
+
+TEST_P(Ops, Conv2dWithoutBias) {
+  check(
+      {{2, 3, 5, 5}, {4, 3, 3, 3}}, [](const Variables& v) { return ops::conv2d(v[0], v[1], {}); },
+      [](const Arrays& a) { return reference::conv2d(a[0], a[1], Array({4}), 1, 0); });
+}
+
+TEST_P(Ops, Conv2dWithFrozenWeights) {
+  const Array weight = random_array({4, 3, 3, 3}, 99, type());
+  const Variable frozen(upload(device(), channels_last(weight), type()));
+  check(
+      {{2, 3, 5, 5}, {4}}, [&](const Variables& v) { return ops::conv2d(v[0], frozen, v[1]); },
+      [&](const Arrays& a) {
+        const reference::Result all = reference::conv2d(a[0], weight, a[1], 1, 0);
+        return reference::Result{all.value, [all](const Array& dy) {
+                                   return Arrays{all.gradients(dy)[0], all.gradients(dy)[2]};
+                                 }};
+      });
+}
+
+TEST_P(Ops, MaxPool2d) {
+  check_pool({6, 32, 14, 14}, {2, 2, 0}, Activation::relu);
+  check_pool({2, 3, 7, 5}, {2, 2, 0}, Activation::none);
+  check_pool({1, 2, 15, 16}, {15, 1, 0}, Activation::none);
+  check_pool({0, 2, 4, 4}, {2, 2, 0}, Activation::none);
+  for (int round = 0; round < 16; ++round) {
+    const std::int64_t size = pick(1, 4);
+    check_pool({pick(1, 3), pick(1, 20), pick(4, 9), pick(4, 9)}, {size, pick(1, 3), pick(0, size / 2)},
+               pick_activation());
+  }
+}
+
+TEST_P(Ops, Relu) {
+  for (const std::int64_t count : {0, 1, 513, 70001}) {
+    check(
+        {{count}}, [](const Variables& v) { return ops::relu(v[0]); },
+        [](const Arrays& a) { return reference::relu(a[0]); });
+  }
+}
+
+TEST_P(Ops, Add) {
+  check(
+      {{37, 19}, {37, 19}}, [](const Variables& v) { return ops::add(v[0], v[1]); },
+      [](const Arrays& a) {
+        Array sum = a[0];
+        for (std::int64_t i = 0; i < sum.size(); ++i) sum[i] += a[1][i];
+        return reference::Result{sum, [](const Array& dy) { return Arrays{dy, dy}; }};
+      });
+}
+
+TEST_P(Ops, FlattenImagesInPyTorchsOrder) {
+  for (const Shape& shape : {Shape{2, 3, 4, 5}, Shape{2, 1, 4, 5}, Shape{7, 70, 9, 9}, Shape{0, 3, 2, 2}}) {
+    check(
+        {shape}, [](const Variables& v) { return ops::flatten_images(v[0]); },
+        [](const Arrays& a) { return reference::flatten(a[0]); });
+  }
+}
+
+TEST_P(Ops, CrossEntropy) {
+  for (const Shape& shape : {Shape{5, 10}, Shape{1, 1}, Shape{2, 3, 7}, Shape{300, 200}, Shape{0, 4}}) {
+    std::vector<std::int32_t> labels(element_count(shape) / shape.back());
+    for (std::int32_t& label : labels) label = static_cast<std::int32_t>(pick(0, shape.back() - 1));
+    check(
+        {shape}, [&](const Variables& v) { return ops::cross_entropy(v[0], upload_labels(device(), labels)); },
+        [&](const Arrays& a) { return reference::cross_entropy(a[0], labels); }, 8);
+  }
+}
+
+TEST_P(Ops, ScoresOfExtremeRows) {
+  const Tensor logits = upload(device(), {{4, 2}, {1024, 0, 1024, 0, 3, 3, 0, 0}}, type());
+  const ops::RowScores scores = ops::score_rows(logits, upload_labels(device(), {0, 1, 1, 2}));
+  EXPECT_THAT(scores.losses.to_floats(),
+              ::testing::ElementsAre(0, 1024, ::testing::FloatEq(0.69314718F), ::testing::IsNan()));
+  EXPECT_THAT(scores.hits.to_floats(), ::testing::ElementsAre(1, 0, 0, 0));
+}
+
+TEST_P(Ops, NoneHidesANan) {
+  const Variable images(upload(device(), {{1, 2, 2, 1}, {1, NAN, 3, 2}}, type()));
+  const Variable ones(upload(device(), {{1, 2, 2, 1}, {1, 1, 1, 1}}, type()));
+  for (const Variable& result :
+       {ops::max_pool2d(images, {2, 2, 0}, Activation::relu), ops::conv2d(images, ones, {}, {1, 0, Activation::relu}),
+        ops::linear(ops::flatten_images(ops::relu(images)), ops::flatten_images(ones), {}, Activation::relu)}) {
+    EXPECT_THAT(result.value().to_floats(), ::testing::ElementsAre(::testing::IsNan()));
+  }
+}
+
+TEST_P(Ops, NameTheShapesThatDoNotFit) {
+  const auto zeros = [&](const Shape& shape) { return Variable(Tensor::zeros(device(), shape, type())); };
+  EXPECT_THAT(error_from([&] { ops::linear(zeros({2, 3}), zeros({4, 5})); }), Says("linear", "[2, 3]", "[4, 5]"));
+  EXPECT_THAT(error_from([&] { ops::conv2d(zeros({1, 4, 4, 2}), zeros({8, 3, 3, 1}), {}); }), Says("[8, 3, 3, 1]"));
+  EXPECT_THAT(error_from([&] { ops::max_pool2d(zeros({1, 1, 4, 2}), {2, 2, 0}); }), Says("max_pool2d", "1x4"));
+  EXPECT_THAT(error_from([&] { ops::max_pool2d(zeros({1, 16, 16, 1}), {16, 1, 0}); }), Says("limit is 15"));
+  EXPECT_THAT(error_from([&] { ops::add(zeros({2}), zeros({3})); }), Says("[2]", "[3]"));
+  EXPECT_THAT(error_from([&] {
+                ops::cross_entropy(zeros({2, 3}), upload_labels(device(), {0}));
+              }),
+              Says("[2, 3]", "[1]"));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Ops,
+                         ::testing::Combine(::testing::ValuesIn(test_devices()),
+                                            ::testing::Values(DType::fp32, DType::fp16, DType::bf16)),
+                         [](const auto& each) {
+                           return std::get<0>(each.param).name + "_" + std::string(name_of(std::get<1>(each.param)));
+                         });
+
+}  // namespace
+}  // namespace ringfuse::testing

@@ -1,0 +1,93 @@
+#include <cmath>
+#include <csignal>
+
+#include <sys/resource.h>
+
+#include <ringfuse/launch/run_folder.hpp>
+
+#include "support/errors.hpp"
+#include "support/files.hpp"
+
+namespace ringfuse::testing {
+namespace {
+
+using launch::RunFolder;
+using State = RunFolder::State;
+
+class Folder : public ::testing::Test {
+ protected:
+  RunFolder open(const std::string& rate = "0.1") const { return {out, {{"--lr", rate}}}; }
+
+  std::string refusal(const std::string& rate = "0.1") const {
+    return error_from<InputError>([&] { open(rate); });
+  }
+
+  Scratch scratch;
+  fs::path out = scratch / "deep/out";
+};
+
+TEST_F(Folder, KnowsHowFarItsRunGot) {
+  EXPECT_EQ(open().state(), State::fresh);
+  open().start_training();
+  EXPECT_EQ(open().state(), State::interrupted);
+  open().finish({});
+  EXPECT_EQ(open().state(), State::finished);
+  EXPECT_FALSE(fs::exists(out / ".lock"));
+}
+
+TEST_F(Folder, RefusesAnotherRunAndNamesTheDifference) {
+  open().start_training();
+  EXPECT_THAT(refusal("0.2"), Says("another run", "--lr is 0.1, not 0.2"));
+  open().finish({});
+  EXPECT_THAT(refusal("0.2"), Says("another run", "--lr is 0.1, not 0.2"));
+}
+
+TEST_F(Folder, LeavesFilesOfUnknownOriginAlone) {
+  for (const char* name : {"model.safetensors", "metrics.jsonl", "summary.json", "run.json"}) {
+    write_file(out / name, "{\"precious\": 1}");
+    EXPECT_THAT(refusal(), Says(name, "will not be overwritten"));
+    EXPECT_EQ(read_file(out / name), "{\"precious\": 1}");
+    fs::remove(out / name);
+    EXPECT_TRUE(fs::is_empty(out));
+  }
+  write_file(out / "summary.json", R"({"format_version": 2})");
+  EXPECT_THAT(refusal(), Says("version 2", "newer release"));
+}
+
+TEST_F(Folder, ALiveJobKeepsOthersOutButADeadOneDoesNot) {
+  {
+    const RunFolder live = open();
+    EXPECT_THAT(refusal(), Says("another job"));
+    EXPECT_THAT(refusal(), Says("another job"));
+  }
+  write_file(out / ".lock", "");
+  EXPECT_EQ(refusal(), "no error");
+}
+
+TEST_F(Folder, MetricsAreJsonWhateverTheValues) {
+  RunFolder folder = open();
+  folder.start_training();
+  folder.log({{"step", std::int64_t{1}}, {"loss", NAN}, {"lr", 0.1F}, {"path", "a\"\\\n\xFF"}, {"none", {}}});
+  EXPECT_EQ(read_file(out / "metrics.jsonl"), R"({"step":1,"loss":null,"lr":0.1,"path":"a\"\\\n�","none":null})"
+                                              "\n");
+}
+
+TEST_F(Folder, AFullDiskLeavesOnlyWholeLines) {
+  RunFolder folder = open();
+  folder.start_training();
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit tight{15, usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &tight);
+  folder.log({{"step", std::int64_t{1}}});
+  const std::string failure = error_from([&] { folder.log({{"step", std::int64_t{2}}}); });
+  setrlimit(RLIMIT_FSIZE, &usual);
+  (void)std::signal(SIGXFSZ, handler);
+  folder.log({{"step", std::int64_t{3}}});
+  EXPECT_THAT(failure, Says("cannot write", "metrics.jsonl"));
+  EXPECT_EQ(read_file(out / "metrics.jsonl"), "{\"step\":1}\n{\"step\":3}\n");
+}
+
+}  // namespace
+}  // namespace ringfuse::testing

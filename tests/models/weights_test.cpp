@@ -1,0 +1,91 @@
+#include <cmath>
+
+#include <ringfuse/core/cpu/device.hpp>
+#include <ringfuse/core/ops/loss.hpp>
+#include <ringfuse/models/weights.hpp>
+
+#include "support/errors.hpp"
+#include "support/files.hpp"
+
+namespace ringfuse::testing {
+namespace {
+
+class Weights : public ::testing::Test {
+ protected:
+  std::unique_ptr<models::Module> build(const models::ModelKind& kind, models::ImageTask task = {8, 8, 1, 4}) const {
+    models::Initializer init(*device, Random(1));
+    return kind.build(init, task);
+  }
+
+  std::string refusal_of(const reference::Weights& weights) const {
+    const io::SafetensorsFile file(write_weights(scratch / "given", weights));
+    return error_from<InputError>([&] { load_weights(*build(models::cnn()), models::cnn(), file); });
+  }
+
+  std::unique_ptr<Device> device = cpu::make_device();
+  Scratch scratch;
+};
+
+TEST_F(Weights, TheModelsHavePyTorchsParameterCounts) {
+  for (const auto& [kind, expected] : {std::pair{models::mlp(), 1863690}, std::pair{models::cnn(), 421642}}) {
+    const auto model = build(kind, kind.usual_task);
+    std::int64_t count = 0;
+    for (const NamedParameter& each : model->parameters()) count += each.parameter->value().size();
+    EXPECT_EQ(count, expected);
+  }
+}
+
+TEST_F(Weights, ColourImagesOfAnySizeMeanWhatTheyDoInPyTorch) {
+  const reference::Samples samples{random_array({3, 3, 9, 14}, 1), {4, 0, 2}};
+  for (const models::ModelKind& kind : models::catalog()) {
+    const auto model = build(kind, {9, 14, 3, 5});
+    save_weights(*model, kind, scratch / "saved");
+    const Variable logits = model->forward(Variable(upload(*device, channels_last(samples.inputs))));
+    EXPECT_NEAR(ops::cross_entropy(logits, upload_labels(*device, samples.labels)).value().to_floats()[0],
+                reference::evaluate(read_weights(scratch / "saved"), samples).loss, 1e-5);
+    EXPECT_EQ(classes_in(io::SafetensorsFile(scratch / "saved"), kind), 5);
+  }
+}
+
+TEST_F(Weights, WhatIsLoadedIsSavedUnchangedWithAVersion) {
+  const reference::Weights given = random_weights("cnn");
+  const auto model = build(models::cnn());
+  load_weights(*model, models::cnn(), io::SafetensorsFile(write_weights(scratch / "given", given)));
+  save_weights(*model, models::cnn(), scratch / "saved");
+  for (const auto& [name, array] : read_weights(scratch / "saved")) {
+    EXPECT_TRUE(array.shape == given.at(name).shape && array.values == given.at(name).values) << name;
+  }
+  EXPECT_EQ(io::SafetensorsFile(scratch / "saved").metadata().at("ringfuse_format"), "1");
+}
+
+TEST_F(Weights, AFileThatDoesNotFitIsRefused) {
+  reference::Weights weights = random_weights("cnn");
+  weights["fc1.bias"][3] = NAN;
+  EXPECT_THAT(refusal_of(weights), Says("given", "fc1.bias", "NaN"));
+  weights["fc9.bias"] = Array({1});
+  EXPECT_THAT(refusal_of(weights), Says("given", "fc9.bias"));
+  weights["conv2.weight"] = Array({64, 3, 3, 32});
+  EXPECT_THAT(refusal_of(weights), Says("conv2.weight", "[64, 3, 3, 32]", "not [64, 32, 3, 3]"));
+  weights.erase("conv1.weight");
+  EXPECT_THAT(refusal_of(weights), Says("no tensor conv1.weight"));
+  weights["module.conv1.weight"] = Array({1});
+  EXPECT_THAT(refusal_of(weights), Says("module.state_dict()"));
+}
+
+TEST_F(Weights, AnotherModelsOrALaterReleasesFileIsExplained) {
+  const auto refusal = [&] {
+    return error_from<InputError>(
+        [&] { load_weights(*build(models::mlp()), models::mlp(), io::SafetensorsFile(scratch / "saved")); });
+  };
+  save_weights(*build(models::cnn()), models::cnn(), scratch / "saved");
+  EXPECT_THAT(refusal(), Says("weights of cnn"));
+  io::write_safetensors(scratch / "saved", {}, {{"ringfuse_format", "2"}});
+  EXPECT_THAT(refusal(), Says("version 2", "newer release"));
+}
+
+TEST_F(Weights, TheCnnRefusesImagesThatItWouldPoolAway) {
+  EXPECT_THAT(error_from<InputError>([&] { build(models::cnn(), {3, 8, 1, 2}); }), Says("4x4", "3x8"));
+}
+
+}  // namespace
+}  // namespace ringfuse::testing

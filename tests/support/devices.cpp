@@ -1,0 +1,17 @@
+#include <ringfuse/core/cpu/device.hpp>
+
+#include "support/devices.hpp"
+
+namespace ringfuse::testing {
+
+std::vector<TestDevice> test_devices() {
+  std::vector<TestDevice> devices;
+  for (const cpu::Simd simd : {cpu::Simd::portable, cpu::Simd::avx2, cpu::Simd::avx512}) {
+    if (simd > cpu::best_simd()) continue;
+    devices.push_back({std::string(name_of(simd)), [simd] { return cpu::make_device({.simd = simd}); }});
+  }
+  devices.push_back({"threads", [] { return cpu::make_device({.threads = 3}); }});
+  return devices;
+}
+
+}  // namespace ringfuse::testing

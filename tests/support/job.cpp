@@ -1,0 +1,128 @@
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <iterator>
+#include <sstream>
+#include <thread>
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support/job.hpp"
+
+namespace ringfuse::testing {
+namespace {
+
+/// Each MPI ignores the others' variables.
+Words environment() {
+  return words(
+      "env TERM=xterm ASAN_OPTIONS=detect_leaks=0 "  // MPI leaks.
+      "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 "
+      "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe PRTE_MCA_hwloc_default_binding_policy=none "
+      "OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMP_NUM_THREADS=1 "  // Tests share cores.
+      "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_odls_base_sigkill_timeout=0");
+}
+
+/// A pseudo-terminal, and what has been written to it.
+class Terminal {
+ public:
+  Terminal() : descriptor_(posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)) {
+    if (descriptor_ < 0 || grantpt(descriptor_) != 0 || unlockpt(descriptor_) != 0) throw std::runtime_error("no pty");
+  }
+  ~Terminal() { close(descriptor_); }
+
+  std::string path() const { return ptsname(descriptor_); }
+
+  const std::string& drain() {
+    std::array<char, 4096> buffer{};
+    for (ssize_t count = 0; (count = read(descriptor_, buffer.data(), buffer.size())) > 0;) {
+      text_.append(buffer.data(), count);
+    }
+    return text_;
+  }
+
+ private:
+  int descriptor_;
+  std::string text_;
+};
+
+pid_t spawn(Words command, const fs::path& folder, const fs::path& output, const fs::path& errors) {
+  std::vector<char*> arguments;
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output.c_str(), O_WRONLY | O_CREAT | O_NOCTTY, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, errors.c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+  pid_t process = 0;
+  const int error = posix_spawnp(&process, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw std::runtime_error("cannot start " + command[0]);
+  return process;
+}
+
+}  // namespace
+
+Words operator+(Words first, const Words& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Words words(const std::string& text) {
+  std::istringstream stream(text);
+  return {std::istream_iterator<std::string>(stream), {}};
+}
+
+Words lines_of(const std::string& text) {
+  Words lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}
+
+Words bare(const Words& arguments) { return Words{RINGFUSE_COMMAND} + arguments; }
+
+Words mpirun(int ranks, const Words& arguments) {
+  return Words{RINGFUSE_MPIRUN, "-n", std::to_string(ranks)} + bare(arguments);
+}
+
+Words mpirun_each(const std::vector<Words>& arguments) {
+  Words command = mpirun(1, arguments[0]);
+  for (std::size_t rank = 1; rank < arguments.size(); ++rank)
+    command = command + words(": -n 1") + bare(arguments[rank]);
+  return command;
+}
+
+Words Ended::messages() const {
+  Words lines = lines_of(errors);
+  std::erase_if(lines, [](const std::string& line) { return !line.starts_with("ringfuse: error: "); });
+  return lines;
+}
+
+Ended run(const Words& command, const Scratch& folder, Output output) {
+  const Scratch logs;
+  // Open MPI's jobs race for one session folder when they start or end together.
+  const std::string session = "OMPI_MCA_orte_tmpdir_base=" + logs.path().string();
+  const auto terminal = output == Output::terminal ? std::make_unique<Terminal>() : nullptr;
+  const pid_t process = spawn(environment() + Words{session} + command, folder.path(),
+                              terminal ? fs::path(terminal->path()) : logs / "out", logs / "errors");
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(4);
+  int status = 0;
+  while (waitpid(process, &status, WNOHANG) == 0) {
+    if (terminal) terminal->drain();
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    if (std::chrono::steady_clock::now() < deadline) continue;
+    kill(process, SIGTERM);
+    waitpid(process, &status, 0);
+    throw std::runtime_error("the job hung: " + read_file(logs / "errors"));
+  }
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
+          terminal ? terminal->drain() : read_file(logs / "out"), read_file(logs / "errors")};
+}
+
+}  // namespace ringfuse::testing

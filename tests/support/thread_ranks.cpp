@@ -1,0 +1,152 @@
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <random>
+#include <thread>
+#include <tuple>
+
+#include <gtest/gtest.h>
+
+#include "support/thread_ranks.hpp"
+
+namespace ringfuse::testing {
+namespace {
+
+using comm::Request;
+
+struct Message {
+  std::span<const std::byte> source;
+  bool sent = false;
+  bool delivered = false;
+};
+
+/// All messages in flight. The n-th send on a route meets its n-th receive.
+class Network {
+ public:
+  using Route = std::tuple<int, int, int, int>;  // Context, sender, receiver, tag.
+
+  std::shared_ptr<Message> post(const Route& route, const std::span<const std::byte>* to_send) {
+    const std::scoped_lock lock(mutex_);
+    std::deque<std::shared_ptr<Message>>& unmatched = unmatched_[route];
+    std::shared_ptr<Message> message;
+    if (!unmatched.empty() && unmatched.front()->sent != (to_send != nullptr)) {
+      message = unmatched.front();
+      unmatched.pop_front();
+    } else {
+      message = unmatched.emplace_back(std::make_shared<Message>());
+    }
+    if (to_send != nullptr) *message = {*to_send, true};
+    return message;
+  }
+
+  bool is_delivered(const Message& message) {
+    const std::scoped_lock lock(mutex_);
+    return message.delivered;
+  }
+
+  bool deliver(Message& message, std::span<std::byte> to) {
+    const std::scoped_lock lock(mutex_);
+    if (message.delivered || !message.sent || delays_() % 3 == 0) return message.delivered;
+    if (message.source.size() != to.size()) throw Error("a message does not fit its receive");
+    std::ranges::copy(message.source, to.begin());
+    return message.delivered = true;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<Route, std::deque<std::shared_ptr<Message>>> unmatched_;
+  std::minstd_rand delays_;
+};
+
+class Poll final : public Request {
+ public:
+  explicit Poll(std::function<bool()> poll) : poll_(std::move(poll)) {}
+  bool done() override { return poll_(); }
+
+ private:
+  std::function<bool()> poll_;
+};
+
+class Group final : public Request {
+ public:
+  bool done() override {
+    std::erase_if(parts, [](const auto& part) { return part->done(); });
+    return parts.empty();
+  }
+
+  std::vector<std::unique_ptr<Request>> parts;
+};
+
+class ThreadTransport final : public comm::Transport {
+ public:
+  ThreadTransport(Network& network, int context, int rank, std::vector<int> nodes)
+      : network_(network), context_(context), rank_(rank), nodes_(std::move(nodes)) {}
+
+  int rank() const override { return rank_; }
+  int size() const override { return static_cast<int>(nodes_.size()); }
+  int node_leader() const override {
+    return static_cast<int>(std::ranges::find(nodes_, nodes_[rank_]) - nodes_.begin());
+  }
+
+  std::unique_ptr<Request> send(std::span<const std::byte> bytes, int to, int tag) override {
+    const auto message = network_.post({context_, rank_, to, tag}, &bytes);
+    return std::make_unique<Poll>([this, message] { return network_.is_delivered(*message); });
+  }
+
+  std::unique_ptr<Request> receive(std::span<std::byte> bytes, int from, int tag) override {
+    const auto message = network_.post({context_, from, rank_, tag}, nullptr);
+    return std::make_unique<Poll>([this, message, bytes] { return network_.deliver(*message, bytes); });
+  }
+
+  std::unique_ptr<Request> broadcast(std::span<std::byte> bytes, int root) override {
+    if (rank_ != root) return receive(bytes, root, collective_tag);
+    auto group = std::make_unique<Group>();
+    for (int other = 0; other < size(); ++other) {
+      if (other != root) group->parts.push_back(send(bytes, other, collective_tag));
+    }
+    return group;
+  }
+
+  std::unique_ptr<Request> all_gather(std::span<const std::byte> own, std::span<std::byte> all) override {
+    auto group = std::make_unique<Group>();
+    for (int other = 0; other < size(); ++other) {
+      group->parts.push_back(send(own, other, collective_tag));
+      group->parts.push_back(receive(all.subspan(other * own.size(), own.size()), other, collective_tag));
+    }
+    return group;
+  }
+
+  std::unique_ptr<Request> duplicate(std::unique_ptr<Transport>& copy) override {
+    copy = std::make_unique<ThreadTransport>(network_, context_ * 1000 + ++copies_, rank_, nodes_);
+    return std::make_unique<Group>();
+  }
+
+ private:
+  static constexpr int collective_tag = -1;
+
+  Network& network_;
+  int context_;
+  int copies_ = 0;
+  int rank_;
+  std::vector<int> nodes_;
+};
+
+}  // namespace
+
+void run_ranks(int ranks, const std::function<void(comm::World&)>& work, const std::vector<int>& nodes) {
+  const std::vector<int> placement = nodes.empty() ? std::vector<int>(ranks) : nodes;
+  Network network;
+  std::vector<std::jthread> threads;
+  threads.reserve(ranks);
+  for (int rank = 0; rank < ranks; ++rank) {
+    threads.emplace_back([&, rank] {
+      SCOPED_TRACE(::testing::Message() << "rank " << rank << " of " << ranks);
+      comm::World world(std::make_unique<ThreadTransport>(network, 0, rank, placement),
+                        "node" + std::to_string(placement[rank]));
+      work(world);  // An exception ends the process, which is better than leaving the others to wait.
+    });
+  }
+}
+
+}  // namespace ringfuse::testing
