@@ -4,7 +4,7 @@
 
 # shellcheck disable=SC2034
 run_needs=(
-  g++=c++
+  'g++=c++'
   gcc=cc
   make=make
   cmake=cmake
