@@ -2,6 +2,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <numeric>
 #include <sstream>
 
@@ -163,14 +164,19 @@ bool read_whole(std::string_view text, Number& number) {
 
 void CommandLine::parse(const std::vector<std::string>& arguments) const {
   const std::vector<Assignment> given = read_arguments(*this, arguments);
-  if (const Assignment* config = last_of(given, config_flag); config != nullptr && !config->value.empty()) {
-    std::vector<Assignment> stored = read_config(*this, config->value);
-    std::erase_if(stored, [&](const Assignment& each) {
-      return last_of(given, each.flag->name) != nullptr || last_of(given, each.flag->rival) != nullptr;
+  std::vector<Assignment> merged;
+  const auto override_with = [&merged](const std::vector<Assignment>& later) {
+    std::erase_if(merged, [&](const Assignment& each) {
+      return last_of(later, each.flag->name) != nullptr || last_of(later, each.flag->rival) != nullptr;
     });
-    apply(stored);
+    merged.insert(merged.end(), later.begin(), later.end());
+  };
+  for (const Assignment& each : given) {
+    if (each.flag->name == config_flag && !each.value.empty())
+      override_with(read_config(*this, parse_path(each.value)));
   }
-  apply(given);
+  override_with(given);
+  apply(merged);
 }
 
 std::string CommandLine::describe() const {
@@ -199,6 +205,11 @@ std::size_t parse_choice(const std::string& text, const std::vector<std::string_
     if (std::ranges::equal(text, choices[index], same_letter)) return index;
   }
   throw InputError(fmt::format("expected {}{}", choices.size() > 1 ? "one of " : "", fmt::join(choices, ", ")));
+}
+
+std::string parse_path(const std::string& text) {
+  const char* home = std::getenv("HOME");
+  return home != nullptr && (text == "~" || text.starts_with("~/")) ? home + text.substr(1) : text;
 }
 
 bool parse_switch(const std::string& text) {

@@ -33,7 +33,7 @@ struct CommandLine {
   std::vector<FlagGroup> groups;
   std::set<std::string> foreign_flags;  ///< Other commands' flags, which a shared config file may hold.
 
-  /// Sets the config file's flags and then the command line's. The last value of a flag wins.
+  /// Sets the config files' flags, in order, and then the command line's. The last value of a flag wins.
   void parse(const std::vector<std::string>& arguments) const;
 
   std::string describe() const;
@@ -44,5 +44,8 @@ std::int64_t parse_integer(const std::string& text, std::int64_t lowest, std::in
 double parse_number(const std::string& text, std::string_view expected, const std::function<bool(double)>& is_allowed);
 std::size_t parse_choice(const std::string& text, const std::vector<std::string_view>& choices);
 bool parse_switch(const std::string& text);
+
+/// Expands a leading "~/", which no shell has seen in a config file or after "--out=".
+std::string parse_path(const std::string& text);
 
 }  // namespace ringfuse::launch

@@ -29,15 +29,16 @@ std::string_view take_line(std::string_view& text) {
 
 bool is_empty_or_comment(std::string_view text) { return text.empty() || text[0] == '#' || text[0] == ';'; }
 
-/// Quotes keep a value as it is. Without them, a '#' after a blank starts a comment.
+/// Quotes keep a value as it is. Without them, a '#' or ';' after a blank starts a comment.
 std::optional<std::string> read_value(std::string_view text) {
   if (text.starts_with('"') || text.starts_with('\'')) {
     const std::size_t close = text.find(text[0], 1);
     if (close == std::string_view::npos || !is_empty_or_comment(trim(text.substr(close + 1)))) return std::nullopt;
     return std::string(text.substr(1, close - 1));
   }
-  if (text.starts_with('#')) return "";
-  return std::string(trim(text.substr(0, std::min(text.find(" #"), text.find("\t#")))));
+  if (is_empty_or_comment(text)) return "";
+  return std::string(
+      trim(text.substr(0, std::min({text.find(" #"), text.find("\t#"), text.find(" ;"), text.find("\t;")}))));
 }
 
 /// "--Batch_Size" is "batch-size".

@@ -16,8 +16,8 @@ using Setter = std::function<void(const std::string&)>;
 
 constexpr std::int64_t billion = 1'000'000'000;
 
-Setter text(std::string& field) {
-  return [&field](const std::string& value) { field = value; };
+Setter path(std::string& field) {
+  return [&field](const std::string& value) { field = parse_path(value); };
 }
 
 Setter integer(auto& field, std::int64_t lowest, std::int64_t highest = billion) {
@@ -56,16 +56,16 @@ FlagGroup input_flags(Job job, Options& o) {
           {{"model", "NAME", fmt::format("{} (required)", fmt::join(model_names(), " or ")),
             [&o](const std::string& value) { o.model = &models::catalog()[parse_choice(value, model_names())]; }},
            {"data", "PATH", "a folder of IDX files, plain or gzipped, named as MNIST's are; or 'synthetic' (required)",
-            text(o.data)},
+            path(o.data)},
            {"init", "FILE", trains ? "starting weights, in safetensors" : "the weights, in safetensors (required)",
-            text(o.init)},
+            path(o.init)},
            {"classes", "N", "the class count (default: that of --init, else of the training labels)",
             integer(o.classes, 1, 1'000'000)},
            {"out", "DIR",
             trains ? "where results go; another run's are never overwritten (default: a folder in runs/, named after "
                      "the model and the settings)"
                    : "where summary.json goes (default: the score is only printed)",
-            text(o.out)},
+            path(o.out)},
            {std::string(CommandLine::config_flag), "FILE", "options as lines of name = value; the command line wins"},
            {"progress", "STYLE", "auto (a bar on a terminal, else plain lines), bar, plain or none",
             choice<ProgressStyle>(o.progress, {"auto", "bar", "plain", "none"})}}};

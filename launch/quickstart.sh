@@ -6,8 +6,11 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck source=launch/dependencies.sh
 source "$root/launch/dependencies.sh"
 
+# With a config file, the model and the data are the file's to name.
+defaults=(--model cnn --data /usr/share/datasets/fashion-mnist)
+[[ " $* " != *" --config"[\ =]* ]] || defaults=()
 needs=("${run_needs[@]}")
-[[ " $* " == *" --data"[\ =]* ]] || needs+=("$data_need")
+[[ " $* " =~ \ --(data|config)[\ =] ]] || needs+=("$data_need")
 require_packages "${needs[@]}"
 
 cmake -S "$root" --preset release --log-level=WARNING
@@ -18,5 +21,4 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 
 # Unbound, the ranks share all cores; by default each of two ranks would get one.
-exec mpirun -np "${RANKS:-2}" --bind-to none "$root/build/bin/ringfuse" train \
-  --model cnn --data /usr/share/datasets/fashion-mnist "$@"
+exec mpirun -np "${RANKS:-2}" --bind-to none "$root/build/bin/ringfuse" train "${defaults[@]}" "$@"

@@ -79,7 +79,8 @@ RunFolder::State RunFolder::inspect() const {
     return State::finished;
   }
   for (const fs::path& result : {weights_path(), path_ / metrics_name}) {
-    if (!is_there(result)) continue;
+    std::error_code unknown;
+    if (!is_there(result) || fs::is_empty(result, unknown)) continue;
     if (!is_there(path_ / run_name)) {
       throw InputError(
           fmt::format("{} is not from this run, and will not be overwritten. Choose another --out", result.string()));
@@ -96,9 +97,8 @@ void RunFolder::require_same_run(const fs::path& file) const {
   for (const auto& [name, value] : settings_) {
     const auto found = std::ranges::find(stored, name, &comm::Settings::value_type::first);
     if (found != stored.end() && found->second == value) continue;
-    throw InputError(fmt::format(
-        "{} holds the results of another run: its {} is {}, not {}. Choose another --out, or delete that folder",
-        path_.string(), name, found == stored.end() ? "unset" : found->second, value));
+    throw InputError(fmt::format("{} holds the results of another run: its {} is {}, not {}. Choose another --out",
+                                 path_.string(), name, found == stored.end() ? "unset" : found->second, value));
   }
 }
 

@@ -103,9 +103,10 @@ Outcome run_steps(Device& device, const Options& options, const Workload& worklo
 }
 
 /// A run can end before the optimizer has seen enough to give up on it.
-void refuse_if_diverged(const models::Module& model, const StepLog& log) {
+void refuse_if_diverged(const models::Module& model, DType amp, const StepLog& log) {
   const LargestWeight largest = find_largest_weight(model);
-  if (std::isfinite(largest.magnitude) && log.bad_losses_in_a_row() < 2) return;
+  const bool fits = amp == DType::fp16 ? largest.magnitude <= 65504 : std::isfinite(largest.magnitude);
+  if (fits && log.bad_losses_in_a_row() < 2) return;
   throw Error(
       fmt::format("training diverged: it ended with a loss of {:g}, and a weight of {:g} in {}. Lower the "
                   "learning rate, warm up for longer or clip the gradient",
@@ -116,6 +117,10 @@ void announce(Progress& progress, const TrainingPlan& plan, const comm::FusionPl
   progress.say_unless_quiet(fmt::format("run    {} steps of {} samples; gradients travel as {} in {} bucket{}",
                                         plan.steps(), plan.sampler.places(0).size, name_of(fusion.options().wire),
                                         fusion.buckets().size(), fusion.buckets().size() == 1 ? "" : "s"));
+  if (plan.schedule.warmup_steps > plan.steps()) {
+    progress.warn(fmt::format("--warmup-steps {} outlasts the run, so the learning rate never reaches --lr",
+                              plan.schedule.warmup_steps));
+  }
 }
 
 void conclude(Progress& progress, const Outcome& outcome, const StepLog& log) {
@@ -145,8 +150,13 @@ void train(comm::World& world, const Options& options) {
 
   bool finished = false;
   const std::unique_ptr<RunFolder> folder = open_run_folder(world, plan.out, plan.identity, finished);
-  if (finished)
-    return progress.say(fmt::format("this run is already finished; its results are in {}", plan.out.string()));
+  if (finished) {
+    progress.say(fmt::format("this run is already finished; its results are in {}", plan.out.string()));
+    if (folder && !std::filesystem::exists(folder->weights_path())) {
+      progress.warn(fmt::format("{} is gone. To make it again, choose another --out", folder->weights_path().string()));
+    }
+    return;
+  }
   world.together([&] {
     if (folder) folder->start_training();
   });
@@ -160,7 +170,7 @@ void train(comm::World& world, const Options& options) {
   Outcome outcome = run_steps(*device, options, workload, plan, optimizer, log);
   world.together([&] {
     if (!folder) return;
-    refuse_if_diverged(*workload.model, log);
+    refuse_if_diverged(*workload.model, options.amp, log);
     conclude(progress, outcome, log);
     models::save_weights(*workload.model, *options.model, folder->weights_path());
     progress.say(fmt::format("saved {}", folder->weights_path().string()));

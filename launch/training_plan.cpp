@@ -49,6 +49,7 @@ TrainingPlan::TrainingPlan(const Options& options, const Workload& workload, con
   note("--loss-scale", distributed.scales_loss() ? fmt::to_string(distributed.initial_loss_scale) : "none");
   note("--global-batch", sampler.global_batch);
   note("--steps", length);
+  note("--seed", options.seed);
   note("--no-shuffle", options.no_shuffle);
   note("--optimizer", options.optimizer);
   note("--lr", schedule.peak);

@@ -66,7 +66,8 @@ Workload load_on_this_rank(Device& device, Job job, const Options& options) {
   } else {
     read_data(workload, job, options.data);
   }
-  const ClassCount classes = stated ? *stated : ClassCount{count_classes(*workload.training), "the training labels"};
+  const ClassCount classes =
+      stated ? *stated : ClassCount{count_classes(*workload.training), "the training labels (see --classes)"};
   for (const data::Dataset* part : {workload.training.get(), workload.held_out.get()}) {
     if (part != nullptr) check_labels(*part, classes.count, classes.origin);
   }
@@ -79,7 +80,7 @@ Workload load_on_this_rank(Device& device, Job job, const Options& options) {
 
   workload.identity = {{"command", job == Job::train ? "train" : "eval"},
                        {"--model", std::string(options.model->name)},
-                       {"--seed", std::to_string(options.seed)},
+
                        {"--classes", std::to_string(classes.count)},
                        {"training data", identify(workload.training.get())},
                        {"held-out data", identify(workload.held_out.get())},

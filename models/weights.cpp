@@ -34,7 +34,7 @@ Tensor relayout(const ModelParameter& each, const Tensor& values, bool to_files)
   const bool is_another = saved_from != file.metadata().end() && saved_from->second != kind.name;
   throw InputError(fmt::format("{} does not fit {}: {}. {}", file.path().string(), kind.name, reason,
                                is_another ? fmt::format("It holds weights of {}; name that model", saved_from->second)
-                                          : "Use weights of this model, trained on images of this shape"));
+                                          : "Use weights of this model, for this image shape and class count"));
 }
 
 const io::SafetensorsFile::Entry& entry_of(const io::SafetensorsFile& file, const ModelKind& kind,

@@ -18,7 +18,9 @@ inline constexpr float max_loss_scale = 0x1p40F;
 struct DistributedOptions {
   DType compute_type = DType::fp32;  ///< What autocast runs the passes in.
   comm::FusionOptions fusion;
-  float initial_loss_scale = 65536;  ///< Used if the passes or the wire are fp16.
+  /// Used if the passes or the wire are fp16. Low enough that the first steps seldom overflow: which ones do depends on
+  /// the rank count.
+  float initial_loss_scale = 4096;
   std::int32_t loss_scale_growth_interval = 2000;
   float clip_norm = 0;  ///< 0 is off.
 

@@ -25,11 +25,15 @@ void* allocate_host_memory(std::int64_t bytes) {
 /// Puts the calling thread in the state that kernels run in, and leaves it as it was found.
 class KernelScope {
  public:
-  explicit KernelScope(int threads) : float_mode_(flush_subnormals()), threads_(omp_get_max_threads()) {
-    omp_set_num_threads(threads);  // oneDNN reads its thread count from here.
+  explicit KernelScope(int threads)
+      : float_mode_(flush_subnormals()), threads_(omp_get_max_threads()), dynamic_(omp_get_dynamic()) {
+    // oneDNN cuts its work up for this count, and hangs or leaves parts undone if fewer threads turn up.
+    omp_set_num_threads(threads);
+    omp_set_dynamic(0);
   }
   ~KernelScope() {
     omp_set_num_threads(threads_);
+    omp_set_dynamic(dynamic_);
     restore_float_mode(float_mode_);
   }
   KernelScope(const KernelScope&) = delete;
@@ -38,7 +42,20 @@ class KernelScope {
  private:
   unsigned float_mode_;
   int threads_;
+  int dynamic_;
 };
+
+/// Starts OpenMP's workers and returns how many threads it grants, which OMP_THREAD_LIMIT and its like can lower.
+int start_threads(int wanted) {
+  const KernelScope scope(wanted);
+  int granted = 0;
+#pragma omp parallel reduction(+ : granted)
+  {
+    flush_subnormals();  // oneDNN's kernels run on these workers too, and do not set the mode themselves.
+    ++granted;
+  }
+  return granted;
+}
 
 class CpuEvent final : public Event {
  public:
@@ -81,14 +98,7 @@ class CpuDevice final : public Device {
   explicit CpuDevice(Team team)
       : team_(team),
         pool_({"host", allocate_host_memory, [](void* data, std::int64_t /*bytes*/) { std::free(data); }}),
-        compute_(team, pool_) {
-    // oneDNN's kernels run on these workers too, and do not set the mode themselves.
-    if (team.threads > 1) {
-      const KernelScope scope(team.threads);
-#pragma omp parallel
-      flush_subnormals();
-    }
-  }
+        compute_(team, pool_) {}
 
   std::string kind() const override { return "cpu"; }
 
@@ -121,7 +131,7 @@ std::unique_ptr<Device> make_device(Options options) {
     throw InputError(
         fmt::format("this processor has no {}; its best is {}", name_of(options.simd), name_of(best_simd())));
   }
-  return std::make_unique<CpuDevice>(Team{options.threads, options.simd});
+  return std::make_unique<CpuDevice>(Team{start_threads(options.threads), options.simd});
 }
 
 }  // namespace ringfuse::cpu

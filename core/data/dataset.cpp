@@ -20,7 +20,8 @@ std::string fingerprint(const Dataset& dataset) {
   print.add(std::as_bytes(std::span(labels)));
 
   std::vector<std::byte> image(element_count(shape));
-  for (std::int64_t index = 0; index < dataset.size(); index += divide_up(dataset.size(), 64)) {
+  const std::int64_t stride = divide_up(dataset.size() * std::ssize(image), std::int64_t{256} << 20);
+  for (std::int64_t index = 0; index < dataset.size(); index += stride) {
     dataset.read_image(index, image);
     print.add(image);
   }
@@ -53,7 +54,7 @@ void check_labels(const Dataset& dataset, std::int64_t classes, const std::strin
     throw InputError(
         fmt::format("{}: sample {} has the label {}, which is out of range for the {} classes (0 to {}) of {}. Correct "
                     "the label, or "
-                    "use a model with more classes (--classes)",
+                    "use a model with more classes",
                     dataset.label_source(), index, label, classes, classes - 1, origin));
   }
 }

@@ -26,8 +26,8 @@ class Dataset {
   virtual std::string label_source() const = 0;
 };
 
-/// A fingerprint of the size, the shape, all labels and 64 images from all over the set. It is the same however the
-/// samples are stored, and reads little of a large set.
+/// A fingerprint of the size, the shape, all labels and up to 256 MiB of images, evenly spread. It is the same however
+/// the samples are stored.
 std::string fingerprint(const Dataset& dataset);
 
 /// One more than the largest label. Throws InputError if a stray label, such as 255 for "unknown", would leave most

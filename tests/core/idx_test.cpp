@@ -94,6 +94,14 @@ TEST_F(Idx, ADataSetIsTheSameHoweverItsFilesAreStored) {
   EXPECT_EQ(data::open_idx(scratch / "other", Part::held_out), nullptr);
 }
 
+TEST_F(Idx, OnePixelChangesTheFingerprint) {
+  write_pair({1000, 2, 2}, std::string(1000, '\0'));
+  const std::string before = fingerprint(*open());
+  write_file(scratch / "train-images-idx3-ubyte",
+             idx_bytes({1000, 2, 2}, std::string(4000, 'x').replace(2003, 1, "y")));
+  EXPECT_NE(fingerprint(*open()), before);
+}
+
 TEST_F(Idx, FilesThatMakeNoDataSetAreRefused) {
   const auto refusal = [&] { return error_from<InputError>([&] { open(); }); };
   write_pair({3, 2, 2}, "\0\1"s);

@@ -112,7 +112,9 @@ TEST_F(BadInput, AShortRunDoesNotPassDivergenceOffAsAResult) {
   EXPECT_THAT(on_all_ranks("--lr 1e9 --steps 4 --loss-scale 1024", 1), Says("diverged", ".weight"));
   EXPECT_FALSE(fs::exists(scratch / "out/model.safetensors"));
   fs::remove_all(scratch / "out");
-  EXPECT_THAT(on_all_ranks("--lr 1e9 --steps 1 --loss-scale 1024", 1), Says("not finite", ".weight"));
+  EXPECT_THAT(on_all_ranks("--lr 1e9 --steps 1 --loss-scale 1024", 1), Says("diverged", ".weight"));
+  fs::remove_all(scratch / "out");
+  EXPECT_THAT(on_all_ranks("--lr 1e4 --steps 1 --loss-scale 1024", 1), Says("held-out", "not finite", ".weight"));
 }
 
 }  // namespace

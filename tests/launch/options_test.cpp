@@ -92,6 +92,19 @@ TEST_F(ConfigFile, TheCommandLineWinsEvenInOtherWords) {
   EXPECT_TRUE(options.learning_rate == 2 && options.steps == 3 && !options.epochs && options.batch_size == 4);
 }
 
+TEST_F(ConfigFile, LaterFilesOverrideEarlierOnes) {
+  const Options options =
+      parse_options(Job::train, {"--config", write_file(scratch / "base", "model=cnn\ndata=d\nlr=1\nepochs=2"),
+                                 "--config", write_file(scratch / "extra", "steps=3 ; a note")});
+  EXPECT_TRUE(options.learning_rate == 1 && options.steps == 3 && !options.epochs);
+}
+
+TEST_F(ConfigFile, ATildeIsTheHomeFolder) {
+  setenv("HOME", "/home/ada", 1);
+  const Options options = parse_with("model = cnn\ndata = ~/data\ninit = a~/b", "--out=~/run");
+  EXPECT_TRUE(options.data == "/home/ada/data" && options.out == "/home/ada/run" && options.init == "a~/b");
+}
+
 TEST_F(ConfigFile, EvalCanShareTrainsFile) {
   EXPECT_EQ(parse_with("model = cnn\ndata = d\nlr = 1\namp = bf16", "--init w", Job::eval).amp, DType::bf16);
 }

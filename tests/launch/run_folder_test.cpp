@@ -22,6 +22,12 @@ class Folder : public ::testing::Test {
     return error_from<InputError>([&] { open(rate); });
   }
 
+  void take_a_step() const {
+    RunFolder folder = open();
+    folder.start_training();
+    folder.log({{"step", std::int64_t{1}}});
+  }
+
   Scratch scratch;
   fs::path out = scratch / "deep/out";
 };
@@ -29,6 +35,8 @@ class Folder : public ::testing::Test {
 TEST_F(Folder, KnowsHowFarItsRunGot) {
   EXPECT_EQ(open().state(), State::fresh);
   open().start_training();
+  EXPECT_EQ(refusal("0.2"), "no error");  // It failed before its first step, so there is nothing to keep.
+  take_a_step();
   EXPECT_EQ(open().state(), State::interrupted);
   open().finish({});
   EXPECT_EQ(open().state(), State::finished);
@@ -36,7 +44,7 @@ TEST_F(Folder, KnowsHowFarItsRunGot) {
 }
 
 TEST_F(Folder, RefusesAnotherRunAndNamesTheDifference) {
-  open().start_training();
+  take_a_step();
   EXPECT_THAT(refusal("0.2"), Says("another run", "--lr is 0.1, not 0.2"));
   open().finish({});
   EXPECT_THAT(refusal("0.2"), Says("another run", "--lr is 0.1, not 0.2"));

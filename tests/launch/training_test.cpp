@@ -104,6 +104,18 @@ TEST_F(Training, ShuffledAndFreshlyInitialisedRunsAgreeAcrossRankCounts) {
   EXPECT_LT(reference::update_error(weights("start"), weights("one"), weights("four")), 1e-4);
 }
 
+TEST_F(Training, OpenMpSettingsThatWithholdThreadsChangeNothing) {
+  const Words job = words("train --model cnn --data data --device cpu --amp fp32 --lr 0.01 --threads 4 --out");
+  const auto loss_under = [&](const std::string& setting) {
+    EXPECT_EQ(run(Words{"env", setting} + bare(job + Words{setting}), scratch).status, 0);
+    return json::parse(read_file(scratch / setting / "summary.json"))["test_loss"].get<double>();
+  };
+  const double usual = loss_under("OMP_DYNAMIC=false");
+  for (const char* setting : {"OMP_DYNAMIC=true", "OMP_THREAD_LIMIT=2", "OMP_MAX_ACTIVE_LEVELS=0"}) {
+    EXPECT_NEAR(loss_under(setting), usual, 1e-5) << setting;
+  }
+}
+
 TEST_F(Training, RecoversFromOverflow) {
   const json summary =
       finish(2, "train --model cnn --data data --steps 60 --lr 0.01 --loss-scale 1073741824 --log-every 1");
