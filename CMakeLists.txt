@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(ringfuse VERSION 0.1.0 DESCRIPTION "Multi-node data-parallel training" LANGUAGES C CXX)
 
 option(RINGFUSE_TESTS "Build the tests (needs GoogleTest)" OFF)
+option(RINGFUSE_CUDA "Build the GPU modules if a CUDA toolkit is found" ON)
 option(RINGFUSE_WERROR "Treat compiler warnings as errors" OFF)
 set(RINGFUSE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 
@@ -30,6 +31,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(XXHash REQUIRED)
 find_package(ZLIB REQUIRED)
+include(RingfuseCuda)
 
 add_subdirectory(core)
 add_subdirectory(comm)

@@ -1,20 +1,24 @@
 # Settings that every target of the project shares.
 function(ringfuse_configure target)
-  target_compile_options(${target} PRIVATE
+  set(host_flags
     -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Wfloat-conversion -Wno-missing-field-initializers
     # Unfused multiply-adds round alike on every SIMD level, so replicas on unlike processors do not drift apart.
     -ffp-contract=off
     # These let loops with comparisons vectorise, and change no result.
     -fno-trapping-math -fno-math-errno)
+  set(nvcc_flags --fmad=false)
   if(RINGFUSE_WERROR)
-    target_compile_options(${target} PRIVATE -Werror)
+    list(APPEND host_flags -Werror)
+    list(APPEND nvcc_flags -Werror=all-warnings)
   endif()
   if(RINGFUSE_SANITIZE)
-    target_compile_options(${target} PRIVATE
-      -fsanitize=${RINGFUSE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-    target_compile_definitions(${target} PRIVATE _GLIBCXX_ASSERTIONS)
+    list(APPEND host_flags -fsanitize=${RINGFUSE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_compile_definitions(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:_GLIBCXX_ASSERTIONS>)
     target_link_options(${target} PRIVATE -fsanitize=${RINGFUSE_SANITIZE})
   endif()
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>" "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")
+  target_compile_definitions(${target} PRIVATE RINGFUSE_VERSION="${PROJECT_VERSION}")
 endfunction()
 
 # Makes the current folder the library ringfuse::NAME. Its headers are <ringfuse/NAME/...>, and only targets that

@@ -5,25 +5,23 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
 #include <ringfuse/comm/fusion_plan.hpp>
-#include <ringfuse/comm/reducer.hpp>
-#include <ringfuse/comm/world.hpp>
-
-namespace ringfuse {
-class Event;
-}
+#include <ringfuse/comm/route.hpp>
 
 namespace ringfuse::comm {
+
+class Backoff;
 
 /// Averages gradients over the ranks on a background thread, bucket by bucket, while backward goes on. The ranks agree
 /// on the plan once; after that a step negotiates nothing. One thread calls the methods.
 class Engine {
  public:
   /// Collective. Throws a JobError if the ranks' plans differ.
-  Engine(World& world, Device& device, FusionPlan plan, std::int64_t scalar_count);
+  Engine(World& world, Device& device, FusionPlan plan, std::int64_t scalar_count, Route route = Route::mpi);
   ~Engine();
 
   const FusionPlan& plan() const { return plan_; }
@@ -42,27 +40,27 @@ class Engine {
   /// Rethrows what the background thread threw.
   void finish_step();
 
- private:
-  /// A bucket, or the scalars.
-  struct Reduction {
-    Tensor values;
-    DType wire;
-    std::unique_ptr<Event> ready;
-  };
+  /// Rethrows it too. A GPU reduces after `finish_step` has returned, and a failure ends its work with garbage; so call
+  /// this after waiting for results, before trusting them.
+  void check();
 
+ private:
   void launch_up_to(std::size_t count);
   void serve();
-  bool serve_step();
+  bool serve_step(Reducer::Progress& progress);
+  std::optional<std::size_t> await_work(Reducer::Progress progress, std::size_t started, const Backoff& backoff);
 
   FusionPlan plan_;
   BucketTracker tracker_;
   Stream& compute_;
   Tensor gradients_;
   Tensor scalars_;
-  std::vector<Reduction> reductions_;
+  std::vector<std::unique_ptr<Event>> ready_;
+  std::vector<Reduction>
+      reductions_;  ///< The buckets, then the scalars. None for one rank, which needs no thread either.
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<Event> reduced_;
-  std::unique_ptr<Reducer> reducer_;  ///< Null for one rank, which needs no thread either.
+  std::unique_ptr<Reducer> reducer_;
 
   std::mutex mutex_;
   std::condition_variable launched_changed_;

@@ -6,6 +6,7 @@
 #include <ringfuse/comm/ring.hpp>
 #include <ringfuse/comm/ring_schedule.hpp>
 #include <ringfuse/core/device.hpp>
+#include <ringfuse/core/shape.hpp>
 
 namespace ringfuse::comm {
 namespace {
@@ -21,21 +22,17 @@ struct Ring {
   int previous = 0;
 };
 
-struct Lap {
-  Operand values;
-  std::int64_t count = 0;
-  DType wire = DType::fp32;
-};
+using Lap = Reduction;
 
 /// Runs one lap at a time, with a tag and two buffers of its own. Laps are dealt to the lanes in turn, so all ranks run
 /// a lap in the same lane.
 class Lane {
  public:
-  Lane(Ring& ring, int tag, Device& cpu, std::int64_t chunk_size)
+  Lane(Ring& ring, int tag, std::int64_t chunk_size)
       : ring_(ring),
         tag_(tag),
-        outgoing_(Tensor::empty(cpu, {chunk_size})),
-        incoming_(Tensor::empty(cpu, {chunk_size})) {}
+        outgoing_(ring.stream.memory().allocate(chunk_size * size_of(DType::fp32))),
+        incoming_(ring.stream.memory().allocate(chunk_size * size_of(DType::fp32))) {}
 
   void add(const Lap& lap) { laps_.push_back(lap); }
   bool idle() const { return laps_.empty(); }
@@ -67,8 +64,8 @@ class Lane {
   void start_lap() {
     hop_ = 0;
     const Range first = chunk(hop().sent_chunk);
-    const Operand own = lap().values + first.begin;
-    const Operand packed = unpacked_wire() ? own : Operand{outgoing_.data(), lap().wire};
+    const Operand own{lap().values + first.begin};
+    const Operand packed = unpacked_wire() ? own : Operand{outgoing_.get(), lap().wire};
     if (!unpacked_wire()) ring_.stream.launch(kernels::Convert{own, packed, first.size});
     start_hop(packed);
   }
@@ -76,7 +73,8 @@ class Lane {
   void start_hop(Operand to_send) {
     const Hop now = hop();
     const Range received = chunk(now.received_chunk);
-    arrival_ = unpacked_wire() && !now.folds ? lap().values + received.begin : Operand{incoming_.data(), lap().wire};
+    arrival_ =
+        unpacked_wire() && !now.folds ? Operand{lap().values + received.begin} : Operand{incoming_.get(), lap().wire};
     receive_ = ring_.transport->receive(message(arrival_, received), ring_.previous, tag_);
     send_ = ring_.transport->send(message(to_send, chunk(now.sent_chunk)), ring_.next, tag_);
   }
@@ -84,7 +82,7 @@ class Lane {
   void finish_hop() {
     const Hop now = hop();
     const Range received = chunk(now.received_chunk);
-    const Operand own = lap().values + received.begin;
+    const Operand own{lap().values + received.begin};
     const Operand result = unpacked_wire() && now.complete ? own : arrival_;
     if (now.folds) {
       ring_.stream.launch(kernels::Binary<kernels::ExtendMean>{arrival_, own, result, received.size, now.fold});
@@ -101,8 +99,8 @@ class Lane {
 
   Ring& ring_;
   int tag_;
-  Tensor outgoing_;
-  Tensor incoming_;
+  std::shared_ptr<void> outgoing_;
+  std::shared_ptr<void> incoming_;
   std::deque<Lap> laps_;
   int hop_ = 0;
   Operand arrival_;
@@ -112,19 +110,19 @@ class Lane {
 
 class RingReducer final : public Reducer {
  public:
-  RingReducer(std::unique_ptr<Transport> transport, std::span<const int> order, Device& cpu, Stream& stream,
-              RingOptions options)
+  RingReducer(std::unique_ptr<Transport> transport, std::span<const int> order, Stream& stream, RingOptions options)
       : ring_{std::move(transport), stream}, lap_size_(options.chunk_size * std::ssize(order)) {
     const std::size_t position = std::find(order.begin(), order.end(), ring_.transport->rank()) - order.begin();
     ring_.position = static_cast<int>(position);
     ring_.next = order[(position + 1) % order.size()];
     ring_.previous = order[(position + order.size() - 1) % order.size()];
-    for (int tag = 0; tag < options.laps_in_flight; ++tag) lanes_.emplace_back(ring_, tag, cpu, options.chunk_size);
+    for (int tag = 0; tag < options.laps_in_flight; ++tag) lanes_.emplace_back(ring_, tag, options.chunk_size);
   }
 
-  void start(const Tensor& values, DType wire) override {
-    for (std::int64_t begin = 0; begin < values.size(); begin += lap_size_) {
-      lanes_[next_lane_].add({values.operand() + begin, std::min(lap_size_, values.size() - begin), wire});
+  void start(const Reduction& whole) override {
+    if (whole.ready != nullptr) ring_.stream.wait(*whole.ready);
+    for (std::int64_t begin = 0; begin < whole.count; begin += lap_size_) {
+      lanes_[next_lane_].add({whole.values + begin, std::min(lap_size_, whole.count - begin), whole.wire});
       next_lane_ = (next_lane_ + 1) % lanes_.size();
     }
   }
@@ -146,8 +144,8 @@ class RingReducer final : public Reducer {
 }  // namespace
 
 std::unique_ptr<Reducer> make_ring_reducer(std::unique_ptr<Transport> transport, std::span<const int> order,
-                                           Device& cpu, Stream& stream, RingOptions options) {
-  return std::make_unique<RingReducer>(std::move(transport), order, cpu, stream, options);
+                                           Stream& stream, RingOptions options) {
+  return std::make_unique<RingReducer>(std::move(transport), order, stream, options);
 }
 
 }  // namespace ringfuse::comm

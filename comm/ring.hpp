@@ -15,8 +15,8 @@ struct RingOptions {
 };
 
 /// A pipelined ring over point-to-point messages, for two or more ranks. `order` lists the ranks around the ring.
-/// `stream` belongs to `cpu`: the transport reads what the kernels write as soon as they are launched.
+/// `stream` is the CPU's: the transport reads what the kernels write as soon as they are launched.
 std::unique_ptr<Reducer> make_ring_reducer(std::unique_ptr<Transport> transport, std::span<const int> order,
-                                           Device& cpu, Stream& stream, RingOptions options = {});
+                                           Stream& stream, RingOptions options = {});
 
 }  // namespace ringfuse::comm

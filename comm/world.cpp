@@ -129,7 +129,7 @@ void World::require_same(const Settings& settings) {
   const auto first = std::find(outcomes.begin(), outcomes.end(), Outcome::bad_input);
   if (first == outcomes.end()) return;
   throw JobError(broadcast(difference, static_cast<int>(first - outcomes.begin())) +
-                     ". Start every rank with the same build, options and files",
+                     ". Start every rank with the same build, options and files, on nodes of one kind",
                  /*bad_input=*/true);
 }
 

@@ -1,6 +1,7 @@
 ringfuse_add_library(core
   autocast.cpp
   autograd.cpp
+  loadable.cpp
   memory_pool.cpp
   parameter.cpp
   shape.cpp
@@ -30,4 +31,8 @@ ringfuse_add_library(core
   ops/linear.cpp
   ops/loss.cpp)
 target_link_libraries(ringfuse_core PRIVATE
-  nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX XXHash::XXHash ZLIB::ZLIB)
+  nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+if(RINGFUSE_CUDA_FOUND)
+  add_subdirectory(cuda)
+endif()

@@ -11,8 +11,9 @@
 // The seam between the back ends and everything else. Code above it treats every device as a GPU:
 //  - The host never reads or writes device memory; it copies through a stream.
 //  - Work runs at some time after it is queued, in order within its stream. Only events order two streams.
-//  - Memory returns to the pool in the order of the compute stream. Whoever lets another stream use a block keeps the
-//    block alive until the compute stream has waited for that use.
+//  - Each stream has a pool, whose blocks are reused in that stream's order, so a block may be freed while work on it
+//    is queued. Whoever lets another stream use a block makes that one wait for the owner first, and keeps the block
+//    until that use is done or the owner has waited for it.
 
 namespace ringfuse {
 
@@ -20,7 +21,8 @@ class Event {
  public:
   virtual ~Event() = default;
 
-  /// Blocks until the work before the latest record is done. An event that was never recorded counts as done.
+  /// Whether the work before the latest record is done. An event that was never recorded counts as done.
+  virtual bool done() = 0;
   virtual void synchronize() = 0;
 };
 
@@ -51,6 +53,12 @@ class Stream {
   /// Holds later work back until the work before the event's latest record, made before this call, is done.
   virtual void wait(Event& event) = 0;
   virtual void synchronize() = 0;
+
+  /// Device memory, aligned to 256 bytes.
+  virtual MemoryPool& memory() = 0;
+
+  /// For calling a vendor's library: makes the device this thread's current one, and returns the vendor's own stream.
+  virtual void* bind_to_thread() = 0;
 };
 
 /// Must outlive its tensors, streams and events.
@@ -64,8 +72,8 @@ class Device {
   /// What a log should say of it.
   virtual std::string description() const = 0;
 
-  /// Device memory, aligned to 256 bytes.
-  virtual MemoryPool& memory() = 0;
+  /// Where tensors live.
+  MemoryPool& memory() { return compute_stream().memory(); }
 
   /// Host memory that streams copy to and from without blocking.
   virtual MemoryPool& staging_memory() = 0;
@@ -73,10 +81,26 @@ class Device {
   /// Where ops run.
   virtual Stream& compute_stream() = 0;
 
-  /// A stream for communication, which runs beside the compute stream.
+  /// A stream for communication or copies, which runs beside the compute stream and goes first.
   virtual std::unique_ptr<Stream> make_side_stream() = 0;
 
   virtual std::unique_ptr<Event> make_event() = 0;
+
+  /// For ProfileRange.
+  virtual void begin_range(const char* /*name*/) {}
+  virtual void end_range() {}
+};
+
+/// Names what this thread queues during its life, for the device's profiler.
+class ProfileRange {
+ public:
+  ProfileRange(Device& device, const char* name) : device_(device) { device.begin_range(name); }
+  ~ProfileRange() { device_.end_range(); }
+  ProfileRange(const ProfileRange&) = delete;
+  ProfileRange& operator=(const ProfileRange&) = delete;
+
+ private:
+  Device& device_;
 };
 
 }  // namespace ringfuse

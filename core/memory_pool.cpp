@@ -11,12 +11,8 @@
 #include <ringfuse/core/memory_pool.hpp>
 #include <ringfuse/core/shape.hpp>
 
-// Tells AddressSanitizer which parts of the pool are handed out, or reuse would hide every overrun from it.
 #if defined(__SANITIZE_ADDRESS__)
 #include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(data, bytes)
-#define ASAN_UNPOISON_MEMORY_REGION(data, bytes)
 #endif
 
 namespace ringfuse {
@@ -57,9 +53,18 @@ class MemoryPool::Blocks {
 
   void put_back(Block block) {
     const std::scoped_lock lock(mutex_);
-    ASAN_POISON_MEMORY_REGION(block.data, block.bytes);
+    allow_access(block, 0);
     free_[block.bytes].push_back(block.data);
     usage_.in_use -= block.bytes;
+  }
+
+  /// Tells AddressSanitizer which part of a block is handed out, or reuse would hide every overrun from it.
+  void allow_access([[maybe_unused]] Block block, [[maybe_unused]] std::int64_t bytes) const {
+#if defined(__SANITIZE_ADDRESS__)
+    if (!source_.is_idle_when_freed) return;
+    ASAN_POISON_MEMORY_REGION(block.data, block.bytes);
+    ASAN_UNPOISON_MEMORY_REGION(block.data, bytes);
+#endif
   }
 
   Usage usage() {
@@ -76,9 +81,9 @@ class MemoryPool::Blocks {
     }
     if (data == nullptr) {
       throw Error(fmt::format(
-          "out of {} memory: wanted {:.1f} MiB on top of the {:.1f} MiB held. Use a smaller batch, or split it with "
+          "out of {} memory: wanted {:.1f} MiB on top of the {:.1f} MiB held{}. Use a smaller batch, or split it with "
           "--accumulate",
-          source_.name, mebibytes(bytes), mebibytes(usage_.held)));
+          source_.name, mebibytes(bytes), mebibytes(usage_.held), source_.describe ? source_.describe() : ""));
     }
     usage_.in_use += bytes;
     usage_.held += bytes;
@@ -89,7 +94,7 @@ class MemoryPool::Blocks {
   void release_free_blocks() {
     for (const auto& [bytes, blocks] : free_) {
       for (void* data : blocks) {
-        ASAN_UNPOISON_MEMORY_REGION(data, bytes);
+        allow_access({data, bytes}, bytes);
         source_.release(data, bytes);
       }
     }
@@ -107,8 +112,7 @@ MemoryPool::MemoryPool(Source source) : blocks_(std::make_shared<Blocks>(std::mo
 
 std::shared_ptr<void> MemoryPool::allocate(std::int64_t bytes) {
   const Blocks::Block block = blocks_->take(size_class(std::max<std::int64_t>(bytes, 1)));
-  ASAN_UNPOISON_MEMORY_REGION(block.data, bytes);
-  ASAN_POISON_MEMORY_REGION(static_cast<char*>(block.data) + bytes, block.bytes - bytes);
+  blocks_->allow_access(block, bytes);
   return {block.data, [blocks = blocks_, block](void* /*data*/) { blocks->put_back(block); }};
 }
 

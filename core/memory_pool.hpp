@@ -16,6 +16,8 @@ class MemoryPool {
     std::string name;
     std::function<void*(std::int64_t bytes)> allocate;
     std::function<void(void* block, std::int64_t bytes)> release;
+    std::function<std::string()> describe{};  ///< Optional: what to add to the message when it has run out.
+    bool is_idle_when_freed = false;  ///< No queued work still uses a freed block, so AddressSanitizer may watch it.
   };
 
   struct Usage {

@@ -4,6 +4,7 @@ ringfuse_add_library(launch
   config_file.cpp
   device_choice.cpp
   eval.cpp
+  gpu_placement.cpp
   options.cpp
   progress.cpp
   record.cpp
@@ -18,7 +19,7 @@ ringfuse_add_library(launch
 target_link_libraries(ringfuse_launch
   PUBLIC ringfuse::models ringfuse::optim
   PRIVATE Boost::program_options nlohmann_json::nlohmann_json)
-set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS RINGFUSE_VERSION="${PROJECT_VERSION}")
+
 
 add_executable(ringfuse main.cpp)
 target_link_libraries(ringfuse PRIVATE ringfuse::launch)

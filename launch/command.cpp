@@ -6,7 +6,10 @@
 #include <fmt/format.h>
 
 #include <ringfuse/comm/mpi/session.hpp>
+#include <ringfuse/comm/nccl/module.hpp>
 #include <ringfuse/core/cpu/device.hpp>
+#include <ringfuse/core/cuda/modules.hpp>
+#include <ringfuse/core/loadable.hpp>
 #include <ringfuse/launch/command.hpp>
 #include <ringfuse/launch/jobs.hpp>
 #include <ringfuse/launch/terminal.hpp>
@@ -44,13 +47,22 @@ const Subcommand* find_subcommand(std::string_view name) {
   return found == subcommands.end() ? nullptr : found;
 }
 
+std::string gpu_modules() {
+  std::string names;
+  for (const std::string_view name :
+       {cuda::RuntimeModule::name, cuda::GemmModule::name, cuda::ConvolutionModule::name, comm::NcclModule::name}) {
+    if (std::filesystem::exists(module_path(name))) names.append(names.empty() ? "" : ", ").append(name);
+  }
+  return names.empty() ? "none" : names;
+}
+
 /// The answer to --help or --version; empty if neither was asked for. These need no MPI, so they work on any login
 /// node.
 std::string information(const std::vector<std::string>& arguments) {
   const auto has = [&](std::string_view word) { return std::ranges::find(arguments, word) != arguments.end(); };
   if (has("--version")) {
-    return fmt::format("ringfuse {}\nback ends: cpu ({}, {})\nMPI: {}", version(), name_of(cpu::best_simd()),
-                       cpu::onednn_version(), comm::mpi::library_version());
+    return fmt::format("ringfuse {}\nCPU: {}, {}\nGPU modules: {}\nMPI: {}", version(), name_of(cpu::best_simd()),
+                       cpu::onednn_version(), gpu_modules(), comm::mpi::library_version());
   }
   const bool help_first = !arguments.empty() && arguments[0] == "help";
   if (!help_first && !has("--help") && !has("-h")) return {};

@@ -1,11 +1,16 @@
+#include <array>
 #include <cstdlib>
 
 #include <fmt/format.h>
 
+#include <ringfuse/comm/nccl/module.hpp>
 #include <ringfuse/core/cpu/cores.hpp>
 #include <ringfuse/core/cpu/device.hpp>
+#include <ringfuse/core/cuda/modules.hpp>
+#include <ringfuse/core/loadable.hpp>
 #include <ringfuse/launch/command_line.hpp>
 #include <ringfuse/launch/device_choice.hpp>
+#include <ringfuse/launch/gpu_placement.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -34,22 +39,80 @@ cpu::Options cpu_options(const Options& options, int fair_threads) {
           from_environment("RINGFUSE_SIMD", parse_simd).value_or(cpu::best_simd())};
 }
 
-}  // namespace
-
-std::unique_ptr<Device> open_device(comm::World& world, const Options& options) {
+std::unique_ptr<Device> open_cpu(comm::World& world, const Options& options) {
   const std::vector<cpu::Cores> cores = world.all_gather_lists(cpu::allowed_cores());
   std::vector<cpu::Cores> node;
   for (const int rank : world.local_ranks()) node.push_back(cores[rank]);
-
   std::unique_ptr<Device> device;
   world.together([&] {
-    if (options.device == DeviceChoice::cuda) {
-      throw InputError("--device cuda: this build of ringfuse has no CUDA back end. Use --device cpu");
-    }
     device =
         cpu::make_device(cpu_options(options, cpu::fair_thread_count(cores[world.rank()], node, cpu::core_quota())));
   });
   return device;
+}
+
+/// None where the CPU is the right choice.
+std::vector<cuda::Gpu> find_gpus(DeviceChoice choice) {
+  if (choice == DeviceChoice::cpu) return {};
+  try {
+    return load_module<cuda::RuntimeModule>().list_gpus();
+  } catch (const InputError& error) {
+    if (choice == DeviceChoice::automatic && !has_nvidia_hardware()) return {};
+    throw InputError(fmt::format(
+        "{}: {}. To run on the CPU instead, pass --device cpu",
+        choice == DeviceChoice::cuda ? "--device cuda" : "this node has a GPU, but it cannot be used", error.what()));
+  }
+}
+
+/// Returns whether any ranks share a GPU, which is refused unless it was asked for.
+bool check_sharing(comm::World& world, const cuda::Gpu& own, const Options& options) {
+  std::vector<std::string> uuids;
+  for (const auto& uuid : world.all_gather_lists(std::vector(own.uuid.begin(), own.uuid.end())))
+    uuids.emplace_back(uuid.begin(), uuid.end());
+  const auto sharers = first_sharers(uuids);
+  world.together([&] {
+    if (!sharers || options.share_gpus) return;
+    throw InputError(
+        fmt::format("{} and {} would share one GPU ({}). Start a rank for each GPU of a node, or pass --share-gpus",
+                    world.name_of(sharers->first), world.name_of(sharers->second), uuids[sharers->first]));
+  });
+  return sharers.has_value();
+}
+
+}  // namespace
+
+OpenDevice open_device(comm::World& world, const Options& options) {
+  std::vector<cuda::Gpu> gpus;
+  world.together([&] { gpus = find_gpus(options.device); });
+  world.require_same({{"--device", gpus.empty() ? "cpu" : "cuda"}});
+  if (gpus.empty()) return {open_cpu(world, options)};
+
+  const int index = gpu_for(world.local_rank(), static_cast<int>(gpus.size()));
+  OpenDevice opened{.gpus_are_shared = check_sharing(world, gpus[index], options)};
+  world.together([&] {
+    if (options.amp == DType::bf16 && gpus[index].capability < 80) {
+      throw InputError(fmt::format("--amp bf16 needs sm_80 or later, but the {} is sm_{}. Use fp16", gpus[index].name,
+                                   gpus[index].capability));
+    }
+    opened.device = load_module<cuda::RuntimeModule>().open(index);
+  });
+  return opened;
+}
+
+comm::Route choose_route(comm::World& world, const OpenDevice& opened, const Options& options, Progress& progress) {
+  const comm::Route nccl = options.nccl_chooses ? comm::Route::nccl : comm::Route::nccl_ring;
+  const auto choice = static_cast<std::size_t>(options.transport);
+  world.require_same({{"--transport", std::array{"auto", "mpi", "nccl"}.at(choice)}});
+  if (options.transport != TransportChoice::automatic)
+    return options.transport == TransportChoice::nccl ? nccl : comm::Route::mpi;
+  if (world.size() == 1 || opened.device->kind() == "cpu" || opened.gpus_are_shared) return comm::Route::mpi;
+  try {
+    world.together([] { load_module<comm::NcclModule>(); });
+    return nccl;
+  } catch (const comm::JobError& error) {
+    progress.warn(fmt::format("{}. Until then gradients go through host memory, which is slower", error.what()));
+    return comm::Route::mpi;
+  }
 }
 
 }  // namespace ringfuse::launch

@@ -2,13 +2,23 @@
 
 #include <memory>
 
-#include <ringfuse/comm/world.hpp>
+#include <ringfuse/comm/route.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/launch/options.hpp>
+#include <ringfuse/launch/progress.hpp>
 
 namespace ringfuse::launch {
 
-/// Collective. Opens this rank's device, with a thread count that suits the ranks on its node.
-std::unique_ptr<Device> open_device(comm::World& world, const Options& options);
+struct OpenDevice {
+  std::unique_ptr<Device> device;
+  bool gpus_are_shared = false;  ///< By any two ranks of the job.
+};
+
+/// Collective. Opens this rank's GPU, or the CPU with a thread count that suits the ranks on its node. All ranks get
+/// one kind, and none gets the CPU because its GPU is out of order.
+OpenDevice open_device(comm::World& world, const Options& options);
+
+/// Collective. Warns if it is the lack of NCCL that decides.
+comm::Route choose_route(comm::World& world, const OpenDevice& opened, const Options& options, Progress& progress);
 
 }  // namespace ringfuse::launch

@@ -11,7 +11,7 @@ namespace ringfuse::launch {
 
 void eval(comm::World& world, const Options& options) {
   Progress progress(options.progress, world.rank());
-  const std::unique_ptr<Device> device = open_device(world, options);
+  const std::unique_ptr<Device> device = open_device(world, options).device;
   const Workload workload = load_workload(world, *device, Job::eval, options);
   Outcome outcome{.global_batch = options.global_batch_on(world.size())};
   world.require_same(workload.identity);

@@ -20,6 +20,10 @@ Setter path(std::string& field) {
   return [&field](const std::string& value) { field = parse_path(value); };
 }
 
+Setter toggle(bool& field) {
+  return [&field](const std::string& value) { field = parse_switch(value); };
+}
+
 Setter integer(auto& field, std::int64_t lowest, std::int64_t highest = billion) {
   return [=, &field](const std::string& value) { field = parse_integer(value, lowest, highest); };
 }
@@ -73,7 +77,9 @@ FlagGroup input_flags(Job job, Options& o) {
 
 FlagGroup compute_flags(Options& o) {
   return {"Computation",
-          {{"device", "KIND", "auto (default), cpu or cuda", choice<DeviceChoice>(o.device, {"auto", "cpu", "cuda"})},
+          {{"device", "KIND", "cpu, cuda, or auto (default): cuda on a node with an NVIDIA GPU",
+            choice<DeviceChoice>(o.device, {"auto", "cpu", "cuda"})},
+           {"share-gpus", "", "let several ranks use one GPU", toggle(o.share_gpus)},
            {"threads", "N", "CPU threads for each rank (default: OMP_NUM_THREADS, else the rank's share of its cores)",
             integer(o.threads, 1, 1024)},
            {"amp", "TYPE", "the type of the passes: fp16 (default), bf16 or fp32", float_type(o.amp)},
@@ -90,8 +96,7 @@ FlagGroup run_flags(Options& o) {
            {"steps", "N", "its length in optimizer steps; a skipped step counts", integer(o.steps, 1), "epochs"},
            {"accumulate", "K", "split each rank's share of a step into K micro-batches, to save memory",
             integer(o.accumulate, 1)},
-           {"no-shuffle", "", "take the samples in the order of the files",
-            [&o](const std::string& value) { o.no_shuffle = parse_switch(value); }},
+           {"no-shuffle", "", "take the samples in the order of the files", toggle(o.no_shuffle)},
            {"log-every", "N", "steps between lines of the log and of metrics.jsonl (default: 50)",
             integer(o.log_every, 1)}}};
 }
@@ -117,6 +122,10 @@ FlagGroup gradient_flags(Options& o) {
             fmt::format("a bucket is sent once it has X MiB on the wire; 0 sends each tensor alone (default: {})",
                         comm::FusionOptions().bucket_bytes >> 20),
             number(o.fusion_mib, "a number from 0 to 65536", [](double x) { return x >= 0 && x <= 65536; })},
+           {"transport", "NAME", "nccl, mpi, or auto (default): nccl for ranks with a GPU each",
+            choice<TransportChoice>(o.transport, {"auto", "mpi", "nccl"})},
+           {"nccl-algorithm", "NAME", "ring (default), or auto to let NCCL choose; NCCL_ALGO overrides both",
+            choice<bool>(o.nccl_chooses, {"ring", "auto"})},
            {"loss-scale", "X",
             fmt::format("where the dynamic loss scale starts; unused unless something is fp16 (default: {:g})",
                         optim::DistributedOptions().initial_loss_scale),

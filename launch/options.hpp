@@ -13,6 +13,7 @@ namespace ringfuse::launch {
 
 enum class Job : std::uint8_t { train, eval };
 enum class DeviceChoice : std::uint8_t { automatic, cpu, cuda };
+enum class TransportChoice : std::uint8_t { automatic, mpi, nccl };
 enum class ProgressStyle : std::uint8_t { automatic, bar, plain, none };
 
 /// The flags of `train` and `eval`, checked one by one. What is unset follows from the model, the data or the ranks.
@@ -24,11 +25,14 @@ struct Options {
   std::optional<std::int64_t> classes;
 
   DeviceChoice device = DeviceChoice::automatic;
+  bool share_gpus = false;
   std::optional<std::int64_t> threads;
   DType amp = DType::fp16;
   std::optional<DType> wire;
   std::optional<double> loss_scale;
   std::optional<double> fusion_mib;
+  TransportChoice transport = TransportChoice::automatic;
+  bool nccl_chooses = false;
 
   std::optional<std::int64_t> batch_size;
   std::optional<std::int64_t> global_batch;

@@ -68,6 +68,11 @@ class StepLog {
   bool warned_ = false;
 };
 
+Variable forward(models::Module& model, const data::Batch& batch, Range rows) {
+  const ProfileRange range(batch.images.device(), "forward");
+  return ops::cross_entropy(model.forward(Variable(batch.images.rows(rows))), batch.labels.rows(rows));
+}
+
 void forward_and_backward(models::Module& model, optim::DistributedOptimizer& optimizer, const data::Batch& batch,
                           const Options& options) {
   const Autocast autocast{AutocastPolicy(options.amp)};
@@ -75,7 +80,7 @@ void forward_and_backward(models::Module& model, optim::DistributedOptimizer& op
   const std::int64_t parts = std::min(options.accumulate, own.size);
   for (std::int64_t part = 0; part < parts; ++part) {
     const Range rows = even_part(own, parts, part);
-    const Variable loss = ops::cross_entropy(model.forward(Variable(batch.images.rows(rows))), batch.labels.rows(rows));
+    const Variable loss = forward(model, batch, rows);
     const double share = static_cast<double>(rows.size) / static_cast<double>(batch.global_size);
     if (part + 1 < parts) {
       optimizer.accumulate(loss, share);
@@ -91,6 +96,7 @@ Outcome run_steps(Device& device, const Options& options, const Workload& worklo
   StepTimes times;
   Stopwatch stopwatch;
   for (std::int64_t step = 0; step < plan.steps(); ++step) {
+    const ProfileRange range(device, "step");
     forward_and_backward(*workload.model, optimizer, loader.next(), options);
     const std::optional<optim::StepReport> earlier = optimizer.step(plan.schedule.rate_at(step));
     const std::int64_t samples = plan.sampler.places(step).size;
@@ -113,10 +119,13 @@ void refuse_if_diverged(const models::Module& model, DType amp, const StepLog& l
                   log.last().loss, largest.magnitude, largest.tensor));
 }
 
-void announce(Progress& progress, const TrainingPlan& plan, const comm::FusionPlan& fusion) {
-  progress.say_unless_quiet(fmt::format("run    {} steps of {} samples; gradients travel as {} in {} bucket{}",
-                                        plan.steps(), plan.sampler.places(0).size, name_of(fusion.options().wire),
-                                        fusion.buckets().size(), fusion.buckets().size() == 1 ? "" : "s"));
+void announce(Progress& progress, const TrainingPlan& plan, const comm::FusionPlan& fusion,
+              const std::string& transport) {
+  const std::size_t buckets = fusion.buckets().size();
+  const std::string exchange = fmt::format("; gradients travel as {} in {} bucket{} over {}",
+                                           name_of(fusion.options().wire), buckets, buckets == 1 ? "" : "s", transport);
+  progress.say_unless_quiet(fmt::format("run    {} steps of {} samples{}", plan.steps(), plan.sampler.places(0).size,
+                                        plan.sampler.ranks > 1 ? exchange : ""));
   if (plan.schedule.warmup_steps > plan.steps()) {
     progress.warn(fmt::format("--warmup-steps {} outlasts the run, so the learning rate never reaches --lr",
                               plan.schedule.warmup_steps));
@@ -140,9 +149,10 @@ void conclude(Progress& progress, const Outcome& outcome, const StepLog& log) {
 
 void train(comm::World& world, const Options& options) {
   Progress progress(options.progress, world.rank());
-  const std::unique_ptr<Device> device = open_device(world, options);
-  const Workload workload = load_workload(world, *device, Job::train, options);
-  const TrainingPlan plan(options, workload, world);
+  const OpenDevice opened = open_device(world, options);
+  Device& device = *opened.device;
+  const Workload workload = load_workload(world, device, Job::train, options);
+  const TrainingPlan plan(options, workload, world, choose_route(world, opened, options, progress));
   world.require_same(plan.identity);
   const auto& listed = workload.model->parameters();
   optim::DistributedOptimizer optimizer(world, {listed.begin(), listed.end()}, std::make_unique<optim::Sgd>(plan.sgd),
@@ -160,14 +170,15 @@ void train(comm::World& world, const Options& options) {
   world.together([&] {
     if (folder) folder->start_training();
   });
-  introduce(progress, world, *device, options, workload);
-  announce(progress, plan, optimizer.plan());
+  introduce(progress, world, device, options, workload);
+  const std::string transport = world.size() > 1 ? describe(plan.distributed.route, device) : "none";
+  announce(progress, plan, optimizer.plan(), transport);
   if (folder && folder->state() == RunFolder::State::interrupted) {
     progress.say(fmt::format("{} holds an unfinished attempt at this run; starting it again", plan.out.string()));
   }
 
   StepLog log(plan, options.log_every, progress, folder.get());
-  Outcome outcome = run_steps(*device, options, workload, plan, optimizer, log);
+  Outcome outcome = run_steps(device, options, workload, plan, optimizer, log);
   world.together([&] {
     if (!folder) return;
     refuse_if_diverged(*workload.model, options.amp, log);
@@ -183,7 +194,8 @@ void train(comm::World& world, const Options& options) {
     outcome.score = score_model(world, *workload.model, *workload.held_out, options.amp, batch);
     progress.say(outcome.score->describe());
   }
-  const Record summary = summarize(world, *device, options, outcome);
+  Record summary = summarize(world, device, options, outcome);
+  summary.emplace_back("transport", transport);
   world.together([&] {
     if (folder) folder->finish(summary);
   });

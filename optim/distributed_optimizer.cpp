@@ -39,7 +39,8 @@ DistributedOptimizer::DistributedOptimizer(comm::World& world, std::vector<Named
     : ranks_(world.size()),
       scales_loss_(options.scales_loss()),
       parameters_(in_backward_order(std::move(parameters))),
-      engine_(world, parameters_[0].parameter->value().device(), plan_for(parameters_, options.fusion), 1),
+      engine_(world, parameters_[0].parameter->value().device(), plan_for(parameters_, options.fusion), 1,
+              options.route),
       flat_(parameters_, engine_.plan(), engine_.gradients(), options.compute_type),
       judge_(flat_.weights().device(), flat_.target(nullptr).segment_count, judge_options(options)),
       optimizer_(std::move(optimizer)) {
@@ -74,6 +75,7 @@ void DistributedOptimizer::backward(const Variable& loss, std::optional<double> 
 
 void DistributedOptimizer::run_backward(const Variable& loss, double share) {
   if (loss.value().size() != 1) throw Error(fmt::format("the loss must be one value, not {}", to_string(loss.shape())));
+  const ProfileRange range(engine_.scalars().device(), "backward");
   // The engine averages over the ranks; with this weight, that is the mean over all samples.
   const auto weight = static_cast<float>(share * ranks_);
   const Tensor& step_loss = engine_.scalars();
@@ -85,6 +87,7 @@ void DistributedOptimizer::run_backward(const Variable& loss, double share) {
 }
 
 std::optional<StepReport> DistributedOptimizer::step(double learning_rate) {
+  const ProfileRange range(engine_.scalars().device(), "optimizer");
   for (std::size_t tensor = 0; tensor < parameters_.size(); ++tensor) {
     Parameter& parameter = *parameters_[tensor].parameter;
     if (!parameter.has_gradient()) parameter.gradient().zero();
@@ -109,8 +112,9 @@ std::optional<StepReport> DistributedOptimizer::finish() {
   return last ? std::optional(complete(*last)) : std::nullopt;
 }
 
-StepReport DistributedOptimizer::complete(StepReport report) const {
+StepReport DistributedOptimizer::complete(StepReport report) {
   const kernels::StepState state = judge_.verdict(report.step);
+  engine_.check();
   report.loss = state.loss;
   report.gradient_norm = state.gradient_norm;
   report.loss_scale = state.used_loss_scale;

@@ -18,6 +18,7 @@ inline constexpr float max_loss_scale = 0x1p40F;
 struct DistributedOptions {
   DType compute_type = DType::fp32;  ///< What autocast runs the passes in.
   comm::FusionOptions fusion;
+  comm::Route route = comm::Route::mpi;
   /// Used if the passes or the wire are fp16. Low enough that the first steps seldom overflow: which ones do depends on
   /// the rank count.
   float initial_loss_scale = 4096;
@@ -69,7 +70,7 @@ class DistributedOptimizer {
 
  private:
   void run_backward(const Variable& loss, double share);
-  StepReport complete(StepReport report) const;
+  StepReport complete(StepReport report);
 
   int ranks_;
   bool scales_loss_;

@@ -23,10 +23,7 @@ void convert(Simd simd, const From* from, To* to, std::int64_t count, Convert on
 #if defined(__x86_64__)
 
 /// The 16-bit side is seldom in cache, and these loops are too brief for the processor's own prefetcher to get going.
-inline void prefetch_ahead(const std::uint16_t* halves) {
-  constexpr std::uintptr_t distance = 2048;
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(halves) + distance));
-}
+inline void prefetch_ahead(const std::uint16_t* halves) { __builtin_prefetch(halves + 1024); }
 
 [[RINGFUSE_AVX2]] std::int64_t widen_fp16_avx2(const std::uint16_t* from, float* to, std::int64_t count) {
   std::int64_t i = 0;

@@ -254,7 +254,7 @@ class ConvolutionExecutor {
   }
 
   OneDnn dnn_;
-  PrimitiveCache<Key, Plan> plans_;
+  PlanCache<Key, Plan> plans_;
 };
 
 }  // namespace

@@ -59,13 +59,17 @@ int start_threads(int wanted) {
 
 class CpuEvent final : public Event {
  public:
+  bool done() override { return true; }
   void synchronize() override {}
 };
 
 class CpuStream final : public Stream {
  public:
   CpuStream(Team team, MemoryPool& scratch)
-      : team_(team), gemm_(make_gemm_executor(team, scratch)), convolution_(make_convolution_executor(team, scratch)) {}
+      : team_(team),
+        pool_(scratch),
+        gemm_(make_gemm_executor(team, scratch)),
+        convolution_(make_convolution_executor(team, scratch)) {}
 
   void launch(const kernels::Kernel& kernel) override {
     const KernelScope scope(team_.threads);
@@ -83,12 +87,16 @@ class CpuStream final : public Stream {
   void wait(Event& /*event*/) override {}
   void synchronize() override {}
 
+  MemoryPool& memory() override { return pool_; }
+  void* bind_to_thread() override { return nullptr; }
+
  private:
   void run(const kernels::Gemm& gemm) { gemm_(gemm); }
   void run(const kernels::Convolution& convolution) { convolution_(convolution); }
   void run(const auto& kernel) { execute(team_, kernel); }
 
   Team team_;
+  MemoryPool& pool_;
   std::function<void(const kernels::Gemm&)> gemm_;
   std::function<void(const kernels::Convolution&)> convolution_;
 };
@@ -97,7 +105,11 @@ class CpuDevice final : public Device {
  public:
   explicit CpuDevice(Team team)
       : team_(team),
-        pool_({"host", allocate_host_memory, [](void* data, std::int64_t /*bytes*/) { std::free(data); }}),
+        pool_({"host",
+               allocate_host_memory,
+               [](void* data, std::int64_t /*bytes*/) { std::free(data); },
+               {},
+               /*is_idle_when_freed=*/true}),
         compute_(team, pool_) {}
 
   std::string kind() const override { return "cpu"; }
@@ -107,7 +119,6 @@ class CpuDevice final : public Device {
                        onednn_version());
   }
 
-  MemoryPool& memory() override { return pool_; }
   MemoryPool& staging_memory() override { return pool_; }
   Stream& compute_stream() override { return compute_; }
 

@@ -159,7 +159,7 @@ class GemmExecutor {
   using Key = std::array<std::int64_t, 11>;
 
   OneDnn dnn_;
-  PrimitiveCache<Key, Primitive> matmuls_;
+  PlanCache<Key, Primitive> matmuls_;
 };
 
 }  // namespace

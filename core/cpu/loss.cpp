@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <vector>
 
 #include <ringfuse/core/cpu/executors.hpp>
@@ -15,13 +14,8 @@ void execute(const Team& team, const kernels::CrossEntropy& loss) {
       const float* largest = std::max_element(logits, logits + loss.classes);
       double sum = 0;
       for (std::int64_t c = 0; c < loss.classes; ++c) sum += std::exp(logits[c] - *largest);
-      const auto log_sum = static_cast<float>(std::log(sum));
-
-      const std::int64_t label = loss.labels[row];
-      const bool known = label >= 0 && label < loss.classes;
-      loss.log_sums[row] = *largest + log_sum;
-      loss.losses[row] = known ? (*largest - logits[label]) + log_sum : std::numeric_limits<float>::quiet_NaN();
-      loss.hits[row] = largest - logits == label ? 1.0F : 0.0F;
+      const float of_label = loss.has_label(row) ? logits[loss.labels[row]] : NAN;
+      loss.conclude(row, *largest, static_cast<float>(std::log(sum)), of_label, largest - logits);
     }
   });
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <unordered_map>
 #include <utility>
@@ -11,6 +10,7 @@
 #include <ringfuse/core/cpu/convert.hpp>
 #include <ringfuse/core/cpu/team.hpp>
 #include <ringfuse/core/memory_pool.hpp>
+#include <ringfuse/core/plan_cache.hpp>
 
 // What GEMM and convolution share, and the one place that knows how oneDNN 2 and 3 differ. Heavy: for those two alone.
 
@@ -22,21 +22,6 @@ struct Primitive {
   dnnl::primitive primitive;
 
   dnnl::memory::desc layout(int argument) const { return description.query_md(dnnl::query::exec_arg_md, argument); }
-};
-
-/// Primitives by shape. A training run has a fixed set; the bound is for callers whose shapes keep changing.
-template <class Key, class Value>
-class PrimitiveCache {
- public:
-  template <class Make>
-  Value& find_or(const Key& key, const Make& make) {
-    if (const auto found = entries_.find(key); found != entries_.end()) return found->second;
-    if (entries_.size() >= 4096) entries_.clear();
-    return entries_.emplace(key, make()).first->second;
-  }
-
- private:
-  std::map<Key, Value> entries_;
 };
 
 class OneDnn {
@@ -65,7 +50,7 @@ class OneDnn {
 #else
     const typename Kind::primitive_desc description({arguments...}, attributes(post_ops), engine_);
 #endif
-    return {description, Kind(description)};
+    return {static_cast<const dnnl::primitive_desc_base&>(description), Kind(description)};
   }
 
   /// Makes a backward convolution. `forward` has the arguments of the forward one that follow its algorithm.
@@ -81,7 +66,7 @@ class OneDnn {
     const auto hint = std::apply([&](const auto&... f) { return Hint({training, direct, f...}, engine_); }, forward);
     const typename Kind::primitive_desc description({direct, arguments...}, attributes({}), engine_, hint);
 #endif
-    return {description, Kind(description)};
+    return {static_cast<const dnnl::primitive_desc_base&>(description), Kind(description)};
   }
 
   Primitive make_reorder(const dnnl::memory::desc& from, const dnnl::memory::desc& to);

@@ -82,7 +82,7 @@ void unpool_row(Simd simd, const kernels::MaxPoolGradient& pool, std::int64_t ro
   float* sums = place_for(result, rows.input.data());
   std::fill_n(sums, rows.in_size, 0.0F);
 
-  const std::int64_t first = padded_y < size ? 0 : (padded_y - size) / stride + 1;
+  const std::int64_t first = images.window.first_place_over(padded_y);
   for (std::int64_t out_y = first; out_y < std::min(padded_y / stride + 1, images.out_height()); ++out_y) {
     const std::int64_t offset = (image * images.out_height() + out_y) * rows.out_size;
     const float* upstream = read_floats(simd, pool.output_gradient + offset, rows.output.data(), rows.out_size);

@@ -10,12 +10,15 @@ Loader::Loader(const Dataset& dataset, const Sampler& sampler, Range steps, Devi
       device_(device),
       image_type_(image_type),
       end_step_(steps.end()),
+      images_offset_(round_up(sampler.largest_share() * size_of(DType::int32), 256)),
+      copy_stream_(device.make_side_stream()),
       next_to_fill_(steps.begin),
       next_to_take_(steps.begin) {
+  const std::int64_t bytes = images_offset_ + sampler.largest_share() * element_count(dataset.image_shape());
   for (Slot& slot : slots_) {
-    slot.images = device.staging_memory().allocate(sampler.largest_share() * element_count(dataset.image_shape()));
-    slot.labels = device.staging_memory().allocate(sampler.largest_share() * size_of(DType::int32));
-    slot.copied = device.make_event();
+    slot = {device.staging_memory().allocate(bytes), Tensor::empty(device, {bytes}, DType::uint8), 0,
+            device.make_event(), device.make_event()};
+    device.compute_stream().record(*slot.taken);  // Queued work may still use the block from its earlier life.
   }
   thread_ = std::thread(&Loader::prefetch, this);
 }
@@ -53,8 +56,8 @@ void Loader::fill(std::int64_t step) {
   Slot& slot = slot_of(step);
   slot.copied->synchronize();
   const auto image_bytes = static_cast<std::size_t>(element_count(dataset_.image_shape()));
-  auto* image = static_cast<std::byte*>(slot.images.get());
-  auto* label = static_cast<std::int32_t*>(slot.labels.get());
+  auto* image = static_cast<std::byte*>(slot.pinned.get()) + images_offset_;
+  auto* label = static_cast<std::int32_t*>(slot.pinned.get());
   const std::vector<std::int64_t> samples = sampler_.own_samples(step);
   for (const std::int64_t index : samples) {
     dataset_.read_image(index, {image, image_bytes});
@@ -62,9 +65,14 @@ void Loader::fill(std::int64_t step) {
     *label++ = dataset_.label(index);
   }
   slot.size = std::ssize(samples);
+  copy_stream_->wait(*slot.taken);
+  copy_stream_->copy(slot.arrived.data(), slot.pinned.get(), image - static_cast<std::byte*>(slot.pinned.get()),
+                     Stream::Copy::to_device);
+  copy_stream_->record(*slot.copied);
 }
 
 Batch Loader::next() {
+  const ProfileRange range(device_, "input");
   std::unique_lock lock(mutex_);
   const std::int64_t step = next_to_take_;
   if (step == end_step_) throw Error("the loader has no steps left");
@@ -75,14 +83,15 @@ Batch Loader::next() {
   const Slot& slot = slot_of(step);
   Shape shape = dataset_.image_shape();
   shape.insert(shape.begin(), slot.size);
-  const Tensor bytes = Tensor::empty(device_, shape, DType::uint8);
+
   Batch batch{Tensor::empty(device_, shape, image_type_), Tensor::empty(device_, {slot.size}, DType::int32),
               sampler_.places(step).size};
   Stream& stream = device_.compute_stream();
-  stream.copy(bytes.data(), slot.images.get(), bytes.bytes(), Stream::Copy::to_device);
-  stream.copy(batch.labels.data(), slot.labels.get(), batch.labels.bytes(), Stream::Copy::to_device);
-  stream.record(*slot.copied);
-  stream.launch(kernels::Unary<kernels::Divide>{bytes.operand(), batch.images.operand(), bytes.size(), {255}});
+  stream.wait(*slot.copied);
+  stream.copy(batch.labels.data(), slot.arrived.data(), batch.labels.bytes(), Stream::Copy::on_device);
+  stream.launch(kernels::Unary<kernels::Divide>{
+      slot.arrived.operand() + images_offset_, batch.images.operand(), batch.images.size(), {255}});
+  stream.record(*slot.taken);
 
   lock.lock();
   ++next_to_take_;

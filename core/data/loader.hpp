@@ -25,8 +25,8 @@ struct Batch {
   std::int64_t global_size = 0;  ///< The step's samples on all ranks.
 };
 
-/// Gathers the batches of a range of steps on a thread of its own, a few steps ahead. Images cross to the device as
-/// bytes, and become `image_type` there.
+/// Gathers the batches of a range of steps on a thread of its own, and copies them to the device on a stream of its
+/// own, a few steps ahead. Images cross as bytes, and become `image_type` there.
 class Loader {
  public:
   Loader(const Dataset& dataset, const Sampler& sampler, Range steps, Device& device, DType image_type);
@@ -36,11 +36,13 @@ class Loader {
   Batch next();
 
  private:
+  /// A batch's labels and then its images, in pinned memory and on the device.
   struct Slot {
-    std::shared_ptr<void> images;
-    std::shared_ptr<void> labels;
+    std::shared_ptr<void> pinned;
+    Tensor arrived;
     std::int64_t size = 0;
-    std::unique_ptr<Event> copied;  ///< Until then the device still reads the slot.
+    std::unique_ptr<Event> copied;  ///< Until then the copy stream reads `pinned` and writes `arrived`.
+    std::unique_ptr<Event> taken;   ///< Until then the compute stream reads `arrived`.
   };
 
   Slot& slot_of(std::int64_t step) { return slots_.at(step % slots_.size()); }
@@ -52,7 +54,9 @@ class Loader {
   Device& device_;
   DType image_type_;
   std::int64_t end_step_;
+  std::int64_t images_offset_;
   std::array<Slot, 3> slots_;
+  std::unique_ptr<Stream> copy_stream_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -16,6 +16,16 @@ struct CrossEntropy {
   float* losses = nullptr;
   float* log_sums = nullptr;  ///< log(sum(exp(row))), for the gradient.
   float* hits = nullptr;      ///< 1 where the first largest logit is the label's, else 0.
+
+  RINGFUSE_FORMULA bool has_label(std::int64_t row) const { return labels[row] >= 0 && labels[row] < classes; }
+
+  /// `log_sum` is that of exp(logit - largest), and `guess` the class of the first largest logit.
+  RINGFUSE_FORMULA void conclude(std::int64_t row, float largest, float log_sum, float of_label,
+                                 std::int64_t guess) const {
+    log_sums[row] = largest + log_sum;
+    losses[row] = (largest - of_label) + log_sum;
+    hits[row] = guess == labels[row] ? 1.0F : 0.0F;
+  }
 };
 
 /// The gradient of `factor` times the sum of the rows' losses, given the gradient `*upstream` of that sum.

@@ -14,7 +14,7 @@ namespace ringfuse::kernels {
 struct Segment {
   static constexpr std::int64_t max_count = 8192;
 
-  std::int64_t offset = 0;
+  std::int64_t offset = 0;  ///< A multiple of 8, in buffers that are aligned to 16 bytes.
   std::int32_t count = 0;
   std::int32_t tensor = 0;
   bool decays = false;

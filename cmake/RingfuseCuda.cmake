@@ -1,0 +1,105 @@
+# Looks for CUDA 12 or 13, cuDNN and NCCL. None is required. Sets RINGFUSE_CUDA_FOUND, and defines cuDNN::cuDNN and
+# NCCL::NCCL where they are found.
+
+# For libraries that come apart from the toolkit, and may be in it or under NAME_ROOT or NAME_HOME.
+function(ringfuse_find_gpu_library name header library)
+  string(TOUPPER ${name} upper)
+  set(hints ${${upper}_ROOT} ENV ${upper}_ROOT ENV ${upper}_HOME ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_DIR})
+  find_path(${upper}_INCLUDE_DIR ${header} HINTS ${hints} PATH_SUFFIXES include)
+  find_library(${upper}_LIBRARY NAMES ${library} ${ARGN} HINTS ${hints} PATH_SUFFIXES lib lib64)
+  mark_as_advanced(${upper}_INCLUDE_DIR ${upper}_LIBRARY)
+  if(NOT ${upper}_INCLUDE_DIR OR NOT ${upper}_LIBRARY)
+    message(NOTICE "${name} was not found, so its module is not built. Set ${upper}_ROOT to its prefix.")
+    return()
+  endif()
+  add_library(${name}::${name} SHARED IMPORTED)
+  set_target_properties(${name}::${name} PROPERTIES
+    IMPORTED_LOCATION ${${upper}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${upper}_INCLUDE_DIR})
+endfunction()
+
+# Links ringfuse-NAME.so into FOLDER, from NAME's objects and the further ARGN.
+function(ringfuse_link_module target name folder)
+  add_library(${target} MODULE)
+  target_link_libraries(${target} PRIVATE ringfuse_${name}_objects ringfuse::core fmt::fmt ${ARGN})
+  # Of core, a module takes only the few objects that it uses, so it needs none of core's libraries.
+  target_link_options(${target} PRIVATE LINKER:--as-needed LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+  set_target_properties(${target} PROPERTIES
+    PREFIX "" OUTPUT_NAME ringfuse-${name} LIBRARY_OUTPUT_DIRECTORY ${folder}
+    LINKER_LANGUAGE CXX CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None
+    INSTALL_RPATH_USE_LINK_PATH ON)
+  ringfuse_configure(${target})
+endfunction()
+
+# The host code is compiled once, and the tests link it a second time against their emulator.
+function(ringfuse_add_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LAYER;VENDOR" "SOURCES;KERNELS")
+  add_library(ringfuse_${name}_objects OBJECT ${arg_SOURCES})
+  target_link_libraries(ringfuse_${name}_objects PRIVATE fmt::fmt)
+  target_include_directories(ringfuse_${name}_objects PRIVATE
+    $<TARGET_PROPERTY:ringfuse_${arg_LAYER},INTERFACE_INCLUDE_DIRECTORIES>)
+  target_include_directories(ringfuse_${name}_objects SYSTEM PRIVATE
+    ${CUDAToolkit_INCLUDE_DIRS} $<TARGET_PROPERTY:${arg_VENDOR},INTERFACE_INCLUDE_DIRECTORIES>)
+  set_target_properties(ringfuse_${name}_objects PROPERTIES CXX_VISIBILITY_PRESET hidden)
+  ringfuse_configure(ringfuse_${name}_objects)
+
+  ringfuse_link_module(ringfuse_${name} ${name} ${PROJECT_BINARY_DIR}/lib/ringfuse ${arg_VENDOR})
+  target_sources(ringfuse_${name} PRIVATE ${arg_KERNELS})
+  install(TARGETS ringfuse_${name} DESTINATION lib/ringfuse)
+endfunction()
+
+set(RINGFUSE_CUDA_FOUND OFF)
+if(NOT RINGFUSE_CUDA)
+  return()
+endif()
+
+find_package(CUDAToolkit QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
+  message(STATUS "No CUDA toolkit was found; building for the CPU alone.")
+  return()
+endif()
+if(CUDAToolkit_VERSION VERSION_LESS 12)
+  message(NOTICE "CUDA ${CUDAToolkit_VERSION} is older than 12; building for the CPU alone. Set CUDAToolkit_ROOT for another.")
+  return()
+endif()
+
+if(NOT CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+if(NOT CMAKE_CUDA_HOST_COMPILER AND NOT DEFINED ENV{CUDAHOSTCXX})
+  set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+endif()
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  # sm_80's code runs on sm_86 and sm_89 too, and the driver compiles sm_90's PTX for anything newer.
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  if(CUDAToolkit_VERSION VERSION_LESS 13)
+    list(PREPEND CMAKE_CUDA_ARCHITECTURES 70-real)
+  endif()
+endif()
+
+# nvcc refuses a host compiler that is newer than it knows, and that should not stop a build for the CPU.
+file(WRITE ${PROJECT_BINARY_DIR}/CMakeFiles/probe.cu "__global__ void kernel() {}\n")
+if(NOT CMAKE_CUDA_COMPILER_WORKS AND NOT RINGFUSE_NVCC_WORKS)
+  set(host_compiler "$ENV{CUDAHOSTCXX}")
+  if(NOT host_compiler)
+    set(host_compiler ${CMAKE_CUDA_HOST_COMPILER})
+  endif()
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} -ccbin ${host_compiler} -std=c++20 -c probe.cu
+    WORKING_DIRECTORY ${PROJECT_BINARY_DIR}/CMakeFiles RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE complaint)
+  if(failed)
+    message(WARNING "nvcc does not work with ${host_compiler}; building for the CPU alone. "
+      "Set CUDAHOSTCXX to a compiler that it supports.\n${complaint}")
+    return()
+  endif()
+  set(RINGFUSE_NVCC_WORKS ON CACHE INTERNAL "")
+endif()
+
+enable_language(CUDA)
+# CMake before 3.25.2 does not know that nvcc has C++20.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA_STANDARD 20)
+set(RINGFUSE_CUDA_FOUND ON)
+message(STATUS "CUDA ${CUDAToolkit_VERSION}, for ${CMAKE_CUDA_ARCHITECTURES}")
+
+ringfuse_find_gpu_library(cuDNN cudnn.h cudnn libcudnn.so.9)
+ringfuse_find_gpu_library(NCCL nccl.h nccl libnccl.so.2)

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <ringfuse/core/kernels/operand.hpp>
+
+// A thread moves a group of neighbouring values at a time: eight, in accesses of up to 16 bytes, where sizes and
+// addresses allow that, and else one. The type is a run-time switch, on which all threads of a launch agree.
+
+namespace ringfuse::cuda {
+
+using kernels::Operand;
+
+constexpr int wide = 8;
+
+template <int Width>
+struct Group {
+  float values[Width];
+
+  __device__ float& operator[](int lane) { return values[lane]; }
+  __device__ float operator[](int lane) const { return values[lane]; }
+};
+
+template <int Width>
+__device__ Group<Width> filled_with(float value) {
+  Group<Width> group;
+  for (int lane = 0; lane < Width; ++lane) group[lane] = value;
+  return group;
+}
+
+namespace detail {
+
+/// Its alignment is what lets the compiler use vector instructions.
+template <class Stored, int Width>
+struct alignas(sizeof(Stored) * Width < 16 ? sizeof(Stored) * Width : 16) Packed {
+  Stored values[Width];
+};
+
+template <class Stored>
+__device__ float to_float(Stored value) {
+  if constexpr (std::is_same_v<Stored, __half>) {
+    return __half2float(value);
+  } else if constexpr (std::is_same_v<Stored, __nv_bfloat16>) {
+    return __bfloat162float(value);
+  } else {
+    return static_cast<float>(value);
+  }
+}
+
+template <class Stored>
+__device__ Stored from_float(float value) {
+  if constexpr (std::is_same_v<Stored, __half>) {
+    return __float2half_rn(value);
+  } else if constexpr (std::is_same_v<Stored, __nv_bfloat16>) {
+    return __float2bfloat16_rn(value);
+  } else {
+    return static_cast<Stored>(value);
+  }
+}
+
+}  // namespace detail
+
+template <int Width, class Stored>
+__device__ Group<Width> load(const Stored* from, std::int64_t index) {
+  const auto packed = *reinterpret_cast<const detail::Packed<Stored, Width>*>(from + index);
+  Group<Width> group;
+  for (int lane = 0; lane < Width; ++lane) group[lane] = detail::to_float(packed.values[lane]);
+  return group;
+}
+
+template <int Width, class Stored>
+__device__ void store(Stored* to, std::int64_t index, const Group<Width>& group) {
+  detail::Packed<Stored, Width> packed;
+  for (int lane = 0; lane < Width; ++lane) packed.values[lane] = detail::from_float<Stored>(group[lane]);
+  *reinterpret_cast<detail::Packed<Stored, Width>*>(to + index) = packed;
+}
+
+template <int Width>
+__device__ Group<Width> load(Operand from, std::int64_t index) {
+  if (from.type == DType::fp16) return load<Width>(static_cast<const __half*>(from.data), index);
+  if (from.type == DType::bf16) return load<Width>(static_cast<const __nv_bfloat16*>(from.data), index);
+  if (from.type == DType::fp32) return load<Width>(static_cast<const float*>(from.data), index);
+  if (from.type == DType::uint8) return load<Width>(static_cast<const std::uint8_t*>(from.data), index);
+  return load<Width>(static_cast<const std::int32_t*>(from.data), index);
+}
+
+/// To a floating type.
+template <int Width>
+__device__ void store(Operand to, std::int64_t index, const Group<Width>& group) {
+  if (to.type == DType::fp16) return store(static_cast<__half*>(to.data), index, group);
+  if (to.type == DType::bf16) return store(static_cast<__nv_bfloat16*>(to.data), index, group);
+  store(static_cast<float*>(to.data), index, group);
+}
+
+/// Calls `launch` with the widest group, as an integral constant, for rows of this length at these addresses.
+template <class Launch>
+void with_widest_group(std::int64_t row_length, std::initializer_list<const void*> addresses, const Launch& launch) {
+  bool fits = row_length % wide == 0;
+  for (const void* address : addresses) fits = fits && reinterpret_cast<std::uintptr_t>(address) % 16 == 0;
+  if (fits) return launch(std::integral_constant<int, wide>());
+  launch(std::integral_constant<int, 1>());
+}
+
+}  // namespace ringfuse::cuda

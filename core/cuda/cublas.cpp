@@ -1,0 +1,140 @@
+#include <array>
+
+#include <cublasLt.h>
+#include <fmt/format.h>
+
+#include <ringfuse/core/cuda/modules.hpp>
+#include <ringfuse/core/cuda/owned.hpp>
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/plan_cache.hpp>
+
+// cuBLAS is column-major, so to it each of our matrices is its transpose. It is asked for out' = b' a'.
+
+namespace ringfuse::cuda {
+namespace {
+
+using kernels::Gemm;
+using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+
+constexpr std::size_t workspace_bytes = std::size_t{32}
+                                        << 20U;  // What NVIDIA recommends for Hopper; older GPUs need less.
+
+void check(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  throw Error(fmt::format("cuBLAS failed: {}. CUBLASLT_LOG_LEVEL=1 says more", cublasLtGetStatusString(status)));
+}
+
+cudaDataType data_type(DType type) {
+  if (type == DType::fp32) return CUDA_R_32F;
+  return type == DType::fp16 ? CUDA_R_16F : CUDA_R_16BF;
+}
+
+/// Describes a row-major matrix that is [rows, columns] once `transposed` is undone.
+void describe(Layout& layout, DType type, std::int64_t rows, std::int64_t columns, bool transposed) {
+  if (transposed) std::swap(rows, columns);
+  check(cublasLtMatrixLayoutCreate(layout.out(), data_type(type), columns, rows, columns));
+}
+
+/// The descriptors and the algorithm for one shape.
+class Plan {
+ public:
+  Plan(cublasLtHandle_t handle, const Gemm& gemm) {
+    // fp32 accumulation; for fp32 operands that also rules TF32 out.
+    check(cublasLtMatmulDescCreate(operation_.out(), CUBLAS_COMPUTE_32F, CUDA_R_32F));
+    set(CUBLASLT_MATMUL_DESC_TRANSA, gemm.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(CUBLASLT_MATMUL_DESC_TRANSB, gemm.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
+    if (gemm.bias) {
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+      set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, gemm.bias.data);
+    }
+    describe(a_, gemm.a.type, gemm.m, gemm.k, gemm.transpose_a);
+    describe(b_, gemm.b.type, gemm.k, gemm.n, gemm.transpose_b);
+    describe(out_, gemm.out.type, gemm.m, gemm.n, false);
+    choose_algorithm(handle);
+  }
+
+  bool run(cublasLtHandle_t handle, const Gemm& gemm, void* workspace, cudaStream_t stream) {
+    if (algorithms_ == 0) return false;
+    if (gemm.bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, gemm.bias.data);
+    const float one = 1;
+    const float zero = 0;
+    check(cublasLtMatmul(handle, operation_.get(), &one, gemm.b.data, b_.get(), gemm.a.data, a_.get(), &zero,
+                         gemm.out.data, out_.get(), gemm.out.data, out_.get(), &choice_.algo, workspace,
+                         workspace_bytes, stream));
+    return true;
+  }
+
+ private:
+  void set(cublasLtMatmulDescAttributes_t attribute, const auto& value) {
+    check(cublasLtMatmulDescSetAttribute(operation_.get(), attribute, &value, sizeof value));
+  }
+
+  /// By heuristic, not by timing, so that a rerun has the same bits.
+  void choose_algorithm(cublasLtHandle_t handle) {
+    Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference;
+    check(cublasLtMatmulPreferenceCreate(preference.out()));
+    const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, const auto& value) {
+      check(cublasLtMatmulPreferenceSetAttribute(preference.get(), attribute, &value, sizeof value));
+    };
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes});
+    // The other schemes keep the partial sums of a split product in the output's type.
+    prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    for (const auto operand :
+         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+      prefer(operand, std::uint32_t{16});
+    }
+    const cublasStatus_t status =
+        cublasLtMatmulAlgoGetHeuristic(handle, operation_.get(), b_.get(), a_.get(), out_.get(), out_.get(),
+                                       preference.get(), 1, &choice_, &algorithms_);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status);
+    if (status != CUBLAS_STATUS_SUCCESS || choice_.state != CUBLAS_STATUS_SUCCESS) algorithms_ = 0;
+  }
+
+  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
+  Layout a_;
+  Layout b_;
+  Layout out_;
+  cublasLtMatmulHeuristicResult_t choice_{};
+  int algorithms_ = 0;
+};
+
+class Cublas final : public GemmLibrary {
+ public:
+  explicit Cublas(Stream& stream)
+      : stream_(static_cast<cudaStream_t>(stream.bind_to_thread())),
+        workspace_(stream.memory().allocate(workspace_bytes)) {
+    check(cublasLtCreate(handle_.out()));
+  }
+
+  bool run(const Gemm& gemm) override {
+    const Key key{gemm.m,
+                  gemm.n,
+                  gemm.k,
+                  gemm.transpose_a,
+                  gemm.transpose_b,
+                  gemm.bias ? 1 : 0,
+                  static_cast<std::int64_t>(gemm.a.type),
+                  static_cast<std::int64_t>(gemm.out.type)};
+    return plans_.find_or(key, [&] { return std::make_unique<Plan>(handle_.get(), gemm); })
+        ->run(handle_.get(), gemm, workspace_.get(), stream_);
+  }
+
+ private:
+  using Key = std::array<std::int64_t, 8>;
+
+  cudaStream_t stream_;
+  std::shared_ptr<void> workspace_;
+  Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
+  PlanCache<Key, std::unique_ptr<Plan>> plans_;
+};
+
+std::unique_ptr<GemmLibrary> attach(Stream& stream) { return std::make_unique<Cublas>(stream); }
+
+constexpr GemmModule functions{attach};
+
+}  // namespace
+}  // namespace ringfuse::cuda
+
+RINGFUSE_EXPORT_MODULE(ringfuse::cuda::functions);

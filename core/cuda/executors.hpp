@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <ringfuse/core/kernels/kernel.hpp>
+#include <ringfuse/core/memory_pool.hpp>
+
+// Launches our own kernels. None uses atomics, and each adds in an order that follows from the shapes alone.
+
+namespace ringfuse::cuda {
+
+/// A stream whose device is the thread's current one, and memory that is reused in its order.
+struct Queue {
+  cudaStream_t stream;
+  MemoryPool& scratch;
+};
+
+/// out[r, c] = in[r, c] + bias[c], then ReLU if asked: what follows a library's product. `out` may be `in`.
+struct Epilogue {
+  kernels::Operand in;
+  kernels::Operand bias;  ///< Optional.
+  kernels::Operand out;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  bool relu = false;
+};
+
+/// elementwise.cu instantiates these for each formula in the list of kernels.
+template <class Formula>
+void execute(const Queue& queue, const kernels::Unary<Formula>& map);
+template <class Formula>
+void execute(const Queue& queue, const kernels::Binary<Formula>& map);
+
+void execute(const Queue& queue, const Epilogue& epilogue);
+void execute(const Queue& queue, const kernels::ColumnSum& sum);
+void execute(const Queue& queue, const kernels::Transpose& transpose);
+void execute(const Queue& queue, const kernels::MaxPool& pool);
+void execute(const Queue& queue, const kernels::MaxPoolGradient& pool);
+void execute(const Queue& queue, const kernels::CrossEntropy& loss);
+void execute(const Queue& queue, const kernels::CrossEntropyGradient& loss);
+void execute(const Queue& queue, const kernels::SegmentSquares& squares);
+void execute(const Queue& queue, const kernels::JudgeStep& judge);
+void execute(const Queue& queue, const kernels::SgdUpdate& update);
+
+}  // namespace ringfuse::cuda

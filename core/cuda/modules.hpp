@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <ringfuse/core/device.hpp>
+
+// What the CUDA back end's modules export. This header needs no toolkit.
+
+namespace ringfuse::cuda {
+
+struct Gpu {
+  std::string name;
+  std::string uuid;
+  int capability = 0;  ///< As in 80 for sm_80.
+  std::int64_t memory = 0;
+};
+
+/// The runtime and our own kernels: all that communication needs.
+struct RuntimeModule {
+  static constexpr std::string_view name = "cuda";
+  static constexpr std::string_view library = "the CUDA toolkit";
+
+  /// The GPUs that this process may use, at least one; else it throws an InputError with the reason. It opens none.
+  std::vector<Gpu> (*list_gpus)();
+
+  /// Throws an InputError if the GPU cannot be used.
+  std::unique_ptr<Device> (*open)(int index);
+};
+
+// The two libraries do the bare product. The runtime sees to it that no size is zero and that all operands are aligned
+// to 16 bytes, and adds what they leave out.
+
+class GemmLibrary {
+ public:
+  virtual ~GemmLibrary() = default;
+
+  /// Ignores `relu`, and takes a bias only if `out` has its type. Returns false if it has no algorithm for this.
+  virtual bool run(const kernels::Gemm& gemm) = 0;
+};
+
+class ConvolutionLibrary {
+ public:
+  virtual ~ConvolutionLibrary() = default;
+
+  /// All three operands have one type. Ignores `bias` and `relu`.
+  virtual void run(const kernels::Convolution& convolution) = 0;
+};
+
+struct GemmModule {
+  static constexpr std::string_view name = "cublas";
+  static constexpr std::string_view library = "cuBLAS";
+
+  std::unique_ptr<GemmLibrary> (*attach)(Stream& stream);
+};
+
+struct ConvolutionModule {
+  static constexpr std::string_view name = "cudnn";
+  static constexpr std::string_view library = "cuDNN";
+
+  std::unique_ptr<ConvolutionLibrary> (*attach)(Stream& stream);
+};
+
+}  // namespace ringfuse::cuda

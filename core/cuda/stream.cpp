@@ -1,0 +1,134 @@
+#include <optional>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/cuda/dense.hpp>
+#include <ringfuse/core/cuda/status.hpp>
+#include <ringfuse/core/cuda/stream.hpp>
+
+namespace ringfuse::cuda {
+namespace {
+
+/// The current device is each thread's own, and setting it again costs next to nothing.
+void select(int gpu) { check(cudaSetDevice(gpu), "selecting the GPU"); }
+
+MemoryPool::Source device_memory(int gpu) {
+  const auto allocate = [gpu](std::int64_t bytes) -> void* {
+    select(gpu);
+    void* data = nullptr;
+    const cudaError_t status = cudaMalloc(&data, bytes);
+    if (status != cudaErrorMemoryAllocation) check(status, "allocating memory");
+    if (status == cudaSuccess) return data;
+    cudaGetLastError();  // Clears it, or a library would take it for its own.
+    return nullptr;
+  };
+  // cudaFree waits for the device, so work that is still queued on the block is safe.
+  const auto release = [gpu](void* data, std::int64_t /*bytes*/) {
+    if (cudaSetDevice(gpu) == cudaSuccess) cudaFree(data);
+  };
+  const auto describe = [] {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    if (cudaMemGetInfo(&free, &total) != cudaSuccess) return std::string();
+    return fmt::format("; the GPU has {} of its {} MiB free", free >> 20U, total >> 20U);
+  };
+  return {"GPU", allocate, release, describe};
+}
+
+class CudaEvent final : public Event {
+ public:
+  explicit CudaEvent(int gpu) : gpu_(gpu) {
+    select(gpu);
+    // A thread that waits sleeps, since the rank's other threads may share its core.
+    check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming | cudaEventBlockingSync), "creating an event");
+  }
+  ~CudaEvent() override { cudaEventDestroy(event_); }
+
+  static cudaEvent_t handle_of(Event& event) { return static_cast<CudaEvent&>(event).event_; }
+
+  bool done() override {
+    select(gpu_);
+    const cudaError_t status = cudaEventQuery(event_);
+    if (status != cudaErrorNotReady) check(status, "running queued work");
+    return status == cudaSuccess;
+  }
+
+  void synchronize() override {
+    select(gpu_);
+    check(cudaEventSynchronize(event_), "running queued work");
+  }
+
+ private:
+  int gpu_;
+  cudaEvent_t event_ = nullptr;
+};
+
+class CudaStream final : public Stream {
+ public:
+  CudaStream(int gpu, Priority priority) : gpu_(gpu), pool_(device_memory(gpu)), dense_(std::in_place, *this) {
+    select(gpu);
+    int least = 0;
+    int greatest = 0;
+    check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "creating a stream");
+    check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, priority == Priority::high ? greatest : least),
+          "creating a stream");
+  }
+
+  ~CudaStream() override {
+    cudaSetDevice(gpu_);
+    cudaStreamSynchronize(stream_);
+    dense_.reset();
+    cudaStreamDestroy(stream_);
+  }
+
+  void launch(const kernels::Kernel& kernel) override {
+    const Queue queue{bound(), pool_};
+    std::visit([&](const auto& which) { run(queue, which); }, kernel);
+  }
+
+  void copy(void* to, const void* from, std::int64_t bytes, Copy direction) override {
+    if (bytes == 0 || to == from) return;
+    const cudaMemcpyKind kind = direction == Copy::on_device   ? cudaMemcpyDeviceToDevice
+                                : direction == Copy::to_device ? cudaMemcpyHostToDevice
+                                                               : cudaMemcpyDeviceToHost;
+    check(cudaMemcpyAsync(to, from, bytes, kind, bound()), "copying");
+  }
+
+  void zero(void* data, std::int64_t bytes) override {
+    if (bytes > 0) check(cudaMemsetAsync(data, 0, bytes, bound()), "zeroing memory");
+  }
+
+  void record(Event& event) override {
+    check(cudaEventRecord(CudaEvent::handle_of(event), bound()), "recording an event");
+  }
+
+  void wait(Event& event) override {
+    check(cudaStreamWaitEvent(bound(), CudaEvent::handle_of(event), 0), "waiting for an event");
+  }
+
+  void synchronize() override { check(cudaStreamSynchronize(bound()), "running queued work"); }
+  MemoryPool& memory() override { return pool_; }
+  void* bind_to_thread() override { return bound(); }
+
+ private:
+  cudaStream_t bound() const {
+    select(gpu_);
+    return stream_;
+  }
+
+  void run(const Queue& queue, const kernels::Gemm& gemm) { dense_->run(queue, gemm); }
+  void run(const Queue& queue, const kernels::Convolution& convolution) { dense_->run(queue, convolution); }
+  static void run(const Queue& queue, const auto& kernel) { execute(queue, kernel); }
+
+  int gpu_;
+  cudaStream_t stream_ = nullptr;
+  MemoryPool pool_;
+  std::optional<DenseExecutor> dense_;  ///< Its libraries' handles must go before the stream.
+};
+
+}  // namespace
+
+std::unique_ptr<Stream> make_stream(int gpu, Priority priority) { return std::make_unique<CudaStream>(gpu, priority); }
+std::unique_ptr<Event> make_event(int gpu) { return std::make_unique<CudaEvent>(gpu); }
+
+}  // namespace ringfuse::cuda

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include <ringfuse/core/device.hpp>
+
+namespace ringfuse::cuda {
+
+enum class Priority : std::uint8_t { normal, high };
+
+/// The stream never meets CUDA's default stream, and has a memory pool of its own.
+std::unique_ptr<Stream> make_stream(int gpu, Priority priority);
+std::unique_ptr<Event> make_event(int gpu);
+
+}  // namespace ringfuse::cuda
