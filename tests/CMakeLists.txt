@@ -12,18 +12,21 @@ add_library(test_support STATIC
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC ringfuse::comm fmt::fmt GTest::gmock GTest::gtest_main PRIVATE ZLIB::ZLIB)
 set_source_files_properties(support/job.cpp PROPERTIES COMPILE_DEFINITIONS
-  "RINGFUSE_COMMAND=\"$<TARGET_FILE:ringfuse>\";RINGFUSE_MPIRUN=\"${MPIEXEC_EXECUTABLE}\"")
+  RINGFUSE_MPIRUN="${MPIEXEC_EXECUTABLE}")
 ringfuse_configure(test_support)
 
-# The tests of NAME_tests carry the label NAME, for `ctest -L`.
+# The tests of NAME_tests carry the label NAME, or else LABEL, for `ctest -L`.
 function(ringfuse_add_tests name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;LIBRARIES")
+  if(NOT arg_LABEL)
+    set(arg_LABEL ${name})
+  endif()
   add_executable(${name}_tests ${arg_SOURCES})
   target_link_libraries(${name}_tests PRIVATE test_support ${arg_LIBRARIES})
   target_compile_definitions(${name}_tests PRIVATE RINGFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   ringfuse_configure(${name}_tests)
   gtest_discover_tests(${name}_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    PROPERTIES LABELS ${name} TIMEOUT 300)
+    PROPERTIES LABELS ${arg_LABEL} TIMEOUT 300)
 endfunction()
 
 ringfuse_add_tests(core SOURCES
@@ -39,6 +42,7 @@ ringfuse_add_tests(core SOURCES
 
 # Everything that has a thread of its own; the ranks are threads too.
 ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
+  comm/division_test.cpp
   comm/engine_test.cpp
   comm/fusion_plan_test.cpp
   comm/ring_test.cpp
@@ -48,6 +52,7 @@ ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
   optim/schedule_test.cpp)
 
 ringfuse_add_tests(launch LIBRARIES ringfuse::launch SOURCES
+  launch/gpu_placement_test.cpp
   launch/options_test.cpp
   launch/progress_test.cpp
   launch/run_folder_test.cpp
@@ -62,3 +67,10 @@ ringfuse_add_tests(mpirun LIBRARIES nlohmann_json::nlohmann_json SOURCES
 add_dependencies(mpirun_tests ringfuse)
 
 add_test(NAME Scripts.NameWhatIsMissing COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/launch/dependencies_test.sh)
+
+if(TARGET ringfuse_cublas AND TARGET ringfuse_cudnn AND TARGET ringfuse_nccl)
+  add_subdirectory(emulator)
+  add_subdirectory(gpu)
+elseif(RINGFUSE_CUDA_FOUND)
+  message(NOTICE "The GPU tests need the headers of cuBLAS, cuDNN and NCCL, and are not built.")
+endif()

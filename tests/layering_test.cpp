@@ -51,13 +51,13 @@ TEST(Layering, IncludesRunOneWay) {
 }
 
 TEST(Layering, VendorHeadersStayInTheirFolders) {
-  const std::map<std::string, std::string> homes{{"<mpi.h", "comm/mpi/"},
-                                                 {"<oneapi/", "core/cpu/"},
-                                                 {"<omp.h", "core/cpu/"},
-                                                 {"<immintrin.h", "core/cpu/"},
-                                                 {"<zlib.h", "core/io/"},
-                                                 {"<xxhash.h", "core/io/"},
-                                                 {"<boost/", "launch/command_line.cpp"}};
+  const std::map<std::string, std::string> homes{
+      {"<mpi.h", "comm/mpi/"},           {"<oneapi/", "core/cpu/"},
+      {"<omp.h", "core/cpu/"},           {"<immintrin.h", "core/cpu/"},
+      {"<zlib.h", "core/io/"},           {"<xxhash.h", "core/io/"},
+      {"<cuda", "core/cuda/"},           {"<cublas", "core/cuda/cublas.cpp"},
+      {"<cudnn", "core/cuda/cudnn.cpp"}, {"<nvtx", "core/cuda/"},
+      {"<nccl.h", "comm/nccl/"},         {"<boost/", "launch/command_line.cpp"}};
   for (const auto& [file, header] : all_includes()) {
     for (const auto& [vendor, home] : homes) {
       EXPECT_TRUE(!header.starts_with(vendor) || file.starts_with(home)) << file << " includes " << header;
@@ -69,8 +69,11 @@ TEST(Layering, VendorHeadersStayInTheirFolders) {
 
 TEST(Layering, CodeAboveTheDeviceSeamKnowsNoBackEnd) {
   for (const auto& [file, header] : all_includes()) {
-    if (!header.starts_with("<ringfuse/core/cpu/")) continue;
-    EXPECT_TRUE(file.starts_with("core/cpu/") || file.starts_with("launch/")) << file << " includes " << header;
+    const bool is_cpu = header.starts_with("<ringfuse/core/cpu/");
+    if (!is_cpu && !header.starts_with("<ringfuse/core/cuda/")) continue;
+    const bool is_at_home = file.starts_with(is_cpu ? "core/cpu/" : "core/cuda/") ||
+                            file.starts_with(is_cpu ? "comm/staged." : "comm/nccl/");
+    EXPECT_TRUE(is_at_home || file.starts_with("launch/")) << file << " includes " << header;
   }
 }
 

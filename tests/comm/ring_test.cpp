@@ -24,6 +24,7 @@ struct Carried {
 /// Plays a lap for all ranks in step. Rank r contributes r + 1 to every chunk.
 void simulate_lap(int ranks, DType wire) {
   std::vector<std::vector<Carried>> held;
+  held.reserve(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
     held.emplace_back(ranks, Carried{std::bitset<256>().set(rank), static_cast<float>(rank + 1)});
   }
@@ -57,10 +58,10 @@ std::vector<Array> average(const std::vector<Array>& inputs, DType wire, const s
   const auto work = [&](comm::World& world) {
     const auto device = cpu::make_device();
     const auto stream = device->make_side_stream();
-    const auto ring = comm::make_ring_reducer(world.duplicate_transport(), world.topology().ring_order(), *device,
-                                              *stream, {.chunk_size = 16, .laps_in_flight = 3});
+    const auto ring = comm::make_ring_reducer(world.duplicate_transport(), world.topology().ring_order(), *stream,
+                                              {.chunk_size = 16, .laps_in_flight = 3});
     const Tensor values = upload(*device, inputs[world.rank()]);
-    ring->start(values, wire);
+    ring->start({values.data<float>(), values.size(), wire});
     while (ring->poll() != comm::Reducer::Progress::finished) std::this_thread::yield();
     results[world.rank()] = download(values);
   };

@@ -1,5 +1,7 @@
 #include <cmath>
 
+#include <ringfuse/core/cpu/device.hpp>
+
 #include "support/array.hpp"
 #include "support/devices.hpp"
 
@@ -21,6 +23,11 @@ Array product(const Array& a, const Array& b, const kernels::Gemm& gemm) {
   return out;
 }
 
+Tensor upload_bytes(Device& device, const auto& records) {
+  const auto bytes = std::as_bytes(std::span(records));
+  return Tensor::from_bytes(device, {std::ssize(bytes)}, DType::uint8, bytes);
+}
+
 class Kernels : public ::testing::TestWithParam<TestDevice> {};
 
 TEST_P(Kernels, GemmInEveryOrientation) {
@@ -28,8 +35,8 @@ TEST_P(Kernels, GemmInEveryOrientation) {
   for (const DType type : {DType::fp32, DType::fp16, DType::bf16}) {
     for (const Shape& mnk : {Shape{5, 7, 3}, Shape{1, 9, 4}, Shape{6, 1, 1}, Shape{3, 2, 0}, Shape{9, 260, 1030}}) {
       for (int orientation = 0; orientation < 4; ++orientation) {
-        const Array a = random_array({mnk[0] * mnk[2]}, 1, type);
-        const Array b = random_array({mnk[1] * mnk[2]}, 2, type);
+        const Array a = on_grid(random_array({mnk[0] * mnk[2]}, 1), 1.0 / 64);
+        const Array b = on_grid(random_array({mnk[1] * mnk[2]}, 2), 1.0 / 64);
         const Tensor a_there = upload(*device, a, type);
         const Tensor b_there = upload(*device, b, type);
         const Tensor out = upload(*device, random_array({mnk[0], mnk[1]}, 3), type);
@@ -59,11 +66,8 @@ std::vector<float> squares_and_update(Device& device) {
   const std::vector<kernels::Segment> segments{{0, 8192, 0, true}, {8192, 8192, 0, true}, {16384, 8001, 0, true},
                                                {24576, 8192, 1},   {32768, 8192, 1},      {40960, 77, 2}};
   const std::array state{kernels::StepState{.loss_scale = 3, .gradient_factor = 0.3F}};
-  const auto upload_bytes = [&](std::span<const std::byte> bytes) {
-    return Tensor::from_bytes(device, {std::ssize(bytes)}, DType::uint8, bytes);
-  };
-  const Tensor table = upload_bytes(std::as_bytes(std::span(segments)));
-  const Tensor step = upload_bytes(std::as_bytes(std::span(state)));
+  const Tensor table = upload_bytes(device, segments);
+  const Tensor step = upload_bytes(device, state);
   const Tensor gradients = upload(device, random_array({41088}, 1));
   const Tensor velocities = upload(device, random_array({41088}, 2));
   const Tensor results = upload(device, random_array({41088 + 6}, 3));
@@ -76,7 +80,76 @@ std::vector<float> squares_and_update(Device& device) {
 }
 
 TEST_P(Kernels, TheUpdateHasTheSameBitsOnEveryKindOfProcessor) {
-  EXPECT_EQ(squares_and_update(*GetParam().make()), squares_and_update(*test_devices()[0].make()));
+  const std::vector<float> expected = squares_and_update(*cpu::make_device({.simd = cpu::Simd::portable}));
+  const std::vector<float> actual = squares_and_update(*GetParam().make());
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    // A GPU adds the squares in an order of its own, and no job has both kinds of device.
+    ASSERT_NEAR(actual[i], expected[i], GetParam().is_gpu && i >= 41088 ? 1e-6 * expected[i] : 0) << i;
+  }
+}
+
+TEST_P(Kernels, ColumnSumsOfEveryBuild) {
+  const auto device = GetParam().make();
+  for (const Shape& shape :
+       {Shape{0, 3}, Shape{9000, 1}, Shape{5000, 32}, Shape{700, 10}, Shape{40, 1000}, Shape{3, 701}}) {
+    const Array matrix = on_grid(random_array(shape, 1), 1.0 / 64);
+    Array expected({shape[1] + 1});
+    for (std::int64_t i = 0; i < matrix.size(); ++i) expected[i % shape[1]] += matrix[i] / 2;
+    const Tensor in = upload(*device, matrix, DType::fp16);
+    const Tensor out = Tensor::zeros(*device, expected.shape);  // Its last value must stay as it is.
+    out.stream().launch(kernels::ColumnSum{in.operand(), out.operand(), shape[0], shape[1], 0.5});
+    EXPECT_EQ(download(out).values, expected.values) << to_string(shape);
+  }
+}
+
+TEST_P(Kernels, MapsWriteTheirValuesAndNoOthers) {
+  const auto device = GetParam().make();
+  const Array first = on_grid(random_array({40}, 1), 1.0 / 8);
+  const Array second = on_grid(random_array({40}, 2), 1.0 / 8);
+  for (const DType type : {DType::fp32, DType::fp16, DType::bf16}) {
+    for (const Range part : {Range{0, 5}, Range{8, 16}, Range{8, 19}, Range{3, 20}}) {
+      const Tensor out = upload(*device, first, type);
+      const Tensor own = upload(*device, second);
+      const kernels::Operand place = out.operand() + part.begin;
+      out.stream().launch(
+          kernels::Binary<kernels::ExtendMean>{place, own.operand() + part.begin, place, part.size, {3, 4}});
+      out.stream().launch(kernels::Unary<kernels::Multiply>{place, place, part.size, {6}});
+      out.stream().launch(kernels::Unary<kernels::Divide>{place, place, part.size, {3}});
+      Array expected = first;
+      for (std::int64_t i = part.begin; i < part.end(); ++i) expected[i] = (3 * first[i] + second[i]) / 2;
+      EXPECT_EQ(download(out).values, expected.values);
+    }
+  }
+}
+
+TEST_P(Kernels, TheVerdictNamesTheFirstBadTensorAmongMany) {
+  const auto device = GetParam().make();
+  std::vector<kernels::Segment> segments(1000);
+  for (int i = 0; i < 1000; ++i) segments[i].tensor = i / 10;
+  const Tensor table = upload_bytes(*device, segments);
+  const Tensor state = upload_bytes(*device, std::array{kernels::StepState{.loss_scale = 8}});
+  const auto judge = [&](const std::vector<float>& sums) {
+    const Tensor there = Tensor::from_floats(*device, {1000}, sums);
+    state.stream().launch(kernels::JudgeStep{there.data<float>(),
+                                             table.data<kernels::Segment>(),
+                                             1000,
+                                             there.data<float>(),
+                                             {1, 64},
+                                             25,
+                                             state.data<kernels::StepState>()});
+    kernels::StepState verdict;
+    state.stream().copy(&verdict, state.data(), sizeof verdict, Stream::Copy::to_host);
+    state.stream().synchronize();
+    return verdict;
+  };
+  std::vector<float> sums(1000, 10);
+  const kernels::StepState clean = judge(sums);
+  EXPECT_TRUE(!clean.skip && clean.gradient_norm == 100 && clean.loss_scale == 8);
+  EXPECT_FLOAT_EQ(clean.gradient_factor, 0.25F / 8);
+  sums[770] = INFINITY;
+  sums[611] = NAN;
+  const kernels::StepState bad = judge(sums);
+  EXPECT_TRUE(bad.skip && bad.first_bad_tensor == 61 && bad.loss_scale == 4);
 }
 
 TEST_P(Kernels, LeaveTheCallersFloatingPointModeAlone) {

@@ -50,6 +50,17 @@ class Ops : public ::testing::TestWithParam<std::tuple<TestDevice, DType>> {
   Device& device() const { return *device_; }
   static DType type() { return std::get<1>(GetParam()); }
 
+  static bool on_tensor_cores() { return std::get<0>(GetParam()).is_gpu && type() != DType::fp32; }
+
+  /// cuDNN rounds a 16-bit convolution before its bias is added, and its weight's gradient too. With whole numbers the
+  /// first rounding loses nothing, and the second is allowed for.
+  void expect_a_convolution() { through_cudnn_ = on_tensor_cores(); }
+
+  Array values(const Shape& shape, double bound = 1) {
+    const Array array = random_array(shape, ++seed_, type(), bound);
+    return on_tensor_cores() ? on_grid(array, through_cudnn_ ? 1 : 1.0 / 16) : array;
+  }
+
   /// Checks the value and all gradients. Shapes are PyTorch's. The first input is an activation, whose gradient has its
   /// own type; the others are parameters, whose gradients are fp32.
   void check(const std::vector<Shape>& shapes, const Ours& ours, const Theirs& theirs, double bound = 1) {
@@ -58,7 +69,7 @@ class Ops : public ::testing::TestWithParam<std::tuple<TestDevice, DType>> {
     std::deque<Parameter> parameters;
     Variables variables;
     for (const Shape& shape : shapes) {
-      inputs.push_back(random_array(shape, ++seed_, type(), bound));
+      inputs.push_back(values(shape, bound));
       variables.push_back(
           parameters.emplace_back(upload(device(), channels_last(inputs.back()))).variable().to(type()));
     }
@@ -69,12 +80,13 @@ class Ops : public ::testing::TestWithParam<std::tuple<TestDevice, DType>> {
     EXPECT_EQ(result.type(), result.shape().empty() ? DType::fp32 : type());
     EXPECT_TRUE(rounds_from(channels_first(download(result.value())), expected.value, result.type()));
 
-    const Array upstream = random_array(expected.value.shape, ++seed_, type());
+    const Array upstream = values(expected.value.shape);
     result.backward(upload(device(), channels_last(upstream)));
     const Arrays gradients = expected.gradients(upstream);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const Array gradient = channels_first(download(parameters[i].gradient()));
-      EXPECT_TRUE(rounds_from(gradient, gradients[i], i == 0 ? type() : DType::fp32)) << "gradient " << i;
+      const bool is_rounded = i == 0 || (through_cudnn_ && gradient.shape.size() == 4);
+      EXPECT_TRUE(rounds_from(gradient, gradients[i], is_rounded ? type() : DType::fp32)) << "gradient " << i;
       // 16-bit values often tie, and then a maximum has no derivative.
       if (type() == DType::fp32 && upstream.size() < 2000)
         expect_finite_differences(theirs, inputs, upstream, i, gradient);
@@ -89,6 +101,7 @@ class Ops : public ::testing::TestWithParam<std::tuple<TestDevice, DType>> {
   }
 
   void check_conv(const Shape& images, std::int64_t filters, std::int64_t size, ops::Conv2dOptions options) {
+    expect_a_convolution();
     check(
         {images, {filters, images[1], size, size}, {filters}},
         [&](const Variables& v) { return ops::conv2d(v[0], v[1], v[2], options); },
@@ -113,6 +126,7 @@ class Ops : public ::testing::TestWithParam<std::tuple<TestDevice, DType>> {
 
  private:
   std::unique_ptr<Device> device_ = std::get<0>(GetParam()).make();
+  bool through_cudnn_ = false;
   std::uint64_t seed_ = 0;
   std::mt19937_64 generator_;
 };
@@ -150,13 +164,15 @@ TEST_P(Ops, Conv2d) {
 TEST_P(Ops, Conv2dAcrossGroupsOfImages) { check_conv({11, 2, 60, 60}, 12, 2, {}); }
 
 TEST_P(Ops, Conv2dWithoutBias) {
+  expect_a_convolution();
   check(
       {{2, 3, 5, 5}, {4, 3, 3, 3}}, [](const Variables& v) { return ops::conv2d(v[0], v[1], {}); },
       [](const Arrays& a) { return reference::conv2d(a[0], a[1], Array({4}), 1, 0); });
 }
 
 TEST_P(Ops, Conv2dWithFrozenWeights) {
-  const Array weight = random_array({4, 3, 3, 3}, 99, type());
+  expect_a_convolution();
+  const Array weight = values({4, 3, 3, 3});
   const Variable frozen(upload(device(), channels_last(weight), type()));
   check(
       {{2, 3, 5, 5}, {4}}, [&](const Variables& v) { return ops::conv2d(v[0], frozen, v[1]); },
@@ -207,13 +223,29 @@ TEST_P(Ops, FlattenImagesInPyTorchsOrder) {
 }
 
 TEST_P(Ops, CrossEntropy) {
-  for (const Shape& shape : {Shape{5, 10}, Shape{1, 1}, Shape{2, 3, 7}, Shape{300, 200}, Shape{0, 4}}) {
+  for (const Shape& shape :
+       {Shape{5, 10}, Shape{1, 1}, Shape{2, 3, 7}, Shape{300, 200}, Shape{7, 301}, Shape{7, 2048}, Shape{0, 4}}) {
     std::vector<std::int32_t> labels(element_count(shape) / shape.back());
     for (std::int32_t& label : labels) label = static_cast<std::int32_t>(pick(0, shape.back() - 1));
     check(
         {shape}, [&](const Variables& v) { return ops::cross_entropy(v[0], upload_labels(device(), labels)); },
         [&](const Arrays& a) { return reference::cross_entropy(a[0], labels); }, 8);
   }
+}
+
+TEST_P(Ops, TakeRowsThatStartAtAnyAddress) {
+  expect_a_convolution();
+  const Array images = values({3, 5, 5, 1});
+  const Array filters = values({8, 3, 3, 1});
+  const Array matrix = values({8, 25});
+  const auto constant = [&](const Array& array) { return Variable(upload(device(), array, type())); };
+  const Variable rows(constant(images).value().rows({1, 2}));
+  const Array expected({2, 1, 5, 5}, {images.values.begin() + 25, images.values.end()});
+  EXPECT_TRUE(rounds_from(channels_first(download(ops::conv2d(rows, constant(filters), {}).value())),
+                          reference::conv2d(expected, channels_first(filters), Array({8}), 1, 0).value, type()));
+  EXPECT_TRUE(rounds_from(download(ops::linear(ops::flatten_images(rows), constant(matrix)).value()),
+                          reference::linear(reference::flatten(expected).value, matrix, Array({8})).value, type()));
+  EXPECT_TRUE(rounds_from(channels_first(download(ops::relu(rows).value())), reference::relu(expected).value, type()));
 }
 
 TEST_P(Ops, ScoresOfExtremeRows) {

@@ -15,7 +15,9 @@ class BadInput : public ::testing::Test {
     }
   }
 
-  static Words job(const std::string& flags) { return words("train --model cnn --data data --out out " + flags); }
+  static Words job(const std::string& flags) {
+    return words("train --model cnn --data data --device cpu --out out " + flags);
+  }
 
   /// The one message of a job that ends with this status and without results.
   std::string message_of(const Words& command, int status = 2) const {
@@ -49,7 +51,10 @@ TEST_F(BadInput, Usage) {
   EXPECT_THAT(message_of(bare({})), Says("no command", "--help"));
 }
 
-TEST_F(BadInput, CudaNeverFallsBackToTheCpu) { EXPECT_THAT(on_all_ranks("--device cuda"), Says("--device cuda")); }
+TEST_F(BadInput, CudaNeverFallsBackToTheCpu) {
+  EXPECT_THAT(message_of(words("env CUDA_VISIBLE_DEVICES=") + mpirun(3, job("--device cuda"))),
+              Says("--device cuda", "--device cpu"));
+}
 
 TEST_F(BadInput, EveryRankEndsWithTheStatus) {
   const Words record_status{"sh", "-c", R"("$0" "$@"; echo "status $?")"};

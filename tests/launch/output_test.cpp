@@ -77,7 +77,8 @@ TEST_F(CommandOutput, FinishedResultsAreNeverTouched) {
   EXPECT_EQ(before.size(), 4);
   EXPECT_THAT(output_of(mpirun(2, job("--out out"))), HasSubstr("already finished"));
   for (const Words& other :
-       {job("--out out --lr 0.3"), words("eval --model cnn --data data --init out/model.safetensors --out out")}) {
+       {job("--out out --lr 0.3"),
+        words("eval --model cnn --device cpu --data data --init out/model.safetensors --out out")}) {
     const Ended ended = run(mpirun(2, other), scratch);
     EXPECT_EQ(ended.status, 2);
     EXPECT_THAT(ended.messages(), ElementsAre(Says("another run", "Choose another --out")));

@@ -52,6 +52,11 @@ Array random_array(const Shape& shape, std::uint64_t seed, DType type, double bo
   return array;
 }
 
+Array on_grid(Array array, double step) {
+  for (double& value : array.values) value = std::nearbyint(value / step) * step;
+  return array;
+}
+
 Tensor upload(Device& device, const Array& array, DType type) {
   return Tensor::from_floats(device, array.shape, std::vector<float>(array.values.begin(), array.values.end()))
       .to(type);

@@ -29,6 +29,10 @@ double round_to(DType type, double value);
 /// Uniform in [-bound, bound], and exact in `type`.
 Array random_array(const Shape& shape, std::uint64_t seed, DType type = DType::fp32, double bound = 1);
 
+/// Rounds the values to multiples of `step`, so that sums of their products are exact in fp32. Tensor cores cut their
+/// partial sums off instead of rounding them, and only exact sums show that all else is right.
+Array on_grid(Array array, double step);
+
 Tensor upload(Device& device, const Array& array, DType type = DType::fp32);
 Tensor upload_labels(Device& device, const std::vector<std::int32_t>& labels);
 Array download(const Tensor& tensor);

@@ -1,10 +1,18 @@
+#include <cstdlib>
+
 #include <ringfuse/core/cpu/device.hpp>
+#include <ringfuse/core/cuda/modules.hpp>
+#include <ringfuse/core/loadable.hpp>
 
 #include "support/devices.hpp"
 
 namespace ringfuse::testing {
 
 std::vector<TestDevice> test_devices() {
+  const char* wanted = std::getenv("RINGFUSE_TEST_DEVICE");
+  if (wanted != nullptr && std::string_view(wanted) == "cuda") {
+    return {{"cuda", [] { return load_module<cuda::RuntimeModule>().open(0); }, /*is_gpu=*/true}};
+  }
   std::vector<TestDevice> devices;
   for (const cpu::Simd simd : {cpu::Simd::portable, cpu::Simd::avx2, cpu::Simd::avx512}) {
     if (simd > cpu::best_simd()) continue;

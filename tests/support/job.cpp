@@ -2,6 +2,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <iomanip>
 #include <iterator>
 #include <sstream>
 #include <thread>
@@ -24,6 +25,11 @@ Words environment() {
       "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe PRTE_MCA_hwloc_default_binding_policy=none "
       "OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMP_NUM_THREADS=1 "  // Tests share cores.
       "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_odls_base_sigkill_timeout=0");
+}
+
+Words launcher(int ranks) {
+  const char* other = std::getenv("RINGFUSE_TEST_MPIRUN");
+  return {other != nullptr ? other : RINGFUSE_MPIRUN, "-n", std::to_string(ranks)};
 }
 
 /// A pseudo-terminal, and what has been written to it.
@@ -85,16 +91,22 @@ Words lines_of(const std::string& text) {
   return lines;
 }
 
-Words bare(const Words& arguments) { return Words{RINGFUSE_COMMAND} + arguments; }
-
-Words mpirun(int ranks, const Words& arguments) {
-  return Words{RINGFUSE_MPIRUN, "-n", std::to_string(ranks)} + bare(arguments);
+Words bare(const Words& arguments) {
+  return Words{fs::read_symlink("/proc/self/exe").replace_filename("ringfuse")} + arguments;
 }
 
-Words mpirun_each(const std::vector<Words>& arguments) {
-  Words command = mpirun(1, arguments[0]);
-  for (std::size_t rank = 1; rank < arguments.size(); ++rank)
-    command = command + words(": -n 1") + bare(arguments[rank]);
+Words mpirun(int ranks, const Words& arguments) { return launcher(ranks) + bare(arguments); }
+
+/// A shell picks each rank's command, since Open MPI 5.0's own way, with colons, crashes when it oversubscribes.
+Words mpirun_each(const std::vector<Words>& arguments, const std::vector<Words>& variables) {
+  Words command = launcher(static_cast<int>(arguments.size())) +
+                  Words{"sh", "-c", R"(shift "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}"; eval "exec env $1")", "sh"};
+  for (std::size_t rank = 0; rank < arguments.size(); ++rank) {
+    std::ostringstream line;
+    for (const std::string& word : (variables.empty() ? Words() : variables[rank]) + bare(arguments[rank]))
+      line << std::quoted(word) << ' ';
+    command.push_back(line.str());
+  }
   return command;
 }
 

@@ -21,8 +21,8 @@ Words words(const std::string& text);
 Words bare(const Words& arguments);
 Words mpirun(int ranks, const Words& arguments);
 
-/// A job of one rank for each list of arguments.
-Words mpirun_each(const std::vector<Words>& arguments);
+/// A job of one rank for each list of arguments, and optionally with variables of its own.
+Words mpirun_each(const std::vector<Words>& arguments, const std::vector<Words>& variables = {});
 
 struct Ended {
   int status = 0;

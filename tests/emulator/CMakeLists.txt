@@ -1,0 +1,23 @@
+find_package(Boost 1.71 CONFIG REQUIRED COMPONENTS context)
+
+set(emulated_modules ${PROJECT_BINARY_DIR}/emulated)
+set(emulated_modules ${emulated_modules} PARENT_SCOPE)
+
+add_library(emulator SHARED blocks.cpp cublas.cpp cudnn.cpp machine.cpp memory.cpp nccl.cpp streams.cpp)
+target_include_directories(emulator PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_include_directories(emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
+target_link_libraries(emulator PRIVATE Boost::context ${CMAKE_DL_LIBS})
+target_compile_options(emulator PRIVATE -fopenmp-simd)
+set_target_properties(emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${emulated_modules})
+ringfuse_configure(emulator)
+
+# The product's own objects, and its kernels compiled as C++. The language of a source is set per folder.
+foreach(name cuda cublas cudnn nccl)
+  ringfuse_link_module(emulated_${name} ${name} ${emulated_modules} emulator)
+endforeach()
+get_property(kernels GLOBAL PROPERTY RINGFUSE_CUDA_KERNELS)
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+target_sources(emulated_cuda PRIVATE ${kernels})
+target_compile_options(emulated_cuda PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/language.hpp -fno-strict-aliasing)
+
+ringfuse_add_tests(emulator LABEL cuda-emulated LIBRARIES emulator SOURCES self_test.cpp)

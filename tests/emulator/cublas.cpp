@@ -1,0 +1,187 @@
+#include <cstring>
+#include <map>
+#include <thread>
+#include <vector>
+
+#include <cublasLt.h>
+
+#include "emulator/machine.hpp"
+
+// cuBLASLt's matrix product, in its own column-major terms.
+
+using namespace emulator;  // NOLINT(google-build-using-namespace): the C functions must be global.
+
+namespace {
+
+struct Layout {
+  cudaDataType type;
+  std::size_t rows;
+  std::size_t columns;
+  std::size_t leading;
+};
+
+/// A descriptor's attributes, each of at most eight bytes.
+struct Attributes {
+  std::map<int, std::uint64_t> values;
+
+  cublasStatus_t set(int attribute, const void* value, std::size_t size, bool is_long) {
+    require(size == (is_long ? 8 : 4), "cuBLASLt: an attribute has the wrong size");
+    std::memcpy(&(values[attribute] = 0), value, size);
+    return CUBLAS_STATUS_SUCCESS;
+  }
+
+  std::uint64_t get(int attribute, std::uint64_t fallback = 0) const {
+    return values.contains(attribute) ? values.at(attribute) : fallback;
+  }
+};
+
+template <class Ours>
+Ours& as(void* handle) {
+  return *static_cast<Ours*>(handle);
+}
+
+template <class Handle, class Ours>
+cublasStatus_t create(Handle* handle, Ours value) {
+  *handle = static_cast<Handle>(static_cast<void*>(new Ours(std::move(value))));
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+template <class Ours>
+cublasStatus_t destroy(void* handle) {
+  delete static_cast<Ours*>(handle);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+/// op(X), as `outer` vectors that each run along the dimension that is summed over.
+std::vector<float> unpack(const void* data, const Layout& layout, bool sums_over_rows) {
+  std::vector<float> values(layout.rows * layout.columns);
+  for (std::size_t column = 0; column < layout.columns; ++column) {
+    for (std::size_t row = 0; row < layout.rows; ++row) {
+      values[sums_over_rows ? column * layout.rows + row : row * layout.columns + column] =
+          read(data, layout.type, column * layout.leading + row);
+    }
+  }
+  return values;
+}
+
+void require_matrix(const void* data, const Layout& layout, std::uint64_t alignment) {
+  require(is_device_memory(data, ((layout.columns - 1) * layout.leading + layout.rows) * size_of(layout.type)),
+          "cublasLtMatmul: a matrix is not in device memory, or runs past its allocation");
+  require(reinterpret_cast<std::uintptr_t>(data) % alignment == 0,
+          "cublasLtMatmul: less aligned than the heuristic was told");
+}
+
+}  // namespace
+
+extern "C" {
+
+const char* cublasLtGetStatusString(cublasStatus_t /*status*/) { return "emulated error"; }
+
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) { return create(handle, current_gpu()); }
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) { return destroy<int>(handle); }
+
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type, std::uint64_t rows,
+                                          std::uint64_t cols, std::int64_t ld) {
+  require(rows > 0 && cols > 0 && ld >= static_cast<std::int64_t>(rows),
+          "cuBLASLt: an empty matrix, or ld below its rows");
+  return create(layout, Layout{type, rows, cols, static_cast<std::size_t>(ld)});
+}
+cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) { return destroy<Layout>(layout); }
+
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation, cublasComputeType_t compute,
+                                        cudaDataType_t scale) {
+  require(compute == CUBLAS_COMPUTE_32F && scale == CUDA_R_32F, "cuBLASLt: sums are not in fp32");
+  return create(operation, Attributes());
+}
+cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) { return destroy<Attributes>(operation); }
+
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute,
+                                              const void* value, std::size_t size) {
+  return as<Attributes>(operation).set(attribute, value, size, attribute == CUBLASLT_MATMUL_DESC_BIAS_POINTER);
+}
+
+cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) {
+  return create(preference, Attributes());
+}
+cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t preference) {
+  return destroy<Attributes>(preference);
+}
+
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference,
+                                                    cublasLtMatmulPreferenceAttributes_t attribute, const void* value,
+                                                    std::size_t size) {
+  return as<Attributes>(preference).set(attribute, value, size, attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES);
+}
+
+/// The algorithm needs all the workspace and alignment that it was promised. There is none with a bias for a single
+/// column.
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operation,
+                                              cublasLtMatrixLayout_t /*a*/, cublasLtMatrixLayout_t /*b*/,
+                                              cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t d,
+                                              cublasLtMatmulPreference_t preference, int /*wanted*/,
+                                              cublasLtMatmulHeuristicResult_t* results, int* found) {
+  const Attributes& wishes = as<Attributes>(preference);
+  require((wishes.get(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_MASK) &
+           (CUBLASLT_REDUCTION_SCHEME_INPLACE | CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE)) == 0,
+          "cuBLASLt: partial sums may be kept in the output's type");
+  *found = as<Layout>(d).columns == 1 && as<Attributes>(operation).get(CUBLASLT_MATMUL_DESC_BIAS_POINTER) != 0 ? 0 : 1;
+  *results = {.algo = {{wishes.get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 256),
+                        wishes.get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 256),
+                        wishes.get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 256),
+                        wishes.get(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES)}}};
+  return *found == 1 ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation, const void* alpha, const void* a,
+                              cublasLtMatrixLayout_t a_layout, const void* b, cublasLtMatrixLayout_t b_layout,
+                              const void* beta, const void* /*c*/, cublasLtMatrixLayout_t /*c_layout*/, void* d,
+                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* algo, void* workspace,
+                              std::size_t workspace_bytes, cudaStream_t stream) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(std::stoi(setting("RINGFUSE_EMULATOR_GEMM_MS", "0"))));
+  const Call call("cublasLtMatmul", name_of(stream));
+  const Attributes& attributes = as<Attributes>(operation);
+  const Layout first = as<Layout>(a_layout);
+  const Layout second = as<Layout>(b_layout);
+  const Layout out = as<Layout>(d_layout);
+  const bool transpose_a = attributes.get(CUBLASLT_MATMUL_DESC_TRANSA) == CUBLAS_OP_T;
+  const bool transpose_b = attributes.get(CUBLASLT_MATMUL_DESC_TRANSB) == CUBLAS_OP_T;
+  const std::size_t depth = transpose_a ? first.rows : first.columns;
+  require(as<int>(handle) == current_gpu(), "cublasLtMatmul: the handle is of another device");
+  require(out.rows == (transpose_a ? first.columns : first.rows) &&
+              depth == (transpose_b ? second.columns : second.rows) &&
+              out.columns == (transpose_b ? second.rows : second.columns),
+          "cublasLtMatmul: the shapes do not fit");
+  require(first.type == second.type && (out.type == first.type || out.type == CUDA_R_32F),
+          "cublasLtMatmul: unsupported types");
+  require(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0,
+          "cublasLtMatmul: alpha or beta");
+  require(workspace_bytes >= algo->data[3] && is_device_memory(workspace, workspace_bytes) &&
+              reinterpret_cast<std::uintptr_t>(workspace) % 256 == 0,
+          "cublasLtMatmul: the workspace is too small or misaligned");
+  require_matrix(a, first, algo->data[0]);
+  require_matrix(b, second, algo->data[1]);
+  require_matrix(d, out, algo->data[2]);
+  const void* bias = nullptr;
+  if (attributes.get(CUBLASLT_MATMUL_DESC_EPILOGUE) == CUBLASLT_EPILOGUE_BIAS) {
+    std::memcpy(&bias, &attributes.values.at(CUBLASLT_MATMUL_DESC_BIAS_POINTER), sizeof bias);
+    require_matrix(bias, {out.type, out.rows, 1, out.rows}, 16);
+  }
+
+  enqueue(stream, [=] {
+    const DeviceAccess access;
+    const std::vector<float> rows = unpack(a, first, transpose_a);
+    const std::vector<float> columns = unpack(b, second, !transpose_b);
+    for (std::size_t column = 0; column < out.columns; ++column) {
+      for (std::size_t row = 0; row < out.rows; ++row) {
+        double sum = bias != nullptr ? read(bias, out.type, row) : 0;
+#pragma omp simd reduction(+ : sum)
+        for (std::size_t i = 0; i < depth; ++i) sum += rows[row * depth + i] * columns[column * depth + i];
+        write(d, out.type, column * out.leading + row, static_cast<float>(sum));
+      }
+    }
+    return true;
+  });
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+}  // extern "C"

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <mutex>
+#include <string>
+
+#include <cuda_runtime_api.h>
+#include <library_types.h>
+
+// A GPU for the tests. This library defines the C functions of CUDA, cuBLASLt, cuDNN and NCCL that ringfuse calls, and
+// runs the product's own kernels on the CPU. Whatever breaks a documented contract ends the process with a message.
+//
+//   RINGFUSE_EMULATOR_SCHEDULE  when queued work runs: "late" (only when the host waits for it, and then only what it
+//                               depends on), "eager" (at once), or a number that seeds a random order
+//   RINGFUSE_EMULATOR_GPUS      how many there are (4); CUDA_VISIBLE_DEVICES picks among them
+//   RINGFUSE_EMULATOR_MIB       the memory of each (8192)
+//   RINGFUSE_EMULATOR_GEMM_MS   how long launching a matrix product holds its thread up (0), as a full queue would
+//   RINGFUSE_EMULATOR_FAULT     "busy", "sm_75", "old-driver", or "link" (NCCL's twentieth all-reduce never ends)
+//   RINGFUSE_EMULATOR_TRACE     a file for a line on each call: its name, its stream or event, and the thread's NVTX
+//   ranges
+
+namespace emulator {
+
+[[noreturn]] void fail(const std::string& what);
+
+inline void require(bool holds, const char* what) {
+  if (!holds) fail(what);
+}
+
+std::string setting(const char* name, const char* fallback = "");
+
+/// Every entry point holds one while it runs.
+class Call {
+ public:
+  explicit Call(const char* name, const std::string& subject = "-");
+
+ private:
+  std::scoped_lock<std::mutex> lock_;
+};
+
+/// The index of the calling thread's current device among all GPUs of the machine.
+int current_gpu();
+
+/// Queues work on a stream of the current device. Work returns false to be tried again later.
+void enqueue(cudaStream_t stream, std::function<bool()> work);
+std::string name_of(cudaStream_t stream);
+
+/// Runs all streams to their ends. It lets other threads call while it waits.
+void drain_all();
+void drain(cudaStream_t stream);
+
+/// Whether the bytes lie in one allocation.
+bool is_device_memory(const void* data, std::size_t bytes);
+bool is_pinned_memory(const void* data, std::size_t bytes);
+
+/// Device memory can be touched only while one of these exists.
+class DeviceAccess {
+ public:
+  DeviceAccess();
+  ~DeviceAccess();
+};
+
+std::mutex& big_lock();
+
+// For the libraries' stand-ins: values of any floating type.
+float read(const void* data, cudaDataType type, std::size_t index);
+void write(void* data, cudaDataType type, std::size_t index, float value);
+inline std::size_t size_of(cudaDataType type) { return type == CUDA_R_32F ? 4 : 2; }
+
+}  // namespace emulator

@@ -1,0 +1,13 @@
+ringfuse_add_tests(modules LABEL cuda-linked SOURCES modules_test.cpp)
+add_dependencies(modules_tests ringfuse ringfuse_cuda ringfuse_cublas ringfuse_cudnn ringfuse_nccl)
+
+ringfuse_add_tests(gpu LABEL cuda-emulated SOURCES placement_test.cpp trace_test.cpp training_test.cpp)
+target_compile_definitions(gpu_tests PRIVATE RINGFUSE_EMULATED_MODULES="${emulated_modules}")
+add_dependencies(gpu_tests ringfuse emulated_cuda emulated_cublas emulated_cudnn emulated_nccl)
+
+# The same tests that the CPU passes.
+foreach(schedule late eager)
+  add_test(NAME Conformance.${schedule} COMMAND core_tests --gtest_filter=Ops.*:Kernels.*:Half.*)
+  set_tests_properties(Conformance.${schedule} PROPERTIES LABELS cuda-emulated TIMEOUT 600 ENVIRONMENT
+    "RINGFUSE_TEST_DEVICE=cuda;RINGFUSE_MODULE_PATH=${emulated_modules};RINGFUSE_EMULATOR_SCHEDULE=${schedule}")
+endforeach()

@@ -1,0 +1,135 @@
+#include <algorithm>
+#include <span>
+#include <sstream>
+
+#include "gpu/gpu_job.hpp"
+#include "support/errors.hpp"
+
+// What a step asks of the GPU, counted in the emulator's trace of rank 0.
+
+namespace ringfuse::testing {
+namespace {
+
+struct Call {
+  std::string name;
+  std::string subject;
+  std::string ranges;
+
+  bool launches() const { return name == "kernel" || name == "cublasLtMatmul" || name == "cudnnConvolution"; }
+};
+
+using Calls = std::vector<Call>;
+
+class Trace : public GpuJob {
+ protected:
+  Calls trace_of(const std::string& flags, const std::string& variables = "") const {
+    fs::remove_all(scratch / "out");
+    const Words command = mpirun_each({job(flags), job(flags)}, {{"RINGFUSE_EMULATOR_TRACE=trace"}, {}});
+    const Ended ended = run(Words{"env"} + emulated() + words(variables) + command, scratch);
+    EXPECT_EQ(ended.status, 0) << ended.errors;
+    Calls calls;
+    std::istringstream trace(read_file(scratch / "trace"));
+    for (Call call; std::getline(trace, call.name, '\t') && std::getline(trace, call.subject, '\t') &&
+                    std::getline(trace, call.ranges);) {
+      calls.push_back(call);
+    }
+    return calls;
+  }
+
+  /// The calls of all threads during each step after the first epoch, by when the run has met every shape.
+  std::vector<Calls> steady_steps(const std::string& flags, const std::string& variables = "") const {
+    std::vector<Calls> steps;
+    bool inside = false;
+    for (const Call& call : trace_of("--steps 9 " + flags, variables)) {
+      if (call.subject == "step") inside = call.name == "begin";
+      if (call.subject == "step" && inside) steps.emplace_back();
+      if (inside) steps.back().push_back(call);
+    }
+    EXPECT_EQ(steps.size(), 9);
+    return {steps.begin() + std::min<std::ptrdiff_t>(3, std::ssize(steps)), steps.end()};
+  }
+};
+
+std::ptrdiff_t count(const Calls& calls, const std::string& name, const std::string& ranges = "") {
+  return std::ranges::count_if(calls,
+                               [&](const Call& call) { return call.name == name && call.ranges.ends_with(ranges); });
+}
+
+TEST_F(Trace, ASteadyStepNeitherAllocatesNorBlocks) {
+  for (const char* flags : {"--model cnn", "--model mlp --accumulate 2", "--transport mpi"}) {
+    for (const Calls& step : steady_steps(flags)) {
+      // cudaFree is the only call that waits for the whole device: the emulator has no cudaDeviceSynchronize to link
+      // to.
+      for (const char* name : {"cudaMalloc", "cudaHostAlloc", "cudaFree", "cudaFreeHost", "cudaStreamSynchronize",
+                               "blocking cudaMemcpyAsync", "cudaEventCreate", "cudaStreamCreate"}) {
+        EXPECT_EQ(count(step, name), 0) << name << " under " << flags;
+      }
+      EXPECT_GT(count(step, "cublasLtMatmul"), 0);
+    }
+  }
+}
+
+TEST_F(Trace, TheHostWaitsOnlyForTheStepBefore) {
+  for (const Calls& step : steady_steps("")) {
+    Words awaited;
+    Words recorded;
+    for (const Call& call : step) {
+      if (!call.ranges.starts_with("/step")) continue;
+      if (call.name == "cudaEventSynchronize") awaited.push_back(call.subject);
+      if (call.name == "cudaEventRecord") recorded.push_back(call.subject);
+    }
+    EXPECT_THAT(awaited, ::testing::ElementsAre(::testing::Not(::testing::AnyOfArray(recorded))));
+  }
+}
+
+TEST_F(Trace, ABucketIsOnePackOneAllReduceAndOneUnpackOnAStreamOfHighPriority) {
+  // Unfused, the cnn has eight buckets. The step's loss follows them, in fp32 and so without packing.
+  for (const Calls& step : steady_steps("--fusion-mib 0")) {
+    EXPECT_EQ(count(step, "kernel", "/pack and all-reduce"), 8);
+    EXPECT_EQ(count(step, "ncclAllReduce"), 9);
+    EXPECT_EQ(count(step, "kernel", "/unpack"), 9);
+    EXPECT_EQ(count(step, "kernel", "/step/optimizer"), 3);  // Squares, verdict and update, for any number of tensors.
+    for (const Call& call : step) EXPECT_TRUE(call.name != "ncclAllReduce" || call.subject.starts_with("high"));
+  }
+}
+
+/// The place of the first call that matches, or the number of calls.
+std::ptrdiff_t place_of(const Calls& calls, const std::function<bool(const Call&)>& matches) {
+  return std::ranges::find_if(calls, matches) - calls.begin();
+}
+
+TEST_F(Trace, TheFirstAllReduceIsQueuedBeforeBackwardEnds) {
+  int queued_in_time = 0;
+  for (const Calls& step : steady_steps("--model mlp", "RINGFUSE_EMULATOR_GEMM_MS=20")) {
+    const std::ptrdiff_t all_reduce = place_of(step, [](const Call& call) { return call.name == "ncclAllReduce"; });
+    const std::ptrdiff_t end =
+        place_of(step, [](const Call& call) { return call.name == "end" && call.subject == "backward"; });
+    if (all_reduce < end) ++queued_in_time;
+
+    // However the two threads ran, it waits for nothing but an event from the middle of backward.
+    Words awaited;
+    for (const Call& call : std::span(step).first(all_reduce)) {
+      if (call.name == "cudaStreamWaitEvent" && call.ranges.starts_with("/pack")) awaited.push_back(call.subject);
+    }
+    ASSERT_EQ(awaited.size(), 1);
+    const std::ptrdiff_t record =
+        place_of(step, [&](const Call& call) { return call.name == "cudaEventRecord" && call.subject == awaited[0]; });
+    ASSERT_LT(record, end);
+    EXPECT_TRUE(std::any_of(step.begin() + record, step.begin() + end,
+                            [](const Call& call) { return call.launches() && call.ranges == "/step/backward"; }));
+  }
+  EXPECT_GT(queued_in_time, 0);
+}
+
+TEST_F(Trace, NcclIsHeldToItsRingUnlessTheUserSaysOtherwise) {
+  const auto setting_under = [&](const std::string& flags, const std::string& variables) {
+    const Calls calls = trace_of("--steps 1 " + flags, variables);
+    return calls.at(place_of(calls, [](const Call& call) { return call.name == "ncclCommInitRankConfig"; })).subject;
+  };
+  EXPECT_EQ(setting_under("", ""), "NCCL_ALGO=Ring");
+  EXPECT_EQ(setting_under("--nccl-algorithm auto", ""), "NCCL_ALGO=");
+  EXPECT_EQ(setting_under("", "NCCL_ALGO=Tree"), "NCCL_ALGO=Tree");
+}
+
+}  // namespace
+}  // namespace ringfuse::testing
