@@ -12,7 +12,8 @@ if [[ $# -gt 0 && $1 != -* ]]; then
   shift
 fi
 
-require_packages "${run_needs[@]}" "$data_need" libgtest-dev=include/gtest/gtest.h libgmock-dev=include/gmock/gmock.h
+require_packages "${run_needs[@]}" "$data_need" libgtest-dev=include/gtest/gtest.h libgmock-dev=include/gmock/gmock.h \
+  'libboost-context-dev=lib*/libboost_context.so'
 
 # With CI set, warnings are errors.
 cmake --preset "$preset" --log-level=WARNING -DRINGFUSE_WERROR="${CI:-OFF}"
