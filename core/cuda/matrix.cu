@@ -23,7 +23,8 @@ __global__ void column_sum_kernel(ColumnSum sum, int across, std::int64_t stripe
         for (int lane = 0; lane < Width; ++lane) total[lane] += group[lane];
       }
     }
-    // In each round the upper half of the threads that are left hands its totals to the lower half.
+    // In each round the upper half of the threads that are left hands its totals to the lower half. One barrier is
+    // enough: a round writes other places than the round before reads, across jobs too, as `across` is at most 64.
     for (int half = block_size / 2; half >= across; half /= 2) {
       if (thread >= half && thread < 2 * half) {
         for (int lane = 0; lane < Width; ++lane) partial[lane][thread] = total[lane];
@@ -37,7 +38,6 @@ __global__ void column_sum_kernel(ColumnSum sum, int across, std::int64_t stripe
       for (int lane = 0; lane < Width; ++lane) total[lane] *= sum.factor;
       store(sum.out, band * sum.columns + column, total);
     }
-    __syncthreads();  // Before the next job writes again.
   }
 }
 
