@@ -45,6 +45,8 @@ class World {
   /// As in "rank 3 on node17".
   std::string name_of(int rank) const;
 
+  void barrier() { all_gather(char{}); }
+
   void broadcast(std::span<std::byte> bytes, int root);
   std::string broadcast(std::string text, int root);
 

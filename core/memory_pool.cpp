@@ -40,6 +40,8 @@ class MemoryPool::Blocks {
 
   Block take(std::int64_t bytes) {
     const std::scoped_lock lock(mutex_);
+    if (!source_.caches) return take_from_source(bytes);
+    bytes = size_class(bytes);
     // A block up to twice the size will do, so a short last batch runs in the memory of a whole one.
     for (auto size = free_.lower_bound(bytes); size != free_.end() && size->first <= 2 * bytes; ++size) {
       if (size->second.empty()) continue;
@@ -56,6 +58,7 @@ class MemoryPool::Blocks {
     allow_access(block, 0);
     free_[block.bytes].push_back(block.data);
     usage_.in_use -= block.bytes;
+    if (!source_.caches) release_free_blocks();
   }
 
   /// Tells AddressSanitizer which part of a block is handed out, or reuse would hide every overrun from it.
@@ -111,7 +114,7 @@ class MemoryPool::Blocks {
 MemoryPool::MemoryPool(Source source) : blocks_(std::make_shared<Blocks>(std::move(source))) {}
 
 std::shared_ptr<void> MemoryPool::allocate(std::int64_t bytes) {
-  const Blocks::Block block = blocks_->take(size_class(std::max<std::int64_t>(bytes, 1)));
+  const Blocks::Block block = blocks_->take(std::max<std::int64_t>(bytes, 1));
   blocks_->allow_access(block, bytes);
   return {block.data, [blocks = blocks_, block](void* /*data*/) { blocks->put_back(block); }};
 }

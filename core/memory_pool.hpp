@@ -18,6 +18,8 @@ class MemoryPool {
     std::function<void(void* block, std::int64_t bytes)> release;
     std::function<std::string()> describe{};  ///< Optional: what to add to the message when it has run out.
     bool is_idle_when_freed = false;  ///< No queued work still uses a freed block, so AddressSanitizer may watch it.
+    bool caches =
+        true;  ///< If not, each block has its exact size and goes straight back, so that a checker sees overruns.
   };
 
   struct Usage {

@@ -36,7 +36,7 @@ GradientJudge::Options judge_options(const DistributedOptions& options) {
 
 DistributedOptimizer::DistributedOptimizer(comm::World& world, std::vector<NamedParameter> parameters,
                                            std::unique_ptr<Optimizer> optimizer, const DistributedOptions& options)
-    : ranks_(world.size()),
+    : world_(world),
       scales_loss_(options.scales_loss()),
       parameters_(in_backward_order(std::move(parameters))),
       engine_(world, parameters_[0].parameter->value().device(), plan_for(parameters_, options.fusion), 1,
@@ -70,14 +70,14 @@ void DistributedOptimizer::accumulate(const Variable& loss, double share) {
 void DistributedOptimizer::backward(const Variable& loss, std::optional<double> share) {
   if (exchanging_) throw Error("backward ran twice in one step; use accumulate for all micro-batches but the last");
   exchanging_ = true;
-  run_backward(loss, share.value_or(1.0 / ranks_));
+  run_backward(loss, share.value_or(1.0 / world_.size()));
 }
 
 void DistributedOptimizer::run_backward(const Variable& loss, double share) {
   if (loss.value().size() != 1) throw Error(fmt::format("the loss must be one value, not {}", to_string(loss.shape())));
   const ProfileRange range(engine_.scalars().device(), "backward");
   // The engine averages over the ranks; with this weight, that is the mean over all samples.
-  const auto weight = static_cast<float>(share * ranks_);
+  const auto weight = static_cast<float>(share * world_.size());
   const Tensor& step_loss = engine_.scalars();
   const Tensor seed = Tensor::empty(step_loss.device(), {});
   seed.stream().launch(kernels::Unary<kernels::Multiply>{judge_.loss_scale().operand(), seed.operand(), 1, {weight}});
@@ -121,6 +121,10 @@ StepReport DistributedOptimizer::complete(StepReport report) {
   report.skipped_so_far = state.skipped_steps;
   if (state.skip) report.overflowed = parameters_.at(state.first_bad_tensor).name;
   if (state.beyond_scaling) {
+    // The next step's reductions may be in flight. A rank that left them now would look like a network fault to the
+    // others.
+    judge_.verdict(steps_);
+    world_.barrier();
     throw comm::JobError(
         fmt::format("training diverged at step {}: the gradient of {} is not finite{}, and the loss is {:g}. Lower the "
                     "learning rate, warm up for longer or clip the gradient{}",

@@ -46,7 +46,7 @@ struct StepReport {
 ///     optimizer.step(learning_rate);
 ///
 /// `share` is the fraction of the step's samples, over all ranks, that a loss is the mean of; without it the ranks
-/// count equally. A rank with no samples just calls `step`. The parameters must outlive the optimizer.
+/// count equally. A rank with no samples just calls `step`. The world and the parameters must outlive the optimizer.
 class DistributedOptimizer {
  public:
   /// Collective. `parameters` are in the order of the forward pass. Throws a JobError if the ranks differ.
@@ -72,7 +72,7 @@ class DistributedOptimizer {
   void run_backward(const Variable& loss, double share);
   StepReport complete(StepReport report);
 
-  int ranks_;
+  comm::World& world_;
   bool scales_loss_;
   std::vector<NamedParameter> parameters_;  ///< In backward order, as in the plan.
   comm::Engine engine_;

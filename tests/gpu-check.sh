@@ -5,6 +5,7 @@
 #   --report    where the report goes (gpu-report.txt)
 #   --rehearse  go through the same steps without a GPU, on the emulated modules in FOLDER (build/emulated)
 # PYTHON names an interpreter that has PyTorch (python3). tests/gpu-bundle.sh packs this for a machine without network.
+# Exit status: 0 all passed, 1 a failure, 2 it could not start, 3 no failure but parts were not run.
 set -uo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 python=${PYTHON:-python3}
@@ -51,6 +52,7 @@ variables+=(LD_LIBRARY_PATH="$library_path" RINGFUSE_TEST_DEVICE=cuda RINGFUSE_T
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 failures=0
+left_out=0
 
 say() { echo "$*" | tee -a "$scratch/summary"; }
 
@@ -74,8 +76,8 @@ stage() {
 check_with_sanitizer() {
   local sanitizer own_kernels='Ops.CrossEntropy*:Ops.Flatten*:Kernels.Column*:Kernels.The*'
   sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer) ||
-    { say "compute-sanitizer: not run, since it is not installed" && return; }
-  local tool=("$sanitizer" --error-exitcode 1 --report-api-errors no --tool)
+    { say "compute-sanitizer: not run, since it is not installed" && ((++left_out)) && return; }
+  local tool=(RINGFUSE_NO_GPU_CACHE=1 "$sanitizer" --error-exitcode 1 --report-api-errors no --tool)
   stage "compute-sanitizer memcheck" 60 "${tool[@]}" memcheck "$bin/core_tests" --gtest_filter='Ops.*fp16:Kernels.*'
   stage "compute-sanitizer racecheck" 40 "${tool[@]}" racecheck "$bin/core_tests" --gtest_filter="$own_kernels"
 }
@@ -92,7 +94,7 @@ measure() {
   local model batch speed theirs
   { echo && echo "== throughput"; } >>"$scratch/details"
   timeout 50 "$python" "$here/peers/gpu_peer.py" "$peer_device" "$steps" "${batches[@]}" >"$scratch/peer" 2>>"$scratch/details" ||
-    say "PyTorch: did not run, or not to its end; PYTHON names its interpreter"
+    { say "PyTorch: not run, or not to its end; PYTHON names its interpreter" && ((++left_out)); }
   for model in mlp cnn; do
     for batch in "${batches[@]}"; do
       speed=$(our_speed "$model" "$batch") || { say "$model, batch $batch: FAILED" && ((++failures)) && continue; }
@@ -113,8 +115,9 @@ check_with_sanitizer
 stage "two NCCL ranks" 80 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_2_fp16_nccl'
 stage "training against the CPU" 90 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_1_*:AgreesWithTheCpu.*_2_fp16_mpi'
 measure
-say "$failures failed, in $SECONDS s"
+say "$failures failed, $left_out not run, in $SECONDS s"
 
 cat "$scratch/summary" "$scratch/details" >"$report"
 echo "The report is in $report"
-((failures == 0))
+((failures == 0)) || exit 1
+((left_out == 0)) || exit 3

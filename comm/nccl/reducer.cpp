@@ -1,5 +1,7 @@
 #include <cstring>
 #include <deque>
+#include <future>
+#include <thread>
 
 #include <fmt/format.h>
 #include <nccl.h>
@@ -34,13 +36,23 @@ ncclDataType_t data_type(DType type) {
   return type == DType::fp16 ? ncclFloat16 : ncclBfloat16;
 }
 
+/// Aborting ends the kernels that wait for another rank at once. It may then wait for the node's other ranks to abort
+/// too, and after an error on this rank alone they never will; so it is left behind on a thread.
+void abort_communicator(ncclComm_t communicator) noexcept {
+  std::packaged_task<void()> abort([communicator] { ncclCommAbort(communicator); });
+  const std::future<void> aborted = abort.get_future();
+  std::thread thread(std::move(abort));
+  if (aborted.wait_for(std::chrono::seconds(3)) == std::future_status::ready) return thread.join();
+  thread.detach();
+}
+
 class NcclReducer final : public Reducer {
  public:
   NcclReducer(const NcclModule::Membership& membership, Device& device, Stream& stream, std::int64_t most_packed)
       : device_(device),
         stream_(stream),
         ranks_(membership.ranks),
-        packed_(stream.memory().allocate(most_packed * size_of(DType::fp16))),
+        packed_(stream.memory().allocate(most_packed * size_of(DType::fp16) + size_of(DType::fp32))),
         unpacked_(device.make_event()) {
     ncclUniqueId id{};
     std::memcpy(&id, membership.id.data(), sizeof id);
@@ -49,6 +61,12 @@ class NcclReducer final : public Reducer {
     stream.bind_to_thread();
     check(ncclCommInitRankConfig(communicator_.out(), membership.ranks, id, membership.rank, &config));
     for (const Backoff backoff; in_progress();) backoff.wait();
+
+    // NCCL connects and allocates in its first collective. Better now than in the middle of backward, with memory at
+    // its fullest.
+    stream.zero(packed_.get(), sizeof(float));
+    start({static_cast<float*>(packed_.get()), 1});
+    for (const Backoff backoff; poll() != Progress::finished;) backoff.wait();
   }
 
   void start(const Reduction& reduction) override { waiting_.push_back(reduction); }
@@ -90,7 +108,7 @@ class NcclReducer final : public Reducer {
   void pack_and_issue(const Reduction& reduction) {
     const ProfileRange range(device_, "pack and all-reduce");
     // Not earlier: a wait for a later bucket in front of this one would hold it back until backward got that far.
-    stream_.wait(*reduction.ready);
+    if (reduction.ready != nullptr) stream_.wait(*reduction.ready);
     const Operand wire = wire_of(reduction);
     if (wire.type != DType::fp32)
       divide({reduction.values}, wire, reduction.count, split_division(ranks_, wire.type).before);
@@ -113,8 +131,7 @@ class NcclReducer final : public Reducer {
   std::deque<Reduction> waiting_;
   bool issued_ = false;  ///< For the first of those waiting.
 
-  /// Aborted, not destroyed: that needs no other rank, and ends kernels that wait for one.
-  cuda::Owned<ncclComm_t, ncclCommAbort> communicator_;
+  cuda::Owned<ncclComm_t, abort_communicator> communicator_;
 };
 
 std::string version() {

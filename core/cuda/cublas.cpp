@@ -46,7 +46,8 @@ class Plan {
     set(CUBLASLT_MATMUL_DESC_TRANSB, gemm.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
     if (gemm.bias) {
       set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-      set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, gemm.bias.data);
+      // The heuristic takes this address's alignment for that of every later bias, and reads nothing there.
+      set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, reinterpret_cast<std::uintptr_t>(gemm.bias.data) | 16U);
     }
     describe(a_, gemm.a.type, gemm.m, gemm.k, gemm.transpose_a);
     describe(b_, gemm.b.type, gemm.k, gemm.n, gemm.transpose_b);

@@ -34,6 +34,12 @@ cudnnDataType_t data_type(DType type) {
   return type == DType::fp16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
 }
 
+/// By default fp32 would be rounded to TF32. bf16 gets tensor cores by default, and fp16 by asking.
+cudnnMathType_t math_type(DType type) {
+  if (type == DType::fp32) return CUDNN_FMA_MATH;
+  return type == DType::fp16 ? CUDNN_TENSOR_OP_MATH : CUDNN_DEFAULT_MATH;
+}
+
 int as_int(std::int64_t size) {
   if (size <= std::numeric_limits<int>::max()) return static_cast<int>(size);
   throw InputError(fmt::format(
@@ -67,8 +73,7 @@ class Plan {
     check(cudnnCreateConvolutionDescriptor(window_.out()));
     check(cudnnSetConvolution2dDescriptor(window_.get(), padding, padding, stride, stride, 1, 1,
                                           CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
-    // By default fp32 would be rounded to TF32.
-    check(cudnnSetConvolutionMathType(window_.get(), type == DType::fp32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
+    check(cudnnSetConvolutionMathType(window_.get(), math_type(type)));
 
     if (conv.pass == Pass::forward && find_workspace_bytes(conv.pass) != CUDNN_STATUS_SUCCESS) {
       forward_algorithm_ = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;  // Slower, but it takes every shape.

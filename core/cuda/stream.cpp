@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <optional>
 
 #include <fmt/format.h>
@@ -32,7 +33,11 @@ MemoryPool::Source device_memory(int gpu) {
     if (cudaMemGetInfo(&free, &total) != cudaSuccess) return std::string();
     return fmt::format("; the GPU has {} of its {} MiB free", free >> 20U, total >> 20U);
   };
-  return {"GPU", allocate, release, describe};
+  return {.name = "GPU",
+          .allocate = allocate,
+          .release = release,
+          .describe = describe,
+          .caches = std::getenv("RINGFUSE_NO_GPU_CACHE") == nullptr};
 }
 
 class CudaEvent final : public Event {

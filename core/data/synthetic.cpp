@@ -1,11 +1,13 @@
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include <ringfuse/core/data/synthetic.hpp>
 
 namespace ringfuse::data {
 namespace {
 
+/// An image is a copy of some stretch of one block of noise. Making each byte afresh could not keep up with a GPU.
 class SyntheticDataset final : public Dataset {
  public:
   SyntheticDataset(std::int64_t size, Shape image_shape, std::int64_t classes, Random random)
@@ -13,20 +15,18 @@ class SyntheticDataset final : public Dataset {
         image_shape_(std::move(image_shape)),
         classes_(classes),
         images_(random.fork(0)),
-        labels_(random.fork(1)) {}
+        labels_(random.fork(1)),
+        noise_((starts + element_count(image_shape_)) / 8 + 1) {
+    const Random bytes = random.fork(2);
+    for (std::size_t word = 0; word < noise_.size(); ++word) noise_[word] = bytes.bits(word);
+  }
 
   std::int64_t size() const override { return size_; }
   Shape image_shape() const override { return image_shape_; }
 
   void read_image(std::int64_t index, std::span<std::byte> image) const override {
-    const Random pixels = images_.fork(index);
-    const std::size_t words = image.size() / 8;
-    for (std::size_t word = 0; word < words; ++word) {
-      const std::uint64_t bits = pixels.bits(word);
-      std::memcpy(image.data() + 8 * word, &bits, 8);
-    }
-    const std::uint64_t rest = pixels.bits(words);
-    std::memcpy(image.data() + 8 * words, &rest, image.size() % 8);
+    std::memcpy(image.data(), reinterpret_cast<const std::byte*>(noise_.data()) + images_.bits(index) % starts,
+                image.size());
   }
 
   std::int32_t label(std::int64_t index) const override {
@@ -36,11 +36,14 @@ class SyntheticDataset final : public Dataset {
   std::string label_source() const override { return "synthetic data"; }
 
  private:
+  static constexpr std::int64_t starts = 1 << 18;
+
   std::int64_t size_;
   Shape image_shape_;
   std::uint64_t classes_;
   Random images_;
   Random labels_;
+  std::vector<std::uint64_t> noise_;
 };
 
 }  // namespace

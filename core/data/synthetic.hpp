@@ -8,7 +8,7 @@
 
 namespace ringfuse::data {
 
-/// Random images with random labels, made as they are read, for measuring speed without files.
+/// Random images with random labels,  for measuring speed without files.
 std::unique_ptr<Dataset> make_synthetic(std::int64_t size, Shape image_shape, std::int64_t classes, Random random);
 
 }  // namespace ringfuse::data

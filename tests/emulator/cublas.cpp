@@ -173,10 +173,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     const std::vector<float> columns = unpack(b, second, !transpose_b);
     for (std::size_t column = 0; column < out.columns; ++column) {
       for (std::size_t row = 0; row < out.rows; ++row) {
-        double sum = bias != nullptr ? read(bias, out.type, row) : 0;
+        float sum = bias != nullptr ? read(bias, out.type, row) : 0;
 #pragma omp simd reduction(+ : sum)
         for (std::size_t i = 0; i < depth; ++i) sum += rows[row * depth + i] * columns[column * depth + i];
-        write(d, out.type, column * out.leading + row, static_cast<float>(sum));
+        write(d, out.type, column * out.leading + row, sum);
       }
     }
     return true;

@@ -68,7 +68,7 @@ cudnnStatus_t check(const Problem& problem, bool is_deterministic, std::size_t* 
   require(x.n == y.n && x.c == w.c && y.c == w.n && y.h == (x.h + 2 * window.pad_h - w.h) / window.stride_h + 1 &&
               y.w == (x.w + 2 * window.pad_w - w.w) / window.stride_w + 1,
           "cuDNN: the shapes do not fit");
-  require(window.math == (x.type == CUDA_R_32F ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH),
+  require((window.math == CUDNN_FMA_MATH) == (x.type == CUDA_R_32F),
           "cuDNN: fp32 may be rounded to TF32, or 16 bits are kept off the tensor cores");
   require(is_deterministic, "cuDNN: an algorithm that is not deterministic");
   *workspace = workspace_needed;
@@ -76,9 +76,9 @@ cudnnStatus_t check(const Problem& problem, bool is_deterministic, std::size_t* 
 }
 
 /// Adds one weight row's terms to the operand that is written. The row and the input pixel have `channels` values.
-void add_terms(Operand written, double* in, double* row, double& out, int channels) {
-  double sum = 0;
-  const double upstream = out;
+void add_terms(Operand written, float* in, float* row, float& out, int channels) {
+  float sum = 0;
+  const float upstream = out;
   if (written == output) {
 #pragma omp simd reduction(+ : sum)
     for (int c = 0; c < channels; ++c) sum += in[c] * row[c];
@@ -89,7 +89,7 @@ void add_terms(Operand written, double* in, double* row, double& out, int channe
 }
 
 void convolve(const Problem& problem, const std::array<const void*, 3>& data, Operand written) {
-  std::array<std::vector<double>, 3> values;
+  std::array<std::vector<float>, 3> values;
   for (const Operand operand : {input, weight, output}) {
     values[operand].resize(problem.shapes[operand].size());
     for (std::size_t i = 0; operand != written && i < values[operand].size(); ++i) {
@@ -102,14 +102,14 @@ void convolve(const Problem& problem, const std::array<const void*, 3>& data, Op
       const int in_y = pixel / y.w % y.h * problem.window.stride_h - problem.window.pad_h + tap / w.w;
       const int in_x = pixel % y.w * problem.window.stride_w - problem.window.pad_w + tap % w.w;
       if (in_y < 0 || in_y >= x.h || in_x < 0 || in_x >= x.w) continue;
-      double* in = &values[input][x.at(pixel / y.w / y.h, in_y, in_x)];
+      float* in = &values[input][x.at(pixel / y.w / y.h, in_y, in_x)];
       for (int filter = 0; filter < w.n; ++filter) {
         add_terms(written, in, &values[weight][w.at(filter, 0, tap)], values[output][y.at(0, 0, pixel) + filter], x.c);
       }
     }
   }
   for (std::size_t i = 0; i < values[written].size(); ++i) {
-    write(const_cast<void*>(data[written]), x.type, i, static_cast<float>(values[written][i]));
+    write(const_cast<void*>(data[written]), x.type, i, values[written][i]);
   }
 }
 

@@ -25,6 +25,7 @@ namespace {
 /// What a rank shows the others. Only the pages that are used take up room.
 struct Seat {
   std::atomic<std::size_t> identity;  ///< Of its host and GPU; not zero once it has joined.
+  std::atomic<bool> aborted;
   std::atomic<std::uint64_t> posted;
   std::atomic<std::uint64_t> finished;
   std::size_t count;
@@ -40,7 +41,6 @@ struct Communicator {
   ncclResult_t state = ncclInProgress;
   std::uint64_t calls = 0;
   std::function<void()> launch;  ///< Of a call that has returned ncclInProgress.
-  bool aborted = false;
 
   ~Communicator() { munmap(seats.data(), seats.size_bytes()); }
 
@@ -55,8 +55,8 @@ struct Communicator {
   }
 
   bool all_reduce(std::uint64_t number, void* data, std::size_t count, cudaDataType type) {
-    if (aborted) return true;
-    if (number == 20 && setting("RINGFUSE_EMULATOR_FAULT") == "link") state = ncclRemoteError;
+    if (seats[rank].aborted) return true;
+    if (number == 21 && setting("RINGFUSE_EMULATOR_FAULT") == "link") state = ncclRemoteError;
     if (state == ncclRemoteError) return false;
     Seat& own = seats[rank];
     if (own.posted < number) {
@@ -156,10 +156,13 @@ ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, std::size_t cou
   return ncclInProgress;
 }
 
+/// Ends this rank's work at once, and then waits for the other ranks' aborts, as the real one's proxy thread may.
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  Communicator& self = *comm->shared;
+  self.seats[self.rank].aborted = true;
+  while (!self.all([](const Seat& seat) { return seat.aborted.load(); })) usleep(1000);
   const Call call("ncclCommAbort");
-  comm->shared->aborted = true;
-  comm->shared->launch = nullptr;
+  self.launch = nullptr;
   delete comm;
   return ncclSuccess;
 }

@@ -95,7 +95,7 @@ TEST_F(Placement, AFaultOfTheNetworkEndsTheJobWithAMessage) {
   for (const char* schedule : {"late", "eager"}) {
     fs::remove_all(scratch / "out");
     const Words variables{"RINGFUSE_EMULATOR_SCHEDULE=" + std::string(schedule), "RINGFUSE_EMULATOR_FAULT=link"};
-    // With one bucket, the twentieth all-reduce is the run's last: even then its garbage must not be saved.
+    // With a warm-up and one bucket, the 21st all-reduce is the run's last: even then its garbage must not be saved.
     EXPECT_THAT(message_of(run_each({variables, variables}, "--steps 10"), 1), Says("NCCL failed", "network error"));
     EXPECT_FALSE(fs::exists(scratch / "out/model.safetensors"));
   }

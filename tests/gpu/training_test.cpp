@@ -48,7 +48,9 @@ TEST_P(AgreesWithTheCpu, AndHasTheSameBitsInAnyOrder) {
   const Ended on_cpu = run(mpirun(ranks, job(common + " --device cpu --transport mpi --out cpu")), scratch);
   ASSERT_EQ(on_cpu.status, 0) << on_cpu.errors;
 
-  for (const std::string schedule : {"late", "eager", "1"}) {
+  // To real GPUs the schedules are all alike, and two are a rerun.
+  for (const std::string& schedule :
+       words(std::getenv("RINGFUSE_TEST_GPUS") != nullptr ? "late eager" : "late eager 1")) {
     const Ended ended = train_on_gpus(ranks, std::string(common).append(" --out ").append(schedule), schedule);
     ASSERT_EQ(ended.status, 0) << ended.errors;
     EXPECT_THAT(ended.output,
@@ -84,7 +86,7 @@ TEST_F(GpuTraining, SkipsTheStepsThatTheCpuSkips) {
 }
 
 TEST_F(GpuTraining, NamesTheTensorThatDiverges) {
-  const Ended ended = train_on_gpus(1, "--amp fp32 --lr 1e30", "late");
+  const Ended ended = train_on_gpus(2, "--transport nccl --amp fp32 --lr 1e30", "late");
   EXPECT_EQ(ended.status, 1);
   EXPECT_THAT(ended.messages(), ::testing::ElementsAre(Says("diverged at step 2", "fc2.bias")));
 }

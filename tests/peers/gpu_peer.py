@@ -1,6 +1,7 @@
 """Prints "MODEL BATCH SAMPLES_PER_S" for PyTorch's AMP on one GPU, tuned as far as eager mode goes."""
 
 import argparse
+import statistics
 import sys
 import time
 
@@ -29,7 +30,7 @@ def samples_per_s(name, batch, steps, device):
         return count * batch / (time.perf_counter() - start)
 
     run(steps // 10 + 1)
-    return run(steps)
+    return statistics.median(run(steps // 5) for _ in range(5))
 
 
 def main():
