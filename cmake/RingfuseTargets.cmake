@@ -6,7 +6,7 @@ function(ringfuse_configure target)
     -ffp-contract=off
     # These let loops with comparisons vectorise, and change no result.
     -fno-trapping-math -fno-math-errno)
-  set(nvcc_flags --fmad=false)
+  set(nvcc_flags --fmad=false -Wno-deprecated-gpu-targets)
   if(RINGFUSE_WERROR)
     list(APPEND host_flags -Werror)
     list(APPEND nvcc_flags -Werror=all-warnings)

@@ -158,9 +158,14 @@ class ConvolutionExecutor {
       for_each_piece(run, group, [&](Range images) {
         dnn_.run(plan.convolution, {{DNNL_ARG_SRC, input.load(images)},
                                     {DNNL_ARG_DIFF_DST, output.load(images)},
-                                    {DNNL_ARG_DIFF_WEIGHTS, blocked_sum.next_term()},
-                                    {DNNL_ARG_DIFF_BIAS, bias_sum.next_term()}});
+                                    {DNNL_ARG_DIFF_WEIGHTS, blocked_sum.next_term()}});
         blocked_sum.add_term();
+        if (!conv.bias) return;
+        // oneDNN could do this too, but in scalar code.
+        execute(dnn_.team(), kernels::ColumnSum{output.place(images),
+                                                {bias_sum.next_term()},
+                                                images.size * output_size(conv) / conv.filters,
+                                                conv.filters});
         bias_sum.add_term();
       });
       dnn_.run(plan.reorder, {{DNNL_ARG_FROM, blocked.get()}, {DNNL_ARG_TO, weight_sum.next_term()}});
@@ -178,7 +183,7 @@ class ConvolutionExecutor {
     Sum(OneDnn& dnn, void* total, std::int64_t count) : dnn_(dnn), total_(total), count_(count) {}
 
     void* next_term() {
-      if (empty_ || count_ == 0) return total_;
+      if (empty_) return total_;
       if (!term_) term_ = dnn_.scratch(count_, DType::fp32);
       return term_.get();
     }
@@ -232,7 +237,8 @@ class ConvolutionExecutor {
       return Desc({conv.filters, images.channels, images.window.size, images.window.size}, OneDnn::data_type(type),
                   tag);
     };
-    const Desc bias = conv.bias ? Desc({conv.filters}, OneDnn::data_type(DType::fp32), Tag::a) : Desc();
+    const Desc bias =
+        conv.bias && conv.pass == Pass::forward ? Desc({conv.filters}, OneDnn::data_type(DType::fp32), Tag::a) : Desc();
     const Dims stride(2, images.window.stride);
     const Dims pad(2, images.window.padding);
     const DType type = arithmetic(conv);

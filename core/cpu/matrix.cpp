@@ -1,29 +1,25 @@
 #include <algorithm>
+#include <vector>
 
 #include <ringfuse/core/cpu/executors.hpp>
 
 namespace ringfuse::cpu {
 namespace {
 
-/// Adding blocks of rows first keeps the rounding error of a long column small.
-constexpr std::int64_t rows_in_a_block = 256;
-
-void sum_columns(Simd simd, const kernels::ColumnSum& sum, Range columns) {
+/// Adds rows [band] of a stripe of columns into `totals`. Narrow rows are taken several at a time, to fill the vectors.
+void sum_band(Simd simd, const kernels::ColumnSum& sum, Range band, Range stripe, float* totals) {
+  const std::int64_t at_a_time = stripe.size == sum.columns ? tile_size / sum.columns : 1;
   Tile buffer;
-  Tile block_total;
-  Tile total;
-  std::fill_n(total.begin(), columns.size, 0.0F);
-  for_each_piece({0, sum.rows}, rows_in_a_block, [&](Range block) {
-    std::fill_n(block_total.begin(), columns.size, 0.0F);
-    for (std::int64_t row = block.begin; row < block.end(); ++row) {
-      const float* in = read_floats(simd, sum.in + (row * sum.columns + columns.begin), buffer.data(), columns.size);
+  Tile sums{};
+  for_each_piece(band, at_a_time, [&](Range rows) {
+    const std::int64_t count = rows.size * stripe.size;
+    const float* in = read_floats(simd, sum.in + (rows.begin * sum.columns + stripe.begin), buffer.data(), count);
 #pragma omp simd
-      for (std::int64_t i = 0; i < columns.size; ++i) block_total[i] += in[i];
-    }
-    for (std::int64_t i = 0; i < columns.size; ++i) total[i] += block_total[i];
+    for (std::int64_t i = 0; i < count; ++i) sums[i] += in[i];
   });
-  for (std::int64_t i = 0; i < columns.size; ++i) total[i] *= sum.factor;
-  narrow(simd, total.data(), sum.out + columns.begin, columns.size);
+  for (std::int64_t row = 0; row < at_a_time; ++row) {
+    for (std::int64_t i = 0; i < stripe.size; ++i) totals[i] += sums[row * stripe.size + i];
+  }
 }
 
 /// Transposes a block of one matrix, small enough that both of its sides stay in cache.
@@ -46,10 +42,24 @@ void transpose_block(Simd simd, const kernels::Transpose& transpose, std::int64_
 
 }  // namespace
 
+/// Bands of rows are summed apart, which shares a tall matrix among the threads and keeps the rounding error small.
 void execute(const Team& team, const kernels::ColumnSum& sum) {
-  team.share(sum.columns, sum.rows, [&](Range part) {
-    for_each_piece(part, tile_size, [&](Range columns) { sum_columns(team.simd, sum, columns); });
+  constexpr std::int64_t band_rows = 512;
+  const std::int64_t bands = divide_up(sum.rows, band_rows);
+  const std::int64_t stripes = divide_up(sum.columns, tile_size);
+  std::vector<float> totals(std::max<std::int64_t>(bands, 1) * sum.columns);
+  team.share(bands * stripes, std::min(sum.rows, band_rows) * std::min(sum.columns, tile_size), [&](Range jobs) {
+    for (std::int64_t job = jobs.begin; job < jobs.end(); ++job) {
+      const std::int64_t top = job / stripes * band_rows;
+      const std::int64_t left = job % stripes * tile_size;
+      sum_band(team.simd, sum, {top, std::min(band_rows, sum.rows - top)},
+               {left, std::min(tile_size, sum.columns - left)}, &totals[job / stripes * sum.columns + left]);
+    }
   });
+  for (std::int64_t band = 1; band < bands; ++band) {
+    for (std::int64_t i = 0; i < sum.columns; ++i) totals[i] += totals[band * sum.columns + i];
+  }
+  execute(team, kernels::Unary<kernels::Multiply>{{totals.data()}, sum.out, sum.columns, {sum.factor}});
 }
 
 void execute(const Team& team, const kernels::Transpose& transpose) {

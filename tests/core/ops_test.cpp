@@ -59,7 +59,7 @@ class Ops : public ::testing::TestWithParam<std::tuple<TestDevice, DType>> {
   Array values(const Shape& shape, double bound = 1) {
     const Array array = random_array(shape, ++seed_, type(), bound);
     // A library may add a long fp32 sum in one chain, which loses more than the bound of `rounds_from`.
-    const bool is_long = std::get<0>(GetParam()).is_gpu && array.size() > 10000;
+    const bool is_long = array.size() > 10000;
     return on_tensor_cores() || is_long ? on_grid(array, through_cudnn_ ? 1 : 1.0 / 16) : array;
   }
 

@@ -21,6 +21,7 @@ PEER_TUNING = {
     "MALLOC_TRIM_THRESHOLD_": "4000000000",
     "HOROVOD_FUSION_THRESHOLD": "1048576",
     "HOROVOD_CYCLE_TIME": "5",
+    "PYTHONWARNINGS": "ignore",
     "GLOO_SOCKET_IFNAME": "lo",
     "UCX_TLS": "self,sm",
     "FI_TCP_IFACE": "lo",
