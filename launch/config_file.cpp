@@ -27,6 +27,15 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
+/// Text pasted from a web page has no-break spaces, which nobody can see. In quotes they are kept.
+std::string with_plain_spaces(std::string_view text) {
+  constexpr std::string_view no_break_space = "\xC2\xA0";
+  std::string line(text);
+  for (std::size_t at = 0; (at = line.find(no_break_space, at)) < line.find_first_of("\"'");)
+    line.replace(at, no_break_space.size(), " ");
+  return line;
+}
+
 bool is_empty_or_comment(std::string_view text) { return text.empty() || text[0] == '#' || text[0] == ';'; }
 
 /// Quotes keep a value as it is. Without them, a '#' or ';' after a blank starts a comment.
@@ -62,7 +71,8 @@ std::vector<ConfigEntry> read_config_file(const std::string& path) {
 
   std::vector<ConfigEntry> entries;
   for (int number = 1; !text.empty(); ++number) {
-    const std::string_view line = trim(take_line(text));
+    const std::string spaced = with_plain_spaces(take_line(text));
+    const std::string_view line = trim(spaced);
     if (is_empty_or_comment(line)) continue;
     const std::string_view name = line.substr(0, line.find_first_of(" \t=:"));
     std::string_view rest = trim(line.substr(name.size()));

@@ -161,7 +161,7 @@ class ConvolutionExecutor {
                                     {DNNL_ARG_DIFF_WEIGHTS, blocked_sum.next_term()}});
         blocked_sum.add_term();
         if (!conv.bias) return;
-        // oneDNN could do this too, but in scalar code.
+        // oneDNN could do this too, but takes three times as long.
         execute(dnn_.team(), kernels::ColumnSum{output.place(images),
                                                 {bias_sum.next_term()},
                                                 images.size * output_size(conv) / conv.filters,

@@ -76,6 +76,7 @@ TEST_F(ConfigFile, ReadsTheSameHoweverItWasSavedOrTyped) {
            "\xEF\xBB\xBFmodel = cnn\r\ndata = my data/#1\r\n\r\nglobal-batch = 7\r\nno-shuffle = true",
            "model=cnn\rdata=my data/#1\rglobal-batch=7\rno-shuffle=1\r",
            "# A run\n; of ours\n  model\t=\tcnn  # small\ndata = \"my data/#1\" # here\nglobal_batch = 7\nno_shuffle\n",
+           "model\u00A0=\u00A0cnn\ndata = my data/#1\u00A0\nglobal-batch = 7\nno-shuffle",
            "Model: CNN\ndata: 'my data/#1'\nglobal_batch: 7\nno_shuffle: Yes\n",
            "--model cnn\n--data my data/#1\n--global-batch=7\n--no-shuffle\n",
        }) {
