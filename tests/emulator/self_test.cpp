@@ -10,7 +10,7 @@
 namespace {
 
 class Emulator : public ::testing::Test {
- protected:
+ public:
   Emulator() {
     cudaSetDevice(0);
     for (cudaStream_t* each : {&stream, &other}) cudaStreamCreateWithPriority(each, cudaStreamNonBlocking, 0);
