@@ -48,8 +48,10 @@ void DenseExecutor::run(const Queue& queue, const kernels::Gemm& gemm) {
     stream_.zero(gemm.out.data, gemm.m * gemm.n * size_of(gemm.out.type));
     return execute(queue, Epilogue{gemm.out, gemm.bias, gemm.out, gemm.m, gemm.n, gemm.relu});
   }
-  // cuBLAS has no algorithm with a bias for some shapes. Then we add it, to sums that are still fp32.
-  if (multiply(queue, gemm, gemm.out.type) || multiply(queue, gemm, DType::fp32)) return;
+  // cuBLAS has no algorithm with a bias for some shapes, and for rows that are no multiple of 16 bytes it may round the
+  // sums first. Then we add the bias, to sums that are still fp32.
+  const bool may_round_twice = gemm.bias && (gemm.k % 8 != 0 || gemm.n % 8 != 0);
+  if ((!may_round_twice && multiply(queue, gemm, gemm.out.type)) || multiply(queue, gemm, DType::fp32)) return;
   throw Error(fmt::format("cuBLAS cannot multiply [{0}, {1}] by [{1}, {2}] in {3} on this GPU. Try another --amp",
                           gemm.m, gemm.k, gemm.n, name_of(gemm.a.type)));
 }

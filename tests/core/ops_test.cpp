@@ -145,6 +145,13 @@ TEST_P(Ops, LinearAcrossTiles) {
   check_linear({1100, 20}, 140, Activation::none);
 }
 
+TEST_P(Ops, LinearOnRowsOfWholeVectors) {
+  for (const std::int64_t rows : {1, 3, 19, 64}) {
+    check_linear({rows, 56}, 8, Activation::none);
+    check_linear({rows, 1104}, 40, Activation::none);
+  }
+}
+
 TEST_P(Ops, LinearWithoutBias) {
   check(
       {{3, 5}, {4, 5}}, [](const Variables& v) { return ops::linear(v[0], v[1]); },

@@ -173,10 +173,14 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     const std::vector<float> columns = unpack(b, second, !transpose_b);
     for (std::size_t column = 0; column < out.columns; ++column) {
       for (std::size_t row = 0; row < out.rows; ++row) {
-        float sum = bias != nullptr ? read(bias, out.type, row) : 0;
+        float sum = 0;
 #pragma omp simd reduction(+ : sum)
         for (std::size_t i = 0; i < depth; ++i) sum += rows[row * depth + i] * columns[column * depth + i];
-        write(d, out.type, column * out.leading + row, sum);
+        const std::size_t place = column * out.leading + row;
+        write(d, out.type, place, sum);
+        // As seen on an H200: with rows that are no multiple of 16 bytes, the sum is rounded before the bias is added.
+        if (depth % 8 != 0 || out.rows % 8 != 0) sum = read(d, out.type, place);
+        if (bias != nullptr) write(d, out.type, place, sum + read(bias, out.type, row));
       }
     }
     return true;
