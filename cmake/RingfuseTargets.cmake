@@ -6,6 +6,9 @@ function(ringfuse_configure target)
     -ffp-contract=off
     # These let loops with comparisons vectorise, and change no result.
     -fno-trapping-math -fno-math-errno)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
+    list(APPEND host_flags -Wno-restrict)  # It sees overlaps in std::string that are not there.
+  endif()
   set(nvcc_flags --fmad=false -Wno-deprecated-gpu-targets)
   if(RINGFUSE_WERROR)
     list(APPEND host_flags -Werror)

@@ -1,137 +1,251 @@
+#include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <ringfuse/comm/backoff.hpp>
 #include <ringfuse/comm/engine.hpp>
-#include <ringfuse/core/device.hpp>
+#include <ringfuse/core/cpu/device.hpp>
 
 namespace ringfuse::comm {
 namespace {
 
-using Progress = Reducer::Progress;
+FusionLimits fusion_limits(const EngineOptions& options) {
+  FusionLimits limits;
+  // Round a ring, a value's rounding depends on its place, and so would on timing.
+  if (options.algorithm == Algorithm::ring) limits.host_tensor_bytes = limits.gpu_tensor_bytes = 0;
+  // That is so for NCCL too, but there each call costs as much as a megabyte does.
+  if (options.route != Route::mpi) limits.gpu_tensor_bytes = std::int64_t{4} << 20;
+  return limits;
+}
 
-Settings describe(const FusionPlan& plan, const Device& device, std::int64_t scalar_count, Route route) {
-  Settings settings{{"the device", device.kind()},
-                    {"the transport", route == Route::mpi ? "MPI" : "NCCL"},
-                    {"the wire type", std::string(name_of(plan.options().wire))},
-                    {"the bytes in a bucket", std::to_string(plan.options().bucket_bytes)},
-                    {"the bytes in the first bucket", std::to_string(plan.options().first_bucket_bytes)},
-                    {"the number of step scalars", std::to_string(scalar_count)}};
-  for (const TensorSpec& tensor : plan.tensors()) settings.emplace_back(tensor.name, to_string(tensor.shape));
-  return settings;
+std::string describe(const Name& name, const Signature& signature) {
+  return fmt::format("the {} {}", name_of(signature.collective), comm::describe(name));
 }
 
 }  // namespace
 
-Engine::Engine(World& world, Device& device, FusionPlan plan, std::int64_t scalar_count, Route route)
-    : plan_(std::move(plan)), tracker_(plan_), compute_(device.compute_stream()) {
-  world.require_same(describe(plan_, device, scalar_count, route));
-  gradients_ = Tensor::zeros(device, {plan_.size()});  // The padding stays zero.
-  scalars_ = Tensor::zeros(device, {scalar_count});
-  if (world.size() == 1) return;
-
-  const auto add = [&](const Tensor& values, DType wire) {
-    reductions_.push_back({values.data<float>(), values.size(), wire, ready_.emplace_back(device.make_event()).get()});
-  };
-  for (const FusionPlan::Bucket& bucket : plan_.buckets()) add(gradients_.rows(bucket.elements), plan_.options().wire);
-  add(scalars_, DType::fp32);
-  stream_ = device.make_side_stream();
-  reduced_ = device.make_event();
-  reducer_ = open_route(route, world, device, *stream_, reductions_);
+Engine::Engine(World& world, Device& device, const EngineOptions& options)
+    : world_(world),
+      device_(device),
+      host_(cpu::make_device()),
+      options_(options),
+      negotiator_(
+          {world.rank(), world.size()}, [&world](int rank) { return world.name_of(rank); }, fusion_limits(options)) {
+  world.require_same({{"the device", device.kind()},
+                      {"the transport", options.route == Route::mpi ? "MPI" : "NCCL"},
+                      {"--algorithm", std::string(name_of(options.algorithm))}});
+  if (options.algorithm == Algorithm::window && world.topology().node_count() > 1) {
+    throw JobError(fmt::format("--algorithm window needs all ranks on one node, but there are {}. Use hierarchical",
+                               world.topology().node_count()),
+                   /*bad_input=*/true);
+  }
+  const NcclModule* nccl = prepare_route(options.route, world, device);
+  transport_ = world.duplicate_transport();
+  mailbox_ = transport_->open_mailbox();
+  dispatcher_.emplace(
+      Dispatcher::Setup{*transport_, world.topology(), device, nccl, options.algorithm, options.tuning});
+  sets_[0].resize(world.size());
+  std::iota(sets_[0].begin(), sets_[0].end(), 0);
+  warm_up();
+  description_ = dispatcher_->description();
+  world.activity().add(*this);
   thread_ = std::thread(&Engine::serve, this);
 }
 
+/// The first all-reduce connects and allocates. Better now than in the middle of backward, with memory at its fullest.
+void Engine::warm_up() {
+  const Activity::Scope call = world_.activity().make_call();
+  const Work work{.pieces = {{.count = 1}}};
+  Task task = dispatcher_->stand_in_for_bucket(work);
+  for (const Backoff backoff; task.poll() != Progress::done;) backoff.wait();
+  for (const Backoff backoff; dispatcher_->poll_device();) backoff.wait();
+}
+
 Engine::~Engine() {
-  if (!thread_.joinable()) return;
+  world_.activity().remove(*this);
   {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock state(state_);
     stopping_ = true;
   }
-  launched_changed_.notify_one();
+  changed_.notify_one();
   thread_.join();
+  fail(std::make_exception_ptr(Error("the engine was shut down before this collective had ended")));
 }
 
-void Engine::mark_ready(std::size_t tensor) {
-  const std::size_t before = tracker_.launchable();
-  tracker_.mark_ready(tensor);
-  if (!reductions_.empty() && tracker_.launchable() > before) launch_up_to(tracker_.launchable());
-}
-
-void Engine::launch_up_to(std::size_t count) {
+ProcessSet Engine::add_process_set(std::vector<int> ranks) {
+  const int id = next_serial();
+  std::ranges::sort(ranks);
+  world_.require_same({{"the ranks of a new process set", fmt::format("[{}]", fmt::join(ranks, ", "))}});
+  if (ranks.empty() || ranks.front() < 0 || ranks.back() >= world_.size() ||
+      std::ranges::adjacent_find(ranks) != ranks.end()) {
+    throw JobError(fmt::format("[{}] is no process set. Name one or more of the ranks from 0 to {}, each once",
+                               fmt::join(ranks, ", "), world_.size() - 1),
+                   /*bad_input=*/true);
+  }
   {
-    const std::scoped_lock lock(mutex_);
-    // Recorded before the thread learns of it: a wait on an event that is not yet recorded would wait for nothing.
-    for (; launched_ < count; ++launched_) compute_.record(*reductions_[launched_].ready);
+    const std::scoped_lock drive(drive_);
+    const bool is_member = std::ranges::binary_search(ranks, world_.rank());
+    check();
+    if (is_member) dispatcher_->add_set(id, ranks);
+    std::unique_lock state(state_);
+    if (is_member) sets_[id] = ranks;
+    negotiator_.add_set(id, std::move(ranks));
+    wake_thread(state);
   }
-  launched_changed_.notify_one();
+  world_.barrier();  // Its names pass through ranks that must know it by then.
+  return {id};
 }
 
-void Engine::finish_step() {
-  for (std::size_t tensor = 0; tensor < plan_.tensors().size(); ++tensor) {
-    if (!is_ready(tensor))
-      throw Error(fmt::format("the step ended without a gradient for {}", plan_.tensors()[tensor].name));
-  }
-  tracker_.start_step();
-  if (reductions_.empty()) return;
+void Engine::remove_process_set(ProcessSet set) {
+  world_.require_same({{"the process set to remove", fmt::to_string(set.id)}});
+  world_.together([&] {
+    if (set.id == 0) throw Error("the set of all ranks cannot be removed");
+    const std::scoped_lock state(state_);
+    for (const auto& [name, operation] : operations_) {
+      if (name.set == set.id) throw Error(fmt::format("{} is in flight. Wait for it first", describe(name)));
+    }
+  });
+  drive_until([this] { return !device_is_busy_; });
+  world_.barrier();
+  const std::scoped_lock drive(drive_);
+  dispatcher_->remove_set(set.id);
+  const std::scoped_lock state(state_);
+  sets_.erase(set.id);
+  negotiator_.remove_set(set.id);
+}
 
-  launch_up_to(reductions_.size());
-  std::unique_lock lock(mutex_);
-  step_ended_.wait(lock, [this] { return launched_ == 0 || failure_; });
+const std::vector<int>& Engine::members_of(ProcessSet set) {
+  const std::scoped_lock state(state_);
+  const auto found = sets_.find(set.id);
+  if (found != sets_.end()) return found->second;
+  throw Error(fmt::format("{} is not in process set {}, or that was removed. Only its members submit to a set",
+                          world_.name_of(world_.rank()), set.id));
+}
+
+void Engine::submit(std::shared_ptr<Operation> operation) {
+  std::unique_lock state(state_);
   if (failure_) std::rethrow_exception(failure_);
-  compute_.wait(*reduced_);
+  const Name& name = operation->name;
+  if (negotiator_.sequencer().is_joining()) {
+    throw Error(fmt::format("{} was submitted during a join. Submit it before or after", describe(name)));
+  }
+  if (!operations_.try_emplace(name, operation).second) {
+    throw Error(fmt::format("{} is in flight already. Wait for it, or give this one another name", describe(name)));
+  }
+  negotiator_.submit(name, operation->signature, operation->defect);
+  world_.activity().note_progress();
+  has_news_ = true;
+  wake_thread(state);
+}
+
+void Engine::wait(const Operation& operation) {
+  if (operation.has_ended) return;
+  drive_until([&] { return operation.has_ended.load(); }, &operation.name);
+  if (!operation.has_ended) check();
+}
+
+int Engine::join() {
+  {
+    const std::scoped_lock state(state_);
+    if (is_mid_step()) {
+      throw Error("join came between backward and the optimizer's step. Finish the step first");
+    }
+    if (cycle_ != nullptr && !cycle_->against_joining.empty()) throw Error(cycle_->against_joining);
+    last_to_join_ = -1;
+    negotiator_.join();
+    has_news_ = true;
+  }
+  drive_until([this] { return last_to_join_ >= 0; });
+  check();
+  return last_to_join_;
 }
 
 void Engine::check() {
-  const std::scoped_lock lock(mutex_);
-  if (failure_) std::rethrow_exception(failure_);
+  if (!has_failed_) return;
+  const std::scoped_lock state(state_);
+  std::rethrow_exception(failure_);
 }
 
-void Engine::serve() {
-  try {
-    for (Progress progress = Progress::finished; serve_step(progress);) step_ended_.notify_one();
-  } catch (...) {
-    const std::scoped_lock lock(mutex_);
-    failure_ = std::current_exception();
-    step_ended_.notify_one();
-  }
-  // This frees a caller that waits on the device for a reduction that will never end. By then it can learn why.
-  reducer_.reset();
-}
-
-/// Returns false if the engine is stopping.
-bool Engine::serve_step(Progress& progress) {
-  std::size_t started = 0;
-  Backoff backoff;
-  while (started < reductions_.size() || progress == Progress::waiting || progress == Progress::moved) {
-    const std::optional<std::size_t> launched = await_work(progress, started, backoff);
-    if (!launched) return false;
-    const bool starts = *launched > started;
-    for (; started < *launched; ++started) reducer_->start(reductions_[started]);
-    progress = reducer_->poll();
-    if (starts || progress == Progress::moved) backoff.reset();
-  }
-  stream_->record(*reduced_);
-  const std::scoped_lock lock(mutex_);
-  launched_ = 0;
+bool Engine::adopt(const BucketCycle& cycle) {
+  const std::vector<char> taken = world_.all_gather<char>(cycle_ != nullptr ? 1 : 0);
+  if (std::ranges::count(taken, 1) > 0) return false;
+  const std::scoped_lock state(state_);
+  cycle_ = &cycle;
+  cycle_start_ = negotiator_.sequencer().ready();
   return true;
 }
 
-/// Pauses until the reducer is due for a poll or the caller has launched more. Returns how many reductions it has
-/// launched; nothing if the engine is stopping.
-std::optional<std::size_t> Engine::await_work(Progress progress, std::size_t started, const Backoff& backoff) {
-  Backoff::Clock::duration pause{};
-  if (progress == Progress::queued) pause = std::chrono::milliseconds(5);
-  if (progress == Progress::waiting) {
-    // Once everything is launched the caller only waits for us, and its core is ours.
-    pause = backoff.pause(/*urgent=*/started == reductions_.size());
-    if (pause.count() == 0) std::this_thread::yield();
+void Engine::drop_cycle() {
+  const std::scoped_lock drive(drive_);
+  std::unique_lock state(state_);
+  const bool is_unfinished = is_mid_step() || (turn_ && turn_->kind == Turn::Kind::bucket);
+  state.unlock();
+  if (is_unfinished)
+    fail(std::make_exception_ptr(Error("an exchange of gradients was given up in the middle of a step")));
+  state.lock();
+  cycle_ = nullptr;
+}
+
+void Engine::launch(std::size_t buckets) {
+  std::unique_lock state(state_);
+  negotiator_.set_ready(negotiator_.sequencer().ready() + static_cast<std::int64_t>(buckets));
+  has_news_ = true;
+  wake_thread(state);
+}
+
+void Engine::finish_cycle(std::size_t buckets) {
+  std::unique_lock state(state_);
+  const std::int64_t end = negotiator_.sequencer().ready() + static_cast<std::int64_t>(buckets);
+  negotiator_.set_ready(end);
+  state.unlock();
+  drive_until([&] { return buckets_run_ >= end; });
+  check();
+  device_.compute_stream().wait(dispatcher_->tail());
+}
+
+bool Engine::is_mid_step() const {
+  return cycle_ != nullptr && (negotiator_.sequencer().ready() - cycle_start_) % std::ssize(cycle_->buckets) != 0;
+}
+
+const BucketCycle::Bucket& Engine::bucket(std::int64_t number) const {
+  return cycle_->buckets[(number - cycle_start_) % std::ssize(cycle_->buckets)];
+}
+
+std::optional<Awaited> Engine::awaited() {
+  const std::scoped_lock state(state_);
+  if (failure_) return std::nullopt;
+  const bool runs_bucket = turn_ && turn_->kind == Turn::Kind::bucket;
+  const std::optional<std::int64_t> number = runs_bucket ? turn_->number : bucket_on_device_;
+  if (number && cycle_ != nullptr && *number >= cycle_start_) {
+    return Awaited{Awaited::Kind::bucket, *number, {}, bucket(*number).description};
   }
-  std::unique_lock lock(mutex_);
-  const auto has_news = [&] { return stopping_ || launched_ > started; };
-  if (progress == Progress::finished) launched_changed_.wait(lock, has_news);
-  if (pause.count() > 0) launched_changed_.wait_for(lock, pause, has_news);
-  return stopping_ ? std::nullopt : std::optional(launched_);
+  const Sequencer& sequencer = negotiator_.sequencer();
+  if (!sequencer.undecided().empty()) {
+    const Submission& first = sequencer.undecided().begin()->second;
+    return Awaited{Awaited::Kind::name, first.name.set, first.name.text, describe(first.name, first.signature)};
+  }
+  if (!operations_.empty()) {
+    const Operation& first = *(turn_ && !running_.empty() ? running_[0] : operations_.begin()->second);
+    return Awaited{.description = describe(first.name, first.signature)};
+  }
+  if (sequencer.is_joining()) return Awaited{Awaited::Kind::join, 0, {}, "the join"};
+  return turn_ || device_is_busy_ ? std::optional(Awaited{.description = "a collective"}) : std::nullopt;
+}
+
+std::optional<std::string> Engine::missing_for(const Awaited& awaited) {
+  const std::scoped_lock state(state_);
+  const Sequencer& sequencer = negotiator_.sequencer();
+  if (awaited.kind == Awaited::Kind::name ? sequencer.has_joined() : sequencer.is_joining()) return std::nullopt;
+  if (awaited.kind == Awaited::Kind::bucket) {
+    if (sequencer.ready() > awaited.number) return std::nullopt;
+    return cycle_ != nullptr ? cycle_->missing() : awaited.description;
+  }
+  const Name name{static_cast<int>(awaited.number), awaited.name};
+  const bool is_done = awaited.kind == Awaited::Kind::name && (!sets_.contains(name.set) || operations_.contains(name));
+  return is_done ? std::nullopt : std::optional(awaited.description);
 }
 
 }  // namespace ringfuse::comm

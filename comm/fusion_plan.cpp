@@ -34,17 +34,16 @@ void BucketTracker::mark_ready(std::size_t tensor) {
     throw Error(fmt::format("the gradient of {} was finished twice in one step", plan_.tensors()[tensor].name));
   }
   ready_[tensor] = true;
-  ++ready_in_bucket_[plan_.bucket_of(tensor)];
-  const auto& buckets = plan_.buckets();
-  while (launchable_ < buckets.size() && ready_in_bucket_[launchable_] == buckets[launchable_].tensor_count) {
-    ++launchable_;
-  }
+  while (first_missing_ < ready_.size() && ready_[first_missing_]) ++first_missing_;
+}
+
+std::size_t BucketTracker::launchable() const {
+  return first_missing_ < ready_.size() ? plan_.bucket_of(first_missing_) : plan_.buckets().size();
 }
 
 void BucketTracker::start_step() {
   ready_.assign(plan_.tensors().size(), false);
-  ready_in_bucket_.assign(plan_.buckets().size(), 0);
-  launchable_ = 0;
+  first_missing_ = 0;
 }
 
 }  // namespace ringfuse::comm

@@ -68,15 +68,17 @@ class BucketTracker {
   bool is_ready(std::size_t tensor) const { return ready_.at(tensor); }
 
   /// How many buckets, from the first, are launchable.
-  std::size_t launchable() const { return launchable_; }
+  std::size_t launchable() const;
+
+  /// The first tensor that is not ready; their count if all are.
+  std::size_t first_missing() const { return first_missing_; }
 
   void start_step();
 
  private:
   const FusionPlan& plan_;
   std::vector<bool> ready_;
-  std::vector<std::size_t> ready_in_bucket_;
-  std::size_t launchable_ = 0;
+  std::size_t first_missing_ = 0;
 };
 
 }  // namespace ringfuse::comm

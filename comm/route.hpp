@@ -1,27 +1,22 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
-#include <span>
 #include <string>
 
-#include <ringfuse/comm/reducer.hpp>
 #include <ringfuse/comm/world.hpp>
 
 namespace ringfuse::comm {
 
-/// What carries gradients between the ranks.
+struct NcclModule;
+
+/// What carries a GPU's tensors between the ranks.
 enum class Route : std::uint8_t {
-  mpi,        ///< Our ring. From a GPU it goes through pinned host memory.
+  mpi,        ///< The host's algorithms, through pinned memory.
   nccl_ring,  ///< NCCL, held to its ring unless NCCL_ALGO is set.
   nccl,       ///< NCCL, with the algorithms that it chooses.
 };
 
-/// As in "NCCL 2.28.9 (Ring)". For NCCL it loads the module.
-std::string describe(Route route, const Device& device);
-
-/// Collective. The reducer for the reductions of a step, on `stream`.
-std::unique_ptr<Reducer> open_route(Route route, World& world, Device& device, Stream& stream,
-                                    std::span<const Reduction> step);
+/// Collective. Loads NCCL if the route needs it, and checks that all ranks have it alike.
+const NcclModule* prepare_route(Route route, World& world, const Device& device);
 
 }  // namespace ringfuse::comm

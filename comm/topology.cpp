@@ -18,10 +18,11 @@ int Topology::local_rank_of(int rank) const {
   return static_cast<int>(std::lower_bound(neighbours.begin(), neighbours.end(), rank) - neighbours.begin());
 }
 
-std::vector<int> Topology::ring_order() const {
-  std::vector<int> order;
-  for (const std::vector<int>& ranks : nodes_) order.insert(order.end(), ranks.begin(), ranks.end());
-  return order;
+std::vector<std::vector<int>> Topology::group_by_node(std::span<const int> ranks) const {
+  std::vector<std::vector<int>> groups(nodes_.size());
+  for (const int rank : ranks) groups[node_of(rank)].push_back(rank);
+  std::erase_if(groups, [](const std::vector<int>& group) { return group.empty(); });
+  return groups;
 }
 
 }  // namespace ringfuse::comm

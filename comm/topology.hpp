@@ -18,8 +18,8 @@ class Topology {
   const std::vector<int>& ranks_on(int node) const { return nodes_.at(node); }
   int local_rank_of(int rank) const;
 
-  /// All ranks, node by node, so that a ring enters each node once however the launcher dealt the ranks out.
-  std::vector<int> ring_order() const;
+  /// These ranks, node by node, so that a ring enters each node once however the launcher dealt the ranks out.
+  std::vector<std::vector<int>> group_by_node(std::span<const int> ranks) const;
 
  private:
   std::vector<std::vector<int>> nodes_;

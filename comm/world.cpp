@@ -63,11 +63,12 @@ std::string World::name_of(int rank) const {
 }
 
 void World::finish(std::unique_ptr<Request> request) {
+  const Activity::Scope call = activity_.make_call();
   for (const Backoff backoff; !request->done();) backoff.wait();
 }
 
 void World::broadcast(std::span<std::byte> bytes, int root) {
-  constexpr std::size_t piece = std::size_t{1} << 30U;
+  constexpr std::size_t piece = std::size_t{1} << 22U;  // Each is a sign of progress.
   for (std::size_t start = 0; start < bytes.size(); start += piece) {
     finish(transport_->broadcast(bytes.subspan(start, std::min(piece, bytes.size() - start)), root));
   }

@@ -11,6 +11,7 @@
 
 #include <ringfuse/comm/topology.hpp>
 #include <ringfuse/comm/transport.hpp>
+#include <ringfuse/comm/watchdog/activity.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/tensor.hpp>
 
@@ -41,6 +42,8 @@ class World {
   int local_rank() const { return topology_.local_rank_of(rank()); }
   const std::vector<int>& local_ranks() const { return topology_.ranks_on(topology_.node_of(rank())); }
   const Topology& topology() const { return topology_; }
+
+  Activity& activity() { return activity_; }
 
   /// As in "rank 3 on node17".
   std::string name_of(int rank) const;
@@ -89,8 +92,9 @@ class World {
   std::unique_ptr<Transport> duplicate_transport();
 
  private:
-  static void finish(std::unique_ptr<Request> request);
+  void finish(std::unique_ptr<Request> request);
 
+  Activity activity_;
   std::unique_ptr<Transport> transport_;
   Topology topology_;
   std::vector<std::vector<char>> hosts_;

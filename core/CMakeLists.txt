@@ -6,6 +6,7 @@ ringfuse_add_library(core
   parameter.cpp
   shape.cpp
   tensor.cpp
+  cpu/combine.cpp
   cpu/convert.cpp
   cpu/convolution.cpp
   cpu/cores.cpp

@@ -35,7 +35,7 @@ inline void wait_before_freeing(Event& event) noexcept {
   }
 }
 
-/// A queue of work, used by one thread at a time.
+/// A queue of work, used by one thread at a time. Any other may `record` on it meanwhile.
 class Stream {
  public:
   enum class Copy : std::uint8_t { to_device, to_host, on_device };

@@ -47,6 +47,13 @@ std::vector<float> Tensor::to_floats() const {
   return values;
 }
 
+std::vector<std::byte> Tensor::to_bytes() const {
+  std::vector<std::byte> copy(static_cast<std::size_t>(bytes()));
+  stream().copy(copy.data(), data(), bytes(), Stream::Copy::to_host);
+  stream().synchronize();
+  return copy;
+}
+
 Stream& Tensor::stream() const { return device_->compute_stream(); }
 
 Tensor Tensor::reshape(Shape shape) const {
@@ -93,7 +100,7 @@ void Tensor::copy_from(const Tensor& source) const {
   }
   if (source.type_ == type_) {
     stream().copy(data(), source.data(), bytes(), Stream::Copy::on_device);
-  } else if (is_floating(type_)) {
+  } else if (is_floating(type_) && source.type_ <= DType::int32) {
     stream().launch(kernels::Convert{source.operand(), operand(), size_});
   } else {
     throw Error(fmt::format("cannot convert {} to {}", name_of(source.type_), name_of(type_)));

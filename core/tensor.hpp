@@ -28,8 +28,9 @@ class Tensor {
   static Tensor from_bytes(Device& device, Shape shape, DType type, std::span<const std::byte> bytes);
   static Tensor from_floats(Device& device, Shape shape, std::span<const float> values);
 
-  /// The values in fp32. Blocks until the compute stream is idle.
+  /// The values in fp32, or as they are. Both block until the compute stream is idle.
   std::vector<float> to_floats() const;
+  std::vector<std::byte> to_bytes() const;
 
   explicit operator bool() const { return device_ != nullptr; }
   Device& device() const { return *device_; }

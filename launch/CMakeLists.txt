@@ -15,11 +15,16 @@ ringfuse_add_library(launch
   terminal.cpp
   train.cpp
   training_plan.cpp
-  workload.cpp)
+  workload.cpp
+  bench/bench.cpp
+  bench/collectives.cpp
+  bench/exchange.cpp
+  bench/flags.cpp
+  bench/pattern.cpp
+  bench/workloads.cpp)
 target_link_libraries(ringfuse_launch
   PUBLIC ringfuse::models ringfuse::optim
   PRIVATE Boost::program_options nlohmann_json::nlohmann_json)
-
 
 add_executable(ringfuse main.cpp)
 target_link_libraries(ringfuse PRIVATE ringfuse::launch)

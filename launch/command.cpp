@@ -1,10 +1,13 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <span>
 #include <thread>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <ringfuse/comm/mpi/launcher.hpp>
 #include <ringfuse/comm/mpi/session.hpp>
 #include <ringfuse/comm/nccl/module.hpp>
 #include <ringfuse/core/cpu/device.hpp>
@@ -20,21 +23,18 @@ namespace {
 constexpr int status_failure = 1;
 constexpr int status_bad_input = 2;
 
-struct Subcommand {
-  std::string_view name;
-  Job job;
-  void (*run)(comm::World&, const Options&);
-};
-
-constexpr std::array subcommands{Subcommand{"train", Job::train, train}, Subcommand{"eval", Job::eval, eval}};
+/// In the order of Job.
+constexpr std::array runners{train, eval, bench_exchange, bench_collectives};
 
 constexpr std::string_view overview = R"(Data-parallel training with mixed precision and a fused ring all-reduce.
 
 Usage: [mpirun -np N | srun] ringfuse COMMAND [OPTIONS]
 
 Commands:
-  train   Train a model, score it on the held-out data and save it
-  eval    Score saved weights on the held-out data
+  train               Train a model, score it on the held-out data and save it
+  eval                Score saved weights on the held-out data
+  bench exchange      Time one step's exchange of gradients
+  bench collectives   Time the collectives over a range of sizes
 
 Example:
   mpirun -np 2 ringfuse train --model cnn --data /usr/share/datasets/fashion-mnist --out run
@@ -42,9 +42,17 @@ Example:
 `ringfuse COMMAND --help` lists a command's options, and `ringfuse --version` the libraries in use.
 Exit status: 0 done, 2 bad usage or input, 1 another failure.)";
 
-const Subcommand* find_subcommand(std::string_view name) {
-  const auto* found = std::ranges::find(subcommands, name, &Subcommand::name);
-  return found == subcommands.end() ? nullptr : found;
+using Arguments = std::span<const std::string>;
+
+/// Takes the job's words off the front.
+std::optional<Job> take_job(Arguments& arguments) {
+  const std::size_t words =
+      std::min<std::size_t>(arguments.size(), !arguments.empty() && arguments[0] == "bench" ? 2 : 1);
+  const std::string name = fmt::format("{}", fmt::join(arguments.first(words), " "));
+  const auto* job = std::ranges::find(all_jobs, name, [](Job each) { return name_of(each); });
+  if (job == all_jobs.end()) return std::nullopt;
+  arguments = arguments.subspan(words);
+  return *job;
 }
 
 std::string gpu_modules() {
@@ -66,27 +74,53 @@ std::string information(const std::vector<std::string>& arguments) {
   }
   const bool help_first = !arguments.empty() && arguments[0] == "help";
   if (!help_first && !has("--help") && !has("-h")) return {};
-  const Subcommand* subcommand = find_subcommand(help_first ? arguments.back() : arguments[0]);
-  return subcommand != nullptr ? help_for(subcommand->job) : std::string(overview);
+  Arguments rest = Arguments(arguments).subspan(help_first ? 1 : 0);
+  const std::optional<Job> job = take_job(rest);
+  return job ? help_for(*job) : std::string(overview);
 }
 
-void run_job(comm::World& world, const std::vector<std::string>& arguments) {
-  const Subcommand* subcommand = nullptr;
-  Options options;
-  world.together([&] {
-    if (arguments.empty()) throw InputError("no command was given. Use train or eval; see ringfuse --help");
-    subcommand = find_subcommand(arguments[0]);
-    if (subcommand == nullptr) {
-      throw InputError(fmt::format("unknown command '{}'. Use train or eval; see ringfuse --help", arguments[0]));
+/// It is read before MPI starts, since the watchdog starts with that; an error waits until one rank can report it.
+struct Request {
+  explicit Request(Arguments arguments) {
+    try {
+      constexpr std::string_view advice = "Use train, eval, bench exchange or bench collectives; see ringfuse --help";
+      if (arguments.empty()) throw InputError(fmt::format("no command was given. {}", advice));
+      const std::optional<Job> named = take_job(arguments);
+      if (!named && arguments[0] == "bench")
+        throw InputError("bench needs a second word. Use bench exchange or bench collectives");
+      if (!named) throw InputError(fmt::format("unknown command '{}'. {}", arguments[0], advice));
+      job = *named;
+      options = parse_options(job, {arguments.begin(), arguments.end()});
+    } catch (const std::exception&) {
+      error = std::current_exception();
     }
-    options = parse_options(subcommand->job, {arguments.begin() + 1, arguments.end()});
+  }
+
+  comm::mpi::SessionOptions session_options() const {
+    comm::mpi::SessionOptions session{
+        .blocks_in_mpi = options.algorithm == comm::Algorithm::mpi, .warn = print_warning, .report_stall = print_error};
+    session.stall_timeout = options.stall_timeout.value_or(session.stall_timeout);
+    return session;
+  }
+
+  Job job = Job::train;
+  Options options;
+  std::exception_ptr error;
+};
+
+void run_job(comm::World& world, const Request& request) {
+  world.together([&] {
+    if (request.error) std::rethrow_exception(request.error);
   });
-  world.require_same({{"the version of ringfuse", std::string(version())}, {"the command", arguments[0]}});
-  subcommand->run(world, options);
+  world.require_same({{"the version of ringfuse", std::string(version())},
+                      {"the command", std::string(name_of(request.job))},
+                      {"--stall-timeout", fmt::to_string(request.session_options().stall_timeout)}});
+  const comm::Activity::Scope on_duty = world.activity().expect_progress();
+  runners.at(static_cast<std::size_t>(request.job))(world, request.options);
 }
 
 /// For an error that the other ranks do not know of. They may be waiting for this one, so only an abort ends them.
-int abort_job(comm::mpi::Session& session, std::string_view message, int status) {
+int abort_job(comm::mpi::Session& session, std::string_view message, int status, double stall_timeout) {
   const comm::World& world = session.world();
   if (world.size() == 1) {
     print_error(message);
@@ -94,24 +128,25 @@ int abort_job(comm::mpi::Session& session, std::string_view message, int status)
     return status;
   }
   // If all ranks have met the same error, rank 0's abort ends them before they repeat it.
-  if (world.rank() != 0) std::this_thread::sleep_for(std::chrono::seconds(3));
+  const double delay = stall_timeout > 0 ? std::min(3.0, stall_timeout / 3) : 3;
+  if (world.rank() != 0) std::this_thread::sleep_for(std::chrono::duration<double>(delay));
   print_error(fmt::format("{}: {}", world.name_of(world.rank()), message));
   session.abort(status);
-  return status;
 }
 
 int run_under_mpi(const std::vector<std::string>& arguments) {
-  comm::mpi::Session session;
+  const Request request(arguments);
+  comm::mpi::Session session(request.session_options());
   int status = 0;
   try {
-    run_job(session.world(), arguments);
+    run_job(session.world(), request);
   } catch (const comm::JobError& error) {
     if (session.world().rank() == 0) print_error(error.what());
     status = error.is_bad_input() ? status_bad_input : status_failure;
   } catch (const InputError& error) {
-    return abort_job(session, error.what(), status_bad_input);
+    return abort_job(session, error.what(), status_bad_input, request.session_options().stall_timeout);
   } catch (const std::exception& error) {
-    return abort_job(session, error.what(), status_failure);
+    return abort_job(session, error.what(), status_failure, request.session_options().stall_timeout);
   }
   session.finish();
   return status;
@@ -125,7 +160,7 @@ int run_command(const std::vector<std::string>& arguments) {
   try {
     const std::string answer = information(arguments);
     if (answer.empty()) return run_under_mpi(arguments);
-    if (launcher_rank().value_or(0) == 0) print_line(answer);
+    if (comm::mpi::launcher_rank().value_or(0) == 0) print_line(answer);
     return 0;
   } catch (const std::exception& error) {
     print_error(error.what());

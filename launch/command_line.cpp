@@ -70,7 +70,8 @@ const Flag* find_flag(const CommandLine& line, std::string_view name) {
 /// What to try instead of an unknown flag.
 std::string advice_on(const CommandLine& line, std::string_view name) {
   std::string advice = fmt::format("See {} --help", line.command);
-  if (line.foreign_flags.contains(std::string(name))) return "It belongs to another command. " + advice;
+  if (find_flag(line, name) == nullptr && line.foreign_flags.contains(std::string(name)))
+    return "It belongs to another command. " + advice;
   std::size_t best = std::min<std::size_t>(3, name.size());
   for (const FlagGroup& group : line.groups) {
     for (const Flag& flag : group.flags) {
@@ -205,6 +206,23 @@ std::size_t parse_choice(const std::string& text, const std::vector<std::string_
     if (std::ranges::equal(text, choices[index], same_letter)) return index;
   }
   throw InputError(fmt::format("expected {}{}", choices.size() > 1 ? "one of " : "", fmt::join(choices, ", ")));
+}
+
+std::int64_t parse_bytes(const std::string& text) {
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  std::int64_t number = 0;
+  std::string unit = text.substr(digits);
+  std::ranges::transform(unit, unit.begin(), [](unsigned char letter) { return std::toupper(letter); });
+  unsigned shift = 0;
+  for (const std::string prefix : {"", "K", "M", "G"}) {
+    const bool is_meant = unit == prefix || unit == prefix + "B" || (shift > 0 && unit == prefix + "IB");
+    if (is_meant && read_whole(std::string_view(text).substr(0, digits), number) && number >= 1 &&
+        number <= std::int64_t{1} << (40 - shift)) {
+      return number << shift;
+    }
+    shift += 10;
+  }
+  throw InputError("expected a size from 1 to 1024G, as in 4096, 64K or 32M");
 }
 
 std::string parse_path(const std::string& text) {

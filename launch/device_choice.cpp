@@ -79,6 +79,22 @@ bool check_sharing(comm::World& world, const cuda::Gpu& own, const Options& opti
   return sharers.has_value();
 }
 
+comm::Route choose_route(comm::World& world, const OpenDevice& opened, const Options& options, Progress& progress) {
+  const comm::Route nccl = options.nccl_chooses ? comm::Route::nccl : comm::Route::nccl_ring;
+  const auto choice = static_cast<std::size_t>(options.transport);
+  world.require_same({{"--transport", std::array{"auto", "mpi", "nccl"}.at(choice)}});
+  if (options.transport != TransportChoice::automatic)
+    return options.transport == TransportChoice::nccl ? nccl : comm::Route::mpi;
+  if (world.size() == 1 || opened.device->kind() == "cpu" || opened.gpus_are_shared) return comm::Route::mpi;
+  try {
+    world.together([] { load_module<comm::NcclModule>(); });
+    return nccl;
+  } catch (const comm::JobError& error) {
+    progress.warn(fmt::format("{}. Until then gradients go through host memory, which is slower", error.what()));
+    return comm::Route::mpi;
+  }
+}
+
 }  // namespace
 
 OpenDevice open_device(comm::World& world, const Options& options) {
@@ -99,20 +115,13 @@ OpenDevice open_device(comm::World& world, const Options& options) {
   return opened;
 }
 
-comm::Route choose_route(comm::World& world, const OpenDevice& opened, const Options& options, Progress& progress) {
-  const comm::Route nccl = options.nccl_chooses ? comm::Route::nccl : comm::Route::nccl_ring;
-  const auto choice = static_cast<std::size_t>(options.transport);
-  world.require_same({{"--transport", std::array{"auto", "mpi", "nccl"}.at(choice)}});
-  if (options.transport != TransportChoice::automatic)
-    return options.transport == TransportChoice::nccl ? nccl : comm::Route::mpi;
-  if (world.size() == 1 || opened.device->kind() == "cpu" || opened.gpus_are_shared) return comm::Route::mpi;
-  try {
-    world.together([] { load_module<comm::NcclModule>(); });
-    return nccl;
-  } catch (const comm::JobError& error) {
-    progress.warn(fmt::format("{}. Until then gradients go through host memory, which is slower", error.what()));
-    return comm::Route::mpi;
+comm::EngineOptions choose_engine(comm::World& world, const OpenDevice& opened, const Options& options,
+                                  Progress& progress) {
+  const comm::Route route = choose_route(world, opened, options, progress);
+  if (route != comm::Route::mpi && options.algorithm != comm::Algorithm::automatic) {
+    progress.warn("--algorithm does not apply to NCCL. Add --transport mpi, or use --nccl-algorithm");
   }
+  return {route, options.algorithm};
 }
 
 }  // namespace ringfuse::launch

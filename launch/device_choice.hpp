@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include <ringfuse/comm/route.hpp>
+#include <ringfuse/comm/engine.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/launch/options.hpp>
 #include <ringfuse/launch/progress.hpp>
@@ -19,6 +19,7 @@ struct OpenDevice {
 OpenDevice open_device(comm::World& world, const Options& options);
 
 /// Collective. Warns if it is the lack of NCCL that decides.
-comm::Route choose_route(comm::World& world, const OpenDevice& opened, const Options& options, Progress& progress);
+comm::EngineOptions choose_engine(comm::World& world, const OpenDevice& opened, const Options& options,
+                                  Progress& progress);
 
 }  // namespace ringfuse::launch

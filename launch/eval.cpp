@@ -29,6 +29,7 @@ void eval(comm::World& world, const Options& options) {
 
   const Record summary = summarize(world, *device, options, outcome);
   world.together([&] {
+    const comm::Activity::Scope saving = world.activity().take_long("the save");
     if (!folder) return;
     if (!finished) folder->finish(summary);
     progress.say(

@@ -9,5 +9,7 @@ namespace ringfuse::launch {
 
 void train(comm::World& world, const Options& options);
 void eval(comm::World& world, const Options& options);
+void bench_exchange(comm::World& world, const Options& options);
+void bench_collectives(comm::World& world, const Options& options);
 
 }  // namespace ringfuse::launch

@@ -4,49 +4,17 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ringfuse/comm/mpi/session.hpp>
 #include <ringfuse/core/error.hpp>
-#include <ringfuse/launch/command_line.hpp>
+#include <ringfuse/launch/bench/flags.hpp>
 #include <ringfuse/launch/options.hpp>
+#include <ringfuse/launch/setters.hpp>
 #include <ringfuse/optim/distributed_optimizer.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
-using Setter = std::function<void(const std::string&)>;
-
-constexpr std::int64_t billion = 1'000'000'000;
-
-Setter path(std::string& field) {
-  return [&field](const std::string& value) { field = parse_path(value); };
-}
-
-Setter toggle(bool& field) {
-  return [&field](const std::string& value) { field = parse_switch(value); };
-}
-
-Setter integer(auto& field, std::int64_t lowest, std::int64_t highest = billion) {
-  return [=, &field](const std::string& value) { field = parse_integer(value, lowest, highest); };
-}
-
-Setter number(auto& field, std::string_view expected, bool (*is_allowed)(double)) {
-  return [=, &field](const std::string& value) { field = parse_number(value, expected, is_allowed); };
-}
-
-Setter not_negative(auto& field) {
-  return number(field, "a number that is 0 or more", [](double x) { return x >= 0; });
-}
-
-/// For an enumeration whose values are in the order of `names`.
-template <class Enum>
-Setter choice(auto& field, const std::vector<std::string_view>& names) {
-  return [=, &field](const std::string& value) { field = static_cast<Enum>(parse_choice(value, names)); };
-}
-
-Setter word(auto& field, const std::vector<std::string_view>& names) {
-  return [=, &field](const std::string& value) { field = names[parse_choice(value, names)]; };
-}
-
-Setter float_type(auto& field) { return choice<DType>(field, {"fp32", "fp16", "bf16"}); }
+using namespace setters;  // NOLINT(google-build-using-namespace): they are this file's vocabulary.
 
 std::vector<std::string_view> model_names() {
   std::vector<std::string_view> names;
@@ -75,12 +43,21 @@ FlagGroup input_flags(Job job, Options& o) {
             choice<ProgressStyle>(o.progress, {"auto", "bar", "plain", "none"})}}};
 }
 
-FlagGroup compute_flags(Options& o) {
-  return {"Computation",
+FlagGroup rank_flags(Options& o) {
+  return {"Ranks",
           {{"device", "KIND", "cpu, cuda, or auto (default): cuda on a node with an NVIDIA GPU",
             choice<DeviceChoice>(o.device, {"auto", "cpu", "cuda"})},
            {"share-gpus", "", "let several ranks use one GPU", toggle(o.share_gpus)},
-           {"threads", "N", "CPU threads for each rank (default: OMP_NUM_THREADS, else the rank's share of its cores)",
+           {"stall-timeout", "S",
+            fmt::format("end the job after S seconds without progress, saying why; 0 never does (default: {:g})",
+                        comm::mpi::SessionOptions().stall_timeout),
+            number(o.stall_timeout, "0, or a number of seconds from 1 to 10,000,000",
+                   [](double x) { return x == 0 || (x >= 1 && x <= 1e7); })}}};
+}
+
+FlagGroup compute_flags(Options& o) {
+  return {"Computation",
+          {{"threads", "N", "CPU threads for each rank (default: OMP_NUM_THREADS, else the rank's share of its cores)",
             integer(o.threads, 1, 1024)},
            {"amp", "TYPE", "the type of the passes: fp16 (default), bf16 or fp32", float_type(o.amp)},
            {"batch-size", "N", "samples in a step on each rank", integer(o.batch_size, 1), "global-batch"},
@@ -115,17 +92,36 @@ FlagGroup optimizer_flags(Options& o) {
            {"min-lr", "X", "the rate that the schedule decays to (default: 0)", not_negative(o.min_learning_rate)}}};
 }
 
-FlagGroup gradient_flags(Options& o) {
+FlagGroup transport_flags(Options& o) {
+  return {
+      "Transport",
+      {{"transport", "NAME", "nccl, mpi, or auto (default): nccl for ranks with a GPU each",
+        choice<TransportChoice>(o.transport, {"auto", "mpi", "nccl"})},
+       {"algorithm", "NAME",
+        "the all-reduce without NCCL: auto (default), window, hierarchical, ring, doubling, or mpi for MPI_Allreduce",
+        choice<comm::Algorithm>(o.algorithm, {comm::algorithm_names.begin(), comm::algorithm_names.end()})},
+       {"nccl-algorithm", "NAME", "ring (default), or auto to let NCCL choose; NCCL_ALGO overrides both",
+        choice<bool>(o.nccl_chooses, {"ring", "auto"})}}};
+}
+
+FlagGroup gradient_flags(Job job, Options& o) {
   return {"Gradients",
-          {{"wire", "TYPE", "their type between ranks: fp16, bf16 or fp32 (default: as --amp)", float_type(o.wire)},
+          {{"wire", "TYPE",
+            fmt::format("their type between ranks: fp16, bf16 or fp32 (default: {})",
+                        job == Job::train ? "as --amp" : "fp16"),
+            float_type(o.wire)},
            {"fusion-mib", "X",
             fmt::format("a bucket is sent once it has X MiB on the wire; 0 sends each tensor alone (default: {})",
                         comm::FusionOptions().bucket_bytes >> 20),
-            number(o.fusion_mib, "a number from 0 to 65536", [](double x) { return x >= 0 && x <= 65536; })},
-           {"transport", "NAME", "nccl, mpi, or auto (default): nccl for ranks with a GPU each",
-            choice<TransportChoice>(o.transport, {"auto", "mpi", "nccl"})},
-           {"nccl-algorithm", "NAME", "ring (default), or auto to let NCCL choose; NCCL_ALGO overrides both",
-            choice<bool>(o.nccl_chooses, {"ring", "auto"})},
+            number(o.fusion_mib, "a number from 0 to 65536", [](double x) { return x >= 0 && x <= 65536; })}}};
+}
+
+FlagGroup safeguard_flags(Options& o) {
+  return {"Safeguards",
+          {{"check-replicas", "N",
+            fmt::format("steps between comparisons of the ranks' weights; 0 is off (default: {})",
+                        optim::DistributedOptions().replica_check_interval),
+            integer(o.check_replicas, 0)},
            {"loss-scale", "X",
             fmt::format("where the dynamic loss scale starts; unused unless something is fp16 (default: {:g})",
                         optim::DistributedOptions().initial_loss_scale),
@@ -133,13 +129,27 @@ FlagGroup gradient_flags(Options& o) {
                    [](double x) { return x > 0 && x <= optim::max_loss_scale; })}}};
 }
 
+std::vector<FlagGroup> flags_of(Job job, Options& o) {
+  switch (job) {
+    case Job::train:
+      return {input_flags(job, o),    compute_flags(o),   run_flags(o),  optimizer_flags(o),
+              gradient_flags(job, o), safeguard_flags(o), rank_flags(o), transport_flags(o)};
+    case Job::eval:
+      return {input_flags(job, o), compute_flags(o), rank_flags(o)};
+    case Job::bench_exchange:
+      return {exchange_flags(o.bench), gradient_flags(job, o), measure_flags(job, o.bench), rank_flags(o),
+              transport_flags(o)};
+    case Job::bench_collectives:
+      break;
+  }
+  return {sweep_flags(o.bench), measure_flags(job, o.bench), rank_flags(o), transport_flags(o)};
+}
+
 CommandLine command_line(Job job, Options& options) {
-  CommandLine line{job == Job::train ? "ringfuse train" : "ringfuse eval",
-                   {input_flags(job, options), compute_flags(options)}};
-  for (const FlagGroup& group : {run_flags(options), optimizer_flags(options), gradient_flags(options)}) {
-    if (job == Job::train) {
-      line.groups.push_back(group);
-    } else {
+  CommandLine line{fmt::format("ringfuse {}", name_of(job)), flags_of(job, options)};
+  Options unused;
+  for (const Job other : all_jobs) {
+    for (const FlagGroup& group : flags_of(other, unused)) {
       for (const Flag& flag : group.flags) line.foreign_flags.insert(flag.name);
     }
   }
@@ -164,6 +174,11 @@ std::string describe_models() {
 Options parse_options(Job job, const std::vector<std::string>& arguments) {
   Options options;
   command_line(job, options).parse(arguments);
+  if (options.bench.min_bytes > options.bench.max_bytes) {
+    throw InputError(fmt::format("--min-bytes {} is above --max-bytes {}. Lower the one or raise the other",
+                                 options.bench.min_bytes, options.bench.max_bytes));
+  }
+  if (job != Job::train && job != Job::eval) return options;
   if (options.model == nullptr) {
     throw InputError(fmt::format("--model is missing. Choose {}", fmt::join(model_names(), " or ")));
   }
@@ -182,6 +197,15 @@ Options parse_options(Job job, const std::vector<std::string>& arguments) {
 std::string help_for(Job job) {
   Options unused;
   const std::string flags = command_line(job, unused).describe();
+  if (job == Job::bench_exchange || job == Job::bench_collectives) {
+    return fmt::format(
+        "{}\n\nUsage: [mpirun -np N | srun] ringfuse {} [OPTIONS]\n{}",
+        job == Job::bench_exchange
+            ? "Times one step's exchange: fp32 gradients in, their fp32 average out. The result is checked."
+            : "Times the named collectives over a range of sizes, and checks each result. Bandwidths are "
+              "as\nnccl-tests defines them.",
+        name_of(job), flags.substr(0, flags.size() - 1));
+  }
   if (job == Job::eval) {
     return "Scores saved weights on the held-out data.\n\n"
            "Usage: [mpirun -np N | srun] ringfuse eval --model NAME --data PATH --init FILE [OPTIONS]\n" +

@@ -6,17 +6,41 @@
 #include <string_view>
 #include <vector>
 
+#include <ringfuse/comm/algorithm.hpp>
+#include <ringfuse/comm/collective.hpp>
+#include <ringfuse/comm/fusion_plan.hpp>
 #include <ringfuse/core/dtype.hpp>
 #include <ringfuse/models/catalog.hpp>
 
 namespace ringfuse::launch {
 
-enum class Job : std::uint8_t { train, eval };
+enum class Job : std::uint8_t { train, eval, bench_exchange, bench_collectives };
+inline constexpr std::array all_jobs{Job::train, Job::eval, Job::bench_exchange, Job::bench_collectives};
+
+constexpr std::string_view name_of(Job job) {
+  constexpr std::array names{"train", "eval", "bench exchange", "bench collectives"};
+  return names[static_cast<std::size_t>(job)];
+}
+
 enum class DeviceChoice : std::uint8_t { automatic, cpu, cuda };
 enum class TransportChoice : std::uint8_t { automatic, mpi, nccl };
 enum class ProgressStyle : std::uint8_t { automatic, bar, plain, none };
 
-/// The flags of `train` and `eval`, checked one by one. What is unset follows from the model, the data or the ranks.
+struct BenchOptions {
+  std::vector<std::string_view> workloads;
+  std::string_view path = "plan";
+
+  std::vector<comm::Collective> collectives;
+  DType type = DType::fp32;
+  std::int64_t min_bytes = 8;
+  std::int64_t max_bytes = std::int64_t{32} << 20;
+  std::int64_t factor = 4;
+
+  double seconds = 0;
+  bool json = false;
+};
+
+/// The flags of a command, checked one by one. What is unset follows from the model, the data or the ranks.
 struct Options {
   const models::ModelKind* model = nullptr;
   std::string data;
@@ -33,6 +57,9 @@ struct Options {
   std::optional<double> fusion_mib;
   TransportChoice transport = TransportChoice::automatic;
   bool nccl_chooses = false;
+  comm::Algorithm algorithm = comm::Algorithm::automatic;
+  std::optional<std::int64_t> check_replicas;
+  std::optional<double> stall_timeout;
 
   std::optional<std::int64_t> batch_size;
   std::optional<std::int64_t> global_batch;
@@ -53,6 +80,14 @@ struct Options {
 
   std::int64_t log_every = 50;
   ProgressStyle progress = ProgressStyle::automatic;
+
+  BenchOptions bench;
+
+  comm::FusionOptions fusion(DType usual_wire) const {
+    comm::FusionOptions chosen{.wire = wire.value_or(usual_wire)};
+    if (fusion_mib) chosen.bucket_bytes = static_cast<std::int64_t>(*fusion_mib * (1 << 20));
+    return chosen;
+  }
 
   std::int64_t global_batch_on(int ranks) const {
     return batch_size ? *batch_size * ranks : global_batch.value_or(model->recipe.global_batch);

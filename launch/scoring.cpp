@@ -23,7 +23,7 @@ double sum_of(const Tensor& tensor) {
 }
 
 Totals score_own_share(models::Module& model, const data::Dataset& dataset, const data::Sampler& sampler, DType amp,
-                       StepTimes& times) {
+                       StepTimes& times, comm::Activity& activity) {
   const NoGrad no_grad;
   const Autocast autocast{AutocastPolicy(amp)};
   Device& device = model.parameters().front().parameter->value().device();
@@ -31,6 +31,7 @@ Totals score_own_share(models::Module& model, const data::Dataset& dataset, cons
   Totals totals;
   Stopwatch stopwatch;
   for (std::int64_t step = 0; step < sampler.steps_per_epoch(); ++step) {
+    activity.enter("the evaluation");
     const data::Batch batch = loader.next();
     const ops::RowScores rows = ops::score_rows(model.forward(Variable(batch.images)).value(), batch.labels);
     totals.loss += sum_of(rows.losses);
@@ -51,7 +52,7 @@ Score score_model(comm::World& world, models::Module& model, const data::Dataset
   Score score{.samples = dataset.size()};
   const data::Sampler sampler{dataset.size(), global_batch, std::nullopt, world.rank(), world.size()};
   Totals own;
-  world.together([&] { own = score_own_share(model, dataset, sampler, amp, score.times); });
+  world.together([&] { own = score_own_share(model, dataset, sampler, amp, score.times, world.activity()); });
   for (const Totals& totals : world.all_gather(own)) {
     score.loss += totals.loss;
     score.accuracy += totals.hits;

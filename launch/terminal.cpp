@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <ringfuse/comm/mpi/launcher.hpp>
 #include <ringfuse/launch/terminal.hpp>
 
 namespace ringfuse::launch {
@@ -70,21 +71,10 @@ void print_line(std::string_view text) { write_line(stdout, std::string(text)); 
 void print_error(std::string_view message) { print_notice("error", message); }
 void print_warning(std::string_view message) { print_notice("warning", message); }
 
-std::optional<int> launcher_rank() {
-  // The environment as it was at the start: MPI sets these itself in a process that it finds without a launcher.
-  std::ifstream environment("/proc/self/environ");
-  for (std::string entry; std::getline(environment, entry, '\0');) {
-    for (const std::string_view name : {"OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK="}) {
-      if (entry.starts_with(name)) return static_cast<int>(std::strtol(&entry[name.size()], nullptr, 10));
-    }
-  }
-  return std::nullopt;
-}
-
 std::optional<int> terminal_width() {
   const char* kind = std::getenv("TERM");
   if (kind != nullptr && std::string_view(kind) == "dumb") return std::nullopt;
-  if (!launcher_rank()) return width_of(STDOUT_FILENO);
+  if (!comm::mpi::launcher_rank()) return width_of(STDOUT_FILENO);
 
   struct stat status {};
   if (fstat(STDOUT_FILENO, &status) != 0 || S_ISREG(status.st_mode)) return std::nullopt;  // A wrapper's log file.

@@ -12,9 +12,6 @@ void print_line(std::string_view text);
 void print_error(std::string_view message);
 void print_warning(std::string_view message);
 
-/// This process's rank as its launcher's environment tells it, without starting MPI.
-std::optional<int> launcher_rank();
-
 /// The width of the terminal on which standard output ends up, if it does. A launcher hands its ranks a pipe or a
 /// pseudo-terminal wherever its own output goes, so under one it is the launcher's output that is looked at.
 std::optional<int> terminal_width();

@@ -74,12 +74,13 @@ Variable forward(models::Module& model, const data::Batch& batch, Range rows) {
 }
 
 void forward_and_backward(models::Module& model, optim::DistributedOptimizer& optimizer, const data::Batch& batch,
-                          const Options& options) {
+                          const Options& options, comm::Activity& activity) {
   const Autocast autocast{AutocastPolicy(options.amp)};
   const Range own{0, batch.labels.size()};
   const std::int64_t parts = std::min(options.accumulate, own.size);
   for (std::int64_t part = 0; part < parts; ++part) {
     const Range rows = even_part(own, parts, part);
+    activity.enter("forward");
     const Variable loss = forward(model, batch, rows);
     const double share = static_cast<double>(rows.size) / static_cast<double>(batch.global_size);
     if (part + 1 < parts) {
@@ -90,17 +91,22 @@ void forward_and_backward(models::Module& model, optim::DistributedOptimizer& op
   }
 }
 
-Outcome run_steps(Device& device, const Options& options, const Workload& workload, const TrainingPlan& plan,
+Outcome run_steps(comm::Engine& engine, const Options& options, const Workload& workload, const TrainingPlan& plan,
                   optim::DistributedOptimizer& optimizer, StepLog& log) {
+  Device& device = engine.device();
+  comm::Activity& activity = engine.world().activity();
   data::Loader loader(*workload.training, plan.sampler, {0, plan.steps()}, device, options.amp);
   StepTimes times;
   Stopwatch stopwatch;
   for (std::int64_t step = 0; step < plan.steps(); ++step) {
     const ProfileRange range(device, "step");
-    forward_and_backward(*workload.model, optimizer, loader.next(), options);
+    activity.start_step(step + 1);
+    activity.enter("the input");
+    forward_and_backward(*workload.model, optimizer, loader.next(), options, activity);
     const std::optional<optim::StepReport> earlier = optimizer.step(plan.schedule.rate_at(step));
     const std::int64_t samples = plan.sampler.places(step).size;
     times.add(stopwatch.lap(), samples, samples == plan.sampler.places(0).size);
+    const comm::Activity::Scope logging = activity.take_long("the log");  // A pager may hold the output up.
     if (earlier) log.add(*earlier, times, stopwatch.seconds());
   }
   if (const auto last = optimizer.finish()) log.add(*last, times, stopwatch.seconds());
@@ -152,10 +158,11 @@ void train(comm::World& world, const Options& options) {
   const OpenDevice opened = open_device(world, options);
   Device& device = *opened.device;
   const Workload workload = load_workload(world, device, Job::train, options);
-  const TrainingPlan plan(options, workload, world, choose_route(world, opened, options, progress));
+  const TrainingPlan plan(options, workload, world);
   world.require_same(plan.identity);
+  comm::Engine engine(world, device, choose_engine(world, opened, options, progress));
   const auto& listed = workload.model->parameters();
-  optim::DistributedOptimizer optimizer(world, {listed.begin(), listed.end()}, std::make_unique<optim::Sgd>(plan.sgd),
+  optim::DistributedOptimizer optimizer(engine, {listed.begin(), listed.end()}, std::make_unique<optim::Sgd>(plan.sgd),
                                         plan.distributed);
 
   bool finished = false;
@@ -171,15 +178,16 @@ void train(comm::World& world, const Options& options) {
     if (folder) folder->start_training();
   });
   introduce(progress, world, device, options, workload);
-  const std::string transport = world.size() > 1 ? describe(plan.distributed.route, device) : "none";
+  const std::string transport = world.size() > 1 ? engine.description() : "none";
   announce(progress, plan, optimizer.plan(), transport);
   if (folder && folder->state() == RunFolder::State::interrupted) {
     progress.say(fmt::format("{} holds an unfinished attempt at this run; starting it again", plan.out.string()));
   }
 
   StepLog log(plan, options.log_every, progress, folder.get());
-  Outcome outcome = run_steps(device, options, workload, plan, optimizer, log);
+  Outcome outcome = run_steps(engine, options, workload, plan, optimizer, log);
   world.together([&] {
+    const comm::Activity::Scope saving = world.activity().take_long("the save");
     if (!folder) return;
     refuse_if_diverged(*workload.model, options.amp, log);
     conclude(progress, outcome, log);
@@ -197,6 +205,7 @@ void train(comm::World& world, const Options& options) {
   Record summary = summarize(world, device, options, outcome);
   summary.emplace_back("transport", transport);
   world.together([&] {
+    const comm::Activity::Scope saving = world.activity().take_long("the save");
     if (folder) folder->finish(summary);
   });
 }

@@ -20,8 +20,7 @@ std::filesystem::path default_folder(const Options& options, const comm::Setting
 
 }  // namespace
 
-TrainingPlan::TrainingPlan(const Options& options, const Workload& workload, const comm::World& world,
-                           comm::Route route)
+TrainingPlan::TrainingPlan(const Options& options, const Workload& workload, const comm::World& world)
     : sampler{workload.training->size(), options.global_batch_on(world.size()), std::nullopt, world.rank(),
               world.size()},
       identity(workload.identity) {
@@ -38,10 +37,9 @@ TrainingPlan::TrainingPlan(const Options& options, const Workload& workload, con
   sgd = {static_cast<float>(options.momentum.value_or(recipe.momentum)),
          static_cast<float>(options.weight_decay.value_or(recipe.weight_decay))};
   distributed.compute_type = options.amp;
-  distributed.route = route;
-  distributed.fusion.wire = options.wire.value_or(options.amp);
+  distributed.fusion = options.fusion(options.amp);
   distributed.clip_norm = static_cast<float>(options.clip_norm.value_or(recipe.clip_norm));
-  if (options.fusion_mib) distributed.fusion.bucket_bytes = static_cast<std::int64_t>(*options.fusion_mib * (1 << 20));
+  if (options.check_replicas) distributed.replica_check_interval = *options.check_replicas;
   if (options.loss_scale && distributed.scales_loss()) {
     distributed.initial_loss_scale = static_cast<float>(*options.loss_scale);
   }

@@ -13,7 +13,7 @@ namespace ringfuse::launch {
 
 /// The options of `train` with every default filled in, for this data and these ranks.
 struct TrainingPlan {
-  TrainingPlan(const Options& options, const Workload& workload, const comm::World& world, comm::Route route);
+  TrainingPlan(const Options& options, const Workload& workload, const comm::World& world);
 
   std::int64_t steps() const { return schedule.total_steps; }
   std::int64_t epochs() const { return divide_up(steps(), sampler.steps_per_epoch()); }

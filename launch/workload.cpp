@@ -101,7 +101,11 @@ Random random_for(SeedUse use, const Options& options) {
 
 Workload load_workload(comm::World& world, Device& device, Job job, const Options& options) {
   Workload workload;
-  world.together([&] { workload = load_on_this_rank(device, job, options); });
+  world.together([&] {
+    const comm::Activity::Scope loading = world.activity().take_long("the loading of data");
+    workload = load_on_this_rank(device, job, options);
+  });
+  world.activity().enter("start-up");
   return workload;
 }
 

@@ -34,26 +34,30 @@ GradientJudge::Options judge_options(const DistributedOptions& options) {
 
 }  // namespace
 
-DistributedOptimizer::DistributedOptimizer(comm::World& world, std::vector<NamedParameter> parameters,
+DistributedOptimizer::DistributedOptimizer(comm::Engine& engine, std::vector<NamedParameter> parameters,
                                            std::unique_ptr<Optimizer> optimizer, const DistributedOptions& options)
-    : world_(world),
+    : engine_(engine),
+      world_(engine.world()),
+      replica_check_interval_(world_.size() > 1 ? options.replica_check_interval : 0),
       scales_loss_(options.scales_loss()),
       parameters_(in_backward_order(std::move(parameters))),
-      engine_(world, parameters_[0].parameter->value().device(), plan_for(parameters_, options.fusion), 1,
-              options.route),
-      flat_(parameters_, engine_.plan(), engine_.gradients(), options.compute_type),
+      exchange_(engine, plan_for(parameters_, options.fusion), 1),
+      flat_(parameters_, exchange_.plan(), exchange_.gradients(), options.compute_type),
       judge_(flat_.weights().device(), flat_.target(nullptr).segment_count, judge_options(options)),
+      replica_check_(engine, exchange_.plan(), flat_.target(nullptr)),
       optimizer_(std::move(optimizer)) {
-  world.require_same({{"the compute type", std::string(name_of(options.compute_type))},
-                      {"the loss scale", fmt::to_string(options.initial_loss_scale)},
-                      {"the loss scale's growth interval", fmt::to_string(options.loss_scale_growth_interval)},
-                      {"the clipping norm", fmt::to_string(options.clip_norm)}});
-  world.broadcast(flat_.weights(), 0);
+  world_.require_same({{"the compute type", std::string(name_of(options.compute_type))},
+                       {"the loss scale", fmt::to_string(options.initial_loss_scale)},
+                       {"the loss scale's growth interval", fmt::to_string(options.loss_scale_growth_interval)},
+                       {"the clipping norm", fmt::to_string(options.clip_norm)},
+                       {"the steps between checks of the replicas", fmt::to_string(options.replica_check_interval)}});
+  exchange_.forbid_join("a rank that joins would miss the optimizer's updates. Keep calling step, without backward");
+  world_.broadcast(flat_.weights(), 0);
   flat_.refresh_half_weights();
   optimizer_->prepare(flat_.weights());
   for (std::size_t tensor = 0; tensor < parameters_.size(); ++tensor) {
     parameters_[tensor].parameter->on_gradient_ready([this, tensor] {
-      if (exchanging_) engine_.mark_ready(tensor);
+      if (exchanging_) exchange_.mark_ready(tensor);
     });
   }
 }
@@ -75,10 +79,11 @@ void DistributedOptimizer::backward(const Variable& loss, std::optional<double> 
 
 void DistributedOptimizer::run_backward(const Variable& loss, double share) {
   if (loss.value().size() != 1) throw Error(fmt::format("the loss must be one value, not {}", to_string(loss.shape())));
-  const ProfileRange range(engine_.scalars().device(), "backward");
+  const ProfileRange range(engine_.device(), "backward");
+  world_.activity().enter("backward");
   // The engine averages over the ranks; with this weight, that is the mean over all samples.
   const auto weight = static_cast<float>(share * world_.size());
-  const Tensor& step_loss = engine_.scalars();
+  const Tensor& step_loss = exchange_.scalars();
   const Tensor seed = Tensor::empty(step_loss.device(), {});
   seed.stream().launch(kernels::Unary<kernels::Multiply>{judge_.loss_scale().operand(), seed.operand(), 1, {weight}});
   seed.stream().launch(kernels::Binary<kernels::AddScaled>{
@@ -87,33 +92,47 @@ void DistributedOptimizer::run_backward(const Variable& loss, double share) {
 }
 
 std::optional<StepReport> DistributedOptimizer::step(double learning_rate) {
-  const ProfileRange range(engine_.scalars().device(), "optimizer");
+  const ProfileRange range(engine_.device(), "optimizer");
   for (std::size_t tensor = 0; tensor < parameters_.size(); ++tensor) {
     Parameter& parameter = *parameters_[tensor].parameter;
-    if (!parameter.has_gradient()) parameter.gradient().zero();
-    if (!engine_.is_ready(tensor)) engine_.mark_ready(tensor);
+    // An earlier micro-batch may have reached it, though the last one did not.
+    if (parameter.has_gradient() && !exchange_.is_ready(tensor)) exchange_.mark_ready(tensor);
     parameter.clear_gradient();
   }
-  engine_.finish_step();
+  world_.activity().enter("the exchange of gradients");
+  exchange_.finish_step();
   exchanging_ = false;
+  world_.activity().enter("the update");
 
   const StepReport report{.step = ++steps_, .learning_rate = static_cast<float>(learning_rate)};
-  const kernels::UpdateTarget target = flat_.target(judge_.device_state());
-  judge_.judge(report.step, target, engine_.scalars());
+  kernels::UpdateTarget target = flat_.target(judge_.device_state());
+  target.usage = exchange_.usage().data<float>();
+  judge_.judge(report.step, target, exchange_.scalars());
   optimizer_->update(target, report.learning_rate);
-  engine_.scalars().zero();
+  exchange_.scalars().zero();
 
-  const std::optional<StepReport> before = std::exchange(awaited_, report);
-  return before ? std::optional(complete(*before)) : std::nullopt;
+  std::optional<StepReport> before = std::exchange(awaited_, report);
+  if (before) before = complete(*before);
+  replica_check_.finish();  // That of the step before, too.
+  if (replica_check_interval_ > 0 && steps_ % replica_check_interval_ == 0) replica_check_.start(steps_);
+  return before;
 }
 
 std::optional<StepReport> DistributedOptimizer::finish() {
-  const std::optional<StepReport> last = std::exchange(awaited_, std::nullopt);
-  return last ? std::optional(complete(*last)) : std::nullopt;
+  std::optional<StepReport> last = std::exchange(awaited_, std::nullopt);
+  if (last) last = complete(*last);
+  if (replica_check_interval_ > 0) replica_check_.start(steps_);
+  replica_check_.finish();
+  return last;
+}
+
+kernels::StepState DistributedOptimizer::wait_for_verdict(std::int64_t step) {
+  const comm::Activity::Scope waiting = world_.activity().wait_for_device();
+  return judge_.verdict(step);
 }
 
 StepReport DistributedOptimizer::complete(StepReport report) {
-  const kernels::StepState state = judge_.verdict(report.step);
+  const kernels::StepState state = wait_for_verdict(report.step);
   engine_.check();
   report.loss = state.loss;
   report.gradient_norm = state.gradient_norm;
@@ -123,7 +142,7 @@ StepReport DistributedOptimizer::complete(StepReport report) {
   if (state.beyond_scaling) {
     // The next step's reductions may be in flight. A rank that left them now would look like a network fault to the
     // others.
-    judge_.verdict(steps_);
+    wait_for_verdict(steps_);
     world_.barrier();
     throw comm::JobError(
         fmt::format("training diverged at step {}: the gradient of {} is not finite{}, and the loss is {:g}. Lower the "

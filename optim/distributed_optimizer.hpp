@@ -6,10 +6,11 @@
 #include <string>
 #include <vector>
 
-#include <ringfuse/comm/engine.hpp>
+#include <ringfuse/comm/gradient_exchange.hpp>
 #include <ringfuse/optim/flat_parameters.hpp>
 #include <ringfuse/optim/gradient_judge.hpp>
 #include <ringfuse/optim/optimizer.hpp>
+#include <ringfuse/optim/replica_check.hpp>
 
 namespace ringfuse::optim {
 
@@ -18,12 +19,12 @@ inline constexpr float max_loss_scale = 0x1p40F;
 struct DistributedOptions {
   DType compute_type = DType::fp32;  ///< What autocast runs the passes in.
   comm::FusionOptions fusion;
-  comm::Route route = comm::Route::mpi;
   /// Used if the passes or the wire are fp16. Low enough that the first steps seldom overflow: which ones do depends on
   /// the rank count.
   float initial_loss_scale = 4096;
   std::int32_t loss_scale_growth_interval = 2000;
-  float clip_norm = 0;  ///< 0 is off.
+  float clip_norm = 0;                        ///< 0 is off.
+  std::int64_t replica_check_interval = 100;  ///< Steps between comparisons of the ranks' weights; 0 for none.
 
   bool scales_loss() const { return compute_type == DType::fp16 || fusion.wire == DType::fp16; }
 };
@@ -46,12 +47,13 @@ struct StepReport {
 ///     optimizer.step(learning_rate);
 ///
 /// `share` is the fraction of the step's samples, over all ranks, that a loss is the mean of; without it the ranks
-/// count equally. A rank with no samples just calls `step`. The world and the parameters must outlive the optimizer.
+/// count equally. A rank with no samples just calls `step`. A parameter may be unused on any ranks; if it is on all,
+/// the step leaves it alone. The engine and the parameters must outlive the optimizer.
 class DistributedOptimizer {
  public:
   /// Collective. `parameters` are in the order of the forward pass. Throws a JobError if the ranks differ.
-  DistributedOptimizer(comm::World& world, std::vector<NamedParameter> parameters, std::unique_ptr<Optimizer> optimizer,
-                       const DistributedOptions& options);
+  DistributedOptimizer(comm::Engine& engine, std::vector<NamedParameter> parameters,
+                       std::unique_ptr<Optimizer> optimizer, const DistributedOptions& options);
   ~DistributedOptimizer();
 
   /// Backward for a micro-batch that is not the step's last. Nothing is exchanged.
@@ -60,24 +62,30 @@ class DistributedOptimizer {
   void backward(const Variable& loss, std::optional<double> share = std::nullopt);
 
   /// Collective. Returns the report on the step before this one: waiting for this one's would stall a GPU. Throws a
-  /// JobError that names the tensor when a gradient is not finite and no lower loss scale is left to try.
+  /// JobError that names the tensor when a gradient is not finite and no lower loss scale is left to try, or the
+  /// rank whose weights have drifted from the others'.
   std::optional<StepReport> step(double learning_rate);
 
-  /// Waits for the latest step's report, if `step` has not returned it. Throws as `step` does.
+  /// Collective. Waits for the latest step's report, if `step` has not returned it, and compares the weights. Throws as
+  /// `step` does.
   std::optional<StepReport> finish();
 
-  const comm::FusionPlan& plan() const { return engine_.plan(); }
+  const comm::FusionPlan& plan() const { return exchange_.plan(); }
 
  private:
   void run_backward(const Variable& loss, double share);
   StepReport complete(StepReport report);
+  kernels::StepState wait_for_verdict(std::int64_t step);
 
+  comm::Engine& engine_;
   comm::World& world_;
+  std::int64_t replica_check_interval_;
   bool scales_loss_;
   std::vector<NamedParameter> parameters_;  ///< In backward order, as in the plan.
-  comm::Engine engine_;
+  comm::GradientExchange exchange_;
   FlatParameters flat_;
   GradientJudge judge_;
+  ReplicaCheck replica_check_;
   std::unique_ptr<Optimizer> optimizer_;
   bool exchanging_ = false;  ///< From `backward` to `step`.
   std::int64_t steps_ = 0;

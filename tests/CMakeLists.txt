@@ -3,6 +3,8 @@ include(GoogleTest)
 
 add_library(test_support STATIC
   support/array.cpp
+  support/collective_checks.cpp
+  support/coordination_checks.cpp
   support/devices.cpp
   support/files.cpp
   support/job.cpp
@@ -42,13 +44,19 @@ ringfuse_add_tests(core SOURCES
 
 # Everything that has a thread of its own; the ranks are threads too.
 ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
-  comm/division_test.cpp
-  comm/engine_test.cpp
-  comm/fusion_plan_test.cpp
-  comm/ring_test.cpp
+  comm/algorithms_test.cpp
+  comm/gradient_exchange_test.cpp
+  comm/watchdog_test.cpp
   comm/world_test.cpp
   core/loader_test.cpp
-  optim/distributed_optimizer_test.cpp
+  optim/distributed_optimizer_test.cpp)
+
+# State machines and arithmetic, on simulated ranks.
+ringfuse_add_tests(simulated LIBRARIES ringfuse::optim SOURCES
+  comm/division_test.cpp
+  comm/fusion_plan_test.cpp
+  comm/negotiator_test.cpp
+  comm/stall_judge_test.cpp
   optim/schedule_test.cpp)
 
 ringfuse_add_tests(launch LIBRARIES ringfuse::launch SOURCES
@@ -59,12 +67,28 @@ ringfuse_add_tests(launch LIBRARIES ringfuse::launch SOURCES
   layering_test.cpp
   models/weights_test.cpp)
 
-# The built command, under the real mpirun.
+add_executable(ranks comm/ranks_main.cpp)
+target_link_libraries(ranks PRIVATE test_support MPI::MPI_CXX)
+ringfuse_configure(ranks)
+
+if(NOT RINGFUSE_SANITIZE)
+  add_executable(engine_cost benchmarks/engine_cost.cpp)
+  target_link_libraries(engine_cost PRIVATE ringfuse::models ringfuse::optim fmt::fmt)
+  ringfuse_configure(engine_cost)
+endif()
+
+# The built command, and the program above, under the real mpirun.
 ringfuse_add_tests(mpirun LIBRARIES nlohmann_json::nlohmann_json SOURCES
+  comm/real_ranks_test.cpp
   launch/bad_input_test.cpp
+  launch/bench_test.cpp
   launch/output_test.cpp
+  launch/stall_test.cpp
   launch/training_test.cpp)
-add_dependencies(mpirun_tests ringfuse)
+add_dependencies(mpirun_tests ringfuse ranks)
+
+ringfuse_add_tests(testbed SOURCES cluster/testbed_test.cpp)
+add_dependencies(testbed_tests ringfuse ranks)
 
 add_test(NAME Scripts.NameWhatIsMissing COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/launch/dependencies_test.sh)
 

@@ -21,7 +21,7 @@ mkdir -p "$bundle"/{bin,etc,lib/openmpi,lib/pmix,peers,share}
 
 cp "$tests/gpu-check.sh" "$tests/gpu/bundle-environment.sh" "$bundle"
 cp "$tests"/peers/{gpu_peer,peer_rank}.py "$bundle/peers"
-cp "$build"/bin/{ringfuse,core_tests,gpu_tests} "$bundle/bin"
+cp "$build"/bin/{ringfuse,ranks,core_tests,gpu_tests} "$bundle/bin"
 cp -r "$build/lib/ringfuse" "$bundle/lib"
 
 # Of Open MPI's components, those for one machine: the others would bring fabrics' libraries along.
@@ -34,7 +34,7 @@ find "$(mpi_path pkglibdir)" -name 'mca_*.so' -regextype egrep \
 
 libraries_of() { ldd "$@" | awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | sort -u; }
 pmix=$(libraries_of "$bundle"/lib/openmpi/mca_pmix_*.so | grep /libpmix || true)
-[[ -z $pmix ]] || find "$(dirname "$(readlink -f "$pmix")")" -path '*/pmix/*' -name 'mca_*.so' -exec cp -Lt "$bundle/lib/pmix" {} +
+[[ -z $pmix ]] || find "$(dirname "$(readlink -f "$pmix")")" -path '*/pmix/*' -name '*mca_*.so' -exec cp -Lt "$bundle/lib/pmix" {} +
 
 mapfile -t programs < <(find "$bundle/bin" "$bundle/lib/openmpi" "$bundle/lib/pmix" -type f)
 libraries_of "${programs[@]}" | grep -Ev '/lib(c|m|dl|rt|pthread|resolv|util)\.so' | xargs cp -Lt "$bundle/lib"

@@ -112,8 +112,9 @@ say "$(ours 10 "$bin/ringfuse" --version 2>&1)"
 stage "conformance" 50 "$bin/core_tests" --gtest_filter='Ops.*:Kernels.*:Half.*'
 check_with_sanitizer
 ((gpus > 1)) || say "(the ranks below share one GPU, and NCCL takes them for two hosts)"
-stage "two NCCL ranks" 80 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_2_fp16_nccl'
-stage "training against the CPU" 90 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_1_*:AgreesWithTheCpu.*_2_fp16_mpi'
+stage "two NCCL ranks" 60 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_2_fp16_nccl'
+stage "collectives" 50 "$bin/gpu_tests" --gtest_filter='GpuCollectives.*_2:GpuJob.BothBench*'
+stage "training against the CPU" 60 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_1_*:AgreesWithTheCpu.*_2_fp16_mpi'
 measure
 say "$failures failed, $left_out not run, in $SECONDS s"
 

@@ -14,6 +14,8 @@ fi
 
 require_packages "${run_needs[@]}" "$data_need" libgtest-dev=include/gtest/gtest.h libgmock-dev=include/gmock/gmock.h \
   'libboost-context-dev=lib*/libboost_context.so'
+# The test bed needs these, and root; without root its tests are skipped.
+if ((EUID == 0)); then require_packages iproute2=tc nftables=nft; fi
 
 # With CI set, warnings are errors.
 cmake --preset "$preset" --log-level=WARNING -DRINGFUSE_WERROR="${CI:-OFF}"

@@ -1,31 +1,68 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
+#include <string_view>
 
 #include <ringfuse/comm/world.hpp>
+
+namespace ringfuse::comm {
+class Watchdog;
+}
 
 namespace ringfuse::comm::mpi {
 
 class Library;
 
-/// MPI, from start-up to shutdown. A process has one in its life. It needs no more than MPI_THREAD_SERIALIZED.
+void print_on_standard_error(std::string_view message);
+
+struct SessionOptions {
+  double stall_timeout = 300;  ///< Seconds without progress after which the job is ended; 0 for never. Rank 0's counts.
+
+  /// Set for Algorithm::mpi. It asks for MPI_THREAD_MULTIPLE, without which no heartbeat leaves during MPI_Allreduce.
+  bool blocks_in_mpi = false;
+
+  // Called on the watchdog's thread.
+  std::function<void(std::string_view)> warn = print_on_standard_error;
+  std::function<void(std::string_view)> report_stall = print_on_standard_error;
+};
+
+struct CallersCommunicator {
+  int fortran_handle = 0;  ///< From MPI_Comm_c2f, or mpi4py's py2f.
+};
+
+/// A world on MPI, and its watchdog. It needs no more than MPI_THREAD_SERIALIZED.
 class Session {
  public:
-  Session();
+  /// Starts MPI, which a process can do once, for all the ranks that the launcher started.
+  explicit Session(SessionOptions options = {});
 
-  /// All the ranks that the launcher started.
+  /// Collective. For a program that runs MPI itself. The communicator stays the caller's, and carries nothing of ours.
+  explicit Session(CallersCommunicator communicator, SessionOptions options = {});
+  ~Session();
+
   World& world() { return *world_; }
 
-  /// Shuts MPI down, together with all other ranks. The destructor does not, since they may never come.
+  /// Below MPI_THREAD_MULTIPLE, the caller holds this during its own calls to MPI. The rank is silent meanwhile.
+  std::unique_lock<std::timed_mutex> lock_mpi();
+
+  /// Collective; engines go first. Shuts MPI down if it started it. The destructor does not, since the other ranks may
+  /// never come.
   void finish();
 
-  /// Ends every rank of the job, and does not return.
-  void abort(int status);
+  /// Ends every process of the job.
+  [[noreturn]] void abort(int status);
 
  private:
+  void start(int fortran_handle);
+
+  SessionOptions options_;
   std::shared_ptr<Library> library_;
+  bool owns_mpi_ = true;
   std::unique_ptr<World> world_;
+  std::unique_ptr<Watchdog> watchdog_;
 };
 
 /// As in "Open MPI v4.1.4". Needs no session.

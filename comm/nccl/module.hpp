@@ -1,13 +1,17 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 
-#include <ringfuse/comm/reducer.hpp>
+#include <ringfuse/comm/carrier.hpp>
 
 // What the NCCL module exports. This header needs no NCCL.
+
+namespace ringfuse {
+class Device;
+class Stream;
+}  // namespace ringfuse
 
 namespace ringfuse::comm {
 
@@ -16,20 +20,16 @@ struct NcclModule {
   static constexpr std::string_view library = "NCCL";
 
   struct Membership {
-    std::string id;
-    int rank = 0;
-    int ranks = 1;
+    int member = 0;
+    int members = 1;
+    Carrier& host;  ///< Of the same ranks, for NCCL's id.
   };
 
-  /// As in "2.28.9".
-  std::string (*version)();
+  /// As in "NCCL 2.28.9 (Ring)".
+  std::string (*description)();
 
-  /// One rank makes the id, and all connect with it.
-  std::string (*make_id)();
-
-  /// Collective. No reduction on a 16-bit wire may have more than `most_packed` values.
-  std::unique_ptr<Reducer> (*connect)(const Membership& membership, Device& device, Stream& stream,
-                                      std::int64_t most_packed);
+  /// It connects in its first work.
+  std::unique_ptr<Carrier> (*make_carrier)(const Membership& membership, Device& device, Stream& stream);
 };
 
 }  // namespace ringfuse::comm

@@ -102,6 +102,8 @@ void widen(Simd simd, Operand from, float* to, std::int64_t count) {
       return convert(simd, static_cast<const std::uint8_t*>(from.data), to, count, cast_to<float>);
     case DType::int32:
       return convert(simd, static_cast<const std::int32_t*>(from.data), to, count, cast_to<float>);
+    default:
+      return;  // No kernel takes the other types.
   }
 }
 
@@ -121,6 +123,8 @@ void narrow(Simd simd, const float* from, Operand to, std::int64_t count) {
       return convert(simd, from, static_cast<std::uint8_t*>(to.data), count, cast_to<std::uint8_t>);
     case DType::int32:
       return convert(simd, from, static_cast<std::int32_t*>(to.data), count, cast_to<std::int32_t>);
+    default:
+      return;
   }
 }
 

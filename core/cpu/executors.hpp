@@ -56,6 +56,7 @@ inline void execute(const Team& team, const kernels::Convert& map) {
   });
 }
 
+void execute(const Team& team, const kernels::Repack& repack);
 void execute(const Team& team, const kernels::ColumnSum& sum);
 void execute(const Team& team, const kernels::Transpose& transpose);
 void execute(const Team& team, const kernels::MaxPool& pool);
@@ -63,6 +64,7 @@ void execute(const Team& team, const kernels::MaxPoolGradient& pool);
 void execute(const Team& team, const kernels::CrossEntropy& loss);
 void execute(const Team& team, const kernels::CrossEntropyGradient& loss);
 void execute(const Team& team, const kernels::SegmentSquares& squares);
+void execute(const Team& team, const kernels::SegmentChecksums& checksums);
 void execute(const Team& team, const kernels::JudgeStep& judge);
 void execute(const Team& team, const kernels::SgdUpdate& update);
 

@@ -20,20 +20,29 @@ Simd best_simd() {
   return avx512 ? Simd::avx512 : Simd::avx2;
 }
 
+constexpr unsigned flush_bits = 0x8040;  // For results and for inputs.
+
 unsigned flush_subnormals() {
-  constexpr unsigned flush_results = 0x8000;
-  constexpr unsigned flush_inputs = 0x0040;
   const unsigned mode = _mm_getcsr();
-  _mm_setcsr(mode | flush_results | flush_inputs);
+  restore_float_mode(mode | flush_bits);
   return mode;
 }
 
-void restore_float_mode(unsigned mode) { _mm_setcsr(mode); }
+unsigned keep_subnormals() {
+  const unsigned mode = _mm_getcsr();
+  restore_float_mode(mode & ~flush_bits);
+  return mode;
+}
+
+void restore_float_mode(unsigned mode) {
+  if (((_mm_getcsr() ^ mode) & flush_bits) != 0) _mm_setcsr(mode);  // Setting it drains the pipeline.
+}
 
 #else
 
 Simd best_simd() { return Simd::portable; }
 unsigned flush_subnormals() { return 0; }
+unsigned keep_subnormals() { return 0; }
 void restore_float_mode(unsigned /*mode*/) {}
 
 #endif

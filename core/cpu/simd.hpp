@@ -53,6 +53,7 @@ void vectorized(Simd level, const Loops& loops) {
 /// Makes this thread treat fp32 subnormals as zero, which costs x86 a hundred cycles each otherwise. Returns the mode
 /// that `restore_float_mode` takes.
 unsigned flush_subnormals();
+unsigned keep_subnormals();
 void restore_float_mode(unsigned mode);
 
 }  // namespace ringfuse::cpu

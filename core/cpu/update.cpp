@@ -34,6 +34,7 @@ void update_weights(const Team& team, const kernels::UpdateTarget& target, const
   team.share(target.segment_count, Segment::max_count, [&](Range part) {
     for (std::int64_t index = part.begin; index < part.end(); ++index) {
       const Segment segment = target.segments[index];
+      if (target.leaves_alone(segment)) continue;
       for_each_piece({segment.offset, segment.count}, tile_size, [&](Range piece) {
         update(piece, segment.decays);
         if (target.half_weights) {
@@ -52,6 +53,18 @@ void execute(const Team& team, const kernels::SegmentSquares& squares) {
     for (std::int64_t index = part.begin; index < part.end(); ++index) {
       const Segment segment = squares.segments[index];
       squares.sums[index] = sum_of_squares(squares.gradients + segment.offset, segment.count, unscale);
+    }
+  });
+}
+
+void execute(const Team& team, const kernels::SegmentChecksums& checksums) {
+  team.share(checksums.segment_count, Segment::max_count, [&](Range part) {
+    for (std::int64_t index = part.begin; index < part.end(); ++index) {
+      const Segment segment = checksums.segments[index];
+      std::uint32_t sum = 0;
+#pragma omp simd reduction(+ : sum)
+      for (std::int64_t i = segment.offset; i < segment.offset + segment.count; ++i) sum += checksums.term(i);
+      checksums.sums[index] = sum;
     }
   });
 }

@@ -1,4 +1,4 @@
-set(kernels elementwise.cu loss.cu matrix.cu pooling.cu update.cu)
+set(kernels elementwise.cu loss.cu matrix.cu pooling.cu repack.cu update.cu)
 list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_property(GLOBAL PROPERTY RINGFUSE_CUDA_KERNELS ${kernels})
 

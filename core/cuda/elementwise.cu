@@ -76,6 +76,5 @@ template void execute(const Queue&, const Unary<Divide>&);
 template void execute(const Queue&, const Unary<Relu>&);
 template void execute(const Queue&, const Binary<ReluGradient>&);
 template void execute(const Queue&, const Binary<AddScaled>&);
-template void execute(const Queue&, const Binary<ExtendMean>&);
 
 }  // namespace ringfuse::cuda

@@ -32,6 +32,7 @@ template <class Formula>
 void execute(const Queue& queue, const kernels::Binary<Formula>& map);
 
 void execute(const Queue& queue, const Epilogue& epilogue);
+void execute(const Queue& queue, const kernels::Repack& repack);
 void execute(const Queue& queue, const kernels::ColumnSum& sum);
 void execute(const Queue& queue, const kernels::Transpose& transpose);
 void execute(const Queue& queue, const kernels::MaxPool& pool);
@@ -39,6 +40,7 @@ void execute(const Queue& queue, const kernels::MaxPoolGradient& pool);
 void execute(const Queue& queue, const kernels::CrossEntropy& loss);
 void execute(const Queue& queue, const kernels::CrossEntropyGradient& loss);
 void execute(const Queue& queue, const kernels::SegmentSquares& squares);
+void execute(const Queue& queue, const kernels::SegmentChecksums& checksums);
 void execute(const Queue& queue, const kernels::JudgeStep& judge);
 void execute(const Queue& queue, const kernels::SgdUpdate& update);
 

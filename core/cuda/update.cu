@@ -35,6 +35,16 @@ __global__ void squares_kernel(kernels::SegmentSquares squares) {
   }
 }
 
+__global__ void checksum_kernel(kernels::SegmentChecksums checksums) {
+  for (std::int64_t job = blockIdx.x; job < checksums.segment_count; job += gridDim.x) {
+    const Segment segment = checksums.segments[job];
+    std::uint32_t sum = 0;
+    for (std::int64_t i = threadIdx.x; i < segment.count; i += block_size) sum += checksums.term(segment.offset + i);
+    sum = reduce_block(sum, Plus());
+    if (threadIdx.x == 0) checksums.sums[job] = sum;
+  }
+}
+
 __global__ void judge_kernel(kernels::JudgeStep judge) {
   double total = 0;
   std::int64_t first_bad = judge.segment_count;
@@ -54,6 +64,7 @@ __global__ void sgd_kernel(kernels::SgdUpdate sgd) {
   const float factor = target.state->gradient_factor;
   for (std::int64_t job = blockIdx.x; job < target.segment_count; job += gridDim.x) {
     const Segment segment = target.segments[job];
+    if (target.leaves_alone(segment)) continue;
     for_own_groups(segment, [&](auto width, std::int64_t index) {
       constexpr int lanes = decltype(width)::value;
       const Group<lanes> gradients = load<lanes>(target.gradients, index);
@@ -73,6 +84,10 @@ __global__ void sgd_kernel(kernels::SgdUpdate sgd) {
 
 void execute(const Queue& queue, const kernels::SegmentSquares& squares) {
   launch(queue, squares.segment_count, block_size, squares_kernel, squares);
+}
+
+void execute(const Queue& queue, const kernels::SegmentChecksums& checksums) {
+  launch(queue, checksums.segment_count, block_size, checksum_kernel, checksums);
 }
 
 void execute(const Queue& queue, const kernels::JudgeStep& judge) { launch(queue, 1, block_size, judge_kernel, judge); }

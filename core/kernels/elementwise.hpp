@@ -54,11 +54,4 @@ struct AddScaled {
   RINGFUSE_FORMULA float operator()(float x, float y) const { return x + factor * y; }
 };
 
-/// One hop of a reduction. With weight k and divisor k + 1, it extends a mean of k values by one more.
-struct ExtendMean {
-  float weight = 1;
-  float divisor = 1;
-  RINGFUSE_FORMULA float operator()(float carried, float own) const { return (carried * weight + own) / divisor; }
-};
-
 }  // namespace ringfuse::kernels

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 
 #include <ringfuse/core/kernels/operand.hpp>
 
@@ -43,6 +44,21 @@ struct SegmentSquares {
   std::int64_t segment_count = 0;
   const StepState* state = nullptr;
   float* sums = nullptr;
+};
+
+/// sums[s] = a checksum of the weights' bits in segment s. A change to any one weight changes it.
+struct SegmentChecksums {
+  const float* weights = nullptr;
+  const Segment* segments = nullptr;
+  std::int64_t segment_count = 0;
+  std::uint32_t* sums = nullptr;
+
+  /// Both steps can be undone. The shift keeps two changes of sign from cancelling.
+  RINGFUSE_FORMULA std::uint32_t term(std::int64_t index) const {
+    std::uint32_t bits = 0;
+    std::memcpy(&bits, weights + index, sizeof bits);
+    return (bits ^ (bits >> 15U)) * (2 * static_cast<std::uint32_t>(index) + 1);
+  }
 };
 
 /// The scale halves after an overflow, and doubles after `growth_interval` steps without one.
@@ -91,7 +107,13 @@ struct UpdateTarget {
   const StepState* state = nullptr;
   const float* gradients = nullptr;
   float* weights = nullptr;
-  Operand half_weights{};  ///< Optional; receives the new weights, rounded.
+  Operand half_weights{};        ///< Optional; receives the new weights, rounded.
+  const float* usage = nullptr;  ///< Optional; for each tensor, zero if no rank has a gradient for it.
+
+  /// A tensor that nothing used keeps its weights and its state, as in PyTorch.
+  RINGFUSE_FORMULA bool leaves_alone(const Segment& segment) const {
+    return usage != nullptr && usage[segment.tensor] == 0;
+  }
 };
 
 /// SGD with momentum, as PyTorch defines it.

@@ -16,7 +16,8 @@ TEST(World, KnowsItsNodes) {
     EXPECT_EQ(world.topology().node_count(), 2);
     EXPECT_EQ(world.local_rank(), (std::array{0, 0, 1, 1, 2}).at(world.rank()));
     EXPECT_EQ(world.local_ranks(), (world.rank() % 2 == 0 ? std::vector{0, 2, 4} : std::vector{1, 3}));
-    EXPECT_THAT(world.topology().ring_order(), ElementsAre(0, 2, 4, 1, 3));
+    EXPECT_THAT(world.topology().group_by_node(std::array{0, 1, 3, 4}),
+                ElementsAre(ElementsAre(0, 4), ElementsAre(1, 3)));
     EXPECT_EQ(world.name_of(3), "rank 3 on node12");
   };
   run_ranks(5, work, {7, 12, 7, 12, 7});

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <cstring>
 
 #include <ringfuse/core/cpu/device.hpp>
 
@@ -112,14 +113,94 @@ TEST_P(Kernels, MapsWriteTheirValuesAndNoOthers) {
       const Tensor own = upload(*device, second);
       const kernels::Operand place = out.operand() + part.begin;
       out.stream().launch(
-          kernels::Binary<kernels::ExtendMean>{place, own.operand() + part.begin, place, part.size, {3, 4}});
+          kernels::Binary<kernels::AddScaled>{place, own.operand() + part.begin, place, part.size, {3}});
       out.stream().launch(kernels::Unary<kernels::Multiply>{place, place, part.size, {6}});
       out.stream().launch(kernels::Unary<kernels::Divide>{place, place, part.size, {3}});
       Array expected = first;
-      for (std::int64_t i = part.begin; i < part.end(); ++i) expected[i] = (3 * first[i] + second[i]) / 2;
+      for (std::int64_t i = part.begin; i < part.end(); ++i) expected[i] = 2 * (first[i] + 3 * second[i]);
       EXPECT_EQ(download(out).values, expected.values);
     }
   }
+}
+
+TEST_P(Kernels, RepackTakesManyPiecesAtAnyAddress) {
+  const auto device = GetParam().make();
+  const Array values = on_grid(random_array({12000}, 1), 1.0 / 8);
+  for (const auto& [from, to] : {std::pair(DType::fp32, DType::fp16), {DType::bf16, DType::fp32}}) {
+    const Tensor in = upload(*device, values, from);
+    const Tensor out = Tensor::zeros(*device, values.shape, to);
+    std::vector<Range> parts{{0, 4100}, {4103, 0}, {4105, 4100}};
+    for (std::int64_t i = 0; i < 300; ++i) parts.push_back({8300 + 12 * i, i % 11});
+    std::vector<kernels::Repack::Piece> pieces;
+    Array expected(values.shape);
+    for (const Range part : parts) {
+      pieces.push_back({(in.operand() + part.begin).data, (out.operand() + part.begin).data, part.size});
+      for (std::int64_t i = part.begin; i < part.end(); ++i) expected[i] = values[i] * 0.75;
+    }
+    out.stream().launch(kernels::Repack{pieces, from, to, {3, 4}});
+    EXPECT_EQ(download(out).values, expected.values);
+  }
+}
+
+TEST_P(Kernels, RepackDividesIntegersDownwardAndKeepsAll64Bits) {
+  const auto device = GetParam().make();
+  const auto repacked = [&](const auto& values, DType type, kernels::Scale scale) {
+    const Tensor there = upload_bytes(*device, values);
+    const kernels::Repack::Piece piece{there.data(), there.data(), std::ssize(values)};
+    there.stream().launch(kernels::Repack{{&piece, 1}, type, type, scale});
+    auto result = values;
+    std::memcpy(result.data(), there.to_bytes().data(), there.bytes());
+    return result;
+  };
+  using Longs = std::vector<std::int64_t>;
+  using Shorts = std::vector<std::int16_t>;
+  EXPECT_EQ(repacked(Longs{7, -7, 9007199254740993 * 2}, DType::int64, {1, 2}), (Longs{3, -4, 9007199254740993}));
+  EXPECT_EQ(repacked(Longs{INT64_MAX, INT64_MIN}, DType::int64, {4}), (Longs{INT64_MAX, INT64_MIN}));
+  EXPECT_EQ(repacked(Shorts{7, -7}, DType::int16, {0.5}), (Shorts{3, -3}));
+  EXPECT_EQ(repacked(std::vector{1e300}, DType::fp64, {1, 3}), std::vector{1e300 / 3});
+}
+
+TEST_P(Kernels, TheChecksumSeesAnyFlippedBitAndTwoFlippedSigns) {
+  const auto device = GetParam().make();
+  const Tensor table = upload_bytes(*device, std::array{kernels::Segment{0, 300}, kernels::Segment{304, 8}});
+  const auto checksums = [&](const std::vector<std::uint32_t>& bits) {
+    const Tensor weights = upload_bytes(*device, bits);
+    const Tensor sums = Tensor::empty(*device, {2}, DType::int32);
+    sums.stream().launch(kernels::SegmentChecksums{weights.data<float>(), table.data<kernels::Segment>(), 2,
+                                                   sums.data<std::uint32_t>()});
+    return std::pair(sums.rows({0, 1}).to_bytes(), sums.rows({1, 1}).to_bytes());
+  };
+  const std::vector<std::uint32_t> clean(312, 0x3F800000);
+  const auto [first, second] = checksums(clean);
+  for (unsigned bit = 0; bit <= 32; ++bit) {
+    std::vector<std::uint32_t> changed = clean;
+    changed[299 - 9 * bit] ^= 1U << std::min(bit, 31U);
+    if (bit == 32) changed[0] ^= 1U << 31U;
+    EXPECT_NE(checksums(changed).first, first) << bit;
+    EXPECT_EQ(checksums(changed).second, second);
+  }
+}
+
+TEST_P(Kernels, TheUpdateLeavesAnUnusedTensorAlone) {
+  const auto device = GetParam().make();
+  const Tensor table =
+      upload_bytes(*device, std::array{kernels::Segment{0, 1, 0, true}, kernels::Segment{8, 1, 1, true}});
+  const Tensor state = upload_bytes(*device, std::array{kernels::StepState{}});
+  const Tensor usage = Tensor::from_floats(*device, {2}, std::array{0.0F, 0.25F});
+  const Tensor all = Tensor::from_floats(*device, {48}, std::vector<float>(48, 1));
+  auto* values = all.data<float>();
+  const kernels::UpdateTarget target{table.data<kernels::Segment>(),
+                                     2,
+                                     state.data<kernels::StepState>(),
+                                     values,
+                                     values + 16,
+                                     {},
+                                     usage.data<float>()};
+  all.stream().launch(kernels::SgdUpdate{target, values + 32, 0.5F, 0.5F, 0.5F});
+  std::vector<float> expected(48, 1);
+  expected[16 + 8] = 0;
+  expected[32 + 8] = 2;
+  EXPECT_EQ(all.to_floats(), expected);
 }
 
 TEST_P(Kernels, TheVerdictNamesTheFirstBadTensorAmongMany) {

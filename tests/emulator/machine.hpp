@@ -16,7 +16,8 @@
 //   RINGFUSE_EMULATOR_GPUS      how many there are (4); CUDA_VISIBLE_DEVICES picks among them
 //   RINGFUSE_EMULATOR_MIB       the memory of each (8192)
 //   RINGFUSE_EMULATOR_GEMM_MS   how long launching a matrix product holds its thread up (0), as a full queue would
-//   RINGFUSE_EMULATOR_FAULT     "busy", "sm_75", "old-driver", or "link" (NCCL's 21st all-reduce never ends)
+//   RINGFUSE_EMULATOR_FAULT     "busy", "sm_75", "old-driver"; "link" or "hang" (NCCL's 21st collective never ends,
+//                               with an error or without)
 //   RINGFUSE_EMULATOR_TRACE     a file for a line on each call: its name, its stream or event, and the thread's NVTX
 //   ranges
 

@@ -3,11 +3,14 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <filesystem>
 #include <memory>
 #include <span>
 #include <utility>
 
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <fcntl.h>
 #include <nccl.h>
 #include <sys/mman.h>
@@ -15,12 +18,55 @@
 
 #include "emulator/machine.hpp"
 
-// NCCL's non-blocking all-reduce, over a mapped file that the unique id names. Sums go round a ring and are rounded at
+// NCCL's non-blocking calls, over a mapped file that the unique id names. Sums go round a ring and are rounded at
 // each hop. It cannot use MPI, which the product calls under a lock of its own.
 
 using namespace emulator;  // NOLINT(google-build-using-namespace): the C functions must be global.
 
 namespace {
+
+template <class Use>
+auto with_type(ncclDataType_t type, const Use& use) {
+  if (type == ncclFloat16) return use(__half());
+  if (type == ncclBfloat16) return use(__nv_bfloat16());
+  if (type == ncclFloat32) return use(float());
+  if (type == ncclFloat64) return use(double());
+  if (type == ncclInt8) return use(std::int8_t());
+  if (type == ncclInt32) return use(std::int32_t());
+  if (type == ncclInt64) return use(std::int64_t());
+  require(type == ncclUint8, "NCCL: that type is not emulated");
+  return use(std::uint8_t());
+}
+
+template <class Stored>
+Stored fold(ncclRedOp_t op, Stored first, Stored second) {
+  using Wide = std::conditional_t<std::is_class_v<Stored>, float, Stored>;
+  const auto a = static_cast<Wide>(first);
+  const auto b = static_cast<Wide>(second);
+  if (op == ncclMin || op == ncclMax) return Stored(op == ncclMin ? std::min(a, b) : std::max(a, b));
+  require(op == ncclSum || op == ncclProd, "NCCL: that operation is not emulated");
+  return Stored(static_cast<Wide>(op == ncclSum ? a + b : a * b));
+}
+
+/// What all ranks must pass alike.
+struct Terms {
+  std::size_t count;
+  ncclDataType_t type;
+  ncclRedOp_t op = ncclSum;
+  int root = 0;
+  std::size_t call = 0;
+
+  std::size_t bytes() const {
+    return count * with_type(type, [](auto value) { return sizeof value; });
+  }
+  bool operator==(const Terms&) const = default;
+};
+
+/// For a message to one other rank.
+struct Box {
+  std::atomic<std::size_t> bytes;
+  std::array<char, std::size_t{8} << 20U> values;
+};
 
 /// What a rank shows the others. Only the pages that are used take up room.
 struct Seat {
@@ -28,8 +74,8 @@ struct Seat {
   std::atomic<bool> aborted;
   std::atomic<std::uint64_t> posted;
   std::atomic<std::uint64_t> finished;
-  std::size_t count;
-  cudaDataType type;
+  Terms terms;
+  std::array<Box, 8> boxes;
   alignas(16) std::array<char, std::size_t{64} << 20U> values;
 };
 
@@ -54,40 +100,122 @@ struct Communicator {
     state = alone ? ncclSuccess : ncclInvalidUsage;
   }
 
-  bool all_reduce(std::uint64_t number, void* data, std::size_t count, cudaDataType type) {
-    if (seats[rank].aborted) return true;
-    if (number == 21 && setting("RINGFUSE_EMULATOR_FAULT") == "link") state = ncclRemoteError;
-    if (state == ncclRemoteError) return false;
+  /// Shows `input` to all, and calls `finish` once all have shown theirs.
+  bool meet(std::uint64_t number, const Terms& terms, std::span<const char> input,
+            const std::function<void()>& finish) {
     Seat& own = seats[rank];
+    if (own.aborted) return true;
+    if (number == 21 && setting("RINGFUSE_EMULATOR_FAULT") == "link") state = ncclRemoteError;
+    if (state == ncclRemoteError || (number == 21 && setting("RINGFUSE_EMULATOR_FAULT") == "hang")) return false;
     if (own.posted < number) {
       if (!all([&](const Seat& seat) { return seat.finished + 1 >= number; })) return false;
       const DeviceAccess access;
-      std::memcpy(own.values.data(), data, count * size_of(type));
-      own.count = count;
-      own.type = type;
+      std::ranges::copy(input, own.values.begin());
+      own.terms = terms;
       own.posted = number;
     }
     if (!all([&](const Seat& seat) { return seat.posted >= number; })) return false;
-    require(all([&](const Seat& seat) { return seat.count == count && seat.type == type; }),
-            "NCCL: the ranks' calls differ");
+    require(all([&](const Seat& seat) { return seat.terms == terms; }), "NCCL: the ranks' calls differ");
     const DeviceAccess access;
-    for (std::size_t i = 0; i < count; ++i) {
-      const std::size_t first = i * seats.size() / count;
-      for (std::size_t hop = 0; hop < seats.size(); ++hop) {
-        const float term = read(seats[(first + hop) % seats.size()].values.data(), type, i);
-        write(data, type, i, hop == 0 ? term : read(data, type, i) + term);
-      }
-    }
+    finish();
     own.finished = number;
     return true;
   }
+
+  void reduce(const Terms& terms, std::size_t first, void* out) const {
+    with_type(terms.type, [&]<class Stored>(Stored /*type*/) {
+      for (std::size_t i = 0; i < terms.count; ++i) {
+        const auto term = [&](std::size_t hop) {
+          const Seat& seat = seats[(i * seats.size() / terms.count + hop) % seats.size()];
+          return reinterpret_cast<const Stored*>(seat.values.data())[first + i];
+        };
+        Stored result = term(0);
+        for (std::size_t hop = 1; hop < seats.size(); ++hop) result = fold(terms.op, result, term(hop));
+        static_cast<Stored*>(out)[i] = result;
+      }
+    });
+  }
+
+  bool pass(Box& box, bool sends, std::span<char> data) const {
+    if (seats[rank].aborted) return true;
+    if ((box.bytes == 0) != sends) return false;
+    require(sends || box.bytes == data.size(), "NCCL: a receive differs from its send");
+    const DeviceAccess access;
+    std::memcpy(sends ? box.values.data() : data.data(), sends ? data.data() : box.values.data(), data.size());
+    box.bytes = sends ? data.size() : 0;
+    return true;
+  }
 };
+
+/// The calls between ncclGroupStart and ncclGroupEnd.
+struct Group {
+  bool is_open = false;
+  std::shared_ptr<Communicator> communicator;
+  cudaStream_t stream = nullptr;
+  std::deque<std::function<bool()>> works;
+
+  ncclResult_t launch() {
+    if (!communicator) return ncclSuccess;
+    Communicator& self = *std::exchange(communicator, nullptr);
+    if (self.state != ncclSuccess) return self.state;
+    self.launch = [on = stream, queued = std::exchange(works, {})] {
+      for (const auto& work : queued) enqueue(on, work);
+    };
+    return self.state = ncclInProgress;
+  }
+};
+
+thread_local Group group;
 
 }  // namespace
 
 struct ncclComm {  // NOLINT(readability-identifier-naming): NCCL's name.
   std::shared_ptr<Communicator> shared = std::make_shared<Communicator>();
 };
+
+namespace {
+
+/// Sends go first, since in a group they wait for no receive.
+ncclResult_t submit(ncclComm_t comm, cudaStream_t stream, std::function<bool()> work, bool is_send = false) {
+  require(comm->shared->state != ncclInProgress, "NCCL: a call while the last one is in progress");
+  require(comm->shared->gpu == current_gpu(), "NCCL: the communicator is of another device");
+  group.communicator = comm->shared;
+  group.stream = stream;
+  group.works.insert(is_send ? group.works.begin() : group.works.end(), std::move(work));
+  return group.is_open ? ncclSuccess : group.launch();
+}
+
+std::span<char> on_device(const void* data, std::size_t bytes) {
+  require(bytes == 0 || is_device_memory(data, bytes), "NCCL: not device memory, or past its allocation");
+  return {static_cast<char*>(const_cast<void*>(data)), bytes};
+}
+
+/// `own_at` is where the smaller buffer lies in the larger if the call is in place; no other overlap is allowed.
+ncclResult_t collective(const char* name, ncclComm_t comm, cudaStream_t stream, Terms terms, std::span<char> in,
+                        std::span<char> out, std::size_t own_at, const std::function<void()>& finish) {
+  const Call call(name, name_of(stream));
+  const bool overlap = in.data() < out.data() + out.size() && out.data() < in.data() + in.size();
+  require(!overlap || in.empty() || out.empty() ||
+              (in.size() < out.size() ? in.data() == out.data() + own_at : out.data() == in.data() + own_at),
+          "NCCL: the buffers overlap, but the call is not in place");
+  require(in.size() <= sizeof(Seat::values), "NCCL: that size is not emulated");
+  terms.call = std::hash<std::string>()(name);
+  return submit(comm, stream, [=, self = comm->shared, number = ++comm->shared->calls] {
+    return self->meet(number, terms, in, finish);
+  });
+}
+
+ncclResult_t point_to_point(bool sends, const void* data, Terms terms, int peer, ncclComm_t comm, cudaStream_t stream) {
+  const Call call(sends ? "ncclSend" : "ncclRecv", name_of(stream));
+  require(group.is_open, "NCCL: sends and receives that must move together belong in a group");
+  require(terms.bytes() > 0 && terms.bytes() <= sizeof(Box::values), "NCCL: that size is not emulated");
+  const std::shared_ptr<Communicator> self = comm->shared;
+  Box* box = sends ? &self->seats[self->rank].boxes.at(peer) : &self->seats[peer].boxes.at(self->rank);
+  return submit(
+      comm, stream, [=, bytes = on_device(data, terms.bytes())] { return self->pass(*box, sends, bytes); }, sends);
+}
+
+}  // namespace
 
 extern "C" {
 
@@ -138,22 +266,71 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   return ncclSuccess;
 }
 
-ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, std::size_t count, ncclDataType_t datatype,
-                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
-  const Call call("ncclAllReduce", name_of(stream));
-  Communicator& self = *comm->shared;
-  const cudaDataType type = datatype == ncclFloat32 ? CUDA_R_32F : (datatype == ncclFloat16 ? CUDA_R_16F : CUDA_R_16BF);
-  require(self.state != ncclInProgress, "NCCL: a call while the last one is in progress");
-  require(self.gpu == current_gpu(), "NCCL: the communicator is of another device");
-  require(op == ncclSum && sendbuff == recvbuff && count * size_of(type) <= sizeof(Seat::values), "NCCL: not emulated");
-  require(is_device_memory(recvbuff, count * size_of(type)), "NCCL: not device memory, or past its allocation");
-  if (self.state != ncclSuccess) return self.state;
-  self.state = ncclInProgress;
-  const auto work = [=, shared = comm->shared, number = ++self.calls] {
-    return shared->all_reduce(number, recvbuff, count, type);
-  };
-  self.launch = [=] { enqueue(stream, work); };
-  return ncclInProgress;
+ncclResult_t ncclGroupStart() {
+  group.is_open = true;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd() {
+  const Call call("ncclGroupEnd");
+  group.is_open = false;
+  return group.launch();
+}
+
+ncclResult_t ncclAllReduce(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclRedOp_t op,
+                           ncclComm_t comm, cudaStream_t stream) {
+  const Terms terms{count, type, op};
+  return collective("ncclAllReduce", comm, stream, terms, on_device(in, terms.bytes()), on_device(out, terms.bytes()),
+                    0, [=, self = comm->shared] { self->reduce(terms, 0, out); });
+}
+
+ncclResult_t ncclReduce(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclRedOp_t op, int root,
+                        ncclComm_t comm, cudaStream_t stream) {
+  const Terms terms{count, type, op, root};
+  const bool is_root = root == comm->shared->rank;
+  return collective("ncclReduce", comm, stream, terms, on_device(in, terms.bytes()),
+                    on_device(out, is_root ? terms.bytes() : 0), 0, [=, self = comm->shared] {
+                      if (is_root) self->reduce(terms, 0, out);
+                    });
+}
+
+ncclResult_t ncclReduceScatter(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclRedOp_t op,
+                               ncclComm_t comm, cudaStream_t stream) {
+  const Terms terms{count, type, op};
+  const std::shared_ptr<Communicator> self = comm->shared;
+  return collective("ncclReduceScatter", comm, stream, terms, on_device(in, terms.bytes() * self->seats.size()),
+                    on_device(out, terms.bytes()), self->rank * terms.bytes(),
+                    [=] { self->reduce(terms, self->rank * count, out); });
+}
+
+ncclResult_t ncclAllGather(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclComm_t comm,
+                           cudaStream_t stream) {
+  const Terms terms{count, type};
+  const std::shared_ptr<Communicator> self = comm->shared;
+  return collective("ncclAllGather", comm, stream, terms, on_device(in, terms.bytes()),
+                    on_device(out, terms.bytes() * self->seats.size()), self->rank * terms.bytes(), [=] {
+                      char* next = static_cast<char*>(out);
+                      for (const Seat& seat : self->seats) next = std::copy_n(seat.values.data(), terms.bytes(), next);
+                    });
+}
+
+ncclResult_t ncclBroadcast(const void* in, void* out, std::size_t count, ncclDataType_t type, int root, ncclComm_t comm,
+                           cudaStream_t stream) {
+  const Terms terms{count, type, ncclSum, root};
+  const std::shared_ptr<Communicator> self = comm->shared;
+  return collective("ncclBroadcast", comm, stream, terms, on_device(in, root == self->rank ? terms.bytes() : 0),
+                    on_device(out, terms.bytes()), 0,
+                    [=] { std::memcpy(out, self->seats[root].values.data(), terms.bytes()); });
+}
+
+ncclResult_t ncclSend(const void* in, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  return point_to_point(true, in, {count, type}, peer, comm, stream);
+}
+
+ncclResult_t ncclRecv(void* out, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  return point_to_point(false, out, {count, type}, peer, comm, stream);
 }
 
 /// Ends this rank's work at once, and then waits for the other ranks' aborts, as the real one's proxy thread may.

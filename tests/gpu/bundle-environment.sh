@@ -6,6 +6,7 @@ variables+=(
   OPAL_PREFIX="$here" OPAL_LIBDIR="$here/lib" OPAL_PKGLIBDIR="$here/lib/openmpi" OPAL_SYSCONFDIR="$here/etc"
   OPAL_DATADIR="$here/share" OPAL_PKGDATADIR="$here/share/openmpi" HWLOC_PLUGINS_PATH="$here/none"
   OMPI_MCA_mca_base_component_path="$here/lib/openmpi" PMIX_MCA_mca_base_component_path="$here/lib/pmix"
+  PMIX_PKGLIBDIR="$here/lib/pmix" PMIX_MCA_pcompress_base_silence_warning=1
   OMPI_MCA_plm=isolated OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl_vader_single_copy_mechanism=none
 )
 

@@ -32,6 +32,22 @@ class GpuJob : public ::testing::Test {
     return run(Words{"env"} + emulated() + words(variables) + mpirun(ranks, job(flags)), scratch);
   }
 
+  /// On the emulator with this schedule, unless RINGFUSE_TEST_GPUS gives the number of GPUs that the machine has.
+  static Words on_gpus(int ranks, const Words& arguments, const std::string& schedule,
+                       const std::string& program = "ringfuse") {
+    const char* gpus = std::getenv("RINGFUSE_TEST_GPUS");
+    if (gpus == nullptr)
+      return Words{"env", "RINGFUSE_EMULATOR_SCHEDULE=" + schedule} + emulated() + mpirun(ranks, arguments, program);
+    if (std::stoi(gpus) >= ranks) return mpirun(ranks, arguments, program);
+
+    // NCCL accepts ranks on one GPU if it takes them for different hosts.
+    std::vector<Words> variables(ranks);
+    for (int rank = 0; rank < ranks; ++rank) {
+      variables[rank] = words("NCCL_NET=Socket NCCL_SOCKET_IFNAME=lo NCCL_HOSTID=host" + std::to_string(rank));
+    }
+    return mpirun_each(std::vector(ranks, arguments), variables, program);
+  }
+
   Scratch scratch;
 };
 

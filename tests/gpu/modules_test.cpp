@@ -17,7 +17,7 @@ TEST(RealModules, CommunicationLoadsWithoutTheComputeLibraries) {
   const auto mapped = [] { return read_file("/proc/self/maps"); };
   EXPECT_THAT(mapped(), Not(HasSubstr("libnccl")));
   load_module<cuda::RuntimeModule>();
-  EXPECT_THAT(load_module<comm::NcclModule>().version(), ::testing::StartsWith("2."));
+  EXPECT_THAT(load_module<comm::NcclModule>().description(), ::testing::StartsWith("NCCL 2."));
   EXPECT_THAT(mapped(), Not(::testing::AnyOf(HasSubstr("libcublas"), HasSubstr("libcudnn"))));
   load_module<cuda::GemmModule>();
   load_module<cuda::ConvolutionModule>();

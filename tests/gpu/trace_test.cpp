@@ -85,7 +85,7 @@ TEST_F(Trace, TheHostWaitsOnlyForTheStepBefore) {
 TEST_F(Trace, ABucketIsOnePackOneAllReduceAndOneUnpackOnAStreamOfHighPriority) {
   // Unfused, the cnn has eight buckets. The step's loss follows them, in fp32 and so without packing.
   for (const Calls& step : steady_steps("--fusion-mib 0")) {
-    EXPECT_EQ(count(step, "kernel", "/pack and all-reduce"), 8);
+    EXPECT_EQ(count(step, "kernel", "/pack and reduce"), 8);
     EXPECT_EQ(count(step, "ncclAllReduce"), 9);
     EXPECT_EQ(count(step, "kernel", "/unpack"), 9);
     EXPECT_EQ(count(step, "kernel", "/step/optimizer"), 3);  // Squares, verdict and update, for any number of tensors.
@@ -109,7 +109,7 @@ TEST_F(Trace, TheFirstAllReduceIsQueuedBeforeBackwardEnds) {
     // However the two threads ran, it waits for nothing but an event from the middle of backward.
     Words awaited;
     for (const Call& call : std::span(step).first(all_reduce)) {
-      if (call.name == "cudaStreamWaitEvent" && call.ranges.starts_with("/pack")) awaited.push_back(call.subject);
+      if (call.name == "cudaStreamWaitEvent" && call.ranges == "/wait for gradients") awaited.push_back(call.subject);
     }
     ASSERT_EQ(awaited.size(), 1);
     const std::ptrdiff_t record =

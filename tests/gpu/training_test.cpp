@@ -1,8 +1,6 @@
 #include "gpu/gpu_job.hpp"
 #include "support/errors.hpp"
 
-// These run on the emulator, unless RINGFUSE_TEST_GPUS gives the number of GPUs that the machine has.
-
 namespace ringfuse::testing {
 namespace {
 
@@ -16,16 +14,7 @@ struct Case {
 class GpuTraining : public GpuJob {
  protected:
   Ended train_on_gpus(int ranks, const std::string& flags, const std::string& schedule) const {
-    const char* gpus = std::getenv("RINGFUSE_TEST_GPUS");
-    if (gpus == nullptr) return run_emulated(ranks, "--device cuda " + flags, "RINGFUSE_EMULATOR_SCHEDULE=" + schedule);
-    if (std::stoi(gpus) >= ranks) return run(mpirun(ranks, job("--device cuda " + flags)), scratch);
-
-    // NCCL accepts ranks on one GPU if it takes them for different hosts.
-    std::vector<Words> variables(ranks);
-    for (int rank = 0; rank < ranks; ++rank) {
-      variables[rank] = words("NCCL_NET=Socket NCCL_SOCKET_IFNAME=lo NCCL_HOSTID=host" + std::to_string(rank));
-    }
-    return run(mpirun_each(std::vector(ranks, job("--device cuda --share-gpus " + flags)), variables), scratch);
+    return run(on_gpus(ranks, job("--device cuda --share-gpus " + flags), schedule), scratch);
   }
 
   reference::Weights weights_in(const std::string& out) const {

@@ -45,7 +45,7 @@ class Replica {
     for (const auto& [name, value] : weights_from(world.rank())) {
       named.push_back({name, &parameters_.try_emplace(name, upload(*device, value)).first->second});
     }
-    optimizer.emplace(world, named, std::make_unique<optim::Sgd>(optim::Sgd::Options{0.9F, 0.05F}), options);
+    optimizer.emplace(engine_, named, std::make_unique<optim::Sgd>(optim::Sgd::Options{0.9F, 0.05F}), options);
   }
 
   Variable loss_on(const Samples& samples) {
@@ -78,10 +78,14 @@ class Replica {
     return values;
   }
 
+  comm::Engine& engine() { return engine_; }
+  Parameter& parameter(const std::string& name) { return parameters_.at(name); }
+
   std::unique_ptr<Device> device = cpu::make_device();
 
  private:
   World& world_;
+  comm::Engine engine_{world_, *device};
   DType type_;
   std::map<std::string, Parameter> parameters_;
 
@@ -212,6 +216,59 @@ TEST(DistributedOptimizer, ReportsLagOneStepAndRanksCountEquallyByDefault) {
     EXPECT_NEAR(first.loss, reference::evaluate(weights_from(0), batch).loss, 1e-6);
     EXPECT_EQ(replica.optimizer->finish().value().step, 2);
     EXPECT_FALSE(replica.optimizer->finish());
+  });
+}
+
+TEST(DistributedOptimizer, AParameterMayBeUnusedOnSomeRanksAndIsLeftAloneIfItIsOnAll) {
+  for (const int ranks : {1, 3}) {
+    run_ranks(ranks, [&](World& world) {
+      Replica replica(world, mixed(DType::fp32));
+      const auto step_through = [&](const std::string& layer, std::int64_t width) {
+        const Variable x(upload(*replica.device, {{1, width}, std::vector<double>(width, 1)}));
+        const Variable y = ops::linear(x, replica.parameter(layer + ".weight").variable());
+        replica.optimizer->backward(ops::cross_entropy(y, upload_labels(*replica.device, {0})));
+        replica.optimizer->step(0.1);
+      };
+      replica.step(samples_of(6, 0), 0.1);  // Momentum and decay would move every weight from here on.
+      const Weights before = replica.weights();
+      step_through(world.rank() == 0 ? "fc2" : "fc1", world.rank() == 0 ? 40 : inputs);
+      replica.optimizer->finish();
+      for (const auto& [name, after] : replica.weights()) {
+        const bool is_used = name == "fc2.weight" || (name == "fc1.weight" && ranks > 1);
+        EXPECT_EQ(after.values != before.at(name).values, is_used) << name;
+      }
+      const Weights rested = replica.weights();
+      replica.step(samples_of(6, 0), 0.1);
+      EXPECT_NE(replica.weights().at("fc1.bias").values, rested.at("fc1.bias").values);
+    });
+  }
+}
+
+TEST(DistributedOptimizer, NamesTheReplicaAndTheTensorThatHaveDrifted) {
+  for (const int culprit : {0, 2}) {
+    run_ranks(3, [&](World& world) {
+      DistributedOptions options = mixed(DType::fp32);
+      options.replica_check_interval = 4;
+      Replica replica(world, options);
+      int steps = 0;
+      const std::string complaint = error_from<comm::JobError>([&] {
+        for (; steps < 20; ++steps) {
+          float& weight = replica.parameter("fc1.weight").value().data<float>()[9000];
+          if (steps == 5 && world.rank() == culprit) weight = std::nextafter(weight, 1.0F);
+          replica.optimizer->backward(replica.loss_on(samples_of(2, steps)));
+          replica.optimizer->step(0);
+        }
+      });
+      EXPECT_THAT(complaint, Says("weights of rank " + std::to_string(culprit), "step 8", "fc1.weight", "2 of the 3"));
+      EXPECT_EQ(steps, 8);
+    });
+  }
+}
+
+TEST(DistributedOptimizer, RefusesAJoinThatWouldLeaveAReplicaBehind) {
+  run_ranks(2, [](World& world) {
+    Replica replica(world, mixed(DType::fp32));
+    EXPECT_THAT(error_from([&] { replica.engine().join(); }), Says("Keep calling step"));
   });
 }
 

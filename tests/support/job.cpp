@@ -1,9 +1,13 @@
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
 #include <iomanip>
 #include <iterator>
+#include <map>
+#include <optional>
 #include <sstream>
 #include <thread>
 
@@ -91,19 +95,29 @@ Words lines_of(const std::string& text) {
   return lines;
 }
 
-Words bare(const Words& arguments) {
-  return Words{fs::read_symlink("/proc/self/exe").replace_filename("ringfuse")} + arguments;
+Words endless_training(const std::string& flags) {
+  return words(
+      "train --model cnn --data synthetic --device cpu --batch-size 2 --steps 1000000 --lr 0 --log-every 1 "
+      "--stall-timeout 3 --out out " +
+      flags);
 }
 
-Words mpirun(int ranks, const Words& arguments) { return launcher(ranks) + bare(arguments); }
+Words bare(const Words& arguments, const std::string& program) {
+  return Words{fs::read_symlink("/proc/self/exe").replace_filename(program)} + arguments;
+}
+
+Words mpirun(int ranks, const Words& arguments, const std::string& program) {
+  return launcher(ranks) + bare(arguments, program);
+}
 
 /// A shell picks each rank's command, since Open MPI 5.0's own way, with colons, crashes when it oversubscribes.
-Words mpirun_each(const std::vector<Words>& arguments, const std::vector<Words>& variables) {
+Words mpirun_each(const std::vector<Words>& arguments, const std::vector<Words>& variables,
+                  const std::string& program) {
   Words command = launcher(static_cast<int>(arguments.size())) +
                   Words{"sh", "-c", R"(shift "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}"; eval "exec env $1")", "sh"};
   for (std::size_t rank = 0; rank < arguments.size(); ++rank) {
     std::ostringstream line;
-    for (const std::string& word : (variables.empty() ? Words() : variables[rank]) + bare(arguments[rank]))
+    for (const std::string& word : (variables.empty() ? Words() : variables[rank]) + bare(arguments[rank], program))
       line << std::quoted(word) << ' ';
     command.push_back(line.str());
   }
@@ -116,25 +130,92 @@ Words Ended::messages() const {
   return lines;
 }
 
-Ended run(const Words& command, const Scratch& folder, Output output) {
-  const Scratch logs;
-  // Open MPI's jobs race for one session folder when they start or end together.
-  const std::string session = "OMPI_MCA_orte_tmpdir_base=" + logs.path().string();
-  const auto terminal = output == Output::terminal ? std::make_unique<Terminal>() : nullptr;
-  const pid_t process = spawn(environment() + Words{session} + command, folder.path(),
-                              terminal ? fs::path(terminal->path()) : logs / "out", logs / "errors");
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(4);
-  int status = 0;
-  while (waitpid(process, &status, WNOHANG) == 0) {
+struct Running::State {
+  Scratch logs;
+  std::unique_ptr<Terminal> terminal;
+  pid_t process = 0;
+  std::optional<int> status;
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::now() + std::chrono::minutes(4);
+
+  /// Pauses if it has not.
+  bool has_ended() {
+    int raw = 0;
+    if (!status && waitpid(process, &raw, WNOHANG) != 0)
+      status = WIFEXITED(raw) ? WEXITSTATUS(raw) : 128 + WTERMSIG(raw);
+    if (status) return true;
     if (terminal) terminal->drain();
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
-    if (std::chrono::steady_clock::now() < deadline) continue;
-    kill(process, SIGTERM);
-    waitpid(process, &status, 0);
-    throw std::runtime_error("the job hung: " + read_file(logs / "errors"));
+    if (std::chrono::steady_clock::now() > deadline)
+      throw std::runtime_error("the job hung: " + read_file(logs / "errors"));
+    return false;
   }
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-          terminal ? terminal->drain() : read_file(logs / "out"), read_file(logs / "errors")};
+};
+
+Running::Running(const Words& command, const Scratch& folder, Output output) : state_(std::make_unique<State>()) {
+  const Scratch& logs = state_->logs;
+  // Open MPI's jobs race for one session folder when they start or end together.
+  const std::string session = "OMPI_MCA_orte_tmpdir_base=" + logs.path().string();
+  if (output == Output::terminal) state_->terminal = std::make_unique<Terminal>();
+  state_->process = spawn(environment() + Words{session} + command, folder.path(),
+                          state_->terminal ? fs::path(state_->terminal->path()) : logs / "out", logs / "errors");
+}
+
+Running::Running(Running&& other) noexcept = default;
+
+Running::~Running() {
+  if (!state_ || state_->status) return;
+  kill(state_->process, SIGTERM);
+  waitpid(state_->process, nullptr, 0);
+}
+
+void Running::wait_for_lines(const fs::path& file, std::size_t count) {
+  while (!fs::exists(file) || lines_of(read_file(file)).size() < count) {
+    if (state_->has_ended()) throw std::runtime_error("the job ended early: " + errors());
+  }
+}
+
+Ended Running::finish() {
+  while (!state_->has_ended()) {
+  }
+  return {*state_->status, state_->terminal ? state_->terminal->drain() : read_file(state_->logs / "out"), errors()};
+}
+
+std::string Running::errors() const { return read_file(state_->logs / "errors"); }
+
+std::vector<int> Running::ranks() const {
+  std::vector<int> children;
+  for (const fs::path& thread : fs::directory_iterator(fs::path("/proc") / std::to_string(state_->process) / "task")) {
+    std::ifstream list(thread / "children");
+    children.insert(children.end(), std::istream_iterator<int>(list), {});
+  }
+  return ranks_among(children);
+}
+
+Ended run(const Words& command, const Scratch& folder, Output output) {
+  return Running(command, folder, output).finish();
+}
+
+std::vector<int> ranks_among(const std::vector<int>& processes) {
+  std::map<int, int> by_rank;
+  for (const int process : processes) {
+    std::ifstream variables(fs::path("/proc") / std::to_string(process) / "environ");
+    for (std::string variable; std::getline(variables, variable, '\0');) {
+      if (variable.starts_with("OMPI_COMM_WORLD_RANK=") || variable.starts_with("PMI_RANK=")) {
+        by_rank[std::stoi(variable.substr(variable.find('=') + 1))] = process;
+      }
+    }
+  }
+  std::vector<int> ranks;
+  ranks.reserve(by_rank.size());
+  for (const auto& [rank, process] : by_rank) ranks.push_back(process);
+  return ranks;
+}
+
+bool have_ended(const std::vector<int>& processes) {
+  for (int attempt = 0; attempt < 100 && !ranks_among(processes).empty(); ++attempt) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  return ranks_among(processes).empty();
 }
 
 }  // namespace ringfuse::testing

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -17,12 +18,16 @@ Words operator+(Words first, const Words& second);
 /// Splits at spaces.
 Words words(const std::string& text);
 
-/// `ringfuse ARGUMENTS`, bare and under mpirun.
-Words bare(const Words& arguments);
-Words mpirun(int ranks, const Words& arguments);
+/// A program from the folder of this one, bare and under mpirun.
+Words bare(const Words& arguments, const std::string& program = "ringfuse");
+Words mpirun(int ranks, const Words& arguments, const std::string& program = "ringfuse");
+
+/// Arguments for a run into `out` that logs every step, and has a stall timeout of 3 s.
+Words endless_training(const std::string& flags);
 
 /// A job of one rank for each list of arguments, and optionally with variables of its own.
-Words mpirun_each(const std::vector<Words>& arguments, const std::vector<Words>& variables = {});
+Words mpirun_each(const std::vector<Words>& arguments, const std::vector<Words>& variables = {},
+                  const std::string& program = "ringfuse");
 
 struct Ended {
   int status = 0;
@@ -35,8 +40,37 @@ struct Ended {
 
 enum class Output : std::uint8_t { file, terminal };
 
-/// Runs a command in `folder`, with its traffic on loopback and shared memory. Throws if it takes over four minutes.
+/// A command that runs in `folder`, with its traffic on loopback and shared memory. The waits throw after four minutes.
+class Running {
+ public:
+  Running(const Words& command, const Scratch& folder, Output output = Output::file);
+  Running(Running&& other) noexcept;
+
+  /// Ends it, if it has not ended.
+  ~Running();
+
+  /// Throws if it ends first.
+  void wait_for_lines(const fs::path& file, std::size_t count);
+  Ended finish();
+
+  /// So far.
+  std::string errors() const;
+
+  /// The processes that mpirun has started on this host.
+  std::vector<int> ranks() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
 Ended run(const Words& command, const Scratch& folder, Output output = Output::file);
+
+/// Those of the processes that are ranks, in the order of their ranks.
+std::vector<int> ranks_among(const std::vector<int>& processes);
+
+/// Allows them a few seconds.
+bool have_ended(const std::vector<int>& processes);
 
 Words lines_of(const std::string& text);
 

@@ -53,10 +53,27 @@ class Network {
     return message.delivered = true;
   }
 
+  void keep_alive(std::shared_ptr<void> memory) {
+    const std::scoped_lock lock(mutex_);
+    kept_.push_back(std::move(memory));
+  }
+
+  /// A letter may be left for a later exchange, with all behind it.
+  void exchange(int context, int rank, std::vector<comm::Letter>& outgoing, std::vector<comm::Letter>& incoming) {
+    const std::scoped_lock lock(mutex_);
+    for (comm::Letter& letter : outgoing) letters_[{context, letter.rank}].push_back({rank, std::move(letter.bytes)});
+    outgoing.clear();
+    for (auto& waiting = letters_[{context, rank}]; !waiting.empty() && delays_() % 8 != 0; waiting.pop_front()) {
+      incoming.push_back(std::move(waiting.front()));
+    }
+  }
+
  private:
   std::mutex mutex_;
+  std::map<std::pair<int, int>, std::deque<comm::Letter>> letters_;
   std::map<Route, std::deque<std::shared_ptr<Message>>> unmatched_;
   std::minstd_rand delays_;
+  std::vector<std::shared_ptr<void>> kept_;
 };
 
 class Poll final : public Request {
@@ -76,6 +93,22 @@ class Group final : public Request {
   }
 
   std::vector<std::unique_ptr<Request>> parts;
+};
+
+class ThreadMailbox final : public comm::Mailbox {
+ public:
+  ThreadMailbox(Network& network, int context, int rank) : network_(network), context_(context), rank_(rank) {}
+
+  bool exchange(std::vector<comm::Letter>& outgoing, std::vector<comm::Letter>& incoming) override {
+    network_.exchange(context_, rank_, outgoing, incoming);
+    return true;
+  }
+  bool is_sending() const override { return false; }
+
+ private:
+  Network& network_;
+  int context_;
+  int rank_;
 };
 
 class ThreadTransport final : public comm::Transport {
@@ -120,6 +153,16 @@ class ThreadTransport final : public comm::Transport {
   std::unique_ptr<Request> duplicate(std::unique_ptr<Transport>& copy) override {
     copy = std::make_unique<ThreadTransport>(network_, context_ * 1000 + ++copies_, rank_, nodes_);
     return std::make_unique<Group>();
+  }
+
+  void keep_alive(std::shared_ptr<void> memory) override { network_.keep_alive(std::move(memory)); }
+
+  std::unique_ptr<comm::Mailbox> open_mailbox() override {
+    return std::make_unique<ThreadMailbox>(network_, context_, rank_);
+  }
+
+  void all_reduce(std::span<std::byte> /*bytes*/, DType /*type*/, comm::ReduceOp /*op*/) override {
+    throw Error("the baseline needs a real MPI");
   }
 
  private:

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include <ringfuse/comm/collective.hpp>
+#include <ringfuse/core/shape.hpp>
+
+namespace ringfuse::comm {
+
+/// All that the ranks must agree on about a named collective.
+struct Signature {
+  static constexpr std::int64_t any_rows = -1;  ///< As a first dimension that may differ.
+
+  Collective collective = Collective::all_reduce;
+  Arithmetic arithmetic;
+  bool on_gpu = false;
+  int root = 0;
+  std::vector<Shape> shapes;
+
+  bool operator==(const Signature&) const = default;
+
+  /// Of a reduction.
+  std::int64_t wire_bytes() const;
+
+  static auto fields(auto& self) {
+    auto& [type, wire, op, prescale, postscale] = self.arithmetic;
+    return std::tie(self.collective, type, wire, op, prescale, postscale, self.on_gpu, self.root, self.shapes);
+  }
+};
+
+struct Difference {
+  std::string aspect;  ///< As in "shape".
+  std::string first;
+  std::string second;
+};
+
+std::optional<Difference> first_difference(const Signature& first, const Signature& second);
+
+}  // namespace ringfuse::comm

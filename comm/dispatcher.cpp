@@ -1,0 +1,176 @@
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include <ringfuse/comm/dispatcher.hpp>
+#include <ringfuse/comm/host/carrier.hpp>
+#include <ringfuse/comm/nccl/module.hpp>
+#include <ringfuse/comm/staged.hpp>
+
+namespace ringfuse::comm {
+namespace {
+
+int place_of(const std::vector<int>& members, int rank) {
+  return static_cast<int>(std::ranges::lower_bound(members, rank) - members.begin());
+}
+
+std::vector<std::int64_t> elements_in(std::vector<std::int64_t> rows, Shape shape) {
+  if (rows.empty()) return rows;
+  shape[0] = 1;
+  for (std::int64_t& count : rows) count *= element_count(shape);
+  return rows;
+}
+
+}  // namespace
+
+Dispatcher::Dispatcher(const Setup& setup)
+    : setup_(setup),
+      has_gpu_(setup.device.kind() != "cpu"),
+      stream_(setup.device.make_side_stream()),
+      tail_(setup.device.make_event()) {
+  std::vector<int> everyone(setup.transport.size());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  add_set(0, std::move(everyone));
+}
+
+void Dispatcher::add_set(int set, std::vector<int> members) {
+  Set& added = sets_[set];
+  added.own = place_of(members, setup_.transport.rank());
+  added.host = host::make_carrier(setup_.transport, setup_.topology, members, setup_.algorithm, setup_.tuning);
+  if (has_gpu_ && setup_.nccl != nullptr) {
+    const NcclModule::Membership membership{added.own, static_cast<int>(members.size()), *added.host};
+    added.gpu = setup_.nccl->make_carrier(membership, setup_.device, *stream_);
+  } else if (has_gpu_) {
+    added.gpu = make_staged_carrier(*added.host, setup_.device, *stream_);
+  }
+  added.members = std::move(members);
+}
+
+Carrier& Dispatcher::carrier(int set, bool on_gpu) { return on_gpu ? *sets_.at(set).gpu : *sets_.at(set).host; }
+
+Task Dispatcher::run(int set, bool on_gpu, const Work& work) {
+  co_await carrier(set, on_gpu).run(work);
+  if (!on_gpu) co_return;
+  stream_->record(*tail_);
+  device_is_busy_ = true;
+}
+
+Task Dispatcher::run_bucket(const Work& work, Event& ready) {
+  // Not earlier: a wait for a later bucket in front of this one would hold it back until backward got that far.
+  const ProfileRange range(setup_.device, "wait for gradients");
+  stream_->wait(ready);
+  return run(0, has_gpu_, work);
+}
+
+Task Dispatcher::run_named(const Operations& operations) {
+  Operation& first = *operations[0];
+  const Collective collective = first.signature.collective;
+  if (collective == Collective::barrier) {
+    co_await barrier(first.name.set);
+    co_return;
+  }
+  if (collective == Collective::all_gather || collective == Collective::all_to_all) {
+    co_await share_row_counts(first);
+    make_output(first);
+  }
+  for (const auto& operation : operations) {
+    if (operation->ready) stream_->wait(*operation->ready);
+  }
+  const Work work = work_for(operations);
+  co_await run(first.name.set, first.signature.on_gpu, work);
+  if (!first.signature.on_gpu) co_return;
+  const std::shared_ptr<Event> finished = setup_.device.make_event();
+  stream_->record(*finished);
+  for (const auto& operation : operations) operation->finished = finished;
+  on_device_.push_back(operations);
+}
+
+Task Dispatcher::share_row_counts(Operation& operation) {
+  const Set& set = sets_.at(operation.name.set);
+  std::vector<std::int64_t>& rows = operation.received_rows;
+  rows.assign(set.members.size(), 0);
+  Work work{Collective::all_reduce, {DType::int64, DType::int64}};
+  work.pieces.push_back({rows.data(), rows.data(), std::ssize(rows)});
+  if (operation.signature.collective == Collective::all_gather) {
+    rows[set.own] = operation.inputs[0].shape()[0];
+  } else {
+    work.collective = Collective::all_to_all;
+    work.pieces[0].from = operation.sent_rows.data();
+    work.received = work.sent = std::vector<std::int64_t>(rows.size(), 1);
+  }
+  co_await set.host->run(work);
+}
+
+void Dispatcher::make_output(Operation& operation) {
+  const Tensor& input = operation.inputs[0];
+  Shape shape = input.shape();
+  shape[0] = std::accumulate(operation.received_rows.begin(), operation.received_rows.end(), std::int64_t{0});
+  operation.outputs = {Tensor::empty(input.device(), shape, input.type())};
+  // Work that was queued since the submission may still use the block from its earlier life.
+  if (operation.ready) input.stream().record(*operation.ready);
+}
+
+Work Dispatcher::work_for(const Operations& operations) const {
+  const Operation& first = *operations[0];
+  Work work{first.signature.collective, first.signature.arithmetic};
+  for (const auto& operation : operations) {
+    for (std::size_t i = 0; i < operation->inputs.size(); ++i) {
+      work.pieces.push_back({operation->inputs[i].data(), operation->outputs[i].data(), operation->inputs[i].size()});
+    }
+  }
+  work.sent = elements_in(first.sent_rows, first.inputs[0].shape());
+  work.received = elements_in(first.received_rows, first.inputs[0].shape());
+  work.output_count = first.outputs[0].size();
+  work.root = place_of(sets_.at(first.name.set).members, first.signature.root);
+  work.is_fused = operations.size() > 1;
+  return work;
+}
+
+/// Its name has shown that all members are here. On GPUs it also sees their earlier work out, so that none pulls NCCL
+/// from under another by leaving.
+Task Dispatcher::barrier(int set) {
+  if (!has_gpu_) co_return;
+  co_await [&] { return !poll_device(); };
+  Work work{Collective::all_reduce};
+  work.pieces.push_back({.count = 1});
+  co_await stand_in(set, /*on_gpu=*/false, std::move(work));
+}
+
+Task Dispatcher::stand_in_for_bucket(const Work& work) { return stand_in(0, has_gpu_, work); }
+
+Task Dispatcher::stand_in_for_named(const std::vector<Submission>& entries) {
+  const Signature& signature = entries[0].signature;
+  if (signature.collective == Collective::barrier) return barrier(entries[0].name.set);
+  Work work{.arithmetic = signature.arithmetic, .is_fused = entries.size() > 1};
+  for (const Submission& entry : entries) {
+    for (const Shape& shape : entry.signature.shapes) work.pieces.push_back({.count = element_count(shape)});
+  }
+  return stand_in(entries[0].name.set, signature.on_gpu, std::move(work));
+}
+
+Task Dispatcher::stand_in(int set, bool on_gpu, Work work) {
+  const std::int64_t bytes = work.count() * size_of(work.arithmetic.type);
+  std::vector<std::byte> on_host(on_gpu ? 0 : bytes);
+  const std::shared_ptr<void> on_device = on_gpu ? stream_->memory().allocate(bytes) : nullptr;
+  if (on_gpu) stream_->zero(on_device.get(), bytes);
+  void* zeros = on_gpu ? on_device.get() : on_host.data();
+  work.pieces.assign(1, {zeros, zeros, work.count()});
+  co_await run(set, on_gpu, work);
+}
+
+std::shared_ptr<void> Dispatcher::abort() {
+  for (auto& [id, set] : sets_) {
+    if (setup_.nccl != nullptr) set.gpu.reset();
+  }
+  return std::make_shared<std::map<int, Set>>(std::exchange(sets_, {}));
+}
+
+bool Dispatcher::poll_device() {
+  if (!device_is_busy_) return false;
+  for (const auto& [id, set] : sets_) set.gpu->check();
+  device_is_busy_ = !tail_->done();
+  while (!on_device_.empty() && on_device_.front()[0]->finished->done()) on_device_.pop_front();
+  return device_is_busy_ = device_is_busy_ || !on_device_.empty();
+}
+
+}  // namespace ringfuse::comm

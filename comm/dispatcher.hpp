@@ -1,0 +1,83 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <ringfuse/comm/algorithm.hpp>
+#include <ringfuse/comm/carrier.hpp>
+#include <ringfuse/comm/host/circle.hpp>
+#include <ringfuse/comm/operation.hpp>
+#include <ringfuse/comm/topology.hpp>
+
+namespace ringfuse::comm {
+
+struct NcclModule;
+
+/// Turns what the engine has put in order into work for the right carrier. One task runs at a time, and what it is
+/// given outlives it.
+class Dispatcher {
+ public:
+  struct Setup {
+    Transport& transport;
+    const Topology& topology;
+    Device& device;
+    const NcclModule* nccl;  ///< Null for pinned memory.
+    Algorithm algorithm;
+    host::Tuning tuning;
+  };
+
+  explicit Dispatcher(const Setup& setup);
+
+  void add_set(int set, std::vector<int> members);
+  void remove_set(int set) { sets_.erase(set); }
+
+  /// An all-reduce on the device, of all ranks.
+  Task run_bucket(const Work& work, Event& ready);
+  Task run_named(const Operations& operations);
+
+  /// The same for a rank that has joined.
+  Task stand_in_for_bucket(const Work& work);
+  Task stand_in_for_named(const std::vector<Submission>& entries);
+
+  /// Whether a GPU still has work of ours. Throws if that has failed.
+  bool poll_device();
+  bool device_is_busy() const { return device_is_busy_; }
+
+  /// Behind all that has been queued on a GPU.
+  Event& tail() { return *tail_; }
+
+  /// Ends NCCL's work, which frees whoever waits for it on the device. Returns the carriers whose buffers the transport
+  /// may still be using. Nothing runs after this.
+  std::shared_ptr<void> abort();
+
+  std::string description() { return carrier(0, has_gpu_).description(); }
+
+ private:
+  struct Set {
+    std::vector<int> members;
+    int own = 0;
+    std::unique_ptr<Carrier> host;
+    std::unique_ptr<Carrier> gpu;
+  };
+
+  Carrier& carrier(int set, bool on_gpu);
+  Task run(int set, bool on_gpu, const Work& work);
+  Task stand_in(int set, bool on_gpu, Work work);
+  Task barrier(int set);
+  Task share_row_counts(Operation& operation);
+  void make_output(Operation& operation);
+  Work work_for(const Operations& operations) const;
+
+  Setup setup_;
+  bool has_gpu_;
+  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Event> tail_;
+  bool device_is_busy_ = false;
+  std::deque<Operations> on_device_;  ///< Keeps their memory from reuse until the stream is done with it.
+  std::map<int, Set> sets_;
+};
+
+}  // namespace ringfuse::comm

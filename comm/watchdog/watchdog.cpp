@@ -1,0 +1,69 @@
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+#include <pthread.h>
+
+#include <ringfuse/comm/watchdog/watchdog.hpp>
+
+namespace ringfuse::comm {
+
+Watchdog::Watchdog(World& world, Options options)
+    : world_(world),
+      options_(std::move(options)),
+      transport_(world.duplicate_transport()),
+      mailbox_(transport_->open_mailbox()),
+      judge_(
+          {world.rank(), world.size()}, [&world](int rank) { return world.name_of(rank); }, options_.timeout),
+      since_beat_(judge_.period()) {
+  pthread_getcpuclockid(pthread_self(), &cpu_clock_);
+  ticker_.emplace([this](double elapsed) { return tick(elapsed); });
+}
+
+void Watchdog::leave() {
+  ticker_.reset();
+  judge_.leave(outgoing_);
+  mailbox_->exchange(outgoing_, incoming_);
+}
+
+std::optional<double> Watchdog::tick(double elapsed) {
+  StallJudge::Findings findings;
+  try {
+    since_beat_ += elapsed;
+    if (since_beat_ >= judge_.period()) findings = beat(std::exchange(since_beat_, 0));
+    mailbox_->exchange(outgoing_, incoming_);
+  } catch (const std::exception& error) {
+    findings.verdict = fmt::format("{}: {}", world_.name_of(world_.rank()), error.what());
+  }
+  if (findings.warning) options_.warn(*findings.warning);
+  if (findings.verdict) {
+    options_.end(*findings.verdict);
+    return std::nullopt;
+  }
+  // A new connection takes several polls at both ends.
+  const double rest = judge_.period() - since_beat_;
+  return mailbox_->is_sending() ? std::min(rest, 0.01) : rest;
+}
+
+StallJudge::Findings Watchdog::beat(double elapsed) {
+  // MPI shows a message only in the poll after the one that read it.
+  for (int poll = 0; poll < 2; ++poll) {
+    if (!mailbox_->exchange(outgoing_, incoming_)) return judge_.skip_beat(elapsed);
+  }
+  Activity& activity = world_.activity();
+  StallJudge::Vitals vitals{activity.snapshot()};
+  vitals.is_computing = is_computing(elapsed, vitals.activity);
+  vitals.missing_for = [&activity](const Awaited& awaited) { return activity.missing_for(awaited); };
+  return judge_.beat(elapsed, vitals, std::exchange(incoming_, {}), outgoing_);
+}
+
+bool Watchdog::is_computing(double elapsed, const Activity::Snapshot& activity) {
+  timespec time{};
+  if (clock_gettime(cpu_clock_, &time) != 0) return false;
+  const double now = static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+  const double used = now - std::exchange(cpu_time_, now);
+  // A rank that shares its core with many gets little of it, and one that sleeps and checks uses less still.
+  return !std::exchange(was_blocked_, activity.is_blocked) && !activity.is_blocked && used > 0.02 * elapsed;
+}
+
+}  // namespace ringfuse::comm

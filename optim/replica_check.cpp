@@ -1,0 +1,97 @@
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <ringfuse/comm/collectives.hpp>
+#include <ringfuse/optim/replica_check.hpp>
+
+namespace ringfuse::optim {
+namespace {
+
+constexpr std::uint64_t extend(std::uint64_t checksum, std::uint64_t value) {
+  return (checksum ^ value) * 0x100000001B3U;  // As FNV-1a does.
+}
+
+}  // namespace
+
+ReplicaCheck::ReplicaCheck(comm::Engine& engine, const comm::FusionPlan& plan, const kernels::UpdateTarget& target)
+    : engine_(engine),
+      plan_(plan),
+      target_(target),
+      sums_(Tensor::empty(engine.device(), {target.segment_count}, DType::int32)),
+      copy_(engine.device().staging_memory().allocate(sums_.bytes())),
+      arrived_(engine.device().make_event()),
+      serial_(engine.next_serial()) {}
+
+ReplicaCheck::~ReplicaCheck() { wait_before_freeing(*arrived_); }
+
+void ReplicaCheck::start(std::int64_t step) {
+  if (step == started_) return;
+  started_ = step;
+  Stream& stream = sums_.stream();
+  stream.launch(
+      kernels::SegmentChecksums{target_.weights, target_.segments, target_.segment_count, sums_.data<std::uint32_t>()});
+  stream.copy(copy_.get(), sums_.data(), sums_.bytes(), Stream::Copy::to_host);
+  stream.record(*arrived_);
+}
+
+std::vector<std::uint64_t> ReplicaCheck::tensor_checksums() const {
+  const auto* segment = static_cast<const std::uint32_t*>(copy_.get());
+  std::vector<std::uint64_t> checksums;
+  for (const comm::TensorSpec& tensor : plan_.tensors()) {
+    std::uint64_t& checksum = checksums.emplace_back();
+    for (std::int64_t left = element_count(tensor.shape); left > 0; left -= kernels::Segment::max_count) {
+      checksum = extend(checksum, *segment++);
+    }
+  }
+  return checksums;
+}
+
+void ReplicaCheck::finish() {
+  if (finished_ == started_) return;
+  finished_ = started_;
+  {
+    const comm::Activity::Scope waiting = engine_.world().activity().wait_for_device();
+    arrived_->synchronize();
+  }
+  engine_.check();
+  const std::vector<std::uint64_t> tensors = tensor_checksums();
+  std::uint64_t own = 0;
+  for (const std::uint64_t tensor : tensors) own = extend(own, tensor);
+
+  // The largest checksum, and the complement of the smallest.
+  const std::array both{own, ~own};
+  const Tensor extremes = Tensor::from_bytes(engine_.host(), {2}, DType::int64, std::as_bytes(std::span(both)));
+  comm::all_reduce(engine_, fmt::format("(checksum of replica {})", serial_), extremes, {.op = comm::ReduceOp::max})
+      .wait();
+  if (!std::ranges::equal(extremes.to_bytes(), std::as_bytes(std::span(both)))) report(finished_, own, tensors);
+}
+
+void ReplicaCheck::report(std::int64_t step, std::uint64_t own, const std::vector<std::uint64_t>& tensors) {
+  comm::World& world = engine_.world();
+  comm::barrier(engine_);  // A rank that left reductions in flight would look like a network fault to the others.
+  const std::vector<std::uint64_t> all = world.all_gather(own);
+  std::map<std::uint64_t, int> votes;
+  for (const std::uint64_t checksum : all) ++votes[checksum];
+  const auto usual = std::ranges::max_element(all, {}, [&](std::uint64_t checksum) { return votes[checksum]; });
+  const auto reference = static_cast<int>(usual - all.begin());
+  const auto odd = static_cast<int>(std::ranges::find_if(all, [&](auto each) { return each != *usual; }) - all.begin());
+
+  std::vector<std::uint64_t> expected = tensors;
+  std::vector<std::uint64_t> found = tensors;
+  world.broadcast(std::as_writable_bytes(std::span(expected)), reference);
+  world.broadcast(std::as_writable_bytes(std::span(found)), odd);
+  const std::size_t tensor = std::ranges::mismatch(expected, found).in1 - expected.begin();
+  throw comm::JobError(
+      fmt::format(
+          "the weights of {} have drifted: after step {}, its {} differs from that of {}, with which {} of the {} "
+          "ranks agree. Check that host's memory and device, and that nothing but the optimizer writes weights",
+          world.name_of(odd), step, plan_.tensors().at(tensor).name, world.name_of(reference), votes[*usual],
+          world.size()),
+      /*bad_input=*/false);
+}
+
+}  // namespace ringfuse::optim

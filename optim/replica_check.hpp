@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include <ringfuse/comm/engine.hpp>
+#include <ringfuse/comm/fusion_plan.hpp>
+#include <ringfuse/core/kernels/update.hpp>
+
+namespace ringfuse::optim {
+
+/// Compares checksums of the ranks' weights, which should have the same bits.
+class ReplicaCheck {
+ public:
+  /// The target's buffers and the plan outlive it.
+  ReplicaCheck(comm::Engine& engine, const comm::FusionPlan& plan, const kernels::UpdateTarget& target);
+  ~ReplicaCheck();
+
+  /// Queues the checksums of the weights as they are after this step.
+  void start(std::int64_t step);
+
+  /// Collective; does nothing unless one was started. Throws a JobError that names a rank and a tensor that differ from
+  /// those of most ranks.
+  void finish();
+
+ private:
+  std::vector<std::uint64_t> tensor_checksums() const;
+  [[noreturn]] void report(std::int64_t step, std::uint64_t own, const std::vector<std::uint64_t>& tensors);
+
+  comm::Engine& engine_;
+  const comm::FusionPlan& plan_;
+  kernels::UpdateTarget target_;
+  Tensor sums_;
+  std::shared_ptr<void> copy_;
+  std::unique_ptr<Event> arrived_;
+  int serial_;
+  std::int64_t started_ = 0;
+  std::int64_t finished_ = 0;
+};
+
+}  // namespace ringfuse::optim

@@ -1,0 +1,49 @@
+#include "gpu/gpu_job.hpp"
+#include "support/errors.hpp"
+
+namespace ringfuse::testing {
+namespace {
+
+struct Case {
+  int ranks;
+  std::string transport;
+  std::string schedule;
+};
+
+class GpuCollectives : public GpuJob, public ::testing::WithParamInterface<Case> {};
+
+TEST_P(GpuCollectives, Conform) {
+  const auto& [ranks, transport, schedule] = GetParam();
+  for (const char* check : {"Conform", "ReduceAGroup"}) {
+    const Ended ended = run(on_gpus(ranks, {check, "auto", transport}, schedule, "ranks"), scratch);
+    EXPECT_EQ(ended.status, 0) << ended.output << ended.errors;
+    EXPECT_THAT(ended.output, Says(transport == "nccl" ? "over NCCL" : "through pinned memory"));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, GpuCollectives,
+                         ::testing::Values(Case{1, "nccl", "late"}, Case{2, "nccl", "late"}, Case{3, "nccl", "1"},
+                                           Case{2, "mpi", "late"}, Case{3, "mpi", "2"}),
+                         [](const auto& each) {
+                           return each.param.transport + '_' + std::to_string(each.param.ranks);
+                         });
+
+TEST_F(GpuJob, BothBenchmarksCheckTheirResults) {
+  for (const char* bench :
+       {"exchange --workload tiny", "exchange --workload tiny --path named", "collectives --max-bytes 64K"}) {
+    const Words arguments =
+        words(std::string("bench ") + bench + " --seconds 0 --device cuda --share-gpus --transport nccl");
+    const Ended ended = run(on_gpus(2, arguments, "late"), scratch);
+    EXPECT_EQ(ended.status, 0) << ended.errors;
+    EXPECT_THAT(ended.output, Says("device cuda", "over NCCL", "checked"));
+  }
+}
+
+TEST_F(GpuJob, ACollectiveThatNeverEndsOnTheDeviceEndsTheJob) {
+  const Ended ended = run_emulated(2, "--steps 50 --stall-timeout 3", "RINGFUSE_EMULATOR_FAULT=hang");
+  EXPECT_EQ(ended.status, 1);
+  EXPECT_THAT(ended.messages(), ::testing::ElementsAre(Says("all ranks are ready for", "the devices")));
+}
+
+}  // namespace
+}  // namespace ringfuse::testing
