@@ -53,18 +53,22 @@ def output_of(job):
     return output
 
 
-def run_peer(home, peer, model, scratch):
-    batch, steps = BATCH_AND_STEPS[model]
-    script = [HERE / "peer_rank.py", peer, model, batch, steps]
-    launched_at = time.time()
+def reports_of_peer(home, peer, script, scratch, **variables):
+    """The lines of JSON that the ranks print."""
     if peer == "horovod":
         mpirun = [home / "horovod/bin/mpirun", *"-launcher fork -hosts 127.0.0.1 -iface lo -bind-to core -n".split()]
-        jobs = [start([*mpirun, RANKS, home / "horovod/bin/python", *script], PEER_TUNING)]
+        jobs = [start([*mpirun, RANKS, home / "horovod/bin/python", *script], PEER_TUNING | variables)]
     else:
         env = PEER_TUNING | {"WORLD_SIZE": str(RANKS), "STORE_FILE": str(scratch / "store")}
         command = [home / "torch/bin/python", *script]
         jobs = [start(["taskset", "-c", rank, *command], env | {"RANK": str(rank)}) for rank in range(RANKS)]
-    ranks = [json.loads(line) for job in jobs for line in output_of(job).splitlines() if line.startswith("{")]
+    return [json.loads(line) for job in jobs for line in output_of(job).splitlines() if line.startswith("{")]
+
+
+def run_peer(home, peer, model, scratch):
+    batch, steps = BATCH_AND_STEPS[model]
+    launched_at = time.time()
+    ranks = reports_of_peer(home, peer, [HERE / "peer_rank.py", peer, model, batch, steps], scratch)
     worst = {field: max(rank[field] for rank in ranks) for field in ranks[0]}
     return Result(RANKS * batch / worst["step_s"], worst["peak_rss_mib"], worst["first_step_at"] - launched_at)
 
