@@ -11,6 +11,7 @@ ringfuse_add_library(core
   cpu/convolution.cpp
   cpu/cores.cpp
   cpu/device.cpp
+  cpu/fp16_mean.cpp
   cpu/gemm.cpp
   cpu/loss.cpp
   cpu/matrix.cpp

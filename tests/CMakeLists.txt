@@ -33,6 +33,7 @@ endfunction()
 
 ringfuse_add_tests(core SOURCES
   core/autograd_test.cpp
+  core/combine_test.cpp
   core/cores_test.cpp
   core/half_test.cpp
   core/idx_test.cpp

@@ -6,6 +6,7 @@
 
 #include <ringfuse/core/cpu/combine.hpp>
 #include <ringfuse/core/cpu/executors.hpp>
+#include <ringfuse/core/cpu/fp16_mean.hpp>
 
 namespace ringfuse::cpu {
 namespace {
@@ -120,8 +121,9 @@ void combine_tile(Simd simd, const Combination& job, Range tile) {
 
 template <class Number>
 void combine_tiles(Simd simd, const Combination& job) {
+  const std::int64_t done = combine_fp16_natively(simd, job);
   vectorized(simd, [&] {
-    for_each_piece({0, job.count}, tile_size, [&](Range tile) { combine_tile<Number>(simd, job, tile); });
+    for_each_piece({done, job.count - done}, tile_size, [&](Range tile) { combine_tile<Number>(simd, job, tile); });
   });
 }
 

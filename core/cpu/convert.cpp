@@ -25,6 +25,12 @@ void convert(Simd simd, const From* from, To* to, std::int64_t count, Convert on
 /// The 16-bit side is seldom in cache, and these loops are too brief for the processor's own prefetcher to get going.
 inline void prefetch_ahead(const std::uint16_t* halves) { __builtin_prefetch(halves + 1024); }
 
+/// Another rank may have read the destination last, so its lines are claimed early.
+inline void prefetch_ahead(const float* from, std::uint16_t* to) {
+  __builtin_prefetch(from + 2048);
+  __builtin_prefetch(to + 1024, 1);
+}
+
 [[RINGFUSE_AVX2]] std::int64_t widen_fp16_avx2(const std::uint16_t* from, float* to, std::int64_t count) {
   std::int64_t i = 0;
   for (; i + 8 <= count; i += 8) {
@@ -37,7 +43,7 @@ inline void prefetch_ahead(const std::uint16_t* halves) { __builtin_prefetch(hal
 [[RINGFUSE_AVX2]] std::int64_t narrow_fp16_avx2(const float* from, std::uint16_t* to, std::int64_t count) {
   std::int64_t i = 0;
   for (; i + 8 <= count; i += 8) {
-    prefetch_ahead(to + i);
+    prefetch_ahead(from + i, to + i);
     _mm_storeu_si128(reinterpret_cast<__m128i*>(to + i),
                      _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
   }
@@ -58,7 +64,7 @@ constexpr __mmask16 all_lanes = 0xFFFF;
 [[RINGFUSE_AVX512]] std::int64_t narrow_fp16_avx512(const float* from, std::uint16_t* to, std::int64_t count) {
   std::int64_t i = 0;
   for (; i + 16 <= count; i += 16) {
-    prefetch_ahead(to + i);
+    prefetch_ahead(from + i, to + i);
     _mm256_storeu_epi16(to + i, _mm512_maskz_cvtps_ph(all_lanes, _mm512_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
   }
   return i;

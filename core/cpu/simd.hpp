@@ -8,7 +8,7 @@
 
 #if defined(__x86_64__)
 #define RINGFUSE_AVX2 gnu::target("avx2,f16c")
-#define RINGFUSE_AVX512 gnu::target("avx2,f16c,avx512f,avx512bw,avx512dq,avx512vl")
+#define RINGFUSE_AVX512 gnu::target("avx2,f16c,avx512f,avx512bw,avx512dq,avx512vl,prfchw")
 #else
 #define RINGFUSE_AVX2
 #define RINGFUSE_AVX512
