@@ -154,6 +154,7 @@ class HostCarrier final : public Carrier {
   /// Each position's part of a buffer that holds `counts` for the members, in `unit`s.
   std::vector<Range> blocks_of(const std::vector<std::int64_t>& counts, std::int64_t unit) const {
     std::vector<Range> by_member;
+    by_member.reserve(counts.size());
     for (const std::int64_t count : counts) {
       by_member.push_back({by_member.empty() ? 0 : by_member.back().end(), count * unit});
     }

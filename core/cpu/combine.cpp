@@ -45,7 +45,9 @@ class Values {
   void store(Operand to) const {
     if (to.type == own_type<Number>) {
       if (to.data != values_) std::memcpy(to.data, values_, count_ * sizeof(Number));
-    } else if constexpr (std::is_same_v<Number, float>) {
+      return;
+    }
+    if constexpr (std::is_same_v<Number, float>) {
       narrow(simd_, values_, to, count_);
     } else if constexpr (std::is_integral_v<Number>) {
       with_integers(to, [&](auto* stored) { std::copy_n(values_, count_, stored); });
