@@ -31,7 +31,7 @@ class Event {
 inline void wait_before_freeing(Event& event) noexcept {
   try {
     event.synchronize();
-  } catch (const std::exception&) {
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
   }
 }
 

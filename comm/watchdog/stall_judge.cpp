@@ -60,7 +60,8 @@ StallJudge::Findings StallJudge::beat(double elapsed, const Vitals& vitals, cons
 
   Findings findings;
   if (ending_) {
-    if ((*ending_ += elapsed) > grace) findings.verdict = "";
+    *ending_ += elapsed;
+    if (*ending_ > grace) findings.verdict = "";
   } else {
     judge_silence(findings);
     if (tree_.is_root() && !findings.verdict) judge_standstill(elapsed, summary, findings);
@@ -71,8 +72,9 @@ StallJudge::Findings StallJudge::beat(double elapsed, const Vitals& vitals, cons
 }
 
 StallJudge::Findings StallJudge::skip_beat(double elapsed) {
+  mute_ += std::min(elapsed, 2 * period());
   // Later than the neighbours, which may know more.
-  if ((mute_ += std::min(elapsed, 2 * period())) < timeout_ + 2 * grace) return {};
+  if (mute_ < timeout_ + 2 * grace) return {};
   return {.verdict = fmt::format("{} has been held inside MPI for {}. Check the network and the other ranks' logs",
                                  names_(tree_.rank), seconds(mute_))};
 }

@@ -66,7 +66,7 @@ class IdxDataset final : public Dataset {
 std::optional<fs::path> find_file(const fs::path& folder, std::string_view stem, std::string_view kind) {
   for (const std::string_view ending : {"", ".gz"}) {
     for (const char separator : {'-', '.'}) {
-      const fs::path path = folder / fmt::format("{}{}{}{}", stem, separator, kind, ending);
+      fs::path path = folder / fmt::format("{}{}{}{}", stem, separator, kind, ending);
       std::error_code unknown;
       const fs::file_type type = fs::symlink_status(path, unknown).type();
       if (type != fs::file_type::not_found && type != fs::file_type::directory) return path;

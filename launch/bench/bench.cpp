@@ -27,7 +27,8 @@ Timing Bench::time(double seconds, const std::function<void()>& run) {
   };
   std::vector<double> times;
   meet(0);
-  for (double total = 0; times.size() < 3 || (total < seconds && times.size() < 1000); total += times.back()) {
+  double total = 0;
+  while (times.size() < 3 || (total < seconds && times.size() < 1000)) {
     const Stopwatch stopwatch;
     run();
     {
@@ -35,6 +36,7 @@ Timing Bench::time(double seconds, const std::function<void()>& run) {
       device().compute_stream().synchronize();
     }
     times.push_back(meet(stopwatch.seconds()));
+    total += times.back();
   }
   std::ranges::sort(times);
   return {(times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2, times.front(), std::ssize(times)};

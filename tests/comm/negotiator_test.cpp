@@ -110,7 +110,9 @@ class Job {
   }
 
   bool take_turn(Rank& rank) {
-    if (rank.turn || !(rank.turn = rank.negotiator.next())) return false;
+    if (rank.turn) return false;
+    rank.turn = rank.negotiator.next();
+    if (!rank.turn) return false;
     std::string key = std::to_string(rank.turn->kind == Turn::Kind::end_of_join ? -1 : rank.turn->number);
     for (const comm::Submission& entry : rank.turn->entries) key += ' ' + entry.name.text + entry.error;
     const std::vector<int>& members = sets_[rank.turn->entries.empty() ? 0 : rank.turn->entries[0].name.set];

@@ -33,7 +33,7 @@ void with_engine(comm::mpi::Session& session, const std::function<void(Engine&)>
     options.route = arguments[2] == "nccl" ? comm::Route::nccl_ring : comm::Route::mpi;
   }
   Engine engine(session.world(), *device, options);
-  if (session.world().rank() == 0) std::cout << "over " << engine.description() << std::endl;
+  if (session.world().rank() == 0) std::cout << "over " << engine.description() << '\n' << std::flush;
   work(engine);
   barrier(engine);
 }

@@ -62,7 +62,7 @@ Call::Call(const char* name, const std::string& subject) : lock_(big_lock()) {
   if (!trace) return;
   trace << name << '\t' << subject << '\t';
   for (const std::string& range : ranges) trace << '/' << range;
-  trace << std::endl;
+  trace << '\n' << std::flush;
 }
 
 int current_gpu() {

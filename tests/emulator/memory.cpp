@@ -37,8 +37,10 @@ Memory& memory() {
 
 bool holds(const Allocations& allocations, const void* data, std::size_t bytes) {
   const auto* first = static_cast<const char*>(data);
-  auto after = allocations.upper_bound(first);
-  return after != allocations.begin() && (--after, first + bytes <= after->first + after->second);
+  const auto after = allocations.upper_bound(first);
+  if (after == allocations.begin()) return false;
+  const auto& [start, size] = *std::prev(after);
+  return first + bytes <= start + size;
 }
 
 }  // namespace
