@@ -11,6 +11,13 @@ namespace {
 
 using ::testing::ElementsAre;
 
+/// mpirun and the agent that it starts both set the agent's process group, and mpirun warns if it comes second.
+Words without_launch_race(const std::string& errors) {
+  Words lines = lines_of(errors);
+  std::erase_if(lines, [](const std::string& line) { return line.find("Warning: setpgid(") != std::string::npos; });
+  return lines;
+}
+
 class Testbed : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -91,7 +98,7 @@ TEST_F(Testbed, ASlowLinkIsNoStall) {
               "train --model mlp --data synthetic --device cpu --steps 1 --batch-size 2 --stall-timeout 3 --out out"))),
       scratch);
   EXPECT_EQ(ended.status, 0);
-  EXPECT_EQ(ended.errors, "");
+  EXPECT_EQ(without_launch_race(ended.errors), Words());
 }
 
 TEST_F(Testbed, AHostThatIsCutOffIsNamedAndNothingIsLeft) {
@@ -119,7 +126,7 @@ TEST_F(Testbed, ACutThatHealsInTimeDoesNoHarm) {
   const std::size_t steps = lines_of(read_file(scratch / "out/metrics.jsonl")).size();
   change("heal");
   job.wait_for_lines(scratch / "out/metrics.jsonl", steps + 5);
-  EXPECT_EQ(job.errors(), "");
+  EXPECT_EQ(without_launch_race(job.errors()), Words());
 }
 
 TEST_F(Testbed, AKilledRankEndsTheJobAndNothingIsLeft) {
