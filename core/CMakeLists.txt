@@ -6,32 +6,46 @@ ringfuse_add_library(core
   parameter.cpp
   shape.cpp
   tensor.cpp
+  cpu/attention.cpp
+  cpu/batch_norm.cpp
   cpu/combine.cpp
   cpu/convert.cpp
   cpu/convolution.cpp
   cpu/cores.cpp
   cpu/device.cpp
+  cpu/dropout.cpp
+  cpu/embedding.cpp
   cpu/fp16_mean.cpp
   cpu/gemm.cpp
+  cpu/layer_norm.cpp
   cpu/loss.cpp
+  cpu/lstm.cpp
   cpu/matrix.cpp
   cpu/onednn.cpp
   cpu/pooling.cpp
   cpu/simd.cpp
+  cpu/small_product.cpp
   cpu/update.cpp
   data/dataset.cpp
   data/idx_dataset.cpp
   data/loader.cpp
   data/sampler.cpp
   data/synthetic.cpp
+  data/tokens.cpp
   io/file.cpp
   io/fingerprint.cpp
   io/idx.cpp
   io/safetensors.cpp
+  kernels/flops.cpp
+  ops/attention.cpp
   ops/elementwise.cpp
+  ops/embedding.cpp
   ops/image.cpp
   ops/linear.cpp
-  ops/loss.cpp)
+  ops/loss.cpp
+  ops/lstm.cpp
+  ops/norm.cpp)
+set_source_files_properties(cpu/small_product.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 target_link_libraries(ringfuse_core PRIVATE
   nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})
 

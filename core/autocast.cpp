@@ -11,7 +11,14 @@ thread_local const AutocastPolicy* active_policy = nullptr;
 
 AutocastPolicy::AutocastPolicy(DType half_type) : half_type_(half_type) {
   precisions_.fill(Precision::inputs);
-  set(Op::linear, Precision::half).set(Op::conv2d, Precision::half).set(Op::cross_entropy, Precision::full);
+  for (const Op op : {Op::linear, Op::conv2d, Op::attention, Op::lstm, Op::layer_norm}) set(op, Precision::half);
+  set(Op::cross_entropy, Precision::full);
+}
+
+AutocastPolicy AutocastPolicy::all_half(DType half_type) {
+  AutocastPolicy policy(half_type);
+  policy.precisions_.fill(Precision::half);
+  return policy.set(Op::cross_entropy, Precision::full);
 }
 
 AutocastPolicy& AutocastPolicy::set(Op op, Precision precision) {

@@ -4,12 +4,32 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <string_view>
 
 #include <ringfuse/core/dtype.hpp>
 
 namespace ringfuse {
 
-enum class Op : std::uint8_t { linear, conv2d, max_pool2d, relu, add, cross_entropy };
+enum class Op : std::uint8_t {
+  linear,
+  conv2d,
+  attention,
+  lstm,
+  embedding,
+  layer_norm,
+  batch_norm,
+  max_pool2d,
+  mean_pool2d,
+  relu,
+  gelu,
+  dropout,
+  add,
+  cross_entropy
+};
+inline constexpr std::array<std::string_view, 14> op_names{
+    "linear",     "conv2d",      "attention", "lstm", "embedding", "layer_norm", "batch_norm",
+    "max_pool2d", "mean_pool2d", "relu",      "gelu", "dropout",   "add",        "cross_entropy"};
+static_assert(op_names.size() == static_cast<std::size_t>(Op::cross_entropy) + 1);
 
 enum class Precision : std::uint8_t {
   half,    ///< The policy's 16-bit type. Sums are still accumulated in fp32.
@@ -17,18 +37,25 @@ enum class Precision : std::uint8_t {
   inputs,  ///< The type of the inputs; fp32 if they differ.
 };
 
-/// The type that each op's inputs are converted to.
+inline constexpr std::array<std::string_view, 3> precision_names{"half", "fp32", "inputs"};
+
+/// The type that each op runs in. A matrix product converts its factors to it. The others widen what they read and
+/// compute in fp32 anyway, so for them it is the type of the result.
 class AutocastPolicy {
  public:
-  /// Matrix products and convolutions in `half_type`, losses in fp32, the rest as their inputs come.
+  /// Matrix products, convolutions and the layer norms that feed them in `half_type`, losses in fp32, the rest as their
+  /// inputs come. So embeddings, and a residual stream that starts with one, are fp32.
   explicit AutocastPolicy(DType half_type);
+
+  /// Everything but the loss in `half_type`.
+  static AutocastPolicy all_half(DType half_type);
 
   AutocastPolicy& set(Op op, Precision precision);
   DType type_for(Op op, DType inputs) const;
 
  private:
   DType half_type_;
-  std::array<Precision, static_cast<std::size_t>(Op::cross_entropy) + 1> precisions_{};
+  std::array<Precision, op_names.size()> precisions_{};
 };
 
 /// While one exists, this thread's ops follow its policy. Without one, each op runs in the type of its inputs.

@@ -8,6 +8,7 @@
 #include <ringfuse/core/autograd.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/parameter.hpp>
 
 namespace ringfuse {
@@ -80,6 +81,19 @@ class NodeBackward final : public Backward {
     return to_add_.emplace_back(&target, Tensor::empty(upstream().device(), target.shape, target.type)).second;
   }
 
+  Tensor gradient_to_add_to(std::size_t input) override {
+    GraphNode& target = *node_.inputs.at(input);
+    Parameter* parameter = target.parameter;
+    if (parameter == nullptr)
+      return to_add_.emplace_back(&target, Tensor::zeros(upstream().device(), target.shape)).second;
+    if (!parameter->has_gradient()) parameter->overwrite_gradient().zero();
+    return parameter->gradient();
+  }
+
+  Tensor take_gradient_so_far(std::size_t input) override {
+    return std::exchange(node_.inputs.at(input)->gradient, {});
+  }
+
   void pass_on(std::size_t input, const Tensor& gradient) override {
     if (needs_gradient(input)) to_add_.emplace_back(node_.inputs[input].get(), gradient);
   }
@@ -124,11 +138,14 @@ Variable Variable::result(Tensor value, std::initializer_list<Variable> inputs,
   variable.node_->shape = variable.shape();
   variable.node_->type = variable.type();
   variable.node_->backward = std::move(backward);
-  for (const Variable& input : inputs) variable.node_->inputs.push_back(input.node_);
+  for (const Variable& input : inputs)
+    variable.node_->inputs.push_back(input.tracks_gradient() ? input.node_ : nullptr);
   return variable;
 }
 
-bool Variable::tracks_gradient() const { return recording && node_; }
+bool Variable::tracks_gradient() const {
+  return recording && node_ && (node_->parameter == nullptr || !node_->parameter->is_frozen());
+}
 
 Variable Variable::to(DType type) const {
   if (!value_ || type == value_.type()) return *this;

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include <ringfuse/core/kernels/kernel.hpp>
+#include <ringfuse/core/dtype.hpp>
 #include <ringfuse/core/memory_pool.hpp>
 
 // The seam between the back ends and everything else. Code above it treats every device as a GPU:
@@ -16,6 +16,10 @@
 //    until that use is done or the owner has waited for it.
 
 namespace ringfuse {
+
+namespace kernels {
+struct Kernel;
+}
 
 class Event {
  public:
@@ -44,6 +48,12 @@ class Stream {
 
   virtual void launch(const kernels::Kernel& kernel) = 0;
 
+  /// The sum of `kernels::flops_of` over all that was launched.
+  virtual double flops() const = 0;
+
+  /// Lets later fp32 products round their factors to TF32. Returns false if this device has no such mode.
+  virtual bool allow_tf32() { return false; }
+
   /// The host's side must stay untouched until the copy is done. It should come from `Device::staging_memory`.
   virtual void copy(void* to, const void* from, std::int64_t bytes, Copy direction) = 0;
   virtual void zero(void* data, std::int64_t bytes) = 0;
@@ -71,6 +81,9 @@ class Device {
 
   /// What a log should say of it.
   virtual std::string description() const = 0;
+
+  /// The vendor's figure for dense products in this type, in FLOP/s; 0 if it is not known.
+  virtual double peak_flops(DType /*type*/, bool /*tf32*/) const { return 0; }
 
   /// Where tensors live.
   MemoryPool& memory() { return compute_stream().memory(); }

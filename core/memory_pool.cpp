@@ -42,12 +42,13 @@ class MemoryPool::Blocks {
     const std::scoped_lock lock(mutex_);
     if (!source_.caches) return take_from_source(bytes);
     bytes = size_class(bytes);
-    // A block up to twice the size will do, so a short last batch runs in the memory of a whole one.
-    for (auto size = free_.lower_bound(bytes); size != free_.end() && size->first <= 2 * bytes; ++size) {
+    // A block of less than twice the size will do, so a short last batch runs in the memory of a whole one. But a
+    // 16-bit tensor leaves the block of its fp32 twin alone.
+    for (auto size = free_.lower_bound(bytes); size != free_.end() && size->first < 2 * bytes; ++size) {
       if (size->second.empty()) continue;
       const Block block{size->second.back(), size->first};  // The last one freed is the likeliest to be in cache.
       size->second.pop_back();
-      usage_.in_use += block.bytes;
+      count_use(block.bytes);
       return block;
     }
     return take_from_source(bytes);
@@ -75,7 +76,17 @@ class MemoryPool::Blocks {
     return usage_;
   }
 
+  void reset_peak() {
+    const std::scoped_lock lock(mutex_);
+    usage_.peak = usage_.in_use;
+  }
+
  private:
+  void count_use(std::int64_t bytes) {
+    usage_.in_use += bytes;
+    usage_.peak = std::max(usage_.peak, usage_.in_use);
+  }
+
   Block take_from_source(std::int64_t bytes) {
     void* data = source_.allocate(bytes);
     if (data == nullptr) {
@@ -88,7 +99,7 @@ class MemoryPool::Blocks {
           "--accumulate",
           source_.name, mebibytes(bytes), mebibytes(usage_.held), source_.describe ? source_.describe() : ""));
     }
-    usage_.in_use += bytes;
+    count_use(bytes);
     usage_.held += bytes;
     ++usage_.source_allocations;
     return {data, bytes};
@@ -120,5 +131,6 @@ std::shared_ptr<void> MemoryPool::allocate(std::int64_t bytes) {
 }
 
 MemoryPool::Usage MemoryPool::usage() const { return blocks_->usage(); }
+void MemoryPool::reset_peak() { blocks_->reset_peak(); }
 
 }  // namespace ringfuse

@@ -24,6 +24,7 @@ class MemoryPool {
 
   struct Usage {
     std::int64_t in_use = 0;  ///< Bytes handed out.
+    std::int64_t peak = 0;    ///< The most in use since `reset_peak`.
     std::int64_t held = 0;    ///< Bytes taken from the source, in use or not.
     std::int64_t source_allocations = 0;
   };
@@ -34,6 +35,7 @@ class MemoryPool {
   std::shared_ptr<void> allocate(std::int64_t bytes);
 
   Usage usage() const;
+  void reset_peak();
 
  private:
   class Blocks;

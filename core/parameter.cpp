@@ -22,6 +22,11 @@ void Parameter::relocate(Storage storage) {
   has_gradient_ = false;
 }
 
+void Parameter::freeze(DType compute_type) {
+  is_frozen_ = true;
+  if (compute_type != DType::fp32) storage_.half_value = storage_.value.to(compute_type);
+}
+
 const Tensor& Parameter::overwrite_gradient() {
   if (!storage_.gradient) storage_.gradient = Tensor::empty(storage_.value.device(), shape());
   has_gradient_ = true;

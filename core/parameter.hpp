@@ -35,6 +35,11 @@ class Parameter {
   /// Moves the value into memory that the caller provides, as an optimizer does with its flat buffers.
   void relocate(Storage storage);
 
+  /// From now on it is a constant to ops: backward computes no gradient for it, and stops where nothing before it has
+  /// one. Unless `compute_type` is fp32, it keeps a copy in that type.
+  void freeze(DType compute_type);
+  bool is_frozen() const { return is_frozen_; }
+
   /// Whether `gradient` holds anything. Backward overwrites a cleared gradient, which saves zeroing it.
   bool has_gradient() const { return has_gradient_; }
   void clear_gradient() { has_gradient_ = false; }
@@ -51,6 +56,7 @@ class Parameter {
   Storage storage_;
   Variable leaf_;
   bool has_gradient_ = false;
+  bool is_frozen_ = false;
   std::function<void()> hook_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/tensor.hpp>
 
 namespace ringfuse {

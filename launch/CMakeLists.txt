@@ -2,19 +2,26 @@ ringfuse_add_library(launch
   command.cpp
   command_line.cpp
   config_file.cpp
+  data_choice.cpp
   device_choice.cpp
   eval.cpp
   gpu_placement.cpp
+  optimizer_choice.cpp
   options.cpp
+  passes.cpp
   progress.cpp
+  range_table.cpp
+  recipe_flags.cpp
   record.cpp
   run_folder.cpp
   scoring.cpp
+  step_log.cpp
   step_times.cpp
   summary.cpp
   terminal.cpp
   train.cpp
   training_plan.cpp
+  work_rate.cpp
   workload.cpp
   bench/bench.cpp
   bench/collectives.cpp

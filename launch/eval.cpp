@@ -13,7 +13,7 @@ void eval(comm::World& world, const Options& options) {
   Progress progress(options.progress, world.rank());
   const std::unique_ptr<Device> device = open_device(world, options).device;
   const Workload workload = load_workload(world, *device, Job::eval, options);
-  Outcome outcome{.global_batch = options.global_batch_on(world.size())};
+  Outcome outcome{.global_batch = options.global_batch_on(world.size()), .rate = {workload.length}};
   world.require_same(workload.identity);
   world.require_same({{"the global batch", std::to_string(outcome.global_batch)}});
   bool finished = false;
@@ -21,7 +21,7 @@ void eval(comm::World& world, const Options& options) {
   introduce(progress, world, *device, options, workload);
 
   const Stopwatch stopwatch;
-  const Score score = score_model(world, *workload.model, *workload.held_out, options.amp, outcome.global_batch);
+  const Score score = score_model(world, *workload.model, *workload.held_out, options, outcome.global_batch);
   outcome.seconds = stopwatch.seconds();
   outcome.samples_per_s = score.times.median_samples_per_s();
   outcome.score = score;

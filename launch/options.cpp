@@ -8,6 +8,7 @@
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/launch/bench/flags.hpp>
 #include <ringfuse/launch/options.hpp>
+#include <ringfuse/launch/recipe_flags.hpp>
 #include <ringfuse/launch/setters.hpp>
 #include <ringfuse/optim/distributed_optimizer.hpp>
 
@@ -25,14 +26,14 @@ std::vector<std::string_view> model_names() {
 FlagGroup input_flags(Job job, Options& o) {
   const bool trains = job == Job::train;
   return {"Input and output",
-          {{"model", "NAME", fmt::format("{} (required)", fmt::join(model_names(), " or ")),
+          {{"model", "NAME", fmt::format("{} (required)", fmt::join(model_names(), ", ")),
             [&o](const std::string& value) { o.model = &models::catalog()[parse_choice(value, model_names())]; }},
-           {"data", "PATH", "a folder of IDX files, plain or gzipped, named as MNIST's are; or 'synthetic' (required)",
+           {"data", "PATH",
+            "a folder of IDX files, named as MNIST's are; a text file, or a folder with train.bin and val.bin; or "
+            "'synthetic' (required)",
             path(o.data)},
            {"init", "FILE", trains ? "starting weights, in safetensors" : "the weights, in safetensors (required)",
             path(o.init)},
-           {"classes", "N", "the class count (default: that of --init, else of the training labels)",
-            integer(o.classes, 1, 1'000'000)},
            {"out", "DIR",
             trains ? "where results go; another run's are never overwritten (default: a folder in runs/, named after "
                      "the model and the settings)"
@@ -59,11 +60,10 @@ FlagGroup compute_flags(Options& o) {
   return {"Computation",
           {{"threads", "N", "CPU threads for each rank (default: OMP_NUM_THREADS, else the rank's share of its cores)",
             integer(o.threads, 1, 1024)},
-           {"amp", "TYPE", "the type of the passes: fp16 (default), bf16 or fp32", float_type(o.amp)},
            {"batch-size", "N", "samples in a step on each rank", integer(o.batch_size, 1), "global-batch"},
            {"global-batch", "N", "samples in a step on all ranks together; need not divide evenly",
             integer(o.global_batch, 1), "batch-size"},
-           {"seed", "N", "of the first weights, the sample order and synthetic data (default: 0)",
+           {"seed", "N", "of the first weights, the sample order, dropout and synthetic data (default: 0)",
             integer(o.seed, 0, std::numeric_limits<std::int64_t>::max())}}};
 }
 
@@ -76,20 +76,6 @@ FlagGroup run_flags(Options& o) {
            {"no-shuffle", "", "take the samples in the order of the files", toggle(o.no_shuffle)},
            {"log-every", "N", "steps between lines of the log and of metrics.jsonl (default: 50)",
             integer(o.log_every, 1)}}};
-}
-
-FlagGroup optimizer_flags(Options& o) {
-  return {"Optimizer",
-          {{"optimizer", "NAME", "sgd", word(o.optimizer, {"sgd"})},
-           {"lr", "X", "the peak learning rate; never rescaled for the rank count", not_negative(o.learning_rate)},
-           {"momentum", "X", "from 0 to below 1",
-            number(o.momentum, "a number from 0 to below 1", [](double x) { return x >= 0 && x < 1; })},
-           {"weight-decay", "X", "for tensors of two or more dimensions", not_negative(o.weight_decay)},
-           {"clip-norm", "X", "the largest global gradient norm; 0 is off", not_negative(o.clip_norm)},
-           {"schedule", "NAME", "constant, linear or cosine, after the warm-up",
-            word(o.schedule, {"constant", "linear", "cosine"})},
-           {"warmup-steps", "N", "steps over which the rate rises to its peak", integer(o.warmup_steps, 0)},
-           {"min-lr", "X", "the rate that the schedule decays to (default: 0)", not_negative(o.min_learning_rate)}}};
 }
 
 FlagGroup transport_flags(Options& o) {
@@ -111,7 +97,8 @@ FlagGroup gradient_flags(Job job, Options& o) {
                         job == Job::train ? "as --amp" : "fp16"),
             float_type(o.wire)},
            {"fusion-mib", "X",
-            fmt::format("a bucket is sent once it has X MiB on the wire; 0 sends each tensor alone (default: {})",
+            fmt::format("a bucket is sent once it has X MiB on the wire; 0 sends each tensor alone (default: {}{})",
+                        job == Job::train ? "a tenth of the gradients, from 0.125 to " : "",
                         comm::FusionOptions().bucket_bytes >> 20),
             number(o.fusion_mib, "a number from 0 to 65536", [](double x) { return x >= 0 && x <= 65536; })}}};
 }
@@ -121,21 +108,17 @@ FlagGroup safeguard_flags(Options& o) {
           {{"check-replicas", "N",
             fmt::format("steps between comparisons of the ranks' weights; 0 is off (default: {})",
                         optim::DistributedOptions().replica_check_interval),
-            integer(o.check_replicas, 0)},
-           {"loss-scale", "X",
-            fmt::format("where the dynamic loss scale starts; unused unless something is fp16 (default: {:g})",
-                        optim::DistributedOptions().initial_loss_scale),
-            number(o.loss_scale, "a number above 0, up to 2^40",
-                   [](double x) { return x > 0 && x <= optim::max_loss_scale; })}}};
+            integer(o.check_replicas, 0)}}};
 }
 
 std::vector<FlagGroup> flags_of(Job job, Options& o) {
   switch (job) {
     case Job::train:
-      return {input_flags(job, o),    compute_flags(o),   run_flags(o),  optimizer_flags(o),
-              gradient_flags(job, o), safeguard_flags(o), rank_flags(o), transport_flags(o)};
+      return {input_flags(job, o), model_flags(job, o), transfer_flags(o),       compute_flags(o),
+              run_flags(o),        optimizer_flags(o),  precision_flags(job, o), gradient_flags(job, o),
+              safeguard_flags(o),  rank_flags(o),       transport_flags(o)};
     case Job::eval:
-      return {input_flags(job, o), compute_flags(o), rank_flags(o)};
+      return {input_flags(job, o), model_flags(job, o), compute_flags(o), precision_flags(job, o), rank_flags(o)};
     case Job::bench_exchange:
       return {exchange_flags(o.bench), gradient_flags(job, o), measure_flags(job, o.bench), rank_flags(o),
               transport_flags(o)};
@@ -156,19 +139,6 @@ CommandLine command_line(Job job, Options& options) {
   return line;
 }
 
-std::string describe_models() {
-  std::string text = "Models, and the defaults that they bring:";
-  for (const models::ModelKind& kind : models::catalog()) {
-    const models::Recipe& recipe = kind.recipe;
-    text += fmt::format(
-        "\n  {:5} {}\n        --global-batch {} --epochs {} --lr {} --momentum {} --weight-decay {} --clip-norm {:g}\n"
-        "        --schedule {}, after a warm-up over {:g}% of the steps",
-        kind.name, kind.summary, recipe.global_batch, recipe.epochs, recipe.learning_rate, recipe.momentum,
-        recipe.weight_decay, recipe.clip_norm, recipe.schedule, 100 * recipe.warmup_fraction);
-  }
-  return text;
-}
-
 }  // namespace
 
 Options parse_options(Job job, const std::vector<std::string>& arguments) {
@@ -180,17 +150,14 @@ Options parse_options(Job job, const std::vector<std::string>& arguments) {
   }
   if (job != Job::train && job != Job::eval) return options;
   if (options.model == nullptr) {
-    throw InputError(fmt::format("--model is missing. Choose {}", fmt::join(model_names(), " or ")));
+    throw InputError(fmt::format("--model is missing. Choose one of {}", fmt::join(model_names(), ", ")));
   }
-  if (options.data.empty()) throw InputError("--data is missing. Name a folder of IDX files, or 'synthetic'");
+  if (options.data.empty())
+    throw InputError("--data is missing. Name a folder of IDX files, a text file, or 'synthetic'");
   if (job == Job::eval && options.init.empty()) {
     throw InputError("--init is missing. Name the weights to score, such as run/model.safetensors");
   }
-  const double peak = options.learning_rate.value_or(options.model->recipe.learning_rate);
-  if (options.min_learning_rate > peak) {
-    throw InputError(
-        fmt::format("--min-lr {} is above --lr {}. Lower the one or raise the other", options.min_learning_rate, peak));
-  }
+  check_recipe_flags(options);
   return options;
 }
 

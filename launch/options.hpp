@@ -4,11 +4,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <ringfuse/comm/algorithm.hpp>
 #include <ringfuse/comm/collective.hpp>
 #include <ringfuse/comm/fusion_plan.hpp>
+#include <ringfuse/core/autocast.hpp>
 #include <ringfuse/core/dtype.hpp>
 #include <ringfuse/models/catalog.hpp>
 
@@ -25,6 +27,24 @@ constexpr std::string_view name_of(Job job) {
 enum class DeviceChoice : std::uint8_t { automatic, cpu, cuda };
 enum class TransportChoice : std::uint8_t { automatic, mpi, nccl };
 enum class ProgressStyle : std::uint8_t { automatic, bar, plain, none };
+enum class OptLevel : std::uint8_t { o0, o1, o2, o3 };
+
+/// What `--seed` decides. Each use has a generator of its own. The numbers are part of what a seed means: keep them.
+enum class SeedUse : std::uint8_t {
+  weights = 0,
+  sample_order = 1,
+  synthetic_training = 2,
+  synthetic_held_out = 3,
+  dropout = 4
+};
+
+struct SizeOption {
+  std::string_view name;
+  std::int64_t models::ModelSize::*field;
+};
+inline constexpr std::array size_options{
+    SizeOption{"depth", &models::ModelSize::depth}, SizeOption{"width", &models::ModelSize::width},
+    SizeOption{"heads", &models::ModelSize::heads}, SizeOption{"context", &models::ModelSize::context}};
 
 struct BenchOptions {
   std::vector<std::string_view> workloads;
@@ -47,13 +67,29 @@ struct Options {
   std::string out;
   std::string init;
   std::optional<std::int64_t> classes;
+  std::optional<std::int64_t> sequence_length;
+  models::ModelSize size;
+  double dropout = 0;
+  double label_smoothing = 0;
+  bool sync_batch_norm = false;
+  bool new_classifier = false;
+  std::vector<std::string> freeze;
+  std::vector<std::string> train_only;
+
+  std::optional<DType> stated_amp;
+  DType amp = DType::fp16;  ///< From `stated_amp` and `opt_level`.
+  std::optional<OptLevel> opt_level;
+  std::vector<std::pair<Op, Precision>> autocast_overrides;
+  bool tf32 = false;
+  std::optional<double> loss_scale;
+  std::optional<double> static_loss_scale;
+  bool gradient_ranges = false;
+  std::optional<double> peak_teraflops;
 
   DeviceChoice device = DeviceChoice::automatic;
   bool share_gpus = false;
   std::optional<std::int64_t> threads;
-  DType amp = DType::fp16;
   std::optional<DType> wire;
-  std::optional<double> loss_scale;
   std::optional<double> fusion_mib;
   TransportChoice transport = TransportChoice::automatic;
   bool nccl_chooses = false;
@@ -69,9 +105,15 @@ struct Options {
   std::int64_t seed = 0;
   bool no_shuffle = false;
 
-  std::string_view optimizer = "sgd";
+  std::optional<std::string_view> optimizer;
   std::optional<double> learning_rate;
+  std::optional<std::int64_t> learning_rate_base_batch;
   std::optional<double> momentum;
+  bool nesterov = false;
+  std::optional<double> trust_coefficient;
+  std::optional<double> beta1;
+  std::optional<double> beta2;
+  std::optional<double> epsilon;
   std::optional<double> weight_decay;
   std::optional<double> clip_norm;
   std::optional<std::string_view> schedule;
@@ -88,6 +130,20 @@ struct Options {
     if (fusion_mib) chosen.bucket_bytes = static_cast<std::int64_t>(*fusion_mib * (1 << 20));
     return chosen;
   }
+
+  AutocastPolicy autocast() const {
+    AutocastPolicy policy = opt_level > OptLevel::o1 ? AutocastPolicy::all_half(amp) : AutocastPolicy(amp);
+    for (const auto& [op, precision] : autocast_overrides) policy.set(op, precision);
+    return policy;
+  }
+
+  /// What the loader gives images as: the type that the first layer wants.
+  DType image_type() const {
+    const AutocastPolicy policy = autocast();
+    return policy.type_for(Op::conv2d, amp) == amp && policy.type_for(Op::linear, amp) == amp ? amp : DType::fp32;
+  }
+
+  Random random_for(SeedUse use) const { return Random(seed).fork(static_cast<std::uint64_t>(use)); }
 
   std::int64_t global_batch_on(int ranks) const {
     return batch_size ? *batch_size * ranks : global_batch.value_or(model->recipe.global_batch);

@@ -28,9 +28,10 @@ std::string format_duration(double seconds) {
 std::string format_bar(const Status& status, int width) {
   const double done = static_cast<double>(status.step) / static_cast<double>(status.steps);
   const std::string left = fmt::format("epoch {}/{} ", status.epoch, status.epochs);
+  const bool shows_work = !status.work.empty() && width >= 80 + std::ssize(status.work);
   const std::string right =
-      fmt::format("{:3.0f}%  loss {:<6.4g}  {:6.0f} samples/s  {:>5} left", std::floor(100 * done), status.loss,
-                  status.samples_per_s, format_duration(status.seconds_left));
+      fmt::format("{:3.0f}%  loss {:<6.4g}  {:6.0f} samples/s{}  {:>5} left", std::floor(100 * done), status.loss,
+                  status.samples_per_s, shows_work ? "  " + status.work : "", format_duration(status.seconds_left));
   const std::int64_t cells = std::min<std::int64_t>(40, width - 4 - std::ssize(left) - std::ssize(right));
   if (cells < 5) return right.substr(0, std::max(width - 1, 0));
   const std::string filled(static_cast<std::size_t>(done * static_cast<double>(cells)), '#');
@@ -38,9 +39,10 @@ std::string format_bar(const Status& status, int width) {
 }
 
 std::string format_line(const Status& status) {
-  return fmt::format("step {:>{}}/{}  epoch {}/{}  loss {:.4f}  lr {:.2e}  {:.0f} samples/s  {} left", status.step,
+  return fmt::format("step {:>{}}/{}  epoch {}/{}  loss {:.4f}  lr {:.2e}  {:.0f} samples/s{}  {} left", status.step,
                      fmt::formatted_size("{}", status.steps), status.steps, status.epoch, status.epochs, status.loss,
-                     status.learning_rate, status.samples_per_s, format_duration(status.seconds_left));
+                     status.learning_rate, status.samples_per_s, status.work.empty() ? "" : "  " + status.work,
+                     format_duration(status.seconds_left));
 }
 
 Progress::Progress(ProgressStyle style, int rank)

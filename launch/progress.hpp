@@ -19,6 +19,7 @@ struct Status {
   double learning_rate = 0;
   double samples_per_s = 0;
   double seconds_left = 0;
+  std::string work{};  ///< Optional: the FLOP/s, in words.
 };
 
 /// The bar fits in `width` columns without wrapping.

@@ -58,6 +58,7 @@ RunFolder::~RunFolder() {
 }
 
 fs::path RunFolder::weights_path() const { return path_ / "model.safetensors"; }
+fs::path RunFolder::ranges_path() const { return path_ / "gradient_ranges.jsonl"; }
 fs::path RunFolder::summary_path() const { return path_ / "summary.json"; }
 
 /// The kernel drops the lock when its job dies. On a file system that has no locks, the run goes ahead without one.
@@ -78,7 +79,7 @@ RunFolder::State RunFolder::inspect() const {
     require_same_run(summary_path());
     return State::finished;
   }
-  for (const fs::path& result : {weights_path(), path_ / metrics_name}) {
+  for (const fs::path& result : {weights_path(), path_ / metrics_name, ranges_path()}) {
     std::error_code unknown;
     if (!is_there(result) || fs::is_empty(result, unknown)) continue;
     if (!is_there(path_ / run_name)) {
@@ -94,11 +95,16 @@ RunFolder::State RunFolder::inspect() const {
 
 void RunFolder::require_same_run(const fs::path& file) const {
   const comm::Settings stored = read_settings(file);
-  for (const auto& [name, value] : settings_) {
-    const auto found = std::ranges::find(stored, name, &comm::Settings::value_type::first);
-    if (found != stored.end() && found->second == value) continue;
-    throw InputError(fmt::format("{} holds the results of another run: its {} is {}, not {}. Choose another --out",
-                                 path_.string(), name, found == stored.end() ? "unset" : found->second, value));
+  const auto value_in = [](const comm::Settings& settings, const std::string& name) {
+    const auto found = std::ranges::find(settings, name, &comm::Settings::value_type::first);
+    return found == settings.end() ? "unset" : found->second;
+  };
+  for (const comm::Settings* each : {&settings_, &stored}) {
+    for (const auto& [name, value] : *each) {
+      if (value_in(stored, name) == value_in(settings_, name)) continue;
+      throw InputError(fmt::format("{} holds the results of another run: its {} is {}, not {}. Choose another --out",
+                                   path_.string(), name, value_in(stored, name), value_in(settings_, name)));
+    }
   }
 }
 

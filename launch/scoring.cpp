@@ -22,18 +22,18 @@ double sum_of(const Tensor& tensor) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
-Totals score_own_share(models::Module& model, const data::Dataset& dataset, const data::Sampler& sampler, DType amp,
-                       StepTimes& times, comm::Activity& activity) {
+Totals score_own_share(models::Model& model, const data::Dataset& dataset, const data::Sampler& sampler,
+                       const Options& options, StepTimes& times, comm::Activity& activity) {
   const NoGrad no_grad;
-  const Autocast autocast{AutocastPolicy(amp)};
+  const Autocast autocast{options.autocast()};
   Device& device = model.parameters().front().parameter->value().device();
-  data::Loader loader(dataset, sampler, {0, sampler.steps_per_epoch()}, device, amp);
+  data::Loader loader(dataset, sampler, {0, sampler.steps_per_epoch()}, device, options.image_type());
   Totals totals;
   Stopwatch stopwatch;
   for (std::int64_t step = 0; step < sampler.steps_per_epoch(); ++step) {
     activity.enter("the evaluation");
     const data::Batch batch = loader.next();
-    const ops::RowScores rows = ops::score_rows(model.forward(Variable(batch.images)).value(), batch.labels);
+    const ops::RowScores rows = ops::score_rows(model.forward(batch.inputs, {}).value(), batch.labels);
     totals.loss += sum_of(rows.losses);
     totals.hits += sum_of(rows.hits);
     times.add(stopwatch.lap(), batch.global_size, batch.global_size == sampler.global_batch);
@@ -47,26 +47,27 @@ std::string Score::describe() const {
   return fmt::format("test loss {:.4f}, accuracy {:.2f}% on {} held-out samples", loss, 100 * accuracy, samples);
 }
 
-Score score_model(comm::World& world, models::Module& model, const data::Dataset& dataset, DType amp,
+Score score_model(comm::World& world, models::Model& model, const data::Dataset& dataset, const Options& options,
                   std::int64_t global_batch) {
   Score score{.samples = dataset.size()};
   const data::Sampler sampler{dataset.size(), global_batch, std::nullopt, world.rank(), world.size()};
   Totals own;
-  world.together([&] { own = score_own_share(model, dataset, sampler, amp, score.times, world.activity()); });
+  world.together([&] { own = score_own_share(model, dataset, sampler, options, score.times, world.activity()); });
   for (const Totals& totals : world.all_gather(own)) {
     score.loss += totals.loss;
     score.accuracy += totals.hits;
   }
-  score.loss /= static_cast<double>(score.samples);
-  score.accuracy /= static_cast<double>(score.samples);
+  const auto labels = static_cast<double>(score.samples * element_count(dataset.layout().labels));
+  score.loss /= labels;
+  score.accuracy /= labels;
   if (std::isfinite(score.loss)) return score;
 
   const LargestWeight largest = find_largest_weight(model);
   throw comm::JobError(
       fmt::format("the loss on the held-out data is not finite in {}; the largest weight is {:g}, in {}. "
                   "Train with a lower learning rate{}",
-                  name_of(amp), largest.magnitude, largest.tensor,
-                  amp == DType::fp16 ? ", or use --amp bf16, which has more range" : ""),
+                  name_of(options.amp), largest.magnitude, largest.tensor,
+                  options.amp == DType::fp16 ? ", or use --amp bf16, which has more range" : ""),
       /*bad_input=*/false);
 }
 

@@ -5,6 +5,7 @@
 
 #include <ringfuse/comm/world.hpp>
 #include <ringfuse/core/data/dataset.hpp>
+#include <ringfuse/launch/options.hpp>
 #include <ringfuse/launch/step_times.hpp>
 #include <ringfuse/models/module.hpp>
 
@@ -12,7 +13,7 @@ namespace ringfuse::launch {
 
 struct Score {
   std::int64_t samples = 0;
-  double loss = 0;
+  double loss = 0;  ///< For each label, as the next.
   double accuracy = 0;
   StepTimes times;  ///< This rank's.
 
@@ -20,7 +21,7 @@ struct Score {
 };
 
 /// Collective. Scores every sample exactly once. Throws a JobError if the loss is not finite.
-Score score_model(comm::World& world, models::Module& model, const data::Dataset& dataset, DType amp,
+Score score_model(comm::World& world, models::Model& model, const data::Dataset& dataset, const Options& options,
                   std::int64_t global_batch);
 
 /// The weight of the largest magnitude, where NaN is the largest of all: the first suspect when values overflow.

@@ -25,23 +25,29 @@ double rounded(double value, double per_unit) { return std::round(value * per_un
 Record summarize(comm::World& world, const Device& device, const Options& options, const Outcome& outcome) {
   const double samples_per_s = std::ranges::min(world.all_gather(outcome.samples_per_s));
   const double memory = std::ranges::max(world.all_gather(peak_rss_mib()));
+  const std::int64_t activations = std::ranges::max(world.all_gather(outcome.activation_bytes));
   const std::optional<Score>& score = outcome.score;
-  return {{"model", std::string(options.model->name)},
-          {"data", options.data},
-          {"ranks", std::int64_t{world.size()}},
-          {"nodes", std::int64_t{world.topology().node_count()}},
-          {"device", device.kind()},
-          {"device_description", device.description()},
-          {"amp", std::string(name_of(options.amp))},
-          {"global_batch", outcome.global_batch},
-          {"steps", outcome.steps},
-          {"skipped_steps", outcome.skipped_steps},
-          {"test_loss", score ? Field(score->loss) : Field()},
-          {"test_accuracy", score ? Field(score->accuracy) : Field()},
-          {"test_samples", score ? score->samples : 0},
-          {"seconds", rounded(outcome.seconds, 1000)},
-          {"samples_per_s", rounded(samples_per_s, 1000)},
-          {"peak_rss_mib", rounded(memory, 10)}};
+  Record summary{{"model", std::string(options.model->name)},
+                 {"data", options.data},
+                 {"ranks", std::int64_t{world.size()}},
+                 {"nodes", std::int64_t{world.topology().node_count()}},
+                 {"device", device.kind()},
+                 {"device_description", device.description()},
+                 {"amp", std::string(name_of(options.amp))},
+                 {"global_batch", outcome.global_batch},
+                 {"steps", outcome.steps},
+                 {"skipped_steps", outcome.skipped_steps},
+                 {"test_loss", score ? Field(score->loss) : Field()},
+                 {"test_accuracy", score ? Field(score->accuracy) : Field()},
+                 {"test_samples", score ? score->samples : 0},
+                 {"seconds", rounded(outcome.seconds, 1000)},
+                 {"samples_per_s", rounded(samples_per_s, 1000)},
+                 {"peak_rss_mib", rounded(memory, 10)}};
+  if (outcome.steps > 0)
+    summary.emplace_back("peak_activation_mib", rounded(static_cast<double>(activations) / (1 << 20), 100));
+  outcome.rate.add_fields(summary, samples_per_s);
+  if (outcome.rate.peak_flops_per_s > 0) summary.emplace_back("peak_flops_per_s", outcome.rate.peak_flops_per_s);
+  return summary;
 }
 
 }  // namespace ringfuse::launch

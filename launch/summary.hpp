@@ -6,6 +6,7 @@
 #include <ringfuse/launch/options.hpp>
 #include <ringfuse/launch/record.hpp>
 #include <ringfuse/launch/scoring.hpp>
+#include <ringfuse/launch/work_rate.hpp>
 
 namespace ringfuse::launch {
 
@@ -16,6 +17,8 @@ struct Outcome {
   std::int64_t skipped_steps = 0;
   double seconds = 0;
   double samples_per_s = 0;
+  WorkRate rate;
+  std::int64_t activation_bytes = 0;  ///< The most that a step took of the device, beyond what lasts between steps.
   std::optional<Score> score;
 };
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/fingerprint.hpp>
@@ -18,47 +20,73 @@ std::filesystem::path default_folder(const Options& options, const comm::Setting
   return fmt::format("runs/{}-{:.8}", options.model->name, print.text());
 }
 
+/// The last bucket cannot leave before backward ends, so a small model needs small ones to hide most of its traffic.
+comm::FusionOptions choose_fusion(const Options& options, const models::Module& model) {
+  comm::FusionOptions fusion = options.fusion(options.amp);
+  if (options.fusion_mib) return fusion;
+  std::int64_t bytes = 0;
+  for (const NamedParameter& each : model.parameters()) {
+    if (!each.parameter->is_frozen()) bytes += each.parameter->value().size() * size_of(fusion.wire);
+  }
+  fusion.bucket_bytes = std::clamp<std::int64_t>(bytes / 10, 128 << 10, fusion.bucket_bytes);
+  return fusion;
+}
+
+optim::DistributedOptions choose_distributed(const Options& options, const models::Module& model) {
+  optim::DistributedOptions chosen{
+      .compute_type = options.amp,
+      .fusion = choose_fusion(options, model),
+      .clip_norm = static_cast<float>(options.clip_norm.value_or(options.model->recipe.clip_norm)),
+      .keeps_master_weights = options.opt_level != OptLevel::o3,
+      .counts_gradient_ranges = options.gradient_ranges};
+  if (options.check_replicas) chosen.replica_check_interval = *options.check_replicas;
+  if (!chosen.scales_loss()) return chosen;
+  chosen.loss_scale_is_static = options.static_loss_scale || (options.opt_level == OptLevel::o3 && !options.loss_scale);
+  chosen.initial_loss_scale =
+      static_cast<float>(chosen.loss_scale_is_static ? options.static_loss_scale.value_or(1)
+                                                     : options.loss_scale.value_or(chosen.initial_loss_scale));
+  return chosen;
+}
+
 }  // namespace
 
 TrainingPlan::TrainingPlan(const Options& options, const Workload& workload, const comm::World& world)
     : sampler{workload.training->size(), options.global_batch_on(world.size()), std::nullopt, world.rank(),
               world.size()},
+      optimizer(options),
+      distributed(choose_distributed(options, *workload.model)),
       identity(workload.identity) {
   const models::Recipe& recipe = options.model->recipe;
-  if (!options.no_shuffle) sampler.shuffle = random_for(SeedUse::sample_order, options);
+  if (!options.no_shuffle) sampler.shuffle = options.random_for(SeedUse::sample_order);
 
   const std::string_view decay = options.schedule.value_or(recipe.schedule);
   const std::int64_t length =
       options.steps.value_or(options.epochs.value_or(recipe.epochs) * sampler.steps_per_epoch());
   const auto usual_warmup = static_cast<std::int64_t>(recipe.warmup_fraction * static_cast<double>(length));
-  schedule = {decay_named(decay), options.learning_rate.value_or(recipe.learning_rate), options.min_learning_rate,
+  const double scaling = static_cast<double>(sampler.global_batch) /
+                         static_cast<double>(options.learning_rate_base_batch.value_or(sampler.global_batch));
+  schedule = {decay_named(decay), scaling * optimizer.learning_rate, scaling * options.min_learning_rate,
               options.warmup_steps.value_or(usual_warmup), length};
-
-  sgd = {static_cast<float>(options.momentum.value_or(recipe.momentum)),
-         static_cast<float>(options.weight_decay.value_or(recipe.weight_decay))};
-  distributed.compute_type = options.amp;
-  distributed.fusion = options.fusion(options.amp);
-  distributed.clip_norm = static_cast<float>(options.clip_norm.value_or(recipe.clip_norm));
-  if (options.check_replicas) distributed.replica_check_interval = *options.check_replicas;
-  if (options.loss_scale && distributed.scales_loss()) {
-    distributed.initial_loss_scale = static_cast<float>(*options.loss_scale);
-  }
 
   const auto note = [this](const char* name, const auto& value) { identity.emplace_back(name, fmt::to_string(value)); };
   note("--wire", name_of(distributed.fusion.wire));
-  note("--loss-scale", distributed.scales_loss() ? fmt::to_string(distributed.initial_loss_scale) : "none");
+  note(distributed.loss_scale_is_static ? "--static-loss-scale" : "--loss-scale",
+       distributed.scales_loss() ? fmt::to_string(distributed.initial_loss_scale) : "none");
   note("--global-batch", sampler.global_batch);
   note("--steps", length);
   note("--seed", options.seed);
   note("--no-shuffle", options.no_shuffle);
-  note("--optimizer", options.optimizer);
+  note("--optimizer", optimizer.name);
   note("--lr", schedule.peak);
-  note("--momentum", sgd.momentum);
-  note("--weight-decay", sgd.weight_decay);
+  for (const auto& setting : optimizer.settings()) identity.push_back(setting);
   note("--clip-norm", distributed.clip_norm);
   note("--schedule", decay);
   note("--warmup-steps", schedule.warmup_steps);
   note("--min-lr", schedule.floor);
+  if (options.dropout > 0) note("--dropout", options.dropout);
+  if (options.label_smoothing > 0) note("--label-smoothing", options.label_smoothing);
+  if (options.sync_batch_norm) note("--sync-bn", true);
+  if (options.gradient_ranges) note("--gradient-ranges", true);
   out = options.out.empty() ? default_folder(options, identity) : std::filesystem::path(options.out);
 }
 

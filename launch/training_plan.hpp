@@ -4,10 +4,10 @@
 #include <filesystem>
 
 #include <ringfuse/core/data/sampler.hpp>
+#include <ringfuse/launch/optimizer_choice.hpp>
 #include <ringfuse/launch/workload.hpp>
 #include <ringfuse/optim/distributed_optimizer.hpp>
 #include <ringfuse/optim/schedule.hpp>
-#include <ringfuse/optim/sgd.hpp>
 
 namespace ringfuse::launch {
 
@@ -19,11 +19,11 @@ struct TrainingPlan {
   std::int64_t epochs() const { return divide_up(steps(), sampler.steps_per_epoch()); }
 
   data::Sampler sampler;
+  OptimizerChoice optimizer;
   optim::Schedule schedule;
-  optim::Sgd::Options sgd;
   optim::DistributedOptions distributed;
 
-  /// All that decides the result, beyond rounding. Ranks, threads, micro-batches and buckets do not.
+  /// All that decides the result, beyond rounding. Ranks, threads, micro-batches and buckets do not, batch norm aside.
   comm::Settings identity;
   std::filesystem::path out;
 };

@@ -1,9 +1,9 @@
+#include <algorithm>
 #include <optional>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <ringfuse/core/data/idx_dataset.hpp>
-#include <ringfuse/core/data/synthetic.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/launch/command.hpp>
@@ -13,79 +13,124 @@
 namespace ringfuse::launch {
 namespace {
 
-struct ClassCount {
-  std::int64_t count;
-  std::string origin;
-};
+using models::WeightFile;
 
-std::optional<ClassCount> stated_classes(const Options& options, const io::SafetensorsFile* weights) {
-  if (options.classes) return ClassCount{*options.classes, "--classes"};
-  if (weights != nullptr) return ClassCount{models::classes_in(*weights, *options.model), options.init};
-  if (options.data == "synthetic") return ClassCount{options.model->usual_task.classes, "the model"};
-  return std::nullopt;
+std::optional<ClassCount> stated_classes(Job job, const Options& options, const WeightFile* weights) {
+  if (options.classes)
+    return ClassCount{*options.classes, options.model->reads_tokens() ? "--vocabulary" : "--classes"};
+  if (weights == nullptr || options.new_classifier) return std::nullopt;
+  return ClassCount{weights->classes(), options.init + (job == Job::train ? " (see --new-classifier)" : "")};
 }
 
-void make_synthetic_data(Workload& workload, Job job, const Options& options, std::int64_t classes) {
-  const models::ImageTask& usual = options.model->usual_task;
-  const Shape shape{usual.height, usual.width, usual.channels};
-  if (job == Job::train) {
-    workload.training = data::make_synthetic(65536, shape, classes, random_for(SeedUse::synthetic_training, options));
+models::ModelSize choose_size(const Options& options, const WeightFile* weights) {
+  const models::ModelSize& usual = options.model->usual.size;
+  const models::ModelSize found = weights != nullptr ? weights->size() : models::ModelSize();
+  models::ModelSize size;
+  for (const auto& [name, field] : size_options) {
+    const std::int64_t stated = options.size.*field;
+    if (stated > 0 && found.*field > 0 && stated != found.*field) {
+      throw InputError(fmt::format("--{0} is {1}, but {2} was made with {3}. Leave --{0} out", name, stated,
+                                   options.init, found.*field));
+    }
+    size.*field = stated > 0 ? stated : found.*field > 0 ? found.*field : usual.*field;
   }
-  workload.held_out = data::make_synthetic(1024, shape, classes, random_for(SeedUse::synthetic_held_out, options));
+  if (usual.heads > 0 && options.size.heads == 0 && found.heads == 0)
+    size.heads = std::max<std::int64_t>(1, size.width * usual.heads / usual.width);
+  if (usual.context > 0 && options.size.context == 0 && found.context == 0)
+    size.context = std::max(size.context, options.sequence_length.value_or(0));
+  return size;
 }
 
-void read_data(Workload& workload, Job job, const std::string& folder) {
-  if (job == Job::train) workload.training = data::open_idx(folder, data::Part::training);
-  if (job == Job::eval || workload.training) workload.held_out = data::open_idx(folder, data::Part::held_out);
-  if (!(job == Job::train ? workload.training : workload.held_out)) {
-    throw InputError(
-        fmt::format("{0} has no {1}-images-idx3-ubyte and {1}-labels-idx1-ubyte, plain or .gz. Name the "
-                    "folder that holds them",
-                    folder, job == Job::train ? "train" : "t10k"));
+std::int64_t choose_length(const Options& options, std::int64_t context) {
+  const std::int64_t usual = options.model->recipe.length;
+  const std::int64_t length = options.sequence_length.value_or(context > 0 ? std::min(usual, context) : usual);
+  if (context == 0 || length <= context) return length;
+  throw InputError(fmt::format("--seq-len is {}, but the model's context is {} tokens. Lower it{}", length, context,
+                               options.init.empty() ? ", or raise --context" : ""));
+}
+
+std::string outer_layers(const models::Module& model) {
+  std::vector<std::string> layers;
+  for (const NamedParameter& each : model.parameters()) {
+    const std::string layer = each.name.substr(0, each.name.find('.'));
+    if (layers.empty() || layers.back() != layer) layers.push_back(layer);
   }
-  if (workload.training && workload.held_out && workload.training->image_shape() != workload.held_out->image_shape()) {
-    throw InputError(
-        fmt::format("in {}, train-images-idx3-ubyte has images of {} but t10k-images-idx3-ubyte of {}. Use "
-                    "files of one data set",
-                    folder, to_string(workload.training->image_shape()), to_string(workload.held_out->image_shape())));
+  return fmt::format("{}", fmt::join(layers, ", "));
+}
+
+void freeze(const models::Module& model, const Options& options) {
+  const bool names_frozen = options.train_only.empty();
+  const char* flag = names_frozen ? "--freeze" : "--train-only";
+  const std::vector<std::string>& layers = names_frozen ? options.freeze : options.train_only;
+  for (const std::string& layer : layers) {
+    if (std::ranges::any_of(model.parameters(),
+                            [&](const NamedParameter& each) { return models::is_within(each.name, layer); }))
+      continue;
+    throw InputError(fmt::format("{}: {} has no layer {}. Name one of {}, or a part of one as its weight file does",
+                                 flag, options.model->name, layer, outer_layers(model)));
   }
+  std::size_t frozen = 0;
+  for (const NamedParameter& each : model.parameters()) {
+    if (std::ranges::any_of(layers, [&](const std::string& layer) { return models::is_within(each.name, layer); }) !=
+        names_frozen)
+      continue;
+    each.parameter->freeze(options.amp);
+    ++frozen;
+  }
+  if (frozen == model.parameters().size())
+    throw InputError("--freeze names every layer, which leaves nothing to train. Leave one out, or use ringfuse eval");
 }
 
 std::string identify(const data::Dataset* dataset) {
   return dataset == nullptr ? "none"
-                            : fmt::format("{} samples, fingerprint {}", dataset->size(), fingerprint(*dataset));
+                            : fmt::format("{} samples, fingerprint {}", dataset->size(), dataset->fingerprint());
+}
+
+/// A setting that is at its neutral value is left out, so that a release which adds one still knows older runs.
+comm::Settings identify(Job job, const Options& options, const Workload& workload, const WeightFile* weights) {
+  comm::Settings settings{{"command", job == Job::train ? "train" : "eval"},
+                          {"--model", std::string(options.model->name)},
+                          {"--classes", std::to_string(workload.classes)}};
+  const auto note = [&](bool is_set, std::string_view name, const auto& value) {
+    if (is_set) settings.emplace_back(fmt::format("--{}", name), fmt::to_string(value));
+  };
+  note(workload.length > 0, "seq-len", workload.length);
+  for (const auto& [name, field] : size_options)
+    note(workload.blueprint.size.*field > 0, name, workload.blueprint.size.*field);
+  settings.emplace_back("training data", identify(workload.training.get()));
+  settings.emplace_back("held-out data", identify(workload.held_out.get()));
+  note(true, "init", weights != nullptr ? "fingerprint " + io::Fingerprint().add(weights->bytes()).text() : "none");
+  note(options.new_classifier, "new-classifier", true);
+  note(true, "amp", name_of(options.amp));
+  note(options.opt_level > OptLevel::o1, "opt-level", options.opt_level == OptLevel::o2 ? "O2" : "O3");
+  std::vector<std::string> overrides;
+  for (const auto& [op, precision] : options.autocast_overrides) {
+    overrides.push_back(fmt::format("{}={}", op_names.at(static_cast<std::size_t>(op)),
+                                    precision_names.at(static_cast<std::size_t>(precision))));
+  }
+  note(!overrides.empty(), "autocast", fmt::format("{}", fmt::join(overrides, ",")));
+  note(options.tf32, "tf32", true);
+  note(!options.freeze.empty(), "freeze", fmt::format("{}", fmt::join(options.freeze, ",")));
+  note(!options.train_only.empty(), "train-only", fmt::format("{}", fmt::join(options.train_only, ",")));
+  return settings;
 }
 
 Workload load_on_this_rank(Device& device, Job job, const Options& options) {
-  const auto weights = options.init.empty() ? nullptr : std::make_unique<io::SafetensorsFile>(options.init);
-  const std::optional<ClassCount> stated = stated_classes(options, weights.get());
+  const auto weights = options.init.empty() ? nullptr : std::make_unique<WeightFile>(options.init, *options.model);
+  const models::ModelSize size = choose_size(options, weights.get());
+  const std::int64_t length = choose_length(options, size.context);
+  Workload workload{open_data(job, options, stated_classes(job, options, weights.get()), length), length};
+  workload.blueprint = {workload.image, workload.classes, size, static_cast<float>(options.dropout)};
+  workload.identity = identify(job, options, workload, weights.get());
 
-  Workload workload;
-  if (options.data == "synthetic") {
-    make_synthetic_data(workload, job, options, stated.value().count);
-  } else {
-    read_data(workload, job, options.data);
+  models::Initializer init(device, options.random_for(SeedUse::weights));
+  workload.model = options.model->build(init, workload.blueprint);
+  if (weights) {
+    workload.summed_colours = weights->load_into(
+        *workload.model, options.new_classifier ? WeightFile::Classifier::keep_own : WeightFile::Classifier::load);
   }
-  const ClassCount classes =
-      stated ? *stated : ClassCount{count_classes(*workload.training), "the training labels (see --classes)"};
-  for (const data::Dataset* part : {workload.training.get(), workload.held_out.get()}) {
-    if (part != nullptr) check_labels(*part, classes.count, classes.origin);
-  }
-
-  const Shape shape = (workload.training ? workload.training : workload.held_out)->image_shape();
-  workload.task = {shape[0], shape[1], shape[2], classes.count};
-  models::Initializer init(device, random_for(SeedUse::weights, options));
-  workload.model = options.model->build(init, workload.task);
-  if (weights) models::load_weights(*workload.model, *options.model, *weights);
-
-  workload.identity = {{"command", job == Job::train ? "train" : "eval"},
-                       {"--model", std::string(options.model->name)},
-
-                       {"--classes", std::to_string(classes.count)},
-                       {"training data", identify(workload.training.get())},
-                       {"held-out data", identify(workload.held_out.get())},
-                       {"--init", weights ? "fingerprint " + io::Fingerprint().add(weights->bytes()).text() : "none"},
-                       {"--amp", std::string(name_of(options.amp))}};
+  freeze(*workload.model, options);
+  workload.uses_tf32 = options.tf32 && device.compute_stream().allow_tf32();
   return workload;
 }
 
@@ -94,10 +139,6 @@ std::string counted(std::int64_t count, std::string_view noun) {
 }
 
 }  // namespace
-
-Random random_for(SeedUse use, const Options& options) {
-  return Random(options.seed).fork(static_cast<std::uint64_t>(use));
-}
 
 Workload load_workload(comm::World& world, Device& device, Job job, const Options& options) {
   Workload workload;
@@ -111,19 +152,25 @@ Workload load_workload(comm::World& world, Device& device, Job job, const Option
 
 void introduce(Progress& progress, const comm::World& world, const Device& device, const Options& options,
                const Workload& workload) {
-  const auto size_of = [](const auto& part) { return part ? part->size() : 0; };
   std::int64_t parameters = 0;
-  for (const NamedParameter& each : workload.model->parameters()) parameters += each.parameter->value().size();
-  const auto [height, width, channels, classes] = workload.task;
-
+  std::int64_t frozen = 0;
+  for (const NamedParameter& each : workload.model->parameters()) {
+    parameters += each.parameter->value().size();
+    if (each.parameter->is_frozen()) frozen += each.parameter->value().size();
+  }
   progress.say_unless_quiet(fmt::format("ringfuse {}: {} on {}, device {}", version(), counted(world.size(), "rank"),
                                         counted(world.topology().node_count(), "node"), device.description()));
   progress.say_unless_quiet(
-      fmt::format("data   {}: {}{} held-out images of {}x{}x{} in {} classes", options.data,
+      fmt::format("data   {}: {}{} held-out {}", options.data,
                   workload.training ? fmt::format("{} training and ", workload.training->size()) : "",
-                  size_of(workload.held_out), channels, height, width, classes));
-  progress.say_unless_quiet(fmt::format("model  {}: {} parameters{}, passes in {}", options.model->name, parameters,
-                                        options.init.empty() ? "" : " from " + options.init, name_of(options.amp)));
+                  workload.held_out ? workload.held_out->size() : 0, workload.description));
+  progress.say_unless_quiet(fmt::format("model  {}: {} parameters{}{}{}{}, passes in {}{}", options.model->name,
+                                        parameters, frozen > 0 ? fmt::format(" ({} frozen)", frozen) : "",
+                                        options.init.empty() ? "" : " from " + options.init,
+                                        options.new_classifier ? " with a new classifier" : "",
+                                        workload.summed_colours ? ", its colour filters summed for grey images" : "",
+                                        name_of(options.amp), workload.uses_tf32 ? " with TF32" : ""));
+  if (options.tf32 && !workload.uses_tf32) progress.warn("--tf32 has no effect: it needs a GPU of sm_80 or later");
 }
 
 }  // namespace ringfuse::launch

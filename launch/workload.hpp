@@ -4,23 +4,20 @@
 #include <memory>
 
 #include <ringfuse/comm/world.hpp>
-#include <ringfuse/core/data/dataset.hpp>
+#include <ringfuse/launch/data_choice.hpp>
 #include <ringfuse/launch/options.hpp>
 #include <ringfuse/launch/progress.hpp>
 #include <ringfuse/models/module.hpp>
 
 namespace ringfuse::launch {
 
-/// What `--seed` decides. Each use has a generator of its own. The numbers are part of what a seed means: keep them.
-enum class SeedUse : std::uint8_t { weights = 0, sample_order = 1, synthetic_training = 2, synthetic_held_out = 3 };
-Random random_for(SeedUse use, const Options& options);
-
 /// The data and a model that fits it.
-struct Workload {
-  std::unique_ptr<data::Dataset> training;  ///< Null for eval.
-  std::unique_ptr<data::Dataset> held_out;  ///< May be null for train.
-  models::ImageTask task;
-  std::unique_ptr<models::Module> model;
+struct Workload : OpenData {
+  std::int64_t length = 0;  ///< Tokens in a sample; 0 for images.
+  models::Blueprint blueprint;
+  std::unique_ptr<models::Model> model;
+  bool summed_colours = false;  ///< --init has filters for colour images, and the data is grey.
+  bool uses_tf32 = false;
 
   /// What it is made from, by content: the same data under another path is the same workload.
   comm::Settings identity;

@@ -1,9 +1,13 @@
 ringfuse_add_library(models
   catalog.cpp
   cnn.cpp
+  gpt.cpp
+  lstm.cpp
   mlp.cpp
   module.cpp
+  resnet.cpp
   weights.cpp
   layers/conv2d.cpp
-  layers/linear.cpp)
+  layers/linear.cpp
+  layers/norm.cpp)
 target_link_libraries(ringfuse_models PUBLIC ringfuse::core)

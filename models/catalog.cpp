@@ -1,12 +1,24 @@
 #include <array>
 
+#include <fmt/format.h>
+
+#include <ringfuse/core/error.hpp>
 #include <ringfuse/models/catalog.hpp>
 
 namespace ringfuse::models {
 
 std::span<const ModelKind> catalog() {
-  static const std::array kinds{mlp(), cnn()};
+  static const std::array kinds{mlp(), cnn(), resnet20(), resnet18(), resnet50(), gpt_tiny(), gpt2(), lstm()};
   return kinds;
+}
+
+void check_parameter_count(const Blueprint& plan, std::int64_t about) {
+  constexpr std::int64_t limit = 8'000'000'000;
+  if (about <= limit) return;
+  throw InputError(
+      fmt::format("a width of {} with {} classes makes about {:.0f} billion parameters, but the limit is {}: each rank "
+                  "holds the whole model. Make it smaller",
+                  plan.size.width, plan.classes, static_cast<double>(about) / 1e9, limit / 1'000'000'000));
 }
 
 }  // namespace ringfuse::models

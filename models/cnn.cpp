@@ -8,17 +8,19 @@
 namespace ringfuse::models {
 namespace {
 
-class Cnn final : public Module {
+class Cnn final : public Model {
  public:
-  Cnn(Initializer& init, const ImageTask& task)
-      : conv1_(add_layer<Conv2d>("conv1", init, task.channels, 32, 3, ops::Conv2dOptions{.padding = 1})),
+  Cnn(Initializer& init, const Blueprint& plan)
+      : conv1_(add_layer<Conv2d>("conv1", init, plan.image.channels, 32, 3, ops::Conv2dOptions{.padding = 1})),
         conv2_(add_layer<Conv2d>("conv2", init, 32, 64, 3, ops::Conv2dOptions{.padding = 1})),
-        fc1_(add_layer<Linear>("fc1", init, 64 * (task.height / 4) * (task.width / 4), 128, ops::Activation::relu)),
-        fc2_(add_layer<Linear>("fc2", init, 128, task.classes)) {}
+        fc1_(add_layer<Linear>("fc1", init, 64 * (plan.image.height / 4) * (plan.image.width / 4), 128,
+                               ops::Activation::relu)),
+        fc2_(add_layer<Linear>("fc2", init, 128, plan.classes)),
+        dropout_(plan.dropout) {}
 
-  Variable forward(const Variable& input) override {
-    const Variable features = relu_and_pool(conv2_.forward(relu_and_pool(conv1_.forward(input))));
-    return fc2_.forward(fc1_.forward(ops::flatten_images(features)));
+  Variable forward(const Tensor& input, Pass pass) override {
+    const Variable features = relu_and_pool(conv2_.forward(relu_and_pool(conv1_.forward(Variable(input)))));
+    return fc2_.forward(ops::dropout(fc1_.forward(ops::flatten_images(features)), pass.dropout(dropout_)));
   }
 
  private:
@@ -30,14 +32,15 @@ class Cnn final : public Module {
   Conv2d& conv2_;
   Linear& fc1_;
   Linear& fc2_;
+  float dropout_;
 };
 
-std::unique_ptr<Module> build(Initializer& init, const ImageTask& task) {
-  if (task.height < 4 || task.width < 4) {
+std::unique_ptr<Model> build(Initializer& init, const Blueprint& plan) {
+  if (plan.image.height < 4 || plan.image.width < 4) {
     throw InputError(fmt::format("cnn needs images of at least 4x4 pixels, but these are {}x{}. Use mlp for them",
-                                 task.height, task.width));
+                                 plan.image.height, plan.image.width));
   }
-  return std::make_unique<Cnn>(init, task);
+  return std::make_unique<Cnn>(init, plan);
 }
 
 }  // namespace
@@ -46,7 +49,7 @@ ModelKind cnn() {
   return {.name = "cnn",
           .summary = "two 3x3 convolutions with pooling, then 128 hidden units",
           .build = build,
-          .classifier = "fc2.weight",
+          .classifier = {"fc2"},
           .recipe = {.global_batch = 128,
                      .epochs = 3,
                      .learning_rate = 0.1,

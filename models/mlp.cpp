@@ -5,15 +5,18 @@
 namespace ringfuse::models {
 namespace {
 
-class Mlp final : public Module {
+class Mlp final : public Model {
  public:
-  Mlp(Initializer& init, const ImageTask& task)
-      : fc1_(add_layer<Linear>("fc1", init, task.channels * task.height * task.width, width, ops::Activation::relu)),
+  Mlp(Initializer& init, const Blueprint& plan)
+      : fc1_(add_layer<Linear>("fc1", init, plan.image.channels * plan.image.height * plan.image.width, width,
+                               ops::Activation::relu)),
         fc2_(add_layer<Linear>("fc2", init, width, width, ops::Activation::relu)),
-        fc3_(add_layer<Linear>("fc3", init, width, task.classes)) {}
+        fc3_(add_layer<Linear>("fc3", init, width, plan.classes)),
+        dropout_(plan.dropout) {}
 
-  Variable forward(const Variable& input) override {
-    return fc3_.forward(fc2_.forward(fc1_.forward(ops::flatten_images(input))));
+  Variable forward(const Tensor& input, Pass pass) override {
+    const Variable features = fc2_.forward(fc1_.forward(ops::flatten_images(Variable(input))));
+    return fc3_.forward(ops::dropout(features, pass.dropout(dropout_)));
   }
 
  private:
@@ -22,9 +25,10 @@ class Mlp final : public Module {
   Linear& fc1_;
   Linear& fc2_;
   Linear& fc3_;
+  float dropout_;
 };
 
-std::unique_ptr<Module> build(Initializer& init, const ImageTask& task) { return std::make_unique<Mlp>(init, task); }
+std::unique_ptr<Model> build(Initializer& init, const Blueprint& plan) { return std::make_unique<Mlp>(init, plan); }
 
 }  // namespace
 
@@ -32,7 +36,7 @@ ModelKind mlp() {
   return {.name = "mlp",
           .summary = "two hidden layers of 1,024 units",
           .build = build,
-          .classifier = "fc3.weight",
+          .classifier = {"fc3"},
           .recipe = {.global_batch = 256,
                      .epochs = 5,
                      .learning_rate = 0.1,

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include <ringfuse/models/module.hpp>
 
@@ -16,6 +17,30 @@ Tensor Initializer::he_uniform(const Shape& shape) {
   return uniform(shape, std::sqrt(6.0F / static_cast<float>(fan_in)));
 }
 
+Tensor Initializer::fan_in_uniform(const Shape& shape) {
+  return uniform(shape, 1 / std::sqrt(static_cast<float>(element_count({shape.begin() + 1, shape.end()}))));
+}
+
+Tensor Initializer::bell(const Shape& shape, float deviation) {
+  const Random random = random_.fork(tensors_++);
+  const float unit = deviation * std::numbers::sqrt3_v<float> / 65536;
+  std::vector<float> values(element_count(shape));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const std::uint64_t bits = random.bits(i);
+    const std::uint64_t sum = (bits & 0xFFFFU) + (bits >> 16U & 0xFFFFU) + (bits >> 32U & 0xFFFFU) + (bits >> 48U);
+    values[i] = static_cast<float>(static_cast<std::int32_t>(sum) - 2 * 65535) * unit;
+  }
+  return Tensor::from_floats(device_, shape, values);
+}
+
+Tensor Initializer::ones(const Shape& shape) const {
+  return Tensor::from_floats(device_, shape, std::vector<float>(element_count(shape), 1));
+}
+
+bool is_within(std::string_view tensor, std::string_view layer) {
+  return tensor.starts_with(layer) && (tensor.size() == layer.size() || tensor[layer.size()] == '.');
+}
+
 Parameter& Module::add_parameter(const std::string& name, const Tensor& value, Layout layout) {
   Parameter& parameter = *own_parameters_.emplace_back(std::make_unique<Parameter>(value));
   listed_.push_back({{name, &parameter}, layout});
@@ -24,6 +49,8 @@ Parameter& Module::add_parameter(const std::string& name, const Tensor& value, L
 
 void Module::adopt(const std::string& name, std::unique_ptr<Module> layer) {
   for (const ModelParameter& each : layer->parameters()) listed_.emplace_back(each).name.insert(0, name + ".");
+  for (const auto& [inner, statistics] : layer->statistics())
+    statistics_.push_back({inner.empty() ? name : name + "." + inner, statistics});
   layers_.push_back(std::move(layer));
 }
 

@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include <ringfuse/core/ops/norm.hpp>
 #include <ringfuse/core/parameter.hpp>
 #include <ringfuse/core/random.hpp>
 
@@ -22,7 +24,15 @@ class Initializer {
   /// He's initialisation, which keeps the variance of activations steady through ReLU layers. The first dimension
   /// counts the outputs.
   Tensor he_uniform(const Shape& shape);
+
+  /// PyTorch's default for linear layers and convolutions: uniform, up to one over the root of the inputs.
+  Tensor fan_in_uniform(const Shape& shape);
+
+  /// A sum of four uniform values, which is close to normal and has the same bits with every C library.
+  Tensor bell(const Shape& shape, float deviation);
+
   Tensor zeros(const Shape& shape) const { return Tensor::zeros(device_, shape); }
+  Tensor ones(const Shape& shape) const;
 
  private:
   Device& device_;
@@ -40,18 +50,43 @@ struct ModelParameter : NamedParameter {
   Layout layout = Layout::same;
 };
 
+/// What a batch norm keeps beside its parameters.
+struct RunningStatistics {
+  Tensor mean;
+  Tensor variance;
+  std::int64_t batches = 0;      ///< PyTorch's num_batches_tracked.
+  std::int64_t new_samples = 0;  ///< Seen by this rank since the ranks' statistics were last equal.
+};
+
+struct NamedStatistics {
+  std::string layer;
+  RunningStatistics* statistics = nullptr;
+};
+
+/// The circumstances of one forward pass. The default is for evaluation.
+struct Pass {
+  bool training = false;
+  Random random{0};                    ///< Of the step.
+  std::int64_t first_sample = 0;       ///< In the step's whole batch.
+  ops::SumOverRanks sum_over_ranks{};  ///< Makes batch norm synchronised.
+  std::uint64_t dropouts = 0;
+
+  /// For the pass's next use of dropout.
+  ops::Dropout dropout(float rate) { return {training ? rate : 0, random.fork(dropouts++), first_sample}; }
+};
+
 /// A layer or a model. It owns its parameters and its layers, and names them as PyTorch does: "fc1.weight".
 class Module {
  public:
   virtual ~Module() = default;
 
-  virtual Variable forward(const Variable& input) = 0;
-
   /// In the order they were added, which should be that of the forward pass.
   const std::vector<ModelParameter>& parameters() const { return listed_; }
+  const std::vector<NamedStatistics>& statistics() const { return statistics_; }
 
  protected:
   Parameter& add_parameter(const std::string& name, const Tensor& value, Layout layout = Layout::same);
+  void add_statistics(RunningStatistics& statistics) { statistics_.push_back({"", &statistics}); }
 
   template <class Layer, class... Arguments>
   Layer& add_layer(const std::string& name, Arguments&&... arguments) {
@@ -67,6 +102,16 @@ class Module {
   std::vector<std::unique_ptr<Parameter>> own_parameters_;
   std::vector<std::unique_ptr<Module>> layers_;
   std::vector<ModelParameter> listed_;
+  std::vector<NamedStatistics> statistics_;
 };
+
+class Model : public Module {
+ public:
+  /// From a batch of images or tokens to logits.
+  virtual Variable forward(const Tensor& input, Pass pass) = 0;
+};
+
+/// Whether a tensor is the one called `layer`, or belongs to it: "h.1.ln_1.bias" is in "h.1", and "h.10.ln_1.bias" not.
+bool is_within(std::string_view tensor, std::string_view layer);
 
 }  // namespace ringfuse::models

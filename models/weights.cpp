@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <set>
 
@@ -6,12 +7,16 @@
 
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::models {
 namespace {
 
 constexpr const char* version_key = "ringfuse_format";
+constexpr const char* mean_suffix = ".running_mean";
+constexpr const char* variance_suffix = ".running_var";
+constexpr const char* batches_suffix = ".num_batches_tracked";
 
 Shape shape_in_files(const ModelParameter& each) {
   const Shape& ours = each.parameter->shape();
@@ -29,80 +34,168 @@ Tensor relayout(const ModelParameter& each, const Tensor& values, bool to_files)
   return result;
 }
 
-[[noreturn]] void refuse(const io::SafetensorsFile& file, const ModelKind& kind, const std::string& reason) {
-  const auto saved_from = file.metadata().find("model");
-  const bool is_another = saved_from != file.metadata().end() && saved_from->second != kind.name;
-  throw InputError(fmt::format("{} does not fit {}: {}. {}", file.path().string(), kind.name, reason,
-                               is_another ? fmt::format("It holds weights of {}; name that model", saved_from->second)
-                                          : "Use weights of this model, for this image shape and class count"));
+bool is_grey_of(const ModelParameter& each, const Shape& found) {
+  const Shape ours = shape_in_files(each);
+  return each.layout == Layout::channels_last && ours[1] == 1 && found == Shape{ours[0], 3, ours[2], ours[3]};
 }
 
-const io::SafetensorsFile::Entry& entry_of(const io::SafetensorsFile& file, const ModelKind& kind,
-                                           const std::string& name) {
-  const auto found = file.entries().find(name);
-  if (found != file.entries().end()) return found->second;
-  if (file.entries().contains("module." + name)) {
-    throw InputError(
-        fmt::format("{} has module.{} instead of {}. Save ddp_model.module.state_dict(), without the wrapper",
-                    file.path().string(), name, name));
-  }
-  refuse(file, kind, fmt::format("it has no tensor {}", name));
-}
-
-void check_contents(const Module& model, const ModelKind& kind, const io::SafetensorsFile& file) {
-  const auto version = file.metadata().find(version_key);
-  if (version != file.metadata().end() && version->second != weights_format_version) {
-    throw InputError(fmt::format("{} has format version {}, but this ringfuse reads {}. Use a newer release",
-                                 file.path().string(), version->second, weights_format_version));
-  }
-  std::set<std::string> wanted;
-  for (const ModelParameter& each : model.parameters()) {
-    wanted.insert(each.name);
-    const Shape& found = entry_of(file, kind, each.name).shape;
-    if (found != shape_in_files(each)) {
-      refuse(file, kind,
-             fmt::format("{} has the shape {}, not {}", each.name, to_string(found), to_string(shape_in_files(each))));
-    }
-  }
-  for (const auto& [name, entry] : file.entries()) {
-    if (!wanted.contains(name)) refuse(file, kind, fmt::format("it has a tensor {} that the model has not", name));
-  }
+/// The result on a grey image is that of the colour filters on three copies of it.
+std::vector<float> sum_colours(const std::vector<float>& colour, std::size_t pixels) {
+  std::vector<float> grey(colour.size() / 3);
+  for (std::size_t i = 0; i < colour.size(); ++i) grey[i / (3 * pixels) * pixels + i % pixels] += colour[i];
+  return grey;
 }
 
 }  // namespace
 
-void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path) {
+void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path, std::int64_t heads) {
   std::vector<io::TensorToSave> tensors;
   for (const ModelParameter& each : model.parameters()) {
     tensors.push_back({each.name, shape_in_files(each),
                        [&each] { return relayout(each, each.parameter->value(), /*to_files=*/true).to_floats(); }});
   }
-  io::write_safetensors(
-      path, tensors,
-      {{"format", "pt"}, {"model", std::string(kind.name)}, {version_key, std::string(weights_format_version)}});
+  for (const NamedStatistics& each : model.statistics()) {
+    const RunningStatistics& running = *each.statistics;
+    tensors.push_back(
+        {each.layer + mean_suffix, running.mean.shape(), [&running] { return running.mean.to_floats(); }});
+    tensors.push_back(
+        {each.layer + variance_suffix, running.mean.shape(), [&running] { return running.variance.to_floats(); }});
+    tensors.push_back({.name = each.layer + batches_suffix, .count = running.batches});
+  }
+  io::Metadata metadata{
+      {"format", "pt"}, {"model", std::string(kind.name)}, {version_key, std::string(weights_format_version)}};
+  if (heads > 0) metadata["heads"] = std::to_string(heads);
+  io::write_safetensors(path, tensors, metadata);
 }
 
-void load_weights(const Module& model, const ModelKind& kind, const io::SafetensorsFile& file) {
-  check_contents(model, kind, file);
+WeightFile::WeightFile(const std::filesystem::path& path, const ModelKind& kind) : file_(path), kind_(kind) {
+  const auto version = file_.metadata().find(version_key);
+  if (version != file_.metadata().end() && version->second != weights_format_version) {
+    throw InputError(fmt::format("{} has format version {}, but this ringfuse reads {}. Use a newer release",
+                                 path.string(), version->second, weights_format_version));
+  }
+  if (file_.entries().contains("transformer.wte.weight")) prefix_ = "transformer.";
+}
+
+std::int64_t WeightFile::classes() const {
+  const std::string name = fmt::format("{}.weight", kind_.classifier.front());
+  const Entry& entry = entry_of(name);
+  // A class takes at least a byte, so a damaged shape cannot ask for a model far larger than the file.
+  if (entry.shape.size() != 2 || entry.shape[0] < 1 || entry.shape[0] > std::ssize(entry.bytes)) {
+    refuse(fmt::format("{} has the shape {}, not [classes, inputs]", name, to_string(entry.shape)));
+  }
+  return entry.shape[0];
+}
+
+ModelSize WeightFile::size() const {
+  if (kind_.size_in_file == nullptr) return {};
+  ModelSize size = kind_.size_in_file([this](const std::string& name) {
+    const Entry* entry = find(name);
+    const auto is_sound = [entry](std::int64_t side) {
+      return side >= 1 && side <= std::min<std::int64_t>(std::ssize(entry->bytes), 1 << 20);
+    };
+    return entry != nullptr && std::ranges::all_of(entry->shape, is_sound) ? entry->shape : Shape();
+  });
+  if (const auto heads = file_.metadata().find("heads");
+      heads != file_.metadata().end() && kind_.usual.size.heads > 0) {
+    const std::string& text = heads->second;
+    std::from_chars(text.data(), text.data() + text.size(), size.heads);
+    if (size.heads < 1) refuse(fmt::format("its metadata gives '{:.20}' as the number of heads", text));
+  }
+  return size;
+}
+
+bool WeightFile::load_into(const Module& model, Classifier classifier) const {
+  check_contents(model, classifier);
+  bool summed_colours = false;
   for (const ModelParameter& each : model.parameters()) {
-    const std::vector<float> values = file.floats(each.name);
-    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-      throw InputError(fmt::format("{}: {} holds NaN or infinity. Use weights from before that run diverged",
-                                   file.path().string(), each.name));
+    if (classifier == Classifier::keep_own && is_in_classifier(each.name)) continue;
+    std::vector<float> values = finite_values(each.name);
+    if (const Shape& found = entry_of(each.name).shape; is_grey_of(each, found)) {
+      values = sum_colours(values, found[2] * found[3]);
+      summed_colours = true;
     }
     const Tensor loaded = Tensor::from_floats(each.parameter->value().device(), shape_in_files(each), values);
     each.parameter->assign(relayout(each, loaded, /*to_files=*/false));
   }
+  for (const auto& [layer, running] : model.statistics()) {
+    const std::vector<float> variances = finite_values(layer + variance_suffix);
+    if (std::ranges::min(variances) < 0) refuse(fmt::format("{}{} is negative", layer, variance_suffix));
+    Device& device = running->mean.device();
+    running->mean.copy_from(Tensor::from_floats(device, running->mean.shape(), finite_values(layer + mean_suffix)));
+    running->variance.copy_from(Tensor::from_floats(device, running->mean.shape(), variances));
+    if (find(layer + batches_suffix) != nullptr) running->batches = file_.count(prefix_ + layer + batches_suffix);
+  }
+  return summed_colours;
 }
 
-std::int64_t classes_in(const io::SafetensorsFile& file, const ModelKind& kind) {
-  const std::string name(kind.classifier);
-  const io::SafetensorsFile::Entry& entry = entry_of(file, kind, name);
-  // A class takes at least a byte, so a damaged shape cannot ask for a model far larger than the file.
-  if (entry.shape.size() != 2 || entry.shape[0] < 1 || entry.shape[0] > std::ssize(entry.bytes)) {
-    refuse(file, kind, fmt::format("{} has the shape {}, not [classes, inputs]", name, to_string(entry.shape)));
+const WeightFile::Entry* WeightFile::find(const std::string& name) const {
+  const auto found = file_.entries().find(prefix_ + name);
+  return found != file_.entries().end() ? &found->second : nullptr;
+}
+
+const WeightFile::Entry& WeightFile::entry_of(const std::string& name) const {
+  if (const Entry* entry = find(name)) return *entry;
+  if (file_.entries().contains("module." + name)) {
+    throw InputError(
+        fmt::format("{} has module.{} instead of {}. Save ddp_model.module.state_dict(), without the wrapper",
+                    file_.path().string(), name, name));
   }
-  return entry.shape[0];
+  refuse(fmt::format("it has no tensor {}", name));
+}
+
+void WeightFile::check_shape(const std::string& name, const Shape& wanted) const {
+  const Shape& found = entry_of(name).shape;
+  if (found == wanted) return;
+  const bool only_classes_differ = is_in_classifier(name) && found.size() == wanted.size() &&
+                                   std::equal(found.begin() + 1, found.end(), wanted.begin() + 1);
+  refuse(fmt::format("{} has the shape {}, not {}", name, to_string(found), to_string(wanted)),
+         only_classes_differ ? "To train it for another class count, pass --new-classifier" : "");
+}
+
+void WeightFile::check_contents(const Module& model, Classifier classifier) const {
+  std::set<std::string> wanted;
+  for (const ModelParameter& each : model.parameters()) {
+    wanted.insert(prefix_ + each.name);
+    if (classifier == Classifier::keep_own && is_in_classifier(each.name)) continue;
+    if (!is_grey_of(each, entry_of(each.name).shape)) check_shape(each.name, shape_in_files(each));
+  }
+  for (const auto& [layer, running] : model.statistics()) {
+    for (const char* suffix : {mean_suffix, variance_suffix}) check_shape(layer + suffix, running->mean.shape());
+    if (find(layer + batches_suffix) != nullptr) check_shape(layer + batches_suffix, {});  // Old files have none.
+    for (const char* suffix : {mean_suffix, variance_suffix, batches_suffix}) wanted.insert(prefix_ + layer + suffix);
+  }
+  for (const auto& [name, entry] : file_.entries()) {
+    if (!wanted.contains(name) && !is_spare(name))
+      refuse(fmt::format("it has a tensor {} that the model has not", name));
+  }
+}
+
+bool WeightFile::is_spare(const std::string& name) const {
+  const Entry* tied = find("wte.weight");
+  if (tied == nullptr) return false;
+  if (name == "lm_head.weight") return std::ranges::equal(file_.entries().at(name).bytes, tied->bytes);
+  return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias");
+}
+
+bool WeightFile::is_in_classifier(const std::string& name) const {
+  return std::ranges::any_of(kind_.classifier, [&](std::string_view layer) { return is_within(name, layer); });
+}
+
+std::vector<float> WeightFile::finite_values(const std::string& name) const {
+  std::vector<float> values = file_.floats(prefix_ + name);
+  if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return values;
+  throw InputError(fmt::format("{}: {} holds NaN or infinity. Use weights from before that run diverged",
+                               file_.path().string(), name));
+}
+
+void WeightFile::refuse(const std::string& reason, std::string_view remedy) const {
+  const auto saved_from = file_.metadata().find("model");
+  std::string advice(remedy.empty() ? "Use weights of this model, for this image shape and class count" : remedy);
+  if (remedy.empty() && kind_.reads_tokens()) advice = "Use weights of this model";
+  if (saved_from != file_.metadata().end() && saved_from->second != kind_.name)
+    advice = fmt::format("It holds weights of {}; name that model", saved_from->second);
+  throw InputError(fmt::format("{} does not fit {}: {}. {}", file_.path().string(), kind_.name, reason, advice));
 }
 
 }  // namespace ringfuse::models

@@ -14,12 +14,45 @@ namespace ringfuse::models {
 /// Kept in the metadata as "ringfuse_format". A file without it is read as version 1.
 inline constexpr std::string_view weights_format_version = "1";
 
-void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path);
+/// `heads` goes into the metadata unless it is 0, since no shape tells it.
+void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path,
+                  std::int64_t heads = 0);
 
-/// Throws InputError unless the file has exactly the model's tensors, in their shapes and with finite values.
-void load_weights(const Module& model, const ModelKind& kind, const io::SafetensorsFile& file);
+/// A file that should hold weights of one kind of model. All methods throw InputError.
+///
+/// It takes files as their publishers save them: names may start with "transformer.", and GPT-2's attention masks and
+/// a copy of its tied classifier are passed over.
+class WeightFile {
+ public:
+  WeightFile(const std::filesystem::path& path, const ModelKind& kind);
 
-/// The class count of the model that the file was saved from.
-std::int64_t classes_in(const io::SafetensorsFile& file, const ModelKind& kind);
+  std::span<const std::byte> bytes() const { return file_.bytes(); }
+
+  /// Of the model that the file was saved from.
+  std::int64_t classes() const;
+  ModelSize size() const;
+
+  enum class Classifier : std::uint8_t { load, keep_own };
+
+  /// The file must have exactly the model's tensors, in their shapes and with finite values. But filters for colour
+  /// images are summed into filters for grey ones; returns whether any were.
+  bool load_into(const Module& model, Classifier classifier = Classifier::load) const;
+
+ private:
+  using Entry = io::SafetensorsFile::Entry;
+
+  const Entry* find(const std::string& name) const;
+  const Entry& entry_of(const std::string& name) const;
+  void check_shape(const std::string& name, const Shape& wanted) const;
+  void check_contents(const Module& model, Classifier classifier) const;
+  bool is_spare(const std::string& name) const;
+  bool is_in_classifier(const std::string& name) const;
+  std::vector<float> finite_values(const std::string& name) const;
+  [[noreturn]] void refuse(const std::string& reason, std::string_view remedy = {}) const;
+
+  io::SafetensorsFile file_;
+  const ModelKind& kind_;
+  std::string prefix_;
+};
 
 }  // namespace ringfuse::models

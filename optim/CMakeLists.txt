@@ -1,8 +1,11 @@
 ringfuse_add_library(optim
+  adam.cpp
   distributed_optimizer.cpp
   flat_parameters.cpp
   gradient_judge.cpp
+  gradient_ranges.cpp
   replica_check.cpp
   schedule.cpp
-  sgd.cpp)
+  sgd.cpp
+  trust.cpp)
 target_link_libraries(ringfuse_optim PUBLIC ringfuse::comm)

@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include <ringfuse/core/device.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/optim/distributed_optimizer.hpp>
 
 namespace ringfuse::optim {
@@ -12,9 +14,11 @@ namespace {
 
 /// A tied parameter is listed once, where backward finishes it: at its first use.
 std::vector<NamedParameter> in_backward_order(std::vector<NamedParameter> parameters) {
-  if (parameters.empty()) throw Error("the optimizer was given no parameters");
   std::set<const Parameter*> seen;
-  std::erase_if(parameters, [&](const NamedParameter& each) { return !seen.insert(each.parameter).second; });
+  std::erase_if(parameters, [&](const NamedParameter& each) {
+    return each.parameter->is_frozen() || !seen.insert(each.parameter).second;
+  });
+  if (parameters.empty()) throw Error("the optimizer was given no parameters to train");
   std::reverse(parameters.begin(), parameters.end());
   return parameters;
 }
@@ -29,6 +33,7 @@ comm::FusionPlan plan_for(const std::vector<NamedParameter>& parameters, const c
 GradientJudge::Options judge_options(const DistributedOptions& options) {
   if (!options.scales_loss()) return {.clip_norm = options.clip_norm};
   const float scale = options.initial_loss_scale;
+  if (options.loss_scale_is_static) return {scale, {scale, scale}, options.clip_norm};
   return {scale, {std::min(scale, 1.0F), max_loss_scale, options.loss_scale_growth_interval}, options.clip_norm};
 }
 
@@ -38,8 +43,8 @@ DistributedOptimizer::DistributedOptimizer(comm::Engine& engine, std::vector<Nam
                                            std::unique_ptr<Optimizer> optimizer, const DistributedOptions& options)
     : engine_(engine),
       world_(engine.world()),
+      options_(options),
       replica_check_interval_(world_.size() > 1 ? options.replica_check_interval : 0),
-      scales_loss_(options.scales_loss()),
       parameters_(in_backward_order(std::move(parameters))),
       exchange_(engine, plan_for(parameters_, options.fusion), 1),
       flat_(parameters_, exchange_.plan(), exchange_.gradients(), options.compute_type),
@@ -49,15 +54,20 @@ DistributedOptimizer::DistributedOptimizer(comm::Engine& engine, std::vector<Nam
   world_.require_same({{"the compute type", std::string(name_of(options.compute_type))},
                        {"the loss scale", fmt::to_string(options.initial_loss_scale)},
                        {"the loss scale's growth interval", fmt::to_string(options.loss_scale_growth_interval)},
+                       {"the kind of loss scale", options.loss_scale_is_static ? "static" : "dynamic"},
+                       {"keeping master weights", fmt::to_string(options.keeps_master_weights)},
+                       {"counting gradient ranges", fmt::to_string(options.counts_gradient_ranges)},
                        {"the clipping norm", fmt::to_string(options.clip_norm)},
                        {"the steps between checks of the replicas", fmt::to_string(options.replica_check_interval)}});
   exchange_.forbid_join("a rank that joins would miss the optimizer's updates. Keep calling step, without backward");
   world_.broadcast(flat_.weights(), 0);
   flat_.refresh_half_weights();
-  optimizer_->prepare(flat_.weights());
+  if (!options.keeps_master_weights) flat_.round_weights();
+  if (options.counts_gradient_ranges) ranges_.emplace(engine, plan(), flat_.target(nullptr));
+  optimizer_->prepare(flat_.weights(), std::ssize(parameters_), flat_.target(nullptr).segment_count);
   for (std::size_t tensor = 0; tensor < parameters_.size(); ++tensor) {
     parameters_[tensor].parameter->on_gradient_ready([this, tensor] {
-      if (exchanging_) exchange_.mark_ready(tensor);
+      if (exchanging_) hand_over(tensor);
     });
   }
 }
@@ -91,12 +101,17 @@ void DistributedOptimizer::run_backward(const Variable& loss, double share) {
   loss.backward(seed);
 }
 
+void DistributedOptimizer::hand_over(std::size_t tensor) {
+  if (ranges_) ranges_->count(tensor);
+  exchange_.mark_ready(tensor);
+}
+
 std::optional<StepReport> DistributedOptimizer::step(double learning_rate) {
   const ProfileRange range(engine_.device(), "optimizer");
   for (std::size_t tensor = 0; tensor < parameters_.size(); ++tensor) {
     Parameter& parameter = *parameters_[tensor].parameter;
     // An earlier micro-batch may have reached it, though the last one did not.
-    if (parameter.has_gradient() && !exchange_.is_ready(tensor)) exchange_.mark_ready(tensor);
+    if (parameter.has_gradient() && !exchange_.is_ready(tensor)) hand_over(tensor);
     parameter.clear_gradient();
   }
   world_.activity().enter("the exchange of gradients");
@@ -109,6 +124,7 @@ std::optional<StepReport> DistributedOptimizer::step(double learning_rate) {
   target.usage = exchange_.usage().data<float>();
   judge_.judge(report.step, target, exchange_.scalars());
   optimizer_->update(target, report.learning_rate);
+  if (!options_.keeps_master_weights) flat_.round_weights();
   exchange_.scalars().zero();
 
   std::optional<StepReport> before = std::exchange(awaited_, report);
@@ -126,6 +142,10 @@ std::optional<StepReport> DistributedOptimizer::finish() {
   return last;
 }
 
+std::vector<TensorRanges> DistributedOptimizer::gradient_ranges() const {
+  return ranges_ ? ranges_->totals() : std::vector<TensorRanges>();
+}
+
 kernels::StepState DistributedOptimizer::wait_for_verdict(std::int64_t step) {
   const comm::Activity::Scope waiting = world_.activity().wait_for_device();
   return judge_.verdict(step);
@@ -139,20 +159,32 @@ StepReport DistributedOptimizer::complete(StepReport report) {
   report.loss_scale = state.used_loss_scale;
   report.skipped_so_far = state.skipped_steps;
   if (state.skip) report.overflowed = parameters_.at(state.first_bad_tensor).name;
-  if (state.beyond_scaling) {
-    // The next step's reductions may be in flight. A rank that left them now would look like a network fault to the
-    // others.
-    wait_for_verdict(steps_);
-    world_.barrier();
+  skipped_in_a_row_ = state.skip ? skipped_in_a_row_ + 1 : 0;
+  const bool is_static = options_.scales_loss() && options_.loss_scale_is_static;
+  if (is_static ? skipped_in_a_row_ >= static_scale_patience : state.beyond_scaling) give_up(report);
+  return report;
+}
+
+void DistributedOptimizer::give_up(const StepReport& report) {
+  // The next step's reductions may be in flight. A rank that left them now would look like a network fault to the
+  // others.
+  wait_for_verdict(steps_);
+  world_.barrier();
+  const bool scales = options_.scales_loss();
+  if (scales && options_.loss_scale_is_static && std::isfinite(report.loss)) {
     throw comm::JobError(
-        fmt::format("training diverged at step {}: the gradient of {} is not finite{}, and the loss is {:g}. Lower the "
-                    "learning rate, warm up for longer or clip the gradient{}",
-                    report.step, report.overflowed,
-                    scales_loss_ ? fmt::format(" even at a loss scale of {:g}", report.loss_scale) : "", report.loss,
-                    scales_loss_ ? "; or use bf16, which has more range than fp16" : ""),
+        fmt::format("steps {} to {} all overflowed at the static loss scale of {:g}, the last one in {}. Lower that "
+                    "scale, or use a dynamic one",
+                    report.step - skipped_in_a_row_ + 1, report.step, report.loss_scale, report.overflowed),
         /*bad_input=*/false);
   }
-  return report;
+  throw comm::JobError(
+      fmt::format("training diverged at step {}: the gradient of {} is not finite{}, and the loss is {:g}. Lower the "
+                  "learning rate, warm up for longer or clip the gradient{}",
+                  report.step, report.overflowed,
+                  scales ? fmt::format(" even at a loss scale of {:g}", report.loss_scale) : "", report.loss,
+                  scales ? "; or use bf16, which has more range than fp16" : ""),
+      /*bad_input=*/false);
 }
 
 }  // namespace ringfuse::optim

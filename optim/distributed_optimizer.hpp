@@ -9,12 +9,16 @@
 #include <ringfuse/comm/gradient_exchange.hpp>
 #include <ringfuse/optim/flat_parameters.hpp>
 #include <ringfuse/optim/gradient_judge.hpp>
+#include <ringfuse/optim/gradient_ranges.hpp>
 #include <ringfuse/optim/optimizer.hpp>
 #include <ringfuse/optim/replica_check.hpp>
 
 namespace ringfuse::optim {
 
 inline constexpr float max_loss_scale = 0x1p40F;
+
+/// Under a static scale, this many overflows in a row end the run.
+inline constexpr std::int64_t static_scale_patience = 20;
 
 struct DistributedOptions {
   DType compute_type = DType::fp32;  ///< What autocast runs the passes in.
@@ -25,6 +29,9 @@ struct DistributedOptions {
   std::int32_t loss_scale_growth_interval = 2000;
   float clip_norm = 0;                        ///< 0 is off.
   std::int64_t replica_check_interval = 100;  ///< Steps between comparisons of the ranks' weights; 0 for none.
+  bool loss_scale_is_static = false;          ///< Steps that overflow are still skipped.
+  bool keeps_master_weights = true;           ///< If not, each update is rounded to `compute_type`.
+  bool counts_gradient_ranges = false;
 
   bool scales_loss() const { return compute_type == DType::fp16 || fusion.wire == DType::fp16; }
 };
@@ -51,7 +58,8 @@ struct StepReport {
 /// the step leaves it alone. The engine and the parameters must outlive the optimizer.
 class DistributedOptimizer {
  public:
-  /// Collective. `parameters` are in the order of the forward pass. Throws a JobError if the ranks differ.
+  /// Collective. `parameters` are in the order of the forward pass; frozen ones are left out. Throws a JobError if the
+  /// ranks differ.
   DistributedOptimizer(comm::Engine& engine, std::vector<NamedParameter> parameters,
                        std::unique_ptr<Optimizer> optimizer, const DistributedOptions& options);
   ~DistributedOptimizer();
@@ -70,25 +78,32 @@ class DistributedOptimizer {
   /// `step` does.
   std::optional<StepReport> finish();
 
+  /// Collective. Empty unless the options asked for them; in backward order.
+  std::vector<TensorRanges> gradient_ranges() const;
+
   const comm::FusionPlan& plan() const { return exchange_.plan(); }
 
  private:
   void run_backward(const Variable& loss, double share);
+  void hand_over(std::size_t tensor);
+  [[noreturn]] void give_up(const StepReport& report);
   StepReport complete(StepReport report);
   kernels::StepState wait_for_verdict(std::int64_t step);
 
   comm::Engine& engine_;
   comm::World& world_;
+  DistributedOptions options_;
   std::int64_t replica_check_interval_;
-  bool scales_loss_;
   std::vector<NamedParameter> parameters_;  ///< In backward order, as in the plan.
   comm::GradientExchange exchange_;
   FlatParameters flat_;
   GradientJudge judge_;
   ReplicaCheck replica_check_;
+  std::optional<GradientRanges> ranges_;
   std::unique_ptr<Optimizer> optimizer_;
   bool exchanging_ = false;  ///< From `backward` to `step`.
   std::int64_t steps_ = 0;
+  std::int64_t skipped_in_a_row_ = 0;
   std::optional<StepReport> awaited_;
 };
 

@@ -45,6 +45,10 @@ void FlatParameters::refresh_half_weights() const {
   if (half_weights_) half_weights_.copy_from(weights_);
 }
 
+void FlatParameters::round_weights() const {
+  if (half_weights_) weights_.copy_from(half_weights_);
+}
+
 kernels::UpdateTarget FlatParameters::target(const kernels::StepState* state) const {
   return {segments_.data<Segment>(), segments_.shape()[0],   state,
           gradients_.data<float>(),  weights_.data<float>(), half_weights_.operand()};

@@ -20,6 +20,9 @@ class FlatParameters {
   const Tensor& weights() const { return weights_; }
   void refresh_half_weights() const;
 
+  /// Makes the fp32 weights equal to their 16-bit copies, if there are any.
+  void round_weights() const;
+
   kernels::UpdateTarget target(const kernels::StepState* state) const;
 
  private:

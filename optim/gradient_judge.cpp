@@ -1,6 +1,7 @@
 #include <cstddef>
 
 #include <ringfuse/core/device.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/optim/gradient_judge.hpp>
 
 namespace ringfuse::optim {
@@ -24,8 +25,8 @@ GradientJudge::~GradientJudge() {
 void GradientJudge::judge(std::int64_t step, const kernels::UpdateTarget& target, const Tensor& loss) {
   Stream& stream = state_.stream();
   auto* state = state_.data<StepState>();
-  stream.launch(
-      kernels::SegmentSquares{target.gradients, target.segments, target.segment_count, state, sums_.data<float>()});
+  stream.launch(kernels::SegmentSquares{target.gradients, target.segments, target.segment_count, &state->loss_scale,
+                                        sums_.data<float>()});
   stream.launch(kernels::JudgeStep{sums_.data<float>(), target.segments, target.segment_count, loss.data<float>(),
                                    options_.rule, options_.clip_norm, state});
   const Copy& copy = copies_.at(step % 2);

@@ -5,13 +5,14 @@
 
 namespace ringfuse::optim {
 
-/// A rule for updating weights, and the state that it keeps. A DistributedOptimizer drives it.
+/// A rule for updating weights, and the state that it keeps. A DistributedOptimizer drives it. Weight decay applies to
+/// tensors of two or more dimensions.
 class Optimizer {
  public:
   virtual ~Optimizer() = default;
 
-  /// Called once, to set up state that is laid out like the flat weights.
-  virtual void prepare(const Tensor& weights) = 0;
+  /// Called once, to set up state that is laid out like the flat weights, or kept by tensor or by segment.
+  virtual void prepare(const Tensor& weights, std::int64_t tensors, std::int64_t segments) = 0;
 
   /// Queues one step's update.
   virtual void update(const kernels::UpdateTarget& target, float learning_rate) = 0;

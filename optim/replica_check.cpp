@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include <ringfuse/comm/collectives.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/optim/replica_check.hpp>
 
 namespace ringfuse::optim {

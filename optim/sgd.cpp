@@ -1,13 +1,19 @@
 #include <ringfuse/core/device.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/optim/sgd.hpp>
 
 namespace ringfuse::optim {
 
-void Sgd::prepare(const Tensor& weights) { velocities_ = Tensor::zeros(weights.device(), weights.shape()); }
+void Sgd::prepare(const Tensor& weights, std::int64_t tensors, std::int64_t segments) {
+  velocities_ = Tensor::zeros(weights.device(), weights.shape());
+  trust_ = Trust(weights.device(), tensors, segments);
+}
 
 void Sgd::update(const kernels::UpdateTarget& target, float learning_rate) {
-  velocities_.stream().launch(
-      kernels::SgdUpdate{target, velocities_.data<float>(), learning_rate, options_.momentum, options_.weight_decay});
+  const auto [momentum, weight_decay, nesterov, coefficient] = options_;
+  const float* trust = coefficient > 0 ? trust_.of_gradients(target, coefficient, weight_decay) : nullptr;
+  velocities_.stream().launch(kernels::Update<kernels::SgdRule>{
+      target, {learning_rate, momentum, weight_decay, nesterov, trust}, velocities_.data<float>()});
 }
 
 }  // namespace ringfuse::optim

@@ -1,25 +1,29 @@
 #pragma once
 
 #include <ringfuse/optim/optimizer.hpp>
+#include <ringfuse/optim/trust.hpp>
 
 namespace ringfuse::optim {
 
-/// PyTorch's SGD with momentum. Weight decay applies to tensors of two or more dimensions.
+/// PyTorch's SGD with momentum, and LARS (You et al., 2017), which scales what goes into that momentum.
 class Sgd final : public Optimizer {
  public:
   struct Options {
     float momentum = 0;
     float weight_decay = 0;
+    bool nesterov = false;
+    float trust_coefficient = 0;  ///< Above 0 for LARS.
   };
 
   explicit Sgd(Options options) : options_(options) {}
 
-  void prepare(const Tensor& weights) override;
+  void prepare(const Tensor& weights, std::int64_t tensors, std::int64_t segments) override;
   void update(const kernels::UpdateTarget& target, float learning_rate) override;
 
  private:
   Options options_;
   Tensor velocities_;
+  Trust trust_;
 };
 
 }  // namespace ringfuse::optim

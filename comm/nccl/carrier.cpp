@@ -11,6 +11,7 @@
 #include <ringfuse/core/cuda/owned.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/loadable.hpp>
 
 // The communicator is non-blocking, which is what makes it safe to abort. A call may then return before its kernel is

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <ringfuse/core/cpu/convert.hpp>
 #include <ringfuse/core/half.hpp>
 
@@ -90,6 +92,16 @@ std::int64_t narrow_fp16_natively(Simd, const float*, std::uint16_t*, std::int64
 template <class To>
 constexpr auto cast_to = [](auto value) { return static_cast<To>(value); };
 
+/// The processor's own prefetcher does not follow short rows that lie far apart.
+constexpr std::int64_t rows_ahead = 12;
+
+template <bool ToWrite>
+void prefetch_row(Operand row, std::int64_t columns) {
+  const std::int64_t bytes = std::min<std::int64_t>(columns * size_of(row.type), 256);
+  for (std::int64_t byte = 0; byte < bytes; byte += 64)
+    __builtin_prefetch(static_cast<char*>(row.data) + byte, ToWrite);
+}
+
 }  // namespace
 
 void widen(Simd simd, Operand from, float* to, std::int64_t count) {
@@ -131,6 +143,22 @@ void narrow(Simd simd, const float* from, Operand to, std::int64_t count) {
       return convert(simd, from, static_cast<std::int32_t*>(to.data), count, cast_to<std::int32_t>);
     default:
       return;
+  }
+}
+
+void widen_rows(Simd simd, Operand from, std::int64_t from_stride, float* to, std::int64_t to_stride, std::int64_t rows,
+                std::int64_t columns) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    if (row + rows_ahead < rows) prefetch_row<false>(from + (row + rows_ahead) * from_stride, columns);
+    widen(simd, from + row * from_stride, to + row * to_stride, columns);
+  }
+}
+
+void narrow_rows(Simd simd, const float* from, std::int64_t from_stride, Operand to, std::int64_t to_stride,
+                 std::int64_t rows, std::int64_t columns) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    if (row + rows_ahead < rows) prefetch_row<true>(to + (row + rows_ahead) * to_stride, columns);
+    narrow(simd, from + row * from_stride, to + row * to_stride, columns);
   }
 }
 

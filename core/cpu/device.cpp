@@ -73,8 +73,11 @@ class CpuStream final : public Stream {
 
   void launch(const kernels::Kernel& kernel) override {
     const KernelScope scope(team_.threads);
-    std::visit([this](const auto& which) { run(which); }, kernel);
+    std::visit([this](const auto& which) { run(which); }, kernel.which());
+    flops_ += flops_of(kernel);
   }
+
+  double flops() const override { return flops_; }
 
   void copy(void* to, const void* from, std::int64_t bytes, Copy /*direction*/) override {
     if (bytes > 0) std::memmove(to, from, bytes);
@@ -93,10 +96,13 @@ class CpuStream final : public Stream {
  private:
   void run(const kernels::Gemm& gemm) { gemm_(gemm); }
   void run(const kernels::Convolution& convolution) { convolution_(convolution); }
+  void run(const kernels::Lstm& lstm) { execute(team_, pool_, lstm); }
+  void run(const kernels::LstmGradient& gradient) { execute(team_, pool_, gradient); }
   void run(const auto& kernel) { execute(team_, kernel); }
 
   Team team_;
   MemoryPool& pool_;
+  double flops_ = 0;
   std::function<void(const kernels::Gemm&)> gemm_;
   std::function<void(const kernels::Convolution&)> convolution_;
 };

@@ -5,6 +5,7 @@
 #include <ringfuse/core/cpu/convert.hpp>
 #include <ringfuse/core/cpu/team.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
+#include <ringfuse/core/memory_pool.hpp>
 
 // Every kernel but the two that oneDNN runs. No result depends on the number of threads.
 
@@ -56,16 +57,41 @@ inline void execute(const Team& team, const kernels::Convert& map) {
   });
 }
 
+template <class Formula>
+void execute(const Team& /*team*/, const kernels::ForEach<Formula>& each) {
+  for (std::int64_t index = 0; index < each.count; ++index) each.formula(index);
+}
+
+/// update.cpp instantiates it for each rule.
+template <class Rule>
+void execute(const Team& team, const kernels::Update<Rule>& update);
+
+void execute(const Team& team, const kernels::Dropout& dropout);
 void execute(const Team& team, const kernels::Repack& repack);
 void execute(const Team& team, const kernels::ColumnSum& sum);
 void execute(const Team& team, const kernels::Transpose& transpose);
 void execute(const Team& team, const kernels::MaxPool& pool);
 void execute(const Team& team, const kernels::MaxPoolGradient& pool);
+void execute(const Team& team, const kernels::MeanPool& pool);
+void execute(const Team& team, const kernels::MeanPoolGradient& gradient);
+void execute(const Team& team, const kernels::Embedding& embedding);
+void execute(const Team& team, const kernels::EmbeddingGradient& gradient);
+void execute(const Team& team, const kernels::LayerNorm& given);
+void execute(const Team& team, const kernels::LayerNormGradient& gradient);
+void execute(const Team& team, const kernels::ColumnMoments& moments);
+void execute(const Team& team, const kernels::BatchNorm& norm);
+void execute(const Team& team, const kernels::BatchNormSums& sums);
+void execute(const Team& team, const kernels::BatchNormGradient& gradient);
+void execute(const Team& team, const kernels::Attention& attention);
+void execute(const Team& team, const kernels::AttentionGradient& gradient);
 void execute(const Team& team, const kernels::CrossEntropy& loss);
-void execute(const Team& team, const kernels::CrossEntropyGradient& loss);
+void execute(const Team& team, const kernels::CrossEntropyGradient& given);
 void execute(const Team& team, const kernels::SegmentSquares& squares);
 void execute(const Team& team, const kernels::SegmentChecksums& checksums);
+void execute(const Team& team, const kernels::SegmentRanges& ranges);
 void execute(const Team& team, const kernels::JudgeStep& judge);
-void execute(const Team& team, const kernels::SgdUpdate& update);
+
+void execute(const Team& team, MemoryPool& scratch, const kernels::Lstm& lstm);
+void execute(const Team& team, MemoryPool& scratch, const kernels::LstmGradient& gradient);
 
 }  // namespace ringfuse::cpu

@@ -4,7 +4,7 @@
 
 #include <ringfuse/core/cpu/executors.hpp>
 
-// Both kernels go one image row at a time. Choices are handled as floats, so that a loop has lanes of one width.
+// Max pooling goes one image row at a time. Choices are handled as floats, so that a loop has lanes of one width.
 
 namespace ringfuse::cpu {
 namespace {
@@ -113,6 +113,36 @@ void execute(const Team& team, const kernels::MaxPoolGradient& pool) {
   team.share(images.batch * images.height, images.width * images.channels, [&](Range part) {
     Rows rows(images);
     for (std::int64_t row = part.begin; row < part.end(); ++row) unpool_row(team.simd, pool, row, rows);
+  });
+}
+
+void execute(const Team& team, const kernels::MeanPool& pool) {
+  team.share(pool.batch, pool.pixels * pool.channels, [&](Range part) {
+    const std::int64_t channels = pool.channels;
+    std::vector<float> buffer(channels);
+    for (std::int64_t image = part.begin; image < part.end(); ++image) {
+      std::vector<float> sums(channels);
+      for (std::int64_t pixel = image * pool.pixels; pixel < (image + 1) * pool.pixels; ++pixel) {
+        const float* in = read_floats(team.simd, pool.images + pixel * channels, buffer.data(), channels);
+#pragma omp simd
+        for (std::int64_t c = 0; c < channels; ++c) sums[c] += in[c];
+      }
+      for (float& sum : sums) sum /= static_cast<float>(pool.pixels);
+      narrow(team.simd, sums.data(), pool.means + image * channels, channels);
+    }
+  });
+}
+
+void execute(const Team& team, const kernels::MeanPoolGradient& gradient) {
+  const kernels::MeanPool& pool = gradient.pool;
+  team.share(pool.batch, pool.pixels * pool.channels, [&](Range part) {
+    std::vector<float> shares(pool.channels);
+    for (std::int64_t image = part.begin; image < part.end(); ++image) {
+      widen(team.simd, pool.means + image * pool.channels, shares.data(), pool.channels);
+      for (float& share : shares) share /= static_cast<float>(pool.pixels);
+      narrow_rows(team.simd, shares.data(), 0, pool.images + image * pool.pixels * pool.channels, pool.channels,
+                  pool.pixels, pool.channels);
+    }
   });
 }
 

@@ -14,7 +14,7 @@ std::string_view name_of(Simd level) {
 #if defined(__x86_64__)
 
 Simd best_simd() {
-  if (!__builtin_cpu_supports("avx2")) return Simd::portable;  // Every processor with AVX2 has F16C too.
+  if (!__builtin_cpu_supports("avx2")) return Simd::portable;  // Every processor with AVX2 has F16C and FMA too.
   const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   return avx512 ? Simd::avx512 : Simd::avx2;

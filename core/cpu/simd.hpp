@@ -4,11 +4,11 @@
 #include <string_view>
 
 // One build runs on every processor of its architecture: loops are compiled once for each SIMD level, and the level is
-// chosen when the program runs. Every level gives the same bits.
+// chosen when the program runs. Matrix products aside, every level gives the same bits.
 
 #if defined(__x86_64__)
-#define RINGFUSE_AVX2 gnu::target("avx2,f16c")
-#define RINGFUSE_AVX512 gnu::target("avx2,f16c,avx512f,avx512bw,avx512dq,avx512vl,prfchw")
+#define RINGFUSE_AVX2 gnu::target("avx2,f16c,fma")
+#define RINGFUSE_AVX512 gnu::target("avx2,f16c,fma,avx512f,avx512bw,avx512dq,avx512vl,prfchw")
 #else
 #define RINGFUSE_AVX2
 #define RINGFUSE_AVX512

@@ -27,32 +27,33 @@ float sum_of_squares(const float* values, std::int64_t count, float factor) {
   return std::accumulate(sums.begin(), sums.end(), 0.0F);
 }
 
-/// Calls `update(piece, decays)` over all parameters, and rounds each piece of new weights while it is in cache.
-template <class Update>
-void update_weights(const Team& team, const kernels::UpdateTarget& target, const Update& update) {
-  if (target.state->skip) return;
-  team.share(target.segment_count, Segment::max_count, [&](Range part) {
-    for (std::int64_t index = part.begin; index < part.end(); ++index) {
-      const Segment segment = target.segments[index];
-      if (target.leaves_alone(segment)) continue;
-      for_each_piece({segment.offset, segment.count}, tile_size, [&](Range piece) {
-        update(piece, segment.decays);
-        if (target.half_weights) {
-          narrow(team.simd, target.weights + piece.begin, target.half_weights + piece.begin, piece.size);
-        }
-      });
+template <class Rule, class Formula>
+void update_piece(const kernels::Update<Rule>& update, Formula formula, Range piece) {
+  float* gradients = update.target.gradients;
+  float* weights = update.target.weights;
+  float* firsts = update.first_moments;
+  float* seconds = update.second_moments;
+  const std::int64_t end = piece.end();
+#pragma omp simd
+  for (std::int64_t i = piece.begin; i < end; ++i) {
+    if constexpr (Rule::moments == 2) {
+      formula(gradients[i], weights[i], firsts[i], seconds[i]);
+    } else if constexpr (Rule::moments == 1) {
+      formula(gradients[i], weights[i], firsts[i], 0);
+    } else {
+      formula(gradients[i], weights[i], 0, 0);
     }
-  });
+  }
 }
 
 }  // namespace
 
 void execute(const Team& team, const kernels::SegmentSquares& squares) {
-  const float unscale = 1 / squares.state->loss_scale;
+  const float unscale = squares.scale != nullptr ? 1 / *squares.scale : 1;
   team.share(squares.segment_count, Segment::max_count, [&](Range part) {
     for (std::int64_t index = part.begin; index < part.end(); ++index) {
       const Segment segment = squares.segments[index];
-      squares.sums[index] = sum_of_squares(squares.gradients + segment.offset, segment.count, unscale);
+      squares.sums[index] = sum_of_squares(squares.values + segment.offset, segment.count, unscale);
     }
   });
 }
@@ -75,16 +76,46 @@ void execute(const Team& /*team*/, const kernels::JudgeStep& judge) {
   judge.decide(std::accumulate(judge.sums, end, 0.0), first_bad - judge.sums);
 }
 
-void execute(const Team& team, const kernels::SgdUpdate& update) {
-  update_weights(team, update.target, [&](Range piece, bool decays) {
-    const kernels::SgdUpdate sgd = update;  // A copy, which the stores below cannot alias.
-    const float factor = sgd.target.state->gradient_factor;
-    const std::int64_t end = piece.end();
+void execute(const Team& team, const kernels::SegmentRanges& ranges) {
+  team.share(ranges.segment_count, Segment::max_count, [&](Range part) {
+    std::array<std::uint8_t, Segment::max_count> magnitudes;
+    for (std::int64_t index = part.begin; index < part.end(); ++index) {
+      const std::int32_t count = ranges.segments[index].count;
+      const float* values = ranges.values + ranges.segments[index].offset;
 #pragma omp simd
-    for (std::int64_t i = piece.begin; i < end; ++i) {
-      sgd.formula(sgd.target.gradients[i] * factor, decays, sgd.target.weights[i], sgd.velocities[i]);
+      for (std::int32_t i = 0; i < count; ++i) magnitudes[i] = kernels::SegmentRanges::magnitude_of(values[i]);
+      for (std::uint8_t magnitude = 0; magnitude < kernels::magnitude_count; ++magnitude) {
+        std::uint16_t found = 0;
+        for (std::int32_t i = 0; i < count; ++i) found += magnitudes[i] == magnitude ? 1 : 0;
+        ranges.counts[index * kernels::magnitude_count + magnitude] += found;
+      }
     }
   });
 }
+
+/// Rounds each piece of new weights while it is in cache.
+template <class Rule>
+void execute(const Team& team, const kernels::Update<Rule>& update) {
+  const kernels::UpdateTarget& target = update.target;
+  if (target.state->skip) return;
+  team.share(target.segment_count, Segment::max_count, [&](Range part) {
+    for (std::int64_t index = part.begin; index < part.end(); ++index) {
+      const Segment segment = target.segments[index];
+      if (target.leaves_alone(segment.tensor)) continue;
+      const auto formula = update.rule.at(segment, *target.state);
+      for_each_piece({segment.offset, segment.count}, tile_size, [&](Range piece) {
+        update_piece(update, formula, piece);
+        if (Rule::moves_weights && target.half_weights) {
+          narrow(team.simd, target.weights + piece.begin, target.half_weights + piece.begin, piece.size);
+        }
+      });
+    }
+  });
+}
+
+template void execute(const Team&, const kernels::Update<kernels::SgdRule>&);
+template void execute(const Team&, const kernels::Update<kernels::AdamRule<true>>&);
+template void execute(const Team&, const kernels::Update<kernels::AdamRule<false>>&);
+template void execute(const Team&, const kernels::Update<kernels::TrustedStepRule>&);
 
 }  // namespace ringfuse::cpu

@@ -88,6 +88,27 @@ __device__ Group<Width> load(Operand from, std::int64_t index) {
   return load<Width>(static_cast<const std::int32_t*>(from.data), index);
 }
 
+/// For an optional operand.
+template <int Width>
+__device__ Group<Width> load_or_zeros(Operand from, std::int64_t index) {
+  return from.data != nullptr ? load<Width>(from, index) : filled_with<Width>(0);
+}
+
+/// Where a block has a row: calls `visit(column)` on this thread's groups.
+template <int Width, class Visit>
+__device__ void for_own_columns(std::int64_t columns, const Visit& visit) {
+  for (std::int64_t column = threadIdx.x * Width; column < columns; column += blockDim.x * Width) visit(column);
+}
+
+/// The same with `visit(value, column)`, on each value.
+template <int Width, class Visit>
+__device__ void for_own_values(Operand from, std::int64_t start, std::int64_t columns, const Visit& visit) {
+  for_own_columns<Width>(columns, [&](std::int64_t column) {
+    const Group<Width> group = load<Width>(from, start + column);
+    for (int lane = 0; lane < Width; ++lane) visit(group[lane], column + lane);
+  });
+}
+
 /// To a floating type.
 template <int Width>
 __device__ void store(Operand to, std::int64_t index, const Group<Width>& group) {

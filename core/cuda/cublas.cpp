@@ -31,17 +31,25 @@ cudaDataType data_type(DType type) {
 }
 
 /// Describes a row-major matrix that is [rows, columns] once `transposed` is undone.
-void describe(Layout& layout, DType type, std::int64_t rows, std::int64_t columns, bool transposed) {
+void describe(Layout& layout, DType type, std::int64_t rows, std::int64_t columns, bool transposed,
+              std::int64_t batch) {
   if (transposed) std::swap(rows, columns);
   check(cublasLtMatrixLayoutCreate(layout.out(), data_type(type), columns, rows, columns));
+  if (batch == 1) return;
+  const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, const auto& value) {
+    check(cublasLtMatrixLayoutSetAttribute(layout.get(), attribute, &value, sizeof value));
+  };
+  set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batch));
+  set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, rows * columns);
 }
 
 /// The descriptors and the algorithm for one shape.
 class Plan {
  public:
-  Plan(cublasLtHandle_t handle, const Gemm& gemm) {
-    // fp32 accumulation; for fp32 operands that also rules TF32 out.
-    check(cublasLtMatmulDescCreate(operation_.out(), CUBLAS_COMPUTE_32F, CUDA_R_32F));
+  Plan(cublasLtHandle_t handle, const Gemm& gemm, std::int64_t batch, bool tf32) {
+    // Both accumulate in fp32.
+    check(cublasLtMatmulDescCreate(operation_.out(), tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+                                   CUDA_R_32F));
     set(CUBLASLT_MATMUL_DESC_TRANSA, gemm.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_TRANSB, gemm.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
     if (gemm.bias) {
@@ -49,9 +57,9 @@ class Plan {
       // The heuristic takes this address's alignment for that of every later bias, and reads nothing there.
       set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, reinterpret_cast<std::uintptr_t>(gemm.bias.data) | 16U);
     }
-    describe(a_, gemm.a.type, gemm.m, gemm.k, gemm.transpose_a);
-    describe(b_, gemm.b.type, gemm.k, gemm.n, gemm.transpose_b);
-    describe(out_, gemm.out.type, gemm.m, gemm.n, false);
+    describe(a_, gemm.a.type, gemm.m, gemm.k, gemm.transpose_a, batch);
+    describe(b_, gemm.b.type, gemm.k, gemm.n, gemm.transpose_b, batch);
+    describe(out_, gemm.out.type, gemm.m, gemm.n, false, batch);
     choose_algorithm(handle);
   }
 
@@ -109,7 +117,7 @@ class Cublas final : public GemmLibrary {
     check(cublasLtCreate(handle_.out()));
   }
 
-  bool run(const Gemm& gemm) override {
+  bool run(const Gemm& gemm, std::int64_t batch, bool tf32) override {
     const Key key{gemm.m,
                   gemm.n,
                   gemm.k,
@@ -117,13 +125,15 @@ class Cublas final : public GemmLibrary {
                   gemm.transpose_b,
                   gemm.bias ? 1 : 0,
                   static_cast<std::int64_t>(gemm.a.type),
-                  static_cast<std::int64_t>(gemm.out.type)};
-    return plans_.find_or(key, [&] { return std::make_unique<Plan>(handle_.get(), gemm); })
+                  static_cast<std::int64_t>(gemm.out.type),
+                  batch,
+                  tf32};
+    return plans_.find_or(key, [&] { return std::make_unique<Plan>(handle_.get(), gemm, batch, tf32); })
         ->run(handle_.get(), gemm, workspace_.get(), stream_);
   }
 
  private:
-  using Key = std::array<std::int64_t, 8>;
+  using Key = std::array<std::int64_t, 10>;
 
   cudaStream_t stream_;
   std::shared_ptr<void> workspace_;

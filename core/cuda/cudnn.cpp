@@ -34,9 +34,9 @@ cudnnDataType_t data_type(DType type) {
   return type == DType::fp16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
 }
 
-/// By default fp32 would be rounded to TF32. bf16 gets tensor cores by default, and fp16 by asking.
-cudnnMathType_t math_type(DType type) {
-  if (type == DType::fp32) return CUDNN_FMA_MATH;
+/// By default fp32 is rounded to TF32. bf16 gets tensor cores by default, and fp16 by asking.
+cudnnMathType_t math_type(DType type, bool tf32) {
+  if (type == DType::fp32 && !tf32) return CUDNN_FMA_MATH;
   return type == DType::fp16 ? CUDNN_TENSOR_OP_MATH : CUDNN_DEFAULT_MATH;
 }
 
@@ -58,7 +58,7 @@ void describe(Images& images, DType type, std::int64_t batch, std::int64_t chann
 /// The descriptors and the workspace's size for one pass over one shape.
 class Plan {
  public:
-  Plan(cudnnHandle_t handle, const Convolution& conv) : handle_(handle) {
+  Plan(cudnnHandle_t handle, const Convolution& conv, bool tf32) : handle_(handle) {
     const kernels::ImageGeometry& images = conv.images;
     const DType type = conv.input.type;
     describe(input_, type, images.batch, images.channels, images.height, images.width);
@@ -73,7 +73,7 @@ class Plan {
     check(cudnnCreateConvolutionDescriptor(window_.out()));
     check(cudnnSetConvolution2dDescriptor(window_.get(), padding, padding, stride, stride, 1, 1,
                                           CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
-    check(cudnnSetConvolutionMathType(window_.get(), math_type(type)));
+    check(cudnnSetConvolutionMathType(window_.get(), math_type(type, tf32)));
 
     if (conv.pass == Pass::forward && find_workspace_bytes(conv.pass) != CUDNN_STATUS_SUCCESS) {
       forward_algorithm_ = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;  // Slower, but it takes every shape.
@@ -132,7 +132,7 @@ class Cudnn final : public ConvolutionLibrary {
     check(cudnnSetStream(handle_.get(), native));
   }
 
-  void run(const Convolution& conv) override {
+  void run(const Convolution& conv, bool tf32) override {
     const auto& [batch, height, width, channels, window] = conv.images;
     const Key key{static_cast<std::int64_t>(conv.pass),
                   static_cast<std::int64_t>(conv.input.type),
@@ -143,12 +143,13 @@ class Cudnn final : public ConvolutionLibrary {
                   conv.filters,
                   window.size,
                   window.stride,
-                  window.padding};
-    plans_.find_or(key, [&] { return std::make_unique<Plan>(handle_.get(), conv); })->run(conv, scratch_);
+                  window.padding,
+                  tf32};
+    plans_.find_or(key, [&] { return std::make_unique<Plan>(handle_.get(), conv, tf32); })->run(conv, scratch_);
   }
 
  private:
-  using Key = std::array<std::int64_t, 10>;
+  using Key = std::array<std::int64_t, 11>;
 
   MemoryPool& scratch_;
   Owned<cudnnHandle_t, cudnnDestroy> handle_;

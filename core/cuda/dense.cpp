@@ -40,6 +40,11 @@ class Staged {
   Operand place_;
 };
 
+[[noreturn]] void refuse(const kernels::Gemm& gemm) {
+  throw Error(fmt::format("cuBLAS cannot multiply [{0}, {1}] by [{1}, {2}] in {3} on this GPU. Try another --amp",
+                          gemm.m, gemm.k, gemm.n, name_of(gemm.a.type)));
+}
+
 }  // namespace
 
 void DenseExecutor::run(const Queue& queue, const kernels::Gemm& gemm) {
@@ -52,12 +57,19 @@ void DenseExecutor::run(const Queue& queue, const kernels::Gemm& gemm) {
   // sums first. Then we add the bias, to sums that are still fp32.
   const bool may_round_twice = gemm.bias && (gemm.k % 8 != 0 || gemm.n % 8 != 0);
   if ((!may_round_twice && multiply(queue, gemm, gemm.out.type)) || multiply(queue, gemm, DType::fp32)) return;
-  throw Error(fmt::format("cuBLAS cannot multiply [{0}, {1}] by [{1}, {2}] in {3} on this GPU. Try another --amp",
-                          gemm.m, gemm.k, gemm.n, name_of(gemm.a.type)));
+  refuse(gemm);
+}
+
+void DenseExecutor::run_batch(const kernels::Gemm& gemm, std::int64_t batch) {
+  if (!call_library(gemm, batch)) refuse(gemm);
+}
+
+bool DenseExecutor::call_library(const kernels::Gemm& gemm, std::int64_t batch) {
+  if (!gemm_) gemm_ = load_module<GemmModule>().attach(stream_);
+  return gemm_->run(gemm, batch, tf32_ && gemm.a.type == DType::fp32);
 }
 
 bool DenseExecutor::multiply(const Queue& queue, kernels::Gemm gemm, DType result_type) {
-  if (!gemm_) gemm_ = load_module<GemmModule>().attach(stream_);
   const DType type = gemm.a.type;
   const Staged a(queue, gemm.a, type, gemm.m * gemm.k);
   const Staged b(queue, gemm.b, type, gemm.k * gemm.n);
@@ -70,7 +82,7 @@ bool DenseExecutor::multiply(const Queue& queue, kernels::Gemm gemm, DType resul
   gemm.b = b.load();
   gemm.bias = fuses_bias ? bias.load() : Operand{};
   gemm.out = out.place();
-  if (!gemm_->run(gemm)) return false;
+  if (!call_library(gemm, 1)) return false;
   out.store(gemm.n, later_bias, gemm.relu);
   return true;
 }
@@ -96,7 +108,8 @@ void DenseExecutor::run(const Queue& queue, const kernels::Convolution& convolut
   const Staged output(queue, convolution.output, type, out_pixels * convolution.filters);
   convolution_->run({pass, images, convolution.filters, pass == Pass::input_gradient ? input.place() : input.load(),
                      pass == Pass::weight_gradient ? weight.place() : weight.load(),
-                     pass == Pass::forward ? output.place() : output.load()});
+                     pass == Pass::forward ? output.place() : output.load()},
+                    tf32_ && type == DType::fp32);
   if (pass == Pass::forward) output.store(convolution.filters, convolution.bias, convolution.relu);
   if (pass == Pass::input_gradient) input.store(images.channels);
   if (pass == Pass::weight_gradient) weight.store(weights);

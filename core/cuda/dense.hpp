@@ -15,10 +15,17 @@ class DenseExecutor {
   void run(const Queue& queue, const kernels::Gemm& gemm);
   void run(const Queue& queue, const kernels::Convolution& convolution);
 
+  /// For dense matrices one after the other, all aligned to 16 bytes, without a bias or ReLU.
+  void run_batch(const kernels::Gemm& gemm, std::int64_t batch);
+
+  void allow_tf32() { tf32_ = true; }
+
  private:
+  bool call_library(const kernels::Gemm& gemm, std::int64_t batch);
   bool multiply(const Queue& queue, kernels::Gemm gemm, DType result_type);
 
   Stream& stream_;
+  bool tf32_ = false;
   std::unique_ptr<GemmLibrary> gemm_;
   std::unique_ptr<ConvolutionLibrary> convolution_;
 };

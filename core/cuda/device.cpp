@@ -4,8 +4,10 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <ringfuse/core/cuda/modules.hpp>
+#include <ringfuse/core/cuda/peaks.hpp>
 #include <ringfuse/core/cuda/status.hpp>
 #include <ringfuse/core/cuda/stream.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/loadable.hpp>
 
 namespace ringfuse::cuda {
@@ -79,6 +81,8 @@ class CudaDevice final : public Device {
     return fmt::format("cuda ({}, sm_{}, {} MiB, CUDA {})", gpu.name, gpu.capability, gpu.memory >> 20,
                        version_text(CUDART_VERSION));
   }
+
+  double peak_flops(DType type, bool tf32) const override { return peak_flops_of(describe(index_).name, type, tf32); }
 
   MemoryPool& staging_memory() override { return pinned_; }
   Stream& compute_stream() override { return *compute_; }

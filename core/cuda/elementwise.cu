@@ -21,6 +21,18 @@ __device__ void apply(const Binary<Formula>& map, std::int64_t index) {
   store(map.out, index, group);
 }
 
+template <int Width>
+__device__ void apply(const Dropout& map, std::int64_t index) {
+  Group<Width> group = load<Width>(map.in, index);
+  for (int lane = 0; lane < Width; ++lane) group[lane] *= map.mask.factor(index + lane);
+  store(map.out, index, group);
+}
+
+template <class Formula>
+__global__ void for_each_kernel(ForEach<Formula> each) {
+  for (std::int64_t index = thread_in_grid(); index < each.count; index += threads_in_grid()) each.formula(index);
+}
+
 /// The first threads also take the few values that fill no group.
 template <int Width, class Map>
 __global__ void map_kernel(Map map) {
@@ -42,8 +54,7 @@ __global__ void epilogue_kernel(Epilogue epilogue) {
   const std::int64_t count = epilogue.rows * epilogue.columns;
   for (std::int64_t index = thread_in_grid() * Width; index < count; index += threads_in_grid() * Width) {
     Group<Width> group = load<Width>(epilogue.in, index);
-    const Group<Width> bias =
-        epilogue.bias.data != nullptr ? load<Width>(epilogue.bias, index % epilogue.columns) : filled_with<Width>(0);
+    const Group<Width> bias = load_or_zeros<Width>(epilogue.bias, index % epilogue.columns);
     for (int lane = 0; lane < Width; ++lane) {
       const float sum = group[lane] + bias[lane];
       group[lane] = epilogue.relu ? Relu()(sum) : sum;
@@ -64,6 +75,15 @@ void execute(const Queue& queue, const Binary<Formula>& map) {
   launch_map(queue, map, {map.first.data, map.second.data, map.out.data});
 }
 
+template <class Formula>
+void execute(const Queue& queue, const ForEach<Formula>& each) {
+  launch_threads(queue, each.count, for_each_kernel<Formula>, each);
+}
+
+void execute(const Queue& queue, const Dropout& dropout) {
+  launch_map(queue, dropout, {dropout.in.data, dropout.out.data});
+}
+
 void execute(const Queue& queue, const Epilogue& epilogue) {
   with_widest_group(epilogue.columns, {epilogue.in.data, epilogue.bias.data, epilogue.out.data}, [&](auto width) {
     launch_threads(queue, epilogue.rows * epilogue.columns / width, epilogue_kernel<decltype(width)::value>, epilogue);
@@ -76,5 +96,11 @@ template void execute(const Queue&, const Unary<Divide>&);
 template void execute(const Queue&, const Unary<Relu>&);
 template void execute(const Queue&, const Binary<ReluGradient>&);
 template void execute(const Queue&, const Binary<AddScaled>&);
+template void execute(const Queue&, const Unary<Gelu>&);
+template void execute(const Queue&, const Binary<GeluGradient>&);
+template void execute(const Queue&, const ForEach<SettleBatchNorm>&);
+template void execute(const Queue&, const ForEach<SettleBatchNormGradient>&);
+template void execute(const Queue&, const ForEach<AdvanceClocks>&);
+template void execute(const Queue&, const ForEach<SettleTrust>&);
 
 }  // namespace ringfuse::cuda

@@ -30,6 +30,12 @@ template <class Formula>
 void execute(const Queue& queue, const kernels::Unary<Formula>& map);
 template <class Formula>
 void execute(const Queue& queue, const kernels::Binary<Formula>& map);
+template <class Formula>
+void execute(const Queue& queue, const kernels::ForEach<Formula>& each);
+
+/// And update.cu this for each rule.
+template <class Rule>
+void execute(const Queue& queue, const kernels::Update<Rule>& update);
 
 void execute(const Queue& queue, const Epilogue& epilogue);
 void execute(const Queue& queue, const kernels::Repack& repack);
@@ -37,11 +43,22 @@ void execute(const Queue& queue, const kernels::ColumnSum& sum);
 void execute(const Queue& queue, const kernels::Transpose& transpose);
 void execute(const Queue& queue, const kernels::MaxPool& pool);
 void execute(const Queue& queue, const kernels::MaxPoolGradient& pool);
+void execute(const Queue& queue, const kernels::MeanPool& pool);
+void execute(const Queue& queue, const kernels::MeanPoolGradient& gradient);
+void execute(const Queue& queue, const kernels::Dropout& dropout);
+void execute(const Queue& queue, const kernels::Embedding& embedding);
+void execute(const Queue& queue, const kernels::EmbeddingGradient& gradient);
+void execute(const Queue& queue, const kernels::LayerNorm& norm);
+void execute(const Queue& queue, const kernels::LayerNormGradient& gradient);
+void execute(const Queue& queue, const kernels::ColumnMoments& moments);
+void execute(const Queue& queue, const kernels::BatchNorm& norm);
+void execute(const Queue& queue, const kernels::BatchNormSums& sums);
+void execute(const Queue& queue, const kernels::BatchNormGradient& gradient);
 void execute(const Queue& queue, const kernels::CrossEntropy& loss);
 void execute(const Queue& queue, const kernels::CrossEntropyGradient& loss);
 void execute(const Queue& queue, const kernels::SegmentSquares& squares);
 void execute(const Queue& queue, const kernels::SegmentChecksums& checksums);
 void execute(const Queue& queue, const kernels::JudgeStep& judge);
-void execute(const Queue& queue, const kernels::SgdUpdate& update);
+void execute(const Queue& queue, const kernels::SegmentRanges& ranges);
 
 }  // namespace ringfuse::cuda

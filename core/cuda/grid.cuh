@@ -32,6 +32,9 @@ void launch_threads(const Queue& queue, std::int64_t jobs, Kernel kernel, Argume
   launch(queue, divide_up(jobs, block_size), block_size, kernel, arguments...);
 }
 
+/// For kernels whose jobs are rows of this many groups.
+inline int threads_for_row(std::int64_t groups) { return groups <= 4 * warp_size ? warp_size : block_size; }
+
 inline __device__ std::int64_t thread_in_grid() { return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 inline __device__ std::int64_t threads_in_grid() { return std::int64_t{gridDim.x} * blockDim.x; }
 

@@ -9,34 +9,29 @@ namespace {
 using kernels::CrossEntropy;
 using kernels::CrossEntropyGradient;
 
-/// Calls `visit(logit, class)` on this thread's part of a row.
-template <int Width, class Visit>
-__device__ void for_own_classes(const CrossEntropy& loss, std::int64_t row, const Visit& visit) {
-  for (std::int64_t first = threadIdx.x * Width; first < loss.classes; first += blockDim.x * Width) {
-    const Group<Width> logits = load<Width>(loss.logits, row * loss.classes + first);
-    for (int lane = 0; lane < Width; ++lane) visit(logits[lane], first + lane);
-  }
-}
-
 /// A block has a row. It reads the row twice; the second time is from cache.
 template <int Width>
 __global__ void cross_entropy_kernel(CrossEntropy loss) {
   for (std::int64_t row = blockIdx.x; row < loss.rows; row += gridDim.x) {
     float largest = -INFINITY;
-    for_own_classes<Width>(loss, row, [&](float logit, std::int64_t /*index*/) { largest = fmaxf(largest, logit); });
+    for_own_values<Width>(loss.logits, row * loss.classes, loss.classes,
+                          [&](float logit, std::int64_t /*index*/) { largest = fmaxf(largest, logit); });
     largest = -reduce_block(-largest, Least());
 
     float sum = 0;
+    float gaps = 0;
     std::int64_t guess = loss.classes;
-    for_own_classes<Width>(loss, row, [&](float logit, std::int64_t index) {
+    for_own_values<Width>(loss.logits, row * loss.classes, loss.classes, [&](float logit, std::int64_t index) {
       sum += expf(logit - largest);
+      gaps += largest - logit;
       if (logit == largest && index < guess) guess = index;
     });
     sum = reduce_block(sum, Plus());
+    if (loss.smoothing > 0) gaps = reduce_block(gaps, Plus());
     guess = reduce_block(guess, Least());
     if (threadIdx.x != 0) continue;
     const float of_label = loss.has_label(row) ? load<1>(loss.logits, row * loss.classes + loss.labels[row])[0] : NAN;
-    loss.conclude(row, largest, logf(sum), of_label, guess);
+    loss.conclude(row, largest, logf(sum), gaps, of_label, guess);
   }
 }
 
@@ -49,7 +44,7 @@ __global__ void cross_entropy_gradient_kernel(CrossEntropyGradient loss) {
     const std::int64_t labelled = row * loss.classes + loss.labels[row];
     Group<Width> group = load<Width>(loss.logits, index);
     for (int lane = 0; lane < Width; ++lane) {
-      group[lane] = CrossEntropyGradient::formula(group[lane], loss.log_sums[row], index + lane == labelled, scale);
+      group[lane] = loss.formula(group[lane], loss.log_sums[row], index + lane == labelled, scale);
     }
     store(loss.gradient, index, group);
   }
@@ -59,8 +54,7 @@ __global__ void cross_entropy_gradient_kernel(CrossEntropyGradient loss) {
 
 void execute(const Queue& queue, const CrossEntropy& loss) {
   with_widest_group(loss.classes, {loss.logits.data}, [&](auto width) {
-    const int threads = loss.classes / width <= 4 * warp_size ? warp_size : block_size;
-    launch(queue, loss.rows, threads, cross_entropy_kernel<decltype(width)::value>, loss);
+    launch(queue, loss.rows, threads_for_row(loss.classes / width), cross_entropy_kernel<decltype(width)::value>, loss);
   });
 }
 

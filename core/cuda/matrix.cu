@@ -1,61 +1,36 @@
-#include <ringfuse/core/cuda/access.cuh>
-#include <ringfuse/core/cuda/grid.cuh>
+#include <ringfuse/core/cuda/columns.cuh>
 
 namespace ringfuse::cuda {
 namespace {
 
 using kernels::ColumnSum;
 
-/// A job is one stripe of columns in one band of rows, and gives those columns of row `band` of the output. The block's
-/// threads stand `across` side by side, and the rest of them below each other.
+/// A job gives its columns of one row of the output: that of its band.
 template <int Width>
-__global__ void column_sum_kernel(ColumnSum sum, int across, std::int64_t stripes, std::int64_t bands) {
-  __shared__ float partial[Width][block_size];
-  const int thread = static_cast<int>(threadIdx.x);
-  const int down = block_size / across;
-  for (std::int64_t job = blockIdx.x; job < stripes * bands; job += gridDim.x) {
-    const std::int64_t band = job / stripes;
-    const std::int64_t column = (job % stripes * across + thread % across) * Width;
+__global__ void column_sum_kernel(ColumnSum sum, ColumnJobs jobs) {
+  for (std::int64_t job = blockIdx.x; job < jobs.count(); job += gridDim.x) {
+    const std::int64_t column = jobs.column_group(job) * Width;
     Group<Width> total = filled_with<Width>(0);
-    if (column < sum.columns) {
-      for (std::int64_t row = band * down + thread / across; row < sum.rows; row += bands * down) {
-        const Group<Width> group = load<Width>(sum.in, row * sum.columns + column);
-        for (int lane = 0; lane < Width; ++lane) total[lane] += group[lane];
-      }
+    for (std::int64_t row = jobs.first_row(job); row < sum.rows && column < sum.columns; row += jobs.row_step()) {
+      const Group<Width> group = load<Width>(sum.in, row * sum.columns + column);
+      for (int lane = 0; lane < Width; ++lane) total[lane] += group[lane];
     }
-    // In each round the upper half of the threads that are left hands its totals to the lower half. One barrier is
-    // enough: a round writes other places than the round before reads, across jobs too, as `across` is at most 64.
-    for (int half = block_size / 2; half >= across; half /= 2) {
-      if (thread >= half && thread < 2 * half) {
-        for (int lane = 0; lane < Width; ++lane) partial[lane][thread] = total[lane];
-      }
-      __syncthreads();
-      if (thread < half) {
-        for (int lane = 0; lane < Width; ++lane) total[lane] += partial[lane][thread + half];
-      }
-    }
-    if (thread < across && column < sum.columns) {
-      for (int lane = 0; lane < Width; ++lane) total[lane] *= sum.factor;
-      store(sum.out, band * sum.columns + column, total);
-    }
+    add_upwards(jobs, total);
+    if (!jobs.is_on_top() || column >= sum.columns) continue;
+    for (int lane = 0; lane < Width; ++lane) total[lane] *= sum.factor;
+    store(sum.out, job / jobs.stripes * sum.columns + column, total);
   }
 }
 
 void launch_column_sum(const Queue& queue, const ColumnSum& sum, bool may_split) {
   with_widest_group(sum.columns, {sum.in.data, sum.out.data}, [&](auto width) {
-    const std::int64_t groups = sum.columns / width;
-    int across = 1;
-    while (across < groups && across * width < 64) across *= 2;
-    const std::int64_t stripes = divide_up(groups, across);
-    // Tall matrices are cut into bands until there are blocks enough for a large GPU, and a second pass adds those.
-    const std::int64_t bands = may_split ? std::min(sum.rows / (16 * block_size / across), divide_up(512, stripes)) : 1;
+    const ColumnJobs jobs(sum.rows, sum.columns, width, may_split);
     const auto kernel = column_sum_kernel<decltype(width)::value>;
-    if (bands <= 1) return launch(queue, stripes, block_size, kernel, sum, across, stripes, std::int64_t{1});
+    if (jobs.bands == 1) return launch(queue, jobs.count(), block_size, kernel, sum, jobs);
 
-    const std::shared_ptr<void> partial = queue.scratch.allocate(bands * sum.columns * size_of(DType::fp32));
-    launch(queue, stripes * bands, block_size, kernel, ColumnSum{sum.in, {partial.get()}, sum.rows, sum.columns},
-           across, stripes, bands);
-    launch_column_sum(queue, {{partial.get()}, sum.out, bands, sum.columns, sum.factor}, false);
+    const std::shared_ptr<void> partial = queue.scratch.allocate(jobs.bands * sum.columns * size_of(DType::fp32));
+    launch(queue, jobs.count(), block_size, kernel, ColumnSum{sum.in, {partial.get()}, sum.rows, sum.columns}, jobs);
+    launch_column_sum(queue, {{partial.get()}, sum.out, jobs.bands, sum.columns, sum.factor}, false);
   });
 }
 

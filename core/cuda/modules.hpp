@@ -7,6 +7,8 @@
 #include <vector>
 
 #include <ringfuse/core/device.hpp>
+#include <ringfuse/core/kernels/matrix.hpp>
+#include <ringfuse/core/kernels/window.hpp>
 
 // What the CUDA back end's modules export. This header needs no toolkit.
 
@@ -32,14 +34,15 @@ struct RuntimeModule {
 };
 
 // The two libraries do the bare product. The runtime sees to it that no size is zero and that all operands are aligned
-// to 16 bytes, and adds what they leave out.
+// to 16 bytes, and adds what they leave out. `tf32` is set only for fp32 operands.
 
 class GemmLibrary {
  public:
   virtual ~GemmLibrary() = default;
 
-  /// Ignores `relu`, and takes a bias only if `out` has its type. Returns false if it has no algorithm for this.
-  virtual bool run(const kernels::Gemm& gemm) = 0;
+  /// Ignores `relu`, and takes a bias only if `out` has its type. Returns false if it has no algorithm for this. The
+  /// matrices of a batch lie one after the other.
+  virtual bool run(const kernels::Gemm& gemm, std::int64_t batch, bool tf32) = 0;
 };
 
 class ConvolutionLibrary {
@@ -47,7 +50,7 @@ class ConvolutionLibrary {
   virtual ~ConvolutionLibrary() = default;
 
   /// All three operands have one type. Ignores `bias` and `relu`.
-  virtual void run(const kernels::Convolution& convolution) = 0;
+  virtual void run(const kernels::Convolution& convolution, bool tf32) = 0;
 };
 
 struct GemmModule {

@@ -85,6 +85,32 @@ __global__ void unpool_kernel(MaxPoolGradient pool, Plane out, std::int64_t coun
   }
 }
 
+template <int Width>
+__global__ void mean_pool_kernel(kernels::MeanPool pool) {
+  for (std::int64_t index = thread_in_grid() * Width; index < pool.batch * pool.channels;
+       index += threads_in_grid() * Width) {
+    const std::int64_t first = index / pool.channels * pool.pixels * pool.channels + index % pool.channels;
+    Group<Width> sum = filled_with<Width>(0);
+    for (std::int64_t pixel = 0; pixel < pool.pixels; ++pixel) {
+      const Group<Width> group = load<Width>(pool.images, first + pixel * pool.channels);
+      for (int lane = 0; lane < Width; ++lane) sum[lane] += group[lane];
+    }
+    for (int lane = 0; lane < Width; ++lane) sum[lane] /= static_cast<float>(pool.pixels);
+    store(pool.means, index, sum);
+  }
+}
+
+template <int Width>
+__global__ void mean_unpool_kernel(kernels::MeanPool pool) {
+  const std::int64_t image_size = pool.pixels * pool.channels;
+  for (std::int64_t index = thread_in_grid() * Width; index < pool.batch * image_size;
+       index += threads_in_grid() * Width) {
+    Group<Width> group = load<Width>(pool.means, index / image_size * pool.channels + index % pool.channels);
+    for (int lane = 0; lane < Width; ++lane) group[lane] /= static_cast<float>(pool.pixels);
+    store(pool.images, index, group);
+  }
+}
+
 }  // namespace
 
 void execute(const Queue& queue, const MaxPool& pool) {
@@ -103,6 +129,20 @@ void execute(const Queue& queue, const MaxPoolGradient& pool) {
                       launch_threads(queue, count / width, unpool_kernel<decltype(width)::value>, pool,
                                      Plane{images.out_height(), images.out_width()}, count);
                     });
+}
+
+void execute(const Queue& queue, const kernels::MeanPool& pool) {
+  with_widest_group(pool.channels, {pool.images.data, pool.means.data}, [&](auto width) {
+    launch_threads(queue, pool.batch * pool.channels / width, mean_pool_kernel<decltype(width)::value>, pool);
+  });
+}
+
+void execute(const Queue& queue, const kernels::MeanPoolGradient& gradient) {
+  const kernels::MeanPool& pool = gradient.pool;
+  with_widest_group(pool.channels, {pool.images.data, pool.means.data}, [&](auto width) {
+    launch_threads(queue, pool.batch * pool.pixels * pool.channels / width, mean_unpool_kernel<decltype(width)::value>,
+                   pool);
+  });
 }
 
 }  // namespace ringfuse::cuda

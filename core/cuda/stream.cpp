@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/cuda/dense.hpp>
+#include <ringfuse/core/cuda/sequence.hpp>
 #include <ringfuse/core/cuda/status.hpp>
 #include <ringfuse/core/cuda/stream.hpp>
 
@@ -88,7 +89,17 @@ class CudaStream final : public Stream {
 
   void launch(const kernels::Kernel& kernel) override {
     const Queue queue{bound(), pool_};
-    std::visit([&](const auto& which) { run(queue, which); }, kernel);
+    std::visit([&](const auto& which) { run(queue, which); }, kernel.which());
+    flops_ += flops_of(kernel);
+  }
+
+  double flops() const override { return flops_; }
+
+  bool allow_tf32() override {
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, gpu_), "asking what the GPU can do");
+    if (properties.major >= 8) dense_->allow_tf32();
+    return properties.major >= 8;
   }
 
   void copy(void* to, const void* from, std::int64_t bytes, Copy direction) override {
@@ -123,10 +134,17 @@ class CudaStream final : public Stream {
 
   void run(const Queue& queue, const kernels::Gemm& gemm) { dense_->run(queue, gemm); }
   void run(const Queue& queue, const kernels::Convolution& convolution) { dense_->run(queue, convolution); }
-  static void run(const Queue& queue, const auto& kernel) { execute(queue, kernel); }
+  void run(const Queue& queue, const auto& kernel) {
+    if constexpr (requires { execute(queue, kernel); }) {
+      execute(queue, kernel);
+    } else {
+      execute(queue, *dense_, kernel);
+    }
+  }
 
   int gpu_;
   cudaStream_t stream_ = nullptr;
+  double flops_ = 0;
   MemoryPool pool_;
   std::optional<DenseExecutor> dense_;  ///< Its libraries' handles must go before the stream.
 };

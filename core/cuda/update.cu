@@ -22,13 +22,13 @@ __device__ void for_own_groups(const Segment& segment, const Work& work) {
 }
 
 __global__ void squares_kernel(kernels::SegmentSquares squares) {
-  const float unscale = 1 / squares.state->loss_scale;
+  const float unscale = squares.scale != nullptr ? 1 / *squares.scale : 1;
   for (std::int64_t job = blockIdx.x; job < squares.segment_count; job += gridDim.x) {
     float sum = 0;
     for_own_groups(squares.segments[job], [&](auto width, std::int64_t index) {
       constexpr int lanes = decltype(width)::value;
-      const Group<lanes> gradients = load<lanes>(squares.gradients, index);
-      for (int lane = 0; lane < lanes; ++lane) sum += (gradients[lane] * unscale) * (gradients[lane] * unscale);
+      const Group<lanes> values = load<lanes>(squares.values, index);
+      for (int lane = 0; lane < lanes; ++lane) sum += (values[lane] * unscale) * (values[lane] * unscale);
     });
     sum = reduce_block(sum, Plus());
     if (threadIdx.x == 0) squares.sums[job] = sum;
@@ -58,23 +58,40 @@ __global__ void judge_kernel(kernels::JudgeStep judge) {
   if (threadIdx.x == 0) judge.decide(total, first_bad);
 }
 
-__global__ void sgd_kernel(kernels::SgdUpdate sgd) {
-  const kernels::UpdateTarget& target = sgd.target;
+/// Reads the segment once for each magnitude; the later times are from cache.
+__global__ void ranges_kernel(kernels::SegmentRanges ranges) {
+  for (std::int64_t job = blockIdx.x; job < ranges.segment_count; job += gridDim.x) {
+    const Segment segment = ranges.segments[job];
+    for (int magnitude = 0; magnitude < kernels::magnitude_count; ++magnitude) {
+      int found = 0;
+      for_own_columns<1>(segment.count, [&](std::int64_t i) {
+        found += kernels::SegmentRanges::magnitude_of(ranges.values[segment.offset + i]) == magnitude ? 1 : 0;
+      });
+      found = reduce_block(found, Plus());
+      if (threadIdx.x == 0) ranges.counts[job * kernels::magnitude_count + magnitude] += found;
+    }
+  }
+}
+
+template <class Rule>
+__global__ void update_kernel(kernels::Update<Rule> update) {
+  const kernels::UpdateTarget& target = update.target;
   if (target.state->skip) return;
-  const float factor = target.state->gradient_factor;
   for (std::int64_t job = blockIdx.x; job < target.segment_count; job += gridDim.x) {
     const Segment segment = target.segments[job];
-    if (target.leaves_alone(segment)) continue;
+    if (target.leaves_alone(segment.tensor)) continue;
+    const auto formula = update.rule.at(segment, *target.state);
     for_own_groups(segment, [&](auto width, std::int64_t index) {
       constexpr int lanes = decltype(width)::value;
-      const Group<lanes> gradients = load<lanes>(target.gradients, index);
+      Group<lanes> gradients = load<lanes>(target.gradients, index);
       Group<lanes> weights = load<lanes>(target.weights, index);
-      Group<lanes> velocities = load<lanes>(sgd.velocities, index);
-      for (int lane = 0; lane < lanes; ++lane) {
-        sgd.formula(gradients[lane] * factor, segment.decays, weights[lane], velocities[lane]);
-      }
+      Group<lanes> firsts = Rule::moments >= 1 ? load<lanes>(update.first_moments, index) : filled_with<lanes>(0);
+      Group<lanes> seconds = Rule::moments >= 2 ? load<lanes>(update.second_moments, index) : filled_with<lanes>(0);
+      for (int lane = 0; lane < lanes; ++lane) formula(gradients[lane], weights[lane], firsts[lane], seconds[lane]);
+      if (Rule::moments >= 1) store(update.first_moments, index, firsts);
+      if (Rule::moments >= 2) store(update.second_moments, index, seconds);
+      if (!Rule::moves_weights) return store(target.gradients, index, gradients);
       store(target.weights, index, weights);
-      store(sgd.velocities, index, velocities);
       if (target.half_weights.data != nullptr) store(target.half_weights, index, weights);
     });
   }
@@ -92,8 +109,18 @@ void execute(const Queue& queue, const kernels::SegmentChecksums& checksums) {
 
 void execute(const Queue& queue, const kernels::JudgeStep& judge) { launch(queue, 1, block_size, judge_kernel, judge); }
 
-void execute(const Queue& queue, const kernels::SgdUpdate& update) {
-  launch(queue, update.target.segment_count, block_size, sgd_kernel, update);
+void execute(const Queue& queue, const kernels::SegmentRanges& ranges) {
+  launch(queue, ranges.segment_count, block_size, ranges_kernel, ranges);
 }
+
+template <class Rule>
+void execute(const Queue& queue, const kernels::Update<Rule>& update) {
+  launch(queue, update.target.segment_count, block_size, update_kernel<Rule>, update);
+}
+
+template void execute(const Queue&, const kernels::Update<kernels::SgdRule>&);
+template void execute(const Queue&, const kernels::Update<kernels::AdamRule<true>>&);
+template void execute(const Queue&, const kernels::Update<kernels::AdamRule<false>>&);
+template void execute(const Queue&, const kernels::Update<kernels::TrustedStepRule>&);
 
 }  // namespace ringfuse::cuda

@@ -10,25 +10,30 @@
 
 namespace ringfuse::data {
 
-std::string fingerprint(const Dataset& dataset) {
+void ImageDataset::read(std::int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const {
+  read_image(index, input);
+  labels[0] = label(index);
+}
+
+std::string ImageDataset::fingerprint() const {
   io::Fingerprint print;
-  const Shape shape = dataset.image_shape();
+  const Shape shape = image_shape();
   print.add(std::as_bytes(std::span(shape)));
 
-  std::vector<std::int32_t> labels(dataset.size());
-  for (std::int64_t index = 0; index < dataset.size(); ++index) labels[index] = dataset.label(index);
+  std::vector<std::int32_t> labels(size());
+  for (std::int64_t index = 0; index < size(); ++index) labels[index] = label(index);
   print.add(std::as_bytes(std::span(labels)));
 
   std::vector<std::byte> image(element_count(shape));
-  const std::int64_t stride = divide_up(dataset.size() * std::ssize(image), std::int64_t{256} << 20);
-  for (std::int64_t index = 0; index < dataset.size(); index += stride) {
-    dataset.read_image(index, image);
+  const std::int64_t stride = divide_up(size() * std::ssize(image), fingerprint_bytes);
+  for (std::int64_t index = 0; index < size(); index += stride) {
+    read_image(index, image);
     print.add(image);
   }
   return print.text();
 }
 
-std::int64_t count_classes(const Dataset& dataset) {
+std::int64_t count_classes(const ImageDataset& dataset) {
   std::map<std::int32_t, std::int64_t> first_sample_with;
   for (std::int64_t index = 0; index < dataset.size(); ++index)
     first_sample_with.try_emplace(dataset.label(index), index);
@@ -47,7 +52,7 @@ std::int64_t count_classes(const Dataset& dataset) {
   return classes;
 }
 
-void check_labels(const Dataset& dataset, std::int64_t classes, const std::string& origin) {
+void check_labels(const ImageDataset& dataset, std::int64_t classes, const std::string& origin) {
   for (std::int64_t index = 0; index < dataset.size(); ++index) {
     const std::int32_t label = dataset.label(index);
     if (label >= 0 && label < classes) continue;

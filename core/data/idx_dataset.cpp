@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class IdxDataset final : public Dataset {
+class IdxDataset final : public ImageDataset {
  public:
   IdxDataset(const fs::path& images, const fs::path& labels)
       : labels_(io::read_idx(labels)), images_(io::read_idx(images)), label_path_(labels) {
@@ -77,7 +77,7 @@ std::optional<fs::path> find_file(const fs::path& folder, std::string_view stem,
 
 }  // namespace
 
-std::unique_ptr<Dataset> open_idx(const fs::path& folder, Part part) {
+std::unique_ptr<ImageDataset> open_idx(const fs::path& folder, Part part) {
   std::error_code error;
   if (!fs::is_directory(folder, error)) {
     throw InputError(fmt::format("cannot read data from {}: {}. Name the folder that holds the IDX files",

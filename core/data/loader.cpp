@@ -1,6 +1,7 @@
 #include <ringfuse/core/data/loader.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 
 namespace ringfuse::data {
 
@@ -10,11 +11,12 @@ Loader::Loader(const Dataset& dataset, const Sampler& sampler, Range steps, Devi
       device_(device),
       image_type_(image_type),
       end_step_(steps.end()),
-      images_offset_(round_up(sampler.largest_share() * size_of(DType::int32), 256)),
+      layout_(dataset.layout()),
+      inputs_offset_(round_up(sampler.largest_share() * element_count(layout_.labels) * size_of(DType::int32), 256)),
       copy_stream_(device.make_side_stream()),
       next_to_fill_(steps.begin),
       next_to_take_(steps.begin) {
-  const std::int64_t bytes = images_offset_ + sampler.largest_share() * element_count(dataset.image_shape());
+  const std::int64_t bytes = inputs_offset_ + sampler.largest_share() * layout_.input_bytes();
   for (Slot& slot : slots_) {
     slot = {device.staging_memory().allocate(bytes), Tensor::empty(device, {bytes}, DType::uint8), 0,
             device.make_event(), device.make_event()};
@@ -55,18 +57,19 @@ void Loader::prefetch() {
 void Loader::fill(std::int64_t step) {
   Slot& slot = slot_of(step);
   slot.copied->synchronize();
-  const auto image_bytes = static_cast<std::size_t>(element_count(dataset_.image_shape()));
-  auto* image = static_cast<std::byte*>(slot.pinned.get()) + images_offset_;
-  auto* label = static_cast<std::int32_t*>(slot.pinned.get());
+  const auto input_bytes = static_cast<std::size_t>(layout_.input_bytes());
+  const auto label_count = static_cast<std::size_t>(element_count(layout_.labels));
+  auto* input = static_cast<std::byte*>(slot.pinned.get()) + inputs_offset_;
+  auto* labels = static_cast<std::int32_t*>(slot.pinned.get());
   const std::vector<std::int64_t> samples = sampler_.own_samples(step);
   for (const std::int64_t index : samples) {
-    dataset_.read_image(index, {image, image_bytes});
-    image += image_bytes;
-    *label++ = dataset_.label(index);
+    dataset_.read(index, {input, input_bytes}, {labels, label_count});
+    input += input_bytes;
+    labels += label_count;
   }
   slot.size = std::ssize(samples);
   copy_stream_->wait(*slot.taken);
-  copy_stream_->copy(slot.arrived.data(), slot.pinned.get(), image - static_cast<std::byte*>(slot.pinned.get()),
+  copy_stream_->copy(slot.arrived.data(), slot.pinned.get(), input - static_cast<std::byte*>(slot.pinned.get()),
                      Stream::Copy::to_device);
   copy_stream_->record(*slot.copied);
 }
@@ -81,16 +84,24 @@ Batch Loader::next() {
   lock.unlock();
 
   const Slot& slot = slot_of(step);
-  Shape shape = dataset_.image_shape();
-  shape.insert(shape.begin(), slot.size);
-
-  Batch batch{Tensor::empty(device_, shape, image_type_), Tensor::empty(device_, {slot.size}, DType::int32),
-              sampler_.places(step).size};
+  const auto for_each_sample = [&](Shape shape, DType type) {
+    shape.insert(shape.begin(), slot.size);
+    return Tensor::empty(device_, std::move(shape), type);
+  };
+  const bool has_images = layout_.type == DType::uint8;
+  const std::int64_t global_size = sampler_.places(step).size;
+  Batch batch{for_each_sample(layout_.input, has_images ? image_type_ : layout_.type),
+              for_each_sample(layout_.labels, DType::int32), global_size,
+              even_part({0, global_size}, sampler_.ranks, sampler_.rank).begin};
   Stream& stream = device_.compute_stream();
   stream.wait(*slot.copied);
   stream.copy(batch.labels.data(), slot.arrived.data(), batch.labels.bytes(), Stream::Copy::on_device);
-  stream.launch(kernels::Unary<kernels::Divide>{
-      slot.arrived.operand() + images_offset_, batch.images.operand(), batch.images.size(), {255}});
+  const kernels::Operand inputs = slot.arrived.operand() + inputs_offset_;
+  if (has_images) {
+    stream.launch(kernels::Unary<kernels::Divide>{inputs, batch.inputs.operand(), batch.inputs.size(), {255}});
+  } else {
+    stream.copy(batch.inputs.data(), inputs.data, batch.inputs.bytes(), Stream::Copy::on_device);
+  }
   stream.record(*slot.taken);
 
   lock.lock();

@@ -20,9 +20,12 @@ namespace ringfuse::data {
 
 /// One rank's share of a step.
 struct Batch {
-  Tensor images;  ///< [samples, height, width, channels], divided by 255.
+  Tensor inputs;  ///< Images [samples, height, width, channels], divided by 255; or int32 tokens [samples, length].
   Tensor labels;
   std::int64_t global_size = 0;  ///< The step's samples on all ranks.
+  std::int64_t first = 0;        ///< Where this rank's are among those.
+
+  std::int64_t size() const { return inputs.shape()[0]; }
 };
 
 /// Gathers the batches of a range of steps on a thread of its own, and copies them to the device on a stream of its
@@ -36,7 +39,7 @@ class Loader {
   Batch next();
 
  private:
-  /// A batch's labels and then its images, in pinned memory and on the device.
+  /// A batch's labels and then its inputs, in pinned memory and on the device.
   struct Slot {
     std::shared_ptr<void> pinned;
     Tensor arrived;
@@ -54,7 +57,8 @@ class Loader {
   Device& device_;
   DType image_type_;
   std::int64_t end_step_;
-  std::int64_t images_offset_;
+  SampleLayout layout_;
+  std::int64_t inputs_offset_;
   std::array<Slot, 3> slots_;
   std::unique_ptr<Stream> copy_stream_;
 

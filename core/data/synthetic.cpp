@@ -8,7 +8,7 @@ namespace ringfuse::data {
 namespace {
 
 /// An image is a copy of some stretch of one block of noise. Making each byte afresh could not keep up with a GPU.
-class SyntheticDataset final : public Dataset {
+class SyntheticDataset final : public ImageDataset {
  public:
   SyntheticDataset(std::int64_t size, Shape image_shape, std::int64_t classes, Random random)
       : size_(size),
@@ -48,7 +48,8 @@ class SyntheticDataset final : public Dataset {
 
 }  // namespace
 
-std::unique_ptr<Dataset> make_synthetic(std::int64_t size, Shape image_shape, std::int64_t classes, Random random) {
+std::unique_ptr<ImageDataset> make_synthetic(std::int64_t size, Shape image_shape, std::int64_t classes,
+                                             Random random) {
   return std::make_unique<SyntheticDataset>(size, std::move(image_shape), classes, random);
 }
 

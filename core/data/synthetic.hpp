@@ -8,7 +8,7 @@
 
 namespace ringfuse::data {
 
-/// Random images with random labels,  for measuring speed without files.
-std::unique_ptr<Dataset> make_synthetic(std::int64_t size, Shape image_shape, std::int64_t classes, Random random);
+/// Random images with random labels, for measuring speed without files.
+std::unique_ptr<ImageDataset> make_synthetic(std::int64_t size, Shape image_shape, std::int64_t classes, Random random);
 
 }  // namespace ringfuse::data

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -134,13 +135,24 @@ std::vector<float> SafetensorsFile::floats(const std::string& name) const {
       fmt::format("{} holds {} as {}. Save it as F32, F16, BF16 or F64", path_.string(), name, entry.type));
 }
 
-void write_safetensors(const std::filesystem::path& path, std::span<const TensorToSave> tensors,
+std::int64_t SafetensorsFile::count(const std::string& name) const {
+  const Entry& entry = entries_.at(name);
+  if (entry.type != "I64") return static_cast<std::int64_t>(std::fmin(std::fmax(floats(name).at(0), 0.0F), 1e18F));
+  std::int64_t value = 0;
+  std::memcpy(&value, entry.bytes.data(), std::min(sizeof value, entry.bytes.size()));
+  return value;
+}
+
+void write_safetensors(const std::filesystem::path& path, std::span<const TensorToSave> given,
                        const Metadata& metadata) {
+  std::vector tensors(given.begin(), given.end());
+  std::ranges::stable_partition(tensors, [](const TensorToSave& each) { return !each.values; });  // Keeps all aligned.
   json fields = {{metadata_key, metadata}};
   std::int64_t offset = 0;
   for (const TensorToSave& tensor : tensors) {
-    const std::int64_t end = offset + element_count(tensor.shape) * std::int64_t{sizeof(float)};
-    fields[tensor.name] = {{"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
+    const std::int64_t end = offset + (tensor.values ? 4 * element_count(tensor.shape) : 8);
+    fields[tensor.name] = {
+        {"dtype", tensor.values ? "F32" : "I64"}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string header = fields.dump();
@@ -151,6 +163,10 @@ void write_safetensors(const std::filesystem::path& path, std::span<const Tensor
   output.file().write(std::as_bytes(std::span(&header_size, 1)));
   output.file().write(header);
   for (const TensorToSave& tensor : tensors) {
+    if (!tensor.values) {
+      output.file().write(std::as_bytes(std::span(&tensor.count, 1)));
+      continue;
+    }
     const std::vector<float> values = tensor.values();
     if (std::ssize(values) != element_count(tensor.shape)) {
       throw Error(

@@ -36,6 +36,9 @@ class SafetensorsFile {
   /// The values of an F64, F32, F16 or BF16 entry.
   std::vector<float> floats(const std::string& name) const;
 
+  /// The value of an entry that has one. Conversions of a whole file may have made it floating.
+  std::int64_t count(const std::string& name) const;
+
  private:
   std::filesystem::path path_;
   Bytes bytes_;
@@ -48,10 +51,11 @@ struct TensorToSave {
   std::string name;
   Shape shape;
   std::function<std::vector<float>()> values;
+  std::int64_t count = 0;  ///< Without `values`, the tensor is this one I64.
 };
 
-/// Writes F32 tensors, atomically.
-void write_safetensors(const std::filesystem::path& path, std::span<const TensorToSave> tensors,
+/// Writes atomically. Values are F32.
+void write_safetensors(const std::filesystem::path& path, std::span<const TensorToSave> given,
                        const Metadata& metadata);
 
 }  // namespace ringfuse::io

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include <ringfuse/core/kernels/math.hpp>
 #include <ringfuse/core/kernels/operand.hpp>
 
 namespace ringfuse::kernels {
@@ -21,6 +22,13 @@ struct Binary {
   Operand first;
   Operand second;
   Operand out;
+  std::int64_t count = 0;
+  Formula formula{};
+};
+
+/// Calls formula(i) for each i below `count`, in any order: bookkeeping that must stay on the device.
+template <class Formula>
+struct ForEach {
   std::int64_t count = 0;
   Formula formula{};
 };
@@ -47,6 +55,22 @@ struct Relu {
 
 struct ReluGradient {
   RINGFUSE_FORMULA float operator()(float gradient, float output) const { return output <= 0 ? 0.0F : gradient; }
+};
+
+/// GPT-2's approximation with tanh, written as x * sigmoid(x * (linear + cubic * x^2)).
+struct Gelu {
+  static constexpr float linear = 1.59576912F;
+  static constexpr float cubic = 0.044715F * linear;
+
+  static RINGFUSE_FORMULA float gate(float x) { return sigmoid(x * (linear + cubic * x * x)); }
+  RINGFUSE_FORMULA float operator()(float x) const { return x * gate(x); }
+};
+
+struct GeluGradient {
+  RINGFUSE_FORMULA float operator()(float gradient, float x) const {
+    const float gate = Gelu::gate(x);
+    return gradient * gate * (1 + x * (1 - gate) * (Gelu::linear + 3 * Gelu::cubic * x * x));
+  }
 };
 
 struct AddScaled {

@@ -2,11 +2,17 @@
 
 #include <variant>
 
+#include <ringfuse/core/kernels/attention.hpp>
+#include <ringfuse/core/kernels/dropout.hpp>
 #include <ringfuse/core/kernels/elementwise.hpp>
+#include <ringfuse/core/kernels/embedding.hpp>
 #include <ringfuse/core/kernels/loss.hpp>
+#include <ringfuse/core/kernels/lstm.hpp>
 #include <ringfuse/core/kernels/matrix.hpp>
+#include <ringfuse/core/kernels/norm.hpp>
 #include <ringfuse/core/kernels/repack.hpp>
 #include <ringfuse/core/kernels/update.hpp>
+#include <ringfuse/core/kernels/update_rules.hpp>
 #include <ringfuse/core/kernels/window.hpp>
 
 namespace ringfuse::kernels {
@@ -14,11 +20,26 @@ namespace ringfuse::kernels {
 using Convert = Unary<Identity>;
 
 /// Everything that a device can compute. A back end that lacks one of these does not compile. Any size may be zero.
-using Kernel = std::variant<Convert, Unary<Multiply>, Unary<Divide>, Unary<Relu>,  //
-                            Binary<ReluGradient>, Binary<AddScaled>, Repack,       //
-                            Gemm, ColumnSum, Transpose,                            //
-                            Convolution, MaxPool, MaxPoolGradient,                 //
-                            CrossEntropy, CrossEntropyGradient,                    //
-                            SegmentSquares, SegmentChecksums, JudgeStep, SgdUpdate>;
+using AnyKernel =
+    std::variant<Convert, Unary<Multiply>, Unary<Divide>, Unary<Relu>, Unary<Gelu>,                     //
+                 Binary<ReluGradient>, Binary<GeluGradient>, Binary<AddScaled>, Dropout, Repack,        //
+                 Gemm, ColumnSum, Transpose, Embedding, EmbeddingGradient,                              //
+                 Convolution, MaxPool, MaxPoolGradient, MeanPool, MeanPoolGradient,                     //
+                 LayerNorm, LayerNormGradient, ColumnMoments, ForEach<SettleBatchNorm>, BatchNorm,      //
+                 BatchNormSums, ForEach<SettleBatchNormGradient>, BatchNormGradient,                    //
+                 Attention, AttentionGradient, Lstm, LstmGradient, CrossEntropy, CrossEntropyGradient,  //
+                 SegmentSquares, SegmentChecksums, SegmentRanges, JudgeStep, ForEach<AdvanceClocks>,
+                 ForEach<SettleTrust>,  //
+                 Update<SgdRule>, Update<AdamRule<true>>, Update<AdamRule<false>>, Update<TrustedStepRule>>;
+
+/// A class of its own, so that `Stream` can name it without this header.
+struct Kernel : AnyKernel {
+  using AnyKernel::AnyKernel;
+
+  const AnyKernel& which() const { return *this; }
+};
+
+/// The multiplications and additions of a kernel's matrix products. It leaves out what is masked or computed twice.
+double flops_of(const Kernel& kernel);
 
 }  // namespace ringfuse::kernels

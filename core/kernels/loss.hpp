@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 
+#include <ringfuse/core/kernels/math.hpp>
 #include <ringfuse/core/kernels/operand.hpp>
 
 namespace ringfuse::kernels {
@@ -16,15 +16,18 @@ struct CrossEntropy {
   float* losses = nullptr;
   float* log_sums = nullptr;  ///< log(sum(exp(row))), for the gradient.
   float* hits = nullptr;      ///< 1 where the first largest logit is the label's, else 0.
+  float smoothing = 0;        ///< The share of the target that is spread over all classes.
 
   RINGFUSE_FORMULA bool has_label(std::int64_t row) const { return labels[row] >= 0 && labels[row] < classes; }
 
-  /// `log_sum` is that of exp(logit - largest), and `guess` the class of the first largest logit.
-  RINGFUSE_FORMULA void conclude(std::int64_t row, float largest, float log_sum, float of_label,
+  /// `log_sum` is that of exp(logit - largest), `gaps` the sum of largest - logit, and `guess` the class of the first
+  /// largest logit.
+  RINGFUSE_FORMULA void conclude(std::int64_t row, float largest, float log_sum, float gaps, float of_label,
                                  std::int64_t guess) const {
     log_sums[row] = largest + log_sum;
-    losses[row] = (largest - of_label) + log_sum;
-    hits[row] = guess == labels[row] ? 1.0F : 0.0F;
+    losses[row] = (1 - smoothing) * (largest - of_label) + log_sum;
+    if (smoothing > 0) losses[row] += smoothing * gaps / static_cast<float>(classes);
+    hits[row] = has_label(row) && guess == labels[row] ? 1.0F : 0.0F;
   }
 };
 
@@ -38,9 +41,11 @@ struct CrossEntropyGradient {
   const float* upstream = nullptr;
   float factor = 1;
   Operand gradient;
+  float smoothing = 0;
 
-  static RINGFUSE_FORMULA float formula(float logit, float log_sum, bool is_label, float scale) {
-    return (std::exp(logit - log_sum) - (is_label ? 1.0F : 0.0F)) * scale;
+  RINGFUSE_FORMULA float formula(float logit, float log_sum, bool is_label, float scale) const {
+    const float target = smoothing / static_cast<float>(classes) + (is_label ? 1 - smoothing : 0.0F);
+    return (exponential(logit - log_sum) - target) * scale;
   }
 };
 

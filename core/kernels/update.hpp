@@ -37,13 +37,33 @@ struct StepState {
   bool beyond_scaling = false;  ///< The gradient was not finite, and there is no lower scale to try.
 };
 
-/// sums[s] = the sum of the squares of the unscaled gradient in segment s, added in an order that never varies.
+/// sums[s] = the sum of the squares of the values in segment s, added in an order that never varies.
 struct SegmentSquares {
-  const float* gradients = nullptr;
+  const float* values = nullptr;
   const Segment* segments = nullptr;
   std::int64_t segment_count = 0;
-  const StepState* state = nullptr;
+  const float* scale = nullptr;  ///< Optional; each value is first divided by it.
   float* sums = nullptr;
+};
+
+/// Where a value lies in the range of fp16.
+enum class Magnitude : std::uint8_t { zero, lost, subnormal, normal, near_overflow, overflow };
+inline constexpr int magnitude_count = 6;
+
+/// Adds to counts[s, m] the number of values in segment s that have the Magnitude m.
+struct SegmentRanges {
+  const float* values = nullptr;
+  const Segment* segments = nullptr;
+  std::int64_t segment_count = 0;
+  std::int64_t* counts = nullptr;
+
+  /// "Near" is within a factor of four. NaN counts as an overflow.
+  static RINGFUSE_FORMULA int magnitude_of(float value) {
+    const float size = std::fabs(value);
+    const auto above = [size](float bound) { return size <= bound ? 0 : 1; };
+    const auto from = [size](float bound) { return size < bound ? 0 : 1; };
+    return above(0) + above(0x1p-25F) + from(0x1p-14F) + from(0x1p14F) + from(65520);
+  }
 };
 
 /// sums[s] = a checksum of the weights' bits in segment s. A change to any one weight changes it.
@@ -105,29 +125,13 @@ struct UpdateTarget {
   const Segment* segments = nullptr;
   std::int64_t segment_count = 0;
   const StepState* state = nullptr;
-  const float* gradients = nullptr;
+  float* gradients = nullptr;  ///< An update may use them up.
   float* weights = nullptr;
   Operand half_weights{};        ///< Optional; receives the new weights, rounded.
   const float* usage = nullptr;  ///< Optional; for each tensor, zero if no rank has a gradient for it.
 
   /// A tensor that nothing used keeps its weights and its state, as in PyTorch.
-  RINGFUSE_FORMULA bool leaves_alone(const Segment& segment) const {
-    return usage != nullptr && usage[segment.tensor] == 0;
-  }
-};
-
-/// SGD with momentum, as PyTorch defines it.
-struct SgdUpdate {
-  UpdateTarget target;
-  float* velocities = nullptr;
-  float learning_rate = 0;
-  float momentum = 0;
-  float weight_decay = 0;
-
-  RINGFUSE_FORMULA void formula(float gradient, bool decays, float& weight, float& velocity) const {
-    velocity = momentum * velocity + (gradient + (decays ? weight_decay : 0.0F) * weight);
-    weight -= learning_rate * velocity;
-  }
+  RINGFUSE_FORMULA bool leaves_alone(std::int64_t tensor) const { return usage != nullptr && usage[tensor] == 0; }
 };
 
 }  // namespace ringfuse::kernels

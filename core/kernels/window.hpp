@@ -76,4 +76,18 @@ struct MaxPoolGradient {
   Operand input_gradient;
 };
 
+/// The mean of each channel of each image: [batch, pixels, channels] to [batch, channels].
+struct MeanPool {
+  std::int64_t batch = 0;
+  std::int64_t pixels = 0;
+  std::int64_t channels = 0;
+  Operand images;
+  Operand means;
+};
+
+/// The other way: writes the gradient in `pool.images` from that in `pool.means`.
+struct MeanPoolGradient {
+  MeanPool pool;
+};
+
 }  // namespace ringfuse::kernels

@@ -3,6 +3,7 @@
 #include <ringfuse/core/autocast.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/ops/elementwise.hpp>
 
 namespace ringfuse::ops {
@@ -19,6 +20,30 @@ Variable relu(const Variable& x) {
   const Tensor y = Tensor::empty(x.value().device(), x.shape(), Autocast::type_for(Op::relu, {x.type()}));
   y.stream().launch(kernels::Unary<kernels::Relu>{x.value().operand(), y.operand(), y.size()});
   return Variable::result(y, {x}, [y](Backward& pass) { pass.pass_on(0, gradient_before_relu(pass.upstream(), y)); });
+}
+
+Variable gelu(const Variable& x) {
+  const Tensor y = Tensor::empty(x.value().device(), x.shape(), Autocast::type_for(Op::gelu, {x.type()}));
+  y.stream().launch(kernels::Unary<kernels::Gelu>{x.value().operand(), y.operand(), y.size()});
+  return Variable::result(y, {x}, [in = x.value()](Backward& pass) {
+    in.stream().launch(kernels::Binary<kernels::GeluGradient>{pass.upstream().operand(), in.operand(),
+                                                              pass.gradient_for(0).operand(), in.size()});
+  });
+}
+
+Variable dropout(const Variable& x, const Dropout& dropout) {
+  if (!(dropout.rate >= 0 && dropout.rate < 1))
+    throw Error(fmt::format("dropout: the rate is {}, but must be from 0 to below 1", dropout.rate));
+  const std::int64_t count = x.value().size();
+  if (dropout.rate == 0 || count == 0) return x;
+  const std::int64_t per_sample = x.shape().empty() ? 1 : count / x.shape()[0];
+  const kernels::DropoutMask mask{dropout.rate, dropout.random, dropout.first_sample * per_sample};
+  const Tensor y = Tensor::empty(x.value().device(), x.shape(), Autocast::type_for(Op::dropout, {x.type()}));
+  y.stream().launch(kernels::Dropout{x.value().operand(), y.operand(), count, mask});
+  return Variable::result(y, {x}, [=](Backward& pass) {
+    const Tensor& dy = pass.upstream();
+    dy.stream().launch(kernels::Dropout{dy.operand(), pass.gradient_for(0).operand(), count, mask});
+  });
 }
 
 Variable add(const Variable& x, const Variable& y) {

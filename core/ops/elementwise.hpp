@@ -3,13 +3,27 @@
 #include <cstdint>
 
 #include <ringfuse/core/autograd.hpp>
+#include <ringfuse/core/random.hpp>
 
 namespace ringfuse::ops {
 
 /// What an op applies to its result before storing it, which saves a pass over memory.
 enum class Activation : std::uint8_t { none, relu };
 
+/// Dropout for the samples that a tensor's first dimension counts. With the same generator a sample loses the same
+/// values, however its batch is split among ranks and micro-batches.
+struct Dropout {
+  float rate = 0;  ///< From 0 to below 1.
+  Random random{0};
+  std::int64_t first_sample = 0;  ///< In the whole batch.
+};
+
 Variable relu(const Variable& x);
+
+/// GPT-2's approximation, with tanh.
+Variable gelu(const Variable& x);
+
+Variable dropout(const Variable& x, const Dropout& dropout);
 
 /// Both have one shape.
 Variable add(const Variable& x, const Variable& y);

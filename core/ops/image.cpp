@@ -5,6 +5,7 @@
 #include <ringfuse/core/autocast.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/ops/image.hpp>
 
 namespace ringfuse::ops {
@@ -83,6 +84,20 @@ Variable max_pool2d(const Variable& images, Window window, Activation activation
   return Variable::result(y, {images}, [geometry, choice](Backward& pass) {
     choice.stream().launch(kernels::MaxPoolGradient{geometry, pass.upstream().operand(), choice.data<std::uint8_t>(),
                                                     pass.gradient_for(0).operand()});
+  });
+}
+
+Variable mean_pool2d(const Variable& images) {
+  const auto [batch, height, width, channels, window] = geometry_of("mean_pool2d", images.shape(), {});
+  const Tensor y =
+      Tensor::empty(images.value().device(), {batch, channels}, Autocast::type_for(Op::mean_pool2d, {images.type()}));
+  const kernels::MeanPool forward{batch, height * width, channels, images.value().operand(), y.operand()};
+  y.stream().launch(forward);
+  return Variable::result(y, {images}, [forward](Backward& pass) {
+    kernels::MeanPool pool = forward;
+    pool.images = pass.gradient_for(0).operand();
+    pool.means = pass.upstream().operand();
+    pass.upstream().stream().launch(kernels::MeanPoolGradient{pool});
   });
 }
 

@@ -22,6 +22,9 @@ Variable conv2d(const Variable& images, const Variable& weight, const Variable& 
 /// window's size is at most 15.
 Variable max_pool2d(const Variable& images, Window window, Activation activation = Activation::none);
 
+/// The mean of each channel over the whole image: [batch, channels].
+Variable mean_pool2d(const Variable& images);
+
 /// Gives [batch, channels * height * width] in that order, as PyTorch does, so that the next layer's weights fit both.
 Variable flatten_images(const Variable& images);
 

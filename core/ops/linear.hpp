@@ -8,4 +8,7 @@ namespace ringfuse::ops {
 Variable linear(const Variable& x, const Variable& weight, const Variable& bias = {},
                 Activation activation = Activation::none);
 
+/// The same with weight[inputs, outputs], as GPT-2's are stored.
+Variable project(const Variable& x, const Variable& weight, const Variable& bias = {});
+
 }  // namespace ringfuse::ops

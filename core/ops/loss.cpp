@@ -3,11 +3,12 @@
 #include <ringfuse/core/autocast.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/ops/loss.hpp>
 
 namespace ringfuse::ops {
 
-RowScores score_rows(const Tensor& logits, const Tensor& labels) {
+RowScores score_rows(const Tensor& logits, const Tensor& labels, float smoothing) {
   const std::int64_t classes = logits.shape().empty() ? 0 : logits.shape().back();
   const std::int64_t rows = labels.size();
   if (classes < 1 || labels.type() != DType::int32 || logits.size() / classes != rows) {
@@ -18,16 +19,16 @@ RowScores score_rows(const Tensor& logits, const Tensor& labels) {
   RowScores scores{per_row(), per_row(), per_row()};
   logits.stream().launch(kernels::CrossEntropy{logits.operand(), labels.data<std::int32_t>(), rows, classes,
                                                scores.losses.data<float>(), scores.log_sums.data<float>(),
-                                               scores.hits.data<float>()});
+                                               scores.hits.data<float>(), smoothing});
   return scores;
 }
 
-Variable cross_entropy(const Variable& logits, const Tensor& labels) {
+Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoothing) {
   // The kernels widen as they read, so fp32 needs no copy of the logits.
   const DType type = Autocast::type_for(Op::cross_entropy, {logits.type()});
   const Variable input = type == DType::fp32 ? logits : logits.to(type);
 
-  const RowScores scores = score_rows(input.value(), labels);
+  const RowScores scores = score_rows(input.value(), labels, smoothing);
   const std::int64_t rows = labels.size();
   const float per_row = rows > 0 ? 1.0F / static_cast<float>(rows) : 0.0F;
   const Tensor loss = Tensor::empty(labels.device(), {});
@@ -36,7 +37,7 @@ Variable cross_entropy(const Variable& logits, const Tensor& labels) {
   return Variable::result(loss, {input}, [=, x = input.value(), log_sums = scores.log_sums](Backward& pass) {
     x.stream().launch(kernels::CrossEntropyGradient{x.operand(), labels.data<std::int32_t>(), rows, x.shape().back(),
                                                     log_sums.data<float>(), pass.upstream().data<float>(), per_row,
-                                                    pass.gradient_for(0).operand()});
+                                                    pass.gradient_for(0).operand(), smoothing});
   });
 }
 

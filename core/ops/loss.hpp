@@ -6,8 +6,9 @@
 
 namespace ringfuse::ops {
 
-/// The mean softmax cross-entropy over the rows, as a scalar; 0 for no rows.
-Variable cross_entropy(const Variable& logits, const Tensor& labels);
+/// The mean softmax cross-entropy over the rows, as a scalar; 0 for no rows. `smoothing` is the share of each target
+/// that is spread evenly over all classes.
+Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoothing = 0);
 
 /// One value for each row.
 struct RowScores {
@@ -16,6 +17,6 @@ struct RowScores {
   Tensor hits;  ///< 1 where the largest logit is the label's, else 0.
 };
 
-RowScores score_rows(const Tensor& logits, const Tensor& labels);
+RowScores score_rows(const Tensor& logits, const Tensor& labels, float smoothing = 0);
 
 }  // namespace ringfuse::ops

@@ -7,13 +7,17 @@ namespace ringfuse::models {
 
 class Conv2d final : public Module {
  public:
+  /// With a bias.
   Conv2d(Initializer& init, std::int64_t channels, std::int64_t filters, std::int64_t size, ops::Conv2dOptions options);
 
-  Variable forward(const Variable& input) override;
+  /// For in front of a batch norm: no bias, and padded so that only the stride shrinks the images.
+  Conv2d(Initializer& init, std::int64_t channels, std::int64_t filters, std::int64_t size, std::int64_t stride);
+
+  Variable forward(const Variable& input) const;
 
  private:
   Parameter& weight_;
-  Parameter& bias_;
+  Parameter* bias_ = nullptr;
   ops::Conv2dOptions options_;
 };
 

@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include <ringfuse/core/ops/linear.hpp>
 #include <ringfuse/models/layers/linear.hpp>
 
@@ -7,14 +5,12 @@ namespace ringfuse::models {
 
 Linear::Linear(Initializer& init, std::int64_t inputs, std::int64_t outputs, ops::Activation activation)
     // Without ReLU the weights start smaller, as PyTorch's do, so that a classifier's first guesses are even.
-    : weight_(
-          add_parameter("weight", activation == ops::Activation::relu
-                                      ? init.he_uniform({outputs, inputs})
-                                      : init.uniform({outputs, inputs}, 1 / std::sqrt(static_cast<float>(inputs))))),
+    : weight_(add_parameter("weight", activation == ops::Activation::relu ? init.he_uniform({outputs, inputs})
+                                                                          : init.fan_in_uniform({outputs, inputs}))),
       bias_(add_parameter("bias", init.zeros({outputs}))),
       activation_(activation) {}
 
-Variable Linear::forward(const Variable& input) {
+Variable Linear::forward(const Variable& input) const {
   return ops::linear(input, weight_.variable(), bias_.variable(), activation_);
 }
 

@@ -10,7 +10,7 @@ class Linear final : public Module {
   Linear(Initializer& init, std::int64_t inputs, std::int64_t outputs,
          ops::Activation activation = ops::Activation::none);
 
-  Variable forward(const Variable& input) override;
+  Variable forward(const Variable& input) const;
 
  private:
   Parameter& weight_;

@@ -37,7 +37,7 @@ class PlainOptimizer {
       : parameters_(parameters),
         flat_(parameters, plan, Tensor::zeros(device, {plan.size()}), DType::fp32),
         judge_(device, flat_.target(nullptr).segment_count, {}) {
-    sgd_.prepare(flat_.weights());
+    sgd_.prepare(flat_.weights(), std::ssize(parameters), flat_.target(nullptr).segment_count);
   }
 
   void step(const Variable& loss) {
@@ -57,21 +57,21 @@ class PlainOptimizer {
 void report_step_cost(comm::Engine& engine, const models::ModelKind& kind) {
   Device& device = engine.device();
   models::Initializer init(device, Random(0));
-  const auto with = kind.build(init, kind.usual_task);
-  const auto without = kind.build(init, kind.usual_task);
+  const auto with = kind.build(init, kind.usual);
+  const auto without = kind.build(init, kind.usual);
   optim::DistributedOptimizer optimizer(engine, {with->parameters().begin(), with->parameters().end()},
                                         std::make_unique<optim::Sgd>(optim::Sgd::Options{}), {});
   PlainOptimizer plain(device, {without->parameters().rbegin(), without->parameters().rend()}, optimizer.plan());
-  const Variable images(Tensor::from_floats(device, {32, 28, 28, 1}, std::vector(32 * 28 * 28, 0.5F)));
+  const Tensor images = Tensor::from_floats(device, {32, 28, 28, 1}, std::vector(32 * 28 * 28, 0.5F));
   const Tensor labels = Tensor::zeros(device, {32}, DType::int32);
 
   std::vector<double> ratios;
   for (int round = 0; round < 1000; ++round) {
     const double start = now();
-    optimizer.backward(ops::cross_entropy(with->forward(images), labels));
+    optimizer.backward(ops::cross_entropy(with->forward(images, {}), labels));
     optimizer.step(0);
     const double middle = now();
-    plain.step(ops::cross_entropy(without->forward(images), labels));
+    plain.step(ops::cross_entropy(without->forward(images, {}), labels));
     ratios.push_back((middle - start) / (now() - middle));
   }
   std::ranges::sort(ratios);
@@ -83,7 +83,7 @@ void measure(comm::World& world) {
   const auto device = cpu::make_device();
   comm::Engine engine(world, *device);
   if (world.size() == 1) {
-    for (const models::ModelKind& kind : models::catalog()) report_step_cost(engine, kind);
+    for (const models::ModelKind& kind : {models::mlp(), models::cnn()}) report_step_cost(engine, kind);
     return;
   }
   report_idle_share(engine, "as it starts");

@@ -23,7 +23,7 @@ class Idx : public ::testing::Test {
     write_file(scratch / "train-labels-idx1-ubyte", idx_bytes({std::ssize(labels)}, labels));
   }
 
-  std::unique_ptr<data::Dataset> open() const { return data::open_idx(scratch.path(), Part::training); }
+  std::unique_ptr<data::ImageDataset> open() const { return data::open_idx(scratch.path(), Part::training); }
 
   Scratch scratch;
   const std::string sample = "\0\0\x08\x02\0\0\0\x02\0\0\0\x03"s + "abcdef";
@@ -89,17 +89,17 @@ TEST_F(Idx, ADataSetIsTheSameHoweverItsFilesAreStored) {
   dataset->read_image(8, image);
   EXPECT_DOUBLE_EQ(static_cast<int>(image[5]) / 255.0, samples.inputs[8 * 64 + 5]);
   EXPECT_EQ(dataset->label(8), samples.labels[8]);
-  EXPECT_EQ(fingerprint(*dataset), fingerprint(*data::open_idx(scratch / "plain", Part::training)));
-  EXPECT_NE(fingerprint(*dataset), fingerprint(*data::open_idx(scratch / "different", Part::training)));
+  EXPECT_EQ(dataset->fingerprint(), data::open_idx(scratch / "plain", Part::training)->fingerprint());
+  EXPECT_NE(dataset->fingerprint(), data::open_idx(scratch / "different", Part::training)->fingerprint());
   EXPECT_EQ(data::open_idx(scratch / "other", Part::held_out), nullptr);
 }
 
 TEST_F(Idx, OnePixelChangesTheFingerprint) {
   write_pair({1000, 2, 2}, std::string(1000, '\0'));
-  const std::string before = fingerprint(*open());
+  const std::string before = open()->fingerprint();
   write_file(scratch / "train-images-idx3-ubyte",
              idx_bytes({1000, 2, 2}, std::string(4000, 'x').replace(2003, 1, "y")));
-  EXPECT_NE(fingerprint(*open()), before);
+  EXPECT_NE(open()->fingerprint(), before);
 }
 
 TEST_F(Idx, FilesThatMakeNoDataSetAreRefused) {

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include <ringfuse/core/cpu/device.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
 
 #include "support/array.hpp"
 #include "support/devices.hpp"
@@ -74,9 +75,9 @@ std::vector<float> squares_and_update(Device& device) {
   const Tensor results = upload(device, random_array({41088 + 6}, 3));
   const kernels::UpdateTarget target{table.data<kernels::Segment>(), 6, step.data<kernels::StepState>(),
                                      gradients.data<float>(), results.data<float>()};
-  results.stream().launch(
-      kernels::SegmentSquares{target.gradients, target.segments, 6, target.state, results.data<float>() + 41088});
-  results.stream().launch(kernels::SgdUpdate{target, velocities.data<float>(), 0.1F, 0.9F, 0.01F});
+  results.stream().launch(kernels::SegmentSquares{target.gradients, target.segments, 6, &target.state->loss_scale,
+                                                  results.data<float>() + 41088});
+  results.stream().launch(kernels::Update<kernels::SgdRule>{target, {0.1F, 0.9F, 0.01F}, velocities.data<float>()});
   return results.to_floats();
 }
 
@@ -196,7 +197,7 @@ TEST_P(Kernels, TheUpdateLeavesAnUnusedTensorAlone) {
                                      values + 16,
                                      {},
                                      usage.data<float>()};
-  all.stream().launch(kernels::SgdUpdate{target, values + 32, 0.5F, 0.5F, 0.5F});
+  all.stream().launch(kernels::Update<kernels::SgdRule>{target, {0.5F, 0.5F, 0.5F}, values + 32});
   std::vector<float> expected(48, 1);
   expected[16 + 8] = 0;
   expected[32 + 8] = 2;

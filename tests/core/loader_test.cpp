@@ -11,7 +11,7 @@ namespace ringfuse::testing {
 namespace {
 
 /// Sample i has the label i and is filled with i. Sample 200 cannot be read.
-class Counting final : public data::Dataset {
+class Counting final : public data::ImageDataset {
  public:
   std::int64_t size() const override { return 250; }
   Shape image_shape() const override { return {2, 3, 1}; }
@@ -35,9 +35,9 @@ TEST(Loader, DeliversThisRanksSamplesInOrderUpToABrokenOne) {
   float sample = 14;
   for (const data::Batch& batch : batches) {
     EXPECT_EQ(batch.global_size, 3);
-    EXPECT_EQ(batch.images.shape(), (Shape{1, 2, 3, 1}));
+    EXPECT_EQ(batch.inputs.shape(), (Shape{1, 2, 3, 1}));
     EXPECT_EQ(batch.labels.to_floats(), std::vector{sample});
-    EXPECT_EQ(batch.images.to_floats(), std::vector(6, sample / 255));
+    EXPECT_EQ(batch.inputs.to_floats(), std::vector(6, sample / 255));
     sample += 3;
   }
 }
@@ -47,7 +47,7 @@ TEST(Loader, AShareMayBeEmptyAndTheStepsEnd) {
   const Counting dataset;
   data::Loader loader(dataset, {.samples = 250, .global_batch = 1, .rank = 1, .ranks = 2}, {0, 1}, *device,
                       DType::fp16);
-  EXPECT_EQ(loader.next().images.shape(), (Shape{0, 2, 3, 1}));
+  EXPECT_EQ(loader.next().inputs.shape(), (Shape{0, 2, 3, 1}));
   EXPECT_THAT(error_from([&] { loader.next(); }), Says("no steps left"));
 }
 
@@ -61,7 +61,7 @@ TEST(Loader, SyntheticSamplesAreEvenlySpreadAndNeedNotAllBeTaken) {
     for (const double value : array.values) sum += value;
     return sum / static_cast<double>(array.size());
   };
-  EXPECT_NEAR(mean(download(batch.images)), 0.5, 0.005);
+  EXPECT_NEAR(mean(download(batch.inputs)), 0.5, 0.005);
   EXPECT_NEAR(mean(download(batch.labels)), 4.5, 0.2);
 }
 

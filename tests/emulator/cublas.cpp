@@ -18,6 +18,10 @@ struct Layout {
   std::size_t rows;
   std::size_t columns;
   std::size_t leading;
+  std::int32_t batch = 1;
+  std::int64_t batch_stride = 0;
+
+  std::size_t start_of(std::int32_t matrix) const { return matrix * batch_stride; }
 };
 
 /// A descriptor's attributes, each of at most eight bytes.
@@ -53,21 +57,25 @@ cublasStatus_t destroy(void* handle) {
 }
 
 /// op(X), as `outer` vectors that each run along the dimension that is summed over.
-std::vector<float> unpack(const void* data, const Layout& layout, bool sums_over_rows) {
+std::vector<float> unpack(const void* data, const Layout& layout, std::int32_t matrix, bool sums_over_rows, bool tf32) {
   std::vector<float> values(layout.rows * layout.columns);
   for (std::size_t column = 0; column < layout.columns; ++column) {
     for (std::size_t row = 0; row < layout.rows; ++row) {
+      const float value = read(data, layout.type, layout.start_of(matrix) + column * layout.leading + row);
       values[sums_over_rows ? column * layout.rows + row : row * layout.columns + column] =
-          read(data, layout.type, column * layout.leading + row);
+          tf32 ? to_tf32(value) : value;
     }
   }
   return values;
 }
 
 void require_matrix(const void* data, const Layout& layout, std::uint64_t alignment) {
-  require(is_device_memory(data, ((layout.columns - 1) * layout.leading + layout.rows) * size_of(layout.type)),
-          "cublasLtMatmul: a matrix is not in device memory, or runs past its allocation");
-  require(reinterpret_cast<std::uintptr_t>(data) % alignment == 0,
+  require(
+      is_device_memory(data, (layout.start_of(layout.batch - 1) + (layout.columns - 1) * layout.leading + layout.rows) *
+                                 size_of(layout.type)),
+      "cublasLtMatmul: a matrix is not in device memory, or runs past its allocation");
+  require(reinterpret_cast<std::uintptr_t>(data) % alignment == 0 &&
+              layout.start_of(1) * size_of(layout.type) % alignment == 0,
           "cublasLtMatmul: less aligned than the heuristic was told");
 }
 
@@ -88,10 +96,21 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDa
 }
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) { return destroy<Layout>(layout); }
 
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
+                                                cublasLtMatrixLayoutAttribute_t attribute, const void* value,
+                                                std::size_t size) {
+  const bool is_count = attribute == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT;
+  require(is_count ? size == 4 : attribute == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET && size == 8,
+          "cuBLASLt: an unknown attribute of a layout, or the wrong size");
+  std::memcpy(is_count ? static_cast<void*>(&as<Layout>(layout).batch) : &as<Layout>(layout).batch_stride, value, size);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation, cublasComputeType_t compute,
                                         cudaDataType_t scale) {
-  require(compute == CUBLAS_COMPUTE_32F && scale == CUDA_R_32F, "cuBLASLt: sums are not in fp32");
-  return create(operation, Attributes());
+  require((compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_FAST_TF32) && scale == CUDA_R_32F,
+          "cuBLASLt: sums are not in fp32");
+  return create(operation, Attributes{{{CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, compute}}});
 }
 cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) { return destroy<Attributes>(operation); }
 
@@ -153,6 +172,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
           "cublasLtMatmul: the shapes do not fit");
   require(first.type == second.type && (out.type == first.type || out.type == CUDA_R_32F),
           "cublasLtMatmul: unsupported types");
+  const bool tf32 = attributes.get(CUBLASLT_MATMUL_DESC_COMPUTE_TYPE) == CUBLAS_COMPUTE_32F_FAST_TF32;
+  require(!tf32 || first.type == CUDA_R_32F, "cublasLtMatmul: TF32 for 16-bit operands");
+  require(first.batch == out.batch && second.batch == out.batch, "cublasLtMatmul: the batch counts differ");
   require(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0,
           "cublasLtMatmul: alpha or beta");
   require(workspace_bytes >= algo->data[3] && is_device_memory(workspace, workspace_bytes) &&
@@ -167,22 +189,25 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     require_matrix(bias, {out.type, out.rows, 1, out.rows}, 16);
   }
 
-  enqueue(stream, [=] {
-    const DeviceAccess access;
-    const std::vector<float> rows = unpack(a, first, transpose_a);
-    const std::vector<float> columns = unpack(b, second, !transpose_b);
+  const auto multiply = [=](std::int32_t matrix) {
+    const std::vector<float> rows = unpack(a, first, matrix, transpose_a, tf32);
+    const std::vector<float> columns = unpack(b, second, matrix, !transpose_b, tf32);
     for (std::size_t column = 0; column < out.columns; ++column) {
       for (std::size_t row = 0; row < out.rows; ++row) {
         float sum = 0;
 #pragma omp simd reduction(+ : sum)
         for (std::size_t i = 0; i < depth; ++i) sum += rows[row * depth + i] * columns[column * depth + i];
-        const std::size_t place = column * out.leading + row;
+        const std::size_t place = out.start_of(matrix) + column * out.leading + row;
         write(d, out.type, place, sum);
         // As seen on an H200: with rows that are no multiple of 16 bytes, the sum is rounded before the bias is added.
         if (depth % 8 != 0 || out.rows % 8 != 0) sum = read(d, out.type, place);
         if (bias != nullptr) write(d, out.type, place, sum + read(bias, out.type, row));
       }
     }
+  };
+  enqueue(stream, [multiply, batch = out.batch] {
+    const DeviceAccess access;
+    for (std::int32_t matrix = 0; matrix < batch; ++matrix) multiply(matrix);
     return true;
   });
   return CUBLAS_STATUS_SUCCESS;

@@ -68,8 +68,7 @@ cudnnStatus_t check(const Problem& problem, bool is_deterministic, std::size_t* 
   require(x.n == y.n && x.c == w.c && y.c == w.n && y.h == (x.h + 2 * window.pad_h - w.h) / window.stride_h + 1 &&
               y.w == (x.w + 2 * window.pad_w - w.w) / window.stride_w + 1,
           "cuDNN: the shapes do not fit");
-  require((window.math == CUDNN_FMA_MATH) == (x.type == CUDA_R_32F),
-          "cuDNN: fp32 may be rounded to TF32, or 16 bits are kept off the tensor cores");
+  require(window.math != CUDNN_FMA_MATH || x.type == CUDA_R_32F, "cuDNN: 16 bits are kept off the tensor cores");
   require(is_deterministic, "cuDNN: an algorithm that is not deterministic");
   *workspace = workspace_needed;
   return CUDNN_STATUS_SUCCESS;
@@ -89,11 +88,13 @@ void add_terms(Operand written, float* in, float* row, float& out, int channels)
 }
 
 void convolve(const Problem& problem, const std::array<const void*, 3>& data, Operand written) {
+  const bool tf32 = problem.shapes[input].type == CUDA_R_32F && problem.window.math != CUDNN_FMA_MATH;
   std::array<std::vector<float>, 3> values;
   for (const Operand operand : {input, weight, output}) {
     values[operand].resize(problem.shapes[operand].size());
     for (std::size_t i = 0; operand != written && i < values[operand].size(); ++i) {
       values[operand][i] = read(data[operand], problem.shapes[operand].type, i);
+      if (tf32) values[operand][i] = to_tf32(values[operand][i]);
     }
   }
   const auto& [x, w, y] = problem.shapes;

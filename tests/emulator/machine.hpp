@@ -1,6 +1,8 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <mutex>
 #include <string>
@@ -67,6 +69,10 @@ std::mutex& big_lock();
 // For the libraries' stand-ins: values of any floating type.
 float read(const void* data, cudaDataType type, std::size_t index);
 void write(void* data, cudaDataType type, std::size_t index, float value);
+
+/// Cuts the significand off after ten bits, the least that TF32 keeps.
+inline float to_tf32(float value) { return std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) & 0xFFFFE000U); }
+
 inline std::size_t size_of(cudaDataType type) { return type == CUDA_R_32F ? 4 : 2; }
 
 }  // namespace emulator

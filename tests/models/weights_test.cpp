@@ -10,25 +10,29 @@
 namespace ringfuse::testing {
 namespace {
 
+using models::WeightFile;
+
 class Weights : public ::testing::Test {
  protected:
-  std::unique_ptr<models::Module> build(const models::ModelKind& kind, models::ImageTask task = {8, 8, 1, 4}) const {
+  std::unique_ptr<models::Model> build(const models::ModelKind& kind,
+                                       const models::Blueprint& plan = {{8, 8, 1}, 4}) const {
     models::Initializer init(*device, Random(1));
-    return kind.build(init, task);
+    return kind.build(init, plan);
   }
 
   std::string refusal_of(const reference::Weights& weights) const {
-    const io::SafetensorsFile file(write_weights(scratch / "given", weights));
-    return error_from<InputError>([&] { load_weights(*build(models::cnn()), models::cnn(), file); });
+    const WeightFile file(write_weights(scratch / "given", weights), cnn);
+    return error_from<InputError>([&] { file.load_into(*build(cnn)); });
   }
 
   std::unique_ptr<Device> device = cpu::make_device();
+  models::ModelKind cnn = models::cnn();
   Scratch scratch;
 };
 
 TEST_F(Weights, TheModelsHavePyTorchsParameterCounts) {
   for (const auto& [kind, expected] : {std::pair{models::mlp(), 1863690}, std::pair{models::cnn(), 421642}}) {
-    const auto model = build(kind, kind.usual_task);
+    const auto model = build(kind, kind.usual);
     std::int64_t count = 0;
     for (const NamedParameter& each : model->parameters()) count += each.parameter->value().size();
     EXPECT_EQ(count, expected);
@@ -37,20 +41,20 @@ TEST_F(Weights, TheModelsHavePyTorchsParameterCounts) {
 
 TEST_F(Weights, ColourImagesOfAnySizeMeanWhatTheyDoInPyTorch) {
   const reference::Samples samples{random_array({3, 3, 9, 14}, 1), {4, 0, 2}};
-  for (const models::ModelKind& kind : models::catalog()) {
-    const auto model = build(kind, {9, 14, 3, 5});
+  for (const models::ModelKind& kind : {models::mlp(), models::cnn()}) {
+    const auto model = build(kind, {{9, 14, 3}, 5});
     save_weights(*model, kind, scratch / "saved");
-    const Variable logits = model->forward(Variable(upload(*device, channels_last(samples.inputs))));
+    const Variable logits = model->forward(upload(*device, channels_last(samples.inputs)), {});
     EXPECT_NEAR(ops::cross_entropy(logits, upload_labels(*device, samples.labels)).value().to_floats()[0],
                 reference::evaluate(read_weights(scratch / "saved"), samples).loss, 1e-5);
-    EXPECT_EQ(classes_in(io::SafetensorsFile(scratch / "saved"), kind), 5);
+    EXPECT_EQ(WeightFile(scratch / "saved", kind).classes(), 5);
   }
 }
 
 TEST_F(Weights, WhatIsLoadedIsSavedUnchangedWithAVersion) {
   const reference::Weights given = random_weights("cnn");
   const auto model = build(models::cnn());
-  load_weights(*model, models::cnn(), io::SafetensorsFile(write_weights(scratch / "given", given)));
+  WeightFile(write_weights(scratch / "given", given), cnn).load_into(*model);
   save_weights(*model, models::cnn(), scratch / "saved");
   for (const auto& [name, array] : read_weights(scratch / "saved")) {
     EXPECT_TRUE(array.shape == given.at(name).shape && array.values == given.at(name).values) << name;
@@ -75,7 +79,7 @@ TEST_F(Weights, AFileThatDoesNotFitIsRefused) {
 TEST_F(Weights, AnotherModelsOrALaterReleasesFileIsExplained) {
   const auto refusal = [&] {
     return error_from<InputError>(
-        [&] { load_weights(*build(models::mlp()), models::mlp(), io::SafetensorsFile(scratch / "saved")); });
+        [&] { WeightFile(scratch / "saved", models::mlp()).load_into(*build(models::mlp())); });
   };
   save_weights(*build(models::cnn()), models::cnn(), scratch / "saved");
   EXPECT_THAT(refusal(), Says("weights of cnn"));
@@ -84,7 +88,7 @@ TEST_F(Weights, AnotherModelsOrALaterReleasesFileIsExplained) {
 }
 
 TEST_F(Weights, TheCnnRefusesImagesThatItWouldPoolAway) {
-  EXPECT_THAT(error_from<InputError>([&] { build(models::cnn(), {3, 8, 1, 2}); }), Says("4x4", "3x8"));
+  EXPECT_THAT(error_from<InputError>([&] { build(models::cnn(), {{3, 8, 1}, 2}); }), Says("4x4", "3x8"));
 }
 
 }  // namespace

@@ -1,0 +1,229 @@
+#include <algorithm>
+#include <cmath>
+
+#include <ringfuse/core/cpu/executors.hpp>
+#include <ringfuse/core/cpu/rows.hpp>
+#include <ringfuse/core/cpu/small_product.hpp>
+
+// A job is one head of one sequence, taken a block of queries at a time. Scores are [keys, queries], so that softmax
+// runs down the columns, in whole vectors. Keys after the block's last query are never touched.
+
+namespace ringfuse::cpu {
+namespace {
+
+using kernels::Attention;
+
+constexpr std::int64_t block = product_columns;
+struct alignas(64) PerQuery : std::array<float, block> {};
+
+/// One head's queries, keys or values, or a gradient of those, in fp32 and with padded rows.
+class HeadMatrix {
+ public:
+  HeadMatrix(Simd simd, const Attention& attention)
+      : simd_(simd),
+        length_(attention.length),
+        size_(attention.head_size),
+        stride_(round_up(size_, product_columns)),
+        values_(length_ * stride_) {}
+
+  std::int64_t stride() const { return stride_; }
+  float* row(std::int64_t index) { return values_.data() + index * stride_; }
+  void zero() { std::fill_n(row(0), length_ * stride_, 0.0F); }
+
+  void load(Operand from, std::int64_t from_stride) {
+    widen_rows(simd_, from, from_stride, row(0), stride_, length_, size_);
+  }
+  void store(Operand to, std::int64_t to_stride) { narrow_rows(simd_, row(0), stride_, to, to_stride, length_, size_); }
+
+  /// Into [head_size, block].
+  void transpose(Range rows, float factor, float* to) {
+    for (std::int64_t r = 0; r < rows.size; ++r) {
+      const float* from = row(rows.begin + r);
+      for (std::int64_t c = 0; c < size_; ++c) to[c * block + r] = from[c] * factor;
+    }
+  }
+
+ private:
+  Simd simd_;
+  std::int64_t length_;
+  std::int64_t size_;
+  std::int64_t stride_;
+  Floats values_;
+};
+
+/// What both passes do.
+class Head {
+ public:
+  Head(Simd simd, const Attention& attention)
+      : queries(simd, attention),
+        keys(simd, attention),
+        values(simd, attention),
+        simd_(simd),
+        attention_(attention),
+        transposed_(attention.head_size * block) {}
+
+  /// Where the head starts in a tensor that has `parts` widths for each token.
+  std::int64_t start(std::int64_t parts) const {
+    return job_ / attention_.heads * attention_.length * parts * attention_.width() +
+           job_ % attention_.heads * attention_.head_size;
+  }
+
+  void load(std::int64_t job) {
+    job_ = job;
+    const std::int64_t width = attention_.width();
+    queries.load(attention_.qkv + start(3), 3 * width);
+    keys.load(attention_.qkv + (start(3) + width), 3 * width);
+    values.load(attention_.qkv + (start(3) + 2 * width), 3 * width);
+  }
+
+  float* log_sums(Range own) const { return attention_.log_sums + job_ * attention_.length + own.begin; }
+
+  /// out[key, query] = factor * the product of those rows.
+  void pair_up(HeadMatrix& of_keys, HeadMatrix& of_queries, Range own, float factor, float* out) {
+    of_queries.transpose(own, factor, transposed_.data());
+    multiply(
+        simd_,
+        {own.end(), block, attention_.head_size, {of_keys.row(0), of_keys.stride()}, transposed_.data(), out, block});
+  }
+
+  void score(Range own, float* scores) {
+    pair_up(keys, queries, own, attention_.scale(), scores);
+    for (int key = 1; key < own.size; ++key) {
+      float* row = scores + (own.begin + key) * block;
+#pragma omp simd
+      for (int query = 0; query < block; ++query) row[query] = query < key ? -INFINITY : row[query];
+    }
+  }
+
+  void drop(Range own, float* weights) const {
+    const kernels::DropoutMask mask = attention_.mask;
+    const std::int64_t length = attention_.length;
+    if (mask.rate == 0) return;
+    for (std::int64_t key = 0; key < own.end(); ++key) {
+      const std::int64_t first = (job_ * length + own.begin) * length + key;
+#pragma omp simd
+      for (std::int64_t query = 0; query < block; ++query)
+        weights[key * block + query] *= mask.factor(first + query * length);
+    }
+  }
+
+  /// The queries' rows of `out` become their weighted sums of the keys' rows.
+  void sum_over_keys(const float* weights, Range own, HeadMatrix& of_keys, HeadMatrix& out) const {
+    multiply(
+        simd_,
+        {own.size, out.stride(), own.end(), {weights, 1, block}, of_keys.row(0), out.row(own.begin), out.stride()});
+  }
+
+  /// The other way round, and added to `out`.
+  void add_over_queries(const float* weights, Range own, HeadMatrix& of_queries, HeadMatrix& out) const {
+    multiply(simd_, {own.end(),
+                     out.stride(),
+                     own.size,
+                     {weights, block},
+                     of_queries.row(own.begin),
+                     out.row(0),
+                     out.stride(),
+                     /*accumulates=*/true});
+  }
+
+  HeadMatrix queries;
+  HeadMatrix keys;
+  HeadMatrix values;
+
+ private:
+  Simd simd_;
+  const Attention& attention_;
+  Floats transposed_;
+  std::int64_t job_ = 0;
+};
+
+/// Calls `visit(index, query)` on all scores of a block.
+template <class Visit>
+void for_each_score(Range own, const Visit& visit) {
+  for (std::int64_t start = 0; start < own.end() * block; start += block) {
+#pragma omp simd
+    for (std::int64_t query = 0; query < block; ++query) visit(start + query, query);
+  }
+}
+
+void softmax(Range own, float* scores, float* log_sums) {
+  PerQuery largest;
+  PerQuery sums{};
+  largest.fill(-INFINITY);
+  for_each_score(own,
+                 [&](auto i, auto query) { largest[query] = scores[i] > largest[query] ? scores[i] : largest[query]; });
+  for_each_score(
+      own, [&](auto i, auto query) { sums[query] += scores[i] = kernels::exponential(scores[i] - largest[query]); });
+  for (std::int64_t query = 0; query < own.size; ++query) log_sums[query] = largest[query] + std::log(sums[query]);
+  for (float& sum : sums) sum = 1 / sum;
+  for_each_score(own, [&](auto i, auto query) { scores[i] *= sums[query]; });
+}
+
+/// Turns the scores into their softmax, and the gradient of that into the scores', times `factor`.
+void softmax_gradient(Range own, float* scores, const float* own_log_sums, float* gradients, float factor) {
+  PerQuery log_sums{};
+  PerQuery means{};
+  std::copy_n(own_log_sums, own.size, log_sums.data());
+  for_each_score(own, [&](auto i, auto query) {
+    scores[i] = kernels::exponential(scores[i] - log_sums[query]);
+    means[query] += scores[i] * gradients[i];
+  });
+  for_each_score(own, [&](auto i, auto query) { gradients[i] = scores[i] * (gradients[i] - means[query]) * factor; });
+}
+
+}  // namespace
+
+void execute(const Team& team, const Attention& attention) {
+  const std::int64_t length = attention.length;
+  team.share(attention.batch * attention.heads, length * length, [&](Range jobs) {
+    Head head(team.simd, attention);
+    HeadMatrix out(team.simd, attention);
+    Floats weights(length * block);
+    for (std::int64_t job = jobs.begin; job < jobs.end(); ++job) {
+      head.load(job);
+      for_each_piece({0, length}, block, [&](Range own) {
+        head.score(own, weights.data());
+        softmax(own, weights.data(), head.log_sums(own));
+        head.drop(own, weights.data());
+        head.sum_over_keys(weights.data(), own, head.values, out);
+      });
+      out.store(attention.out + head.start(1), attention.width());
+    }
+  });
+}
+
+void execute(const Team& team, const kernels::AttentionGradient& gradient) {
+  const Attention& attention = gradient.forward;
+  const std::int64_t length = attention.length;
+  const std::int64_t width = attention.width();
+  team.share(attention.batch * attention.heads, length * length, [&](Range jobs) {
+    Head head(team.simd, attention);
+    HeadMatrix upstream(team.simd, attention);
+    HeadMatrix of_queries(team.simd, attention);
+    HeadMatrix of_keys(team.simd, attention);
+    HeadMatrix of_values(team.simd, attention);
+    Floats weights(length * block);
+    Floats of_scores(length * block);
+    for (std::int64_t job = jobs.begin; job < jobs.end(); ++job) {
+      head.load(job);
+      upstream.load(gradient.upstream + head.start(1), width);
+      of_keys.zero();
+      of_values.zero();
+      for_each_piece({0, length}, block, [&](Range own) {
+        head.score(own, weights.data());
+        head.pair_up(head.values, upstream, own, 1, of_scores.data());
+        head.drop(own, of_scores.data());
+        softmax_gradient(own, weights.data(), head.log_sums(own), of_scores.data(), attention.scale());
+        head.drop(own, weights.data());
+        head.add_over_queries(weights.data(), own, upstream, of_values);
+        head.add_over_queries(of_scores.data(), own, head.queries, of_keys);
+        head.sum_over_keys(of_scores.data(), own, head.keys, of_queries);
+      });
+      of_queries.store(gradient.qkv_gradient + head.start(3), 3 * width);
+      of_keys.store(gradient.qkv_gradient + (head.start(3) + width), 3 * width);
+      of_values.store(gradient.qkv_gradient + (head.start(3) + 2 * width), 3 * width);
+    }
+  });
+}
+
+}  // namespace ringfuse::cpu

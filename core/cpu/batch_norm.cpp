@@ -1,0 +1,212 @@
+#include <algorithm>
+#include <vector>
+
+#include <ringfuse/core/cpu/executors.hpp>
+
+// A job is a stripe of columns in a band of rows, taken a tile at a time. Narrow rows fill a tile several at a time, so
+// each column's figures are repeated along a tile, and every loop is a plain one over its length.
+
+namespace ringfuse::cpu {
+namespace {
+
+using kernels::BatchNorm;
+
+class Tiling {
+ public:
+  Tiling(std::int64_t rows, std::int64_t columns)
+      : rows_(rows),
+        columns_(columns),
+        rows_in_tile_(std::max<std::int64_t>(1, tile_size / std::max<std::int64_t>(columns, 1))) {}
+
+  std::int64_t bands() const { return divide_up(rows_, band_rows()); }
+
+  /// Calls `work(band, stripe)`.
+  template <class Work>
+  void share(const Team& team, const Work& work) const {
+    const std::int64_t stripes = divide_up(columns_, tile_size);
+    team.share(bands() * stripes, std::min(rows_, band_rows()) * std::min(columns_, tile_size), [&](Range jobs) {
+      for (std::int64_t job = jobs.begin; job < jobs.end(); ++job) {
+        const std::int64_t left = job % stripes * tile_size;
+        work(job / stripes, Range{left, std::min(tile_size, columns_ - left)});
+      }
+    });
+  }
+
+  /// Calls `work(offset, count)`.
+  template <class Work>
+  void for_each_tile(std::int64_t band, Range stripe, const Work& work) const {
+    const std::int64_t top = band * band_rows();
+    for_each_piece({top, std::min(band_rows(), rows_ - top)}, rows_in_tile_,
+                   [&](Range rows) { work(rows.begin * columns_ + stripe.begin, rows.size * stripe.size); });
+  }
+
+  [[gnu::noinline]] Tile repeat(const float* of_columns, Range stripe) const {
+    Tile tile;
+    for (std::int64_t row = 0; row < rows_in_tile_; ++row)
+      std::copy_n(of_columns + stripe.begin, stripe.size, &tile[row * stripe.size]);
+    return tile;
+  }
+
+  [[gnu::noinline]] void add_up(const Tile& tile, Range stripe, double* of_columns) const {
+    for (std::int64_t row = 0; row < rows_in_tile_; ++row) {
+      for (std::int64_t i = 0; i < stripe.size; ++i) of_columns[stripe.begin + i] += tile[row * stripe.size + i];
+    }
+  }
+
+ private:
+  /// So an fp32 sum has at most this many terms.
+  std::int64_t band_rows() const { return 128 * rows_in_tile_; }
+
+  std::int64_t rows_;
+  std::int64_t columns_;
+  std::int64_t rows_in_tile_;
+};
+
+/// Two sums for each column, kept apart by band so that the threads do not change them.
+class BandSums {
+ public:
+  BandSums(const Tiling& tiling, std::int64_t columns)
+      : tiling_(tiling), columns_(columns), sums_(2 * tiling.bands() * columns) {}
+
+  void set(std::int64_t band, Range stripe, const Tile& first, const Tile& second) {
+    tiling_.add_up(first, stripe, &sums_[2 * band * columns_]);
+    tiling_.add_up(second, stripe, &sums_[(2 * band + 1) * columns_]);
+  }
+
+  double total(int which, std::int64_t column) const {
+    double sum = 0;
+    for (std::int64_t band = 0; band < tiling_.bands(); ++band) sum += sums_[(2 * band + which) * columns_ + column];
+    return sum;
+  }
+
+ private:
+  const Tiling& tiling_;
+  std::int64_t columns_;
+  std::vector<double> sums_;
+};
+
+struct RepeatedFigures {
+  RepeatedFigures(const Tiling& tiling, const BatchNorm& norm, Range stripe)
+      : means(tiling.repeat(norm.figures.means, stripe)),
+        scales(tiling.repeat(norm.figures.scales, stripe)),
+        biases(tiling.repeat(norm.figures.biases, stripe)) {}
+
+  float normalize(float x, std::int64_t i) const { return kernels::normalize(x, means[i], scales[i], biases[i]); }
+
+  Tile means;
+  Tile scales;
+  Tile biases;
+};
+
+}  // namespace
+
+void execute(const Team& team, const kernels::ColumnMoments& moments) {
+  const Tiling tiling(moments.rows, moments.columns);
+  BandSums bands(tiling, moments.columns);
+  std::vector<float> first_row(moments.columns);
+  if (moments.rows > 0) widen(team.simd, moments.in, first_row.data(), moments.columns);
+  tiling.share(team, [&](std::int64_t band, Range stripe) {
+    const Tile firsts = tiling.repeat(first_row.data(), stripe);
+    Tile buffer;
+    Tile sums{};
+    Tile squares{};
+    tiling.for_each_tile(band, stripe, [&](std::int64_t offset, std::int64_t count) {
+      const float* in = read_floats(team.simd, moments.in + offset, buffer.data(), count);
+#pragma omp simd
+      for (std::int64_t i = 0; i < count; ++i) {
+        const float gap = in[i] - firsts[i];
+        sums[i] += gap;
+        squares[i] += gap * gap;
+      }
+    });
+    bands.set(band, stripe, sums, squares);
+  });
+  for (std::int64_t c = 0; c < moments.columns; ++c)
+    moments.conclude(c, first_row[c], bands.total(0, c), bands.total(1, c));
+}
+
+void execute(const Team& team, const BatchNorm& norm) {
+  const Tiling tiling(norm.rows, norm.columns);
+  tiling.share(team, [&](std::int64_t band, Range stripe) {
+    const RepeatedFigures figures(tiling, norm, stripe);
+    const float floor = norm.relu ? 0.0F : -INFINITY;
+    Tile buffer;
+    Tile addends{};
+    tiling.for_each_tile(band, stripe, [&](std::int64_t offset, std::int64_t count) {
+      const float* in = read_floats(team.simd, norm.in + offset, buffer.data(), count);
+      const float* residual =
+          norm.residual ? read_floats(team.simd, norm.residual + offset, addends.data(), count) : addends.data();
+      float* out = place_for(norm.out + offset, buffer.data());
+#pragma omp simd
+      for (std::int64_t i = 0; i < count; ++i) {
+        const float value = figures.normalize(in[i], i) + residual[i];
+        out[i] = value < floor ? floor : value;
+      }
+      write_floats(team.simd, out, norm.out + offset, count);
+    });
+  });
+}
+
+void execute(const Team& team, const kernels::BatchNormSums& sums) {
+  const BatchNorm& norm = sums.forward;
+  const Tiling tiling(norm.rows, norm.columns);
+  BandSums bands(tiling, norm.columns);
+  tiling.share(team, [&](std::int64_t band, Range stripe) {
+    const RepeatedFigures figures(tiling, norm, stripe);
+    std::array<Tile, 3> buffers;
+    Tile totals{};
+    Tile moments{};
+    tiling.for_each_tile(band, stripe, [&](std::int64_t offset, std::int64_t count) {
+      const float* in = read_floats(team.simd, norm.in + offset, buffers[0].data(), count);
+      const float* upstream = read_floats(team.simd, sums.upstream + offset, buffers[1].data(), count);
+      const auto add = [&](const auto& gradient_at) {
+#pragma omp simd
+        for (std::int64_t i = 0; i < count; ++i) {
+          const float gradient = gradient_at(i);
+          totals[i] += gradient;
+          moments[i] += gradient * (in[i] - figures.means[i]);
+        }
+      };
+      if (!norm.relu) return add([&](auto i) { return upstream[i]; });
+      if (!sums.masked)
+        return add([&](auto i) { return kernels::ReluGradient()(upstream[i], figures.normalize(in[i], i)); });
+      const float* out = read_floats(team.simd, norm.out + offset, buffers[2].data(), count);
+      float* masked = place_for(sums.masked + offset, buffers[2].data());
+      add([&](auto i) { return masked[i] = kernels::ReluGradient()(upstream[i], out[i]); });
+      write_floats(team.simd, masked, sums.masked + offset, count);
+    });
+    bands.set(band, stripe, totals, moments);
+  });
+  for (std::int64_t c = 0; c < norm.columns; ++c) sums.conclude(c, bands.total(0, c), bands.total(1, c));
+}
+
+void execute(const Team& team, const kernels::BatchNormGradient& gradient) {
+  const BatchNorm& norm = gradient.forward;
+  const Tiling tiling(norm.rows, norm.columns);
+  tiling.share(team, [&](std::int64_t band, Range stripe) {
+    const RepeatedFigures figures(tiling, norm, stripe);
+    const Tile offsets = tiling.repeat(gradient.offsets, stripe);
+    const Tile slopes = tiling.repeat(gradient.slopes, stripe);
+    std::array<Tile, 2> buffers;
+    tiling.for_each_tile(band, stripe, [&](std::int64_t offset, std::int64_t count) {
+      const float* in = read_floats(team.simd, norm.in + offset, buffers[0].data(), count);
+      const float* upstream = read_floats(team.simd, gradient.upstream + offset, buffers[1].data(), count);
+      float* out = place_for(gradient.in_gradient + offset, buffers[1].data());
+      const auto write = [&](const auto& gradient_at) {
+#pragma omp simd
+        for (std::int64_t i = 0; i < count; ++i) {
+          out[i] = kernels::BatchNormGradient::formula(gradient_at(i), in[i] - figures.means[i], offsets[i], slopes[i],
+                                                       figures.scales[i]);
+        }
+      };
+      if (norm.relu) {
+        write([&](auto i) { return kernels::ReluGradient()(upstream[i], figures.normalize(in[i], i)); });
+      } else {
+        write([&](auto i) { return upstream[i]; });
+      }
+      write_floats(team.simd, out, gradient.in_gradient + offset, count);
+    });
+  });
+}
+
+}  // namespace ringfuse::cpu

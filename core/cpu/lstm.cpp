@@ -1,0 +1,189 @@
+#include <algorithm>
+#include <cstring>
+
+#include <ringfuse/core/cpu/executors.hpp>
+#include <ringfuse/core/cpu/rows.hpp>
+#include <ringfuse/core/cpu/small_product.hpp>
+
+// The weight is laid out once for all steps. Sequences do not depend on each other, so a thread takes a group of them
+// from start to end.
+
+namespace ringfuse::cpu {
+namespace {
+
+using kernels::Lstm;
+using kernels::LstmGates;
+
+/// Enough to pay for streaming the weight through the cache, and few enough to leave room for it.
+constexpr std::int64_t group_size = 32;
+
+/// A right-hand factor [depth, columns] in fp32, as one dense panel after the other.
+class Panels {
+ public:
+  Panels(const Team& team, MemoryPool& scratch, Operand matrix, std::int64_t depth, std::int64_t columns,
+         bool is_transposed)
+      : simd_(team.simd),
+        depth_(depth),
+        width_(panel_width(team.simd)),
+        count_(divide_up(columns, width_)),
+        memory_(scratch.allocate(count_ * depth * width_ * size_of(DType::fp32))) {
+    team.share(count_, depth * width_, [&](Range part) {
+      Floats rows(is_transposed ? width_ * depth : 0);
+      for (std::int64_t index = part.begin; index < part.end(); ++index) {
+        const std::int64_t used = std::min(width_, columns - index * width_);
+        if (used < width_) std::fill_n(panel(index), depth * width_, 0.0F);
+        if (!is_transposed) {
+          widen_rows(simd_, matrix + index * width_, columns, panel(index), width_, depth, used);
+          continue;
+        }
+        widen(simd_, matrix + index * width_ * depth, rows.data(), used * depth);
+        execute(Team{1, simd_}, kernels::Transpose{{rows.data()}, {panel(index)}, 1, width_, depth});
+      }
+    });
+  }
+
+  /// Of the rows of a product.
+  std::int64_t stride() const { return count_ * width_; }
+
+  /// Taking the panels `backwards` every other time starts with those that are still in cache.
+  void multiply_by(const float* a, std::int64_t a_stride, std::int64_t rows, float* out, bool backwards) const {
+    for (std::int64_t turn = 0; turn < count_; ++turn) {
+      const std::int64_t index = backwards ? count_ - 1 - turn : turn;
+      const float* next = turn + 1 == count_ ? nullptr : panel(backwards ? index - 1 : index + 1);
+      multiply(simd_, {rows, width_, depth_, {a, a_stride}, panel(index), out + index * width_, stride(), false, next});
+    }
+  }
+
+ private:
+  float* panel(std::int64_t index) const { return static_cast<float*>(memory_.get()) + index * depth_ * width_; }
+
+  Simd simd_;
+  std::int64_t depth_;
+  std::int64_t width_;
+  std::int64_t count_;
+  std::shared_ptr<void> memory_;
+};
+
+/// A stride that is a large power of two would put the same column of all rows in one set of the cache.
+std::int64_t spaced(std::int64_t columns) { return round_up(columns, 32) + 16; }
+
+void put(const LstmGates& gates, float* first, std::int64_t width) {
+  first[0] = gates.input;
+  first[width] = gates.forget;
+  first[2 * width] = gates.candidate;
+  first[3 * width] = gates.output;
+}
+
+// The bodies of the two vector loops. In the loops themselves, OpenMP would keep their structs in memory.
+
+float advance_unit(const float* given, const float* product, const float* bias, std::int64_t width, float* gates,
+                   float& cell) {
+  const auto sum = [&](std::int64_t gate) { return given[gate * width] + product[gate * width] + bias[gate * width]; };
+  const LstmGates active = LstmGates{sum(0), sum(1), sum(2), sum(3)}.activated();
+  put(active, gates, width);
+  return active.advance(cell);
+}
+
+void retrace_unit(const float* gates, std::int64_t width, float cell_before, float cell, float of_hidden,
+                  float& of_cell, float* of_gates) {
+  const LstmGates active{gates[0], gates[width], gates[2 * width], gates[3 * width]};
+  put(active.gradient(cell_before, cell, of_hidden, of_cell), of_gates, width);
+}
+
+void run_forward(Simd simd, const Lstm& lstm, const Panels& weight, Range group) {
+  const std::int64_t width = lstm.width;
+  Floats products(group.size * weight.stride());
+  Floats all_hidden(group.size * spaced(width));
+  Floats all_cells(group.size * width);
+  Floats buffer(4 * width);
+  for (std::int64_t step = 0; step < lstm.length; ++step) {
+    if (step > 0) weight.multiply_by(all_hidden.data(), spaced(width), group.size, products.data(), step % 2 == 0);
+    for (std::int64_t row = 0; row < group.size; ++row) {
+      const std::int64_t at = ((group.begin + row) * lstm.length + step) * width;
+      const float* product = products.data() + row * weight.stride();
+      const float* bias = lstm.bias;
+      const float* given = read_floats(simd, lstm.gates + 4 * at, buffer.data(), 4 * width);
+      float* gates = place_for(lstm.gates + 4 * at, buffer.data());
+      float* hidden = all_hidden.data() + row * spaced(width);
+      float* cells = all_cells.data() + row * width;
+#pragma omp simd
+      for (std::int64_t i = 0; i < width; ++i) {
+        hidden[i] = advance_unit(given + i, product + i, bias + i, width, gates + i, cells[i]);
+      }
+      write_floats(simd, gates, lstm.gates + 4 * at, 4 * width);
+      narrow(simd, cells, lstm.cells + at, width);
+      narrow(simd, hidden, lstm.hidden + at, width);
+    }
+  }
+}
+
+void run_backward(Simd simd, const kernels::LstmGradient& gradient, const Panels& weight, Range group) {
+  const Lstm& lstm = gradient.forward;
+  const std::int64_t width = lstm.width;
+  Floats products(group.size * weight.stride());
+  Floats of_all_gates(group.size * spaced(4 * width));
+  Floats of_all_cells(group.size * width);
+  Floats buffer(7 * width);
+  Floats zeros(width);
+  for (std::int64_t step = lstm.length - 1; step >= 0; --step) {
+    for (std::int64_t row = 0; row < group.size; ++row) {
+      const std::int64_t at = ((group.begin + row) * lstm.length + step) * width;
+      const auto read = [&](Operand from, std::int64_t slot) {
+        return read_floats(simd, from, buffer.data() + slot * width, width);
+      };
+      const float* gates = read_floats(simd, lstm.gates + 4 * at, buffer.data(), 4 * width);
+      const float* cells_before = step > 0 ? read(lstm.cells + (at - width), 4) : zeros.data();
+      const float* cells = read(lstm.cells + at, 5);
+      const float* upstream = read(gradient.upstream + at, 6);
+      const float* from_later = products.data() + row * weight.stride();
+      float* of_gates = of_all_gates.data() + row * spaced(4 * width);
+      float* of_cells = of_all_cells.data() + row * width;
+#pragma omp simd
+      for (std::int64_t i = 0; i < width; ++i) {
+        retrace_unit(gates + i, width, cells_before[i], cells[i], upstream[i] + from_later[i], of_cells[i],
+                     of_gates + i);
+      }
+      narrow(simd, of_gates, lstm.gates + 4 * at, 4 * width);
+    }
+    if (step > 0)
+      weight.multiply_by(of_all_gates.data(), spaced(4 * width), group.size, products.data(), step % 2 == 0);
+  }
+}
+
+void shift_hidden(const kernels::LstmGradient& gradient, Range sequences) {
+  const Lstm& lstm = gradient.forward;
+  const std::int64_t step_bytes = lstm.width * size_of(lstm.hidden.type);
+  for (std::int64_t sequence = sequences.begin; sequence < sequences.end(); ++sequence) {
+    const std::int64_t at = sequence * lstm.length * lstm.width;
+    std::memset((gradient.hidden_before + at).data, 0, step_bytes);
+    std::memcpy((gradient.hidden_before + (at + lstm.width)).data, (lstm.hidden + at).data,
+                (lstm.length - 1) * step_bytes);
+  }
+}
+
+template <class Work>
+void for_each_group(const Team& team, const Lstm& lstm, const Work& work) {
+  team.share(lstm.batch, lstm.length * lstm.width * lstm.width, [&](Range own) {
+    const std::int64_t groups = divide_up(own.size, group_size);
+    for (std::int64_t group = 0; group < groups; ++group) work(even_part(own, groups, group));
+  });
+}
+
+}  // namespace
+
+void execute(const Team& team, MemoryPool& scratch, const Lstm& lstm) {
+  const Panels weight(team, scratch, lstm.weight, lstm.width, 4 * lstm.width, /*is_transposed=*/true);
+  for_each_group(team, lstm, [&](Range group) { run_forward(team.simd, lstm, weight, group); });
+}
+
+void execute(const Team& team, MemoryPool& scratch, const kernels::LstmGradient& gradient) {
+  const Lstm& lstm = gradient.forward;
+  if (lstm.length == 0) return;
+  const Panels weight(team, scratch, lstm.weight, 4 * lstm.width, lstm.width, /*is_transposed=*/false);
+  for_each_group(team, lstm, [&](Range group) {
+    run_backward(team.simd, gradient, weight, group);
+    shift_hidden(gradient, group);
+  });
+}
+
+}  // namespace ringfuse::cpu

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include <ringfuse/core/cpu/simd.hpp>
+
+// Products of fp32 matrices that are in cache already. Attention and the LSTM make thousands of them in a step, and
+// sgemm would repack the factors for each: on an LSTM's shapes it is half as fast.
+
+namespace ringfuse::cpu {
+
+/// Rows of `b` and `out` are padded to a multiple of this, or are one panel wide.
+inline constexpr std::int64_t product_columns = 32;
+
+/// The width of the strips of `b` that a product works through.
+constexpr std::int64_t panel_width(Simd simd) { return simd == Simd::avx512 ? 64 : 16; }
+
+/// out[rows, columns] = a[rows, depth] b[depth, columns], each sum in the order of `depth`.
+struct SmallProduct {
+  struct Left {
+    const float* data;
+    std::int64_t row_stride;
+    std::int64_t depth_stride = 1;
+  };
+
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t depth = 0;
+  Left a;
+  const float* b = nullptr;  ///< Dense.
+  float* out = nullptr;
+  std::int64_t out_stride = 0;
+  bool accumulates = false;
+  const float* next_b = nullptr;  ///< Optional: as much as `b`, to fetch into cache meanwhile.
+};
+
+void multiply(Simd simd, const SmallProduct& product);
+
+}  // namespace ringfuse::cpu

@@ -1,0 +1,133 @@
+#include <ringfuse/core/cuda/columns.cuh>
+
+namespace ringfuse::cuda {
+namespace {
+
+using kernels::BatchNorm;
+using kernels::ReluGradient;
+
+template <int Width>
+__device__ Group<Width> normalized(const BatchNorm& norm, Group<Width> x, std::int64_t column) {
+  const Group<Width> means = load<Width>(norm.figures.means, column);
+  const Group<Width> scales = load<Width>(norm.figures.scales, column);
+  const Group<Width> biases = load<Width>(norm.figures.biases, column);
+  for (int lane = 0; lane < Width; ++lane)
+    x[lane] = kernels::normalize(x[lane], means[lane], scales[lane], biases[lane]);
+  return x;
+}
+
+template <int Width>
+__device__ void cut_by_relu(Group<Width>& gradient, const Group<Width>& out) {
+  for (int lane = 0; lane < Width; ++lane) gradient[lane] = ReluGradient()(gradient[lane], out[lane]);
+}
+
+struct MomentTerms {
+  kernels::ColumnMoments moments;
+
+  template <int Width>
+  __device__ void add(std::int64_t row, std::int64_t column, Group<Width>& sums, Group<Width>& squares) const {
+    const Group<Width> firsts = load<Width>(moments.in, column);
+    const Group<Width> x = load<Width>(moments.in, row * moments.columns + column);
+    for (int lane = 0; lane < Width; ++lane) {
+      const float gap = x[lane] - firsts[lane];
+      sums[lane] += gap;
+      squares[lane] += gap * gap;
+    }
+  }
+
+  __device__ void conclude(std::int64_t column, double sum, double squares) const {
+    moments.conclude(column, moments.rows > 0 ? load<1>(moments.in, column)[0] : 0, sum, squares);
+  }
+};
+
+struct GradientTerms {
+  kernels::BatchNormSums sums;
+
+  template <int Width>
+  __device__ void add(std::int64_t row, std::int64_t column, Group<Width>& totals, Group<Width>& moments) const {
+    const BatchNorm& norm = sums.forward;
+    const std::int64_t index = row * norm.columns + column;
+    const Group<Width> x = load<Width>(norm.in, index);
+    const Group<Width> means = load<Width>(norm.figures.means, column);
+    Group<Width> gradient = load<Width>(sums.upstream, index);
+    const bool writes = sums.masked.data != nullptr;
+    if (norm.relu) cut_by_relu(gradient, writes ? load<Width>(norm.out, index) : normalized(norm, x, column));
+    if (writes) store(sums.masked, index, gradient);
+    for (int lane = 0; lane < Width; ++lane) {
+      totals[lane] += gradient[lane];
+      moments[lane] += gradient[lane] * (x[lane] - means[lane]);
+    }
+  }
+
+  __device__ void conclude(std::int64_t column, double sum, double moment) const { sums.conclude(column, sum, moment); }
+};
+
+template <int Width>
+__global__ void batch_norm_kernel(BatchNorm norm) {
+  for (std::int64_t index = thread_in_grid() * Width; index < norm.rows * norm.columns;
+       index += threads_in_grid() * Width) {
+    Group<Width> y = normalized(norm, load<Width>(norm.in, index), index % norm.columns);
+    const Group<Width> residual = load_or_zeros<Width>(norm.residual, index);
+    for (int lane = 0; lane < Width; ++lane) {
+      y[lane] += residual[lane];
+      if (norm.relu) y[lane] = kernels::Relu()(y[lane]);
+    }
+    store(norm.out, index, y);
+  }
+}
+
+template <int Width>
+__global__ void batch_norm_gradient_kernel(kernels::BatchNormGradient gradient) {
+  const BatchNorm& norm = gradient.forward;
+  for (std::int64_t index = thread_in_grid() * Width; index < norm.rows * norm.columns;
+       index += threads_in_grid() * Width) {
+    const std::int64_t column = index % norm.columns;
+    const Group<Width> x = load<Width>(norm.in, index);
+    const Group<Width> means = load<Width>(norm.figures.means, column);
+    const Group<Width> scales = load<Width>(norm.figures.scales, column);
+    const Group<Width> offsets = load<Width>(gradient.offsets, column);
+    const Group<Width> slopes = load<Width>(gradient.slopes, column);
+    Group<Width> group = load<Width>(gradient.upstream, index);
+    if (norm.relu) cut_by_relu(group, normalized(norm, x, column));
+    for (int lane = 0; lane < Width; ++lane) {
+      group[lane] = kernels::BatchNormGradient::formula(group[lane], x[lane] - means[lane], offsets[lane], slopes[lane],
+                                                        scales[lane]);
+    }
+    store(gradient.in_gradient, index, group);
+  }
+}
+
+}  // namespace
+
+void execute(const Queue& queue, const kernels::ColumnMoments& moments) {
+  sum_column_pairs(queue, MomentTerms{moments}, moments.rows, moments.columns, {moments.in.data});
+}
+
+void execute(const Queue& queue, const BatchNorm& norm) {
+  const kernels::ColumnFigures& figures = norm.figures;
+  with_widest_group(
+      norm.columns, {norm.in.data, norm.residual.data, norm.out.data, figures.means, figures.scales, figures.biases},
+      [&](auto width) {
+        launch_threads(queue, norm.rows * norm.columns / width, batch_norm_kernel<decltype(width)::value>, norm);
+      });
+}
+
+void execute(const Queue& queue, const kernels::BatchNormSums& sums) {
+  const BatchNorm& norm = sums.forward;
+  sum_column_pairs(queue, GradientTerms{sums}, norm.rows, norm.columns,
+                   {norm.in.data, norm.out.data, sums.upstream.data, sums.masked.data, norm.figures.means,
+                    norm.figures.scales, norm.figures.biases});
+}
+
+void execute(const Queue& queue, const kernels::BatchNormGradient& gradient) {
+  const BatchNorm& norm = gradient.forward;
+  with_widest_group(norm.columns,
+                    {norm.in.data, gradient.upstream.data, gradient.in_gradient.data, gradient.offsets, gradient.slopes,
+                     norm.figures.means, norm.figures.scales, norm.figures.biases},
+                    [&](auto width) {
+                      launch_threads(queue, norm.rows * norm.columns / width,
+                                     batch_norm_gradient_kernel<decltype(width)::value>, gradient);
+                    });
+}
+
+}  // namespace ringfuse::cuda

@@ -1,0 +1,128 @@
+#include <ringfuse/core/cuda/columns.cuh>
+
+// A block has a row, which it reads more than once; the later times are from cache.
+
+namespace ringfuse::cuda {
+namespace {
+
+using kernels::LayerNorm;
+using kernels::LayerNormGradient;
+
+template <int Width>
+__device__ Group<Width> normal_of(Group<Width> x, float centre, float scale) {
+  for (int lane = 0; lane < Width; ++lane) x[lane] = (x[lane] - centre) * scale;
+  return x;
+}
+
+template <int Width>
+__global__ void layer_norm_kernel(LayerNorm norm) {
+  for (std::int64_t row = blockIdx.x; row < norm.rows; row += gridDim.x) {
+    const std::int64_t start = row * norm.columns;
+    float sum = 0;
+    for_own_values<Width>(norm.in, start, norm.columns, [&](float x, std::int64_t /*column*/) { sum += x; });
+    const float mean = reduce_block(sum, Plus()) / static_cast<float>(norm.columns);
+    float squares = 0;
+    for_own_values<Width>(norm.in, start, norm.columns,
+                          [&](float x, std::int64_t /*column*/) { squares += (x - mean) * (x - mean); });
+    const float scale = norm.inverse_deviation(reduce_block(squares, Plus()));
+    if (threadIdx.x == 0) {
+      norm.means[row] = mean;
+      norm.inverse_deviations[row] = scale;
+    }
+    for_own_columns<Width>(norm.columns, [&](std::int64_t column) {
+      Group<Width> x = load<Width>(norm.in, start + column);
+      if (norm.normal.data != nullptr) store(norm.normal, start + column, normal_of(x, mean, scale));
+      const Group<Width> weight = load<Width>(norm.weight, column);
+      const Group<Width> bias = load<Width>(norm.bias, column);
+      for (int lane = 0; lane < Width; ++lane)
+        x[lane] = kernels::normalize(x[lane], mean, scale * weight[lane], bias[lane]);
+      store(norm.out, start + column, x);
+    });
+  }
+}
+
+template <int Width>
+__device__ Group<Width> load_normal(const LayerNormGradient& gradient, std::int64_t row, std::int64_t column) {
+  return normal_of(load<Width>(gradient.source(), row * gradient.forward.columns + column), gradient.centre(row),
+                   gradient.scale(row));
+}
+
+template <int Width>
+__device__ Group<Width> load_weighted(const LayerNormGradient& gradient, std::int64_t row, std::int64_t column) {
+  Group<Width> upstream = load<Width>(gradient.upstream, row * gradient.forward.columns + column);
+  const Group<Width> weight = load<Width>(gradient.forward.weight, column);
+  for (int lane = 0; lane < Width; ++lane) upstream[lane] *= weight[lane];
+  return upstream;
+}
+
+template <int Width>
+__global__ void layer_norm_gradient_kernel(LayerNormGradient gradient) {
+  const LayerNorm& norm = gradient.forward;
+  for (std::int64_t row = blockIdx.x; row < norm.rows; row += gridDim.x) {
+    float mean = 0;
+    float slope = 0;
+    for_own_columns<Width>(norm.columns, [&](std::int64_t column) {
+      const Group<Width> weighted = load_weighted<Width>(gradient, row, column);
+      const Group<Width> normal = load_normal<Width>(gradient, row, column);
+      for (int lane = 0; lane < Width; ++lane) {
+        mean += weighted[lane];
+        slope += weighted[lane] * normal[lane];
+      }
+    });
+    mean = reduce_block(mean, Plus()) / static_cast<float>(norm.columns);
+    slope = reduce_block(slope, Plus()) / static_cast<float>(norm.columns);
+    for_own_columns<Width>(norm.columns, [&](std::int64_t column) {
+      const Group<Width> weighted = load_weighted<Width>(gradient, row, column);
+      const Group<Width> normal = load_normal<Width>(gradient, row, column);
+      Group<Width> sum = load_or_zeros<Width>(gradient.addend, row * norm.columns + column);
+      for (int lane = 0; lane < Width; ++lane)
+        sum[lane] +=
+            LayerNormGradient::formula(weighted[lane], normal[lane], mean, slope, norm.inverse_deviations[row]);
+      store(gradient.in_gradient, row * norm.columns + column, sum);
+    });
+  }
+}
+
+struct ParameterTerms {
+  LayerNormGradient gradient;
+
+  template <int Width>
+  __device__ void add(std::int64_t row, std::int64_t column, Group<Width>& of_weight, Group<Width>& of_bias) const {
+    const Group<Width> upstream = load<Width>(gradient.upstream, row * gradient.forward.columns + column);
+    const Group<Width> normal = load_normal<Width>(gradient, row, column);
+    for (int lane = 0; lane < Width; ++lane) {
+      of_weight[lane] += upstream[lane] * normal[lane];
+      of_bias[lane] += upstream[lane];
+    }
+  }
+
+  __device__ void conclude(std::int64_t column, double of_weight, double of_bias) const {
+    gradient.weight_gradient[column] = static_cast<float>(of_weight);
+    gradient.bias_gradient[column] = static_cast<float>(of_bias);
+  }
+};
+
+}  // namespace
+
+void execute(const Queue& queue, const LayerNorm& norm) {
+  with_widest_group(norm.columns, {norm.in.data, norm.normal.data, norm.out.data, norm.weight, norm.bias},
+                    [&](auto width) {
+                      launch(queue, norm.rows, threads_for_row(norm.columns / width),
+                             layer_norm_kernel<decltype(width)::value>, norm);
+                    });
+}
+
+void execute(const Queue& queue, const LayerNormGradient& gradient) {
+  const LayerNorm& norm = gradient.forward;
+  with_widest_group(
+      norm.columns,
+      {gradient.source().data, norm.weight, gradient.upstream.data, gradient.addend.data, gradient.in_gradient.data},
+      [&](auto width) {
+        launch(queue, norm.rows, threads_for_row(norm.columns / width),
+               layer_norm_gradient_kernel<decltype(width)::value>, gradient);
+      });
+  sum_column_pairs(queue, ParameterTerms{gradient}, norm.rows, norm.columns,
+                   {gradient.source().data, gradient.upstream.data});
+}
+
+}  // namespace ringfuse::cuda

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include <ringfuse/core/kernels/dropout.hpp>
+
+// Causal self-attention as one kernel, so that a back end is free to fuse it. No [length, length] matrix outlives it.
+
+namespace ringfuse::kernels {
+
+/// `qkv` is [batch, length, 3, heads, head_size], and `out` [batch, length, heads, head_size]. Softmax is in fp32. The
+/// mask is indexed as [batch, heads, length, length].
+struct Attention {
+  std::int64_t batch = 0;
+  std::int64_t length = 0;
+  std::int64_t heads = 0;
+  std::int64_t head_size = 0;
+  Operand qkv;
+  Operand out;
+  float* log_sums = nullptr;  ///< [batch, heads, length]: log(sum(exp(scores))), for the gradient.
+  DropoutMask mask{};
+
+  RINGFUSE_FORMULA std::int64_t width() const { return heads * head_size; }
+  RINGFUSE_FORMULA float scale() const { return 1 / std::sqrt(static_cast<float>(head_size)); }
+};
+
+/// Reads all that `forward` read and wrote.
+struct AttentionGradient {
+  Attention forward;
+  Operand upstream;
+  Operand qkv_gradient;
+};
+
+}  // namespace ringfuse::kernels

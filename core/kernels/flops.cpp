@@ -1,0 +1,36 @@
+#include <ringfuse/core/kernels/kernel.hpp>
+
+namespace ringfuse::kernels {
+namespace {
+
+double product(std::initializer_list<std::int64_t> factors) {
+  double result = 1;
+  for (const std::int64_t factor : factors) result *= static_cast<double>(factor);
+  return result;
+}
+
+double count(const Gemm& gemm) { return product({2, gemm.m, gemm.n, gemm.k}); }
+
+double count(const Convolution& conv) {
+  const ImageGeometry& images = conv.images;
+  return product({2, images.batch, images.out_height(), images.out_width(), conv.filters, images.window.size,
+                  images.window.size, images.channels});
+}
+
+double count(const Attention& each) { return product({2, each.batch, each.width(), each.length, each.length + 1}); }
+double count(const AttentionGradient& gradient) { return 2 * count(gradient.forward); }
+
+double count(const Lstm& lstm) { return product({8, lstm.batch, lstm.length - 1, lstm.width, lstm.width}); }
+double count(const LstmGradient& gradient) { return count(gradient.forward); }
+
+}  // namespace
+
+double flops_of(const Kernel& kernel) {
+  const auto of_any = [](const auto& which) {
+    if constexpr (requires { count(which); }) return count(which);
+    return 0.0;
+  };
+  return std::visit(of_any, kernel.which());
+}
+
+}  // namespace ringfuse::kernels

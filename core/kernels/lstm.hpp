@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+
+#include <ringfuse/core/kernels/math.hpp>
+#include <ringfuse/core/kernels/operand.hpp>
+
+// The recurrence of one LSTM layer over whole sequences, from a state of zeros. All operands have one type.
+
+namespace ringfuse::kernels {
+
+/// In PyTorch's order.
+struct LstmGates {
+  float input;
+  float forget;
+  float candidate;
+  float output;
+
+  RINGFUSE_FORMULA LstmGates activated() const {
+    return {sigmoid(input), sigmoid(forget), hyperbolic_tangent(candidate), sigmoid(output)};
+  }
+
+  /// For activated gates. Updates the cell, and returns the hidden value.
+  RINGFUSE_FORMULA float advance(float& cell) const {
+    cell = forget * cell + input * candidate;
+    return output * hyperbolic_tangent(cell);
+  }
+
+  /// The gradient in front of the activations. `cell_gradient` goes in as that of `cell`, from later steps, and comes
+  /// out as that of `cell_before`.
+  RINGFUSE_FORMULA LstmGates gradient(float cell_before, float cell, float hidden_gradient,
+                                      float& cell_gradient) const {
+    const float squashed = hyperbolic_tangent(cell);
+    const float total = cell_gradient + hidden_gradient * output * (1 - squashed * squashed);
+    cell_gradient = total * forget;
+    return {total * candidate * input * (1 - input), total * cell_before * forget * (1 - forget),
+            total * input * (1 - candidate * candidate), hidden_gradient * squashed * output * (1 - output)};
+  }
+};
+
+/// The running cell is fp32; `cells` keeps a rounded copy for the gradient.
+struct Lstm {
+  std::int64_t batch = 0;
+  std::int64_t length = 0;
+  std::int64_t width = 0;
+  Operand gates;                ///< [batch, length, 4, width]. In: the input's part. Out: activated.
+  Operand weight;               ///< [4 * width, width].
+  const float* bias = nullptr;  ///< [4 * width].
+  Operand cells;                ///< [batch, length, width], as the rest.
+  Operand hidden;
+};
+
+/// Replaces `forward.gates` with their gradient. `hidden_before` receives each step's incoming hidden state: with it
+/// the weight's gradient is one product.
+struct LstmGradient {
+  Lstm forward;
+  Operand upstream;
+  Operand hidden_before;
+};
+
+}  // namespace ringfuse::kernels

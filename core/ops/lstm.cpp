@@ -1,0 +1,82 @@
+#include <fmt/format.h>
+
+#include <ringfuse/core/autocast.hpp>
+#include <ringfuse/core/device.hpp>
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
+#include <ringfuse/core/ops/embedding.hpp>
+#include <ringfuse/core/ops/linear.hpp>
+#include <ringfuse/core/ops/lstm.hpp>
+
+namespace ringfuse::ops {
+namespace {
+
+void check_shapes(const Shape& x, const LstmWeights& weights) {
+  const Shape& hidden = weights.hidden.shape();
+  if (x.size() != 3 || hidden.size() != 2 || hidden[1] < 1 || hidden[0] != 4 * hidden[1] ||
+      weights.input.shape() != Shape{hidden[0], x[2]} || weights.input_bias.shape() != Shape{hidden[0]} ||
+      weights.hidden_bias.shape() != Shape{hidden[0]}) {
+    throw Error(
+        fmt::format("lstm: got {}, {} and {}, but needs [batch, length, inputs], [4 * width, inputs], [4 * width, "
+                    "width] and two biases of [4 * width]",
+                    to_string(x), to_string(weights.input.shape()), to_string(hidden)));
+  }
+}
+
+/// The input's part of the gates belongs to the LSTM, whatever the policy says of the ops that compute it.
+AutocastPolicy policy_within(const Variable& x, const LstmWeights& weights) {
+  return AutocastPolicy::all_half(Autocast::type_for(Op::lstm, {x.type(), weights.input.type()}));
+}
+
+/// No op may keep `projected`: its memory takes the gates, and later their gradient.
+Variable recur(const Variable& projected, const LstmWeights& weights) {
+  const Tensor& gates = projected.value();
+  const Variable weight = weights.hidden.to(gates.type());
+  const std::int64_t width = weight.shape()[1];
+  const Shape shape{gates.shape()[0], gates.shape()[1], width};
+  Device& device = gates.device();
+  const Tensor cells = Tensor::empty(device, shape, gates.type());
+  const Tensor y = Tensor::empty(device, shape, gates.type());
+  const Tensor bias = Tensor::empty(device, {4 * width});
+  y.stream().launch(kernels::Binary<kernels::AddScaled>{
+      weights.input_bias.value().operand(), weights.hidden_bias.value().operand(), bias.operand(), bias.size()});
+  const kernels::Lstm forward{
+      shape[0],           shape[1],        width,      gates.operand(), weight.value().operand(),
+      bias.data<float>(), cells.operand(), y.operand()};
+  y.stream().launch(forward);
+
+  const auto backward = [forward, gates, y, kept = std::array{weight.value(), cells}](Backward& pass) {
+    const std::int64_t rows = forward.batch * forward.length;
+    const std::int64_t columns = 4 * forward.width;
+    const Tensor before = Tensor::empty(y.device(), y.shape(), y.type());
+    y.stream().launch(kernels::LstmGradient{forward, pass.upstream().operand(), before.operand()});
+    pass.pass_on(0, gates);
+    if (pass.needs_gradient(1)) {
+      y.stream().launch(kernels::Gemm{gates.operand(), before.operand(), pass.gradient_for(1).operand(), columns,
+                                      forward.width, rows, /*transpose_a=*/true});
+    }
+    if (!pass.needs_gradient(2) && !pass.needs_gradient(3)) return;
+    const Tensor of_bias = Tensor::empty(y.device(), {columns});
+    y.stream().launch(kernels::ColumnSum{gates.operand(), of_bias.operand(), rows, columns});
+    pass.pass_on(2, of_bias);
+    pass.pass_on(3, of_bias);
+  };
+  return Variable::result(y, {projected, weight, weights.input_bias, weights.hidden_bias}, backward);
+}
+
+}  // namespace
+
+Variable lstm(const Variable& x, const LstmWeights& weights) {
+  check_shapes(x.shape(), weights);
+  const Autocast within(policy_within(x, weights));
+  return recur(linear(x, weights.input), weights);
+}
+
+Variable lstm(const Tensor& ids, const Variable& table, const LstmWeights& weights) {
+  if (table.shape().size() != 2 || ids.size() <= table.shape()[0]) return lstm(embedding(ids, table), weights);
+  check_shapes({1, 1, table.shape()[1]}, weights);
+  const Autocast within(policy_within(table, weights));
+  return recur(embedding(ids, linear(table, weights.input)), weights);
+}
+
+}  // namespace ringfuse::ops

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+
+#include <ringfuse/core/ops/elementwise.hpp>
+
+// Both work on x[..., channels], with a weight and a bias of [channels]. Statistics are fp32 or better, whatever the
+// type of x, and epsilon is 1e-5.
+
+namespace ringfuse::ops {
+
+/// Normalises over the last dimension.
+Variable layer_norm(const Variable& x, const Variable& weight, const Variable& bias);
+
+/// Replaces an fp64 tensor with its sum over all ranks. Every rank makes the same calls, in one order.
+using SumOverRanks = std::function<void(const Tensor& sums)>;
+
+struct BatchNormOptions {
+  Tensor running_mean;  ///< fp32 [channels], as the next.
+  Tensor running_variance;
+
+  /// Takes the batch's statistics, and moves the running ones a tenth of the way there. Else it takes the running ones.
+  bool training = true;
+
+  /// Optional: makes the batch that of all ranks. One with no samples must still run forward and backward.
+  SumOverRanks sum_over_ranks{};
+
+  Variable residual{};  ///< Optional; added in front of the activation.
+  Activation activation = Activation::none;
+};
+
+/// Normalises each channel over all other dimensions.
+Variable batch_norm(const Variable& x, const Variable& weight, const Variable& bias, const BatchNormOptions& options);
+
+}  // namespace ringfuse::ops

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include <ringfuse/optim/gradient_ranges.hpp>
+
+// What --gradient-ranges reports. Both list the tensors in the order of the forward pass.
+
+namespace ringfuse::launch {
+
+/// For the terminal, with advice if values are lost or overflow.
+std::string format_range_table(std::span<const optim::TensorRanges> tensors);
+
+/// A JSON line for each tensor.
+std::string format_range_lines(std::span<const optim::TensorRanges> tensors);
+
+}  // namespace ringfuse::launch

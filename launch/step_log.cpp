@@ -1,0 +1,44 @@
+#include <cmath>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include <ringfuse/launch/step_log.hpp>
+
+namespace ringfuse::launch {
+
+void StepLog::add(const optim::StepReport& report, const StepTimes& times, const WorkRate& rate, double seconds) {
+  last_ = report;
+  bad_losses_in_a_row_ = std::isfinite(report.loss) ? 0 : bad_losses_in_a_row_ + 1;
+  const std::int64_t epoch = plan_.sampler.epoch_of(report.step - 1) + 1;
+  const bool logged = report.step % log_every_ == 0 || report.step == 1 || report.step == plan_.steps();
+  const double seconds_left = static_cast<double>(plan_.steps() - report.step) * times.recent_seconds_per_step();
+  progress_.show({report.step, plan_.steps(), epoch, plan_.epochs(), report.loss, report.learning_rate,
+                  times.recent_samples_per_s(), seconds_left, rate.describe(times.recent_samples_per_s())},
+                 logged);
+  if (!logged || folder_ == nullptr) return;
+  Record line{{"step", report.step},
+              {"epoch", epoch},
+              {"loss", report.loss},
+              {"lr", report.learning_rate},
+              {"grad_norm", report.gradient_norm},
+              {"loss_scale", double{report.loss_scale}},
+              {"skipped", !report.overflowed.empty()},
+              {"samples_per_s", static_cast<float>(times.recent_samples_per_s())},
+              {"seconds", std::round(1000 * seconds) / 1000}};
+  rate.add_fields(line, times.recent_samples_per_s());
+  write(line);
+}
+
+/// A full disk may be free again by the time the weights are saved, so it does not end the run.
+void StepLog::write(const Record& line) {
+  try {
+    folder_->log(line);
+  } catch (const Error& error) {
+    if (!std::exchange(warned_, true)) {
+      progress_.warn(fmt::format("{}. Training goes on; free some space before it ends", error.what()));
+    }
+  }
+}
+
+}  // namespace ringfuse::launch

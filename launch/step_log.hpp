@@ -1,0 +1,33 @@
+#pragma once
+
+#include <ringfuse/launch/run_folder.hpp>
+#include <ringfuse/launch/step_times.hpp>
+#include <ringfuse/launch/training_plan.hpp>
+#include <ringfuse/launch/work_rate.hpp>
+
+namespace ringfuse::launch {
+
+/// Takes each step's report to the screen and to metrics.jsonl.
+class StepLog {
+ public:
+  StepLog(const TrainingPlan& plan, std::int64_t log_every, Progress& progress, RunFolder* folder)
+      : plan_(plan), log_every_(log_every), progress_(progress), folder_(folder) {}
+
+  void add(const optim::StepReport& report, const StepTimes& times, const WorkRate& rate, double seconds);
+
+  const optim::StepReport& last() const { return last_; }
+  std::int64_t bad_losses_in_a_row() const { return bad_losses_in_a_row_; }
+
+ private:
+  void write(const Record& line);
+
+  const TrainingPlan& plan_;
+  std::int64_t log_every_;
+  Progress& progress_;
+  RunFolder* folder_;
+  optim::StepReport last_;
+  std::int64_t bad_losses_in_a_row_ = 0;
+  bool warned_ = false;
+};
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,153 @@
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/ops/attention.hpp>
+#include <ringfuse/core/ops/embedding.hpp>
+#include <ringfuse/core/ops/linear.hpp>
+#include <ringfuse/models/catalog.hpp>
+#include <ringfuse/models/layers/norm.hpp>
+
+// GPT-2, with the names and layouts of its published weights. The token embedding is the classifier too.
+
+namespace ringfuse::models {
+namespace {
+
+constexpr float first_deviation = 0.02F;
+
+class Projection final : public Module {
+ public:
+  Projection(Initializer& init, std::int64_t inputs, std::int64_t outputs, float deviation)
+      : weight_(add_parameter("weight", init.bell({inputs, outputs}, deviation))),
+        bias_(add_parameter("bias", init.zeros({outputs}))) {}
+
+  Variable forward(const Variable& input) const { return ops::project(input, weight_.variable(), bias_.variable()); }
+
+ private:
+  Parameter& weight_;
+  Parameter& bias_;
+};
+
+class Block final : public Module {
+ public:
+  Block(Initializer& init, const Blueprint& plan)
+      : heads_(plan.size.heads),
+        dropout_(plan.dropout),
+        ln_1_(add_layer<LayerNorm>("ln_1", init, plan.size.width)),
+        to_qkv_(add_layer<Projection>("attn.c_attn", init, plan.size.width, 3 * plan.size.width, first_deviation)),
+        from_heads_(
+            add_layer<Projection>("attn.c_proj", init, plan.size.width, plan.size.width, residual_deviation(plan))),
+        ln_2_(add_layer<LayerNorm>("ln_2", init, plan.size.width)),
+        widen_(add_layer<Projection>("mlp.c_fc", init, plan.size.width, 4 * plan.size.width, first_deviation)),
+        narrow_(add_layer<Projection>("mlp.c_proj", init, 4 * plan.size.width, plan.size.width,
+                                      residual_deviation(plan))) {}
+
+  Variable forward(Variable x, Pass& pass) const {
+    const Variable mixed = ops::causal_attention(to_qkv_.forward(ln_1_.forward(x)), heads_, pass.dropout(dropout_));
+    x = ops::add(x, ops::dropout(from_heads_.forward(mixed), pass.dropout(dropout_)));
+    const Variable hidden = ops::gelu(widen_.forward(ln_2_.forward(x)));
+    return ops::add(x, ops::dropout(narrow_.forward(hidden), pass.dropout(dropout_)));
+  }
+
+ private:
+  /// So that the residual stream starts as large at any depth.
+  static float residual_deviation(const Blueprint& plan) {
+    return first_deviation / std::sqrt(2 * static_cast<float>(plan.size.depth));
+  }
+
+  std::int64_t heads_;
+  float dropout_;
+  LayerNorm& ln_1_;
+  Projection& to_qkv_;
+  Projection& from_heads_;
+  LayerNorm& ln_2_;
+  Projection& widen_;
+  Projection& narrow_;
+};
+
+class Gpt final : public Model {
+ public:
+  Gpt(Initializer& init, const Blueprint& plan)
+      : dropout_(plan.dropout),
+        tokens_(add_parameter("wte.weight", init.bell({plan.classes, plan.size.width}, first_deviation))),
+        positions_(add_parameter("wpe.weight", init.bell({plan.size.context, plan.size.width}, first_deviation))) {
+    for (std::int64_t block = 0; block < plan.size.depth; ++block)
+      blocks_.push_back(&add_layer<Block>(fmt::format("h.{}", block), init, plan));
+    ln_f_ = &add_layer<LayerNorm>("ln_f", init, plan.size.width);
+  }
+
+  Variable forward(const Tensor& input, Pass pass) override {
+    Variable x = ops::dropout(ops::embedding(input, tokens_.variable(), positions_.variable()), pass.dropout(dropout_));
+    for (const Block* block : blocks_) x = block->forward(std::move(x), pass);
+    return ops::linear(ln_f_->forward(x), tokens_.variable());
+  }
+
+ private:
+  float dropout_;
+  Parameter& tokens_;
+  Parameter& positions_;
+  std::vector<Block*> blocks_;
+  LayerNorm* ln_f_ = nullptr;
+};
+
+std::unique_ptr<Model> build(Initializer& init, const Blueprint& plan) {
+  const auto [depth, width, heads, context] = plan.size;
+  if (width % heads != 0)
+    throw InputError(
+        fmt::format("a width of {} does not divide among {} heads. Change --width or --heads", width, heads));
+  check_parameter_count(plan, width * (12 * depth * width + plan.classes + context));
+  return std::make_unique<Gpt>(init, plan);
+}
+
+ModelSize size_in_file(const ShapeInFile& shape_of) {
+  const Shape positions = shape_of("wpe.weight");
+  if (positions.size() != 2) return {};
+  ModelSize size{.width = positions[1], .context = positions[0]};
+  while (!shape_of(fmt::format("h.{}.ln_1.weight", size.depth)).empty()) ++size.depth;
+  return size;
+}
+
+}  // namespace
+
+ModelKind gpt_tiny() {
+  return {.name = "gpt-tiny",
+          .summary = "GPT-2's design at 0.8M parameters, for bytes of text",
+          .build = build,
+          .classifier = {"wte"},
+          .usual = {.classes = 256, .size = {.depth = 4, .width = 128, .heads = 4, .context = 128}},
+          .size_in_file = size_in_file,
+          .synthetic_held_out = 64,
+          .recipe = {.global_batch = 16,
+                     .length = 128,
+                     .epochs = 4,
+                     .optimizer = "adamw",
+                     .learning_rate = 2e-3,
+                     .beta2 = 0.99,
+                     .weight_decay = 0.1,
+                     .clip_norm = 1,
+                     .warmup_fraction = 0.05,
+                     .schedule = "cosine"}};
+}
+
+ModelKind gpt2() {
+  return {.name = "gpt2",
+          .summary = "GPT-2 as published, with 124M parameters",
+          .build = build,
+          .classifier = {"wte"},
+          .usual = {.classes = 50257, .size = {.depth = 12, .width = 768, .heads = 12, .context = 1024}},
+          .size_in_file = size_in_file,
+          .synthetic_held_out = 4,
+          .recipe = {.global_batch = 16,
+                     .length = 1024,
+                     .epochs = 1,
+                     .optimizer = "adamw",
+                     .learning_rate = 3e-4,
+                     .beta2 = 0.95,
+                     .weight_decay = 0.1,
+                     .clip_norm = 1,
+                     .warmup_fraction = 0.05,
+                     .schedule = "cosine"}};
+}
+
+}  // namespace ringfuse::models

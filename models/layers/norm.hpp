@@ -1,0 +1,32 @@
+#pragma once
+
+#include <ringfuse/models/module.hpp>
+
+namespace ringfuse::models {
+
+class LayerNorm final : public Module {
+ public:
+  LayerNorm(Initializer& init, std::int64_t width);
+
+  Variable forward(const Variable& input) const;
+
+ private:
+  Parameter& weight_;
+  Parameter& bias_;
+};
+
+/// With both parameters frozen it uses its running statistics in training too, and leaves them alone.
+class BatchNorm final : public Module {
+ public:
+  BatchNorm(Initializer& init, std::int64_t channels);
+
+  /// The optional residual is added in front of the activation.
+  Variable forward(const Variable& input, const Pass& pass, ops::Activation activation, const Variable& residual = {});
+
+ private:
+  Parameter& weight_;
+  Parameter& bias_;
+  RunningStatistics running_;
+};
+
+}  // namespace ringfuse::models

@@ -1,0 +1,92 @@
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/ops/lstm.hpp>
+#include <ringfuse/models/catalog.hpp>
+#include <ringfuse/models/layers/linear.hpp>
+
+// An embedding of half the width, PyTorch's LSTM, and a linear classifier. Each sample starts from a state of zeros.
+
+namespace ringfuse::models {
+namespace {
+
+class LstmModel final : public Model {
+ public:
+  LstmModel(Initializer& init, const Blueprint& plan)
+      : dropout_(plan.dropout),
+        table_(add_parameter("embed.weight", init.bell({plan.classes, divide_up(plan.size.width, 2)}, 1))) {
+    const std::int64_t width = plan.size.width;
+    for (std::int64_t layer = 0; layer < plan.size.depth; ++layer) {
+      const auto add = [&](std::string_view name, const Shape& shape) {
+        return &add_parameter(fmt::format("lstm.{}_l{}", name, layer),
+                              init.uniform(shape, 1 / std::sqrt(static_cast<float>(width))));
+      };
+      layers_.push_back({add("weight_ih", {4 * width, layer == 0 ? table_.shape()[1] : width}),
+                         add("weight_hh", {4 * width, width}), add("bias_ih", {4 * width}),
+                         add("bias_hh", {4 * width})});
+    }
+    head_ = &add_layer<Linear>("head", init, width, plan.classes);
+  }
+
+  Variable forward(const Tensor& input, Pass pass) override {
+    Variable x = ops::lstm(input, table_.variable(), layers_[0].weights());
+    for (std::size_t layer = 1; layer < layers_.size(); ++layer)
+      x = ops::lstm(ops::dropout(x, pass.dropout(dropout_)), layers_[layer].weights());
+    return head_->forward(ops::dropout(x, pass.dropout(dropout_)));
+  }
+
+ private:
+  struct Layer {
+    Parameter* input;
+    Parameter* hidden;
+    Parameter* input_bias;
+    Parameter* hidden_bias;
+
+    ops::LstmWeights weights() const {
+      return {input->variable(), hidden->variable(), input_bias->variable(), hidden_bias->variable()};
+    }
+  };
+
+  float dropout_;
+  Parameter& table_;
+  std::vector<Layer> layers_;
+  Linear* head_ = nullptr;
+};
+
+std::unique_ptr<Model> build(Initializer& init, const Blueprint& plan) {
+  check_parameter_count(plan, plan.size.width * (8 * plan.size.depth * plan.size.width + 3 * plan.classes / 2));
+  return std::make_unique<LstmModel>(init, plan);
+}
+
+ModelSize size_in_file(const ShapeInFile& shape_of) {
+  const Shape hidden = shape_of("lstm.weight_hh_l0");
+  if (hidden.size() != 2) return {};
+  ModelSize size{.width = hidden[1]};
+  while (!shape_of(fmt::format("lstm.weight_hh_l{}", size.depth)).empty()) ++size.depth;
+  return size;
+}
+
+}  // namespace
+
+ModelKind lstm() {
+  return {.name = "lstm",
+          .summary = "an embedding, LSTM layers and a classifier, for bytes of text",
+          .build = build,
+          .classifier = {"head", "embed"},
+          .usual = {.classes = 256, .size = {.depth = 2, .width = 256}},
+          .size_in_file = size_in_file,
+          .synthetic_held_out = 64,
+          .recipe = {.global_batch = 32,
+                     .length = 64,
+                     .epochs = 4,
+                     .optimizer = "adamw",
+                     .learning_rate = 5e-3,
+                     .beta2 = 0.99,
+                     .weight_decay = 0.1,
+                     .clip_norm = 1,
+                     .warmup_fraction = 0.05,
+                     .schedule = "cosine"}};
+}
+
+}  // namespace ringfuse::models

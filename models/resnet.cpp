@@ -1,0 +1,160 @@
+#include <fmt/format.h>
+
+#include <ringfuse/models/catalog.hpp>
+#include <ringfuse/models/layers/conv2d.hpp>
+#include <ringfuse/models/layers/linear.hpp>
+#include <ringfuse/models/layers/norm.hpp>
+
+// He et al.'s residual networks, with torchvision's names. As there, a bottleneck strides in its 3x3 convolution, and a
+// shortcut that changes the shape is a projection.
+
+namespace ringfuse::models {
+namespace {
+
+using ops::Activation;
+
+struct Family {
+  bool shrinks_at_once;  ///< ImageNet's stem: a 7x7 convolution and pooling, each of stride 2.
+  bool has_bottlenecks;
+  std::vector<int> blocks;  ///< In each stage.
+};
+
+class Block final : public Module {
+ public:
+  static constexpr std::int64_t expansion = 4;
+
+  Block(Initializer& init, std::int64_t inputs, std::int64_t width, std::int64_t stride, bool is_bottleneck) {
+    const std::int64_t outputs = is_bottleneck ? expansion * width : width;
+    const auto add = [&](std::int64_t from, std::int64_t to, std::int64_t size, std::int64_t step) {
+      const std::size_t number = path_.size() + 1;
+      path_.push_back({&add_layer<Conv2d>(fmt::format("conv{}", number), init, from, to, size, step),
+                       &add_layer<BatchNorm>(fmt::format("bn{}", number), init, to)});
+    };
+    if (is_bottleneck) add(inputs, width, 1, 1);
+    add(is_bottleneck ? width : inputs, width, 3, stride);
+    add(width, outputs, is_bottleneck ? 1 : 3, 1);
+    if (stride == 1 && inputs == outputs) return;
+    projection_ = {&add_layer<Conv2d>("downsample.0", init, inputs, outputs, 1, stride),
+                   &add_layer<BatchNorm>("downsample.1", init, outputs)};
+  }
+
+  Variable forward(const Variable& input, const Pass& pass) const {
+    Variable x = input;
+    for (std::size_t i = 0; i + 1 < path_.size(); ++i) x = path_[i].forward(x, pass, Activation::relu);
+    const Variable shortcut = projection_.conv != nullptr ? projection_.forward(input, pass, Activation::none) : input;
+    return path_.back().forward(x, pass, Activation::relu, shortcut);
+  }
+
+ private:
+  struct Unit {
+    Conv2d* conv = nullptr;
+    BatchNorm* norm = nullptr;
+
+    Variable forward(const Variable& x, const Pass& pass, Activation activation, const Variable& residual = {}) const {
+      return norm->forward(conv->forward(x), pass, activation, residual);
+    }
+  };
+
+  std::vector<Unit> path_;
+  Unit projection_;
+};
+
+class ResNet final : public Model {
+ public:
+  ResNet(Initializer& init, const Blueprint& plan, const Family& family)
+      : pools_(family.shrinks_at_once),
+        dropout_(plan.dropout),
+        conv1_(add_layer<Conv2d>("conv1", init, plan.image.channels, plan.size.width, pools_ ? 7 : 3, pools_ ? 2 : 1)),
+        bn1_(add_layer<BatchNorm>("bn1", init, plan.size.width)) {
+    std::int64_t channels = plan.size.width;
+    for (std::size_t stage = 0; stage < family.blocks.size(); ++stage) {
+      const std::int64_t width = plan.size.width << stage;
+      for (int block = 0; block < family.blocks[stage]; ++block) {
+        blocks_.push_back(&add_layer<Block>(fmt::format("layer{}.{}", stage + 1, block), init, channels, width,
+                                            stage > 0 && block == 0 ? 2 : 1, family.has_bottlenecks));
+        channels = family.has_bottlenecks ? Block::expansion * width : width;
+      }
+    }
+    fc_ = &add_layer<Linear>("fc", init, channels, plan.classes);
+  }
+
+  Variable forward(const Tensor& input, Pass pass) override {
+    // Pooling applies the ReLU to a quarter of the values.
+    Variable x = bn1_.forward(conv1_.forward(Variable(input)), pass, pools_ ? Activation::none : Activation::relu);
+    if (pools_) x = ops::max_pool2d(x, {.size = 3, .stride = 2, .padding = 1}, Activation::relu);
+    for (const Block* block : blocks_) x = block->forward(x, pass);
+    return fc_->forward(ops::dropout(ops::mean_pool2d(x), pass.dropout(dropout_)));
+  }
+
+ private:
+  bool pools_;
+  float dropout_;
+  Conv2d& conv1_;
+  BatchNorm& bn1_;
+  std::vector<Block*> blocks_;
+  Linear* fc_ = nullptr;
+};
+
+/// `weights` is the count at a width of 1, without the classifier.
+std::unique_ptr<Model> build(Initializer& init, const Blueprint& plan, const Family& family, std::int64_t weights) {
+  check_parameter_count(plan, plan.size.width * (plan.size.width * weights + 32 * plan.classes));
+  return std::make_unique<ResNet>(init, plan, family);
+}
+
+ModelSize size_in_file(const ShapeInFile& shape_of) {
+  const Shape stem = shape_of("conv1.weight");
+  return {.width = stem.empty() ? 0 : stem[0]};
+}
+
+ModelKind for_imagenet(ModelKind kind) {
+  kind.classifier = {"fc"};
+  kind.usual = {{224, 224, 3}, 1000, {.width = 64}};
+  kind.size_in_file = size_in_file;
+  kind.synthetic_held_out = 32;
+  kind.recipe = {.global_batch = 256,
+                 .epochs = 90,
+                 .learning_rate = 0.1,
+                 .weight_decay = 1e-4,
+                 .warmup_fraction = 0.05,
+                 .schedule = "cosine"};
+  return kind;
+}
+
+}  // namespace
+
+ModelKind resnet20() {
+  return {.name = "resnet20",
+          .summary = "the residual network for small images, with three stages",
+          .build =
+              [](Initializer& init, const Blueprint& plan) {
+                return build(init, plan, {false, false, {3, 3, 3}}, 1050);
+              },
+          .classifier = {"fc"},
+          .usual = {.size = {.width = 16}},
+          .size_in_file = size_in_file,
+          .synthetic_held_out = 256,
+          .recipe = {.global_batch = 128,
+                     .epochs = 4,
+                     .learning_rate = 0.1,
+                     .weight_decay = 5e-4,
+                     .warmup_fraction = 0.15,
+                     .schedule = "linear"}};
+}
+
+ModelKind resnet18() {
+  return for_imagenet({.name = "resnet18",
+                       .summary = "as in torchvision and timm",
+                       .build = [](Initializer& init, const Blueprint& plan) {
+                         return build(init, plan, {true, false, {2, 2, 2, 2}}, 2700);
+                       }});
+}
+
+ModelKind resnet50() {
+  return for_imagenet({.name = "resnet50",
+                       .summary = "as in torchvision and timm (v1.5)",
+                       .build = [](Initializer& init, const Blueprint& plan) {
+                         return build(init, plan, {true, true, {3, 4, 6, 3}}, 5700);
+                       }});
+}
+
+}  // namespace ringfuse::models
