@@ -1,4 +1,5 @@
 ringfuse_add_library(launch
+  cautions.cpp
   command.cpp
   command_line.cpp
   config_file.cpp

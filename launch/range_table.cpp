@@ -22,7 +22,7 @@ std::string percent(double share) {
 
 }  // namespace
 
-std::string format_range_table(std::span<const optim::TensorRanges> tensors) {
+std::string format_range_table(std::span<const optim::TensorRanges> tensors, bool uses_fp16) {
   std::size_t width = 6;
   double most_lost = 0;
   for (const optim::TensorRanges& each : tensors) {
@@ -37,7 +37,7 @@ std::string format_range_table(std::span<const optim::TensorRanges> tensors) {
     for (int column = 0; column < kernels::magnitude_count; ++column)
       text += fmt::format("{:>14}", percent(each->share_of(static_cast<Magnitude>(column))));
   }
-  if (most_lost > 0.01)
+  if (uses_fp16 && most_lost > 0.01)
     text += fmt::format("\nfp16 rounds up to {} of a tensor to zero. A higher loss scale, or bf16, keeps more",
                         percent(most_lost));
   return text;

@@ -9,8 +9,8 @@
 
 namespace ringfuse::launch {
 
-/// For the terminal, with advice if values are lost or overflow.
-std::string format_range_table(std::span<const optim::TensorRanges> tensors);
+/// For the terminal, with advice if a run that `uses_fp16` loses values.
+std::string format_range_table(std::span<const optim::TensorRanges> tensors, bool uses_fp16);
 
 /// A JSON line for each tensor.
 std::string format_range_lines(std::span<const optim::TensorRanges> tensors);

@@ -117,7 +117,8 @@ FlagGroup precision_flags(Job job, Options& o) {
   append(
       group,
       {{"loss-scale", "X",
-        fmt::format("where the dynamic loss scale starts; unused unless something is fp16 (default: {:g})",
+        fmt::format("where the dynamic loss scale starts; unused unless something is fp16 (default: {:g}, or more for "
+                    "very many tokens in a step)",
                     optim::DistributedOptions().initial_loss_scale),
         loss_scale(o.loss_scale), "static-loss-scale"},
        {"static-loss-scale", "X", "a loss scale that never changes", loss_scale(o.static_loss_scale), "loss-scale"},

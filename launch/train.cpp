@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/launch/cautions.hpp>
 #include <ringfuse/launch/device_choice.hpp>
 #include <ringfuse/launch/jobs.hpp>
 #include <ringfuse/launch/passes.hpp>
@@ -86,10 +87,6 @@ void announce(Progress& progress, const TrainingPlan& plan, const comm::FusionPl
         "peak   {} assumed for each rank, from {}", format_flops(rate.peak_flops_per_s / plan.sampler.ranks),
         options.peak_teraflops ? "--peak-tflops" : "NVIDIA's figure for dense products"));
   }
-  if (plan.schedule.warmup_steps > plan.steps()) {
-    progress.warn(fmt::format("--warmup-steps {} outlasts the run, so the learning rate never reaches --lr",
-                              plan.schedule.warmup_steps));
-  }
 }
 
 void conclude(Progress& progress, const Outcome& outcome, const StepLog& log) {
@@ -136,6 +133,7 @@ void train(comm::World& world, const Options& options) {
   const WorkRate rate{.tokens_per_sample = workload.length,
                       .peak_flops_per_s = peak_flops(world, opened, options, workload)};
   announce(progress, plan, optimizer.plan(), transport, options, rate);
+  for (const std::string& caution : cautions_about(options, workload, plan)) progress.warn(caution);
   if (folder && folder->state() == RunFolder::State::interrupted) {
     progress.say(fmt::format("{} holds an unfinished attempt at this run; starting it again", plan.out.string()));
   }
@@ -147,7 +145,7 @@ void train(comm::World& world, const Options& options) {
   world.together([&] {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
     if (!folder) return;
-    if (!ranges.empty()) progress.say(format_range_table(ranges));
+    if (!ranges.empty()) progress.say(format_range_table(ranges, plan.distributed.scales_loss()));
     refuse_if_diverged(*workload.model, options.amp, log);
     conclude(progress, outcome, log);
     models::save_weights(*workload.model, *options.model, folder->weights_path(), workload.blueprint.size.heads);

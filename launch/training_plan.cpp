@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -32,29 +33,36 @@ comm::FusionOptions choose_fusion(const Options& options, const models::Module& 
   return fusion;
 }
 
-optim::DistributedOptions choose_distributed(const Options& options, const models::Module& model) {
+optim::DistributedOptions choose_distributed(const Options& options, const Workload& workload, std::int64_t batch) {
   optim::DistributedOptions chosen{
       .compute_type = options.amp,
-      .fusion = choose_fusion(options, model),
+      .fusion = choose_fusion(options, *workload.model),
       .clip_norm = static_cast<float>(options.clip_norm.value_or(options.model->recipe.clip_norm)),
       .keeps_master_weights = options.opt_level != OptLevel::o3,
       .counts_gradient_ranges = options.gradient_ranges};
   if (options.check_replicas) chosen.replica_check_interval = *options.check_replicas;
   if (!chosen.scales_loss()) return chosen;
   chosen.loss_scale_is_static = options.static_loss_scale || (options.opt_level == OptLevel::o3 && !options.loss_scale);
-  chosen.initial_loss_scale =
-      static_cast<float>(chosen.loss_scale_is_static ? options.static_loss_scale.value_or(1)
-                                                     : options.loss_scale.value_or(chosen.initial_loss_scale));
+  const double usual =
+      std::clamp<double>(loss_scale_for(batch, workload), chosen.initial_loss_scale, optim::max_loss_scale);
+  chosen.initial_loss_scale = static_cast<float>(chosen.loss_scale_is_static ? options.static_loss_scale.value_or(1)
+                                                                             : options.loss_scale.value_or(usual));
   return chosen;
 }
 
 }  // namespace
 
+double loss_scale_for(std::int64_t samples, const Workload& workload) {
+  const double logits =
+      static_cast<double>(samples * std::max<std::int64_t>(workload.length, 1)) * static_cast<double>(workload.classes);
+  return std::exp2(std::ceil(std::log2(logits)) - 18);
+}
+
 TrainingPlan::TrainingPlan(const Options& options, const Workload& workload, const comm::World& world)
     : sampler{workload.training->size(), options.global_batch_on(world.size()), std::nullopt, world.rank(),
               world.size()},
       optimizer(options),
-      distributed(choose_distributed(options, *workload.model)),
+      distributed(choose_distributed(options, workload, sampler.places(0).size)),
       identity(workload.identity) {
   const models::Recipe& recipe = options.model->recipe;
   if (!options.no_shuffle) sampler.shuffle = options.random_for(SeedUse::sample_order);
@@ -86,6 +94,10 @@ TrainingPlan::TrainingPlan(const Options& options, const Workload& workload, con
   if (options.dropout > 0) note("--dropout", options.dropout);
   if (options.label_smoothing > 0) note("--label-smoothing", options.label_smoothing);
   if (options.sync_batch_norm) note("--sync-bn", true);
+  if (workload.model->trains_batch_norm()) {
+    if (options.accumulate > 1) note("--accumulate, with batch norm,", options.accumulate);
+    if (!options.sync_batch_norm) note("rank count, without --sync-bn,", world.size());
+  }
   if (options.gradient_ranges) note("--gradient-ranges", true);
   out = options.out.empty() ? default_folder(options, identity) : std::filesystem::path(options.out);
 }

@@ -28,4 +28,8 @@ struct TrainingPlan {
   std::filesystem::path out;
 };
 
+/// The power of two at which a mean loss over so many samples gives a class of average likelihood a gradient of 2^-18.
+/// From a sixteenth of that, fp16 loses the tail of the softmax, which biases all gradients.
+double loss_scale_for(std::int64_t samples, const Workload& workload);
+
 }  // namespace ringfuse::launch

@@ -129,9 +129,20 @@ Workload load_on_this_rank(Device& device, Job job, const Options& options) {
     workload.summed_colours = weights->load_into(
         *workload.model, options.new_classifier ? WeightFile::Classifier::keep_own : WeightFile::Classifier::load);
   }
+  workload.guessed_heads = weights && size.heads > 0 && options.size.heads + weights->size().heads == 0 &&
+                           size.width != options.model->usual.size.width;
   freeze(*workload.model, options);
   workload.uses_tf32 = options.tf32 && device.compute_stream().allow_tf32();
   return workload;
+}
+
+/// As in " (depth 2, width 256)"; empty for a model without such options.
+std::string describe(const models::ModelSize& size) {
+  std::vector<std::string> parts;
+  for (const auto& [name, field] : size_options) {
+    if (size.*field > 0) parts.push_back(fmt::format("{} {}", name, size.*field));
+  }
+  return parts.empty() ? "" : fmt::format(" ({})", fmt::join(parts, ", "));
 }
 
 std::string counted(std::int64_t count, std::string_view noun) {
@@ -164,12 +175,16 @@ void introduce(Progress& progress, const comm::World& world, const Device& devic
       fmt::format("data   {}: {}{} held-out {}", options.data,
                   workload.training ? fmt::format("{} training and ", workload.training->size()) : "",
                   workload.held_out ? workload.held_out->size() : 0, workload.description));
-  progress.say_unless_quiet(fmt::format("model  {}: {} parameters{}{}{}{}, passes in {}{}", options.model->name,
-                                        parameters, frozen > 0 ? fmt::format(" ({} frozen)", frozen) : "",
-                                        options.init.empty() ? "" : " from " + options.init,
-                                        options.new_classifier ? " with a new classifier" : "",
-                                        workload.summed_colours ? ", its colour filters summed for grey images" : "",
-                                        name_of(options.amp), workload.uses_tf32 ? " with TF32" : ""));
+  progress.say_unless_quiet(fmt::format(
+      "model  {}{}: {} parameters{}{}{}{}, passes in {}{}", options.model->name, describe(workload.blueprint.size),
+      parameters, frozen > 0 ? fmt::format(" ({} frozen)", frozen) : "",
+      options.init.empty() ? "" : " from " + options.init, options.new_classifier ? " with a new classifier" : "",
+      workload.summed_colours ? ", its colour filters summed for grey images" : "", name_of(options.amp),
+      workload.uses_tf32 ? " with TF32" : ""));
+  if (workload.guessed_heads) {
+    progress.warn(fmt::format("{} does not say how many heads it has; taking {}. Pass --heads if that is wrong",
+                              options.init, workload.blueprint.size.heads));
+  }
   if (options.tf32 && !workload.uses_tf32) progress.warn("--tf32 has no effect: it needs a GPU of sm_80 or later");
 }
 

@@ -17,6 +17,7 @@ struct Workload : OpenData {
   models::Blueprint blueprint;
   std::unique_ptr<models::Model> model;
   bool summed_colours = false;  ///< --init has filters for colour images, and the data is grey.
+  bool guessed_heads = false;   ///< --init has another width than the model's usual one, and does not tell.
   bool uses_tf32 = false;
 
   /// What it is made from, by content: the same data under another path is the same workload.

@@ -41,6 +41,15 @@ bool is_within(std::string_view tensor, std::string_view layer) {
   return tensor.starts_with(layer) && (tensor.size() == layer.size() || tensor[layer.size()] == '.');
 }
 
+bool Module::trains_batch_norm() const {
+  for (const NamedStatistics& norm : statistics_) {
+    for (const NamedParameter& each : listed_) {
+      if (!each.parameter->is_frozen() && is_within(each.name, norm.layer)) return true;
+    }
+  }
+  return false;
+}
+
 Parameter& Module::add_parameter(const std::string& name, const Tensor& value, Layout layout) {
   Parameter& parameter = *own_parameters_.emplace_back(std::make_unique<Parameter>(value));
   listed_.push_back({{name, &parameter}, layout});

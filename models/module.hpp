@@ -84,6 +84,9 @@ class Module {
   const std::vector<ModelParameter>& parameters() const { return listed_; }
   const std::vector<NamedStatistics>& statistics() const { return statistics_; }
 
+  /// Whether it has a batch norm that is not frozen.
+  bool trains_batch_norm() const;
+
  protected:
   Parameter& add_parameter(const std::string& name, const Tensor& value, Layout layout = Layout::same);
   void add_statistics(RunningStatistics& statistics) { statistics_.push_back({"", &statistics}); }

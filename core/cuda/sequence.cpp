@@ -65,7 +65,7 @@ class HeadGroup {
 template <class Work>
 void for_each_group(const kernels::Attention& attention, const Work& work) {
   constexpr std::int64_t most_scores = std::int64_t{1} << 26;
-  constexpr std::int64_t most_heads = 1 << 15;  // A batch is one dimension of cuBLAS's grids.
+  constexpr std::int64_t most_heads = 1024;  // Enough to fill a GPU, and well within cuBLAS's grids.
   if (attention.length == 0) return;
   const std::int64_t all = attention.batch * attention.heads;
   const std::int64_t length = round_up(attention.length, 8);

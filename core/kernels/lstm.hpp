@@ -45,7 +45,7 @@ struct Lstm {
   std::int64_t width = 0;
   Operand gates;                ///< [batch, length, 4, width]. In: the input's part. Out: activated.
   Operand weight;               ///< [4 * width, width].
-  const float* bias = nullptr;  ///< [4 * width].
+  const float* bias = nullptr;  ///< [4 * width]; not for the gradient.
   Operand cells;                ///< [batch, length, width], as the rest.
   Operand hidden;
 };

@@ -37,7 +37,4 @@ RINGFUSE_FORMULA float sigmoid(float x) { return 1 / (1 + exponential(-x)); }
 /// Its error is absolute, about 1e-7.
 RINGFUSE_FORMULA float hyperbolic_tangent(float x) { return 2 * sigmoid(2 * x) - 1; }
 
-/// `std::isfinite` is not for devices everywhere.
-RINGFUSE_FORMULA bool is_finite(double x) { return x > -HUGE_VAL && x < HUGE_VAL; }
-
 }  // namespace ringfuse::kernels

@@ -40,10 +40,10 @@ Variable recur(const Variable& projected, const LstmWeights& weights) {
   const Tensor bias = Tensor::empty(device, {4 * width});
   y.stream().launch(kernels::Binary<kernels::AddScaled>{
       weights.input_bias.value().operand(), weights.hidden_bias.value().operand(), bias.operand(), bias.size()});
-  const kernels::Lstm forward{
-      shape[0],           shape[1],        width,      gates.operand(), weight.value().operand(),
-      bias.data<float>(), cells.operand(), y.operand()};
+  kernels::Lstm forward{shape[0],           shape[1],        width,      gates.operand(), weight.value().operand(),
+                        bias.data<float>(), cells.operand(), y.operand()};
   y.stream().launch(forward);
+  forward.bias = nullptr;  // It does not live until backward.
 
   const auto backward = [forward, gates, y, kept = std::array{weight.value(), cells}](Backward& pass) {
     const std::int64_t rows = forward.batch * forward.length;
