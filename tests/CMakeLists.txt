@@ -2,6 +2,7 @@ find_package(GTest 1.11 CONFIG REQUIRED)
 include(GoogleTest)
 
 add_library(test_support STATIC
+  support/answers.cpp
   support/array.cpp
   support/collective_checks.cpp
   support/coordination_checks.cpp
@@ -9,12 +10,15 @@ add_library(test_support STATIC
   support/files.cpp
   support/job.cpp
   support/reference.cpp
+  support/reference_layers.cpp
   support/reference_training.cpp
   support/thread_ranks.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC ringfuse::comm fmt::fmt GTest::gmock GTest::gtest_main PRIVATE ZLIB::ZLIB)
 set_source_files_properties(support/job.cpp PROPERTIES COMPILE_DEFINITIONS
   RINGFUSE_MPIRUN="${MPIEXEC_EXECUTABLE}")
+set_source_files_properties(support/answers.cpp PROPERTIES COMPILE_DEFINITIONS
+  RINGFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 ringfuse_configure(test_support)
 
 # The tests of NAME_tests carry the label NAME, or else LABEL, for `ctest -L`.
@@ -38,10 +42,13 @@ ringfuse_add_tests(core SOURCES
   core/half_test.cpp
   core/idx_test.cpp
   core/kernels_test.cpp
+  core/layer_ops_test.cpp
+  core/ops_fixture.cpp
   core/ops_test.cpp
   core/safetensors_test.cpp
   core/sampler_test.cpp
-  core/tensor_test.cpp)
+  core/tensor_test.cpp
+  core/tokens_test.cpp)
 
 # Everything that has a thread of its own; the ranks are threads too.
 ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
@@ -76,6 +83,10 @@ if(NOT RINGFUSE_SANITIZE)
   add_executable(engine_cost benchmarks/engine_cost.cpp)
   target_link_libraries(engine_cost PRIVATE ringfuse::models ringfuse::optim fmt::fmt)
   ringfuse_configure(engine_cost)
+
+  add_executable(logits published/logits.cpp)
+  target_link_libraries(logits PRIVATE ringfuse::models)
+  ringfuse_configure(logits)
 endif()
 
 # The built command, and the program above, under the real mpirun.
@@ -83,6 +94,7 @@ ringfuse_add_tests(mpirun LIBRARIES nlohmann_json::nlohmann_json SOURCES
   comm/real_ranks_test.cpp
   launch/bad_input_test.cpp
   launch/bench_test.cpp
+  launch/models_test.cpp
   launch/output_test.cpp
   launch/stall_test.cpp
   launch/training_test.cpp)

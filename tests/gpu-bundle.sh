@@ -20,7 +20,7 @@ bundle=$scratch/ringfuse-gpu-check
 mkdir -p "$bundle"/{bin,etc,lib/openmpi,lib/pmix,peers,share}
 
 cp "$tests/gpu-check.sh" "$tests/gpu/bundle-environment.sh" "$bundle"
-cp "$tests"/peers/{gpu_peer,peer_rank}.py "$bundle/peers"
+cp "$tests"/peers/{gpu_peer,torch_models}.py "$bundle/peers"
 cp "$build"/bin/{ringfuse,ranks,core_tests,gpu_tests} "$bundle/bin"
 cp -r "$build/lib/ringfuse" "$bundle/lib"
 

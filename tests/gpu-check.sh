@@ -34,12 +34,17 @@ else
   [[ -x $bin/gpu_tests ]] || { echo "The GPU check needs a CUDA toolkit with cuBLAS, cuDNN and NCCL." >&2 && exit 2; }
 fi
 
-batches=(256 4096) steps=300 peer_device=cuda
+# The model, the batch, the steps and any further flags. The large models fit in 16 GB.
+small_runs=("mlp 256 300" "mlp 4096 300" "cnn 256 300" "cnn 4096 300")
+large_runs=("resnet50 128 30" "gpt2 4 30")
+peer_runs=("${small_runs[@]}" "${large_runs[@]}") peer_device=cuda
 if [[ -n $emulated ]]; then
   machine="EMULATED: a rehearsal, whose speeds mean nothing"
   variables+=(RINGFUSE_MODULE_PATH="$emulated" RINGFUSE_EMULATOR_GPUS=1)
   library_path=$emulated:$library_path
-  gpus=1 batches=(64) steps=5 peer_device=cpu
+  small_runs=("mlp 64 5" "cnn 64 5")
+  large_runs=("resnet50 1 5 --width 1" "gpt2 1 5 --depth 1 --width 8 --seq-len 8 --vocabulary 64")
+  gpus=1 peer_runs=("${small_runs[@]}") peer_device=cpu
 else
   machine=$(nvidia-smi --query-gpu=name,memory.total,driver_version --format=csv,noheader) ||
     { echo "nvidia-smi finds no GPU. To try this script without one, use --rehearse." >&2 && exit 2; }
@@ -74,47 +79,51 @@ stage() {
 }
 
 check_with_sanitizer() {
-  local sanitizer own_kernels='Ops.CrossEntropy*:Ops.Flatten*:Kernels.Column*:Kernels.The*'
+  local sanitizer own_kernels='Ops.CrossEntropy*:Ops.Flatten*:Ops.*Norm*fp16:Ops.Embedding*fp16:Ops.*WithDropout*fp16:Kernels.Ranges*:Kernels.Column*:Kernels.The*'
   sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer) ||
     { say "compute-sanitizer: not run, since it is not installed" && ((++left_out)) && return; }
   local tool=(RINGFUSE_NO_GPU_CACHE=1 "$sanitizer" --error-exitcode 1 --report-api-errors no --tool)
-  stage "compute-sanitizer memcheck" 60 "${tool[@]}" memcheck "$bin/core_tests" --gtest_filter='Ops.*fp16:Kernels.*'
-  stage "compute-sanitizer racecheck" 40 "${tool[@]}" racecheck "$bin/core_tests" --gtest_filter="$own_kernels"
+  stage "compute-sanitizer memcheck" 55 "${tool[@]}" memcheck "$bin/core_tests" --gtest_filter='Ops.*fp16:Kernels.*'
+  stage "compute-sanitizer racecheck" 35 "${tool[@]}" racecheck "$bin/core_tests" --gtest_filter="$own_kernels"
 }
 
-# Prints the samples per second, or nothing.
-our_speed() {
-  local out=$scratch/$1-$2
-  ours 15 "${RINGFUSE_TEST_MPIRUN:-mpirun}" -np 1 --bind-to none "$bin/ringfuse" train --device cuda --model "$1" \
-    --data synthetic --batch-size "$2" --steps "$steps" --lr 0.01 --progress none --out "$out" >>"$scratch/details" 2>&1 &&
-    sed -n 's/.*"samples_per_s": \([0-9.]*\).*/\1/p' "$out/summary.json"
+# compare SECONDS MODEL BATCH STEPS [FLAGS...]
+compare() {
+  local out=$scratch/$2-$3
+  if ! ours "$1" "${RINGFUSE_TEST_MPIRUN:-mpirun}" -np 1 --bind-to none "$bin/ringfuse" train --device cuda --model "$2" \
+    --data synthetic --batch-size "$3" --steps "$4" --lr 0.001 --progress none --out "$out" "${@:5}" >>"$scratch/details" 2>&1; then
+    say "$2, batch $3: FAILED" && ((++failures)) && return
+  fi
+  say "$2, batch $3, fp16: $(awk -v model="$2" -v batch="$3" '
+    $1 == "\"samples_per_s\":" { ours = $2 + 0 }
+    $1 == "\"utilisation\":" { utilisation = $2 + 0 }
+    $1 == model && $2 == batch { theirs = $3 }
+    END {
+      printf "%.0f samples/s", ours
+      if (utilisation) printf " (%.0f%% of peak)", 100 * utilisation
+      if (theirs) printf "; PyTorch AMP %.0f; %.2fx", theirs, ours / theirs
+    }' "$out/summary.json" "$scratch/peer")"
 }
 
 measure() {
-  local model batch speed theirs
+  local run words
   { echo && echo "== throughput"; } >>"$scratch/details"
-  timeout 50 "$python" "$here/peers/gpu_peer.py" "$peer_device" "$steps" "${batches[@]}" >"$scratch/peer" 2>>"$scratch/details" ||
+  timeout 80 "$python" "$here/peers/gpu_peer.py" "$peer_device" "${peer_runs[@]}" >"$scratch/peer" 2>>"$scratch/details" ||
     { say "PyTorch: not run, or not to its end; PYTHON names its interpreter" && ((++left_out)); }
-  for model in mlp cnn; do
-    for batch in "${batches[@]}"; do
-      speed=$(our_speed "$model" "$batch") || { say "$model, batch $batch: FAILED" && ((++failures)) && continue; }
-      theirs=$(awk -v model="$model" -v batch="$batch" '$1 == model && $2 == batch { print $3 }' "$scratch/peer")
-      say "$model, batch $batch, fp16: $(awk -v ours="$speed" -v theirs="$theirs" 'BEGIN {
-        printf "%.0f samples/s", ours
-        if (theirs) printf "; PyTorch AMP %.0f; %.2fx", theirs, ours / theirs }')"
-    done
-  done
+  for run in "${small_runs[@]}"; do read -ra words <<<"$run" && compare 10 "${words[@]}"; done
+  for run in "${large_runs[@]}"; do read -ra words <<<"$run" && compare 25 "${words[@]}"; done
 }
 
 say "ringfuse GPU check, $(date -u '+%F %R UTC')"
 say "$machine"
 say "$(ours 10 "$bin/ringfuse" --version 2>&1)"
-stage "conformance" 50 "$bin/core_tests" --gtest_filter='Ops.*:Kernels.*:Half.*'
+stage "conformance" 45 "$bin/core_tests" --gtest_filter='Ops.*:Kernels.*:Half.*'
 check_with_sanitizer
 ((gpus > 1)) || say "(the ranks below share one GPU, and NCCL takes them for two hosts)"
-stage "two NCCL ranks" 60 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_2_fp16_nccl'
-stage "collectives" 50 "$bin/gpu_tests" --gtest_filter='GpuCollectives.*_2:GpuJob.BothBench*'
-stage "training against the CPU" 60 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_1_*:AgreesWithTheCpu.*_2_fp16_mpi'
+stage "two NCCL ranks" 30 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_2_fp16_nccl'
+stage "collectives" 35 "$bin/gpu_tests" --gtest_filter='GpuCollectives.*_2:GpuJob.BothBench*'
+stage "training against the CPU" 30 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_1_*:AgreesWithTheCpu.*_2_fp16_mpi'
+stage "every model against the CPU" 50 "$bin/gpu_tests" --gtest_filter='GpuModels.*_1_*:GpuJob.AResNet*:GpuJob.Tf32*'
 measure
 say "$failures failed, $left_out not run, in $SECONDS s"
 

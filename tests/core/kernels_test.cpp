@@ -204,6 +204,69 @@ TEST_P(Kernels, TheUpdateLeavesAnUnusedTensorAlone) {
   EXPECT_EQ(all.to_floats(), expected);
 }
 
+TEST_P(Kernels, AdamCountsOnlyTheStepsThatUpdateATensor) {
+  const auto device = GetParam().make();
+  const Tensor table = upload_bytes(*device, std::array{kernels::Segment{0, 1, 0}, kernels::Segment{8, 1, 1}});
+  const Tensor clocks = Tensor::zeros(*device, {4}, DType::fp64);
+  const Tensor all = Tensor::zeros(*device, {4, 16});
+  all.rows({0, 1}).copy_from(Tensor::from_floats(*device, {16}, std::vector<float>(16, 3)));
+  auto* values = all.data<float>();
+  for (const auto& [skip, second_is_used] : {std::pair{true, 1.0F}, {false, 0.0F}, {true, 1.0F}, {false, 1.0F}}) {
+    const Tensor state = upload_bytes(*device, std::array{kernels::StepState{.skip = skip}});
+    const Tensor usage = Tensor::from_floats(*device, {2}, std::array{1.0F, second_is_used});
+    const kernels::UpdateTarget target{table.data<kernels::Segment>(),
+                                       2,
+                                       state.data<kernels::StepState>(),
+                                       values,
+                                       values + 16,
+                                       {},
+                                       usage.data<float>()};
+    all.stream().launch(
+        kernels::ForEach<kernels::AdvanceClocks>{2, {target, clocks.data<kernels::AdamClock>(), 0.9, 0.99}});
+    all.stream().launch(kernels::Update<kernels::AdamRule<true>>{
+        target, {0.5F, 0.9, 0.99, 0, 0, clocks.data<kernels::AdamClock>()}, values + 32, values + 48});
+  }
+  // Under a constant gradient each step is the learning rate, if the bias correction is right.
+  EXPECT_NEAR(all.to_floats()[16], -1, 1e-6);
+  EXPECT_NEAR(all.to_floats()[24], -0.5, 1e-6);
+}
+
+TEST_P(Kernels, RangesAreThoseOfRoundingToFp16) {
+  const auto device = GetParam().make();
+  Array values = random_array({3000}, 1);
+  for (std::int64_t i = 0; i < values.size(); ++i) values[i] = std::ldexp(values[i], static_cast<int>(i % 50) - 30);
+  std::ranges::copy(std::array<double, 7>{0, 0x1p-25, 0x1.1p-25, 65519, -65520, INFINITY, NAN}, values.values.begin());
+  std::vector<std::int64_t> expected(kernels::magnitude_count);
+  for (const double value : values.values) {
+    const double size = std::abs(value);
+    const double rounded = std::isfinite(size) ? round_to(DType::fp16, size) : INFINITY;
+    expected[size == 0             ? 0
+             : rounded == 0        ? 1
+             : std::isinf(rounded) ? 5
+             : size < 0x1p-14      ? 2
+             : size < 16384        ? 3
+                                   : 4] += 2;
+  }
+  const Tensor there = upload(*device, values);
+  const Tensor table = upload_bytes(*device, std::array{kernels::Segment{0, 3000}});
+  const Tensor counts = Tensor::zeros(*device, {kernels::magnitude_count}, DType::int64);
+  for (int step = 0; step < 2; ++step)
+    there.stream().launch(
+        kernels::SegmentRanges{there.data<float>(), table.data<kernels::Segment>(), 1, counts.data<std::int64_t>()});
+  EXPECT_TRUE(std::ranges::equal(counts.to_bytes(), std::as_bytes(std::span(expected))));
+}
+
+TEST(Math, TheExponentialIsWithinTwoUnitsInTheLastPlace) {
+  for (int step = -87000; step < 88000; step += 7) {
+    const float x = static_cast<float>(step) / 1000;
+    ASSERT_NEAR(kernels::exponential(x) / std::exp(double{x}), 1, 0x1p-22) << x;
+  }
+  EXPECT_EQ(kernels::exponential(0), 1);
+  EXPECT_EQ(kernels::exponential(-INFINITY), 0);
+  EXPECT_EQ(kernels::exponential(1000), INFINITY);
+  EXPECT_TRUE(std::isnan(kernels::exponential(NAN)));
+}
+
 TEST_P(Kernels, TheVerdictNamesTheFirstBadTensorAmongMany) {
   const auto device = GetParam().make();
   std::vector<kernels::Segment> segments(1000);

@@ -1,137 +1,13 @@
 #include <cmath>
-#include <deque>
-#include <numeric>
-#include <random>
-#include <tuple>
 
-#include <ringfuse/core/ops/image.hpp>
 #include <ringfuse/core/ops/linear.hpp>
 #include <ringfuse/core/ops/loss.hpp>
-#include <ringfuse/core/parameter.hpp>
 
-#include "support/devices.hpp"
+#include "core/ops_fixture.hpp"
 #include "support/errors.hpp"
-#include "support/reference.hpp"
 
 namespace ringfuse::testing {
 namespace {
-
-using ops::Activation;
-using Arrays = std::vector<Array>;
-using Variables = std::vector<Variable>;
-using Ours = std::function<Variable(const Variables&)>;
-using Theirs = std::function<reference::Result(const Arrays&)>;
-
-reference::Result activate(const reference::Result& result, Activation activation) {
-  return activation == Activation::relu ? reference::then(result, reference::relu) : result;
-}
-
-/// Compares a gradient with central differences of the reference's forward pass, at a few elements.
-void expect_finite_differences(const Theirs& theirs, Arrays inputs, const Array& upstream, std::size_t which,
-                               const Array& gradient) {
-  const auto objective = [&] {
-    const Array value = theirs(inputs).value;
-    return std::inner_product(value.values.begin(), value.values.end(), upstream.values.begin(), 0.0);
-  };
-  constexpr double step = 1e-7;
-  for (std::int64_t i = 0; i < gradient.size(); i += gradient.size() / 7 + 1) {
-    const double original = inputs[which][i];
-    inputs[which][i] = original + step;
-    const double above = objective();
-    inputs[which][i] = original - step;
-    const double slope = (above - objective()) / (2 * step);
-    inputs[which][i] = original;
-    EXPECT_NEAR(gradient[i], slope, 2e-5 * (1 + std::abs(slope))) << "input " << which << ", element " << i;
-  }
-}
-
-class Ops : public ::testing::TestWithParam<std::tuple<TestDevice, DType>> {
- protected:
-  Device& device() const { return *device_; }
-  static DType type() { return std::get<1>(GetParam()); }
-
-  static bool on_tensor_cores() { return std::get<0>(GetParam()).is_gpu && type() != DType::fp32; }
-
-  /// cuDNN rounds a 16-bit convolution before its bias is added, and its weight's gradient too. With whole numbers the
-  /// first rounding loses nothing, and the second is allowed for.
-  void expect_a_convolution() { through_cudnn_ = on_tensor_cores(); }
-
-  Array values(const Shape& shape, double bound = 1) {
-    const Array array = random_array(shape, ++seed_, type(), bound);
-    // A library may add a long fp32 sum in one chain, which loses more than the bound of `rounds_from`.
-    const bool is_long = array.size() > 10000;
-    return on_tensor_cores() || is_long ? on_grid(array, through_cudnn_ ? 1 : 1.0 / 16) : array;
-  }
-
-  /// Checks the value and all gradients. Shapes are PyTorch's. The first input is an activation, whose gradient has its
-  /// own type; the others are parameters, whose gradients are fp32.
-  void check(const std::vector<Shape>& shapes, const Ours& ours, const Theirs& theirs, double bound = 1) {
-    SCOPED_TRACE(to_string(shapes[0]) + (shapes.size() > 1 ? " with " + to_string(shapes[1]) : ""));
-    Arrays inputs;
-    std::deque<Parameter> parameters;
-    Variables variables;
-    for (const Shape& shape : shapes) {
-      inputs.push_back(values(shape, bound));
-      variables.push_back(
-          parameters.emplace_back(upload(device(), channels_last(inputs.back()))).variable().to(type()));
-    }
-    variables[0] = ops::add(variables[0], Variable(Tensor::zeros(device(), variables[0].shape(), type())));
-
-    const Variable result = ours(variables);
-    const reference::Result expected = theirs(inputs);
-    EXPECT_EQ(result.type(), result.shape().empty() ? DType::fp32 : type());
-    EXPECT_TRUE(rounds_from(channels_first(download(result.value())), expected.value, result.type()));
-
-    const Array upstream = values(expected.value.shape);
-    result.backward(upload(device(), channels_last(upstream)));
-    const Arrays gradients = expected.gradients(upstream);
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const Array gradient = channels_first(download(parameters[i].gradient()));
-      const bool is_rounded = i == 0 || (through_cudnn_ && gradient.shape.size() == 4);
-      EXPECT_TRUE(rounds_from(gradient, gradients[i], is_rounded ? type() : DType::fp32)) << "gradient " << i;
-      // 16-bit values often tie, and then a maximum has no derivative.
-      if (type() == DType::fp32 && upstream.size() < 2000)
-        expect_finite_differences(theirs, inputs, upstream, i, gradient);
-    }
-  }
-
-  void check_linear(const Shape& input, std::int64_t outputs, Activation activation) {
-    check(
-        {input, {outputs, input.back()}, {outputs}},
-        [&](const Variables& v) { return ops::linear(v[0], v[1], v[2], activation); },
-        [&](const Arrays& a) { return activate(reference::linear(a[0], a[1], a[2]), activation); });
-  }
-
-  void check_conv(const Shape& images, std::int64_t filters, std::int64_t size, ops::Conv2dOptions options) {
-    expect_a_convolution();
-    check(
-        {images, {filters, images[1], size, size}, {filters}},
-        [&](const Variables& v) { return ops::conv2d(v[0], v[1], v[2], options); },
-        [&](const Arrays& a) {
-          return activate(reference::conv2d(a[0], a[1], a[2], options.stride, options.padding), options.activation);
-        });
-  }
-
-  void check_pool(const Shape& images, ops::Window window, Activation activation) {
-    check(
-        {images}, [&](const Variables& v) { return ops::max_pool2d(v[0], window, activation); },
-        [&](const Arrays& a) {
-          return activate(reference::max_pool2d(a[0], window.size, window.stride, window.padding), activation);
-        });
-  }
-
-  /// From `lowest` to `highest`.
-  std::int64_t pick(std::int64_t lowest, std::int64_t highest) {
-    return lowest + static_cast<std::int64_t>(generator_() % (highest - lowest + 1));
-  }
-  Activation pick_activation() { return static_cast<Activation>(pick(0, 1)); }
-
- private:
-  std::unique_ptr<Device> device_ = std::get<0>(GetParam()).make();
-  bool through_cudnn_ = false;
-  std::uint64_t seed_ = 0;
-  std::mt19937_64 generator_;
-};
 
 TEST_P(Ops, Linear) {
   check_linear({2, 3, 5}, 4, Activation::none);
@@ -287,13 +163,6 @@ TEST_P(Ops, NameTheShapesThatDoNotFit) {
               }),
               Says("[2, 3]", "[1]"));
 }
-
-INSTANTIATE_TEST_SUITE_P(, Ops,
-                         ::testing::Combine(::testing::ValuesIn(test_devices()),
-                                            ::testing::Values(DType::fp32, DType::fp16, DType::bf16)),
-                         [](const auto& each) {
-                           return std::get<0>(each.param).name + "_" + std::string(name_of(std::get<1>(each.param)));
-                         });
 
 }  // namespace
 }  // namespace ringfuse::testing

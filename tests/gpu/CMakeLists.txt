@@ -1,7 +1,8 @@
 ringfuse_add_tests(modules LABEL cuda-linked SOURCES modules_test.cpp)
 add_dependencies(modules_tests ringfuse ringfuse_cuda ringfuse_cublas ringfuse_cudnn ringfuse_nccl)
 
-ringfuse_add_tests(gpu LABEL cuda-emulated SOURCES collectives_test.cpp placement_test.cpp trace_test.cpp training_test.cpp)
+ringfuse_add_tests(gpu LABEL cuda-emulated
+  SOURCES collectives_test.cpp models_test.cpp placement_test.cpp trace_test.cpp training_test.cpp)
 target_compile_definitions(gpu_tests PRIVATE RINGFUSE_EMULATED_MODULES="${emulated_modules}")
 add_dependencies(gpu_tests ringfuse ranks emulated_cuda emulated_cublas emulated_cudnn emulated_nccl)
 

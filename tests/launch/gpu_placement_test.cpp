@@ -1,3 +1,4 @@
+#include <ringfuse/core/cuda/peaks.hpp>
 #include <ringfuse/launch/gpu_placement.hpp>
 
 #include "support/files.hpp"
@@ -28,6 +29,15 @@ TEST(GpuPlacement, SeesAGpuThatHasNoDriver) {
   EXPECT_FALSE(launch::has_nvidia_hardware(root.path()));
   plug_in("0000:03:00.0", "0x10de", "0x030200");
   EXPECT_TRUE(launch::has_nvidia_hardware(root.path()));
+}
+
+TEST(GpuPeaks, AreKnownForWholeGpusByTheirExactKind) {
+  EXPECT_EQ(cuda::peak_flops_of("NVIDIA H100 80GB HBM3", DType::bf16, false), 989e12);
+  EXPECT_EQ(cuda::peak_flops_of("NVIDIA A100-SXM4-40GB", DType::fp32, true), 156e12);
+  EXPECT_EQ(cuda::peak_flops_of("NVIDIA A100 80GB PCIe", DType::fp32, false), 19.5e12);
+  for (const char* other : {"NVIDIA A100-SXM4-40GB MIG 1g.5gb", "NVIDIA H200 NVL", "NVIDIA RTX A1000", "NVIDIA A10"}) {
+    EXPECT_EQ(cuda::peak_flops_of(other, DType::fp16, false), 0) << other;
+  }
 }
 
 }  // namespace

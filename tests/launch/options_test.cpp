@@ -1,4 +1,5 @@
 #include <ringfuse/launch/options.hpp>
+#include <ringfuse/launch/training_plan.hpp>
 
 #include "support/errors.hpp"
 #include "support/job.hpp"
@@ -49,10 +50,38 @@ TEST(Options, AMistakeIsNamedWithItsRemedy) {
   EXPECT_THAT(error_from<InputError>([] { parse_options(Job::eval, words("--lr 1")); }), Says("another command"));
 }
 
+TEST(Options, ApexLevelsAndOverridesMakeThePolicy) {
+  const auto type_of = [](const std::string& flags, Op op) {
+    return parse(flags).autocast().type_for(op, DType::fp32);
+  };
+  EXPECT_EQ(parse("--opt-level O0").amp, DType::fp32);
+  EXPECT_EQ(type_of("--opt-level O1", Op::embedding), DType::fp32);
+  EXPECT_EQ(type_of("--opt-level o2 --amp bf16", Op::embedding), DType::bf16);
+  EXPECT_EQ(type_of("--opt-level O3", Op::cross_entropy), DType::fp32);
+  EXPECT_EQ(type_of("--autocast conv2d=fp32,add=half", Op::conv2d), DType::fp32);
+  EXPECT_EQ(type_of("--autocast conv2d=fp32,add=half", Op::add), DType::fp16);
+  EXPECT_EQ(parse("--autocast conv2d=fp32").image_type(), DType::fp32);
+}
+
+TEST(Options, FlagsThatDoNotGoTogetherAreRefused) {
+  EXPECT_THAT(refusal_of("--opt-level O0 --amp fp16"), Says("O0", "--amp is fp16"));
+  EXPECT_THAT(refusal_of("--opt-level O2 --amp fp32"), Says("O2", "--amp is fp32"));
+  EXPECT_THAT(refusal_of("--opt-level 02"), Says("O0, O1, O2", "'02'"));
+  EXPECT_THAT(refusal_of("--autocast softmax=fp32"), Says("--autocast", "layer_norm"));
+  EXPECT_THAT(refusal_of("--autocast linear"), Says("OP=RULE"));
+  EXPECT_THAT(refusal_of("--loss-scale 2 --static-loss-scale 2"), Says("one of them"));
+  EXPECT_THAT(refusal_of("--seq-len 8"), Says("--seq-len does not apply to cnn"));
+  EXPECT_THAT(refusal_of("--model lstm --heads 2"), Says("--heads does not apply to lstm"));
+  EXPECT_THAT(refusal_of("--new-classifier"), Says("needs --init"));
+  EXPECT_THAT(refusal_of("--model gpt2 --nesterov"), Says("--nesterov", "adamw"));
+  EXPECT_THAT(refusal_of("--optimizer adamw --min-lr 0.01"), Says("above --lr 0.001"));
+}
+
 TEST(Options, NumbersOutOfRangeAreRefused) {
-  for (const std::string flag : {"--steps 0", "--steps -1", "--steps 1.5", "--steps 99999999999999999999", "--steps 3x",
-                                 "--lr nan", "--lr inf", "--lr -1", "--lr 0,1", "--lr 1e99", "--momentum 1",
-                                 "--loss-scale 0", "--loss-scale 1e-60", "--threads 0", "--fusion-mib -2"}) {
+  for (const std::string flag :
+       {"--steps 0", "--steps -1", "--steps 1.5", "--steps 99999999999999999999", "--steps 3x", "--lr nan", "--lr inf",
+        "--lr -1", "--lr 0,1", "--lr 1e99", "--momentum 1", "--loss-scale 0", "--loss-scale 1e-60", "--threads 0",
+        "--fusion-mib -2", "--dropout 1", "--beta2 0.99999999999", "--epsilon 0", "--freeze ,"}) {
     EXPECT_THAT(refusal_of(flag), Says(words(flag)[0], "expected", "'" + words(flag)[1] + "'"));
   }
 }
@@ -120,6 +149,12 @@ TEST_F(ConfigFile, AMistakeIsNamedWithItsLine) {
   EXPECT_THAT(refusal_of("config = other"), Says("do not nest"));
   EXPECT_THAT(refusal_of("\xFF\xFEl\0r\0"s), Says("UTF-16", "UTF-8"));
   EXPECT_THAT(refusal_of(std::string((1 << 20) + 1, '#')), Says("over 1 MiB"));
+}
+
+TEST(LossScale, KeepsUpWithTheLogitsOfAStep) {
+  launch::Workload gpt2{{.classes = 50257}, 1024};
+  EXPECT_EQ(launch::loss_scale_for(16, gpt2), 4096);
+  EXPECT_EQ(launch::loss_scale_for(512, gpt2), 131072);
 }
 
 }  // namespace

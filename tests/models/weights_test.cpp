@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/ops/loss.hpp>
@@ -31,7 +32,10 @@ class Weights : public ::testing::Test {
 };
 
 TEST_F(Weights, TheModelsHavePyTorchsParameterCounts) {
-  for (const auto& [kind, expected] : {std::pair{models::mlp(), 1863690}, std::pair{models::cnn(), 421642}}) {
+  for (const auto& [kind, expected] :
+       {std::pair{models::mlp(), 1863690}, std::pair{models::cnn(), 421642}, std::pair{models::resnet20(), 272186},
+        std::pair{models::resnet18(), 11689512}, std::pair{models::resnet50(), 25557032},
+        std::pair{models::gpt_tiny(), 842496}, std::pair{models::lstm(), 1020160}}) {
     const auto model = build(kind, kind.usual);
     std::int64_t count = 0;
     for (const NamedParameter& each : model->parameters()) count += each.parameter->value().size();
@@ -85,6 +89,46 @@ TEST_F(Weights, AnotherModelsOrALaterReleasesFileIsExplained) {
   EXPECT_THAT(refusal(), Says("weights of cnn"));
   io::write_safetensors(scratch / "saved", {}, {{"ringfuse_format", "2"}});
   EXPECT_THAT(refusal(), Says("version 2", "newer release"));
+}
+
+TEST_F(Weights, AGptIsTakenAsTransformersSavesIt) {
+  const models::ModelKind kind = models::gpt2();
+  const auto model = build(kind, {.classes = 5, .size = {.depth = 11, .width = 4, .heads = 2, .context = 3}});
+  save_weights(*model, kind, scratch / "saved", 2);
+  EXPECT_EQ(WeightFile(scratch / "saved", kind).size().heads, 2);
+
+  reference::Weights theirs{{"transformer.h.0.attn.bias", Array({1, 1, 3, 3})}};
+  for (const auto& [name, array] : read_weights(scratch / "saved")) theirs["transformer." + name] = array;
+  theirs["transformer.h.10.ln_2.bias"][1] = 7;
+  theirs["lm_head.weight"] = theirs["transformer.wte.weight"];
+  const WeightFile file(write_weights(scratch / "theirs", theirs), kind);
+  EXPECT_TRUE(file.classes() == 5 && file.size().depth == 11 && file.size().width == 4 && file.size().context == 3);
+  file.load_into(*model);
+  save_weights(*model, kind, scratch / "saved");
+  EXPECT_EQ(read_weights(scratch / "saved").at("h.10.ln_2.bias")[1], 7);
+
+  theirs["lm_head.weight"][0] += 1;  // No longer tied.
+  EXPECT_THAT(
+      error_from<InputError>([&] { WeightFile(write_weights(scratch / "untied", theirs), kind).load_into(*model); }),
+      Says("lm_head.weight"));
+}
+
+TEST_F(Weights, ColourFiltersSeeAGreyImageAsThreeCopiesOfIt) {
+  const auto colour = build(cnn, {{8, 8, 3}, 4});
+  const auto grey = build(cnn);
+  save_weights(*colour, cnn, scratch / "saved");
+  EXPECT_TRUE(WeightFile(scratch / "saved", cnn).load_into(*grey));
+  const Array image = random_array({1, 8, 8, 1}, 1);
+  Array copies({1, 8, 8, 3});
+  for (std::int64_t i = 0; i < copies.size(); ++i) copies[i] = image[i / 3];
+  EXPECT_TRUE(rounds_from(download(grey->forward(upload(*device, image), {}).value()),
+                          download(colour->forward(upload(*device, copies), {}).value()), DType::fp32));
+}
+
+TEST_F(Weights, FirstValuesHaveTheDeviationThatWasAskedFor) {
+  const Array values = download(models::Initializer(*device, Random(1)).bell({40000}, 0.02F));
+  EXPECT_NEAR(distance(values, Array({40000})) / 200, 0.02, 3e-4);
+  EXPECT_NEAR(std::accumulate(values.values.begin(), values.values.end(), 0.0) / 40000, 0, 4e-4);
 }
 
 TEST_F(Weights, TheCnnRefusesImagesThatItWouldPoolAway) {

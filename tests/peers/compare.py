@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 RANKS = 2
-BATCH_AND_STEPS = {"mlp": (128, 150), "cnn": (64, 100)}
+BATCH_AND_STEPS = {"mlp": (128, 150), "cnn": (64, 100), "resnet20": (64, 20), "gpt-tiny": (16, 20), "lstm": (32, 20)}
 PEER_TUNING = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -100,7 +100,7 @@ def compare(args, model):
         ratios = [run.samples_per_s / peer for run, peer in zip(runs, best, strict=True)]
         speed, memory, first_step = (statistics.median(values) for values in zip(*runs, strict=True))
         spread = f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
-        print(f"{model}  {name:8}{speed:7.0f} samples/s  {spread}  {memory:4.0f} MiB  first step {first_step:.2f} s")
+        print(f"{model:9} {name:8}{speed:7.0f} samples/s  {spread}  {memory:4.0f} MiB  first step {first_step:.2f} s")
 
 
 def main():

@@ -6,23 +6,22 @@ import sys
 import time
 
 import torch
-from peer_rank import build
+import torch_models
 
 
 def samples_per_s(name, batch, steps, device):
-    model = build(name).to(device, memory_format=torch.channels_last)
-    optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, fused=True)
+    model = torch_models.build(name).to(device, memory_format=torch.channels_last)
+    optimizer = torch_models.optimizer_for(name, model, fused=True)
     scaler = torch.amp.GradScaler(device)
     # In PyTorch's favour, its samples are on the device already.
-    images = torch.rand(8, batch, 1, 28, 28, device=device)
-    labels = torch.randint(10, (8, batch), device=device)
+    batches = [torch_models.random_batch(name, batch, device) for _ in range(8)]
 
     def run(count):
         start = time.perf_counter()
         for step in range(count):
             optimizer.zero_grad()
             with torch.autocast(device, torch.float16):
-                loss = torch.nn.functional.cross_entropy(model(images[step % 8]), labels[step % 8])
+                loss = torch_models.loss_of(model, *batches[step % 8])
             scaler.scale(loss).backward()
             scaler.step(optimizer)
             scaler.update()
@@ -36,14 +35,12 @@ def samples_per_s(name, batch, steps, device):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=["cuda", "cpu"])
-    parser.add_argument("steps", type=int)
-    parser.add_argument("batches", type=int, nargs="+")
+    parser.add_argument("runs", nargs="+", help='as in "cnn 256 300": the model, the batch and the steps')
     args = parser.parse_args()
     torch.backends.cudnn.benchmark = True
     print("PyTorch", torch.__version__, file=sys.stderr)
-    for name in ("mlp", "cnn"):
-        for batch in args.batches:
-            print(name, batch, samples_per_s(name, batch, args.steps, args.device), flush=True)
+    for name, batch, steps, *_ in map(str.split, args.runs):
+        print(name, batch, samples_per_s(name, int(batch), int(steps), args.device), flush=True)
 
 
 if __name__ == "__main__":

@@ -100,6 +100,7 @@ reference::Weights read_weights(const fs::path& path) {
   const io::SafetensorsFile file(path);
   reference::Weights weights;
   for (const auto& [name, entry] : file.entries()) {
+    if (entry.type == "I64") continue;
     const std::vector<float> values = file.floats(name);
     weights[name] = {entry.shape, {values.begin(), values.end()}};
   }

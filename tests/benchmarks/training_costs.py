@@ -1,0 +1,87 @@
+#!/usr/bin/env python3
+"""Measures how training's time and memory grow with the batch, and how much of its traffic backward hides.
+
+Run it on an idle machine. "overlap" uses the test bed, and so needs root.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "tests/peers"))
+from compare import BATCH_AND_STEPS, OPEN_MPI  # noqa: E402
+
+RINGFUSE = ROOT / "build/bin/ringfuse"
+GPT_TINY_PARAMETERS = 842496
+
+
+def output_of(command):
+    return subprocess.run(command, env=os.environ | OPEN_MPI, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def train(launcher, flags):
+    """Returns the summary, with the step's milliseconds."""
+    with tempfile.TemporaryDirectory() as out:
+        output_of([*launcher, RINGFUSE, *f"train --data synthetic --device cpu --threads 1 {flags} --out".split(), out])
+        summary = json.loads(Path(out, "summary.json").read_text())
+    return summary | {"step_ms": 1000 * summary["global_batch"] / summary["samples_per_s"]}
+
+
+def growth(rounds):
+    fields = ("step_ms", "peak_activation_mib", "peak_rss_mib")
+    print(f"{'':24}" + "".join(f"{field:>26}" for field in fields))
+    for model in ("resnet20", "gpt-tiny", "lstm"):
+        batch = BATCH_AND_STEPS[model][0]
+        for amp in ("fp32", "fp16"):
+            flags = f"--model {model} --amp {amp} --steps 8 --batch-size"
+            runs = [[train(["mpirun", "-np", "2"], f"{flags} {n}") for n in (batch, 10 * batch)] for _ in range(rounds)]
+            line = f"{model:9}{amp} {batch:3} to {10 * batch}"
+            for field in fields:
+                small, large = (statistics.median(run[field] for run in size) for size in zip(*runs, strict=True))
+                line += f"{small:9.1f} to {large:6.1f} {large / small:5.1f}x"
+            print(line, flush=True)
+
+
+def overlap_on(bed, rounds):
+    """What the slow link adds to a step is the part of its traffic that backward did not hide."""
+
+    def testbed(verb, *arguments):
+        return [ROOT / "cluster/testbed.sh", verb, bed, *arguments]
+
+    launcher = testbed("on", "tb0", "mpirun", "-H", "tb1,tb2")
+    job = "--model gpt-tiny --batch-size 16 --steps 40"
+    size = 2 * GPT_TINY_PARAMETERS
+    alone = f"bench collectives --device cpu --collective all-reduce --type fp16 --min-bytes {size} --max-bytes {size} --json"
+    output_of(testbed("up", "2"))
+    try:
+        shares = []
+        for _ in range(rounds):
+            output_of(testbed("shape", "none"))
+            free = train(launcher, job)["step_ms"]
+            output_of(testbed("shape", "200mbit"))
+            slow = train(launcher, job)["step_ms"]
+            traffic = json.loads(output_of([*launcher, RINGFUSE, *alone.split()]))["median_us"] / 1000
+            shares.append(1 - (slow - free) / traffic)
+            print(f"step {free:.1f} ms, at 200 Mbit/s {slow:.1f} ms; the traffic alone {traffic:.1f} ms", flush=True)
+        print(f"hidden: {statistics.median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})")
+    finally:
+        output_of(testbed("down"))
+
+
+def overlap(rounds):
+    with tempfile.TemporaryDirectory() as folder:
+        overlap_on(Path(folder, "bed"), rounds)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["growth", "overlap"])
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    (growth if args.what == "growth" else overlap)(args.rounds)
