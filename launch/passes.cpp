@@ -1,8 +1,6 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/launch/passes.hpp>
@@ -13,7 +11,6 @@ Passes::Passes(comm::Engine& engine, models::Model& model, optim::DistributedOpt
                const Options& options)
     : engine_(engine), model_(model), optimizer_(optimizer), options_(options) {
   if (!options.sync_batch_norm || model.statistics().empty() || engine.world().size() == 1) return;
-  engine.world().require_same({{"--accumulate, under --sync-bn", fmt::to_string(options.accumulate)}});
   sum_over_ranks_ = [&engine](const Tensor& sums) {
     comm::all_reduce(engine, "batch norm's sums", sums, {.op = comm::ReduceOp::sum}).wait();
   };

@@ -106,7 +106,7 @@ TEST_F(Models, SyncBnTakesMicroBatchesThatSomeRanksHaveNoSamplesFor) {
   EXPECT_EQ(io::SafetensorsFile(scratch / "out/model.safetensors").count("bn1.num_batches_tracked"), 3 + 3 + 1);
   const Words job = answer.arguments("--device cpu --out unlike --accumulate");
   EXPECT_THAT(run(mpirun_each({job + Words{"1"}, job + Words{"2"}}), scratch).messages(),
-              ElementsAre(Says("--accumulate", "--sync-bn")));
+              ElementsAre(Says("--accumulate", "batch norm")));
 }
 
 TEST_F(Models, ANewClassifierOnFrozenLayersAndGreyImages) {
