@@ -21,21 +21,54 @@ ringfuse_add_library(core
   cpu/loss.cpp
   cpu/lstm.cpp
   cpu/matrix.cpp
+  cpu/normalize.cpp
   cpu/onednn.cpp
   cpu/pooling.cpp
   cpu/simd.cpp
   cpu/small_product.cpp
   cpu/update.cpp
-  data/dataset.cpp
-  data/idx_dataset.cpp
+  data/gatherer.cpp
+  data/image_choice.cpp
+  data/image_dataset.cpp
+  data/labels.cpp
   data/loader.cpp
+  data/names.cpp
+  data/part_choice.cpp
+  data/parts.cpp
   data/sampler.cpp
+  data/samples.cpp
+  data/stage.cpp
+  data/stored_images.cpp
+  data/survey.cpp
   data/synthetic.cpp
   data/tokens.cpp
+  data/workers.cpp
+  data/formats/array_file.cpp
+  data/formats/arrays.cpp
+  data/formats/cifar.cpp
+  data/formats/folders.cpp
+  data/formats/records.cpp
+  data/formats/shard_index.cpp
+  data/formats/shards.cpp
+  data/formats/table_columns.cpp
+  data/formats/table_header.cpp
+  data/formats/tables.cpp
+  data/formats/token_file.cpp
+  image/crops.cpp
+  image/decoder.cpp
+  image/jpeg.cpp
+  image/orientation.cpp
+  image/png.cpp
+  image/resample.cpp
+  io/archive.cpp
+  io/array_header.cpp
+  io/csv.cpp
+  io/extent.cpp
   io/file.cpp
   io/fingerprint.cpp
-  io/idx.cpp
+  io/gzip.cpp
   io/safetensors.cpp
+  io/text.cpp
   kernels/flops.cpp
   ops/attention.cpp
   ops/elementwise.cpp
@@ -47,7 +80,8 @@ ringfuse_add_library(core
   ops/norm.cpp)
 set_source_files_properties(cpu/small_product.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 target_link_libraries(ringfuse_core PRIVATE
-  nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  JPEG::JPEG LibArchive::LibArchive nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX PNG::PNG
+  XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 if(RINGFUSE_CUDA_FOUND)
   add_subdirectory(cuda)

@@ -24,6 +24,11 @@ class Random {
     return static_cast<float>(static_cast<std::int32_t>(bits(index) >> 40U)) * 0x1p-24F;
   }
 
+  /// From 0 to `count` - 1.
+  constexpr std::int64_t below(std::int64_t count, std::uint64_t index) const {
+    return static_cast<std::int64_t>(bits(index) % static_cast<std::uint64_t>(count));
+  }
+
  private:
   static constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
 

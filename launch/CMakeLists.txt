@@ -4,6 +4,8 @@ ringfuse_add_library(launch
   command_line.cpp
   config_file.cpp
   data_choice.cpp
+  data_flags.cpp
+  data_report.cpp
   device_choice.cpp
   eval.cpp
   gpu_placement.cpp
@@ -16,6 +18,7 @@ ringfuse_add_library(launch
   record.cpp
   run_folder.cpp
   scoring.cpp
+  skipped_samples.cpp
   step_log.cpp
   step_times.cpp
   summary.cpp
@@ -24,10 +27,12 @@ ringfuse_add_library(launch
   training_plan.cpp
   work_rate.cpp
   workload.cpp
+  world_crew.cpp
   bench/bench.cpp
   bench/collectives.cpp
   bench/exchange.cpp
   bench/flags.cpp
+  bench/input.cpp
   bench/pattern.cpp
   bench/workloads.cpp)
 target_link_libraries(ringfuse_launch

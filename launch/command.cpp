@@ -24,7 +24,7 @@ constexpr int status_failure = 1;
 constexpr int status_bad_input = 2;
 
 /// In the order of Job.
-constexpr std::array runners{train, eval, bench_exchange, bench_collectives};
+constexpr std::array runners{train, eval, bench_exchange, bench_collectives, bench_input};
 
 constexpr std::string_view overview = R"(Data-parallel training with mixed precision and a fused ring all-reduce.
 
@@ -35,6 +35,7 @@ Commands:
   eval                Score saved weights on the held-out data
   bench exchange      Time one step's exchange of gradients
   bench collectives   Time the collectives over a range of sizes
+  bench input         Time the reading and decoding of data
 
 Example:
   mpirun -np 2 ringfuse train --model cnn --data /usr/share/datasets/fashion-mnist --out run
@@ -83,11 +84,11 @@ std::string information(const std::vector<std::string>& arguments) {
 struct Request {
   explicit Request(Arguments arguments) {
     try {
-      constexpr std::string_view advice = "Use train, eval, bench exchange or bench collectives; see ringfuse --help";
+      constexpr std::string_view advice = "Use train, eval or bench; see ringfuse --help";
       if (arguments.empty()) throw InputError(fmt::format("no command was given. {}", advice));
       const std::optional<Job> named = take_job(arguments);
       if (!named && arguments[0] == "bench")
-        throw InputError("bench needs a second word. Use bench exchange or bench collectives");
+        throw InputError("bench needs a second word. Use bench exchange, bench collectives or bench input");
       if (!named) throw InputError(fmt::format("unknown command '{}'. {}", arguments[0], advice));
       job = *named;
       options = parse_options(job, {arguments.begin(), arguments.end()});

@@ -12,6 +12,7 @@
 #include <fmt/ranges.h>
 
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/command_line.hpp>
 #include <ringfuse/launch/config_file.hpp>
 
@@ -228,6 +229,14 @@ std::int64_t parse_bytes(const std::string& text) {
 std::string parse_path(const std::string& text) {
   const char* home = std::getenv("HOME");
   return home != nullptr && (text == "~" || text.starts_with("~/")) ? home + text.substr(1) : text;
+}
+
+std::vector<std::string> parse_list(std::string text) {
+  std::erase(text, ' ');
+  std::vector<std::string> items = io::split(text, ',');
+  std::erase(items, "");
+  if (items.empty()) throw InputError("expected a list with commas");
+  return items;
 }
 
 bool parse_switch(const std::string& text) {

@@ -45,6 +45,9 @@ double parse_number(const std::string& text, std::string_view expected, const st
 std::size_t parse_choice(const std::string& text, const std::vector<std::string_view>& choices);
 bool parse_switch(const std::string& text);
 
+/// As in "a,b" or "a, b".
+std::vector<std::string> parse_list(std::string text);
+
 /// As in "4096", "64K", "32MiB" or "2g"; the units are powers of 1,024.
 std::int64_t parse_bytes(const std::string& text);
 

@@ -6,17 +6,11 @@
 
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/config_file.hpp>
 
 namespace ringfuse::launch {
 namespace {
-
-constexpr std::string_view blanks = " \t";
-
-std::string_view trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
 
 /// Takes the first line off `text`, whichever system's line ends it has.
 std::string_view take_line(std::string_view& text) {
@@ -42,20 +36,19 @@ bool is_empty_or_comment(std::string_view text) { return text.empty() || text[0]
 std::optional<std::string> read_value(std::string_view text) {
   if (text.starts_with('"') || text.starts_with('\'')) {
     const std::size_t close = text.find(text[0], 1);
-    if (close == std::string_view::npos || !is_empty_or_comment(trim(text.substr(close + 1)))) return std::nullopt;
+    if (close == std::string_view::npos || !is_empty_or_comment(io::trimmed(text.substr(close + 1))))
+      return std::nullopt;
     return std::string(text.substr(1, close - 1));
   }
   if (is_empty_or_comment(text)) return "";
   return std::string(
-      trim(text.substr(0, std::min({text.find(" #"), text.find("\t#"), text.find(" ;"), text.find("\t;")}))));
+      io::trimmed(text.substr(0, std::min({text.find(" #"), text.find("\t#"), text.find(" ;"), text.find("\t;")}))));
 }
 
 /// "--Batch_Size" is "batch-size".
 std::string normal_name(std::string_view text) {
-  std::string name(text.substr(text.starts_with("--") ? 2 : 0));
-  for (char& letter : name) {
-    letter = letter == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
+  std::string name = io::lower_case(text.substr(text.starts_with("--") ? 2 : 0));
+  std::ranges::replace(name, '_', '-');
   return name;
 }
 
@@ -72,13 +65,13 @@ std::vector<ConfigEntry> read_config_file(const std::string& path) {
   std::vector<ConfigEntry> entries;
   for (int number = 1; !text.empty(); ++number) {
     const std::string spaced = with_plain_spaces(take_line(text));
-    const std::string_view line = trim(spaced);
+    const std::string_view line = io::trimmed(spaced);
     if (is_empty_or_comment(line)) continue;
     const std::string_view name = line.substr(0, line.find_first_of(" \t=:"));
-    std::string_view rest = trim(line.substr(name.size()));
+    std::string_view rest = io::trimmed(line.substr(name.size()));
     ConfigEntry entry{number, normal_name(name), std::nullopt};
     const bool has_value = !is_empty_or_comment(rest);
-    if (rest.starts_with('=') || rest.starts_with(':')) rest = trim(rest.substr(1));
+    if (rest.starts_with('=') || rest.starts_with(':')) rest = io::trimmed(rest.substr(1));
     if (has_value) entry.value = read_value(rest);
     if (name.empty() || name[0] == '[' || name[0] == '{' || (has_value && !entry.value)) {
       throw InputError(fmt::format(

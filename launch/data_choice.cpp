@@ -1,122 +1,158 @@
-#include <filesystem>
-
 #include <fmt/format.h>
 
-#include <ringfuse/core/data/idx_dataset.hpp>
+#include <ringfuse/comm/mpi/session.hpp>
+#include <ringfuse/core/data/image_choice.hpp>
 #include <ringfuse/core/data/synthetic.hpp>
 #include <ringfuse/core/data/tokens.hpp>
-#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/data_choice.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr std::int64_t synthetic_samples = 65536;
 
-struct ImageParts {
-  std::unique_ptr<data::ImageDataset> training;
-  std::unique_ptr<data::ImageDataset> held_out;
-};
+data::Request request_for(Job job, const Options& options) {
+  data::Request request = options.reading;
+  request.path = options.data;
+  request.is_for_training = job != Job::eval;
+  request.pipe_patience = options.stall_timeout.value_or(comm::mpi::SessionOptions().stall_timeout);
+  return request;
+}
 
-ImageParts make_synthetic_images(Job job, const Options& options, std::int64_t classes) {
+void take_findings(OpenData& opened, const data::Opening& opening) {
+  const data::Parts& parts = opening.parts;
+  if (parts.training && opening.request.is_for_training &&
+      (parts.is_divided || parts.held_out || parts.training->files.size() > 1))
+    opened.notes.push_back("training on " + parts.training->describe());
+  if (parts.held_out && opened.held_out) opened.notes.push_back("scoring on " + parts.held_out->describe());
+  opened.notes.insert(opened.notes.end(), opening.notes.begin(), opening.notes.end());
+  opened.warnings.insert(opened.warnings.end(), opening.warnings.begin(), opening.warnings.end());
+}
+
+data::StoredImages make_synthetic_images(Job job, const Options& options, std::int64_t classes) {
   const models::ImageSize& usual = options.model->usual.image;
-  const auto make = [&](std::int64_t size, SeedUse use) {
-    return data::make_synthetic(size, {usual.height, usual.width, usual.channels}, classes, options.random_for(use));
+  const image::Size size = options.images.size.value_or(image::Size{usual.height, usual.width});
+  const Shape shape{size.height, size.width, options.images.channels.value_or(usual.channels)};
+  const auto make = [&](std::int64_t count, SeedUse use) {
+    return std::optional(data::make_synthetic(count, shape, classes, options.random_for(use)));
   };
-  return {job == Job::train ? make(synthetic_samples, SeedUse::synthetic_training) : nullptr,
+  return {job != Job::eval || options.images.measures_normalization
+              ? make(synthetic_samples, SeedUse::synthetic_training)
+              : std::nullopt,
           make(options.model->synthetic_held_out, SeedUse::synthetic_held_out)};
 }
 
-ImageParts read_images(Job job, const std::string& folder) {
-  ImageParts parts;
-  if (job == Job::train) parts.training = data::open_idx(folder, data::Part::training);
-  if (job == Job::eval || parts.training) parts.held_out = data::open_idx(folder, data::Part::held_out);
-  if (!(job == Job::train ? parts.training : parts.held_out)) {
-    throw InputError(
-        fmt::format("{0} has no {1}-images-idx3-ubyte and {1}-labels-idx1-ubyte, plain or .gz. Name the "
-                    "folder that holds them",
-                    folder, job == Job::train ? "train" : "t10k"));
+void settle_classes(OpenData& opened, Job job, const data::StoredImages& stored, std::optional<ClassCount> classes) {
+  const data::Samples& first = stored.first();
+  opened.class_names = first.labels.names;
+  const std::int64_t named = std::ssize(opened.class_names);
+  if (classes && named > classes->count) {
+    throw InputError(fmt::format("the data has {} classes, but there are {} in {}. Use a model with that many", named,
+                                 classes->count, classes->origin));
   }
-  if (parts.training && parts.held_out && parts.training->image_shape() != parts.held_out->image_shape()) {
-    throw InputError(
-        fmt::format("in {}, train-images-idx3-ubyte has images of {} but t10k-images-idx3-ubyte of {}. Use "
-                    "files of one data set",
-                    folder, to_string(parts.training->image_shape()), to_string(parts.held_out->image_shape())));
+  if (classes && named > 0 && named < classes->count) {
+    opened.warnings.push_back(
+        fmt::format("the data names {} classes, but there are {} in {}. The names are numbered in "
+                    "sorted order, which need not be the model's",
+                    named, classes->count, classes->origin));
   }
-  return parts;
+  if (!classes) classes = {count_classes(first.labels, first.label_place), "the training labels (see --classes)"};
+  if (stored.training && job != Job::eval)
+    check_labels(stored.training->labels, stored.training->label_place, classes->count, classes->origin);
+  if (stored.held_out)
+    check_labels(stored.held_out->labels, stored.held_out->label_place, classes->count, classes->origin);
+  opened.classes = classes->count;
 }
 
-OpenData open_images(Job job, const Options& options, std::optional<ClassCount> classes) {
-  const bool is_synthetic = options.data == "synthetic";
-  if (is_synthetic && !classes) classes = {options.model->usual.classes, "the model"};
-  ImageParts parts =
-      is_synthetic ? make_synthetic_images(job, options, classes->count) : read_images(job, options.data);
-  if (!classes) classes = {count_classes(*parts.training), "the training labels (see --classes)"};
-  for (const data::ImageDataset* part : {parts.training.get(), parts.held_out.get()}) {
-    if (part != nullptr) check_labels(*part, classes->count, classes->origin);
+OpenData prepare_images(data::Crew& crew, Job job, const Options& options, data::StoredImages stored,
+                        const std::optional<ClassCount>& classes) {
+  if (stored.first().are_features && options.model->name != "mlp") {
+    throw InputError(fmt::format("{} has {}, but {} needs images. Use mlp, or pass --sample-shape if they are images",
+                                 options.data, stored.first().describe_shape(), options.model->name));
   }
-  const Shape shape = (parts.training ? parts.training : parts.held_out)->image_shape();
-  return {std::move(parts.training),
-          std::move(parts.held_out),
-          {shape[0], shape[1], shape[2]},
-          classes->count,
-          fmt::format("images of {}x{}x{} in {} classes", shape[2], shape[0], shape[1], classes->count)};
+  const models::ImageSize& usual = options.model->usual.image;
+  auto [how, warnings] =
+      data::choose_preparation(crew, stored, options.reading, options.images, {usual.height, usual.width});
+  const data::Samples& first = stored.first();
+  OpenData opened{.preparation = how,
+                  .is_reshaped = first.shape != Shape{how.size.height, how.size.width, how.channels},
+                  .format = first.format,
+                  .warnings = warnings};
+  settle_classes(opened, job, stored, classes);
+  opened.description =
+      fmt::format("{} in {} classes",
+                  first.are_features ? first.describe_shape()
+                                     : fmt::format("images of {}x{}x{}", how.channels, how.size.height, how.size.width),
+                  opened.classes);
+  if (const auto& names = opened.class_names; names.size() > 1)
+    opened.description += fmt::format(" ({} to {})", io::quoted(names.front()), io::quoted(names.back()));
+  if (stored.held_out) opened.held_out = data::make_image_dataset(std::move(*stored.held_out), how);
+  how.random = options.random_for(SeedUse::augmentation);
+  if (stored.training && job != Job::eval) opened.training = data::make_image_dataset(std::move(*stored.training), how);
+  return opened;
 }
 
-data::TokenParts read_text(Job job, const Options& options, const std::optional<ClassCount>& stated,
-                           std::int64_t length) {
-  data::TokenParts parts = data::open_text(options.data, length);
-  if (stated && stated->count != data::byte_vocabulary) {
-    throw InputError(
-        fmt::format("{} is text, whose tokens are its 256 byte values, but the vocabulary of {} has {}. That needs "
-                    "token files: encode the text with the "
-                    "model's tokenizer into train.bin and val.bin, as nanoGPT does, and name their folder",
-                    options.data, stated->origin, stated->count));
+OpenData open_images(data::Crew& crew, Job job, const Options& options, const std::optional<ClassCount>& stated) {
+  if (options.data == "synthetic") {
+    const ClassCount classes = stated.value_or(ClassCount{options.model->usual.classes, "the model"});
+    return prepare_images(crew, job, options, make_synthetic_images(job, options, classes.count), classes);
   }
-  if (job == Job::train ? parts.training : parts.held_out) return parts;
-  throw InputError(fmt::format(
-      "{} is too short: its {} must have more than the {} bytes of --seq-len. Use more text, or lower that",
-      options.data, job == Job::train ? "first nine tenths, which train," : "last tenth, which is held out,", length));
+  const data::Request request = request_for(job, options);
+  data::Opening opening(crew, request, data::Modality::images);
+  OpenData opened = prepare_images(crew, job, options,
+                                   data::open_stored_images(opening, options.images.measures_normalization), stated);
+  take_findings(opened, opening);
+  return opened;
 }
 
-data::TokenParts read_token_files(Job job, const std::string& folder, std::int64_t length, std::int64_t vocabulary) {
-  data::TokenParts parts = data::open_token_files(folder, length, vocabulary);
-  if (job == Job::train ? parts.training : parts.held_out) return parts;
-  throw InputError(
-      fmt::format("{} has no {} with more than the {} tokens of --seq-len. A language model needs a text file, or a "
-                  "folder of 16-bit token files",
-                  folder, job == Job::train ? "train.bin" : "val.bin", length));
+OpenData describe_tokens(data::TokenParts parts, std::int64_t length, std::int64_t vocabulary) {
+  return {.training = std::move(parts.training),
+          .held_out = std::move(parts.held_out),
+          .classes = vocabulary,
+          .format = parts.format,
+          .description = fmt::format("samples of {} tokens, from a vocabulary of {}", length, vocabulary)};
 }
 
-OpenData open_tokens(Job job, const Options& options, const std::optional<ClassCount>& stated, std::int64_t length) {
-  std::int64_t vocabulary = stated ? stated->count : options.model->usual.classes;
-  data::TokenParts parts;
-  if (std::error_code unknown; options.data == "synthetic") {
+OpenData open_tokens(data::Crew& crew, Job job, const Options& options, const std::optional<ClassCount>& stated,
+                     std::int64_t length) {
+  const std::int64_t vocabulary = stated ? stated->count : options.model->usual.classes;
+  if (options.data == "synthetic") {
     const auto make = [&](std::int64_t size, SeedUse use) {
       return data::make_synthetic_tokens(size, length, vocabulary, options.random_for(use));
     };
-    parts = {make(synthetic_samples, SeedUse::synthetic_training),
-             make(options.model->synthetic_held_out, SeedUse::synthetic_held_out)};
-  } else if (fs::is_directory(options.data, unknown)) {
-    parts = read_token_files(job, options.data, length, vocabulary);
-  } else {
-    parts = read_text(job, options, stated, length);
-    vocabulary = data::byte_vocabulary;
+    return describe_tokens({job == Job::eval ? nullptr : make(synthetic_samples, SeedUse::synthetic_training),
+                            make(options.model->synthetic_held_out, SeedUse::synthetic_held_out), "synthetic"},
+                           length, vocabulary);
   }
-  if (job == Job::eval) parts.training.reset();
-  return {std::move(parts.training),
-          std::move(parts.held_out),
-          {},
-          vocabulary,
-          fmt::format("samples of {} tokens, from a vocabulary of {}", length, vocabulary)};
+  const data::Request request = request_for(job, options);
+  data::Opening opening(crew, request, data::Modality::tokens);
+  data::TokenParts parts = data::open_tokens(opening, length, vocabulary);
+  const bool is_text = parts.is_text;
+  if (is_text && stated && stated->count != data::byte_vocabulary) {
+    throw InputError(fmt::format(
+        "{} is text, whose tokens are its 256 byte values, but the vocabulary of {} has {}. That needs token files: "
+        "encode "
+        "the text with the model's tokenizer into train.bin and val.bin, as nanoGPT does, and name their folder",
+        options.data, stated->origin, stated->count));
+  }
+  if (!(job == Job::eval ? parts.held_out : parts.training)) {
+    throw InputError(
+        fmt::format("{} is too short: it has no {} part with more than the {} tokens of --seq-len. Use more "
+                    "{}, or lower that",
+                    options.data, job == Job::eval ? "held-out" : "training", length, is_text ? "text" : "tokens"));
+  }
+  OpenData opened = describe_tokens(std::move(parts), length, is_text ? data::byte_vocabulary : vocabulary);
+  take_findings(opened, opening);
+  return opened;
 }
 
 }  // namespace
 
-OpenData open_data(Job job, const Options& options, const std::optional<ClassCount>& stated, std::int64_t length) {
-  return options.model->reads_tokens() ? open_tokens(job, options, stated, length) : open_images(job, options, stated);
+OpenData open_data(data::Crew& crew, Job job, const Options& options, const std::optional<ClassCount>& stated,
+                   std::int64_t length) {
+  return options.model->reads_tokens() ? open_tokens(crew, job, options, stated, length)
+                                       : open_images(crew, job, options, stated);
 }
 
 }  // namespace ringfuse::launch

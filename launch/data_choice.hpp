@@ -3,8 +3,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include <ringfuse/core/data/dataset.hpp>
+#include <ringfuse/core/data/crew.hpp>
+#include <ringfuse/core/data/image_dataset.hpp>
 #include <ringfuse/launch/options.hpp>
 
 namespace ringfuse::launch {
@@ -17,14 +19,20 @@ struct ClassCount {
 struct OpenData {
   std::unique_ptr<data::Dataset> training;  ///< Null for eval.
   std::unique_ptr<data::Dataset> held_out;  ///< May be null for train.
-  models::ImageSize image;
   std::int64_t classes = 0;
+  std::vector<std::string> class_names{};  ///< Empty if they have only numbers.
 
-  /// As in "images of 1x28x28 in 10 classes".
-  std::string description;
+  std::optional<data::Preparation> preparation{};  ///< Unset for tokens.
+  bool is_reshaped = false;                        ///< The size and the channels are not simply those of an array.
+
+  std::string format{};
+  std::string description{};  ///< As in "images of 1x28x28 in 10 classes".
+  std::vector<std::string> notes{};
+  std::vector<std::string> warnings{};
 };
 
-/// Opens and checks --data, as the model needs it. `length` is the tokens in a sample. Throws InputError.
-OpenData open_data(Job job, const Options& options, const std::optional<ClassCount>& stated, std::int64_t length);
+/// Collective. Opens and checks --data, as the model needs it. `length` is the tokens in a sample. Throws InputError.
+OpenData open_data(data::Crew& crew, Job job, const Options& options, const std::optional<ClassCount>& stated,
+                   std::int64_t length);
 
 }  // namespace ringfuse::launch

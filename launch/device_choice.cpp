@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 
@@ -39,16 +40,12 @@ cpu::Options cpu_options(const Options& options, int fair_threads) {
           from_environment("RINGFUSE_SIMD", parse_simd).value_or(cpu::best_simd())};
 }
 
-std::unique_ptr<Device> open_cpu(comm::World& world, const Options& options) {
+/// Collective.
+int own_share_of_cores(comm::World& world) {
   const std::vector<cpu::Cores> cores = world.all_gather_lists(cpu::allowed_cores());
   std::vector<cpu::Cores> node;
   for (const int rank : world.local_ranks()) node.push_back(cores[rank]);
-  std::unique_ptr<Device> device;
-  world.together([&] {
-    device =
-        cpu::make_device(cpu_options(options, cpu::fair_thread_count(cores[world.rank()], node, cpu::core_quota())));
-  });
-  return device;
+  return cpu::fair_thread_count(cores[world.rank()], node, cpu::core_quota());
 }
 
 /// None where the CPU is the right choice.
@@ -101,10 +98,17 @@ OpenDevice open_device(comm::World& world, const Options& options) {
   std::vector<cuda::Gpu> gpus;
   world.together([&] { gpus = find_gpus(options.device); });
   world.require_same({{"--device", gpus.empty() ? "cpu" : "cuda"}});
-  if (gpus.empty()) return {open_cpu(world, options)};
+  const int cores = own_share_of_cores(world);
+  const int usual_workers = std::clamp(gpus.empty() ? cores / 4 : cores - 1, 1, 32);
+  OpenDevice opened{.reading = {static_cast<int>(options.workers.value_or(usual_workers)),
+                                options.reading.skips_corrupt, cpu::unbind_thread}};
+  if (gpus.empty()) {
+    world.together([&] { opened.device = cpu::make_device(cpu_options(options, cores)); });
+    return opened;
+  }
 
   const int index = gpu_for(world.local_rank(), static_cast<int>(gpus.size()));
-  OpenDevice opened{.gpus_are_shared = check_sharing(world, gpus[index], options)};
+  opened.gpus_are_shared = check_sharing(world, gpus[index], options);
   world.together([&] {
     if (options.amp == DType::bf16 && gpus[index].capability < 80) {
       throw InputError(fmt::format("--amp bf16 needs sm_80 or later, but the {} is sm_{}. Use fp16", gpus[index].name,

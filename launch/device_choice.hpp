@@ -3,6 +3,7 @@
 #include <memory>
 
 #include <ringfuse/comm/engine.hpp>
+#include <ringfuse/core/data/gatherer.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/launch/options.hpp>
 #include <ringfuse/launch/progress.hpp>
@@ -12,6 +13,7 @@ namespace ringfuse::launch {
 struct OpenDevice {
   std::unique_ptr<Device> device;
   bool gpus_are_shared = false;  ///< By any two ranks of the job.
+  data::ReadOptions reading{};   ///< With as many workers as suit the device and the cores.
 };
 
 /// Collective. Opens this rank's GPU, or the CPU with a thread count that suits the ranks on its node. All ranks get

@@ -11,23 +11,26 @@ namespace ringfuse::launch {
 
 void eval(comm::World& world, const Options& options) {
   Progress progress(options.progress, world.rank());
-  const std::unique_ptr<Device> device = open_device(world, options).device;
-  const Workload workload = load_workload(world, *device, Job::eval, options);
+  const OpenDevice opened = open_device(world, options);
+  Device& device = *opened.device;
+  const Workload workload = load_workload(world, device, Job::eval, options);
   Outcome outcome{.global_batch = options.global_batch_on(world.size()), .rate = {workload.length}};
   world.require_same(workload.identity);
   world.require_same({{"the global batch", std::to_string(outcome.global_batch)}});
   bool finished = false;
   const std::unique_ptr<RunFolder> folder = open_run_folder(world, options.out, workload.identity, finished);
-  introduce(progress, world, *device, options, workload);
+  introduce(progress, world, device, options, workload);
 
   const Stopwatch stopwatch;
-  const Score score = score_model(world, *workload.model, *workload.held_out, options, outcome.global_batch);
+  const Score score =
+      score_model(world, *workload.model, *workload.held_out, options, opened.reading, outcome.global_batch);
   outcome.seconds = stopwatch.seconds();
   outcome.samples_per_s = score.times.median_samples_per_s();
+  outcome.input_wait = score.input_wait;
   outcome.score = score;
   progress.say(score.describe());
 
-  const Record summary = summarize(world, *device, options, outcome);
+  const Record summary = summarize(world, device, options, workload, outcome);
   world.together([&] {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
     if (!folder) return;

@@ -11,5 +11,6 @@ void train(comm::World& world, const Options& options);
 void eval(comm::World& world, const Options& options);
 void bench_exchange(comm::World& world, const Options& options);
 void bench_collectives(comm::World& world, const Options& options);
+void bench_input(comm::World& world, const Options& options);
 
 }  // namespace ringfuse::launch

@@ -7,6 +7,7 @@
 #include <ringfuse/comm/mpi/session.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/launch/bench/flags.hpp>
+#include <ringfuse/launch/data_flags.hpp>
 #include <ringfuse/launch/options.hpp>
 #include <ringfuse/launch/recipe_flags.hpp>
 #include <ringfuse/launch/setters.hpp>
@@ -23,15 +24,32 @@ std::vector<std::string_view> model_names() {
   return names;
 }
 
+Flag model_flag(Options& o, std::string_view remark) {
+  return {"model", "NAME", fmt::format("{} ({})", fmt::join(model_names(), ", "), remark),
+          [&o](const std::string& value) { o.model = &models::catalog()[parse_choice(value, model_names())]; }};
+}
+
+Flag data_flag(Options& o) {
+  return {"data", "PATH",
+          "a file or folder whose format is detected: IDX, NumPy, CSV, CIFAR's binary batches, class folders of JPEG "
+          "and PNG, WebDataset shards or a pipe of them, text, nanoGPT's or llm.c's tokens; or 'synthetic' (required)",
+          path(o.data)};
+}
+
+FlagGroup bench_input_flags(Options& o) {
+  return {"The input",
+          {data_flag(o),
+           model_flag(o, "whose input it is; default: resnet50"),
+           {"batch-size", "N", "samples in a step on each rank", integer(o.batch_size, 1)},
+           {"classes", "N", "the class count or the vocabulary", integer(o.classes, 1, 1'000'000)},
+           {"seq-len", "T", "tokens in a sample", integer(o.sequence_length, 1, 1 << 20)}}};
+}
+
 FlagGroup input_flags(Job job, Options& o) {
   const bool trains = job == Job::train;
   return {"Input and output",
-          {{"model", "NAME", fmt::format("{} (required)", fmt::join(model_names(), ", ")),
-            [&o](const std::string& value) { o.model = &models::catalog()[parse_choice(value, model_names())]; }},
-           {"data", "PATH",
-            "a folder of IDX files, named as MNIST's are; a text file, or a folder with train.bin and val.bin; or "
-            "'synthetic' (required)",
-            path(o.data)},
+          {model_flag(o, "required"),
+           data_flag(o),
            {"init", "FILE", trains ? "starting weights, in safetensors" : "the weights, in safetensors (required)",
             path(o.init)},
            {"out", "DIR",
@@ -57,14 +75,15 @@ FlagGroup rank_flags(Options& o) {
 }
 
 FlagGroup compute_flags(Options& o) {
-  return {"Computation",
-          {{"threads", "N", "CPU threads for each rank (default: OMP_NUM_THREADS, else the rank's share of its cores)",
-            integer(o.threads, 1, 1024)},
-           {"batch-size", "N", "samples in a step on each rank", integer(o.batch_size, 1), "global-batch"},
-           {"global-batch", "N", "samples in a step on all ranks together; need not divide evenly",
-            integer(o.global_batch, 1), "batch-size"},
-           {"seed", "N", "of the first weights, the sample order, dropout and synthetic data (default: 0)",
-            integer(o.seed, 0, std::numeric_limits<std::int64_t>::max())}}};
+  return {
+      "Computation",
+      {{"threads", "N", "CPU threads for each rank (default: OMP_NUM_THREADS, else the rank's share of its cores)",
+        integer(o.threads, 1, 1024)},
+       {"batch-size", "N", "samples in a step on each rank", integer(o.batch_size, 1), "global-batch"},
+       {"global-batch", "N", "samples in a step on all ranks together; need not divide evenly",
+        integer(o.global_batch, 1), "batch-size"},
+       {"seed", "N", "of the first weights, the sample order, augmentation, dropout and synthetic data (default: 0)",
+        integer(o.seed, 0, std::numeric_limits<std::int64_t>::max())}}};
 }
 
 FlagGroup run_flags(Options& o) {
@@ -114,14 +133,17 @@ FlagGroup safeguard_flags(Options& o) {
 std::vector<FlagGroup> flags_of(Job job, Options& o) {
   switch (job) {
     case Job::train:
-      return {input_flags(job, o), model_flags(job, o), transfer_flags(o),       compute_flags(o),
-              run_flags(o),        optimizer_flags(o),  precision_flags(job, o), gradient_flags(job, o),
-              safeguard_flags(o),  rank_flags(o),       transport_flags(o)};
+      return {input_flags(job, o), data_flags(o), image_flags(o),     model_flags(job, o),     transfer_flags(o),
+              compute_flags(o),    run_flags(o),  optimizer_flags(o), precision_flags(job, o), gradient_flags(job, o),
+              safeguard_flags(o),  rank_flags(o), transport_flags(o)};
     case Job::eval:
-      return {input_flags(job, o), model_flags(job, o), compute_flags(o), precision_flags(job, o), rank_flags(o)};
+      return {input_flags(job, o), data_flags(o),           image_flags(o), model_flags(job, o),
+              compute_flags(o),    precision_flags(job, o), rank_flags(o)};
     case Job::bench_exchange:
       return {exchange_flags(o.bench), gradient_flags(job, o), measure_flags(job, o.bench), rank_flags(o),
               transport_flags(o)};
+    case Job::bench_input:
+      return {bench_input_flags(o), data_flags(o), image_flags(o), measure_flags(job, o.bench), rank_flags(o)};
     case Job::bench_collectives:
       break;
   }
@@ -148,16 +170,17 @@ Options parse_options(Job job, const std::vector<std::string>& arguments) {
     throw InputError(fmt::format("--min-bytes {} is above --max-bytes {}. Lower the one or raise the other",
                                  options.bench.min_bytes, options.bench.max_bytes));
   }
-  if (job != Job::train && job != Job::eval) return options;
+  if (job == Job::bench_exchange || job == Job::bench_collectives) return options;
+  if (job == Job::bench_input && options.model == nullptr) model_flag(options, "").set("resnet50");
   if (options.model == nullptr) {
     throw InputError(fmt::format("--model is missing. Choose one of {}", fmt::join(model_names(), ", ")));
   }
-  if (options.data.empty())
-    throw InputError("--data is missing. Name a folder of IDX files, a text file, or 'synthetic'");
+  if (options.data.empty()) throw InputError("--data is missing. Name a file or a folder of data, or 'synthetic'");
   if (job == Job::eval && options.init.empty()) {
     throw InputError("--init is missing. Name the weights to score, such as run/model.safetensors");
   }
   check_recipe_flags(options);
+  check_data_flags(options);
   return options;
 }
 
@@ -172,6 +195,11 @@ std::string help_for(Job job) {
             : "Times the named collectives over a range of sizes, and checks each result. Bandwidths are "
               "as\nnccl-tests defines them.",
         name_of(job), flags.substr(0, flags.size() - 1));
+  }
+  if (job == Job::bench_input) {
+    return "Times the reading, decoding and augmenting of training batches, up to their arrival on the device.\n\n"
+           "Usage: [mpirun -np N | srun] ringfuse bench input --data PATH [OPTIONS]\n" +
+           flags.substr(0, flags.size() - 1);
   }
   if (job == Job::eval) {
     return "Scores saved weights on the held-out data.\n\n"

@@ -11,16 +11,18 @@
 #include <ringfuse/comm/collective.hpp>
 #include <ringfuse/comm/fusion_plan.hpp>
 #include <ringfuse/core/autocast.hpp>
+#include <ringfuse/core/data/request.hpp>
 #include <ringfuse/core/dtype.hpp>
 #include <ringfuse/models/catalog.hpp>
 
 namespace ringfuse::launch {
 
-enum class Job : std::uint8_t { train, eval, bench_exchange, bench_collectives };
-inline constexpr std::array all_jobs{Job::train, Job::eval, Job::bench_exchange, Job::bench_collectives};
+enum class Job : std::uint8_t { train, eval, bench_exchange, bench_collectives, bench_input };
+inline constexpr std::array all_jobs{Job::train, Job::eval, Job::bench_exchange, Job::bench_collectives,
+                                     Job::bench_input};
 
 constexpr std::string_view name_of(Job job) {
-  constexpr std::array names{"train", "eval", "bench exchange", "bench collectives"};
+  constexpr std::array names{"train", "eval", "bench exchange", "bench collectives", "bench input"};
   return names[static_cast<std::size_t>(job)];
 }
 
@@ -35,7 +37,8 @@ enum class SeedUse : std::uint8_t {
   sample_order = 1,
   synthetic_training = 2,
   synthetic_held_out = 3,
-  dropout = 4
+  dropout = 4,
+  augmentation = 5
 };
 
 struct SizeOption {
@@ -75,6 +78,12 @@ struct Options {
   bool new_classifier = false;
   std::vector<std::string> freeze;
   std::vector<std::string> train_only;
+
+  data::Request reading;
+  data::ImageRequest images;  ///< With the next two settled into it.
+  std::optional<std::int64_t> crop_padding;
+  data::Normalization stated_normalization;
+  std::optional<std::int64_t> workers;
 
   std::optional<DType> stated_amp;
   DType amp = DType::fp16;  ///< From `stated_amp` and `opt_level`.

@@ -14,22 +14,6 @@ namespace {
 
 using namespace setters;  // NOLINT(google-build-using-namespace): they are this file's vocabulary.
 
-/// As in "a,b" or "a, b".
-std::vector<std::string> parse_list(std::string text) {
-  std::erase(text, ' ');
-  std::vector<std::string> items(1);
-  for (const char letter : text) {
-    if (letter == ',') {
-      items.emplace_back();
-    } else {
-      items.back() += letter;
-    }
-  }
-  std::erase(items, "");
-  if (items.empty()) throw InputError("expected a list with commas");
-  return items;
-}
-
 Setter list(std::vector<std::string>& field) {
   return [&field](const std::string& value) { field = parse_list(value); };
 }

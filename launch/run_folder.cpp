@@ -59,6 +59,7 @@ RunFolder::~RunFolder() {
 
 fs::path RunFolder::weights_path() const { return path_ / "model.safetensors"; }
 fs::path RunFolder::ranges_path() const { return path_ / "gradient_ranges.jsonl"; }
+fs::path RunFolder::classes_path() const { return path_ / "classes.jsonl"; }
 fs::path RunFolder::summary_path() const { return path_ / "summary.json"; }
 
 /// The kernel drops the lock when its job dies. On a file system that has no locks, the run goes ahead without one.
@@ -79,7 +80,7 @@ RunFolder::State RunFolder::inspect() const {
     require_same_run(summary_path());
     return State::finished;
   }
-  for (const fs::path& result : {weights_path(), path_ / metrics_name, ranges_path()}) {
+  for (const fs::path& result : {weights_path(), path_ / metrics_name, ranges_path(), classes_path()}) {
     std::error_code unknown;
     if (!is_there(result) || fs::is_empty(result, unknown)) continue;
     if (!is_there(path_ / run_name)) {

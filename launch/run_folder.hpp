@@ -22,6 +22,7 @@ class RunFolder {
   State state() const { return state_; }
   std::filesystem::path weights_path() const;
   std::filesystem::path ranges_path() const;
+  std::filesystem::path classes_path() const;
   std::filesystem::path summary_path() const;
 
   /// Writes run.json and an empty metrics.jsonl.

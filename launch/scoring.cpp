@@ -7,6 +7,7 @@
 #include <ringfuse/core/data/loader.hpp>
 #include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/launch/scoring.hpp>
+#include <ringfuse/launch/skipped_samples.hpp>
 #include <ringfuse/launch/stopwatch.hpp>
 
 namespace ringfuse::launch {
@@ -15,6 +16,7 @@ namespace {
 struct Totals {
   double loss = 0;
   double hits = 0;
+  std::int64_t skipped = 0;
 };
 
 double sum_of(const Tensor& tensor) {
@@ -23,40 +25,51 @@ double sum_of(const Tensor& tensor) {
 }
 
 Totals score_own_share(models::Model& model, const data::Dataset& dataset, const data::Sampler& sampler,
-                       const Options& options, StepTimes& times, comm::Activity& activity) {
+                       const Options& options, const data::ReadOptions& reading, Score& score,
+                       comm::Activity& activity) {
   const NoGrad no_grad;
   const Autocast autocast{options.autocast()};
   Device& device = model.parameters().front().parameter->value().device();
-  data::Loader loader(dataset, sampler, {0, sampler.steps_per_epoch()}, device, options.image_type());
+  data::Loader loader(dataset, sampler, {0, sampler.steps_per_epoch()}, device, options.image_type(), reading);
+  SkippedSamples skipped;
   Totals totals;
   Stopwatch stopwatch;
   for (std::int64_t step = 0; step < sampler.steps_per_epoch(); ++step) {
     activity.enter("the evaluation");
     const data::Batch batch = loader.next();
+    skipped.add(batch);
     const ops::RowScores rows = ops::score_rows(model.forward(batch.inputs, {}).value(), batch.labels);
     totals.loss += sum_of(rows.losses);
     totals.hits += sum_of(rows.hits);
-    times.add(stopwatch.lap(), batch.global_size, batch.global_size == sampler.global_batch);
+    score.times.add(stopwatch.lap(), batch.global_size, batch.global_size == sampler.global_batch);
   }
+  totals.skipped = skipped.count();
+  score.input_wait = loader.seconds_waited();
   return totals;
 }
 
 }  // namespace
 
 std::string Score::describe() const {
-  return fmt::format("test loss {:.4f}, accuracy {:.2f}% on {} held-out samples", loss, 100 * accuracy, samples);
+  return fmt::format("test loss {:.4f}, accuracy {:.2f}% on {} held-out samples{}", loss, 100 * accuracy, samples,
+                     skipped_samples > 0 ? fmt::format(" ({} corrupt ones left out)", skipped_samples) : "");
 }
 
 Score score_model(comm::World& world, models::Model& model, const data::Dataset& dataset, const Options& options,
-                  std::int64_t global_batch) {
+                  const data::ReadOptions& reading, std::int64_t global_batch) {
   Score score{.samples = dataset.size()};
   const data::Sampler sampler{dataset.size(), global_batch, std::nullopt, world.rank(), world.size()};
   Totals own;
-  world.together([&] { own = score_own_share(model, dataset, sampler, options, score.times, world.activity()); });
+  world.together([&] { own = score_own_share(model, dataset, sampler, options, reading, score, world.activity()); });
   for (const Totals& totals : world.all_gather(own)) {
     score.loss += totals.loss;
     score.accuracy += totals.hits;
+    score.skipped_samples += totals.skipped;
   }
+  score.samples -= score.skipped_samples;
+  if (score.samples == 0)
+    throw comm::JobError("every held-out image is corrupt. Copy them again, or pass --test-part none",
+                         /*bad_input=*/true);
   const auto labels = static_cast<double>(score.samples * element_count(dataset.layout().labels));
   score.loss /= labels;
   score.accuracy /= labels;

@@ -4,7 +4,7 @@
 #include <string>
 
 #include <ringfuse/comm/world.hpp>
-#include <ringfuse/core/data/dataset.hpp>
+#include <ringfuse/core/data/gatherer.hpp>
 #include <ringfuse/launch/options.hpp>
 #include <ringfuse/launch/step_times.hpp>
 #include <ringfuse/models/module.hpp>
@@ -13,16 +13,18 @@ namespace ringfuse::launch {
 
 struct Score {
   std::int64_t samples = 0;
+  std::int64_t skipped_samples = 0;
   double loss = 0;  ///< For each label, as the next.
   double accuracy = 0;
-  StepTimes times;  ///< This rank's.
+  StepTimes times;  ///< This rank's, as the next.
+  double input_wait = 0;
 
   std::string describe() const;
 };
 
 /// Collective. Scores every sample exactly once. Throws a JobError if the loss is not finite.
 Score score_model(comm::World& world, models::Model& model, const data::Dataset& dataset, const Options& options,
-                  std::int64_t global_batch);
+                  const data::ReadOptions& reading, std::int64_t global_batch);
 
 /// The weight of the largest magnitude, where NaN is the largest of all: the first suspect when values overflow.
 struct LargestWeight {

@@ -7,7 +7,8 @@
 
 namespace ringfuse::launch {
 
-void StepLog::add(const optim::StepReport& report, const StepTimes& times, const WorkRate& rate, double seconds) {
+void StepLog::add(const optim::StepReport& report, const StepTimes& times, const WorkRate& rate, double seconds,
+                  double input_wait) {
   last_ = report;
   bad_losses_in_a_row_ = std::isfinite(report.loss) ? 0 : bad_losses_in_a_row_ + 1;
   const std::int64_t epoch = plan_.sampler.epoch_of(report.step - 1) + 1;
@@ -25,7 +26,8 @@ void StepLog::add(const optim::StepReport& report, const StepTimes& times, const
               {"loss_scale", double{report.loss_scale}},
               {"skipped", !report.overflowed.empty()},
               {"samples_per_s", static_cast<float>(times.recent_samples_per_s())},
-              {"seconds", std::round(1000 * seconds) / 1000}};
+              {"seconds", std::round(1000 * seconds) / 1000},
+              {"input_wait_s", std::round(1000 * input_wait) / 1000}};
   rate.add_fields(line, times.recent_samples_per_s());
   write(line);
 }

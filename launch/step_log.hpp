@@ -13,7 +13,8 @@ class StepLog {
   StepLog(const TrainingPlan& plan, std::int64_t log_every, Progress& progress, RunFolder* folder)
       : plan_(plan), log_every_(log_every), progress_(progress), folder_(folder) {}
 
-  void add(const optim::StepReport& report, const StepTimes& times, const WorkRate& rate, double seconds);
+  void add(const optim::StepReport& report, const StepTimes& times, const WorkRate& rate, double seconds,
+           double input_wait);
 
   const optim::StepReport& last() const { return last_; }
   std::int64_t bad_losses_in_a_row() const { return bad_losses_in_a_row_; }

@@ -22,13 +22,18 @@ double rounded(double value, double per_unit) { return std::round(value * per_un
 
 }  // namespace
 
-Record summarize(comm::World& world, const Device& device, const Options& options, const Outcome& outcome) {
+double largest_peak_rss_mib(comm::World& world) { return std::ranges::max(world.all_gather(peak_rss_mib())); }
+
+Record summarize(comm::World& world, const Device& device, const Options& options, const OpenData& data,
+                 const Outcome& outcome) {
   const double samples_per_s = std::ranges::min(world.all_gather(outcome.samples_per_s));
-  const double memory = std::ranges::max(world.all_gather(peak_rss_mib()));
+  const double memory = largest_peak_rss_mib(world);
+  const double input_wait = std::ranges::max(world.all_gather(outcome.input_wait));
   const std::int64_t activations = std::ranges::max(world.all_gather(outcome.activation_bytes));
   const std::optional<Score>& score = outcome.score;
   Record summary{{"model", std::string(options.model->name)},
                  {"data", options.data},
+                 {"data_format", data.format},
                  {"ranks", std::int64_t{world.size()}},
                  {"nodes", std::int64_t{world.topology().node_count()}},
                  {"device", device.kind()},
@@ -40,7 +45,10 @@ Record summarize(comm::World& world, const Device& device, const Options& option
                  {"test_loss", score ? Field(score->loss) : Field()},
                  {"test_accuracy", score ? Field(score->accuracy) : Field()},
                  {"test_samples", score ? score->samples : 0},
+                 {"skipped_samples", outcome.skipped_samples},
+                 {"skipped_test_samples", score ? score->skipped_samples : 0},
                  {"seconds", rounded(outcome.seconds, 1000)},
+                 {"input_wait_s", rounded(input_wait, 1000)},
                  {"samples_per_s", rounded(samples_per_s, 1000)},
                  {"peak_rss_mib", rounded(memory, 10)}};
   if (outcome.steps > 0)

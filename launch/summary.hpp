@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include <ringfuse/launch/options.hpp>
+#include <ringfuse/launch/data_choice.hpp>
 #include <ringfuse/launch/record.hpp>
 #include <ringfuse/launch/scoring.hpp>
 #include <ringfuse/launch/work_rate.hpp>
@@ -19,10 +19,16 @@ struct Outcome {
   double samples_per_s = 0;
   WorkRate rate;
   std::int64_t activation_bytes = 0;  ///< The most that a step took of the device, beyond what lasts between steps.
+  double input_wait = 0;              ///< In seconds.
+  std::int64_t skipped_samples = 0;   ///< In training, by all ranks.
   std::optional<Score> score;
 };
 
-/// Collective. The fields of summary.json. The speed is the slowest rank's, and the memory the largest rank's.
-Record summarize(comm::World& world, const Device& device, const Options& options, const Outcome& outcome);
+/// Collective. The fields of summary.json. The speed is the slowest rank's; memory and waits are the largest.
+Record summarize(comm::World& world, const Device& device, const Options& options, const OpenData& data,
+                 const Outcome& outcome);
+
+/// Collective.
+double largest_peak_rss_mib(comm::World& world);
 
 }  // namespace ringfuse::launch

@@ -5,10 +5,12 @@
 #include <fmt/format.h>
 
 #include <ringfuse/launch/cautions.hpp>
+#include <ringfuse/launch/data_report.hpp>
 #include <ringfuse/launch/device_choice.hpp>
 #include <ringfuse/launch/jobs.hpp>
 #include <ringfuse/launch/passes.hpp>
 #include <ringfuse/launch/range_table.hpp>
+#include <ringfuse/launch/skipped_samples.hpp>
 #include <ringfuse/launch/step_log.hpp>
 #include <ringfuse/launch/stopwatch.hpp>
 #include <ringfuse/launch/summary.hpp>
@@ -19,11 +21,13 @@ namespace ringfuse::launch {
 namespace {
 
 Outcome run_steps(comm::Engine& engine, const Options& options, const Workload& workload, const TrainingPlan& plan,
-                  optim::DistributedOptimizer& optimizer, WorkRate rate, StepLog& log) {
+                  optim::DistributedOptimizer& optimizer, const data::ReadOptions& reading, WorkRate rate,
+                  StepLog& log) {
   Device& device = engine.device();
   comm::Activity& activity = engine.world().activity();
   const Passes passes(engine, *workload.model, optimizer, options);
-  data::Loader loader(*workload.training, plan.sampler, {0, plan.steps()}, device, options.image_type());
+  data::Loader loader(*workload.training, plan.sampler, {0, plan.steps()}, device, options.image_type(), reading);
+  SkippedSamples skipped;
   const std::int64_t lasting_bytes = device.memory().usage().in_use;
   const double earlier_flops = device.compute_stream().flops();
   device.memory().reset_peak();
@@ -33,23 +37,46 @@ Outcome run_steps(comm::Engine& engine, const Options& options, const Workload& 
     const ProfileRange range(device, "step");
     activity.start_step(step + 1);
     activity.enter("the input");
-    const data::Batch batch = loader.next();
+    data::Batch batch = loader.next();
+    skipped.add(batch);
+    if (reading.skips_corrupt) recount(engine, batch);
     passes.run(step, batch);
-    if (step == 0 && batch.size() > 0)
+    if (rate.flops_per_sample == 0 && batch.size() > 0)
       rate.flops_per_sample = (device.compute_stream().flops() - earlier_flops) / static_cast<double>(batch.size());
     const std::optional<optim::StepReport> earlier = optimizer.step(plan.schedule.rate_at(step));
     times.add(stopwatch.lap(), batch.global_size, batch.global_size == plan.sampler.places(0).size);
     const comm::Activity::Scope logging = activity.take_long("the log");  // A pager may hold the output up.
-    if (earlier) log.add(*earlier, times, rate, stopwatch.seconds());
+    if (earlier) log.add(*earlier, times, rate, stopwatch.seconds(), loader.seconds_waited());
   }
-  if (const auto last = optimizer.finish()) log.add(*last, times, rate, stopwatch.seconds());
+  if (const auto last = optimizer.finish()) log.add(*last, times, rate, stopwatch.seconds(), loader.seconds_waited());
   return {plan.sampler.global_batch,
           plan.steps(),
           log.last().skipped_so_far,
           stopwatch.seconds(),
           times.median_samples_per_s(),
           rate,
-          device.memory().usage().peak - lasting_bytes};
+          device.memory().usage().peak - lasting_bytes,
+          loader.seconds_waited(),
+          skipped.count()};
+}
+
+/// Collective. The longest wait, and the sum of the skipped samples.
+void pool_input_costs(comm::World& world, Outcome& outcome) {
+  outcome.input_wait = std::ranges::max(world.all_gather(outcome.input_wait));
+  const std::vector<std::int64_t> skipped = world.all_gather(outcome.skipped_samples);
+  outcome.skipped_samples = std::reduce(skipped.begin(), skipped.end());
+}
+
+void report_input(Progress& progress, const Outcome& outcome, int workers) {
+  const double share = outcome.input_wait / outcome.seconds;
+  progress.say_unless_quiet(fmt::format(
+      "input  waited {:.2f} s ({:.1f}% of the run){}", outcome.input_wait, 100 * share,
+      outcome.skipped_samples > 0 ? fmt::format("; left out {} corrupt samples", outcome.skipped_samples) : ""));
+  if (share < 0.1 || outcome.input_wait < 2) return;
+  progress.warn(
+      fmt::format("a rank waited for its input {:.0f}% of the time, with --workers {}. Give the ranks more cores or "
+                  "workers, or move the data to a faster disk; ringfuse bench input measures it",
+                  100 * share, workers));
 }
 
 /// Collective. Of all ranks together; 0 unless that of each is known. Ranks that share a GPU have no peak of their own.
@@ -139,8 +166,9 @@ void train(comm::World& world, const Options& options) {
   }
 
   StepLog log(plan, options.log_every, progress, folder.get());
-  Outcome outcome = run_steps(engine, options, workload, plan, optimizer, rate, log);
+  Outcome outcome = run_steps(engine, options, workload, plan, optimizer, opened.reading, rate, log);
   equalize_statistics(engine, *workload.model);
+  pool_input_costs(world, outcome);
   const std::vector<optim::TensorRanges> ranges = optimizer.gradient_ranges();
   world.together([&] {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
@@ -148,7 +176,10 @@ void train(comm::World& world, const Options& options) {
     if (!ranges.empty()) progress.say(format_range_table(ranges, plan.distributed.scales_loss()));
     refuse_if_diverged(*workload.model, options.amp, log);
     conclude(progress, outcome, log);
-    models::save_weights(*workload.model, *options.model, folder->weights_path(), workload.blueprint.size.heads);
+    report_input(progress, outcome, opened.reading.workers);
+    models::save_weights(*workload.model, *options.model, folder->weights_path(), workload.blueprint.size.heads,
+                         input_metadata(workload));
+    if (!workload.class_names.empty()) io::write_atomically(folder->classes_path(), format_class_lines(workload));
     progress.say(fmt::format("saved {}", folder->weights_path().string()));
     if (!ranges.empty()) io::write_atomically(folder->ranges_path(), format_range_lines(ranges));
   });
@@ -157,10 +188,10 @@ void train(comm::World& world, const Options& options) {
     // As many samples as a micro-batch, which is known to fit. Ranks may split their shares differently.
     const std::int64_t batch =
         divide_up(plan.sampler.global_batch, std::ranges::max(world.all_gather(options.accumulate)));
-    outcome.score = score_model(world, *workload.model, *workload.held_out, options, batch);
+    outcome.score = score_model(world, *workload.model, *workload.held_out, options, opened.reading, batch);
     progress.say(outcome.score->describe());
   }
-  Record summary = summarize(world, device, options, outcome);
+  Record summary = summarize(world, device, options, workload, outcome);
   summary.emplace_back("transport", transport);
   world.together([&] {
     const comm::Activity::Scope saving = world.activity().take_long("the save");

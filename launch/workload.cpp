@@ -7,7 +7,10 @@
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/launch/command.hpp>
+#include <ringfuse/launch/data_flags.hpp>
+#include <ringfuse/launch/data_report.hpp>
 #include <ringfuse/launch/workload.hpp>
+#include <ringfuse/launch/world_crew.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::launch {
@@ -81,13 +84,9 @@ void freeze(const models::Module& model, const Options& options) {
     throw InputError("--freeze names every layer, which leaves nothing to train. Leave one out, or use ringfuse eval");
 }
 
-std::string identify(const data::Dataset* dataset) {
-  return dataset == nullptr ? "none"
-                            : fmt::format("{} samples, fingerprint {}", dataset->size(), dataset->fingerprint());
-}
-
 /// A setting that is at its neutral value is left out, so that a release which adds one still knows older runs.
-comm::Settings identify(Job job, const Options& options, const Workload& workload, const WeightFile* weights) {
+comm::Settings identify(data::Crew& crew, Job job, const Options& options, const Workload& workload,
+                        const WeightFile* weights) {
   comm::Settings settings{{"command", job == Job::train ? "train" : "eval"},
                           {"--model", std::string(options.model->name)},
                           {"--classes", std::to_string(workload.classes)}};
@@ -97,8 +96,7 @@ comm::Settings identify(Job job, const Options& options, const Workload& workloa
   note(workload.length > 0, "seq-len", workload.length);
   for (const auto& [name, field] : size_options)
     note(workload.blueprint.size.*field > 0, name, workload.blueprint.size.*field);
-  settings.emplace_back("training data", identify(workload.training.get()));
-  settings.emplace_back("held-out data", identify(workload.held_out.get()));
+  std::ranges::copy(identify_data(crew, job, options, workload), std::back_inserter(settings));
   note(true, "init", weights != nullptr ? "fingerprint " + io::Fingerprint().add(weights->bytes()).text() : "none");
   note(options.new_classifier, "new-classifier", true);
   note(true, "amp", name_of(options.amp));
@@ -115,17 +113,20 @@ comm::Settings identify(Job job, const Options& options, const Workload& workloa
   return settings;
 }
 
-Workload load_on_this_rank(Device& device, Job job, const Options& options) {
+Workload load_on_this_rank(data::Crew& crew, Device& device, Job job, const Options& options) {
   const auto weights = options.init.empty() ? nullptr : std::make_unique<WeightFile>(options.init, *options.model);
   const models::ModelSize size = choose_size(options, weights.get());
   const std::int64_t length = choose_length(options, size.context);
-  Workload workload{open_data(job, options, stated_classes(job, options, weights.get()), length), length};
-  workload.blueprint = {workload.image, workload.classes, size, static_cast<float>(options.dropout)};
-  workload.identity = identify(job, options, workload, weights.get());
+  Workload workload{open_data(crew, job, options, stated_classes(job, options, weights.get()), length), length};
+  workload.blueprint = {{}, workload.classes, size, static_cast<float>(options.dropout)};
+  if (const auto& how = workload.preparation)
+    workload.blueprint.image = {how->size.height, how->size.width, how->channels};
+  workload.identity = identify(crew, job, options, workload, weights.get());
 
   models::Initializer init(device, options.random_for(SeedUse::weights));
   workload.model = options.model->build(init, workload.blueprint);
   if (weights) {
+    compare_input(workload, job, options.init, weights->metadata());
     workload.summed_colours = weights->load_into(
         *workload.model, options.new_classifier ? WeightFile::Classifier::keep_own : WeightFile::Classifier::load);
   }
@@ -153,11 +154,8 @@ std::string counted(std::int64_t count, std::string_view noun) {
 
 Workload load_workload(comm::World& world, Device& device, Job job, const Options& options) {
   Workload workload;
-  world.together([&] {
-    const comm::Activity::Scope loading = world.activity().take_long("the loading of data");
-    workload = load_on_this_rank(device, job, options);
-  });
-  world.activity().enter("start-up");
+  world.require_same(data_settings(options));
+  with_crew(world, options.data, [&](data::Crew& crew) { workload = load_on_this_rank(crew, device, job, options); });
   return workload;
 }
 
@@ -171,10 +169,7 @@ void introduce(Progress& progress, const comm::World& world, const Device& devic
   }
   progress.say_unless_quiet(fmt::format("ringfuse {}: {} on {}, device {}", version(), counted(world.size(), "rank"),
                                         counted(world.topology().node_count(), "node"), device.description()));
-  progress.say_unless_quiet(
-      fmt::format("data   {}: {}{} held-out {}", options.data,
-                  workload.training ? fmt::format("{} training and ", workload.training->size()) : "",
-                  workload.held_out ? workload.held_out->size() : 0, workload.description));
+  introduce_data(progress, options, workload);
   progress.say_unless_quiet(fmt::format(
       "model  {}{}: {} parameters{}{}{}{}, passes in {}{}", options.model->name, describe(workload.blueprint.size),
       parameters, frozen > 0 ? fmt::format(" ({} frozen)", frozen) : "",

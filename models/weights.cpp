@@ -48,7 +48,8 @@ std::vector<float> sum_colours(const std::vector<float>& colour, std::size_t pix
 
 }  // namespace
 
-void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path, std::int64_t heads) {
+void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path, std::int64_t heads,
+                  io::Metadata metadata) {
   std::vector<io::TensorToSave> tensors;
   for (const ModelParameter& each : model.parameters()) {
     tensors.push_back({each.name, shape_in_files(each),
@@ -62,8 +63,8 @@ void save_weights(const Module& model, const ModelKind& kind, const std::filesys
         {each.layer + variance_suffix, running.mean.shape(), [&running] { return running.variance.to_floats(); }});
     tensors.push_back({.name = each.layer + batches_suffix, .count = running.batches});
   }
-  io::Metadata metadata{
-      {"format", "pt"}, {"model", std::string(kind.name)}, {version_key, std::string(weights_format_version)}};
+  metadata.insert(
+      {{"format", "pt"}, {"model", std::string(kind.name)}, {version_key, std::string(weights_format_version)}});
   if (heads > 0) metadata["heads"] = std::to_string(heads);
   io::write_safetensors(path, tensors, metadata);
 }

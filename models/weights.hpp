@@ -14,9 +14,9 @@ namespace ringfuse::models {
 /// Kept in the metadata as "ringfuse_format". A file without it is read as version 1.
 inline constexpr std::string_view weights_format_version = "1";
 
-/// `heads` goes into the metadata unless it is 0, since no shape tells it.
-void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path,
-                  std::int64_t heads = 0);
+/// `heads` joins the metadata unless it is 0, since no shape tells it.
+void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path, std::int64_t heads = 0,
+                  io::Metadata metadata = {});
 
 /// A file that should hold weights of one kind of model. All methods throw InputError.
 ///
@@ -27,6 +27,7 @@ class WeightFile {
   WeightFile(const std::filesystem::path& path, const ModelKind& kind);
 
   std::span<const std::byte> bytes() const { return file_.bytes(); }
+  const io::Metadata& metadata() const { return file_.metadata(); }
 
   /// Of the model that the file was saved from.
   std::int64_t classes() const;

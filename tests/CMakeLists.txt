@@ -40,7 +40,6 @@ ringfuse_add_tests(core SOURCES
   core/combine_test.cpp
   core/cores_test.cpp
   core/half_test.cpp
-  core/idx_test.cpp
   core/kernels_test.cpp
   core/layer_ops_test.cpp
   core/ops_fixture.cpp
@@ -48,7 +47,8 @@ ringfuse_add_tests(core SOURCES
   core/safetensors_test.cpp
   core/sampler_test.cpp
   core/tensor_test.cpp
-  core/tokens_test.cpp)
+  fuzz/findings_test.cpp
+  fuzz/readers.cpp)
 
 # Everything that has a thread of its own; the ranks are threads too.
 ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
@@ -102,6 +102,8 @@ add_dependencies(mpirun_tests ringfuse ranks)
 
 ringfuse_add_tests(testbed SOURCES cluster/testbed_test.cpp)
 add_dependencies(testbed_tests ringfuse ranks)
+
+add_subdirectory(data)
 
 add_test(NAME Scripts.NameWhatIsMissing COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/launch/dependencies_test.sh)
 

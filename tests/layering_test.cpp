@@ -57,6 +57,8 @@ TEST(Layering, VendorHeadersStayInTheirFolders) {
       {"<zlib.h", "core/io/"},           {"<xxhash.h", "core/io/"},
       {"<cuda", "core/cuda/"},           {"<cublas", "core/cuda/cublas.cpp"},
       {"<cudnn", "core/cuda/cudnn.cpp"}, {"<nvtx", "core/cuda/"},
+      {"<jpeglib.h", "core/image/"},     {"<jerror.h", "core/image/"},
+      {"<png.h", "core/image/"},         {"<archive", "core/io/"},
       {"<nccl.h", "comm/nccl/"},         {"<boost/", "launch/command_line.cpp"}};
   for (const auto& [file, header] : all_includes()) {
     for (const auto& [vendor, home] : homes) {
@@ -73,7 +75,7 @@ TEST(Layering, CodeAboveTheDeviceSeamKnowsNoBackEnd) {
     if (!is_cpu && !header.starts_with("<ringfuse/core/cuda/")) continue;
     const bool is_at_home = file.starts_with(is_cpu ? "core/cpu/" : "core/cuda/") ||
                             file.starts_with(is_cpu ? "comm/host/" : "comm/nccl/") ||
-                            (is_cpu && file == "comm/engine.cpp");
+                            (is_cpu && (file == "comm/engine.cpp" || file == "core/image/resample.cpp"));
     EXPECT_TRUE(is_at_home || file.starts_with("launch/")) << file << " includes " << header;
   }
 }

@@ -3,8 +3,8 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/comm/control/encoding.hpp>
 #include <ringfuse/comm/control/negotiator.hpp>
+#include <ringfuse/core/io/encoding.hpp>
 
 namespace ringfuse::comm {
 
@@ -23,16 +23,16 @@ void Negotiator::declare_stuck(const Name& name) {
 void Negotiator::exchange(const std::vector<Letter>& incoming, std::vector<Letter>& outgoing) {
   for (const Letter& letter : incoming) {
     if (letter.rank > tree_.rank) {
-      take_report(letter.rank, decode<Report>(letter.bytes));
+      take_report(letter.rank, io::decode<Report>(letter.bytes));
     } else {
       pass_down(letter.bytes, outgoing);
-      take_ruling(decode<Ruling>(letter.bytes));
+      take_ruling(io::decode<Ruling>(letter.bytes));
     }
   }
   gather_own_news();
   if (!tree_.is_root()) return send_report(outgoing);
   while (std::optional<Ruling> ruling = rule()) {
-    if (!children_.empty()) pass_down(encode(*ruling), outgoing);
+    if (!children_.empty()) pass_down(io::encode(*ruling), outgoing);
     take_ruling(std::move(*ruling));
     gather_own_news();
   }
@@ -115,7 +115,7 @@ void Negotiator::send_report(std::vector<Letter>& outgoing) {
   news_.stuck = reported_stuck_at_ != batches_seen_ ? subtree_stuck() : std::nullopt;
   const bool answers = reported_ready_ < std::min(asked_, news_.ready);
   if (news_.complete.empty() && news_.joined.empty() && !wants_more && !answers && !news_.stuck) return;
-  outgoing.push_back({tree_.parent(), encode(news_)});
+  outgoing.push_back({tree_.parent(), io::encode(news_)});
   reported_ready_ = news_.ready;
   if (news_.stuck) reported_stuck_at_ = batches_seen_;
   news_.complete.clear();

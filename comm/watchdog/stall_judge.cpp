@@ -3,8 +3,8 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/comm/control/encoding.hpp>
 #include <ringfuse/comm/watchdog/stall_judge.hpp>
+#include <ringfuse/core/io/encoding.hpp>
 
 namespace ringfuse::comm {
 namespace {
@@ -82,9 +82,9 @@ StallJudge::Findings StallJudge::skip_beat(double elapsed) {
 void StallJudge::leave(std::vector<Letter>& outgoing) const { send({State::leaving, {tree_.rank}}, outgoing); }
 
 void StallJudge::send(Heartbeat beat, std::vector<Letter>& outgoing) const {
-  const std::string upward = encode(beat);
+  const std::string upward = io::encode(beat);
   beat.summary = {};
-  const std::string downward = encode(beat);
+  const std::string downward = io::encode(beat);
   for (const Neighbour& neighbour : neighbours_) {
     const int rank = neighbour.last.sender.rank;
     if (neighbour.last.state != State::leaving) outgoing.push_back({rank, rank < tree_.rank ? upward : downward});
@@ -95,7 +95,7 @@ void StallJudge::listen(double elapsed, const std::vector<Letter>& incoming) {
   for (Neighbour& neighbour : neighbours_) neighbour.silence += elapsed;
   for (const Letter& letter : incoming) {
     Neighbour& sender = *std::ranges::find(neighbours_, letter.rank, [](auto& each) { return each.last.sender.rank; });
-    sender = {decode<Heartbeat>(letter.bytes)};
+    sender = {io::decode<Heartbeat>(letter.bytes)};
     if (sender.last.state == State::ending && !ending_) ending_ = 0;
     if (letter.rank < tree_.rank) question_ = sender.last.question;
   }

@@ -45,6 +45,13 @@ Cores allowed_cores() {
   return cores;
 }
 
+void unbind_thread() {
+  std::vector<cpu_set_t> mask(8);
+  const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
+  for (const int thread : allowed_hardware_threads()) CPU_SET_S(thread, bytes, mask.data());
+  sched_setaffinity(0, bytes, mask.data());
+}
+
 std::optional<double> core_quota() {
   std::ifstream limit("/sys/fs/cgroup/cpu.max");  // "150000 100000", or "max 100000" for none.
   double time = 0;

@@ -12,6 +12,9 @@ using Cores = std::vector<int>;
 /// The cores in this process's affinity mask.
 Cores allowed_cores();
 
+/// Lets the calling thread run on all of them. Under OMP_PROC_BIND it would inherit the main thread's single core.
+void unbind_thread();
+
 /// The processor time that this process's control group may use, in cores, if it is limited.
 std::optional<double> core_quota();
 

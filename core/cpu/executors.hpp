@@ -67,6 +67,7 @@ template <class Rule>
 void execute(const Team& team, const kernels::Update<Rule>& update);
 
 void execute(const Team& team, const kernels::Dropout& dropout);
+void execute(const Team& team, const kernels::Normalize& given);
 void execute(const Team& team, const kernels::Repack& repack);
 void execute(const Team& team, const kernels::ColumnSum& sum);
 void execute(const Team& team, const kernels::Transpose& transpose);

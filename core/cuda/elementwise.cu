@@ -28,6 +28,17 @@ __device__ void apply(const Dropout& map, std::int64_t index) {
   store(map.out, index, group);
 }
 
+template <int Width>
+__device__ void apply(const Normalize& map, std::int64_t index) {
+  Group<Width> group = load<Width>(map.in, index);
+  std::int64_t place = index % map.period;
+  for (int lane = 0; lane < Width; ++lane) {
+    group[lane] = map(group[lane], place);
+    if (++place == map.period) place = 0;
+  }
+  store(map.out, index, group);
+}
+
 template <class Formula>
 __global__ void for_each_kernel(ForEach<Formula> each) {
   for (std::int64_t index = thread_in_grid(); index < each.count; index += threads_in_grid()) each.formula(index);
@@ -82,6 +93,10 @@ void execute(const Queue& queue, const ForEach<Formula>& each) {
 
 void execute(const Queue& queue, const Dropout& dropout) {
   launch_map(queue, dropout, {dropout.in.data, dropout.out.data});
+}
+
+void execute(const Queue& queue, const Normalize& normalize) {
+  launch_map(queue, normalize, {normalize.in.data, normalize.out.data});
 }
 
 void execute(const Queue& queue, const Epilogue& epilogue) {

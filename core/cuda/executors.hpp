@@ -46,6 +46,7 @@ void execute(const Queue& queue, const kernels::MaxPoolGradient& pool);
 void execute(const Queue& queue, const kernels::MeanPool& pool);
 void execute(const Queue& queue, const kernels::MeanPoolGradient& gradient);
 void execute(const Queue& queue, const kernels::Dropout& dropout);
+void execute(const Queue& queue, const kernels::Normalize& normalize);
 void execute(const Queue& queue, const kernels::Embedding& embedding);
 void execute(const Queue& queue, const kernels::EmbeddingGradient& gradient);
 void execute(const Queue& queue, const kernels::LayerNorm& norm);

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
+#include <ringfuse/core/data/request.hpp>
 #include <ringfuse/core/dtype.hpp>
 #include <ringfuse/core/shape.hpp>
 
@@ -12,10 +14,21 @@ namespace ringfuse::data {
 
 struct SampleLayout {
   Shape input;
-  DType type = DType::uint8;  ///< uint8 for pixels, int32 for tokens.
+  DType type = DType::uint8;  ///< uint8 or fp32 for images, int32 for tokens.
   Shape labels{};             ///< Of int32.
 
+  /// The device divides images by this, and then normalises them.
+  float divisor = 1;
+  Normalization normalization{};
+
   std::int64_t input_bytes() const { return element_count(input) * size_of(type); }
+};
+
+/// A thread's memory for samples on their way, kept from one to the next.
+struct Room {
+  std::vector<std::uint8_t> stored;
+  std::vector<std::uint8_t> decoded;
+  std::vector<std::uint8_t> resized;
 };
 
 /// Samples of one shape. Safe to read from several threads.
@@ -25,39 +38,19 @@ class Dataset {
 
   virtual std::int64_t size() const = 0;
   virtual SampleLayout layout() const = 0;
-  virtual void read(std::int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const = 0;
 
-  /// Of the contents, and the same however they are stored.
+  /// The result depends on the index and the epoch alone. Throws image::Undecodable for a sample that could be skipped.
+  virtual void read(std::int64_t index, std::int64_t epoch, std::span<std::byte> input, std::span<std::int32_t> labels,
+                    Room& room) const = 0;
+
+  /// How many samples are worth waking a thread for.
+  virtual std::int64_t samples_per_task() const { return divide_up(128 << 10, layout().input_bytes()); }
+
+  /// Of the contents, wherever they are stored.
   virtual std::string fingerprint() const = 0;
 };
 
 /// The most that a fingerprint reads, evenly spread.
 inline constexpr std::int64_t fingerprint_bytes = std::int64_t{256} << 20;
-
-/// Images with a label each, a byte to a value.
-class ImageDataset : public Dataset {
- public:
-  /// [height, width, channels].
-  virtual Shape image_shape() const = 0;
-
-  virtual void read_image(std::int64_t index, std::span<std::byte> image) const = 0;
-  virtual std::int32_t label(std::int64_t index) const = 0;
-
-  /// Where the labels come from, for messages.
-  virtual std::string label_source() const = 0;
-
-  SampleLayout layout() const final { return {image_shape()}; }
-  void read(std::int64_t index, std::span<std::byte> input, std::span<std::int32_t> labels) const final;
-
-  /// Covers the shape and all labels too.
-  std::string fingerprint() const final;
-};
-
-/// One more than the largest label. Throws InputError if a stray label, such as 255 for "unknown", would leave most
-/// classes without a sample.
-std::int64_t count_classes(const ImageDataset& dataset);
-
-/// Throws InputError for the first label that is not below `classes`. `origin` says where that count is from.
-void check_labels(const ImageDataset& dataset, std::int64_t classes, const std::string& origin);
 
 }  // namespace ringfuse::data

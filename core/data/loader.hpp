@@ -8,7 +8,7 @@
 #include <mutex>
 #include <thread>
 
-#include <ringfuse/core/data/dataset.hpp>
+#include <ringfuse/core/data/gatherer.hpp>
 #include <ringfuse/core/data/sampler.hpp>
 #include <ringfuse/core/tensor.hpp>
 
@@ -20,23 +20,30 @@ namespace ringfuse::data {
 
 /// One rank's share of a step.
 struct Batch {
-  Tensor inputs;  ///< Images [samples, height, width, channels], divided by 255; or int32 tokens [samples, length].
+  Tensor inputs;  ///< Images [samples, height, width, channels], scaled; or int32 tokens [samples, length].
   Tensor labels;
   std::int64_t global_size = 0;  ///< The step's samples on all ranks.
   std::int64_t first = 0;        ///< Where this rank's are among those.
 
+  /// Why samples of this rank were left out. The two counts above still include them, and those of other ranks.
+  std::vector<std::string> skipped{};
+
   std::int64_t size() const { return inputs.shape()[0]; }
 };
 
-/// Gathers the batches of a range of steps on a thread of its own, and copies them to the device on a stream of its
-/// own, a few steps ahead. Images cross as bytes, and become `image_type` there.
+/// Gathers the batches of a range of steps on threads of its own, and copies them to the device on a stream of its
+/// own, a few steps ahead. Images cross as they are stored, and are scaled into `image_type` there.
 class Loader {
  public:
-  Loader(const Dataset& dataset, const Sampler& sampler, Range steps, Device& device, DType image_type);
+  Loader(const Dataset& dataset, const Sampler& sampler, Range steps, Device& device, DType image_type,
+         const ReadOptions& options = {});
   ~Loader();
 
   /// The next step's batch. Rethrows what reading it threw.
   Batch next();
+
+  /// How long `next` has waited for the workers, in all.
+  double seconds_waited() const { return seconds_waited_; }
 
  private:
   /// A batch's labels and then its inputs, in pinned memory and on the device.
@@ -44,6 +51,7 @@ class Loader {
     std::shared_ptr<void> pinned;
     Tensor arrived;
     std::int64_t size = 0;
+    std::vector<std::string> skipped;
     std::unique_ptr<Event> copied;  ///< Until then the copy stream reads `pinned` and writes `arrived`.
     std::unique_ptr<Event> taken;   ///< Until then the compute stream reads `arrived`.
   };
@@ -51,8 +59,8 @@ class Loader {
   Slot& slot_of(std::int64_t step) { return slots_.at(step % slots_.size()); }
   void prefetch();
   void fill(std::int64_t step);
+  void scale(kernels::Operand arrived, const Tensor& images) const;
 
-  const Dataset& dataset_;
   Sampler sampler_;
   Device& device_;
   DType image_type_;
@@ -61,6 +69,10 @@ class Loader {
   std::int64_t inputs_offset_;
   std::array<Slot, 3> slots_;
   std::unique_ptr<Stream> copy_stream_;
+  Tensor means_;  ///< For a row of an image, as the next; empty without normalisation.
+  Tensor deviations_;
+  Gatherer gatherer_;
+  double seconds_waited_ = 0;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 
-#include <ringfuse/core/data/dataset.hpp>
+#include <ringfuse/core/data/samples.hpp>
 #include <ringfuse/core/random.hpp>
 
 namespace ringfuse::data {
 
-/// Random images with random labels, for measuring speed without files.
-std::unique_ptr<ImageDataset> make_synthetic(std::int64_t size, Shape image_shape, std::int64_t classes, Random random);
+/// Random images with random labels, for measuring speed without files. The shape is [height, width, channels].
+Samples make_synthetic(std::int64_t size, const Shape& shape, std::int64_t classes, Random random);
 
 }  // namespace ringfuse::data

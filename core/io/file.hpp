@@ -25,6 +25,12 @@ class File {
  public:
   /// `flags` are those of open(2).
   File(std::filesystem::path path, int flags);
+
+  struct Adopt {
+    int descriptor;
+  };
+  File(Adopt open, std::filesystem::path path) : path_(std::move(path)), descriptor_(open.descriptor) {}
+
   ~File();
   File(const File&) = delete;
   File& operator=(const File&) = delete;

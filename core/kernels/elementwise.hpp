@@ -33,6 +33,21 @@ struct ForEach {
   Formula formula{};
 };
 
+/// out[i] = (in[i] / divisor - means[i % period]) / deviations[i % period]. The period divides the count.
+struct Normalize {
+  Operand in;
+  Operand out;
+  std::int64_t count = 0;
+  float divisor = 1;
+  const float* means = nullptr;
+  const float* deviations = nullptr;
+  std::int64_t period = 1;
+
+  RINGFUSE_FORMULA float operator()(float x, std::int64_t place) const {
+    return (x / divisor - means[place]) / deviations[place];
+  }
+};
+
 /// Changes the type alone.
 struct Identity {
   RINGFUSE_FORMULA float operator()(float x) const { return x; }

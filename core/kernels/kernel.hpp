@@ -21,7 +21,7 @@ using Convert = Unary<Identity>;
 
 /// Everything that a device can compute. A back end that lacks one of these does not compile. Any size may be zero.
 using AnyKernel =
-    std::variant<Convert, Unary<Multiply>, Unary<Divide>, Unary<Relu>, Unary<Gelu>,                     //
+    std::variant<Convert, Unary<Multiply>, Unary<Divide>, Unary<Relu>, Unary<Gelu>, Normalize,          //
                  Binary<ReluGradient>, Binary<GeluGradient>, Binary<AddScaled>, Dropout, Repack,        //
                  Gemm, ColumnSum, Transpose, Embedding, EmbeddingGradient,                              //
                  Convolution, MaxPool, MaxPoolGradient, MeanPool, MeanPoolGradient,                     //

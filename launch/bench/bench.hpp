@@ -23,6 +23,7 @@ class Bench {
   Bench(comm::World& world, const Options& options);
 
   Device& device() const { return *opened_.device; }
+  const data::ReadOptions& reading() const { return opened_.reading; }
   comm::Engine& engine() { return engine_; }
 
   /// Times `run` to its end on the device, `seconds` in all but at least three times. The ranks meet before each.

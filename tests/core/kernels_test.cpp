@@ -124,6 +124,33 @@ TEST_P(Kernels, MapsWriteTheirValuesAndNoOthers) {
   }
 }
 
+TEST_P(Kernels, NormalizeTakesBytesOrFloats) {
+  const auto device = GetParam().make();
+  for (const std::int64_t period : {1, 3, 96, 5001}) {
+    const std::int64_t count = 7 * period;
+    const Array means = on_grid(random_array({period}, 1), 1.0 / 8);
+    Array deviations({period});
+    Array values({count});
+    Array expected({count + 1});  // Its last value must stay as it is.
+    std::vector<std::uint8_t> bytes(count);
+    for (std::int64_t i = 0; i < count; ++i) {
+      values[i] = bytes[i] = static_cast<std::uint8_t>(i * 37);
+      deviations[i % period] = std::ldexp(1, static_cast<int>(i % period % 5) - 2);
+      expected[i] = (values[i] / 64 - means[i % period]) / deviations[i % period];
+    }
+    const Tensor means_there = upload(*device, means);
+    const Tensor deviations_there = upload(*device, deviations);
+    for (const Tensor& in : {upload_bytes(*device, bytes), upload(*device, values)}) {
+      for (const DType type : {DType::fp32, DType::fp16, DType::bf16}) {
+        const Tensor out = Tensor::zeros(*device, expected.shape, type);
+        out.stream().launch(kernels::Normalize{in.operand(), out.operand(), count, 64, means_there.data<float>(),
+                                               deviations_there.data<float>(), period});
+        EXPECT_TRUE(rounds_from(download(out), expected, type)) << period;
+      }
+    }
+  }
+}
+
 TEST_P(Kernels, RepackTakesManyPiecesAtAnyAddress) {
   const auto device = GetParam().make();
   const Array values = on_grid(random_array({12000}, 1), 1.0 / 8);

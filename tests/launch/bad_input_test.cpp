@@ -65,7 +65,7 @@ TEST_F(BadInput, EveryRankEndsWithTheStatus) {
 
 TEST_F(BadInput, MissingData) {
   EXPECT_THAT(on_one_rank("--data absent"), Says("rank 2 on ", "absent", "No such file"));
-  EXPECT_THAT(on_all_ranks("--data ."), Says("no train-images-idx3-ubyte"));
+  EXPECT_THAT(on_all_ranks("--data ."), Says("holds no data that ringfuse knows", "IDX"));
 }
 
 TEST_F(BadInput, ATruncatedFileOnOneRank) {
@@ -75,7 +75,7 @@ TEST_F(BadInput, ATruncatedFileOnOneRank) {
 
 TEST_F(BadInput, PartsThatDoNotMatch) {
   write_file(scratch / "bad/t10k-images-idx3-ubyte", idx_bytes({8, 4, 4}, std::string(128, 'x')));
-  EXPECT_THAT(on_all_ranks("--data bad"), Says("[8, 8, 1]", "[4, 4, 1]"));
+  EXPECT_THAT(on_all_ranks("--data bad"), Says("images of 1x8x8", "images of 1x4x4"));
 }
 
 TEST_F(BadInput, ALabelOutOfRange) {

@@ -40,7 +40,9 @@ def main():
     args = parser.parse_args()
 
     torch.set_num_threads(1)
-    model, optimizer = (with_horovod if args.peer == "horovod" else with_ddp)(args.model, torch_models.build(args.model))
+    model, optimizer = (with_horovod if args.peer == "horovod" else with_ddp)(
+        args.model, torch_models.build(args.model)
+    )
     seconds, first_step_at = [], None
     for _ in range(args.steps):
         # Fresh samples, outside the timing: a memorised batch would drive the gradients into slow subnormals.

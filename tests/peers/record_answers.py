@@ -99,7 +99,9 @@ def record(build, flags):
     """The flags; the losses; and for each tensor its name, its change's norm and product with noise, and its shape."""
     model = build().double()
     tensors = {name: tensor for name, tensor in model.state_dict().items() if tensor.is_floating_point()}
-    start = [tensor.copy_(first_values(i, name, tensor.shape)).clone() for i, (name, tensor) in enumerate(tensors.items())]
+    start = [
+        tensor.copy_(first_values(i, name, tensor.shape)).clone() for i, (name, tensor) in enumerate(tensors.items())
+    ]
     yield " ".join(f"--{name}" if value is True else f"--{name} {value}" for name, value in flags.items())
     yield " ".join(f"{loss:.7g}" for loss in train(model, flags))
     for (name, tensor), first in zip(tensors.items(), start, strict=True):

@@ -1,6 +1,6 @@
 """Published weights beside transformers and timm. It fetches about 700 MB from Hugging Face, so CI leaves it out.
 
-    pip install pytest torch timm transformers && tests/run.sh --show-only && pytest tests/published
+pip install pytest torch timm transformers && tests/run.sh --show-only && pytest tests/published
 """
 
 import json
@@ -26,7 +26,9 @@ GPT2 = "openai-community/gpt2"
 
 def ringfuse(flags, out, **paths):
     command = ["mpirun", "-np", "2", ROOT / "build/bin/ringfuse", *flags.split(), "--device", "cpu", "--out", out]
-    subprocess.run(command + [f"--{name}={path}" for name, path in paths.items()], env=os.environ | OPEN_MPI, check=True)
+    subprocess.run(
+        command + [f"--{name}={path}" for name, path in paths.items()], env=os.environ | OPEN_MPI, check=True
+    )
     return json.loads((out / "summary.json").read_text())
 
 
@@ -95,7 +97,10 @@ def test_gpt2s_loss_agrees_with_transformers(tmp_path, tokens):
     model = transformers.GPT2LMHeadModel.from_pretrained(GPT2)
     expected = loss_in_transformers(model, tokens)
     model.save_pretrained(tmp_path / "resaved")  # With other names than the published file has.
-    for out, weights in (("a", hf_hub_download(GPT2, "model.safetensors")), ("b", tmp_path / "resaved/model.safetensors")):
+    for out, weights in (
+        ("a", hf_hub_download(GPT2, "model.safetensors")),
+        ("b", tmp_path / "resaved/model.safetensors"),
+    ):
         summary = ringfuse("eval --model gpt2 --seq-len 256 --amp fp32", tmp_path / out, data=tmp_path, init=weights)
         assert_close("gpt2", summary["test_loss"], expected)
 

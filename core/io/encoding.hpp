@@ -11,10 +11,10 @@
 
 #include <ringfuse/core/error.hpp>
 
-// Control messages as bytes, between ranks of one build. A struct lists what travels in `static auto fields(auto&
+// Values as bytes, between ranks of one build. A struct lists what travels in `static auto fields(auto&
 // self)`.
 
-namespace ringfuse::comm {
+namespace ringfuse::io {
 namespace detail {
 
 template <class Value>
@@ -49,7 +49,7 @@ void write(std::string& bytes, const Value& value) {
 }
 
 inline const char* take(std::string_view& bytes, std::size_t count) {
-  if (count > bytes.size()) throw Error("a control message is cut short. Run one build of ringfuse on all ranks");
+  if (count > bytes.size()) throw Error("a message between ranks is cut short. Run one build of ringfuse on all ranks");
   bytes.remove_prefix(count);
   return bytes.data() - count;
 }
@@ -85,9 +85,9 @@ std::string encode(const Message& message) {
 
 template <class Message>
 Message decode(std::string_view bytes) {
-  Message message;
+  Message message{};
   detail::read(bytes, message);
   return message;
 }
 
-}  // namespace ringfuse::comm
+}  // namespace ringfuse::io

@@ -1,0 +1,99 @@
+#include <algorithm>
+#include <cstring>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/data/formats/array_file.hpp>
+#include <ringfuse/core/data/stage.hpp>
+#include <ringfuse/core/io/gzip.hpp>
+#include <ringfuse/core/io/text.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+constexpr std::string_view npy_magic = "\x93NUMPY";
+
+/// Turns [outer, slices, run] into [slices, outer, run], a few slices at a time.
+io::Extent transpose(Crew& crew, const io::Extent& values, std::int64_t outer, std::int64_t slices) {
+  const std::int64_t run = values.size / outer / slices;
+  const std::int64_t at_once = std::max<std::int64_t>(1, (16 << 20) / (outer * run));
+  Stage stage(crew, values.name);
+  for (std::int64_t first = 0; first < slices && stage.is_written_here(); first += at_once) {
+    const std::int64_t count = std::min(at_once, slices - first);
+    std::string turned(count * outer * run, 0);
+    for (std::int64_t row = 0; row < outer; ++row) {
+      const std::string runs = values.text((row * slices + first) * run, count * run);
+      for (std::int64_t slice = 0; slice < count; ++slice)
+        std::memcpy(&turned[(slice * outer + row) * run], &runs[slice * run], run);
+    }
+    stage.append(turned);
+  }
+  return stage.finish().bytes;
+}
+
+}  // namespace
+
+ArrayFile::ArrayFile(const Opening& opening, const Entry& entry) : file_(io::open_extent(opening.path_of(entry))) {
+  if (!entry.member.empty()) find_member(entry.member);
+  const bool is_packed = archive_ || io::is_gzip(file_.text(0, 2));
+  io::Source source = archive_ ? archive_->contents() : io::unpacked(file_.source(), name());
+  const std::string start = io::take(source, npy_magic.size());
+  source = io::with_prefix(start, source);
+  const bool is_called_npy = !entry.member.empty() || io::lower_case(entry.path).find(".npy") != std::string::npos;
+  is_idx_ = start != npy_magic && !is_called_npy;
+  header_ = is_idx_ ? io::read_idx_header(source, name()) : io::read_npy_header(source, name());
+
+  const std::int64_t bytes = header_.value_bytes();
+  if (!is_packed) {
+    const std::int64_t found = file_.size - header_.length;
+    if (found != bytes) refuse_size(std::to_string(found / header_.type.bytes), found < bytes);
+    return;
+  }
+  if (bytes / io::best_deflate_ratio > file_.size) refuse_size("far fewer", true);
+  if (bytes > max_unpacked_bytes) {
+    io::refuse(name(),
+               fmt::format("unpacks to {} bytes, more than the limit of {} GiB. Unpack it with {}: a plain file "
+                           "may have any size",
+                           bytes, max_unpacked_bytes >> 30, archive_ ? "unzip" : "gunzip"));
+  }
+  packed_values_ = source;
+}
+
+void ArrayFile::find_member(const std::string& member) {
+  io::Archive& archive = archive_.emplace(file_, io::Archive::Kind::zip);
+  std::optional<io::Archive::Entry> found = archive.next();
+  while (found && found->name != member + ".npy") found = archive.next();
+  if (!found) io::refuse(name(), fmt::format("has no array {}. Give all ranks the same data", member));
+  file_.name += ":" + member;
+  // numpy.savez does not pack its arrays.
+  if (found->size > file_.size - found->offset || file_.text(found->offset, npy_magic.size()) != npy_magic) return;
+  file_ = file_.part(found->offset, found->size);
+  archive_.reset();
+}
+
+void ArrayFile::refuse_size(std::string_view found, bool is_too_short) const {
+  io::refuse_damaged(name(), fmt::format("is {}: its header announces {} values, but it holds {}",
+                                         is_too_short ? "truncated" : "too long", to_string(header_.shape), found));
+}
+
+io::Extent ArrayFile::unpack(Crew& crew) {
+  const std::int64_t bytes = header_.value_bytes();
+  if (!packed_values_) return file_.part(header_.length, bytes);
+  Stage stage(crew, name());
+  // One byte more, to notice excess data and to reach the checksum.
+  const std::int64_t found = stage.append(packed_values_, bytes + 1);
+  if (stage.is_written_here() && found != bytes)
+    refuse_size(found > bytes ? "more" : std::to_string(found / header_.type.bytes), found < bytes);
+  return stage.finish().bytes;
+}
+
+io::Extent ArrayFile::slices(Crew& crew, std::size_t axis) {
+  const Shape& shape = header_.shape;
+  const auto sliced = shape.begin() + static_cast<std::ptrdiff_t>(axis);
+  const std::int64_t outer =
+      element_count(header_.is_fortran_order ? Shape(sliced + 1, shape.end()) : Shape(shape.begin(), sliced));
+  const io::Extent values = unpack(crew);
+  return outer == 1 || *sliced == 1 ? values : transpose(crew, values, outer, *sliced);
+}
+
+}  // namespace ringfuse::data

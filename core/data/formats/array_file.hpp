@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include <ringfuse/core/data/parts.hpp>
+#include <ringfuse/core/io/archive.hpp>
+#include <ringfuse/core/io/array_header.hpp>
+
+namespace ringfuse::data {
+
+/// An IDX or .npy array, plain, gzipped or in a .npz file. Throws InputError.
+class ArrayFile {
+ public:
+  /// Reads only the header, and checks it against the length of the file.
+  ArrayFile(const Opening& opening, const Entry& entry);
+
+  const io::ArrayHeader& header() const { return header_; }
+  const std::string& name() const { return file_.name; }
+  bool is_idx() const { return is_idx_; }
+
+  /// Collective; call it once. The values, slice by slice along this axis. The other axes keep their order.
+  io::Extent slices(Crew& crew, std::size_t axis);
+
+ private:
+  void find_member(const std::string& member);
+  io::Extent unpack(Crew& crew);
+  [[noreturn]] void refuse_size(std::string_view found, bool is_too_short) const;
+
+  io::Extent file_;
+  std::optional<io::Archive> archive_;
+  io::Source packed_values_;  ///< Empty if they can be read where they lie.
+  io::ArrayHeader header_;
+  bool is_idx_ = false;
+};
+
+}  // namespace ringfuse::data

@@ -1,0 +1,54 @@
+#include <fmt/format.h>
+
+#include <ringfuse/core/data/formats/formats.hpp>
+#include <ringfuse/core/data/formats/records.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+constexpr std::int64_t image_bytes = std::int64_t{3} * 32 * 32;
+
+/// CIFAR-100's records have a coarse label before the fine one.
+Samples open_batch(Opening& opening, const Entry& entry) {
+  const io::Extent file = io::open_extent(opening.path_of(entry));
+  const bool is_called_batch = entry.path.find("batch") != std::string::npos;
+  const std::int64_t label_bytes = is_called_batch || file.size % (image_bytes + 1) == 0 ? 1 : 2;
+  const std::int64_t record_bytes = label_bytes + image_bytes;
+  if (file.size == 0 || file.size % record_bytes != 0) {
+    io::refuse(
+        file.name,
+        fmt::format("has {} bytes, which is no whole number of CIFAR's records of {}. Copy or download "
+                    "it again{}",
+                    file.size, image_bytes + 1, is_called_batch ? "" : "; if it holds tokens, name a language model"));
+  }
+  if (file.size / record_bytes > max_samples) io::refuse(file.name, "has more than 2^30 samples. Use fewer");
+  Request as_stored = opening.request;
+  as_stored.axes.clear();
+  Samples samples =
+      samples_in({.values = file.part(label_bytes, file.size - label_bytes), .shape = {3, 32, 32}, .gap = label_bytes},
+                 as_stored, numbered_place(file.name));
+  samples.format = label_bytes == 1 ? "CIFAR-10" : "CIFAR-100";
+  samples.labels = opening.crew.from_first([&] {
+    Labels labels;
+    for (std::int64_t at = label_bytes - 1; at < file.size; at += record_bytes) {
+      const auto label = static_cast<std::uint8_t>(file.text(at, 1)[0]);
+      if (label >= (label_bytes == 1 ? 10 : 100)) {
+        io::refuse_damaged(samples.place(at / record_bytes),
+                           fmt::format("has the label {}, which {} has not", label, samples.format));
+      }
+      labels.numbers.push_back(label);
+    }
+    return labels;
+  });
+  return samples;
+}
+
+}  // namespace
+
+Samples open_cifar(Opening& opening, const Part& part) {
+  std::vector<Samples> pieces;
+  for (const Entry& entry : part.files) pieces.push_back(open_batch(opening, entry));
+  return concatenate(std::move(pieces));
+}
+
+}  // namespace ringfuse::data

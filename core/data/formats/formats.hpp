@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include <ringfuse/core/data/formats/table_columns.hpp>
+#include <ringfuse/core/data/parts.hpp>
+#include <ringfuse/core/data/samples.hpp>
+
+// Each opens one part, which is never empty. All are collective, and throw InputError.
+
+namespace ringfuse::data {
+
+inline constexpr std::int64_t max_image_file_bytes = std::int64_t{256} << 20;
+
+/// Not collective.
+inline std::span<const std::uint8_t> read_image_file(const io::Extent& file, Buffer& room) {
+  if (file.size > max_image_file_bytes) io::refuse(file.name, "has an image of more than 256 MiB. Scale it down");
+  if (std::ssize(room) < file.size) room.resize(file.size);
+  const std::span bytes = std::span(room).first(file.size);
+  file.read(0, std::as_writable_bytes(bytes));
+  return bytes;
+}
+
+/// IDX, .npy and .npz.
+Samples open_arrays(Opening& opening, const Part& part);
+
+Samples open_cifar(Opening& opening, const Part& part);
+
+/// The first table that is opened leaves its columns in `model`, and later ones follow it. Gives nothing for one that
+/// has all of them but the label.
+std::optional<Samples> open_tables(Opening& opening, const Part& part, std::optional<TableColumns>& model);
+
+/// A class without images is a mistake in a training part, and else not.
+Samples open_class_folders(Opening& opening, const Part& part, bool is_for_training);
+
+/// WebDataset's tar files, or pipes that carry them.
+Samples open_shards(Opening& opening, const Part& part);
+
+}  // namespace ringfuse::data

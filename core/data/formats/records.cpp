@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/data/formats/records.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+/// A flat sample stays so if it is no image.
+void unflatten(Records& records, const Request& request) {
+  const std::int64_t count = records.shape[0];
+  if (!request.sample_shape.empty()) {
+    if (element_count(request.sample_shape) != count) {
+      io::refuse(records.values.name, fmt::format("has samples of {} values, but --sample-shape gives {}. Correct that",
+                                                  count, element_count(request.sample_shape)));
+    }
+    records.shape = request.sample_shape;
+  } else if (const std::int64_t side = std::llround(std::sqrt(count));
+             side * side == count && (side >= 8 || records.are_pixels)) {
+    records.shape = {side, side};
+  }
+  records.is_reversed = false;
+}
+
+std::string choose_axes(const Records& records, const Request& request) {
+  const Shape& shape = records.shape;
+  if (shape.size() == 1) return "C";
+  if (!request.axes.empty()) {
+    std::string axes = request.axes;
+    std::erase(axes, 'N');
+    if (axes.size() == shape.size()) return axes;
+    io::refuse(records.values.name,
+               fmt::format("has samples of {}, which --axes {} does not fit. Give a letter for each axis",
+                           to_string(shape), request.axes));
+  }
+  if (!records.axes.empty()) return records.axes;
+  if (shape.size() == 2) return "HW";
+  constexpr std::int64_t usual_channels = 4;
+  if ((shape[0] <= usual_channels) != (shape[2] <= usual_channels)) return shape[0] <= usual_channels ? "CHW" : "HWC";
+  if (shape[0] != shape[2] && shape[1] == std::max(shape[0], shape[2])) return shape[0] < shape[2] ? "CHW" : "HWC";
+  io::refuse(records.values.name,
+             fmt::format("has samples of {}, whose channels could be first or last. Pass --axes NCHW or NHWC",
+                         to_string(shape)));
+}
+
+/// Reads a sample, and puts its values in the order of height, width and channels.
+class Reader {
+ public:
+  Reader(Records records, Place place) : records_(std::move(records)), place_(std::move(place)) {
+    std::int64_t stride = 1;
+    for (std::size_t step = 0; step < records_.shape.size(); ++step) {
+      const std::size_t stored = records_.is_reversed ? step : records_.shape.size() - 1 - step;
+      const std::size_t axis = records_.axes[stored] == 'H' ? 0 : records_.axes[stored] == 'W' ? 1 : 2;
+      shape_[axis] = records_.shape[stored];
+      strides_.at(axis) = stride;
+      stride *= shape_[axis];
+    }
+    count_ = stride;
+    const std::array<std::int64_t, 3> natural{shape_[1] * shape_[2], shape_[2], 1};
+    for (std::size_t axis = 0; axis < 3; ++axis)
+      is_in_order_ = is_in_order_ && (shape_[axis] == 1 || strides_.at(axis) == natural.at(axis));
+  }
+
+  const Shape& shape() const { return shape_; }
+
+  std::span<const std::uint8_t> operator()(std::int64_t sample, Buffer& room) const {
+    const io::ElementType& type = records_.type;
+    const std::int64_t stored_bytes = count_ * type.bytes;
+    const std::int64_t bytes = count_ * (type.is_byte() ? 1 : 4);
+    const bool is_ready = is_in_order_ && (type.is_byte() || is_float());
+    room.resize(is_ready ? bytes : bytes + stored_bytes);
+    const std::span stored = std::as_writable_bytes(std::span(room)).last(stored_bytes);
+    records_.values.read(sample * (stored_bytes + records_.gap), stored);
+    auto* floats = reinterpret_cast<float*>(room.data());
+    if (!is_ready && type.is_byte()) {
+      arrange(room.data(), [&](std::int64_t at) { return static_cast<std::uint8_t>(stored[at]); });
+    } else if (!is_ready) {
+      arrange(floats, [&](std::int64_t at) { return narrowed(type.number_at(&stored[at * type.bytes])); });
+    }
+    if (!type.is_byte() && !std::all_of(floats, floats + count_, [](float value) { return std::isfinite(value); }))
+      io::refuse(place_(sample),
+                 "holds NaN, infinity or a value too large for fp32. Replace it, or leave the sample out");
+    return {room.data(), static_cast<std::size_t>(bytes)};
+  }
+
+ private:
+  bool is_float() const {
+    const io::ElementType& type = records_.type;
+    return type.kind == io::ElementType::Kind::real && type.bytes == 4 &&
+           type.is_big_endian == (std::endian::native == std::endian::big);
+  }
+
+  static float narrowed(double value) {
+    using Limits = std::numeric_limits<float>;
+    return std::abs(value) <= Limits::max() ? static_cast<float>(value) : Limits::infinity();
+  }
+
+  template <class Value, class ValueAt>
+  void arrange(Value* out, const ValueAt& value_at) const {
+    for (std::int64_t row = 0; row < shape_[0]; ++row) {
+      for (std::int64_t column = 0; column < shape_[1]; ++column) {
+        for (std::int64_t channel = 0; channel < shape_[2]; ++channel)
+          *out++ = value_at(row * strides_[0] + column * strides_[1] + channel * strides_[2]);
+      }
+    }
+  }
+
+  Records records_;
+  Place place_;
+  Shape shape_{1, 1, 1};
+  std::array<std::int64_t, 3> strides_{};
+  std::int64_t count_ = 0;
+  bool is_in_order_ = true;
+};
+
+}  // namespace
+
+void check_sample_size(const Shape& shape, const std::string& name) {
+  const std::int64_t count = element_count(shape);
+  if (count > 0 && count <= max_sample_values) return;
+  io::refuse(name, fmt::format("has samples of {}, but one must have from 1 to {} values. {}", to_string(shape),
+                               max_sample_values, count > 0 ? "Scale the images down" : "Write it again"));
+}
+
+Samples samples_in(Records records, const Request& request, const Place& place) {
+  check_sample_size(records.shape, records.values.name);
+  if (records.shape.size() == 1) unflatten(records, request);
+  records.axes = choose_axes(records, request);
+  const Reader reader(records, place);
+  return {.storage = records.type.is_byte() ? Samples::Storage::bytes : Samples::Storage::floats,
+          .shape = reader.shape(),
+          .are_features = records.shape.size() == 1,
+          .read = reader,
+          .place = place,
+          .label_place = place};
+}
+
+Place numbered_place(const std::string& name) {
+  return [name](std::int64_t sample) { return fmt::format("{}: sample {}", name, sample); };
+}
+
+}  // namespace ringfuse::data

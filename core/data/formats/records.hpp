@@ -1,0 +1,28 @@
+#pragma once
+
+#include <ringfuse/core/data/request.hpp>
+#include <ringfuse/core/data/samples.hpp>
+#include <ringfuse/core/io/array_header.hpp>
+
+namespace ringfuse::data {
+
+/// Samples of one size that follow each other in a file.
+struct Records {
+  io::Extent values;
+  io::ElementType type;
+  Shape shape;               ///< Of a sample: flat, or with 2 or 3 axes.
+  std::string axes{};        ///< As in "CHW"; empty if the shape is to tell.
+  bool is_reversed = false;  ///< The first axis varies fastest, as in Fortran.
+  bool are_pixels = false;   ///< Then a flat sample of any square size is an image.
+  std::int64_t gap = 0;      ///< Bytes between samples.
+};
+
+/// Leaves the format and the labels to the caller. Throws InputError if the axes are unclear, or a sample too large.
+Samples samples_in(Records records, const Request& request, const Place& place);
+
+/// As in "x_train.npy, sample 12".
+Place numbered_place(const std::string& name);
+
+void check_sample_size(const Shape& shape, const std::string& name);
+
+}  // namespace ringfuse::data

@@ -1,0 +1,93 @@
+#include <algorithm>
+#include <map>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/data/formats/formats.hpp>
+#include <ringfuse/core/data/formats/shard_index.hpp>
+#include <ringfuse/core/io/archive.hpp>
+#include <ringfuse/core/io/text.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+using Kind = Entry::Kind;
+
+std::string place_of(const io::Extent& shard, const std::string& entry) {
+  return fmt::format("{}: entry {}", shard.name, entry);
+}
+
+/// A sample that lacks its image or its label so far.
+struct Half {
+  std::size_t sample = 0;
+  std::string entry;
+  bool is_image = false;
+};
+
+[[noreturn]] void refuse_half(const io::Extent& shard, const Half& half, bool any_is_whole) {
+  io::refuse(place_of(shard, half.entry),
+             !half.is_image ? "has no JPEG or PNG of the same name. Add one, or leave it out"
+             : any_is_whole ? "has no .cls entry of its own. Give each sample one image and one label"
+                            : "has no .cls entry with its label. Add one for each image; if this is an archive of "
+                              "class folders, unpack it");
+}
+
+/// Without the blocks of zeros that end an archive, one that was cut between two entries would pass for whole.
+void check_end(const io::Extent& shard) {
+  constexpr std::int64_t block = 512;
+  if (shard.size >= block && shard.text(shard.size - block, block) == std::string(block, 0)) return;
+  io::refuse_damaged(shard.name, shard.size == 0 ? "is empty" : "is truncated: the end of the archive is missing");
+}
+
+}  // namespace
+
+std::vector<ShardSample> index_shard(const io::Extent& shard, bool skips_corrupt) {
+  if (shard.size == 0) check_end(shard);
+  std::vector<ShardSample> samples;
+  std::map<std::string, Half> halves;
+  io::Archive archive(shard, io::Archive::Kind::tar);
+  while (const auto entry = archive.next()) {
+    const std::size_t base = entry->name.rfind('/') + 1;
+    const std::size_t dot = entry->name.find('.', base);
+    if (dot == std::string::npos || is_clutter(std::string_view(entry->name).substr(base))) continue;
+    const Kind kind = kind_of_file(entry->name.substr(dot));
+    const bool is_label =
+        io::is_among(io::lower_case(entry->name.substr(dot)), {".cls", ".cls2", ".class", ".label", ".cls.txt"});
+    if (!is_label && kind != Kind::image && kind != Kind::other_image) continue;
+
+    const auto refuse = [&](std::string_view fault) { io::refuse(place_of(shard, entry->name), fault); };
+    if (kind == Kind::other_image && !skips_corrupt)
+      refuse("is neither JPEG nor PNG. Convert it, or pass --skip-corrupt to leave such images out");
+    if (entry->is_link) refuse("is a link or sparse. Pack the shard with tar --dereference --hard-dereference");
+    if (entry->size > (is_label ? 256 : max_image_file_bytes))
+      refuse(is_label ? "has more than 256 bytes. Write only the class into it"
+                      : "has more than 256 MiB. Scale it down");
+
+    const auto [half, is_new] =
+        halves.try_emplace(entry->name.substr(0, dot), Half{samples.size(), entry->name, !is_label});
+    if (is_new) samples.emplace_back();
+    ShardSample& sample = samples[half->second.sample];
+    if (!is_new && half->second.is_image != is_label)
+      refuse(fmt::format("is in one sample with {}. Give each sample one image and one label", half->second.entry));
+    if (is_label) {
+      sample.label = shard.text(entry->offset, entry->size);
+    } else {
+      sample.offset = entry->offset;
+      sample.size = static_cast<std::int32_t>(entry->size);
+    }
+    if (!is_new) halves.erase(half);
+  }
+  check_end(shard);
+  if (!halves.empty()) refuse_half(shard, halves.begin()->second, halves.size() < samples.size());
+  return samples;
+}
+
+std::string place_in_shard(const io::Extent& shard, std::int64_t offset) {
+  io::Archive archive(shard, io::Archive::Kind::tar);
+  while (const auto entry = archive.next()) {
+    if (entry->offset == offset) return place_of(shard, entry->name);
+  }
+  return fmt::format("{}: the entry at byte {}", shard.name, offset);
+}
+
+}  // namespace ringfuse::data

@@ -1,0 +1,143 @@
+#include <algorithm>
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/data/formats/formats.hpp>
+#include <ringfuse/core/data/formats/shard_index.hpp>
+#include <ringfuse/core/data/stage.hpp>
+#include <ringfuse/core/io/gzip.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+/// Opens shards as they are needed, and keeps few enough open for any limit on descriptors.
+class Shards {
+ public:
+  /// Those with a file stay open.
+  explicit Shards(std::vector<io::Extent> shards) : shards_(std::move(shards)) {}
+
+  io::Extent at(std::size_t index) {
+    std::unique_lock lock(mutex_);
+    io::Extent shard = shards_[index];
+    if (shard.file) return shard;
+    lock.unlock();
+    shard = io::open_extent(shard.name);
+    lock.lock();
+    shards_[index] = shard;
+    opened_.push_back(index);
+    if (opened_.size() > most_open) {
+      shards_[opened_.front()].file.reset();
+      opened_.pop_front();
+    }
+    return shard;
+  }
+
+ private:
+  static constexpr std::size_t most_open = 256;
+
+  std::mutex mutex_;
+  std::vector<io::Extent> shards_;
+  std::deque<std::size_t> opened_;
+};
+
+/// Only rank 0 can read a pipe, and only once. It passes all on, so that any rank can take any sample in any epoch.
+std::int64_t spool(Opening& opening, const std::string& pipe, Stage& stage) {
+  io::Source source;
+  if (opening.crew.rank() == 0) source = io::unpacked(io::open_pipe(pipe, opening.request.pipe_patience), pipe);
+  std::int64_t size = 0;
+  while (true) {
+    const std::string piece = opening.crew.broadcast(source ? io::take(source, 4U << 20U) : "", 0);
+    if (piece.empty()) return size;
+    stage.append(piece);
+    size += std::ssize(piece);
+  }
+}
+
+std::int64_t unpack(const std::string& path, Stage& stage) {
+  if (!stage.is_written_here()) return 0;
+  const std::int64_t size = stage.append(io::unpacked(io::open_extent(path).source(), path), max_unpacked_bytes + 1);
+  if (size <= max_unpacked_bytes) return size;
+  io::refuse(path, fmt::format("unpacks to more than {} GiB. Unpack it with gunzip: a plain shard may have any size",
+                               max_unpacked_bytes >> 30));
+}
+
+/// Pipes and gzipped shards go on a stage.
+std::vector<io::Extent> locate(Opening& opening, const Part& part) {
+  std::vector<io::Extent> shards;
+  for (const Entry& entry : part.files) shards.push_back({.name = opening.path_of(entry)});
+  const std::vector<std::int64_t> to_stage = opening.crew.from_first([&] {
+    std::vector<std::int64_t> indices;
+    for (std::int64_t index = 0; index < std::ssize(shards); ++index) {
+      if (part.kind() == Entry::Kind::pipe || io::is_packed(io::open_extent(shards[index].name)))
+        indices.push_back(index);
+    }
+    return indices;
+  });
+  if (to_stage.empty()) return shards;
+
+  Stage stage(opening.crew, shards[to_stage[0]].name);
+  std::vector<std::int64_t> sizes;
+  for (const std::int64_t index : to_stage) {
+    const std::string& path = shards[index].name;
+    sizes.push_back(part.kind() == Entry::Kind::pipe ? spool(opening, path, stage) : unpack(path, stage));
+  }
+  const Stage::Contents staged = stage.finish(io::encode(sizes));
+  sizes = io::decode<std::vector<std::int64_t>>(staged.remark);
+  std::int64_t offset = 0;
+  for (std::size_t index = 0; index < sizes.size(); ++index) {
+    io::Extent& shard = shards[to_stage[index]];
+    shard = {staged.bytes.file, std::exchange(offset, offset + sizes[index]), sizes[index], shard.name};
+  }
+  return shards;
+}
+
+struct Location {
+  std::int64_t offset = 0;
+  std::int32_t size = 0;
+  std::uint32_t shard = 0;
+};
+
+}  // namespace
+
+Samples open_shards(Opening& opening, const Part& part) {
+  const auto shards = std::make_shared<Shards>(locate(opening, part));
+  const auto locations = std::make_shared<std::deque<Location>>();
+  const Place place = [shards, locations](std::int64_t sample) {
+    const Location& at = (*locations)[sample];
+    return place_in_shard(shards->at(at.shard), at.offset);
+  };
+
+  // The ranks index a shard each, in rounds.
+  Crew& crew = opening.crew;
+  TextLabels labels;
+  std::string own;
+  for (std::uint32_t shard = 0; shard < part.files.size(); ++shard) {
+    const auto root = static_cast<int>(shard % crew.size());
+    if (root == 0 && shard + crew.rank() < part.files.size())
+      own = io::encode(index_shard(shards->at(shard + crew.rank()), opening.request.skips_corrupt));
+    const std::string index = crew.broadcast(root == crew.rank() ? std::exchange(own, {}) : "", root);
+    for (const ShardSample& sample : io::decode<std::vector<ShardSample>>(index)) {
+      locations->push_back({sample.offset, sample.size, shard});
+      labels.add(sample.label, place);
+    }
+  }
+  if (locations->empty()) {
+    io::refuse(opening.path_of(part.files[0]).string(),
+               "has no samples. Give each a JPEG or PNG and a .cls entry, as in 0017.jpg and 0017.cls");
+  }
+  return {.format = "WebDataset",
+          .storage = Samples::Storage::image_files,
+          .labels = std::move(labels).finish(place),
+          .read =
+              [shards, locations](std::int64_t sample, Buffer& room) {
+                const Location& at = (*locations)[sample];
+                return read_image_file(shards->at(at.shard).part(at.offset, at.size), room);
+              },
+          .place = place,
+          .label_place = place};
+}
+
+}  // namespace ringfuse::data

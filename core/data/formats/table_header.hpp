@@ -1,0 +1,14 @@
+#pragma once
+
+#include <ringfuse/core/data/formats/table_columns.hpp>
+
+namespace ringfuse::data {
+
+/// Finds the delimiter, the width, the names and the first sample from the top of a file. A row that has
+/// `label_name` in it is a header. Throws InputError.
+TableColumns read_table_header(const io::Extent& file, const std::string& label_name);
+
+/// 0 for a name that is not usual for a label, and more for a surer one.
+int likeness_to_label(std::string_view name);
+
+}  // namespace ringfuse::data

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include <ringfuse/core/data/dataset.hpp>
+#include <ringfuse/core/data/workers.hpp>
+
+namespace ringfuse::data {
+
+struct ReadOptions {
+  int workers = 1;
+  bool skips_corrupt = false;
+  std::function<void()> on_thread_start{};
+};
+
+/// Reads the samples of a batch side by side.
+class Gatherer {
+ public:
+  Gatherer(const Dataset& dataset, const ReadOptions& options);
+
+  /// Writes them one after the other, and returns why any were skipped. Throws what the first bad one threw.
+  std::vector<std::string> gather(std::span<const std::int64_t> samples, std::int64_t epoch, std::byte* inputs,
+                                  std::int32_t* labels);
+
+  /// From any thread: `gather` returns soon, with nothing of use.
+  void cancel() { is_cancelled_ = true; }
+
+ private:
+  const Dataset& dataset_;
+  bool skips_corrupt_;
+  std::size_t input_bytes_;
+  std::size_t label_count_;
+  std::int64_t samples_per_task_;
+  std::atomic<bool> is_cancelled_ = false;
+  std::vector<Room> rooms_;
+  Workers workers_;
+};
+
+}  // namespace ringfuse::data

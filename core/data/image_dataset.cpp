@@ -1,0 +1,180 @@
+#include <algorithm>
+#include <type_traits>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/data/image_dataset.hpp>
+#include <ringfuse/core/image/crops.hpp>
+#include <ringfuse/core/image/decoder.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+using image::Picture;
+using image::View;
+using Storage = Samples::Storage;
+
+/// Each has a generator of its own. The numbers are part of what a seed means: keep them.
+enum class Draw : std::uint8_t { resized_crop = 0, shift = 1, flip = 2 };
+
+template <class Value>
+Value* room_for(Buffer& room, std::int64_t count) {
+  room.resize(std::max<std::size_t>(room.size(), count * sizeof(Value)));
+  return reinterpret_cast<Value*>(room.data());
+}
+
+/// Grey is repeated, alpha dropped, and colour weighted into grey.
+template <class Value>
+Picture<Value> with_channels(const Picture<Value>& picture, std::int64_t channels, Buffer& room) {
+  if (picture.channels == channels) return picture;
+  const std::int64_t pixels = picture.box.rows.size * picture.box.columns.size;
+  Value* out = room_for<Value>(room, pixels * channels);
+  for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
+    const Value* in = picture.values + pixel * picture.channels;
+    for (std::int64_t channel = 0; channel < channels; ++channel)
+      out[pixel * channels + channel] = in[picture.channels < 3 ? 0 : channel];
+    if (channels == 1 && picture.channels >= 3) out[pixel] = image::luma(in[0], in[1], in[2]);
+  }
+  return {out, picture.box, channels};
+}
+
+/// The result's pixel at (y, x) is the picture's at (y + down, x + right), or zero outside it.
+template <class Value>
+void copy_shifted(const Picture<Value>& picture, image::Size size, std::int64_t down, std::int64_t right, Value* out) {
+  const std::int64_t channels = picture.channels;
+  const std::int64_t first = std::max<std::int64_t>(-right, 0);
+  const std::int64_t columns = size.width - std::abs(right);
+  if (down != 0 || right != 0) std::fill_n(out, size.height * size.width * channels, Value{});
+  for (std::int64_t row = std::max<std::int64_t>(-down, 0); row < size.height - std::max<std::int64_t>(down, 0);
+       ++row) {
+    if (columns > 0)
+      std::copy_n(picture.at(row + down, first + right), columns * channels,
+                  out + (row * size.width + first) * channels);
+  }
+}
+
+template <class Value>
+void mirror(Value* values, image::Size size, std::int64_t channels) {
+  const auto swap_pixels = [&](auto count) {
+    for (Value* row = values; row < values + size.height * size.width * count; row += size.width * count) {
+      for (Value *left = row, *right = row + (size.width - 1) * count; left < right; left += count, right -= count)
+        std::swap_ranges(left, left + count, right);
+    }
+  };
+  if (channels == 3) return swap_pixels(std::integral_constant<int, 3>());
+  swap_pixels(channels);
+}
+
+class ImageDataset final : public Dataset {
+ public:
+  ImageDataset(Samples samples, Preparation preparation)
+      : samples_(std::move(samples)),
+        how_(std::move(preparation)),
+        shape_{how_.size.height, how_.size.width, how_.channels} {
+    is_as_stored_ = samples_.shape == shape_ && !how_.augmentation.resized_crop &&
+                    (!how_.random || how_.augmentation == Augmentation());
+  }
+
+  std::int64_t size() const override { return samples_.size(); }
+
+  SampleLayout layout() const override {
+    return {
+        shape_, samples_.storage == Storage::floats ? DType::fp32 : DType::uint8, {}, how_.divisor, how_.normalization};
+  }
+
+  void read(std::int64_t index, std::int64_t epoch, std::span<std::byte> input, std::span<std::int32_t> labels,
+            Room& room) const override {
+    labels[0] = samples_.labels.numbers[index];
+    const std::span<const std::uint8_t> stored = samples_.read(index, room.stored);
+    if (is_as_stored_) {
+      std::ranges::copy(std::as_bytes(stored), input.begin());
+      return;
+    }
+    const std::optional<Random> random =
+        how_.random ? std::optional(how_.random->fork(epoch).fork(index)) : std::nullopt;
+    auto* bytes = reinterpret_cast<std::uint8_t*>(input.data());
+    switch (samples_.storage) {
+      case Storage::bytes:
+        return prepare_values(stored.data(), random, bytes, room);
+      case Storage::floats:
+        return prepare_values(as_floats(stored).data(), random, reinterpret_cast<float*>(bytes), room);
+      case Storage::image_files:
+        break;
+    }
+    try {
+      prepare_file({reinterpret_cast<const char*>(stored.data()), stored.size()}, random, bytes, room);
+    } catch (const image::Undecodable& error) {
+      throw image::Undecodable(fmt::format("{} {}", samples_.place(index), error.what()));
+    }
+  }
+
+  std::int64_t samples_per_task() const override {
+    return samples_.storage == Storage::image_files ? 1 : divide_up(Dataset::samples_per_task(), is_as_stored_ ? 1 : 8);
+  }
+
+  std::string fingerprint() const override { return fingerprint_of(samples_); }
+
+ private:
+  static Random for_draw(Random random, Draw draw) { return random.fork(static_cast<std::uint64_t>(draw)); }
+
+  /// Nothing if the image is taken whole, at its own size.
+  std::optional<View> view_of(image::Size image, const std::optional<Random>& random) const {
+    if (!how_.augmentation.resized_crop)
+      return image == how_.size ? std::nullopt : std::optional(image::centre_crop(image, how_.size, 1));
+    return random ? image::random_resized_crop(image, how_.size, for_draw(*random, Draw::resized_crop))
+                  : image::centre_crop(image, how_.size, 8.0 / 7);
+  }
+
+  template <class Value>
+  void prepare_values(const Value* values, const std::optional<Random>& random, Value* out, Room& room) const {
+    const image::Size size{samples_.shape[0], samples_.shape[1]};
+    const Picture<Value> stored{values, image::box_of(size), samples_.shape[2]};
+    finish(with_channels(stored, how_.channels, room.decoded), view_of(size, random), random, out, room);
+  }
+
+  void prepare_file(std::string_view file, const std::optional<Random>& random, std::uint8_t* out, Room& room) const {
+    const std::unique_ptr<image::Decoder> decoder = image::open_image(file);
+    std::optional<View> view = view_of(decoder->size(), random);
+    image::Box wanted = image::box_of(decoder->size());
+    int shrink = 1;
+    if (view) {
+      // A JPEG is decoded smaller for less. With two pixels left for each of the result, that hardly shows.
+      while (shrink < decoder->largest_shrink() && std::min(view->rows.step, view->columns.step) >= 4 * shrink)
+        shrink *= 2;
+      view = {view->rows.on_shrunk(shrink), view->columns.on_shrunk(shrink)};
+      wanted = {view->rows.reach(), view->columns.reach()};
+    }
+    finish(decoder->decode(wanted, static_cast<int>(how_.channels), shrink, room.decoded), view, random, out, room);
+  }
+
+  template <class Value>
+  void finish(Picture<Value> picture, const std::optional<View>& view, const std::optional<Random>& random, Value* out,
+              Room& room) const {
+    const std::int64_t padding = random ? how_.augmentation.padding : 0;
+    if (view) {
+      Value* resized = padding > 0 ? room_for<Value>(room.resized, element_count(shape_)) : out;
+      image::resample(picture, view->rows, view->columns, resized);
+      picture = {resized, image::box_of(how_.size), how_.channels};
+    }
+    const auto shift = [&](std::uint64_t axis) {
+      return random ? for_draw(*random, Draw::shift).below(2 * padding + 1, axis) - padding : 0;
+    };
+    if (picture.values != out) copy_shifted(picture, how_.size, shift(0), shift(1), out);
+    if (random && how_.augmentation.flips && for_draw(*random, Draw::flip).below(2, 0) == 1)
+      mirror(out, how_.size, how_.channels);
+  }
+
+  Samples samples_;
+  Preparation how_;
+  Shape shape_;
+  bool is_as_stored_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Dataset> make_image_dataset(Samples samples, Preparation preparation) {
+  return std::make_unique<ImageDataset>(std::move(samples), std::move(preparation));
+}
+
+}  // namespace ringfuse::data

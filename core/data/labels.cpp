@@ -1,0 +1,104 @@
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/data/labels.hpp>
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/text.hpp>
+
+namespace ringfuse::data {
+
+void Labels::adopt(const std::vector<std::string>& sorted_names, const Place& place) {
+  std::vector<std::int32_t> renumbered;
+  for (const std::string& name : names) {
+    const auto found = std::ranges::lower_bound(sorted_names, name);
+    const bool is_known = found != sorted_names.end() && *found == name;
+    renumbered.push_back(is_known ? static_cast<std::int32_t>(found - sorted_names.begin()) : -1);
+  }
+  for (std::int64_t sample = 0; sample < std::ssize(numbers); ++sample) {
+    std::int32_t& number = numbers[sample];
+    if (renumbered[number] < 0) {
+      throw InputError(
+          fmt::format("{} has the class {}, which the training part has not. Use the same classes in both, or pass "
+                      "--test-part none",
+                      place(sample), io::quoted(names[number])));
+    }
+    number = renumbered[number];
+  }
+  names = sorted_names;
+}
+
+std::int32_t to_label(double value, const Place& place, std::int64_t sample) {
+  if (value >= 0 && value < max_classes && value == std::floor(value)) return static_cast<std::int32_t>(value);
+  throw InputError(fmt::format("{} has the label {}. Number the classes with whole numbers from 0 to below {}",
+                               place(sample), value, max_classes));
+}
+
+void TextLabels::add(std::string_view text, const Place& place) {
+  constexpr std::size_t longest_name = 256;
+  const auto refuse = [&](std::string_view fault) {
+    throw InputError(fmt::format("{} {}", place(std::ssize(labels_.numbers)), fault));
+  };
+  text = io::trimmed(text);
+  if (text.empty()) refuse("has no label. Give it one, or leave it out");
+  if (text.size() > longest_name) refuse(fmt::format("has a label of more than {} bytes. Shorten it", longest_name));
+  if (std::ssize(labels_.numbers) == max_samples) refuse("is past the limit of 2^30 samples. Use fewer");
+  auto found = known_.find(text);
+  if (found == known_.end()) {
+    if (std::ssize(known_) == max_classes)
+      refuse("brings the classes past a million. Check which values are the labels");
+    found = known_.emplace(text, known_.size()).first;
+    labels_.names.emplace_back(text);
+  }
+  labels_.numbers.push_back(found->second);
+}
+
+Labels TextLabels::finish(const Place& place) && {
+  std::vector<std::optional<double>> values;
+  for (const std::string& name : labels_.names) values.push_back(io::to_number(name, /*allows_decimal_comma=*/true));
+  std::vector<std::int32_t>& numbers = labels_.numbers;
+  // A few words among numbers are mistakes, or stand for "unknown".
+  if (10 * std::ranges::count_if(numbers, [&](std::int32_t name) { return !values[name]; }) > std::ssize(numbers)) {
+    std::vector<std::string> sorted = labels_.names;
+    std::ranges::sort(sorted);
+    labels_.adopt(sorted, place);
+    return std::move(labels_);
+  }
+  for (std::int64_t sample = 0; sample < std::ssize(numbers); ++sample) {
+    const std::optional<double> value = values[numbers[sample]];
+    if (!value) {
+      throw InputError(fmt::format("{} has the label {}, but the others are numbers. Correct it, or leave it out",
+                                   place(sample), io::quoted(labels_.names[numbers[sample]])));
+    }
+    numbers[sample] = to_label(*value, place, sample);
+  }
+  return {std::move(numbers), {}};
+}
+
+std::int64_t count_classes(const Labels& labels, const Place& place) {
+  if (!labels.names.empty() || labels.numbers.empty()) return std::ssize(labels.names);
+  const auto largest = std::ranges::max_element(labels.numbers);
+  const std::int64_t classes = std::int64_t{*largest} + 1;
+  std::vector<bool> is_used(classes);
+  for (const std::int32_t label : labels.numbers) is_used[label] = true;
+  const std::int64_t used = std::count(is_used.begin(), is_used.end(), true);
+  constexpr std::int64_t gaps_in_a_small_subset = 16;
+  if (classes - used <= std::max(used, gaps_in_a_small_subset)) return classes;
+  throw InputError(
+      fmt::format("{} has the label {}, which looks out of range: only {} different labels occur. Correct it, or pass "
+                  "--classes {} if it is meant",
+                  place(largest - labels.numbers.begin()), *largest, used, classes));
+}
+
+void check_labels(const Labels& labels, const Place& place, std::int64_t classes, const std::string& origin) {
+  const auto stray = std::ranges::find_if(labels.numbers, [&](std::int32_t label) { return label >= classes; });
+  if (stray == labels.numbers.end()) return;
+  throw InputError(fmt::format(
+      "{} has the label {}, which is out of range for the {} classes (0 to {}) of {}. Correct the label, or "
+      "use a model with more classes",
+      place(stray - labels.numbers.begin()), *stray, classes, classes - 1, origin));
+}
+
+}  // namespace ringfuse::data

@@ -1,0 +1,191 @@
+#include <algorithm>
+#include <charconv>
+#include <initializer_list>
+#include <optional>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/data/names.hpp>
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/text.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+namespace fs = std::filesystem;
+using io::is_among;
+using Kind = Entry::Kind;
+
+constexpr std::size_t max_names = 1'000'000;
+
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
+bool is_lower(char letter) { return (letter >= 'a' && letter <= 'z') || static_cast<unsigned char>(letter) >= 0x80; }
+
+std::size_t word_length(std::string_view text) {
+  if (io::lower_case(text.substr(0, 4)) == "t10k") return 4;
+  const auto run = [&](std::size_t from, bool (*is_inside)(char)) -> std::size_t {
+    return std::find_if_not(text.begin() + from, text.end(), is_inside) - text.begin();
+  };
+  if (is_digit(text[0])) return run(0, is_digit);
+  const std::size_t capitals = run(0, is_upper);
+  if (capitals < 2) return run(capitals, is_lower);
+  return capitals < text.size() && is_lower(text[capitals]) ? capitals - 1 : capitals;
+}
+
+/// Splits "xtrain" and "testset".
+void add_word(std::vector<std::string>& words, const std::string& word) {
+  for (const std::string part : {"train", "test", "val"}) {
+    for (const std::string rest : {"x", "y", "set"}) {
+      if (word != part + rest && word != rest + part) continue;
+      words.insert(words.end(), {part, rest});
+      return;
+    }
+  }
+  words.push_back(word);
+}
+
+std::vector<std::string> words_without_gz(std::string_view name) {
+  std::vector<std::string> words = words_of(name);
+  if (!words.empty() && words.back() == "gz") words.pop_back();
+  return words;
+}
+
+std::string file_name(const Entry& entry) { return fs::path(entry.path).filename(); }
+
+std::optional<std::int64_t> to_count(std::string_view text) {
+  std::int64_t count = 0;
+  const bool is_count = !text.empty() && text.size() < 18 && std::ranges::all_of(text, is_digit);
+  if (is_count) std::from_chars(text.data(), text.data() + text.size(), count);
+  return is_count ? std::optional(count) : std::nullopt;
+}
+
+[[noreturn]] void refuse_pattern(const std::string& pattern) {
+  throw InputError(fmt::format("{} stands for more than a million names. Narrow it", io::quoted(pattern)));
+}
+
+std::vector<std::string> choices_in(const std::string& braced, const std::string& pattern) {
+  const std::size_t dots = braced.find("..");
+  const auto first = to_count(braced.substr(0, dots));
+  const auto last = dots == std::string::npos ? std::nullopt : to_count(braced.substr(dots + 2));
+  if (!first || !last) return io::split(braced, ',');
+  if (*last - *first >= std::int64_t{max_names}) refuse_pattern(pattern);
+  std::vector<std::string> choices;
+  for (std::int64_t number = *first; number <= *last; ++number)
+    choices.push_back(fmt::format("{:0{}}", number, braced[0] == '0' ? dots : 1));
+  return choices;
+}
+
+}  // namespace
+
+Kind kind_of_file(std::string_view name) {
+  std::string lower = io::lower_case(name);
+  const bool is_packed = lower.ends_with(".gz");
+  if (is_packed) lower.resize(lower.size() - 3);
+  const std::string_view ending = std::string_view(lower).substr(lower.rfind('.') + 1);
+  if (ending == "npy" || ending.ends_with("ubyte") || is_among(ending, {"idx", "idx1", "idx3"})) return Kind::array;
+  if (ending.find("-idx") != std::string_view::npos || ending.starts_with("idx3-")) return Kind::array;
+  if (ending.size() == lower.size()) return Kind::other;
+  if (is_among(ending, {"csv", "tsv"})) return Kind::table;
+  if (is_among(ending, {"tar", "tgz"})) return Kind::shard;
+  if (is_packed) return Kind::other;
+  if (is_among(ending, {"jpg", "jpeg", "jpe", "jfif", "png"})) return Kind::image;
+  if (is_among(ending, {"avif", "bmp", "gif", "heic", "pgm", "ppm", "tif", "tiff", "webp"})) return Kind::other_image;
+  return ending == "npz" ? Kind::archive : ending == "bin" ? Kind::binary : ending == "txt" ? Kind::text : Kind::other;
+}
+
+bool is_clutter(std::string_view name) {
+  return name.starts_with('.') || name.starts_with("~$") ||
+         is_among(name, {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN"});
+}
+
+std::vector<std::string> words_of(std::string_view name) {
+  std::vector<std::string> words;
+  while (!name.empty()) {
+    const std::size_t length = word_length(name);
+    if (length > 0) add_word(words, io::lower_case(name.substr(0, length)));
+    name.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return words;
+}
+
+Role role_of(const Entry& entry) {
+  Role role = io::lower_case(file_name(entry)).starts_with("data_batch_") ? Role::training : Role::none;
+  for (const std::string& word : words_of(file_name(entry) + " " + entry.member)) {
+    if (is_among(word, {"train", "training"})) role = Role::training;
+    if (is_among(word, {"val", "valid", "validation"})) role = Role::validation;
+    if (is_among(word, {"test", "testing"})) role = Role::test;
+    if (word == "t10k") role = Role::t10k;
+  }
+  return role;
+}
+
+Content content_of(const Entry& entry) {
+  const bool is_named = !entry.member.empty() && !entry.member.starts_with("arr_");
+  Content content = Content::unknown;
+  for (const std::string& word : words_of(is_named ? entry.member : file_name(entry))) {
+    if (is_among(word, {"x", "image", "images", "img", "imgs", "features", "inputs", "pixels"}))
+      content = Content::inputs;
+    if (word == "data" && content == Content::unknown) content = Content::inputs;
+    if (is_among(word, {"y", "label", "labels", "lbls", "target", "targets"})) content = Content::labels;
+    if (word == "names") content = Content::unknown;
+  }
+  return content;
+}
+
+std::string family_of(std::string_view name) {
+  std::string family;
+  for (const std::string& word : words_without_gz(name)) family += (is_digit(word[0]) ? "#" : word) + " ";
+  return family;
+}
+
+std::string sort_key(std::string_view name) {
+  std::string key;
+  for (const std::string& word : words_without_gz(name))
+    key += fmt::format("{:0>{}} ", word, is_digit(word[0]) ? 20 : 1);
+  return key;
+}
+
+bool is_pattern(std::string_view name) { return name.find_first_of("*?[{") != std::string_view::npos; }
+
+std::vector<std::string> expand_braces(const std::string& pattern) {
+  std::vector<std::string> names{""};
+  for (std::size_t done = 0; done < pattern.size();) {
+    const std::size_t close = pattern.find('}', pattern.find('{', done));
+    const std::size_t open = close == std::string::npos ? pattern.size() : pattern.find('{', done);
+    const std::vector<std::string> choices = close == std::string::npos
+                                                 ? std::vector<std::string>{""}
+                                                 : choices_in(pattern.substr(open + 1, close - open - 1), pattern);
+    if (names.size() * choices.size() > max_names) refuse_pattern(pattern);
+    std::vector<std::string> longer;
+    for (const std::string& name : names) {
+      for (const std::string& choice : choices)
+        longer.push_back(std::string(name).append(pattern, done, open - done) + choice);
+    }
+    names = std::move(longer);
+    done = std::min(close, pattern.size()) + 1;
+  }
+  return names;
+}
+
+std::vector<Entry> list_folder(const fs::path& folder) {
+  std::vector<Entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator each(folder, error); !error && each != fs::directory_iterator(); each.increment(error)) {
+    const std::string name = each->path().filename();
+    if (is_clutter(name)) continue;
+    // The listing itself tells the types, on most file systems and but for links.
+    std::error_code unknown;
+    entries.push_back({name, each->is_directory(unknown) ? Kind::folder
+                             : each->is_fifo(unknown)    ? Kind::pipe
+                                                         : kind_of_file(name)});
+  }
+  if (error) {
+    throw InputError(
+        fmt::format("cannot list {}: {}. Check the path and its permissions", folder.string(), error.message()));
+  }
+  std::ranges::sort(entries, {}, &Entry::path);
+  return entries;
+}
+
+}  // namespace ringfuse::data

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include <ringfuse/core/image/picture.hpp>
+#include <ringfuse/core/shape.hpp>
+
+// What the flags say about data. Whatever is empty or unset follows from the data itself.
+
+namespace ringfuse::data {
+
+/// Where the data is, and how to read it.
+struct Request {
+  std::string path;
+  std::string training_part;  ///< A path, a pattern or a piece of the names, as the next.
+  std::string held_out_part;  ///< Or "none".
+  std::optional<double> held_out_fraction;
+
+  std::string label_column;
+  std::string axes;    ///< As in "NCHW".
+  Shape sample_shape;  ///< Of flat rows.
+
+  enum class Values : std::uint8_t { automatic, bytes, plain };
+  Values values = Values::automatic;
+
+  bool skips_corrupt = false;
+  bool is_for_training = true;
+  double pipe_patience = 0;  ///< In seconds; 0 is for ever.
+};
+
+struct Augmentation {
+  bool flips = false;
+  std::int64_t padding = 0;  ///< Of a random crop.
+  bool resized_crop = false;
+
+  bool operator==(const Augmentation&) const = default;
+};
+
+/// For each channel, after bytes are divided by 255. Empty for none.
+struct Normalization {
+  std::vector<float> mean;
+  std::vector<float> deviation;
+
+  static auto fields(auto& self) { return std::tie(self.mean, self.deviation); }
+};
+
+/// What becomes of the images.
+struct ImageRequest {
+  std::optional<image::Size> size;
+  std::optional<std::int64_t> channels;
+  Augmentation augmentation;
+  Normalization normalization;  ///< One value stands for all channels.
+  bool measures_normalization = false;
+};
+
+}  // namespace ringfuse::data

@@ -1,0 +1,163 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <memory>
+#include <set>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/data/dataset.hpp>
+#include <ringfuse/core/data/sampler.hpp>
+#include <ringfuse/core/data/samples.hpp>
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/fingerprint.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+using Storage = Samples::Storage;
+
+/// Makes the functions of `samples` those of others: `locate` gives them, and the number of a sample there.
+template <class Locate>
+void redirect(Samples& samples, const Locate& locate) {
+  samples.read = [locate](std::int64_t sample, Buffer& room) {
+    const auto [source, index] = locate(sample);
+    return source->read(index, room);
+  };
+  for (const auto place : {&Samples::place, &Samples::label_place}) {
+    samples.*place = [locate, place](std::int64_t sample) {
+      const auto [source, index] = locate(sample);
+      return (source->*place)(index);
+    };
+  }
+}
+
+Samples subset(const std::shared_ptr<const Samples>& source, const Labels& labels, std::vector<std::int32_t> chosen) {
+  Samples samples = *source;
+  samples.labels.names = labels.names;
+  for (const std::int32_t index : chosen) samples.labels.numbers.push_back(labels.numbers[index]);
+  redirect(samples, [source, indices = std::make_shared<std::vector<std::int32_t>>(std::move(chosen))](
+                        std::int64_t sample) { return std::pair(source.get(), (*indices)[sample]); });
+  return samples;
+}
+
+}  // namespace
+
+std::string Samples::describe_shape() const {
+  if (storage == Storage::image_files) return "image files";
+  if (are_features) return fmt::format("rows of {} features", shape[2]);
+  return fmt::format("images of {}x{}x{}", shape[2], shape[0], shape[1]);
+}
+
+void require_alike(const Samples& first, const Samples& second) {
+  const bool has_files = first.storage == Storage::image_files || second.storage == Storage::image_files;
+  if (first.are_features != second.are_features || (!has_files && first.shape != second.shape)) {
+    throw InputError(fmt::format("{} is among {}, but {} among {}. Use files of one data set", first.place(0),
+                                 first.describe_shape(), second.place(0), second.describe_shape()));
+  }
+  if (first.labels.names.empty() != second.labels.names.empty()) {
+    throw InputError(fmt::format("of {} and {}, one has a name as its label and the other a number. Label them alike",
+                                 first.label_place(0), second.label_place(0)));
+  }
+}
+
+Samples concatenate(std::vector<Samples> pieces) {
+  if (pieces.size() == 1) return std::move(pieces[0]);
+  std::set<std::string> names;
+  for (const Samples& piece : pieces) {
+    require_alike(pieces[0], piece);
+    names.insert(piece.labels.names.begin(), piece.labels.names.end());
+  }
+  const bool has_floats = std::ranges::count(pieces, Storage::floats, &Samples::storage) > 0;
+  Samples all{pieces[0].format,
+              has_floats ? Storage::floats : pieces[0].storage,
+              pieces[0].shape,
+              pieces[0].are_features,
+              {{}, {names.begin(), names.end()}}};
+  const auto starts = std::make_shared<std::vector<std::int64_t>>();
+  for (Samples& piece : pieces) {
+    if (has_floats) store_as_floats(piece);
+    if (!names.empty()) piece.labels.adopt(all.labels.names, piece.label_place);
+    if (all.size() + piece.size() > max_samples)
+      throw InputError(fmt::format("{} is past the limit of 2^30 samples. Use fewer", piece.place(piece.size() - 1)));
+    starts->push_back(all.size());
+    const Labels own = std::exchange(piece.labels, {});
+    all.labels.numbers.insert(all.labels.numbers.end(), own.numbers.begin(), own.numbers.end());
+  }
+  redirect(all, [starts, kept = std::make_shared<const std::vector<Samples>>(std::move(pieces))](std::int64_t sample) {
+    const std::int64_t piece = std::ranges::upper_bound(*starts, sample) - starts->begin() - 1;
+    return std::pair(&(*kept)[piece], sample - (*starts)[piece]);
+  });
+  return all;
+}
+
+Samples split_off(Samples& samples, double fraction) {
+  const std::int64_t count = samples.size();
+  const std::int64_t taken = std::max<std::int64_t>(1, std::llround(fraction * static_cast<double>(count)));
+  if (taken >= count)
+    throw InputError(fmt::format("--holdout {} leaves none of the {} samples for training. Lower it", fraction, count));
+  std::vector<bool> is_taken(count);
+  for (const std::int64_t index : Sampler{count, taken, Random(0)}.own_samples(0)) is_taken[index] = true;
+  std::vector<std::int32_t> left;
+  std::vector<std::int32_t> out;
+  for (std::int32_t index = 0; index < count; ++index) (is_taken[index] ? out : left).push_back(index);
+
+  const Labels labels = std::exchange(samples.labels, {});
+  const auto source = std::make_shared<const Samples>(samples);
+  samples = subset(source, labels, std::move(left));
+  return subset(source, labels, std::move(out));
+}
+
+void store_as_bytes(Samples& samples) {
+  if (samples.storage != Storage::floats) return;
+  samples.storage = Storage::bytes;
+  samples.read = [read = std::move(samples.read), place = samples.place](std::int64_t sample, Buffer& room) {
+    const std::span<const float> values = as_floats(read(sample, room));
+    if (room.size() < values.size()) room.resize(values.size());  // Then the values are elsewhere.
+    for (std::size_t index = 0; index < values.size(); ++index) {
+      const float value = values[index];
+      room[index] = static_cast<std::uint8_t>(std::clamp(value, 0.0F, 255.0F));
+      if (static_cast<float>(room[index]) == value) continue;
+      throw InputError(fmt::format(
+          "{} has the value {}, but the data is read as bytes from 0 to 255. Correct it, or pass --values plain",
+          place(sample), value));
+    }
+    return std::span<const std::uint8_t>(room.data(), values.size());
+  };
+}
+
+void store_as_floats(Samples& samples) {
+  if (samples.storage != Storage::bytes) return;
+  samples.storage = Storage::floats;
+  samples.read = [read = std::move(samples.read)](std::int64_t sample, Buffer& room) {
+    const std::span<const std::uint8_t> bytes = read(sample, room);
+    const std::vector<float> values(bytes.begin(), bytes.end());
+    room.resize(values.size() * sizeof(float));
+    std::memcpy(room.data(), values.data(), room.size());
+    return std::span<const std::uint8_t>(room);
+  };
+}
+
+std::vector<std::int64_t> spread_over(std::int64_t samples, std::int64_t most) {
+  std::vector<std::int64_t> chosen(std::min(samples, most));
+  for (std::int64_t index = 0; index < std::ssize(chosen); ++index)
+    chosen[index] = index * samples / std::ssize(chosen);
+  return chosen;
+}
+
+std::string fingerprint_of(const Samples& samples) {
+  io::Fingerprint print;
+  print.add(std::as_bytes(std::span(samples.shape)));
+  print.add(std::as_bytes(std::span(samples.labels.numbers)));
+  constexpr std::int64_t most_files = 64;
+  const std::int64_t bytes =
+      samples.size() * element_count(samples.shape) * (samples.storage == Storage::floats ? 4 : 1);
+  const std::int64_t stride = samples.storage == Storage::image_files ? divide_up(samples.size(), most_files)
+                                                                      : divide_up(bytes, fingerprint_bytes);
+  Buffer room;
+  for (std::int64_t sample = 0; sample < samples.size(); sample += stride)
+    print.add(std::as_bytes(samples.read(sample, room)));
+  return print.text();
+}
+
+}  // namespace ringfuse::data

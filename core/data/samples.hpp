@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <ringfuse/core/data/labels.hpp>
+#include <ringfuse/core/shape.hpp>
+
+namespace ringfuse::data {
+
+inline constexpr std::int64_t max_sample_values = 1 << 20;
+
+using Buffer = std::vector<std::uint8_t>;
+
+/// Labelled samples as they are stored, whatever their format. The functions are safe to call from several threads.
+struct Samples {
+  enum class Storage : std::uint8_t { bytes, floats, image_files };
+
+  std::string format;  ///< As in "CSV".
+  Storage storage = Storage::bytes;
+  Shape shape;                ///< [height, width, channels]; empty for image files.
+  bool are_features = false;  ///< Rows that are no images: [1, 1, features].
+  Labels labels;
+
+  /// Gives the sample's bytes, in `room` or elsewhere. Throws InputError.
+  std::function<std::span<const std::uint8_t>(std::int64_t sample, Buffer& room)> read;
+
+  Place place;
+  Place label_place;
+
+  std::int64_t size() const { return std::ssize(labels.numbers); }
+
+  /// As in "images of 1x28x28".
+  std::string describe_shape() const;
+};
+
+inline std::span<const float> as_floats(std::span<const std::uint8_t> bytes) {
+  return {reinterpret_cast<const float*>(bytes.data()), bytes.size() / sizeof(float)};
+}
+
+/// Throws InputError unless the two could be in one batch. Image files go with any bytes.
+void require_alike(const Samples& first, const Samples& second);
+
+/// One after the other. Throws InputError.
+Samples concatenate(std::vector<Samples> pieces);
+
+/// Takes a fraction of the samples out, at random but the same for any seed. Throws InputError if none are left.
+Samples split_off(Samples& samples, double fraction);
+
+/// Floats that are whole numbers from 0 to 255 become bytes; reading throws InputError for another one.
+void store_as_bytes(Samples& samples);
+void store_as_floats(Samples& samples);
+
+/// Up to `most` samples, evenly spread.
+std::vector<std::int64_t> spread_over(std::int64_t samples, std::int64_t most);
+
+/// Of the labels and some samples. For stored values it is the same in any format.
+std::string fingerprint_of(const Samples& samples);
+
+}  // namespace ringfuse::data

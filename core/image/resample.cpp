@@ -1,0 +1,145 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <type_traits>
+
+#include <ringfuse/core/cpu/simd.hpp>
+#include <ringfuse/core/image/resample.hpp>
+
+namespace ringfuse::image {
+namespace {
+
+using Quad = float __attribute__((vector_size(16)));
+
+double centre_of(const Stretch& stretch, std::int64_t pixel) {
+  return stretch.begin + (static_cast<double>(pixel) + 0.5) * stretch.step;
+}
+
+Range support_of(const Stretch& stretch, std::int64_t pixel) {
+  const double centre = centre_of(stretch, pixel);
+  const double radius = std::max(stretch.step, 1.0);
+  const auto first =
+      std::clamp(static_cast<std::int64_t>(centre - radius + 0.5), stretch.bounds.begin, stretch.bounds.end() - 1);
+  return {first, std::clamp(static_cast<std::int64_t>(centre + radius + 0.5), first + 1, stretch.bounds.end()) - first};
+}
+
+/// Every pixel of the result takes as many of the source, so that the loops over them are predictable.
+struct Taps {
+  explicit Taps(const Stretch& stretch) : firsts(stretch.count) {
+    for (std::int64_t pixel = 0; pixel < stretch.count; ++pixel)
+      count = std::max(count, support_of(stretch, pixel).size);
+    weights.resize(stretch.count * count);
+    const std::int64_t last_first = stretch.reach().end() - count;
+    const double slope = 1 / std::max(stretch.step, 1.0);
+    for (std::int64_t pixel = 0; pixel < stretch.count; ++pixel) {
+      const Range support = support_of(stretch, pixel);
+      firsts[pixel] = std::min(support.begin, last_first);
+      float* own = &weights[pixel * count + support.begin - firsts[pixel]];
+      const double first_distance = static_cast<double>(support.begin) + 0.5 - centre_of(stretch, pixel);
+      float total = 0;
+      for (std::int64_t tap = 0; tap < support.size; ++tap) {
+        const double weight = 1 - std::abs(first_distance + static_cast<double>(tap)) * slope;
+        total += own[tap] = static_cast<float>(std::max(weight, 1e-20));  // The total is never zero.
+      }
+      for (std::int64_t tap = 0; tap < support.size; ++tap) own[tap] /= total;
+    }
+  }
+
+  std::int64_t count = 1;
+  std::vector<std::int64_t> firsts;
+  std::vector<float> weights;
+};
+
+template <class Value>
+void mix_rows(const Value* first, std::int64_t stride, const float* weights, std::int64_t taps, float* __restrict line,
+              std::int64_t length) {
+  for (std::int64_t i = 0; i < length; ++i) line[i] = weights[0] * static_cast<float>(first[i]);
+  for (std::int64_t tap = 1; tap < taps; ++tap) {
+    const float weight = weights[tap];
+    const Value* row = first + tap * stride;
+    if (weight == 0) continue;
+    for (std::int64_t i = 0; i < length; ++i) line[i] += weight * static_cast<float>(row[i]);
+  }
+}
+
+/// Four channels at a time, so it reads and writes up to three values too many. `Count` is that of the taps, or 0.
+template <int Count>
+void mix_columns(const float* line, std::int64_t line_begin, const Taps& taps, std::int64_t channels, float* out) {
+  const std::int64_t count = Count > 0 ? Count : taps.count;
+  const float* weights = taps.weights.data();
+  for (const std::int64_t first : taps.firsts) {
+    const float* in = line + (first - line_begin) * channels;
+    for (std::int64_t channel = 0; channel < channels; channel += 4) {
+      Quad sum{};
+      for (std::int64_t tap = 0; tap < count; ++tap) {
+        Quad values;
+        std::memcpy(&values, in + tap * channels + channel, sizeof values);
+        sum += weights[tap] * values;
+      }
+      std::memcpy(out + channel, &sum, sizeof sum);
+    }
+    weights += count;
+    out += channels;
+  }
+}
+
+void mix_columns(const float* line, std::int64_t line_begin, const Taps& taps, std::int64_t channels, float* out) {
+  switch (channels == 3 ? taps.count : 0) {
+    case 2:
+      return mix_columns<2>(line, line_begin, taps, 3, out);
+    case 3:
+      return mix_columns<3>(line, line_begin, taps, 3, out);
+    case 4:
+      return mix_columns<4>(line, line_begin, taps, 3, out);
+    default:
+      return mix_columns<0>(line, line_begin, taps, channels, out);
+  }
+}
+
+template <class Value>
+void store(const float* values, std::int64_t count, Value* __restrict out) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    if constexpr (std::is_integral_v<Value>) {
+      out[i] = static_cast<Value>(static_cast<int>(values[i] + 0.5F));  // NOLINT(bugprone-incorrect-roundings): >= 0.
+    } else {
+      out[i] = values[i];
+    }
+  }
+}
+
+}  // namespace
+
+Stretch Stretch::on_shrunk(int factor) const {
+  const std::int64_t first = bounds.begin / factor;
+  return {count, begin / factor, step / factor, {first, divide_up(bounds.end(), factor) - first}};
+}
+
+Range Stretch::reach() const {
+  const std::int64_t first = support_of(*this, 0).begin;
+  return {first, support_of(*this, count - 1).end() - first};
+}
+
+template <class Value>
+void resample(const Picture<Value>& source, const Stretch& rows, const Stretch& columns, Value* out) {
+  const Taps down(rows);
+  const Taps across(columns);
+  const Range reach = columns.reach();
+  const std::int64_t channels = source.channels;
+  const std::int64_t length = columns.count * channels;
+  std::vector<float> line(reach.size * channels + 3);
+  std::vector<float> mixed(length + 3);
+  // Rows are mixed first: that vectorises fully, and leaves fewer of them for the columns.
+  cpu::vectorized(cpu::best_simd(), [&] {
+    for (std::int64_t row = 0; row < rows.count; ++row) {
+      mix_rows(source.at(down.firsts[row], reach.begin), source.box.columns.size * channels,
+               &down.weights[row * down.count], down.count, line.data(), reach.size * channels);
+      mix_columns(line.data(), reach.begin, across, channels, mixed.data());
+      store(mixed.data(), length, out + row * length);
+    }
+  });
+}
+
+template void resample(const Picture<std::uint8_t>&, const Stretch&, const Stretch&, std::uint8_t*);
+template void resample(const Picture<float>&, const Stretch&, const Stretch&, float*);
+
+}  // namespace ringfuse::image

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <ringfuse/core/image/picture.hpp>
+
+// Bilinear resampling that averages when it shrinks, as Pillow's and torchvision's does.
+
+namespace ringfuse::image {
+
+/// How one axis of the result lies on the source.
+struct Stretch {
+  std::int64_t count = 0;  ///< Pixels of the result.
+  double begin = 0;        ///< Where the first one starts, in pixels of the source.
+  double step = 1;         ///< How many of those each covers.
+  Range bounds;            ///< The source's pixels that may be used.
+
+  /// The same on a source that is smaller by this factor.
+  Stretch on_shrunk(int factor) const;
+
+  /// The source's pixels that are used.
+  Range reach() const;
+};
+
+/// Writes `rows.count` by `columns.count` pixels. `source` must hold their reach. For bytes and floats.
+template <class Value>
+void resample(const Picture<Value>& source, const Stretch& rows, const Stretch& columns, Value* out);
+
+}  // namespace ringfuse::image

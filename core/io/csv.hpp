@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <ringfuse/core/io/extent.hpp>
+
+namespace ringfuse::io {
+
+/// Reads rows as RFC 4180 has them, with any system's line ends and an optional byte-order mark. Throws InputError.
+class CsvReader {
+ public:
+  static constexpr std::size_t max_row_bytes = 32 << 20;
+  static constexpr std::size_t max_cells = (1 << 20) + 16;
+
+  /// With a space as the delimiter, several count as one.
+  CsvReader(Source source, std::string name, char delimiter);
+
+  /// Goes to the next row that is not blank, and returns false if there is none.
+  bool next();
+
+  /// Trimmed, and without the empty ones at the end. Valid until the next call.
+  const std::vector<std::string_view>& cells() const { return cells_; }
+
+  /// Where the row starts, from 1.
+  std::int64_t line() const { return line_; }
+
+ private:
+  static constexpr int end_of_file = -1;
+
+  int peek();
+  bool read_row();
+  void read_quoted();
+  void keep(int letter);
+  [[noreturn]] void refuse_row(std::string_view fault) const;
+
+  Source source_;
+  std::string name_;
+  char delimiter_;
+  std::string buffer_;
+  std::size_t position_ = 0;
+  std::int64_t line_ = 0;
+  std::int64_t next_line_ = 1;
+
+  std::string row_;
+  std::vector<std::uint32_t> cell_ends_;
+  std::vector<std::string_view> cells_;
+};
+
+}  // namespace ringfuse::io

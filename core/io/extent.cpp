@@ -1,0 +1,114 @@
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/extent.hpp>
+
+namespace ringfuse::io {
+namespace {
+
+[[noreturn]] void refuse_unreadable(std::string_view name) {
+  const std::string reason = last_system_error();
+  throw InputError(fmt::format("cannot read {}: {}", name, reason));
+}
+
+/// Without blocking, since a pipe would wait for its writer.
+std::shared_ptr<const File> open_for_reading(const std::filesystem::path& path) {
+  try {
+    return std::make_shared<File>(path, O_RDONLY | O_NONBLOCK);
+  } catch (const Error& error) {
+    throw InputError(fmt::format("{}. Check the path and its permissions", error.what()));
+  }
+}
+
+}  // namespace
+
+void refuse(std::string_view name, std::string_view fault) { throw InputError(fmt::format("{} {}", name, fault)); }
+
+void refuse_damaged(std::string_view name, std::string_view fault) {
+  refuse(name, fmt::format("{}. Copy or download it again", fault));
+}
+
+void Extent::read(std::int64_t at, std::span<std::byte> out) const {
+  if (at < 0 || at > size || std::ssize(out) > size - at) refuse_damaged(name, "is truncated");
+  while (!out.empty()) {
+    const ssize_t got = pread(file->descriptor(), out.data(), out.size(), offset + at);
+    if (got == 0) refuse(name, "has become shorter since it was opened. Leave data alone while a job reads it");
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) refuse_unreadable(name);
+    out = out.subspan(got);
+    at += got;
+  }
+}
+
+std::string Extent::text(std::int64_t at, std::int64_t count) const {
+  if (at >= size) return {};
+  std::string bytes(std::min(count, size - at), 0);
+  read(at, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
+Source Extent::source() const {
+  return [extent = *this, at = std::make_shared<std::int64_t>()](std::span<std::byte> out) {
+    const std::int64_t count = std::min(std::ssize(out), extent.size - *at);
+    extent.read(std::exchange(*at, *at + count), out.first(count));
+    return static_cast<std::size_t>(count);
+  };
+}
+
+Extent open_extent(const std::filesystem::path& path) {
+  auto file = open_for_reading(path);
+  struct stat status {};
+  if (fstat(file->descriptor(), &status) != 0) refuse_unreadable(path.string());
+  if (!S_ISREG(status.st_mode)) {
+    refuse(path.string(),
+           S_ISDIR(status.st_mode) ? "is a folder; name a regular file" : "is a pipe or a device; name a regular file");
+  }
+  return {std::move(file), 0, status.st_size, path.string()};
+}
+
+Source open_pipe(const std::filesystem::path& path, double patience) {
+  const int milliseconds = patience > 0 ? static_cast<int>(std::min(1000 * patience, 2e9)) : -1;
+  return [=, file = open_for_reading(path), has_ended = std::make_shared<bool>()](std::span<std::byte> out) {
+    std::size_t done = 0;
+    while (done < out.size() && !*has_ended) {
+      pollfd waiting{file->descriptor(), POLLIN, 0};
+      const int ready = poll(&waiting, 1, milliseconds);
+      if (ready == 0) {
+        refuse(path.string(), fmt::format("is a pipe to which nothing was written for {:g} s. Start its writer on the "
+                                          "node of rank 0, or raise --stall-timeout",
+                                          patience));
+      }
+      const ssize_t got = ready < 0 ? -1 : ::read(file->descriptor(), out.data() + done, out.size() - done);
+      if (got < 0 && errno != EINTR && errno != EAGAIN) refuse_unreadable(path.string());
+      *has_ended = got == 0;
+      done += std::max<ssize_t>(got, 0);
+    }
+    return done;
+  };
+}
+
+std::string take(const Source& source, std::size_t count) {
+  std::string bytes(count, 0);
+  bytes.resize(source(std::as_writable_bytes(std::span(bytes))));
+  return bytes;
+}
+
+Source with_prefix(std::string prefix, Source rest) {
+  return [left = std::make_shared<std::string>(std::move(prefix)), rest = std::move(rest)](std::span<std::byte> out) {
+    const std::size_t count = std::min(left->size(), out.size());
+    std::copy_n(reinterpret_cast<const std::byte*>(left->data()), count, out.begin());
+    left->erase(0, count);
+    return count + rest(out.subspan(count));
+  };
+}
+
+}  // namespace ringfuse::io

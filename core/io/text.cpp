@@ -1,0 +1,64 @@
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include <ringfuse/core/io/text.hpp>
+
+namespace ringfuse::io {
+
+std::string_view trimmed(std::string_view text) {
+  const auto is_blank = [](char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); };
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return lower;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> pieces(1);
+  for (const char letter : text) {
+    if (letter == separator) {
+      pieces.emplace_back();
+    } else {
+      pieces.back() += letter;
+    }
+  }
+  return pieces;
+}
+
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
+std::string quoted(std::string_view text) {
+  std::size_t length = std::min<std::size_t>(text.size(), 60);
+  const auto is_inside_a_character = [&] { return (static_cast<unsigned char>(text[length]) & 0xC0U) == 0x80; };
+  while (length > 0 && length < text.size() && is_inside_a_character()) --length;
+  std::string shown(text.substr(0, length));
+  std::ranges::replace_if(
+      shown, [](char letter) { return static_cast<unsigned char>(letter) < ' '; }, '?');
+  return "'" + shown + (length < text.size() ? "...'" : "'");
+}
+
+std::optional<double> to_number(std::string_view text, bool allows_decimal_comma) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  const char* end = text.data() + text.size();
+  // Most cells of a table of pixels are small whole numbers, which this reads several times as fast.
+  if (int whole = 0; text.size() < 9 && !text.empty() && std::from_chars(text.data(), end, whole).ptr == end)
+    return whole;
+  if (allows_decimal_comma && text.find(',') != std::string_view::npos && !text.ends_with(',')) {
+    std::string with_point(text);
+    std::ranges::replace(with_point, ',', '.');
+    return to_number(with_point);
+  }
+  double number = 0;
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  return error == std::errc() && stop == end && std::isfinite(number) ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace ringfuse::io

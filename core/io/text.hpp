@@ -1,0 +1,28 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ringfuse::io {
+
+/// Without white space at either end.
+std::string_view trimmed(std::string_view text);
+
+/// Changes ASCII letters alone, in any locale.
+std::string lower_case(std::string_view text);
+
+/// Keeps the empty pieces.
+std::vector<std::string> split(std::string_view text, char separator);
+
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words);
+
+/// For a message: in quotes, on one line, and cut short if it is long.
+std::string quoted(std::string_view text);
+
+/// The finite number that all of `text` spells, if any.
+std::optional<double> to_number(std::string_view text, bool allows_decimal_comma = false);
+
+}  // namespace ringfuse::io

@@ -1,0 +1,26 @@
+#include <numeric>
+
+#include <ringfuse/comm/collectives.hpp>
+#include <ringfuse/launch/skipped_samples.hpp>
+#include <ringfuse/launch/terminal.hpp>
+
+namespace ringfuse::launch {
+
+void SkippedSamples::add(const data::Batch& batch) {
+  constexpr std::int64_t most_named = 10;
+  for (const std::string& reason : batch.skipped) {
+    if (++count_ <= most_named)
+      print_warning(reason + (count_ < most_named ? ". It is left out" : ". It is left out; this rank names no more"));
+  }
+}
+
+void recount(comm::Engine& engine, data::Batch& batch) {
+  const Tensor own = Tensor::empty(engine.host(), {1}, DType::int64);
+  *own.data<std::int64_t>() = batch.size();
+  const Tensor all = comm::all_gather(engine, "the count of intact samples", own).wait();
+  const std::int64_t* sizes = all.data<std::int64_t>();
+  batch.first = std::reduce(sizes, sizes + engine.world().rank());
+  batch.global_size = std::reduce(sizes, sizes + all.size());
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,75 @@
+#include <algorithm>
+#include <exception>
+
+#include <fmt/format.h>
+
+#include <ringfuse/launch/world_crew.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+class WorldCrew final : public data::Crew {
+ public:
+  WorldCrew(comm::World& world, const std::string& path) : world_(world) {
+    const std::vector<std::size_t> paths = world.all_gather(std::hash<std::string>()(path));
+    leader_ = *std::ranges::find(world.local_ranks(), paths[world.rank()], [&](int other) { return paths[other]; });
+  }
+
+  int rank() const override { return world_.rank(); }
+  int size() const override { return world_.size(); }
+  int leader() const override { return leader_; }
+
+  std::string broadcast(std::string text, int root) override {
+    meet(root);
+    return world_.broadcast(std::move(text), root);
+  }
+
+  std::vector<std::string> gather(const std::string& own) override {
+    meet(to_gather);
+    std::vector<std::string> texts;
+    for (const auto& text : world_.all_gather_lists(std::vector(own.begin(), own.end())))
+      texts.emplace_back(text.begin(), text.end());
+    return texts;
+  }
+
+  void disband() { meet(to_disband); }
+
+ private:
+  static constexpr int to_gather = -1;
+  static constexpr int to_disband = -2;
+
+  /// A rank that has failed is in `together` too, with its error. The purpose of a broadcast is its root.
+  void meet(int purpose) {
+    world_.together([] {});
+    const std::vector<int> purposes = world_.all_gather(purpose);
+    const auto other = std::ranges::find_if(purposes, [&](int each) { return each != purposes[0]; });
+    if (other == purposes.end()) return;
+    throw comm::JobError(
+        fmt::format("{} and {} find their data stored in different ways. Give all ranks the same files",
+                    world_.name_of(0), world_.name_of(static_cast<int>(other - purposes.begin()))),
+        /*bad_input=*/true);
+  }
+
+  comm::World& world_;
+  int leader_ = 0;
+};
+
+}  // namespace
+
+void with_crew(comm::World& world, const std::string& path, const std::function<void(data::Crew&)>& work) {
+  {
+    const comm::Activity::Scope loading = world.activity().take_long("the loading of data");
+    WorldCrew crew(world, path);
+    try {
+      work(crew);
+    } catch (const comm::JobError&) {
+      throw;
+    } catch (const std::exception&) {
+      world.together([error = std::current_exception()] { std::rethrow_exception(error); });
+    }
+    crew.disband();
+  }
+  world.activity().enter("start-up");
+}
+
+}  // namespace ringfuse::launch

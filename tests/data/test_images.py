@@ -1,0 +1,182 @@
+"""Folders of JPEG and PNG files, beside what Pillow reads from them."""
+
+import io
+import os
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from files import encoded, photo, samples, write, write_folders
+from PIL import Image, ImageOps
+
+IMAGES, LABELS = samples(shape=(8, 9, 3))
+PHOTO = photo(37, 51)
+JPEG, PNG = encoded(PHOTO, "JPEG"), encoded(PHOTO)
+
+
+def png_chunk(kind, contents):
+    return struct.pack(">I", len(contents)) + kind + contents + struct.pack(">I", zlib.crc32(kind + contents))
+
+
+def raw_png(width, height, depth, colour, lines, interlaced=False):
+    """For the kinds that Pillow does not write."""
+    header = struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, interlaced)
+    pixels = zlib.compress(b"".join(b"\0" + line for line in lines))
+    return PNG[:8] + png_chunk(b"IHDR", header) + png_chunk(b"IDAT", pixels) + png_chunk(b"IEND", b"")
+
+
+def read_one(ringfuse, contents, flags="--channels 3"):
+    write("train/a/picture.JPG", contents)
+    return ringfuse.read(flags=flags).training.pixels[0]
+
+
+def test_classes_are_in_sorted_order(ringfuse):
+    names = ["Zebra", "ant 10", "ant 9", "été"]
+    images, labels = samples(shape=(8, 9, 3), classes=4)
+    write_folders("TRAIN", images, labels, names)
+    write_folders("Val", images[6:], labels[6:], names)
+    found = ringfuse.read()
+    assert (found.format, found.class_names) == ("class folders", names)
+    assert found.training.holds(images, labels) and found.held_out.holds(images[6:], labels[6:])
+    write("Val/bee/1.png", encoded(images[0]))
+    ringfuse.refuses("Val/bee/1.png", "'bee'", "training part has not")
+
+
+def test_clutter_is_passed_over(ringfuse):
+    write_folders("train", IMAGES, LABELS)
+    for folder in (".", "train", "train/a"):
+        for name in (
+            ".DS_Store",
+            "._0000.png",
+            "Thumbs.db",
+            "README.txt",
+            "__MACOSX/1.png",
+            ".ipynb_checkpoints/1.png",
+        ):
+            write(f"{folder}/{name}", b"\0\5\x16\7")
+    assert ringfuse.read().training.holds(IMAGES, LABELS)
+    assert ringfuse.read("train").training.holds(IMAGES, LABELS)
+
+
+def test_links_and_inner_folders_are_followed(ringfuse):
+    write_folders("train", IMAGES, LABELS)
+    os.renames("train/a/0003.png", "train/a/more/là bas.png")
+    os.renames("train/b", ".elsewhere")
+    os.symlink("../.elsewhere", "train/b")
+    assert ringfuse.read().training.holds(IMAGES, LABELS)
+    os.symlink(".", "train/c/again")
+    ringfuse.refuses("train/c/again", "circle")
+
+
+def test_folders_that_make_no_classes(ringfuse):
+    write("train/1.png", PNG)
+    ringfuse.refuses("train", "folder of its own")
+    write("train/a/1.png", PNG)
+    os.mkdir("train/b")
+    ringfuse.refuses("train/b", "no JPEG or PNG")
+    write("train/b/1.bmp", encoded(PHOTO, "BMP"))
+    ringfuse.refuses("train/b/1.bmp", "--skip-corrupt")
+
+
+KINDS = {
+    "JPEG": JPEG,
+    "progressive": encoded(PHOTO, "JPEG", progressive=True),
+    "full colour": encoded(PHOTO, "JPEG", subsampling=0),
+    "grey JPEG": encoded(PHOTO.convert("L"), "JPEG"),
+    "CMYK": encoded(Image.merge("CMYK", [*PHOTO.split(), photo(37, 51, 1).convert("L")]), "JPEG"),
+    "JPEG with a tail": JPEG + b"what a phone adds",
+    "PNG": PNG,
+    "grey PNG": encoded(PHOTO.convert("L")),
+    "one bit": encoded(PHOTO.convert("1")),
+    "palette": encoded(PHOTO.quantize(200)),
+    "small palette": encoded(PHOTO.quantize(7), transparency=3),
+    "alpha": encoded(Image.merge("RGBA", [*PHOTO.split(), photo(37, 51, 1).convert("L")])),
+    "grey and alpha": encoded(PHOTO.convert("LA")),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_is_read_as_pillow_does(ringfuse, kind):
+    expected = np.asarray(Image.open(io.BytesIO(KINDS[kind])).convert("RGBA"))[..., :3]
+    np.testing.assert_array_equal(read_one(ringfuse, KINDS[kind]), expected)
+
+
+@pytest.mark.parametrize("colour, channels", [(0, 1), (4, 2), (2, 3), (6, 4)])
+def test_16_bits_are_scaled_to_8(ringfuse, colour, channels):
+    values = np.random.default_rng(0).integers(0, 1 << 16, (5, 6, channels)).astype(">u2")
+    read = read_one(ringfuse, raw_png(6, 5, 16, colour, [line.tobytes() for line in values]), "")
+    np.testing.assert_array_equal(read, np.rint(values[..., : 1 if channels < 3 else 3] / 257))
+
+
+def test_an_interlaced_png(ringfuse):
+    image = np.asarray(PHOTO)
+    passes = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
+    lines = [line.tobytes() for top, left, down, across in passes for line in image[top::down, left::across]]
+    np.testing.assert_array_equal(read_one(ringfuse, raw_png(51, 37, 8, 2, lines, True)), image)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_photos_are_turned_upright(ringfuse, kind, orientation):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    contents = encoded(PHOTO, kind, exif=exif.tobytes())
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(contents)))
+    np.testing.assert_array_equal(read_one(ringfuse, contents), upright)
+    cropping = "--augment imagenet --image-size 16"
+    np.testing.assert_array_equal(
+        read_one(ringfuse, contents, cropping), read_one(ringfuse, encoded(upright), cropping)
+    )
+
+
+def test_channels_follow_the_files(ringfuse):
+    grey = PHOTO.convert("L")
+    write("train/a/grey.png", encoded(grey))
+    np.testing.assert_array_equal(ringfuse.read().training.pixels[0, ..., 0], grey)
+    assert ringfuse.read(flags="--normalize imagenet").training.inputs.shape == (1, 37, 51, 3)
+    write("train/b/colour.png", PNG)
+    np.testing.assert_array_equal(ringfuse.read().training.pixels, np.stack([grey.convert("RGB"), PHOTO]))
+    np.testing.assert_array_equal(ringfuse.read(flags="--channels 1").training.pixels[1, ..., 0], grey)
+
+
+def with_size(jpeg, height, width):
+    at = jpeg.index(b"\xff\xc0") + 5
+    return jpeg[:at] + struct.pack(">HH", height, width) + jpeg[at + 4 :]
+
+
+def with_many_scans(jpeg):
+    return jpeg[:-2] + jpeg[jpeg.rindex(b"\xff\xda") : -2] * 300 + jpeg[-2:]
+
+
+CORRUPT = {
+    "empty": (b"", "is empty"),
+    "a web page": (b"<html>404</html>", "web page"),
+    "a GIF": (encoded(PHOTO, "GIF"), "GIF"),
+    "a cut JPEG": (JPEG[:-100], "truncated"),
+    "a JPEG with a hole": (JPEG[:700] + JPEG[-2:], "damaged"),
+    "a JPEG that boasts": (with_size(JPEG, 60000, 60000), "60000x60000"),
+    "a JPEG past the limit": (with_size(JPEG, 20000, 20000) + bytes(1 << 20), "limit"),
+    "endless scans": (with_many_scans(KINDS["progressive"]), "256 scans"),
+    "a cut PNG": (PNG[:-100], "truncated"),
+    "a changed PNG": (PNG[:200] + b"xxxx" + PNG[204:], "damaged"),
+    "a PNG that boasts": (raw_png(900000, 900000, 8, 2, []), "900000x900000"),
+    "a PNG past the limit": (raw_png(20000, 20000, 1, 0, [bytes(2500)] * 20000), "limit"),
+    "a chunk that boasts": (PNG[:33] + b"\x7f\xff\xff\xfftEXt" + PNG[33:], "truncated"),
+}
+
+
+@pytest.mark.parametrize("fault", CORRUPT)
+def test_a_corrupt_image_stops_the_run_or_is_skipped(ringfuse, fault):
+    contents, reason = CORRUPT[fault]
+    write_folders("train", IMAGES, LABELS)
+    write("train/b/0005 copy.jpg", contents)
+    ringfuse.refuses("train/b/0005 copy.jpg", reason, "--skip-corrupt", flags="--image-size 8x9")
+    read = ringfuse.read(flags="--skip-corrupt --workers 3 --image-size 8x9").training
+    assert read.holds(IMAGES, LABELS) and len(read.skipped) == 1 and reason in read.skipped[0]
+
+
+def test_a_huge_file_is_not_read(ringfuse):
+    write_folders("train", IMAGES, LABELS)
+    os.truncate(write("train/a/film.jpg", JPEG), 5 << 30)
+    ringfuse.refuses("film.jpg", "256 MiB")

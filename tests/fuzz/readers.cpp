@@ -1,0 +1,110 @@
+#include <fstream>
+
+#include <ringfuse/core/data/image_choice.hpp>
+#include <ringfuse/core/data/tokens.hpp>
+#include <ringfuse/core/image/orientation.hpp>
+#include <ringfuse/core/io/safetensors.hpp>
+
+#include "fuzz/readers.hpp"
+
+namespace ringfuse::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_view_literals;
+using File = std::pair<const char*, std::string_view>;
+
+constexpr File two_images{"train-images-idx3-ubyte", "\0\0\x08\3\0\0\0\2\0\0\0\1\0\0\0\1ab"sv};
+constexpr File two_labels{"train-labels-idx1-ubyte", "\0\0\x08\1\0\0\0\2\0\1"sv};
+
+fs::path folder_with(const fs::path& folder, std::initializer_list<File> files) {
+  for (const auto& [name, contents] : files) {
+    fs::create_directories((folder / name).parent_path());
+    std::ofstream(folder / name) << contents;
+  }
+  return folder;
+}
+
+void read_some(const data::Dataset& dataset) {
+  const data::SampleLayout layout = dataset.layout();
+  std::vector<std::byte> input(layout.input_bytes());
+  std::vector<std::int32_t> labels(element_count(layout.labels));
+  data::Room room;
+  for (const std::int64_t sample : data::spread_over(dataset.size(), 3)) dataset.read(sample, 0, input, labels, room);
+}
+
+void read_images(const fs::path& folder, const data::ImageRequest& asked = {}) {
+  data::Crew crew;
+  const data::Request request{.path = folder};
+  data::Opening opening(crew, request, data::Modality::images);
+  data::StoredImages stored = data::open_stored_images(opening, /*needs_training=*/true);
+  data::Preparation how = data::choose_preparation(crew, stored, request, asked, {8, 8}).preparation;
+  count_classes(stored.first().labels, stored.first().label_place);
+  if (stored.held_out) read_some(*data::make_image_dataset(*stored.held_out, how));
+  how.random = Random(1);
+  read_some(*data::make_image_dataset(stored.first(), how));
+}
+
+void read_tokens(const fs::path& folder) {
+  data::Crew crew;
+  const data::Request request{.path = folder};
+  data::Opening opening(crew, request, data::Modality::tokens);
+  if (const data::TokenParts parts = data::open_tokens(opening, 2, 50257); parts.training) read_some(*parts.training);
+}
+
+void read_name(const std::string& name) {
+  const data::Entry entry{name, data::kind_of_file(name), name.substr(name.size() / 2)};
+  data::role_of(entry);
+  data::content_of(entry);
+  data::family_of(name);
+  data::sort_key(name);
+  data::expand_braces(name);
+}
+
+void run_reader(char reader, std::string_view input, const fs::path& folder) {
+  const auto with = [&](std::initializer_list<File> files) {
+    return folder_with(folder / std::string(1, reader), files);
+  };
+  switch (reader) {
+    case 'a':  // An IDX file or a .npy file.
+      return read_images(with({{two_images.first, input}, two_labels}));
+    case 'b':
+      return read_images(with({{"data_batch_1.bin", input}}));
+    case 'c':
+      return read_images(with({{"train.csv", input}}));
+    case 'e':
+      return static_cast<void>(image::orientation_in(input));
+    case 'h':
+      return read_images(with({{"train.csv", "id,a,b,label\n1,2,3,x\n2,4,5,y\n"}, {"test.csv", input}}));
+    case 'i':
+      return read_images(with({{"train/a/1.jpg", input}}), {image::Size{9, 7}, {}, {true, 1, true}});
+    case 'l':
+      return read_images(with({two_images, {two_labels.first, input}}));
+    case 'n':
+      return read_name(std::string(input));
+    case 's':
+      return read_images(with({{"train.tar", input}}));
+    case 't':
+      return read_tokens(with({{"train.bin", input}}));
+    case 'w':
+      return static_cast<void>(io::SafetensorsFile(with({{"weights", input}}) / "weights"));
+    case 'z':
+      return read_images(with({{"all.npz", input}}));
+    default:
+      throw InputError("no such reader");
+  }
+}
+
+}  // namespace
+
+bool try_reader(std::string_view input, const fs::path& folder) {
+  try {
+    if (input.empty()) return false;
+    run_reader(input[0], input.substr(1), folder);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace ringfuse::testing
