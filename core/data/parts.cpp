@@ -31,6 +31,11 @@ bool is_there(const fs::path& path) {
 
 fs::path folder_of(const fs::path& file) { return file.has_parent_path() ? file.parent_path() : "."; }
 
+/// Some unpackers put train-images-idx3-ubyte into a folder of that name.
+bool is_unpacked_array(const Entry& entry) {
+  return entry.kind == Kind::folder && kind_of_file(fs::path(entry.path).filename().string()) == Kind::array;
+}
+
 class Finder {
  public:
   Finder(const Request& request, Modality modality) : request_(request), modality_(modality) {
@@ -149,6 +154,11 @@ class Finder {
   std::optional<Part> part_from(const Entries& candidates, std::string_view flag) const {
     const Entries sets = those(candidates, std::not_fn(is_image));
     if (sets.empty()) return std::nullopt;
+    if (std::ranges::all_of(sets, is_unpacked_array)) {
+      Entries arrays;
+      for (const Entry& folder : sets) std::ranges::copy(list(folder.path), std::back_inserter(arrays));
+      return part_from(arrays, flag);
+    }
     Part part = choose_part(sets, base_, flag);
     if (part.kind() != Kind::folder) return part;
     const Entries inside = list(part.files[0].path);

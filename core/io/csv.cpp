@@ -13,7 +13,6 @@ CsvReader::CsvReader(Source source, std::string name, char delimiter)
   if (buffer_.starts_with("\xFF\xFE") || buffer_.starts_with("\xFE\xFF"))
     refuse(name_, "is UTF-16. Save it as CSV in UTF-8, or convert it with iconv -f UTF-16 -t UTF-8");
   if (buffer_.starts_with("PK\x03\x04")) refuse(name_, "is a zip archive or a workbook. Unpack it, or save it as CSV");
-  if (buffer_.starts_with("\xEF\xBB\xBF")) position_ = 3;
 }
 
 void CsvReader::refuse_row(std::string_view fault) const { refuse(fmt::format("{}: row {}", name_, line_), fault); }
@@ -72,6 +71,11 @@ bool CsvReader::read_row() {
       keep(letter);
     }
     cell_is_blank = letter == delimiter_;
+    // A byte-order mark may start any row of files that were joined.
+    if (letter == 0xBF && cell_ends_.empty() && row_ == "\xEF\xBB\xBF") {
+      row_.clear();
+      cell_is_blank = true;
+    }
   }
 }
 

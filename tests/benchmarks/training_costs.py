@@ -57,7 +57,8 @@ def overlap_on(bed, rounds):
     launcher = testbed("on", "tb0", "mpirun", "-H", "tb1,tb2")
     job = "--model gpt-tiny --batch-size 16 --steps 40"
     size = 2 * GPT_TINY_PARAMETERS
-    alone = f"bench collectives --device cpu --collective all-reduce --type fp16 --min-bytes {size} --max-bytes {size} --json"
+    alone = "bench collectives --device cpu --collective all-reduce --type fp16 --json"
+    alone += f" --min-bytes {size} --max-bytes {size}"
     output_of(testbed("up", "2"))
     try:
         shares = []

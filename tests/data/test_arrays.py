@@ -56,7 +56,7 @@ def test_idx_of_other_types(ringfuse, dtype):
 @pytest.mark.parametrize("name, encode", [(IMAGE_FILE, idx), ("train-images.npy", npy)])
 def test_every_truncation_is_refused(ringfuse, name, encode, pack):
     whole = pack(encode(np.full((2, 1, 3), 7, np.uint8)))
-    write(LABEL_FILE, idx(np.arange(2)))
+    write(name.replace("images", "labels").replace("idx3", "idx1"), idx(np.arange(2)) if encode is idx else npy([0, 1]))
     for length in range(0, len(whole), 1 if encode is idx else 7):
         write(name, whole[:length])
         ringfuse.refuses(name, "truncated")

@@ -146,7 +146,8 @@ def with_size(jpeg, height, width):
 
 
 def with_many_scans(jpeg):
-    return jpeg[:-2] + jpeg[jpeg.rindex(b"\xff\xda") : -2] * 300 + jpeg[-2:]
+    first = jpeg.index(b"\xff\xda")
+    return jpeg[:first] + jpeg[first : jpeg.index(b"\xff\xc4", first)] * 300 + jpeg[first:]
 
 
 CORRUPT = {
