@@ -63,7 +63,7 @@ TEST(Bench, ATableHasEachSizeOnceEvenBelowOneElementForEachRank) {
 
 TEST(Bench, BadUsageGetsOneMessage) {
   const Scratch scratch;
-  for (const auto& [arguments, says] : {std::pair("", "bench exchange or bench collectives"),
+  for (const auto& [arguments, says] : {std::pair("", "bench exchange, bench collectives or bench input"),
                                         {"exchange --workload tiny,", "resnet50, gpt2, tiny, latency"},
                                         {"exchange --lr 1", "belongs to another command"},
                                         {"collectives --max-bytes 9999999G", "64K"},

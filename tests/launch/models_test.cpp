@@ -233,7 +233,7 @@ TEST_F(Models, DataOrSizesThatDoNotFitAreRefused) {
   EXPECT_THAT(refusal_of(answer.arguments("--heads 5")), Says("width of 24", "5 heads"));
   EXPECT_THAT(refusal_of(words("train --model gpt2 --data samples")), Says("samples is too short", "1024"));
   EXPECT_THAT(refusal_of(words("train --model gpt2 --data synthetic --width 65536")), Says("billion parameters"));
-  EXPECT_THAT(refusal_of(words("train --model lstm --data .")), Says("no train.bin", "text file"));
+  EXPECT_THAT(refusal_of(words("train --model lstm --data .")), Says("no tokens", "text file", "train.bin"));
 
   reference::Weights larger = answer.start();
   larger["wte.weight"] = Array({300, 24});

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 """Measures the ImageNet recipe beside PyTorch's DataLoader with torchvision, on one core. Run it on an idle machine,
-with the Python of the peers' torch environment."""
+with the Python of the peers' vision environment."""
 
 import argparse
 import io
@@ -19,18 +19,18 @@ from compare import OPEN_MPI, PEER_TUNING
 from PIL import Image
 
 CLASSES, IMAGES, BATCH = 10, 1000, 64
-PEERS = ["pillow", "tensors"]
+PEERS = ["usual", "pillow", "tensors"]
 
 
 def make_jpeg(random):
     """Noise whose strength falls with its frequency as a photograph's does, at the file size of ImageNet's."""
     height, width = [(375, 500), (500, 375), (333, 500)][random.choice(3, p=[0.6, 0.2, 0.2])]
     frequency = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width)) + 1 / 200
-    fields = np.fft.irfft2(np.fft.rfft2(random.normal(size=(4, height, width))) / frequency**1.1, (height, width))
+    fields = np.fft.irfft2(np.fft.rfft2(random.normal(size=(4, height, width))) / frequency**1.25, (height, width))
     pixels = 128 + (45 * fields[0] + 15 * fields[1:]) / fields.std()
     file = io.BytesIO()
     image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8).transpose(1, 2, 0))
-    image.save(file, "JPEG", quality=int(random.integers(85, 97)), subsampling=int(random.choice([0, 2])))
+    image.save(file, "JPEG", quality=int(random.integers(80, 97)), subsampling=int(random.choice([0, 2])))
     return file.getvalue()
 
 
@@ -55,21 +55,27 @@ def write_data(folder):
 
 
 def time_peer(peer, folder, seconds):
-    """In this process, so the peer pays nothing for passing batches on; both stop at normalised fp32."""
+    """The usual one is that of PyTorch's ImageNet example. The others keep bytes until the batch is whole, and pay
+    nothing for passing it between processes."""
     import torch
-    import torchvision
+    from torchvision import datasets, transforms
+    from torchvision.io import decode_image
     from torchvision.transforms import v2
 
     torch.set_num_threads(1)
-    crop = [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()]
-    if peer == "pillow":
-        dataset = torchvision.datasets.ImageFolder(folder, v2.Compose([*crop, v2.PILToTensor()]))
+    moments = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+    if peer == "usual":
+        crop = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
+        recipe = transforms.Compose([*crop, transforms.ToTensor(), transforms.Normalize(*moments)])
     else:
-        dataset = torchvision.datasets.ImageFolder(folder, v2.Compose(crop), loader=torchvision.io.decode_image)
-    mean, deviation = (255 * torch.tensor(x).view(3, 1, 1) for x in ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
+        recipe = v2.Compose([v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), v2.PILToTensor()])
+    dataset = datasets.ImageFolder(folder, recipe, **({"loader": decode_image} if peer == "tensors" else {}))
+    mean, deviation = (255 * torch.tensor(values).view(3, 1, 1) for values in moments)
     sampler = torch.utils.data.RandomSampler(dataset, num_samples=10**7)
-    for step, (images, _) in enumerate(torch.utils.data.DataLoader(dataset, BATCH, sampler=sampler)):
-        images.float().sub_(mean).div_(deviation)
+    loader = torch.utils.data.DataLoader(dataset, BATCH, sampler=sampler, num_workers=int(peer == "usual"))
+    for step, (images, _) in enumerate(loader):
+        if peer != "usual":
+            images.float().sub_(mean).div_(deviation)
         if step == 2:
             start = time.perf_counter()
         elif step > 2 and (passed := time.perf_counter() - start) > seconds:
@@ -82,7 +88,7 @@ def on_one_core(command, env):
 
 
 def compare(args, folder):
-    flags = f"--device cpu --amp fp32 --augment imagenet --normalize imagenet --batch-size {BATCH} --workers 1 --json"
+    flags = f"--device cpu --augment imagenet --normalize imagenet --batch-size {BATCH} --workers 1 --json"
 
     def ours(data):
         command = [args.ringfuse, "bench", "input", "--data", folder / data, "--seconds", args.seconds]
