@@ -52,6 +52,7 @@ ringfuse_add_library(core
   data/formats/shards.cpp
   data/formats/table_columns.cpp
   data/formats/table_header.cpp
+  data/formats/table_label.cpp
   data/formats/tables.cpp
   data/formats/token_file.cpp
   image/crops.cpp

@@ -129,7 +129,9 @@ int abort_job(comm::mpi::Session& session, std::string_view message, int status,
     return status;
   }
   // If all ranks have met the same error, rank 0's abort ends them before they repeat it.
-  const double delay = stall_timeout > 0 ? std::min(3.0, stall_timeout / 3) : 3;
+  // The others take turns for the same reason.
+  const double turn = 1 + static_cast<double>(world.rank()) / world.size();
+  const double delay = turn * (stall_timeout > 0 ? std::min(3.0, stall_timeout / 3) : 3);
   if (world.rank() != 0) std::this_thread::sleep_for(std::chrono::duration<double>(delay));
   print_error(fmt::format("{}: {}", world.name_of(world.rank()), message));
   session.abort(status);

@@ -43,7 +43,15 @@ data::StoredImages make_synthetic_images(Job job, const Options& options, std::i
           make(options.model->synthetic_held_out, SeedUse::synthetic_held_out)};
 }
 
-void settle_classes(OpenData& opened, Job job, const data::StoredImages& stored, std::optional<ClassCount> classes) {
+void settle_classes(OpenData& opened, Job job, data::StoredImages& stored, std::optional<ClassCount> classes) {
+  if (classes && !classes->names.empty() && !stored.first().labels.names.empty()) {
+    if (job == Job::eval) stored.training.reset();
+    for (std::optional<data::Samples>* part : {&stored.training, &stored.held_out}) {
+      if (!*part) continue;
+      (*part)->labels.adopt(classes->names, (*part)->label_place,
+                            fmt::format("which is not among those of {}. Use that run's classes", classes->origin));
+    }
+  }
   const data::Samples& first = stored.first();
   opened.class_names = first.labels.names;
   const std::int64_t named = std::ssize(opened.class_names);
@@ -57,7 +65,9 @@ void settle_classes(OpenData& opened, Job job, const data::StoredImages& stored,
                     "sorted order, which need not be the model's",
                     named, classes->count, classes->origin));
   }
-  if (!classes) classes = {count_classes(first.labels, first.label_place), "the training labels (see --classes)"};
+  if (const data::Samples& all = stored.undivided ? *stored.undivided : first; !classes)
+    classes = {count_classes(all.labels, all.label_place), "the training labels (see --classes)"};
+  if (classes->count == 1) opened.warnings.emplace_back("the data has only one class, so there is nothing to learn");
   if (stored.training && job != Job::eval)
     check_labels(stored.training->labels, stored.training->label_place, classes->count, classes->origin);
   if (stored.held_out)
@@ -79,12 +89,11 @@ OpenData prepare_images(data::Crew& crew, Job job, const Options& options, data:
                   .is_reshaped = first.shape != Shape{how.size.height, how.size.width, how.channels},
                   .format = first.format,
                   .warnings = warnings};
+  const std::string shape = first.are_features
+                                ? first.describe_shape()
+                                : fmt::format("images of {}x{}x{}", how.channels, how.size.height, how.size.width);
   settle_classes(opened, job, stored, classes);
-  opened.description =
-      fmt::format("{} in {} classes",
-                  first.are_features ? first.describe_shape()
-                                     : fmt::format("images of {}x{}x{}", how.channels, how.size.height, how.size.width),
-                  opened.classes);
+  opened.description = fmt::format("{} in {} classes", shape, opened.classes);
   if (const auto& names = opened.class_names; names.size() > 1)
     opened.description += fmt::format(" ({} to {})", io::quoted(names.front()), io::quoted(names.back()));
   if (stored.held_out) opened.held_out = data::make_image_dataset(std::move(*stored.held_out), how);
@@ -132,8 +141,7 @@ OpenData open_tokens(data::Crew& crew, Job job, const Options& options, const st
   if (is_text && stated && stated->count != data::byte_vocabulary) {
     throw InputError(fmt::format(
         "{} is text, whose tokens are its 256 byte values, but the vocabulary of {} has {}. That needs token files: "
-        "encode "
-        "the text with the model's tokenizer into train.bin and val.bin, as nanoGPT does, and name their folder",
+        "encode the text with the model's tokenizer into train.bin and val.bin, as nanoGPT does, and name their folder",
         options.data, stated->origin, stated->count));
   }
   if (!(job == Job::eval ? parts.held_out : parts.training)) {
@@ -144,6 +152,10 @@ OpenData open_tokens(data::Crew& crew, Job job, const Options& options, const st
   }
   OpenData opened = describe_tokens(std::move(parts), length, is_text ? data::byte_vocabulary : vocabulary);
   take_findings(opened, opening);
+  if (opening.parts.held_out && !opened.held_out) {
+    opened.warnings.push_back(
+        fmt::format("{} is shorter than --seq-len, so it is not scored", opening.parts.held_out->describe()));
+  }
   return opened;
 }
 

@@ -13,7 +13,8 @@ namespace ringfuse::launch {
 
 struct ClassCount {
   std::int64_t count = 0;
-  std::string origin;  ///< For messages.
+  std::string origin;                ///< For messages.
+  std::vector<std::string> names{};  ///< Sorted; empty if they are not known.
 };
 
 struct OpenData {

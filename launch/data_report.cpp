@@ -1,7 +1,11 @@
+#include <algorithm>
+#include <charconv>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/data_report.hpp>
 #include <ringfuse/launch/record.hpp>
 
@@ -10,6 +14,31 @@ namespace {
 
 constexpr const char* geometry_key = "input_geometry";
 constexpr const char* normalization_key = "input_normalization";
+
+constexpr const char* class_names_key = "class_names";
+
+/// As in a URL, since a name may hold any bytes and the metadata must be UTF-8.
+std::string escaped(const std::string& name) {
+  std::string text;
+  for (const char letter : name) {
+    const bool is_plain = letter >= ' ' && letter <= '~' && letter != ',' && letter != '%';
+    text += is_plain ? std::string(1, letter) : fmt::format("%{:02X}", static_cast<unsigned char>(letter));
+  }
+  return text;
+}
+
+std::string unescaped(const std::string& text) {
+  std::string name;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    auto letter = static_cast<unsigned char>(text[at]);
+    if (letter == '%' && at + 2 < text.size()) {
+      std::from_chars(&text[at + 1], &text[at + 3], letter, 16);
+      at += 2;
+    }
+    name += static_cast<char>(letter);
+  }
+  return name;
+}
 
 std::string augmentation_names(const data::Augmentation& chosen) {
   std::vector<std::string_view> names;
@@ -42,6 +71,14 @@ std::string describe_preparation(const data::Preparation& how, bool trains) {
   if (trains && how.augmentation != data::Augmentation())
     text += ", augmented by " + augmentation_names(how.augmentation);
   return text;
+}
+
+io::Metadata input_metadata(const OpenData& data) {
+  if (!data.preparation) return {};
+  const data::Preparation& how = *data.preparation;
+  return {{geometry_key, fmt::format("--image-size {}x{}{}", how.size.height, how.size.width,
+                                     how.augmentation.resized_crop ? " --augment resized-crop" : "")},
+          {normalization_key, normalization_flags(how.normalization, 1U << 16U)}};
 }
 
 }  // namespace
@@ -82,12 +119,20 @@ comm::Settings identify_data(data::Crew& crew, Job job, const Options& options, 
   return settings;
 }
 
-io::Metadata input_metadata(const OpenData& data) {
-  if (!data.preparation) return {};
-  const data::Preparation& how = *data.preparation;
-  return {{geometry_key, fmt::format("--image-size {}x{}{}", how.size.height, how.size.width,
-                                     how.augmentation.resized_crop ? " --augment resized-crop" : "")},
-          {normalization_key, normalization_flags(how.normalization, 1U << 16U)}};
+io::Metadata weights_metadata(const OpenData& data) {
+  io::Metadata metadata = input_metadata(data);
+  std::string names;
+  for (const std::string& name : data.class_names) names.append(names.empty() ? "" : ",").append(escaped(name));
+  if (!names.empty() && names.size() <= 1U << 20U) metadata[class_names_key] = names;
+  return metadata;
+}
+
+std::vector<std::string> class_names_in(const io::Metadata& metadata, std::int64_t count) {
+  const auto found = metadata.find(class_names_key);
+  if (found == metadata.end()) return {};
+  std::vector<std::string> names = io::split(found->second, ',');
+  for (std::string& name : names) name = unescaped(name);
+  return std::ssize(names) == count && std::ranges::is_sorted(names) ? names : std::vector<std::string>();
 }
 
 void compare_input(OpenData& data, Job job, const std::string& weights, const io::Metadata& metadata) {

@@ -15,7 +15,11 @@ void introduce_data(Progress& progress, const Options& options, const OpenData& 
 comm::Settings identify_data(data::Crew& crew, Job job, const Options& options, const OpenData& data);
 
 /// For a weight file: the flags that give the model the input that it was trained on.
-io::Metadata input_metadata(const OpenData& data);
+/// Also the names of the classes, unless those take more than 1 MiB.
+io::Metadata weights_metadata(const OpenData& data);
+
+/// Empty unless it has `count` names, in sorted order.
+std::vector<std::string> class_names_in(const io::Metadata& metadata, std::int64_t count);
 
 /// Warns of weights that were trained on other input.
 void compare_input(OpenData& data, Job job, const std::string& weights, const io::Metadata& metadata);

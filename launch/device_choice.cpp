@@ -101,7 +101,8 @@ OpenDevice open_device(comm::World& world, const Options& options) {
   const int cores = own_share_of_cores(world);
   const int usual_workers = std::clamp(gpus.empty() ? cores / 4 : cores - 1, 1, 32);
   OpenDevice opened{.reading = {static_cast<int>(options.workers.value_or(usual_workers)),
-                                options.reading.skips_corrupt, cpu::unbind_thread}};
+                                options.reading.skips_corrupt, cpu::unbind_thread,
+                                [&activity = world.activity()] { activity.note_progress(); }}};
   if (gpus.empty()) {
     world.together([&] { opened.device = cpu::make_device(cpu_options(options, cores)); });
     return opened;

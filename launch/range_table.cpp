@@ -32,10 +32,10 @@ std::string format_range_table(std::span<const optim::TensorRanges> tensors, boo
   std::string text =
       fmt::format("scaled gradients in the range of fp16, over all steps and ranks:\n{:{}}", "tensor", width);
   for (const char* heading : headings) text += fmt::format("{:>14}", heading);
-  for (auto each = tensors.rbegin(); each != tensors.rend(); ++each) {
-    text += fmt::format("\n{:{}}", each->name, width);
+  for (const optim::TensorRanges& each : std::vector(tensors.rbegin(), tensors.rend())) {
+    text += fmt::format("\n{:{}}", each.name, width);
     for (int column = 0; column < kernels::magnitude_count; ++column)
-      text += fmt::format("{:>14}", percent(each->share_of(static_cast<Magnitude>(column))));
+      text += fmt::format("{:>14}", percent(each.share_of(static_cast<Magnitude>(column))));
   }
   if (uses_fp16 && most_lost > 0.01)
     text += fmt::format("\nfp16 rounds up to {} of a tensor to zero. A higher loss scale, or bf16, keeps more",
@@ -45,11 +45,11 @@ std::string format_range_table(std::span<const optim::TensorRanges> tensors, boo
 
 std::string format_range_lines(std::span<const optim::TensorRanges> tensors) {
   std::string text;
-  for (auto each = tensors.rbegin(); each != tensors.rend(); ++each) {
-    Record line{{"tensor", each->name},
-                {"values", std::accumulate(each->counts.begin(), each->counts.end(), std::int64_t{0})}};
+  for (const optim::TensorRanges& each : std::vector(tensors.rbegin(), tensors.rend())) {
+    Record line{{"tensor", each.name},
+                {"values", std::accumulate(each.counts.begin(), each.counts.end(), std::int64_t{0})}};
     for (int column = 0; column < kernels::magnitude_count; ++column)
-      line.emplace_back(headings.at(column), each->share_of(static_cast<Magnitude>(column)));
+      line.emplace_back(headings.at(column), each.share_of(static_cast<Magnitude>(column)));
     text += to_json_line(line);
   }
   return text;

@@ -7,10 +7,10 @@
 namespace ringfuse::launch {
 
 void SkippedSamples::add(const data::Batch& batch) {
-  constexpr std::int64_t most_named = 10;
   for (const std::string& reason : batch.skipped) {
-    if (++count_ <= most_named)
-      print_warning(reason + (count_ < most_named ? ". It is left out" : ". It is left out; this rank names no more"));
+    if (++count_ <= data::most_named_skips)
+      print_warning(reason + (count_ < data::most_named_skips ? ". It is left out"
+                                                              : ". It is left out; this rank names no more"));
   }
 }
 

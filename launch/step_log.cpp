@@ -10,17 +10,19 @@ namespace ringfuse::launch {
 void StepLog::add(const optim::StepReport& report, const StepTimes& times, const WorkRate& rate, double seconds,
                   double input_wait) {
   last_ = report;
-  bad_losses_in_a_row_ = std::isfinite(report.loss) ? 0 : bad_losses_in_a_row_ + 1;
+  const bool has_loss = std::erase(empty_steps_, report.step) == 0;
+  if (has_loss) shown_loss_ = report.loss;
+  if (has_loss) bad_losses_in_a_row_ = std::isfinite(report.loss) ? 0 : bad_losses_in_a_row_ + 1;
   const std::int64_t epoch = plan_.sampler.epoch_of(report.step - 1) + 1;
   const bool logged = report.step % log_every_ == 0 || report.step == 1 || report.step == plan_.steps();
   const double seconds_left = static_cast<double>(plan_.steps() - report.step) * times.recent_seconds_per_step();
-  progress_.show({report.step, plan_.steps(), epoch, plan_.epochs(), report.loss, report.learning_rate,
+  progress_.show({report.step, plan_.steps(), epoch, plan_.epochs(), shown_loss_, report.learning_rate,
                   times.recent_samples_per_s(), seconds_left, rate.describe(times.recent_samples_per_s())},
                  logged);
   if (!logged || folder_ == nullptr) return;
   Record line{{"step", report.step},
               {"epoch", epoch},
-              {"loss", report.loss},
+              {"loss", has_loss ? Field(report.loss) : Field()},
               {"lr", report.learning_rate},
               {"grad_norm", report.gradient_norm},
               {"loss_scale", double{report.loss_scale}},

@@ -16,6 +16,9 @@ class StepLog {
   void add(const optim::StepReport& report, const StepTimes& times, const WorkRate& rate, double seconds,
            double input_wait);
 
+  /// For a step, from 1, whose samples were all corrupt.
+  void expect_no_loss(std::int64_t step) { empty_steps_.push_back(step); }
+
   const optim::StepReport& last() const { return last_; }
   std::int64_t bad_losses_in_a_row() const { return bad_losses_in_a_row_; }
 
@@ -28,6 +31,8 @@ class StepLog {
   RunFolder* folder_;
   optim::StepReport last_;
   std::int64_t bad_losses_in_a_row_ = 0;
+  std::vector<std::int64_t> empty_steps_;
+  double shown_loss_ = 0;
   bool warned_ = false;
 };
 

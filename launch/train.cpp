@@ -39,12 +39,14 @@ Outcome run_steps(comm::Engine& engine, const Options& options, const Workload& 
     activity.enter("the input");
     data::Batch batch = loader.next();
     skipped.add(batch);
+    const bool is_whole = batch.global_size == plan.sampler.places(0).size;
     if (reading.skips_corrupt) recount(engine, batch);
+    if (batch.global_size == 0) log.expect_no_loss(step + 1);
     passes.run(step, batch);
     if (rate.flops_per_sample == 0 && batch.size() > 0)
       rate.flops_per_sample = (device.compute_stream().flops() - earlier_flops) / static_cast<double>(batch.size());
     const std::optional<optim::StepReport> earlier = optimizer.step(plan.schedule.rate_at(step));
-    times.add(stopwatch.lap(), batch.global_size, batch.global_size == plan.sampler.places(0).size);
+    times.add(stopwatch.lap(), batch.global_size, is_whole);
     const comm::Activity::Scope logging = activity.take_long("the log");  // A pager may hold the output up.
     if (earlier) log.add(*earlier, times, rate, stopwatch.seconds(), loader.seconds_waited());
   }
@@ -178,7 +180,7 @@ void train(comm::World& world, const Options& options) {
     conclude(progress, outcome, log);
     report_input(progress, outcome, opened.reading.workers);
     models::save_weights(*workload.model, *options.model, folder->weights_path(), workload.blueprint.size.heads,
-                         input_metadata(workload));
+                         weights_metadata(workload));
     if (!workload.class_names.empty()) io::write_atomically(folder->classes_path(), format_class_lines(workload));
     progress.say(fmt::format("saved {}", folder->weights_path().string()));
     if (!ranges.empty()) io::write_atomically(folder->ranges_path(), format_range_lines(ranges));
@@ -188,7 +190,9 @@ void train(comm::World& world, const Options& options) {
     // As many samples as a micro-batch, which is known to fit. Ranks may split their shares differently.
     const std::int64_t batch =
         divide_up(plan.sampler.global_batch, std::ranges::max(world.all_gather(options.accumulate)));
-    outcome.score = score_model(world, *workload.model, *workload.held_out, options, opened.reading, batch);
+    data::ReadOptions reading = opened.reading;
+    reading.remedy = "The weights are saved: score them with ringfuse eval, after replacing it or with --skip-corrupt";
+    outcome.score = score_model(world, *workload.model, *workload.held_out, options, reading, batch);
     progress.say(outcome.score->describe());
   }
   Record summary = summarize(world, device, options, workload, outcome);

@@ -6,7 +6,7 @@ namespace ringfuse::launch {
 
 std::string format_flops(double per_second) {
   const char* prefix = "MGTPE";
-  for (per_second /= 1e6; per_second >= 999.5 && prefix[1] != '\0'; per_second /= 1000) ++prefix;
+  for (per_second /= 1e6; per_second >= 999.5 && prefix[1] != '\0'; ++prefix) per_second /= 1000;
   return fmt::format("{:.3g} {}FLOP/s", per_second, *prefix);
 }
 

@@ -22,7 +22,8 @@ std::optional<ClassCount> stated_classes(Job job, const Options& options, const 
   if (options.classes)
     return ClassCount{*options.classes, options.model->reads_tokens() ? "--vocabulary" : "--classes"};
   if (weights == nullptr || options.new_classifier) return std::nullopt;
-  return ClassCount{weights->classes(), options.init + (job == Job::train ? " (see --new-classifier)" : "")};
+  return ClassCount{weights->classes(), options.init + (job == Job::train ? " (see --new-classifier)" : ""),
+                    class_names_in(weights->metadata(), weights->classes())};
 }
 
 models::ModelSize choose_size(const Options& options, const WeightFile* weights) {
@@ -102,6 +103,7 @@ comm::Settings identify(data::Crew& crew, Job job, const Options& options, const
   note(true, "amp", name_of(options.amp));
   note(options.opt_level > OptLevel::o1, "opt-level", options.opt_level == OptLevel::o2 ? "O2" : "O3");
   std::vector<std::string> overrides;
+  overrides.reserve(options.autocast_overrides.size());
   for (const auto& [op, precision] : options.autocast_overrides) {
     overrides.push_back(fmt::format("{}={}", op_names.at(static_cast<std::size_t>(op)),
                                     precision_names.at(static_cast<std::size_t>(precision))));

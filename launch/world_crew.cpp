@@ -1,17 +1,31 @@
 #include <algorithm>
 #include <exception>
+#include <filesystem>
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <ringfuse/launch/world_crew.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
+/// One path may lead to other files on another rank, from another working folder or through another mount. For a
+/// pattern or a pipe, the folder around it counts.
+std::size_t identity_of(const std::string& path) {
+  struct stat status {};
+  std::error_code unknown;
+  std::filesystem::path place = std::filesystem::absolute(path, unknown);
+  while (place.has_relative_path() &&
+         (stat(place.c_str(), &status) != 0 || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))))
+    place = place.parent_path();
+  return std::hash<std::string>()(fmt::format("{} {} {}", path, status.st_dev, status.st_ino));
+}
+
 class WorldCrew final : public data::Crew {
  public:
   WorldCrew(comm::World& world, const std::string& path) : world_(world) {
-    const std::vector<std::size_t> paths = world.all_gather(std::hash<std::string>()(path));
+    const std::vector<std::size_t> paths = world.all_gather(identity_of(path));
     leader_ = *std::ranges::find(world.local_ranks(), paths[world.rank()], [&](int other) { return paths[other]; });
   }
 

@@ -59,7 +59,7 @@ Parameter& Module::add_parameter(const std::string& name, const Tensor& value, L
 void Module::adopt(const std::string& name, std::unique_ptr<Module> layer) {
   for (const ModelParameter& each : layer->parameters()) listed_.emplace_back(each).name.insert(0, name + ".");
   for (const auto& [inner, statistics] : layer->statistics())
-    statistics_.push_back({inner.empty() ? name : name + "." + inner, statistics});
+    statistics_.push_back({inner.empty() ? name : std::string(name).append(".").append(inner), statistics});
   layers_.push_back(std::move(layer));
 }
 

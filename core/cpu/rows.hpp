@@ -13,7 +13,7 @@ class Floats {
  public:
   explicit Floats(std::int64_t count) : memory_(count + 15) {}
 
-  float* data() { return memory_.data() + (-reinterpret_cast<std::uintptr_t>(memory_.data()) % 64) / sizeof(float); }
+  float* data() { return &memory_[(-reinterpret_cast<std::uintptr_t>(memory_.data()) % 64) / sizeof(float)]; }
 
  private:
   std::vector<float> memory_;

@@ -29,6 +29,7 @@ struct Room {
   std::vector<std::uint8_t> stored;
   std::vector<std::uint8_t> decoded;
   std::vector<std::uint8_t> resized;
+  bool names_faults = true;  ///< Finding the name of a corrupt sample may take a walk through its shard.
 };
 
 /// Samples of one shape. Safe to read from several threads.

@@ -8,7 +8,7 @@ namespace ringfuse::data {
 
 Gatherer::Gatherer(const Dataset& dataset, const ReadOptions& options)
     : dataset_(dataset),
-      skips_corrupt_(options.skips_corrupt),
+      options_(options),
       input_bytes_(dataset.layout().input_bytes()),
       label_count_(element_count(dataset.layout().labels)),
       samples_per_task_(dataset.samples_per_task()),
@@ -29,6 +29,7 @@ std::vector<std::string> Gatherer::gather(std::span<const std::int64_t> samples,
         faults[place] = std::current_exception();
       }
     }
+    if (options_.on_progress) options_.on_progress();
   });
 
   std::vector<std::string> skipped;
@@ -37,8 +38,7 @@ std::vector<std::string> Gatherer::gather(std::span<const std::int64_t> samples,
       try {
         std::rethrow_exception(faults[place]);
       } catch (const image::Undecodable& error) {
-        if (!skips_corrupt_)
-          throw InputError(std::string(error.what()) + ". Replace or remove it, or pass --skip-corrupt");
+        if (!options_.skips_corrupt) throw InputError(std::string(error.what()).append(". ").append(options_.remedy));
         skipped.emplace_back(error.what());
       }
     } else if (!skipped.empty()) {
@@ -46,6 +46,8 @@ std::vector<std::string> Gatherer::gather(std::span<const std::int64_t> samples,
       std::ranges::copy(labels_at(place), labels_at(place - skipped.size()).begin());
     }
   }
+  skipped_so_far_ += std::ssize(skipped);
+  for (Room& room : rooms_) room.names_faults = skipped_so_far_ < most_named_skips;
   return skipped;
 }
 

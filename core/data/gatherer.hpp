@@ -10,10 +10,15 @@
 
 namespace ringfuse::data {
 
+/// Later ones may go without their name.
+inline constexpr std::int64_t most_named_skips = 10;
+
 struct ReadOptions {
   int workers = 1;
   bool skips_corrupt = false;
   std::function<void()> on_thread_start{};
+  std::function<void()> on_progress{};                                  ///< Called on any of the threads.
+  const char* remedy = "Replace or remove it, or pass --skip-corrupt";  ///< For a corrupt sample.
 };
 
 /// Reads the samples of a batch side by side.
@@ -30,7 +35,8 @@ class Gatherer {
 
  private:
   const Dataset& dataset_;
-  bool skips_corrupt_;
+  ReadOptions options_;
+  std::int64_t skipped_so_far_ = 0;
   std::size_t input_bytes_;
   std::size_t label_count_;
   std::int64_t samples_per_task_;

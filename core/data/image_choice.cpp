@@ -13,6 +13,18 @@ using Values = Request::Values;
 
 constexpr std::int64_t imagenet_side = 224;
 
+/// As when only the training images were divided by 255.
+void require_one_scale(Crew& crew, const Samples& training, float largest, const Samples& held_out) {
+  const ValueSurvey survey = held_out.storage == Storage::floats
+                                 ? crew.from_first([&] { return survey_values(held_out); })
+                                 : ValueSurvey{true, 255};
+  if (!survey.are_bytes || survey.largest < 16 * largest) return;
+  throw InputError(
+      fmt::format("{} is among bytes from 0 to 255, but {} among values that reach only {:g}. Scale both "
+                  "parts alike, or pass --values plain if this is meant",
+                  held_out.place(0), training.place(0), largest));
+}
+
 /// Returns the divisor.
 float choose_scale(Crew& crew, StoredImages& stored, Values values, bool is_normalized,
                    std::vector<std::string>& warnings) {
@@ -22,6 +34,8 @@ float choose_scale(Crew& crew, StoredImages& stored, Values values, bool is_norm
     // A few small counts or ages are no pixels.
     const bool could_be_pixels = !first.are_features || first.shape[2] >= 64;
     if (!survey.are_bytes || !could_be_pixels) values = Values::plain;
+    if (values == Values::plain && stored.training && stored.held_out)
+      require_one_scale(crew, *stored.training, survey.largest, *stored.held_out);
     if (values == Values::plain && survey.largest > 32 && !is_normalized) {
       warnings.push_back(
           fmt::format("the values reach {:g} and are taken as they are, which seldom trains well. Pass "

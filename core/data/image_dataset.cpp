@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <mutex>
 #include <type_traits>
 #include <utility>
 
@@ -105,7 +106,10 @@ class ImageDataset final : public Dataset {
     try {
       prepare_file({reinterpret_cast<const char*>(stored.data()), stored.size()}, random, bytes, room);
     } catch (const image::Undecodable& error) {
-      throw image::Undecodable(fmt::format("{} {}", samples_.place(index), error.what()));
+      throw image::Undecodable(
+          fmt::format("{} {}", room.names_faults ? samples_.place(index) : "an image", error.what()));
+    } catch (const std::bad_alloc&) {
+      throw Error(fmt::format("{} is too large for the memory that is left. Scale it down", samples_.place(index)));
     }
   }
 
@@ -145,7 +149,13 @@ class ImageDataset final : public Dataset {
       view = {view->rows.on_shrunk(shrink), view->columns.on_shrunk(shrink)};
       wanted = {view->rows.reach(), view->columns.reach()};
     }
-    finish(decoder->decode(wanted, static_cast<int>(how_.channels), shrink, room.decoded), view, random, out, room);
+    // Workers take turns at huge images, and keep no room for them.
+    constexpr std::int64_t huge_pixels = 1 << 24;
+    const bool is_huge = decoder->size().height * decoder->size().width > huge_pixels * shrink * shrink;
+    const auto turn = is_huge ? std::unique_lock(huge_image_) : std::unique_lock<std::mutex>();
+    Buffer own;
+    finish(decoder->decode(wanted, static_cast<int>(how_.channels), shrink, is_huge ? own : room.decoded), view, random,
+           out, room);
   }
 
   template <class Value>
@@ -169,6 +179,7 @@ class ImageDataset final : public Dataset {
   Preparation how_;
   Shape shape_;
   bool is_as_stored_ = false;
+  mutable std::mutex huge_image_;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@
 
 namespace ringfuse::data {
 
-void Labels::adopt(const std::vector<std::string>& sorted_names, const Place& place) {
+void Labels::adopt(const std::vector<std::string>& sorted_names, const Place& place, std::string_view complaint) {
   std::vector<std::int32_t> renumbered;
   for (const std::string& name : names) {
     const auto found = std::ranges::lower_bound(sorted_names, name);
@@ -20,10 +20,7 @@ void Labels::adopt(const std::vector<std::string>& sorted_names, const Place& pl
   for (std::int64_t sample = 0; sample < std::ssize(numbers); ++sample) {
     std::int32_t& number = numbers[sample];
     if (renumbered[number] < 0) {
-      throw InputError(
-          fmt::format("{} has the class {}, which the training part has not. Use the same classes in both, or pass "
-                      "--test-part none",
-                      place(sample), io::quoted(names[number])));
+      throw InputError(fmt::format("{} has the class {}, {}", place(sample), io::quoted(names[number]), complaint));
     }
     number = renumbered[number];
   }
@@ -57,10 +54,13 @@ void TextLabels::add(std::string_view text, const Place& place) {
 
 Labels TextLabels::finish(const Place& place) && {
   std::vector<std::optional<double>> values;
+  values.reserve(labels_.names.size());
   for (const std::string& name : labels_.names) values.push_back(io::to_number(name, /*allows_decimal_comma=*/true));
   std::vector<std::int32_t>& numbers = labels_.numbers;
-  // A few words among numbers are mistakes, or stand for "unknown".
-  if (10 * std::ranges::count_if(numbers, [&](std::int32_t name) { return !values[name]; }) > std::ssize(numbers)) {
+  // A few words among numbers are mistakes, and so is any number of "NA".
+  const auto is_word = [&](std::int32_t name) { return !values[name] && !io::means_missing(labels_.names[name]); };
+  if (10 * std::ranges::count_if(numbers, is_word) > std::ssize(numbers) ||
+      std::ranges::none_of(values, [](const auto& value) { return value.has_value(); })) {
     std::vector<std::string> sorted = labels_.names;
     std::ranges::sort(sorted);
     labels_.adopt(sorted, place);

@@ -20,8 +20,9 @@ struct Labels {
   std::vector<std::int32_t> numbers;
   std::vector<std::string> names;  ///< If the classes have names: what the numbers stand for.
 
-  /// Renumbers the classes to follow these sorted names. Throws InputError for a sample of another class.
-  void adopt(const std::vector<std::string>& sorted_names, const Place& place);
+  /// Renumbers the classes to follow these sorted names. Throws InputError for a sample of another class, whose
+  /// message goes on with `complaint`.
+  void adopt(const std::vector<std::string>& sorted_names, const Place& place, std::string_view complaint = {});
 
   static auto fields(auto& self) { return std::tie(self.numbers, self.names); }
 };

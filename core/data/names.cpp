@@ -16,7 +16,8 @@ namespace fs = std::filesystem;
 using io::is_among;
 using Kind = Entry::Kind;
 
-constexpr std::size_t max_names = 1'000'000;
+/// No name is longer than its pattern.
+std::size_t most_names(const std::string& pattern) { return 64'000'000 / std::max<std::size_t>(pattern.size(), 64); }
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
@@ -61,7 +62,8 @@ std::optional<std::int64_t> to_count(std::string_view text) {
 }
 
 [[noreturn]] void refuse_pattern(const std::string& pattern) {
-  throw InputError(fmt::format("{} stands for more than a million names. Narrow it", io::quoted(pattern)));
+  throw InputError(
+      fmt::format("{} stands for more than {} names. Narrow it", io::quoted(pattern), most_names(pattern)));
 }
 
 std::vector<std::string> choices_in(const std::string& braced, const std::string& pattern) {
@@ -69,7 +71,7 @@ std::vector<std::string> choices_in(const std::string& braced, const std::string
   const auto first = to_count(braced.substr(0, dots));
   const auto last = dots == std::string::npos ? std::nullopt : to_count(braced.substr(dots + 2));
   if (!first || !last) return io::split(braced, ',');
-  if (*last - *first >= std::int64_t{max_names}) refuse_pattern(pattern);
+  if (*last - *first >= static_cast<std::int64_t>(most_names(pattern))) refuse_pattern(pattern);
   std::vector<std::string> choices;
   for (std::int64_t number = *first; number <= *last; ++number)
     choices.push_back(fmt::format("{:0{}}", number, braced[0] == '0' ? dots : 1));
@@ -111,7 +113,7 @@ std::vector<std::string> words_of(std::string_view name) {
 
 Role role_of(const Entry& entry) {
   Role role = io::lower_case(file_name(entry)).starts_with("data_batch_") ? Role::training : Role::none;
-  for (const std::string& word : words_of(file_name(entry) + " " + entry.member)) {
+  for (const std::string& word : words_of(entry.name())) {
     if (is_among(word, {"train", "training"})) role = Role::training;
     if (is_among(word, {"val", "valid", "validation"})) role = Role::validation;
     if (is_among(word, {"test", "testing"})) role = Role::test;
@@ -149,6 +151,7 @@ std::string sort_key(std::string_view name) {
 bool is_pattern(std::string_view name) { return name.find_first_of("*?[{") != std::string_view::npos; }
 
 std::vector<std::string> expand_braces(const std::string& pattern) {
+  const std::size_t most = most_names(pattern);
   std::vector<std::string> names{""};
   for (std::size_t done = 0; done < pattern.size();) {
     const std::size_t close = pattern.find('}', pattern.find('{', done));
@@ -156,11 +159,12 @@ std::vector<std::string> expand_braces(const std::string& pattern) {
     const std::vector<std::string> choices = close == std::string::npos
                                                  ? std::vector<std::string>{""}
                                                  : choices_in(pattern.substr(open + 1, close - open - 1), pattern);
-    if (names.size() * choices.size() > max_names) refuse_pattern(pattern);
+    if (names.size() * choices.size() > most) refuse_pattern(pattern);
     std::vector<std::string> longer;
-    for (const std::string& name : names) {
+    for (std::string& name : names) {
+      name.append(pattern, done, open - done);
       for (const std::string& choice : choices)
-        longer.push_back(std::string(name).append(pattern, done, open - done) + choice);
+        longer.push_back(&choice == &choices.back() ? std::move(name.append(choice)) : name + choice);
     }
     names = std::move(longer);
     done = std::min(close, pattern.size()) + 1;
@@ -176,9 +180,10 @@ std::vector<Entry> list_folder(const fs::path& folder) {
     if (is_clutter(name)) continue;
     // The listing itself tells the types, on most file systems and but for links.
     std::error_code unknown;
-    entries.push_back({name, each->is_directory(unknown) ? Kind::folder
-                             : each->is_fifo(unknown)    ? Kind::pipe
-                                                         : kind_of_file(name)});
+    const bool is_lost_folder = name.find('.') == std::string::npos && !each->exists(unknown);  // A broken link.
+    entries.push_back({name, each->is_directory(unknown) || is_lost_folder ? Kind::folder
+                             : each->is_fifo(unknown)                      ? Kind::pipe
+                                                                           : kind_of_file(name)});
   }
   if (error) {
     throw InputError(

@@ -61,7 +61,7 @@ std::string sort_key(std::string_view name);
 
 bool is_pattern(std::string_view name);
 
-/// As a shell expands "a{b,c}" and "{08..10}". Throws InputError for more than a million names.
+/// As a shell expands "a{b,c}" and "{08..10}". Throws InputError for more than a million names, or 64 MB of them.
 std::vector<std::string> expand_braces(const std::string& pattern);
 
 /// Without clutter, and sorted by the bytes of the names, which are also the paths. Throws InputError.

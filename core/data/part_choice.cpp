@@ -62,10 +62,11 @@ Part pair_arrays(const Entries& entries, const fs::path& folder, std::string_vie
   if (part.files.empty()) part.files = holding(Content::unknown);
   if (part.labels.empty() && 2 * called("arr_1").size() == entries.size()) part = {called("arr_0"), called("arr_1")};
   if (part.files.empty() || part.labels.empty()) {
-    throw InputError(fmt::format(
-        "in {}, the {} for {} are missing. Name a folder or a .npz file that has both, as x_train and y_train or as "
-        "train-images-idx3-ubyte and train-labels-idx1-ubyte",
-        folder.string(), part.files.empty() ? "images" : "labels", names_of(entries)));
+    throw InputError(
+        fmt::format("in {}, the {} for {} are missing, or their names do not tell. Name a folder or a .npz file that "
+                    "has both, as x_train and y_train or as "
+                    "train-images-idx3-ubyte and train-labels-idx1-ubyte",
+                    folder.string(), part.files.empty() ? "images" : "labels", names_of(entries)));
   }
   require_one_family(part.files, folder, flag);
   require_one_family(part.labels, folder, flag);
@@ -89,6 +90,14 @@ Part choose_part(Entries entries, const fs::path& folder, std::string_view flag)
   entries = in_order(entries);
   if (std::ranges::count(entries, Kind::array, &Entry::kind) == std::ssize(entries))
     return pair_arrays(entries, folder, flag);
+  const auto tables_of = [&](Content content) {
+    return those(entries,
+                 [&](const Entry& entry) { return entry.kind == Kind::table && content_of(entry) == content; });
+  };
+  if (const Entries labels = tables_of(Content::labels); !labels.empty() && !tables_of(Content::inputs).empty()) {
+    throw InputError(fmt::format("in {}, the labels are apart in {}. Join them to their rows, as paste -d, does",
+                                 folder.string(), names_of(labels)));
+  }
   // Shards are often named after the machine or the moment that wrote them.
   if (std::ranges::count(entries, Kind::shard, &Entry::kind) < std::ssize(entries))
     require_one_family(entries, folder, flag);

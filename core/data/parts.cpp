@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -20,8 +21,10 @@ fs::file_status status_of(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (!error) return status;
-  throw InputError(
-      fmt::format("cannot read data from {}: {}. Check the path and its permissions", path.string(), error.message()));
+  throw InputError(fmt::format("cannot read data from {}: {}. {}", path.string(), error.message(),
+                               path.string().starts_with("/dev/fd/")
+                                   ? "A launcher does not pass <(...) on: use a pipe from mkfifo"
+                                   : "Check the path and its permissions"));
 }
 
 bool is_there(const fs::path& path) {
@@ -29,7 +32,24 @@ bool is_there(const fs::path& path) {
   return fs::exists(path, unknown);
 }
 
-fs::path folder_of(const fs::path& file) { return file.has_parent_path() ? file.parent_path() : "."; }
+fs::path without_last(fs::path path, int names) {
+  for (; names > 0; --names) path = path.parent_path();
+  return path;
+}
+
+/// How many names at the end of a path make a pattern; 0 if it has none.
+int pattern_depth(const fs::path& path) {
+  int depth = 0;
+  int names = 0;
+  for (fs::path rest = path; rest.has_relative_path() && !is_there(rest); rest = rest.parent_path()) {
+    ++names;
+    if (is_pattern(rest.filename().string())) depth = names;
+  }
+  return depth;
+}
+
+bool is_folder(const Entry& entry) { return entry.kind == Kind::folder; }
+bool is_held_out(const Entry& entry) { return role_of(entry) > Role::training; }
 
 /// Some unpackers put train-images-idx3-ubyte into a folder of that name.
 bool is_unpacked_array(const Entry& entry) {
@@ -40,27 +60,35 @@ class Finder {
  public:
   Finder(const Request& request, Modality modality) : request_(request), modality_(modality) {
     const fs::path path = request.path;
-    const bool names_many = !is_there(path) && is_pattern(path.filename().string());
-    parts_.is_one_file = names_many || !fs::is_directory(status_of(path));
-    base_ = parts_.is_one_file ? folder_of(path) : path;
-    entries_ = names_many ? matches_of(path.filename()) : parts_.is_one_file ? at(path.filename()) : list("");
-    if (names_many && entries_.empty())
+    parts_.depth = pattern_depth(path);
+    parts_.is_pattern = parts_.depth > 0;
+    if (!parts_.is_pattern && !fs::is_directory(status_of(path))) parts_.depth = 1;
+    base_ = without_last(path, parts_.depth);
+    const fs::path rest = base_.empty() ? path : path.lexically_relative(base_);
+    if (base_.empty()) base_ = ".";
+    entries_ = parts_.is_pattern ? matches_of(rest) : parts_.depth > 0 ? at(path.filename()) : list("");
+    if (parts_.is_pattern && entries_.empty())
       throw InputError(fmt::format("no file matches {}. Check the pattern", request.path));
+    if (entries_ == Entries{{"processed", Kind::folder}, {"raw", Kind::folder}})
+      entries_.erase(entries_.begin());  // torchvision's.
     // Archives unpack into a folder of their own.
     for (int depth = 0; depth < 4 && entries_.size() == 1 && is_wrapper(entries_[0]); ++depth)
       entries_ = list(root_ = entries_[0].path);
   }
 
   Parts find() && {
-    const bool is_one_part = parts_.is_one_file && !entries_.empty() && entries_[0].member.empty();
+    const bool is_one_part =
+        parts_.depth > 0 && !entries_.empty() && entries_[0].member.empty() &&
+        (std::ranges::all_of(entries_, is_held_out) || std::ranges::none_of(entries_, is_held_out));
     if (request_.training_part.empty() && (is_one_part || are_classes())) {
       parts_.training = is_one_part ? training_from(entries_) : Part{{{root_, Kind::folder}}};
       parts_.is_divided = false;
-      entries_.clear();
+      if (request_.held_out_part.empty()) entries_.clear();
     } else {
       find_training();
     }
     if (!request_.held_out_fraction && request_.held_out_part != "none") find_held_out();
+    if (parts_.training && parts_.held_out) keep_apart(*parts_.training, *parts_.held_out);
     if (!parts_.training && (request_.is_for_training || !parts_.held_out)) refuse_without_training();
     return std::move(parts_);
   }
@@ -105,31 +133,46 @@ class Finder {
     return entries;
   }
 
+  /// What a name with wildcards matches in each of the folders.
+  Entries matches_in(const Entries& folders, const fs::path& name) const {
+    Entries found;
+    for (const Entry& folder : those(folders, is_folder)) {
+      for (const Entry& entry : list_folder(base_ / folder.path)) {
+        if (fnmatch(name.c_str(), entry.path.c_str(), FNM_CASEFOLD) == 0)
+          found.push_back({fs::path(folder.path) / entry.path, entry.kind});
+      }
+    }
+    return found;
+  }
+
   Entries matches_of(const fs::path& pattern) const {
     Entries entries;
-    for (const fs::path name : expand_braces(pattern)) {
-      if (!is_pattern(name.filename().string())) {
-        std::ranges::copy(at(name), std::back_inserter(entries));
+    for (const fs::path path : expand_braces(pattern)) {
+      const int depth = is_pattern(path.string()) ? pattern_depth(base_ / path) : 0;
+      if (depth == 0) {
+        std::ranges::copy(at(path), std::back_inserter(entries));
         continue;
       }
-      for (const Entry& entry : list_folder(base_ / name.parent_path())) {
-        if (fnmatch(name.filename().c_str(), entry.path.c_str(), FNM_CASEFOLD) == 0)
-          add(entries, {name.parent_path() / entry.path, entry.kind});
-      }
+      Entries found{{without_last(path, depth), Kind::folder}};
+      for (const fs::path& name : std::ranges::subrange(std::prev(path.end(), depth), path.end()))
+        found = matches_in(found, name);
+      for (const Entry& entry : found) add(entries, entry);
     }
     return entries;
   }
 
   Entries named(const std::string& name, std::string_view flag) const {
     if (is_there(base_ / name)) return at(name);
-    Entries entries = is_pattern(name) ? matches_of(name) : those(entries_, [&](const Entry& entry) {
+    const auto has_the_piece = [&](const Entry& entry) {
       return io::lower_case(entry.name()).find(io::lower_case(name)) != std::string::npos;
-    });
+    };
+    const Entries near = parts_.depth > 0 && std::ranges::none_of(entries_, has_the_piece) ? list("") : entries_;
+    Entries entries = is_pattern(name) ? matches_of(name) : those(near, has_the_piece);
     if (entries.empty() && is_there(name)) entries = at(fs::absolute(name));
     if (!entries.empty()) return entries;
     throw InputError(
         fmt::format("{} {} matches no data in {}, which holds {}. Name a path, a pattern or a piece of a name", flag,
-                    name, base_.string(), names_of(entries_)));
+                    name, base_.string(), names_of(near)));
   }
 
   static bool has(const Entries& entries, Kind kind) { return std::ranges::count(entries, kind, &Entry::kind) > 0; }
@@ -150,9 +193,20 @@ class Finder {
     return modality_ == Modality::images && plain_folders > (has(entries_, Kind::table) ? 1 : 0);
   }
 
+  /// Some archives have a file twice: by itself, and in a folder of its name.
+  Entries without_copies(const Entries& entries) const {
+    const Entries files = those(entries, std::not_fn(is_folder));
+    return those(entries, [&](const Entry& entry) {
+      return !is_folder(entry) || std::ranges::none_of(files, [&](const Entry& file) {
+        const fs::path path = file.path;
+        return path.parent_path() / path.stem() == entry.path && is_there(base_ / entry.path / path.filename());
+      });
+    });
+  }
+
   /// Nothing for images that no folder gives a class.
   std::optional<Part> part_from(const Entries& candidates, std::string_view flag) const {
-    const Entries sets = those(candidates, std::not_fn(is_image));
+    const Entries sets = without_copies(those(candidates, std::not_fn(is_image)));
     if (sets.empty()) return std::nullopt;
     if (std::ranges::all_of(sets, is_unpacked_array)) {
       Entries arrays;
@@ -162,9 +216,19 @@ class Finder {
     Part part = choose_part(sets, base_, flag);
     if (part.kind() != Kind::folder) return part;
     const Entries inside = list(part.files[0].path);
-    if (modality_ == Modality::images && has(inside, Kind::folder)) return part;
-    const Entries files = those(inside, [](const Entry& entry) { return entry.kind != Kind::folder; });
+    const Entries folders = those(inside, is_folder);
+    if (folders.size() == 1 && is_no_class(folders[0])) return part_from(folders, flag);
+    if (modality_ == Modality::images && !folders.empty()) return part;
+    const Entries files = those(inside, std::not_fn(is_folder));
     return std::ranges::any_of(files, is_image) ? std::nullopt : part_from(files, flag);
+  }
+
+  /// For the only folder in a part, as in seg_train/seg_train/forest or val/images/1.jpg.
+  bool is_no_class(const Entry& folder) const {
+    const fs::path path = folder.path;
+    const Entries inside = list(path);
+    return path.filename() == path.parent_path().filename() || io::lower_case(path.filename().string()) == "images" ||
+           (std::ranges::none_of(inside, is_image) && std::ranges::count_if(inside, is_folder) > 1);
   }
 
   Part require_part(const Entries& candidates, std::string_view flag) const {
@@ -194,13 +258,41 @@ class Finder {
     try {
       parts_.training = training_from(candidates);
     } catch (const InputError&) {
-      if (request_.is_for_training || request_.held_out_fraction || !has_held_out_names()) throw;
+      if (request_.is_for_training || request_.held_out_fraction || std::ranges::none_of(entries_, is_held_out)) throw;
     }
-    std::erase_if(entries_, [&](const Entry& entry) { return std::ranges::count(candidates, entry) > 0; });
+    const std::set<std::string> taken = places_of(candidates);
+    std::erase_if(entries_, [&](const Entry& entry) { return taken.contains(place_of(entry)); });
   }
 
-  bool has_held_out_names() const {
-    return std::ranges::any_of(entries_, [](const Entry& entry) { return role_of(entry) > Role::training; });
+  std::string place_of(const Entry& entry) const {
+    const fs::path path = (fs::absolute(base_) / entry.path / "").lexically_normal();
+    return path.string() + entry.member;
+  }
+
+  std::set<std::string> places_of(const Entries& entries) const {
+    std::set<std::string> places;
+    for (const Entry& entry : entries) places.insert(place_of(entry));
+    return places;
+  }
+
+  /// A flag may name some of the training files as held out.
+  void keep_apart(Part& training, const Part& held_out) {
+    const std::set<std::string> scored = places_of(held_out.files);
+    Part rest;
+    for (std::size_t index = 0; index < training.files.size(); ++index) {
+      if (scored.contains(place_of(training.files[index]))) continue;
+      rest.files.push_back(training.files[index]);
+      if (!training.labels.empty()) rest.labels.push_back(training.labels[index]);
+    }
+    if (rest.files.empty()) {
+      parts_.warnings.emplace_back("the held-out part is trained on too, so its score says little");
+      return;
+    }
+    training = std::move(rest);
+    if (is_folder(held_out.files[0]) && scored.begin()->starts_with(place_of(training.files[0]))) {
+      throw InputError(fmt::format("{} is among the class folders of {}, and would be trained on. Move it out",
+                                   held_out.describe(), request_.path));
+    }
   }
 
   void find_held_out() {
@@ -217,7 +309,8 @@ class Finder {
                                  std::ranges::count(alike, Content::inputs, content_of) == std::ssize(alike);
       if (!is_unlabelled) parts_.held_out = part_from(alike.empty() ? all : alike, "--test-part");
       if (parts_.held_out) return;
-      parts_.warnings.push_back(fmt::format("{} has no labels, so it is not scored", names_of(all)));
+      parts_.warnings.push_back(fmt::format("{} has no {}, so it is not scored", names_of(all),
+                                            is_unlabelled ? "labels" : "folder for each class"));
     }
   }
 
@@ -241,7 +334,9 @@ class Finder {
 
 std::string Part::describe() const {
   const std::string first = files[0].path.empty() ? "its folders" : files[0].name();
-  return files.size() == 1 ? first : fmt::format("{} and {} more", first, files.size() - 1);
+  if (files.size() == 1) return first;
+  return files.size() == 2 ? fmt::format("{} and {}", first, files[1].name())
+                           : fmt::format("{} files, {} to {}", files.size(), first, files.back().name());
 }
 
 Opening::Opening(Crew& ranks, const Request& asked, Modality modality)
@@ -250,15 +345,15 @@ Opening::Opening(Crew& ranks, const Request& asked, Modality modality)
       parts(crew.from_first([&] { return Finder(request, modality).find(); })),
       warnings(parts.warnings) {
   const bool is_piped = parts.training && parts.training->kind() == Kind::pipe;
-  if (!is_piped && !is_pattern(request.path)) status_of(request.path);
+  if (!is_piped && !parts.is_pattern) status_of(request.path);
 }
 
 fs::path Opening::path_of(const Entry& entry) const {
   const fs::path path = request.path;
-  if (!parts.is_one_file) return entry.path.empty() ? path : path / entry.path;
+  if (parts.depth == 0) return entry.path.empty() ? path : path / entry.path;
   const bool is_the_file = parts.training && entry.path == parts.training->files[0].path &&
-                           request.training_part.empty() && !is_pattern(path.filename().string());
-  return is_the_file ? path : path.parent_path() / entry.path;
+                           request.training_part.empty() && !parts.is_pattern;
+  return is_the_file ? path : without_last(path, parts.depth) / entry.path;
 }
 
 }  // namespace ringfuse::data

@@ -21,7 +21,7 @@ struct Part {
 
   Entry::Kind kind() const { return files.front().kind; }
 
-  /// As in "data_batch_1.bin and 4 more".
+  /// As in "5 files, data_batch_1.bin to data_batch_5.bin".
   std::string describe() const;
 
   static auto fields(auto& self) { return std::tie(self.files, self.labels); }
@@ -31,11 +31,12 @@ struct Parts {
   std::optional<Part> training;
   std::optional<Part> held_out;
   bool is_divided = true;  ///< If not, no name says what is for training, and all is taken for it.
-  bool is_one_file = false;
+  int depth = 0;           ///< How many names at the end of the data's path are in the entries' too: 0 for a folder.
+  bool is_pattern = false;
   std::vector<std::string> warnings;
 
   static auto fields(auto& self) {
-    return std::tie(self.training, self.held_out, self.is_divided, self.is_one_file, self.warnings);
+    return std::tie(self.training, self.held_out, self.is_divided, self.depth, self.is_pattern, self.warnings);
   }
 };
 

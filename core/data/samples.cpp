@@ -10,6 +10,7 @@
 #include <ringfuse/core/data/sampler.hpp>
 #include <ringfuse/core/data/samples.hpp>
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/image/decoder.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 
 namespace ringfuse::data {
@@ -155,8 +156,16 @@ std::string fingerprint_of(const Samples& samples) {
   const std::int64_t stride = samples.storage == Storage::image_files ? divide_up(samples.size(), most_files)
                                                                       : divide_up(bytes, fingerprint_bytes);
   Buffer room;
-  for (std::int64_t sample = 0; sample < samples.size(); sample += stride)
-    print.add(std::as_bytes(samples.read(sample, room)));
+  for (std::int64_t sample = 0; sample < samples.size(); sample += stride) {
+    try {
+      print.add(std::as_bytes(samples.read(sample, room)));
+    } catch (const image::Undecodable&) {
+      continue;  // It is named or skipped when its turn comes.
+    }
+  }
+  for (const std::string& name : samples.labels.names)
+    print.add(std::as_bytes(std::span(name.data(), name.size() + 1)));
+  print.add(std::as_bytes(std::span(samples.index_print)));
   return print.text();
 }
 

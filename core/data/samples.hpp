@@ -26,11 +26,12 @@ struct Samples {
   bool are_features = false;  ///< Rows that are no images: [1, 1, features].
   Labels labels;
 
-  /// Gives the sample's bytes, in `room` or elsewhere. Throws InputError.
+  /// Gives the sample's bytes, in `room` or elsewhere. Throws InputError, or image::Undecodable for a file.
   std::function<std::span<const std::uint8_t>(std::int64_t sample, Buffer& room)> read;
 
   Place place;
   Place label_place;
+  std::string index_print{};  ///< Of image files: a fingerprint of their names or their sizes.
 
   std::int64_t size() const { return std::ssize(labels.numbers); }
 

@@ -14,6 +14,7 @@ namespace ringfuse::data {
 namespace {
 
 constexpr std::int64_t piece_bytes = 1 << 18;
+constexpr std::int64_t most_bytes_in_memory = 1 << 30;
 
 std::string temporary_folder() {
   const char* named = std::getenv("TMPDIR");
@@ -21,13 +22,14 @@ std::string temporary_folder() {
 }
 
 /// In memory if the folder cannot be written, as in some containers.
-std::shared_ptr<const io::File> make_nameless_file() {
+std::shared_ptr<const io::File> make_nameless_file(bool& is_in_memory) {
   std::string path = temporary_folder() + "/ringfuse-XXXXXX";
   int descriptor = mkostemp(path.data(), O_CLOEXEC);
   if (descriptor >= 0) {
     unlink(path.c_str());
   } else {
     descriptor = memfd_create("ringfuse", MFD_CLOEXEC);
+    is_in_memory = true;
   }
   if (descriptor < 0) throw Error(fmt::format("cannot make a temporary file: {}", io::last_system_error()));
   return std::make_shared<io::File>(io::File::Adopt{descriptor}, temporary_folder());
@@ -52,19 +54,20 @@ Address address_at(const std::string& path) {
 
 Stage::Stage(Crew& crew, std::string name) : crew_(crew), name_(std::move(name)) {
   const Address address = crew.from_leader([&] {
-    file_ = make_nameless_file();
+    file_ = make_nameless_file(is_in_memory_);
     return address_at(fmt::format("/proc/{}/fd/{}", getpid(), file_->descriptor()));
   });
   // Ranks in containers of their own cannot see each other's files, and keep a copy each.
   is_written_here_ = file_ || address.path.empty() || address_at(address.path) != address;
-  if (!file_) file_ = is_written_here_ ? make_nameless_file() : std::make_shared<io::File>(address.path, O_RDONLY);
+  if (!file_)
+    file_ = is_written_here_ ? make_nameless_file(is_in_memory_) : std::make_shared<io::File>(address.path, O_RDONLY);
 }
 
 void Stage::append(std::string_view bytes) {
   if (!is_written_here_) return;
-  size_ += std::ssize(bytes);
   for (; !bytes.empty(); bytes.remove_prefix(std::min<std::size_t>(bytes.size(), piece_bytes))) {
     pending_ += bytes.substr(0, piece_bytes);
+    size_ += std::min(std::ssize(bytes), piece_bytes);
     if (std::ssize(pending_) >= piece_bytes) flush();
   }
 }
@@ -79,13 +82,20 @@ std::int64_t Stage::append(const io::Source& source, std::int64_t most) {
   return size_ - start;
 }
 
-void Stage::flush() {
+void Stage::write_at(std::int64_t offset, std::string_view bytes) {
+  size_ = std::max(size_, offset + std::ssize(bytes));
   try {
-    file_->write(pending_);
+    if (is_in_memory_ && size_ > most_bytes_in_memory) throw Error(temporary_folder() + " cannot be written");
+    lseek(file_->descriptor(), offset, SEEK_SET);
+    file_->write(bytes);
   } catch (const Error& error) {
     throw Error(fmt::format("{} needs a temporary copy on each node, but {}. Point TMPDIR at a disk with more room",
                             name_, error.what()));
   }
+}
+
+void Stage::flush() {
+  write_at(size_ - std::ssize(pending_), pending_);
   pending_.clear();
 }
 

@@ -27,6 +27,9 @@ class Stage {
   /// Stops after `most` bytes, and returns how many there were.
   std::int64_t append(const io::Source& source, std::int64_t most);
 
+  /// Instead of appending.
+  void write_at(std::int64_t offset, std::string_view bytes);
+
   struct Contents {
     io::Extent bytes;
     std::string remark;
@@ -42,6 +45,7 @@ class Stage {
   std::string name_;
   std::shared_ptr<const io::File> file_;
   bool is_written_here_ = false;
+  bool is_in_memory_ = false;
   std::string pending_;
   std::int64_t size_ = 0;
 };

@@ -80,8 +80,11 @@ StoredImages open_stored_images(Opening& opening, bool needs_training) {
   if (stored.training && stored.held_out) {
     require_alike(*stored.training, *stored.held_out);
     if (!stored.training->labels.names.empty())
-      stored.held_out->labels.adopt(stored.training->labels.names, stored.held_out->label_place);
+      stored.held_out->labels.adopt(
+          stored.training->labels.names, stored.held_out->label_place,
+          "which the training part has not. Use the same classes in both, or pass --test-part none");
   } else if (stored.training && request.held_out_fraction) {
+    stored.undivided = stored.training;
     stored.held_out = split_off(*stored.training, *request.held_out_fraction);
   } else if (stored.training && !request.is_for_training) {
     std::swap(stored.training, stored.held_out);

@@ -12,6 +12,8 @@ struct StoredImages {
   std::optional<Samples> training;
   std::optional<Samples> held_out;  ///< Never unset for scoring.
 
+  std::optional<Samples> undivided{};  ///< If a fraction was split off: both together, which have all the classes.
+
   const Samples& first() const { return training ? *training : held_out.value(); }
 };
 

@@ -30,18 +30,22 @@ FileSurvey survey_files(const Samples& samples) {
   std::string first_fault;
   Room room;
   for (const std::int64_t sample : spread_over(samples.size(), 64)) {
-    const std::span<const std::uint8_t> file = samples.read(sample, room.stored);
+    bool is_read = false;
     try {
+      const std::span<const std::uint8_t> file = samples.read(sample, room.stored);
+      is_read = true;
       const auto decoder = image::open_image({reinterpret_cast<const char*>(file.data()), file.size()});
       any_has_colour = any_has_colour || has_colour(*decoder, room.decoded);
       any_is_grey = any_is_grey || decoder->is_stored_grey();
       size = !size || size == decoder->size() ? decoder->size() : image::Size();
     } catch (const image::Undecodable& error) {
-      if (first_fault.empty()) first_fault = fmt::format("{} {}", samples.place(sample), error.what());
+      if (first_fault.empty()) first_fault = (is_read ? samples.place(sample) + " " : "") + error.what();
     }
   }
   if (size) return {*size, any_is_grey && !any_has_colour};
-  throw InputError(fmt::format("{}, and no other image that was tried can be read. Copy the data again", first_fault));
+  throw InputError(
+      fmt::format("{}, and no other image that was tried can be read. Convert them to JPEG or PNG, or copy them again",
+                  first_fault));
 }
 
 ValueSurvey survey_values(const Samples& samples) {
@@ -65,7 +69,7 @@ Normalization measure_normalization(const Dataset& dataset) {
   std::vector<float> input(count);
   const std::span bytes = std::as_writable_bytes(std::span(input)).first(layout.input_bytes());
   std::int32_t label = 0;
-  Room room;
+  Room room{.names_faults = false};
 
   // Welford's method, since a feature's mean may be far larger than its spread.
   std::vector<double> means(channels);

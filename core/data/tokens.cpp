@@ -59,6 +59,7 @@ class TokenStream {
   TokenStream(Opening& opening, const Part& part, std::int64_t vocabulary) : vocabulary_(vocabulary) {
     const std::vector<TokenLayout> layouts = opening.crew.from_first([&] {
       std::vector<TokenLayout> found;
+      found.reserve(part.files.size());
       for (const Entry& entry : part.files)
         found.push_back(read_token_layout(opening.path_of(entry), entry.kind == Entry::Kind::binary));
       return found;

@@ -18,9 +18,10 @@ double centre_of(const Stretch& stretch, std::int64_t pixel) {
 Range support_of(const Stretch& stretch, std::int64_t pixel) {
   const double centre = centre_of(stretch, pixel);
   const double radius = std::max(stretch.step, 1.0);
-  const auto first =
-      std::clamp(static_cast<std::int64_t>(centre - radius + 0.5), stretch.bounds.begin, stretch.bounds.end() - 1);
-  return {first, std::clamp(static_cast<std::int64_t>(centre + radius + 0.5), first + 1, stretch.bounds.end()) - first};
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): what is below zero is clamped, and lround would be a call.
+  const auto nearest = [](double place) { return static_cast<std::int64_t>(place + 0.5); };
+  const auto first = std::clamp(nearest(centre - radius), stretch.bounds.begin, stretch.bounds.end() - 1);
+  return {first, std::clamp(nearest(centre + radius), first + 1, stretch.bounds.end()) - first};
 }
 
 /// Every pixel of the result takes as many of the source, so that the loops over them are predictable.

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,14 +23,26 @@ namespace {
 
 /// Without blocking, since a pipe would wait for its writer.
 std::shared_ptr<const File> open_for_reading(const std::filesystem::path& path) {
-  try {
-    return std::make_shared<File>(path, O_RDONLY | O_NONBLOCK);
-  } catch (const Error& error) {
-    throw InputError(fmt::format("{}. Check the path and its permissions", error.what()));
-  }
+  most_open_files();
+  const int descriptor = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (descriptor >= 0) return std::make_shared<File>(File::Adopt{descriptor}, path);
+  const char* remedy = errno == EMFILE ? "Raise ulimit -Hn, or use fewer files" : "Check the path and its permissions";
+  const std::string reason = last_system_error();
+  throw InputError(fmt::format("cannot open {}: {}. {}", path.string(), reason, remedy));
 }
 
 }  // namespace
+
+std::int64_t most_open_files() {
+  static const auto most = [] {
+    rlimit limit{1024, 1024};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    const rlimit raised{std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 1U << 17U)), limit.rlim_max};
+    const rlim_t allowed = setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+    return static_cast<std::int64_t>(std::min<rlim_t>(allowed, 1U << 17U));
+  }();
+  return most;
+}
 
 void refuse(std::string_view name, std::string_view fault) { throw InputError(fmt::format("{} {}", name, fault)); }
 

@@ -34,6 +34,9 @@ struct Extent {
   Source source() const;
 };
 
+/// How many files this process may have open. The first call raises its soft limit.
+std::int64_t most_open_files();
+
 /// All of a regular file.
 Extent open_extent(const std::filesystem::path& path);
 

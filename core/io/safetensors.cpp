@@ -145,8 +145,10 @@ std::int64_t SafetensorsFile::count(const std::string& name) const {
 
 void write_safetensors(const std::filesystem::path& path, std::span<const TensorToSave> given,
                        const Metadata& metadata) {
-  std::vector tensors(given.begin(), given.end());
-  std::ranges::stable_partition(tensors, [](const TensorToSave& each) { return !each.values; });  // Keeps all aligned.
+  std::vector<TensorToSave> tensors;  // The counts come first, which keeps all aligned.
+  std::ranges::copy_if(given, std::back_inserter(tensors), [](const TensorToSave& each) { return !each.values; });
+  std::ranges::copy_if(given, std::back_inserter(tensors),
+                       [](const TensorToSave& each) { return each.values != nullptr; });
   json fields = {{metadata_key, metadata}};
   std::int64_t offset = 0;
   for (const TensorToSave& tensor : tensors) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <memory>
 
 #include <ringfuse/core/io/text.hpp>
 
@@ -35,6 +36,10 @@ bool is_among(std::string_view word, std::initializer_list<std::string_view> wor
   return std::ranges::find(words, word) != words.end();
 }
 
+bool means_missing(std::string_view text) {
+  return is_among(lower_case(text.substr(0, 8)), {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-"});
+}
+
 std::string quoted(std::string_view text) {
   std::size_t length = std::min<std::size_t>(text.size(), 60);
   const auto is_inside_a_character = [&] { return (static_cast<unsigned char>(text[length]) & 0xC0U) == 0x80; };
@@ -47,17 +52,17 @@ std::string quoted(std::string_view text) {
 
 std::optional<double> to_number(std::string_view text, bool allows_decimal_comma) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  const char* end = text.data() + text.size();
+  const char* begin = std::to_address(text.begin());
+  const char* end = begin + text.size();
   // Most cells of a table of pixels are small whole numbers, which this reads several times as fast.
-  if (int whole = 0; text.size() < 9 && !text.empty() && std::from_chars(text.data(), end, whole).ptr == end)
-    return whole;
+  if (int whole = 0; text.size() < 9 && !text.empty() && std::from_chars(begin, end, whole).ptr == end) return whole;
   if (allows_decimal_comma && text.find(',') != std::string_view::npos && !text.ends_with(',')) {
     std::string with_point(text);
     std::ranges::replace(with_point, ',', '.');
     return to_number(with_point);
   }
   double number = 0;
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  const auto [stop, error] = std::from_chars(begin, end, number);
   return error == std::errc() && stop == end && std::isfinite(number) ? std::optional(number) : std::nullopt;
 }
 

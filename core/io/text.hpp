@@ -19,6 +19,9 @@ std::vector<std::string> split(std::string_view text, char separator);
 
 bool is_among(std::string_view word, std::initializer_list<std::string_view> words);
 
+/// Empty, or as in "NA" and "?".
+bool means_missing(std::string_view text);
+
 /// For a message: in quotes, on one line, and cut short if it is long.
 std::string quoted(std::string_view text);
 

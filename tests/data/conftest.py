@@ -115,7 +115,7 @@ class Ringfuse:
     def refuses(self, *pieces, data=".", flags="", **settings):
         """As bad input, with these pieces in one line, and within 256 MiB."""
         with tempfile.TemporaryDirectory() as folder:
-            ended = self._read(folder, data, flags, preexec_fn=cap_memory, **settings)
+            ended = self._read(folder, data, flags, **{"preexec_fn": cap_memory} | settings)
         assert ended.returncode == 2, ended.stderr
         assert "\n" not in ended.stderr
         for piece in pieces:

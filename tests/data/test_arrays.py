@@ -165,6 +165,17 @@ def test_flat_rows(ringfuse):
     write_npy(images.transpose(0, 3, 1, 2).reshape(12, -1))
     assert ringfuse.read(flags="--sample-shape 3x5x6").training.holds(images, labels)
     ringfuse.refuses("90 values", "--sample-shape gives 64", flags="--sample-shape 8x8")
+    write_npy(images.reshape(12, -1, 1))
+    assert ringfuse.read(flags="--sample-shape 5x6x3").training.holds(images, labels)
+    write_npy(images)
+    ringfuse.refuses("flat rows", "--image-size", flags="--sample-shape 8x8")
+
+
+@pytest.mark.parametrize("count, side", [(1500, 40), (40, 240), (40000, 8)])
+def test_interleaved_samples_that_take_several_tiles(ringfuse, count, side):
+    images, labels = samples(count, (side, side))
+    write_npy(np.asfortranarray(images.astype("f8")), labels)
+    assert ringfuse.read().training.holds(images, labels)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import zlib
 
 import numpy as np
 import pytest
+from conftest import cap_memory
 from files import encoded, photo, samples, write, write_folders
 from PIL import Image, ImageOps
 
@@ -181,3 +182,30 @@ def test_a_huge_file_is_not_read(ringfuse):
     write_folders("train", IMAGES, LABELS)
     os.truncate(write("train/a/film.jpg", JPEG), 5 << 30)
     ringfuse.refuses("film.jpg", "256 MiB")
+    os.symlink("gone", "train/a/0.jpg")
+    ringfuse.refuses("train/a/0.jpg", "link to nothing", "--skip-corrupt")
+    assert ringfuse.read(flags="--skip-corrupt").training.holds(IMAGES, LABELS)
+
+
+def test_workers_take_turns_at_huge_images(ringfuse):
+    huge = raw_png(8000, 6000, 1, 0, [b"\xff" * 1000] * 6000)
+    for number in range(3):
+        write(f"train/a/{number}.png", huge)
+    read = ringfuse.read(flags="--workers 3 --channels 3 --image-size 4", preexec_fn=cap_memory).training
+    assert read.holds(np.full((3, 4, 4, 3), 255), [0, 0, 0])
+
+
+def test_files_that_might_be_images_get_a_warning(ringfuse):
+    write_folders("train", IMAGES, LABELS)
+    write("train/a/photo", JPEG)
+    write("train/b/photo.jpg?w=600", JPEG)
+    assert "2 in all, such as ./train/a/photo" in ringfuse.read().warnings[0]
+
+
+def test_the_fingerprint_covers_every_name(ringfuse):
+    write_folders("train", *samples(200, (2, 2)))
+    prints = {ringfuse.read().training.fingerprint}
+    for old, new in [("train/a/0001.png", "train/a/0001b.png"), ("train/c", "train/d")]:
+        os.rename(old, new)
+        prints.add(ringfuse.read().training.fingerprint)
+    assert len(prints) == 3

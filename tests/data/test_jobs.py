@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import BIN
 from files import cifar, csv, encoded, llm_c, npy, rows, samples, shard, write, write_folders, write_idx, write_pipe
 
 IMAGES, LABELS = samples(23, (32, 32, 3))
@@ -121,7 +122,11 @@ def test_skipped_images_are_counted_and_weigh_nothing(ringfuse):
 def test_a_step_may_lose_all_its_samples(ringfuse, model):
     write_folders("train", IMAGES[::8], LABELS[::8])
     write("train/a/bad.jpg", b"")
-    ringfuse.job(f"train --model {model} --data . --skip-corrupt --global-batch 1 --epochs 1 --out out", ranks=2)
+    ringfuse.job(
+        f"train --model {model} --data . --skip-corrupt --global-batch 1 --epochs 1 --log-every 1 --out out", ranks=2
+    )
+    losses = [json.loads(line)["loss"] for line in Path("out/metrics.jsonl").read_text().splitlines()]
+    assert losses.count(None) == 1 and 0 not in losses
     assert summary()["skipped_samples"] == 1 and np.isfinite(weights("out")).all()
 
 
@@ -138,6 +143,36 @@ def test_a_run_says_what_it_found(ringfuse):
     assert "was trained with --mean=0.485," in ringfuse.job(f"{scoring} --out forgot").stderr
     assert "was trained with" not in ringfuse.job(f"{scoring} --normalize imagenet --out score").stderr
     assert summary("score")["test_loss"] == pytest.approx(summary()["test_loss"], rel=1e-3)
+
+
+def test_weights_keep_the_numbers_of_their_classes(ringfuse):
+    names = ["ant, 100%", "bee", "caf\udce9"]  # The last is no UTF-8.
+    write_folders("all", IMAGES, LABELS, names)
+    ringfuse.job("train --model mlp --data all --epochs 20 --lr 0.01 --amp fp32 --out out")
+    write_folders("some", IMAGES[8:], LABELS[8:], names)
+    scoring = "eval --model mlp --data some --init out/model.safetensors"
+    ringfuse.job(f"{scoring} --out score")
+    assert summary("score")["test_accuracy"] == 1
+    write_folders("some", IMAGES[:1], LABELS[:1], ["aphid"])
+    (message,) = errors_of(ringfuse.job(scoring, status=2))
+    assert "'aphid'" in message and "out/model.safetensors" in message
+
+
+def test_a_corrupt_held_out_image_loses_no_training(ringfuse):
+    write_folders("train", IMAGES, LABELS)
+    write("val/a/bad.jpg", b"")
+    (message,) = errors_of(ringfuse.job("train --model mlp --data . --steps 1 --out out", 2, status=2))
+    assert "val/a/bad.jpg" in message and "ringfuse eval" in message and np.isfinite(weights("out")).all()
+
+
+def test_one_path_may_hide_different_data(ringfuse):
+    write_idx("0/data", "train", IMAGES, LABELS)
+    write_idx("1/data", "train", IMAGES[::-1], LABELS)
+    script = (
+        f"cd ${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}} && exec '{BIN}/ringfuse' train --model mlp --data data --device cpu"
+    )
+    ended = ringfuse.run("/bin/sh", ["-c", script], ranks=2)
+    assert ended.returncode == 2 and "disagree on training data" in ended.stderr
 
 
 def test_bench_input(ringfuse):

@@ -1,6 +1,7 @@
 """Which files are trained on, and which are held out."""
 
 import os
+import resource
 
 import numpy as np
 import pytest
@@ -44,6 +45,96 @@ def test_validation_is_preferred_and_flags_choose(ringfuse):
     found = ringfuse.read(flags="--train-part val.csv")
     assert found.training.holds(*OTHERS) and found.held_out.holds(IMAGES[:3], LABELS[:3])
     ringfuse.refuses("--test-part dev", "val.csv", flags="--test-part dev")
+
+
+def test_held_out_files_are_never_trained_on(ringfuse):
+    write("shards/a/set-0.tar", shard(IMAGES[:9], LABELS[:9]))
+    write("shards/b/set-1.tar", shard(IMAGES[9:], LABELS[9:]))
+    other = write("shards/b/set-2.tar", shard(*OTHERS))
+
+    def check(data, flags=""):
+        found = ringfuse.read(data, flags)
+        assert found.training.holds(IMAGES, LABELS) and found.held_out.holds(*OTHERS)
+
+    check("shards/*/*.tar", "--test-part set-2")
+    check("shards/{a,b}/set-*.tar", f"--test-part '{other.resolve()}'")
+    os.renames(other, "shards/val/0.tar")
+    check("shards/*/*.tar")
+    for name in ("a/set-0.tar", "b/set-1.tar", "val/0.tar"):
+        os.renames(f"shards/{name}", name.replace("/", "-"))
+    check("*.tar")
+    check("*set*.tar", "--test-part val")
+    assert "trained on too" in ringfuse.read("val-0.tar", "--test-part val").warnings[0]
+
+
+def test_a_held_out_folder_is_no_class(ringfuse):
+    write_folders(".", IMAGES, LABELS)
+    write_folders("later", *OTHERS)
+    ringfuse.refuses("later", "would be trained on", flags="--test-part later")
+
+
+@pytest.mark.parametrize("inner", ["images", "{part}", "resized"])
+def test_a_lone_folder_around_the_classes_is_entered(ringfuse, inner):
+    write_folders("seg_train/" + inner.format(part="seg_train"), IMAGES, LABELS)
+    write_folders("seg_test/" + inner.format(part="seg_test"), *OTHERS)
+    found = ringfuse.read()
+    assert found.training.holds(IMAGES, LABELS) and found.held_out.holds(*OTHERS)
+
+
+def test_images_without_classes_are_not_scored(ringfuse):
+    write_folders("train", IMAGES, LABELS, ["a/images", "b/images", "c/images"])
+    write_folders("val", *OTHERS, ["images"] * 3)
+    found = ringfuse.read()
+    assert found.training.holds(IMAGES, LABELS) and found.held_out is None
+    assert found.warnings == ["val has no folder for each class, so it is not scored"]
+    write_folders("lone/train", IMAGES, LABELS, "aaa")
+    assert "only one class" in ringfuse.read("lone").warnings[0]
+
+
+def test_folders_as_downloads_leave_them(ringfuse):
+    write_table("sign/sign_train.csv")
+    write_table("sign/sign_train/sign_train.csv")
+    write_idx("MNIST/raw", "train", IMAGES, LABELS)
+    write("MNIST/processed/training.pt", b"")
+    for data in ("sign", "MNIST"):
+        assert ringfuse.read(data).training.holds(IMAGES, LABELS)
+
+
+def test_a_broken_link_to_a_part_is_not_passed_over(ringfuse):
+    write_table("train.csv")
+    os.symlink("gone", "val")
+    ringfuse.refuses("val", "No such file")
+
+
+def test_labels_in_a_table_of_their_own(ringfuse):
+    write("X_train.csv", "1,2\n")
+    write("y_train.csv", "1\n")
+    ringfuse.refuses("y_train.csv", "paste")
+
+
+def test_parts_must_have_one_scale(ringfuse):
+    for held_out in (IMAGES, IMAGES.astype("f4")):
+        np.savez("set.npz", x_train=IMAGES / 255, y_train=LABELS, x_test=held_out, y_test=LABELS)
+        ringfuse.refuses("x_test", "x_train", "Scale both")
+    np.savez("set.npz", x_train=IMAGES, y_train=LABELS, x_test=IMAGES / 255, y_test=LABELS)
+    ringfuse.refuses("x_test: sample 0", "bytes")
+
+
+def test_a_class_may_land_in_the_held_out_fraction_alone(ringfuse):
+    for turn in range(4):
+        write_table("all.csv", IMAGES[:4], np.roll(np.arange(4), turn))
+        assert ringfuse.read(flags="--holdout 0.5").classes == 4
+
+
+def test_more_files_than_the_soft_limit(ringfuse):
+    for number in range(40):
+        np.savez(f"train_{number}.npz", x=IMAGES[[number]], y=LABELS[[number]])
+
+    def limited(hard):
+        return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (32, hard))
+
+    assert ringfuse.read(preexec_fn=limited(100)).training.holds(IMAGES, LABELS)
+    ringfuse.refuses("Too many open files", "ulimit", preexec_fn=limited(32))
 
 
 def test_parts_may_differ_in_format(ringfuse):

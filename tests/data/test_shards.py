@@ -36,16 +36,14 @@ def test_shards_follow_their_numbers(ringfuse):
     found = ringfuse.read(flags="--train-part set-{2..11}.tar --test-part set-[01].tar")
     assert found.training.holds(IMAGES[2:], LABELS[2:]) and found.held_out.holds(IMAGES[:2], LABELS[:2])
     ringfuse.refuses("set-13.tar", "No such file", data="set-{0..13}.tar")
-    ringfuse.refuses("million names", data="set-{0..999}{0..9999}.tar")
+    ringfuse.refuses("1000000 names", data="set-{0..999}{0..9999}.tar")
 
 
 def test_more_shards_than_descriptors(ringfuse):
-    images, labels = samples(500, (2, 2))
-    for number in range(500):
+    images, labels = samples(100, (2, 2))
+    for number in range(100):
         write(f"train-{number:06}.tar", shard(images[[number]], labels[[number]]))
-    found = ringfuse.read(
-        flags="--workers 4", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (300, 300))
-    )
+    found = ringfuse.read(flags="--workers 4", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
     assert found.training.holds(images, labels)
 
 
@@ -60,6 +58,17 @@ def test_a_pipe_never_hangs_in_silence(ringfuse):
     ringfuse.refuses("silent", "--stall-timeout", data="silent", flags="--stall-timeout 1")
     write_pipe("cut", WHOLE[:3072])
     ringfuse.refuses("cut", "truncated", data="cut")
+    write_pipe("table", "1,2,3\n")
+    ringfuse.refuses("table", "no tar shards", data="table")
+
+
+def test_only_the_first_corrupt_samples_cost_a_search_for_their_name(ringfuse):
+    bad = [entry for number in range(30) for entry in [(f"bad{number}.png", b"oops"), (f"bad{number}.cls", b"0")]]
+    write("train.tar", tar(bad + ENTRIES))
+    read = ringfuse.read(flags="--skip-corrupt --batch-size 5").training
+    assert (
+        read.holds(IMAGES, LABELS) and ["entry bad" in reason for reason in read.skipped] == [True] * 10 + [False] * 20
+    )
 
 
 def with_header(**fields):

@@ -45,6 +45,16 @@ SAVED = {
     "decimal commas": csv([TABLE[0], *([f"{cell},0" for cell in row] for row in TABLE[1:])], ";"),
     "two files joined": csv(TABLE[:9]) + csv(TABLE[:1] + TABLE[9:]),
     "two files with BOMs joined": "\ufeff" + csv(TABLE[:9]) + "\ufeff" + csv(TABLE[:1] + TABLE[9:]),
+    "two files with titles joined": "Digits\n# " + csv(TABLE[:9]) + "Digits\n# " + csv(TABLE[:1] + TABLE[9:]),
+    "a title with a number": "Exported, 2024\n" + csv(TABLE[1:]),
+    "units": csv([TABLE[0], ["class"] + ["grey"] * 64, *TABLE[1:]]),
+    "pandas' numbers as names": csv([range(65), *LABEL_LAST[1:]]),
+    "pandas' numbers, joined": csv([[0, *range(64)], *TABLE[1:]]),
+    "pandas' numbers and a name": csv([[*range(64), "y"], *LABEL_LAST[1:]]),
+    "an index and no header": csv([number, *row] for number, row in enumerate(TABLE[1:])),
+    "R's row names": csv([TABLE[0], *([f'"{number}"', *row] for number, row in enumerate(TABLE[1:], 1))], " "),
+    "a header without the label": csv([TABLE[0][1:], *TABLE[1:]]),
+    "another id": csv([number * 7 if number else "PictureId", *row] for number, row in enumerate(TABLE)),
     "Latin-1": ("Données\n" + csv(TABLE)).encode("latin-1"),
     "gzipped": gzip.compress(csv(TABLE).encode()),
 }
@@ -77,6 +87,50 @@ def test_features_and_named_classes(ringfuse):
     ringfuse.refuses("cnn needs images", data="iris.csv", flags="--model cnn")
 
 
+FEATURES = [[number + 0.5, 2.25, -number] for number in range(12)]
+
+
+@pytest.mark.parametrize(
+    "header", ["a,b,c,label", "0,1,2,3", "0,1,2,y", "400,410,430,variety", "2020,2019,size,kind", ""]
+)
+@pytest.mark.parametrize("names", [("digit", "letter"), ("label", "target"), (0, 1)])
+def test_a_header_is_told_from_a_sample(ringfuse, header, names):
+    write("train.csv", header + "\n" + csv([*row, names[number // 6]] for number, row in enumerate(FEATURES)))
+    read = ringfuse.read().training
+    np.testing.assert_array_equal(read.inputs[:, 0, 0], FEATURES)
+    assert list(read.labels) == [0] * 6 + [1] * 6
+
+
+def test_true_and_false_are_numbers(ringfuse):
+    write("train.csv", "a,b,label\nTrue,FALSE,0\nFalse,true,1\n")
+    np.testing.assert_array_equal(ringfuse.read().training.inputs[:, 0, 0], [[1, 0], [0, 1]])
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+@pytest.mark.parametrize("corners", ["any grey", "mostly black"])
+def test_a_label_is_told_from_a_pixel_in_a_long_file(ringfuse, corners, is_last):
+    images, labels = samples(3000, classes=25)
+    if corners == "mostly black":
+        images[:, [0, -1]] = np.where(images[:, [0, -1]] > 5, 0, images[:, [0, -1]])
+    labels[labels == 9] = 10
+    write("train.csv", csv(np.roll(row, -1 if is_last else 0) for row in rows(images, labels)[1:]))
+    assert ringfuse.read().training.holds(images, labels)
+
+
+@pytest.mark.parametrize("first, last", [("01", "345"), ("MFI", "123456789"), ("123456", "24"), ("ab", ["-1", "1"])])
+def test_two_ends_that_could_be_classes_are_not_ranked(ringfuse, first, last):
+    write("train.csv", csv([first[row % len(first)], 0.5, last[row % len(last)]] for row in range(50)))
+    ringfuse.refuses("column 1", "column 3", "--label-column")
+
+
+def test_held_out_columns_are_not_guessed(ringfuse):
+    write("train.csv", "a,b,c,label\n1,2,3,0\n4,5,7,1\n")
+    write("test.csv", "a,b,c,fold\n1,2,3,1\n4,5,7,0\n")
+    assert ringfuse.read().held_out is None
+    write("test.csv", "c,b,alpha,label\n1,2,3,1\n4,5,7,0\n")
+    ringfuse.refuses("test.csv", "no column 'a'")
+
+
 def test_the_held_out_file_may_order_its_columns_differently(ringfuse):
     write("train.csv", csv(TABLE))
     write("test.csv", csv([row[::-1] for row in TABLE[:6]], ";"))
@@ -99,6 +153,8 @@ def test_an_unclear_label_must_be_named(ringfuse):
     for column, labels in {"A": [0, 1, 1], "first": [0, 1, 1], "3": [1, 0, 0], "last": [1, 0, 0]}.items():
         assert list(ringfuse.read(flags=f"--label-column {column}").training.labels) == labels
     ringfuse.refuses("no column", "'d'", flags="--label-column d")
+    write("train.csv", "0,1,2\n0,1.5,1\n1,2.5,0\n")
+    ringfuse.refuses("column 2 ('1')", "column 3 ('2')", "either", flags="--label-column 2")
 
 
 BROKEN = {
@@ -115,6 +171,12 @@ BROKEN = {
     "a word as a label": (changed(5, 0, "?"), ["row 6", "'?'", "others are numbers"]),
     "an open quote": (changed(5, 3, '"7'), ["row 6", "quote"]),
     "two labels": (changed(0, 9, "Label"), ["column 1", "column 10", "--label-column"]),
+    "many missing labels": ("a,b,label\n1,2,0\n3,4,NA\n5,6,1\n", ["row 3", "'NA'"]),
+    "a first row of gaps": ("a,b,c,label\n,,,cat\n1,2,4,dog\n", ["row 2", "nothing"]),
+    "a first row of NA": ("label,a,b\nNA,NA,NA\n1,2,4\n", ["row 2", "'NA'"]),
+    "thousands": ("a\tb\tlabel\n1.5\t1,037\t0\n", ["row 2", "'1,037'", "thousands"]),
+    "pixels in one cell": ("label,pixels,use\n0,70 80 82 9,Training\n1,5 6 8 9,Training\n", ["row 2", "'pixels'"]),
+    "one-hot labels": ("x1,x2,is_1,is_2\n.5,.5,0,1\n.5,.5,1,0\n", ["--label-column"]),
     "only a header": (csv(TABLE[:1]), ["no rows of numbers"]),
     "empty": ("", ["no rows of numbers"]),
     "UTF-16": (csv(TABLE).encode("utf-16"), ["UTF-16", "iconv"]),

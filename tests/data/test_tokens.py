@@ -50,6 +50,7 @@ def test_nanogpt(ringfuse):
     assert (
         found.format == "nanoGPT tokens" and holds(found.training, TOKENS[:70]) and holds(found.held_out, TOKENS[70:])
     )
+    assert "val.bin is shorter" in ringfuse.read(flags="--model gpt2 --seq-len 30").warnings[0]
     found = ringfuse.read(flags=GPT + " --holdout 0.2")
     assert holds(found.training, TOKENS[:56]) and holds(found.held_out, TOKENS[56:70])
 

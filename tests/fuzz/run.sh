@@ -13,7 +13,7 @@ cmake --preset fuzz --log-level=WARNING
 cmake --build --preset fuzz --parallel "$(build_jobs)"
 /usr/bin/python3 -B tests/fuzz/seeds.py build-fuzz/corpus
 
-TMPDIR=$(mktemp -d)
+TMPDIR=$(mktemp -d -p /dev/shm)
 export TMPDIR
 trap 'rm -rf "$TMPDIR"' EXIT
 build-fuzz/bin/fuzzer -max_total_time="${1:-600}" -max_len=8192 -timeout=10 -malloc_limit_mb=512 \

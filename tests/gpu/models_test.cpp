@@ -84,7 +84,7 @@ TEST_F(GpuJob, Tf32IsUsedOnRequestAlone) {
   for (const std::string model : {"mlp", "cnn"}) {
     const auto first_loss = [&](const std::string& flags, const std::string& out) {
       const Words arguments =
-          job("--amp fp32 --steps 1 --global-batch 22 --model " + model + flags) + Words{"--out", model + out};
+          job("--amp fp32 --steps 1 --global-batch 22 --model " + model) + words(flags) + Words{"--out", model + out};
       EXPECT_EQ(run(on_gpus(1, arguments, "late"), scratch).status, 0);
       return logged(scratch / (model + out), "loss").at(0);
     };

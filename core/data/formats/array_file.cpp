@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include <fmt/format.h>
@@ -13,20 +14,32 @@ namespace {
 
 constexpr std::string_view npy_magic = "\x93NUMPY";
 
-/// Turns [outer, slices, run] into [slices, outer, run], a few slices at a time.
+/// Turns [outer, slices, run] into [slices, outer, run], in tiles whose rows and columns are both worth a call.
 io::Extent transpose(Crew& crew, const io::Extent& values, std::int64_t outer, std::int64_t slices) {
   const std::int64_t run = values.size / outer / slices;
-  const std::int64_t at_once = std::max<std::int64_t>(1, (16 << 20) / (outer * run));
+  const std::int64_t tile = std::max<std::int64_t>(1, (16 << 20) / run);
+  const std::int64_t across = std::min(slices, std::max<std::int64_t>(std::llround(std::sqrt(tile)), tile / outer));
+  const std::int64_t down = std::clamp<std::int64_t>(tile / across, 1, outer);
   Stage stage(crew, values.name);
-  for (std::int64_t first = 0; first < slices && stage.is_written_here(); first += at_once) {
-    const std::int64_t count = std::min(at_once, slices - first);
-    std::string turned(count * outer * run, 0);
-    for (std::int64_t row = 0; row < outer; ++row) {
-      const std::string runs = values.text((row * slices + first) * run, count * run);
-      for (std::int64_t slice = 0; slice < count; ++slice)
-        std::memcpy(&turned[(slice * outer + row) * run], &runs[slice * run], run);
+  for (std::int64_t top = 0; top < outer && stage.is_written_here(); top += down) {
+    for (std::int64_t left = 0; left < slices; left += across) {
+      const std::int64_t rows = std::min(down, outer - top);
+      const std::int64_t columns = std::min(across, slices - left);
+      const bool is_one_piece = columns == slices;
+      std::string runs = is_one_piece ? values.text(top * slices * run, rows * slices * run) : "";
+      for (std::int64_t row = top; row < top + rows && !is_one_piece; ++row)
+        runs += values.text((row * slices + left) * run, columns * run);
+      std::string turned(runs.size(), 0);
+      for (std::int64_t row = 0; row < rows; ++row) {
+        for (std::int64_t column = 0; column < columns; ++column)
+          std::memcpy(&turned[(column * rows + row) * run], &runs[(row * columns + column) * run], run);
+      }
+      const std::int64_t at_once = rows == outer ? columns : 1;
+      for (std::int64_t column = 0; column < columns; column += at_once) {
+        stage.write_at(((left + column) * outer + top) * run,
+                       std::string_view(turned).substr(column * rows * run, at_once * rows * run));
+      }
     }
-    stage.append(turned);
   }
   return stage.finish().bytes;
 }

@@ -91,8 +91,9 @@ Samples open_pair(Opening& opening, const Entry& image_entry, const Entry& label
                                opening.request, numbered_place(images.name()));
   samples.format = images.is_idx() ? "IDX" : "NumPy";
   samples.label_place = numbered_place(labels.name());
-  samples.labels =
-      read_labels(labels.slices(opening.crew, along_labels), labels.header().type, count, samples.label_place);
+  const io::Extent values = labels.slices(opening.crew, along_labels);
+  const auto read = [&] { return read_labels(values, labels.header().type, count, samples.label_place); };
+  samples.labels = values.size > 8 * count ? opening.crew.from_first(read) : read();  // One-hot rows are long.
   return samples;
 }
 
@@ -100,6 +101,7 @@ Samples open_pair(Opening& opening, const Entry& image_entry, const Entry& label
 
 Samples open_arrays(Opening& opening, const Part& part) {
   std::vector<Samples> pieces;
+  pieces.reserve(part.files.size());
   for (std::size_t index = 0; index < part.files.size(); ++index)
     pieces.push_back(open_pair(opening, part.files[index], part.labels[index]));
   return concatenate(std::move(pieces));

@@ -47,6 +47,7 @@ Samples open_batch(Opening& opening, const Entry& entry) {
 
 Samples open_cifar(Opening& opening, const Part& part) {
   std::vector<Samples> pieces;
+  pieces.reserve(part.files.size());
   for (const Entry& entry : part.files) pieces.push_back(open_batch(opening, entry));
   return concatenate(std::move(pieces));
 }

@@ -2,9 +2,12 @@
 #include <memory>
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <ringfuse/core/data/formats/formats.hpp>
 #include <ringfuse/core/data/part_choice.hpp>
+#include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::data {
 namespace {
@@ -18,6 +21,8 @@ struct Listing {
   std::vector<std::int64_t> class_ends;  ///< In samples.
   std::string paths;
   std::vector<std::uint32_t> path_ends;
+  std::int64_t strays = 0;  ///< Files that might be images, but are not named so.
+  std::string first_stray;
 
   std::int64_t class_of(std::int64_t sample) const {
     return std::ranges::upper_bound(class_ends, sample) - class_ends.begin();
@@ -28,8 +33,31 @@ struct Listing {
     return fs::path(classes[class_of(sample)]) / std::string_view(paths).substr(begin, path_ends[sample] - begin);
   }
 
-  static auto fields(auto& self) { return std::tie(self.classes, self.class_ends, self.paths, self.path_ends); }
+  static auto fields(auto& self) {
+    return std::tie(self.classes, self.class_ends, self.paths, self.path_ends, self.strays, self.first_stray);
+  }
 };
+
+/// As downloads are named: "photo" or "photo.jpg?w=600".
+bool could_be_an_image(const Entry& entry) {
+  const std::string name = io::lower_case(entry.path);
+  const auto has = [&](const char* piece) { return name.find(piece) != std::string::npos; };
+  return entry.kind == Kind::other && (!has(".") || has("?") || has("&"));
+}
+
+/// A broken link or a locked file is the sample's own fault.
+io::Extent open_image_file(const fs::path& path) {
+  try {
+    return io::open_extent(path);
+  } catch (const InputError&) {
+    std::error_code unknown;
+    if (fs::is_symlink(path, unknown) && !fs::exists(path, unknown))
+      throw image::Undecodable(path.string() + " is a link to nothing");
+    if (access(path.c_str(), R_OK) != 0 && errno == EACCES)
+      throw image::Undecodable(path.string() + " may not be read");
+    throw;
+  }
+}
 
 /// A folder's own images come before those of its folders, as in torchvision.
 void add_images(Listing& listing, const fs::path& class_folder, const fs::path& within, const Request& request) {
@@ -41,6 +69,7 @@ void add_images(Listing& listing, const fs::path& class_folder, const fs::path& 
                fmt::format("is more than {} folders deep. Look for a link that leads in a circle", deepest));
   const Entries entries = list_folder(folder);
   for (const Entry& entry : entries) {
+    if (could_be_an_image(entry) && listing.strays++ == 0) listing.first_stray = folder / entry.path;
     if (!is_image(entry)) continue;
     if (entry.kind == Kind::other_image && !request.skips_corrupt) {
       io::refuse((folder / entry.path).string(),
@@ -85,13 +114,18 @@ Samples open_class_folders(Opening& opening, const Part& part, bool is_for_train
       opening.crew.from_first([&] { return list_classes(root, opening.request, is_for_training); }));
   Samples samples{
       .format = "class folders", .storage = Samples::Storage::image_files, .labels = {{}, listing->classes}};
+  if (listing->strays > 0) {
+    opening.warnings.push_back(fmt::format("files that do not end in .jpg or .png are left out: {} in all, such as {}",
+                                           listing->strays, listing->first_stray));
+  }
+  samples.index_print = io::Fingerprint().add(std::as_bytes(std::span(listing->paths))).text();
   samples.labels.numbers.reserve(listing->path_ends.size());
   for (std::int32_t label = 0; label < std::ssize(listing->classes); ++label)
     samples.labels.numbers.resize(listing->class_ends[label], label);
   samples.place =
       samples.label_place = [root, listing](std::int64_t sample) { return (root / listing->path_of(sample)).string(); };
   samples.read = [root, listing](std::int64_t sample, Buffer& room) {
-    return read_image_file(io::open_extent(root / listing->path_of(sample)), room);
+    return read_image_file(open_image_file(root / listing->path_of(sample)), room);
   };
   return samples;
 }

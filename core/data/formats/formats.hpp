@@ -5,6 +5,7 @@
 #include <ringfuse/core/data/formats/table_columns.hpp>
 #include <ringfuse/core/data/parts.hpp>
 #include <ringfuse/core/data/samples.hpp>
+#include <ringfuse/core/image/decoder.hpp>
 
 // Each opens one part, which is never empty. All are collective, and throw InputError.
 
@@ -14,7 +15,7 @@ inline constexpr std::int64_t max_image_file_bytes = std::int64_t{256} << 20;
 
 /// Not collective.
 inline std::span<const std::uint8_t> read_image_file(const io::Extent& file, Buffer& room) {
-  if (file.size > max_image_file_bytes) io::refuse(file.name, "has an image of more than 256 MiB. Scale it down");
+  if (file.size > max_image_file_bytes) throw image::Undecodable(file.name + " has more than 256 MiB");
   if (std::ssize(room) < file.size) room.resize(file.size);
   const std::span bytes = std::span(room).first(file.size);
   file.read(0, std::as_writable_bytes(bytes));

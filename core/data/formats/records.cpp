@@ -130,7 +130,18 @@ void check_sample_size(const Shape& shape, const std::string& name) {
 
 Samples samples_in(Records records, const Request& request, const Place& place) {
   check_sample_size(records.shape, records.values.name);
-  if (records.shape.size() == 1) unflatten(records, request);
+  const bool is_flat = std::ranges::max(records.shape) == element_count(records.shape);
+  if (is_flat && !request.sample_shape.empty()) {
+    records.shape = {element_count(records.shape)};
+    records.axes.clear();
+  }
+  if (records.shape.size() == 1) {
+    unflatten(records, request);
+  } else if (!request.sample_shape.empty() && element_count(request.sample_shape) != element_count(records.shape)) {
+    io::refuse(records.values.name, fmt::format("has samples of {}, and --sample-shape is for flat rows. To resize "
+                                                "them, pass --image-size",
+                                                to_string(records.shape)));
+  }
   records.axes = choose_axes(records, request);
   const Reader reader(records, place);
   return {.storage = records.type.is_byte() ? Samples::Storage::bytes : Samples::Storage::floats,

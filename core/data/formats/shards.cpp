@@ -8,12 +8,13 @@
 #include <ringfuse/core/data/formats/formats.hpp>
 #include <ringfuse/core/data/formats/shard_index.hpp>
 #include <ringfuse/core/data/stage.hpp>
+#include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/gzip.hpp>
 
 namespace ringfuse::data {
 namespace {
 
-/// Opens shards as they are needed, and keeps few enough open for any limit on descriptors.
+/// Opens shards as they are needed, and leaves most of the descriptors to the other part and the network.
 class Shards {
  public:
   /// Those with a file stay open.
@@ -28,16 +29,14 @@ class Shards {
     lock.lock();
     shards_[index] = shard;
     opened_.push_back(index);
-    if (opened_.size() > most_open) {
-      shards_[opened_.front()].file.reset();
-      opened_.pop_front();
-    }
+    if (std::ssize(opened_) <= io::most_open_files() / 3) return shard;
+    const auto closed_outside_the_lock = std::exchange(shards_[opened_.front()].file, nullptr);
+    opened_.pop_front();
+    lock.unlock();
     return shard;
   }
 
  private:
-  static constexpr std::size_t most_open = 256;
-
   std::mutex mutex_;
   std::vector<io::Extent> shards_;
   std::deque<std::size_t> opened_;
@@ -51,6 +50,8 @@ std::int64_t spool(Opening& opening, const std::string& pipe, Stage& stage) {
   while (true) {
     const std::string piece = opening.crew.broadcast(source ? io::take(source, 4U << 20U) : "", 0);
     if (piece.empty()) return size;
+    if (size == 0 && (piece.size() < 512 || piece.compare(257, 5, "ustar") != 0))
+      io::refuse(pipe, "is a pipe, but carries no tar shards. Save other kinds of data to a file");
     stage.append(piece);
     size += std::ssize(piece);
   }
@@ -67,6 +68,7 @@ std::int64_t unpack(const std::string& path, Stage& stage) {
 /// Pipes and gzipped shards go on a stage.
 std::vector<io::Extent> locate(Opening& opening, const Part& part) {
   std::vector<io::Extent> shards;
+  shards.reserve(part.files.size());
   for (const Entry& entry : part.files) shards.push_back({.name = opening.path_of(entry)});
   const std::vector<std::int64_t> to_stage = opening.crew.from_first([&] {
     std::vector<std::int64_t> indices;
@@ -86,6 +88,10 @@ std::vector<io::Extent> locate(Opening& opening, const Part& part) {
   }
   const Stage::Contents staged = stage.finish(io::encode(sizes));
   sizes = io::decode<std::vector<std::int64_t>>(staged.remark);
+  if (part.kind() != Entry::Kind::pipe && staged.bytes.size > (1 << 30)) {
+    opening.warnings.push_back(fmt::format(
+        "each node has unpacked {} GiB of shards. Plain ones are read where they lie", staged.bytes.size >> 30));
+  }
   std::int64_t offset = 0;
   for (std::size_t index = 0; index < sizes.size(); ++index) {
     io::Extent& shard = shards[to_stage[index]];
@@ -113,6 +119,7 @@ Samples open_shards(Opening& opening, const Part& part) {
   // The ranks index a shard each, in rounds.
   Crew& crew = opening.crew;
   TextLabels labels;
+  io::Fingerprint sizes;
   std::string own;
   for (std::uint32_t shard = 0; shard < part.files.size(); ++shard) {
     const auto root = static_cast<int>(shard % crew.size());
@@ -122,6 +129,7 @@ Samples open_shards(Opening& opening, const Part& part) {
     for (const ShardSample& sample : io::decode<std::vector<ShardSample>>(index)) {
       locations->push_back({sample.offset, sample.size, shard});
       labels.add(sample.label, place);
+      sizes.add(std::as_bytes(std::span(&sample.size, 1)));
     }
   }
   if (locations->empty()) {
@@ -137,7 +145,8 @@ Samples open_shards(Opening& opening, const Part& part) {
                 return read_image_file(shards->at(at.shard).part(at.offset, at.size), room);
               },
           .place = place,
-          .label_place = place};
+          .label_place = place,
+          .index_print = sizes.text()};
 }
 
 }  // namespace ringfuse::data

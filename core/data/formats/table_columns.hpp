@@ -10,6 +10,14 @@
 
 namespace ringfuse::data {
 
+/// Enough of a row above the samples to know it again.
+struct TopRow {
+  std::string start;
+  std::size_t hash = 0;
+
+  static auto fields(auto& self) { return std::tie(self.start, self.hash); }
+};
+
 /// How a CSV file is laid out. Columns count from 0.
 struct TableColumns {
   char delimiter = ',';
@@ -18,12 +26,15 @@ struct TableColumns {
   std::vector<std::string> names;  ///< One for each column, or none.
   std::optional<std::int32_t> label;
   std::vector<std::int32_t> features;
+  std::vector<TopRow> top_rows;
+  bool starts_with_index = false;  ///< That has no name.
 
   /// As in "column 1 ('label')".
   std::string describe(std::int32_t column) const;
 
   static auto fields(auto& self) {
-    return std::tie(self.delimiter, self.first_line, self.width, self.names, self.label, self.features);
+    return std::tie(self.delimiter, self.first_line, self.width, self.names, self.label, self.features, self.top_rows,
+                    self.starts_with_index);
   }
 };
 

@@ -8,6 +8,7 @@
 
 #include <ringfuse/core/data/formats/formats.hpp>
 #include <ringfuse/core/data/formats/records.hpp>
+#include <ringfuse/core/data/formats/table_header.hpp>
 #include <ringfuse/core/data/stage.hpp>
 #include <ringfuse/core/io/text.hpp>
 
@@ -34,17 +35,31 @@ std::string row_of(const std::string& name, const std::vector<LineShift>& shifts
   return fmt::format("{}: row {}", name, sample + shift->lines);
 }
 
+/// Where 2.5 is a number, 1,037 is no fraction.
+class DecimalMark {
+ public:
+  bool fits(std::string_view number) {
+    for (const char letter : number) {
+      if (letter == '.' || letter == ',') return std::exchange(mark_, letter) != (letter == '.' ? ',' : '.');
+    }
+    return true;
+  }
+
+ private:
+  char mark_ = 0;
+};
+
 /// Puts the features on the stage, as floats.
 Index parse(const io::Extent& file, const TableColumns& table, std::int32_t label, Stage& stage) {
   Index index;
   const Place place = [&](std::int64_t sample) { return row_of(file.name, index.shifts, sample); };
   TextLabels labels;
+  DecimalMark decimal_mark;
   std::vector<float> values(table.features.size());
   std::int64_t sample = 0;
   for (io::CsvReader reader = read_rows(file, table.delimiter); reader.next();) {
     const std::vector<std::string_view>& cells = reader.cells();
-    // Files that were joined with cat repeat their header.
-    if (reader.line() < table.first_line || std::ranges::equal(cells, table.names)) continue;
+    if (reader.line() < table.first_line || repeats_the_top(table, cells)) continue;
     if (index.shifts.empty() || index.shifts.back().lines != reader.line() - sample)
       index.shifts.push_back({sample, reader.line() - sample});
     if (std::ssize(cells) != table.width) {
@@ -53,12 +68,18 @@ Index parse(const io::Extent& file, const TableColumns& table, std::int32_t labe
     }
     for (std::size_t feature = 0; feature < values.size(); ++feature) {
       const std::int32_t column = table.features[feature];
-      const std::optional<double> value = io::to_number(cells[column], table.delimiter != ',');
+      const std::optional<double> value = value_of_cell(cells[column], table.delimiter != ',');
       if (!value || std::abs(*value) > std::numeric_limits<float>::max()) {
         io::refuse(place(sample),
                    fmt::format("has {} in {}, where a number must be. Fill one in, or leave the row or "
                                "the column out",
                                cells[column].empty() ? "nothing" : io::quoted(cells[column]), table.describe(column)));
+      }
+      if (table.delimiter != ',' && !decimal_mark.fits(cells[column])) {
+        io::refuse(place(sample),
+                   fmt::format("has {} in {}, but the file has numbers with commas and with points. Save "
+                               "it without marks for thousands",
+                               io::quoted(cells[column]), table.describe(column)));
       }
       values[feature] = static_cast<float>(*value);
     }
