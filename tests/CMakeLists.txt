@@ -31,6 +31,7 @@ function(ringfuse_add_tests name)
   target_link_libraries(${name}_tests PRIVATE test_support ${arg_LIBRARIES})
   target_compile_definitions(${name}_tests PRIVATE RINGFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   ringfuse_configure(${name}_tests)
+  target_compile_options(${name}_tests PRIVATE -Og)  # They take longer to optimise than to run.
   gtest_discover_tests(${name}_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT 300)
 endfunction()
