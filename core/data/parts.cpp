@@ -333,7 +333,7 @@ class Finder {
 }  // namespace
 
 std::string Part::describe() const {
-  const std::string first = files[0].path.empty() ? "its folders" : files[0].name();
+  std::string first = files[0].path.empty() ? "its folders" : files[0].name();
   if (files.size() == 1) return first;
   return files.size() == 2 ? fmt::format("{} and {}", first, files[1].name())
                            : fmt::format("{} files, {} to {}", files.size(), first, files.back().name());
