@@ -23,7 +23,7 @@ while true; do
   ((status != 1)) || break
   [[ $line != *"ringfuse: error: "* ]] || deadline=${deadline:-$((SECONDS + 6))}
   kill -0 "$launcher" 2>/dev/null || ((status == 0)) || break
-  [[ -z $deadline ]] || ((SECONDS < deadline)) || kill -TERM "$launcher" 2>/dev/null
+  [[ -z $deadline ]] || ((SECONDS < deadline)) || kill -INT "$launcher" 2>/dev/null
 done
 # A signal cuts a wait short.
 while kill -0 "$launcher" 2>/dev/null; do wait "$launcher"; done

@@ -3,6 +3,7 @@
 #
 # Usage: cluster/testbed.sh up BED HOSTS              make tb0, where mpirun runs, and tb1 to tbHOSTS; BED is a new folder
 #        cluster/testbed.sh on BED HOST COMMAND...    run a command there, as in: on BED tb0 mpirun -H tb1:3,tb2:1 ...
+#        cluster/testbed.sh slurm BED [SETTING...]    start SLURM, with further lines of slurm.conf; then: on BED tb0 sbatch ...
 #        cluster/testbed.sh shape BED RATE [HOST...]  limit what hosts send, as in 1gbit or 100mbit; none lifts it
 #        cluster/testbed.sh cut BED HOST [OTHER]      drop all of a host's packets, or those between two
 #        cluster/testbed.sh heal BED                  undo all cuts
@@ -13,9 +14,11 @@ set -euo pipefail
 self=$(readlink -f "${BASH_SOURCE[0]}")
 subnet=10.77.0
 PATH=$PATH:/usr/sbin:/sbin
+# shellcheck source=cluster/testbed-slurm.sh
+source "${self%/*}/testbed-slurm.sh"
 
 refuse() { echo "testbed: $*" >&2 && exit 2; }
-usage() { sed -n '4,11s/^# //p' "$self" >&2 && exit 2; }
+usage() { sed -n '4,12s/^# //p' "$self" >&2 && exit 2; }
 
 # A process holds each host's namespaces. They have no names, so beds never clash, and none outlives its processes.
 holder_of() {
@@ -86,6 +89,7 @@ on() {
     OMPI_MCA_plm_rsh_agent=testbed-agent OMPI_MCA_plm_rsh_no_tree_spawn=1 OMPI_MCA_hwloc_base_binding_policy=none \
     PRTE_MCA_plm_ssh_agent=testbed-agent PRTE_MCA_hwloc_default_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 \
     OMPI_MCA_btl_tcp_if_include=$subnet.0/24 OMPI_MCA_oob_tcp_if_include=$subnet.0/24
+  [[ ! -d $bed/slurm ]] || export SLURM_CONF=$slurm_folder/slurm.conf
   exec nsenter -t "$pid" -n -u -m -i --wd="$PWD" "${@:2}"
 }
 
@@ -129,8 +133,16 @@ processes() {
 }
 
 down() {
+  # A daemon may start a process between the listing and its own end, and only the holders show where to look.
+  local left
+  for _ in {1..20}; do
+    left=$(processes)
+    [[ -n $left ]] || break
+    xargs kill -KILL <<<"$left" 2>/dev/null || true
+  done
   processes all | xargs --no-run-if-empty kill -KILL 2>/dev/null || true
   rm -f "$bed"/{hosts,log,testbed-agent,*.holder,*.new}
+  rm -rf "$bed/slurm"
   rmdir --ignore-fail-on-non-empty "$bed"
 }
 
@@ -138,7 +150,7 @@ down() {
 bed=$(realpath -m -- "$2")
 [[ $1 == up || -f $bed/switch.holder ]] || refuse "$bed is no test bed. Make one with: cluster/testbed.sh up BED HOSTS"
 case $1 in
-  up | on | shape | down | processes) "$1" "${@:3}" ;;
+  up | on | slurm | shape | down | processes) "$1" "${@:3}" ;;
   cut) cut_off "${@:3}" ;;
   heal) in_network switch nft flush ruleset ;;
   *) usage ;;

@@ -56,11 +56,9 @@ std::string first_difference(const Settings& first, const std::string& first_ran
 World::World(std::unique_ptr<Transport> transport, const std::string& host)
     : transport_(std::move(transport)),
       topology_(all_gather(transport_->node_leader())),
-      hosts_(all_gather_lists(std::vector(host.begin(), host.end()))) {}
+      hosts_(all_gather_texts(host)) {}
 
-std::string World::name_of(int rank) const {
-  return fmt::format("rank {} on {}", rank, std::string(hosts_.at(rank).begin(), hosts_.at(rank).end()));
-}
+std::string World::name_of(int rank) const { return fmt::format("rank {} on {}", rank, host_of(rank)); }
 
 void World::finish(std::unique_ptr<Request> request) {
   const Activity::Scope call = activity_.make_call();
@@ -96,6 +94,33 @@ void World::broadcast(const Tensor& tensor, int root) {
     if (rank() != root) stream.copy(on_device, staging.get(), bytes, Stream::Copy::to_device);
   }
   stream.synchronize();
+}
+
+std::vector<std::string> World::all_gather_texts(const std::string& own) {
+  std::vector<std::string> texts;
+  for (const std::vector<char>& text : all_gather_lists(std::vector(own.begin(), own.end())))
+    texts.emplace_back(text.begin(), text.end());
+  return texts;
+}
+
+std::vector<std::byte> World::gather(std::span<const std::byte> own, int root) {
+  if (rank() != root) {
+    finish(transport_->send(own, root, 0));
+    return {};
+  }
+  std::vector<std::byte> all(own.size() * size());
+  std::vector<std::unique_ptr<Request>> receives;
+  for (int other = 0; other < size(); ++other) {
+    const std::span<std::byte> place = std::span(all).subspan(other * own.size(), own.size());
+    if (other == root) std::ranges::copy(own, place.begin());
+    if (other != root) receives.push_back(transport_->receive(place, other, 0));
+  }
+  const Activity::Scope call = activity_.make_call();
+  for (const std::unique_ptr<Request>& receive : receives) {
+    for (const Backoff backoff; !receive->done();) backoff.wait();
+    activity_.note_progress();
+  }
+  return all;
 }
 
 void World::together(const std::function<void()>& work) {

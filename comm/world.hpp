@@ -45,6 +45,8 @@ class World {
 
   Activity& activity() { return activity_; }
 
+  const std::string& host_of(int rank) const { return hosts_.at(rank); }
+
   /// As in "rank 3 on node17".
   std::string name_of(int rank) const;
 
@@ -81,6 +83,11 @@ class World {
     return all;
   }
 
+  std::vector<std::string> all_gather_texts(const std::string& own);
+
+  /// Every rank's bytes, which are equally many, in rank order on the root. The others get nothing.
+  std::vector<std::byte> gather(std::span<const std::byte> own, int root);
+
   /// Runs `work`, which must not communicate. If it throws on any rank, all throw the lowest such rank's error as a
   /// JobError.
   void together(const std::function<void()>& work);
@@ -97,7 +104,7 @@ class World {
   Activity activity_;
   std::unique_ptr<Transport> transport_;
   Topology topology_;
-  std::vector<std::vector<char>> hosts_;
+  std::vector<std::string> hosts_;
 };
 
 }  // namespace ringfuse::comm

@@ -82,6 +82,9 @@ class Device {
   /// What a log should say of it.
   virtual std::string description() const = 0;
 
+  /// The versions of the vendor's software behind it, which should be the same on all hosts.
+  virtual std::string libraries() const = 0;
+
   /// The vendor's figure for dense products in this type, in FLOP/s; 0 if it is not known.
   virtual double peak_flops(DType /*type*/, bool /*tf32*/) const { return 0; }
 

@@ -8,7 +8,10 @@ ringfuse_add_library(launch
   data_report.cpp
   device_choice.cpp
   eval.cpp
+  folder_lock.cpp
   gpu_placement.cpp
+  launch_checks.cpp
+  machine.cpp
   optimizer_choice.cpp
   options.cpp
   passes.cpp
@@ -18,10 +21,14 @@ ringfuse_add_library(launch
   record.cpp
   run_folder.cpp
   scoring.cpp
+  settings_change.cpp
   skipped_samples.cpp
   step_log.cpp
+  step_loop.cpp
   step_times.cpp
+  stop_request.cpp
   summary.cpp
+  tally.cpp
   terminal.cpp
   train.cpp
   training_plan.cpp
@@ -34,10 +41,25 @@ ringfuse_add_library(launch
   bench/flags.cpp
   bench/input.cpp
   bench/pattern.cpp
-  bench/workloads.cpp)
+  bench/workloads.cpp
+  checkpoint/checkpointer.cpp
+  checkpoint/file_image.cpp
+  checkpoint/manifest.cpp
+  checkpoint/resumption.cpp
+  checkpoint/statistics.cpp
+  checkpoint/store.cpp
+  checkpoint/trained_tensors.cpp
+  checkpoint/writer.cpp
+  doctor/diagnosis.cpp
+  doctor/doctor.cpp
+  doctor/outliers.cpp
+  doctor/probes.cpp
+  doctor/report.cpp)
 target_link_libraries(ringfuse_launch
   PUBLIC ringfuse::models ringfuse::optim
   PRIVATE Boost::program_options nlohmann_json::nlohmann_json)
+# Ranks compare it at start-up.
+target_link_options(ringfuse_launch INTERFACE LINKER:--build-id)
 
 add_executable(ringfuse main.cpp)
 target_link_libraries(ringfuse PRIVATE ringfuse::launch)

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <span>
 #include <thread>
 
@@ -15,16 +16,16 @@
 #include <ringfuse/core/loadable.hpp>
 #include <ringfuse/launch/command.hpp>
 #include <ringfuse/launch/jobs.hpp>
+#include <ringfuse/launch/launch_checks.hpp>
+#include <ringfuse/launch/machine.hpp>
+#include <ringfuse/launch/stop_request.hpp>
 #include <ringfuse/launch/terminal.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
-constexpr int status_failure = 1;
-constexpr int status_bad_input = 2;
-
 /// In the order of Job.
-constexpr std::array runners{train, eval, bench_exchange, bench_collectives, bench_input};
+constexpr std::array runners{train, eval, bench_exchange, bench_collectives, bench_input, doctor};
 
 constexpr std::string_view overview = R"(Data-parallel training with mixed precision and a fused ring all-reduce.
 
@@ -33,6 +34,7 @@ Usage: [mpirun -np N | srun] ringfuse COMMAND [OPTIONS]
 Commands:
   train               Train a model, score it on the held-out data and save it
   eval                Score saved weights on the held-out data
+  doctor              Check the hosts and links of a job, and name the slow ones
   bench exchange      Time one step's exchange of gradients
   bench collectives   Time the collectives over a range of sizes
   bench input         Time the reading and decoding of data
@@ -41,7 +43,8 @@ Example:
   mpirun -np 2 ringfuse train --model cnn --data /usr/share/datasets/fashion-mnist --out run
 
 `ringfuse COMMAND --help` lists a command's options, and `ringfuse --version` the libraries in use.
-Exit status: 0 done, 2 bad usage or input, 1 another failure.)";
+Exit status: 0 done, 2 bad usage or input, 75 stopped early with a checkpoint, 3 the doctor has findings,
+1 another failure.)";
 
 using Arguments = std::span<const std::string>;
 
@@ -84,7 +87,7 @@ std::string information(const std::vector<std::string>& arguments) {
 struct Request {
   explicit Request(Arguments arguments) {
     try {
-      constexpr std::string_view advice = "Use train, eval or bench; see ringfuse --help";
+      constexpr std::string_view advice = "Use train, eval, doctor or bench; see ringfuse --help";
       if (arguments.empty()) throw InputError(fmt::format("no command was given. {}", advice));
       const std::optional<Job> named = take_job(arguments);
       if (!named && arguments[0] == "bench")
@@ -109,15 +112,16 @@ struct Request {
   std::exception_ptr error;
 };
 
-void run_job(comm::World& world, const Request& request) {
+ExitStatus run_job(comm::World& world, const Request& request) {
   world.together([&] {
     if (request.error) std::rethrow_exception(request.error);
   });
   world.require_same({{"the version of ringfuse", std::string(version())},
+                      {"the build of ringfuse", build_identity()},
                       {"the command", std::string(name_of(request.job))},
                       {"--stall-timeout", fmt::to_string(request.session_options().stall_timeout)}});
   const comm::Activity::Scope on_duty = world.activity().expect_progress();
-  runners.at(static_cast<std::size_t>(request.job))(world, request.options);
+  return runners.at(static_cast<std::size_t>(request.job))(world, request.options);
 }
 
 /// For an error that the other ranks do not know of. They may be waiting for this one, so only an abort ends them.
@@ -137,12 +141,31 @@ int abort_job(comm::mpi::Session& session, std::string_view message, int status,
   session.abort(status);
 }
 
+/// A warning may come while MPI is starting, and would then end the job.
+void prepare_signals(const Request& request) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then a failed write, like a full disk.
+  if (request.job == Job::train && !request.options.checkpoints.is_off) catch_stop_signals();
+}
+
 int run_under_mpi(const std::vector<std::string>& arguments) {
   const Request request(arguments);
+  prepare_signals(request);
+  const comm::mpi::Environment environment = comm::mpi::launch_environment();
+  const std::string mpi = comm::mpi::library_version();
+  if (const std::string advice = advice_on_plain_srun(environment, mpi); !advice.empty()) print_warning(advice);
+
   comm::mpi::Session session(request.session_options());
-  int status = 0;
+  if (session.world().size() == 1 && !request.options.runs_alone) {
+    if (const std::optional<ForeignLaunch> foreign = find_foreign_launch(environment, mpi)) {
+      // A launcher ends all when one fails, so the others wait until the first has spoken.
+      foreign->is_first ? print_error(foreign->message) : std::this_thread::sleep_for(std::chrono::seconds(2));
+      session.finish();
+      return status_bad_input;
+    }
+  }
+  int status = status_done;
   try {
-    run_job(session.world(), request);
+    status = run_job(session.world(), request);
   } catch (const comm::JobError& error) {
     if (session.world().rank() == 0) print_error(error.what());
     status = error.is_bad_input() ? status_bad_input : status_failure;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -224,6 +225,26 @@ std::int64_t parse_bytes(const std::string& text) {
     shift += 10;
   }
   throw InputError("expected a size from 1 to 1024G, as in 4096, 64K or 32M");
+}
+
+double parse_duration(const std::string& text) {
+  constexpr const char* expected = "expected a time above 0, as in 90 (minutes), 1:30:00 or 2-12 (days and hours)";
+  const std::size_t dash = text.find('-');
+  const auto colons = std::ranges::count(text, ':');
+  if (colons > 2 || (dash != std::string::npos && dash > text.find(':'))) throw InputError(expected);
+  constexpr std::array units{86400, 3600, 60, 1};
+  std::size_t unit = dash != std::string::npos ? 0 : colons == 2 ? 1 : 2;
+  double seconds = 0;
+  for (std::size_t start = 0; start <= text.size(); ++unit) {
+    const std::size_t end = std::min(text.find(':', start), start <= dash ? std::min(dash, text.size()) : text.size());
+    std::uint32_t count = 0;
+    const auto [rest, error] = std::from_chars(text.data() + start, text.data() + end, count);
+    if (error != std::errc() || rest != text.data() + end) throw InputError(expected);
+    seconds += static_cast<double>(count) * units.at(unit);
+    start = end + 1;
+  }
+  if (seconds == 0) throw InputError(expected);
+  return seconds;
 }
 
 std::string parse_path(const std::string& text) {

@@ -51,6 +51,9 @@ std::vector<std::string> parse_list(std::string text);
 /// As in "4096", "64K", "32MiB" or "2g"; the units are powers of 1,024.
 std::int64_t parse_bytes(const std::string& text);
 
+/// In seconds, from sbatch's forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S.
+double parse_duration(const std::string& text);
+
 /// Expands a leading "~/", which no shell has seen in a config file or after "--out=".
 std::string parse_path(const std::string& text);
 

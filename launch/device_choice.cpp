@@ -12,6 +12,8 @@
 #include <ringfuse/launch/command_line.hpp>
 #include <ringfuse/launch/device_choice.hpp>
 #include <ringfuse/launch/gpu_placement.hpp>
+#include <ringfuse/launch/launch_checks.hpp>
+#include <ringfuse/launch/terminal.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -40,11 +42,23 @@ cpu::Options cpu_options(const Options& options, int fair_threads) {
           from_environment("RINGFUSE_SIMD", parse_simd).value_or(cpu::best_simd())};
 }
 
+/// Collective. One warning stands for all nodes.
+void warn_about_cores(comm::World& world, std::span<const cpu::Cores> node) {
+  const std::string own = caution_about_cores(world.host_of(world.rank()), node, cpu::machine_core_count(),
+                                              std::getenv("SLURM_JOB_ID") != nullptr);
+  const std::vector<char> has_one = world.all_gather(static_cast<char>(!own.empty()));
+  const auto first = std::ranges::find(has_one, 1);
+  if (first == has_one.end()) return;
+  const std::string caution = world.broadcast(own, static_cast<int>(first - has_one.begin()));
+  if (world.rank() == 0) print_warning(caution);
+}
+
 /// Collective.
 int own_share_of_cores(comm::World& world) {
   const std::vector<cpu::Cores> cores = world.all_gather_lists(cpu::allowed_cores());
   std::vector<cpu::Cores> node;
   for (const int rank : world.local_ranks()) node.push_back(cores[rank]);
+  warn_about_cores(world, node);
   return cpu::fair_thread_count(cores[world.rank()], node, cpu::core_quota());
 }
 
@@ -63,9 +77,7 @@ std::vector<cuda::Gpu> find_gpus(DeviceChoice choice) {
 
 /// Returns whether any ranks share a GPU, which is refused unless it was asked for.
 bool check_sharing(comm::World& world, const cuda::Gpu& own, const Options& options) {
-  std::vector<std::string> uuids;
-  for (const auto& uuid : world.all_gather_lists(std::vector(own.uuid.begin(), own.uuid.end())))
-    uuids.emplace_back(uuid.begin(), uuid.end());
+  const std::vector<std::string> uuids = world.all_gather_texts(own.uuid);
   const auto sharers = first_sharers(uuids);
   world.together([&] {
     if (!sharers || options.share_gpus) return;

@@ -9,7 +9,7 @@
 
 namespace ringfuse::launch {
 
-void eval(comm::World& world, const Options& options) {
+ExitStatus eval(comm::World& world, const Options& options) {
   Progress progress(options.progress, world.rank());
   const OpenDevice opened = open_device(world, options);
   Device& device = *opened.device;
@@ -18,12 +18,12 @@ void eval(comm::World& world, const Options& options) {
   world.require_same(workload.identity);
   world.require_same({{"the global batch", std::to_string(outcome.global_batch)}});
   bool finished = false;
-  const std::unique_ptr<RunFolder> folder = open_run_folder(world, options.out, workload.identity, finished);
+  const std::unique_ptr<RunFolder> folder = open_run_folder(world, {options.out, workload.identity}, finished);
   introduce(progress, world, device, options, workload);
 
   const Stopwatch stopwatch;
   const Score score =
-      score_model(world, *workload.model, *workload.held_out, options, opened.reading, outcome.global_batch);
+      *score_model(world, *workload.model, *workload.held_out, options, opened.reading, outcome.global_batch);
   outcome.seconds = stopwatch.seconds();
   outcome.samples_per_s = score.times.median_samples_per_s();
   outcome.input_wait = score.input_wait;
@@ -38,6 +38,7 @@ void eval(comm::World& world, const Options& options) {
     progress.say(
         fmt::format("{} {}", finished ? "this score is already in" : "saved", folder->summary_path().string()));
   });
+  return status_done;
 }
 
 }  // namespace ringfuse::launch

@@ -7,10 +7,19 @@
 
 namespace ringfuse::launch {
 
-void train(comm::World& world, const Options& options);
-void eval(comm::World& world, const Options& options);
-void bench_exchange(comm::World& world, const Options& options);
-void bench_collectives(comm::World& world, const Options& options);
-void bench_input(comm::World& world, const Options& options);
+enum ExitStatus : std::uint8_t {
+  status_done = 0,
+  status_failure = 1,
+  status_bad_input = 2,
+  status_findings = 3,
+  status_stopped = 75  ///< EX_TEMPFAIL: run it again.
+};
+
+ExitStatus train(comm::World& world, const Options& options);
+ExitStatus eval(comm::World& world, const Options& options);
+ExitStatus bench_exchange(comm::World& world, const Options& options);
+ExitStatus bench_collectives(comm::World& world, const Options& options);
+ExitStatus bench_input(comm::World& world, const Options& options);
+ExitStatus doctor(comm::World& world, const Options& options);
 
 }  // namespace ringfuse::launch

@@ -67,6 +67,7 @@ FlagGroup rank_flags(Options& o) {
           {{"device", "KIND", "cpu, cuda, or auto (default): cuda on a node with an NVIDIA GPU",
             choice<DeviceChoice>(o.device, {"auto", "cpu", "cuda"})},
            {"share-gpus", "", "let several ranks use one GPU", toggle(o.share_gpus)},
+           {"alone", "", "be a job of one rank, though a launcher has started several processes", toggle(o.runs_alone)},
            {"stall-timeout", "S",
             fmt::format("end the job after S seconds without progress, saying why; 0 never does (default: {:g})",
                         comm::mpi::SessionOptions().stall_timeout),
@@ -130,12 +131,52 @@ FlagGroup safeguard_flags(Options& o) {
             integer(o.check_replicas, 0)}}};
 }
 
+FlagGroup checkpoint_flags(CheckpointOptions& o) {
+  const CheckpointOptions usual;
+  return {
+      "Checkpoints (the same command resumes from the newest; USR1 or TERM saves one and exits with status 75)",
+      {{"checkpoint-minutes", "M", fmt::format("minutes between them; 0 is off (default: {:g})", usual.every_minutes),
+        not_negative(o.every_minutes)},
+       {"checkpoint-every", "N", "also save every N steps", integer(o.every_steps, 0)},
+       {"keep-checkpoints", "N", fmt::format("how many of the newest stay (default and least: {})", usual.keep),
+        integer(o.keep, usual.keep)},
+       {"blocking-checkpoints", "", "wait for each one, instead of writing it in the background", toggle(o.blocks)},
+       {"no-checkpoints", "", "save none, not even at the end or on a signal", toggle(o.is_off)},
+       {"time-limit", "TIME",
+        "save and stop in good time before TIME has passed, given as to sbatch: 90, 1:30:00 or 2-12 (default: by "
+        "SLURM_JOB_END_TIME)",
+        [&o](const std::string& value) { o.time_limit = parse_duration(value); }}}};
+}
+
+FlagGroup doctor_flags(Options& o) {
+  return {"The examination",
+          {{"slow-below", "X",
+            fmt::format("name a link or a rank that has less than this share of the usual speed (default: {:g})",
+                        DoctorOptions().slow_below),
+            number(o.doctor.slow_below, "a number from 0 to 1", [](double x) { return x >= 0 && x <= 1; })},
+           {"min-gbit", "X", "also name links between hosts below X Gbit/s, however usual that is",
+            not_negative(o.doctor.min_gigabits)},
+           {"threads", "N", "CPU threads for each rank, as in train", integer(o.threads, 1, 1024)},
+           {"json", "", "print one JSON object instead", toggle(o.doctor.json)}}};
+}
+
 std::vector<FlagGroup> flags_of(Job job, Options& o) {
   switch (job) {
     case Job::train:
-      return {input_flags(job, o), data_flags(o), image_flags(o),     model_flags(job, o),     transfer_flags(o),
-              compute_flags(o),    run_flags(o),  optimizer_flags(o), precision_flags(job, o), gradient_flags(job, o),
-              safeguard_flags(o),  rank_flags(o), transport_flags(o)};
+      return {input_flags(job, o),
+              data_flags(o),
+              image_flags(o),
+              model_flags(job, o),
+              transfer_flags(o),
+              compute_flags(o),
+              run_flags(o),
+              optimizer_flags(o),
+              precision_flags(job, o),
+              gradient_flags(job, o),
+              checkpoint_flags(o.checkpoints),
+              safeguard_flags(o),
+              rank_flags(o),
+              transport_flags(o)};
     case Job::eval:
       return {input_flags(job, o), data_flags(o),           image_flags(o), model_flags(job, o),
               compute_flags(o),    precision_flags(job, o), rank_flags(o)};
@@ -144,6 +185,8 @@ std::vector<FlagGroup> flags_of(Job job, Options& o) {
               transport_flags(o)};
     case Job::bench_input:
       return {bench_input_flags(o), data_flags(o), image_flags(o), measure_flags(job, o.bench), rank_flags(o)};
+    case Job::doctor:
+      return {doctor_flags(o), rank_flags(o), transport_flags(o)};
     case Job::bench_collectives:
       break;
   }
@@ -170,7 +213,7 @@ Options parse_options(Job job, const std::vector<std::string>& arguments) {
     throw InputError(fmt::format("--min-bytes {} is above --max-bytes {}. Lower the one or raise the other",
                                  options.bench.min_bytes, options.bench.max_bytes));
   }
-  if (job == Job::bench_exchange || job == Job::bench_collectives) return options;
+  if (job == Job::bench_exchange || job == Job::bench_collectives || job == Job::doctor) return options;
   if (job == Job::bench_input && options.model == nullptr) model_flag(options, "").set("resnet50");
   if (options.model == nullptr) {
     throw InputError(fmt::format("--model is missing. Choose one of {}", fmt::join(model_names(), ", ")));
@@ -179,6 +222,8 @@ Options parse_options(Job job, const std::vector<std::string>& arguments) {
   if (job == Job::eval && options.init.empty()) {
     throw InputError("--init is missing. Name the weights to score, such as run/model.safetensors");
   }
+  if (options.checkpoints.is_off && (options.checkpoints.every_steps > 0 || options.checkpoints.time_limit))
+    throw InputError("--no-checkpoints rules out --checkpoint-every and --time-limit. Leave one side out");
   check_recipe_flags(options);
   check_data_flags(options);
   return options;
@@ -199,6 +244,12 @@ std::string help_for(Job job) {
   if (job == Job::bench_input) {
     return "Times the reading, decoding and augmenting of training batches, up to their arrival on the device.\n\n"
            "Usage: [mpirun -np N | srun] ringfuse bench input --data PATH [OPTIONS]\n" +
+           flags.substr(0, flags.size() - 1);
+  }
+  if (job == Job::doctor) {
+    return "Examines the ranks, hosts and links of a job: start it as you would start train. Exit status: 0 healthy,\n"
+           "3 something is slow or unlike the rest, 1 a result is wrong or a rank fails, 2 a bad launch.\n\n"
+           "Usage: [mpirun -np N | srun] ringfuse doctor [OPTIONS]\n" +
            flags.substr(0, flags.size() - 1);
   }
   if (job == Job::eval) {

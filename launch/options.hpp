@@ -17,12 +17,12 @@
 
 namespace ringfuse::launch {
 
-enum class Job : std::uint8_t { train, eval, bench_exchange, bench_collectives, bench_input };
-inline constexpr std::array all_jobs{Job::train, Job::eval, Job::bench_exchange, Job::bench_collectives,
-                                     Job::bench_input};
+enum class Job : std::uint8_t { train, eval, bench_exchange, bench_collectives, bench_input, doctor };
+inline constexpr std::array all_jobs{Job::train,       Job::eval,  Job::bench_exchange, Job::bench_collectives,
+                                     Job::bench_input, Job::doctor};
 
 constexpr std::string_view name_of(Job job) {
-  constexpr std::array names{"train", "eval", "bench exchange", "bench collectives", "bench input"};
+  constexpr std::array names{"train", "eval", "bench exchange", "bench collectives", "bench input", "doctor"};
   return names[static_cast<std::size_t>(job)];
 }
 
@@ -60,6 +60,21 @@ struct BenchOptions {
   std::int64_t factor = 4;
 
   double seconds = 0;
+  bool json = false;
+};
+
+struct CheckpointOptions {
+  bool is_off = false;
+  std::int64_t every_steps = 0;  ///< 0 is never, as for the next.
+  double every_minutes = 10;
+  std::int64_t keep = 2;
+  bool blocks = false;
+  std::optional<double> time_limit;  ///< In seconds.
+};
+
+struct DoctorOptions {
+  double slow_below = 0.6;
+  double min_gigabits = 0;
   bool json = false;
 };
 
@@ -105,9 +120,11 @@ struct Options {
   comm::Algorithm algorithm = comm::Algorithm::automatic;
   std::optional<std::int64_t> check_replicas;
   std::optional<double> stall_timeout;
+  bool runs_alone = false;
 
   std::optional<std::int64_t> batch_size;
   std::optional<std::int64_t> global_batch;
+  std::optional<std::int64_t> kept_global_batch;  ///< Of the run that is resumed; it overrides `batch_size`.
   std::int64_t accumulate = 1;
   std::optional<std::int64_t> epochs;
   std::optional<std::int64_t> steps;
@@ -132,7 +149,9 @@ struct Options {
   std::int64_t log_every = 50;
   ProgressStyle progress = ProgressStyle::automatic;
 
+  CheckpointOptions checkpoints;
   BenchOptions bench;
+  DoctorOptions doctor;
 
   comm::FusionOptions fusion(DType usual_wire) const {
     comm::FusionOptions chosen{.wire = wire.value_or(usual_wire)};
@@ -155,6 +174,7 @@ struct Options {
   Random random_for(SeedUse use) const { return Random(seed).fork(static_cast<std::uint64_t>(use)); }
 
   std::int64_t global_batch_on(int ranks) const {
+    if (kept_global_batch) return *kept_global_batch;
     return batch_size ? *batch_size * ranks : global_batch.value_or(model->recipe.global_batch);
   }
 };

@@ -41,6 +41,12 @@ std::string dump(const Record& record, int indent) {
 std::string to_json_line(const Record& record) { return dump(record, -1); }
 std::string to_json_page(const Record& record) { return dump(record, 2); }
 
+std::optional<std::int64_t> step_of_line(const std::string& line) {
+  const Json object = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+  const auto step = object.find("step");
+  return step != object.end() && step->is_number_integer() ? std::optional(step->get<std::int64_t>()) : std::nullopt;
+}
+
 comm::Settings read_settings(const std::filesystem::path& path) {
   const io::Bytes file = io::map_file(path);
   try {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -23,6 +24,9 @@ using Record = std::vector<std::pair<std::string, Field>>;
 /// Both end in a newline.
 std::string to_json_line(const Record& record);
 std::string to_json_page(const Record& record);
+
+/// The "step" of a line of metrics.jsonl, if it is one.
+std::optional<std::int64_t> step_of_line(const std::string& line);
 
 /// The "settings" of a run.json or summary.json. Throws InputError if the file is not one, or is from a newer release.
 comm::Settings read_settings(const std::filesystem::path& path);

@@ -1,15 +1,15 @@
-#include <algorithm>
 #include <cerrno>
+#include <fstream>
 #include <utility>
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <ringfuse/launch/command.hpp>
 #include <ringfuse/launch/run_folder.hpp>
+#include <ringfuse/launch/settings_change.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -18,109 +18,123 @@ namespace fs = std::filesystem;
 
 constexpr const char* run_name = "run.json";
 constexpr const char* metrics_name = "metrics.jsonl";
-constexpr const char* lock_name = ".lock";
 
 bool is_there(const fs::path& path) {
   struct stat status {};
   return lstat(path.c_str(), &status) == 0;
 }
 
-bool is_named(const io::File& file, const fs::path& path) {
-  struct stat opened {};
-  struct stat named {};
-  return fstat(file.descriptor(), &opened) == 0 && stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
-}
-
 [[noreturn]] void refuse_unwritable(const fs::path& path, std::string_view reason) {
   throw InputError(fmt::format("--out {} is not a writable folder ({}). Choose another", path.string(), reason));
 }
 
+/// Of the whole lines at the start of the log, as far as their steps rise and stay within `last_step`.
+std::int64_t bytes_logged_until(const fs::path& metrics, std::int64_t last_step) {
+  std::ifstream file(metrics);
+  std::int64_t bytes = 0;
+  std::int64_t before = 0;
+  for (std::string line; before < last_step && std::getline(file, line) && !file.eof(); bytes += std::ssize(line) + 1) {
+    const std::optional<std::int64_t> step = step_of_line(line);
+    if (!step || *step <= before || *step > last_step) break;
+    before = *step;
+  }
+  return bytes;
+}
+
 }  // namespace
 
-RunFolder::RunFolder(fs::path path, comm::Settings settings)
-    : path_(std::move(path)), settings_(std::move(settings)), state_(State::finished) {
-  // A finished run is left untouched, so its folder may well be read-only.
-  if (is_there(summary_path()) && inspect() == State::finished) return;
+RunFolder::RunFolder(RunRequest request) : request_(std::move(request)), checkpoints_(request_.path) {
+  if (is_finished()) return;  // It is left untouched, so its folder may well be read-only.
   std::error_code error;
-  fs::create_directories(path_, error);
-  if (error) refuse_unwritable(path_, error.message());
-  lock();
+  fs::create_directories(request_.path, error);
+  if (error) refuse_unwritable(request_.path, error.message());
   try {
-    state_ = inspect();
+    lock_.emplace(request_.path, FolderLock::Timing());
   } catch (const InputError&) {
-    unlink((path_ / lock_name).c_str());
     throw;
+  } catch (const Error& failure) {
+    refuse_unwritable(request_.path, failure.what());
   }
+  state_ = inspect();
 }
 
-RunFolder::~RunFolder() {
-  if (lock_) unlink((path_ / lock_name).c_str());
+fs::path RunFolder::weights_path() const { return request_.path / "model.safetensors"; }
+fs::path RunFolder::ranges_path() const { return request_.path / "gradient_ranges.jsonl"; }
+fs::path RunFolder::classes_path() const { return request_.path / "classes.jsonl"; }
+fs::path RunFolder::summary_path() const { return request_.path / "summary.json"; }
+
+bool RunFolder::is_finished() const {
+  if (!is_there(summary_path())) return false;
+  const SettingsChange change(read_settings(summary_path()), request_.settings);
+  if (change.is_none()) return true;
+  if (!change.lengthens()) change.refuse(request_.path, "Choose another --out");
+  if (const SettingsChange rest = change.obstacles(request_.warmup_follows_length); !rest.is_none())
+    rest.refuse(request_.path, "Choose another --out");
+  if (checkpoints_.steps().empty())
+    change.refuse(request_.path, "It has no checkpoint to go on from. Choose another --out");
+  return false;
 }
 
-fs::path RunFolder::weights_path() const { return path_ / "model.safetensors"; }
-fs::path RunFolder::ranges_path() const { return path_ / "gradient_ranges.jsonl"; }
-fs::path RunFolder::classes_path() const { return path_ / "classes.jsonl"; }
-fs::path RunFolder::summary_path() const { return path_ / "summary.json"; }
-
-/// The kernel drops the lock when its job dies. On a file system that has no locks, the run goes ahead without one.
-void RunFolder::lock() {
-  try {
-    lock_ = std::make_unique<io::File>(path_ / lock_name, O_WRONLY | O_CREAT);
-  } catch (const Error& error) {
-    refuse_unwritable(path_, error.what());
+RunFolder::State RunFolder::inspect() {
+  if (is_finished()) return State::finished;
+  const fs::path run = request_.path / run_name;
+  if (!checkpoints_.steps().empty()) {
+    find_checkpoint();
+    return State::interrupted;
   }
-  const bool taken = flock(lock_->descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-  if (taken || !is_named(*lock_, path_ / lock_name)) {
-    throw InputError(fmt::format("another job is writing to {}. Wait for it, or choose another --out", path_.string()));
-  }
-}
-
-RunFolder::State RunFolder::inspect() const {
-  if (is_there(summary_path())) {
-    require_same_run(summary_path());
-    return State::finished;
-  }
-  for (const fs::path& result : {weights_path(), path_ / metrics_name, ranges_path(), classes_path()}) {
+  for (const fs::path& result : {weights_path(), request_.path / metrics_name, ranges_path(), classes_path()}) {
     std::error_code unknown;
     if (!is_there(result) || fs::is_empty(result, unknown)) continue;
-    if (!is_there(path_ / run_name)) {
+    if (!is_there(run)) {
       throw InputError(
           fmt::format("{} is not from this run, and will not be overwritten. Choose another --out", result.string()));
     }
-    require_same_run(path_ / run_name);
+    const auto rest = SettingsChange(read_settings(run), request_.settings).obstacles(request_.warmup_follows_length);
+    if (!rest.is_none()) rest.refuse(request_.path, "Choose another --out");
     return State::interrupted;
   }
-  if (is_there(path_ / run_name)) read_settings(path_ / run_name);  // Ours may be replaced; it led to nothing.
+  if (is_there(run)) read_settings(run);  // Ours may be replaced; it led to nothing.
   return State::fresh;
 }
 
-void RunFolder::require_same_run(const fs::path& file) const {
-  const comm::Settings stored = read_settings(file);
-  const auto value_in = [](const comm::Settings& settings, const std::string& name) {
-    const auto found = std::ranges::find(settings, name, &comm::Settings::value_type::first);
-    return found == settings.end() ? "unset" : found->second;
-  };
-  for (const comm::Settings* each : {&settings_, &stored}) {
-    for (const auto& [name, value] : *each) {
-      if (value_in(stored, name) == value_in(settings_, name)) continue;
-      throw InputError(fmt::format("{} holds the results of another run: its {} is {}, not {}. Choose another --out",
-                                   path_.string(), name, value_in(stored, name), value_in(settings_, name)));
-    }
+void RunFolder::find_checkpoint() {
+  search_ = checkpoints_.find_newest();
+  if (!search_.intact) {
+    std::string list;
+    for (const auto& [path, reason] : search_.passed_over)
+      list += fmt::format("{}{}: {}", list.empty() ? "" : "; ", path.filename().string(), reason);
+    throw InputError(fmt::format(
+        "every checkpoint in {0} is damaged ({1}). Restore one from a backup; or, to start again, move {0} away",
+        checkpoints_.folder().string(), list));
   }
+  const SettingsChange rest =
+      SettingsChange(search_.intact->manifest.settings, request_.settings).obstacles(request_.warmup_follows_length);
+  if (rest.is_none()) return;
+  rest.refuse(request_.path,
+              fmt::format("Choose another --out, or resume with its settings. --init {} starts from its weights",
+                          (search_.intact->path / "model.safetensors").string()));
 }
 
 Record RunFolder::with_identity(Record record) const {
   record.insert(record.begin(), {{"format_version", results_format_version}, {"ringfuse", std::string(version())}});
-  record.emplace_back("settings", settings_);
+  record.emplace_back("settings", request_.settings);
   return record;
 }
 
-void RunFolder::start_training() {
+void RunFolder::start_training(std::int64_t steps_done) {
+  checkpoints_.sweep();  // First, in case the disk is full.
   try {
-    io::write_atomically(path_ / run_name, to_json_page(with_identity({})));
-    metrics_ = std::make_unique<io::File>(path_ / metrics_name, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
-  } catch (const Error& error) {
-    refuse_unwritable(path_, error.what());
+    io::write_atomically(request_.path / run_name, to_json_page(with_identity({})));
+    if (is_there(summary_path())) {
+      const SettingsChange change(read_settings(summary_path()), request_.settings);
+      fs::rename(summary_path(),
+                 request_.path / fmt::format("summary-step-{}.json", std::stoll(change.earlier(length_setting))));
+    }
+    metrics_ = std::make_unique<io::File>(request_.path / metrics_name, O_WRONLY | O_CREAT | O_APPEND);
+    metrics_bytes_ = bytes_logged_until(request_.path / metrics_name, steps_done);
+    if (ftruncate(metrics_->descriptor(), metrics_bytes_) != 0 && errno != EINVAL) throw Error(io::last_system_error());
+  } catch (const std::exception& error) {
+    refuse_unwritable(request_.path, error.what());
   }
 }
 
@@ -135,17 +149,23 @@ void RunFolder::log(const Record& line) {
   }
 }
 
-void RunFolder::finish(Record summary) const {
+void RunFolder::prepare_commit() const {
+  if (lock_) lock_->require_held();
   if (metrics_) metrics_->sync();
+}
+
+void RunFolder::finish(Record summary) const {
+  prepare_commit();
   io::write_atomically(summary_path(), to_json_page(with_identity(std::move(summary))));
 }
 
-std::unique_ptr<RunFolder> open_run_folder(comm::World& world, const fs::path& path, const comm::Settings& settings,
-                                           bool& finished) {
+std::unique_ptr<RunFolder> open_run_folder(comm::World& world, const RunRequest& request, bool& finished) {
   std::unique_ptr<RunFolder> folder;
   world.together([&] {
-    if (world.rank() == 0 && !path.empty()) folder = std::make_unique<RunFolder>(path, settings);
+    const comm::Activity::Scope reading = world.activity().take_long("the opening of --out");
+    if (world.rank() == 0 && !request.path.empty()) folder = std::make_unique<RunFolder>(request);
   });
+  world.activity().enter("start-up");
   finished = folder && folder->state() == RunFolder::State::finished;
   world.broadcast(std::as_writable_bytes(std::span(&finished, 1)), 0);
   return folder;

@@ -17,6 +17,7 @@ struct Totals {
   double loss = 0;
   double hits = 0;
   std::int64_t skipped = 0;
+  bool is_called_off = false;
 };
 
 double sum_of(const Tensor& tensor) {
@@ -25,8 +26,8 @@ double sum_of(const Tensor& tensor) {
 }
 
 Totals score_own_share(models::Model& model, const data::Dataset& dataset, const data::Sampler& sampler,
-                       const Options& options, const data::ReadOptions& reading, Score& score,
-                       comm::Activity& activity) {
+                       const Options& options, const data::ReadOptions& reading, Score& score, comm::Activity& activity,
+                       const std::function<bool()>& before_batch) {
   const NoGrad no_grad;
   const Autocast autocast{options.autocast()};
   Device& device = model.parameters().front().parameter->value().device();
@@ -35,6 +36,7 @@ Totals score_own_share(models::Model& model, const data::Dataset& dataset, const
   Totals totals;
   Stopwatch stopwatch;
   for (std::int64_t step = 0; step < sampler.steps_per_epoch(); ++step) {
+    if (before_batch && !before_batch()) return {.is_called_off = true};
     activity.enter("the evaluation");
     const data::Batch batch = loader.next();
     skipped.add(batch);
@@ -55,13 +57,16 @@ std::string Score::describe() const {
                      skipped_samples > 0 ? fmt::format(" ({} corrupt ones left out)", skipped_samples) : "");
 }
 
-Score score_model(comm::World& world, models::Model& model, const data::Dataset& dataset, const Options& options,
-                  const data::ReadOptions& reading, std::int64_t global_batch) {
+std::optional<Score> score_model(comm::World& world, models::Model& model, const data::Dataset& dataset,
+                                 const Options& options, const data::ReadOptions& reading, std::int64_t global_batch,
+                                 const std::function<bool()>& before_batch) {
   Score score{.samples = dataset.size()};
   const data::Sampler sampler{dataset.size(), global_batch, std::nullopt, world.rank(), world.size()};
   Totals own;
-  world.together([&] { own = score_own_share(model, dataset, sampler, options, reading, score, world.activity()); });
+  world.together(
+      [&] { own = score_own_share(model, dataset, sampler, options, reading, score, world.activity(), before_batch); });
   for (const Totals& totals : world.all_gather(own)) {
+    if (totals.is_called_off) return std::nullopt;
     score.loss += totals.loss;
     score.accuracy += totals.hits;
     score.skipped_samples += totals.skipped;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 
 #include <ringfuse/comm/world.hpp>
@@ -22,9 +24,11 @@ struct Score {
   std::string describe() const;
 };
 
-/// Collective. Scores every sample exactly once. Throws a JobError if the loss is not finite.
-Score score_model(comm::World& world, models::Model& model, const data::Dataset& dataset, const Options& options,
-                  const data::ReadOptions& reading, std::int64_t global_batch);
+/// Collective. Scores every sample exactly once. Throws a JobError if the loss is not finite. `before_batch` may
+/// call it off on any rank, by returning false; then there is no score on any.
+std::optional<Score> score_model(comm::World& world, models::Model& model, const data::Dataset& dataset,
+                                 const Options& options, const data::ReadOptions& reading, std::int64_t global_batch,
+                                 const std::function<bool()>& before_batch = {});
 
 /// The weight of the largest magnitude, where NaN is the largest of all: the first suspect when values overflow.
 struct LargestWeight {

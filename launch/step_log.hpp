@@ -10,8 +10,13 @@ namespace ringfuse::launch {
 /// Takes each step's report to the screen and to metrics.jsonl.
 class StepLog {
  public:
-  StepLog(const TrainingPlan& plan, std::int64_t log_every, Progress& progress, RunFolder* folder)
-      : plan_(plan), log_every_(log_every), progress_(progress), folder_(folder) {}
+  StepLog(const TrainingPlan& plan, std::int64_t log_every, Progress& progress, RunFolder* folder, const Tally& earlier)
+      : plan_(plan),
+        log_every_(log_every),
+        progress_(progress),
+        folder_(folder),
+        bad_losses_in_a_row_(earlier.bad_losses_in_a_row),
+        shown_loss_(earlier.loss) {}
 
   void add(const optim::StepReport& report, const StepTimes& times, const WorkRate& rate, double seconds,
            double input_wait);
@@ -20,6 +25,7 @@ class StepLog {
   void expect_no_loss(std::int64_t step) { empty_steps_.push_back(step); }
 
   const optim::StepReport& last() const { return last_; }
+  double latest_loss() const { return shown_loss_; }
   std::int64_t bad_losses_in_a_row() const { return bad_losses_in_a_row_; }
 
  private:
@@ -30,9 +36,9 @@ class StepLog {
   Progress& progress_;
   RunFolder* folder_;
   optim::StepReport last_;
-  std::int64_t bad_losses_in_a_row_ = 0;
+  std::int64_t bad_losses_in_a_row_;
   std::vector<std::int64_t> empty_steps_;
-  double shown_loss_ = 0;
+  double shown_loss_;
   bool warned_ = false;
 };
 

@@ -3,71 +3,22 @@
 #include <numeric>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <ringfuse/launch/cautions.hpp>
+#include <ringfuse/launch/checkpoint/resumption.hpp>
 #include <ringfuse/launch/data_report.hpp>
 #include <ringfuse/launch/device_choice.hpp>
 #include <ringfuse/launch/jobs.hpp>
 #include <ringfuse/launch/passes.hpp>
 #include <ringfuse/launch/range_table.hpp>
-#include <ringfuse/launch/skipped_samples.hpp>
-#include <ringfuse/launch/step_log.hpp>
-#include <ringfuse/launch/stopwatch.hpp>
+#include <ringfuse/launch/step_loop.hpp>
 #include <ringfuse/launch/summary.hpp>
 #include <ringfuse/launch/training_plan.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::launch {
 namespace {
-
-Outcome run_steps(comm::Engine& engine, const Options& options, const Workload& workload, const TrainingPlan& plan,
-                  optim::DistributedOptimizer& optimizer, const data::ReadOptions& reading, WorkRate rate,
-                  StepLog& log) {
-  Device& device = engine.device();
-  comm::Activity& activity = engine.world().activity();
-  const Passes passes(engine, *workload.model, optimizer, options);
-  data::Loader loader(*workload.training, plan.sampler, {0, plan.steps()}, device, options.image_type(), reading);
-  SkippedSamples skipped;
-  const std::int64_t lasting_bytes = device.memory().usage().in_use;
-  const double earlier_flops = device.compute_stream().flops();
-  device.memory().reset_peak();
-  StepTimes times;
-  Stopwatch stopwatch;
-  for (std::int64_t step = 0; step < plan.steps(); ++step) {
-    const ProfileRange range(device, "step");
-    activity.start_step(step + 1);
-    activity.enter("the input");
-    data::Batch batch = loader.next();
-    skipped.add(batch);
-    const bool is_whole = batch.global_size == plan.sampler.places(0).size;
-    if (reading.skips_corrupt) recount(engine, batch);
-    if (batch.global_size == 0) log.expect_no_loss(step + 1);
-    passes.run(step, batch);
-    if (rate.flops_per_sample == 0 && batch.size() > 0)
-      rate.flops_per_sample = (device.compute_stream().flops() - earlier_flops) / static_cast<double>(batch.size());
-    const std::optional<optim::StepReport> earlier = optimizer.step(plan.schedule.rate_at(step));
-    times.add(stopwatch.lap(), batch.global_size, is_whole);
-    const comm::Activity::Scope logging = activity.take_long("the log");  // A pager may hold the output up.
-    if (earlier) log.add(*earlier, times, rate, stopwatch.seconds(), loader.seconds_waited());
-  }
-  if (const auto last = optimizer.finish()) log.add(*last, times, rate, stopwatch.seconds(), loader.seconds_waited());
-  return {plan.sampler.global_batch,
-          plan.steps(),
-          log.last().skipped_so_far,
-          stopwatch.seconds(),
-          times.median_samples_per_s(),
-          rate,
-          device.memory().usage().peak - lasting_bytes,
-          loader.seconds_waited(),
-          skipped.count()};
-}
-
-/// Collective. The longest wait, and the sum of the skipped samples.
-void pool_input_costs(comm::World& world, Outcome& outcome) {
-  outcome.input_wait = std::ranges::max(world.all_gather(outcome.input_wait));
-  const std::vector<std::int64_t> skipped = world.all_gather(outcome.skipped_samples);
-  outcome.skipped_samples = std::reduce(skipped.begin(), skipped.end());
-}
 
 void report_input(Progress& progress, const Outcome& outcome, int workers) {
   const double share = outcome.input_wait / outcome.seconds;
@@ -96,7 +47,7 @@ void refuse_if_diverged(const models::Module& model, DType amp, const StepLog& l
   throw Error(
       fmt::format("training diverged: it ended with a loss of {:g}, and a weight of {:g} in {}. Lower the "
                   "learning rate, warm up for longer or clip the gradient",
-                  log.last().loss, largest.magnitude, largest.tensor));
+                  log.latest_loss(), largest.magnitude, largest.tensor));
 }
 
 void announce(Progress& progress, const TrainingPlan& plan, const comm::FusionPlan& fusion,
@@ -123,7 +74,7 @@ void conclude(Progress& progress, const Outcome& outcome, const StepLog& log) {
       fmt::format("trained {} steps in {} at {:.0f} samples/s, {}{}", outcome.steps, format_duration(outcome.seconds),
                   outcome.samples_per_s, outcome.rate.describe(outcome.samples_per_s),
                   outcome.skipped_steps > 0 ? fmt::format("; {} skipped on overflow", outcome.skipped_steps) : ""));
-  if (outcome.skipped_steps == outcome.steps) {
+  if (outcome.skipped_steps == outcome.steps && !log.last().overflowed.empty()) {
     progress.warn(
         fmt::format("every step overflowed, the last one in {}, so the weights did not change. Lower "
                     "--loss-scale or --static-loss-scale, or run for longer",
@@ -131,9 +82,46 @@ void conclude(Progress& progress, const Outcome& outcome, const StepLog& log) {
   }
 }
 
+void announce_checkpoints(Progress& progress, const CheckpointOptions& options, const StopRequests& stop_requests) {
+  if (options.is_off) return;
+  std::vector<std::string> times;
+  if (options.every_steps > 0) times.push_back(fmt::format("every {} steps, ", options.every_steps));
+  if (options.every_minutes > 0) times.push_back(fmt::format("every {:g} minutes, ", options.every_minutes));
+  const std::optional<double> available = stop_requests.seconds_available();
+  progress.say_unless_quiet(
+      fmt::format("save   a checkpoint {}on USR1 or TERM, and at the end{}", fmt::join(times, ""),
+                  available ? fmt::format("; this job has {} left", format_duration(std::max(*available, 0.0))) : ""));
+}
+
+/// Collective. `failure` is that of the checkpoint that the job ends with.
+ExitStatus report_stop(comm::World& world, Progress& progress, const StopRequests& stop_requests,
+                       const TrainingPlan& plan, std::int64_t step, const std::string& failure) {
+  const std::string stop =
+      fmt::format("stopped after step {} of {} {}", step, plan.steps(), stop_requests.cause(world));
+  if (!failure.empty()) {
+    throw comm::JobError(fmt::format("{}, but could not save: {}. Free some space; the same command then resumes from "
+                                     "the checkpoint before, if any",
+                                     stop, failure),
+                         /*bad_input=*/false);
+  }
+  progress.say(
+      fmt::format("{}; the same command resumes from {}", stop, CheckpointStore(plan.out).path_of(step).string()));
+  return status_stopped;
+}
+
+void save_results(const RunFolder& folder, const Options& options, const Workload& workload,
+                  const std::vector<optim::TensorRanges>& ranges) {
+  folder.prepare_commit();
+  models::save_weights(*workload.model, *options.model, folder.weights_path(), workload.blueprint.size.heads,
+                       weights_metadata(workload));
+  if (!workload.class_names.empty()) io::write_atomically(folder.classes_path(), format_class_lines(workload));
+  if (!ranges.empty()) io::write_atomically(folder.ranges_path(), format_range_lines(ranges));
+}
+
 }  // namespace
 
-void train(comm::World& world, const Options& options) {
+ExitStatus train(comm::World& world, const Options& given) {
+  const Options options = keep_global_batch(world, given);
   Progress progress(options.progress, world.rank());
   const OpenDevice opened = open_device(world, options);
   Device& device = *opened.device;
@@ -146,31 +134,49 @@ void train(comm::World& world, const Options& options) {
                                         plan.distributed);
 
   bool finished = false;
-  const std::unique_ptr<RunFolder> folder = open_run_folder(world, plan.out, plan.identity, finished);
+  const std::unique_ptr<RunFolder> folder =
+      open_run_folder(world, {plan.out, plan.identity, /*warmup_follows_length=*/!options.warmup_steps}, finished);
   if (finished) {
     progress.say(fmt::format("this run is already finished; its results are in {}", plan.out.string()));
     if (folder && !std::filesystem::exists(folder->weights_path())) {
-      progress.warn(fmt::format("{} is gone. To make it again, choose another --out", folder->weights_path().string()));
+      progress.warn(fmt::format("{} is gone. To make it again, remove summary.json", folder->weights_path().string()));
     }
-    return;
+    return status_done;
   }
-  world.together([&] {
-    if (folder) folder->start_training();
-  });
+  std::optional<StopRequests> stop_requests;
+  world.together([&] { stop_requests.emplace(options.checkpoints); });
   introduce(progress, world, device, options, workload);
   const std::string transport = world.size() > 1 ? engine.description() : "none";
-  const WorkRate rate{.tokens_per_sample = workload.length,
-                      .peak_flops_per_s = peak_flops(world, opened, options, workload)};
+  WorkRate rate{.tokens_per_sample = workload.length, .peak_flops_per_s = peak_flops(world, opened, options, workload)};
   announce(progress, plan, optimizer.plan(), transport, options, rate);
+  announce_checkpoints(progress, options.checkpoints, *stop_requests);
   for (const std::string& caution : cautions_about(options, workload, plan)) progress.warn(caution);
-  if (folder && folder->state() == RunFolder::State::interrupted) {
-    progress.say(fmt::format("{} holds an unfinished attempt at this run; starting it again", plan.out.string()));
-  }
 
-  StepLog log(plan, options.log_every, progress, folder.get());
-  Outcome outcome = run_steps(engine, options, workload, plan, optimizer, opened.reading, rate, log);
+  const Tally earlier = resume_run(world, folder.get(), plan, *workload.model, optimizer, progress);
+  const std::int64_t first_step = optimizer.counters().steps;
+  Checkpointer checkpointer(world, options, workload, plan, optimizer, folder.get(), progress);
+  StepLog log(plan, options.log_every, progress, folder.get(), earlier);
+  const Tally tally =
+      StepLoop{engine, options, workload, plan, opened.reading, optimizer, checkpointer, *stop_requests, log, rate}.run(
+          earlier);
+  const std::string unsaved = checkpointer.finish();
+  const std::int64_t last_step = optimizer.counters().steps;
+  if (last_step < plan.steps()) return report_stop(world, progress, *stop_requests, plan, last_step, unsaved);
+  if (!unsaved.empty())
+    progress.warn(
+        fmt::format("no checkpoint of the last step: {}. A longer run will go on from an earlier one", unsaved));
+
+  rate.flops_per_sample = tally.flops_per_sample;
+  Outcome outcome{plan.sampler.global_batch,
+                  plan.steps(),
+                  optimizer.counters().skipped_steps,
+                  tally.seconds,
+                  tally.samples_per_s,
+                  rate,
+                  tally.activation_bytes,
+                  tally.input_wait,
+                  tally.skipped_samples};
   equalize_statistics(engine, *workload.model);
-  pool_input_costs(world, outcome);
   const std::vector<optim::TensorRanges> ranges = optimizer.gradient_ranges();
   world.together([&] {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
@@ -179,11 +185,8 @@ void train(comm::World& world, const Options& options) {
     refuse_if_diverged(*workload.model, options.amp, log);
     conclude(progress, outcome, log);
     report_input(progress, outcome, opened.reading.workers);
-    models::save_weights(*workload.model, *options.model, folder->weights_path(), workload.blueprint.size.heads,
-                         weights_metadata(workload));
-    if (!workload.class_names.empty()) io::write_atomically(folder->classes_path(), format_class_lines(workload));
+    save_results(*folder, options, workload, ranges);
     progress.say(fmt::format("saved {}", folder->weights_path().string()));
-    if (!ranges.empty()) io::write_atomically(folder->ranges_path(), format_range_lines(ranges));
   });
 
   if (workload.held_out) {
@@ -192,15 +195,20 @@ void train(comm::World& world, const Options& options) {
         divide_up(plan.sampler.global_batch, std::ranges::max(world.all_gather(options.accumulate)));
     data::ReadOptions reading = opened.reading;
     reading.remedy = "The weights are saved: score them with ringfuse eval, after replacing it or with --skip-corrupt";
-    outcome.score = score_model(world, *workload.model, *workload.held_out, options, reading, batch);
+    outcome.score = score_model(world, *workload.model, *workload.held_out, options, reading, batch,
+                                [&] { return !stop_requests->is_raised(0, 0); });
+    if (!outcome.score) return report_stop(world, progress, *stop_requests, plan, last_step, unsaved);
     progress.say(outcome.score->describe());
   }
   Record summary = summarize(world, device, options, workload, outcome);
   summary.emplace_back("transport", transport);
+  summary.emplace_back("resumed_from_step", first_step);
+  checkpointer.add_fields(summary);
   world.together([&] {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
     if (folder) folder->finish(summary);
   });
+  return status_done;
 }
 
 }  // namespace ringfuse::launch

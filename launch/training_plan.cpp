@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/launch/settings_change.hpp>
 #include <ringfuse/launch/training_plan.hpp>
 
 namespace ringfuse::launch {
@@ -81,7 +82,7 @@ TrainingPlan::TrainingPlan(const Options& options, const Workload& workload, con
   note(distributed.loss_scale_is_static ? "--static-loss-scale" : "--loss-scale",
        distributed.scales_loss() ? fmt::to_string(distributed.initial_loss_scale) : "none");
   note("--global-batch", sampler.global_batch);
-  note("--steps", length);
+  note(length_setting, length);
   note("--seed", options.seed);
   note("--no-shuffle", options.no_shuffle);
   note("--optimizer", optimizer.name);
@@ -89,15 +90,16 @@ TrainingPlan::TrainingPlan(const Options& options, const Workload& workload, con
   for (const auto& setting : optimizer.settings()) identity.push_back(setting);
   note("--clip-norm", distributed.clip_norm);
   note("--schedule", decay);
-  note("--warmup-steps", schedule.warmup_steps);
+  note(warmup_setting, schedule.warmup_steps);
   note("--min-lr", schedule.floor);
   if (options.dropout > 0) note("--dropout", options.dropout);
   if (options.label_smoothing > 0) note("--label-smoothing", options.label_smoothing);
   if (options.sync_batch_norm) note("--sync-bn", true);
   if (workload.model->trains_batch_norm()) {
-    if (options.accumulate > 1) note("--accumulate, with batch norm,", options.accumulate);
-    if (!options.sync_batch_norm) note("rank count, without --sync-bn,", world.size());
+    if (options.accumulate > 1) note(batch_norm_parts_setting, options.accumulate);
+    if (!options.sync_batch_norm) note(batch_norm_ranks_setting, world.size());
   }
+  statistics_differ = workload.model->trains_batch_norm() && !options.sync_batch_norm && world.size() > 1;
   if (options.gradient_ranges) note("--gradient-ranges", true);
   out = options.out.empty() ? default_folder(options, identity) : std::filesystem::path(options.out);
 }

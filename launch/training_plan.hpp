@@ -22,6 +22,7 @@ struct TrainingPlan {
   OptimizerChoice optimizer;
   optim::Schedule schedule;
   optim::DistributedOptions distributed;
+  bool statistics_differ = false;  ///< Batch norm's, between the ranks.
 
   /// All that decides the result, beyond rounding. Ranks, threads, micro-batches and buckets do not, batch norm aside.
   comm::Settings identity;

@@ -40,10 +40,7 @@ class WorldCrew final : public data::Crew {
 
   std::vector<std::string> gather(const std::string& own) override {
     meet(to_gather);
-    std::vector<std::string> texts;
-    for (const auto& text : world_.all_gather_lists(std::vector(own.begin(), own.end())))
-      texts.emplace_back(text.begin(), text.end());
-    return texts;
+    return world_.all_gather_texts(own);
   }
 
   void disband() { meet(to_disband); }

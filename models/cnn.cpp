@@ -35,7 +35,7 @@ class Cnn final : public Model {
   float dropout_;
 };
 
-std::unique_ptr<Model> build(Initializer& init, const Blueprint& plan) {
+std::unique_ptr<Model> build_cnn(Initializer& init, const Blueprint& plan) {
   if (plan.image.height < 4 || plan.image.width < 4) {
     throw InputError(fmt::format("cnn needs images of at least 4x4 pixels, but these are {}x{}. Use mlp for them",
                                  plan.image.height, plan.image.width));
@@ -48,7 +48,7 @@ std::unique_ptr<Model> build(Initializer& init, const Blueprint& plan) {
 ModelKind cnn() {
   return {.name = "cnn",
           .summary = "two 3x3 convolutions with pooling, then 128 hidden units",
-          .build = build,
+          .build = build_cnn,
           .classifier = {"fc2"},
           .recipe = {.global_batch = 128,
                      .epochs = 3,

@@ -91,7 +91,7 @@ class Gpt final : public Model {
   LayerNorm* ln_f_ = nullptr;
 };
 
-std::unique_ptr<Model> build(Initializer& init, const Blueprint& plan) {
+std::unique_ptr<Model> build_gpt(Initializer& init, const Blueprint& plan) {
   const auto [depth, width, heads, context] = plan.size;
   if (width % heads != 0)
     throw InputError(
@@ -100,7 +100,7 @@ std::unique_ptr<Model> build(Initializer& init, const Blueprint& plan) {
   return std::make_unique<Gpt>(init, plan);
 }
 
-ModelSize size_in_file(const ShapeInFile& shape_of) {
+ModelSize gpt_size_in_file(const ShapeInFile& shape_of) {
   const Shape positions = shape_of("wpe.weight");
   if (positions.size() != 2) return {};
   ModelSize size{.width = positions[1], .context = positions[0]};
@@ -113,10 +113,10 @@ ModelSize size_in_file(const ShapeInFile& shape_of) {
 ModelKind gpt_tiny() {
   return {.name = "gpt-tiny",
           .summary = "GPT-2's design at 0.8M parameters, for bytes of text",
-          .build = build,
+          .build = build_gpt,
           .classifier = {"wte"},
           .usual = {.classes = 256, .size = {.depth = 4, .width = 128, .heads = 4, .context = 128}},
-          .size_in_file = size_in_file,
+          .size_in_file = gpt_size_in_file,
           .synthetic_held_out = 64,
           .recipe = {.global_batch = 16,
                      .length = 128,
@@ -133,10 +133,10 @@ ModelKind gpt_tiny() {
 ModelKind gpt2() {
   return {.name = "gpt2",
           .summary = "GPT-2 as published, with 124M parameters",
-          .build = build,
+          .build = build_gpt,
           .classifier = {"wte"},
           .usual = {.classes = 50257, .size = {.depth = 12, .width = 768, .heads = 12, .context = 1024}},
-          .size_in_file = size_in_file,
+          .size_in_file = gpt_size_in_file,
           .synthetic_held_out = 4,
           .recipe = {.global_batch = 16,
                      .length = 1024,

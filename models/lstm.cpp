@@ -54,12 +54,12 @@ class LstmModel final : public Model {
   Linear* head_ = nullptr;
 };
 
-std::unique_ptr<Model> build(Initializer& init, const Blueprint& plan) {
+std::unique_ptr<Model> build_lstm(Initializer& init, const Blueprint& plan) {
   check_parameter_count(plan, plan.size.width * (8 * plan.size.depth * plan.size.width + 3 * plan.classes / 2));
   return std::make_unique<LstmModel>(init, plan);
 }
 
-ModelSize size_in_file(const ShapeInFile& shape_of) {
+ModelSize lstm_size_in_file(const ShapeInFile& shape_of) {
   const Shape hidden = shape_of("lstm.weight_hh_l0");
   if (hidden.size() != 2) return {};
   ModelSize size{.width = hidden[1]};
@@ -72,10 +72,10 @@ ModelSize size_in_file(const ShapeInFile& shape_of) {
 ModelKind lstm() {
   return {.name = "lstm",
           .summary = "an embedding, LSTM layers and a classifier, for bytes of text",
-          .build = build,
+          .build = build_lstm,
           .classifier = {"head", "embed"},
           .usual = {.classes = 256, .size = {.depth = 2, .width = 256}},
-          .size_in_file = size_in_file,
+          .size_in_file = lstm_size_in_file,
           .synthetic_held_out = 64,
           .recipe = {.global_batch = 32,
                      .length = 64,

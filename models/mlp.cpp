@@ -28,14 +28,14 @@ class Mlp final : public Model {
   float dropout_;
 };
 
-std::unique_ptr<Model> build(Initializer& init, const Blueprint& plan) { return std::make_unique<Mlp>(init, plan); }
+std::unique_ptr<Model> build_mlp(Initializer& init, const Blueprint& plan) { return std::make_unique<Mlp>(init, plan); }
 
 }  // namespace
 
 ModelKind mlp() {
   return {.name = "mlp",
           .summary = "two hidden layers of 1,024 units",
-          .build = build,
+          .build = build_mlp,
           .classifier = {"fc3"},
           .recipe = {.global_batch = 256,
                      .epochs = 5,

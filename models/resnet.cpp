@@ -19,11 +19,11 @@ struct Family {
   std::vector<int> blocks;  ///< In each stage.
 };
 
-class Block final : public Module {
+class ResidualBlock final : public Module {
  public:
   static constexpr std::int64_t expansion = 4;
 
-  Block(Initializer& init, std::int64_t inputs, std::int64_t width, std::int64_t stride, bool is_bottleneck) {
+  ResidualBlock(Initializer& init, std::int64_t inputs, std::int64_t width, std::int64_t stride, bool is_bottleneck) {
     const std::int64_t outputs = is_bottleneck ? expansion * width : width;
     const auto add = [&](std::int64_t from, std::int64_t to, std::int64_t size, std::int64_t step) {
       const std::size_t number = path_.size() + 1;
@@ -70,9 +70,9 @@ class ResNet final : public Model {
     for (std::size_t stage = 0; stage < family.blocks.size(); ++stage) {
       const std::int64_t width = plan.size.width << stage;
       for (int block = 0; block < family.blocks[stage]; ++block) {
-        blocks_.push_back(&add_layer<Block>(fmt::format("layer{}.{}", stage + 1, block), init, channels, width,
-                                            stage > 0 && block == 0 ? 2 : 1, family.has_bottlenecks));
-        channels = family.has_bottlenecks ? Block::expansion * width : width;
+        blocks_.push_back(&add_layer<ResidualBlock>(fmt::format("layer{}.{}", stage + 1, block), init, channels, width,
+                                                    stage > 0 && block == 0 ? 2 : 1, family.has_bottlenecks));
+        channels = family.has_bottlenecks ? ResidualBlock::expansion * width : width;
       }
     }
     fc_ = &add_layer<Linear>("fc", init, channels, plan.classes);
@@ -82,7 +82,7 @@ class ResNet final : public Model {
     // Pooling applies the ReLU to a quarter of the values.
     Variable x = bn1_.forward(conv1_.forward(Variable(input)), pass, pools_ ? Activation::none : Activation::relu);
     if (pools_) x = ops::max_pool2d(x, {.size = 3, .stride = 2, .padding = 1}, Activation::relu);
-    for (const Block* block : blocks_) x = block->forward(x, pass);
+    for (const ResidualBlock* block : blocks_) x = block->forward(x, pass);
     return fc_->forward(ops::dropout(ops::mean_pool2d(x), pass.dropout(dropout_)));
   }
 
@@ -91,17 +91,18 @@ class ResNet final : public Model {
   float dropout_;
   Conv2d& conv1_;
   BatchNorm& bn1_;
-  std::vector<Block*> blocks_;
+  std::vector<ResidualBlock*> blocks_;
   Linear* fc_ = nullptr;
 };
 
 /// `weights` is the count at a width of 1, without the classifier.
-std::unique_ptr<Model> build(Initializer& init, const Blueprint& plan, const Family& family, std::int64_t weights) {
+std::unique_ptr<Model> build_resnet(Initializer& init, const Blueprint& plan, const Family& family,
+                                    std::int64_t weights) {
   check_parameter_count(plan, plan.size.width * (plan.size.width * weights + 32 * plan.classes));
   return std::make_unique<ResNet>(init, plan, family);
 }
 
-ModelSize size_in_file(const ShapeInFile& shape_of) {
+ModelSize resnet_size_in_file(const ShapeInFile& shape_of) {
   const Shape stem = shape_of("conv1.weight");
   return {.width = stem.empty() ? 0 : stem[0]};
 }
@@ -109,7 +110,7 @@ ModelSize size_in_file(const ShapeInFile& shape_of) {
 ModelKind for_imagenet(ModelKind kind) {
   kind.classifier = {"fc"};
   kind.usual = {{224, 224, 3}, 1000, {.width = 64}};
-  kind.size_in_file = size_in_file;
+  kind.size_in_file = resnet_size_in_file;
   kind.synthetic_held_out = 32;
   kind.recipe = {.global_batch = 256,
                  .epochs = 90,
@@ -127,11 +128,11 @@ ModelKind resnet20() {
           .summary = "the residual network for small images, with three stages",
           .build =
               [](Initializer& init, const Blueprint& plan) {
-                return build(init, plan, {false, false, {3, 3, 3}}, 1050);
+                return build_resnet(init, plan, {false, false, {3, 3, 3}}, 1050);
               },
           .classifier = {"fc"},
           .usual = {.size = {.width = 16}},
-          .size_in_file = size_in_file,
+          .size_in_file = resnet_size_in_file,
           .synthetic_held_out = 256,
           .recipe = {.global_batch = 128,
                      .epochs = 4,
@@ -145,7 +146,7 @@ ModelKind resnet18() {
   return for_imagenet({.name = "resnet18",
                        .summary = "as in torchvision and timm",
                        .build = [](Initializer& init, const Blueprint& plan) {
-                         return build(init, plan, {true, false, {2, 2, 2, 2}}, 2700);
+                         return build_resnet(init, plan, {true, false, {2, 2, 2, 2}}, 2700);
                        }});
 }
 
@@ -153,7 +154,7 @@ ModelKind resnet50() {
   return for_imagenet({.name = "resnet50",
                        .summary = "as in torchvision and timm (v1.5)",
                        .build = [](Initializer& init, const Blueprint& plan) {
-                         return build(init, plan, {true, true, {3, 4, 6, 3}}, 5700);
+                         return build_resnet(init, plan, {true, true, {3, 4, 6, 3}}, 5700);
                        }});
 }
 

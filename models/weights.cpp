@@ -14,14 +14,6 @@ namespace ringfuse::models {
 namespace {
 
 constexpr const char* version_key = "ringfuse_format";
-constexpr const char* mean_suffix = ".running_mean";
-constexpr const char* variance_suffix = ".running_var";
-constexpr const char* batches_suffix = ".num_batches_tracked";
-
-Shape shape_in_files(const ModelParameter& each) {
-  const Shape& ours = each.parameter->shape();
-  return each.layout == Layout::same ? ours : Shape{ours[0], ours[3], ours[1], ours[2]};
-}
 
 /// Changes a parameter's values from our layout to the files', or back.
 Tensor relayout(const ModelParameter& each, const Tensor& values, bool to_files) {
@@ -48,6 +40,18 @@ std::vector<float> sum_colours(const std::vector<float>& colour, std::size_t pix
 
 }  // namespace
 
+Shape shape_in_files(const ModelParameter& each) {
+  const Shape& ours = each.parameter->shape();
+  return each.layout == Layout::same ? ours : Shape{ours[0], ours[3], ours[1], ours[2]};
+}
+
+io::Metadata complete_metadata(const ModelKind& kind, std::int64_t heads, io::Metadata metadata) {
+  metadata.insert(
+      {{"format", "pt"}, {"model", std::string(kind.name)}, {version_key, std::string(weights_format_version)}});
+  if (heads > 0) metadata["heads"] = std::to_string(heads);
+  return metadata;
+}
+
 void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path, std::int64_t heads,
                   io::Metadata metadata) {
   std::vector<io::TensorToSave> tensors;
@@ -63,10 +67,7 @@ void save_weights(const Module& model, const ModelKind& kind, const std::filesys
         {each.layer + variance_suffix, running.mean.shape(), [&running] { return running.variance.to_floats(); }});
     tensors.push_back({.name = each.layer + batches_suffix, .count = running.batches});
   }
-  metadata.insert(
-      {{"format", "pt"}, {"model", std::string(kind.name)}, {version_key, std::string(weights_format_version)}});
-  if (heads > 0) metadata["heads"] = std::to_string(heads);
-  io::write_safetensors(path, tensors, metadata);
+  io::write_safetensors(path, tensors, complete_metadata(kind, heads, std::move(metadata)));
 }
 
 WeightFile::WeightFile(const std::filesystem::path& path, const ModelKind& kind) : file_(path), kind_(kind) {

@@ -14,7 +14,16 @@ namespace ringfuse::models {
 /// Kept in the metadata as "ringfuse_format". A file without it is read as version 1.
 inline constexpr std::string_view weights_format_version = "1";
 
-/// `heads` joins the metadata unless it is 0, since no shape tells it.
+// A batch norm's name and one of these name its running statistics.
+inline constexpr const char* mean_suffix = ".running_mean";
+inline constexpr const char* variance_suffix = ".running_var";
+inline constexpr const char* batches_suffix = ".num_batches_tracked";
+
+Shape shape_in_files(const ModelParameter& each);
+
+/// Adds what every weight file has. `heads` joins it unless it is 0, since no shape tells it.
+io::Metadata complete_metadata(const ModelKind& kind, std::int64_t heads, io::Metadata metadata);
+
 void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path, std::int64_t heads = 0,
                   io::Metadata metadata = {});
 

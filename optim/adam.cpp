@@ -25,4 +25,8 @@ void Adam::update(const kernels::UpdateTarget& target, float learning_rate) {
   stream.launch(kernels::Update<kernels::TrustedStepRule>{target, {learning_rate, trust_.of_directions(target)}});
 }
 
+std::vector<Optimizer::Slot> Adam::slots() const {
+  return {{"exp_avg", means_}, {"exp_avg_sq", squares_}, {"bias_corrections", clocks_, /*is_like_weights=*/false}};
+}
+
 }  // namespace ringfuse::optim

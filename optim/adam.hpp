@@ -21,6 +21,7 @@ class Adam final : public Optimizer {
 
   void prepare(const Tensor& weights, std::int64_t tensors, std::int64_t segments) override;
   void update(const kernels::UpdateTarget& target, float learning_rate) override;
+  std::vector<Slot> slots() const override;
 
  private:
   Options options_;

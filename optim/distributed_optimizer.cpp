@@ -46,11 +46,12 @@ DistributedOptimizer::DistributedOptimizer(comm::Engine& engine, std::vector<Nam
       options_(options),
       replica_check_interval_(world_.size() > 1 ? options.replica_check_interval : 0),
       parameters_(in_backward_order(std::move(parameters))),
-      exchange_(engine, plan_for(parameters_, options.fusion), 1),
+      exchange_(engine, plan_for(parameters_, options.fusion), 1 + step_flag_count),
       flat_(parameters_, exchange_.plan(), exchange_.gradients(), options.compute_type),
       judge_(flat_.weights().device(), flat_.target(nullptr).segment_count, judge_options(options)),
       replica_check_(engine, exchange_.plan(), flat_.target(nullptr)),
-      optimizer_(std::move(optimizer)) {
+      optimizer_(std::move(optimizer)),
+      one_(Tensor::from_floats(engine.device(), {}, std::array{1.0F})) {
   world_.require_same({{"the compute type", std::string(name_of(options.compute_type))},
                        {"the loss scale", fmt::to_string(options.initial_loss_scale)},
                        {"the loss scale's growth interval", fmt::to_string(options.loss_scale_growth_interval)},
@@ -93,7 +94,7 @@ void DistributedOptimizer::run_backward(const Variable& loss, double share) {
   world_.activity().enter("backward");
   // The engine averages over the ranks; with this weight, that is the mean over all samples.
   const auto weight = static_cast<float>(share * world_.size());
-  const Tensor& step_loss = exchange_.scalars();
+  const Tensor& step_loss = exchange_.scalars();  // The first of them.
   const Tensor seed = Tensor::empty(step_loss.device(), {});
   seed.stream().launch(kernels::Unary<kernels::Multiply>{judge_.loss_scale().operand(), seed.operand(), 1, {weight}});
   seed.stream().launch(kernels::Binary<kernels::AddScaled>{
@@ -142,6 +143,30 @@ std::optional<StepReport> DistributedOptimizer::finish() {
   return last;
 }
 
+void DistributedOptimizer::raise(StepFlag flag) {
+  exchange_.scalars().view(1 + static_cast<std::int64_t>(flag), {}).copy_from(one_);
+}
+
+std::vector<ParameterState> DistributedOptimizer::state() const {
+  std::vector<ParameterState> all;
+  for (const auto& [name, values, is_like_weights] : optimizer_->slots()) {
+    for (std::size_t tensor = 0; tensor < parameters_.size(); ++tensor) {
+      const Tensor own = is_like_weights
+                             ? values.view(plan().offset_of(tensor), plan().tensors()[tensor].shape)
+                             : values.rows({static_cast<std::int64_t>(tensor), 1}).reshape({values.shape().at(1)});
+      all.push_back({{name, own, is_like_weights}, parameters_[tensor]});
+    }
+  }
+  return all;
+}
+
+void DistributedOptimizer::resume(const Counters& counters, const std::vector<TensorRanges>& ranges) {
+  counters_ = counters;
+  steps_ = counters.steps;
+  judge_.restore({counters.loss_scale, counters.clean_steps, counters.skipped_steps});
+  if (ranges_ && world_.rank() == 0) ranges_->start_from(ranges);
+}
+
 std::vector<TensorRanges> DistributedOptimizer::gradient_ranges() const {
   return ranges_ ? ranges_->totals() : std::vector<TensorRanges>();
 }
@@ -159,9 +184,11 @@ StepReport DistributedOptimizer::complete(StepReport report) {
   report.loss_scale = state.used_loss_scale;
   report.skipped_so_far = state.skipped_steps;
   if (state.skip) report.overflowed = parameters_.at(state.first_bad_tensor).name;
-  skipped_in_a_row_ = state.skip ? skipped_in_a_row_ + 1 : 0;
+  report.flags = state.flags;
+  counters_ = {report.step, state.skipped_steps, state.skip ? counters_.skipped_in_a_row + 1 : 0, state.loss_scale,
+               state.clean_steps};
   const bool is_static = options_.scales_loss() && options_.loss_scale_is_static;
-  if (is_static ? skipped_in_a_row_ >= static_scale_patience : state.beyond_scaling) give_up(report);
+  if (is_static ? counters_.skipped_in_a_row >= static_scale_patience : state.beyond_scaling) give_up(report);
   return report;
 }
 
@@ -175,7 +202,7 @@ void DistributedOptimizer::give_up(const StepReport& report) {
     throw comm::JobError(
         fmt::format("steps {} to {} all overflowed at the static loss scale of {:g}, the last one in {}. Lower that "
                     "scale, or use a dynamic one",
-                    report.step - skipped_in_a_row_ + 1, report.step, report.loss_scale, report.overflowed),
+                    report.step - counters_.skipped_in_a_row + 1, report.step, report.loss_scale, report.overflowed),
         /*bad_input=*/false);
   }
   throw comm::JobError(

@@ -36,6 +36,10 @@ struct DistributedOptions {
   bool scales_loss() const { return compute_type == DType::fp16 || fusion.wire == DType::fp16; }
 };
 
+/// What one rank can tell all others, with the last reduction of a step and so at no cost.
+enum class StepFlag : std::uint8_t { save, stop };
+inline constexpr int step_flag_count = 2;
+
 /// What became of a step. It is the same on all ranks.
 struct StepReport {
   std::int64_t step = 0;  ///< From 1.
@@ -45,6 +49,23 @@ struct StepReport {
   float loss_scale = 1;
   std::int64_t skipped_so_far = 0;
   std::string overflowed;  ///< For a skipped step, the first tensor in backward order whose gradient was not finite.
+  std::uint16_t flags = 0;
+
+  bool has(StepFlag flag) const { return (flags >> static_cast<unsigned>(flag) & 1U) != 0; }
+};
+
+/// With the weights and the `ParameterState`s, all that later steps depend on.
+struct Counters {
+  std::int64_t steps = 0;
+  std::int64_t skipped_steps = 0;
+  std::int64_t skipped_in_a_row = 0;
+  float loss_scale = 1;          ///< For the next step.
+  std::int32_t clean_steps = 0;  ///< Since that last changed.
+};
+
+/// A view of one of the optimizer's slots, for one parameter. Only `step` writes to it.
+struct ParameterState : Optimizer::Slot {
+  NamedParameter owner;
 };
 
 /// Trains one model on all ranks. It starts them from rank 0's weights, averages gradients during backward, scales the
@@ -75,8 +96,18 @@ class DistributedOptimizer {
   std::optional<StepReport> step(double learning_rate);
 
   /// Collective. Waits for the latest step's report, if `step` has not returned it, and compares the weights. Throws as
-  /// `step` does.
+  /// `step` does. More steps may follow.
   std::optional<StepReport> finish();
+
+  /// Call before `step`. That step's report then has the flag on all ranks.
+  void raise(StepFlag flag);
+
+  /// As of the latest report.
+  const Counters& counters() const { return counters_; }
+  std::vector<ParameterState> state() const;
+
+  /// Before the first step, alike on all ranks. The caller restores the weights and `state()`.
+  void resume(const Counters& counters, const std::vector<TensorRanges>& ranges);
 
   /// Collective. Empty unless the options asked for them; in backward order.
   std::vector<TensorRanges> gradient_ranges() const;
@@ -103,7 +134,8 @@ class DistributedOptimizer {
   std::unique_ptr<Optimizer> optimizer_;
   bool exchanging_ = false;  ///< From `backward` to `step`.
   std::int64_t steps_ = 0;
-  std::int64_t skipped_in_a_row_ = 0;
+  Counters counters_;
+  Tensor one_;
   std::optional<StepReport> awaited_;
 };
 

@@ -11,10 +11,10 @@ using kernels::StepState;
 static_assert(offsetof(StepState, loss_scale) == 0 && sizeof(StepState) % sizeof(float) == 0);
 
 GradientJudge::GradientJudge(Device& device, std::int64_t segment_count, Options options)
-    : options_(options), sums_(Tensor::empty(device, {segment_count})) {
-  const std::array start{StepState{.loss_scale = options.initial_scale}};
-  state_ =
-      Tensor::from_bytes(device, {sizeof(StepState) / sizeof(float)}, DType::fp32, std::as_bytes(std::span(start)));
+    : options_(options),
+      state_(Tensor::empty(device, {sizeof(StepState) / sizeof(float)})),
+      sums_(Tensor::empty(device, {segment_count})) {
+  restore({.loss_scale = options.initial_scale});
   for (Copy& copy : copies_) copy = {device.staging_memory().allocate(sizeof(StepState)), device.make_event()};
 }
 
@@ -22,13 +22,19 @@ GradientJudge::~GradientJudge() {
   for (const Copy& copy : copies_) wait_before_freeing(*copy.arrived);
 }
 
-void GradientJudge::judge(std::int64_t step, const kernels::UpdateTarget& target, const Tensor& loss) {
+void GradientJudge::restore(const StepState& state) {
+  state_.stream().copy(state_.data(), &state, sizeof state, Stream::Copy::to_device);
+  state_.stream().synchronize();
+}
+
+void GradientJudge::judge(std::int64_t step, const kernels::UpdateTarget& target, const Tensor& scalars) {
   Stream& stream = state_.stream();
   auto* state = state_.data<StepState>();
   stream.launch(kernels::SegmentSquares{target.gradients, target.segments, target.segment_count, &state->loss_scale,
                                         sums_.data<float>()});
-  stream.launch(kernels::JudgeStep{sums_.data<float>(), target.segments, target.segment_count, loss.data<float>(),
-                                   options_.rule, options_.clip_norm, state});
+  stream.launch(kernels::JudgeStep{sums_.data<float>(), target.segments, target.segment_count, scalars.data<float>(),
+                                   options_.rule, options_.clip_norm, state, scalars.data<float>() + 1,
+                                   static_cast<std::int32_t>(scalars.size() - 1)});
   const Copy& copy = copies_.at(step % 2);
   stream.copy(copy.state.get(), state, sizeof(StepState), Stream::Copy::to_host);
   stream.record(*copy.arrived);

@@ -30,8 +30,10 @@ class GradientJudge {
   Tensor loss_scale() const { return state_.view(0, {}); }
   const kernels::StepState* device_state() const { return state_.data<kernels::StepState>(); }
 
-  /// Queues the verdict on the gradients of a step.
-  void judge(std::int64_t step, const kernels::UpdateTarget& target, const Tensor& loss);
+  /// Queues the verdict on the gradients of a step. `scalars` are its loss, and then its flags.
+  void judge(std::int64_t step, const kernels::UpdateTarget& target, const Tensor& scalars);
+
+  void restore(const kernels::StepState& state);
 
   /// Waits for the verdict on one of the last two steps.
   kernels::StepState verdict(std::int64_t step) const;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 #include <numeric>
 
@@ -29,6 +30,16 @@ void GradientRanges::count(std::size_t tensor) const {
   const Range own = segments_.at(tensor);
   counts_.stream().launch(kernels::SegmentRanges{target_.gradients, target_.segments + own.begin, own.size,
                                                  counts_.rows(own).data<std::int64_t>()});
+}
+
+void GradientRanges::start_from(std::span<const TensorRanges> earlier) const {
+  std::vector<std::int64_t> counts(counts_.size());
+  for (std::size_t tensor = 0; tensor < earlier.size(); ++tensor) {
+    const Range own = segments_.at(tensor);
+    if (own.size > 0) std::ranges::copy(earlier[tensor].counts, counts.begin() + own.begin * magnitude_count);
+  }
+  counts_.copy_from(
+      Tensor::from_bytes(counts_.device(), counts_.shape(), DType::int64, std::as_bytes(std::span(counts))));
 }
 
 std::vector<TensorRanges> GradientRanges::totals() const {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,9 @@ class GradientRanges {
   GradientRanges(comm::Engine& engine, const comm::FusionPlan& plan, const kernels::UpdateTarget& target);
 
   void count(std::size_t tensor) const;
+
+  /// Makes these the counts of this rank, in the plan's order.
+  void start_from(std::span<const TensorRanges> earlier) const;
 
   /// Collective. In the plan's order.
   std::vector<TensorRanges> totals() const;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string_view>
+#include <vector>
+
 #include <ringfuse/core/kernels/update.hpp>
 #include <ringfuse/core/tensor.hpp>
 
@@ -9,6 +12,13 @@ namespace ringfuse::optim {
 /// tensors of two or more dimensions.
 class Optimizer {
  public:
+  /// State that lasts from step to step.
+  struct Slot {
+    std::string_view name;  ///< PyTorch's, where that has one. Checkpoints depend on it.
+    Tensor values;
+    bool is_like_weights = true;  ///< If not, it has a row for each tensor.
+  };
+
   virtual ~Optimizer() = default;
 
   /// Called once, to set up state that is laid out like the flat weights, or kept by tensor or by segment.
@@ -16,6 +26,8 @@ class Optimizer {
 
   /// Queues one step's update.
   virtual void update(const kernels::UpdateTarget& target, float learning_rate) = 0;
+
+  virtual std::vector<Slot> slots() const = 0;
 };
 
 }  // namespace ringfuse::optim

@@ -19,6 +19,7 @@ class Sgd final : public Optimizer {
 
   void prepare(const Tensor& weights, std::int64_t tensors, std::int64_t segments) override;
   void update(const kernels::UpdateTarget& target, float learning_rate) override;
+  std::vector<Slot> slots() const override { return {{"momentum_buffer", velocities_}}; }
 
  private:
   Options options_;

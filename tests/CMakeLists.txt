@@ -36,6 +36,27 @@ function(ringfuse_add_tests name)
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT 300)
 endfunction()
 
+foreach(python python3 /usr/bin/python3)
+  execute_process(COMMAND ${python} -c "import numpy, PIL, pytest, sys; sys.stdout.write(sys.executable)"
+    RESULT_VARIABLE lacks_modules OUTPUT_VARIABLE test_python ERROR_QUIET)
+  if(NOT lacks_modules)
+    break()
+  endif()
+endforeach()
+if(lacks_modules)
+  message(NOTICE "The tests that are written in Python need NumPy, Pillow and pytest, and are left out.")
+endif()
+
+# A file for pytest, as one test. Status 77 skips it.
+function(ringfuse_add_pytest name file label)
+  if(lacks_modules)
+    return()
+  endif()
+  add_test(NAME ${name} COMMAND ${test_python} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 600 SKIP_RETURN_CODE 77 ENVIRONMENT
+    "RINGFUSE_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};RINGFUSE_TEST_MPIRUN=${MPIEXEC_EXECUTABLE};RINGFUSE_TEST_SANITIZE=${RINGFUSE_SANITIZE}")
+endfunction()
+
 ringfuse_add_tests(core SOURCES
   core/autograd_test.cpp
   core/combine_test.cpp
@@ -69,7 +90,9 @@ ringfuse_add_tests(simulated LIBRARIES ringfuse::optim SOURCES
   optim/schedule_test.cpp)
 
 ringfuse_add_tests(launch LIBRARIES ringfuse::launch SOURCES
+  launch/doctor_test.cpp
   launch/gpu_placement_test.cpp
+  launch/launch_checks_test.cpp
   launch/options_test.cpp
   launch/progress_test.cpp
   launch/run_folder_test.cpp
@@ -100,10 +123,10 @@ ringfuse_add_tests(mpirun LIBRARIES nlohmann_json::nlohmann_json SOURCES
   launch/stall_test.cpp
   launch/training_test.cpp)
 add_dependencies(mpirun_tests ringfuse ranks)
+ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
 
-ringfuse_add_tests(testbed SOURCES cluster/testbed_test.cpp)
-add_dependencies(testbed_tests ringfuse ranks)
-
+add_subdirectory(checkpoints)
+add_subdirectory(cluster)
 add_subdirectory(data)
 
 add_test(NAME Scripts.NameWhatIsMissing COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/launch/dependencies_test.sh)

@@ -16,10 +16,10 @@ require_packages "${run_needs[@]}" "$data_need" libgtest-dev=include/gtest/gtest
   'libboost-context-dev=lib*/libboost_context.so' 'python3-numpy=lib/python3*/*-packages/numpy' \
   'python3-pil=lib/python3*/*-packages/PIL' 'python3-pytest=lib/python3*/*-packages/pytest'
 # The test bed needs these, and root; without root its tests are skipped.
-if ((EUID == 0)); then require_packages iproute2=tc nftables=nft; fi
+if ((EUID == 0)); then require_packages iproute2=tc nftables=nft slurmctld=slurmctld slurmd=slurmd slurm-client=sbatch munge=munged; fi
 
-# With CI set, warnings are errors.
-cmake --preset "$preset" --log-level=WARNING -DRINGFUSE_WERROR="${CI:-OFF}"
+# With CI set, warnings are errors, and sources are compiled in groups, which is quicker from scratch.
+cmake --preset "$preset" --log-level=WARNING -DRINGFUSE_WERROR="${CI:-OFF}" -DCMAKE_UNITY_BUILD="${CI:-OFF}"
 cmake --build --preset "$preset" --parallel "$(build_jobs)"
 
 # Older sanitizer runtimes cannot start under the wide address randomisation of newer kernels.

@@ -11,13 +11,21 @@
 
 namespace ringfuse::comm::mpi {
 
+Environment launch_environment() {
+  Environment environment;
+  std::ifstream entries("/proc/self/environ");
+  for (std::string entry; std::getline(entries, entry, '\0');) {
+    const std::size_t equals = entry.find('=');
+    if (equals != std::string::npos) environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+  }
+  return environment;
+}
+
 std::optional<int> launcher_rank() {
-  // The environment as it was at the start: MPI sets these itself in a process that it finds without a launcher.
-  std::ifstream environment("/proc/self/environ");
-  for (std::string entry; std::getline(environment, entry, '\0');) {
-    for (const std::string_view name : {"OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK="}) {
-      if (entry.starts_with(name)) return static_cast<int>(std::strtol(&entry[name.size()], nullptr, 10));
-    }
+  const Environment environment = launch_environment();
+  for (const std::string_view name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
+    if (const auto found = environment.find(name); found != environment.end())
+      return static_cast<int>(std::strtol(found->second.c_str(), nullptr, 10));
   }
   return std::nullopt;
 }

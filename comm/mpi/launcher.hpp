@@ -1,8 +1,16 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <optional>
+#include <string>
 
 namespace ringfuse::comm::mpi {
+
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+/// As it was at the start: MPI sets a launcher's variables itself in a process that it finds without one.
+Environment launch_environment();
 
 /// This process's rank as its launcher's environment tells it, without starting MPI.
 std::optional<int> launcher_rank();

@@ -13,8 +13,8 @@ namespace {
 
 using kernels::Attention;
 
-constexpr std::int64_t block = product_columns;
-struct alignas(64) PerQuery : std::array<float, block> {};
+constexpr std::int64_t block_queries = product_columns;
+struct alignas(64) PerQuery : std::array<float, block_queries> {};
 
 /// One head's queries, keys or values, or a gradient of those, in fp32 and with padded rows.
 class HeadMatrix {
@@ -35,11 +35,11 @@ class HeadMatrix {
   }
   void store(Operand to, std::int64_t to_stride) { narrow_rows(simd_, row(0), stride_, to, to_stride, length_, size_); }
 
-  /// Into [head_size, block].
+  /// Into [head_size, block_queries].
   void transpose(Range rows, float factor, float* to) {
     for (std::int64_t r = 0; r < rows.size; ++r) {
       const float* from = row(rows.begin + r);
-      for (std::int64_t c = 0; c < size_; ++c) to[c * block + r] = from[c] * factor;
+      for (std::int64_t c = 0; c < size_; ++c) to[c * block_queries + r] = from[c] * factor;
     }
   }
 
@@ -60,7 +60,7 @@ class Head {
         values(simd, attention),
         simd_(simd),
         attention_(attention),
-        transposed_(attention.head_size * block) {}
+        transposed_(attention.head_size * block_queries) {}
 
   /// Where the head starts in a tensor that has `parts` widths for each token.
   std::int64_t start(std::int64_t parts) const {
@@ -81,17 +81,21 @@ class Head {
   /// out[key, query] = factor * the product of those rows.
   void pair_up(HeadMatrix& of_keys, HeadMatrix& of_queries, Range own, float factor, float* out) {
     of_queries.transpose(own, factor, transposed_.data());
-    multiply(
-        simd_,
-        {own.end(), block, attention_.head_size, {of_keys.row(0), of_keys.stride()}, transposed_.data(), out, block});
+    multiply(simd_, {own.end(),
+                     block_queries,
+                     attention_.head_size,
+                     {of_keys.row(0), of_keys.stride()},
+                     transposed_.data(),
+                     out,
+                     block_queries});
   }
 
   void score(Range own, float* scores) {
     pair_up(keys, queries, own, attention_.scale(), scores);
     for (int key = 1; key < own.size; ++key) {
-      float* row = scores + (own.begin + key) * block;
+      float* row = scores + (own.begin + key) * block_queries;
 #pragma omp simd
-      for (int query = 0; query < block; ++query) row[query] = query < key ? -INFINITY : row[query];
+      for (int query = 0; query < block_queries; ++query) row[query] = query < key ? -INFINITY : row[query];
     }
   }
 
@@ -102,16 +106,20 @@ class Head {
     for (std::int64_t key = 0; key < own.end(); ++key) {
       const std::int64_t first = (job_ * length + own.begin) * length + key;
 #pragma omp simd
-      for (std::int64_t query = 0; query < block; ++query)
-        weights[key * block + query] *= mask.factor(first + query * length);
+      for (std::int64_t query = 0; query < block_queries; ++query)
+        weights[key * block_queries + query] *= mask.factor(first + query * length);
     }
   }
 
   /// The queries' rows of `out` become their weighted sums of the keys' rows.
   void sum_over_keys(const float* weights, Range own, HeadMatrix& of_keys, HeadMatrix& out) const {
-    multiply(
-        simd_,
-        {own.size, out.stride(), own.end(), {weights, 1, block}, of_keys.row(0), out.row(own.begin), out.stride()});
+    multiply(simd_, {own.size,
+                     out.stride(),
+                     own.end(),
+                     {weights, 1, block_queries},
+                     of_keys.row(0),
+                     out.row(own.begin),
+                     out.stride()});
   }
 
   /// The other way round, and added to `out`.
@@ -119,7 +127,7 @@ class Head {
     multiply(simd_, {own.end(),
                      out.stride(),
                      own.size,
-                     {weights, block},
+                     {weights, block_queries},
                      of_queries.row(own.begin),
                      out.row(0),
                      out.stride(),
@@ -140,9 +148,9 @@ class Head {
 /// Calls `visit(index, query)` on all scores of a block.
 template <class Visit>
 void for_each_score(Range own, const Visit& visit) {
-  for (std::int64_t start = 0; start < own.end() * block; start += block) {
+  for (std::int64_t start = 0; start < own.end() * block_queries; start += block_queries) {
 #pragma omp simd
-    for (std::int64_t query = 0; query < block; ++query) visit(start + query, query);
+    for (std::int64_t query = 0; query < block_queries; ++query) visit(start + query, query);
   }
 }
 
@@ -178,10 +186,10 @@ void execute(const Team& team, const Attention& attention) {
   team.share(attention.batch * attention.heads, length * length, [&](Range jobs) {
     Head head(team.simd, attention);
     HeadMatrix out(team.simd, attention);
-    Floats weights(length * block);
+    Floats weights(length * block_queries);
     for (std::int64_t job = jobs.begin; job < jobs.end(); ++job) {
       head.load(job);
-      for_each_piece({0, length}, block, [&](Range own) {
+      for_each_piece({0, length}, block_queries, [&](Range own) {
         head.score(own, weights.data());
         softmax(own, weights.data(), head.log_sums(own));
         head.drop(own, weights.data());
@@ -202,14 +210,14 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
     HeadMatrix of_queries(team.simd, attention);
     HeadMatrix of_keys(team.simd, attention);
     HeadMatrix of_values(team.simd, attention);
-    Floats weights(length * block);
-    Floats of_scores(length * block);
+    Floats weights(length * block_queries);
+    Floats of_scores(length * block_queries);
     for (std::int64_t job = jobs.begin; job < jobs.end(); ++job) {
       head.load(job);
       upstream.load(gradient.upstream + head.start(1), width);
       of_keys.zero();
       of_values.zero();
-      for_each_piece({0, length}, block, [&](Range own) {
+      for_each_piece({0, length}, block_queries, [&](Range own) {
         head.score(own, weights.data());
         head.pair_up(head.values, upstream, own, 1, of_scores.data());
         head.drop(own, of_scores.data());

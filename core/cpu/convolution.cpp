@@ -65,7 +65,7 @@ class Staged {
   std::shared_ptr<void> buffer_;
 };
 
-constexpr Range all{0, 1};  // Of an operand that is staged as one item.
+constexpr Range only_item{0, 1};  // Of an operand that is staged as one item.
 
 class ConvolutionExecutor {
  public:
@@ -74,7 +74,7 @@ class ConvolutionExecutor {
   void run(const Convolution& conv) {
     if (conv.pass == Pass::weight_gradient) return weight_gradient(conv);
     const Staged weight(dnn_, conv.weight, arithmetic(conv), weight_size(conv), 1);
-    const void* plain_weight = weight.load(all);
+    const void* plain_weight = weight.load(only_item);
     for_each_run(conv, [&](Range run, std::int64_t group, const Plan& plan) {
       const auto blocked = dnn_.scratch(plan.convolution.layout(DNNL_ARG_WEIGHTS));
       dnn_.run(plan.reorder, {{DNNL_ARG_FROM, plain_weight}, {DNNL_ARG_TO, blocked.get()}});
@@ -121,7 +121,7 @@ class ConvolutionExecutor {
     const Staged input(dnn_, conv.input, arithmetic(conv), input_size(conv), group);
     const Staged output(dnn_, conv.output, result_type(conv), output_size(conv), group);
     const Staged bias(dnn_, conv.bias, DType::fp32, conv.filters, 1);
-    const void* wide_bias = bias.load(all);
+    const void* wide_bias = bias.load(only_item);
     for_each_piece(run, group, [&](Range images) {
       dnn_.run(primitive, {{DNNL_ARG_SRC, input.load(images)},
                            {DNNL_ARG_WEIGHTS, weight},
@@ -146,8 +146,8 @@ class ConvolutionExecutor {
   void weight_gradient(const Convolution& conv) {
     const Staged weight(dnn_, conv.weight, DType::fp32, weight_size(conv), 1);
     const Staged bias(dnn_, conv.bias, DType::fp32, conv.filters, 1);
-    Sum weight_sum(dnn_, weight.place(all).data, weight_size(conv));
-    Sum bias_sum(dnn_, bias.place(all).data, conv.bias ? conv.filters : 0);
+    Sum weight_sum(dnn_, weight.place(only_item).data, weight_size(conv));
+    Sum bias_sum(dnn_, bias.place(only_item).data, conv.bias ? conv.filters : 0);
 
     for_each_run(conv, [&](Range run, std::int64_t group, const Plan& plan) {
       const Staged input(dnn_, conv.input, arithmetic(conv), input_size(conv), group);
@@ -173,8 +173,8 @@ class ConvolutionExecutor {
     });
     weight_sum.zero_if_empty();
     bias_sum.zero_if_empty();
-    weight.store(all);
-    bias.store(all);
+    weight.store(only_item);
+    bias.store(only_item);
   }
 
   /// An fp32 sum of arrays that oneDNN writes. The first goes straight to the total.

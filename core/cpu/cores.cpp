@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <fstream>
+#include <set>
 
 #include <fmt/format.h>
 #include <omp.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <ringfuse/core/cpu/cores.hpp>
 
@@ -43,6 +45,12 @@ Cores allowed_cores() {
   std::sort(cores.begin(), cores.end());
   cores.erase(std::unique(cores.begin(), cores.end()), cores.end());
   return cores;
+}
+
+int machine_core_count() {
+  std::set<int> cores;
+  for (int thread = 0; thread < sysconf(_SC_NPROCESSORS_ONLN); ++thread) cores.insert(core_of(thread));
+  return static_cast<int>(cores.size());
 }
 
 void unbind_thread() {

@@ -12,6 +12,9 @@ using Cores = std::vector<int>;
 /// The cores in this process's affinity mask.
 Cores allowed_cores();
 
+/// How many the machine has, whoever may use them.
+int machine_core_count();
+
 /// Lets the calling thread run on all of them. Under OMP_PROC_BIND it would inherit the main thread's single core.
 void unbind_thread();
 

@@ -125,6 +125,8 @@ class CpuDevice final : public Device {
                        onednn_version());
   }
 
+  std::string libraries() const override { return onednn_version(); }
+
   MemoryPool& staging_memory() override { return pool_; }
   Stream& compute_stream() override { return compute_; }
 

@@ -54,7 +54,7 @@ class Factor {
   const void* widened_from_ = nullptr;
 };
 
-struct Tiling {
+struct ProductTiling {
   std::int64_t m;
   std::int64_t n;
   std::int64_t k;
@@ -71,7 +71,7 @@ class GemmExecutor {
   GemmExecutor(Team team, MemoryPool& scratch) : dnn_(team, scratch) {}
 
   void run(const Gemm& gemm) {
-    const Tiling tiling = tiling_for(gemm);
+    const ProductTiling tiling = tiling_for(gemm);
     Factor a(dnn_, gemm.a, gemm.m, gemm.k, gemm.transpose_a, tiling.m * tiling.k);
     Factor b(dnn_, gemm.b, gemm.k, gemm.n, gemm.transpose_b, tiling.k * tiling.n);
     const auto buffer = gemm.out.type == DType::fp32 ? nullptr : dnn_.scratch(tiling.m * tiling.n, DType::fp32);
@@ -90,7 +90,7 @@ class GemmExecutor {
   }
 
  private:
-  Tiling tiling_for(const Gemm& gemm) const {
+  ProductTiling tiling_for(const Gemm& gemm) const {
     const std::int64_t budget = std::int64_t{128 * 1024} * dnn_.team().threads;  // Floats: half of a typical L2 cache.
     if (dnn_.arithmetic_for(gemm.a.type) == gemm.a.type) {
       // oneDNN blocks for the cache by itself. Only the fp32 sums of a 16-bit result need a bound.

@@ -82,6 +82,12 @@ class CudaDevice final : public Device {
                        version_text(CUDART_VERSION));
   }
 
+  std::string libraries() const override {
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    return fmt::format("CUDA {} on a driver for {}", version_text(CUDART_VERSION), version_text(driver));
+  }
+
   double peak_flops(DType type, bool tf32) const override { return peak_flops_of(describe(index_).name, type, tf32); }
 
   MemoryPool& staging_memory() override { return pinned_; }

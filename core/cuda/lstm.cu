@@ -19,13 +19,13 @@ __device__ void put(Operand to, std::int64_t first, std::int64_t width, const Ls
   put(to, first + 3 * width, gates.output);
 }
 
-struct Place {
+struct CellPlace {
   std::int64_t unit;
   std::int64_t state;       ///< In [batch, length, width].
   std::int64_t gate;        ///< Of the first one, in [batch, length, 4, width].
   std::int64_t dense_gate;  ///< In [batch, 4, width].
 
-  __device__ Place(const kernels::Lstm& lstm, std::int64_t step, std::int64_t job)
+  __device__ CellPlace(const kernels::Lstm& lstm, std::int64_t step, std::int64_t job)
       : unit(job % lstm.width),
         state((job / lstm.width * lstm.length + step) * lstm.width + unit),
         gate(4 * (state - unit) + unit),
@@ -36,7 +36,7 @@ __global__ void lstm_step_kernel(LstmStep step) {
   const kernels::Lstm& lstm = step.lstm;
   const bool is_first = step.step == 0;
   for (std::int64_t job = thread_in_grid(); job < lstm.batch * lstm.width; job += threads_in_grid()) {
-    const Place at(lstm, step.step, job);
+    const CellPlace at(lstm, step.step, job);
     const auto sum = [&](std::int64_t gate) {
       const std::int64_t offset = gate * lstm.width;
       return get(lstm.gates, at.gate + offset) + (is_first ? 0 : step.products[at.dense_gate + offset]) +
@@ -57,7 +57,7 @@ __global__ void lstm_gradient_step_kernel(LstmGradientStep step) {
   const kernels::Lstm& lstm = step.gradient.forward;
   const bool is_last = step.step + 1 == lstm.length;
   for (std::int64_t job = thread_in_grid(); job < lstm.batch * lstm.width; job += threads_in_grid()) {
-    const Place at(lstm, step.step, job);
+    const CellPlace at(lstm, step.step, job);
     const auto gate = [&](std::int64_t which) { return get(lstm.gates, at.gate + which * lstm.width); };
     const auto before = [&](Operand states) { return step.step > 0 ? get(states, at.state - lstm.width) : 0; };
     const float of_hidden = get(step.gradient.upstream, at.state) + (is_last ? 0 : step.products[job]);

@@ -42,6 +42,22 @@ Bytes map_file(const fs::path& path) {
           {static_cast<const std::byte*>(data), size}};
 }
 
+Bytes read_whole(const fs::path& path) {
+  const File file(path, O_RDONLY | O_NONBLOCK);  // A pipe must not hold it up.
+  struct stat status {};
+  if (fstat(file.descriptor(), &status) != 0) throw Error(failure("read", path));
+  const auto size = static_cast<std::size_t>(status.st_size);
+  const std::shared_ptr<std::byte[]> memory(new std::byte[size]);
+  std::size_t filled = 0;
+  while (filled < size) {
+    const ssize_t count = read(file.descriptor(), memory.get() + filled, size - filled);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) throw Error(failure("read", path));
+    if (count > 0) filled += count;
+  }
+  return {memory, {memory.get(), filled}};
+}
+
 File::File(fs::path path, int flags)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) throw Error(failure((flags & O_ACCMODE) == O_RDONLY ? "read" : "write", path_));
@@ -78,8 +94,10 @@ void AtomicFile::commit() {
   file_.sync();
   if (rename(partial_path_.c_str(), path_.c_str()) != 0) throw Error(failure("write", path_));
   partial_path_.clear();
-  File(path_.has_parent_path() ? path_.parent_path() : ".", O_RDONLY).sync();
+  sync_folder(path_.has_parent_path() ? path_.parent_path() : ".");
 }
+
+void sync_folder(const fs::path& path) { File(path, O_RDONLY).sync(); }
 
 void write_atomically(const fs::path& path, std::string_view text) {
   AtomicFile output(path);

@@ -20,6 +20,9 @@ struct Bytes {
 /// Maps a regular file, so that the ranks of a node share one copy and only what is used is read. Throws InputError.
 Bytes map_file(const std::filesystem::path& path);
 
+/// Reads a whole file. Unlike a mapping, that turns a failing disk into an Error and not into a signal.
+Bytes read_whole(const std::filesystem::path& path);
+
 /// An open file descriptor. Failures throw an Error with the file's name and the system's reason.
 class File {
  public:
@@ -61,6 +64,9 @@ class AtomicFile {
 };
 
 void write_atomically(const std::filesystem::path& path, std::string_view text);
+
+/// Makes the names in a folder as durable as `File::sync` makes a file's contents.
+void sync_folder(const std::filesystem::path& path);
 
 /// The system's words for the current errno.
 std::string last_system_error();

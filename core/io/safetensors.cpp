@@ -102,7 +102,8 @@ std::vector<float> unpack(std::span<const std::byte> bytes, const Convert& conve
 
 }  // namespace
 
-SafetensorsFile::SafetensorsFile(std::filesystem::path path) : path_(std::move(path)), bytes_(map_file(path_)) {
+SafetensorsFile::SafetensorsFile(std::filesystem::path path, Bytes contents)
+    : path_(std::move(path)), bytes_(std::move(contents)) {
   const auto refusal = [&](std::string_view flaw) {
     return InputError(
         fmt::format("{} {}. Copy it again, or save the weights with safetensors' save_file", path_.string(), flaw));
@@ -143,27 +144,39 @@ std::int64_t SafetensorsFile::count(const std::string& name) const {
   return value;
 }
 
+std::string_view safetensors_name_of(DType type) {
+  constexpr std::array names{"F32", "F16", "BF16", "U8", "I32", "F64", "I8", "I16", "I64", "BOOL"};
+  return names.at(static_cast<std::size_t>(type));
+}
+
+std::string safetensors_header(std::span<const TensorHeading> tensors, const Metadata& metadata) {
+  json fields = {{metadata_key, metadata}};
+  std::int64_t offset = 0;
+  for (const TensorHeading& tensor : tensors) {
+    const std::int64_t end = offset + tensor.bytes();
+    fields[tensor.name] = {
+        {"dtype", safetensors_name_of(tensor.type)}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string header = fields.dump();
+  header.resize(round_up(std::ssize(header), 8), ' ');  // Aligns the data, for readers that map it.
+  const std::uint64_t size = header.size();
+  return std::string(reinterpret_cast<const char*>(&size), sizeof size) + header;
+}
+
 void write_safetensors(const std::filesystem::path& path, std::span<const TensorToSave> given,
                        const Metadata& metadata) {
   std::vector<TensorToSave> tensors;  // The counts come first, which keeps all aligned.
   std::ranges::copy_if(given, std::back_inserter(tensors), [](const TensorToSave& each) { return !each.values; });
   std::ranges::copy_if(given, std::back_inserter(tensors),
                        [](const TensorToSave& each) { return each.values != nullptr; });
-  json fields = {{metadata_key, metadata}};
-  std::int64_t offset = 0;
-  for (const TensorToSave& tensor : tensors) {
-    const std::int64_t end = offset + (tensor.values ? 4 * element_count(tensor.shape) : 8);
-    fields[tensor.name] = {
-        {"dtype", tensor.values ? "F32" : "I64"}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
-    offset = end;
-  }
-  std::string header = fields.dump();
-  header.resize(round_up(std::ssize(header), 8), ' ');  // Aligns the data, for readers that map it.
-  const std::uint64_t header_size = header.size();
+  std::vector<TensorHeading> headings;
+  headings.reserve(tensors.size());
+  for (const TensorToSave& tensor : tensors)
+    headings.push_back({tensor.name, tensor.values ? DType::fp32 : DType::int64, tensor.shape});
 
   AtomicFile output(path);
-  output.file().write(std::as_bytes(std::span(&header_size, 1)));
-  output.file().write(header);
+  output.file().write(safetensors_header(headings, metadata));
   for (const TensorToSave& tensor : tensors) {
     if (!tensor.values) {
       output.file().write(std::as_bytes(std::span(&tensor.count, 1)));

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <ringfuse/core/dtype.hpp>
 #include <ringfuse/core/io/file.hpp>
 #include <ringfuse/core/shape.hpp>
 
@@ -26,7 +27,8 @@ class SafetensorsFile {
     std::span<const std::byte> bytes;
   };
 
-  explicit SafetensorsFile(std::filesystem::path path);
+  explicit SafetensorsFile(const std::filesystem::path& path) : SafetensorsFile(path, map_file(path)) {}
+  SafetensorsFile(std::filesystem::path path, Bytes contents);
 
   const std::filesystem::path& path() const { return path_; }
   std::span<const std::byte> bytes() const { return bytes_.view; }
@@ -45,6 +47,20 @@ class SafetensorsFile {
   std::map<std::string, Entry> entries_;
   Metadata metadata_;
 };
+
+/// As files spell it: "F32".
+std::string_view safetensors_name_of(DType type);
+
+struct TensorHeading {
+  std::string name;
+  DType type = DType::fp32;
+  Shape shape;
+
+  std::int64_t bytes() const { return size_of(type) * element_count(shape); }
+};
+
+/// All of a file that comes before the values, which follow in this order. Its size is a multiple of 8.
+std::string safetensors_header(std::span<const TensorHeading> tensors, const Metadata& metadata);
 
 /// `values` is called when the tensor's turn comes, so that only one is in host memory at a time.
 struct TensorToSave {

@@ -35,6 +35,7 @@ struct StepState {
   std::int32_t first_bad_tensor = -1;
   bool skip = false;
   bool beyond_scaling = false;  ///< The gradient was not finite, and there is no lower scale to try.
+  std::uint16_t flags = 0;      ///< A bit for each flag that any rank raised.
 };
 
 /// sums[s] = the sum of the squares of the values in segment s, added in an order that never varies.
@@ -97,11 +98,15 @@ struct JudgeStep {
   LossScaleRule rule;
   float clip_norm = 0;  ///< 0 is off.
   StepState* state = nullptr;
+  const float* flags = nullptr;  ///< Averaged over the ranks, so that one is raised unless it is zero.
+  std::int32_t flag_count = 0;
 
   /// `first_bad` is the first segment whose sum is not finite, or `segment_count`.
   RINGFUSE_FORMULA void decide(double total, std::int64_t first_bad) const {
     StepState& s = *state;
     s.loss = *loss;
+    s.flags = 0;
+    for (std::int32_t flag = 0; flag < flag_count; ++flag) s.flags |= (flags[flag] != 0 ? 1U : 0U) << flag;
     s.used_loss_scale = s.loss_scale;
     s.gradient_norm = static_cast<float>(std::sqrt(total));
     s.skip = first_bad < segment_count;

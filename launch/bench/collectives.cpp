@@ -98,7 +98,7 @@ void report(Bench& bench, Collective collective, DType type, std::int64_t count,
 
 }  // namespace
 
-void bench_collectives(comm::World& world, const Options& options) {
+ExitStatus bench_collectives(comm::World& world, const Options& options) {
   const BenchOptions& wanted = options.bench;
   std::string names;
   for (const Collective collective : wanted.collectives)
@@ -143,6 +143,7 @@ void bench_collectives(comm::World& world, const Options& options) {
     }
   }
   comm::barrier(bench.engine());
+  return status_done;
 }
 
 }  // namespace ringfuse::launch

@@ -68,7 +68,7 @@ double milliseconds(double seconds) { return std::round(1e8 * seconds) / 1e5; }
 
 }  // namespace
 
-void bench_exchange(comm::World& world, const Options& options) {
+ExitStatus bench_exchange(comm::World& world, const Options& options) {
   const BenchOptions& wanted = options.bench;
   const comm::FusionOptions fusion = options.fusion(DType::fp16);
   world.require_same({{"--workload", fmt::format("{}", fmt::join(wanted.workloads, ", "))},
@@ -100,6 +100,7 @@ void bench_exchange(comm::World& world, const Options& options) {
                     name_of(fusion.wire), wanted.path));
   }
   comm::barrier(bench.engine());
+  return status_done;
 }
 
 }  // namespace ringfuse::launch

@@ -43,7 +43,7 @@ Pace drain(data::Loader& loader, Device& device, double seconds, comm::Activity&
 
 }  // namespace
 
-void bench_input(comm::World& world, const Options& options) {
+ExitStatus bench_input(comm::World& world, const Options& options) {
   Bench bench(world, options);
   world.require_same(data_settings(options));
   std::optional<ClassCount> classes;
@@ -85,6 +85,7 @@ void bench_input(comm::World& world, const Options& options) {
        {"peak_rss_mib", memory}},
       fmt::format("{:.0f} samples/s with --workers {}; {:.0f} for each busy core; opened in {:.2f} s; {:.0f} MiB",
                   samples_per_s, bench.reading().workers, all.samples / all.core_seconds, opening_seconds, memory));
+  return status_done;
 }
 
 }  // namespace ringfuse::launch

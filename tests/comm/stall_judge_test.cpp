@@ -16,7 +16,7 @@ using ::testing::IsEmpty;
 
 constexpr double timeout = 12;
 
-struct Rank {
+struct JudgedRank {
   comm::StallJudge judge;
   comm::StallJudge::Vitals vitals{{.step = 7, .phase = "backward"}};
   std::vector<comm::Letter> inbox{};
@@ -27,9 +27,9 @@ struct Rank {
   std::size_t bytes = 0;
 };
 
-class Job {
+class JudgedJob {
  public:
-  explicit Job(int size) {
+  explicit JudgedJob(int size) {
     ranks.reserve(size);
     for (int rank = 0; rank < size; ++rank) {
       ranks.push_back({{{rank, size}, [](int each) { return "rank " + std::to_string(each) + " on host"; }, timeout}});
@@ -39,13 +39,13 @@ class Job {
 
   /// All stand still and wait for a bucket.
   void stop() {
-    for (Rank& rank : ranks) {
+    for (JudgedRank& rank : ranks) {
       rank.progresses = false;
       rank.vitals.activity.awaited = Awaited{Awaited::Kind::bucket, 21, {}, "the bucket"};
     }
   }
 
-  Rank& lag(int index) {
+  JudgedRank& lag(int index) {
     stop();
     ranks[index].vitals.activity.awaited.reset();
     ranks[index].missing = "the gradient of fc.weight";
@@ -63,14 +63,14 @@ class Job {
     return first;
   }
 
-  std::vector<Rank> ranks;
+  std::vector<JudgedRank> ranks;
   std::vector<std::string> warnings;
   std::vector<std::string> verdicts;
   int unspoken_ends = 0;
 
  private:
   void beat(int index, double period) {
-    Rank& rank = ranks[index];
+    JudgedRank& rank = ranks[index];
     rank.unseen += period;
     if (rank.is_frozen) return;
     rank.vitals.activity.progress += rank.progresses ? 1 : 0;
@@ -92,7 +92,7 @@ class Job {
 TEST(StallJudge, AnyFrozenRankIsNamedOnceAndBlamesNobodyWhenItWakes) {
   for (const int size : {2, 3, 9, 80}) {
     for (int frozen = 0; frozen<size; frozen += size> 9 ? 9 : 1) {
-      Job job(size);
+      JudgedJob job(size);
       job.stop();
       job.ranks[frozen].is_frozen = true;
       EXPECT_NEAR(job.run(timeout + 1).value_or(0), timeout, 0.6);
@@ -107,7 +107,7 @@ TEST(StallJudge, AnyFrozenRankIsNamedOnceAndBlamesNobodyWhenItWakes) {
 }
 
 TEST(StallJudge, AFrozenHostWithTheRootAndItsChildrenIsNoticed) {
-  Job job(40);
+  JudgedJob job(40);
   job.stop();
   for (int rank = 0; rank < 16; ++rank) job.ranks[rank].is_frozen = true;
   EXPECT_LT(job.run(2 * timeout).value_or(99), timeout + 4);
@@ -116,7 +116,7 @@ TEST(StallJudge, AFrozenHostWithTheRootAndItsChildrenIsNoticed) {
 
 TEST(StallJudge, ARankThatNeverSubmittedIsNamedWithTheTensor) {
   for (const auto& [size, laggard] : {std::pair(2, 0), {2, 1}, {100, 99}, {4096, 4000}}) {
-    Job job(size);
+    JudgedJob job(size);
     job.lag(laggard).vitals.activity.phase = "the input";
     EXPECT_NEAR(job.run(timeout + 4).value_or(0), timeout + 1.5, 1.5);
     const auto says =
@@ -128,7 +128,7 @@ TEST(StallJudge, ARankThatNeverSubmittedIsNamedWithTheTensor) {
 }
 
 TEST(StallJudge, OfSeveralThatLagTheOneThatWaitsForNothingIsNamed) {
-  Job job(20);
+  JudgedJob job(20);
   job.lag(17);
   job.ranks[3].missing = "the gradient of fc.bias";
   job.run(2 * timeout);
@@ -137,9 +137,9 @@ TEST(StallJudge, OfSeveralThatLagTheOneThatWaitsForNothingIsNamed) {
 
 TEST(StallJudge, WhenAllAreReadyItIsTheNetworkOrTheDeviceEvenIfTheySpin) {
   for (const int size : {1, 2, 100}) {
-    Job job(size);
+    JudgedJob job(size);
     job.stop();
-    for (Rank& rank : job.ranks) rank.vitals.is_computing = true;
+    for (JudgedRank& rank : job.ranks) rank.vitals.is_computing = true;
     EXPECT_TRUE(job.run(timeout + 3));
     EXPECT_THAT(job.verdicts, ElementsAre(Says("all ranks are ready for the bucket", "network and the devices")));
   }
@@ -147,8 +147,8 @@ TEST(StallJudge, WhenAllAreReadyItIsTheNetworkOrTheDeviceEvenIfTheySpin) {
 
 TEST(StallJudge, ASlowRankALongEvaluationAndALongSaveAreNoStalls) {
   for (int kind = 0; kind < 3; ++kind) {
-    Job job(12);
-    Rank& rank = job.lag(11);
+    JudgedJob job(12);
+    JudgedRank& rank = job.lag(11);
     rank.vitals.is_computing = kind == 0;
     rank.progresses = kind == 1;
     rank.vitals.activity.is_excused = kind == 2;
@@ -164,16 +164,16 @@ TEST(StallJudge, ASlowRankALongEvaluationAndALongSaveAreNoStalls) {
 }
 
 TEST(StallJudge, AJobThatWaitsForNothingMayIdle) {
-  Job job(5);
-  for (Rank& rank : job.ranks) rank.progresses = false;
+  JudgedJob job(5);
+  for (JudgedRank& rank : job.ranks) rank.progresses = false;
   EXPECT_FALSE(job.run(20 * timeout));
 }
 
 TEST(StallJudge, AJobThatShouldMoveIsEndedIfAllHangByThemselvesButNotIfTheyCompute) {
   for (const int size : {1, 12}) {
-    Job job(size);
+    JudgedJob job(size);
     job.stop();
-    for (Rank& rank : job.ranks) rank.vitals.activity.awaited = Awaited{Awaited::Kind::own_work};
+    for (JudgedRank& rank : job.ranks) rank.vitals.activity.awaited = Awaited{Awaited::Kind::own_work};
     job.ranks.back().vitals.is_computing = true;
     EXPECT_FALSE(job.run(3 * timeout));
     job.ranks.back().vitals.is_computing = false;
@@ -183,17 +183,17 @@ TEST(StallJudge, AJobThatShouldMoveIsEndedIfAllHangByThemselvesButNotIfTheyCompu
 }
 
 TEST(StallJudge, SuspendingTheWholeJobIsNoStall) {
-  Job job(20);
+  JudgedJob job(20);
   std::mt19937 random;
   for (int round = 0; round < 5; ++round) {
     job.stop();
     for (const bool freezes : {true, false}) {
       for (int wave = 3; wave > 0; --wave, job.run(0.5)) {
-        for (Rank& rank : job.ranks) rank.is_frozen = random() % wave == 0 ? freezes : rank.is_frozen;
+        for (JudgedRank& rank : job.ranks) rank.is_frozen = random() % wave == 0 ? freezes : rank.is_frozen;
       }
       if (freezes) job.run(100 * timeout);
     }
-    for (Rank& rank : job.ranks) rank.progresses = true;
+    for (JudgedRank& rank : job.ranks) rank.progresses = true;
     job.run(3);
   }
   EXPECT_THAT(job.warnings, IsEmpty());
@@ -201,7 +201,7 @@ TEST(StallJudge, SuspendingTheWholeJobIsNoStall) {
 }
 
 TEST(StallJudge, ARankThatLeavesInGoodOrderIsNotMissed) {
-  Job job(3);
+  JudgedJob job(3);
   std::vector<comm::Letter> farewells;
   job.ranks[0].judge.leave(farewells);
   job.ranks[0].is_frozen = true;
@@ -210,7 +210,7 @@ TEST(StallJudge, ARankThatLeavesInGoodOrderIsNotMissed) {
 }
 
 TEST(StallJudge, ARankThatIsHeldInsideMpiBlamesNoNeighbour) {
-  Job job(2);
+  JudgedJob job(2);
   comm::StallJudge::Findings findings;
   for (int tick = 0; tick < 100 && !findings.verdict; ++tick) findings = job.ranks[1].judge.skip_beat(0.5);
   EXPECT_THAT(findings.verdict.value_or(""), Says("rank 1 on host has been held inside MPI"));
@@ -218,8 +218,8 @@ TEST(StallJudge, ARankThatIsHeldInsideMpiBlamesNoNeighbour) {
 
 TEST(StallJudge, On4096RanksHeartbeatsCostNoRankMoreThanOn32) {
   const auto heaviest = [](int size) {
-    const Job job(size);
-    return std::ranges::max_element(job.ranks, {}, &Rank::bytes)->bytes;
+    const JudgedJob job(size);
+    return std::ranges::max_element(job.ranks, {}, &JudgedRank::bytes)->bytes;
   };
   EXPECT_EQ(heaviest(4096), heaviest(32));
 }

@@ -11,24 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-BIN = Path(os.environ.get("RINGFUSE_TEST_BIN", Path(__file__).parents[2] / "build/bin")).resolve()
-MPIRUN = os.environ.get("RINGFUSE_TEST_MPIRUN", "mpirun")
-ENVIRONMENT = {
-    "ASAN_OPTIONS": "detect_leaks=0",  # MPI leaks.
-    "OMP_NUM_THREADS": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_hwloc_base_binding_policy": "none",
-    "OMPI_MCA_mpi_yield_when_idle": "1",
-    "OMPI_MCA_odls_base_sigkill_timeout": "0",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "PRTE_MCA_hwloc_default_binding_policy": "none",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-}
+from command import BIN, ENVIRONMENT, MPIRUN
 
 
 @dataclass

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import BIN
+from command import BIN
 from files import cifar, csv, encoded, llm_c, npy, rows, samples, shard, write, write_folders, write_idx, write_pipe
 
 IMAGES, LABELS = samples(23, (32, 32, 3))

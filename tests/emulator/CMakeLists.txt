@@ -8,7 +8,7 @@ target_include_directories(emulator PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_include_directories(emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 target_link_libraries(emulator PRIVATE Boost::context ${CMAKE_DL_LIBS})
 target_compile_options(emulator PRIVATE -fopenmp-simd)
-set_target_properties(emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${emulated_modules})
+set_target_properties(emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${emulated_modules} UNITY_BUILD OFF)
 ringfuse_configure(emulator)
 
 # The product's own objects, and its kernels compiled as C++. The language of a source is set per folder.

@@ -4,13 +4,13 @@
 namespace ringfuse::testing {
 namespace {
 
-struct Case {
+struct CollectiveCase {
   int ranks;
   std::string transport;
   std::string schedule;
 };
 
-class GpuCollectives : public GpuJob, public ::testing::WithParamInterface<Case> {};
+class GpuCollectives : public GpuJob, public ::testing::WithParamInterface<CollectiveCase> {};
 
 TEST_P(GpuCollectives, Conform) {
   const auto& [ranks, transport, schedule] = GetParam();
@@ -22,8 +22,9 @@ TEST_P(GpuCollectives, Conform) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, GpuCollectives,
-                         ::testing::Values(Case{1, "nccl", "late"}, Case{2, "nccl", "late"}, Case{3, "nccl", "1"},
-                                           Case{2, "mpi", "late"}, Case{3, "mpi", "2"}),
+                         ::testing::Values(CollectiveCase{1, "nccl", "late"}, CollectiveCase{2, "nccl", "late"},
+                                           CollectiveCase{3, "nccl", "1"}, CollectiveCase{2, "mpi", "late"},
+                                           CollectiveCase{3, "mpi", "2"}),
                          [](const auto& each) {
                            return each.param.transport + '_' + std::to_string(each.param.ranks);
                          });

@@ -19,7 +19,7 @@ std::vector<double> update_errors(const reference::Weights& start, const referen
   return errors;
 }
 
-struct Case {
+struct ModelCase {
   std::string answer;
   int ranks;
   std::string amp;
@@ -27,7 +27,7 @@ struct Case {
   double tolerance;
 };
 
-class GpuModels : public GpuJob, public ::testing::WithParamInterface<Case> {};
+class GpuModels : public GpuJob, public ::testing::WithParamInterface<ModelCase> {};
 
 TEST_P(GpuModels, AgreeWithTheCpuAndWithPyTorch) {
   const auto& [name, ranks, amp, flags, tolerance] = GetParam();
@@ -52,12 +52,13 @@ TEST_P(GpuModels, AgreeWithTheCpuAndWithPyTorch) {
 
 INSTANTIATE_TEST_SUITE_P(
     , GpuModels,
-    ::testing::Values(Case{"resnet20", 3, "fp32", "", 2e-2}, Case{"resnet18", 1, "fp32", "", 2e-2},
-                      Case{"resnet50", 1, "fp32", "", 2e-2}, Case{"gpt_adamw", 1, "fp32", "", 2e-3},
-                      Case{"gpt_lamb", 2, "fp32", "", 2e-3},
-                      Case{"gpt_adamw", 2, "fp16", "--optimizer sgd --lr 0.1 --dropout 0.1 --gradient-ranges", 2e-2},
-                      Case{"gpt_adamw", 1, "bf16", "--optimizer sgd --lr 0.1 --opt-level O2", 1e-1},
-                      Case{"lstm_lars", 1, "fp32", "", 2e-3}, Case{"lstm_nesterov", 2, "fp16", "", 2e-2}),
+    ::testing::Values(ModelCase{"resnet20", 3, "fp32", "", 2e-2}, ModelCase{"resnet18", 1, "fp32", "", 2e-2},
+                      ModelCase{"resnet50", 1, "fp32", "", 2e-2}, ModelCase{"gpt_adamw", 1, "fp32", "", 2e-3},
+                      ModelCase{"gpt_lamb", 2, "fp32", "", 2e-3},
+                      ModelCase{"gpt_adamw", 2, "fp16", "--optimizer sgd --lr 0.1 --dropout 0.1 --gradient-ranges",
+                                2e-2},
+                      ModelCase{"gpt_adamw", 1, "bf16", "--optimizer sgd --lr 0.1 --opt-level O2", 1e-1},
+                      ModelCase{"lstm_lars", 1, "fp32", "", 2e-3}, ModelCase{"lstm_nesterov", 2, "fp16", "", 2e-2}),
     [](const auto& each) { return each.param.answer + "_" + std::to_string(each.param.ranks) + "_" + each.param.amp; });
 
 // Rounding flips ReLUs, so two 16-bit runs differ from each other as much as from fp32.

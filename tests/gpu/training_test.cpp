@@ -74,6 +74,22 @@ TEST_F(GpuTraining, SkipsTheStepsThatTheCpuSkips) {
   EXPECT_NEAR(figure_in("out", "test_loss"), figure_in("cpu", "test_loss"), 5e-3);
 }
 
+TEST_F(GpuTraining, ResumesWithTheSameBitsAndOnTheCpu) {
+  const std::string flags = "--transport nccl --optimizer adamw --lr 1e-3 --schedule constant --warmup-steps 0 ";
+  ASSERT_EQ(train_on_gpus(2, flags + "--out whole --no-checkpoints", "eager").status, 0);
+  // The copy for step 4's checkpoint runs beside step 5, and must not see its update.
+  ASSERT_EQ(train_on_gpus(2, flags + "--steps 5 --checkpoint-every 4", "late").status, 0);
+  fs::remove_all(scratch / "out/checkpoints/step-5");
+  fs::copy(scratch / "out", scratch / "cpu", fs::copy_options::recursive);
+  const reference::Weights start = weights_in("out/checkpoints/step-4");
+
+  const Ended ended = train_on_gpus(2, flags, "1");
+  EXPECT_THAT(ended.output, Says("resuming from", "4 of 7 steps")) << ended.errors;
+  EXPECT_TRUE(read_file(scratch / "out/model.safetensors") == read_file(scratch / "whole/model.safetensors"));
+  ASSERT_EQ(run(bare(job(flags + "--transport mpi --device cpu --out cpu")), scratch).status, 0);
+  EXPECT_LT(reference::update_error(start, weights_in("whole"), weights_in("cpu")), 5e-2);
+}
+
 TEST_F(GpuTraining, NamesTheTensorThatDiverges) {
   const Ended ended = train_on_gpus(2, "--transport nccl --amp fp32 --lr 1e30", "late");
   EXPECT_EQ(ended.status, 1);

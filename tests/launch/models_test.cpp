@@ -33,14 +33,14 @@ class Models : public ::testing::Test {
   Scratch scratch;
 };
 
-struct Case {
+struct ModelCase {
   std::string answer;
   int ranks;
   std::string flags;
   double tolerance;
 };
 
-class PyTorchsAnswer : public Models, public ::testing::WithParamInterface<Case> {};
+class PyTorchsAnswer : public Models, public ::testing::WithParamInterface<ModelCase> {};
 
 // The last step has two samples, so with three ranks one has none.
 TEST_P(PyTorchsAnswer, OnAnyNumberOfRanks) {
@@ -53,12 +53,13 @@ TEST_P(PyTorchsAnswer, OnAnyNumberOfRanks) {
 
 INSTANTIATE_TEST_SUITE_P(
     , PyTorchsAnswer,
-    ::testing::Values(Case{"resnet20", 1, "--threads 2", 2e-2}, Case{"resnet20", 3, "--fusion-mib 0", 2e-2},
-                      Case{"resnet18", 3, "", 2e-2}, Case{"resnet50", 2, "", 2e-2},
-                      Case{"resnet18_frozen", 3, "", 2e-2}, Case{"gpt_adamw", 1, "", 2e-3},
-                      Case{"gpt_adamw", 3, "--accumulate 2", 2e-3}, Case{"gpt_lamb", 2, "", 2e-3},
-                      Case{"lstm_nesterov", 3, "--accumulate 3", 2e-3}, Case{"lstm_nesterov", 2, "--amp fp16", 2e-2},
-                      Case{"lstm_lars", 1, "--wire fp16", 2e-3}, Case{"lstm_lars", 2, "--amp bf16", 1e-1}),
+    ::testing::Values(ModelCase{"resnet20", 1, "--threads 2", 2e-2}, ModelCase{"resnet20", 3, "--fusion-mib 0", 2e-2},
+                      ModelCase{"resnet18", 3, "", 2e-2}, ModelCase{"resnet50", 2, "", 2e-2},
+                      ModelCase{"resnet18_frozen", 3, "", 2e-2}, ModelCase{"gpt_adamw", 1, "", 2e-3},
+                      ModelCase{"gpt_adamw", 3, "--accumulate 2", 2e-3}, ModelCase{"gpt_lamb", 2, "", 2e-3},
+                      ModelCase{"lstm_nesterov", 3, "--accumulate 3", 2e-3},
+                      ModelCase{"lstm_nesterov", 2, "--amp fp16", 2e-2}, ModelCase{"lstm_lars", 1, "--wire fp16", 2e-3},
+                      ModelCase{"lstm_lars", 2, "--amp bf16", 1e-1}),
     [](const auto& each) { return each.param.answer + "_" + std::to_string(each.param.ranks); });
 
 TEST_F(Models, DropoutDependsOnTheSeedAndNotOnTheRanks) {

@@ -31,8 +31,8 @@ class CommandOutput : public ::testing::Test {
 
   std::map<fs::path, std::pair<std::string, fs::file_time_type>> files_in(const std::string& folder) const {
     std::map<fs::path, std::pair<std::string, fs::file_time_type>> files;
-    for (const fs::path& file : fs::directory_iterator(scratch / folder)) {
-      files[file.filename()] = {read_file(file), fs::last_write_time(file)};
+    for (const fs::path& file : fs::recursive_directory_iterator(scratch / folder)) {
+      if (fs::is_regular_file(file)) files[file] = {read_file(file), fs::last_write_time(file)};
     }
     return files;
   }
@@ -74,7 +74,7 @@ TEST_F(CommandOutput, HelpAndVersionArePrintedOnce) {
 TEST_F(CommandOutput, FinishedResultsAreNeverTouched) {
   output_of(mpirun(2, job("--out out")));
   const auto before = files_in("out");
-  EXPECT_EQ(before.size(), 4);
+  EXPECT_EQ(before.size(), 4 + 4);  // The results, and the checkpoint of the last step.
   EXPECT_THAT(output_of(mpirun(2, job("--out out"))), HasSubstr("already finished"));
   for (const Words& other :
        {job("--out out --lr 0.3"),
@@ -86,15 +86,15 @@ TEST_F(CommandOutput, FinishedResultsAreNeverTouched) {
   EXPECT_TRUE(files_in("out") == before);
 }
 
-TEST_F(CommandOutput, AnInterruptedRunIsFinishedByTheSameCommand) {
-  output_of(mpirun(2, job("--out out")));
+TEST_F(CommandOutput, ARunThatEndedBeforeAnyCheckpointStartsAgain) {
+  output_of(mpirun(2, job("--out out --no-checkpoints")));
   const std::string weights = read_file(scratch / "out/model.safetensors");
   fs::remove(scratch / "out/summary.json");
   fs::rename(scratch / "out/model.safetensors", scratch / "out/model.safetensors.partial");
   EXPECT_THAT(output_of(mpirun(2, job("--out out"))), HasSubstr("starting it again"));
   EXPECT_TRUE(read_file(scratch / "out/model.safetensors") == weights);
   EXPECT_EQ(lines_of(read_file(scratch / "out/metrics.jsonl")).size(), 4);
-  EXPECT_EQ(files_in("out").size(), 4);
+  EXPECT_EQ(files_in("out").size(), 4 + 4);
 }
 
 TEST_F(CommandOutput, WithoutAFolderEachRunFindsItsOwn) {

@@ -1,5 +1,7 @@
 #include <cmath>
 #include <csignal>
+#include <fstream>
+#include <thread>
 
 #include <sys/resource.h>
 
@@ -16,7 +18,7 @@ using State = RunFolder::State;
 
 class Folder : public ::testing::Test {
  protected:
-  RunFolder open(const std::string& rate = "0.1") const { return {out, {{"--lr", rate}}}; }
+  RunFolder open(const std::string& rate = "0.1") const { return RunFolder({out, {{"--lr", rate}}}); }
 
   std::string refusal(const std::string& rate = "0.1") const {
     return error_from<InputError>([&] { open(rate); });
@@ -70,6 +72,27 @@ TEST_F(Folder, ALiveJobKeepsOthersOutButADeadOneDoesNot) {
   }
   write_file(out / ".lock", "");
   EXPECT_EQ(refusal(), "no error");
+}
+
+TEST_F(Folder, WhereLocksHoldOnOneNodeOnlyTheHeartbeatDecides) {
+  const auto write_foreign_lock = [this](int beat) {
+    write_file(out / ".lock", "process 7 on node9\nanother machine\n" + std::to_string(beat) + "\n");
+  };
+  write_foreign_lock(0);
+  {
+    const std::jthread other_job([&](const std::stop_token& stop) {
+      for (int beat = 1; !stop.stop_requested(); ++beat) {
+        std::fstream(out / ".lock", std::ios::in | std::ios::out).seekp(0, std::ios::end) << beat % 10;
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      }
+    });
+    EXPECT_THAT(error_from<InputError>([&] { launch::FolderLock(out, {}); }), Says("process 7 on node9"));
+  }
+  const launch::FolderLock taken(out, {.beat = 100, .patience = 0.1});
+  taken.require_held();
+  fs::remove(out / ".lock");
+  write_foreign_lock(0);
+  EXPECT_THAT(error_from([&] { taken.require_held(); }), Says("process 7 on node9", "has taken"));
 }
 
 TEST_F(Folder, MetricsAreJsonWhateverTheValues) {

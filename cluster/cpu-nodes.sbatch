@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Trains on the processors of several nodes. The job is requeued until the model is finished: see docs/clusters.md.
+# Usage: sbatch cpu-nodes.sbatch [ringfuse train ...]
+#SBATCH --account=ACCOUNT
+#SBATCH --partition=PARTITION
+#SBATCH --job-name=ringfuse
+#SBATCH --time=04:00:00
+# A task for each socket, with its cores.
+#SBATCH --nodes=2 --ntasks-per-node=2 --cpus-per-task=16
+#SBATCH --requeue --open-mode=append --signal=B:USR1@120
+trap : USR1 # A warning during the set-up would end the job.
+
+# module load openmpi
+export RINGFUSE_LAUNCHER=${RINGFUSE_LAUNCHER:-srun} # or mpirun
+(($# > 0)) || set -- ringfuse train --model cnn --data synthetic --steps 20 --device cpu --out runs/cpu-nodes
+
+# SLURM runs a copy of this file, so it is asked where the original lies. For a file kept elsewhere, name cluster/ here.
+[[ $SLURM_JOB_ID ]] || { echo "ringfuse job: error: this is no SLURM job. Run: sbatch $0" >&2; exit 2; }
+cluster=${RINGFUSE_CLUSTER:-$(dirname "$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%o | head -n 1)")}
+[[ -f $cluster/job.sh ]] || { echo "ringfuse job: error: $cluster has no job.sh. Set RINGFUSE_CLUSTER to ringfuse's cluster/" >&2; exit 2; }
+exec bash "$cluster/job.sh" "$@"

@@ -1,0 +1,26 @@
+# Everything for a build without root; see docs/building.md. For MPICH, put mpich in place of openmpi.
+name: ringfuse
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - c-compiler
+  - cxx-compiler
+  - cmake >=3.22
+  - make
+  - openmpi >=5
+  - onednn >=3 omp*
+  - libboost-devel
+  - fmt
+  - nlohmann_json
+  - libarchive
+  - libjpeg-turbo
+  - libpng
+  - xxhash
+  - zlib
+  # For the tests.
+  - gtest
+  - gmock
+  - numpy
+  - pillow
+  - pytest

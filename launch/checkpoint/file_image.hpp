@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <ringfuse/core/io/safetensors.hpp>
+#include <ringfuse/core/memory_pool.hpp>
+
+namespace ringfuse::launch {
+
+/// A safetensors file in memory, whose values are filled in again for each checkpoint.
+class FileImage {
+ public:
+  FileImage(MemoryPool& memory, std::vector<io::TensorHeading> tensors, const io::Metadata& metadata);
+
+  template <class Value = std::byte>
+  Value* values_of(const std::string& name) const {
+    return reinterpret_cast<Value*>(static_cast<std::byte*>(memory_.get()) + offsets_.at(name));
+  }
+
+  io::Bytes bytes() const { return {memory_, {static_cast<const std::byte*>(memory_.get()), size_}}; }
+
+ private:
+  std::map<std::string, std::size_t> offsets_;
+  std::size_t size_ = 0;
+  std::shared_ptr<void> memory_;
+};
+
+}  // namespace ringfuse::launch

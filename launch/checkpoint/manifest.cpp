@@ -1,0 +1,79 @@
+#include <cmath>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <ringfuse/launch/checkpoint/manifest.hpp>
+#include <ringfuse/launch/command.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+using nlohmann::ordered_json;
+
+/// Calls `visit` with the place and the value of each plain field, for both reading and writing.
+void for_each_field(auto& manifest, const auto& visit) {
+  visit("/step", manifest.counters.steps);
+  visit("/written_by/ranks", manifest.ranks);
+  visit("/written_by/device", manifest.device);
+  visit("/written_by/batch_size", manifest.batch_size);
+  visit("/random/seed", manifest.seed);
+  visit("/data/global_batch", manifest.global_batch);
+  visit("/data/epoch", manifest.epoch);
+  visit("/data/next_sample", manifest.next_sample);
+  visit("/loss_scale/value", manifest.counters.loss_scale);
+  visit("/loss_scale/clean_steps", manifest.counters.clean_steps);
+  visit("/loss_scale/skipped_steps", manifest.counters.skipped_steps);
+  visit("/loss_scale/skipped_in_a_row", manifest.counters.skipped_in_a_row);
+  visit("/so_far/seconds", manifest.tally.seconds);
+  visit("/so_far/input_wait_s", manifest.tally.input_wait);
+  visit("/so_far/skipped_samples", manifest.tally.skipped_samples);
+  visit("/so_far/samples_per_s", manifest.tally.samples_per_s);
+  visit("/so_far/flops_per_sample", manifest.tally.flops_per_sample);
+  visit("/so_far/activation_bytes", manifest.tally.activation_bytes);
+  visit("/so_far/loss", manifest.tally.loss);
+  visit("/so_far/bad_losses_in_a_row", manifest.tally.bad_losses_in_a_row);
+}
+
+}  // namespace
+
+std::string to_json(const Manifest& manifest) {
+  ordered_json object{{"format_version", checkpoint_format_version}, {"ringfuse", version()}};
+  for_each_field(manifest,
+                 [&](const char* place, const auto& value) { object[ordered_json::json_pointer(place)] = value; });
+  ordered_json& settings = object["settings"] = ordered_json::object();
+  for (const auto& [name, value] : manifest.settings) settings[name] = value;
+  for (const auto& [name, counts] : manifest.ranges) object["gradient_ranges"][name] = counts;
+  return object.dump(2, ' ', false, ordered_json::error_handler_t::replace) + '\n';
+}
+
+Manifest parse_manifest(std::string_view text, std::string_view name) {
+  try {
+    const ordered_json object = ordered_json::parse(text.substr(0, 1U << 24U));
+    if (const auto found = object.at("format_version").get<std::int64_t>(); found > checkpoint_format_version) {
+      throw InputError(fmt::format("{} has format version {}, but this ringfuse reads {}. Use a newer release", name,
+                                   found, checkpoint_format_version));
+    }
+    Manifest manifest;
+    for_each_field(manifest, [&]<class Value>(const char* place, Value& value) {
+      const ordered_json& field = object.at(ordered_json::json_pointer(place));
+      if constexpr (std::is_floating_point_v<Value>) {
+        value = field.is_null() ? NAN : field.get<Value>();  // JSON has no other word for what is not finite.
+      } else {
+        field.get_to(value);
+      }
+    });
+    for (const auto& [setting, value] : object.at("settings").items())
+      manifest.settings.emplace_back(setting, value.get<std::string>());
+    const ordered_json ranges = object.value("gradient_ranges", ordered_json::object());
+    for (const auto& [tensor, counts] : ranges.items())
+      counts.get_to(manifest.ranges.emplace_back(optim::TensorRanges{tensor}).counts);
+    if (manifest.step() < 1 || manifest.ranks < 1 || manifest.global_batch < 1)
+      throw Error("its manifest has a count below 1");
+    return manifest;
+  } catch (const ordered_json::exception& error) {
+    throw Error(fmt::format("its manifest cannot be read ({:.100})", error.what()));
+  }
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,85 @@
+#include <fmt/format.h>
+
+#include <ringfuse/launch/checkpoint/resumption.hpp>
+#include <ringfuse/launch/checkpoint/statistics.hpp>
+#include <ringfuse/launch/checkpoint/trained_tensors.hpp>
+#include <ringfuse/launch/settings_change.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+void announce_resumption(Progress& progress, const Checkpoint& checkpoint, const TrainingPlan& plan) {
+  const Manifest& manifest = checkpoint.manifest;
+  progress.say(fmt::format("resuming from {}: {} of {} steps are done", checkpoint.path.string(), manifest.step(),
+                           plan.steps()));
+  const SettingsChange change(manifest.settings, plan.identity);
+  if (change.lengthens()) {
+    progress.say(
+        fmt::format("the run is now {} steps long, not {}, and its schedule follows the new length: the next learning "
+                    "rate is {:.3g}",
+                    plan.steps(), change.earlier(length_setting), plan.schedule.rate_at(manifest.step())));
+  }
+  if (manifest.ranks != plan.sampler.ranks) {
+    progress.say(
+        fmt::format("the rank count is now {}, not {}. The global batch stays {}, so a rank takes up to {} samples",
+                    plan.sampler.ranks, manifest.ranks, plan.sampler.global_batch,
+                    divide_up(plan.sampler.global_batch, plan.sampler.ranks)));
+  }
+  if (change.changes(batch_norm_ranks_setting)) {
+    progress.warn(
+        "without --sync-bn, batch norm now pools other samples than before, so the result will differ from that of an "
+        "undisturbed run");
+  }
+}
+
+}  // namespace
+
+Options keep_global_batch(comm::World& world, Options options) {
+  std::int64_t kept = 0;
+  world.together([&] {
+    if (world.rank() != 0 || !options.batch_size || options.out.empty()) return;
+    const std::optional<Manifest> manifest = CheckpointStore(options.out).newest_manifest();
+    if (!manifest || manifest->batch_size != *options.batch_size) return;
+    // A finished run is no answer to a command that asks for another global batch.
+    std::error_code unknown;
+    const bool is_finished = std::filesystem::exists(std::filesystem::path(options.out) / "summary.json", unknown);
+    if (!is_finished || manifest->ranks == world.size()) kept = manifest->global_batch;
+  });
+  world.broadcast(std::as_writable_bytes(std::span(&kept, 1)), 0);
+  if (kept > 0) options.kept_global_batch = kept;
+  return options;
+}
+
+Tally resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& plan, const models::Module& model,
+                 optim::DistributedOptimizer& optimizer, Progress& progress) {
+  world.activity().enter("the resumption");
+  const CheckpointStore::Search search = folder != nullptr ? folder->take_search() : CheckpointStore::Search();
+  const Checkpoint* checkpoint = search.intact ? &*search.intact : nullptr;
+  const std::string text = world.broadcast(checkpoint != nullptr ? to_json(checkpoint->manifest) : "", 0);
+  const Manifest manifest = text.empty() ? Manifest() : parse_manifest(text, "rank 0's checkpoint");
+  if (manifest.step() > 0) {
+    restore_tensors(world, weights_of(model), checkpoint, checkpoint_weights_name);
+    restore_tensors(world, state_of(optimizer, model), checkpoint, checkpoint_optimizer_name);
+    restore_statistics(world, model, checkpoint, plan.statistics_differ && manifest.ranks == world.size());
+    optimizer.resume(manifest.counters, manifest.ranges);
+  }
+
+  world.together([&] {
+    if (folder == nullptr) return;
+    const comm::Activity::Scope reading = world.activity().take_long("the resumption");
+    for (const auto& [path, reason] : search.passed_over) {
+      progress.warn(fmt::format("{} is damaged, and is passed over: {}. It is now called {}", path.string(), reason,
+                                folder->checkpoints().set_aside(path).filename().string()));
+    }
+    folder->start_training(manifest.step());
+    if (checkpoint != nullptr) {
+      announce_resumption(progress, *checkpoint, plan);
+    } else if (folder->state() == RunFolder::State::interrupted) {
+      progress.say(fmt::format("{} holds an unfinished attempt at this run, with no checkpoint; starting it again",
+                               plan.out.string()));
+    }
+  });
+  return manifest.tally;
+}
+
+}  // namespace ringfuse::launch

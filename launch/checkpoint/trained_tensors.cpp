@@ -1,0 +1,117 @@
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/device.hpp>
+#include <ringfuse/launch/checkpoint/trained_tensors.hpp>
+#include <ringfuse/models/weights.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+bool needs_transposing(const models::ModelParameter& each) {
+  const Shape& shape = each.parameter->shape();
+  return each.layout == models::Layout::channels_last && shape[1] * shape[2] > 1;
+}
+
+/// In place, a filter at a time, so that it happens in cache.
+void transpose_filters(float* values, const Shape& ours, bool to_files) {
+  const std::int64_t pixels = ours[1] * ours[2];
+  const std::int64_t rows = to_files ? pixels : ours[3];
+  const std::int64_t columns = to_files ? ours[3] : pixels;
+  std::vector<float> before(rows * columns);
+  for (std::int64_t filter = 0; filter < ours[0]; ++filter, values += before.size()) {
+    std::copy_n(values, before.size(), before.begin());
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (std::int64_t column = 0; column < columns; ++column)
+        values[column * rows + row] = before[row * columns + column];
+    }
+  }
+}
+
+[[noreturn]] void refuse_checkpoint(const std::filesystem::path& path, std::string_view lack) {
+  throw InputError(
+      fmt::format("{} does not fit this run: it has no {}. Move that checkpoint away, or choose another --out",
+                  path.string(), lack));
+}
+
+}  // namespace
+
+std::vector<TrainedTensor> weights_of(const models::Module& model) {
+  std::vector<TrainedTensor> tensors;
+  for (const models::ModelParameter& each : model.parameters()) {
+    tensors.push_back({{each.name, DType::fp32, models::shape_in_files(each)},
+                       each.parameter->value(),
+                       needs_transposing(each),
+                       each.parameter});
+  }
+  return tensors;
+}
+
+std::vector<TrainedTensor> state_of(const optim::DistributedOptimizer& optimizer, const models::Module& model) {
+  std::map<const Parameter*, const models::ModelParameter*> listed;
+  for (const models::ModelParameter& each : model.parameters()) listed.emplace(each.parameter, &each);
+  std::vector<TrainedTensor> tensors;
+  for (const optim::ParameterState& each : optimizer.state()) {
+    const models::ModelParameter& owner = *listed.at(each.owner.parameter);
+    tensors.push_back({{fmt::format("{}.{}", owner.name, each.name), each.values.type(),
+                        each.is_like_weights ? models::shape_in_files(owner) : each.values.shape()},
+                       each.values,
+                       each.is_like_weights && needs_transposing(owner)});
+  }
+  return tensors;
+}
+
+void copy_to_image(Stream& stream, const std::vector<TrainedTensor>& tensors, const FileImage& image) {
+  for (const TrainedTensor& each : tensors)
+    stream.copy(image.values_of(each.heading.name), each.values.data(), each.values.bytes(), Stream::Copy::to_host);
+}
+
+void arrange_in_image(const std::vector<TrainedTensor>& tensors, const FileImage& image) {
+  for (const TrainedTensor& each : tensors) {
+    if (each.is_channels_last)
+      transpose_filters(image.values_of<float>(each.heading.name), each.values.shape(), /*to_files=*/true);
+  }
+}
+
+io::SafetensorsFile open_file(const Checkpoint& checkpoint, const std::string& name) {
+  const auto found = checkpoint.files.find(name);
+  if (found == checkpoint.files.end()) refuse_checkpoint(checkpoint.path, name);
+  return {checkpoint.path / name, found->second};
+}
+
+std::span<const std::byte> stored_values(const io::SafetensorsFile& file, const io::TensorHeading& heading) {
+  const std::string_view type = io::safetensors_name_of(heading.type);
+  const auto found = file.entries().find(heading.name);
+  if (found == file.entries().end() || found->second.type != type || found->second.shape != heading.shape)
+    refuse_checkpoint(file.path(), fmt::format("{} as {} {}", heading.name, type, to_string(heading.shape)));
+  return found->second.bytes;
+}
+
+void restore_tensors(comm::World& world, const std::vector<TrainedTensor>& tensors, const Checkpoint* checkpoint,
+                     const std::string& file_name) {
+  std::vector<std::span<const std::byte>> stored;
+  world.together([&] {
+    if (checkpoint == nullptr) return;
+    const io::SafetensorsFile file = open_file(*checkpoint, file_name);
+    for (const TrainedTensor& each : tensors) stored.push_back(stored_values(file, each.heading));
+  });
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    const Tensor& values = tensors[index].values;
+    std::vector<float> words(values.bytes() / sizeof(float));
+    const std::span<std::byte> bytes = std::as_writable_bytes(std::span(words));
+    if (checkpoint != nullptr) std::ranges::copy(stored[index], bytes.begin());
+    world.broadcast(bytes, 0);
+    if (tensors[index].is_channels_last) transpose_filters(words.data(), values.shape(), /*to_files=*/false);
+    const Tensor loaded = Tensor::from_bytes(values.device(), values.shape(), values.type(), bytes);
+    if (const Parameter* parameter = tensors[index].parameter) {
+      parameter->assign(loaded);
+    } else {
+      values.copy_from(loaded);
+    }
+  }
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,78 @@
+#include <chrono>
+#include <utility>
+
+#include <ringfuse/core/cpu/cores.hpp>
+#include <ringfuse/launch/checkpoint/writer.hpp>
+#include <ringfuse/launch/stopwatch.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+std::vector<io::TensorHeading> headings_of(const std::vector<TrainedTensor>& tensors,
+                                           std::vector<io::TensorHeading> others = {}) {
+  for (const TrainedTensor& each : tensors) others.push_back(each.heading);
+  return others;
+}
+
+}  // namespace
+
+CheckpointWriter::CheckpointWriter(const RunFolder& folder, const models::Module& model,
+                                   const optim::DistributedOptimizer& optimizer, const io::Metadata& metadata,
+                                   std::optional<std::int64_t> ranks, std::int64_t keep)
+    : folder_(folder),
+      keep_(keep),
+      device_(model.parameters().front().parameter->value().device()),
+      weights_(weights_of(model)),
+      state_(state_of(optimizer, model)),
+      weights_image_(device_.staging_memory(), headings_of(weights_, statistics_headings(model)), metadata),
+      state_image_(device_.staging_memory(), headings_of(state_), {{"format", "pt"}}),
+      stream_(device_.make_side_stream()),
+      updated_(device_.make_event()) {
+  if (ranks) ranks_image_ = FileImage(device_.staging_memory(), rank_headings(model, *ranks), {{"format", "pt"}});
+}
+
+void CheckpointWriter::start(Manifest manifest, RankStatistics statistics) {
+  device_.compute_stream().record(*updated_);
+  std::promise<void> copied;
+  copy_ = copied.get_future();
+  result_ = std::async(std::launch::async, [this, manifest = std::move(manifest), statistics = std::move(statistics),
+                                            copied = std::move(copied)]() mutable {
+    cpu::unbind_thread();
+    const Stopwatch stopwatch;
+    Result result{manifest.step()};
+    try {
+      write(manifest, statistics, std::move(copied));
+    } catch (const std::exception& error) {
+      result.failure = error.what();
+    }
+    result.seconds = stopwatch.seconds();
+    return result;
+  });
+}
+
+void CheckpointWriter::write(const Manifest& manifest, const RankStatistics& statistics, std::promise<void> copied) {
+  stream_->wait(*updated_);
+  copy_to_image(*stream_, weights_, weights_image_);
+  copy_to_image(*stream_, state_, state_image_);
+  stream_->synchronize();
+  copied.set_value();
+
+  arrange_in_image(weights_, weights_image_);
+  arrange_in_image(state_, state_image_);
+  statistics.write_into(weights_image_, ranks_image_ ? &*ranks_image_ : nullptr);
+  CheckpointFiles files{{checkpoint_weights_name, weights_image_.bytes()},
+                        {checkpoint_optimizer_name, state_image_.bytes()}};
+  if (ranks_image_) files[checkpoint_ranks_name] = ranks_image_->bytes();
+  folder_.checkpoints().write(manifest, files, [this] { folder_.prepare_commit(); });
+  folder_.checkpoints().prune(keep_);
+}
+
+void CheckpointWriter::wait_for_copy() {
+  if (copy_.valid()) std::exchange(copy_, {}).wait();  // A failure breaks the promise, and is in the result.
+}
+
+bool CheckpointWriter::is_done() const {
+  return result_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
+}  // namespace ringfuse::launch

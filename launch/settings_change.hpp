@@ -1,0 +1,50 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <ringfuse/comm/world.hpp>
+
+// How a command's settings differ from those of the run in its folder.
+
+namespace ringfuse::launch {
+
+// The settings that a run may change on its way. Result files have these names in them.
+inline constexpr const char* length_setting = "--steps";
+inline constexpr const char* warmup_setting = "--warmup-steps";
+inline constexpr const char* batch_norm_ranks_setting = "rank count, without --sync-bn,";
+inline constexpr const char* batch_norm_parts_setting = "--accumulate, with batch norm,";
+
+class SettingsChange {
+ public:
+  SettingsChange(const comm::Settings& stored, const comm::Settings& wanted);
+
+  bool is_none() const { return differences_.empty(); }
+  bool changes(std::string_view name) const;
+  bool lengthens() const;
+
+  /// The value that a changed setting had.
+  const std::string& earlier(std::string_view name) const;
+
+  /// Throws an InputError that names all differences.
+  [[noreturn]] void refuse(const std::filesystem::path& folder, std::string_view remedy) const;
+
+  /// What is left without the changes that a run can go on under: a greater length, with the warm-up that follows from
+  /// it if that was left to do so, and another rank count.
+  SettingsChange obstacles(bool warmup_follows_length) const;
+
+ private:
+  struct Difference {
+    std::string name;
+    std::string stored;
+    std::string wanted;
+  };
+
+  const Difference* find(std::string_view name) const;
+
+  std::vector<Difference> differences_;
+};
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <ringfuse/launch/checkpoint/checkpointer.hpp>
+#include <ringfuse/launch/step_log.hpp>
+#include <ringfuse/launch/stop_request.hpp>
+#include <ringfuse/launch/tally.hpp>
+
+namespace ringfuse::launch {
+
+/// The steps of a run that one job takes.
+struct StepLoop {
+  /// Collective. From the optimizer's step count until the run ends or a rank asks to stop. A checkpoint of the last
+  /// step is then under way. Returns the pooled tally, which includes `earlier`.
+  Tally run(const Tally& earlier) const;
+
+  comm::Engine& engine;
+  const Options& options;
+  const Workload& workload;
+  const TrainingPlan& plan;
+  const data::ReadOptions& reading;
+  optim::DistributedOptimizer& optimizer;
+  Checkpointer& checkpointer;
+  StopRequests& stop_requests;
+  StepLog& log;
+  WorkRate& rate;
+};
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,92 @@
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+#include <ctime>
+#include <limits>
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <ringfuse/comm/mpi/launcher.hpp>
+#include <ringfuse/launch/command_line.hpp>
+#include <ringfuse/launch/jobs.hpp>
+#include <ringfuse/launch/stop_request.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+// A signal handler can reach nothing but globals.
+std::atomic<int> caught_signal = 0;
+std::atomic<bool> has_steps_to_lose = false;
+std::atomic<bool> speaks_for_job = false;
+const Stopwatch since_launch;
+
+void on_stop_signal(int number) {
+  int none = 0;
+  caught_signal.compare_exchange_strong(none, number);
+  if (number == SIGUSR1 || has_steps_to_lose) return;
+  constexpr std::string_view message = "stopped by a signal before any step; run the same command again\n";
+  [[maybe_unused]] const bool best_effort = speaks_for_job && write(STDOUT_FILENO, message.data(), message.size()) > 0;
+  _exit(status_stopped);
+}
+
+std::optional<double> seconds_until_slurm_ends_job() {
+  const char* text = std::getenv("SLURM_JOB_END_TIME");
+  if (text == nullptr || *text == '\0') return std::nullopt;
+  try {
+    const std::int64_t left = parse_integer(text, 0, std::numeric_limits<std::int64_t>::max()) - std::time(nullptr);
+    // A time that has passed is from an earlier job, or a limit that was raised since.
+    return left > 0 ? std::optional(static_cast<double>(left)) : std::nullopt;
+  } catch (const InputError&) {
+    throw InputError(fmt::format("SLURM_JOB_END_TIME is '{}', not seconds since 1970. Set it so, or unset it", text));
+  }
+}
+
+}  // namespace
+
+void catch_stop_signals() {
+  speaks_for_job = comm::mpi::launcher_rank().value_or(0) == 0;
+  for (const int number : {SIGUSR1, SIGTERM, SIGINT}) {
+    struct sigaction action {};
+    sigaction(number, nullptr, &action);
+    if (number == SIGINT && action.sa_handler == SIG_IGN) continue;  // As in a shell's background job.
+    action.sa_handler = on_stop_signal;
+    action.sa_flags = static_cast<int>(SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0));
+    sigaction(number, &action, nullptr);
+  }
+}
+
+double stopping_margin(double whole_limit, double step_seconds, double save_seconds) {
+  const double reserve = std::min(60.0, whole_limit / 10);
+  return reserve + 2 * save_seconds + 3 * step_seconds;
+}
+
+StopRequests::StopRequests(const CheckpointOptions& options) {
+  if (options.is_off) return;
+  has_steps_to_lose = true;
+  seconds_available_ =
+      options.time_limit ? *options.time_limit - since_launch.seconds() : seconds_until_slurm_ends_job();
+}
+
+bool StopRequests::is_raised(double step_seconds, double save_seconds) {
+  if (seconds_available_ && !is_out_of_time_) {
+    const double margin = stopping_margin(*seconds_available_ + since_launch.seconds() - stopwatch_.seconds(),
+                                          step_seconds, save_seconds);
+    is_out_of_time_ = stopwatch_.seconds() + margin > *seconds_available_;
+  }
+  return is_out_of_time_ || caught_signal != 0;
+}
+
+std::string StopRequests::cause(comm::World& world) const {
+  const std::vector<int> signals = world.all_gather(caught_signal.load());
+  const auto first = std::ranges::find_if(signals, [](int number) { return number != 0; });
+  if (first == signals.end()) return "ahead of the time limit";
+  return fmt::format("on SIG{} to {}",
+                     *first == SIGUSR1   ? "USR1"
+                     : *first == SIGTERM ? "TERM"
+                                         : "INT",
+                     world.name_of(static_cast<int>(first - signals.begin())));
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,72 @@
+"""Signals, time limits and the clock, on runs that would never end."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from command import read_json, run, started
+from runs import GPT, assert_same_run, checkpoint_steps, fault, history
+
+ENDLESS = f"{GPT} --steps 99999999 --warmup-steps 0 --schedule constant --out out"
+LEAVE_PID = ["sh", "-c", 'echo $$ >"rank${OMPI_COMM_WORLD_RANK:-$PMI_RANK}.pid"; exec "$@"', "sh"]
+
+
+def has_stepped():
+    return Path("out/metrics.jsonl").exists() and Path("out/metrics.jsonl").stat().st_size > 0
+
+
+def assert_stopped_in_order(ended, cause):
+    (step,) = checkpoint_steps()
+    assert ended.with_status(75).output.count(f"stopped after step {step} of 99999999 {cause}") == 1
+    assert ended.said("error") == []
+    assert [line[0] for line in history("out")] == list(range(1, step + 1))
+    assert sorted(os.listdir("out")) == ["checkpoints", "metrics.jsonl", "run.json"]
+
+
+@pytest.mark.parametrize(("name", "rank"), [("SIGUSR1", 0), ("SIGUSR1", 2), ("SIGTERM", 1)])
+def test_a_signal_to_any_one_rank_stops_all_at_one_step(name, rank):
+    with started(ENDLESS, 3, LEAVE_PID) as job:
+        job.wait_until(has_stepped)
+        os.kill(int(Path(f"rank{rank}.pid").read_text()), signal.Signals[name])
+        assert_stopped_in_order(job.finish(), f"on {name} to rank {rank}")
+
+
+def test_a_signal_during_a_save_loses_nothing():
+    job = f"{GPT} --steps 12"
+    run(f"{job} --out whole", 2).with_status(0)
+    flags = "--checkpoint-every 3 --blocking-checkpoints --out out"
+    run(f"{job} {flags}", 2, fault(signal.SIGTERM, 3, 2)).with_status(75)
+    assert 3 < checkpoint_steps()[-1] <= 6
+    run(f"{job} --out out", 2).with_status(0)
+    assert_same_run()
+
+
+def test_a_job_stops_ahead_of_its_time_limit():
+    assert_stopped_in_order(run(f"{ENDLESS} --time-limit 0:01", 2), "ahead of the time limit")
+
+
+def test_slurms_end_time_is_the_default_limit():
+    # The limit must lie ahead when the job has started, however slowly it does.
+    ended = run(ENDLESS, through=["sh", "-c", 'SLURM_JOB_END_TIME=$(($(date +%s) + 6)) exec "$@"', "sh"])
+    assert_stopped_in_order(ended, "ahead of the time limit")
+    run(ENDLESS, SLURM_JOB_END_TIME="soon").refused("SLURM_JOB_END_TIME is 'soon'", "unset it")
+    run(f"{GPT} --steps 3 --out other", SLURM_JOB_END_TIME=str(int(time.time()) - 100)).with_status(0)
+
+
+def test_checkpoints_follow_the_clock():
+    with started(f"{ENDLESS} --checkpoint-minutes 0.001", 2) as job:
+        job.wait_until(lambda: len(checkpoint_steps()) >= 2)
+
+
+def test_a_live_job_keeps_another_out_but_a_dead_one_does_not():
+    with started(f"{ENDLESS} --checkpoint-every 100") as job:
+        job.wait_until(checkpoint_steps)
+        run(ENDLESS, 2).refused("another job", f"process {job.process.pid}", "choose another --out")
+        job.process.kill()
+        job.finish()
+    assert Path("out/.lock").exists()
+    last = checkpoint_steps()[-1]
+    assert f"resuming from out/checkpoints/step-{last}" in run(f"{ENDLESS} --time-limit 0:01").with_status(75).output
+    assert read_json(f"out/checkpoints/step-{checkpoint_steps()[-1]}/manifest.json")["step"] > last

@@ -1,0 +1,5 @@
+ringfuse_add_tests(testbed SOURCES testbed_test.cpp)
+add_dependencies(testbed_tests ringfuse ranks)
+
+# One file, since its scenarios run side by side on one SLURM.
+ringfuse_add_pytest(Slurm.jobs test_slurm.py slurm)

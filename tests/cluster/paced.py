@@ -1,0 +1,38 @@
+"""Usage: paced.py COMMAND...
+
+Becomes a rank, and leaves its process id in HOST.pid. In a job's first start, it takes the rank's output ever more
+slowly. So a run that logs every step lasts minutes at no cost, and a signal finds it unfinished on any machine.
+"""
+
+import fcntl
+import os
+import signal
+import sys
+import time
+
+FREE_LINES = 15
+
+
+def relay(pipe):
+    for number in (signal.SIGUSR1, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    lines = 0
+    while written := os.read(pipe, 4096):
+        os.write(1, written)
+        lines += written.count(b"\n")
+        if lines > FREE_LINES and written.startswith(b"step"):
+            time.sleep(0.1 * 1.07 ** (lines - FREE_LINES))
+
+
+with open(f"{os.uname().nodename}.pid", "w") as file:
+    file.write(str(os.getpid()))
+if "SLURM_RESTART_COUNT" not in os.environ:
+    # A pipe of packets with room for one.
+    reader, writer = os.pipe2(os.O_DIRECT | os.O_CLOEXEC)
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1)
+    if os.fork() == 0:
+        os.close(writer)
+        relay(reader)
+        sys.exit()
+    os.dup2(writer, 1)
+os.execvp(sys.argv[1], sys.argv[1:])

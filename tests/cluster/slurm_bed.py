@@ -1,0 +1,111 @@
+"""A real SLURM on the hosts of cluster/testbed.sh, and the jobs on it."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+CLUSTER = Path(__file__).resolve().parents[2] / "cluster"
+BIN = Path(os.environ.get("RINGFUSE_TEST_BIN", CLUSTER.parent / "build/bin")).resolve()
+MPIRUN = Path(shutil.which(os.environ.get("RINGFUSE_TEST_MPIRUN", "mpirun")))
+PATIENCE = 300
+ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if name == "SLURM_MPI_TYPE" or not name.startswith(("SLURM_", "SBATCH_", "SQUEUE_", "RINGFUSE_"))
+} | {
+    "ASAN_OPTIONS": "detect_leaks=0",  # MPI leaks.
+    "OMP_NUM_THREADS": "1",
+    "PATH": f"{BIN}:{MPIRUN.parent}:{os.environ['PATH']}",
+}
+
+
+def bed_verb(*words, cwd=None, **variables):
+    command = [CLUSTER / "testbed.sh", *words]
+    return subprocess.run(
+        command, cwd=cwd, env=ENVIRONMENT | variables, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+
+
+@dataclass(frozen=True)
+class Standing:
+    state: str
+    restarts: int
+    status: int
+
+
+class Slurm:
+    """One thread asks for all jobs at once, since a command on the bed costs more than most of these jobs."""
+
+    def __init__(self, bed):
+        self.bed = bed
+        self.standings = {}
+        self.is_closed = threading.Event()
+        self._watcher = threading.Thread(target=self._watch)
+        self._watcher.start()
+
+    def close(self):
+        self.is_closed.set()
+        self._watcher.join()
+
+    def run(self, *command, **settings):
+        ended = bed_verb("on", self.bed, "tb0", *command, **settings)
+        assert ended.returncode == 0, ended.stderr
+        return ended.stdout
+
+    def new_folder(self):
+        return Path(tempfile.mkdtemp(prefix="job-", dir=self.bed.parent))
+
+    def submit(self, *arguments, folder=None, **variables):
+        """sbatch, from a folder of the job's own."""
+        folder = folder or self.new_folder()
+        return Job(self, self.run("sbatch", "--parsable", *arguments, cwd=folder, **variables).strip(), folder)
+
+    def _watch(self):
+        hastened = set()
+        squeue = "squeue --noheader --states=all --array --Format=JobArrayID,State,RestartCnt,exit_code".split()
+        while not self.is_closed.wait(0.5):
+            for line in bed_verb("on", self.bed, "tb0", *squeue).stdout.splitlines():
+                job, state, restarts, wait_status = line.split()
+                self.standings[job] = Standing(state, int(restarts), int(wait_status) >> 8)
+                # SLURM lets a requeued job wait until its old credentials have expired. The new ones need only be newer.
+                if state == "PENDING" and restarts != "0" and (job, restarts) not in hastened:
+                    hastened.add((job, restarts))
+                    bed_verb("on", self.bed, "tb0", "scontrol", "update", f"JobId={job}", "StartTime=now+1")
+
+
+@dataclass
+class Job:
+    slurm: Slurm
+    id: str
+    folder: Path
+
+    @property
+    def log(self):
+        path = self.folder / f"slurm-{self.id}.out"
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def lines(self, start):
+        return [line for line in self.log.splitlines() if line.startswith(start)]
+
+    def has_ended(self):
+        standing = self.slurm.standings.get(self.id)
+        return standing is not None and standing.state not in ("PENDING", "RUNNING", "COMPLETING", "REQUEUED")
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not (self.has_ended() or condition()):
+            assert time.monotonic() < deadline, f"{self.slurm.standings.get(self.id)}\n{self.log}"
+            assert not self.slurm.is_closed.wait(0.1), "the tests were interrupted"
+        assert condition(), self.log
+
+    def ends(self, state="COMPLETED", restarts=0, status=0):
+        """A status of None stands for any."""
+        self.wait_until(self.has_ended)
+        found = self.slurm.standings[self.id]
+        assert found == Standing(state, restarts, found.status if status is None else status), f"{found}\n{self.log}"
+        return self
