@@ -245,8 +245,11 @@ class ConvolutionExecutor {
     const std::tuple hint{input(type), weight(type, Tag::any), bias, output(type), stride, pad, pad};
 
     if (conv.pass == Pass::weight_gradient) {
+      // With a stride and fewer channels than a vector has, oneDNN 2.6's 1x1 kernel writes past its scratchpad.
+      const bool is_unsafe = images.window.stride > 1 && images.channels < 16;
       const Primitive primitive = dnn_.make_backward<dnnl::convolution_backward_weights>(
-          hint, input(type), weight(DType::fp32, Tag::any), bias, output(type), stride, pad, pad);
+          hint, is_unsafe ? "1x1" : "", input(type), weight(DType::fp32, Tag::any), bias, output(type), stride, pad,
+          pad);
       return {primitive, dnn_.make_reorder(primitive.layout(DNNL_ARG_DIFF_WEIGHTS), weight(DType::fp32, Tag::ohwi))};
     }
     const Primitive primitive =
@@ -255,7 +258,7 @@ class ConvolutionExecutor {
                   {}, dnnl::prop_kind::forward_training, dnnl::algorithm::convolution_direct, input(type),
                   weight(type, Tag::any), bias, output(result_type(conv)), stride, pad, pad)
             : dnn_.make_backward<dnnl::convolution_backward_data>(
-                  hint, input(result_type(conv)), weight(type, Tag::any), output(type), stride, pad, pad);
+                  hint, "", input(result_type(conv)), weight(type, Tag::any), output(type), stride, pad, pad);
     return {primitive, dnn_.make_reorder(weight(type, Tag::ohwi), primitive.layout(DNNL_ARG_WEIGHTS))};
   }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
 
@@ -54,18 +55,24 @@ class OneDnn {
   }
 
   /// Makes a backward convolution. `forward` has the arguments of the forward one that follow its algorithm.
+  /// Implementations with `shunned` in their names are passed over, unless that is empty.
   template <class Kind, class... Forward, class... Arguments>
-  Primitive make_backward(const std::tuple<Forward...>& forward, const Arguments&... arguments) {
+  Primitive make_backward(const std::tuple<Forward...>& forward, std::string_view shunned,
+                          const Arguments&... arguments) {
     constexpr auto training = dnnl::prop_kind::forward_training;
     constexpr auto direct = dnnl::algorithm::convolution_direct;
     using Hint = dnnl::convolution_forward::primitive_desc;
 #if DNNL_VERSION_MAJOR >= 3
     const auto hint = std::apply([&](const auto&... f) { return Hint(engine_, training, direct, f...); }, forward);
-    const typename Kind::primitive_desc description(engine_, direct, arguments..., hint, attributes({}));
+    typename Kind::primitive_desc description(engine_, direct, arguments..., hint, attributes({}));
 #else
     const auto hint = std::apply([&](const auto&... f) { return Hint({training, direct, f...}, engine_); }, forward);
-    const typename Kind::primitive_desc description({direct, arguments...}, attributes({}), engine_, hint);
+    const typename Kind::desc operation(direct, arguments...);
+    typename Kind::primitive_desc description(operation, attributes({}), engine_, hint);
 #endif
+    while (!shunned.empty() && std::string_view(description.impl_info_str()).find(shunned) != std::string_view::npos &&
+           description.next_impl()) {
+    }
     return {static_cast<const dnnl::primitive_desc_base&>(description), Kind(description)};
   }
 

@@ -46,6 +46,10 @@ TEST_P(Ops, Conv2d) {
   }
 }
 
+TEST_P(Ops, Conv2dAsANarrowShortcut) {
+  for (const std::int64_t channels : {1, 2, 7, 12}) check_conv({3, channels, 32, 32}, 4, 1, {.stride = 2});
+}
+
 TEST_P(Ops, Conv2dAcrossGroupsOfImages) { check_conv({11, 2, 60, 60}, 12, 2, {}); }
 
 TEST_P(Ops, Conv2dWithoutBias) {
