@@ -12,10 +12,12 @@ trap : USR1 # A warning during the set-up would end the job.
 
 # module load openmpi cuda cudnn nccl
 export RINGFUSE_LAUNCHER=${RINGFUSE_LAUNCHER:-srun} # or mpirun
-(($# > 0)) || set -- ringfuse train --model cnn --data synthetic --steps 20 --device cuda --out runs/gpu-node
+command=(ringfuse train --model cnn --data synthetic --steps 20 --device cuda --out runs/gpu-node)
 
 # SLURM runs a copy of this file, so it is asked where the original lies. For a file kept elsewhere, name cluster/ here.
 [[ $SLURM_JOB_ID ]] || { echo "ringfuse job: error: this is no SLURM job. Run: sbatch $0" >&2; exit 2; }
-cluster=${RINGFUSE_CLUSTER:-$(dirname "$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%o | head -n 1)")}
+submitted=$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%o | head -n 1)
+cluster=${RINGFUSE_CLUSTER:-$(dirname "${submitted%" $*"}")}
 [[ -f $cluster/job.sh ]] || { echo "ringfuse job: error: $cluster has no job.sh. Set RINGFUSE_CLUSTER to ringfuse's cluster/" >&2; exit 2; }
+(($# > 0)) || set -- "${command[@]}"
 exec bash "$cluster/job.sh" "$@"

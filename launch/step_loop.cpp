@@ -43,7 +43,7 @@ Tally StepLoop::run(const Tally& earlier) const {
   };
 
   for (std::int64_t step = first; step < plan.steps() && !stops; ++step) {
-    const ProfileRange range(device, "step");
+    std::optional<ProfileRange> range(std::in_place, device, "step");
     world.activity().start_step(step + 1);
     world.activity().enter("the input");
     data::Batch batch = loader.next();
@@ -62,6 +62,7 @@ Tally StepLoop::run(const Tally& earlier) const {
     const std::optional<optim::StepReport> before = optimizer.step(plan.schedule.rate_at(step));
     times.add(stopwatch.lap(), batch.global_size, is_whole);
     take(before);
+    range.reset();
 
     if (!saves && !stops && !checkpointer.is_due_after(step + 1) && step + 1 < plan.steps()) continue;
     take(optimizer.finish());  // It compares the replicas too, so that no drifted weights are saved.

@@ -47,13 +47,13 @@ if(lacks_modules)
   message(NOTICE "The tests that are written in Python need NumPy, Pillow and pytest, and are left out.")
 endif()
 
-# A file for pytest, as one test. Status 77 skips it.
+# A file for pytest, as one test with the properties ARGN. Status 77 skips it.
 function(ringfuse_add_pytest name file label)
   if(lacks_modules)
     return()
   endif()
-  add_test(NAME ${name} COMMAND ${test_python} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${ARGN})
-  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 600 SKIP_RETURN_CODE 77 ENVIRONMENT
+  add_test(NAME ${name} COMMAND ${test_python} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 600 SKIP_RETURN_CODE 77 ${ARGN} ENVIRONMENT
     "RINGFUSE_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};RINGFUSE_TEST_MPIRUN=${MPIEXEC_EXECUTABLE};RINGFUSE_TEST_SANITIZE=${RINGFUSE_SANITIZE}")
 endfunction()
 

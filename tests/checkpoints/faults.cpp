@@ -19,6 +19,8 @@
 
 namespace {
 
+std::atomic<long> calls = 0;
+
 std::string_view setting(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
@@ -33,7 +35,6 @@ Function* real(const char* name) {
 
 /// Returns whether the call should fail.
 bool strikes(std::string_view path, bool needs_room, const auto& last_act) {
-  static std::atomic<long> calls = 0;
   if (path.find("/checkpoints") == std::string_view::npos) return false;
   if (calls == 0 && path.find(setting("FAULT_FROM")) == std::string_view::npos) return false;
   const long past = ++calls - number("FAULT_AT");

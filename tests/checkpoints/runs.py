@@ -12,7 +12,8 @@ from files import write, write_idx
 
 COMMON = "--device cpu --log-every 1"
 RESNET = f"train --model resnet20 --width 2 --data data --global-batch 10 --steps 12 {COMMON}"
-GPT = f"train --model gpt-tiny --depth 1 --width 8 --heads 2 --context 8 --seq-len 8 --data data.txt --global-batch 6 {COMMON}"
+TINY = "--depth 1 --width 8 --heads 2 --context 8 --seq-len 8"
+GPT = f"train --model gpt-tiny {TINY} --data data.txt --global-batch 6 {COMMON}"
 CNN = f"train --model cnn --data data --steps 12 --lr 0.01 {COMMON}"
 
 
@@ -52,7 +53,9 @@ def xxh64(contents):
 
 def is_whole(checkpoint):
     listed = dict(line.split()[::-1] for line in (checkpoint / "checksums.xxh64").read_text().splitlines())
-    found = {name: xxh64((checkpoint / name).read_bytes()) for name in os.listdir(checkpoint) if "checksums" not in name}
+    found = {
+        name: xxh64((checkpoint / name).read_bytes()) for name in os.listdir(checkpoint) if "checksums" not in name
+    }
     return listed == found and {"manifest.json", "model.safetensors", "optimizer.safetensors"} <= set(found)
 
 

@@ -1,7 +1,7 @@
 """What a checkpoint holds, and that those of every released format version open.
 
-The folders in `version-N` were left by that version's release, killed after step 4 of the commands below. They are never
-made again: a new format version adds a folder.
+The folders in `version-N` were left by that version's release, killed after step 4 of the commands below. They are
+never made again: a new format version adds a folder.
 """
 
 import json
@@ -66,4 +66,6 @@ def test_a_checkpoints_weights_can_be_scored_with_the_mean_of_the_ranks_statisti
     assert distance("out/checkpoints/step-12", "out") < 1e-6
     scoring = "eval --model resnet20 --data data --device cpu --amp fp32 --out scored"
     run(f"{scoring} --init out/checkpoints/step-12/model.safetensors").with_status(0)
-    assert read_json("scored/summary.json")["test_loss"] == pytest.approx(read_json("out/summary.json")["test_loss"], 1e-4)
+    assert read_json("scored/summary.json")["test_loss"] == pytest.approx(
+        read_json("out/summary.json")["test_loss"], 1e-4
+    )

@@ -11,7 +11,7 @@ from runs import CNN, GPT, RESNET, assert_same_run, checkpoint_steps, distance, 
 RECIPES = {
     "own batch norm": (3, RESNET),
     "synchronised batch norm": (2, f"{RESNET} --sync-bn --optimizer lars --amp bf16"),
-    "frozen layers": (2, f"{RESNET} --freeze conv1,bn1 --optimizer adamw --accumulate 2 --augment crop-flip"),
+    "frozen layers": (2, f"{RESNET} --freeze conv1,bn1 --optimizer adamw --accumulate 2 --augment crop,flip"),
     "overflows": (2, f"{CNN} --global-batch 10 --loss-scale 16777216 --steps 14 --gradient-ranges"),
     "dropout": (2, f"{GPT} --steps 12 --dropout 0.2 --optimizer lamb"),
     "no masters": (None, f"{CNN} --global-batch 10 --opt-level O3"),
@@ -58,11 +58,13 @@ def test_changed_settings_are_refused_by_name_and_nothing_is_lost():
     job = f"{GPT} --steps 8 --warmup-steps 1 --out out"
     kill_after(4, job)
     before = snapshot()
-    run(f"{job} --lr 0.5 --seed 3", 2).refused("--seed is 0, not 3", "--lr is 0.002, not 0.5", "step-4/model.safetensors")
+    run(f"{job} --lr 0.5 --seed 3", 2).refused(
+        "--seed is 0, not 3", "--lr is 0.002, not 0.5", "step-4/model.safetensors"
+    )
     run(f"{job} --steps 6").refused("--steps is 8, not 6")
     run(f"{job} --steps 20 --warmup-steps 2").refused("--warmup-steps is 1, not 2")
     write("other.txt", Path("data.txt").read_bytes()[::-1])
-    run(f"{job} --data other.txt").refused("--data")
+    run(f"{job} --data other.txt").refused("its training data is", "fingerprint")
     assert snapshot() == before
     os.rename("data.txt", "moved.txt")
     run(f"{job} --data moved.txt --threads 2 --fusion-mib 1 --accumulate 2 --log-every 4").with_status(0)

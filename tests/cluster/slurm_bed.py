@@ -1,34 +1,14 @@
 """A real SLURM on the hosts of cluster/testbed.sh, and the jobs on it."""
 
-import os
-import shutil
-import subprocess
 import tempfile
 import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-CLUSTER = Path(__file__).resolve().parents[2] / "cluster"
-BIN = Path(os.environ.get("RINGFUSE_TEST_BIN", CLUSTER.parent / "build/bin")).resolve()
-MPIRUN = Path(shutil.which(os.environ.get("RINGFUSE_TEST_MPIRUN", "mpirun")))
+from bed import bed_verb
+
 PATIENCE = 300
-ENVIRONMENT = {
-    name: value
-    for name, value in os.environ.items()
-    if name == "SLURM_MPI_TYPE" or not name.startswith(("SLURM_", "SBATCH_", "SQUEUE_", "RINGFUSE_"))
-} | {
-    "ASAN_OPTIONS": "detect_leaks=0",  # MPI leaks.
-    "OMP_NUM_THREADS": "1",
-    "PATH": f"{BIN}:{MPIRUN.parent}:{os.environ['PATH']}",
-}
-
-
-def bed_verb(*words, cwd=None, **variables):
-    command = [CLUSTER / "testbed.sh", *words]
-    return subprocess.run(
-        command, cwd=cwd, env=ENVIRONMENT | variables, stdin=subprocess.DEVNULL, capture_output=True, text=True
-    )
 
 
 @dataclass(frozen=True)
@@ -72,7 +52,7 @@ class Slurm:
             for line in bed_verb("on", self.bed, "tb0", *squeue).stdout.splitlines():
                 job, state, restarts, wait_status = line.split()
                 self.standings[job] = Standing(state, int(restarts), int(wait_status) >> 8)
-                # SLURM lets a requeued job wait until its old credentials have expired. The new ones need only be newer.
+                # SLURM lets a requeued job wait until its old credentials expire. The new ones need only be newer.
                 if state == "PENDING" and restarts != "0" and (job, restarts) not in hastened:
                     hastened.add((job, restarts))
                     bed_verb("on", self.bed, "tb0", "scontrol", "update", f"JobId={job}", "StartTime=now+1")

@@ -13,7 +13,9 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from slurm_bed import BIN, CLUSTER, ENVIRONMENT, Job, Slurm, bed_verb
+from bed import CLUSTER, ENVIRONMENT, bed_of, change
+from command import BIN
+from slurm_bed import Job, Slurm
 
 SITE = [
     "RequeueExit=75",  # It would revive a job that has been cancelled or has given up, if a script exited with 75.
@@ -222,11 +224,9 @@ def awkward_text_stays_text(slurm, launcher):
 
 @scenario()
 def doctor_runs_under_srun(slurm):
-    job = submit(slurm, ["ringfuse", "doctor", "--device", "cpu"])
-    job.wait_until(job.has_ended)
     # Among the other jobs, a rank may well be slow.
-    job.ends("FAILED", status=3) if "ended with status 3" in job.log else job.ends()
-    assert all(host in job.log for host in (" tb1", " tb2")) or job.lines("tb1") and job.lines("tb2"), job.log
+    job = submit(slurm, "ringfuse doctor --device cpu --slow-below 0".split()).ends()
+    assert [line.split()[1] for line in job.lines(("0  ", "1  "))] == ["tb1", "tb2"], job.log
 
 
 @scenario()
@@ -260,21 +260,13 @@ def mistakes_get_one_error_with_the_remedy(slurm):
 
 @pytest.fixture(scope="module")
 def outcomes(request, tmp_path_factory):
-    bed = tmp_path_factory.mktemp("slurm") / "the bed"
     chosen = [item.callspec.params["name"] for item in request.session.items if "outcomes" in item.fixturenames]
-    try:
-        for step in (["up", bed, "2"], ["slurm", bed, *SITE]):
-            ended = bed_verb(*step)
-            if ended.returncode == 77:
-                pytest.exit(ended.stderr, returncode=77)
-            assert ended.returncode == 0, ended.stderr
+    with bed_of(2, tmp_path_factory.mktemp("slurm")) as bed:
+        change("slurm", bed, *SITE)
         slurm = Slurm(bed)
         with ThreadPoolExecutor(len(chosen)) as pool:
             yield {name: pool.submit(SCENARIOS[name][0], slurm, *SCENARIOS[name][1]) for name in chosen}
             slurm.close()
-    finally:
-        bed_verb("down", bed)
-    assert not bed.exists()
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

@@ -138,20 +138,6 @@ TEST_F(Testbed, AKilledRankEndsTheJobAndNothingIsLeft) {
   EXPECT_EQ(processes_left(), "");
 }
 
-TEST_F(Testbed, TheDoctorNamesTheHostWhoseLinkIsSlowAndNoneOnAHealthyBed) {
-  // Slow links, so that they set the pace, and not the processor that the hosts share with other tests.
-  const Words doctor = across("tb1,tb2,tb3", bare(words("doctor --device cpu --slow-below 0.3")));
-  change("shape", "400mbit");
-  const Ended healthy = run(doctor, scratch);
-  EXPECT_EQ(healthy.status, 0) << healthy.output << healthy.errors;
-  EXPECT_THAT(healthy.output, Says("tb1", "tb2", "tb3", "healthy"));
-
-  change("shape", "40mbit tb2");
-  const Ended ended = run(doctor, scratch);
-  EXPECT_EQ(ended.status, 3) << ended.errors;
-  EXPECT_THAT(ended.output, Says("finding: tb2 sends slowly", "1 finding"));
-}
-
 TEST_F(Testbed, RefusesBadUsage) {
   for (const auto& [command, says] : {std::pair(bed("up", "2"), "exists"),
                                       {bed("on", "tb9 true"), "tb0 tb1 tb2 tb3"},

@@ -49,5 +49,7 @@ def test_the_doctor_shows_each_rank():
         assert piece in table
     found = json.loads(run("doctor --device cpu --slow-below 0 --json", 3).with_status(0).output)
     assert len(found["ranks"]) == 3 and all(rank["flops_per_s"] > 0 for rank in found["ranks"])
-    assert {(link["from"], link["to"]) for link in found["links"]} == {(a, b) for a in range(3) for b in range(3) if a != b}
+    assert {(link["from"], link["to"]) for link in found["links"]} == {
+        (a, b) for a in range(3) for b in range(3) if a != b
+    }
     assert found["findings"] == []

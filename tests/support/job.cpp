@@ -180,7 +180,13 @@ Ended Running::finish() {
   return {*state_->status, state_->terminal ? state_->terminal->drain() : read_file(state_->logs / "out"), errors()};
 }
 
-std::string Running::errors() const { return read_file(state_->logs / "errors"); }
+std::string Running::errors() const {
+  std::string text = read_file(state_->logs / "errors");
+  const std::size_t crowded = text.find("Start at most a rank for each core\n");
+  if (crowded == std::string::npos) return text;
+  const std::size_t begin = text.rfind('\n', crowded) + 1;
+  return text.erase(begin, text.find('\n', crowded) + 1 - begin);
+}
 
 std::vector<int> Running::ranks() const {
   std::vector<int> children;

@@ -53,7 +53,7 @@ class Running {
   void wait_for_lines(const fs::path& file, std::size_t count);
   Ended finish();
 
-  /// So far.
+  /// So far; without the warning of more ranks than cores, which depends on the machine.
   std::string errors() const;
 
   /// The processes that mpirun has started on this host.

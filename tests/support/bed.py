@@ -1,0 +1,53 @@
+"""The hosts of cluster/testbed.sh."""
+
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import command
+import pytest
+from command import BIN
+
+CLUSTER = Path(__file__).resolve().parents[2] / "cluster"
+MPIRUN = Path(shutil.which(command.MPIRUN))
+ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if name == "SLURM_MPI_TYPE" or not name.startswith(("SLURM_", "SBATCH_", "SQUEUE_", "RINGFUSE_"))
+} | {
+    "ASAN_OPTIONS": "detect_leaks=0",  # MPI leaks.
+    "OMP_NUM_THREADS": "1",
+    "PATH": f"{BIN}:{MPIRUN.parent}:{os.environ['PATH']}",
+}
+
+
+def bed_verb(*words, cwd=None, **variables):
+    return subprocess.run(
+        [CLUSTER / "testbed.sh", *words],
+        cwd=cwd,
+        env=ENVIRONMENT | variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+
+
+def change(*words):
+    ended = bed_verb(*words)
+    if ended.returncode == 77:
+        pytest.exit(ended.stderr, returncode=77)
+    assert ended.returncode == 0, ended.stderr
+
+
+@contextmanager
+def bed_of(hosts, folder):
+    """Where namespaces are not allowed, pytest ends with the status that skips the file."""
+    bed = folder / "the bed"
+    try:
+        change("up", bed, str(hosts))
+        yield bed
+    finally:
+        bed_verb("down", bed)
+    assert not bed.exists()
