@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -74,6 +75,22 @@ void File::write(std::span<const std::byte> bytes) const {
       throw Error(failure("write", path_));
     }
   }
+}
+
+void File::write_past_cache(std::span<const std::byte> bytes) const {
+  const int flags = fcntl(descriptor_, F_GETFL);
+  if (reinterpret_cast<std::uintptr_t>(bytes.data()) % page == 0 &&
+      fcntl(descriptor_, F_SETFL, flags | O_DIRECT) == 0) {
+    while (bytes.size() >= page) {
+      const ssize_t written =
+          ::write(descriptor_, bytes.data(), std::min(bytes.size() / page, std::size_t{1} << 18U) * page);
+      if (written < 0 && errno != EINVAL && errno != EFAULT && errno != EINTR) throw Error(failure("write", path_));
+      if (written <= 0) break;
+      bytes = bytes.subspan(written);
+    }
+    fcntl(descriptor_, F_SETFL, flags);
+  }
+  write(bytes);
 }
 
 void File::sync() const {

@@ -40,6 +40,12 @@ class File {
 
   void write(std::span<const std::byte> bytes) const;
   void write(std::string_view text) const { write(std::as_bytes(std::span(text))); }
+
+  /// For a new file that will not be read soon. The disk then takes the bytes straight from memory, which spares the
+  /// processor and the cache. It is a plain `write` unless they start on a page and the file system can do that.
+  void write_past_cache(std::span<const std::byte> bytes) const;
+  static constexpr std::size_t page = 4096;
+
   void sync() const;
   int descriptor() const { return descriptor_; }
 

@@ -14,7 +14,10 @@ FileImage::FileImage(MemoryPool& memory, std::vector<io::TensorHeading> tensors,
     offsets_[tensor.name] = size_;
     size_ += tensor.bytes();
   }
-  memory_ = memory.allocate(static_cast<std::int64_t>(size_));
+  std::size_t room = size_ + io::File::page;
+  const std::shared_ptr<void> block = memory.allocate(static_cast<std::int64_t>(room));
+  void* start = block.get();
+  memory_ = {block, std::align(io::File::page, size_, start, room)};
   std::memcpy(memory_.get(), header.data(), header.size());
 }
 

@@ -44,7 +44,7 @@ std::string checksum_of(std::span<const std::byte> bytes) { return io::Fingerpri
 
 void write_synced(const fs::path& path, std::span<const std::byte> bytes) {
   const io::File file(path, O_WRONLY | O_CREAT | O_EXCL);
-  file.write(bytes);
+  file.write_past_cache(bytes);
   file.sync();
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures how training's time and memory grow with the batch, and how much of its traffic backward hides.
+"""Measures how time and memory grow with the batch, how much traffic backward hides, and what a checkpoint costs.
 
 Run it on an idle machine. "overlap" uses the test bed, and so needs root.
 """
@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import statistics
+import struct
 import subprocess
 import sys
 import tempfile
@@ -30,7 +31,8 @@ def train(launcher, flags):
     with tempfile.TemporaryDirectory() as out:
         output_of([*launcher, RINGFUSE, *f"train --data synthetic --device cpu --threads 1 {flags} --out".split(), out])
         summary = json.loads(Path(out, "summary.json").read_text())
-    return summary | {"step_ms": 1000 * summary["global_batch"] / summary["samples_per_s"]}
+        log = [json.loads(line) for line in Path(out, "metrics.jsonl").read_text().splitlines()]
+    return summary | {"log": log, "step_ms": 1000 * summary["global_batch"] / summary["samples_per_s"]}
 
 
 def growth(rounds):
@@ -80,9 +82,32 @@ def overlap(rounds):
         overlap_on(Path(folder, "bed"), rounds)
 
 
+def held_up_ms(ranks, flags):
+    """By how much the eight steps that a save can touch outlast the next eight; the median of five saves."""
+    job = f"--model resnet50 --classes 1000 --batch-size 4 --steps 96 --log-every 1 --checkpoint-every 16 {flags}"
+    log = train(["mpirun", "-np", str(ranks), "--bind-to", "none"], job)["log"]
+    logged = {line["step"]: line["seconds"] for line in log}
+    return 1000 * statistics.median(
+        (logged[step + 6] - logged[step - 2]) - (logged[step + 14] - logged[step + 6]) for step in range(16, 96, 16)
+    )
+
+
+def saving(rounds):
+    """On small images, so that the steps are short beside a save."""
+    with tempfile.TemporaryDirectory() as data:
+        Path(data, "train-images-idx3-ubyte").write_bytes(struct.pack(">4I", 0x803, 64, 32, 32) + os.urandom(65536))
+        Path(data, "train-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 64) + bytes(range(64)))
+        for ranks in [1, 2] * rounds:
+            ours, blocking = (
+                held_up_ms(ranks, f"--data {data} --amp fp32 --lr 0 {flag}") for flag in ("", "--blocking-checkpoints")
+            )
+            print(f"{ranks} ranks: {ours:.0f} ms, blocking {blocking:.0f} ms, {ours / blocking:.2f}", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["growth", "overlap"])
+    measures = {measure.__name__: measure for measure in (growth, overlap, saving)}
+    parser.add_argument("what", choices=measures)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    (growth if args.what == "growth" else overlap)(args.rounds)
+    measures[args.what](args.rounds)
