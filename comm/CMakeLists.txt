@@ -7,6 +7,8 @@ ringfuse_add_library(comm
   gradient_exchange.cpp
   route.cpp
   staged.cpp
+  step_clock.cpp
+  timeline.cpp
   topology.cpp
   world.cpp
   control/negotiator.cpp

@@ -48,18 +48,22 @@ void Dispatcher::add_set(int set, std::vector<int> members) {
 
 Carrier& Dispatcher::carrier(int set, bool on_gpu) { return on_gpu ? *sets_.at(set).gpu : *sets_.at(set).host; }
 
-Task Dispatcher::run(int set, bool on_gpu, const Work& work) {
+Task Dispatcher::run(int set, bool on_gpu, const Work& work, std::string_view name) {
+  Stream* const stream = on_gpu ? stream_.get() : nullptr;
+  const std::optional<Timeline::Moment> start = setup_.timeline.now(stream);
   co_await carrier(set, on_gpu).run(work);
+  if (start) setup_.timeline.add_collective(name, work.count() * size_of(work.arithmetic.wire), *start, stream);
   if (!on_gpu) co_return;
   stream_->record(*tail_);
   device_is_busy_ = true;
 }
 
-Task Dispatcher::run_bucket(const Work& work, Event& ready) {
+Task Dispatcher::run_bucket(const Work& work, Event& ready, std::string_view name) {
   // Not earlier: a wait for a later bucket in front of this one would hold it back until backward got that far.
   const ProfileRange range(setup_.device, "wait for gradients");
   stream_->wait(ready);
-  return run(0, has_gpu_, work);
+  setup_.timeline.end_wait(name, has_gpu_ ? stream_.get() : nullptr);
+  return run(0, has_gpu_, work, name);
 }
 
 Task Dispatcher::run_named(const Operations& operations) {
@@ -77,7 +81,7 @@ Task Dispatcher::run_named(const Operations& operations) {
     if (operation->ready) stream_->wait(*operation->ready);
   }
   const Work work = work_for(operations);
-  co_await run(first.name.set, first.signature.on_gpu, work);
+  co_await run(first.name.set, first.signature.on_gpu, work, first.name.text);
   if (!first.signature.on_gpu) co_return;
   const std::shared_ptr<Event> finished = setup_.device.make_event();
   stream_->record(*finished);
@@ -155,7 +159,7 @@ Task Dispatcher::stand_in(int set, bool on_gpu, Work work) {
   if (on_gpu) stream_->zero(on_device.get(), bytes);
   void* zeros = on_gpu ? on_device.get() : on_host.data();
   work.pieces.assign(1, {zeros, zeros, work.count()});
-  co_await run(set, on_gpu, work);
+  co_await run(set, on_gpu, work, "zeros, after a join");
 }
 
 std::shared_ptr<void> Dispatcher::abort() {

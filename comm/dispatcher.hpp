@@ -10,6 +10,7 @@
 #include <ringfuse/comm/carrier.hpp>
 #include <ringfuse/comm/host/circle.hpp>
 #include <ringfuse/comm/operation.hpp>
+#include <ringfuse/comm/timeline.hpp>
 #include <ringfuse/comm/topology.hpp>
 
 namespace ringfuse::comm {
@@ -27,6 +28,7 @@ class Dispatcher {
     const NcclModule* nccl;  ///< Null for pinned memory.
     Algorithm algorithm;
     host::Tuning tuning;
+    Timeline& timeline;
   };
 
   explicit Dispatcher(const Setup& setup);
@@ -35,7 +37,7 @@ class Dispatcher {
   void remove_set(int set) { sets_.erase(set); }
 
   /// An all-reduce on the device, of all ranks.
-  Task run_bucket(const Work& work, Event& ready);
+  Task run_bucket(const Work& work, Event& ready, std::string_view name);
   Task run_named(const Operations& operations);
 
   /// The same for a rank that has joined.
@@ -53,6 +55,8 @@ class Dispatcher {
   /// may still be using. Nothing runs after this.
   std::shared_ptr<void> abort();
 
+  std::int64_t peak_device_bytes() const { return has_gpu_ ? stream_->memory().usage().peak : 0; }
+
   std::string description() { return carrier(0, has_gpu_).description(); }
 
  private:
@@ -64,7 +68,7 @@ class Dispatcher {
   };
 
   Carrier& carrier(int set, bool on_gpu);
-  Task run(int set, bool on_gpu, const Work& work);
+  Task run(int set, bool on_gpu, const Work& work, std::string_view name);
   Task stand_in(int set, bool on_gpu, Work work);
   Task barrier(int set);
   Task share_row_counts(Operation& operation);

@@ -46,7 +46,7 @@ Engine::Engine(World& world, Device& device, const EngineOptions& options)
   transport_ = world.duplicate_transport();
   mailbox_ = transport_->open_mailbox();
   dispatcher_.emplace(
-      Dispatcher::Setup{*transport_, world.topology(), device, nccl, options.algorithm, options.tuning});
+      Dispatcher::Setup{*transport_, world.topology(), device, nccl, options.algorithm, options.tuning, timeline_});
   sets_[0].resize(world.size());
   std::iota(sets_[0].begin(), sets_[0].end(), 0);
   warm_up();

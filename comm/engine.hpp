@@ -16,6 +16,7 @@
 #include <ringfuse/comm/control/negotiator.hpp>
 #include <ringfuse/comm/dispatcher.hpp>
 #include <ringfuse/comm/route.hpp>
+#include <ringfuse/comm/step_clock.hpp>
 
 namespace ringfuse::comm {
 
@@ -72,6 +73,13 @@ class Engine final : private Witness {
 
   /// What carries the device's tensors, as in "shared memory" or "NCCL 2.28.9 (Ring)".
   const std::string& description() const { return description_; }
+
+  /// Both do nothing until they are started. The clock belongs to the training thread.
+  StepClock& clock() { return clock_; }
+  Timeline& timeline() { return timeline_; }
+
+  /// The most that its own buffers have taken of a GPU. Call it while nothing is in flight.
+  std::int64_t peak_device_bytes() const { return dispatcher_->peak_device_bytes(); }
 
   /// Collective, for all ranks of the job, members or not.
   ProcessSet add_process_set(std::vector<int> ranks);
@@ -138,6 +146,8 @@ class Engine final : private Witness {
   std::string description_;
   std::thread::id main_thread_ = std::this_thread::get_id();
   int serial_ = 0;
+  Timeline timeline_{device_};
+  StepClock clock_{device_, timeline_};
 
   // Whoever moves the engine on holds `drive_`. It is taken before `state_`.
   std::mutex drive_;

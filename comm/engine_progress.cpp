@@ -145,7 +145,7 @@ bool Engine::start_turn() {
     const BucketCycle::Bucket& next = bucket(turn_->number);
     state.unlock();
     task_ = turn_->stands_in ? dispatcher_->stand_in_for_bucket(next.work)
-                             : dispatcher_->run_bucket(next.work, *next.ready);
+                             : dispatcher_->run_bucket(next.work, *next.ready, next.description);
   } else if (turn_->kind == Turn::Kind::batch) {
     for (const Submission& entry : turn_->entries) {
       if (!turn_->stands_in) running_.push_back(operations_.at(entry.name));

@@ -59,6 +59,7 @@ std::string GradientExchange::missing() const {
 void GradientExchange::mark_ready(std::size_t tensor) {
   tracker_.mark_ready(tensor);
   first_missing_.store(tracker_.first_missing(), std::memory_order_relaxed);
+  engine_.clock().note_full_buckets(tracker_.launchable());
   // The last bucket is left to `finish_step`, which is about to be called, and needs no other thread woken for it.
   const std::size_t end = std::min(tracker_.launchable(), plan_.buckets().size() - 1);
   if (!cycle_.buckets.empty() && end > launched_) launch(end, /*ends_step=*/false);
@@ -90,6 +91,7 @@ void GradientExchange::launch(std::size_t end, bool ends_step) {
     const BucketCycle::Bucket& bucket = cycle_.buckets[index];
     // Recorded before the engine learns of it: a wait on an event that is not yet recorded would wait for nothing.
     if (is_adopted_) {
+      engine_.timeline().begin_wait();
       gradients_.stream().record(*bucket.ready);
     } else {
       named_.push_back(all_reduce(engine_, fmt::format("{} (plan {})", bucket.description, serial_), bucket.values,

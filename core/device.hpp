@@ -28,6 +28,9 @@ class Event {
   /// Whether the work before the latest record is done. An event that was never recorded counts as done.
   virtual bool done() = 0;
   virtual void synchronize() = 0;
+
+  /// By the device's clock, whatever streams they were on. Both are from `make_timed_event`, and are done.
+  virtual double seconds_since(const Event& earlier) const = 0;
 };
 
 /// For destructors: waits until the device has stopped using host memory that is about to be freed. A failed device
@@ -101,6 +104,7 @@ class Device {
   virtual std::unique_ptr<Stream> make_side_stream() = 0;
 
   virtual std::unique_ptr<Event> make_event() = 0;
+  virtual std::unique_ptr<Event> make_timed_event() = 0;
 
   /// For ProfileRange.
   virtual void begin_range(const char* /*name*/) {}

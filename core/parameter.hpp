@@ -29,6 +29,11 @@ class Parameter {
   const Tensor& value() const { return storage_.value; }
   Tensor value_as(DType type) const;
 
+  /// Of the value and its 16-bit copy.
+  std::int64_t bytes() const {
+    return storage_.value.bytes() + (storage_.half_value ? storage_.half_value.bytes() : 0);
+  }
+
   /// Sets the value and its 16-bit copy.
   void assign(const Tensor& value) const;
 

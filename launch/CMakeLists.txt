@@ -29,18 +29,24 @@ ringfuse_add_library(launch
   stop_request.cpp
   summary.cpp
   tally.cpp
+  tensorboard.cpp
   terminal.cpp
   train.cpp
   training_plan.cpp
   work_rate.cpp
   workload.cpp
   world_crew.cpp
+  accounts/circumstances.cpp
+  accounts/measurement.cpp
+  accounts/step_accounts.cpp
+  accounts/timeline_file.cpp
   bench/bench.cpp
   bench/collectives.cpp
   bench/exchange.cpp
   bench/flags.cpp
   bench/input.cpp
   bench/pattern.cpp
+  bench/train.cpp
   bench/workloads.cpp
   checkpoint/checkpointer.cpp
   checkpoint/file_image.cpp
@@ -54,7 +60,26 @@ ringfuse_add_library(launch
   doctor/doctor.cpp
   doctor/outliers.cpp
   doctor/probes.cpp
-  doctor/report.cpp)
+  doctor/report.cpp
+  report/chart.cpp
+  report/common_plots.cpp
+  report/comparison_page.cpp
+  report/page.cpp
+  report/report.cpp
+  report/run_page.cpp
+  report/study_page.cpp
+  report/ticks.cpp
+  study/findings.cpp
+  study/limit.cpp
+  study/plan.cpp
+  study/process.cpp
+  study/projection.cpp
+  study/request.cpp
+  study/results.cpp
+  study/scale.cpp
+  study/series.cpp
+  study/slurm.cpp
+  study/study.cpp)
 target_link_libraries(ringfuse_launch
   PUBLIC ringfuse::models ringfuse::optim
   PRIVATE Boost::program_options nlohmann_json::nlohmann_json)

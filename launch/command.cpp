@@ -18,14 +18,16 @@
 #include <ringfuse/launch/jobs.hpp>
 #include <ringfuse/launch/launch_checks.hpp>
 #include <ringfuse/launch/machine.hpp>
+#include <ringfuse/launch/report/report.hpp>
 #include <ringfuse/launch/stop_request.hpp>
+#include <ringfuse/launch/study/scale.hpp>
 #include <ringfuse/launch/terminal.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
 /// In the order of Job.
-constexpr std::array runners{train, eval, bench_exchange, bench_collectives, bench_input, doctor};
+constexpr std::array runners{train, eval, bench_exchange, bench_collectives, bench_input, doctor, bench_train};
 
 constexpr std::string_view overview = R"(Data-parallel training with mixed precision and a fused ring all-reduce.
 
@@ -35,6 +37,9 @@ Commands:
   train               Train a model, score it on the held-out data and save it
   eval                Score saved weights on the held-out data
   doctor              Check the hosts and links of a job, and name the slow ones
+  scale               Run a scaling study; start it without a launcher
+  report              Draw a study or a run, or compare two studies; also without a launcher
+  bench train         Time training steps, and account for them
   bench exchange      Time one step's exchange of gradients
   bench collectives   Time the collectives over a range of sizes
   bench input         Time the reading and decoding of data
@@ -79,6 +84,8 @@ std::string information(const std::vector<std::string>& arguments) {
   const bool help_first = !arguments.empty() && arguments[0] == "help";
   if (!help_first && !has("--help") && !has("-h")) return {};
   Arguments rest = Arguments(arguments).subspan(help_first ? 1 : 0);
+  if (!rest.empty() && rest[0] == "scale") return scale_help();
+  if (!rest.empty() && rest[0] == "report") return report_help();
   const std::optional<Job> job = take_job(rest);
   return job ? help_for(*job) : std::string(overview);
 }
@@ -87,11 +94,12 @@ std::string information(const std::vector<std::string>& arguments) {
 struct Request {
   explicit Request(Arguments arguments) {
     try {
-      constexpr std::string_view advice = "Use train, eval, doctor or bench; see ringfuse --help";
+      constexpr std::string_view advice = "Use train, eval, doctor, scale, report or bench; see ringfuse --help";
       if (arguments.empty()) throw InputError(fmt::format("no command was given. {}", advice));
       const std::optional<Job> named = take_job(arguments);
       if (!named && arguments[0] == "bench")
-        throw InputError("bench needs a second word. Use bench exchange, bench collectives or bench input");
+        throw InputError(
+            "bench needs a second word. Use bench train, bench exchange, bench collectives or bench input");
       if (!named) throw InputError(fmt::format("unknown command '{}'. {}", arguments[0], advice));
       job = *named;
       options = parse_options(job, {arguments.begin(), arguments.end()});
@@ -147,6 +155,12 @@ void prepare_signals(const Request& request) {
   if (request.job == Job::train && !request.options.checkpoints.is_off) catch_stop_signals();
 }
 
+/// A launcher ends all when one fails, so the others wait until the first has spoken.
+ExitStatus refuse_once(const ForeignLaunch& launch, std::string_view message) {
+  launch.is_first ? print_error(message) : std::this_thread::sleep_for(std::chrono::seconds(2));
+  return status_bad_input;
+}
+
 int run_under_mpi(const std::vector<std::string>& arguments) {
   const Request request(arguments);
   prepare_signals(request);
@@ -157,10 +171,8 @@ int run_under_mpi(const std::vector<std::string>& arguments) {
   comm::mpi::Session session(request.session_options());
   if (session.world().size() == 1 && !request.options.runs_alone) {
     if (const std::optional<ForeignLaunch> foreign = find_foreign_launch(environment, mpi)) {
-      // A launcher ends all when one fails, so the others wait until the first has spoken.
-      foreign->is_first ? print_error(foreign->message) : std::this_thread::sleep_for(std::chrono::seconds(2));
       session.finish();
-      return status_bad_input;
+      return refuse_once(*foreign, foreign->message);
     }
   }
   int status = status_done;
@@ -178,6 +190,14 @@ int run_under_mpi(const std::vector<std::string>& arguments) {
   return status;
 }
 
+int run_without_mpi(const std::vector<std::string>& arguments) {
+  if (const std::optional<ForeignLaunch> several = find_foreign_launch(comm::mpi::launch_environment(), "")) {
+    return refuse_once(
+        *several, fmt::format("ringfuse {} is one process, not a job. Start it without mpirun or srun", arguments[0]));
+  }
+  return (arguments[0] == "scale" ? scale : report)({arguments.begin() + 1, arguments.end()});
+}
+
 }  // namespace
 
 std::string_view version() { return RINGFUSE_VERSION; }
@@ -185,9 +205,14 @@ std::string_view version() { return RINGFUSE_VERSION; }
 int run_command(const std::vector<std::string>& arguments) {
   try {
     const std::string answer = information(arguments);
+    if (answer.empty() && !arguments.empty() && (arguments[0] == "scale" || arguments[0] == "report"))
+      return run_without_mpi(arguments);
     if (answer.empty()) return run_under_mpi(arguments);
     if (comm::mpi::launcher_rank().value_or(0) == 0) print_line(answer);
     return 0;
+  } catch (const InputError& error) {
+    print_error(error.what());
+    return status_bad_input;
   } catch (const std::exception& error) {
     print_error(error.what());
     return status_failure;

@@ -112,7 +112,7 @@ std::vector<Assignment> read_arguments(const CommandLine& line, const std::vecto
                                    advice_on(line, name.substr(std::min(name.find_first_not_of('-'), name.size())))));
     }
     const std::string value = option.value.empty() ? "true" : option.value[0];
-    if (option.original_tokens.size() > 1 && value.starts_with("--")) {
+    if (option.original_tokens.size() > 1 && value.starts_with("--") && !flag->takes_flags) {
       throw InputError(fmt::format("{} needs a value, but {} follows it. See {} --help", word, value, line.command));
     }
     assignments.push_back({flag, value, "--" + flag->name});

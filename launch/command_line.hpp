@@ -18,6 +18,7 @@ struct Flag {
   std::string help;
   std::function<void(const std::string& value)> set;  ///< Throws an InputError that says what it expects.
   std::string rival{};                                ///< Another way to say the same thing; only one may be given.
+  bool takes_flags = false;                           ///< Its value is for another program, and may start with dashes.
 };
 
 struct FlagGroup {

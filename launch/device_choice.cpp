@@ -116,7 +116,11 @@ OpenDevice open_device(comm::World& world, const Options& options) {
                                 options.reading.skips_corrupt, cpu::unbind_thread,
                                 [&activity = world.activity()] { activity.note_progress(); }}};
   if (gpus.empty()) {
-    world.together([&] { opened.device = cpu::make_device(cpu_options(options, cores)); });
+    world.together([&] {
+      const cpu::Options chosen = cpu_options(options, cores);
+      opened.threads = chosen.threads;
+      opened.device = cpu::make_device(chosen);
+    });
     return opened;
   }
 

@@ -13,6 +13,7 @@ namespace ringfuse::launch {
 struct OpenDevice {
   std::unique_ptr<Device> device;
   bool gpus_are_shared = false;  ///< By any two ranks of the job.
+  int threads = 1;               ///< That keep cores busy.
   data::ReadOptions reading{};   ///< With as many workers as suit the device and the cores.
 };
 

@@ -20,6 +20,7 @@ ExitStatus eval(comm::World& world, const Options& options);
 ExitStatus bench_exchange(comm::World& world, const Options& options);
 ExitStatus bench_collectives(comm::World& world, const Options& options);
 ExitStatus bench_input(comm::World& world, const Options& options);
+ExitStatus bench_train(comm::World& world, const Options& options);
 ExitStatus doctor(comm::World& world, const Options& options);
 
 }  // namespace ringfuse::launch

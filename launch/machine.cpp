@@ -8,11 +8,16 @@
 #include <link.h>
 #include <unistd.h>
 
+#include <ringfuse/core/cpu/cores.hpp>
+#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/shape.hpp>
 #include <ringfuse/launch/machine.hpp>
+#include <ringfuse/launch/stopwatch.hpp>
 
 namespace ringfuse::launch {
 namespace {
+
+const Stopwatch since_launch;
 
 std::string build_id_among(std::span<const unsigned char> notes, std::int64_t alignment) {
   for (std::size_t start = 0; start + sizeof(ElfW(Nhdr)) <= notes.size();) {
@@ -32,6 +37,17 @@ std::string machine_identity() {
   std::string boot;
   return std::ifstream("/proc/sys/kernel/random/boot_id") >> boot ? boot : fmt::format("process-{}", getpid());
 }
+
+std::string processor_name() {
+  std::ifstream facts("/proc/cpuinfo");
+  std::string line;
+  while (std::getline(facts, line) && !line.starts_with("model name")) {
+  }
+  const std::string_view name = facts ? io::trimmed(std::string_view(line).substr(line.find(':') + 1)) : "unnamed";
+  return fmt::format("{}, {} cores", name, cpu::machine_core_count());
+}
+
+double seconds_since_launch() { return since_launch.seconds(); }
 
 std::string build_identity() {
   std::string identity;

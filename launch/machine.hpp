@@ -7,6 +7,11 @@ namespace ringfuse::launch {
 /// Names the running kernel. Containers and simulated hosts on one machine have the same, whatever their host names.
 std::string machine_identity();
 
+/// As the kernel gives it, with the number of cores.
+std::string processor_name();
+
+double seconds_since_launch();
+
 /// The linker's hash of this program, in hexadecimal; "unknown" if it left none.
 std::string build_identity();
 

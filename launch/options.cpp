@@ -87,15 +87,20 @@ FlagGroup compute_flags(Options& o) {
         integer(o.seed, 0, std::numeric_limits<std::int64_t>::max())}}};
 }
 
+Flag accumulate_flag(Options& o) {
+  return {"accumulate", "K", "split each rank's share of a step into K micro-batches, to save memory",
+          integer(o.accumulate, 1)};
+}
+
 FlagGroup run_flags(Options& o) {
-  return {"The run",
-          {{"epochs", "N", "its length in passes over the data", integer(o.epochs, 1, 1'000'000), "steps"},
-           {"steps", "N", "its length in optimizer steps; a skipped step counts", integer(o.steps, 1), "epochs"},
-           {"accumulate", "K", "split each rank's share of a step into K micro-batches, to save memory",
-            integer(o.accumulate, 1)},
-           {"no-shuffle", "", "take the samples in the order of the files", toggle(o.no_shuffle)},
-           {"log-every", "N", "steps between lines of the log and of metrics.jsonl (default: 50)",
-            integer(o.log_every, 1)}}};
+  return {
+      "The run",
+      {{"epochs", "N", "its length in passes over the data", integer(o.epochs, 1, 1'000'000), "steps"},
+       {"steps", "N", "its length in optimizer steps; a skipped step counts", integer(o.steps, 1), "epochs"},
+       accumulate_flag(o),
+       {"no-shuffle", "", "take the samples in the order of the files", toggle(o.no_shuffle)},
+       {"log-every", "N", "steps between lines of the log and of metrics.jsonl (default: 50)", integer(o.log_every, 1)},
+       {"no-tensorboard", "", "write no event file for TensorBoard", toggle(o.no_tensorboard)}}};
 }
 
 FlagGroup transport_flags(Options& o) {
@@ -148,6 +153,54 @@ FlagGroup checkpoint_flags(CheckpointOptions& o) {
         [&o](const std::string& value) { o.time_limit = parse_duration(value); }}}};
 }
 
+FlagGroup timeline_flags(TimelineOptions& o) {
+  const auto set_steps = [&o](const std::string& value) {
+    constexpr const char* expected = "expected a step or a rising range of them, from 1, as in 100-120";
+    const std::size_t dash = value.find('-');
+    try {
+      o.first_step = parse_integer(value.substr(0, dash), 1, billion);
+      o.last_step = parse_integer(value.substr(dash + 1), *o.first_step, billion);
+    } catch (const InputError&) {
+      throw InputError(expected);
+    }
+  };
+  return {"Timeline",
+          {{"timeline", "FILE", "write a trace of all ranks, for ui.perfetto.dev or chrome://tracing", path(o.path)},
+           {"timeline-steps", "A-B",
+            fmt::format("the steps that it covers (default: the job's first {})", TimelineOptions::usual_steps),
+            set_steps}}};
+}
+
+/// Those of `train` that bear on a step's speed.
+std::vector<FlagGroup> bench_train_flags(Options& o) {
+  FlagGroup measuring = measure_flags(Job::bench_train, o.bench);
+  measuring.flags.insert(
+      measuring.flags.begin() + 1,
+      {{"steps", "N", "measure this many steps instead", integer(o.steps, 1, 100'000'000)},
+       {"drop-steps", "N", fmt::format("the steps of warm-up before them (default: {})", BenchOptions().dropped_steps),
+        integer(o.bench.dropped_steps, 1, 100'000'000)},
+       {"out", "FILE", "write the JSON there too", path(o.out)}});
+  FlagGroup inputs{"The job",
+                   {model_flag(o, "required"),
+                    data_flag(o),
+                    accumulate_flag(o),
+                    {"init", "FILE", "starting weights, in safetensors", path(o.init)}}};
+  return {inputs,
+          measuring,
+          data_flags(o),
+          image_flags(o),
+          model_flags(Job::train, o),
+          transfer_flags(o),
+          compute_flags(o),
+          optimizer_flags(o),
+          precision_flags(Job::train, o),
+          gradient_flags(Job::train, o),
+          safeguard_flags(o),
+          timeline_flags(o.timeline),
+          rank_flags(o),
+          transport_flags(o)};
+}
+
 FlagGroup doctor_flags(Options& o) {
   return {"The examination",
           {{"slow-below", "X",
@@ -175,6 +228,7 @@ std::vector<FlagGroup> flags_of(Job job, Options& o) {
               gradient_flags(job, o),
               checkpoint_flags(o.checkpoints),
               safeguard_flags(o),
+              timeline_flags(o.timeline),
               rank_flags(o),
               transport_flags(o)};
     case Job::eval:
@@ -185,6 +239,8 @@ std::vector<FlagGroup> flags_of(Job job, Options& o) {
               transport_flags(o)};
     case Job::bench_input:
       return {bench_input_flags(o), data_flags(o), image_flags(o), measure_flags(job, o.bench), rank_flags(o)};
+    case Job::bench_train:
+      return bench_train_flags(o);
     case Job::doctor:
       return {doctor_flags(o), rank_flags(o), transport_flags(o)};
     case Job::bench_collectives:
@@ -192,6 +248,8 @@ std::vector<FlagGroup> flags_of(Job job, Options& o) {
   }
   return {sweep_flags(o.bench), measure_flags(job, o.bench), rank_flags(o), transport_flags(o)};
 }
+
+}  // namespace
 
 CommandLine command_line(Job job, Options& options) {
   CommandLine line{fmt::format("ringfuse {}", name_of(job)), flags_of(job, options)};
@@ -203,8 +261,6 @@ CommandLine command_line(Job job, Options& options) {
   }
   return line;
 }
-
-}  // namespace
 
 Options parse_options(Job job, const std::vector<std::string>& arguments) {
   Options options;
@@ -224,6 +280,8 @@ Options parse_options(Job job, const std::vector<std::string>& arguments) {
   }
   if (options.checkpoints.is_off && (options.checkpoints.every_steps > 0 || options.checkpoints.time_limit))
     throw InputError("--no-checkpoints rules out --checkpoint-every and --time-limit. Leave one side out");
+  if (options.timeline.first_step && options.timeline.path.empty())
+    throw InputError("--timeline-steps needs --timeline. Name the file, as in --timeline trace.json");
   check_recipe_flags(options);
   check_data_flags(options);
   return options;
@@ -244,6 +302,11 @@ std::string help_for(Job job) {
   if (job == Job::bench_input) {
     return "Times the reading, decoding and augmenting of training batches, up to their arrival on the device.\n\n"
            "Usage: [mpirun -np N | srun] ringfuse bench input --data PATH [OPTIONS]\n" +
+           flags.substr(0, flags.size() - 1);
+  }
+  if (job == Job::bench_train) {
+    return "Times training steps and accounts for them, without scoring or saving: one point of ringfuse scale.\n\n"
+           "Usage: [mpirun -np N | srun] ringfuse bench train --model NAME --data PATH [OPTIONS]\n" +
            flags.substr(0, flags.size() - 1);
   }
   if (job == Job::doctor) {

@@ -13,16 +13,18 @@
 #include <ringfuse/core/autocast.hpp>
 #include <ringfuse/core/data/request.hpp>
 #include <ringfuse/core/dtype.hpp>
+#include <ringfuse/launch/command_line.hpp>
 #include <ringfuse/models/catalog.hpp>
 
 namespace ringfuse::launch {
 
-enum class Job : std::uint8_t { train, eval, bench_exchange, bench_collectives, bench_input, doctor };
-inline constexpr std::array all_jobs{Job::train,       Job::eval,  Job::bench_exchange, Job::bench_collectives,
-                                     Job::bench_input, Job::doctor};
+enum class Job : std::uint8_t { train, eval, bench_exchange, bench_collectives, bench_input, doctor, bench_train };
+inline constexpr std::array all_jobs{Job::train,       Job::eval,   Job::bench_exchange, Job::bench_collectives,
+                                     Job::bench_input, Job::doctor, Job::bench_train};
 
 constexpr std::string_view name_of(Job job) {
-  constexpr std::array names{"train", "eval", "bench exchange", "bench collectives", "bench input", "doctor"};
+  constexpr std::array names{"train",       "eval",   "bench exchange", "bench collectives",
+                             "bench input", "doctor", "bench train"};
   return names[static_cast<std::size_t>(job)];
 }
 
@@ -60,7 +62,16 @@ struct BenchOptions {
   std::int64_t factor = 4;
 
   double seconds = 0;
+  std::int64_t dropped_steps = 10;
   bool json = false;
+};
+
+struct TimelineOptions {
+  static constexpr std::int64_t usual_steps = 50;
+
+  std::string path;  ///< Empty for none.
+  std::optional<std::int64_t> first_step;
+  std::optional<std::int64_t> last_step;
 };
 
 struct CheckpointOptions {
@@ -149,6 +160,9 @@ struct Options {
   std::int64_t log_every = 50;
   ProgressStyle progress = ProgressStyle::automatic;
 
+  bool no_tensorboard = false;
+
+  TimelineOptions timeline;
   CheckpointOptions checkpoints;
   BenchOptions bench;
   DoctorOptions doctor;
@@ -183,5 +197,8 @@ struct Options {
 Options parse_options(Job job, const std::vector<std::string>& arguments);
 
 std::string help_for(Job job);
+
+/// A command's flags, which write to `options`.
+CommandLine command_line(Job job, Options& options);
 
 }  // namespace ringfuse::launch

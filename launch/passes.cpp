@@ -12,7 +12,9 @@ Passes::Passes(comm::Engine& engine, models::Model& model, optim::DistributedOpt
     : engine_(engine), model_(model), optimizer_(optimizer), options_(options) {
   if (!options.sync_batch_norm || model.statistics().empty() || engine.world().size() == 1) return;
   sum_over_ranks_ = [&engine](const Tensor& sums) {
+    const comm::Phase pass = engine.clock().enter(comm::Phase::exchange);
     comm::all_reduce(engine, "batch norm's sums", sums, {.op = comm::ReduceOp::sum}).wait();
+    engine.clock().enter(pass);
   };
 }
 
@@ -25,6 +27,7 @@ void Passes::run(std::int64_t step, const data::Batch& batch) const {
   for (std::int64_t part = 0; part < parts; ++part) {
     const Range rows = even_part({0, batch.size()}, parts, part);
     world.activity().enter("forward");
+    engine_.clock().enter(comm::Phase::forward);
     const Variable loss = forward(step, batch, rows);
     const double share = static_cast<double>(rows.size) / static_cast<double>(batch.global_size);
     if (part + 1 < parts) {

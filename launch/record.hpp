@@ -17,13 +17,18 @@ namespace ringfuse::launch {
 /// Of run.json, summary.json and metrics.jsonl together. Adding a field does not change it.
 inline constexpr std::int64_t results_format_version = 1;
 
+using Figures = std::vector<std::pair<std::string, double>>;
+
 /// Nothing, and a number that is not finite, are written as null.
-using Field = std::variant<std::monostate, bool, std::int64_t, float, double, std::string, comm::Settings>;
+using Field = std::variant<std::monostate, bool, std::int64_t, float, double, std::string, comm::Settings, Figures>;
 using Record = std::vector<std::pair<std::string, Field>>;
 
 /// Both end in a newline.
 std::string to_json_line(const Record& record);
 std::string to_json_page(const Record& record);
+
+/// In quotes.
+std::string to_json_text(const std::string& text);
 
 /// The "step" of a line of metrics.jsonl, if it is one.
 std::optional<std::int64_t> step_of_line(const std::string& line);

@@ -61,6 +61,8 @@ RunFolder::RunFolder(RunRequest request) : request_(std::move(request)), checkpo
 fs::path RunFolder::weights_path() const { return request_.path / "model.safetensors"; }
 fs::path RunFolder::ranges_path() const { return request_.path / "gradient_ranges.jsonl"; }
 fs::path RunFolder::classes_path() const { return request_.path / "classes.jsonl"; }
+fs::path RunFolder::accounts_path() const { return request_.path / "accounts.json"; }
+fs::path RunFolder::events_path() const { return request_.path / "tensorboard"; }
 fs::path RunFolder::summary_path() const { return request_.path / "summary.json"; }
 
 bool RunFolder::is_finished() const {

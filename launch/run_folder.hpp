@@ -35,6 +35,8 @@ class RunFolder {
   std::filesystem::path ranges_path() const;
   std::filesystem::path classes_path() const;
   std::filesystem::path summary_path() const;
+  std::filesystem::path accounts_path() const;
+  std::filesystem::path events_path() const;
   const CheckpointStore& checkpoints() const { return checkpoints_; }
 
   /// Hands over what the constructor found.

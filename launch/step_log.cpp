@@ -31,13 +31,22 @@ void StepLog::add(const optim::StepReport& report, const StepTimes& times, const
               {"seconds", std::round(1000 * seconds) / 1000},
               {"input_wait_s", std::round(1000 * input_wait) / 1000}};
   rate.add_fields(line, times.recent_samples_per_s());
-  write(line);
+  write_or_warn([&] { folder_->log(line); });
+  add_events(report.step, "train/", line);
+}
+
+void StepLog::open_events(std::int64_t first_step) {
+  if (folder_ != nullptr) write_or_warn([&] { events_.emplace(folder_->events_path(), first_step); });
+}
+
+void StepLog::add_events(std::int64_t step, std::string_view prefix, const Record& record) {
+  if (events_) write_or_warn([&] { events_->add(step, prefix, record); });
 }
 
 /// A full disk may be free again by the time the weights are saved, so it does not end the run.
-void StepLog::write(const Record& line) {
+void StepLog::write_or_warn(const std::function<void()>& write) {
   try {
-    folder_->log(line);
+    write();
   } catch (const Error& error) {
     if (!std::exchange(warned_, true)) {
       progress_.warn(fmt::format("{}. Training goes on; free some space before it ends", error.what()));

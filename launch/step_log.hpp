@@ -2,6 +2,7 @@
 
 #include <ringfuse/launch/run_folder.hpp>
 #include <ringfuse/launch/step_times.hpp>
+#include <ringfuse/launch/tensorboard.hpp>
 #include <ringfuse/launch/training_plan.hpp>
 #include <ringfuse/launch/work_rate.hpp>
 
@@ -18,6 +19,10 @@ class StepLog {
         bad_losses_in_a_row_(earlier.bad_losses_in_a_row),
         shown_loss_(earlier.loss) {}
 
+  /// From now on, what is logged goes to TensorBoard too. It does nothing on a rank without the folder.
+  void open_events(std::int64_t first_step);
+  void add_events(std::int64_t step, std::string_view prefix, const Record& record);
+
   void add(const optim::StepReport& report, const StepTimes& times, const WorkRate& rate, double seconds,
            double input_wait);
 
@@ -29,12 +34,13 @@ class StepLog {
   std::int64_t bad_losses_in_a_row() const { return bad_losses_in_a_row_; }
 
  private:
-  void write(const Record& line);
+  void write_or_warn(const std::function<void()>& write);
 
   const TrainingPlan& plan_;
   std::int64_t log_every_;
   Progress& progress_;
   RunFolder* folder_;
+  std::optional<EventFile> events_;
   optim::StepReport last_;
   std::int64_t bad_losses_in_a_row_;
   std::vector<std::int64_t> empty_steps_;

@@ -1,4 +1,5 @@
 #include <ringfuse/core/device.hpp>
+#include <ringfuse/launch/accounts/timeline_file.hpp>
 #include <ringfuse/launch/passes.hpp>
 #include <ringfuse/launch/skipped_samples.hpp>
 #include <ringfuse/launch/step_loop.hpp>
@@ -7,7 +8,7 @@ namespace ringfuse::launch {
 
 using optim::StepFlag;
 
-Tally StepLoop::run(const Tally& earlier) const {
+Tally StepLoop::run(const Tally& earlier, Measurement& measurement) const {
   const std::int64_t first = optimizer.counters().steps;
   if (first == plan.steps()) return earlier;
   Device& device = engine.device();
@@ -16,6 +17,7 @@ Tally StepLoop::run(const Tally& earlier) const {
   data::Loader loader(*workload.training, plan.sampler, {first, plan.steps() - first}, device, options.image_type(),
                       reading);
   SkippedSamples skipped;
+  TimelineFile timeline(engine, options.timeline, first + 1);
   const std::int64_t lasting_bytes = device.memory().usage().in_use;
   const double earlier_flops = device.compute_stream().flops();
   device.memory().reset_peak();
@@ -43,11 +45,14 @@ Tally StepLoop::run(const Tally& earlier) const {
   };
 
   for (std::int64_t step = first; step < plan.steps() && !stops; ++step) {
+    timeline.before_step(step + 1);
+    accounts.begin_step();
     std::optional<ProfileRange> range(std::in_place, device, "step");
     world.activity().start_step(step + 1);
     world.activity().enter("the input");
     data::Batch batch = loader.next();
     skipped.add(batch);
+    accounts.add_samples(batch.size());
     const bool is_whole = batch.global_size == plan.sampler.places(0).size;
     if (reading.skips_corrupt) recount(engine, batch);
     if (batch.global_size == 0) log.expect_no_loss(step + 1);
@@ -55,7 +60,11 @@ Tally StepLoop::run(const Tally& earlier) const {
     if (rate.flops_per_sample == 0 && batch.size() > 0)
       rate.flops_per_sample = (device.compute_stream().flops() - earlier_flops) / static_cast<double>(batch.size());
 
-    checkpointer.before_update();
+    if (checkpointer.is_saving()) {
+      const comm::Phase pass = engine.clock().enter(comm::Phase::checkpoint);
+      checkpointer.before_update();
+      engine.clock().enter(pass);
+    }
     if (checkpointer.asks_for_one()) optimizer.raise(StepFlag::save);
     if (stop_requests.is_raised(times.recent_seconds_per_step(), checkpointer.seconds_per_save()))
       optimizer.raise(StepFlag::stop);
@@ -63,13 +72,18 @@ Tally StepLoop::run(const Tally& earlier) const {
     times.add(stopwatch.lap(), batch.global_size, is_whole);
     take(before);
     range.reset();
+    if (is_last && is_last(step + 1, times)) stops = true;
 
     if (!saves && !stops && !checkpointer.is_due_after(step + 1) && step + 1 < plan.steps()) continue;
     take(optimizer.finish());  // It compares the replicas too, so that no drifted weights are saved.
+    if (!options.checkpoints.is_off) engine.clock().enter(comm::Phase::checkpoint);
     checkpointer.save(own_tally());
     saves = false;
   }
-  return pool_tallies(world, own_tally());
+  const Tally tally = own_tally();
+  accounts.close(measurement);
+  timeline.finish();
+  return pool_tallies(world, tally);
 }
 
 }  // namespace ringfuse::launch

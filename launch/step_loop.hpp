@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ringfuse/launch/accounts/step_accounts.hpp>
 #include <ringfuse/launch/checkpoint/checkpointer.hpp>
 #include <ringfuse/launch/step_log.hpp>
 #include <ringfuse/launch/stop_request.hpp>
@@ -10,8 +11,8 @@ namespace ringfuse::launch {
 /// The steps of a run that one job takes.
 struct StepLoop {
   /// Collective. From the optimizer's step count until the run ends or a rank asks to stop. A checkpoint of the last
-  /// step is then under way. Returns the pooled tally, which includes `earlier`.
-  Tally run(const Tally& earlier) const;
+  /// step is then under way. Returns the pooled tally, which includes `earlier`, and closes the accounts.
+  Tally run(const Tally& earlier, Measurement& measurement) const;
 
   comm::Engine& engine;
   const Options& options;
@@ -23,6 +24,10 @@ struct StepLoop {
   StopRequests& stop_requests;
   StepLog& log;
   WorkRate& rate;
+  StepAccounts& accounts;
+
+  /// Optional, and collective: whether to end after this step, which counts from 1.
+  std::function<bool(std::int64_t step, const StepTimes& times)> is_last{};
 };
 
 }  // namespace ringfuse::launch

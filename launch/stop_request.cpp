@@ -11,6 +11,7 @@
 #include <ringfuse/comm/mpi/launcher.hpp>
 #include <ringfuse/launch/command_line.hpp>
 #include <ringfuse/launch/jobs.hpp>
+#include <ringfuse/launch/machine.hpp>
 #include <ringfuse/launch/stop_request.hpp>
 
 namespace ringfuse::launch {
@@ -20,7 +21,6 @@ namespace {
 std::atomic<int> caught_signal = 0;
 std::atomic<bool> has_steps_to_lose = false;
 std::atomic<bool> speaks_for_job = false;
-const Stopwatch since_launch;
 
 void on_stop_signal(int number) {
   int none = 0;
@@ -66,12 +66,12 @@ StopRequests::StopRequests(const CheckpointOptions& options) {
   if (options.is_off) return;
   has_steps_to_lose = true;
   seconds_available_ =
-      options.time_limit ? *options.time_limit - since_launch.seconds() : seconds_until_slurm_ends_job();
+      options.time_limit ? *options.time_limit - seconds_since_launch() : seconds_until_slurm_ends_job();
 }
 
 bool StopRequests::is_raised(double step_seconds, double save_seconds) {
   if (seconds_available_ && !is_out_of_time_) {
-    const double margin = stopping_margin(*seconds_available_ + since_launch.seconds() - stopwatch_.seconds(),
+    const double margin = stopping_margin(*seconds_available_ + seconds_since_launch() - stopwatch_.seconds(),
                                           step_seconds, save_seconds);
     is_out_of_time_ = stopwatch_.seconds() + margin > *seconds_available_;
   }

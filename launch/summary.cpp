@@ -22,6 +22,19 @@ double rounded(double value, double per_unit) { return std::round(value * per_un
 
 }  // namespace
 
+void add_accounts(Record& summary, const Measurement& measurement) {
+  Figures times;
+  const Parts mean = measurement.mean();
+  Parts::fields(mean,
+                [&](const char* name, double seconds) { times.emplace_back(name, rounded(1000 * seconds, 10000)); });
+  summary.emplace_back("step_ms", measurement.steps > 0 ? Field(times) : Field());
+  Figures sizes;
+  MemoryByKind::fields(measurement.memory, [&](const char* name, std::int64_t bytes) {
+    sizes.emplace_back(name, rounded(static_cast<double>(bytes) / (1 << 20), 1000));
+  });
+  summary.emplace_back("peak_mib", sizes);
+}
+
 double largest_peak_rss_mib(comm::World& world) { return std::ranges::max(world.all_gather(peak_rss_mib())); }
 
 Record summarize(comm::World& world, const Device& device, const Options& options, const OpenData& data,

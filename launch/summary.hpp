@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include <ringfuse/launch/accounts/measurement.hpp>
 #include <ringfuse/launch/data_choice.hpp>
 #include <ringfuse/launch/record.hpp>
 #include <ringfuse/launch/scoring.hpp>
@@ -27,6 +28,9 @@ struct Outcome {
 /// Collective. The fields of summary.json. The speed is the slowest rank's; memory and waits are the largest.
 Record summarize(comm::World& world, const Device& device, const Options& options, const OpenData& data,
                  const Outcome& outcome);
+
+/// `step_ms` and `peak_mib`, each by kind.
+void add_accounts(Record& summary, const Measurement& measurement);
 
 /// Collective.
 double largest_peak_rss_mib(comm::World& world);

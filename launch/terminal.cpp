@@ -24,10 +24,7 @@ void write_line(std::FILE* stream, std::string text) {
 }
 
 void print_notice(std::string_view kind, std::string_view message) {
-  std::string line = fmt::format("ringfuse: {}: {}", kind, message);
-  std::replace_if(
-      line.begin(), line.end(), [](unsigned char letter) { return letter < ' ' || letter == 0x7F; }, '?');
-  write_line(stderr, line);
+  write_line(stderr, printable(fmt::format("ringfuse: {}: {}", kind, message)));
 }
 
 std::optional<int> width_of(int descriptor) {
@@ -66,6 +63,28 @@ std::optional<pid_t> find_launcher() {
 }
 
 }  // namespace
+
+std::string printable(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char letter) { return letter < ' ' || letter == 0x7F; }, '?');
+  return text;
+}
+
+std::string format_columns(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<std::size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (std::size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (std::size_t column = 0; column < row.size(); ++column)
+      text += printable(row[column]) + std::string(widths[column] - row[column].size() + 2, ' ');
+    text.erase(text.find_last_not_of(' ') + 1);
+    text += '\n';
+  }
+  return text;
+}
 
 void print_line(std::string_view text) { write_line(stdout, std::string(text)); }
 void print_error(std::string_view message) { print_notice("error", message); }

@@ -1,14 +1,22 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace ringfuse::launch {
 
 /// Writes to standard output at once, since a batch log is read while it grows. A full disk stops no run.
 void print_line(std::string_view text);
 
-// One line each on standard error. Control characters, which a file's contents could bring in, are replaced.
+/// Control characters, which a file's contents could bring in, are replaced.
+std::string printable(std::string text);
+
+/// A line for each row, with the cells printable and aligned.
+std::string format_columns(const std::vector<std::vector<std::string>>& rows);
+
+// One printable line each on standard error.
 void print_error(std::string_view message);
 void print_warning(std::string_view message);
 

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ringfuse/launch/accounts/circumstances.hpp>
 #include <ringfuse/launch/cautions.hpp>
 #include <ringfuse/launch/checkpoint/resumption.hpp>
 #include <ringfuse/launch/data_report.hpp>
@@ -109,6 +110,18 @@ ExitStatus report_stop(comm::World& world, Progress& progress, const StopRequest
   return status_stopped;
 }
 
+/// Losing them is no reason to lose the weights.
+void report_accounts(Progress& progress, const RunFolder* folder, const Measurement& measurement) {
+  if (folder == nullptr || !measurement.is_sound()) return;
+  progress.say_unless_quiet(
+      fmt::format("time   {}\nmemory {}", describe_parts(measurement.mean()), describe_memory(measurement.memory)));
+  try {
+    io::write_atomically(folder->accounts_path(), to_json(measurement));
+  } catch (const Error& error) {
+    progress.warn(fmt::format("{}. Free some space", error.what()));
+  }
+}
+
 void save_results(const RunFolder& folder, const Options& options, const Workload& workload,
                   const std::vector<optim::TensorRanges>& ranges) {
   folder.prepare_commit();
@@ -156,9 +169,14 @@ ExitStatus train(comm::World& world, const Options& given) {
   const std::int64_t first_step = optimizer.counters().steps;
   Checkpointer checkpointer(world, options, workload, plan, optimizer, folder.get(), progress);
   StepLog log(plan, options.log_every, progress, folder.get(), earlier);
-  const Tally tally =
-      StepLoop{engine, options, workload, plan, opened.reading, optimizer, checkpointer, *stop_requests, log, rate}.run(
-          earlier);
+  if (!options.no_tensorboard) log.open_events(first_step + 1);
+  StepAccounts accounts(engine, optimizer.plan(), options.accumulate);
+  Measurement measurement;
+  const Tally tally = StepLoop{engine,       options,        workload, plan, opened.reading, optimizer,
+                               checkpointer, *stop_requests, log,      rate, accounts}
+                          .run(earlier, measurement);
+  add_circumstances(measurement, engine, opened, options, workload, optimizer, tally.activation_bytes);
+  report_accounts(progress, folder.get(), measurement);
   const std::string unsaved = checkpointer.finish();
   const std::int64_t last_step = optimizer.counters().steps;
   if (last_step < plan.steps()) return report_stop(world, progress, *stop_requests, plan, last_step, unsaved);
@@ -199,11 +217,13 @@ ExitStatus train(comm::World& world, const Options& given) {
                                 [&] { return !stop_requests->is_raised(0, 0); });
     if (!outcome.score) return report_stop(world, progress, *stop_requests, plan, last_step, unsaved);
     progress.say(outcome.score->describe());
+    log.add_events(last_step, "test/", {{"loss", outcome.score->loss}, {"accuracy", outcome.score->accuracy}});
   }
   Record summary = summarize(world, device, options, workload, outcome);
   summary.emplace_back("transport", transport);
   summary.emplace_back("resumed_from_step", first_step);
   checkpointer.add_fields(summary);
+  add_accounts(summary, measurement);
   world.together([&] {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
     if (folder) folder->finish(summary);

@@ -92,6 +92,7 @@ void DistributedOptimizer::run_backward(const Variable& loss, double share) {
   if (loss.value().size() != 1) throw Error(fmt::format("the loss must be one value, not {}", to_string(loss.shape())));
   const ProfileRange range(engine_.device(), "backward");
   world_.activity().enter("backward");
+  engine_.clock().enter(comm::Phase::backward);
   // The engine averages over the ranks; with this weight, that is the mean over all samples.
   const auto weight = static_cast<float>(share * world_.size());
   const Tensor& step_loss = exchange_.scalars();  // The first of them.
@@ -116,7 +117,9 @@ std::optional<StepReport> DistributedOptimizer::step(double learning_rate) {
     parameter.clear_gradient();
   }
   world_.activity().enter("the exchange of gradients");
+  engine_.clock().enter(comm::Phase::exchange);
   exchange_.finish_step();
+  engine_.clock().enter(comm::Phase::optimizer);
   exchanging_ = false;
   world_.activity().enter("the update");
 
@@ -127,6 +130,7 @@ std::optional<StepReport> DistributedOptimizer::step(double learning_rate) {
   optimizer_->update(target, report.learning_rate);
   if (!options_.keeps_master_weights) flat_.round_weights();
   exchange_.scalars().zero();
+  engine_.clock().enter(comm::Phase::other);
 
   std::optional<StepReport> before = std::exchange(awaited_, report);
   if (before) before = complete(*before);
@@ -158,6 +162,12 @@ std::vector<ParameterState> DistributedOptimizer::state() const {
     }
   }
   return all;
+}
+
+std::int64_t DistributedOptimizer::state_bytes() const {
+  std::int64_t bytes = 0;
+  for (const Optimizer::Slot& slot : optimizer_->slots()) bytes += slot.values.bytes();
+  return bytes;
 }
 
 void DistributedOptimizer::resume(const Counters& counters, const std::vector<TensorRanges>& ranges) {

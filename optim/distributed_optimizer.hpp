@@ -105,6 +105,7 @@ class DistributedOptimizer {
   /// As of the latest report.
   const Counters& counters() const { return counters_; }
   std::vector<ParameterState> state() const;
+  std::int64_t state_bytes() const;
 
   /// Before the first step, alike on all ranks. The caller restores the weights and `state()`.
   void resume(const Counters& counters, const std::vector<TensorRanges>& ranges);

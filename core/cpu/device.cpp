@@ -1,3 +1,4 @@
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 
@@ -59,8 +60,22 @@ int start_threads(int wanted) {
 
 class CpuEvent final : public Event {
  public:
+  explicit CpuEvent(bool is_timed) : is_timed_(is_timed) {}
+
   bool done() override { return true; }
   void synchronize() override {}
+
+  void record() {
+    if (is_timed_) time_ = std::chrono::steady_clock::now();
+  }
+
+  double seconds_since(const Event& earlier) const override {
+    return std::chrono::duration<double>(time_ - static_cast<const CpuEvent&>(earlier).time_).count();
+  }
+
+ private:
+  bool is_timed_;
+  std::chrono::steady_clock::time_point time_;
 };
 
 class CpuStream final : public Stream {
@@ -86,7 +101,7 @@ class CpuStream final : public Stream {
   void zero(void* data, std::int64_t bytes) override { std::memset(data, 0, bytes); }
 
   // All that was queued is done already.
-  void record(Event& /*event*/) override {}
+  void record(Event& event) override { static_cast<CpuEvent&>(event).record(); }
   void wait(Event& /*event*/) override {}
   void synchronize() override {}
 
@@ -134,7 +149,8 @@ class CpuDevice final : public Device {
     return std::make_unique<CpuStream>(Team{1, team_.simd}, pool_);
   }
 
-  std::unique_ptr<Event> make_event() override { return std::make_unique<CpuEvent>(); }
+  std::unique_ptr<Event> make_event() override { return std::make_unique<CpuEvent>(/*is_timed=*/false); }
+  std::unique_ptr<Event> make_timed_event() override { return std::make_unique<CpuEvent>(/*is_timed=*/true); }
 
  private:
   Team team_;

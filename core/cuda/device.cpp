@@ -94,6 +94,7 @@ class CudaDevice final : public Device {
   Stream& compute_stream() override { return *compute_; }
   std::unique_ptr<Stream> make_side_stream() override { return make_stream(index_, Priority::high); }
   std::unique_ptr<Event> make_event() override { return cuda::make_event(index_); }
+  std::unique_ptr<Event> make_timed_event() override { return cuda::make_event(index_, /*is_timed=*/true); }
   void begin_range(const char* name) override { nvtxRangePushA(name); }
   void end_range() override { nvtxRangePop(); }
 

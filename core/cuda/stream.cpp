@@ -43,10 +43,11 @@ MemoryPool::Source device_memory(int gpu) {
 
 class CudaEvent final : public Event {
  public:
-  explicit CudaEvent(int gpu) : gpu_(gpu) {
+  CudaEvent(int gpu, bool is_timed) : gpu_(gpu) {
     select(gpu);
     // A thread that waits sleeps, since the rank's other threads may share its core.
-    check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming | cudaEventBlockingSync), "creating an event");
+    check(cudaEventCreateWithFlags(&event_, (is_timed ? 0U : cudaEventDisableTiming) | cudaEventBlockingSync),
+          "creating an event");
   }
   ~CudaEvent() override { cudaEventDestroy(event_); }
 
@@ -62,6 +63,14 @@ class CudaEvent final : public Event {
   void synchronize() override {
     select(gpu_);
     check(cudaEventSynchronize(event_), "running queued work");
+  }
+
+  double seconds_since(const Event& earlier) const override {
+    select(gpu_);
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, static_cast<const CudaEvent&>(earlier).event_, event_),
+          "timing queued work");
+    return milliseconds / 1000.0;
   }
 
  private:
@@ -152,6 +161,6 @@ class CudaStream final : public Stream {
 }  // namespace
 
 std::unique_ptr<Stream> make_stream(int gpu, Priority priority) { return std::make_unique<CudaStream>(gpu, priority); }
-std::unique_ptr<Event> make_event(int gpu) { return std::make_unique<CudaEvent>(gpu); }
+std::unique_ptr<Event> make_event(int gpu, bool is_timed) { return std::make_unique<CudaEvent>(gpu, is_timed); }
 
 }  // namespace ringfuse::cuda

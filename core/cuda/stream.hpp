@@ -11,6 +11,6 @@ enum class Priority : std::uint8_t { normal, high };
 
 /// The stream never meets CUDA's default stream, and has a memory pool of its own.
 std::unique_ptr<Stream> make_stream(int gpu, Priority priority);
-std::unique_ptr<Event> make_event(int gpu);
+std::unique_ptr<Event> make_event(int gpu, bool is_timed = false);
 
 }  // namespace ringfuse::cuda

@@ -23,6 +23,7 @@ class Bench {
   Bench(comm::World& world, const Options& options);
 
   Device& device() const { return *opened_.device; }
+  const OpenDevice& opened() const { return opened_; }
   const data::ReadOptions& reading() const { return opened_.reading; }
   comm::Engine& engine() { return engine_; }
 

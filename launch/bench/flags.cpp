@@ -61,11 +61,14 @@ FlagGroup sweep_flags(BenchOptions& b) {
 }
 
 FlagGroup measure_flags(Job job, BenchOptions& b) {
-  b.seconds = job == Job::bench_collectives ? 0.1 : job == Job::bench_input ? 5 : 2;
+  b.seconds = job == Job::bench_collectives ? 0.1 : job == Job::bench_exchange ? 2 : 5;
   return {"Measuring",
           {{"seconds", "S",
             fmt::format("the time for each result, which takes {} (default: {})",
-                        job == Job::bench_input ? "3 batches or more" : "3 to 1,000 repeats", b.seconds),
+                        job == Job::bench_input   ? "3 batches or more"
+                        : job == Job::bench_train ? "5 steps or more"
+                                                  : "3 to 1,000 repeats",
+                        b.seconds),
             not_negative(b.seconds)},
            {"json", "", "print a line of JSON for each result", toggle(b.json)},
            {std::string(CommandLine::config_flag), "FILE", "options as lines of name = value; the command line wins"}}};

@@ -71,8 +71,9 @@ void Checkpointer::save(const Tally& own) {
   seconds_waited_ += stopwatch.seconds();
 }
 
+bool Checkpointer::is_saving() const { return writer_ && writer_->is_busy(); }
+
 void Checkpointer::before_update() {
-  if (!writer_ || !writer_->is_busy()) return;
   const Stopwatch stopwatch;
   {
     const comm::Activity::Scope waiting = world_.activity().wait_for_device();

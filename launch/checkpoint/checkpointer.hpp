@@ -31,7 +31,8 @@ class Checkpointer {
   /// Collective. Starts one of the step that the optimizer has just finished. `own` is this rank's.
   void save(const Tally& own);
 
-  /// Call before each update.
+  /// While this rank is saving, call the second before each update.
+  bool is_saving() const;
   void before_update();
 
   /// Collective. Waits for the latest one. Returns why it could not be written; empty if it is in place.

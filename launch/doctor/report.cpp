@@ -7,27 +7,13 @@
 #include <ringfuse/launch/command.hpp>
 #include <ringfuse/launch/doctor/examination.hpp>
 #include <ringfuse/launch/machine.hpp>
+#include <ringfuse/launch/terminal.hpp>
 #include <ringfuse/launch/work_rate.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
-
-std::string format_columns(const Rows& rows) {
-  std::vector<std::size_t> widths(rows.front().size());
-  for (const auto& row : rows) {
-    for (std::size_t column = 0; column < row.size(); ++column)
-      widths[column] = std::max(widths[column], row[column].size());
-  }
-  std::string text;
-  for (const auto& row : rows) {
-    for (std::size_t column = 0; column + 1 < row.size(); ++column)
-      text += fmt::format("{:<{}}  ", row[column], widths[column]);
-    text += row.back() + '\n';
-  }
-  return text;
-}
 
 /// As in "0-3,8".
 std::string format_cores(const std::vector<int>& cores) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <chrono>
 #include <deque>
 #include <memory>
 #include <random>
@@ -42,6 +43,7 @@ struct CUevent_st {
   std::string name;
   emulator::Mark mark;
   int queries = 0;
+  std::shared_ptr<std::chrono::steady_clock::time_point> time;  ///< Null unless it is timed.
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -147,9 +149,10 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return cudaSuccess;
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   const Call call("cudaEventCreate");
   *event = new CUevent_st{"event" + std::to_string(++objects)};
+  if ((flags & cudaEventDisableTiming) == 0) (*event)->time = std::make_shared<std::chrono::steady_clock::time_point>();
   return cudaSuccess;
 }
 
@@ -161,7 +164,10 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const Call call("cudaEventRecord", event->name);
-  add(stream, {});
+  add(stream, {[time = event->time] {
+        if (time) *time = std::chrono::steady_clock::now();
+        return true;
+      }});
   event->mark = end_of(stream->queue);
   event->queries = 0;
   return cudaSuccess;
@@ -178,6 +184,16 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   const Call call("cudaEventSynchronize", event->name);
   wait_for(Mark(event->mark));
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  const Call call("cudaEventElapsedTime", end->name);
+  for (const CUevent_st* event : {start, end}) {
+    require(event->time && event->mark.queue, "an event's time is read, but it is not timed or was never recorded");
+    require(is_reached(event->mark), "an event's time is read before the stream is known to have reached it");
+  }
+  *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
   return cudaSuccess;
 }
 

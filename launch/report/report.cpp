@@ -1,0 +1,121 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/launch/report/pages.hpp>
+#include <ringfuse/launch/report/report.hpp>
+#include <ringfuse/launch/setters.hpp>
+#include <ringfuse/launch/study/request.hpp>
+#include <ringfuse/launch/study/results.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+struct ReportRequest {
+  std::vector<std::filesystem::path> sources;
+  std::string out;
+  std::vector<OtherNetwork> networks;
+};
+
+CommandLine report_command_line(ReportRequest& request) {
+  return {"ringfuse report",
+          {{"Output",
+            {{"out", "DIR", "where it goes (default: the folder itself, or for two studies ./comparison)",
+              setters::path(request.out)}}},
+           prediction_flags(request.networks)}};
+}
+
+ReportRequest parse_report_request(const std::vector<std::string>& arguments) {
+  ReportRequest request;
+  std::vector<std::string> flags;
+  for (const std::string& word : arguments) {
+    // Each of its flags takes a value.
+    const bool is_value =
+        !flags.empty() && flags.back().starts_with("--") && flags.back().find('=') == std::string::npos;
+    if (is_value || word.starts_with('-')) {
+      flags.push_back(word);
+    } else {
+      request.sources.emplace_back(parse_path(word));
+    }
+  }
+  report_command_line(request).parse(flags);
+  if (request.sources.empty() || request.sources.size() > 2)
+    throw InputError(
+        "report takes the folder of a study or of a run, or those of two studies. See ringfuse report --help");
+  return request;
+}
+
+bool is_study(const std::filesystem::path& path) {
+  std::error_code unknown;
+  return is_regular_file(path, unknown) || exists(path / study_results_name, unknown);
+}
+
+void write_tables(const Findings& findings, const std::filesystem::path& folder) {
+  io::write_atomically(folder / study_results_name, results_as_json(findings));
+  io::write_atomically(folder / "results.csv", results_as_csv(findings));
+}
+
+void write_report(const ReportRequest& request) {
+  const std::filesystem::path& source = request.sources[0];
+  std::error_code unknown;
+  const bool is_run = request.sources.size() == 1 && !is_study(source) && exists(source / "run.json", unknown);
+  for (const std::filesystem::path& each : request.sources) {
+    if (is_run || is_study(each)) continue;
+    throw InputError(
+        fmt::format("{} has no {}. Name the --out of {}", each.string(),
+                    request.sources.size() == 1 ? "results.json or run.json" : "results.json",
+                    request.sources.size() == 1 ? "ringfuse scale or train" : "two runs of ringfuse scale"));
+  }
+  if (!request.networks.empty() && (is_run || request.sources.size() > 1))
+    throw InputError("a prediction needs one study. Leave --network and --latency-us out, or name a study alone");
+  if (is_run) return publish(run_page(source), request.out.empty() ? source : std::filesystem::path(request.out));
+
+  Study study = read_study(source);
+  const std::filesystem::path own = is_directory(source, unknown) ? source : absolute(source).parent_path();
+  const std::filesystem::path out = !request.out.empty()         ? std::filesystem::path(request.out)
+                                    : request.sources.size() > 1 ? "comparison"
+                                                                 : own;
+  const bool is_own = request.sources.size() == 1 &&
+                      equivalent(out / study_results_name,
+                                 is_directory(source, unknown) ? source / study_results_name : source, unknown);
+  if (!is_own && exists(out / study_results_name, unknown))
+    throw InputError(
+        fmt::format("{} holds another study, which will not be overwritten. Choose another --out", out.string()));
+  if (request.sources.size() > 1)
+    return publish(comparison_page(Findings(study), Findings(read_study(request.sources[1]))), out);
+  if (!request.networks.empty()) study.networks = request.networks;
+  is_own ? publish_study(study, out) : publish(study_page(Findings(study)), out);
+}
+
+}  // namespace
+
+void publish_study(const Study& study, const std::filesystem::path& folder) {
+  const Findings findings(study);
+  write_tables(findings, folder);
+  publish(study_page(findings), folder);
+}
+
+ExitStatus report(const std::vector<std::string>& arguments) {
+  const ReportRequest request = parse_report_request(arguments);
+  try {
+    write_report(request);
+  } catch (const InputError&) {
+    throw;
+  } catch (const Error& error) {
+    throw InputError(fmt::format("{}. Name a writable folder with --out", error.what()));
+  }
+  return status_done;
+}
+
+std::string report_help() {
+  ReportRequest unused;
+  const std::string flags = report_command_line(unused).describe();
+  return "Writes report.html, and each of its plots in plots/.\n\n"
+         "Usage: ringfuse report STUDY          a scaling study, with the runs that have ended since\n"
+         "       ringfuse report RUN            the curves and the accounts of ringfuse train\n"
+         "       ringfuse report STUDY STUDY    a comparison\n" +
+         flags.substr(0, flags.size() - 1);
+}
+
+}  // namespace ringfuse::launch

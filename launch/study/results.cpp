@@ -1,0 +1,138 @@
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include <ringfuse/launch/study/results.hpp>
+#include <ringfuse/launch/versioned_json.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+bool is_sound_study(const Study& study) {
+  const auto is_count = [](std::int64_t count) { return count >= 1 && count <= 2'000'000'000; };
+  const auto is_sound = [&](const Point& point) {
+    return is_count(point.ranks) && is_count(point.global_batch) &&
+           std::ranges::all_of(point.runs, [&](const Measurement& run) {
+             return run.is_sound() && std::ssize(run.ranks) == point.ranks;
+           });
+  };
+  return is_count(study.batch_size) && is_count(study.global_batch) && is_count(study.repeats) &&
+         !study.scalings.empty() &&
+         std::ranges::all_of(study.scalings,
+                             [](const std::string& each) { return each == "weak" || each == "strong"; }) &&
+         std::ranges::all_of(study.points, is_sound);
+}
+
+/// A line of results.csv, and of the table in results.json. What is not measured is null.
+json::Tree result_row(const Findings& findings, const Series& series, const Row& row) {
+  const Measurement* run = row.typical;
+  json::Tree tree{{"model", findings.study.flag("model")},
+                  {"data", findings.study.flag("data")},
+                  {"scaling", series.scaling},
+                  {"amp", run != nullptr ? run->amp : series.setting.amp},
+                  {"wire", run != nullptr ? run->wire : series.setting.wire},
+                  {"fusion_mib", series.setting.fusion_mib},
+                  {"ranks", row.point->ranks},
+                  {"nodes", run != nullptr ? json::Tree(run->nodes) : json::Tree()},
+                  {"global_batch", row.point->global_batch},
+                  {"status", row.status()},
+                  {"repeats", row.point->runs.size()}};
+  const auto add = [&](const std::string& name, double value) {
+    tree[name] = run != nullptr ? json::Tree(value) : json::Tree();
+  };
+  const Parts mean = run != nullptr ? run->mean() : Parts();
+  add("samples_per_s", run != nullptr ? run->samples_per_s() : 0);
+  add("step_ms", 1000 * mean.sum());
+  add("speedup", row.speedup);
+  add("efficiency", row.efficiency);
+  add("efficiency_min", row.least_efficiency);
+  add("efficiency_max", row.most_efficiency);
+  Parts::fields(mean, [&](const char* name, double seconds) { add(fmt::format("{}_ms", name), 1000 * seconds); });
+  Parts::fields(row.lost, [&](const char* name, double share) { add(fmt::format("lost_to_{}", name), share); });
+  add("rank_hours_per_million_samples", run != nullptr ? row.rank_hours_per_million_samples() : 0);
+  tree["failure"] = row.point->failure;
+  return tree;
+}
+
+json::Tree result_rows(const Findings& findings) {
+  json::Tree rows = json::Tree::array();
+  for (const Series& series : findings.series) {
+    for (const Row& row : series.rows) rows.push_back(result_row(findings, series, row));
+  }
+  return rows;
+}
+
+}  // namespace
+
+std::filesystem::path measurement_path(const std::filesystem::path& folder, const Point& point, std::int64_t repeat) {
+  return folder / "runs" / fmt::format("{}-run{}.json", point.key(), repeat);
+}
+
+std::filesystem::path log_path(const std::filesystem::path& folder, const Point& point) {
+  return folder / "runs" / (point.key() + ".log");
+}
+
+bool collect_runs(const std::filesystem::path& folder, Point& point) {
+  const std::size_t before = point.runs.size();
+  for (std::error_code unknown; exists(measurement_path(folder, point, std::ssize(point.runs) + 1), unknown);) {
+    const std::filesystem::path path = measurement_path(folder, point, std::ssize(point.runs) + 1);
+    Measurement run = read_measurement(path);
+    if (std::ssize(run.ranks) != point.ranks) {
+      point.failure = fmt::format("the launcher started {}, not {}. Leave the count out of --launcher and --sbatch",
+                                  counted(std::ssize(run.ranks), "rank"), point.ranks);
+      std::filesystem::remove(path, unknown);
+      break;
+    }
+    point.runs.push_back(std::move(run));
+    point.failure.clear();
+  }
+  return point.runs.size() > before;
+}
+
+Study read_study(const std::filesystem::path& path) {
+  std::error_code unknown;
+  const std::filesystem::path file = is_directory(path, unknown) ? path / study_results_name : path;
+  const std::filesystem::path folder = weakly_canonical(absolute(file), unknown).parent_path();
+  auto study = json::read<Study>(file, study_format_version, is_sound_study);
+  study.name = file.filename() == study_results_name ? folder.filename() : file.stem();
+  if (file.filename() != study_results_name) return study;
+  for (Point& point : study.points) collect_runs(folder, point);
+  return study;
+}
+
+std::string results_as_json(const Findings& findings) {
+  json::Tree tree{{"verdicts", json::encode(findings.verdicts)},
+                  {"table", result_rows(findings)},
+                  {"projections", json::encode(findings.projections)},
+                  {"rank_hours_spent", rank_hours_spent(findings.study)}};
+  tree.update(json::encode(findings.study));
+  return json::page(study_format_version, tree, 1);
+}
+
+std::string csv_text(std::string text) {
+  if (std::string_view("=+-@\t\r").find(text.empty() ? 'a' : text[0]) != std::string_view::npos) text.insert(0, "'");
+  if (text.find_first_of("\",;\t\r\n") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
+}
+
+std::string results_as_csv(const Findings& findings) {
+  std::string text;
+  for (const json::Tree& row : result_rows(findings)) {
+    std::vector<std::string> names;
+    std::vector<std::string> cells;
+    for (const auto& [name, value] : row.items()) {
+      names.push_back(name);
+      cells.push_back(value.is_string()         ? csv_text(value.get<std::string>())
+                      : value.is_number_float() ? fmt::format("{:.6g}", value.get<double>())
+                      : value.is_null()         ? ""
+                                                : value.dump());
+    }
+    if (text.empty()) text = fmt::format("{}\n", fmt::join(names, ","));
+    text += fmt::format("{}\n", fmt::join(cells, ","));
+  }
+  return text;
+}
+
+}  // namespace ringfuse::launch

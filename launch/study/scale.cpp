@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include <fmt/format.h>
+
+#include <ringfuse/launch/folder_lock.hpp>
+#include <ringfuse/launch/report/report.hpp>
+#include <ringfuse/launch/stopwatch.hpp>
+#include <ringfuse/launch/study/plan.hpp>
+#include <ringfuse/launch/study/results.hpp>
+#include <ringfuse/launch/study/scale.hpp>
+#include <ringfuse/launch/study/slurm.hpp>
+#include <ringfuse/launch/terminal.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+Study study_in(const std::filesystem::path& folder) {
+  std::error_code unknown;
+  if (exists(folder / study_results_name, unknown)) return read_study(folder);
+  for (const char* name : {"results.csv", "report.html", "runs", "plots", "run.json"}) {
+    if (!exists(folder / name, unknown) || is_empty(folder / name, unknown)) continue;
+    throw InputError(fmt::format("{} is not from a study, and will not be overwritten. Choose another --out",
+                                 (folder / name).string()));
+  }
+  return {.name = weakly_canonical(absolute(folder / "."), unknown).parent_path().filename()};
+}
+
+class StudyRunner {
+ public:
+  StudyRunner(Study& study, const ScaleRequest& request) : study_(study), request_(request), folder_(request.out) {
+    for (Point& point : study.points) {
+      if (is_asked_for(study, point, request) && lacks_runs(point)) open_.push_back(&point);
+    }
+  }
+
+  void describe() const {
+    for (const Point* point : open_) {
+      if (request_.uses_slurm) {
+        print_line(fmt::format("{}\n{}", shell_line(sbatch_command_of(*point, request_)),
+                               batch_script_of(study_, *point, request_)));
+        continue;
+      }
+      for (std::int64_t repeat = std::ssize(point->runs) + 1; repeat <= study_.repeats; ++repeat)
+        print_line(shell_line(command_for(*point, repeat)));
+    }
+    print_line(fmt::format("# {} of {} to measure", open_.size(), counted(std::ssize(study_.points), "point")));
+  }
+
+  /// The points take turns, so that a machine which slows down harms all alike.
+  void run_here() {
+    if (std::ranges::any_of(open_, [](const Point* point) { return !point->job.empty(); }))
+      throw InputError(fmt::format("{} has jobs in SLURM's queue. Add --slurm, or choose another --out", request_.out));
+    for (Point* point : open_) point->failure.clear();
+    save();
+    for (std::int64_t repeat = 1; repeat <= study_.repeats; ++repeat) {
+      for (Point* point : open_) {
+        if (point->failure.empty() && std::ssize(point->runs) < repeat) run_once(*point, repeat);
+      }
+    }
+  }
+
+  void submit() {
+    note_ended_jobs();
+    for (Point* point : open_) {
+      if (!point->job.empty() || !lacks_runs(*point)) continue;
+      submit_point(study_, *point, request_);
+      point->job.empty() ? tell(*point) : print_line(fmt::format("{}: submitted as job {}", point->key(), point->job));
+      save();
+    }
+  }
+
+  void wait_for_jobs() {
+    if (waiting() > 0)
+      print_line(fmt::format("waiting for {}. They go on without this command, which can be run again",
+                             counted(waiting(), "job")));
+    for (const Stopwatch stopwatch; waiting() > 0;) {
+      // Ever less often, since a site's controller serves everyone.
+      std::this_thread::sleep_for(std::chrono::duration<double>(std::clamp(stopwatch.seconds() / 10, 0.5, 30.0)));
+      note_ended_jobs();
+    }
+  }
+
+  std::int64_t waiting() const {
+    return std::ranges::count_if(open_, [](const Point* point) { return !point->job.empty(); });
+  }
+
+  ExitStatus status() const {
+    const auto failed = std::ranges::count_if(open_, [](const Point* point) { return !point->failure.empty(); });
+    return failed == 0                                          ? status_done
+           : study_.any_run() == nullptr && refusals_ == failed ? status_bad_input
+                                                                : status_failure;
+  }
+
+ private:
+  bool lacks_runs(const Point& point) const { return std::ssize(point.runs) < study_.repeats; }
+  void save() const { io::write_atomically(folder_ / study_results_name, results_as_json(Findings(study_))); }
+
+  Words command_for(const Point& point, std::int64_t repeat) const {
+    Words command = run_command_of(study_, point, request_);
+    command.push_back(absolute(measurement_path(folder_, point, repeat)));
+    return command;
+  }
+
+  void tell(const Point& point) const {
+    if (!point.failure.empty()) return print_line(printable(fmt::format("{}: failed: {}", point.key(), point.failure)));
+    print_line(fmt::format("{}: run {} of {}, {:.0f} samples/s", point.key(), point.runs.size(), study_.repeats,
+                           point.runs.back().samples_per_s()));
+  }
+
+  void run_once(Point& point, std::int64_t repeat) {
+    const int status = run_program(command_for(point, repeat), log_path(folder_, point));
+    if (!collect_runs(folder_, point) && point.failure.empty()) {
+      const std::string reason = reason_in(read_log(log_path(folder_, point)));
+      point.failure =
+          fmt::format("{} (status {})", reason.empty() ? "it left neither a result nor a message" : reason, status);
+      if (status == status_bad_input) ++refusals_;
+    }
+    tell(point);
+    save();
+  }
+
+  void note_ended_jobs() {
+    if (waiting() == 0) return;
+    const std::optional<std::set<std::string>> live = live_jobs();
+    if (!live && !std::exchange(has_warned_, true))
+      print_warning("squeue does not answer. It is asked again; Ctrl-C loses nothing");
+    for (Point* point : open_) {
+      if (!live || point->job.empty() || live->contains(point->job)) continue;
+      close_job(folder_, *point, study_.repeats);
+      tell(*point);
+      save();
+    }
+  }
+
+  Study& study_;
+  const ScaleRequest& request_;
+  std::filesystem::path folder_;
+  std::vector<Point*> open_;
+  std::int64_t refusals_ = 0;
+  bool has_warned_ = false;
+};
+
+std::unique_ptr<FolderLock> lock_study(const std::filesystem::path& folder) {
+  try {
+    create_directories(folder / "runs");
+    return std::make_unique<FolderLock>(folder, FolderLock::Timing());
+  } catch (const InputError&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw InputError(
+        fmt::format("--out {} is not a writable folder ({}). Choose another", folder.string(), error.what()));
+  }
+}
+
+}  // namespace
+
+ExitStatus scale(const std::vector<std::string>& arguments) {
+  const ScaleRequest request = parse_scale_request(arguments);
+  Study study = study_in(request.out);
+  const std::unique_ptr<FolderLock> lock = request.is_dry ? nullptr : lock_study(request.out);
+  extend_study(study, request);
+  StudyRunner runner(study, request);
+  if (request.is_dry) {
+    runner.describe();
+    return status_done;
+  }
+  request.uses_slurm ? runner.submit() : runner.run_here();
+  if (!request.leaves_early) runner.wait_for_jobs();
+  publish_study(study, request.out);
+  const ExitStatus status = runner.status();
+  if (status != status_done) {
+    print_error(
+        fmt::format("not every point could be measured; the reasons are above, and the logs in {}. The same command "
+                    "tries those again",
+                    (std::filesystem::path(request.out) / "runs").string()));
+  }
+  return status;
+}
+
+}  // namespace ringfuse::launch

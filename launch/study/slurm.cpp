@@ -1,0 +1,94 @@
+#include <algorithm>
+#include <sstream>
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/core/io/text.hpp>
+#include <ringfuse/core/shape.hpp>
+#include <ringfuse/launch/study/plan.hpp>
+#include <ringfuse/launch/study/results.hpp>
+#include <ringfuse/launch/study/slurm.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+std::filesystem::path script_path(const ScaleRequest& request, const Point& point) {
+  return std::filesystem::absolute(log_path(request.out, point)).replace_extension(".sbatch");
+}
+
+}  // namespace
+
+std::string batch_script_of(const Study& study, const Point& point, const ScaleRequest& request) {
+  // No text of the user's goes into a directive or a comment, where quoting would not hold.
+  const std::string folder = std::filesystem::weakly_canonical(std::filesystem::absolute(request.out));
+  Words directives{
+      fmt::format("job-name=ringfuse-scale-{:.8}", io::Fingerprint().add(std::as_bytes(std::span(folder))).text()),
+      fmt::format("ntasks={}", point.ranks), fmt::format("output={}.log", point.key()), "time=15"};
+  const std::int64_t per_node = std::min(study.ranks_per_node, point.ranks);
+  if (per_node > 0)
+    directives.push_back(fmt::format("nodes={} --ntasks-per-node={}", divide_up(point.ranks, per_node), per_node));
+  if (request.gpus_per_node > 0)
+    directives.push_back(fmt::format("gpus-per-node={}", std::min(request.gpus_per_node, per_node)));
+  if (!request.runs_side_by_side) directives.emplace_back("dependency=singleton");
+
+  std::string script = "#!/bin/sh\n";
+  for (const std::string& directive : directives) script += fmt::format("#SBATCH --{}\n", directive);
+  script +=
+      fmt::format(R"(set -e
+cd {}
+export SRUN_CPUS_PER_TASK="${{SLURM_CPUS_PER_TASK:-1}}" SLURM_EXPORT_ENV=ALL
+measure() {{
+  test -e "$1" || {} "$1"
+}}
+)",
+                  shell_line({std::filesystem::current_path()}), shell_line(run_command_of(study, point, request)));
+  for (std::int64_t repeat = std::ssize(point.runs) + 1; repeat <= study.repeats; ++repeat)
+    script += shell_line({"measure", measurement_path(folder, point, repeat)}) + '\n';
+  return script;
+}
+
+Words sbatch_command_of(const Point& point, const ScaleRequest& request) {
+  Words words{"sbatch", "--parsable", "--chdir=" + script_path(request, point).parent_path().string()};
+  words.insert(words.end(), request.sbatch.begin(), request.sbatch.end());
+  words.push_back(script_path(request, point));
+  return words;
+}
+
+void submit_point(const Study& study, Point& point, const ScaleRequest& request) {
+  io::write_atomically(script_path(request, point), batch_script_of(study, point, request));
+  std::error_code stays;
+  std::filesystem::remove(log_path(request.out, point), stays);
+  const Answer answer = ask_program(sbatch_command_of(point, request));
+  // A site's filter may print lines of its own, and a federation adds ";cluster".
+  for (const std::string& line : io::split(answer.text, '\n')) {
+    const std::string id = line.substr(0, line.find(';'));
+    if (answer.status == 0 && !id.empty() && id.find_first_not_of("0123456789") == std::string::npos) point.job = id;
+  }
+  point.failure = point.job.empty() ? fmt::format("it could not be submitted: {}", reason_in(answer.text)) : "";
+}
+
+std::optional<std::set<std::string>> live_jobs() {
+  const Answer answer =
+      ask_program({"squeue", "--noheader", "--all", fmt::format("--user={}", getuid()), "--format=%A"});
+  if (answer.status != 0) return std::nullopt;
+  std::istringstream ids(answer.text);
+  return std::set<std::string>(std::istream_iterator<std::string>(ids), {});
+}
+
+void close_job(const std::filesystem::path& folder, Point& point, std::int64_t repeats) {
+  collect_runs(folder, point);
+  const std::string job = std::exchange(point.job, "");
+  if (std::ssize(point.runs) >= repeats || !point.failure.empty()) return;
+  const std::string log = read_log(log_path(folder, point));
+  if (log.find("error") != std::string::npos) {
+    point.failure = fmt::format("{} (job {})", reason_in(log), job);
+  } else if (point.runs.empty()) {
+    point.failure = fmt::format("job {} ended without a result{}", job,
+                                log.empty() ? " or a log; it may have been cancelled" : ": " + reason_in(log));
+  }
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/launch/record.hpp>
+
+namespace ringfuse::launch {
+
+/// An event file for TensorBoard. Each job adds one to the folder. Failures throw an Error.
+class EventFile {
+ public:
+  /// TensorBoard drops what earlier files have from `first_step` on.
+  EventFile(const std::filesystem::path& folder, std::int64_t first_step);
+
+  /// Each number of the record is a scalar, under its name behind `prefix`.
+  void add(std::int64_t step, std::string_view prefix, const Record& record) const;
+
+ private:
+  void write_event(std::int64_t step, const std::string& contents) const;
+
+  io::File file_;
+};
+
+}  // namespace ringfuse::launch
