@@ -96,6 +96,9 @@ ringfuse_add_tests(launch LIBRARIES ringfuse::launch SOURCES
   launch/options_test.cpp
   launch/progress_test.cpp
   launch/run_folder_test.cpp
+  studies/charts_test.cpp
+  studies/limit_test.cpp
+  studies/projection_test.cpp
   layering_test.cpp
   models/weights_test.cpp)
 
@@ -124,6 +127,10 @@ ringfuse_add_tests(mpirun LIBRARIES nlohmann_json::nlohmann_json SOURCES
   launch/training_test.cpp)
 add_dependencies(mpirun_tests ringfuse ranks)
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
+
+foreach(name accounts reports scale)
+  ringfuse_add_pytest(Studies.${name} studies/test_${name}.py studies)
+endforeach()
 
 add_subdirectory(checkpoints)
 add_subdirectory(cluster)

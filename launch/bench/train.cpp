@@ -11,19 +11,24 @@
 namespace ringfuse::launch {
 namespace {
 
-/// Collective. Averages that travel as gradients do, until they are as large as any bucket or take too long.
-std::vector<AllReduceTiming> time_all_reduces(Bench& bench, const comm::FusionPlan& plan, double seconds) {
+/// Collective. Single buckets, until they are as large as all gradients or take too long.
+std::vector<AllReduceTiming> time_all_reduces(Bench& bench, DType wire, std::int64_t gradient_bytes, double seconds) {
   std::vector<AllReduceTiming> timings;
   if (bench.engine().world().size() == 1) return timings;
-  const DType wire = plan.options().wire;
-  const std::int64_t most = std::clamp<std::int64_t>(plan.size() * size_of(wire), 4 << 20, 64 << 20);
+  const std::int64_t most = std::clamp<std::int64_t>(gradient_bytes, 4 << 20, 64 << 20);
+  double step_end = 0;  // An exchange ends in a small all-reduce of its own, which is half of the smallest.
   for (std::int64_t bytes = 256; bytes <= most && (timings.empty() || timings.back().seconds < 0.04); bytes *= 4) {
-    const Tensor values = Tensor::zeros(bench.device(), {bytes / size_of(wire)});
-    const auto reduce = [&] { comm::all_reduce(bench.engine(), "trial", values, {.wire = wire}).wait(); };
+    comm::GradientExchange exchange(bench.engine(), {{{"trial", {bytes / size_of(wire)}}}, {.wire = wire}}, 1);
+    const auto reduce = [&] {
+      exchange.mark_ready(0);
+      exchange.finish_step();
+    };
     reduce();
-    timings.push_back({bytes, bench.time(seconds, reduce).median});
+    const double both = bench.time(seconds, reduce).median;
+    if (timings.empty()) step_end = both / 2;
+    timings.push_back({bytes, std::max(both - step_end, both / 2)});
+    comm::barrier(bench.engine());
   }
-  comm::barrier(bench.engine());
   return timings;
 }
 
@@ -35,15 +40,10 @@ Options as_endless_run(Options options) {
   return options;
 }
 
-}  // namespace
-
-ExitStatus bench_train(comm::World& world, const Options& given) {
-  const Options options = as_endless_run(given);
-  world.require_same({{"--steps", fmt::to_string(given.steps.value_or(0))},
-                      {"--seconds", fmt::to_string(given.bench.seconds)},
-                      {"--drop-steps", fmt::to_string(given.bench.dropped_steps)}});
-  Bench bench(world, options);
+/// Collective. `given` says for how long.
+Measurement measure_steps(Bench& bench, const Options& options, const Options& given) {
   comm::Engine& engine = bench.engine();
+  comm::World& world = engine.world();
   const Workload workload = load_workload(world, bench.device(), Job::train, options);
   const TrainingPlan plan(options, workload, world);
   world.require_same(plan.identity);
@@ -71,18 +71,35 @@ ExitStatus bench_train(comm::World& world, const Options& given) {
                                checkpointer, stop_requests, log,      rate, accounts,        is_last}
                           .run({}, measurement);
   add_circumstances(measurement, engine, bench.opened(), options, workload, optimizer, tally.activation_bytes);
-  measurement.all_reduce = time_all_reduces(bench, optimizer.plan(), std::min(0.05, options.bench.seconds / 50));
+  comm::barrier(engine);
+  return measurement;
+}
+
+}  // namespace
+
+ExitStatus bench_train(comm::World& world, const Options& given) {
+  const Options options = as_endless_run(given);
+  world.require_same({{"--steps", fmt::to_string(given.steps.value_or(0))},
+                      {"--seconds", fmt::to_string(given.bench.seconds)},
+                      {"--drop-steps", fmt::to_string(given.bench.dropped_steps)}});
+  Bench bench(world, options);
+  Measurement measurement = measure_steps(bench, options, given);
+  std::int64_t bytes = 0;
+  for (const BucketAccount& bucket : measurement.buckets) bytes += bucket.bytes;
+  measurement.all_reduce =
+      time_all_reduces(bench, options.fusion(options.amp).wire, bytes, std::min(0.05, options.bench.seconds / 50));
 
   world.together([&] {
     if (world.rank() == 0 && !options.out.empty()) io::write_atomically(options.out, to_json(measurement));
   });
   std::string line = to_json(measurement, -1);
   line.pop_back();
-  silent.say(options.bench.json ? line
-                                : fmt::format("{}\n{} steps at {:.0f} samples/s{}\n{}\npeak memory: {}",
-                                              bench.describe(), measurement.steps, measurement.samples_per_s(),
-                                              measurement.is_oversubscribed ? ", oversubscribed" : "",
-                                              describe_parts(measurement.mean()), describe_memory(measurement.memory)));
+  Progress(ProgressStyle::none, world.rank())
+      .say(options.bench.json ? line
+                              : fmt::format("{}\n{} steps at {:.0f} samples/s{}\n{}\npeak memory: {}", bench.describe(),
+                                            measurement.steps, measurement.samples_per_s(),
+                                            measurement.is_oversubscribed ? ", oversubscribed" : "",
+                                            describe_parts(measurement.mean()), describe_memory(measurement.memory)));
   return status_done;
 }
 

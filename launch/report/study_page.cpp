@@ -22,6 +22,26 @@ bool has_crowded_points(const Findings& findings) {
       findings.series, [](const Series& series) { return std::ranges::any_of(series.rows, &Row::is_oversubscribed); });
 }
 
+std::string predictions_in_words(const std::vector<Projection>& projections) {
+  std::vector<std::string> sentences;
+  for (const Projection& projection : projections) {
+    const std::vector<Prediction>& all = projection.predictions;
+    const auto drop =
+        std::ranges::find_if(all, [](const Prediction& each) { return each.efficiency < good_efficiency; });
+    const auto at = [](const Prediction& each) {
+      return fmt::format("{:.0f}% at {}", 100 * each.efficiency, counted(each.ranks, "rank"));
+    };
+    sentences.push_back(
+        fmt::format("On {}: {}{}.", projection.network, drop >= all.end() - 1 ? "" : at(*drop) + ", ", at(all.back())));
+  }
+  for (const Projection& projection : projections) {
+    for (const std::string& caveat : projection.caveats) {
+      if (std::ranges::count(sentences, caveat) == 0) sentences.push_back(caveat);
+    }
+  }
+  return fmt::format("{}", fmt::join(sentences, " "));
+}
+
 Table results_table(const Findings& findings) {
   Table table{
       {"Scaling", "Ranks", "Nodes", "Batch", "Samples/s", "Step, ms", "Speed-up", "Efficiency", "Spread", "Note"}};
@@ -171,13 +191,15 @@ void add_network_plots(Page& page, const Findings& findings) {
 }  // namespace
 
 Page study_page(const Findings& findings) {
-  Page page{.title = fmt::format("Scaling study {}: {} on {}", findings.study.name, findings.study.flag("model"),
+  Page page{.title = fmt::format("{}: scaling of {} on {}", findings.study.name, findings.study.flag("model"),
                                  findings.study.flag("data")),
             .subtitle = "Nothing is measured yet.",
             .table = results_table(findings)};
   for (const Verdict& verdict : findings.verdicts)
     page.verdict.push_back({verdict.scaling == "weak" ? "Weak scaling." : "Strong scaling.",
                             fmt::format("{}", fmt::join(verdict.sentences, " "))});
+  if (!findings.projections.empty())
+    page.verdict.push_back({"Predicted weak efficiency, not measured.", predictions_in_words(findings.projections)});
   for (const std::string& caution : findings.cautions) page.verdict.push_back({"", caution});
   page.appendices = {{"Every lost percent", losses_table(findings)},
                      {"Predicted, not measured", predictions_table(findings)},

@@ -82,17 +82,6 @@ Verdict judge_scaling(const Ranking& ranking) {
   return verdict;
 }
 
-std::string prediction_in_words(const Projection& projection) {
-  const std::vector<Prediction>& all = projection.predictions;
-  const auto drop = std::ranges::find_if(all, [](const Prediction& each) { return each.efficiency < good_efficiency; });
-  const auto at = [](const Prediction& each) {
-    return fmt::format("{:.0f}% at {}", 100 * each.efficiency, counted(each.ranks, "rank"));
-  };
-  return fmt::format("Prediction for {}, not measured: {}{}.{}{}", projection.network,
-                     drop == all.end() || &*drop == &all.back() ? "" : at(*drop) + " and ", at(all.back()),
-                     projection.caveat.empty() ? "" : " ", projection.caveat.empty() ? "" : projection.caveat + ".");
-}
-
 std::vector<std::string> cautions_of(const Study& study) {
   std::vector<std::string> cautions;
   std::int64_t missing = 0;
@@ -117,11 +106,8 @@ Findings::Findings(const Study& of) : study(of), series(series_of(of)), cautions
     const Ranking ranking = rank_settings(series, scaling);
     if (ranking.places.empty()) continue;
     best.push_back(ranking.places[0].first);
-    Verdict& verdict = verdicts.emplace_back(judge_scaling(ranking));
-    for (const Projection& projection : project(*best.back(), study.networks)) {
-      projections.push_back(projection);
-      verdict.sentences.push_back(prediction_in_words(projection));
-    }
+    verdicts.push_back(judge_scaling(ranking));
+    if (scaling == "weak") projections = project(*best.back(), study.networks);
   }
 }
 

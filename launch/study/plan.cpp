@@ -21,7 +21,9 @@ comm::Settings identity_of(const Study& study) {
 
 /// Left alone, one rank would take the cores that several must share, and the efficiency would mean nothing.
 std::int64_t threads_for_all_points(const ScaleRequest& request) {
-  if (request.uses_slurm || std::getenv("OMP_NUM_THREADS") != nullptr) return 0;
+  if (request.uses_slurm) return 0;
+  // A launcher need not pass the variable on.
+  if (const char* stated = std::getenv("OMP_NUM_THREADS")) return std::strtoll(stated, nullptr, 10);
   const std::int64_t most =
       request.ranks_per_node > 0 ? std::min(request.ranks_per_node, request.ranks.back()) : request.ranks.back();
   if (request.ranks_per_node > 0 && request.ranks.front() >= most) return 0;

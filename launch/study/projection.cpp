@@ -79,11 +79,11 @@ Projection project_from(const Measurement& run, const Measurement& base, const O
   if (network.bits_per_s > 0) projection.link.bytes_per_s = payload_share * network.bits_per_s / 8;
   if (network.latency > 0) projection.link.latency = network.latency;
   if (run.nodes == 1 && network.bits_per_s == 0) {
-    projection.caveat = "It takes the network to be as fast as the one node's inside, and so is an upper bound";
+    projection.caveats.emplace_back("The measured links are within one node, and so give an upper bound.");
   } else if (run.nodes == 1 && network.latency == 0) {
     projection.link.latency = std::max(projection.link.latency, assumed_latency);
-    projection.caveat =
-        fmt::format("No network was measured, so it assumes {:.3g} us a hop", 1e6 * projection.link.latency);
+    projection.caveats.push_back(
+        fmt::format("No network was measured, so {:.3g} us a hop is assumed.", 1e6 * projection.link.latency));
   }
 
   const double exposed = run.mean()[Part::communication];
@@ -99,6 +99,11 @@ Projection project_from(const Measurement& run, const Measurement& base, const O
     const double step = predicted_step(run, shape, projection.link, nodes >= measured.nodes ? floor : 0);
     projection.predictions.push_back({shape.ranks, step, ideal / step});
   }
+  const auto falls = [](const Prediction& one, const Prediction& next) {
+    return next.step_seconds < 0.97 * one.step_seconds;
+  };
+  if (std::ranges::adjacent_find(projection.predictions, falls) != projection.predictions.end())
+    projection.caveats.emplace_back("Efficiency rises again where the buckets go by doubling instead of round a ring.");
   return projection;
 }
 

@@ -47,7 +47,7 @@ struct Projection {
   OtherNetwork asked;
   std::int64_t basis_ranks = 0;
   LinkModel link;
-  std::string caveat;  ///< Empty unless it rests on more than the model does.
+  std::vector<std::string> caveats;
   std::vector<Prediction> predictions;
 
   static void fields(auto& self, const auto& visit) {
@@ -56,7 +56,7 @@ struct Projection {
     visit("basis_ranks", self.basis_ranks);
     visit("hop_latency_s", self.link.latency);
     visit("link_bytes_per_s", self.link.bytes_per_s);
-    visit("caveat", self.caveat);
+    visit("caveats", self.caveats);
     visit("predictions", self.predictions);
   }
 };

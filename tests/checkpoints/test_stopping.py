@@ -22,7 +22,7 @@ def assert_stopped_in_order(ended, cause):
     assert ended.with_status(75).output.count(f"stopped after step {step} of 99999999 {cause}") == 1
     assert ended.said("error") == []
     assert [line[0] for line in history("out")] == list(range(1, step + 1))
-    assert sorted(os.listdir("out")) == ["checkpoints", "metrics.jsonl", "run.json"]
+    assert sorted(os.listdir("out")) == ["accounts.json", "checkpoints", "metrics.jsonl", "run.json", "tensorboard"]
 
 
 @pytest.mark.parametrize(("name", "rank"), [("SIGUSR1", 0), ("SIGUSR1", 2), ("SIGTERM", 1)])

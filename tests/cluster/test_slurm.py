@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from bed import CLUSTER, ENVIRONMENT, bed_of, change
+from bed import CLUSTER, ENVIRONMENT, bed_of, bed_verb, change
 from command import BIN
 from slurm_bed import Job, Slurm
 
@@ -233,6 +233,26 @@ def doctor_runs_under_srun(slurm):
 def plain_srun_gets_advice(slurm):
     job = slurm.submit("--nodes=2", f"--wrap=srun --mpi=none {shlex.join(TRAIN)}").ends("FAILED", status=None)
     assert any("--mpi=pmix" in line for line in job.lines("ringfuse:")), job.log
+
+
+@scenario(*LAUNCHERS)
+def study_runs_through_slurm(slurm, launcher):
+    folder = slurm.new_folder() / AWKWARD
+    folder.mkdir()
+    (folder / f"={AWKWARD}").write_text("some text to learn from " * 20)
+    study = "ringfuse scale --model lstm --width 8 --seq-len 8 --device cpu --batch-size 2 --steps 3 --drop-steps 1"
+    study += f" --slurm --partition main --scaling weak --repeats 2 --threads 1 --launcher {launcher}"
+    study = [*study.split(), "--sbatch", "--time=5 --comment='a b'", "--data", f"={AWKWARD}", "--out", AWKWARD]
+    assert slurm.run(*study, "--nodes", "1,2", "--no-wait", cwd=folder).count("submitted as job") == 2
+    assert "submitted" not in slurm.run(*study, "--nodes", "1,2", cwd=folder)
+
+    # The bed has two nodes, so SLURM refuses a job of three.
+    ended = bed_verb("on", slurm.bed, "tb0", *study, "--nodes", "1,2,3", cwd=folder)
+    assert ended.returncode == 1, ended.stdout + ended.stderr
+    one, two, three = json.loads((folder / AWKWARD / "results.json").read_text())["table"]
+    assert [(row["nodes"], row["repeats"]) for row in (one, two)] == [(1, 2), (2, 2)]
+    assert three["status"] == "failed" and "could not be submitted: sbatch: error" in three["failure"]
+    assert not list(folder.parent.rglob("hit"))
 
 
 def assert_one_error(job, remedy):

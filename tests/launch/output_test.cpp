@@ -74,7 +74,7 @@ TEST_F(CommandOutput, HelpAndVersionArePrintedOnce) {
 TEST_F(CommandOutput, FinishedResultsAreNeverTouched) {
   output_of(mpirun(2, job("--out out")));
   const auto before = files_in("out");
-  EXPECT_EQ(before.size(), 4 + 4);  // The results, and the checkpoint of the last step.
+  EXPECT_EQ(before.size(), 6 + 4);  // The results, and the checkpoint of the last step.
   EXPECT_THAT(output_of(mpirun(2, job("--out out"))), HasSubstr("already finished"));
   for (const Words& other :
        {job("--out out --lr 0.3"),
@@ -94,7 +94,7 @@ TEST_F(CommandOutput, ARunThatEndedBeforeAnyCheckpointStartsAgain) {
   EXPECT_THAT(output_of(mpirun(2, job("--out out"))), HasSubstr("starting it again"));
   EXPECT_TRUE(read_file(scratch / "out/model.safetensors") == weights);
   EXPECT_EQ(lines_of(read_file(scratch / "out/metrics.jsonl")).size(), 4);
-  EXPECT_EQ(files_in("out").size(), 4 + 4);
+  EXPECT_EQ(files_in("out").size(), 6 + 4 + 1);  // Each job has its own event file.
 }
 
 TEST_F(CommandOutput, WithoutAFolderEachRunFindsItsOwn) {

@@ -1,0 +1,119 @@
+"""`ringfuse report`. version-1/results.json was written by that format's release, and is never made again."""
+
+import json
+import random
+import shutil
+import statistics
+from pathlib import Path
+
+import pytest
+from command import read_json, run
+from pages import AWKWARD, Page, csv_rows
+
+STORED = Path(__file__).parent / "version-1"
+
+
+def speed_of(measurement):
+    ranks = measurement["ranks"]
+    return sum(rank["samples"] for rank in ranks) / statistics.mean(sum(rank["seconds"].values()) for rank in ranks)
+
+
+def edited_study(name, edit):
+    study = read_json(STORED / "results.json")
+    edit(study)
+    Path(name).mkdir(exist_ok=True)
+    Path(name, "results.json").write_text(json.dumps(study))
+
+
+def test_version_1_opens_whole_and_its_figures_follow_from_its_runs():
+    shutil.copytree(STORED, "study")
+    run("report study").with_status(0)
+    stored, written = read_json(STORED / "results.json"), read_json("study/results.json")
+    assert written["points"] == stored["points"]
+    speeds = {
+        (point["ranks"], point["global_batch"]): sorted(map(speed_of, point["runs"])) for point in stored["points"]
+    }
+    base = speeds[1, stored["batch_size"]][1]
+    rows = csv_rows("study")
+    assert len(rows) == 4
+    for row in rows:
+        ranks = int(row["ranks"])
+        expected = [speed / base / ranks for speed in speeds[ranks, int(row["global_batch"])]]
+        assert [float(row[f"efficiency{end}"]) for end in ("_min", "", "_max")] == pytest.approx(expected, rel=1e-5)
+        lost = sum(float(value) for name, value in row.items() if name.startswith("lost_to_"))
+        assert lost == pytest.approx(1 - expected[1], abs=1e-5)
+        assert float(row["rank_hours_per_million_samples"]) == pytest.approx(1e6 / 3600 / base / expected[1], rel=1e-5)
+
+
+def test_a_prediction_is_labelled_as_one_and_is_bound_by_the_wire():
+    shutil.copytree(STORED, "study")
+    assert "Predicted weak efficiency, not measured." in run("report study --network 1mbit").with_status(0).output
+    results = read_json("study/results.json")
+    gradient_bits = 8 * sum(bucket["bytes"] for bucket in results["points"][0]["runs"][0]["buckets"])
+    first, *_, last = results["projections"][-1]["predictions"]
+    assert (first["ranks"], last["ranks"]) == (2, 4096)
+    assert first["predicted_step_s"] == pytest.approx(gradient_bits / 1e6 * 1514 / 1448, rel=0.02)
+    assert "predicted: 1 Mbit/s" in Page("study").text
+
+
+def test_two_studies_are_compared():
+    def slow_the_wire(study):
+        for measurement in [each for point in study["points"] for each in point["runs"] if point["ranks"] > 1]:
+            for rank in measurement["ranks"]:
+                rank["seconds"]["communication"] += 3 * sum(rank["seconds"].values())
+                rank["host"] = AWKWARD
+
+    edited_study(AWKWARD, slow_the_wire)
+    run(["report", STORED / "results.json", AWKWARD]).with_status(0)
+    page = Page("comparison")
+    assert "B is 0.25 times as fast as A" in page.text and "difference is in exposed communication" in page.text
+    assert f"{AWKWARD} (2 ranks)" in page.text
+    assert set(page.plots) == {"speed", "efficiency", "step-weak", "step-strong"}
+
+
+def test_a_training_run_is_drawn_finished_or_not():
+    run(
+        "train --model cnn --data synthetic --device cpu --steps 6 --global-batch 4 --log-every 1 --out out"
+    ).with_status(0)
+    assert "Finished. The loss went from" in run("report out").with_status(0).output
+    assert set(Page("out").plots) == {"loss", "lr", "grad_norm", "loss_scale", "samples_per_s", "stragglers", "memory"}
+    Path("out/summary.json").unlink()
+    with open("out/metrics.jsonl", "a") as log:
+        log.writelines(f'{{"step":{step},"loss":{"null" if step % 9 else 1 / step}}}\n' for step in range(7, 50000))
+        log.write('{"step":50000,"lo')
+    assert "Not finished." in run("report out").with_status(0).output
+    assert Path("out/plots/loss.svg").stat().st_size < 30000
+
+
+def test_what_is_no_study_is_refused():
+    run("report").refused("folder of a study")
+    run("report nowhere").refused("nowhere has no results.json or run.json")
+    edited_study("newer", lambda study: study.update(format_version=99))
+    run("report newer").refused("format version 99", "newer release")
+    for text in ("", "[" * 100000, '{"format_version": 1}', (STORED / "results.json").read_text()[:5000]):
+        Path("newer/results.json").write_text(text)
+        run("report newer").refused("results.json")
+    edited_study("study", lambda study: None)
+    Path("study/report.html").write_text("precious")
+    run("report study").refused("report.html", "will not be overwritten")
+
+
+def test_no_wrong_value_in_a_study_crashes_the_report():
+    chance = random.Random(5)
+
+    def spoil(study):
+        tree, key = study, chance.choice(["points"] * 9 + ["networks", "repeats", "scalings", "flags", "batch_size"])
+        while isinstance(tree[key], dict | list) and tree[key] and chance.random() < 0.9:
+            tree = tree[key]
+            key = chance.choice(
+                [*tree, *["runs"] * 9 * ("runs" in tree)] if isinstance(tree, dict) else range(len(tree))
+            )
+        tree[key] = chance.choice([0, -1, 1e300, 2**62, 1e-300, None, "", "\x00<\x1b", [], {}, [{}], True])
+
+    for _ in range(80):
+        shutil.rmtree("study", ignore_errors=True)
+        edited_study("study", spoil)
+        ended = run("report study")
+        assert ended.status in (0, 2), ended.errors
+        if ended.status == 0:
+            Page("study")
