@@ -120,7 +120,7 @@ std::string reason_in(const std::string& output) {
   for (std::string line; std::getline(lines, line);) {
     if (const std::size_t start = line.find(ours); start != std::string::npos)
       return line.substr(start + ours.size(), 600);
-    if (line.find_first_not_of("- \r") == std::string::npos || line.starts_with("ringfuse: warning")) continue;
+    if (line.find_first_not_of("-* \r") == std::string::npos || line.starts_with("ringfuse: warning")) continue;
     const bool tells = line.find("error: ") != std::string::npos || line.find("exited on signal") != std::string::npos;
     Words& kind = tells ? telling : others;
     if (kind.size() < 3) kind.emplace_back(io::trimmed(line).substr(0, 200));

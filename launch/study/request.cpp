@@ -72,21 +72,19 @@ FlagGroup study_flags(ScaleDraft& draft) {
 }
 
 FlagGroup launching_flags(ScaleRequest& r) {
-  const auto add_words = [](Words& field) {
-    return [&field](const std::string& value) { std::ranges::copy(split_words(value), std::back_inserter(field)); };
-  };
+  const auto add_words = [&r](const std::string& value) { std::ranges::copy(split_words(value), std::back_inserter(r.sbatch)); };
   const auto add_option = [&r](const char* name) {
     return [&r, name](const std::string& value) { r.sbatch.push_back(fmt::format("--{}={}", name, value)); };
   };
   return {
       "Launching",
       {{"launcher", "WORDS", "without the rank count, as in 'mpirun -H a,b' (default: mpirun, or with --slurm srun)",
-        add_words(r.launcher)},
+        [&r](const std::string& value) { r.launcher = split_words(value); }},
        {"slurm", "", "submit a job for each point, and wait for them", toggle(r.uses_slurm)},
        {"account", "NAME", "for sbatch", add_option("account")},
        {"partition", "NAME", "for sbatch", add_option("partition")},
        {"gpus-per-node", "N", "for sbatch; a rank is started for each", integer(r.gpus_per_node, 1, 1024)},
-       {"sbatch", "WORDS", "its other options, as in '--time=20 --cpus-per-task=8 --exclusive'", add_words(r.sbatch),
+       {"sbatch", "WORDS", "its other options, as in '--time=20 --cpus-per-task=8 --exclusive'", add_words,
         "",
         /*takes_flags=*/true},
        {"side-by-side", "", "let the jobs run at one time, and share the network", toggle(r.runs_side_by_side)},

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <chrono>
+#include <set>
 #include <thread>
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/folder_lock.hpp>
 #include <ringfuse/launch/report/report.hpp>
 #include <ringfuse/launch/stopwatch.hpp>
@@ -123,12 +125,17 @@ class StudyRunner {
 
   void note_ended_jobs() {
     if (waiting() == 0) return;
-    const std::optional<std::set<std::string>> live = live_jobs();
-    if (!live && !std::exchange(has_warned_, true))
-      print_warning("squeue does not answer. It is asked again; Ctrl-C loses nothing");
+    const auto live = live_jobs();
+    if (!live && !std::exchange(has_warned_, true)) print_warning("squeue does not answer. It is asked again; Ctrl-C loses nothing");
     for (Point* point : open_) {
-      if (!live || point->job.empty() || live->contains(point->job)) continue;
-      close_job(folder_, *point, study_.repeats);
+      if (!live || point->job.empty()) continue;
+      const auto job = live->find(point->job);
+      if (job != live->end() && !never_starts(job->second)) {
+        const bool is_news = !io::is_among(job->second, {"None", "Dependency"}) && told_.insert(*job).second;
+        if (is_news) print_line(printable(fmt::format("{}: job {} waits ({})", point->key(), job->first, job->second)));
+        continue;
+      }
+      job == live->end() ? close_job(folder_, *point, study_.repeats) : withdraw_job(*point, job->second);
       tell(*point);
       save();
     }
@@ -138,6 +145,7 @@ class StudyRunner {
   const ScaleRequest& request_;
   std::filesystem::path folder_;
   std::vector<Point*> open_;
+  std::set<std::pair<std::string, std::string>> told_;  ///< Jobs, and why they wait.
   std::int64_t refusals_ = 0;
   bool has_warned_ = false;
 };

@@ -70,12 +70,26 @@ void submit_point(const Study& study, Point& point, const ScaleRequest& request)
   point.failure = point.job.empty() ? fmt::format("it could not be submitted: {}", reason_in(answer.text)) : "";
 }
 
-std::optional<std::set<std::string>> live_jobs() {
-  const Answer answer =
-      ask_program({"squeue", "--noheader", "--all", fmt::format("--user={}", getuid()), "--format=%A"});
+std::optional<std::map<std::string, std::string>> live_jobs() {
+  const Answer answer = ask_program({"squeue", "--noheader", "--all", fmt::format("--user={}", getuid()), "--format=%A %r"});
   if (answer.status != 0) return std::nullopt;
-  std::istringstream ids(answer.text);
-  return std::set<std::string>(std::istream_iterator<std::string>(ids), {});
+  std::map<std::string, std::string> jobs;
+  std::istringstream lines(answer.text);
+  for (std::string id, reason; lines >> id && std::getline(lines, reason);) jobs[id] = io::trimmed(reason);
+  return jobs;
+}
+
+bool never_starts(const std::string& reason) {
+  return reason.find("PerJob") != std::string::npos || reason.starts_with("QOSMin") ||
+         io::is_among(reason, {"PartitionNodeLimit", "PartitionTimeLimit", "PartitionConfig", "BadConstraints", "InvalidAccount",
+                               "InvalidQOS", "AccountNotAllowed", "QOSNotAllowed", "DependencyNeverSatisfied"});
+}
+
+void withdraw_job(Point& point, const std::string& reason) {
+  const std::string job = std::exchange(point.job, "");
+  const bool is_cancelled = ask_program({"scancel", "--", job}).status == 0;
+  point.failure = fmt::format("SLURM will not start job {} ({}), {}. Ask for less, or for another partition", job, reason,
+                              is_cancelled ? "so it was cancelled" : "and could not cancel it");
 }
 
 void close_job(const std::filesystem::path& folder, Point& point, std::int64_t repeats) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 
 #include <ringfuse/launch/study/request.hpp>
@@ -16,8 +16,12 @@ Words sbatch_command_of(const Point& point, const ScaleRequest& request);
 /// Sets the point's job, or else its failure.
 void submit_point(const Study& study, Point& point, const ScaleRequest& request);
 
-/// The ids of this user's jobs that wait or run; nothing if SLURM does not answer.
-std::optional<std::set<std::string>> live_jobs();
+/// This user's jobs that wait or run, by id, each with why it waits; nothing if SLURM does not answer.
+std::optional<std::map<std::string, std::string>> live_jobs();
+
+/// SLURM queues a job that no limit of the site would ever let start, and it would hold the study's others up.
+bool never_starts(const std::string& reason);
+void withdraw_job(Point& point, const std::string& reason);
 
 /// For a job that has left the queue: takes in its runs, and notes why any are missing.
 void close_job(const std::filesystem::path& folder, Point& point, std::int64_t repeats);

@@ -246,12 +246,12 @@ def study_runs_through_slurm(slurm, launcher):
     assert slurm.run(*study, "--nodes", "1,2", "--no-wait", cwd=folder).count("submitted as job") == 2
     assert "submitted" not in slurm.run(*study, "--nodes", "1,2", cwd=folder)
 
-    # The bed has two nodes, so SLURM refuses a job of three.
+    # The bed has two nodes, so a job of three would wait for ever.
     ended = bed_verb("on", slurm.bed, "tb0", *study, "--nodes", "1,2,3", cwd=folder)
     assert ended.returncode == 1, ended.stdout + ended.stderr
     one, two, three = json.loads((folder / AWKWARD / "results.json").read_text())["table"]
     assert [(row["nodes"], row["repeats"]) for row in (one, two)] == [(1, 2), (2, 2)]
-    assert three["status"] == "failed" and "could not be submitted: sbatch: error" in three["failure"]
+    assert three["status"] == "failed" and "will not start job" in three["failure"]
     assert not list(folder.parent.rglob("hit"))
 
 

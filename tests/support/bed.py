@@ -29,7 +29,7 @@ def bed_verb(*words, cwd=None, **variables):
         cwd=cwd,
         env=ENVIRONMENT | variables,
         stdin=subprocess.DEVNULL,
-        capture_output=True,
+        timeout=300, capture_output=True,
         text=True,
     )
 
