@@ -1,11 +1,14 @@
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
 #include <limits>
+#include <thread>
 
 #include <fmt/format.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <ringfuse/comm/mpi/launcher.hpp>
@@ -16,6 +19,8 @@
 
 namespace ringfuse::launch {
 namespace {
+
+constexpr std::array stop_signals{SIGUSR1, SIGTERM, SIGINT};
 
 // A signal handler can reach nothing but globals.
 std::atomic<int> caught_signal = 0;
@@ -29,6 +34,24 @@ void on_stop_signal(int number) {
   constexpr std::string_view message = "stopped by a signal before any step; run the same command again\n";
   [[maybe_unused]] const bool best_effort = speaks_for_job && write(STDOUT_FILENO, message.data(), message.size()) > 0;
   _exit(status_stopped);
+}
+
+void mask_stop_signals(int how) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : stop_signals) sigaddset(&signals, number);
+  pthread_sigmask(how, &signals, nullptr);
+}
+
+/// oneDNN's AVX2 sgemm points the stack into the heap, so a handler that interrupted it would corrupt memory. Threads
+/// inherit the mask, which leaves the signals to this one.
+void leave_signals_to_an_idle_thread() {
+  std::thread([] {
+    mask_stop_signals(SIG_UNBLOCK);
+    while (true) pause();
+  }).detach();
+  mask_stop_signals(SIG_BLOCK);
+  pthread_atfork(nullptr, nullptr, [] { mask_stop_signals(SIG_UNBLOCK); });
 }
 
 std::optional<double> seconds_until_slurm_ends_job() {
@@ -47,7 +70,7 @@ std::optional<double> seconds_until_slurm_ends_job() {
 
 void catch_stop_signals() {
   speaks_for_job = comm::mpi::launcher_rank().value_or(0) == 0;
-  for (const int number : {SIGUSR1, SIGTERM, SIGINT}) {
+  for (const int number : stop_signals) {
     struct sigaction action {};
     sigaction(number, nullptr, &action);
     if (number == SIGINT && action.sa_handler == SIG_IGN) continue;  // As in a shell's background job.
@@ -55,6 +78,7 @@ void catch_stop_signals() {
     action.sa_flags = static_cast<int>(SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0));
     sigaction(number, &action, nullptr);
   }
+  leave_signals_to_an_idle_thread();
 }
 
 double stopping_margin(double whole_limit, double step_seconds, double save_seconds) {

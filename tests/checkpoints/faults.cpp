@@ -39,7 +39,10 @@ bool strikes(std::string_view path, bool needs_room, const auto& last_act) {
   if (calls == 0 && path.find(setting("FAULT_FROM")) == std::string_view::npos) return false;
   const long past = ++calls - number("FAULT_AT");
   const std::string_view fault = setting("FAULT");
-  if (past == 0 && fault == "warn") kill(getpid(), static_cast<int>(number("FAULT_SIGNAL")));
+  if (past == 0 && fault == "warn") {
+    kill(getpid(), static_cast<int>(number("FAULT_SIGNAL")));
+    usleep(300'000);  // Another thread takes it.
+  }
   if (past == 0 && fault == "kill") {
     last_act();
     kill(getpid(), SIGKILL);

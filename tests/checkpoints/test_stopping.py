@@ -33,6 +33,14 @@ def test_a_signal_to_any_one_rank_stops_all_at_one_step(name, rank):
         assert_stopped_in_order(job.finish(), f"on {name} to rank {rank}")
 
 
+def test_no_thread_that_computes_takes_a_signal():
+    with started(f"{ENDLESS} --threads 2") as job:
+        job.wait_until(has_stepped)
+        main = Path(f"/proc/{job.process.pid}/status").read_text()
+    blocked = int(main.split("SigBlk:")[1].split()[0], 16)
+    assert all(blocked >> number - 1 & 1 for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT))
+
+
 def test_a_signal_during_a_save_loses_nothing():
     job = f"{GPT} --steps 12"
     run(f"{job} --out whole", 2).with_status(0)

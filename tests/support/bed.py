@@ -29,7 +29,8 @@ def bed_verb(*words, cwd=None, **variables):
         cwd=cwd,
         env=ENVIRONMENT | variables,
         stdin=subprocess.DEVNULL,
-        timeout=300, capture_output=True,
+        timeout=300,
+        capture_output=True,
         text=True,
     )
 
