@@ -51,7 +51,9 @@ bool comes_true_within(double seconds, const auto& condition) {
 }  // namespace
 
 FolderLock::FolderLock(const std::filesystem::path& folder, Timing timing)
-    : path_(folder / ".lock"), holder_(fmt::format("{}\n{}\n", describe_this_job(), machine_identity())) {
+    : path_(folder / ".lock"),
+      holder_(fmt::format("{}\n{}\n", describe_this_job(), machine_identity())),
+      trusted_seconds_(timing.beat) {
   take(timing);
   write_beat(0);
   ticker_ = std::make_unique<comm::Ticker>([this, timing, beat = 0](double elapsed) mutable {
@@ -97,10 +99,20 @@ void FolderLock::write_beat(int beat) const {
 
 void FolderLock::require_held() const {
   const std::string found = lock_contents(path_);
-  if (found.empty() || found.starts_with(holder_)) return;
-  throw Error(
-      fmt::format("another job ({:.200}) has taken {} over, as this one showed no sign of life. End one of them",
-                  found.substr(0, found.find('\n')), path_.parent_path().string()));
+  const bool is_gone = found.empty() && access(path_.c_str(), F_OK) != 0 && errno == ENOENT;
+  if (!is_gone && (found.empty() || found.starts_with(holder_))) {
+    checked_at_ = seconds_since_launch();
+    return;
+  }
+  throw FolderLost(
+      fmt::format("{} has taken {} over, as this one showed no sign of life. Run the command again once that has ended",
+                  is_gone ? "its lock is gone: it was removed, or another job"
+                          : fmt::format("another job ({:.200})", found.substr(0, found.find('\n'))),
+                  path_.parent_path().string()));
+}
+
+void FolderLock::require_recently_held() const {
+  if (seconds_since_launch() - checked_at_ > trusted_seconds_) require_held();
 }
 
 }  // namespace ringfuse::launch

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <memory>
+#include <stdexcept>
 #include <string>
 
 #include <ringfuse/core/io/file.hpp>
@@ -11,6 +13,12 @@ class Ticker;
 }
 
 namespace ringfuse::launch {
+
+/// No Error, since unlike a failed write it is nothing to train on after.
+class FolderLost : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 /// Keeps other live jobs out of a folder. The kernel drops an `flock` when its job dies, but cluster file systems are
 /// often mounted without locks, or with locks that hold on one node only. So the lock file also says who has it, and
@@ -26,8 +34,11 @@ class FolderLock {
   FolderLock(const std::filesystem::path& folder, Timing timing);
   ~FolderLock();
 
-  /// Throws if another job took this one for dead, as it may after a long suspension.
+  /// Throws FolderLost if another job took this one for dead, as it may after a long suspension. Thread-safe.
   void require_held() const;
+
+  /// The same, but it trusts a recent look at the file.
+  void require_recently_held() const;
 
  private:
   void take(const Timing& timing);
@@ -35,6 +46,8 @@ class FolderLock {
 
   std::filesystem::path path_;
   std::string holder_;  ///< Two lines: the job in words, and its machine.
+  double trusted_seconds_;
+  mutable std::atomic<double> checked_at_ = 0;
   std::unique_ptr<io::File> file_;
   std::unique_ptr<comm::Ticker> ticker_;
 };

@@ -69,9 +69,13 @@ bool RunFolder::is_finished() const {
   if (!is_there(summary_path())) return false;
   const SettingsChange change(read_settings(summary_path()), request_.settings);
   if (change.is_none()) return true;
-  if (!change.lengthens()) change.refuse(request_.path, "Choose another --out");
+  const std::string remedy =
+      !change.changes("--global-batch")
+          ? "Choose another --out"
+          : fmt::format("Choose another --out, or pass --global-batch {}", change.earlier("--global-batch"));
+  if (!change.lengthens()) change.refuse(request_.path, remedy);
   if (const SettingsChange rest = change.obstacles(request_.warmup_follows_length); !rest.is_none())
-    rest.refuse(request_.path, "Choose another --out");
+    rest.refuse(request_.path, remedy);
   if (checkpoints_.steps().empty())
     change.refuse(request_.path, "It has no checkpoint to go on from. Choose another --out");
   return false;
@@ -141,6 +145,7 @@ void RunFolder::start_training(std::int64_t steps_done) {
 }
 
 void RunFolder::log(const Record& line) {
+  lock_->require_recently_held();
   const std::string text = to_json_line(line);
   try {
     metrics_->write(text);

@@ -17,7 +17,7 @@ Tally StepLoop::run(const Tally& earlier, Measurement& measurement) const {
   data::Loader loader(*workload.training, plan.sampler, {first, plan.steps() - first}, device, options.image_type(),
                       reading);
   SkippedSamples skipped;
-  TimelineFile timeline(engine, options.timeline, first + 1);
+  TimelineFile timeline(engine, options.timeline, first + 1, plan.steps());
   const std::int64_t lasting_bytes = device.memory().usage().in_use;
   const double earlier_flops = device.compute_stream().flops();
   device.memory().reset_peak();

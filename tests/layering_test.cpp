@@ -64,7 +64,10 @@ TEST(Layering, VendorHeadersStayInTheirFolders) {
     for (const auto& [vendor, home] : homes) {
       EXPECT_TRUE(!header.starts_with(vendor) || file.starts_with(home)) << file << " includes " << header;
     }
-    const bool is_heavy = header.starts_with("<nlohmann/") || header.starts_with("<fmt/");
+    // The helpers for JSON stand in for the library, and so count as heavy themselves.
+    if (file == "launch/versioned_json.hpp") continue;
+    const bool is_heavy =
+        header.ends_with("/versioned_json.hpp>") || header.starts_with("<nlohmann/") || header.starts_with("<fmt/");
     EXPECT_FALSE(is_heavy && file.ends_with(".hpp")) << file << " passes " << header << " on to all that include it";
   }
 }

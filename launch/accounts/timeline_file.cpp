@@ -55,7 +55,8 @@ ClockOffset clock_offset(std::span<const BarrierTimes> own, std::span<const Barr
   return {(least + most) / 2, std::abs(most - least) / 2};
 }
 
-TimelineFile::TimelineFile(comm::Engine& engine, const TimelineOptions& options, std::int64_t first_step)
+TimelineFile::TimelineFile(comm::Engine& engine, const TimelineOptions& options, std::int64_t first_step,
+                           std::int64_t last_step)
     : engine_(engine),
       path_(options.path),
       first_(options.first_step.value_or(first_step)),
@@ -79,6 +80,9 @@ TimelineFile::TimelineFile(comm::Engine& engine, const TimelineOptions& options,
       throw InputError(fmt::format("--timeline: {}. Name another file", failure.what()));
     }
     if (std::filesystem::is_empty(path_, error)) append(std::string(trace_opening));
+    if (first_ > last_step || last_ < first_step)
+      print_warning(fmt::format("--timeline-steps {}-{} traces nothing, since this job takes steps {} to {}", first_,
+                                last_, first_step, last_step));
   });
 }
 
@@ -119,8 +123,21 @@ void TimelineFile::start() {
       labels += trace_label("thread_name", rank, 3, R"("name":"collectives on the GPU")");
   }
   size_ = 0;
-  [[maybe_unused]] const int best_effort = ftruncate(file_->descriptor(), 0);
+
+  set_earlier_trace_aside();
   append(labels);
+}
+
+/// That of a job which crashed must outlast the requeued one.
+void TimelineFile::set_earlier_trace_aside() {
+  std::error_code error;
+  const std::filesystem::path path = path_;
+  if (file_size(path, error) <= trace_opening.size() + trace_closing.size()) return;
+  std::filesystem::path aside = path;
+  for (int number = 1; exists(aside, error); ++number)
+    aside.replace_filename(fmt::format("{}.{}{}", path.stem().string(), number, path.extension().string()));
+  rename(path, aside, error);
+  file_ = std::make_unique<io::File>(path, O_WRONLY | O_CREAT | O_TRUNC);
 }
 
 void TimelineFile::flush(bool waits) {

@@ -29,8 +29,8 @@ ClockOffset clock_offset(std::span<const BarrierTimes> own, std::span<const Barr
 /// and the file is whole JSON between any two of its writes. All methods are collective.
 class TimelineFile {
  public:
-  /// `first_step` is this job's, from 1. Throws a JobError if the file is unwritable, or something other than a trace.
-  TimelineFile(comm::Engine& engine, const TimelineOptions& options, std::int64_t first_step);
+  /// The steps are this job's, from 1. Throws a JobError if the file is unwritable, or something other than a trace.
+  TimelineFile(comm::Engine& engine, const TimelineOptions& options, std::int64_t first_step, std::int64_t last_step);
 
   /// Steps count from 1.
   void before_step(std::int64_t step);
@@ -40,6 +40,7 @@ class TimelineFile {
 
  private:
   void start();
+  void set_earlier_trace_aside();
   void flush(bool waits);
   void append(const std::string& events);
 

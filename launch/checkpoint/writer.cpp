@@ -42,6 +42,8 @@ void CheckpointWriter::start(Manifest manifest, RankStatistics statistics) {
     Result result{manifest.step()};
     try {
       write(manifest, statistics, std::move(copied));
+    } catch (const FolderLost&) {
+      throw;
     } catch (const std::exception& error) {
       result.failure = error.what();
     }
@@ -63,6 +65,7 @@ void CheckpointWriter::write(const Manifest& manifest, const RankStatistics& sta
   CheckpointFiles files{{checkpoint_weights_name, weights_image_.bytes()},
                         {checkpoint_optimizer_name, state_image_.bytes()}};
   if (ranks_image_) files[checkpoint_ranks_name] = ranks_image_->bytes();
+  folder_.prepare_commit();
   folder_.checkpoints().write(manifest, files, [this] { folder_.prepare_commit(); });
   folder_.checkpoints().prune(keep_);
 }

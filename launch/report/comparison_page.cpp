@@ -2,6 +2,7 @@
 #include <map>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <ringfuse/launch/report/pages.hpp>
 #include <ringfuse/launch/report/ticks.hpp>
@@ -64,7 +65,7 @@ Table differences_table(const Findings& first, const Findings& second) {
   for (const std::size_t side : {0, 1}) {
     const Findings& findings = side == 0 ? first : second;
     for (const auto& [name, value] : findings.study.flags) items["--" + name][side] = value.empty() ? "set" : value;
-    items["Launched by"][side] = findings.study.launched_by;
+    items["Launched by"][side] = fmt::format("{}", fmt::join(findings.study.launchers, "; "));
     for (const Series* series : findings.best)
       items["Best setting, " + series->scaling][side] = series->setting.label();
     if (findings.best.empty()) continue;

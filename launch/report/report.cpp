@@ -8,6 +8,7 @@
 #include <ringfuse/launch/setters.hpp>
 #include <ringfuse/launch/study/request.hpp>
 #include <ringfuse/launch/study/results.hpp>
+#include <ringfuse/launch/study/slurm.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -69,22 +70,24 @@ void write_report(const ReportRequest& request) {
   }
   if (!request.networks.empty() && (is_run || request.sources.size() > 1))
     throw InputError("a prediction needs one study. Leave --network and --latency-us out, or name a study alone");
-  if (is_run) return publish(run_page(source), request.out.empty() ? source : std::filesystem::path(request.out));
 
-  Study study = read_study(source);
-  const std::filesystem::path own = is_directory(source, unknown) ? source : absolute(source).parent_path();
+  const bool is_folder = is_directory(source, unknown);
+  const std::filesystem::path own = is_folder ? source : absolute(source).parent_path();
   const std::filesystem::path out = !request.out.empty()         ? std::filesystem::path(request.out)
                                     : request.sources.size() > 1 ? "comparison"
                                                                  : own;
-  const bool is_own = request.sources.size() == 1 &&
-                      equivalent(out / study_results_name,
-                                 is_directory(source, unknown) ? source / study_results_name : source, unknown);
-  if (!is_own && exists(out / study_results_name, unknown))
-    throw InputError(
-        fmt::format("{} holds another study, which will not be overwritten. Choose another --out", out.string()));
+  const bool is_own = request.sources.size() == 1 && equivalent(out, own, unknown) &&
+                      (is_folder || source.filename() == study_results_name);
+  if (!is_own && (exists(out / study_results_name, unknown) || exists(out / "run.json", unknown)))
+    throw InputError(fmt::format(
+        "{} holds another study or run, whose report will not be overwritten. Choose another --out", out.string()));
+  if (is_run) return publish(run_page(source), out);
+
+  Study study = read_study(source);
   if (request.sources.size() > 1)
     return publish(comparison_page(Findings(study), Findings(read_study(request.sources[1]))), out);
   if (!request.networks.empty()) study.networks = request.networks;
+  close_ended_jobs(study, own);
   is_own ? publish_study(study, out) : publish(study_page(Findings(study)), out);
 }
 

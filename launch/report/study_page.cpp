@@ -108,7 +108,7 @@ Table settings_table(const Findings& findings) {
   table.push_back(
       {"Repeats",
        fmt::format("{}; the median run is shown, and the spread is from the slowest to the fastest", study.repeats)});
-  table.push_back({"Launched by", study.launched_by});
+  for (const std::string& launcher : study.launchers) table.push_back({"Launched by", launcher});
   table.push_back({fmt::format("{}-hours spent", findings.unit() == "GPU" ? "GPU" : "Rank"),
                    short_number(rank_hours_spent(study))});
   return table;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -82,6 +83,24 @@ Verdict judge_scaling(const Ranking& ranking) {
   return verdict;
 }
 
+void add_cautions_on_mixing(const Study& study, std::vector<std::string>& cautions) {
+  const auto add = [&](const char* what, const std::set<std::string>& found) {
+    if (found.size() > 1)
+      cautions.push_back(
+          fmt::format("The runs differ in their {}, and may not be comparable: {}.", what, fmt::join(found, "; ")));
+  };
+  add("launcher", {study.launchers.begin(), study.launchers.end()});
+  for (const auto& [what, field] : {std::pair("build", &Measurement::build),
+                                    {"processor", &Measurement::processor},
+                                    {"device", &Measurement::device_description}}) {
+    std::set<std::string> found;
+    for (const Point& point : study.points) {
+      for (const Measurement& run : point.runs) found.insert(run.*field);
+    }
+    add(what, found);
+  }
+}
+
 std::vector<std::string> cautions_of(const Study& study) {
   std::vector<std::string> cautions;
   std::int64_t missing = 0;
@@ -96,6 +115,7 @@ std::vector<std::string> cautions_of(const Study& study) {
         fmt::format("Still missing: {}. The same scale command adds what is missing.", counted(missing, "run")));
   if (crowded > 0)
     cautions.push_back(fmt::format("Oversubscribed: {}, whose ranks shared cores or GPUs.", counted(crowded, "point")));
+  add_cautions_on_mixing(study, cautions);
   return cautions;
 }
 
@@ -109,6 +129,10 @@ Findings::Findings(const Study& of) : study(of), series(series_of(of)), cautions
     verdicts.push_back(judge_scaling(ranking));
     if (scaling == "weak") projections = project(*best.back(), study.networks);
   }
+  if (projections.empty() && !study.networks.empty())
+    cautions.emplace_back(
+        "There is no prediction: it needs a point of weak scaling that is not oversubscribed, and two ranks or "
+        "--network.");
 }
 
 std::string Findings::label_of(const Series& one) const {

@@ -7,6 +7,8 @@
 namespace ringfuse::launch {
 namespace {
 
+constexpr double least_slowness = 1.12;
+
 using RankFigure = double (*)(const RankAccount&);
 
 double passes_of(const RankAccount& rank) { return rank.seconds.passes(); }
@@ -44,12 +46,12 @@ Limit rank_limit(const Measurement& run, std::span<const Measurement> repeats) {
   const auto is_slow_in = [&](const Measurement& repeat) {
     // Under a scheduler, a host may have another place in each run.
     const std::size_t slowest = worst_rank(repeat, passes_of);
-    return repeat.ranks[slowest].host == worst.host && slowness_of(repeat, slowest) >= 1.25;
+    return repeat.ranks[slowest].host == worst.host && slowness_of(repeat, slowest) >= least_slowness;
   };
   if (!std::ranges::all_of(repeats, is_slow_in)) return {};
   const double share = (passes_of(worst) - median_over_ranks(run, passes_of)) / run.step_seconds();
   const double samples = median_over_ranks(run, [](const RankAccount& each) { return each.samples; });
-  if (slowness_of(run, rank) * samples < 1.25 * worst.samples) {
+  if (slowness_of(run, rank) * samples < least_slowness * worst.samples) {
     return {"uneven batch", "", share,
             fmt::format("an uneven batch: the others wait {:.0f}% of the time for the ranks that have a sample more",
                         100 * share),

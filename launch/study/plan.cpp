@@ -31,6 +31,11 @@ std::int64_t threads_for_all_points(const ScaleRequest& request) {
   return cpu::fair_thread_count(cores, std::vector(std::min<std::int64_t>(most, 1024), cores), cpu::core_quota());
 }
 
+Words launcher_of(const ScaleRequest& request) {
+  if (!request.launcher.empty()) return request.launcher;
+  return {request.uses_slurm ? "srun" : "mpirun"};
+}
+
 }  // namespace
 
 void extend_study(Study& study, const ScaleRequest& request) {
@@ -39,6 +44,11 @@ void extend_study(Study& study, const ScaleRequest& request) {
       std::ranges::any_of(study.points, [](const Point& point) { return !point.job.empty(); })) {
     const SettingsChange change(identity_of(study), identity_of(wanted));
     if (!change.is_none()) change.refuse(request.out, "Choose another --out, or use its settings");
+    if (const std::int64_t fitting = threads_for_all_points(request); fitting > 0 && fitting < study.threads) {
+      throw InputError(fmt::format(
+          "{} was measured with {} for each rank, but {} have cores for {}. Choose another --out for all sizes",
+          request.out, counted(study.threads, "thread"), counted(request.ranks.back(), "rank"), fitting));
+    }
   } else {
     const std::string per_rank = wanted.flag("batch-size");
     const std::string global = wanted.flag("global-batch");
@@ -51,12 +61,6 @@ void extend_study(Study& study, const ScaleRequest& request) {
     study = wanted;
   }
   study.repeats = request.repeats;
-  study.launched_by = shell_line(launcher_of(request));
-  if (request.uses_slurm) {
-    Words sbatch = request.sbatch;
-    sbatch.insert(sbatch.begin(), "sbatch");
-    study.launched_by += " in " + shell_line(sbatch);
-  }
   if (!request.networks.empty()) study.networks = request.networks;
   for (const std::string& scaling : request.scalings) {
     if (std::ranges::count(study.scalings, scaling) == 0) study.scalings.push_back(scaling);
@@ -83,9 +87,14 @@ bool is_asked_for(const Study& study, const Point& point, const ScaleRequest& re
          });
 }
 
-Words launcher_of(const ScaleRequest& request) {
-  if (!request.launcher.empty()) return request.launcher;
-  return {request.uses_slurm ? "srun" : "mpirun"};
+void note_launcher(Study& study, const ScaleRequest& request) {
+  std::string launcher = shell_line(launcher_of(request));
+  if (request.uses_slurm) {
+    Words sbatch = request.sbatch;
+    sbatch.insert(sbatch.begin(), "sbatch");
+    launcher += " in " + shell_line(sbatch);
+  }
+  if (std::ranges::count(study.launchers, launcher) == 0) study.launchers.push_back(launcher);
 }
 
 Words run_command_of(const Study& study, const Point& point, const ScaleRequest& request) {

@@ -14,8 +14,8 @@ void extend_study(Study& study, const ScaleRequest& request);
 /// Whether this request asks for the point, and not only an earlier one.
 bool is_asked_for(const Study& study, const Point& point, const ScaleRequest& request);
 
-/// The launcher's words, or its default.
-Words launcher_of(const ScaleRequest& request);
+/// Call before starting a run.
+void note_launcher(Study& study, const ScaleRequest& request);
 
 /// All of one run's command but the path of its measurement, which goes last.
 Words run_command_of(const Study& study, const Point& point, const ScaleRequest& request);

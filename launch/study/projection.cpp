@@ -87,7 +87,9 @@ Projection project_from(const Measurement& run, const Measurement& base, const O
   }
 
   const double exposed = run.mean()[Part::communication];
-  const bool is_faster = fitted && run.nodes > 1 && projection.link.bytes_per_s > fitted->bytes_per_s;
+  const bool is_faster =
+      fitted && run.nodes > 1 &&
+      (projection.link.bytes_per_s > fitted->bytes_per_s || projection.link.latency < fitted->latency);
   const double floor = is_faster ? std::max(0.0, exposed - exposed_seconds(measured, *fitted, run.buckets)) : exposed;
   const std::int64_t per_node = std::max<std::int64_t>(measured.ranks / measured.nodes, 1);
   std::set<std::int64_t> node_counts{std::max<std::int64_t>(measured.nodes, 2)};

@@ -67,6 +67,7 @@ class StudyRunner {
     note_ended_jobs();
     for (Point* point : open_) {
       if (!point->job.empty() || !lacks_runs(*point)) continue;
+      note_launcher(study_, request_);
       submit_point(study_, *point, request_);
       point->job.empty() ? tell(*point) : print_line(fmt::format("{}: submitted as job {}", point->key(), point->job));
       save();
@@ -89,7 +90,8 @@ class StudyRunner {
   }
 
   ExitStatus status() const {
-    const auto failed = std::ranges::count_if(open_, [](const Point* point) { return !point->failure.empty(); });
+    const auto failed =
+        std::ranges::count_if(open_, [](const Point* point) { return !point->failure.empty() && point->job.empty(); });
     return failed == 0                                          ? status_done
            : study_.any_run() == nullptr && refusals_ == failed ? status_bad_input
                                                                 : status_failure;
@@ -112,6 +114,7 @@ class StudyRunner {
   }
 
   void run_once(Point& point, std::int64_t repeat) {
+    note_launcher(study_, request_);
     const int status = run_program(command_for(point, repeat), log_path(folder_, point));
     if (!collect_runs(folder_, point) && point.failure.empty()) {
       const std::string reason = reason_in(read_log(log_path(folder_, point)));
@@ -126,7 +129,8 @@ class StudyRunner {
   void note_ended_jobs() {
     if (waiting() == 0) return;
     const auto live = live_jobs();
-    if (!live && !std::exchange(has_warned_, true)) print_warning("squeue does not answer. It is asked again; Ctrl-C loses nothing");
+    if (!live && !std::exchange(has_warned_, true))
+      print_warning("squeue does not answer. It is asked again; Ctrl-C loses nothing");
     for (Point* point : open_) {
       if (!live || point->job.empty()) continue;
       const auto job = live->find(point->job);
@@ -174,6 +178,9 @@ ExitStatus scale(const std::vector<std::string>& arguments) {
     runner.describe();
     return status_done;
   }
+  if (study.threads > 0)
+    print_line(
+        fmt::format("on CPUs, a rank has {} at every point; --threads sets that", counted(study.threads, "thread")));
   request.uses_slurm ? runner.submit() : runner.run_here();
   if (!request.leaves_early) runner.wait_for_jobs();
   publish_study(study, request.out);

@@ -38,7 +38,7 @@ void compare_with_base(Row& row, const Measurement& base) {
 }  // namespace
 
 std::string Row::status() const {
-  if (typical == nullptr) return point->failure.empty() ? "missing" : "failed";
+  if (typical == nullptr) return !point->job.empty() ? "queued" : point->failure.empty() ? "missing" : "failed";
   return is_oversubscribed() ? "oversubscribed" : "measured";
 }
 

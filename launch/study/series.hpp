@@ -20,7 +20,7 @@ struct Row {
 
   bool is_oversubscribed() const { return typical != nullptr && typical->is_oversubscribed; }
 
-  /// "measured", "oversubscribed", "failed" or "missing".
+  /// "measured", "oversubscribed", "failed", "queued" or "missing".
   std::string status() const;
   double rank_hours_per_million_samples() const;
 };

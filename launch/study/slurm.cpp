@@ -67,11 +67,12 @@ void submit_point(const Study& study, Point& point, const ScaleRequest& request)
     const std::string id = line.substr(0, line.find(';'));
     if (answer.status == 0 && !id.empty() && id.find_first_not_of("0123456789") == std::string::npos) point.job = id;
   }
-  point.failure = point.job.empty() ? fmt::format("it could not be submitted: {}", reason_in(answer.text)) : "";
+  if (point.job.empty()) point.failure = fmt::format("it could not be submitted: {}", reason_in(answer.text));
 }
 
 std::optional<std::map<std::string, std::string>> live_jobs() {
-  const Answer answer = ask_program({"squeue", "--noheader", "--all", fmt::format("--user={}", getuid()), "--format=%A %r"});
+  const Answer answer =
+      ask_program({"squeue", "--noheader", "--all", fmt::format("--user={}", getuid()), "--format=%A %r"});
   if (answer.status != 0) return std::nullopt;
   std::map<std::string, std::string> jobs;
   std::istringstream lines(answer.text);
@@ -81,18 +82,31 @@ std::optional<std::map<std::string, std::string>> live_jobs() {
 
 bool never_starts(const std::string& reason) {
   return reason.find("PerJob") != std::string::npos || reason.starts_with("QOSMin") ||
-         io::is_among(reason, {"PartitionNodeLimit", "PartitionTimeLimit", "PartitionConfig", "BadConstraints", "InvalidAccount",
-                               "InvalidQOS", "AccountNotAllowed", "QOSNotAllowed", "DependencyNeverSatisfied"});
+         io::is_among(
+             reason, {"PartitionNodeLimit", "PartitionTimeLimit", "PartitionConfig", "BadConstraints", "InvalidAccount",
+                      "InvalidQOS", "AccountNotAllowed", "QOSNotAllowed", "DependencyNeverSatisfied"});
 }
 
 void withdraw_job(Point& point, const std::string& reason) {
   const std::string job = std::exchange(point.job, "");
   const bool is_cancelled = ask_program({"scancel", "--", job}).status == 0;
-  point.failure = fmt::format("SLURM will not start job {} ({}), {}. Ask for less, or for another partition", job, reason,
-                              is_cancelled ? "so it was cancelled" : "and could not cancel it");
+  point.failure = fmt::format("SLURM will not start job {} ({}), {}. Ask for less, or for another partition", job,
+                              reason, is_cancelled ? "so it was cancelled" : "and could not cancel it");
+}
+
+void close_ended_jobs(Study& study, const std::filesystem::path& folder) {
+  if (std::ranges::all_of(study.points, [](const Point& point) { return point.job.empty(); })) return;
+  try {
+    const auto live = live_jobs();
+    for (Point& point : study.points) {
+      if (live && !point.job.empty() && !live->contains(point.job)) close_job(folder, point, study.repeats);
+    }
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): away from the cluster, they stay queued.
+  }
 }
 
 void close_job(const std::filesystem::path& folder, Point& point, std::int64_t repeats) {
+  point.failure.clear();
   collect_runs(folder, point);
   const std::string job = std::exchange(point.job, "");
   if (std::ssize(point.runs) >= repeats || !point.failure.empty()) return;

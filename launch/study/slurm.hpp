@@ -23,6 +23,9 @@ std::optional<std::map<std::string, std::string>> live_jobs();
 bool never_starts(const std::string& reason);
 void withdraw_job(Point& point, const std::string& reason);
 
+/// The next for all of a study's, if SLURM can be asked from here.
+void close_ended_jobs(Study& study, const std::filesystem::path& folder);
+
 /// For a job that has left the queue: takes in its runs, and notes why any are missing.
 void close_job(const std::filesystem::path& folder, Point& point, std::int64_t repeats);
 

@@ -81,8 +81,8 @@ struct Study {
   std::int64_t ranks_per_node = 0;  ///< 0 leaves it to the launcher.
   std::int64_t threads = 0;         ///< Chosen for all points alike; 0 if that is not needed.
   std::int64_t repeats = 0;
-  std::string launched_by;
-  std::vector<std::string> scalings;  ///< "weak", "strong" or both.
+  std::vector<std::string> launchers;  ///< Each way in which runs were started.
+  std::vector<std::string> scalings;   ///< "weak", "strong" or both.
   std::vector<OtherNetwork> networks;
   std::vector<Point> points;
 
@@ -103,7 +103,7 @@ struct Study {
     visit("ranks_per_node", self.ranks_per_node);
     visit("threads", self.threads);
     visit("repeats", self.repeats);
-    visit("launched_by", self.launched_by);
+    visit("launchers", self.launchers);
     visit("scalings", self.scalings);
     visit("networks", self.networks);
     visit("points", self.points);

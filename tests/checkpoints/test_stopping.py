@@ -68,6 +68,15 @@ def test_checkpoints_follow_the_clock():
         job.wait_until(lambda: len(checkpoint_steps()) >= 2)
 
 
+def test_a_job_whose_folder_was_taken_over_ends():
+    with started(ENDLESS) as job:
+        job.wait_until(has_stepped)
+        Path("lock").write_text("process 7 on node9\nanother machine\n1\n")
+        os.rename("lock", "out/.lock")
+        job.finish().refused("process 7 on node9", "has taken out over", status=1)
+    assert checkpoint_steps() == [] and Path("out/.lock").exists()
+
+
 def test_a_live_job_keeps_another_out_but_a_dead_one_does_not():
     with started(f"{ENDLESS} --checkpoint-every 100") as job:
         job.wait_until(checkpoint_steps)

@@ -92,7 +92,7 @@ TEST_F(Folder, WhereLocksHoldOnOneNodeOnlyTheHeartbeatDecides) {
   taken.require_held();
   fs::remove(out / ".lock");
   write_foreign_lock(0);
-  EXPECT_THAT(error_from([&] { taken.require_held(); }), Says("process 7 on node9", "has taken"));
+  EXPECT_THAT(error_from<launch::FolderLost>([&] { taken.require_held(); }), Says("process 7 on node9", "has taken"));
 }
 
 TEST_F(Folder, MetricsAreJsonWhateverTheValues) {

@@ -19,7 +19,7 @@ launch::Measurement simulated_run(int ranks, const std::string& fault, int culpr
     std::vector<double> arrivals;
     for (int rank = 0; rank < ranks; ++rank) {
       const bool is_slow = (fault == "slow rank" && rank == culprit) || (fault == "jitter" && rank == step % ranks);
-      const double passes = 0.09 * noise(random) * (is_slow ? 1.5 : 1);
+      const double passes = 0.09 * noise(random) * (is_slow ? 1.2 + 0.3 * (ranks % 2) : 1);
       const double input = fault == "input" && rank == culprit ? 0.05 : 0.0005;
       run.ranks[rank].seconds[Part::backward] += passes / steps;
       run.ranks[rank].seconds[Part::input] += input / steps;
@@ -55,7 +55,8 @@ TEST(Verdict, BlamesTheFaultThatIsThere) {
       const launch::Verdict verdict = launch::Findings(study).verdicts.at(0);
       ASSERT_EQ(verdict.limit.kind, fault) << ranks;
       EXPECT_EQ(verdict.limit.host, fault == "slow rank" || fault == "input" ? "n" + std::to_string(culprit) : "");
-      EXPECT_EQ(verdict.scales_to_ranks, fault == "none" ? ranks : 2);
+      EXPECT_EQ(verdict.scales_to_ranks,
+                fault == "none" || (ranks % 2 == 0 && (fault == "slow rank" || fault == "jitter")) ? ranks : 2);
     }
   }
 }

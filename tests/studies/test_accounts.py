@@ -97,6 +97,15 @@ def test_the_timeline_is_whole_after_a_crash():
     assert last >= read_json_lines("out/metrics.jsonl")[-1]["step"]
 
 
+def test_a_resumed_job_keeps_the_earlier_trace_and_says_if_it_adds_none():
+    for steps in (2, 3):
+        run(f"{TINY} --steps {steps} --timeline t.json").with_status(0)
+    (warning,) = run(f"{TINY} --steps 4 --timeline t.json --timeline-steps 1-2").with_status(0).said("warning")
+    assert "traces nothing" in warning
+    for name, steps in {"t.1.json": {1, 2}, "t.json": {3}}.items():
+        assert {span["args"]["step"] for span in spans_of(read_json(name), "compute")[0]} == steps
+
+
 def test_a_bad_timeline_is_refused():
     Path("notes.txt").write_text("precious")
     run(f"{TINY} --timeline notes.txt", 2).refused("notes.txt", "will not be overwritten")

@@ -77,6 +77,7 @@ def test_a_training_run_is_drawn_finished_or_not():
     ).with_status(0)
     assert "Finished. The loss went from" in run("report out").with_status(0).output
     assert set(Page("out").plots) == {"loss", "lr", "grad_norm", "loss_scale", "samples_per_s", "stragglers", "memory"}
+    run(["report", STORED, "--out", "out"]).refused("another study or run")
     Path("out/summary.json").unlink()
     with open("out/metrics.jsonl", "a") as log:
         log.writelines(f'{{"step":{step},"loss":{"null" if step % 9 else 1 / step}}}\n' for step in range(7, 50000))

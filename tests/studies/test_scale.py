@@ -41,6 +41,11 @@ def test_a_study_measures_each_point_once_and_then_only_what_is_missing():
     run(f"{STUDY} --ranks 1 --width 16").refused("its --width is 8, not 16", "Choose another --out")
 
 
+def test_sizes_that_would_need_fewer_threads_are_not_added():
+    run(f"{STUDY} --ranks 1", OMP_NUM_THREADS="2").with_status(0)
+    run(f"{STUDY} --ranks 1,2").refused("2 threads for each rank", "Choose another --out")
+
+
 def test_a_sweep_names_its_fastest_setting():
     run(f"{STUDY} --ranks 2 --scaling weak --amp fp32,bf16 --fusion-mib 0,1").with_status(0)
     results = read_json("study/results.json")
@@ -67,6 +72,29 @@ def test_a_failed_point_stays_visible_and_is_tried_again():
     Path("down").unlink()
     assert len(runs_in(run(study).with_status(0).output)) == 2
     assert "failed" not in Page("study").text
+
+
+def test_the_report_finds_out_why_a_job_that_was_left_alone_failed():
+    for name, answer in {"sbatch": "echo 41", "squeue": "cat queue"}.items():
+        Path(name).write_text(f"#!/bin/sh\n{answer}")
+        Path(name).chmod(0o755)
+    slurm = {"PATH": f"{Path.cwd()}:{os.environ['PATH']}"}
+    Path("queue").write_text("41 Priority")
+    run(f"{TINY} --ranks 1 --slurm --no-wait --out study", **slurm).with_status(0)
+    run("report study", **slurm).with_status(0)
+    assert csv_rows("study")[0]["status"] == "queued"
+    Path("queue").write_text("")
+    Path("study/runs/ranks1-batch4.log").write_text("slurmstepd: error: Detected 1 oom-kill event")
+    assert "oom-kill" in run("report study", **slurm).with_status(0).output
+    assert csv_rows("study")[0]["status"] == "failed"
+
+
+def test_runs_that_were_started_in_different_ways_are_pointed_out():
+    study = [*shlex.split(STUDY), "--ranks=1"]
+    run(study).with_status(0)
+    study += ["--launcher", f"env {MPIRUN}"]
+    assert "differ" not in run(study).with_status(0).output
+    assert "The runs differ in their launcher" in run([*study, "--repeats=2"]).with_status(0).output
 
 
 def test_a_study_that_came_to_nothing_can_be_corrected():
