@@ -9,8 +9,8 @@ function(ringfuse_configure target)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
     list(APPEND host_flags -Wno-restrict)  # It sees overlaps in std::string that are not there.
   endif()
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_UNITY_BUILD)
-    list(APPEND host_flags -Wno-subobject-linkage)  # It takes the sources for headers.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    list(APPEND host_flags -Wno-subobject-linkage)  # In a unity build it takes the sources for headers.
   endif()
   set(nvcc_flags --fmad=false -Wno-deprecated-gpu-targets)
   if(RINGFUSE_WERROR)

@@ -15,12 +15,12 @@ enum ExitStatus : std::uint8_t {
   status_stopped = 75  ///< EX_TEMPFAIL: run it again.
 };
 
-ExitStatus train(comm::World& world, const Options& options);
+ExitStatus train(comm::World& world, const Options& given);
 ExitStatus eval(comm::World& world, const Options& options);
 ExitStatus bench_exchange(comm::World& world, const Options& options);
 ExitStatus bench_collectives(comm::World& world, const Options& options);
 ExitStatus bench_input(comm::World& world, const Options& options);
-ExitStatus bench_train(comm::World& world, const Options& options);
+ExitStatus bench_train(comm::World& world, const Options& given);
 ExitStatus doctor(comm::World& world, const Options& options);
 
 }  // namespace ringfuse::launch

@@ -20,6 +20,8 @@ set_source_files_properties(support/job.cpp PROPERTIES COMPILE_DEFINITIONS
 set_source_files_properties(support/answers.cpp PROPERTIES COMPILE_DEFINITIONS
   RINGFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 ringfuse_configure(test_support)
+# GoogleTest's headers take longer to read than most files of tests.
+set_target_properties(test_support PROPERTIES UNITY_BUILD ON)
 
 # The tests of NAME_tests carry the label NAME, or else LABEL, for `ctest -L`.
 function(ringfuse_add_tests name)
@@ -31,6 +33,7 @@ function(ringfuse_add_tests name)
   target_link_libraries(${name}_tests PRIVATE test_support ${arg_LIBRARIES})
   target_compile_definitions(${name}_tests PRIVATE RINGFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   ringfuse_configure(${name}_tests)
+  set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON)
   target_compile_options(${name}_tests PRIVATE -Og)  # They take longer to optimise than to run.
   gtest_discover_tests(${name}_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT 300)

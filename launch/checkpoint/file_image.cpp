@@ -7,7 +7,9 @@ namespace ringfuse::launch {
 
 FileImage::FileImage(MemoryPool& memory, std::vector<io::TensorHeading> tensors, const io::Metadata& metadata) {
   // The widest types come first, which keeps all aligned.
-  std::ranges::stable_sort(tensors, std::greater(), [](const io::TensorHeading& each) { return size_of(each.type); });
+  std::ranges::sort(tensors, {}, [](const io::TensorHeading& each) {
+    return std::pair(-size_of(each.type), std::string_view(each.name));
+  });
   const std::string header = io::safetensors_header(tensors, metadata);
   size_ = header.size();
   for (const io::TensorHeading& tensor : tensors) {

@@ -47,6 +47,7 @@ ExitStatus doctor(comm::World& world, const Options& options) {
   comm::Engine engine(world, *opened.device, choose_engine(world, opened, options, progress));
 
   std::vector<int> leaders;
+  leaders.reserve(world.topology().node_count());
   std::vector<std::vector<int>> nodes;
   for (int node = 0; node < world.topology().node_count(); ++node)
     leaders.push_back(nodes.emplace_back(world.topology().ranks_on(node)).front());

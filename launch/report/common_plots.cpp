@@ -51,7 +51,7 @@ std::string host_chart(const Measurement& run) {
     if (is_new) busiest.emplace_back(label, own.seconds);
     if (own.seconds.own_work() > busiest[place->second].second.own_work()) busiest[place->second].second = own.seconds;
   }
-  std::ranges::stable_sort(busiest, std::greater(), [](const auto& each) { return each.second.own_work(); });
+  std::ranges::sort(busiest, std::greater(), [](const auto& each) { return each.second.own_work(); });
   constexpr std::size_t most = 16;
   std::vector<Bar> bars;
   for (std::size_t place = 0; place < busiest.size(); ++place) {

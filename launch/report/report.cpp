@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/file.hpp>
 #include <ringfuse/launch/report/pages.hpp>
 #include <ringfuse/launch/report/report.hpp>

@@ -45,7 +45,7 @@ std::string how_far(const Series& series) {
 std::string where_it_went(const Row& row) {
   std::vector<std::size_t> order(part_names.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t part) { return row.lost.values[part]; });
+  std::ranges::sort(order, std::greater(), [&](std::size_t part) { return row.lost.values[part]; });
   std::vector<std::string> shares;
   for (const std::size_t part : order) {
     const double percent = 100 * row.lost.values[part];

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/options.hpp>
 #include <ringfuse/launch/setters.hpp>
@@ -72,7 +73,9 @@ FlagGroup study_flags(ScaleDraft& draft) {
 }
 
 FlagGroup launching_flags(ScaleRequest& r) {
-  const auto add_words = [&r](const std::string& value) { std::ranges::copy(split_words(value), std::back_inserter(r.sbatch)); };
+  const auto add_words = [&r](const std::string& value) {
+    std::ranges::copy(split_words(value), std::back_inserter(r.sbatch));
+  };
   const auto add_option = [&r](const char* name) {
     return [&r, name](const std::string& value) { r.sbatch.push_back(fmt::format("--{}={}", name, value)); };
   };
@@ -84,8 +87,7 @@ FlagGroup launching_flags(ScaleRequest& r) {
        {"account", "NAME", "for sbatch", add_option("account")},
        {"partition", "NAME", "for sbatch", add_option("partition")},
        {"gpus-per-node", "N", "for sbatch; a rank is started for each", integer(r.gpus_per_node, 1, 1024)},
-       {"sbatch", "WORDS", "its other options, as in '--time=20 --cpus-per-task=8 --exclusive'", add_words,
-        "",
+       {"sbatch", "WORDS", "its other options, as in '--time=20 --cpus-per-task=8 --exclusive'", add_words, "",
         /*takes_flags=*/true},
        {"side-by-side", "", "let the jobs run at one time, and share the network", toggle(r.runs_side_by_side)},
        {"no-wait", "", "leave after submitting; ringfuse report collects the runs", toggle(r.leaves_early)}}};

@@ -2,9 +2,11 @@
 #include <chrono>
 #include <set>
 #include <thread>
+#include <utility>
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/folder_lock.hpp>
 #include <ringfuse/launch/report/report.hpp>

@@ -97,8 +97,8 @@ Ranking rank_settings(const std::vector<Series>& all, const std::string& scaling
   for (const auto& [ranks, ranking] : by_ranks) {
     if (2 * ranking.places.size() > chosen.places.size()) chosen = ranking;
   }
-  std::ranges::stable_sort(chosen.places, std::greater(),
-                           [](const auto& place) { return place.second->typical->samples_per_s(); });
+  std::ranges::sort(chosen.places, std::greater(),
+                    [](const auto& place) { return place.second->typical->samples_per_s(); });
   return chosen;
 }
 

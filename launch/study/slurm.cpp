@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <sstream>
+#include <utility>
 
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/file.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/text.hpp>

@@ -47,7 +47,7 @@ launch::Examination healthy_hosts(int count, std::mt19937& random) {
 }
 
 TEST(Doctor, NamesTheOneBadHostAndNoOther) {
-  std::mt19937 random(7);  // NOLINT(cert-msc51-cpp, bugprone-random-generator-seed): a failure must repeat.
+  std::mt19937 random(7);
   for (int trial = 0; trial < 400; ++trial) {
     const int count = 3 + trial % 40;
     launch::Examination found = healthy_hosts(count, random);
@@ -70,10 +70,12 @@ TEST(Doctor, NamesTheOneBadHostAndNoOther) {
 }
 
 TEST(Doctor, OneSlowLinkIsNotItsHostsFaultAndADemandAppliesToAll) {
-  std::mt19937 random(8);  // NOLINT(cert-msc51-cpp, bugprone-random-generator-seed)
+  std::mt19937 random(8);
   launch::Examination found = healthy_hosts(4, random);
   EXPECT_THAT(launch::diagnose(found, {.min_gigabits = 100}).at(0).message, Says("below --min-gbit 100"));
-  std::ranges::find_if(found.between_hosts, [](const Link& link) { return link.from == 1 && link.to == 2; })->bytes_per_s = 1.25e7;
+  std::ranges::find_if(found.between_hosts, [](const Link& link) {
+    return link.from == 1 && link.to == 2;
+  })->bytes_per_s = 1.25e7;
   const std::vector<launch::Finding> findings = launch::diagnose(found, {});
   ASSERT_EQ(findings.size(), 1);
   EXPECT_THAT(findings[0].message, Says("from n1 to n2", "100 Mbit/s", "switches"));

@@ -13,7 +13,7 @@ namespace {
 
 TEST(Ruler, HoldsItsValuesUnderAFewDistinctTicks) {
   using Scale = launch::Axis::Scale;
-  std::mt19937 random(12);  // NOLINT(cert-msc51-cpp, bugprone-random-generator-seed): a failure must repeat.
+  std::mt19937 random(12);
   std::uniform_real_distribution<double> exponent(-9, 9);
   for (int trial = 0; trial < 5000; ++trial) {
     const double least = std::pow(10, exponent(random));
@@ -37,7 +37,7 @@ TEST(Text, StaysTextInMarkupAndCsv) {
 }
 
 TEST(Text, StaysTextInAShell) {
-  std::mt19937 random(13);  // NOLINT(cert-msc51-cpp, bugprone-random-generator-seed)
+  std::mt19937 random(13);
   constexpr std::string_view letters = "a =-'\"\\$`(){}<>;&|*?#~!%\n\t";
   launch::Words command{"printf", "[%s]"};
   std::string expected;

@@ -47,7 +47,7 @@ launch::Study simulated_study(const std::vector<int>& sizes, const std::string& 
 }
 
 TEST(Verdict, BlamesTheFaultThatIsThere) {
-  std::mt19937 random(9);  // NOLINT(cert-msc51-cpp, bugprone-random-generator-seed): a failure must repeat.
+  std::mt19937 random(9);
   for (int ranks = 3; ranks < 40; ++ranks) {
     for (const std::string fault : {"none", "slow rank", "input", "communication", "jitter"}) {
       const auto culprit = static_cast<int>(random() % ranks);
@@ -62,14 +62,14 @@ TEST(Verdict, BlamesTheFaultThatIsThere) {
 }
 
 TEST(Verdict, AHostThatIsSlowInOneRepeatOnlyIsNotNamed) {
-  std::mt19937 random(10);  // NOLINT(cert-msc51-cpp, bugprone-random-generator-seed)
+  std::mt19937 random(10);
   launch::Study study = simulated_study({1, 4}, "slow rank", 2, random);
   study.points[1].runs[0] = simulated_run(4, "none", 0, random);
   EXPECT_EQ(launch::Findings(study).verdicts.at(0).limit.host, "");
 }
 
 TEST(Verdict, PassesOverOversubscribedPointsIfItCan) {
-  std::mt19937 random(11);  // NOLINT(cert-msc51-cpp, bugprone-random-generator-seed)
+  std::mt19937 random(11);
   launch::Study study = simulated_study({1, 2, 8}, "communication", 0, random);
   for (launch::Measurement& run : study.points[2].runs) run.is_oversubscribed = true;
   EXPECT_EQ(launch::Findings(study).verdicts.at(0).judged_ranks, 2);

@@ -24,7 +24,7 @@ TEST(Projection, AnAllReduceCostsWhatItsAlgorithmDoes) {
 }
 
 TEST(Projection, BucketsQueueAsOnAWireThatIsWatchedTickByTick) {
-  std::mt19937 random(3);  // NOLINT(cert-msc51-cpp, bugprone-random-generator-seed): a failure must repeat.
+  std::mt19937 random(3);
   for (int trial = 0; trial < 300; ++trial) {
     // Between two ranks without latency, a byte takes a second.
     std::vector<launch::BucketAccount> buckets(1 + random() % 6);
@@ -45,7 +45,7 @@ TEST(Projection, BucketsQueueAsOnAWireThatIsWatchedTickByTick) {
 }
 
 TEST(ClockOffset, IsWithinItsUncertainty) {
-  std::mt19937 random(4);  // NOLINT(cert-msc51-cpp, bugprone-random-generator-seed)
+  std::mt19937 random(4);
   std::exponential_distribution<double> delay(1e4);
   for (const double ahead : {-86400.0, 0.0, 0.003, 1e6}) {
     std::vector<launch::BarrierTimes> own;
