@@ -114,6 +114,10 @@ if(NOT RINGFUSE_SANITIZE)
   target_link_libraries(engine_cost PRIVATE ringfuse::models ringfuse::optim fmt::fmt)
   ringfuse_configure(engine_cost)
 
+  add_executable(accounts_cost benchmarks/accounts_cost.cpp)
+  target_link_libraries(accounts_cost PRIVATE ringfuse::launch fmt::fmt)
+  ringfuse_configure(accounts_cost)
+
   add_executable(logits published/logits.cpp)
   target_link_libraries(logits PRIVATE ringfuse::models)
   ringfuse_configure(logits)

@@ -119,6 +119,8 @@ std::string library_version() {
   std::string version = text.data();
   version.resize(std::min(version.find_first_of(",\n"), version.size()));
   std::replace(version.begin(), version.end(), '\t', ' ');
+  version.erase(std::unique(version.begin(), version.end(), [](char a, char b) { return a == ' ' && b == ' '; }),
+                version.end());
   return version;
 }
 

@@ -82,7 +82,7 @@ void add_accounts_to(Page& page, const Measurement& run) {
 Page run_page(const std::filesystem::path& folder) {
   std::error_code unknown;
   Page page{
-      .title = fmt::format("Training run {}",
+      .title = fmt::format("{}: a training run",
                            weakly_canonical(absolute(folder / "run.json"), unknown).parent_path().filename().string())};
   Table settings{{"Item", "Value"}};
   for (const auto& [name, value] : read_settings(folder / "run.json")) settings.push_back({name, value});

@@ -189,12 +189,16 @@ std::string Running::errors() const {
 }
 
 std::vector<int> Running::ranks() const {
-  std::vector<int> children;
-  for (const fs::path& thread : fs::directory_iterator(fs::path("/proc") / std::to_string(state_->process) / "task")) {
-    std::ifstream list(thread / "children");
-    children.insert(children.end(), std::istream_iterator<int>(list), {});
+  std::vector<int> family{state_->process};  // MPICH puts a proxy in between.
+  for (std::size_t next = 0; next < family.size(); ++next) {
+    std::error_code ended;
+    for (const fs::path& thread :
+         fs::directory_iterator(fs::path("/proc") / std::to_string(family[next]) / "task", ended)) {
+      std::ifstream list(thread / "children");
+      family.insert(family.end(), std::istream_iterator<int>(list), {});
+    }
   }
-  return ranks_among(children);
+  return ranks_among(family);
 }
 
 Ended run(const Words& command, const Scratch& folder, Output output) {
