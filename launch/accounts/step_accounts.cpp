@@ -7,7 +7,8 @@
 namespace ringfuse::launch {
 namespace {
 
-constexpr std::int64_t sampled_steps_in_a_window = 128;
+/// A comparison wakes the engine, which can cost a rank with one core a millisecond.
+constexpr std::int64_t longest_window = 2048;
 
 /// A mark is recorded and read. The GPU's figure is a cautious guess.
 double seconds_per_mark(const Device& device) { return device.kind() == "cpu" ? 0.1e-6 : 5e-6; }
@@ -25,7 +26,7 @@ void StepAccounts::begin_step() {
   engine_.clock().begin_step(is_sampled);
   ++steps_;
   ++totals_.steps;
-  if (++steps_in_window_ < sampled_steps_in_a_window * stride_) return;
+  if (++steps_in_window_ < window_ * stride_) return;
   engine_.clock().enter(comm::Phase::other);
   finish_comparison();
   start_comparison();
@@ -57,6 +58,7 @@ void StepAccounts::start_comparison() {
       Tensor::from_bytes(engine_.host(), {std::ssize(values)}, DType::fp64, std::as_bytes(std::span(values)));
   comparison_ = comm::all_reduce(engine_, "(step accounts)", least, {.op = comm::ReduceOp::min});
   steps_in_window_ = 0;
+  window_ = std::min(2 * window_, longest_window);
 }
 
 void StepAccounts::finish_comparison() {

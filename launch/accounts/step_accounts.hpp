@@ -14,7 +14,7 @@ namespace ringfuse::launch {
 ///
 /// The ranks leave an exchange together, so the one that came last spent the least time in it. That time is the exposed
 /// communication, and the rest of another rank's is its wait for slower ones. This needs no common clock: only each
-/// step's minimum, which the ranks work out in the background every 128 sampled steps.
+/// step's minimum, which the ranks work out in the background, for a window of steps at a time.
 ///
 /// Where the clock's events would take more than 0.3% of a step, as they may on a GPU, only some steps are sampled. The
 /// others' time is split in the same proportions.
@@ -48,6 +48,7 @@ class StepAccounts {
   Totals totals_;
   std::int64_t steps_ = 0;
   std::int64_t steps_in_window_ = 0;
+  std::int64_t window_ = 64;  ///< In sampled steps. The first ones are short, to settle the stride.
   std::int64_t stride_ = 1;
   std::optional<comm::Handle> comparison_;
 };

@@ -14,7 +14,7 @@
 namespace ringfuse {
 namespace {
 
-constexpr int steps_in_a_round = 256;
+constexpr int steps_in_a_round = 2100;  // Enough for one comparison of the ranks.
 constexpr std::size_t buckets = 10;
 
 void compute() {
@@ -48,7 +48,7 @@ void measure(comm::World& world) {
   comm::Engine engine(world, *device);
   const comm::FusionPlan plan(std::vector<comm::TensorSpec>(buckets, {"weight", {1}}), {.bucket_bytes = 0});
   launch::StepAccounts accounts(engine, plan, 1);
-  std::vector<std::pair<double, double>> rounds(21);
+  std::vector<std::pair<double, double>> rounds(13);
   for (auto& [ratio, plain] : rounds) {
     plain = seconds_per_step(engine, nullptr);
     ratio = seconds_per_step(engine, &accounts) / plain;
@@ -56,7 +56,7 @@ void measure(comm::World& world) {
   std::ranges::sort(rounds);
   if (world.rank() == 0) {
     fmt::print("a step of {:.2f} ms takes {:.4f} times as long with accounts (quartiles {:.4f} and {:.4f})\n",
-               1000 * rounds[10].second, rounds[10].first, rounds[5].first, rounds[15].first);
+               1000 * rounds[6].second, rounds[6].first, rounds[3].first, rounds[9].first);
   }
   barrier(engine);
 }
