@@ -34,7 +34,7 @@ class Draft {
     Signature& signature = operation_->signature;
     signature.arithmetic.type = signature.arithmetic.wire = inputs[0].type();
     signature.on_gpu = inputs[0].device().kind() != "cpu";
-    if (signature.on_gpu && &inputs[0].device() != &engine_.device()) {
+    if (signature.on_gpu && &inputs[0].device() != engine_.gpu()) {
       object("the tensor is on another GPU than the engine. Make the engine for that one");
     }
     for (const Tensor& input : inputs) {
@@ -79,13 +79,16 @@ class Draft {
       object("booleans have only a min (all) and a max (any), unscaled. Convert them to integers");
     }
     operation_->signature.arithmetic = {type, wire, options.op, options.prescale, options.postscale};
+    operation_->signature.travels_alone = options.travels_alone;
+    operation_->signature.layout = options.layout;
   }
 
   Handle submit() {
     if (is_sound() && operation_->signature.on_gpu) {
-      operation_->ready = engine_.device().make_event();
-      engine_.device().compute_stream().record(*operation_->ready);
+      operation_->ready = engine_.gpu()->make_event();
+      engine_.gpu()->compute_stream().record(*operation_->ready);
     }
+    operation_->submitted = engine_.timeline().now(nullptr);
     engine_.submit(operation_);
     return {engine_, std::move(operation_)};
   }

@@ -34,11 +34,17 @@ class Handle {
 };
 
 struct ReduceOptions {
-  ReduceOp op = ReduceOp::average;  ///< An average of integers is rounded down. Booleans have a min and a max.
+  ReduceOp op = ReduceOp::average;  ///< An average of integers rounds toward zero. Booleans have min and max.
   double prescale = 1;
   double postscale = 1;
   std::optional<DType> wire;  ///< For fp32, fp16 and bf16: another of these. By default their own.
   ProcessSet set;
+
+  /// Keeps it from being fused with whatever else is ready, so that even NCCL gives a rerun the same bits.
+  bool travels_alone = false;
+
+  /// Compared between the ranks. It says how the values lie in memory, unless that is row by row.
+  std::string layout{};
 };
 
 /// `outputs` may be the inputs. The tensors of a group have one type and one device, and travel as one.

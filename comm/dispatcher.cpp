@@ -6,6 +6,7 @@
 #include <ringfuse/comm/host/carrier.hpp>
 #include <ringfuse/comm/nccl/module.hpp>
 #include <ringfuse/comm/staged.hpp>
+#include <ringfuse/core/error.hpp>
 
 namespace ringfuse::comm {
 namespace {
@@ -25,7 +26,7 @@ std::vector<std::int64_t> elements_in(std::vector<std::int64_t> rows, Shape shap
 
 Dispatcher::Dispatcher(const Setup& setup)
     : setup_(setup),
-      has_gpu_(setup.device.kind() != "cpu"),
+      gpu_(setup.device.kind() != "cpu" ? &setup.device : nullptr),
       stream_(setup.device.make_side_stream()),
       tail_(setup.device.make_event()) {
   std::vector<int> everyone(setup.transport.size());
@@ -37,13 +38,21 @@ void Dispatcher::add_set(int set, std::vector<int> members) {
   Set& added = sets_[set];
   added.own = place_of(members, setup_.transport.rank());
   added.host = host::make_carrier(setup_.transport, setup_.topology, members, setup_.algorithm, setup_.tuning);
-  if (has_gpu_ && setup_.nccl != nullptr) {
-    const NcclModule::Membership membership{added.own, static_cast<int>(members.size()), *added.host};
-    added.gpu = setup_.nccl->make_carrier(membership, setup_.device, *stream_);
-  } else if (has_gpu_) {
-    added.gpu = make_staged_carrier(*added.host, setup_.device, *stream_);
-  }
   added.members = std::move(members);
+  if (has_gpu()) add_gpu_carrier(added);
+}
+
+void Dispatcher::add_gpu_carrier(Set& set) {
+  const NcclModule::Membership membership{set.own, static_cast<int>(set.members.size()), *set.host};
+  set.gpu = setup_.nccl != nullptr ? setup_.nccl->make_carrier(membership, *gpu_, *stream_)
+                                   : make_staged_carrier(*set.host, *gpu_, *stream_);
+}
+
+void Dispatcher::attach(Device& gpu) {
+  stream_ = gpu.make_side_stream();
+  tail_ = gpu.make_event();
+  gpu_ = &gpu;
+  for (auto& [id, set] : sets_) add_gpu_carrier(set);
 }
 
 Carrier& Dispatcher::carrier(int set, bool on_gpu) { return on_gpu ? *sets_.at(set).gpu : *sets_.at(set).host; }
@@ -62,13 +71,16 @@ Task Dispatcher::run_bucket(const Work& work, Event& ready, std::string_view nam
   // Not earlier: a wait for a later bucket in front of this one would hold it back until backward got that far.
   const ProfileRange range(setup_.device, "wait for gradients");
   stream_->wait(ready);
-  setup_.timeline.end_wait(name, has_gpu_ ? stream_.get() : nullptr);
-  return run(0, has_gpu_, work, name);
+  setup_.timeline.end_wait(name, has_gpu() ? stream_.get() : nullptr);
+  return run(0, has_gpu(), work, name);
 }
 
 Task Dispatcher::run_named(const Operations& operations) {
   Operation& first = *operations[0];
   const Collective collective = first.signature.collective;
+  for (const auto& operation : operations) {
+    if (operation->submitted) setup_.timeline.add_negotiation(operation->name.text, *operation->submitted);
+  }
   if (collective == Collective::barrier) {
     co_await barrier(first.name.set);
     co_return;
@@ -83,7 +95,7 @@ Task Dispatcher::run_named(const Operations& operations) {
   const Work work = work_for(operations);
   co_await run(first.name.set, first.signature.on_gpu, work, first.name.text);
   if (!first.signature.on_gpu) co_return;
-  const std::shared_ptr<Event> finished = setup_.device.make_event();
+  const std::shared_ptr<Event> finished = gpu_->make_event();
   stream_->record(*finished);
   for (const auto& operation : operations) operation->finished = finished;
   on_device_.push_back(operations);
@@ -133,14 +145,14 @@ Work Dispatcher::work_for(const Operations& operations) const {
 /// Its name has shown that all members are here. On GPUs it also sees their earlier work out, so that none pulls NCCL
 /// from under another by leaving.
 Task Dispatcher::barrier(int set) {
-  if (!has_gpu_) co_return;
+  if (!has_gpu() && !setup_.expects_gpu) co_return;
   co_await [&] { return !poll_device(); };
   Work work{Collective::all_reduce};
   work.pieces.push_back({.count = 1});
   co_await stand_in(set, /*on_gpu=*/false, std::move(work));
 }
 
-Task Dispatcher::stand_in_for_bucket(const Work& work) { return stand_in(0, has_gpu_, work); }
+Task Dispatcher::stand_in_for_bucket(const Work& work) { return stand_in(0, has_gpu(), work); }
 
 Task Dispatcher::stand_in_for_named(const std::vector<Submission>& entries) {
   const Signature& signature = entries[0].signature;
@@ -153,6 +165,8 @@ Task Dispatcher::stand_in_for_named(const std::vector<Submission>& entries) {
 }
 
 Task Dispatcher::stand_in(int set, bool on_gpu, Work work) {
+  if (on_gpu && !has_gpu())
+    throw Error("the other ranks reduce on GPUs, but this one has joined without naming its GPU");
   const std::int64_t bytes = work.count() * size_of(work.arithmetic.type);
   std::vector<std::byte> on_host(on_gpu ? 0 : bytes);
   const std::shared_ptr<void> on_device = on_gpu ? stream_->memory().allocate(bytes) : nullptr;

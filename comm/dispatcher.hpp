@@ -29,9 +29,13 @@ class Dispatcher {
     Algorithm algorithm;
     host::Tuning tuning;
     Timeline& timeline;
+    bool expects_gpu = false;
   };
 
   explicit Dispatcher(const Setup& setup);
+
+  /// For one that was made on the CPU, and runs no buckets.
+  void attach(Device& gpu);
 
   void add_set(int set, std::vector<int> members);
   void remove_set(int set) { sets_.erase(set); }
@@ -55,9 +59,9 @@ class Dispatcher {
   /// may still be using. Nothing runs after this.
   std::shared_ptr<void> abort();
 
-  std::int64_t peak_device_bytes() const { return has_gpu_ ? stream_->memory().usage().peak : 0; }
+  std::int64_t peak_device_bytes() const { return has_gpu() ? stream_->memory().usage().peak : 0; }
 
-  std::string description() { return carrier(0, has_gpu_).description(); }
+  std::string description() { return carrier(0, has_gpu()).description(); }
 
  private:
   struct Set {
@@ -67,6 +71,8 @@ class Dispatcher {
     std::unique_ptr<Carrier> gpu;
   };
 
+  bool has_gpu() const { return gpu_ != nullptr; }
+  void add_gpu_carrier(Set& set);
   Carrier& carrier(int set, bool on_gpu);
   Task run(int set, bool on_gpu, const Work& work, std::string_view name);
   Task stand_in(int set, bool on_gpu, Work work);
@@ -76,7 +82,7 @@ class Dispatcher {
   Work work_for(const Operations& operations) const;
 
   Setup setup_;
-  bool has_gpu_;
+  Device* gpu_;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<Event> tail_;
   bool device_is_busy_ = false;

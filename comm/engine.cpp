@@ -7,13 +7,13 @@
 
 #include <ringfuse/comm/backoff.hpp>
 #include <ringfuse/comm/engine.hpp>
-#include <ringfuse/core/cpu/device.hpp>
+#include <ringfuse/core/cpu/plain_device.hpp>
 
 namespace ringfuse::comm {
 namespace {
 
 FusionLimits fusion_limits(const EngineOptions& options) {
-  FusionLimits limits;
+  FusionLimits limits{.batch_bytes = options.fusion_bytes};
   // Round a ring, a value's rounding depends on its place, and so would on timing.
   if (options.algorithm == Algorithm::ring) limits.host_tensor_bytes = limits.gpu_tensor_bytes = 0;
   // That is so for NCCL too, but there each call costs as much as a megabyte does.
@@ -30,11 +30,13 @@ std::string describe(const Name& name, const Signature& signature) {
 Engine::Engine(World& world, Device& device, const EngineOptions& options)
     : world_(world),
       device_(device),
-      host_(cpu::make_device()),
+      gpu_(device.kind() != "cpu" ? &device : nullptr),
+      host_(std::make_unique<cpu::PlainDevice>()),
       options_(options),
       negotiator_(
           {world.rank(), world.size()}, [&world](int rank) { return world.name_of(rank); }, fusion_limits(options)) {
   world.require_same({{"the device", device.kind()},
+                      {"the use of GPUs", options.expects_gpu ? "later" : "now or never"},
                       {"the transport", options.route == Route::mpi ? "MPI" : "NCCL"},
                       {"--algorithm", std::string(name_of(options.algorithm))}});
   if (options.algorithm == Algorithm::window && world.topology().node_count() > 1) {
@@ -42,11 +44,11 @@ Engine::Engine(World& world, Device& device, const EngineOptions& options)
                                world.topology().node_count()),
                    /*bad_input=*/true);
   }
-  const NcclModule* nccl = prepare_route(options.route, world, device);
+  const NcclModule* nccl = prepare_route(options.route, world, gpu_ != nullptr || options.expects_gpu);
   transport_ = world.duplicate_transport();
   mailbox_ = transport_->open_mailbox();
-  dispatcher_.emplace(
-      Dispatcher::Setup{*transport_, world.topology(), device, nccl, options.algorithm, options.tuning, timeline_});
+  dispatcher_.emplace(Dispatcher::Setup{*transport_, world.topology(), device, nccl, options.algorithm, options.tuning,
+                                        timeline_, options.expects_gpu});
   sets_[0].resize(world.size());
   std::iota(sets_[0].begin(), sets_[0].end(), 0);
   warm_up();
@@ -73,6 +75,15 @@ Engine::~Engine() {
   changed_.notify_one();
   thread_.join();
   fail(std::make_exception_ptr(Error("the engine was shut down before this collective had ended")));
+}
+
+void Engine::attach(Device& gpu) {
+  const std::scoped_lock drive(drive_);
+  check();
+  if (!options_.expects_gpu || gpu_ != nullptr) throw Error("this engine takes no further GPU");
+  dispatcher_->attach(gpu);
+  timeline_.move_to(gpu);
+  gpu_ = &gpu;
 }
 
 ProcessSet Engine::add_process_set(std::vector<int> ranks) {
@@ -121,8 +132,8 @@ const std::vector<int>& Engine::members_of(ProcessSet set) {
   const std::scoped_lock state(state_);
   const auto found = sets_.find(set.id);
   if (found != sets_.end()) return found->second;
-  throw Error(fmt::format("{} is not in process set {}, or that was removed. Only its members submit to a set",
-                          world_.name_of(world_.rank()), set.id));
+  throw InputError(fmt::format("{} is not in process set {}, or that was removed. Only its members submit to a set",
+                               world_.name_of(world_.rank()), set.id));
 }
 
 void Engine::submit(std::shared_ptr<Operation> operation) {
@@ -130,10 +141,11 @@ void Engine::submit(std::shared_ptr<Operation> operation) {
   if (failure_) std::rethrow_exception(failure_);
   const Name& name = operation->name;
   if (negotiator_.sequencer().is_joining()) {
-    throw Error(fmt::format("{} was submitted during a join. Submit it before or after", describe(name)));
+    throw InputError(fmt::format("{} was submitted during a join. Submit it before or after", describe(name)));
   }
   if (!operations_.try_emplace(name, operation).second) {
-    throw Error(fmt::format("{} is in flight already. Wait for it, or give this one another name", describe(name)));
+    throw InputError(
+        fmt::format("{} is in flight already. Wait for it, or give this one another name", describe(name)));
   }
   negotiator_.submit(name, operation->signature, operation->defect);
   world_.activity().note_progress();
@@ -147,7 +159,19 @@ void Engine::wait(const Operation& operation) {
   if (!operation.has_ended) check();
 }
 
-int Engine::join() {
+int Engine::join() { return join(/*leaves=*/false); }
+
+void Engine::leave() {
+  const Activity::Scope patiently = world_.activity().take_long("shutdown");
+  // A join of the others ends with this rank counted in, and they may go on after it.
+  for (bool is_leaving = true; is_leaving;) {
+    join(/*leaves=*/true);
+    const std::scoped_lock state(state_);
+    is_leaving = negotiator_.sequencer().is_leaving();
+  }
+}
+
+int Engine::join(bool leaves) {
   {
     const std::scoped_lock state(state_);
     if (is_mid_step()) {
@@ -155,7 +179,7 @@ int Engine::join() {
     }
     if (cycle_ != nullptr && !cycle_->against_joining.empty()) throw Error(cycle_->against_joining);
     last_to_join_ = -1;
-    negotiator_.join();
+    negotiator_.join(leaves);
     has_news_ = true;
   }
   drive_until([this] { return last_to_join_ >= 0; });
@@ -231,7 +255,8 @@ std::optional<Awaited> Engine::awaited() {
     const Operation& first = *(turn_ && !running_.empty() ? running_[0] : operations_.begin()->second);
     return Awaited{.description = describe(first.name, first.signature)};
   }
-  if (sequencer.is_joining()) return Awaited{Awaited::Kind::join, 0, {}, "the join"};
+  if (sequencer.is_joining())
+    return Awaited{Awaited::Kind::join, 0, {}, sequencer.is_leaving() ? "the shutdown" : "the join"};
   return turn_ || device_is_busy_ ? std::optional(Awaited{.description = "a collective"}) : std::nullopt;
 }
 

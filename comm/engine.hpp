@@ -29,6 +29,12 @@ struct EngineOptions {
   std::chrono::milliseconds patience{5000};
 
   host::Tuning tuning;
+
+  /// For an engine on the CPU, to which each rank may `attach` a GPU later. The route is that GPU's.
+  bool expects_gpu = false;
+
+  /// The most that named all-reduces are fused to.
+  std::int64_t fusion_bytes = FusionLimits().batch_bytes;
 };
 
 /// Some of a job's ranks. By default, all.
@@ -68,7 +74,14 @@ class Engine final : private Witness {
   World& world() const { return world_; }
   Device& device() const { return device_; }
 
-  /// A CPU device, for small figures that the host needs.
+  /// The GPU whose tensors it takes, if any.
+  Device* gpu() const { return gpu_; }
+
+  /// For a program that picks its GPU after the engine is made. Not collective. The GPU outlives the engine, and serves
+  /// named collectives alone.
+  void attach(Device& gpu);
+
+  /// The host's memory, for small figures that the host needs. It runs no kernel.
   Device& host() const { return *host_; }
 
   /// What carries the device's tensors, as in "shared memory" or "NCCL 2.28.9 (Ring)".
@@ -96,6 +109,10 @@ class Engine final : private Witness {
   /// joined. Returns the rank that joined last. It stands in for names only once all have submitted its own.
   int join();
 
+  /// For a rank that ends while others may work on. Returns once all have called it, however long that takes.
+  /// Meanwhile a name that needs this rank fails at once, and says why. Not for an engine with a cycle.
+  void leave();
+
   /// Throws what has broken the engine, if anything has. A GPU works on after a wait has returned, and a failure ends
   /// its work with garbage; so call this after waiting for results, before trusting them.
   void check();
@@ -121,6 +138,7 @@ class Engine final : private Witness {
   std::optional<std::string> missing_for(const Awaited& awaited) override;
 
   void warm_up();
+  int join(bool leaves);
   void serve();
   void drive_until(const std::function<bool()>& is_over, const Name* name = nullptr);
   bool advance();
@@ -141,6 +159,7 @@ class Engine final : private Witness {
 
   World& world_;
   Device& device_;
+  std::atomic<Device*> gpu_;
   std::unique_ptr<Device> host_;
   EngineOptions options_;
   std::string description_;

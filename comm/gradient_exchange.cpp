@@ -95,7 +95,7 @@ void GradientExchange::launch(std::size_t end, bool ends_step) {
       gradients_.stream().record(*bucket.ready);
     } else {
       named_.push_back(all_reduce(engine_, fmt::format("{} (plan {})", bucket.description, serial_), bucket.values,
-                                  {.wire = bucket.work.arithmetic.wire}));
+                                  {.wire = bucket.work.arithmetic.wire, .travels_alone = true}));
     }
   }
   if (is_adopted_ && ends_step) engine_.finish_cycle(end - begin);

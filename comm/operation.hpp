@@ -3,10 +3,12 @@
 #include <atomic>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include <ringfuse/comm/control/messages.hpp>
+#include <ringfuse/comm/timeline.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/tensor.hpp>
 
@@ -22,6 +24,8 @@ struct Operation {
   std::vector<Tensor> outputs;  ///< The engine makes those whose shape depends on other ranks.
   std::vector<std::int64_t> sent_rows;
   std::vector<std::int64_t> received_rows;
+
+  std::optional<Timeline::Moment> submitted;  ///< While a timeline is on.
 
   // On a GPU.
   std::unique_ptr<Event> ready;     ///< Behind the work that writes the inputs.

@@ -2,16 +2,15 @@
 
 #include <ringfuse/comm/nccl/module.hpp>
 #include <ringfuse/comm/route.hpp>
-#include <ringfuse/core/device.hpp>
 #include <ringfuse/core/loadable.hpp>
 
 namespace ringfuse::comm {
 
-const NcclModule* prepare_route(Route route, World& world, const Device& device) {
+const NcclModule* prepare_route(Route route, World& world, bool has_gpu) {
   if (route == Route::mpi) return nullptr;
   const NcclModule* nccl = nullptr;
   world.together([&] {
-    if (device.kind() != "cuda") throw InputError("NCCL works on GPUs alone. Use --transport mpi, or --device cuda");
+    if (!has_gpu) throw InputError("NCCL works on GPUs alone. Use --transport mpi, or --device cuda");
     if (route == Route::nccl_ring) setenv("NCCL_ALGO", "Ring", /*overwrite=*/0);  // NCCL has no other way to be told.
     nccl = &load_module<NcclModule>();
   });

@@ -17,6 +17,6 @@ enum class Route : std::uint8_t {
 };
 
 /// Collective. Loads NCCL if the route needs it, and checks that all ranks have it alike.
-const NcclModule* prepare_route(Route route, World& world, const Device& device);
+const NcclModule* prepare_route(Route route, World& world, bool has_gpu);
 
 }  // namespace ringfuse::comm

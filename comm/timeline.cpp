@@ -10,9 +10,9 @@ double steady_seconds() {
 }
 
 void Timeline::start() {
-  origin_.event = device_.make_timed_event();
-  device_.compute_stream().synchronize();
-  device_.compute_stream().record(*origin_.event);
+  origin_.event = device_->make_timed_event();
+  device_->compute_stream().synchronize();
+  device_->compute_stream().record(*origin_.event);
   origin_.seconds = steady_seconds();
   origin_.event->synchronize();
   is_on_ = true;
@@ -25,16 +25,21 @@ void Timeline::stop() {
   computing_.reset();
 }
 
+void Timeline::move_to(Device& device) {
+  device_ = &device;
+  if (is_on_) start();
+}
+
 std::optional<Timeline::Moment> Timeline::now(Stream* stream) {
   if (!is_on_) return std::nullopt;
   if (stream == nullptr) return Moment{.seconds = steady_seconds()};
-  Moment moment{device_.make_timed_event()};
+  Moment moment{device_->make_timed_event()};
   stream->record(*moment.event);
   return moment;
 }
 
 void Timeline::enter(const char* name) {
-  const std::optional<Moment> moment = now(&device_.compute_stream());
+  const std::optional<Moment> moment = now(&device_->compute_stream());
   if (!moment) return;
   const std::scoped_lock lock(mutex_);
   if (computing_) pending_.push_back({computing_->span, computing_->begin, *moment});
@@ -42,7 +47,7 @@ void Timeline::enter(const char* name) {
 }
 
 void Timeline::begin_wait() {
-  const std::optional<Moment> moment = now(&device_.compute_stream());
+  const std::optional<Moment> moment = now(&device_->compute_stream());
   if (!moment) return;
   const std::scoped_lock lock(mutex_);
   waiting_.push_back(*moment);
@@ -55,6 +60,13 @@ void Timeline::end_wait(std::string_view name, Stream* stream) {
   if (waiting_.empty()) return;
   pending_.push_back({{Track::bucket_wait, std::string(name), step_}, waiting_.front(), *moment});
   waiting_.pop_front();
+}
+
+void Timeline::add_negotiation(std::string_view name, const Moment& begin) {
+  const std::optional<Moment> end = now(nullptr);
+  if (!end) return;
+  const std::scoped_lock lock(mutex_);
+  pending_.push_back({{Track::negotiation, std::string(name), step_}, begin, *end});
 }
 
 void Timeline::add_collective(std::string_view name, std::int64_t bytes, const Moment& begin, Stream* stream) {

@@ -20,7 +20,7 @@ double steady_seconds();
 /// What one rank's streams do, and when they really do it. Thread-safe; while it is off, a call costs one load.
 class Timeline {
  public:
-  enum class Track : std::uint8_t { compute, bucket_wait, collective };
+  enum class Track : std::uint8_t { compute, bucket_wait, collective, negotiation };
 
   struct Span {
     Track track = Track::compute;
@@ -37,11 +37,15 @@ class Timeline {
     double seconds = 0;
   };
 
-  explicit Timeline(Device& device) : device_(device) {}
+  explicit Timeline(Device& device) : device_(&device) {}
 
   /// Between steps. The first waits for the device, to set its clock against the host's.
   void start();
   void stop();
+
+  /// From the CPU to a GPU, while no other call is under way.
+  void move_to(Device& device);
+
   void set_step(std::int64_t step) { step_ = step; }
 
   /// When this stream gets here, or without one the host. Nothing while it is off.
@@ -54,7 +58,8 @@ class Timeline {
   void begin_wait();
   void end_wait(std::string_view name, Stream* stream);
 
-  /// It ends now.
+  /// Both end now. A name is negotiated from its submission until its turn comes.
+  void add_negotiation(std::string_view name, const Moment& begin);
   void add_collective(std::string_view name, std::int64_t bytes, const Moment& begin, Stream* stream);
 
   /// The spans that have ended; if it `waits`, also those that the device has yet to end.
@@ -69,7 +74,7 @@ class Timeline {
 
   double seconds_of(const Moment& moment) const;
 
-  Device& device_;
+  Device* device_;
   std::atomic<bool> is_on_ = false;
   std::atomic<std::int64_t> step_ = 0;
   std::mutex mutex_;

@@ -1,21 +1,27 @@
+# All that communication and the GPU modules need. They call no other library.
+set(plain_sources
+  loadable.cpp
+  memory_pool.cpp
+  shape.cpp
+  tensor.cpp
+  cpu/combine.cpp
+  cpu/convert.cpp
+  cpu/fp16_mean.cpp
+  cpu/plain_device.cpp
+  cpu/simd.cpp
+  io/file.cpp)
+
 ringfuse_add_library(core
   autocast.cpp
   autograd.cpp
-  loadable.cpp
-  memory_pool.cpp
   parameter.cpp
-  shape.cpp
-  tensor.cpp
   cpu/attention.cpp
   cpu/batch_norm.cpp
-  cpu/combine.cpp
-  cpu/convert.cpp
   cpu/convolution.cpp
   cpu/cores.cpp
   cpu/device.cpp
   cpu/dropout.cpp
   cpu/embedding.cpp
-  cpu/fp16_mean.cpp
   cpu/gemm.cpp
   cpu/layer_norm.cpp
   cpu/loss.cpp
@@ -24,7 +30,6 @@ ringfuse_add_library(core
   cpu/normalize.cpp
   cpu/onednn.cpp
   cpu/pooling.cpp
-  cpu/simd.cpp
   cpu/small_product.cpp
   cpu/update.cpp
   data/gatherer.cpp
@@ -65,7 +70,6 @@ ringfuse_add_library(core
   io/array_header.cpp
   io/csv.cpp
   io/extent.cpp
-  io/file.cpp
   io/fingerprint.cpp
   io/gzip.cpp
   io/safetensors.cpp
@@ -79,6 +83,14 @@ ringfuse_add_library(core
   ops/loss.cpp
   ops/lstm.cpp
   ops/norm.cpp)
+# Compiled apart, so that a unity build does not tie them to the rest.
+add_library(ringfuse_core_plain OBJECT ${plain_sources})
+target_include_directories(ringfuse_core_plain PRIVATE $<TARGET_PROPERTY:ringfuse_core,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_options(ringfuse_core_plain PRIVATE -fopenmp-simd)
+target_link_libraries(ringfuse_core_plain PRIVATE fmt::fmt)
+ringfuse_configure(ringfuse_core_plain)
+target_sources(ringfuse_core PRIVATE $<TARGET_OBJECTS:ringfuse_core_plain>)
+
 set_source_files_properties(cpu/small_product.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 target_link_libraries(ringfuse_core PRIVATE
   JPEG::JPEG LibArchive::LibArchive nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX PNG::PNG

@@ -67,6 +67,11 @@ class Stream {
   virtual void wait(Event& event) = 0;
   virtual void synchronize() = 0;
 
+  /// With a stream of the vendor's on this device that is not ours: later work on one waits for all that is queued on
+  /// the other.
+  virtual void follow(void* /*foreign*/) {}
+  virtual void lead(void* /*foreign*/) {}
+
   /// Device memory, aligned to 256 bytes.
   virtual MemoryPool& memory() = 0;
 

@@ -9,12 +9,18 @@
 
 namespace ringfuse {
 
-Tensor Tensor::empty(Device& device, Shape shape, DType type) {
+Tensor Tensor::borrow(Device& device, void* data, Shape shape, DType type) {
   Tensor tensor;
   tensor.device_ = &device;
   tensor.size_ = element_count(shape);
   tensor.shape_ = std::move(shape);
   tensor.type_ = type;
+  tensor.memory_ = std::shared_ptr<void>(std::shared_ptr<void>(), data);
+  return tensor;
+}
+
+Tensor Tensor::empty(Device& device, Shape shape, DType type) {
+  Tensor tensor = borrow(device, nullptr, std::move(shape), type);
   tensor.memory_ = device.memory().allocate(tensor.bytes());
   return tensor;
 }

@@ -24,6 +24,9 @@ class Tensor {
   static Tensor empty(Device& device, Shape shape, DType type = DType::fp32);
   static Tensor zeros(Device& device, Shape shape, DType type = DType::fp32);
 
+  /// On memory of the device that stays the caller's, and must outlast all use of the tensor.
+  static Tensor borrow(Device& device, void* data, Shape shape, DType type);
+
   /// Both block until the copy is done, so they have no place in a training step.
   static Tensor from_bytes(Device& device, Shape shape, DType type, std::span<const std::byte> bytes);
   static Tensor from_floats(Device& device, Shape shape, std::span<const float> values);

@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <ringfuse/comm/mpi/launcher.hpp>
+#include <ringfuse/comm/mpi/foreign_launch.hpp>
 #include <ringfuse/comm/mpi/session.hpp>
 #include <ringfuse/comm/nccl/module.hpp>
 #include <ringfuse/core/cpu/device.hpp>
@@ -16,7 +16,6 @@
 #include <ringfuse/core/loadable.hpp>
 #include <ringfuse/launch/command.hpp>
 #include <ringfuse/launch/jobs.hpp>
-#include <ringfuse/launch/launch_checks.hpp>
 #include <ringfuse/launch/machine.hpp>
 #include <ringfuse/launch/report/report.hpp>
 #include <ringfuse/launch/stop_request.hpp>
@@ -156,7 +155,7 @@ void prepare_signals(const Request& request) {
 }
 
 /// A launcher ends all when one fails, so the others wait until the first has spoken.
-ExitStatus refuse_once(const ForeignLaunch& launch, std::string_view message) {
+ExitStatus refuse_once(const comm::mpi::ForeignLaunch& launch, std::string_view message) {
   launch.is_first ? print_error(message) : std::this_thread::sleep_for(std::chrono::seconds(2));
   return status_bad_input;
 }
@@ -166,11 +165,12 @@ int run_under_mpi(const std::vector<std::string>& arguments) {
   prepare_signals(request);
   const comm::mpi::Environment environment = comm::mpi::launch_environment();
   const std::string mpi = comm::mpi::library_version();
-  if (const std::string advice = advice_on_plain_srun(environment, mpi); !advice.empty()) print_warning(advice);
+  if (const std::string advice = comm::mpi::advice_on_plain_srun(environment, mpi); !advice.empty())
+    print_warning(advice);
 
   comm::mpi::Session session(request.session_options());
   if (session.world().size() == 1 && !request.options.runs_alone) {
-    if (const std::optional<ForeignLaunch> foreign = find_foreign_launch(environment, mpi)) {
+    if (const std::optional<comm::mpi::ForeignLaunch> foreign = comm::mpi::find_foreign_launch(environment, mpi)) {
       session.finish();
       return refuse_once(*foreign, foreign->message);
     }
@@ -191,7 +191,8 @@ int run_under_mpi(const std::vector<std::string>& arguments) {
 }
 
 int run_without_mpi(const std::vector<std::string>& arguments) {
-  if (const std::optional<ForeignLaunch> several = find_foreign_launch(comm::mpi::launch_environment(), "")) {
+  if (const std::optional<comm::mpi::ForeignLaunch> several =
+          comm::mpi::find_foreign_launch(comm::mpi::launch_environment(), "")) {
     return refuse_once(
         *several, fmt::format("ringfuse {} is one process, not a job. Start it without mpirun or srun", arguments[0]));
   }

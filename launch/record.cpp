@@ -42,10 +42,6 @@ std::string dump(const Record& record, int indent) {
 std::string to_json_line(const Record& record) { return dump(record, -1); }
 std::string to_json_page(const Record& record) { return dump(record, 2); }
 
-std::string to_json_text(const std::string& text) {
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
 std::optional<std::int64_t> step_of_line(const std::string& line) {
   const Json object = Json::parse(line, nullptr, /*allow_exceptions=*/false);
   const auto step = object.find("step");

@@ -27,9 +27,6 @@ using Record = std::vector<std::pair<std::string, Field>>;
 std::string to_json_line(const Record& record);
 std::string to_json_page(const Record& record);
 
-/// In quotes.
-std::string to_json_text(const std::string& text);
-
 /// The "step" of a line of metrics.jsonl, if it is one.
 std::optional<std::int64_t> step_of_line(const std::string& line);
 

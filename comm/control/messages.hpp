@@ -45,8 +45,9 @@ struct Joined {
   int rank = 0;
   std::int64_t buckets = 0;
   std::int64_t moment = 0;  ///< Grows with every collective of the job.
+  bool leaves = false;      ///< It is shutting down, and stands in for no name.
 
-  static auto fields(auto& self) { return std::tie(self.rank, self.buckets, self.moment); }
+  static auto fields(auto& self) { return std::tie(self.rank, self.buckets, self.moment, self.leaves); }
 };
 
 struct Waiter {
@@ -91,8 +92,10 @@ struct Ruling {
   std::optional<int> last_to_join;
   std::optional<std::string> deadlock;
 
+  bool all_leave = false;  ///< Of a join that ends.
+
   static auto fields(auto& self) {
-    return std::tie(self.asked, self.released, self.batches, self.last_to_join, self.deadlock);
+    return std::tie(self.asked, self.released, self.batches, self.last_to_join, self.deadlock, self.all_leave);
   }
 };
 

@@ -67,7 +67,7 @@ void Negotiator::take_ruling(Ruling ruling) {
   }
   if (stuck_on_ && !sequencer_.undecided().contains(*stuck_on_)) stuck_on_.reset();
   if (ruling.deadlock) sequencer_.fail_undecided(*ruling.deadlock);
-  if (ruling.last_to_join) sequencer_.end_join(*ruling.last_to_join);
+  if (ruling.last_to_join) sequencer_.end_join(*ruling.last_to_join, ruling.all_leave);
   if (ruling.deadlock || ruling.last_to_join) start_epoch();
 }
 
@@ -84,7 +84,7 @@ void Negotiator::start_epoch() {
 void Negotiator::gather_own_news() {
   news_.wanted = std::max(news_.wanted, sequencer_.wanted());
   if (sequencer_.has_joined() && !std::exchange(join_is_counted_, true)) {
-    add_joined({tree_.rank, sequencer_.ready(), batches_seen_ + sequencer_.ready()});
+    add_joined({tree_.rank, sequencer_.ready(), batches_seen_ + sequencer_.ready(), sequencer_.is_leaving()});
   }
 }
 
@@ -143,6 +143,7 @@ std::optional<Ruling> Negotiator::rule() {
   if (std::ssize(joined) == tree_.ranks) {
     ruling.released = std::max(released_, needed);
     ruling.last_to_join = std::ranges::max_element(joined.rbegin(), joined.rend(), {}, &Joined::moment)->rank;
+    ruling.all_leave = std::ranges::all_of(joined, &Joined::leaves);
     return ruling;
   }
   if (!ruling.batches.empty() || ruling.asked > asked_ || ruling.released > released_) return ruling;
@@ -182,7 +183,8 @@ std::vector<Batch> Negotiator::form_batches(std::int64_t released) {
     const Signature& signature = submission.signature;
     const bool reduces = signature.collective == Collective::all_reduce && submission.error.empty();
     const std::int64_t bytes = reduces ? signature.wire_bytes() : 0;
-    const bool fuses = reduces && bytes <= (signature.on_gpu ? limits_.gpu_tensor_bytes : limits_.host_tensor_bytes);
+    const bool fuses = reduces && !signature.travels_alone &&
+                       bytes <= (signature.on_gpu ? limits_.gpu_tensor_bytes : limits_.host_tensor_bytes);
     const auto fitting = std::ranges::find_if(open, [&](const Open& each) {
       const Submission& first = batches[each.batch][0];
       return fuses && each.bytes + bytes <= limits_.batch_bytes && first.name.set == submission.name.set &&

@@ -33,7 +33,7 @@ class Negotiator {
   /// `defect` is this rank's own objection, which fails the collective on all.
   void submit(Name name, Signature signature, const std::string& defect = {});
   void set_ready(std::int64_t buckets) { sequencer_.set_ready(buckets); }
-  void join() { sequencer_.join(); }
+  void join(bool leaves = false) { sequencer_.join(leaves); }
 
   /// Says that the rank will submit nothing until this name is decided. Once all have, every undecided name fails.
   void declare_stuck(const Name& name);

@@ -39,9 +39,10 @@ void Sequencer::fail_undecided(const std::string& error) {
   commit();
 }
 
-void Sequencer::end_join(int last_rank) {
+void Sequencer::end_join(int last_rank, bool all_leave) {
   queue_.emplace_back(committed_, Turn{Kind::end_of_join, last_rank});
   joining_ = false;
+  leaving_ = leaving_ && !all_leave;
 }
 
 std::optional<Turn> Sequencer::next() {

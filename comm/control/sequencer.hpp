@@ -31,8 +31,15 @@ class Sequencer {
   const Submission& submit(Submission submission);
 
   /// From now on the rank stands in for any bucket, and once none of its own names is undecided, for any name.
-  void join() { joining_ = true; }
+  void join(bool leaves = false) {
+    joining_ = true;
+    leaving_ = leaves;
+  }
+
   bool is_joining() const { return joining_; }
+
+  /// From a join in which it leaves until one ends in which all do.
+  bool is_leaving() const { return leaving_; }
   bool has_joined() const { return joining_ && undecided_.empty(); }
 
   void release(std::int64_t buckets);
@@ -41,7 +48,7 @@ class Sequencer {
   void decide(Batch batch);
   /// All of them: one that stayed could pair up with the next step's of its name on other ranks.
   void fail_undecided(const std::string& error);
-  void end_join(int last_rank);
+  void end_join(int last_rank, bool all_leave = false);
 
   std::optional<Turn> next();
 
@@ -59,6 +66,7 @@ class Sequencer {
   std::int64_t committed_ = 0;
   std::int64_t started_ = 0;
   bool joining_ = false;
+  bool leaving_ = false;
   std::unordered_map<Name, Submission, NameHash> undecided_;
   std::deque<std::pair<std::int64_t, Turn>> queue_;  ///< With their places.
 };

@@ -25,6 +25,8 @@ std::vector<std::pair<std::string, std::string>> aspects_of(const Signature& sig
     aspects.emplace_back(signature.shapes.size() > 1 ? fmt::format("shape of tensor {}", tensor) : "shape",
                          describe(signature.shapes[tensor]));
   }
+  aspects.emplace_back("memory layout", signature.layout.empty() ? "row-major order" : signature.layout);
+  aspects.emplace_back("fusion", signature.travels_alone ? "it forbidden" : "it allowed");
   return aspects;
 }
 

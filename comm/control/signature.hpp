@@ -19,6 +19,8 @@ struct Signature {
   bool on_gpu = false;
   int root = 0;
   std::vector<Shape> shapes;
+  bool travels_alone = false;
+  std::string layout{};
 
   bool operator==(const Signature&) const = default;
 
@@ -27,7 +29,8 @@ struct Signature {
 
   static auto fields(auto& self) {
     auto& [type, wire, op, prescale, postscale] = self.arithmetic;
-    return std::tie(self.collective, type, wire, op, prescale, postscale, self.on_gpu, self.root, self.shapes);
+    return std::tie(self.collective, type, wire, op, prescale, postscale, self.on_gpu, self.root, self.shapes,
+                    self.travels_alone, self.layout);
   }
 };
 

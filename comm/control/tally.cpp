@@ -71,14 +71,22 @@ void Tally::allow_for_joined(Submission& submission) const {
   if (sets_.at(submission.name.set).joined == 0 || !submission.error.empty()) return;
   const Collective collective = submission.signature.collective;
   const ReduceOp op = submission.signature.arithmetic.op;
+  const auto gone = std::ranges::find_if(
+      joined_, [&](const Joined& each) { return each.leaves && is_member(submission.name.set, each.rank); });
+  if (gone != joined_.end()) {
+    submission.error = fmt::format(
+        "the {} {} needs {}, which has shut down. See that rank's log; if it has run out of data, let all ranks join "
+        "before they end",
+        name_of(collective), describe(submission.name), names_(gone->rank));
+    return;
+  }
   if (collective == Collective::barrier) return;
   if (collective == Collective::all_reduce && (op == ReduceOp::sum || op == ReduceOp::average)) return;
   const auto absent =
       std::ranges::find_if(joined_, [&](const Joined& each) { return is_member(submission.name.set, each.rank); });
   submission.error = fmt::format(
       "the {} {} needs {}, which has joined. Such a rank takes part only in sums, averages and barriers; run this "
-      "before "
-      "or after the join",
+      "before or after the join",
       collective == Collective::all_reduce ? name_of(op) : name_of(collective), describe(submission.name),
       names_(absent->rank));
 }

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <set>
 #include <thread>
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <ringfuse/comm/mpi/launcher.hpp>
 #include <ringfuse/comm/mpi/session.hpp>
@@ -36,6 +38,29 @@ std::unique_ptr<Ticker> set_deadline(const SessionOptions& options, const char* 
     see_launchers_daemon_out();
     std::_Exit(status_stalled);
   });
+}
+
+/// Collective, for those ranks alone.
+MPI_Comm communicator_of(Library& library, MPI_Comm whole, const std::vector<int>& ranks) {
+  int own = 0;
+  int size = 0;
+  library.call(MPI_Comm_rank, whole, &own);
+  library.call(MPI_Comm_size, whole, &size);
+  const std::set<int> members(ranks.begin(), ranks.end());
+  if (members.size() < ranks.size() || *members.begin() < 0 || *members.rbegin() >= size || !members.contains(own)) {
+    throw InputError(
+        fmt::format("rank {} cannot start among the ranks [{}]. List ranks from 0 to {}, each once, itself too", own,
+                    fmt::join(ranks, ", "), size - 1));
+  }
+  MPI_Group all = MPI_GROUP_NULL;
+  MPI_Group some = MPI_GROUP_NULL;
+  MPI_Comm part = MPI_COMM_NULL;
+  library.call(MPI_Comm_group, whole, &all);
+  library.call(MPI_Group_incl, all, static_cast<int>(ranks.size()), ranks.data(), &some);
+  library.call(MPI_Comm_create_group, whole, some, 0, &part);
+  library.call(MPI_Group_free, &some);
+  library.call(MPI_Group_free, &all);
+  return part;
 }
 
 }  // namespace
@@ -73,19 +98,25 @@ void Session::start(int fortran_handle) {
   std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
   int length = 0;
   library_->call(MPI_Get_processor_name, host.data(), &length);
+  if (!options_.ranks.empty()) communicator = communicator_of(*library_, communicator, options_.ranks);
   world_ = std::make_unique<World>(make_transport(library_, communicator), host.data());
+  if (!options_.ranks.empty()) library_->call(MPI_Comm_free, &communicator);
 
-  double timeout = options_.stall_timeout;
-  world_->broadcast(std::as_writable_bytes(std::span(&timeout, 1)), 0);
+  std::array times{options_.stall_timeout, options_.stall_warning};
+  world_->broadcast(std::as_writable_bytes(std::span(times)), 0);
+  const auto [timeout, warning] = times;
   if (timeout <= 0) return;
   const auto end = [this](std::string_view verdict) {
     if (!verdict.empty()) options_.report_stall(verdict);
     abort(status_stalled);
   };
-  watchdog_ = std::make_unique<Watchdog>(*world_, Watchdog::Options{timeout, options_.warn, end});
+  watchdog_ = std::make_unique<Watchdog>(
+      *world_, Watchdog::Options{timeout, options_.warn, end, {warning, options_.stall_setting}});
 }
 
 std::unique_lock<std::timed_mutex> Session::lock_mpi() { return library_->lock(); }
+
+bool Session::takes_many_threads() const { return library_->takes_many_threads; }
 
 void Session::finish() {
   world_->activity().enter("shutdown");
@@ -94,7 +125,8 @@ void Session::finish() {
   watchdog_.reset();
   world_.reset();
   if (!owns_mpi_) return;
-  const auto deadline = set_deadline(options_, "shut down");
+  // Ranks outside the world may work on for any time.
+  const auto deadline = options_.ranks.empty() ? set_deadline(options_, "shut down") : nullptr;
   library_->call(MPI_Finalize);
 }
 
@@ -111,6 +143,18 @@ void Session::abort(int status) {
 }
 
 void print_on_standard_error(std::string_view message) { fmt::print(stderr, "ringfuse: {}\n", message); }
+
+std::optional<CallersCommunicator> running_world() {
+  int has_ended = 0;
+  int has_started = 0;
+  MPI_Finalized(&has_ended);
+  MPI_Initialized(&has_started);
+  if (has_ended != 0) {
+    throw InputError(
+        "MPI has been shut down, and cannot start twice in a process. Start it yourself first, and it stays up");
+  }
+  return has_started != 0 ? std::optional(CallersCommunicator{MPI_Comm_c2f(MPI_COMM_WORLD)}) : std::nullopt;
+}
 
 std::string library_version() {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};

@@ -3,8 +3,10 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <ringfuse/comm/world.hpp>
 
@@ -27,6 +29,13 @@ struct SessionOptions {
   // Called on the watchdog's thread.
   std::function<void(std::string_view)> warn = print_on_standard_error;
   std::function<void(std::string_view)> report_stall = print_on_standard_error;
+
+  // See StallWarnings.
+  double stall_warning = 60;
+  std::string stall_setting = "--stall-timeout";
+
+  /// If there are any, the world has only these of the communicator's ranks, in this order, and only they take part.
+  std::vector<int> ranks{};
 };
 
 struct CallersCommunicator {
@@ -48,6 +57,8 @@ class Session {
   /// Below MPI_THREAD_MULTIPLE, the caller holds this during its own calls to MPI. The rank is silent meanwhile.
   std::unique_lock<std::timed_mutex> lock_mpi();
 
+  bool takes_many_threads() const;
+
   /// Collective; engines go first. Shuts MPI down if it started it. The destructor does not, since the other ranks may
   /// never come.
   void finish();
@@ -64,6 +75,9 @@ class Session {
   std::unique_ptr<World> world_;
   std::unique_ptr<Watchdog> watchdog_;
 };
+
+/// The ranks of a program that runs MPI itself. Nothing if MPI has not been started; throws if it has been shut down.
+std::optional<CallersCommunicator> running_world();
 
 /// As in "Open MPI v4.1.4". Needs no session.
 std::string library_version();

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include <fmt/format.h>
@@ -20,6 +21,10 @@ std::string describe(const Whereabouts& where) {
 
 std::string seconds(double time) { return fmt::format("{:.{}f} s", time, time < 10 ? 1 : 0); }
 
+std::string outlook(double timeout) {
+  return std::isinf(timeout) ? "The job waits on" : "The job ends after " + seconds(timeout);
+}
+
 void add(Summary& into, const Summary& other) {
   into.progress += other.progress;
   if (other.waiter && (!into.waiter || explains_more(*other.waiter->awaited, *into.waiter->awaited))) {
@@ -40,15 +45,15 @@ void add(Summary& into, const Summary& other) {
 
 }  // namespace
 
-StallJudge::StallJudge(Tree tree, RankNames names, double timeout)
-    : tree_(tree), names_(std::move(names)), timeout_(timeout) {
+StallJudge::StallJudge(Tree tree, RankNames names, double timeout, StallWarnings warnings)
+    : tree_(tree), names_(std::move(names)), timeout_(timeout), warnings_(std::move(warnings)) {
   const auto add_neighbour = [&](int rank) { neighbours_.push_back({.last = {.sender = {rank, 0, "start-up"}}}); };
   if (!tree.is_root()) add_neighbour(tree.parent());
   for (int child = 0; child < tree.child_count(); ++child) add_neighbour(tree.first_child() + child);
 }
 
-double StallJudge::period() const { return std::min(1.0, timeout_ / 24); }
-double StallJudge::warning_time() const { return std::min(60.0, timeout_ / 2); }
+double StallJudge::period() const { return std::min(1.0, warning_time() / 12); }
+double StallJudge::warning_time() const { return std::min(warnings_.after, timeout_ / 2); }
 
 StallJudge::Findings StallJudge::beat(double elapsed, const Vitals& vitals, const std::vector<Letter>& incoming,
                                       std::vector<Letter>& outgoing) {
@@ -135,8 +140,8 @@ void StallJudge::judge_silence(Findings& findings) {
     }
     if (speaks_first && neighbour.silence >= warning_time() && !findings.warning && !neighbour.was_warned_of) {
       neighbour.was_warned_of = true;
-      findings.warning = fmt::format("nothing has been heard from {} for {}, when it was {}. The job ends after {}",
-                                     names_(last.rank), seconds(neighbour.silence), describe(last), seconds(timeout_));
+      findings.warning = fmt::format("nothing has been heard from {} for {}, when it was {}. {}", names_(last.rank),
+                                     seconds(neighbour.silence), describe(last), outlook(timeout_));
     }
   }
 }
@@ -163,22 +168,24 @@ void StallJudge::judge_standstill(double elapsed, const Summary& job, Findings& 
     findings.verdict = describe_standstill(job);
     return;
   }
-  const bool is_due = is_excused     ? standstill_ >= std::max(longest, 2 * warned_at_)
-                      : is_computing ? warned_at_ == 0 && standstill_ >= longest / 2
+  const double long_work = patience_with_computing * warning_time();
+  const bool is_due = is_excused     ? standstill_ >= 2 * std::max(long_work, warned_at_)
+                      : is_computing ? warned_at_ == 0 && standstill_ >= long_work
                                      : warned_at_ == 0 && idleness_ >= warning_time();
   if (!is_due || findings.warning) return;
   warned_at_ = standstill_;
-  findings.warning =
-      describe_standstill(job) +
-      (is_excused ? ". The job waits on" : ". The job ends after " + seconds(is_computing ? longest : timeout_));
+  findings.warning = describe_standstill(job) + ". " +
+                     outlook(is_excused     ? HUGE_VAL
+                             : is_computing ? longest
+                                            : timeout_);
 }
 
 std::string StallJudge::describe_standstill(const Summary& job) const {
   if (!job.waiter->waits()) {
     return fmt::format(
         "no rank waits for another, but none has moved on for {}; {} is {}. Check the file system and the "
-        "devices, or allow more time with --stall-timeout",
-        seconds(standstill_), names_(job.waiter->rank), describe(*job.waiter));
+        "devices, or allow more time with {}",
+        seconds(standstill_), names_(job.waiter->rank), describe(*job.waiter), warnings_.setting);
   }
   const std::string& awaited = job.waiter->awaited->description;
   if (!job.first_laggard) {
@@ -190,12 +197,11 @@ std::string StallJudge::describe_standstill(const Summary& job) const {
   const int others = job.laggards - 1;
   return fmt::format(
       "{} is alive but never submitted {}{}: it is {}{}, and {} has waited for {}. Make every rank take the same "
-      "steps, or "
-      "allow more time with --stall-timeout",
+      "steps, or allow more time with {}",
       names_(where.rank), missing,
       others > 0 ? fmt::format(", nor did {} more rank{}", others, others > 1 ? "s" : "") : "", describe(where),
       where.waits() ? ", waiting for " + where.awaited->description : "", names_(job.waiter->rank),
-      seconds(standstill_));
+      seconds(standstill_), warnings_.setting);
 }
 
 }  // namespace ringfuse::comm

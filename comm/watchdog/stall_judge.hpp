@@ -11,6 +11,11 @@
 
 namespace ringfuse::comm {
 
+struct StallWarnings {
+  double after = 60;                        ///< Seconds; half the timeout at most.
+  std::string setting = "--stall-timeout";  ///< By which the user sets the timeout.
+};
+
 /// One rank's part in finding out why a job stands still. It has no thread, clock or network.
 ///
 /// Neighbours in the tree hear each other's heartbeats, and name one that falls silent. Summaries rise with the beats.
@@ -31,8 +36,8 @@ class StallJudge {
     std::optional<std::string> verdict;  ///< Empty if another rank has spoken it, and the job has not ended.
   };
 
-  /// Times are in seconds.
-  StallJudge(Tree tree, RankNames names, double timeout);
+  /// Times are in seconds. With an infinite timeout it only warns.
+  StallJudge(Tree tree, RankNames names, double timeout, StallWarnings warnings = {});
 
   /// How often `beat` is to be called.
   double period() const;
@@ -64,6 +69,7 @@ class StallJudge {
   Tree tree_;
   RankNames names_;
   double timeout_;
+  StallWarnings warnings_;
   std::vector<Neighbour> neighbours_;
   std::optional<Question> question_;
   double mute_ = 0;

@@ -14,7 +14,8 @@ Watchdog::Watchdog(World& world, Options options)
       transport_(world.duplicate_transport()),
       mailbox_(transport_->open_mailbox()),
       judge_(
-          {world.rank(), world.size()}, [&world](int rank) { return world.name_of(rank); }, options_.timeout),
+          {world.rank(), world.size()}, [&world](int rank) { return world.name_of(rank); }, options_.timeout,
+          options_.warnings),
       since_beat_(judge_.period()) {
   pthread_getcpuclockid(pthread_self(), &cpu_clock_);
   ticker_.emplace([this](double elapsed) { return tick(elapsed); });

@@ -22,6 +22,8 @@ class Watchdog {
     // the others too, with no text.
     std::function<void(std::string_view warning)> warn;
     std::function<void(std::string_view verdict)> end;
+
+    StallWarnings warnings{};  ///< The same on all ranks.
   };
 
   /// Collective. The rank counts as computing while the calling thread does. The world outlives it.

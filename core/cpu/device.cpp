@@ -1,27 +1,14 @@
-#include <chrono>
-#include <cstdlib>
-#include <cstring>
-
 #include <fmt/format.h>
 #include <omp.h>
-#include <sys/mman.h>
 
 #include <ringfuse/core/cpu/dense.hpp>
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/cpu/executors.hpp>
+#include <ringfuse/core/cpu/plain_device.hpp>
 #include <ringfuse/core/error.hpp>
 
 namespace ringfuse::cpu {
 namespace {
-
-void* allocate_host_memory(std::int64_t bytes) {
-  constexpr std::int64_t huge_page = std::int64_t{2} << 20;
-  const bool large = bytes >= huge_page;
-  void* data = nullptr;
-  if (posix_memalign(&data, large ? huge_page : 256, bytes) != 0) return nullptr;
-  if (large) madvise(data, bytes, MADV_HUGEPAGE);  // Only advice: fewer TLB misses where the kernel takes it.
-  return data;
-}
 
 /// Puts the calling thread in the state that kernels run in, and leaves it as it was found.
 class KernelScope {
@@ -58,31 +45,11 @@ int start_threads(int wanted) {
   return granted;
 }
 
-class CpuEvent final : public Event {
- public:
-  explicit CpuEvent(bool is_timed) : is_timed_(is_timed) {}
-
-  bool done() override { return true; }
-  void synchronize() override {}
-
-  void record() {
-    if (is_timed_) time_ = std::chrono::steady_clock::now();
-  }
-
-  double seconds_since(const Event& earlier) const override {
-    return std::chrono::duration<double>(time_ - static_cast<const CpuEvent&>(earlier).time_).count();
-  }
-
- private:
-  bool is_timed_;
-  std::chrono::steady_clock::time_point time_;
-};
-
-class CpuStream final : public Stream {
+class CpuStream final : public PlainStream {
  public:
   CpuStream(Team team, MemoryPool& scratch)
-      : team_(team),
-        pool_(scratch),
+      : PlainStream(scratch),
+        team_(team),
         gemm_(make_gemm_executor(team, scratch)),
         convolution_(make_convolution_executor(team, scratch)) {}
 
@@ -94,46 +61,22 @@ class CpuStream final : public Stream {
 
   double flops() const override { return flops_; }
 
-  void copy(void* to, const void* from, std::int64_t bytes, Copy /*direction*/) override {
-    if (bytes > 0) std::memmove(to, from, bytes);
-  }
-
-  void zero(void* data, std::int64_t bytes) override { std::memset(data, 0, bytes); }
-
-  // All that was queued is done already.
-  void record(Event& event) override { static_cast<CpuEvent&>(event).record(); }
-  void wait(Event& /*event*/) override {}
-  void synchronize() override {}
-
-  MemoryPool& memory() override { return pool_; }
-  void* bind_to_thread() override { return nullptr; }
-
  private:
   void run(const kernels::Gemm& gemm) { gemm_(gemm); }
   void run(const kernels::Convolution& convolution) { convolution_(convolution); }
-  void run(const kernels::Lstm& lstm) { execute(team_, pool_, lstm); }
-  void run(const kernels::LstmGradient& gradient) { execute(team_, pool_, gradient); }
+  void run(const kernels::Lstm& lstm) { execute(team_, memory(), lstm); }
+  void run(const kernels::LstmGradient& gradient) { execute(team_, memory(), gradient); }
   void run(const auto& kernel) { execute(team_, kernel); }
 
   Team team_;
-  MemoryPool& pool_;
   double flops_ = 0;
   std::function<void(const kernels::Gemm&)> gemm_;
   std::function<void(const kernels::Convolution&)> convolution_;
 };
 
-class CpuDevice final : public Device {
+class CpuDevice final : public PlainDevice {
  public:
-  explicit CpuDevice(Team team)
-      : team_(team),
-        pool_({"host",
-               allocate_host_memory,
-               [](void* data, std::int64_t /*bytes*/) { std::free(data); },
-               {},
-               /*is_idle_when_freed=*/true}),
-        compute_(team, pool_) {}
-
-  std::string kind() const override { return "cpu"; }
+  explicit CpuDevice(Team team) : team_(team), compute_(team, staging_memory()) {}
 
   std::string description() const override {
     return fmt::format("cpu ({} thread{}, {}, {})", team_.threads, team_.threads == 1 ? "" : "s", name_of(team_.simd),
@@ -142,19 +85,14 @@ class CpuDevice final : public Device {
 
   std::string libraries() const override { return onednn_version(); }
 
-  MemoryPool& staging_memory() override { return pool_; }
   Stream& compute_stream() override { return compute_; }
 
   std::unique_ptr<Stream> make_side_stream() override {
-    return std::make_unique<CpuStream>(Team{1, team_.simd}, pool_);
+    return std::make_unique<CpuStream>(Team{1, team_.simd}, staging_memory());
   }
-
-  std::unique_ptr<Event> make_event() override { return std::make_unique<CpuEvent>(/*is_timed=*/false); }
-  std::unique_ptr<Event> make_timed_event() override { return std::make_unique<CpuEvent>(/*is_timed=*/true); }
 
  private:
   Team team_;
-  MemoryPool pool_;
   CpuStream compute_;
 };
 

@@ -132,6 +132,8 @@ class CudaStream final : public Stream {
   }
 
   void synchronize() override { check(cudaStreamSynchronize(bound()), "running queued work"); }
+  void follow(void* foreign) override { order(static_cast<cudaStream_t>(foreign), stream_); }
+  void lead(void* foreign) override { order(stream_, static_cast<cudaStream_t>(foreign)); }
   MemoryPool& memory() override { return pool_; }
   void* bind_to_thread() override { return bound(); }
 
@@ -139,6 +141,13 @@ class CudaStream final : public Stream {
   cudaStream_t bound() const {
     select(gpu_);
     return stream_;
+  }
+
+  /// CUDA keeps an event for as long as a stream waits for it.
+  void order(cudaStream_t first, cudaStream_t second) const {
+    CudaEvent event(gpu_, /*is_timed=*/false);
+    check(cudaEventRecord(CudaEvent::handle_of(event), first), "following the caller's stream");
+    check(cudaStreamWaitEvent(second, CudaEvent::handle_of(event), 0), "following the caller's stream");
   }
 
   void run(const Queue& queue, const kernels::Gemm& gemm) { dense_->run(queue, gemm); }

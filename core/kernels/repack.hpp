@@ -19,10 +19,10 @@ struct Scale {
   }
   RINGFUSE_FORMULA double operator()(double x) const { return x / divisor * factor; }
 
-  /// The division rounds down and the product toward zero, as in Horovod.
+  /// Both round toward zero, as in Horovod.
   RINGFUSE_FORMULA std::int64_t operator()(std::int64_t x) const {
     const auto whole = static_cast<std::int64_t>(divisor);
-    if (whole != 1) x = x / whole - (x % whole < 0 ? 1 : 0);
+    if (whole != 1) x /= whole;
     if (factor == 1) return x;
     const double product = static_cast<double>(x) * factor;
     if (product >= 0x1p63) return INT64_MAX;

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
 #include <ringfuse/comm/engine.hpp>
-#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/comm/trace_file.hpp>
 #include <ringfuse/launch/options.hpp>
 
 namespace ringfuse::launch {
@@ -25,8 +25,8 @@ struct ClockOffset {
 /// No rank leaves a barrier before all have entered it, so each one bounds the offset from both sides.
 ClockOffset clock_offset(std::span<const BarrierTimes> own, std::span<const BarrierTimes> reference);
 
-/// The trace of `--timeline`, in Chrome's format and on rank 0's clock. Rank 0 adds all ranks' spans after each step,
-/// and the file is whole JSON between any two of its writes. All methods are collective.
+/// The trace of `--timeline`, in Chrome's format and on rank 0's clock. Rank 0 adds all ranks' spans after each step.
+/// All methods are collective.
 class TimelineFile {
  public:
   /// The steps are this job's, from 1. Throws a JobError if the file is unwritable, or something other than a trace.
@@ -40,9 +40,7 @@ class TimelineFile {
 
  private:
   void start();
-  void set_earlier_trace_aside();
   void flush(bool waits);
-  void append(const std::string& events);
 
   comm::Engine& engine_;
   std::string path_;
@@ -51,8 +49,7 @@ class TimelineFile {
   bool is_on_ = false;
   double origin_ = 0;
   std::int64_t waits_ = 0;
-  std::unique_ptr<io::File> file_;
-  std::int64_t size_ = 0;  ///< Without the closing bracket.
+  std::optional<comm::TraceFile> file_;  ///< On rank 0.
 };
 
 }  // namespace ringfuse::launch

@@ -1,3 +1,4 @@
+#include <ringfuse/comm/mpi/foreign_launch.hpp>
 #include <ringfuse/launch/launch_checks.hpp>
 #include <ringfuse/launch/stop_request.hpp>
 
@@ -14,12 +15,13 @@ Environment step_of_srun(const char* rank, Environment more = {}) {
 }
 
 TEST(LaunchChecks, AForeignLauncherIsNamedByItsFirstProcess) {
-  const auto first = launch::find_foreign_launch(step_of_srun("0"), "MPICH 4.2").value();
+  const auto first = comm::mpi::find_foreign_launch(step_of_srun("0"), "MPICH 4.2").value();
   EXPECT_TRUE(first.is_first);
   EXPECT_THAT(first.message, Says("srun started 4 processes", "MPICH 4.2", "--mpi=pmi2"));
-  EXPECT_FALSE(launch::find_foreign_launch(step_of_srun("3"), "MPICH 4.2").value().is_first);
+  EXPECT_FALSE(comm::mpi::find_foreign_launch(step_of_srun("3"), "MPICH 4.2").value().is_first);
   const Environment torchrun{{"TORCHELASTIC_RUN_ID", "x"}, {"WORLD_SIZE", "2"}, {"RANK", "0"}};
-  EXPECT_THAT(launch::find_foreign_launch(step_of_srun("1", torchrun), "").value().message, Says("torchrun started 2"));
+  EXPECT_THAT(comm::mpi::find_foreign_launch(step_of_srun("1", torchrun), "").value().message,
+              Says("torchrun started 2"));
 }
 
 TEST(LaunchChecks, OneRankOnPurposeIsNoMistake) {
@@ -27,15 +29,15 @@ TEST(LaunchChecks, OneRankOnPurposeIsNoMistake) {
        {Environment(), Environment{{"SLURM_NTASKS", "4"}, {"SLURM_PROCID", "0"}},  // Bare in a batch script.
         Environment{{"WORLD_SIZE", "8"}}, step_of_srun("0", {{"SLURM_PTY_PORT", "1"}}),
         step_of_srun("0", {{"OMPI_COMM_WORLD_SIZE", "1"}})}) {
-    EXPECT_FALSE(launch::find_foreign_launch(environment, "Open MPI v4.1.4"));
+    EXPECT_FALSE(comm::mpi::find_foreign_launch(environment, "Open MPI v4.1.4"));
   }
 }
 
 TEST(LaunchChecks, PlainSrunGetsAdviceOnceAndOnlyForOpenMpi) {
-  EXPECT_THAT(launch::advice_on_plain_srun(step_of_srun("0"), "Open MPI v4.1.4"), Says("--mpi=pmix"));
-  EXPECT_EQ(launch::advice_on_plain_srun(step_of_srun("1"), "Open MPI v4.1.4"), "");
-  EXPECT_EQ(launch::advice_on_plain_srun(step_of_srun("0", {{"PMIX_RANK", "0"}}), "Open MPI v5.0.7"), "");
-  EXPECT_EQ(launch::advice_on_plain_srun(step_of_srun("0"), "MPICH 4.2"), "");
+  EXPECT_THAT(comm::mpi::advice_on_plain_srun(step_of_srun("0"), "Open MPI v4.1.4"), Says("--mpi=pmix"));
+  EXPECT_EQ(comm::mpi::advice_on_plain_srun(step_of_srun("1"), "Open MPI v4.1.4"), "");
+  EXPECT_EQ(comm::mpi::advice_on_plain_srun(step_of_srun("0", {{"PMIX_RANK", "0"}}), "Open MPI v5.0.7"), "");
+  EXPECT_EQ(comm::mpi::advice_on_plain_srun(step_of_srun("0"), "MPICH 4.2"), "");
 }
 
 std::string caution_for(const std::vector<cpu::Cores>& ranks, int machine, bool slurm = false) {

@@ -52,7 +52,7 @@ double reduced(DType type, ReduceOp op, int ranks, std::int64_t i) {
     }
   }
   if (op != ReduceOp::average) return result;
-  if (is_integer(type)) return std::floor(result / ranks);
+  if (is_integer(type)) return std::trunc(result / ranks);
   return type == DType::fp32 ? static_cast<float>(result / ranks) : result / ranks;
 }
 

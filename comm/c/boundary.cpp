@@ -1,0 +1,36 @@
+#include <new>
+
+#include <ringfuse/comm/c/boundary.hpp>
+#include <ringfuse/comm/world.hpp>
+
+namespace ringfuse::comm::c {
+namespace {
+
+std::string& last_error() {
+  thread_local std::string message;
+  return message;
+}
+
+}  // namespace
+
+ringfuse_status status_of_current_exception() noexcept {
+  const auto keep = [](const char* message, ringfuse_status status) {
+    last_error() = message;
+    return status;
+  };
+  try {
+    throw;
+  } catch (const JobError& error) {
+    return keep(error.what(), RINGFUSE_MISMATCH);
+  } catch (const InputError& error) {
+    return keep(error.what(), RINGFUSE_REFUSED);
+  } catch (const std::bad_alloc&) {
+    return keep("out of memory", RINGFUSE_FAILED);
+  } catch (const std::exception& error) {
+    return keep(error.what(), RINGFUSE_FAILED);
+  }
+}
+
+}  // namespace ringfuse::comm::c
+
+const char* ringfuse_error() { return ringfuse::comm::c::last_error().c_str(); }

@@ -1,0 +1,79 @@
+#include <memory>
+
+#include <ringfuse/comm/c/boundary.hpp>
+#include <ringfuse/comm/c/job.hpp>
+#include <ringfuse/comm/collectives.hpp>
+#include <ringfuse/core/loadable.hpp>
+
+// The functions of ringfuse.h that need no request.
+
+namespace c = ringfuse::comm::c;
+
+const char* ringfuse_version() { return RINGFUSE_VERSION; }
+
+const char* ringfuse_mpi_version() {
+  static const std::string version = ringfuse::comm::mpi::library_version();
+  return version.c_str();
+}
+
+int ringfuse_has_module(const char* name) {
+  std::error_code unknown;
+  return name != nullptr && exists(ringfuse::module_path(name), unknown) ? 1 : 0;
+}
+
+ringfuse_status ringfuse_open(const ringfuse_options* options, ringfuse_engine** engine) {
+  return c::guarded([&] {
+    c::required(engine, "engine") = nullptr;
+    *engine = new ringfuse_engine(c::with_defaults(options));
+  });
+}
+
+ringfuse_status ringfuse_close(ringfuse_engine* engine) {
+  const std::unique_ptr<ringfuse_engine> owned(engine);
+  return c::guarded([&] { c::required(engine, "engine").close(); });
+}
+
+void ringfuse_abort(ringfuse_engine* engine, int status) { engine->session().abort(status); }
+
+int ringfuse_rank(const ringfuse_engine* engine) { return engine->session().world().rank(); }
+int ringfuse_size(const ringfuse_engine* engine) { return engine->session().world().size(); }
+
+int ringfuse_node_of(const ringfuse_engine* engine, int rank) {
+  return rank >= 0 && rank < ringfuse_size(engine) ? engine->session().world().topology().node_of(rank) : -1;
+}
+
+int ringfuse_has_thread_multiple(const ringfuse_engine* engine) {
+  return engine->session().takes_many_threads() ? 1 : 0;
+}
+
+ringfuse_status ringfuse_use_gpu(ringfuse_engine* engine, int gpu) {
+  return c::guarded([&] { c::required(engine, "engine").device(gpu); });
+}
+
+ringfuse_status ringfuse_add_set(ringfuse_engine* engine, const int* ranks, int count, int* set) {
+  return c::guarded([&] {
+    int& added = c::required(set, "set");
+    const std::vector<int> members =
+        count > 0 ? std::vector(&c::required(ranks, "ranks"), ranks + count) : std::vector<int>();
+    added = c::required(engine, "engine").engine().add_process_set(members).id;
+  });
+}
+
+ringfuse_status ringfuse_remove_set(ringfuse_engine* engine, int set) {
+  return c::guarded([&] { c::required(engine, "engine").engine().remove_process_set({set}); });
+}
+
+ringfuse_status ringfuse_trace(ringfuse_engine* engine, const char* path) {
+  return c::guarded([&] { c::required(engine, "engine").trace(path != nullptr ? path : ""); });
+}
+
+ringfuse_status ringfuse_barrier(ringfuse_engine* engine, int set) {
+  return c::guarded([&] { barrier(c::required(engine, "engine").engine(), {set}); });
+}
+
+ringfuse_status ringfuse_join(ringfuse_engine* engine, int* last_rank) {
+  return c::guarded([&] {
+    const int last = c::required(engine, "engine").engine().join();
+    if (last_rank != nullptr) *last_rank = last;
+  });
+}

@@ -1,0 +1,126 @@
+#include <cmath>
+#include <cstdlib>
+
+#include <fmt/format.h>
+
+#include <ringfuse/comm/c/job.hpp>
+#include <ringfuse/comm/collectives.hpp>
+#include <ringfuse/comm/mpi/foreign_launch.hpp>
+#include <ringfuse/comm/nccl/module.hpp>
+#include <ringfuse/core/cuda/modules.hpp>
+#include <ringfuse/core/loadable.hpp>
+
+namespace ringfuse::comm::c {
+namespace {
+
+constexpr const char* own_code = "the program's own code";
+
+void warn(std::string_view message) { fmt::print(stderr, "ringfuse: warning: {}\n", message); }
+
+mpi::SessionOptions session_options(const ringfuse_options& options) {
+  if (std::isnan(options.stall_timeout) || !(options.stall_warning >= 0))
+    throw InputError("the times for a stall are no numbers of seconds. Leave them zero for the defaults");
+  if (options.rank_count < 0 || (options.rank_count > 0 && options.ranks == nullptr))
+    throw InputError("the list of ranks is missing. Leave rank_count zero for all ranks");
+  if (options.gpu_transport < RINGFUSE_GPU_AUTO || options.gpu_transport > RINGFUSE_GPU_NONE)
+    throw InputError(fmt::format("{} is no gpu_transport. Use one of RINGFUSE_GPU_*", options.gpu_transport));
+  // Longer than the command's: here a rank may download data or score a model by itself, and cannot say so.
+  return {.stall_timeout = options.stall_timeout != 0 ? options.stall_timeout : 1800,
+          .blocks_in_mpi = options.wants_thread_multiple != 0,
+          .warn = warn,
+          .report_stall = [](std::string_view verdict) { fmt::print(stderr, "ringfuse: error: {}\n", verdict); },
+          .stall_warning = options.stall_warning != 0 ? options.stall_warning : 60,
+          .stall_setting = options.stall_setting != nullptr ? options.stall_setting : "the option stall_timeout",
+          .ranks = {options.ranks, options.ranks + options.rank_count}};
+}
+
+std::unique_ptr<mpi::Session> start_session(const ringfuse_options& options) {
+  const mpi::SessionOptions settings = session_options(options);
+  const std::optional<mpi::CallersCommunicator> running = mpi::running_world();
+  if (options.communicator != nullptr)
+    return std::make_unique<mpi::Session>(mpi::CallersCommunicator{*options.communicator}, settings);
+
+  const mpi::Environment environment = mpi::launch_environment();
+  const std::string library = mpi::library_version();
+  if (const std::string advice = running ? "" : mpi::advice_on_plain_srun(environment, library); !advice.empty())
+    warn(advice);
+  auto session =
+      running ? std::make_unique<mpi::Session>(*running, settings) : std::make_unique<mpi::Session>(settings);
+  if (session->world().size() > 1 || options.rank_count > 0 || std::getenv("RINGFUSE_ALONE") != nullptr) return session;
+  const auto foreign = mpi::find_foreign_launch(environment, library, "set RINGFUSE_ALONE=1");
+  if (!foreign) return session;
+  session->finish();
+  throw InputError(foreign->message);
+}
+
+}  // namespace
+
+Job::Job(const ringfuse_options& options)
+    : session_(start_session(options)), takes_gpu_(options.gpu_transport != RINGFUSE_GPU_NONE) {
+  World& world = session_->world();
+  try {
+    world.require_same({{"the version of ringfuse", RINGFUSE_VERSION}});
+    EngineOptions settings{.route = choose_route(options.gpu_transport), .expects_gpu = takes_gpu_};
+    if (options.fusion_bytes != 0) settings.fusion_bytes = options.fusion_bytes;
+    engine_.emplace(world, host_, settings);
+  } catch (const JobError&) {
+    session_->finish();
+    throw;
+  }
+  world.activity().enter(own_code);
+}
+
+Route Job::choose_route(int transport) {
+  World& world = session_->world();
+  world.require_same({{"the transport for GPUs", std::array{"auto", "nccl", "mpi", "none"}.at(transport)}});
+  if (transport != RINGFUSE_GPU_AUTO) return transport == RINGFUSE_GPU_NCCL ? Route::nccl : Route::mpi;
+  if (world.size() == 1) return Route::mpi;
+  try {
+    world.together([] { load_module<NcclModule>(); });
+    return Route::nccl;  // Not held to its ring: that takes a variable, which the program's own NCCL would obey too.
+  } catch (const JobError& error) {
+    why_no_nccl_ = error.what();
+    return Route::mpi;
+  }
+}
+
+Device& Job::device(int gpu) {
+  if (gpu == -1) return host_;
+  if (gpu < 0)
+    throw InputError("the buffer is on an unknown device. Give CUDA's number of its GPU, or -1 for the host");
+  if (gpu == gpu_number_) return *gpu_;
+  const std::scoped_lock lock(changing_);
+  if (gpu == gpu_number_) return *gpu_;
+  if (!takes_gpu_) throw InputError("the buffer is on a GPU, but the engine was opened without a transport for GPUs");
+  if (gpu_) {
+    throw InputError(fmt::format("this rank uses GPU {}, and cannot use GPU {} too. Start a rank for each GPU",
+                                 gpu_number_.load(), gpu));
+  }
+  const cuda::RuntimeModule& runtime = load_module<cuda::RuntimeModule>();
+  if (const std::int64_t count = std::ssize(runtime.list_gpus()); gpu >= count)
+    throw InputError(fmt::format("there is no GPU {}: this rank sees {}", gpu, count));
+  std::unique_ptr<Device> opened = runtime.open(gpu);
+  const std::unique_lock still = tracer_ ? tracer_->hold() : std::unique_lock<std::mutex>();
+  engine_->attach(*opened);
+  gpu_ = std::move(opened);
+  gpu_number_ = gpu;
+  if (!why_no_nccl_.empty() && session_->world().rank() == 0)
+    warn(why_no_nccl_ + ". Until then GPU tensors go through host memory, which is slower");
+  return *gpu_;
+}
+
+void Job::trace(const std::string& path) {
+  const std::scoped_lock lock(changing_);
+  tracer_.reset();
+  if (!path.empty()) tracer_.emplace(*engine_, TraceFile(path, "the timeline", warn), takes_gpu_);
+}
+
+void Job::close() {
+  engine_->leave();
+  barrier(*engine_);
+  trace("");
+  engine_.reset();
+  session_->finish();
+}
+
+}  // namespace ringfuse::comm::c

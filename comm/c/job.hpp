@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include <ringfuse/comm/c/tracer.hpp>
+#include <ringfuse/comm/engine.hpp>
+#include <ringfuse/comm/mpi/session.hpp>
+#include <ringfuse/comm/ringfuse.h>
+#include <ringfuse/core/cpu/plain_device.hpp>
+
+namespace ringfuse::comm::c {
+
+/// A rank's session and engine, and its GPU from the first use on.
+class Job {
+ public:
+  explicit Job(const ringfuse_options& options);
+
+  mpi::Session& session() const { return *session_; }
+  Engine& engine() { return *engine_; }
+
+  /// -1 is the host.
+  Device& device(int gpu);
+
+  /// An empty path only stops.
+  void trace(const std::string& path);
+
+  void close();
+
+ private:
+  Route choose_route(int transport);
+
+  std::unique_ptr<mpi::Session> session_;
+  bool takes_gpu_;
+  std::string why_no_nccl_;
+  cpu::PlainDevice host_;
+  std::mutex changing_;  ///< The GPU or the tracer.
+  std::unique_ptr<Device> gpu_;
+  std::atomic<int> gpu_number_ = -1;
+  std::optional<Engine> engine_;
+  std::optional<Tracer> tracer_;
+};
+
+}  // namespace ringfuse::comm::c
+
+struct ringfuse_engine : ringfuse::comm::c::Job {  // NOLINT(readability-identifier-naming)
+  using Job::Job;
+};

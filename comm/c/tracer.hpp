@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+
+#include <ringfuse/comm/engine.hpp>
+#include <ringfuse/comm/trace_file.hpp>
+#include <ringfuse/comm/watchdog/ticker.hpp>
+
+namespace ringfuse::comm::c {
+
+/// Writes one rank's timeline during its life, often enough to be of use after a crash or a stall.
+class Tracer {
+ public:
+  Tracer(Engine& engine, TraceFile file, bool may_have_gpu);
+  ~Tracer();
+
+  /// Keeps it from reading the timeline.
+  std::unique_lock<std::mutex> hold() { return std::unique_lock(mutex_); }
+
+ private:
+  void flush(bool waits) noexcept;
+
+  Engine& engine_;
+  TraceFile file_;
+  double origin_ = steady_seconds();
+  std::int64_t waits_ = 0;
+  std::mutex mutex_;
+  std::optional<Ticker> ticker_;
+};
+
+}  // namespace ringfuse::comm::c

@@ -1,0 +1,204 @@
+/* The C interface to ringfuse's engine: named collectives on the caller's memory, on the host or on a GPU.
+ *
+ * It is stable: functions and constants are only ever added, and a struct with a `size` only grows at its end.
+ * Any thread may submit and wait. The functions that are called collective are called by all ranks, in one order, each
+ * on one thread. */
+#ifndef RINGFUSE_COMM_RINGFUSE_H
+#define RINGFUSE_COMM_RINGFUSE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-use-using, readability-identifier-naming): this is C. */
+
+typedef struct ringfuse_engine ringfuse_engine;
+typedef struct ringfuse_request ringfuse_request;
+
+/* After any but RINGFUSE_OK, ringfuse_error says why. */
+typedef enum {
+  RINGFUSE_OK = 0,
+  RINGFUSE_REFUSED = 1,  /* This call was wrong, and has done nothing. */
+  RINGFUSE_MISMATCH = 2, /* The ranks' calls do not fit. All that took part get this, and the engine stays usable. */
+  RINGFUSE_FAILED = 3    /* The network, a device or memory has failed. Call ringfuse_abort. */
+} ringfuse_status;
+
+enum { RINGFUSE_AVERAGE = 0, RINGFUSE_SUM = 1, RINGFUSE_MIN = 2, RINGFUSE_MAX = 3, RINGFUSE_PRODUCT = 4 };
+
+enum {
+  RINGFUSE_FP32 = 1,
+  RINGFUSE_FP16 = 2,
+  RINGFUSE_BF16 = 3,
+  RINGFUSE_UINT8 = 4,
+  RINGFUSE_INT32 = 5,
+  RINGFUSE_FP64 = 6,
+  RINGFUSE_INT8 = 7,
+  RINGFUSE_INT16 = 8,
+  RINGFUSE_INT64 = 9,
+  RINGFUSE_BOOL = 10
+};
+
+/* What carries a GPU's buffers. AUTO is NCCL if all ranks can load it, else MPI through pinned memory. */
+enum { RINGFUSE_GPU_AUTO = 0, RINGFUSE_GPU_NCCL = 1, RINGFUSE_GPU_MPI = 2, RINGFUSE_GPU_NONE = 3 };
+
+/* Of this thread's last failure. It names the cause and the remedy. */
+const char* ringfuse_error(void);
+
+/* As in "0.1.0" and "Open MPI v4.1.4". Neither needs an engine. */
+const char* ringfuse_version(void);
+const char* ringfuse_mpi_version(void);
+
+/* Whether this build has the GPU module "cuda" or "nccl". */
+int ringfuse_has_module(const char* name);
+
+/* The engine */
+
+/* Set `size` to the struct's. Zero is the default of all else. */
+typedef struct {
+  size_t size;
+  const int* communicator; /* Its handle from MPI_Comm_c2f. By default MPI_COMM_WORLD, and MPI is started if need be. */
+  const int* ranks;        /* Only these of its ranks take part, in this order. By default all. */
+  int rank_count;
+  int wants_thread_multiple; /* If it starts MPI: so that the program may call MPI too. */
+  int gpu_transport;
+  int64_t fusion_bytes;      /* The most that small all-reduces are fused to: 16 MiB. Negative for no fusion. */
+  double stall_timeout;      /* Seconds of standstill that end the job: 1,800. Infinite only warns; negative is off. */
+  double stall_warning;      /* Seconds until it warns: 60, or half the timeout. */
+  const char* stall_setting; /* What the program's users call the timeout, for the watchdog's advice. */
+} ringfuse_options;
+
+/* Collective. `options` may be null. A program that runs MPI itself needs MPI_THREAD_MULTIPLE to call it meanwhile. */
+ringfuse_status ringfuse_open(const ringfuse_options* options, ringfuse_engine** engine);
+
+/* Collective, and waits for all ranks however long they take. A collective that needs a rank which is closing fails.
+ * Shuts MPI down if it started it. The engine is gone even if this fails; release all requests first. */
+ringfuse_status ringfuse_close(ringfuse_engine* engine);
+
+/* Ends every process of the job. For an error that the other ranks do not know of. */
+void ringfuse_abort(ringfuse_engine* engine, int status);
+
+int ringfuse_rank(const ringfuse_engine* engine);
+int ringfuse_size(const ringfuse_engine* engine);
+
+/* Nodes are numbered in the order of their lowest ranks. -1 if there is no such rank. */
+int ringfuse_node_of(const ringfuse_engine* engine, int rank);
+
+/* Whether MPI runs with MPI_THREAD_MULTIPLE. */
+int ringfuse_has_thread_multiple(const ringfuse_engine* engine);
+
+/* Names this rank's one GPU, by CUDA's number. The first buffer on a GPU does so too. */
+ringfuse_status ringfuse_use_gpu(ringfuse_engine* engine, int gpu);
+
+/* Both are collective, for members and others alike. Set 0 has all ranks. */
+ringfuse_status ringfuse_add_set(ringfuse_engine* engine, const int* ranks, int count, int* set);
+ringfuse_status ringfuse_remove_set(ringfuse_engine* engine, int set);
+
+/* Traces this rank's collectives into a file for Perfetto, until the next call. A null path only stops. */
+ringfuse_status ringfuse_trace(ringfuse_engine* engine, const char* path);
+
+/* Collectives. Each returns at once with a request. Every member of the set submits a name once, in any order, and may
+ * use it again when it has ended. Until then the buffers' memory must be left alone; the structs are copied. */
+
+/* An array without gaps. An all-reduce takes its dimensions in any order in memory; the others need row-major order. */
+typedef struct {
+  void* data;
+  const int64_t* shape;
+  const int64_t* strides; /* In elements. Null for row-major order. */
+  int32_t dimensions;
+  int32_t type;
+  int32_t gpu; /* CUDA's number, or -1 for the host. */
+} ringfuse_buffer;
+
+/* Set `size` to the struct's. Zero is the default of all else. */
+typedef struct {
+  size_t size;
+  void* stream;    /* For buffers on a GPU: the cudaStream_t whose queued work writes them. */
+  double prescale; /* result = postscale * op(prescale * values). Both count only if `is_scaled`. */
+  double postscale;
+  int32_t is_scaled;
+  int32_t set;
+  int32_t op;
+  int32_t wire;          /* fp32, fp16 and bf16 may travel as each other. */
+  int32_t travels_alone; /* It is never fused with others, so that even NCCL gives a rerun the same bits. */
+} ringfuse_call;
+
+/* In all of these `call` may be null. */
+
+/* The `count` inputs have one type and one device, and travel as one. `outputs` may be the inputs. */
+ringfuse_status ringfuse_all_reduce(ringfuse_engine* engine, const char* name, const ringfuse_call* call,
+                                    const ringfuse_buffer* inputs, const ringfuse_buffer* outputs, int count,
+                                    ringfuse_request** request);
+
+/* `root` is a rank of the engine. `output` may be `input`. */
+ringfuse_status ringfuse_broadcast(ringfuse_engine* engine, const char* name, const ringfuse_call* call,
+                                   const ringfuse_buffer* input, const ringfuse_buffer* output, int root,
+                                   ringfuse_request** request);
+
+/* The next three work along the first dimension, and keep their result for ringfuse_copy_result. */
+
+/* Reduces, and gives each member a part. The first members get the rows that are left over. */
+ringfuse_status ringfuse_reduce_scatter(ringfuse_engine* engine, const char* name, const ringfuse_call* call,
+                                        const ringfuse_buffer* input, ringfuse_request** request);
+
+/* Joins the members' rows, which may differ in number. */
+ringfuse_status ringfuse_all_gather(ringfuse_engine* engine, const char* name, const ringfuse_call* call,
+                                    const ringfuse_buffer* input, ringfuse_request** request);
+
+/* Sends each member the next `splits[member]` rows, or equal parts if `split_count` is 0. */
+ringfuse_status ringfuse_all_to_all(ringfuse_engine* engine, const char* name, const ringfuse_call* call,
+                                    const ringfuse_buffer* input, const int64_t* splits, int split_count,
+                                    ringfuse_request** request);
+
+/* Whether ringfuse_wait would return at once. */
+int ringfuse_is_done(const ringfuse_request* request);
+
+/* On a GPU it does not wait for the device: later work on `stream` sees the result, and may reuse the buffers. */
+ringfuse_status ringfuse_wait(ringfuse_request* request, void* stream);
+
+/* After the wait: the rows of the result. Unless `by_member` is null, an all-gather or an all-to-all also writes there
+ * how many came from each member. */
+ringfuse_status ringfuse_result_rows(ringfuse_request* request, int64_t* rows, int64_t* by_member);
+
+/* After the wait. `output` has the result's type, device and size. On a GPU the copy is ordered with `stream`. */
+ringfuse_status ringfuse_copy_result(ringfuse_request* request, const ringfuse_buffer* output, void* stream);
+
+/* Once for each request. It does not stop the collective. */
+void ringfuse_release(ringfuse_request* request);
+
+/* Returns once all members have called it. */
+ringfuse_status ringfuse_barrier(ringfuse_engine* engine, int set);
+
+/* For a rank that has run out of data: it brings zeros to the others' sums and averages until all have joined. */
+ringfuse_status ringfuse_join(ringfuse_engine* engine, int* last_rank);
+
+/* There if <dlpack/dlpack.h> is included first. A type or device that the engine lacks is refused when it is used. */
+#ifdef DLPACK_DLPACK_H_
+static inline ringfuse_buffer ringfuse_from_dlpack(const DLTensor* tensor) {
+  /* By DLPack's type code, for 8, 16, 32 and 64 bits. */
+  static const int32_t types[7][4] = {{RINGFUSE_INT8, RINGFUSE_INT16, RINGFUSE_INT32, RINGFUSE_INT64},
+                                      {RINGFUSE_UINT8, 0, 0, 0},
+                                      {0, RINGFUSE_FP16, RINGFUSE_FP32, RINGFUSE_FP64},
+                                      {0, 0, 0, 0},
+                                      {0, RINGFUSE_BF16, 0, 0},
+                                      {0, 0, 0, 0},
+                                      {RINGFUSE_BOOL, 0, 0, 0}};
+  ringfuse_buffer buffer = {tensor->data, tensor->shape, tensor->strides, tensor->ndim, 0, -2};
+  if (tensor->byte_offset != 0) buffer.data = (char*)tensor->data + tensor->byte_offset;
+  for (int width = 0; width < 4 && tensor->dtype.code < 7 && tensor->dtype.lanes == 1; ++width) {
+    if (tensor->dtype.bits == 8 << width) buffer.type = types[tensor->dtype.code][width];
+  }
+  if (tensor->device.device_type == kDLCPU || tensor->device.device_type == kDLCUDAHost) buffer.gpu = -1;
+  if (tensor->device.device_type == kDLCUDA) buffer.gpu = tensor->device.device_id;
+  return buffer;
+}
+#endif
+
+/* NOLINTEND(modernize-use-using, readability-identifier-naming) */
+
+#ifdef __cplusplus
+}
+#endif
+#endif

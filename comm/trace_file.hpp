@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <ringfuse/comm/timeline.hpp>
+#include <ringfuse/core/io/file.hpp>
+
+// Timelines in Chrome's trace format, which Perfetto reads too.
+
+namespace ringfuse::comm {
+
+/// The events that name a rank's tracks.
+std::string trace_labels(int rank, const std::string& name, double clock_uncertainty, bool has_gpu);
+
+/// `waits` numbers a rank's waits, which may overlap.
+std::string trace_events(const Timeline::Span& span, int rank, double origin, std::int64_t& waits);
+
+/// It is whole JSON between any two writes. If one fails, it warns and ends there.
+class TraceFile {
+ public:
+  /// Throws an InputError, which starts with `setting`, if the file is unwritable or something other than a trace.
+  TraceFile(std::filesystem::path path, std::string_view setting, std::function<void(std::string_view)> warn);
+
+  /// Sets an earlier trace aside: that of a job which crashed must outlast the requeued one.
+  void begin(const std::string& labels);
+  void append(const std::string& events);
+
+ private:
+  std::filesystem::path path_;
+  std::function<void(std::string_view)> warn_;
+  std::unique_ptr<io::File> file_;
+  std::int64_t size_ = 0;  ///< Without the closing bracket.
+};
+
+}  // namespace ringfuse::comm

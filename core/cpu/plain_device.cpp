@@ -1,0 +1,65 @@
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+
+#include <sys/mman.h>
+
+#include <ringfuse/core/cpu/plain_device.hpp>
+#include <ringfuse/core/error.hpp>
+
+namespace ringfuse::cpu {
+namespace {
+
+void* allocate_host_memory(std::int64_t bytes) {
+  constexpr std::int64_t huge_page = std::int64_t{2} << 20;
+  const bool large = bytes >= huge_page;
+  void* data = nullptr;
+  if (posix_memalign(&data, large ? huge_page : 256, bytes) != 0) return nullptr;
+  if (large) madvise(data, bytes, MADV_HUGEPAGE);  // Only advice: fewer TLB misses where the kernel takes it.
+  return data;
+}
+
+class CpuEvent final : public Event {
+ public:
+  explicit CpuEvent(bool is_timed) : is_timed_(is_timed) {}
+
+  bool done() override { return true; }
+  void synchronize() override {}
+
+  void record() {
+    if (is_timed_) time_ = std::chrono::steady_clock::now();
+  }
+
+  double seconds_since(const Event& earlier) const override {
+    return std::chrono::duration<double>(time_ - static_cast<const CpuEvent&>(earlier).time_).count();
+  }
+
+ private:
+  bool is_timed_;
+  std::chrono::steady_clock::time_point time_;
+};
+
+}  // namespace
+
+void PlainStream::launch(const kernels::Kernel& /*kernel*/) {
+  throw Error("this tensor is in plain host memory, where nothing is computed. Put it on a device");
+}
+
+void PlainStream::copy(void* to, const void* from, std::int64_t bytes, Copy /*direction*/) {
+  if (bytes > 0) std::memmove(to, from, bytes);
+}
+
+void PlainStream::zero(void* data, std::int64_t bytes) { std::memset(data, 0, bytes); }
+void PlainStream::record(Event& event) { static_cast<CpuEvent&>(event).record(); }
+
+PlainDevice::PlainDevice()
+    : pool_({"host",
+             allocate_host_memory,
+             [](void* data, std::int64_t /*bytes*/) { std::free(data); },
+             {},
+             /*is_idle_when_freed=*/true}) {}
+
+std::unique_ptr<Event> PlainDevice::make_event() { return std::make_unique<CpuEvent>(/*is_timed=*/false); }
+std::unique_ptr<Event> PlainDevice::make_timed_event() { return std::make_unique<CpuEvent>(/*is_timed=*/true); }
+
+}  // namespace ringfuse::cpu
