@@ -1,0 +1,100 @@
+"""The C interface, ringfuse.h, through ctypes. So nothing is compiled against Python or PyTorch."""
+
+import ctypes
+import os
+import sys
+from ctypes import c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
+
+from ringfuse.errors import EngineError, MismatchError
+
+REFUSED, MISMATCH = 1, 2
+
+
+class Options(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("communicator", ctypes.POINTER(c_int)),
+        ("ranks", ctypes.POINTER(c_int)),
+        ("rank_count", c_int),
+        ("wants_thread_multiple", c_int),
+        ("gpu_transport", c_int),
+        ("fusion_bytes", c_int64),
+        ("stall_timeout", c_double),
+        ("stall_warning", c_double),
+        ("stall_setting", c_char_p),
+    )
+
+
+# By function: the result, and the arguments with "p" for a pointer and "i" for an int.
+_SIGNATURES = {
+    "error": (c_char_p, ""),
+    "version": (c_char_p, ""),
+    "mpi_version": (c_char_p, ""),
+    "has_module": (c_int, "p"),
+    "open": (c_int, "pp"),
+    "close": (c_int, "p"),
+    "abort": (None, "pi"),
+    "rank": (c_int, "p"),
+    "size": (c_int, "p"),
+    "node_of": (c_int, "pi"),
+    "has_thread_multiple": (c_int, "p"),
+    "use_gpu": (c_int, "pi"),
+    "add_set": (c_int, "ppip"),
+    "remove_set": (c_int, "pi"),
+    "trace": (c_int, "pp"),
+    "all_reduce": (c_int, "pppppip"),
+    "broadcast": (c_int, "pppppip"),
+    "reduce_scatter": (c_int, "ppppp"),
+    "all_gather": (c_int, "ppppp"),
+    "all_to_all": (c_int, "pppppip"),
+    "is_done": (c_int, "p"),
+    "wait": (c_int, "pp"),
+    "result_rows": (c_int, "ppp"),
+    "copy_result": (c_int, "ppp"),
+    "release": (None, "p"),
+    "barrier": (c_int, "pi"),
+    "join": (c_int, "pp"),
+}
+
+
+def native_file(name: str) -> Path:
+    """A file of the package's own build, or of the build folder or prefix that RINGFUSE_PREFIX names."""
+    chosen = os.environ.get("RINGFUSE_PREFIX")
+    prefixes = [Path(chosen)] if chosen else [Path(folder, "native") for folder in sys.modules["ringfuse"].__path__]
+    for prefix in prefixes:
+        if (prefix / name).exists():
+            return prefix / name
+    raise ImportError(
+        f"{prefixes[0] / name} is missing. Install ringfuse with pip, or set RINGFUSE_PREFIX to a build folder"
+    )
+
+
+def _load() -> ctypes.CDLL:
+    path = native_file("lib/libringfuse-c.so.1")
+    try:
+        loaded = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise ImportError(
+            f"ringfuse cannot load its engine: {error}. Load the MPI module that it was built against, or build it "
+            "here: pip install --force-reinstall --no-cache-dir with its source"
+        ) from None
+    for name, (result, arguments) in _SIGNATURES.items():
+        function = getattr(loaded, f"ringfuse_{name}")
+        function.restype = result
+        function.argtypes = [c_void_p if kind == "p" else c_int for kind in arguments]
+    return loaded
+
+
+library = _load()
+
+
+def error_for(status: int) -> Exception:
+    """Of this thread's last call, which has failed."""
+    message = library.ringfuse_error().decode(errors="replace")
+    return {REFUSED: ValueError, MISMATCH: MismatchError}.get(status, EngineError)(message)
+
+
+def check(status: int) -> None:
+    if status:
+        raise error_for(status)

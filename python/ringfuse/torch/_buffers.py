@@ -1,0 +1,104 @@
+"""Describes tensors to the engine. This runs for every tensor of every step, so all that repeats is cached."""
+
+import array
+import functools
+import operator
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+TYPE_CODES = {
+    torch.float32: 1,
+    torch.float16: 2,
+    torch.bfloat16: 3,
+    torch.uint8: 4,
+    torch.int32: 5,
+    torch.float64: 6,
+    torch.int8: 7,
+    torch.int16: 8,
+    torch.int64: 9,
+    torch.bool: 10,
+}
+
+_ADDRESS = struct.Struct("P")
+_REST = struct.Struct("PPiii0P")  # Of ringfuse_buffer, after its first field.
+_WORDS = (_ADDRESS.size + _REST.size) // _ADDRESS.size
+_CALL = struct.Struct("NPddiiiii0P")  # ringfuse_call
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+_shape_of, _type_of, _device_of = map(operator.attrgetter, ("shape", "dtype", "device"))
+
+
+class Form(NamedTuple):
+    """A ringfuse_buffer but for its address. Keep it until the engine has read it."""
+
+    packed: bytes
+    gpu: int
+    pointed_to: object
+
+
+@functools.lru_cache(maxsize=4096)
+def _form(shape: Sequence[int], strides: Sequence[int] | None, dtype: torch.dtype, device: torch.device) -> Form:
+    if dtype not in TYPE_CODES:
+        raise ValueError(f"a tensor of {dtype} cannot be sent. Convert it, or view it as a real or an integer type")
+    if device.type not in ("cpu", "cuda"):
+        raise ValueError(f"a tensor on {device} cannot be sent. Move it to the CPU or to a CUDA device")
+    numbers = array.array("q", [*shape, *(strides or ())])
+    start = numbers.buffer_info()[0]
+    gpu = device.index if device.type == "cuda" else -1
+    strides_start = start + numbers.itemsize * len(shape) if strides else 0
+    return Form(_REST.pack(start, strides_start, len(shape), TYPE_CODES[dtype], gpu), gpu, numbers)
+
+
+def form_of(tensor: Tensor) -> Form:
+    return _form(tensor.shape, None if tensor.is_contiguous() else tensor.stride(), tensor.dtype, tensor.device)
+
+
+def buffer_of(tensor: Tensor, form: Form) -> bytes:
+    return _ADDRESS.pack(tensor.data_ptr()) + form.packed
+
+
+def buffers_of(tensors: Sequence[Tensor], forms: Sequence[Form]) -> bytes:
+    if len(tensors) == 1:
+        return buffer_of(tensors[0], forms[0])
+    gap = bytes(_ADDRESS.size)
+    words = array.array("Q", gap + gap.join([form.packed for form in forms]))
+    words[::_WORDS] = array.array("Q", map(Tensor.data_ptr, tensors))
+    return words.tobytes()
+
+
+def row_major(tensor: Tensor) -> Tensor:
+    """The tensor, or a copy if the engine cannot take it as it lies."""
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{type(tensor).__name__} is no tensor. Use torch.tensor, or a function for objects")
+    if tensor.layout is not torch.strided:
+        raise ValueError("a sparse tensor cannot be sent so. Use sparse_allreduce_async, or to_dense() first")
+    return tensor if tensor.is_contiguous() and not tensor.is_neg() else tensor.detach().resolve_neg().contiguous()
+
+
+def reducible(tensor: Tensor) -> Tensor:
+    """The same for an all-reduce, which takes channels-last tensors as they are."""
+    if isinstance(tensor, Tensor) and tensor.layout is torch.strided and not tensor.is_contiguous():
+        memory_format = _CHANNELS_LAST.get(tensor.dim())
+        if memory_format is not None and tensor.is_contiguous(memory_format=memory_format):
+            return tensor
+    return row_major(tensor)
+
+
+def stream_of(gpu: int) -> Any:
+    return torch.cuda.current_stream(gpu).cuda_stream if gpu >= 0 else 0
+
+
+def call_for(
+    gpu: int,
+    set_id: int,
+    op: int = 0,
+    prescale: float = 1.0,
+    postscale: float = 1.0,
+    wire: int = 0,
+    travels_alone: bool = False,
+) -> bytes:
+    return _CALL.pack(_CALL.size, stream_of(gpu), prescale, postscale, 1, set_id, op, wire, travels_alone)

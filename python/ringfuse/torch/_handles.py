@@ -1,0 +1,87 @@
+"""Collectives in flight, and the handles by which programs know them."""
+
+import ctypes
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ringfuse._library import check, error_for, library
+from ringfuse.torch._buffers import stream_of
+from ringfuse.torch._job import job
+
+
+class Request:
+    """One collective of the engine's. It is remembered until it ends, since the engine works on its `memory`."""
+
+    __slots__ = ("gpu", "memory", "pointer")
+
+    def __init__(self, submit: Any, name: str, arguments: Sequence[object], gpu: int, memory: object) -> None:
+        pointer = ctypes.c_void_p()
+        text = name.encode(errors="backslashreplace").replace(b"\0", b"\\0")
+        if status := submit(job().engine, text, *arguments, ctypes.byref(pointer)):
+            raise error_for(status)
+        self.pointer = pointer.value
+        self.gpu = gpu
+        self.memory = memory
+        _unreleased.add(self)
+
+    def release(self) -> None:
+        _unreleased.remove(self)
+        library.ringfuse_release(self.pointer)
+        self.pointer = None
+
+
+_unreleased: set[Request] = set()
+_in_flight: dict[int, tuple[Sequence[Request], Callable[[], Any]]] = {}
+_numbers = itertools.count(1)
+
+
+def handle_for(requests: Sequence[Request], result: Callable[[], Any]) -> int:
+    """`result` is called once the requests have ended well."""
+    handle = next(_numbers)
+    _in_flight[handle] = (requests, result)
+    return handle
+
+
+def merged(handles: Sequence[int], combine: Callable[[list[Any]], Any] = list) -> int:
+    """One handle in place of several. Its result is made from the list of theirs."""
+    parts = [_in_flight.pop(handle) for handle in handles]
+    requests = [request for part, _ in parts for request in part]
+    return handle_for(requests, lambda: combine([result() for _, result in parts]))
+
+
+def poll(handle: int) -> bool:
+    """Whether `synchronize` would return at once."""
+    requests, _ = _in_flight.get(handle, ((), None))
+    return all(library.ringfuse_is_done(request.pointer) for request in requests)
+
+
+def synchronize(handle: int) -> Any:
+    """Waits for a collective and returns its result, or None if that was taken already.
+
+    On a GPU it does not wait for the device: later work on the current stream sees the result.
+    """
+    entry = _in_flight.pop(handle, None)
+    if entry is None:
+        return None
+    requests, result = entry
+    failure = None
+    for request in requests:  # All of them, so that none is left working on memory that is freed.
+        if (status := library.ringfuse_wait(request.pointer, stream_of(request.gpu))) and failure is None:
+            failure = error_for(status)
+    try:
+        if failure is not None:
+            raise failure
+        return result()
+    finally:
+        for request in requests:
+            request.release()
+
+
+def close_engine(engine: int | None) -> None:
+    """Drops the handles that nobody has waited for. Their memory outlives the engine."""
+    requests = list(_unreleased)
+    _in_flight.clear()
+    for request in requests:
+        request.release()
+    check(library.ringfuse_close(engine))

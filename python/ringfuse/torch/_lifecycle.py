@@ -1,0 +1,145 @@
+"""Starting and ending a job, and the calls that concern all of it."""
+
+import atexit
+import ctypes
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+
+from ringfuse import mpi_version
+from ringfuse._library import check, library
+from ringfuse.torch import _job, _settings
+from ringfuse.torch._gradient_exchange import replan_all
+from ringfuse.torch._handles import close_engine
+from ringfuse.torch._job import Job, job
+from ringfuse.torch._objects import allgather_object
+from ringfuse.torch._process_sets import ProcessSet, add_process_set, forget_process_sets, global_process_set, id_of
+
+
+def init(comm: Iterable[int] | Any = None, process_sets: Sequence[ProcessSet] | str | None = None) -> None:
+    """Starts the engine on all ranks, or on those of `comm`: a list, or an mpi4py communicator.
+
+    Registers `process_sets`; more can be added at any time. A second call does nothing.
+    """
+    if _job.running is not None:
+        return
+    if isinstance(process_sets, str) and process_sets.lower() != "dynamic":
+        raise ValueError(f"process_sets is {process_sets!r}. Give a list of hvd.ProcessSet")
+    options = _settings.engine_options()
+    ranks: list[int] = []
+    if hasattr(comm, "py2f"):
+        _require_our_mpi()
+        options.communicator = ctypes.pointer(ctypes.c_int(comm.py2f()))
+        global_process_set.mpi_comm = comm
+    elif comm is not None:
+        ranks = list(comm)
+        options.ranks, options.rank_count = (ctypes.c_int * len(ranks))(*ranks), len(ranks)
+    _job.running = Job(options)
+    global_process_set.ranks = list(range(job().size))
+    _end_at_exit()
+    if path := _settings.timeline_path():
+        start_timeline(path)
+    for process_set in () if process_sets is None or isinstance(process_sets, str) else process_sets:
+        if process_set.ranks is None:
+            _add_communicator(process_set, ranks)
+        else:
+            add_process_set(process_set)
+
+
+def _require_our_mpi() -> None:
+    theirs = sys.modules["mpi4py.MPI"].Get_library_version()
+    ours = mpi_version()
+    if not all(word in theirs for word in ours.split()):
+        raise ValueError(
+            f"mpi4py runs on {theirs.split(',')[0].splitlines()[0]}, but ringfuse on {ours}. Build both against one MPI"
+        )
+
+
+def _add_communicator(process_set: ProcessSet, world_ranks: list[int]) -> None:
+    """Each rank knows only its own part of a split communicator, but all must register every part."""
+    _require_our_mpi()
+    mpi, mine = sys.modules["mpi4py.MPI"], []
+    if process_set.mpi_comm != mpi.COMM_NULL:
+        whole = (global_process_set.mpi_comm or mpi.COMM_WORLD).Get_group()
+        part = process_set.mpi_comm.Get_group()
+        places = list(range(part.Get_size()))
+        mine = sorted(mpi.Group.Translate_ranks(part, places, whole.Incl(world_ranks) if world_ranks else whole))
+    parts = sorted({tuple(ranks) for ranks in allgather_object(mine) if ranks})
+    for ranks in parts:
+        if list(ranks) == mine or (not mine and ranks == parts[0]):
+            process_set.ranks = list(ranks)
+            add_process_set(process_set)
+        else:
+            add_process_set(ranks)
+
+
+def _end_at_exit() -> None:
+    """After an uncaught exception the other ranks are ended too, since they may compute for hours before they ask."""
+    started, report, has_crashed = job(), sys.excepthook, False
+
+    def note_crash(*exception: Any) -> None:
+        nonlocal has_crashed
+        has_crashed = not hasattr(sys, "ps1")
+        report(*exception)
+
+    def end() -> None:
+        if _job.running is not started or started.process != os.getpid():
+            return
+        if has_crashed and started.size > 1:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            library.ringfuse_abort(started.engine, 1)
+        shutdown()
+
+    sys.excepthook = note_crash
+    atexit.register(end)
+
+
+def shutdown() -> None:
+    """Waits for all ranks and ends the engine. It is called at exit too."""
+    ending, _job.running = _job.running, None
+    if ending is not None:
+        forget_process_sets()
+        close_engine(ending.engine)
+
+
+def is_initialized() -> bool:
+    return _job.running is not None
+
+
+def barrier(process_set: ProcessSet = global_process_set) -> None:
+    """Returns once all members have called it."""
+    check(library.ringfuse_barrier(job().engine, id_of(process_set)))
+
+
+def join(device: int = -1) -> int:
+    """For a rank that has run out of data: brings zeros to the others' sums and averages until all have joined.
+
+    Returns the rank that joined last. `device` is this rank's GPU; by default the current one.
+    """
+    engine, last = job().engine, ctypes.c_int()
+    if device >= 0:
+        check(library.ringfuse_use_gpu(engine, device))
+    elif torch.cuda.is_initialized():
+        library.ringfuse_use_gpu(engine, torch.cuda.current_device())  # Refused if it has another, which serves.
+    check(library.ringfuse_join(engine, ctypes.byref(last)))
+    # The ranks that joined early have missed what the others counted and learnt.
+    job().restart_names()
+    replan_all()
+    return last.value
+
+
+def start_timeline(file_path: str | os.PathLike[str], mark_cycles: bool = False) -> None:
+    """Traces rank 0's collectives into a file for Perfetto. The start of each batch is always marked."""
+    current, path = job(), os.path.abspath(file_path)
+    if current.rank == 0 and current.timeline != path:
+        check(library.ringfuse_trace(current.engine, os.fsencode(path)))
+        current.timeline = path
+
+
+def stop_timeline() -> None:
+    check(library.ringfuse_trace(job().engine, None))
+    job().timeline = None

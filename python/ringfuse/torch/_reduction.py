@@ -1,0 +1,41 @@
+"""How values are combined."""
+
+import warnings
+from typing import NamedTuple
+
+from ringfuse.errors import UnsupportedError
+from ringfuse.torch._buffers import call_for
+from ringfuse.torch._compression import Compression, Compressor
+from ringfuse.torch._process_sets import ProcessSet, global_process_set, id_of
+
+Average, Sum, Adasum, Min, Max, Product = range(6)
+
+_ENGINE_OPS = {Average: 0, Sum: 1, Min: 2, Max: 3, Product: 4}
+
+
+def chosen_op(op: int | None, average: bool | None = None) -> int:
+    if average is not None:
+        if op is not None:
+            raise ValueError("both `op` and `average` are given. Give `op` alone")
+        warnings.warn("`average` is deprecated. Give op=hvd.Average or op=hvd.Sum", DeprecationWarning, stacklevel=3)
+        return Average if average else Sum
+    if op is None:
+        return Average
+    if op == Adasum:
+        raise UnsupportedError("ringfuse has no Adasum. Use op=hvd.Average, with a warm-up of the learning rate")
+    if op not in _ENGINE_OPS:
+        raise ValueError(f"{op!r} is no op. Use hvd.Average, hvd.Sum, hvd.Min, hvd.Max or hvd.Product")
+    return op
+
+
+class Reduction(NamedTuple):
+    op: int = Average
+    prescale: float = 1.0
+    postscale: float = 1.0
+    process_set: ProcessSet = global_process_set
+    compression: Compressor = Compression.none
+    travels_alone: bool = False
+
+    def call(self, gpu: int, wire: int) -> bytes:
+        set_id = id_of(self.process_set)
+        return call_for(gpu, set_id, _ENGINE_OPS[self.op], self.prescale, self.postscale, wire, self.travels_alone)
