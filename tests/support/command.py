@@ -72,10 +72,10 @@ class Running:
 
 
 @contextmanager
-def started(arguments, ranks=None, through=(), **variables):
+def started(arguments, ranks=None, through=(), program=BIN / "ringfuse", **variables):
     """`through` is put between the launcher and the program."""
     words = shlex.split(arguments) if isinstance(arguments, str) else arguments
-    command = [*([MPIRUN, "-n", str(ranks)] if ranks else []), *through, BIN / "ringfuse", *words]
+    command = [*([MPIRUN, "-n", str(ranks)] if ranks else []), *through, program, *words]
     with tempfile.TemporaryDirectory() as folder:
         logs = [Path(folder, name) for name in ("output", "errors")]
         # Open MPI's jobs race for one session folder when they start or end together.

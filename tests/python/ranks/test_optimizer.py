@@ -1,0 +1,276 @@
+"""Training on all ranks gives what PyTorch gives in one process."""
+
+import copy
+import random
+import time
+import warnings
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+from twins import Twins, assert_same_on_all_ranks, mlp, sgd
+
+import ringfuse.torch as hvd
+
+needs_cpu_scaler = pytest.mark.skipif(not hasattr(torch.amp, "GradScaler"), reason="PyTorch 2.3 brought one for CPUs")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"op": hvd.Sum}, {"groups": 2}, {"gradient_predivide_factor": 8}, {"make": torch.optim.AdamW}],
+    ids=str,
+)
+@pytest.mark.parametrize("threshold", ["0", "200", "100000"])
+def test_options(options, threshold, monkeypatch):
+    monkeypatch.setenv("HOROVOD_FUSION_THRESHOLD", threshold)
+    Twins(mlp(), **options).train().check()
+
+
+def test_listed_groups():
+    model = mlp()
+    Twins(model, groups=[[model[0].weight, model[4].bias], [model[2].weight]]).train().check()
+
+
+@pytest.mark.parametrize(("name", "rounding"), [("fp16", 2**-11), ("bf16", 2**-8)])
+def test_compression_costs_two_roundings(name, rounding):
+    twins = Twins(mlp(), compression=getattr(hvd.Compression, name))
+    twins.backward()
+    for ours, exact in zip(twins.model.parameters(), twins.alone.parameters(), strict=True):
+        assert 0 < (ours.grad - exact.grad).norm() < 2 * rounding * exact.grad.norm()
+
+
+def test_channels_last_and_bf16_models():
+    convolutions = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Conv2d(4, 2, 2)).to(memory_format=torch.channels_last)
+    Twins(convolutions, sample=(2, 3, 6, 6)).train().check()
+    assert convolutions[0].weight.is_contiguous(memory_format=torch.channels_last)
+
+    model = nn.Linear(3, 1, bias=False).bfloat16()
+    optimizer = hvd.DistributedOptimizer(sgd(model.parameters()), op=hvd.Sum)
+    model(torch.ones(3).bfloat16()).backward()
+    optimizer.step()
+    assert model.weight.grad.tolist() == [[hvd.size()] * 3]
+
+
+@pytest.mark.parametrize("op", [hvd.Average, hvd.Sum])
+@pytest.mark.parametrize(("announced", "taken"), [(3, 3), (3, 2), (1, 3), (2, 3)])
+def test_accumulation_however_many_passes_were_announced(op, announced, taken):
+    Twins(mlp(), op=op, backward_passes_per_step=announced).train(passes=taken).check()
+
+
+def test_clipping_needs_no_synchronize_and_horovods_way_works_too():
+    twins = Twins(mlp())
+    for is_horovods_way in (False, True, False):
+        twins.backward()
+        if is_horovods_way:
+            twins.optimizer.synchronize()
+        norms = [nn.utils.clip_grad_norm_(model.parameters(), 0.01) for model in (twins.model, twins.alone)]
+        assert_close(*norms)
+        with twins.optimizer.skip_synchronize() if is_horovods_way else warnings.catch_warnings():
+            twins.step()
+    twins.check()
+
+
+@needs_cpu_scaler
+@pytest.mark.parametrize("passes", [2, 1])
+def test_a_scaler_with_accumulation_and_clipping_skips_the_same_steps_on_all_ranks(rank, passes):
+    twins = Twins(mlp(), backward_passes_per_step=2)
+    scalers = [torch.amp.GradScaler("cpu", init_scale=1024, growth_interval=3) for _ in range(2)]
+    for step in range(6):
+        factor = float("inf") if step == 1 else 1
+        for _ in range(passes):
+            own, whole = twins.losses()
+            scalers[0].scale(own * (factor if rank == 1 else 1)).backward()
+            scalers[1].scale(whole * factor).backward()
+        sides = zip(scalers, (twins.optimizer, twins.lone_optimizer), (twins.model, twins.alone), strict=True)
+        for scaler, optimizer, model in sides:
+            scaler.unscale_(optimizer)
+            nn.utils.clip_grad_norm_(model.parameters(), 0.05)
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+        assert scalers[0].get_scale() == scalers[1].get_scale() == [1024, 512, 512, 512, 1024, 1024][step]
+    twins.check()
+
+
+@needs_cpu_scaler
+def test_a_skipped_step_with_gradients_cleared_by_the_model(rank):
+    twins = Twins(mlp(), op=hvd.Sum)
+    scalers = [torch.amp.GradScaler("cpu", init_scale=4) for _ in range(2)]
+    for factor in (1, float("inf"), 1, 1):
+        sides = zip(scalers, twins.losses(), (twins.optimizer, twins.lone_optimizer), strict=True)
+        for scaler, loss, optimizer in sides:
+            scaler.scale(loss * factor).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        twins.model.zero_grad()
+        twins.alone.zero_grad()
+    twins.check()
+
+
+def test_branches_that_some_ranks_or_none_take():
+    draw = random.Random(3)
+    taken = {}
+
+    def loss(model, samples, rank):
+        return sum(model[branch](samples).square().mean() for branch in taken[rank])
+
+    twins = Twins(nn.ModuleList(nn.Linear(5, 2) for _ in range(6)), loss=loss)
+    unused = twins.model[5].weight.clone()
+    for _ in range(12):
+        taken = {rank: draw.sample(range(5), draw.randint(1, 3)) for rank in range(hvd.size())}
+        twins.train(1)
+    twins.check()
+    assert torch.equal(twins.model[5].weight, unused)
+
+
+@pytest.mark.parametrize("sparse_as_dense", [False, True])
+@pytest.mark.parametrize("make", [lambda p: torch.optim.SGD(p, 0.1), lambda p: torch.optim.SparseAdam(list(p))])
+def test_sparse_gradients(make, sparse_as_dense):
+    def loss(model, samples, rank):
+        return model((3 * samples.abs()).long().clamp(max=9)).square().mean()
+
+    Twins(nn.Embedding(10, 3, sparse=True), make, loss, sparse_as_dense=sparse_as_dense).train().check()
+
+
+def test_parameters_that_thaw_freeze_or_are_added():
+    model = mlp()
+    model[0].requires_grad_(False)
+    twins = Twins(model, lambda parameters: sgd(list(parameters)[:4])).train(2)
+    for each, optimizer in ((twins.model, twins.optimizer), (twins.alone, twins.lone_optimizer)):
+        each[0].requires_grad_(True)
+        each[2].requires_grad_(False)
+        each.zero_grad()
+        optimizer.add_param_group({"params": each[4].parameters(), "lr": 0.02})
+    twins.train().check()
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_activation_checkpointing(reentrant):
+    def loss(model, samples, rank):
+        hidden = checkpoint(model[:2], samples.requires_grad_(), use_reentrant=reentrant)
+        return checkpoint(model[2:], hidden, use_reentrant=reentrant).square().mean()
+
+    Twins(mlp(), loss=lambda model, samples, rank: loss(model, samples.clone(), rank)).train().check()
+
+
+def test_a_gradient_penalty():
+    def loss(model, samples, rank):
+        samples = samples.clone().requires_grad_()
+        (slope,) = torch.autograd.grad(model(samples).sum(), samples, create_graph=True)
+        return slope.square().mean()
+
+    Twins(mlp(), loss=loss).train().check()
+
+
+def test_two_optimizers_as_in_a_gan(rank, size):
+    models = nn.ModuleList([nn.Linear(5, 5), mlp()])
+    alone = copy.deepcopy(models)
+    ours = [hvd.DistributedOptimizer(sgd(model.parameters()), model.named_parameters()) for model in models]
+    lone = [sgd(model.parameters()) for model in alone]
+    for turn in [1, 0] * 3:
+        samples = torch.randn(size, 4, 5)
+        for (generator, critic), optimizers, seen in ((models, ours, samples[rank]), (alone, lone, samples)):
+            optimizers[turn].zero_grad()
+            critic(generator(seen).detach() if turn else generator(seen)).square().mean().backward()
+            optimizers[turn].step()
+    assert_close(models.state_dict(), alone.state_dict())
+
+
+def test_lbfgs(rank, size):
+    twins = Twins(nn.Linear(5, 1).double(), lambda p: torch.optim.LBFGS(p, line_search_fn="strong_wolfe"))
+    samples, targets = torch.randn(size, 8, 5).double(), torch.randn(size, 8, 1).double()
+    for model, optimizer, part in ((twins.model, twins.optimizer, rank), (twins.alone, twins.lone_optimizer, ...)):
+
+        def closure(model=model, optimizer=optimizer, part=part):
+            optimizer.zero_grad()
+            loss = (model(samples[part]) - targets[part]).square().mean()
+            loss.backward()
+            return loss
+
+        optimizer.step(closure)
+    twins.check()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("is_made_first", [False, True])
+def test_a_scheduler_made_before_or_after_wrapping(is_made_first):
+    twins = Twins(mlp())
+    inner = sgd(twins.model.parameters())
+    early = torch.optim.lr_scheduler.ExponentialLR(inner, 0.5) if is_made_first else None
+    twins.optimizer = hvd.DistributedOptimizer(inner)
+    schedulers = [
+        early or torch.optim.lr_scheduler.ExponentialLR(twins.optimizer, 0.5),
+        torch.optim.lr_scheduler.ExponentialLR(twins.lone_optimizer, 0.5),
+    ]
+    hvd.broadcast_optimizer_state(twins.optimizer, 0)
+    for _ in range(3):
+        twins.train(1)
+        for scheduler in schedulers:
+            scheduler.step()
+    twins.check()
+
+
+def test_broadcasts_give_all_ranks_the_roots_training(rank):
+    torch.manual_seed(rank)
+    model = nn.Sequential(nn.Linear(5, 3), nn.BatchNorm1d(3))
+    optimizer = torch.optim.Adam(model.parameters(), 0.01 * (rank + 1))
+    if rank == 1:
+        model(torch.randn(4, 5)).square().sum().backward()
+        optimizer.step()
+    expected = hvd.broadcast_object(copy.deepcopy((model.state_dict(), optimizer.state_dict())), 1)
+    hvd.broadcast_parameters(model.state_dict(), 1)
+    hvd.broadcast_optimizer_state(optimizer, 1)
+    assert_close((model.state_dict(), optimizer.state_dict()["state"]), (expected[0], expected[1]["state"]))
+    assert optimizer.param_groups[0]["lr"] == 0.02
+
+
+def test_uneven_data_with_join(rank, size):
+    twins = Twins(mlp())
+    for step in range(size):
+        samples = torch.randn(size, 4, 5)
+        (sum(twins.alone(part).square().mean() for part in samples[step:]) / size).backward()
+        twins.lone_optimizer.step()
+        twins.lone_optimizer.zero_grad()
+        if step <= rank:
+            twins.model(samples[rank]).square().mean().backward()
+            twins.optimizer.step()
+            twins.optimizer.zero_grad()
+    last = hvd.join()
+    hvd.broadcast_parameters(twins.model.state_dict(), last)
+    hvd.broadcast_optimizer_state(twins.optimizer, last)
+    twins.train().check()
+
+
+def test_a_process_set_trains_by_itself(rank, size, last_ranks):
+    model = nn.Linear(1, 1, bias=False)
+    optimizer = hvd.DistributedOptimizer(sgd(model.parameters()), process_set=last_ranks)
+    model(torch.tensor([float(rank)])).backward()
+    optimizer.step()
+    assert model.weight.grad.item() == (size / 2 if rank else 0)
+
+
+def test_a_rerun_has_the_same_bits_whatever_the_timing(rank, monkeypatch):
+    monkeypatch.setenv("HOROVOD_FUSION_THRESHOLD", "100")
+
+    def trained(jitter):
+        torch.manual_seed(1)
+        twins = Twins(mlp(), compression=hvd.Compression.fp16)
+        for parameter in twins.model.parameters():
+            parameter.register_hook(lambda _: time.sleep(jitter.random() / 500))
+        assert_same_on_all_ranks(twins.train().model)
+        return twins.model.state_dict()
+
+    assert_close(trained(random.Random(rank)), trained(random.Random(rank + 9)), rtol=0, atol=0)
+
+
+def test_training_goes_on_after_a_backward_pass_that_failed(monkeypatch):
+    monkeypatch.setenv("HOROVOD_FUSION_THRESHOLD", "0")
+    twins = Twins(mlp())
+    hook = twins.model[0].weight.register_hook(lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        twins.losses()[0].backward()
+    hook.remove()
+    twins.optimizer.zero_grad()
+    twins.train().check()

@@ -1,0 +1,104 @@
+"""What takes a job of its own: the environment, and the ways in which a job ends."""
+
+import json
+import textwrap
+import time
+
+START = "import sys, time, torch, ringfuse.torch as hvd\n"
+
+
+def script(text):
+    return "-c", START + textwrap.dedent(text)
+
+
+def test_a_rank_that_raises_ends_the_job(python):
+    program = """
+        hvd.init()
+        if hvd.rank() == 1:
+            raise KeyError("my own mistake")
+        time.sleep(1000)
+    """
+    assert "my own mistake" in python(*script(program)).with_status(1).errors
+
+
+def test_a_rank_that_leaves_is_named_and_one_may_work_on_alone(python):
+    program = """
+        hvd.init()
+        if hvd.rank() == 0:
+            try:
+                hvd.allreduce(torch.ones(1), name="loss")
+            except hvd.HorovodInternalError as error:
+                print(error)
+            time.sleep(3)
+    """
+    ended = python(*script(program), HOROVOD_STALL_SHUTDOWN_TIME_SECONDS="2").with_status(0)
+    assert "'allreduce.loss'" in ended.output and "rank 1" in ended.output
+
+
+def test_the_watchdog_names_the_rank_and_the_gradient(python):
+    program = """
+        model = torch.nn.Linear(2, 2)
+        optimizer = torch.optim.SGD(model.parameters(), 1)
+        hvd.init()
+        optimizer = hvd.DistributedOptimizer(optimizer, model.named_parameters())
+        time.sleep(1000 * hvd.rank())
+        model(torch.ones(2)).sum().backward()
+    """
+    ended = python(*script(program), HOROVOD_STALL_CHECK_TIME_SECONDS="1", HOROVOD_STALL_SHUTDOWN_TIME_SECONDS="3")
+    ended.refused("rank 1", "never submitted", "optimizer0", "HOROVOD_STALL_SHUTDOWN_TIME_SECONDS", status=1)
+    assert len(ended.said("warning")) == 1
+
+
+def test_the_timeline_and_the_fusion_threshold(python, tmp_path):
+    program = """
+        hvd.init()
+        hvd.broadcast(torch.ones(1), 0, name='say "<hi>"')
+        model = torch.nn.Sequential(*(torch.nn.Linear(10, 10, bias=False) for _ in range(4)))
+        optimizer = hvd.DistributedOptimizer(torch.optim.SGD(model.parameters(), 1), model.named_parameters())
+        model(torch.ones(10)).sum().backward()
+    """
+    path, started = tmp_path / "trace.json", time.time()
+    variables = {"HOROVOD_TIMELINE": str(path), "HOROVOD_TIMELINE_MARK_CYCLES": "1", "HOROVOD_FUSION_THRESHOLD": "800"}
+    python(*script(program), **variables).with_status(0)
+    events = json.loads(path.read_text())
+    spans = [event for event in events if event["ph"] == "X"]
+    assert (spans[0]["name"], spans[0]["args"]["activity"]) == ('broadcast.say "<hi>"', "BROADCAST")
+    assert [(span["name"], span["args"]["bytes"]) for span in spans if "gradients" in span["name"]] == [
+        ("optimizer0.round0.gradients from 3.weight to 2.weight", 800),
+        ("optimizer0.round0.gradients from 1.weight to 0.weight", 800),
+    ]
+    assert [event["ts"] for event in events if event["name"] == "CYCLE_START"] == [span["ts"] for span in spans]
+    (clock,) = (event["args"] for event in events if event["name"] == "clock")
+    assert started < clock["start_time_since_epoch_in_micros"] / 1e6 < time.time()
+
+
+def test_one_process_without_a_launcher_and_its_mistakes(python):
+    program = """
+        import os, pytest
+        with pytest.raises(ValueError, match="Call hvd.init"):
+            hvd.rank()
+        os.environ["HOROVOD_FUSION_THRESHOLD"] = "64MB"
+        with pytest.raises(ValueError, match="HOROVOD_FUSION_THRESHOLD is '64MB'. Set it to a number of bytes"):
+            hvd.init()
+        del os.environ["HOROVOD_FUSION_THRESHOLD"]
+        hvd.init()
+        weight = torch.nn.Parameter(torch.ones(1))
+        optimizer = hvd.DistributedOptimizer(torch.optim.SGD([weight], 0.25))
+        weight.sum().backward()
+        optimizer.step()
+        print(hvd.size(), hvd.allreduce(weight).item())
+        hvd.shutdown()
+        with pytest.raises(ValueError, match="cannot start twice"):
+            hvd.init()
+    """
+    assert python(*script(program), ranks=None).with_status(0).output == "1 0.75\n"
+
+
+def test_torchrun_is_refused(python):
+    ended = python(*script("hvd.init()"), ranks=None, TORCHELASTIC_RUN_ID="a", WORLD_SIZE="2", RANK="0")
+    assert "torchrun started 2 processes" in ended.with_status(1).errors
+
+
+def test_the_package_runs_the_command(python):
+    assert python("-m", "ringfuse", "--version", ranks=None).with_status(0).output.startswith("ringfuse ")
+    python("-m", "ringfuse", "train", "--no-such-flag", ranks=None).refused("--no-such-flag")

@@ -1,0 +1,13 @@
+"""The tests in ranks/ are run by every rank of a job, which so imports PyTorch once."""
+
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_on_every_rank(python, ranks):
+    folder = Path(__file__).parent / "ranks"
+    arguments = ["-m", "pytest", "-xq", "-p", "no:cacheprovider", "--confcutdir", folder, folder]
+    ended = python(*arguments, ranks=ranks, HOROVOD_STALL_SHUTDOWN_TIME_SECONDS="60").with_status(0)
+    assert ended.output.count(" passed") == ranks
