@@ -61,7 +61,8 @@ Task Dispatcher::run(int set, bool on_gpu, const Work& work, std::string_view na
   Stream* const stream = on_gpu ? stream_.get() : nullptr;
   const std::optional<Timeline::Moment> start = setup_.timeline.now(stream);
   co_await carrier(set, on_gpu).run(work);
-  if (start) setup_.timeline.add_collective(name, work.count() * size_of(work.arithmetic.wire), *start, stream);
+  if (start)
+    setup_.timeline.add_collective(name, work.collective, work.count() * size_of(work.arithmetic.wire), *start, stream);
   if (!on_gpu) co_return;
   stream_->record(*tail_);
   device_is_busy_ = true;
@@ -79,7 +80,7 @@ Task Dispatcher::run_named(const Operations& operations) {
   Operation& first = *operations[0];
   const Collective collective = first.signature.collective;
   for (const auto& operation : operations) {
-    if (operation->submitted) setup_.timeline.add_negotiation(operation->name.text, *operation->submitted);
+    if (operation->submitted) setup_.timeline.add_negotiation(operation->name.text, collective, *operation->submitted);
   }
   if (collective == Collective::barrier) {
     co_await barrier(first.name.set);

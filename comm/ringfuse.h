@@ -96,8 +96,9 @@ ringfuse_status ringfuse_use_gpu(ringfuse_engine* engine, int gpu);
 ringfuse_status ringfuse_add_set(ringfuse_engine* engine, const int* ranks, int count, int* set);
 ringfuse_status ringfuse_remove_set(ringfuse_engine* engine, int set);
 
-/* Traces this rank's collectives into a file for Perfetto, until the next call. A null path only stops. */
-ringfuse_status ringfuse_trace(ringfuse_engine* engine, const char* path);
+/* Traces this rank's collectives into a file for Perfetto, until the next call. A null path only stops.
+ * With `marks_cycles`, a line is drawn where each batch of fused collectives begins. */
+ringfuse_status ringfuse_trace(ringfuse_engine* engine, const char* path, int marks_cycles);
 
 /* Collectives. Each returns at once with a request. Every member of the set submits a name once, in any order, and may
  * use it again when it has ended. Until then the buffers' memory must be left alone; the structs are copied. */

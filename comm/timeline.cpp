@@ -62,18 +62,21 @@ void Timeline::end_wait(std::string_view name, Stream* stream) {
   waiting_.pop_front();
 }
 
-void Timeline::add_negotiation(std::string_view name, const Moment& begin) {
+void Timeline::add_negotiation(std::string_view name, Collective collective, const Moment& begin) {
   const std::optional<Moment> end = now(nullptr);
   if (!end) return;
   const std::scoped_lock lock(mutex_);
-  pending_.push_back({{Track::negotiation, std::string(name), step_}, begin, *end});
+  pending_.push_back(
+      {{.track = Track::negotiation, .name = std::string(name), .step = step_, .collective = collective}, begin, *end});
 }
 
-void Timeline::add_collective(std::string_view name, std::int64_t bytes, const Moment& begin, Stream* stream) {
+void Timeline::add_collective(std::string_view name, Collective collective, std::int64_t bytes, const Moment& begin,
+                              Stream* stream) {
   const std::optional<Moment> end = now(stream);
   if (!end) return;
   const std::scoped_lock lock(mutex_);
-  pending_.push_back({{Track::collective, std::string(name), step_, bytes, stream != nullptr}, begin, *end});
+  pending_.push_back(
+      {{Track::collective, std::string(name), step_, bytes, stream != nullptr, 0, 0, collective}, begin, *end});
 }
 
 double Timeline::seconds_of(const Moment& moment) const {

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include <ringfuse/comm/collective.hpp>
 #include <ringfuse/core/device.hpp>
 
 namespace ringfuse::comm {
@@ -30,6 +31,7 @@ class Timeline {
     bool is_on_device = false;
     double begin = 0;
     double end = 0;
+    Collective collective = Collective::all_reduce;  ///< On the last two tracks.
   };
 
   struct Moment {
@@ -59,8 +61,9 @@ class Timeline {
   void end_wait(std::string_view name, Stream* stream);
 
   /// Both end now. A name is negotiated from its submission until its turn comes.
-  void add_negotiation(std::string_view name, const Moment& begin);
-  void add_collective(std::string_view name, std::int64_t bytes, const Moment& begin, Stream* stream);
+  void add_negotiation(std::string_view name, Collective collective, const Moment& begin);
+  void add_collective(std::string_view name, Collective collective, std::int64_t bytes, const Moment& begin,
+                      Stream* stream);
 
   /// The spans that have ended; if it `waits`, also those that the device has yet to end.
   std::vector<Span> take(bool waits);

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <chrono>
 #include <cmath>
 #include <fstream>
 #include <utility>
@@ -21,6 +23,15 @@ constexpr std::string_view trace_closing = "\n]\n";
 std::string to_json_text(const std::string& text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
+
+/// In Horovod's words, for the scripts that read its timelines.
+const char* activity_of(Collective collective) {
+  constexpr std::array names{"ALLREDUCE", "ALLGATHER", "REDUCESCATTER", "BROADCAST", "ALLTOALL", "BARRIER"};
+  return names.at(static_cast<std::size_t>(collective));
+}
+
+/// In whole nanoseconds, so that a span ends exactly where the next begins.
+double trace_microseconds(double seconds) { return std::round(1e9 * seconds) / 1e3; }
 
 bool is_free_for_a_trace(const std::filesystem::path& path) {
   std::error_code error;
@@ -45,23 +56,36 @@ std::string trace_labels(int rank, const std::string& name, double clock_uncerta
 }
 
 std::string trace_events(const Timeline::Span& span, int rank, double origin, std::int64_t& waits) {
-  // Whole nanoseconds, so that a span ends exactly where the next begins.
-  const double begin = std::round(1e9 * (span.begin - origin)) / 1e3;
-  const double end = std::max(begin, std::round(1e9 * (span.end - origin)) / 1e3);
+  const double begin = trace_microseconds(span.begin - origin);
+  const double end = std::max(begin, trace_microseconds(span.end - origin));
   if (span.track == Timeline::Track::bucket_wait || span.track == Timeline::Track::negotiation) {
     // Only events with an `id` may overlap.
     const std::string named =
         fmt::format(R"(,{0}{{"name":"{1}s","pid":{2},"tid":1,"cat":"{1}","id2":{{"local":"{3:#x}"}},)", '\n',
                     span.track == Timeline::Track::bucket_wait ? "bucket wait" : "negotiation", rank, ++waits);
-    return fmt::format(R"({0}"ph":"b","ts":{1:.3f},"args":{{"step":{3},"for":{4}}}}}{0}"ph":"e","ts":{2:.3f}}})", named,
-                       begin, end, span.step, to_json_text(span.name));
+    const std::string activity = span.track == Timeline::Track::negotiation
+                                     ? fmt::format(R"(,"activity":"NEGOTIATE_{}")", activity_of(span.collective))
+                                     : "";
+    return fmt::format(R"({0}"ph":"b","ts":{1:.3f},"args":{{"step":{3},"for":{4}{5}}}}}{0}"ph":"e","ts":{2:.3f}}})",
+                       named, begin, end, span.step, to_json_text(span.name), activity);
   }
   const bool computes = span.track == Timeline::Track::compute;
   const int thread = computes ? 1 : (span.is_on_device ? 3 : 2);
   return fmt::format(
       R"(,{}{{"name":{},"pid":{},"tid":{},"cat":"{}","ph":"X","ts":{:.3f},"dur":{:.3f},"args":{{"step":{}{}}}}})", '\n',
       to_json_text(span.name), rank, thread, computes ? "compute" : "collective", begin, end - begin, span.step,
-      computes ? "" : fmt::format(R"(,"bytes":{})", span.bytes));
+      computes ? "" : fmt::format(R"(,"bytes":{},"activity":"{}")", span.bytes, activity_of(span.collective)));
+}
+
+std::string trace_anchor(int rank, double origin) {
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+  return fmt::format(R"(,{}{{"name":"clock","ph":"M","pid":{},"args":{{"start_time_since_epoch_in_micros":{:.0f}}}}})",
+                     '\n', rank, 1e6 * (now.count() - (steady_seconds() - origin)));
+}
+
+std::string trace_cycle_mark(const Timeline::Span& span, int rank, double origin) {
+  return fmt::format(R"(,{}{{"name":"CYCLE_START","pid":{},"tid":2,"ph":"i","s":"g","ts":{:.3f}}})", '\n', rank,
+                     trace_microseconds(span.begin - origin));
 }
 
 TraceFile::TraceFile(std::filesystem::path path, std::string_view setting, std::function<void(std::string_view)> warn)

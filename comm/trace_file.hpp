@@ -20,6 +20,12 @@ std::string trace_labels(int rank, const std::string& name, double clock_uncerta
 /// `waits` numbers a rank's waits, which may overlap.
 std::string trace_events(const Timeline::Span& span, int rank, double origin, std::int64_t& waits);
 
+/// Says what time of day the trace's zero is. That is `origin` on the steady clock.
+std::string trace_anchor(int rank, double origin);
+
+/// A line across the trace where a collective begins.
+std::string trace_cycle_mark(const Timeline::Span& span, int rank, double origin);
+
 /// It is whole JSON between any two writes. If one fails, it warns and ends there.
 class TraceFile {
  public:

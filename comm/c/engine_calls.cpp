@@ -63,8 +63,8 @@ ringfuse_status ringfuse_remove_set(ringfuse_engine* engine, int set) {
   return c::guarded([&] { c::required(engine, "engine").engine().remove_process_set({set}); });
 }
 
-ringfuse_status ringfuse_trace(ringfuse_engine* engine, const char* path) {
-  return c::guarded([&] { c::required(engine, "engine").trace(path != nullptr ? path : ""); });
+ringfuse_status ringfuse_trace(ringfuse_engine* engine, const char* path, int marks_cycles) {
+  return c::guarded([&] { c::required(engine, "engine").trace(path != nullptr ? path : "", marks_cycles != 0); });
 }
 
 ringfuse_status ringfuse_barrier(ringfuse_engine* engine, int set) {

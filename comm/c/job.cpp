@@ -109,10 +109,10 @@ Device& Job::device(int gpu) {
   return *gpu_;
 }
 
-void Job::trace(const std::string& path) {
+void Job::trace(const std::string& path, bool marks_cycles) {
   const std::scoped_lock lock(changing_);
   tracer_.reset();
-  if (!path.empty()) tracer_.emplace(*engine_, TraceFile(path, "the timeline", warn), takes_gpu_);
+  if (!path.empty()) tracer_.emplace(*engine_, TraceFile(path, "the timeline", warn), takes_gpu_, marks_cycles);
 }
 
 void Job::close() {

@@ -26,7 +26,7 @@ class Job {
   Device& device(int gpu);
 
   /// An empty path only stops.
-  void trace(const std::string& path);
+  void trace(const std::string& path, bool marks_cycles = false);
 
   void close();
 

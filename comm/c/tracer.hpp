@@ -13,7 +13,7 @@ namespace ringfuse::comm::c {
 /// Writes one rank's timeline during its life, often enough to be of use after a crash or a stall.
 class Tracer {
  public:
-  Tracer(Engine& engine, TraceFile file, bool may_have_gpu);
+  Tracer(Engine& engine, TraceFile file, bool may_have_gpu, bool marks_cycles);
   ~Tracer();
 
   /// Keeps it from reading the timeline.
@@ -24,6 +24,7 @@ class Tracer {
 
   Engine& engine_;
   TraceFile file_;
+  bool marks_cycles_;
   double origin_ = steady_seconds();
   std::int64_t waits_ = 0;
   std::mutex mutex_;

@@ -42,7 +42,7 @@ _SIGNATURES = {
     "use_gpu": (c_int, "pi"),
     "add_set": (c_int, "ppip"),
     "remove_set": (c_int, "pi"),
-    "trace": (c_int, "pp"),
+    "trace": (c_int, "ppi"),
     "all_reduce": (c_int, "pppppip"),
     "broadcast": (c_int, "pppppip"),
     "reduce_scatter": (c_int, "ppppp"),

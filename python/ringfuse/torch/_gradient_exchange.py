@@ -132,8 +132,8 @@ class GradientExchange:
             bucket = slot.bucket
             if bucket is not None and bucket.handle is not None:
                 raise RuntimeError(
-                    f"the gradient of {slot.name!r} was added to while it was being reduced. With a weight that several "
-                    "checkpointed segments share, pass use_reentrant=False, or raise backward_passes_per_step"
+                    f"the gradient of {slot.name!r} was added to while it was being reduced. With a weight that "
+                    "several checkpointed segments share, pass use_reentrant=False, or raise backward_passes_per_step"
                 )
             if slot.passes != self.passes:
                 return

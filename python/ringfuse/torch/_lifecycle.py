@@ -41,7 +41,7 @@ def init(comm: Iterable[int] | Any = None, process_sets: Sequence[ProcessSet] | 
     global_process_set.ranks = list(range(job().size))
     _end_at_exit()
     if path := _settings.timeline_path():
-        start_timeline(path)
+        start_timeline(path, _settings.marks_cycles())
     for process_set in () if process_sets is None or isinstance(process_sets, str) else process_sets:
         if process_set.ranks is None:
             _add_communicator(process_set, ranks)
@@ -133,13 +133,13 @@ def join(device: int = -1) -> int:
 
 
 def start_timeline(file_path: str | os.PathLike[str], mark_cycles: bool = False) -> None:
-    """Traces rank 0's collectives into a file for Perfetto. The start of each batch is always marked."""
+    """Traces rank 0's collectives into a file for Perfetto. `mark_cycles` draws a line where each batch begins."""
     current, path = job(), os.path.abspath(file_path)
     if current.rank == 0 and current.timeline != path:
-        check(library.ringfuse_trace(current.engine, os.fsencode(path)))
+        check(library.ringfuse_trace(current.engine, os.fsencode(path), bool(mark_cycles)))
         current.timeline = path
 
 
 def stop_timeline() -> None:
-    check(library.ringfuse_trace(job().engine, None))
+    check(library.ringfuse_trace(job().engine, None, False))
     job().timeline = None

@@ -39,6 +39,10 @@ def timeline_path() -> str | None:
     return None if path in ("", "DYNAMIC") else path
 
 
+def marks_cycles() -> bool:
+    return _is_on("HOROVOD_TIMELINE_MARK_CYCLES")
+
+
 def _gpu_transport() -> int:
     # By PyTorch's build and not by the node's GPUs, since all ranks must choose alike.
     name = os.environ.get("RINGFUSE_TRANSPORT") or ("auto" if torch.version.cuda else "none")

@@ -9,5 +9,5 @@ def __getattr__(name: str) -> NoReturn:
     if name not in ("run", "State", "ObjectState", "TorchState", "ElasticSampler"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     raise UnsupportedError(
-        f"ringfuse has no elastic mode, and so no elastic.{name}. Save checkpoints, and let the scheduler requeue the job"
+        f"ringfuse has no elastic mode, and so no elastic.{name}. Save checkpoints, and have the job requeued"
     )
