@@ -25,6 +25,7 @@ check_usage() {
   [[ $max_restarts,$max_failures =~ ^(0|[1-9][0-9]*),(0|[1-9][0-9]*)$ ]] ||
     refuse "RINGFUSE_MAX_RESTARTS and RINGFUSE_MAX_FAILURES must be whole numbers, but are '$max_restarts' and '$max_failures'"
   local built=${here%/*}/build/bin
+  [[ $here != */share/ringfuse ]] || built=${here%/share/ringfuse}/bin
   program=$(PATH=$PATH:$built type -P -- "${1:-}") || case ${1:-} in
     ringfuse) refuse "ringfuse is neither on the PATH nor in $built. Build it, or load its module in the batch script" ;;
     *) refuse "'${1:-}' is no program. Give the whole command, as in: ringfuse train --model cnn --data DIR --out run" ;;

@@ -25,8 +25,7 @@ function(ringfuse_link_module target name folder)
   target_link_options(${target} PRIVATE LINKER:--as-needed LINKER:--no-undefined LINKER:--exclude-libs,ALL)
   set_target_properties(${target} PROPERTIES
     PREFIX "" OUTPUT_NAME ringfuse-${name} LIBRARY_OUTPUT_DIRECTORY ${folder}
-    LINKER_LANGUAGE CXX CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None
-    INSTALL_RPATH_USE_LINK_PATH ON)
+    LINKER_LANGUAGE CXX CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
   ringfuse_configure(${target})
 endfunction()
 
@@ -44,7 +43,12 @@ function(ringfuse_add_module name)
 
   ringfuse_link_module(ringfuse_${name} ${name} ${PROJECT_BINARY_DIR}/lib/ringfuse ${arg_VENDOR})
   target_sources(ringfuse_${name} PRIVATE ${arg_KERNELS})
-  install(TARGETS ringfuse_${name} DESTINATION lib/ringfuse)
+  ringfuse_install(ringfuse_${name} lib/ringfuse gpu)
+  # A toolkit's stubs are for linking only, and would hide the real libraries.
+  get_target_property(vendor_file ${arg_VENDOR} IMPORTED_LOCATION)
+  if(vendor_file MATCHES "/stubs/")
+    set_target_properties(ringfuse_${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF SKIP_BUILD_RPATH ON)
+  endif()
 endfunction()
 
 set(RINGFUSE_CUDA_FOUND OFF)

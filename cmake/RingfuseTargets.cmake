@@ -40,3 +40,40 @@ function(ringfuse_add_library name)
   target_link_libraries(ringfuse_${name} PRIVATE fmt::fmt Threads::Threads)
   ringfuse_configure(ringfuse_${name})
 endfunction()
+
+# Installs into FOLDER, which is the same on every platform since the binaries find each other by relative paths. Other
+# libraries are looked for in the prefix's lib, and then where they were at build time, as a site's MPI is.
+function(ringfuse_install target folder component)
+  file(RELATIVE_PATH to_lib /${folder} /lib)
+  string(REGEX REPLACE "/+$" "" rpath "$ORIGIN/${to_lib}")
+  set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${rpath})
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${target} ${ARGN}
+    RUNTIME DESTINATION ${folder} COMPONENT ${component}
+    LIBRARY DESTINATION ${folder} COMPONENT ${component} NAMELINK_COMPONENT development)
+endfunction()
+
+# Of the current folder. Each is a promise to programs for ever, so few are installed.
+function(ringfuse_install_headers)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME layer)
+  foreach(header ${ARGN})
+    cmake_path(GET header PARENT_PATH folder)
+    install(FILES ${header} DESTINATION include/ringfuse/${layer}/${folder} COMPONENT development)
+  endforeach()
+endfunction()
+
+# Makes the shared library ringfuse::NAME, which shows only what the version script EXPORTS lists. It is one file that
+# is named by its SONAME, since a wheel cannot hold links.
+function(ringfuse_add_shared_library target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "NAME;FILE;SOVERSION;COMPONENT;EXPORTS" "SOURCES")
+  add_library(${target} SHARED ${arg_SOURCES})
+  add_library(ringfuse::${arg_NAME} ALIAS ${target})
+  target_include_directories(${target} INTERFACE $<INSTALL_INTERFACE:include>)
+  cmake_path(ABSOLUTE_PATH arg_EXPORTS)
+  target_link_options(${target} PRIVATE LINKER:--as-needed LINKER:--version-script=${arg_EXPORTS})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${arg_FILE} EXPORT_NAME ${arg_NAME} SOVERSION ${arg_SOVERSION} LINK_DEPENDS ${arg_EXPORTS}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  ringfuse_configure(${target})
+  ringfuse_install(${target} lib ${arg_COMPONENT} EXPORT ringfuse)
+endfunction()

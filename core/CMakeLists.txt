@@ -38,6 +38,7 @@ ringfuse_add_library(core
   data/labels.cpp
   data/loader.cpp
   data/names.cpp
+  data/own_dataset.cpp
   data/part_choice.cpp
   data/parts.cpp
   data/sampler.cpp
@@ -95,6 +96,11 @@ set_source_files_properties(cpu/small_product.cpp PROPERTIES COMPILE_OPTIONS -ff
 target_link_libraries(ringfuse_core PRIVATE
   JPEG::JPEG LibArchive::LibArchive nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX PNG::PNG
   XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+ringfuse_install_headers(
+  autograd.hpp dtype.hpp error.hpp formula.hpp parameter.hpp random.hpp shape.hpp tensor.hpp window.hpp
+  data/own_samples.hpp kernels/operand.hpp ops/attention.hpp ops/elementwise.hpp ops/embedding.hpp ops/image.hpp
+  ops/linear.hpp ops/loss.hpp ops/lstm.hpp ops/norm.hpp)
 
 if(RINGFUSE_CUDA_FOUND)
   add_subdirectory(cuda)

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <link.h>
 
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/loadable.hpp>
@@ -10,12 +11,31 @@ namespace ringfuse {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+/// This code is linked into the command in bin, the libraries in lib, and the modules themselves.
+fs::path find_module_folder() {
+  static const char anchor = 0;
+  Dl_info symbol{};
+  link_map* holder = nullptr;
+  std::error_code unknown;
+  if (dladdr1(&anchor, &symbol, reinterpret_cast<void**>(&holder), RTLD_DL_LINKMAP) == 0 || *holder->l_name == '\0')
+    return fs::read_symlink("/proc/self/exe", unknown).parent_path().parent_path() / "lib/ringfuse";
+  const fs::path library = fs::canonical(holder->l_name, unknown);
+  return library.filename().string().starts_with("ringfuse-") ? library.parent_path()
+                                                              : library.parent_path() / "ringfuse";
+}
+
+/// Found at once: a library may be loaded by a relative path, and the program change its folder later.
+const fs::path module_folder = find_module_folder();
+
+}  // namespace
+
 fs::path module_path(std::string_view name) {
   const std::string file = fmt::format("ringfuse-{}.so", name);
   const char* folder = std::getenv("RINGFUSE_MODULE_PATH");
   if (folder != nullptr && *folder != '\0') return fs::path(folder) / file;
-  std::error_code unknown;
-  return fs::read_symlink("/proc/self/exe", unknown).parent_path().parent_path() / "lib/ringfuse" / file;
+  return module_folder / file;
 }
 
 const void* load_module_functions(std::string_view name, std::string_view library) {

@@ -14,7 +14,7 @@ struct ModuleEntry {
   const void* functions;
 };
 
-/// In RINGFUSE_MODULE_PATH if that is set, else in lib/ringfuse beside the running program's bin.
+/// In RINGFUSE_MODULE_PATH if that is set, else in the lib/ringfuse of the prefix that this code was loaded from.
 std::filesystem::path module_path(std::string_view name);
 
 const void* load_module_functions(std::string_view name, std::string_view library);

@@ -10,8 +10,10 @@ ringfuse_add_library(launch
   eval.cpp
   folder_lock.cpp
   gpu_placement.cpp
+  help.cpp
   launch_checks.cpp
   machine.cpp
+  objective.cpp
   optimizer_choice.cpp
   options.cpp
   passes.cpp
@@ -19,6 +21,7 @@ ringfuse_add_library(launch
   range_table.cpp
   recipe_flags.cpp
   record.cpp
+  repertoire.cpp
   run_folder.cpp
   scoring.cpp
   settings_change.cpp
@@ -89,5 +92,17 @@ target_link_options(ringfuse_launch INTERFACE LINKER:--build-id)
 add_executable(ringfuse main.cpp)
 target_link_libraries(ringfuse PRIVATE ringfuse::launch)
 ringfuse_configure(ringfuse)
-set_target_properties(ringfuse PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS ringfuse)
+ringfuse_install(ringfuse bin runtime)
+
+# For programs with models of their own. The command does without it, and so stays one file.
+ringfuse_add_shared_library(ringfuse_library NAME ringfuse FILE ringfuse SOVERSION ${PROJECT_VERSION}
+  COMPONENT development EXPORTS exports.map SOURCES program.cpp trainer.cpp)
+set(layers ringfuse::launch ringfuse::optim ringfuse::models ringfuse::comm ringfuse::core)
+target_link_libraries(ringfuse_library PRIVATE -Wl,--whole-archive ${layers} -Wl,--no-whole-archive fmt::fmt)
+target_link_options(ringfuse_library PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined
+  INTERFACE LINKER:--build-id)
+target_compile_features(ringfuse_library INTERFACE cxx_std_20)
+foreach(layer core models launch)
+  target_include_directories(ringfuse_library INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include/${layer}>)
+endforeach()
+ringfuse_install_headers(program.hpp trainer.hpp)

@@ -15,6 +15,7 @@
 #include <ringfuse/core/cuda/modules.hpp>
 #include <ringfuse/core/loadable.hpp>
 #include <ringfuse/launch/command.hpp>
+#include <ringfuse/launch/help.hpp>
 #include <ringfuse/launch/jobs.hpp>
 #include <ringfuse/launch/machine.hpp>
 #include <ringfuse/launch/report/report.hpp>
@@ -27,28 +28,6 @@ namespace {
 
 /// In the order of Job.
 constexpr std::array runners{train, eval, bench_exchange, bench_collectives, bench_input, doctor, bench_train};
-
-constexpr std::string_view overview = R"(Data-parallel training with mixed precision and a fused ring all-reduce.
-
-Usage: [mpirun -np N | srun] ringfuse COMMAND [OPTIONS]
-
-Commands:
-  train               Train a model, score it on the held-out data and save it
-  eval                Score saved weights on the held-out data
-  doctor              Check the hosts and links of a job, and name the slow ones
-  scale               Run a scaling study; start it without a launcher
-  report              Draw a study or a run, or compare two studies; also without a launcher
-  bench train         Time training steps, and account for them
-  bench exchange      Time one step's exchange of gradients
-  bench collectives   Time the collectives over a range of sizes
-  bench input         Time the reading and decoding of data
-
-Example:
-  mpirun -np 2 ringfuse train --model cnn --data /usr/share/datasets/fashion-mnist --out run
-
-`ringfuse COMMAND --help` lists a command's options, and `ringfuse --version` the libraries in use.
-Exit status: 0 done, 2 bad usage or input, 75 stopped early with a checkpoint, 3 the doctor has findings,
-1 another failure.)";
 
 using Arguments = std::span<const std::string>;
 
@@ -74,7 +53,7 @@ std::string gpu_modules() {
 
 /// The answer to --help or --version; empty if neither was asked for. These need no MPI, so they work on any login
 /// node.
-std::string information(const std::vector<std::string>& arguments) {
+std::string information(const std::vector<std::string>& arguments, const Repertoire& repertoire) {
   const auto has = [&](std::string_view word) { return std::ranges::find(arguments, word) != arguments.end(); };
   if (has("--version")) {
     return fmt::format("ringfuse {}\nCPU: {}, {}\nGPU modules: {}\nMPI: {}", version(), name_of(cpu::best_simd()),
@@ -83,17 +62,18 @@ std::string information(const std::vector<std::string>& arguments) {
   const bool help_first = !arguments.empty() && arguments[0] == "help";
   if (!help_first && !has("--help") && !has("-h")) return {};
   Arguments rest = Arguments(arguments).subspan(help_first ? 1 : 0);
-  if (!rest.empty() && rest[0] == "scale") return scale_help();
+  if (!rest.empty() && rest[0] == "scale") return scale_help(repertoire);
   if (!rest.empty() && rest[0] == "report") return report_help();
   const std::optional<Job> job = take_job(rest);
-  return job ? help_for(*job) : std::string(overview);
+  return job ? help_for(*job, repertoire) : overview(repertoire);
 }
 
 /// It is read before MPI starts, since the watchdog starts with that; an error waits until one rank can report it.
 struct Request {
-  explicit Request(Arguments arguments) {
+  Request(Arguments arguments, const Repertoire& repertoire) {
     try {
-      constexpr std::string_view advice = "Use train, eval, doctor, scale, report or bench; see ringfuse --help";
+      const std::string advice =
+          fmt::format("Use train, eval, doctor, scale, report or bench; see {} --help", repertoire.command());
       if (arguments.empty()) throw InputError(fmt::format("no command was given. {}", advice));
       const std::optional<Job> named = take_job(arguments);
       if (!named && arguments[0] == "bench")
@@ -101,7 +81,7 @@ struct Request {
             "bench needs a second word. Use bench train, bench exchange, bench collectives or bench input");
       if (!named) throw InputError(fmt::format("unknown command '{}'. {}", arguments[0], advice));
       job = *named;
-      options = parse_options(job, {arguments.begin(), arguments.end()});
+      options = parse_options(job, {arguments.begin(), arguments.end()}, repertoire);
     } catch (const std::exception&) {
       error = std::current_exception();
     }
@@ -160,8 +140,8 @@ ExitStatus refuse_once(const comm::mpi::ForeignLaunch& launch, std::string_view 
   return status_bad_input;
 }
 
-int run_under_mpi(const std::vector<std::string>& arguments) {
-  const Request request(arguments);
+int run_under_mpi(const std::vector<std::string>& arguments, const Repertoire& repertoire) {
+  const Request request(arguments, repertoire);
   prepare_signals(request);
   const comm::mpi::Environment environment = comm::mpi::launch_environment();
   const std::string mpi = comm::mpi::library_version();
@@ -190,28 +170,32 @@ int run_under_mpi(const std::vector<std::string>& arguments) {
   return status;
 }
 
-int run_without_mpi(const std::vector<std::string>& arguments) {
+int run_without_mpi(const std::vector<std::string>& arguments, const Repertoire& repertoire) {
   if (const std::optional<comm::mpi::ForeignLaunch> several =
           comm::mpi::find_foreign_launch(comm::mpi::launch_environment(), "")) {
     return refuse_once(
-        *several, fmt::format("ringfuse {} is one process, not a job. Start it without mpirun or srun", arguments[0]));
+        *several, fmt::format("{} {} is one process, not a job. Start it without mpirun or srun", repertoire.command(), arguments[0]));
   }
-  return (arguments[0] == "scale" ? scale : report)({arguments.begin() + 1, arguments.end()});
+  const std::vector<std::string> rest(arguments.begin() + 1, arguments.end());
+  return arguments[0] == "scale" ? scale(rest, repertoire) : report(rest);
 }
 
 }  // namespace
 
 std::string_view version() { return RINGFUSE_VERSION; }
 
-int run_command(const std::vector<std::string>& arguments) {
+int run_command(const std::string& name, const Program& program, const std::vector<std::string>& arguments) {
   try {
-    const std::string answer = information(arguments);
+    const Repertoire repertoire(name, program);
+    const std::string answer = information(arguments, repertoire);
     if (answer.empty() && !arguments.empty() && (arguments[0] == "scale" || arguments[0] == "report"))
-      return run_without_mpi(arguments);
-    if (answer.empty()) return run_under_mpi(arguments);
+      return run_without_mpi(arguments, repertoire);
+    if (answer.empty()) return run_under_mpi(arguments, repertoire);
     if (comm::mpi::launcher_rank().value_or(0) == 0) print_line(answer);
     return 0;
   } catch (const InputError& error) {
+    if (const auto several = comm::mpi::find_foreign_launch(comm::mpi::launch_environment(), ""))
+      return refuse_once(*several, error.what());
     print_error(error.what());
     return status_bad_input;
   } catch (const std::exception& error) {

@@ -2,6 +2,7 @@
 
 #include <ringfuse/comm/mpi/session.hpp>
 #include <ringfuse/core/data/image_choice.hpp>
+#include <ringfuse/core/data/own_dataset.hpp>
 #include <ringfuse/core/data/synthetic.hpp>
 #include <ringfuse/core/data/tokens.hpp>
 #include <ringfuse/core/io/text.hpp>
@@ -77,7 +78,7 @@ void settle_classes(OpenData& opened, Job job, data::StoredImages& stored, std::
 
 OpenData prepare_images(data::Crew& crew, Job job, const Options& options, data::StoredImages stored,
                         const std::optional<ClassCount>& classes) {
-  if (stored.first().are_features && options.model->name != "mlp") {
+  if (stored.first().are_features && !options.model->takes_features) {
     throw InputError(fmt::format("{} has {}, but {} needs images. Use mlp, or pass --sample-shape if they are images",
                                  options.data, stored.first().describe_shape(), options.model->name));
   }
@@ -159,10 +160,44 @@ OpenData open_tokens(data::Crew& crew, Job job, const Options& options, const st
   return opened;
 }
 
+OpenData describe_own(const SampleForm& form, const Options& options) {
+  data::check_form(form);
+  const std::string samples = fmt::format(
+      "samples of {} {}", to_string(form.input),
+      form.classes > 0 ? fmt::format("in {} classes", form.classes)
+                       : fmt::format("with {} target{}", form.targets, form.targets == 1 ? "" : "s"));
+  if (form.input.size() != 3 && !options.model->takes_features) {
+    throw InputError(fmt::format("the program has {}, but {} needs images of [height, width, channels]. Use mlp",
+                                 samples, options.model->name));
+  }
+  if (form.targets > 0 && options.label_smoothing > 0)
+    throw InputError("--label-smoothing is for classes, but the data has targets. Leave it out");
+  return {.classes = form.classes, .format = std::string(own_format), .description = samples, .own_form = form};
+}
+
+OpenData open_own(Job job, const Options& options) {
+  OwnData own = options.repertoire->program().open_data(options.data);
+  if (job == Job::eval && !own.held_out)
+    throw InputError("the program has no held-out data to score. Have its `open_data` give some");
+  OpenData opened = describe_own(job == Job::eval ? own.held_out->form : own.training.form, options);
+  if (own.held_out && own.held_out->form != opened.own_form) {
+    throw InputError(fmt::format("the program trains on {}, but holds out {}. Give both one form", opened.description,
+                                 describe_own(own.held_out->form, options).description));
+  }
+  if (own.held_out)
+    opened.held_out = data::make_own_dataset(std::move(*own.held_out), "held-out", options.image_type(), Random(0));
+  if (job == Job::eval) return opened;
+  opened.training = data::make_own_dataset(std::move(own.training), "training", options.image_type(),
+                                           options.random_for(SeedUse::augmentation));
+  return opened;
+}
+
 }  // namespace
 
 OpenData open_data(data::Crew& crew, Job job, const Options& options, const std::optional<ClassCount>& stated,
                    std::int64_t length) {
+  if (options.fed_samples) return describe_own(*options.fed_samples, options);
+  if (options.repertoire->has_own_data()) return open_own(job, options);
   return options.model->reads_tokens() ? open_tokens(crew, job, options, stated, length)
                                        : open_images(crew, job, options, stated);
 }

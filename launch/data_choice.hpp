@@ -17,19 +17,22 @@ struct ClassCount {
   std::vector<std::string> names{};  ///< Sorted; empty if they are not known.
 };
 
+inline constexpr std::string_view own_format = "the program's own";
+
 struct OpenData {
   std::unique_ptr<data::Dataset> training;  ///< Null for eval.
   std::unique_ptr<data::Dataset> held_out;  ///< May be null for train.
   std::int64_t classes = 0;
   std::vector<std::string> class_names{};  ///< Empty if they have only numbers.
 
-  std::optional<data::Preparation> preparation{};  ///< Unset for tokens.
+  std::optional<data::Preparation> preparation{};  ///< Unset for tokens and a program's own samples.
   bool is_reshaped = false;                        ///< The size and the channels are not simply those of an array.
 
   std::string format{};
   std::string description{};  ///< As in "images of 1x28x28 in 10 classes".
   std::vector<std::string> notes{};
   std::vector<std::string> warnings{};
+  SampleForm own_form{};  ///< Of a program's own samples.
 };
 
 /// Collective. Opens and checks --data, as the model needs it. `length` is the tokens in a sample. Throws InputError.

@@ -8,6 +8,7 @@
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/data_report.hpp>
 #include <ringfuse/launch/record.hpp>
+#include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -84,8 +85,10 @@ io::Metadata input_metadata(const OpenData& data) {
 }  // namespace
 
 void introduce_data(Progress& progress, const Options& options, const OpenData& data) {
-  progress.say_unless_quiet(fmt::format("data   {}{}: {}{} held-out {}", options.data,
-                                        data.format == options.data ? "" : " (" + data.format + ")",
+  const std::string source = options.data.empty() || options.data == data.format
+                                 ? data.format
+                                 : fmt::format("{} ({})", options.data, data.format);
+  progress.say_unless_quiet(fmt::format("data   {}: {}{} held-out {}", source,
                                         data.training ? fmt::format("{} training and ", data.training->size()) : "",
                                         data.held_out ? data.held_out->size() : 0, data.description));
   if (!data.notes.empty()) progress.say_unless_quiet(fmt::format("       {}", fmt::join(data.notes, "; ")));
@@ -96,12 +99,15 @@ void introduce_data(Progress& progress, const Options& options, const OpenData& 
 
 comm::Settings identify_data(data::Crew& crew, Job job, const Options& options, const OpenData& data) {
   const auto identify = [&](const data::Dataset* part) {
-    return crew.from_leader([&] {
+    const auto describe = [&] {
       return part == nullptr ? "none" : fmt::format("{} samples, fingerprint {}", part->size(), part->fingerprint());
-    });
+    };
+    // A program's data may differ between ranks that name one path.
+    return options.repertoire->has_own_data() ? describe() : crew.from_leader(describe);
   };
   comm::Settings settings{{"training data", identify(data.training.get())},
                           {"held-out data", identify(data.held_out.get())}};
+  if (data.format == own_format) settings.emplace_back("samples", data.description);
   if (!data.preparation) return settings;
   const auto note = [&](bool is_set, const char* name, const auto& value) {
     if (is_set) settings.emplace_back(name, fmt::to_string(value));
@@ -121,6 +127,7 @@ comm::Settings identify_data(data::Crew& crew, Job job, const Options& options, 
 
 io::Metadata weights_metadata(const OpenData& data) {
   io::Metadata metadata = input_metadata(data);
+  if (data.classes > 0) metadata[models::classes_key] = std::to_string(data.classes);
   std::string names;
   for (const std::string& name : data.class_names) names.append(names.empty() ? "" : ",").append(escaped(name));
   if (!names.empty() && names.size() <= 1U << 20U) metadata[class_names_key] = names;

@@ -53,17 +53,21 @@ std::string build_identity() {
   std::string identity;
   dl_iterate_phdr(
       [](dl_phdr_info* program, std::size_t /*size*/, void* result) {
-        auto& found = *static_cast<std::string*>(result);
+        auto& identities = *static_cast<std::string*>(result);
+        // The program comes first. Of its libraries, only ours counts.
+        if (!identities.empty() && std::strstr(program->dlpi_name, "/libringfuse.so") == nullptr) return 0;
+        std::string found;
         for (const auto& segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
           if (segment.p_type != PT_NOTE || !found.empty()) continue;
           // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
           const auto* notes = reinterpret_cast<const unsigned char*>(program->dlpi_addr + segment.p_vaddr);
           found = build_id_among({notes, segment.p_memsz}, segment.p_align == 8 ? 8 : 4);
         }
-        return 1;  // The program comes first, and its libraries do not count.
+        identities.append(identities.empty() ? "" : "+").append(found.empty() ? "unknown" : found.substr(0, 12));
+        return 0;
       },
       &identity);
-  return identity.empty() ? "unknown" : identity.substr(0, 12);
+  return identity;
 }
 
 }  // namespace ringfuse::launch

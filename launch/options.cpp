@@ -18,18 +18,21 @@ namespace {
 
 using namespace setters;  // NOLINT(google-build-using-namespace): they are this file's vocabulary.
 
-std::vector<std::string_view> model_names() {
+std::vector<std::string_view> model_names(const Options& o) {
   std::vector<std::string_view> names;
-  for (const models::ModelKind& kind : models::catalog()) names.push_back(kind.name);
+  for (const models::ModelKind& kind : o.repertoire->models()) names.push_back(kind.name);
   return names;
 }
 
 Flag model_flag(Options& o, std::string_view remark) {
-  return {"model", "NAME", fmt::format("{} ({})", fmt::join(model_names(), ", "), remark),
-          [&o](const std::string& value) { o.model = &models::catalog()[parse_choice(value, model_names())]; }};
+  return {"model", "NAME",
+          fmt::format("{} ({})", fmt::join(model_names(o), ", "),
+                      o.repertoire->default_model() != nullptr ? "default: the first" : remark),
+          [&o](const std::string& value) { o.model = &o.repertoire->models()[parse_choice(value, model_names(o))]; }};
 }
 
 Flag data_flag(Options& o) {
+  if (o.repertoire->has_own_data()) return {"data", "PATH", "where the program finds its data", path(o.data)};
   return {"data", "PATH",
           "a file or folder whose format is detected: IDX, NumPy, CSV, CIFAR's binary batches, class folders of JPEG "
           "and PNG, WebDataset shards or a pipe of them, text, nanoGPT's or llm.c's tokens; or 'synthetic' (required)",
@@ -201,6 +204,27 @@ std::vector<FlagGroup> bench_train_flags(Options& o) {
           transport_flags(o)};
 }
 
+/// Those of `train` that do not concern data sets, the loop or its files.
+std::vector<FlagGroup> trainer_flags(Options& o) {
+  std::vector<FlagGroup> groups{input_flags(Job::train, o),
+                                model_flags(Job::train, o),
+                                transfer_flags(o),
+                                compute_flags(o),
+                                run_flags(o),
+                                optimizer_flags(o),
+                                precision_flags(Job::train, o),
+                                gradient_flags(Job::train, o),
+                                safeguard_flags(o),
+                                rank_flags(o),
+                                transport_flags(o)};
+  const std::set<std::string> withheld{"model",        "data",   "out",        "progress",        "classes",
+                                       "vocabulary",   "epochs", "no-shuffle", "log-every",       "no-tensorboard",
+                                       "global-batch", "alone",  "batch-size", "gradient-ranges", "lr-base-batch",
+                                       "peak-tflops"};
+  for (FlagGroup& group : groups) std::erase_if(group.flags, [&](const Flag& f) { return withheld.contains(f.name); });
+  return groups;
+}
+
 FlagGroup doctor_flags(Options& o) {
   return {"The examination",
           {{"slow-below", "X",
@@ -252,7 +276,9 @@ std::vector<FlagGroup> flags_of(Job job, Options& o) {
 }  // namespace
 
 CommandLine command_line(Job job, Options& options) {
-  CommandLine line{fmt::format("ringfuse {}", name_of(job)), flags_of(job, options)};
+  CommandLine line{fmt::format("{} {}", options.repertoire->command(), name_of(job)), flags_of(job, options)};
+  if (reads_data(job)) options.repertoire->adapt(line.groups);
+  for (const OwnFlag& own : options.repertoire->program().flags) line.foreign_flags.insert(own.name);
   Options unused;
   for (const Job other : all_jobs) {
     for (const FlagGroup& group : flags_of(other, unused)) {
@@ -262,19 +288,19 @@ CommandLine command_line(Job job, Options& options) {
   return line;
 }
 
-Options parse_options(Job job, const std::vector<std::string>& arguments) {
-  Options options;
+Options parse_options(Job job, const std::vector<std::string>& arguments, const Repertoire& repertoire) {
+  Options options{.repertoire = &repertoire, .model = repertoire.default_model()};
   command_line(job, options).parse(arguments);
   if (options.bench.min_bytes > options.bench.max_bytes) {
     throw InputError(fmt::format("--min-bytes {} is above --max-bytes {}. Lower the one or raise the other",
                                  options.bench.min_bytes, options.bench.max_bytes));
   }
-  if (job == Job::bench_exchange || job == Job::bench_collectives || job == Job::doctor) return options;
-  if (job == Job::bench_input && options.model == nullptr) model_flag(options, "").set("resnet50");
+  if (!reads_data(job)) return options;
+  if (job == Job::bench_input && options.model == nullptr) model_flag(options, "").set(repertoire.has_own_data() ? "mlp" : "resnet50");
   if (options.model == nullptr) {
-    throw InputError(fmt::format("--model is missing. Choose one of {}", fmt::join(model_names(), ", ")));
+    throw InputError(fmt::format("--model is missing. Choose one of {}", fmt::join(model_names(options), ", ")));
   }
-  if (options.data.empty()) throw InputError("--data is missing. Name a file or a folder of data, or 'synthetic'");
+  if (options.data.empty() && !repertoire.has_own_data()) throw InputError("--data is missing. Name a file or a folder of data, or 'synthetic'");
   if (job == Job::eval && options.init.empty()) {
     throw InputError("--init is missing. Name the weights to score, such as run/model.safetensors");
   }
@@ -287,43 +313,20 @@ Options parse_options(Job job, const std::vector<std::string>& arguments) {
   return options;
 }
 
-std::string help_for(Job job) {
-  Options unused;
-  const std::string flags = command_line(job, unused).describe();
-  if (job == Job::bench_exchange || job == Job::bench_collectives) {
-    return fmt::format(
-        "{}\n\nUsage: [mpirun -np N | srun] ringfuse {} [OPTIONS]\n{}",
-        job == Job::bench_exchange
-            ? "Times one step's exchange: fp32 gradients in, their fp32 average out. The result is checked."
-            : "Times the named collectives over a range of sizes, and checks each result. Bandwidths are "
-              "as\nnccl-tests defines them.",
-        name_of(job), flags.substr(0, flags.size() - 1));
-  }
-  if (job == Job::bench_input) {
-    return "Times the reading, decoding and augmenting of training batches, up to their arrival on the device.\n\n"
-           "Usage: [mpirun -np N | srun] ringfuse bench input --data PATH [OPTIONS]\n" +
-           flags.substr(0, flags.size() - 1);
-  }
-  if (job == Job::bench_train) {
-    return "Times training steps and accounts for them, without scoring or saving: one point of ringfuse scale.\n\n"
-           "Usage: [mpirun -np N | srun] ringfuse bench train --model NAME --data PATH [OPTIONS]\n" +
-           flags.substr(0, flags.size() - 1);
-  }
-  if (job == Job::doctor) {
-    return "Examines the ranks, hosts and links of a job: start it as you would start train. Exit status: 0 healthy,\n"
-           "3 something is slow or unlike the rest, 1 a result is wrong or a rank fails, 2 a bad launch.\n\n"
-           "Usage: [mpirun -np N | srun] ringfuse doctor [OPTIONS]\n" +
-           flags.substr(0, flags.size() - 1);
-  }
-  if (job == Job::eval) {
-    return "Scores saved weights on the held-out data.\n\n"
-           "Usage: [mpirun -np N | srun] ringfuse eval --model NAME --data PATH --init FILE [OPTIONS]\n" +
-           flags.substr(0, flags.size() - 1);
-  }
-  return "Trains a model, scores it on the held-out data and saves it. With one global batch, the result is\n"
-         "the same on any number of ranks.\n\n"
-         "Usage: [mpirun -np N | srun] ringfuse train --model NAME --data PATH [OPTIONS]\n" +
-         flags + "\n" + describe_models();
+Options parse_trainer_options(const Repertoire& repertoire, const SampleForm& form,
+                              const std::vector<std::string>& arguments) {
+  Options options{.repertoire = &repertoire, .model = repertoire.default_model(), .fed_samples = form};
+  CommandLine line = command_line(Job::train, options);
+  line.groups = trainer_flags(options);
+  line.parse(arguments);
+  check_recipe_flags(options);
+  if (options.model->reads_tokens()) throw InputError("a Trainer takes no tokens. Leave the recipe's length at 0");
+  if (options.steps) return options;
+  if (options.schedule.value_or(options.model->recipe.schedule) != "constant")
+    throw InputError("the schedule needs the length of the run. Pass --steps, or --schedule constant");
+  options.steps = billion;
+  options.warmup_steps = options.warmup_steps.value_or(0);
+  return options;
 }
 
 }  // namespace ringfuse::launch

@@ -14,7 +14,7 @@
 #include <ringfuse/core/data/request.hpp>
 #include <ringfuse/core/dtype.hpp>
 #include <ringfuse/launch/command_line.hpp>
-#include <ringfuse/models/catalog.hpp>
+#include <ringfuse/launch/repertoire.hpp>
 
 namespace ringfuse::launch {
 
@@ -27,6 +27,13 @@ constexpr std::string_view name_of(Job job) {
                              "bench input", "doctor", "bench train"};
   return names[static_cast<std::size_t>(job)];
 }
+
+constexpr bool reads_data(Job job) {
+  return job != Job::bench_exchange && job != Job::bench_collectives && job != Job::doctor;
+}
+
+inline constexpr std::array<std::string_view, 4> optimizer_names{"sgd", "adamw", "lamb", "lars"};
+inline constexpr std::array<std::string_view, 3> schedule_names{"constant", "linear", "cosine"};
 
 enum class DeviceChoice : std::uint8_t { automatic, cpu, cuda };
 enum class TransportChoice : std::uint8_t { automatic, mpi, nccl };
@@ -91,8 +98,10 @@ struct DoctorOptions {
 
 /// The flags of a command, checked one by one. What is unset follows from the model, the data or the ranks.
 struct Options {
+  const Repertoire* repertoire = &Repertoire::built_in();
   const models::ModelKind* model = nullptr;
   std::string data;
+  std::optional<SampleForm> fed_samples;  ///< Of a Trainer, which has no data set.
   std::string out;
   std::string init;
   std::optional<std::int64_t> classes;
@@ -194,9 +203,12 @@ struct Options {
 };
 
 /// Throws InputError.
-Options parse_options(Job job, const std::vector<std::string>& arguments);
+Options parse_options(Job job, const std::vector<std::string>& arguments,
+                      const Repertoire& repertoire = Repertoire::built_in());
 
-std::string help_for(Job job);
+/// The same for a Trainer of the repertoire's first model.
+Options parse_trainer_options(const Repertoire& repertoire, const SampleForm& form,
+                              const std::vector<std::string>& arguments);
 
 /// A command's flags, which write to `options`.
 CommandLine command_line(Job job, Options& options);

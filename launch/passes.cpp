@@ -2,7 +2,7 @@
 #include <utility>
 
 #include <ringfuse/core/kernels/kernel.hpp>
-#include <ringfuse/core/ops/loss.hpp>
+#include <ringfuse/launch/objective.hpp>
 #include <ringfuse/launch/passes.hpp>
 
 namespace ringfuse::launch {
@@ -42,7 +42,7 @@ Variable Passes::forward(std::int64_t step, const data::Batch& batch, Range rows
   const ProfileRange range(engine_.device(), "forward");
   const models::Pass pass{true, options_.random_for(SeedUse::dropout).fork(step), batch.first + rows.begin,
                           sum_over_ranks_};
-  return ops::cross_entropy(model_.forward(batch.inputs.rows(rows), pass), batch.labels.rows(rows),
+  return loss_of(*options_.model, model_.forward(batch.inputs.rows(rows), pass), batch.labels.rows(rows),
                             static_cast<float>(options_.label_smoothing));
 }
 

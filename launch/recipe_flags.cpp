@@ -117,7 +117,7 @@ FlagGroup optimizer_flags(Options& o) {
   return {"Optimizer",
           {{"optimizer", "NAME",
             "sgd, adamw, lamb or lars; another than the model's brings its own --lr and --weight-decay",
-            word(o.optimizer, {"sgd", "adamw", "lamb", "lars"})},
+            word(o.optimizer, {optimizer_names.begin(), optimizer_names.end()})},
            {"lr", "X", "the peak learning rate; never rescaled unasked", not_negative(o.learning_rate)},
            {"lr-base-batch", "N", "scale --lr and --min-lr linearly: by the global batch over N",
             integer(o.learning_rate_base_batch, 1)},
@@ -130,7 +130,7 @@ FlagGroup optimizer_flags(Options& o) {
            {"weight-decay", "X", "for tensors of two or more dimensions", not_negative(o.weight_decay)},
            {"clip-norm", "X", "the largest global gradient norm; 0 is off", not_negative(o.clip_norm)},
            {"schedule", "NAME", "constant, linear or cosine, after the warm-up",
-            word(o.schedule, {"constant", "linear", "cosine"})},
+            word(o.schedule, {schedule_names.begin(), schedule_names.end()})},
            {"warmup-steps", "N", "steps over which the rate rises to its peak", integer(o.warmup_steps, 0)},
            {"min-lr", "X", "the rate that the schedule decays to (default: 0)", not_negative(o.min_learning_rate)}}};
 }
@@ -143,6 +143,8 @@ void check_recipe_flags(Options& o) {
   };
   applies("seq-len", o.sequence_length.has_value(), o.model->reads_tokens());
   for (const auto& [name, field] : size_options) applies(name, o.size.*field > 0, o.model->usual.size.*field > 0);
+  applies("new-classifier", o.new_classifier, !o.model->classifier.empty());
+  applies("label-smoothing", o.label_smoothing > 0, !o.model->loss);
   if (o.new_classifier && o.init.empty())
     throw InputError("--new-classifier needs --init. Name the weights to start from");
 
@@ -155,25 +157,6 @@ void check_recipe_flags(Options& o) {
     throw InputError(fmt::format("--min-lr {} is above --lr {}. Lower the one or raise the other", o.min_learning_rate,
                                  optimizer.learning_rate));
   }
-}
-
-std::string describe_models() {
-  std::string text = "Models, and the defaults that they bring:";
-  for (const models::ModelKind& kind : models::catalog()) {
-    const models::Recipe& recipe = kind.recipe;
-    std::string size = kind.reads_tokens() ? fmt::format(" --seq-len {}", recipe.length) : "";
-    for (const auto& [name, field] : size_options) {
-      if (kind.usual.size.*field > 0) size += fmt::format(" --{} {}", name, kind.usual.size.*field);
-    }
-    text += fmt::format(
-        "\n  {:8} {}\n           --global-batch {} --epochs {}{}\n           --optimizer {} --lr {}{} --weight-decay "
-        "{} --clip-norm {:g}\n"
-        "           --schedule {}, after a warm-up over {:g}% of the steps",
-        kind.name, kind.summary, recipe.global_batch, recipe.epochs, size, recipe.optimizer, recipe.learning_rate,
-        recipe.optimizer == "sgd" ? "" : fmt::format(" --beta2 {}", recipe.beta2), recipe.weight_decay,
-        recipe.clip_norm, recipe.schedule, 100 * recipe.warmup_fraction);
-  }
-  return text;
 }
 
 }  // namespace ringfuse::launch

@@ -15,7 +15,4 @@ FlagGroup optimizer_flags(Options& o);
 /// Settles `amp`, and throws InputError for flags that do not go together or do not apply to the model.
 void check_recipe_flags(Options& o);
 
-/// For --help.
-std::string describe_models();
-
 }  // namespace ringfuse::launch

@@ -23,6 +23,8 @@ using Figures = std::vector<std::pair<std::string, double>>;
 using Field = std::variant<std::monostate, bool, std::int64_t, float, double, std::string, comm::Settings, Figures>;
 using Record = std::vector<std::pair<std::string, Field>>;
 
+inline Field field_of(const std::optional<double>& number) { return number ? Field(*number) : Field(); }
+
 /// Both end in a newline.
 std::string to_json_line(const Record& record);
 std::string to_json_page(const Record& record);

@@ -6,6 +6,7 @@
 #include <ringfuse/core/autocast.hpp>
 #include <ringfuse/core/data/loader.hpp>
 #include <ringfuse/core/ops/loss.hpp>
+#include <ringfuse/launch/objective.hpp>
 #include <ringfuse/launch/scoring.hpp>
 #include <ringfuse/launch/skipped_samples.hpp>
 #include <ringfuse/launch/stopwatch.hpp>
@@ -25,6 +26,17 @@ double sum_of(const Tensor& tensor) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
+void add_scores(Totals& totals, const models::ModelKind& kind, const Variable& output, const Tensor& labels) {
+  const bool has_classes = labels.type() == DType::int32;
+  if (has_classes) {
+    const ops::RowScores rows = ops::score_rows(output.value(), labels);
+    totals.hits += sum_of(rows.hits);
+    if (!kind.loss) totals.loss += sum_of(rows.losses);
+  }
+  if (kind.loss || !has_classes)
+    totals.loss += sum_of(loss_of(kind, output, labels).value()) * static_cast<double>(labels.size());
+}
+
 Totals score_own_share(models::Model& model, const data::Dataset& dataset, const data::Sampler& sampler,
                        const Options& options, const data::ReadOptions& reading, Score& score, comm::Activity& activity,
                        const std::function<bool()>& before_batch) {
@@ -40,9 +52,7 @@ Totals score_own_share(models::Model& model, const data::Dataset& dataset, const
     activity.enter("the evaluation");
     const data::Batch batch = loader.next();
     skipped.add(batch);
-    const ops::RowScores rows = ops::score_rows(model.forward(batch.inputs, {}).value(), batch.labels);
-    totals.loss += sum_of(rows.losses);
-    totals.hits += sum_of(rows.hits);
+    if (batch.size() > 0) add_scores(totals, *options.model, model.forward(batch.inputs, {}), batch.labels);
     score.times.add(stopwatch.lap(), batch.global_size, batch.global_size == sampler.global_batch);
   }
   totals.skipped = skipped.count();
@@ -53,7 +63,8 @@ Totals score_own_share(models::Model& model, const data::Dataset& dataset, const
 }  // namespace
 
 std::string Score::describe() const {
-  return fmt::format("test loss {:.4f}, accuracy {:.2f}% on {} held-out samples{}", loss, 100 * accuracy, samples,
+  return fmt::format("test loss {} on {} held-out samples{}",
+                     accuracy ? fmt::format("{:.4f}, accuracy {:.2f}%", loss, 100 * *accuracy) : fmt::format("{:.4g}", loss), samples,
                      skipped_samples > 0 ? fmt::format(" ({} corrupt ones left out)", skipped_samples) : "");
 }
 
@@ -65,10 +76,11 @@ std::optional<Score> score_model(comm::World& world, models::Model& model, const
   Totals own;
   world.together(
       [&] { own = score_own_share(model, dataset, sampler, options, reading, score, world.activity(), before_batch); });
+  double hits = 0;
   for (const Totals& totals : world.all_gather(own)) {
     if (totals.is_called_off) return std::nullopt;
     score.loss += totals.loss;
-    score.accuracy += totals.hits;
+    hits += totals.hits;
     score.skipped_samples += totals.skipped;
   }
   score.samples -= score.skipped_samples;
@@ -77,7 +89,7 @@ std::optional<Score> score_model(comm::World& world, models::Model& model, const
                          /*bad_input=*/true);
   const auto labels = static_cast<double>(score.samples * element_count(dataset.layout().labels));
   score.loss /= labels;
-  score.accuracy /= labels;
+  if (dataset.layout().label_type == DType::int32) score.accuracy = hits / labels;
   if (std::isfinite(score.loss)) return score;
 
   const LargestWeight largest = find_largest_weight(model);

@@ -56,7 +56,7 @@ Record summarize(comm::World& world, const Device& device, const Options& option
                  {"steps", outcome.steps},
                  {"skipped_steps", outcome.skipped_steps},
                  {"test_loss", score ? Field(score->loss) : Field()},
-                 {"test_accuracy", score ? Field(score->accuracy) : Field()},
+                 {"test_accuracy", score ? field_of(score->accuracy) : Field()},
                  {"test_samples", score ? score->samples : 0},
                  {"skipped_samples", outcome.skipped_samples},
                  {"skipped_test_samples", score ? score->skipped_samples : 0},

@@ -9,6 +9,7 @@
 #include <ringfuse/launch/command.hpp>
 #include <ringfuse/launch/data_flags.hpp>
 #include <ringfuse/launch/data_report.hpp>
+#include <ringfuse/launch/objective.hpp>
 #include <ringfuse/launch/workload.hpp>
 #include <ringfuse/launch/world_crew.hpp>
 #include <ringfuse/models/weights.hpp>
@@ -21,7 +22,7 @@ using models::WeightFile;
 std::optional<ClassCount> stated_classes(Job job, const Options& options, const WeightFile* weights) {
   if (options.classes)
     return ClassCount{*options.classes, options.model->reads_tokens() ? "--vocabulary" : "--classes"};
-  if (weights == nullptr || options.new_classifier) return std::nullopt;
+  if (weights == nullptr || options.new_classifier || weights->classes() == 0) return std::nullopt;
   return ClassCount{weights->classes(), options.init + (job == Job::train ? " (see --new-classifier)" : ""),
                     class_names_in(weights->metadata(), weights->classes())};
 }
@@ -38,7 +39,7 @@ models::ModelSize choose_size(const Options& options, const WeightFile* weights)
     }
     size.*field = stated > 0 ? stated : found.*field > 0 ? found.*field : usual.*field;
   }
-  if (usual.heads > 0 && options.size.heads == 0 && found.heads == 0)
+  if (usual.heads > 0 && usual.width > 0 && options.size.heads == 0 && found.heads == 0)
     size.heads = std::max<std::int64_t>(1, size.width * usual.heads / usual.width);
   if (usual.context > 0 && options.size.context == 0 && found.context == 0)
     size.context = std::max(size.context, options.sequence_length.value_or(0));
@@ -112,7 +113,21 @@ comm::Settings identify(data::Crew& crew, Job job, const Options& options, const
   note(options.tf32, "tf32", true);
   note(!options.freeze.empty(), "freeze", fmt::format("{}", fmt::join(options.freeze, ",")));
   note(!options.train_only.empty(), "train-only", fmt::format("{}", fmt::join(options.train_only, ",")));
+  std::ranges::copy(options.repertoire->settings(), std::back_inserter(settings));
   return settings;
+}
+
+models::Blueprint draw_blueprint(const Options& options, const Workload& workload, const models::ModelSize& size) {
+  models::Blueprint plan{.classes = workload.classes,
+                         .size = size,
+                         .dropout = static_cast<float>(options.dropout),
+                         .input = workload.own_form.input,
+                         .targets = workload.own_form.targets};
+  if (const auto& how = workload.preparation) plan.input = {how->size.height, how->size.width, how->channels};
+  if (workload.length > 0) plan.input = {workload.length};
+  plan.image = plan.input.size() == 3 ? models::ImageSize{plan.input[0], plan.input[1], plan.input[2]}
+                                      : models::ImageSize{1, 1, plan.inputs()};
+  return plan;
 }
 
 Workload load_on_this_rank(data::Crew& crew, Device& device, Job job, const Options& options) {
@@ -120,13 +135,12 @@ Workload load_on_this_rank(data::Crew& crew, Device& device, Job job, const Opti
   const models::ModelSize size = choose_size(options, weights.get());
   const std::int64_t length = choose_length(options, size.context);
   Workload workload{open_data(crew, job, options, stated_classes(job, options, weights.get()), length), length};
-  workload.blueprint = {{}, workload.classes, size, static_cast<float>(options.dropout)};
-  if (const auto& how = workload.preparation)
-    workload.blueprint.image = {how->size.height, how->size.width, how->channels};
+  workload.blueprint = draw_blueprint(options, workload, size);
   workload.identity = identify(crew, job, options, workload, weights.get());
 
   models::Initializer init(device, options.random_for(SeedUse::weights));
   workload.model = options.model->build(init, workload.blueprint);
+  if (options.model->is_own) try_out(*workload.model, options, workload.blueprint);
   if (weights) {
     compare_input(workload, job, options.init, weights->metadata());
     workload.summed_colours = weights->load_into(

@@ -11,3 +11,4 @@ ringfuse_add_library(models
   layers/linear.cpp
   layers/norm.cpp)
 target_link_libraries(ringfuse_models PUBLIC ringfuse::core)
+ringfuse_install_headers(blueprint.hpp module.hpp layers/conv2d.hpp layers/linear.hpp layers/norm.hpp)

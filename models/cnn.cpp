@@ -15,7 +15,7 @@ class Cnn final : public Model {
         conv2_(add_layer<Conv2d>("conv2", init, 32, 64, 3, ops::Conv2dOptions{.padding = 1})),
         fc1_(add_layer<Linear>("fc1", init, 64 * (plan.image.height / 4) * (plan.image.width / 4), 128,
                                ops::Activation::relu)),
-        fc2_(add_layer<Linear>("fc2", init, 128, plan.classes)),
+        fc2_(add_layer<Linear>("fc2", init, 128, plan.outputs())),
         dropout_(plan.dropout) {}
 
   Variable forward(const Tensor& input, Pass pass) override {

@@ -11,11 +11,11 @@ class Mlp final : public Model {
       : fc1_(add_layer<Linear>("fc1", init, plan.image.channels * plan.image.height * plan.image.width, width,
                                ops::Activation::relu)),
         fc2_(add_layer<Linear>("fc2", init, width, width, ops::Activation::relu)),
-        fc3_(add_layer<Linear>("fc3", init, width, plan.classes)),
+        fc3_(add_layer<Linear>("fc3", init, width, plan.outputs())),
         dropout_(plan.dropout) {}
 
   Variable forward(const Tensor& input, Pass pass) override {
-    const Variable features = fc2_.forward(fc1_.forward(ops::flatten_images(Variable(input))));
+    const Variable features = fc2_.forward(fc1_.forward(ops::flatten(Variable(input))));
     return fc3_.forward(ops::dropout(features, pass.dropout(dropout_)));
   }
 
@@ -43,7 +43,8 @@ ModelKind mlp() {
                      .momentum = 0.9,
                      .weight_decay = 1e-4,
                      .warmup_fraction = 0.1,
-                     .schedule = "linear"}};
+                     .schedule = "linear"},
+          .takes_features = true};
 }
 
 }  // namespace ringfuse::models

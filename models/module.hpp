@@ -110,7 +110,7 @@ class Module {
 
 class Model : public Module {
  public:
-  /// From a batch of images or tokens to logits.
+  /// From a batch of samples to logits, or to the values that regression predicts.
   virtual Variable forward(const Tensor& input, Pass pass) = 0;
 };
 

@@ -75,7 +75,7 @@ class ResNet final : public Model {
         channels = family.has_bottlenecks ? ResidualBlock::expansion * width : width;
       }
     }
-    fc_ = &add_layer<Linear>("fc", init, channels, plan.classes);
+    fc_ = &add_layer<Linear>("fc", init, channels, plan.outputs());
   }
 
   Variable forward(const Tensor& input, Pass pass) override {
@@ -98,7 +98,7 @@ class ResNet final : public Model {
 /// `weights` is the count at a width of 1, without the classifier.
 std::unique_ptr<Model> build_resnet(Initializer& init, const Blueprint& plan, const Family& family,
                                     std::int64_t weights) {
-  check_parameter_count(plan, plan.size.width * (plan.size.width * weights + 32 * plan.classes));
+  check_parameter_count(plan, plan.size.width * (plan.size.width * weights + 32 * plan.outputs()));
   return std::make_unique<ResNet>(init, plan, family);
 }
 

@@ -80,6 +80,16 @@ WeightFile::WeightFile(const std::filesystem::path& path, const ModelKind& kind)
 }
 
 std::int64_t WeightFile::classes() const {
+  if (kind_.classifier.empty()) {
+    const auto stated = file_.metadata().find(classes_key);
+    if (stated == file_.metadata().end()) return 0;
+    const std::string& text = stated->second;
+    std::int64_t count = 0;
+    std::from_chars(text.data(), text.data() + text.size(), count);
+    if (count < 1 || count > std::ssize(bytes()))
+      refuse(fmt::format("its metadata gives '{:.20}' as the class count", text));
+    return count;
+  }
   const std::string name = fmt::format("{}.weight", kind_.classifier.front());
   const Entry& entry = entry_of(name);
   // A class takes at least a byte, so a damaged shape cannot ask for a model far larger than the file.
@@ -195,6 +205,7 @@ void WeightFile::refuse(const std::string& reason, std::string_view remedy) cons
   const auto saved_from = file_.metadata().find("model");
   std::string advice(remedy.empty() ? "Use weights of this model, for this image shape and class count" : remedy);
   if (remedy.empty() && kind_.reads_tokens()) advice = "Use weights of this model";
+  if (remedy.empty() && kind_.is_own) advice = "Use weights of this model, with the data and the flags of their run";
   if (saved_from != file_.metadata().end() && saved_from->second != kind_.name)
     advice = fmt::format("It holds weights of {}; name that model", saved_from->second);
   throw InputError(fmt::format("{} does not fit {}: {}. {}", file_.path().string(), kind_.name, reason, advice));

@@ -19,6 +19,8 @@ inline constexpr const char* mean_suffix = ".running_mean";
 inline constexpr const char* variance_suffix = ".running_var";
 inline constexpr const char* batches_suffix = ".num_batches_tracked";
 
+inline constexpr const char* classes_key = "classes";  ///< In the metadata.
+
 Shape shape_in_files(const ModelParameter& each);
 
 /// Adds what every weight file has. `heads` joins it unless it is 0, since no shape tells it.
@@ -38,7 +40,7 @@ class WeightFile {
   std::span<const std::byte> bytes() const { return file_.bytes(); }
   const io::Metadata& metadata() const { return file_.metadata(); }
 
-  /// Of the model that the file was saved from.
+  /// Of the model that the file was saved from. The class count is 0 if neither a classifier nor the metadata tells.
   std::int64_t classes() const;
   ModelSize size() const;
 

@@ -15,11 +15,13 @@ namespace ringfuse::data {
 struct SampleLayout {
   Shape input;
   DType type = DType::uint8;  ///< uint8 or fp32 for images, int32 for tokens.
-  Shape labels{};             ///< Of int32.
+  Shape labels{};
 
   /// The device divides images by this, and then normalises them.
   float divisor = 1;
   Normalization normalization{};
+
+  DType label_type = DType::int32;  ///< fp32 for regression, whose targets are read as the labels' bits.
 
   std::int64_t input_bytes() const { return element_count(input) * size_of(type); }
 };

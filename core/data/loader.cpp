@@ -125,7 +125,7 @@ Batch Loader::next() {
   const bool has_images = layout_.type != DType::int32;
   const std::int64_t global_size = sampler_.places(step).size;
   Batch batch{for_each_sample(layout_.input, has_images ? image_type_ : layout_.type),
-              for_each_sample(layout_.labels, DType::int32), global_size,
+              for_each_sample(layout_.labels, layout_.label_type), global_size,
               even_part({0, global_size}, sampler_.ranks, sampler_.rank).begin, slot.skipped};
   Stream& stream = device_.compute_stream();
   stream.wait(*slot.copied);

@@ -88,6 +88,21 @@ struct GeluGradient {
   }
 };
 
+struct Tanh {
+  RINGFUSE_FORMULA float operator()(float x) const { return hyperbolic_tangent(x); }
+};
+
+/// From the input, since a 16-bit output near 1 has lost the slope.
+struct TanhGradient {
+  RINGFUSE_FORMULA float operator()(float gradient, float x) const {
+    return 4 * gradient * sigmoid(2 * x) * sigmoid(-2 * x);
+  }
+};
+
+struct Product {
+  RINGFUSE_FORMULA float operator()(float x, float y) const { return x * y; }
+};
+
 struct AddScaled {
   float factor = 1;
   RINGFUSE_FORMULA float operator()(float x, float y) const { return x + factor * y; }

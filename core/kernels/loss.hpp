@@ -49,4 +49,15 @@ struct CrossEntropyGradient {
   }
 };
 
+struct SquaredError {
+  RINGFUSE_FORMULA float operator()(float x, float target) const { return (x - target) * (x - target); }
+};
+
+/// The gradient of `factor` times the sum of the squared errors, given the gradient `*upstream` of that sum.
+struct SquaredErrorGradient {
+  const float* upstream = nullptr;
+  float factor = 1;
+  RINGFUSE_FORMULA float operator()(float x, float target) const { return (x - target) * (2 * factor * *upstream); }
+};
+
 }  // namespace ringfuse::kernels

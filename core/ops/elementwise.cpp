@@ -31,6 +31,15 @@ Variable gelu(const Variable& x) {
   });
 }
 
+Variable tanh(const Variable& x) {
+  const Tensor y = Tensor::empty(x.value().device(), x.shape(), x.type());
+  y.stream().launch(kernels::Unary<kernels::Tanh>{x.value().operand(), y.operand(), y.size()});
+  return Variable::result(y, {x}, [in = x.value()](Backward& pass) {
+    in.stream().launch(kernels::Binary<kernels::TanhGradient>{pass.upstream().operand(), in.operand(),
+                                                              pass.gradient_for(0).operand(), in.size()});
+  });
+}
+
 Variable dropout(const Variable& x, const Dropout& dropout) {
   if (!(dropout.rate >= 0 && dropout.rate < 1))
     throw Error(fmt::format("dropout: the rate is {}, but must be from 0 to below 1", dropout.rate));
@@ -57,6 +66,34 @@ Variable add(const Variable& x, const Variable& y) {
     pass.pass_on(0, pass.upstream());
     pass.pass_on(1, pass.upstream());
   });
+}
+
+Variable multiply(const Variable& x, const Variable& y) {
+  if (x.shape() != y.shape()) {
+    throw Error(fmt::format("multiply: the shapes {} and {} differ", to_string(x.shape()), to_string(y.shape())));
+  }
+  const auto write_product = [](const Tensor& first, const Tensor& second, const Tensor& out) {
+    out.stream().launch(kernels::Binary<kernels::Product>{first.operand(), second.operand(), out.operand(), out.size()});
+  };
+  const Tensor product = Tensor::empty(x.value().device(), x.shape(), x.type() == y.type() ? x.type() : DType::fp32);
+  write_product(x.value(), y.value(), product);
+  return Variable::result(product, {x, y}, [=, first = x.value(), second = y.value()](Backward& pass) {
+    if (pass.needs_gradient(0)) write_product(pass.upstream(), second, pass.gradient_for(0));
+    if (pass.needs_gradient(1)) write_product(pass.upstream(), first, pass.gradient_for(1));
+  });
+}
+
+Variable scale(const Variable& x, float factor) {
+  const auto write_scaled = [factor](const Tensor& in, const Tensor& out) {
+    out.stream().launch(kernels::Unary<kernels::Multiply>{in.operand(), out.operand(), out.size(), {factor}});
+  };
+  const Tensor y = Tensor::empty(x.value().device(), x.shape(), x.type());
+  write_scaled(x.value(), y);
+  return Variable::result(y, {x}, [=](Backward& pass) { write_scaled(pass.upstream(), pass.gradient_for(0)); });
+}
+
+Variable reshape(const Variable& x, const Shape& shape) {
+  return Variable::result(x.value().reshape(shape), {x}, [](Backward& pass) { pass.pass_on(0, pass.upstream()); });
 }
 
 }  // namespace ringfuse::ops

@@ -23,10 +23,21 @@ Variable relu(const Variable& x);
 /// GPT-2's approximation, with tanh.
 Variable gelu(const Variable& x);
 
+/// The result has the type of `x`.
+Variable tanh(const Variable& x);
+
 Variable dropout(const Variable& x, const Dropout& dropout);
 
 /// Both have one shape.
 Variable add(const Variable& x, const Variable& y);
+
+/// Value by value. Both have one shape; the result has their type, or fp32 if they differ.
+Variable multiply(const Variable& x, const Variable& y);
+
+Variable scale(const Variable& x, float factor);
+
+/// The same values in another shape of equal size.
+Variable reshape(const Variable& x, const Shape& shape);
 
 /// For the backward function of an op with an activation: the gradient in front of it. `output` is the op's result
 /// under ReLU, and no tensor under no activation.

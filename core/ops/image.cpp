@@ -107,10 +107,7 @@ Variable flatten_images(const Variable& images) {
   const std::int64_t pixels = geometry.height * geometry.width;
   const std::int64_t channels = geometry.channels;
   const Shape shape{batch, channels * pixels};
-  if (channels == 1 || pixels == 1) {
-    return Variable::result(images.value().reshape(shape), {images},
-                            [](Backward& pass) { pass.pass_on(0, pass.upstream()); });
-  }
+  if (channels == 1 || pixels == 1) return reshape(images, shape);
 
   const Tensor y = Tensor::empty(images.value().device(), shape, images.type());
   y.stream().launch(kernels::Transpose{images.value().operand(), y.operand(), batch, pixels, channels});
@@ -118,6 +115,13 @@ Variable flatten_images(const Variable& images) {
     const Tensor& dy = pass.upstream();
     dy.stream().launch(kernels::Transpose{dy.operand(), pass.gradient_for(0).operand(), batch, channels, pixels});
   });
+}
+
+Variable flatten(const Variable& samples) {
+  const Shape& shape = samples.shape();
+  if (shape.empty()) throw Error("flatten: got a scalar, but needs [batch, ...]");
+  if (shape.size() == 4) return flatten_images(samples);
+  return reshape(samples, {shape[0], element_count({shape.begin() + 1, shape.end()})});
 }
 
 }  // namespace ringfuse::ops

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <ringfuse/core/kernels/window.hpp>
 #include <ringfuse/core/ops/elementwise.hpp>
+#include <ringfuse/core/window.hpp>
 
 // Images are [batch, height, width, channels]: the layout that oneDNN and tensor cores are fastest in.
 
 namespace ringfuse::ops {
 
-using kernels::Window;
+using ringfuse::Window;
 
 struct Conv2dOptions {
   std::int64_t stride = 1;
@@ -27,5 +27,8 @@ Variable mean_pool2d(const Variable& images);
 
 /// Gives [batch, channels * height * width] in that order, as PyTorch does, so that the next layer's weights fit both.
 Variable flatten_images(const Variable& images);
+
+/// Gives [batch, values] for samples of any shape. Those of three dimensions are taken for images.
+Variable flatten(const Variable& samples);
 
 }  // namespace ringfuse::ops

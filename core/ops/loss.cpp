@@ -41,4 +41,23 @@ Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoot
   });
 }
 
+Variable mean_squared_error(const Variable& values, const Tensor& targets) {
+  const std::int64_t count = targets.size();
+  if (values.value().size() != count || !is_floating(targets.type())) {
+    throw Error(fmt::format("mean_squared_error: got {} and {} targets {}, but needs a floating target for each value",
+                            to_string(values.shape()), name_of(targets.type()), to_string(targets.shape())));
+  }
+  const float per_value = count > 0 ? 1.0F / static_cast<float>(count) : 0.0F;
+  const Tensor squares = Tensor::empty(targets.device(), {count});
+  const Tensor loss = Tensor::empty(targets.device(), {});
+  loss.stream().launch(
+      kernels::Binary<kernels::SquaredError>{values.value().operand(), targets.operand(), squares.operand(), count});
+  loss.stream().launch(kernels::ColumnSum{squares.operand(), loss.operand(), count, 1, per_value});
+
+  return Variable::result(loss, {values}, [=, x = values.value()](Backward& pass) {
+    x.stream().launch(kernels::Binary<kernels::SquaredErrorGradient>{
+        x.operand(), targets.operand(), pass.gradient_for(0).operand(), count, {pass.upstream().data<float>(), per_value}});
+  });
+}
+
 }  // namespace ringfuse::ops

@@ -2,13 +2,16 @@
 
 #include <ringfuse/core/autograd.hpp>
 
-// Logits are [..., classes], and labels int32 with one value for each row of logits. The arithmetic is fp32.
+// Logits are [..., classes], and labels int32 with one value for each row of logits. All arithmetic is fp32.
 
 namespace ringfuse::ops {
 
 /// The mean softmax cross-entropy over the rows, as a scalar; 0 for no rows. `smoothing` is the share of each target
 /// that is spread evenly over all classes.
 Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoothing = 0);
+
+/// The mean over all values, as a scalar; 0 for none. The targets are as many as the values, in any floating type.
+Variable mean_squared_error(const Variable& values, const Tensor& targets);
 
 /// One value for each row.
 struct RowScores {

@@ -20,12 +20,17 @@ constexpr std::size_t most_study_points = 1000;
 
 /// The request while it is being read.
 struct ScaleDraft {
+  explicit ScaleDraft(const Repertoire& repertoire) : checked{.repertoire = &repertoire} {
+    if (!repertoire.has_own_data()) passed["data"] = "synthetic";
+    if (const models::ModelKind* own = repertoire.default_model()) passed["model"] = own->name;
+  }
+
   ScaleRequest request;
   std::vector<std::int64_t> nodes;
   Words amps{""};
   Words wires{""};
   Words fusions{""};
-  std::map<std::string, std::string> passed{{"data", "synthetic"}};
+  std::map<std::string, std::string> passed;
   Options checked;
 };
 
@@ -96,13 +101,14 @@ FlagGroup launching_flags(ScaleRequest& r) {
 /// The flags of `bench train` are checked here, and noted for the runs.
 CommandLine scale_command_line(ScaleDraft& draft) {
   CommandLine line = command_line(Job::bench_train, draft.checked);
-  line.command = "ringfuse scale";
+  const Repertoire& repertoire = *draft.checked.repertoire;
+  line.command = repertoire.command() + " scale";
   const std::set<std::string> withheld{"out",      "json",           "amp",  "wire", "fusion-mib",
                                        "timeline", "timeline-steps", "alone"};
   for (FlagGroup& group : line.groups) {
     std::erase_if(group.flags, [&](const Flag& flag) { return withheld.contains(flag.name); });
     for (Flag& flag : group.flags) {
-      if (flag.name == "data") flag.help = "as for train (default: synthetic)";
+      if (flag.name == "data" && !repertoire.has_own_data()) flag.help = "as for train (default: synthetic)";
       if (flag.name == "batch-size") flag.help = "a rank's samples in weak scaling (default: the model's global batch)";
       if (flag.name == "global-batch")
         flag.help = "all samples in strong scaling (default: those of the smallest weak point)";
@@ -117,8 +123,14 @@ CommandLine scale_command_line(ScaleDraft& draft) {
     }
   }
   std::erase_if(line.groups, [](const FlagGroup& group) { return group.flags.empty(); });
-  line.groups.insert(line.groups.begin(),
-                     {study_flags(draft), launching_flags(draft.request), prediction_flags(draft.request.networks)});
+  std::vector<FlagGroup> first{study_flags(draft), launching_flags(draft.request),
+                               prediction_flags(draft.request.networks)};
+  for (FlagGroup& group : first) {
+    std::erase_if(group.flags, [&](const Flag& flag) {
+      return std::ranges::count(repertoire.program().flags, flag.name, &OwnFlag::name) > 0;
+    });
+  }
+  line.groups.insert(line.groups.begin(), first.begin(), first.end());
   return line;
 }
 
@@ -150,7 +162,7 @@ void settle_settings(ScaleDraft& draft) {
       for (const std::string& fusion : draft.fusions) {
         Words words = draft.request.settings.emplace_back(Setting{amp, wire, fusion}).flags();
         words.insert(words.end(), common.begin(), common.end());
-        draft.request.usual_batch = parse_options(Job::bench_train, words).model->recipe.global_batch;
+        draft.request.usual_batch = parse_options(Job::bench_train, words, *draft.checked.repertoire).model->recipe.global_batch;
       }
     }
   }
@@ -189,8 +201,8 @@ FlagGroup prediction_flags(std::vector<OtherNetwork>& networks) {
            {"latency-us", "X", "and for this latency of one hop (default: as measured)", set_latency}}};
 }
 
-ScaleRequest parse_scale_request(const std::vector<std::string>& arguments) {
-  ScaleDraft draft;
+ScaleRequest parse_scale_request(const std::vector<std::string>& arguments, const Repertoire& repertoire) {
+  ScaleDraft draft(repertoire);
   scale_command_line(draft).parse(arguments);
   ScaleRequest& r = draft.request;
   settle_sizes(draft);
@@ -201,14 +213,16 @@ ScaleRequest parse_scale_request(const std::vector<std::string>& arguments) {
   return r;
 }
 
-std::string scale_help() {
-  ScaleDraft unused;
+std::string scale_help(const Repertoire& repertoire) {
+  ScaleDraft unused(repertoire);
   const std::string flags = scale_command_line(unused).describe();
-  return "Measures how a job scales, and says why: results.json, results.csv and report.html in --out. Start it\n"
-         "without a launcher. Exit status: 0 all is measured, 1 a point failed, 2 bad usage or input.\n\n"
-         "Usage: ringfuse scale --model NAME --ranks LIST --out DIR [OPTIONS]\n"
-         "       ringfuse scale --model NAME --nodes LIST --slurm --out DIR [OPTIONS]\n" +
-         flags.substr(0, flags.size() - 1);
+  return fmt::format(
+      "Measures how a job scales, and says why: results.json, results.csv and report.html in --out. Start it\n"
+      "without a launcher. Exit status: 0 all is measured, 1 a point failed, 2 bad usage or input.\n\n"
+      "Usage: {0} scale{1} --ranks LIST --out DIR [OPTIONS]\n"
+      "       {0} scale{1} --nodes LIST --slurm --out DIR [OPTIONS]\n{2}",
+      repertoire.command(), repertoire.default_model() != nullptr ? "" : " --model NAME",
+      flags.substr(0, flags.size() - 1));
 }
 
 }  // namespace ringfuse::launch

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <ringfuse/launch/command_line.hpp>
+#include <ringfuse/launch/repertoire.hpp>
 #include <ringfuse/launch/study/process.hpp>
 #include <ringfuse/launch/study/study.hpp>
 
@@ -31,8 +31,8 @@ struct ScaleRequest {
 };
 
 /// Throws InputError.
-ScaleRequest parse_scale_request(const std::vector<std::string>& arguments);
-std::string scale_help();
+ScaleRequest parse_scale_request(const std::vector<std::string>& arguments, const Repertoire& repertoire);
+std::string scale_help(const Repertoire& repertoire);
 
 /// --network and --latency-us, which `report` has too.
 FlagGroup prediction_flags(std::vector<OtherNetwork>& networks);

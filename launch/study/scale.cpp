@@ -170,8 +170,8 @@ std::unique_ptr<FolderLock> lock_study(const std::filesystem::path& folder) {
 
 }  // namespace
 
-ExitStatus scale(const std::vector<std::string>& arguments) {
-  const ScaleRequest request = parse_scale_request(arguments);
+ExitStatus scale(const std::vector<std::string>& arguments, const Repertoire& repertoire) {
+  const ScaleRequest request = parse_scale_request(arguments, repertoire);
   Study study = study_in(request.out);
   const std::unique_ptr<FolderLock> lock = request.is_dry ? nullptr : lock_study(request.out);
   extend_study(study, request);

@@ -6,6 +6,6 @@
 namespace ringfuse::launch {
 
 /// `ringfuse scale`, which starts jobs but is none.
-ExitStatus scale(const std::vector<std::string>& arguments);
+ExitStatus scale(const std::vector<std::string>& arguments, const Repertoire& repertoire);
 
 }  // namespace ringfuse::launch

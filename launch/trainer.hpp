@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <ringfuse/launch/program.hpp>
+
+namespace ringfuse {
+
+/// Some ranks of a program that runs MPI itself. The communicator stays the program's, and carries nothing of ours.
+struct Communicator {
+  int fortran_handle = 0;  ///< From MPI_Comm_c2f.
+
+  /// The trainer calls MPI on threads of its own, so MPI must run with MPI_THREAD_MULTIPLE. MPI_THREAD_SERIALIZED is
+  /// enough for a program that holds `Trainer::lock_mpi` during its own calls, and says so here.
+  bool program_takes_lock = false;
+};
+
+/// The same on all ranks.
+struct StepResult {
+  std::int64_t step = 0;  ///< From 1; 0 before the first.
+  float loss = 0;         ///< The mean over the samples of all ranks.
+  float gradient_norm = 0;
+  float loss_scale = 1;
+  std::int64_t skipped_steps = 0;  ///< So far, on overflow.
+};
+
+/// Trains a model inside a program that has its own loop, data and communicator. Each rank brings the samples that it
+/// has, and the step is that of one process with all of them.
+///
+/// All ranks call the collective methods in one order, from one thread. A mistake in any rank's arguments makes all of
+/// them throw the same InputError, and training may go on. After another Error, call MPI_Abort.
+class Trainer {
+ public:
+  /// Collective. `flags` are those of `ringfuse train` for the model, optimizer, precision, gradients, device and
+  /// transport, as in {"--amp", "bf16"}.
+  Trainer(Communicator communicator, const OwnModel& model, const SampleForm& form,
+          const std::vector<std::string>& flags = {});
+  ~Trainer();
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+
+  /// Collective. The samples lie one after the other in host memory, which is free again on return. A rank may have
+  /// none; if no rank has any, nothing happens. It does not wait for a GPU to end the step.
+  void step(std::span<const float> inputs, std::span<const float> targets);
+  void step(std::span<const float> inputs, std::span<const std::int32_t> labels);
+
+  /// Collective. Waits for the latest step.
+  StepResult result();
+
+  /// On this rank alone: the model's outputs for each sample.
+  std::vector<float> predict(std::span<const float> inputs);
+
+  /// Collective. Writes the weights, for --init and for PyTorch.
+  void save(const std::string& path);
+
+  /// The rank sends no heartbeat while it is held. Call nothing of the trainer meanwhile.
+  [[nodiscard]] std::unique_lock<std::timed_mutex> lock_mpi();
+
+  /// Collective, before MPI_Finalize. The destructor does not wait for the others, since they may never come.
+  void finish();
+
+ private:
+  class State;
+  State& state() const;
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace ringfuse
