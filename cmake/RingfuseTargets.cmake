@@ -13,7 +13,9 @@ function(ringfuse_configure target)
     list(APPEND host_flags -Wno-subobject-linkage)  # In a unity build it takes the sources for headers.
   endif()
   set(nvcc_flags --fmad=false -Wno-deprecated-gpu-targets)
+  set(c_flags -Wall -Wextra -Wpedantic -Wshadow)
   if(RINGFUSE_WERROR)
+    list(APPEND c_flags -Werror)
     list(APPEND host_flags -Werror)
     list(APPEND nvcc_flags -Werror=all-warnings)
   endif()
@@ -23,7 +25,8 @@ function(ringfuse_configure target)
     target_link_options(${target} PRIVATE -fsanitize=${RINGFUSE_SANITIZE})
   endif()
   target_compile_options(${target} PRIVATE
-    "$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>" "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")
+    "$<$<COMPILE_LANGUAGE:C>:${c_flags}>" "$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")
   target_compile_definitions(${target} PRIVATE RINGFUSE_VERSION="${PROJECT_VERSION}")
 endfunction()
 

@@ -77,7 +77,7 @@ ringfuse_status ringfuse_open(const ringfuse_options* options, ringfuse_engine**
  * Shuts MPI down if it started it. The engine is gone even if this fails; release all requests first. */
 ringfuse_status ringfuse_close(ringfuse_engine* engine);
 
-/* Ends every process of the job. For an error that the other ranks do not know of. */
+/* Ends every process of the job. For an error that the other ranks do not know of. With a null engine it only exits. */
 void ringfuse_abort(ringfuse_engine* engine, int status);
 
 int ringfuse_rank(const ringfuse_engine* engine);

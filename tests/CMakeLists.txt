@@ -142,6 +142,7 @@ endforeach()
 add_subdirectory(checkpoints)
 add_subdirectory(cluster)
 add_subdirectory(data)
+add_subdirectory(library)
 
 add_test(NAME Scripts.NameWhatIsMissing COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/launch/dependencies_test.sh)
 

@@ -1,3 +1,5 @@
+#include <cstdio>
+#include <cstdlib>
 #include <memory>
 
 #include <ringfuse/comm/c/boundary.hpp>
@@ -33,7 +35,11 @@ ringfuse_status ringfuse_close(ringfuse_engine* engine) {
   return c::guarded([&] { c::required(engine, "engine").close(); });
 }
 
-void ringfuse_abort(ringfuse_engine* engine, int status) { engine->session().abort(status); }
+void ringfuse_abort(ringfuse_engine* engine, int status) {
+  std::fflush(nullptr);
+  if (engine != nullptr) engine->session().abort(status);
+  std::_Exit(status);  // A launcher ends the others when it sees that.
+}
 
 int ringfuse_rank(const ringfuse_engine* engine) { return engine->session().world().rank(); }
 int ringfuse_size(const ringfuse_engine* engine) { return engine->session().world().size(); }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include <ringfuse/comm/watchdog/stall_judge.hpp>
@@ -29,10 +30,11 @@ struct JudgedRank {
 
 class JudgedJob {
  public:
-  explicit JudgedJob(int size) {
+  explicit JudgedJob(int size, double limit = timeout, const comm::StallWarnings& warning = {}) {
     ranks.reserve(size);
     for (int rank = 0; rank < size; ++rank) {
-      ranks.push_back({{{rank, size}, [](int each) { return "rank " + std::to_string(each) + " on host"; }, timeout}});
+      const auto name = [](int each) { return "rank " + std::to_string(each) + " on host"; };
+      ranks.push_back({{{rank, size}, name, limit, warning}});
     }
     run(2);
   }
@@ -160,6 +162,18 @@ TEST(StallJudge, ASlowRankALongEvaluationAndALongSaveAreNoStalls) {
     job.run(20 * timeout);
     EXPECT_EQ(job.verdicts.size(), kind == 0 ? 1 : 0);
     EXPECT_EQ(job.warnings.empty(), kind == 1);
+  }
+}
+
+TEST(StallJudge, WithoutATimeoutItWarnsAfterTheChosenTimeAndEndsNothing) {
+  for (const bool is_computing : {false, true}) {
+    JudgedJob job(3, HUGE_VAL, {.after = 20, .setting = "PATIENCE"});
+    job.lag(2).vitals.is_computing = is_computing;
+    job.run(is_computing ? 195 : 15);
+    EXPECT_THAT(job.warnings, IsEmpty());
+    job.run(15);
+    EXPECT_THAT(job.warnings, ElementsAre(Says("rank 2 on host is alive but never submitted", "PATIENCE")));
+    EXPECT_FALSE(job.run(5000));
   }
 }
 

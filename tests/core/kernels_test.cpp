@@ -170,7 +170,7 @@ TEST_P(Kernels, RepackTakesManyPiecesAtAnyAddress) {
   }
 }
 
-TEST_P(Kernels, RepackDividesIntegersDownwardAndKeepsAll64Bits) {
+TEST_P(Kernels, RepackDividesIntegersTowardZeroAndKeepsAll64Bits) {
   const auto device = GetParam().make();
   const auto repacked = [&](const auto& values, DType type, kernels::Scale scale) {
     const Tensor there = upload_bytes(*device, values);
@@ -182,7 +182,7 @@ TEST_P(Kernels, RepackDividesIntegersDownwardAndKeepsAll64Bits) {
   };
   using Longs = std::vector<std::int64_t>;
   using Shorts = std::vector<std::int16_t>;
-  EXPECT_EQ(repacked(Longs{7, -7, 9007199254740993 * 2}, DType::int64, {1, 2}), (Longs{3, -4, 9007199254740993}));
+  EXPECT_EQ(repacked(Longs{7, -7, 9007199254740993 * 2}, DType::int64, {1, 2}), (Longs{3, -3, 9007199254740993}));
   EXPECT_EQ(repacked(Longs{INT64_MAX, INT64_MIN}, DType::int64, {4}), (Longs{INT64_MAX, INT64_MIN}));
   EXPECT_EQ(repacked(Shorts{7, -7}, DType::int16, {0.5}), (Shorts{3, -3}));
   EXPECT_EQ(repacked(std::vector{1e300}, DType::fp64, {1, 3}), std::vector{1e300 / 3});

@@ -103,6 +103,77 @@ TEST_P(Ops, Add) {
       });
 }
 
+/// A function of each value, with its derivative.
+reference::Result each_value(const Array& x, double (*function)(double), double (*slope)(double)) {
+  Array y = x;
+  for (double& value : y.values) value = function(value);
+  return {y, [x, slope](Array gradient) {
+            for (std::int64_t i = 0; i < x.size(); ++i) gradient[i] *= slope(x[i]);
+            return Arrays{gradient};
+          }};
+}
+
+TEST_P(Ops, TanhAndScale) {
+  for (const std::int64_t count : {0, 1, 513, 70001}) {
+    check(
+        {{count}}, [](const Variables& v) { return ops::tanh(v[0]); },
+        [](const Arrays& a) {
+          return each_value(
+              a[0], [](double x) { return std::tanh(x); }, [](double x) { return std::pow(std::cosh(x), -2); });
+        },
+        4);
+    check(
+        {{count}}, [](const Variables& v) { return ops::scale(v[0], -1.5F); },
+        [](const Arrays& a) { return each_value(a[0], [](double x) { return -1.5 * x; }, [](double) { return -1.5; }); });
+  }
+}
+
+TEST_P(Ops, Multiply) {
+  const auto times = [](Array x, const Array& y) {
+    for (std::int64_t i = 0; i < x.size(); ++i) x[i] *= y[i];
+    return x;
+  };
+  for (const Shape& shape : {Shape{37, 19}, Shape{0, 3}}) {
+    check(
+        {shape, shape}, [](const Variables& v) { return ops::multiply(v[0], v[1]); },
+        [&](const Arrays& a) {
+          return reference::Result{times(a[0], a[1]),
+                                   [&, a](const Array& dy) { return Arrays{times(dy, a[1]), times(dy, a[0])}; }};
+        });
+  }
+}
+
+TEST_P(Ops, ReshapeAndFlatten) {
+  const auto as_rows = [](const Arrays& a) {
+    return reference::Result{Array({2, 12}, a[0].values),
+                             [](const Array& dy) { return Arrays{Array({2, 3, 4}, dy.values)}; }};
+  };
+  check({{2, 3, 4}}, [](const Variables& v) { return ops::reshape(v[0], {2, 12}); }, as_rows);
+  check({{2, 3, 4}}, [](const Variables& v) { return ops::flatten(v[0]); }, as_rows);
+  check(
+      {{2, 3, 4, 5}}, [](const Variables& v) { return ops::flatten(v[0]); },
+      [](const Arrays& a) { return reference::flatten(a[0]); });
+}
+
+TEST_P(Ops, MeanSquaredError) {
+  for (const Shape& shape : {Shape{5, 3}, Shape{1, 1}, Shape{300, 41}, Shape{0, 4}}) {
+    const Array targets = values(shape);
+    const double count = std::max<double>(1, static_cast<double>(targets.size()));
+    check(
+        {shape}, [&](const Variables& v) { return ops::mean_squared_error(v[0], upload(device(), targets)); },
+        [&](const Arrays& a) {
+          Array errors = a[0];
+          for (std::int64_t i = 0; i < errors.size(); ++i) errors[i] -= targets[i];
+          const double mean = std::pow(distance(a[0], targets), 2) / count;
+          return reference::Result{Array({}, {mean}), [errors, count](const Array& dy) {
+                                     Array gradient = errors;
+                                     for (double& value : gradient.values) value *= 2 * dy[0] / count;
+                                     return Arrays{gradient};
+                                   }};
+        });
+  }
+}
+
 TEST_P(Ops, FlattenImagesInPyTorchsOrder) {
   for (const Shape& shape : {Shape{2, 3, 4, 5}, Shape{2, 1, 4, 5}, Shape{7, 70, 9, 9}, Shape{0, 3, 2, 2}}) {
     check(

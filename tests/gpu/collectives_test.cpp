@@ -29,6 +29,16 @@ INSTANTIATE_TEST_SUITE_P(, GpuCollectives,
                            return each.param.transport + '_' + std::to_string(each.param.ranks);
                          });
 
+TEST_F(GpuJob, TheCInterfaceFollowsAndLeadsTheCallersStream) {
+  for (const char* transport : {"nccl", "mpi"}) {
+    for (const std::string schedule : {"late", "3"}) {
+      const Words environment = Words{"env", "RINGFUSE_EMULATOR_SCHEDULE=" + schedule} + emulated();
+      const Ended ended = run(environment + mpirun(2, {transport}, "c_streams"), scratch);
+      EXPECT_EQ(ended.output, "5000 are right\n5000 are right\n") << transport << ": " << ended.errors;
+    }
+  }
+}
+
 TEST_F(GpuJob, BothBenchmarksCheckTheirResults) {
   for (const char* bench :
        {"exchange --workload tiny", "exchange --workload tiny --path named", "collectives --max-bytes 64K"}) {

@@ -101,7 +101,8 @@ def sparse_allreduce_async(
 
     def assembled(results: list[tuple[Tensor, list[int]]]) -> Tensor:
         (places, _), (terms, _) = results
-        return torch.sparse_coo_tensor(places.t(), terms if op == Sum else terms / size_of(process_set), sent.shape)
+        terms = terms if op == Sum else terms / size_of(process_set)
+        return torch.sparse_coo_tensor(places.t(), terms, sent.shape, check_invariants=False)
 
     handle = merged([indices, values], assembled)
     return lambda: synchronize(handle)

@@ -35,7 +35,7 @@ def _census_entry(gradient: Tensor | None) -> int:
 def _no_entries(parameter: Tensor, sparse_dimensions: int) -> Tensor:
     indices = torch.empty((sparse_dimensions, 0), dtype=torch.int64, device=parameter.device)
     values = parameter.new_empty((0, *parameter.shape[sparse_dimensions:]))
-    return torch.sparse_coo_tensor(indices, values, parameter.shape)
+    return torch.sparse_coo_tensor(indices, values, parameter.shape, check_invariants=False)
 
 
 class GradientExchange:

@@ -1,0 +1,25 @@
+# Programs that use the libraries as a user's would.
+add_executable(own_program own_program.cpp)
+target_link_libraries(own_program PRIVATE ringfuse::ringfuse)
+ringfuse_configure(own_program)
+
+add_executable(fed_program fed_program.cpp)
+target_link_libraries(fed_program PRIVATE ringfuse::ringfuse MPI::MPI_CXX)
+ringfuse_configure(fed_program)
+
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+add_executable(c_program c_program.c)
+target_include_directories(c_program SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_link_libraries(c_program PRIVATE ringfuse::c MPI::MPI_C)
+set_target_properties(c_program PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+ringfuse_configure(c_program)
+
+foreach(name c_interface own_program trainer)
+  ringfuse_add_pytest(Library.${name} test_${name}.py library)
+endforeach()
+if(NOT RINGFUSE_SANITIZE)
+  ringfuse_add_pytest(Library.installed test_installed.py installed)
+
+  # Only for the linters: the test above builds them against the installed package.
+  add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples EXCLUDE_FROM_ALL)
+endif()

@@ -1,0 +1,36 @@
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from command import BIN, run
+
+LIBRARY = BIN.parent / "lib/libringfuse-c.so.1"
+
+
+def scene(name, ranks):
+    return run([name], ranks, program=BIN / "c_program")
+
+
+@pytest.mark.parametrize("ranks", [None, 2, 3])
+def test_every_call(ranks):
+    assert scene("world", ranks).with_status(0).output == f"{ranks or 1} ranks are right\n"
+
+
+def test_within_a_programs_own_mpi():
+    lines = scene("own-mpi", 3).with_status(0).output.splitlines()
+    assert sorted(lines) == ["1 ranks are right"] * 2 + ["2 ranks are right"] * 2
+
+
+@pytest.mark.parametrize("name", ["abort", "abort-early"])
+def test_an_abort_ends_the_job_with_its_status(name):
+    scene(name, 2).with_status(7)
+
+
+def test_the_library_shows_its_header_and_brings_no_rival_of_pytorchs_libraries():
+    header = (Path(__file__).parents[2] / "comm/ringfuse.h").read_text()
+    declared = set(re.findall(r"^(?!static)\w[\w *]* (ringfuse_\w+)\(", header, re.MULTILINE))
+    shown = subprocess.check_output(["nm", "-D", "--defined-only", LIBRARY], text=True)
+    assert {line.split()[2].split("@")[0] for line in shown.splitlines() if line.split()[1] != "A"} == declared
+    needed = subprocess.check_output(["readelf", "-d", LIBRARY], text=True)
+    assert "libmpi" in needed and not re.search("dnnl|gomp|cuda|nccl", "".join(re.findall("NEEDED.*", needed)))

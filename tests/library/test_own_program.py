@@ -1,0 +1,83 @@
+import json
+
+import line
+import pytest
+from command import BIN, read_json, read_tensors, run
+
+
+def own(words, ranks=None, **variables):
+    return run(words, ranks, program=BIN / "own_program", **variables)
+
+
+def train(out, flags="", ranks=None):
+    return own(f"train --device cpu --amp fp32 --out {out} {flags}", ranks)
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    out = tmp_path_factory.mktemp("first")
+    train(out, "--lr 0 --steps 1").with_status(0)
+    return read_tensors(out / "model.safetensors")
+
+
+def held_out_loss(weights):
+    indices = range(100, 109)
+    outputs = line.samples(indices, 3, 3) @ weights["line.weight"].T + weights["line.bias"]
+    return line.squared_error(outputs, indices)[0]
+
+
+@pytest.mark.parametrize("ranks, flags", [(None, ""), (3, "--accumulate 2"), (2, "--model halved --lr 0.2")])
+def test_a_regression_gives_numpys_answer(tmp_path, first, ranks, flags):
+    train(tmp_path, flags, ranks).with_status(0)
+    weights, _ = line.train(first, [range(20)] * 6, line.squared_error)
+    line.assert_close(read_tensors(tmp_path / "model.safetensors"), weights)
+    summary = read_json(tmp_path / "summary.json")
+    assert summary["test_loss"] == pytest.approx(held_out_loss(weights) / (2 if "halved" in flags else 1), rel=1e-4)
+    assert summary["test_accuracy"] is None
+
+
+def test_it_resumes_only_with_its_own_flags_unchanged_and_evaluates(tmp_path, first):
+    train(tmp_path, "--epochs 2", 2).with_status(0)
+    train(tmp_path, "--fault none").refused("--fault")
+    assert "resum" in train(tmp_path).with_status(0).output.lower()
+    weights, _ = line.train(first, [range(20)] * 6, line.squared_error)
+    line.assert_close(read_tensors(tmp_path / "model.safetensors"), weights)
+    scored = own(f"eval --device cpu --amp fp32 --json --init {tmp_path}/model.safetensors", 2).with_status(0)
+    assert json.loads(scored.output)["loss"] == pytest.approx(held_out_loss(weights), rel=1e-4)
+
+
+def test_a_study_runs_the_program_itself(tmp_path):
+    own(f"scale --device cpu --count 64 --ranks 1,2 --scaling weak --repeats 1 --steps 5 --out {tmp_path}").with_status(0)
+    points = read_json(tmp_path / "results.json")["points"]
+    assert [(point["ranks"], point["status"]) for point in points] == [(1, "done"), (2, "done")]
+    assert "line" in (tmp_path / "report.html").read_text()
+
+
+def test_help_has_its_name_models_and_flags():
+    text = own("train --help").with_status(0).output
+    for piece in ("own_program train", "one layer", "--count N", "of samples (default: 20)", "resnet50"):
+        assert piece in text
+    assert "gpt2" not in text and "--augment" not in text
+
+
+@pytest.mark.parametrize(
+    "flags, pieces",
+    [
+        ("--fault throws", ["training sample 7: the tape is torn"]),
+        ("--fault nan", ["training sample 7: target 1 is nan"]),
+        ("--fault huge --amp fp16", ["input value 2 is 1e+06", "--amp bf16"]),
+        ("--fault both", ["2 classes and 2 targets"]),
+        ("--count 0", ["training data is empty"]),
+        ("--count many", ["--count", "many"]),
+        ("--data elsewhere", ["elsewhere is not ours"]),
+        ("--model cnn", ["cnn gives [1, 5]", "needs [1, 2]"]),
+        ("--model unreduced", ["not one value"]),
+    ],
+)
+def test_a_mistake_is_said_once(tmp_path, flags, pieces):
+    own(f"train --device cpu --out {tmp_path} {flags}", 2).refused(*pieces)
+
+
+@pytest.mark.parametrize("name, said", [("line", "two models named line"), ("$(id)", "Use letters")])
+def test_a_models_name_is_checked(name, said):
+    own("train", MODEL_NAME=name).refused(said)
