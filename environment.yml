@@ -19,6 +19,7 @@ dependencies:
   - xxhash
   - zlib
   # For the tests.
+  - dlpack
   - gtest
   - gmock
   - numpy

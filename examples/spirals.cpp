@@ -62,7 +62,8 @@ rf::OwnSamples spiral(std::int64_t arms, std::int64_t count, std::uint64_t seed)
   const auto read = [arms, points = rf::Random(seed)](rf::Sample& sample) {
     sample.label = static_cast<std::int32_t>(sample.index % arms);
     const float radius = 0.1F + points.uniform(sample.index);
-    const float turns = radius + (static_cast<float>(sample.label) + 0.3F * sample.random.uniform(0)) / static_cast<float>(arms);
+    const float turns =
+        radius + (static_cast<float>(sample.label) + 0.3F * sample.random.uniform(0)) / static_cast<float>(arms);
     sample.input[0] = radius * std::cos(2 * std::numbers::pi_v<float> * turns);
     sample.input[1] = radius * std::sin(2 * std::numbers::pi_v<float> * turns);
   };
@@ -80,6 +81,8 @@ const rf::OwnModel gated{
 
 int main(int argc, char** argv) {
   std::int64_t arms = 3;
-  const auto open_data = [&](const std::string& /*path*/) { return rf::OwnData{spiral(arms, 8192, 1), spiral(arms, 1024, 2)}; };
+  const auto open_data = [&](const std::string& /*path*/) {
+    return rf::OwnData{spiral(arms, 8192, 1), spiral(arms, 1024, 2)};
+  };
   return rf::run({.models = {gated}, .open_data = open_data, .flags = {{"arms", &arms, "of the spiral"}}}, argc, argv);
 }

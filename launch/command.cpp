@@ -173,8 +173,8 @@ int run_under_mpi(const std::vector<std::string>& arguments, const Repertoire& r
 int run_without_mpi(const std::vector<std::string>& arguments, const Repertoire& repertoire) {
   if (const std::optional<comm::mpi::ForeignLaunch> several =
           comm::mpi::find_foreign_launch(comm::mpi::launch_environment(), "")) {
-    return refuse_once(
-        *several, fmt::format("{} {} is one process, not a job. Start it without mpirun or srun", repertoire.command(), arguments[0]));
+    return refuse_once(*several, fmt::format("{} {} is one process, not a job. Start it without mpirun or srun",
+                                             repertoire.command(), arguments[0]));
   }
   const std::vector<std::string> rest(arguments.begin() + 1, arguments.end());
   return arguments[0] == "scale" ? scale(rest, repertoire) : report(rest);

@@ -162,10 +162,10 @@ OpenData open_tokens(data::Crew& crew, Job job, const Options& options, const st
 
 OpenData describe_own(const SampleForm& form, const Options& options) {
   data::check_form(form);
-  const std::string samples = fmt::format(
-      "samples of {} {}", to_string(form.input),
-      form.classes > 0 ? fmt::format("in {} classes", form.classes)
-                       : fmt::format("with {} target{}", form.targets, form.targets == 1 ? "" : "s"));
+  const std::string samples =
+      fmt::format("samples of {} {}", to_string(form.input),
+                  form.classes > 0 ? fmt::format("in {} classes", form.classes)
+                                   : fmt::format("with {} target{}", form.targets, form.targets == 1 ? "" : "s"));
   if (form.input.size() != 3 && !options.model->takes_features) {
     throw InputError(fmt::format("the program has {}, but {} needs images of [height, width, channels]. Use mlp",
                                  samples, options.model->name));

@@ -44,10 +44,10 @@ void try_out(models::Model& model, const Options& options, const models::Bluepri
   const bool fits = output && (plan.targets > 0 ? output.value().size() == plan.targets : output.shape() == wanted);
   // A loss of its own may take any output, but the accuracy needs logits.
   if (fits || (output && kind.loss && plan.targets > 0)) return;
-  throw InputError(fmt::format("{} gives {} for a batch of {}, but the data needs {}. Size its last layer by "
-                               "plan.outputs()",
-                               kind.name, output ? to_string(output.shape()) : "nothing", to_string(batch),
-                               to_string(wanted)));
+  throw InputError(
+      fmt::format("{} gives {} for a batch of {}, but the data needs {}. Size its last layer by "
+                  "plan.outputs()",
+                  kind.name, output ? to_string(output.shape()) : "nothing", to_string(batch), to_string(wanted)));
 }
 
 }  // namespace ringfuse::launch

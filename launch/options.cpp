@@ -296,11 +296,13 @@ Options parse_options(Job job, const std::vector<std::string>& arguments, const 
                                  options.bench.min_bytes, options.bench.max_bytes));
   }
   if (!reads_data(job)) return options;
-  if (job == Job::bench_input && options.model == nullptr) model_flag(options, "").set(repertoire.has_own_data() ? "mlp" : "resnet50");
+  if (job == Job::bench_input && options.model == nullptr)
+    model_flag(options, "").set(repertoire.has_own_data() ? "mlp" : "resnet50");
   if (options.model == nullptr) {
     throw InputError(fmt::format("--model is missing. Choose one of {}", fmt::join(model_names(options), ", ")));
   }
-  if (options.data.empty() && !repertoire.has_own_data()) throw InputError("--data is missing. Name a file or a folder of data, or 'synthetic'");
+  if (options.data.empty() && !repertoire.has_own_data())
+    throw InputError("--data is missing. Name a file or a folder of data, or 'synthetic'");
   if (job == Job::eval && options.init.empty()) {
     throw InputError("--init is missing. Name the weights to score, such as run/model.safetensors");
   }

@@ -97,9 +97,10 @@ Repertoire::Repertoire(std::string command, Program program)
   for (const OwnModel& own : program_.models) {
     models_.push_back(kind_of(own));
     if (has_own_data() && models_.back().reads_tokens())
-      throw InputError(fmt::format("the program's model {} reads tokens, which its own data cannot give. Use token "
-                                   "files, without `open_data`",
-                                   own.name));
+      throw InputError(
+          fmt::format("the program's model {} reads tokens, which its own data cannot give. Use token "
+                      "files, without `open_data`",
+                      own.name));
   }
   for (const models::ModelKind& kind : models::catalog()) {
     const bool is_hidden = std::ranges::count(program_.models, kind.name, &OwnModel::name) > 0;

@@ -63,9 +63,10 @@ Totals score_own_share(models::Model& model, const data::Dataset& dataset, const
 }  // namespace
 
 std::string Score::describe() const {
-  return fmt::format("test loss {} on {} held-out samples{}",
-                     accuracy ? fmt::format("{:.4f}, accuracy {:.2f}%", loss, 100 * *accuracy) : fmt::format("{:.4g}", loss), samples,
-                     skipped_samples > 0 ? fmt::format(" ({} corrupt ones left out)", skipped_samples) : "");
+  return fmt::format(
+      "test loss {} on {} held-out samples{}",
+      accuracy ? fmt::format("{:.4f}, accuracy {:.2f}%", loss, 100 * *accuracy) : fmt::format("{:.4g}", loss), samples,
+      skipped_samples > 0 ? fmt::format(" ({} corrupt ones left out)", skipped_samples) : "");
 }
 
 std::optional<Score> score_model(comm::World& world, models::Model& model, const data::Dataset& dataset,

@@ -16,9 +16,9 @@ namespace ringfuse::launch {
 struct Score {
   std::int64_t samples = 0;
   std::int64_t skipped_samples = 0;
-  double loss = 0;  ///< For each label, as the next.
+  double loss = 0;                   ///< For each label, as the next.
   std::optional<double> accuracy{};  ///< None for regression.
-  StepTimes times;  ///< This rank's, as the next.
+  StepTimes times;                   ///< This rank's, as the next.
   double input_wait = 0;
 
   std::string describe() const;

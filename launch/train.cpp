@@ -217,7 +217,8 @@ ExitStatus train(comm::World& world, const Options& given) {
                                 [&] { return !stop_requests->is_raised(0, 0); });
     if (!outcome.score) return report_stop(world, progress, *stop_requests, plan, last_step, unsaved);
     progress.say(outcome.score->describe());
-    log.add_events(last_step, "test/", {{"loss", outcome.score->loss}, {"accuracy", field_of(outcome.score->accuracy)}});
+    log.add_events(last_step, "test/",
+                   {{"loss", outcome.score->loss}, {"accuracy", field_of(outcome.score->accuracy)}});
   }
   Record summary = summarize(world, device, options, workload, outcome);
   summary.emplace_back("transport", transport);

@@ -41,8 +41,8 @@ struct FedSamples {
 std::int64_t count_samples(std::span<const float> inputs, const SampleForm& form) {
   const std::int64_t values = element_count(form.input);
   if (std::ssize(inputs) % values == 0) return std::ssize(inputs) / values;
-  throw InputError(fmt::format("there are {} input values, but a sample has {}. Give whole samples", inputs.size(),
-                               values));
+  throw InputError(
+      fmt::format("there are {} input values, but a sample has {}. Give whole samples", inputs.size(), values));
 }
 
 std::int64_t count_sound_samples(const FedSamples& fed, const SampleForm& form, DType type) {
@@ -86,11 +86,11 @@ class FedRun {
     if (all == 0) return;
     const std::int64_t own = counts[world_.rank()];
     Device& device = *opened_.device;
-    const data::Batch batch{
-        upload(fed.inputs),
-        form_.targets > 0 ? Tensor::from_floats(device, {own, form_.targets}, fed.targets)
-                          : Tensor::from_bytes(device, {own}, DType::int32, std::as_bytes(fed.labels)),
-        all, std::reduce(counts.begin(), counts.begin() + world_.rank())};
+    const data::Batch batch{upload(fed.inputs),
+                            form_.targets > 0
+                                ? Tensor::from_floats(device, {own, form_.targets}, fed.targets)
+                                : Tensor::from_bytes(device, {own}, DType::int32, std::as_bytes(fed.labels)),
+                            all, std::reduce(counts.begin(), counts.begin() + world_.rank())};
     world_.activity().start_step(steps_ + 1);
     passes_.run(steps_, batch);
     take(optimizer_.step(plan_.schedule.rate_at(steps_++)));
@@ -165,7 +165,8 @@ class FedRun {
   }
 
   void take(const std::optional<optim::StepReport>& report) {
-    if (report) latest_ = {report->step, report->loss, report->gradient_norm, report->loss_scale, report->skipped_so_far};
+    if (report)
+      latest_ = {report->step, report->loss, report->gradient_norm, report->loss_scale, report->skipped_so_far};
   }
 
   comm::World& world_;
@@ -198,7 +199,8 @@ class Trainer::State {
     }
     comm::mpi::SessionOptions settings{.warn = launch::print_warning, .report_stall = launch::print_error};
     settings.stall_timeout = options_.stall_timeout.value_or(settings.stall_timeout);
-    session_ = std::make_unique<comm::mpi::Session>(comm::mpi::CallersCommunicator{communicator.fortran_handle}, settings);
+    session_ =
+        std::make_unique<comm::mpi::Session>(comm::mpi::CallersCommunicator{communicator.fortran_handle}, settings);
     comm::World& world = session_->world();
     try {
       world.together([&] {

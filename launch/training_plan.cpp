@@ -60,8 +60,8 @@ double loss_scale_for(std::int64_t samples, const Workload& workload) {
 }
 
 TrainingPlan::TrainingPlan(const Options& options, const Workload& workload, const comm::World& world)
-    : sampler{workload.training ? workload.training->size() : options.global_batch_on(world.size()), options.global_batch_on(world.size()), std::nullopt, world.rank(),
-              world.size()},
+    : sampler{workload.training ? workload.training->size() : options.global_batch_on(world.size()),
+              options.global_batch_on(world.size()), std::nullopt, world.rank(), world.size()},
       optimizer(options),
       distributed(choose_distributed(options, workload, sampler.places(0).size)),
       identity(workload.identity) {

@@ -143,6 +143,9 @@ add_subdirectory(checkpoints)
 add_subdirectory(cluster)
 add_subdirectory(data)
 add_subdirectory(library)
+if(NOT RINGFUSE_SANITIZE)
+  add_subdirectory(python)
+endif()
 
 add_test(NAME Scripts.NameWhatIsMissing COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/launch/dependencies_test.sh)
 

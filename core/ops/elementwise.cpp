@@ -73,7 +73,8 @@ Variable multiply(const Variable& x, const Variable& y) {
     throw Error(fmt::format("multiply: the shapes {} and {} differ", to_string(x.shape()), to_string(y.shape())));
   }
   const auto write_product = [](const Tensor& first, const Tensor& second, const Tensor& out) {
-    out.stream().launch(kernels::Binary<kernels::Product>{first.operand(), second.operand(), out.operand(), out.size()});
+    out.stream().launch(
+        kernels::Binary<kernels::Product>{first.operand(), second.operand(), out.operand(), out.size()});
   };
   const Tensor product = Tensor::empty(x.value().device(), x.shape(), x.type() == y.type() ? x.type() : DType::fp32);
   write_product(x.value(), y.value(), product);

@@ -55,8 +55,11 @@ Variable mean_squared_error(const Variable& values, const Tensor& targets) {
   loss.stream().launch(kernels::ColumnSum{squares.operand(), loss.operand(), count, 1, per_value});
 
   return Variable::result(loss, {values}, [=, x = values.value()](Backward& pass) {
-    x.stream().launch(kernels::Binary<kernels::SquaredErrorGradient>{
-        x.operand(), targets.operand(), pass.gradient_for(0).operand(), count, {pass.upstream().data<float>(), per_value}});
+    x.stream().launch(kernels::Binary<kernels::SquaredErrorGradient>{x.operand(),
+                                                                     targets.operand(),
+                                                                     pass.gradient_for(0).operand(),
+                                                                     count,
+                                                                     {pass.upstream().data<float>(), per_value}});
   });
 }
 

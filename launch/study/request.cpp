@@ -162,7 +162,8 @@ void settle_settings(ScaleDraft& draft) {
       for (const std::string& fusion : draft.fusions) {
         Words words = draft.request.settings.emplace_back(Setting{amp, wire, fusion}).flags();
         words.insert(words.end(), common.begin(), common.end());
-        draft.request.usual_batch = parse_options(Job::bench_train, words, *draft.checked.repertoire).model->recipe.global_batch;
+        draft.request.usual_batch =
+            parse_options(Job::bench_train, words, *draft.checked.repertoire).model->recipe.global_batch;
       }
     }
   }

@@ -124,7 +124,10 @@ TEST_P(Ops, TanhAndScale) {
         4);
     check(
         {{count}}, [](const Variables& v) { return ops::scale(v[0], -1.5F); },
-        [](const Arrays& a) { return each_value(a[0], [](double x) { return -1.5 * x; }, [](double) { return -1.5; }); });
+        [](const Arrays& a) {
+          return each_value(
+              a[0], [](double x) { return -1.5 * x; }, [](double) { return -1.5; });
+        });
   }
 }
 
@@ -137,19 +140,27 @@ TEST_P(Ops, Multiply) {
     check(
         {shape, shape}, [](const Variables& v) { return ops::multiply(v[0], v[1]); },
         [&](const Arrays& a) {
-          return reference::Result{times(a[0], a[1]),
-                                   [&, a](const Array& dy) { return Arrays{times(dy, a[1]), times(dy, a[0])}; }};
+          return reference::Result{times(a[0], a[1]), [&, a](const Array& dy) {
+                                     return Arrays{times(dy, a[1]), times(dy, a[0])};
+                                   }};
         });
   }
 }
 
 TEST_P(Ops, ReshapeAndFlatten) {
   const auto as_rows = [](const Arrays& a) {
-    return reference::Result{Array({2, 12}, a[0].values),
-                             [](const Array& dy) { return Arrays{Array({2, 3, 4}, dy.values)}; }};
+    return reference::Result{Array({2, 12}, a[0].values), [](const Array& dy) {
+                               return Arrays{Array({2, 3, 4}, dy.values)};
+                             }};
   };
-  check({{2, 3, 4}}, [](const Variables& v) { return ops::reshape(v[0], {2, 12}); }, as_rows);
-  check({{2, 3, 4}}, [](const Variables& v) { return ops::flatten(v[0]); }, as_rows);
+  check(
+      {{2, 3, 4}},
+      [](const Variables& v) {
+        return ops::reshape(v[0], {2, 12});
+      },
+      as_rows);
+  check(
+      {{2, 3, 4}}, [](const Variables& v) { return ops::flatten(v[0]); }, as_rows);
   check(
       {{2, 3, 4, 5}}, [](const Variables& v) { return ops::flatten(v[0]); },
       [](const Arrays& a) { return reference::flatten(a[0]); });

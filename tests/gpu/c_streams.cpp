@@ -70,7 +70,8 @@ int main(int argc, char** argv) {
 
   int right = 0;
   const int sum_of_ranks = size * (size - 1) / 2;
-  for (std::int64_t i = 0; i < count; ++i) right += host[count + i] == static_cast<float>(sum_of_ranks + i % 100 * size) ? 1 : 0;
+  for (std::int64_t i = 0; i < count; ++i)
+    right += host[count + i] == static_cast<float>(sum_of_ranks + i % 100 * size) ? 1 : 0;
   std::printf("%d are right\n", right);
   check(ringfuse_close(engine));
 }

@@ -1,11 +1,10 @@
 /* Checks the C interface from C, on any number of ranks. The argument names the scene. */
 
+#include <dlpack/dlpack.h>
+#include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include <dlpack/dlpack.h>
-#include <mpi.h>
 
 #include <ringfuse/comm/ringfuse.h>
 

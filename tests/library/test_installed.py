@@ -35,7 +35,9 @@ def prefix(tmp_path_factory):
 def examples(prefix):
     build = prefix.parent / "examples"
     flags = "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Wpedantic -Werror"
-    output_of("cmake", "-S", prefix / "share/doc/ringfuse/examples", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}", flags)
+    output_of(
+        "cmake", "-S", prefix / "share/doc/ringfuse/examples", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}", flags
+    )
     output_of("cmake", "--build", build)
     return build
 

@@ -47,7 +47,9 @@ def test_it_resumes_only_with_its_own_flags_unchanged_and_evaluates(tmp_path, fi
 
 
 def test_a_study_runs_the_program_itself(tmp_path):
-    own(f"scale --device cpu --count 64 --ranks 1,2 --scaling weak --repeats 1 --steps 5 --out {tmp_path}").with_status(0)
+    own(f"scale --device cpu --count 64 --ranks 1,2 --scaling weak --repeats 1 --steps 5 --out {tmp_path}").with_status(
+        0
+    )
     points = read_json(tmp_path / "results.json")["points"]
     assert [(point["ranks"], point["status"]) for point in points] == [(1, "done"), (2, "done")]
     assert "line" in (tmp_path / "report.html").read_text()

@@ -24,6 +24,7 @@ class _Distributed(torch.optim.Optimizer):
     """Comes before the program's optimizer among the bases of a class that is made for it."""
 
     _exchange: GradientExchange | None  # None where there is nobody to exchange with.
+    _wrapped: Any
     _parameter_names: dict[Tensor, str]
     _passes: int
     _was_synchronized: bool
@@ -77,6 +78,9 @@ class _Distributed(torch.optim.Optimizer):
             self._prepare_step()
             loss = super().step(**options)
         self._restart()
+        # A scheduler that was made before wrapping looks here, by one name or the other, and warns if no step was taken.
+        self._wrapped._opt_called = True
+        self._wrapped._step_count = getattr(self._wrapped, "_step_count", 0) + 1
         return loss
 
     # The base's step runs PyTorch's hooks. Without this mark, PyTorch would wrap this one in them too.
@@ -243,6 +247,7 @@ def DistributedOptimizer(
     vars(distributed).update({key: value for key, value in vars(optimizer).items() if key != "step"})
     vars(distributed).update(
         _exchange=exchange,
+        _wrapped=optimizer,
         _parameter_names=names,
         _passes=passes,
         _was_synchronized=False,
