@@ -54,6 +54,9 @@ const char* ringfuse_mpi_version(void);
 /* Whether this build has the GPU module "cuda" or "nccl". */
 int ringfuse_has_module(const char* name);
 
+/* The NCCL_VERSION_CODE that the module was built with, or 0 without it. */
+int ringfuse_nccl_version(void);
+
 /* The engine */
 
 /* Set `size` to the struct's. Zero is the default of all else. */

@@ -23,6 +23,8 @@ int ringfuse_has_module(const char* name) {
   return name != nullptr && exists(ringfuse::module_path(name), unknown) ? 1 : 0;
 }
 
+int ringfuse_nccl_version() { return ringfuse_has_module("nccl") * RINGFUSE_NCCL_VERSION; }
+
 ringfuse_status ringfuse_open(const ringfuse_options* options, ringfuse_engine** engine) {
   return c::guarded([&] {
     c::required(engine, "engine") = nullptr;

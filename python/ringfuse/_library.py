@@ -32,6 +32,7 @@ _SIGNATURES = {
     "version": (c_char_p, ""),
     "mpi_version": (c_char_p, ""),
     "has_module": (c_int, "p"),
+    "nccl_version": (c_int, ""),
     "open": (c_int, "pp"),
     "close": (c_int, "p"),
     "abort": (None, "pi"),

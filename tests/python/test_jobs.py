@@ -86,6 +86,7 @@ def test_one_process_without_a_launcher_and_its_mistakes(python):
         optimizer = hvd.DistributedOptimizer(torch.optim.SGD([weight], 0.25))
         weight.sum().backward()
         optimizer.step()
+        assert hvd.nccl_built() == 0 or hvd.nccl_built() > 20000
         print(hvd.size(), hvd.allreduce(weight).item())
         hvd.shutdown()
         with pytest.raises(ValueError, match="cannot start twice"):

@@ -4,6 +4,8 @@ Ranks match calls by `name`, in any order; calls without one are matched by thei
 the collective has ended. Functions that end in an underscore work in place.
 """
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable, Sequence
 

@@ -1,5 +1,7 @@
 """The collectives that wait. Those that return new tensors are differentiable, by Horovod's rules."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -126,7 +128,7 @@ def _allgather(tensors: Tensors, names: Sequence[str], process_set: ProcessSet) 
     shapes: list[Sequence[int]] = []
 
     def run() -> Tensors:
-        handles = [_submit.all_gather(tensor, name, process_set) for tensor, name in zip(tensors, names, strict=True)]
+        handles = [_submit.all_gather(tensor, name, process_set) for tensor, name in zip(tensors, names)]
         results = synchronize(merged(handles))
         row_counts.extend(counts for _, counts in results)
         shapes.extend(tensor.shape for tensor in tensors)
@@ -134,7 +136,7 @@ def _allgather(tensors: Tensors, names: Sequence[str], process_set: ProcessSet) 
 
     def backward(gradients: Tensors) -> Tensors:
         means = grouped_allreduce([gradient.contiguous() for gradient in gradients], process_set=process_set)
-        parts = zip(means, row_counts, shapes, strict=True)
+        parts = zip(means, row_counts, shapes)
         return [mean.split(counts)[process_set.rank()].reshape(shape) for mean, counts, shape in parts]
 
     return _differentiable(tensors, run, backward)
@@ -194,7 +196,7 @@ def alltoall(
 
 def _reducescatter(tensors: Tensors, names: Sequence[str], how: Reduction) -> list[Tensor]:
     def run() -> Any:
-        handles = [_submit.reduce_scatter(tensor, name, how) for tensor, name in zip(tensors, names, strict=True)]
+        handles = [_submit.reduce_scatter(tensor, name, how) for tensor, name in zip(tensors, names)]
         return synchronize(merged(handles))
 
     def backward(gradients: Tensors) -> Tensors:

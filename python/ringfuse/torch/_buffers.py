@@ -1,5 +1,7 @@
 """Describes tensors to the engine. This runs for every tensor of every step, so all that repeats is cached."""
 
+from __future__ import annotations
+
 import array
 import functools
 import operator

@@ -1,5 +1,7 @@
 """Narrower types on the wire."""
 
+from __future__ import annotations
+
 from typing import Any, ClassVar, Protocol
 
 import torch

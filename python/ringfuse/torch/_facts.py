@@ -53,8 +53,9 @@ def cuda_built() -> bool:
     return bool(library.ringfuse_has_module(b"cuda"))
 
 
-def nccl_built() -> bool:
-    return bool(library.ringfuse_has_module(b"nccl"))
+def nccl_built() -> int:
+    """NCCL's version, as in 22705, or 0."""
+    return int(library.ringfuse_nccl_version())
 
 
 def _always() -> bool:

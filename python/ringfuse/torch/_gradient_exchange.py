@@ -5,6 +5,8 @@ A round reduces them all once. It ends with the backward pass that completes it,
 ranks each gradient was dense, and on how many sparse.
 """
 
+from __future__ import annotations
+
 import threading
 import weakref
 from collections.abc import Callable, Iterable
@@ -123,7 +125,7 @@ class GradientExchange:
                 if slot.parameter.grad is not None:
                     slot.parameter.grad.detach().div_(size_of(self._how.process_set))
 
-    def _on_gradient(self, reference: "weakref.ref[Slot]") -> None:
+    def _on_gradient(self, reference: weakref.ref[Slot]) -> None:
         slot = reference()
         assert slot is not None
         with self._lock:
@@ -185,7 +187,7 @@ class GradientExchange:
     def _place_results(self, census: list[int]) -> None:
         """Most gradients were reduced in place. One that no rank has stays None, as it would in one process."""
         moved: set[Slot] = set()
-        for slot, entry in zip(self._slots, census, strict=True):
+        for slot, entry in zip(self._slots, census):
             if entry == 0 or (entry <= _MASK and slot.bucket is not None and slot.dense is slot.parameter.grad):
                 continue
             self._place_unusual(slot, entry)
@@ -247,5 +249,5 @@ def replan_all() -> None:
         exchange.replan()
 
 
-_exchanges: "weakref.WeakSet[GradientExchange]" = weakref.WeakSet()
+_exchanges: weakref.WeakSet[GradientExchange] = weakref.WeakSet()
 _after_backward = AfterBackward(_finish_due_rounds)

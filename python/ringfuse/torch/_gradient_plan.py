@@ -1,8 +1,11 @@
 """Which gradients travel together. That follows from the model and the settings alone, never from timing."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Union
 
 from torch import Tensor
 
@@ -13,7 +16,7 @@ from ringfuse.torch._process_sets import ProcessSet
 # The first bucket is closed sooner, so that the wire is busy early in backward.
 _FIRST_BUCKET_BYTES = 1 << 20
 
-Groups = int | Sequence[Sequence[Tensor]] | None
+Groups = Union[int, Sequence[Sequence[Tensor]], None]
 
 
 @dataclass(eq=False)
@@ -22,7 +25,7 @@ class Slot:
 
     name: str
     parameter: Tensor
-    bucket: "Bucket | None" = None
+    bucket: Bucket | None = None
     passes: int = 0
     dense: Tensor | None = None  # What was sent for it.
 
@@ -80,7 +83,7 @@ def agree_on_plan(slots: list[Slot], settings: dict[str, str], process_set: Proc
     speaks = digests.index(digest) == process_set.rank()
     versions = allgather_object(facts if speaks else None, "DistributedOptimizer", process_set)
     ranks, first = process_set.ranks or [], versions[0]
-    for rank, other in zip(ranks, versions, strict=True):
+    for rank, other in zip(ranks, versions):
         for subject in first | other if other is not None else ():
             if first.get(subject) != other.get(subject):
                 raise MismatchError(

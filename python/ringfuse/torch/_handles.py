@@ -1,5 +1,7 @@
 """Collectives in flight, and the handles by which programs know them."""
 
+from __future__ import annotations
+
 import ctypes
 import itertools
 from collections.abc import Callable, Sequence

@@ -1,5 +1,7 @@
 """The process's one engine, and what the package keeps beside it."""
 
+from __future__ import annotations
+
 import ctypes
 import itertools
 import os

@@ -1,5 +1,7 @@
 """Starting and ending a job, and the calls that concern all of it."""
 
+from __future__ import annotations
+
 import atexit
 import ctypes
 import os
@@ -121,7 +123,7 @@ def join(device: int = -1) -> int:
     Returns the rank that joined last. `device` is this rank's GPU; by default the current one.
     """
     engine, last = job().engine, ctypes.c_int()
-    if device >= 0:
+    if device >= 0 and torch.cuda.is_available():  # Programs pass their local rank, with or without GPUs.
         check(library.ringfuse_use_gpu(engine, device))
     elif torch.cuda.is_initialized():
         library.ringfuse_use_gpu(engine, torch.cuda.current_device())  # Refused if it has another, which serves.

@@ -1,5 +1,7 @@
 """Sends what is no single tensor: Python objects, a model's parameters and an optimizer's state."""
 
+from __future__ import annotations
+
 import ctypes
 import io
 import pickle

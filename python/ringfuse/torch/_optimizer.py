@@ -1,5 +1,7 @@
 """`DistributedOptimizer`."""
 
+from __future__ import annotations
+
 import contextlib
 import sys
 import warnings
@@ -78,7 +80,7 @@ class _Distributed(torch.optim.Optimizer):
             self._prepare_step()
             loss = super().step(**options)
         self._restart()
-        # A scheduler that was made before wrapping looks here, by one name or the other, and warns if no step was taken.
+        # A scheduler that was made before wrapping looks here, by either name, and warns if no step was taken.
         self._wrapped._opt_called = True
         self._wrapped._step_count = getattr(self._wrapped, "_step_count", 0) + 1
         return loss
@@ -102,7 +104,7 @@ class _Distributed(torch.optim.Optimizer):
         groups = self.param_groups
         super().load_state_dict(state_dict)
         # The wrapped optimizer has the same groups, and a scheduler may have been made for that one.
-        for group, loaded in zip(groups, self.param_groups, strict=True):
+        for group, loaded in zip(groups, self.param_groups):
             group.update(loaded)
         self.param_groups = groups
 
@@ -176,7 +178,7 @@ def _names_of(optimizer: torch.optim.Optimizer, named: Iterable[tuple[str, Tenso
 def _checked_groups(groups: Groups) -> Groups:
     if groups is None or (isinstance(groups, int) and groups >= 0):
         return groups or None
-    if not isinstance(groups, list | tuple) or not all(isinstance(group, Iterable) for group in groups):
+    if not isinstance(groups, (list, tuple)) or not all(isinstance(group, Iterable) for group in groups):
         raise ValueError(f"groups is {groups!r}. Give a number of groups, or a list of lists of parameters")
     lists = [list(group) for group in groups]
     members = [parameter for group in lists for parameter in group]

@@ -1,5 +1,7 @@
 """Groups of ranks that run collectives among themselves."""
 
+from __future__ import annotations
+
 import ctypes
 import operator
 from collections.abc import Iterable

@@ -1,5 +1,7 @@
 """How values are combined."""
 
+from __future__ import annotations
+
 import warnings
 from typing import NamedTuple
 

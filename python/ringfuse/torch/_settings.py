@@ -1,5 +1,7 @@
 """The environment variables that the package obeys."""
 
+from __future__ import annotations
+
 import ctypes
 import math
 import os

@@ -17,7 +17,7 @@ from ringfuse.torch._reduction import Reduction
 
 
 def _written_back(tensors: Sequence[Tensor], results: Sequence[Tensor]) -> list[Tensor]:
-    for tensor, result in zip(tensors, results, strict=True):
+    for tensor, result in zip(tensors, results):
         if result is not tensor:
             tensor.detach().copy_(result)
     return list(tensors)
@@ -60,7 +60,7 @@ def all_reduce_group(tensors: Sequence[Tensor], name: str, how: Reduction, in_pl
 
 def _all_reduce_by_type(tensors: list[Tensor], dtypes: list[Any], name: str, how: Reduction, in_place: bool) -> int:
     def in_order(groups: list[list[Tensor]]) -> list[Tensor]:
-        results = dict(zip(dtypes, map(iter, groups), strict=True))
+        results = dict(zip(dtypes, map(iter, groups)))
         return [next(results[tensor.dtype]) for tensor in tensors]
 
     groups = [[tensor for tensor in tensors if tensor.dtype == dtype] for dtype in dtypes]
@@ -69,7 +69,7 @@ def _all_reduce_by_type(tensors: list[Tensor], dtypes: list[Any], name: str, how
 
 
 def _all_reduce_compressed(tensors: list[Tensor], name: str, how: Reduction, in_place: bool) -> int:
-    packed, contexts = zip(*(how.compression.compress(tensor.detach()) for tensor in tensors), strict=True)
+    packed, contexts = zip(*(how.compression.compress(tensor.detach()) for tensor in tensors))
 
     def unpacked(groups: list[list[Tensor]]) -> list[Tensor]:
         results = list(map(how.compression.decompress, groups[0], contexts))

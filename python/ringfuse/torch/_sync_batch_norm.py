@@ -1,5 +1,7 @@
 """Batch normalisation over the samples of all ranks."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import torch

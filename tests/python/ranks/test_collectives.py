@@ -205,7 +205,7 @@ def test_a_process_set(rank, size, last_ranks):
 def test_join_brings_zeros(rank, size):
     for step in range(rank):
         assert hvd.allreduce(torch.ones(2), op=hvd.Sum).tolist() == [size - 1 - step] * 2
-    assert hvd.join() == size - 1
+    assert hvd.join(hvd.local_rank()) == size - 1
     assert hvd.allreduce(torch.ones(1), op=hvd.Sum).item() == size
 
 

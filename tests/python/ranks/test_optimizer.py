@@ -37,7 +37,7 @@ def test_listed_groups():
 def test_compression_costs_two_roundings(name, rounding):
     twins = Twins(mlp(), compression=getattr(hvd.Compression, name))
     twins.backward()
-    for ours, exact in zip(twins.model.parameters(), twins.alone.parameters(), strict=True):
+    for ours, exact in zip(twins.model.parameters(), twins.alone.parameters()):
         assert 0 < (ours.grad - exact.grad).norm() < 2 * rounding * exact.grad.norm()
 
 
@@ -83,7 +83,7 @@ def test_a_scaler_with_accumulation_and_clipping_skips_the_same_steps_on_all_ran
             own, whole = twins.losses()
             scalers[0].scale(own * (factor if rank == 1 else 1)).backward()
             scalers[1].scale(whole * factor).backward()
-        sides = zip(scalers, (twins.optimizer, twins.lone_optimizer), (twins.model, twins.alone), strict=True)
+        sides = zip(scalers, (twins.optimizer, twins.lone_optimizer), (twins.model, twins.alone))
         for scaler, optimizer, model in sides:
             scaler.unscale_(optimizer)
             nn.utils.clip_grad_norm_(model.parameters(), 0.05)
@@ -99,7 +99,7 @@ def test_a_skipped_step_with_gradients_cleared_by_the_model(rank):
     twins = Twins(mlp(), op=hvd.Sum)
     scalers = [torch.amp.GradScaler("cpu", init_scale=4) for _ in range(2)]
     for factor in (1, float("inf"), 1, 1):
-        sides = zip(scalers, twins.losses(), (twins.optimizer, twins.lone_optimizer), strict=True)
+        sides = zip(scalers, twins.losses(), (twins.optimizer, twins.lone_optimizer))
         for scaler, loss, optimizer in sides:
             scaler.scale(loss * factor).backward()
             scaler.step(optimizer)
