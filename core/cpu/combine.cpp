@@ -121,9 +121,32 @@ void combine_tile(Simd simd, const Combination& job, Range tile) {
   result.store(job.out + tile.begin);
 }
 
+/// The usual sum or mean of fp32 terms, in registers. Gives how many values it has done.
+std::int64_t combine_plain_fp32(Simd simd, const Combination& job) {
+  const auto is_plain = [](const Term& term) { return term.values.type == DType::fp32 && term.weight == 1; };
+  int exponent = 0;
+  if (job.fold != Fold::sum || job.wire.type != DType::fp32 || !job.out || job.out.type != DType::fp32 ||
+      job.factor != 1 || std::frexp(job.divisor, &exponent) != 0.5 || !std::ranges::all_of(job.terms, is_plain)) {
+    return 0;
+  }
+  using Line = float __attribute__((vector_size(64), aligned(4), may_alias));
+  constexpr std::int64_t width = sizeof(Line) / sizeof(float);
+  const std::int64_t lines = job.count / width;
+  vectorized(simd, [job, lines, inverse = static_cast<float>(1 / job.divisor)] {
+    for (std::int64_t line = 0; line < lines; ++line) {
+      Line sum = static_cast<const Line*>(job.terms[0].values.data)[line];
+      for (const Term& term : job.terms.subspan(1)) sum += static_cast<const Line*>(term.values.data)[line];
+      sum *= inverse;
+      if (job.wire) static_cast<Line*>(job.wire.data)[line] = sum;
+      static_cast<Line*>(job.out.data)[line] = sum;
+    }
+  });
+  return lines * width;
+}
+
 template <class Number>
 void combine_tiles(Simd simd, const Combination& job) {
-  const std::int64_t done = combine_fp16_natively(simd, job);
+  const std::int64_t done = combine_fp16_natively(simd, job) + combine_plain_fp32(simd, job);
   vectorized(simd, [&] {
     for_each_piece({done, job.count - done}, tile_size, [&](Range tile) { combine_tile<Number>(simd, job, tile); });
   });

@@ -53,14 +53,18 @@ def output_of(job):
     return output
 
 
-def reports_of_peer(home, peer, script, scratch, **variables):
-    """The lines of JSON that the ranks print."""
-    if peer == "horovod":
+def reports_of_peer(home, peer, script, scratch, environment="torch", **variables):
+    """The lines of JSON that the ranks print. Horovod has its own environment."""
+    python = home / environment / "bin/python"
+    if peer == "ringfuse":
+        untuned = {name: value for name, value in PEER_TUNING.items() if not name.startswith("HOROVOD")}
+        jobs = [start(["mpirun", "-np", RANKS, python, *script], untuned | OPEN_MPI | variables)]
+    elif peer == "horovod":
         mpirun = [home / "horovod/bin/mpirun", *"-launcher fork -hosts 127.0.0.1 -iface lo -bind-to core -n".split()]
         jobs = [start([*mpirun, RANKS, home / "horovod/bin/python", *script], PEER_TUNING | variables)]
     else:
         env = PEER_TUNING | {"WORLD_SIZE": str(RANKS), "STORE_FILE": str(scratch / "store")}
-        command = [home / "torch/bin/python", *script]
+        command = [python, *script]
         jobs = [start(["taskset", "-c", rank, *command], env | {"RANK": str(rank)}) for rank in range(RANKS)]
     return [json.loads(line) for job in jobs for line in output_of(job).splitlines() if line.startswith("{")]
 

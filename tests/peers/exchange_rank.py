@@ -1,5 +1,6 @@
-"""One rank of Horovod or Gloo, averaging a step's fp32 gradients as fast as it can. compare_exchange.py starts it."""
+"""One rank of Horovod, the drop-in or Gloo, averaging a step's fp32 gradients. compare_*.py start it."""
 
+import importlib
 import json
 import os
 import statistics
@@ -29,10 +30,8 @@ def sizes_of(workload):
     ][::-1]
 
 
-def through_horovod(gradients, grouped):
+def through_horovod(hvd, gradients, grouped):
     """In fp32, which is its faster wire on a CPU."""
-    import horovod.torch as hvd
-
     hvd.init()
 
     def exchange():
@@ -79,7 +78,10 @@ def main():
     torch.set_num_threads(1)
     gradients = [torch.empty(size) for size in sizes_of(workload)]
     grouped = workload in ("tiny", "latency")
-    rank, exchange, largest = through_horovod(gradients, grouped) if peer == "horovod" else through_gloo(gradients)
+    if peer == "gloo":
+        rank, exchange, largest = through_gloo(gradients)
+    else:
+        rank, exchange, largest = through_horovod(importlib.import_module(f"{peer}.torch"), gradients, grouped)
     for gradient in gradients:
         gradient.fill_(rank + 1)
     exchange()

@@ -1,6 +1,7 @@
-"""One rank of Horovod or PyTorch DDP, training on random batches in fp32. compare.py starts it."""
+"""One rank of Horovod, the drop-in or PyTorch DDP, training on random batches in fp32. compare*.py start it."""
 
 import argparse
+import importlib
 import json
 import os
 import resource
@@ -11,15 +12,15 @@ import torch
 import torch_models
 from torch import nn
 
+FASTEST_STEP = {"fused": True} if torch.__version__ >= "2.4" else {"foreach": True}
 
-def with_horovod(name, model):
-    import horovod.torch as hvd
 
+def with_horovod(hvd, name, model):
     hvd.init()
     # Horovod refuses channels-last weights. A one-channel filter is valid in both layouts, and sets the activations'.
     next(model.children()).to(memory_format=torch.channels_last)
     hvd.broadcast_parameters(model.state_dict(), root_rank=0)
-    optimizer = torch_models.optimizer_for(name, model, foreach=True)
+    optimizer = torch_models.optimizer_for(name, model, **FASTEST_STEP)
     return model, hvd.DistributedOptimizer(optimizer, model.named_parameters())
 
 
@@ -27,22 +28,24 @@ def with_ddp(name, model):
     place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
     torch.distributed.init_process_group("gloo", "file://" + os.environ["STORE_FILE"], **place)
     model.to(memory_format=torch.channels_last)
-    optimizer = torch_models.optimizer_for(name, model, fused=True)
+    optimizer = torch_models.optimizer_for(name, model, **FASTEST_STEP)
     return nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True, broadcast_buffers=False), optimizer
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=["horovod", "ddp"])
+    parser.add_argument("peer", choices=["horovod", "ringfuse", "ddp"])
     parser.add_argument("model", choices=torch_models.USUAL)
     parser.add_argument("batch", type=int)
     parser.add_argument("steps", type=int)
     args = parser.parse_args()
 
     torch.set_num_threads(1)
-    model, optimizer = (with_horovod if args.peer == "horovod" else with_ddp)(
-        args.model, torch_models.build(args.model)
-    )
+    model = torch_models.build(args.model)
+    if args.peer == "ddp":
+        model, optimizer = with_ddp(args.model, model)
+    else:
+        model, optimizer = with_horovod(importlib.import_module(f"{args.peer}.torch"), args.model, model)
     seconds, first_step_at = [], None
     for _ in range(args.steps):
         # Fresh samples, outside the timing: a memorised batch would drive the gradients into slow subnormals.

@@ -31,11 +31,11 @@ _WORDS = (_ADDRESS.size + _REST.size) // _ADDRESS.size
 _CALL = struct.Struct("NPddiiiii0P")  # ringfuse_call
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
-_shape_of, _type_of, _device_of = map(operator.attrgetter, ("shape", "dtype", "device"))
+_shape_of, _type_of = map(operator.attrgetter, ("shape", "dtype"))
 
 
 class Form(NamedTuple):
-    """A ringfuse_buffer but for its address. Keep it until the engine has read it."""
+    """One ringfuse_buffer or several, but for the addresses. Keep it until the engine has read it."""
 
     packed: bytes
     gpu: int
@@ -63,11 +63,29 @@ def buffer_of(tensor: Tensor, form: Form) -> bytes:
     return _ADDRESS.pack(tensor.data_ptr()) + form.packed
 
 
-def buffers_of(tensors: Sequence[Tensor], forms: Sequence[Form]) -> bytes:
-    if len(tensors) == 1:
-        return buffer_of(tensors[0], forms[0])
+def joined(forms: Sequence[Form]) -> Form:
     gap = bytes(_ADDRESS.size)
-    words = array.array("Q", gap + gap.join([form.packed for form in forms]))
+    return Form(gap + gap.join([form.packed for form in forms]), forms[0].gpu, forms)
+
+
+@functools.lru_cache(maxsize=256)
+def _plain_forms(shapes: Sequence[Sequence[int]], dtype: torch.dtype, device: torch.device) -> Form:
+    return joined([_form(shape, None, dtype, device) for shape in shapes])
+
+
+def plain_forms_of(tensors: Sequence[Tensor]) -> Form | None:
+    """If all are row-major, of one type and on one device. No Python code runs for each tensor."""
+    try:
+        is_plain = all(map(Tensor.is_contiguous, tensors)) and not any(map(Tensor.is_neg, tensors))
+    except (TypeError, RuntimeError):  # No tensor, or a sparse one.
+        return None
+    if not is_plain or len(set(map(_type_of, tensors))) != 1 or len(set(map(Tensor.get_device, tensors))) != 1:
+        return None
+    return _plain_forms(tuple(map(_shape_of, tensors)), tensors[0].dtype, tensors[0].device)
+
+
+def buffers_of(tensors: Sequence[Tensor], forms: Form) -> bytes:
+    words = array.array("Q", forms.packed)
     words[::_WORDS] = array.array("Q", map(Tensor.data_ptr, tensors))
     return words.tobytes()
 

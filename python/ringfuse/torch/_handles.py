@@ -15,7 +15,9 @@ from ringfuse.torch._job import job
 class Request:
     """One collective of the engine's. It is remembered until it ends, since the engine works on its `memory`."""
 
-    __slots__ = ("gpu", "memory", "pointer")
+    __slots__ = ("gpu", "memory", "pointer", "result")
+
+    result: Any
 
     def __init__(self, submit: Any, name: str, arguments: Sequence[object], gpu: int, memory: object) -> None:
         pointer = ctypes.c_void_p()
@@ -34,7 +36,8 @@ class Request:
 
 
 _unreleased: set[Request] = set()
-_in_flight: dict[int, tuple[Sequence[Request], Callable[[], Any]]] = {}
+_Pending = tuple[Sequence[Request], Callable[[], Any]]
+_in_flight: dict[int, Request | _Pending] = {}
 _numbers = itertools.count(1)
 
 
@@ -45,17 +48,29 @@ def handle_for(requests: Sequence[Request], result: Callable[[], Any]) -> int:
     return handle
 
 
+def handle_with(request: Request, result: object) -> int:
+    """For a result that needs no further work. It makes no closure, since thousands keep the garbage collector busy."""
+    request.result = result
+    handle = next(_numbers)
+    _in_flight[handle] = request
+    return handle
+
+
+def _pending(entry: Request | _Pending) -> _Pending:
+    return ((entry,), lambda: entry.result) if isinstance(entry, Request) else entry
+
+
 def merged(handles: Sequence[int], combine: Callable[[list[Any]], Any] = list) -> int:
     """One handle in place of several. Its result is made from the list of theirs."""
-    parts = [_in_flight.pop(handle) for handle in handles]
+    parts = [_pending(_in_flight.pop(handle)) for handle in handles]
     requests = [request for part, _ in parts for request in part]
     return handle_for(requests, lambda: combine([result() for _, result in parts]))
 
 
 def poll(handle: int) -> bool:
     """Whether `synchronize` would return at once."""
-    requests, _ = _in_flight.get(handle, ((), None))
-    return all(library.ringfuse_is_done(request.pointer) for request in requests)
+    entry = _in_flight.get(handle)
+    return entry is None or all(library.ringfuse_is_done(request.pointer) for request in _pending(entry)[0])
 
 
 def synchronize(handle: int) -> Any:
@@ -66,6 +81,12 @@ def synchronize(handle: int) -> Any:
     entry = _in_flight.pop(handle, None)
     if entry is None:
         return None
+    if isinstance(entry, Request):
+        try:
+            check(library.ringfuse_wait(entry.pointer, stream_of(entry.gpu)))
+        finally:
+            entry.release()
+        return entry.result
     requests, result = entry
     failure = None
     for request in requests:  # All of them, so that none is left working on memory that is freed.

@@ -9,9 +9,20 @@ from torch import Tensor
 
 from ringfuse._library import check, library
 from ringfuse.errors import MismatchError
-from ringfuse.torch._buffers import buffer_of, buffers_of, call_for, form_of, reducible, row_major, stream_of
+from ringfuse.torch._buffers import (
+    Form,
+    buffer_of,
+    buffers_of,
+    call_for,
+    form_of,
+    joined,
+    plain_forms_of,
+    reducible,
+    row_major,
+    stream_of,
+)
 from ringfuse.torch._compression import Compression, wire_code
-from ringfuse.torch._handles import Request, handle_for, merged
+from ringfuse.torch._handles import Request, handle_for, handle_with, merged
 from ringfuse.torch._process_sets import ProcessSet, id_of, size_of
 from ringfuse.torch._reduction import Reduction
 
@@ -21,6 +32,10 @@ def _written_back(tensors: Sequence[Tensor], results: Sequence[Tensor]) -> list[
         if result is not tensor:
             tensor.detach().copy_(result)
     return list(tensors)
+
+
+def _writing_back(request: Request, tensor: Tensor, result: Tensor) -> int:
+    return handle_for([request], lambda: _written_back([tensor], [result])[0])
 
 
 def all_reduce(tensor: Tensor, name: str, how: Reduction, in_place: bool) -> int:
@@ -33,14 +48,14 @@ def all_reduce(tensor: Tensor, name: str, how: Reduction, in_place: bool) -> int
     source = buffer_of(sent, form)
     arguments = (how.call(form.gpu, wire), source, source if output is sent else buffer_of(output, form), 1)
     request = Request(library.ringfuse_all_reduce, name, arguments, form.gpu, (sent, output))
-    if in_place and sent is not tensor:
-        return handle_for([request], lambda: _written_back([tensor], [output])[0])
-    return handle_for([request], lambda: output)
+    return _writing_back(request, tensor, output) if in_place and sent is not tensor else handle_with(request, output)
 
 
 def all_reduce_group(tensors: Sequence[Tensor], name: str, how: Reduction, in_place: bool) -> int:
     """The tensors of each type travel as one."""
     tensors = list(tensors)
+    if (forms := plain_forms_of(tensors)) and (wire := wire_code(how.compression, tensors[0].dtype)) is not None:
+        return handle_with(*_submit_group(tensors, forms, name, how.call(forms.gpu, wire), in_place))
     sent = [reducible(tensor) for tensor in tensors]
     if len({tensor.device for tensor in sent}) > 1:
         raise MismatchError(f"the tensors of {name!r} are on different devices. Make a group for each device")
@@ -50,12 +65,18 @@ def all_reduce_group(tensors: Sequence[Tensor], name: str, how: Reduction, in_pl
     wire = wire_code(how.compression, dtypes[0])
     if wire is None:
         return _all_reduce_compressed(tensors, name, how, in_place)
-    forms = [form_of(tensor) for tensor in sent]
-    outputs = sent if in_place else [torch.empty_like(tensor) for tensor in sent]
-    sources, gpu = buffers_of(sent, forms), forms[0].gpu
-    arguments = (how.call(gpu, wire), sources, sources if in_place else buffers_of(outputs, forms), len(sent))
-    request = Request(library.ringfuse_all_reduce, name, arguments, gpu, (sent, outputs))
+    forms = joined([form_of(tensor) for tensor in sent])
+    request, outputs = _submit_group(sent, forms, name, how.call(forms.gpu, wire), in_place)
     return handle_for([request], lambda: _written_back(tensors, outputs) if in_place else outputs)
+
+
+def _submit_group(
+    sent: list[Tensor], forms: Form, name: str, call: bytes, in_place: bool
+) -> tuple[Request, list[Tensor]]:
+    outputs = sent if in_place else list(map(torch.empty_like, sent))
+    sources = buffers_of(sent, forms)
+    arguments = (call, sources, sources if in_place else buffers_of(outputs, forms), len(sent))
+    return Request(library.ringfuse_all_reduce, name, arguments, forms.gpu, (sent, outputs)), outputs
 
 
 def _all_reduce_by_type(tensors: list[Tensor], dtypes: list[Any], name: str, how: Reduction, in_place: bool) -> int:
@@ -84,7 +105,7 @@ def broadcast(tensor: Tensor, root: int, name: str, process_set: ProcessSet, in_
     output = sent if in_place or sent is not tensor else torch.empty_like(sent)
     arguments = (call_for(form.gpu, id_of(process_set)), buffer_of(sent, form), buffer_of(output, form), root)
     request = Request(library.ringfuse_broadcast, name, arguments, form.gpu, (sent, output))
-    return handle_for([request], lambda: _written_back([tensor], [output])[0] if in_place else output)
+    return _writing_back(request, tensor, output) if in_place and sent is not tensor else handle_with(request, output)
 
 
 def _rows_of(request: Request, sent: Tensor, members: int) -> tuple[Tensor, list[int]]:
