@@ -25,9 +25,9 @@ struct ModelSize {
 
 /// What a model is built for, and how large.
 struct Blueprint {
-  ImageSize image;            ///< Samples that are no images count as one pixel with a channel for each value.
+  ImageSize image{};            ///< Samples that are no images count as one pixel with a channel for each value.
   std::int64_t classes = 10;  ///< For a language model, its vocabulary. 0 for regression.
-  ModelSize size;
+  ModelSize size{};
   float dropout = 0;
   Shape input{};             ///< Of one sample, as `forward` gets it.
   std::int64_t targets = 0;  ///< The values to predict for each sample, in regression.

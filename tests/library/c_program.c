@@ -124,8 +124,9 @@ static void make_mistakes(void) {
   ringfuse_request* request = NULL;
   FAILS(ringfuse_all_reduce(engine, NULL, NULL, &buffer, &buffer, 1, &request), RINGFUSE_REFUSED, "'name' is null");
   FAILS(ringfuse_all_reduce(engine, "a", &without_size, &buffer, &buffer, 1, &request), RINGFUSE_REFUSED, "sizeof");
-  FAILS(ringfuse_broadcast(engine, "a", NULL, &buffer, &buffer, size, &request), RINGFUSE_REFUSED, "root");
   REQUIRE(request == NULL);
+  OK(ringfuse_broadcast(engine, "a", NULL, &buffer, &buffer, size, &request));
+  FAILS(finish(request), RINGFUSE_MISMATCH, "root");
   if (size == 1) return;
   OK(ringfuse_all_reduce(engine, "uneven", NULL, &buffer, &buffer, 1, &request));
   FAILS(finish(request), RINGFUSE_MISMATCH, "'uneven'");

@@ -1,5 +1,3 @@
-import json
-
 import line
 import pytest
 from command import BIN, read_json, read_tensors, run
@@ -42,8 +40,8 @@ def test_it_resumes_only_with_its_own_flags_unchanged_and_evaluates(tmp_path, fi
     assert "resum" in train(tmp_path).with_status(0).output.lower()
     weights, _ = line.train(first, [range(20)] * 6, line.squared_error)
     line.assert_close(read_tensors(tmp_path / "model.safetensors"), weights)
-    scored = own(f"eval --device cpu --amp fp32 --json --init {tmp_path}/model.safetensors", 2).with_status(0)
-    assert json.loads(scored.output)["loss"] == pytest.approx(held_out_loss(weights), rel=1e-4)
+    own(f"eval --device cpu --amp fp32 --init {tmp_path}/model.safetensors --out {tmp_path}/score", 2).with_status(0)
+    assert read_json(tmp_path / "score/summary.json")["test_loss"] == pytest.approx(held_out_loss(weights), rel=1e-4)
 
 
 def test_a_study_runs_the_program_itself(tmp_path):
@@ -51,7 +49,7 @@ def test_a_study_runs_the_program_itself(tmp_path):
         0
     )
     points = read_json(tmp_path / "results.json")["points"]
-    assert [(point["ranks"], point["status"]) for point in points] == [(1, "done"), (2, "done")]
+    assert [(point["ranks"], point["failure"], len(point["runs"])) for point in points] == [(1, "", 1), (2, "", 1)]
     assert "line" in (tmp_path / "report.html").read_text()
 
 

@@ -3,6 +3,7 @@
 import json
 import textwrap
 import time
+from pathlib import Path
 
 START = "import sys, time, torch, ringfuse.torch as hvd\n"
 
@@ -103,3 +104,8 @@ def test_torchrun_is_refused(python):
 def test_the_package_runs_the_command(python):
     assert python("-m", "ringfuse", "--version", ranks=None).with_status(0).output.startswith("ringfuse ")
     python("-m", "ringfuse", "train", "--no-such-flag", ranks=None).refused("--no-such-flag")
+
+
+def test_the_example_learns(python):
+    ended = python(Path(__file__).parents[2] / "examples/train_torch.py").with_status(0)
+    assert "on 2 ranks" in ended.output and float(ended.output.split()[-1]) > 0.95
