@@ -25,7 +25,7 @@ struct ModelSize {
 
 /// What a model is built for, and how large.
 struct Blueprint {
-  ImageSize image{};            ///< Samples that are no images count as one pixel with a channel for each value.
+  ImageSize image{};          ///< Samples that are no images count as one pixel with a channel for each value.
   std::int64_t classes = 10;  ///< For a language model, its vocabulary. 0 for regression.
   ModelSize size{};
   float dropout = 0;
