@@ -29,8 +29,8 @@ class Backward {
   /// An fp32 tensor to add the input's gradient to. For a parameter it is always the parameter's own gradient.
   virtual Tensor gradient_to_add_to(std::size_t input) = 0;
 
-  /// What other ops have given the input so far, if anything. The caller must add it to what it gives, which spares a
-  /// pass over memory where a residual connection joins.
+  /// Internal. What other ops have given the input so far, if anything. The caller must add it to what it gives, which
+  /// spares a pass over memory where a residual connection joins.
   virtual Tensor take_gradient_so_far(std::size_t input) = 0;
 
   /// Gives the input a gradient that exists already, in any floating type.

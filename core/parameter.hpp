@@ -12,6 +12,7 @@ namespace ringfuse {
 /// must outlive the graphs that use it.
 class Parameter {
  public:
+  /// Internal.
   struct Storage {
     Tensor value;
     Tensor gradient;
@@ -28,6 +29,8 @@ class Parameter {
   const Shape& shape() const { return storage_.value.shape(); }
   const Tensor& value() const { return storage_.value; }
   Tensor value_as(DType type) const;
+
+  // The rest is internal.
 
   /// Of the value and its 16-bit copy.
   std::int64_t bytes() const {

@@ -61,7 +61,12 @@ std::vector<std::byte> Tensor::to_bytes() const {
   return copy;
 }
 
-Stream& Tensor::stream() const { return device_->compute_stream(); }
+Device& Tensor::device() const {
+  if (device_ == nullptr) throw Error("a tensor or a variable is used before it has a value. Assign one first");
+  return *device_;
+}
+
+Stream& Tensor::stream() const { return device().compute_stream(); }
 
 Tensor Tensor::reshape(Shape shape) const {
   if (element_count(shape) != size_) {

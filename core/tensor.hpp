@@ -24,7 +24,7 @@ class Tensor {
   static Tensor empty(Device& device, Shape shape, DType type = DType::fp32);
   static Tensor zeros(Device& device, Shape shape, DType type = DType::fp32);
 
-  /// On memory of the device that stays the caller's, and must outlast all use of the tensor.
+  /// Internal. On memory of the device that stays the caller's, and must outlast all use of the tensor.
   static Tensor borrow(Device& device, void* data, Shape shape, DType type);
 
   /// Both block until the copy is done, so they have no place in a training step.
@@ -36,8 +36,8 @@ class Tensor {
   std::vector<std::byte> to_bytes() const;
 
   explicit operator bool() const { return device_ != nullptr; }
-  Device& device() const { return *device_; }
-  Stream& stream() const;
+  Device& device() const;
+  Stream& stream() const;  ///< Internal.
   DType type() const { return type_; }
   const Shape& shape() const { return shape_; }
   std::int64_t size() const { return size_; }
@@ -48,7 +48,7 @@ class Tensor {
   Element* data() const {
     return static_cast<Element*>(memory_.get());
   }
-  kernels::Operand operand() const { return {data(), type_}; }
+  kernels::Operand operand() const { return {data(), type_}; }  ///< Internal.
 
   /// The same memory in another shape of equal size.
   Tensor reshape(Shape shape) const;

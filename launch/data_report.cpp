@@ -107,7 +107,7 @@ comm::Settings identify_data(data::Crew& crew, Job job, const Options& options, 
   };
   comm::Settings settings{{"training data", identify(data.training.get())},
                           {"held-out data", identify(data.held_out.get())}};
-  if (data.format == own_format) settings.emplace_back("samples", data.description);
+  if (data.format == own_format) settings.emplace_back("data", data.description);
   if (!data.preparation) return settings;
   const auto note = [&](bool is_set, const char* name, const auto& value) {
     if (is_set) settings.emplace_back(name, fmt::to_string(value));

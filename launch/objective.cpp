@@ -7,6 +7,23 @@
 #include <ringfuse/launch/objective.hpp>
 
 namespace ringfuse::launch {
+namespace {
+
+void check_parameters(const models::Model* model, std::string_view name, std::int64_t made) {
+  if (model == nullptr || model->parameters().empty())
+    throw InputError(fmt::format("{} has no parameters. Make them with add_layer or add_parameter", name));
+  if (const std::int64_t lost = made - std::ssize(model->parameters()); lost > 0) {
+    throw InputError(fmt::format(
+        "{} makes {} parameters that would be neither trained nor saved. Make each layer with add_layer", name, lost));
+  }
+  std::set<std::string> names;
+  for (const NamedParameter& each : model->parameters()) {
+    if (!names.insert(each.name).second)
+      throw InputError(fmt::format("{} has two parameters named {}. Rename one", name, each.name));
+  }
+}
+
+}  // namespace
 
 Variable loss_of(const models::ModelKind& kind, const Variable& output, const Tensor& labels, float smoothing) {
   if (!kind.loss) {
@@ -15,39 +32,40 @@ Variable loss_of(const models::ModelKind& kind, const Variable& output, const Te
   }
   const Variable loss = kind.loss(output, labels);
   if (loss && loss.value().size() == 1) return loss.to(DType::fp32);
-  throw InputError(fmt::format("the loss of {} is not one value. Return the mean over the samples", kind.name));
+  throw Error(fmt::format("the loss of {} is not one value. Return the mean over the samples", kind.name));
 }
 
-void try_out(models::Model& model, const Options& options, const models::Blueprint& plan) {
+std::unique_ptr<models::Model> build_and_try_out(models::Initializer& init, const Options& options,
+                                                 const models::Blueprint& plan) {
   const models::ModelKind& kind = *options.model;
-  if (model.parameters().empty())
-    throw InputError(fmt::format("{} has no parameters. Make them with add_layer or add_parameter", kind.name));
-  std::set<std::string> names;
-  for (const NamedParameter& each : model.parameters()) {
-    if (!names.insert(each.name).second)
-      throw InputError(fmt::format("{} has two parameters named {}. Rename one", kind.name, each.name));
-  }
+  const std::int64_t before = models::parameters_added_so_far();
+  std::unique_ptr<models::Model> model = kind.build(init, plan);
+  check_parameters(model.get(), kind.name, models::parameters_added_so_far() - before);
 
   const NoGrad no_grad;
   const Autocast autocast{options.autocast()};
-  Device& device = model.parameters().front().parameter->value().device();
+  Device& device = model->parameters().front().parameter->value().device();
+  constexpr std::int64_t samples = 2;
   Shape batch = plan.input;
-  batch.insert(batch.begin(), 1);
-  Variable output;
-  try {
-    output = model.forward(Tensor::zeros(device, batch, kind.reads_tokens() ? DType::int32 : options.image_type()), {});
-  } catch (const Error& error) {
-    throw InputError(fmt::format("{} cannot take a batch of {}: {}", kind.name, to_string(batch), error.what()));
-  }
-  Shape wanted = kind.reads_tokens() ? batch : Shape{1};
+  batch.insert(batch.begin(), samples);
+  const Shape labels = kind.reads_tokens() ? batch : Shape{samples};
+  Shape wanted = labels;
   wanted.push_back(plan.outputs());
-  const bool fits = output && (plan.targets > 0 ? output.value().size() == plan.targets : output.shape() == wanted);
-  // A loss of its own may take any output, but the accuracy needs logits.
-  if (fits || (output && kind.loss && plan.targets > 0)) return;
-  throw InputError(
-      fmt::format("{} gives {} for a batch of {}, but the data needs {}. Size its last layer by "
-                  "plan.outputs()",
-                  kind.name, output ? to_string(output.shape()) : "nothing", to_string(batch), to_string(wanted)));
+  try {
+    const Variable output =
+        model->forward(Tensor::zeros(device, batch, kind.reads_tokens() ? DType::int32 : options.image_type()), {});
+    // In regression a loss of its own may take any output, but the accuracy needs logits.
+    const bool regresses = plan.targets > 0;
+    if (!output ||
+        (regresses ? !kind.loss && output.value().size() != element_count(wanted) : output.shape() != wanted)) {
+      throw Error(fmt::format("it gives {}, but the data needs {}. Size its last layer by plan.outputs()",
+                              output ? to_string(output.shape()) : "nothing", to_string(wanted)));
+    }
+    loss_of(kind, output, regresses ? Tensor::zeros(device, wanted) : Tensor::zeros(device, labels, DType::int32));
+  } catch (const Error& error) {
+    throw InputError(fmt::format("{} fails on a batch of {}: {}", kind.name, to_string(batch), error.what()));
+  }
+  return model;
 }
 
 }  // namespace ringfuse::launch

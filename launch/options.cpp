@@ -205,6 +205,15 @@ std::vector<FlagGroup> bench_train_flags(Options& o) {
 }
 
 /// Those of `train` that do not concern data sets, the loop or its files.
+bool withheld_from_trainer(const std::string& flag) {
+  static const std::set<std::string> withheld{
+      "model",        "data",   "out",        "progress",        "classes",
+      "vocabulary",   "epochs", "no-shuffle", "log-every",       "no-tensorboard",
+      "global-batch", "alone",  "batch-size", "gradient-ranges", "lr-base-batch",
+      "peak-tflops"};
+  return withheld.contains(flag);
+}
+
 std::vector<FlagGroup> trainer_flags(Options& o) {
   std::vector<FlagGroup> groups{input_flags(Job::train, o),
                                 model_flags(Job::train, o),
@@ -217,11 +226,8 @@ std::vector<FlagGroup> trainer_flags(Options& o) {
                                 safeguard_flags(o),
                                 rank_flags(o),
                                 transport_flags(o)};
-  const std::set<std::string> withheld{"model",        "data",   "out",        "progress",        "classes",
-                                       "vocabulary",   "epochs", "no-shuffle", "log-every",       "no-tensorboard",
-                                       "global-batch", "alone",  "batch-size", "gradient-ranges", "lr-base-batch",
-                                       "peak-tflops"};
-  for (FlagGroup& group : groups) std::erase_if(group.flags, [&](const Flag& f) { return withheld.contains(f.name); });
+  for (FlagGroup& group : groups)
+    std::erase_if(group.flags, [](const Flag& f) { return withheld_from_trainer(f.name); });
   return groups;
 }
 
@@ -320,6 +326,12 @@ Options parse_trainer_options(const Repertoire& repertoire, const SampleForm& fo
   Options options{.repertoire = &repertoire, .model = repertoire.default_model(), .fed_samples = form};
   CommandLine line = command_line(Job::train, options);
   line.groups = trainer_flags(options);
+  for (const std::string& argument : arguments) {
+    const std::string flag = argument.substr(0, argument.find('='));
+    if (flag.starts_with("--") && withheld_from_trainer(flag.substr(2)))
+      throw InputError(
+          fmt::format("a Trainer does not take {}, since the program has the data and the loop. Leave it out", flag));
+  }
   line.parse(arguments);
   check_recipe_flags(options);
   if (options.model->reads_tokens()) throw InputError("a Trainer takes no tokens. Leave the recipe's length at 0");

@@ -36,15 +36,17 @@ struct OwnData {
   std::optional<OwnSamples> held_out{};
 };
 
-/// A flag that sets one of the program's variables, whose first value is the default. A bool starts as false. The value
-/// counts among the run's settings: ranks must agree on it, and a run resumes only with the same.
+/// A flag that sets one of the program's variables, whose first value is the default. A bool starts as false, and text
+/// is read as a path is: not empty, and with ~/ for the home folder. The value counts among the run's settings: ranks
+/// must agree on it, and a run resumes only with the same.
 struct OwnFlag {
   std::string name;  ///< Without the dashes.
   std::variant<std::int64_t*, double*, std::string*, bool*> variable;
   std::string help{};
 };
 
-/// A model or a flag hides a built-in one of the same name, so that no release can take a name away.
+/// A model or a flag hides a built-in one of the same name, so that no release can take a name away. Only a few flags
+/// that studies need, such as --model and --out, are refused.
 struct Program {
   std::vector<OwnModel> models{};  ///< The first is the default of --model.
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <limits>
 #include <set>
@@ -60,7 +61,13 @@ std::string value_of(const OwnFlag& own) {
   return std::visit([](const auto* value) { return fmt::format("{}", *value); }, own.variable);
 }
 
+/// Studies and the batch scripts pass these on. No release adds one, since that would take a program's name away.
+constexpr std::array reserved_flags{"amp",  "batch-size", "config", "data", "device", "fusion-mib", "global-batch",
+                                    "help", "model",      "nodes",  "out",  "ranks",  "threads",    "wire"};
+
 Flag flag_of(const OwnFlag& own) {
+  if (std::ranges::count(reserved_flags, own.name) > 0)
+    throw InputError(fmt::format("the program has a flag --{}, which ringfuse needs itself. Rename it", own.name));
   if (std::visit([](const auto* value) { return value == nullptr; }, own.variable))
     throw InputError(fmt::format("the program's flag --{} has no variable. Give it the address of one", own.name));
   if (bool* const* is_set = std::get_if<bool*>(&own.variable)) {

@@ -125,7 +125,7 @@ void report_accounts(Progress& progress, const RunFolder* folder, const Measurem
 void save_results(const RunFolder& folder, const Options& options, const Workload& workload,
                   const std::vector<optim::TensorRanges>& ranges) {
   folder.prepare_commit();
-  models::save_weights(*workload.model, *options.model, folder.weights_path(), workload.blueprint.size.heads,
+  models::save_weights(*workload.model, *options.model, folder.weights_path(), workload.blueprint.size,
                        weights_metadata(workload));
   if (!workload.class_names.empty()) io::write_atomically(folder.classes_path(), format_class_lines(workload));
   if (!ranges.empty()) io::write_atomically(folder.ranges_path(), format_range_lines(ranges));

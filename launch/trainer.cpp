@@ -92,13 +92,18 @@ class FedRun {
                                 : Tensor::from_bytes(device, {own}, DType::int32, std::as_bytes(fed.labels)),
                             all, std::reduce(counts.begin(), counts.begin() + world_.rank())};
     world_.activity().start_step(steps_ + 1);
-    passes_.run(steps_, batch);
+    try {
+      passes_.run(steps_, batch);
+    } catch (const InputError& error) {
+      throw Error(error.what());  // The other ranks do not know of it, so training cannot go on.
+    }
     take(optimizer_.step(plan_.schedule.rate_at(steps_++)));
     world_.activity().enter(between_calls);
   }
 
   StepResult result() {
     take(optimizer_.finish());
+    launch::equalize_statistics(engine_, *workload_.model);
     world_.activity().enter(between_calls);
     return latest_;
   }
@@ -112,12 +117,11 @@ class FedRun {
 
   void save(const std::string& path) {
     result();
-    launch::equalize_statistics(engine_, *workload_.model);
     world_.together([&] {
       const comm::Activity::Scope saving = world_.activity().take_long("the save");
       if (world_.rank() != 0) return;
       try {
-        models::save_weights(*workload_.model, *options_.model, path, workload_.blueprint.size.heads,
+        models::save_weights(*workload_.model, *options_.model, path, workload_.blueprint.size,
                              launch::weights_metadata(workload_));
       } catch (const Error& error) {
         throw InputError(fmt::format("{}. Name a file in a folder that exists and has room", error.what()));

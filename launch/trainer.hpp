@@ -49,7 +49,7 @@ class Trainer {
   void step(std::span<const float> inputs, std::span<const float> targets);
   void step(std::span<const float> inputs, std::span<const std::int32_t> labels);
 
-  /// Collective. Waits for the latest step.
+  /// Collective. Waits for the latest step, and gives all ranks the same running statistics of batch norm.
   StepResult result();
 
   /// On this rank alone: the model's outputs for each sample.

@@ -90,11 +90,12 @@ void freeze(const models::Module& model, const Options& options) {
 comm::Settings identify(data::Crew& crew, Job job, const Options& options, const Workload& workload,
                         const WeightFile* weights) {
   comm::Settings settings{{"command", job == Job::train ? "train" : "eval"},
-                          {"--model", std::string(options.model->name)},
-                          {"--classes", std::to_string(workload.classes)}};
+                          {"--model", std::string(options.model->name)}};
+  std::ranges::copy(options.repertoire->settings(), std::back_inserter(settings));
   const auto note = [&](bool is_set, std::string_view name, const auto& value) {
     if (is_set) settings.emplace_back(fmt::format("--{}", name), fmt::to_string(value));
   };
+  note(!options.repertoire->has_own_data(), "classes", workload.classes);
   note(workload.length > 0, "seq-len", workload.length);
   for (const auto& [name, field] : size_options)
     note(workload.blueprint.size.*field > 0, name, workload.blueprint.size.*field);
@@ -113,7 +114,6 @@ comm::Settings identify(data::Crew& crew, Job job, const Options& options, const
   note(options.tf32, "tf32", true);
   note(!options.freeze.empty(), "freeze", fmt::format("{}", fmt::join(options.freeze, ",")));
   note(!options.train_only.empty(), "train-only", fmt::format("{}", fmt::join(options.train_only, ",")));
-  std::ranges::copy(options.repertoire->settings(), std::back_inserter(settings));
   return settings;
 }
 
@@ -139,8 +139,8 @@ Workload load_on_this_rank(data::Crew& crew, Device& device, Job job, const Opti
   workload.identity = identify(crew, job, options, workload, weights.get());
 
   models::Initializer init(device, options.random_for(SeedUse::weights));
-  workload.model = options.model->build(init, workload.blueprint);
-  if (options.model->is_own) try_out(*workload.model, options, workload.blueprint);
+  workload.model = options.model->is_own ? build_and_try_out(init, options, workload.blueprint)
+                                         : options.model->build(init, workload.blueprint);
   if (weights) {
     compare_input(workload, job, options.init, weights->metadata());
     workload.summed_colours = weights->load_into(

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <string_view>
+#include <string>
 
 #include <ringfuse/models/module.hpp>
 
@@ -42,14 +42,14 @@ struct Recipe {
   std::int64_t global_batch = 64;
   std::int64_t length = 0;  ///< Tokens in a sample; 0 unless it is a language model.
   std::int64_t epochs = 10;
-  std::string_view optimizer = "sgd";
+  std::string optimizer = "sgd";
   double learning_rate = 0.01;
   double momentum = 0.9;
   double beta2 = 0.999;
   double weight_decay = 0;
   double clip_norm = 0;
   double warmup_fraction = 0;  ///< Of the run's steps.
-  std::string_view schedule = "constant";
+  std::string schedule = "constant";
 };
 
 /// Throws InputError for a blueprint that cannot be built.

@@ -40,6 +40,9 @@ std::span<const ModelKind> catalog();
 /// Throws InputError for a model that no rank could hold with its gradients and moments, before memory runs out.
 void check_parameter_count(const Blueprint& plan, std::int64_t about);
 
+/// By all modules on this thread. It shows a layer that was made, but not added to its model.
+std::int64_t parameters_added_so_far();
+
 // Each model's file describes it.
 ModelKind mlp();
 ModelKind cnn();

@@ -50,7 +50,7 @@ struct ModelParameter : NamedParameter {
   Layout layout = Layout::same;
 };
 
-/// What a batch norm keeps beside its parameters.
+/// Internal. What a batch norm keeps beside its parameters.
 struct RunningStatistics {
   Tensor mean;
   Tensor variance;
@@ -69,10 +69,12 @@ struct Pass {
   Random random{0};                    ///< Of the step.
   std::int64_t first_sample = 0;       ///< In the step's whole batch.
   ops::SumOverRanks sum_over_ranks{};  ///< Makes batch norm synchronised.
-  std::uint64_t dropouts = 0;
+
+  /// Internal. Copies share it, or layers that take a pass by value would all drop the same values.
+  std::shared_ptr<std::uint64_t> dropouts = std::make_shared<std::uint64_t>();
 
   /// For the pass's next use of dropout.
-  ops::Dropout dropout(float rate) { return {training ? rate : 0, random.fork(dropouts++), first_sample}; }
+  ops::Dropout dropout(float rate) const { return {training ? rate : 0, random.fork((*dropouts)++), first_sample}; }
 };
 
 /// A layer or a model. It owns its parameters and its layers, and names them as PyTorch does: "fc1.weight".

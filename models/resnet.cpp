@@ -27,14 +27,15 @@ class ResidualBlock final : public Module {
     const std::int64_t outputs = is_bottleneck ? expansion * width : width;
     const auto add = [&](std::int64_t from, std::int64_t to, std::int64_t size, std::int64_t step) {
       const std::size_t number = path_.size() + 1;
-      path_.push_back({&add_layer<Conv2d>(fmt::format("conv{}", number), init, from, to, size, step),
-                       &add_layer<BatchNorm>(fmt::format("bn{}", number), init, to)});
+      path_.push_back(
+          {&add_layer<Conv2d>(fmt::format("conv{}", number), init, from, to, size, Conv2d::BeforeBatchNorm{step}),
+           &add_layer<BatchNorm>(fmt::format("bn{}", number), init, to)});
     };
     if (is_bottleneck) add(inputs, width, 1, 1);
     add(is_bottleneck ? width : inputs, width, 3, stride);
     add(width, outputs, is_bottleneck ? 1 : 3, 1);
     if (stride == 1 && inputs == outputs) return;
-    projection_ = {&add_layer<Conv2d>("downsample.0", init, inputs, outputs, 1, stride),
+    projection_ = {&add_layer<Conv2d>("downsample.0", init, inputs, outputs, 1, Conv2d::BeforeBatchNorm{stride}),
                    &add_layer<BatchNorm>("downsample.1", init, outputs)};
   }
 
@@ -64,7 +65,8 @@ class ResNet final : public Model {
   ResNet(Initializer& init, const Blueprint& plan, const Family& family)
       : pools_(family.shrinks_at_once),
         dropout_(plan.dropout),
-        conv1_(add_layer<Conv2d>("conv1", init, plan.image.channels, plan.size.width, pools_ ? 7 : 3, pools_ ? 2 : 1)),
+        conv1_(add_layer<Conv2d>("conv1", init, plan.image.channels, plan.size.width, pools_ ? 7 : 3,
+                                 Conv2d::BeforeBatchNorm{pools_ ? 2 : 1})),
         bn1_(add_layer<BatchNorm>("bn1", init, plan.size.width)) {
     std::int64_t channels = plan.size.width;
     for (std::size_t stage = 0; stage < family.blocks.size(); ++stage) {

@@ -15,6 +15,14 @@ namespace {
 
 constexpr const char* version_key = "ringfuse_format";
 
+std::vector<std::pair<const char*, std::int64_t ModelSize::*>> stated_sizes(const ModelKind& kind) {
+  if (!kind.is_own) return {{"heads", &ModelSize::heads}};
+  return {{"heads", &ModelSize::heads},
+          {"depth", &ModelSize::depth},
+          {"width", &ModelSize::width},
+          {"context", &ModelSize::context}};
+}
+
 /// Changes a parameter's values from our layout to the files', or back.
 Tensor relayout(const ModelParameter& each, const Tensor& values, bool to_files) {
   if (each.layout == Layout::same) return values;
@@ -45,14 +53,16 @@ Shape shape_in_files(const ModelParameter& each) {
   return each.layout == Layout::same ? ours : Shape{ours[0], ours[3], ours[1], ours[2]};
 }
 
-io::Metadata complete_metadata(const ModelKind& kind, std::int64_t heads, io::Metadata metadata) {
+io::Metadata complete_metadata(const ModelKind& kind, const ModelSize& size, io::Metadata metadata) {
   metadata.insert(
       {{"format", "pt"}, {"model", std::string(kind.name)}, {version_key, std::string(weights_format_version)}});
-  if (heads > 0) metadata["heads"] = std::to_string(heads);
+  for (const auto& [key, field] : stated_sizes(kind)) {
+    if (size.*field > 0) metadata[key] = std::to_string(size.*field);
+  }
   return metadata;
 }
 
-void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path, std::int64_t heads,
+void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path, const ModelSize& size,
                   io::Metadata metadata) {
   std::vector<io::TensorToSave> tensors;
   for (const ModelParameter& each : model.parameters()) {
@@ -67,7 +77,7 @@ void save_weights(const Module& model, const ModelKind& kind, const std::filesys
         {each.layer + variance_suffix, running.mean.shape(), [&running] { return running.variance.to_floats(); }});
     tensors.push_back({.name = each.layer + batches_suffix, .count = running.batches});
   }
-  io::write_safetensors(path, tensors, complete_metadata(kind, heads, std::move(metadata)));
+  io::write_safetensors(path, tensors, complete_metadata(kind, size, std::move(metadata)));
 }
 
 WeightFile::WeightFile(const std::filesystem::path& path, const ModelKind& kind) : file_(path), kind_(kind) {
@@ -100,19 +110,21 @@ std::int64_t WeightFile::classes() const {
 }
 
 ModelSize WeightFile::size() const {
-  if (kind_.size_in_file == nullptr) return {};
-  ModelSize size = kind_.size_in_file([this](const std::string& name) {
+  const auto shape_of = [this](const std::string& name) {
     const Entry* entry = find(name);
     const auto is_sound = [entry](std::int64_t side) {
       return side >= 1 && side <= std::min<std::int64_t>(std::ssize(entry->bytes), 1 << 20);
     };
     return entry != nullptr && std::ranges::all_of(entry->shape, is_sound) ? entry->shape : Shape();
-  });
-  if (const auto heads = file_.metadata().find("heads");
-      heads != file_.metadata().end() && kind_.usual.size.heads > 0) {
-    const std::string& text = heads->second;
-    std::from_chars(text.data(), text.data() + text.size(), size.heads);
-    if (size.heads < 1) refuse(fmt::format("its metadata gives '{:.20}' as the number of heads", text));
+  };
+  ModelSize size = kind_.size_in_file != nullptr ? kind_.size_in_file(shape_of) : ModelSize();
+  for (const auto& [key, field] : stated_sizes(kind_)) {
+    const auto stated = file_.metadata().find(key);
+    if (stated == file_.metadata().end() || kind_.usual.size.*field == 0) continue;
+    const std::string& text = stated->second;
+    std::from_chars(text.data(), text.data() + text.size(), size.*field);
+    if (size.*field < 1 || size.*field > 1 << 20)
+      refuse(fmt::format("its metadata gives '{:.20}' for --{}", text, key));
   }
   return size;
 }

@@ -23,11 +23,11 @@ inline constexpr const char* classes_key = "classes";  ///< In the metadata.
 
 Shape shape_in_files(const ModelParameter& each);
 
-/// Adds what every weight file has. `heads` joins it unless it is 0, since no shape tells it.
-io::Metadata complete_metadata(const ModelKind& kind, std::int64_t heads, io::Metadata metadata);
+/// Adds what every weight file has. The sizes that no shape is known to tell join it.
+io::Metadata complete_metadata(const ModelKind& kind, const ModelSize& size, io::Metadata metadata);
 
-void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path, std::int64_t heads = 0,
-                  io::Metadata metadata = {});
+void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path,
+                  const ModelSize& size = {}, io::Metadata metadata = {});
 
 /// A file that should hold weights of one kind of model. All methods throw InputError.
 ///

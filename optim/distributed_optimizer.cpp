@@ -98,8 +98,10 @@ void DistributedOptimizer::run_backward(const Variable& loss, double share) {
   const Tensor& step_loss = exchange_.scalars();  // The first of them.
   const Tensor seed = Tensor::empty(step_loss.device(), {});
   seed.stream().launch(kernels::Unary<kernels::Multiply>{judge_.loss_scale().operand(), seed.operand(), 1, {weight}});
-  seed.stream().launch(kernels::Binary<kernels::AddScaled>{
-      step_loss.operand(), loss.value().operand(), step_loss.operand(), 1, {weight}});
+  if (share > 0) {  // A program's own mean over no samples may be NaN.
+    seed.stream().launch(kernels::Binary<kernels::AddScaled>{
+        step_loss.operand(), loss.value().operand(), step_loss.operand(), 1, {weight}});
+  }
   loss.backward(seed);
 }
 

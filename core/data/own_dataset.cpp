@@ -76,6 +76,8 @@ class OwnDataset final : public Dataset {
                   : "a span was replaced. Copy the values into it";
     } catch (const std::exception& error) {
       fault = error.what();
+    } catch (...) {
+      fault = "reading it threw something that is no std::exception";
     }
     if (!fault.empty()) throw InputError(fmt::format("{} sample {}: {}", part_, index, fault));
     if (targets.empty()) std::memcpy(labels.data(), &sample.label, sizeof sample.label);
@@ -104,10 +106,10 @@ void check_form(const SampleForm& form) {
 
 std::string fault_of_sample(const SampleForm& form, DType type, std::span<const float> input,
                             std::span<const float> targets, std::int32_t label) {
-  constexpr float largest = std::numeric_limits<float>::max();
+  const float largest = type == DType::fp16 ? 65504 : std::numeric_limits<float>::max();
   if (form.classes > 0 && (label < 0 || label >= form.classes))
     return fmt::format("its label is {}. Give one from 0 to {}", label, form.classes - 1);
-  std::string fault = fault_of_values(input, "input value", type == DType::fp16 ? 65504 : largest);
+  std::string fault = fault_of_values(input, "input value", largest);
   return fault.empty() ? fault_of_values(targets, "target", largest) : fault;
 }
 

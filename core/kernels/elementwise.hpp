@@ -99,6 +99,40 @@ struct TanhGradient {
   }
 };
 
+struct Sigmoid {
+  RINGFUSE_FORMULA float operator()(float x) const { return sigmoid(x); }
+};
+
+struct SigmoidGradient {
+  RINGFUSE_FORMULA float operator()(float gradient, float x) const { return gradient * sigmoid(x) * sigmoid(-x); }
+};
+
+struct Abs {
+  RINGFUSE_FORMULA float operator()(float x) const { return x < 0 ? -x : x; }
+};
+
+struct AbsGradient {
+  RINGFUSE_FORMULA float operator()(float gradient, float x) const {
+    return x < 0 ? -gradient : x > 0 ? gradient : 0.0F;
+  }
+};
+
+struct Exp {
+  RINGFUSE_FORMULA float operator()(float x) const { return exponential(x); }
+};
+
+struct ExpGradient {
+  RINGFUSE_FORMULA float operator()(float gradient, float x) const { return gradient * exponential(x); }
+};
+
+struct Log {
+  RINGFUSE_FORMULA float operator()(float x) const { return logf(x); }
+};
+
+struct LogGradient {
+  RINGFUSE_FORMULA float operator()(float gradient, float x) const { return gradient / x; }
+};
+
 struct Product {
   RINGFUSE_FORMULA float operator()(float x, float y) const { return x * y; }
 };

@@ -24,7 +24,9 @@ using AnyKernel =
     std::variant<Convert, Unary<Multiply>, Unary<Divide>, Unary<Relu>, Unary<Gelu>, Normalize,          //
                  Binary<ReluGradient>, Binary<GeluGradient>, Binary<AddScaled>, Dropout, Repack,        //
                  Unary<Tanh>, Binary<TanhGradient>, Binary<Product>,                                    //
-                 Binary<SquaredError>, Binary<SquaredErrorGradient>,                                    //
+                 Unary<Sigmoid>, Binary<SigmoidGradient>, Unary<Abs>, Binary<AbsGradient>,              //
+                 Unary<Exp>, Binary<ExpGradient>, Unary<Log>, Binary<LogGradient>,                      //
+                 Unary<MeanGradient>, Binary<SquaredError>, Binary<SquaredErrorGradient>,               //
                  Gemm, ColumnSum, Transpose, Embedding, EmbeddingGradient,                              //
                  Convolution, MaxPool, MaxPoolGradient, MeanPool, MeanPoolGradient,                     //
                  LayerNorm, LayerNormGradient, ColumnMoments, ForEach<SettleBatchNorm>, BatchNorm,      //

@@ -49,6 +49,13 @@ struct CrossEntropyGradient {
   }
 };
 
+/// The same for every value, given the gradient `*upstream` of their sum times `factor`.
+struct MeanGradient {
+  const float* upstream = nullptr;
+  float factor = 1;
+  RINGFUSE_FORMULA float operator()(float /*x*/) const { return factor * *upstream; }
+};
+
 struct SquaredError {
   RINGFUSE_FORMULA float operator()(float x, float target) const { return (x - target) * (x - target); }
 };

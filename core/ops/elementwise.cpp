@@ -7,6 +7,25 @@
 #include <ringfuse/core/ops/elementwise.hpp>
 
 namespace ringfuse::ops {
+namespace {
+
+/// `Gradient` takes the result's gradient and the input.
+template <class Formula, class Gradient>
+Variable of_each_value(const Variable& x, DType type) {
+  const Tensor y = Tensor::empty(x.value().device(), x.shape(), type);
+  y.stream().launch(kernels::Unary<Formula>{x.value().operand(), y.operand(), y.size()});
+  return Variable::result(y, {x}, [in = x.value()](Backward& pass) {
+    in.stream().launch(
+        kernels::Binary<Gradient>{pass.upstream().operand(), in.operand(), pass.gradient_for(0).operand(), in.size()});
+  });
+}
+
+void require_one_shape(const char* op, const Variable& x, const Variable& y) {
+  if (x.shape() == y.shape()) return;
+  throw Error(fmt::format("{}: the shapes {} and {} differ", op, to_string(x.shape()), to_string(y.shape())));
+}
+
+}  // namespace
 
 Tensor gradient_before_relu(const Tensor& upstream, const Tensor& output) {
   if (!output) return upstream;
@@ -23,22 +42,14 @@ Variable relu(const Variable& x) {
 }
 
 Variable gelu(const Variable& x) {
-  const Tensor y = Tensor::empty(x.value().device(), x.shape(), Autocast::type_for(Op::gelu, {x.type()}));
-  y.stream().launch(kernels::Unary<kernels::Gelu>{x.value().operand(), y.operand(), y.size()});
-  return Variable::result(y, {x}, [in = x.value()](Backward& pass) {
-    in.stream().launch(kernels::Binary<kernels::GeluGradient>{pass.upstream().operand(), in.operand(),
-                                                              pass.gradient_for(0).operand(), in.size()});
-  });
+  return of_each_value<kernels::Gelu, kernels::GeluGradient>(x, Autocast::type_for(Op::gelu, {x.type()}));
 }
 
-Variable tanh(const Variable& x) {
-  const Tensor y = Tensor::empty(x.value().device(), x.shape(), x.type());
-  y.stream().launch(kernels::Unary<kernels::Tanh>{x.value().operand(), y.operand(), y.size()});
-  return Variable::result(y, {x}, [in = x.value()](Backward& pass) {
-    in.stream().launch(kernels::Binary<kernels::TanhGradient>{pass.upstream().operand(), in.operand(),
-                                                              pass.gradient_for(0).operand(), in.size()});
-  });
-}
+Variable tanh(const Variable& x) { return of_each_value<kernels::Tanh, kernels::TanhGradient>(x, x.type()); }
+Variable sigmoid(const Variable& x) { return of_each_value<kernels::Sigmoid, kernels::SigmoidGradient>(x, x.type()); }
+Variable abs(const Variable& x) { return of_each_value<kernels::Abs, kernels::AbsGradient>(x, x.type()); }
+Variable exp(const Variable& x) { return of_each_value<kernels::Exp, kernels::ExpGradient>(x, DType::fp32); }
+Variable log(const Variable& x) { return of_each_value<kernels::Log, kernels::LogGradient>(x, DType::fp32); }
 
 Variable dropout(const Variable& x, const Dropout& dropout) {
   if (!(dropout.rate >= 0 && dropout.rate < 1))
@@ -56,9 +67,7 @@ Variable dropout(const Variable& x, const Dropout& dropout) {
 }
 
 Variable add(const Variable& x, const Variable& y) {
-  if (x.shape() != y.shape()) {
-    throw Error(fmt::format("add: the shapes {} and {} differ", to_string(x.shape()), to_string(y.shape())));
-  }
+  require_one_shape("add", x, y);
   const Tensor sum = Tensor::empty(x.value().device(), x.shape(), Autocast::type_for(Op::add, {x.type(), y.type()}));
   sum.stream().launch(
       kernels::Binary<kernels::AddScaled>{x.value().operand(), y.value().operand(), sum.operand(), sum.size()});
@@ -68,10 +77,13 @@ Variable add(const Variable& x, const Variable& y) {
   });
 }
 
+Variable subtract(const Variable& x, const Variable& y) {
+  require_one_shape("subtract", x, y);
+  return add(x, scale(y, -1));
+}
+
 Variable multiply(const Variable& x, const Variable& y) {
-  if (x.shape() != y.shape()) {
-    throw Error(fmt::format("multiply: the shapes {} and {} differ", to_string(x.shape()), to_string(y.shape())));
-  }
+  require_one_shape("multiply", x, y);
   const auto write_product = [](const Tensor& first, const Tensor& second, const Tensor& out) {
     out.stream().launch(
         kernels::Binary<kernels::Product>{first.operand(), second.operand(), out.operand(), out.size()});

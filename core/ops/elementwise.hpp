@@ -23,13 +23,20 @@ Variable relu(const Variable& x);
 /// GPT-2's approximation, with tanh.
 Variable gelu(const Variable& x);
 
-/// The result has the type of `x`.
+/// These have the type of `x`.
 Variable tanh(const Variable& x);
+Variable sigmoid(const Variable& x);
+Variable abs(const Variable& x);
+
+/// These are fp32.
+Variable exp(const Variable& x);
+Variable log(const Variable& x);
 
 Variable dropout(const Variable& x, const Dropout& dropout);
 
 /// Both have one shape.
 Variable add(const Variable& x, const Variable& y);
+Variable subtract(const Variable& x, const Variable& y);
 
 /// Value by value. Both have one shape; the result has their type, or fp32 if they differ.
 Variable multiply(const Variable& x, const Variable& y);
@@ -39,8 +46,8 @@ Variable scale(const Variable& x, float factor);
 /// The same values in another shape of equal size.
 Variable reshape(const Variable& x, const Shape& shape);
 
-/// For the backward function of an op with an activation: the gradient in front of it. `output` is the op's result
-/// under ReLU, and no tensor under no activation.
+/// Internal. For the backward function of an op with an activation: the gradient in front of it. `output` is the op's
+/// result under ReLU, and no tensor under no activation.
 Tensor gradient_before_relu(const Tensor& upstream, const Tensor& output);
 
 }  // namespace ringfuse::ops

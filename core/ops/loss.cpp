@@ -41,6 +41,17 @@ Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoot
   });
 }
 
+Variable mean(const Variable& values) {
+  const Tensor& x = values.value();
+  const float per_value = x.size() > 0 ? 1.0F / static_cast<float>(x.size()) : 0.0F;
+  const Tensor result = Tensor::empty(x.device(), {});
+  x.stream().launch(kernels::ColumnSum{x.operand(), result.operand(), x.size(), 1, per_value});
+  return Variable::result(result, {values}, [=](Backward& pass) {
+    x.stream().launch(kernels::Unary<kernels::MeanGradient>{
+        x.operand(), pass.gradient_for(0).operand(), x.size(), {pass.upstream().data<float>(), per_value}});
+  });
+}
+
 Variable mean_squared_error(const Variable& values, const Tensor& targets) {
   const std::int64_t count = targets.size();
   if (values.value().size() != count || !is_floating(targets.type())) {

@@ -10,10 +10,13 @@ namespace ringfuse::ops {
 /// that is spread evenly over all classes.
 Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoothing = 0);
 
+/// Of all values, as a scalar; 0 for none. For a loss of one's own.
+Variable mean(const Variable& values);
+
 /// The mean over all values, as a scalar; 0 for none. The targets are as many as the values, in any floating type.
 Variable mean_squared_error(const Variable& values, const Tensor& targets);
 
-/// One value for each row.
+/// Internal, with `score_rows`. One value for each row.
 struct RowScores {
   Tensor losses;
   Tensor log_sums;

@@ -7,11 +7,16 @@ namespace ringfuse::models {
 
 class Conv2d final : public Module {
  public:
-  /// With a bias.
-  Conv2d(Initializer& init, std::int64_t channels, std::int64_t filters, std::int64_t size, ops::Conv2dOptions options);
+  /// No bias, and padded so that only the stride shrinks the images.
+  struct BeforeBatchNorm {
+    std::int64_t stride = 1;
+  };
 
-  /// For in front of a batch norm: no bias, and padded so that only the stride shrinks the images.
-  Conv2d(Initializer& init, std::int64_t channels, std::int64_t filters, std::int64_t size, std::int64_t stride);
+  /// With a bias.
+  Conv2d(Initializer& init, std::int64_t channels, std::int64_t filters, std::int64_t size,
+         ops::Conv2dOptions options = {});
+
+  Conv2d(Initializer& init, std::int64_t channels, std::int64_t filters, std::int64_t size, BeforeBatchNorm how);
 
   Variable forward(const Variable& input) const;
 

@@ -131,6 +131,41 @@ TEST_P(Ops, TanhAndScale) {
   }
 }
 
+TEST_P(Ops, SigmoidAbsExpAndLog) {
+  const auto check_each = [&](const Ours& ours, double (*function)(double), double (*slope)(double)) {
+    check(
+        {{513}}, [&](const Variables& v) { return ours(v).to(type()); },
+        [=](const Arrays& a) { return each_value(a[0], function, slope); }, 4);
+  };
+  check_each([](const Variables& v) { return ops::sigmoid(v[0]); }, [](double x) { return 1 / (1 + std::exp(-x)); },
+             [](double x) { return 1 / (2 + 2 * std::cosh(x)); });
+  check_each([](const Variables& v) { return ops::exp(v[0]); }, [](double x) { return std::exp(x); },
+             [](double x) { return std::exp(x); });
+  check_each([](const Variables& v) { return ops::abs(v[0]); }, [](double x) { return std::abs(x); },
+             [](double x) { return x == 0 ? 0 : std::copysign(1.0, x); });
+  check_each([](const Variables& v) { return ops::log(ops::exp(v[0].to(DType::fp32))); }, [](double x) { return x; },
+             [](double) { return 1.0; });
+}
+
+TEST_P(Ops, SubtractAndMean) {
+  for (const Shape& shape : {Shape{37, 19}, Shape{0, 3}}) {
+    const double count = std::max<double>(1, static_cast<double>(element_count(shape)));
+    check(
+        {shape, shape},
+        [](const Variables& v) { return ops::mean(ops::subtract(v[0].to(DType::fp32), v[1].to(DType::fp32))); },
+        [&](const Arrays& a) {
+          double sum = 0;
+          for (std::int64_t i = 0; i < a[0].size(); ++i) sum += a[0][i] - a[1][i];
+          return reference::Result{Array({}, {sum / count}), [&](const Array& dy) {
+                                     const auto filled = [&](double value) {
+                                       return Array(shape, std::vector(element_count(shape), value));
+                                     };
+                                     return Arrays{filled(dy[0] / count), filled(-dy[0] / count)};
+                                   }};
+        });
+  }
+}
+
 TEST_P(Ops, Multiply) {
   const auto times = [](Array x, const Array& y) {
     for (std::int64_t i = 0; i < x.size(); ++i) x[i] *= y[i];

@@ -21,19 +21,40 @@ rf::OwnSamples samples(std::int64_t first, std::int64_t count, const std::string
     if (fault == "throws") throw std::runtime_error("the tape is torn");
     if (fault == "nan") sample.targets[1] = NAN;
     if (fault == "huge") sample.input[2] = 1e6F;
+    if (fault == "far") sample.targets[0] = 1e5F;
   };
   return {.form = {.input = {3}, .classes = fault == "both" ? 2 : 0, .targets = 2}, .count = count, .read = read};
 }
+
+/// The difference of two dropouts of the same values. If their masks are one, no gradient reaches the first layer.
+class TwoMasks final : public rf::models::Model {
+ public:
+  TwoMasks(rf::models::Initializer& init, const rf::models::Blueprint& plan)
+      : first_(add_layer<rf::models::Linear>("first", init, plan.inputs(), plan.size.width)),
+        last_(add_layer<rf::models::Linear>("last", init, plan.size.width, plan.outputs())) {}
+
+  rf::Variable forward(const rf::Tensor& input, rf::models::Pass pass) override {
+    const rf::Variable x = first_.forward(rf::Variable(input));
+    const auto dropped = [&x, pass] { return rf::ops::dropout(x, rf::models::Pass(pass).dropout(0.5F)); };
+    const rf::Variable first = dropped();
+    return last_.forward(rf::ops::subtract(first, dropped()));
+  }
+
+ private:
+  rf::models::Linear& first_;
+  rf::models::Linear& last_;
+};
 
 std::vector<rf::OwnModel> models() {
   const rf::OwnModel line{.name = "line",
                           .build = rf::models::build<rf::testing::Line>,
                           .recipe = {.global_batch = 20, .epochs = 6, .learning_rate = 0.1},
                           .summary = "one layer"};
-  std::vector all(4, line);
+  std::vector all(6, line);
   all[1].name = "halved";
   all[1].loss = [](const rf::Variable& output, const rf::Tensor& targets) {
-    return rf::ops::scale(rf::ops::mean_squared_error(output, targets), 0.5F);
+    const rf::Variable errors = rf::ops::subtract(output.to(rf::DType::fp32), rf::Variable(targets));
+    return rf::ops::scale(rf::ops::mean(rf::ops::multiply(errors, errors)), 0.5F);
   };
   all[2].name = "unreduced";
   all[2].loss = [](const rf::Variable& output, const rf::Tensor& /*targets*/) { return output; };
@@ -42,6 +63,14 @@ std::vector<rf::OwnModel> models() {
     plan.targets = 5;
     return rf::models::build<rf::testing::Line>(init, plan);
   };
+  all[4].name = "forgetful";
+  all[4].build = [](rf::models::Initializer& init, const rf::models::Blueprint& plan) {
+    const rf::models::Linear never_added(init, 2, 2);
+    return rf::models::build<rf::testing::Line>(init, plan);
+  };
+  all[5].name = "masks";
+  all[5].build = rf::models::build<TwoMasks>;
+  all[5].usual.size.width = 64;
   return all;
 }
 
@@ -56,5 +85,6 @@ int main(int argc, char** argv) {
   };
   rf::Program program{models(), open_data, {{"count", &count, "of samples"}, {"fault", &fault}}};
   if (const char* name = std::getenv("MODEL_NAME")) program.models[1].name = name;
+  if (const char* name = std::getenv("FLAG_NAME")) program.flags[0].name = name;
   return rf::run(program, argc, argv);
 }

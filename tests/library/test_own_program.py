@@ -44,6 +44,17 @@ def test_it_resumes_only_with_its_own_flags_unchanged_and_evaluates(tmp_path, fi
     assert read_json(tmp_path / "score/summary.json")["test_loss"] == pytest.approx(held_out_loss(weights), rel=1e-4)
 
 
+def test_copies_of_a_pass_give_other_masks_and_weights_remember_their_size(tmp_path):
+    layers = []
+    for rate in ("0", "0.1"):
+        train(tmp_path / rate, f"--model masks --width 5 --lr {rate}").with_status(0)
+        layers.append(read_tensors(tmp_path / rate / "model.safetensors")["first.weight"])
+    assert layers[0].shape == (5, 3) and (layers[0] != layers[1]).all()
+    assert (
+        "width 5" in own(f"eval --device cpu --model masks --init {tmp_path}/0/model.safetensors").with_status(0).output
+    )
+
+
 def test_a_study_runs_the_program_itself(tmp_path):
     own(f"scale --device cpu --count 64 --ranks 1,2 --scaling weak --repeats 1 --steps 5 --out {tmp_path}").with_status(
         0
@@ -70,7 +81,9 @@ def test_help_has_its_name_models_and_flags():
         ("--count 0", ["training data is empty"]),
         ("--count many", ["--count", "many"]),
         ("--data elsewhere", ["elsewhere is not ours"]),
-        ("--model cnn", ["cnn gives [1, 5]", "needs [1, 2]"]),
+        ("--model cnn", ["cnn fails on a batch of [2, 3]: it gives [2, 5]", "needs [2, 2]"]),
+        ("--model forgetful", ["2 parameters that would be neither trained nor saved"]),
+        ("--fault far", ["target 0 is 100000, beyond fp16"]),
         ("--model unreduced", ["not one value"]),
     ],
 )
@@ -78,6 +91,7 @@ def test_a_mistake_is_said_once(tmp_path, flags, pieces):
     own(f"train --device cpu --out {tmp_path} {flags}", 2).refused(*pieces)
 
 
-@pytest.mark.parametrize("name, said", [("line", "two models named line"), ("$(id)", "Use letters")])
-def test_a_models_name_is_checked(name, said):
-    own("train", MODEL_NAME=name).refused(said)
+def test_names_are_checked():
+    own("train", MODEL_NAME="line").refused("two models named line")
+    own("train", MODEL_NAME="$(id)").refused("Use letters")
+    own("train", FLAG_NAME="out").refused("--out, which ringfuse needs itself")

@@ -40,7 +40,7 @@ def test_on_emulated_gpus_in_fp16(tmp_path):
     "threads, flags, said",
     [
         ("serialized", "", "MPI_THREAD_MULTIPLE"),
-        ("multiple", "--epochs 3", "--epochs"),
+        ("multiple", "--epochs 3", "a Trainer does not take --epochs"),
         ("multiple", "--schedule cosine", "--steps"),
         ("multiple", "--init nowhere.safetensors", "nowhere.safetensors"),
     ],

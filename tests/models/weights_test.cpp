@@ -94,7 +94,7 @@ TEST_F(Weights, AnotherModelsOrALaterReleasesFileIsExplained) {
 TEST_F(Weights, AGptIsTakenAsTransformersSavesIt) {
   const models::ModelKind kind = models::gpt2();
   const auto model = build(kind, {.classes = 5, .size = {.depth = 11, .width = 4, .heads = 2, .context = 3}});
-  save_weights(*model, kind, scratch / "saved", 2);
+  save_weights(*model, kind, scratch / "saved", {.heads = 2});
   EXPECT_EQ(WeightFile(scratch / "saved", kind).size().heads, 2);
 
   reference::Weights theirs{{"transformer.h.0.attn.bias", Array({1, 1, 3, 3})}};
