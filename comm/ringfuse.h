@@ -77,7 +77,7 @@ typedef struct {
 ringfuse_status ringfuse_open(const ringfuse_options* options, ringfuse_engine** engine);
 
 /* Collective, and waits for all ranks however long they take. A collective that needs a rank which is closing fails.
- * Shuts MPI down if it started it. The engine is gone even if this fails; release all requests first. */
+ * Shuts MPI down if it started it. The engine is gone even if this fails. Its requests stay until released. */
 ringfuse_status ringfuse_close(ringfuse_engine* engine);
 
 /* Ends every process of the job. For an error that the other ranks do not know of. With a null engine it only exits. */

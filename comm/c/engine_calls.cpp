@@ -1,6 +1,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <utility>
 
 #include <ringfuse/comm/c/boundary.hpp>
 #include <ringfuse/comm/c/job.hpp>
@@ -28,12 +29,14 @@ int ringfuse_nccl_version() { return ringfuse_has_module("nccl") * RINGFUSE_NCCL
 ringfuse_status ringfuse_open(const ringfuse_options* options, ringfuse_engine** engine) {
   return c::guarded([&] {
     c::required(engine, "engine") = nullptr;
-    *engine = new ringfuse_engine(c::with_defaults(options));
+    const auto opened = std::make_shared<ringfuse_engine>(c::with_defaults(options));
+    opened->self = opened;
+    *engine = opened.get();
   });
 }
 
 ringfuse_status ringfuse_close(ringfuse_engine* engine) {
-  const std::unique_ptr<ringfuse_engine> owned(engine);
+  const auto owned = engine != nullptr ? std::exchange(engine->self, nullptr) : nullptr;
   return c::guarded([&] { c::required(engine, "engine").close(); });
 }
 
@@ -76,7 +79,10 @@ ringfuse_status ringfuse_trace(ringfuse_engine* engine, const char* path, int ma
 }
 
 ringfuse_status ringfuse_barrier(ringfuse_engine* engine, int set) {
-  return c::guarded([&] { barrier(c::required(engine, "engine").engine(), {set}); });
+  return c::guarded([&] {
+    const auto open = c::required(engine, "engine").keep_open();
+    barrier(engine->engine(), {set});
+  });
 }
 
 ringfuse_status ringfuse_join(ringfuse_engine* engine, int* last_rank) {

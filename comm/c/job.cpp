@@ -119,6 +119,7 @@ void Job::close() {
   engine_->leave();
   barrier(*engine_);
   trace("");
+  const std::scoped_lock nobody_waits(closing_);
   engine_.reset();
   session_->finish();
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <shared_mutex>
 #include <string>
 
 #include <ringfuse/comm/c/tracer.hpp>
@@ -28,6 +29,10 @@ class Job {
   /// An empty path only stops.
   void trace(const std::string& path, bool marks_cycles = false);
 
+  /// Held by a thread that waits, so that `close` on another does not take the engine from under it.
+  std::shared_lock<std::shared_mutex> keep_open() { return std::shared_lock(closing_); }
+  bool is_open() const { return engine_.has_value(); }
+
   void close();
 
  private:
@@ -40,12 +45,17 @@ class Job {
   std::mutex changing_;  ///< The GPU or the tracer.
   std::unique_ptr<Device> gpu_;
   std::atomic<int> gpu_number_ = -1;
+  std::shared_mutex closing_;
   std::optional<Engine> engine_;
   std::optional<Tracer> tracer_;
 };
 
 }  // namespace ringfuse::comm::c
 
-struct ringfuse_engine : ringfuse::comm::c::Job {  // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming)
+struct ringfuse_engine : ringfuse::comm::c::Job, std::enable_shared_from_this<ringfuse_engine> {
   using Job::Job;
+
+  /// The caller's share. Each request has one too, since its result lies in the job's memory.
+  std::shared_ptr<ringfuse_engine> self;
 };

@@ -11,7 +11,7 @@
 // which here runs nothing else, and is tied to the caller's stream on the way in and out.
 
 struct ringfuse_request {  // NOLINT(readability-identifier-naming)
-  ringfuse_engine& job;
+  std::shared_ptr<ringfuse_engine> job;
   ringfuse::comm::Handle handle;
 };
 
@@ -39,8 +39,9 @@ ringfuse_status submit(ringfuse_engine* engine, const char* name, const ringfuse
     required(request, "request") = nullptr;
     ringfuse_engine& job = required(engine, "engine");
     const ringfuse_call call = with_defaults(given);
+    const std::shared_ptr<ringfuse_engine> share = job.shared_from_this();
     job.device(required(input, "input").gpu).compute_stream().follow(call.stream);
-    *request = new ringfuse_request{job, start(job, std::string(&required(name, "name")), call)};
+    *request = new ringfuse_request{share, start(job, std::string(&required(name, "name")), call)};
   });
 }
 
@@ -107,8 +108,9 @@ int ringfuse_is_done(const ringfuse_request* request) { return request->handle.d
 
 ringfuse_status ringfuse_wait(ringfuse_request* request, void* stream) {
   return c::guarded([&] {
-    c::required(request, "request").handle.wait().stream().lead(stream);
-    request->job.engine().check();
+    const auto open = c::required(request, "request").job->keep_open();
+    request->handle.wait().stream().lead(stream);
+    if (request->job->is_open()) request->job->engine().check();
   });
 }
 
@@ -123,7 +125,7 @@ ringfuse_status ringfuse_result_rows(ringfuse_request* request, int64_t* rows, i
 ringfuse_status ringfuse_copy_result(ringfuse_request* request, const ringfuse_buffer* output, void* stream) {
   return c::guarded([&] {
     const ringfuse::Tensor& result = c::result_of(request);
-    const ringfuse::Tensor place = c::borrow_row_major(request->job, c::required(output, "output"));
+    const ringfuse::Tensor place = c::borrow_row_major(*request->job, c::required(output, "output"));
     if (place.type() != result.type() || place.size() != result.size() || &place.device() != &result.device()) {
       throw ringfuse::InputError(
           fmt::format("the result is {} of shape {}. Give an output like it, on the input's device",

@@ -109,3 +109,23 @@ def test_the_package_runs_the_command(python):
 def test_the_example_learns(python):
     ended = python(Path(__file__).parents[2] / "examples/train_torch.py").with_status(0)
     assert "on 2 ranks" in ended.output and float(ended.output.split()[-1]) > 0.95
+
+
+def test_shutdown_while_another_thread_waits(python):
+    program = """
+        import threading
+        hvd.init()
+        handle = hvd.allgather_async(torch.ones(1), name=f"only rank {hvd.rank()}'s")
+        def wait():
+            try:
+                hvd.synchronize(handle)
+            except hvd.HorovodInternalError:
+                print("released")
+        thread = threading.Thread(target=wait)
+        thread.start()
+        time.sleep(0.5)
+        hvd.shutdown()
+        thread.join()
+    """
+    freed_memory_is_spoilt = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    assert python(*script(program), **freed_memory_is_spoilt).with_status(0).output.count("released") == 2

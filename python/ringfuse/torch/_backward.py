@@ -1,10 +1,24 @@
 """The two places where the package hooks into autograd: a gradient's arrival, and the end of a backward pass."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
+
+
+@contextlib.contextmanager
+def thawed(parameter: Tensor) -> Iterator[None]:
+    """A frozen parameter takes no hook, but may be thawed for any backward pass."""
+    is_trained = parameter.requires_grad
+    if not is_trained:
+        parameter.requires_grad_(True)
+    try:
+        yield
+    finally:
+        if not is_trained:
+            parameter.requires_grad_(False)
 
 
 def accumulator_of(parameter: Tensor) -> Any:

@@ -15,9 +15,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ringfuse.errors import MismatchError
 from ringfuse.torch import _settings, _submit
 from ringfuse.torch._asynchronous import sparse_allreduce_async
-from ringfuse.torch._backward import AfterBackward, accumulator_of
+from ringfuse.torch._backward import AfterBackward, accumulator_of, thawed
 from ringfuse.torch._gradient_plan import Bucket, Groups, Slot, plan_buckets
 from ringfuse.torch._handles import merged, synchronize
 from ringfuse.torch._process_sets import size_of
@@ -55,29 +56,32 @@ class GradientExchange:
         self._buckets: list[Bucket] = []
         self._hooks: dict[Slot, list[Any]] = {}
         self._follows_backward = True
+        self._waits_in_backward = _settings.waits_in_backward()
         self._lock = threading.Lock()  # Autograd has a thread for each device.
         self._round = 0  # Since the last step. It is in every name, so ranks that count differently get an error.
         self._census: int | None = None
         self._is_due = False
-        self._is_settled = False
-        self._holds_sums = False
-        mine = {id(slot.parameter) for slot in slots}
-        for other in list(_exchanges):
-            if any(id(slot.parameter) in mine for slot in other._slots):
-                other._stop_following()
+        self._results: list[
+            Tensor | None
+        ] = []  # Each slot's gradient as the last round left it, until the next begins.
+        for other in self._rivals():
+            other._stop_following()
         _exchanges.add(self)
+        self._follow_all()
         self.replan()
 
     def add(self, slots: Iterable[Slot]) -> None:
         """The next round finds that they have gradients, and gives them buckets."""
         self._slots.extend(slots)
+        self._follow_all()
 
     def replan(self) -> None:
         self._plan([slot for slot in self._slots if slot.parameter.requires_grad])
 
     def settle(self) -> None:
         """Makes the gradients the same on all ranks, unless they are."""
-        if not self._is_settled:
+        # A gradient that was assigned since may be this rank's own. Averaging it again does no harm, but summing would.
+        if not self._results or (self._how.op != Sum and len(self._kept_results()) < len(self._slots)):
             self.reduce()
 
     def reduce(self) -> None:
@@ -90,7 +94,16 @@ class GradientExchange:
             self.reduce()  # Backward has failed half-way, and the engine is at work on the gradients.
         self._clear_round()
         self._round = 0
-        self._is_settled = self._holds_sums = False
+        self._results = []
+
+    def _rivals(self) -> list[GradientExchange]:
+        """Other optimizers' exchanges that have some of the same parameters."""
+        mine = {id(slot.parameter) for slot in self._slots}
+        others = (other for other in _exchanges if other is not self)
+        return [other for other in others if any(id(slot.parameter) in mine for slot in other._slots)]
+
+    def _kept_results(self) -> list[Tensor | None]:
+        return [result for slot, result in zip(self._slots, self._results) if slot.parameter.grad is result]
 
     def _plan(self, dense: list[Slot]) -> None:
         self._buckets = plan_buckets(dense[::-1], self._groups, self._bucket_bytes)
@@ -99,12 +112,18 @@ class GradientExchange:
         for bucket in self._buckets:
             for slot in bucket.slots:
                 slot.bucket = bucket
-                if self._follows_backward and slot not in self._hooks and slot.parameter.requires_grad:
-                    self._follow(slot)
+
+    def _follow_all(self) -> None:
+        for slot in self._slots if self._follows_backward else ():
+            if slot not in self._hooks and slot.parameter.is_floating_point():
+                self._follow(slot)
 
     def _follow(self, slot: Slot) -> None:
-        accumulator = accumulator_of(slot.parameter)
-        hooks = [accumulator.register_hook(_weak_hook(self._on_gradient, weakref.ref(slot)))]
+        with thawed(slot.parameter):
+            accumulator = accumulator_of(slot.parameter)
+            # The first outlasts a change of the parameter's type or device, but PyTorch 2.0 lacks it.
+            register = getattr(slot.parameter, "register_post_accumulate_grad_hook", accumulator.register_hook)
+            hooks = [register(_weak_hook(self._on_gradient, weakref.ref(slot)))]
         if self._how.op == Sum:
             hooks.append(accumulator.register_prehook(_weak_hook(self._share_out_sums)))
         self._hooks[slot] = [accumulator, *hooks]
@@ -119,17 +138,16 @@ class GradientExchange:
 
     def _share_out_sums(self) -> None:
         """Gradients that were summed already would count once for each rank in another round."""
-        if self._holds_sums:
-            self._holds_sums = False
-            for slot in self._slots:
-                if slot.parameter.grad is not None:
-                    slot.parameter.grad.detach().div_(size_of(self._how.process_set))
+        for gradient in self._kept_results() if self._how.op == Sum else ():
+            if gradient is not None:
+                gradient.detach().div_(size_of(self._how.process_set))
+        self._results = []
 
     def _on_gradient(self, reference: weakref.ref[Slot]) -> None:
         slot = reference()
         assert slot is not None
         with self._lock:
-            self._is_settled = False
+            self._results = []
             slot.passes += 1
             bucket = slot.bucket
             if bucket is not None and bucket.handle is not None:
@@ -139,8 +157,9 @@ class GradientExchange:
                 )
             if slot.passes != self.passes:
                 return
-            self._is_due = True
-            _after_backward.request()
+            if self._waits_in_backward:
+                self._is_due = True
+                _after_backward.request()
             if bucket is not None:
                 bucket.ready += 1
                 if bucket.ready == len(bucket.slots):
@@ -166,6 +185,8 @@ class GradientExchange:
 
     def _launch_rest(self) -> None:
         self._share_out_sums()
+        for other in () if self._follows_backward or self._how.op != Sum else self._rivals():
+            other._share_out_sums()
         for bucket in self._buckets:
             if bucket.handle is None:
                 self._launch(bucket)
@@ -181,8 +202,7 @@ class GradientExchange:
         finally:
             self._clear_round()
             self._round += 1
-        self._is_settled = True
-        self._holds_sums = self._how.op == Sum
+        self._results = [slot.parameter.grad for slot in self._slots]
 
     def _place_results(self, census: list[int]) -> None:
         """Most gradients were reduced in place. One that no rank has stays None, as it would in one process."""
@@ -239,8 +259,13 @@ def _finish_due_rounds() -> None:
     due = sorted((exchange for exchange in _exchanges if exchange._is_due), key=lambda exchange: exchange._name)
     for exchange in due:
         exchange._launch_rest()
-    for exchange in due:
-        exchange._finish()
+    try:
+        for exchange in due:
+            exchange._finish()
+    except MismatchError as error:
+        raise MismatchError(
+            f"{error}. If the ranks run different backward passes, set RINGFUSE_WAIT_IN_STEP=1"
+        ) from None
 
 
 def replan_all() -> None:

@@ -102,9 +102,9 @@ def synchronize(handle: int) -> Any:
 
 
 def close_engine(engine: int | None) -> None:
-    """Drops the handles that nobody has waited for. Their memory outlives the engine."""
-    requests = list(_unreleased)
+    """Drops the handles that nobody has waited for. A thread that is waiting releases its own."""
+    unwanted = [request for entry in list(_in_flight.values()) for request in _pending(entry)[0]]
     _in_flight.clear()
-    for request in requests:
-        request.release()
     check(library.ringfuse_close(engine))
+    for request in unwanted:
+        request.release()

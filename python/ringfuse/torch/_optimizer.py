@@ -61,7 +61,10 @@ class _Distributed(torch.optim.Optimizer):
 
     def synchronize(self) -> None:
         """Reduces the gradients now. The last of a step's backward passes has done so already."""
-        self._settle()
+        if self._was_synchronized and self._exchange is not None:
+            self._exchange.reduce()  # A step was left out, and the gradients may have been written by hand since.
+        else:
+            self._settle()
         self._was_synchronized = True
 
     @contextlib.contextmanager

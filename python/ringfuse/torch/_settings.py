@@ -45,6 +45,10 @@ def marks_cycles() -> bool:
     return _is_on("HOROVOD_TIMELINE_MARK_CYCLES")
 
 
+def waits_in_backward() -> bool:
+    return not _is_on("RINGFUSE_WAIT_IN_STEP")
+
+
 def _gpu_transport() -> int:
     # By PyTorch's build and not by the node's GPUs, since all ranks must choose alike.
     name = os.environ.get("RINGFUSE_TRANSPORT") or ("auto" if torch.version.cuda else "none")

@@ -274,3 +274,56 @@ def test_training_goes_on_after_a_backward_pass_that_failed(monkeypatch):
     hook.remove()
     twins.optimizer.zero_grad()
     twins.train().check()
+
+
+def one_weight(op=hvd.Average, requires_grad=True):
+    weight = nn.Parameter(torch.zeros(1), requires_grad)
+    return weight, hvd.DistributedOptimizer(torch.optim.SGD([weight], 1), op=op)
+
+
+@pytest.mark.parametrize("op", [hvd.Average, hvd.Sum])
+def test_gradients_that_are_assigned_after_a_step_was_left_out_are_reduced(rank, size, op):
+    weight, optimizer = one_weight(op)
+    for scale in (1.0, 2.0):
+        weight.grad = torch.tensor([scale * rank])
+        optimizer.synchronize()
+        assert weight.grad.item() == scale * (size - 1) / 2 * (size if op == hvd.Sum else 1)
+
+
+def test_a_gradient_that_is_replaced_after_backward_is_averaged(rank, size):
+    weight, optimizer = one_weight()
+    weight.sum().backward()
+    weight.grad = torch.tensor([2.0 * rank])
+    optimizer.step()
+    assert weight.item() == 1 - size
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_backward_averages_a_parameter_that_was_converted_or_thawed(rank, size, is_frozen):
+    weight, optimizer = one_weight(requires_grad=not is_frozen)
+    assert weight.requires_grad != is_frozen
+    weight.data = weight.data.double()
+    for _ in range(2):
+        optimizer.zero_grad()
+        (2 * rank * weight.requires_grad_()).sum().backward()
+        assert weight.grad.item() == size - 1
+
+
+def test_the_older_of_two_optimizers_does_not_sum_again(size):
+    weight, older = one_weight(hvd.Sum)
+    newer = hvd.DistributedOptimizer(torch.optim.SGD([weight], 1), op=hvd.Sum)
+    for steps, optimizer in enumerate((older, newer, older), 1):
+        optimizer.zero_grad()
+        weight.sum().backward()
+        optimizer.step()
+        assert weight.item() == -steps * size
+
+
+def test_waiting_in_step_lets_ranks_run_different_backward_passes(rank, size, monkeypatch):
+    monkeypatch.setenv("RINGFUSE_WAIT_IN_STEP", "1")
+    weight, optimizer = one_weight()
+    if rank == 0:
+        (size * weight).sum().backward()
+    hvd.barrier()
+    optimizer.step()
+    assert weight.item() == -1
