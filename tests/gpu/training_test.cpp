@@ -94,12 +94,15 @@ TEST_F(GpuTraining, AccountsForItsStepsAndTracesThemByTheDevicesClock) {
   // The emulator ends a job that reads an event's time too soon.
   const Ended ended = train_on_gpus(2, "--transport nccl --timeline trace.json --timeline-steps 2-5", "late");
   ASSERT_EQ(ended.status, 0) << ended.errors;
+
+  // A late device's clock starts when the host first waits, so only an eager one's covers the whole run.
+  ASSERT_EQ(train_on_gpus(2, "--transport nccl --out eager", "eager").status, 0);
   double milliseconds = 0;
   for (const char* part :
        {"input", "forward", "backward", "communication", "waiting", "optimizer", "checkpoint", "other"})
-    milliseconds += figure_in("out", '"' + std::string(part) + '"');
+    milliseconds += figure_in("eager", '"' + std::string(part) + '"');
   EXPECT_GT(figure_in("out", "backward"), 0);
-  EXPECT_NEAR(7 * milliseconds / 1000, figure_in("out", "\"seconds"), figure_in("out", "\"seconds") / 2);
+  EXPECT_NEAR(7 * milliseconds / 1000, figure_in("eager", "\"seconds"), figure_in("eager", "\"seconds") / 2);
   EXPECT_THAT(read_file(scratch / "trace.json"),
               Says("collectives on the GPU", R"("pid":1,"tid":3)", "bucket waits", R"("step":5)"));
 }
