@@ -42,6 +42,9 @@ function(ringfuse_add_library name)
   target_include_directories(ringfuse_${name} PUBLIC $<BUILD_INTERFACE:${include_root}>)
   target_link_libraries(ringfuse_${name} PRIVATE fmt::fmt Threads::Threads)
   ringfuse_configure(ringfuse_${name})
+  if(RINGFUSE_SANITIZE AND NOT name STREQUAL core)
+    target_compile_options(ringfuse_${name} PRIVATE -Og)  # The tests spend their time in core, and the compiler here.
+  endif()
 endfunction()
 
 # Installs into FOLDER, which is the same on every platform since the binaries find each other by relative paths. Other
