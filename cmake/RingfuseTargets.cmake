@@ -21,8 +21,8 @@ function(ringfuse_configure target)
   endif()
   if(RINGFUSE_SANITIZE)
     list(APPEND host_flags -fsanitize=${RINGFUSE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-    if(NOT target MATCHES "^ringfuse_core")
-      # A check of each pointer takes a quarter of the compiler's time. Only core casts the bytes of files.
+    if(NOT target MATCHES "^(ringfuse_core|emulated_)")
+      # A check of each pointer takes a quarter of the compiler's time. Only readers of files and kernels cast bytes.
       list(APPEND host_flags -fno-sanitize=null,alignment,vptr)
     endif()
     target_compile_definitions(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:_GLIBCXX_ASSERTIONS>)
