@@ -52,7 +52,7 @@ Tally StepLoop::run(const Tally& earlier, Measurement& measurement) const {
     world.activity().enter("the input");
     data::Batch batch = loader.next();
     skipped.add(batch);
-    accounts.add_samples(batch.size());
+    accounts.add_batch(batch.size(), batch.seconds_reading);
     const bool is_whole = batch.global_size == plan.sampler.places(0).size;
     if (reading.skips_corrupt) recount(engine, batch);
     if (batch.global_size == 0) log.expect_no_loss(step + 1);

@@ -21,12 +21,15 @@
 namespace ringfuse::launch {
 namespace {
 
-void report_input(Progress& progress, const Outcome& outcome, int workers) {
-  const double share = outcome.input_wait / outcome.seconds;
+void report_input(Progress& progress, const Outcome& outcome, const Measurement& measurement, int workers) {
   progress.say_unless_quiet(fmt::format(
-      "input  waited {:.2f} s ({:.1f}% of the run){}", outcome.input_wait, 100 * share,
+      "input  waited {:.2f} s ({:.1f}% of the run){}", outcome.input_wait, 100 * outcome.input_wait / outcome.seconds,
       outcome.skipped_samples > 0 ? fmt::format("; left out {} corrupt samples", outcome.skipped_samples) : ""));
-  if (share < 0.1 || outcome.input_wait < 2) return;
+  double starved = outcome.input_wait;
+  for (const RankAccount& rank : measurement.ranks)
+    starved = std::max(starved, rank.starvation() * static_cast<double>(measurement.steps));
+  const double share = starved / outcome.seconds;
+  if (share < 0.1 || starved < 2) return;
   progress.warn(
       fmt::format("a rank waited for its input {:.0f}% of the time, with --workers {}. Give the ranks more cores or "
                   "workers, or move the data to a faster disk; ringfuse bench input measures it",
@@ -202,7 +205,7 @@ ExitStatus train(comm::World& world, const Options& given) {
     if (!ranges.empty()) progress.say(format_range_table(ranges, plan.distributed.scales_loss()));
     refuse_if_diverged(*workload.model, options.amp, log);
     conclude(progress, outcome, log);
-    report_input(progress, outcome, opened.reading.workers);
+    report_input(progress, outcome, measurement, opened.reading.workers);
     save_results(*folder, options, workload, ranges);
     progress.say(fmt::format("saved {}", folder->weights_path().string()));
   });

@@ -17,6 +17,10 @@ Tensor for_a_row(Device& device, const std::vector<float>& channels, const Shape
   return Tensor::from_floats(device, {std::ssize(row)}, row);
 }
 
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
 }  // namespace
 
 Loader::Loader(const Dataset& dataset, const Sampler& sampler, Range steps, Device& device, DType image_type,
@@ -82,10 +86,12 @@ void Loader::prefetch() {
 void Loader::fill(std::int64_t step) {
   Slot& slot = slot_of(step);
   slot.copied->synchronize();
+  const auto start = std::chrono::steady_clock::now();
   const std::vector<std::int64_t> samples = sampler_.own_samples(step);
   slot.skipped =
       gatherer_.gather(samples, sampler_.epoch_of(step), static_cast<std::byte*>(slot.pinned.get()) + inputs_offset_,
                        static_cast<std::int32_t*>(slot.pinned.get()));
+  slot.seconds_reading = seconds_since(start);
   slot.size = std::ssize(samples) - std::ssize(slot.skipped);
   copy_stream_->wait(*slot.taken);
   copy_stream_->copy(slot.arrived.data(), slot.pinned.get(), inputs_offset_ + slot.size * layout_.input_bytes(),
@@ -112,7 +118,7 @@ Batch Loader::next() {
   if (next_to_fill_ == step) {
     const auto start = std::chrono::steady_clock::now();
     changed_.wait(lock, [&] { return failure_ || next_to_fill_ > step; });
-    seconds_waited_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    seconds_waited_ += seconds_since(start);
   }
   if (next_to_fill_ == step) std::rethrow_exception(failure_);
   lock.unlock();
@@ -125,8 +131,11 @@ Batch Loader::next() {
   const bool has_images = layout_.type != DType::int32;
   const std::int64_t global_size = sampler_.places(step).size;
   Batch batch{for_each_sample(layout_.input, has_images ? image_type_ : layout_.type),
-              for_each_sample(layout_.labels, layout_.label_type), global_size,
-              even_part({0, global_size}, sampler_.ranks, sampler_.rank).begin, slot.skipped};
+              for_each_sample(layout_.labels, layout_.label_type),
+              global_size,
+              even_part({0, global_size}, sampler_.ranks, sampler_.rank).begin,
+              slot.skipped,
+              slot.seconds_reading};
   Stream& stream = device_.compute_stream();
   stream.wait(*slot.copied);
   stream.copy(batch.labels.data(), slot.arrived.data(), batch.labels.bytes(), Stream::Copy::on_device);

@@ -28,6 +28,8 @@ struct Batch {
   /// Why samples of this rank were left out. The two counts above still include them, and those of other ranks.
   std::vector<std::string> skipped{};
 
+  double seconds_reading = 0;  ///< How long the workers took over it, whether or not the training had to wait.
+
   std::int64_t size() const { return inputs.shape()[0]; }
 };
 
@@ -54,6 +56,7 @@ class Loader {
     std::vector<std::string> skipped;
     std::unique_ptr<Event> copied;  ///< Until then the copy stream reads `pinned` and writes `arrived`.
     std::unique_ptr<Event> taken;   ///< Until then the compute stream reads `arrived`.
+    double seconds_reading = 0;
   };
 
   Slot& slot_of(std::int64_t step) { return slots_.at(step % slots_.size()); }

@@ -7,12 +7,19 @@
 
 namespace ringfuse::launch {
 
+double RankAccount::starvation() const {
+  constexpr double least_busy_share = 0.8;
+  const double waited = seconds[Part::input];
+  if (reading < least_busy_share * seconds.sum()) return waited;
+  return waited + std::max(std::min(reading, seconds.sum()) - seconds.own_work(), 0.0);
+}
+
 bool Measurement::is_sound() const {
   const auto is_time = [](double seconds) { return seconds >= 0 && seconds < 1e9; };
   return nodes >= 1 && nodes <= std::ssize(ranks) && is_time(job_seconds) &&
          std::ranges::all_of(ranks,
                              [&](const RankAccount& rank) {
-                               return rank.samples >= 0 && rank.samples < 1e12 &&
+                               return rank.samples >= 0 && rank.samples < 1e12 && is_time(rank.reading) &&
                                       std::ranges::all_of(rank.seconds.values, is_time);
                              }) &&
          std::ranges::all_of(buckets,

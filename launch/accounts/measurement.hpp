@@ -40,11 +40,17 @@ struct RankAccount {
   std::string host;
   double samples = 0;
   Parts seconds;
+  double reading = 0;  ///< The seconds that its workers took over a batch, beside the parts.
+
+  /// The wait for input, with that which hides in the exchange. Workers that hardly rest set the pace; but where they
+  /// share the cores they hold the exchange up, and have the next batch ready when it ends.
+  double starvation() const;
 
   static void fields(auto& self, const auto& visit) {
     visit("host", self.host);
     visit("samples", self.samples);
     visit("seconds", self.seconds);
+    visit("reading_s", self.reading);
   }
 };
 

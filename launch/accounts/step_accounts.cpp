@@ -91,9 +91,11 @@ void StepAccounts::close(Measurement& measurement) {
   totals.seconds[Part::checkpoint] = saving / steps;
   const std::vector<Parts> seconds = world.all_gather(totals.seconds);
   const std::vector<std::int64_t> samples = world.all_gather(totals.samples);
+  const std::vector<double> reading = world.all_gather(totals.seconds_reading / steps);
   measurement.ranks.clear();
   for (int rank = 0; rank < world.size(); ++rank)
-    measurement.ranks.push_back({world.host_of(rank), static_cast<double>(samples[rank]) / steps, seconds[rank]});
+    measurement.ranks.push_back(
+        {world.host_of(rank), static_cast<double>(samples[rank]) / steps, seconds[rank], reading[rank]});
   measurement.buckets.clear();
   for (std::size_t bucket = 0; bucket < totals.leads.size(); ++bucket) {
     measurement.buckets.push_back({plan_.buckets()[bucket].elements.size * size_of(plan_.options().wire),

@@ -23,9 +23,12 @@ class StepAccounts {
   /// Both outlive it.
   StepAccounts(comm::Engine& engine, const comm::FusionPlan& plan, std::int64_t micro_batches);
 
-  /// All ranks call these alike. `samples` are this rank's.
+  /// All ranks call these alike. The batch is this rank's.
   void begin_step();
-  void add_samples(std::int64_t samples) { totals_.samples += samples; }
+  void add_batch(std::int64_t samples, double seconds_reading) {
+    totals_.samples += samples;
+    totals_.seconds_reading += seconds_reading;
+  }
 
   /// Collective, and waits for the device. Fills in the steps, ranks and buckets since the last call.
   void close(Measurement& measurement);
@@ -35,6 +38,7 @@ class StepAccounts {
     std::int64_t steps = 0;
     std::int64_t sampled_steps = 0;
     std::int64_t samples = 0;
+    double seconds_reading = 0;
     double unsampled_seconds = 0;
     Parts seconds;
     std::vector<double> leads;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/launch/study/limit.hpp>
+#include <ringfuse/launch/study/projection.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -12,7 +13,8 @@ constexpr double least_slowness = 1.12;
 using RankFigure = double (*)(const RankAccount&);
 
 double passes_of(const RankAccount& rank) { return rank.seconds.passes(); }
-double input_of(const RankAccount& rank) { return rank.seconds[Part::input]; }
+double input_of(const RankAccount& rank) { return rank.starvation(); }
+double hidden_input_of(const RankAccount& rank) { return rank.starvation() - rank.seconds[Part::input]; }
 double saving_of(const RankAccount& rank) { return rank.seconds[Part::checkpoint]; }
 
 std::size_t worst_rank(const Measurement& run, RankFigure figure) {
@@ -33,9 +35,13 @@ Limit input_limit(const Measurement& run) {
   const RankAccount& worst = run.ranks[rank];
   const bool is_alone = input_of(worst) > 4 * median_over_ranks(run, input_of);
   const double share = input_of(worst) / run.step_seconds();
+  const char* hiding = hidden_input_of(worst) < least_blamed_share * run.step_seconds()
+                           ? ""
+                           : "; the workers hardly rest, so time in the exchange counts as such a wait";
   return {"input", is_alone ? worst.host : "", share,
-          fmt::format("the input: {} for data {:.0f}% of the time",
-                      is_alone ? fmt::format("rank {} on {} waits", rank, worst.host) : "the ranks wait", 100 * share),
+          fmt::format("the input: {} for data {:.0f}% of the time{}",
+                      is_alone ? fmt::format("rank {} on {} waits", rank, worst.host) : "the ranks wait", 100 * share,
+                      hiding),
           "Give each rank more cores and --workers, copy the data to the nodes' own disks, or store smaller images. "
           "ringfuse bench input measures the input alone."};
 }
@@ -68,7 +74,10 @@ Limit rank_limit(const Measurement& run, std::span<const Measurement> repeats) {
 }
 
 Limit communication_limit(const Measurement& run) {
-  const double share = run.mean()[Part::communication] / run.step_seconds();
+  const double exposed = run.mean()[Part::communication];
+  const double hidden = hidden_input_of(run.ranks[worst_rank(run, hidden_input_of)]);
+  const double share =
+      std::max(exposed - hidden, std::min(exposed, exposed_seconds_when_idle(run))) / run.step_seconds();
   double bytes = 0;
   for (const BucketAccount& bucket : run.buckets) bytes += static_cast<double>(bucket.bytes);
   return {

@@ -123,6 +123,11 @@ double exposed_seconds(const JobShape& shape, const LinkModel& link, const std::
   return std::max(free_from, 0.0) + all_reduce_seconds(shape, link, 256);
 }
 
+double exposed_seconds_when_idle(const Measurement& run) {
+  const std::optional<LinkModel> link = fit_link(run);
+  return link ? exposed_seconds(shape_of(run), *link, run.buckets) : 0;
+}
+
 double expected_maximum(std::int64_t count) {
   // The mean of a variable is the area above its distribution function, less that below it on the negative side.
   constexpr int slices = 1600;

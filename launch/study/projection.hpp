@@ -27,6 +27,9 @@ double all_reduce_seconds(const JobShape& shape, const LinkModel& link, double b
 /// By how much the buckets, and the step's last small reduction, outlast backward.
 double exposed_seconds(const JobShape& shape, const LinkModel& link, const std::vector<BucketAccount>& buckets);
 
+/// The same from the all-reduces that the run timed by themselves; 0 without those.
+double exposed_seconds_when_idle(const Measurement& run);
+
 /// The expected maximum of this many values from the standard normal distribution.
 double expected_maximum(std::int64_t count);
 

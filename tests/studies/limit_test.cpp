@@ -68,6 +68,40 @@ TEST(Verdict, AHostThatIsSlowInOneRepeatOnlyIsNotNamed) {
   EXPECT_EQ(launch::Findings(study).verdicts.at(0).limit.host, "");
 }
 
+/// Steps of 30 ms on two hosts, 8 of them in the passes and all the rest in the exchange. 1 MB is left after backward.
+launch::Measurement run_without_input_wait(double reading, double seconds_per_megabyte) {
+  launch::Measurement run{.nodes = 2, .buckets = {{1'000'000, 0}}};
+  for (const char* host : {"n0", "n1"}) {
+    launch::RankAccount& rank = run.ranks.emplace_back(launch::RankAccount{host, 8, {}, reading});
+    rank.seconds[Part::backward] = 0.008;
+    rank.seconds[Part::communication] = 0.02;
+    rank.seconds[Part::waiting] = 0.002;
+  }
+  if (seconds_per_megabyte > 0) run.all_reduce = {{256, 20e-6}, {1'000'000, seconds_per_megabyte}};
+  return run;
+}
+
+launch::Limit limit_of(const launch::Measurement& run) { return launch::find_limit(run, std::span(&run, 1), {}); }
+
+TEST(Verdict, FindsTheInputWhereBusyWorkersHoldTheExchangeUp) {
+  for (const double seconds_per_megabyte : {0.0, 0.001}) {
+    const launch::Limit limit = limit_of(run_without_input_wait(0.026, seconds_per_megabyte));
+    EXPECT_EQ(limit.kind, "input");
+    EXPECT_EQ(limit.host, "");
+    EXPECT_NEAR(limit.share, (26.0 - 8) / 30, 1e-9);
+    EXPECT_THAT(limit.cause, Says("the workers hardly rest"));
+  }
+  EXPECT_NEAR(limit_of(run_without_input_wait(0.033, 0.001)).share, (30.0 - 8) / 30, 1e-9);
+}
+
+TEST(Verdict, BlamesTheLinkIfTheWorkersRestOrItIsSlowByItself) {
+  for (const auto& [reading, seconds_per_megabyte] : {std::pair(0.02, 0.0), {0.02, 0.02}, {0.026, 0.02}}) {
+    const launch::Limit limit = limit_of(run_without_input_wait(reading, seconds_per_megabyte));
+    EXPECT_EQ(limit.kind, "communication") << reading;
+    EXPECT_NEAR(limit.share, 20.0 / 30, 0.01);
+  }
+}
+
 TEST(Verdict, PassesOverOversubscribedPointsIfItCan) {
   std::mt19937 random(11);
   launch::Study study = simulated_study({1, 2, 8}, "communication", 0, random);

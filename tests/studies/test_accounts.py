@@ -30,7 +30,7 @@ def test_each_ranks_parts_add_up_to_the_wall_time(ranks, job):
     totals = [summary["steps"] * sum(rank["seconds"].values()) for rank in accounts["ranks"]]
     assert totals[0] == pytest.approx(summary["seconds"], rel=0.01, abs=0.03)
     for rank in accounts["ranks"]:
-        assert list(rank["seconds"]) == PARTS
+        assert list(rank["seconds"]) == PARTS and rank["reading_s"] > 0
         assert all(rank["seconds"][part] > 0 for part in ("forward", "backward", "optimizer", "checkpoint"))
     assert list(summary["step_ms"]) == PARTS
     assert summary["steps"] * sum(summary["step_ms"].values()) / 1000 == pytest.approx(sum(totals) / len(totals), 0.01)

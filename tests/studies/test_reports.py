@@ -29,6 +29,8 @@ def test_version_1_opens_whole_and_its_figures_follow_from_its_runs():
     shutil.copytree(STORED, "study")
     run("report study").with_status(0)
     stored, written = read_json(STORED / "results.json"), read_json("study/results.json")
+    for rank in (rank for point in stored["points"] for each in point["runs"] for rank in each["ranks"]):
+        rank["reading_s"] = 0  # A field that the file lacks gets its default.
     assert written["points"] == stored["points"]
     speeds = {
         (point["ranks"], point["global_batch"]): sorted(map(speed_of, point["runs"])) for point in stored["points"]
