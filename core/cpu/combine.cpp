@@ -129,7 +129,8 @@ std::int64_t combine_plain_fp32(Simd simd, const Combination& job) {
       job.factor != 1 || std::frexp(job.divisor, &exponent) != 0.5 || !std::ranges::all_of(job.terms, is_plain)) {
     return 0;
   }
-  using Line = float __attribute__((vector_size(64), aligned(4), may_alias));
+  // No wider than AVX2's registers, or GCC moves each one through the stack there.
+  using Line = float __attribute__((vector_size(32), aligned(4), may_alias));
   constexpr std::int64_t width = sizeof(Line) / sizeof(float);
   const std::int64_t lines = job.count / width;
   vectorized(simd, [job, lines, inverse = static_cast<float>(1 / job.divisor)] {
