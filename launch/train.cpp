@@ -31,7 +31,7 @@ void report_input(Progress& progress, const Outcome& outcome, const Measurement&
   const double share = starved / outcome.seconds;
   if (share < 0.1 || starved < 2) return;
   progress.warn(
-      fmt::format("a rank waited for its input {:.0f}% of the time, with --workers {}. Give the ranks more cores or "
+      fmt::format("slow input held a rank up {:.0f}% of the time, with --workers {}. Give the ranks more cores or "
                   "workers, or move the data to a faster disk; ringfuse bench input measures it",
                   100 * share, workers));
 }
