@@ -3,8 +3,9 @@ find_package(Boost 1.71 CONFIG REQUIRED COMPONENTS context)
 set(emulated_modules ${PROJECT_BINARY_DIR}/emulated)
 set(emulated_modules ${emulated_modules} PARENT_SCOPE)
 
-add_library(emulator SHARED blocks.cpp cublas.cpp cudnn.cpp machine.cpp memory.cpp nccl.cpp streams.cpp)
-target_include_directories(emulator PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+add_library(emulator SHARED audit.cpp blocks.cpp cublas.cpp cudnn.cpp machine.cpp memory.cpp nccl.cpp streams.cpp)
+target_include_directories(emulator PUBLIC
+  ${PROJECT_SOURCE_DIR}/tests $<TARGET_PROPERTY:ringfuse_core,INTERFACE_INCLUDE_DIRECTORIES>)
 target_include_directories(emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 target_link_libraries(emulator PRIVATE Boost::context ${CMAKE_DL_LIBS})
 target_compile_options(emulator PRIVATE -fopenmp-simd)

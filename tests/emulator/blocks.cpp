@@ -3,6 +3,7 @@
 #include <vector>
 
 #include <boost/context/detail/fcontext.hpp>
+#include <boost/core/demangle.hpp>
 #include <sys/mman.h>
 
 #if defined(__SANITIZE_ADDRESS__)
@@ -144,15 +145,16 @@ void check_parameter(std::span<const std::byte> bytes) {
   }
 }
 
-void launch(const cudaLaunchConfig_t& config, std::function<void()> thread) {
-  const Call call("kernel", name_of(config.stream));
+void launch(const cudaLaunchConfig_t& config, const std::type_info& first_parameter, std::int64_t bytes,
+            std::function<void()> thread) {
+  const Cost cost{boost::core::demangle(first_parameter.name()), bytes};
+  const Call call("kernel", name_of(config.stream), cost);
   require(config.gridDim.x > 0 && config.blockDim.x > 0 && config.blockDim.x <= most_threads &&
               config.blockDim.x % warp_size == 0 && config.dynamicSmemBytes == 0 &&
               config.gridDim.y * config.gridDim.z * config.blockDim.y * config.blockDim.z == 1,
           "a launch configuration that is invalid, or that the emulator does not run");
-  enqueue(config.stream, [config, thread = std::move(thread)] {
+  const auto run_grid = [config, thread = std::move(thread)] {
     static bool backwards = false;
-    const DeviceAccess access;
     kernel = &thread;
     // A small grid makes each block take several jobs, as it does on large inputs.
     gridDim = dim3(std::min(config.gridDim.x, 5U));
@@ -161,6 +163,10 @@ void launch(const cudaLaunchConfig_t& config, std::function<void()> thread) {
       blockIdx = {block, 0, 0};
       run_block(backwards = !backwards);
     }
+  };
+  if (setting("RINGFUSE_EMULATOR_AUDIT").empty()) return compute(config.stream, run_grid);
+  enqueue(config.stream, [run_grid, cost] {
+    trace("touched", std::to_string(bytes_touched_by(run_grid)), cost);
     return true;
   });
 }

@@ -79,6 +79,18 @@ void require_matrix(const void* data, const Layout& layout, std::uint64_t alignm
           "cublasLtMatmul: less aligned than the heuristic was told");
 }
 
+/// The fast tensor-core kernels need every column to start at a multiple of 16 bytes.
+Cost cost_of(const Layout& a, const Layout& b, const Layout& out, std::size_t depth) {
+  std::size_t bytes = 0;
+  bool is_aligned = true;
+  for (const Layout& matrix : {a, b, out}) {
+    bytes += matrix.batch * matrix.rows * matrix.columns * size_of(matrix.type);
+    is_aligned = is_aligned && matrix.leading * size_of(matrix.type) % 16 == 0;
+  }
+  return {std::string(out.batch > 1 ? "batched " : "") + "product" + (is_aligned ? "" : " unaligned"),
+          static_cast<std::int64_t>(bytes), static_cast<std::int64_t>(2 * depth * out.rows * out.columns * out.batch)};
+}
+
 }  // namespace
 
 extern "C" {
@@ -157,7 +169,6 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                               cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* algo, void* workspace,
                               std::size_t workspace_bytes, cudaStream_t stream) {
   std::this_thread::sleep_for(std::chrono::milliseconds(std::stoi(setting("RINGFUSE_EMULATOR_GEMM_MS", "0"))));
-  const Call call("cublasLtMatmul", name_of(stream));
   const Attributes& attributes = as<Attributes>(operation);
   const Layout first = as<Layout>(a_layout);
   const Layout second = as<Layout>(b_layout);
@@ -165,6 +176,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   const bool transpose_a = attributes.get(CUBLASLT_MATMUL_DESC_TRANSA) == CUBLAS_OP_T;
   const bool transpose_b = attributes.get(CUBLASLT_MATMUL_DESC_TRANSB) == CUBLAS_OP_T;
   const std::size_t depth = transpose_a ? first.rows : first.columns;
+  const Call call("cublasLtMatmul", name_of(stream), cost_of(first, second, out, depth));
   require(as<int>(handle) == current_gpu(), "cublasLtMatmul: the handle is of another device");
   require(out.rows == (transpose_a ? first.columns : first.rows) &&
               depth == (transpose_b ? second.columns : second.rows) &&
@@ -205,10 +217,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
       }
     }
   };
-  enqueue(stream, [multiply, batch = out.batch] {
-    const DeviceAccess access;
+  compute(stream, [multiply, batch = out.batch] {
     for (std::int32_t matrix = 0; matrix < batch; ++matrix) multiply(matrix);
-    return true;
   });
   return CUBLAS_STATUS_SUCCESS;
 }

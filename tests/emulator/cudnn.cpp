@@ -117,7 +117,12 @@ void convolve(const Problem& problem, const std::array<const void*, 3>& data, Op
 cudnnStatus_t queue_pass(cudnnHandle_t handle, const Problem& problem, const std::array<const void*, 3>& data,
                          Operand written, std::array<const void*, 2> alpha_beta, void* workspace,
                          std::size_t workspace_bytes) {
-  const Call call("cudnnConvolution", name_of(handle->stream));
+  const auto& [x, w, y] = problem.shapes;
+  const bool is_aligned = x.type == CUDA_R_32F || ((x.c == 4 || x.c % 8 == 0) && y.c % 8 == 0);
+  const Call call("cudnnConvolution", name_of(handle->stream),
+                  {is_aligned ? "convolution" : "convolution unaligned",
+                   static_cast<std::int64_t>((x.size() + w.size() + y.size()) * size_of(x.type)),
+                   static_cast<std::int64_t>(2 * y.size() * w.c * w.h * w.w)});
   require(*static_cast<const float*>(alpha_beta[0]) == 1 && *static_cast<const float*>(alpha_beta[1]) == 0,
           "cuDNN: alpha or beta");
   require(workspace_bytes >= workspace_needed && is_device_memory(workspace, workspace_bytes),
@@ -128,11 +133,9 @@ cudnnStatus_t queue_pass(cudnnHandle_t handle, const Problem& problem, const std
                 reinterpret_cast<std::uintptr_t>(data[operand]) % 16 == 0,
             "cuDNN: a tensor is misaligned, not in device memory, or runs past its allocation");
   }
-  enqueue(handle->stream, [=] {
-    const DeviceAccess access;
+  compute(handle->stream, [=] {
     std::memset(workspace, 0xFF, workspace_bytes);
     convolve(problem, data, written);
-    return true;
   });
   return CUDNN_STATUS_SUCCESS;
 }

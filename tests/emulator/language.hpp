@@ -5,10 +5,13 @@
 #include <functional>
 #include <span>
 #include <tuple>
+#include <typeinfo>
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_runtime_api.h>
+
+#include "emulator/traffic.hpp"
 
 // Included in front of each .cu file, this makes it C++: the part of CUDA's language that our kernels use.
 
@@ -31,7 +34,8 @@ namespace emulator {
 
 std::uint64_t shuffle_xor(unsigned mask, std::uint64_t bits, int distance);
 void check_parameter(std::span<const std::byte> bytes);
-void launch(const cudaLaunchConfig_t& config, std::function<void()> thread);
+void launch(const cudaLaunchConfig_t& config, const std::type_info& first_parameter, std::int64_t bytes,
+            std::function<void()> thread);
 
 }  // namespace emulator
 
@@ -55,7 +59,9 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   };
   (check(Parameters(arguments)), ...);
 #endif
-  emulator::launch(*config, [kernel, copies = std::tuple<Parameters...>(arguments...)] { std::apply(kernel, copies); });
+  const std::tuple<Parameters...> copies(arguments...);
+  emulator::launch(*config, typeid(std::get<0>(copies)), emulator::traffic::bytes_of(Parameters(arguments)...),
+                   [kernel, copies] { std::apply(kernel, copies); });
   return cudaSuccess;
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

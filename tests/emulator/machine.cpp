@@ -57,12 +57,21 @@ std::mutex& big_lock() {
   return lock;
 }
 
-Call::Call(const char* name, const std::string& subject) : lock_(big_lock()) {
-  static std::ofstream trace(setting("RINGFUSE_EMULATOR_TRACE"));
-  if (!trace) return;
-  trace << name << '\t' << subject << '\t';
-  for (const std::string& range : ranges) trace << '/' << range;
-  trace << '\n' << std::flush;
+bool is_dry() {
+  static const bool dry = !setting("RINGFUSE_EMULATOR_DRY").empty();
+  return dry;
+}
+
+void trace(const char* name, const std::string& subject, const Cost& cost) {
+  static std::ofstream file(setting("RINGFUSE_EMULATOR_TRACE"));
+  if (!file) return;
+  file << name << '\t' << subject << '\t';
+  for (const std::string& range : ranges) file << '/' << range;
+  file << '\t' << cost.what << '\t' << cost.bytes << '\t' << cost.flops << '\n' << std::flush;
+}
+
+Call::Call(const char* name, const std::string& subject, const Cost& cost) : lock_(big_lock()) {
+  trace(name, subject, cost);
 }
 
 int current_gpu() {

@@ -20,8 +20,11 @@
 //   RINGFUSE_EMULATOR_GEMM_MS   how long launching a matrix product holds its thread up (0), as a full queue would
 //   RINGFUSE_EMULATOR_FAULT     "busy", "sm_75", "old-driver"; "link" or "hang" (NCCL's 21st collective never ends,
 //                               with an error or without)
-//   RINGFUSE_EMULATOR_TRACE     a file for a line on each call: its name, its stream or event, and the thread's NVTX
-//   ranges
+//   RINGFUSE_EMULATOR_TRACE     a file for a line on each call, with tabs between its name, its stream or event, the
+//                               thread's NVTX ranges, and the three parts of its Cost
+//   RINGFUSE_EMULATOR_DRY       if set, nothing is computed and device memory reads as zeros, so real sizes are quick
+//   RINGFUSE_EMULATOR_AUDIT     if set, each kernel adds a line "touched" to the trace. Its subject is the bytes of the
+//                               pages that the kernel read and wrote
 
 namespace emulator {
 
@@ -33,10 +36,22 @@ inline void require(bool holds, const char* what) {
 
 std::string setting(const char* name, const char* fallback = "");
 
+bool is_dry();
+
+/// What a launch asks of a GPU.
+struct Cost {
+  std::string what;
+  std::int64_t bytes = 0;
+  std::int64_t flops = 0;
+};
+
+/// Needs the lock.
+void trace(const char* name, const std::string& subject, const Cost& cost);
+
 /// Every entry point holds one while it runs.
 class Call {
  public:
-  explicit Call(const char* name, const std::string& subject = "-");
+  explicit Call(const char* name, const std::string& subject = "-", const Cost& cost = {});
 
  private:
   std::scoped_lock<std::mutex> lock_;
@@ -47,6 +62,9 @@ int current_gpu();
 
 /// Queues work on a stream of the current device. Work returns false to be tried again later.
 void enqueue(cudaStream_t stream, std::function<bool()> work);
+
+/// The same for arithmetic on device memory, which a dry run leaves out.
+void compute(cudaStream_t stream, std::function<void()> work);
 std::string name_of(cudaStream_t stream);
 
 /// Runs all streams to their ends. It lets other threads call while it waits.
@@ -63,6 +81,12 @@ class DeviceAccess {
   DeviceAccess();
   ~DeviceAccess();
 };
+
+/// Copies from device memory at once. It takes the lock.
+void peek(void* to, const void* from, std::size_t bytes);
+
+/// Runs work that has no DeviceAccess, and counts the pages that it reads and those that it writes.
+std::int64_t bytes_touched_by(const std::function<void()>& work);
 
 std::mutex& big_lock();
 

@@ -27,7 +27,9 @@ struct Memory {
   Allocations pinned;
 
   // Fewer pages make opening and closing it cheaper.
-  Memory() { madvise(start, address_space, MADV_HUGEPAGE); }
+  Memory() {
+    if (!is_dry()) madvise(start, address_space, MADV_HUGEPAGE);
+  }
 };
 
 Memory& memory() {
@@ -51,6 +53,12 @@ bool is_pinned_memory(const void* data, std::size_t bytes) { return holds(memory
 DeviceAccess::DeviceAccess() { mprotect(memory().start, address_space, PROT_READ | PROT_WRITE); }
 DeviceAccess::~DeviceAccess() { mprotect(memory().start, address_space, PROT_NONE); }
 
+void peek(void* to, const void* from, std::size_t bytes) {
+  const std::scoped_lock lock(big_lock());
+  const DeviceAccess access;
+  std::memcpy(to, from, bytes);
+}
+
 }  // namespace emulator
 
 using namespace emulator;  // NOLINT(google-build-using-namespace): these functions must be global.
@@ -68,7 +76,8 @@ cudaError_t cudaMalloc(void** data, std::size_t bytes) {
   all.in_use += bytes;
   all.device[block] = bytes;
   const DeviceAccess access;
-  std::memset(block, fresh_byte, bytes + guard_bytes);
+  if (!is_dry()) std::memset(block, fresh_byte, bytes);
+  std::memset(block + bytes, fresh_byte, guard_bytes);
   *data = block;
   return cudaSuccess;
 }
@@ -111,11 +120,12 @@ cudaError_t cudaFreeHost(void* data) {
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t count, cudaMemcpyKind kind, cudaStream_t stream) {
   const void* host = kind == cudaMemcpyHostToDevice ? from : (kind == cudaMemcpyDeviceToHost ? to : nullptr);
-  std::unique_lock peek(big_lock());
+  std::unique_lock look(big_lock());
   const bool blocks = host != nullptr && !is_pinned_memory(host, count);
-  peek.unlock();
+  look.unlock();
 
-  const Call call(blocks ? "blocking cudaMemcpyAsync" : "cudaMemcpyAsync", name_of(stream));
+  const Call call(blocks ? "blocking cudaMemcpyAsync" : "cudaMemcpyAsync", name_of(stream),
+                  {"copy", static_cast<std::int64_t>(host == nullptr ? 2 * count : count)});
   require(is_device_memory(to, count) == (kind != cudaMemcpyDeviceToHost) &&
               is_device_memory(from, count) == (kind != cudaMemcpyHostToDevice),
           "cudaMemcpyAsync: the direction does not fit the memory, or the copy runs past an allocation");
@@ -123,7 +133,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t count, cudaM
     require(host == nullptr || blocks || is_pinned_memory(host, count),
             "pinned memory was freed while a copy was queued");
     const DeviceAccess access;
-    std::memcpy(to, from, count);
+    if (host != nullptr || !is_dry()) std::memcpy(to, from, count);
     return true;
   });
   if (blocks) drain(stream);
@@ -131,13 +141,9 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t count, cudaM
 }
 
 cudaError_t cudaMemsetAsync(void* data, int value, std::size_t count, cudaStream_t stream) {
-  const Call call("cudaMemsetAsync", name_of(stream));
+  const Call call("cudaMemsetAsync", name_of(stream), {"zeros", static_cast<std::int64_t>(count)});
   require(is_device_memory(data, count), "cudaMemsetAsync: not device memory");
-  enqueue(stream, [=] {
-    const DeviceAccess access;
-    std::memset(data, value, count);
-    return true;
-  });
+  compute(stream, [=] { std::memset(data, value, count); });
   return cudaSuccess;
 }
 

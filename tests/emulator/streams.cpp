@@ -108,6 +108,16 @@ void add(cudaStream_t stream, Queue::Entry entry) {
 }  // namespace
 
 void enqueue(cudaStream_t stream, std::function<bool()> work) { add(stream, {std::move(work), {}}); }
+
+void compute(cudaStream_t stream, std::function<void()> work) {
+  enqueue(stream, [work = std::move(work)] {
+    if (is_dry()) return true;
+    const DeviceAccess access;
+    work();
+    return true;
+  });
+}
+
 std::string name_of(cudaStream_t stream) { return stream != nullptr ? stream->queue->name : "default"; }
 void drain(cudaStream_t stream) { wait_for(end_of(stream->queue)); }
 

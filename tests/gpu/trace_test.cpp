@@ -14,6 +14,7 @@ struct Call {
   std::string name;
   std::string subject;
   std::string ranges;
+  std::string cost;
 
   bool launches() const { return name == "kernel" || name == "cublasLtMatmul" || name == "cudnnConvolution"; }
 };
@@ -30,7 +31,7 @@ class Trace : public GpuJob {
     Calls calls;
     std::istringstream trace(read_file(scratch / "trace"));
     for (Call call; std::getline(trace, call.name, '\t') && std::getline(trace, call.subject, '\t') &&
-                    std::getline(trace, call.ranges);) {
+                    std::getline(trace, call.ranges, '\t') && std::getline(trace, call.cost);) {
       calls.push_back(call);
     }
     return calls;

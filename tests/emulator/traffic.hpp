@@ -1,0 +1,165 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include <ringfuse/core/cuda/sequence.hpp>
+
+#include "emulator/machine.hpp"
+
+// The bytes that each of our kernels moves, from its parameters. Within a launch a value counts once for being read and
+// once for being written: whatever is touched again is taken to be in cache. A kernel that is missing here does not
+// compile, and RINGFUSE_EMULATOR_AUDIT holds these formulas against the pages that a kernel really touches.
+
+namespace emulator::traffic {
+
+// NOLINTBEGIN(google-build-using-namespace): every kernel is named below.
+using namespace ringfuse::kernels;
+using namespace ringfuse::cuda;
+// NOLINTEND(google-build-using-namespace)
+
+/// For each value, the sum of the sizes of the operands that are given.
+inline std::int64_t sizes(std::initializer_list<Operand> operands) {
+  std::int64_t sum = 0;
+  for (const Operand operand : operands) sum += operand ? size_of(operand.type) : 0;
+  return sum;
+}
+
+inline std::int64_t values_in(const Segment* segments, std::int64_t count) {
+  std::vector<Segment> table(count);
+  peek(table.data(), segments, count * sizeof(Segment));
+  std::int64_t values = 0;
+  for (const Segment& segment : table) values += segment.count;
+  return values;
+}
+
+template <class Map>
+  requires requires(Map map) { map.in, map.out, map.count; }
+std::int64_t bytes_of(const Map& map) { return map.count * sizes({map.in, map.out}); }
+
+template <class Formula>
+std::int64_t bytes_of(const Binary<Formula>& map) {
+  return map.count * sizes({map.first, map.second, map.out});
+}
+
+/// These and JudgeStep keep a few figures for each channel or tensor.
+template <class Formula>
+std::int64_t bytes_of(const ForEach<Formula>& each) {
+  return 32 * each.count;
+}
+inline std::int64_t bytes_of(const JudgeStep& judge) { return 4 * judge.segment_count; }
+
+inline std::int64_t bytes_of(const Epilogue& each) { return each.rows * each.columns * sizes({each.in, each.out}); }
+
+std::int64_t bytes_of(const ColumnSum& sum, const auto& jobs) {
+  return sum.columns * (sum.rows * sizes({sum.in}) + jobs.bands * sizes({sum.out}));
+}
+
+inline std::int64_t bytes_of(const Transpose& each, std::int64_t /*down*/, std::int64_t /*across*/) {
+  return each.batch * each.rows * each.columns * sizes({each.in, each.out});
+}
+
+inline std::int64_t pool_bytes(const ImageGeometry& images, Operand large, Operand small) {
+  return images.batch * images.channels *
+         (images.height * images.width * sizes({large}) +
+          images.out_height() * images.out_width() * (sizes({small}) + 1));
+}
+std::int64_t bytes_of(const MaxPool& pool, const auto& /*out*/, std::int64_t /*count*/) {
+  return pool_bytes(pool.images, pool.input, pool.output);
+}
+std::int64_t bytes_of(const MaxPoolGradient& pool, const auto& /*out*/, std::int64_t /*count*/) {
+  return pool_bytes(pool.images, pool.input_gradient, pool.output_gradient);
+}
+inline std::int64_t bytes_of(const MeanPool& pool) {
+  return pool.batch * pool.channels * (pool.pixels * sizes({pool.images}) + sizes({pool.means}));
+}
+
+/// Both take every token to be another one, as far as the vocabulary goes.
+inline std::int64_t bytes_of(const Embedding& each) {
+  const Lookup& lookup = each.lookup;
+  return lookup.width * (std::min(lookup.tokens, lookup.vocabulary) * sizes({each.table}) +
+                         each.length * sizes({each.positions}) + lookup.tokens * sizes({each.out}));
+}
+inline std::int64_t bytes_of(const EmbeddingGradient& each, std::int64_t bands, std::int64_t /*remainders*/) {
+  const Lookup& lookup = each.lookup;
+  return lookup.width *
+         (lookup.tokens * sizes({each.upstream}) + 8 * std::min(lookup.tokens, bands * lookup.vocabulary));
+}
+
+inline std::int64_t bytes_of(const LayerNorm& norm) {
+  return norm.rows * (8 + norm.columns * sizes({norm.in, norm.normal, norm.out}));
+}
+inline std::int64_t bytes_of(const LayerNormGradient& each) {
+  return each.forward.rows *
+         (4 + each.forward.columns * sizes({each.source(), each.upstream, each.addend, each.in_gradient}));
+}
+
+inline std::int64_t bytes_of(const BatchNorm& norm) {
+  return norm.rows * norm.columns * sizes({norm.in, norm.residual, norm.out});
+}
+inline std::int64_t bytes_of(const BatchNormGradient& each) {
+  return each.forward.rows * each.forward.columns * sizes({each.forward.in, each.upstream, each.in_gradient});
+}
+
+// For each value that goes into a pair of column sums, in eighths of a byte.
+inline std::int64_t bits_of_term(const ColumnMoments& moments) { return 8 * sizes({moments.in}); }
+inline std::int64_t bits_of_term(const LayerNormGradient& each) { return 8 * sizes({each.source(), each.upstream}); }
+inline std::int64_t bits_of_term(const BatchNormSums& sums) {
+  return 8 * sizes({sums.forward.in, sums.upstream, sums.masked, sums.masked ? sums.forward.out : Operand()});
+}
+
+std::int64_t bytes_of(const auto& terms, std::int64_t rows, std::int64_t columns, const auto& jobs, float* /*partial*/) {
+  const auto& [kernel] = terms;
+  return rows * columns * bits_of_term(kernel) / 8 + 8 * jobs.bands * columns;
+}
+std::int64_t bytes_of(const auto& /*terms*/, std::int64_t columns, std::int64_t bands, const float* /*partial*/) {
+  return 8 * (bands + 2) * columns;
+}
+
+inline std::int64_t bytes_of(const CrossEntropy& loss) { return loss.rows * (16 + loss.classes * sizes({loss.logits})); }
+inline std::int64_t bytes_of(const CrossEntropyGradient& loss) {
+  return loss.rows * (8 + loss.classes * sizes({loss.logits, loss.gradient}));
+}
+
+inline std::int64_t bytes_of(const HeadCopy& copy) {
+  return copy.heads.count * copy.heads.length * copy.heads.size * sizes({copy.tokens, copy.matrices});
+}
+
+/// It reads only the scores that the mask leaves.
+inline std::int64_t bytes_of(const CausalSoftmax& each) {
+  const std::int64_t read = each.weight_gradients != nullptr ? 8 : 4;
+  return each.heads.count * each.heads.length * each.heads.length *
+         (read / 2 + sizes({each.weights, each.score_gradients}));
+}
+
+inline std::int64_t bytes_of(const LstmStep& step) {
+  return step.lstm.batch * step.lstm.width * (24 + 11 * sizes({step.lstm.gates}));
+}
+inline std::int64_t bytes_of(const LstmGradientStep& step) {
+  const Lstm& lstm = step.gradient.forward;
+  return lstm.batch * lstm.width * (12 + 17 * sizes({lstm.gates}));
+}
+
+template <class Table>
+  requires requires(Table table) { table.pieces; }
+std::int64_t bytes_of(const Table& table, std::int64_t /*tiles*/, const auto& conversion) {
+  std::int64_t values = 0;
+  for (const Repack::Piece& piece : table.pieces) values += piece.count;
+  return values * (size_of(conversion.from) + size_of(conversion.to));
+}
+
+template <class Sums>
+  requires requires(Sums sums) { sums.segments; }
+std::int64_t bytes_of(const Sums& sums) { return 4 * values_in(sums.segments, sums.segment_count); }
+
+template <class Rule>
+std::int64_t bytes_of(const Update<Rule>& update) {
+  const UpdateTarget& target = update.target;
+  return values_in(target.segments, target.segment_count) *
+         (12 + 8 * Rule::moments + (Rule::moves_weights ? sizes({target.half_weights}) : 0));
+}
+
+/// For the emulator's own tests.
+inline std::int64_t bytes_of(int* /*values*/) { return 0; }
+
+}  // namespace emulator::traffic
