@@ -30,8 +30,8 @@ function(ringfuse_link_module target name folder)
 endfunction()
 
 # The host code is compiled once, and the tests link it a second time against their emulator.
-function(ringfuse_add_module name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LAYER;VENDOR" "SOURCES;KERNELS")
+function(ringfuse_add_module_objects name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LAYER;VENDOR" "SOURCES")
   add_library(ringfuse_${name}_objects OBJECT ${arg_SOURCES})
   target_link_libraries(ringfuse_${name}_objects PRIVATE fmt::fmt)
   target_include_directories(ringfuse_${name}_objects PRIVATE
@@ -40,15 +40,45 @@ function(ringfuse_add_module name)
     ${CUDAToolkit_INCLUDE_DIRS} $<TARGET_PROPERTY:${arg_VENDOR},INTERFACE_INCLUDE_DIRECTORIES>)
   set_target_properties(ringfuse_${name}_objects PROPERTIES CXX_VISIBILITY_PRESET hidden)
   ringfuse_configure(ringfuse_${name}_objects)
+endfunction()
 
-  ringfuse_link_module(ringfuse_${name} ${name} ${PROJECT_BINARY_DIR}/lib/ringfuse ${arg_VENDOR})
-  target_sources(ringfuse_${name} PRIVATE ${arg_KERNELS})
+function(ringfuse_build_module name vendor)
+  ringfuse_link_module(ringfuse_${name} ${name} ${PROJECT_BINARY_DIR}/lib/ringfuse ${vendor})
   ringfuse_install(ringfuse_${name} lib/ringfuse gpu)
   # A toolkit's stubs are for linking only, and would hide the real libraries.
-  get_target_property(vendor_file ${arg_VENDOR} IMPORTED_LOCATION)
+  get_target_property(vendor_file ${vendor} IMPORTED_LOCATION)
   if(vendor_file MATCHES "/stubs/")
     set_target_properties(ringfuse_${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF SKIP_BUILD_RPATH ON)
   endif()
+endfunction()
+
+function(ringfuse_add_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LAYER;VENDOR" "SOURCES;KERNELS")
+  ringfuse_add_module_objects(${name} SOURCES ${arg_SOURCES} LAYER ${arg_LAYER} VENDOR ${arg_VENDOR})
+  ringfuse_build_module(${name} ${arg_VENDOR})
+  target_sources(ringfuse_${name} PRIVATE ${arg_KERNELS})
+endfunction()
+
+# Headers alone. The set-up scripts unpack them under build/.
+function(ringfuse_find_cudnn_frontend)
+  find_path(CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend_version.h PATH_SUFFIXES include
+    HINTS ${CUDNN_FRONTEND_ROOT} ENV CUDNN_FRONTEND_ROOT ${PROJECT_SOURCE_DIR}/build/cudnn-frontend ${CUDNN_INCLUDE_DIR})
+  mark_as_advanced(CUDNN_FRONTEND_INCLUDE_DIR)
+  if(CUDNN_FRONTEND_INCLUDE_DIR)
+    file(READ ${CUDNN_FRONTEND_INCLUDE_DIR}/cudnn_frontend_version.h header)
+    string(REGEX MATCH "MAJOR_VERSION ([0-9]+).*MINOR_VERSION ([0-9]+)\n" match "${header}")
+  endif()
+  if(NOT match OR "${CMAKE_MATCH_1}.${CMAKE_MATCH_2}" VERSION_LESS 1.23 OR NOT TARGET CUDA::nvrtc)
+    unset(CUDNN_FRONTEND_INCLUDE_DIR CACHE)
+    message(NOTICE "cuDNN's frontend 1.23 or later was not found, or NVRTC, so attention will not be fused: a step of "
+      "GPT-2 then moves over twice the bytes. Run launch/quickstart.sh, or set CUDNN_FRONTEND_ROOT.")
+    return()
+  endif()
+  add_library(cuDNN::frontend INTERFACE IMPORTED)
+  set_target_properties(cuDNN::frontend PROPERTIES
+    INTERFACE_INCLUDE_DIRECTORIES ${CUDNN_FRONTEND_INCLUDE_DIR}
+    INTERFACE_COMPILE_DEFINITIONS CUDNN_FRONTEND_SKIP_JSON_LIB
+    INTERFACE_LINK_LIBRARIES "cuDNN::cuDNN;CUDA::nvrtc;CUDA::cudart_static")
 endfunction()
 
 set(RINGFUSE_CUDA_FOUND OFF)
@@ -106,4 +136,7 @@ set(RINGFUSE_CUDA_FOUND ON)
 message(STATUS "CUDA ${CUDAToolkit_VERSION}, for ${CMAKE_CUDA_ARCHITECTURES}")
 
 ringfuse_find_gpu_library(cuDNN cudnn.h cudnn libcudnn.so.9)
+if(TARGET cuDNN::cuDNN)
+  ringfuse_find_cudnn_frontend()
+endif()
 ringfuse_find_gpu_library(NCCL nccl.h nccl libnccl.so.2)

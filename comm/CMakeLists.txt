@@ -42,7 +42,7 @@ target_include_directories(ringfuse_c INTERFACE $<BUILD_INTERFACE:${PROJECT_BINA
 ringfuse_install_headers(ringfuse.h)
 
 if(TARGET NCCL::NCCL)
-  ringfuse_add_module(nccl SOURCES nccl/carrier.cpp LAYER comm VENDOR NCCL::NCCL)
+  ringfuse_add_module(nccl SOURCES nccl/carrier.cpp nccl/communicator.cpp LAYER comm VENDOR NCCL::NCCL)
   file(STRINGS ${NCCL_INCLUDE_DIR}/nccl.h nccl_version REGEX "define NCCL_VERSION_CODE")
   string(REGEX MATCH "[0-9]+" nccl_version "${nccl_version}")
   target_compile_definitions(ringfuse_c PRIVATE RINGFUSE_NCCL_VERSION=${nccl_version})

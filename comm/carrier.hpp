@@ -51,7 +51,7 @@ class Carrier {
   /// Throws if queued work has failed.
   virtual void check() {}
 
-  /// As in "shared memory" or "NCCL 2.28.9 (Ring)". It is settled by the first all-reduce.
+  /// As in "shared memory" or "NCCL 2.28.9 (any algorithm)". It is settled by the first all-reduce.
   virtual std::string description() const = 0;
 };
 

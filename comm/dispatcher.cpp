@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 #include <utility>
+
+#include <fmt/format.h>
 
 #include <ringfuse/comm/dispatcher.hpp>
 #include <ringfuse/comm/host/carrier.hpp>
@@ -24,12 +27,12 @@ std::vector<std::int64_t> elements_in(std::vector<std::int64_t> rows, Shape shap
 
 }  // namespace
 
-Dispatcher::Dispatcher(const Setup& setup)
-    : setup_(setup),
-      gpu_(setup.device.kind() != "cpu" ? &setup.device : nullptr),
-      stream_(setup.device.make_side_stream()),
-      tail_(setup.device.make_event()) {
-  std::vector<int> everyone(setup.transport.size());
+Dispatcher::Dispatcher(Setup setup)
+    : setup_(std::move(setup)),
+      gpu_(setup_.device.kind() != "cpu" ? &setup_.device : nullptr),
+      stream_(setup_.device.make_side_stream()),
+      tail_(setup_.device.make_event()) {
+  std::vector<int> everyone(setup_.transport.size());
   std::iota(everyone.begin(), everyone.end(), 0);
   add_set(0, std::move(everyone));
 }
@@ -39,25 +42,54 @@ void Dispatcher::add_set(int set, std::vector<int> members) {
   added.own = place_of(members, setup_.transport.rank());
   added.host = host::make_carrier(setup_.transport, setup_.topology, members, setup_.algorithm, setup_.tuning);
   added.members = std::move(members);
-  if (has_gpu()) add_gpu_carrier(added);
 }
 
-void Dispatcher::add_gpu_carrier(Set& set) {
-  const NcclModule::Membership membership{set.own, static_cast<int>(set.members.size()), *set.host};
-  set.gpu = setup_.nccl != nullptr ? setup_.nccl->make_carrier(membership, *gpu_, *stream_)
-                                   : make_staged_carrier(*set.host, *gpu_, *stream_);
+/// The first two members that NCCL takes to be on one GPU, if any. It goes by the host and the bus id.
+Task Dispatcher::find_gpu_sharers(const Set& set, std::vector<int>& ranks) {
+  const char* posing_as = std::getenv("NCCL_HOSTID");
+  const std::string host =
+      posing_as != nullptr ? posing_as : std::to_string(setup_.topology.node_of(setup_.transport.rank()));
+  std::vector<std::int64_t> places(set.members.size());
+  places[set.own] = static_cast<std::int64_t>(std::hash<std::string>()(host + '/' + gpu_->bus_id()) >> 1U);
+  Work work{Collective::all_reduce, {DType::int64, DType::int64, ReduceOp::max}};
+  work.pieces.push_back({places.data(), places.data(), std::ssize(places)});
+  co_await set.host->run(work);
+  std::map<std::int64_t, int> owners;
+  for (std::size_t member = 0; member < places.size() && ranks.empty(); ++member) {
+    const auto [owner, is_new] = owners.emplace(places[member], set.members[member]);
+    if (!is_new) ranks = {owner->second, set.members[member]};
+  }
+}
+
+Task Dispatcher::add_gpu_carrier(Set& set) {
+  std::vector<int> sharers;
+  if (setup_.nccl != nullptr) co_await find_gpu_sharers(set, sharers);
+  if (!sharers.empty()) {
+    const NcclFallback& fallback = setup_.fallback;
+    const std::string cause = fmt::format("ranks {} and {} have one GPU, or MIG slices of one, and NCCL refuses that",
+                                          sharers[0], sharers[1]);
+    if (!fallback.warn)
+      throw JobError(fmt::format("{}. Give each rank a whole GPU, or use {}", cause, fallback.mpi_setting),
+                     /*bad_input=*/true);
+    if (set.own == 0) fallback.warn(cause + ". GPU tensors go through host memory, which is slower");
+  }
+  set.has_nccl = setup_.nccl != nullptr && sharers.empty();
+  const NcclModule::Membership membership{set.own, static_cast<int>(set.members.size()), *set.host, setup_.wants_ring,
+                                          setup_.fallback.mpi_setting};
+  set.gpu = set.has_nccl ? setup_.nccl->make_carrier(membership, *gpu_, *stream_)
+                         : make_staged_carrier(*set.host, *gpu_, *stream_);
 }
 
 void Dispatcher::attach(Device& gpu) {
   stream_ = gpu.make_side_stream();
   tail_ = gpu.make_event();
   gpu_ = &gpu;
-  for (auto& [id, set] : sets_) add_gpu_carrier(set);
 }
 
 Carrier& Dispatcher::carrier(int set, bool on_gpu) { return on_gpu ? *sets_.at(set).gpu : *sets_.at(set).host; }
 
 Task Dispatcher::run(int set, bool on_gpu, const Work& work, std::string_view name) {
+  if (on_gpu && !sets_.at(set).gpu) co_await add_gpu_carrier(sets_.at(set));
   Stream* const stream = on_gpu ? stream_.get() : nullptr;
   const std::optional<Timeline::Moment> start = setup_.timeline.now(stream);
   co_await carrier(set, on_gpu).run(work);
@@ -179,14 +211,16 @@ Task Dispatcher::stand_in(int set, bool on_gpu, Work work) {
 
 std::shared_ptr<void> Dispatcher::abort() {
   for (auto& [id, set] : sets_) {
-    if (setup_.nccl != nullptr) set.gpu.reset();
+    if (set.has_nccl) set.gpu.reset();
   }
   return std::make_shared<std::map<int, Set>>(std::exchange(sets_, {}));
 }
 
 bool Dispatcher::poll_device() {
   if (!device_is_busy_) return false;
-  for (const auto& [id, set] : sets_) set.gpu->check();
+  for (const auto& [id, set] : sets_) {
+    if (set.gpu) set.gpu->check();
+  }
   device_is_busy_ = !tail_->done();
   while (!on_device_.empty() && on_device_.front()[0]->finished->done()) on_device_.pop_front();
   return device_is_busy_ = device_is_busy_ || !on_device_.empty();

@@ -10,12 +10,11 @@
 #include <ringfuse/comm/carrier.hpp>
 #include <ringfuse/comm/host/circle.hpp>
 #include <ringfuse/comm/operation.hpp>
+#include <ringfuse/comm/route.hpp>
 #include <ringfuse/comm/timeline.hpp>
 #include <ringfuse/comm/topology.hpp>
 
 namespace ringfuse::comm {
-
-struct NcclModule;
 
 /// Turns what the engine has put in order into work for the right carrier. One task runs at a time, and what it is
 /// given outlives it.
@@ -30,9 +29,11 @@ class Dispatcher {
     host::Tuning tuning;
     Timeline& timeline;
     bool expects_gpu = false;
+    bool wants_ring = false;
+    NcclFallback fallback{};
   };
 
-  explicit Dispatcher(const Setup& setup);
+  explicit Dispatcher(Setup setup);
 
   /// For one that was made on the CPU, and runs no buckets.
   void attach(Device& gpu);
@@ -68,11 +69,13 @@ class Dispatcher {
     std::vector<int> members;
     int own = 0;
     std::unique_ptr<Carrier> host;
-    std::unique_ptr<Carrier> gpu;
+    std::unique_ptr<Carrier> gpu;  ///< Made by the first work on a GPU, when all members have one.
+    bool has_nccl = false;
   };
 
   bool has_gpu() const { return gpu_ != nullptr; }
-  void add_gpu_carrier(Set& set);
+  Task add_gpu_carrier(Set& set);
+  Task find_gpu_sharers(const Set& set, std::vector<int>& ranks);
   Carrier& carrier(int set, bool on_gpu);
   Task run(int set, bool on_gpu, const Work& work, std::string_view name);
   Task stand_in(int set, bool on_gpu, Work work);

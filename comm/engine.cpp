@@ -48,7 +48,8 @@ Engine::Engine(World& world, Device& device, const EngineOptions& options)
   transport_ = world.duplicate_transport();
   mailbox_ = transport_->open_mailbox();
   dispatcher_.emplace(Dispatcher::Setup{*transport_, world.topology(), device, nccl, options.algorithm, options.tuning,
-                                        timeline_, options.expects_gpu});
+                                        timeline_, options.expects_gpu, options.route == Route::nccl_ring,
+                                        options.fallback});
   sets_[0].resize(world.size());
   std::iota(sets_[0].begin(), sets_[0].end(), 0);
   warm_up();

@@ -35,6 +35,8 @@ struct EngineOptions {
 
   /// The most that named all-reduces are fused to.
   std::int64_t fusion_bytes = FusionLimits().batch_bytes;
+
+  NcclFallback fallback{};
 };
 
 /// Some of a job's ranks. By default, all.
@@ -84,7 +86,7 @@ class Engine final : private Witness {
   /// The host's memory, for small figures that the host needs. It runs no kernel.
   Device& host() const { return *host_; }
 
-  /// What carries the device's tensors, as in "shared memory" or "NCCL 2.28.9 (Ring)".
+  /// What carries the device's tensors, as in "shared memory" or "NCCL 2.28.9 (any algorithm)".
   const std::string& description() const { return description_; }
 
   /// Both do nothing until they are started. The clock belongs to the training thread.

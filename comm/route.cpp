@@ -1,5 +1,3 @@
-#include <cstdlib>
-
 #include <ringfuse/comm/nccl/module.hpp>
 #include <ringfuse/comm/route.hpp>
 #include <ringfuse/core/loadable.hpp>
@@ -11,11 +9,11 @@ const NcclModule* prepare_route(Route route, World& world, bool has_gpu) {
   const NcclModule* nccl = nullptr;
   world.together([&] {
     if (!has_gpu) throw InputError("NCCL works on GPUs alone. Use --transport mpi, or --device cuda");
-    if (route == Route::nccl_ring) setenv("NCCL_ALGO", "Ring", /*overwrite=*/0);  // NCCL has no other way to be told.
     nccl = &load_module<NcclModule>();
   });
   // Ranks that differ in these would hang inside NCCL.
-  world.require_same({{"the version and algorithm of NCCL", nccl->description()}});
+  world.require_same({{"the version and algorithm of NCCL", nccl->description()},
+                      {"--nccl-algorithm", route == Route::nccl_ring ? "ring" : "auto"}});
   return nccl;
 }
 

@@ -77,13 +77,15 @@ ringfuse_add_library(core
   io/text.cpp
   kernels/flops.cpp
   ops/attention.cpp
+  ops/batch_norm.cpp
   ops/elementwise.cpp
   ops/embedding.cpp
   ops/image.cpp
+  ops/layer_norm.cpp
   ops/linear.cpp
   ops/loss.cpp
   ops/lstm.cpp
-  ops/norm.cpp)
+  ops/norm_parts.cpp)
 # Compiled apart, so that a unity build does not tie them to the rest.
 add_library(ringfuse_core_plain OBJECT ${plain_sources})
 target_include_directories(ringfuse_core_plain PRIVATE $<TARGET_PROPERTY:ringfuse_core,INTERFACE_INCLUDE_DIRECTORIES>)

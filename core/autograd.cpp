@@ -23,6 +23,7 @@ struct GraphNode {
   // Used during a backward pass.
   std::int64_t awaited_contributions = 0;
   Tensor gradient;
+  Tensor addend;  ///< The latest of several contributions. It is added late, since an op may add it as it reads.
 
   /// Unlinks in a loop: recursion would overflow the stack on a long unrolled sequence.
   ~GraphNode() {
@@ -46,6 +47,14 @@ void add(const Tensor& first, const Tensor& second, const Tensor& sum) {
       kernels::Binary<kernels::AddScaled>{first.operand(), second.operand(), sum.operand(), sum.size()});
 }
 
+const Tensor& whole_gradient(GraphNode& node) {
+  if (!node.addend) return node.gradient;
+  // Not in place: what was passed on may be another node's gradient too.
+  Tensor sum = Tensor::empty(node.addend.device(), node.shape, node.type);
+  add(node.gradient, std::exchange(node.addend, {}), sum);
+  return node.gradient = std::move(sum);
+}
+
 void contribute(GraphNode& node, const Tensor& gradient) {
   if (node.parameter != nullptr) {
     if (node.parameter->has_gradient()) {
@@ -54,10 +63,8 @@ void contribute(GraphNode& node, const Tensor& gradient) {
       node.parameter->overwrite_gradient().copy_from(gradient);
     }
   } else if (node.gradient) {
-    // Not in place: what was passed on may be another node's gradient too.
-    Tensor sum = Tensor::empty(gradient.device(), node.shape, node.type);
-    add(node.gradient, gradient, sum);
-    node.gradient = std::move(sum);
+    whole_gradient(node);
+    node.addend = gradient;
   } else {
     node.gradient = gradient.to(node.type).reshape(node.shape);
   }
@@ -72,26 +79,29 @@ class NodeBackward final : public Backward {
     for (const auto& [input, gradient] : to_add_) contribute(*input, gradient);
   }
 
-  const Tensor& upstream() const override { return node_.gradient; }
+  const Tensor& upstream() const override { return whole_gradient(node_); }
+  std::array<Tensor, 2> upstream_terms() const override { return {node_.gradient, node_.addend}; }
   bool needs_gradient(std::size_t input) const override { return node_.inputs.at(input) != nullptr; }
 
   Tensor gradient_for(std::size_t input) override {
     GraphNode& target = *node_.inputs.at(input);
     if (target.parameter != nullptr && !target.parameter->has_gradient()) return target.parameter->overwrite_gradient();
-    return to_add_.emplace_back(&target, Tensor::empty(upstream().device(), target.shape, target.type)).second;
+    return to_add_.emplace_back(&target, Tensor::empty(node_.gradient.device(), target.shape, target.type)).second;
   }
 
   Tensor gradient_to_add_to(std::size_t input) override {
     GraphNode& target = *node_.inputs.at(input);
     Parameter* parameter = target.parameter;
     if (parameter == nullptr)
-      return to_add_.emplace_back(&target, Tensor::zeros(upstream().device(), target.shape)).second;
+      return to_add_.emplace_back(&target, Tensor::zeros(node_.gradient.device(), target.shape)).second;
     if (!parameter->has_gradient()) parameter->overwrite_gradient().zero();
     return parameter->gradient();
   }
 
   Tensor take_gradient_so_far(std::size_t input) override {
-    return std::exchange(node_.inputs.at(input)->gradient, {});
+    GraphNode& target = *node_.inputs.at(input);
+    whole_gradient(target);
+    return std::exchange(target.gradient, {});
   }
 
   void pass_on(std::size_t input, const Tensor& gradient) override {
@@ -179,7 +189,7 @@ void Variable::backward(const Tensor& seed) const {
     const std::shared_ptr<GraphNode> node = std::move(runnable.back());
     runnable.pop_back();
     if (node->gradient) NodeBackward(*node).run();
-    node->gradient = {};
+    node->gradient = node->addend = {};
     node->backward = nullptr;
     for (auto& input : std::exchange(node->inputs, {})) {
       if (input && --input->awaited_contributions == 0) complete(std::move(input));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <initializer_list>
@@ -19,6 +20,10 @@ class Backward {
 
   /// The gradient of the op's result. Other ops may share it: never write to it.
   virtual const Tensor& upstream() const = 0;
+
+  /// Internal. The same as a sum of two, if it has not been added up yet; else the second is no tensor. Adding them
+  /// while reading spares two passes over memory where a residual connection joins.
+  virtual std::array<Tensor, 2> upstream_terms() const = 0;
 
   virtual bool needs_gradient(std::size_t input) const = 0;
 

@@ -42,6 +42,17 @@ inline void wait_before_freeing(Event& event) noexcept {
   }
 }
 
+struct AttentionPath {
+  std::string text;      ///< As in "fused by cuDNN 9.19.0", or "not fused: " and why. Empty if there is nothing to say.
+  bool is_slow = false;  ///< It could have been fused, with other libraries, sizes or GPUs.
+};
+
+/// How ops should lay their own tensors out, to suit a device's kernels.
+struct PreferredLayout {
+  std::int64_t logits_multiple = 1;  ///< Rows of logits are padded to it.
+  bool has_relu_bits = false;        ///< See kernels::BatchNorm.
+};
+
 /// A queue of work, used by one thread at a time. Any other may `record` on it meanwhile.
 class Stream {
  public:
@@ -56,6 +67,9 @@ class Stream {
 
   /// Lets later fp32 products round their factors to TF32. Returns false if this device has no such mode.
   virtual bool allow_tf32() { return false; }
+
+  /// Where there is more than one way to run attention: which one the launches so far have taken.
+  virtual AttentionPath attention_path() const { return {}; }
 
   /// The host's side must stay untouched until the copy is done. It should come from `Device::staging_memory`.
   virtual void copy(void* to, const void* from, std::int64_t bytes, Copy direction) = 0;
@@ -93,8 +107,13 @@ class Device {
   /// The versions of the vendor's software behind it, which should be the same on all hosts.
   virtual std::string libraries() const = 0;
 
+  /// Where a GPU sits in its host.
+  virtual std::string bus_id() const { return ""; }
+
   /// The vendor's figure for dense products in this type, in FLOP/s; 0 if it is not known.
   virtual double peak_flops(DType /*type*/, bool /*tf32*/) const { return 0; }
+
+  virtual PreferredLayout preferred_layout() const { return {}; }
 
   /// Where tensors live.
   MemoryPool& memory() { return compute_stream().memory(); }

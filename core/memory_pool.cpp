@@ -35,12 +35,20 @@ class MemoryPool::Blocks {
     std::int64_t bytes;
   };
 
+  /// The pools of one source.
+  struct Family {
+    std::mutex mutex;
+    std::vector<std::weak_ptr<Blocks>> members;
+  };
+
+  std::shared_ptr<Family> family = std::make_shared<Family>();
+
   explicit Blocks(Source source) : source_(std::move(source)) {}
   ~Blocks() { release_free_blocks(); }
 
   Block take(std::int64_t bytes) {
-    const std::scoped_lock lock(mutex_);
-    if (!source_.caches) return take_from_source(bytes);
+    std::unique_lock lock(mutex_);
+    if (!source_.caches) return take_from_source(bytes, lock);
     bytes = size_class(bytes);
     // A block of less than twice the size will do, so a short last batch runs in the memory of a whole one. But a
     // 16-bit tensor leaves the block of its fp32 twin alone.
@@ -51,7 +59,7 @@ class MemoryPool::Blocks {
       count_use(block.bytes);
       return block;
     }
-    return take_from_source(bytes);
+    return take_from_source(bytes, lock);
   }
 
   void put_back(Block block) {
@@ -87,10 +95,16 @@ class MemoryPool::Blocks {
     usage_.peak = std::max(usage_.peak, usage_.in_use);
   }
 
-  Block take_from_source(std::int64_t bytes) {
+  Block take_from_source(std::int64_t bytes, std::unique_lock<std::mutex>& lock) {
     void* data = source_.allocate(bytes);
     if (data == nullptr) {
       release_free_blocks();
+      data = source_.allocate(bytes);
+    }
+    if (data == nullptr) {
+      lock.unlock();  // Two pools may run out at once, and neither may hold its lock while it takes the other's.
+      release_free_blocks_of_family();
+      lock.lock();
       data = source_.allocate(bytes);
     }
     if (data == nullptr) {
@@ -103,6 +117,16 @@ class MemoryPool::Blocks {
     usage_.held += bytes;
     ++usage_.source_allocations;
     return {data, bytes};
+  }
+
+  void release_free_blocks_of_family() const {
+    const std::scoped_lock lock(family->mutex);
+    for (const std::weak_ptr<Blocks>& each : family->members) {
+      const std::shared_ptr<Blocks> member = each.lock();
+      if (!member) continue;
+      const std::scoped_lock theirs(member->mutex_);
+      member->release_free_blocks();
+    }
   }
 
   void release_free_blocks() {
@@ -122,7 +146,16 @@ class MemoryPool::Blocks {
   Usage usage_;
 };
 
-MemoryPool::MemoryPool(Source source) : blocks_(std::make_shared<Blocks>(std::move(source))) {}
+MemoryPool::MemoryPool(Source source) : blocks_(std::make_shared<Blocks>(std::move(source))) {
+  blocks_->family->members.push_back(blocks_);
+}
+
+void MemoryPool::share_source_with(MemoryPool& other) {
+  const std::shared_ptr<Blocks::Family> family = blocks_->family = other.blocks_->family;
+  const std::scoped_lock lock(family->mutex);
+  std::erase_if(family->members, [](const std::weak_ptr<Blocks>& member) { return member.expired(); });
+  family->members.push_back(blocks_);
+}
 
 std::shared_ptr<void> MemoryPool::allocate(std::int64_t bytes) {
   const Blocks::Block block = blocks_->take(std::max<std::int64_t>(bytes, 1));

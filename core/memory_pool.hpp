@@ -31,6 +31,10 @@ class MemoryPool {
 
   explicit MemoryPool(Source source);
 
+  /// For pools of one source, as the streams of one GPU have: one that runs out first releases the free blocks of all.
+  /// Call it before this pool is used.
+  void share_source_with(MemoryPool& other);
+
   /// The block returns to the pool when the last pointer to it goes.
   std::shared_ptr<void> allocate(std::int64_t bytes);
 

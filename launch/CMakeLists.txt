@@ -36,6 +36,7 @@ ringfuse_add_library(launch
   terminal.cpp
   train.cpp
   training_plan.cpp
+  uploader.cpp
   work_rate.cpp
   workload.cpp
   world_crew.cpp
@@ -59,8 +60,10 @@ ringfuse_add_library(launch
   checkpoint/store.cpp
   checkpoint/trained_tensors.cpp
   checkpoint/writer.cpp
+  doctor/comparison.cpp
   doctor/diagnosis.cpp
   doctor/doctor.cpp
+  doctor/kernel_trials.cpp
   doctor/outliers.cpp
   doctor/probes.cpp
   doctor/report.cpp

@@ -44,8 +44,8 @@ std::optional<Job> take_job(Arguments& arguments) {
 
 std::string gpu_modules() {
   std::string names;
-  for (const std::string_view name :
-       {cuda::RuntimeModule::name, cuda::GemmModule::name, cuda::ConvolutionModule::name, comm::NcclModule::name}) {
+  for (const std::string_view name : {cuda::RuntimeModule::name, cuda::GemmModule::name, cuda::ConvolutionModule::name,
+                                      cuda::AttentionModule::name, comm::NcclModule::name}) {
     if (std::filesystem::exists(module_path(name))) names.append(names.empty() ? "" : ", ").append(name);
   }
   return names.empty() ? "none" : names;

@@ -67,6 +67,20 @@ require_packages() {
   DEBIAN_FRONTEND=noninteractive "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
+# Fused attention needs the headers of cuDNN's frontend, which NVIDIA publishes in a wheel. They go under FOLDER, if
+# there is a CUDA toolkit. A build works without them, and says what that costs.
+fetch_cudnn_frontend() {
+  local folder=$1/cudnn-frontend
+  [[ -z ${CUDNN_FRONTEND_ROOT:-} && ! -e $folder/include/cudnn_frontend.h ]] || return 0
+  command -v nvcc >/dev/null || [[ -x ${CUDAToolkit_ROOT:-${CUDA_PATH:-/usr/local/cuda}}/bin/nvcc ]] || return 0
+  python3 -m pip --version &>/dev/null || (require_packages python3-pip=pip3) || true
+  # Every wheel of a release has the same headers, so the one for this machine's Python is not needed.
+  python3 -m pip download --quiet --retries 1 --no-deps --only-binary :all: --python-version 3.11 \
+    --platform manylinux_2_28_x86_64 --dest "$folder" nvidia-cudnn-frontend==1.23.0 &&
+    python3 -m zipfile --extract "$folder"/*.whl "$folder" ||
+    echo "cuDNN's frontend could not be fetched. Unpack its wheel, and name that folder in CUDNN_FRONTEND_ROOT." >&2
+}
+
 # A compiler for each core, as far as there is a gibibyte of memory for it.
 build_jobs() {
   local cores gibibytes

@@ -125,9 +125,11 @@ OpenDevice open_device(comm::World& world, const Options& options) {
   }
 
   const int index = gpu_for(world.local_rank(), static_cast<int>(gpus.size()));
+  opened.gpu = fmt::format("GPU {} ({}, {})", index, gpus[index].name, gpus[index].uuid);
+  opened.has_bf16 = gpus[index].capability >= 80;
   opened.gpus_are_shared = check_sharing(world, gpus[index], options);
   world.together([&] {
-    if (options.amp == DType::bf16 && gpus[index].capability < 80) {
+    if (options.amp == DType::bf16 && !opened.has_bf16) {
       throw InputError(fmt::format("--amp bf16 needs sm_80 or later, but the {} is sm_{}. Use fp16", gpus[index].name,
                                    gpus[index].capability));
     }
@@ -142,7 +144,19 @@ comm::EngineOptions choose_engine(comm::World& world, const OpenDevice& opened, 
   if (route != comm::Route::mpi && options.algorithm != comm::Algorithm::automatic) {
     progress.warn("--algorithm does not apply to NCCL. Add --transport mpi, or use --nccl-algorithm");
   }
-  return {route, options.algorithm};
+  comm::EngineOptions chosen{route, options.algorithm};
+  if (options.transport == TransportChoice::automatic) chosen.fallback.warn = print_warning;
+  return chosen;
+}
+
+void report_attention(Progress& progress, Device& device) {
+  const AttentionPath path = device.compute_stream().attention_path();
+  if (path.is_slow) {
+    progress.warn(
+        fmt::format("attention is {}. It writes out all its scores, which is several times slower", path.text));
+  } else if (!path.text.empty()) {
+    progress.say_unless_quiet("attn   " + path.text);
+  }
 }
 
 }  // namespace ringfuse::launch

@@ -15,6 +15,8 @@ struct OpenDevice {
   bool gpus_are_shared = false;  ///< By any two ranks of the job.
   int threads = 1;               ///< That keep cores busy.
   data::ReadOptions reading{};   ///< With as many workers as suit the device and the cores.
+  std::string gpu{};             ///< Its number, name and UUID; empty for the CPU.
+  bool has_bf16 = true;
 };
 
 /// Collective. Opens this rank's GPU, or the CPU with a thread count that suits the ranks on its node. All ranks get
@@ -24,5 +26,8 @@ OpenDevice open_device(comm::World& world, const Options& options);
 /// Collective. Warns if it is the lack of NCCL that decides.
 comm::EngineOptions choose_engine(comm::World& world, const OpenDevice& opened, const Options& options,
                                   Progress& progress);
+
+/// After a step: which way attention took, if the device has more than one.
+void report_attention(Progress& progress, Device& device);
 
 }  // namespace ringfuse::launch

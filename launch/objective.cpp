@@ -35,6 +35,12 @@ Variable loss_of(const models::ModelKind& kind, const Variable& output, const Te
   throw Error(fmt::format("the loss of {} is not one value. Return the mean over the samples", kind.name));
 }
 
+Variable training_loss(const models::ModelKind& kind, models::Model& model, const Tensor& input, const Tensor& labels,
+                       float smoothing, const models::Pass& pass) {
+  if (!kind.loss && labels.type() == DType::int32) return model.cross_entropy(input, labels, smoothing, pass);
+  return loss_of(kind, model.forward(input, pass), labels, smoothing);
+}
+
 std::unique_ptr<models::Model> build_and_try_out(models::Initializer& init, const Options& options,
                                                  const models::Blueprint& plan) {
   const models::ModelKind& kind = *options.model;

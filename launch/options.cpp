@@ -114,7 +114,8 @@ FlagGroup transport_flags(Options& o) {
        {"algorithm", "NAME",
         "the all-reduce without NCCL: auto (default), window, hierarchical, ring, doubling, or mpi for MPI_Allreduce",
         choice<comm::Algorithm>(o.algorithm, {comm::algorithm_names.begin(), comm::algorithm_names.end()})},
-       {"nccl-algorithm", "NAME", "ring (default), or auto to let NCCL choose; NCCL_ALGO overrides both",
+       {"nccl-algorithm", "NAME",
+        "ring (default) for large buckets, or auto to let NCCL choose; NCCL's own settings override both",
         choice<bool>(o.nccl_chooses, {"ring", "auto"})}}};
 }
 

@@ -42,8 +42,8 @@ Variable Passes::forward(std::int64_t step, const data::Batch& batch, Range rows
   const ProfileRange range(engine_.device(), "forward");
   const models::Pass pass{true, options_.random_for(SeedUse::dropout).fork(step), batch.first + rows.begin,
                           sum_over_ranks_};
-  return loss_of(*options_.model, model_.forward(batch.inputs.rows(rows), pass), batch.labels.rows(rows),
-                 static_cast<float>(options_.label_smoothing));
+  return training_loss(*options_.model, model_, batch.inputs.rows(rows), batch.labels.rows(rows),
+                       static_cast<float>(options_.label_smoothing), pass);
 }
 
 void equalize_statistics(comm::Engine& engine, const models::Module& model) {

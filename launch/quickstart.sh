@@ -13,6 +13,7 @@ defaults=(--model cnn --data /usr/share/datasets/fashion-mnist)
 needs=("${run_needs[@]}")
 [[ " $* " =~ \ --(data|config)[\ =] ]] || needs+=("$data_need")
 require_packages "${needs[@]}"
+fetch_cudnn_frontend "$root/build"
 
 cmake -S "$root" --preset release --log-level=WARNING
 cmake --build "$root/build" --parallel "$(build_jobs)"

@@ -33,6 +33,8 @@ class StepLog {
   double latest_loss() const { return shown_loss_; }
   std::int64_t bad_losses_in_a_row() const { return bad_losses_in_a_row_; }
 
+  Progress& progress() const { return progress_; }
+
  private:
   void write_or_warn(const std::function<void()>& write);
 

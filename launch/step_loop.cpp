@@ -1,5 +1,6 @@
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/launch/accounts/timeline_file.hpp>
+#include <ringfuse/launch/device_choice.hpp>
 #include <ringfuse/launch/passes.hpp>
 #include <ringfuse/launch/skipped_samples.hpp>
 #include <ringfuse/launch/step_loop.hpp>
@@ -57,6 +58,7 @@ Tally StepLoop::run(const Tally& earlier, Measurement& measurement) const {
     if (reading.skips_corrupt) recount(engine, batch);
     if (batch.global_size == 0) log.expect_no_loss(step + 1);
     passes.run(step, batch);
+    if (step == first) report_attention(log.progress(), device);
     if (rate.flops_per_sample == 0 && batch.size() > 0)
       rate.flops_per_sample = (device.compute_stream().flops() - earlier_flops) / static_cast<double>(batch.size());
 

@@ -37,7 +37,7 @@ void add_accounts(Record& summary, const Measurement& measurement) {
 
 double largest_peak_rss_mib(comm::World& world) { return std::ranges::max(world.all_gather(peak_rss_mib())); }
 
-Record summarize(comm::World& world, const Device& device, const Options& options, const OpenData& data,
+Record summarize(comm::World& world, Device& device, const Options& options, const OpenData& data,
                  const Outcome& outcome) {
   const double samples_per_s = std::ranges::min(world.all_gather(outcome.samples_per_s));
   const double memory = largest_peak_rss_mib(world);
@@ -66,6 +66,8 @@ Record summarize(comm::World& world, const Device& device, const Options& option
                  {"peak_rss_mib", rounded(memory, 10)}};
   if (outcome.steps > 0)
     summary.emplace_back("peak_activation_mib", rounded(static_cast<double>(activations) / (1 << 20), 100));
+  if (const std::string path = device.compute_stream().attention_path().text; !path.empty())
+    summary.emplace_back("attention", path);
   outcome.rate.add_fields(summary, samples_per_s);
   if (outcome.rate.peak_flops_per_s > 0) summary.emplace_back("peak_flops_per_s", outcome.rate.peak_flops_per_s);
   return summary;

@@ -26,7 +26,7 @@ struct Outcome {
 };
 
 /// Collective. The fields of summary.json. The speed is the slowest rank's; memory and waits are the largest.
-Record summarize(comm::World& world, const Device& device, const Options& options, const OpenData& data,
+Record summarize(comm::World& world, Device& device, const Options& options, const OpenData& data,
                  const Outcome& outcome);
 
 /// `step_ms` and `peak_mib`, each by kind.

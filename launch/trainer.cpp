@@ -13,6 +13,7 @@
 #include <ringfuse/launch/terminal.hpp>
 #include <ringfuse/launch/trainer.hpp>
 #include <ringfuse/launch/training_plan.hpp>
+#include <ringfuse/launch/uploader.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse {
@@ -76,7 +77,8 @@ class FedRun {
         engine_(world, *opened_.device, launch::choose_engine(world, opened_, options, progress_)),
         optimizer_(engine_, {workload_.model->parameters().begin(), workload_.model->parameters().end()},
                    plan_.optimizer.make(), plan_.distributed),
-        passes_(engine_, *workload_.model, optimizer_, options) {
+        passes_(engine_, *workload_.model, optimizer_, options),
+        uploader_(*opened_.device) {
     world.activity().enter(between_calls);
   }
 
@@ -85,18 +87,20 @@ class FedRun {
     const std::int64_t all = std::reduce(counts.begin(), counts.end());
     if (all == 0) return;
     const std::int64_t own = counts[world_.rank()];
-    Device& device = *opened_.device;
-    const data::Batch batch{upload(fed.inputs),
-                            form_.targets > 0
-                                ? Tensor::from_floats(device, {own, form_.targets}, fed.targets)
-                                : Tensor::from_bytes(device, {own}, DType::int32, std::as_bytes(fed.labels)),
-                            all, std::reduce(counts.begin(), counts.begin() + world_.rank())};
+    const ProfileRange range(*opened_.device, "step");
+    uploader_.start_step();
+    const data::Batch batch{
+        uploader_.upload(shape_of(fed.inputs), DType::fp32, std::as_bytes(fed.inputs)).to(options_.image_type()),
+        form_.targets > 0 ? uploader_.upload({own, form_.targets}, DType::fp32, std::as_bytes(fed.targets))
+                          : uploader_.upload({own}, DType::int32, std::as_bytes(fed.labels)),
+        all, std::reduce(counts.begin(), counts.begin() + world_.rank())};
     world_.activity().start_step(steps_ + 1);
     try {
       passes_.run(steps_, batch);
     } catch (const InputError& error) {
       throw Error(error.what());  // The other ranks do not know of it, so training cannot go on.
     }
+    if (steps_ == 0) launch::report_attention(progress_, *opened_.device);
     take(optimizer_.step(plan_.schedule.rate_at(steps_++)));
     world_.activity().enter(between_calls);
   }
@@ -112,7 +116,8 @@ class FedRun {
     if (inputs.empty()) return {};
     const NoGrad no_grad;
     const Autocast autocast{options_.autocast()};
-    return workload_.model->forward(upload(inputs), {}).value().to_floats();
+    const Tensor batch = Tensor::from_floats(*opened_.device, shape_of(inputs), inputs).to(options_.image_type());
+    return workload_.model->forward(batch, {}).value().to_floats();
   }
 
   void save(const std::string& path) {
@@ -162,10 +167,10 @@ class FedRun {
     return counts;
   }
 
-  Tensor upload(std::span<const float> inputs) const {
+  Shape shape_of(std::span<const float> inputs) const {
     Shape shape = form_.input;
     shape.insert(shape.begin(), count_samples(inputs, form_));
-    return Tensor::from_floats(*opened_.device, shape, inputs).to(options_.image_type());
+    return shape;
   }
 
   void take(const std::optional<optim::StepReport>& report) {
@@ -183,6 +188,7 @@ class FedRun {
   comm::Engine engine_;
   optim::DistributedOptimizer optimizer_;
   launch::Passes passes_;
+  launch::Uploader uploader_;
   std::int64_t steps_ = 0;
   StepResult latest_;
 };

@@ -6,6 +6,7 @@
 
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/core/ops/image.hpp>
 #include <ringfuse/launch/command.hpp>
 #include <ringfuse/launch/data_flags.hpp>
 #include <ringfuse/launch/data_report.hpp>
@@ -130,6 +131,15 @@ models::Blueprint draw_blueprint(const Options& options, const Workload& workloa
   return plan;
 }
 
+/// A GPU loads cuDNN at its first convolution. One of no images does that now, so that a refusal comes before the run.
+void check_convolution_library(Device& device, const models::Model& model) {
+  const auto is_filter = [](const models::ModelParameter& each) {
+    return each.layout == models::Layout::channels_last;
+  };
+  if (device.kind() == "cpu" || std::ranges::none_of(model.parameters(), is_filter)) return;
+  ops::conv2d(Variable(Tensor::empty(device, {0, 1, 1, 1})), Variable(Tensor::empty(device, {1, 1, 1, 1})), {});
+}
+
 Workload load_on_this_rank(data::Crew& crew, Device& device, Job job, const Options& options) {
   const auto weights = options.init.empty() ? nullptr : std::make_unique<WeightFile>(options.init, *options.model);
   const models::ModelSize size = choose_size(options, weights.get());
@@ -141,6 +151,7 @@ Workload load_on_this_rank(data::Crew& crew, Device& device, Job job, const Opti
   models::Initializer init(device, options.random_for(SeedUse::weights));
   workload.model = options.model->is_own ? build_and_try_out(init, options, workload.blueprint)
                                          : options.model->build(init, workload.blueprint);
+  check_convolution_library(device, *workload.model);
   if (weights) {
     compare_input(workload, job, options.init, weights->metadata());
     workload.summed_colours = weights->load_into(

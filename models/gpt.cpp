@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -6,6 +7,7 @@
 #include <ringfuse/core/ops/attention.hpp>
 #include <ringfuse/core/ops/embedding.hpp>
 #include <ringfuse/core/ops/linear.hpp>
+#include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/models/catalog.hpp>
 #include <ringfuse/models/layers/norm.hpp>
 
@@ -23,10 +25,24 @@ class Projection final : public Module {
         bias_(add_parameter("bias", init.zeros({outputs}))) {}
 
   Variable forward(const Variable& input) const { return ops::project(input, weight_.variable(), bias_.variable()); }
+  ops::Projection variables() const { return {weight_.variable(), bias_.variable()}; }
 
  private:
   Parameter& weight_;
   Parameter& bias_;
+};
+
+/// The residual stream, and a branch that is still to be added. The next norm does that as it reads them.
+struct Residual {
+  Variable stream;
+  Variable branch{};
+
+  Variable normalize(const LayerNorm& norm) {
+    if (!branch) return norm.forward(stream);
+    const ops::SumAndNorm both = norm.add_and_forward(stream, std::exchange(branch, {}));
+    stream = both.sum;
+    return both.norm;
+  }
 };
 
 class Block final : public Module {
@@ -43,11 +59,11 @@ class Block final : public Module {
         narrow_(add_layer<Projection>("mlp.c_proj", init, 4 * plan.size.width, plan.size.width,
                                       residual_deviation(plan))) {}
 
-  Variable forward(Variable x, Pass& pass) const {
-    const Variable mixed = ops::causal_attention(to_qkv_.forward(ln_1_.forward(x)), heads_, pass.dropout(dropout_));
-    x = ops::add(x, ops::dropout(from_heads_.forward(mixed), pass.dropout(dropout_)));
-    const Variable hidden = ops::gelu(widen_.forward(ln_2_.forward(x)));
-    return ops::add(x, ops::dropout(narrow_.forward(hidden), pass.dropout(dropout_)));
+  void forward(Residual& x, const Pass& pass) const {
+    const Variable mixed = ops::causal_attention(to_qkv_.forward(x.normalize(ln_1_)), heads_, pass.dropout(dropout_));
+    x.branch = ops::dropout(from_heads_.forward(mixed), pass.dropout(dropout_));
+    const Variable fed = ops::gelu_mlp(x.normalize(ln_2_), widen_.variables(), narrow_.variables());
+    x.branch = ops::dropout(fed, pass.dropout(dropout_));
   }
 
  private:
@@ -78,12 +94,20 @@ class Gpt final : public Model {
   }
 
   Variable forward(const Tensor& input, Pass pass) override {
-    Variable x = ops::dropout(ops::embedding(input, tokens_.variable(), positions_.variable()), pass.dropout(dropout_));
-    for (const Block* block : blocks_) x = block->forward(std::move(x), pass);
-    return ops::linear(ln_f_->forward(x), tokens_.variable());
+    return ops::linear(features(input, pass), tokens_.variable());
+  }
+
+  Variable cross_entropy(const Tensor& input, const Tensor& labels, float smoothing, Pass pass) override {
+    return ops::linear_cross_entropy(features(input, pass), tokens_.variable(), labels, smoothing);
   }
 
  private:
+  Variable features(const Tensor& input, const Pass& pass) const {
+    Residual x{ops::dropout(ops::embedding(input, tokens_.variable(), positions_.variable()), pass.dropout(dropout_))};
+    for (const Block* block : blocks_) block->forward(x, pass);
+    return x.normalize(*ln_f_);
+  }
+
   float dropout_;
   Parameter& tokens_;
   Parameter& positions_;

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/models/catalog.hpp>
 #include <ringfuse/models/module.hpp>
 
@@ -43,6 +44,10 @@ Tensor Initializer::bell(const Shape& shape, float deviation) {
 
 Tensor Initializer::ones(const Shape& shape) const {
   return Tensor::from_floats(device_, shape, std::vector<float>(element_count(shape), 1));
+}
+
+Variable Model::cross_entropy(const Tensor& input, const Tensor& labels, float smoothing, Pass pass) {
+  return ops::cross_entropy(forward(input, std::move(pass)), labels, smoothing);
 }
 
 bool is_within(std::string_view tensor, std::string_view layer) {

@@ -114,6 +114,9 @@ class Model : public Module {
  public:
   /// From a batch of samples to logits, or to the values that regression predicts.
   virtual Variable forward(const Tensor& input, Pass pass) = 0;
+
+  /// The cross-entropy of `forward`, for training. With many classes, override it with `ops::linear_cross_entropy`.
+  virtual Variable cross_entropy(const Tensor& input, const Tensor& labels, float smoothing, Pass pass);
 };
 
 /// Whether a tensor is the one called `layer`, or belongs to it: "h.1.ln_1.bias" is in "h.1", and "h.10.ln_1.bias" not.

@@ -41,19 +41,18 @@ class ResidualBlock final : public Module {
 
   Variable forward(const Variable& input, const Pass& pass) const {
     Variable x = input;
-    for (std::size_t i = 0; i + 1 < path_.size(); ++i) x = path_[i].forward(x, pass, Activation::relu);
-    const Variable shortcut = projection_.conv != nullptr ? projection_.forward(input, pass, Activation::none) : input;
-    return path_.back().forward(x, pass, Activation::relu, shortcut);
+    for (std::size_t i = 0; i + 1 < path_.size(); ++i)
+      x = path_[i].norm->forward(path_[i].conv->forward(x), pass, Activation::relu);
+    const ops::DeferredBatchNorm shortcut = projection_.conv != nullptr
+                                                ? projection_.norm->defer(projection_.conv->forward(input), pass)
+                                                : ops::DeferredBatchNorm{input};
+    return path_.back().norm->forward_onto(shortcut, path_.back().conv->forward(x), pass, Activation::relu);
   }
 
  private:
   struct Unit {
     Conv2d* conv = nullptr;
     BatchNorm* norm = nullptr;
-
-    Variable forward(const Variable& x, const Pass& pass, Activation activation, const Variable& residual = {}) const {
-      return norm->forward(conv->forward(x), pass, activation, residual);
-    }
   };
 
   std::vector<Unit> path_;
@@ -81,9 +80,10 @@ class ResNet final : public Model {
   }
 
   Variable forward(const Tensor& input, Pass pass) override {
+    Variable x = conv1_.forward(Variable(input));
     // Pooling applies the ReLU to a quarter of the values.
-    Variable x = bn1_.forward(conv1_.forward(Variable(input)), pass, pools_ ? Activation::none : Activation::relu);
-    if (pools_) x = ops::max_pool2d(x, {.size = 3, .stride = 2, .padding = 1}, Activation::relu);
+    x = pools_ ? ops::pool_normalized(bn1_.defer(x, pass), {.size = 3, .stride = 2, .padding = 1}, Activation::relu)
+               : bn1_.forward(x, pass, Activation::relu);
     for (const ResidualBlock* block : blocks_) x = block->forward(x, pass);
     return fc_->forward(ops::dropout(ops::mean_pool2d(x), pass.dropout(dropout_)));
   }

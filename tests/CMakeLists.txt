@@ -64,6 +64,7 @@ ringfuse_add_tests(core SOURCES
   core/autograd_test.cpp
   core/combine_test.cpp
   core/cores_test.cpp
+  core/fused_ops_test.cpp
   core/half_test.cpp
   core/kernels_test.cpp
   core/layer_ops_test.cpp

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Packs the GPU check for a machine that has a GPU but no network, compiler, MPI or Boost. That machine needs a glibc as
-# new as this one's, and cuBLAS, cuDNN and NCCL for this toolkit's major version; PyTorch's wheels will do for those.
+# new as this one's, and cuBLAS, cuDNN, NVRTC and NCCL for this toolkit's major version; PyTorch's wheels will do for those.
 #
 # Usage: tests/gpu-bundle.sh FILE.tar.gz
 # There: tar xf FILE.tar.gz && ringfuse-gpu-check/gpu-check.sh
@@ -17,12 +17,14 @@ command -v orterun >/dev/null || refuse "A bundle is made from Open MPI 4, as in
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 bundle=$scratch/ringfuse-gpu-check
-mkdir -p "$bundle"/{bin,etc,lib/openmpi,lib/pmix,peers,share}
+mkdir -p "$bundle"/{bin,etc,lib/openmpi,lib/pmix,peers,python,share}
 
 cp "$tests/gpu-check.sh" "$tests/gpu/bundle-environment.sh" "$bundle"
 cp "$tests"/peers/{gpu_peer,torch_models}.py "$bundle/peers"
 cp "$build"/bin/{ringfuse,ranks,core_tests,gpu_tests} "$bundle/bin"
-cp -r "$build/lib/ringfuse" "$bundle/lib"
+cp -r "$build/lib/ringfuse" "$build/lib/libringfuse-c.so.1" "$bundle/lib"
+cp -r "$tests/../python/ringfuse" "$tests/python/on_device.py" "$bundle/python"
+cp -r "$tests/answers" "$bundle"
 
 # Of Open MPI's components, those for one machine: the others would bring fabrics' libraries along.
 mpi_path() { ompi_info --path "$1" --parsable | cut -d: -f3; }

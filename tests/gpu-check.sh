@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks ringfuse on this machine's GPU and measures it beside PyTorch, in under 8 minutes after the build.
+# Checks ringfuse on this machine's GPU and measures it beside PyTorch, in under 10 minutes after the build.
 #
 # Usage: tests/gpu-check.sh [--report FILE] [--rehearse FOLDER]
 #   --report    where the report goes (gpu-report.txt)
@@ -25,109 +25,152 @@ done
 variables=()
 library_path=${LD_LIBRARY_PATH:-}
 if [[ -f $here/bundle-environment.sh ]]; then
-  bin=$here/bin
+  bin=$here/bin package=$here/python
   # shellcheck source=tests/gpu/bundle-environment.sh
   source "$here/bundle-environment.sh"
 else
-  bin=$here/../build/bin
+  bin=$here/../build/bin package=$here/../python
   "$here/run.sh" --show-only >/dev/null || exit
   [[ -x $bin/gpu_tests ]] || { echo "The GPU check needs a CUDA toolkit with cuBLAS, cuDNN and NCCL." >&2 && exit 2; }
 fi
 
-# The model, the batch, the steps and any further flags. The large models fit in 16 GB.
-small_runs=("mlp 256 300" "mlp 4096 300" "cnn 256 300" "cnn 4096 300")
-large_runs=("resnet50 128 30" "gpt2 4 30")
-peer_runs=("${small_runs[@]}" "${large_runs[@]}") peer_device=cuda
+# The model, the batch, the steps, the type and any further flags.
+small_runs=("mlp 256 300 fp16" "mlp 4096 300 fp16" "cnn 256 300 fp16" "cnn 4096 300 fp16")
+large_runs=("resnet50 256 40 fp16" "gpt2 16 40 bf16")
+device=cuda side_by_side=true
 if [[ -n $emulated ]]; then
   machine="EMULATED: a rehearsal, whose speeds mean nothing"
   variables+=(RINGFUSE_MODULE_PATH="$emulated" RINGFUSE_EMULATOR_GPUS=1)
   library_path=$emulated:$library_path
-  small_runs=("mlp 64 5" "cnn 64 5")
-  large_runs=("resnet50 1 5 --width 1" "gpt2 1 5 --depth 1 --width 8 --seq-len 8 --vocabulary 64")
-  gpus=1 peer_runs=("${small_runs[@]}") peer_device=cpu
+  small_runs=("mlp 64 5 bf16" "cnn 64 5 bf16")
+  large_runs=("resnet50 1 5 fp16 --width 1" "gpt2 1 5 bf16 --depth 1 --width 96 --seq-len 8 --vocabulary 64")
+  gpus=1 device=cpu side_by_side=false peer_runs=("${small_runs[@]}" --compile mlp)
 else
-  machine=$(nvidia-smi --query-gpu=name,memory.total,driver_version --format=csv,noheader) ||
+  machine=$(nvidia-smi --query-gpu=name,memory.total,compute_cap,driver_version --format=csv,noheader) ||
     { echo "nvidia-smi finds no GPU. To try this script without one, use --rehearse." >&2 && exit 2; }
   gpus=$(wc -l <<<"$machine")
   [[ -z ${CUDA_VISIBLE_DEVICES:-} ]] || gpus=$(tr , '\n' <<<"$CUDA_VISIBLE_DEVICES" | wc -l)
+  # These fit in 16 GB, and need no bf16.
+  awk -F', ' '{ exit $2 + 0 < 60000 }' <<<"$machine" || side_by_side=false large_runs=("resnet50 128 30 fp16" "gpt2 4 30 fp16")
+  peer_runs=("${large_runs[@]}" "${small_runs[@]}" --compile gpt2 resnet50)
+  variables+=(RINGFUSE_TEST_REAL_SIZES=1)
 fi
 variables+=(LD_LIBRARY_PATH="$library_path" RINGFUSE_TEST_DEVICE=cuda RINGFUSE_TEST_GPUS="$gpus" NCCL_CHECK_POINTERS=1
   OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 "OMPI_MCA_btl=self,vader")
 
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-failures=0
-left_out=0
+touch "$scratch"/{summary,details}
+# A run that is cut off still leaves what it has found.
+trap 'cat "$scratch/summary" "$scratch"/details* >"$report"; rm -rf "$scratch"' EXIT
+export TORCHINDUCTOR_CACHE_DIR=${TORCHINDUCTOR_CACHE_DIR:-$scratch/compiled}
+mpirun=("${RINGFUSE_TEST_MPIRUN:-mpirun}" --bind-to none)
+has_torch=true
+"$python" -c "import cloudpickle, torch; assert '$device' == 'cpu' or torch.cuda.is_available()" 2>/dev/null || has_torch=false
 
 say() { echo "$*" | tee -a "$scratch/summary"; }
 
 # Runs one of our programs: ours SECONDS COMMAND...
 ours() { timeout --kill-after=3 "$1" env "${variables[@]}" "${@:2}"; }
 
-# stage NAME SECONDS COMMAND... The limits of all stages add up to 7.5 minutes.
+# stage NAME SECONDS COMMAND...
 stage() {
-  local name=$1 start=$SECONDS verdict=passed
-  ours "${@:2}" >"$scratch/log" 2>&1
+  local name=$1 start=$SECONDS verdict=passed log=$scratch/log-$BASHPID details=$scratch/details-$BASHPID
+  ours "${@:2}" >"$log" 2>&1
   case $? in
-    0) grep -Eq '^\[  PASSED  \] [1-9]' "$scratch/log" || verdict="FAILED (ran no test)" ;;
+    0) ! grep -q '^\[  PASSED  \] 0 ' "$log" || verdict="FAILED (ran no test)" ;;
     124 | 137) verdict="FAILED (not done in $2 s)" ;;
     *) verdict=FAILED ;;
   esac
-  [[ $verdict == passed ]] || ((++failures))
   say "$name: $verdict, $((SECONDS - start)) s"
-  { echo && echo "== $name" && grep -Ev '^\[( RUN |-----)' "$scratch/log" | tail -n 150; } >>"$scratch/details"
+  { echo && echo "== $name" && grep -Ev '^\[( RUN |-----)' "$log" | tail -n 150; } >>"$details"
+}
+
+# The other checks load one of the GPUs meanwhile, so the doctor calls none slow.
+check_kernels() {
+  stage "doctor" 70 "${mpirun[@]}" -np "$gpus" "$bin/ringfuse" doctor --device cuda --slow-below 0.01
+  stage "conformance" 200 "$bin/core_tests" --gtest_filter='Ops.*:Kernels.*:Half.*'
 }
 
 check_with_sanitizer() {
-  local sanitizer own_kernels='Ops.CrossEntropy*:Ops.Flatten*:Ops.*Norm*fp16:Ops.Embedding*fp16:Ops.*WithDropout*fp16:Kernels.Ranges*:Kernels.Column*:Kernels.The*'
+  local sanitizer own_kernels='Ops.*CrossEntropy*fp16:Ops.Flatten*:Ops.*Norm*fp16:Ops.Embedding*fp16:Ops.*WithDropout*fp16:Kernels.Ranges*:Kernels.Column*:Kernels.The*'
   sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer) ||
-    { say "compute-sanitizer: not run, since it is not installed" && ((++left_out)) && return; }
+    { say "compute-sanitizer: not run, since it is not installed" && return; }
   local tool=(RINGFUSE_NO_GPU_CACHE=1 "$sanitizer" --error-exitcode 1 --report-api-errors no --tool)
-  stage "compute-sanitizer memcheck" 55 "${tool[@]}" memcheck "$bin/core_tests" --gtest_filter='Ops.*fp16:Kernels.*'
-  stage "compute-sanitizer racecheck" 35 "${tool[@]}" racecheck "$bin/core_tests" --gtest_filter="$own_kernels"
+  stage "compute-sanitizer memcheck" 180 "${tool[@]}" memcheck "$bin/core_tests" --gtest_filter='Ops.*fp16:Kernels.*'
+  stage "compute-sanitizer racecheck" 90 "${tool[@]}" racecheck "$bin/core_tests" --gtest_filter="$own_kernels"
 }
 
-# compare SECONDS MODEL BATCH STEPS [FLAGS...]
+check_ranks() {
+  stage "two NCCL ranks" 45 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_2_fp16_nccl'
+  stage "collectives" 60 "$bin/gpu_tests" --gtest_filter='GpuCollectives.*_2:GpuJob.BothBench*'
+  stage "checkpoints" 60 "$bin/gpu_tests" --gtest_filter='GpuTraining.Resumes*'
+  stage "training against the CPU" 60 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_1_*:AgreesWithTheCpu.*_2_fp16_mpi'
+  $has_torch || { say "the Python package: not run, since PYTHON lacks cloudpickle, or PyTorch for this device" && return; }
+  local posing=()
+  # shellcheck disable=SC2016  # Each rank's shell expands it.
+  ((gpus > 1)) || posing=(sh -c 'NCCL_HOSTID=host$OMPI_COMM_WORLD_RANK NCCL_NET=Socket NCCL_SOCKET_IFNAME=lo exec "$@"' sh)
+  stage "the Python package" 45 PYTHONPATH="$package" RINGFUSE_PREFIX="$bin/.." RINGFUSE_TRANSPORT=nccl \
+    OMPI_MCA_rmaps_base_oversubscribe=1 "${mpirun[@]}" -np 2 "${posing[@]}" "$python" -B "$here/python/on_device.py" "$device"
+}
+
+check_models() {
+  stage "every model and optimizer against the CPU" 270 "$bin/gpu_tests" --gtest_filter='GpuModels.*:GpuJob.AResNet*:GpuJob.Tf32*'
+}
+
+check_real_sizes() { stage "real sizes" 270 "$bin/gpu_tests" --gtest_filter='RealSizes.*'; }
+
+compile_peer() {
+  ! $has_torch || timeout --kill-after=3 260 "$python" -B "$here/peers/gpu_peer.py" "$device" "${peer_runs[@]}" --only-compile &>/dev/null
+}
+
+# compare SECONDS MODEL BATCH STEPS TYPE [FLAGS...]
 compare() {
   local out=$scratch/$2-$3
-  if ! ours "$1" "${RINGFUSE_TEST_MPIRUN:-mpirun}" -np 1 --bind-to none "$bin/ringfuse" train --device cuda --model "$2" \
-    --data synthetic --batch-size "$3" --steps "$4" --lr 0.001 --progress none --out "$out" "${@:5}" >>"$scratch/details" 2>&1; then
-    say "$2, batch $3: FAILED" && ((++failures)) && return
+  if ! ours "$1" "${mpirun[@]}" -np 1 "$bin/ringfuse" train --device cuda --model "$2" --data synthetic --batch-size "$3" \
+    --steps "$4" --amp "$5" --lr 0.001 --no-checkpoints --progress plain --out "$out" "${@:6}" >>"$scratch/details" 2>&1; then
+    say "$2, batch $3: FAILED" && return
   fi
-  say "$2, batch $3, fp16: $(awk -v model="$2" -v batch="$3" '
+  say "$2, batch $3, $5: $(awk -v model="$2" -v batch="$3" '
     $1 == "\"samples_per_s\":" { ours = $2 + 0 }
+    $1 == "\"tokens_per_s\":" { tokens = $2 + 0 }
     $1 == "\"utilisation\":" { utilisation = $2 + 0 }
-    $1 == model && $2 == batch { theirs = $3 }
+    $1 == "\"attention\":" { attention = $2 == "\"fused" ? ", attention fused" : ", ATTENTION NOT FUSED" }
+    $1 == model && $2 == batch && $3 > theirs { theirs = $3; mode = $4 }
     END {
       printf "%.0f samples/s", ours
+      if (tokens) printf ", %.0f tokens/s", tokens
       if (utilisation) printf " (%.0f%% of peak)", 100 * utilisation
-      if (theirs) printf "; PyTorch AMP %.0f; %.2fx", theirs, ours / theirs
+      printf "%s", attention
+      if (theirs) printf "; PyTorch, %s, %.0f; %.2fx", mode, theirs, ours / theirs
     }' "$out/summary.json" "$scratch/peer")"
 }
 
 measure() {
   local run words
   { echo && echo "== throughput"; } >>"$scratch/details"
-  timeout 80 "$python" "$here/peers/gpu_peer.py" "$peer_device" "${peer_runs[@]}" >"$scratch/peer" 2>>"$scratch/details" ||
-    { say "PyTorch: not run, or not to its end; PYTHON names its interpreter" && ((++left_out)); }
+  timeout --kill-after=3 160 "$python" -B "$here/peers/gpu_peer.py" "$device" "${peer_runs[@]}" >"$scratch/peer" 2>>"$scratch/details" ||
+    say "PyTorch's speeds: not run, or not to the end; PYTHON names its interpreter"
+  cat "$scratch/peer" >>"$scratch/details"
+  for run in "${large_runs[@]}"; do read -ra words <<<"$run" && compare 40 "${words[@]}"; done
   for run in "${small_runs[@]}"; do read -ra words <<<"$run" && compare 10 "${words[@]}"; done
-  for run in "${large_runs[@]}"; do read -ra words <<<"$run" && compare 25 "${words[@]}"; done
 }
 
 say "ringfuse GPU check, $(date -u '+%F %R UTC')"
 say "$machine"
 say "$(ours 10 "$bin/ringfuse" --version 2>&1)"
-stage "conformance" 45 "$bin/core_tests" --gtest_filter='Ops.*:Kernels.*:Half.*'
-check_with_sanitizer
-((gpus > 1)) || say "(the ranks below share one GPU, and NCCL takes them for two hosts)"
-stage "two NCCL ranks" 30 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_2_fp16_nccl'
-stage "collectives" 35 "$bin/gpu_tests" --gtest_filter='GpuCollectives.*_2:GpuJob.BothBench*'
-stage "training against the CPU" 30 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_1_*:AgreesWithTheCpu.*_2_fp16_mpi'
-stage "every model against the CPU" 50 "$bin/gpu_tests" --gtest_filter='GpuModels.*_1_*:GpuJob.AResNet*:GpuJob.Tf32*'
+((gpus > 1)) || say "(ranks share the one GPU, and NCCL takes them for different hosts)"
+# The checks run side by side, within 270 s. The measurements then have the machine to themselves, within 280 s. A small
+# GPU has room for one check at a time, and so does a rehearsal.
+for check in check_kernels check_with_sanitizer check_ranks check_models check_real_sizes compile_peer; do
+  "$check" &
+  $side_by_side || wait
+done
+wait
 measure
+failures=$(grep -c ': FAILED' "$scratch/summary")
+left_out=$(grep -c ': not run' "$scratch/summary")
 say "$failures failed, $left_out not run, in $SECONDS s"
 
-cat "$scratch/summary" "$scratch/details" >"$report"
 echo "The report is in $report"
 ((failures == 0)) || exit 1
 ((left_out == 0)) || exit 3

@@ -52,14 +52,14 @@ TEST(Layering, IncludesRunOneWay) {
 
 TEST(Layering, VendorHeadersStayInTheirFolders) {
   const std::map<std::string, std::string> homes{
-      {"<mpi.h", "comm/mpi/"},           {"<oneapi/", "core/cpu/"},
-      {"<omp.h", "core/cpu/"},           {"<immintrin.h", "core/cpu/"},
-      {"<zlib.h", "core/io/"},           {"<xxhash.h", "core/io/"},
-      {"<cuda", "core/cuda/"},           {"<cublas", "core/cuda/cublas.cpp"},
-      {"<cudnn", "core/cuda/cudnn.cpp"}, {"<nvtx", "core/cuda/"},
-      {"<jpeglib.h", "core/image/"},     {"<jerror.h", "core/image/"},
-      {"<png.h", "core/image/"},         {"<archive", "core/io/"},
-      {"<nccl.h", "comm/nccl/"},         {"<boost/", "launch/command_line.cpp"}};
+      {"<mpi.h", "comm/mpi/"},        {"<oneapi/", "core/cpu/"},
+      {"<omp.h", "core/cpu/"},        {"<immintrin.h", "core/cpu/"},
+      {"<zlib.h", "core/io/"},        {"<xxhash.h", "core/io/"},
+      {"<cuda", "core/cuda/"},        {"<cublas", "core/cuda/cublas.cpp"},
+      {"<cudnn", "core/cuda/cudnn_"}, {"<nvtx", "core/cuda/"},
+      {"<jpeglib.h", "core/image/"},  {"<jerror.h", "core/image/"},
+      {"<png.h", "core/image/"},      {"<archive", "core/io/"},
+      {"<nccl.h", "comm/nccl/"},      {"<boost/", "launch/command_line.cpp"}};
   for (const auto& [file, header] : all_includes()) {
     for (const auto& [vendor, home] : homes) {
       EXPECT_TRUE(!header.starts_with(vendor) || file.starts_with(home)) << file << " includes " << header;

@@ -18,6 +18,7 @@ require_packages "${run_needs[@]}" "$data_need" libgtest-dev=include/gtest/gtest
   libdlpack-dev=include/dlpack/dlpack.h
 # The test bed needs these, and root; without root its tests are skipped.
 if ((EUID == 0)); then require_packages iproute2=tc nftables=nft slurmctld=slurmctld slurmd=slurmd slurm-client=sbatch munge=munged; fi
+fetch_cudnn_frontend build
 
 # With CI set, warnings are errors, and sources are compiled in groups, which is quicker from scratch.
 cmake --preset "$preset" --log-level=WARNING -DRINGFUSE_WERROR="${CI:-OFF}" -DCMAKE_UNITY_BUILD="${CI:-OFF}"

@@ -61,6 +61,8 @@ Job::Job(const ringfuse_options& options)
   try {
     world.require_same({{"the version of ringfuse", RINGFUSE_VERSION}});
     EngineOptions settings{.route = choose_route(options.gpu_transport), .expects_gpu = takes_gpu_};
+    settings.fallback.mpi_setting = "RINGFUSE_TRANSPORT=mpi (in C, RINGFUSE_GPU_MPI)";
+    if (options.gpu_transport == RINGFUSE_GPU_AUTO) settings.fallback.warn = warn;
     if (options.fusion_bytes != 0) settings.fusion_bytes = options.fusion_bytes;
     engine_.emplace(world, host_, settings);
   } catch (const JobError&) {

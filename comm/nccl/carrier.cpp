@@ -1,33 +1,20 @@
 #include <algorithm>
 #include <cstdlib>
-#include <future>
-#include <thread>
 
 #include <fmt/format.h>
-#include <nccl.h>
 
 #include <ringfuse/comm/division.hpp>
-#include <ringfuse/comm/nccl/module.hpp>
-#include <ringfuse/core/cuda/owned.hpp>
+#include <ringfuse/comm/nccl/communicator.hpp>
 #include <ringfuse/core/device.hpp>
-#include <ringfuse/core/error.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/loadable.hpp>
-
-// The communicator is non-blocking, which is what makes it safe to abort. A call may then return before its kernel is
-// on the stream, and nothing may be queued behind it until NCCL says that it is.
 
 namespace ringfuse::comm {
 namespace {
 
-void require_success(ncclResult_t result) {
-  if (result == ncclSuccess || result == ncclInProgress) return;
-  const std::string_view detail = ncclGetLastError(nullptr);
-  throw Error(
-      fmt::format("NCCL failed: {}{}{}. Check the network and the other ranks' logs; NCCL_DEBUG=INFO says more, and "
-                  "--transport mpi does without NCCL",
-                  ncclGetErrorString(result), detail.empty() ? "" : ": ", detail));
-}
+/// A ring's latency grows with its length: 2 us a hop, in which a fast link moves about this much. For less on each
+/// rank, NCCL's trees and switches are quicker.
+constexpr std::int64_t least_ring_bytes_per_rank = 128 << 10;
 
 ncclDataType_t data_type(DType type) {
   // In the order of DType. NCCL has no int16, so that travels as int32.
@@ -46,28 +33,27 @@ bool all_equal(const std::vector<std::int64_t>& counts) {
   return std::ranges::count(counts, counts[0]) == std::ssize(counts);
 }
 
+std::string version_text() {
+  const int code = nccl_version();
+  return fmt::format("NCCL {}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+}
+
 std::string description() {
-  int code = 0;
-  require_success(ncclGetVersion(&code));
   const char* algorithm = std::getenv("NCCL_ALGO");
-  return fmt::format("NCCL {}.{}.{} ({})", code / 10000, code / 100 % 100, code % 100,
+  return fmt::format("{} ({})", version_text(),
                      algorithm != nullptr && *algorithm != '\0' ? algorithm : "any algorithm");
 }
 
-/// Aborting ends the kernels that wait for another rank at once. It may then wait for the node's other ranks to abort
-/// too, and after an error on this rank alone they never will; so it is left behind on a thread.
-void abort_communicator(ncclComm_t communicator) noexcept {
-  std::packaged_task<void()> abort([communicator] { ncclCommAbort(communicator); });
-  const std::future<void> aborted = abort.get_future();
-  std::thread thread(std::move(abort));
-  if (aborted.wait_for(std::chrono::seconds(3)) == std::future_status::ready) return thread.join();
-  thread.detach();
-}
-
+/// Both communicators work on one stream, so all ranks run their kernels in one order.
 class NcclCarrier final : public Carrier {
  public:
-  NcclCarrier(const NcclModule::Membership& membership, Device& device, Stream& stream)
-      : membership_(membership), device_(device), stream_(stream) {}
+  NcclCarrier(NcclModule::Membership membership, Device& device, Stream& stream)
+      : membership_(std::move(membership)), device_(device), stream_(stream) {}
+
+  ~NcclCarrier() override {
+    communicator_.start_abort();
+    ring_.start_abort();
+  }
 
   Task run(const Work& work) override {
     if (communicator_.get() == nullptr) co_await connect();
@@ -79,33 +65,33 @@ class NcclCarrier final : public Carrier {
     co_await [&] { return !in_progress(); };
   }
 
-  void check() override {
-    if (communicator_.get() != nullptr) in_progress();
-  }
+  void check() override { in_progress(); }
 
-  std::string description() const override { return comm::description(); }
+  std::string description() const override {
+    if (ring_.get() == nullptr) return comm::description();
+    return fmt::format("{} (Ring from {:g} MiB)", version_text(), static_cast<double>(least_ring_bytes()) / (1 << 20));
+  }
 
  private:
   Task connect() {
-    ncclUniqueId id{};
-    if (membership_.member == 0) require_success(ncclGetUniqueId(&id));
-    Work share{Collective::broadcast, {DType::uint8}};
-    share.pieces.push_back({&id, &id, sizeof id});
-    co_await membership_.host.run(share);
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
-    stream_.bind_to_thread();
-    require_success(ncclCommInitRankConfig(communicator_.out(), membership_.members, id, membership_.member, &config));
+    co_await communicator_.connect(/*is_ring=*/false);
+    if (!membership_.wants_ring || membership_.members == 1) co_return;
+    std::int32_t tuned = has_nccl_tuning() ? 1 : 0;  // The hosts' files may differ.
+    Work vote{Collective::all_reduce, {DType::int32, DType::int32, ReduceOp::max}};
+    vote.pieces.push_back({&tuned, &tuned, 1});
+    co_await membership_.host.run(vote);
+    if (tuned != 0) co_return;
+    co_await ring_.connect(/*is_ring=*/true);
+    // NCCL allocates in a communicator's first collective, which must not be in the middle of backward.
+    const std::shared_ptr<void> value = stream_.memory().allocate(1);
+    stream_.zero(value.get(), 1);
+    require_success(ncclAllReduce(value.get(), value.get(), 1, ncclUint8, ncclSum, ring_.get(), native_stream()));
     co_await [&] { return !in_progress(); };
   }
 
-  /// Also where a fault of the network shows.
-  bool in_progress() const {
-    ncclResult_t state = ncclSuccess;
-    require_success(ncclCommGetAsyncError(communicator_.get(), &state));
-    require_success(state);
-    return state == ncclInProgress;
-  }
+  void require_success(ncclResult_t result) const { communicator_.require_success(result); }
+  bool in_progress() const { return communicator_.in_progress() || ring_.in_progress(); }
+  std::int64_t least_ring_bytes() const { return membership_.members * least_ring_bytes_per_rank; }
 
   cudaStream_t native_stream() { return static_cast<cudaStream_t>(stream_.bind_to_thread()); }
 
@@ -127,8 +113,10 @@ class NcclCarrier final : public Carrier {
       if (packs) message = {packed_.get(), const_cast<void*>(results[0].from), work.count()};
       if (scatters) reduce_scatter(message, wire, work);
       if (!scatters && message.count > 0) {
+        const bool takes_ring = ring_.get() != nullptr && message.count * size_of(wire) >= least_ring_bytes();
         require_success(ncclAllReduce(message.from, message.to, message.count, data_type(wire),
-                                      operation(arithmetic.op), communicator_.get(), native_stream()));
+                                      operation(arithmetic.op), (takes_ring ? ring_ : communicator_).get(),
+                                      native_stream()));
       }
     }
     co_await [&] { return !in_progress(); };
@@ -213,7 +201,8 @@ class NcclCarrier final : public Carrier {
   Stream& stream_;
   std::shared_ptr<void> packed_;
   std::int64_t capacity_ = 0;
-  cuda::Owned<ncclComm_t, abort_communicator> communicator_;
+  NcclCommunicator communicator_{membership_, stream_};
+  NcclCommunicator ring_{membership_, stream_};  ///< For large all-reduces, if it is wanted.
 };
 
 std::unique_ptr<Carrier> make_carrier(const NcclModule::Membership& membership, Device& device, Stream& stream) {

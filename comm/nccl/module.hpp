@@ -23,9 +23,11 @@ struct NcclModule {
     int member = 0;
     int members = 1;
     Carrier& host;  ///< Of the same ranks, for NCCL's id.
+    bool wants_ring = false;
+    std::string mpi_setting;  ///< For messages.
   };
 
-  /// As in "NCCL 2.28.9 (Ring)".
+  /// As in "NCCL 2.28.9 (any algorithm)", or with what NCCL_ALGO says.
   std::string (*description)();
 
   /// It connects in its first work.

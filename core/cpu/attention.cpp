@@ -6,7 +6,7 @@
 #include <ringfuse/core/cpu/small_product.hpp>
 
 // A job is one head of one sequence, taken a block of queries at a time. Scores are [keys, queries], so that softmax
-// runs down the columns, in whole vectors. Keys after the block's last query are never touched.
+// runs down the columns, in whole vectors. Keys that the block does not see are never touched.
 
 namespace ringfuse::cpu {
 namespace {
@@ -15,6 +15,10 @@ using kernels::Attention;
 
 constexpr std::int64_t block_queries = product_columns;
 struct alignas(64) PerQuery : std::array<float, block_queries> {};
+
+struct QueryBlock : Range {
+  std::int64_t keys;  ///< That any of them sees.
+};
 
 /// One head's queries, keys or values, or a gradient of those, in fp32 and with padded rows.
 class HeadMatrix {
@@ -36,7 +40,7 @@ class HeadMatrix {
   void store(Operand to, std::int64_t to_stride) { narrow_rows(simd_, row(0), stride_, to, to_stride, length_, size_); }
 
   /// Into [head_size, block_queries].
-  void transpose(Range rows, float factor, float* to) {
+  void transpose(const Range& rows, float factor, float* to) {
     for (std::int64_t r = 0; r < rows.size; ++r) {
       const float* from = row(rows.begin + r);
       for (std::int64_t c = 0; c < size_; ++c) to[c * block_queries + r] = from[c] * factor;
@@ -62,26 +66,36 @@ class Head {
         attention_(attention),
         transposed_(attention.head_size * block_queries) {}
 
-  /// Where the head starts in a tensor that has `parts` widths for each token.
-  std::int64_t start(std::int64_t parts) const {
-    return job_ / attention_.heads * attention_.length * parts * attention_.width() +
-           job_ % attention_.heads * attention_.head_size;
+  // Where the head starts: in the output, and its three parts in `qkv`.
+  std::int64_t start() const { return first_token() * attention_.width() + head() * attention_.head_size; }
+  std::int64_t query_start() const { return first_token() * attention_.qkv_width() + head() * attention_.head_size; }
+  std::int64_t key_start() const {
+    return first_token() * attention_.qkv_width() + attention_.width() +
+           head() / attention_.heads_per_key() * attention_.head_size;
   }
+  std::int64_t value_start() const { return key_start() + attention_.key_width(); }
 
   void load(std::int64_t job) {
     job_ = job;
-    const std::int64_t width = attention_.width();
-    queries.load(attention_.qkv + start(3), 3 * width);
-    keys.load(attention_.qkv + (start(3) + width), 3 * width);
-    values.load(attention_.qkv + (start(3) + 2 * width), 3 * width);
+    queries.load(attention_.qkv + query_start(), attention_.qkv_width());
+    keys.load(attention_.qkv + key_start(), attention_.qkv_width());
+    values.load(attention_.qkv + value_start(), attention_.qkv_width());
   }
 
-  float* log_sums(Range own) const { return attention_.log_sums + job_ * attention_.length + own.begin; }
+  /// Calls `work(block)`.
+  template <class Work>
+  void for_each_block(const Work& work) const {
+    for_each_piece({0, attention_.length}, block_queries, [&](Range own) {
+      work(QueryBlock{own, attention_.keys_seen_by(own.end() - 1)});
+    });
+  }
+
+  float* log_sums(QueryBlock own) const { return attention_.log_sums + job_ * attention_.length + own.begin; }
 
   /// out[key, query] = factor * the product of those rows.
-  void pair_up(HeadMatrix& of_keys, HeadMatrix& of_queries, Range own, float factor, float* out) {
+  void pair_up(HeadMatrix& of_keys, HeadMatrix& of_queries, QueryBlock own, float factor, float* out) {
     of_queries.transpose(own, factor, transposed_.data());
-    multiply(simd_, {own.end(),
+    multiply(simd_, {own.keys,
                      block_queries,
                      attention_.head_size,
                      {of_keys.row(0), of_keys.stride()},
@@ -90,20 +104,20 @@ class Head {
                      block_queries});
   }
 
-  void score(Range own, float* scores) {
+  void score(QueryBlock own, float* scores) {
     pair_up(keys, queries, own, attention_.scale(), scores);
-    for (int key = 1; key < own.size; ++key) {
+    for (int key = 1; attention_.is_causal && key < own.size; ++key) {
       float* row = scores + (own.begin + key) * block_queries;
 #pragma omp simd
       for (int query = 0; query < block_queries; ++query) row[query] = query < key ? -INFINITY : row[query];
     }
   }
 
-  void drop(Range own, float* weights) const {
+  void drop(QueryBlock own, float* weights) const {
     const kernels::DropoutMask mask = attention_.mask;
     const std::int64_t length = attention_.length;
     if (mask.rate == 0) return;
-    for (std::int64_t key = 0; key < own.end(); ++key) {
+    for (std::int64_t key = 0; key < own.keys; ++key) {
       const std::int64_t first = (job_ * length + own.begin) * length + key;
 #pragma omp simd
       for (std::int64_t query = 0; query < block_queries; ++query)
@@ -112,10 +126,10 @@ class Head {
   }
 
   /// The queries' rows of `out` become their weighted sums of the keys' rows.
-  void sum_over_keys(const float* weights, Range own, HeadMatrix& of_keys, HeadMatrix& out) const {
+  void sum_over_keys(const float* weights, QueryBlock own, HeadMatrix& of_keys, HeadMatrix& out) const {
     multiply(simd_, {own.size,
                      out.stride(),
-                     own.end(),
+                     own.keys,
                      {weights, 1, block_queries},
                      of_keys.row(0),
                      out.row(own.begin),
@@ -123,8 +137,8 @@ class Head {
   }
 
   /// The other way round, and added to `out`.
-  void add_over_queries(const float* weights, Range own, HeadMatrix& of_queries, HeadMatrix& out) const {
-    multiply(simd_, {own.end(),
+  void add_over_queries(const float* weights, QueryBlock own, HeadMatrix& of_queries, HeadMatrix& out) const {
+    multiply(simd_, {own.keys,
                      out.stride(),
                      own.size,
                      {weights, block_queries},
@@ -139,6 +153,9 @@ class Head {
   HeadMatrix values;
 
  private:
+  std::int64_t first_token() const { return job_ / attention_.heads * attention_.length; }
+  std::int64_t head() const { return job_ % attention_.heads; }
+
   Simd simd_;
   const Attention& attention_;
   Floats transposed_;
@@ -147,14 +164,14 @@ class Head {
 
 /// Calls `visit(index, query)` on all scores of a block.
 template <class Visit>
-void for_each_score(Range own, const Visit& visit) {
-  for (std::int64_t start = 0; start < own.end() * block_queries; start += block_queries) {
+void for_each_score(QueryBlock own, const Visit& visit) {
+  for (std::int64_t start = 0; start < own.keys * block_queries; start += block_queries) {
 #pragma omp simd
     for (std::int64_t query = 0; query < block_queries; ++query) visit(start + query, query);
   }
 }
 
-void softmax(Range own, float* scores, float* log_sums) {
+void softmax(QueryBlock own, float* scores, float* log_sums) {
   PerQuery largest;
   PerQuery sums{};
   largest.fill(-INFINITY);
@@ -168,7 +185,7 @@ void softmax(Range own, float* scores, float* log_sums) {
 }
 
 /// Turns the scores into their softmax, and the gradient of that into the scores', times `factor`.
-void softmax_gradient(Range own, float* scores, const float* own_log_sums, float* gradients, float factor) {
+void softmax_gradient(QueryBlock own, float* scores, const float* own_log_sums, float* gradients, float factor) {
   PerQuery log_sums{};
   PerQuery means{};
   std::copy_n(own_log_sums, own.size, log_sums.data());
@@ -189,13 +206,13 @@ void execute(const Team& team, const Attention& attention) {
     Floats weights(length * block_queries);
     for (std::int64_t job = jobs.begin; job < jobs.end(); ++job) {
       head.load(job);
-      for_each_piece({0, length}, block_queries, [&](Range own) {
+      head.for_each_block([&](QueryBlock own) {
         head.score(own, weights.data());
         softmax(own, weights.data(), head.log_sums(own));
         head.drop(own, weights.data());
         head.sum_over_keys(weights.data(), own, head.values, out);
       });
-      out.store(attention.out + head.start(1), attention.width());
+      out.store(attention.out + head.start(), attention.width());
     }
   });
 }
@@ -204,7 +221,9 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
   const Attention& attention = gradient.forward;
   const std::int64_t length = attention.length;
   const std::int64_t width = attention.width();
-  team.share(attention.batch * attention.heads, length * length, [&](Range jobs) {
+  // The heads that share keys add to one gradient, so one thread takes them all.
+  const std::int64_t sharers = attention.heads_per_key();
+  team.share(attention.batch * attention.key_heads, sharers * length * length, [&](Range groups) {
     Head head(team.simd, attention);
     HeadMatrix upstream(team.simd, attention);
     HeadMatrix of_queries(team.simd, attention);
@@ -212,12 +231,14 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
     HeadMatrix of_values(team.simd, attention);
     Floats weights(length * block_queries);
     Floats of_scores(length * block_queries);
-    for (std::int64_t job = jobs.begin; job < jobs.end(); ++job) {
+    for (std::int64_t job = groups.begin * sharers; job < groups.end() * sharers; ++job) {
       head.load(job);
-      upstream.load(gradient.upstream + head.start(1), width);
-      of_keys.zero();
-      of_values.zero();
-      for_each_piece({0, length}, block_queries, [&](Range own) {
+      upstream.load(gradient.upstream + head.start(), width);
+      if (job % sharers == 0) {
+        of_keys.zero();
+        of_values.zero();
+      }
+      head.for_each_block([&](QueryBlock own) {
         head.score(own, weights.data());
         head.pair_up(head.values, upstream, own, 1, of_scores.data());
         head.drop(own, of_scores.data());
@@ -227,9 +248,10 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
         head.add_over_queries(of_scores.data(), own, head.queries, of_keys);
         head.sum_over_keys(of_scores.data(), own, head.keys, of_queries);
       });
-      of_queries.store(gradient.qkv_gradient + head.start(3), 3 * width);
-      of_keys.store(gradient.qkv_gradient + (head.start(3) + width), 3 * width);
-      of_values.store(gradient.qkv_gradient + (head.start(3) + 2 * width), 3 * width);
+      of_queries.store(gradient.qkv_gradient + head.query_start(), attention.qkv_width());
+      if ((job + 1) % sharers != 0) continue;
+      of_keys.store(gradient.qkv_gradient + head.key_start(), attention.qkv_width());
+      of_values.store(gradient.qkv_gradient + head.value_start(), attention.qkv_width());
     }
   });
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include <ringfuse/core/cpu/executors.hpp>
@@ -86,10 +87,10 @@ class BandSums {
 };
 
 struct RepeatedFigures {
-  RepeatedFigures(const Tiling& tiling, const BatchNorm& norm, Range stripe)
-      : means(tiling.repeat(norm.figures.means, stripe)),
-        scales(tiling.repeat(norm.figures.scales, stripe)),
-        biases(tiling.repeat(norm.figures.biases, stripe)) {}
+  RepeatedFigures(const Tiling& tiling, const kernels::ColumnFigures& figures, Range stripe)
+      : means(tiling.repeat(figures.means, stripe)),
+        scales(tiling.repeat(figures.scales, stripe)),
+        biases(tiling.repeat(figures.biases, stripe)) {}
 
   float normalize(float x, std::int64_t i) const { return kernels::normalize(x, means[i], scales[i], biases[i]); }
 
@@ -128,7 +129,9 @@ void execute(const Team& team, const kernels::ColumnMoments& moments) {
 void execute(const Team& team, const BatchNorm& norm) {
   const Tiling tiling(norm.rows, norm.columns);
   tiling.share(team, [&](std::int64_t band, Range stripe) {
-    const RepeatedFigures figures(tiling, norm, stripe);
+    const RepeatedFigures figures(tiling, norm.figures, stripe);
+    std::optional<RepeatedFigures> of_residual;
+    if (norm.residual_figures.means != nullptr) of_residual.emplace(tiling, norm.residual_figures, stripe);
     const float floor = norm.relu ? 0.0F : -INFINITY;
     Tile buffer;
     Tile addends{};
@@ -136,6 +139,12 @@ void execute(const Team& team, const BatchNorm& norm) {
       const float* in = read_floats(team.simd, norm.in + offset, buffer.data(), count);
       const float* residual =
           norm.residual ? read_floats(team.simd, norm.residual + offset, addends.data(), count) : addends.data();
+      if (of_residual) {
+        const RepeatedFigures& theirs = *of_residual;
+#pragma omp simd
+        for (std::int64_t i = 0; i < count; ++i) addends[i] = theirs.normalize(residual[i], i);
+        residual = addends.data();
+      }
       float* out = place_for(norm.out + offset, buffer.data());
 #pragma omp simd
       for (std::int64_t i = 0; i < count; ++i) {
@@ -152,8 +161,8 @@ void execute(const Team& team, const kernels::BatchNormSums& sums) {
   const Tiling tiling(norm.rows, norm.columns);
   BandSums bands(tiling, norm.columns);
   tiling.share(team, [&](std::int64_t band, Range stripe) {
-    const RepeatedFigures figures(tiling, norm, stripe);
-    std::array<Tile, 3> buffers;
+    const RepeatedFigures figures(tiling, norm.figures, stripe);
+    std::array<Tile, 4> buffers;
     Tile totals{};
     Tile moments{};
     tiling.for_each_tile(band, stripe, [&](std::int64_t offset, std::int64_t count) {
@@ -172,7 +181,12 @@ void execute(const Team& team, const kernels::BatchNormSums& sums) {
         return add([&](auto i) { return kernels::ReluGradient()(upstream[i], figures.normalize(in[i], i)); });
       const float* out = read_floats(team.simd, norm.out + offset, buffers[2].data(), count);
       float* masked = place_for(sums.masked + offset, buffers[2].data());
-      add([&](auto i) { return masked[i] = kernels::ReluGradient()(upstream[i], out[i]); });
+      if (sums.second_upstream) {
+        const float* second = read_floats(team.simd, sums.second_upstream + offset, buffers[3].data(), count);
+        add([&](auto i) { return masked[i] = kernels::ReluGradient()(upstream[i] + second[i], out[i]); });
+      } else {
+        add([&](auto i) { return masked[i] = kernels::ReluGradient()(upstream[i], out[i]); });
+      }
       write_floats(team.simd, masked, sums.masked + offset, count);
     });
     bands.set(band, stripe, totals, moments);
@@ -184,7 +198,7 @@ void execute(const Team& team, const kernels::BatchNormGradient& gradient) {
   const BatchNorm& norm = gradient.forward;
   const Tiling tiling(norm.rows, norm.columns);
   tiling.share(team, [&](std::int64_t band, Range stripe) {
-    const RepeatedFigures figures(tiling, norm, stripe);
+    const RepeatedFigures figures(tiling, norm.figures, stripe);
     const Tile offsets = tiling.repeat(gradient.offsets, stripe);
     const Tile slopes = tiling.repeat(gradient.slopes, stripe);
     std::array<Tile, 2> buffers;

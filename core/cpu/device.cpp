@@ -62,7 +62,10 @@ class CpuStream final : public PlainStream {
   double flops() const override { return flops_; }
 
  private:
-  void run(const kernels::Gemm& gemm) { gemm_(gemm); }
+  void run(const kernels::Gemm& gemm) {
+    if (!gemm.gelu_input) return gemm_(gemm);
+    kernels::run_apart_from_gelu(gemm, [this](const auto& part) { run(part); });
+  }
   void run(const kernels::Convolution& convolution) { convolution_(convolution); }
   void run(const kernels::Lstm& lstm) { execute(team_, memory(), lstm); }
   void run(const kernels::LstmGradient& gradient) { execute(team_, memory(), gradient); }

@@ -86,7 +86,7 @@ void execute(const Team& team, const kernels::BatchNormGradient& gradient);
 void execute(const Team& team, const kernels::Attention& attention);
 void execute(const Team& team, const kernels::AttentionGradient& gradient);
 void execute(const Team& team, const kernels::CrossEntropy& loss);
-void execute(const Team& team, const kernels::CrossEntropyGradient& given);
+void execute(const Team& team, const kernels::CrossEntropyGradient& loss);
 void execute(const Team& team, const kernels::SegmentSquares& squares);
 void execute(const Team& team, const kernels::SegmentChecksums& checksums);
 void execute(const Team& team, const kernels::SegmentRanges& ranges);

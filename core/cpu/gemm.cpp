@@ -135,10 +135,10 @@ class GemmExecutor {
   /// Adds the bias, applies ReLU and rounds, in one pass. oneDNN's own ReLU may turn NaN into zero.
   void finish(const Gemm& gemm, const Block& sums, const Block& out, Range columns) const {
     const bool has_sums = gemm.k > 0;
-    if (has_sums && !gemm.bias && !gemm.relu && gemm.out.type == DType::fp32) return;
+    const bool relu = gemm.activation == Gemm::Activation::relu;
+    if (has_sums && !gemm.bias && !relu && gemm.out.type == DType::fp32) return;
     const Team& team = dnn_.team();
-    team.share(out.rows, out.columns, [&](Range part) {
-      const bool relu = gemm.relu;
+    team.share(out.rows, out.columns, [&, relu](Range part) {
       for_each_piece({0, out.columns}, tile_size, [&](Range tile) {
         Tile bias{};
         if (gemm.bias) widen(team.simd, gemm.bias + (columns.begin + tile.begin), bias.data(), tile.size);

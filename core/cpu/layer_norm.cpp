@@ -13,6 +13,14 @@ void execute(const Team& team, const kernels::LayerNorm& given) {
     Floats normal(columns);
     for (std::int64_t row = part.begin; row < part.end(); ++row) {
       const float* in = read_floats(team.simd, norm.in + row * columns, buffer.data(), columns);
+      if (norm.addend) {
+        const float* addend = read_floats(team.simd, norm.addend + row * columns, normal.data(), columns);
+        float* sum = place_for(norm.sum + row * columns, buffer.data());
+#pragma omp simd
+        for (std::int64_t i = 0; i < columns; ++i) sum[i] = in[i] + addend[i];
+        write_floats(team.simd, sum, norm.sum + row * columns, columns);
+        in = read_floats(team.simd, norm.sum + row * columns, buffer.data(), columns);  // As it was rounded.
+      }
       const float mean = sum_over(columns, [=](auto i) { return in[i]; }) / static_cast<float>(columns);
       const float scale =
           norm.inverse_deviation(sum_over(columns, [=](auto i) { return (in[i] - mean) * (in[i] - mean); }));
@@ -69,6 +77,7 @@ void execute(const Team& team, const kernels::LayerNormGradient& gradient) {
             kernels::LayerNormGradient::formula(weighted(i), normal(i), mean, slope, inverse_deviation) + addend[i];
       }
       write_floats(team.simd, out, gradient.in_gradient + at, columns);
+      if (gradient.rounded_in_gradient) narrow(team.simd, out, gradient.rounded_in_gradient + at, columns);
     }
   });
   execute(team, kernels::ColumnSum{{of_weight.data()}, {gradient.weight_gradient}, bands, columns});

@@ -1,16 +1,40 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include <ringfuse/core/cpu/executors.hpp>
 #include <ringfuse/core/cpu/rows.hpp>
 
 namespace ringfuse::cpu {
+namespace {
+
+struct RowGradient {
+  std::int32_t classes;
+  std::int32_t label;
+  float log_sum;
+  float smoothing;
+  float scale;
+};
+
+/// `buffer` has room for the row, and may be where the logits are.
+void write_gradient(Simd simd, RowGradient row, const float* logits, float* buffer, Operand result) {
+  float* out = place_for(result, buffer);
+#pragma omp simd
+  for (std::int32_t c = 0; c < row.classes; ++c) {
+    const float target = kernels::target_of(c == row.label, row.smoothing, row.classes);
+    out[c] = kernels::logit_gradient(logits[c], row.log_sum, target, row.scale);
+  }
+  write_floats(simd, out, result, row.classes);
+}
+
+}  // namespace
 
 void execute(const Team& team, const kernels::CrossEntropy& loss) {
   team.share(loss.rows, loss.classes, [&](Range part) {
     Floats buffer(loss.classes);
     for (std::int64_t row = part.begin; row < part.end(); ++row) {
-      const float* logits = read_floats(team.simd, loss.logits + row * loss.classes, buffer.data(), loss.classes);
+      const Operand stored = loss.logits + row * loss.row_size();
+      const float* logits = read_floats(team.simd, stored, buffer.data(), loss.classes);
       const float largest = fold(
           loss.classes, -INFINITY, [=](auto c) { return logits[c]; }, [](float a, float b) { return b > a ? b : a; });
       double sum = 0;
@@ -25,25 +49,25 @@ void execute(const Team& team, const kernels::CrossEntropy& loss) {
       const std::int64_t guess =
           of_label == largest ? std::find(logits, logits + loss.classes, largest) - logits : loss.classes;
       loss.conclude(row, largest, static_cast<float>(std::log(sum)), static_cast<float>(gaps), of_label, guess);
+      if (loss.gradient_scale == 0) continue;
+      write_gradient(team.simd,
+                     {static_cast<std::int32_t>(loss.classes), loss.labels[row], loss.log_sums[row], loss.smoothing,
+                      loss.gradient_scale},
+                     logits, buffer.data(), stored);
+      std::memset((stored + loss.classes).data, 0, loss.padding * size_of(stored.type));
     }
   });
 }
 
-void execute(const Team& team, const kernels::CrossEntropyGradient& given) {
-  team.share(given.rows, given.classes, [&](Range part) {
-    const kernels::CrossEntropyGradient loss = given;  // A copy, which the stores below cannot alias.
+void execute(const Team& team, const kernels::CrossEntropyGradient& loss) {
+  team.share(loss.rows, loss.classes, [&](Range part) {
     const float scale = *loss.upstream * loss.factor;
     const auto classes = static_cast<std::int32_t>(loss.classes);
     Floats buffer(classes);
     for (std::int64_t row = part.begin; row < part.end(); ++row) {
       const float* logits = read_floats(team.simd, loss.logits + row * classes, buffer.data(), classes);
-      const Operand result = loss.gradient + row * classes;
-      const float log_sum = loss.log_sums[row];
-      const std::int32_t label = loss.labels[row];
-      float* out = place_for(result, buffer.data());
-#pragma omp simd
-      for (std::int32_t c = 0; c < classes; ++c) out[c] = loss.formula(logits[c], log_sum, c == label, scale);
-      write_floats(team.simd, out, result, classes);
+      write_gradient(team.simd, {classes, loss.labels[row], loss.log_sums[row], loss.smoothing, scale}, logits,
+                     buffer.data(), loss.gradient + row * classes);
     }
   });
 }

@@ -42,6 +42,17 @@ struct Rows {
   std::vector<float> choice;
 };
 
+const float* normalize_row(const MaxPool& pool, const float* pixels, float* out) {
+  const std::int64_t channels = pool.images.channels;
+  const kernels::ColumnFigures figures = pool.figures;
+  for (std::int64_t start = 0; start < pool.images.width * channels; start += channels) {
+#pragma omp simd
+    for (std::int64_t c = 0; c < channels; ++c)
+      out[start + c] = kernels::normalize(pixels[start + c], figures.means[c], figures.scales[c], figures.biases[c]);
+  }
+  return out;
+}
+
 void pool_row(Simd simd, const MaxPool& pool, std::int64_t row, Rows& rows) {
   const ImageGeometry& images = pool.images;
   const std::int64_t channels = images.channels;
@@ -56,6 +67,7 @@ void pool_row(Simd simd, const MaxPool& pool, std::int64_t row, Rows& rows) {
   for (std::int64_t y = std::max<std::int64_t>(top, 0); y < std::min(top + images.window.size, images.height); ++y) {
     const Operand input = pool.input + (image * images.height + y) * rows.in_size;
     const float* pixels = read_floats(simd, input, rows.input.data(), rows.in_size);
+    if (pool.figures.means != nullptr) pixels = normalize_row(pool, pixels, rows.input.data());
     for_each_place(images, y - top, [=](std::int64_t in, std::int64_t out, float place) {
 #pragma omp simd
       for (std::int64_t c = 0; c < channels; ++c) {

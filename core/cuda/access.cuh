@@ -23,6 +23,10 @@ struct Group {
 
   __device__ float& operator[](int lane) { return values[lane]; }
   __device__ float operator[](int lane) const { return values[lane]; }
+
+  __device__ void operator+=(const Group& other) {
+    for (int lane = 0; lane < Width; ++lane) values[lane] += other[lane];
+  }
 };
 
 template <int Width>

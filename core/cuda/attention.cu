@@ -1,15 +1,32 @@
 #include <cmath>
 
 #include <ringfuse/core/cuda/access.cuh>
+#include <ringfuse/core/cuda/attention.hpp>
 #include <ringfuse/core/cuda/grid.cuh>
-#include <ringfuse/core/cuda/sequence.hpp>
 
 namespace ringfuse::cuda {
 namespace {
 
+/// A block has a query's row.
+__global__ void mask_kernel(AttentionMask mask) {
+  const kernels::Attention& attention = mask.attention;
+  const std::int64_t row_size = kept_row_size(attention);
+  for (std::int64_t row = blockIdx.x; row < attention.batch * attention.heads * attention.length; row += gridDim.x) {
+    const std::int64_t keys = attention.keys_seen_by(row % attention.length);
+    for_own_columns<wide>(row_size, [&](std::int64_t key) {
+      Group<wide> kept = filled_with<wide>(0);
+      for (int lane = 0; lane < wide; ++lane) {
+        if (key + lane < keys && attention.mask.factor(row * attention.length + key + lane) != 0) kept[lane] = 1;
+      }
+      store(mask.kept, row * row_size + key, kept);
+    });
+  }
+}
+
 template <int Width>
 __global__ void head_copy_kernel(HeadCopy copy) {
   const Heads& heads = copy.heads;
+  const HeadPart& part = copy.part;
   const kernels::Attention& attention = heads.attention;
   for (std::int64_t index = thread_in_grid() * Width; index < heads.count * heads.length * heads.size;
        index += threads_in_grid() * Width) {
@@ -18,12 +35,15 @@ __global__ void head_copy_kernel(HeadCopy copy) {
     const std::int64_t head = heads.first + index / heads.size / heads.length;
     const std::int64_t token = head / attention.heads * attention.length + row;
     const std::int64_t place =
-        token * copy.parts * attention.width() + head % attention.heads * attention.head_size + column;
+        token * part.token_size + head % attention.heads / part.sharers * attention.head_size + column;
     const bool is_real = row < attention.length && column < attention.head_size;
     if (copy.to_matrices) {
-      store(copy.matrices, index, is_real ? load<Width>(copy.tokens, place) : filled_with<Width>(0));
-    } else if (is_real) {
-      store(copy.tokens, place, load<Width>(copy.matrices, index));
+      store(copy.matrices, index, is_real ? load<Width>(part.first, place) : filled_with<Width>(0));
+    } else if (is_real && head % part.sharers == 0) {
+      Group<Width> sum = load<Width>(copy.matrices, index);
+      for (std::int64_t sharer = 1; sharer < part.sharers; ++sharer)
+        sum += load<Width>(copy.matrices, index + sharer * heads.length * heads.size);
+      store(part.first, place, sum);
     }
   }
 }
@@ -36,7 +56,7 @@ struct Row {
 
   __device__ Row(const Heads& heads, std::int64_t job)
       : start(job * heads.length),
-        keys(job % heads.length < heads.attention.length ? job % heads.length + 1 : 0),
+        keys(job % heads.length < heads.attention.length ? heads.attention.keys_seen_by(job % heads.length) : 0),
         query((heads.first + job / heads.length) * heads.attention.length + job % heads.length) {}
 
   __device__ float kept(const kernels::Attention& attention, std::int64_t key) const {
@@ -44,7 +64,7 @@ struct Row {
   }
 };
 
-__device__ float log_sum_of(const CausalSoftmax& softmax, const Row& row) {
+__device__ float log_sum_of(const AttentionSoftmax& softmax, const Row& row) {
   const float scale = softmax.heads.attention.scale();
   float largest = -INFINITY;
   for_own_columns<1>(row.keys,
@@ -57,7 +77,7 @@ __device__ float log_sum_of(const CausalSoftmax& softmax, const Row& row) {
   return largest + logf(reduce_block(sum, Plus()));
 }
 
-__global__ void causal_softmax_kernel(CausalSoftmax softmax) {
+__global__ void softmax_kernel(AttentionSoftmax softmax) {
   const Heads& heads = softmax.heads;
   const kernels::Attention& attention = heads.attention;
   const float scale = attention.scale();
@@ -92,17 +112,23 @@ __global__ void causal_softmax_kernel(CausalSoftmax softmax) {
 
 }  // namespace
 
+void execute(const Queue& queue, const AttentionMask& mask) {
+  const kernels::Attention& attention = mask.attention;
+  launch(queue, attention.batch * attention.heads * attention.length, threads_for_row(kept_row_size(attention) / wide),
+         mask_kernel, mask);
+}
+
 void execute(const Queue& queue, const HeadCopy& copy) {
   const Heads& heads = copy.heads;
-  with_widest_group(heads.attention.head_size, {copy.tokens.data, copy.matrices.data}, [&](auto width) {
+  with_widest_group(heads.attention.head_size, {copy.part.first.data, copy.matrices.data}, [&](auto width) {
     launch_threads(queue, heads.count * heads.length * heads.size / width, head_copy_kernel<decltype(width)::value>,
                    copy);
   });
 }
 
-void execute(const Queue& queue, const CausalSoftmax& softmax) {
+void execute(const Queue& queue, const AttentionSoftmax& softmax) {
   const Heads& heads = softmax.heads;
-  launch(queue, heads.count * heads.length, threads_for_row(heads.length / 2), causal_softmax_kernel, softmax);
+  launch(queue, heads.count * heads.length, threads_for_row(heads.length / 2), softmax_kernel, softmax);
 }
 
 }  // namespace ringfuse::cuda

@@ -1,4 +1,5 @@
 #include <ringfuse/core/cuda/columns.cuh>
+#include <ringfuse/core/cuda/normalized.cuh>
 
 namespace ringfuse::cuda {
 namespace {
@@ -7,18 +8,16 @@ using kernels::BatchNorm;
 using kernels::ReluGradient;
 
 template <int Width>
-__device__ Group<Width> normalized(const BatchNorm& norm, Group<Width> x, std::int64_t column) {
-  const Group<Width> means = load<Width>(norm.figures.means, column);
-  const Group<Width> scales = load<Width>(norm.figures.scales, column);
-  const Group<Width> biases = load<Width>(norm.figures.biases, column);
-  for (int lane = 0; lane < Width; ++lane)
-    x[lane] = kernels::normalize(x[lane], means[lane], scales[lane], biases[lane]);
-  return x;
+__device__ void cut_by_relu(Group<Width>& gradient, const Group<Width>& out) {
+  for (int lane = 0; lane < Width; ++lane) gradient[lane] = ReluGradient()(gradient[lane], out[lane]);
 }
 
 template <int Width>
-__device__ void cut_by_relu(Group<Width>& gradient, const Group<Width>& out) {
-  for (int lane = 0; lane < Width; ++lane) gradient[lane] = ReluGradient()(gradient[lane], out[lane]);
+__device__ Group<Width> load_relu_bits(const std::uint8_t* bits, std::int64_t index) {
+  const unsigned byte = bits[index / 8] >> (index % 8);
+  Group<Width> group;
+  for (int lane = 0; lane < Width; ++lane) group[lane] = (byte >> lane & 1U) != 0 ? 1.0F : 0.0F;
+  return group;
 }
 
 struct MomentTerms {
@@ -50,9 +49,14 @@ struct GradientTerms {
     const Group<Width> x = load<Width>(norm.in, index);
     const Group<Width> means = load<Width>(norm.figures.means, column);
     Group<Width> gradient = load<Width>(sums.upstream, index);
-    const bool writes = sums.masked.data != nullptr;
-    if (norm.relu) cut_by_relu(gradient, writes ? load<Width>(norm.out, index) : normalized(norm, x, column));
-    if (writes) store(sums.masked, index, gradient);
+    if (sums.masked.data != nullptr) {
+      gradient += load_or_zeros<Width>(sums.second_upstream, index);
+      cut_by_relu(gradient, norm.relu_bits != nullptr ? load_relu_bits<Width>(norm.relu_bits, index)
+                                                      : load<Width>(norm.out, index));
+      store(sums.masked, index, gradient);
+    } else if (norm.relu) {
+      cut_by_relu(gradient, normalized(norm.figures, x, column));
+    }
     for (int lane = 0; lane < Width; ++lane) {
       totals[lane] += gradient[lane];
       moments[lane] += gradient[lane] * (x[lane] - means[lane]);
@@ -66,12 +70,16 @@ template <int Width>
 __global__ void batch_norm_kernel(BatchNorm norm) {
   for (std::int64_t index = thread_in_grid() * Width; index < norm.rows * norm.columns;
        index += threads_in_grid() * Width) {
-    Group<Width> y = normalized(norm, load<Width>(norm.in, index), index % norm.columns);
+    const std::int64_t column = index % norm.columns;
+    Group<Width> y = normalized(norm.figures, load<Width>(norm.in, index), column);
     const Group<Width> residual = load_or_zeros<Width>(norm.residual, index);
+    y += norm.residual_figures.means != nullptr ? normalized(norm.residual_figures, residual, column) : residual;
+    unsigned bits = 0;
     for (int lane = 0; lane < Width; ++lane) {
-      y[lane] += residual[lane];
+      bits |= (y[lane] <= 0 ? 0U : 1U) << lane;
       if (norm.relu) y[lane] = kernels::Relu()(y[lane]);
     }
+    if (Width == 8 && norm.relu_bits != nullptr) norm.relu_bits[index / 8] = static_cast<std::uint8_t>(bits);
     store(norm.out, index, y);
   }
 }
@@ -88,7 +96,7 @@ __global__ void batch_norm_gradient_kernel(kernels::BatchNormGradient gradient) 
     const Group<Width> offsets = load<Width>(gradient.offsets, column);
     const Group<Width> slopes = load<Width>(gradient.slopes, column);
     Group<Width> group = load<Width>(gradient.upstream, index);
-    if (norm.relu) cut_by_relu(group, normalized(norm, x, column));
+    if (norm.relu) cut_by_relu(group, normalized(norm.figures, x, column));
     for (int lane = 0; lane < Width; ++lane) {
       group[lane] = kernels::BatchNormGradient::formula(group[lane], x[lane] - means[lane], offsets[lane], slopes[lane],
                                                         scales[lane]);
@@ -105,18 +113,20 @@ void execute(const Queue& queue, const kernels::ColumnMoments& moments) {
 
 void execute(const Queue& queue, const BatchNorm& norm) {
   const kernels::ColumnFigures& figures = norm.figures;
-  with_widest_group(
-      norm.columns, {norm.in.data, norm.residual.data, norm.out.data, figures.means, figures.scales, figures.biases},
-      [&](auto width) {
-        launch_threads(queue, norm.rows * norm.columns / width, batch_norm_kernel<decltype(width)::value>, norm);
-      });
+  with_widest_group(norm.columns,
+                    {norm.in.data, norm.residual.data, norm.out.data, figures.means, figures.scales, figures.biases,
+                     norm.residual_figures.means, norm.residual_figures.biases},
+                    [&](auto width) {
+                      launch_threads(queue, norm.rows * norm.columns / width, batch_norm_kernel<decltype(width)::value>,
+                                     norm);
+                    });
 }
 
 void execute(const Queue& queue, const kernels::BatchNormSums& sums) {
   const BatchNorm& norm = sums.forward;
   sum_column_pairs(queue, GradientTerms{sums}, norm.rows, norm.columns,
-                   {norm.in.data, norm.out.data, sums.upstream.data, sums.masked.data, norm.figures.means,
-                    norm.figures.scales, norm.figures.biases});
+                   {norm.in.data, norm.out.data, sums.upstream.data, sums.second_upstream.data, sums.masked.data,
+                    norm.figures.means, norm.figures.scales, norm.figures.biases});
 }
 
 void execute(const Queue& queue, const kernels::BatchNormGradient& gradient) {

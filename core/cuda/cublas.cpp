@@ -43,6 +43,13 @@ void describe(Layout& layout, DType type, std::int64_t rows, std::int64_t column
   set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, rows * columns);
 }
 
+cublasLtEpilogue_t epilogue_of(const Gemm& gemm) {
+  if (gemm.activation == Gemm::Activation::gelu_gradient) return CUBLASLT_EPILOGUE_DGELU;
+  if (gemm.activation == Gemm::Activation::gelu)
+    return gemm.bias ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS : CUBLASLT_EPILOGUE_GELU_AUX;
+  return gemm.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+}
+
 /// The descriptors and the algorithm for one shape.
 class Plan {
  public:
@@ -52,10 +59,13 @@ class Plan {
                                    CUDA_R_32F));
     set(CUBLASLT_MATMUL_DESC_TRANSA, gemm.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_TRANSB, gemm.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
-    if (gemm.bias) {
-      set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-      // The heuristic takes this address's alignment for that of every later bias, and reads nothing there.
-      set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, reinterpret_cast<std::uintptr_t>(gemm.bias.data) | 16U);
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(gemm));
+    // The heuristic takes an address's alignment for that of every later one, and reads nothing there.
+    const auto least_aligned = [](kernels::Operand each) { return reinterpret_cast<std::uintptr_t>(each.data) | 16U; };
+    if (gemm.bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, least_aligned(gemm.bias));
+    if (gemm.gelu_input) {
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, least_aligned(gemm.gelu_input));
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, gemm.n);
     }
     describe(a_, gemm.a.type, gemm.m, gemm.k, gemm.transpose_a, batch);
     describe(b_, gemm.b.type, gemm.k, gemm.n, gemm.transpose_b, batch);
@@ -66,6 +76,7 @@ class Plan {
   bool run(cublasLtHandle_t handle, const Gemm& gemm, void* workspace, cudaStream_t stream) {
     if (algorithms_ == 0) return false;
     if (gemm.bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, gemm.bias.data);
+    if (gemm.gelu_input) set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, gemm.gelu_input.data);
     const float one = 1;
     const float zero = 0;
     check(cublasLtMatmul(handle, operation_.get(), &one, gemm.b.data, b_.get(), gemm.a.data, a_.get(), &zero,
@@ -123,7 +134,7 @@ class Cublas final : public GemmLibrary {
                   gemm.k,
                   gemm.transpose_a,
                   gemm.transpose_b,
-                  gemm.bias ? 1 : 0,
+                  epilogue_of(gemm),
                   static_cast<std::int64_t>(gemm.a.type),
                   static_cast<std::int64_t>(gemm.out.type),
                   batch,

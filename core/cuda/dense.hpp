@@ -10,21 +10,23 @@ namespace ringfuse::cuda {
 /// Makes the two dense kernels out of a library's bare product and our own kernels. A library is loaded on first use.
 class DenseExecutor {
  public:
-  explicit DenseExecutor(Stream& stream) : stream_(stream) {}
+  DenseExecutor(Stream& stream, const Gpu& gpu) : stream_(stream), gpu_(gpu) {}
 
   void run(const Queue& queue, const kernels::Gemm& gemm);
   void run(const Queue& queue, const kernels::Convolution& convolution);
 
-  /// For dense matrices one after the other, all aligned to 16 bytes, without a bias or ReLU.
+  /// For dense matrices one after the other, all aligned to 16 bytes, without a bias or an activation.
   void run_batch(const kernels::Gemm& gemm, std::int64_t batch);
 
   void allow_tf32() { tf32_ = true; }
 
  private:
+  void run_with_gelu(const Queue& queue, const kernels::Gemm& gemm);
   bool call_library(const kernels::Gemm& gemm, std::int64_t batch);
-  bool multiply(const Queue& queue, kernels::Gemm gemm, DType result_type);
+  bool multiply(const Queue& queue, const kernels::Gemm& gemm, DType result_type);
 
   Stream& stream_;
+  const Gpu& gpu_;
   bool tf32_ = false;
   std::unique_ptr<GemmLibrary> gemm_;
   std::unique_ptr<ConvolutionLibrary> convolution_;

@@ -40,7 +40,8 @@ Gpu describe(int index) {
     uuid += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(properties.uuid.bytes[byte]));
   }
   return {properties.name, uuid, 10 * properties.major + properties.minor,
-          static_cast<std::int64_t>(properties.totalGlobalMem)};
+          static_cast<std::int64_t>(properties.totalGlobalMem),
+          fmt::format("{:04x}:{:02x}:{:02x}", properties.pciDomainID, properties.pciBusID, properties.pciDeviceID)};
 }
 
 std::vector<Gpu> list_gpus() {
@@ -66,7 +67,10 @@ MemoryPool::Source pinned_memory(int gpu) {
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(int index)
-      : index_(index), pinned_(pinned_memory(index)), compute_(make_stream(index, Priority::normal)) {
+      : index_(index),
+        gpu_(describe(index)),
+        pinned_(pinned_memory(index)),
+        compute_(make_stream(index, gpu_, Priority::normal, nullptr)) {
     // A GPU that this build has no code for says so at its first kernel: let that be now.
     const std::shared_ptr<void> value = memory().allocate(4);
     compute_->zero(value.get(), 4);
@@ -77,8 +81,7 @@ class CudaDevice final : public Device {
   std::string kind() const override { return "cuda"; }
 
   std::string description() const override {
-    const Gpu gpu = describe(index_);
-    return fmt::format("cuda ({}, sm_{}, {} MiB, CUDA {})", gpu.name, gpu.capability, gpu.memory >> 20,
+    return fmt::format("cuda ({}, sm_{}, {} MiB, CUDA {})", gpu_.name, gpu_.capability, gpu_.memory >> 20,
                        version_text(CUDART_VERSION));
   }
 
@@ -88,11 +91,13 @@ class CudaDevice final : public Device {
     return fmt::format("CUDA {} on a driver for {}", version_text(CUDART_VERSION), version_text(driver));
   }
 
-  double peak_flops(DType type, bool tf32) const override { return peak_flops_of(describe(index_).name, type, tf32); }
+  double peak_flops(DType type, bool tf32) const override { return peak_flops_of(gpu_.name, type, tf32); }
+  PreferredLayout preferred_layout() const override { return {.logits_multiple = 128, .has_relu_bits = true}; }
+  std::string bus_id() const override { return gpu_.bus_id; }
 
   MemoryPool& staging_memory() override { return pinned_; }
   Stream& compute_stream() override { return *compute_; }
-  std::unique_ptr<Stream> make_side_stream() override { return make_stream(index_, Priority::high); }
+  std::unique_ptr<Stream> make_side_stream() override { return make_stream(index_, gpu_, Priority::high, &memory()); }
   std::unique_ptr<Event> make_event() override { return cuda::make_event(index_); }
   std::unique_ptr<Event> make_timed_event() override { return cuda::make_event(index_, /*is_timed=*/true); }
   void begin_range(const char* name) override { nvtxRangePushA(name); }
@@ -100,6 +105,7 @@ class CudaDevice final : public Device {
 
  private:
   int index_;
+  Gpu gpu_;
   MemoryPool pinned_;
   std::unique_ptr<Stream> compute_;
 };

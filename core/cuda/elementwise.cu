@@ -107,6 +107,7 @@ void execute(const Queue& queue, const Epilogue& epilogue) {
 
 template void execute(const Queue&, const Unary<Identity>&);
 template void execute(const Queue&, const Unary<Multiply>&);
+template void execute(const Queue&, const Unary<MultiplyByScalar>&);
 template void execute(const Queue&, const Unary<Divide>&);
 template void execute(const Queue&, const Unary<Relu>&);
 template void execute(const Queue&, const Binary<ReluGradient>&);

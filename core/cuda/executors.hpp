@@ -25,6 +25,22 @@ struct Epilogue {
   bool relu = false;
 };
 
+struct MatrixSize {
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+
+  RINGFUSE_FORMULA std::int64_t count() const { return rows * columns; }
+  bool operator==(const MatrixSize&) const = default;
+};
+
+/// Copies a matrix into one of another size, with zeros where it has no value.
+struct Resize {
+  kernels::Operand in;
+  MatrixSize in_size;
+  kernels::Operand out;
+  MatrixSize out_size;
+};
+
 /// elementwise.cu instantiates these for each formula in the list of kernels.
 template <class Formula>
 void execute(const Queue& queue, const kernels::Unary<Formula>& map);
@@ -38,6 +54,7 @@ template <class Rule>
 void execute(const Queue& queue, const kernels::Update<Rule>& update);
 
 void execute(const Queue& queue, const Epilogue& epilogue);
+void execute(const Queue& queue, const Resize& resize);
 void execute(const Queue& queue, const kernels::Repack& repack);
 void execute(const Queue& queue, const kernels::ColumnSum& sum);
 void execute(const Queue& queue, const kernels::Transpose& transpose);

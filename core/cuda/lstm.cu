@@ -1,6 +1,6 @@
 #include <ringfuse/core/cuda/access.cuh>
 #include <ringfuse/core/cuda/grid.cuh>
-#include <ringfuse/core/cuda/sequence.hpp>
+#include <ringfuse/core/cuda/lstm.hpp>
 
 // A thread has one unit of one sequence: a step has too few values to give it more.
 

@@ -34,6 +34,32 @@ void launch_column_sum(const Queue& queue, const ColumnSum& sum, bool may_split)
   });
 }
 
+/// Rows of odd sizes are why it exists, so it reads single values. It writes whole groups, across the ends of rows.
+template <int Width>
+__device__ void resize_group(const Resize& resize, std::int64_t index) {
+  std::int64_t row = index / resize.out_size.columns;
+  std::int64_t column = index - row * resize.out_size.columns;
+  Group<Width> group;
+  for (int lane = 0; lane < Width; ++lane) {
+    const bool is_inside = row < resize.in_size.rows && column < resize.in_size.columns;
+    group[lane] = is_inside ? load<1>(resize.in, row * resize.in_size.columns + column)[0] : 0.0F;
+    if (++column < resize.out_size.columns) continue;
+    column = 0;
+    ++row;
+  }
+  store(resize.out, index, group);
+}
+
+/// The first threads also take the few values that fill no group.
+template <int Width>
+__global__ void resize_kernel(Resize resize) {
+  const std::int64_t count = resize.out_size.count();
+  const std::int64_t whole = count - count % Width;
+  for (std::int64_t index = thread_in_grid() * Width; index < whole; index += threads_in_grid() * Width)
+    resize_group<Width>(resize, index);
+  if (whole + thread_in_grid() < count) resize_group<1>(resize, whole + thread_in_grid());
+}
+
 constexpr int tile_side = 32;
 
 /// Goes through shared memory, so that a warp's reads and its writes are both neighbours.
@@ -62,6 +88,12 @@ __global__ void transpose_kernel(kernels::Transpose transpose, std::int64_t tile
 
 void execute(const Queue& queue, const ColumnSum& sum) {
   if (sum.columns > 0) launch_column_sum(queue, sum, true);
+}
+
+void execute(const Queue& queue, const Resize& resize) {
+  with_widest_group(wide, {resize.out.data}, [&](auto width) {
+    launch_threads(queue, divide_up(resize.out_size.count(), width), resize_kernel<decltype(width)::value>, resize);
+  });
 }
 
 void execute(const Queue& queue, const kernels::Transpose& transpose) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <ringfuse/core/device.hpp>
+#include <ringfuse/core/kernels/attention.hpp>
 #include <ringfuse/core/kernels/matrix.hpp>
 #include <ringfuse/core/kernels/window.hpp>
 
@@ -19,6 +20,7 @@ struct Gpu {
   std::string uuid;
   int capability = 0;  ///< As in 80 for sm_80.
   std::int64_t memory = 0;
+  std::string bus_id;  ///< The MIG slices of one GPU have UUIDs of their own, but share this.
 };
 
 /// The runtime and our own kernels: all that communication needs.
@@ -33,15 +35,15 @@ struct RuntimeModule {
   std::unique_ptr<Device> (*open)(int index);
 };
 
-// The two libraries do the bare product. The runtime sees to it that no size is zero and that all operands are aligned
+// The libraries do the bare product. The runtime sees to it that no size is zero and that all operands are aligned
 // to 16 bytes, and adds what they leave out. `tf32` is set only for fp32 operands.
 
 class GemmLibrary {
  public:
   virtual ~GemmLibrary() = default;
 
-  /// Ignores `relu`, and takes a bias only if `out` has its type. Returns false if it has no algorithm for this. The
-  /// matrices of a batch lie one after the other.
+  /// Ignores ReLU, and takes a bias or GELU only if `out` has the factors' type. Returns false if it has no algorithm
+  /// for this. The matrices of a batch lie one after the other.
   virtual bool run(const kernels::Gemm& gemm, std::int64_t batch, bool tf32) = 0;
 };
 
@@ -51,6 +53,23 @@ class ConvolutionLibrary {
 
   /// All three operands have one type. Ignores `bias` and `relu`.
   virtual void run(const kernels::Convolution& convolution, bool tf32) = 0;
+};
+
+/// Rows of attention's dropout mask start at multiples of 16 bytes.
+RINGFUSE_FORMULA std::int64_t kept_row_size(const kernels::Attention& attention) {
+  return (attention.length + 7) / 8 * 8;
+}
+
+/// For the forward pass, the work has no `upstream`. Both calls return why cuDNN refuses it, or else nothing.
+class AttentionLibrary {
+ public:
+  virtual ~AttentionLibrary() = default;
+
+  virtual std::string name() const = 0;
+  virtual std::string prepare(const kernels::AttentionGradient& work) = 0;
+
+  /// All but the log sums have one 16-bit type. Under dropout, `kept` is that of AttentionMask.
+  virtual std::string run(const kernels::AttentionGradient& work, kernels::Operand kept) = 0;
 };
 
 struct GemmModule {
@@ -64,7 +83,14 @@ struct ConvolutionModule {
   static constexpr std::string_view name = "cudnn";
   static constexpr std::string_view library = "cuDNN";
 
-  std::unique_ptr<ConvolutionLibrary> (*attach)(Stream& stream);
+  std::unique_ptr<ConvolutionLibrary> (*attach)(Stream& stream, const Gpu& gpu);
+};
+
+struct AttentionModule {
+  static constexpr std::string_view name = "attention";
+  static constexpr std::string_view library = "cuDNN's frontend";
+
+  std::unique_ptr<AttentionLibrary> (*attach)(Stream& stream, const Gpu& gpu);
 };
 
 }  // namespace ringfuse::cuda

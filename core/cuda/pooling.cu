@@ -2,6 +2,7 @@
 
 #include <ringfuse/core/cuda/access.cuh>
 #include <ringfuse/core/cuda/grid.cuh>
+#include <ringfuse/core/cuda/normalized.cuh>
 
 // A thread has a group of channels of one pixel that is written.
 
@@ -47,8 +48,8 @@ __global__ void pool_kernel(MaxPool pool, Plane out, std::int64_t count) {
       for (int column = 0; column < size; ++column) {
         const std::int64_t x = at.x * window.stride - window.padding + column;
         if (y < 0 || y >= in.height || x < 0 || x >= in.width) continue;
-        const Group<Width> group =
-            load<Width>(pool.input, index_of({at.image, y, x, at.channel}, in, pool.images.channels));
+        Group<Width> group = load<Width>(pool.input, index_of({at.image, y, x, at.channel}, in, pool.images.channels));
+        if (pool.figures.means != nullptr) group = normalized(pool.figures, group, at.channel);
         for (int lane = 0; lane < Width; ++lane) {
           if (!MaxPool::beats(group[lane], best[lane])) continue;
           best[lane] = group[lane];
@@ -116,9 +117,9 @@ __global__ void mean_unpool_kernel(kernels::MeanPool pool) {
 void execute(const Queue& queue, const MaxPool& pool) {
   const Plane out{pool.images.out_height(), pool.images.out_width()};
   const std::int64_t count = pool.images.batch * out.height * out.width * pool.images.channels;
-  with_widest_group(pool.images.channels, {pool.input.data, pool.output.data, pool.choice}, [&](auto width) {
-    launch_threads(queue, count / width, pool_kernel<decltype(width)::value>, pool, out, count);
-  });
+  with_widest_group(
+      pool.images.channels, {pool.input.data, pool.output.data, pool.choice, pool.figures.means, pool.figures.biases},
+      [&](auto width) { launch_threads(queue, count / width, pool_kernel<decltype(width)::value>, pool, out, count); });
 }
 
 void execute(const Queue& queue, const MaxPoolGradient& pool) {

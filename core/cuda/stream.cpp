@@ -3,8 +3,9 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/cuda/attention.hpp>
 #include <ringfuse/core/cuda/dense.hpp>
-#include <ringfuse/core/cuda/sequence.hpp>
+#include <ringfuse/core/cuda/lstm.hpp>
 #include <ringfuse/core/cuda/status.hpp>
 #include <ringfuse/core/cuda/stream.hpp>
 
@@ -80,7 +81,13 @@ class CudaEvent final : public Event {
 
 class CudaStream final : public Stream {
  public:
-  CudaStream(int gpu, Priority priority) : gpu_(gpu), pool_(device_memory(gpu)), dense_(std::in_place, *this) {
+  CudaStream(int gpu, Gpu properties, Priority priority, MemoryPool* other)
+      : gpu_(gpu),
+        properties_(std::move(properties)),
+        pool_(device_memory(gpu)),
+        dense_(std::in_place, *this, properties_),
+        attention_(std::in_place, *this, properties_, *dense_) {
+    if (other != nullptr) pool_.share_source_with(*other);
     select(gpu);
     int least = 0;
     int greatest = 0;
@@ -92,6 +99,7 @@ class CudaStream final : public Stream {
   ~CudaStream() override {
     cudaSetDevice(gpu_);
     cudaStreamSynchronize(stream_);
+    attention_.reset();
     dense_.reset();
     cudaStreamDestroy(stream_);
   }
@@ -104,11 +112,11 @@ class CudaStream final : public Stream {
 
   double flops() const override { return flops_; }
 
+  AttentionPath attention_path() const override { return attention_->path(); }
+
   bool allow_tf32() override {
-    cudaDeviceProp properties{};
-    check(cudaGetDeviceProperties(&properties, gpu_), "asking what the GPU can do");
-    if (properties.major >= 8) dense_->allow_tf32();
-    return properties.major >= 8;
+    if (properties_.capability >= 80) dense_->allow_tf32();
+    return properties_.capability >= 80;
   }
 
   void copy(void* to, const void* from, std::int64_t bytes, Copy direction) override {
@@ -152,6 +160,8 @@ class CudaStream final : public Stream {
 
   void run(const Queue& queue, const kernels::Gemm& gemm) { dense_->run(queue, gemm); }
   void run(const Queue& queue, const kernels::Convolution& convolution) { dense_->run(queue, convolution); }
+  void run(const Queue& queue, const kernels::Attention& attention) { attention_->run(queue, {attention, {}, {}}); }
+  void run(const Queue& queue, const kernels::AttentionGradient& gradient) { attention_->run(queue, gradient); }
   void run(const Queue& queue, const auto& kernel) {
     if constexpr (requires { execute(queue, kernel); }) {
       execute(queue, kernel);
@@ -161,15 +171,21 @@ class CudaStream final : public Stream {
   }
 
   int gpu_;
+  Gpu properties_;
   cudaStream_t stream_ = nullptr;
   double flops_ = 0;
   MemoryPool pool_;
-  std::optional<DenseExecutor> dense_;  ///< Its libraries' handles must go before the stream.
+  // Their libraries' handles must go before the stream.
+  std::optional<DenseExecutor> dense_;
+  std::optional<AttentionExecutor> attention_;
 };
 
 }  // namespace
 
-std::unique_ptr<Stream> make_stream(int gpu, Priority priority) { return std::make_unique<CudaStream>(gpu, priority); }
+std::unique_ptr<Stream> make_stream(int gpu, const Gpu& properties, Priority priority, MemoryPool* other) {
+  return std::make_unique<CudaStream>(gpu, properties, priority, other);
+}
+
 std::unique_ptr<Event> make_event(int gpu, bool is_timed) { return std::make_unique<CudaEvent>(gpu, is_timed); }
 
 }  // namespace ringfuse::cuda

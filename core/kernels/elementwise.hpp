@@ -58,6 +58,13 @@ struct Multiply {
   RINGFUSE_FORMULA float operator()(float x) const { return x * factor; }
 };
 
+/// By a value that only the device knows, too.
+struct MultiplyByScalar {
+  const float* scalar = nullptr;
+  float factor = 1;
+  RINGFUSE_FORMULA float operator()(float x) const { return x * (factor * *scalar); }
+};
+
 struct Divide {
   float divisor = 1;
   RINGFUSE_FORMULA float operator()(float x) const { return x / divisor; }

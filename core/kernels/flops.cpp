@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include <ringfuse/core/kernels/kernel.hpp>
 
 namespace ringfuse::kernels {
@@ -9,7 +11,7 @@ double product(std::initializer_list<std::int64_t> factors) {
   return result;
 }
 
-double count(const Gemm& gemm) { return product({2, gemm.m, gemm.n, gemm.k}); }
+double count(const Gemm& gemm) { return std::round(product({2, gemm.m, gemm.n, gemm.k}) * gemm.real_share); }
 
 double count(const Convolution& conv) {
   const ImageGeometry& images = conv.images;
@@ -17,7 +19,9 @@ double count(const Convolution& conv) {
                   images.window.size, images.channels});
 }
 
-double count(const Attention& each) { return product({2, each.batch, each.width(), each.length, each.length + 1}); }
+double count(const Attention& each) {
+  return product({2, each.batch, each.width(), each.length, each.is_causal ? each.length + 1 : 2 * each.length});
+}
 double count(const AttentionGradient& gradient) { return 2 * count(gradient.forward); }
 
 double count(const Lstm& lstm) { return product({8, lstm.batch, lstm.length - 1, lstm.width, lstm.width}); }

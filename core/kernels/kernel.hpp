@@ -26,6 +26,7 @@ using AnyKernel =
                  Unary<Tanh>, Binary<TanhGradient>, Binary<Product>,                                    //
                  Unary<Sigmoid>, Binary<SigmoidGradient>, Unary<Abs>, Binary<AbsGradient>,              //
                  Unary<Exp>, Binary<ExpGradient>, Unary<Log>, Binary<LogGradient>,                      //
+                 Unary<MultiplyByScalar>,                                                               //
                  Unary<MeanGradient>, Binary<SquaredError>, Binary<SquaredErrorGradient>,               //
                  Gemm, ColumnSum, Transpose, Embedding, EmbeddingGradient,                              //
                  Convolution, MaxPool, MaxPoolGradient, MeanPool, MeanPoolGradient,                     //

@@ -7,7 +7,17 @@
 
 namespace ringfuse::kernels {
 
-/// Softmax cross-entropy for each row of logits[rows, classes]. A label out of range gives a NaN loss.
+/// The gradient of one row's loss for one of its logits, times `scale`.
+RINGFUSE_FORMULA float logit_gradient(float logit, float log_sum, float target, float scale) {
+  return (exponential(logit - log_sum) - target) * scale;
+}
+
+/// `smoothing` is the share of the target that is spread over all classes.
+RINGFUSE_FORMULA float target_of(bool is_label, float smoothing, std::int64_t classes) {
+  return smoothing / static_cast<float>(classes) + (is_label ? 1 - smoothing : 0.0F);
+}
+
+/// Softmax cross-entropy for each row of logits[rows, classes + padding]. A label out of range gives a NaN loss.
 struct CrossEntropy {
   Operand logits;
   const std::int32_t* labels = nullptr;
@@ -16,8 +26,13 @@ struct CrossEntropy {
   float* losses = nullptr;
   float* log_sums = nullptr;  ///< log(sum(exp(row))), for the gradient.
   float* hits = nullptr;      ///< 1 where the first largest logit is the label's, else 0.
-  float smoothing = 0;        ///< The share of the target that is spread over all classes.
+  float smoothing = 0;
+  std::int64_t padding = 0;  ///< Values at the end of each row that are no logits.
 
+  /// Unless it is 0, the logits are replaced by the gradient of their row's loss times this, and the padding by zeros.
+  float gradient_scale = 0;
+
+  RINGFUSE_FORMULA std::int64_t row_size() const { return classes + padding; }
   RINGFUSE_FORMULA bool has_label(std::int64_t row) const { return labels[row] >= 0 && labels[row] < classes; }
 
   /// `log_sum` is that of exp(logit - largest), `gaps` the sum of largest - logit, and `guess` the class of the first
@@ -44,8 +59,7 @@ struct CrossEntropyGradient {
   float smoothing = 0;
 
   RINGFUSE_FORMULA float formula(float logit, float log_sum, bool is_label, float scale) const {
-    const float target = smoothing / static_cast<float>(classes) + (is_label ? 1 - smoothing : 0.0F);
-    return (exponential(logit - log_sum) - target) * scale;
+    return logit_gradient(logit, log_sum, target_of(is_label, smoothing, classes), scale);
   }
 };
 

@@ -2,15 +2,22 @@
 
 #include <cstdint>
 
-#include <ringfuse/core/kernels/operand.hpp>
+#include <ringfuse/core/kernels/elementwise.hpp>
 
 // Matrices are dense and row-major.
 
 namespace ringfuse::kernels {
 
-/// out[m, n] = a[m, k] b[k, n] + bias[n], then ReLU if asked, accumulated in fp32. `a`, `b` and `bias` share a type;
-/// `out` has that type or is fp32. A transposed operand is stored with its two dimensions swapped.
+/// out[m, n] = activation(a[m, k] b[k, n] + bias[n]), accumulated in fp32. `a`, `b` and `bias` share a type; `out` has
+/// that type or is fp32. A transposed operand is stored with its two dimensions swapped.
 struct Gemm {
+  enum class Activation : std::uint8_t {
+    none,
+    relu,
+    gelu,           ///< Also writes `gelu_input`.
+    gelu_gradient,  ///< Multiplies by GELU's slope at `gelu_input`. It takes no bias.
+  };
+
   Operand a;
   Operand b;
   Operand out;
@@ -20,8 +27,23 @@ struct Gemm {
   bool transpose_a = false;
   bool transpose_b = false;
   Operand bias{};  ///< Optional.
-  bool relu = false;
+  Activation activation = Activation::none;
+  Operand gelu_input{};   ///< As `out`.
+  double real_share = 1;  ///< Of the multiplications. The rest are on padding, and count as no FLOPs.
 };
+
+/// For a back end that does not fuse it: calls `run` on the product alone, and then on the kernel for its GELU.
+template <class Run>
+void run_apart_from_gelu(Gemm gemm, const Run& run) {
+  const Gemm whole = gemm;
+  const bool is_forward = whole.activation == Gemm::Activation::gelu;
+  gemm.activation = Gemm::Activation::none;
+  gemm.gelu_input = {};
+  if (is_forward) gemm.out = whole.gelu_input;
+  run(gemm);
+  if (is_forward) return run(Unary<Gelu>{whole.gelu_input, whole.out, whole.m * whole.n});
+  run(Binary<GeluGradient>{whole.out, whole.gelu_input, whole.out, whole.m * whole.n});
+}
 
 /// out[c] = factor * (the sum over r of in[r, c]), added in an order that never varies.
 struct ColumnSum {

@@ -25,6 +25,8 @@ struct LayerNorm {
   float* means = nullptr;  ///< For each row, as the next.
   float* inverse_deviations = nullptr;
   Operand normal{};  ///< Optional; receives the values in front of the weight and the bias.
+  Operand addend{};  ///< Optional, with the next: in + addend is written to `sum`, and that is normalised.
+  Operand sum{};
 
   RINGFUSE_FORMULA float inverse_deviation(float squares) const {
     return 1 / std::sqrt(squares / static_cast<float>(columns) + norm_epsilon);
@@ -39,6 +41,7 @@ struct LayerNormGradient {
   Operand in_gradient;
   float* weight_gradient = nullptr;
   float* bias_gradient = nullptr;
+  Operand rounded_in_gradient{};  ///< Optional; receives the input's gradient once more, in another type.
 
   /// A row's normal values are (source - centre) * scale.
   RINGFUSE_FORMULA bool has_normal() const { return forward.normal.data != nullptr; }
@@ -120,12 +123,17 @@ struct BatchNorm {
   Operand out;
   ColumnFigures figures;
   bool relu = false;
+  ColumnFigures residual_figures{};  ///< Optional; the residual is normalised too, with these.
+
+  /// Optional, where the device's layout has them: a bit for each value, set where ReLU let it through. They need eight
+  /// columns at a time, and operands that are aligned to 16 bytes.
+  std::uint8_t* relu_bits = nullptr;
 };
 
 /// With g the gradient in front of ReLU: sums = [the sum of g, the sum of g * normal] for each column.
 ///
-/// If `masked` is given, `forward.out` says where ReLU cut, and g is written there. Else that is worked out again from
-/// `forward.in`, which saves reading the output but is right only without a residual.
+/// If `masked` is given, g is written there, and `forward.relu_bits` or else `forward.out` says where ReLU cut. If not,
+/// that is worked out again from `forward.in`, which is right only without a residual.
 struct BatchNormSums {
   BatchNorm forward;
   Operand upstream;
@@ -133,6 +141,7 @@ struct BatchNormSums {
   double* sums = nullptr;
   float* weight_gradient = nullptr;
   float* bias_gradient = nullptr;
+  Operand second_upstream{};  ///< Optional, with `masked`; added to the first.
 
   /// `moment` is the sum of g * (x - mean).
   RINGFUSE_FORMULA void conclude(std::int64_t column, double sum, double moment) const {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <ringfuse/core/kernels/operand.hpp>
+#include <ringfuse/core/kernels/norm.hpp>
 #include <ringfuse/core/window.hpp>
 
 // Kernels that slide a square window over images. Images are [batch, height, width, channels].
@@ -51,6 +51,7 @@ struct MaxPool {
   Operand output;
   std::uint8_t* choice = nullptr;
   bool relu = false;
+  ColumnFigures figures{};  ///< Optional; the input is normalised with these as it is read.
 
   /// The first of equal values wins, and NaN beats everything.
   static RINGFUSE_FORMULA bool beats(float candidate, float best) { return !(candidate <= best) && best == best; }

@@ -9,21 +9,35 @@
 namespace ringfuse::ops {
 
 Variable causal_attention(const Variable& qkv, std::int64_t heads, const Dropout& dropout) {
+  return attention(qkv, {.heads = heads, .is_causal = true, .dropout = dropout});
+}
+
+Variable attention(const Variable& qkv, const AttentionOptions& options) {
   const Shape& shape = qkv.shape();
-  if (shape.size() != 3 || heads < 1 || shape[2] < 1 || shape[2] % (3 * heads) != 0) {
-    throw Error(fmt::format("causal_attention: got {} and {} heads, but needs [batch, length, 3 * heads * head_size]",
-                            to_string(shape), heads));
+  const std::int64_t heads = options.heads;
+  const std::int64_t key_heads = options.key_heads != 0 ? options.key_heads : heads;
+  const Dropout& dropout = options.dropout;
+  if (heads > 0 && (key_heads < 1 || heads % key_heads != 0))
+    throw Error(fmt::format("attention: {} key heads do not divide {} heads", key_heads, heads));
+  if (shape.size() != 3 || heads < 1 || shape[2] < 1 || shape[2] % (heads + 2 * key_heads) != 0) {
+    throw Error(fmt::format("attention: got {} and {} heads, but needs [batch, length, {} * head_size]",
+                            to_string(shape), heads, key_heads == heads ? "3 * heads" : "(heads + 2 * key_heads)"));
   }
+  if (!(dropout.rate >= 0 && dropout.rate < 1))
+    throw Error(fmt::format("attention: the dropout rate is {}, but must be from 0 to below 1", dropout.rate));
+  const std::int64_t head_size = shape[2] / (heads + 2 * key_heads);
   const std::int64_t batch = shape[0];
   const std::int64_t length = shape[1];
   const Variable x = qkv.to(Autocast::type_for(Op::attention, {qkv.type()}));
   Device& device = x.value().device();
-  const Tensor y = Tensor::empty(device, {batch, length, shape[2] / 3}, x.type());
+  const Tensor y = Tensor::empty(device, {batch, length, heads * head_size}, x.type());
   const Tensor log_sums = Tensor::empty(device, {batch, heads, length});
   const kernels::Attention forward{batch,
                                    length,
                                    heads,
-                                   shape[2] / (3 * heads),
+                                   key_heads,
+                                   head_size,
+                                   options.is_causal,
                                    x.value().operand(),
                                    y.operand(),
                                    log_sums.data<float>(),

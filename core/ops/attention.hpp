@@ -9,4 +9,15 @@ namespace ringfuse::ops {
 /// attention weights.
 Variable causal_attention(const Variable& qkv, std::int64_t heads, const Dropout& dropout = {});
 
+struct AttentionOptions {
+  std::int64_t heads = 1;
+  std::int64_t key_heads = 0;  ///< For grouped-query attention: a divisor of `heads`. 0 is as many as those.
+  bool is_causal = false;
+  Dropout dropout{};
+};
+
+/// The same in general. `qkv` is [batch, length, (heads + 2 * key_heads) * head_size], and the result [batch, length,
+/// heads * head_size].
+Variable attention(const Variable& qkv, const AttentionOptions& options);
+
 }  // namespace ringfuse::ops

@@ -7,6 +7,7 @@
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/ops/image.hpp>
+#include <ringfuse/core/ops/norm_parts.hpp>
 
 namespace ringfuse::ops {
 namespace {
@@ -70,6 +71,11 @@ Variable conv2d(const Variable& images, const Variable& weight, const Variable& 
 }
 
 Variable max_pool2d(const Variable& images, Window window, Activation activation) {
+  return pool_normalized({images}, window, activation);
+}
+
+Variable pool_normalized(const DeferredBatchNorm& norm, Window window, Activation activation) {
+  const Variable& images = norm.values;
   const ImageGeometry geometry = geometry_of("max_pool2d", images.shape(), window);
   if (window.size * window.size > kernels::MaxPool::no_choice) {
     throw Error(fmt::format("max_pool2d: the window's size is {}, but the limit is 15", window.size));
@@ -79,7 +85,7 @@ Variable max_pool2d(const Variable& images, Window window, Activation activation
   const Tensor y = Tensor::empty(device, shape, Autocast::type_for(Op::max_pool2d, {images.type()}));
   const Tensor choice = Tensor::empty(device, shape, DType::uint8);
   y.stream().launch(kernels::MaxPool{geometry, images.value().operand(), y.operand(), choice.data<std::uint8_t>(),
-                                     activation == Activation::relu});
+                                     activation == Activation::relu, figures_in(norm.figures, norm.bias)});
 
   return Variable::result(y, {images}, [geometry, choice](Backward& pass) {
     choice.stream().launch(kernels::MaxPoolGradient{geometry, pass.upstream().operand(), choice.data<std::uint8_t>(),

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ringfuse/core/ops/elementwise.hpp>
+#include <ringfuse/core/ops/norm.hpp>
 #include <ringfuse/core/window.hpp>
 
 // Images are [batch, height, width, channels]: the layout that oneDNN and tensor cores are fastest in.
@@ -30,5 +30,8 @@ Variable flatten_images(const Variable& images);
 
 /// Gives [batch, values] for samples of any shape. Those of three dimensions are taken for images.
 Variable flatten(const Variable& samples);
+
+/// Internal. `max_pool2d` of a batch norm's result.
+Variable pool_normalized(const DeferredBatchNorm& norm, Window window, Activation activation);
 
 }  // namespace ringfuse::ops

@@ -11,4 +11,13 @@ Variable linear(const Variable& x, const Variable& weight, const Variable& bias 
 /// The same with weight[inputs, outputs], as GPT-2's are stored.
 Variable project(const Variable& x, const Variable& weight, const Variable& bias = {});
 
+/// The arguments of `project`.
+struct Projection {
+  Variable weight;
+  Variable bias{};
+};
+
+/// project(gelu(project(input, first)), second). A GPU applies GELU and its gradient inside the products.
+Variable gelu_mlp(const Variable& input, const Projection& first, const Projection& second);
+
 }  // namespace ringfuse::ops

@@ -4,23 +4,64 @@
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
+#include <ringfuse/core/ops/linear.hpp>
 #include <ringfuse/core/ops/loss.hpp>
 
 namespace ringfuse::ops {
+namespace {
 
-RowScores score_rows(const Tensor& logits, const Tensor& labels, float smoothing) {
-  const std::int64_t classes = logits.shape().empty() ? 0 : logits.shape().back();
+/// The loss scale is not known before backward. With this one in its place, fp16 holds probabilities from 4e-9 to 1.
+constexpr float logit_gradient_scale = 0x1p14F;
+
+RowScores score_padded_rows(const Tensor& logits, std::int64_t classes, const Tensor& labels, float smoothing,
+                            float gradient_scale) {
   const std::int64_t rows = labels.size();
-  if (classes < 1 || labels.type() != DType::int32 || logits.size() / classes != rows) {
+  if (classes < 1 || labels.type() != DType::int32 || logits.size() / logits.shape().back() != rows) {
+    Shape shape = logits.shape();
+    if (!shape.empty()) shape.back() = classes;
     throw Error(fmt::format("cross_entropy: got logits {} and {} labels {}, but needs one int32 label for each row",
-                            to_string(logits.shape()), name_of(labels.type()), to_string(labels.shape())));
+                            to_string(shape), name_of(labels.type()), to_string(labels.shape())));
   }
   const auto per_row = [&] { return Tensor::empty(logits.device(), {rows}); };
   RowScores scores{per_row(), per_row(), per_row()};
   logits.stream().launch(kernels::CrossEntropy{logits.operand(), labels.data<std::int32_t>(), rows, classes,
                                                scores.losses.data<float>(), scores.log_sums.data<float>(),
-                                               scores.hits.data<float>(), smoothing});
+                                               scores.hits.data<float>(), smoothing, logits.shape().back() - classes,
+                                               gradient_scale});
   return scores;
+}
+
+float share_of_one(const Tensor& values) { return values.size() > 0 ? 1.0F / static_cast<float>(values.size()) : 0.0F; }
+
+Tensor mean_of(const Tensor& values) {
+  Tensor mean = Tensor::empty(values.device(), {});
+  mean.stream().launch(kernels::ColumnSum{values.operand(), mean.operand(), values.size(), 1, share_of_one(values)});
+  return mean;
+}
+
+Tensor with_rows_of_zeros(const Tensor& matrix, std::int64_t rows) {
+  const std::int64_t given = matrix.shape()[0];
+  if (given == rows) return matrix;
+  Tensor padded = Tensor::empty(matrix.device(), {rows, matrix.shape()[1]}, matrix.type());
+  padded.rows({0, given}).copy_from(matrix);
+  padded.rows({given, rows - given}).zero();
+  return padded;
+}
+
+/// Writes the first values of a product to `gradient`, scaled. They are fp32 until then, so that none overflows.
+void write_scaled(kernels::Gemm product, const kernels::MultiplyByScalar& scale, const Tensor& gradient) {
+  const bool serves = gradient.type() == DType::fp32 && gradient.size() == product.m * product.n;
+  const Tensor sums = serves ? gradient : Tensor::empty(gradient.device(), {product.m, product.n});
+  product.out = sums.operand();
+  sums.stream().launch(product);
+  sums.stream().launch(
+      kernels::Unary<kernels::MultiplyByScalar>{sums.operand(), gradient.operand(), gradient.size(), scale});
+}
+
+}  // namespace
+
+RowScores score_rows(const Tensor& logits, const Tensor& labels, float smoothing) {
+  return score_padded_rows(logits, logits.shape().empty() ? 0 : logits.shape().back(), labels, smoothing, 0);
 }
 
 Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoothing) {
@@ -30,9 +71,8 @@ Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoot
 
   const RowScores scores = score_rows(input.value(), labels, smoothing);
   const std::int64_t rows = labels.size();
-  const float per_row = rows > 0 ? 1.0F / static_cast<float>(rows) : 0.0F;
-  const Tensor loss = Tensor::empty(labels.device(), {});
-  loss.stream().launch(kernels::ColumnSum{scores.losses.operand(), loss.operand(), rows, 1, per_row});
+  const float per_row = share_of_one(labels);
+  const Tensor loss = mean_of(scores.losses);
 
   return Variable::result(loss, {input}, [=, x = input.value(), log_sums = scores.log_sums](Backward& pass) {
     x.stream().launch(kernels::CrossEntropyGradient{x.operand(), labels.data<std::int32_t>(), rows, x.shape().back(),
@@ -41,11 +81,49 @@ Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoot
   });
 }
 
+Variable linear_cross_entropy(const Variable& input, const Variable& weight, const Tensor& labels, float smoothing) {
+  const DType type = Autocast::type_for(Op::linear, {input.type(), weight.type()});
+  const DType loss_type = Autocast::type_for(Op::cross_entropy, {type});
+  const bool fits = weight.shape().size() == 2 && !input.shape().empty() && input.shape().back() == weight.shape()[1];
+  if (!fits || (loss_type != DType::fp32 && loss_type != type))
+    return cross_entropy(linear(input, weight), labels, smoothing);
+
+  const Variable x = input.to(type);
+  const Variable w = weight.to(type);
+  Device& device = x.value().device();
+  const std::int64_t classes = w.shape()[0];
+  const std::int64_t width = w.shape()[1];
+  const std::int64_t row_size = round_up(classes, device.preferred_layout().logits_multiple);
+  const Tensor table = with_rows_of_zeros(w.value(), row_size);
+  Shape shape(x.shape().begin(), x.shape().end() - 1);
+  const std::int64_t rows = element_count(shape);
+  shape.push_back(row_size);
+  const Tensor logits = Tensor::empty(device, shape, type);
+  const auto product = [=](const Tensor& a, const Tensor& b, kernels::Gemm sizes) {
+    sizes.a = a.operand();
+    sizes.b = b.operand();
+    sizes.real_share = row_size > 0 ? static_cast<double>(classes) / static_cast<double>(row_size) : 1;
+    return sizes;
+  };
+  logits.stream().launch(
+      product(x.value(), table, {.out = logits.operand(), .m = rows, .n = row_size, .k = width, .transpose_b = true}));
+  const float scale = x.tracks_gradient() || w.tracks_gradient() ? logit_gradient_scale : 0;
+  const Tensor loss = mean_of(score_padded_rows(logits, classes, labels, smoothing, scale).losses);
+
+  return Variable::result(loss, {x, w}, [=, in = x.value(), per_row = share_of_one(labels)](Backward& pass) {
+    const kernels::MultiplyByScalar rest{pass.upstream().data<float>(), per_row / logit_gradient_scale};
+    if (pass.needs_gradient(0))
+      write_scaled(product(logits, table, {.m = rows, .n = width, .k = row_size}), rest, pass.gradient_for(0));
+    if (!pass.needs_gradient(1)) return;
+    write_scaled(product(logits, in, {.m = row_size, .n = width, .k = rows, .transpose_a = true}), rest,
+                 pass.gradient_for(1));
+  });
+}
+
 Variable mean(const Variable& values) {
   const Tensor& x = values.value();
-  const float per_value = x.size() > 0 ? 1.0F / static_cast<float>(x.size()) : 0.0F;
-  const Tensor result = Tensor::empty(x.device(), {});
-  x.stream().launch(kernels::ColumnSum{x.operand(), result.operand(), x.size(), 1, per_value});
+  const float per_value = share_of_one(x);
+  const Tensor result = mean_of(x);
   return Variable::result(result, {values}, [=](Backward& pass) {
     x.stream().launch(kernels::Unary<kernels::MeanGradient>{
         x.operand(), pass.gradient_for(0).operand(), x.size(), {pass.upstream().data<float>(), per_value}});
@@ -58,12 +136,11 @@ Variable mean_squared_error(const Variable& values, const Tensor& targets) {
     throw Error(fmt::format("mean_squared_error: got {} and {} targets {}, but needs a floating target for each value",
                             to_string(values.shape()), name_of(targets.type()), to_string(targets.shape())));
   }
-  const float per_value = count > 0 ? 1.0F / static_cast<float>(count) : 0.0F;
+  const float per_value = share_of_one(targets);
   const Tensor squares = Tensor::empty(targets.device(), {count});
-  const Tensor loss = Tensor::empty(targets.device(), {});
-  loss.stream().launch(
+  squares.stream().launch(
       kernels::Binary<kernels::SquaredError>{values.value().operand(), targets.operand(), squares.operand(), count});
-  loss.stream().launch(kernels::ColumnSum{squares.operand(), loss.operand(), count, 1, per_value});
+  const Tensor loss = mean_of(squares);
 
   return Variable::result(loss, {values}, [=, x = values.value()](Backward& pass) {
     x.stream().launch(kernels::Binary<kernels::SquaredErrorGradient>{x.operand(),

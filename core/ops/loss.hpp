@@ -10,6 +10,10 @@ namespace ringfuse::ops {
 /// that is spread evenly over all classes.
 Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoothing = 0);
 
+/// cross_entropy(linear(input, weight), labels, smoothing), for many classes. The logits turn into their gradient as
+/// the loss reads them, which halves their memory, and a GPU pads them for its tensor cores.
+Variable linear_cross_entropy(const Variable& input, const Variable& weight, const Tensor& labels, float smoothing = 0);
+
 /// Of all values, as a scalar; 0 for none. For a loss of one's own.
 Variable mean(const Variable& values);
 

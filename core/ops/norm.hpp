@@ -12,6 +12,14 @@ namespace ringfuse::ops {
 /// Normalises over the last dimension.
 Variable layer_norm(const Variable& x, const Variable& weight, const Variable& bias);
 
+struct SumAndNorm {
+  Variable sum;
+  Variable norm;
+};
+
+/// add(x, branch) and the layer norm of that, in one pass: a residual connection, and the norm that follows it.
+SumAndNorm add_layer_norm(const Variable& x, const Variable& branch, const Variable& weight, const Variable& bias);
+
 /// Replaces an fp64 tensor with its sum over all ranks. Every rank makes the same calls, in one order.
 using SumOverRanks = std::function<void(const Tensor& sums)>;
 
@@ -31,5 +39,21 @@ struct BatchNormOptions {
 
 /// Normalises each channel over all other dimensions.
 Variable batch_norm(const Variable& x, const Variable& weight, const Variable& bias, const BatchNormOptions& options);
+
+/// Internal, as the rest. A batch norm that leaves its last pass to the one op that reads it, so that its result is
+/// never in memory. `values` holds the input's values, and takes the result's gradient.
+struct DeferredBatchNorm {
+  Variable values;
+  Tensor figures{};  ///< [3, channels]. If there are none, `values` is the result itself.
+  Tensor bias{};
+};
+
+/// The options have no residual and no activation.
+DeferredBatchNorm defer_batch_norm(const Variable& x, const Variable& weight, const Variable& bias,
+                                   const BatchNormOptions& options);
+
+/// With this in place of the options' residual.
+Variable batch_norm(const Variable& x, const Variable& weight, const Variable& bias, const BatchNormOptions& options,
+                    const DeferredBatchNorm& residual);
 
 }  // namespace ringfuse::ops

@@ -22,6 +22,9 @@ void judge_libraries(const std::vector<RankFacts>& ranks, std::vector<Finding>& 
                         fmt::format("{} has {}, but the others have {}. Load the same modules on all hosts", rank.host,
                                     rank.libraries, usual)});
   }
+  const auto lacking = std::ranges::find_if(ranks, [](const RankFacts& rank) { return !rank.unchecked.empty(); });
+  if (lacking != ranks.end())
+    findings.push_back({"libraries", lacking->host, fmt::format("on {}, {}", lacking->host, lacking->unchecked)});
 }
 
 void judge_compute(const std::vector<RankFacts>& ranks, double slow_below, std::vector<Finding>& findings) {

@@ -52,11 +52,14 @@ ExitStatus doctor(comm::World& world, const Options& options) {
   for (int node = 0; node < world.topology().node_count(); ++node)
     leaders.push_back(nodes.emplace_back(world.topology().ranks_on(node)).front());
   Examination found{.transport = world.size() > 1 ? engine.description() : "none"};
+  if (!opened.gpu.empty()) found.compared = compare_gpus_with_cpu(engine, opened.gpu, opened.has_bf16);
   found.all_reduce = probe_all_reduce(engine);
   found.between_hosts = probe_links(engine, {leaders}, asked.slow_below).front();
   found.within_hosts = probe_links(engine, nodes, asked.slow_below);
   found.ranks =
       gather_facts(world, *opened.device, probe_compute(engine, turn_to_compute(world, opened), asked.slow_below));
+  const std::vector<std::string> unchecked = world.all_gather_texts(found.compared.left_out);
+  for (int rank = 0; rank < world.size(); ++rank) found.ranks[rank].unchecked = unchecked[rank];
 
   const std::vector<Finding> findings = diagnose(found, asked);
   if (world.rank() == 0)

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <ringfuse/launch/doctor/comparison.hpp>
 #include <ringfuse/launch/doctor/probes.hpp>
 #include <ringfuse/launch/options.hpp>
 
@@ -14,6 +15,7 @@ struct RankFacts {
   std::string device;     ///< With the version of its library.
   std::string libraries;  ///< The others.
   double flops_per_s = 0;
+  std::string unchecked{};  ///< See GpuComparison::left_out.
 };
 
 /// All that the doctor has found out. Links are between ranks.
@@ -23,6 +25,7 @@ struct Examination {
   AllReduceProbe all_reduce;
   std::vector<Link> between_hosts;
   std::vector<std::vector<Link>> within_hosts;
+  GpuComparison compared{};  ///< Nothing on CPUs.
 };
 
 struct Finding {

@@ -53,10 +53,7 @@ void measure_round(comm::Engine& engine, const Tensor& source, std::span<Link* c
   }
 }
 
-double measure_product(Device& device, const std::string& what) {
-  const bool is_gpu = device.kind() != "cpu";
-  const std::int64_t side = is_gpu ? 4096 : 512;
-  const DType type = is_gpu ? DType::fp16 : DType::fp32;
+double measure_product(Device& device, std::int64_t side, DType type) {
   const Tensor factor = Tensor::empty(device, {side, side}, type);
   const Tensor product = Tensor::empty(device, {side, side}, type);
   Pattern(type, [](std::int64_t /*index*/) { return 0.5; }).fill(factor);
@@ -72,8 +69,17 @@ double measure_product(Device& device, const std::string& what) {
   const Stopwatch stopwatch;
   for (int times = 1; stopwatch.seconds() < 0.25; times = std::min(2 * times, 16)) multiply(times);
   const double speed = (stream.flops() - earlier_flops) / stopwatch.seconds();
-  Pattern(type, [side](std::int64_t /*index*/) { return static_cast<double>(side) / 4; }).check(product, 0, 0, what);
+  Pattern(type, [side](std::int64_t /*index*/) {
+    return static_cast<double>(side) / 4;
+  }).check(product, 0, 0, "a matrix product");
   return speed;
+}
+
+/// A GPU needs a large product to show its speed. One that is far too slow would take minutes over that.
+double measure_compute(Device& device) {
+  if (device.kind() == "cpu") return measure_product(device, 512, DType::fp32);
+  const double of_small = measure_product(device, 512, DType::fp16);
+  return of_small < 2e11 ? of_small : measure_product(device, 4096, DType::fp16);
 }
 
 }  // namespace
@@ -150,8 +156,7 @@ std::vector<double> probe_compute(comm::Engine& engine, int turn, double slow_be
     for (int now = 0; now <= std::ranges::max(turns); ++now) {
       world.activity().enter("the test of the computation");
       world.together([&] {
-        if (now == turn && (attempt == 0 || own < least))
-          own = std::max(own, measure_product(engine.device(), "a matrix product"));
+        if (now == turn && (attempt == 0 || own < least)) own = std::max(own, measure_compute(engine.device()));
       });
     }
     speeds = world.all_gather(own);

@@ -65,6 +65,11 @@ std::string format_examination(const Examination& examination, const std::vector
                     format_flops(rank.flops_per_s)});
   }
   std::string text = fmt::format("ringfuse {}, build {}\n\n{}\n", version(), build_identity(), format_columns(rows));
+  if (const GpuComparison& compared = examination.compared; compared.kernels > 0) {
+    text += fmt::format(
+        "kernels     {} checks of kernels and {} of collectives agree with the CPU, on each GPU\nattention   {}\n\n",
+        compared.kernels, compared.collectives, compared.attention);
+  }
   if (examination.ranks.size() > 1) {
     const AllReduceProbe& probe = examination.all_reduce;
     text += fmt::format(
@@ -90,6 +95,10 @@ std::string examination_as_json(const Examination& examination, const std::vecto
       {"transport", examination.transport},
       {"all_reduce",
        {{"bytes", probe.bytes}, {"bus_bytes_per_s", probe.bus_bytes_per_s}, {"latency_s", probe.latency_seconds}}}};
+  if (const GpuComparison& compared = examination.compared; compared.kernels > 0) {
+    page["gpu_checks"] = {
+        {"kernels", compared.kernels}, {"collectives", compared.collectives}, {"attention", compared.attention}};
+  }
   for (const char* list : {"ranks", "links", "findings"}) page[list] = ordered_json::array();
   for (const RankFacts& rank : examination.ranks) {
     page["ranks"].push_back({{"host", rank.host},

@@ -9,6 +9,10 @@ Variable LayerNorm::forward(const Variable& input) const {
   return ops::layer_norm(input, weight_.variable(), bias_.variable());
 }
 
+ops::SumAndNorm LayerNorm::add_and_forward(const Variable& input, const Variable& branch) const {
+  return ops::add_layer_norm(input, branch, weight_.variable(), bias_.variable());
+}
+
 BatchNorm::BatchNorm(Initializer& init, std::int64_t channels)
     : weight_(add_parameter("weight", init.ones({channels}))),
       bias_(add_parameter("bias", init.zeros({channels}))),
@@ -18,11 +22,23 @@ BatchNorm::BatchNorm(Initializer& init, std::int64_t channels)
 
 Variable BatchNorm::forward(const Variable& input, const Pass& pass, ops::Activation activation,
                             const Variable& residual) {
+  return forward_onto({residual}, input, pass, activation);
+}
+
+ops::DeferredBatchNorm BatchNorm::defer(const Variable& input, const Pass& pass) {
+  return ops::defer_batch_norm(input, weight_.variable(), bias_.variable(), start(input, pass, ops::Activation::none));
+}
+
+Variable BatchNorm::forward_onto(const ops::DeferredBatchNorm& residual, const Variable& input, const Pass& pass,
+                                 ops::Activation activation) {
+  return ops::batch_norm(input, weight_.variable(), bias_.variable(), start(input, pass, activation), residual);
+}
+
+ops::BatchNormOptions BatchNorm::start(const Variable& input, const Pass& pass, ops::Activation activation) {
   const bool training = pass.training && !(weight_.is_frozen() && bias_.is_frozen());
   if (training) ++running_.batches;
   if (training && !pass.sum_over_ranks) running_.new_samples += input.shape().at(0);
-  return ops::batch_norm(input, weight_.variable(), bias_.variable(),
-                         {running_.mean, running_.variance, training, pass.sum_over_ranks, residual, activation});
+  return {running_.mean, running_.variance, training, pass.sum_over_ranks, {}, activation};
 }
 
 }  // namespace ringfuse::models

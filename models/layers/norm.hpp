@@ -10,6 +10,9 @@ class LayerNorm final : public Module {
 
   Variable forward(const Variable& input) const;
 
+  /// Of input + branch, in one pass. It gives that sum too.
+  ops::SumAndNorm add_and_forward(const Variable& input, const Variable& branch) const;
+
  private:
   Parameter& weight_;
   Parameter& bias_;
@@ -23,7 +26,14 @@ class BatchNorm final : public Module {
   /// The optional residual is added in front of the activation.
   Variable forward(const Variable& input, const Pass& pass, ops::Activation activation, const Variable& residual = {});
 
+  // Internal: see ops::DeferredBatchNorm.
+  ops::DeferredBatchNorm defer(const Variable& input, const Pass& pass);
+  Variable forward_onto(const ops::DeferredBatchNorm& residual, const Variable& input, const Pass& pass,
+                        ops::Activation activation);
+
  private:
+  ops::BatchNormOptions start(const Variable& input, const Pass& pass, ops::Activation activation);
+
   Parameter& weight_;
   Parameter& bias_;
   RunningStatistics running_;

@@ -22,9 +22,17 @@ BYTES_PER_SECOND = 0.85 * 3.35e12
 FLOPS = {"product": 0.65 * 989e12, "convolution": 0.4 * 989e12, "attention": 0.35 * 989e12, "unaligned": 0.12 * 989e12}
 LAUNCH_SECONDS = 2e-6
 
-BLOCKING = ("cudaMalloc", "cudaFree", "cudaHostAlloc", "cudaFreeHost", "cudaStreamSynchronize", "blocking ")
+BLOCKING = (
+    "cudaMalloc",
+    "cudaFree",
+    "cudaHostAlloc",
+    "cudaFreeHost",
+    "cudaStreamSynchronize",
+    "blocking ",
+    "cudnnPlan",
+)
 # The parts of attention that is not fused. The last two have a value for each pair of tokens.
-UNFUSED = ("HeadCopy", "batched product", "CausalSoftmax", "AttentionMask")
+UNFUSED = ("HeadCopy", "batched product", "AttentionSoftmax", "AttentionMask")
 
 
 @dataclass

@@ -20,13 +20,6 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::FloatEq;
 
-Array transposed(const Array& matrix) {
-  const auto [rows, columns] = std::pair{matrix.shape[0], matrix.shape[1]};
-  Array result({columns, rows});
-  for (std::int64_t i = 0; i < matrix.size(); ++i) result[i % columns * rows + i / columns] = matrix[i];
-  return result;
-}
-
 std::vector<std::int32_t> ids_below(std::int64_t vocabulary, std::int64_t count) {
   std::vector<std::int32_t> ids;
   for (const double value : random_array({count}, 9).values)
@@ -37,13 +30,7 @@ std::vector<std::int32_t> ids_below(std::int64_t vocabulary, std::int64_t count)
 TEST_P(Ops, ProjectWithTheInputsFirst) {
   check(
       {{2, 9, 24}, {24, 13}, {13}}, [](const Variables& v) { return ops::project(v[0], v[1], v[2]); },
-      [](const Arrays& a) {
-        const reference::Result usual = reference::linear(a[0], transposed(a[1]), a[2]);
-        return reference::Result{usual.value, [usual](const Array& dy) {
-                                   const Arrays all = usual.gradients(dy);
-                                   return Arrays{all[0], transposed(all[1]), all[2]};
-                                 }};
-      });
+      [](const Arrays& a) { return reference::project(a[0], a[1], a[2]); });
 }
 
 TEST_P(Ops, Gelu) {
@@ -179,7 +166,7 @@ TEST_P(Ops, CausalAttention) {
     check(
         {{each[0], each[1], 3 * each[2] * each[3]}},
         [&](const Variables& v) { return ops::causal_attention(v[0], each[2]); },
-        [&](const Arrays& a) { return reference::causal_attention(a[0], each[2]); }, 2);
+        [&](const Arrays& a) { return reference::attention(a[0], each[2], each[2], true); }, 2);
   }
 }
 
@@ -190,7 +177,7 @@ TEST_P(Ops, CausalAttentionWithDropout) {
   const Array kept = download(ops::dropout(Variable(upload(device(), ones)), dropout).value());
   check(
       {{2, 37, 24}}, [&](const Variables& v) { return ops::causal_attention(v[0], 2, dropout); },
-      [&](const Arrays& a) { return reference::causal_attention(a[0], 2, kept); });
+      [&](const Arrays& a) { return reference::attention(a[0], 2, 2, true, kept); });
 }
 
 TEST_P(Ops, CausalAttentionWithHugeScores) {

@@ -75,6 +75,17 @@ TEST(MemoryPool, GivesBackFreeBlocksBeforeItGivesUp) {
               Says("out of test memory", "4.0 MiB", "2.0 MiB", "--accumulate"));
 }
 
+TEST(MemoryPool, TakesTheFreeBlocksOfAnotherStreamsPoolBeforeItGivesUp) {
+  std::int64_t bytes_left = 4 << 20;
+  MemoryPool first = pool_of(bytes_left);
+  MemoryPool second = pool_of(bytes_left);
+  second.share_source_with(first);
+  const auto kept = first.allocate(1 << 20);
+  for (MemoryPool* pool : {&first, &second, &first}) pool->allocate(3 << 20);
+  EXPECT_EQ(first.usage().held, 4 << 20);
+  EXPECT_EQ(second.usage().held, 0);
+}
+
 TEST(MemoryPool, ABlockMayOutliveItsPool) {
   std::int64_t bytes_left = 4096;
   auto block = pool_of(bytes_left).allocate(1024);

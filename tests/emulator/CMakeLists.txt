@@ -3,7 +3,8 @@ find_package(Boost 1.71 CONFIG REQUIRED COMPONENTS context)
 set(emulated_modules ${PROJECT_BINARY_DIR}/emulated)
 set(emulated_modules ${emulated_modules} PARENT_SCOPE)
 
-add_library(emulator SHARED audit.cpp blocks.cpp cublas.cpp cudnn.cpp machine.cpp memory.cpp nccl.cpp streams.cpp)
+add_library(emulator SHARED
+  audit.cpp blocks.cpp convolution.cpp cublas.cpp cudnn.cpp machine.cpp memory.cpp nccl.cpp streams.cpp)
 target_include_directories(emulator PUBLIC
   ${PROJECT_SOURCE_DIR}/tests $<TARGET_PROPERTY:ringfuse_core,INTERFACE_INCLUDE_DIRECTORIES>)
 target_include_directories(emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
@@ -13,9 +14,10 @@ set_target_properties(emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${emulated_mo
 ringfuse_configure(emulator)
 
 # The product's own objects, and its kernels compiled as C++. The language of a source is set per folder.
-foreach(name cuda cublas cudnn nccl)
+foreach(name cuda cublas cudnn attention nccl)
   ringfuse_link_module(emulated_${name} ${name} ${emulated_modules} emulator)
 endforeach()
+target_sources(emulated_attention PRIVATE cudnn_frontend.cpp)
 get_property(kernels GLOBAL PROPERTY RINGFUSE_CUDA_KERNELS)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 target_sources(emulated_cuda PRIVATE ${kernels})

@@ -153,6 +153,8 @@ void launch(const cudaLaunchConfig_t& config, const std::type_info& first_parame
               config.blockDim.x % warp_size == 0 && config.dynamicSmemBytes == 0 &&
               config.gridDim.y * config.gridDim.z * config.blockDim.y * config.blockDim.z == 1,
           "a launch configuration that is invalid, or that the emulator does not run");
+  const std::string broken = setting("RINGFUSE_EMULATOR_BROKEN");
+  if (!broken.empty() && cost.what.find(broken) != std::string::npos) return;
   const auto run_grid = [config, thread = std::move(thread)] {
     static bool backwards = false;
     kernel = &thread;

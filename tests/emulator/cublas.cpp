@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstring>
 #include <map>
 #include <thread>
@@ -79,9 +80,56 @@ void require_matrix(const void* data, const Layout& layout, std::uint64_t alignm
           "cublasLtMatmul: less aligned than the heuristic was told");
 }
 
+std::uint64_t epilogue_in(const Attributes& operation) {
+  return operation.get(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_DEFAULT);
+}
+
+bool has_auxiliary(const Attributes& operation) {
+  const std::uint64_t kind = epilogue_in(operation);
+  return kind == CUBLASLT_EPILOGUE_GELU_AUX || kind == CUBLASLT_EPILOGUE_GELU_AUX_BIAS ||
+         kind == CUBLASLT_EPILOGUE_DGELU;
+}
+
+/// GELU is the approximation with tanh, as the manual gives it.
+class Epilogue {
+ public:
+  Epilogue(const Attributes& operation, const Layout& out) : kind_(epilogue_in(operation)), type_(out.type) {
+    require(kind_ == CUBLASLT_EPILOGUE_DEFAULT || kind_ == CUBLASLT_EPILOGUE_BIAS || has_auxiliary(operation),
+            "cublasLtMatmul: an epilogue that the emulator lacks");
+    if ((kind_ & CUBLASLT_EPILOGUE_BIAS) != 0) {
+      bias_ = std::bit_cast<const void*>(operation.get(CUBLASLT_MATMUL_DESC_BIAS_POINTER));
+      require_matrix(bias_, {out.type, out.rows, 1, out.rows}, 16);
+    }
+    if (!has_auxiliary(operation)) return;
+    auxiliary_ = std::bit_cast<void*>(operation.get(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER));
+    require(operation.get(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD) == out.leading && out.leading % 8 == 0,
+            "cublasLtMatmul: the auxiliary matrix's ld is not the output's, or no multiple of 8");
+    require_matrix(auxiliary_, out, 16);
+  }
+
+  float apply(float sum, std::size_t row, std::size_t place) const {
+    if (bias_ != nullptr) sum += read(bias_, type_, row);
+    if (auxiliary_ == nullptr) return sum;
+    const bool is_gradient = kind_ == CUBLASLT_EPILOGUE_DGELU;
+    if (!is_gradient) write(auxiliary_, type_, place, sum);
+    const float x = is_gradient ? read(auxiliary_, type_, place) : sum;
+    constexpr float root = 0.79788456F;  // Of 2 / pi.
+    constexpr float cubic = 0.044715F;
+    const float squashed = std::tanh(root * (x + cubic * x * x * x));
+    if (!is_gradient) return x * (1 + squashed) / 2;
+    return sum * (1 + squashed + x * (1 - squashed * squashed) * root * (1 + 3 * cubic * x * x)) / 2;
+  }
+
+ private:
+  std::uint64_t kind_;
+  cudaDataType type_;
+  const void* bias_ = nullptr;
+  void* auxiliary_ = nullptr;
+};
+
 /// The fast tensor-core kernels need every column to start at a multiple of 16 bytes.
-Cost cost_of(const Layout& a, const Layout& b, const Layout& out, std::size_t depth) {
-  std::size_t bytes = 0;
+Cost cost_of(const Layout& a, const Layout& b, const Layout& out, std::size_t depth, const Attributes& operation) {
+  std::size_t bytes = has_auxiliary(operation) ? out.rows * out.columns * size_of(out.type) : 0;
   bool is_aligned = true;
   for (const Layout& matrix : {a, b, out}) {
     bytes += matrix.batch * matrix.rows * matrix.columns * size_of(matrix.type);
@@ -128,7 +176,10 @@ cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) { retur
 
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute,
                                               const void* value, std::size_t size) {
-  return as<Attributes>(operation).set(attribute, value, size, attribute == CUBLASLT_MATMUL_DESC_BIAS_POINTER);
+  return as<Attributes>(operation).set(attribute, value, size,
+                                       attribute == CUBLASLT_MATMUL_DESC_BIAS_POINTER ||
+                                           attribute == CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER ||
+                                           attribute == CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD);
 }
 
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) {
@@ -144,8 +195,8 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
   return as<Attributes>(preference).set(attribute, value, size, attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES);
 }
 
-/// The algorithm needs all the workspace and alignment that it was promised. There is none with a bias for a single
-/// column.
+/// The algorithm needs all the workspace and alignment that it was promised. There is none with an epilogue for a
+/// single column.
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operation,
                                               cublasLtMatrixLayout_t /*a*/, cublasLtMatrixLayout_t /*b*/,
                                               cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t d,
@@ -155,7 +206,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cubla
   require((wishes.get(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_MASK) &
            (CUBLASLT_REDUCTION_SCHEME_INPLACE | CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE)) == 0,
           "cuBLASLt: partial sums may be kept in the output's type");
-  *found = as<Layout>(d).columns == 1 && as<Attributes>(operation).get(CUBLASLT_MATMUL_DESC_BIAS_POINTER) != 0 ? 0 : 1;
+  *found = as<Layout>(d).columns == 1 && epilogue_in(as<Attributes>(operation)) != CUBLASLT_EPILOGUE_DEFAULT ? 0 : 1;
   *results = {.algo = {{wishes.get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 256),
                         wishes.get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 256),
                         wishes.get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 256),
@@ -176,7 +227,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   const bool transpose_a = attributes.get(CUBLASLT_MATMUL_DESC_TRANSA) == CUBLAS_OP_T;
   const bool transpose_b = attributes.get(CUBLASLT_MATMUL_DESC_TRANSB) == CUBLAS_OP_T;
   const std::size_t depth = transpose_a ? first.rows : first.columns;
-  const Call call("cublasLtMatmul", name_of(stream), cost_of(first, second, out, depth));
+  const Call call("cublasLtMatmul", name_of(stream), cost_of(first, second, out, depth, attributes));
   require(as<int>(handle) == current_gpu(), "cublasLtMatmul: the handle is of another device");
   require(out.rows == (transpose_a ? first.columns : first.rows) &&
               depth == (transpose_b ? second.columns : second.rows) &&
@@ -195,11 +246,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   require_matrix(a, first, algo->data[0]);
   require_matrix(b, second, algo->data[1]);
   require_matrix(d, out, algo->data[2]);
-  const void* bias = nullptr;
-  if (attributes.get(CUBLASLT_MATMUL_DESC_EPILOGUE) == CUBLASLT_EPILOGUE_BIAS) {
-    std::memcpy(&bias, &attributes.values.at(CUBLASLT_MATMUL_DESC_BIAS_POINTER), sizeof bias);
-    require_matrix(bias, {out.type, out.rows, 1, out.rows}, 16);
-  }
+  const Epilogue epilogue(attributes, out);
 
   const auto multiply = [=](std::int32_t matrix) {
     const std::vector<float> rows = unpack(a, first, matrix, transpose_a, tf32);
@@ -213,7 +260,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
         write(d, out.type, place, sum);
         // As seen on an H200: with rows that are no multiple of 16 bytes, the sum is rounded before the bias is added.
         if (depth % 8 != 0 || out.rows % 8 != 0) sum = read(d, out.type, place);
-        if (bias != nullptr) write(d, out.type, place, sum + read(bias, out.type, row));
+        write(d, out.type, place, epilogue.apply(sum, row, place));
       }
     }
   };

@@ -1,247 +1,261 @@
-#include <array>
+#include <algorithm>
 #include <cstring>
+#include <map>
+#include <memory>
+#include <sstream>
 #include <vector>
 
 #include <cudnn.h>
 
-#include "emulator/machine.hpp"
+#include "emulator/convolution.hpp"
 
-// cuDNN's three convolution passes in NHWC, as plain loops.
+// cuDNN's graph API, for graphs of one convolution.
 
-using namespace emulator;  // NOLINT(google-build-using-namespace): the C functions must be global.
+// NOLINTBEGIN(google-build-using-namespace): the C functions must be global.
+using namespace emulator;
+using namespace emulator::convolution;
+// NOLINTEND(google-build-using-namespace)
 
-// NOLINTBEGIN(readability-identifier-naming): cuDNN's names.
-struct cudnnContext {
+struct cudnnContext {  // NOLINT(readability-identifier-naming): cuDNN's name.
   cudaStream_t stream = nullptr;
+  int gpu = current_gpu();
 };
-
-struct cudnnTensorStruct {
-  cudaDataType type;
-  int n, c, h, w;
-
-  std::size_t size() const { return std::size_t{1} * n * c * h * w; }
-  std::size_t at(int image, int y, int x) const { return ((std::size_t{1} * image * h + y) * w + x) * c; }
-};
-
-struct cudnnFilterStruct : cudnnTensorStruct {};
-
-struct cudnnConvolutionStruct {
-  int pad_h, pad_w, stride_h, stride_w;
-  cudnnMathType_t math = CUDNN_DEFAULT_MATH;
-};
-// NOLINTEND(readability-identifier-naming)
 
 namespace {
 
-constexpr std::size_t workspace_needed = 1000;
+using Attribute = cudnnBackendAttributeName_t;
 
-enum Operand { input, weight, output };
+constexpr std::int64_t workspace_needed = 1000;
 
-struct Problem {
-  std::array<cudnnTensorStruct, 3> shapes;
-  cudnnConvolutionStruct window;
+/// Each heuristic suggests these, best first. All but the last two must be passed over at times.
+enum class Engine : std::uint8_t { atomics, small_windows, hungry, frail, tensor_cores, plain, count };
+
+struct Descriptor {
+  cudnnBackendDescriptorType_t type;
+  bool is_final = false;
+  Engine engine = Engine::count;
+  std::map<Attribute, std::vector<std::int64_t>> values;
+  std::map<Attribute, std::shared_ptr<const Descriptor>> parts;
+
+  const std::vector<std::int64_t>& all(Attribute name) const {
+    require(values.contains(name), "cuDNN: an attribute was not set");
+    return values.at(name);
+  }
+  std::int64_t one(Attribute name) const { return all(name).at(0); }
+  const Descriptor& part(Attribute name) const {
+    require(parts.contains(name), "cuDNN: a descriptor was not set");
+    return *parts.at(name);
+  }
 };
 
-template <class Struct>
-cudnnStatus_t create(Struct** handle) {
-  *handle = new Struct();
-  return CUDNN_STATUS_SUCCESS;
+Descriptor& ours(cudnnBackendDescriptor_t handle) { return *static_cast<Descriptor*>(handle); }
+
+Images images_in(const Descriptor& tensor) {
+  const std::vector<std::int64_t>& size = tensor.all(CUDNN_ATTR_TENSOR_DIMENSIONS);
+  require(size.size() == 4 && std::ranges::min(size) > 0 &&
+              tensor.all(CUDNN_ATTR_TENSOR_STRIDES) ==
+                  std::vector<std::int64_t>{size[1] * size[2] * size[3], 1, size[1] * size[3], size[1]},
+          "cuDNN: a tensor is empty or not NHWC");
+  const std::int64_t type = tensor.one(CUDNN_ATTR_TENSOR_DATA_TYPE);
+  return {type == CUDNN_DATA_FLOAT ? CUDA_R_32F : (type == CUDNN_DATA_HALF ? CUDA_R_16F : CUDA_R_16BF),
+          static_cast<int>(size[0]), static_cast<int>(size[1]), static_cast<int>(size[2]), static_cast<int>(size[3])};
 }
 
-cudnnStatus_t destroy(auto* handle) {
-  delete handle;
-  return CUDNN_STATUS_SUCCESS;
-}
+struct Operation {
+  Operand written = output;
+  std::array<const Descriptor*, 3> tensors{};
+  Problem problem{};
 
-cudnnStatus_t describe(cudnnTensorStruct& tensor, cudnnTensorFormat_t format, cudnnDataType_t type,
-                       std::array<int, 4> nchw) {
-  const auto [n, c, h, w] = nchw;
-  require(format == CUDNN_TENSOR_NHWC && n > 0 && c > 0 && h > 0 && w > 0, "cuDNN: a tensor is empty or not NHWC");
-  tensor = {type == CUDNN_DATA_FLOAT ? CUDA_R_32F : (type == CUDNN_DATA_HALF ? CUDA_R_16F : CUDA_R_16BF), n, c, h, w};
-  return CUDNN_STATUS_SUCCESS;
-}
-
-cudnnStatus_t check(const Problem& problem, bool is_deterministic, std::size_t* workspace) {
-  const auto& [x, w, y] = problem.shapes;
-  const cudnnConvolutionStruct& window = problem.window;
-  require(x.type == w.type && x.type == y.type, "cuDNN: the tensors' types differ");
-  require(x.n == y.n && x.c == w.c && y.c == w.n && y.h == (x.h + 2 * window.pad_h - w.h) / window.stride_h + 1 &&
-              y.w == (x.w + 2 * window.pad_w - w.w) / window.stride_w + 1,
-          "cuDNN: the shapes do not fit");
-  require(window.math != CUDNN_FMA_MATH || x.type == CUDA_R_32F, "cuDNN: 16 bits are kept off the tensor cores");
-  require(is_deterministic, "cuDNN: an algorithm that is not deterministic");
-  *workspace = workspace_needed;
-  return CUDNN_STATUS_SUCCESS;
-}
-
-/// Adds one weight row's terms to the operand that is written. The row and the input pixel have `channels` values.
-void add_terms(Operand written, float* in, float* row, float& out, int channels) {
-  float sum = 0;
-  const float upstream = out;
-  if (written == output) {
-#pragma omp simd reduction(+ : sum)
-    for (int c = 0; c < channels; ++c) sum += in[c] * row[c];
-    out += sum;
-  }
-  for (int c = 0; written == input && c < channels; ++c) in[c] += upstream * row[c];
-  for (int c = 0; written == weight && c < channels; ++c) row[c] += upstream * in[c];
-}
-
-void convolve(const Problem& problem, const std::array<const void*, 3>& data, Operand written) {
-  const bool tf32 = problem.shapes[input].type == CUDA_R_32F && problem.window.math != CUDNN_FMA_MATH;
-  std::array<std::vector<float>, 3> values;
-  for (const Operand operand : {input, weight, output}) {
-    values[operand].resize(problem.shapes[operand].size());
-    for (std::size_t i = 0; operand != written && i < values[operand].size(); ++i) {
-      values[operand][i] = read(data[operand], problem.shapes[operand].type, i);
-      if (tf32) values[operand][i] = to_tf32(values[operand][i]);
+  explicit Operation(const Descriptor& graph) {
+    const Descriptor& pass = graph.part(CUDNN_ATTR_OPERATIONGRAPH_OPS);
+    if (pass.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR) {
+      read(pass, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y});
+    } else if (pass.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR) {
+      written = input;
+      read(pass, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY});
+    } else {
+      written = weight;
+      read(pass, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY});
     }
   }
-  const auto& [x, w, y] = problem.shapes;
-  for (int pixel = 0; pixel < y.n * y.h * y.w; ++pixel) {
-    for (int tap = 0; tap < w.h * w.w; ++tap) {
-      const int in_y = pixel / y.w % y.h * problem.window.stride_h - problem.window.pad_h + tap / w.w;
-      const int in_x = pixel % y.w * problem.window.stride_w - problem.window.pad_w + tap % w.w;
-      if (in_y < 0 || in_y >= x.h || in_x < 0 || in_x >= x.w) continue;
-      float* in = &values[input][x.at(pixel / y.w / y.h, in_y, in_x)];
-      for (int filter = 0; filter < w.n; ++filter) {
-        add_terms(written, in, &values[weight][w.at(filter, 0, tap)], values[output][y.at(0, 0, pixel) + filter], x.c);
-      }
+
+  /// A pass's beta and its window are the two attributes after its alpha.
+  void read(const Descriptor& pass, Attribute alpha, const std::array<Attribute, 3>& names) {
+    require(pass.one(alpha) == std::bit_cast<std::int32_t>(1.0F) && pass.one(static_cast<Attribute>(alpha + 1)) == 0,
+            "cuDNN: alpha or beta");
+    const Descriptor& window = pass.part(static_cast<Attribute>(alpha + 2));
+    const auto both = [&](Attribute name) {
+      require(window.all(name) == std::vector(2, window.one(name)), "cuDNN: a window that is not square");
+      return static_cast<int>(window.one(name));
+    };
+    problem.stride = both(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
+    problem.padding = both(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
+    require(window.one(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CROSS_CORRELATION &&
+                window.one(CUDNN_ATTR_CONVOLUTION_COMP_TYPE) == CUDNN_DATA_FLOAT &&
+                both(CUDNN_ATTR_CONVOLUTION_DILATIONS) == 1 &&
+                both(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS) == problem.padding,
+            "cuDNN: the filter is flipped, dilated or off centre, or sums are not in fp32");
+    for (const Operand operand : {input, weight, output}) {
+      tensors[operand] = &pass.part(names[operand]);
+      problem.shapes[operand] = images_in(*tensors[operand]);
     }
+    const auto& [x, w, y] = problem.shapes;
+    require(x.type == w.type && x.type == y.type, "cuDNN: the tensors' types differ");
+    require(x.n == y.n && x.c == w.c && y.c == w.n && y.h == (x.h + 2 * problem.padding - w.h) / problem.stride + 1 &&
+                y.w == (x.w + 2 * problem.padding - w.w) / problem.stride + 1,
+            "cuDNN: the shapes do not fit");
   }
-  for (std::size_t i = 0; i < values[written].size(); ++i) {
-    write(const_cast<void*>(data[written]), x.type, i, values[written][i]);
+
+  /// After the colon comes what tests/gpu/judge_graphs.cpp reads.
+  Cost cost(bool tf32) const {
+    const auto& [x, w, y] = problem.shapes;
+    const bool is_aligned = (x.type == CUDA_R_32F && !tf32) || ((x.c == 4 || x.c % 8 == 0) && y.c % 8 == 0);
+    std::ostringstream what;
+    what << "convolution" << (is_aligned ? "" : " unaligned") << ": " << name_of(x.type);
+    const int pass = written == output ? 0 : written + 1;
+    for (const int size : {int{tf32}, pass, x.n, x.h, x.w, x.c, w.n, w.h, problem.stride, problem.padding})
+      what << ' ' << size;
+    return {what.str(), static_cast<std::int64_t>((x.size() + w.size() + y.size()) * size_of(x.type)),
+            static_cast<std::int64_t>(2 * y.size() * w.c * w.h * w.w)};
   }
+};
+
+const Descriptor& configuration_of(const Descriptor& plan) {
+  return plan.part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
 }
 
-cudnnStatus_t queue_pass(cudnnHandle_t handle, const Problem& problem, const std::array<const void*, 3>& data,
-                         Operand written, std::array<const void*, 2> alpha_beta, void* workspace,
-                         std::size_t workspace_bytes) {
-  const auto& [x, w, y] = problem.shapes;
-  const bool is_aligned = x.type == CUDA_R_32F || ((x.c == 4 || x.c % 8 == 0) && y.c % 8 == 0);
-  const Call call("cudnnConvolution", name_of(handle->stream),
-                  {is_aligned ? "convolution" : "convolution unaligned",
-                   static_cast<std::int64_t>((x.size() + w.size() + y.size()) * size_of(x.type)),
-                   static_cast<std::int64_t>(2 * y.size() * w.c * w.h * w.w)});
-  require(*static_cast<const float*>(alpha_beta[0]) == 1 && *static_cast<const float*>(alpha_beta[1]) == 0,
-          "cuDNN: alpha or beta");
-  require(workspace_bytes >= workspace_needed && is_device_memory(workspace, workspace_bytes),
-          "cuDNN: too little workspace");
-  for (const Operand operand : {input, weight, output}) {
-    const cudnnTensorStruct& shape = problem.shapes[operand];
-    require(is_device_memory(data[operand], shape.size() * size_of(shape.type)) &&
-                reinterpret_cast<std::uintptr_t>(data[operand]) % 16 == 0,
-            "cuDNN: a tensor is misaligned, not in device memory, or runs past its allocation");
-  }
-  compute(handle->stream, [=] {
-    std::memset(workspace, 0xFF, workspace_bytes);
-    convolve(problem, data, written);
-  });
-  return CUDNN_STATUS_SUCCESS;
+Operation operation_of(const Descriptor& plan) {
+  return Operation(configuration_of(plan).part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH));
 }
+
+std::int64_t workspace_of(Engine engine) { return engine == Engine::hungry ? std::int64_t{1} << 40 : workspace_needed; }
 
 }  // namespace
 
 extern "C" {
 
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "emulated error"; }
+void cudnnGetLastErrorString(char* message, std::size_t /*size*/) { *message = '\0'; }
+std::size_t cudnnGetVersion() { return CUDNN_VERSION; }
 
-cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) { return create(handle); }
-cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) { return destroy(handle); }
-cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* tensor) { return create(tensor); }
-cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t tensor) { return destroy(tensor); }
-cudnnStatus_t cudnnCreateFilterDescriptor(cudnnFilterDescriptor_t* filter) { return create(filter); }
-cudnnStatus_t cudnnDestroyFilterDescriptor(cudnnFilterDescriptor_t filter) { return destroy(filter); }
-cudnnStatus_t cudnnCreateConvolutionDescriptor(cudnnConvolutionDescriptor_t* window) { return create(window); }
-cudnnStatus_t cudnnDestroyConvolutionDescriptor(cudnnConvolutionDescriptor_t window) { return destroy(window); }
+cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
+  *handle = new cudnnContext();
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
+  delete handle;
+  return CUDNN_STATUS_SUCCESS;
+}
 
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
   handle->stream = stream;
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnSetTensor4dDescriptor(cudnnTensorDescriptor_t tensor, cudnnTensorFormat_t format,
-                                         cudnnDataType_t type, int n, int c, int h, int w) {
-  return describe(*tensor, format, type, {n, c, h, w});
-}
-
-cudnnStatus_t cudnnSetFilter4dDescriptor(cudnnFilterDescriptor_t filter, cudnnDataType_t type,
-                                         cudnnTensorFormat_t format, int k, int c, int h, int w) {
-  return describe(*filter, format, type, {k, c, h, w});
-}
-
-cudnnStatus_t cudnnSetConvolution2dDescriptor(cudnnConvolutionDescriptor_t window, int pad_h, int pad_w, int u, int v,
-                                              int dilation_h, int dilation_w, cudnnConvolutionMode_t mode,
-                                              cudnnDataType_t compute) {
-  require(mode == CUDNN_CROSS_CORRELATION && compute == CUDNN_DATA_FLOAT && dilation_h == 1 && dilation_w == 1,
-          "cuDNN: the filter is flipped or dilated, or sums are not in fp32");
-  *window = {pad_h, pad_w, u, v};
+cudnnStatus_t cudnnGetStream(cudnnHandle_t handle, cudaStream_t* stream) {
+  require(handle->gpu == current_gpu(), "cuDNN: the handle is of another device");
+  *stream = handle->stream;
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t window, cudnnMathType_t math) {
-  window->math = math;
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, cudnnBackendDescriptor_t* descriptor) {
+  *descriptor = new Descriptor{type};
   return CUDNN_STATUS_SUCCESS;
 }
 
-/// As in the real library, the faster algorithm does not take every shape.
-cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t x,
-                                                      cudnnFilterDescriptor_t w, cudnnConvolutionDescriptor_t window,
-                                                      cudnnTensorDescriptor_t y, cudnnConvolutionFwdAlgo_t algo,
-                                                      std::size_t* bytes) {
-  if (algo != CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM && w->h > 5) return CUDNN_STATUS_NOT_SUPPORTED;
-  return check({{*x, *w, *y}, *window}, true, bytes);
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
+  delete &ours(descriptor);
+  return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t /*handle*/, cudnnFilterDescriptor_t w,
-                                                           cudnnTensorDescriptor_t dy,
-                                                           cudnnConvolutionDescriptor_t window,
-                                                           cudnnTensorDescriptor_t dx,
-                                                           cudnnConvolutionBwdDataAlgo_t algo, std::size_t* bytes) {
-  return check({{*dx, *w, *dy}, *window}, algo == CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, bytes);
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, Attribute name,
+                                       cudnnBackendAttributeType_t type, std::int64_t count, const void* values) {
+  require(!ours(descriptor).is_final, "cuDNN: an attribute is set after finalizing");
+  if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
+    const Descriptor& part = ours(*static_cast<const cudnnBackendDescriptor_t*>(values));
+    require(count == 1 && part.is_final, "cuDNN: a descriptor is used before it is finalized");
+    ours(descriptor).parts[name] = std::make_shared<Descriptor>(part);
+    return CUDNN_STATUS_SUCCESS;
+  }
+  const std::size_t size = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_HANDLE ? 8 : 4;
+  std::vector<std::int64_t>& kept = ours(descriptor).values[name] = std::vector<std::int64_t>(count);
+  for (std::int64_t i = 0; i < count; ++i) std::memcpy(&kept[i], static_cast<const char*>(values) + i * size, size);
+  return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t x,
-                                                             cudnnTensorDescriptor_t dy,
-                                                             cudnnConvolutionDescriptor_t window,
-                                                             cudnnFilterDescriptor_t dw,
-                                                             cudnnConvolutionBwdFilterAlgo_t algo, std::size_t* bytes) {
-  return check({{*x, *dw, *dy}, *window}, algo == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, bytes);
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
+  Descriptor& each = ours(descriptor);
+  if (each.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
+    const Call call("cudnnPlan");
+    const bool is_large = operation_of(each).problem.shapes[weight].h > 5;
+    if (is_large && configuration_of(each).engine == Engine::small_windows) return CUDNN_STATUS_NOT_SUPPORTED;
+  }
+  each.is_final = true;
+  return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t x_shape,
-                                      const void* x, cudnnFilterDescriptor_t w_shape, const void* w,
-                                      cudnnConvolutionDescriptor_t window, cudnnConvolutionFwdAlgo_t algo,
-                                      void* workspace, std::size_t bytes, const void* beta,
-                                      cudnnTensorDescriptor_t y_shape, void* y) {
-  std::size_t needed = 0;
-  const cudnnStatus_t status =
-      cudnnGetConvolutionForwardWorkspaceSize(handle, x_shape, w_shape, window, y_shape, algo, &needed);
-  if (status != CUDNN_STATUS_SUCCESS) return status;
-  return queue_pass(handle, {{*x_shape, *w_shape, *y_shape}, *window}, {x, w, y}, output, {alpha, beta}, workspace,
-                    bytes);
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, Attribute name,
+                                       cudnnBackendAttributeType_t /*type*/, std::int64_t wanted, std::int64_t* count,
+                                       void* values) {
+  const Descriptor& each = ours(descriptor);
+  require(each.is_final, "cuDNN: an attribute is read before finalizing");
+  auto* places = static_cast<cudnnBackendDescriptor_t*>(values);
+  *count = 1;
+  if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
+    *count = static_cast<std::int64_t>(Engine::count);
+    for (std::int64_t i = 0; i < std::min(wanted, *count); ++i)
+      ours(places[i]) = {CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, true, static_cast<Engine>(i), {}, each.parts};
+  } else if (name == CUDNN_ATTR_ENGINECFG_ENGINE) {
+    ours(places[0]) = {CUDNN_BACKEND_ENGINE_DESCRIPTOR, true, each.engine};
+  } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
+    *count = each.engine == Engine::plain ? 0 : 1;
+    *static_cast<cudnnBackendNumericalNote_t*>(values) =
+        each.engine == Engine::atomics ? CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC : CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+  } else {
+    require(name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, "cuDNN: an attribute that the emulator lacks");
+    *static_cast<std::int64_t*>(values) = workspace_of(configuration_of(each).engine);
+  }
+  return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha, cudnnFilterDescriptor_t w_shape,
-                                           const void* w, cudnnTensorDescriptor_t dy_shape, const void* dy,
-                                           cudnnConvolutionDescriptor_t window, cudnnConvolutionBwdDataAlgo_t algo,
-                                           void* workspace, std::size_t bytes, const void* beta,
-                                           cudnnTensorDescriptor_t dx_shape, void* dx) {
-  std::size_t needed = 0;
-  cudnnGetConvolutionBackwardDataWorkspaceSize(handle, w_shape, dy_shape, window, dx_shape, algo, &needed);
-  return queue_pass(handle, {{*dx_shape, *w_shape, *dy_shape}, *window}, {dx, w, dy}, input, {alpha, beta}, workspace,
-                    bytes);
-}
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t pack) {
+  require(ours(plan).is_final && ours(pack).is_final, "cuDNN: a plan runs before it is finalized");
+  const Engine engine = configuration_of(ours(plan)).engine;
+  if (engine == Engine::frail || setting("RINGFUSE_EMULATOR_FAULT") == "plans") return CUDNN_STATUS_EXECUTION_FAILED;
+  const Operation operation = operation_of(ours(plan));
+  const bool is_fp32 = operation.problem.shapes[input].type == CUDA_R_32F;
+  const bool tf32 = is_fp32 && engine != Engine::plain;
+  const Call call("cudnnConvolution", name_of(handle->stream), operation.cost(tf32));
+  require(handle->gpu == current_gpu(), "cuDNN: the handle is of another device");
+  require(engine != Engine::atomics, "cuDNN: an engine that is not deterministic");
+  require(is_fp32 || engine != Engine::plain, "cuDNN: 16 bits are kept off the tensor cores");
+  auto* workspace = std::bit_cast<void*>(ours(pack).one(CUDNN_ATTR_VARIANT_PACK_WORKSPACE));
+  require(is_device_memory(workspace, workspace_of(engine)), "cuDNN: too little workspace");
 
-cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t x_shape,
-                                             const void* x, cudnnTensorDescriptor_t dy_shape, const void* dy,
-                                             cudnnConvolutionDescriptor_t window, cudnnConvolutionBwdFilterAlgo_t algo,
-                                             void* workspace, std::size_t bytes, const void* beta,
-                                             cudnnFilterDescriptor_t dw_shape, void* dw) {
-  std::size_t needed = 0;
-  cudnnGetConvolutionBackwardFilterWorkspaceSize(handle, x_shape, dy_shape, window, dw_shape, algo, &needed);
-  return queue_pass(handle, {{*x_shape, *dw_shape, *dy_shape}, *window}, {x, dw, dy}, weight, {alpha, beta}, workspace,
-                    bytes);
+  const std::vector<std::int64_t>& ids = ours(pack).all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+  std::array<const void*, 3> data{};
+  for (const Operand operand : {input, weight, output}) {
+    const Descriptor& tensor = *operation.tensors[operand];
+    const auto place = std::ranges::find(ids, tensor.one(CUDNN_ATTR_TENSOR_UNIQUE_ID)) - ids.begin();
+    const std::int64_t address = ours(pack).all(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).at(place);
+    const Images& shape = operation.problem.shapes[operand];
+    data[operand] = std::bit_cast<const void*>(address);
+    require(is_device_memory(data[operand], shape.size() * size_of(shape.type)) &&
+                address % tensor.one(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) == 0,
+            "cuDNN: a tensor is misaligned, not in device memory, or runs past its allocation");
+  }
+  compute(handle->stream, [=, problem = operation.problem, written = operation.written] {
+    std::memset(workspace, 0xFF, workspace_needed);
+    convolve(problem, data, written, tf32);
+  });
+  return CUDNN_STATUS_SUCCESS;
 }
 
 }  // extern "C"

@@ -113,7 +113,8 @@ cudaError_t cudaGetDeviceCount(int* count) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   *properties = {.name = "Emulated GPU"};
   properties->uuid.bytes[15] = static_cast<char>(emulator::visible_gpus().at(device));
-  properties->major = has_fault("sm_75") ? 7 : 9;
+  properties->pciBusID = has_fault("mig") ? 0 : emulator::visible_gpus().at(device);
+  properties->major = has_fault("sm_70") || has_fault("sm_75") ? 7 : 9;
   properties->minor = has_fault("sm_75") ? 5 : 0;
   std::size_t free = 0;
   return cudaMemGetInfo(&free, &properties->totalGlobalMem);

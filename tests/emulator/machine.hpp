@@ -18,8 +18,11 @@
 //   RINGFUSE_EMULATOR_GPUS      how many there are (4); CUDA_VISIBLE_DEVICES picks among them
 //   RINGFUSE_EMULATOR_MIB       the memory of each (8192)
 //   RINGFUSE_EMULATOR_GEMM_MS   how long launching a matrix product holds its thread up (0), as a full queue would
-//   RINGFUSE_EMULATOR_FAULT     "busy", "sm_75", "old-driver"; "link" or "hang" (NCCL's 21st collective never ends,
-//                               with an error or without)
+//   RINGFUSE_EMULATOR_FAULT     "busy", "sm_70", "sm_75", "old-driver"; "mig" (the GPUs are slices of one); "plans"
+//                               (all of cuDNN's fail); "link" or "hang" (NCCL's 22nd collective never ends, with an
+//                               error or without)
+//   RINGFUSE_EMULATOR_BROKEN    kernels do nothing if the trace's name for them contains this
+//   RINGFUSE_EMULATOR_NCCL      the version to pose as, as in 22304
 //   RINGFUSE_EMULATOR_TRACE     a file for a line on each call, with tabs between its name, its stream or event, the
 //                               thread's NVTX ranges, and the three parts of its Cost
 //   RINGFUSE_EMULATOR_DRY       if set, nothing is computed and device memory reads as zeros, so real sizes are quick
@@ -97,6 +100,9 @@ void write(void* data, cudaDataType type, std::size_t index, float value);
 /// Cuts the significand off after ten bits, the least that TF32 keeps.
 inline float to_tf32(float value) { return std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) & 0xFFFFE000U); }
 
+inline const char* name_of(cudaDataType type) {
+  return type == CUDA_R_32F ? "fp32" : (type == CUDA_R_16F ? "fp16" : "bf16");
+}
 inline std::size_t size_of(cudaDataType type) { return type == CUDA_R_32F ? 4 : 2; }
 
 }  // namespace emulator

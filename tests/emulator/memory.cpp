@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 #include <map>
 
@@ -13,6 +14,7 @@ namespace {
 
 constexpr std::size_t address_space = std::size_t{64} << 30U;
 constexpr std::size_t guard_bytes = 4096;
+constexpr std::size_t most_filled = std::size_t{128} << 20U;  // So that a huge tensor takes only the room that is used.
 constexpr int fresh_byte = 0xFF;
 
 using Allocations = std::map<const char*, std::size_t>;
@@ -76,7 +78,7 @@ cudaError_t cudaMalloc(void** data, std::size_t bytes) {
   all.in_use += bytes;
   all.device[block] = bytes;
   const DeviceAccess access;
-  if (!is_dry()) std::memset(block, fresh_byte, bytes);
+  if (!is_dry()) std::memset(block, fresh_byte, std::min(bytes, most_filled));
   std::memset(block + bytes, fresh_byte, guard_bytes);
   *data = block;
   return cudaSuccess;

@@ -5,12 +5,14 @@
 #include <cstring>
 #include <deque>
 #include <filesystem>
+#include <fstream>
 #include <memory>
 #include <span>
 #include <utility>
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <nccl.h>
 #include <sys/mman.h>
@@ -18,7 +20,7 @@
 
 #include "emulator/machine.hpp"
 
-// NCCL's non-blocking calls, over a mapped file that the unique id names. Sums go round a ring and are rounded at
+// NCCL's calls, over a mapped file that the unique id names. Sums go round a ring and are rounded at
 // each hop. It cannot use MPI, which the product calls under a lock of its own.
 
 using namespace emulator;  // NOLINT(google-build-using-namespace): the C functions must be global.
@@ -65,7 +67,7 @@ struct Terms {
 /// For a message to one other rank.
 struct Box {
   std::atomic<std::size_t> bytes;
-  std::array<char, std::size_t{8} << 20U> values;
+  std::array<char, std::size_t{32} << 20U> values;
 };
 
 /// What a rank shows the others. Only the pages that are used take up room.
@@ -79,11 +81,25 @@ struct Seat {
   alignas(16) std::array<char, std::size_t{64} << 20U> values;
 };
 
+int nccl_version() { return std::stoi(setting("RINGFUSE_EMULATOR_NCCL", std::to_string(NCCL_VERSION_CODE).c_str())); }
+
+/// As NCCL does when it first connects. The file's values go where the environment has none yet.
+void read_configuration() {
+  std::ifstream file(setting("NCCL_CONF_FILE"));
+  for (std::string name, value; std::getline(file, name, '=') && std::getline(file, value);)
+    setenv(name.c_str(), value.c_str(), /*overwrite=*/0);
+  if (const std::string tuner = setting("NCCL_TUNER_PLUGIN"); !tuner.empty()) dlopen(tuner.c_str(), RTLD_NOW);
+}
+
+std::uint64_t collectives = 0;  ///< Of all communicators.
+
 struct Communicator {
   std::span<Seat> seats;
   int rank = 0;
   int gpu = current_gpu();
   std::string path;
+  bool is_blocking = false;
+  std::string algorithm;
   ncclResult_t state = ncclInProgress;
   std::uint64_t calls = 0;
   std::function<void()> launch;  ///< Of a call that has returned ncclInProgress.
@@ -95,18 +111,19 @@ struct Communicator {
   void finish_joining() {
     if (!all([](const Seat& seat) { return seat.identity != 0; })) return;
     unlink(path.c_str());
+    algorithm = setting("NCCL_ALGO");  // The real one reads it on a thread, at any time up to here.
     const bool alone =
         all([&](const Seat& seat) { return &seat == &seats[rank] || seat.identity != seats[rank].identity; });
     state = alone ? ncclSuccess : ncclInvalidUsage;
   }
 
   /// Shows `input` to all, and calls `finish` once all have shown theirs.
-  bool meet(std::uint64_t number, const Terms& terms, std::span<const char> input,
+  bool meet(std::uint64_t number, bool is_doomed, const Terms& terms, std::span<const char> input,
             const std::function<void()>& finish) {
     Seat& own = seats[rank];
     if (own.aborted) return true;
-    if (number == 21 && setting("RINGFUSE_EMULATOR_FAULT") == "link") state = ncclRemoteError;
-    if (state == ncclRemoteError || (number == 21 && setting("RINGFUSE_EMULATOR_FAULT") == "hang")) return false;
+    if (is_doomed && setting("RINGFUSE_EMULATOR_FAULT") == "link") state = ncclRemoteError;
+    if (state == ncclRemoteError || (is_doomed && setting("RINGFUSE_EMULATOR_FAULT") == "hang")) return false;
     if (own.posted < number) {
       if (!all([&](const Seat& seat) { return seat.finished + 1 >= number; })) return false;
       const DeviceAccess access;
@@ -161,7 +178,9 @@ struct Group {
     self.launch = [on = stream, queued = std::exchange(works, {})] {
       for (const auto& work : queued) enqueue(on, work);
     };
-    return self.state = ncclInProgress;
+    if (!self.is_blocking) return self.state = ncclInProgress;
+    std::exchange(self.launch, nullptr)();
+    return ncclSuccess;
   }
 };
 
@@ -193,16 +212,18 @@ std::span<char> on_device(const void* data, std::size_t bytes) {
 /// `own_at` is where the smaller buffer lies in the larger if the call is in place; no other overlap is allowed.
 ncclResult_t collective(const char* name, ncclComm_t comm, cudaStream_t stream, Terms terms, std::span<char> in,
                         std::span<char> out, std::size_t own_at, const std::function<void()>& finish) {
-  const Call call(name, name_of(stream));
+  const Call call(name, name_of(stream),
+                  {"collective: NCCL_ALGO=" + comm->shared->algorithm, static_cast<std::int64_t>(terms.bytes())});
   const bool overlap = in.data() < out.data() + out.size() && out.data() < in.data() + in.size();
   require(!overlap || in.empty() || out.empty() ||
               (in.size() < out.size() ? in.data() == out.data() + own_at : out.data() == in.data() + own_at),
           "NCCL: the buffers overlap, but the call is not in place");
   require(in.size() <= sizeof(Seat::values), "NCCL: that size is not emulated");
   terms.call = std::hash<std::string>()(name);
-  return submit(comm, stream, [=, self = comm->shared, number = ++comm->shared->calls] {
-    return self->meet(number, terms, in, finish);
-  });
+  return submit(comm, stream,
+                [=, self = comm->shared, number = ++comm->shared->calls, is_doomed = ++collectives == 22] {
+                  return self->meet(number, is_doomed, terms, in, finish);
+                });
 }
 
 ncclResult_t point_to_point(bool sends, const void* data, Terms terms, int peer, ncclComm_t comm, cudaStream_t stream) {
@@ -225,7 +246,7 @@ const char* ncclGetErrorString(ncclResult_t result) {
 const char* ncclGetLastError(ncclComm_t /*comm*/) { return ""; }
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = NCCL_VERSION_CODE;
+  *version = nccl_version();
   return ncclSuccess;
 }
 
@@ -237,8 +258,13 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 }
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId id, int rank, ncclConfig_t* config) {
-  const Call call("ncclCommInitRankConfig", "NCCL_ALGO=" + setting("NCCL_ALGO"));
-  require(config->blocking == 0, "NCCL: a blocking communicator cannot be aborted safely");
+  const Call call("ncclCommInitRankConfig");
+  static int communicators = 0;
+  if (++communicators == 1) read_configuration();
+  const bool is_old = nccl_version() < 22602;
+  require(config->blocking == 0 || is_old, "NCCL: a blocking communicator cannot be aborted safely");
+  require(config->blocking == 1 || !is_old || communicators == 1,
+          "NCCL: before 2.26, a second non-blocking one crashes");
   const int file = open(id.internal, O_RDWR);
   const std::size_t bytes = nranks * sizeof(Seat);
   require(file >= 0 && ftruncate(file, static_cast<off_t>(bytes)) == 0, "NCCL: not the id that ncclGetUniqueId made");
@@ -248,8 +274,11 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId i
   close(file);
   self.rank = rank;
   self.path = id.internal;
-  self.seats[rank].identity = std::hash<std::string>()(setting("NCCL_HOSTID") + '/' + std::to_string(self.gpu)) | 1U;
-  return ncclInProgress;
+  self.is_blocking = config->blocking == 1;
+  const int bus = setting("RINGFUSE_EMULATOR_FAULT") == "mig" ? 0 : self.gpu;
+  self.seats[rank].identity = std::hash<std::string>()(setting("NCCL_HOSTID") + '/' + std::to_string(bus)) | 1U;
+  for (; self.is_blocking && self.state == ncclInProgress; usleep(1000)) self.finish_joining();
+  return self.state;
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
@@ -336,6 +365,7 @@ ncclResult_t ncclRecv(void* out, std::size_t count, ncclDataType_t type, int pee
 /// Ends this rank's work at once, and then waits for the other ranks' aborts, as the real one's proxy thread may.
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   Communicator& self = *comm->shared;
+  require(self.gpu == current_gpu(), "ncclCommAbort: the communicator is of another device");
   self.seats[self.rank].aborted = true;
   while (!self.all([](const Seat& seat) { return seat.aborted.load(); })) usleep(1000);
   const Call call("ncclCommAbort");

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include <ringfuse/core/cuda/sequence.hpp>
+#include <ringfuse/core/cuda/attention.hpp>
+#include <ringfuse/core/cuda/lstm.hpp>
 
 #include "emulator/machine.hpp"
 
@@ -34,7 +35,7 @@ inline std::int64_t values_in(const Segment* segments, std::int64_t count) {
 }
 
 template <class Map>
-  requires requires(Map map) { map.in, map.out, map.count; }
+requires requires(Map map) { map.in, map.out, map.count; }
 std::int64_t bytes_of(const Map& map) { return map.count * sizes({map.in, map.out}); }
 
 template <class Formula>
@@ -50,6 +51,11 @@ std::int64_t bytes_of(const ForEach<Formula>& each) {
 inline std::int64_t bytes_of(const JudgeStep& judge) { return 4 * judge.segment_count; }
 
 inline std::int64_t bytes_of(const Epilogue& each) { return each.rows * each.columns * sizes({each.in, each.out}); }
+
+inline std::int64_t bytes_of(const Resize& each) {
+  return std::min(each.in_size.count(), each.out_size.count()) * sizes({each.in}) +
+         each.out_size.count() * sizes({each.out});
+}
 
 std::int64_t bytes_of(const ColumnSum& sum, const auto& jobs) {
   return sum.columns * (sum.rows * sizes({sum.in}) + jobs.bands * sizes({sum.out}));
@@ -87,15 +93,19 @@ inline std::int64_t bytes_of(const EmbeddingGradient& each, std::int64_t bands, 
 }
 
 inline std::int64_t bytes_of(const LayerNorm& norm) {
-  return norm.rows * (8 + norm.columns * sizes({norm.in, norm.normal, norm.out}));
+  return norm.rows * (8 + norm.columns * sizes({norm.in, norm.addend, norm.sum, norm.normal, norm.out}));
 }
-inline std::int64_t bytes_of(const LayerNormGradient& each) {
-  return each.forward.rows *
-         (4 + each.forward.columns * sizes({each.source(), each.upstream, each.addend, each.in_gradient}));
+inline std::int64_t bytes_of(const LayerNormGradient& each, std::int64_t bands, const float* partial) {
+  const LayerNorm& norm = each.forward;
+  const std::int64_t size =
+      sizes({each.source(), each.upstream, each.addend, each.in_gradient, each.rounded_in_gradient});
+  return norm.rows * (4 + norm.columns * size) + (partial != nullptr ? 8 * bands * norm.columns : 0);
 }
 
+inline std::int64_t relu_bits_of(const BatchNorm& norm) { return norm.relu_bits != nullptr ? 1 : 0; }
+
 inline std::int64_t bytes_of(const BatchNorm& norm) {
-  return norm.rows * norm.columns * sizes({norm.in, norm.residual, norm.out});
+  return norm.rows * norm.columns * (8 * sizes({norm.in, norm.residual, norm.out}) + relu_bits_of(norm)) / 8;
 }
 inline std::int64_t bytes_of(const BatchNormGradient& each) {
   return each.forward.rows * each.forward.columns * sizes({each.forward.in, each.upstream, each.in_gradient});
@@ -105,10 +115,12 @@ inline std::int64_t bytes_of(const BatchNormGradient& each) {
 inline std::int64_t bits_of_term(const ColumnMoments& moments) { return 8 * sizes({moments.in}); }
 inline std::int64_t bits_of_term(const LayerNormGradient& each) { return 8 * sizes({each.source(), each.upstream}); }
 inline std::int64_t bits_of_term(const BatchNormSums& sums) {
-  return 8 * sizes({sums.forward.in, sums.upstream, sums.masked, sums.masked ? sums.forward.out : Operand()});
+  return 8 * sizes({sums.forward.in, sums.upstream, sums.second_upstream, sums.masked, sums.forward.out}) +
+         relu_bits_of(sums.forward);
 }
 
-std::int64_t bytes_of(const auto& terms, std::int64_t rows, std::int64_t columns, const auto& jobs, float* /*partial*/) {
+std::int64_t bytes_of(const auto& terms, std::int64_t rows, std::int64_t columns, const auto& jobs,
+                      float* /*partial*/) {
   const auto& [kernel] = terms;
   return rows * columns * bits_of_term(kernel) / 8 + 8 * jobs.bands * columns;
 }
@@ -116,20 +128,27 @@ std::int64_t bytes_of(const auto& /*terms*/, std::int64_t columns, std::int64_t 
   return 8 * (bands + 2) * columns;
 }
 
-inline std::int64_t bytes_of(const CrossEntropy& loss) { return loss.rows * (16 + loss.classes * sizes({loss.logits})); }
+inline std::int64_t bytes_of(const CrossEntropy& loss) {
+  return loss.rows * (16 + loss.row_size() * sizes({loss.logits}) * (loss.gradient_scale != 0 ? 2 : 1));
+}
 inline std::int64_t bytes_of(const CrossEntropyGradient& loss) {
   return loss.rows * (8 + loss.classes * sizes({loss.logits, loss.gradient}));
 }
 
+inline std::int64_t bytes_of(const AttentionMask& mask) {
+  const Attention& each = mask.attention;
+  return each.batch * each.heads * each.length * kept_row_size(each) * sizes({mask.kept});
+}
+
 inline std::int64_t bytes_of(const HeadCopy& copy) {
-  return copy.heads.count * copy.heads.length * copy.heads.size * sizes({copy.tokens, copy.matrices});
+  return copy.heads.count * copy.heads.length * copy.heads.size * sizes({copy.part.first, copy.matrices});
 }
 
 /// It reads only the scores that the mask leaves.
-inline std::int64_t bytes_of(const CausalSoftmax& each) {
+inline std::int64_t bytes_of(const AttentionSoftmax& each) {
   const std::int64_t read = each.weight_gradients != nullptr ? 8 : 4;
   return each.heads.count * each.heads.length * each.heads.length *
-         (read / 2 + sizes({each.weights, each.score_gradients}));
+         (read / (each.heads.attention.is_causal ? 2 : 1) + sizes({each.weights, each.score_gradients}));
 }
 
 inline std::int64_t bytes_of(const LstmStep& step) {
@@ -141,7 +160,7 @@ inline std::int64_t bytes_of(const LstmGradientStep& step) {
 }
 
 template <class Table>
-  requires requires(Table table) { table.pieces; }
+requires requires(Table table) { table.pieces; }
 std::int64_t bytes_of(const Table& table, std::int64_t /*tiles*/, const auto& conversion) {
   std::int64_t values = 0;
   for (const Repack::Piece& piece : table.pieces) values += piece.count;
@@ -149,7 +168,7 @@ std::int64_t bytes_of(const Table& table, std::int64_t /*tiles*/, const auto& co
 }
 
 template <class Sums>
-  requires requires(Sums sums) { sums.segments; }
+requires requires(Sums sums) { sums.segments; }
 std::int64_t bytes_of(const Sums& sums) { return 4 * values_in(sums.segments, sums.segment_count); }
 
 template <class Rule>

@@ -5,10 +5,31 @@ add_executable(c_streams c_streams.cpp)
 target_link_libraries(c_streams PRIVATE ringfuse::c emulator)
 ringfuse_configure(c_streams)
 
+add_library(tuner MODULE tuner.c)
+set_target_properties(tuner PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${emulated_modules})
+ringfuse_configure(tuner)
+
 ringfuse_add_tests(gpu LABEL cuda-emulated
-  SOURCES collectives_test.cpp models_test.cpp placement_test.cpp trace_test.cpp training_test.cpp)
+  SOURCES collectives_test.cpp models_test.cpp paths_test.cpp placement_test.cpp real_sizes_test.cpp
+    trace_test.cpp training_test.cpp)
 target_compile_definitions(gpu_tests PRIVATE RINGFUSE_EMULATED_MODULES="${emulated_modules}")
-add_dependencies(gpu_tests ringfuse ranks c_streams emulated_cuda emulated_cublas emulated_cudnn emulated_nccl)
+add_dependencies(gpu_tests ringfuse ranks c_streams emulated_cuda emulated_cublas emulated_cudnn emulated_attention
+  emulated_nccl tuner)
+
+if(NOT RINGFUSE_SANITIZE)
+  ringfuse_add_pytest(Ledger test_ledger.py cuda-emulated)
+endif()
+if(TARGET ringfuse_attention)
+  add_executable(judge_graphs judge_graphs.cpp ${PROJECT_SOURCE_DIR}/core/cuda/cudnn_convolution.cpp)
+  target_link_libraries(judge_graphs PRIVATE ringfuse_attention_objects ringfuse_cudnn_frontend ringfuse::core fmt::fmt)
+  ringfuse_configure(judge_graphs)
+  # cuDNN wants a driver to be there, and the toolkit's stub will do.
+  find_file(CUDA_DRIVER_STUB libcuda.so HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUDAToolkit_LIBRARY_ROOT}
+    PATH_SUFFIXES stubs lib64/stubs lib/stubs NO_DEFAULT_PATH REQUIRED)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/stub)
+  file(CREATE_LINK ${CUDA_DRIVER_STUB} ${PROJECT_BINARY_DIR}/stub/libcuda.so.1 SYMBOLIC)
+  ringfuse_add_pytest(RealCudnn.AcceptsOurGraphs test_graphs.py cuda-linked)
+endif()
 
 # The same tests that the CPU passes: with work as late as it can be, and with a guard right behind each tensor.
 function(ringfuse_add_conformance name setting)

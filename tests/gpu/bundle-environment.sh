@@ -3,6 +3,7 @@
 
 export RINGFUSE_TEST_MPIRUN=$here/bin/mpirun
 variables+=(
+  RINGFUSE_TEST_ANSWERS="$here/answers"
   OPAL_PREFIX="$here" OPAL_LIBDIR="$here/lib" OPAL_PKGLIBDIR="$here/lib/openmpi" OPAL_SYSCONFDIR="$here/etc"
   OPAL_DATADIR="$here/share" OPAL_PKGDATADIR="$here/share/openmpi" HWLOC_PLUGINS_PATH="$here/none"
   OMPI_MCA_mca_base_component_path="$here/lib/openmpi" PMIX_MCA_mca_base_component_path="$here/lib/pmix"

@@ -1,5 +1,5 @@
 // The C interface on a GPU, with a stream of the caller's that is never waited for in between.
-// Usage: c_streams nccl|mpi
+// Usage: c_streams auto|nccl|mpi
 
 #include <array>
 #include <cstdio>
@@ -35,9 +35,9 @@ float* on_gpu(std::size_t size) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const bool over_nccl = argc > 1 && std::string_view(argv[1]) == "nccl";
-  const ringfuse_options options{.size = sizeof options,
-                                 .gpu_transport = over_nccl ? RINGFUSE_GPU_NCCL : RINGFUSE_GPU_MPI};
+  const std::string_view transport = argc > 1 ? argv[1] : "auto";
+  ringfuse_options options{.size = sizeof options};
+  if (transport != "auto") options.gpu_transport = transport == "nccl" ? RINGFUSE_GPU_NCCL : RINGFUSE_GPU_MPI;
   check(ringfuse_open(&options, &engine));
   const int rank = ringfuse_rank(engine);
   const int size = ringfuse_size(engine);

@@ -32,6 +32,13 @@ class GpuJob : public ::testing::Test {
     return run(Words{"env"} + emulated() + words(variables) + mpirun(ranks, job(flags)), scratch);
   }
 
+  /// A variable for a folder with all modules but one.
+  std::string without(const std::string& module) const {
+    fs::copy(RINGFUSE_EMULATED_MODULES, scratch / "modules");
+    fs::remove(scratch / "modules" / ("ringfuse-" + module + ".so"));
+    return "RINGFUSE_MODULE_PATH=modules";
+  }
+
   /// On the emulator with this schedule, unless RINGFUSE_TEST_GPUS gives the number of GPUs that the machine has.
   static Words on_gpus(int ranks, const Words& arguments, const std::string& schedule,
                        const std::string& program = "ringfuse") {

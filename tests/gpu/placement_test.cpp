@@ -18,19 +18,12 @@ class Placement : public GpuJob {
   Ended run_each(const std::vector<Words>& variables, const std::string& flags = "") const {
     return run(Words{"env"} + emulated() + mpirun_each(std::vector(variables.size(), job(flags)), variables), scratch);
   }
-
-  /// A variable for a folder with all modules but one.
-  std::string without(const std::string& module) const {
-    fs::copy(RINGFUSE_EMULATED_MODULES, scratch / "modules");
-    fs::remove(scratch / "modules" / ("ringfuse-" + module + ".so"));
-    return "RINGFUSE_MODULE_PATH=modules";
-  }
 };
 
 TEST_F(Placement, AutoTakesAGpuForEachRankAndNcclsRing) {
   const Ended ended = run_emulated(3, "");
   EXPECT_EQ(ended.status, 0) << ended.errors;
-  EXPECT_THAT(ended.output, Says("device cuda (Emulated GPU, sm_90", "over NCCL 2.", "(Ring)"));
+  EXPECT_THAT(ended.output, Says("device cuda (Emulated GPU, sm_90", "over NCCL 2.", "(Ring from 0.375 MiB)"));
   EXPECT_THAT(read_file(scratch / "out/summary.json"), Says(R"("device": "cuda")", R"("transport": "NCCL)"));
 }
 
@@ -51,6 +44,21 @@ TEST_F(Placement, RanksThatShareOnPurposeGoThroughPinnedMemory) {
   const Ended ended = run_emulated(2, "--share-gpus", "RINGFUSE_EMULATOR_GPUS=1");
   EXPECT_EQ(ended.status, 0) << ended.errors;
   EXPECT_THAT(ended.output, Says("through pinned memory"));
+}
+
+TEST_F(Placement, MigSlicesOfOneGpuGoThroughPinnedMemoryUnlessNcclWasAskedFor) {
+  EXPECT_THAT(message_of(run_emulated(2, "--transport nccl", "RINGFUSE_EMULATOR_FAULT=mig")),
+              Says("ranks 0 and 1", "MIG", "--transport mpi"));
+  const Ended ended = run_emulated(2, "", "RINGFUSE_EMULATOR_FAULT=mig");
+  EXPECT_EQ(ended.status, 0);
+  EXPECT_THAT(ended.output, Says("through pinned memory"));
+  EXPECT_THAT(lines_of(ended.errors), ElementsAre(Says("warning", "MIG", "host memory")));
+}
+
+TEST_F(Placement, AnOldNcclGetsBlockingCommunicators) {
+  const Ended ended = run_emulated(2, "", "RINGFUSE_EMULATOR_NCCL=22304");
+  EXPECT_EQ(ended.status, 0) << ended.errors;
+  EXPECT_THAT(ended.output, Says("NCCL 2.23.4 (Ring"));
 }
 
 TEST_F(Placement, WithoutNcclAutoWarnsAndGoesOnButAskingForItFails) {
@@ -81,7 +89,7 @@ TEST_F(Placement, AGpuThatCannotBeUsedIsNeverReplacedByTheCpu) {
 TEST_F(Placement, AllRanksHaveOneKindOfDevice) {
   const Words command = Words{"env"} + emulated() + mpirun_each({job(""), job("--device cpu")});
   EXPECT_THAT(message_of(run(command, scratch)), Says("--device", "has cuda", "rank 1 on ", "has cpu"));
-  EXPECT_THAT(message_of(run_each({{}, {"NCCL_ALGO=Tree"}})), Says("NCCL", "(Ring)", "(Tree)"));
+  EXPECT_THAT(message_of(run_each({{}, {"NCCL_ALGO=Tree"}})), Says("NCCL", "(any algorithm)", "(Tree)"));
   EXPECT_THAT(message_of(run_emulated(2, "--device cpu --transport nccl")), Says("NCCL works on GPUs alone"));
 }
 
@@ -95,7 +103,8 @@ TEST_F(Placement, AFaultOfTheNetworkEndsTheJobWithAMessage) {
   for (const char* schedule : {"late", "eager"}) {
     fs::remove_all(scratch / "out");
     const Words variables{"RINGFUSE_EMULATOR_SCHEDULE=" + std::string(schedule), "RINGFUSE_EMULATOR_FAULT=link"};
-    // With a warm-up and one bucket, the 21st all-reduce is the run's last: even then its garbage must not be saved.
+    // With two to warm up and one bucket, the 22nd all-reduce is the run's last: even then its garbage must not be
+    // saved.
     EXPECT_THAT(message_of(run_each({variables, variables}, "--steps 10"), 1), Says("NCCL failed", "network error"));
     EXPECT_FALSE(fs::exists(scratch / "out/model.safetensors"));
   }

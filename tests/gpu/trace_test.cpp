@@ -57,12 +57,14 @@ std::ptrdiff_t count(const Calls& calls, const std::string& name, const std::str
 }
 
 TEST_F(Trace, ASteadyStepNeitherAllocatesNorBlocks) {
-  for (const char* flags : {"--model cnn", "--model mlp --accumulate 2", "--transport mpi"}) {
+  for (const char* flags :
+       {"--model cnn", "--model mlp --accumulate 2", "--transport mpi", "--model resnet20 --width 8 --global-batch 11",
+        "--model gpt-tiny --depth 1 --seq-len 8 --dropout 0.1 --data synthetic"}) {
     for (const Calls& step : steady_steps(flags)) {
       // cudaFree is the only call that waits for the whole device: the emulator has no cudaDeviceSynchronize to link
       // to.
       for (const char* name : {"cudaMalloc", "cudaHostAlloc", "cudaFree", "cudaFreeHost", "cudaStreamSynchronize",
-                               "blocking cudaMemcpyAsync", "cudaEventCreate", "cudaStreamCreate"}) {
+                               "blocking cudaMemcpyAsync", "cudaEventCreate", "cudaStreamCreate", "cudnnPlan"}) {
         EXPECT_EQ(count(step, name), 0) << name << " under " << flags;
       }
       EXPECT_GT(count(step, "cublasLtMatmul"), 0);
@@ -122,14 +124,23 @@ TEST_F(Trace, TheFirstAllReduceIsQueuedBeforeBackwardEnds) {
   EXPECT_GT(queued_in_time, 0);
 }
 
-TEST_F(Trace, NcclIsHeldToItsRingUnlessTheUserSaysOtherwise) {
-  const auto setting_under = [&](const std::string& flags, const std::string& variables) {
-    const Calls calls = trace_of("--steps 1 " + flags, variables);
-    return calls.at(place_of(calls, [](const Call& call) { return call.name == "ncclCommInitRankConfig"; })).subject;
+TEST_F(Trace, LargeBucketsTakeTheRingUnlessTheUserOrTheSiteSaysOtherwise) {
+  // For a bucket of 2 MiB and one of 130 KiB. The loss comes behind them.
+  const auto algorithms_under = [&](const std::string& flags, const std::string& variables) {
+    Words algorithms;
+    for (const Call& call : trace_of("--model mlp --fusion-mib 64 --steps 1 " + flags, variables)) {
+      if (call.name == "ncclAllReduce") algorithms.push_back(words(call.cost).at(1));
+    }
+    return Words(algorithms.end() - 3, algorithms.end() - 1);
   };
-  EXPECT_EQ(setting_under("", ""), "NCCL_ALGO=Ring");
-  EXPECT_EQ(setting_under("--nccl-algorithm auto", ""), "NCCL_ALGO=");
-  EXPECT_EQ(setting_under("", "NCCL_ALGO=Tree"), "NCCL_ALGO=Tree");
+  EXPECT_EQ(algorithms_under("", ""), words("NCCL_ALGO=Ring NCCL_ALGO="));
+  EXPECT_EQ(algorithms_under("--nccl-algorithm auto", ""), words("NCCL_ALGO= NCCL_ALGO="));
+  EXPECT_EQ(algorithms_under("", "NCCL_TUNER_PLUGIN=" RINGFUSE_EMULATED_MODULES "/libtuner.so"),
+            words("NCCL_ALGO= NCCL_ALGO="));
+  EXPECT_EQ(algorithms_under("", "NCCL_COLLNET_ENABLE=1"), words("NCCL_ALGO= NCCL_ALGO="));
+  EXPECT_EQ(algorithms_under("", "NCCL_ALGO=Tree"), words("NCCL_ALGO=Tree NCCL_ALGO=Tree"));
+  write_file(scratch / "nccl.conf", "NCCL_ALGO=NVLS\n");
+  EXPECT_EQ(algorithms_under("", "NCCL_CONF_FILE=nccl.conf"), words("NCCL_ALGO=NVLS NCCL_ALGO=NVLS"));
 }
 
 }  // namespace

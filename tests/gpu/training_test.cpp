@@ -86,7 +86,7 @@ TEST_F(GpuTraining, ResumesWithTheSameBitsAndOnTheCpu) {
   const Ended ended = train_on_gpus(2, flags, "1");
   EXPECT_THAT(ended.output, Says("resuming from", "4 of 7 steps")) << ended.errors;
   EXPECT_TRUE(read_file(scratch / "out/model.safetensors") == read_file(scratch / "whole/model.safetensors"));
-  ASSERT_EQ(run(bare(job(flags + "--transport mpi --device cpu --out cpu")), scratch).status, 0);
+  ASSERT_EQ(run(mpirun(1, job(flags + "--transport mpi --device cpu --out cpu")), scratch).status, 0);
   EXPECT_LT(reference::update_error(start, weights_in("whole"), weights_in("cpu")), 5e-2);
 }
 

@@ -1,6 +1,7 @@
 import line
 import pytest
 from command import BIN, read_tensors, run
+from gpu_ledger import call_of, emulated
 
 BATCHES = [range(10 * step, 10 * step + 5 * step % 11) for step in range(1, 13) if step != 11]
 
@@ -34,6 +35,22 @@ def test_on_emulated_gpus_in_fp16(tmp_path):
     flags = "--amp fp16 --loss-scale 256 --device cuda --transport nccl".split()
     lines = fed(["targets", "multiple", tmp_path, *flags], 2, RINGFUSE_MODULE_PATH=str(BIN.parent / "emulated"))
     check_training(lines, tmp_path, 2, "targets", 2e-3)
+
+
+@pytest.mark.skipif(not (BIN.parent / "emulated").exists(), reason="built without CUDA")
+def test_a_steady_step_neither_allocates_nor_drains_the_gpu(tmp_path):
+    trace = tmp_path / "trace"
+    fed(
+        ["labels", "multiple", tmp_path, "--device", "cuda"],
+        1,
+        **emulated(BIN.parent),
+        RINGFUSE_EMULATOR_TRACE=str(trace),
+    )
+    calls = list(map(call_of, trace.read_text().splitlines()))
+    marks = [place for place, call in enumerate(calls) if call.subject == "step"]
+    steady = {call.name for call in calls[marks[8] : marks[-1]]}
+    assert {"cudaMemcpyAsync", "cublasLtMatmul"} <= steady
+    assert not steady & {"cudaMalloc", "cudaHostAlloc", "cudaStreamSynchronize", "blocking cudaMemcpyAsync"}
 
 
 @pytest.mark.parametrize(

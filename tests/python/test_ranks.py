@@ -11,3 +11,7 @@ def test_on_every_rank(python, ranks):
     arguments = ["-m", "pytest", "-xq", "-p", "no:cacheprovider", "--confcutdir", folder, folder]
     ended = python(*arguments, ranks=ranks, HOROVOD_STALL_SHUTDOWN_TIME_SECONDS="60").with_status(0)
     assert ended.output.count(" passed") == ranks
+
+
+def test_the_gpu_checks_script_on_the_cpu(python):
+    assert python(Path(__file__).parent / "on_device.py", "cpu").with_status(0).output.count("passed on cpu") == 2

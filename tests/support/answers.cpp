@@ -51,7 +51,9 @@ double field_in(const std::string& text, const std::string& field) {
 }  // namespace
 
 Answer::Answer(const std::string& name, const Scratch& folder) {
-  const Words lines = lines_of(read_file(fs::path(RINGFUSE_SOURCE_DIR) / "tests/answers" / (name + ".txt")));
+  const char* moved = std::getenv("RINGFUSE_TEST_ANSWERS");  // As in the GPU check's bundle.
+  const fs::path answers = moved != nullptr ? moved : RINGFUSE_SOURCE_DIR "/tests/answers";
+  const Words lines = lines_of(read_file(answers / (name + ".txt")));
   flags_ = lines.at(0);
   for (const std::string& loss : words(lines.at(1))) losses_.push_back(std::stod(loss));
   for (std::size_t index = 2; index < lines.size(); ++index) {

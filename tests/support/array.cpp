@@ -71,6 +71,13 @@ Array download(const Tensor& tensor) {
   return {tensor.shape(), {values.begin(), values.end()}};
 }
 
+Array transposed(const Array& matrix) {
+  const auto [rows, columns] = std::pair{matrix.shape[0], matrix.shape[1]};
+  Array result({columns, rows});
+  for (std::int64_t i = 0; i < matrix.size(); ++i) result[i % columns * rows + i / columns] = matrix[i];
+  return result;
+}
+
 Array channels_last(const Array& array) {
   const Shape& s = array.shape;
   return s.size() == 4 ? Array({s[0], s[2], s[3], s[1]}, swap_axes(array, s[1], s[2] * s[3])) : array;

@@ -47,4 +47,6 @@ Array channels_first(const Array& array);
 /// The Euclidean distance.
 double distance(const Array& a, const Array& b);
 
+Array transposed(const Array& matrix);
+
 }  // namespace ringfuse::testing

@@ -84,6 +84,14 @@ Result differentiate(const std::vector<Array>& inputs, const Shape& shape,
 
 }  // namespace
 
+Result project(const Array& x, const Array& weight, const Array& bias) {
+  const Result usual = linear(x, transposed(weight), bias);
+  return {usual.value, [usual](const Array& dy) {
+            const std::vector<Array> all = usual.gradients(dy);
+            return std::vector{all[0], transposed(all[1]), all[2]};
+          }};
+}
+
 Result gelu(const Array& x) {
   return differentiate({x}, x.shape, [](const auto& in, Reals& y) {
     for (std::size_t i = 0; i < y.size(); ++i) {
@@ -151,29 +159,32 @@ Result embedding(const std::vector<Array>& inputs, const std::vector<std::int32_
   });
 }
 
-Result causal_attention(const Array& qkv, std::int64_t heads, const Array& kept) {
+Result attention(const Array& qkv, std::int64_t heads, std::int64_t key_heads, bool is_causal, const Array& kept) {
   const std::int64_t length = qkv.shape[1];
-  const std::int64_t width = qkv.shape[2] / 3;
-  const std::int64_t size = width / heads;
+  const std::int64_t size = qkv.shape[2] / (heads + 2 * key_heads);
+  const std::int64_t width = heads * size;
   return differentiate({qkv}, {qkv.shape[0], length, width}, [&](const auto& in, Reals& y) {
     for (std::int64_t row = 0; row < qkv.shape[0] * heads * length; ++row) {
       const std::int64_t first_token = row / length / heads * length;
-      const std::int64_t first_column = row / length % heads * size;
+      const std::int64_t head = row / length % heads;
+      const std::int64_t first_column = head * size;
       const std::int64_t query = row % length;
       const auto at = [&](std::int64_t token, int part, std::int64_t i) {
-        return in[0][((first_token + token) * 3 + part) * width + first_column + i];
+        const std::int64_t place = part == 0 ? head : heads + (part - 1) * key_heads + head * key_heads / heads;
+        return in[0][(first_token + token) * qkv.shape[2] + place * size + i];
       };
+      const std::int64_t keys = is_causal ? query + 1 : length;
       Reals weights;
-      for (std::int64_t key = 0; key <= query; ++key) {
+      for (std::int64_t key = 0; key < keys; ++key) {
         weights.push_back(
             exp(sum(size, [&](std::int64_t i) { return at(query, 0, i) * at(key, 1, i); }) / std::sqrt(size)));
       }
-      const Real total = sum(query + 1, [&](std::int64_t key) { return weights[key]; });
-      for (std::int64_t key = 0; key <= query; ++key)
+      const Real total = sum(keys, [&](std::int64_t key) { return weights[key]; });
+      for (std::int64_t key = 0; key < keys; ++key)
         weights[key] = weights[key] / total * (kept.size() > 0 ? kept[row * length + key] : 1);
       for (std::int64_t i = 0; i < size; ++i) {
         y[(first_token + query) * width + first_column + i] =
-            sum(query + 1, [&](std::int64_t key) { return weights[key] * at(key, 2, i); });
+            sum(keys, [&](std::int64_t key) { return weights[key] * at(key, 2, i); });
       }
     }
   });

@@ -7,6 +7,9 @@
 
 namespace ringfuse::testing::reference {
 
+/// A linear layer whose weight is [inputs, outputs].
+Result project(const Array& x, const Array& weight, const Array& bias);
+
 Result gelu(const Array& x);
 
 /// Of [batch, channels, height, width].
@@ -24,7 +27,7 @@ Result batch_norm(const std::vector<Array>& inputs, const std::vector<Array>& ru
 Result embedding(const std::vector<Array>& inputs, const std::vector<std::int32_t>& ids, std::int64_t length);
 
 /// `kept` [batch, heads, length, length] is optional, and multiplies the attention weights.
-Result causal_attention(const Array& qkv, std::int64_t heads, const Array& kept = {});
+Result attention(const Array& qkv, std::int64_t heads, std::int64_t key_heads, bool is_causal, const Array& kept = {});
 
 /// x, the input and the hidden weight, and the two biases. With `ids`, the first is a table that x is looked up in.
 Result lstm(const std::vector<Array>& inputs, const std::vector<std::int32_t>& ids = {}, std::int64_t length = 0);

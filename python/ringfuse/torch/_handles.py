@@ -7,9 +7,20 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
+
 from ringfuse._library import check, error_for, library
 from ringfuse.torch._buffers import stream_of
 from ringfuse.torch._job import job
+
+
+def _record_stream(memory: Any, stream: Any) -> None:
+    """PyTorch reuses a freed tensor at once on the stream that made it, which need not be the one that has waited."""
+    if isinstance(memory, (list, tuple)):
+        for part in memory:
+            _record_stream(part, stream)
+    else:
+        memory.record_stream(stream)
 
 
 class Request:
@@ -28,6 +39,13 @@ class Request:
         self.gpu = gpu
         self.memory = memory
         _unreleased.add(self)
+
+    def wait(self) -> int:
+        """Returns the engine's status. On a GPU it is the current stream that waits."""
+        status: int = library.ringfuse_wait(self.pointer, stream_of(self.gpu))
+        if self.gpu >= 0:
+            _record_stream(self.memory, torch.cuda.current_stream(self.gpu))
+        return status
 
     def release(self) -> None:
         _unreleased.remove(self)
@@ -83,14 +101,14 @@ def synchronize(handle: int) -> Any:
         return None
     if isinstance(entry, Request):
         try:
-            check(library.ringfuse_wait(entry.pointer, stream_of(entry.gpu)))
+            check(entry.wait())
         finally:
             entry.release()
         return entry.result
     requests, result = entry
     failure = None
     for request in requests:  # All of them, so that none is left working on memory that is freed.
-        if (status := library.ringfuse_wait(request.pointer, stream_of(request.gpu))) and failure is None:
+        if (status := request.wait()) and failure is None:
             failure = error_for(status)
     try:
         if failure is not None:

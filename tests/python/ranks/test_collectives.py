@@ -1,5 +1,6 @@
 import random
 import threading
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ from torch.testing import assert_close
 
 import ringfuse
 import ringfuse.torch as hvd
+from ringfuse.torch import _handles
 
 FLOATING = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
@@ -27,6 +29,19 @@ def test_every_op_on_random_shapes(rank, size, dtype):
         assert torch.equal(own, everyones[rank].to(dtype))
         assert hvd.allreduce_(own, op=op) is own
         assert_close(own, expected)
+
+
+def test_a_wait_on_a_gpu_records_its_stream_on_all_the_memory(monkeypatch):
+    tensors = [Mock() for _ in range(3)]
+    request = _handles.Request.__new__(_handles.Request)
+    request.pointer, request.gpu, request.memory = None, 0, (tensors[:2], tensors[2])
+    stream = Mock(cuda_stream=5)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _gpu: stream)
+    monkeypatch.setattr(_handles, "library", Mock())
+    request.wait()
+    _handles.library.ringfuse_wait.assert_called_once_with(None, 5)
+    for tensor in tensors:
+        tensor.record_stream.assert_called_once_with(stream)
 
 
 def test_scales(rank, size):

@@ -1,0 +1,95 @@
+#include <memory>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/autocast.hpp>
+#include <ringfuse/core/device.hpp>
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
+#include <ringfuse/core/ops/norm.hpp>
+#include <ringfuse/core/ops/norm_parts.hpp>
+
+namespace ringfuse::ops {
+namespace {
+
+/// A 16-bit branch of an fp32 residual stream needs the stream's gradient rounded, and the norm writes both.
+struct BranchGradient {
+  DType type;
+  Tensor exact{};
+  Tensor rounded{};
+};
+
+/// The two terms of a sum that has not been computed yet.
+struct Terms {
+  Tensor first;
+  Tensor second;
+  std::shared_ptr<BranchGradient> of_second;  ///< Optional.
+};
+
+/// With `terms`, it first writes their sum to `x`.
+Variable normalize_rows(const Variable& x, const Variable& weight, const Variable& bias, const Terms& terms) {
+  const Variable w = weight.to(DType::fp32);
+  const Variable b = bias.to(DType::fp32);
+  const std::int64_t columns = channels_of("layer_norm", x, {w.value(), b.value()});
+  const std::int64_t rows = x.value().size() / columns;
+  Device& device = w.value().device();
+  const Tensor y = Tensor::empty(device, x.shape(), Autocast::type_for(Op::layer_norm, {x.type()}));
+  const Tensor figures = Tensor::empty(device, {2, rows});
+  // Of an fp32 residual stream, backward keeps no more than of the 16-bit values around it.
+  const bool keeps_normal = x.tracks_gradient() && size_of(y.type()) < size_of(x.type());
+  const Tensor normal = keeps_normal ? Tensor::empty(device, y.shape(), y.type()) : Tensor();
+  kernels::LayerNorm forward{rows,
+                             columns,
+                             (terms.first ? terms.first : x.value()).operand(),
+                             y.operand(),
+                             w.value().data<float>(),
+                             b.value().data<float>(),
+                             figures.data<float>(),
+                             figures.data<float>() + rows,
+                             normal.operand(),
+                             terms.second.operand(),
+                             terms.first ? x.value().operand() : kernels::Operand()};
+  y.stream().launch(forward);
+  forward.in = keeps_normal ? kernels::Operand() : x.value().operand();
+  forward.out = forward.addend = forward.sum = {};
+  forward.bias = nullptr;
+
+  const auto backward = [forward, figures, weights = w.value(), kept = keeps_normal ? normal : x.value(),
+                         branch = terms.of_second](Backward& pass) {
+    const Tensor so_far = pass.needs_gradient(0) ? pass.take_gradient_so_far(0) : Tensor();
+    const Tensor dx = gradient_or_scrap(pass, 0, kept);
+    const Tensor of_weight = gradient_or_scrap(pass, 1, weights);
+    const Tensor of_bias = gradient_or_scrap(pass, 2, weights);
+    if (branch) *branch = {branch->type, dx, Tensor::empty(dx.device(), dx.shape(), branch->type)};
+    figures.stream().launch(kernels::LayerNormGradient{forward, pass.upstream().operand(), so_far.operand(),
+                                                       dx.operand(), of_weight.data<float>(), of_bias.data<float>(),
+                                                       branch ? branch->rounded.operand() : kernels::Operand()});
+  };
+  return Variable::result(y, {x, w, b}, backward);
+}
+
+}  // namespace
+
+Variable layer_norm(const Variable& x, const Variable& weight, const Variable& bias) {
+  return normalize_rows(x, weight, bias, {});
+}
+
+SumAndNorm add_layer_norm(const Variable& x, const Variable& branch, const Variable& weight, const Variable& bias) {
+  if (x.shape() != branch.shape()) {
+    throw Error(
+        fmt::format("add_layer_norm: the shapes {} and {} differ", to_string(x.shape()), to_string(branch.shape())));
+  }
+  const DType type = Autocast::type_for(Op::add, {x.type(), branch.type()});
+  const bool rounds = branch.tracks_gradient() && size_of(branch.type()) < size_of(type);
+  const auto of_branch = rounds ? std::make_shared<BranchGradient>(BranchGradient{branch.type()}) : nullptr;
+  const Variable sum =
+      Variable::result(Tensor::empty(x.value().device(), x.shape(), type), {x, branch}, [of_branch](Backward& pass) {
+        // The norm's copy is of the whole gradient only if nothing was added after it.
+        const bool has_copy = of_branch && of_branch->exact.data() == pass.upstream().data();
+        pass.pass_on(0, pass.upstream());
+        pass.pass_on(1, has_copy ? of_branch->rounded : pass.upstream());
+      });
+  return {sum, normalize_rows(sum, weight, bias, {x.value(), branch.value(), of_branch})};
+}
+
+}  // namespace ringfuse::ops

@@ -1,0 +1,42 @@
+"""What a step of each large model asks of a GPU, and whether the formulas behind those counts are true."""
+
+import platform
+
+import pytest
+from command import BIN, run
+from gpu_ledger import JOBS, call_of, dry_run, emulated, ledger_of
+
+
+@pytest.mark.parametrize(("job", "most_bytes"), zip(JOBS, (22e9, 55e9)))
+def test_a_real_step_keeps_to_its_budget(job, most_bytes):
+    ledger = ledger_of(dry_run(job, BIN.parent)[-1])
+    assert most_bytes / 2 < ledger.bytes_in("other") <= most_bytes
+    assert ledger.unaligned() == []
+    assert ledger.over_pairs_of_tokens() == []
+    assert ledger.blocking == []
+
+
+def test_a_large_product_of_an_own_size_is_aligned_too():
+    ledger = ledger_of(dry_run("--model lstm --vocabulary 50257 --amp bf16", BIN.parent)[-1])
+    assert ledger.unaligned() == []
+    assert ledger.blocking == []
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the audit tells reads from writes by x86's fault code")
+@pytest.mark.parametrize(
+    "job",
+    [
+        "--model gpt-tiny --depth 1 --width 256 --vocabulary 1001 --batch-size 4 --amp bf16",
+        "--model resnet18 --width 16 --image-size 64 --classes 16 --batch-size 16 --amp fp16",
+    ],
+)
+def test_the_counted_bytes_are_those_that_kernels_touch(job, tmp_path):
+    settings = {"RINGFUSE_EMULATOR_AUDIT": "1", "RINGFUSE_EMULATOR_TRACE": str(tmp_path / "trace")}
+    command = f"train --device cuda --data synthetic --steps 1 --loss-scale 16 --out {tmp_path / 'out'} {job}"
+    run(command, **emulated(BIN.parent), **settings).with_status(0)
+    calls = [call for call in map(call_of, (tmp_path / "trace").read_text().splitlines()) if call.name == "touched"]
+    assert len({call.kernel for call in calls if call.bytes > 500_000}) >= 6
+    # Embeddings are left out: which rows of the table they touch depends on the tokens, and rows are less than a page.
+    for call in (call for call in calls if not call.kernel.startswith("Embedding")):
+        # Each operand may reach into one more page at either end.
+        assert call.bytes - 4096 <= int(call.subject) <= 1.02 * call.bytes + 24 * 4096, call
