@@ -73,8 +73,8 @@ TEST_P(Ops, GeluMlp) {
 
 TEST_P(Ops, LinearCrossEntropy) {
   allow_roundings();
-  // Rows, width and classes. A GPU pads all but 128, and gives the longest rows larger blocks.
-  for (const Shape& each : {Shape{6, 8, 10}, Shape{4, 16, 128}, Shape{3, 5, 1203}, Shape{2, 2, 16411}}) {
+  // Rows, width and classes. A GPU pads all but 128.
+  for (const Shape& each : {Shape{6, 8, 10}, Shape{4, 16, 128}, Shape{3, 5, 1203}}) {
     const std::vector<std::int32_t> labels = spread_labels(each[2], each[0]);
     const float smoothing = each[1] == 8 ? 0.25F : 0;
     check(
@@ -88,6 +88,27 @@ TEST_P(Ops, LinearCrossEntropy) {
           });
         });
   }
+}
+
+// A GPU gives such rows larger blocks. It is the kernel alone, since a library may add so long a product in one chain.
+TEST_P(Ops, CrossEntropyLeavesTheGradientInALongPaddedRow) {
+  constexpr std::int64_t classes = 16411;
+  constexpr std::int64_t padding = 101;
+  constexpr float scale = 0x1p14F;
+  const Array logits = values({1, classes}, 2);
+  const reference::Result expected = reference::cross_entropy(logits, {classes - 1});
+  Array padded = logits;
+  padded.values.resize(padded.shape[1] += padding, 50);
+  const Tensor row = upload(device(), padded, type());
+  const Tensor labels = upload_labels(device(), {classes - 1});
+  const Tensor results = Tensor::empty(device(), {3});
+  auto* first = results.data<float>();
+  row.stream().launch(kernels::CrossEntropy{row.operand(), labels.data<std::int32_t>(), 1, classes, first, first + 1,
+                                            first + 2, 0, padding, scale});
+  EXPECT_TRUE(rounds_from(download(results.view(0, {})), expected.value, DType::fp32));
+  Array gradient = expected.gradients(Array({}, {scale}))[0];
+  gradient.values.resize(gradient.shape[1] += padding, 0);
+  EXPECT_TRUE(rounds_from(download(row), gradient, type()));
 }
 
 TEST_P(Ops, LinearCrossEntropyOfNoRowsIsZero) {
