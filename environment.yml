@@ -13,6 +13,7 @@ dependencies:
   - libboost-devel
   - fmt
   - nlohmann_json
+  - icu
   - libarchive
   - libjpeg-turbo
   - libpng

@@ -32,6 +32,7 @@ ringfuse_add_library(core
   cpu/pooling.cpp
   cpu/small_product.cpp
   cpu/update.cpp
+  data/classes.cpp
   data/gatherer.cpp
   data/image_choice.cpp
   data/image_dataset.cpp
@@ -43,6 +44,7 @@ ringfuse_add_library(core
   data/parts.cpp
   data/sampler.cpp
   data/samples.cpp
+  data/scale_choice.cpp
   data/stage.cpp
   data/stored_images.cpp
   data/survey.cpp
@@ -58,7 +60,6 @@ ringfuse_add_library(core
   data/formats/shards.cpp
   data/formats/table_columns.cpp
   data/formats/table_header.cpp
-  data/formats/table_label.cpp
   data/formats/tables.cpp
   data/formats/token_file.cpp
   image/crops.cpp
@@ -74,7 +75,9 @@ ringfuse_add_library(core
   io/fingerprint.cpp
   io/gzip.cpp
   io/safetensors.cpp
+  io/safetensors_set.cpp
   io/text.cpp
+  io/unicode.cpp
   kernels/flops.cpp
   ops/attention.cpp
   ops/batch_norm.cpp
@@ -96,7 +99,7 @@ target_sources(ringfuse_core PRIVATE $<TARGET_OBJECTS:ringfuse_core_plain>)
 
 set_source_files_properties(cpu/small_product.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 target_link_libraries(ringfuse_core PRIVATE
-  JPEG::JPEG LibArchive::LibArchive nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX PNG::PNG
+  ICU::uc JPEG::JPEG LibArchive::LibArchive nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX PNG::PNG
   XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 ringfuse_install_headers(

@@ -81,16 +81,16 @@ class NodeBackward final : public Backward {
 
   const Tensor& upstream() const override { return whole_gradient(node_); }
   std::array<Tensor, 2> upstream_terms() const override { return {node_.gradient, node_.addend}; }
-  bool needs_gradient(std::size_t input) const override { return node_.inputs.at(input) != nullptr; }
+  bool needs_gradient(std::size_t input) const override { return input_at(input) != nullptr; }
 
   Tensor gradient_for(std::size_t input) override {
-    GraphNode& target = *node_.inputs.at(input);
+    GraphNode& target = node_of(input);
     if (target.parameter != nullptr && !target.parameter->has_gradient()) return target.parameter->overwrite_gradient();
     return to_add_.emplace_back(&target, Tensor::empty(node_.gradient.device(), target.shape, target.type)).second;
   }
 
   Tensor gradient_to_add_to(std::size_t input) override {
-    GraphNode& target = *node_.inputs.at(input);
+    GraphNode& target = node_of(input);
     Parameter* parameter = target.parameter;
     if (parameter == nullptr)
       return to_add_.emplace_back(&target, Tensor::zeros(node_.gradient.device(), target.shape)).second;
@@ -99,16 +99,40 @@ class NodeBackward final : public Backward {
   }
 
   Tensor take_gradient_so_far(std::size_t input) override {
-    GraphNode& target = *node_.inputs.at(input);
+    GraphNode& target = node_of(input);
     whole_gradient(target);
     return std::exchange(target.gradient, {});
   }
 
   void pass_on(std::size_t input, const Tensor& gradient) override {
-    if (needs_gradient(input)) to_add_.emplace_back(node_.inputs[input].get(), gradient);
+    if (!needs_gradient(input)) return;
+    GraphNode& target = node_of(input);
+    // An op that only reshapes passes its gradient on as it is. Sides in another order mean a missing transposition.
+    const bool fits = gradient && gradient.size() == element_count(target.shape) && is_floating(gradient.type()) &&
+                      (gradient.shape() == target.shape || gradient.shape() == node_.shape ||
+                       !std::ranges::is_permutation(gradient.shape(), target.shape));
+    if (!fits) {
+      throw Error(fmt::format(
+          "a backward function passes on {} as the gradient of input {}, which is {}. Give it the "
+          "input's shape, in a floating type",
+          gradient ? fmt::format("{} {}", name_of(gradient.type()), to_string(gradient.shape())) : "no tensor", input,
+          to_string(target.shape)));
+    }
+    to_add_.emplace_back(&target, gradient);
   }
 
  private:
+  const std::shared_ptr<GraphNode>& input_at(std::size_t input) const {
+    if (input < node_.inputs.size()) return node_.inputs[input];
+    throw Error(fmt::format("a backward function names input {}, but its op has {}. Count them from 0", input,
+                            node_.inputs.size()));
+  }
+
+  GraphNode& node_of(std::size_t input) const {
+    if (needs_gradient(input)) return *input_at(input);
+    throw Error(fmt::format("input {} of an op needs no gradient. Ask needs_gradient first", input));
+  }
+
   GraphNode& node_;
   std::vector<std::pair<GraphNode*, Tensor>> to_add_;
 };

@@ -38,7 +38,7 @@ class Backward {
   /// spares a pass over memory where a residual connection joins.
   virtual Tensor take_gradient_so_far(std::size_t input) = 0;
 
-  /// Gives the input a gradient that exists already, in any floating type.
+  /// Gives the input a gradient that exists already, in any floating type. Throws an Error if its size is another.
   virtual void pass_on(std::size_t input, const Tensor& gradient) = 0;
 };
 

@@ -8,8 +8,10 @@ ringfuse_add_library(launch
   data_report.cpp
   device_choice.cpp
   eval.cpp
+  failed_run.cpp
   folder_lock.cpp
   gpu_placement.cpp
+  heads.cpp
   help.cpp
   launch_checks.cpp
   machine.cpp
@@ -26,6 +28,7 @@ ringfuse_add_library(launch
   scoring.cpp
   settings_change.cpp
   skipped_samples.cpp
+  spec_metadata.cpp
   step_log.cpp
   step_loop.cpp
   step_times.cpp

@@ -1,8 +1,12 @@
+#include <cmath>
+
 #include <fmt/format.h>
 
 #include <ringfuse/comm/mpi/session.hpp>
+#include <ringfuse/core/data/classes.hpp>
 #include <ringfuse/core/data/image_choice.hpp>
 #include <ringfuse/core/data/own_dataset.hpp>
+#include <ringfuse/core/data/scale_choice.hpp>
 #include <ringfuse/core/data/synthetic.hpp>
 #include <ringfuse/core/data/tokens.hpp>
 #include <ringfuse/core/io/text.hpp>
@@ -29,104 +33,106 @@ void take_findings(OpenData& opened, const data::Opening& opening) {
   if (parts.held_out && opened.held_out) opened.notes.push_back("scoring on " + parts.held_out->describe());
   opened.notes.insert(opened.notes.end(), opening.notes.begin(), opening.notes.end());
   opened.warnings.insert(opened.warnings.end(), opening.warnings.begin(), opening.warnings.end());
+  if (opening.scores_training_samples) opened.scored_kind = "training";
 }
 
-data::StoredImages make_synthetic_images(Job job, const Options& options, std::int64_t classes) {
-  const models::ImageSize& usual = options.model->usual.image;
-  const image::Size size = options.images.size.value_or(image::Size{usual.height, usual.width});
-  const Shape shape{size.height, size.width, options.images.channels.value_or(usual.channels)};
-  const auto make = [&](std::int64_t count, SeedUse use) {
-    return std::optional(data::make_synthetic(count, shape, classes, options.random_for(use)));
-  };
-  return {job != Job::eval || options.images.measures_normalization
-              ? make(synthetic_samples, SeedUse::synthetic_training)
-              : std::nullopt,
-          make(options.model->synthetic_held_out, SeedUse::synthetic_held_out)};
+data::Classes stated_classes(Job job, const Options& options, const data::InputSpec& trained) {
+  data::Classes classes{.count = options.classes.value_or(trained.classes), .names = trained.class_names};
+  if (trained.classes > 0) classes.weights = trained.source;
+  classes.origin = options.classes && options.classes != trained.classes
+                       ? options.model->reads_tokens() ? "--vocabulary" : "--classes"
+                   : !options.class_names.empty() && trained.classes == 0 ? options.class_names
+                   : job == Job::train && trained.classes > 0 && !trained.is_resumed
+                       ? trained.origin + " (see --new-classifier)"
+                       : trained.origin;
+  return classes;
 }
 
-void settle_classes(OpenData& opened, Job job, data::StoredImages& stored, std::optional<ClassCount> classes) {
-  if (classes && !classes->names.empty() && !stored.first().labels.names.empty()) {
-    if (job == Job::eval) stored.training.reset();
-    for (std::optional<data::Samples>* part : {&stored.training, &stored.held_out}) {
-      if (!*part) continue;
-      (*part)->labels.adopt(classes->names, (*part)->label_place,
-                            fmt::format("which is not among those of {}. Use that run's classes", classes->origin));
-    }
-  }
+double entropy_of(const std::vector<std::int32_t>& labels, std::int64_t classes) {
+  std::vector<double> shares(classes);
+  for (const std::int32_t label : labels) shares[label] += 1 / static_cast<double>(labels.size());
+  double entropy = 0;
+  for (const double share : shares) entropy -= share > 0 ? share * std::log(share) : 0;
+  return entropy;
+}
+
+OpenData prepare_images(data::Opening& opening, Job job, const Options& options, data::StoredImages stored,
+                        data::Classes classes) {
+  classes = data::settle_classes(stored, std::move(classes), job != Job::eval);
+  data::take_out_holdout(opening, stored);
+  const models::ModelKind& model = *options.model;
+  data::Preparation how = data::choose_shape(opening, stored, options.images,
+                                             {std::string(model.name),
+                                              {model.usual.image.height, model.usual.image.width},
+                                              model.takes_features,
+                                              options.image_type()});
+  data::choose_scale(opening, stored, options.images, how);
+
   const data::Samples& first = stored.first();
-  opened.class_names = first.labels.names;
-  const std::int64_t named = std::ssize(opened.class_names);
-  if (classes && named > classes->count) {
-    throw InputError(fmt::format("the data has {} classes, but there are {} in {}. Use a model with that many", named,
-                                 classes->count, classes->origin));
-  }
-  if (classes && named > 0 && named < classes->count) {
-    opened.warnings.push_back(
-        fmt::format("the data names {} classes, but there are {} in {}. The names are numbered in "
-                    "sorted order, which need not be the model's",
-                    named, classes->count, classes->origin));
-  }
-  if (const data::Samples& all = stored.undivided ? *stored.undivided : first; !classes)
-    classes = {count_classes(all.labels, all.label_place), "the training labels (see --classes)"};
-  if (classes->count == 1) opened.warnings.emplace_back("the data has only one class, so there is nothing to learn");
-  if (stored.training && job != Job::eval)
-    check_labels(stored.training->labels, stored.training->label_place, classes->count, classes->origin);
-  if (stored.held_out)
-    check_labels(stored.held_out->labels, stored.held_out->label_place, classes->count, classes->origin);
-  opened.classes = classes->count;
-}
-
-OpenData prepare_images(data::Crew& crew, Job job, const Options& options, data::StoredImages stored,
-                        const std::optional<ClassCount>& classes) {
-  if (stored.first().are_features && !options.model->takes_features) {
-    throw InputError(fmt::format("{} has {}, but {} needs images. Use mlp, or pass --sample-shape if they are images",
-                                 options.data, stored.first().describe_shape(), options.model->name));
-  }
-  const models::ImageSize& usual = options.model->usual.image;
-  auto [how, warnings] =
-      data::choose_preparation(crew, stored, options.reading, options.images, {usual.height, usual.width});
-  const data::Samples& first = stored.first();
-  OpenData opened{.preparation = how,
+  OpenData opened{.spec = opening.fitted,
+                  .follows = opening.trained.size && !opening.trained.is_resumed ? opening.trained.origin : "",
+                  .preparation = how,
                   .is_reshaped = first.shape != Shape{how.size.height, how.size.width, how.channels},
-                  .format = first.format,
-                  .warnings = warnings};
-  const std::string shape = first.are_features
-                                ? first.describe_shape()
-                                : fmt::format("images of {}x{}x{}", how.channels, how.size.height, how.size.width);
-  settle_classes(opened, job, stored, classes);
-  opened.description = fmt::format("{} in {} classes", shape, opened.classes);
-  if (const auto& names = opened.class_names; names.size() > 1)
-    opened.description += fmt::format(" ({} to {})", io::quoted(names.front()), io::quoted(names.back()));
+                  .format = first.format};
+  opened.description = first.are_features
+                           ? first.describe_shape()
+                           : fmt::format("images of {}x{}x{}", how.channels, how.size.height, how.size.width);
+  opened.description += fmt::format(" in {} classes", classes.count);
+  if (classes.names.size() > 1)
+    opened.description +=
+        fmt::format(" ({} to {})", io::quoted(classes.names.front()), io::quoted(classes.names.back()));
+  if (opened.is_reshaped && !first.shape.empty()) opened.notes.push_back("made from " + first.describe_shape());
+  opened.spec.classes = classes.count;
+  opened.spec.class_names = std::move(classes.names);
+  if (job != Job::eval) opened.chance_loss = entropy_of(first.labels.numbers, classes.count);
   if (stored.held_out) opened.held_out = data::make_image_dataset(std::move(*stored.held_out), how);
   how.random = options.random_for(SeedUse::augmentation);
   if (stored.training && job != Job::eval) opened.training = data::make_image_dataset(std::move(*stored.training), how);
+  take_findings(opened, opening);
   return opened;
 }
 
-OpenData open_images(data::Crew& crew, Job job, const Options& options, const std::optional<ClassCount>& stated) {
-  if (options.data == "synthetic") {
-    const ClassCount classes = stated.value_or(ClassCount{options.model->usual.classes, "the model"});
-    return prepare_images(crew, job, options, make_synthetic_images(job, options, classes.count), classes);
-  }
-  const data::Request request = request_for(job, options);
-  data::Opening opening(crew, request, data::Modality::images);
-  OpenData opened = prepare_images(crew, job, options,
-                                   data::open_stored_images(opening, options.images.measures_normalization), stated);
-  take_findings(opened, opening);
-  return opened;
+OpenData open_synthetic_images(data::Crew& crew, Job job, const Options& options, const data::InputSpec& trained) {
+  const models::Blueprint& usual = options.model->usual;
+  const image::Size size =
+      options.images.size.value_or(trained.size.value_or(image::Size{usual.image.height, usual.image.width}));
+  const Shape shape{size.height, size.width,
+                    options.images.channels.value_or(trained.channels > 0 ? trained.channels : usual.image.channels)};
+  const std::int64_t classes = options.classes.value_or(trained.classes > 0 ? trained.classes : usual.classes);
+  const auto make = [&](std::int64_t count, SeedUse use) {
+    return std::optional(data::make_synthetic(count, shape, classes, options.random_for(use)));
+  };
+  // Noise has no scale to keep to, but a run on it must resume as it began.
+  data::Opening opening(crew, request_for(job, options), trained.is_resumed ? trained : data::InputSpec());
+  return prepare_images(
+      opening, job, options,
+      {job != Job::eval || options.images.measures_normalization ? make(synthetic_samples, SeedUse::synthetic_training)
+                                                                 : std::nullopt,
+       make(options.model->synthetic_held_out, SeedUse::synthetic_held_out)},
+      {classes, "the model"});
+}
+
+OpenData open_images(data::Crew& crew, Job job, const Options& options, data::InputSpec trained) {
+  if (options.data == "synthetic") return open_synthetic_images(crew, job, options, trained);
+  if (!options.class_names.empty()) trained.class_names = data::read_class_names(options.class_names);
+  data::Opening opening(crew, request_for(job, options), data::Modality::images, trained);
+  data::StoredImages stored = data::open_stored_images(opening, options.images.measures_normalization);
+  return prepare_images(opening, job, options, std::move(stored), stated_classes(job, options, trained));
 }
 
 OpenData describe_tokens(data::TokenParts parts, std::int64_t length, std::int64_t vocabulary) {
   return {.training = std::move(parts.training),
           .held_out = std::move(parts.held_out),
-          .classes = vocabulary,
+          .spec = {.classes = vocabulary, .length = length},
+          .chance_loss = std::log(vocabulary),
           .format = parts.format,
           .description = fmt::format("samples of {} tokens, from a vocabulary of {}", length, vocabulary)};
 }
 
-OpenData open_tokens(data::Crew& crew, Job job, const Options& options, const std::optional<ClassCount>& stated,
+OpenData open_tokens(data::Crew& crew, Job job, const Options& options, const data::InputSpec& trained,
                      std::int64_t length) {
-  const std::int64_t vocabulary = stated ? stated->count : options.model->usual.classes;
+  const data::Classes stated = stated_classes(job, options, trained);
+  const std::int64_t vocabulary = stated.count > 0 ? stated.count : options.model->usual.classes;
   if (options.data == "synthetic") {
     const auto make = [&](std::int64_t size, SeedUse use) {
       return data::make_synthetic_tokens(size, length, vocabulary, options.random_for(use));
@@ -135,15 +141,14 @@ OpenData open_tokens(data::Crew& crew, Job job, const Options& options, const st
                             make(options.model->synthetic_held_out, SeedUse::synthetic_held_out), "synthetic"},
                            length, vocabulary);
   }
-  const data::Request request = request_for(job, options);
-  data::Opening opening(crew, request, data::Modality::tokens);
+  data::Opening opening(crew, request_for(job, options), data::Modality::tokens, trained);
   data::TokenParts parts = data::open_tokens(opening, length, vocabulary);
   const bool is_text = parts.is_text;
-  if (is_text && stated && stated->count != data::byte_vocabulary) {
+  if (is_text && stated.count > 0 && stated.count != data::byte_vocabulary) {
     throw InputError(fmt::format(
         "{} is text, whose tokens are its 256 byte values, but the vocabulary of {} has {}. That needs token files: "
         "encode the text with the model's tokenizer into train.bin and val.bin, as nanoGPT does, and name their folder",
-        options.data, stated->origin, stated->count));
+        options.data, stated.origin, stated.count));
   }
   if (!(job == Job::eval ? parts.held_out : parts.training)) {
     throw InputError(
@@ -152,6 +157,7 @@ OpenData open_tokens(data::Crew& crew, Job job, const Options& options, const st
                     options.data, job == Job::eval ? "held-out" : "training", length, is_text ? "text" : "tokens"));
   }
   OpenData opened = describe_tokens(std::move(parts), length, is_text ? data::byte_vocabulary : vocabulary);
+  opened.spec.split = opening.fitted.split;
   take_findings(opened, opening);
   if (opening.parts.held_out && !opened.held_out) {
     opened.warnings.push_back(
@@ -172,7 +178,8 @@ OpenData describe_own(const SampleForm& form, const Options& options) {
   }
   if (form.targets > 0 && options.label_smoothing > 0)
     throw InputError("--label-smoothing is for classes, but the data has targets. Leave it out");
-  return {.classes = form.classes, .format = std::string(own_format), .description = samples, .own_form = form};
+  return {
+      .spec = {.classes = form.classes}, .format = std::string(own_format), .description = samples, .own_form = form};
 }
 
 OpenData open_own(Job job, const Options& options) {
@@ -194,12 +201,11 @@ OpenData open_own(Job job, const Options& options) {
 
 }  // namespace
 
-OpenData open_data(data::Crew& crew, Job job, const Options& options, const std::optional<ClassCount>& stated,
-                   std::int64_t length) {
+OpenData open_data(data::Crew& crew, Job job, const Options& options, data::InputSpec trained, std::int64_t length) {
   if (options.fed_samples) return describe_own(*options.fed_samples, options);
   if (options.repertoire->has_own_data()) return open_own(job, options);
-  return options.model->reads_tokens() ? open_tokens(crew, job, options, stated, length)
-                                       : open_images(crew, job, options, stated);
+  return options.model->reads_tokens() ? open_tokens(crew, job, options, trained, length)
+                                       : open_images(crew, job, options, std::move(trained));
 }
 
 }  // namespace ringfuse::launch

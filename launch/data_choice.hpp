@@ -7,23 +7,20 @@
 
 #include <ringfuse/core/data/crew.hpp>
 #include <ringfuse/core/data/image_dataset.hpp>
+#include <ringfuse/core/data/input_spec.hpp>
 #include <ringfuse/launch/options.hpp>
 
 namespace ringfuse::launch {
-
-struct ClassCount {
-  std::int64_t count = 0;
-  std::string origin;                ///< For messages.
-  std::vector<std::string> names{};  ///< Sorted; empty if they are not known.
-};
 
 inline constexpr std::string_view own_format = "the program's own";
 
 struct OpenData {
   std::unique_ptr<data::Dataset> training;  ///< Null for eval.
   std::unique_ptr<data::Dataset> held_out;  ///< May be null for train.
-  std::int64_t classes = 0;
-  std::vector<std::string> class_names{};  ///< Empty if they have only numbers.
+  data::InputSpec spec{};
+  std::string follows{};                      ///< The weights that it is from, if any.
+  std::string_view scored_kind = "held-out";  ///< Or "training", if the weights were trained on those samples.
+  double chance_loss = 0;  ///< That of a model which knows only how common each class is; 0 if unknown.
 
   std::optional<data::Preparation> preparation{};  ///< Unset for tokens and a program's own samples.
   bool is_reshaped = false;                        ///< The size and the channels are not simply those of an array.
@@ -35,8 +32,8 @@ struct OpenData {
   SampleForm own_form{};  ///< Of a program's own samples.
 };
 
-/// Collective. Opens and checks --data, as the model needs it. `length` is the tokens in a sample. Throws InputError.
-OpenData open_data(data::Crew& crew, Job job, const Options& options, const std::optional<ClassCount>& stated,
-                   std::int64_t length);
+/// Collective. Opens and checks --data, as the model needs it and as its weights were trained. `length` is the tokens
+/// in a sample. Throws InputError.
+OpenData open_data(data::Crew& crew, Job job, const Options& options, data::InputSpec trained, std::int64_t length);
 
 }  // namespace ringfuse::launch

@@ -46,16 +46,17 @@ void set_augmentation(Options& o, const std::string& value) {
 
 void set_normalization(data::ImageRequest& images, const std::string& value) {
   const std::size_t choice = parse_choice(value, {"imagenet", "data", "none"});
-  images.normalization = {};
-  if (choice == 0) images.normalization = {{0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}};
   images.measures_normalization = choice == 1;
+  images.normalization =
+      std::array<std::optional<data::Normalization>, 3>{
+          data::Normalization{{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}}, std::nullopt, data::Normalization()}
+          .at(choice);
 }
 
-Setter floats(std::vector<float>& field, std::string_view expected, bool (*is_allowed)(double)) {
+Setter numbers(std::vector<double>& field, std::string_view expected, bool (*is_allowed)(double)) {
   return [=, &field](const std::string& value) {
     field.clear();
-    for (const std::string& item : parse_list(value))
-      field.push_back(static_cast<float>(parse_number(item, expected, is_allowed)));
+    for (const std::string& item : parse_list(value)) field.push_back(parse_number(item, expected, is_allowed));
   };
 }
 
@@ -78,9 +79,25 @@ FlagGroup data_flags(Options& o) {
         "test-part"},
        {"label-column", "NAME", "of a CSV file: a name, a number from 1, first or last (default: detected)",
         [&r](const std::string& value) { r.label_column = value; }},
+       {"ignore-columns", "NAMES", "those of a CSV file that are no inputs, beside ids and remarks",
+        [&r](const std::string& value) { r.ignored_columns = parse_list(value); }},
+       {"header", "YES|NO", "whether a CSV file's first row names the columns (default: detected)",
+        choice<bool>(r.has_header, {"no", "yes"})},
+       {"decimal", "MARK", "point or comma, in a CSV file's numbers (default: detected)",
+        [&r](const std::string& value) {
+          r.decimal_mark = parse_choice(value, {"point", "comma"}) == 0 ? '.' : ',';
+        }},
+       {"class-names", "FILE",
+        "a line for each class, in the model's order (default: those of --init, else of the data)",
+        path(o.class_names)},
+       {"token-bits", "N", "8, 16, 32 or 64, for token files without a header (default: detected)",
+        [&r](const std::string& value) {
+          r.token_bytes = std::int64_t{1} << parse_choice(value, {"8", "16", "32", "64"});
+        }},
        {"axes", "ORDER", "of an array, as in NCHW or HWCN (default: detected)",
         [&r](const std::string& value) { r.axes = parse_axes(value); }},
-       {"sample-shape", "SIZE", "of a flat row, as in 28x28 or 3x32x32 (default: a square from 8x8, else features)",
+       {"sample-shape", "SIZE",
+        "of a flat row, as in 28x28 or 3x32x32 (default: a square if it holds pixels, else features)",
         [&r](const std::string& value) { r.sample_shape = parse_sides(value, 1, 3, "28x28 or 3x32x32"); }},
        {"values", "KIND", "bytes, which are divided by 255; plain, which are not; or auto (default)",
         choice<Values>(r.values, {"auto", "bytes", "plain"})},
@@ -93,7 +110,7 @@ FlagGroup data_flags(Options& o) {
 FlagGroup image_flags(Options& o) {
   return {
       "Images",
-      {{"image-size", "SIZE", "as in 224 or 240x320, height first (default: the images' own, if they have one)",
+      {{"image-size", "SIZE", "as in 224 or 240x320, height first (default: that of --init, else the images' own)",
         [&o](const std::string& value) {
           const Shape sides = parse_sides(value, 1, 2, "224 or 240x320");
           o.images.size = {sides.front(), sides.back()};
@@ -102,18 +119,23 @@ FlagGroup image_flags(Options& o) {
         [&o](const std::string& value) {
           o.images.channels = parse_choice(value, {"1", "3"}) == 0 ? 1 : 3;
         }},
+       {"alpha", "WAY", "blend (default) lays a PNG with transparency on a background; drop takes its colours alone",
+        choice<image::Alpha>(o.images.alpha, {"blend", "drop"})},
        {"augment", "NAMES",
         "any of flip, crop (from a padded image) and resized-crop, with commas; imagenet is resized-crop,flip. With "
         "resized-crop, scoring takes the middle 7/8 (default: none)",
         [&o](const std::string& value) { set_augmentation(o, value); }},
        {"crop-padding", "N", "pixels on each side for crop (default: 4)", integer(o.crop_padding, 1, 1024)},
-       {"normalize", "KIND", "imagenet, data (measured on the training part) or none (default)",
+       {"normalize", "KIND",
+        "imagenet, data (measured on the training part) or none (default: that of --init; else data, if the values are "
+        "too large, "
+        "too small or too far from zero)",
         [&o](const std::string& value) { set_normalization(o.images, value); }},
        {"mean", "X,...", "to subtract from each channel, after the division by 255",
-        floats(o.stated_normalization.mean, "numbers with commas", [](double x) { return std::abs(x) < 1e30; })},
+        numbers(o.stated_normalization.mean, "numbers with commas", [](double x) { return std::abs(x) < 1e30; })},
        {"std", "X,...", "to divide each channel by then",
-        floats(o.stated_normalization.deviation, "numbers above 0, with commas",
-               [](double x) { return x > 1e-30 && x < 1e30; })}}};
+        numbers(o.stated_normalization.deviation, "numbers above 0, with commas",
+                [](double x) { return x > 1e-30 && x < 1e30; })}}};
 }
 
 void check_data_flags(Options& o) {
@@ -122,24 +144,37 @@ void check_data_flags(Options& o) {
     throw InputError("--crop-padding needs --augment crop. Add that");
   if (o.crop_padding) images.augmentation.padding = *o.crop_padding;
   if (const auto& [mean, deviation] = o.stated_normalization; !mean.empty() || !deviation.empty()) {
-    if (images.measures_normalization || !images.normalization.mean.empty())
+    if (images.measures_normalization || (images.normalization && !images.normalization->mean.empty()))
       throw InputError("--mean and --std replace --normalize. Leave that out, or pass --normalize none");
-    images.normalization = {mean.empty() ? std::vector{0.0F} : mean, deviation.empty() ? std::vector{1.0F} : deviation};
+    images.normalization = {mean.empty() ? std::vector{0.0} : mean, deviation.empty() ? std::vector{1.0} : deviation};
   }
-  if (!o.model->reads_tokens()) return;
+  const data::Request& r = o.reading;
   const auto refuse = [&](bool is_given, std::string_view flag) {
-    if (is_given)
-      throw InputError(fmt::format("{} does not apply to {}, which reads tokens. Leave it out", flag, o.model->name));
+    if (!is_given) return;
+    throw InputError(fmt::format("{} does not apply to {}, which reads {}tokens. Leave it out", flag, o.model->name,
+                                 o.model->reads_tokens() ? "" : "no "));
   };
+  if (!o.model->reads_tokens()) return refuse(r.token_bytes > 0, "--token-bits");
   refuse(images.size.has_value(), "--image-size");
   refuse(images.channels.has_value(), "--channels");
+  refuse(images.alpha.has_value(), "--alpha");
   refuse(images.augmentation != data::Augmentation(), "--augment");
-  refuse(images.measures_normalization || !images.normalization.mean.empty(), "normalisation");
+  refuse(images.measures_normalization || (images.normalization && !images.normalization->mean.empty()),
+         "normalisation");
+  refuse(!r.label_column.empty(), "--label-column");
+  refuse(!r.ignored_columns.empty(), "--ignore-columns");
+  refuse(r.has_header.has_value(), "--header");
+  refuse(r.decimal_mark != 0, "--decimal");
+  refuse(!o.class_names.empty(), "--class-names");
+  refuse(!r.axes.empty(), "--axes");
+  refuse(!r.sample_shape.empty(), "--sample-shape");
+  refuse(r.values != Values::automatic, "--values");
 }
 
 comm::Settings data_settings(const Options& o) {
   const data::Request& r = o.reading;
-  const data::Augmentation& augmentation = o.images.augmentation;
+  const data::ImageRequest& images = o.images;
+  const data::Normalization stated = images.normalization.value_or(data::Normalization());
   return {{"--model", std::string(o.model->name)},
           {"--data", o.data == "synthetic" ? "synthetic" : "files"},
           {"--train-part", r.training_part},
@@ -149,8 +184,21 @@ comm::Settings data_settings(const Options& o) {
           {"--values", std::array{"auto", "bytes", "plain"}.at(static_cast<std::size_t>(r.values))},
           {"--skip-corrupt", fmt::to_string(r.skips_corrupt)},
           {"--image-size", size_text(o.images.size)},
-          {"--augment", augmentation.resized_crop ? "resized-crop" : "no resized-crop"},
-          {"--normalize", o.images.measures_normalization ? "data" : "another"}};
+          {"--augment", images.augmentation.resized_crop ? "resized-crop" : "no resized-crop"},
+          {"--normalize", images.measures_normalization ? "data"
+                          : !images.normalization       ? "unset"
+                          : stated.mean.empty()         ? "none"
+                                                        : fmt::format("--mean {} --std {}", fmt::join(stated.mean, ","),
+                                                                      fmt::join(stated.deviation, ","))},
+          {"--channels", fmt::to_string(images.channels.value_or(0))},
+          {"--alpha", !images.alpha                         ? "unset"
+                      : images.alpha == image::Alpha::blend ? "blend"
+                                                            : "drop"},
+          {"--axes", r.axes},
+          {"--sample-shape", to_string(r.sample_shape)},
+          {"--ignore-columns", fmt::format("{}", fmt::join(r.ignored_columns, ","))},
+          {"--classes", o.classes ? fmt::to_string(*o.classes) : "unset"},
+          {"--class-names", o.class_names.empty() ? "unset" : "set"}};
 }
 
 }  // namespace ringfuse::launch

@@ -13,6 +13,7 @@ run_needs=(
   'libboost-program-options-dev=lib*/libboost_program_options.so'
   libdnnl-dev=include/oneapi/dnnl/dnnl.hpp
   libarchive-dev=include/archive.h
+  libicu-dev=include/unicode/normalizer2.h
   libjpeg-dev=include/jpeglib.h
   libpng-dev=include/png.h
   libfmt-dev=include/fmt/format.h

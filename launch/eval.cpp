@@ -28,7 +28,7 @@ ExitStatus eval(comm::World& world, const Options& options) {
   outcome.samples_per_s = score.times.median_samples_per_s();
   outcome.input_wait = score.input_wait;
   outcome.score = score;
-  progress.say(score.describe());
+  progress.say(score.describe(workload.scored_kind));
 
   const Record summary = summarize(world, device, options, workload, outcome);
   world.together([&] {

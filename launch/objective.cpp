@@ -23,6 +23,20 @@ void check_parameters(const models::Model* model, std::string_view name, std::in
   }
 }
 
+/// A model is free to ignore `plan.dropout`. Spare copies show whether it does, since a training pass changes a model.
+bool heeds_dropout(Device& device, const Options& options, models::Blueprint plan, const Shape& batch) {
+  const auto outcome = [&](float rate) {
+    plan.dropout = rate;
+    models::Initializer init(device, Random(0));
+    const Tensor input = options.model->reads_tokens() ? Tensor::zeros(device, batch, DType::int32)
+                                                       : init.uniform(batch, 1).to(options.image_type());
+    const models::Pass pass{.training = true};
+    std::vector<float> output = options.model->build(init, plan)->forward(input, pass).value().to_floats();
+    return std::pair(std::move(output), *pass.dropout_rates);
+  };
+  return outcome(0) != outcome(0.5F);
+}
+
 }  // namespace
 
 Variable loss_of(const models::ModelKind& kind, const Variable& output, const Tensor& labels, float smoothing) {
@@ -70,6 +84,12 @@ std::unique_ptr<models::Model> build_and_try_out(models::Initializer& init, cons
     loss_of(kind, output, regresses ? Tensor::zeros(device, wanted) : Tensor::zeros(device, labels, DType::int32));
   } catch (const Error& error) {
     throw InputError(fmt::format("{} fails on a batch of {}: {}", kind.name, to_string(batch), error.what()));
+  }
+  if (plan.dropout > 0 && !heeds_dropout(device, options, plan, batch)) {
+    throw InputError(
+        fmt::format("--dropout has no effect on {}. Leave it out, or have the model call ops::dropout with "
+                    "pass.dropout(plan.dropout)",
+                    kind.name));
   }
   return model;
 }

@@ -53,7 +53,9 @@ FlagGroup input_flags(Job job, Options& o) {
   return {"Input and output",
           {model_flag(o, "required"),
            data_flag(o),
-           {"init", "FILE", trains ? "starting weights, in safetensors" : "the weights, in safetensors (required)",
+           {"init", "FILE",
+            trains ? "starting weights, in safetensors: a file, the index of its shards, or their folder"
+                   : "the weights, in safetensors: a file, the index of its shards, or their folder (required)",
             path(o.init)},
            {"out", "DIR",
             trains ? "where results go; another run's are never overwritten (default: a folder in runs/, named after "
@@ -317,6 +319,9 @@ Options parse_options(Job job, const std::vector<std::string>& arguments, const 
     throw InputError("--no-checkpoints rules out --checkpoint-every and --time-limit. Leave one side out");
   if (options.timeline.first_step && options.timeline.path.empty())
     throw InputError("--timeline-steps needs --timeline. Name the file, as in --timeline trace.json");
+  if (options.min_learning_rate > 0 && options.schedule.value_or(options.model->recipe.schedule) == "constant")
+    throw InputError(
+        "--min-lr has no effect on a constant schedule. Leave it out, or pass --schedule cosine or linear");
   check_recipe_flags(options);
   check_data_flags(options);
   return options;

@@ -105,6 +105,7 @@ struct Options {
   std::string out;
   std::string init;
   std::optional<std::int64_t> classes;
+  std::string class_names;  ///< A file.
   std::optional<std::int64_t> sequence_length;
   models::ModelSize size;
   double dropout = 0;

@@ -61,7 +61,8 @@ FlagGroup model_flags(Job job, Options& o) {
                     integer(o.classes, 1, 1'000'000), "vocabulary"},
                    {"vocabulary", "N", "the same for a language model (default: that of --init; 256 for text)",
                     integer(o.classes, 1, 1'000'000), "classes"},
-                   {"seq-len", "T", "tokens in a sample", integer(o.sequence_length, 1, 1 << 20)},
+                   {"seq-len", "T", "tokens in a sample (default: those of --init, else the model's own)",
+                    integer(o.sequence_length, 1, 1 << 20)},
                    {"depth", "N", "blocks or layers, in a model that has a choice", integer(o.size.depth, 1, 1000)},
                    {"width", "N", "values for each token or layer; in a ResNet, channels in the first stage",
                     integer(o.size.width, 1, 1 << 16)},
@@ -153,6 +154,16 @@ void check_recipe_flags(Options& o) {
     throw InputError(
         fmt::format("--nesterov is for sgd and lars, not {}. Leave it out, or pass --optimizer sgd", optimizer.name));
   }
+  const auto refuse_unused = [](bool is_unused, std::string_view flag, std::string_view reason) {
+    if (is_unused) throw InputError(fmt::format("--{} has no effect with {}. Leave it out", flag, reason));
+  };
+  refuse_unused(o.beta1 && !optimizer.is_adaptive(), "beta1", optimizer.name);
+  refuse_unused(o.beta2 && !optimizer.is_adaptive(), "beta2", optimizer.name);
+  refuse_unused(o.epsilon && !optimizer.is_adaptive(), "epsilon", optimizer.name);
+  refuse_unused(o.trust_coefficient && optimizer.name != "lars", "trust-coefficient", optimizer.name);
+  refuse_unused(!o.autocast_overrides.empty() && o.amp == DType::fp32, "autocast", "--amp fp32");
+  refuse_unused(o.static_loss_scale && o.amp != DType::fp16 && o.wire != DType::fp16, "static-loss-scale",
+                "nothing in fp16");
   if (o.min_learning_rate > optimizer.learning_rate) {
     throw InputError(fmt::format("--min-lr {} is above --lr {}. Lower the one or raise the other", o.min_learning_rate,
                                  optimizer.learning_rate));

@@ -62,11 +62,11 @@ Totals score_own_share(models::Model& model, const data::Dataset& dataset, const
 
 }  // namespace
 
-std::string Score::describe() const {
+std::string Score::describe(std::string_view kind) const {
   return fmt::format(
-      "test loss {} on {} held-out samples{}",
+      "test loss {} on {} {} samples{}",
       accuracy ? fmt::format("{:.4f}, accuracy {:.2f}%", loss, 100 * *accuracy) : fmt::format("{:.4g}", loss), samples,
-      skipped_samples > 0 ? fmt::format(" ({} corrupt ones left out)", skipped_samples) : "");
+      kind, skipped_samples > 0 ? fmt::format(" ({} corrupt ones left out)", skipped_samples) : "");
 }
 
 std::optional<Score> score_model(comm::World& world, models::Model& model, const data::Dataset& dataset,
@@ -95,10 +95,12 @@ std::optional<Score> score_model(comm::World& world, models::Model& model, const
 
   const LargestWeight largest = find_largest_weight(model);
   throw comm::JobError(
-      fmt::format("the loss on the held-out data is not finite in {}; the largest weight is {:g}, in {}. "
-                  "Train with a lower learning rate{}",
-                  name_of(options.amp), largest.magnitude, largest.tensor,
-                  options.amp == DType::fp16 ? ", or use --amp bf16, which has more range" : ""),
+      fmt::format(
+          "the loss on the held-out data is not finite in {}; the largest weight is {:g}, in {}. "
+          "{}{}",
+          name_of(options.amp), largest.magnitude, largest.tensor,
+          largest.magnitude < 16 ? "Look for very large values in that data" : "Train with a lower learning rate",
+          options.amp == DType::fp16 ? ", or use --amp bf16, which has more range" : ""),
       /*bad_input=*/false);
 }
 

@@ -21,7 +21,7 @@ struct Score {
   StepTimes times;                   ///< This rank's, as the next.
   double input_wait = 0;
 
-  std::string describe() const;
+  std::string describe(std::string_view kind = "held-out") const;
 };
 
 /// Collective. Scores every sample exactly once. Throws a JobError if the loss is not finite. `before_batch` may

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -13,6 +14,7 @@ void StepLog::add(const optim::StepReport& report, const StepTimes& times, const
   const bool has_loss = std::erase(empty_steps_, report.step) == 0;
   if (has_loss) shown_loss_ = report.loss;
   if (has_loss) bad_losses_in_a_row_ = std::isfinite(report.loss) ? 0 : bad_losses_in_a_row_ + 1;
+  if (has_loss && std::isfinite(report.loss)) remember(report);
   const std::int64_t epoch = plan_.sampler.epoch_of(report.step - 1) + 1;
   const bool logged = report.step % log_every_ == 0 || report.step == 1 || report.step == plan_.steps();
   const double seconds_left = static_cast<double>(plan_.steps() - report.step) * times.recent_seconds_per_step();
@@ -33,6 +35,17 @@ void StepLog::add(const optim::StepReport& report, const StepTimes& times, const
   rate.add_fields(line, times.recent_samples_per_s());
   write_or_warn([&] { folder_->log(line); });
   add_events(report.step, "train/", line);
+}
+
+void StepLog::remember(const optim::StepReport& report) {
+  if (std::isnan(losses_.first)) losses_.first = report.loss;
+  losses_.peak = std::fmax(losses_.peak, report.loss);
+  latest_losses_.push_back(report.loss);
+  if (std::ssize(latest_losses_) > std::clamp<std::int64_t>(report.step / 2, 1, 9))
+    latest_losses_.erase(latest_losses_.begin());
+  std::vector<double> sorted = latest_losses_;
+  std::ranges::sort(sorted);
+  losses_.recent = sorted[(sorted.size() - 1) / 2];
 }
 
 void StepLog::open_events(std::int64_t first_step) {

@@ -17,7 +17,8 @@ class StepLog {
         progress_(progress),
         folder_(folder),
         bad_losses_in_a_row_(earlier.bad_losses_in_a_row),
-        shown_loss_(earlier.loss) {}
+        shown_loss_(earlier.loss),
+        losses_(earlier.losses) {}
 
   /// From now on, what is logged goes to TensorBoard too. It does nothing on a rank without the folder.
   void open_events(std::int64_t first_step);
@@ -32,10 +33,12 @@ class StepLog {
   const optim::StepReport& last() const { return last_; }
   double latest_loss() const { return shown_loss_; }
   std::int64_t bad_losses_in_a_row() const { return bad_losses_in_a_row_; }
+  const LossHistory& losses() const { return losses_; }
 
   Progress& progress() const { return progress_; }
 
  private:
+  void remember(const optim::StepReport& report);
   void write_or_warn(const std::function<void()>& write);
 
   const TrainingPlan& plan_;
@@ -47,6 +50,8 @@ class StepLog {
   std::int64_t bad_losses_in_a_row_;
   std::vector<std::int64_t> empty_steps_;
   double shown_loss_;
+  LossHistory losses_;
+  std::vector<double> latest_losses_;
   bool warned_ = false;
 };
 

@@ -33,7 +33,8 @@ Tally StepLoop::run(const Tally& earlier, Measurement& measurement) const {
                  rate.flops_per_sample,
                  device.memory().usage().peak - lasting_bytes,
                  log.latest_loss(),
-                 log.bad_losses_in_a_row()};
+                 log.bad_losses_in_a_row(),
+                 log.losses()};
   };
   bool saves = false;
   bool stops = false;

@@ -1,10 +1,18 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include <ringfuse/comm/world.hpp>
 
 namespace ringfuse::launch {
+
+/// Of the finite losses; NaN while there are none.
+struct LossHistory {
+  double first = NAN;
+  double peak = NAN;
+  double recent = NAN;  ///< The median of the last few.
+};
 
 /// What the results say of the steps so far, whichever jobs took them.
 struct Tally {
@@ -16,6 +24,7 @@ struct Tally {
   std::int64_t activation_bytes = 0;
   double loss = 0;  ///< Of the latest step that had one.
   std::int64_t bad_losses_in_a_row = 0;
+  LossHistory losses{};
 };
 
 /// Collective. Rank 0's, with the longest wait, the most memory, the lowest speed and all ranks' skipped samples.

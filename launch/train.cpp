@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -10,6 +9,7 @@
 #include <ringfuse/launch/checkpoint/resumption.hpp>
 #include <ringfuse/launch/data_report.hpp>
 #include <ringfuse/launch/device_choice.hpp>
+#include <ringfuse/launch/failed_run.hpp>
 #include <ringfuse/launch/jobs.hpp>
 #include <ringfuse/launch/passes.hpp>
 #include <ringfuse/launch/range_table.hpp>
@@ -43,17 +43,6 @@ double peak_flops(comm::World& world, const OpenDevice& opened, const Options& o
   return std::ranges::min(peaks) > 0 ? std::accumulate(peaks.begin(), peaks.end(), 0.0) : 0;
 }
 
-/// A run can end before the optimizer has seen enough to give up on it.
-void refuse_if_diverged(const models::Module& model, DType amp, const StepLog& log) {
-  const LargestWeight largest = find_largest_weight(model);
-  const bool fits = amp == DType::fp16 ? largest.magnitude <= 65504 : std::isfinite(largest.magnitude);
-  if (fits && log.bad_losses_in_a_row() < 2) return;
-  throw Error(
-      fmt::format("training diverged: it ended with a loss of {:g}, and a weight of {:g} in {}. Lower the "
-                  "learning rate, warm up for longer or clip the gradient",
-                  log.latest_loss(), largest.magnitude, largest.tensor));
-}
-
 void announce(Progress& progress, const TrainingPlan& plan, const comm::FusionPlan& fusion,
               const std::string& transport, const Options& options, const WorkRate& rate) {
   const std::size_t buckets = fusion.buckets().size();
@@ -81,7 +70,7 @@ void conclude(Progress& progress, const Outcome& outcome, const StepLog& log) {
   if (outcome.skipped_steps == outcome.steps && !log.last().overflowed.empty()) {
     progress.warn(
         fmt::format("every step overflowed, the last one in {}, so the weights did not change. Lower "
-                    "--loss-scale or --static-loss-scale, or run for longer",
+                    "--loss-scale, or run for longer",
                     log.last().overflowed));
   }
 }
@@ -129,8 +118,8 @@ void save_results(const RunFolder& folder, const Options& options, const Workloa
                   const std::vector<optim::TensorRanges>& ranges) {
   folder.prepare_commit();
   models::save_weights(*workload.model, *options.model, folder.weights_path(), workload.blueprint.size,
-                       weights_metadata(workload));
-  if (!workload.class_names.empty()) io::write_atomically(folder.classes_path(), format_class_lines(workload));
+                       workload.metadata);
+  if (!workload.spec.class_names.empty()) io::write_atomically(folder.classes_path(), format_class_lines(workload));
   if (!ranges.empty()) io::write_atomically(folder.ranges_path(), format_range_lines(ranges));
 }
 
@@ -141,9 +130,10 @@ ExitStatus train(comm::World& world, const Options& given) {
   Progress progress(options.progress, world.rank());
   const OpenDevice opened = open_device(world, options);
   Device& device = *opened.device;
-  const Workload workload = load_workload(world, device, Job::train, options);
+  const Workload workload = load_workload(world, device, Job::train, options, earlier_metadata(world, options));
   const TrainingPlan plan(options, workload, world);
   world.require_same(plan.identity);
+  world.together([&] { refuse_lone_values(options, workload, plan); });
   comm::Engine engine(world, device, choose_engine(world, opened, options, progress));
   const auto& listed = workload.model->parameters();
   optim::DistributedOptimizer optimizer(engine, {listed.begin(), listed.end()}, plan.optimizer.make(),
@@ -203,7 +193,7 @@ ExitStatus train(comm::World& world, const Options& given) {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
     if (!folder) return;
     if (!ranges.empty()) progress.say(format_range_table(ranges, plan.distributed.scales_loss()));
-    refuse_if_diverged(*workload.model, options.amp, log);
+    refuse_failed_run(options, workload, plan, outcome, log);
     conclude(progress, outcome, log);
     report_input(progress, outcome, measurement, opened.reading.workers);
     save_results(*folder, options, workload, ranges);

@@ -7,7 +7,6 @@
 #include <ringfuse/comm/mpi/session.hpp>
 #include <ringfuse/core/data/own_dataset.hpp>
 #include <ringfuse/launch/command.hpp>
-#include <ringfuse/launch/data_report.hpp>
 #include <ringfuse/launch/device_choice.hpp>
 #include <ringfuse/launch/passes.hpp>
 #include <ringfuse/launch/terminal.hpp>
@@ -126,8 +125,7 @@ class FedRun {
       const comm::Activity::Scope saving = world_.activity().take_long("the save");
       if (world_.rank() != 0) return;
       try {
-        models::save_weights(*workload_.model, *options_.model, path, workload_.blueprint.size,
-                             launch::weights_metadata(workload_));
+        models::save_weights(*workload_.model, *options_.model, path, workload_.blueprint.size, workload_.metadata);
       } catch (const Error& error) {
         throw InputError(fmt::format("{}. Name a file in a folder that exists and has room", error.what()));
       }

@@ -54,8 +54,8 @@ optim::DistributedOptions choose_distributed(const Options& options, const Workl
 }  // namespace
 
 double loss_scale_for(std::int64_t samples, const Workload& workload) {
-  const double logits =
-      static_cast<double>(samples * std::max<std::int64_t>(workload.length, 1)) * static_cast<double>(workload.classes);
+  const double logits = static_cast<double>(samples * std::max<std::int64_t>(workload.length, 1)) *
+                        static_cast<double>(workload.spec.classes);
   return std::exp2(std::ceil(std::log2(logits)) - 18);
 }
 

@@ -10,7 +10,9 @@
 #include <ringfuse/launch/command.hpp>
 #include <ringfuse/launch/data_flags.hpp>
 #include <ringfuse/launch/data_report.hpp>
+#include <ringfuse/launch/heads.hpp>
 #include <ringfuse/launch/objective.hpp>
+#include <ringfuse/launch/spec_metadata.hpp>
 #include <ringfuse/launch/workload.hpp>
 #include <ringfuse/launch/world_crew.hpp>
 #include <ringfuse/models/weights.hpp>
@@ -20,12 +22,26 @@ namespace {
 
 using models::WeightFile;
 
-std::optional<ClassCount> stated_classes(Job job, const Options& options, const WeightFile* weights) {
-  if (options.classes)
-    return ClassCount{*options.classes, options.model->reads_tokens() ? "--vocabulary" : "--classes"};
-  if (weights == nullptr || options.new_classifier || weights->classes() == 0) return std::nullopt;
-  return ClassCount{weights->classes(), options.init + (job == Job::train ? " (see --new-classifier)" : ""),
-                    class_names_in(weights->metadata(), weights->classes())};
+std::string print_of_data_flags(const Options& options) {
+  io::Fingerprint print;
+  for (const auto& [name, value] : data_settings(options))
+    print.add(std::as_bytes(std::span(value.data(), value.size() + 1)));
+  return print.text();
+}
+
+/// A run that resumes keeps the input that it began with. Under other flags it is another run, which its folder
+/// refuses.
+data::InputSpec trained_spec(const Options& options, const WeightFile* weights, const io::Metadata& earlier) {
+  if (const auto model = earlier.find("model"); model != earlier.end() && model->second == options.model->name) {
+    data::InputSpec spec = spec_in(earlier, fmt::format("the run in {} (a new run needs another --out)", options.out));
+    spec.is_resumed = true;
+    if (spec.source == data::InputSpec::Source::version_1 || spec.flags == print_of_data_flags(options)) return spec;
+  }
+  if (weights == nullptr) return {};
+  data::InputSpec spec = spec_in(weights->metadata(), options.init);
+  spec.classes = options.new_classifier ? 0 : weights->classes();
+  if (std::ssize(spec.class_names) > spec.classes) spec.class_names.clear();
+  return spec;
 }
 
 models::ModelSize choose_size(const Options& options, const WeightFile* weights) {
@@ -41,14 +57,15 @@ models::ModelSize choose_size(const Options& options, const WeightFile* weights)
     size.*field = stated > 0 ? stated : found.*field > 0 ? found.*field : usual.*field;
   }
   if (usual.heads > 0 && usual.width > 0 && options.size.heads == 0 && found.heads == 0)
-    size.heads = std::max<std::int64_t>(1, size.width * usual.heads / usual.width);
+    size.heads = usual_heads(*options.model, size, weights);
   if (usual.context > 0 && options.size.context == 0 && found.context == 0)
     size.context = std::max(size.context, options.sequence_length.value_or(0));
   return size;
 }
 
-std::int64_t choose_length(const Options& options, std::int64_t context) {
-  const std::int64_t usual = options.model->recipe.length;
+std::int64_t choose_length(const Options& options, std::int64_t context, std::int64_t trained) {
+  // The positions past those of training have never been learnt.
+  const std::int64_t usual = trained > 0 && options.model->reads_tokens() ? trained : options.model->recipe.length;
   const std::int64_t length = options.sequence_length.value_or(context > 0 ? std::min(usual, context) : usual);
   if (context == 0 || length <= context) return length;
   throw InputError(fmt::format("--seq-len is {}, but the model's context is {} tokens. Lower it{}", length, context,
@@ -96,12 +113,12 @@ comm::Settings identify(data::Crew& crew, Job job, const Options& options, const
   const auto note = [&](bool is_set, std::string_view name, const auto& value) {
     if (is_set) settings.emplace_back(fmt::format("--{}", name), fmt::to_string(value));
   };
-  note(!options.repertoire->has_own_data(), "classes", workload.classes);
+  note(!options.repertoire->has_own_data(), "classes", workload.spec.classes);
   note(workload.length > 0, "seq-len", workload.length);
   for (const auto& [name, field] : size_options)
     note(workload.blueprint.size.*field > 0, name, workload.blueprint.size.*field);
   std::ranges::copy(identify_data(crew, job, options, workload), std::back_inserter(settings));
-  note(true, "init", weights != nullptr ? "fingerprint " + io::Fingerprint().add(weights->bytes()).text() : "none");
+  note(true, "init", weights != nullptr ? "fingerprint " + weights->fingerprint() : "none");
   note(options.new_classifier, "new-classifier", true);
   note(true, "amp", name_of(options.amp));
   note(options.opt_level > OptLevel::o1, "opt-level", options.opt_level == OptLevel::o2 ? "O2" : "O3");
@@ -119,7 +136,7 @@ comm::Settings identify(data::Crew& crew, Job job, const Options& options, const
 }
 
 models::Blueprint draw_blueprint(const Options& options, const Workload& workload, const models::ModelSize& size) {
-  models::Blueprint plan{.classes = workload.classes,
+  models::Blueprint plan{.classes = workload.spec.classes,
                          .size = size,
                          .dropout = static_cast<float>(options.dropout),
                          .input = workload.own_form.input,
@@ -140,11 +157,39 @@ void check_convolution_library(Device& device, const models::Model& model) {
   ops::conv2d(Variable(Tensor::empty(device, {0, 1, 1, 1})), Variable(Tensor::empty(device, {1, 1, 1, 1})), {});
 }
 
-Workload load_on_this_rank(data::Crew& crew, Device& device, Job job, const Options& options) {
+/// Published classifiers of ImageNet do not say how they normalise, and without that they get much wrong.
+void require_normalization(const Options& options, const Workload& workload) {
+  constexpr std::int64_t imagenet_classes = 1000;
+  const data::InputSpec& spec = workload.spec;
+  const auto& statistics = workload.model->statistics();
+  if (spec.classes != imagenet_classes || spec.values != data::Request::Values::bytes || statistics.empty() ||
+      options.data == "synthetic" || options.images.normalization || !spec.normalization.value().mean.empty())
+    return;
+  const bool are_trained =
+      std::ranges::any_of(statistics[0].statistics->mean.to_floats(), [](float mean) { return mean != 0; });
+  if (!are_trained) return;
+  throw InputError(
+      fmt::format("{} does not say how its images were normalised. Pass --normalize imagenet, as for timm's and "
+                  "torchvision's weights; or --mean and --std; or --normalize none",
+                  options.init));
+}
+
+Workload load_on_this_rank(data::Crew& crew, Device& device, Job job, const Options& options,
+                           const io::Metadata& earlier) {
   const auto weights = options.init.empty() ? nullptr : std::make_unique<WeightFile>(options.init, *options.model);
+  const data::InputSpec trained = trained_spec(options, weights.get(), earlier);
   const models::ModelSize size = choose_size(options, weights.get());
-  const std::int64_t length = choose_length(options, size.context);
-  Workload workload{open_data(crew, job, options, stated_classes(job, options, weights.get()), length), length};
+  const std::int64_t length = choose_length(options, size.context, trained.length);
+  Workload workload{open_data(crew, job, options, trained, length), length};
+  if (job == Job::train && workload.preparation && workload.spec.classes == 1 && !options.classes &&
+      trained.classes == 0) {
+    throw InputError(
+        fmt::format("{} has only one class, so there is nothing to learn. Check the labels; images need a folder "
+                    "for each class",
+                    options.data));
+  }
+  workload.spec.flags = print_of_data_flags(options);
+  workload.metadata = to_metadata(workload.spec);
   workload.blueprint = draw_blueprint(options, workload, size);
   workload.identity = identify(crew, job, options, workload, weights.get());
 
@@ -153,12 +198,13 @@ Workload load_on_this_rank(data::Crew& crew, Device& device, Job job, const Opti
                                          : options.model->build(init, workload.blueprint);
   check_convolution_library(device, *workload.model);
   if (weights) {
-    compare_input(workload, job, options.init, weights->metadata());
     workload.summed_colours = weights->load_into(
         *workload.model, options.new_classifier ? WeightFile::Classifier::keep_own : WeightFile::Classifier::load);
+    if (size.heads > 0 && options.size.heads + weights->size().heads == 0)
+      confirm_heads(device, options, workload, *weights);
+    if (job == Job::eval && trained.source == data::InputSpec::Source::foreign)
+      require_normalization(options, workload);
   }
-  workload.guessed_heads = weights && size.heads > 0 && options.size.heads + weights->size().heads == 0 &&
-                           size.width != options.model->usual.size.width;
   freeze(*workload.model, options);
   workload.uses_tf32 = options.tf32 && device.compute_stream().allow_tf32();
   return workload;
@@ -179,10 +225,12 @@ std::string counted(std::int64_t count, std::string_view noun) {
 
 }  // namespace
 
-Workload load_workload(comm::World& world, Device& device, Job job, const Options& options) {
+Workload load_workload(comm::World& world, Device& device, Job job, const Options& options,
+                       const io::Metadata& earlier) {
   Workload workload;
   world.require_same(data_settings(options));
-  with_crew(world, options.data, [&](data::Crew& crew) { workload = load_on_this_rank(crew, device, job, options); });
+  with_crew(world, options.data,
+            [&](data::Crew& crew) { workload = load_on_this_rank(crew, device, job, options, earlier); });
   return workload;
 }
 
@@ -203,10 +251,6 @@ void introduce(Progress& progress, const comm::World& world, const Device& devic
       options.init.empty() ? "" : " from " + options.init, options.new_classifier ? " with a new classifier" : "",
       workload.summed_colours ? ", its colour filters summed for grey images" : "", name_of(options.amp),
       workload.uses_tf32 ? " with TF32" : ""));
-  if (workload.guessed_heads) {
-    progress.warn(fmt::format("{} does not say how many heads it has; taking {}. Pass --heads if that is wrong",
-                              options.init, workload.blueprint.size.heads));
-  }
   if (options.tf32 && !workload.uses_tf32) progress.warn("--tf32 has no effect: it needs a GPU of sm_80 or later");
 }
 

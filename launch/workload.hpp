@@ -4,6 +4,7 @@
 #include <memory>
 
 #include <ringfuse/comm/world.hpp>
+#include <ringfuse/core/io/safetensors.hpp>
 #include <ringfuse/launch/data_choice.hpp>
 #include <ringfuse/launch/options.hpp>
 #include <ringfuse/launch/progress.hpp>
@@ -17,15 +18,16 @@ struct Workload : OpenData {
   models::Blueprint blueprint;
   std::unique_ptr<models::Model> model;
   bool summed_colours = false;  ///< --init has filters for colour images, and the data is grey.
-  bool guessed_heads = false;   ///< --init has another width than the model's usual one, and does not tell.
   bool uses_tf32 = false;
+  io::Metadata metadata;  ///< For its weights: the input specification.
 
   /// What it is made from, by content: the same data under another path is the same workload.
   comm::Settings identity;
 };
 
-/// Collective. Reads and checks all input files.
-Workload load_workload(comm::World& world, Device& device, Job job, const Options& options);
+/// Collective. Reads and checks all input files. `earlier` is the metadata of the weights in --out, if there are any.
+Workload load_workload(comm::World& world, Device& device, Job job, const Options& options,
+                       const io::Metadata& earlier = {});
 
 /// Prints the ranks, the device, the data and the model.
 void introduce(Progress& progress, const comm::World& world, const Device& device, const Options& options,

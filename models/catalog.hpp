@@ -29,6 +29,7 @@ struct ModelKind {
   std::int64_t synthetic_held_out = 1024;  ///< Few enough to score in seconds on a CPU.
   Recipe recipe;
   bool takes_features = false;  ///< Samples that are no images.
+  bool is_gpt2 = false;         ///< Its weights may have the names that transformers gives them.
   bool is_own = false;          ///< A program's.
   Loss loss{};                  ///< If not the usual one.
 

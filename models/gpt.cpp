@@ -151,7 +151,8 @@ ModelKind gpt_tiny() {
                      .weight_decay = 0.1,
                      .clip_norm = 1,
                      .warmup_fraction = 0.05,
-                     .schedule = "cosine"}};
+                     .schedule = "cosine"},
+          .is_gpt2 = true};
 }
 
 ModelKind gpt2() {
@@ -171,7 +172,8 @@ ModelKind gpt2() {
                      .weight_decay = 0.1,
                      .clip_norm = 1,
                      .warmup_fraction = 0.05,
-                     .schedule = "cosine"}};
+                     .schedule = "cosine"},
+          .is_gpt2 = true};
 }
 
 }  // namespace ringfuse::models

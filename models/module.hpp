@@ -56,6 +56,7 @@ struct RunningStatistics {
   Tensor variance;
   std::int64_t batches = 0;      ///< PyTorch's num_batches_tracked.
   std::int64_t new_samples = 0;  ///< Seen by this rank since the ranks' statistics were last equal.
+  std::int64_t pixels = 0;       ///< Of a sample, in the latest pass.
 };
 
 struct NamedStatistics {
@@ -71,10 +72,13 @@ struct Pass {
   ops::SumOverRanks sum_over_ranks{};  ///< Makes batch norm synchronised.
 
   /// Internal. Copies share it, or layers that take a pass by value would all drop the same values.
-  std::shared_ptr<std::uint64_t> dropouts = std::make_shared<std::uint64_t>();
+  std::shared_ptr<std::vector<float>> dropout_rates = std::make_shared<std::vector<float>>();
 
   /// For the pass's next use of dropout.
-  ops::Dropout dropout(float rate) const { return {training ? rate : 0, random.fork((*dropouts)++), first_sample}; }
+  ops::Dropout dropout(float rate) const {
+    dropout_rates->push_back(rate);
+    return {training ? rate : 0, random.fork(dropout_rates->size() - 1), first_sample};
+  }
 };
 
 /// A layer or a model. It owns its parameters and its layers, and names them as PyTorch does: "fc1.weight".

@@ -2,18 +2,18 @@
 #include <charconv>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::models {
 namespace {
-
-constexpr const char* version_key = "ringfuse_format";
 
 std::vector<std::pair<const char*, std::int64_t ModelSize::*>> stated_sizes(const ModelKind& kind) {
   if (!kind.is_own) return {{"heads", &ModelSize::heads}};
@@ -46,6 +46,16 @@ std::vector<float> sum_colours(const std::vector<float>& colour, std::size_t pix
   return grey;
 }
 
+/// PyTorch's wrappers may be around any layer.
+std::string without_wrappers(const std::string& name) {
+  std::string plain;
+  for (const std::string& part : io::split(name, '.')) {
+    if (!io::is_among(part, {"_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}))
+      plain.append(plain.empty() ? "" : ".").append(part);
+  }
+  return plain;
+}
+
 }  // namespace
 
 Shape shape_in_files(const ModelParameter& each) {
@@ -55,7 +65,7 @@ Shape shape_in_files(const ModelParameter& each) {
 
 io::Metadata complete_metadata(const ModelKind& kind, const ModelSize& size, io::Metadata metadata) {
   metadata.insert(
-      {{"format", "pt"}, {"model", std::string(kind.name)}, {version_key, std::string(weights_format_version)}});
+      {{"format", "pt"}, {"model", std::string(kind.name)}, {weights_format_key, std::string(weights_format_version)}});
   for (const auto& [key, field] : stated_sizes(kind)) {
     if (size.*field > 0) metadata[key] = std::to_string(size.*field);
   }
@@ -80,23 +90,49 @@ void save_weights(const Module& model, const ModelKind& kind, const std::filesys
   io::write_safetensors(path, tensors, complete_metadata(kind, size, std::move(metadata)));
 }
 
-WeightFile::WeightFile(const std::filesystem::path& path, const ModelKind& kind) : file_(path), kind_(kind) {
-  const auto version = file_.metadata().find(version_key);
-  if (version != file_.metadata().end() && version->second != weights_format_version) {
-    throw InputError(fmt::format("{} has format version {}, but this ringfuse reads {}. Use a newer release",
-                                 path.string(), version->second, weights_format_version));
+WeightFile::WeightFile(const std::filesystem::path& path, const ModelKind& kind)
+    : path_(path), files_(path), kind_(kind) {
+  const auto version = metadata().find(weights_format_key);
+  if (version != metadata().end() && version->second != "1" && version->second != weights_format_version) {
+    throw InputError(fmt::format("{} has format version {}, but this ringfuse reads {}. Use a newer release", path_,
+                                 version->second, weights_format_version));
   }
-  if (file_.entries().contains("transformer.wte.weight")) prefix_ = "transformer.";
+  for (const auto& [name, stored] : files_.tensors()) {
+    if (name == "n_averaged") continue;  // Of PyTorch's AveragedModel.
+    if (!tensors_.emplace(without_wrappers(name), stored).second)
+      refuse(fmt::format("it has {} twice, once inside a wrapper", without_wrappers(name)));
+  }
+  if (tensors_.empty()) return;
+  const std::string& first = tensors_.begin()->first;
+  for (std::size_t dot = first.find('.'); dot != std::string::npos && prefixes_.size() < 8;
+       dot = first.find('.', dot + 1)) {
+    if (tensors_.rbegin()->first.starts_with(first.substr(0, dot + 1))) prefixes_.push_back(first.substr(0, dot + 1));
+  }
+  if (kind.is_gpt2) adopt_gpt2_names();
+}
+
+/// transformers puts all but the classifier under "transformer", and may save the masks of attention.
+void WeightFile::adopt_gpt2_names() {
+  const std::size_t shared = std::exchange(prefixes_, {""}).back().size();
+  for (const auto& [name, stored] : std::exchange(tensors_, {})) {
+    if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) continue;
+    std::string plain = name.substr(shared);
+    if (plain.starts_with("transformer.")) plain.erase(0, plain.find('.') + 1);
+    const auto [other, is_new] = tensors_.emplace(plain == "lm_head.weight" ? "wte.weight" : plain, stored);
+    if (is_new || std::ranges::equal(other->second.entry().bytes, stored.entry().bytes)) continue;
+    refuse(fmt::format("{} differs from {}, but the model has them as one tensor", other->second.name, name),
+           "Use weights with tied embeddings");
+  }
 }
 
 std::int64_t WeightFile::classes() const {
   if (kind_.classifier.empty()) {
-    const auto stated = file_.metadata().find(classes_key);
-    if (stated == file_.metadata().end()) return 0;
+    const auto stated = metadata().find(classes_key);
+    if (stated == metadata().end()) return 0;
     const std::string& text = stated->second;
     std::int64_t count = 0;
     std::from_chars(text.data(), text.data() + text.size(), count);
-    if (count < 1 || count > std::ssize(bytes()))
+    if (count < 1 || count > std::int64_t{1} << 28)
       refuse(fmt::format("its metadata gives '{:.20}' as the class count", text));
     return count;
   }
@@ -111,16 +147,18 @@ std::int64_t WeightFile::classes() const {
 
 ModelSize WeightFile::size() const {
   const auto shape_of = [this](const std::string& name) {
-    const Entry* entry = find(name);
+    const Entry* entry = find(name) != nullptr ? &entry_of(name) : nullptr;
     const auto is_sound = [entry](std::int64_t side) {
       return side >= 1 && side <= std::min<std::int64_t>(std::ssize(entry->bytes), 1 << 20);
     };
     return entry != nullptr && std::ranges::all_of(entry->shape, is_sound) ? entry->shape : Shape();
   };
   ModelSize size = kind_.size_in_file != nullptr ? kind_.size_in_file(shape_of) : ModelSize();
+  if (kind_.is_gpt2 && !metadata().contains("heads") && files_.configured("n_embd") == size.width)
+    size.heads = std::clamp<std::int64_t>(files_.configured("n_head").value_or(0), 0, size.width);
   for (const auto& [key, field] : stated_sizes(kind_)) {
-    const auto stated = file_.metadata().find(key);
-    if (stated == file_.metadata().end() || kind_.usual.size.*field == 0) continue;
+    const auto stated = metadata().find(key);
+    if (stated == metadata().end() || kind_.usual.size.*field == 0) continue;
     const std::string& text = stated->second;
     std::from_chars(text.data(), text.data() + text.size(), size.*field);
     if (size.*field < 1 || size.*field > 1 << 20)
@@ -148,23 +186,20 @@ bool WeightFile::load_into(const Module& model, Classifier classifier) const {
     Device& device = running->mean.device();
     running->mean.copy_from(Tensor::from_floats(device, running->mean.shape(), finite_values(layer + mean_suffix)));
     running->variance.copy_from(Tensor::from_floats(device, running->mean.shape(), variances));
-    if (find(layer + batches_suffix) != nullptr) running->batches = file_.count(prefix_ + layer + batches_suffix);
+    if (const Stored* batches = find(layer + batches_suffix)) running->batches = batches->file->count(batches->name);
   }
   return summed_colours;
 }
 
-const WeightFile::Entry* WeightFile::find(const std::string& name) const {
-  const auto found = file_.entries().find(prefix_ + name);
-  return found != file_.entries().end() ? &found->second : nullptr;
+const WeightFile::Stored* WeightFile::find(const std::string& name) const {
+  for (const std::string& prefix : prefixes_) {
+    if (const auto found = tensors_.find(prefix + name); found != tensors_.end()) return &found->second;
+  }
+  return nullptr;
 }
 
 const WeightFile::Entry& WeightFile::entry_of(const std::string& name) const {
-  if (const Entry* entry = find(name)) return *entry;
-  if (file_.entries().contains("module." + name)) {
-    throw InputError(
-        fmt::format("{} has module.{} instead of {}. Save ddp_model.module.state_dict(), without the wrapper",
-                    file_.path().string(), name, name));
-  }
+  if (const Stored* stored = find(name)) return stored->entry();
   refuse(fmt::format("it has no tensor {}", name));
 }
 
@@ -178,28 +213,24 @@ void WeightFile::check_shape(const std::string& name, const Shape& wanted) const
 }
 
 void WeightFile::check_contents(const Module& model, Classifier classifier) const {
-  std::set<std::string> wanted;
+  std::set<const Entry*> wanted;
+  const auto want = [&](const std::string& name) {
+    if (const Stored* stored = find(name)) wanted.insert(&stored->entry());
+  };
   for (const ModelParameter& each : model.parameters()) {
-    wanted.insert(prefix_ + each.name);
+    want(each.name);
     if (classifier == Classifier::keep_own && is_in_classifier(each.name)) continue;
     if (!is_grey_of(each, entry_of(each.name).shape)) check_shape(each.name, shape_in_files(each));
   }
   for (const auto& [layer, running] : model.statistics()) {
     for (const char* suffix : {mean_suffix, variance_suffix}) check_shape(layer + suffix, running->mean.shape());
     if (find(layer + batches_suffix) != nullptr) check_shape(layer + batches_suffix, {});  // Old files have none.
-    for (const char* suffix : {mean_suffix, variance_suffix, batches_suffix}) wanted.insert(prefix_ + layer + suffix);
+    for (const char* suffix : {mean_suffix, variance_suffix, batches_suffix}) want(layer + suffix);
   }
-  for (const auto& [name, entry] : file_.entries()) {
-    if (!wanted.contains(name) && !is_spare(name))
-      refuse(fmt::format("it has a tensor {} that the model has not", name));
+  for (const auto& [name, stored] : tensors_) {
+    if (!wanted.contains(&stored.entry()))
+      refuse(fmt::format("it has a tensor {} that the model has not", stored.name));
   }
-}
-
-bool WeightFile::is_spare(const std::string& name) const {
-  const Entry* tied = find("wte.weight");
-  if (tied == nullptr) return false;
-  if (name == "lm_head.weight") return std::ranges::equal(file_.entries().at(name).bytes, tied->bytes);
-  return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias");
 }
 
 bool WeightFile::is_in_classifier(const std::string& name) const {
@@ -207,20 +238,19 @@ bool WeightFile::is_in_classifier(const std::string& name) const {
 }
 
 std::vector<float> WeightFile::finite_values(const std::string& name) const {
-  std::vector<float> values = file_.floats(prefix_ + name);
+  std::vector<float> values = find(name)->file->floats(find(name)->name);
   if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return values;
-  throw InputError(fmt::format("{}: {} holds NaN or infinity. Use weights from before that run diverged",
-                               file_.path().string(), name));
+  throw InputError(fmt::format("{}: {} holds NaN or infinity. Use weights from before that run diverged", path_, name));
 }
 
 void WeightFile::refuse(const std::string& reason, std::string_view remedy) const {
-  const auto saved_from = file_.metadata().find("model");
+  const auto saved_from = metadata().find("model");
   std::string advice(remedy.empty() ? "Use weights of this model, for this image shape and class count" : remedy);
   if (remedy.empty() && kind_.reads_tokens()) advice = "Use weights of this model";
   if (remedy.empty() && kind_.is_own) advice = "Use weights of this model, with the data and the flags of their run";
-  if (saved_from != file_.metadata().end() && saved_from->second != kind_.name)
+  if (saved_from != metadata().end() && saved_from->second != kind_.name)
     advice = fmt::format("It holds weights of {}; name that model", saved_from->second);
-  throw InputError(fmt::format("{} does not fit {}: {}. {}", file_.path().string(), kind_.name, reason, advice));
+  throw InputError(fmt::format("{} does not fit {}: {}. {}", path_, kind_.name, reason, advice));
 }
 
 }  // namespace ringfuse::models

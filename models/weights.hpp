@@ -4,15 +4,17 @@
 #include <filesystem>
 #include <string_view>
 
-#include <ringfuse/core/io/safetensors.hpp>
+#include <ringfuse/core/io/safetensors_set.hpp>
 #include <ringfuse/models/catalog.hpp>
 
 // Weight files are safetensors with PyTorch's names and layouts, so they pass to and from `load_state_dict`.
 
 namespace ringfuse::models {
 
-/// Kept in the metadata as "ringfuse_format". A file without it is read as version 1.
-inline constexpr std::string_view weights_format_version = "1";
+/// Version 2 has all of the input specification in its metadata, and version 1 some. Other programs' files have
+/// neither.
+inline constexpr const char* weights_format_key = "ringfuse_format";
+inline constexpr std::string_view weights_format_version = "2";
 
 // A batch norm's name and one of these name its running statistics.
 inline constexpr const char* mean_suffix = ".running_mean";
@@ -31,14 +33,14 @@ void save_weights(const Module& model, const ModelKind& kind, const std::filesys
 
 /// A file that should hold weights of one kind of model. All methods throw InputError.
 ///
-/// It takes files as their publishers save them: names may start with "transformer.", and GPT-2's attention masks and
-/// a copy of its tied classifier are passed over.
+/// It takes files as PyTorch's users save them: in shards, from inside wrappers such as DDP and torch.compile, and with
+/// tied tensors stored once.
 class WeightFile {
  public:
   WeightFile(const std::filesystem::path& path, const ModelKind& kind);
 
-  std::span<const std::byte> bytes() const { return file_.bytes(); }
-  const io::Metadata& metadata() const { return file_.metadata(); }
+  std::string fingerprint() const { return files_.fingerprint(); }
+  const io::Metadata& metadata() const { return files_.metadata(); }
 
   /// Of the model that the file was saved from. The class count is 0 if neither a classifier nor the metadata tells.
   std::int64_t classes() const;
@@ -53,18 +55,22 @@ class WeightFile {
  private:
   using Entry = io::SafetensorsFile::Entry;
 
-  const Entry* find(const std::string& name) const;
+  using Stored = io::SafetensorsSet::Tensor;
+
+  void adopt_gpt2_names();
+  const Stored* find(const std::string& name) const;
   const Entry& entry_of(const std::string& name) const;
   void check_shape(const std::string& name, const Shape& wanted) const;
   void check_contents(const Module& model, Classifier classifier) const;
-  bool is_spare(const std::string& name) const;
   bool is_in_classifier(const std::string& name) const;
   std::vector<float> finite_values(const std::string& name) const;
   [[noreturn]] void refuse(const std::string& reason, std::string_view remedy = {}) const;
 
-  io::SafetensorsFile file_;
+  std::string path_;
+  io::SafetensorsSet files_;
   const ModelKind& kind_;
-  std::string prefix_;
+  std::map<std::string, Stored> tensors_;
+  std::vector<std::string> prefixes_{""};  ///< That all names share, from the shortest. Any may be a wrapper's.
 };
 
 }  // namespace ringfuse::models

@@ -134,6 +134,7 @@ ringfuse_add_tests(mpirun LIBRARIES nlohmann_json::nlohmann_json SOURCES
   launch/stall_test.cpp
   launch/training_test.cpp)
 add_dependencies(mpirun_tests ringfuse ranks)
+ringfuse_add_pytest(Launch.failed_runs launch/test_failed_runs.py mpirun)
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
 
 foreach(name accounts reports scale)

@@ -30,6 +30,7 @@ struct SampleLayout {
 struct Room {
   std::vector<std::uint8_t> stored;
   std::vector<std::uint8_t> decoded;
+  std::vector<std::uint8_t> scaled;
   std::vector<std::uint8_t> resized;
   bool names_faults = true;  ///< Finding the name of a corrupt sample may take a walk through its shard.
 };

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -8,65 +9,75 @@
 namespace ringfuse::data {
 namespace {
 
+using Source = InputSpec::Source;
 using Storage = Samples::Storage;
-using Values = Request::Values;
 
 constexpr std::int64_t imagenet_side = 224;
+constexpr image::Size one_pixel{1, 1};
 
-/// As when only the training images were divided by 255.
-void require_one_scale(Crew& crew, const Samples& training, float largest, const Samples& held_out) {
-  const ValueSurvey survey = held_out.storage == Storage::floats
-                                 ? crew.from_first([&] { return survey_values(held_out); })
-                                 : ValueSurvey{true, 255};
-  if (!survey.are_bytes || survey.largest < 16 * largest) return;
-  throw InputError(
-      fmt::format("{} is among bytes from 0 to 255, but {} among values that reach only {:g}. Scale both "
-                  "parts alike, or pass --values plain if this is meant",
-                  held_out.place(0), training.place(0), largest));
+/// Zero unless the samples are flat rows of a square length.
+std::int64_t side_of_square(const Samples& samples) {
+  const std::int64_t side = samples.are_features ? std::llround(std::sqrt(samples.shape[2])) : 0;
+  return side > 1 && side * side == samples.shape[2] ? side : 0;
 }
 
-/// Returns the divisor.
-float choose_scale(Crew& crew, StoredImages& stored, Values values, bool is_normalized,
-                   std::vector<std::string>& warnings) {
-  const Samples& first = stored.first();
-  if (values == Values::automatic && first.storage == Storage::floats) {
-    const ValueSurvey survey = crew.from_first([&] { return survey_values(first); });
-    // A few small counts or ages are no pixels.
-    const bool could_be_pixels = !first.are_features || first.shape[2] >= 64;
-    if (!survey.are_bytes || !could_be_pixels) values = Values::plain;
-    if (values == Values::plain && stored.training && stored.held_out)
-      require_one_scale(crew, *stored.training, survey.largest, *stored.held_out);
-    if (values == Values::plain && survey.largest > 32 && !is_normalized) {
-      warnings.push_back(
-          fmt::format("the values reach {:g} and are taken as they are, which seldom trains well. Pass "
-                      "--normalize data",
-                      survey.largest));
-    }
+/// As MNIST's rows without a header: the columns have no names of their own, and most use the range of a byte.
+bool look_like_pixels(Opening& opening, const Samples& samples) {
+  if (const auto& columns = opening.fitted.columns; columns && !columns->features.empty()) {
+    const std::string family = family_of(columns->features[0]);
+    if (std::ranges::any_of(columns->features, [&](const std::string& name) { return family_of(name) != family; }))
+      return false;
   }
-  if (values == Values::plain) return 1;
+  return opening.crew.from_first([&] {
+    const ValueSurvey survey = survey_values(samples, 1024);
+    if (!survey.are_bytes) return survey.are_scaled_bytes;
+    return 2 * std::ranges::count_if(survey.channels, [](const Spread& each) { return each.most >= 16; }) >
+           samples.shape[2];
+  });
+}
+
+bool are_square_images(Opening& opening, const Samples& first, const ImageRequest& asked, const ModelInput& model) {
+  const std::int64_t side = side_of_square(first);
+  const InputSpec& trained = opening.trained;
+  if (side == 0 || !opening.request.sample_shape.empty()) return false;
+  if (trained.size)
+    return trained.size == image::Size{side, side} ||
+           (trained.size != one_pixel && (first.are_pixels || trained.source != Source::whole));
+  const bool is_treated_so = !model.takes_features || asked.size || asked.channels ||
+                             asked.augmentation != Augmentation() ||
+                             (asked.normalization && asked.normalization->mean.size() == 3);
+  return first.are_pixels || (side >= 8 && (is_treated_so || look_like_pixels(opening, first)));
+}
+
+void unflatten(Opening& opening, StoredImages& stored, const ImageRequest& asked, const ModelInput& model) {
+  if (stored.first().are_features && !are_square_images(opening, stored.first(), asked, model)) return;
   for (std::optional<Samples>* part : {&stored.training, &stored.held_out}) {
-    if (*part) store_as_bytes(**part);
+    const std::int64_t side = *part ? side_of_square(**part) : 0;
+    if (side == 0) continue;
+    (*part)->shape = {side, side, 1};
+    (*part)->are_features = false;
+    opening.fitted.sample_shape = {side, side};
   }
-  return 255;
 }
 
-void choose_shape(Crew& crew, const Samples& first, const ImageRequest& asked, image::Size usual_size,
-                  Preparation& how) {
-  if (first.storage != Storage::image_files) {
-    how.size = asked.size.value_or(image::Size{first.shape[0], first.shape[1]});
-    how.channels =
-        asked.channels.value_or(first.shape[2] == 1 && asked.normalization.mean.size() == 3 ? 3 : first.shape[2]);
-    return;
+void require_fit(const Opening& opening, const Samples& first, const ModelInput& model) {
+  const InputSpec& trained = opening.trained;
+  if (first.are_features && !model.takes_features) {
+    throw InputError(fmt::format("{} has {}, but {} needs images. Use mlp, or pass --sample-shape if they are images",
+                                 opening.request.path, first.describe_shape(), model.name));
   }
-  const FileSurvey survey = crew.from_first([&] { return survey_files(first); });
-  how.channels = asked.channels.value_or(survey.are_grey && asked.normalization.mean.size() != 3 ? 1 : 3);
-  const std::int64_t pixels = survey.size.height * survey.size.width;
-  const bool crops = asked.augmentation.resized_crop;
-  const bool keeps_size =
-      pixels > 0 && pixels <= (crops ? imagenet_side * imagenet_side : max_sample_values / how.channels);
-  how.size = asked.size.value_or(keeps_size ? survey.size
-                                 : crops    ? image::Size{imagenet_side, imagenet_side}
-                                            : usual_size);
+  if (!trained.size) return;
+  const bool fits = first.are_features
+                        ? trained.size == one_pixel && (trained.channels == 0 || trained.channels == first.shape[2])
+                        : trained.size != one_pixel || first.shape == Shape{1, 1, trained.channels};
+  if (fits) return;
+  throw InputError(fmt::format("{} has {}, but {} takes {}. Use data of that kind{}", opening.request.path,
+                               first.describe_shape(), trained.origin,
+                               trained.size != one_pixel
+                                   ? fmt::format("images of {}x{}", trained.size->height, trained.size->width)
+                               : trained.channels > 0 ? fmt::format("rows of {} features", trained.channels)
+                                                      : "rows of features",
+                               first.are_features && trained.size != one_pixel ? ", or pass --sample-shape" : ""));
 }
 
 void check_shape(const Samples& samples, const ImageRequest& asked, const Preparation& how) {
@@ -76,12 +87,12 @@ void check_shape(const Samples& samples, const ImageRequest& asked, const Prepar
                     "--sample-shape",
                     samples.place(0), samples.describe_shape()));
   }
-  const std::int64_t stored_channels = samples.storage == Storage::image_files ? 3 : samples.shape[2];
-  if (how.channels != stored_channels && (stored_channels > 4 || (how.channels != 1 && how.channels != 3))) {
-    throw InputError(
-        fmt::format("{} is among {}, which cannot be given {} channels. Leave --channels out, and use parts "
-                    "of one data set",
-                    samples.place(0), samples.describe_shape(), how.channels));
+  const std::int64_t stored = samples.storage == Storage::image_files ? 3 : samples.shape[2];
+  const bool loses_a_channel = stored > 4 || (stored % 2 == 0 && !asked.channels);
+  if (how.channels != stored && (loses_a_channel || (how.channels != 1 && how.channels != 3))) {
+    throw InputError(fmt::format(
+        "{} is among {}, but the model takes {} channels. Use data of one kind, and check --channels and --axes",
+        samples.place(0), samples.describe_shape(), how.channels));
   }
   if (how.size.height * how.size.width * how.channels > max_sample_values) {
     throw InputError(fmt::format("images of {}x{}x{} have more than {} values. Pass a smaller --image-size",
@@ -89,35 +100,45 @@ void check_shape(const Samples& samples, const ImageRequest& asked, const Prepar
   }
 }
 
-std::vector<float> for_each_channel(std::vector<float> values, std::int64_t channels) {
-  if (values.size() == 1) values.assign(channels, values[0]);
-  if (values.empty() || std::ssize(values) == channels) return values;
-  throw InputError(
-      fmt::format("the normalisation has {} values, but the samples have {} channels. Give --mean and "
-                  "--std one value, or one for each",
-                  values.size(), channels));
-}
-
 }  // namespace
 
-ChosenPreparation choose_preparation(Crew& crew, StoredImages& stored, const Request& request,
-                                     const ImageRequest& asked, image::Size usual_size) {
-  ChosenPreparation chosen{{.augmentation = asked.augmentation}};
-  Preparation& how = chosen.preparation;
-  const bool is_normalized = asked.measures_normalization || !asked.normalization.mean.empty();
-  how.divisor = choose_scale(crew, stored, request.values, is_normalized, chosen.warnings);
-  choose_shape(crew, stored.first(), asked, usual_size, how);
+Preparation choose_shape(Opening& opening, StoredImages& stored, const ImageRequest& asked, const ModelInput& model) {
+  unflatten(opening, stored, asked, model);
+  if (stored.training && stored.held_out) require_alike(*stored.training, *stored.held_out);
+  const Samples& first = stored.first();
+  require_fit(opening, first, model);
+
+  const InputSpec& trained = opening.trained;
+  Preparation how{.augmentation = asked.augmentation, .alpha = asked.alpha.value_or(trained.alpha), .type = model.type};
+  if (!opening.request.is_for_training && trained.resized_crop) how.augmentation.resized_crop = true;
+  const std::optional<Normalization>& normalization = asked.normalization ? asked.normalization : trained.normalization;
+  const bool wants_colour = normalization && normalization->mean.size() == 3;
+  if (first.storage != Storage::image_files) {
+    how.size = {first.shape[0], first.shape[1]};
+    how.channels = first.shape[2] == 1 && wants_colour ? 3 : first.shape[2];
+  } else {
+    const FileSurvey survey = opening.crew.from_first([&] { return survey_files(first, how.alpha); });
+    how.has_16_bits = survey.have_16_bits;
+    how.channels = survey.are_grey && !wants_colour ? 1 : 3;
+    how.refuses_colour = how.channels == 1 && !asked.channels && (trained.is_resumed || trained.channels == 0) &&
+                         trained.source != Source::version_1;
+    const std::int64_t pixels = survey.size.height * survey.size.width;
+    const bool crops = how.augmentation.resized_crop;
+    const bool keeps_size = pixels > 0 && pixels <= (crops ? imagenet_side * imagenet_side
+                                                           : max_sample_values / asked.channels.value_or(how.channels));
+    how.size = keeps_size ? survey.size : crops ? image::Size{imagenet_side, imagenet_side} : model.usual_size;
+  }
+  how.size = asked.size.value_or(trained.size.value_or(how.size));
+  how.channels = asked.channels.value_or(trained.channels > 0 ? trained.channels : how.channels);
+  if (first.are_features && opening.fitted.columns) how.feature_names = opening.fitted.columns->features;
   for (const std::optional<Samples>* part : {&stored.training, &stored.held_out}) {
     if (*part) check_shape(**part, asked, how);
   }
-  if (asked.measures_normalization) {
-    how.normalization =
-        crew.from_first([&] { return measure_normalization(*make_image_dataset(stored.first(), how)); });
-  } else {
-    how.normalization = {for_each_channel(asked.normalization.mean, how.channels),
-                         for_each_channel(asked.normalization.deviation, how.channels)};
-  }
-  return chosen;
+
+  InputSpec& fitted = opening.fitted;
+  std::tie(fitted.size, fitted.channels, fitted.alpha) = std::tie(how.size, how.channels, how.alpha);
+  fitted.resized_crop = how.augmentation.resized_crop;
+  return how;
 }
 
 }  // namespace ringfuse::data

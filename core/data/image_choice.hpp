@@ -5,14 +5,16 @@
 
 namespace ringfuse::data {
 
-struct ChosenPreparation {
-  Preparation preparation;  ///< Without a generator.
-  std::vector<std::string> warnings;
+/// What a model asks of its input.
+struct ModelInput {
+  std::string name;
+  image::Size usual_size;  ///< For images of many sizes.
+  bool takes_features = true;
+  DType type = DType::fp32;
 };
 
-/// Collective. Settles what the flags leave open, from the first part, and stores both as bytes if they are that.
-/// Images of many sizes get `usual_size`. Throws InputError.
-ChosenPreparation choose_preparation(Crew& crew, StoredImages& stored, const Request& request,
-                                     const ImageRequest& asked, image::Size usual_size);
+/// Collective. Settles the shape: by the flags, else as the weights were trained, else from the first part. It makes
+/// images of flat rows that are that. The result has no generator, and no scale yet. Throws InputError.
+Preparation choose_shape(Opening& opening, StoredImages& stored, const ImageRequest& asked, const ModelInput& model);
 
 }  // namespace ringfuse::data

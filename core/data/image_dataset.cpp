@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 #include <mutex>
 #include <type_traits>
 #include <utility>
@@ -8,6 +10,7 @@
 #include <ringfuse/core/data/image_dataset.hpp>
 #include <ringfuse/core/image/crops.hpp>
 #include <ringfuse/core/image/decoder.hpp>
+#include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::data {
 namespace {
@@ -40,13 +43,20 @@ Picture<Value> with_channels(const Picture<Value>& picture, std::int64_t channel
   return {out, picture.box, channels};
 }
 
-/// The result's pixel at (y, x) is the picture's at (y + down, x + right), or zero outside it.
+/// The result's pixel at (y, x) is the picture's at (y + down, x + right), or `blank` outside it.
 template <class Value>
-void copy_shifted(const Picture<Value>& picture, image::Size size, std::int64_t down, std::int64_t right, Value* out) {
+void copy_shifted(const Picture<Value>& picture, image::Size size, std::int64_t down, std::int64_t right,
+                  const std::vector<float>& blank, Value* out) {
   const std::int64_t channels = picture.channels;
   const std::int64_t first = std::max<std::int64_t>(-right, 0);
   const std::int64_t columns = size.width - std::abs(right);
-  if (down != 0 || right != 0) std::fill_n(out, size.height * size.width * channels, Value{});
+  if (down != 0 || right != 0) {
+    std::fill_n(out, size.height * size.width * channels, Value{});
+    if constexpr (std::is_floating_point_v<Value>) {
+      for (std::int64_t pixel = 0; pixel < size.height * size.width; ++pixel)
+        std::ranges::copy(blank, out + pixel * channels);
+    }
+  }
   for (std::int64_t row = std::max<std::int64_t>(-down, 0); row < size.height - std::max<std::int64_t>(down, 0);
        ++row) {
     if (columns > 0)
@@ -75,36 +85,45 @@ class ImageDataset final : public Dataset {
         shape_{how_.size.height, how_.size.width, how_.channels} {
     is_as_stored_ = samples_.shape == shape_ && !how_.augmentation.resized_crop &&
                     (!how_.random || how_.augmentation == Augmentation());
+    if (!is_scaled_here()) return;
+    const auto& [means, deviations] = how_.normalization;
+    const std::int64_t period = how_.channels * divide_up(256, how_.channels);  // Long enough to vectorise.
+    for (std::int64_t place = 0; place < period; ++place) {
+      means_.push_back(means.empty() ? 0 : means[place % how_.channels] * how_.divisor);
+      factors_.push_back(1 / (how_.divisor * (means.empty() ? 1 : deviations[place % how_.channels])));
+      // Padding is black, unless zero is far from all values.
+      const double black = -means_.back() * factors_.back();
+      if (place < how_.channels) blank_.push_back(std::abs(black) <= 16 ? static_cast<float>(black) : 0);
+    }
   }
 
   std::int64_t size() const override { return samples_.size(); }
 
   SampleLayout layout() const override {
-    return {
-        shape_, samples_.storage == Storage::floats ? DType::fp32 : DType::uint8, {}, how_.divisor, how_.normalization};
+    if (is_scaled_here()) return {shape_, DType::fp32};
+    return {shape_, DType::uint8, {}, how_.divisor, how_.normalization};
   }
 
   void read(std::int64_t index, std::int64_t epoch, std::span<std::byte> input, std::span<std::int32_t> labels,
             Room& room) const override {
     labels[0] = samples_.labels.numbers[index];
     const std::span<const std::uint8_t> stored = samples_.read(index, room.stored);
-    if (is_as_stored_) {
-      std::ranges::copy(std::as_bytes(stored), input.begin());
-      return;
-    }
     const std::optional<Random> random =
-        how_.random ? std::optional(how_.random->fork(epoch).fork(index)) : std::nullopt;
+        how_.random && !is_as_stored_ ? std::optional(how_.random->fork(epoch).fork(index)) : std::nullopt;
     auto* bytes = reinterpret_cast<std::uint8_t*>(input.data());
-    switch (samples_.storage) {
-      case Storage::bytes:
-        return prepare_values(stored.data(), random, bytes, room);
-      case Storage::floats:
-        return prepare_values(as_floats(stored).data(), random, reinterpret_cast<float*>(bytes), room);
-      case Storage::image_files:
-        break;
-    }
+    auto* floats = reinterpret_cast<float*>(input.data());
+    if (samples_.storage == Storage::doubles)
+      return prepare_scaled(picture_of(as_doubles(stored).data(), room), index, random, floats, room);
+    if (is_as_stored_) return static_cast<void>(std::ranges::copy(stored, bytes));
+    if (samples_.storage == Storage::bytes)
+      return finish(picture_of(stored.data(), room), view_of({samples_.shape[0], samples_.shape[1]}, random), random,
+                    bytes, room);
     try {
-      prepare_file({reinterpret_cast<const char*>(stored.data()), stored.size()}, random, bytes, room);
+      const std::unique_ptr<image::Decoder> decoder =
+          image::open_image({reinterpret_cast<const char*>(stored.data()), stored.size()}, how_.alpha);
+      if (!how_.has_16_bits) return prepare_file(*decoder, index, random, bytes, room);
+      const Picture<std::uint16_t> picture = decoder->decode_16_bits(channels_to_decode(*decoder), room.decoded);
+      prepare_scaled(as_wanted(picture, index, room.stored), index, random, floats, room);
     } catch (const image::Undecodable& error) {
       throw image::Undecodable(
           fmt::format("{} {}", room.names_faults ? samples_.place(index) : "an image", error.what()));
@@ -130,32 +149,86 @@ class ImageDataset final : public Dataset {
                   : image::centre_crop(image, how_.size, 8.0 / 7);
   }
 
+  bool is_scaled_here() const { return samples_.storage == Storage::doubles || how_.has_16_bits; }
+
   template <class Value>
-  void prepare_values(const Value* values, const std::optional<Random>& random, Value* out, Room& room) const {
-    const image::Size size{samples_.shape[0], samples_.shape[1]};
-    const Picture<Value> stored{values, image::box_of(size), samples_.shape[2]};
-    finish(with_channels(stored, how_.channels, room.decoded), view_of(size, random), random, out, room);
+  Picture<Value> picture_of(const Value* stored, Room& room) const {
+    const Picture<Value> picture{stored, image::box_of({samples_.shape[0], samples_.shape[1]}), samples_.shape[2]};
+    return with_channels(picture, how_.channels, room.decoded);
   }
 
-  void prepare_file(std::string_view file, const std::optional<Random>& random, std::uint8_t* out, Room& room) const {
-    const std::unique_ptr<image::Decoder> decoder = image::open_image(file);
-    std::optional<View> view = view_of(decoder->size(), random);
-    image::Box wanted = image::box_of(decoder->size());
+  int channels_to_decode(const image::Decoder& decoder) const {
+    return how_.refuses_colour && !decoder.is_stored_grey() ? 3 : static_cast<int>(how_.channels);
+  }
+
+  template <class Value>
+  Picture<Value> as_wanted(const Picture<Value>& picture, std::int64_t index, Buffer& room) const {
+    if (picture.channels == how_.channels || !image::has_colour(picture))
+      return with_channels(picture, how_.channels, room);
+    throw InputError(
+        fmt::format("{} has colours, but the images that were looked at first are grey. Pass --channels 3, or 1 to "
+                    "make all grey",
+                    samples_.place(index)));
+  }
+
+  /// The mean comes off in fp64, since fp32 cannot tell the seconds of a date apart.
+  template <class Value>
+  void prepare_scaled(const Picture<Value>& picture, std::int64_t index, const std::optional<Random>& random,
+                      float* out, Room& room) const {
+    const image::Size size{picture.box.rows.size, picture.box.columns.size};
+    const std::int64_t count = size.height * size.width * how_.channels;
+    const double limit = how_.type == DType::fp16 ? 65504 : FLT_MAX / 2;
+    float* scaled = is_as_stored_ ? out : room_for<float>(room.scaled, count);
+    for (std::int64_t first = 0; first < count; first += std::ssize(means_)) {
+      const std::int64_t length = std::min(std::ssize(means_), count - first);
+      const auto scale = [&](std::int64_t at) { return (picture.values[first + at] - means_[at]) * factors_[at]; };
+      double largest = 0;
+#pragma omp simd reduction(max : largest)
+      for (std::int64_t at = 0; at < length; ++at) {
+        const double value = scale(at);
+        largest = std::max(largest, std::abs(value));
+        scaled[first + at] = static_cast<float>(value);
+      }
+      for (std::int64_t at = 0; largest > limit; ++at) {
+        if (std::abs(scale(at)) > limit) refuse_value(index, at % how_.channels, picture.values[first + at], scale(at));
+      }
+    }
+    if (!is_as_stored_)
+      finish(Picture<float>{scaled, picture.box, how_.channels}, view_of(size, random), random, out, room);
+  }
+
+  [[noreturn]] void refuse_value(std::int64_t index, std::int64_t channel, double value, double scaled) const {
+    const std::string column = !samples_.are_features ? ""
+                               : how_.feature_names.empty()
+                                   ? fmt::format(" as feature {}", channel)
+                                   : " in the column " + io::quoted(how_.feature_names[channel]);
+    throw InputError(fmt::format(
+        "{} has the value {:g}{}, which {}is beyond {}. Correct it{}", samples_.place(index), value, column,
+        how_.normalization.mean.empty() ? "" : fmt::format("is normalised to {:g} and ", scaled), name_of(how_.type),
+        how_.type == DType::fp16 ? ", train with --normalize data, or pass --amp bf16"
+                                 : ", or train with --normalize data"));
+  }
+
+  void prepare_file(image::Decoder& decoder, std::int64_t index, const std::optional<Random>& random, std::uint8_t* out,
+                    Room& room) const {
+    std::optional<View> view = view_of(decoder.size(), random);
+    image::Box wanted = image::box_of(decoder.size());
     int shrink = 1;
     if (view) {
       // A JPEG is decoded smaller for less. With two pixels left for each of the result, that hardly shows.
-      while (shrink < decoder->largest_shrink() && std::min(view->rows.step, view->columns.step) >= 4 * shrink)
+      while (shrink < decoder.largest_shrink() && std::min(view->rows.step, view->columns.step) >= 4 * shrink)
         shrink *= 2;
       view = {view->rows.on_shrunk(shrink), view->columns.on_shrunk(shrink)};
       wanted = {view->rows.reach(), view->columns.reach()};
     }
     // Workers take turns at huge images, and keep no room for them.
     constexpr std::int64_t huge_pixels = 1 << 24;
-    const bool is_huge = decoder->size().height * decoder->size().width > huge_pixels * shrink * shrink;
+    const bool is_huge = decoder.size().height * decoder.size().width > huge_pixels * shrink * shrink;
     const auto turn = is_huge ? std::unique_lock(huge_image_) : std::unique_lock<std::mutex>();
     Buffer own;
-    finish(decoder->decode(wanted, static_cast<int>(how_.channels), shrink, is_huge ? own : room.decoded), view, random,
-           out, room);
+    const Picture<std::uint8_t> picture =
+        decoder.decode(wanted, channels_to_decode(decoder), shrink, is_huge ? own : room.decoded);
+    finish(as_wanted(picture, index, room.scaled), view, random, out, room);
   }
 
   template <class Value>
@@ -170,7 +243,7 @@ class ImageDataset final : public Dataset {
     const auto shift = [&](std::uint64_t axis) {
       return random ? for_draw(*random, Draw::shift).below(2 * padding + 1, axis) - padding : 0;
     };
-    if (picture.values != out) copy_shifted(picture, how_.size, shift(0), shift(1), out);
+    if (picture.values != out) copy_shifted(picture, how_.size, shift(0), shift(1), blank_, out);
     if (random && how_.augmentation.flips && for_draw(*random, Draw::flip).below(2, 0) == 1)
       mirror(out, how_.size, how_.channels);
   }
@@ -179,6 +252,9 @@ class ImageDataset final : public Dataset {
   Preparation how_;
   Shape shape_;
   bool is_as_stored_ = false;
+  std::vector<double> means_;  ///< Of the channels, over and over, as the next.
+  std::vector<double> factors_;
+  std::vector<float> blank_;
   mutable std::mutex huge_image_;
 };
 

@@ -7,23 +7,17 @@
 #include <ringfuse/core/data/labels.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/text.hpp>
+#include <ringfuse/core/io/unicode.hpp>
 
 namespace ringfuse::data {
 
-void Labels::adopt(const std::vector<std::string>& sorted_names, const Place& place, std::string_view complaint) {
+void Labels::sort_into(const std::vector<std::string>& sorted_names) {
   std::vector<std::int32_t> renumbered;
-  for (const std::string& name : names) {
-    const auto found = std::ranges::lower_bound(sorted_names, name);
-    const bool is_known = found != sorted_names.end() && *found == name;
-    renumbered.push_back(is_known ? static_cast<std::int32_t>(found - sorted_names.begin()) : -1);
-  }
-  for (std::int64_t sample = 0; sample < std::ssize(numbers); ++sample) {
-    std::int32_t& number = numbers[sample];
-    if (renumbered[number] < 0) {
-      throw InputError(fmt::format("{} has the class {}, {}", place(sample), io::quoted(names[number]), complaint));
-    }
-    number = renumbered[number];
-  }
+  renumbered.reserve(names.size());
+  for (const std::string& name : names)
+    renumbered.push_back(
+        static_cast<std::int32_t>(std::ranges::lower_bound(sorted_names, name) - sorted_names.begin()));
+  for (std::int32_t& number : numbers) number = renumbered[number];
   names = sorted_names;
 }
 
@@ -55,7 +49,10 @@ void TextLabels::add(std::string_view text, const Place& place) {
 Labels TextLabels::finish(const Place& place) && {
   std::vector<std::optional<double>> values;
   values.reserve(labels_.names.size());
-  for (const std::string& name : labels_.names) values.push_back(io::to_number(name, /*allows_decimal_comma=*/true));
+  for (const std::string& name : labels_.names) {
+    const std::string plain = io::canonical(name);
+    values.push_back(io::to_number(plain, plain.find(',') == std::string::npos ? '.' : ','));
+  }
   std::vector<std::int32_t>& numbers = labels_.numbers;
   // A few words among numbers are mistakes, and so is any number of "NA".
   const auto is_word = [&](std::int32_t name) { return !values[name] && !io::means_missing(labels_.names[name]); };
@@ -63,7 +60,7 @@ Labels TextLabels::finish(const Place& place) && {
       std::ranges::none_of(values, [](const auto& value) { return value.has_value(); })) {
     std::vector<std::string> sorted = labels_.names;
     std::ranges::sort(sorted);
-    labels_.adopt(sorted, place);
+    labels_.sort_into(sorted);
     return std::move(labels_);
   }
   for (std::int64_t sample = 0; sample < std::ssize(numbers); ++sample) {
@@ -75,30 +72,6 @@ Labels TextLabels::finish(const Place& place) && {
     numbers[sample] = to_label(*value, place, sample);
   }
   return {std::move(numbers), {}};
-}
-
-std::int64_t count_classes(const Labels& labels, const Place& place) {
-  if (!labels.names.empty() || labels.numbers.empty()) return std::ssize(labels.names);
-  const auto largest = std::ranges::max_element(labels.numbers);
-  const std::int64_t classes = std::int64_t{*largest} + 1;
-  std::vector<bool> is_used(classes);
-  for (const std::int32_t label : labels.numbers) is_used[label] = true;
-  const std::int64_t used = std::count(is_used.begin(), is_used.end(), true);
-  constexpr std::int64_t gaps_in_a_small_subset = 16;
-  if (classes - used <= std::max(used, gaps_in_a_small_subset)) return classes;
-  throw InputError(
-      fmt::format("{} has the label {}, which looks out of range: only {} different labels occur. Correct it, or pass "
-                  "--classes {} if it is meant",
-                  place(largest - labels.numbers.begin()), *largest, used, classes));
-}
-
-void check_labels(const Labels& labels, const Place& place, std::int64_t classes, const std::string& origin) {
-  const auto stray = std::ranges::find_if(labels.numbers, [&](std::int32_t label) { return label >= classes; });
-  if (stray == labels.numbers.end()) return;
-  throw InputError(fmt::format(
-      "{} has the label {}, which is out of range for the {} classes (0 to {}) of {}. Correct the label, or "
-      "use a model with more classes",
-      place(stray - labels.numbers.begin()), *stray, classes, classes - 1, origin));
 }
 
 }  // namespace ringfuse::data

@@ -20,9 +20,8 @@ struct Labels {
   std::vector<std::int32_t> numbers;
   std::vector<std::string> names;  ///< If the classes have names: what the numbers stand for.
 
-  /// Renumbers the classes to follow these sorted names. Throws InputError for a sample of another class, whose
-  /// message goes on with `complaint`.
-  void adopt(const std::vector<std::string>& sorted_names, const Place& place, std::string_view complaint = {});
+  /// Renumbers the classes to follow these sorted names, which include its own.
+  void sort_into(const std::vector<std::string>& sorted_names);
 
   static auto fields(auto& self) { return std::tie(self.numbers, self.names); }
 };
@@ -41,12 +40,5 @@ class TextLabels {
   std::map<std::string, std::int32_t, std::less<>> known_;
   Labels labels_;
 };
-
-/// One more than the largest label. Throws InputError if a stray label, such as 255 for "unknown", would leave most
-/// classes without a sample.
-std::int64_t count_classes(const Labels& labels, const Place& place);
-
-/// Throws InputError for the first label that is not below `classes`. `origin` says where that count is from.
-void check_labels(const Labels& labels, const Place& place, std::int64_t classes, const std::string& origin);
 
 }  // namespace ringfuse::data

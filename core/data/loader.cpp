@@ -10,7 +10,7 @@ namespace ringfuse::data {
 namespace {
 
 /// A whole row gives the kernel a long loop.
-Tensor for_a_row(Device& device, const std::vector<float>& channels, const Shape& image) {
+Tensor for_a_row(Device& device, const std::vector<double>& channels, const Shape& image) {
   if (channels.empty()) return {};
   std::vector<float> row;
   for (std::int64_t column = 0; column < image[1]; ++column) row.insert(row.end(), channels.begin(), channels.end());

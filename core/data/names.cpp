@@ -92,7 +92,9 @@ Kind kind_of_file(std::string_view name) {
   if (is_among(ending, {"tar", "tgz"})) return Kind::shard;
   if (is_packed) return Kind::other;
   if (is_among(ending, {"jpg", "jpeg", "jpe", "jfif", "png"})) return Kind::image;
-  if (is_among(ending, {"avif", "bmp", "gif", "heic", "pgm", "ppm", "tif", "tiff", "webp"})) return Kind::other_image;
+  if (is_among(ending, {"avif", "bmp", "dcm", "exr", "gif", "heic", "jp2", "jxl", "pbm", "pgm", "pnm", "ppm", "svg",
+                        "tga", "tif", "tiff", "webp"}))
+    return Kind::other_image;
   return ending == "npz" ? Kind::archive : ending == "bin" ? Kind::binary : ending == "txt" ? Kind::text : Kind::other;
 }
 
@@ -139,6 +141,24 @@ std::string family_of(std::string_view name) {
   std::string family;
   for (const std::string& word : words_without_gz(name)) family += (is_digit(word[0]) ? "#" : word) + " ";
   return family;
+}
+
+std::string set_of(std::string_view name) {
+  const std::string lower = io::lower_case(name);
+  std::string set;
+  std::size_t end = 0;
+  std::string before;
+  for (const std::string& word : words_without_gz(name)) {
+    const std::size_t begin = is_digit(word[0]) ? lower.find(word, end) : end;
+    if (is_digit(word[0])) end = begin + word.size();
+    const bool counts =
+        is_digit(word[0]) && !is_lower(lower[end]) &&
+        (begin == 0 || !is_lower(lower[begin - 1]) ||
+         is_among(before, {"train", "val", "valid", "test", "part", "shard", "batch", "chunk", "set", "x", "y"}));
+    set += (counts ? "#" : word) + " ";
+    before = word;
+  }
+  return set;
 }
 
 std::string sort_key(std::string_view name) {

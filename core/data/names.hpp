@@ -56,6 +56,9 @@ std::vector<std::string> words_of(std::string_view name);
 /// The same for names that differ only in their numbers.
 std::string family_of(std::string_view name);
 
+/// The same for the numbered files of one data set. A number within a word, as in "cifar10" or "v2", names a set.
+std::string set_of(std::string_view name);
+
 /// Puts 9 before 10. It is the same for a file and its gzipped twin.
 std::string sort_key(std::string_view name);
 

@@ -1,4 +1,5 @@
 #include <map>
+#include <span>
 
 #include <fmt/format.h>
 
@@ -12,7 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 using Kind = Entry::Kind;
 
-/// MNIST's and nanoGPT's own names, which win over what was made from them, or they from.
+/// MNIST's and nanoGPT's own names, which win over files of another format: those were made from them, or they from
+/// those.
 bool is_classic(const Entry& entry) {
   const std::string family = family_of(fs::path(entry.path).filename().string());
   return entry.kind != Kind::folder &&
@@ -37,21 +39,71 @@ Entries in_order(const Entries& entries) {
   return ordered;
 }
 
-void require_one_family(const Entries& entries, const fs::path& folder, std::string_view flag) {
-  const std::string family = family_of(entries[0].name());
-  for (const Entry& entry : entries) {
-    if (entry == entries[0]) continue;
-    const bool follows = entry.kind == entries[0].kind && entry.kind != Kind::folder &&
-                         family_of(entry.name()) == family && !entry.member.starts_with("arr_");
-    const bool is_next_archive =
-        entry.member == entries[0].member && entry.member.starts_with("arr_") && family_of(entry.name()) == family;
-    if (follows || is_next_archive) continue;
-    throw InputError(fmt::format("in {}, either {} or {} could be meant. Name one with {}", folder.string(),
-                                 entries[0].name(), entry.name(), flag));
+void require_one_set(const Entries& entries, const fs::path& folder, std::string_view flag, bool are_listed) {
+  const Entry& first = entries[0];
+  const std::string set = set_of(first.name());
+  for (const Entry& entry : std::span(entries).subspan(1)) {
+    const bool is_alike = entry.kind == first.kind && entry.kind != Kind::folder &&
+                          (entry.member.starts_with("arr_") ? entry.member == first.member
+                                                            : set_of(entry.member) == set_of(first.member));
+    if (is_alike && (are_listed || set_of(entry.name()) == set)) continue;
+    throw InputError(fmt::format("in {}, either {} or {} could be meant. Name one with {}{}", folder.string(),
+                                 first.name(), entry.name(), flag,
+                                 is_alike ? ", or give it a pattern that matches all that belong together" : ""));
   }
+  const std::vector<std::string> words = words_of(first.name());
+  const auto of = std::ranges::find(words, "of");
+  const double announced = of == words.end() || of + 1 == words.end() ? 0 : io::to_number(of[1]).value_or(0);
+  if (are_listed || static_cast<double>(entries.size()) >= announced) return;
+  throw InputError(
+      fmt::format("in {}, {} is one of {:g} files, but only {} are there. Copy the rest, or give {} a pattern that "
+                  "matches these",
+                  folder.string(), first.name(), announced, entries.size(), flag));
 }
 
-Part pair_arrays(const Entries& entries, const fs::path& folder, std::string_view flag) {
+/// What tells each name from the others.
+std::vector<std::vector<std::string>> distinctions(const Entries& entries) {
+  std::vector<std::vector<std::string>> all;
+  for (const Entry& entry : entries) all.push_back(io::split(sort_key(entry.name()), ' '));
+  const std::vector<std::string> first = all[0];
+  for (std::size_t word = first.size(); word-- > 0;) {
+    if (std::ranges::any_of(all, [&](const auto& words) { return word >= words.size() || words[word] != first[word]; }))
+      continue;
+    for (auto& words : all) words.erase(words.begin() + static_cast<std::ptrdiff_t>(word));
+  }
+  return all;
+}
+
+void require_pairs(const Part& part, const fs::path& folder) {
+  if (part.files.size() != part.labels.size()) {
+    throw InputError(fmt::format("{} has {} arrays of images ({}) but {} of labels ({}). Give each its labels",
+                                 folder.string(), part.files.size(), names_of(part.files), part.labels.size(),
+                                 names_of(part.labels)));
+  }
+  const auto refuse = [&](std::size_t index) {
+    throw InputError(
+        fmt::format("in {}, {} would get the labels of {}. Name the two of a pair alike, as x_train_1 and y_train_1",
+                    folder.string(), part.files[index].name(), part.labels[index].name()));
+  };
+  const auto of_files = distinctions(part.files);
+  const auto other = std::ranges::mismatch(of_files, distinctions(part.labels)).in1;
+  if (other != of_files.end()) refuse(other - of_files.begin());
+  // That says nothing of a single pair.
+  const auto counters = [](const Entry& entry) {
+    const std::vector<std::string> set = io::split(set_of(entry.name()), ' ');
+    const std::vector<std::string> words = io::split(sort_key(entry.name()), ' ');
+    std::vector<std::string> found;
+    for (std::size_t word = 0; word < set.size(); ++word) {
+      if (set[word] == "#") found.push_back(words[word]);
+    }
+    return found;
+  };
+  const auto of_file = counters(part.files[0]);
+  const auto of_labels = counters(part.labels[0]);
+  if (part.files[0].member != "arr_0" && of_file.size() == of_labels.size() && of_file != of_labels) refuse(0);
+}
+
+Part pair_arrays(const Entries& entries, const fs::path& folder, std::string_view flag, bool are_listed) {
   const auto holding = [&](Content content) {
     return those(entries, [content](const Entry& entry) { return content_of(entry) == content; });
   };
@@ -68,12 +120,10 @@ Part pair_arrays(const Entries& entries, const fs::path& folder, std::string_vie
                     "train-images-idx3-ubyte and train-labels-idx1-ubyte",
                     folder.string(), part.files.empty() ? "images" : "labels", names_of(entries)));
   }
-  require_one_family(part.files, folder, flag);
-  require_one_family(part.labels, folder, flag);
-  if (part.files.size() == part.labels.size()) return part;
-  throw InputError(fmt::format("{} has {} arrays of images ({}) but {} of labels ({}). Give each its labels",
-                               folder.string(), part.files.size(), names_of(part.files), part.labels.size(),
-                               names_of(part.labels)));
+  require_one_set(part.files, folder, flag, are_listed);
+  require_one_set(part.labels, folder, flag, are_listed);
+  require_pairs(part, folder);
+  return part;
 }
 
 }  // namespace
@@ -85,11 +135,16 @@ std::string names_of(const Entries& entries) {
   return entries.size() > most ? fmt::format("{} and {} more", names, entries.size() - most) : names;
 }
 
-Part choose_part(Entries entries, const fs::path& folder, std::string_view flag) {
-  if (std::ranges::any_of(entries, is_classic)) entries = those(entries, is_classic);
+Part choose_part(Entries entries, const fs::path& folder, std::string_view flag, bool are_listed) {
+  if (const Entries classic = those(entries, is_classic); !classic.empty()) {
+    const auto ending = [](const Entry& entry) { return io::split(sort_key(entry.name()), ' ').rbegin()[1]; };
+    entries = those(entries, [&](const Entry& entry) {
+      return entry.kind == classic[0].kind && ending(entry) == ending(classic[0]);
+    });
+  }
   entries = in_order(entries);
   if (std::ranges::count(entries, Kind::array, &Entry::kind) == std::ssize(entries))
-    return pair_arrays(entries, folder, flag);
+    return pair_arrays(entries, folder, flag, are_listed);
   const auto tables_of = [&](Content content) {
     return those(entries,
                  [&](const Entry& entry) { return entry.kind == Kind::table && content_of(entry) == content; });
@@ -98,9 +153,7 @@ Part choose_part(Entries entries, const fs::path& folder, std::string_view flag)
     throw InputError(fmt::format("in {}, the labels are apart in {}. Join them to their rows, as paste -d, does",
                                  folder.string(), names_of(labels)));
   }
-  // Shards are often named after the machine or the moment that wrote them.
-  if (std::ranges::count(entries, Kind::shard, &Entry::kind) < std::ssize(entries))
-    require_one_family(entries, folder, flag);
+  require_one_set(entries, folder, flag, are_listed);
   return {entries};
 }
 

@@ -29,8 +29,9 @@ inline bool is_image(const Entry& entry) {
 std::string names_of(const Entries& entries);
 
 /// Files whose names differ only in their numbers follow each other, and arrays are paired with their labels. Throws
-/// InputError if the entries could make several parts; `flag` then chooses.
-Part choose_part(Entries entries, const std::filesystem::path& folder, std::string_view flag);
+/// InputError if the entries could make several parts; `flag` then chooses. Files that the user has listed, by a path
+/// or a pattern, belong together whatever their names.
+Part choose_part(Entries entries, const std::filesystem::path& folder, std::string_view flag, bool are_listed);
 
 /// For a file whose name does not tell.
 Entry::Kind kind_by_contents(const std::filesystem::path& file);

@@ -9,6 +9,7 @@
 #include <ringfuse/core/data/part_choice.hpp>
 #include <ringfuse/core/data/parts.hpp>
 #include <ringfuse/core/io/archive.hpp>
+#include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::data {
@@ -59,6 +60,8 @@ bool is_unpacked_array(const Entry& entry) {
 class Finder {
  public:
   Finder(const Request& request, Modality modality) : request_(request), modality_(modality) {
+    parts_.training_name = request.training_part;
+    parts_.held_out_name = request.held_out_part;
     const fs::path path = request.path;
     parts_.depth = pattern_depth(path);
     parts_.is_pattern = parts_.depth > 0;
@@ -100,12 +103,18 @@ class Finder {
 
   /// Leaves out what this kind of model cannot read, and takes .npz files apart.
   void add(Entries& entries, const Entry& entry) const {
+    if (modality_ == Modality::tokens && entry.kind == Kind::array && entry.path.ends_with(".npy"))
+      return entries.push_back({entry.path, Kind::binary});
     const bool is_for_tokens = entry.kind == Kind::text;
     const bool is_for_both = entry.kind == Kind::folder || entry.kind == Kind::binary;
     if (entry.kind == Kind::other || (!is_for_both && is_for_tokens != (modality_ == Modality::tokens))) return;
     if (entry.kind != Kind::archive) return entries.push_back(entry);
     io::Archive archive(io::open_extent(base_ / entry.path), io::Archive::Kind::zip);
+    std::set<std::string> seen;
     while (const auto member = archive.next()) {
+      if (!seen.insert(member->name).second)
+        io::refuse((base_ / entry.path).string(),
+                   fmt::format("has {} twice. Save it again with numpy.savez", member->name));
       if (member->name.ends_with(".npy") && !is_clutter(fs::path(member->name).filename().string()))
         entries.push_back({entry.path, Kind::array, member->name.substr(0, member->name.size() - 4)});
     }
@@ -166,7 +175,7 @@ class Finder {
     const auto has_the_piece = [&](const Entry& entry) {
       return io::lower_case(entry.name()).find(io::lower_case(name)) != std::string::npos;
     };
-    const Entries near = parts_.depth > 0 && std::ranges::none_of(entries_, has_the_piece) ? list("") : entries_;
+    const Entries near = std::ranges::none_of(entries_, has_the_piece) ? list(root_) : entries_;
     Entries entries = is_pattern(name) ? matches_of(name) : those(near, has_the_piece);
     if (entries.empty() && is_there(name)) entries = at(fs::absolute(name));
     if (!entries.empty()) return entries;
@@ -205,7 +214,7 @@ class Finder {
   }
 
   /// Nothing for images that no folder gives a class.
-  std::optional<Part> part_from(const Entries& candidates, std::string_view flag) const {
+  std::optional<Part> part_from(const Entries& candidates, std::string_view flag, bool are_listed = false) const {
     const Entries sets = without_copies(those(candidates, std::not_fn(is_image)));
     if (sets.empty()) return std::nullopt;
     if (std::ranges::all_of(sets, is_unpacked_array)) {
@@ -213,7 +222,7 @@ class Finder {
       for (const Entry& folder : sets) std::ranges::copy(list(folder.path), std::back_inserter(arrays));
       return part_from(arrays, flag);
     }
-    Part part = choose_part(sets, base_, flag);
+    Part part = choose_part(sets, base_, flag, are_listed);
     if (part.kind() != Kind::folder) return part;
     const Entries inside = list(part.files[0].path);
     const Entries folders = those(inside, is_folder);
@@ -231,17 +240,21 @@ class Finder {
            (std::ranges::none_of(inside, is_image) && std::ranges::count_if(inside, is_folder) > 1);
   }
 
-  Part require_part(const Entries& candidates, std::string_view flag) const {
-    if (std::optional<Part> part = part_from(candidates, flag)) return *part;
+  /// `name` is the flag's value, if it has one.
+  Part require_part(const Entries& candidates, std::string_view flag, const std::string& name) const {
+    const bool are_listed = name.empty() ? parts_.depth > 0 : is_pattern(name) || is_there(base_ / name);
+    if (std::optional<Part> part = part_from(candidates, flag, are_listed)) return *part;
     if (candidates.empty()) refuse_without_training();
     throw InputError(fmt::format("in {}, {} {}", base_.string(), names_of(candidates),
                                  modality_ == Modality::tokens
-                                     ? "has no .bin or .txt files. Put the tokens there"
+                                     ? "has no .bin, .npy or .txt files. Put the tokens there"
                                      : "gives no images with classes. Put each class's images in a folder of its own, "
                                        "as in train/cat/1.jpg"));
   }
 
-  Part training_from(const Entries& candidates) const { return require_part(candidates, "--train-part"); }
+  Part training_from(const Entries& candidates) const {
+    return require_part(candidates, "--train-part", request_.training_part);
+  }
 
   Entries with_role(Role role) const {
     return those(entries_, [role](const Entry& entry) { return role_of(entry) == role; });
@@ -297,7 +310,8 @@ class Finder {
 
   void find_held_out() {
     if (!request_.held_out_part.empty()) {
-      parts_.held_out = require_part(named(request_.held_out_part, "--test-part"), "--test-part");
+      parts_.held_out =
+          require_part(named(request_.held_out_part, "--test-part"), "--test-part", request_.held_out_part);
       return;
     }
     for (const Role role : {Role::t10k, Role::validation, Role::test}) {
@@ -307,7 +321,7 @@ class Finder {
       if (all.empty()) continue;
       const bool is_unlabelled = role == Role::test && has(alike, Kind::array) &&
                                  std::ranges::count(alike, Content::inputs, content_of) == std::ssize(alike);
-      if (!is_unlabelled) parts_.held_out = part_from(alike.empty() ? all : alike, "--test-part");
+      if (!is_unlabelled) parts_.held_out = part_from(alike.empty() ? all : alike, "--test-part", parts_.is_pattern);
       if (parts_.held_out) return;
       parts_.warnings.push_back(fmt::format("{} has no {}, so it is not scored", names_of(all),
                                             is_unlabelled ? "labels" : "folder for each class"));
@@ -330,6 +344,26 @@ class Finder {
   Parts parts_;
 };
 
+std::string print_of_names(const Part& part) {
+  const std::string names = part.describe();
+  return io::Fingerprint().add(std::as_bytes(std::span(names))).text();
+}
+
+/// The parts that a run named hold for later commands, where they lead to the same files.
+Parts find_parts(const Request& request, Modality modality, const SplitSpec& trained) {
+  Request named = request;
+  if (named.training_part.empty()) named.training_part = trained.training_part;
+  if (named.held_out_part.empty() && !named.held_out_fraction) named.held_out_part = trained.held_out_part;
+  if (named.training_part != request.training_part || named.held_out_part != request.held_out_part) {
+    try {
+      Parts parts = Finder(named, modality).find();
+      if (parts.training && print_of_names(*parts.training) == trained.files) return parts;
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): then it is other data.
+    }
+  }
+  return Finder(request, modality).find();
+}
+
 }  // namespace
 
 std::string Part::describe() const {
@@ -339,13 +373,44 @@ std::string Part::describe() const {
                            : fmt::format("{} files, {} to {}", files.size(), first, files.back().name());
 }
 
-Opening::Opening(Crew& ranks, const Request& asked, Modality modality)
+Opening::Opening(Crew& ranks, Request asked, Modality modality, InputSpec known)
     : crew(ranks),
-      request(asked),
-      parts(crew.from_first([&] { return Finder(request, modality).find(); })),
+      request(std::move(asked)),
+      trained(std::move(known)),
+      parts(crew.from_first([&] { return find_parts(request, modality, trained.split); })),
+      fitted{.columns = trained.columns},
       warnings(parts.warnings) {
   const bool is_piped = parts.training && parts.training->kind() == Kind::pipe;
   if (!is_piped && !parts.is_pattern) status_of(request.path);
+  fitted.split.training_part = request.training_part = parts.training_name;
+  request.held_out_part = parts.held_out_name;
+  if (request.held_out_part != "none") fitted.split.held_out_part = request.held_out_part;
+  if (parts.training) fitted.split.files = print_of_names(*parts.training);
+}
+
+double Opening::settle_holdout(const DataPrint& training) {
+  SplitSpec& split = fitted.split;
+  split.print = training;
+  split.fraction = request.held_out_fraction.value_or(0);
+  const bool is_same = training.whole == trained.split.print.whole;
+  if (is_same && !request.is_for_training && split.fraction > trained.split.fraction) {
+    io::refuse(request.path,
+               fmt::format("is the data of {}, which held out a fraction of {:g}, so --holdout {:g} would score "
+                           "samples that were trained on. Leave it out",
+                           trained.origin, trained.split.fraction, split.fraction));
+  }
+  if (may_hold_out_as_trained() && is_same) {
+    split.fraction = trained.split.fraction;
+    parts.held_out.reset();
+    notes.push_back(fmt::format("holding out the same {:g} as {}", split.fraction, trained.origin));
+  } else if (may_hold_out_as_trained() && !request.is_for_training && !parts.held_out &&
+             training.start == trained.split.print.start) {
+    io::refuse(request.path,
+               fmt::format("starts as the data of {} does, but has changed, so its held-out samples are not known. "
+                           "Name that run's data; or, to score all of this, name it with --test-part",
+                           trained.origin));
+  }
+  return split.fraction;
 }
 
 fs::path Opening::path_of(const Entry& entry) const {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include <ringfuse/core/data/crew.hpp>
+#include <ringfuse/core/data/input_spec.hpp>
 #include <ringfuse/core/data/names.hpp>
-#include <ringfuse/core/data/request.hpp>
 
 namespace ringfuse::data {
 
@@ -33,26 +33,46 @@ struct Parts {
   bool is_divided = true;  ///< If not, no name says what is for training, and all is taken for it.
   int depth = 0;           ///< How many names at the end of the data's path are in the entries' too: 0 for a folder.
   bool is_pattern = false;
+  std::string training_name;  ///< What chose them, as the next: a flag of this command, or of the weights' run.
+  std::string held_out_name;
   std::vector<std::string> warnings;
 
   static auto fields(auto& self) {
-    return std::tie(self.training, self.held_out, self.is_divided, self.depth, self.is_pattern, self.warnings);
+    return std::tie(self.training, self.held_out, self.is_divided, self.depth, self.is_pattern, self.training_name,
+                    self.held_out_name, self.warnings);
   }
 };
 
 /// A data set that is being opened.
 struct Opening {
   /// Collective. Rank 0 finds the parts, by their names. Throws InputError.
-  Opening(Crew& ranks, const Request& asked, Modality modality);
+  Opening(Crew& ranks, Request asked, Modality modality, InputSpec known = {});
+
+  /// For samples that are in no file.
+  Opening(Crew& ranks, Request asked, InputSpec known)
+      : crew(ranks), request(std::move(asked)), trained(std::move(known)) {}
 
   /// On this rank, whose path to the data may be its own.
   std::filesystem::path path_of(const Entry& entry) const;
 
-  Crew& crew;
-  const Request& request;
-  Parts parts;
+  /// Whether no flag says what is held out, and the weights' run held out a fraction.
+  bool may_hold_out_as_trained() const {
+    return trained.split.fraction > 0 && !request.held_out_fraction && request.held_out_part.empty();
+  }
 
-  std::vector<std::string> notes;  ///< What was found or guessed, for the log.
+  /// The fraction of this training part to hold out: that of the flag, or of the weights if it is their data. Throws
+  /// InputError if samples that they were trained on would pass for held-out ones.
+  double settle_holdout(const DataPrint& training);
+
+  Crew& crew;
+  Request request;
+  const InputSpec trained;  ///< What the weights bring along.
+  Parts parts;
+  InputSpec fitted;  ///< What is settled so far.
+  bool has_read_table = false;
+  bool scores_training_samples = false;
+
+  std::vector<std::string> notes;  ///< What was found, for the log.
   std::vector<std::string> warnings;
 };
 

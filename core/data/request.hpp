@@ -20,9 +20,14 @@ struct Request {
   std::string held_out_part;  ///< Or "none".
   std::optional<double> held_out_fraction;
 
-  std::string label_column;
+  std::string label_column;  ///< A name, a number from 1, "first" or "last", as each of the next.
+  std::vector<std::string> ignored_columns;
+  std::optional<bool> has_header;
+  char decimal_mark = 0;
+
   std::string axes;    ///< As in "NCHW".
   Shape sample_shape;  ///< Of flat rows.
+  std::int64_t token_bytes = 0;
 
   enum class Values : std::uint8_t { automatic, bytes, plain };
   Values values = Values::automatic;
@@ -42,8 +47,8 @@ struct Augmentation {
 
 /// For each channel, after bytes are divided by 255. Empty for none.
 struct Normalization {
-  std::vector<float> mean;
-  std::vector<float> deviation;
+  std::vector<double> mean;
+  std::vector<double> deviation;
 
   static auto fields(auto& self) { return std::tie(self.mean, self.deviation); }
 };
@@ -53,8 +58,9 @@ struct ImageRequest {
   std::optional<image::Size> size;
   std::optional<std::int64_t> channels;
   Augmentation augmentation;
-  Normalization normalization;  ///< One value stands for all channels.
+  std::optional<Normalization> normalization{};  ///< One value stands for all channels.
   bool measures_normalization = false;
+  std::optional<image::Alpha> alpha{};
 };
 
 }  // namespace ringfuse::data

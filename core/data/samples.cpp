@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <cstring>
 #include <memory>
@@ -42,6 +43,19 @@ Samples subset(const std::shared_ptr<const Samples>& source, const Labels& label
   return samples;
 }
 
+/// Values count as fp32, so that it makes no difference which floating type a file has.
+void add_sample(io::Fingerprint& print, const Samples& samples, std::int64_t sample, Buffer& room) {
+  try {
+    const std::span<const std::uint8_t> stored = samples.read(sample, room);
+    if (samples.storage != Storage::doubles) return static_cast<void>(print.add(std::as_bytes(stored)));
+    std::vector<float> values(stored.size() / sizeof(double));
+    std::ranges::transform(as_doubles(stored), values.begin(),
+                           [](double x) { return static_cast<float>(std::clamp<double>(x, -FLT_MAX, FLT_MAX)); });
+    print.add(std::as_bytes(std::span(values)));
+  } catch (const image::Undecodable&) {  // NOLINT(bugprone-empty-catch): it is named or skipped when its turn comes.
+  }
+}
+
 }  // namespace
 
 std::string Samples::describe_shape() const {
@@ -56,10 +70,6 @@ void require_alike(const Samples& first, const Samples& second) {
     throw InputError(fmt::format("{} is among {}, but {} among {}. Use files of one data set", first.place(0),
                                  first.describe_shape(), second.place(0), second.describe_shape()));
   }
-  if (first.labels.names.empty() != second.labels.names.empty()) {
-    throw InputError(fmt::format("of {} and {}, one has a name as its label and the other a number. Label them alike",
-                                 first.label_place(0), second.label_place(0)));
-  }
 }
 
 Samples concatenate(std::vector<Samples> pieces) {
@@ -67,18 +77,24 @@ Samples concatenate(std::vector<Samples> pieces) {
   std::set<std::string> names;
   for (const Samples& piece : pieces) {
     require_alike(pieces[0], piece);
+    if (pieces[0].labels.names.empty() != piece.labels.names.empty()) {
+      throw InputError(fmt::format("of {} and {}, one has a name as its label and the other a number. Label them alike",
+                                   pieces[0].label_place(0), piece.label_place(0)));
+    }
     names.insert(piece.labels.names.begin(), piece.labels.names.end());
   }
-  const bool has_floats = std::ranges::count(pieces, Storage::floats, &Samples::storage) > 0;
+  const bool has_doubles = std::ranges::count(pieces, Storage::doubles, &Samples::storage) > 0;
   Samples all{pieces[0].format,
-              has_floats ? Storage::floats : pieces[0].storage,
+              has_doubles ? Storage::doubles : pieces[0].storage,
               pieces[0].shape,
               pieces[0].are_features,
               {{}, {names.begin(), names.end()}}};
+  all.are_pixels = pieces[0].are_pixels;
+  all.label_name = pieces[0].label_name;
   const auto starts = std::make_shared<std::vector<std::int64_t>>();
   for (Samples& piece : pieces) {
-    if (has_floats) store_as_floats(piece);
-    if (!names.empty()) piece.labels.adopt(all.labels.names, piece.label_place);
+    if (has_doubles) store_as_doubles(piece);
+    if (!names.empty()) piece.labels.sort_into(all.labels.names);
     if (all.size() + piece.size() > max_samples)
       throw InputError(fmt::format("{} is past the limit of 2^30 samples. Use fewer", piece.place(piece.size() - 1)));
     starts->push_back(all.size());
@@ -110,15 +126,15 @@ Samples split_off(Samples& samples, double fraction) {
 }
 
 void store_as_bytes(Samples& samples) {
-  if (samples.storage != Storage::floats) return;
+  if (samples.storage != Storage::doubles) return;
   samples.storage = Storage::bytes;
   samples.read = [read = std::move(samples.read), place = samples.place](std::int64_t sample, Buffer& room) {
-    const std::span<const float> values = as_floats(read(sample, room));
+    const std::span<const double> values = as_doubles(read(sample, room));
     if (room.size() < values.size()) room.resize(values.size());  // Then the values are elsewhere.
     for (std::size_t index = 0; index < values.size(); ++index) {
-      const float value = values[index];
-      room[index] = static_cast<std::uint8_t>(std::clamp(value, 0.0F, 255.0F));
-      if (static_cast<float>(room[index]) == value) continue;
+      const double value = values[index];
+      room[index] = static_cast<std::uint8_t>(std::clamp(value, 0.0, 255.0));
+      if (room[index] == value) continue;
       throw InputError(fmt::format(
           "{} has the value {}, but the data is read as bytes from 0 to 255. Correct it, or pass --values plain",
           place(sample), value));
@@ -127,13 +143,13 @@ void store_as_bytes(Samples& samples) {
   };
 }
 
-void store_as_floats(Samples& samples) {
+void store_as_doubles(Samples& samples) {
   if (samples.storage != Storage::bytes) return;
-  samples.storage = Storage::floats;
+  samples.storage = Storage::doubles;
   samples.read = [read = std::move(samples.read)](std::int64_t sample, Buffer& room) {
     const std::span<const std::uint8_t> bytes = read(sample, room);
-    const std::vector<float> values(bytes.begin(), bytes.end());
-    room.resize(values.size() * sizeof(float));
+    const std::vector<double> values(bytes.begin(), bytes.end());
+    room.resize(values.size() * sizeof(double));
     std::memcpy(room.data(), values.data(), room.size());
     return std::span<const std::uint8_t>(room);
   };
@@ -152,21 +168,28 @@ std::string fingerprint_of(const Samples& samples) {
   print.add(std::as_bytes(std::span(samples.labels.numbers)));
   constexpr std::int64_t most_files = 64;
   const std::int64_t bytes =
-      samples.size() * element_count(samples.shape) * (samples.storage == Storage::floats ? 4 : 1);
+      samples.size() * element_count(samples.shape) * (samples.storage == Storage::doubles ? 4 : 1);
   const std::int64_t stride = samples.storage == Storage::image_files ? divide_up(samples.size(), most_files)
                                                                       : divide_up(bytes, fingerprint_bytes);
   Buffer room;
-  for (std::int64_t sample = 0; sample < samples.size(); sample += stride) {
-    try {
-      print.add(std::as_bytes(samples.read(sample, room)));
-    } catch (const image::Undecodable&) {
-      continue;  // It is named or skipped when its turn comes.
-    }
-  }
+  for (std::int64_t sample = 0; sample < samples.size(); sample += stride) add_sample(print, samples, sample, room);
   for (const std::string& name : samples.labels.names)
     print.add(std::as_bytes(std::span(name.data(), name.size() + 1)));
   print.add(std::as_bytes(std::span(samples.index_print)));
   return print.text();
+}
+
+DataPrint quick_print_of(const Samples& samples) {
+  Samples values = samples;
+  store_as_doubles(values);
+  io::Fingerprint print;
+  Buffer room;
+  for (std::int64_t sample = 0; sample < std::min<std::int64_t>(samples.size(), 8); ++sample)
+    add_sample(print, values, sample, room);
+  const std::string start = print.text();
+  for (const std::int64_t sample : spread_over(samples.size(), 32)) add_sample(print, values, sample, room);
+  const std::int64_t count = samples.size();
+  return {print.add(std::as_bytes(std::span(&count, 1))).text(), start};
 }
 
 }  // namespace ringfuse::data

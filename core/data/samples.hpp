@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <ringfuse/core/data/input_spec.hpp>
 #include <ringfuse/core/data/labels.hpp>
 #include <ringfuse/core/shape.hpp>
 
@@ -18,7 +19,7 @@ using Buffer = std::vector<std::uint8_t>;
 
 /// Labelled samples as they are stored, whatever their format. The functions are safe to call from several threads.
 struct Samples {
-  enum class Storage : std::uint8_t { bytes, floats, image_files };
+  enum class Storage : std::uint8_t { bytes, doubles, image_files };
 
   std::string format;  ///< As in "CSV".
   Storage storage = Storage::bytes;
@@ -32,6 +33,8 @@ struct Samples {
   Place place;
   Place label_place;
   std::string index_print{};  ///< Of image files: a fingerprint of their names or their sizes.
+  bool are_pixels = false;    ///< By their format, or by the names of their columns.
+  std::string label_name{};   ///< Of the column or the array.
 
   std::int64_t size() const { return std::ssize(labels.numbers); }
 
@@ -39,8 +42,8 @@ struct Samples {
   std::string describe_shape() const;
 };
 
-inline std::span<const float> as_floats(std::span<const std::uint8_t> bytes) {
-  return {reinterpret_cast<const float*>(bytes.data()), bytes.size() / sizeof(float)};
+inline std::span<const double> as_doubles(std::span<const std::uint8_t> bytes) {
+  return {reinterpret_cast<const double*>(bytes.data()), bytes.size() / sizeof(double)};
 }
 
 /// Throws InputError unless the two could be in one batch. Image files go with any bytes.
@@ -52,14 +55,15 @@ Samples concatenate(std::vector<Samples> pieces);
 /// Takes a fraction of the samples out, at random but the same for any seed. Throws InputError if none are left.
 Samples split_off(Samples& samples, double fraction);
 
-/// Floats that are whole numbers from 0 to 255 become bytes; reading throws InputError for another one.
+/// Values that are whole numbers from 0 to 255 become bytes; reading throws InputError for another one.
 void store_as_bytes(Samples& samples);
-void store_as_floats(Samples& samples);
+void store_as_doubles(Samples& samples);
 
 /// Up to `most` samples, evenly spread.
 std::vector<std::int64_t> spread_over(std::int64_t samples, std::int64_t most);
 
 /// Of the labels and some samples. For stored values it is the same in any format.
 std::string fingerprint_of(const Samples& samples);
+DataPrint quick_print_of(const Samples& samples);
 
 }  // namespace ringfuse::data

@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <numeric>
-
 #include <fmt/format.h>
 
 #include <ringfuse/core/data/formats/formats.hpp>
@@ -12,17 +9,16 @@ namespace {
 
 using Kind = Entry::Kind;
 
-std::optional<Samples> open_part(Opening& opening, const Part& part, bool is_for_training,
-                                 std::optional<TableColumns>& columns) {
+std::optional<Samples> open_part(Opening& opening, const Part& part, bool is_training_part) {
   switch (part.kind()) {
     case Kind::array:
       return open_arrays(opening, part);
     case Kind::binary:
       return open_cifar(opening, part);
     case Kind::table:
-      return open_tables(opening, part, columns);
+      return open_tables(opening, part);
     case Kind::folder:
-      return open_class_folders(opening, part, is_for_training);
+      return open_class_folders(opening, part, is_training_part);
     default:
       return open_shards(opening, part);
   }
@@ -35,11 +31,11 @@ bool stands_alone(const Part& part) {
   return is_idx || part.kind() == Kind::binary || part.kind() == Kind::shard || part.kind() == Kind::pipe;
 }
 
-std::optional<Samples> open_held_out(Opening& opening, const Part& part, std::optional<TableColumns>& columns) {
+std::optional<Samples> open_held_out(Opening& opening, const Part& part) {
   const bool is_optional = opening.request.is_for_training && opening.request.held_out_part.empty();
   std::optional<Samples> samples;
   try {
-    samples = open_part(opening, part, /*is_for_training=*/false, columns);
+    samples = open_part(opening, part, /*is_training_part=*/false);
   } catch (const InputError& error) {
     if (!is_optional) throw;
     throw InputError(fmt::format("{}. To train without this held-out part, pass --test-part none", error.what()));
@@ -55,41 +51,58 @@ std::optional<Samples> open_held_out(Opening& opening, const Part& part, std::op
   return std::nullopt;
 }
 
+void refuse_flags_for_tables(const Request& request, const Samples& samples) {
+  const char* flag = !request.label_column.empty()      ? "--label-column"
+                     : !request.ignored_columns.empty() ? "--ignore-columns"
+                     : request.has_header               ? "--header"
+                     : request.decimal_mark != 0        ? "--decimal"
+                                                        : nullptr;
+  if (flag != nullptr)
+    throw InputError(fmt::format("{} is for CSV files, but the format of {} is {}. Leave it out", flag, request.path,
+                                 samples.format));
+}
+
 }  // namespace
 
 StoredImages open_stored_images(Opening& opening, bool needs_training) {
   const Request& request = opening.request;
   const Parts& parts = opening.parts;
-  if (!request.is_for_training && !parts.held_out && !request.held_out_fraction && parts.is_divided) {
-    io::refuse(request.path, "has no held-out part. Name what to score with --test-part, or pass the run's --holdout");
-  }
-  StoredImages stored;
-  std::optional<TableColumns> columns;
-  const auto open_training = [&] {
-    if (parts.training)
-      stored.training = open_part(opening, *parts.training, request.is_for_training || parts.held_out, columns);
+  const bool weights_tell_all = opening.trained.source == InputSpec::Source::whole;
+  const auto print_of = [&](const Samples& samples) {
+    return opening.crew.from_first([&] { return quick_print_of(samples); });
   };
-  const bool opens_training =
-      request.is_for_training || needs_training || !parts.held_out || !stands_alone(*parts.held_out);
+  StoredImages stored;
+  const auto open_training = [&] {
+    if (!parts.training) return;
+    stored.training = open_part(opening, *parts.training, /*is_training_part=*/true);
+    if (stored.training) return static_cast<void>(opening.settle_holdout(print_of(*stored.training)));
+    io::refuse(opening.path_of(parts.training->files[0]).string(),
+               fmt::format("has no label column, as the data of {} had. Add one, or name it with --label-column",
+                           opening.trained.origin));
+  };
+  const bool opens_training = request.is_for_training || !parts.held_out || opening.may_hold_out_as_trained() ||
+                              (!weights_tell_all && (needs_training || !stands_alone(*parts.held_out)));
   if (opens_training) open_training();
   if (parts.held_out) {
-    stored.held_out = open_held_out(opening, *parts.held_out, columns);
-    if (!opens_training && stored.held_out && !stored.held_out->labels.names.empty()) open_training();
+    stored.held_out = open_held_out(opening, *parts.held_out);
+    if (!opens_training && !weights_tell_all && stored.held_out && !stored.held_out->labels.names.empty())
+      open_training();
   }
+  if (!opening.has_read_table) refuse_flags_for_tables(request, stored.first());
+  if (request.is_for_training || opening.fitted.split.fraction > 0) return stored;
 
-  if (stored.training && stored.held_out) {
-    require_alike(*stored.training, *stored.held_out);
-    if (!stored.training->labels.names.empty())
-      stored.held_out->labels.adopt(
-          stored.training->labels.names, stored.held_out->label_place,
-          "which the training part has not. Use the same classes in both, or pass --test-part none");
-  } else if (stored.training && request.held_out_fraction) {
-    stored.undivided = stored.training;
-    stored.held_out = split_off(*stored.training, *request.held_out_fraction);
-  } else if (stored.training && !request.is_for_training) {
-    std::swap(stored.training, stored.held_out);
-  }
+  if (!stored.held_out && parts.is_divided)
+    io::refuse(request.path, "has no held-out part. Name what to score with --test-part, or pass the run's --holdout");
+  if (!stored.held_out) std::swap(stored.training, stored.held_out);
+  if (weights_tell_all) stored.training.reset();
+  opening.scores_training_samples =
+      weights_tell_all && print_of(stored.held_out.value()).whole == opening.trained.split.print.whole;
   return stored;
+}
+
+void take_out_holdout(const Opening& opening, StoredImages& stored) {
+  if (const double fraction = opening.fitted.split.fraction; fraction > 0)
+    stored.held_out = split_off(stored.training.value(), fraction);
 }
 
 }  // namespace ringfuse::data

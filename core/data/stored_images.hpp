@@ -8,16 +8,18 @@
 namespace ringfuse::data {
 
 struct StoredImages {
-  /// For scoring it is opened only if the held-out part takes its columns, classes or scale from it.
+  /// For scoring it is opened only if samples are held out of it, or if it tells what the weights do not.
   std::optional<Samples> training;
-  std::optional<Samples> held_out;  ///< Never unset for scoring.
-
-  std::optional<Samples> undivided{};  ///< If a fraction was split off: both together, which have all the classes.
+  std::optional<Samples> held_out;
 
   const Samples& first() const { return training ? *training : held_out.value(); }
 };
 
-/// Collective. Opens the parts in their formats, and makes their classes agree. Throws InputError.
+/// Collective. Opens the parts in their formats. Throws InputError.
 StoredImages open_stored_images(Opening& opening, bool needs_training);
+
+/// Once the classes are settled, since one may be in the held-out fraction alone. For scoring it leaves a held-out
+/// part.
+void take_out_holdout(const Opening& opening, StoredImages& stored);
 
 }  // namespace ringfuse::data

@@ -11,22 +11,51 @@ namespace {
 
 bool has_colour(image::Decoder& decoder, Buffer& room) {
   if (decoder.is_stored_grey()) return false;
+  if (decoder.has_16_bits()) return image::has_colour(decoder.decode_16_bits(3, room));
   const int shrink = decoder.largest_shrink();
   const image::Size size{divide_up(decoder.size().height, shrink), divide_up(decoder.size().width, shrink)};
-  const std::uint8_t* values = decoder.decode(image::box_of(size), 3, shrink, room).values;
-  for (const std::uint8_t* pixel = values; pixel < values + 3 * size.height * size.width; pixel += 3) {
-    const auto [least, most] = std::minmax({pixel[0], pixel[1], pixel[2]});
-    if (most - least > 2) return true;  // A JPEG's rounding gives less.
+  return image::has_colour(decoder.decode(image::box_of(size), 3, shrink, room));
+}
+
+/// `read` gives a sample's values, or none.
+ValueSurvey survey_with(std::int64_t samples, const Shape& shape, std::int64_t most_samples, const auto& read) {
+  ValueSurvey survey{std::vector<Spread>(shape.back())};
+  const std::int64_t affordable = std::max<std::int64_t>((1 << 26) / element_count(shape), 64);
+  double pixels = 0;
+  for (const std::int64_t sample : spread_over(samples, std::min(affordable, most_samples))) {
+    const std::span<const double> values = read(sample);
+    for (const double* value = values.data(); value != values.data() + values.size();) {
+      const double weight = 1 / ++pixels;
+      for (Spread& channel : survey.channels) {
+        const double x = *value++;
+        channel.least = std::min(channel.least, x);
+        channel.most = std::max(channel.most, x);
+        // Welford's method, since a feature's mean may be far larger than its spread.
+        const double step = x - channel.mean;
+        channel.mean += step * weight;
+        channel.deviation += step * (x - channel.mean);
+        survey.are_bytes = survey.are_bytes && x >= 0 && x <= 255 && x == std::floor(x);
+        survey.are_scaled_bytes = survey.are_scaled_bytes && x >= 0 && x <= 1 && (x == 0 || x > 0.003) &&
+                                  std::abs(255 * x - std::nearbyint(255 * x)) < 1e-3;
+      }
+    }
   }
-  return false;
+  for (Spread& channel : survey.channels) {
+    channel = pixels > 0 ? Spread{channel.least, channel.most, channel.mean, std::sqrt(channel.deviation / pixels)}
+                         : Spread{0, 0};
+    // The squares of very small or large values are beyond fp64.
+    if (!std::isnormal(channel.deviation)) channel.deviation = channel.range() / 4;
+  }
+  return survey;
 }
 
 }  // namespace
 
-FileSurvey survey_files(const Samples& samples) {
+FileSurvey survey_files(const Samples& samples, image::Alpha alpha) {
   std::optional<image::Size> size;
   bool any_is_grey = false;
   bool any_has_colour = false;
+  bool any_has_8_bits = false;
   std::string first_fault;
   Room room;
   for (const std::int64_t sample : spread_over(samples.size(), 64)) {
@@ -34,71 +63,51 @@ FileSurvey survey_files(const Samples& samples) {
     try {
       const std::span<const std::uint8_t> file = samples.read(sample, room.stored);
       is_read = true;
-      const auto decoder = image::open_image({reinterpret_cast<const char*>(file.data()), file.size()});
+      const auto decoder = image::open_image({reinterpret_cast<const char*>(file.data()), file.size()}, alpha);
       any_has_colour = any_has_colour || has_colour(*decoder, room.decoded);
       any_is_grey = any_is_grey || decoder->is_stored_grey();
+      any_has_8_bits = any_has_8_bits || !decoder->has_16_bits();
       size = !size || size == decoder->size() ? decoder->size() : image::Size();
     } catch (const image::Undecodable& error) {
       if (first_fault.empty()) first_fault = (is_read ? samples.place(sample) + " " : "") + error.what();
     }
   }
-  if (size) return {*size, any_is_grey && !any_has_colour};
+  if (size) return {*size, any_is_grey && !any_has_colour, !any_has_8_bits};
   throw InputError(
       fmt::format("{}, and no other image that was tried can be read. Convert them to JPEG or PNG, or copy them again",
                   first_fault));
 }
 
-ValueSurvey survey_values(const Samples& samples) {
-  ValueSurvey survey{.are_bytes = true};
+double ValueSurvey::largest() const { return std::ranges::max(channels, {}, &Spread::largest).largest(); }
+
+ValueSurvey survey_values(const Samples& samples, std::int64_t most_samples) {
   Buffer room;
-  for (const std::int64_t sample :
-       spread_over(samples.size(), std::min<std::int64_t>(1024, (1 << 24) / element_count(samples.shape)))) {
-    for (const float value : as_floats(samples.read(sample, room))) {
-      survey.are_bytes = survey.are_bytes && value >= 0 && value <= 255 && value == std::floor(value);
-      survey.largest = std::max(survey.largest, std::abs(value));
-    }
-  }
-  survey.are_bytes = survey.are_bytes && survey.largest > 1;
-  return survey;
+  std::vector<double> widened;
+  return survey_with(samples.size(), samples.shape, most_samples, [&](std::int64_t sample) {
+    const std::span<const std::uint8_t> stored = samples.read(sample, room);
+    if (samples.storage == Samples::Storage::doubles) return as_doubles(stored);
+    widened.assign(stored.begin(), stored.end());
+    return std::span<const double>(widened);
+  });
 }
 
-Normalization measure_normalization(const Dataset& dataset) {
+ValueSurvey survey_values(const Dataset& dataset, std::int64_t most_samples) {
   const SampleLayout layout = dataset.layout();
-  const std::int64_t channels = layout.input.back();
-  const std::int64_t count = element_count(layout.input);
-  std::vector<float> input(count);
+  std::vector<float> input(element_count(layout.input));
   const std::span bytes = std::as_writable_bytes(std::span(input)).first(layout.input_bytes());
+  std::vector<double> values(input.size());
   std::int32_t label = 0;
   Room room{.names_faults = false};
-
-  // Welford's method, since a feature's mean may be far larger than its spread.
-  std::vector<double> means(channels);
-  std::vector<double> squares(channels);
-  double pixels = 0;
-  for (const std::int64_t sample :
-       spread_over(dataset.size(), std::clamp<std::int64_t>((1 << 26) / count, 64, 16384))) {
+  return survey_with(dataset.size(), layout.input, most_samples, [&](std::int64_t sample) {
     try {
       dataset.read(sample, 0, bytes, {&label, 1}, room);
     } catch (const image::Undecodable&) {
-      continue;
+      return std::span<const double>();
     }
-    for (std::int64_t at = 0; at < count; at += channels) {
-      const double weight = 1 / ++pixels;
-      for (std::int64_t channel = 0; channel < channels; ++channel) {
-        const double value = layout.type == DType::fp32 ? input[at + channel] : static_cast<float>(bytes[at + channel]);
-        const double step = value - means[channel];
-        means[channel] += step * weight;
-        squares[channel] += step * (value - means[channel]);
-      }
-    }
-  }
-  Normalization found;
-  for (std::int64_t channel = 0; channel < channels; ++channel) {
-    const auto deviation = static_cast<float>(std::sqrt(squares[channel] / pixels) / layout.divisor);
-    found.mean.push_back(static_cast<float>(means[channel] / layout.divisor));
-    found.deviation.push_back(std::isnormal(deviation) ? deviation : 1);
-  }
-  return found;
+    for (std::size_t at = 0; at < values.size(); ++at)
+      values[at] = layout.type == DType::fp32 ? input[at] : static_cast<float>(bytes[at]);
+    return std::span<const double>(values);
+  });
 }
 
 }  // namespace ringfuse::data

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <cmath>
 #include <tuple>
 
 #include <ringfuse/core/data/dataset.hpp>
@@ -11,26 +11,45 @@
 namespace ringfuse::data {
 
 struct FileSurvey {
-  image::Size size;  ///< Zero unless they have one size.
-  bool are_grey = false;
+  image::Size size;           ///< Zero unless they have one size.
+  bool are_grey = false;      ///< One is stored so, and none has a colour.
+  bool have_16_bits = false;  ///< All of them.
 
-  static auto fields(auto& self) { return std::tie(self.size.height, self.size.width, self.are_grey); }
+  static auto fields(auto& self) {
+    return std::tie(self.size.height, self.size.width, self.are_grey, self.have_16_bits);
+  }
 };
 
-/// Of image files. They are grey if one is stored so, and none has a colour.
-FileSurvey survey_files(const Samples& samples);
+FileSurvey survey_files(const Samples& samples, image::Alpha alpha);
+
+/// Of one channel, or one feature.
+struct Spread {
+  double least = INFINITY;
+  double most = -INFINITY;
+  double mean = 0;
+  double deviation = 0;
+
+  double largest() const { return std::fmax(-least, most); }
+
+  /// Zero if the values differ by no more than their rounding.
+  double range() const { return most - least > 1e-15 * largest() ? most - least : 0; }
+
+  static auto fields(auto& self) { return std::tie(self.least, self.most, self.mean, self.deviation); }
+};
 
 struct ValueSurvey {
-  bool are_bytes = false;  ///< Whole numbers from 0 to 255, and not just 0 and 1.
-  float largest = 0;       ///< In magnitude.
+  std::vector<Spread> channels;
+  bool are_bytes = true;         ///< Whole numbers from 0 to 255.
+  bool are_scaled_bytes = true;  ///< Such numbers divided by 255.
 
-  static auto fields(auto& self) { return std::tie(self.are_bytes, self.largest); }
+  double largest() const;
+
+  static auto fields(auto& self) { return std::tie(self.channels, self.are_bytes, self.are_scaled_bytes); }
 };
 
-/// Of floats.
-ValueSurvey survey_values(const Samples& samples);
-
-/// Each channel's mean and standard deviation, which is 1 for a constant one. Corrupt images are passed over.
-Normalization measure_normalization(const Dataset& dataset);
+/// Of at most so many samples, and 2^26 values unless 64 samples have more. The first is for stored values, and the
+/// second for images as a model gets them; it passes corrupt ones over.
+ValueSurvey survey_values(const Samples& samples, std::int64_t most_samples);
+ValueSurvey survey_values(const Dataset& dataset, std::int64_t most_samples);
 
 }  // namespace ringfuse::data

@@ -15,8 +15,11 @@ Samples make_synthetic(std::int64_t size, const Shape& shape, std::int64_t class
   const auto noise = std::make_shared<std::vector<std::uint64_t>>((starts + values) / 8 + 1);
   for (std::size_t word = 0; word < noise->size(); ++word) (*noise)[word] = random.fork(2).bits(word);
 
-  Samples samples{
-      .format = "synthetic", .shape = shape, .place = numbered_place(name), .label_place = numbered_place(name)};
+  Samples samples{.format = "synthetic",
+                  .shape = shape,
+                  .place = numbered_place(name),
+                  .label_place = numbered_place(name),
+                  .are_pixels = true};
   for (std::int64_t sample = 0; sample < size; ++sample)
     samples.labels.numbers.push_back(static_cast<std::int32_t>(random.fork(1).below(classes, sample)));
   samples.read = [noise, values, images = random.fork(0)](std::int64_t sample, Buffer& /*room*/) {

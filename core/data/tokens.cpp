@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include <fmt/format.h>
+
 #include <ringfuse/core/data/formats/token_file.hpp>
 #include <ringfuse/core/data/tokens.hpp>
 #include <ringfuse/core/io/extent.hpp>
@@ -53,6 +55,15 @@ class TokenDataset final : public Dataset {
   std::int64_t length_;
 };
 
+/// llm.c's two formats are those of two tokenizers.
+void require_one_tokenizer(const Opening& opening, const TokenLayout& one, const TokenLayout& other) {
+  const bool are_shards = one.format == other.format && one.format == "llm.c shards";
+  if ((one.format == "text") == (other.format == "text") && (!are_shards || one.width == other.width)) return;
+  io::refuse(opening.request.path,
+             fmt::format("has {}. Name files of one kind with --train-part and --test-part",
+                         are_shards ? "shards of 16-bit and of 32-bit tokens" : "both text and tokens"));
+}
+
 /// The files of a part, one after the other.
 class TokenStream {
  public:
@@ -61,20 +72,36 @@ class TokenStream {
       std::vector<TokenLayout> found;
       found.reserve(part.files.size());
       for (const Entry& entry : part.files)
-        found.push_back(read_token_layout(opening.path_of(entry), entry.kind == Entry::Kind::binary));
+        found.push_back(read_token_layout(opening.path_of(entry), entry.kind == Entry::Kind::binary,
+                                          opening.request.token_bytes, vocabulary));
       return found;
     });
     for (std::size_t index = 0; index < layouts.size(); ++index) {
       files_.emplace_back(opening.path_of(part.files[index]), layouts[index]);
       starts_.push_back(size() + layouts[index].count);
+      require_one_tokenizer(opening, layouts[0], layouts[index]);
     }
     first_layout_ = layouts[0];
     if (is_text()) vocabulary_ = byte_vocabulary;
   }
 
   std::int64_t size() const { return starts_.back(); }
-  const char* format() const { return first_layout_.format(); }
-  bool is_text() const { return first_layout_.width == 1; }
+  const TokenLayout& first_layout() const { return first_layout_; }
+  bool is_text() const { return first_layout_.format == "text"; }
+
+  DataPrint quick_print() const {
+    io::Fingerprint print;
+    std::vector<std::int32_t> tokens;
+    const auto add_from = [&](std::int64_t first) {
+      tokens.resize(std::min<std::int64_t>(2048, size() - first));
+      read(first, tokens);
+      print.add(std::as_bytes(std::span(tokens)));
+    };
+    add_from(0);
+    const std::string start = print.text();
+    for (int part = 1; part < 16; ++part) add_from(size() / 16 * part);
+    return {print.add(std::as_bytes(std::span(&starts_.back(), 1))).text(), start};
+  }
 
   void read(std::int64_t first, std::span<std::int32_t> tokens) const {
     while (!tokens.empty()) {
@@ -98,41 +125,35 @@ std::unique_ptr<Dataset> part_of(const std::shared_ptr<const TokenStream>& strea
   return std::make_unique<TokenDataset>(std::bind_front(&TokenStream::read, stream), tokens, length);
 }
 
-/// Where the held-out tokens start, if no part of their own has them.
-std::int64_t split_of(const TokenStream& stream, const Opening& opening) {
-  const Request& request = opening.request;
-  if (request.held_out_fraction)
-    return stream.size() -
-           std::llround(std::ceil(*request.held_out_fraction * static_cast<double>(stream.size()) - 1e-6));
-  if (opening.parts.is_divided || request.held_out_part == "none") return stream.size();
-  return stream.is_text() ? stream.size() * 9 / 10 : request.is_for_training ? stream.size() : 0;
-}
-
 }  // namespace
 
 TokenParts open_tokens(Opening& opening, std::int64_t length, std::int64_t vocabulary) {
   const Parts& parts = opening.parts;
+  const Request& request = opening.request;
   TokenParts opened;
+  std::shared_ptr<const TokenStream> latest;
   const auto open = [&](const Part& part) {
-    auto stream = std::make_shared<const TokenStream>(opening, part, vocabulary);
-    if (!opened.format.empty() && opened.is_text != stream->is_text()) {
-      io::refuse(opening.request.path,
-                 "has text in one part and tokens in the other. Name two of a kind with "
-                 "--train-part and --test-part");
-    }
-    opened.format = stream->format();
-    opened.is_text = stream->is_text();
-    return stream;
+    const auto before = std::exchange(latest, std::make_shared<const TokenStream>(opening, part, vocabulary));
+    if (before) require_one_tokenizer(opening, before->first_layout(), latest->first_layout());
+    opened.format = latest->first_layout().format;
+    opened.is_text = latest->is_text();
+    return opening.crew.from_first([&] { return latest->quick_print(); });
   };
-  if (parts.held_out) {
-    const auto stream = open(*parts.held_out);
-    opened.held_out = part_of(stream, {0, stream->size()}, length);
+  const SplitSpec& trained = opening.trained.split;
+  if (parts.training && (request.is_for_training || !parts.held_out || opening.may_hold_out_as_trained())) {
+    const DataPrint print = open(*parts.training);
+    double fraction = opening.settle_holdout(print);
+    if (fraction == 0 && !parts.held_out && !parts.is_divided && request.held_out_part != "none") {
+      opening.scores_training_samples = !request.is_for_training && print.whole == trained.print.whole;
+      opening.fitted.split.fraction = fraction = opened.is_text ? 0.1 : request.is_for_training ? 0 : 1;
+    }
+    const std::int64_t held = std::llround(std::ceil(fraction * static_cast<double>(latest->size()) - 1e-6));
+    if (request.is_for_training) opened.training = part_of(latest, {0, latest->size() - held}, length);
+    opened.held_out = part_of(latest, {latest->size() - held, held}, length);
   }
-  if (parts.training && (opening.request.is_for_training || !parts.held_out)) {
-    const auto stream = open(*parts.training);
-    const std::int64_t split = parts.held_out ? stream->size() : split_of(*stream, opening);
-    if (opening.request.is_for_training) opened.training = part_of(stream, {0, split}, length);
-    if (!parts.held_out) opened.held_out = part_of(stream, {split, stream->size() - split}, length);
+  if (parts.held_out) {
+    opening.scores_training_samples = open(*parts.held_out).whole == trained.print.whole && !request.is_for_training;
+    opened.held_out = part_of(latest, {0, latest->size()}, length);
   }
   return opened;
 }

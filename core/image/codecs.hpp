@@ -7,7 +7,7 @@
 namespace ringfuse::image {
 
 std::unique_ptr<Decoder> open_jpeg(std::string_view file);
-std::unique_ptr<Decoder> open_png(std::string_view file);
+std::unique_ptr<Decoder> open_png(std::string_view file, Alpha alpha);
 
 /// Throws unless an image of this size is within the limit and could be in the file. `least_bytes` is what it would
 /// take at the format's best.

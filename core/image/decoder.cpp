@@ -13,9 +13,12 @@ void check_size(Size size, double least_bytes, std::string_view file) {
     throw Undecodable(fmt::format("has {}x{} pixels, more than the limit of {}", size.width, size.height, max_pixels));
 }
 
-std::unique_ptr<Decoder> open_image(std::string_view file) {
-  if (file.starts_with("\xFF\xD8\xFF")) return open_jpeg(file);
-  if (file.starts_with("\x89PNG")) return open_png(file);
+bool is_jpeg_or_png(std::string_view start) {
+  return start.starts_with("\xFF\xD8\xFF") || start.starts_with("\x89PNG");
+}
+
+std::unique_ptr<Decoder> open_image(std::string_view file, Alpha alpha) {
+  if (is_jpeg_or_png(file)) return file[1] == 'P' ? open_png(file, alpha) : open_jpeg(file);
   if (file.empty()) throw Undecodable("is empty");
   const std::string_view other = file.starts_with("GIF8")                           ? "a GIF"
                                  : file.starts_with("RIFF")                         ? "a WebP"

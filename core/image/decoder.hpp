@@ -28,15 +28,25 @@ class Decoder {
   /// Whether its format has no room for colours, palettes aside.
   virtual bool is_stored_grey() const = 0;
 
+  virtual bool has_16_bits() const { return false; }
+
   /// The most by which `decode` can shrink the image: a power of two.
   virtual int largest_shrink() const { return 1; }
 
   /// Gives at least the `wanted` pixels of the image, whose sides are divided by `shrink` and rounded up. There are 1
-  /// or 3 channels: alpha is dropped. Call it once.
+  /// or 3 channels. A 16-bit image is refused if 8 bits would lose its picture. Call it once.
   virtual Picture<std::uint8_t> decode(Box wanted, int channels, int shrink, std::vector<std::uint8_t>& room) = 0;
+
+  /// Instead of `decode`: all of a 16-bit image.
+  virtual Picture<std::uint16_t> decode_16_bits(int /*channels*/, std::vector<std::uint8_t>& /*room*/) {
+    throw Undecodable("has 8 bits in a value, but the other images have 16");
+  }
 };
 
 /// Tells JPEG from PNG by the content, which must outlive the decoder. The image is turned upright as its Exif says.
-std::unique_ptr<Decoder> open_image(std::string_view file);
+std::unique_ptr<Decoder> open_image(std::string_view file, Alpha alpha);
+
+/// Whether a file that starts so is one that `open_image` knows.
+bool is_jpeg_or_png(std::string_view start);
 
 }  // namespace ringfuse::image

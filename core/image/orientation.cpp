@@ -16,26 +16,37 @@ class Turned final : public Decoder {
 
   Size size() const override { return turned(stored_->size()); }
   bool is_stored_grey() const override { return stored_->is_stored_grey(); }
+  bool has_16_bits() const override { return stored_->has_16_bits(); }
   int largest_shrink() const override { return stored_->largest_shrink(); }
 
   Picture<std::uint8_t> decode(Box wanted, int channels, int shrink, std::vector<std::uint8_t>& room) override {
     const Size whole{divide_up(stored_->size().height, shrink), divide_up(stored_->size().width, shrink)};
     std::vector<std::uint8_t> stored_room;
-    const Picture<std::uint8_t> stored = stored_->decode(box_of(whole), channels, shrink, stored_room);
-    room.resize(wanted.rows.size * wanted.columns.size * channels);
-    std::uint8_t* out = room.data();
+    return turn(stored_->decode(box_of(whole), channels, shrink, stored_room), whole, wanted, room);
+  }
+
+  Picture<std::uint16_t> decode_16_bits(int channels, std::vector<std::uint8_t>& room) override {
+    std::vector<std::uint8_t> stored_room;
+    return turn(stored_->decode_16_bits(channels, stored_room), stored_->size(), box_of(size()), room);
+  }
+
+ private:
+  template <class Value>
+  Picture<Value> turn(const Picture<Value>& stored, Size whole, Box wanted, std::vector<std::uint8_t>& room) const {
+    room.resize(wanted.rows.size * wanted.columns.size * stored.channels * sizeof(Value));
+    auto* const values = reinterpret_cast<Value*>(room.data());
+    Value* out = values;
     for (std::int64_t row = wanted.rows.begin; row < wanted.rows.end(); ++row) {
       for (std::int64_t column = wanted.columns.begin; column < wanted.columns.end(); ++column) {
         const auto [y, x] = turned({row, column});
         out =
             std::copy_n(stored.at(mirrors_rows_ ? whole.height - 1 - y : y, mirrors_columns_ ? whole.width - 1 - x : x),
-                        channels, out);
+                        stored.channels, out);
       }
     }
-    return {room.data(), wanted, channels};
+    return {values, wanted, stored.channels};
   }
 
- private:
   Size turned(Size size) const { return swaps_axes_ ? Size{size.width, size.height} : size; }
 
   std::unique_ptr<Decoder> stored_;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <concepts>
 #include <cstdint>
 
 #include <ringfuse/core/shape.hpp>
@@ -23,11 +25,15 @@ struct Box {
 constexpr Box box_of(Size size) { return {{0, size.height}, {0, size.width}}; }
 
 /// ITU-R 601, rounded as Pillow does it.
-constexpr std::uint8_t luma(std::uint8_t red, std::uint8_t green, std::uint8_t blue) {
-  return static_cast<std::uint8_t>((red * 19595U + green * 38470U + blue * 7471U + 0x8000U) >> 16U);
+template <std::unsigned_integral Value>
+constexpr Value luma(Value red, Value green, Value blue) {
+  return static_cast<Value>((red * 19595U + green * 38470U + blue * 7471U + 0x8000U) >> 16U);
 }
 
-constexpr float luma(float red, float green, float blue) { return 0.299F * red + 0.587F * green + 0.114F * blue; }
+constexpr double luma(double red, double green, double blue) { return 0.299 * red + 0.587 * green + 0.114 * blue; }
+
+/// What becomes of transparency: the image is laid on a background, as a viewer shows it, or its colours alone count.
+enum class Alpha : std::uint8_t { blend, drop };
 
 /// Some pixels of an image, row by row with their channels together. It does not own them.
 template <class Value>
@@ -40,5 +46,16 @@ struct Picture {
     return values + ((row - box.rows.begin) * box.columns.size + column - box.columns.begin) * channels;
   }
 };
+
+/// For three channels.
+template <class Value>
+bool has_colour(const Picture<Value>& picture) {
+  const Value* end = picture.values + 3 * picture.box.rows.size * picture.box.columns.size;
+  for (const Value* pixel = picture.values; pixel < end; pixel += 3) {
+    const auto [least, most] = std::minmax({pixel[0], pixel[1], pixel[2]});
+    if (most - least > 2) return true;  // A JPEG's rounding gives less.
+  }
+  return false;
+}
 
 }  // namespace ringfuse::image

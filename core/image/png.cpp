@@ -1,10 +1,15 @@
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <csetjmp>
 #include <cstdio>
 #include <cstring>
+#include <limits>
+#include <span>
 #include <string>
 #include <utility>
 
+#include <fmt/format.h>
 #include <png.h>
 
 #include <ringfuse/core/image/codecs.hpp>
@@ -14,10 +19,30 @@
 namespace ringfuse::image {
 namespace {
 
+/// Lays pixels that end in alpha on white, and closes the gaps. A drawing in white alone goes on black. An alpha that
+/// is the same everywhere draws nothing, and is dropped.
+template <class Value>
+void blend(std::span<Value> values, std::size_t colours) {
+  constexpr std::uint32_t full = std::numeric_limits<Value>::max();
+  bool is_even = true;
+  bool is_light = true;
+  for (std::size_t at = 0; at < values.size(); at += colours + 1) {
+    is_even = is_even && values[at + colours] == values[colours];
+    is_light = is_light && (values[at + colours] == 0 || std::ranges::min(values.subspan(at, colours)) > full / 4 * 3);
+  }
+  const std::uint32_t background = is_light ? 0 : full;
+  for (std::size_t at = 0, out = 0; at < values.size(); at += colours + 1) {
+    const std::uint32_t alpha = is_even ? full : values[at + colours];
+    for (std::size_t colour = 0; colour < colours; ++colour)
+      values[out++] = static_cast<Value>((values[at + colour] * alpha + background * (full - alpha) + full / 2) / full);
+  }
+}
+
 class Png final : public Decoder {
  public:
-  explicit Png(std::string_view file)
+  Png(std::string_view file, Alpha alpha)
       : unread_(file),
+        alpha_(alpha),
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, fail, [](png_structp, png_const_charp) {})),
         info_(png_create_info_struct(png_)) {}
   ~Png() override { png_destroy_read_struct(&png_, &info_, nullptr); }
@@ -37,33 +62,63 @@ class Png final : public Decoder {
     const auto bytes = static_cast<double>(png_get_rowbytes(png_, info_)) * static_cast<double>(size().height);
     check_size(size(), bytes / io::best_deflate_ratio, file);
     is_grey_ = (png_get_color_type(png_, info_) & PNG_COLOR_MASK_COLOR) == 0;
+    has_16_bits_ = png_get_bit_depth(png_, info_) == 16;
     return orientation_in(exif_);
   }
 
   Size size() const override { return {png_get_image_height(png_, info_), png_get_image_width(png_, info_)}; }
   bool is_stored_grey() const override { return is_grey_; }
+  bool has_16_bits() const override { return has_16_bits_; }
 
   Picture<std::uint8_t> decode(Box /*wanted*/, int channels, int /*shrink*/, std::vector<std::uint8_t>& room) override {
-    const auto [height, width] = size();
-    const int decoded_channels = is_grey_ ? channels : 3;
-    room.resize(std::max<std::size_t>(room.size(), height * width * decoded_channels));
-    guarded([&, rows = height, row_bytes = width * decoded_channels] {
-      png_set_expand(png_);
-      png_set_scale_16(png_);
-      png_set_strip_alpha(png_);
-      if (decoded_channels == 3) png_set_gray_to_rgb(png_);
-      const int passes = png_set_interlace_handling(png_);
-      png_read_update_info(png_, info_);
-      if (std::cmp_not_equal(png_get_rowbytes(png_, info_), row_bytes)) png_error(png_, "unexpected kind of pixel");
-      for (std::int64_t row = 0; row < passes * rows; ++row)
-        png_read_row(png_, room.data() + row % rows * row_bytes, nullptr);
-    });
-    for (std::int64_t pixel = 0; channels < decoded_channels && pixel < height * width; ++pixel)
-      room[pixel] = luma(room[3 * pixel], room[3 * pixel + 1], room[3 * pixel + 2]);
+    if (!has_16_bits_) return read_pixels<std::uint8_t>(channels, room);
+    constexpr int step = 257;
+    const std::span values(read_pixels<std::uint16_t>(channels, room).values, size().height * size().width * channels);
+    // Scanners and microscopes fill 12 of the 16 bits, or fewer.
+    if (const auto [least, most] = std::ranges::minmax(values);
+        most - least < 64 * step && std::ranges::any_of(values, [](int value) { return value % step != 0; })) {
+      throw Undecodable(
+          fmt::format("is a 16-bit image with values from {} to {}, which would be lost in the 8 bits of "
+                      "the other images, or of those that the weights were trained on",
+                      least, most));
+    }
+    for (std::size_t at = 0; at < values.size(); ++at)
+      room[at] = static_cast<std::uint8_t>((values[at] + step / 2) / step);
     return {room.data(), box_of(size()), channels};
   }
 
+  Picture<std::uint16_t> decode_16_bits(int channels, std::vector<std::uint8_t>& room) override {
+    return has_16_bits_ ? read_pixels<std::uint16_t>(channels, room) : Decoder::decode_16_bits(channels, room);
+  }
+
  private:
+  template <class Value>
+  Picture<Value> read_pixels(int channels, std::vector<std::uint8_t>& room) {
+    const std::int64_t height = size().height;
+    const std::int64_t pixels = height * size().width;
+    const int colours = is_grey_ ? channels : 3;
+    const bool blends = alpha_ == Alpha::blend && ((png_get_color_type(png_, info_) & PNG_COLOR_MASK_ALPHA) != 0 ||
+                                                   png_get_valid(png_, info_, PNG_INFO_tRNS) != 0);
+    const std::int64_t count = pixels * (colours + (blends ? 1 : 0));
+    room.resize(std::max(room.size(), count * sizeof(Value)));
+    guarded([&, row_bytes = count / height * sizeof(Value)] {
+      png_set_expand(png_);
+      if (std::endian::native == std::endian::little) png_set_swap(png_);
+      if (!blends) png_set_strip_alpha(png_);
+      if (colours == 3) png_set_gray_to_rgb(png_);
+      const int passes = png_set_interlace_handling(png_);
+      png_read_update_info(png_, info_);
+      if (png_get_rowbytes(png_, info_) != row_bytes) png_error(png_, "unexpected kind of pixel");
+      for (std::int64_t row = 0; row < passes * height; ++row)
+        png_read_row(png_, room.data() + row % height * row_bytes, nullptr);
+    });
+    auto* values = reinterpret_cast<Value*>(room.data());
+    if (blends) blend(std::span(values, count), colours);
+    for (std::int64_t pixel = 0; channels < colours && pixel < pixels; ++pixel)
+      values[pixel] = luma(values[3 * pixel], values[3 * pixel + 1], values[3 * pixel + 2]);
+    return {values, box_of(size()), channels};
+  }
+
   /// The library reports errors by a jump, so `calls` must hold nothing that has a destructor.
   template <class Calls>
   void guarded(const Calls& calls) {
@@ -99,17 +154,19 @@ class Png final : public Decoder {
   }
 
   std::string_view unread_;
+  Alpha alpha_;
   std::string_view exif_;
   std::array<char, 200> message_{};
   png_structp png_;
   png_infop info_;
   bool is_grey_ = false;
+  bool has_16_bits_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Decoder> open_png(std::string_view file) {
-  auto png = std::make_unique<Png>(file);
+std::unique_ptr<Decoder> open_png(std::string_view file, Alpha alpha) {
+  auto png = std::make_unique<Png>(file, alpha);
   const int orientation = png->read_header();
   return upright(std::move(png), orientation);
 }

@@ -24,6 +24,9 @@ class CsvReader {
   /// Trimmed, and without the empty ones at the end. Valid until the next call.
   const std::vector<std::string_view>& cells() const { return cells_; }
 
+  /// The count of cells as they were written, with the empty ones at the end.
+  std::int64_t width() const { return std::ssize(cell_ends_); }
+
   /// Where the row starts, from 1.
   std::int64_t line() const { return line_; }
 

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <utility>
 
 #include <fmt/format.h>
@@ -17,7 +16,6 @@ class Unpacker {
   Unpacker(Source packed, std::string name) : packed_(std::move(packed)), name_(std::move(name)) {
     constexpr int expect_gzip_header = 16;
     if (inflateInit2(&stream_, MAX_WBITS + expect_gzip_header) != Z_OK) throw Error("zlib cannot start");
-    stream_.next_in = buffer_.data();
   }
   ~Unpacker() { inflateEnd(&stream_); }
   Unpacker(const Unpacker&) = delete;
@@ -33,9 +31,9 @@ class Unpacker {
       const int status = inflate(&stream_, Z_NO_FLUSH);
       done += wanted - stream_.avail_out;
       if (status == Z_STREAM_END) {
-        refill();
-        // Parallel packers write several members.
-        has_ended_ = !is_gzip({reinterpret_cast<const char*>(stream_.next_in), stream_.avail_in});
+        // Parallel packers write several members, and tapes pad each with zeros. Anything else fails as a bad header.
+        for (refill(); stream_.avail_in > 0 && *stream_.next_in == 0; refill()) ++stream_.next_in, --stream_.avail_in;
+        has_ended_ = stream_.avail_in == 0;
         inflateReset(&stream_);
       } else if (status == Z_BUF_ERROR) {
         refuse_damaged(name_, "is truncated: its gzip data ends early");
@@ -47,12 +45,10 @@ class Unpacker {
   }
 
  private:
-  /// Leaves two bytes at least, if there are that many: the start of another member.
   void refill() {
-    if (stream_.avail_in >= 2) return;
-    std::memmove(buffer_.data(), stream_.next_in, stream_.avail_in);
+    if (stream_.avail_in > 0) return;
     stream_.next_in = buffer_.data();
-    stream_.avail_in += packed_(std::as_writable_bytes(std::span(buffer_)).subspan(stream_.avail_in));
+    stream_.avail_in = packed_(std::as_writable_bytes(std::span(buffer_)));
   }
 
   Source packed_;

@@ -19,7 +19,7 @@ using Metadata = std::map<std::string, std::string>;
 /// A safetensors file, mapped. All of its header is checked on opening. Throws InputError.
 class SafetensorsFile {
  public:
-  static constexpr std::uint64_t max_header_bytes = 16 << 20;
+  static constexpr std::uint64_t max_header_bytes = 100'000'000;  ///< That of the format's own library.
 
   struct Entry {
     std::string type;  ///< As the file spells it: "F32", "BF16", "I64".

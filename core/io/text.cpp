@@ -50,20 +50,49 @@ std::string quoted(std::string_view text) {
   return "'" + shown + (length < text.size() ? "...'" : "'");
 }
 
-std::optional<double> to_number(std::string_view text, bool allows_decimal_comma) {
+std::optional<double> to_number(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   const char* begin = std::to_address(text.begin());
   const char* end = begin + text.size();
   // Most cells of a table of pixels are small whole numbers, which this reads several times as fast.
   if (int whole = 0; text.size() < 9 && !text.empty() && std::from_chars(begin, end, whole).ptr == end) return whole;
-  if (allows_decimal_comma && text.find(',') != std::string_view::npos && !text.ends_with(',')) {
-    std::string with_point(text);
-    std::ranges::replace(with_point, ',', '.');
-    return to_number(with_point);
-  }
   double number = 0;
   const auto [stop, error] = std::from_chars(begin, end, number);
   return error == std::errc() && stop == end && std::isfinite(number) ? std::optional(number) : std::nullopt;
+}
+
+std::optional<double> to_number(std::string_view text, char decimal_mark) {
+  if (decimal_mark == '.' || text.find('.') == std::string_view::npos) {
+    if (const std::optional<double> number = to_number(text)) return number;
+  }
+  constexpr std::size_t longest = 64;
+  if (text.size() > longest) return std::nullopt;
+  std::string plain(text);
+  const auto replace = [&](std::initializer_list<std::string_view> marks, char by) {
+    for (const std::string_view mark : marks) {
+      for (auto at = plain.find(mark); at != std::string::npos; at = plain.find(mark))
+        plain.replace(at, mark.size(), 1, by);
+    }
+  };
+  if (plain.find('_') != std::string::npos) return std::nullopt;
+  replace({"\u2212", "\u2013"}, '-');
+  replace({decimal_mark == '.' ? "," : ".", " ", "'", "\u00A0", "\u2009", "\u2019", "\u202F"}, '_');
+  replace({","}, '.');
+
+  // Thousands come in threes, or in India in twos before the last, and never after a leading zero.
+  const std::size_t sign = plain.starts_with('-') || plain.starts_with('+') ? 1 : 0;
+  const std::size_t whole_end = std::min(plain.find_first_not_of("0123456789_", sign), plain.size());
+  const std::vector<std::string> groups = split(plain.substr(sign, whole_end - sign), '_');
+  if (groups.size() > 1) {
+    if (groups[0].empty() || groups[0].size() > 3 || groups[0][0] == '0' || groups.back().size() != 3)
+      return std::nullopt;
+    for (std::size_t group = 1; group + 1 < groups.size(); ++group) {
+      if (groups[group].size() != 3 && groups[group].size() != 2) return std::nullopt;
+    }
+  }
+  if (plain.find('_', whole_end) != std::string::npos || plain.ends_with('.')) return std::nullopt;
+  std::erase(plain, '_');
+  return to_number(plain);
 }
 
 }  // namespace ringfuse::io

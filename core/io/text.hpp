@@ -26,6 +26,9 @@ bool means_missing(std::string_view text);
 std::string quoted(std::string_view text);
 
 /// The finite number that all of `text` spells, if any.
-std::optional<double> to_number(std::string_view text, bool allows_decimal_comma = false);
+std::optional<double> to_number(std::string_view text);
+
+/// The same as a spreadsheet shows it: with '.' or ',' before the decimals, marks for thousands, or a Unicode minus.
+std::optional<double> to_number(std::string_view text, char decimal_mark);
 
 }  // namespace ringfuse::io

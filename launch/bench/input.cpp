@@ -46,13 +46,11 @@ Pace drain(data::Loader& loader, Device& device, double seconds, comm::Activity&
 ExitStatus bench_input(comm::World& world, const Options& options) {
   Bench bench(world, options);
   world.require_same(data_settings(options));
-  std::optional<ClassCount> classes;
-  if (options.classes) classes = {*options.classes, "--classes"};
   OpenData opened;
   const Stopwatch opening;
   with_crew(world, options.data, [&](data::Crew& crew) {
-    opened = open_data(crew, Job::bench_input, options, classes,
-                       options.sequence_length.value_or(options.model->recipe.length));
+    opened =
+        open_data(crew, Job::bench_input, options, {}, options.sequence_length.value_or(options.model->recipe.length));
   });
   const double opening_seconds = opening.seconds();
   bench.say_unless_json(bench.describe());

@@ -5,7 +5,6 @@
 
 #include <ringfuse/launch/checkpoint/checkpointer.hpp>
 #include <ringfuse/launch/checkpoint/writer.hpp>
-#include <ringfuse/launch/data_report.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::launch {
@@ -26,7 +25,7 @@ Checkpointer::Checkpointer(comm::World& world, const Options& options, const Wor
     if (folder == nullptr || flags_.is_off) return;
     writer_ = std::make_unique<CheckpointWriter>(
         *folder, model_, optimizer,
-        models::complete_metadata(*options.model, workload.blueprint.size, weights_metadata(workload)),
+        models::complete_metadata(*options.model, workload.blueprint.size, workload.metadata),
         plan.statistics_differ ? std::optional(world.size()) : std::nullopt, flags_.keep);
     constexpr double slow_disk_bytes_per_s = 100e6;
     seconds_per_save_ = static_cast<double>(writer_->bytes()) / slow_disk_bytes_per_s;

@@ -33,6 +33,9 @@ void for_each_field(auto& manifest, const auto& visit) {
   visit("/so_far/activation_bytes", manifest.tally.activation_bytes);
   visit("/so_far/loss", manifest.tally.loss);
   visit("/so_far/bad_losses_in_a_row", manifest.tally.bad_losses_in_a_row);
+  visit("/losses/first", manifest.tally.losses.first);
+  visit("/losses/peak", manifest.tally.losses.peak);
+  visit("/losses/recent", manifest.tally.losses.recent);
 }
 
 }  // namespace
@@ -56,6 +59,7 @@ Manifest parse_manifest(std::string_view text, std::string_view name) {
     }
     Manifest manifest;
     for_each_field(manifest, [&]<class Value>(const char* place, Value& value) {
+      if (std::string_view(place).starts_with("/losses") && !object.contains("losses")) return;  // It is optional.
       const ordered_json& field = object.at(ordered_json::json_pointer(place));
       if constexpr (std::is_floating_point_v<Value>) {
         value = field.is_null() ? NAN : field.get<Value>();  // JSON has no other word for what is not finite.

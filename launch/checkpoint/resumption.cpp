@@ -1,9 +1,11 @@
 #include <fmt/format.h>
 
+#include <ringfuse/core/io/encoding.hpp>
 #include <ringfuse/launch/checkpoint/resumption.hpp>
 #include <ringfuse/launch/checkpoint/statistics.hpp>
 #include <ringfuse/launch/checkpoint/trained_tensors.hpp>
 #include <ringfuse/launch/settings_change.hpp>
+#include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -48,6 +50,29 @@ Options keep_global_batch(comm::World& world, Options options) {
   world.broadcast(std::as_writable_bytes(std::span(&kept, 1)), 0);
   if (kept > 0) options.kept_global_batch = kept;
   return options;
+}
+
+io::Metadata earlier_metadata(comm::World& world, const Options& options) {
+  // Nothing about tokens is judged from the data, and their checkpoints are the large ones.
+  if (options.model->reads_tokens() || options.repertoire->has_own_data()) return {};
+  std::vector<std::string> texts;
+  world.together([&] {
+    if (world.rank() != 0 || options.out.empty()) return;
+    const comm::Activity::Scope reading = world.activity().take_long("the opening of --out");
+    try {
+      const std::optional<Checkpoint> newest = CheckpointStore(options.out).find_newest().intact;
+      const io::SafetensorsFile weights((newest ? newest->path : std::filesystem::path(options.out)) /
+                                        checkpoint_weights_name);
+      if (!weights.metadata().contains(models::weights_format_key)) return;
+      for (const auto& [key, value] : weights.metadata()) texts.insert(texts.end(), {key, value});
+    } catch (
+        const Error&) {  // NOLINT(bugprone-empty-catch): there are none, or opening the folder will say what is wrong.
+    }
+  });
+  texts = io::decode<std::vector<std::string>>(world.broadcast(io::encode(texts), 0));
+  io::Metadata metadata;
+  for (std::size_t key = 0; key < texts.size(); key += 2) metadata.emplace(texts[key], texts[key + 1]);
+  return metadata;
 }
 
 Tally resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& plan, const models::Module& model,

@@ -36,6 +36,7 @@ Variable BatchNorm::forward_onto(const ops::DeferredBatchNorm& residual, const V
 
 ops::BatchNormOptions BatchNorm::start(const Variable& input, const Pass& pass, ops::Activation activation) {
   const bool training = pass.training && !(weight_.is_frozen() && bias_.is_frozen());
+  if (input.value().size() > 0) running_.pixels = input.value().size() / input.shape().at(0) / running_.mean.size();
   if (training) ++running_.batches;
   if (training && !pass.sum_over_ranks) running_.new_samples += input.shape().at(0);
   return {running_.mean, running_.variance, training, pass.sum_over_ranks, {}, activation};

@@ -4,6 +4,8 @@ import ctypes
 import ctypes.util
 import os
 import signal
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,21 @@ def write_data():
     write_idx("data", "train", images[:23], labels[:23])
     write_idx("data", "t10k", images[23:], labels[23:])
     write("data.txt", bytes(ord("a") + values[:400] % 26))
+
+
+def write_numbered_folders():
+    """Twelve classes of images with transparency. They are not packed, so that no zlib changes their bytes."""
+    values = (np.arange(24 * 8 * 32) ** 2 * 7919 % 251).astype(np.uint8).reshape(24, 8, 32)
+    for number, image in enumerate(values):
+        lines = b"".join(b"\0" + line.tobytes() for line in image)
+        pixels = b"\x78\1\1" + struct.pack("<HH", len(lines), len(lines) ^ 0xFFFF) + lines
+        chunks = [
+            b"IHDR" + struct.pack(">IIBBBBB", 8, 8, 8, 6, 0, 0, 0),
+            b"IDAT" + pixels + struct.pack(">I", zlib.adler32(lines)),
+            b"IEND",
+        ]
+        framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+        write(f"folders/{number % 12}/{number}.png", b"\x89PNG\r\n\x1a\n" + b"".join(framed))
 
 
 def fault(kind, during, call=1):

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command import read_json, read_tensors, run
-from runs import CNN, GPT, RESNET, distance, history, is_whole, kill_after, snapshot, xxh64
+from runs import CNN, GPT, RESNET, distance, history, is_whole, kill_after, snapshot, write_numbered_folders, xxh64
 
 STORED = {
     "gpt": (None, f"{GPT} --steps 8 --amp fp32 --wire fp16 --loss-scale 128 --dropout 0.1 --epsilon 1e-4"),
@@ -29,6 +29,20 @@ def test_version_1_resumes(name):
     assert "resuming from out/checkpoints/step-4" in ended.output
     assert distance("out", "whole") < 2e-5  # Another processor rounded the first four steps.
     np.testing.assert_allclose(np.array(history("out"), float), np.array(history("whole"), float), rtol=1e-3)
+
+
+def test_version_1_resumes_with_the_defaults_that_it_began_with():
+    job = f"{RESNET} --data folders --normalize data --schedule constant --warmup-steps 0 --amp fp32 --lr 0.01"
+    write_numbered_folders()
+    Path("names").write_text("\n".join(sorted(map(str, range(12)))))
+    shutil.copytree(Path(__file__).parent / "version-1/folders", "out")
+    run(f"{job} --steps 8 --alpha drop --class-names names --out whole").with_status(0)
+    for steps in (6, 8):  # The second time from a checkpoint of today's.
+        assert (
+            f"resuming from out/checkpoints/step-{steps - 2}"
+            in run(f"{job} --steps {steps} --out out").with_status(0).output
+        )
+    assert distance("out", "whole") < 2e-5
 
 
 def test_a_newer_version_is_refused_and_not_taken_for_damage():

@@ -90,6 +90,22 @@ TEST_F(Autograd, ASecondBackwardIsRefusedAndChangesNothing) {
   EXPECT_THAT(v.gradient().to_floats(), ElementsAre(2));
 }
 
+TEST_F(Autograd, AGradientThatDoesNotFitItsInputIsRefused) {
+  Parameter matrix(Tensor::zeros(*device, {2, 3}));
+  const auto refusal = [&](std::size_t input, const Tensor& gradient) {
+    return error_from<Error>([&] {
+      Variable::result(number(1), {matrix.variable()}, [&](Backward& pass) {
+        pass.pass_on(input, gradient);
+      }).backward();
+    });
+  };
+  EXPECT_THAT(refusal(0, Tensor::zeros(*device, {5})), Says("[5]", "input 0", "[2, 3]"));
+  EXPECT_THAT(refusal(0, Tensor::zeros(*device, {3, 2})), Says("[3, 2]", "[2, 3]"));
+  EXPECT_THAT(refusal(0, Tensor::zeros(*device, {2, 3}, DType::int32)), Says("int32"));
+  EXPECT_THAT(refusal(0, {}), Says("no tensor"));
+  EXPECT_THAT(refusal(1, Tensor::zeros(*device, {2, 3})), Says("input 1", "has 1"));
+}
+
 TEST_F(Autograd, ALongChainNeedsNoDeepStack) {
   const auto chain = [&] {
     Variable sum = x;

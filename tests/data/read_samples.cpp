@@ -24,9 +24,7 @@ struct Task {
   Options options;
 
   OpenData open(data::Crew& crew) const {
-    std::optional<ClassCount> classes;
-    if (options.classes) classes = {*options.classes, "the flag"};
-    return open_data(crew, job, options, classes, options.sequence_length.value_or(0));
+    return open_data(crew, job, options, {}, options.sequence_length.value_or(0));
   }
 };
 
@@ -63,8 +61,8 @@ nlohmann::json write_part(const Task& task, const std::string& path, const data:
 void write_all(const Task& task, const OpenData& opened, const data::Sampler& sampler) {
   const std::string stem = task.folder + "/" + std::to_string(sampler.rank);
   const nlohmann::json found{{"format", opened.format},
-                             {"classes", opened.classes},
-                             {"class_names", opened.class_names},
+                             {"classes", opened.spec.classes},
+                             {"class_names", opened.spec.class_names},
                              {"notes", opened.notes},
                              {"warnings", opened.warnings},
                              {"training", write_part(task, stem + "-training", opened.training.get(), sampler)},

@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,7 +41,7 @@ def test_idx_under_its_spellings(ringfuse, images, labels):
 
 def test_gzip_in_members_and_with_padding(ringfuse):
     whole = idx(IMAGES)
-    write(IMAGE_FILE, gzip.compress(whole[:7]) + gzip.compress(whole[7:]))
+    write(IMAGE_FILE, gzip.compress(whole[:7]) + bytes(70000) + gzip.compress(whole[7:]))
     write(LABEL_FILE, gzip.compress(idx(LABELS)) + bytes(3))
     assert ringfuse.read().training.holds(IMAGES, LABELS)
 
@@ -68,6 +69,7 @@ def test_every_truncation_is_refused(ringfuse, name, encode, pack):
         (idx(IMAGES) + b"g", ["too long"]),
         (gzip.compress(idx(IMAGES) + b"g"), ["too long"]),
         (gzip.compress(idx(IMAGES)[:19]), ["truncated", "[12, 8, 9]", "holds 3"]),
+        (gzip.compress(idx(IMAGES)) + b"what else was there", ["damaged"]),
         (b"<html>404</html>", ["not an IDX file"]),
         (gzip.compress(idx(IMAGES))[:-8] + bytes(8), ["damaged"]),
         (idx(IMAGES[:5]), ["5 images", "12 labels"]),
@@ -131,12 +133,10 @@ def test_numpy_versions(ringfuse, version):
     assert ringfuse.read().training.holds(IMAGES, LABELS)
 
 
-def test_values_that_are_no_bytes_stay_as_they_are(ringfuse):
-    for values in (IMAGES / 255, IMAGES.astype("i1"), IMAGES > 99, IMAGES.astype("u2") * 200):
+def test_values_that_are_in_range_stay_as_they_are(ringfuse):
+    for values in (IMAGES / 255, IMAGES.astype("i1") // 16, IMAGES > 99, IMAGES // 32):
         write_npy(values)
-        found = ringfuse.read()
-        np.testing.assert_array_equal(found.training.inputs[..., 0], values.astype(np.float32))
-        assert any("--normalize data" in warning for warning in found.warnings) == (values.max() > 1)
+        np.testing.assert_array_equal(ringfuse.read().training.inputs[..., 0], values.astype(np.float32))
     write_npy(IMAGES)
     np.testing.assert_array_equal(ringfuse.read(flags="--values plain").training.inputs[..., 0], IMAGES)
 
@@ -275,3 +275,12 @@ def test_cifar_100_gives_its_fine_labels(ringfuse):
 def test_pickled_cifar_is_named(ringfuse):
     write("data_batch_1", b"\x80\x02}")
     ringfuse.refuses("Python version", "binary version")
+
+
+@pytest.mark.parametrize("member", ["x", "y"])
+def test_an_npz_is_checked_against_its_crc(ringfuse, member):
+    np.savez("set.npz", x=IMAGES, y=LABELS.astype("u1"))
+    contents = Path("set.npz").read_bytes()
+    values = (IMAGES if member == "x" else LABELS.astype("u1")).tobytes()
+    write("set.npz", contents.replace(values, values[::-1]))
+    ringfuse.refuses("set.npz", f"{member}.npy", "CRC")

@@ -99,15 +99,57 @@ KINDS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_is_read_as_pillow_does(ringfuse, kind):
-    expected = np.asarray(Image.open(io.BytesIO(KINDS[kind])).convert("RGBA"))[..., :3]
-    np.testing.assert_array_equal(read_one(ringfuse, KINDS[kind]), expected)
+    image = Image.open(io.BytesIO(KINDS[kind])).convert("RGBA")
+    on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    np.testing.assert_array_equal(read_one(ringfuse, KINDS[kind]), on_white.convert("RGB"))
+    np.testing.assert_array_equal(read_one(ringfuse, KINDS[kind], "--channels 3 --alpha drop"), image.convert("RGB"))
 
 
-@pytest.mark.parametrize("colour, channels", [(0, 1), (4, 2), (2, 3), (6, 4)])
-def test_16_bits_are_scaled_to_8(ringfuse, colour, channels):
-    values = np.random.default_rng(0).integers(0, 1 << 16, (5, 6, channels)).astype(">u2")
-    read = read_one(ringfuse, raw_png(6, 5, 16, colour, [line.tobytes() for line in values]), "")
-    np.testing.assert_array_equal(read, np.rint(values[..., : 1 if channels < 3 else 3] / 257))
+@pytest.mark.parametrize("ink, paper", [(0, 255), (255, 0)])
+def test_a_drawing_in_the_alpha_channel_is_kept(ringfuse, ink, paper):
+    strokes = IMAGES[0, ..., 0] > 127
+    drawing = np.dstack([np.full((8, 9, 3), ink), 255 * strokes]).astype(np.uint8)
+    np.testing.assert_array_equal(read_one(ringfuse, encoded(drawing))[..., 0], np.where(strokes, ink, paper))
+
+
+def png_of_16_bits(values):
+    height, width, channels = values.shape
+    return raw_png(width, height, 16, [0, 4, 2, 6][channels - 1], [line.tobytes() for line in values.astype(">u2")])
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_16_bits_are_kept(ringfuse, channels):
+    values = np.random.default_rng(0).integers(0, 1 << 16, (5, 6, channels))
+    colours = values[..., : 1 if channels < 3 else 3]
+    write("train/a/1.png", png_of_16_bits(values))
+    np.testing.assert_array_equal(
+        ringfuse.read(flags="--values plain --alpha drop --amp fp32").training.inputs[0], colours
+    )
+    np.testing.assert_allclose(
+        ringfuse.read(flags="--normalize none --alpha drop").training.inputs[0], colours / 65535, 1e-6
+    )
+
+
+def test_12_bits_are_brought_into_range(ringfuse):
+    values = 1064 + np.random.default_rng(0).integers(0, 40, (3, 5, 6, 1))
+    for number, image in enumerate(values):
+        write(f"train/a/{number}.png", png_of_16_bits(image))
+    np.testing.assert_allclose(ringfuse.read().training.inputs, (values - values.mean()) / values.std(), atol=1e-6)
+    ringfuse.refuses("16-bit", "1103", "--normalize data", flags="--normalize imagenet")
+    write("train/b/0.png", encoded(IMAGES[0]))
+    ringfuse.refuses("train/a/0.png", "16-bit", "8 bits", flags="--image-size 4")
+
+
+def test_a_16_bit_photo_goes_with_8_bit_ones(ringfuse):
+    write_folders("train", IMAGES, LABELS)
+    write("train/a/0000.png", png_of_16_bits(IMAGES[0].astype(int) * 257 ^ 1))
+    assert ringfuse.read().training.holds(IMAGES, LABELS)
+
+
+def test_a_colour_image_among_many_grey_ones_is_not_made_grey(ringfuse):
+    write_folders("train", *samples(200, (2, 2)))
+    write("train/a/0001.png", encoded(IMAGES[0, :2, :2]))
+    ringfuse.refuses("train/a/0001.png", "colours", "--channels 3")
 
 
 def test_an_interlaced_png(ringfuse):
@@ -195,11 +237,19 @@ def test_workers_take_turns_at_huge_images(ringfuse):
     assert read.holds(np.full((3, 4, 4, 3), 255), [0, 0, 0])
 
 
-def test_files_that_might_be_images_get_a_warning(ringfuse):
+def test_images_are_told_by_their_content_where_the_name_does_not_tell(ringfuse):
     write_folders("train", IMAGES, LABELS)
-    write("train/a/photo", JPEG)
-    write("train/b/photo.jpg?w=600", JPEG)
-    assert "2 in all, such as ./train/a/photo" in ringfuse.read().warnings[0]
+    os.rename("train/a/0000.png", "train/a/0000")
+    os.rename("train/b/0004.png", "train/b/0004.png?w=600")
+    write("train/a/0001.npy", b"\x93NUMPY\1\0")
+    write("train/a/LICENCE", "Free for all")
+    assert ringfuse.read().training.holds(IMAGES, LABELS)
+    for name in ("scan.jp2", "scan.czi", "scan"):
+        path = write(f"train/c/{name}", b"\0\0\0\x0cjP  ")
+        ringfuse.refuses(name, "neither JPEG nor PNG")
+        path.unlink()
+    write("train/lost.png", PNG)
+    assert "lost.png" in ringfuse.read().warnings[0]
 
 
 def test_the_fingerprint_covers_every_name(ringfuse):

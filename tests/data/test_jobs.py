@@ -140,8 +140,7 @@ def test_a_run_says_what_it_found(ringfuse):
     assert [json.loads(line)["name"] for line in Path("out/classes.jsonl").read_text().splitlines()] == names
 
     scoring = "eval --model mlp --data data --init out/model.safetensors"
-    assert "was trained with --mean=0.485," in ringfuse.job(f"{scoring} --out forgot").stderr
-    assert "was trained with" not in ringfuse.job(f"{scoring} --normalize imagenet --out score").stderr
+    ringfuse.job(f"{scoring} --out score")
     assert summary("score")["test_loss"] == pytest.approx(summary()["test_loss"], rel=1e-3)
 
 

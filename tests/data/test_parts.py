@@ -88,7 +88,7 @@ def test_images_without_classes_are_not_scored(ringfuse):
     assert found.training.holds(IMAGES, LABELS) and found.held_out is None
     assert found.warnings == ["val has no folder for each class, so it is not scored"]
     write_folders("lone/train", IMAGES, LABELS, "aaa")
-    assert "only one class" in ringfuse.read("lone").warnings[0]
+    assert "only one class" in ringfuse.job("train --model mlp --data lone", status=2).stderr
 
 
 def test_folders_as_downloads_leave_them(ringfuse):
@@ -191,3 +191,44 @@ def test_what_is_missing_is_named(ringfuse):
     ringfuse.refuses("holds no tokens", flags="--model gpt2 --seq-len 4")
     write("val.csv", "")
     ringfuse.refuses("val.csv", "--test-part none")
+
+
+@pytest.mark.parametrize(
+    "first, second",
+    [
+        ("cifar10-train.tar", "cifar100-train.tar"),
+        ("cats-0.tar", "dogs-0.tar"),
+        ("train_v1.tar", "train_v2.tar"),
+        ("train.tar", "train_1.tar"),
+    ],
+)
+def test_unlike_sets_are_joined_only_by_a_pattern(ringfuse, first, second):
+    write(first, shard(IMAGES[:9], LABELS[:9]))
+    write(second, shard(IMAGES[9:], LABELS[9:]))
+    ringfuse.refuses(first, second, "pattern")
+    assert len(ringfuse.read("*.tar").training.labels) == 40
+
+
+def test_a_missing_file_of_a_stated_count_is_noticed(ringfuse):
+    write("train-00000-of-00003.tar", shard(IMAGES[:9], LABELS[:9]))
+    write("train-00002-of-00003.tar", shard(IMAGES[9:], LABELS[9:]))
+    ringfuse.refuses("one of 3 files", "only 2")
+    assert ringfuse.read(flags="--train-part '*.tar'").training.holds(IMAGES, LABELS)
+
+
+@pytest.mark.parametrize("of_images, of_labels", [("12", "23"), ("13", "12"), ("1", "2")])
+def test_arrays_are_paired_by_name_and_not_by_place(ringfuse, of_images, of_labels):
+    for image, label in zip(of_images, of_labels, strict=True):
+        write(f"x_train_{image}.npy", npy(IMAGES))
+        write(f"y_train_{label}.npy", npy(LABELS))
+    ringfuse.refuses("would get the labels of")
+
+
+def test_a_loose_test_folder_is_not_taken_for_a_class(ringfuse):
+    write_folders("data", IMAGES, LABELS, ["cat", "dog", "test tube"])
+    write_folders("data", *OTHERS, ["test"] * 3)
+    ringfuse.refuses("data/test could be a class", "--test-part none", data="data")
+    found = ringfuse.read("data", "--test-part none")
+    assert found.training.holds(IMAGES, LABELS) and "data/test is no class" in found.warnings[0]
+    write("names", "cat\r\ndog\r\ntest tube\r\ntest\r\n")
+    assert list(ringfuse.read("data", "--class-names names").training.labels).count(3) == 6

@@ -82,7 +82,8 @@ BROKEN = {
     "no label": (tar(ENTRIES[:7] + ENTRIES[8:]), ["entry 0003.png", ".cls"]),
     "no image": (tar(ENTRIES[:6] + ENTRIES[7:]), ["entry 0003.cls", "no JPEG or PNG"]),
     "class folders": (tar([("cat/1.png", ENTRIES[0][1])]), ["entry cat/1.png", "unpack it"]),
-    "two images": (tar([("0000.mask.png", b"x"), *ENTRIES]), ["entry 0000.png", "0000.mask.png"]),
+    "two images": (tar([("0000.mask.png", b"x"), *ENTRIES]), ["entry 0000.mask.png", "one image"]),
+    "numbers after a dot": (tar([("a.1.png", ENTRIES[0][1]), ("a.2.cls", b"0")]), ["entry a.1.png", ".cls"]),
     "a bad label": (tar([*ENTRIES[:7], ("0003.cls", b"-4"), *ENTRIES[8:]]), ["entry 0003.png", "label -4"]),
     "a bad image": (tar([*ENTRIES[:6], ("0003.png", b"oops"), *ENTRIES[7:]]), ["entry 0003.png", "--skip-corrupt"]),
     "cut in an entry": (WHOLE[:4700], ["truncated"]),
@@ -103,3 +104,19 @@ def test_names_the_shard_and_the_entry(ringfuse, fault):
     contents, pieces = BROKEN[fault]
     write("train-0.tar", contents)
     ringfuse.refuses("train-0.tar", *pieces)
+
+
+@pytest.mark.parametrize(
+    "image, label",
+    [
+        ("scan{}.v2.png", "scan{}.v2.cls"),
+        ("scan.{}.png", "scan.{}.cls.txt"),
+        ("{}.input.png", "{}.output.cls"),
+        ("{}.left.png", "{}.cls"),
+    ],
+)
+def test_dots_in_names(ringfuse, image, label):
+    images = [(image.format(number), contents) for number, (_, contents) in enumerate(ENTRIES[::2])]
+    labels = [(label.format(number), contents) for number, (_, contents) in enumerate(ENTRIES[1::2])]
+    write("train.tar", tar(images + labels[::-1]))
+    assert ringfuse.read().training.holds(IMAGES, LABELS)

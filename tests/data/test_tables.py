@@ -20,6 +20,11 @@ def changed(row, column, value):
 
 SAVED = {
     "clean": csv(TABLE),
+    "remarks": csv(
+        [*row, ["Remarks", "", '"smudged, 2 times"', "7", ""][min(n, n % 4 + 1)]] for n, row in enumerate(TABLE)
+    ),
+    "remarks without a name": csv([*row, "odd" if number == 9 else ""] for number, row in enumerate(TABLE)),
+    "who wrote it": csv([row[0], f"Writer {'x' * number}", *row[1:]] for number, row in enumerate(TABLE)),
     "BOM": "\ufeff" + csv(TABLE),
     "BOM and no header": "\ufeff" + csv(TABLE[1:]),
     "CRLF": csv(TABLE, end="\r\n"),
@@ -80,7 +85,7 @@ def test_habits_combine(ringfuse, seed):
 
 def test_features_and_named_classes(ringfuse):
     write("iris.csv", 'length,width,kind\n5.1,-3.5,"virginica, wild"\n4.9,3e2,setosa\n7,.5,setosa\n')
-    found = ringfuse.read("iris.csv")
+    found = ringfuse.read("iris.csv", "--normalize none")
     np.testing.assert_array_equal(found.training.inputs[:, 0, 0], np.float32([[5.1, -3.5], [4.9, 300], [7, 0.5]]))
     assert (found.class_names, list(found.training.labels)) == (["setosa", "virginica, wild"], [1, 0, 0])
     ringfuse.refuses("iris.csv: row 2", "cannot be resized", data="iris.csv", flags="--augment flip")
@@ -162,7 +167,7 @@ BROKEN = {
     "a word in the first row": (changed(1, 3, "n/a"), ["row 2", "'n/a'"]),
     "a gap": (changed(5, 3, ""), ["row 6", "nothing", "column 4"]),
     "NaN": (changed(5, 3, "nan"), ["row 6", "column 4"]),
-    "a huge value": (changed(5, 3, "1e60"), ["row 6", "column 4"]),
+    "a huge value": (changed(5, 3, "1e999"), ["row 6", "column 4"]),
     "a long row": (changed(5, 3, "1,2"), ["row 6", "66 values", "65"]),
     "a short first row": (csv([TABLE[0], TABLE[1][:9], *TABLE[2:]]), ["row 2", "9 values"]),
     "a cut file": (csv(TABLE)[:-40], ["row 25", "most rows have 65"]),
@@ -174,7 +179,14 @@ BROKEN = {
     "many missing labels": ("a,b,label\n1,2,0\n3,4,NA\n5,6,1\n", ["row 3", "'NA'"]),
     "a first row of gaps": ("a,b,c,label\n,,,cat\n1,2,4,dog\n", ["row 2", "nothing"]),
     "a first row of NA": ("label,a,b\nNA,NA,NA\n1,2,4\n", ["row 2", "'NA'"]),
-    "thousands": ("a\tb\tlabel\n1.5\t1,037\t0\n", ["row 2", "'1,037'", "thousands"]),
+    "thousands or decimals": ("a\tb\tlabel\n15\t1,037\t0\n", ["row 2", "'1,037'", "column 2", "--decimal"]),
+    "two decimal marks": ("a;b;label\n1.5;2;0\n3;2,5;1\n", ["row 3", "'2,5'", "column 2", "point"]),
+    "a column of categories": ("a,sex,label\n" + "1,male,0\n2,female,1\n" * 9, ["row 2", "--ignore-columns 'sex'"]),
+    "units": ("a,b,label\n" + csv([row, f"{row} kg", row % 2] for row in range(20)), ["row 2", "'0 kg'"]),
+    "a column that starts empty": ("a,b,label\n" + "1,,0\n2,,1\n" * 99 + "3,4,1\n", ["row 2", "nothing", "'b'"]),
+    "an empty label column": ("a,b,c,label\n1,2,3,\n4,5,6,\n", ["row 2", "no label", "column 4"]),
+    "a label and a target": ("label,a,target\n0,1.5,1\n1,2.5,0\n", ["column 1", "column 3", "--label-column"]),
+    "a header or a sample": ("0,1,2,3\n3,1,0,2\n2,2,1,1\n", ["'0,1,2,3'", "--header"]),
     "pixels in one cell": ("label,pixels,use\n0,70 80 82 9,Training\n1,5 6 8 9,Training\n", ["row 2", "'pixels'"]),
     "one-hot labels": ("x1,x2,is_1,is_2\n.5,.5,0,1\n.5,.5,1,0\n", ["--label-column"]),
     "only a header": (csv(TABLE[:1]), ["no rows of numbers"]),
@@ -191,3 +203,46 @@ def test_names_the_file_and_the_row(ringfuse, fault):
     contents, pieces = BROKEN[fault]
     write("train.csv", contents)
     ringfuse.refuses("train.csv", *pieces)
+
+
+def shown(value, decimal, thousands, minus):
+    return f"{value:,.{0 if value == int(value) else 2}f}".translate({44: thousands, 46: decimal, 45: minus})
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_numbers_as_spreadsheets_show_them(ringfuse, seed):
+    pick = random.Random(seed).choice
+    decimal = pick(".,")
+    style = (decimal, pick([{".": ",", ",": "."}[decimal], " ", "\u00a0", "\u202f", "'", ""]), pick("-\u2212"))
+    values = (
+        np.random.default_rng(seed).integers(-(10 ** np.arange(2, 10)), 10 ** np.arange(2, 10), (6, 8)).astype(float)
+    )
+    values[-1] += 0.25  # Only the last row shows the decimal mark.
+    table = [[*(f'"{shown(value, *style)}"' for value in row), number % 2] for number, row in enumerate(values)]
+    write("train.csv", csv([[*"abcdefgh", "label"], *table], pick(",;\t")))
+    read = ringfuse.read(flags="--normalize none --amp fp32").training
+    np.testing.assert_array_equal(read.inputs[:, 0, 0], values.astype(np.float32))
+
+
+def test_flags_answer_the_questions(ringfuse):
+    def features(flags):
+        return ringfuse.read(flags=f"--normalize none {flags}").training.inputs[:, 0, 0].tolist()
+
+    write("train.csv", "a;sex;label\n1,500;male;0\n2,250;male;1\n")
+    assert features("--ignore-columns SEX --decimal point") == [[1500], [2250]]
+    assert features("--ignore-columns 2 --decimal comma") == [[1.5], [2.25]]
+    write("train.csv", "0,1,2,3\n3,1,0,2\n2,2,1,1\n")
+    assert features("--header yes --label-column last") == [[3, 1, 0], [2, 2, 1]]
+    assert features("--header no --label-column last") == [[0, 1, 2], [3, 1, 0], [2, 2, 1]]
+    np.savez("set.npz", x=IMAGES, y=LABELS)
+    ringfuse.refuses("--label-column", "NumPy", data="set.npz", flags="--label-column a")
+
+
+def test_a_renamed_column_is_not_taken_by_its_place(ringfuse):
+    write("train.csv", "a,b,c,label\n1,2,3,0\n4,5,7,1\n")
+    write("test.csv", "b,c,d,label\n1,2,3,1\n4,5,7,0\n")
+    ringfuse.refuses("test.csv", "no column 'a'")
+    write("test.csv", "a,b,c,label\n1,2,3,\n4,5,7,\n")
+    assert ringfuse.read().held_out is None
+    write("test.csv", "extra,Class, C ,B,A\n9,1,3,2,1\n9,0,7,5,4\n")
+    assert ringfuse.read().held_out.inputs[:, 0, 0].tolist() == [[1, 2, 3], [4, 5, 7]]

@@ -4,7 +4,7 @@ import gzip
 
 import numpy as np
 import pytest
-from files import llm_c, write
+from files import llm_c, npy, write
 
 TOKENS = np.random.default_rng(0).integers(0, 50257, 100)
 GPT = "--model gpt2 --seq-len 7"
@@ -87,3 +87,33 @@ def test_the_fingerprint_follows_the_tokens_and_not_their_format(ringfuse):
     files = {"a.bin": b"a\0b\0c\0", "b.bin": llm_c(list(b"abc")), "same": b"abcd", "other": b"abbd"}
     prints = [ringfuse.read(write(*file), "--model lstm --seq-len 1").training.fingerprint for file in files.items()]
     assert prints[0] == prints[1] == prints[2] != prints[3]
+
+
+@pytest.mark.parametrize("dtype", ["<u2", "<i4", "<u4", "<i8"])
+@pytest.mark.parametrize("vocabulary", [4, 300, 50257, 128256])
+def test_the_width_of_tokens_is_found(ringfuse, dtype, vocabulary):
+    tokens = np.random.default_rng(0).integers(0, min(vocabulary, np.iinfo(dtype).max), 100)
+    tokens.astype(dtype).tofile("train.bin")
+    write("numpy/train.npy", npy(tokens.astype(dtype)))
+    for data in ("train.bin", "numpy"):
+        assert holds(ringfuse.read(data, f"{GPT} --vocabulary {vocabulary}").training, tokens)
+
+
+def test_what_the_width_cannot_be_told_from(ringfuse):
+    (TOKENS + 65536).astype("<u4").tofile("train.bin")
+    ringfuse.refuses(str(TOKENS.max() + 65536), "--vocabulary", flags=f"{GPT} --vocabulary 65536")
+    (TOKENS % 200).astype("u1").tofile("train.bin")
+    ringfuse.refuses("--token-bits", flags=f"{GPT} --vocabulary 256")
+    assert holds(ringfuse.read(flags=f"{GPT} --token-bits 8").training, TOKENS % 200)
+    write("train.bin", b"PK\3\4" + bytes(60))
+    ringfuse.refuses("torch.save", flags=GPT)
+
+
+def test_no_token_file_is_hidden_or_mixed_with_another_tokenizers(ringfuse):
+    for name, piece in zip(("train_1", "train_2", "train"), np.split(TOKENS, [30, 60]), strict=True):
+        piece.astype("<u2").tofile(f"{name}.bin")
+    ringfuse.refuses("train.bin", "train_1.bin", "pattern", flags=GPT)
+    assert holds(ringfuse.read("train*.bin", GPT).training, TOKENS)
+    write("web/train_0.bin", llm_c(TOKENS))
+    write("web/train_1.bin", llm_c(TOKENS, 20240801, 7, "<u4"))
+    ringfuse.refuses("16-bit and of 32-bit", data="web", flags=GPT)

@@ -1,6 +1,8 @@
 #include <fstream>
 
+#include <ringfuse/core/data/classes.hpp>
 #include <ringfuse/core/data/image_choice.hpp>
+#include <ringfuse/core/data/scale_choice.hpp>
 #include <ringfuse/core/data/tokens.hpp>
 #include <ringfuse/core/image/orientation.hpp>
 #include <ringfuse/core/io/safetensors.hpp>
@@ -38,8 +40,9 @@ void read_images(const fs::path& folder, const data::ImageRequest& asked = {}) {
   const data::Request request{.path = folder};
   data::Opening opening(crew, request, data::Modality::images);
   data::StoredImages stored = data::open_stored_images(opening, /*needs_training=*/true);
-  data::Preparation how = data::choose_preparation(crew, stored, request, asked, {8, 8}).preparation;
-  count_classes(stored.first().labels, stored.first().label_place);
+  data::settle_classes(stored, {}, /*is_for_training=*/true);
+  data::Preparation how = data::choose_shape(opening, stored, asked, {"mlp", {8, 8}});
+  data::choose_scale(opening, stored, asked, how);
   if (stored.held_out) read_some(*data::make_image_dataset(*stored.held_out, how));
   how.random = Random(1);
   read_some(*data::make_image_dataset(stored.first(), how));

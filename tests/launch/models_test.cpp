@@ -219,12 +219,10 @@ TEST_F(Models, BatchNormMakesRanksAndMicroBatchesPartOfTheRun) {
 TEST_F(Models, SettingsThatMisleadGetAWarning) {
   const Answer answer("gpt_adamw", scratch);
   const std::string job = "train --model gpt-tiny --data samples --seq-len 21 --init start --steps 1 ";
-  EXPECT_THAT(finish(1, words(job + "--momentum 0.5 --new-classifier --freeze wte --static-loss-scale 0.01")),
-              Says("(depth 2, width 24, heads 1, context 32)", "how many heads", "--momentum has no effect with adamw",
-                   "stay random", "unlikely classes to zero. Use 0.5,"));
+  EXPECT_THAT(finish(1, words(job + "--heads 3 --momentum 0.5 --new-classifier --freeze wte --static-loss-scale 0.01")),
+              Says("(depth 2, width 24, heads 3, context 32)", "--momentum has no effect with adamw", "stay random",
+                   "unlikely classes to zero. Use 0.5,"));
   EXPECT_THAT(finish(1, words(job + "--heads 3 --freeze wte"), "sound"), ::testing::Not(Says("warning")));
-  EXPECT_THAT(finish(2, words("train --model resnet20 --data synthetic --width 1 --steps 1 --global-batch 2"), "lone"),
-              Says("one sample at a time"));
 }
 
 TEST_F(Models, DataOrSizesThatDoNotFitAreRefused) {

@@ -152,7 +152,7 @@ TEST_F(ConfigFile, AMistakeIsNamedWithItsLine) {
 }
 
 TEST(LossScale, KeepsUpWithTheLogitsOfAStep) {
-  launch::Workload gpt2{{.classes = 50257}, 1024};
+  launch::Workload gpt2{{.spec = {.classes = 50257}}, 1024};
   EXPECT_EQ(launch::loss_scale_for(16, gpt2), 4096);
   EXPECT_EQ(launch::loss_scale_for(512, gpt2), 131072);
 }

@@ -45,12 +45,26 @@ class TwoMasks final : public rf::models::Model {
   rf::models::Linear& last_;
 };
 
+class Dropping final : public rf::models::Model {
+ public:
+  Dropping(rf::models::Initializer& init, const rf::models::Blueprint& plan)
+      : only_(add_layer<rf::models::Linear>("only", init, plan.inputs(), plan.outputs())), rate_(plan.dropout) {}
+
+  rf::Variable forward(const rf::Tensor& input, rf::models::Pass pass) override {
+    return only_.forward(rf::ops::dropout(rf::Variable(input), pass.dropout(rate_)));
+  }
+
+ private:
+  rf::models::Linear& only_;
+  float rate_;
+};
+
 std::vector<rf::OwnModel> models() {
   const rf::OwnModel line{.name = "line",
                           .build = rf::models::build<rf::testing::Line>,
                           .recipe = {.global_batch = 20, .epochs = 6, .learning_rate = 0.1},
                           .summary = "one layer"};
-  std::vector all(6, line);
+  std::vector all(7, line);
   all[1].name = "halved";
   all[1].loss = [](const rf::Variable& output, const rf::Tensor& targets) {
     const rf::Variable errors = rf::ops::subtract(output.to(rf::DType::fp32), rf::Variable(targets));
@@ -71,6 +85,8 @@ std::vector<rf::OwnModel> models() {
   all[5].name = "masks";
   all[5].build = rf::models::build<TwoMasks>;
   all[5].usual.size.width = 64;
+  all[6].name = "heedful";
+  all[6].build = rf::models::build<Dropping>;
   return all;
 }
 

@@ -55,6 +55,13 @@ def test_copies_of_a_pass_give_other_masks_and_weights_remember_their_size(tmp_p
     )
 
 
+def test_dropout_is_refused_unless_the_model_uses_it(tmp_path):
+    for model in ("line", "masks"):
+        train(tmp_path, f"--model {model} --dropout 0.1").refused("--dropout has no effect", "plan.dropout")
+    train(tmp_path, "--model mlp --dropout 0.1 --steps 1 --lr 0").with_status(0)
+    train(tmp_path / "own", "--model heedful --dropout 0.1 --steps 1").with_status(0)
+
+
 def test_a_study_runs_the_program_itself(tmp_path):
     own(f"scale --device cpu --count 64 --ranks 1,2 --scaling weak --repeats 1 --steps 5 --out {tmp_path}").with_status(
         0

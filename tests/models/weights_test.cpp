@@ -63,7 +63,7 @@ TEST_F(Weights, WhatIsLoadedIsSavedUnchangedWithAVersion) {
   for (const auto& [name, array] : read_weights(scratch / "saved")) {
     EXPECT_TRUE(array.shape == given.at(name).shape && array.values == given.at(name).values) << name;
   }
-  EXPECT_EQ(io::SafetensorsFile(scratch / "saved").metadata().at("ringfuse_format"), "1");
+  EXPECT_EQ(io::SafetensorsFile(scratch / "saved").metadata().at("ringfuse_format"), "2");
 }
 
 TEST_F(Weights, AFileThatDoesNotFitIsRefused) {
@@ -76,8 +76,33 @@ TEST_F(Weights, AFileThatDoesNotFitIsRefused) {
   EXPECT_THAT(refusal_of(weights), Says("conv2.weight", "[64, 3, 3, 32]", "not [64, 32, 3, 3]"));
   weights.erase("conv1.weight");
   EXPECT_THAT(refusal_of(weights), Says("no tensor conv1.weight"));
-  weights["module.conv1.weight"] = Array({1});
-  EXPECT_THAT(refusal_of(weights), Says("module.state_dict()"));
+}
+
+TEST_F(Weights, AWrappersPrefixIsNoPartOfAName) {
+  reference::Weights wrapped;
+  for (const auto& [name, array] : random_weights("cnn")) wrapped["module._orig_mod." + name] = array;
+  const auto model = build(cnn);
+  WeightFile(write_weights(scratch / "given", wrapped), cnn).load_into(*model);
+  save_weights(*model, cnn, scratch / "saved");
+  EXPECT_EQ(read_weights(scratch / "saved").at("fc1.bias").values, wrapped.at("module._orig_mod.fc1.bias").values);
+}
+
+TEST_F(Weights, AProgramsOwnModelMayUseTheNamesOfWrappersAndOfGpt2) {
+  struct Own : models::Model {
+    Own(Device& place, const std::vector<std::string>& names, float first) {
+      for (const std::string& name : names) add_parameter(name, Tensor::from_floats(place, {1}, std::array{first++}));
+    }
+    Variable forward(const Tensor& input, models::Pass /*pass*/) override { return Variable(input); }
+  };
+  const models::ModelKind kind{.name = "own", .is_own = true};
+  for (const std::vector<std::string>& names :
+       {std::vector<std::string>{"transformer.wte.weight", "lm_head.weight"}, {"module.weight", "module.attn.bias"}}) {
+    save_weights(Own(*device, names, 5), kind, scratch / "own");
+    const Own loaded(*device, names, 0);
+    WeightFile(scratch / "own", kind).load_into(loaded);
+    EXPECT_EQ(loaded.parameters()[0].parameter->value().to_floats()[0], 5);
+    EXPECT_EQ(loaded.parameters()[1].parameter->value().to_floats()[0], 6);
+  }
 }
 
 TEST_F(Weights, AnotherModelsOrALaterReleasesFileIsExplained) {
@@ -87,8 +112,8 @@ TEST_F(Weights, AnotherModelsOrALaterReleasesFileIsExplained) {
   };
   save_weights(*build(models::cnn()), models::cnn(), scratch / "saved");
   EXPECT_THAT(refusal(), Says("weights of cnn"));
-  io::write_safetensors(scratch / "saved", {}, {{"ringfuse_format", "2"}});
-  EXPECT_THAT(refusal(), Says("version 2", "newer release"));
+  io::write_safetensors(scratch / "saved", {}, {{"ringfuse_format", "3"}});
+  EXPECT_THAT(refusal(), Says("version 3", "newer release"));
 }
 
 TEST_F(Weights, AGptIsTakenAsTransformersSavesIt) {

@@ -102,15 +102,35 @@ def read_json_lines(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()]
 
 
-def read_tensors(path):
+def read_header(path):
     contents = Path(path).read_bytes()
     (size,) = struct.unpack_from("<Q", contents)
-    entries = json.loads(contents[8 : 8 + size])
+    return json.loads(contents[8 : 8 + size]), contents[8 + size :]
+
+
+def read_metadata(path):
+    return read_header(path)[0]["__metadata__"]
+
+
+def write_tensors(path, tensors, metadata=None):
+    header, values = {"__metadata__": metadata or {}}, b""
+    for name, tensor in tensors.items():
+        kind = "I64" if tensor.dtype == np.int64 else "F32"
+        header[name] = {
+            "dtype": kind,
+            "shape": tensor.shape,
+            "data_offsets": [len(values), len(values) + tensor.nbytes],
+        }
+        values += tensor.tobytes()
+    text = json.dumps(header).encode()
+    Path(path).write_bytes(struct.pack("<Q", len(text)) + text + values)
+
+
+def read_tensors(path):
+    entries, values = read_header(path)
     entries.pop("__metadata__", None)
     types = {"F32": "<f4", "I32": "<i4", "I64": "<i8"}
     return {
-        name: np.frombuffer(contents[8 + size :][slice(*entry["data_offsets"])], types[entry["dtype"]]).reshape(
-            entry["shape"]
-        )
+        name: np.frombuffer(values[slice(*entry["data_offsets"])], types[entry["dtype"]]).reshape(entry["shape"])
         for name, entry in entries.items()
     }

@@ -48,8 +48,9 @@ io::Extent transpose(Crew& crew, const io::Extent& values, std::int64_t outer, s
 
 ArrayFile::ArrayFile(const Opening& opening, const Entry& entry) : file_(io::open_extent(opening.path_of(entry))) {
   if (!entry.member.empty()) find_member(entry.member);
-  const bool is_packed = archive_ || io::is_gzip(file_.text(0, 2));
-  io::Source source = archive_ ? archive_->contents() : io::unpacked(file_.source(), name());
+  const bool is_deflated = archive_ && !unchecked_;
+  const bool is_packed = is_deflated || io::is_gzip(file_.text(0, 2));
+  io::Source source = is_deflated ? archive_->contents() : io::unpacked(file_.source(), name());
   const std::string start = io::take(source, npy_magic.size());
   source = io::with_prefix(start, source);
   const bool is_called_npy = !entry.member.empty() || io::lower_case(entry.path).find(".npy") != std::string::npos;
@@ -81,7 +82,7 @@ void ArrayFile::find_member(const std::string& member) {
   // numpy.savez does not pack its arrays.
   if (found->size > file_.size - found->offset || file_.text(found->offset, npy_magic.size()) != npy_magic) return;
   file_ = file_.part(found->offset, found->size);
-  archive_.reset();
+  unchecked_ = archive.contents();
 }
 
 void ArrayFile::refuse_size(std::string_view found, bool is_too_short) const {
@@ -91,6 +92,12 @@ void ArrayFile::refuse_size(std::string_view found, bool is_too_short) const {
 
 io::Extent ArrayFile::unpack(Crew& crew) {
   const std::int64_t bytes = header_.value_bytes();
+  if (unchecked_) {
+    crew.from_first([&] {
+      while (!io::take(unchecked_, 1 << 20).empty()) continue;  // The library compares the CRC at the end.
+      return true;
+    });
+  }
   if (!packed_values_) return file_.part(header_.length, bytes);
   Stage stage(crew, name());
   // One byte more, to notice excess data and to reach the checksum.

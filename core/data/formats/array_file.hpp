@@ -29,6 +29,7 @@ class ArrayFile {
   io::Extent file_;
   std::optional<io::Archive> archive_;
   io::Source packed_values_;  ///< Empty if they can be read where they lie.
+  io::Source unchecked_;      ///< Of an array that lies unpacked in a .npz file.
   io::ArrayHeader header_;
   bool is_idx_ = false;
 };

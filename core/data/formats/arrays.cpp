@@ -20,7 +20,7 @@ std::size_t label_axis(const ArrayFile& labels, const Shape& images) {
                                         to_string(shape)));
 }
 
-std::size_t sample_axis(const ArrayFile& images, const ArrayFile& labels, std::int64_t count, const Request& request) {
+std::size_t sample_axis(const ArrayFile& images, const ArrayFile& labels, std::int64_t count, const Opening& opening) {
   const Shape& shape = images.header().shape;
   if (shape.size() < 2 || images.header().type.is_text()) {
     io::refuse(images.name(),
@@ -29,7 +29,8 @@ std::size_t sample_axis(const ArrayFile& images, const ArrayFile& labels, std::i
                            to_string(shape)));
   }
   const std::size_t last = shape.size() - 1;
-  const std::size_t axis = request.axes.size() == shape.size()                             ? request.axes.find('N')
+  const std::string axes = stated_axes(opening, shape.size());
+  const std::size_t axis = axes.size() == shape.size()                                     ? axes.find('N')
                            : shape[0] != count && shape[last] == count && !images.is_idx() ? last
                                                                                            : 0;
   if (shape[axis] != count) {
@@ -80,7 +81,7 @@ Samples open_pair(Opening& opening, const Entry& image_entry, const Entry& label
   const io::ArrayHeader& header = images.header();
   const std::size_t along_labels = label_axis(labels, header.shape);
   const std::int64_t count = labels.header().shape[along_labels];
-  const std::size_t along_images = sample_axis(images, labels, count, opening.request);
+  const std::size_t along_images = sample_axis(images, labels, count, opening);
   Shape shape = header.shape;
   shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(along_images));
   check_sample_size(shape, images.name());
@@ -88,8 +89,13 @@ Samples open_pair(Opening& opening, const Entry& image_entry, const Entry& label
   const bool has_channels_last = images.is_idx() && shape.size() == 3 && shape[2] <= 4;
   Samples samples = samples_in({images.slices(opening.crew, along_images), header.type, shape,
                                 has_channels_last ? "HWC" : "", header.is_fortran_order},
-                               opening.request, numbered_place(images.name()));
+                               opening, numbered_place(images.name()));
   samples.format = images.is_idx() ? "IDX" : "NumPy";
+  samples.are_pixels = images.is_idx() && !samples.are_features;
+  const std::vector<std::string> words = words_of(label_entry.name());
+  const bool are_one_hot = element_count(labels.header().shape) > count;
+  if (are_one_hot || std::ranges::count(words, "labels") + std::ranges::count(words, "label") > 0)
+    samples.label_name = "label";
   samples.label_place = numbered_place(labels.name());
   const io::Extent values = labels.slices(opening.crew, along_labels);
   const auto read = [&] { return read_labels(values, labels.header().type, count, samples.label_place); };

@@ -22,11 +22,12 @@ Samples open_batch(Opening& opening, const Entry& entry) {
                     file.size, image_bytes + 1, is_called_batch ? "" : "; if it holds tokens, name a language model"));
   }
   if (file.size / record_bytes > max_samples) io::refuse(file.name, "has more than 2^30 samples. Use fewer");
-  Request as_stored = opening.request;
-  as_stored.axes.clear();
-  Samples samples =
-      samples_in({.values = file.part(label_bytes, file.size - label_bytes), .shape = {3, 32, 32}, .gap = label_bytes},
-                 as_stored, numbered_place(file.name));
+  Samples samples = samples_in({.values = file.part(label_bytes, file.size - label_bytes),
+                                .shape = {3, 32, 32},
+                                .has_fixed_axes = true,
+                                .gap = label_bytes},
+                               opening, numbered_place(file.name));
+  samples.are_pixels = true;
   samples.format = label_bytes == 1 ? "CIFAR-10" : "CIFAR-100";
   samples.labels = opening.crew.from_first([&] {
     Labels labels;

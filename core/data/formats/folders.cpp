@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <set>
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -21,8 +22,7 @@ struct Listing {
   std::vector<std::int64_t> class_ends;  ///< In samples.
   std::string paths;
   std::vector<std::uint32_t> path_ends;
-  std::int64_t strays = 0;  ///< Files that might be images, but are not named so.
-  std::string first_stray;
+  std::vector<std::string> warnings;
 
   std::int64_t class_of(std::int64_t sample) const {
     return std::ranges::upper_bound(class_ends, sample) - class_ends.begin();
@@ -34,15 +34,31 @@ struct Listing {
   }
 
   static auto fields(auto& self) {
-    return std::tie(self.classes, self.class_ends, self.paths, self.path_ends, self.strays, self.first_stray);
+    return std::tie(self.classes, self.class_ends, self.paths, self.path_ends, self.warnings);
   }
 };
 
-/// As downloads are named: "photo" or "photo.jpg?w=600".
-bool could_be_an_image(const Entry& entry) {
-  const std::string name = io::lower_case(entry.path);
-  const auto has = [&](const char* piece) { return name.find(piece) != std::string::npos; };
-  return entry.kind == Kind::other && (!has(".") || has("?") || has("&"));
+/// For a file that is not named as an image. Downloads are called "photo" or "photo.jpg?w=600". What is neither text
+/// nor one of the usual companions may be an image of another type.
+Kind kind_by_start(const fs::path& path, const std::set<fs::path>& image_stems) {
+  std::error_code unknown;
+  const std::string ending = io::lower_case(path.extension().string());
+  if (io::is_among(ending, {".cache", ".csv", ".db", ".docx", ".gz", ".ini", ".json", ".lnk", ".pdf", ".tar", ".txt",
+                            ".xlsx", ".xml", ".zip"}) ||
+      (!ending.empty() && image_stems.contains(path.stem())) || !fs::is_regular_file(path, unknown))
+    return Kind::other;
+  const std::string start = io::open_extent(path).text(0, 512);
+  if (image::is_jpeg_or_png(start)) return Kind::image;
+  const auto is_binary = [](char letter) { return letter >= 0 && letter < '\t'; };
+  return std::ranges::any_of(start, is_binary) ? Kind::other_image : Kind::other;
+}
+
+/// As "test" or "val_images", but not "test tube".
+bool is_named_as_held_out(const Entry& folder) {
+  return role_of(folder) > Role::training && std::ranges::all_of(words_of(folder.path), [](const std::string& word) {
+           return role_of({word}) != Role::none || io::to_number(word) ||
+                  io::is_among(word, {"set", "images", "imgs", "data"});
+         });
 }
 
 /// A broken link or a locked file is the sample's own fault.
@@ -67,9 +83,16 @@ void add_images(Listing& listing, const fs::path& class_folder, const fs::path& 
   if (std::distance(within.begin(), within.end()) > deepest)
     io::refuse(folder.string(),
                fmt::format("is more than {} folders deep. Look for a link that leads in a circle", deepest));
-  const Entries entries = list_folder(folder);
-  for (const Entry& entry : entries) {
-    if (could_be_an_image(entry) && listing.strays++ == 0) listing.first_stray = folder / entry.path;
+  Entries entries = list_folder(folder);
+  std::set<fs::path> image_stems;
+  for (Entry& entry : entries) {
+    if (!is_image(entry) && entry.kind != Kind::folder) {
+      if (image_stems.empty()) {
+        for (const Entry& image : those(entries, is_image)) image_stems.insert(fs::path(image.path).stem());
+        image_stems.emplace();
+      }
+      entry.kind = kind_by_start(folder / entry.path, image_stems);
+    }
     if (!is_image(entry)) continue;
     if (entry.kind == Kind::other_image && !request.skips_corrupt) {
       io::refuse((folder / entry.path).string(),
@@ -85,11 +108,31 @@ void add_images(Listing& listing, const fs::path& class_folder, const fs::path& 
   }
 }
 
-Listing list_classes(const fs::path& root, const Request& request, bool is_for_training) {
+/// Whether a folder among the classes is the unlabelled test images that competitions leave there.
+bool is_left_out(const fs::path& root, const Entry& folder, const Opening& opening) {
+  const std::vector<std::string>& known = opening.trained.class_names;
+  const Request& request = opening.request;
+  if (!is_named_as_held_out(folder) || std::ranges::count(known, folder.path) > 0) return false;
+  if (!known.empty() || request.held_out_part == "none" || request.held_out_fraction) return true;
+  io::refuse((root / folder.path).string(),
+             "could be a class, or images that have none. Pass --test-part none or --holdout to "
+             "leave it out, or list it in --class-names");
+}
+
+Listing list_classes(const fs::path& root, const Opening& opening, bool is_training_part) {
+  const Request& request = opening.request;
   Listing listing;
   fs::path empty_class;
-  for (const Entry& entry : list_folder(root)) {
+  const Entries entries = list_folder(root);
+  if (const Entries loose = those(entries, is_image); !loose.empty())
+    listing.warnings.push_back(fmt::format(
+        "in {}, images outside the class folders have no label, and are left out: {}", root.string(), names_of(loose)));
+  for (const Entry& entry : entries) {
     if (entry.kind != Kind::folder) continue;
+    if (is_training_part && is_left_out(root, entry, opening)) {
+      listing.warnings.push_back(fmt::format("{} is no class, and is left out", (root / entry.path).string()));
+      continue;
+    }
     const std::size_t before = listing.path_ends.size();
     add_images(listing, root / entry.path, {}, request);
     if (listing.path_ends.size() == before && empty_class.empty()) empty_class = root / entry.path;
@@ -99,7 +142,7 @@ Listing list_classes(const fs::path& root, const Request& request, bool is_for_t
   if (listing.path_ends.empty()) refuse_unknown(root, Modality::images);
   if (std::ssize(listing.classes) > max_classes)
     io::refuse(root.string(), "has more than a million classes. Use fewer");
-  if (is_for_training && !empty_class.empty()) {
+  if (is_training_part && (request.is_for_training || opening.parts.held_out) && !empty_class.empty()) {
     io::refuse(empty_class.string(),
                "has no JPEG or PNG images, but would count as a class. Move it away, or put its images in");
   }
@@ -108,16 +151,13 @@ Listing list_classes(const fs::path& root, const Request& request, bool is_for_t
 
 }  // namespace
 
-Samples open_class_folders(Opening& opening, const Part& part, bool is_for_training) {
+Samples open_class_folders(Opening& opening, const Part& part, bool is_training_part) {
   const fs::path root = opening.path_of(part.files[0]);
   const auto listing = std::make_shared<const Listing>(
-      opening.crew.from_first([&] { return list_classes(root, opening.request, is_for_training); }));
+      opening.crew.from_first([&] { return list_classes(root, opening, is_training_part); }));
   Samples samples{
       .format = "class folders", .storage = Samples::Storage::image_files, .labels = {{}, listing->classes}};
-  if (listing->strays > 0) {
-    opening.warnings.push_back(fmt::format("files that do not end in .jpg or .png are left out: {} in all, such as {}",
-                                           listing->strays, listing->first_stray));
-  }
+  opening.warnings.insert(opening.warnings.end(), listing->warnings.begin(), listing->warnings.end());
   samples.index_print = io::Fingerprint().add(std::as_bytes(std::span(listing->paths))).text();
   samples.labels.numbers.reserve(listing->path_ends.size());
   for (std::int32_t label = 0; label < std::ssize(listing->classes); ++label)

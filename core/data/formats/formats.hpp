@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include <ringfuse/core/data/formats/table_columns.hpp>
 #include <ringfuse/core/data/parts.hpp>
 #include <ringfuse/core/data/samples.hpp>
 #include <ringfuse/core/image/decoder.hpp>
+#include <ringfuse/core/io/extent.hpp>
 
 // Each opens one part, which is never empty. All are collective, and throw InputError.
 
@@ -27,12 +27,10 @@ Samples open_arrays(Opening& opening, const Part& part);
 
 Samples open_cifar(Opening& opening, const Part& part);
 
-/// The first table that is opened leaves its columns in `model`, and later ones follow it. Gives nothing for one that
-/// has all of them but the label.
-std::optional<Samples> open_tables(Opening& opening, const Part& part, std::optional<TableColumns>& model);
+/// The weights settle the columns, or else the first table does. Gives nothing for one that has all but the label.
+std::optional<Samples> open_tables(Opening& opening, const Part& part);
 
-/// A class without images is a mistake in a training part, and else not.
-Samples open_class_folders(Opening& opening, const Part& part, bool is_for_training);
+Samples open_class_folders(Opening& opening, const Part& part, bool is_training_part);
 
 /// WebDataset's tar files, or pipes that carry them.
 Samples open_shards(Opening& opening, const Part& part);

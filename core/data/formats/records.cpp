@@ -1,9 +1,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cfloat>
 #include <cmath>
-#include <cstring>
-#include <limits>
 
 #include <fmt/format.h>
 
@@ -12,32 +11,16 @@
 namespace ringfuse::data {
 namespace {
 
-/// A flat sample stays so if it is no image.
-void unflatten(Records& records, const Request& request) {
-  const std::int64_t count = records.shape[0];
-  if (!request.sample_shape.empty()) {
-    if (element_count(request.sample_shape) != count) {
-      io::refuse(records.values.name, fmt::format("has samples of {} values, but --sample-shape gives {}. Correct that",
-                                                  count, element_count(request.sample_shape)));
-    }
-    records.shape = request.sample_shape;
-  } else if (const std::int64_t side = std::llround(std::sqrt(count));
-             side * side == count && (side >= 8 || records.are_pixels)) {
-    records.shape = {side, side};
-  }
-  records.is_reversed = false;
-}
-
-std::string choose_axes(const Records& records, const Request& request) {
+std::string choose_axes(const Records& records, const Opening& opening) {
   const Shape& shape = records.shape;
   if (shape.size() == 1) return "C";
-  if (!request.axes.empty()) {
-    std::string axes = request.axes;
+  if (const std::string stated = stated_axes(opening, shape.size() + 1); !stated.empty() && !records.has_fixed_axes) {
+    std::string axes = stated;
     std::erase(axes, 'N');
     if (axes.size() == shape.size()) return axes;
     io::refuse(records.values.name,
                fmt::format("has samples of {}, which --axes {} does not fit. Give a letter for each axis",
-                           to_string(shape), request.axes));
+                           to_string(shape), stated));
   }
   if (!records.axes.empty()) return records.axes;
   if (shape.size() == 2) return "HW";
@@ -72,37 +55,40 @@ class Reader {
   std::span<const std::uint8_t> operator()(std::int64_t sample, Buffer& room) const {
     const io::ElementType& type = records_.type;
     const std::int64_t stored_bytes = count_ * type.bytes;
-    const std::int64_t bytes = count_ * (type.is_byte() ? 1 : 4);
-    const bool is_ready = is_in_order_ && (type.is_byte() || is_float());
+    const std::int64_t bytes = count_ * (type.is_byte() ? 1 : 8);
+    const bool is_ready = is_in_order_ && (type.is_byte() || is_native_real(8));
     room.resize(is_ready ? bytes : bytes + stored_bytes);
     const std::span stored = std::as_writable_bytes(std::span(room)).last(stored_bytes);
     records_.values.read(sample * (stored_bytes + records_.gap), stored);
-    auto* floats = reinterpret_cast<float*>(room.data());
+    auto* doubles = reinterpret_cast<double*>(room.data());
     if (!is_ready && type.is_byte()) {
       arrange(room.data(), [&](std::int64_t at) { return static_cast<std::uint8_t>(stored[at]); });
+    } else if (is_native_real(4)) {
+      arrange(doubles,
+              [floats = reinterpret_cast<const float*>(stored.data())](std::int64_t at) { return floats[at]; });
     } else if (!is_ready) {
-      arrange(floats, [&](std::int64_t at) { return narrowed(type.number_at(&stored[at * type.bytes])); });
+      arrange(doubles, [&](std::int64_t at) { return type.number_at(&stored[at * type.bytes]); });
     }
-    if (!type.is_byte() && !std::all_of(floats, floats + count_, [](float value) { return std::isfinite(value); }))
-      io::refuse(place_(sample),
-                 "holds NaN, infinity or a value too large for fp32. Replace it, or leave the sample out");
+    // Counting vectorises, and searching does not.
+    if (!type.is_byte() &&
+        std::count_if(doubles, doubles + count_, [](double x) { return !(std::abs(x) <= DBL_MAX); }) > 0)
+      io::refuse(place_(sample), "holds NaN or infinity. Replace it, or leave the sample out");
     return {room.data(), static_cast<std::size_t>(bytes)};
   }
 
  private:
-  bool is_float() const {
+  bool is_native_real(std::int64_t bytes) const {
     const io::ElementType& type = records_.type;
-    return type.kind == io::ElementType::Kind::real && type.bytes == 4 &&
+    return type.kind == io::ElementType::Kind::real && type.bytes == bytes &&
            type.is_big_endian == (std::endian::native == std::endian::big);
-  }
-
-  static float narrowed(double value) {
-    using Limits = std::numeric_limits<float>;
-    return std::abs(value) <= Limits::max() ? static_cast<float>(value) : Limits::infinity();
   }
 
   template <class Value, class ValueAt>
   void arrange(Value* out, const ValueAt& value_at) const {
+    if (is_in_order_) {
+      for (std::int64_t at = 0; at < count_; ++at) out[at] = value_at(at);
+      return;
+    }
     for (std::int64_t row = 0; row < shape_[0]; ++row) {
       for (std::int64_t column = 0; column < shape_[1]; ++column) {
         for (std::int64_t channel = 0; channel < shape_[2]; ++channel)
@@ -128,23 +114,36 @@ void check_sample_size(const Shape& shape, const std::string& name) {
                                max_sample_values, count > 0 ? "Scale the images down" : "Write it again"));
 }
 
-Samples samples_in(Records records, const Request& request, const Place& place) {
+std::string stated_axes(const Opening& opening, std::size_t dimensions) {
+  const std::string& trained = opening.trained.axes;
+  return opening.request.axes.empty() && trained.size() == dimensions ? trained : opening.request.axes;
+}
+
+Samples samples_in(Records records, Opening& opening, const Place& place) {
   check_sample_size(records.shape, records.values.name);
-  const bool is_flat = std::ranges::max(records.shape) == element_count(records.shape);
-  if (is_flat && !request.sample_shape.empty()) {
-    records.shape = {element_count(records.shape)};
+  const std::int64_t count = element_count(records.shape);
+  const bool is_flat = std::ranges::max(records.shape) == count;
+  Shape stated = opening.request.sample_shape;
+  if (stated.empty() && is_flat && element_count(opening.trained.sample_shape) == count)
+    stated = opening.trained.sample_shape;
+  if (!stated.empty() && element_count(stated) != count) {
+    io::refuse(
+        records.values.name,
+        is_flat
+            ? fmt::format("has samples of {} values, but --sample-shape gives {}. Correct that", count,
+                          element_count(stated))
+            : fmt::format("has samples of {}, and --sample-shape is for flat rows. To resize them, pass --image-size",
+                          to_string(records.shape)));
+  }
+  if (is_flat && !stated.empty()) {
+    opening.fitted.sample_shape = records.shape = stated;
     records.axes.clear();
+    records.is_reversed = false;
   }
-  if (records.shape.size() == 1) {
-    unflatten(records, request);
-  } else if (!request.sample_shape.empty() && element_count(request.sample_shape) != element_count(records.shape)) {
-    io::refuse(records.values.name, fmt::format("has samples of {}, and --sample-shape is for flat rows. To resize "
-                                                "them, pass --image-size",
-                                                to_string(records.shape)));
-  }
-  records.axes = choose_axes(records, request);
+  records.axes = choose_axes(records, opening);
+  if (!records.has_fixed_axes) opening.fitted.axes = stated_axes(opening, records.shape.size() + 1);
   const Reader reader(records, place);
-  return {.storage = records.type.is_byte() ? Samples::Storage::bytes : Samples::Storage::floats,
+  return {.storage = records.type.is_byte() ? Samples::Storage::bytes : Samples::Storage::doubles,
           .shape = reader.shape(),
           .are_features = records.shape.size() == 1,
           .read = reader,

@@ -17,12 +17,14 @@ std::string place_of(const io::Extent& shard, const std::string& entry) {
   return fmt::format("{}: entry {}", shard.name, entry);
 }
 
-/// A sample that lacks its image or its label so far.
+/// An image or a label that lacks the other so far.
 struct Half {
   std::size_t sample = 0;
   std::string entry;
   bool is_image = false;
 };
+
+using Halves = std::map<std::string, Half>;  ///< By their names without the last ending.
 
 [[noreturn]] void refuse_half(const io::Extent& shard, const Half& half, bool any_is_whole) {
   io::refuse(place_of(shard, half.entry),
@@ -30,6 +32,27 @@ struct Half {
              : any_is_whole ? "has no .cls entry of its own. Give each sample one image and one label"
                             : "has no .cls entry with its label. Add one for each image; if this is an archive of "
                               "class folders, unpack it");
+}
+
+/// WebDataset's key ends at the first dot, as in 17.input.jpg with 17.output.cls. Numbers after it tell samples apart.
+void join_by_key(const io::Extent& shard, const Halves& halves, std::vector<ShardSample>& samples) {
+  std::map<std::string, std::vector<const Half*>> of_key;
+  for (const auto& [stem, half] : halves) {
+    const std::size_t dot = stem.find('.', stem.rfind('/') + 1);
+    of_key[stem.substr(0, stem.find_first_of("0123456789", dot) == std::string::npos ? dot : stem.size())].push_back(
+        &half);
+  }
+  std::vector<bool> is_merged(samples.size());
+  for (const auto& [key, both] : of_key) {
+    if (both.size() != 2 || both[0]->is_image == both[1]->is_image)
+      refuse_half(shard, *both.back(), halves.size() < samples.size());
+    const Half& image = *both[both[0]->is_image ? 0 : 1];
+    const Half& label = *both[both[0]->is_image ? 1 : 0];
+    const auto [first, second] = std::minmax(image.sample, label.sample);
+    samples[first] = {samples[image.sample].offset, samples[image.sample].size, samples[label.sample].label};
+    is_merged[second] = true;
+  }
+  std::erase_if(samples, [&](const ShardSample& sample) { return is_merged[&sample - samples.data()]; });
 }
 
 /// Without the blocks of zeros that end an archive, one that was cut between two entries would pass for whole.
@@ -44,15 +67,15 @@ void check_end(const io::Extent& shard) {
 std::vector<ShardSample> index_shard(const io::Extent& shard, bool skips_corrupt) {
   if (shard.size == 0) check_end(shard);
   std::vector<ShardSample> samples;
-  std::map<std::string, Half> halves;
+  Halves halves;
   io::Archive archive(shard, io::Archive::Kind::tar);
   while (const auto entry = archive.next()) {
     const std::size_t base = entry->name.rfind('/') + 1;
-    const std::size_t dot = entry->name.find('.', base);
-    if (dot == std::string::npos || is_clutter(std::string_view(entry->name).substr(base))) continue;
+    const std::string lower = io::lower_case(entry->name);
+    const std::size_t dot = lower.rfind('.', lower.size() - (lower.ends_with(".cls.txt") ? 5 : 0));
+    if (dot == std::string::npos || dot < base || is_clutter(std::string_view(entry->name).substr(base))) continue;
     const Kind kind = kind_of_file(entry->name.substr(dot));
-    const bool is_label =
-        io::is_among(io::lower_case(entry->name.substr(dot)), {".cls", ".cls2", ".class", ".label", ".cls.txt"});
+    const bool is_label = io::is_among(lower.substr(dot), {".cls", ".cls2", ".class", ".label", ".cls.txt"});
     if (!is_label && kind != Kind::image && kind != Kind::other_image) continue;
 
     const auto refuse = [&](std::string_view fault) { io::refuse(place_of(shard, entry->name), fault); };
@@ -78,7 +101,7 @@ std::vector<ShardSample> index_shard(const io::Extent& shard, bool skips_corrupt
     if (!is_new) halves.erase(half);
   }
   check_end(shard);
-  if (!halves.empty()) refuse_half(shard, halves.begin()->second, halves.size() < samples.size());
+  join_by_key(shard, halves, samples);
   return samples;
 }
 

@@ -9,7 +9,7 @@
 
 namespace ringfuse::data {
 
-/// A sample of a WebDataset shard: the entries whose names agree up to the first dot.
+/// A sample of a WebDataset shard: an image and a label whose names agree but for their endings.
 struct ShardSample {
   std::int64_t offset = 0;  ///< Of its image.
   std::int32_t size = 0;

@@ -1,20 +1,51 @@
 #pragma once
 
-#include <ringfuse/core/data/formats/table_columns.hpp>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include <ringfuse/core/io/csv.hpp>
 
 namespace ringfuse::data {
 
-/// Finds the delimiter, the width, the names and the first sample from the top of a file. A row that has
-/// `label_name` in it is a header. Throws InputError.
-TableColumns read_table_header(const io::Extent& file, const std::string& label_name);
+using Columns = std::vector<std::int32_t>;
 
-/// 0 for a name that is not usual for a label, and more for a surer one.
-int likeness_to_label(std::string_view name);
+/// How a CSV file is laid out. Columns count from 0.
+struct Table {
+  char delimiter = ',';
+  std::int64_t first_line = 1;  ///< Of the samples; above it are titles and the header.
+  std::int32_t width = 0;
+  std::vector<std::string> names;     ///< One for each column, or none.
+  std::vector<std::string> top_rows;  ///< The titles and the header, which files that cat has joined repeat.
+  Columns wordy;                      ///< Those that start with few numbers.
 
-/// A number, or 1 and 0 for true and false.
-std::optional<double> value_of_cell(std::string_view cell, bool allows_decimal_comma = true);
+  std::optional<std::int32_t> label;
+  Columns features;
 
-/// Whether the row is a title or a header again, as in files that were joined with cat.
-bool repeats_the_top(const TableColumns& table, const std::vector<std::string_view>& cells);
+  /// As in "column 1 ('label')".
+  std::string describe(std::int32_t column) const;
+
+  static auto fields(auto& self) {
+    return std::tie(self.delimiter, self.first_line, self.width, self.names, self.top_rows, self.wordy, self.label,
+                    self.features);
+  }
+};
+
+/// Finds all but the label and the features, from the top of a plain or gzipped file. A row that has `label_name` in
+/// it is a header. Throws InputError.
+Table read_table_header(const io::Extent& file, std::optional<bool> has_header, const std::string& label_name);
+
+/// Calls `visit` on each row that is a sample, until it returns false. Throws InputError.
+void for_each_sample(const io::Extent& file, const Table& table,
+                     const std::function<bool(const io::CsvReader&)>& visit);
+
+/// As "label", "Class" or "target".
+bool is_name_of_label(std::string_view name);
+
+/// A number, or 1 and 0 for true and false. Without a decimal mark, either will do.
+std::optional<double> value_of_cell(std::string_view cell, char decimal_mark = 0);
 
 }  // namespace ringfuse::data

@@ -1,14 +1,13 @@
 #include <algorithm>
 #include <bit>
-#include <cmath>
-#include <limits>
 #include <memory>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <ringfuse/core/data/formats/formats.hpp>
 #include <ringfuse/core/data/formats/records.hpp>
-#include <ringfuse/core/data/formats/table_header.hpp>
+#include <ringfuse/core/data/formats/table_columns.hpp>
 #include <ringfuse/core/data/stage.hpp>
 #include <ringfuse/core/io/text.hpp>
 
@@ -35,107 +34,147 @@ std::string row_of(const std::string& name, const std::vector<LineShift>& shifts
   return fmt::format("{}: row {}", name, sample + shift->lines);
 }
 
-/// Where 2.5 is a number, 1,037 is no fraction.
-class DecimalMark {
- public:
-  bool fits(std::string_view number) {
-    for (const char letter : number) {
-      if (letter == '.' || letter == ',') return std::exchange(mark_, letter) != (letter == '.' ? ',' : '.');
+/// By the first number that only one mark can explain: where 2.5 is a number, 1,037 is no fraction.
+char find_decimal_mark(const io::Extent& file, const Table& table) {
+  char mark = 0;
+  std::string doubt;
+  for_each_sample(file, table, [&](const io::CsvReader& row) {
+    for (const std::int32_t column : table.features) {
+      const std::string_view cell = column < std::ssize(row.cells()) ? row.cells()[column] : "";
+      const std::optional<double> by_point = io::to_number(cell, '.');
+      const std::optional<double> by_comma = io::to_number(cell, ',');
+      if (by_point.has_value() != by_comma.has_value()) mark = by_point ? '.' : ',';
+      if (mark != 0) return false;
+      // Files with decimal commas have semicolons between their cells, or tabs.
+      const bool is_usual = table.delimiter == ',' || (table.delimiter != ';' && cell.find(',') == std::string::npos);
+      if (by_point != by_comma && !is_usual && doubt.empty())
+        doubt = fmt::format("row {} has {} in {}", row.line(), io::quoted(cell), table.describe(column));
     }
     return true;
+  });
+  if (mark != 0 || doubt.empty()) return mark != 0 ? mark : '.';
+  io::refuse(file.name + ":", doubt + ", which could have decimals or thousands. Pass --decimal point or comma");
+}
+
+[[noreturn]] void refuse_cell(const std::string& place, const Table& table, std::int32_t column, std::string_view cell,
+                              char decimal_mark) {
+  const std::string found =
+      fmt::format("has {} in {}", cell.empty() ? "nothing" : io::quoted(cell), table.describe(column));
+  if (value_of_cell(cell)) {
+    io::refuse(place, fmt::format("{}, but the file's other numbers have a {} before their decimals. Write them alike",
+                                  found, decimal_mark == '.' ? "point" : "comma"));
   }
+  const bool has_name = !table.names.empty() && !table.names[column].empty();
+  io::refuse(place, fmt::format("{}, where a number must be. Fill one in, remove the row, or pass --ignore-columns {}",
+                                found, has_name ? io::quoted(table.names[column]) : std::to_string(column + 1)));
+}
 
- private:
-  char mark_ = 0;
-};
-
-/// Puts the features on the stage, as floats.
-Index parse(const io::Extent& file, const TableColumns& table, std::int32_t label, Stage& stage) {
+/// Puts the features on the stage, in fp64.
+Index parse(const io::Extent& file, const Table& table, std::int32_t label, char decimal_mark, Stage& stage) {
+  constexpr std::int64_t most_values = std::int64_t{1} << 31;
   Index index;
   const Place place = [&](std::int64_t sample) { return row_of(file.name, index.shifts, sample); };
+  const std::int32_t needed = std::max(std::ranges::max(table.features), label) + 1;
   TextLabels labels;
-  DecimalMark decimal_mark;
-  std::vector<float> values(table.features.size());
+  std::vector<double> values(table.features.size());
   std::int64_t sample = 0;
-  for (io::CsvReader reader = read_rows(file, table.delimiter); reader.next();) {
-    const std::vector<std::string_view>& cells = reader.cells();
-    if (reader.line() < table.first_line || repeats_the_top(table, cells)) continue;
-    if (index.shifts.empty() || index.shifts.back().lines != reader.line() - sample)
-      index.shifts.push_back({sample, reader.line() - sample});
-    if (std::ssize(cells) != table.width) {
+  for_each_sample(file, table, [&](const io::CsvReader& row) {
+    if (index.shifts.empty() || index.shifts.back().lines != row.line() - sample)
+      index.shifts.push_back({sample, row.line() - sample});
+    if (row.width() < needed || std::ssize(row.cells()) > table.width) {
       io::refuse(place(sample), fmt::format("has {} value{}, but most rows have {}. Correct it, or leave it out",
-                                            cells.size(), cells.size() == 1 ? "" : "s", table.width));
+                                            row.cells().size(), row.cells().size() == 1 ? "" : "s", table.width));
     }
+    const auto cell_in = [&](std::int32_t column) {
+      return column < std::ssize(row.cells()) ? row.cells()[column] : "";
+    };
     for (std::size_t feature = 0; feature < values.size(); ++feature) {
-      const std::int32_t column = table.features[feature];
-      const std::optional<double> value = value_of_cell(cells[column], table.delimiter != ',');
-      if (!value || std::abs(*value) > std::numeric_limits<float>::max()) {
-        io::refuse(place(sample),
-                   fmt::format("has {} in {}, where a number must be. Fill one in, or leave the row or "
-                               "the column out",
-                               cells[column].empty() ? "nothing" : io::quoted(cells[column]), table.describe(column)));
-      }
-      if (table.delimiter != ',' && !decimal_mark.fits(cells[column])) {
-        io::refuse(place(sample),
-                   fmt::format("has {} in {}, but the file has numbers with commas and with points. Save "
-                               "it without marks for thousands",
-                               io::quoted(cells[column]), table.describe(column)));
-      }
-      values[feature] = static_cast<float>(*value);
+      const std::string_view cell = cell_in(table.features[feature]);
+      if (decimal_mark == 0 && std::ranges::any_of(cell, [](char letter) { return letter == '.' || letter == ','; }))
+        decimal_mark = find_decimal_mark(file, table);
+      const std::optional<double> value = value_of_cell(cell, decimal_mark);
+      if (!value) refuse_cell(place(sample), table, table.features[feature], cell, decimal_mark);
+      values[feature] = *value;
     }
-    labels.add(cells[label], place);
-    stage.append({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
-    if (++sample * std::ssize(values) > max_unpacked_bytes / std::int64_t{sizeof(float)})
+    if (cell_in(label).empty())
+      io::refuse(place(sample),
+                 fmt::format("has no label in {}. Give it one, or leave the row out", table.describe(label)));
+    labels.add(cell_in(label), place);
+    stage.append({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double)});
+    if (++sample * std::ssize(values) > most_values)
       io::refuse(file.name, "has more than 2^31 values. Split it into numbered files, or save it as .npy");
-  }
+    return true;
+  });
   if (sample == 0) io::refuse(file.name, "has no samples below its header. Add some");
   index.labels = std::move(labels).finish(place);
   return index;
 }
 
-Samples open_table(Opening& opening, const io::Extent& file, const TableColumns& table, std::int32_t label,
-                   bool are_pixels) {
+Samples open_table(Opening& opening, const io::Extent& file, const Table& table, std::int32_t label) {
   const Shape shape{std::ssize(table.features)};
   check_sample_size(shape, file.name);
   Stage stage(opening.crew, file.name);
-  const Stage::Contents staged =
-      stage.finish(stage.is_written_here() ? io::encode(parse(file, table, label, stage)) : "");
+  const Stage::Contents staged = stage.finish(
+      stage.is_written_here() ? io::encode(parse(file, table, label, opening.request.decimal_mark, stage)) : "");
   auto index = io::decode<Index>(staged.remark);
   const Place place = [name = file.name, shifts = std::make_shared<std::vector<LineShift>>(std::move(index.shifts))](
                           std::int64_t sample) { return row_of(name, *shifts, sample); };
-  const io::ElementType floats{io::ElementType::Kind::real, sizeof(float), std::endian::native == std::endian::big};
-  Samples samples = samples_in({.values = staged.bytes, .type = floats, .shape = shape, .are_pixels = are_pixels},
-                               opening.request, place);
+  const io::ElementType doubles{io::ElementType::Kind::real, sizeof(double), std::endian::native == std::endian::big};
+  Samples samples = samples_in({.values = staged.bytes, .type = doubles, .shape = shape}, opening, place);
   samples.format = "CSV";
   samples.labels = std::move(index.labels);
   return samples;
 }
 
-bool names_pixels(const TableColumns& table) {
-  if (table.names.empty() || table.features.empty()) return false;
-  return io::is_among(family_of(table.names[table.features[0]]), {"pixel # ", "pixel # # ", "px # ", "# x # "});
+ColumnSpec spec_of(const Table& table, std::int32_t label) {
+  ColumnSpec spec{
+      .count = std::ssize(table.features),
+      .label_place = std::ranges::count_if(table.features, [&](std::int32_t each) { return each < label; })};
+  if (table.names.empty()) return spec;
+  spec.label = table.names[label];
+  for (const std::int32_t column : table.features) spec.features.push_back(table.names[column]);
+  return spec;
+}
+
+std::string describe_columns(const Table& table, std::int32_t label) {
+  std::vector<bool> is_used(table.width);
+  for (const std::int32_t column : table.features) is_used[column] = true;
+  std::vector<std::string> left_out;
+  for (std::int32_t column = 0; column < table.width; ++column) {
+    if (!is_used[column] && column != label) left_out.push_back(table.describe(column));
+  }
+  const auto shown = std::span(left_out).first(std::min<std::size_t>(left_out.size(), 8));
+  return fmt::format("the samples start in row {}; the label is {}{}{}{}", table.first_line, table.describe(label),
+                     left_out.empty() ? "" : "; left out: ", fmt::join(shown, ", "),
+                     shown.size() < left_out.size() ? fmt::format(" and {} more", left_out.size() - shown.size()) : "");
 }
 
 }  // namespace
 
-std::optional<Samples> open_tables(Opening& opening, const Part& part, std::optional<TableColumns>& model) {
+std::optional<Samples> open_tables(Opening& opening, const Part& part) {
+  std::optional<ColumnSpec>& columns = opening.fitted.columns;
+  const std::string origin = opening.trained.columns ? opening.trained.origin : "the first training file";
   std::vector<Samples> pieces;
   for (const Entry& entry : part.files) {
     const io::Extent file = io::open_extent(opening.path_of(entry));
-    const TableColumns table = opening.crew.from_first(
-        [&] { return model ? find_columns_like(file, *model) : find_columns(file, opening.request.label_column); });
+    const Table table = opening.crew.from_first([&] {
+      return columns ? find_columns_like(file, opening.request, *columns, origin) : find_columns(file, opening.request);
+    });
     if (!table.label && pieces.empty()) return std::nullopt;
     if (!table.label)
       io::refuse(file.name, "has no label column, as the files before it have. Add one, or move it away");
-    if (!model) {
-      model = table;
-      const std::size_t unused = table.width - 1 - table.features.size();
-      opening.notes.push_back(fmt::format("the label is {}{}", table.describe(*table.label),
-                                          unused > 0 ? "; columns that name the rows are left out" : ""));
+    if (!std::exchange(opening.has_read_table, true)) {
+      opening.notes.push_back(describe_columns(table, *table.label));
+      const ColumnSpec found = spec_of(table, *table.label);
+      if (!columns) columns = found;
+      if (!found.label.empty()) columns->label = found.label;
     }
-    pieces.push_back(open_table(opening, file, table, *table.label, names_pixels(*model)));
+    pieces.push_back(open_table(opening, file, table, *table.label));
   }
-  return concatenate(std::move(pieces));
+  Samples samples = concatenate(std::move(pieces));
+  samples.are_pixels = are_names_of_pixels(columns.value().features);
+  samples.label_name = columns.value().label;
+  return samples;
 }
 
 }  // namespace ringfuse::data

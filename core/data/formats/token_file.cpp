@@ -1,11 +1,13 @@
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <utility>
 
 #include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <ringfuse/core/data/formats/token_file.hpp>
-#include <ringfuse/core/io/gzip.hpp>
+#include <ringfuse/core/io/array_header.hpp>
 
 namespace ringfuse::data {
 namespace {
@@ -24,11 +26,46 @@ TokenLayout llm_c_layout(const io::Extent& file, std::string_view start, std::in
     io::refuse(file.name,
                fmt::format("has version {} of llm.c's format. Write it as version {}", word_at(start, 1), version));
   }
-  const TokenLayout layout{header_bytes, word_at(start, 2), width};
+  const TokenLayout layout{header_bytes, word_at(start, 2), width, "llm.c shards"};
   if (file.size - header_bytes == layout.count * width) return layout;
   io::refuse_damaged(file.name, fmt::format("is {}: its header announces {} tokens, but it holds {}",
                                             file.size - header_bytes < layout.count * width ? "truncated" : "too long",
                                             layout.count, (file.size - header_bytes) / width));
+}
+
+TokenLayout numpy_layout(const io::Extent& file) {
+  using Kind = io::ElementType::Kind;
+  const io::ArrayHeader header = io::read_npy_header(file.source(), file.name);
+  const io::ElementType& type = header.type;
+  if ((type.kind != Kind::natural && type.kind != Kind::integer) || (type.is_big_endian && type.bytes > 1) ||
+      header.is_fortran_order || header.length % type.bytes != 0)
+    io::refuse(file.name,
+               "is a NumPy array, but not of little-endian integers in C order. Save tokens.ravel().astype('<u4')");
+  if (file.size - header.length != header.value_bytes())
+    io::refuse_damaged(
+        file.name, fmt::format("is truncated or too long: its header announces {} tokens", to_string(header.shape)));
+  return {header.length, element_count(header.shape), type.bytes, "NumPy tokens"};
+}
+
+/// Nothing in such a file says how wide a token is, and nanoGPT's have 16 bits. But no text has next to nothing in
+/// every second token: those are the upper halves of wider ones.
+std::int64_t find_width(const io::Extent& file, std::int64_t vocabulary) {
+  constexpr std::int64_t piece = 1 << 14;
+  std::string bytes;
+  for (int part = 0; part < 4; ++part)
+    bytes += file.text(file.size / 4 * part / 8 * 8, std::min(piece, file.size / 32 * 8));
+  std::vector<std::uint16_t> words(bytes.size() / 2);
+  std::copy_n(bytes.begin(), bytes.size(), reinterpret_cast<char*>(words.data()));
+  std::array<std::int64_t, 4> largest{};
+  for (std::size_t word = 0; word < words.size(); ++word)
+    largest[word % 4] = std::max<std::int64_t>(largest[word % 4], words[word]);
+  // A million tokens reach 15 in the upper half.
+  const std::int64_t upper = largest[0] > 255 ? 15 : (vocabulary - 1) >> 16;
+  if (largest[0] == 0 || largest[1] > upper || largest[3] > upper) {
+    const auto is_printed = [](unsigned char letter) { return letter >= ' ' || (letter >= '\t' && letter <= '\r'); };
+    return bytes.size() >= 256 && std::ranges::all_of(bytes, is_printed) ? 1 : 2;
+  }
+  return largest[2] == 0 && largest[3] == 0 ? 8 : 4;
 }
 
 /// Only advice, for the whole units of `mapping` that hold `part`.
@@ -43,21 +80,29 @@ void advise(std::span<const std::byte> mapping, std::span<const std::byte> part,
 
 }  // namespace
 
-TokenLayout read_token_layout(const std::filesystem::path& path, bool is_called_binary) {
+TokenLayout read_token_layout(const std::filesystem::path& path, bool is_called_binary, std::int64_t width,
+                              std::int64_t vocabulary) {
   const io::Extent file = io::open_extent(path);
   const std::string start = file.text(0, 1 << 16);
   if (word_at(start, 0) == 20240520) return llm_c_layout(file, start, 1, 2);
   if (word_at(start, 0) == 20240801) return llm_c_layout(file, start, 7, 4);
   if (word_at(start, 0) == 20240522) io::refuse(file.name, "is one of llm.c's question files. Name its token shards");
-  if (is_called_binary) {
-    if (file.size % 2 == 0) return {0, file.size / 2, 2};
-    io::refuse(file.name, fmt::format("has {} bytes, which is no whole number of 16-bit tokens. Copy or write it again",
-                                      file.size));
-  }
+  if (start.starts_with("\x93NUMPY")) return numpy_layout(file);
   // Such a file would train without complaint, and teach the model nothing that was meant.
+  if (start.starts_with("\x1F\x8B\x08")) io::refuse(file.name, "is gzipped. Unpack it first");
+  if (start.starts_with("PK\x03\x04"))
+    io::refuse(file.name, "is a zip archive, as torch.save and numpy.savez write. Save the tokens with numpy.save");
+  if (is_called_binary || width > 0) {
+    if (width == 0) width = find_width(file, vocabulary);
+    if (file.size % width == 0)
+      return {0, file.size / width, width, width == 2 ? "nanoGPT tokens" : fmt::format("{}-bit tokens", 8 * width)};
+    io::refuse(
+        file.name,
+        fmt::format("has {} bytes, which is no whole number of {}-bit tokens. Copy it again, or pass --token-bits",
+                    file.size, 8 * width));
+  }
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF"))
     io::refuse(file.name, "is UTF-16. Convert it, as with iconv -f UTF-16 -t UTF-8");
-  if (io::is_gzip(start)) io::refuse(file.name, "is gzipped. Unpack it first");
   if (start.find('\0') != std::string::npos)
     io::refuse(file.name, "is not text: it has a zero byte. Name a text file, or tokens in a file such as train.bin");
   return {0, file.size, 1};
@@ -81,23 +126,23 @@ void TokenFile::read(std::int64_t first, std::span<std::int32_t> tokens, std::in
   const std::span<const std::byte> part =
       all.subspan(layout_.offset + first * layout_.width, tokens.size() * layout_.width);
   if (part.size() >= largest_page) advise(all, part, largest_page, MADV_WILLNEED);
-  const auto widen = [&](auto stored) {
-    std::copy_n(reinterpret_cast<const decltype(stored)*>(part.data()), tokens.size(), tokens.begin());
+  const auto widen = [&]<class Stored>(Stored /*type*/) {
+    const std::span stored(reinterpret_cast<const Stored*>(part.data()), tokens.size());
+    const Stored largest = std::ranges::max(stored);
+    if (std::cmp_less(largest, vocabulary)) return static_cast<void>(std::ranges::copy(stored, tokens.begin()));
+    io::refuse(
+        path_.string() + ":",
+        fmt::format(
+            "token {} has the value {}, but the vocabulary has {} (0 to {}). Pass a larger --vocabulary, or "
+            "use weights that were made for these tokens{}",
+            first + (std::ranges::find(stored, largest) - stored.begin()), largest, vocabulary, vocabulary - 1,
+            layout_.offset > 0 ? "" : fmt::format("; if they are not {}-bit, pass --token-bits", 8 * layout_.width)));
   };
   if (layout_.width == 1) widen(std::uint8_t{});
   if (layout_.width == 2) widen(std::uint16_t{});
-  if (layout_.width == 4) widen(std::int32_t{});
+  if (layout_.width == 4) widen(std::uint32_t{});
+  if (layout_.width == 8) widen(std::uint64_t{});
   if (all.size() > mapped_at_once) advise(all, part, mapped_at_once, MADV_DONTNEED);
-
-  const auto as_unsigned = [](std::int32_t token) { return static_cast<std::uint32_t>(token); };
-  const std::int32_t largest = std::ranges::max(tokens, {}, as_unsigned);
-  if (as_unsigned(largest) < vocabulary) return;
-  io::refuse(
-      path_.string() + ":",
-      fmt::format("token {} has the value {}, but the vocabulary has {} (0 to {}). Pass a larger --vocabulary, or "
-                  "use weights that were made for these tokens",
-                  first + (std::ranges::find(tokens, largest) - tokens.begin()), as_unsigned(largest), vocabulary,
-                  vocabulary - 1));
 }
 
 }  // namespace ringfuse::data

@@ -1,0 +1,105 @@
+#include <charconv>
+#include <set>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <ringfuse/core/io/extent.hpp>
+#include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/core/io/safetensors_set.hpp>
+#include <ringfuse/core/io/text.hpp>
+
+namespace ringfuse::io {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+bool is_there(const fs::path& path) {
+  std::error_code unknown;
+  return fs::exists(path, unknown);
+}
+
+/// No object if the file holds none.
+json read_json(const fs::path& path) {
+  const auto is_shallow = [](int depth, json::parse_event_t /*event*/, json& /*value*/) { return depth <= 2; };
+  return json::parse(open_extent(path).text(0, 64 << 20), is_shallow, /*allow_exceptions=*/false);
+}
+
+std::set<fs::path> shards_in_index(const fs::path& index) {
+  const json tree = read_json(index);
+  std::set<fs::path> shards;
+  for (const json& file : tree.is_object() ? tree.value("weight_map", json()) : json()) {
+    if (file.is_string()) shards.insert(index.parent_path() / file.get<std::string>());
+  }
+  if (shards.empty())
+    refuse(index.string(), "is no index of shards: it has no weight_map. Name a .safetensors file, or its .index.json");
+  return shards;
+}
+
+/// As in model-00001-of-00003.safetensors.
+std::set<fs::path> shards_beside(const fs::path& file) {
+  constexpr std::size_t digits = 5;
+  const std::string name = file.filename();
+  const std::size_t of = name.rfind("-of-");
+  const auto number_at = [&](std::size_t at) {
+    int number = 0;
+    const bool is_whole =
+        at + digits <= name.size() && std::from_chars(&name[at], &name[at + digits], number).ptr == &name[at + digits];
+    return is_whole ? number : 0;
+  };
+  if (of == std::string::npos || of < digits || number_at(of - digits) < 1 || number_at(of + 4) < 1) return {file};
+  std::set<fs::path> shards;
+  for (int number = 1; number <= number_at(of + 4); ++number)
+    shards.insert(file.parent_path() / fmt::format("{}{:05}{}", name.substr(0, of - digits), number, name.substr(of)));
+  return shards;
+}
+
+std::set<fs::path> files_of(const fs::path& path) {
+  std::error_code unknown;
+  if (!fs::is_directory(path, unknown))
+    return path.extension() == ".json" ? shards_in_index(path) : shards_beside(path);
+  for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
+    if (is_there(path / name)) return files_of(path / name);
+  }
+  refuse(path.string(),
+         "is a folder without model.safetensors or model.safetensors.index.json. Name the file of the weights");
+}
+
+}  // namespace
+
+SafetensorsSet::SafetensorsSet(const fs::path& path) {
+  const std::set<fs::path> paths = files_of(path);
+  for (const fs::path& each : paths) {
+    if (paths.size() > 1 && !is_there(each))
+      refuse(each.string(),
+             fmt::format("is missing: it is one of the {} shards of these weights. Copy all of them", paths.size()));
+    const SafetensorsFile& file = files_.emplace_back(each);
+    metadata_.insert(file.metadata().begin(), file.metadata().end());
+    for (const auto& [name, entry] : file.entries()) {
+      const auto [other, is_new] = tensors_.emplace(name, Tensor{&file, name});
+      if (!is_new)
+        refuse(each.string(), fmt::format("has {}, and so has {}. Use the shards of one save", io::quoted(name),
+                                          other->second.file->path().string()));
+    }
+  }
+  for (const auto& [dropped, kept] : metadata_) {
+    const bool are_names = dropped.find('.') != std::string::npos && tensors_.contains(kept);
+    if (are_names) tensors_.emplace(dropped, tensors_.at(kept));
+  }
+}
+
+std::string SafetensorsSet::fingerprint() const {
+  Fingerprint print;
+  for (const SafetensorsFile& file : files_) print.add(file.bytes());
+  return print.text();
+}
+
+std::optional<std::int64_t> SafetensorsSet::configured(const std::string& key) const {
+  const fs::path path = files_.front().path().parent_path() / "config.json";
+  const json tree = is_there(path) ? read_json(path) : json();
+  if (!tree.is_object() || !tree.contains(key) || !tree[key].is_number_integer()) return std::nullopt;
+  return tree[key].get<std::int64_t>();
+}
+
+}  // namespace ringfuse::io

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include <ringfuse/core/io/safetensors.hpp>
+
+namespace ringfuse::io {
+
+/// The tensors of one model, in one safetensors file or in several shards. Throws InputError.
+class SafetensorsSet {
+ public:
+  struct Tensor {
+    const SafetensorsFile* file = nullptr;
+    std::string name;  ///< In that file.
+
+    const SafetensorsFile::Entry& entry() const { return file->entries().at(name); }
+  };
+
+  /// `path` is a file, any one of the shards, their index, or a folder as transformers saves it.
+  explicit SafetensorsSet(const std::filesystem::path& path);
+  SafetensorsSet(const SafetensorsSet&) = delete;
+  SafetensorsSet& operator=(const SafetensorsSet&) = delete;
+
+  /// A tied tensor that safetensors' save_model stored once is here under each of its names.
+  const std::map<std::string, Tensor>& tensors() const { return tensors_; }
+  const Metadata& metadata() const { return metadata_; }
+  std::string fingerprint() const;
+
+  /// From the config.json beside the files, if there is one.
+  std::optional<std::int64_t> configured(const std::string& key) const;
+
+ private:
+  std::deque<SafetensorsFile> files_;
+  std::map<std::string, Tensor> tensors_;
+  Metadata metadata_;
+};
+
+}  // namespace ringfuse::io
