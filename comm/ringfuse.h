@@ -80,6 +80,11 @@ ringfuse_status ringfuse_open(const ringfuse_options* options, ringfuse_engine**
  * Shuts MPI down if it started it. The engine is gone even if this fails. Its requests stay until released. */
 ringfuse_status ringfuse_close(ringfuse_engine* engine);
 
+/* In place of ringfuse_close, for a caller that cannot see the exit status, such as an interpreter's exit handler.
+ * The engine closes when the process exits with status 0. Any other status ends the whole job with that status.
+ * Buffers in flight must last until then. Refused if the program has started MPI, since it ends MPI before that. */
+ringfuse_status ringfuse_close_at_exit(ringfuse_engine* engine);
+
 /* Ends every process of the job. For an error that the other ranks do not know of. With a null engine it only exits. */
 void ringfuse_abort(ringfuse_engine* engine, int status);
 
@@ -91,6 +96,9 @@ int ringfuse_node_of(const ringfuse_engine* engine, int rank);
 
 /* Whether MPI runs with MPI_THREAD_MULTIPLE. */
 int ringfuse_has_thread_multiple(const ringfuse_engine* engine);
+
+/* Whether ringfuse_open has started MPI, and not the program. */
+int ringfuse_owns_mpi(const ringfuse_engine* engine);
 
 /* Names this rank's one GPU, by CUDA's number. The first buffer on a GPU does so too. */
 ringfuse_status ringfuse_use_gpu(ringfuse_engine* engine, int gpu);

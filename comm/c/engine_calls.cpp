@@ -1,7 +1,13 @@
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <new>
+#include <thread>
 #include <utility>
+
+#include <fmt/format.h>
+#include <unistd.h>
 
 #include <ringfuse/comm/c/boundary.hpp>
 #include <ringfuse/comm/c/job.hpp>
@@ -11,6 +17,33 @@
 // The functions of ringfuse.h that need no request.
 
 namespace c = ringfuse::comm::c;
+
+namespace {
+
+struct Exiting {
+  ringfuse_engine* engine;
+  pid_t process;  ///< A forked child inherits the handler, but is no rank.
+};
+
+void end_job(int status, void* argument) {
+  const std::unique_ptr<Exiting> exiting(static_cast<Exiting*>(argument));
+  if (exiting->process != getpid()) return;
+  const int seen_by_launcher = status & 0xFF;
+  if (seen_by_launcher != 0 && ringfuse_size(exiting->engine) > 1) {
+    std::fflush(nullptr);
+    // Often all ranks give up together and only one says why. That one needs time to get there.
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+    ringfuse_abort(exiting->engine, seen_by_launcher);
+  }
+  try {
+    exiting->engine->close();  // Not through ringfuse_close: exit has destroyed this thread's error message.
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "ringfuse: error: {}\n", error.what());
+    ringfuse_abort(nullptr, 1);
+  }
+}
+
+}  // namespace
 
 const char* ringfuse_version() { return RINGFUSE_VERSION; }
 
@@ -40,6 +73,15 @@ ringfuse_status ringfuse_close(ringfuse_engine* engine) {
   return c::guarded([&] { c::required(engine, "engine").close(); });
 }
 
+ringfuse_status ringfuse_close_at_exit(ringfuse_engine* engine) {
+  return c::guarded([&] {
+    if (!c::required(engine, "engine").session().owns_mpi())
+      throw ringfuse::InputError("the program has started MPI, and ends it before it exits. Call ringfuse_close first");
+    auto exiting = std::make_unique<Exiting>(Exiting{engine, getpid()});
+    if (on_exit(end_job, exiting.release()) != 0) throw std::bad_alloc();
+  });
+}
+
 void ringfuse_abort(ringfuse_engine* engine, int status) {
   std::fflush(nullptr);
   if (engine != nullptr) engine->session().abort(status);
@@ -56,6 +98,8 @@ int ringfuse_node_of(const ringfuse_engine* engine, int rank) {
 int ringfuse_has_thread_multiple(const ringfuse_engine* engine) {
   return engine->session().takes_many_threads() ? 1 : 0;
 }
+
+int ringfuse_owns_mpi(const ringfuse_engine* engine) { return engine->session().owns_mpi() ? 1 : 0; }
 
 ringfuse_status ringfuse_use_gpu(ringfuse_engine* engine, int gpu) {
   return c::guarded([&] { c::required(engine, "engine").device(gpu); });

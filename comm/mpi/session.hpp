@@ -58,6 +58,7 @@ class Session {
   std::unique_lock<std::timed_mutex> lock_mpi();
 
   bool takes_many_threads() const;
+  bool owns_mpi() const { return owns_mpi_; }
 
   /// Collective; engines go first. Shuts MPI down if it started it. The destructor does not, since the other ranks may
   /// never come.

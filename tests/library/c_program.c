@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <ringfuse/comm/ringfuse.h>
 
@@ -202,11 +203,23 @@ static void abort_on_one_rank(void) {
   ringfuse_barrier(engine, 0);
 }
 
+/* Rank 0 outlasts the test, unless the other's status ends it. */
+static int exit_on_one_rank(int status) {
+  OK(ringfuse_open(NULL, &engine));
+  REQUIRE(ringfuse_owns_mpi(engine));
+  OK(ringfuse_close_at_exit(engine));
+  if (ringfuse_rank(engine) == 1) return status;
+  if (status != 0) sleep(1000);
+  return 0;
+}
+
 int main(int argc, char** argv) {
   const char* scene = argc > 1 ? argv[1] : "";
   if (strcmp(scene, "world") == 0) run_engine(NULL);
   if (strcmp(scene, "own-mpi") == 0) run_in_own_mpi();
   if (strcmp(scene, "abort") == 0) abort_on_one_rank();
   if (strcmp(scene, "abort-early") == 0) ringfuse_abort(NULL, 7);
+  if (strcmp(scene, "exit-well") == 0) return exit_on_one_rank(0);
+  if (strcmp(scene, "exit-badly") == 0) return exit_on_one_rank(7);
   return 0;
 }

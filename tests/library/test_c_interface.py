@@ -22,9 +22,13 @@ def test_within_a_programs_own_mpi():
     assert sorted(lines) == ["1 ranks are right"] * 2 + ["2 ranks are right"] * 2
 
 
-@pytest.mark.parametrize("name", ["abort", "abort-early"])
+@pytest.mark.parametrize("name", ["abort", "abort-early", "exit-badly"])
 def test_an_abort_ends_the_job_with_its_status(name):
     scene(name, 2).with_status(7)
+
+
+def test_the_engine_closes_at_exit():
+    assert scene("exit-well", 2).with_status(0).errors == ""
 
 
 def test_the_library_shows_its_header_and_brings_no_rival_of_pytorchs_libraries():
