@@ -1,7 +1,10 @@
 """The C interface, ringfuse.h, through ctypes. So nothing is compiled against Python or PyTorch."""
 
+import contextlib
 import ctypes
+import mmap
 import os
+import re
 import sys
 from ctypes import c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -35,11 +38,13 @@ _SIGNATURES = {
     "nccl_version": (c_int, ""),
     "open": (c_int, "pp"),
     "close": (c_int, "p"),
+    "close_at_exit": (c_int, "p"),
     "abort": (None, "pi"),
     "rank": (c_int, "p"),
     "size": (c_int, "p"),
     "node_of": (c_int, "pi"),
     "has_thread_multiple": (c_int, "p"),
+    "owns_mpi": (c_int, "p"),
     "use_gpu": (c_int, "pi"),
     "add_set": (c_int, "ppip"),
     "remove_set": (c_int, "pi"),
@@ -71,8 +76,31 @@ def native_file(name: str) -> Path:
     )
 
 
+def _prefer_pythons_cxx_runtime(engine: Path) -> None:
+    """A process has one libstdc++: the first that is loaded. A conda environment's packages need the environment's.
+
+    If that one is too old for the engine, then the system's is newer, and serves both.
+    """
+    runtime = Path(sys.base_prefix, "lib/libstdc++.so.6")
+    with contextlib.suppress(OSError, ValueError), runtime.open("rb") as file:
+        needed = set(re.findall(rb"(?:GLIBCXX|CXXABI)_[0-9.]+\0", engine.read_bytes()))
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
+            is_new_enough = all(contents.find(version) >= 0 for version in needed)
+        if is_new_enough and not _is_loaded(runtime.name):
+            ctypes.CDLL(str(runtime))
+
+
+def _is_loaded(name: str) -> bool:
+    try:
+        ctypes.CDLL(name, os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return True
+
+
 def _load() -> ctypes.CDLL:
     path = native_file("lib/libringfuse-c.so.1")
+    _prefer_pythons_cxx_runtime(path)
     try:
         loaded = ctypes.CDLL(str(path))
     except OSError as error:
