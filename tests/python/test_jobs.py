@@ -5,7 +5,10 @@ import textwrap
 import time
 from pathlib import Path
 
-START = "import sys, time, torch, ringfuse.torch as hvd\n"
+import pytest
+
+# In this order, the engine is loaded before PyTorch, and must leave it a C++ runtime that it can use.
+START = "import sys, time, ringfuse.torch as hvd, torch\n"
 
 
 def script(text):
@@ -20,6 +23,51 @@ def test_a_rank_that_raises_ends_the_job(python):
         time.sleep(1000)
     """
     assert "my own mistake" in python(*script(program)).with_status(1).errors
+
+
+@pytest.mark.parametrize(
+    ("leaving", "status", "words"),
+    [
+        ("raise SystemExit(3)", 3, ""),
+        ("sys.exit('no data')", 1, "no data"),
+        ("with shutting_down: raise KeyError('my own mistake')", 1, "KeyError: 'my own mistake'"),
+    ],
+)
+def test_a_rank_that_fails_on_its_way_out_ends_the_job(python, leaving, status, words):
+    program = f"""
+        import atexit, contextlib
+        hvd.init()
+        atexit.register(hvd.shutdown)
+        shutting_down = contextlib.ExitStack()
+        shutting_down.callback(hvd.shutdown)
+        if hvd.rank() == 1:
+            {leaving}
+        time.sleep(1000)
+    """
+    assert words in python(*script(program)).with_status(status).errors
+
+
+def test_a_handled_exception_and_a_status_of_zero_end_nobody(python):
+    program = """
+        import os
+        hvd.init()
+        rank = hvd.rank()
+        if os.fork() == 0:
+            sys.exit(5)
+        os.wait()
+        hvd.allreduce_async(torch.ones(1 << 20), name="never waited for")
+        try:
+            sys.exit(4)
+        except SystemExit:
+            if rank == 1:
+                hvd.shutdown()
+        if rank == 0:
+            time.sleep(3)
+            print("went on")
+        sys.exit(0)
+    """
+    ended = python("-W", "ignore::DeprecationWarning", *script(program)).with_status(0)
+    assert (ended.output, ended.errors) == ("went on\n", "")
 
 
 def test_a_rank_that_leaves_is_named_and_one_may_work_on_alone(python):
@@ -65,8 +113,8 @@ def test_the_timeline_and_the_fusion_threshold(python, tmp_path):
     spans = [event for event in events if event["ph"] == "X"]
     assert (spans[0]["name"], spans[0]["args"]["activity"]) == ('broadcast.say "<hi>"', "BROADCAST")
     assert [(span["name"], span["args"]["bytes"]) for span in spans if "gradients" in span["name"]] == [
-        ("optimizer0.round0.gradients from 3.weight to 2.weight", 800),
-        ("optimizer0.round0.gradients from 1.weight to 0.weight", 800),
+        ("optimizer0.gradients from 3.weight to 2.weight", 800),
+        ("optimizer0.gradients from 1.weight to 0.weight", 800),
     ]
     assert [event["ts"] for event in events if event["name"] == "CYCLE_START"] == [span["ts"] for span in spans]
     (clock,) = (event["args"] for event in events if event["name"] == "clock")

@@ -30,6 +30,7 @@ from ringfuse.torch._blocking import (
     reducescatter,
 )
 from ringfuse.torch._compression import Compression
+from ringfuse.torch._exit import shutdown
 from ringfuse.torch._facts import (
     ccl_built,
     cross_rank,
@@ -50,9 +51,11 @@ from ringfuse.torch._facts import (
     size,
 )
 from ringfuse.torch._handles import poll, synchronize
-from ringfuse.torch._lifecycle import barrier, init, is_initialized, join, shutdown, start_timeline, stop_timeline
-from ringfuse.torch._objects import allgather_object, broadcast_object, broadcast_optimizer_state, broadcast_parameters
+from ringfuse.torch._join import join
+from ringfuse.torch._lifecycle import barrier, init, is_initialized, start_timeline, stop_timeline
+from ringfuse.torch._objects import allgather_object, broadcast_object, broadcast_parameters
 from ringfuse.torch._optimizer import DistributedOptimizer
+from ringfuse.torch._optimizer_state import broadcast_optimizer_state
 from ringfuse.torch._process_sets import ProcessSet, add_process_set, global_process_set, remove_process_set
 from ringfuse.torch._reduction import Adasum, Average, Max, Min, Product, Sum
 from ringfuse.torch._sync_batch_norm import SyncBatchNorm

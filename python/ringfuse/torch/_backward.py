@@ -1,11 +1,25 @@
 """The two places where the package hooks into autograd: a gradient's arrival, and the end of a backward pass."""
 
+from __future__ import annotations
+
 import contextlib
+import importlib
+import sys
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
+
+
+def uncompiled(function: Callable[..., Any]) -> Any:
+    """Keeps `torch.compile` from tracing a function that talks to the engine. The import is slow, so it is late."""
+    return importlib.import_module("torch._dynamo").disable(function)
+
+
+def is_in_backward() -> bool:
+    return bool(torch._C._current_graph_task_id() != -1)
 
 
 @contextlib.contextmanager
@@ -23,8 +37,12 @@ def thawed(parameter: Tensor) -> Iterator[None]:
 
 def accumulator_of(parameter: Tensor) -> Any:
     """The node that adds to `parameter.grad`. Its hooks last only while it is kept."""
-    with torch.inference_mode(False), torch.enable_grad():
+    with thawed(parameter), torch.inference_mode(False), torch.enable_grad():
         return parameter.view_as(parameter).grad_fn.next_functions[0][0]
+
+
+def _is_compiled_autograd() -> bool:
+    return bool(getattr(sys.modules.get("torch._dynamo.compiled_autograd"), "in_compiled_autograd_region", False))
 
 
 class AfterBackward:
@@ -33,12 +51,31 @@ class AfterBackward:
     def __init__(self, function: Callable[[], None]) -> None:
         self._function = function
         self._queued_in = -1
+        self._failure: Exception | None = None
 
     def request(self) -> None:
         task = torch._C._current_graph_task_id()
-        if task != self._queued_in:
-            self._queued_in = task
-            torch.autograd.Variable._execution_engine.queue_callback(self._on_end)
+        if task == self._queued_in:
+            return
+        self._queued_in = task
+        self.raise_failure()
+        callback = self._on_end
+        if _is_compiled_autograd():
+            # It runs no callbacks, but drops them as `backward` returns.
+            weakref.finalize(callback, uncompiled(self._on_compiled_end)).atexit = False
+        torch.autograd.Variable._execution_engine.queue_callback(callback)
+
+    def raise_failure(self) -> None:
+        """Raises what went wrong at the end of a compiled pass, where nothing can be raised."""
+        if self._failure is not None:
+            failure, self._failure = self._failure, None
+            raise failure
+
+    def _on_compiled_end(self) -> None:
+        try:
+            self._function()
+        except Exception as failure:
+            self._failure = failure
 
     def _on_end(self) -> None:
         outer = torch._C._current_autograd_node()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import functools
+import math
 import operator
 import struct
 from collections.abc import Sequence
@@ -30,6 +31,7 @@ _REST = struct.Struct("PPiii0P")  # Of ringfuse_buffer, after its first field.
 _WORDS = (_ADDRESS.size + _REST.size) // _ADDRESS.size
 _CALL = struct.Struct("NPddiiiii0P")  # ringfuse_call
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+_PLAIN_CLASSES = {Tensor, torch.nn.Parameter}
 
 _shape_of, _type_of = map(operator.attrgetter, ("shape", "dtype"))
 
@@ -74,12 +76,16 @@ def _plain_forms(shapes: Sequence[Sequence[int]], dtype: torch.dtype, device: to
 
 
 def plain_forms_of(tensors: Sequence[Tensor]) -> Form | None:
-    """If all are row-major, of one type and on one device. No Python code runs for each tensor."""
+    """If all are row-major and aligned, of one type and on one device. No Python code runs for each tensor."""
+    if not set(map(type, tensors)) <= _PLAIN_CLASSES:
+        return None
     try:
         is_plain = all(map(Tensor.is_contiguous, tensors)) and not any(map(Tensor.is_neg, tensors))
-    except (TypeError, RuntimeError):  # No tensor, or a sparse one.
+    except RuntimeError:  # A sparse tensor.
         return None
     if not is_plain or len(set(map(_type_of, tensors))) != 1 or len(set(map(Tensor.get_device, tensors))) != 1:
+        return None
+    if math.gcd(*map(Tensor.data_ptr, tensors)) % tensors[0].element_size():
         return None
     return _plain_forms(tuple(map(_shape_of, tensors)), tensors[0].dtype, tensors[0].device)
 
@@ -90,22 +96,42 @@ def buffers_of(tensors: Sequence[Tensor], forms: Form) -> bytes:
     return words.tobytes()
 
 
-def row_major(tensor: Tensor) -> Tensor:
-    """The tensor, or a copy if the engine cannot take it as it lies."""
+def has_own_memory(tensor: Tensor) -> bool:
+    """False for a subclass that only wraps other tensors, such as DTensor."""
+    return type(tensor) in _PLAIN_CLASSES or not torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
+
+
+def _is_sent_as_it_lies(tensor: Tensor) -> bool:
+    """Weights that are mapped from a safetensors file may start at any byte."""
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{type(tensor).__name__} is no tensor. Use torch.tensor, or a function for objects")
     if tensor.layout is not torch.strided:
         raise ValueError("a sparse tensor cannot be sent so. Use sparse_allreduce_async, or to_dense() first")
-    return tensor if tensor.is_contiguous() and not tensor.is_neg() else tensor.detach().resolve_neg().contiguous()
+    if not has_own_memory(tensor) and not tensor.data_ptr():
+        raise ValueError(
+            f"a {type(tensor).__name__} only wraps other tensors, and cannot be sent. Send a plain tensor, such as a "
+            "DTensor's to_local() or full_tensor()"
+        )
+    return not tensor.is_neg() and tensor.data_ptr() % tensor.element_size() == 0
+
+
+def _row_major_copy(tensor: Tensor) -> Tensor:
+    return tensor.detach().clone(memory_format=torch.contiguous_format)
+
+
+def row_major(tensor: Tensor) -> Tensor:
+    """The tensor, or a copy if the engine cannot take it as it lies."""
+    return tensor if _is_sent_as_it_lies(tensor) and tensor.is_contiguous() else _row_major_copy(tensor)
 
 
 def reducible(tensor: Tensor) -> Tensor:
-    """The same for an all-reduce, which takes channels-last tensors as they are."""
-    if isinstance(tensor, Tensor) and tensor.layout is torch.strided and not tensor.is_contiguous():
-        memory_format = _CHANNELS_LAST.get(tensor.dim())
-        if memory_format is not None and tensor.is_contiguous(memory_format=memory_format):
-            return tensor
-    return row_major(tensor)
+    """The same for an all-reduce, which keeps the layout of channels-last tensors."""
+    is_usable = _is_sent_as_it_lies(tensor)
+    if tensor.is_contiguous() or (
+        tensor.dim() in _CHANNELS_LAST and tensor.is_contiguous(memory_format=_CHANNELS_LAST[tensor.dim()])
+    ):
+        return tensor if is_usable else tensor.detach().clone()
+    return _row_major_copy(tensor)
 
 
 def stream_of(gpu: int) -> Any:

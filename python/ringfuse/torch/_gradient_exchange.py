@@ -1,278 +1,298 @@
-"""Reduces an optimizer's gradients in place, bucket by bucket, while backward goes on.
+"""Decides when gradients are reduced, so that a program only ever sees the values that one process would have.
 
-A round reduces them all once. It ends with the backward pass that completes it, so whatever reads gradients next
-(clipping, a GradScaler) sees the same values on every rank. A census travels with each round, and says on how many
-ranks each gradient was dense, and on how many sparse.
+A round ends with the backward pass that completes `backward_passes_per_step`. Gradients that wait for further passes
+are watched, and their first use starts a round at once. Before a step, the ranks make sure that none has a round to
+come. Each parameter belongs to one exchange, which is that of the newest optimizer that has it.
 """
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from ringfuse.errors import MismatchError
-from ringfuse.torch import _settings, _submit
-from ringfuse.torch._asynchronous import sparse_allreduce_async
-from ringfuse.torch._backward import AfterBackward, accumulator_of, thawed
-from ringfuse.torch._gradient_plan import Bucket, Groups, Slot, plan_buckets
-from ringfuse.torch._handles import merged, synchronize
+from ringfuse.torch import _settings
+from ringfuse.torch._backward import AfterBackward, accumulator_of, thawed, uncompiled
+from ringfuse.torch._gradient_plan import Groups, Slot
+from ringfuse.torch._gradient_reducer import Census, GradientReducer
+from ringfuse.torch._gradient_watch import GradientWatch
 from ringfuse.torch._process_sets import size_of
+from ringfuse.torch._reduced_gradients import ReducedGradients
 from ringfuse.torch._reduction import Reduction, Sum
+from ringfuse.torch._replica_check import ReplicaCheck
 
-# A census entry has three counters of this many bits: dense gradients, sparse ones, and their sparse dimensions.
-_BITS = 20
-_MASK = (1 << _BITS) - 1
-
-
-def _census_entry(gradient: Tensor | None) -> int:
-    if gradient is None:
-        return 0
-    return 1 << _BITS | gradient.sparse_dim() << 2 * _BITS if gradient.is_sparse else 1
-
-
-def _no_entries(parameter: Tensor, sparse_dimensions: int) -> Tensor:
-    indices = torch.empty((sparse_dimensions, 0), dtype=torch.int64, device=parameter.device)
-    values = parameter.new_empty((0, *parameter.shape[sparse_dimensions:]))
-    return torch.sparse_coo_tensor(indices, values, parameter.shape, check_invariants=False)
+# After this many rounds without a step, the program updates the weights another way, and each round counts as one.
+_ROUNDS_WITHOUT_STEP = 32
 
 
 class GradientExchange:
     def __init__(
-        self, name: str, slots: list[Slot], how: Reduction, passes: int, groups: Groups, sparse_as_dense: bool
+        self,
+        name: str,
+        how: Reduction,
+        passes: int,
+        groups: Groups,
+        sparse_as_dense: bool,
+        find_parameters: Callable[[], None],
     ) -> None:
-        """`slots` are in the model's order, and `name` tells the exchange from the job's others."""
+        """`name` tells it from the job's others. `find_parameters` is a method that calls `add`, and is held weakly."""
+        self.name = name
+        self.how = how
         self.passes = passes
-        self._name = name
-        self._slots = slots
-        self._how = how._replace(travels_alone=True)
-        self._groups = groups
-        self._sparse_as_dense = sparse_as_dense
-        self._bucket_bytes = _settings.fusion_bytes()
-        self._buckets: list[Bucket] = []
-        self._hooks: dict[Slot, list[Any]] = {}
-        self._follows_backward = True
+        self.rounds = 0
+        self.replica_check = ReplicaCheck(name, how.process_set)
+        self._reducer = GradientReducer(name, how, groups, sparse_as_dense)
+        self._watch = GradientWatch(self._on_use)
+        self._reduced = ReducedGradients()
+        self._find_parameters = weakref.WeakMethod(find_parameters)
+        self._successors: list[GradientExchange] = []
+        self._hooks: dict[Slot, Any] = {}
+        self._prehooks: dict[Slot, Any] = {}
+        self._accumulators: dict[Slot, Any] = {}
         self._waits_in_backward = _settings.waits_in_backward()
         self._lock = threading.Lock()  # Autograd has a thread for each device.
-        self._round = 0  # Since the last step. It is in every name, so ranks that count differently get an error.
-        self._census: int | None = None
+        self._passes_taken = 0  # Since the last round.
+        self._is_in_pass = False
         self._is_due = False
-        self._results: list[
-            Tensor | None
-        ] = []  # Each slot's gradient as the last round left it, until the next begins.
-        for other in self._rivals():
-            other._stop_following()
-        _exchanges.add(self)
-        self._follow_all()
-        self.replan()
+        self._was_late = False
+        self._census = Census()
+        self._rounds_without_step = 0
+        exchanges.add(self)
 
-    def add(self, slots: Iterable[Slot]) -> None:
-        """The next round finds that they have gradients, and gives them buckets."""
-        self._slots.extend(slots)
-        self._follow_all()
+    @property
+    def slots(self) -> list[Slot]:
+        return self._reducer.slots
 
-    def replan(self) -> None:
-        self._plan([slot for slot in self._slots if slot.parameter.requires_grad])
+    def add(self, slots: Sequence[Slot]) -> None:
+        """Takes the parameters over from any older exchange. The next round gives buckets to those with gradients."""
+        taken = {id(slot.parameter) for slot in slots}
+        for other in sorted(exchanges, key=lambda exchange: exchange.name):
+            if other is not self and any(id(slot.parameter) in taken for slot in other.slots):
+                other._hand_over(taken, self)
+        is_first = not self.slots and not self.rounds
+        self.slots.extend(slots)
+        for slot in slots:
+            if slot.parameter.is_floating_point():
+                self._follow(slot)
+        if is_first:
+            self._reducer.replan()
+        self._follow_accumulators()
 
-    def settle(self) -> None:
-        """Makes the gradients the same on all ranks, unless they are."""
-        # A gradient that was assigned since may be this rank's own. Averaging it again does no harm, but summing would.
-        if not self._results or (self._how.op != Sum and len(self._kept_results()) < len(self._slots)):
-            self.reduce()
+    def with_successors(self) -> set[GradientExchange]:
+        """This one, and those that have taken parameters from it or from them."""
+        found, unseen = {self}, [self]
+        while unseen:
+            further = set(unseen.pop()._successors) - found
+            found |= further
+            unseen.extend(further)
+        return found
 
-    def reduce(self) -> None:
-        self._launch_rest()
-        self._finish()
+    def is_pending(self) -> bool:
+        """Whether a backward pass has added to the gradients since the last round."""
+        return self._passes_taken > 0 or self._is_in_pass
+
+    def settle(self, is_stale: bool, is_late: bool = False) -> None:
+        """Makes the gradients the same on all ranks, unless they are. `is_stale`: the last round is used up."""
+        _after_backward.raise_failure()
+        if is_stale or self.is_pending() or self._reduced.were_replaced():
+            self._reduce(is_late)
+
+    def prepare_step(self) -> None:
+        _after_backward.raise_failure()
+        with _advice_on_waiting():
+            self._reducer.agree_to_step()
+        if self._census.idle and self._census.late < self._census.ranks:
+            self._copy_to_late_ranks()
+        self._rounds_without_step = 0
+        self.replica_check.before_step(self.slots)
+
+    def note_step(self) -> None:
+        self._reduced.note_step()
+
+    def discard(self) -> None:
+        """Before the gradients are cleared."""
+        self._finish_what_is_in_flight()
+        self._forget_passes()
+        self._reduced, self._census = ReducedGradients(), Census()
 
     def restart(self) -> None:
-        """After a step, and before the gradients are cleared."""
-        if any(bucket.handle is not None for bucket in self._buckets):
-            self.reduce()  # Backward has failed half-way, and the engine is at work on the gradients.
-        self._clear_round()
-        self._round = 0
-        self._results = []
+        """After a join. The ranks that joined early have missed what the others have learnt."""
+        self._finish_what_is_in_flight()
+        self._reducer.replan()
+        self._census, self._rounds_without_step = Census(), 0
+        self.replica_check.doubts_gradients = False
 
-    def _rivals(self) -> list[GradientExchange]:
-        """Other optimizers' exchanges that have some of the same parameters."""
-        mine = {id(slot.parameter) for slot in self._slots}
-        others = (other for other in _exchanges if other is not self)
-        return [other for other in others if any(id(slot.parameter) in mine for slot in other._slots)]
-
-    def _kept_results(self) -> list[Tensor | None]:
-        return [result for slot, result in zip(self._slots, self._results) if slot.parameter.grad is result]
-
-    def _plan(self, dense: list[Slot]) -> None:
-        self._buckets = plan_buckets(dense[::-1], self._groups, self._bucket_bytes)
-        for slot in self._slots:
-            slot.bucket = None
-        for bucket in self._buckets:
-            for slot in bucket.slots:
-                slot.bucket = bucket
-
-    def _follow_all(self) -> None:
-        for slot in self._slots if self._follows_backward else ():
-            if slot not in self._hooks and slot.parameter.is_floating_point():
-                self._follow(slot)
+    def _hand_over(self, taken: set[int], successor: GradientExchange) -> None:
+        global _collects_garbage
+        self._finish_what_is_in_flight()
+        self._watch.stop()
+        self._reduced.share_for_backward()
+        self._reduced = ReducedGradients()
+        for slot in [slot for slot in self.slots if id(slot.parameter) in taken]:
+            self._accumulators.pop(slot, None)
+            for hooks in (self._hooks, self._prehooks):
+                if slot in hooks:
+                    hooks.pop(slot).remove()
+        self._reducer.slots = [slot for slot in self.slots if id(slot.parameter) not in taken]
+        self._reducer.replan()
+        if self._passes_taken:
+            self._watch.start(slot.parameter for slot in self.slots)
+        self._successors.append(successor)
+        _collects_garbage = _collects_garbage or bool(self.slots)
 
     def _follow(self, slot: Slot) -> None:
+        hook = _weak_hook(self._on_gradient, weakref.ref(slot))
         with thawed(slot.parameter):
-            accumulator = accumulator_of(slot.parameter)
-            # The first outlasts a change of the parameter's type or device, but PyTorch 2.0 lacks it.
-            register = getattr(slot.parameter, "register_post_accumulate_grad_hook", accumulator.register_hook)
-            hooks = [register(_weak_hook(self._on_gradient, weakref.ref(slot)))]
-        if self._how.op == Sum:
-            hooks.append(accumulator.register_prehook(_weak_hook(self._share_out_sums)))
-        self._hooks[slot] = [accumulator, *hooks]
+            # This kind outlasts a change of the parameter's type or device, but PyTorch 2.0 lacks it.
+            if hasattr(slot.parameter, "register_post_accumulate_grad_hook"):
+                self._hooks[slot] = slot.parameter.register_post_accumulate_grad_hook(hook)
+            else:
+                self._accumulators[slot] = accumulator_of(slot.parameter)
+                self._hooks[slot] = self._accumulators[slot].register_hook(hook)
 
-    def _stop_following(self) -> None:
-        """A newer optimizer has its parameters. This one may be garbage, which ranks collect at different times."""
-        self._follows_backward = False
-        for _, *hooks in self._hooks.values():
-            for hook in hooks:
-                hook.remove()
-        self._hooks.clear()
+    def _follow_accumulators(self) -> None:
+        """Results are divided into shares before backward adds to them. A converted parameter needs a new hook."""
+        for slot in self._hooks if self._reduced.divisor != 1 else ():
+            kind = (slot.parameter.dtype, slot.parameter.device)
+            if slot.followed_as != kind:
+                slot.followed_as, self._accumulators[slot] = kind, accumulator_of(slot.parameter)
+                self._prehooks[slot] = self._accumulators[slot].register_prehook(_weak_hook(self._before_gradient))
 
-    def _share_out_sums(self) -> None:
-        """Gradients that were summed already would count once for each rank in another round."""
-        for gradient in self._kept_results() if self._how.op == Sum else ():
-            if gradient is not None:
-                gradient.detach().div_(size_of(self._how.process_set))
-        self._results = []
+    def _before_gradient(self) -> None:
+        with self._lock:
+            if self._reduced.divisor != 1:
+                self._reduced.share_for_backward()
 
     def _on_gradient(self, reference: weakref.ref[Slot]) -> None:
         slot = reference()
         assert slot is not None
         with self._lock:
-            self._results = []
-            slot.passes += 1
-            bucket = slot.bucket
-            if bucket is not None and bucket.handle is not None:
-                raise RuntimeError(
-                    f"the gradient of {slot.name!r} was added to while it was being reduced. With a weight that "
-                    "several checkpointed segments share, pass use_reentrant=False, or raise backward_passes_per_step"
-                )
-            if slot.passes != self.passes:
-                return
-            if self._waits_in_backward:
-                self._is_due = True
-                _after_backward.request()
-            if bucket is not None:
-                bucket.ready += 1
-                if bucket.ready == len(bucket.slots):
-                    self._launch(bucket)
+            if not self._is_in_pass:
+                if self._watch.were_cleared() and not self._reducer.is_in_flight():
+                    self._forget_passes()
+                self._watch.stop()
+                self._is_in_pass = True
+            _after_backward.request()
+            self._is_due |= self._reducer.count_gradient(slot, self.passes)
 
-    def _name_of(self, subject: str) -> str:
-        return f"{self._name}.round{self._round}.{subject}"
+    def _end_pass(self) -> bool:
+        """Returns whether a round is due."""
+        self._is_in_pass = False
+        self._passes_taken += 1
+        if self._waits_in_backward and (self._is_due or self._passes_taken >= self.passes):
+            return True
+        self._watch.start(slot.parameter for slot in self.slots)
+        return False
 
-    def _dense_part(self, slot: Slot) -> Tensor:
-        gradient = slot.parameter.grad
-        if gradient is not None and not gradient.is_sparse:
-            slot.dense = gradient
-        else:
-            slot.dense = torch.zeros_like(slot.parameter)
-            if gradient is not None and self._sparse_as_dense:
-                slot.dense.add_(gradient.detach())
-        return slot.dense
+    def _on_use(self) -> None:
+        if self.is_pending():
+            self._reduce()
 
-    def _launch(self, bucket: Bucket) -> None:
-        first, last = bucket.slots[0].name, bucket.slots[-1].name
-        name = self._name_of(f"gradients from {first} to {last}" if first != last else f"gradient of {first}")
-        bucket.handle = _submit.all_reduce_group(list(map(self._dense_part, bucket.slots)), name, self._how, True)
+    def _forget_passes(self) -> None:
+        self._watch.stop()
+        self._reducer.clear_round()
+        self._passes_taken, self._is_in_pass, self._is_due = 0, False, False
 
-    def _launch_rest(self) -> None:
-        self._share_out_sums()
-        for other in () if self._follows_backward or self._how.op != Sum else self._rivals():
-            other._share_out_sums()
-        for bucket in self._buckets:
-            if bucket.handle is None:
-                self._launch(bucket)
-        entries = torch.tensor([_census_entry(slot.parameter.grad) for slot in self._slots], device="cpu")
-        how = Reduction(Sum, process_set=self._how.process_set)
-        self._census = _submit.all_reduce(entries, self._name_of("census"), how, True)
+    def _finish_what_is_in_flight(self) -> None:
+        if self._reducer.is_in_flight():  # The engine is at work on the gradients.
+            self._reduce()
 
-    def _finish(self) -> None:
-        handles = [handle for handle in (*(bucket.handle for bucket in self._buckets), self._census) if handle]
-        try:
-            census = synchronize(merged(handles))[-1].tolist()
-            self._place_results(census)
-        finally:
-            self._clear_round()
-            self._round += 1
-        self._results = [slot.parameter.grad for slot in self._slots]
+    def _reduce(self, is_late: bool = False) -> None:
+        self._start_round(is_late)
+        self._finish_round()
 
-    def _place_results(self, census: list[int]) -> None:
-        """Most gradients were reduced in place. One that no rank has stays None, as it would in one process."""
-        moved: set[Slot] = set()
-        for slot, entry in zip(self._slots, census):
-            if entry == 0 or (entry <= _MASK and slot.bucket is not None and slot.dense is slot.parameter.grad):
-                continue
-            self._place_unusual(slot, entry)
-            if (slot.bucket is not None) != (entry & _MASK > 0 or self._sparse_as_dense):
-                moved.add(slot)
-        if moved:
-            self._plan([slot for slot in self._slots if (slot.bucket is not None) != (slot in moved)])
+    def _start_round(self, is_late: bool = False) -> None:
+        has_changed, is_idle = self._watch.stop(), not self.is_pending()
+        if is_idle:
+            self._reduced.share_for_round()
+        self._reducer.start_round(Census(late=is_late, idle=is_late and is_idle, changed=has_changed))
+        self._was_late = is_late
+        self._passes_taken, self._is_in_pass, self._is_due = 0, False, False
 
-    def _place_unusual(self, slot: Slot, entry: int) -> None:
-        """For a gradient that this rank lacks, that is sparse on some rank, or that has no bucket yet."""
-        parameter, own = slot.parameter, slot.parameter.grad
-        dense_ranks, sparse_ranks = entry & _MASK, entry >> _BITS & _MASK
-        if slot.bucket is None and (dense_ranks or self._sparse_as_dense):
-            name = self._name_of(f"gradient of {slot.name}")
-            synchronize(_submit.all_reduce(self._dense_part(slot), name, self._how, True))
-        if not sparse_ranks:
-            parameter.grad = slot.dense
-            return
-        dimensions = (entry >> 2 * _BITS) // sparse_ranks
-        if self._sparse_as_dense:
-            assert slot.dense is not None
-            parameter.grad = slot.dense if dense_ranks else slot.dense.to_sparse(dimensions)
-            return
-        sent = own.coalesce() if own is not None and own.is_sparse else _no_entries(parameter, dimensions)
-        sparse = sparse_allreduce_async(sent, self._name_of(slot.name), self._how.op, self._how.process_set)()
-        parameter.grad = slot.dense.add_(sparse) if dense_ranks and slot.dense is not None else sparse
+    def _finish_round(self) -> None:
+        self._reduced = ReducedGradients()
+        with _advice_on_waiting():
+            self._census = self._reducer.finish_round()
+        if self._census.changed:
+            raise MismatchError(
+                f"on {self._census.changed} of {self._census.ranks} ranks, gradients were changed before they were "
+                "reduced, through a tensor that shares their memory. Call optimizer.synchronize() before changing them"
+            )
+        self.rounds += 1
+        self._reduced = ReducedGradients(self.slots, self._weight_of(self._census.ranks))
+        self._follow_accumulators()
+        self._rounds_without_step += 1
+        if self._rounds_without_step > _ROUNDS_WITHOUT_STEP:
+            self.replica_check.before_step(self.slots)
 
-    def _clear_round(self) -> None:
-        self._is_due, self._census = False, None
-        for bucket in self._buckets:
-            bucket.ready, bucket.handle = 0, None
-        for slot in self._slots:
-            slot.passes, slot.dense = 0, None
+    def _weight_of(self, ranks: int) -> float:
+        """The factor by which a round multiplies a value that this many ranks send."""
+        return ranks if self.how.op == Sum else ranks / size_of(self.how.process_set)
+
+    def _copy_to_late_ranks(self) -> None:
+        """A rank without a backward pass had nothing to clip. It takes the gradients as the others have left them."""
+        weight = self._weight_of(self._census.ranks - self._census.late)
+        for slot in self.slots if self._was_late else ():
+            slot.parameter.grad = None
+        self._reducer.start_round(Census())
+        self._census = self._reducer.finish_round()
+        for slot in self.slots:
+            if slot.parameter.grad is not None:
+                slot.parameter.grad.detach().div_(weight)
+        self._reduced = ReducedGradients(self.slots, self._weight_of(self._census.ranks))
+        for other in exchanges:  # A norm over several optimizers has lacked these gradients on the late ranks.
+            if other is not self and other.how.process_set is self.how.process_set:
+                other.replica_check.doubts_gradients = True
 
 
-def _weak_hook(method: Any, *arguments: object) -> Callable[..., None]:
+def _weak_hook(method: Any, *arguments: object) -> Any:
     """Autograd must not keep an exchange alive, which would go on reducing after its optimizer has gone."""
     reference = weakref.WeakMethod(method)
 
     def hook(*_gradients: object) -> None:
+        global _collects_garbage
+        if _collects_garbage:
+            # An optimizer that was replaced may be garbage, which the ranks would collect at different times.
+            _collects_garbage = False
+            gc.collect()
         if (bound := reference()) is not None:
             bound(*arguments)
 
-    return hook
+    return uncompiled(hook)
 
 
-def _finish_due_rounds() -> None:
-    # All are launched before any is waited for, since another rank may need them in another order.
-    due = sorted((exchange for exchange in _exchanges if exchange._is_due), key=lambda exchange: exchange._name)
-    for exchange in due:
-        exchange._launch_rest()
+@contextlib.contextmanager
+def _advice_on_waiting() -> Iterator[None]:
     try:
-        for exchange in due:
-            exchange._finish()
+        yield
     except MismatchError as error:
+        if "wait for different collectives" not in str(error):
+            raise
         raise MismatchError(
-            f"{error}. If the ranks run different backward passes, set RINGFUSE_WAIT_IN_STEP=1"
+            f"{error}. All ranks must take each optimizer's backward passes and steps together. For a gradient on one "
+            "rank alone, use torch.autograd.grad. If a rank's backward pass may miss an optimizer, set "
+            "RINGFUSE_WAIT_IN_STEP=1, and call synchronize() on each optimizer before using `.grad`"
         ) from None
 
 
-def replan_all() -> None:
-    for exchange in list(_exchanges):
-        exchange.restart()
-        exchange.replan()
+def _end_passes() -> None:
+    reached = sorted((exchange for exchange in exchanges if exchange._is_in_pass), key=lambda exchange: exchange.name)
+    for exchange in reached:
+        if (find_parameters := exchange._find_parameters()) is not None:
+            find_parameters()
+    due = [exchange for exchange in reached if exchange._is_in_pass and exchange._end_pass()]
+    # All are started before any is waited for, since another rank may need them in another order.
+    for exchange in due:
+        exchange._start_round()
+    with contextlib.ExitStack() as rounds:  # Each is finished, even if another fails.
+        for exchange in reversed(due):
+            rounds.callback(exchange._finish_round)
 
 
-_exchanges: weakref.WeakSet[GradientExchange] = weakref.WeakSet()
-_after_backward = AfterBackward(_finish_due_rounds)
+exchanges: weakref.WeakSet[GradientExchange] = weakref.WeakSet()
+_after_backward = AfterBackward(_end_passes)
+_collects_garbage = False

@@ -119,6 +119,11 @@ def synchronize(handle: int) -> Any:
             request.release()
 
 
+def keep_memory_until_exit() -> None:
+    """The engine outlives the interpreter, and may still work on tensors that nobody has waited for."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(_unreleased)))
+
+
 def close_engine(engine: int | None) -> None:
     """Drops the handles that nobody has waited for. A thread that is waiting releases its own."""
     unwanted = [request for entry in list(_in_flight.values()) for request in _pending(entry)[0]]

@@ -16,6 +16,8 @@ class Job:
         engine = ctypes.c_void_p()
         check(library.ringfuse_open(ctypes.byref(options), ctypes.byref(engine)))
         self.engine = engine.value
+        self.is_open = True
+        self.owns_mpi = bool(library.ringfuse_owns_mpi(engine))
         self.process = os.getpid()
         self.rank: int = library.ringfuse_rank(engine)
         self.size: int = library.ringfuse_size(engine)

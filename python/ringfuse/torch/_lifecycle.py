@@ -1,24 +1,20 @@
-"""Starting and ending a job, and the calls that concern all of it."""
+"""Starting a job, and the calls that concern all of it."""
 
 from __future__ import annotations
 
-import atexit
 import ctypes
 import os
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import torch
-
 from ringfuse import mpi_version
 from ringfuse._library import check, library
 from ringfuse.torch import _job, _settings
-from ringfuse.torch._gradient_exchange import replan_all
-from ringfuse.torch._handles import close_engine
+from ringfuse.torch._exit import end_at_exit, finish_shutdown
 from ringfuse.torch._job import Job, job
 from ringfuse.torch._objects import allgather_object
-from ringfuse.torch._process_sets import ProcessSet, add_process_set, forget_process_sets, global_process_set, id_of
+from ringfuse.torch._process_sets import ProcessSet, add_process_set, global_process_set, id_of
 
 
 def init(comm: Iterable[int] | Any = None, process_sets: Sequence[ProcessSet] | str | None = None) -> None:
@@ -30,6 +26,7 @@ def init(comm: Iterable[int] | Any = None, process_sets: Sequence[ProcessSet] | 
         return
     if isinstance(process_sets, str) and process_sets.lower() != "dynamic":
         raise ValueError(f"process_sets is {process_sets!r}. Give a list of hvd.ProcessSet")
+    finish_shutdown()
     options = _settings.engine_options()
     ranks: list[int] = []
     if hasattr(comm, "py2f"):
@@ -41,7 +38,7 @@ def init(comm: Iterable[int] | Any = None, process_sets: Sequence[ProcessSet] | 
         options.ranks, options.rank_count = (ctypes.c_int * len(ranks))(*ranks), len(ranks)
     _job.running = Job(options)
     global_process_set.ranks = list(range(job().size))
-    _end_at_exit()
+    end_at_exit(job())
     if path := _settings.timeline_path():
         start_timeline(path, _settings.marks_cycles())
     for process_set in () if process_sets is None or isinstance(process_sets, str) else process_sets:
@@ -78,36 +75,6 @@ def _add_communicator(process_set: ProcessSet, world_ranks: list[int]) -> None:
             add_process_set(ranks)
 
 
-def _end_at_exit() -> None:
-    """After an uncaught exception the other ranks are ended too, since they may compute for hours before they ask."""
-    started, report, has_crashed = job(), sys.excepthook, False
-
-    def note_crash(*exception: Any) -> None:
-        nonlocal has_crashed
-        has_crashed = not hasattr(sys, "ps1")
-        report(*exception)
-
-    def end() -> None:
-        if _job.running is not started or started.process != os.getpid():
-            return
-        if has_crashed and started.size > 1:
-            sys.stdout.flush()
-            sys.stderr.flush()
-            library.ringfuse_abort(started.engine, 1)
-        shutdown()
-
-    sys.excepthook = note_crash
-    atexit.register(end)
-
-
-def shutdown() -> None:
-    """Waits for all ranks and ends the engine. It is called at exit too."""
-    ending, _job.running = _job.running, None
-    if ending is not None:
-        forget_process_sets()
-        close_engine(ending.engine)
-
-
 def is_initialized() -> bool:
     return _job.running is not None
 
@@ -115,23 +82,6 @@ def is_initialized() -> bool:
 def barrier(process_set: ProcessSet = global_process_set) -> None:
     """Returns once all members have called it."""
     check(library.ringfuse_barrier(job().engine, id_of(process_set)))
-
-
-def join(device: int = -1) -> int:
-    """For a rank that has run out of data: brings zeros to the others' sums and averages until all have joined.
-
-    Returns the rank that joined last. `device` is this rank's GPU; by default the current one.
-    """
-    engine, last = job().engine, ctypes.c_int()
-    if device >= 0 and torch.cuda.is_available():  # Programs pass their local rank, with or without GPUs.
-        check(library.ringfuse_use_gpu(engine, device))
-    elif torch.cuda.is_initialized():
-        library.ringfuse_use_gpu(engine, torch.cuda.current_device())  # Refused if it has another, which serves.
-    check(library.ringfuse_join(engine, ctypes.byref(last)))
-    # The ranks that joined early have missed what the others counted and learnt.
-    job().restart_names()
-    replan_all()
-    return last.value
 
 
 def start_timeline(file_path: str | os.PathLike[str], mark_cycles: bool = False) -> None:

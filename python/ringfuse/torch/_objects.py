@@ -67,7 +67,7 @@ def broadcast_parameters(
     synchronize(merged([broadcast_async_(tensor, root_rank, name, process_set) for name, tensor in named]))
 
 
-def _broadcast_with_tensors(obj: Any, root_rank: int, gpu: torch.device | str, process_set: ProcessSet) -> Any:
+def broadcast_with_tensors(obj: Any, root_rank: int, gpu: torch.device | str, process_set: ProcessSet) -> Any:
     """As `broadcast_object`, but tensors travel by themselves, and arrive on `gpu` if they leave from one."""
     tensors: list[Tensor] = []
 
@@ -92,29 +92,3 @@ def _broadcast_with_tensors(obj: Any, root_rank: int, gpu: torch.device | str, p
     result = obj if is_root else Receiver(io.BytesIO(data)).load()
     broadcast_parameters({f"optimizer state {i}": tensor for i, tensor in enumerate(tensors)}, root_rank, process_set)
     return result
-
-
-def broadcast_optimizer_state(
-    optimizer: torch.optim.Optimizer,
-    root_rank: int,
-    model: torch.nn.Module | None = None,
-    process_set: ProcessSet = global_process_set,
-) -> None:
-    """Overwrites an optimizer's state and settings with the root's. It takes no step to do so."""
-    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-    if not optimizer.state:
-        _give_zero_gradients(parameters, isinstance(optimizer, torch.optim.SparseAdam), model)
-    gpu = next((parameter.device for parameter in parameters if parameter.is_cuda), "cuda")
-    state = _broadcast_with_tensors(optimizer.state_dict(), root_rank, gpu, process_set)
-    if job().rank != root_rank:
-        optimizer.load_state_dict(state)
-
-
-def _give_zero_gradients(parameters: list[Tensor], are_sparse: bool, model: torch.nn.Module | None) -> None:
-    """Horovod leaves these behind, and programs read them."""
-    layers = [] if model is None else [layer for layer in model.modules() if getattr(layer, "sparse", False) is True]
-    sparse = {id(parameter) for layer in layers for parameter in layer.parameters()}
-    for parameter in parameters:
-        if parameter.requires_grad and parameter.grad is None:
-            zeros = torch.zeros_like(parameter)
-            parameter.grad = zeros.to_sparse(1) if are_sparse or id(parameter) in sparse else zeros

@@ -3,48 +3,39 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ringfuse.torch import _settings
+from ringfuse.torch._backward import uncompiled
 from ringfuse.torch._blocking import allreduce
 from ringfuse.torch._compression import Compression, Compressor
-from ringfuse.torch._gradient_exchange import GradientExchange
 from ringfuse.torch._gradient_plan import Groups, Slot, agree_on_plan
-from ringfuse.torch._job import job
-from ringfuse.torch._process_sets import ProcessSet, global_process_set, id_of, size_of
+from ringfuse.torch._optimizer_gradients import OptimizerGradients, default_names, require_replicas
+from ringfuse.torch._optimizer_state import drop_zero_gradients, parameters_of
+from ringfuse.torch._process_sets import ProcessSet, global_process_set, size_of
 from ringfuse.torch._reduction import Average, Reduction, Sum, chosen_op
+
+_is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)  # New in PyTorch 2.3.
 
 
 class _Distributed(torch.optim.Optimizer):
     """Comes before the program's optimizer among the bases of a class that is made for it."""
 
-    _exchange: GradientExchange | None  # None where there is nobody to exchange with.
-    _wrapped: Any
+    _gradients: OptimizerGradients | None  # None where there is nobody to exchange with.
     _parameter_names: dict[Tensor, str]
     _passes: int
     _was_synchronized: bool
     _skips_synchronize: bool
     op: int
     process_set: ProcessSet
-
-    @property
-    def param_groups(self) -> Any:
-        # A GradScaler looks for overflow before it calls `step`, and offers no hook. If the step had fewer backward
-        # passes than were announced, ranks would judge different gradients, and only some would take the step.
-        if sys._getframe(1).f_globals.get("__name__", "").endswith("grad_scaler") and not self._skips_synchronize:
-            self._settle()
-        return self.__dict__["param_groups"]
-
-    @param_groups.setter
-    def param_groups(self, groups: Any) -> None:
-        self.__dict__["param_groups"] = groups
 
     @property
     def backward_passes_per_step(self) -> int:
@@ -56,97 +47,117 @@ class _Distributed(torch.optim.Optimizer):
 
     def set_backward_passes_per_step(self, passes: int) -> None:
         self._passes = _checked_passes(passes)
-        if self._exchange is not None:
-            self._exchange.passes = passes
+        if self._gradients is not None:
+            self._gradients.exchange.passes = passes
 
     def synchronize(self) -> None:
         """Reduces the gradients now. The last of a step's backward passes has done so already."""
-        if self._was_synchronized and self._exchange is not None:
-            self._exchange.reduce()  # A step was left out, and the gradients may have been written by hand since.
-        else:
-            self._settle()
+        if self._gradients is not None:
+            self._gradients.synchronize()
         self._was_synchronized = True
 
     @contextlib.contextmanager
     def skip_synchronize(self) -> Iterator[None]:
-        """Within this, `step` takes the gradients as they are."""
+        """Within this, `step` does not reduce gradients again, nor those that were written by hand."""
         self._skips_synchronize = True
         try:
             yield
         finally:
             self._skips_synchronize = False
 
-    def step(self, closure: Callable[[], Any] | None = None, **options: Any) -> Any:
-        if closure is not None:
-            loss = super().step(lambda: self._evaluate(closure), **options)
-        else:
-            self._prepare_step()
-            loss = super().step(**options)
-        self._restart()
-        # A scheduler that was made before wrapping looks here, by either name, and warns if no step was taken.
-        self._wrapped._opt_called = True
-        self._wrapped._step_count = getattr(self._wrapped, "_step_count", 0) + 1
-        return loss
-
-    # The base's step runs PyTorch's hooks. Without this mark, PyTorch would wrap this one in them too.
-    step.hooked = True  # type: ignore[attr-defined]
-
     def zero_grad(self, *arguments: Any, **options: Any) -> None:
-        self._restart()
+        self._was_synchronized = False
+        if self._gradients is not None:
+            self._gradients.discard()
         super().zero_grad(*arguments, **options)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         super().add_param_group(param_group)
-        number, added = len(self.param_groups) - 1, self.param_groups[-1]["params"]
-        for place, parameter in enumerate(added):
-            self._parameter_names.setdefault(parameter, _default_name(number, place))
-        if self._exchange is not None:
-            self._exchange.add(Slot(self._parameter_names[parameter], parameter) for parameter in added)
+        if self._gradients is not None:
+            self._gradients.find_parameters()
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        groups = self.param_groups
-        super().load_state_dict(state_dict)
-        # The wrapped optimizer has the same groups, and a scheduler may have been made for that one.
-        for group, loaded in zip(groups, self.param_groups):
-            group.update(loaded)
-        self.param_groups = groups
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A copy is of the program's own class, since it has other parameters and no ranks."""
+        base: Any = type(self).__bases__[1]
+        state = {key: value for key, value in base.__getstate__(self).items() if key != "_gradients"}
+        return object.__new__, (base,), state
 
     def _prepare_step(self) -> None:
-        if self._skips_synchronize:
-            return
-        if not self._was_synchronized:
-            self._settle()
-            return
-        warnings.warn(
-            "optimizer.step() called without optimizer.skip_synchronize() after optimizer.synchronize(), so the "
-            "gradients are reduced twice. Leave synchronize() out, or step within skip_synchronize()",
-            stacklevel=3,
-        )
-        if self._exchange is not None:
-            self._exchange.reduce()
-
-    def _evaluate(self, closure: Callable[[], Any]) -> Any:
-        loss = closure()
-        if not self._skips_synchronize:
-            self._settle()
-        if self._exchange is not None and isinstance(self, torch.optim.LBFGS):  # It decides by the loss too.
-            return allreduce(
-                torch.as_tensor(loss).detach(), name="L-BFGS loss", op=self.op, process_set=self.process_set
+        drop_zero_gradients(self)
+        if self._was_synchronized and not self._skips_synchronize:
+            warnings.warn(
+                "optimizer.step() called without optimizer.skip_synchronize() after optimizer.synchronize(), which "
+                "can cost a second exchange. Leave synchronize() out, or step within skip_synchronize()",
+                stacklevel=4,
             )
+        self._was_synchronized = False
+        if self._gradients is not None:
+            self._gradients.prepare_step(self._skips_synchronize)
+
+    def _after_closure(self, loss: Any) -> Any:
+        self._prepare_step()
+        if self._gradients is not None and isinstance(self, torch.optim.LBFGS):  # It decides by the loss too.
+            loss = torch.as_tensor(loss).detach()
+            return allreduce(loss, name="L-BFGS loss", op=self.op, process_set=self.process_set)
         return loss
 
-    def _settle(self) -> None:
-        if self._exchange is not None:
-            self._exchange.settle()
-
-    def _restart(self) -> None:
-        self._was_synchronized = False
-        if self._exchange is not None:
-            self._exchange.restart()
+    def _note_step(self) -> None:
+        if self._gradients is not None:
+            self._gradients.note_step()
 
 
-def _default_name(group: int, place: int) -> str:
-    return f"allreduce.noname.{group}.{place}"
+def _param_groups_for(base: type) -> property:
+    """A GradScaler looks for overflow before it calls `step`, and offers no hook. All ranks must judge alike.
+
+    That takes a round even on a rank that has run no backward pass, or whose gradients were assigned.
+    """
+    inherited = getattr(base, "param_groups", None)
+
+    def get(optimizer: Any) -> Any:
+        is_scaler = not _is_compiling() and sys._getframe(1).f_globals.get("__name__", "").endswith("grad_scaler")
+        if is_scaler and optimizer._gradients is not None and not optimizer._skips_synchronize:
+            optimizer._gradients.settle()
+        if isinstance(inherited, property):
+            return inherited.__get__(optimizer)
+        if "param_groups" not in vars(optimizer):
+            raise AttributeError("param_groups")  # A wrapper's `__getattr__` has it.
+        return vars(optimizer)["param_groups"]
+
+    def put(optimizer: Any, groups: Any) -> None:
+        vars(optimizer)["param_groups"] = groups
+
+    return property(get, inherited.fset if isinstance(inherited, property) else put)
+
+
+def _step_for(base: Any, own_step: Any) -> Any:
+    """`own_step` is what a scheduler, for one, has put on the optimizer itself."""
+    prepare, note = uncompiled(_Distributed._prepare_step), uncompiled(_Distributed._note_step)
+    after_closure = uncompiled(_Distributed._after_closure)
+
+    def step(self: _Distributed, closure: Any = None, *arguments: Any, **options: Any) -> Any:
+        run = own_step or functools.partial(base.step, self)
+        if callable(closure):
+            loss = run(lambda: after_closure(self, closure()), *arguments, **options)
+        else:
+            prepare(self)
+            loss = run(*([closure, *arguments] if closure is not None or arguments else []), **options)
+        note(self)
+        return loss
+
+    # A scheduler knows its own `step` by these. Without `hooked`, PyTorch would run the step's hooks around this too.
+    vars(step).update(getattr(own_step, "__dict__", {}), hooked=True)
+    return step
+
+
+def _make_distributed(optimizer: torch.optim.Optimizer) -> None:
+    """Changes the object itself, so that nothing that holds it can train alone."""
+    base = type(optimizer)
+    members = {
+        "param_groups": _param_groups_for(base),
+        "step": _step_for(base, vars(optimizer).pop("step", None)),
+        **{name: uncompiled(getattr(_Distributed, name)) for name in ("synchronize", "zero_grad")},
+    }
+    optimizer.__class__ = type(base.__name__, (_Distributed, base), members)
 
 
 def _checked_passes(passes: int) -> int:
@@ -156,25 +167,21 @@ def _checked_passes(passes: int) -> int:
 
 
 def _names_of(optimizer: torch.optim.Optimizer, named: Iterable[tuple[str, Tensor]] | None) -> dict[Tensor, str]:
-    places = {
-        parameter: (number, place)
-        for number, group in enumerate(optimizer.param_groups)
-        for place, parameter in enumerate(group["params"])
-    }
     if named is None:
-        return {parameter: _default_name(*place) for parameter, place in places.items()}
+        return default_names(optimizer)
     pairs = list(named)
     if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs):
         raise ValueError("named_parameters are no pairs of a name and a parameter. Pass model.named_parameters()")
     if repeated := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:
         raise ValueError(f"named_parameters has {repeated[0]!r} twice. Give each model's names a prefix")
     names = {parameter: name for name, parameter in pairs}
-    for parameter, (number, place) in places.items():
-        if parameter not in names:
-            raise ValueError(
-                f"named_parameters lacks parameter {place} of the optimizer's group {number}, of shape "
-                f"{list(parameter.shape)}. Name them all, or leave named_parameters out"
-            )
+    for number, group in enumerate(optimizer.param_groups):
+        for place, parameter in enumerate(group["params"]):
+            if parameter not in names:
+                raise ValueError(
+                    f"named_parameters lacks parameter {place} of the optimizer's group {number}, of shape "
+                    f"{list(parameter.shape)}. Name them all, or leave named_parameters out"
+                )
     return names
 
 
@@ -204,7 +211,7 @@ def DistributedOptimizer(
     sparse_as_dense: bool = False,
     process_set: ProcessSet = global_process_set,
 ) -> Any:
-    """Returns an optimizer of the same class and state, whose gradients are reduced over the ranks during backward.
+    """Makes an optimizer reduce its gradients over the ranks during backward, and returns it.
 
     All members of `process_set` call this, and are refused if their parameters or settings differ.
 
@@ -218,8 +225,6 @@ def DistributedOptimizer(
         groups: A number of buckets, or lists of parameters that travel together.
         sparse_as_dense: Sparse gradients travel as dense ones.
     """
-    if isinstance(optimizer, _Distributed):
-        raise ValueError("the optimizer is distributed already. Wrap it once")
     if chosen_op(op) not in (Average, Sum):
         raise ValueError("gradients are averaged or summed. Give op=hvd.Average or op=hvd.Sum")
     if gradient_predivide_factor != 1 and (op != Average or not gradient_predivide_factor > 0):
@@ -230,29 +235,27 @@ def DistributedOptimizer(
     passes = _checked_passes(backward_passes_per_step)
     names = _names_of(optimizer, named_parameters)
 
-    exchange = None
+    gradients = None
     if size_of(process_set) > 1 and process_set.included():
-        stepped = {id(parameter) for group in optimizer.param_groups for parameter in group["params"]}
+        stepped = set(map(id, parameters_of(optimizer)))
         slots = [Slot(name, parameter) for parameter, name in names.items() if id(parameter) in stepped]
+        require_replicas(slots)
         settings = {
             "op": "Sum" if op == Sum else "Average",
             "compression": getattr(compression, "__name__", type(compression).__name__),
             "gradient_predivide_factor": str(float(gradient_predivide_factor)),
             "sparse_as_dense": str(bool(sparse_as_dense)),
+            "RINGFUSE_CHECK_REPLICAS": str(_settings.replica_check_interval()),
             "HOROVOD_FUSION_THRESHOLD": str(_settings.fusion_bytes()),
         }
         slots = agree_on_plan(slots, settings, process_set)
         how = Reduction(op, 1 / gradient_predivide_factor, gradient_predivide_factor, process_set, compression)
-        name = job().next_optimizer(id_of(process_set))
-        exchange = GradientExchange(name, slots, how, passes, groups, sparse_as_dense)
+        gradients = OptimizerGradients(optimizer, names, slots, how, passes, groups, sparse_as_dense)
 
-    kind: Any = type(type(optimizer).__name__, (_Distributed, type(optimizer)), {})
-    distributed = object.__new__(kind)
-    # A scheduler puts a `step` of its own on the instance, which would step the wrapped optimizer instead.
-    vars(distributed).update({key: value for key, value in vars(optimizer).items() if key != "step"})
-    vars(distributed).update(
-        _exchange=exchange,
-        _wrapped=optimizer,
+    if not isinstance(optimizer, _Distributed):
+        _make_distributed(optimizer)
+    vars(optimizer).update(
+        _gradients=gradients,
         _parameter_names=names,
         _passes=passes,
         _was_synchronized=False,
@@ -262,4 +265,4 @@ def DistributedOptimizer(
         sparse_as_dense=sparse_as_dense,
         process_set=process_set,
     )
-    return distributed
+    return optimizer

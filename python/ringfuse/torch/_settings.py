@@ -49,6 +49,11 @@ def waits_in_backward() -> bool:
     return not _is_on("RINGFUSE_WAIT_IN_STEP")
 
 
+def replica_check_interval() -> int:
+    steps = _number("RINGFUSE_CHECK_REPLICAS", "steps")
+    return 50 if steps is None else math.ceil(steps)
+
+
 def _gpu_transport() -> int:
     # By PyTorch's build and not by the node's GPUs, since all ranks must choose alike.
     name = os.environ.get("RINGFUSE_TRANSPORT") or ("auto" if torch.version.cuda else "none")

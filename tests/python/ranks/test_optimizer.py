@@ -226,20 +226,22 @@ def test_broadcasts_give_all_ranks_the_roots_training(rank):
     assert optimizer.param_groups[0]["lr"] == 0.02
 
 
-def test_uneven_data_with_join(rank, size):
-    twins = Twins(mlp())
+@pytest.mark.parametrize(("op", "passes"), [(hvd.Average, 1), (hvd.Average, 2), (hvd.Sum, 2)])
+def test_uneven_data_with_join(rank, size, op, passes):
+    twins = Twins(mlp(), op=op)
     for step in range(size):
-        samples = torch.randn(size, 4, 5)
-        (sum(twins.alone(part).square().mean() for part in samples[step:]) / size).backward()
+        batches = torch.randn(passes, size, 4, 5)
+        for samples in batches:
+            (sum(twins.alone(part).square().mean() for part in samples[step:]) / twins.divisor).backward()
         twins.lone_optimizer.step()
         twins.lone_optimizer.zero_grad()
         if step <= rank:
-            twins.model(samples[rank]).square().mean().backward()
+            for samples in batches:
+                twins.model(samples[rank]).square().mean().backward()
             twins.optimizer.step()
             twins.optimizer.zero_grad()
-    last = hvd.join()
-    hvd.broadcast_parameters(twins.model.state_dict(), last)
-    hvd.broadcast_optimizer_state(twins.optimizer, last)
+    assert hvd.join() == size - 1
+    twins.check()
     twins.train().check()
 
 

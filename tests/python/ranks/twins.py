@@ -48,6 +48,10 @@ class Twins:
             optimizer.step()
             optimizer.zero_grad()
 
+    def clip(self, limit=0.05):
+        for model in (self.model, self.alone):
+            nn.utils.clip_grad_norm_(model.parameters(), limit)
+
     def train(self, steps=4, passes=1):
         for _ in range(steps):
             for _ in range(passes):
