@@ -104,10 +104,13 @@ def _load() -> ctypes.CDLL:
     try:
         loaded = ctypes.CDLL(str(path))
     except OSError as error:
-        raise ImportError(
-            f"ringfuse cannot load its engine: {error}. Load the MPI module that it was built against, or build it "
-            "here: pip install --force-reinstall --no-cache-dir with its source"
-        ) from None
+        remedy = (
+            "An older C++ runtime was loaded first. Import ringfuse before other packages, or update libstdc++"
+            if re.search("GLIBCXX|CXXABI", str(error))
+            else "Load the MPI module that it was built against, or build it here: pip install --force-reinstall "
+            "--no-cache-dir with its source"
+        )
+        raise ImportError(f"ringfuse cannot load its engine: {error}. {remedy}") from None
     for name, (result, arguments) in _SIGNATURES.items():
         function = getattr(loaded, f"ringfuse_{name}")
         function.restype = result

@@ -15,7 +15,11 @@ from torch import Tensor
 
 def uncompiled(function: Callable[..., Any]) -> Any:
     """Keeps `torch.compile` from tracing a function that talks to the engine. The import is slow, so it is late."""
-    return importlib.import_module("torch._dynamo").disable(function)
+    disable = importlib.import_module("torch._dynamo").disable
+    try:
+        return disable(function, reason="ringfuse's gradient exchange cannot be traced. Leave out fullgraph=True")
+    except TypeError:  # Older releases take no reason.
+        return disable(function)
 
 
 def is_in_backward() -> bool:
@@ -39,6 +43,37 @@ def accumulator_of(parameter: Tensor) -> Any:
     """The node that adds to `parameter.grad`. Its hooks last only while it is kept."""
     with thawed(parameter), torch.inference_mode(False), torch.enable_grad():
         return parameter.view_as(parameter).grad_fn.next_functions[0][0]
+
+
+class GradientHooks:
+    """Calls `after` when backward has added to a parameter's gradient, and on request `before` too."""
+
+    def __init__(self, parameter: Tensor, before: Callable[..., None], after: Callable[..., None]) -> None:
+        self._parameter, self._before, self._after = parameter, before, after
+        self._kind: object = None
+        self._accumulator: Any = None
+        self._handles: list[Any] = []
+        # This kind outlasts a change of the parameter's type or device, but PyTorch 2.0 lacks it.
+        self._is_lasting = hasattr(parameter, "register_post_accumulate_grad_hook")
+        if self._is_lasting:
+            with thawed(parameter):
+                self._handles.append(parameter.register_post_accumulate_grad_hook(after))
+
+    def refresh(self, wants_before: bool) -> None:
+        """A parameter that is converted gets a new accumulator, without the old one's hooks."""
+        if self._is_lasting and not wants_before:
+            return
+        kind = (self._parameter.dtype, self._parameter.device)
+        if kind != self._kind and (accumulator := accumulator_of(self._parameter)) is not self._accumulator:
+            self._accumulator = accumulator
+            self._handles.append(accumulator.register_prehook(self._before))
+            if not self._is_lasting:
+                self._handles.append(accumulator.register_hook(self._after))
+        self._kind = kind
+
+    def remove(self) -> None:
+        for handle in self._handles:
+            handle.remove()
 
 
 def _is_compiled_autograd() -> bool:

@@ -16,7 +16,7 @@ from typing import Any
 
 from ringfuse.errors import MismatchError
 from ringfuse.torch import _settings
-from ringfuse.torch._backward import AfterBackward, accumulator_of, thawed, uncompiled
+from ringfuse.torch._backward import AfterBackward, GradientHooks, uncompiled
 from ringfuse.torch._gradient_plan import Groups, Slot
 from ringfuse.torch._gradient_reducer import Census, GradientReducer
 from ringfuse.torch._gradient_watch import GradientWatch
@@ -50,9 +50,7 @@ class GradientExchange:
         self._reduced = ReducedGradients()
         self._find_parameters = weakref.WeakMethod(find_parameters)
         self._successors: list[GradientExchange] = []
-        self._hooks: dict[Slot, Any] = {}
-        self._prehooks: dict[Slot, Any] = {}
-        self._accumulators: dict[Slot, Any] = {}
+        self._hooks: dict[Slot, GradientHooks] = {}
         self._waits_in_backward = _settings.waits_in_backward()
         self._lock = threading.Lock()  # Autograd has a thread for each device.
         self._passes_taken = 0  # Since the last round.
@@ -75,12 +73,14 @@ class GradientExchange:
                 other._hand_over(taken, self)
         is_first = not self.slots and not self.rounds
         self.slots.extend(slots)
+        before = _weak_hook(self._before_gradient)
         for slot in slots:
             if slot.parameter.is_floating_point():
-                self._follow(slot)
+                after = _weak_hook(self._on_gradient, weakref.ref(slot))
+                self._hooks[slot] = GradientHooks(slot.parameter, before, after)
         if is_first:
             self._reducer.replan()
-        self._follow_accumulators()
+        self._refresh_hooks()
 
     def with_successors(self) -> set[GradientExchange]:
         """This one, and those that have taken parameters from it or from them."""
@@ -118,6 +118,7 @@ class GradientExchange:
         self._finish_what_is_in_flight()
         self._forget_passes()
         self._reduced, self._census = ReducedGradients(), Census()
+        self._refresh_hooks()
 
     def restart(self) -> None:
         """After a join. The ranks that joined early have missed what the others have learnt."""
@@ -132,11 +133,8 @@ class GradientExchange:
         self._watch.stop()
         self._reduced.share_for_backward()
         self._reduced = ReducedGradients()
-        for slot in [slot for slot in self.slots if id(slot.parameter) in taken]:
-            self._accumulators.pop(slot, None)
-            for hooks in (self._hooks, self._prehooks):
-                if slot in hooks:
-                    hooks.pop(slot).remove()
+        for slot in [slot for slot in self._hooks if id(slot.parameter) in taken]:
+            self._hooks.pop(slot).remove()
         self._reducer.slots = [slot for slot in self.slots if id(slot.parameter) not in taken]
         self._reducer.replan()
         if self._passes_taken:
@@ -144,23 +142,9 @@ class GradientExchange:
         self._successors.append(successor)
         _collects_garbage = _collects_garbage or bool(self.slots)
 
-    def _follow(self, slot: Slot) -> None:
-        hook = _weak_hook(self._on_gradient, weakref.ref(slot))
-        with thawed(slot.parameter):
-            # This kind outlasts a change of the parameter's type or device, but PyTorch 2.0 lacks it.
-            if hasattr(slot.parameter, "register_post_accumulate_grad_hook"):
-                self._hooks[slot] = slot.parameter.register_post_accumulate_grad_hook(hook)
-            else:
-                self._accumulators[slot] = accumulator_of(slot.parameter)
-                self._hooks[slot] = self._accumulators[slot].register_hook(hook)
-
-    def _follow_accumulators(self) -> None:
-        """Results are divided into shares before backward adds to them. A converted parameter needs a new hook."""
-        for slot in self._hooks if self._reduced.divisor != 1 else ():
-            kind = (slot.parameter.dtype, slot.parameter.device)
-            if slot.followed_as != kind:
-                slot.followed_as, self._accumulators[slot] = kind, accumulator_of(slot.parameter)
-                self._prehooks[slot] = self._accumulators[slot].register_prehook(_weak_hook(self._before_gradient))
+    def _refresh_hooks(self) -> None:
+        for hooks in self._hooks.values():
+            hooks.refresh(wants_before=self._reduced.divisor != 1)
 
     def _before_gradient(self) -> None:
         with self._lock:
@@ -224,7 +208,7 @@ class GradientExchange:
             )
         self.rounds += 1
         self._reduced = ReducedGradients(self.slots, self._weight_of(self._census.ranks))
-        self._follow_accumulators()
+        self._refresh_hooks()
         self._rounds_without_step += 1
         if self._rounds_without_step > _ROUNDS_WITHOUT_STEP:
             self.replica_check.before_step(self.slots)

@@ -28,7 +28,6 @@ class Slot:
     bucket: Bucket | None = None
     passes: int = 0
     dense: Tensor | None = None  # What was sent for it.
-    followed_as: object = None  # The type and the device for which its accumulator has a hook.
 
 
 @dataclass(eq=False)

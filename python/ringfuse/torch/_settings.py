@@ -51,7 +51,7 @@ def waits_in_backward() -> bool:
 
 def replica_check_interval() -> int:
     steps = _number("RINGFUSE_CHECK_REPLICAS", "steps")
-    return 50 if steps is None else math.ceil(steps)
+    return 100 if steps is None else math.ceil(steps)
 
 
 def _gpu_transport() -> int:

@@ -17,9 +17,9 @@ def flip_last_bit(tensor):
 def test_one_bit_is_found_by_default(rank, size, dtype):
     weights = {name: nn.Parameter(torch.ones(8, dtype=dtype)) for name in ("sound", "spoilt")}
     optimizer = hvd.DistributedOptimizer(torch.optim.SGD(weights.values(), 0), weights.items())
-    words = f"after step 50, 'spoilt' on rank {size - 1} differs from that on rank 0, with which {size - 1} of {size}"
+    words = f"after step 100, 'spoilt' on rank {size - 1} differs from that on rank 0, with which {size - 1} of {size}"
     with pytest.raises(ringfuse.MismatchError, match=words):
-        for step in range(51):
+        for step in range(101):
             if step == 20 and rank == size - 1:
                 flip_last_bit(weights["spoilt"])
             sum(weights.values()).sum().backward()

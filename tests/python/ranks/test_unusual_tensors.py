@@ -45,9 +45,9 @@ def test_a_model_with_unaligned_weights_trains(rank):
 def test_a_dtensor_is_refused_by_name():
     import torch.distributed as dist
     from torch.distributed._tensor import DeviceMesh, DTensor, Replicate
-    from torch.testing._internal.distributed.fake_pg import FakeStore
 
-    dist.init_process_group("fake", rank=0, world_size=1, store=FakeStore())
+    fake = pytest.importorskip("torch.testing._internal.distributed.fake_pg", reason="PyTorch 2.1 brought it")
+    dist.init_process_group("fake", rank=0, world_size=1, store=fake.FakeStore())
     try:
         weight = nn.Parameter(DTensor.from_local(torch.ones(2), DeviceMesh("cpu", [0]), [Replicate()], run_check=False))
         with pytest.raises(ringfuse.UnsupportedError, match="'w' is a DTensor.*plain optimizer"):
