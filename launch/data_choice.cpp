@@ -38,6 +38,7 @@ void take_findings(OpenData& opened, const data::Opening& opening) {
 
 data::Classes stated_classes(Job job, const Options& options, const data::InputSpec& trained) {
   data::Classes classes{.count = options.classes.value_or(trained.classes), .names = trained.class_names};
+  classes.are_listed = !options.class_names.empty();
   if (trained.classes > 0) classes.weights = trained.source;
   classes.origin = options.classes && options.classes != trained.classes
                        ? options.model->reads_tokens() ? "--vocabulary" : "--classes"

@@ -20,8 +20,8 @@ void refuse_skipped(const Options& options, const TrainingPlan& plan, const Outc
         "data or in --init{}",
         log.latest_loss(), options.amp == DType::fp16 ? ", or use --amp bf16" : ""));
   }
-  // One or two steps at a stated scale are the way to try that scale out.
-  if (options.loss_scale && outcome.steps <= 2) return;
+  // A dynamic scale skips a step or two as a matter of course, and a run so short is a trial.
+  if (!is_static && outcome.steps <= 2) return;
   throw Error(
       fmt::format("{} of the {} steps overflowed and were skipped. {}", outcome.skipped_steps, outcome.steps,
                   is_static ? "Lower --static-loss-scale, or leave it out" : "Lower --loss-scale, or run for longer"));
@@ -33,7 +33,7 @@ void refuse_blown_up(const Options& options, const Workload& workload, std::int6
   const double start = std::max(std::abs(losses.first), is_cross_entropy ? std::log(workload.spec.classes) : 0);
   // A short run may end before it has settled.
   const bool is_long = steps >= 20;
-  const double tolerated = start * (!is_cross_entropy ? 100 : is_long ? 3 : 10);
+  const double tolerated = start * (!is_cross_entropy ? 100 : is_long ? 3 : 30);
   const bool only_guesses =
       is_cross_entropy && is_long && workload.chance_loss > 0 && losses.recent > 0.95 * workload.chance_loss;
   if (!(start > 0 && (losses.recent > tolerated || (only_guesses && losses.peak > 20 * start)))) return;

@@ -119,6 +119,7 @@ void read_preparation(MetadataReader& in, data::InputSpec& spec) {
     in.require(values == "bytes" || values == "plain");
     spec.values = values == "bytes" ? Values::bytes : Values::plain;
   }
+  spec.has_16_bits = in.text("input_bits") == "16";
   spec.largest = in.number("input_largest", DBL_MAX);
 }
 
@@ -156,6 +157,7 @@ io::Metadata to_metadata(const data::InputSpec& spec) {
                                                                 fmt::join(both->deviation, ",")));
   }
   put("input_channels", spec.channels);
+  put("input_bits", spec.has_16_bits ? 16 : 0);
   put("input_largest", spec.largest);
   put("input_axes", spec.axes);
   put("input_sample_shape", fmt::format("{}", fmt::join(spec.sample_shape, "x")));
@@ -173,7 +175,7 @@ io::Metadata to_metadata(const data::InputSpec& spec) {
   put("holdout", spec.split.fraction);
   put("train_files_fingerprint", spec.split.files);
   put("train_fingerprint", spec.split.print.whole);
-  put("train_start_fingerprint", spec.split.print.start);
+  put("train_samples_fingerprint", spec.split.print.some);
   put("flags_fingerprint", spec.flags);
   if (bytes < io::SafetensorsFile::max_header_bytes / 10 * 9) return metadata;
   throw InputError(
@@ -196,7 +198,7 @@ data::InputSpec spec_in(const io::Metadata& metadata, const std::string& origin)
                 unescaped(in.text("test_part")),
                 in.number("holdout", std::nextafter(1.0, 0.0)),
                 in.text("train_files_fingerprint"),
-                {in.text("train_fingerprint"), in.text("train_start_fingerprint")}};
+                {in.text("train_fingerprint"), in.text("train_samples_fingerprint")}};
   spec.flags = in.text("flags_fingerprint");
   return spec;
 }

@@ -114,13 +114,11 @@ void report_accounts(Progress& progress, const RunFolder* folder, const Measurem
   }
 }
 
-void save_results(const RunFolder& folder, const Options& options, const Workload& workload,
-                  const std::vector<optim::TensorRanges>& ranges) {
+void save_results(const RunFolder& folder, const Options& options, const Workload& workload) {
   folder.prepare_commit();
   models::save_weights(*workload.model, *options.model, folder.weights_path(), workload.blueprint.size,
                        workload.metadata);
   if (!workload.spec.class_names.empty()) io::write_atomically(folder.classes_path(), format_class_lines(workload));
-  if (!ranges.empty()) io::write_atomically(folder.ranges_path(), format_range_lines(ranges));
 }
 
 }  // namespace
@@ -192,11 +190,15 @@ ExitStatus train(comm::World& world, const Options& given) {
   world.together([&] {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
     if (!folder) return;
-    if (!ranges.empty()) progress.say(format_range_table(ranges, plan.distributed.scales_loss()));
+    if (!ranges.empty()) {  // They may show why the run failed.
+      progress.say(format_range_table(ranges, plan.distributed.scales_loss()));
+      folder->prepare_commit();
+      io::write_atomically(folder->ranges_path(), format_range_lines(ranges));
+    }
     refuse_failed_run(options, workload, plan, outcome, log);
     conclude(progress, outcome, log);
     report_input(progress, outcome, measurement, opened.reading.workers);
-    save_results(*folder, options, workload, ranges);
+    save_results(*folder, options, workload);
     progress.say(fmt::format("saved {}", folder->weights_path().string()));
   });
 

@@ -154,8 +154,7 @@ ModelSize WeightFile::size() const {
     return entry != nullptr && std::ranges::all_of(entry->shape, is_sound) ? entry->shape : Shape();
   };
   ModelSize size = kind_.size_in_file != nullptr ? kind_.size_in_file(shape_of) : ModelSize();
-  if (kind_.is_gpt2 && !metadata().contains("heads") && files_.configured("n_embd") == size.width)
-    size.heads = std::clamp<std::int64_t>(files_.configured("n_head").value_or(0), 0, size.width);
+  if (kind_.is_gpt2 && !metadata().contains("heads")) size.heads = configured_heads(size.width);
   for (const auto& [key, field] : stated_sizes(kind_)) {
     const auto stated = metadata().find(key);
     if (stated == metadata().end() || kind_.usual.size.*field == 0) continue;
@@ -165,6 +164,23 @@ ModelSize WeightFile::size() const {
       refuse(fmt::format("its metadata gives '{:.20}' for --{}", text, key));
   }
   return size;
+}
+
+/// 0 unless there is a config.json for this width.
+std::int64_t WeightFile::configured_heads(std::int64_t width) const {
+  io::Metadata settings = files_.configuration();
+  if (settings["n_embd"] != std::to_string(width)) return 0;
+  const auto require = [&](const char* key, std::initializer_list<std::string_view> ours) {
+    if (!settings.contains(key) || io::is_among(settings[key], ours)) return;
+    refuse(fmt::format("its config.json has {:.40} as {}, and ringfuse only {}", settings[key], key, *ours.begin()),
+           "Use weights with GPT-2's own settings");
+  };
+  require("activation_function", {R"("gelu_new")", R"("gelu_pytorch_tanh")", R"("gelu_fast")"});
+  require("layer_norm_epsilon", {"1e-05"});
+  require("scale_attn_weights", {"true"});
+  require("scale_attn_by_inverse_layer_idx", {"false"});
+  return static_cast<std::int64_t>(
+      std::clamp<double>(io::to_number(settings["n_head"]).value_or(0), 0, static_cast<double>(width)));
 }
 
 bool WeightFile::load_into(const Module& model, Classifier classifier) const {

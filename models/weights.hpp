@@ -58,6 +58,7 @@ class WeightFile {
   using Stored = io::SafetensorsSet::Tensor;
 
   void adopt_gpt2_names();
+  std::int64_t configured_heads(std::int64_t width) const;
   const Stored* find(const std::string& name) const;
   const Entry& entry_of(const std::string& name) const;
   void check_shape(const std::string& name, const Shape& wanted) const;

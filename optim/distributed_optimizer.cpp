@@ -217,19 +217,13 @@ void DistributedOptimizer::give_up(const StepReport& report) {
                     report.step - counters_.skipped_in_a_row + 1, report.step, report.loss_scale, report.overflowed),
         /*bad_input=*/false);
   }
-  if (report.skipped_so_far == report.step) {
-    throw comm::JobError(
-        fmt::format(
-            "the gradient of {} is not finite with the starting weights, and the loss is {:g}, so no step was taken. "
-            "Look for very large values in the data or in --init{}",
-            report.overflowed, report.loss, scales ? "; or use bf16, which has more range than fp16" : ""),
-        /*bad_input=*/false);
-  }
+  const bool has_updated = report.skipped_so_far < report.step;
   throw comm::JobError(
-      fmt::format("training diverged at step {}: the gradient of {} is not finite{}, and the loss is {:g}. Lower the "
-                  "learning rate, warm up for longer or clip the gradient{}",
-                  report.step, report.overflowed,
+      fmt::format("training {} at step {}: the gradient of {} is not finite{}, and the loss is {:g}. {}{}",
+                  has_updated ? "diverged" : "failed with the starting weights", report.step, report.overflowed,
                   scales ? fmt::format(" even at a loss scale of {:g}", report.loss_scale) : "", report.loss,
+                  has_updated ? "Lower the learning rate, warm up for longer or clip the gradient"
+                              : "Look for very large values in the data or in --init",
                   scales ? "; or use bf16, which has more range than fp16" : ""),
       /*bad_input=*/false);
 }

@@ -60,6 +60,15 @@ Names distinct_names(const Samples& samples) {
   return names;
 }
 
+/// As "class_00", "class_01" and so on.
+bool are_counted(const Names& names) {
+  const std::string stem = names[0].substr(0, names[0].find_last_not_of("0123456789") + 1);
+  std::int64_t next = 0;
+  return std::ranges::all_of(names, [&](const std::string& name) {
+    return name.starts_with(stem) && number_in(name.substr(stem.size())) == next++;
+  });
+}
+
 /// For a model that knows no names. The result is empty if the names are its classes' numbers.
 Names names_for(const Samples& samples, const Classes& classes, bool is_for_training) {
   const Names names = distinct_names(samples);
@@ -69,6 +78,7 @@ Names names_for(const Samples& samples, const Classes& classes, bool is_for_trai
   const bool could_be_numbers = std::ranges::all_of(names, is_number) && number_in(names.back()) < classes.count;
   const bool is_foreign = classes.weights == Source::foreign;
   if (could_be_numbers && !is_foreign) return {};
+  if (!is_foreign && std::ssize(names) == classes.count && are_counted(sorted)) return sorted;
   if (is_for_training || std::ssize(names) > classes.count) return sorted;
   // torchvision sorts folders as text, which puts 10 before 2.
   if (is_foreign && std::ssize(names) == classes.count && (sorted == names || !could_be_numbers)) return sorted;
@@ -98,10 +108,11 @@ std::vector<std::int64_t> match(const Names& names, const Names& known) {
 void renumber(Samples& samples, const Classes& classes, bool are_from_training_part) {
   Labels& labels = samples.labels;
   if (labels.names.empty() && std::ranges::none_of(classes.names, is_number)) {
-    if (classes.names.empty() || !are_from_training_part) return;
-    io::refuse(
-        samples.label_place(0),
-        fmt::format("has a number as its label, but the training part has names. Label them alike, or {}", name_them));
+    if (classes.names.empty() || classes.are_listed) return;
+    io::refuse(samples.label_place(0),
+               fmt::format("has a number as its label, but {} has names. Label them alike; or {}, as a name or as its "
+                           "number here",
+                           are_from_training_part ? "the training part" : classes.origin, name_them));
   }
   if (labels.names.empty()) {
     const std::int32_t largest = std::ranges::max(labels.numbers);
@@ -137,8 +148,12 @@ std::int64_t count_classes(const Samples& samples) {
   constexpr std::int64_t usual_classes = 32;
   const bool are_called_classes =
       is_name_of_label(samples.label_name) && io::lower_case(samples.label_name) != "target";
+  const bool are_sparse = samples.size() < 10 * used;
+  const bool are_of_a_format =
+      samples.storage == Samples::Storage::image_files || (samples.are_pixels && samples.format != "CSV");
   const bool are_many =
-      samples.are_features && used > usual_classes && !(are_called_classes && samples.size() >= 10 * used);
+      used > usual_classes && (samples.are_features ? !are_called_classes || are_sparse
+                                                    : !are_called_classes && are_sparse && !are_of_a_format);
   if (are_many || least > gaps_in_a_small_subset) {
     io::refuse(
         place_of_class(samples, largest),
@@ -172,6 +187,10 @@ Classes settle_classes(StoredImages& stored, Classes classes, bool is_for_traini
   const bool needs_training =
       is_for_training || !stored.held_out || classes.weights == Source::none || classes.weights == Source::foreign;
   const Samples& first = needs_training ? stored.first() : stored.held_out.value();
+  // Training may give the outputs another meaning.
+  if (is_for_training && first.labels.names.empty() && !classes.are_listed &&
+      std::ranges::none_of(classes.names, is_number))
+    classes.names.clear();
   const bool takes_names = classes.names.empty() && !first.labels.names.empty();
   if (takes_names) classes.names = names_for(first, classes, is_for_training);
   if (classes.count > 0 && std::ssize(classes.names) > classes.count) {

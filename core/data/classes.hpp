@@ -10,6 +10,7 @@ struct Classes {
   std::string origin{};                                 ///< Of the count and the names, for messages.
   std::vector<std::string> names{};                     ///< In the model's order; empty if they are not known.
   InputSpec::Source weights = InputSpec::Source::none;  ///< What kind of weights have these outputs already.
+  bool are_listed = false;  ///< The names are from a flag, so labels that are numbers count its lines.
 };
 
 /// Completes what the flags and the weights say from the first part, and numbers the labels of both parts so. Throws

@@ -120,7 +120,8 @@ Preparation choose_shape(Opening& opening, StoredImages& stored, const ImageRequ
     const FileSurvey survey = opening.crew.from_first([&] { return survey_files(first, how.alpha); });
     how.has_16_bits = survey.have_16_bits;
     how.channels = survey.are_grey && !wants_colour ? 1 : 3;
-    how.refuses_colour = how.channels == 1 && !asked.channels && (trained.is_resumed || trained.channels == 0) &&
+    how.refuses_colour = how.channels == 1 && !asked.channels &&
+                         (opening.request.is_for_training || trained.channels == 0) &&
                          trained.source != Source::version_1;
     const std::int64_t pixels = survey.size.height * survey.size.width;
     const bool crops = how.augmentation.resized_crop;

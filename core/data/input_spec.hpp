@@ -17,9 +17,9 @@ struct ColumnSpec {
 /// Tells the data that a run was given from other data, for less than a run's own fingerprints cost.
 struct DataPrint {
   std::string whole;
-  std::string start;  ///< Of the first samples, which stay when more are added.
+  std::string some;  ///< Of single samples that were trained on, or of the first tokens. It outlasts an edit.
 
-  static auto fields(auto& self) { return std::tie(self.whole, self.start); }
+  static auto fields(auto& self) { return std::tie(self.whole, self.some); }
 };
 
 /// Which samples were held out.
@@ -48,11 +48,12 @@ struct InputSpec {
 
   std::optional<image::Size> size;  ///< 1x1 for features.
   std::int64_t channels = 0;
+  bool has_16_bits = false;
   bool resized_crop = false;
   image::Alpha alpha = image::Alpha::blend;
 
   Request::Values values = Request::Values::automatic;
-  double largest = 0;  ///< Of the magnitudes of an image's values, before normalisation.
+  double largest = 0;  ///< The magnitude that a typical sample's values reach, before normalisation.
   std::optional<Normalization> normalization;
 
   std::int64_t classes = 0;

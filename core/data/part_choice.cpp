@@ -139,7 +139,7 @@ Part choose_part(Entries entries, const fs::path& folder, std::string_view flag,
   if (const Entries classic = those(entries, is_classic); !classic.empty()) {
     const auto ending = [](const Entry& entry) { return io::split(sort_key(entry.name()), ' ').rbegin()[1]; };
     entries = those(entries, [&](const Entry& entry) {
-      return entry.kind == classic[0].kind && ending(entry) == ending(classic[0]);
+      return entry.kind == classic[0].kind && (entry.kind == Kind::binary || ending(entry) == ending(classic[0]));
     });
   }
   entries = in_order(entries);

@@ -388,7 +388,7 @@ Opening::Opening(Crew& ranks, Request asked, Modality modality, InputSpec known)
   if (parts.training) fitted.split.files = print_of_names(*parts.training);
 }
 
-double Opening::settle_holdout(const DataPrint& training) {
+double Opening::settle_holdout(const DataPrint& training, const std::function<bool()>& overlaps) {
   SplitSpec& split = fitted.split;
   split.print = training;
   split.fraction = request.held_out_fraction.value_or(0);
@@ -403,10 +403,10 @@ double Opening::settle_holdout(const DataPrint& training) {
     split.fraction = trained.split.fraction;
     parts.held_out.reset();
     notes.push_back(fmt::format("holding out the same {:g} as {}", split.fraction, trained.origin));
-  } else if (may_hold_out_as_trained() && !request.is_for_training && !parts.held_out &&
-             training.start == trained.split.print.start) {
+  } else if (!is_same && !request.is_for_training && trained.split.fraction > 0 && request.held_out_part.empty() &&
+             !parts.held_out && crew.from_first(overlaps)) {
     io::refuse(request.path,
-               fmt::format("starts as the data of {} does, but has changed, so its held-out samples are not known. "
+               fmt::format("has samples that {} was trained on, but has changed, so the held-out ones are not known. "
                            "Name that run's data; or, to score all of this, name it with --test-part",
                            trained.origin));
   }

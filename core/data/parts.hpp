@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -61,8 +62,8 @@ struct Opening {
   }
 
   /// The fraction of this training part to hold out: that of the flag, or of the weights if it is their data. Throws
-  /// InputError if samples that they were trained on would pass for held-out ones.
-  double settle_holdout(const DataPrint& training);
+  /// InputError if samples that they were trained on would pass for held-out ones; `overlaps` looks for those.
+  double settle_holdout(const DataPrint& training, const std::function<bool()>& overlaps);
 
   Crew& crew;
   Request request;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <ringfuse/core/data/dataset.hpp>
 #include <ringfuse/core/data/sampler.hpp>
@@ -54,6 +55,19 @@ void add_sample(io::Fingerprint& print, const Samples& samples, std::int64_t sam
     print.add(std::as_bytes(std::span(values)));
   } catch (const image::Undecodable&) {  // NOLINT(bugprone-empty-catch): it is named or skipped when its turn comes.
   }
+}
+
+/// Of up to so many single samples, whichever type their values are stored in.
+std::vector<std::string> prints_of(Samples samples, std::int64_t most) {
+  store_as_doubles(samples);
+  std::vector<std::string> prints;
+  Buffer room;
+  for (const std::int64_t sample : spread_over(samples.size(), most)) {
+    io::Fingerprint print;
+    add_sample(print, samples, sample, room);
+    prints.push_back(print.text());
+  }
+  return prints;
 }
 
 }  // namespace
@@ -179,17 +193,29 @@ std::string fingerprint_of(const Samples& samples) {
   return print.text();
 }
 
-DataPrint quick_print_of(const Samples& samples) {
-  Samples values = samples;
-  store_as_doubles(values);
+std::string quick_print_of(const Samples& samples) {
   io::Fingerprint print;
-  Buffer room;
-  for (std::int64_t sample = 0; sample < std::min<std::int64_t>(samples.size(), 8); ++sample)
-    add_sample(print, values, sample, room);
-  const std::string start = print.text();
-  for (const std::int64_t sample : spread_over(samples.size(), 32)) add_sample(print, values, sample, room);
-  const std::int64_t count = samples.size();
-  return {print.add(std::as_bytes(std::span(&count, 1))).text(), start};
+  for (const std::string& each : prints_of(samples, 32)) print.add(std::as_bytes(std::span(each)));
+  return fmt::format("{}-{}", samples.size(), print.text());
+}
+
+std::string prints_of_some(const Samples& samples) {
+  // Where samples repeat, other data has the same ones too.
+  const std::vector<std::string> many = prints_of(samples, samples.storage == Storage::image_files ? 32 : 1024);
+  if (10 * std::set(many.begin(), many.end()).size() < 9 * many.size()) return "";
+  return fmt::format("{}", fmt::join(prints_of(samples, 32), ","));
+}
+
+bool has_any_of(const Samples& samples, const std::string& prints) {
+  if (prints.empty()) return false;
+  const std::int64_t most = samples.storage == Storage::image_files
+                                ? 4096
+                                : std::min<std::int64_t>((1 << 26) / element_count(samples.shape), 1 << 18);
+  std::set<std::string> shared;
+  for (const std::string& each : prints_of(samples, most)) {
+    if (prints.find(each) != std::string::npos) shared.insert(each);
+  }
+  return shared.size() >= 3;  // One or two may be copies by chance.
 }
 
 }  // namespace ringfuse::data

@@ -7,7 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include <ringfuse/core/data/input_spec.hpp>
 #include <ringfuse/core/data/labels.hpp>
 #include <ringfuse/core/shape.hpp>
 
@@ -64,6 +63,12 @@ std::vector<std::int64_t> spread_over(std::int64_t samples, std::int64_t most);
 
 /// Of the labels and some samples. For stored values it is the same in any format.
 std::string fingerprint_of(const Samples& samples);
-DataPrint quick_print_of(const Samples& samples);
+
+/// The two halves of a DataPrint.
+std::string quick_print_of(const Samples& samples);
+std::string prints_of_some(const Samples& samples);
+
+/// Whether samples that `prints_of_some` gave are among these, as far as a bounded search shows.
+bool has_any_of(const Samples& samples, const std::string& prints);
 
 }  // namespace ringfuse::data

@@ -50,15 +50,20 @@ class ScaleChoice {
                     : trained_.values != Values::automatic ? trained_.values
                                                            : usual_values(first);
     how_.divisor = fitted.values == Values::plain ? 1.0F : how_.has_16_bits ? 65535.0F : 255.0F;
+    fitted.has_16_bits = how_.has_16_bits;
     fitted.largest =
-        trained_.largest > 0 && fitted.values == trained_.values ? trained_.largest : first.largest() / how_.divisor;
+        trained_.largest > 0 && fitted.values == trained_.values ? trained_.largest : first.typical / how_.divisor;
     const bool is_confirmed =
         request_.values != Values::automatic && (request_.values == trained_.values || trained_.largest == 0);
-    if (!stored_.first().are_features && !is_confirmed) {
+    const bool is_measured_anew = asked_.measures_normalization && request_.is_for_training;
+    const bool are_bytes_as_before = how_.divisor == 255 && trained_.values == Values::bytes;
+    if (!is_confirmed && !is_measured_anew && !are_bytes_as_before) {
+      require_one_depth();
       require_one_scale(stored_.first(), first, trained_.largest, trained_.origin);
-      if (stored_.training && stored_.held_out && fitted.values == Values::plain)
-        require_one_scale(*stored_.held_out, glance_at(*stored_.held_out), fitted.largest, stored_.training->place(0));
     }
+    if (!is_confirmed && stored_.training && stored_.held_out && fitted.values == Values::plain &&
+        fitted.split.fraction == 0)
+      require_one_scale(*stored_.held_out, glance_at(*stored_.held_out), fitted.largest, stored_.training->place(0));
     for (std::optional<Samples>* part : {&stored_.training, &stored_.held_out}) {
       if (*part && fitted.values == Values::bytes && !how_.has_16_bits) store_as_bytes(**part);
     }
@@ -81,7 +86,7 @@ class ScaleChoice {
   ValueSurvey glance_at(const Samples& samples) const {
     if (samples.storage == Storage::image_files && how_.has_16_bits) return survey(samples, 64);
     if (samples.storage == Storage::image_files || (samples.are_pixels && samples.storage == Storage::bytes))
-      return {{{0, 255}}};
+      return {{{0, 255}}, 255};
     return opening_.crew.from_first([&] { return survey_values(samples, 1024); });
   }
 
@@ -114,17 +119,24 @@ class ScaleChoice {
                     trained_.origin, request_.path));
   }
 
-  /// As when only one of two sets of images was divided by 255.
+  void require_one_depth() const {
+    if (!trained_.has_16_bits || how_.has_16_bits || stored_.first().storage == Storage::doubles) return;
+    throw InputError(
+        fmt::format("{} is among 8-bit images, but {} was trained on 16-bit ones. Use those; or pass --values plain if "
+                    "the values are in the same units",
+                    stored_.first().place(0), trained_.origin));
+  }
+
+  /// As when only one of two sets was divided by 255. Other values than pixels may well differ some.
   void require_one_scale(const Samples& samples, const ValueSurvey& found, double usual,
                          const std::string& origin) const {
-    const double largest = found.largest() / how_.divisor;
-    const bool are_pixels = found.are_bytes || found.are_scaled_bytes || how_.has_16_bits;
-    if (!are_pixels || std::min(largest, usual) == 0 ||
-        std::max(largest, usual) < (ordinary - 1) * std::min(largest, usual))
+    const double largest = found.typical / how_.divisor;
+    const bool are_pixels = !samples.are_features && (found.are_bytes || found.are_scaled_bytes || how_.has_16_bits);
+    if (std::min(largest, usual) == 0 || std::max(largest, usual) < (are_pixels ? 15 : 64) * std::min(largest, usual))
       return;
     throw InputError(fmt::format(
-        "{} is among images whose values reach {:g}, but those of {} reach {:g}. Scale both alike, or say with "
-        "--values bytes or plain whether to divide by 255",
+        "{} is among samples whose values reach about {:.3g}, but those of {} reach {:.3g}. Scale both alike, or "
+        "say with --values bytes or plain whether to divide by 255",
         samples.place(0), largest, origin, usual));
   }
 
@@ -133,7 +145,9 @@ class ScaleChoice {
         trained_.normalization ? std::optional(for_each_channel(*trained_.normalization)) : std::nullopt;
     const bool keeps_known = known && (!request_.is_for_training || trained_.is_resumed);
     if (asked_.measures_normalization && keeps_known && !known->mean.empty()) return *known;
-    if (!asked_.measures_normalization && !asked_.normalization) return known ? *known : bring_into_range();
+    if (!asked_.measures_normalization && !asked_.normalization) {
+      return known && (keeps_known || !known->mean.empty()) ? *known : bring_into_range();
+    }
 
     const Normalization stated = for_each_channel(asked_.normalization.value_or(Normalization()));
     if (known && asked_.normalization && are_close(stated.mean, known->mean) &&
@@ -170,22 +184,39 @@ class ScaleChoice {
   }
 
   Normalization bring_into_range() const {
-    if (request_.values != Values::automatic || opening_.fitted.values == Values::bytes) return {};
+    if (opening_.fitted.values == Values::bytes) return {};
     const ValueSurvey found = survey(stored_.first(), how_.has_16_bits ? 256 : 1 << 20);
-    if (trained_.source == Source::none)
-      return std::ranges::all_of(found.channels, is_in_range) ? Normalization() : standardize(found, 2 * ordinary);
-    // Weights from elsewhere were trained on some scale that only the user knows.
-    const auto lost =
-        std::ranges::find_if(found.channels, [&](const Spread& each) { return vanishes_in(how_.type, each); });
-    if (lost == found.channels.end()) return {};
-    const std::size_t channel = lost - found.channels.begin();
-    throw InputError(
-        fmt::format("in {}, {} has values from {} to {}, which {} cannot tell apart, and {} does not say how it scaled "
-                    "them. Pass --mean and --std, --normalize data, or --normalize none with --amp fp32",
-                    request_.path,
-                    how_.feature_names.empty() ? fmt::format("channel or feature {}", channel)
-                                               : "the column " + io::quoted(how_.feature_names[channel]),
-                    lost->least, lost->most, name_of(how_.type), trained_.origin));
+    const bool is_free = trained_.source == Source::none && request_.values == Values::automatic;
+    if (is_free && std::ranges::all_of(found.channels, is_in_range)) return {};
+    for (std::size_t channel = 0; channel < found.channels.size(); ++channel) {
+      const Spread& values = found.channels[channel];
+      if (is_free) require_no_stray(channel, values);
+      if (is_free || !vanishes_in(how_.type, values)) continue;
+      throw InputError(fmt::format(
+          "in {}, {} has values from {} to {}, which {} cannot tell apart. Pass --normalize data, or --mean and "
+          "--std, or --normalize none with --amp fp32",
+          request_.path, describe(channel), values.least, values.most, name_of(how_.type)));
+    }
+    return is_free ? standardize(found, 2 * ordinary) : Normalization();
+  }
+
+  /// Standardising with -9999 for "missing" among the values would squeeze the others into nothing.
+  void require_no_stray(std::size_t channel, const Spread& values) const {
+    const bool is_low = values.next_least - values.least > values.most - values.next_most;
+    const double others = is_low ? values.most - values.next_least : values.next_most - values.least;
+    const bool are_varied = values.next_least < values.next_most && stored_.first().size() >= 20;
+    if (!are_varied || values.largest() <= ordinary || values.range() < 100 * others) return;
+    throw InputError(fmt::format(
+        "{} has the value {:g} in {}, whose other values lie from {:g} to {:g}. If it stands for a missing one, "
+        "replace it; if it is meant, pass --normalize data",
+        stored_.first().place(is_low ? values.sample_of_least : values.sample_of_most),
+        is_low ? values.least : values.most, describe(channel), is_low ? values.next_least : values.least,
+        is_low ? values.most : values.next_most));
+  }
+
+  std::string describe(std::size_t channel) const {
+    if (!how_.feature_names.empty()) return "the column " + io::quoted(how_.feature_names[channel]);
+    return fmt::format("{} {}", stored_.first().are_features ? "feature" : "channel", channel);
   }
 
   Normalization for_each_channel(Normalization given) const {

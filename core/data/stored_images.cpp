@@ -51,15 +51,19 @@ std::optional<Samples> open_held_out(Opening& opening, const Part& part) {
   return std::nullopt;
 }
 
-void refuse_flags_for_tables(const Request& request, const Samples& samples) {
-  const char* flag = !request.label_column.empty()      ? "--label-column"
-                     : !request.ignored_columns.empty() ? "--ignore-columns"
-                     : request.has_header               ? "--header"
-                     : request.decimal_mark != 0        ? "--decimal"
-                                                        : nullptr;
-  if (flag != nullptr)
-    throw InputError(fmt::format("{} is for CSV files, but the format of {} is {}. Leave it out", flag, request.path,
-                                 samples.format));
+void refuse_unused_flags(const Opening& opening, const Samples& samples) {
+  const Request& request = opening.request;
+  const auto refuse = [&](bool is_unused, std::string_view flag) {
+    if (is_unused)
+      throw InputError(fmt::format("{} has no effect on {} ({}, {}). Leave it out", flag, request.path, samples.format,
+                                   samples.describe_shape()));
+  };
+  refuse(!request.axes.empty() && opening.fitted.axes.empty(), "--axes");
+  if (opening.has_read_table) return;
+  refuse(!request.label_column.empty(), "--label-column");
+  refuse(!request.ignored_columns.empty(), "--ignore-columns");
+  refuse(request.has_header.has_value(), "--header");
+  refuse(request.decimal_mark != 0, "--decimal");
 }
 
 }  // namespace
@@ -75,7 +79,8 @@ StoredImages open_stored_images(Opening& opening, bool needs_training) {
   const auto open_training = [&] {
     if (!parts.training) return;
     stored.training = open_part(opening, *parts.training, /*is_training_part=*/true);
-    if (stored.training) return static_cast<void>(opening.settle_holdout(print_of(*stored.training)));
+    const auto overlaps = [&] { return has_any_of(*stored.training, opening.trained.split.print.some); };
+    if (stored.training) return static_cast<void>(opening.settle_holdout({print_of(*stored.training)}, overlaps));
     io::refuse(opening.path_of(parts.training->files[0]).string(),
                fmt::format("has no label column, as the data of {} had. Add one, or name it with --label-column",
                            opening.trained.origin));
@@ -88,7 +93,7 @@ StoredImages open_stored_images(Opening& opening, bool needs_training) {
     if (!opens_training && !weights_tell_all && stored.held_out && !stored.held_out->labels.names.empty())
       open_training();
   }
-  if (!opening.has_read_table) refuse_flags_for_tables(request, stored.first());
+  refuse_unused_flags(opening, stored.first());
   if (request.is_for_training || opening.fitted.split.fraction > 0) return stored;
 
   if (!stored.held_out && parts.is_divided)
@@ -96,13 +101,15 @@ StoredImages open_stored_images(Opening& opening, bool needs_training) {
   if (!stored.held_out) std::swap(stored.training, stored.held_out);
   if (weights_tell_all) stored.training.reset();
   opening.scores_training_samples =
-      weights_tell_all && print_of(stored.held_out.value()).whole == opening.trained.split.print.whole;
+      weights_tell_all && print_of(stored.held_out.value()) == opening.trained.split.print.whole;
   return stored;
 }
 
-void take_out_holdout(const Opening& opening, StoredImages& stored) {
-  if (const double fraction = opening.fitted.split.fraction; fraction > 0)
-    stored.held_out = split_off(stored.training.value(), fraction);
+void take_out_holdout(Opening& opening, StoredImages& stored) {
+  SplitSpec& split = opening.fitted.split;
+  if (split.fraction == 0) return;
+  stored.held_out = split_off(stored.training.value(), split.fraction);
+  split.print.some = opening.crew.from_first([&] { return prints_of_some(*stored.training); });
 }
 
 }  // namespace ringfuse::data

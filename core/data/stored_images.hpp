@@ -18,8 +18,7 @@ struct StoredImages {
 /// Collective. Opens the parts in their formats. Throws InputError.
 StoredImages open_stored_images(Opening& opening, bool needs_training);
 
-/// Once the classes are settled, since one may be in the held-out fraction alone. For scoring it leaves a held-out
-/// part.
-void take_out_holdout(const Opening& opening, StoredImages& stored);
+/// Once the classes are settled, since one may be in the held-out fraction alone. Collective.
+void take_out_holdout(Opening& opening, StoredImages& stored);
 
 }  // namespace ringfuse::data

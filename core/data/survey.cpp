@@ -17,19 +17,30 @@ bool has_colour(image::Decoder& decoder, Buffer& room) {
   return image::has_colour(decoder.decode(image::box_of(size), 3, shrink, room));
 }
 
+void note_extreme(Spread& channel, double x, std::int64_t sample) {
+  if (x < channel.least) channel.sample_of_least = sample;
+  if (x > channel.most) channel.sample_of_most = sample;
+  if (x != channel.least) channel.next_least = std::min(channel.next_least, std::max(x, channel.least));
+  if (x != channel.most) channel.next_most = std::max(channel.next_most, std::min(x, channel.most));
+  channel.least = std::min(channel.least, x);
+  channel.most = std::max(channel.most, x);
+}
+
 /// `read` gives a sample's values, or none.
 ValueSurvey survey_with(std::int64_t samples, const Shape& shape, std::int64_t most_samples, const auto& read) {
   ValueSurvey survey{std::vector<Spread>(shape.back())};
   const std::int64_t affordable = std::max<std::int64_t>((1 << 26) / element_count(shape), 64);
   double pixels = 0;
+  std::vector<double> magnitudes;
   for (const std::int64_t sample : spread_over(samples, std::min(affordable, most_samples))) {
     const std::span<const double> values = read(sample);
+    double largest = 0;
     for (const double* value = values.data(); value != values.data() + values.size();) {
       const double weight = 1 / ++pixels;
       for (Spread& channel : survey.channels) {
         const double x = *value++;
-        channel.least = std::min(channel.least, x);
-        channel.most = std::max(channel.most, x);
+        if (x < channel.next_least || x > channel.next_most) note_extreme(channel, x, sample);
+        largest = std::max(largest, std::abs(x));
         // Welford's method, since a feature's mean may be far larger than its spread.
         const double step = x - channel.mean;
         channel.mean += step * weight;
@@ -39,10 +50,13 @@ ValueSurvey survey_with(std::int64_t samples, const Shape& shape, std::int64_t m
                                   std::abs(255 * x - std::nearbyint(255 * x)) < 1e-3;
       }
     }
+    if (largest > 0) magnitudes.push_back(largest);
   }
+  std::ranges::sort(magnitudes);
+  if (!magnitudes.empty()) survey.typical = magnitudes[magnitudes.size() / 2];
   for (Spread& channel : survey.channels) {
-    channel = pixels > 0 ? Spread{channel.least, channel.most, channel.mean, std::sqrt(channel.deviation / pixels)}
-                         : Spread{0, 0};
+    channel.deviation = std::sqrt(channel.deviation / pixels);
+    if (pixels == 0) channel = {0, 0};
     // The squares of very small or large values are beyond fp64.
     if (!std::isnormal(channel.deviation)) channel.deviation = channel.range() / 4;
   }

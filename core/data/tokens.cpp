@@ -142,7 +142,7 @@ TokenParts open_tokens(Opening& opening, std::int64_t length, std::int64_t vocab
   const SplitSpec& trained = opening.trained.split;
   if (parts.training && (request.is_for_training || !parts.held_out || opening.may_hold_out_as_trained())) {
     const DataPrint print = open(*parts.training);
-    double fraction = opening.settle_holdout(print);
+    double fraction = opening.settle_holdout(print, [&] { return print.some == trained.print.some; });
     if (fraction == 0 && !parts.held_out && !parts.is_divided && request.held_out_part != "none") {
       opening.scores_training_samples = !request.is_for_training && print.whole == trained.print.whole;
       opening.fitted.split.fraction = fraction = opened.is_text ? 0.1 : request.is_for_training ? 0 : 1;

@@ -19,18 +19,18 @@
 namespace ringfuse::image {
 namespace {
 
-/// Lays pixels that end in alpha on white, and closes the gaps. A drawing in white alone goes on black. An alpha that
-/// is the same everywhere draws nothing, and is dropped.
+/// Lays pixels that end in alpha on white, and closes the gaps. A drawing that is mostly white goes on black. An alpha
+/// that is the same everywhere draws nothing, and is dropped.
 template <class Value>
 void blend(std::span<Value> values, std::size_t colours) {
   constexpr std::uint32_t full = std::numeric_limits<Value>::max();
   bool is_even = true;
-  bool is_light = true;
+  double darkness = 0;  // Of what is visible, beyond a quarter.
   for (std::size_t at = 0; at < values.size(); at += colours + 1) {
     is_even = is_even && values[at + colours] == values[colours];
-    is_light = is_light && (values[at + colours] == 0 || std::ranges::min(values.subspan(at, colours)) > full / 4 * 3);
+    darkness += values[at + colours] * (0.75 * full - std::ranges::min(values.subspan(at, colours)));
   }
-  const std::uint32_t background = is_light ? 0 : full;
+  const std::uint32_t background = darkness < 0 ? 0 : full;
   for (std::size_t at = 0, out = 0; at < values.size(); at += colours + 1) {
     const std::uint32_t alpha = is_even ? full : values[at + colours];
     for (std::size_t colour = 0; colour < colours; ++colour)

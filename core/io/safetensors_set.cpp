@@ -95,11 +95,13 @@ std::string SafetensorsSet::fingerprint() const {
   return print.text();
 }
 
-std::optional<std::int64_t> SafetensorsSet::configured(const std::string& key) const {
+Metadata SafetensorsSet::configuration() const {
   const fs::path path = files_.front().path().parent_path() / "config.json";
   const json tree = is_there(path) ? read_json(path) : json();
-  if (!tree.is_object() || !tree.contains(key) || !tree[key].is_number_integer()) return std::nullopt;
-  return tree[key].get<std::int64_t>();
+  Metadata settings;
+  if (!tree.is_object()) return settings;
+  for (const auto& [key, value] : tree.items()) settings[key] = value.dump();
+  return settings;
 }
 
 }  // namespace ringfuse::io

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <optional>
 
 #include <ringfuse/core/io/safetensors.hpp>
 
@@ -27,8 +26,8 @@ class SafetensorsSet {
   const Metadata& metadata() const { return metadata_; }
   std::string fingerprint() const;
 
-  /// From the config.json beside the files, if there is one.
-  std::optional<std::int64_t> configured(const std::string& key) const;
+  /// The settings in the config.json beside the files, each as JSON. Empty if there is none.
+  Metadata configuration() const;
 
  private:
   std::deque<SafetensorsFile> files_;

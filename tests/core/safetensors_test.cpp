@@ -79,7 +79,7 @@ TEST_F(Safetensors, SaysWhatElseIsWrong) {
   EXPECT_THAT(refusal_of(with_entry(R"("dtype":"I64","shape":[1],"data_offsets":[0,8])")), Says("w as I64"));
   EXPECT_THAT(refusal_of(with_entry(R"("shape":[2])")), Says("damaged header"));
   EXPECT_THAT(refusal_of(with_entry(R"("shape":)" + std::string(100000, '['))), Says("nested"));
-  EXPECT_THAT(refusal_of(file_of("{" + std::string(16 << 20, ' ') + "}", "")), Says("the limit is"));
+  EXPECT_THAT(refusal_of(file_of("{" + std::string(100'000'000, ' ') + "}", "")), Says("the limit is"));
 }
 
 TEST_F(Safetensors, RandomDamageIsReadOrRefusedButNothingElse) {

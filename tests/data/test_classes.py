@@ -69,3 +69,8 @@ def test_a_measurement_is_not_taken_for_classes(ringfuse, name, labels):
 def test_many_classes_that_are_called_so(ringfuse):
     write_labels(np.arange(2000) % 101, "class")
     assert ringfuse.read().classes == 101
+
+
+def test_a_measurement_of_images_is_not_taken_for_classes(ringfuse):
+    np.savez("set.npz", x=samples(300)[0], y=np.arange(300) % 200)
+    ringfuse.refuses("measurement", "--classes 200")

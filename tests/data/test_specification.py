@@ -23,10 +23,10 @@ LABELS = np.arange(60) % 3
 NAMES = np.array(["red", "green", "blue"])
 
 
-def write_table(path, rows=..., order=(0, 1, 2, 3)):
+def write_table(path, rows=..., order=(0, 1, 2, 3), features=FEATURES):
     table = [
         ["pressure", "viscosity", "time", "kind"],
-        *([*x, y] for x, y in zip(FEATURES[rows].tolist(), NAMES[LABELS[rows]], strict=True)),
+        *([*x, y] for x, y in zip(features[rows].tolist(), NAMES[LABELS[rows]], strict=True)),
     ]
     write(path, csv([row[column] for column in order] for row in table))
 
@@ -70,6 +70,12 @@ def test_a_table_is_read_by_its_names_on_the_scale_of_training():
     )
 
     run(f"eval {MLP} --init {WEIGHTS} --data new.csv --normalize none").refused("another normalisation")
+    write("coded.csv", Path("new.csv").read_text().replace("red", "0").replace("green", "1"))
+    run(f"eval {MLP} --init {WEIGHTS} --data coded.csv").refused("has a number as its label", "--class-names")
+    assert (
+        score(f"{MLP} --data coded.csv --class-names {write('codes', '2' + os.linesep + '1' + os.linesep + '0')}")
+        == expected
+    )
     write_table("less.csv", order=(0, 2, 3))
     for job in ("eval", "train"):
         run(f"{job} {MLP} --init {WEIGHTS} --data less.csv").refused("less.csv", "'viscosity'", WEIGHTS)
@@ -86,12 +92,12 @@ def test_the_same_fraction_is_held_out_of_the_same_data_alone():
     result = trained(f"{MLP} --data all.csv --holdout 0.2")
     write_table("moved.csv", order=(3, 2, 1, 0))
     assert score(f"{MLP} --data all.csv") == score(f"{MLP} --data moved.csv", 2) == result
-    write_table("other.csv", slice(10, 60))
-    assert score(f"{MLP} --data other.csv")[0] == 50
+    write_table("other.csv", features=1.5 * FEATURES)
+    assert score(f"{MLP} --data other.csv")[0] == 60
     run(f"eval {MLP} --init {WEIGHTS} --data all.csv --holdout 0.5").refused("trained on")
     whole = run(f"eval {MLP} --init {WEIGHTS} --data all.csv --test-part all.csv").with_status(0)
     assert "on 60 training samples" in whole.output
-    write_table("longer.csv", np.r_[0:60, 0:5])
+    write_table("longer.csv", np.r_[59:0:-1, 0:5])
     run(f"eval {MLP} --init {WEIGHTS} --data longer.csv").refused("has changed", "--test-part")
     assert "48 training and 12 held-out" in run(f"train {MLP} --init {WEIGHTS} --data all.csv --steps 1 --lr 0").output
 
@@ -116,10 +122,19 @@ def test_arrays_keep_their_axes_and_their_scale():
     result = trained(f"{MLP} --data set.npz --axes NCHW")
     assert score(f"{MLP} --data set.npz") == result
     np.savez("bytes.npz", x=images[::2], y=labels[::2])
-    run(f"eval {MLP} --init {WEIGHTS} --data bytes.npz").refused("reach 25", "--values bytes")
+    run(f"eval {MLP} --init {WEIGHTS} --data bytes.npz").refused("reach about 2", "--values bytes")
     assert score(f"{MLP} --data bytes.npz --values bytes") == result
     write_table("table.csv")
     run(f"eval {MLP} --init {WEIGHTS} --data table.csv").refused(WEIGHTS)
+
+
+def test_weights_for_16_bits_refuse_8():
+    images, labels = samples()
+    write_folders("deep", images.astype(np.uint16) * 4, labels)
+    write_folders("shallow", images, labels)
+    trained(f"{MLP} --data deep")
+    assert score(f"{MLP} --data deep") == by_numpy((images - images.mean()) / images.std(), labels)
+    run(f"eval {MLP} --init {WEIGHTS} --data shallow").refused("8-bit", "16-bit")
 
 
 def test_classes_that_are_numbers_or_have_no_names():
@@ -192,6 +207,11 @@ def test_a_language_model_keeps_its_length_its_split_and_its_heads(sizes):
     assert score(f"{scoring} --heads 2") == result
     write("run/config.json", json.dumps({"n_embd": int(sizes.split()[1]), "n_head": 2}))
     assert score(scoring) == result
+    write(
+        "run/config.json",
+        json.dumps(read_json("run/config.json") | {"layer_norm_epsilon": 1e-5, "activation_function": "relu"}),
+    )
+    run(f"eval {scoring} --init {WEIGHTS}").refused("config.json", "activation_function", "relu")
 
 
 def test_a_resumed_run_follows_its_checkpoint_and_other_flags_make_another_run():

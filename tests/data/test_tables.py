@@ -185,6 +185,12 @@ BROKEN = {
     "units": ("a,b,label\n" + csv([row, f"{row} kg", row % 2] for row in range(20)), ["row 2", "'0 kg'"]),
     "a column that starts empty": ("a,b,label\n" + "1,,0\n2,,1\n" * 99 + "3,4,1\n", ["row 2", "nothing", "'b'"]),
     "an empty label column": ("a,b,c,label\n1,2,3,\n4,5,6,\n", ["row 2", "no label", "column 4"]),
+    "a first column of categories": ("sex,b,score\n0,1.5,700\n1,2.5,90\n0,3.5,412\n", ["'sex'", "--label-column"]),
+    "classes in the middle": (
+        "a,outcome,b,smoker\n.5,0,.5,1\n.5,1,.5,0\n",
+        ["'outcome'", "'smoker'", "--label-column"],
+    ),
+    "thousands after a point": ("a\tlabel\n950\t0\n1.037\t1\n", ["row 3", "'1.037'", "--decimal"]),
     "a label and a target": ("label,a,target\n0,1.5,1\n1,2.5,0\n", ["column 1", "column 3", "--label-column"]),
     "a header or a sample": ("0,1,2,3\n3,1,0,2\n2,2,1,1\n", ["'0,1,2,3'", "--header"]),
     "pixels in one cell": ("label,pixels,use\n0,70 80 82 9,Training\n1,5 6 8 9,Training\n", ["row 2", "'pixels'"]),

@@ -105,6 +105,8 @@ def test_what_the_width_cannot_be_told_from(ringfuse):
     (TOKENS % 200).astype("u1").tofile("train.bin")
     ringfuse.refuses("--token-bits", flags=f"{GPT} --vocabulary 256")
     assert holds(ringfuse.read(flags=f"{GPT} --token-bits 8").training, TOKENS % 200)
+    (TOKENS % 65).astype("u1").tofile("train.bin")
+    ringfuse.refuses("8 bits or 16", "--token-bits", flags=GPT)
     write("train.bin", b"PK\3\4" + bytes(60))
     ringfuse.refuses("torch.save", flags=GPT)
 

@@ -43,15 +43,36 @@ def test_a_field_far_from_zero_keeps_its_detail_and_is_padded_with_its_mean(ring
     assert abs(ringfuse.read(flags="--augment crop").training.inputs).max() <= abs(expected).max() + 1e-5
 
 
-def test_one_outlier_stays_within_reach(ringfuse):
-    values = np.random.default_rng(0).random((5000, 2))
-    values[778, 1] = 99999
+@pytest.mark.parametrize("stray", [-9999, 99999, 1e20])
+def test_a_stray_value_does_not_squeeze_the_others(ringfuse, stray):
+    values = np.random.default_rng(0).random((500, 2))
+    values[[77, 300], 1] = stray
+    np.savez("set.npz", x=values, y=np.arange(500) % 2)
+    ringfuse.refuses("sample 77", f"{stray:g}", "feature 1", "--normalize data")
+    assert abs(ringfuse.read(flags="--normalize data").training.inputs).max() > 15
+
+
+def test_a_rare_feature_stays_within_reach(ringfuse):
+    values = np.zeros((5000, 2))
+    values[778] = 500
     np.savez("set.npz", x=values, y=np.arange(5000) % 2)
     assert 31 < ringfuse.read().training.inputs.max() <= 32
 
 
+def test_parts_must_have_one_scale_as_features_too(ringfuse):
+    values = np.random.default_rng(0).random((40, 30))
+    for training, held_out in [(values, 255 * values), (255 * values, values)]:
+        np.savez("set.npz", x_train=training, y_train=LABELS, x_test=held_out, y_test=LABELS)
+        ringfuse.refuses("x_test", "x_train", "Scale both")
+
+
+def test_values_that_are_left_as_they_are_must_not_vanish(ringfuse):
+    data = write_features("npz", 1e-9 * np.random.default_rng(0).random((40, 2)))
+    ringfuse.refuses("feature 0", "fp16", data=data, flags="--values plain")
+
+
 def test_a_value_beyond_the_type_is_named(ringfuse):
     write("train.csv", "a,depth,label\n1,2,0\n3,4,1\n")
-    write("test.csv", "a,depth,label\n1,2,0\n3,99999,1\n")
+    write("test.csv", "a,depth,label\n1,2,0\n3,99999,1\n3,4,1\n")
     ringfuse.refuses("test.csv: row 3", "99999", "'depth'", "fp16")
     assert ringfuse.read(flags="--amp bf16").held_out.inputs.max() == 99999

@@ -32,7 +32,11 @@ class GpuModels : public GpuJob, public ::testing::WithParamInterface<ModelCase>
 TEST_P(GpuModels, AgreeWithTheCpuAndWithPyTorch) {
   const auto& [name, ranks, amp, flags, tolerance] = GetParam();
   const Answer answer(name, scratch);
-  const Words job = answer.arguments("--loss-scale 16 --amp " + amp + " " + flags);
+  Words job = answer.arguments("--loss-scale 16 --amp " + amp + " " + flags);
+  for (const char* of_adamw : {"--beta1", "--beta2", "--epsilon"}) {
+    const auto found = std::ranges::find(job, of_adamw);
+    if (found != job.end() && flags.starts_with("--optimizer sgd")) job.erase(found, found + 2);
+  }
   ASSERT_EQ(run(mpirun(ranks, job + words("--device cpu --out cpu")), scratch).status, 0);
   for (const std::string schedule : {"late", "1"}) {
     const Ended ended =

@@ -169,16 +169,17 @@ TEST_F(Models, AStaticLossScaleStaysAndOneTooHighEndsTheRun) {
 
 TEST_F(Models, TheRangeTableShowsWhatALossScaleSaves) {
   const Answer answer("lstm_nesterov", scratch);
-  const auto line_at = [&](const std::string& scale) {
-    const std::string output =
-        finish(2, answer.arguments("--wire fp16 --gradient-ranges --static-loss-scale " + scale), scale);
-    EXPECT_THAT(output, Says("underflow", "near_overflow", "lstm.weight_hh_l1"));
+  const auto line_at = [&](const std::string& scale, int status = 0) {
+    const Words job = answer.arguments("--wire fp16 --gradient-ranges --device cpu --static-loss-scale " + scale);
+    const Ended ended = run(mpirun(2, job + Words{"--out", scale}), scratch);
+    EXPECT_EQ(ended.status, status) << ended.errors;
+    EXPECT_THAT(ended.output, Says("underflow", "near_overflow", "lstm.weight_hh_l1"));
     return lines_of(read_file(scratch / scale / "gradient_ranges.jsonl")).back();
   };
   // Each of the 256 classes' biases has a gradient of 1e-4 to 1, on 2 ranks in 3 steps.
   EXPECT_THAT(line_at("1e-9"), Says(R"("tensor":"head.bias","values":1536,"zero":0.0,"underflow":1.0,)"));
   EXPECT_THAT(line_at("4096"), Says(R"("underflow":0.0,"subnormal":0.0,"normal":1.0,)"));
-  EXPECT_THAT(line_at("1e12"), Says(R"("overflow":1.0)"));
+  EXPECT_THAT(line_at("1e12", 1), Says(R"("overflow":1.0)"));
 }
 
 TEST_F(Models, TheRateScalesWithTheBatchOnRequest) {

@@ -53,12 +53,14 @@ Kind kind_by_start(const fs::path& path, const std::set<fs::path>& image_stems) 
   return std::ranges::any_of(start, is_binary) ? Kind::other_image : Kind::other;
 }
 
-/// As "test" or "val_images", but not "test tube".
+/// As "test", "val_images" or "unlabeled", but not "test tube".
 bool is_named_as_held_out(const Entry& folder) {
-  return role_of(folder) > Role::training && std::ranges::all_of(words_of(folder.path), [](const std::string& word) {
-           return role_of({word}) != Role::none || io::to_number(word) ||
-                  io::is_among(word, {"set", "images", "imgs", "data"});
-         });
+  std::vector<std::string> words = words_of(folder.path);
+  std::erase_if(words, [](const std::string& word) {
+    return io::to_number(word) || io::is_among(word, {"set", "images", "imgs", "data"});
+  });
+  return words.size() == 1 && (role_of({words[0]}) > Role::training ||
+                               io::is_among(words[0], {"eval", "holdout", "unlabeled", "unlabelled"}));
 }
 
 /// A broken link or a locked file is the sample's own fault.
@@ -91,7 +93,8 @@ void add_images(Listing& listing, const fs::path& class_folder, const fs::path& 
         for (const Entry& image : those(entries, is_image)) image_stems.insert(fs::path(image.path).stem());
         image_stems.emplace();
       }
-      entry.kind = kind_by_start(folder / entry.path, image_stems);
+      const bool is_other_data = entry.kind != Kind::other && image_stems.size() == 1;  // In a folder without images.
+      if (!is_other_data) entry.kind = kind_by_start(folder / entry.path, image_stems);
     }
     if (!is_image(entry)) continue;
     if (entry.kind == Kind::other_image && !request.skips_corrupt) {

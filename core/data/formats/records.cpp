@@ -141,7 +141,8 @@ Samples samples_in(Records records, Opening& opening, const Place& place) {
     records.is_reversed = false;
   }
   records.axes = choose_axes(records, opening);
-  if (!records.has_fixed_axes) opening.fitted.axes = stated_axes(opening, records.shape.size() + 1);
+  if (!records.has_fixed_axes && records.shape.size() > 1)
+    opening.fitted.axes = stated_axes(opening, records.shape.size() + 1);
   const Reader reader(records, place);
   return {.storage = records.type.is_byte() ? Samples::Storage::bytes : Samples::Storage::doubles,
           .shape = reader.shape(),

@@ -140,7 +140,7 @@ void list_features(const io::Extent& file, const Request& request, Table& table)
       return io::is_among(word, {"remark", "remarks", "comment", "comments", "note", "notes"});
     });
     const bool is_text = 2 * held.words >= held.rows - held.empty;
-    if (is_text && (is_called_so || 2 * held.empty > held.rows || held.seldom_repeat()))
+    if (is_called_so || (is_text && (2 * held.empty > held.rows || held.seldom_repeat())))
       std::erase(features, wordy[each]);
   }
   if (is_an_end) table.label = stated_column(file, table, request.label_column, "--label-column");
@@ -159,21 +159,27 @@ std::int32_t label_at_an_end(const io::Extent& file, const Table& table) {
   if (are_alike && usual.starts_with("pixel"))
     io::refuse(file.name, "has only pixels, and no label. Name a file with labels, or pass --label-column");
 
+  // Columns with names of their own are measurements, of which any could be the label. Only the last is so by custom.
+  constexpr std::size_t most_columns = 256;
+  if (!are_alike && !table.names.empty()) {
+    if (columns.size() > most_columns) ask_for_label(file, table, columns.front(), columns.back());
+    const std::vector<Contents> contents = read_contents(file, table, columns);
+    const auto first = std::ranges::find_if(contents, &Contents::could_be_classes);
+    if (first == contents.end() - 1) return columns.back();
+    ask_for_label(file, table, first == contents.end() ? columns.front() : columns[first - contents.begin()],
+                  columns.back());
+  }
   const Columns ends{columns.front(), columns[1], columns.back(), columns[columns.size() - 2]};
   const std::vector<Contents> contents = read_contents(file, table, ends);
-  const auto could_be_label = [&](std::size_t end) {
-    const Contents& own = contents[end];
-    const Contents& beside = contents[end + 1];
+  const auto could_be_label = [&](const Contents& own, const Contents& beside) {
     // Two pixels are both background, or both reach far up.
     const auto [lower, higher] = std::minmax(own.largest, beside.largest);
-    const bool is_pixel = columns.size() > 64 && (10 * std::min(own.zeros, beside.zeros) > 9 * own.rows ||
-                                                  (lower >= 64 && 2 * lower >= higher));
-    const bool is_one_hot = family_in(table, ends[end]) == family_in(table, ends[end + 1]) &&
-                            family_in(table, ends[0]) != family_in(table, ends[2]);
-    return own.could_be_classes() && !is_pixel && !is_one_hot;
+    const bool is_pixel = 10 * std::min(own.zeros, beside.zeros) > 9 * own.rows || (lower >= 64 && 2 * lower >= higher);
+    return own.could_be_classes() && !(columns.size() > 64 && is_pixel);
   };
-  if (could_be_label(0) == could_be_label(2)) ask_for_label(file, table, ends[0], ends[2]);
-  return ends[could_be_label(0) ? 0 : 2];
+  const bool is_first = could_be_label(contents[0], contents[1]);
+  if (is_first == could_be_label(contents[2], contents[3])) ask_for_label(file, table, ends[0], ends[2]);
+  return is_first ? ends[0] : ends[2];
 }
 
 void match_by_name(const io::Extent& file, const Request& request, Table& table, const ColumnSpec& wanted,

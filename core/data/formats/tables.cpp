@@ -38,6 +38,7 @@ std::string row_of(const std::string& name, const std::vector<LineShift>& shifts
 char find_decimal_mark(const io::Extent& file, const Table& table) {
   char mark = 0;
   std::string doubt;
+  std::vector<bool> has_whole_numbers(table.width);
   for_each_sample(file, table, [&](const io::CsvReader& row) {
     for (const std::int32_t column : table.features) {
       const std::string_view cell = column < std::ssize(row.cells()) ? row.cells()[column] : "";
@@ -45,8 +46,11 @@ char find_decimal_mark(const io::Extent& file, const Table& table) {
       const std::optional<double> by_comma = io::to_number(cell, ',');
       if (by_point.has_value() != by_comma.has_value()) mark = by_point ? '.' : ',';
       if (mark != 0) return false;
-      // Files with decimal commas have semicolons between their cells, or tabs.
-      const bool is_usual = table.delimiter == ',' || (table.delimiter != ';' && cell.find(',') == std::string::npos);
+      // Files with decimal commas have semicolons between their cells, or tabs. With three decimals throughout, 950
+      // would be 950.000.
+      if (by_point && by_point == by_comma) has_whole_numbers[column] = true;
+      const bool is_usual = table.delimiter == ',' || (table.delimiter != ';' && cell.find(',') == std::string::npos &&
+                                                       !has_whole_numbers[column]);
       if (by_point != by_comma && !is_usual && doubt.empty())
         doubt = fmt::format("row {} has {} in {}", row.line(), io::quoted(cell), table.describe(column));
     }

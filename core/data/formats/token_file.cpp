@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <set>
 #include <utility>
 
 #include <fmt/format.h>
@@ -63,7 +64,10 @@ std::int64_t find_width(const io::Extent& file, std::int64_t vocabulary) {
   const std::int64_t upper = largest[0] > 255 ? 15 : (vocabulary - 1) >> 16;
   if (largest[0] == 0 || largest[1] > upper || largest[3] > upper) {
     const auto is_printed = [](unsigned char letter) { return letter >= ' ' || (letter >= '\t' && letter <= '\r'); };
-    return bytes.size() >= 256 && std::ranges::all_of(bytes, is_printed) ? 1 : 2;
+    if (bytes.size() >= 256 && std::ranges::all_of(bytes, is_printed)) return 1;
+    const std::set<unsigned char> values(bytes.begin(), bytes.end());
+    if (largest[0] < 4096 || values.size() < 32 || *values.rbegin() >= 128) return 2;
+    io::refuse(file.name, "has no byte above 127, so its tokens could have 8 bits or 16. Pass --token-bits");
   }
   return largest[2] == 0 && largest[3] == 0 ? 8 : 4;
 }
