@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include <ringfuse/core/data/samples.hpp>
+#include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/spec_metadata.hpp>
 #include <ringfuse/models/weights.hpp>

@@ -71,7 +71,7 @@ bool are_counted(const Names& names) {
 
 /// For a model that knows no names. The result is empty if the names are its classes' numbers.
 Names names_for(const Samples& samples, const Classes& classes, bool is_for_training) {
-  const Names names = distinct_names(samples);
+  Names names = distinct_names(samples);
   if (classes.weights == Source::none) return names;
   Names sorted = names;
   std::ranges::sort(sorted);

@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/cpu/simd.hpp>
 #include <ringfuse/core/data/image_dataset.hpp>
 #include <ringfuse/core/image/crops.hpp>
 #include <ringfuse/core/image/decoder.hpp>
@@ -177,21 +178,25 @@ class ImageDataset final : public Dataset {
                       float* out, Room& room) const {
     const image::Size size{picture.box.rows.size, picture.box.columns.size};
     const std::int64_t count = size.height * size.width * how_.channels;
-    const double limit = how_.type == DType::fp16 ? 65504 : FLT_MAX / 2;
+    const auto is_beyond = [limit = how_.type == DType::fp16 ? 65504.0F : FLT_MAX / 2](float x) {
+      return std::abs(x) > limit;
+    };
     float* scaled = is_as_stored_ ? out : room_for<float>(room.scaled, count);
-    for (std::int64_t first = 0; first < count; first += std::ssize(means_)) {
-      const std::int64_t length = std::min(std::ssize(means_), count - first);
-      const auto scale = [&](std::int64_t at) { return (picture.values[first + at] - means_[at]) * factors_[at]; };
-      double largest = 0;
-#pragma omp simd reduction(max : largest)
-      for (std::int64_t at = 0; at < length; ++at) {
-        const double value = scale(at);
-        largest = std::max(largest, std::abs(value));
-        scaled[first + at] = static_cast<float>(value);
+    const std::int64_t period = std::ssize(means_);
+    std::int64_t faults = 0;
+    cpu::vectorized(cpu::best_simd(), [&] {
+      for (std::int64_t first = 0; first < count; first += period) {
+        const Value* values = picture.values + first;
+        const std::int64_t length = std::min(period, count - first);
+        for (std::int64_t at = 0; at < length; ++at)
+          scaled[first + at] = static_cast<float>((values[at] - means_[at]) * factors_[at]);
+        faults += std::count_if(scaled + first, scaled + first + length, is_beyond);
       }
-      for (std::int64_t at = 0; largest > limit; ++at) {
-        if (std::abs(scale(at)) > limit) refuse_value(index, at % how_.channels, picture.values[first + at], scale(at));
-      }
+    });
+    if (faults > 0) {
+      const std::int64_t at = std::find_if(scaled, scaled + count, is_beyond) - scaled;
+      refuse_value(index, at % how_.channels, picture.values[at],
+                   (picture.values[at] - means_[at % period]) * factors_[at % period]);
     }
     if (!is_as_stored_)
       finish(Picture<float>{scaled, picture.box, how_.channels}, view_of(size, random), random, out, room);

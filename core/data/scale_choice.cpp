@@ -149,7 +149,7 @@ class ScaleChoice {
       return known && (keeps_known || !known->mean.empty()) ? *known : bring_into_range();
     }
 
-    const Normalization stated = for_each_channel(asked_.normalization.value_or(Normalization()));
+    Normalization stated = for_each_channel(asked_.normalization.value_or(Normalization()));
     if (known && asked_.normalization && are_close(stated.mean, known->mean) &&
         are_close(stated.deviation, known->deviation))
       return *known;

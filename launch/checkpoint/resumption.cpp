@@ -65,8 +65,8 @@ io::Metadata earlier_metadata(comm::World& world, const Options& options) {
                                         checkpoint_weights_name);
       if (!weights.metadata().contains(models::weights_format_key)) return;
       for (const auto& [key, value] : weights.metadata()) texts.insert(texts.end(), {key, value});
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): there are none, or opening the folder will say what is wrong.
+    } catch (const Error&) {
+      return;  // There are none, or opening the folder will say what is wrong.
     }
   });
   texts = io::decode<std::vector<std::string>>(world.broadcast(io::encode(texts), 0));

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/cpu/simd.hpp>
 #include <ringfuse/core/data/formats/records.hpp>
 
 namespace ringfuse::data {
@@ -61,18 +62,20 @@ class Reader {
     const std::span stored = std::as_writable_bytes(std::span(room)).last(stored_bytes);
     records_.values.read(sample * (stored_bytes + records_.gap), stored);
     auto* doubles = reinterpret_cast<double*>(room.data());
-    if (!is_ready && type.is_byte()) {
-      arrange(room.data(), [&](std::int64_t at) { return static_cast<std::uint8_t>(stored[at]); });
-    } else if (is_native_real(4)) {
-      arrange(doubles,
-              [floats = reinterpret_cast<const float*>(stored.data())](std::int64_t at) { return floats[at]; });
-    } else if (!is_ready) {
-      arrange(doubles, [&](std::int64_t at) { return type.number_at(&stored[at * type.bytes]); });
+    std::int64_t faults = 0;
+    if (type.is_byte()) {
+      if (!is_ready) arrange(room.data(), [&](std::int64_t at) { return static_cast<std::uint8_t>(stored[at]); });
+    } else {
+      const auto* floats = reinterpret_cast<const float*>(stored.data());
+      if (!is_ready && !is_native_real(4))
+        arrange(doubles, [&](std::int64_t at) { return type.number_at(&stored[at * type.bytes]); });
+      cpu::vectorized(cpu::best_simd(), [&] {
+        if (is_native_real(4)) arrange(doubles, [floats](std::int64_t at) { return floats[at]; });
+        // Counting vectorises, and searching does not.
+        faults = std::count_if(doubles, doubles + count_, [](double x) { return !(std::abs(x) <= DBL_MAX); });
+      });
     }
-    // Counting vectorises, and searching does not.
-    if (!type.is_byte() &&
-        std::count_if(doubles, doubles + count_, [](double x) { return !(std::abs(x) <= DBL_MAX); }) > 0)
-      io::refuse(place_(sample), "holds NaN or infinity. Replace it, or leave the sample out");
+    if (faults > 0) io::refuse(place_(sample), "holds NaN or infinity. Replace it, or leave the sample out");
     return {room.data(), static_cast<std::size_t>(bytes)};
   }
 
