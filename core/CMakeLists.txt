@@ -3,12 +3,12 @@ set(plain_sources
   loadable.cpp
   memory_pool.cpp
   shape.cpp
+  simd.cpp
   tensor.cpp
   cpu/combine.cpp
   cpu/convert.cpp
   cpu/fp16_mean.cpp
   cpu/plain_device.cpp
-  cpu/simd.cpp
   io/file.cpp)
 
 ringfuse_add_library(core

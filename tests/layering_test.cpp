@@ -78,7 +78,7 @@ TEST(Layering, CodeAboveTheDeviceSeamKnowsNoBackEnd) {
     if (!is_cpu && !header.starts_with("<ringfuse/core/cuda/")) continue;
     const bool is_at_home = file.starts_with(is_cpu ? "core/cpu/" : "core/cuda/") ||
                             file.starts_with(is_cpu ? "comm/host/" : "comm/nccl/") || file.starts_with("comm/c/job.") ||
-                            (is_cpu && (file == "comm/engine.cpp" || file == "core/image/resample.cpp"));
+                            (is_cpu && file == "comm/engine.cpp");
     EXPECT_TRUE(is_at_home || file.starts_with("launch/")) << file << " includes " << header;
   }
 }

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include <ringfuse/core/cpu/simd.hpp>
 #include <ringfuse/core/kernels/operand.hpp>
+#include <ringfuse/core/simd.hpp>
 
 // The CPU has no 16-bit arithmetic to speak of, so kernels widen a piece that fits in cache, work on it in fp32, and
 // round it once. fp32 operands are used where they lie.

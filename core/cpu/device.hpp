@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include <ringfuse/core/cpu/simd.hpp>
 #include <ringfuse/core/device.hpp>
+#include <ringfuse/core/simd.hpp>
 
 namespace ringfuse::cpu {
 

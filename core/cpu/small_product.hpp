@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <ringfuse/core/cpu/simd.hpp>
+#include <ringfuse/core/simd.hpp>
 
 // Products of fp32 matrices that are in cache already. Attention and the LSTM make thousands of them in a step, and
 // sgemm would repack the factors for each: on an LSTM's shapes it is half as fast.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include <ringfuse/core/cpu/simd.hpp>
 #include <ringfuse/core/shape.hpp>
+#include <ringfuse/core/simd.hpp>
 
 namespace ringfuse::cpu {
 

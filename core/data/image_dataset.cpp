@@ -7,11 +7,11 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/core/cpu/simd.hpp>
 #include <ringfuse/core/data/image_dataset.hpp>
 #include <ringfuse/core/image/crops.hpp>
 #include <ringfuse/core/image/decoder.hpp>
 #include <ringfuse/core/io/text.hpp>
+#include <ringfuse/core/simd.hpp>
 
 namespace ringfuse::data {
 namespace {

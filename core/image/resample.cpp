@@ -3,8 +3,8 @@
 #include <cstring>
 #include <type_traits>
 
-#include <ringfuse/core/cpu/simd.hpp>
 #include <ringfuse/core/image/resample.hpp>
+#include <ringfuse/core/simd.hpp>
 
 namespace ringfuse::image {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/core/cpu/simd.hpp>
 #include <ringfuse/core/data/formats/records.hpp>
+#include <ringfuse/core/simd.hpp>
 
 namespace ringfuse::data {
 namespace {

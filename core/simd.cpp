@@ -1,4 +1,4 @@
-#include <ringfuse/core/cpu/simd.hpp>
+#include <ringfuse/core/simd.hpp>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
