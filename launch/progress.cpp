@@ -9,9 +9,6 @@
 namespace ringfuse::launch {
 namespace {
 
-// Every drawing ends its line and the next one moves back up, since some launchers forward only whole lines.
-constexpr std::string_view replace_last_line = "\033[A\r\033[K";
-
 ProgressStyle settle(ProgressStyle style) {
   if (style != ProgressStyle::automatic) return style;
   return terminal_width() ? ProgressStyle::bar : ProgressStyle::plain;
@@ -67,8 +64,8 @@ void Progress::show(const Status& status, bool logged) {
   if (style_ != ProgressStyle::bar) return;
   const auto now = std::chrono::steady_clock::now();
   if (now - drawn_ < std::chrono::milliseconds(100) && status.step < status.steps) return;
-  print_line(fmt::format("{}{}", bar_is_last_line_ ? replace_last_line : "",
-                         format_bar(status, terminal_width().value_or(80))));
+  const std::string bar = format_bar(status, terminal_width().value_or(80));
+  bar_is_last_line_ ? replace_last_line(bar) : print_line(bar);
   bar_is_last_line_ = true;
   drawn_ = now;
 }

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include <ringfuse/comm/mpi/launcher.hpp>
+#include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/terminal.hpp>
 
 namespace ringfuse::launch {
@@ -24,7 +25,7 @@ void write_line(std::FILE* stream, std::string text) {
 }
 
 void print_notice(std::string_view kind, std::string_view message) {
-  write_line(stderr, printable(fmt::format("ringfuse: {}: {}", kind, message)));
+  write_line(stderr, io::printable(fmt::format("ringfuse: {}: {}", kind, message)));
 }
 
 std::optional<int> width_of(int descriptor) {
@@ -64,29 +65,31 @@ std::optional<pid_t> find_launcher() {
 
 }  // namespace
 
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char letter) { return letter < ' ' || letter == 0x7F; }, '?');
-  return text;
-}
-
-std::string format_columns(const std::vector<std::vector<std::string>>& rows) {
+std::string format_columns(std::vector<std::vector<std::string>> rows) {
   std::vector<std::size_t> widths(rows.front().size());
-  for (const auto& row : rows) {
-    for (std::size_t column = 0; column < row.size(); ++column)
+  for (auto& row : rows) {
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      row[column] = io::printable(row[column]);
       widths[column] = std::max(widths[column], row[column].size());
+    }
   }
   std::string text;
   for (const auto& row : rows) {
     for (std::size_t column = 0; column < row.size(); ++column)
-      text += printable(row[column]) + std::string(widths[column] - row[column].size() + 2, ' ');
+      text += row[column] + std::string(widths[column] - row[column].size() + 2, ' ');
     text.erase(text.find_last_not_of(' ') + 1);
     text += '\n';
   }
   return text;
 }
 
-void print_line(std::string_view text) { write_line(stdout, std::string(text)); }
+void print_line(std::string_view text) { write_line(stdout, io::printable_lines(text)); }
+
+void replace_last_line(std::string_view text) {
+  // Every drawing ends its line and the next one moves back up, since some launchers forward only whole lines.
+  write_line(stdout, "\033[A\r\033[K" + io::printable(text));
+}
+
 void print_error(std::string_view message) { print_notice("error", message); }
 void print_warning(std::string_view message) { print_notice("warning", message); }
 

@@ -7,14 +7,15 @@
 
 namespace ringfuse::launch {
 
-/// Writes to standard output at once, since a batch log is read while it grows. A full disk stops no run.
+/// Writes to standard output at once, since a batch log is read while it grows. A full disk stops no run. Of the
+/// control characters that a path or a file's contents could bring in, only line breaks pass.
 void print_line(std::string_view text);
 
-/// Control characters, which a file's contents could bring in, are replaced.
-std::string printable(std::string text);
+/// The same in place of the last line, for a terminal.
+void replace_last_line(std::string_view text);
 
 /// A line for each row, with the cells printable and aligned.
-std::string format_columns(const std::vector<std::vector<std::string>>& rows);
+std::string format_columns(std::vector<std::vector<std::string>> rows);
 
 // One printable line each on standard error.
 void print_error(std::string_view message);

@@ -2,6 +2,7 @@
 
 #include <ringfuse/comm/c/boundary.hpp>
 #include <ringfuse/comm/world.hpp>
+#include <ringfuse/core/io/utf8.hpp>
 
 namespace ringfuse::comm::c {
 namespace {
@@ -15,7 +16,7 @@ std::string& last_error() {
 
 ringfuse_status status_of_current_exception() noexcept {
   const auto keep = [](const char* message, ringfuse_status status) {
-    last_error() = message;
+    last_error() = io::printable(message);
     return status;
   };
   try {

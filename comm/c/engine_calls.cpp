@@ -38,7 +38,7 @@ void end_job(int status, void* argument) {
   try {
     exiting->engine->close();  // Not through ringfuse_close: exit has destroyed this thread's error message.
   } catch (const std::exception& error) {
-    fmt::print(stderr, "ringfuse: error: {}\n", error.what());
+    ringfuse::comm::mpi::print_on_standard_error(fmt::format("error: {}", error.what()));
     ringfuse_abort(nullptr, 1);
   }
 }

@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* own_code = "the program's own code";
 
-void warn(std::string_view message) { fmt::print(stderr, "ringfuse: warning: {}\n", message); }
+void warn(std::string_view message) { mpi::print_on_standard_error(fmt::format("warning: {}", message)); }
 
 mpi::SessionOptions session_options(const ringfuse_options& options) {
   if (std::isnan(options.stall_timeout) || !(options.stall_warning >= 0))
@@ -25,13 +25,14 @@ mpi::SessionOptions session_options(const ringfuse_options& options) {
   if (options.gpu_transport < RINGFUSE_GPU_AUTO || options.gpu_transport > RINGFUSE_GPU_NONE)
     throw InputError(fmt::format("{} is no gpu_transport. Use one of RINGFUSE_GPU_*", options.gpu_transport));
   // Longer than the command's: here a rank may download data or score a model by itself, and cannot say so.
-  return {.stall_timeout = options.stall_timeout != 0 ? options.stall_timeout : 1800,
-          .blocks_in_mpi = options.wants_thread_multiple != 0,
-          .warn = warn,
-          .report_stall = [](std::string_view verdict) { fmt::print(stderr, "ringfuse: error: {}\n", verdict); },
-          .stall_warning = options.stall_warning != 0 ? options.stall_warning : 60,
-          .stall_setting = options.stall_setting != nullptr ? options.stall_setting : "the option stall_timeout",
-          .ranks = {options.ranks, options.ranks + options.rank_count}};
+  return {
+      .stall_timeout = options.stall_timeout != 0 ? options.stall_timeout : 1800,
+      .blocks_in_mpi = options.wants_thread_multiple != 0,
+      .warn = warn,
+      .report_stall = [](std::string_view verdict) { mpi::print_on_standard_error(fmt::format("error: {}", verdict)); },
+      .stall_warning = options.stall_warning != 0 ? options.stall_warning : 60,
+      .stall_setting = options.stall_setting != nullptr ? options.stall_setting : "the option stall_timeout",
+      .ranks = {options.ranks, options.ranks + options.rank_count}};
 }
 
 std::unique_ptr<mpi::Session> start_session(const ringfuse_options& options) {

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/progress.hpp>
 #include <ringfuse/launch/step_times.hpp>
 
@@ -16,6 +17,14 @@ TEST(Progress, ShowsLossThroughputAndTimeLeft) {
 
 TEST(Progress, TheBarNeverWraps) {
   for (int width = 1; width < 200; ++width) EXPECT_LT(format_bar(halfway, width).size(), width);
+}
+
+TEST(Terminal, OnlyTextPasses) {
+  EXPECT_EQ(io::printable("données 日本 🙂"), "données 日本 🙂");
+  EXPECT_EQ(io::printable("\033[2J \a\b\t\r\n\177 \xC2\x9B \xE2\x80\xA8"), "?[2J ?????? ? ?");
+  // A lone C1, Latin-1, an overlong ESC, a surrogate, and a character that is cut off.
+  EXPECT_EQ(io::printable("\x9B \xE9 \xC0\x9B \xED\xA0\x80 \xE2\x82"), R"(\x9B \xE9 \xC0\x9B \xED\xA0\x80 \xE2\x82)");
+  EXPECT_EQ(io::printable_lines("a\r\nb"), "a?\nb");
 }
 
 TEST(StepTimes, TheMedianLeavesOutWarmUpAndShortSteps) {
