@@ -27,6 +27,7 @@ ringfuse_add_library(comm
   mpi/foreign_launch.cpp
   mpi/launcher.cpp
   mpi/mailbox.cpp
+  mpi/retired.cpp
   mpi/session.cpp
   mpi/transport.cpp
   watchdog/activity.cpp

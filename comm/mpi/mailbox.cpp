@@ -9,27 +9,27 @@ namespace {
 
 class MpiMailbox final : public Mailbox {
  public:
-  MpiMailbox(Library& library, MPI_Comm communicator) : library_(library), communicator_(communicator) {}
+  MpiMailbox(Library& library, Traffic& traffic) : library_(library), traffic_(traffic) {}
 
   ~MpiMailbox() override {
-    library_.clean_up([this] {
-      sending_.splice(sending_.end(), receiving_);
-      for (Transfer& transfer : sending_) {
-        if (transfer.request != MPI_REQUEST_NULL) MPI_Request_free(&transfer.request);
-        Library::abandon(transfer.bytes);
-      }
-    });
+    traffic_.unfinished.splice(traffic_.unfinished.end(), sending_);
+    traffic_.unfinished.splice(traffic_.unfinished.end(), receiving_);
   }
 
   bool exchange(std::vector<Letter>& outgoing, std::vector<Letter>& incoming) override {
     const Library::Lock lock = library_.try_lock();
     if (!lock) return false;
     for (Letter& letter : std::exchange(outgoing, {})) {
-      Transfer& sent = sending_.emplace_back(letter.rank, std::move(letter.bytes));
-      check(MPI_Isend(sent.bytes->data(), sent.size(), MPI_BYTE, sent.rank, tag, communicator_, &sent.request));
+      const auto bytes = std::make_shared<std::string>(std::move(letter.bytes));
+      Parcel& sent = sending_.emplace_back(Parcel{letter.rank, bytes});
+      check(MPI_Isend(bytes->data(), static_cast<int>(bytes->size()), MPI_BYTE, sent.rank, tag, traffic_.communicator,
+                      &sent.request));
+      ++traffic_.sent.at(sent.rank);
     }
-    sending_.remove_if([](Transfer& transfer) { return transfer.is_done(); });
-    while (start_receiving()) {
+    sending_.remove_if([](Parcel& parcel) { return parcel.is_done(); });
+    while (std::optional<Parcel> parcel = Parcel::receive(traffic_.communicator, tag)) {
+      receiving_.push_back(std::move(*parcel));
+      ++traffic_.received;
     }
     deliver(incoming);
     return true;
@@ -40,58 +40,29 @@ class MpiMailbox final : public Mailbox {
  private:
   static constexpr int tag = 1000;
 
-  struct Transfer {
-    Transfer(int other, std::string text) : rank(other), bytes(std::make_shared<std::string>(std::move(text))) {}
-
-    int size() const { return static_cast<int>(bytes->size()); }
-    bool is_done() {
-      int done = 0;
-      check(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
-      return done != 0;
-    }
-
-    int rank;
-    std::shared_ptr<std::string> bytes;
-    MPI_Request request = MPI_REQUEST_NULL;
-  };
-
-  bool start_receiving() {
-    int found = 0;
-    MPI_Message message = MPI_MESSAGE_NULL;
-    MPI_Status status{};
-    check(MPI_Improbe(MPI_ANY_SOURCE, tag, communicator_, &found, &message, &status));
-    if (found == 0) return false;
-    int size = 0;
-    check(MPI_Get_count(&status, MPI_BYTE, &size));
-    Transfer& transfer = receiving_.emplace_back(status.MPI_SOURCE, std::string(size, '\0'));
-    check(MPI_Imrecv(transfer.bytes->data(), size, MPI_BYTE, &message, &transfer.request));
-    return true;
-  }
-
   /// A long letter holds up the later ones of its sender, and no others.
   void deliver(std::vector<Letter>& incoming) {
-    for (auto transfer = receiving_.begin(); transfer != receiving_.end();) {
-      const bool is_first =
-          std::ranges::find(receiving_.begin(), transfer, transfer->rank, &Transfer::rank) == transfer;
-      if (!is_first || !transfer->is_done()) {
-        ++transfer;
+    for (auto parcel = receiving_.begin(); parcel != receiving_.end();) {
+      const bool is_first = std::ranges::find(receiving_.begin(), parcel, parcel->rank, &Parcel::rank) == parcel;
+      if (!is_first || !parcel->is_done()) {
+        ++parcel;
         continue;
       }
-      incoming.push_back({transfer->rank, std::move(*transfer->bytes)});
-      transfer = receiving_.erase(transfer);
+      incoming.push_back({parcel->rank, std::move(*parcel->bytes)});
+      parcel = receiving_.erase(parcel);
     }
   }
 
   Library& library_;
-  MPI_Comm communicator_;
-  std::list<Transfer> sending_;
-  std::list<Transfer> receiving_;
+  Traffic& traffic_;
+  std::list<Parcel> sending_;
+  std::list<Parcel> receiving_;
 };
 
 }  // namespace
 
-std::unique_ptr<Mailbox> make_mailbox(Library& library, MPI_Comm communicator) {
-  return std::make_unique<MpiMailbox>(library, communicator);
+std::unique_ptr<Mailbox> make_mailbox(Library& library, Traffic& traffic) {
+  return std::make_unique<MpiMailbox>(library, traffic);
 }
 
 }  // namespace ringfuse::comm::mpi

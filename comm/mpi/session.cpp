@@ -12,6 +12,7 @@
 #include <ringfuse/comm/mpi/session.hpp>
 #include <ringfuse/comm/mpi/transport.hpp>
 #include <ringfuse/comm/watchdog/watchdog.hpp>
+#include <ringfuse/core/io/utf8.hpp>
 
 namespace ringfuse::comm::mpi {
 namespace {
@@ -99,7 +100,8 @@ void Session::start(int fortran_handle) {
   int length = 0;
   library_->call(MPI_Get_processor_name, host.data(), &length);
   if (!options_.ranks.empty()) communicator = communicator_of(*library_, communicator, options_.ranks);
-  world_ = std::make_unique<World>(make_transport(library_, communicator), host.data());
+  retired_ = std::make_shared<RetiredCommunicators>(library_);
+  world_ = std::make_unique<World>(make_transport(library_, retired_, communicator), host.data());
   if (!options_.ranks.empty()) library_->call(MPI_Comm_free, &communicator);
 
   std::array times{options_.stall_timeout, options_.stall_warning};
@@ -124,25 +126,26 @@ void Session::finish() {
   if (watchdog_) watchdog_->leave();
   watchdog_.reset();
   world_.reset();
+  auto deadline = set_deadline(options_, "shut down");
+  retired_->drain();
   if (!owns_mpi_) return;
-  // Ranks outside the world may work on for any time.
-  const auto deadline = options_.ranks.empty() ? set_deadline(options_, "shut down") : nullptr;
+  if (!options_.ranks.empty()) deadline.reset();  // Ranks outside the world may work on for any time.
   library_->call(MPI_Finalize);
 }
 
 void Session::abort(int status) {
   // MPI_Abort talks to the launcher, which may be out of reach.
-  see_launchers_daemon_out();
   std::thread([status] {
     std::this_thread::sleep_for(std::chrono::seconds(4));
     std::_Exit(status);
   }).detach();
+  see_launchers_daemon_out();
   const Library::Lock if_free = library_->try_lock();
   MPI_Abort(MPI_COMM_WORLD, status);
   std::_Exit(status);
 }
 
-void print_on_standard_error(std::string_view message) { fmt::print(stderr, "ringfuse: {}\n", message); }
+void print_on_standard_error(std::string_view message) { fmt::print(stderr, "ringfuse: {}\n", io::printable(message)); }
 
 std::optional<CallersCommunicator> running_world() {
   int has_ended = 0;

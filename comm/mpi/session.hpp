@@ -17,6 +17,7 @@ class Watchdog;
 namespace ringfuse::comm::mpi {
 
 class Library;
+class RetiredCommunicators;
 
 void print_on_standard_error(std::string_view message);
 
@@ -60,8 +61,8 @@ class Session {
   bool takes_many_threads() const;
   bool owns_mpi() const { return owns_mpi_; }
 
-  /// Collective; engines go first. Shuts MPI down if it started it. The destructor does not, since the other ranks may
-  /// never come.
+  /// Collective; engines go first. Frees all its communicators, and shuts MPI down if it started it. The destructor
+  /// does not, since the other ranks may never come.
   void finish();
 
   /// Ends every process of the job.
@@ -73,6 +74,7 @@ class Session {
   SessionOptions options_;
   std::shared_ptr<Library> library_;
   bool owns_mpi_ = true;
+  std::shared_ptr<RetiredCommunicators> retired_;
   std::unique_ptr<World> world_;
   std::unique_ptr<Watchdog> watchdog_;
 };

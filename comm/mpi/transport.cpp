@@ -26,11 +26,13 @@ MPI_Op operation(ReduceOp op) {
 
 class MpiRequest final : public Request {
  public:
-  explicit MpiRequest(Library& library) : library_(library) {}
+  MpiRequest(Library& library, std::shared_ptr<Traffic> traffic) : library_(library), traffic_(std::move(traffic)) {}
 
   ~MpiRequest() override {
+    if (handle == MPI_REQUEST_NULL) return;
+    traffic_->was_given_up = true;
     // Only a failing job leaves a receive behind. It must not write to memory that is about to be freed.
-    if (!is_receive || handle == MPI_REQUEST_NULL) return;
+    if (!is_receive) return;
     library_.clean_up([this] {
       MPI_Cancel(&handle);
       MPI_Request_free(&handle);
@@ -48,6 +50,7 @@ class MpiRequest final : public Request {
 
  private:
   Library& library_;
+  std::shared_ptr<Traffic> traffic_;
 };
 
 struct Place {
@@ -58,14 +61,18 @@ struct Place {
 
 class MpiTransport final : public Transport {
  public:
-  MpiTransport(std::shared_ptr<Library> library, Place place, MPI_Comm owned)
-      : library_(std::move(library)), place_(place), communicator_(owned) {}
+  MpiTransport(std::shared_ptr<Library> library, std::shared_ptr<RetiredCommunicators> retired, Place place,
+               MPI_Comm owned)
+      : library_(std::move(library)),
+        retired_(std::move(retired)),
+        place_(place),
+        traffic_(std::make_shared<Traffic>(Traffic{owned, std::vector<std::int64_t>(place.size)})) {}
 
   ~MpiTransport() override {
-    // A letter may still be under way, and would turn up on the next communicator to get this one's number.
-    if (communicator_ == MPI_COMM_NULL || had_mailbox_) return;
+    if (had_mailbox_) retired_->add(traffic_);
+    if (had_mailbox_ || communicator() == MPI_COMM_NULL) return;
     // Collective by the standard's letter, but it only marks the communicator for release.
-    library_->clean_up([this] { MPI_Comm_free(&communicator_); });
+    library_->clean_up([this] { MPI_Comm_free(&traffic_->communicator); });
   }
 
   int rank() const override { return place_.rank; }
@@ -73,34 +80,41 @@ class MpiTransport final : public Transport {
   int node_leader() const override { return place_.node_leader; }
 
   std::unique_ptr<Request> send(std::span<const std::byte> bytes, int to, int tag) override {
-    return start(MPI_Isend, bytes.data(), count_of(bytes), MPI_BYTE, to, tag, communicator_);
-  }
-
-  std::unique_ptr<Request> receive(std::span<std::byte> bytes, int from, int tag) override {
-    auto request = start(MPI_Irecv, bytes.data(), count_of(bytes), MPI_BYTE, from, tag, communicator_);
-    request->is_receive = true;
+    auto request = start(MPI_Isend, bytes.data(), count_of(bytes), MPI_BYTE, to, tag, communicator());
+    ++traffic_->sent.at(to);
     return request;
   }
 
-  void keep_alive(std::shared_ptr<void> memory) override { Library::abandon(std::move(memory)); }
+  std::unique_ptr<Request> receive(std::span<std::byte> bytes, int from, int tag) override {
+    auto request = start(MPI_Irecv, bytes.data(), count_of(bytes), MPI_BYTE, from, tag, communicator());
+    request->is_receive = true;
+    ++traffic_->received;
+    return request;
+  }
+
+  void keep_alive(std::shared_ptr<void> memory) override {
+    traffic_->was_given_up = true;
+    Library::abandon(std::move(memory));
+  }
 
   std::unique_ptr<Mailbox> open_mailbox() override {
     had_mailbox_ = true;
-    return make_mailbox(*library_, communicator_);
+    return make_mailbox(*library_, *traffic_);
   }
 
   std::unique_ptr<Request> broadcast(std::span<std::byte> bytes, int root) override {
-    return start(MPI_Ibcast, bytes.data(), count_of(bytes), MPI_BYTE, root, communicator_);
+    return start(MPI_Ibcast, bytes.data(), count_of(bytes), MPI_BYTE, root, communicator());
   }
 
   std::unique_ptr<Request> all_gather(std::span<const std::byte> own, std::span<std::byte> all) override {
     return start(MPI_Iallgather, own.data(), count_of(own), MPI_BYTE, all.data(), count_of(own), MPI_BYTE,
-                 communicator_);
+                 communicator());
   }
 
   std::unique_ptr<Request> duplicate(std::unique_ptr<Transport>& copy) override {
-    auto transport = std::make_unique<MpiTransport>(library_, place_, MPI_COMM_NULL);
-    auto request = start(MPI_Comm_idup, communicator_, &transport->communicator_);
+    retired_->advance();  // So that a session can make any number of engines.
+    auto transport = std::make_unique<MpiTransport>(library_, retired_, place_, MPI_COMM_NULL);
+    auto request = start(MPI_Comm_idup, communicator(), &transport->traffic_->communicator);
     copy = std::move(transport);
     return request;
   }
@@ -108,20 +122,23 @@ class MpiTransport final : public Transport {
   void all_reduce(std::span<std::byte> bytes, DType type, ReduceOp op) override {
     library_->call_and_block(MPI_Allreduce, MPI_IN_PLACE, bytes.data(),
                              count_of(bytes) / static_cast<int>(size_of(type)), data_type(type), operation(op),
-                             communicator_);
+                             communicator());
   }
 
  private:
+  MPI_Comm communicator() const { return traffic_->communicator; }
+
   template <class Function, class... Arguments>
   std::unique_ptr<MpiRequest> start(Function function, Arguments... arguments) {
-    auto request = std::make_unique<MpiRequest>(*library_);
+    auto request = std::make_unique<MpiRequest>(*library_, traffic_);
     library_->call(function, arguments..., &request->handle);
     return request;
   }
 
   std::shared_ptr<Library> library_;
+  std::shared_ptr<RetiredCommunicators> retired_;
   Place place_;
-  MPI_Comm communicator_;
+  std::shared_ptr<Traffic> traffic_;
   bool had_mailbox_ = false;
 };
 
@@ -147,11 +164,12 @@ void check(int code) {
   throw Error(fmt::format("MPI failed: {}. Check the network and the other ranks' logs", text.data()));
 }
 
-std::unique_ptr<Transport> make_transport(const std::shared_ptr<Library>& library, MPI_Comm communicator) {
+std::unique_ptr<Transport> make_transport(const std::shared_ptr<Library>& library,
+                                          const std::shared_ptr<RetiredCommunicators>& retired, MPI_Comm communicator) {
   MPI_Comm own = MPI_COMM_NULL;
   library->call(MPI_Comm_dup, communicator, &own);
   library->call(MPI_Comm_set_errhandler, own, MPI_ERRORS_RETURN);
-  return std::make_unique<MpiTransport>(library, find_place(*library, own), own);
+  return std::make_unique<MpiTransport>(library, retired, find_place(*library, own), own);
 }
 
 }  // namespace ringfuse::comm::mpi

@@ -128,6 +128,48 @@ TEST(Ranks, WorkOnHalvesOfTheCallersWorldTwiceOverAndLeaveItUsable) {
   EXPECT_EQ(MPI_Finalize(), MPI_SUCCESS);
 }
 
+/// MPI hands out the lowest numbers that are free, so the last of many rises with each that is kept.
+int last_of_many_communicators() {
+  std::vector<MPI_Comm> made(100);
+  for (MPI_Comm& each : made) MPI_Comm_dup(MPI_COMM_SELF, &each);
+  int highest = 0;
+  for (MPI_Comm& each : made) {
+    highest = std::max(highest, MPI_Comm_c2f(each) & 0xFFFF);
+    MPI_Comm_free(&each);
+  }
+  return highest;
+}
+
+TEST(Ranks, FreeEveryCommunicatorAndLeaveNoLetterForTheNext) {
+  int granted = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &granted);
+  const int before = last_of_many_communicators();
+  for (int round = 0; round < 3; ++round) {
+    comm::mpi::Session session(*comm::mpi::running_world());
+    comm::World& world = session.world();
+    for (int engines = 0; engines < 12; ++engines) {
+      with_engine(session, [](Engine& engine) {
+        engine.add_process_set({0});
+        all_reduce(engine, "sum", Tensor::zeros(engine.device(), {100000})).wait();
+      });
+      const auto transport = world.duplicate_transport();
+      const auto mailbox = transport->open_mailbox();
+      std::vector<comm::Letter> outgoing;
+      std::vector<comm::Letter> incoming;
+      for (int poll = 0; poll < 3; ++poll) mailbox->exchange(outgoing, incoming);
+      EXPECT_TRUE(incoming.empty());
+      world.barrier();
+      for (const std::size_t size : {1, 1000000})
+        outgoing.push_back({(world.rank() + 1) % world.size(), std::string(size, 'x')});
+      mailbox->exchange(outgoing, incoming);
+    }
+    EXPECT_LT(last_of_many_communicators(), before + 12);
+    session.finish();
+    EXPECT_EQ(last_of_many_communicators(), before);
+  }
+  MPI_Finalize();
+}
+
 TEST(Ranks, RefuseAnMpiWithoutThreads) {
   MPI_Init(nullptr, nullptr);
   int granted = 0;

@@ -34,6 +34,12 @@ TEST(Heavy, CountsPast31Bits) { expect_to_pass(2, "TakeCountsPast31Bits", "share
 TEST(Engine, GivenUpInMidTransferLeavesMpiNoFreedMemory) { expect_to_pass(2, "GiveUp", "PASSED"); }
 
 TEST(CallersMpi, ASessionRunsOnItsCommunicator) { expect_to_pass(5, "WorkOnHalves", "shared memory"); }
+TEST(CallersMpi, GetsAllItsCommunicatorsBack) {
+  expect_to_pass(1, "FreeEvery", "PASSED");
+  expect_to_pass(3, "FreeEvery", "shared memory");
+  expect_to_pass(3, "FreeEvery ring", "ring");
+}
+
 TEST(CallersMpi, IsRefusedWithoutThreads) { expect_to_pass(1, "RefuseAnMpi", "PASSED"); }
 
 }  // namespace
