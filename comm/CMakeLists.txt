@@ -31,6 +31,8 @@ ringfuse_add_library(comm
   mpi/session.cpp
   mpi/transport.cpp
   watchdog/activity.cpp
+  watchdog/file_use.cpp
+  watchdog/file_watch.cpp
   watchdog/stall_judge.cpp
   watchdog/watchdog.cpp)
 target_link_libraries(ringfuse_comm PUBLIC ringfuse::core PRIVATE MPI::MPI_CXX nlohmann_json::nlohmann_json rt)

@@ -2,6 +2,7 @@
 
 #include <ringfuse/comm/backoff.hpp>
 #include <ringfuse/comm/engine.hpp>
+#include <ringfuse/comm/watchdog/file_use.hpp>
 
 // How the engine moves on: who drives it, when its thread sleeps, and how turns start and end.
 
@@ -41,6 +42,7 @@ void Engine::wake_thread(std::unique_lock<std::mutex>& state) {
 }
 
 void Engine::serve() {
+  FileUse::ignore_this_thread();
   Backoff backoff;
   std::unique_lock state(state_);
   while (!stopping_) {

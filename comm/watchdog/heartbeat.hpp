@@ -46,11 +46,12 @@ struct Summary {
   int laggards = 0;
   std::optional<Laggard> first_laggard;
   bool is_computing = false;  ///< Some rank that others may be waiting for.
+  bool moves_files = false;   ///< Likewise.
   bool is_excused = false;
 
   static auto fields(auto& self) {
     return std::tie(self.progress, self.waiter, self.question, self.answers, self.laggards, self.first_laggard,
-                    self.is_computing, self.is_excused);
+                    self.is_computing, self.moves_files, self.is_excused);
   }
 };
 

@@ -34,6 +34,7 @@ void add(Summary& into, const Summary& other) {
   into.answers += other.answers;
   into.laggards += other.laggards;
   into.is_computing = into.is_computing || other.is_computing;
+  into.moves_files = into.moves_files || other.moves_files;
   into.is_excused = into.is_excused || other.is_excused;
   // One that waits for nothing itself is the likelier cause.
   const auto precedence = [](const Laggard& each) { return std::pair(each.where.waits(), each.where.rank); };
@@ -116,7 +117,9 @@ Summary StallJudge::summarize(const Vitals& vitals, const Whereabouts& own) cons
     summary.laggards = missing ? 1 : 0;
     if (missing) summary.first_laggard = {own, *missing};
     // A rank that has done its part and waits may well spin, as CUDA does.
-    summary.is_computing = vitals.is_computing && (missing || !own.waits());
+    const bool may_be_awaited = missing || !own.waits();
+    summary.is_computing = vitals.is_computing && may_be_awaited;
+    summary.moves_files = vitals.moves_files && may_be_awaited;
     summary.is_excused = vitals.activity.is_excused;
   }
   for (const Neighbour& neighbour : neighbours_) add(summary, neighbour.last.summary);
@@ -148,29 +151,31 @@ void StallJudge::judge_silence(Findings& findings) {
 
 void StallJudge::judge_standstill(double elapsed, const Summary& job, Findings& findings) {
   if (std::exchange(progress_, job.progress) != job.progress || !job.waiter) {
-    standstill_ = idleness_ = warned_at_ = 0;
+    standstill_ = idleness_ = since_files_moved_ = warned_at_ = 0;
     question_.reset();
     return;
   }
   standstill_ += elapsed;
   idleness_ += elapsed;
+  since_files_moved_ += elapsed;
   if (!question_ || question_->awaited != *job.waiter->awaited) question_ = {++questions_, *job.waiter->awaited};
   // A silent rank's answer is missing or old, and its neighbours have the better verdict.
   const bool hears_all = std::ranges::all_of(neighbours_, [&](auto& each) { return each.silence < warning_time(); });
   if (job.question != question_->number || job.answers < tree_.ranks || !hears_all) return;
 
   const bool work_could_help = job.laggards > 0 || !job.waiter->waits();
-  const bool is_excused = work_could_help && job.is_excused;
+  if (work_could_help && job.moves_files) since_files_moved_ = 0;
+  const bool is_excused = work_could_help && (job.is_excused || job.moves_files);
   const bool is_computing = work_could_help && job.is_computing;
   if (is_excused || is_computing) idleness_ = 0;
   const double longest = patience_with_computing * timeout_;
-  if (idleness_ >= timeout_ || (standstill_ >= longest && !is_excused)) {
+  if (idleness_ >= timeout_ || (since_files_moved_ >= longest && !is_excused)) {
     findings.verdict = describe_standstill(job);
     return;
   }
   const double long_work = patience_with_computing * warning_time();
   const bool is_due = is_excused     ? standstill_ >= 2 * std::max(long_work, warned_at_)
-                      : is_computing ? warned_at_ == 0 && standstill_ >= long_work
+                      : is_computing ? warned_at_ == 0 && since_files_moved_ >= long_work
                                      : warned_at_ == 0 && idleness_ >= warning_time();
   if (!is_due || findings.warning) return;
   warned_at_ = standstill_;

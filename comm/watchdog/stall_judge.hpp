@@ -22,13 +22,15 @@ struct StallWarnings {
 /// When a rank waits and none makes progress, the root asks who lacks what it waits for: someone, or no one.
 class StallJudge {
  public:
-  /// A rank that computes without progress is given this many timeouts. One that is excused is given all time.
+  /// A rank that computes without progress is given this many timeouts. One that is excused, or whose files move, is
+  /// given all time.
   static constexpr double patience_with_computing = 10;
 
   struct Vitals {
     Activity::Snapshot activity;
     bool is_computing = false;
     std::function<std::optional<std::string>(const Awaited&)> missing_for;
+    bool moves_files = false;  ///< It matters only while the rank `is_asked`.
   };
 
   struct Findings {
@@ -41,6 +43,9 @@ class StallJudge {
 
   /// How often `beat` is to be called.
   double period() const;
+
+  /// Whether the job stands still, and the root wants to know why.
+  bool is_asked() const { return question_.has_value(); }
 
   /// `elapsed` counts for two periods at most: for longer, this rank was suspended, and perhaps all were.
   Findings beat(double elapsed, const Vitals& vitals, const std::vector<Letter>& incoming,
@@ -80,6 +85,7 @@ class StallJudge {
   std::int64_t questions_ = 0;
   double standstill_ = 0;
   double idleness_ = 0;  ///< The part of that since anybody was at work.
+  double since_files_moved_ = 0;
   double warned_at_ = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <pthread.h>
 
+#include <ringfuse/comm/watchdog/file_use.hpp>
 #include <ringfuse/comm/watchdog/watchdog.hpp>
 
 namespace ringfuse::comm {
@@ -16,6 +17,7 @@ Watchdog::Watchdog(World& world, Options options)
       judge_(
           {world.rank(), world.size()}, [&world](int rank) { return world.name_of(rank); }, options_.timeout,
           options_.warnings),
+      files_(std::min(60.0, options_.timeout / 2)),
       since_beat_(judge_.period()) {
   pthread_getcpuclockid(pthread_self(), &cpu_clock_);
   ticker_.emplace([this](double elapsed) { return tick(elapsed); });
@@ -28,6 +30,7 @@ void Watchdog::leave() {
 }
 
 std::optional<double> Watchdog::tick(double elapsed) {
+  FileUse::ignore_this_thread();
   StallJudge::Findings findings;
   try {
     since_beat_ += elapsed;
@@ -54,6 +57,7 @@ StallJudge::Findings Watchdog::beat(double elapsed) {
   Activity& activity = world_.activity();
   StallJudge::Vitals vitals{activity.snapshot()};
   vitals.is_computing = is_computing(elapsed, vitals.activity);
+  vitals.moves_files = judge_.is_asked() && files_.files_move();
   vitals.missing_for = [&activity](const Awaited& awaited) { return activity.missing_for(awaited); };
   return judge_.beat(elapsed, vitals, std::exchange(incoming_, {}), outgoing_);
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 
+#include <ringfuse/comm/watchdog/file_watch.hpp>
 #include <ringfuse/comm/watchdog/stall_judge.hpp>
 #include <ringfuse/comm/watchdog/ticker.hpp>
 #include <ringfuse/comm/world.hpp>
@@ -26,7 +27,8 @@ class Watchdog {
     StallWarnings warnings{};  ///< The same on all ranks.
   };
 
-  /// Collective. The rank counts as computing while the calling thread does. The world outlives it.
+  /// Collective. The rank counts as computing while the calling thread does, and as saving while the files of
+  /// any thread move. The world outlives it.
   Watchdog(World& world, Options options);
   /// Stops, and tells the neighbours not to miss this rank. Without this they will, as they should if it has failed.
   void leave();
@@ -41,6 +43,7 @@ class Watchdog {
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Mailbox> mailbox_;
   StallJudge judge_;
+  FileWatch files_;
   std::vector<Letter> outgoing_;
   std::vector<Letter> incoming_;
   double since_beat_ = 0;

@@ -165,6 +165,22 @@ TEST(StallJudge, ASlowRankALongEvaluationAndALongSaveAreNoStalls) {
   }
 }
 
+TEST(StallJudge, ARankWhoseFilesMoveNowAndThenIsGivenAllTimeUntilTheyStandStill) {
+  JudgedJob job(12);
+  JudgedRank& rank = job.lag(11);
+  for (int burst = 0; burst < 30; ++burst) {
+    rank.vitals.moves_files = true;
+    job.run(2);
+    rank.vitals.moves_files = false;
+    job.run(timeout / 4);
+  }
+  EXPECT_THAT(job.warnings, ElementsAre(Says("The job waits on")));
+  EXPECT_THAT(job.verdicts, IsEmpty());
+  job.ranks[3].vitals.moves_files = true;  // Nobody waits for this one.
+  EXPECT_TRUE(job.run(timeout));
+  EXPECT_THAT(job.verdicts, ElementsAre(Says("rank 11 on host is alive but never submitted")));
+}
+
 TEST(StallJudge, WithoutATimeoutItWarnsAfterTheChosenTimeAndEndsNothing) {
   for (const bool is_computing : {false, true}) {
     JudgedJob job(3, HUGE_VAL, {.after = 20, .setting = "PATIENCE"});

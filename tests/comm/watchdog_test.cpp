@@ -1,4 +1,5 @@
 #include <atomic>
+#include <fstream>
 #include <mutex>
 #include <thread>
 
@@ -7,6 +8,7 @@
 #include <ringfuse/core/cpu/device.hpp>
 
 #include "support/errors.hpp"
+#include "support/files.hpp"
 #include "support/thread_ranks.hpp"
 
 // The watchdog beside a real engine. stall_judge_test.cpp has its timing, on a simulated clock.
@@ -41,6 +43,8 @@ class Watchdog : public ::testing::Test {
   void sleep_until_the_verdict() const {
     while (!has_spoken_) std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
+
+  bool has_spoken() const { return has_spoken_; }
 
   std::vector<std::string> verdicts;
 
@@ -101,6 +105,28 @@ TEST_F(Watchdog, WaitsForARankThatComputesAndForOneThatSaves) {
     });
   });
   EXPECT_THAT(verdicts, ::testing::IsEmpty());
+}
+
+TEST_F(Watchdog, WaitsForARankThatWritesFilesWithoutSayingSo) {
+  const Scratch scratch;
+  run([&](Engine& engine) {
+    for (int shard = 0; shard < 50 && engine.world().rank() == 0; ++shard) {
+      write_file(scratch / std::to_string(shard), std::string(8192, 'w'));
+      std::this_thread::sleep_for(std::chrono::duration<double>(timeout / 20));
+    }
+  });
+  EXPECT_THAT(verdicts, ::testing::IsEmpty());
+}
+
+TEST_F(Watchdog, NamesARankThatOnlyLogs) {
+  const Scratch scratch;
+  run([&](Engine& engine) {
+    while (engine.world().rank() == 0 && !has_spoken()) {
+      std::ofstream(scratch / "log", std::ios::app) << "still waiting for something that will not come\n";
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+  });
+  EXPECT_THAT(verdicts, ElementsAre(Says("rank 0 on node0 is alive but never submitted")));
 }
 
 }  // namespace
