@@ -73,6 +73,7 @@ ringfuse_add_library(launch
   report/chart.cpp
   report/common_plots.cpp
   report/comparison_page.cpp
+  report/own_file.cpp
   report/page.cpp
   report/report.cpp
   report/run_page.cpp
@@ -81,6 +82,7 @@ ringfuse_add_library(launch
   study/findings.cpp
   study/limit.cpp
   study/plan.cpp
+  study/point_log.cpp
   study/process.cpp
   study/projection.cpp
   study/request.cpp

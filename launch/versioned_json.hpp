@@ -1,8 +1,10 @@
 #pragma once
 
+#include <charconv>
 #include <cmath>
 #include <map>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include <fmt/format.h>
@@ -10,6 +12,7 @@
 
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/command.hpp>
 
 // JSON for structs that list their `fields`. A field that a file lacks keeps its default, so adding one needs no new
@@ -29,14 +32,41 @@ inline constexpr bool is_list = false;
 template <class Item>
 inline constexpr bool is_list<std::vector<Item>> = true;
 
+// A path need not be UTF-8, as JSON's text must. Such a field NAME has a readable form, and NAME_hex its exact bytes.
+inline std::string exact_name(const char* name) { return std::string(name) + "_hex"; }
+
+inline void encode_exactly(Tree& tree, const char* name, const std::string& bytes) {
+  if (io::as_utf8(bytes) != bytes) tree[exact_name(name)] = io::hexadecimal(bytes);
+}
+
+inline void decode_exactly(const Tree& tree, const char* name, std::string& text) {
+  if (!tree.contains(exact_name(name))) return;
+  const auto digits = tree[exact_name(name)].get<std::string>();
+  std::string bytes;
+  for (std::size_t place = 0; place + 2 <= digits.size(); place += 2) {
+    unsigned char byte = 0;
+    std::from_chars(digits.data() + place, digits.data() + place + 2, byte, 16);
+    bytes += static_cast<char>(byte);
+  }
+  if (io::as_utf8(bytes) == text) text = bytes;  // Otherwise someone has edited the readable form.
+}
+
+template <class Value>
+inline constexpr bool is_text = std::is_same_v<std::remove_cvref_t<Value>, std::string>;
+
 template <class Value>
 Tree encode(const Value& value) {
   Tree tree;
   if constexpr (HasFields<Value>) {
-    Value::fields(value, [&](const char* name, const auto& field) { tree[name] = encode(field); });
+    Value::fields(value, [&](const char* name, const auto& field) {
+      tree[name] = encode(field);
+      if constexpr (is_text<decltype(field)>) encode_exactly(tree, name, field);
+    });
   } else if constexpr (is_list<Value>) {
     tree = Tree::array();
     for (const auto& item : value) tree.push_back(encode(item));
+  } else if constexpr (is_text<Value>) {
+    tree = io::as_utf8(value);
   } else {
     tree = value;
   }
@@ -48,6 +78,7 @@ void decode(const Tree& tree, Value& value) {
   if constexpr (HasFields<Value>) {
     Value::fields(value, [&](const char* name, auto& field) {
       if (tree.contains(name)) decode(tree[name], field);
+      if constexpr (is_text<decltype(field)>) decode_exactly(tree, name, field);
     });
   } else if constexpr (is_list<Value>) {
     value.clear();

@@ -79,6 +79,7 @@ ringfuse_add_tests(core SOURCES
 # Everything that has a thread of its own; the ranks are threads too.
 ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
   comm/algorithms_test.cpp
+  comm/file_watch_test.cpp
   comm/gradient_exchange_test.cpp
   comm/watchdog_test.cpp
   comm/world_test.cpp
@@ -89,6 +90,7 @@ ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
 ringfuse_add_tests(simulated LIBRARIES ringfuse::optim SOURCES
   comm/division_test.cpp
   comm/fusion_plan_test.cpp
+  comm/launcher_test.cpp
   comm/negotiator_test.cpp
   comm/stall_judge_test.cpp
   optim/schedule_test.cpp)
@@ -137,7 +139,7 @@ add_dependencies(mpirun_tests ringfuse ranks)
 ringfuse_add_pytest(Launch.failed_runs launch/test_failed_runs.py mpirun)
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
 
-foreach(name accounts reports scale)
+foreach(name accounts foreign_bytes own_files reports scale)
   ringfuse_add_pytest(Studies.${name} studies/test_${name}.py studies)
 endforeach()
 

@@ -6,6 +6,7 @@
 #include <ringfuse/launch/accounts/circumstances.hpp>
 #include <ringfuse/launch/bench/bench.hpp>
 #include <ringfuse/launch/jobs.hpp>
+#include <ringfuse/launch/report/own_file.hpp>
 #include <ringfuse/launch/step_loop.hpp>
 
 namespace ringfuse::launch {
@@ -75,6 +76,23 @@ Measurement measure_steps(Bench& bench, const Options& options, const Options& g
   return measurement;
 }
 
+bool is_measurement_file(const std::string& path) {
+  try {
+    read_measurement(path);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+/// Collective. Throws if --out names a file that is no measurement.
+void require_room_for_measurement(comm::World& world, const std::string& out) {
+  world.together([&] {
+    if (world.rank() == 0 && !out.empty())
+      require_overwritable(out, [&](std::string_view /*start*/) { return is_measurement_file(out); });
+  });
+}
+
 }  // namespace
 
 ExitStatus bench_train(comm::World& world, const Options& given) {
@@ -82,6 +100,7 @@ ExitStatus bench_train(comm::World& world, const Options& given) {
   world.require_same({{"--steps", fmt::to_string(given.steps.value_or(0))},
                       {"--seconds", fmt::to_string(given.bench.seconds)},
                       {"--drop-steps", fmt::to_string(given.bench.dropped_steps)}});
+  require_room_for_measurement(world, options.out);
   Bench bench(world, options);
   Measurement measurement = measure_steps(bench, options, given);
   std::int64_t bytes = 0;
@@ -89,6 +108,7 @@ ExitStatus bench_train(comm::World& world, const Options& given) {
   measurement.all_reduce =
       time_all_reduces(bench, options.fusion(options.amp).wire, bytes, std::min(0.05, options.bench.seconds / 50));
 
+  require_room_for_measurement(world, options.out);
   world.together([&] {
     if (world.rank() == 0 && !options.out.empty()) io::write_atomically(options.out, to_json(measurement));
   });

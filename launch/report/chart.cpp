@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/report/chart.hpp>
 #include <ringfuse/launch/report/ticks.hpp>
 
@@ -24,21 +25,9 @@ const char* colour_of(std::size_t index) {
 
 const char* curve_colour(std::size_t index) { return colour_of(std::array{2, 3, 5, 4, 0, 1, 7}.at(index % 7)); }
 
-/// The length of the UTF-8 character that `text` starts with; 0 if it is none that XML allows.
-std::size_t character_length(std::string_view text) {
-  const auto byte = [&](std::size_t place) {
-    return place < text.size() ? static_cast<unsigned char>(text[place]) : 0U;
-  };
-  if (byte(0) < 0x80) return byte(0) >= ' ' || byte(0) == '\n' || byte(0) == '\t' ? 1 : 0;
-  const std::size_t length = byte(0) >= 0xF8 ? 0 : byte(0) >= 0xF0 ? 4 : byte(0) >= 0xE0 ? 3 : byte(0) >= 0xC0 ? 2 : 0;
-  unsigned code = byte(0) & (0x7FU >> length);
-  for (std::size_t place = 1; place < length; ++place) {
-    if (byte(place) >> 6U != 2) return 0;
-    code = code << 6U | (byte(place) & 0x3FU);
-  }
-  const bool is_overlong = code < (length == 2 ? 0x80U : length == 3 ? 0x800U : 0x10000U);
-  return is_overlong || code > 0x10FFFF || code >> 11U == 0x1B || code >> 1U == 0x7FFF ? 0 : length;
-}
+constexpr std::string_view svg_opening = R"(<svg xmlns="http://www.w3.org/2000/svg" width=")";
+constexpr std::string_view svg_attributes =
+    R"(role="img" font-family="Helvetica, Arial, sans-serif" font-size="13"><title>)";
 
 /// Keeps both ends, since names tend to differ there.
 std::string fitted(const std::string& text, double width) {
@@ -101,10 +90,9 @@ class Canvas {
       new_line();
     }
     return fmt::format(
-        R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1:.0f}" viewBox="0 0 {0} {1:.0f}" role="img" )"
-        R"(font-family="Helvetica, Arial, sans-serif" font-size="13"><title>{2}</title><rect width="100%" height="100%" fill="#fff"/>)"
+        R"({4}{0}" height="{1:.0f}" viewBox="0 0 {0} {1:.0f}" {5}{2}</title><rect width="100%" height="100%" fill="#fff"/>)"
         "\n{3}</svg>\n",
-        chart_width, y_ - 8, escape_markup(title_), body_);
+        chart_width, y_ - 8, escape_markup(title_), body_, svg_opening, svg_attributes);
   }
 
  private:
@@ -146,17 +134,20 @@ Ruler ruler_for(const Axis& axis, const std::vector<double>& values) {
 }  // namespace
 
 std::string escape_markup(std::string_view text) {
+  const auto is_allowed = [](io::Character each) {
+    return each.code == '\n' || each.code == '\t' ||
+           (each.is_printable() && each.code != 0xFFFE && each.code != 0xFFFF);
+  };
   std::string escaped;
-  while (!text.empty()) {
-    const std::size_t length = character_length(text);
-    if (std::string_view("<>&\"'").find(text[0]) != std::string_view::npos) {
-      escaped += fmt::format("&#{};", static_cast<int>(text[0]));
-    } else {
-      escaped += length > 0 ? text.substr(0, length) : "\uFFFD";
-    }
-    text.remove_prefix(std::max<std::size_t>(length, 1));
+  for (const char letter : io::as_utf8(text, is_allowed)) {
+    const bool is_markup = std::string_view("<>&\"'").find(letter) != std::string_view::npos;
+    escaped += is_markup ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
   }
   return escaped;
+}
+
+bool is_own_chart(std::string_view start) {
+  return start.starts_with(svg_opening) && start.substr(0, 256).find(svg_attributes) != std::string_view::npos;
 }
 
 std::string line_chart(const std::string& title, const Axis& x, const Axis& y, const std::vector<Curve>& curves,

@@ -12,6 +12,9 @@ namespace ringfuse::launch {
 /// For HTML and XML, in text or between quotes. What XML cannot hold, or is not UTF-8, becomes U+FFFD.
 std::string escape_markup(std::string_view text);
 
+/// Whether a file that starts so was drawn here.
+bool is_own_chart(std::string_view start);
+
 struct Axis {
   enum class Scale : std::uint8_t {
     from_zero,

@@ -1,12 +1,12 @@
 #include <algorithm>
-#include <fstream>
 #include <sstream>
 
 #include <fmt/format.h>
 
-#include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/report/chart.hpp>
+#include <ringfuse/launch/report/own_file.hpp>
 #include <ringfuse/launch/report/page.hpp>
 #include <ringfuse/launch/terminal.hpp>
 
@@ -51,7 +51,7 @@ std::string wrapped(const std::string& text) {
   std::string lines;
   std::size_t line_start = 0;
   std::istringstream words(text);
-  for (std::string word; words >> word; lines += printable(word)) {
+  for (std::string word; words >> word; lines += word) {
     if (lines.empty()) continue;
     const bool breaks = lines.size() - line_start + word.size() >= 110;
     lines += breaks ? '\n' : ' ';
@@ -60,15 +60,16 @@ std::string wrapped(const std::string& text) {
   return lines;
 }
 
+std::filesystem::path plot_path(const std::filesystem::path& folder, const Plot& plot) {
+  return folder / "plots" / (plot.name + ".svg");
+}
+
 void write_files(const Page& page, const std::filesystem::path& folder) {
-  std::string found(page_opening.size(), '\0');
-  if (std::ifstream(folder / "report.html").read(found.data(), std::ssize(found)).gcount() > 0 && found != page_opening)
-    throw InputError(fmt::format("{} is not ringfuse's, and will not be overwritten. Choose another --out",
-                                 (folder / "report.html").string()));
+  require_room_for(page, folder);
   std::error_code reported_by_the_writes;
   create_directories(folder / "plots", reported_by_the_writes);
   io::write_atomically(folder / "report.html", as_html(page));
-  for (const auto& [name, svg] : page.plots) io::write_atomically(folder / "plots" / (name + ".svg"), svg);
+  for (const Plot& plot : page.plots) io::write_atomically(plot_path(folder, plot), plot.svg);
 }
 
 }  // namespace
@@ -94,12 +95,17 @@ std::string as_html(const Page& page) {
   return html + "</body></html>\n";
 }
 
+void require_room_for(const Page& page, const std::filesystem::path& folder) {
+  require_overwritable(folder / "report.html", [](std::string_view start) { return start.starts_with(page_opening); });
+  for (const Plot& plot : page.plots) require_overwritable(plot_path(folder, plot), is_own_chart);
+}
+
 void publish(const Page& page, const std::filesystem::path& folder) {
   write_files(page, folder);
-  print_line(fmt::format("\n{}\n{}\n", printable(page.title), wrapped(page.subtitle)));
+  print_line(fmt::format("\n{}\n{}\n", io::printable(page.title), wrapped(page.subtitle)));
   if (page.table.size() > 1) print_line(format_columns(page.table));
   for (const auto& [lead, text] : page.verdict) print_line(wrapped(fmt::format("{} {}", lead, text)) + '\n');
-  print_line(fmt::format("The report is {}", printable((folder / "report.html").string())));
+  print_line(fmt::format("The report is {}", io::printable((folder / "report.html").string())));
 }
 
 }  // namespace ringfuse::launch

@@ -31,7 +31,10 @@ struct Page {
 
 std::string as_html(const Page& page);
 
-/// Writes report.html and plots/, and prints the rest. Throws InputError if the folder has another program's report.
+/// Throws InputError if a file that is not ours has the name of one of the page's.
+void require_room_for(const Page& page, const std::filesystem::path& folder);
+
+/// Checks that, writes report.html and plots/, and prints the rest.
 void publish(const Page& page, const std::filesystem::path& folder);
 
 }  // namespace ringfuse::launch

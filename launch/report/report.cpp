@@ -4,6 +4,7 @@
 
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/file.hpp>
+#include <ringfuse/launch/report/own_file.hpp>
 #include <ringfuse/launch/report/pages.hpp>
 #include <ringfuse/launch/report/report.hpp>
 #include <ringfuse/launch/setters.hpp>
@@ -53,9 +54,9 @@ bool is_study(const std::filesystem::path& path) {
   return is_regular_file(path, unknown) || exists(path / study_results_name, unknown);
 }
 
-void write_tables(const Findings& findings, const std::filesystem::path& folder) {
-  io::write_atomically(folder / study_results_name, results_as_json(findings));
-  io::write_atomically(folder / "results.csv", results_as_csv(findings));
+void require_room_for_results(const Page& page, const std::filesystem::path& folder) {
+  require_overwritable(folder / "results.csv", is_own_csv);
+  require_room_for(page, folder);
 }
 
 void write_report(const ReportRequest& request) {
@@ -94,10 +95,17 @@ void write_report(const ReportRequest& request) {
 
 }  // namespace
 
+void require_room_for_study(const Study& study, const std::filesystem::path& folder) {
+  require_room_for_results(study_page(Findings(study)), folder);
+}
+
 void publish_study(const Study& study, const std::filesystem::path& folder) {
   const Findings findings(study);
-  write_tables(findings, folder);
-  publish(study_page(findings), folder);
+  const Page page = study_page(findings);
+  require_room_for_results(page, folder);
+  io::write_atomically(folder / study_results_name, results_as_json(findings));
+  io::write_atomically(folder / "results.csv", results_as_csv(findings));
+  publish(page, folder);
 }
 
 ExitStatus report(const std::vector<std::string>& arguments) {

@@ -11,6 +11,9 @@ namespace ringfuse::launch {
 ExitStatus report(const std::vector<std::string>& arguments);
 std::string report_help();
 
+/// Throws InputError if the next would have to overwrite a file that is not ours.
+void require_room_for_study(const Study& study, const std::filesystem::path& folder);
+
 /// Writes results.json, results.csv, report.html and plots/, and prints the table and the verdict.
 void publish_study(const Study& study, const std::filesystem::path& folder);
 

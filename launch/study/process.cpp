@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <fstream>
 #include <sstream>
 #include <utility>
 
@@ -16,6 +15,7 @@
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/file.hpp>
 #include <ringfuse/core/io/text.hpp>
+#include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/study/process.hpp>
 
 namespace ringfuse::launch {
@@ -54,16 +54,37 @@ int run_into(Words command, const io::File& output) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+/// POSIX has no escapes within quotes, so printf makes what cannot be shown. A line break stays, as `$()` would drop
+/// it.
+std::string shell_quoted(std::string_view word) {
+  std::string text = "'";
+  while (!word.empty()) {
+    const io::Character next = io::first_character(word);
+    const std::size_t length = next.is_printable() ? next.length : 1;
+    if (word[0] == '\'') {
+      text += R"('\'')";
+    } else if (next.is_printable() || word[0] == '\n') {
+      text += word.substr(0, length);
+    } else {
+      text += fmt::format(R"sh('"$(printf '\{:03o}')"')sh", static_cast<unsigned char>(word[0]));
+    }
+    word.remove_prefix(length);
+  }
+  return text + '\'';
+}
+
 }  // namespace
 
 int run_program(const Words& command, const std::filesystem::path& log) {
-  return run_into(command, io::File(log, O_WRONLY | O_CREAT | O_TRUNC));
+  return run_into(command, io::File(log, O_WRONLY | O_APPEND));
 }
 
 Answer ask_program(const Words& command) {
   const io::File output(io::File::Adopt{memfd_create("answer", MFD_CLOEXEC)}, "an answer");
   const int status = run_into(command, output);
-  return {status, std::string(io::trimmed(read_log(fmt::format("/proc/self/fd/{}", output.descriptor()))))};
+  std::string text(std::max<off_t>(lseek(output.descriptor(), 0, SEEK_END), 0), '\0');
+  text.resize(std::max<ssize_t>(pread(output.descriptor(), text.data(), text.size(), 0), 0));
+  return {status, std::string(io::trimmed(text))};
 }
 
 std::string shell_line(const Words& words) {
@@ -78,7 +99,7 @@ std::string shell_line(const Words& words) {
     if (!word.empty() && !assigns && std::ranges::all_of(word, is_plain)) {
       quoted.push_back(word);
     } else {
-      quoted.push_back(fmt::format("'{}'", fmt::join(io::split(word, '\''), "'\\''")));
+      quoted.push_back(shell_quoted(word));
     }
   }
   return fmt::format("{}", fmt::join(quoted, " "));
@@ -105,12 +126,6 @@ Words split_words(const std::string& text) {
   }
   if (quote != '\0' || words.empty()) throw InputError("expected words as for a shell, with every quote closed");
   return words;
-}
-
-std::string read_log(const std::filesystem::path& log) {
-  std::string text(1 << 18, '\0');
-  text.resize(std::ifstream(log).read(text.data(), std::ssize(text)).gcount());
-  return text;
 }
 
 std::string reason_in(const std::string& output) {

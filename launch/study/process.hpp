@@ -8,8 +8,8 @@ namespace ringfuse::launch {
 
 using Words = std::vector<std::string>;
 
-/// Runs a program without a shell, with both its outputs in `log`. Returns its status, as a shell would. It is sent
-/// TERM if this process dies. Throws InputError if there is no such program.
+/// Runs a program without a shell, with both its outputs added to `log`. Returns its status, as a shell would. It is
+/// sent TERM if this process dies. Throws InputError if there is no such program.
 int run_program(const Words& command, const std::filesystem::path& log);
 
 struct Answer {
@@ -20,7 +20,7 @@ struct Answer {
 /// The same for a short question.
 Answer ask_program(const Words& command);
 
-/// A line that a POSIX shell reads as these words.
+/// A line that a POSIX shell reads as these words. It is printable, whatever bytes they have.
 std::string shell_line(const Words& words);
 
 /// Splits as a shell does, but expands nothing. Throws InputError.
@@ -28,6 +28,5 @@ Words split_words(const std::string& text);
 
 /// ringfuse's error in a job's output, or else the lines that are likeliest to tell.
 std::string reason_in(const std::string& output);
-std::string read_log(const std::filesystem::path& log);
 
 }  // namespace ringfuse::launch

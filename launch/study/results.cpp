@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/study/results.hpp>
 #include <ringfuse/launch/versioned_json.hpp>
 
@@ -26,8 +27,8 @@ bool is_sound_study(const Study& study) {
 /// A line of results.csv, and of the table in results.json. What is not measured is null.
 json::Tree result_row(const Findings& findings, const Series& series, const Row& row) {
   const Measurement* run = row.typical;
-  json::Tree tree{{"model", findings.study.flag("model")},
-                  {"data", findings.study.flag("data")},
+  json::Tree tree{{"model", io::as_utf8(findings.study.flag("model"))},
+                  {"data", io::as_utf8(findings.study.flag("data"))},
                   {"scaling", series.scaling},
                   {"amp", run != nullptr ? run->amp : series.setting.amp},
                   {"wire", run != nullptr ? run->wire : series.setting.wire},
@@ -50,7 +51,7 @@ json::Tree result_row(const Findings& findings, const Series& series, const Row&
   Parts::fields(mean, [&](const char* name, double seconds) { add(fmt::format("{}_ms", name), 1000 * seconds); });
   Parts::fields(row.lost, [&](const char* name, double share) { add(fmt::format("lost_to_{}", name), share); });
   add("rank_hours_per_million_samples", run != nullptr ? row.rank_hours_per_million_samples() : 0);
-  tree["failure"] = row.point->failure;
+  tree["failure"] = io::as_utf8(row.point->failure);
   return tree;
 }
 
@@ -66,10 +67,6 @@ json::Tree result_rows(const Findings& findings) {
 
 std::filesystem::path measurement_path(const std::filesystem::path& folder, const Point& point, std::int64_t repeat) {
   return folder / "runs" / fmt::format("{}-run{}.json", point.key(), repeat);
-}
-
-std::filesystem::path log_path(const std::filesystem::path& folder, const Point& point) {
-  return folder / "runs" / (point.key() + ".log");
 }
 
 bool collect_runs(const std::filesystem::path& folder, Point& point) {
@@ -124,7 +121,7 @@ std::string results_as_csv(const Findings& findings) {
     std::vector<std::string> cells;
     for (const auto& [name, value] : row.items()) {
       names.push_back(name);
-      cells.push_back(value.is_string()         ? csv_text(value.get<std::string>())
+      cells.push_back(value.is_string()         ? csv_text(io::printable_lines(value.get<std::string>()))
                       : value.is_number_float() ? fmt::format("{:.6g}", value.get<double>())
                       : value.is_null()         ? ""
                                                 : value.dump());
@@ -133,6 +130,12 @@ std::string results_as_csv(const Findings& findings) {
     text += fmt::format("{}\n", fmt::join(cells, ","));
   }
   return text;
+}
+
+bool is_own_csv(std::string_view start) {
+  const std::string_view heading = start.substr(0, start.find('\n'));
+  return heading.starts_with("model,data,scaling,amp,wire,fusion_mib,ranks,nodes,global_batch,status,repeats,") &&
+         heading.ends_with(",rank_hours_per_million_samples,failure");
 }
 
 }  // namespace ringfuse::launch

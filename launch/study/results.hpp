@@ -14,7 +14,6 @@ inline constexpr const char* study_results_name = "results.json";
 
 /// Repeats count from 1.
 std::filesystem::path measurement_path(const std::filesystem::path& folder, const Point& point, std::int64_t repeat);
-std::filesystem::path log_path(const std::filesystem::path& folder, const Point& point);
 
 /// From a folder, or its results.json alone. Throws InputError.
 Study read_study(const std::filesystem::path& path);
@@ -24,6 +23,9 @@ bool collect_runs(const std::filesystem::path& folder, Point& point);
 
 std::string results_as_json(const Findings& findings);
 std::string results_as_csv(const Findings& findings);
+
+/// Whether a file that starts so has the columns of that, and no others.
+bool is_own_csv(std::string_view start);
 
 /// In quotes where needed. What a spreadsheet would take for a formula gets an apostrophe in front.
 std::string csv_text(std::string text);

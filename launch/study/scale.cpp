@@ -8,10 +8,12 @@
 
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/text.hpp>
+#include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/folder_lock.hpp>
 #include <ringfuse/launch/report/report.hpp>
 #include <ringfuse/launch/stopwatch.hpp>
 #include <ringfuse/launch/study/plan.hpp>
+#include <ringfuse/launch/study/point_log.hpp>
 #include <ringfuse/launch/study/results.hpp>
 #include <ringfuse/launch/study/scale.hpp>
 #include <ringfuse/launch/study/slurm.hpp>
@@ -110,16 +112,17 @@ class StudyRunner {
   }
 
   void tell(const Point& point) const {
-    if (!point.failure.empty()) return print_line(printable(fmt::format("{}: failed: {}", point.key(), point.failure)));
+    if (!point.failure.empty())
+      return print_line(io::printable(fmt::format("{}: failed: {}", point.key(), point.failure)));
     print_line(fmt::format("{}: run {} of {}, {:.0f} samples/s", point.key(), point.runs.size(), study_.repeats,
                            point.runs.back().samples_per_s()));
   }
 
   void run_once(Point& point, std::int64_t repeat) {
     note_launcher(study_, request_);
-    const int status = run_program(command_for(point, repeat), log_path(folder_, point));
+    const int status = run_program(command_for(point, repeat), start_log(folder_, point));
     if (!collect_runs(folder_, point) && point.failure.empty()) {
-      const std::string reason = reason_in(read_log(log_path(folder_, point)));
+      const std::string reason = reason_in(read_log(folder_, point));
       point.failure =
           fmt::format("{} (status {})", reason.empty() ? "it left neither a result nor a message" : reason, status);
       if (status == status_bad_input) ++refusals_;
@@ -138,7 +141,8 @@ class StudyRunner {
       const auto job = live->find(point->job);
       if (job != live->end() && !never_starts(job->second)) {
         const bool is_news = !io::is_among(job->second, {"None", "Dependency"}) && told_.insert(*job).second;
-        if (is_news) print_line(printable(fmt::format("{}: job {} waits ({})", point->key(), job->first, job->second)));
+        if (is_news)
+          print_line(io::printable(fmt::format("{}: job {} waits ({})", point->key(), job->first, job->second)));
         continue;
       }
       job == live->end() ? close_job(folder_, *point, study_.repeats) : withdraw_job(*point, job->second);
@@ -180,6 +184,7 @@ ExitStatus scale(const std::vector<std::string>& arguments, const Repertoire& re
     runner.describe();
     return status_done;
   }
+  require_room_for_study(study, request.out);
   if (study.threads > 0)
     print_line(
         fmt::format("on CPUs, a rank has {} at every point; --threads sets that", counted(study.threads, "thread")));

@@ -10,7 +10,9 @@
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/shape.hpp>
+#include <ringfuse/launch/report/own_file.hpp>
 #include <ringfuse/launch/study/plan.hpp>
+#include <ringfuse/launch/study/point_log.hpp>
 #include <ringfuse/launch/study/results.hpp>
 #include <ringfuse/launch/study/slurm.hpp>
 
@@ -18,7 +20,11 @@ namespace ringfuse::launch {
 namespace {
 
 std::filesystem::path script_path(const ScaleRequest& request, const Point& point) {
-  return std::filesystem::absolute(log_path(request.out, point)).replace_extension(".sbatch");
+  return std::filesystem::absolute(request.out) / "runs" / (point.key() + ".sbatch");
+}
+
+bool is_own_script(std::string_view start) {
+  return start.starts_with("#!/bin/sh\n#SBATCH --job-name=ringfuse-scale-");
 }
 
 }  // namespace
@@ -28,7 +34,8 @@ std::string batch_script_of(const Study& study, const Point& point, const ScaleR
   const std::string folder = std::filesystem::weakly_canonical(std::filesystem::absolute(request.out));
   Words directives{
       fmt::format("job-name=ringfuse-scale-{:.8}", io::Fingerprint().add(std::as_bytes(std::span(folder))).text()),
-      fmt::format("ntasks={}", point.ranks), fmt::format("output={}.log", point.key()), "time=15"};
+      fmt::format("ntasks={}", point.ranks), "output=" + next_log_path(request.out, point).filename().string(),
+      "open-mode=append", "time=15"};
   const std::int64_t per_node = std::min(study.ranks_per_node, point.ranks);
   if (per_node > 0)
     directives.push_back(fmt::format("nodes={} --ntasks-per-node={}", divide_up(point.ranks, per_node), per_node));
@@ -60,9 +67,9 @@ Words sbatch_command_of(const Point& point, const ScaleRequest& request) {
 }
 
 void submit_point(const Study& study, Point& point, const ScaleRequest& request) {
+  require_overwritable(script_path(request, point), is_own_script);
   io::write_atomically(script_path(request, point), batch_script_of(study, point, request));
-  std::error_code stays;
-  std::filesystem::remove(log_path(request.out, point), stays);
+  start_log(request.out, point);
   const Answer answer = ask_program(sbatch_command_of(point, request));
   // A site's filter may print lines of its own, and a federation adds ";cluster".
   for (const std::string& line : io::split(answer.text, '\n')) {
@@ -112,7 +119,7 @@ void close_job(const std::filesystem::path& folder, Point& point, std::int64_t r
   collect_runs(folder, point);
   const std::string job = std::exchange(point.job, "");
   if (std::ssize(point.runs) >= repeats || !point.failure.empty()) return;
-  const std::string log = read_log(log_path(folder, point));
+  const std::string log = read_log(folder, point);
   if (log.find("error") != std::string::npos) {
     point.failure = fmt::format("{} (job {})", reason_in(log), job);
   } else if (point.runs.empty()) {
