@@ -31,6 +31,7 @@ ringfuse_add_library(comm
   mpi/transport.cpp
   watchdog/activity.cpp
   watchdog/stall_judge.cpp
+  watchdog/storage_watch.cpp
   watchdog/watchdog.cpp)
 target_link_libraries(ringfuse_comm PUBLIC ringfuse::core PRIVATE MPI::MPI_CXX nlohmann_json::nlohmann_json rt)
 

@@ -2,16 +2,16 @@
 #include <array>
 #include <chrono>
 #include <cmath>
-#include <fstream>
 #include <utility>
 
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
-#include <unistd.h>
 
 #include <ringfuse/comm/trace_file.hpp>
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/folder.hpp>
 
 namespace ringfuse::comm {
 namespace {
@@ -34,11 +34,19 @@ const char* activity_of(Collective collective) {
 double trace_microseconds(double seconds) { return std::round(1e9 * seconds) / 1e3; }
 
 bool is_free_for_a_trace(const std::filesystem::path& path) {
-  std::error_code error;
-  if (!exists(path, error)) return true;
-  if (!is_regular_file(path, error)) return false;
-  std::string found(trace_opening.find(','), '\0');
-  return std::ifstream(path).read(found.data(), std::ssize(found)).gcount() == 0 || trace_opening.starts_with(found);
+  const io::FileType type = io::status_of(path).type;
+  if (type != io::FileType::regular) return type == io::FileType::none;
+  return trace_opening.starts_with(io::read_start(path, trace_opening.find(',')));
+}
+
+/// Returns how much of the file stays.
+std::int64_t set_earlier_trace_aside(const std::filesystem::path& path) {
+  if (!is_free_for_a_trace(path))
+    throw Error(fmt::format("{} is no trace of ringfuse's, and is left alone", path.string()));
+  if (io::status_of(path).size > std::ssize(trace_opening) + std::ssize(trace_closing))
+    io::rename_path(path, io::unused_path(path));
+  io::create_folders(path.parent_path());
+  return 0;
 }
 
 }  // namespace
@@ -90,47 +98,40 @@ std::string trace_cycle_mark(const Timeline::Span& span, int rank, double origin
 
 TraceFile::TraceFile(std::filesystem::path path, std::string_view setting, std::function<void(std::string_view)> warn)
     : path_(std::move(path)), warn_(std::move(warn)) {
-  if (!is_free_for_a_trace(path_)) {
-    throw InputError(fmt::format("{} {} is no trace of ringfuse's, and will not be overwritten. Name another file",
-                                 setting, path_.string()));
-  }
-  std::error_code error;
   try {
-    create_directories(path_.parent_path(), error);
-    file_ = std::make_unique<io::File>(path_, O_WRONLY | O_CREAT);
-  } catch (const Error& failure) {
-    throw InputError(fmt::format("{}: {}. Name another file", setting, failure.what()));
+    if (!is_free_for_a_trace(path_)) {
+      throw InputError(fmt::format("{} {} is no trace of ringfuse's, and will not be overwritten. Name another file",
+                                   setting, path_.string()));
+    }
+    io::create_folders(path_.parent_path());
+    const io::File file(path_, O_WRONLY | O_CREAT);
+    if (io::status_of(path_).size == 0) file.write_at(0, std::string(trace_opening).append(trace_closing));
+  } catch (const io::StorageError& error) {
+    if (error.is_refusal() && error.code() != EFBIG)
+      throw InputError(fmt::format("{}: {}. Name another file", setting, error.cause()));
   }
-  if (is_empty(path_, error)) append(std::string(trace_opening));
+}
+
+TraceFile::~TraceFile() {
+  if (!file_) return;
+  file_->finish();
+  pass_on_complaint();
 }
 
 void TraceFile::begin(const std::string& labels) {
-  std::error_code error;
-  if (file_ && file_size(path_, error) > trace_opening.size() + trace_closing.size()) {
-    std::filesystem::path aside = path_;
-    for (int number = 1; exists(aside, error); ++number)
-      aside.replace_filename(fmt::format("{}.{}{}", path_.stem().string(), number, path_.extension().string()));
-    rename(path_, aside, error);
-    file_ = std::make_unique<io::File>(path_, O_WRONLY | O_CREAT | O_TRUNC);
-  }
-  size_ = 0;
+  file_ =
+      std::make_unique<io::LogFile>(path_, std::bind_front(set_earlier_trace_aside, path_), std::string(trace_closing));
   append(std::string(trace_opening) + labels);
 }
 
 void TraceFile::append(const std::string& events) {
-  if (!file_) return;
-  try {
-    lseek(file_->descriptor(), size_, SEEK_SET);
-    file_->write(events + std::string(trace_closing));
-    size_ += std::ssize(events);
-  } catch (const Error& error) {
-    warn_(fmt::format("{}. The timeline ends here, and training goes on", error.what()));
-    if (ftruncate(file_->descriptor(), size_) == 0) {
-      [[maybe_unused]] const ssize_t best_effort =
-          pwrite(file_->descriptor(), trace_closing.data(), trace_closing.size(), size_);
-    }
-    file_.reset();
-  }
+  file_->append(events);
+  pass_on_complaint();
+}
+
+void TraceFile::pass_on_complaint() {
+  if (const std::string complaint = file_->take_complaint(); !complaint.empty())
+    warn_(fmt::format("{}. The timeline falls behind, and training goes on", complaint));
 }
 
 }  // namespace ringfuse::comm

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include <ringfuse/comm/timeline.hpp>
-#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/log_file.hpp>
 
 // Timelines in Chrome's trace format, which Perfetto reads too.
 
@@ -26,21 +26,25 @@ std::string trace_anchor(int rank, double origin);
 /// A line across the trace where a collective begins.
 std::string trace_cycle_mark(const Timeline::Span& span, int rank, double origin);
 
-/// It is whole JSON between any two writes. If one fails, it warns and ends there.
+/// It is whole JSON between any two writes. It is a log: while the disk fails, it warns once and falls behind.
 class TraceFile {
  public:
   /// Throws an InputError, which starts with `setting`, if the file is unwritable or something other than a trace.
   TraceFile(std::filesystem::path path, std::string_view setting, std::function<void(std::string_view)> warn);
+
+  TraceFile(TraceFile&&) = default;
+  ~TraceFile();
 
   /// Sets an earlier trace aside: that of a job which crashed must outlast the requeued one.
   void begin(const std::string& labels);
   void append(const std::string& events);
 
  private:
+  void pass_on_complaint();
+
   std::filesystem::path path_;
   std::function<void(std::string_view)> warn_;
-  std::unique_ptr<io::File> file_;
-  std::int64_t size_ = 0;  ///< Without the closing bracket.
+  std::unique_ptr<io::LogFile> file_;
 };
 
 }  // namespace ringfuse::comm

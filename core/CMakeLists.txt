@@ -9,7 +9,10 @@ set(plain_sources
   cpu/convert.cpp
   cpu/fp16_mean.cpp
   cpu/plain_device.cpp
-  io/file.cpp)
+  io/file.cpp
+  io/folder.cpp
+  io/log_file.cpp
+  io/storage.cpp)
 
 ringfuse_add_library(core
   autocast.cpp
@@ -33,6 +36,7 @@ ringfuse_add_library(core
   cpu/small_product.cpp
   cpu/update.cpp
   data/classes.cpp
+  data/files_print.cpp
   data/gatherer.cpp
   data/image_choice.cpp
   data/image_dataset.cpp
@@ -74,6 +78,7 @@ ringfuse_add_library(core
   io/extent.cpp
   io/fingerprint.cpp
   io/gzip.cpp
+  io/open_files.cpp
   io/safetensors.cpp
   io/safetensors_set.cpp
   io/text.cpp

@@ -14,6 +14,7 @@ ringfuse_add_library(launch
   heads.cpp
   help.cpp
   launch_checks.cpp
+  loss_history.cpp
   machine.cpp
   objective.cpp
   optimizer_choice.cpp
@@ -24,6 +25,7 @@ ringfuse_add_library(launch
   recipe_flags.cpp
   record.cpp
   repertoire.cpp
+  result_files.cpp
   run_folder.cpp
   scoring.cpp
   settings_change.cpp
@@ -59,6 +61,7 @@ ringfuse_add_library(launch
   checkpoint/file_image.cpp
   checkpoint/manifest.cpp
   checkpoint/resumption.cpp
+  checkpoint/starting_point.cpp
   checkpoint/statistics.cpp
   checkpoint/store.cpp
   checkpoint/trained_tensors.cpp

@@ -11,8 +11,10 @@
 #include <ringfuse/comm/mpi/foreign_launch.hpp>
 #include <ringfuse/comm/mpi/session.hpp>
 #include <ringfuse/comm/nccl/module.hpp>
+#include <ringfuse/comm/watchdog/storage_watch.hpp>
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
+#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/loadable.hpp>
 #include <ringfuse/launch/command.hpp>
 #include <ringfuse/launch/help.hpp>
@@ -20,6 +22,7 @@
 #include <ringfuse/launch/machine.hpp>
 #include <ringfuse/launch/report/report.hpp>
 #include <ringfuse/launch/stop_request.hpp>
+#include <ringfuse/launch/stopwatch.hpp>
 #include <ringfuse/launch/study/scale.hpp>
 #include <ringfuse/launch/terminal.hpp>
 
@@ -68,6 +71,16 @@ std::string information(const std::vector<std::string>& arguments, const Reperto
   return job ? help_for(*job, repertoire) : overview(repertoire);
 }
 
+/// For what is read and written outside a job: a config file, which comes before the flags are known, or a report.
+comm::StorageWatch::Options watch_without_mpi(Arguments arguments) {
+  const auto flag = std::ranges::find(arguments, "--stall-timeout");
+  const std::optional<double> given = arguments.end() - flag > 1 ? io::to_number(flag[1]) : std::nullopt;
+  return {.timeout = given.value_or(comm::mpi::SessionOptions().stall_timeout),
+          .delay = comm::mpi::launcher_rank().value_or(0) == 0 ? 0.0 : 3.0,
+          .warn = print_warning,
+          .end = print_error};
+}
+
 /// It is read before MPI starts, since the watchdog starts with that; an error waits until one rank can report it.
 struct Request {
   Request(Arguments arguments, const Repertoire& repertoire) {
@@ -81,6 +94,7 @@ struct Request {
             "bench needs a second word. Use bench train, bench exchange, bench collectives or bench input");
       if (!named) throw InputError(fmt::format("unknown command '{}'. {}", arguments[0], advice));
       job = *named;
+      const comm::StorageWatch watch(watch_without_mpi(arguments));
       options = parse_options(job, {arguments.begin(), arguments.end()}, repertoire);
     } catch (const std::exception&) {
       error = std::current_exception();
@@ -90,6 +104,7 @@ struct Request {
   comm::mpi::SessionOptions session_options() const {
     comm::mpi::SessionOptions session{
         .blocks_in_mpi = options.algorithm == comm::Algorithm::mpi, .warn = print_warning, .report_stall = print_error};
+    if (options.checkpoints.time_limit) session.time_limit = *options.checkpoints.time_limit - seconds_since_launch();
     session.stall_timeout = options.stall_timeout.value_or(session.stall_timeout);
     return session;
   }
@@ -131,6 +146,7 @@ int abort_job(comm::mpi::Session& session, std::string_view message, int status,
 /// A warning may come while MPI is starting, and would then end the job.
 void prepare_signals(const Request& request) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then a failed write, like a full disk.
+  if (request.job == Job::train) std::signal(SIGPIPE, SIG_IGN);  // Whoever reads the log may leave.
   if (request.job == Job::train && !request.options.checkpoints.is_off) catch_stop_signals();
 }
 
@@ -176,6 +192,7 @@ int run_without_mpi(const std::vector<std::string>& arguments, const Repertoire&
     return refuse_once(*several, fmt::format("{} {} is one process, not a job. Start it without mpirun or srun",
                                              repertoire.command(), arguments[0]));
   }
+  const comm::StorageWatch watch(watch_without_mpi({}));
   const std::vector<std::string> rest(arguments.begin() + 1, arguments.end());
   return arguments[0] == "scale" ? scale(rest, repertoire) : report(rest);
 }

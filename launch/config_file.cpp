@@ -55,8 +55,8 @@ std::string normal_name(std::string_view text) {
 }  // namespace
 
 std::vector<ConfigEntry> read_config_file(const std::string& path) {
-  const io::Bytes file = io::map_file(path);
-  std::string_view text = file.text();
+  const std::string file = io::read_start(path, (1U << 20U) + 1);
+  std::string_view text = file;
   if (text.size() > (1U << 20U))
     throw InputError(path + " is over 1 MiB. Name a config file, with lines of name = value");
   if (text.find('\0') != std::string_view::npos) throw InputError(path + " is UTF-16 or not text. Save it as UTF-8");

@@ -7,6 +7,7 @@
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/launch/data_report.hpp>
 #include <ringfuse/launch/record.hpp>
+#include <ringfuse/launch/settings_change.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -75,6 +76,16 @@ comm::Settings identify_data(data::Crew& crew, Job job, const Options& options, 
   };
   comm::Settings settings{{"training data", identify(data.training.get())},
                           {"held-out data", identify(data.held_out.get())}};
+  std::vector<std::string> prints;
+  for (const data::Dataset* part : {data.training.get(), data.held_out.get()}) {
+    if (part == nullptr || (job != Job::train && job != Job::eval)) continue;
+    const std::optional<std::uint64_t> share = part->share_of_files_print(crew.rank(), crew.size());
+    if (!share) continue;
+    std::uint64_t sum = 0;
+    for (const std::string& each : crew.gather(io::encode(*share))) sum += io::decode<std::uint64_t>(each);
+    prints.push_back(fmt::format("{:016x}", sum));
+  }
+  if (!prints.empty()) settings.emplace_back(image_files_setting, fmt::format("{}", fmt::join(prints, " and ")));
   if (data.format == own_format) settings.emplace_back("data", data.description);
   if (!data.preparation) return settings;
   const auto note = [&](bool is_set, const char* name, const auto& value) {

@@ -34,9 +34,9 @@ ExitStatus eval(comm::World& world, const Options& options) {
   world.together([&] {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
     if (!folder) return;
-    if (!finished) folder->finish(summary);
+    if (const std::string warning = finished ? "" : folder->finish(summary); !warning.empty()) progress.warn(warning);
     progress.say(
-        fmt::format("{} {}", finished ? "this score is already in" : "saved", folder->summary_path().string()));
+        fmt::format("{} {}", finished ? "this score is already in" : "saved", folder->path_of(summary_name).string()));
   });
   return status_done;
 }

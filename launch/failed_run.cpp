@@ -37,11 +37,12 @@ void refuse_blown_up(const Options& options, const Workload& workload, std::int6
   const bool only_guesses =
       is_cross_entropy && is_long && workload.chance_loss > 0 && losses.recent > 0.95 * workload.chance_loss;
   if (!(start > 0 && (losses.recent > tolerated || (only_guesses && losses.peak > 20 * start)))) return;
-  throw Error(fmt::format("training diverged: the loss started at {:.4g}, rose to {:.4g} and ended at {:.4g}. {}{}",
-                          losses.first, losses.peak, losses.recent, calm_it,
-                          workload.spec.largest > 16 && workload.spec.normalization.value().mean.empty()
-                              ? "; or pass --normalize data, since the inputs are large"
-                              : ""));
+  throw optim::Diverged(
+      fmt::format("training diverged: the loss started at {:.4g}, rose to {:.4g} and ended at {:.4g}. {}{}",
+                  losses.first, losses.peak, losses.recent, calm_it,
+                  workload.spec.largest > 16 && workload.spec.normalization.value().mean.empty()
+                      ? "; or pass --normalize data, since the inputs are large"
+                      : ""));
 }
 
 }  // namespace
@@ -80,8 +81,8 @@ void refuse_failed_run(const Options& options, const Workload& workload, const T
   const LargestWeight largest = find_largest_weight(*workload.model);
   const bool fits = options.amp == DType::fp16 ? largest.magnitude <= 65504 : std::isfinite(largest.magnitude);
   if (!fits || log.bad_losses_in_a_row() >= 2) {
-    throw Error(fmt::format("training diverged: it ended with a loss of {:g}, and a weight of {:g} in {}. {}",
-                            log.latest_loss(), largest.magnitude, largest.tensor, calm_it));
+    throw optim::Diverged(fmt::format("training diverged: it ended with a loss of {:g}, and a weight of {:g} in {}. {}",
+                                      log.latest_loss(), largest.magnitude, largest.tensor, calm_it));
   }
   refuse_blown_up(options, workload, outcome.steps, log.losses());
 }

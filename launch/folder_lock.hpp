@@ -30,7 +30,7 @@ class FolderLock {
     double patience = 12;  ///< After this long without one, a holder that `flock` cannot vouch for counts as dead.
   };
 
-  /// Throws InputError if a live job has it, and an Error if the folder is not writable.
+  /// Throws InputError if a live job has it, and a StorageError if the folder cannot be written.
   FolderLock(const std::filesystem::path& folder, Timing timing);
   ~FolderLock();
 
@@ -41,11 +41,12 @@ class FolderLock {
   void require_recently_held() const;
 
  private:
-  void take(const Timing& timing);
+  /// Returns whether it has an `flock`.
+  bool take(const Timing& timing);
   void write_beat(int beat) const;
 
   std::filesystem::path path_;
-  std::string holder_;  ///< Two lines: the job in words, and its machine.
+  std::string holder_;  ///< Two lines: the job in words, and the machine that has its `flock`.
   double trusted_seconds_;
   mutable std::atomic<double> checked_at_ = 0;
   std::unique_ptr<io::File> file_;

@@ -85,7 +85,8 @@ struct CheckpointOptions {
   bool is_off = false;
   std::int64_t every_steps = 0;  ///< 0 is never, as for the next.
   double every_minutes = 10;
-  std::int64_t keep = 2;
+  static constexpr std::int64_t fewest_kept = 2;
+  std::optional<std::int64_t> keep;
   bool blocks = false;
   std::optional<double> time_limit;  ///< In seconds.
 };

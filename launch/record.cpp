@@ -48,10 +48,15 @@ std::optional<std::int64_t> step_of_line(const std::string& line) {
   return step != object.end() && step->is_number_integer() ? std::optional(step->get<std::int64_t>()) : std::nullopt;
 }
 
-comm::Settings read_settings(const std::filesystem::path& path) {
-  const io::Bytes file = io::map_file(path);
+bool is_own_page(std::string_view start) {
+  const std::string_view head = start.substr(0, 100);
+  return head.find(R"("format_version":)") < 16 && head.find(R"("ringfuse":)") != std::string_view::npos;
+}
+
+RunFile read_run_file(const std::filesystem::path& path) {
+  const std::string text = io::read_start(path, 1U << 20U);
   try {
-    const Json object = Json::parse(file.text().substr(0, 1U << 20U));
+    const Json object = Json::parse(text);
     const auto version = object.at("format_version").get<std::int64_t>();
     if (version > results_format_version) {
       throw InputError(
@@ -59,10 +64,13 @@ comm::Settings read_settings(const std::filesystem::path& path) {
                       "another --out",
                       path.string(), version, results_format_version));
     }
-    comm::Settings settings;
+    object.at("ringfuse").get<std::string>();
+    RunFile run;
     for (const auto& [name, value] : object.at("settings").items())
-      settings.emplace_back(name, value.get<std::string>());
-    return settings;
+      run.settings.emplace_back(name, value.get<std::string>());
+    if (object.contains(RunFile::keep_key)) run.keep_checkpoints = object[RunFile::keep_key].get<std::int64_t>();
+    if (object.contains(RunFile::healthy_key)) run.healthy_until = object[RunFile::healthy_key].get<std::int64_t>();
+    return run;
   } catch (const Json::exception&) {
     throw InputError(fmt::format(
         "{} is damaged or is not ringfuse's, and will not be overwritten. Choose another --out", path.string()));

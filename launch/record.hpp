@@ -32,7 +32,20 @@ std::string to_json_page(const Record& record);
 /// The "step" of a line of metrics.jsonl, if it is one.
 std::optional<std::int64_t> step_of_line(const std::string& line);
 
-/// The "settings" of a run.json or summary.json. Throws InputError if the file is not one, or is from a newer release.
-comm::Settings read_settings(const std::filesystem::path& path);
+/// Whether a JSON file starts with the versions, as all of ringfuse's do.
+bool is_own_page(std::string_view start);
+
+/// What a later job reads from run.json or summary.json.
+struct RunFile {
+  static constexpr const char* keep_key = "keep_checkpoints";
+  static constexpr const char* healthy_key = "diverged_after_step";
+
+  comm::Settings settings;
+  std::optional<std::int64_t> keep_checkpoints{};
+  std::optional<std::int64_t> healthy_until{};  ///< Set if it has diverged.
+};
+
+/// Throws InputError if the file is neither, or is from a newer release.
+RunFile read_run_file(const std::filesystem::path& path);
 
 }  // namespace ringfuse::launch

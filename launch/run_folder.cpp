@@ -1,13 +1,12 @@
-#include <cerrno>
-#include <fstream>
+#include <algorithm>
+#include <cstdlib>
 #include <utility>
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/command.hpp>
+#include <ringfuse/launch/options.hpp>
 #include <ringfuse/launch/run_folder.hpp>
 #include <ringfuse/launch/settings_change.hpp>
 
@@ -16,58 +15,39 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* run_name = "run.json";
-constexpr const char* metrics_name = "metrics.jsonl";
+constexpr std::string_view earlier_summary_prefix = "summary-step-";
 
-bool is_there(const fs::path& path) {
-  struct stat status {};
-  return lstat(path.c_str(), &status) == 0;
-}
-
-[[noreturn]] void refuse_unwritable(const fs::path& path, std::string_view reason) {
-  throw InputError(fmt::format("--out {} is not a writable folder ({}). Choose another", path.string(), reason));
-}
-
-/// Of the whole lines at the start of the log, as far as their steps rise and stay within `last_step`.
-std::int64_t bytes_logged_until(const fs::path& metrics, std::int64_t last_step) {
-  std::ifstream file(metrics);
-  std::int64_t bytes = 0;
-  std::int64_t before = 0;
-  for (std::string line; before < last_step && std::getline(file, line) && !file.eof(); bytes += std::ssize(line) + 1) {
-    const std::optional<std::int64_t> step = step_of_line(line);
-    if (!step || *step <= before || *step > last_step) break;
-    before = *step;
+/// For the first writes to a folder, where a refusal means that it was badly chosen.
+void write_first(const fs::path& folder, const std::function<void()>& write) {
+  try {
+    write();
+  } catch (const io::StorageError& error) {
+    if (!error.is_refusal()) throw;
+    throw InputError(
+        fmt::format("--out {} is not a writable folder ({}). Choose another", folder.string(), error.cause()));
   }
-  return bytes;
+}
+
+std::string move_out_of_the_way(const fs::path& path, const fs::path& wanted) {
+  const fs::path place = io::unused_path(wanted);
+  io::rename_path(path, place);
+  return fmt::format("{} was not from this run, and is now called {}", path.string(), place.filename().string());
 }
 
 }  // namespace
 
 RunFolder::RunFolder(RunRequest request) : request_(std::move(request)), checkpoints_(request_.path) {
   if (is_finished()) return;  // It is left untouched, so its folder may well be read-only.
-  std::error_code error;
-  fs::create_directories(request_.path, error);
-  if (error) refuse_unwritable(request_.path, error.message());
-  try {
+  write_first(request_.path, [this] {
+    io::create_folders(request_.path);
     lock_.emplace(request_.path, FolderLock::Timing());
-  } catch (const InputError&) {
-    throw;
-  } catch (const Error& failure) {
-    refuse_unwritable(request_.path, failure.what());
-  }
+  });
   state_ = inspect();
 }
 
-fs::path RunFolder::weights_path() const { return request_.path / "model.safetensors"; }
-fs::path RunFolder::ranges_path() const { return request_.path / "gradient_ranges.jsonl"; }
-fs::path RunFolder::classes_path() const { return request_.path / "classes.jsonl"; }
-fs::path RunFolder::accounts_path() const { return request_.path / "accounts.json"; }
-fs::path RunFolder::events_path() const { return request_.path / "tensorboard"; }
-fs::path RunFolder::summary_path() const { return request_.path / "summary.json"; }
-
 bool RunFolder::is_finished() const {
-  if (!is_there(summary_path())) return false;
-  const SettingsChange change(read_settings(summary_path()), request_.settings);
+  if (io::link_status_of(path_of(summary_name)).type == io::FileType::none) return false;
+  const SettingsChange change(read_run_file(path_of(summary_name)).settings, request_.settings);
   if (change.is_none()) return true;
   const std::string remedy =
       !change.changes("--global-batch")
@@ -81,44 +61,52 @@ bool RunFolder::is_finished() const {
   return false;
 }
 
-RunFolder::State RunFolder::inspect() {
-  if (is_finished()) return State::finished;
-  const fs::path run = request_.path / run_name;
-  if (!checkpoints_.steps().empty()) {
-    find_checkpoint();
-    return State::interrupted;
+/// Returns run.json, unless there is none or it led to nothing.
+std::optional<RunFile> RunFolder::check_results(bool has_checkpoints) const {
+  std::optional<RunFile> run;
+  for (const char* name : {summary_name, run_name}) {
+    if (io::link_status_of(path_of(name)).type != io::FileType::none) run = read_run_file(path_of(name));
   }
-  for (const fs::path& result : {weights_path(), request_.path / metrics_name, ranges_path(), classes_path()}) {
-    std::error_code unknown;
-    if (!is_there(result) || fs::is_empty(result, unknown)) continue;
-    if (!is_there(run)) {
-      throw InputError(
-          fmt::format("{} is not from this run, and will not be overwritten. Choose another --out", result.string()));
-    }
-    const auto rest = SettingsChange(read_settings(run), request_.settings).obstacles(request_.warmup_follows_length);
-    if (!rest.is_none()) rest.refuse(request_.path, "Choose another --out");
-    return State::interrupted;
+  bool has_results = has_checkpoints;
+  for (const std::string_view name : {weights_name, metrics_name, ranges_name, classes_name, accounts_name}) {
+    // The log looks at its own file, on a thread that no run waits for.
+    const bool is_for_the_log = run && name == metrics_name;
+    if ((is_for_the_log && has_checkpoints) || !holds_something(path_of(name))) continue;
+    if (!run || (!is_for_the_log && !is_own_result(path_of(name)))) refuse_to_overwrite(path_of(name));
+    has_results = true;
   }
-  if (is_there(run)) read_settings(run);  // Ours may be replaced; it led to nothing.
-  return State::fresh;
+  return has_results ? run : std::nullopt;
 }
 
-void RunFolder::find_checkpoint() {
-  search_ = checkpoints_.find_newest();
-  if (!search_.intact) {
-    std::string list;
-    for (const auto& [path, reason] : search_.passed_over)
-      list += fmt::format("{}{}: {}", list.empty() ? "" : "; ", path.filename().string(), reason);
-    throw InputError(fmt::format(
-        "every checkpoint in {0} is damaged ({1}). Restore one from a backup; or, to start again, move {0} away",
-        checkpoints_.folder().string(), list));
+RunFolder::State RunFolder::inspect() {
+  if (is_finished()) return State::finished;
+  const std::int64_t stored = std::ssize(checkpoints_.steps());
+  const std::optional<RunFile> run = check_results(stored > 0);
+  if (run) diverged_after_ = run->healthy_until;
+  // Where nothing says how many were to stay, those that did stay say it.
+  keep_ = request_.keep_checkpoints.value_or(
+      std::max(CheckpointOptions::fewest_kept, run && run->keep_checkpoints ? *run->keep_checkpoints : stored));
+  if (stored > 0) {
+    start_ = find_starting_point(checkpoints_, request_, diverged_after_);
+    if (start_.healthy_until) diverged_after_ = start_.healthy_until;
   }
-  const SettingsChange rest =
-      SettingsChange(search_.intact->manifest.settings, request_.settings).obstacles(request_.warmup_follows_length);
-  if (rest.is_none()) return;
-  rest.refuse(request_.path,
-              fmt::format("Choose another --out, or resume with its settings. --init {} starts from its weights",
-                          (search_.intact->path / "model.safetensors").string()));
+  if (run) {
+    const SettingsChange change(run->settings, request_.settings);
+    const SettingsChange rest = change.obstacles(request_.warmup_follows_length);
+    const bool fits =
+        stored > 0 ? change.is_within_one_run() : rest.is_none() || (diverged_after_ && rest.only_calms());
+    if (!fits) rest.refuse(request_.path, "Choose another --out");
+  }
+  if (start_.search.intact) {
+    Manifest& manifest = start_.search.intact->manifest;
+    // The end of a finished run has been judged.
+    const bool was_finished = io::is_there(path_of(summary_name)) ||
+                              io::is_there(path_of(fmt::format("{}{}.json", earlier_summary_prefix, manifest.step())));
+    if (was_finished) manifest.tally.losses.healthy_until = manifest.step() + 1;
+    healthy_until_ = manifest.tally.losses.healthy_until =
+        std::max(manifest.tally.losses.healthy_until, start_.healthy_until ? manifest.step() + 1 : 0);
+  }
+  return run || stored > 0 ? State::interrupted : State::fresh;
 }
 
 Record RunFolder::with_identity(Record record) const {
@@ -127,43 +115,141 @@ Record RunFolder::with_identity(Record record) const {
   return record;
 }
 
+void RunFolder::write_run_file() {
+  Record fields{{RunFile::keep_key, keep_}};
+  if (diverged_after_) fields.emplace_back(RunFile::healthy_key, *diverged_after_);
+  const std::string text = to_json_page(with_identity(std::move(fields)));
+  const fs::path path = path_of(run_name);
+  // A job can resume on a disk that is full.
+  if (!io::is_there(path) || io::read_start(path, text.size() + 1) != text)
+    with_room(std::ssize(text), healthy_until_, [&] { io::write_atomically(path, text); });
+}
+
 void RunFolder::start_training(std::int64_t steps_done) {
-  checkpoints_.sweep();  // First, in case the disk is full.
   try {
-    io::write_atomically(request_.path / run_name, to_json_page(with_identity({})));
-    if (is_there(summary_path())) {
-      const SettingsChange change(read_settings(summary_path()), request_.settings);
-      fs::rename(summary_path(),
-                 request_.path / fmt::format("summary-step-{}.json", std::stoll(change.earlier(length_setting))));
-    }
-    metrics_ = std::make_unique<io::File>(request_.path / metrics_name, O_WRONLY | O_CREAT | O_APPEND);
-    metrics_bytes_ = bytes_logged_until(request_.path / metrics_name, steps_done);
-    if (ftruncate(metrics_->descriptor(), metrics_bytes_) != 0 && errno != EINVAL) throw Error(io::last_system_error());
-  } catch (const std::exception& error) {
-    refuse_unwritable(request_.path, error.what());
+    checkpoints_.sweep();   // First, in case the disk is full.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is tried again after each checkpoint.
   }
+  write_first(request_.path, [this] {
+    write_run_file();
+    const fs::path summary = path_of(summary_name);
+    if (!io::is_there(summary)) return;
+    const SettingsChange change(read_run_file(summary).settings, request_.settings);
+    const std::int64_t length = std::stoll(change.earlier(length_setting));
+    io::rename_path(summary, io::unused_path(path_of(fmt::format("{}{}.json", earlier_summary_prefix, length))));
+  });
+  metrics_ = open_metrics(path_of(metrics_name), steps_done);
 }
 
 void RunFolder::log(const Record& line) {
   lock_->require_recently_held();
-  const std::string text = to_json_line(line);
-  try {
-    metrics_->write(text);
-    metrics_bytes_ += std::ssize(text);
-  } catch (const Error&) {
-    [[maybe_unused]] const int best_effort = ftruncate(metrics_->descriptor(), metrics_bytes_);
-    throw;
+  metrics_->append(to_json_line(line));
+}
+
+void RunFolder::with_room(std::int64_t bytes, std::int64_t healthy_until, const std::function<void()>& write) {
+  constexpr std::int64_t slack = std::int64_t{64} << 20;  // File systems fill up before their count says so.
+  const auto make_room = [&] { return checkpoints_.remove_oldest({request_.settings, healthy_until}); };
+  if (is_short_of_room_ && io::free_bytes(request_.path) < bytes) make_room();
+  while (true) {
+    try {
+      return write();
+    } catch (const io::StorageError& error) {
+      // The error alone is no reason to remove anything, unless it is about a quota, which nothing else shows.
+      const bool is_full =
+          error.code() == EDQUOT || (error.code() == ENOSPC && io::free_bytes(request_.path) < bytes + slack);
+      if (!is_full || !make_room()) throw;
+      is_short_of_room_ = true;
+    }
   }
 }
 
-void RunFolder::prepare_commit() const {
-  if (lock_) lock_->require_held();
-  if (metrics_) metrics_->sync();
+void RunFolder::prune(std::int64_t healthy_until) const {
+  try {
+    checkpoints_.prune({request_.settings, healthy_until}, keep_);
+    checkpoints_.sweep();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): one too many does no harm.
+  }
 }
 
-void RunFolder::finish(Record summary) const {
-  prepare_commit();
-  io::write_atomically(summary_path(), to_json_page(with_identity(std::move(summary))));
+std::string RunFolder::save_checkpoint(const Manifest& manifest, const CheckpointFiles& files) {
+  std::int64_t bytes = 0;
+  for (const auto& [name, contents] : files) bytes += std::ssize(contents.view);
+  const bool was_short_of_room = is_short_of_room_;
+  healthy_until_ = manifest.tally.losses.healthy_until;
+  lock_->require_held();
+  with_room(bytes, healthy_until_, [&] {
+    checkpoints_.write(manifest, files, [this] {
+      metrics_->flush();
+      lock_->require_held();
+    });
+  });
+  prune(healthy_until_);
+  try {
+    if (std::exchange(diverged_after_, std::nullopt)) write_run_file();
+  } catch (const io::StorageError&) {  // NOLINT(bugprone-empty-catch): it only lets a lower rate pass.
+  }
+  if (is_short_of_room_ == was_short_of_room) return {};
+  return fmt::format(
+      "{} is short of room, so older checkpoints are removed before a new one is written. Free some space",
+      request_.path.string());
+}
+
+std::string RunFolder::note_divergence(std::int64_t healthy_until) {
+  diverged_after_ = healthy_until_ = healthy_until;
+  try {
+    lock_->require_held();
+    write_run_file();
+    const std::optional<Manifest> healthy = checkpoints_.newest_manifest(healthy_until);
+    return fmt::format(". With a lower --lr and --out {}, the command {}", request_.path.string(),
+                       healthy ? fmt::format("goes on from {}, the last healthy checkpoint",
+                                             checkpoints_.path_of(healthy->step()).string())
+                               : "starts again");
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+std::string RunFolder::save(std::string_view name, std::string_view text) {
+  lock_->require_held();
+  const fs::path path = path_of(name);
+  std::string warning;
+  if (holds_something(path) && (name == summary_name || !is_own_result(path)))
+    warning = move_out_of_the_way(path, path);
+  with_room(std::ssize(text), healthy_until_, [&] { io::write_atomically(path, text); });
+  return warning;
+}
+
+/// They belong with the latest of the earlier summaries, unless that has its weights.
+fs::path RunFolder::name_for_earlier_weights() const {
+  std::int64_t step = 0;
+  for (const io::FolderEntry& entry : io::list_folder(request_.path)) {
+    if (entry.name.starts_with(earlier_summary_prefix) && entry.name.ends_with(".json"))
+      step = std::max<std::int64_t>(step, std::strtoll(&entry.name[earlier_summary_prefix.size()], nullptr, 10));
+  }
+  return step > 0 ? path_of(fmt::format("model-step-{}.safetensors", step)) : path_of(weights_name);
+}
+
+std::string RunFolder::save_weights(std::int64_t bytes, const std::function<void(const io::BeforeCommit&)>& write) {
+  const fs::path path = path_of(weights_name);
+  std::string warning;
+  const auto keep_earlier = [&](const fs::path& written) {
+    lock_->require_held();
+    if (!holds_something(path)) return;
+    const bool is_own = is_own_result(path);
+    if (is_own && io::have_same_contents(path, written)) return;
+    const fs::path name = is_own ? name_for_earlier_weights() : path;
+    const std::string said = move_out_of_the_way(path, name);
+    if (name == path) warning = said;
+  };
+  lock_->require_held();
+  healthy_until_ = CheckpointStore::any_step;
+  with_room(bytes, healthy_until_, [&] { write(keep_earlier); });
+  prune(healthy_until_);
+  return warning;
+}
+
+std::string RunFolder::finish(Record summary) {
+  return save(summary_name, to_json_page(with_identity(std::move(summary))));
 }
 
 std::unique_ptr<RunFolder> open_run_folder(comm::World& world, const RunRequest& request, bool& finished) {

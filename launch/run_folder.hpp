@@ -2,22 +2,18 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
-#include <ringfuse/core/io/file.hpp>
-#include <ringfuse/launch/checkpoint/store.hpp>
+#include <ringfuse/launch/checkpoint/starting_point.hpp>
 #include <ringfuse/launch/folder_lock.hpp>
 #include <ringfuse/launch/record.hpp>
+#include <ringfuse/launch/result_files.hpp>
 
 namespace ringfuse::launch {
-
-/// What a command asks of its folder.
-struct RunRequest {
-  std::filesystem::path path;
-  comm::Settings settings;
-  bool warmup_follows_length = false;
-};
 
 /// The folder of `--out`, held by one live job at a time. A run is known by its settings: the folder is refused if it
 /// has results of a run with others, unless that run can go on under these. One rank uses it.
@@ -25,48 +21,61 @@ class RunFolder {
  public:
   enum class State : std::uint8_t { fresh, interrupted, finished };
 
-  /// Creates and locks the folder, and reads its newest intact checkpoint. Throws InputError if it is unwritable, in
+  /// Creates and locks the folder, and reads the checkpoint to start from. Throws InputError if it is unwritable, in
   /// use or another run's, or has only damaged checkpoints.
   explicit RunFolder(RunRequest request);
 
   /// A finished run that is asked to go on for longer counts as interrupted.
   State state() const { return state_; }
-  std::filesystem::path weights_path() const;
-  std::filesystem::path ranges_path() const;
-  std::filesystem::path classes_path() const;
-  std::filesystem::path summary_path() const;
-  std::filesystem::path accounts_path() const;
-  std::filesystem::path events_path() const;
+  std::filesystem::path path_of(std::string_view name) const { return request_.path / name; }
   const CheckpointStore& checkpoints() const { return checkpoints_; }
 
   /// Hands over what the constructor found.
-  CheckpointStore::Search take_search() { return std::move(search_); }
+  StartingPoint take_starting_point() { return std::move(start_); }
 
   /// Writes run.json, and cuts metrics.jsonl off after this step. A summary of a shorter run gets another name.
   void start_training(std::int64_t steps_done = 0);
 
-  /// Appends a line to metrics.jsonl in one write. If that throws, the file keeps only its whole lines.
+  /// Appends a line to metrics.jsonl. It throws only FolderLost.
   void log(const Record& line);
+  io::LogFile& metrics() { return *metrics_; }
 
-  /// Checks that the folder is still this job's, and syncs the log. Any thread may call it.
-  void prepare_commit() const;
+  /// Adds it and removes old ones; on a full disk, the other way round. Returns a warning, or nothing. While this runs
+  /// on another thread, nothing below may be called.
+  std::string save_checkpoint(const Manifest& manifest, const CheckpointFiles& files);
+
+  /// Lets a command with gentler settings go back to before that step. Returns the advice on that.
+  std::string note_divergence(std::int64_t healthy_until);
+
+  /// The three keep under another name what they find in their way, and return a warning if it is not this run's.
+  std::string save(std::string_view name, std::string_view text);
+
+  /// Weights that were there are never overwritten.
+  std::string save_weights(std::int64_t bytes, const std::function<void(const io::BeforeCommit&)>& write);
 
   /// Writes summary.json, which marks the run as finished.
-  void finish(Record summary) const;
+  std::string finish(Record summary);
 
  private:
   bool is_finished() const;
   State inspect();
-  void find_checkpoint();
+  std::optional<RunFile> check_results(bool has_checkpoints) const;
+  std::filesystem::path name_for_earlier_weights() const;
+  void write_run_file();
+  void prune(std::int64_t healthy_until) const;
+  void with_room(std::int64_t bytes, std::int64_t healthy_until, const std::function<void()>& write);
   Record with_identity(Record record) const;
 
   RunRequest request_;
   CheckpointStore checkpoints_;
-  CheckpointStore::Search search_;
+  StartingPoint start_;
   State state_ = State::finished;
+  std::int64_t keep_ = 0;
+  std::optional<std::int64_t> diverged_after_;  ///< The last healthy step, until there is a new checkpoint.
+  std::int64_t healthy_until_ = 0;              ///< As of the latest checkpoint.
+  bool is_short_of_room_ = false;
   std::optional<FolderLock> lock_;
-  std::unique_ptr<io::File> metrics_;
-  std::int64_t metrics_bytes_ = 0;
+  std::unique_ptr<io::LogFile> metrics_;
 };
 
 /// Collective. Opens the folder on rank 0 and returns null on the others. `finished` is set on all.

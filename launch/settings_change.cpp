@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/settings_change.hpp>
 
 namespace ringfuse::launch {
@@ -15,6 +16,7 @@ SettingsChange::SettingsChange(const comm::Settings& stored, const comm::Setting
   for (const comm::Settings* each : {&wanted, &stored}) {
     for (const auto& [name, value] : *each) {
       Difference difference{name, value_in(stored, name), value_in(wanted, name)};
+      if (name == image_files_setting && difference.stored == "unset") continue;
       if (difference.stored != difference.wanted && !changes(name)) differences_.push_back(std::move(difference));
     }
   }
@@ -44,6 +46,20 @@ SettingsChange SettingsChange::obstacles(bool warmup_follows_length) const {
     return is_of_batch_norm && changes(batch_norm_ranks_setting);
   });
   return rest;
+}
+
+bool SettingsChange::only_calms() const {
+  return std::ranges::all_of(differences_, [](const Difference& each) {
+    if (each.name != rate_setting) return io::is_among(each.name, {"--min-lr", "--clip-norm", warmup_setting});
+    return std::strtod(each.wanted.c_str(), nullptr) < std::strtod(each.stored.c_str(), nullptr);
+  });
+}
+
+bool SettingsChange::is_within_one_run() const {
+  return std::ranges::all_of(differences_, [](const Difference& each) {
+    return io::is_among(each.name, {length_setting, warmup_setting, batch_norm_ranks_setting, batch_norm_parts_setting,
+                                    rate_setting, "--min-lr", "--clip-norm"});
+  });
 }
 
 void SettingsChange::refuse(const std::filesystem::path& folder, std::string_view remedy) const {

@@ -16,6 +16,10 @@ inline constexpr const char* length_setting = "--steps";
 inline constexpr const char* warmup_setting = "--warmup-steps";
 inline constexpr const char* batch_norm_ranks_setting = "rank count, without --sync-bn,";
 inline constexpr const char* batch_norm_parts_setting = "--accumulate, with batch norm,";
+inline constexpr const char* rate_setting = "--lr";
+
+/// Runs that were begun by the first release do not have it.
+inline constexpr const char* image_files_setting = "fingerprint of all image files";
 
 class SettingsChange {
  public:
@@ -34,6 +38,12 @@ class SettingsChange {
   /// What is left without the changes that a run can go on under: a greater length, with the warm-up that follows from
   /// it if that was left to do so, and another rank count.
   SettingsChange obstacles(bool warmup_follows_length) const;
+
+  /// Whether there are only the changes that let a diverged run go on: a lower rate, other warm-up or other clipping.
+  bool only_calms() const;
+
+  /// Whether all changes are to settings that a run may change on its way, in whichever direction.
+  bool is_within_one_run() const;
 
  private:
   struct Difference {

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include <fmt/format.h>
 
@@ -33,38 +32,41 @@ void StepLog::add(const optim::StepReport& report, const StepTimes& times, const
               {"seconds", std::round(1000 * seconds) / 1000},
               {"input_wait_s", std::round(1000 * input_wait) / 1000}};
   rate.add_fields(line, times.recent_samples_per_s());
-  write_or_warn([&] { folder_->log(line); });
+  folder_->log(line);
   add_events(report.step, "train/", line);
+  pass_on_complaints();
 }
 
 void StepLog::remember(const optim::StepReport& report) {
-  if (std::isnan(losses_.first)) losses_.first = report.loss;
-  losses_.peak = std::fmax(losses_.peak, report.loss);
   latest_losses_.push_back(report.loss);
   if (std::ssize(latest_losses_) > std::clamp<std::int64_t>(report.step / 2, 1, 9))
     latest_losses_.erase(latest_losses_.begin());
   std::vector<double> sorted = latest_losses_;
   std::ranges::sort(sorted);
-  losses_.recent = sorted[(sorted.size() - 1) / 2];
+  losses_.add(report.step, report.loss, sorted[(sorted.size() - 1) / 2]);
 }
 
 void StepLog::open_events(std::int64_t first_step) {
-  if (folder_ != nullptr) write_or_warn([&] { events_.emplace(folder_->events_path(), first_step); });
+  if (folder_ != nullptr) events_.emplace(folder_->path_of("tensorboard"), first_step);
 }
 
 void StepLog::add_events(std::int64_t step, std::string_view prefix, const Record& record) {
-  if (events_) write_or_warn([&] { events_->add(step, prefix, record); });
+  if (events_) events_->add(step, prefix, record);
 }
 
-/// A full disk may be free again by the time the weights are saved, so it does not end the run.
-void StepLog::write_or_warn(const std::function<void()>& write) {
-  try {
-    write();
-  } catch (const Error& error) {
-    if (!std::exchange(warned_, true)) {
-      progress_.warn(fmt::format("{}. Training goes on; free some space before it ends", error.what()));
-    }
-  }
+void StepLog::finish() {
+  if (folder_ == nullptr) return;
+  folder_->metrics().finish();
+  if (events_) events_->file().flush();
+  pass_on_complaints();
+}
+
+void StepLog::pass_on_complaints() {
+  if (warned_) return;
+  std::string complaint = folder_->metrics().take_complaint();
+  if (complaint.empty() && events_) complaint = events_->file().take_complaint();
+  warned_ = !complaint.empty();
+  if (warned_) progress_.warn(complaint + ". The run goes on, and the log catches up if that is mended in time");
 }
 
 }  // namespace ringfuse::launch

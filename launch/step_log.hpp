@@ -27,6 +27,9 @@ class StepLog {
   void add(const optim::StepReport& report, const StepTimes& times, const WorkRate& rate, double seconds,
            double input_wait);
 
+  /// Gives the files time to catch up, and warns if they do not.
+  void finish();
+
   /// For a step, from 1, whose samples were all corrupt.
   void expect_no_loss(std::int64_t step) { empty_steps_.push_back(step); }
 
@@ -39,7 +42,7 @@ class StepLog {
 
  private:
   void remember(const optim::StepReport& report);
-  void write_or_warn(const std::function<void()>& write);
+  void pass_on_complaints();
 
   const TrainingPlan& plan_;
   std::int64_t log_every_;

@@ -1,18 +1,11 @@
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 
 #include <ringfuse/comm/world.hpp>
+#include <ringfuse/launch/loss_history.hpp>
 
 namespace ringfuse::launch {
-
-/// Of the finite losses; NaN while there are none.
-struct LossHistory {
-  double first = NAN;
-  double peak = NAN;
-  double recent = NAN;  ///< The median of the last few.
-};
 
 /// What the results say of the steps so far, whichever jobs took them.
 struct Tally {

@@ -2,9 +2,9 @@
 #include <chrono>
 #include <cstring>
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/tensorboard.hpp>
 
 // A file is a row of TFRecords, each with an Event in protobuf's encoding. Three kinds of field are all that it takes,
@@ -47,20 +47,21 @@ double seconds_since_1970() {
 
 /// TensorBoard reads the files in the order of their names.
 std::filesystem::path new_event_path(const std::filesystem::path& folder) {
-  std::error_code reported_by_open;
-  std::filesystem::create_directories(folder, reported_by_open);
   return folder / fmt::format("events.out.tfevents.{:.6f}.ringfuse", seconds_since_1970());
 }
 
 }  // namespace
 
 EventFile::EventFile(const std::filesystem::path& folder, std::int64_t first_step)
-    : file_(new_event_path(folder), O_WRONLY | O_CREAT | O_EXCL) {
+    : file_(new_event_path(folder), [folder] {
+        io::create_folders(folder);
+        return 0;
+      }) {
   write_event(0, proto_field(3, std::string("brain.Event:2")));
   write_event(first_step, proto_field(7, proto_field(1, std::int64_t{1})));  // A SessionLog with the status START.
 }
 
-void EventFile::add(std::int64_t step, std::string_view prefix, const Record& record) const {
+void EventFile::add(std::int64_t step, std::string_view prefix, const Record& record) {
   std::string values;
   for (const auto& [name, field] : record) {
     const auto add_number = [&, &tag = name]<class Value>(const Value& value) {
@@ -73,10 +74,10 @@ void EventFile::add(std::int64_t step, std::string_view prefix, const Record& re
   write_event(step, proto_field(5, values));
 }
 
-void EventFile::write_event(std::int64_t step, const std::string& contents) const {
+void EventFile::write_event(std::int64_t step, const std::string& contents) {
   const std::string event = proto_field(1, seconds_since_1970()) + proto_field(2, step) + contents;
   const std::string length = little_endian<std::uint64_t>(event.size());
-  file_.write(length + masked_crc32c(length) + event + masked_crc32c(event));
+  file_.append(length + masked_crc32c(length) + event + masked_crc32c(event));
 }
 
 }  // namespace ringfuse::launch

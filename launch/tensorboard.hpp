@@ -3,24 +3,26 @@
 #include <cstdint>
 #include <filesystem>
 
-#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/log_file.hpp>
 #include <ringfuse/launch/record.hpp>
 
 namespace ringfuse::launch {
 
-/// An event file for TensorBoard. Each job adds one to the folder. Failures throw an Error.
+/// An event file for TensorBoard. Each job adds one to the folder.
 class EventFile {
  public:
   /// TensorBoard drops what earlier files have from `first_step` on.
   EventFile(const std::filesystem::path& folder, std::int64_t first_step);
 
   /// Each number of the record is a scalar, under its name behind `prefix`.
-  void add(std::int64_t step, std::string_view prefix, const Record& record) const;
+  void add(std::int64_t step, std::string_view prefix, const Record& record);
+
+  io::LogFile& file() { return file_; }
 
  private:
-  void write_event(std::int64_t step, const std::string& contents) const;
+  void write_event(std::int64_t step, const std::string& contents);
 
-  io::File file_;
+  io::LogFile file_;
 };
 
 }  // namespace ringfuse::launch

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/accounts/circumstances.hpp>
 #include <ringfuse/launch/cautions.hpp>
 #include <ringfuse/launch/checkpoint/resumption.hpp>
@@ -92,33 +93,53 @@ ExitStatus report_stop(comm::World& world, Progress& progress, const StopRequest
   const std::string stop =
       fmt::format("stopped after step {} of {} {}", step, plan.steps(), stop_requests.cause(world));
   if (!failure.empty()) {
-    throw comm::JobError(fmt::format("{}, but could not save: {}. Free some space; the same command then resumes from "
-                                     "the checkpoint before, if any",
-                                     stop, failure),
-                         /*bad_input=*/false);
+    throw comm::JobError(
+        fmt::format("{}, but could not save: {}; the same command then resumes from the checkpoint before, if any",
+                    stop, failure),
+        /*bad_input=*/false);
   }
   progress.say(
       fmt::format("{}; the same command resumes from {}", stop, CheckpointStore(plan.out).path_of(step).string()));
   return status_stopped;
 }
 
-/// Losing them is no reason to lose the weights.
-void report_accounts(Progress& progress, const RunFolder* folder, const Measurement& measurement) {
-  if (folder == nullptr || !measurement.is_sound()) return;
-  progress.say_unless_quiet(
-      fmt::format("time   {}\nmemory {}", describe_parts(measurement.mean()), describe_memory(measurement.memory)));
+void warn_if_any(Progress& progress, const std::string& warning) {
+  if (!warning.empty()) progress.warn(warning);
+}
+
+/// Losing it is no reason to lose the weights.
+void save_if_possible(Progress& progress, RunFolder& folder, std::string_view name, std::string_view text) {
   try {
-    io::write_atomically(folder->accounts_path(), to_json(measurement));
-  } catch (const Error& error) {
-    progress.warn(fmt::format("{}. Free some space", error.what()));
+    warn_if_any(progress, folder.save(name, text));
+  } catch (const io::StorageError& error) {
+    progress.warn(error.cause() + ". The run goes on without it");
   }
 }
 
-void save_results(const RunFolder& folder, const Options& options, const Workload& workload) {
-  folder.prepare_commit();
-  models::save_weights(*workload.model, *options.model, folder.weights_path(), workload.blueprint.size,
-                       workload.metadata);
-  if (!workload.spec.class_names.empty()) io::write_atomically(folder.classes_path(), format_class_lines(workload));
+void report_accounts(Progress& progress, RunFolder& folder, const Measurement& measurement) {
+  if (!measurement.is_sound()) return;
+  progress.say_unless_quiet(
+      fmt::format("time   {}\nmemory {}", describe_parts(measurement.mean()), describe_memory(measurement.memory)));
+  save_if_possible(progress, folder, accounts_name, to_json(measurement));
+}
+
+void save_results(Progress& progress, RunFolder& folder, const Options& options, const Workload& workload) {
+  const std::filesystem::path path = folder.path_of(weights_name);
+  std::int64_t bytes = 0;
+  for (const NamedParameter& each : workload.model->parameters()) bytes += each.parameter->value().bytes();
+  warn_if_any(progress, folder.save_weights(bytes, [&](const io::BeforeCommit& before_commit) {
+    models::save_weights(*workload.model, *options.model, path, workload.blueprint.size, workload.metadata,
+                         before_commit);
+  }));
+  if (!workload.spec.class_names.empty())
+    warn_if_any(progress, folder.save(classes_name, format_class_lines(workload)));
+  progress.say(fmt::format("saved {}", path.string()));
+}
+
+/// No checkpoint may be under way.
+[[noreturn]] void report_divergence(const optim::Diverged& error, RunFolder* folder, StepLog& log) {
+  log.finish();
+  throw optim::Diverged(error.what() + (folder != nullptr ? folder->note_divergence(log.losses().healthy_until) : ""));
 }
 
 }  // namespace
@@ -138,13 +159,16 @@ ExitStatus train(comm::World& world, const Options& given) {
                                         plan.distributed);
 
   bool finished = false;
-  const std::unique_ptr<RunFolder> folder =
-      open_run_folder(world, {plan.out, plan.identity, /*warmup_follows_length=*/!options.warmup_steps}, finished);
+  const std::unique_ptr<RunFolder> folder = open_run_folder(
+      world, {plan.out, plan.identity, /*warmup_follows_length=*/!options.warmup_steps, options.checkpoints.keep},
+      finished);
   if (finished) {
     progress.say(fmt::format("this run is already finished; its results are in {}", plan.out.string()));
-    if (folder && !std::filesystem::exists(folder->weights_path())) {
-      progress.warn(fmt::format("{} is gone. To make it again, remove summary.json", folder->weights_path().string()));
-    }
+    world.together([&] {
+      if (!folder || io::is_there(folder->path_of(weights_name))) return;
+      progress.warn(
+          fmt::format("{} is gone. To make it again, remove summary.json", folder->path_of(weights_name).string()));
+    });
     return status_done;
   }
   std::optional<StopRequests> stop_requests;
@@ -163,12 +187,23 @@ ExitStatus train(comm::World& world, const Options& given) {
   if (!options.no_tensorboard) log.open_events(first_step + 1);
   StepAccounts accounts(engine, optimizer.plan(), options.accumulate);
   Measurement measurement;
-  const Tally tally = StepLoop{engine,       options,        workload, plan, opened.reading, optimizer,
-                               checkpointer, *stop_requests, log,      rate, accounts}
-                          .run(earlier, measurement);
+  Tally tally;
+  try {
+    tally = StepLoop{engine,       options,        workload, plan, opened.reading, optimizer,
+                     checkpointer, *stop_requests, log,      rate, accounts}
+                .run(earlier, measurement);
+  } catch (const optim::Diverged& error) {
+    checkpointer.finish();
+    const comm::Activity::Scope saving = world.activity().take_long("the save");
+    report_divergence(error, folder.get(), log);
+  }
   add_circumstances(measurement, engine, opened, options, workload, optimizer, tally.activation_bytes);
-  report_accounts(progress, folder.get(), measurement);
   const std::string unsaved = checkpointer.finish();
+  world.together([&] {
+    const comm::Activity::Scope saving = world.activity().take_long("the save");
+    if (folder) report_accounts(progress, *folder, measurement);
+    if (optimizer.counters().steps < plan.steps()) log.finish();
+  });
   const std::int64_t last_step = optimizer.counters().steps;
   if (last_step < plan.steps()) return report_stop(world, progress, *stop_requests, plan, last_step, unsaved);
   if (!unsaved.empty())
@@ -192,14 +227,16 @@ ExitStatus train(comm::World& world, const Options& given) {
     if (!folder) return;
     if (!ranges.empty()) {  // They may show why the run failed.
       progress.say(format_range_table(ranges, plan.distributed.scales_loss()));
-      folder->prepare_commit();
-      io::write_atomically(folder->ranges_path(), format_range_lines(ranges));
+      save_if_possible(progress, *folder, ranges_name, format_range_lines(ranges));
     }
-    refuse_failed_run(options, workload, plan, outcome, log);
+    try {
+      refuse_failed_run(options, workload, plan, outcome, log);
+    } catch (const optim::Diverged& error) {
+      report_divergence(error, folder.get(), log);
+    }
     conclude(progress, outcome, log);
     report_input(progress, outcome, measurement, opened.reading.workers);
-    save_results(*folder, options, workload);
-    progress.say(fmt::format("saved {}", folder->weights_path().string()));
+    save_results(progress, *folder, options, workload);
   });
 
   if (workload.held_out) {
@@ -222,7 +259,8 @@ ExitStatus train(comm::World& world, const Options& given) {
   add_accounts(summary, measurement);
   world.together([&] {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
-    if (folder) folder->finish(summary);
+    log.finish();
+    if (folder) warn_if_any(progress, folder->finish(summary));
   });
   return status_done;
 }

@@ -126,8 +126,10 @@ class FedRun {
       if (world_.rank() != 0) return;
       try {
         models::save_weights(*workload_.model, *options_.model, path, workload_.blueprint.size, workload_.metadata);
-      } catch (const Error& error) {
-        throw InputError(fmt::format("{}. Name a file in a folder that exists and has room", error.what()));
+      } catch (const io::StorageError& error) {
+        // The one kind of error after which the trainer can go on, as it must be able to here.
+        throw InputError(error.is_refusal() ? error.cause() + ". Name a file in a folder that exists and has room"
+                                            : error.cause() + ". Save again, or to another disk");
       }
     });
     world_.activity().enter(between_calls);

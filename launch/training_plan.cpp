@@ -18,7 +18,9 @@ optim::Decay decay_named(std::string_view name) {
 /// The same command finds its folder again, and another one never meets it.
 std::filesystem::path default_folder(const Options& options, const comm::Settings& identity) {
   io::Fingerprint print;
-  for (const auto& [name, value] : identity) print.add(std::as_bytes(std::span(value)));
+  for (const auto& [name, value] : identity) {
+    if (name != image_files_setting) print.add(std::as_bytes(std::span(value)));
+  }
   return fmt::format("runs/{}-{:.8}", options.model->name, print.text());
 }
 
@@ -86,7 +88,7 @@ TrainingPlan::TrainingPlan(const Options& options, const Workload& workload, con
   note("--seed", options.seed);
   note("--no-shuffle", options.no_shuffle);
   note("--optimizer", optimizer.name);
-  note("--lr", schedule.peak);
+  note(rate_setting, schedule.peak);
   for (const auto& setting : optimizer.settings()) identity.push_back(setting);
   note("--clip-norm", distributed.clip_norm);
   note("--schedule", decay);

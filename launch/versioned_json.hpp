@@ -67,7 +67,7 @@ inline std::string page(std::int64_t format_version, const Tree& contents, int i
 /// `is_sound` says whether what was read makes sense. Every failure is an InputError.
 template <class Value>
 Value read(const std::string& path, std::int64_t format_version, const auto& is_sound) {
-  const io::Bytes file = io::map_file(path);
+  const io::Bytes file = io::read_whole(path);
   const auto refuse = [&](std::string_view reason) {
     return InputError(
         fmt::format("{} is damaged or is not ringfuse's ({:.80}). Restore it, or move it away", path, reason));

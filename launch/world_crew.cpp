@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include <fmt/format.h>
-#include <sys/stat.h>
 
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/world_crew.hpp>
 
 namespace ringfuse::launch {
@@ -13,19 +13,22 @@ namespace {
 /// One path may lead to other files on another rank, from another working folder or through another mount. For a
 /// pattern or a pipe, the folder around it counts.
 std::size_t identity_of(const std::string& path) {
-  struct stat status {};
   std::error_code unknown;
   std::filesystem::path place = std::filesystem::absolute(path, unknown);
-  while (place.has_relative_path() &&
-         (stat(place.c_str(), &status) != 0 || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))))
-    place = place.parent_path();
-  return std::hash<std::string>()(fmt::format("{} {} {}", path, status.st_dev, status.st_ino));
+  io::FileStatus status;
+  for (; place.has_relative_path(); place = place.parent_path()) {
+    status = io::status_of(place);
+    if (status.type == io::FileType::folder || status.type == io::FileType::regular) break;
+  }
+  return std::hash<std::string>()(fmt::format("{} {} {}", path, status.device, status.inode));
 }
 
 class WorldCrew final : public data::Crew {
  public:
   WorldCrew(comm::World& world, const std::string& path) : world_(world) {
-    const std::vector<std::size_t> paths = world.all_gather(identity_of(path));
+    std::size_t own = 0;
+    world.together([&] { own = identity_of(path); });
+    const std::vector<std::size_t> paths = world.all_gather(own);
     leader_ = *std::ranges::find(world.local_ranks(), paths[world.rank()], [&](int other) { return paths[other]; });
   }
 

@@ -73,7 +73,7 @@ io::Metadata complete_metadata(const ModelKind& kind, const ModelSize& size, io:
 }
 
 void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path, const ModelSize& size,
-                  io::Metadata metadata) {
+                  io::Metadata metadata, const io::BeforeCommit& before_commit) {
   std::vector<io::TensorToSave> tensors;
   for (const ModelParameter& each : model.parameters()) {
     tensors.push_back({each.name, shape_in_files(each),
@@ -87,7 +87,7 @@ void save_weights(const Module& model, const ModelKind& kind, const std::filesys
         {each.layer + variance_suffix, running.mean.shape(), [&running] { return running.variance.to_floats(); }});
     tensors.push_back({.name = each.layer + batches_suffix, .count = running.batches});
   }
-  io::write_safetensors(path, tensors, complete_metadata(kind, size, std::move(metadata)));
+  io::write_safetensors(path, tensors, complete_metadata(kind, size, std::move(metadata)), before_commit);
 }
 
 WeightFile::WeightFile(const std::filesystem::path& path, const ModelKind& kind)
@@ -119,7 +119,7 @@ void WeightFile::adopt_gpt2_names() {
     std::string plain = name.substr(shared);
     if (plain.starts_with("transformer.")) plain.erase(0, plain.find('.') + 1);
     const auto [other, is_new] = tensors_.emplace(plain == "lm_head.weight" ? "wte.weight" : plain, stored);
-    if (is_new || std::ranges::equal(other->second.entry().bytes, stored.entry().bytes)) continue;
+    if (is_new || other->second.bytes() == stored.bytes()) continue;
     refuse(fmt::format("{} differs from {}, but the model has them as one tensor", other->second.name, name),
            "Use weights with tied embeddings");
   }
@@ -139,7 +139,7 @@ std::int64_t WeightFile::classes() const {
   const std::string name = fmt::format("{}.weight", kind_.classifier.front());
   const Entry& entry = entry_of(name);
   // A class takes at least a byte, so a damaged shape cannot ask for a model far larger than the file.
-  if (entry.shape.size() != 2 || entry.shape[0] < 1 || entry.shape[0] > std::ssize(entry.bytes)) {
+  if (entry.shape.size() != 2 || entry.shape[0] < 1 || entry.shape[0] > entry.size) {
     refuse(fmt::format("{} has the shape {}, not [classes, inputs]", name, to_string(entry.shape)));
   }
   return entry.shape[0];
@@ -149,7 +149,7 @@ ModelSize WeightFile::size() const {
   const auto shape_of = [this](const std::string& name) {
     const Entry* entry = find(name) != nullptr ? &entry_of(name) : nullptr;
     const auto is_sound = [entry](std::int64_t side) {
-      return side >= 1 && side <= std::min<std::int64_t>(std::ssize(entry->bytes), 1 << 20);
+      return side >= 1 && side <= std::min<std::int64_t>(entry->size, 1 << 20);
     };
     return entry != nullptr && std::ranges::all_of(entry->shape, is_sound) ? entry->shape : Shape();
   };

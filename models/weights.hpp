@@ -29,7 +29,7 @@ Shape shape_in_files(const ModelParameter& each);
 io::Metadata complete_metadata(const ModelKind& kind, const ModelSize& size, io::Metadata metadata);
 
 void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path,
-                  const ModelSize& size = {}, io::Metadata metadata = {});
+                  const ModelSize& size = {}, io::Metadata metadata = {}, const io::BeforeCommit& before_commit = {});
 
 /// A file that should hold weights of one kind of model. All methods throw InputError.
 ///

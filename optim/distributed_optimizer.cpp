@@ -218,14 +218,15 @@ void DistributedOptimizer::give_up(const StepReport& report) {
         /*bad_input=*/false);
   }
   const bool has_updated = report.skipped_so_far < report.step;
-  throw comm::JobError(
+  const std::string message =
       fmt::format("training {} at step {}: the gradient of {} is not finite{}, and the loss is {:g}. {}{}",
                   has_updated ? "diverged" : "failed with the starting weights", report.step, report.overflowed,
                   scales ? fmt::format(" even at a loss scale of {:g}", report.loss_scale) : "", report.loss,
                   has_updated ? "Lower the learning rate, warm up for longer or clip the gradient"
                               : "Look for very large values in the data or in --init",
-                  scales ? "; or use bf16, which has more range than fp16" : ""),
-      /*bad_input=*/false);
+                  scales ? "; or use bf16, which has more range than fp16" : "");
+  if (has_updated) throw Diverged(message);
+  throw comm::JobError(message, /*bad_input=*/false);
 }
 
 }  // namespace ringfuse::optim

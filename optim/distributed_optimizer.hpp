@@ -36,6 +36,12 @@ struct DistributedOptions {
   bool scales_loss() const { return compute_type == DType::fp16 || fusion.wire == DType::fp16; }
 };
 
+/// The updates have ruined the weights.
+class Diverged : public comm::JobError {
+ public:
+  explicit Diverged(const std::string& message) : JobError(message, /*bad_input=*/false) {}
+};
+
 /// What one rank can tell all others, with the last reduction of a step and so at no cost.
 enum class StepFlag : std::uint8_t { save, stop };
 inline constexpr int step_flag_count = 2;

@@ -11,6 +11,7 @@
 #include <ringfuse/comm/mpi/launcher.hpp>
 #include <ringfuse/comm/mpi/session.hpp>
 #include <ringfuse/comm/mpi/transport.hpp>
+#include <ringfuse/comm/watchdog/storage_watch.hpp>
 #include <ringfuse/comm/watchdog/watchdog.hpp>
 
 namespace ringfuse::comm::mpi {
@@ -105,11 +106,21 @@ void Session::start(int fortran_handle) {
   std::array times{options_.stall_timeout, options_.stall_warning};
   world_->broadcast(std::as_writable_bytes(std::span(times)), 0);
   const auto [timeout, warning] = times;
-  if (timeout <= 0) return;
   const auto end = [this](std::string_view verdict) {
-    if (!verdict.empty()) options_.report_stall(verdict);
+    if (!has_verdict_.exchange(true) && !verdict.empty()) options_.report_stall(verdict);
     abort(status_stalled);
   };
+  const int rank = world_->rank();
+  const std::string prefix = rank == 0 ? "" : world_->name_of(rank) + ": ";
+  const double turn = rank == 0 ? 0 : 1 + static_cast<double>(rank) / world_->size();
+  storage_watch_ = std::make_unique<StorageWatch>(
+      StorageWatch::Options{timeout,
+                            options_.time_limit,
+                            turn * (timeout > 0 ? std::min(3.0, timeout / 2) : 3),
+                            options_.warn,
+                            [end, prefix](std::string_view verdict) { end(prefix + std::string(verdict)); },
+                            {warning, options_.stall_setting}});
+  if (timeout <= 0) return;
   watchdog_ = std::make_unique<Watchdog>(
       *world_, Watchdog::Options{timeout, options_.warn, end, {warning, options_.stall_setting}});
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -11,8 +12,9 @@
 #include <ringfuse/comm/world.hpp>
 
 namespace ringfuse::comm {
+class StorageWatch;
 class Watchdog;
-}
+}  // namespace ringfuse::comm
 
 namespace ringfuse::comm::mpi {
 
@@ -36,6 +38,8 @@ struct SessionOptions {
 
   /// If there are any, the world has only these of the communicator's ranks, in this order, and only they take part.
   std::vector<int> ranks{};
+
+  std::optional<double> time_limit{};  ///< Seconds from now, which no call to storage outlasts by much.
 };
 
 struct CallersCommunicator {
@@ -74,6 +78,8 @@ class Session {
   std::shared_ptr<Library> library_;
   bool owns_mpi_ = true;
   std::unique_ptr<World> world_;
+  std::atomic<bool> has_verdict_ = false;
+  std::unique_ptr<StorageWatch> storage_watch_;
   std::unique_ptr<Watchdog> watchdog_;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/comm/watchdog/activity.hpp>
+#include <ringfuse/core/io/storage.hpp>
 
 namespace ringfuse::comm {
 
@@ -48,6 +49,8 @@ Activity::Snapshot Activity::snapshot() {
   if (calling_ > 0) {
     snapshot.awaited = {Awaited::Kind::call, calls_, {}, fmt::format("the collective that ends {}", snapshot.phase)};
   }
+  if (const std::optional<io::PendingCall> call = io::longest_call(); call && call->seconds > 0.5)
+    snapshot.phase += fmt::format(" ({} has not returned)", call->description);
   const std::scoped_lock lock(mutex_);
   for (int index = 0; index < std::ssize(witnesses_); ++index) {
     std::optional<Awaited> awaited = witnesses_[index] != nullptr ? witnesses_[index]->awaited() : std::nullopt;

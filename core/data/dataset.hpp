@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -52,6 +53,9 @@ class Dataset {
 
   /// Of the contents, wherever they are stored.
   virtual std::string fingerprint() const = 0;
+
+  /// Of image files, which one rank cannot all look at: see `print_files`.
+  virtual std::optional<std::uint64_t> share_of_files_print(int /*rank*/, int /*ranks*/) const { return std::nullopt; }
 };
 
 /// The most that a fingerprint reads, evenly spread.

@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/data/files_print.hpp>
 #include <ringfuse/core/data/image_dataset.hpp>
 #include <ringfuse/core/image/crops.hpp>
 #include <ringfuse/core/image/decoder.hpp>
@@ -138,6 +139,11 @@ class ImageDataset final : public Dataset {
   }
 
   std::string fingerprint() const override { return fingerprint_of(samples_); }
+
+  std::optional<std::uint64_t> share_of_files_print(int rank, int ranks) const override {
+    if (samples_.storage != Samples::Storage::image_files) return std::nullopt;
+    return print_files(samples_, rank, ranks);
+  }
 
  private:
   static Random for_draw(Random random, Draw draw) { return random.fork(static_cast<std::uint64_t>(draw)); }

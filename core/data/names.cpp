@@ -192,24 +192,25 @@ std::vector<std::string> expand_braces(const std::string& pattern) {
   return names;
 }
 
+io::FileType type_behind_link(const fs::path& path) {
+  try {
+    return io::status_of(path).type;
+  } catch (const InputError&) {
+    return io::FileType::none;
+  }
+}
+
 std::vector<Entry> list_folder(const fs::path& folder) {
   std::vector<Entry> entries;
-  std::error_code error;
-  for (fs::directory_iterator each(folder, error); !error && each != fs::directory_iterator(); each.increment(error)) {
-    const std::string name = each->path().filename();
+  for (auto& [name, type] : io::list_folder(folder)) {
     if (is_clutter(name)) continue;
-    // The listing itself tells the types, on most file systems and but for links.
-    std::error_code unknown;
-    const bool is_lost_folder = name.find('.') == std::string::npos && !each->exists(unknown);  // A broken link.
-    entries.push_back({name, each->is_directory(unknown) || is_lost_folder ? Kind::folder
-                             : each->is_fifo(unknown)                      ? Kind::pipe
-                                                                           : kind_of_file(name)});
+    if (type == io::FileType::link) type = type_behind_link(folder / name);
+    const bool is_lost_folder = type == io::FileType::none && name.find('.') == std::string::npos;
+    const Kind kind = type == io::FileType::folder || is_lost_folder ? Kind::folder
+                      : type == io::FileType::pipe                   ? Kind::pipe
+                                                                     : kind_of_file(name);
+    entries.push_back({std::move(name), kind});
   }
-  if (error) {
-    throw InputError(
-        fmt::format("cannot list {}: {}. Check the path and its permissions", folder.string(), error.message()));
-  }
-  std::ranges::sort(entries, {}, &Entry::path);
   return entries;
 }
 

@@ -7,6 +7,8 @@
 #include <tuple>
 #include <vector>
 
+#include <ringfuse/core/io/folder.hpp>
+
 // What the name of a file says about its contents, in any letter case.
 
 namespace ringfuse::data {
@@ -66,6 +68,9 @@ bool is_pattern(std::string_view name);
 
 /// As a shell expands "a{b,c}" and "{08..10}". Throws InputError for more than a million names, or 64 MB of them.
 std::vector<std::string> expand_braces(const std::string& pattern);
+
+/// `none` for a link to nothing, or into a folder that may not be searched.
+io::FileType type_behind_link(const std::filesystem::path& path);
 
 /// Without clutter, and sorted by the bytes of the names, which are also the paths. Throws InputError.
 std::vector<Entry> list_folder(const std::filesystem::path& folder);

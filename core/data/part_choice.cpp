@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/data/part_choice.hpp>
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/gzip.hpp>
 #include <ringfuse/core/io/text.hpp>
 
@@ -168,8 +169,7 @@ Kind kind_by_contents(const fs::path& file) {
 }
 
 void refuse_unknown(const fs::path& path, Modality modality) {
-  std::error_code unknown;
-  if (modality == Modality::images && fs::exists(path / "data_batch_1", unknown))
+  if (modality == Modality::images && io::is_there(path / "data_batch_1"))
     io::refuse(path.string(), "is CIFAR-10's Python version, which is pickled. Download its binary version");
   io::refuse(path.string(),
              modality == Modality::tokens

@@ -10,6 +10,7 @@
 #include <ringfuse/core/data/parts.hpp>
 #include <ringfuse/core/io/archive.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::data {
@@ -18,19 +19,13 @@ namespace {
 namespace fs = std::filesystem;
 using Kind = Entry::Kind;
 
-fs::file_status status_of(const fs::path& path) {
-  std::error_code error;
-  const fs::file_status status = fs::status(path, error);
-  if (!error) return status;
-  throw InputError(fmt::format("cannot read data from {}: {}. {}", path.string(), error.message(),
+io::FileType type_of_data(const fs::path& path) {
+  const io::FileType type = io::status_of(path).type;
+  if (type != io::FileType::none) return type;
+  throw InputError(fmt::format("cannot read data from {}: No such file or directory. {}", path.string(),
                                path.string().starts_with("/dev/fd/")
                                    ? "A launcher does not pass <(...) on: use a pipe from mkfifo"
                                    : "Check the path and its permissions"));
-}
-
-bool is_there(const fs::path& path) {
-  std::error_code unknown;
-  return fs::exists(path, unknown);
 }
 
 fs::path without_last(fs::path path, int names) {
@@ -42,7 +37,7 @@ fs::path without_last(fs::path path, int names) {
 int pattern_depth(const fs::path& path) {
   int depth = 0;
   int names = 0;
-  for (fs::path rest = path; rest.has_relative_path() && !is_there(rest); rest = rest.parent_path()) {
+  for (fs::path rest = path; rest.has_relative_path() && !io::is_there(rest); rest = rest.parent_path()) {
     ++names;
     if (is_pattern(rest.filename().string())) depth = names;
   }
@@ -65,7 +60,7 @@ class Finder {
     const fs::path path = request.path;
     parts_.depth = pattern_depth(path);
     parts_.is_pattern = parts_.depth > 0;
-    if (!parts_.is_pattern && !fs::is_directory(status_of(path))) parts_.depth = 1;
+    if (!parts_.is_pattern && type_of_data(path) != io::FileType::folder) parts_.depth = 1;
     base_ = without_last(path, parts_.depth);
     const fs::path rest = base_.empty() ? path : path.lexically_relative(base_);
     if (base_.empty()) base_ = ".";
@@ -128,11 +123,11 @@ class Finder {
 
   /// What is named outright is read whatever its ending.
   Entries at(const std::string& path) const {
-    const fs::file_status status = status_of(base_ / path);
-    Kind kind = fs::is_directory(status) ? Kind::folder : kind_of_file(fs::path(path).filename().string());
+    const io::FileType type = type_of_data(base_ / path);
+    Kind kind = type == io::FileType::folder ? Kind::folder : kind_of_file(fs::path(path).filename().string());
     if (modality_ == Modality::tokens) {
       if (kind != Kind::folder && kind != Kind::binary) kind = Kind::text;
-    } else if (fs::is_fifo(status)) {
+    } else if (type == io::FileType::pipe) {
       kind = Kind::pipe;
     } else if (kind == Kind::other || kind == Kind::text) {
       kind = kind_by_contents(base_ / path);
@@ -171,13 +166,13 @@ class Finder {
   }
 
   Entries named(const std::string& name, std::string_view flag) const {
-    if (is_there(base_ / name)) return at(name);
+    if (io::is_there(base_ / name)) return at(name);
     const auto has_the_piece = [&](const Entry& entry) {
       return io::lower_case(entry.name()).find(io::lower_case(name)) != std::string::npos;
     };
     const Entries near = std::ranges::none_of(entries_, has_the_piece) ? list(root_) : entries_;
     Entries entries = is_pattern(name) ? matches_of(name) : those(near, has_the_piece);
-    if (entries.empty() && is_there(name)) entries = at(fs::absolute(name));
+    if (entries.empty() && io::is_there(name)) entries = at(fs::absolute(name));
     if (!entries.empty()) return entries;
     throw InputError(
         fmt::format("{} {} matches no data in {}, which holds {}. Name a path, a pattern or a piece of a name", flag,
@@ -208,7 +203,7 @@ class Finder {
     return those(entries, [&](const Entry& entry) {
       return !is_folder(entry) || std::ranges::none_of(files, [&](const Entry& file) {
         const fs::path path = file.path;
-        return path.parent_path() / path.stem() == entry.path && is_there(base_ / entry.path / path.filename());
+        return path.parent_path() / path.stem() == entry.path && io::is_there(base_ / entry.path / path.filename());
       });
     });
   }
@@ -242,7 +237,7 @@ class Finder {
 
   /// `name` is the flag's value, if it has one.
   Part require_part(const Entries& candidates, std::string_view flag, const std::string& name) const {
-    const bool are_listed = name.empty() ? parts_.depth > 0 : is_pattern(name) || is_there(base_ / name);
+    const bool are_listed = name.empty() ? parts_.depth > 0 : is_pattern(name) || io::is_there(base_ / name);
     if (std::optional<Part> part = part_from(candidates, flag, are_listed)) return *part;
     if (candidates.empty()) refuse_without_training();
     throw InputError(fmt::format("in {}, {} {}", base_.string(), names_of(candidates),
@@ -381,7 +376,7 @@ Opening::Opening(Crew& ranks, Request asked, Modality modality, InputSpec known)
       fitted{.columns = trained.columns},
       warnings(parts.warnings) {
   const bool is_piped = parts.training && parts.training->kind() == Kind::pipe;
-  if (!is_piped && !parts.is_pattern) status_of(request.path);
+  if (!is_piped && !parts.is_pattern) type_of_data(request.path);
   fitted.split.training_part = request.training_part = parts.training_name;
   request.held_out_part = parts.held_out_name;
   if (request.held_out_part != "none") fitted.split.held_out_part = request.held_out_part;

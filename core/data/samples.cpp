@@ -27,6 +27,10 @@ void redirect(Samples& samples, const Locate& locate) {
     const auto [source, index] = locate(sample);
     return source->read(index, room);
   };
+  samples.open = [locate](std::int64_t sample) {
+    const auto [source, index] = locate(sample);
+    return source->open(index);
+  };
   for (const auto place : {&Samples::place, &Samples::label_place}) {
     samples.*place = [locate, place](std::int64_t sample) {
       const auto [source, index] = locate(sample);

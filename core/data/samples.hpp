@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <ringfuse/core/data/labels.hpp>
+#include <ringfuse/core/io/extent.hpp>
 #include <ringfuse/core/shape.hpp>
 
 namespace ringfuse::data {
@@ -34,6 +35,9 @@ struct Samples {
   std::string index_print{};  ///< Of image files: a fingerprint of their names or their sizes.
   bool are_pixels = false;    ///< By their format, or by the names of their columns.
   std::string label_name{};   ///< Of the column or the array.
+
+  /// Of image files. Throws as `read` does.
+  std::function<io::Extent(std::int64_t sample)> open{};
 
   std::int64_t size() const { return std::ssize(labels.numbers); }
 

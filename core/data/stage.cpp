@@ -23,7 +23,9 @@ std::string temporary_folder() {
 
 /// In memory if the folder cannot be written, as in some containers.
 std::shared_ptr<const io::File> make_nameless_file(bool& is_in_memory) {
-  std::string path = temporary_folder() + "/ringfuse-XXXXXX";
+  const std::filesystem::path folder = temporary_folder();
+  const io::WatchedCall creating(io::Action::write, folder);
+  std::string path = folder / "ringfuse-XXXXXX";
   int descriptor = mkostemp(path.data(), O_CLOEXEC);
   if (descriptor >= 0) {
     unlink(path.c_str());
@@ -32,7 +34,7 @@ std::shared_ptr<const io::File> make_nameless_file(bool& is_in_memory) {
     is_in_memory = true;
   }
   if (descriptor < 0) throw Error(fmt::format("cannot make a temporary file: {}", io::last_system_error()));
-  return std::make_shared<io::File>(io::File::Adopt{descriptor}, temporary_folder());
+  return std::make_shared<io::File>(io::File::Adopt{descriptor}, folder);
 }
 
 /// How another process finds an open file.
@@ -84,13 +86,15 @@ std::int64_t Stage::append(const io::Source& source, std::int64_t most) {
 
 void Stage::write_at(std::int64_t offset, std::string_view bytes) {
   size_ = std::max(size_, offset + std::ssize(bytes));
-  try {
-    if (is_in_memory_ && size_ > most_bytes_in_memory) throw Error(temporary_folder() + " cannot be written");
-    lseek(file_->descriptor(), offset, SEEK_SET);
-    file_->write(bytes);
-  } catch (const Error& error) {
+  const auto fail = [&](std::string_view cause) {
     throw Error(fmt::format("{} needs a temporary copy on each node, but {}. Point TMPDIR at a disk with more room",
-                            name_, error.what()));
+                            name_, cause));
+  };
+  if (is_in_memory_ && size_ > most_bytes_in_memory) fail(temporary_folder() + " cannot be written");
+  try {
+    io::with_retries([&] { file_->write_at(offset, bytes); });
+  } catch (const io::StorageError& error) {
+    fail(error.cause());
   }
 }
 

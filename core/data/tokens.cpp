@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <deque>
 #include <functional>
 #include <utility>
 #include <vector>
@@ -10,8 +9,8 @@
 
 #include <ringfuse/core/data/formats/token_file.hpp>
 #include <ringfuse/core/data/tokens.hpp>
-#include <ringfuse/core/io/extent.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/core/io/open_files.hpp>
 
 namespace ringfuse::data {
 namespace {
@@ -68,7 +67,7 @@ void require_one_tokenizer(const Opening& opening, const TokenLayout& one, const
 class TokenStream {
  public:
   TokenStream(Opening& opening, const Part& part, std::int64_t vocabulary) : vocabulary_(vocabulary) {
-    const std::vector<TokenLayout> layouts = opening.crew.from_first([&] {
+    layouts_ = opening.crew.from_first([&] {
       std::vector<TokenLayout> found;
       found.reserve(part.files.size());
       for (const Entry& entry : part.files)
@@ -76,18 +75,19 @@ class TokenStream {
                                           opening.request.token_bytes, vocabulary));
       return found;
     });
-    for (std::size_t index = 0; index < layouts.size(); ++index) {
-      files_.emplace_back(opening.path_of(part.files[index]), layouts[index]);
-      starts_.push_back(size() + layouts[index].count);
-      require_one_tokenizer(opening, layouts[0], layouts[index]);
+    std::vector<io::Extent> files;
+    for (std::size_t index = 0; index < layouts_.size(); ++index) {
+      files.push_back({.name = opening.path_of(part.files[index])});
+      starts_.push_back(size() + layouts_[index].count);
+      require_one_tokenizer(opening, layouts_[0], layouts_[index]);
     }
-    first_layout_ = layouts[0];
+    files_ = std::make_unique<io::OpenFiles>(std::move(files));
     if (is_text()) vocabulary_ = byte_vocabulary;
   }
 
   std::int64_t size() const { return starts_.back(); }
-  const TokenLayout& first_layout() const { return first_layout_; }
-  bool is_text() const { return first_layout_.format == "text"; }
+  const TokenLayout& first_layout() const { return layouts_[0]; }
+  bool is_text() const { return first_layout().format == "text"; }
 
   DataPrint quick_print() const {
     io::Fingerprint print;
@@ -107,7 +107,7 @@ class TokenStream {
     while (!tokens.empty()) {
       const std::int64_t file = std::ranges::upper_bound(starts_, first) - starts_.begin() - 1;
       const std::int64_t count = std::min(std::ssize(tokens), starts_[file + 1] - first);
-      files_[file].read(first - starts_[file], tokens.first(count), vocabulary_);
+      read_tokens(files_->at(file), layouts_[file], first - starts_[file], tokens.first(count), vocabulary_);
       first += count;
       tokens = tokens.subspan(count);
     }
@@ -115,9 +115,9 @@ class TokenStream {
 
  private:
   std::int64_t vocabulary_;
-  std::deque<TokenFile> files_;
+  std::vector<TokenLayout> layouts_;
+  std::unique_ptr<io::OpenFiles> files_;
   std::vector<std::int64_t> starts_{0};
-  TokenLayout first_layout_;
 };
 
 std::unique_ptr<Dataset> part_of(const std::shared_ptr<const TokenStream>& stream, Range tokens, std::int64_t length) {

@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <ringfuse/core/error.hpp>
@@ -16,19 +15,10 @@
 namespace ringfuse::io {
 namespace {
 
-[[noreturn]] void refuse_unreadable(std::string_view name) {
-  const std::string reason = last_system_error();
-  throw InputError(fmt::format("cannot read {}: {}", name, reason));
-}
-
 /// Without blocking, since a pipe would wait for its writer.
-std::shared_ptr<const File> open_for_reading(const std::filesystem::path& path) {
+std::shared_ptr<File> open_for_reading(const std::filesystem::path& path) {
   most_open_files();
-  const int descriptor = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  if (descriptor >= 0) return std::make_shared<File>(File::Adopt{descriptor}, path);
-  const char* remedy = errno == EMFILE ? "Raise ulimit -Hn, or use fewer files" : "Check the path and its permissions";
-  const std::string reason = last_system_error();
-  throw InputError(fmt::format("cannot open {}: {}. {}", path.string(), reason, remedy));
+  return std::make_shared<File>(path, O_RDONLY | O_NONBLOCK);
 }
 
 }  // namespace
@@ -52,14 +42,8 @@ void refuse_damaged(std::string_view name, std::string_view fault) {
 
 void Extent::read(std::int64_t at, std::span<std::byte> out) const {
   if (at < 0 || at > size || std::ssize(out) > size - at) refuse_damaged(name, "is truncated");
-  while (!out.empty()) {
-    const ssize_t got = pread(file->descriptor(), out.data(), out.size(), offset + at);
-    if (got == 0) refuse(name, "has become shorter since it was opened. Leave data alone while a job reads it");
-    if (got < 0 && errno == EINTR) continue;
-    if (got < 0) refuse_unreadable(name);
-    out = out.subspan(got);
-    at += got;
-  }
+  if (file->read_at(offset + at, out) < out.size())
+    refuse(name, "has become shorter since it was opened. Leave data alone while a job reads it");
 }
 
 std::string Extent::text(std::int64_t at, std::int64_t count) const {
@@ -79,13 +63,8 @@ Source Extent::source() const {
 
 Extent open_extent(const std::filesystem::path& path) {
   auto file = open_for_reading(path);
-  struct stat status {};
-  if (fstat(file->descriptor(), &status) != 0) refuse_unreadable(path.string());
-  if (!S_ISREG(status.st_mode)) {
-    refuse(path.string(),
-           S_ISDIR(status.st_mode) ? "is a folder; name a regular file" : "is a pipe or a device; name a regular file");
-  }
-  return {std::move(file), 0, status.st_size, path.string()};
+  const std::int64_t size = file->measure();
+  return {std::move(file), 0, size, path.string()};
 }
 
 Source open_pipe(const std::filesystem::path& path, double patience) {
@@ -101,7 +80,7 @@ Source open_pipe(const std::filesystem::path& path, double patience) {
                                           patience));
       }
       const ssize_t got = ready < 0 ? -1 : ::read(file->descriptor(), out.data() + done, out.size() - done);
-      if (got < 0 && errno != EINTR && errno != EAGAIN) refuse_unreadable(path.string());
+      if (got < 0 && errno != EINTR && errno != EAGAIN) throw_failure(Action::read, path);
       *has_ended = got == 0;
       done += std::max<ssize_t>(got, 0);
     }

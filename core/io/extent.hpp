@@ -10,8 +10,7 @@
 
 #include <ringfuse/core/io/file.hpp>
 
-// Reading data without holding it: unlike a mapping, a read adds nothing to a rank's memory, and a file that shrinks
-// gives an error rather than a signal. Everything here throws InputError.
+// Reading data without holding it. Bad content is an InputError.
 
 namespace ringfuse::io {
 

@@ -1,91 +1,113 @@
 #include <algorithm>
-#include <cerrno>
-#include <system_error>
 #include <utility>
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/folder.hpp>
 
 namespace ringfuse::io {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::string failure(std::string_view action, const fs::path& path) {
-  const std::string reason = last_system_error();
-  return fmt::format("cannot {} {}: {}", action, path.string(), reason);
-}
+// Each call has little to do, so that its deadline tells a slow disk from a hung one.
+constexpr std::size_t bytes_per_call = std::size_t{16} << 20U;
+constexpr std::size_t bytes_per_sync = std::size_t{128} << 20U;
+
+/// Without blocking, since a pipe would wait for its writer.
+constexpr int for_reading = O_RDONLY | O_NONBLOCK;
 
 }  // namespace
 
-std::string last_system_error() { return std::generic_category().message(errno); }
+File::File(fs::path path, int flags)
+    : path_(std::move(path)),
+      descriptor_(call_with_retries((flags & O_ACCMODE) == O_RDONLY ? Action::read : Action::write, path_,
+                                    [&] { return open(path_.c_str(), flags | O_CLOEXEC, 0666); })) {}
 
-Bytes map_file(const fs::path& path) {
+File::~File() {
+  const WatchedCall closing(size_and_time_.first < 0 ? Action::write : Action::read, path_);
+  close(descriptor_);
+}
+
+std::int64_t File::measure() {
   struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || access(path.c_str(), R_OK) != 0) {
-    throw InputError(failure("read", path) + ". Check the path and its permissions");
-  }
+  call_with_retries(Action::read, path_, [&] { return fstat(descriptor_, &status); });
   if (!S_ISREG(status.st_mode)) {
-    throw InputError(fmt::format("{} is {}; name a regular file", path.string(),
+    throw InputError(fmt::format("{} is {}; name a regular file", path_.string(),
                                  S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device"));
   }
-  const auto size = static_cast<std::size_t>(status.st_size);
-  if (size == 0) return {};
-  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, File(path, O_RDONLY).descriptor(), 0);
-  if (data == MAP_FAILED) throw InputError(failure("map", path));
-  return {std::shared_ptr<void>(data, [size](void* mapped) { munmap(mapped, size); }),
-          {static_cast<const std::byte*>(data), size}};
+  size_and_time_ = {status.st_size, status.st_mtime};
+  return status.st_size;
 }
 
-Bytes read_whole(const fs::path& path) {
-  const File file(path, O_RDONLY | O_NONBLOCK);  // A pipe must not hold it up.
-  struct stat status {};
-  if (fstat(file.descriptor(), &status) != 0) throw Error(failure("read", path));
-  const auto size = static_cast<std::size_t>(status.st_size);
-  const std::shared_ptr<std::byte[]> memory(new std::byte[size]);
-  std::size_t filled = 0;
-  while (filled < size) {
-    const ssize_t count = read(file.descriptor(), memory.get() + filled, size - filled);
-    if (count == 0) break;
-    if (count < 0 && errno != EINTR) throw Error(failure("read", path));
-    if (count > 0) filled += count;
+/// A handle that NFS calls stale stays so.
+void File::reopen() const {
+  File again(path_, for_reading);
+  again.measure();
+  if (again.size_and_time_ != size_and_time_) {
+    throw InputError(
+        fmt::format("{} has changed since it was opened. Leave data alone while a job reads it", path_.string()));
   }
-  return {memory, {memory.get(), filled}};
+  call(Action::read, path_, [&] { return dup3(again.descriptor_, descriptor_, O_CLOEXEC); });
 }
 
-File::File(fs::path path, int flags)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
-  if (descriptor_ < 0) throw Error(failure((flags & O_ACCMODE) == O_RDONLY ? "read" : "write", path_));
+std::size_t File::read_at(std::int64_t offset, std::span<std::byte> out) const {
+  std::size_t done = 0;
+  bool is_stale = false;
+  const auto read_more = [&] {
+    const ssize_t got = pread(descriptor_, out.data() + done, std::min(out.size() - done, bytes_per_call),
+                              offset + static_cast<std::int64_t>(done));
+    is_stale = got < 0 && errno == ESTALE && size_and_time_.first >= 0;
+    return got;
+  };
+  while (done < out.size()) {
+    const ssize_t got = with_retries([&] {
+      if (is_stale) reopen();
+      return call(Action::read, path_, read_more);
+    });
+    if (got == 0) break;
+    done += got;
+  }
+  return done;
 }
 
-File::~File() { close(descriptor_); }
-
-void File::write(std::span<const std::byte> bytes) const {
+void File::write_at(std::int64_t offset, std::string_view bytes) const {
   while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes = bytes.subspan(written);
-    } else if (errno != EINTR) {
-      throw Error(failure("write", path_));
-    }
+    const ssize_t written = call(Action::write, path_, [&] {
+      return pwrite(descriptor_, bytes.data(), std::min(bytes.size(), bytes_per_call), offset);
+    });
+    bytes.remove_prefix(written);
+    offset += written;
   }
 }
 
-void File::write_past_cache(std::span<const std::byte> bytes) const {
+void File::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = call(Action::write, path_, [&] {
+      return ::write(descriptor_, bytes.data(), std::min(bytes.size(), bytes_per_call));
+    });
+    bytes = bytes.subspan(written);
+    unsynced_bytes_ += written;
+    if (unsynced_bytes_ < bytes_per_sync) continue;
+    sync();
+    unsynced_bytes_ = 0;
+  }
+}
+
+void File::write_past_cache(std::span<const std::byte> bytes) {
   const int flags = fcntl(descriptor_, F_GETFL);
   if (reinterpret_cast<std::uintptr_t>(bytes.data()) % page == 0 &&
       fcntl(descriptor_, F_SETFL, flags | O_DIRECT) == 0) {
     while (bytes.size() >= page) {
-      const ssize_t written =
-          ::write(descriptor_, bytes.data(), std::min(bytes.size() / page, std::size_t{1} << 18U) * page);
-      if (written < 0 && errno != EINVAL && errno != EFAULT && errno != EINTR) throw Error(failure("write", path_));
-      if (written <= 0) break;
+      const ssize_t written = call(Action::write, path_, [&] {
+        const ssize_t count = ::write(descriptor_, bytes.data(), std::min(bytes.size() / page * page, bytes_per_call));
+        return count < 0 && (errno == EINVAL || errno == EFAULT) ? 0 : count;
+      });
+      if (written == 0) break;
       bytes = bytes.subspan(written);
     }
     fcntl(descriptor_, F_SETFL, flags);
@@ -93,33 +115,68 @@ void File::write_past_cache(std::span<const std::byte> bytes) const {
   write(bytes);
 }
 
+void File::truncate(std::int64_t size) const {
+  call(Action::write, path_, [&] { return ftruncate(descriptor_, size); });
+}
+
 void File::sync() const {
   // Some network file systems cannot sync, and say so with EINVAL.
-  if (fsync(descriptor_) != 0 && errno != EINVAL) throw Error(failure("write", path_));
+  call(Action::write, path_, [&] { return fsync(descriptor_) == 0 || errno == EINVAL ? 0 : -1; });
 }
 
-AtomicFile::AtomicFile(const fs::path& path)
-    : path_(path),
-      partial_path_(fs::path(path).concat(".partial")),
-      file_(partial_path_, O_WRONLY | O_CREAT | O_TRUNC) {}
-
-AtomicFile::~AtomicFile() {
-  if (!partial_path_.empty()) unlink(partial_path_.c_str());
+Bytes read_whole(const fs::path& path) {
+  File file(path, for_reading);
+  const auto size = static_cast<std::size_t>(file.measure());
+  const std::shared_ptr<std::byte[]> memory(new std::byte[size]);
+  return {memory, {memory.get(), file.read_at(0, {memory.get(), size})}};
 }
 
-void AtomicFile::commit() {
-  file_.sync();
-  if (rename(partial_path_.c_str(), path_.c_str()) != 0) throw Error(failure("write", path_));
-  partial_path_.clear();
-  sync_folder(path_.has_parent_path() ? path_.parent_path() : ".");
+std::string read_start(const fs::path& path, std::size_t most_bytes) {
+  File file(path, for_reading);
+  std::string text(std::min<std::size_t>(file.measure(), most_bytes), '\0');
+  text.resize(file.read_at(0, std::as_writable_bytes(std::span(text))));
+  return text;
 }
 
-void sync_folder(const fs::path& path) { File(path, O_RDONLY).sync(); }
+bool have_same_contents(const fs::path& first, const fs::path& second) {
+  File one(first, for_reading);
+  File other(second, for_reading);
+  const std::int64_t size = one.measure();
+  if (other.measure() != size) return false;
+  std::string ours(1U << 20U, '\0');
+  std::string theirs = ours;
+  for (std::int64_t offset = 0; offset < size; offset += std::ssize(ours)) {
+    one.read_at(offset, std::as_writable_bytes(std::span(ours)));
+    other.read_at(offset, std::as_writable_bytes(std::span(theirs)));
+    if (ours != theirs) return false;
+  }
+  return true;
+}
+
+void write_file(const fs::path& path, const Filler& fill) {
+  with_retries([&] {
+    File file(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
+    fill(file);
+    file.sync();
+  });
+}
+
+void write_atomically(const fs::path& path, const Filler& fill, const BeforeCommit& before_commit) {
+  const fs::path partial = fs::path(path).concat(".ringfuse.partial");  // No user's file has such a name.
+  try {
+    write_file(partial, fill);
+    if (before_commit) before_commit(partial);
+    rename_path(partial, path);
+  } catch (const std::exception&) {
+    const WatchedCall removing(Action::remove, partial);
+    unlink(partial.c_str());
+    throw;
+  }
+  sync_folder(path.has_parent_path() ? path.parent_path() : ".");
+}
 
 void write_atomically(const fs::path& path, std::string_view text) {
-  AtomicFile output(path);
-  output.file().write(text);
-  output.commit();
+  write_atomically(path, [&](File& file) { file.write(text); });
 }
 
 }  // namespace ringfuse::io

@@ -1,11 +1,17 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+
+#include <ringfuse/core/io/storage.hpp>
+
+// Files are read and never mapped, since a mapping turns a failing disk or a shrinking file into a signal.
 
 namespace ringfuse::io {
 
@@ -17,13 +23,8 @@ struct Bytes {
   std::string_view text() const { return {reinterpret_cast<const char*>(view.data()), view.size()}; }
 };
 
-/// Maps a regular file, so that the ranks of a node share one copy and only what is used is read. Throws InputError.
-Bytes map_file(const std::filesystem::path& path);
-
-/// Reads a whole file. Unlike a mapping, that turns a failing disk into an Error and not into a signal.
-Bytes read_whole(const std::filesystem::path& path);
-
-/// An open file descriptor. Failures throw an Error with the file's name and the system's reason.
+/// An open file descriptor. Opening and reading are tried again when they fail. The rest is not: after a failed sync
+/// the kernel may have dropped what was written, so only writing all of it again will do, as `write_file` does.
 class File {
  public:
   /// `flags` are those of open(2).
@@ -38,43 +39,53 @@ class File {
   File(const File&) = delete;
   File& operator=(const File&) = delete;
 
-  void write(std::span<const std::byte> bytes) const;
-  void write(std::string_view text) const { write(std::as_bytes(std::span(text))); }
+  /// Call it once, before other threads read. Throws InputError unless the file is a regular one.
+  std::int64_t measure();
+
+  /// Returns how many bytes there were: fewer than asked for only at the end. Safe to call from several threads.
+  std::size_t read_at(std::int64_t offset, std::span<std::byte> out) const;
+
+  void write_at(std::int64_t offset, std::string_view bytes) const;
+
+  /// These go on from the end of what they have written.
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
 
   /// For a new file that will not be read soon. The disk then takes the bytes straight from memory, which spares the
   /// processor and the cache. It is a plain `write` unless they start on a page and the file system can do that.
-  void write_past_cache(std::span<const std::byte> bytes) const;
+  void write_past_cache(std::span<const std::byte> bytes);
   static constexpr std::size_t page = 4096;
 
+  void truncate(std::int64_t size) const;
   void sync() const;
   int descriptor() const { return descriptor_; }
 
  private:
+  void reopen() const;
+
   std::filesystem::path path_;
   int descriptor_;
+  std::pair<std::int64_t, std::int64_t> size_and_time_{-1, 0};  ///< As measured.
+  std::size_t unsynced_bytes_ = 0;
 };
 
-/// A file that appears under its name whole and synced, or not at all.
-class AtomicFile {
- public:
-  explicit AtomicFile(const std::filesystem::path& path);
-  ~AtomicFile();
+// Of a regular file.
+Bytes read_whole(const std::filesystem::path& path);
+std::string read_start(const std::filesystem::path& path, std::size_t most_bytes);
 
-  const File& file() const { return file_; }
-  void commit();
+bool have_same_contents(const std::filesystem::path& first, const std::filesystem::path& second);
 
- private:
-  std::filesystem::path path_;
-  std::filesystem::path partial_path_;
-  File file_;
-};
+/// Writes all of an empty file. After a failed call it gets an empty one again.
+using Filler = std::function<void(File&)>;
 
+/// Creates or empties the file, fills it and syncs it.
+void write_file(const std::filesystem::path& path, const Filler& fill);
+
+/// Is told where a file lies that is about to get its name, and may throw.
+using BeforeCommit = std::function<void(const std::filesystem::path& written)>;
+
+/// The file appears under its name whole and synced, or not at all.
+void write_atomically(const std::filesystem::path& path, const Filler& fill, const BeforeCommit& before_commit = {});
 void write_atomically(const std::filesystem::path& path, std::string_view text);
-
-/// Makes the names in a folder as durable as `File::sync` makes a file's contents.
-void sync_folder(const std::filesystem::path& path);
-
-/// The system's words for the current errno.
-std::string last_system_error();
 
 }  // namespace ringfuse::io

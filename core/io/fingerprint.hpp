@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 
@@ -11,6 +12,11 @@ namespace ringfuse::io {
 class Fingerprint {
  public:
   Fingerprint& add(std::span<const std::byte> bytes);
+
+  /// As one `add` of all that `source` gives.
+  Fingerprint& add_all(const std::function<std::size_t(std::span<std::byte>)>& source);
+
+  std::uint64_t value() const { return hash_; }
 
   /// Sixteen hexadecimal digits.
   std::string text() const;

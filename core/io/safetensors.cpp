@@ -33,25 +33,25 @@ std::int64_t bytes_per_value(std::string_view type) {
   return type == "I8" || type == "U8" || type == "BOOL" ? 1 : 0;
 }
 
-std::span<const std::byte> header_of(const Bytes& file) {
+std::string header_of(const Source& file, std::uint64_t file_size) {
   std::uint64_t size = 0;
-  if (file.view.size() <= sizeof size) throw Flaw("is truncated: it ends inside its header");
-  if (file.text()[sizeof size] != '{') {
-    throw Flaw(file.text().starts_with("version https://git-lfs")
+  if (file_size <= sizeof size) throw Flaw("is truncated: it ends inside its header");
+  const std::string start = take(file, 32);
+  if (start[sizeof size] != '{') {
+    throw Flaw(start.starts_with("version https://git-lfs")
                    ? "is a Git LFS pointer, not the weights; `git lfs pull` fetches them"
                    : "is not a safetensors file");
   }
-  std::memcpy(&size, file.view.data(), sizeof size);
-  if (size > file.view.size() - sizeof size) throw Flaw("is truncated: it ends inside its header");
+  std::memcpy(&size, start.data(), sizeof size);
+  if (size > file_size - sizeof size) throw Flaw("is truncated: it ends inside its header");
   if (size > SafetensorsFile::max_header_bytes) {
     throw Flaw(fmt::format("has a header of {} bytes; the limit is {}", size, SafetensorsFile::max_header_bytes));
   }
-  return file.view.subspan(sizeof size, size);
+  return take(with_prefix(start.substr(sizeof size), file), size);
 }
 
-json parse_header(std::span<const std::byte> header) {
-  const auto* text = reinterpret_cast<const char*>(header.data());
-  return json::parse(text, text + header.size(), [](int depth, json::parse_event_t /*event*/, json& /*value*/) {
+json parse_header(const std::string& header) {
+  return json::parse(header, [](int depth, json::parse_event_t /*event*/, json& /*value*/) {
     if (depth > 8) throw Flaw("has a damaged header: it is nested too deeply");
     return true;
   });
@@ -68,22 +68,23 @@ Shape sizes_in(const json& list) {
   return sizes;
 }
 
-SafetensorsFile::Entry read_entry(const std::string& name, const json& fields, std::span<const std::byte> data) {
+SafetensorsFile::Entry read_entry(const std::string& name, const json& fields, Range data) {
   SafetensorsFile::Entry entry{fields.at("dtype").get<std::string>(), sizes_in(fields.at("shape"))};
   const Shape offsets = sizes_in(fields.at("data_offsets"));
   if (offsets.size() != 2 || offsets[0] > offsets[1]) throw Flaw(fmt::format("has bad offsets for {}", name));
-  if (offsets[1] > std::ssize(data)) {
-    throw Flaw(fmt::format("is truncated: {} ends at byte {} of {} bytes of data", name, offsets[1], data.size()));
+  if (offsets[1] > data.size) {
+    throw Flaw(fmt::format("is truncated: {} ends at byte {} of {} bytes of data", name, offsets[1], data.size));
   }
-  entry.bytes = data.subspan(offsets[0], offsets[1] - offsets[0]);
+  entry.offset = data.begin + offsets[0];
+  entry.size = offsets[1] - offsets[0];
 
   const std::int64_t value_size = bytes_per_value(entry.type);
   std::int64_t bytes = value_size;
   bool overflow = false;
   for (const std::int64_t size : entry.shape) overflow = __builtin_mul_overflow(bytes, size, &bytes) || overflow;
-  if (value_size != 0 && (overflow || bytes != std::ssize(entry.bytes))) {
-    throw Flaw(fmt::format("gives {} {} bytes, which do not fit {} {}", name, entry.bytes.size(), entry.type,
-                           to_string(entry.shape)));
+  if (value_size != 0 && (overflow || bytes != entry.size)) {
+    throw Flaw(
+        fmt::format("gives {} {} bytes, which do not fit {} {}", name, entry.size, entry.type, to_string(entry.shape)));
   }
   return entry;
 }
@@ -102,15 +103,45 @@ std::vector<float> unpack(std::span<const std::byte> bytes, const Convert& conve
 
 }  // namespace
 
-SafetensorsFile::SafetensorsFile(std::filesystem::path path, Bytes contents)
-    : path_(std::move(path)), bytes_(std::move(contents)) {
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : path_(path) {
+  Extent file = open_extent(path);
+  size_ = file.size;
+  read_ = std::bind_front(&Extent::read, std::move(file));
+  read_header();
+}
+
+SafetensorsFile::SafetensorsFile(std::filesystem::path path, const Bytes& contents)
+    : path_(std::move(path)),
+      size_(std::ssize(contents.view)),
+      read_([contents](std::int64_t offset, std::span<std::byte> out) {
+        std::ranges::copy(contents.view.subspan(offset, out.size()), out.begin());
+      }) {
+  read_header();
+}
+
+Source SafetensorsFile::source() const {
+  return [read = read_, size = size_, at = std::make_shared<std::int64_t>()](std::span<std::byte> out) {
+    const std::int64_t count = std::min(std::ssize(out), size - *at);
+    read(std::exchange(*at, *at + count), out.first(count));
+    return static_cast<std::size_t>(count);
+  };
+}
+
+std::vector<std::byte> SafetensorsFile::bytes_of(const Entry& entry) const {
+  std::vector<std::byte> bytes(entry.size);
+  read(entry.offset, bytes);
+  return bytes;
+}
+
+void SafetensorsFile::read_header() {
   const auto refusal = [&](std::string_view flaw) {
     return InputError(
         fmt::format("{} {}. Copy it again, or save the weights with safetensors' save_file", path_.string(), flaw));
   };
   try {
-    const std::span<const std::byte> header = header_of(bytes_);
-    const std::span<const std::byte> data = bytes_.view.subspan(sizeof(std::uint64_t) + header.size());
+    const std::string header = header_of(source(), size_);
+    const std::int64_t start = std::int64_t{sizeof(std::uint64_t)} + std::ssize(header);
+    const Range data{start, size_ - start};
     const json fields = parse_header(header);
     for (const auto& [name, value] : fields.items()) {
       if (name != metadata_key) {
@@ -128,10 +159,15 @@ SafetensorsFile::SafetensorsFile(std::filesystem::path path, Bytes contents)
 
 std::vector<float> SafetensorsFile::floats(const std::string& name) const {
   const Entry& entry = entries_.at(name);
-  if (entry.type == "F32") return unpack<float>(entry.bytes, [](float value) { return value; });
-  if (entry.type == "F64") return unpack<double>(entry.bytes, [](double value) { return static_cast<float>(value); });
-  if (entry.type == "F16") return unpack<std::uint16_t>(entry.bytes, fp16_to_float);
-  if (entry.type == "BF16") return unpack<std::uint16_t>(entry.bytes, bf16_to_float);
+  if (entry.type == "F32") {
+    std::vector<float> values(entry.size / sizeof(float));
+    read(entry.offset, std::as_writable_bytes(std::span(values)));
+    return values;
+  }
+  if (entry.type == "F64")
+    return unpack<double>(bytes_of(entry), [](double value) { return static_cast<float>(value); });
+  if (entry.type == "F16") return unpack<std::uint16_t>(bytes_of(entry), fp16_to_float);
+  if (entry.type == "BF16") return unpack<std::uint16_t>(bytes_of(entry), bf16_to_float);
   throw InputError(
       fmt::format("{} holds {} as {}. Save it as F32, F16, BF16 or F64", path_.string(), name, entry.type));
 }
@@ -140,7 +176,8 @@ std::int64_t SafetensorsFile::count(const std::string& name) const {
   const Entry& entry = entries_.at(name);
   if (entry.type != "I64") return static_cast<std::int64_t>(std::fmin(std::fmax(floats(name).at(0), 0.0F), 1e18F));
   std::int64_t value = 0;
-  std::memcpy(&value, entry.bytes.data(), std::min(sizeof value, entry.bytes.size()));
+  read(entry.offset,
+       std::as_writable_bytes(std::span(&value, 1)).first(std::min<std::size_t>(sizeof value, entry.size)));
   return value;
 }
 
@@ -164,8 +201,8 @@ std::string safetensors_header(std::span<const TensorHeading> tensors, const Met
   return std::string(reinterpret_cast<const char*>(&size), sizeof size) + header;
 }
 
-void write_safetensors(const std::filesystem::path& path, std::span<const TensorToSave> given,
-                       const Metadata& metadata) {
+void write_safetensors(const std::filesystem::path& path, std::span<const TensorToSave> given, const Metadata& metadata,
+                       const BeforeCommit& before_commit) {
   std::vector<TensorToSave> tensors;  // The counts come first, which keeps all aligned.
   std::ranges::copy_if(given, std::back_inserter(tensors), [](const TensorToSave& each) { return !each.values; });
   std::ranges::copy_if(given, std::back_inserter(tensors),
@@ -175,21 +212,22 @@ void write_safetensors(const std::filesystem::path& path, std::span<const Tensor
   for (const TensorToSave& tensor : tensors)
     headings.push_back({tensor.name, tensor.values ? DType::fp32 : DType::int64, tensor.shape});
 
-  AtomicFile output(path);
-  output.file().write(safetensors_header(headings, metadata));
-  for (const TensorToSave& tensor : tensors) {
-    if (!tensor.values) {
-      output.file().write(std::as_bytes(std::span(&tensor.count, 1)));
-      continue;
+  const auto fill = [&](File& file) {
+    file.write(safetensors_header(headings, metadata));
+    for (const TensorToSave& tensor : tensors) {
+      if (!tensor.values) {
+        file.write(std::as_bytes(std::span(&tensor.count, 1)));
+        continue;
+      }
+      const std::vector<float> values = tensor.values();
+      if (std::ssize(values) != element_count(tensor.shape)) {
+        throw Error(
+            fmt::format("{} has {} values for the shape {}", tensor.name, values.size(), to_string(tensor.shape)));
+      }
+      file.write(std::as_bytes(std::span(values)));
     }
-    const std::vector<float> values = tensor.values();
-    if (std::ssize(values) != element_count(tensor.shape)) {
-      throw Error(
-          fmt::format("{} has {} values for the shape {}", tensor.name, values.size(), to_string(tensor.shape)));
-    }
-    output.file().write(std::as_bytes(std::span(values)));
-  }
-  output.commit();
+  };
+  write_atomically(path, fill, before_commit);
 }
 
 }  // namespace ringfuse::io

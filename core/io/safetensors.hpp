@@ -9,14 +9,15 @@
 #include <vector>
 
 #include <ringfuse/core/dtype.hpp>
-#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/extent.hpp>
 #include <ringfuse/core/shape.hpp>
 
 namespace ringfuse::io {
 
 using Metadata = std::map<std::string, std::string>;
 
-/// A safetensors file, mapped. All of its header is checked on opening. Throws InputError.
+/// A safetensors file. All of its header is checked on opening; values are read when they are asked for. Throws
+/// InputError.
 class SafetensorsFile {
  public:
   static constexpr std::uint64_t max_header_bytes = 100'000'000;  ///< That of the format's own library.
@@ -24,16 +25,22 @@ class SafetensorsFile {
   struct Entry {
     std::string type;  ///< As the file spells it: "F32", "BF16", "I64".
     Shape shape;
-    std::span<const std::byte> bytes;
+    std::int64_t offset = 0;  ///< In the file.
+    std::int64_t size = 0;    ///< In bytes.
   };
 
-  explicit SafetensorsFile(const std::filesystem::path& path) : SafetensorsFile(path, map_file(path)) {}
-  SafetensorsFile(std::filesystem::path path, Bytes contents);
+  explicit SafetensorsFile(const std::filesystem::path& path);
+  SafetensorsFile(std::filesystem::path path, const Bytes& contents);
 
   const std::filesystem::path& path() const { return path_; }
-  std::span<const std::byte> bytes() const { return bytes_.view; }
   const std::map<std::string, Entry>& entries() const { return entries_; }
   const Metadata& metadata() const { return metadata_; }
+
+  void read(std::int64_t offset, std::span<std::byte> out) const { read_(offset, out); }
+  std::vector<std::byte> bytes_of(const Entry& entry) const;
+
+  /// All of the file.
+  Source source() const;
 
   /// The values of an F64, F32, F16 or BF16 entry.
   std::vector<float> floats(const std::string& name) const;
@@ -42,8 +49,11 @@ class SafetensorsFile {
   std::int64_t count(const std::string& name) const;
 
  private:
+  void read_header();
+
   std::filesystem::path path_;
-  Bytes bytes_;
+  std::int64_t size_ = 0;
+  std::function<void(std::int64_t offset, std::span<std::byte> out)> read_;
   std::map<std::string, Entry> entries_;
   Metadata metadata_;
 };
@@ -71,7 +81,7 @@ struct TensorToSave {
 };
 
 /// Writes atomically. Values are F32.
-void write_safetensors(const std::filesystem::path& path, std::span<const TensorToSave> given,
-                       const Metadata& metadata);
+void write_safetensors(const std::filesystem::path& path, std::span<const TensorToSave> given, const Metadata& metadata,
+                       const BeforeCommit& before_commit = {});
 
 }  // namespace ringfuse::io

@@ -6,6 +6,7 @@
 
 #include <ringfuse/core/io/extent.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/safetensors_set.hpp>
 #include <ringfuse/core/io/text.hpp>
 
@@ -14,11 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using nlohmann::json;
-
-bool is_there(const fs::path& path) {
-  std::error_code unknown;
-  return fs::exists(path, unknown);
-}
 
 /// No object if the file holds none.
 json read_json(const fs::path& path) {
@@ -56,8 +52,7 @@ std::set<fs::path> shards_beside(const fs::path& file) {
 }
 
 std::set<fs::path> files_of(const fs::path& path) {
-  std::error_code unknown;
-  if (!fs::is_directory(path, unknown))
+  if (status_of(path).type != FileType::folder)
     return path.extension() == ".json" ? shards_in_index(path) : shards_beside(path);
   for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
     if (is_there(path / name)) return files_of(path / name);
@@ -91,7 +86,7 @@ SafetensorsSet::SafetensorsSet(const fs::path& path) {
 
 std::string SafetensorsSet::fingerprint() const {
   Fingerprint print;
-  for (const SafetensorsFile& file : files_) print.add(file.bytes());
+  for (const SafetensorsFile& file : files_) print.add_all(file.source());
   return print.text();
 }
 

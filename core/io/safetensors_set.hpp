@@ -14,6 +14,7 @@ class SafetensorsSet {
     std::string name;  ///< In that file.
 
     const SafetensorsFile::Entry& entry() const { return file->entries().at(name); }
+    std::vector<std::byte> bytes() const { return file->bytes_of(entry()); }
   };
 
   /// `path` is a file, any one of the shards, their index, or a folder as transformers saves it.

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/io/file.hpp>
 #include <ringfuse/launch/accounts/timeline_file.hpp>
 #include <ringfuse/launch/terminal.hpp>
 

@@ -10,8 +10,8 @@
 namespace ringfuse::launch {
 
 Checkpointer::Checkpointer(comm::World& world, const Options& options, const Workload& workload,
-                           const TrainingPlan& plan, const optim::DistributedOptimizer& optimizer,
-                           const RunFolder* folder, Progress& progress)
+                           const TrainingPlan& plan, const optim::DistributedOptimizer& optimizer, RunFolder* folder,
+                           Progress& progress)
     : world_(world),
       options_(options),
       flags_(options.checkpoints),
@@ -26,7 +26,7 @@ Checkpointer::Checkpointer(comm::World& world, const Options& options, const Wor
     writer_ = std::make_unique<CheckpointWriter>(
         *folder, model_, optimizer,
         models::complete_metadata(*options.model, workload.blueprint.size, workload.metadata),
-        plan.statistics_differ ? std::optional(world.size()) : std::nullopt, flags_.keep);
+        plan.statistics_differ ? std::optional(world.size()) : std::nullopt);
     constexpr double slow_disk_bytes_per_s = 100e6;
     seconds_per_save_ = static_cast<double>(writer_->bytes()) / slow_disk_bytes_per_s;
   });
@@ -88,12 +88,13 @@ void Checkpointer::collect(bool waits) {
   const CheckpointWriter::Result result = writer_->collect();
   if (result.failure.empty()) {
     seconds_per_save_ = saved_++ == 0 ? result.seconds : std::max(seconds_per_save_, result.seconds);
-  } else if (failure_.empty() && !is_finishing_) {
-    // A full disk may be free again for the next one.
-    progress_.warn(
-        fmt::format("no checkpoint of step {}: {}. Training goes on, and the earlier ones are whole; free some space",
-                    result.step, result.failure));
+  } else if ((failure_.empty() || since_warning_.seconds() > 300) && !is_finishing_) {
+    // The disk may work again for the next one.
+    progress_.warn(fmt::format("no checkpoint of step {}: {}; training goes on, and the earlier ones are whole",
+                               result.step, result.failure));
+    since_warning_ = {};
   }
+  if (!result.warning.empty()) progress_.warn(result.warning);
   failure_ = result.failure;
 }
 

@@ -19,7 +19,7 @@ class Checkpointer {
  public:
   /// Collective. The references outlive it.
   Checkpointer(comm::World& world, const Options& options, const Workload& workload, const TrainingPlan& plan,
-               const optim::DistributedOptimizer& optimizer, const RunFolder* folder, Progress& progress);
+               const optim::DistributedOptimizer& optimizer, RunFolder* folder, Progress& progress);
   ~Checkpointer();
 
   /// Steps count from 1.
@@ -57,6 +57,7 @@ class Checkpointer {
   Progress& progress_;
   std::unique_ptr<CheckpointWriter> writer_;
   Stopwatch since_last_;
+  Stopwatch since_warning_;
   double seconds_per_save_ = 0;
   double seconds_waited_ = 0;
   std::int64_t saved_ = 0;

@@ -36,6 +36,8 @@ void for_each_field(auto& manifest, const auto& visit) {
   visit("/losses/first", manifest.tally.losses.first);
   visit("/losses/peak", manifest.tally.losses.peak);
   visit("/losses/recent", manifest.tally.losses.recent);
+  visit("/losses/lowest", manifest.tally.losses.lowest);
+  visit("/losses/healthy_until_step", manifest.tally.losses.healthy_until);
 }
 
 }  // namespace
@@ -59,7 +61,8 @@ Manifest parse_manifest(std::string_view text, std::string_view name) {
     }
     Manifest manifest;
     for_each_field(manifest, [&]<class Value>(const char* place, Value& value) {
-      if (std::string_view(place).starts_with("/losses") && !object.contains("losses")) return;  // It is optional.
+      const bool is_optional = std::string_view(place).starts_with("/losses");
+      if (is_optional && !object.contains(ordered_json::json_pointer(place))) return;
       const ordered_json& field = object.at(ordered_json::json_pointer(place));
       if constexpr (std::is_floating_point_v<Value>) {
         value = field.is_null() ? NAN : field.get<Value>();  // JSON has no other word for what is not finite.
@@ -67,6 +70,8 @@ Manifest parse_manifest(std::string_view text, std::string_view name) {
         field.get_to(value);
       }
     });
+    if (!object.contains(ordered_json::json_pointer("/losses/healthy_until_step")))
+      manifest.tally.losses.healthy_until = manifest.step() - manifest.tally.bad_losses_in_a_row;
     for (const auto& [setting, value] : object.at("settings").items())
       manifest.settings.emplace_back(setting, value.get<std::string>());
     const ordered_json ranges = object.value("gradient_ranges", ordered_json::object());

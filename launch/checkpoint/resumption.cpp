@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/encoding.hpp>
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/checkpoint/resumption.hpp>
 #include <ringfuse/launch/checkpoint/statistics.hpp>
 #include <ringfuse/launch/checkpoint/trained_tensors.hpp>
@@ -21,6 +22,9 @@ void announce_resumption(Progress& progress, const Checkpoint& checkpoint, const
                     "rate is {:.3g}",
                     plan.steps(), change.earlier(length_setting), plan.schedule.rate_at(manifest.step())));
   }
+  if (change.changes(rate_setting))
+    progress.say(
+        fmt::format("the learning rate is now {:g}, not {}", plan.schedule.peak, change.earlier(rate_setting)));
   if (manifest.ranks != plan.sampler.ranks) {
     progress.say(
         fmt::format("the rank count is now {}, not {}. The global batch stays {}, so a rank takes up to {} samples",
@@ -40,11 +44,11 @@ Options keep_global_batch(comm::World& world, Options options) {
   std::int64_t kept = 0;
   world.together([&] {
     if (world.rank() != 0 || !options.batch_size || options.out.empty()) return;
+    const comm::Activity::Scope reading = world.activity().take_long("the opening of --out");
     const std::optional<Manifest> manifest = CheckpointStore(options.out).newest_manifest();
     if (!manifest || manifest->batch_size != *options.batch_size) return;
     // A finished run is no answer to a command that asks for another global batch.
-    std::error_code unknown;
-    const bool is_finished = std::filesystem::exists(std::filesystem::path(options.out) / "summary.json", unknown);
+    const bool is_finished = io::is_there(std::filesystem::path(options.out) / summary_name);
     if (!is_finished || manifest->ranks == world.size()) kept = manifest->global_batch;
   });
   world.broadcast(std::as_writable_bytes(std::span(&kept, 1)), 0);
@@ -61,10 +65,13 @@ io::Metadata earlier_metadata(comm::World& world, const Options& options) {
     const comm::Activity::Scope reading = world.activity().take_long("the opening of --out");
     try {
       const std::optional<Checkpoint> newest = CheckpointStore(options.out).find_newest().intact;
-      const io::SafetensorsFile weights((newest ? newest->path : std::filesystem::path(options.out)) /
-                                        checkpoint_weights_name);
+      const io::SafetensorsFile weights = newest
+                                              ? open_file(*newest, checkpoint_weights_name)
+                                              : io::SafetensorsFile(std::filesystem::path(options.out) / weights_name);
       if (!weights.metadata().contains(models::weights_format_key)) return;
       for (const auto& [key, value] : weights.metadata()) texts.insert(texts.end(), {key, value});
+    } catch (const io::StorageError&) {
+      throw;
     } catch (const Error&) {
       return;  // There are none, or opening the folder will say what is wrong.
     }
@@ -78,7 +85,8 @@ io::Metadata earlier_metadata(comm::World& world, const Options& options) {
 Tally resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& plan, const models::Module& model,
                  optim::DistributedOptimizer& optimizer, Progress& progress) {
   world.activity().enter("the resumption");
-  const CheckpointStore::Search search = folder != nullptr ? folder->take_search() : CheckpointStore::Search();
+  const StartingPoint start = folder != nullptr ? folder->take_starting_point() : StartingPoint();
+  const CheckpointStore::Search& search = start.search;
   const Checkpoint* checkpoint = search.intact ? &*search.intact : nullptr;
   const std::string text = world.broadcast(checkpoint != nullptr ? to_json(checkpoint->manifest) : "", 0);
   const Manifest manifest = text.empty() ? Manifest() : parse_manifest(text, "rank 0's checkpoint");
@@ -94,9 +102,14 @@ Tally resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& plan
     const comm::Activity::Scope reading = world.activity().take_long("the resumption");
     for (const auto& [path, reason] : search.passed_over) {
       progress.warn(fmt::format("{} is damaged, and is passed over: {}. It is now called {}", path.string(), reason,
-                                folder->checkpoints().set_aside(path).filename().string()));
+                                folder->checkpoints().set_aside(path, "damaged").filename().string()));
     }
     folder->start_training(manifest.step());
+    for (const std::int64_t step : start.diverged_steps) {
+      const std::filesystem::path path = folder->checkpoints().path_of(step);
+      progress.say(fmt::format("{} is from the run's divergence, and is now called {}", path.string(),
+                               folder->checkpoints().set_aside(path, "diverged").filename().string()));
+    }
     if (checkpoint != nullptr) {
       announce_resumption(progress, *checkpoint, plan);
     } else if (folder->state() == RunFolder::State::interrupted) {

@@ -18,7 +18,7 @@ std::vector<std::string> fetch_values(comm::World& world, const Checkpoint* chec
     if (checkpoint == nullptr) return;
     const io::SafetensorsFile file = open_file(*checkpoint, file_name);
     for (std::size_t index = 0; index < headings.size(); ++index)
-      values[index] = io::Bytes{nullptr, stored_values(file, headings[index])}.text();
+      values[index] = io::Bytes{nullptr, file.bytes_of(stored_entry(file, headings[index]))}.text();
   });
   for (std::string& each : values) each = world.broadcast(std::move(each), 0);
   return values;

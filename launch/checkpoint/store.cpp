@@ -1,12 +1,15 @@
 #include <algorithm>
 #include <charconv>
+#include <set>
 #include <sstream>
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/checkpoint/store.hpp>
+#include <ringfuse/launch/record.hpp>
+#include <ringfuse/launch/settings_change.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -18,148 +21,223 @@ constexpr const char* checksums_name = "checksums.xxh64";  // As `xxhsum` writes
 constexpr std::string_view whole_prefix = "step-";
 constexpr std::string_view partial_prefix = "partial-";
 
-/// The numbers of the entries that are called a prefix and a number. A user's `step-100-best` is none of them.
-std::vector<std::int64_t> numbers_in(const fs::path& folder, std::string_view prefix) {
-  std::vector<std::int64_t> numbers;
-  std::error_code error;
-  for (const fs::path& entry : fs::directory_iterator(folder, error)) {
-    const std::string name = entry.filename();
-    if (!name.starts_with(prefix)) continue;
-    std::int64_t number = 0;
-    std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
-    if (number > 0 && name == fmt::format("{}{}", prefix, number)) numbers.push_back(number);
-  }
-  // A folder that cannot be listed must not pass for an empty one.
-  if (error && error != std::errc::no_such_file_or_directory && error != std::errc::not_a_directory)
-    throw InputError(fmt::format("cannot read {}: {}. Check its permissions", folder.string(), error.message()));
-  std::ranges::sort(numbers, std::greater());
-  return numbers;
+std::vector<io::FolderEntry> entries_of(const fs::path& folder) {
+  return io::status_of(folder).type == io::FileType::folder ? io::list_folder(folder) : std::vector<io::FolderEntry>();
 }
 
-fs::path partial_path(const fs::path& folder, std::int64_t step) {
-  return folder / fmt::format("{}{}", partial_prefix, step);
+std::set<std::string> names_in(const fs::path& folder) {
+  std::set<std::string> names;
+  for (io::FolderEntry& entry : entries_of(folder)) names.insert(std::move(entry.name));
+  return names;
+}
+
+/// 0 unless the name is the prefix and a number. A user's `step-100-best` is not.
+std::int64_t number_after(std::string_view prefix, std::string_view name) {
+  if (!name.starts_with(prefix)) return 0;
+  std::int64_t number = 0;
+  std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
+  return number > 0 && name == fmt::format("{}{}", prefix, number) ? number : 0;
+}
+
+/// Either of the two may be what is damaged.
+bool is_checkpoint(const fs::path& folder) {
+  return io::is_there(folder / checksums_name) ||
+         (io::status_of(folder / manifest_name).type == io::FileType::regular &&
+          is_own_page(io::read_start(folder / manifest_name, 256)));
+}
+
+struct Listed {
+  std::string checksum;
+  std::string name;
+};
+
+std::vector<Listed> read_checksums(const fs::path& folder) {
+  std::istringstream lines(io::read_start(folder / checksums_name, 1U << 16U));
+  std::vector<Listed> files;
+  for (Listed file; lines >> file.checksum >> file.name && file.name.find('/') == std::string::npos;)
+    files.push_back(file);
+  return files;
 }
 
 std::string checksum_of(std::span<const std::byte> bytes) { return io::Fingerprint().add(bytes).text(); }
 
-void write_synced(const fs::path& path, std::span<const std::byte> bytes) {
-  const io::File file(path, O_WRONLY | O_CREAT | O_EXCL);
-  file.write_past_cache(bytes);
-  file.sync();
+void remove_own_files(const fs::path& partial) {
+  if (io::is_there(partial / checksums_name)) {
+    for (const Listed& file : read_checksums(partial)) io::remove_file(partial / file.name);
+    io::remove_file(partial / checksums_name);
+  }
+  io::remove_folder_if_empty(partial);
 }
 
-void require_success(const std::error_code& error, const fs::path& path) {
-  if (error) throw Error(fmt::format("cannot write {}: {}", path.string(), error.message()));
-}
-
-void rename_or_throw(const fs::path& from, const fs::path& to) {
-  std::error_code error;
-  fs::rename(from, to, error);
-  require_success(error, to);
-}
+/// What was read is not what was written.
+class Damaged : public Error {
+ public:
+  using Error::Error;
+};
 
 }  // namespace
 
 fs::path CheckpointStore::path_of(std::int64_t step) const { return folder_ / fmt::format("{}{}", whole_prefix, step); }
 
-std::vector<std::int64_t> CheckpointStore::steps() const { return numbers_in(folder_, whole_prefix); }
+fs::path CheckpointStore::unused_partial_path(std::int64_t step) const {
+  return io::unused_path(folder_ / fmt::format("{}{}", partial_prefix, step));
+}
+
+std::vector<std::int64_t> CheckpointStore::steps() const {
+  std::vector<std::int64_t> steps;
+  for (const io::FolderEntry& entry : entries_of(folder_)) {
+    const std::int64_t step = number_after(whole_prefix, entry.name);
+    if (step > 0 && is_checkpoint(path_of(step))) steps.push_back(step);
+  }
+  std::ranges::sort(steps, std::greater());
+  return steps;
+}
 
 Checkpoint CheckpointStore::read(std::int64_t step, bool with_tensors) const {
   Checkpoint checkpoint{path_of(step)};
-  std::istringstream lines{std::string(io::read_whole(checkpoint.path / checksums_name).text())};
+  const std::set<std::string> names = names_in(checkpoint.path);
+  const auto require = [&](const std::string& name) {
+    if (!names.contains(name)) throw Damaged(fmt::format("{} is missing", name));
+  };
+  require(checksums_name);
   bool has_manifest = false;
-  for (std::string checksum, name; lines >> checksum >> name;) {
-    if (name.find('/') != std::string::npos) break;
+  for (const auto& [checksum, name] : read_checksums(checkpoint.path)) {
     if (name != manifest_name && !with_tensors) continue;
+    require(name);
     const io::Bytes contents = io::read_whole(checkpoint.path / name);
-    if (checksum_of(contents.view) != checksum) throw Error(fmt::format("{} does not match its checksum", name));
+    if (checksum_of(contents.view) != checksum) throw Damaged(fmt::format("{} does not match its checksum", name));
     if (name != manifest_name) {
       checkpoint.files[name] = contents;
       continue;
     }
-    checkpoint.manifest = parse_manifest(contents.text(), checkpoint.path.string());
-    has_manifest = true;
-  }
-  // The manifest is listed last, so that a list which is cut short shows.
-  if (!has_manifest) throw Error(fmt::format("{} is incomplete", checksums_name));
-  if (checkpoint.manifest.step() != step) throw Error(fmt::format("it holds step {}", checkpoint.manifest.step()));
-  return checkpoint;
-}
-
-CheckpointStore::Search CheckpointStore::find_newest() const {
-  Search search;
-  for (const std::int64_t step : steps()) {
     try {
-      search.intact = read(step, /*with_tensors=*/true);
-      break;
+      checkpoint.manifest = parse_manifest(contents.text(), checkpoint.path.string());
     } catch (const InputError&) {
       throw;
     } catch (const Error& error) {
+      throw Damaged(error.what());
+    }
+    has_manifest = true;
+  }
+  // The manifest is listed last, so that a list which is cut short shows.
+  if (!has_manifest) throw Damaged(fmt::format("{} is incomplete", checksums_name));
+  if (checkpoint.manifest.step() != step) throw Damaged(fmt::format("it holds step {}", checkpoint.manifest.step()));
+  return checkpoint;
+}
+
+CheckpointStore::Search CheckpointStore::find_newest(std::int64_t before) const {
+  Search search;
+  for (const std::int64_t step : steps()) {
+    if (step >= before) continue;
+    try {
+      search.intact = read(step, /*with_tensors=*/true);
+      break;
+    } catch (const Damaged& error) {
       search.passed_over.push_back({path_of(step), error.what()});
     }
   }
   return search;
 }
 
-std::optional<Manifest> CheckpointStore::newest_manifest() const {
+std::optional<Manifest> CheckpointStore::manifest_of(std::int64_t step) const {
+  try {
+    return read(step, /*with_tensors=*/false).manifest;
+  } catch (const io::StorageError&) {
+    throw;
+  } catch (const Error&) {
+    return std::nullopt;  // `find_newest` reports it.
+  }
+}
+
+std::optional<Manifest> CheckpointStore::newest_manifest(std::int64_t before) const {
   for (const std::int64_t step : steps()) {
-    try {
-      return read(step, /*with_tensors=*/false).manifest;
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): `find_newest` reports it.
-    }
+    if (step >= before) continue;
+    if (std::optional<Manifest> manifest = manifest_of(step)) return manifest;
   }
   return std::nullopt;
 }
 
-fs::path CheckpointStore::set_aside(const fs::path& damaged) const {
-  const std::string name = "damaged-" + damaged.filename().string();
-  fs::path place = folder_ / name;
-  std::error_code unknown;
-  for (int copy = 2; fs::exists(place, unknown); ++copy) place = folder_ / fmt::format("{}.{}", name, copy);
-  rename_or_throw(damaged, place);
+fs::path CheckpointStore::set_aside(const fs::path& checkpoint, std::string_view word) const {
+  fs::path place = io::unused_path(folder_ / fmt::format("{}-{}", word, checkpoint.filename().string()));
+  io::rename_path(checkpoint, place);
   return place;
 }
 
 void CheckpointStore::write(const Manifest& manifest, const CheckpointFiles& files,
                             const std::function<void()>& before_commit) const {
-  const fs::path partial = partial_path(folder_, manifest.step());
-  std::error_code error;
+  const fs::path whole = path_of(manifest.step());
+  if (io::link_status_of(whole).type != io::FileType::none)
+    throw Error(fmt::format("{} is not from this run, and will not be overwritten. Move it away", whole.string()));
+  const std::string text = to_json(manifest);
+  std::vector<std::pair<std::string, io::Bytes>> all(files.begin(), files.end());
+  all.emplace_back(manifest_name, io::Bytes{nullptr, std::as_bytes(std::span(text))});
+  std::string checksums;
+  for (const auto& [name, contents] : all) checksums += fmt::format("{}  {}\n", checksum_of(contents.view), name);
+  all.emplace(all.begin(), checksums_name, io::Bytes{nullptr, std::as_bytes(std::span(checksums))});
+
+  const fs::path partial = unused_partial_path(manifest.step());
   try {
-    fs::create_directories(partial, error);
-    require_success(error, partial);
-    std::string checksums;
-    const auto add = [&](const std::string& name, std::span<const std::byte> bytes) {
-      checksums += fmt::format("{}  {}\n", checksum_of(bytes), name);
-      write_synced(partial / name, bytes);
-    };
-    for (const auto& [name, contents] : files) add(name, contents.view);
-    const std::string text = to_json(manifest);
-    add(manifest_name, std::as_bytes(std::span(text)));
-    write_synced(partial / checksums_name, std::as_bytes(std::span(checksums)));
+    io::create_folders(partial);
+    for (const auto& file : all)
+      io::write_file(partial / file.first, [&](io::File& empty) { empty.write_past_cache(file.second.view); });
     io::sync_folder(partial);
     before_commit();
-    rename_or_throw(partial, path_of(manifest.step()));
+    io::rename_path(partial, whole);
   } catch (const std::exception&) {
-    fs::remove_all(partial, error);
+    try {
+      remove_own_files(partial);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next sweep gets it.
+    }
     throw;
   }
   io::sync_folder(folder_);
   io::sync_folder(folder_.parent_path());
 }
 
-void CheckpointStore::prune(std::int64_t keep) const {
+bool CheckpointStore::remove_if_own(std::int64_t step, const comm::Settings& settings) const {
+  const fs::path path = path_of(step);
+  const std::optional<Manifest> manifest = manifest_of(step);
+  if (!manifest || !SettingsChange(manifest->settings, settings).is_within_one_run()) return false;
+  std::set<std::string> others = names_in(path);
+  others.erase(checksums_name);
+  for (const Listed& file : read_checksums(path)) others.erase(file.name);
+  if (!others.empty() || io::link_status_of(path).type != io::FileType::folder) return false;
+  const fs::path partial = unused_partial_path(step);
+  io::rename_path(path, partial);
+  remove_own_files(partial);
+  return true;
+}
+
+std::int64_t CheckpointStore::last_healthy_step(const Retention& retention) const {
+  const std::optional<Manifest> manifest = newest_manifest(retention.healthy_until);
+  return manifest ? manifest->step() : 0;
+}
+
+void CheckpointStore::prune(const Retention& retention, std::int64_t keep) const {
   const std::vector<std::int64_t> all = steps();
-  for (std::size_t old = keep; old < all.size(); ++old) {
-    std::error_code stays;
-    fs::rename(path_of(all[old]), partial_path(folder_, all[old]), stays);
+  if (std::ssize(all) <= keep) return;
+  const std::int64_t healthy = last_healthy_step(retention);
+  for (const std::int64_t step : std::span(all).subspan(keep)) {
+    if (step != healthy) remove_if_own(step, retention.settings);
   }
-  sweep();
+}
+
+bool CheckpointStore::remove_oldest(const Retention& retention) const {
+  std::vector<std::int64_t> all = steps();
+  if (all.empty()) return false;
+  const std::int64_t healthy = last_healthy_step(retention);
+  const std::int64_t spared = healthy > 0 ? healthy : all.front();
+  std::erase(all, spared);
+  return std::any_of(all.rbegin(), all.rend(),
+                     [&](std::int64_t step) { return remove_if_own(step, retention.settings); });
 }
 
 void CheckpointStore::sweep() const {
-  for (const std::int64_t step : numbers_in(folder_, partial_prefix)) {
-    std::error_code stays;
-    fs::remove_all(partial_path(folder_, step), stays);
+  for (const auto& [name, type] : entries_of(folder_)) {
+    const std::string_view stem = std::string_view(name).substr(0, name.find('.'));
+    const bool is_numbered = stem == name || number_after(".", std::string_view(name).substr(stem.size())) > 0;
+    if (type == io::FileType::folder && is_numbered && number_after(partial_prefix, stem) > 0)
+      remove_own_files(folder_ / name);
   }
 }
 

@@ -82,27 +82,28 @@ io::SafetensorsFile open_file(const Checkpoint& checkpoint, const std::string& n
   return {checkpoint.path / name, found->second};
 }
 
-std::span<const std::byte> stored_values(const io::SafetensorsFile& file, const io::TensorHeading& heading) {
+const io::SafetensorsFile::Entry& stored_entry(const io::SafetensorsFile& file, const io::TensorHeading& heading) {
   const std::string_view type = io::safetensors_name_of(heading.type);
   const auto found = file.entries().find(heading.name);
   if (found == file.entries().end() || found->second.type != type || found->second.shape != heading.shape)
     refuse_checkpoint(file.path(), fmt::format("{} as {} {}", heading.name, type, to_string(heading.shape)));
-  return found->second.bytes;
+  return found->second;
 }
 
 void restore_tensors(comm::World& world, const std::vector<TrainedTensor>& tensors, const Checkpoint* checkpoint,
                      const std::string& file_name) {
-  std::vector<std::span<const std::byte>> stored;
+  std::optional<io::SafetensorsFile> file;
+  std::vector<std::int64_t> offsets;
   world.together([&] {
     if (checkpoint == nullptr) return;
-    const io::SafetensorsFile file = open_file(*checkpoint, file_name);
-    for (const TrainedTensor& each : tensors) stored.push_back(stored_values(file, each.heading));
+    file = open_file(*checkpoint, file_name);
+    for (const TrainedTensor& each : tensors) offsets.push_back(stored_entry(*file, each.heading).offset);
   });
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     const Tensor& values = tensors[index].values;
     std::vector<float> words(values.bytes() / sizeof(float));
     const std::span<std::byte> bytes = std::as_writable_bytes(std::span(words));
-    if (checkpoint != nullptr) std::ranges::copy(stored[index], bytes.begin());
+    if (file) file->read(offsets[index], bytes);
     world.broadcast(bytes, 0);
     if (tensors[index].is_channels_last) transpose_filters(words.data(), values.shape(), /*to_files=*/false);
     const Tensor loaded = Tensor::from_bytes(values.device(), values.shape(), values.type(), bytes);

@@ -34,7 +34,7 @@ void arrange_in_image(const std::vector<TrainedTensor>& tensors, const FileImage
 
 /// One of a checkpoint's files, or one of its tensors. Both throw InputError if it is not there as the model needs it.
 io::SafetensorsFile open_file(const Checkpoint& checkpoint, const std::string& name);
-std::span<const std::byte> stored_values(const io::SafetensorsFile& file, const io::TensorHeading& heading);
+const io::SafetensorsFile::Entry& stored_entry(const io::SafetensorsFile& file, const io::TensorHeading& heading);
 
 /// Collective. Only rank 0 has the checkpoint.
 void restore_tensors(comm::World& world, const std::vector<TrainedTensor>& tensors, const Checkpoint* checkpoint,

@@ -16,11 +16,10 @@ std::vector<io::TensorHeading> headings_of(const std::vector<TrainedTensor>& ten
 
 }  // namespace
 
-CheckpointWriter::CheckpointWriter(const RunFolder& folder, const models::Module& model,
+CheckpointWriter::CheckpointWriter(RunFolder& folder, const models::Module& model,
                                    const optim::DistributedOptimizer& optimizer, const io::Metadata& metadata,
-                                   std::optional<std::int64_t> ranks, std::int64_t keep)
+                                   std::optional<std::int64_t> ranks)
     : folder_(folder),
-      keep_(keep),
       device_(model.parameters().front().parameter->value().device()),
       weights_(weights_of(model)),
       state_(state_of(optimizer, model)),
@@ -41,9 +40,11 @@ void CheckpointWriter::start(Manifest manifest, RankStatistics statistics) {
     const Stopwatch stopwatch;
     Result result{manifest.step()};
     try {
-      write(manifest, statistics, std::move(copied));
+      result.warning = write(manifest, statistics, std::move(copied));
     } catch (const FolderLost&) {
       throw;
+    } catch (const io::StorageError& error) {
+      result.failure = error.cause() + (error.is_disk_full() ? ". Free some space" : ". Check the file system");
     } catch (const std::exception& error) {
       result.failure = error.what();
     }
@@ -52,7 +53,8 @@ void CheckpointWriter::start(Manifest manifest, RankStatistics statistics) {
   });
 }
 
-void CheckpointWriter::write(const Manifest& manifest, const RankStatistics& statistics, std::promise<void> copied) {
+std::string CheckpointWriter::write(const Manifest& manifest, const RankStatistics& statistics,
+                                    std::promise<void> copied) {
   stream_->wait(*updated_);
   copy_to_image(*stream_, weights_, weights_image_);
   copy_to_image(*stream_, state_, state_image_);
@@ -65,9 +67,7 @@ void CheckpointWriter::write(const Manifest& manifest, const RankStatistics& sta
   CheckpointFiles files{{checkpoint_weights_name, weights_image_.bytes()},
                         {checkpoint_optimizer_name, state_image_.bytes()}};
   if (ranks_image_) files[checkpoint_ranks_name] = ranks_image_->bytes();
-  folder_.prepare_commit();
-  folder_.checkpoints().write(manifest, files, [this] { folder_.prepare_commit(); });
-  folder_.checkpoints().prune(keep_);
+  return folder_.save_checkpoint(manifest, files);
 }
 
 void CheckpointWriter::wait_for_copy() {

@@ -20,12 +20,13 @@ class CheckpointWriter {
   struct Result {
     std::int64_t step = 0;
     double seconds = 0;
-    std::string failure;  ///< Empty if the checkpoint is in place.
+    std::string failure;  ///< With its remedy. Empty if the checkpoint is in place.
+    std::string warning;
   };
 
   /// It takes host memory for one checkpoint now. The references outlive it. `ranks` is for statistics that differ.
-  CheckpointWriter(const RunFolder& folder, const models::Module& model, const optim::DistributedOptimizer& optimizer,
-                   const io::Metadata& metadata, std::optional<std::int64_t> ranks, std::int64_t keep);
+  CheckpointWriter(RunFolder& folder, const models::Module& model, const optim::DistributedOptimizer& optimizer,
+                   const io::Metadata& metadata, std::optional<std::int64_t> ranks);
 
   /// The one before must have been collected.
   void start(Manifest manifest, RankStatistics statistics);
@@ -41,10 +42,9 @@ class CheckpointWriter {
   std::size_t bytes() const { return weights_image_.bytes().view.size() + state_image_.bytes().view.size(); }
 
  private:
-  void write(const Manifest& manifest, const RankStatistics& statistics, std::promise<void> copied);
+  std::string write(const Manifest& manifest, const RankStatistics& statistics, std::promise<void> copied);
 
-  const RunFolder& folder_;
-  std::int64_t keep_;
+  RunFolder& folder_;
   Device& device_;
   std::vector<TrainedTensor> weights_;
   std::vector<TrainedTensor> state_;

@@ -55,8 +55,7 @@ std::vector<Dot> thinned(const std::vector<Dot>& dots) {
 
 Table summary_table(const std::filesystem::path& path) {
   Table table{{"Item", "Value"}};
-  const json::Tree summary =
-      json::Tree::parse(io::map_file(path).text().substr(0, 1U << 20U), nullptr, /*allow_exceptions=*/false);
+  const json::Tree summary = json::Tree::parse(io::read_start(path, 1U << 20U), nullptr, /*allow_exceptions=*/false);
   for (const char* name : {"steps", "skipped_steps", "ranks", "nodes", "global_batch", "seconds", "samples_per_s",
                            "test_loss", "test_accuracy", "peak_rss_mib"}) {
     if (summary.contains(name) && summary[name].is_number())
@@ -85,7 +84,7 @@ Page run_page(const std::filesystem::path& folder) {
       .title = fmt::format("{}: a training run",
                            weakly_canonical(absolute(folder / "run.json"), unknown).parent_path().filename().string())};
   Table settings{{"Item", "Value"}};
-  for (const auto& [name, value] : read_settings(folder / "run.json")) settings.push_back({name, value});
+  for (const auto& [name, value] : read_run_file(folder / "run.json").settings) settings.push_back({name, value});
   page.appendices.emplace_back("Settings", settings);
 
   const MetricDots dots = read_metrics(folder / "metrics.jsonl");

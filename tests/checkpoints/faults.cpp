@@ -14,7 +14,6 @@
 // whose path has FAULT_FROM in it. Call number FAULT_AT then does as FAULT says:
 //   kill    the process is killed, in a write after half of the bytes
 //   full    it and all later ones find the disk full, except those that remove something
-//   hiccup  it alone does
 //   warn    the process sends itself signal FAULT_SIGNAL
 
 namespace {
@@ -47,7 +46,7 @@ bool strikes(std::string_view path, bool needs_room, const auto& last_act) {
     last_act();
     kill(getpid(), SIGKILL);
   }
-  const bool fails = needs_room && (fault == "full" ? past >= 0 : fault == "hiccup" && past == 0);
+  const bool fails = needs_room && fault == "full" && past >= 0;
   if (fails) errno = ENOSPC;
   return fails;
 }
@@ -88,9 +87,9 @@ int rename(const char* from, const char* to) noexcept {
   return strikes(from, true) ? -1 : real<int(const char*, const char*)>("rename")(from, to);
 }
 
-int unlinkat(int folder, const char* path, int flags) noexcept {
-  strikes(folder >= 0 ? PathOf(folder).text.data() : path, false);
-  return real<int(int, const char*, int)>("unlinkat")(folder, path, flags);
+int unlink(const char* path) noexcept {
+  strikes(path, false);
+  return real<int(const char*)>("unlink")(path);
 }
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

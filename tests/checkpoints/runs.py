@@ -2,6 +2,7 @@
 
 import ctypes
 import ctypes.util
+import errno
 import os
 import signal
 import struct
@@ -50,6 +51,14 @@ def fault(kind, during, call=1):
     if isinstance(kind, signal.Signals):
         return ["env", *variables, "FAULT=warn", f"FAULT_SIGNAL={kind.value}"]
     return ["env", *variables, f"FAULT={kind}"]
+
+
+def storage_fault(kind, call, occurrence=1, error=errno.EIO):
+    """For `through`. See storage_faults.cpp; it watches the working folder, and traces to `calls` beside that."""
+    settings = {"ROOT": Path.cwd(), "TRACE": Path.cwd().with_name("calls"), "FAULT": kind, "CALL": call}
+    settings |= {"AT": occurrence, "ERRNO": error}
+    variables = [f"LD_PRELOAD={BIN / 'storage_faults.so'}", "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0"]
+    return ["env", *variables, *(f"STORAGE_{name}={value}" for name, value in settings.items())]
 
 
 def kill_after(step, command, ranks=None):

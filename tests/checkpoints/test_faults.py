@@ -1,5 +1,6 @@
 """Kills, full disks and damaged files."""
 
+import errno
 import itertools
 import os
 import shutil
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from command import run
-from runs import GPT, assert_same_run, checkpoint_steps, fault, is_whole, kill_after, snapshot
+from runs import GPT, assert_same_run, checkpoint_steps, fault, is_whole, kill_after, snapshot, storage_fault
 
 JOB = f"{GPT} --steps 3 --checkpoint-every 1"
 LONGER = f"{GPT} --steps 6"
@@ -38,16 +39,17 @@ def test_a_kill_at_any_stage_of_a_save_loses_only_the_steps_since_the_last():
 def test_a_full_disk_leaves_the_last_good_checkpoints_whole(call):
     ended = run(f"{LONGER} --checkpoint-every 1 --out out", through=fault("full", 3, call)).with_status(0)
     first, last = ended.said("warning")
-    assert "no checkpoint of step 3" in first and "No space left" in first and "free some space" in first
+    assert "no checkpoint of step 3" in first and "No space left" in first and "Free some space" in first
     assert "no checkpoint of the last step" in last
     assert sorted(os.listdir("out/checkpoints")) == ["step-1", "step-2"]
     assert all_are_whole()
 
 
 def test_saving_goes_on_when_there_is_room_again():
-    ended = run(f"{LONGER} --checkpoint-every 1 --out out", through=fault("hiccup", 3, 2)).with_status(0)
+    full = storage_fault("stuck", "0 write ./out/checkpoints/partial-3/model.safetensors", error=errno.ENOSPC)
+    ended = run(f"{LONGER} --checkpoint-every 1 --keep-checkpoints 6 --out out", through=full).with_status(0)
     assert len(ended.said("warning")) == 1
-    assert checkpoint_steps() == [5, 6]
+    assert checkpoint_steps() == [1, 2, 4, 5, 6]
 
 
 def test_a_stop_that_cannot_save_is_a_failure():

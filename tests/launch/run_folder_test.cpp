@@ -3,7 +3,10 @@
 #include <fstream>
 #include <thread>
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <ringfuse/launch/run_folder.hpp>
 
@@ -27,7 +30,7 @@ class Folder : public ::testing::Test {
   void take_a_step() const {
     RunFolder folder = open();
     folder.start_training();
-    folder.log({{"step", std::int64_t{1}}});
+    folder.log({{"step", std::int64_t{1}}, {"loss_scale", 1.0}});
   }
 
   Scratch scratch;
@@ -53,7 +56,8 @@ TEST_F(Folder, RefusesAnotherRunAndNamesTheDifference) {
 }
 
 TEST_F(Folder, LeavesFilesOfUnknownOriginAlone) {
-  for (const char* name : {"model.safetensors", "metrics.jsonl", "summary.json", "run.json"}) {
+  for (const char* name :
+       {"model.safetensors", "metrics.jsonl", "summary.json", "run.json", "accounts.json", ".lock"}) {
     write_file(out / name, "{\"precious\": 1}");
     EXPECT_THAT(refusal(), Says(name, "will not be overwritten"));
     EXPECT_EQ(read_file(out / name), "{\"precious\": 1}");
@@ -99,25 +103,39 @@ TEST_F(Folder, MetricsAreJsonWhateverTheValues) {
   RunFolder folder = open();
   folder.start_training();
   folder.log({{"step", std::int64_t{1}}, {"loss", NAN}, {"lr", 0.1F}, {"path", "a\"\\\n\xFF"}, {"none", {}}});
+  folder.metrics().finish();
   EXPECT_EQ(read_file(out / "metrics.jsonl"), R"({"step":1,"loss":null,"lr":0.1,"path":"a\"\\\n�","none":null})"
                                               "\n");
 }
 
-TEST_F(Folder, AFullDiskLeavesOnlyWholeLines) {
+TEST_F(Folder, AFullDiskLeavesOnlyWholeLinesAndTheRestFollows) {
   RunFolder folder = open();
   folder.start_training();
+  folder.log({{"step", std::int64_t{1}}});
+  folder.metrics().finish();
   rlimit usual{};
   getrlimit(RLIMIT_FSIZE, &usual);
   const rlimit tight{15, usual.rlim_max};
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   setrlimit(RLIMIT_FSIZE, &tight);
-  folder.log({{"step", std::int64_t{1}}});
-  const std::string failure = error_from([&] { folder.log({{"step", std::int64_t{2}}}); });
+  folder.log({{"step", std::int64_t{2}}});
+  folder.metrics().finish();
+  const std::string complaint = folder.metrics().take_complaint();
+  // The log keeps trying, so half a line is there now and then.
+  while (read_file(out / "metrics.jsonl") != "{\"step\":1}\n") std::this_thread::yield();
   setrlimit(RLIMIT_FSIZE, &usual);
-  (void)std::signal(SIGXFSZ, handler);
   folder.log({{"step", std::int64_t{3}}});
-  EXPECT_THAT(failure, Says("cannot write", "metrics.jsonl"));
-  EXPECT_EQ(read_file(out / "metrics.jsonl"), "{\"step\":1}\n{\"step\":3}\n");
+  while (lines_of(read_file(out / "metrics.jsonl")).size() < 3) folder.metrics().finish();
+  (void)std::signal(SIGXFSZ, handler);
+  EXPECT_THAT(complaint, Says("cannot write", "metrics.jsonl"));
+  EXPECT_EQ(read_file(out / "metrics.jsonl"), "{\"step\":1}\n{\"step\":2}\n{\"step\":3}\n");
+}
+
+TEST_F(Folder, AnFlockThatAServerKeepsForADeadNodeIsTakenOver) {
+  const io::File kept(write_file(out / ".lock", "process 7 on node9\nanother machine\n0000000815\n"), O_WRONLY);
+  ASSERT_EQ(flock(kept.descriptor(), LOCK_EX), 0);
+  const launch::FolderLock taken(out, {.beat = 0.1, .patience = 0.1});
+  EXPECT_THAT(read_file(out / ".lock"), Says(std::to_string(getpid())));
 }
 
 }  // namespace

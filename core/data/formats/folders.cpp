@@ -41,11 +41,10 @@ struct Listing {
 /// For a file that is not named as an image. Downloads are called "photo" or "photo.jpg?w=600". What is neither text
 /// nor one of the usual companions may be an image of another type.
 Kind kind_by_start(const fs::path& path, const std::set<fs::path>& image_stems) {
-  std::error_code unknown;
   const std::string ending = io::lower_case(path.extension().string());
   if (io::is_among(ending, {".cache", ".csv", ".db", ".docx", ".gz", ".ini", ".json", ".lnk", ".pdf", ".tar", ".txt",
                             ".xlsx", ".xml", ".zip"}) ||
-      (!ending.empty() && image_stems.contains(path.stem())) || !fs::is_regular_file(path, unknown))
+      (!ending.empty() && image_stems.contains(path.stem())) || type_behind_link(path) != io::FileType::regular)
     return Kind::other;
   const std::string start = io::open_extent(path).text(0, 512);
   if (image::is_jpeg_or_png(start)) return Kind::image;
@@ -68,10 +67,12 @@ io::Extent open_image_file(const fs::path& path) {
   try {
     return io::open_extent(path);
   } catch (const InputError&) {
-    std::error_code unknown;
-    if (fs::is_symlink(path, unknown) && !fs::exists(path, unknown))
+    const auto is_locked = [&] {
+      return access(path.c_str(), R_OK) == 0 || errno == ENOENT ? 0 : errno == EACCES ? 1 : -1;
+    };
+    if (type_behind_link(path) == io::FileType::none && io::link_status_of(path).type == io::FileType::link)
       throw image::Undecodable(path.string() + " is a link to nothing");
-    if (access(path.c_str(), R_OK) != 0 && errno == EACCES)
+    if (io::call_with_retries(io::Action::read, path, is_locked) == 1)
       throw image::Undecodable(path.string() + " may not be read");
     throw;
   }
@@ -167,8 +168,9 @@ Samples open_class_folders(Opening& opening, const Part& part, bool is_training_
     samples.labels.numbers.resize(listing->class_ends[label], label);
   samples.place =
       samples.label_place = [root, listing](std::int64_t sample) { return (root / listing->path_of(sample)).string(); };
-  samples.read = [root, listing](std::int64_t sample, Buffer& room) {
-    return read_image_file(open_image_file(root / listing->path_of(sample)), room);
+  samples.open = [root, listing](std::int64_t sample) { return open_image_file(root / listing->path_of(sample)); };
+  samples.read = [open = samples.open](std::int64_t sample, Buffer& room) {
+    return read_image_file(open(sample), room);
   };
   return samples;
 }

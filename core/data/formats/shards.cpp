@@ -1,7 +1,5 @@
 #include <algorithm>
-#include <deque>
 #include <memory>
-#include <mutex>
 
 #include <fmt/format.h>
 
@@ -10,37 +8,10 @@
 #include <ringfuse/core/data/stage.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/gzip.hpp>
+#include <ringfuse/core/io/open_files.hpp>
 
 namespace ringfuse::data {
 namespace {
-
-/// Opens shards as they are needed, and leaves most of the descriptors to the other part and the network.
-class Shards {
- public:
-  /// Those with a file stay open.
-  explicit Shards(std::vector<io::Extent> shards) : shards_(std::move(shards)) {}
-
-  io::Extent at(std::size_t index) {
-    std::unique_lock lock(mutex_);
-    io::Extent shard = shards_[index];
-    if (shard.file) return shard;
-    lock.unlock();
-    shard = io::open_extent(shard.name);
-    lock.lock();
-    shards_[index] = shard;
-    opened_.push_back(index);
-    if (std::ssize(opened_) <= io::most_open_files() / 3) return shard;
-    const auto closed_outside_the_lock = std::exchange(shards_[opened_.front()].file, nullptr);
-    opened_.pop_front();
-    lock.unlock();
-    return shard;
-  }
-
- private:
-  std::mutex mutex_;
-  std::vector<io::Extent> shards_;
-  std::deque<std::size_t> opened_;
-};
 
 /// Only rank 0 can read a pipe, and only once. It passes all on, so that any rank can take any sample in any epoch.
 std::int64_t spool(Opening& opening, const std::string& pipe, Stage& stage) {
@@ -109,7 +80,7 @@ struct Location {
 }  // namespace
 
 Samples open_shards(Opening& opening, const Part& part) {
-  const auto shards = std::make_shared<Shards>(locate(opening, part));
+  const auto shards = std::make_shared<io::OpenFiles>(locate(opening, part));
   const auto locations = std::make_shared<std::deque<Location>>();
   const Place place = [shards, locations](std::int64_t sample) {
     const Location& at = (*locations)[sample];
@@ -136,17 +107,18 @@ Samples open_shards(Opening& opening, const Part& part) {
     io::refuse(opening.path_of(part.files[0]).string(),
                "has no samples. Give each a JPEG or PNG and a .cls entry, as in 0017.jpg and 0017.cls");
   }
+  const auto open = [shards, locations](std::int64_t sample) {
+    const Location& at = (*locations)[sample];
+    return shards->at(at.shard).part(at.offset, at.size);
+  };
   return {.format = "WebDataset",
           .storage = Samples::Storage::image_files,
           .labels = std::move(labels).finish(place),
-          .read =
-              [shards, locations](std::int64_t sample, Buffer& room) {
-                const Location& at = (*locations)[sample];
-                return read_image_file(shards->at(at.shard).part(at.offset, at.size), room);
-              },
+          .read = [open](std::int64_t sample, Buffer& room) { return read_image_file(open(sample), room); },
           .place = place,
           .label_place = place,
-          .index_print = sizes.text()};
+          .index_print = sizes.text(),
+          .open = open};
 }
 
 }  // namespace ringfuse::data

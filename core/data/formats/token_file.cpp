@@ -5,7 +5,6 @@
 #include <utility>
 
 #include <fmt/format.h>
-#include <sys/mman.h>
 
 #include <ringfuse/core/data/formats/token_file.hpp>
 #include <ringfuse/core/io/array_header.hpp>
@@ -72,16 +71,6 @@ std::int64_t find_width(const io::Extent& file, std::int64_t vocabulary) {
   return largest[2] == 0 && largest[3] == 0 ? 8 : 4;
 }
 
-/// Only advice, for the whole units of `mapping` that hold `part`.
-void advise(std::span<const std::byte> mapping, std::span<const std::byte> part, std::uintptr_t unit, int advice) {
-  const std::uintptr_t into_unit = reinterpret_cast<std::uintptr_t>(part.data()) % unit;
-  const auto offset = static_cast<std::uintptr_t>(part.data() - mapping.data());
-  const std::uintptr_t begin = offset - std::min(offset, into_unit);
-  const std::uintptr_t end = offset - into_unit + (into_unit + part.size() + unit - 1) / unit * unit;
-  madvise(const_cast<std::byte*>(mapping.data()) + begin, std::min<std::uintptr_t>(end, mapping.size()) - begin,
-          advice);
-}
-
 }  // namespace
 
 TokenLayout read_token_layout(const std::filesystem::path& path, bool is_called_binary, std::int64_t width,
@@ -112,41 +101,27 @@ TokenLayout read_token_layout(const std::filesystem::path& path, bool is_called_
   return {0, file.size, 1};
 }
 
-std::span<const std::byte> TokenFile::bytes() const {
-  const std::scoped_lock lock(mutex_);
-  if (mapped_.owner) return mapped_.view;
-  const io::Bytes mapped = io::map_file(path_);
-  if (std::ssize(mapped.view) < layout_.offset + layout_.count * layout_.width)
-    io::refuse_damaged(path_.string(), "is shorter than on rank 0, or than when the job started");
-  mapped_ = mapped;
-  advise(mapped_.view, mapped_.view, 1, MADV_RANDOM);  // Reading ahead would fetch other ranks' samples.
-  return mapped_.view;
-}
-
-void TokenFile::read(std::int64_t first, std::span<std::int32_t> tokens, std::int64_t vocabulary) const {
-  constexpr std::uintptr_t largest_page = 1U << 16U;
-  constexpr std::uintptr_t mapped_at_once = 1U << 21U;  // At most, by one fault.
-  const std::span<const std::byte> all = bytes();
-  const std::span<const std::byte> part =
-      all.subspan(layout_.offset + first * layout_.width, tokens.size() * layout_.width);
-  if (part.size() >= largest_page) advise(all, part, largest_page, MADV_WILLNEED);
+void read_tokens(const io::Extent& file, const TokenLayout& layout, std::int64_t first, std::span<std::int32_t> tokens,
+                 std::int64_t vocabulary) {
+  if (file.size < layout.offset + layout.count * layout.width)
+    io::refuse_damaged(file.name, "is shorter than on rank 0, or than when the job started");
   const auto widen = [&]<class Stored>(Stored /*type*/) {
-    const std::span stored(reinterpret_cast<const Stored*>(part.data()), tokens.size());
+    std::vector<Stored> stored(tokens.size());
+    file.read(layout.offset + first * layout.width, std::as_writable_bytes(std::span(stored)));
     const Stored largest = std::ranges::max(stored);
     if (std::cmp_less(largest, vocabulary)) return static_cast<void>(std::ranges::copy(stored, tokens.begin()));
     io::refuse(
-        path_.string() + ":",
+        file.name + ":",
         fmt::format(
             "token {} has the value {}, but the vocabulary has {} (0 to {}). Pass a larger --vocabulary, or "
             "use weights that were made for these tokens{}",
             first + (std::ranges::find(stored, largest) - stored.begin()), largest, vocabulary, vocabulary - 1,
-            layout_.offset > 0 ? "" : fmt::format("; if they are not {}-bit, pass --token-bits", 8 * layout_.width)));
+            layout.offset > 0 ? "" : fmt::format("; if they are not {}-bit, pass --token-bits", 8 * layout.width)));
   };
-  if (layout_.width == 1) widen(std::uint8_t{});
-  if (layout_.width == 2) widen(std::uint16_t{});
-  if (layout_.width == 4) widen(std::uint32_t{});
-  if (layout_.width == 8) widen(std::uint64_t{});
-  if (all.size() > mapped_at_once) advise(all, part, mapped_at_once, MADV_DONTNEED);
+  if (layout.width == 1) widen(std::uint8_t{});
+  if (layout.width == 2) widen(std::uint16_t{});
+  if (layout.width == 4) widen(std::uint32_t{});
+  if (layout.width == 8) widen(std::uint64_t{});
 }
 
 }  // namespace ringfuse::data

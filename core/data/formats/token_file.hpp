@@ -2,12 +2,11 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <mutex>
 #include <span>
 #include <string>
 #include <tuple>
 
-#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/extent.hpp>
 
 namespace ringfuse::data {
 
@@ -26,21 +25,8 @@ struct TokenLayout {
 TokenLayout read_token_layout(const std::filesystem::path& path, bool is_called_binary, std::int64_t width,
                               std::int64_t vocabulary);
 
-/// Mapped when it is first read. Pages are let go again, so a rank's memory does not grow with what it has read.
-class TokenFile {
- public:
-  TokenFile(std::filesystem::path path, TokenLayout layout) : path_(std::move(path)), layout_(std::move(layout)) {}
-
-  /// Safe to call from several threads. Throws InputError for a token that is not in the vocabulary.
-  void read(std::int64_t first, std::span<std::int32_t> tokens, std::int64_t vocabulary) const;
-
- private:
-  std::span<const std::byte> bytes() const;
-
-  std::filesystem::path path_;
-  TokenLayout layout_;
-  mutable std::mutex mutex_;
-  mutable io::Bytes mapped_;
-};
+/// Throws InputError for a token that is not in the vocabulary.
+void read_tokens(const io::Extent& file, const TokenLayout& layout, std::int64_t first, std::span<std::int32_t> tokens,
+                 std::int64_t vocabulary);
 
 }  // namespace ringfuse::data

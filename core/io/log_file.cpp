@@ -1,0 +1,206 @@
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/log_file.hpp>
+
+namespace ringfuse::io {
+
+class LogFile::Writer {
+ public:
+  Writer(std::filesystem::path path, Preparation prepare, std::string ending)
+      : path_(std::move(path)), prepare_(std::move(prepare)), ending_(std::move(ending)) {}
+
+  void run() {
+    exempt_this_thread();
+    std::unique_lock lock(mutex_);
+    for (Seconds pause = shortest_pause; !is_closing_;) {
+      if (!has_work()) {
+        changed_.wait(lock);
+      } else if (write_some(lock)) {
+        pause = shortest_pause;
+      } else {
+        changed_.wait_for(lock, pause, [this] { return is_closing_ || is_hurried_; });
+        pause = std::min(2 * pause, Seconds(1));
+      }
+    }
+    lock.unlock();
+    file_.reset();
+    lock.lock();
+    has_ended_ = true;
+    changed_.notify_all();
+  }
+
+  void append(std::string_view text) {
+    const std::scoped_lock lock(mutex_);
+    if (waiting_.size() > most_waiting_bytes) return;
+    start_clock();
+    waiting_ += text;
+    ++appended_;
+    changed_.notify_all();
+  }
+
+  /// The time counts from when it last moved, so a log that is stuck is not waited for again and again.
+  void flush(double seconds) {
+    std::unique_lock lock(mutex_);
+    start_clock();
+    const std::int64_t wanted = to_sync_ = appended_;
+    is_hurried_ = true;
+    changed_.notify_all();
+    const Time soonest = Clock::now() + Seconds(0.05);
+    while (synced_ < wanted) {
+      const Time deadline = std::max(soonest, moved_ + Seconds(std::min(seconds, worth_waiting_)));
+      if (Clock::now() >= deadline) {
+        was_given_up_ = true;
+        return;
+      }
+      changed_.wait_until(lock, deadline);
+    }
+  }
+
+  /// Returns whether the thread has ended.
+  bool close() {
+    std::unique_lock lock(mutex_);
+    is_closing_ = true;
+    changed_.notify_all();
+    return changed_.wait_for(lock, Seconds(has_work() ? 0.05 : retry_seconds() / 5), [this] { return has_ended_; });
+  }
+
+  std::string take_complaint() {
+    const std::scoped_lock lock(mutex_);
+    const bool is_stuck = has_work() && (was_given_up_ || Clock::now() - moved_ > Seconds(retry_seconds()));
+    if (!is_stuck || std::exchange(has_complained_, true)) return {};
+    return failure_.empty() ? fmt::format("writing {} has not returned", path_.string()) : failure_;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  using Seconds = std::chrono::duration<double>;
+  using Time = std::chrono::time_point<Clock, Seconds>;
+
+  static constexpr Seconds shortest_pause{0.005};
+  static constexpr std::size_t most_waiting_bytes = std::size_t{256} << 20U;
+  static constexpr std::size_t most_unsynced_bytes = std::size_t{1} << 20U;
+
+  bool has_work() const { return written_ < appended_ || synced_ < to_sync_; }
+
+  void start_clock() {
+    if (!has_work()) moved_ = Clock::now();
+  }
+
+  /// It lets go of the lock meanwhile.
+  bool write_some(std::unique_lock<std::mutex>& lock) {
+    if (unsynced_.size() <= most_waiting_bytes) unsynced_ += std::exchange(waiting_, {});
+    const std::int64_t count = appended_;
+    const bool syncs = synced_ < to_sync_ || unsynced_.size() > most_unsynced_bytes;
+    is_hurried_ = false;
+    lock.unlock();
+    std::string failure;
+    double worth_waiting = HUGE_VAL;
+    try {
+      write(syncs);
+    } catch (const StorageError& error) {
+      failure = error.cause();
+      if (error.is_refusal() || error.is_disk_full()) worth_waiting = error.is_refusal() ? 0 : retry_seconds() / 5;
+    } catch (const std::exception& error) {
+      failure = error.what();
+      worth_waiting = 0;
+    }
+    if (!failure.empty()) take_back();
+    lock.lock();
+    failure_ = failure;
+    worth_waiting_ = worth_waiting;
+    if (failure.empty()) {
+      written_ = count;
+      if (syncs) synced_ = count;
+      moved_ = Clock::now();
+      was_given_up_ = false;
+    }
+    changed_.notify_all();
+    return failure.empty();
+  }
+
+  void write(bool syncs) {
+    if (!synced_size_) synced_size_ = prepare_();
+    // After a failure, all that was not synced is written again: the kernel may have dropped it.
+    const std::size_t from = file_ ? whole_bytes_ : 0;
+    if (!file_) {
+      file_.emplace(path_, O_WRONLY | O_CREAT | O_NONBLOCK);
+      if (!is_cut_) file_->truncate(*synced_size_);
+      is_cut_ = true;
+    }
+    file_->write_at(*synced_size_ + static_cast<std::int64_t>(from), unsynced_.substr(from) + ending_);
+    whole_bytes_ = unsynced_.size();
+    if (!syncs) return;
+    file_->sync();
+    *synced_size_ += std::ssize(std::exchange(unsynced_, {}));
+    whole_bytes_ = 0;
+  }
+
+  /// Cuts off what a failed write may have left.
+  void take_back() {
+    try {
+      if (file_ && is_cut_) {
+        const std::int64_t size = *synced_size_ + static_cast<std::int64_t>(whole_bytes_);
+        file_->truncate(size);
+        if (size > 0) file_->write_at(size, ending_);
+      }
+    } catch (const StorageError&) {  // NOLINT(bugprone-empty-catch): the next try writes over it.
+    }
+    file_.reset();
+  }
+
+  const std::filesystem::path path_;
+  const Preparation prepare_;
+  const std::string ending_;
+
+  // Of the log's thread alone.
+  std::optional<File> file_;
+  std::optional<std::int64_t> synced_size_;
+  std::string unsynced_;
+  std::size_t whole_bytes_ = 0;  ///< Of those, as far as they are in the file.
+  bool is_cut_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::string waiting_;
+  std::string failure_;              ///< Of the latest try.
+  double worth_waiting_ = HUGE_VAL;  ///< Seconds, after that failure.
+  Time moved_ = Clock::now();
+
+  // Counts of appends. Opening the file is the first.
+  std::int64_t appended_ = 1;
+  std::int64_t written_ = 0;
+  std::int64_t to_sync_ = 0;
+  std::int64_t synced_ = 0;
+
+  bool is_hurried_ = false;
+  bool was_given_up_ = false;
+  bool has_complained_ = false;
+  bool is_closing_ = false;
+  bool has_ended_ = false;
+};
+
+LogFile::LogFile(std::filesystem::path path, Preparation prepare, std::string ending)
+    : writer_(std::make_shared<Writer>(std::move(path), std::move(prepare), std::move(ending))),
+      thread_(&Writer::run, writer_) {}
+
+LogFile::~LogFile() {
+  flush();
+  writer_->close() ? thread_.join() : thread_.detach();
+}
+
+void LogFile::append(std::string_view text) { writer_->append(text); }
+void LogFile::flush() { writer_->flush(retry_seconds() / 5); }
+void LogFile::finish() { writer_->flush(retry_seconds()); }
+std::string LogFile::take_complaint() { return writer_->take_complaint(); }
+
+}  // namespace ringfuse::io

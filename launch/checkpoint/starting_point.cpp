@@ -1,0 +1,62 @@
+#include <fmt/format.h>
+
+#include <ringfuse/launch/checkpoint/starting_point.hpp>
+#include <ringfuse/launch/settings_change.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+[[noreturn]] void refuse_all_damaged(const CheckpointStore& store, const CheckpointStore::Search& search) {
+  std::string list;
+  for (const auto& [path, reason] : search.passed_over)
+    list += fmt::format("{}{}: {}", list.empty() ? "" : "; ", path.filename().string(), reason);
+  throw InputError(fmt::format(
+      "every checkpoint in {0} is damaged ({1}). Restore one from a backup; or, to start again, move {0} away",
+      store.folder().string(), list));
+}
+
+std::string remedy_for(const CheckpointStore& store, std::optional<std::int64_t> healthy_until) {
+  const std::optional<Manifest> good = store.newest_manifest(healthy_until.value_or(CheckpointStore::any_step));
+  std::string remedy = healthy_until
+                           ? "It has diverged. Choose another --out, or keep its settings but for a lower --lr"
+                           : "Choose another --out, or resume with its settings";
+  if (!good) return remedy;
+  return fmt::format("{}. --init {} starts from its {}weights", remedy,
+                     (store.path_of(good->step()) / "model.safetensors").string(),
+                     healthy_until ? "last healthy " : "");
+}
+
+}  // namespace
+
+StartingPoint find_starting_point(const CheckpointStore& store, const RunRequest& request,
+                                  std::optional<std::int64_t> healthy_until) {
+  CheckpointStore::Search search = store.find_newest();
+  if (!search.intact) refuse_all_damaged(store, search);
+  const SettingsChange rest =
+      SettingsChange(search.intact->manifest.settings, request.settings).obstacles(request.warmup_follows_length);
+  if (rest.is_none()) return {std::move(search)};
+
+  // The user may have seen it coming, and stopped the job.
+  const Tally tally = search.intact->manifest.tally;
+  if (!healthy_until && (tally.losses.has_blown_up() || tally.bad_losses_in_a_row >= 2))
+    healthy_until = tally.losses.healthy_until;
+  if (!healthy_until || !rest.only_calms()) rest.refuse(request.path, remedy_for(store, healthy_until));
+
+  search = {};
+  StartingPoint point{store.find_newest(*healthy_until), healthy_until};
+  if (!point.search.intact && !point.search.passed_over.empty()) {
+    throw InputError(
+        fmt::format("{} is damaged ({}), and the later ones have diverged. Restore it, or choose another --out",
+                    point.search.passed_over[0].path.string(), point.search.passed_over[0].reason));
+  }
+  if (point.search.intact) {
+    const SettingsChange change(point.search.intact->manifest.settings, request.settings);
+    if (!change.is_within_one_run()) change.refuse(point.search.intact->path, "Move it away");
+  }
+  for (const std::int64_t step : store.steps()) {
+    if (step >= *healthy_until) point.diverged_steps.push_back(step);
+  }
+  return point;
+}
+
+}  // namespace ringfuse::launch
