@@ -34,6 +34,7 @@ ringfuse_add_library(comm
   watchdog/file_use.cpp
   watchdog/file_watch.cpp
   watchdog/stall_judge.cpp
+  watchdog/storage_watch.cpp
   watchdog/watchdog.cpp)
 target_link_libraries(ringfuse_comm PUBLIC ringfuse::core PRIVATE MPI::MPI_CXX nlohmann_json::nlohmann_json rt)
 
