@@ -95,7 +95,7 @@ inline std::string page(std::int64_t format_version, const Tree& contents, int i
   return whole.dump(indent, ' ', false, Tree::error_handler_t::replace) + '\n';
 }
 
-/// `is_sound` says whether what was read makes sense. Every failure is an InputError.
+/// `is_sound` says whether what was read makes sense. Bad content is an InputError.
 template <class Value>
 Value read(const std::string& path, std::int64_t format_version, const auto& is_sound) {
   const io::Bytes file = io::read_whole(path);

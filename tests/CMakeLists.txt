@@ -139,7 +139,7 @@ add_dependencies(mpirun_tests ringfuse ranks)
 ringfuse_add_pytest(Launch.failed_runs launch/test_failed_runs.py mpirun)
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
 
-foreach(name accounts foreign_bytes own_files reports scale)
+foreach(name accounts failing_storage foreign_bytes own_files reports scale)
   ringfuse_add_pytest(Studies.${name} studies/test_${name}.py studies)
 endforeach()
 

@@ -1,22 +1,20 @@
-#include <fstream>
-
 #include <fmt/format.h>
 
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/report/own_file.hpp>
 
 namespace ringfuse::launch {
 
 std::string start_of_file(const std::filesystem::path& path, std::size_t bytes) {
-  std::string text(bytes, '\0');
-  text.resize(std::ifstream(path).read(text.data(), std::ssize(text)).gcount());
-  return text;
+  return io::status_of(path).type == io::FileType::regular ? io::read_start(path, bytes) : "";
 }
 
 bool may_overwrite(const std::filesystem::path& path, const FileSignature& is_ours) {
-  if (!exists(symlink_status(path))) return true;
-  if (!is_regular_file(symlink_status(path))) return false;
-  const std::string start = start_of_file(path, 4096);
+  const io::FileType type = io::link_status_of(path).type;
+  if (type != io::FileType::regular) return type == io::FileType::none;
+  const std::string start = io::read_start(path, 4096);
   return start.empty() || is_ours(start);
 }
 

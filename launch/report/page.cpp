@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/report/chart.hpp>
 #include <ringfuse/launch/report/own_file.hpp>
@@ -66,8 +67,7 @@ std::filesystem::path plot_path(const std::filesystem::path& folder, const Plot&
 
 void write_files(const Page& page, const std::filesystem::path& folder) {
   require_room_for(page, folder);
-  std::error_code reported_by_the_writes;
-  create_directories(folder / "plots", reported_by_the_writes);
+  io::create_folders(folder / "plots");
   io::write_atomically(folder / "report.html", as_html(page));
   for (const Plot& plot : page.plots) io::write_atomically(plot_path(folder, plot), plot.svg);
 }

@@ -4,6 +4,7 @@
 
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/report/own_file.hpp>
 #include <ringfuse/launch/report/pages.hpp>
 #include <ringfuse/launch/report/report.hpp>
@@ -50,8 +51,13 @@ ReportRequest parse_report_request(const std::vector<std::string>& arguments) {
 }
 
 bool is_study(const std::filesystem::path& path) {
-  std::error_code unknown;
-  return is_regular_file(path, unknown) || exists(path / study_results_name, unknown);
+  return io::status_of(path).type == io::FileType::regular || io::is_there(path / study_results_name);
+}
+
+bool are_one_folder(const std::filesystem::path& first, const std::filesystem::path& second) {
+  const io::FileStatus one = io::status_of(first);
+  const io::FileStatus other = io::status_of(second);
+  return one.type == io::FileType::folder && one.device == other.device && one.inode == other.inode;
 }
 
 void require_room_for_results(const Page& page, const std::filesystem::path& folder) {
@@ -61,8 +67,7 @@ void require_room_for_results(const Page& page, const std::filesystem::path& fol
 
 void write_report(const ReportRequest& request) {
   const std::filesystem::path& source = request.sources[0];
-  std::error_code unknown;
-  const bool is_run = request.sources.size() == 1 && !is_study(source) && exists(source / "run.json", unknown);
+  const bool is_run = request.sources.size() == 1 && !is_study(source) && io::is_there(source / "run.json");
   for (const std::filesystem::path& each : request.sources) {
     if (is_run || is_study(each)) continue;
     throw InputError(
@@ -73,14 +78,14 @@ void write_report(const ReportRequest& request) {
   if (!request.networks.empty() && (is_run || request.sources.size() > 1))
     throw InputError("a prediction needs one study. Leave --network and --latency-us out, or name a study alone");
 
-  const bool is_folder = is_directory(source, unknown);
+  const bool is_folder = io::status_of(source).type == io::FileType::folder;
   const std::filesystem::path own = is_folder ? source : absolute(source).parent_path();
   const std::filesystem::path out = !request.out.empty()         ? std::filesystem::path(request.out)
                                     : request.sources.size() > 1 ? "comparison"
                                                                  : own;
-  const bool is_own = request.sources.size() == 1 && equivalent(out, own, unknown) &&
-                      (is_folder || source.filename() == study_results_name);
-  if (!is_own && (exists(out / study_results_name, unknown) || exists(out / "run.json", unknown)))
+  const bool is_own =
+      request.sources.size() == 1 && are_one_folder(out, own) && (is_folder || source.filename() == study_results_name);
+  if (!is_own && (io::is_there(out / study_results_name) || io::is_there(out / "run.json")))
     throw InputError(fmt::format(
         "{} holds another study or run, whose report will not be overwritten. Choose another --out", out.string()));
   if (is_run) return publish(run_page(source), out);
@@ -112,10 +117,9 @@ ExitStatus report(const std::vector<std::string>& arguments) {
   const ReportRequest request = parse_report_request(arguments);
   try {
     write_report(request);
-  } catch (const InputError&) {
-    throw;
-  } catch (const Error& error) {
-    throw InputError(fmt::format("{}. Name a writable folder with --out", error.what()));
+  } catch (const io::StorageError& error) {
+    if (!error.is_refusal()) throw;
+    throw InputError(fmt::format("{}. Name a writable folder with --out", error.cause()));
   }
   return status_done;
 }

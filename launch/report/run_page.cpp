@@ -1,10 +1,11 @@
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/record.hpp>
 #include <ringfuse/launch/report/pages.hpp>
 #include <ringfuse/launch/report/ticks.hpp>
+#include <ringfuse/launch/study/resolved_path.hpp>
 #include <ringfuse/launch/versioned_json.hpp>
 
 namespace ringfuse::launch {
@@ -26,8 +27,11 @@ using MetricDots = std::array<std::vector<Dot>, drawn_metrics.size()>;
 /// A line that is cut off, as that of a running job may be, is passed over.
 MetricDots read_metrics(const std::filesystem::path& path) {
   MetricDots dots;
-  std::ifstream file(path);
-  for (std::string text; std::getline(file, text);) {
+  if (!io::is_there(path)) return dots;
+  const io::Bytes file = io::read_whole(path);
+  for (std::string_view rest = file.text(); !rest.empty();) {
+    const std::string_view text = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(text.size() + 1, rest.size()));
     const json::Tree line = json::Tree::parse(text.substr(0, 4096), nullptr, /*allow_exceptions=*/false);
     const auto number = [&](const char* name) {
       return line.contains(name) && line[name].is_number() ? line[name].get<double>() : NAN;
@@ -79,17 +83,15 @@ void add_accounts_to(Page& page, const Measurement& run) {
 }  // namespace
 
 Page run_page(const std::filesystem::path& folder) {
-  std::error_code unknown;
   Page page{
-      .title = fmt::format("{}: a training run",
-                           weakly_canonical(absolute(folder / "run.json"), unknown).parent_path().filename().string())};
+      .title = fmt::format("{}: a training run", resolved_path(folder / "run.json").parent_path().filename().string())};
   Table settings{{"Item", "Value"}};
   for (const auto& [name, value] : read_run_file(folder / "run.json").settings) settings.push_back({name, value});
   page.appendices.emplace_back("Settings", settings);
 
   const MetricDots dots = read_metrics(folder / "metrics.jsonl");
   const std::vector<Dot>& losses = dots[0];
-  const bool is_finished = exists(folder / "summary.json", unknown);
+  const bool is_finished = io::is_there(folder / "summary.json");
   if (is_finished) page.table = summary_table(folder / "summary.json");
   page.verdict.push_back({is_finished ? "Finished." : "Not finished.",
                           losses.empty()
@@ -102,7 +104,7 @@ Page run_page(const std::filesystem::path& folder) {
       page.plots.push_back(
           {field, line_chart(title, {"Step"}, {title, scale}, {{"", thinned(dots[metric]), Curve::Style::plain}})});
   }
-  if (exists(folder / "accounts.json", unknown)) add_accounts_to(page, read_measurement(folder / "accounts.json"));
+  if (io::is_there(folder / "accounts.json")) add_accounts_to(page, read_measurement(folder / "accounts.json"));
   return page;
 }
 

@@ -14,6 +14,7 @@
 
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/study/process.hpp>
@@ -21,37 +22,24 @@
 namespace ringfuse::launch {
 namespace {
 
+bool is_program(const std::filesystem::path& path) {
+  try {
+    if (io::status_of(path).type != io::FileType::regular) return false;
+    return io::call_with_retries(io::Action::read, path, [&] { return access(path.c_str(), X_OK); }) == 0;
+  } catch (const InputError&) {
+    return false;  // It is not permitted.
+  }
+}
+
 std::string find_program(const std::string& name) {
   const char* path = std::getenv("PATH");
   const bool has_folder = name.find('/') != std::string::npos;
   for (const std::string& folder : io::split(has_folder || path == nullptr ? "" : path, ':')) {
     const std::filesystem::path candidate = std::filesystem::path(folder) / name;
-    std::error_code unknown;
-    if (access(candidate.c_str(), X_OK) == 0 && !is_directory(candidate, unknown)) return candidate;
+    if (is_program(candidate)) return candidate;
   }
   throw InputError(
       fmt::format("cannot run {}: there is no such program. Load its module, or see --launcher and --slurm", name));
-}
-
-int run_into(Words command, const io::File& output) {
-  const std::string program = find_program(command.at(0));
-  std::vector<char*> arguments(command.size() + 1);
-  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
-  const io::File nothing("/dev/null", O_RDONLY);
-  const pid_t child = fork();
-  if (child < 0) throw Error(fmt::format("cannot run {}: {}", program, io::last_system_error()));
-  if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    dup2(nothing.descriptor(), STDIN_FILENO);
-    dup2(output.descriptor(), STDOUT_FILENO);
-    dup2(output.descriptor(), STDERR_FILENO);
-    execv(program.c_str(), arguments.data());
-    _exit(126);
-  }
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
 /// POSIX has no escapes within quotes, so printf makes what cannot be shown. A line break stays, as `$()` would drop
@@ -75,13 +63,30 @@ std::string shell_quoted(std::string_view word) {
 
 }  // namespace
 
-int run_program(const Words& command, const std::filesystem::path& log) {
-  return run_into(command, io::File(log, O_WRONLY | O_APPEND));
+int run_program(Words command, const io::File& output) {
+  const std::string program = find_program(command.at(0));
+  std::vector<char*> arguments(command.size() + 1);
+  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
+  const io::File nothing("/dev/null", O_RDONLY);
+  const pid_t child = fork();
+  if (child < 0) throw Error(fmt::format("cannot run {}: {}", program, io::last_system_error()));
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    dup2(nothing.descriptor(), STDIN_FILENO);
+    dup2(output.descriptor(), STDOUT_FILENO);
+    dup2(output.descriptor(), STDERR_FILENO);
+    execv(program.c_str(), arguments.data());
+    _exit(126);
+  }
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
 Answer ask_program(const Words& command) {
   const io::File output(io::File::Adopt{memfd_create("answer", MFD_CLOEXEC)}, "an answer");
-  const int status = run_into(command, output);
+  const int status = run_program(command, output);
   std::string text(std::max<off_t>(lseek(output.descriptor(), 0, SEEK_END), 0), '\0');
   text.resize(std::max<ssize_t>(pread(output.descriptor(), text.data(), text.size(), 0), 0));
   return {status, std::string(io::trimmed(text))};

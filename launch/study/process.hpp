@@ -1,16 +1,17 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
+
+#include <ringfuse/core/io/file.hpp>
 
 namespace ringfuse::launch {
 
 using Words = std::vector<std::string>;
 
-/// Runs a program without a shell, with both its outputs added to `log`. Returns its status, as a shell would. It is
+/// Runs a program without a shell, with both its outputs in the file. Returns its status, as a shell would. It is
 /// sent TERM if this process dies. Throws InputError if there is no such program.
-int run_program(const Words& command, const std::filesystem::path& log);
+int run_program(Words command, const io::File& output);
 
 struct Answer {
   int status = 0;

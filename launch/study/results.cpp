@@ -2,7 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/utf8.hpp>
+#include <ringfuse/launch/study/resolved_path.hpp>
 #include <ringfuse/launch/study/results.hpp>
 #include <ringfuse/launch/versioned_json.hpp>
 
@@ -71,13 +73,13 @@ std::filesystem::path measurement_path(const std::filesystem::path& folder, cons
 
 bool collect_runs(const std::filesystem::path& folder, Point& point) {
   const std::size_t before = point.runs.size();
-  for (std::error_code unknown; exists(measurement_path(folder, point, std::ssize(point.runs) + 1), unknown);) {
+  while (io::is_there(measurement_path(folder, point, std::ssize(point.runs) + 1))) {
     const std::filesystem::path path = measurement_path(folder, point, std::ssize(point.runs) + 1);
     Measurement run = read_measurement(path);
     if (std::ssize(run.ranks) != point.ranks) {
       point.failure = fmt::format("the launcher started {}, not {}. Leave the count out of --launcher and --sbatch",
                                   counted(std::ssize(run.ranks), "rank"), point.ranks);
-      std::filesystem::remove(path, unknown);
+      io::remove_file(path);
       break;
     }
     point.runs.push_back(std::move(run));
@@ -87,9 +89,9 @@ bool collect_runs(const std::filesystem::path& folder, Point& point) {
 }
 
 Study read_study(const std::filesystem::path& path) {
-  std::error_code unknown;
-  const std::filesystem::path file = is_directory(path, unknown) ? path / study_results_name : path;
-  const std::filesystem::path folder = weakly_canonical(absolute(file), unknown).parent_path();
+  const std::filesystem::path file =
+      io::status_of(path).type == io::FileType::folder ? path / study_results_name : path;
+  const std::filesystem::path folder = resolved_path(file).parent_path();
   auto study = json::read<Study>(file, study_format_version, is_sound_study);
   study.name = file.filename() == study_results_name ? folder.filename() : file.stem();
   if (file.filename() != study_results_name) return study;

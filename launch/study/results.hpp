@@ -15,7 +15,7 @@ inline constexpr const char* study_results_name = "results.json";
 /// Repeats count from 1.
 std::filesystem::path measurement_path(const std::filesystem::path& folder, const Point& point, std::int64_t repeat);
 
-/// From a folder, or its results.json alone. Throws InputError.
+/// From a folder, or its results.json alone. Throws InputError if that is no study, and StorageError if it cannot tell.
 Study read_study(const std::filesystem::path& path);
 
 /// Takes in the runs that have ended since. Returns whether there were any.

@@ -4,9 +4,11 @@
 #include <thread>
 #include <utility>
 
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/folder_lock.hpp>
@@ -14,6 +16,7 @@
 #include <ringfuse/launch/stopwatch.hpp>
 #include <ringfuse/launch/study/plan.hpp>
 #include <ringfuse/launch/study/point_log.hpp>
+#include <ringfuse/launch/study/resolved_path.hpp>
 #include <ringfuse/launch/study/results.hpp>
 #include <ringfuse/launch/study/scale.hpp>
 #include <ringfuse/launch/study/slurm.hpp>
@@ -22,15 +25,21 @@
 namespace ringfuse::launch {
 namespace {
 
+bool holds_anything(const std::filesystem::path& path) {
+  const io::FileStatus status = io::link_status_of(path);
+  if (status.type == io::FileType::none) return false;
+  if (io::status_of(path).type == io::FileType::folder) return !io::list_folder(path).empty();
+  return status.size > 0;
+}
+
 Study study_in(const std::filesystem::path& folder) {
-  std::error_code unknown;
-  if (exists(folder / study_results_name, unknown)) return read_study(folder);
-  for (const char* name : {"results.csv", "report.html", "runs", "plots", "run.json"}) {
-    if (!exists(folder / name, unknown) || is_empty(folder / name, unknown)) continue;
+  if (io::is_there(folder / study_results_name)) return read_study(folder);
+  for (const char* name : {study_results_name, "results.csv", "report.html", "runs", "plots", "run.json"}) {
+    if (!holds_anything(folder / name)) continue;
     throw InputError(fmt::format("{} is not from a study, and will not be overwritten. Choose another --out",
                                  (folder / name).string()));
   }
-  return {.name = weakly_canonical(absolute(folder / "."), unknown).parent_path().filename()};
+  return {.name = resolved_path(folder / study_results_name).parent_path().filename()};
 }
 
 class StudyRunner {
@@ -68,6 +77,7 @@ class StudyRunner {
   }
 
   void submit() {
+    save();  // Without results.json, what follows in runs/ would not pass for a study's.
     note_ended_jobs();
     for (Point* point : open_) {
       if (!point->job.empty() || !lacks_runs(*point)) continue;
@@ -118,11 +128,23 @@ class StudyRunner {
                            point.runs.back().samples_per_s()));
   }
 
+  /// Null if it cannot be written.
+  std::unique_ptr<io::File> open_log(const Point& point) const {
+    try {
+      return std::make_unique<io::File>(start_log(folder_, point), O_WRONLY | O_APPEND);
+    } catch (const io::StorageError& error) {
+      print_warning(error.cause() + ". The run goes on without its log");
+      return nullptr;
+    }
+  }
+
   void run_once(Point& point, std::int64_t repeat) {
     note_launcher(study_, request_);
-    const int status = run_program(command_for(point, repeat), start_log(folder_, point));
+    const std::unique_ptr<io::File> log = open_log(point);
+    const Words command = command_for(point, repeat);
+    const auto [status, output] = log ? Answer{run_program(command, *log), ""} : ask_program(command);
     if (!collect_runs(folder_, point) && point.failure.empty()) {
-      const std::string reason = reason_in(read_log(folder_, point));
+      const std::string reason = reason_in(log ? read_log(folder_, point) : output);
       point.failure =
           fmt::format("{} (status {})", reason.empty() ? "it left neither a result nor a message" : reason, status);
       if (status == status_bad_input) ++refusals_;
@@ -162,13 +184,12 @@ class StudyRunner {
 
 std::unique_ptr<FolderLock> lock_study(const std::filesystem::path& folder) {
   try {
-    create_directories(folder / "runs");
+    io::create_folders(folder / "runs");
     return std::make_unique<FolderLock>(folder, FolderLock::Timing());
-  } catch (const InputError&) {
-    throw;
-  } catch (const std::exception& error) {
+  } catch (const io::StorageError& error) {
+    if (!error.is_refusal()) throw;
     throw InputError(
-        fmt::format("--out {} is not a writable folder ({}). Choose another", folder.string(), error.what()));
+        fmt::format("--out {} is not a writable folder ({}). Choose another", folder.string(), error.cause()));
   }
 }
 

@@ -13,6 +13,7 @@
 #include <ringfuse/launch/report/own_file.hpp>
 #include <ringfuse/launch/study/plan.hpp>
 #include <ringfuse/launch/study/point_log.hpp>
+#include <ringfuse/launch/study/resolved_path.hpp>
 #include <ringfuse/launch/study/results.hpp>
 #include <ringfuse/launch/study/slurm.hpp>
 
@@ -31,7 +32,7 @@ bool is_own_script(std::string_view start) {
 
 std::string batch_script_of(const Study& study, const Point& point, const ScaleRequest& request) {
   // No text of the user's goes into a directive or a comment, where quoting would not hold.
-  const std::string folder = std::filesystem::weakly_canonical(std::filesystem::absolute(request.out));
+  const std::string folder = resolved_path(request.out);
   Words directives{
       fmt::format("job-name=ringfuse-scale-{:.8}", io::Fingerprint().add(std::as_bytes(std::span(folder))).text()),
       fmt::format("ntasks={}", point.ranks), "output=" + next_log_path(request.out, point).filename().string(),
