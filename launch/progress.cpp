@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/progress.hpp>
 #include <ringfuse/launch/terminal.hpp>
 
@@ -45,8 +46,10 @@ std::string format_line(const Status& status) {
 Progress::Progress(ProgressStyle style, int rank)
     : speaks_(rank == 0), style_(speaks_ ? settle(style) : ProgressStyle::none) {}
 
-void Progress::say(std::string_view line) {
-  if (speaks_) print_line(line);
+void Progress::say(std::string_view line) { say_lines(io::printable(line)); }
+
+void Progress::say_lines(std::string_view lines) {
+  if (speaks_) print_line(lines);
   bar_is_last_line_ = false;
 }
 

@@ -37,6 +37,10 @@ class Progress {
   /// A line that stays, in every style. Under `none`, only results should be said.
   void say(std::string_view line);
   void say_unless_quiet(std::string_view line);
+
+  /// Only this keeps line breaks, so that one in a path cannot start a line that looks like ours.
+  void say_lines(std::string_view lines);
+
   void warn(std::string_view message);
 
   /// A bar is redrawn ten times a second; a plain line is printed if the step is `logged`.

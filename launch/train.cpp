@@ -118,8 +118,8 @@ void save_if_possible(Progress& progress, RunFolder& folder, std::string_view na
 
 void report_accounts(Progress& progress, RunFolder& folder, const Measurement& measurement) {
   if (!measurement.is_sound()) return;
-  progress.say_unless_quiet(
-      fmt::format("time   {}\nmemory {}", describe_parts(measurement.mean()), describe_memory(measurement.memory)));
+  progress.say_unless_quiet("time   " + describe_parts(measurement.mean()));
+  progress.say_unless_quiet("memory " + describe_memory(measurement.memory));
   save_if_possible(progress, folder, accounts_name, to_json(measurement));
 }
 
@@ -226,7 +226,7 @@ ExitStatus train(comm::World& world, const Options& given) {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
     if (!folder) return;
     if (!ranges.empty()) {  // They may show why the run failed.
-      progress.say(format_range_table(ranges, plan.distributed.scales_loss()));
+      progress.say_lines(format_range_table(ranges, plan.distributed.scales_loss()));
       save_if_possible(progress, *folder, ranges_name, format_range_lines(ranges));
     }
     try {

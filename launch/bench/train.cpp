@@ -115,11 +115,12 @@ ExitStatus bench_train(comm::World& world, const Options& given) {
   std::string line = to_json(measurement, -1);
   line.pop_back();
   Progress(ProgressStyle::none, world.rank())
-      .say(options.bench.json ? line
-                              : fmt::format("{}\n{} steps at {:.0f} samples/s{}\n{}\npeak memory: {}", bench.describe(),
-                                            measurement.steps, measurement.samples_per_s(),
-                                            measurement.is_oversubscribed ? ", oversubscribed" : "",
-                                            describe_parts(measurement.mean()), describe_memory(measurement.memory)));
+      .say_lines(options.bench.json
+                     ? line
+                     : fmt::format("{}\n{} steps at {:.0f} samples/s{}\n{}\npeak memory: {}", bench.describe(),
+                                   measurement.steps, measurement.samples_per_s(),
+                                   measurement.is_oversubscribed ? ", oversubscribed" : "",
+                                   describe_parts(measurement.mean()), describe_memory(measurement.memory)));
   return status_done;
 }
 

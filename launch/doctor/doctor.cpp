@@ -63,7 +63,7 @@ ExitStatus doctor(comm::World& world, const Options& options) {
 
   const std::vector<Finding> findings = diagnose(found, asked);
   if (world.rank() == 0)
-    progress.say(asked.json ? examination_as_json(found, findings) : format_examination(found, findings));
+    progress.say_lines(asked.json ? examination_as_json(found, findings) : format_examination(found, findings));
   return findings.empty() ? status_done : status_findings;
 }
 

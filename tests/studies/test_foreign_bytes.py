@@ -63,6 +63,6 @@ def test_a_report_does_not_pass_on_the_escapes_in_a_file():
 def test_training_does_not_pass_on_the_escapes_in_a_path():
     Path(HOSTILE).write_text(TEXT)
     train = "train --model lstm --width 8 --seq-len 8 --device cpu --global-batch 4 --steps 2".split()
-    ended = run([*train, "--data", HOSTILE, "--out", f"{HOSTILE}.run"]).with_status(0)
+    ended = run([*train, "--data", HOSTILE, "--out", f"{HOSTILE}\n.run"]).with_status(0)
     assert_harmless(ended.output + ended.errors)
-    assert f"saved {SHOWN}.run/" in ended.output
+    assert f"saved {SHOWN}?.run/" in ended.output
