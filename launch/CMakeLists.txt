@@ -13,6 +13,7 @@ ringfuse_add_library(launch
   gpu_placement.cpp
   heads.cpp
   help.cpp
+  job_record.cpp
   launch_checks.cpp
   machine.cpp
   objective.cpp

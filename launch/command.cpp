@@ -113,6 +113,7 @@ ExitStatus run_job(comm::World& world, const Request& request) {
 
 /// For an error that the other ranks do not know of. They may be waiting for this one, so only an abort ends them.
 int abort_job(comm::mpi::Session& session, std::string_view message, int status, double stall_timeout) {
+  set_final_status(status);
   const comm::World& world = session.world();
   if (world.size() == 1) {
     print_error(message);
@@ -131,11 +132,13 @@ int abort_job(comm::mpi::Session& session, std::string_view message, int status,
 /// A warning may come while MPI is starting, and would then end the job.
 void prepare_signals(const Request& request) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then a failed write, like a full disk.
+  if (request.error) set_final_status(status_bad_input);
   if (request.job == Job::train && !request.options.checkpoints.is_off) catch_stop_signals();
 }
 
 /// A launcher ends all when one fails, so the others wait until the first has spoken.
 ExitStatus refuse_once(const comm::mpi::ForeignLaunch& launch, std::string_view message) {
+  set_final_status(status_bad_input);
   launch.is_first ? print_error(message) : std::this_thread::sleep_for(std::chrono::seconds(2));
   return status_bad_input;
 }
@@ -158,9 +161,11 @@ int run_under_mpi(const std::vector<std::string>& arguments, const Repertoire& r
   int status = status_done;
   try {
     status = run_job(session.world(), request);
+    set_final_status(status);
   } catch (const comm::JobError& error) {
-    if (session.world().rank() == 0) print_error(error.what());
     status = error.is_bad_input() ? status_bad_input : status_failure;
+    set_final_status(status);
+    if (session.world().rank() == 0) print_error(error.what());
   } catch (const InputError& error) {
     return abort_job(session, error.what(), status_bad_input, request.session_options().stall_timeout);
   } catch (const std::exception& error) {
@@ -196,9 +201,11 @@ int run_command(const std::string& name, const Program& program, const std::vect
   } catch (const InputError& error) {
     if (const auto several = comm::mpi::find_foreign_launch(comm::mpi::launch_environment(), ""))
       return refuse_once(*several, error.what());
+    set_final_status(status_bad_input);
     print_error(error.what());
     return status_bad_input;
   } catch (const std::exception& error) {
+    set_final_status(status_failure);
     print_error(error.what());
     return status_failure;
   }

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
+#include <fstream>
 #include <limits>
 #include <thread>
 
@@ -13,6 +14,7 @@
 
 #include <ringfuse/comm/mpi/launcher.hpp>
 #include <ringfuse/launch/command_line.hpp>
+#include <ringfuse/launch/job_record.hpp>
 #include <ringfuse/launch/jobs.hpp>
 #include <ringfuse/launch/machine.hpp>
 #include <ringfuse/launch/stop_request.hpp>
@@ -26,11 +28,16 @@ constexpr std::array stop_signals{SIGUSR1, SIGTERM, SIGINT};
 std::atomic<int> caught_signal = 0;
 std::atomic<bool> has_steps_to_lose = false;
 std::atomic<bool> speaks_for_job = false;
+std::atomic<int> final_status = -1;
+std::atomic<pid_t> open_mpi_daemon = -1;
 
-void on_stop_signal(int number) {
+void on_stop_signal(int number, siginfo_t* origin, void* /*context*/) {
   int none = 0;
   caught_signal.compare_exchange_strong(none, number);
   if (number == SIGUSR1 || has_steps_to_lose) return;
+  if (final_status >= 0) _exit(final_status);
+  // Open MPI sends TERM when another rank has failed, too. It reports the cause and chooses the job's status.
+  if (origin->si_pid == open_mpi_daemon) _exit(128 + number);
   constexpr std::string_view message = "stopped by a signal before any step; run the same command again\n";
   [[maybe_unused]] const bool best_effort = speaks_for_job && write(STDOUT_FILENO, message.data(), message.size()) > 0;
   _exit(status_stopped);
@@ -54,6 +61,18 @@ void leave_signals_to_an_idle_thread() {
   pthread_atfork(nullptr, nullptr, [] { mask_stop_signals(SIG_UNBLOCK); });
 }
 
+/// The mpirun or daemon that started this rank, or -1. It gives each rank a process group, whose leader may be a
+/// wrapper.
+pid_t find_open_mpi_daemon() {
+  if (std::getenv("OMPI_COMM_WORLD_RANK") == nullptr) return -1;
+  std::ifstream status(fmt::format("/proc/{}/status", getpgrp()));
+  pid_t parent = 0;
+  for (std::string word; status >> word;) {
+    if (word == "PPid:" && status >> parent) return parent;
+  }
+  return getppid();
+}
+
 std::optional<double> seconds_until_slurm_ends_job() {
   const char* text = std::getenv("SLURM_JOB_END_TIME");
   if (text == nullptr || *text == '\0') return std::nullopt;
@@ -70,16 +89,20 @@ std::optional<double> seconds_until_slurm_ends_job() {
 
 void catch_stop_signals() {
   speaks_for_job = comm::mpi::launcher_rank().value_or(0) == 0;
+  open_mpi_daemon = find_open_mpi_daemon();
   for (const int number : stop_signals) {
     struct sigaction action {};
     sigaction(number, nullptr, &action);
     if (number == SIGINT && action.sa_handler == SIG_IGN) continue;  // As in a shell's background job.
-    action.sa_handler = on_stop_signal;
-    action.sa_flags = static_cast<int>(SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0));
+    action.sa_sigaction = on_stop_signal;
+    action.sa_flags = static_cast<int>(SA_SIGINFO | SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0));
     sigaction(number, &action, nullptr);
   }
   leave_signals_to_an_idle_thread();
+  if (speaks_for_job) record_training_start();
 }
+
+void set_final_status(int status) { final_status = status; }
 
 double stopping_margin(double whole_limit, double step_seconds, double save_seconds) {
   const double reserve = std::min(60.0, whole_limit / 10);

@@ -16,6 +16,9 @@ namespace ringfuse::launch {
 /// there is nothing to lose, so the last two end the process at once.
 void catch_stop_signals();
 
+/// Call once the job has failed or finished. A signal then cannot turn its status into 75, or advise running it again.
+void set_final_status(int status);
+
 /// How long before a time limit a job stops: a reserve for a file system or a launcher that is slow that day, two saves
 /// since one may be under way, and the three steps that the request takes to reach all ranks.
 double stopping_margin(double whole_limit, double step_seconds, double save_seconds);

@@ -17,6 +17,12 @@ def has_stepped():
     return Path("out/metrics.jsonl").exists() and Path("out/metrics.jsonl").stat().st_size > 0
 
 
+def rank_0_catches_term():
+    process = Path("rank0.pid").read_text().strip() if Path("rank0.pid").exists() else ""
+    status = Path(f"/proc/{process}/status").read_text() if process else ""
+    return "ringfuse" in status and int(status.split("SigCgt:")[1].split()[0], 16) >> signal.SIGTERM - 1 & 1
+
+
 def assert_stopped_in_order(ended, cause):
     (step,) = checkpoint_steps()
     assert ended.with_status(75).output.count(f"stopped after step {step} of 99999999 {cause}") == 1
@@ -49,6 +55,23 @@ def test_a_signal_during_a_save_loses_nothing():
     assert 3 < checkpoint_steps()[-1] <= 6
     run(f"{job} --out out", 2).with_status(0)
     assert_same_run()
+
+
+def test_a_signal_after_an_error_does_not_advise_running_it_again():
+    # Rank 1 never starts MPI, so rank 0 holds its error back until it is signalled.
+    stall = ["sh", "-c", 'test "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" = 0 || exec sleep 1000; exec "$@"', "sh"]
+    with started("train --no-such-flag", 2, [*LEAVE_PID, *stall]) as job:
+        job.wait_until(rank_0_catches_term)
+        os.kill(int(Path("rank0.pid").read_text()), signal.SIGTERM)
+        assert "run the same command again" not in job.finish().with_status(2).output
+
+
+def test_the_end_of_a_job_whose_other_rank_failed_is_no_request_to_stop():
+    fail = 'test "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" = 0 && exec "$@"; until test -e go; do sleep 0.1; done; exit 9'
+    with started(ENDLESS, 2, [*LEAVE_PID, "sh", "-c", fail, "sh"], OMPI_MCA_odls_base_sigkill_timeout="1") as job:
+        job.wait_until(rank_0_catches_term)
+        Path("go").touch()
+        assert "run the same command again" not in job.finish().with_status(9).output
 
 
 def test_a_job_stops_ahead_of_its_time_limit():
