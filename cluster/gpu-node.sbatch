@@ -17,7 +17,7 @@ command=(ringfuse train --model cnn --data synthetic --steps 20 --device cuda --
 # SLURM runs a copy of this file, so it is asked where the original lies. For a file kept elsewhere, name cluster/ here.
 [[ $SLURM_JOB_ID ]] || { echo "ringfuse job: error: this is no SLURM job. Run: sbatch $0" >&2; exit 2; }
 submitted=$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%o | head -n 1)
-cluster=${RINGFUSE_CLUSTER:-$(dirname "${submitted%" $*"}")}
+cluster=${RINGFUSE_CLUSTER:-$(dirname "${submitted%" $(head -n 1 <<<"$*")"}")}
 [[ -f $cluster/job.sh ]] || { echo "ringfuse job: error: $cluster has no job.sh. Set RINGFUSE_CLUSTER to ringfuse's cluster/" >&2; exit 2; }
 (($# > 0)) || set -- "${command[@]}"
 exec bash "$cluster/job.sh" "$@"

@@ -5,9 +5,9 @@
 # Usage, as the last line of a batch script: exec cluster/job.sh COMMAND...
 #   RINGFUSE_LAUNCHER      srun (default) or mpirun
 #   RINGFUSE_MAX_RESTARTS  how often the job may start again, for whatever reason (100)
-#   RINGFUSE_MAX_FAILURES  how many failures in a row are tried again (3)
+#   RINGFUSE_MAX_FAILURES  how many starts in a row may fail or keep no new step, and be tried again (3)
 set -uo pipefail
-warned=0 timed_out=0
+warned=0 timed_out=0 requeued=0 status=""
 trap 'warned=1' USR1 TERM
 here=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 restarts=${SLURM_RESTART_COUNT:-0}
@@ -17,7 +17,7 @@ max_failures=${RINGFUSE_MAX_FAILURES:-3}
 say() { printf 'ringfuse job: %s\n' "$*" >&2; }
 refuse() { say "error: $*"; exit 2; }
 # Never with 75: a site's RequeueExit would act on it, even after scancel.
-give_up() { say "$*"; exit 1; }
+give_up() { say "$*"; remove_record; exit 1; }
 job_field() { SLURM_TIME_FORMAT=%s squeue --noheader --states=all --jobs="$job" --format="$1"; }
 
 check_usage() {
@@ -36,9 +36,9 @@ choose_srun() {
   local mpi=${SLURM_MPI_TYPE:-pmix}
   [[ $(srun --mpi=list 2>&1) == *"$mpi"* ]] ||
     refuse "this SLURM has no --mpi=$mpi. Set SLURM_MPI_TYPE to one of 'srun --mpi=list', or RINGFUSE_LAUNCHER=mpirun"
-  # --wait ends the survivors of a dead rank. --kill-on-bad-exit would send them TERM, which asks for an orderly stop,
-  # and their 75 could hide the first rank's status. srun 22.05 does not inherit --cpus-per-task.
-  launcher=(srun --mpi="$mpi" --kill-on-bad-exit=0 --wait=15 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}")
+  # --wait and --kill-on-bad-exit would end a rank that is still saving, so watch_for_dead_rank does their work.
+  # srun 22.05 does not inherit --cpus-per-task.
+  launcher=(srun --mpi="$mpi" --kill-on-bad-exit=0 --wait=0 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}")
 }
 
 choose_mpirun() {
@@ -47,10 +47,11 @@ choose_mpirun() {
     refuse "to SLURM, mpirun is one task on each node, so its ranks there would share one task's GPUs. Use --gpus-per-node"
   # Open MPI would bind each rank to one core. Unbound, ringfuse divides a node's cores among its ranks.
   launcher=(bash "$here/mpirun.sh" ${SLURM_NTASKS:+-n "$SLURM_NTASKS"} --bind-to none)
-  # SLURM's TERM would make mpirun and its daemons kill the ranks before they have saved. This needs coreutils 8.31.
+  # SLURM decides when the time to save is over.
+  export RINGFUSE_GRACE_SECONDS=${RINGFUSE_GRACE_SECONDS:-86400}
+  # Its TERM would make mpirun's daemons kill the ranks before they have saved. This needs coreutils 8.31.
   local shield=(env --block-signal=TERM)
   "${shield[@]}" true 2>/dev/null || return
-  launcher=("${shield[@]}" "${launcher[@]}")
   export OMPI_MCA_orte_launch_agent="${shield[*]} ${OMPI_MCA_orte_launch_agent:-orted}"
   export PRTE_MCA_prte_launch_agent="${shield[*]} ${PRTE_MCA_prte_launch_agent:-prted}"
 }
@@ -62,35 +63,133 @@ export_end_time() {
   if [[ $end =~ ^[0-9]+$ ]]; then export SLURM_JOB_END_TIME=$end; else unset SLURM_JOB_END_TIME; fi
 }
 
-# Always as USR1, since TERM makes a launcher kill its ranks; and repeatedly, since one that is starting up drops it.
+# The record is a file that lasts from the job's first start to its end. Each line adds an event:
+#   start N      this script has begun start N
+#   reports 1    the command will tell of its checkpoints
+#   step N       the command has saved a checkpoint of step N
+#   term N       after N restarts, this script has had a TERM that the ranks have not
+#   end STATUS   the command has ended; "limit" if it was still running at the time limit
+open_record() {
+  local path=$PWD/.ringfuse-$job.record heading="ringfuse job record" first=""
+  record=""
+  unset RINGFUSE_JOB_RECORD
+  if [[ -f $path && ! -L $path ]] && read -r first <"$path" && [[ $first == "$heading" ]]; then
+    ((restarts > 0)) || echo "$heading" >"$path" # From an earlier job with this id.
+  elif [[ -e $path || -L $path ]]; then
+    return
+  else
+    echo "$heading" >"$path" || { rm -f "$path"; return; }
+  fi 2>/dev/null
+  record=$path
+  export RINGFUSE_JOB_RECORD=$path
+  add_to_record start "$((restarts + 1))"
+}
+
+add_to_record() { [[ $record ]] && echo "$*" 2>/dev/null >>"$record"; }
+remove_record() { [[ ! $record ]] || rm -f "$record"; }
+
+# Sets `failures`, the count in a row, and `advanced`, whether the latest start kept a new step.
+count_failures() {
+  local event value kept=0 step="" end="" reports=0
+  failures=0
+  while read -r event value; do
+    case $event in
+      reports) reports=1 ;;
+      step) [[ ! $value =~ ^(0|[1-9][0-9]{0,17})$ ]] || step=$value reports=1 ;;
+      end) end=$value ;;
+      start)
+        advanced=$((${step:-0} > kept))
+        # A command that tells nothing is taken at its word: 75 means that it has saved.
+        [[ $end != 75 ]] || ((reports)) || advanced=1
+        ((!advanced)) || failures=0
+        case $end in
+          "") ;; # A preemption or a lost node is not the job's failure.
+          75 | limit) ((advanced || ++failures)) ;;
+          *) ((++failures)) ;;
+        esac
+        kept=${step:-$kept} step="" end=""
+        ;;
+    esac
+  done < <(cat "${record:-/dev/null}" 2>/dev/null; printf '\nstart\n')
+}
+
+# As USR1, which rank.sh makes harmless: TERM would make a launcher kill its ranks, and SLURM sends them its own.
+# Repeatedly, since a rank that is starting up drops it.
 pass_on_warning() {
   warned=1
   [[ ! $repeater ]] || return 0
-  while kill -USR1 "$launched" 2>/dev/null; do sleep 5; done &
+  {
+    ((SECONDS > launched_at + 1)) || sleep 1 # It would kill a launcher that has no handler yet.
+    while kill -USR1 "$launched"; do sleep 5; done
+  } >/dev/null 2>&1 &
   repeater=$!
 }
 
 # A job that has run into its time limit is killed soon, perhaps before the ranks have ended. Once only: a second call
 # could undo a scancel.
 requeue_if_timed_out() {
-  ((!timed_out && restarts < max_restarts)) && [[ $(job_field %r) == TimeLimit ]] || return 0
-  timed_out=1
-  say "requeueing at the time limit"
-  scontrol requeue "$job"
+  ((!requeued)) || return 0
+  if ((!timed_out)); then
+    [[ $(job_field %r) == TimeLimit ]] || return 0
+    timed_out=1
+    [[ $status == 75 ]] || add_to_record end limit
+  fi
+  count_failures
+  if ((restarts < max_restarts && failures <= max_failures)); then
+    requeued=1
+    say "requeueing at the time limit"
+    scontrol requeue "$job"
+  elif [[ ! $status ]]; then
+    say "not requeueing at the time limit: this is restart $restarts of $max_restarts, and failure $failures in a row of $max_failures"
+  fi
+}
+
+# shellcheck disable=SC2317 # A trap calls it.
+on_term() {
+  pass_on_warning
+  requeue_if_timed_out
+  ((timed_out)) || [[ $(job_field %T) != RUNNING ]] || add_to_record term "$restarts"
+}
+
+# Reads srun's errors. The survivors of a dead rank would wait for it for ever, so 15 s later this sends the script ALRM.
+watch_for_dead_rank() {
+  local line
+  grep --text --line-buffered -E 'srun: error: [^ ]+: tasks? [0-9]' | {
+    while read -r line && [[ $line == *"exit code 75" ]]; do :; done
+    [[ $line ]] || return 0
+    read -r -d '' -t 15 line
+    (($? <= 128)) || kill -ALRM $$
+    cat >/dev/null
+  }
 }
 
 run() {
-  "${launcher[@]}" "$program" "${@:2}" &
-  launched=$! repeater=""
+  exec 3> >(trap '' USR1 TERM; tee -p >(watch_for_dead_rank) >&2)
+  local relay=$!
+  "${launcher[@]}" bash "$here/rank.sh" "$program" "${@:2}" 2>&3 3>&- &
+  launched=$! launched_at=$SECONDS repeater=""
+  exec 3>&-
   trap pass_on_warning USR1
-  trap 'pass_on_warning; requeue_if_timed_out' TERM
+  trap on_term TERM
+  trap 'say "ending the ranks that are left, since one has failed"; kill -TERM "$launched"' ALRM
   ((!warned)) || pass_on_warning
-  # A signal cuts a wait short.
-  while kill -0 "$launched" 2>/dev/null; do wait "$launched"; done
-  trap '' USR1 TERM
+  # A `wait` that a signal cuts short can lose the status.
+  while kill -0 "$launched" 2>/dev/null; do sleep 0.2; done
+  trap '' USR1 TERM ALRM
   wait "$launched"
   status=$?
   [[ ! $repeater ]] || kill "$repeater" 2>/dev/null
+  # The last errors are still on their way to the log.
+  for _ in {1..50}; do kill -0 "$relay" 2>/dev/null && sleep 0.1; done
+}
+
+# The next start needs the record, if there is one. SLURM counts a restart as soon as it requeues the job.
+leave_to_slurm() {
+  say "status $status, after SLURM has ended or requeued the job"
+  local count
+  read -r count < <(squeue --noheader --states=all --jobs="$job" --Format=RestartCnt)
+  ((requeued)) || [[ $count != "$restarts" ]] || remove_record
+  exit 1
 }
 
 requeue_or_end() {
@@ -98,17 +197,23 @@ requeue_or_end() {
   # Done, bad usage or input, or the findings of `ringfuse doctor`: another try would end in the same way.
   if ((status == 0 || status == 2 || status == 3)); then
     say "ended with $ending"
+    remove_record
     exit "$status"
   fi
+  ((status != 75)) || add_to_record end 75
   requeue_if_timed_out
-  [[ $(job_field %T) != COMPLETING ]] || give_up "$ending, after SLURM has ended or requeued the job"
+  if ((requeued)) || { ((!timed_out)) && [[ $(job_field %T) == COMPLETING ]]; }; then leave_to_slurm; fi
+
   ((restarts < max_restarts)) || give_up "error: $ending, and RINGFUSE_MAX_RESTARTS ($max_restarts) is reached. $resume"
-  if ((status != 75 && !warned)); then
-    ((++failures <= max_failures)) ||
-      give_up "error: $ending, failure $failures in a row, and RINGFUSE_MAX_FAILURES is $max_failures. Mend the cause above. $resume"
-    echo "$failures" >"$tally" || give_up "error: $ending, and failures cannot be counted in $PWD. $resume"
+  ((status == 75 || timed_out)) || add_to_record end "$status" ||
+    give_up "error: $ending, and failures cannot be counted in $PWD. $resume"
+  count_failures
+  if ((failures > 0)); then
+    ((advanced)) || ending+=" with no new checkpoint reported"
     ending+=", failure $failures in a row"
   fi
+  ((failures <= max_failures)) ||
+    give_up "error: $ending, and RINGFUSE_MAX_FAILURES is $max_failures. Mend the cause above, or allow more time. $resume"
   say "requeueing after $ending"
   # Without Incomplete, this would revive a job that has just been cancelled.
   scontrol requeue Incomplete "$job" || give_up "error: the job cannot be requeued. $resume"
@@ -125,11 +230,7 @@ export SLURM_EXPORT_ENV=ALL # After sbatch --export=NONE, the ranks would lose w
 
 # The last task of an array has the id of the whole array.
 job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
-# The count of failures in a row lies in this file only while the job waits for its next start.
-tally=.ringfuse-$job.failures failures=0
-if ((restarts > 0)) && [[ -f $tally && $(<"$tally") =~ ^[1-9][0-9]*$ ]]; then failures=${BASH_REMATCH[0]}; fi
-rm -f "$tally"
-
+open_record
 export_end_time
 say "start $((restarts + 1)) of job $job on $SLURM_JOB_NODELIST, $(date '+%F %T')"
 run "$@"

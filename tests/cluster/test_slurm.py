@@ -28,6 +28,7 @@ TRAIN = (
     f"ringfuse train --model mlp --data synthetic --device cpu --global-batch 4 --steps {STEPS} --log-every 1".split()
 )
 PACED = [sys.executable, "-IS", Path(__file__).with_name("paced.py")]
+WRAPPER = ["bash", "-c", '"$@"; exit', "bash"]
 ONE_RANK = ["--nodes=1"]
 AWKWARD = """a b'c"d $(touch hit) `touch hit`;*=é"""
 SCENARIOS = {}
@@ -49,8 +50,8 @@ def submit(slurm, command, launcher="srun", options=(), **settings):
     return slurm.submit(*options, CLUSTER / "cpu-nodes.sbatch", *command, RINGFUSE_LAUNCHER=launcher, **settings)
 
 
-def submit_paced(slurm, launcher, flags=(), options=()):
-    return submit(slurm, [*PACED, *TRAIN, "--out", "out", *flags], launcher, options)
+def submit_paced(slurm, launcher, flags=(), options=(), through=()):
+    return submit(slurm, [*through, *PACED, *TRAIN, "--out", "out", *flags], launcher, options)
 
 
 def wait_for_steps(job):
@@ -79,11 +80,11 @@ def assert_resumed_to_the_same_bits(job, reference_lock=threading.Lock()):  # no
 
 @scenario(*LAUNCHERS)
 def warned_job_resumes(slurm, launcher):
-    job = submit_paced(slurm, launcher)
+    job = submit_paced(slurm, launcher, through=WRAPPER)
     wait_for_steps(job)
     slurm.run("scancel", "--batch", "--signal=USR1", job.id)  # As --signal=B:USR1 does.
     assert_resumed_to_the_same_bits(job)
-    assert "requeueing after status 75" in job.log
+    assert "requeueing after status 75\n" in job.log
 
 
 @scenario(*LAUNCHERS)
@@ -111,13 +112,14 @@ def preempted_jobs_resume(slurm):
         assert_resumed_to_the_same_bits(job)
 
 
-@scenario(*LAUNCHERS)
-def cancelled_job_saves_and_stays_cancelled(slurm, launcher):
-    job = submit_paced(slurm, launcher)
+@scenario(*LAUNCHERS, *[(launcher, "wrapped") for launcher in LAUNCHERS])
+def cancelled_job_saves_and_stays_cancelled(slurm, launcher, is_wrapped=False):
+    job = submit_paced(slurm, launcher, through=WRAPPER if is_wrapped else ())
     wait_for_steps(job)
     slurm.run("scancel", job.id)
     job.ends("CANCELLED", status=None)
     assert len(checkpoints(job)) == 1, job.log
+    assert not list(job.folder.glob(".ringfuse*"))
 
 
 @scenario(*LAUNCHERS)
@@ -137,6 +139,25 @@ def failures_in_a_row_are_bounded(slurm):
     job.ends("FAILED", restarts=3, status=1)
     assert "failure 2 in a row, and RINGFUSE_MAX_FAILURES is 1" in job.log
     assert not list(job.folder.glob(".ringfuse*"))
+
+
+@scenario()
+def start_that_cannot_save_after_a_warning_is_a_failure(slurm):
+    folder = slurm.new_folder()
+    (folder / "out").mkdir()
+    (folder / "out/checkpoints").touch()
+    job = submit(slurm, [*PACED, *TRAIN, "--out", "out"], folder=folder, RINGFUSE_MAX_FAILURES="0")
+    wait_for_steps(job)
+    slurm.run("scancel", "--batch", "--signal=USR1", job.id)
+    assert "status 1 with no new checkpoint reported, failure 1 in a row" in job.ends("FAILED", status=1).log
+
+
+@scenario("0", "75")
+def rank_0_may_write_long_after_the_others_have_ended(slurm, status):
+    write = f'test "$SLURM_PROCID" = 1 && exit {status}; /bin/sleep 20\ntouch results'
+    job = submit(slurm, ["sh", "-c", write], RINGFUSE_MAX_RESTARTS="0")
+    job.wait_until(job.has_ended)
+    assert (job.folder / "results").exists(), job.log
 
 
 @scenario()
