@@ -1,2 +1,3 @@
 ringfuse_add_pytest(Python.ranks test_ranks.py python)
 ringfuse_add_pytest(Python.jobs test_jobs.py python)
+ringfuse_add_pytest(Python.slurm test_slurm_jobs.py python)

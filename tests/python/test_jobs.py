@@ -84,6 +84,29 @@ def test_a_rank_that_leaves_is_named_and_one_may_work_on_alone(python):
     assert "'allreduce.loss'" in ended.output and "rank 1" in ended.output
 
 
+def test_should_stop_sees_one_ranks_end_time_and_keeps_the_programs_handler(python, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    program = """
+        import os, pathlib, signal
+        hvd.init()
+        caught = []
+        signal.signal(signal.SIGTERM, lambda *_: caught.append(1))
+        signal.raise_signal(signal.SIGUSR1)  # As mpirun.sh passes TERM on.
+        os.environ["SLURM_JOB_END_TIME"] = str(int(time.time()) + (1000 if hvd.rank() == 1 else -5))
+        assert caught and not hvd.should_stop()
+        assert hvd.should_stop(save_seconds=1000) and hvd.should_stop()
+        signal.raise_signal(signal.SIGTERM)
+        assert len(caught) == 2
+        for heading, added in (("mine\\n", ""), ("ringfuse job record\\n", "step 7\\n")):
+            record = pathlib.Path(f"record{hvd.rank()}")
+            record.write_text(heading)
+            os.environ["RINGFUSE_JOB_RECORD"] = str(record)
+            hvd.report_checkpoint(7)
+            assert record.read_text() == heading + added
+    """
+    python(*script(program)).with_status(0)
+
+
 def test_the_watchdog_names_the_rank_and_the_gradient(python):
     program = """
         model = torch.nn.Linear(2, 2)

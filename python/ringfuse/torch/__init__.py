@@ -58,6 +58,7 @@ from ringfuse.torch._optimizer import DistributedOptimizer
 from ringfuse.torch._optimizer_state import broadcast_optimizer_state
 from ringfuse.torch._process_sets import ProcessSet, add_process_set, global_process_set, remove_process_set
 from ringfuse.torch._reduction import Adasum, Average, Max, Min, Product, Sum
+from ringfuse.torch._stopping import report_checkpoint, should_stop
 from ringfuse.torch._sync_batch_norm import SyncBatchNorm
 
 __all__ = [
@@ -122,7 +123,9 @@ __all__ = [
     "reducescatter",
     "reducescatter_async",
     "remove_process_set",
+    "report_checkpoint",
     "rocm_built",
+    "should_stop",
     "shutdown",
     "size",
     "sparse_allreduce_async",

@@ -14,6 +14,7 @@ from ringfuse.torch import _job
 from ringfuse.torch._handles import close_engine, keep_memory_until_exit
 from ringfuse.torch._job import Job
 from ringfuse.torch._process_sets import forget_process_sets
+from ringfuse.torch._stopping import ignore_handled_signals
 
 _put_off: list[Job] = []
 
@@ -27,15 +28,19 @@ def end_at_exit(started: Job) -> None:
         report(*exception)
 
     def end() -> None:
-        if not started.is_open or started.process != os.getpid():
+        if started.process != os.getpid():
+            return
+        ignore_handled_signals()
+        if not started.is_open:
             return
         _stop_running()
         if has_crashed and started.size > 1:
             sys.stdout.flush()
             sys.stderr.flush()
             library.ringfuse_abort(started.engine, 1)
-        # Python does not tell its exit handlers the status, but the C library tells the engine's.
-        if started.owns_mpi:
+        # Python does not tell its exit handlers the status, but the C library tells the engine's. After `should_stop`
+        # the status is no failure, and the rank waits for the one that saves.
+        if started.owns_mpi and not started.is_stopping:
             check(library.ringfuse_close_at_exit(started.engine))
             keep_memory_until_exit()
         else:

@@ -17,6 +17,7 @@ class Job:
         check(library.ringfuse_open(ctypes.byref(options), ctypes.byref(engine)))
         self.engine = engine.value
         self.is_open = True
+        self.is_stopping = False
         self.owns_mpi = bool(library.ringfuse_owns_mpi(engine))
         self.process = os.getpid()
         self.rank: int = library.ringfuse_rank(engine)

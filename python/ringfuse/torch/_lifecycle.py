@@ -15,6 +15,7 @@ from ringfuse.torch._exit import end_at_exit, finish_shutdown
 from ringfuse.torch._job import Job, job
 from ringfuse.torch._objects import allgather_object
 from ringfuse.torch._process_sets import ProcessSet, add_process_set, global_process_set, id_of
+from ringfuse.torch._stopping import prepare_signals
 
 
 def init(comm: Iterable[int] | Any = None, process_sets: Sequence[ProcessSet] | str | None = None) -> None:
@@ -27,6 +28,7 @@ def init(comm: Iterable[int] | Any = None, process_sets: Sequence[ProcessSet] | 
     if isinstance(process_sets, str) and process_sets.lower() != "dynamic":
         raise ValueError(f"process_sets is {process_sets!r}. Give a list of hvd.ProcessSet")
     finish_shutdown()
+    prepare_signals()
     options = _settings.engine_options()
     ranks: list[int] = []
     if hasattr(comm, "py2f"):

@@ -54,6 +54,14 @@ def replica_check_interval() -> int:
     return 100 if steps is None else math.ceil(steps)
 
 
+def slurm_end_time() -> float | None:
+    return _number("SLURM_JOB_END_TIME", "seconds since 1970")
+
+
+def job_record() -> str | None:
+    return os.environ.get("RINGFUSE_JOB_RECORD")
+
+
 def _gpu_transport() -> int:
     # By PyTorch's build and not by the node's GPUs, since all ranks must choose alike.
     name = os.environ.get("RINGFUSE_TRANSPORT") or ("auto" if torch.version.cuda else "none")

@@ -1,0 +1,118 @@
+"""Stopping ahead of a time limit or a preemption, and telling cluster/job.sh of checkpoints."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import os
+import signal
+import threading
+import time
+from types import FrameType
+
+import torch
+
+from ringfuse._children import shield_children, treat_as_term
+from ringfuse.torch import _settings, _submit
+from ringfuse.torch._handles import synchronize
+from ringfuse.torch._job import job
+from ringfuse.torch._process_sets import global_process_set
+from ringfuse.torch._reduction import Reduction, Sum
+
+_STOP_SIGNALS = (signal.SIGUSR1, signal.SIGTERM)
+_RECORD_HEADING = b"ringfuse job record\n"
+
+
+class _Handler:
+    """Notes a signal, and passes it on to the handler that the program had."""
+
+    def __init__(self, number: signal.Signals) -> None:
+        self.has_fired = False
+        earlier = signal.getsignal(number)
+        self._earlier = earlier if callable(earlier) and earlier is not treat_as_term else None
+        self.is_rank_only = self._earlier is None
+        signal.signal(number, self)
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        self.has_fired = True
+        if self._earlier is not None:
+            self._earlier(number, frame)
+
+
+class _StopRequests:
+    """This rank's own reasons to stop."""
+
+    def __init__(self) -> None:
+        if threading.current_thread() is not threading.main_thread():
+            raise ValueError("hvd.should_stop sets signal handlers. Make its first call on the main thread")
+        self._asked_at, end = time.time(), _settings.slurm_end_time()
+        self._last_moment: float | None = None
+        # A time that has passed is from an earlier job, or a limit that was raised since.
+        if end is not None and end > self._asked_at:
+            self._last_moment = end - min(60, (end - self._asked_at) / 10)
+        self._handlers = [_Handler(number) for number in _STOP_SIGNALS]
+
+    def is_raised(self, save_seconds: float) -> bool:
+        now = time.time()
+        step_seconds, self._asked_at = now - self._asked_at, now
+        is_late = self._last_moment is not None and now + 2 * step_seconds + save_seconds > self._last_moment
+        return is_late or any(handler.has_fired for handler in self._handlers)
+
+
+_requests: _StopRequests | None = None
+_recording: threading.Thread | None = None
+
+
+def should_stop(save_seconds: float = 0) -> bool:
+    """Whether to save and exit with status 75. All ranks call it, as after each step, and get the same answer.
+
+    It is true once any rank has had USR1 or TERM since its first call, or SLURM's end time is near. `save_seconds` is
+    how long a save takes, if that is more than a few seconds.
+    """
+    global _requests
+    current = job()
+    if _requests is None:
+        _requests = _StopRequests()
+    # A sum, so that ranks which have called `join` can take part.
+    votes = torch.tensor(int(_requests.is_raised(save_seconds)), dtype=torch.int32, device="cpu")
+    synchronize(_submit.all_reduce(votes, "should_stop", Reduction(Sum, process_set=global_process_set), True))
+    current.is_stopping = current.is_stopping or bool(votes)
+    return current.is_stopping
+
+
+def report_checkpoint(step: int) -> None:
+    """Tells cluster/job.sh that a checkpoint of `step` is in place, so that this start counts as progress.
+
+    The rank that saved calls it. Outside job.sh it does nothing. It waits two seconds at most for storage that hangs.
+    """
+    global _recording
+    line, path = b"step %d\n" % operator.index(step), _settings.job_record()
+    if path and not (_recording and _recording.is_alive()):
+        _recording = threading.Thread(target=_append_if_record, args=(path, line), daemon=True)
+        _recording.start()
+        _recording.join(2)
+
+
+def _append_if_record(path: str, line: bytes) -> None:
+    """The variable may name any file, so only one that the script has made is written to."""
+    with contextlib.suppress(OSError):
+        record = os.open(path, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW | os.O_NOCTTY)
+        try:
+            if os.pread(record, len(_RECORD_HEADING), 0) == _RECORD_HEADING:
+                os.write(record, line)
+        finally:
+            os.close(record)
+
+
+def prepare_signals() -> None:
+    shield_children()
+    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGUSR1) == signal.SIG_DFL:
+        # From job.sh, USR1 is only a warning.
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN if _settings.job_record() else treat_as_term)
+
+
+def ignore_handled_signals() -> None:
+    """Python drops its handlers at exit, and a repeated signal would kill a rank that waits for another's save."""
+    for number in _STOP_SIGNALS:
+        if callable(signal.getsignal(number)) and signal.getsignal(number) is not treat_as_term:
+            signal.signal(number, signal.SIG_IGN)
