@@ -6,6 +6,7 @@
 
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/command.hpp>
+#include <ringfuse/launch/job_record.hpp>
 #include <ringfuse/launch/options.hpp>
 #include <ringfuse/launch/run_folder.hpp>
 #include <ringfuse/launch/settings_change.hpp>
@@ -183,6 +184,7 @@ std::string RunFolder::save_checkpoint(const Manifest& manifest, const Checkpoin
       lock_->require_held();
     });
   });
+  record_checkpoint(manifest.step());
   prune(healthy_until_);
   try {
     if (std::exchange(diverged_after_, std::nullopt)) write_run_file();
