@@ -39,6 +39,21 @@ bool is_free_for_a_trace(const std::filesystem::path& path) {
   return trace_opening.starts_with(io::read_start(path, trace_opening.find(',')));
 }
 
+void claim_for_a_trace(const std::filesystem::path& path, const std::string& setting) {
+  if (!is_free_for_a_trace(path)) {
+    throw InputError(fmt::format("{} {} is no trace of ringfuse's, and will not be overwritten. Name another file",
+                                 setting, path.string()));
+  }
+  try {
+    io::create_folders(path.parent_path());
+    const io::File file(path, O_WRONLY | O_CREAT);
+    if (io::status_of(path).size == 0) file.write_at(0, std::string(trace_opening).append(trace_closing));
+  } catch (const io::StorageError& error) {
+    if (error.is_refusal() && error.code() != EFBIG)
+      throw InputError(fmt::format("{}: {}. Name another file", setting, error.cause()));
+  }
+}
+
 /// Returns how much of the file stays.
 std::int64_t set_earlier_trace_aside(const std::filesystem::path& path) {
   if (!is_free_for_a_trace(path))
@@ -98,18 +113,8 @@ std::string trace_cycle_mark(const Timeline::Span& span, int rank, double origin
 
 TraceFile::TraceFile(std::filesystem::path path, std::string_view setting, std::function<void(std::string_view)> warn)
     : path_(std::move(path)), warn_(std::move(warn)) {
-  try {
-    if (!is_free_for_a_trace(path_)) {
-      throw InputError(fmt::format("{} {} is no trace of ringfuse's, and will not be overwritten. Name another file",
-                                   setting, path_.string()));
-    }
-    io::create_folders(path_.parent_path());
-    const io::File file(path_, O_WRONLY | O_CREAT);
-    if (io::status_of(path_).size == 0) file.write_at(0, std::string(trace_opening).append(trace_closing));
-  } catch (const io::StorageError& error) {
-    if (error.is_refusal() && error.code() != EFBIG)
-      throw InputError(fmt::format("{}: {}. Name another file", setting, error.cause()));
-  }
+  // If the disk fails here, the log tries again and says so.
+  io::try_as_log(path_, std::bind_front(claim_for_a_trace, path_, std::string(setting)));
 }
 
 TraceFile::~TraceFile() {
@@ -119,8 +124,8 @@ TraceFile::~TraceFile() {
 }
 
 void TraceFile::begin(const std::string& labels) {
-  file_ =
-      std::make_unique<io::LogFile>(path_, std::bind_front(set_earlier_trace_aside, path_), std::string(trace_closing));
+  file_ = std::make_unique<io::LogFile>(path_, std::bind_front(set_earlier_trace_aside, path_),
+                                        io::LogFile::Options{std::string(trace_closing)});
   append(std::string(trace_opening) + labels);
 }
 

@@ -28,6 +28,7 @@ ringfuse_add_library(launch
   repertoire.cpp
   result_files.cpp
   run_folder.cpp
+  saving.cpp
   scoring.cpp
   settings_change.cpp
   skipped_samples.cpp
@@ -59,6 +60,7 @@ ringfuse_add_library(launch
   bench/train.cpp
   bench/workloads.cpp
   checkpoint/checkpointer.cpp
+  checkpoint/disk_room.cpp
   checkpoint/file_image.cpp
   checkpoint/manifest.cpp
   checkpoint/resumption.cpp

@@ -22,7 +22,6 @@
 #include <ringfuse/launch/machine.hpp>
 #include <ringfuse/launch/report/report.hpp>
 #include <ringfuse/launch/stop_request.hpp>
-#include <ringfuse/launch/stopwatch.hpp>
 #include <ringfuse/launch/study/scale.hpp>
 #include <ringfuse/launch/terminal.hpp>
 
@@ -96,6 +95,7 @@ struct Request {
       job = *named;
       const comm::StorageWatch watch(watch_without_mpi(arguments));
       options = parse_options(job, {arguments.begin(), arguments.end()}, repertoire);
+      if (job == Job::train && !options.checkpoints.is_off) time_limit = seconds_until_time_limit(options.checkpoints);
     } catch (const std::exception&) {
       error = std::current_exception();
     }
@@ -104,13 +104,14 @@ struct Request {
   comm::mpi::SessionOptions session_options() const {
     comm::mpi::SessionOptions session{
         .blocks_in_mpi = options.algorithm == comm::Algorithm::mpi, .warn = print_warning, .report_stall = print_error};
-    if (options.checkpoints.time_limit) session.time_limit = *options.checkpoints.time_limit - seconds_since_launch();
+    session.time_limit = time_limit;
     session.stall_timeout = options.stall_timeout.value_or(session.stall_timeout);
     return session;
   }
 
   Job job = Job::train;
   Options options;
+  std::optional<double> time_limit;
   std::exception_ptr error;
 };
 

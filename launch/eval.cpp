@@ -2,7 +2,7 @@
 
 #include <ringfuse/launch/device_choice.hpp>
 #include <ringfuse/launch/jobs.hpp>
-#include <ringfuse/launch/run_folder.hpp>
+#include <ringfuse/launch/saving.hpp>
 #include <ringfuse/launch/stopwatch.hpp>
 #include <ringfuse/launch/summary.hpp>
 #include <ringfuse/launch/workload.hpp>
@@ -34,7 +34,7 @@ ExitStatus eval(comm::World& world, const Options& options) {
   world.together([&] {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
     if (!folder) return;
-    if (const std::string warning = finished ? "" : folder->finish(summary); !warning.empty()) progress.warn(warning);
+    if (!finished) save_summary(progress, *folder, summary);
     progress.say(
         fmt::format("{} {}", finished ? "this score is already in" : "saved", folder->path_of(summary_name).string()));
   });

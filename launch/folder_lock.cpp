@@ -125,10 +125,17 @@ bool FolderLock::take(const Timing& timing) {
 }
 
 void FolderLock::write_beat(int beat) const {
+  const auto write_to = [&](const io::File& file) {
+    file.write_at(0, fmt::format("{}{:010}\n", holder_, beat));
+    if (beat > 0) file.sync();
+  };
   try {
-    file_->write_at(0, fmt::format("{}{:010}\n", holder_, beat));
-    if (beat > 0) file_->sync();
-  } catch (const io::StorageError&) {  // NOLINT(bugprone-empty-catch): the writes that matter will report it.
+    try {
+      write_to(*file_);
+    } catch (const io::StorageError& error) {
+      if (error.code() == ESTALE && lock_contents(path_).value_or("").starts_with(holder_)) write_to({path_, O_WRONLY});
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the writes that matter will report it.
   }
 }
 

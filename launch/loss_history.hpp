@@ -16,10 +16,11 @@ struct LossHistory {
   /// healthy. Nothing vouches for a later one: the update that ruins the weights shows only in the next loss.
   std::int64_t healthy_until = 0;
 
-  void add(std::int64_t step, double loss, double median);
+  /// `chance_loss` is that of guessing; 0 if unknown.
+  void add(std::int64_t step, double loss, double median, double chance_loss);
 
-  /// Far beyond what noise or a hard start would explain.
-  bool has_blown_up() const;
+  /// Whether the run, at this step, has lost most of what it had learnt.
+  bool has_relapsed(std::int64_t step) const;
 };
 
 }  // namespace ringfuse::launch

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/folder.hpp>
@@ -73,12 +75,15 @@ void refuse_to_overwrite(const fs::path& path) {
       "{} is not from this run, and will not be overwritten. Move it away, or choose another --out", path.string()));
 }
 
-std::unique_ptr<io::LogFile> open_metrics(const fs::path& path, std::int64_t last_step) {
-  return std::make_unique<io::LogFile>(path, [path, last_step]() -> std::int64_t {
-    if (!holds_something(path)) return 0;
-    if (!is_own_result(path)) throw Error(fmt::format("{} is not ringfuse's, and is left alone", path.string()));
-    return bytes_logged_until(path, last_step);
-  });
+std::unique_ptr<io::LogFile> open_metrics(const fs::path& path, std::int64_t last_step, io::LogFile::Pause pause) {
+  return std::make_unique<io::LogFile>(
+      path,
+      [path, last_step]() -> std::int64_t {
+        if (!holds_something(path)) return 0;
+        if (!is_own_result(path)) throw Error(fmt::format("{} is not ringfuse's, and is left alone", path.string()));
+        return bytes_logged_until(path, last_step);
+      },
+      io::LogFile::Options{.pause = std::move(pause)});
 }
 
 }  // namespace ringfuse::launch

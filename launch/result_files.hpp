@@ -18,6 +18,9 @@ inline constexpr const char* classes_name = "classes.jsonl";
 inline constexpr const char* accounts_name = "accounts.json";
 inline constexpr const char* summary_name = "summary.json";
 
+/// Empty. It is there from when a corrupt image has ended a job until the next checkpoint.
+inline constexpr const char* corrupt_image_name = ".ringfuse-corrupt-image";
+
 /// Whether there is anything to lose: an empty file is as good as none.
 bool holds_something(const std::filesystem::path& path);
 
@@ -27,6 +30,7 @@ bool is_own_result(const std::filesystem::path& path);
 [[noreturn]] void refuse_to_overwrite(const std::filesystem::path& path);
 
 /// Goes on after this step, and cuts later ones off.
-std::unique_ptr<io::LogFile> open_metrics(const std::filesystem::path& path, std::int64_t last_step);
+std::unique_ptr<io::LogFile> open_metrics(const std::filesystem::path& path, std::int64_t last_step,
+                                          io::LogFile::Pause pause);
 
 }  // namespace ringfuse::launch

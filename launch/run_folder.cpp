@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/command.hpp>
 #include <ringfuse/launch/job_record.hpp>
 #include <ringfuse/launch/options.hpp>
@@ -23,7 +24,8 @@ void write_first(const fs::path& folder, const std::function<void()>& write) {
   try {
     write();
   } catch (const io::StorageError& error) {
-    if (!error.is_refusal()) throw;
+    // A file system turns read-only after errors.
+    if (!error.is_refusal() || (error.code() == EROFS && io::is_there(folder / run_name))) throw;
     throw InputError(
         fmt::format("--out {} is not a writable folder ({}). Choose another", folder.string(), error.cause()));
   }
@@ -37,7 +39,8 @@ std::string move_out_of_the_way(const fs::path& path, const fs::path& wanted) {
 
 }  // namespace
 
-RunFolder::RunFolder(RunRequest request) : request_(std::move(request)), checkpoints_(request_.path) {
+RunFolder::RunFolder(RunRequest request)
+    : request_(std::move(request)), checkpoints_(request_.path), room_(request_.path) {
   if (is_finished()) return;  // It is left untouched, so its folder may well be read-only.
   write_first(request_.path, [this] {
     io::create_folders(request_.path);
@@ -50,12 +53,14 @@ bool RunFolder::is_finished() const {
   if (io::link_status_of(path_of(summary_name)).type == io::FileType::none) return false;
   const SettingsChange change(read_run_file(path_of(summary_name)).settings, request_.settings);
   if (change.is_none()) return true;
+  const bool has_relapsed = io::is_there(path_of(run_name)) && read_run_file(path_of(run_name)).healthy_until;
+  if (has_relapsed && change.changes(rate_setting) && change.obstacles(request_.leeway).only_calms()) return false;
   const std::string remedy =
       !change.changes("--global-batch")
           ? "Choose another --out"
           : fmt::format("Choose another --out, or pass --global-batch {}", change.earlier("--global-batch"));
   if (!change.lengthens()) change.refuse(request_.path, remedy);
-  if (const SettingsChange rest = change.obstacles(request_.warmup_follows_length); !rest.is_none())
+  if (const SettingsChange rest = change.obstacles(request_.leeway); !rest.is_none())
     rest.refuse(request_.path, remedy);
   if (checkpoints_.steps().empty())
     change.refuse(request_.path, "It has no checkpoint to go on from. Choose another --out");
@@ -69,11 +74,12 @@ std::optional<RunFile> RunFolder::check_results(bool has_checkpoints) const {
     if (io::link_status_of(path_of(name)).type != io::FileType::none) run = read_run_file(path_of(name));
   }
   bool has_results = has_checkpoints;
-  for (const std::string_view name : {weights_name, metrics_name, ranges_name, classes_name, accounts_name}) {
-    // The log looks at its own file, on a thread that no run waits for.
-    const bool is_for_the_log = run && name == metrics_name;
-    if ((is_for_the_log && has_checkpoints) || !holds_something(path_of(name))) continue;
-    if (!run || (!is_for_the_log && !is_own_result(path_of(name)))) refuse_to_overwrite(path_of(name));
+  for (const auto& [name, type] : io::list_folder(request_.path)) {
+    const bool is_log = io::is_among(name, {metrics_name, ranges_name, accounts_name});
+    if (!is_log && !io::is_among(name, {weights_name, classes_name})) continue;
+    // Whoever writes a log looks at its file, on a thread that no run waits for.
+    if ((is_log && run && has_checkpoints) || !holds_something(path_of(name))) continue;
+    if (!run || (!is_log && !is_own_result(path_of(name)))) refuse_to_overwrite(path_of(name));
     has_results = true;
   }
   return has_results ? run : std::nullopt;
@@ -82,6 +88,7 @@ std::optional<RunFile> RunFolder::check_results(bool has_checkpoints) const {
 RunFolder::State RunFolder::inspect() {
   if (is_finished()) return State::finished;
   const std::int64_t stored = std::ssize(checkpoints_.steps());
+  request_.leeway.mends_images = io::is_there(path_of(corrupt_image_name));
   const std::optional<RunFile> run = check_results(stored > 0);
   if (run) diverged_after_ = run->healthy_until;
   // Where nothing says how many were to stay, those that did stay say it.
@@ -93,7 +100,7 @@ RunFolder::State RunFolder::inspect() {
   }
   if (run) {
     const SettingsChange change(run->settings, request_.settings);
-    const SettingsChange rest = change.obstacles(request_.warmup_follows_length);
+    const SettingsChange rest = change.obstacles(request_.leeway);
     const bool fits =
         stored > 0 ? change.is_within_one_run() : rest.is_none() || (diverged_after_ && rest.only_calms());
     if (!fits) rest.refuse(request_.path, "Choose another --out");
@@ -103,9 +110,10 @@ RunFolder::State RunFolder::inspect() {
     // The end of a finished run has been judged.
     const bool was_finished = io::is_there(path_of(summary_name)) ||
                               io::is_there(path_of(fmt::format("{}{}.json", earlier_summary_prefix, manifest.step())));
-    if (was_finished) manifest.tally.losses.healthy_until = manifest.step() + 1;
-    healthy_until_ = manifest.tally.losses.healthy_until =
-        std::max(manifest.tally.losses.healthy_until, start_.healthy_until ? manifest.step() + 1 : 0);
+    LossHistory& losses = manifest.tally.losses;
+    if (start_.healthy_until || (was_finished && !losses.has_relapsed(manifest.step())))
+      losses.healthy_until = manifest.step() + 1;
+    healthy_until_ = losses.healthy_until;
   }
   return run || stored > 0 ? State::interrupted : State::fresh;
 }
@@ -122,8 +130,8 @@ void RunFolder::write_run_file() {
   const std::string text = to_json_page(with_identity(std::move(fields)));
   const fs::path path = path_of(run_name);
   // A job can resume on a disk that is full.
-  if (!io::is_there(path) || io::read_start(path, text.size() + 1) != text)
-    with_room(std::ssize(text), healthy_until_, [&] { io::write_atomically(path, text); });
+  if (!io::is_there(path) || io::read_start(path, text.size() + 1) != text) write_making_room(path, text);
+  room_.resume_logs();
 }
 
 void RunFolder::start_training(std::int64_t steps_done) {
@@ -135,11 +143,11 @@ void RunFolder::start_training(std::int64_t steps_done) {
     write_run_file();
     const fs::path summary = path_of(summary_name);
     if (!io::is_there(summary)) return;
-    const SettingsChange change(read_run_file(summary).settings, request_.settings);
-    const std::int64_t length = std::stoll(change.earlier(length_setting));
+    // Against no settings, all differ.
+    const std::int64_t length = std::stoll(SettingsChange(read_run_file(summary).settings, {}).earlier(length_setting));
     io::rename_path(summary, io::unused_path(path_of(fmt::format("{}{}.json", earlier_summary_prefix, length))));
   });
-  metrics_ = open_metrics(path_of(metrics_name), steps_done);
+  metrics_ = open_metrics(path_of(metrics_name), steps_done, logs_are_paused());
 }
 
 void RunFolder::log(const Record& line) {
@@ -147,21 +155,8 @@ void RunFolder::log(const Record& line) {
   metrics_->append(to_json_line(line));
 }
 
-void RunFolder::with_room(std::int64_t bytes, std::int64_t healthy_until, const std::function<void()>& write) {
-  constexpr std::int64_t slack = std::int64_t{64} << 20;  // File systems fill up before their count says so.
-  const auto make_room = [&] { return checkpoints_.remove_oldest({request_.settings, healthy_until}); };
-  if (is_short_of_room_ && io::free_bytes(request_.path) < bytes) make_room();
-  while (true) {
-    try {
-      return write();
-    } catch (const io::StorageError& error) {
-      // The error alone is no reason to remove anything, unless it is about a quota, which nothing else shows.
-      const bool is_full =
-          error.code() == EDQUOT || (error.code() == ENOSPC && io::free_bytes(request_.path) < bytes + slack);
-      if (!is_full || !make_room()) throw;
-      is_short_of_room_ = true;
-    }
-  }
+void RunFolder::write_making_room(const fs::path& path, std::string_view text) {
+  room_.write(std::ssize(text), {request_.settings, healthy_until_}, [&] { io::write_atomically(path, text); });
 }
 
 void RunFolder::prune(std::int64_t healthy_until) const {
@@ -175,11 +170,12 @@ void RunFolder::prune(std::int64_t healthy_until) const {
 std::string RunFolder::save_checkpoint(const Manifest& manifest, const CheckpointFiles& files) {
   std::int64_t bytes = 0;
   for (const auto& [name, contents] : files) bytes += std::ssize(contents.view);
-  const bool was_short_of_room = is_short_of_room_;
+  const bool was_short_of_room = room_.has_run_short();
   healthy_until_ = manifest.tally.losses.healthy_until;
   lock_->require_held();
-  with_room(bytes, healthy_until_, [&] {
+  room_.write(bytes, {request_.settings, healthy_until_, /*spares_newest=*/false}, [&] {
     checkpoints_.write(manifest, files, [this] {
+      room_.resume_logs();
       metrics_->flush();
       lock_->require_held();
     });
@@ -188,9 +184,10 @@ std::string RunFolder::save_checkpoint(const Manifest& manifest, const Checkpoin
   prune(healthy_until_);
   try {
     if (std::exchange(diverged_after_, std::nullopt)) write_run_file();
-  } catch (const io::StorageError&) {  // NOLINT(bugprone-empty-catch): it only lets a lower rate pass.
+    if (std::exchange(request_.leeway.mends_images, false)) io::remove_file(path_of(corrupt_image_name));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): they only let more changes pass.
   }
-  if (is_short_of_room_ == was_short_of_room) return {};
+  if (room_.has_run_short() == was_short_of_room) return {};
   return fmt::format(
       "{} is short of room, so older checkpoints are removed before a new one is written. Free some space",
       request_.path.string());
@@ -211,13 +208,26 @@ std::string RunFolder::note_divergence(std::int64_t healthy_until) {
   }
 }
 
+std::string RunFolder::save_if_possible(std::string_view name, std::string text) const {
+  lock_->require_held();
+  try {
+    return io::try_as_log(path_of(name), [path = path_of(name), text = std::move(text)] {
+      if (holds_something(path) && !is_own_result(path))
+        throw InputError(fmt::format("{} is not ringfuse's, and is left alone", path.string()));
+      io::write_atomically(path, text);
+    });
+  } catch (const InputError& error) {
+    return error.what();
+  }
+}
+
 std::string RunFolder::save(std::string_view name, std::string_view text) {
   lock_->require_held();
   const fs::path path = path_of(name);
   std::string warning;
   if (holds_something(path) && (name == summary_name || !is_own_result(path)))
     warning = move_out_of_the_way(path, path);
-  with_room(std::ssize(text), healthy_until_, [&] { io::write_atomically(path, text); });
+  write_making_room(path, text);
   return warning;
 }
 
@@ -244,14 +254,21 @@ std::string RunFolder::save_weights(std::int64_t bytes, const std::function<void
     if (name == path) warning = said;
   };
   lock_->require_held();
-  healthy_until_ = CheckpointStore::any_step;
-  with_room(bytes, healthy_until_, [&] { write(keep_earlier); });
+  healthy_until_ = diverged_after_.value_or(CheckpointStore::any_step);
+  room_.write(bytes, {request_.settings, healthy_until_, /*spares_newest=*/false}, [&] { write(keep_earlier); });
   prune(healthy_until_);
   return warning;
 }
 
 std::string RunFolder::finish(Record summary) {
-  return save(summary_name, to_json_page(with_identity(std::move(summary))));
+  if (metrics_) metrics_->finish();
+  std::string warning = save(summary_name, to_json_page(with_identity(std::move(summary))));
+  room_.resume_logs();
+  return warning;
+}
+
+void note_corrupt_image(const fs::path& out) {
+  io::try_as_log(out, [path = out / corrupt_image_name] { io::write_file(path, [](io::File& /*empty*/) {}); });
 }
 
 std::unique_ptr<RunFolder> open_run_folder(comm::World& world, const RunRequest& request, bool& finished) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <ringfuse/launch/checkpoint/disk_room.hpp>
 #include <ringfuse/launch/checkpoint/starting_point.hpp>
 #include <ringfuse/launch/folder_lock.hpp>
 #include <ringfuse/launch/record.hpp>
@@ -39,6 +40,7 @@ class RunFolder {
   /// Appends a line to metrics.jsonl. It throws only FolderLost.
   void log(const Record& line);
   io::LogFile& metrics() { return *metrics_; }
+  io::LogFile::Pause logs_are_paused() const { return room_.logs_are_paused(); }
 
   /// Adds it and removes old ones; on a full disk, the other way round. Returns a warning, or nothing. While this runs
   /// on another thread, nothing below may be called.
@@ -47,10 +49,11 @@ class RunFolder {
   /// Lets a command with gentler settings go back to before that step. Returns the advice on that.
   std::string note_divergence(std::int64_t healthy_until);
 
-  /// The three keep under another name what they find in their way, and return a warning if it is not this run's.
-  std::string save(std::string_view name, std::string_view text);
+  /// For a file that is not worth a run. Returns why it was not written, or nothing.
+  std::string save_if_possible(std::string_view name, std::string text) const;
 
-  /// Weights that were there are never overwritten.
+  // These keep under another name what they find in their way, and return a warning if it is not this run's.
+  std::string save(std::string_view name, std::string_view text);
   std::string save_weights(std::int64_t bytes, const std::function<void(const io::BeforeCommit&)>& write);
 
   /// Writes summary.json, which marks the run as finished.
@@ -63,20 +66,23 @@ class RunFolder {
   std::filesystem::path name_for_earlier_weights() const;
   void write_run_file();
   void prune(std::int64_t healthy_until) const;
-  void with_room(std::int64_t bytes, std::int64_t healthy_until, const std::function<void()>& write);
+  void write_making_room(const std::filesystem::path& path, std::string_view text);
   Record with_identity(Record record) const;
 
   RunRequest request_;
   CheckpointStore checkpoints_;
+  DiskRoom room_;
   StartingPoint start_;
   State state_ = State::finished;
   std::int64_t keep_ = 0;
   std::optional<std::int64_t> diverged_after_;  ///< The last healthy step, until there is a new checkpoint.
   std::int64_t healthy_until_ = 0;              ///< As of the latest checkpoint.
-  bool is_short_of_room_ = false;
   std::optional<FolderLock> lock_;
   std::unique_ptr<io::LogFile> metrics_;
 };
+
+/// For any rank that can see the folder. It lets the run go on with the image replaced or skipped.
+void note_corrupt_image(const std::filesystem::path& out);
 
 /// Collective. Opens the folder on rank 0 and returns null on the others. `finished` is set on all.
 std::unique_ptr<RunFolder> open_run_folder(comm::World& world, const RunRequest& request, bool& finished);

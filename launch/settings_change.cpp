@@ -37,11 +37,13 @@ bool SettingsChange::lengthens() const {
          std::strtoll(length->wanted.c_str(), nullptr, 10) > std::strtoll(length->stored.c_str(), nullptr, 10);
 }
 
-SettingsChange SettingsChange::obstacles(bool warmup_follows_length) const {
+SettingsChange SettingsChange::obstacles(Leeway leeway) const {
   SettingsChange rest = *this;
   std::erase_if(rest.differences_, [&](const Difference& each) {
     if (each.name == length_setting) return lengthens();
-    if (each.name == warmup_setting) return lengthens() && warmup_follows_length;
+    if (each.name == warmup_setting) return lengthens() && leeway.warmup_follows_length;
+    if (each.name == image_files_setting || (each.name == "--skip-corrupt" && each.stored == "unset"))
+      return leeway.mends_images;
     const bool is_of_batch_norm = each.name == batch_norm_ranks_setting || each.name == batch_norm_parts_setting;
     return is_of_batch_norm && changes(batch_norm_ranks_setting);
   });
@@ -58,7 +60,7 @@ bool SettingsChange::only_calms() const {
 bool SettingsChange::is_within_one_run() const {
   return std::ranges::all_of(differences_, [](const Difference& each) {
     return io::is_among(each.name, {length_setting, warmup_setting, batch_norm_ranks_setting, batch_norm_parts_setting,
-                                    rate_setting, "--min-lr", "--clip-norm"});
+                                    rate_setting, "--min-lr", "--clip-norm", image_files_setting, "--skip-corrupt"});
   });
 }
 

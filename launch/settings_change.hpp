@@ -35,9 +35,12 @@ class SettingsChange {
   /// Throws an InputError that names all differences.
   [[noreturn]] void refuse(const std::filesystem::path& folder, std::string_view remedy) const;
 
-  /// What is left without the changes that a run can go on under: a greater length, with the warm-up that follows from
-  /// it if that was left to do so, and another rank count.
-  SettingsChange obstacles(bool warmup_follows_length) const;
+  /// What is left without the changes that a run can go on under: a greater length, another rank count, and these.
+  struct Leeway {
+    bool warmup_follows_length = false;
+    bool mends_images = false;  ///< After a corrupt one has ended a job, it may be replaced or skipped.
+  };
+  SettingsChange obstacles(Leeway leeway) const;
 
   /// Whether there are only the changes that let a diverged run go on: a lower rate, other warm-up or other clipping.
   bool only_calms() const;

@@ -43,11 +43,11 @@ void StepLog::remember(const optim::StepReport& report) {
     latest_losses_.erase(latest_losses_.begin());
   std::vector<double> sorted = latest_losses_;
   std::ranges::sort(sorted);
-  losses_.add(report.step, report.loss, sorted[(sorted.size() - 1) / 2]);
+  losses_.add(report.step, report.loss, sorted[(sorted.size() - 1) / 2], chance_loss_);
 }
 
 void StepLog::open_events(std::int64_t first_step) {
-  if (folder_ != nullptr) events_.emplace(folder_->path_of("tensorboard"), first_step);
+  if (folder_ != nullptr) events_.emplace(folder_->path_of("tensorboard"), first_step, folder_->logs_are_paused());
 }
 
 void StepLog::add_events(std::int64_t step, std::string_view prefix, const Record& record) {

@@ -11,11 +11,13 @@ namespace ringfuse::launch {
 /// Takes each step's report to the screen and to metrics.jsonl.
 class StepLog {
  public:
-  StepLog(const TrainingPlan& plan, std::int64_t log_every, Progress& progress, RunFolder* folder, const Tally& earlier)
+  StepLog(const TrainingPlan& plan, std::int64_t log_every, Progress& progress, RunFolder* folder, const Tally& earlier,
+          double chance_loss = 0)
       : plan_(plan),
         log_every_(log_every),
         progress_(progress),
         folder_(folder),
+        chance_loss_(chance_loss),
         bad_losses_in_a_row_(earlier.bad_losses_in_a_row),
         shown_loss_(earlier.loss),
         losses_(earlier.losses) {}
@@ -48,6 +50,7 @@ class StepLog {
   std::int64_t log_every_;
   Progress& progress_;
   RunFolder* folder_;
+  double chance_loss_;
   std::optional<EventFile> events_;
   optim::StepReport last_;
   std::int64_t bad_losses_in_a_row_;

@@ -109,11 +109,14 @@ double stopping_margin(double whole_limit, double step_seconds, double save_seco
   return reserve + 2 * save_seconds + 3 * step_seconds;
 }
 
+std::optional<double> seconds_until_time_limit(const CheckpointOptions& options) {
+  return options.time_limit ? *options.time_limit - seconds_since_launch() : seconds_until_slurm_ends_job();
+}
+
 StopRequests::StopRequests(const CheckpointOptions& options) {
   if (options.is_off) return;
   has_steps_to_lose = true;
-  seconds_available_ =
-      options.time_limit ? *options.time_limit - seconds_since_launch() : seconds_until_slurm_ends_job();
+  seconds_available_ = seconds_until_time_limit(options);
 }
 
 bool StopRequests::is_raised(double step_seconds, double save_seconds) {

@@ -23,6 +23,9 @@ void set_final_status(int status);
 /// since one may be under way, and the three steps that the request takes to reach all ranks.
 double stopping_margin(double whole_limit, double step_seconds, double save_seconds);
 
+/// Nothing without a limit. Throws InputError for a SLURM_JOB_END_TIME that is no time.
+std::optional<double> seconds_until_time_limit(const CheckpointOptions& options);
+
 class StopRequests {
  public:
   /// Throws InputError for a SLURM_JOB_END_TIME that is no time.

@@ -1,6 +1,7 @@
 #include <bit>
 #include <chrono>
 #include <cstring>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -52,11 +53,13 @@ std::filesystem::path new_event_path(const std::filesystem::path& folder) {
 
 }  // namespace
 
-EventFile::EventFile(const std::filesystem::path& folder, std::int64_t first_step)
-    : file_(new_event_path(folder), [folder] {
-        io::create_folders(folder);
-        return 0;
-      }) {
+EventFile::EventFile(const std::filesystem::path& folder, std::int64_t first_step, io::LogFile::Pause pause)
+    : file_(new_event_path(folder),
+            [folder] {
+              io::create_folders(folder);
+              return 0;
+            },
+            {.pause = std::move(pause)}) {
   write_event(0, proto_field(3, std::string("brain.Event:2")));
   write_event(first_step, proto_field(7, proto_field(1, std::int64_t{1})));  // A SessionLog with the status START.
 }

@@ -12,7 +12,7 @@ namespace ringfuse::launch {
 class EventFile {
  public:
   /// TensorBoard drops what earlier files have from `first_step` on.
-  EventFile(const std::filesystem::path& folder, std::int64_t first_step);
+  EventFile(const std::filesystem::path& folder, std::int64_t first_step, io::LogFile::Pause pause);
 
   /// Each number of the record is a scalar, under its name behind `prefix`.
   void add(std::int64_t step, std::string_view prefix, const Record& record);

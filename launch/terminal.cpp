@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include <ringfuse/comm/mpi/launcher.hpp>
+#include <ringfuse/core/io/storage.hpp>
 #include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/terminal.hpp>
 
@@ -20,6 +21,11 @@ namespace {
 
 void write_line(std::FILE* stream, std::string text) {
   text += '\n';
+  // A pager may hold the output up for any time, but a disk may not.
+  struct stat status {};
+  const std::filesystem::path name = "the job's output";
+  std::optional<io::WatchedCall> watched(std::in_place, io::Action::write, name);
+  if (fstat(fileno(stream), &status) != 0 || !S_ISREG(status.st_mode)) watched.reset();
   (void)std::fwrite(text.data(), 1, text.size(), stream);
   (void)std::fflush(stream);
 }

@@ -14,10 +14,10 @@
 #include <ringfuse/launch/jobs.hpp>
 #include <ringfuse/launch/passes.hpp>
 #include <ringfuse/launch/range_table.hpp>
+#include <ringfuse/launch/saving.hpp>
 #include <ringfuse/launch/step_loop.hpp>
 #include <ringfuse/launch/summary.hpp>
 #include <ringfuse/launch/training_plan.hpp>
-#include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -103,45 +103,6 @@ ExitStatus report_stop(comm::World& world, Progress& progress, const StopRequest
   return status_stopped;
 }
 
-void warn_if_any(Progress& progress, const std::string& warning) {
-  if (!warning.empty()) progress.warn(warning);
-}
-
-/// Losing it is no reason to lose the weights.
-void save_if_possible(Progress& progress, RunFolder& folder, std::string_view name, std::string_view text) {
-  try {
-    warn_if_any(progress, folder.save(name, text));
-  } catch (const io::StorageError& error) {
-    progress.warn(error.cause() + ". The run goes on without it");
-  }
-}
-
-void report_accounts(Progress& progress, RunFolder& folder, const Measurement& measurement) {
-  if (!measurement.is_sound()) return;
-  progress.say_unless_quiet("time   " + describe_parts(measurement.mean()));
-  progress.say_unless_quiet("memory " + describe_memory(measurement.memory));
-  save_if_possible(progress, folder, accounts_name, to_json(measurement));
-}
-
-void save_results(Progress& progress, RunFolder& folder, const Options& options, const Workload& workload) {
-  const std::filesystem::path path = folder.path_of(weights_name);
-  std::int64_t bytes = 0;
-  for (const NamedParameter& each : workload.model->parameters()) bytes += each.parameter->value().bytes();
-  warn_if_any(progress, folder.save_weights(bytes, [&](const io::BeforeCommit& before_commit) {
-    models::save_weights(*workload.model, *options.model, path, workload.blueprint.size, workload.metadata,
-                         before_commit);
-  }));
-  if (!workload.spec.class_names.empty())
-    warn_if_any(progress, folder.save(classes_name, format_class_lines(workload)));
-  progress.say(fmt::format("saved {}", path.string()));
-}
-
-/// No checkpoint may be under way.
-[[noreturn]] void report_divergence(const optim::Diverged& error, RunFolder* folder, StepLog& log) {
-  log.finish();
-  throw optim::Diverged(error.what() + (folder != nullptr ? folder->note_divergence(log.losses().healthy_until) : ""));
-}
-
 }  // namespace
 
 ExitStatus train(comm::World& world, const Options& given) {
@@ -160,7 +121,7 @@ ExitStatus train(comm::World& world, const Options& given) {
 
   bool finished = false;
   const std::unique_ptr<RunFolder> folder = open_run_folder(
-      world, {plan.out, plan.identity, /*warmup_follows_length=*/!options.warmup_steps, options.checkpoints.keep},
+      world, {plan.out, plan.identity, {.warmup_follows_length = !options.warmup_steps}, options.checkpoints.keep},
       finished);
   if (finished) {
     progress.say(fmt::format("this run is already finished; its results are in {}", plan.out.string()));
@@ -183,7 +144,7 @@ ExitStatus train(comm::World& world, const Options& given) {
   const Tally earlier = resume_run(world, folder.get(), plan, *workload.model, optimizer, progress);
   const std::int64_t first_step = optimizer.counters().steps;
   Checkpointer checkpointer(world, options, workload, plan, optimizer, folder.get(), progress);
-  StepLog log(plan, options.log_every, progress, folder.get(), earlier);
+  StepLog log(plan, options.log_every, progress, folder.get(), earlier, workload.chance_loss);
   if (!options.no_tensorboard) log.open_events(first_step + 1);
   StepAccounts accounts(engine, optimizer.plan(), options.accumulate);
   Measurement measurement;
@@ -196,6 +157,9 @@ ExitStatus train(comm::World& world, const Options& given) {
     checkpointer.finish();
     const comm::Activity::Scope saving = world.activity().take_long("the save");
     report_divergence(error, folder.get(), log);
+  } catch (const data::CorruptSample&) {
+    note_corrupt_image(plan.out);
+    throw;
   }
   add_circumstances(measurement, engine, opened, options, workload, optimizer, tally.activation_bytes);
   const std::string unsaved = checkpointer.finish();
@@ -236,6 +200,7 @@ ExitStatus train(comm::World& world, const Options& given) {
     }
     conclude(progress, outcome, log);
     report_input(progress, outcome, measurement, opened.reading.workers);
+    warn_of_relapse(progress, *folder, log.losses(), outcome.steps);
     save_results(progress, *folder, options, workload);
   });
 
@@ -245,8 +210,13 @@ ExitStatus train(comm::World& world, const Options& given) {
         divide_up(plan.sampler.global_batch, std::ranges::max(world.all_gather(options.accumulate)));
     data::ReadOptions reading = opened.reading;
     reading.remedy = "The weights are saved: score them with ringfuse eval, after replacing it or with --skip-corrupt";
-    outcome.score = score_model(world, *workload.model, *workload.held_out, options, reading, batch,
-                                [&] { return !stop_requests->is_raised(0, 0); });
+    try {
+      outcome.score = score_model(world, *workload.model, *workload.held_out, options, reading, batch,
+                                  [&] { return !stop_requests->is_raised(0, 0); });
+    } catch (const comm::JobError& error) {
+      if (folder && error.is_bad_input()) note_corrupt_image(plan.out);
+      throw;
+    }
     if (!outcome.score) return report_stop(world, progress, *stop_requests, plan, last_step, unsaved);
     progress.say(outcome.score->describe());
     log.add_events(last_step, "test/",
@@ -259,8 +229,8 @@ ExitStatus train(comm::World& world, const Options& given) {
   add_accounts(summary, measurement);
   world.together([&] {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
+    if (folder) save_summary(progress, *folder, summary);
     log.finish();
-    if (folder) warn_if_any(progress, folder->finish(summary));
   });
   return status_done;
 }

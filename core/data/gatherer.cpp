@@ -38,7 +38,8 @@ std::vector<std::string> Gatherer::gather(std::span<const std::int64_t> samples,
       try {
         std::rethrow_exception(faults[place]);
       } catch (const image::Undecodable& error) {
-        if (!options_.skips_corrupt) throw InputError(std::string(error.what()).append(". ").append(options_.remedy));
+        if (!options_.skips_corrupt)
+          throw CorruptSample(std::string(error.what()).append(". ").append(options_.remedy));
         skipped.emplace_back(error.what());
       }
     } else if (!skipped.empty()) {

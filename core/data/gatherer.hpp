@@ -7,11 +7,17 @@
 
 #include <ringfuse/core/data/dataset.hpp>
 #include <ringfuse/core/data/workers.hpp>
+#include <ringfuse/core/error.hpp>
 
 namespace ringfuse::data {
 
 /// Later ones may go without their name.
 inline constexpr std::int64_t most_named_skips = 10;
+
+class CorruptSample : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 struct ReadOptions {
   int workers = 1;

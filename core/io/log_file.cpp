@@ -2,6 +2,7 @@
 #include <chrono>
 #include <cmath>
 #include <condition_variable>
+#include <future>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -16,15 +17,21 @@ namespace ringfuse::io {
 
 class LogFile::Writer {
  public:
-  Writer(std::filesystem::path path, Preparation prepare, std::string ending)
-      : path_(std::move(path)), prepare_(std::move(prepare)), ending_(std::move(ending)) {}
+  Writer(std::filesystem::path path, Preparation prepare, Options options)
+      : path_(std::move(path)),
+        prepare_(std::move(prepare)),
+        ending_(std::move(options.ending)),
+        pause_(std::move(options.pause)) {}
 
   void run() {
-    exempt_this_thread();
+    exempt_this_thread(/*retries=*/false);
     std::unique_lock lock(mutex_);
     for (Seconds pause = shortest_pause; !is_closing_;) {
       if (!has_work()) {
         changed_.wait(lock);
+      } else if (is_paused()) {
+        moved_ = Clock::now();
+        changed_.wait_for(lock, shortest_pause);
       } else if (write_some(lock)) {
         pause = shortest_pause;
       } else {
@@ -56,7 +63,7 @@ class LogFile::Writer {
     is_hurried_ = true;
     changed_.notify_all();
     const Time soonest = Clock::now() + Seconds(0.05);
-    while (synced_ < wanted) {
+    while (synced_ < wanted && !is_paused()) {
       const Time deadline = std::max(soonest, moved_ + Seconds(std::min(seconds, worth_waiting_)));
       if (Clock::now() >= deadline) {
         was_given_up_ = true;
@@ -91,6 +98,8 @@ class LogFile::Writer {
   static constexpr std::size_t most_unsynced_bytes = std::size_t{1} << 20U;
 
   bool has_work() const { return written_ < appended_ || synced_ < to_sync_; }
+
+  bool is_paused() const { return pause_ && *pause_; }
 
   void start_clock() {
     if (!has_work()) moved_ = Clock::now();
@@ -161,6 +170,7 @@ class LogFile::Writer {
   const std::filesystem::path path_;
   const Preparation prepare_;
   const std::string ending_;
+  const Pause pause_;
 
   // Of the log's thread alone.
   std::optional<File> file_;
@@ -189,8 +199,8 @@ class LogFile::Writer {
   bool has_ended_ = false;
 };
 
-LogFile::LogFile(std::filesystem::path path, Preparation prepare, std::string ending)
-    : writer_(std::make_shared<Writer>(std::move(path), std::move(prepare), std::move(ending))),
+LogFile::LogFile(std::filesystem::path path, Preparation prepare, Options options)
+    : writer_(std::make_shared<Writer>(std::move(path), std::move(prepare), std::move(options))),
       thread_(&Writer::run, writer_) {}
 
 LogFile::~LogFile() {
@@ -202,5 +212,25 @@ void LogFile::append(std::string_view text) { writer_->append(text); }
 void LogFile::flush() { writer_->flush(retry_seconds() / 5); }
 void LogFile::finish() { writer_->flush(retry_seconds()); }
 std::string LogFile::take_complaint() { return writer_->take_complaint(); }
+
+std::string try_as_log(const std::filesystem::path& path, std::function<void()> work) {
+  std::packaged_task<void()> task(std::move(work));
+  std::future<void> done = task.get_future();
+  std::thread thread([task = std::move(task)]() mutable {
+    exempt_this_thread(/*retries=*/true);
+    task();
+  });
+  if (done.wait_for(std::chrono::duration<double>(1.2 * retry_seconds())) != std::future_status::ready) {
+    thread.detach();
+    return fmt::format("writing {} has not returned", path.string());
+  }
+  thread.join();
+  try {
+    done.get();
+  } catch (const StorageError& error) {
+    return error.cause();
+  }
+  return {};
+}
 
 }  // namespace ringfuse::io

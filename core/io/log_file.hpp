@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -18,8 +19,14 @@ class LogFile {
   /// succeeds.
   using Preparation = std::function<std::int64_t()>;
 
-  /// `ending` always follows what has been written, as the bracket of a list does.
-  LogFile(std::filesystem::path path, Preparation prepare, std::string ending = {});
+  using Pause = std::shared_ptr<const std::atomic<bool>>;
+
+  struct Options {
+    std::string ending{};  ///< Always follows what has been written, as the bracket of a list does.
+    Pause pause{};         ///< While it is true, nothing is written or waited for.
+  };
+
+  LogFile(std::filesystem::path path, Preparation prepare, Options options);
   ~LogFile();
 
   /// The file has all of the text or none, unless the job is killed in the write.
@@ -38,5 +45,9 @@ class LogFile {
   std::shared_ptr<Writer> writer_;
   std::thread thread_;
 };
+
+/// For other work on a file that is not worth a run. It gets the time of a failing call, on a thread that may outlive
+/// this one. Returns why it failed or hangs, and else nothing. It passes an InputError on.
+std::string try_as_log(const std::filesystem::path& path, std::function<void()> work);
 
 }  // namespace ringfuse::io

@@ -56,6 +56,7 @@ struct Caller {
   Action action = Action::read;
   Clock::time_point start;
   bool is_exempt = false;
+  bool retries = true;
 };
 
 /// A process has one set of threads and of mounts, so these are the process's too.
@@ -135,14 +136,17 @@ std::optional<PendingCall> longest_call() {
   return longest;
 }
 
-void exempt_this_thread() { this_caller().is_exempt = true; }
+void exempt_this_thread(bool retries) {
+  this_caller().is_exempt = true;
+  this_caller().retries = retries;
+}
 
 double retry_seconds() { return storage_state().retry_seconds; }
 void set_retry_seconds(double seconds) { storage_state().retry_seconds = seconds; }
 
 bool Retries::wait_after(StorageError& error) {
   constexpr int fewest_tries = 3;
-  if (error.was_retried_ || error.is_refusal() || this_caller().is_exempt) return false;
+  if (error.was_retried_ || error.is_refusal() || !this_caller().retries) return false;
   if (failures_++ == 0) first_failure_ = Clock::now();
   {
     const std::scoped_lock lock(storage_state().mutex);
@@ -151,7 +155,7 @@ bool Retries::wait_after(StorageError& error) {
     const bool is_known = gave_up && seconds_from(*gave_up) < retry_seconds();
     const double allowed = is_known ? 0 : retry_seconds() / (error.is_disk_full() ? 5 : 1);
     if (failures_ >= fewest_tries && seconds_from(first_failure_) >= allowed) {
-      gave_up = Clock::now();
+      if (!this_caller().is_exempt) gave_up = Clock::now();
       error.was_retried_ = true;
       return false;
     }

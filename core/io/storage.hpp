@@ -62,8 +62,8 @@ struct PendingCall {
 /// Of all threads. It never waits for storage, so that its caller can keep a deadline.
 std::optional<PendingCall> longest_call();
 
-/// For a thread that writes a log: its calls are tried once, and nobody keeps a deadline for them.
-void exempt_this_thread();
+/// For a thread that writes a log: nobody keeps a deadline for its calls, and their failures count against no others.
+void exempt_this_thread(bool retries);
 
 /// Makes one system call, which returns a negative number and sets errno if it fails.
 template <class Call>

@@ -108,7 +108,7 @@ Tally resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& plan
     for (const std::int64_t step : start.diverged_steps) {
       const std::filesystem::path path = folder->checkpoints().path_of(step);
       progress.say(fmt::format("{} is from the run's divergence, and is now called {}", path.string(),
-                               folder->checkpoints().set_aside(path, "diverged").filename().string()));
+                               folder->checkpoints().set_aside(path, CheckpointStore::diverged).filename().string()));
     }
     if (checkpoint != nullptr) {
       announce_resumption(progress, *checkpoint, plan);

@@ -33,12 +33,12 @@ StartingPoint find_starting_point(const CheckpointStore& store, const RunRequest
   CheckpointStore::Search search = store.find_newest();
   if (!search.intact) refuse_all_damaged(store, search);
   const SettingsChange rest =
-      SettingsChange(search.intact->manifest.settings, request.settings).obstacles(request.warmup_follows_length);
+      SettingsChange(search.intact->manifest.settings, request.settings).obstacles(request.leeway);
   if (rest.is_none()) return {std::move(search)};
 
   // The user may have seen it coming, and stopped the job.
   const Tally tally = search.intact->manifest.tally;
-  if (!healthy_until && (tally.losses.has_blown_up() || tally.bad_losses_in_a_row >= 2))
+  if (!healthy_until && (tally.losses.has_relapsed(search.intact->manifest.step()) || tally.bad_losses_in_a_row >= 2))
     healthy_until = tally.losses.healthy_until;
   if (!healthy_until || !rest.only_calms()) rest.refuse(request.path, remedy_for(store, healthy_until));
 

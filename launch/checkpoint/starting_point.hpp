@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <ringfuse/launch/checkpoint/store.hpp>
+#include <ringfuse/launch/settings_change.hpp>
 
 namespace ringfuse::launch {
 
@@ -12,7 +13,7 @@ namespace ringfuse::launch {
 struct RunRequest {
   std::filesystem::path path;
   comm::Settings settings;
-  bool warmup_follows_length = false;
+  SettingsChange::Leeway leeway{};
   std::optional<std::int64_t> keep_checkpoints{};  ///< Without it, as many as before.
 };
 

@@ -75,26 +75,8 @@ class Damaged : public Error {
   using Error::Error;
 };
 
-}  // namespace
-
-fs::path CheckpointStore::path_of(std::int64_t step) const { return folder_ / fmt::format("{}{}", whole_prefix, step); }
-
-fs::path CheckpointStore::unused_partial_path(std::int64_t step) const {
-  return io::unused_path(folder_ / fmt::format("{}{}", partial_prefix, step));
-}
-
-std::vector<std::int64_t> CheckpointStore::steps() const {
-  std::vector<std::int64_t> steps;
-  for (const io::FolderEntry& entry : entries_of(folder_)) {
-    const std::int64_t step = number_after(whole_prefix, entry.name);
-    if (step > 0 && is_checkpoint(path_of(step))) steps.push_back(step);
-  }
-  std::ranges::sort(steps, std::greater());
-  return steps;
-}
-
-Checkpoint CheckpointStore::read(std::int64_t step, bool with_tensors) const {
-  Checkpoint checkpoint{path_of(step)};
+Checkpoint read_checkpoint(const fs::path& path, std::int64_t step, bool with_tensors) {
+  Checkpoint checkpoint{path};
   const std::set<std::string> names = names_in(checkpoint.path);
   const auto require = [&](const std::string& name) {
     if (!names.contains(name)) throw Damaged(fmt::format("{} is missing", name));
@@ -125,12 +107,40 @@ Checkpoint CheckpointStore::read(std::int64_t step, bool with_tensors) const {
   return checkpoint;
 }
 
+std::optional<Manifest> manifest_of(const fs::path& path, std::int64_t step) {
+  try {
+    return read_checkpoint(path, step, /*with_tensors=*/false).manifest;
+  } catch (const io::StorageError&) {
+    throw;
+  } catch (const Error&) {
+    return std::nullopt;  // `find_newest` reports it.
+  }
+}
+
+}  // namespace
+
+fs::path CheckpointStore::path_of(std::int64_t step) const { return folder_ / fmt::format("{}{}", whole_prefix, step); }
+
+fs::path CheckpointStore::unused_partial_path(std::int64_t step) const {
+  return io::unused_path(folder_ / fmt::format("{}{}", partial_prefix, step));
+}
+
+std::vector<std::int64_t> CheckpointStore::steps() const {
+  std::vector<std::int64_t> steps;
+  for (const io::FolderEntry& entry : entries_of(folder_)) {
+    const std::int64_t step = number_after(whole_prefix, entry.name);
+    if (step > 0 && is_checkpoint(path_of(step))) steps.push_back(step);
+  }
+  std::ranges::sort(steps, std::greater());
+  return steps;
+}
+
 CheckpointStore::Search CheckpointStore::find_newest(std::int64_t before) const {
   Search search;
   for (const std::int64_t step : steps()) {
     if (step >= before) continue;
     try {
-      search.intact = read(step, /*with_tensors=*/true);
+      search.intact = read_checkpoint(path_of(step), step, /*with_tensors=*/true);
       break;
     } catch (const Damaged& error) {
       search.passed_over.push_back({path_of(step), error.what()});
@@ -139,20 +149,10 @@ CheckpointStore::Search CheckpointStore::find_newest(std::int64_t before) const 
   return search;
 }
 
-std::optional<Manifest> CheckpointStore::manifest_of(std::int64_t step) const {
-  try {
-    return read(step, /*with_tensors=*/false).manifest;
-  } catch (const io::StorageError&) {
-    throw;
-  } catch (const Error&) {
-    return std::nullopt;  // `find_newest` reports it.
-  }
-}
-
 std::optional<Manifest> CheckpointStore::newest_manifest(std::int64_t before) const {
   for (const std::int64_t step : steps()) {
     if (step >= before) continue;
-    if (std::optional<Manifest> manifest = manifest_of(step)) return manifest;
+    if (std::optional<Manifest> manifest = manifest_of(path_of(step), step)) return manifest;
   }
   return std::nullopt;
 }
@@ -194,9 +194,8 @@ void CheckpointStore::write(const Manifest& manifest, const CheckpointFiles& fil
   io::sync_folder(folder_.parent_path());
 }
 
-bool CheckpointStore::remove_if_own(std::int64_t step, const comm::Settings& settings) const {
-  const fs::path path = path_of(step);
-  const std::optional<Manifest> manifest = manifest_of(step);
+bool CheckpointStore::remove_if_own(const fs::path& path, std::int64_t step, const comm::Settings& settings) const {
+  const std::optional<Manifest> manifest = manifest_of(path, step);
   if (!manifest || !SettingsChange(manifest->settings, settings).is_within_one_run()) return false;
   std::set<std::string> others = names_in(path);
   others.erase(checksums_name);
@@ -218,18 +217,22 @@ void CheckpointStore::prune(const Retention& retention, std::int64_t keep) const
   if (std::ssize(all) <= keep) return;
   const std::int64_t healthy = last_healthy_step(retention);
   for (const std::int64_t step : std::span(all).subspan(keep)) {
-    if (step != healthy) remove_if_own(step, retention.settings);
+    if (step != healthy) remove_if_own(path_of(step), step, retention.settings);
   }
 }
 
 bool CheckpointStore::remove_oldest(const Retention& retention) const {
+  for (const io::FolderEntry& entry : entries_of(folder_)) {
+    const std::int64_t step = number_after(fmt::format("{}-{}", diverged, whole_prefix), entry.name);
+    if (step > 0 && remove_if_own(folder_ / entry.name, step, retention.settings)) return true;
+  }
   std::vector<std::int64_t> all = steps();
   if (all.empty()) return false;
   const std::int64_t healthy = last_healthy_step(retention);
-  const std::int64_t spared = healthy > 0 ? healthy : all.front();
-  std::erase(all, spared);
+  if (healthy == 0 || retention.spares_newest) all.erase(all.begin());
+  std::erase(all, healthy);
   return std::any_of(all.rbegin(), all.rend(),
-                     [&](std::int64_t step) { return remove_if_own(step, retention.settings); });
+                     [&](std::int64_t step) { return remove_if_own(path_of(step), step, retention.settings); });
 }
 
 void CheckpointStore::sweep() const {

@@ -30,6 +30,8 @@ class CheckpointStore {
  public:
   static constexpr std::int64_t any_step = std::numeric_limits<std::int64_t>::max();
 
+  static constexpr std::string_view diverged = "diverged";  ///< For `set_aside`.
+
   struct Damage {
     std::filesystem::path path;
     std::string reason;
@@ -64,21 +66,20 @@ class CheckpointStore {
   struct Retention {
     comm::Settings settings;
     std::int64_t healthy_until = any_step;
+    bool spares_newest = true;
   };
 
   /// Spares the newest `keep`.
   void prune(const Retention& retention, std::int64_t keep) const;
 
-  /// Never the only one. Returns whether one was removed.
+  /// Those that were set aside as diverged go first, and the only one never does. Returns whether one was removed.
   bool remove_oldest(const Retention& retention) const;
 
   /// Removes what a killed job had half written or half removed.
   void sweep() const;
 
  private:
-  Checkpoint read(std::int64_t step, bool with_tensors) const;
-  std::optional<Manifest> manifest_of(std::int64_t step) const;
-  bool remove_if_own(std::int64_t step, const comm::Settings& settings) const;
+  bool remove_if_own(const std::filesystem::path& path, std::int64_t step, const comm::Settings& settings) const;
   std::int64_t last_healthy_step(const Retention& retention) const;
   std::filesystem::path unused_partial_path(std::int64_t step) const;
 

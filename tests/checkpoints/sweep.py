@@ -35,7 +35,7 @@ USERS_FILES = [
 ERRORS = [errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.ENOSPC]
 FAULTS = [(kind, error) for kind in ("once", "down") for error in ERRORS]
 FAULTS += [("late", errno.EIO), ("stuck", errno.EIO), ("hang", 0)]
-LOGS = ("metrics.jsonl", "tensorboard", "trace.json")
+LOGS = ("metrics.jsonl", "tensorboard", "trace.json", "accounts.json", "gradient_ranges")
 
 
 def write_images():
@@ -134,7 +134,7 @@ def check(case):
         is_log = any(name in case.call for name in LOGS)
         assert ended.status in ((0,) if passes else (0, 1)), ended.errors
         assert len(ended.said("error")) == ended.status, ended.errors
-        if is_log and case.kind == "stuck" and "trace.json" not in case.call and "lstat" not in case.call:
+        if is_log and case.kind != "down":
             assert ended.status == 0 or "moved on" in ended.errors, ended.errors
         assert_nothing_is_lost(case)
 

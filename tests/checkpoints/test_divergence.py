@@ -2,11 +2,13 @@
 
 import math
 import os
+import random
 import re
 from pathlib import Path
 
 from command import run
-from runs import GPT, checkpoint_steps, history, kill_after
+from files import write
+from runs import CNN, GPT, checkpoint_steps, history, kill_after
 
 # The rate rises until it ruins the weights.
 JOB = f"{GPT} --optimizer sgd --clip-norm 0 --steps 90 --warmup-steps 90 --checkpoint-every 2 --amp fp32 --out out"
@@ -63,3 +65,22 @@ def test_without_a_healthy_checkpoint_a_lower_rate_starts_again():
     run(f"{job} --lr 0.1 --out whole").with_status(0)
     assert Path("out/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
     assert history("out") == history("whole")
+
+
+def test_a_model_that_died_before_it_had_learnt_is_not_healthy():
+    job = f"{CNN} --global-batch 10 --steps 60 --checkpoint-every 5 --optimizer adamw --amp fp32 --out out"
+    run(f"{job} --lr 3").refused("diverged", "starts again", status=1)
+    assert "resuming" not in run(f"{job} --lr 0.001").with_status(0).output
+
+
+def test_a_run_that_ends_worse_than_it_was_keeps_its_way_back_and_its_weights():
+    write("data.txt", b"a" * 2880 + bytes(random.Random(0).choices(range(33, 127), k=2600)))  # Easy for 60 steps.
+    job = f"{GPT} --steps 80 --no-shuffle --checkpoint-every 3 --amp fp32 --out out"
+    (warning,) = run(f"{job} --lr 0.02").with_status(0).said("warning")
+    healthy = checkpoint_steps()[0]
+    assert f"goes on from out/checkpoints/step-{healthy}" in warning
+    assert checkpoint_steps() == [57, 78, 80]
+    worse = Path("out/model.safetensors").read_bytes()
+    ended = run(f"{job} --lr 0.01").with_status(0)
+    assert f"resuming from out/checkpoints/step-{healthy}:" in ended.output
+    assert Path("out/model-step-80.safetensors").read_bytes() == worse

@@ -36,7 +36,7 @@ def test_another_runs_checkpoint_and_a_link_are_not_pruned():
     assert snapshot("archived") == archived
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "accounts.json", "classes.jsonl", "run.json"])
+@pytest.mark.parametrize("name", ["model.safetensors", "classes.jsonl", "run.json"])
 def test_a_resumed_run_refuses_to_overwrite_a_users_file(name):
     kill_after(2, f"{JOB} --steps 4")
     write(f"out/{name}", b"mine")
@@ -45,12 +45,13 @@ def test_a_resumed_run_refuses_to_overwrite_a_users_file(name):
     assert snapshot() == before
 
 
-def test_a_users_log_is_left_alone():
+@pytest.mark.parametrize("name", ["metrics.jsonl", "accounts.json"])
+def test_a_users_file_in_place_of_a_log_is_left_alone(name):
     kill_after(2, f"{JOB} --steps 4")
-    write("out/metrics.jsonl", b'{"step":9,"mine":1}\n')
+    write(f"out/{name}", b'{"step":9,"mine":1}\n')
     (warning,) = run(f"{JOB} --steps 4").with_status(0).said("warning")
-    assert "metrics.jsonl is not ringfuse's" in warning
-    assert Path("out/metrics.jsonl").read_bytes() == b'{"step":9,"mine":1}\n'
+    assert f"{name} is not ringfuse's" in warning
+    assert Path("out", name).read_bytes() == b'{"step":9,"mine":1}\n'
 
 
 def test_checkpoints_that_are_copied_beside_another_runs_weights_are_refused():
@@ -78,13 +79,31 @@ def test_a_longer_run_keeps_the_finished_weights_and_as_many_checkpoints():
     assert len(list(Path("out").glob("model*"))) == 2
 
 
-def test_an_edit_to_any_image_file_makes_it_another_run():
+def write_168_images():
     write_numbered_folders()
-    for copy in range(6):
-        for path in list(Path("folders").glob("*/?.png")) + list(Path("folders").glob("*/??.png")):
+    for path in list(Path("folders").glob("*/*.png")):
+        for copy in range(6):
             shutil.copy(path, path.with_name(f"copy{copy}-{path.name}"))
-    job = "train --model mlp --data folders --global-batch 4 --steps 1 --device cpu --out out"
+    return "train --model mlp --data folders --global-batch 4 --device cpu --out out"
+
+
+def test_an_edit_to_any_image_file_makes_it_another_run():
+    job = f"{write_168_images()} --steps 1"
     run(job, 2).with_status(0)
     assert "already finished" in run(job).with_status(0).output
-    shutil.copy("folders/1/1.png", "folders/0/12.png")  # The second of 168, and as large as before.
+    shutil.copy("folders/1/1.png", "folders/0/12.png")  # The second, and as large as before.
     run(job).refused("fingerprint of all image files")
+
+
+@pytest.mark.parametrize("skips", [False, True])
+def test_a_run_goes_on_once_the_corrupt_image_that_ended_it_is_replaced_or_skipped(skips):
+    job = f"{write_168_images()} --epochs 1 --lr 0.0001 --no-shuffle --checkpoint-every 2"
+    image = Path("folders/9/copy5-9.png")  # The last.
+    whole = image.read_bytes()
+    image.write_bytes(whole[:99])
+    run(job).refused(image.name, "Replace")
+    if not skips:
+        image.write_bytes(whole)
+    job += " --skip-corrupt" * skips
+    assert "resuming from out/checkpoints/step-40" in run(job).with_status(0).output
+    assert not list(Path("out").glob(".*"))

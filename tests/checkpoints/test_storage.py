@@ -42,11 +42,13 @@ def test_text_that_shrinks_is_named():
 
 
 @pytest.mark.parametrize("kind", ["stuck", "hang"])
-@pytest.mark.parametrize("call", ["0 pwrite ./out/metrics.jsonl", "0 mkdir ./out/tensorboard"])
+@pytest.mark.parametrize(
+    "call", ["0 pwrite ./out/metrics.jsonl", "0 mkdir ./out/tensorboard", "0 open ./out/accounts.json.ringfuse.partial"]
+)
 def test_a_log_never_ends_a_run(kind, call):
     ended = run(f"{JOB} --out out --stall-timeout 2", None, storage_fault(kind, call)).with_status(0)
     (warning,) = ended.said("warning")
-    assert call.split("/")[-1] in warning
+    assert call.split("/")[-1].split(".")[0] in warning
     assert checkpoint_steps() == [4, 6]
 
 
@@ -66,7 +68,8 @@ def test_a_save_that_hangs_in_the_background_is_named():
 
 def test_a_hung_call_does_not_outlast_the_time_limit():
     fault = storage_fault("hang", "0 open ./data.txt")
-    run(f"{JOB} --time-limit 0:01 --stall-timeout 0 --out out", None, fault).refused("data.txt", "time limit", status=1)
+    ended = run(f"{JOB} --time-limit 0:01 --stall-timeout 0 --out out", None, fault)
+    ended.refused("data.txt", "time limit", status=1)
 
 
 def test_a_slow_save_is_no_stall():
@@ -76,19 +79,41 @@ def test_a_slow_save_is_no_stall():
     assert checkpoint_steps() == [2]
 
 
-def test_on_a_disk_with_room_for_two_checkpoints_the_run_keeps_moving():
+def run_with_room_for_two(job, runs='"$@"'):
+    """Copies what it leaves to `out`."""
     if subprocess.run(["unshare", "-rm", "true"], check=False).returncode != 0:
         pytest.skip("needs a mount namespace")
-    job = f"{GPT} --width 64 --steps 12 --checkpoint-every 2"
-    run(f"{job} --out whole").with_status(0)
-    size = sum(path.stat().st_size for path in Path("whole/checkpoints/step-12").iterdir())
+    run(f"{job} --steps 1 --lr 0 --out sized").with_status(0)
+    size = sum(-(-path.stat().st_size // 4096) * 4096 for path in Path("sized/checkpoints/step-1").iterdir())
     os.mkdir("small")
-    script = f'mount -t tmpfs -o size={int(2.2 * size)} none small && "$@" && cp -r small out'
-    ended = run(f"{job} --out small", None, ["unshare", "-rm", "sh", "-c", script, "sh"]).with_status(0)
-    (warning,) = ended.said("warning")
-    assert "short of room" in warning
-    assert checkpoint_steps() == [12]
+    script = f"mount -t tmpfs -o size={2 * size + 65536} none small && {runs} && cp -r small out"
+    return run(f"{job} --stall-timeout 4 --out small", None, ["unshare", "-rm", "sh", "-c", script, "sh"])
+
+
+def test_on_a_disk_with_room_for_two_checkpoints_the_run_keeps_moving_though_its_logs_grow():
+    job = f"{GPT} --width 128 --steps 200 --checkpoint-every 20"
+    run(f"{job} --out whole").with_status(0)
+    warnings = run_with_room_for_two(job).with_status(0).said("warning")
+    assert any("short of room" in line for line in warnings) and not any("no checkpoint" in line for line in warnings)
+    assert checkpoint_steps() == [200]
     assert_same_run()
+
+
+def test_on_such_a_disk_a_diverged_run_can_go_back():
+    job = f"{GPT} --optimizer sgd --clip-norm 0 --steps 90 --warmup-steps 90 --checkpoint-every 2 --amp fp32"
+    job += " --width 32 --log-every 90 --no-tensorboard"
+    ended = run_with_room_for_two(job, '! "$@" --lr 40 && "$@" --lr 0.1').with_status(0)
+    assert "resuming from" in ended.output
+    assert os.listdir("out/checkpoints") == ["step-90"]
+
+
+@pytest.mark.parametrize(("name", "status", "left"), [("run.json", 1, 4), ("accounts.json", 0, 5)])
+def test_a_quota_that_nothing_relieves_costs_one_old_checkpoint_at_most(name, status, left):
+    run(f"{GPT} --steps 5 --checkpoint-every 1 --keep-checkpoints 5 --out out").with_status(0)
+    fault = storage_fault("stuck", f"0 write ./out/{name}.ringfuse.partial", error=errno.EDQUOT)
+    run(f"{GPT} --steps 6 --out out --stall-timeout 4", None, fault).with_status(status)
+    assert len(checkpoint_steps()) == left
+    assert checkpoint_steps()[-1] == 6 - status
 
 
 def test_the_error_of_a_full_disk_removes_nothing_while_the_disk_has_room():

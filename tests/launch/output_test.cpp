@@ -90,7 +90,7 @@ TEST_F(CommandOutput, ARunThatEndedBeforeAnyCheckpointStartsAgain) {
   output_of(mpirun(2, job("--out out --no-checkpoints")));
   const std::string weights = read_file(scratch / "out/model.safetensors");
   fs::remove(scratch / "out/summary.json");
-  fs::rename(scratch / "out/model.safetensors", scratch / "out/model.safetensors.partial");
+  fs::rename(scratch / "out/model.safetensors", scratch / "out/model.safetensors.ringfuse.partial");
   EXPECT_THAT(output_of(mpirun(2, job("--out out"))), HasSubstr("starting it again"));
   EXPECT_TRUE(read_file(scratch / "out/model.safetensors") == weights);
   EXPECT_EQ(lines_of(read_file(scratch / "out/metrics.jsonl")).size(), 4);
