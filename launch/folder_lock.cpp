@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <chrono>
@@ -112,7 +113,7 @@ bool FolderLock::take(const Timing& timing) {
 
   const std::string found = contents();
   if (found.empty() && is_free) return has_flock;
-  if (!lock_opening.starts_with(std::string_view(found.c_str()).substr(0, lock_opening.size())))
+  if (!lock_opening.starts_with(found.substr(0, std::min(found.find('\0'), lock_opening.size()))))
     refuse_to_overwrite(path_);
   // A server keeps a dead node's flock, so only one from this machine says anything about its holder.
   const bool is_from_here = found.find(fmt::format("\n{}\n", machine_identity())) != std::string::npos;

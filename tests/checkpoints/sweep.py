@@ -22,7 +22,7 @@ from files import write
 from PIL import Image
 from runs import GPT, checkpoint_steps, history, is_whole, kill_after, storage_fault, write_data
 
-IMAGES = "train --model mlp --data images --global-batch 2 --device cpu --log-every 1 --checkpoint-every 1"
+IMAGES = "train --model cnn --data images --global-batch 2 --device cpu --log-every 1 --checkpoint-every 1"
 USERS_FILES = [
     "notes.txt",
     "model.safetensors.partial",
