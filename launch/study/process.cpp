@@ -51,7 +51,7 @@ std::string shell_quoted(std::string_view word) {
     const std::size_t length = next.is_printable() ? next.length : 1;
     if (word[0] == '\'') {
       text += R"('\'')";
-    } else if (next.is_printable() || word[0] == '\n') {
+    } else if (next.is_printable() || word[0] == '\n' || word[0] == '\t') {
       text += word.substr(0, length);
     } else {
       text += fmt::format(R"sh('"$(printf '\{:03o}')"')sh", static_cast<unsigned char>(word[0]));

@@ -30,7 +30,7 @@ TEST(Ruler, HoldsItsValuesUnderAFewDistinctTicks) {
 
 TEST(Text, StaysTextInMarkupAndCsv) {
   EXPECT_EQ(launch::escape_markup("<a href='x'>&\"é"), "&#60;a href=&#39;x&#39;&#62;&#38;&#34;é");
-  EXPECT_EQ(launch::escape_markup("\x01 \xE9 \xC0\xBC \xED\xA0\x80 😀"), "� � �� ��� 😀");
+  EXPECT_EQ(launch::escape_markup("\x01 \xE9 \xC0\xBC \xED\xA0\x80 😀"), R"(? \xE9 \xC0\xBC \xED\xA0\x80 😀)");
   EXPECT_EQ(launch::csv_text("=1+1"), "'=1+1");
   EXPECT_EQ(launch::csv_text("@a,\"b\"\n"), "\"'@a,\"\"b\"\"\n\"");
   EXPECT_EQ(launch::csv_text("plain-name"), "plain-name");
