@@ -44,6 +44,10 @@ const char* remedy_for(int code) {
                              : "The file system is failing: run the command again once it works";
 }
 
+std::string cause_of(Action action, const std::filesystem::path& path, int code) {
+  return fmt::format("cannot {} {}: {}", words_for(action).plain, path.string(), std::generic_category().message(code));
+}
+
 double seconds_from(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 /// What one thread is waiting for.
@@ -91,9 +95,7 @@ Caller& this_caller() {
 }  // namespace
 
 StorageError::StorageError(Action action, const std::filesystem::path& path, int code)
-    : StorageError(action, code,
-                   fmt::format("cannot {} {}: {}", words_for(action).plain, path.string(),
-                               std::generic_category().message(code))) {}
+    : StorageError(action, code, cause_of(action, path, code)) {}
 
 StorageError::StorageError(Action action, int code, std::string cause)
     : Error(fmt::format("{}. {}", cause, remedy_for(code))), action_(action), code_(code), cause_(std::move(cause)) {}
@@ -104,7 +106,8 @@ std::string last_system_error() { return std::generic_category().message(errno);
 
 void throw_failure(Action action, const std::filesystem::path& path) {
   const int code = errno;
-  if (only_reads(action) && means_refusal(code)) throw InputError(StorageError(action, path, code).what());
+  if (only_reads(action) && means_refusal(code))
+    throw InputError(fmt::format("{}. {}", cause_of(action, path, code), remedy_for(code)));
   throw StorageError(action, path, code);
 }
 
