@@ -1,39 +1,39 @@
 ringfuse_add_library(comm
-  collectives.cpp
-  dispatcher.cpp
-  engine.cpp
-  engine_progress.cpp
-  fusion_plan.cpp
-  gradient_exchange.cpp
-  route.cpp
-  staged.cpp
-  step_clock.cpp
-  timeline.cpp
+  activity.cpp
   topology.cpp
-  trace_file.cpp
   world.cpp
-  control/negotiator.cpp
-  control/sequencer.cpp
-  control/signature.cpp
-  control/tally.cpp
-  host/carrier.cpp
-  host/circle.cpp
-  host/doubling.cpp
-  host/movement.cpp
-  host/reduction.cpp
-  host/ring.cpp
-  host/shared_memory.cpp
-  host/window.cpp
-  mpi/foreign_launch.cpp
-  mpi/launcher.cpp
-  mpi/mailbox.cpp
-  mpi/retired.cpp
-  mpi/session.cpp
-  mpi/transport.cpp
-  watchdog/activity.cpp
+  backends/host/doubling.cpp
+  backends/host/host_backend.cpp
+  backends/host/movement.cpp
+  backends/host/reduction.cpp
+  backends/host/ring.cpp
+  backends/host/ring_group.cpp
+  backends/host/shared_memory.cpp
+  backends/host/window.cpp
+  backends/mpi/foreign_launch.cpp
+  backends/mpi/launcher.cpp
+  backends/mpi/mailbox.cpp
+  backends/mpi/retired.cpp
+  backends/mpi/session.cpp
+  backends/mpi/transport.cpp
+  backends/staged_backend.cpp
+  buckets/bucket_plan.cpp
+  buckets/gradient_exchange.cpp
+  engine/collectives.cpp
+  engine/dispatcher.cpp
+  engine/engine.cpp
+  engine/engine_progress.cpp
+  engine/route.cpp
+  negotiation/negotiator.cpp
+  negotiation/sequencer.cpp
+  negotiation/signature.cpp
+  negotiation/submission_table.cpp
+  profile/step_clock.cpp
+  profile/timeline.cpp
+  profile/trace_file.cpp
   watchdog/file_use.cpp
   watchdog/file_watch.cpp
-  watchdog/stall_judge.cpp
+  watchdog/stall_detector.cpp
   watchdog/storage_watch.cpp
   watchdog/watchdog.cpp)
 target_link_libraries(ringfuse_comm PUBLIC ringfuse::core PRIVATE MPI::MPI_CXX nlohmann_json::nlohmann_json rt)
@@ -46,7 +46,7 @@ target_include_directories(ringfuse_c INTERFACE $<BUILD_INTERFACE:${PROJECT_BINA
 ringfuse_install_headers(ringfuse.h)
 
 if(TARGET NCCL::NCCL)
-  ringfuse_add_module(nccl SOURCES nccl/carrier.cpp nccl/communicator.cpp LAYER comm VENDOR NCCL::NCCL)
+  ringfuse_add_module(nccl SOURCES backends/nccl/nccl_backend.cpp backends/nccl/communicator.cpp LAYER comm VENDOR NCCL::NCCL)
   file(STRINGS ${NCCL_INCLUDE_DIR}/nccl.h nccl_version REGEX "define NCCL_VERSION_CODE")
   string(REGEX MATCH "[0-9]+" nccl_version "${nccl_version}")
   target_compile_definitions(ringfuse_c PRIVATE RINGFUSE_NCCL_VERSION=${nccl_version})

@@ -20,7 +20,7 @@ class Request {
 };
 
 /// A message of any length, for or from `rank`.
-struct Letter {
+struct Message {
   int rank = 0;
   std::string bytes;
 };
@@ -32,7 +32,7 @@ class Mailbox {
 
   /// Takes all that is `outgoing` and adds to `incoming` what has come. Returns false, having done nothing, if another
   /// thread keeps the network to itself for long.
-  virtual bool exchange(std::vector<Letter>& outgoing, std::vector<Letter>& incoming) = 0;
+  virtual bool exchange(std::vector<Message>& outgoing, std::vector<Message>& incoming) = 0;
 
   /// Whether letters need more exchanges to get out.
   virtual bool is_sending() const = 0;

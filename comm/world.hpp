@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include <ringfuse/comm/activity.hpp>
 #include <ringfuse/comm/topology.hpp>
 #include <ringfuse/comm/transport.hpp>
-#include <ringfuse/comm/watchdog/activity.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/tensor.hpp>
 

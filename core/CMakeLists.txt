@@ -17,6 +17,7 @@ set(plain_sources
 ringfuse_add_library(core
   autocast.cpp
   autograd.cpp
+  machine.cpp
   parameter.cpp
   cpu/attention.cpp
   cpu/batch_norm.cpp
@@ -35,37 +36,37 @@ ringfuse_add_library(core
   cpu/pooling.cpp
   cpu/small_product.cpp
   cpu/update.cpp
-  data/classes.cpp
-  data/files_print.cpp
-  data/gatherer.cpp
-  data/image_choice.cpp
-  data/image_dataset.cpp
-  data/labels.cpp
-  data/loader.cpp
-  data/names.cpp
-  data/own_dataset.cpp
-  data/part_choice.cpp
-  data/parts.cpp
-  data/sampler.cpp
-  data/samples.cpp
-  data/scale_choice.cpp
-  data/stage.cpp
-  data/stored_images.cpp
-  data/survey.cpp
-  data/synthetic.cpp
-  data/tokens.cpp
-  data/workers.cpp
+  data/datasets/batch_reader.cpp
+  data/datasets/classes.cpp
+  data/datasets/files_fingerprint.cpp
+  data/datasets/image_dataset.cpp
+  data/datasets/image_shape.cpp
+  data/datasets/loader.cpp
+  data/datasets/own_dataset.cpp
+  data/datasets/survey.cpp
+  data/datasets/token_dataset.cpp
+  data/datasets/value_scale.cpp
+  data/datasets/workers.cpp
+  data/discovery/file_names.cpp
+  data/discovery/split_files.cpp
+  data/discovery/splits.cpp
   data/formats/array_file.cpp
   data/formats/arrays.cpp
   data/formats/cifar.cpp
   data/formats/folders.cpp
+  data/formats/labels.cpp
   data/formats/records.cpp
+  data/formats/samples.cpp
   data/formats/shard_index.cpp
   data/formats/shards.cpp
+  data/formats/staging_file.cpp
+  data/formats/stored_splits.cpp
+  data/formats/synthetic.cpp
   data/formats/table_columns.cpp
   data/formats/table_header.cpp
   data/formats/tables.cpp
   data/formats/token_file.cpp
+  data/sampler.cpp
   image/crops.cpp
   image/decoder.cpp
   image/jpeg.cpp

@@ -8,22 +8,23 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <ringfuse/comm/mpi/foreign_launch.hpp>
-#include <ringfuse/comm/mpi/session.hpp>
-#include <ringfuse/comm/nccl/module.hpp>
+#include <ringfuse/comm/backends/mpi/foreign_launch.hpp>
+#include <ringfuse/comm/backends/mpi/session.hpp>
+#include <ringfuse/comm/backends/nccl/module.hpp>
 #include <ringfuse/comm/watchdog/storage_watch.hpp>
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/machine.hpp>
+#include <ringfuse/core/version.hpp>
+#include <ringfuse/launch/cli/help.hpp>
 #include <ringfuse/launch/command.hpp>
-#include <ringfuse/launch/help.hpp>
 #include <ringfuse/launch/jobs.hpp>
-#include <ringfuse/launch/machine.hpp>
-#include <ringfuse/launch/report/report.hpp>
-#include <ringfuse/launch/stop_request.hpp>
-#include <ringfuse/launch/study/scale.hpp>
-#include <ringfuse/launch/terminal.hpp>
+#include <ringfuse/launch/output/terminal.hpp>
+#include <ringfuse/launch/tools/report/report.hpp>
+#include <ringfuse/launch/tools/study/scale.hpp>
+#include <ringfuse/launch/train/stop_request.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -55,7 +56,7 @@ std::string gpu_modules() {
 
 /// The answer to --help or --version; empty if neither was asked for. These need no MPI, so they work on any login
 /// node.
-std::string information(const std::vector<std::string>& arguments, const Repertoire& repertoire) {
+std::string information(const std::vector<std::string>& arguments, const Registry& registry) {
   const auto has = [&](std::string_view word) { return std::ranges::find(arguments, word) != arguments.end(); };
   if (has("--version")) {
     return fmt::format("ringfuse {}\nCPU: {}, {}\nGPU modules: {}\nMPI: {}", version(), name_of(cpu::best_simd()),
@@ -64,10 +65,10 @@ std::string information(const std::vector<std::string>& arguments, const Reperto
   const bool help_first = !arguments.empty() && arguments[0] == "help";
   if (!help_first && !has("--help") && !has("-h")) return {};
   Arguments rest = Arguments(arguments).subspan(help_first ? 1 : 0);
-  if (!rest.empty() && rest[0] == "scale") return scale_help(repertoire);
+  if (!rest.empty() && rest[0] == "scale") return scale_help(registry);
   if (!rest.empty() && rest[0] == "report") return report_help();
   const std::optional<Job> job = take_job(rest);
-  return job ? help_for(*job, repertoire) : overview(repertoire);
+  return job ? help_for(*job, registry) : overview(registry);
 }
 
 /// For what is read and written outside a job: a config file, which comes before the flags are known, or a report.
@@ -82,10 +83,10 @@ comm::StorageWatch::Options watch_without_mpi(Arguments arguments) {
 
 /// It is read before MPI starts, since the watchdog starts with that; an error waits until one rank can report it.
 struct Request {
-  Request(Arguments arguments, const Repertoire& repertoire) {
+  Request(Arguments arguments, const Registry& registry) {
     try {
       const std::string advice =
-          fmt::format("Use train, eval, doctor, scale, report or bench; see {} --help", repertoire.command());
+          fmt::format("Use train, eval, doctor, scale, report or bench; see {} --help", registry.command());
       if (arguments.empty()) throw InputError(fmt::format("no command was given. {}", advice));
       const std::optional<Job> named = take_job(arguments);
       if (!named && arguments[0] == "bench")
@@ -94,7 +95,7 @@ struct Request {
       if (!named) throw InputError(fmt::format("unknown command '{}'. {}", arguments[0], advice));
       job = *named;
       const comm::StorageWatch watch(watch_without_mpi(arguments));
-      options = parse_options(job, {arguments.begin(), arguments.end()}, repertoire);
+      options = parse_options(job, {arguments.begin(), arguments.end()}, registry);
       if (job == Job::train && !options.checkpoints.is_off) time_limit = seconds_until_time_limit(options.checkpoints);
     } catch (const std::exception&) {
       error = std::current_exception();
@@ -160,8 +161,8 @@ ExitStatus refuse_once(const comm::mpi::ForeignLaunch& launch, std::string_view 
   return status_bad_input;
 }
 
-int run_under_mpi(const std::vector<std::string>& arguments, const Repertoire& repertoire) {
-  const Request request(arguments, repertoire);
+int run_under_mpi(const std::vector<std::string>& arguments, const Registry& registry) {
+  const Request request(arguments, registry);
   prepare_signals(request);
   const comm::mpi::Environment environment = comm::mpi::launch_environment();
   const std::string mpi = comm::mpi::library_version();
@@ -192,28 +193,26 @@ int run_under_mpi(const std::vector<std::string>& arguments, const Repertoire& r
   return status;
 }
 
-int run_without_mpi(const std::vector<std::string>& arguments, const Repertoire& repertoire) {
+int run_without_mpi(const std::vector<std::string>& arguments, const Registry& registry) {
   if (const std::optional<comm::mpi::ForeignLaunch> several =
           comm::mpi::find_foreign_launch(comm::mpi::launch_environment(), "")) {
     return refuse_once(*several, fmt::format("{} {} is one process, not a job. Start it without mpirun or srun",
-                                             repertoire.command(), arguments[0]));
+                                             registry.command(), arguments[0]));
   }
   const comm::StorageWatch watch(watch_without_mpi({}));
   const std::vector<std::string> rest(arguments.begin() + 1, arguments.end());
-  return arguments[0] == "scale" ? scale(rest, repertoire) : report(rest);
+  return arguments[0] == "scale" ? scale(rest, registry) : report(rest);
 }
 
 }  // namespace
 
-std::string_view version() { return RINGFUSE_VERSION; }
-
 int run_command(const std::string& name, const Program& program, const std::vector<std::string>& arguments) {
   try {
-    const Repertoire repertoire(name, program);
-    const std::string answer = information(arguments, repertoire);
+    const Registry registry(name, program);
+    const std::string answer = information(arguments, registry);
     if (answer.empty() && !arguments.empty() && (arguments[0] == "scale" || arguments[0] == "report"))
-      return run_without_mpi(arguments, repertoire);
-    if (answer.empty()) return run_under_mpi(arguments, repertoire);
+      return run_without_mpi(arguments, registry);
+    if (answer.empty()) return run_under_mpi(arguments, registry);
     if (comm::mpi::launcher_rank().value_or(0) == 0) print_line(answer);
     return 0;
   } catch (const InputError& error) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ringfuse/comm/world.hpp>
-#include <ringfuse/launch/options.hpp>
+#include <ringfuse/launch/config/run_config.hpp>
 
 // Every rank calls these. Whatever is wrong with the input, all of them throw the same JobError.
 

@@ -3,16 +3,16 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/comm/collectives.hpp>
-#include <ringfuse/comm/mpi/session.hpp>
-#include <ringfuse/core/data/own_dataset.hpp>
-#include <ringfuse/launch/command.hpp>
-#include <ringfuse/launch/device_choice.hpp>
-#include <ringfuse/launch/passes.hpp>
-#include <ringfuse/launch/terminal.hpp>
+#include <ringfuse/comm/backends/mpi/session.hpp>
+#include <ringfuse/comm/engine/collectives.hpp>
+#include <ringfuse/core/data/datasets/own_dataset.hpp>
+#include <ringfuse/core/version.hpp>
+#include <ringfuse/launch/output/terminal.hpp>
+#include <ringfuse/launch/setup/device.hpp>
+#include <ringfuse/launch/setup/training_plan.hpp>
+#include <ringfuse/launch/train/forward_backward.hpp>
+#include <ringfuse/launch/train/uploader.hpp>
 #include <ringfuse/launch/trainer.hpp>
-#include <ringfuse/launch/training_plan.hpp>
-#include <ringfuse/launch/uploader.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse {
@@ -187,7 +187,7 @@ class FedRun {
   launch::TrainingPlan plan_;
   comm::Engine engine_;
   optim::DistributedOptimizer optimizer_;
-  launch::Passes passes_;
+  launch::ForwardBackward passes_;
   launch::Uploader uploader_;
   std::int64_t steps_ = 0;
   StepResult latest_;
@@ -202,8 +202,8 @@ class Trainer::State {
     // The session needs the flags, and an error needs the session, to reach all ranks.
     std::exception_ptr mistake;
     try {
-      repertoire_.emplace("ringfuse", Program{.models = {model}});
-      options_ = launch::parse_trainer_options(*repertoire_, form, flags);
+      registry_.emplace("ringfuse", Program{.models = {model}});
+      options_ = launch::parse_trainer_options(*registry_, form, flags);
     } catch (const InputError&) {
       mistake = std::current_exception();
     }
@@ -220,7 +220,7 @@ class Trainer::State {
             "MPI runs without MPI_THREAD_MULTIPLE, so the program's calls would meet the trainer's. Ask "
             "MPI_Init_thread for it, or see Communicator::program_takes_lock");
       });
-      world.require_same({{"the version of ringfuse", std::string(launch::version())}});
+      world.require_same({{"the version of ringfuse", std::string(version())}});
       run_ = std::make_unique<FedRun>(world, options_, form);
     } catch (const comm::JobError&) {
       session_->finish();
@@ -238,7 +238,7 @@ class Trainer::State {
   }
 
  private:
-  std::optional<launch::Repertoire> repertoire_;
+  std::optional<launch::Registry> registry_;
   launch::Options options_;
   std::unique_ptr<comm::mpi::Session> session_;
   std::unique_ptr<FedRun> run_;

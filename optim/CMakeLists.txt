@@ -2,7 +2,7 @@ ringfuse_add_library(optim
   adam.cpp
   distributed_optimizer.cpp
   flat_parameters.cpp
-  gradient_judge.cpp
+  gradient_scaler.cpp
   gradient_ranges.cpp
   replica_check.cpp
   schedule.cpp

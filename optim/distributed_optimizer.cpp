@@ -23,14 +23,14 @@ std::vector<NamedParameter> in_backward_order(std::vector<NamedParameter> parame
   return parameters;
 }
 
-comm::FusionPlan plan_for(const std::vector<NamedParameter>& parameters, const comm::FusionOptions& options) {
+comm::BucketPlan plan_for(const std::vector<NamedParameter>& parameters, const comm::BucketOptions& options) {
   std::vector<comm::TensorSpec> tensors;
   tensors.reserve(parameters.size());
   for (const auto& [name, parameter] : parameters) tensors.push_back({name, parameter->shape()});
   return {std::move(tensors), options};
 }
 
-GradientJudge::Options judge_options(const DistributedOptions& options) {
+GradientScaler::Options judge_options(const DistributedOptions& options) {
   if (!options.scales_loss()) return {.clip_norm = options.clip_norm};
   const float scale = options.initial_loss_scale;
   if (options.loss_scale_is_static) return {scale, {scale, scale}, options.clip_norm};
@@ -48,7 +48,7 @@ DistributedOptimizer::DistributedOptimizer(comm::Engine& engine, std::vector<Nam
       parameters_(in_backward_order(std::move(parameters))),
       exchange_(engine, plan_for(parameters_, options.fusion), 1 + step_flag_count),
       flat_(parameters_, exchange_.plan(), exchange_.gradients(), options.compute_type),
-      judge_(flat_.weights().device(), flat_.target(nullptr).segment_count, judge_options(options)),
+      scaler_(flat_.weights().device(), flat_.target(nullptr).segment_count, judge_options(options)),
       replica_check_(engine, exchange_.plan(), flat_.target(nullptr)),
       optimizer_(std::move(optimizer)),
       one_(Tensor::from_floats(engine.device(), {}, std::array{1.0F})) {
@@ -97,7 +97,7 @@ void DistributedOptimizer::run_backward(const Variable& loss, double share) {
   const auto weight = static_cast<float>(share * world_.size());
   const Tensor& step_loss = exchange_.scalars();  // The first of them.
   const Tensor seed = Tensor::empty(step_loss.device(), {});
-  seed.stream().launch(kernels::Unary<kernels::Multiply>{judge_.loss_scale().operand(), seed.operand(), 1, {weight}});
+  seed.stream().launch(kernels::Unary<kernels::Multiply>{scaler_.loss_scale().operand(), seed.operand(), 1, {weight}});
   if (share > 0) {  // A program's own mean over no samples may be NaN.
     seed.stream().launch(kernels::Binary<kernels::AddScaled>{
         step_loss.operand(), loss.value().operand(), step_loss.operand(), 1, {weight}});
@@ -126,9 +126,9 @@ std::optional<StepReport> DistributedOptimizer::step(double learning_rate) {
   world_.activity().enter("the update");
 
   const StepReport report{.step = ++steps_, .learning_rate = static_cast<float>(learning_rate)};
-  kernels::UpdateTarget target = flat_.target(judge_.device_state());
+  kernels::UpdateTarget target = flat_.target(scaler_.device_state());
   target.usage = exchange_.usage().data<float>();
-  judge_.judge(report.step, target, exchange_.scalars());
+  scaler_.judge(report.step, target, exchange_.scalars());
   optimizer_->update(target, report.learning_rate);
   if (!options_.keeps_master_weights) flat_.round_weights();
   exchange_.scalars().zero();
@@ -175,7 +175,7 @@ std::int64_t DistributedOptimizer::state_bytes() const {
 void DistributedOptimizer::resume(const Counters& counters, const std::vector<TensorRanges>& ranges) {
   counters_ = counters;
   steps_ = counters.steps;
-  judge_.restore({counters.loss_scale, counters.clean_steps, counters.skipped_steps});
+  scaler_.restore({counters.loss_scale, counters.clean_steps, counters.skipped_steps});
   if (ranges_ && world_.rank() == 0) ranges_->start_from(ranges);
 }
 
@@ -185,7 +185,7 @@ std::vector<TensorRanges> DistributedOptimizer::gradient_ranges() const {
 
 kernels::StepState DistributedOptimizer::wait_for_verdict(std::int64_t step) {
   const comm::Activity::Scope waiting = world_.activity().wait_for_device();
-  return judge_.verdict(step);
+  return scaler_.verdict(step);
 }
 
 StepReport DistributedOptimizer::complete(StepReport report) {

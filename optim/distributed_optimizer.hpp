@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include <ringfuse/comm/gradient_exchange.hpp>
+#include <ringfuse/comm/buckets/gradient_exchange.hpp>
 #include <ringfuse/optim/flat_parameters.hpp>
-#include <ringfuse/optim/gradient_judge.hpp>
 #include <ringfuse/optim/gradient_ranges.hpp>
+#include <ringfuse/optim/gradient_scaler.hpp>
 #include <ringfuse/optim/optimizer.hpp>
 #include <ringfuse/optim/replica_check.hpp>
 
@@ -22,7 +22,7 @@ inline constexpr std::int64_t static_scale_patience = 20;
 
 struct DistributedOptions {
   DType compute_type = DType::fp32;  ///< What autocast runs the passes in.
-  comm::FusionOptions fusion;
+  comm::BucketOptions fusion;
   /// Used if the passes or the wire are fp16. Low enough that the first steps seldom overflow: which ones do depends on
   /// the rank count.
   float initial_loss_scale = 4096;
@@ -119,7 +119,7 @@ class DistributedOptimizer {
   /// Collective. Empty unless the options asked for them; in backward order.
   std::vector<TensorRanges> gradient_ranges() const;
 
-  const comm::FusionPlan& plan() const { return exchange_.plan(); }
+  const comm::BucketPlan& plan() const { return exchange_.plan(); }
 
  private:
   void run_backward(const Variable& loss, double share);
@@ -135,7 +135,7 @@ class DistributedOptimizer {
   std::vector<NamedParameter> parameters_;  ///< In backward order, as in the plan.
   comm::GradientExchange exchange_;
   FlatParameters flat_;
-  GradientJudge judge_;
+  GradientScaler scaler_;
   ReplicaCheck replica_check_;
   std::optional<GradientRanges> ranges_;
   std::unique_ptr<Optimizer> optimizer_;

@@ -9,7 +9,7 @@ namespace {
 
 using kernels::Segment;
 
-Tensor upload_segments(Device& device, const comm::FusionPlan& plan) {
+Tensor upload_segments(Device& device, const comm::BucketPlan& plan) {
   std::vector<Segment> segments;
   for (std::size_t tensor = 0; tensor < plan.tensors().size(); ++tensor) {
     const Shape& shape = plan.tensors()[tensor].shape;
@@ -27,7 +27,7 @@ Tensor upload_segments(Device& device, const comm::FusionPlan& plan) {
 
 }  // namespace
 
-FlatParameters::FlatParameters(std::span<const NamedParameter> parameters, const comm::FusionPlan& plan,
+FlatParameters::FlatParameters(std::span<const NamedParameter> parameters, const comm::BucketPlan& plan,
                                Tensor gradients, DType compute_type)
     : gradients_(std::move(gradients)),
       weights_(Tensor::zeros(gradients_.device(), {plan.size()})),

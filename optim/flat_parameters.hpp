@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include <ringfuse/comm/fusion_plan.hpp>
+#include <ringfuse/comm/buckets/bucket_plan.hpp>
 #include <ringfuse/core/kernels/update.hpp>
 #include <ringfuse/core/parameter.hpp>
 
@@ -13,7 +13,7 @@ class FlatParameters {
  public:
   /// Moves the parameters, which are in the plan's order, into the buffers. Unless `compute_type` is fp32, each also
   /// gets a copy in that type.
-  FlatParameters(std::span<const NamedParameter> parameters, const comm::FusionPlan& plan, Tensor gradients,
+  FlatParameters(std::span<const NamedParameter> parameters, const comm::BucketPlan& plan, Tensor gradients,
                  DType compute_type);
 
   /// The fp32 master weights. Call `refresh_half_weights` after writing to them.

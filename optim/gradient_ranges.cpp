@@ -2,7 +2,7 @@
 #include <cstring>
 #include <numeric>
 
-#include <ringfuse/comm/collectives.hpp>
+#include <ringfuse/comm/engine/collectives.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/optim/gradient_ranges.hpp>
 
@@ -15,7 +15,7 @@ double TensorRanges::share_of(kernels::Magnitude magnitude) const {
   return all > 0 ? static_cast<double>(counts.at(static_cast<std::size_t>(magnitude))) / all : 0;
 }
 
-GradientRanges::GradientRanges(comm::Engine& engine, const comm::FusionPlan& plan, const kernels::UpdateTarget& target)
+GradientRanges::GradientRanges(comm::Engine& engine, const comm::BucketPlan& plan, const kernels::UpdateTarget& target)
     : engine_(engine),
       plan_(plan),
       target_(target),

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include <ringfuse/comm/engine.hpp>
-#include <ringfuse/comm/fusion_plan.hpp>
+#include <ringfuse/comm/buckets/bucket_plan.hpp>
+#include <ringfuse/comm/engine/engine.hpp>
 #include <ringfuse/core/kernels/update.hpp>
 
 namespace ringfuse::optim {
@@ -24,7 +24,7 @@ struct TensorRanges {
 class GradientRanges {
  public:
   /// The target's buffers and the plan outlive it.
-  GradientRanges(comm::Engine& engine, const comm::FusionPlan& plan, const kernels::UpdateTarget& target);
+  GradientRanges(comm::Engine& engine, const comm::BucketPlan& plan, const kernels::UpdateTarget& target);
 
   void count(std::size_t tensor) const;
 
@@ -36,7 +36,7 @@ class GradientRanges {
 
  private:
   comm::Engine& engine_;
-  const comm::FusionPlan& plan_;
+  const comm::BucketPlan& plan_;
   kernels::UpdateTarget target_;
   std::vector<Range> segments_;  ///< Of each tensor.
   Tensor counts_;

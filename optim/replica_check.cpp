@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <ringfuse/comm/collectives.hpp>
+#include <ringfuse/comm/engine/collectives.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/optim/replica_check.hpp>
 
@@ -18,7 +18,7 @@ constexpr std::uint64_t extend(std::uint64_t checksum, std::uint64_t value) {
 
 }  // namespace
 
-ReplicaCheck::ReplicaCheck(comm::Engine& engine, const comm::FusionPlan& plan, const kernels::UpdateTarget& target)
+ReplicaCheck::ReplicaCheck(comm::Engine& engine, const comm::BucketPlan& plan, const kernels::UpdateTarget& target)
     : engine_(engine),
       plan_(plan),
       target_(target),

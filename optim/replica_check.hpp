@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include <ringfuse/comm/engine.hpp>
-#include <ringfuse/comm/fusion_plan.hpp>
+#include <ringfuse/comm/buckets/bucket_plan.hpp>
+#include <ringfuse/comm/engine/engine.hpp>
 #include <ringfuse/core/kernels/update.hpp>
 
 namespace ringfuse::optim {
@@ -14,7 +14,7 @@ namespace ringfuse::optim {
 class ReplicaCheck {
  public:
   /// The target's buffers and the plan outlive it.
-  ReplicaCheck(comm::Engine& engine, const comm::FusionPlan& plan, const kernels::UpdateTarget& target);
+  ReplicaCheck(comm::Engine& engine, const comm::BucketPlan& plan, const kernels::UpdateTarget& target);
   ~ReplicaCheck();
 
   /// Queues the checksums of the weights as they are after this step.
@@ -29,7 +29,7 @@ class ReplicaCheck {
   [[noreturn]] void report(std::int64_t step, std::uint64_t own, const std::vector<std::uint64_t>& tensors);
 
   comm::Engine& engine_;
-  const comm::FusionPlan& plan_;
+  const comm::BucketPlan& plan_;
   kernels::UpdateTarget target_;
   Tensor sums_;
   std::shared_ptr<void> copy_;

@@ -62,53 +62,53 @@ endfunction()
 
 ringfuse_add_tests(core SOURCES
   core/autograd_test.cpp
-  core/combine_test.cpp
-  core/cores_test.cpp
-  core/fused_ops_test.cpp
+  core/cpu/combine_test.cpp
+  core/cpu/cores_test.cpp
+  core/ops/fused_ops_test.cpp
   core/half_test.cpp
-  core/kernels_test.cpp
-  core/layer_ops_test.cpp
-  core/ops_fixture.cpp
-  core/ops_test.cpp
-  core/safetensors_test.cpp
-  core/sampler_test.cpp
+  core/kernels/kernels_test.cpp
+  core/ops/layer_ops_test.cpp
+  core/ops/ops_fixture.cpp
+  core/ops/ops_test.cpp
+  core/io/safetensors_test.cpp
+  core/data/sampler_test.cpp
   core/tensor_test.cpp
   fuzz/findings_test.cpp
   fuzz/readers.cpp)
 
 # Everything that has a thread of its own; the ranks are threads too.
 ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
-  comm/algorithms_test.cpp
-  comm/file_watch_test.cpp
-  comm/gradient_exchange_test.cpp
-  comm/watchdog_test.cpp
+  comm/backends/algorithms_test.cpp
+  comm/watchdog/file_watch_test.cpp
+  comm/buckets/gradient_exchange_test.cpp
+  comm/watchdog/watchdog_test.cpp
   comm/world_test.cpp
-  core/loader_test.cpp
+  core/data/datasets/loader_test.cpp
   optim/distributed_optimizer_test.cpp)
 
 # State machines and arithmetic, on simulated ranks.
 ringfuse_add_tests(simulated LIBRARIES ringfuse::optim SOURCES
-  comm/division_test.cpp
-  comm/fusion_plan_test.cpp
-  comm/launcher_test.cpp
-  comm/negotiator_test.cpp
-  comm/stall_judge_test.cpp
+  comm/backends/division_test.cpp
+  comm/buckets/bucket_plan_test.cpp
+  comm/backends/launcher_test.cpp
+  comm/negotiation/negotiator_test.cpp
+  comm/watchdog/stall_detector_test.cpp
   optim/schedule_test.cpp)
 
 ringfuse_add_tests(launch LIBRARIES ringfuse::launch SOURCES
-  launch/doctor_test.cpp
-  launch/gpu_placement_test.cpp
-  launch/launch_checks_test.cpp
-  launch/options_test.cpp
-  launch/progress_test.cpp
-  launch/run_folder_test.cpp
-  studies/charts_test.cpp
-  studies/limit_test.cpp
-  studies/projection_test.cpp
+  launch/tools/doctor/doctor_test.cpp
+  launch/setup/gpu_placement_test.cpp
+  launch/setup/core_binding_test.cpp
+  launch/cli/flags_test.cpp
+  launch/output/progress_test.cpp
+  launch/output/run_folder_test.cpp
+  launch/tools/report/charts_test.cpp
+  launch/tools/study/limit_test.cpp
+  launch/tools/study/projection_test.cpp
   layering_test.cpp
   models/weights_test.cpp)
 
-add_executable(ranks comm/ranks_main.cpp)
+add_executable(ranks comm/engine/ranks_main.cpp)
 target_link_libraries(ranks PRIVATE test_support MPI::MPI_CXX)
 ringfuse_configure(ranks)
 
@@ -117,9 +117,9 @@ if(NOT RINGFUSE_SANITIZE)
   target_link_libraries(engine_cost PRIVATE ringfuse::models ringfuse::optim fmt::fmt)
   ringfuse_configure(engine_cost)
 
-  add_executable(accounts_cost benchmarks/accounts_cost.cpp)
-  target_link_libraries(accounts_cost PRIVATE ringfuse::launch fmt::fmt)
-  ringfuse_configure(accounts_cost)
+  add_executable(profiler_cost benchmarks/profiler_cost.cpp)
+  target_link_libraries(profiler_cost PRIVATE ringfuse::launch fmt::fmt)
+  ringfuse_configure(profiler_cost)
 
   add_executable(logits published/logits.cpp)
   target_link_libraries(logits PRIVATE ringfuse::models)
@@ -128,24 +128,25 @@ endif()
 
 # The built command, and the program above, under the real mpirun.
 ringfuse_add_tests(mpirun LIBRARIES nlohmann_json::nlohmann_json SOURCES
-  comm/real_ranks_test.cpp
-  launch/bad_input_test.cpp
-  launch/bench_test.cpp
-  launch/models_test.cpp
-  launch/output_test.cpp
-  launch/stall_test.cpp
-  launch/training_test.cpp)
+  comm/engine/real_ranks_test.cpp
+  launch/cli/bad_input_test.cpp
+  launch/tools/bench/bench_test.cpp
+  launch/train/models_test.cpp
+  launch/output/output_test.cpp
+  launch/train/stall_test.cpp
+  launch/train/training_test.cpp)
 add_dependencies(mpirun_tests ringfuse ranks)
-ringfuse_add_pytest(Launch.failed_runs launch/test_failed_runs.py mpirun)
+ringfuse_add_pytest(Launch.failed_runs launch/train/test_failed_runs.py mpirun)
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
 
-foreach(name accounts failing_storage foreign_bytes own_files reports scale)
-  ringfuse_add_pytest(Studies.${name} studies/test_${name}.py studies)
+ringfuse_add_pytest(Profile.breakdown launch/profile/test_breakdown.py studies)
+foreach(name failing_storage foreign_bytes own_files reports scale)
+  ringfuse_add_pytest(Studies.${name} launch/tools/study/test_${name}.py studies)
 endforeach()
 
-add_subdirectory(checkpoints)
+add_subdirectory(launch/checkpoint)
 add_subdirectory(cluster)
-add_subdirectory(data)
+add_subdirectory(core/data)
 add_subdirectory(library)
 if(NOT RINGFUSE_SANITIZE)
   add_subdirectory(python)

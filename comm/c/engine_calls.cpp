@@ -11,7 +11,7 @@
 
 #include <ringfuse/comm/c/boundary.hpp>
 #include <ringfuse/comm/c/job.hpp>
-#include <ringfuse/comm/collectives.hpp>
+#include <ringfuse/comm/engine/collectives.hpp>
 #include <ringfuse/core/loadable.hpp>
 
 // The functions of ringfuse.h that need no request.

@@ -3,10 +3,10 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/comm/backends/mpi/foreign_launch.hpp>
+#include <ringfuse/comm/backends/nccl/module.hpp>
 #include <ringfuse/comm/c/job.hpp>
-#include <ringfuse/comm/collectives.hpp>
-#include <ringfuse/comm/mpi/foreign_launch.hpp>
-#include <ringfuse/comm/nccl/module.hpp>
+#include <ringfuse/comm/engine/collectives.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
 #include <ringfuse/core/loadable.hpp>
 

@@ -7,9 +7,9 @@
 #include <shared_mutex>
 #include <string>
 
+#include <ringfuse/comm/backends/mpi/session.hpp>
 #include <ringfuse/comm/c/tracer.hpp>
-#include <ringfuse/comm/engine.hpp>
-#include <ringfuse/comm/mpi/session.hpp>
+#include <ringfuse/comm/engine/engine.hpp>
 #include <ringfuse/comm/ringfuse.h>
 #include <ringfuse/core/cpu/plain_device.hpp>
 

@@ -5,7 +5,7 @@
 
 #include <ringfuse/comm/c/boundary.hpp>
 #include <ringfuse/comm/c/buffers.hpp>
-#include <ringfuse/comm/collectives.hpp>
+#include <ringfuse/comm/engine/collectives.hpp>
 
 // The functions of ringfuse.h that make or take a request. The engine orders its work with the GPU's compute stream,
 // which here runs nothing else, and is tied to the caller's stream on the way in and out.

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <optional>
 
-#include <ringfuse/comm/engine.hpp>
-#include <ringfuse/comm/trace_file.hpp>
+#include <ringfuse/comm/engine/engine.hpp>
+#include <ringfuse/comm/profile/trace_file.hpp>
 #include <ringfuse/comm/watchdog/ticker.hpp>
 
 namespace ringfuse::comm::c {

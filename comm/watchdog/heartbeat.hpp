@@ -5,7 +5,7 @@
 #include <string>
 #include <tuple>
 
-#include <ringfuse/comm/watchdog/activity.hpp>
+#include <ringfuse/comm/activity.hpp>
 
 namespace ringfuse::comm {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include <ringfuse/comm/watchdog/stall_judge.hpp>
+#include <ringfuse/comm/watchdog/stall_detector.hpp>
 #include <ringfuse/comm/watchdog/ticker.hpp>
 
 namespace ringfuse::comm {

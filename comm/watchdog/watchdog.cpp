@@ -14,27 +14,27 @@ Watchdog::Watchdog(World& world, Options options)
       options_(std::move(options)),
       transport_(world.duplicate_transport()),
       mailbox_(transport_->open_mailbox()),
-      judge_(
+      detector_(
           {world.rank(), world.size()}, [&world](int rank) { return world.name_of(rank); }, options_.timeout,
           options_.warnings),
       files_(std::min(60.0, options_.timeout / 2)),
-      since_beat_(judge_.period()) {
+      since_beat_(detector_.period()) {
   pthread_getcpuclockid(pthread_self(), &cpu_clock_);
   ticker_.emplace([this](double elapsed) { return tick(elapsed); });
 }
 
 void Watchdog::leave() {
   ticker_.reset();
-  judge_.leave(outgoing_);
+  detector_.leave(outgoing_);
   mailbox_->exchange(outgoing_, incoming_);
 }
 
 std::optional<double> Watchdog::tick(double elapsed) {
   FileUse::ignore_this_thread();
-  StallJudge::Findings findings;
+  StallDetector::Findings findings;
   try {
     since_beat_ += elapsed;
-    if (since_beat_ >= judge_.period()) findings = beat(std::exchange(since_beat_, 0));
+    if (since_beat_ >= detector_.period()) findings = beat(std::exchange(since_beat_, 0));
     mailbox_->exchange(outgoing_, incoming_);
   } catch (const std::exception& error) {
     findings.verdict = fmt::format("{}: {}", world_.name_of(world_.rank()), error.what());
@@ -45,21 +45,21 @@ std::optional<double> Watchdog::tick(double elapsed) {
     return std::nullopt;
   }
   // A new connection takes several polls at both ends.
-  const double rest = judge_.period() - since_beat_;
+  const double rest = detector_.period() - since_beat_;
   return mailbox_->is_sending() ? std::min(rest, 0.01) : rest;
 }
 
-StallJudge::Findings Watchdog::beat(double elapsed) {
+StallDetector::Findings Watchdog::beat(double elapsed) {
   // MPI shows a message only in the poll after the one that read it.
   for (int poll = 0; poll < 2; ++poll) {
-    if (!mailbox_->exchange(outgoing_, incoming_)) return judge_.skip_beat(elapsed);
+    if (!mailbox_->exchange(outgoing_, incoming_)) return detector_.skip_beat(elapsed);
   }
   Activity& activity = world_.activity();
-  StallJudge::Vitals vitals{activity.snapshot()};
+  StallDetector::Vitals vitals{activity.snapshot()};
   vitals.is_computing = is_computing(elapsed, vitals.activity);
-  vitals.moves_files = judge_.is_asked() && files_.files_move();
+  vitals.moves_files = detector_.is_asked() && files_.files_move();
   vitals.missing_for = [&activity](const Awaited& awaited) { return activity.missing_for(awaited); };
-  return judge_.beat(elapsed, vitals, std::exchange(incoming_, {}), outgoing_);
+  return detector_.beat(elapsed, vitals, std::exchange(incoming_, {}), outgoing_);
 }
 
 bool Watchdog::is_computing(double elapsed, const Activity::Snapshot& activity) {

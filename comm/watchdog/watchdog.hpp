@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include <ringfuse/comm/watchdog/file_watch.hpp>
-#include <ringfuse/comm/watchdog/stall_judge.hpp>
+#include <ringfuse/comm/watchdog/stall_detector.hpp>
 #include <ringfuse/comm/watchdog/ticker.hpp>
 #include <ringfuse/comm/world.hpp>
 
@@ -35,17 +35,17 @@ class Watchdog {
 
  private:
   std::optional<double> tick(double elapsed);
-  StallJudge::Findings beat(double elapsed);
+  StallDetector::Findings beat(double elapsed);
   bool is_computing(double elapsed, const Activity::Snapshot& activity);
 
   World& world_;
   Options options_;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Mailbox> mailbox_;
-  StallJudge judge_;
+  StallDetector detector_;
   FileWatch files_;
-  std::vector<Letter> outgoing_;
-  std::vector<Letter> incoming_;
+  std::vector<Message> outgoing_;
+  std::vector<Message> incoming_;
   double since_beat_ = 0;
   clockid_t cpu_clock_{};
   double cpu_time_ = 0;

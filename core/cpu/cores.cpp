@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <ringfuse/core/cpu/cores.hpp>
+#include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::cpu {
 namespace {
@@ -51,6 +52,15 @@ int machine_core_count() {
   std::set<int> cores;
   for (int thread = 0; thread < sysconf(_SC_NPROCESSORS_ONLN); ++thread) cores.insert(core_of(thread));
   return static_cast<int>(cores.size());
+}
+
+std::string processor_name() {
+  std::ifstream facts("/proc/cpuinfo");
+  std::string line;
+  while (std::getline(facts, line) && !line.starts_with("model name")) {
+  }
+  const std::string_view name = facts ? io::trimmed(std::string_view(line).substr(line.find(':') + 1)) : "unnamed";
+  return fmt::format("{}, {} cores", name, machine_core_count());
 }
 
 void unbind_thread() {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace ringfuse::cpu {
@@ -14,6 +15,9 @@ Cores allowed_cores();
 
 /// How many the machine has, whoever may use them.
 int machine_core_count();
+
+/// As the kernel gives it, with the number of cores.
+std::string processor_name();
 
 /// Lets the calling thread run on all of them. Under OMP_PROC_BIND it would inherit the main thread's single core.
 void unbind_thread();

@@ -15,7 +15,7 @@ struct ColumnSpec {
 };
 
 /// Tells the data that a run was given from other data, for less than a run's own fingerprints cost.
-struct DataPrint {
+struct DataFingerprint {
   std::string whole;
   std::string some;  ///< Of single samples that were trained on, or of the first tokens. It outlasts an edit.
 
@@ -24,11 +24,11 @@ struct DataPrint {
 
 /// Which samples were held out.
 struct SplitSpec {
-  std::string training_part;  ///< The flags, as the next two.
-  std::string held_out_part;
+  std::string training_split;  ///< The flags, as the next two.
+  std::string held_out_split;
   double fraction = 0;
-  std::string files;  ///< A fingerprint of the names in the training part.
-  DataPrint print;    ///< Of the training part, before the fraction was taken out.
+  std::string files;      ///< A fingerprint of the names in the training part.
+  DataFingerprint print;  ///< Of the training part, before the fraction was taken out.
 };
 
 struct InputSpec {

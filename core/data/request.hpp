@@ -16,8 +16,8 @@ namespace ringfuse::data {
 /// Where the data is, and how to read it.
 struct Request {
   std::string path;
-  std::string training_part;  ///< A path, a pattern or a piece of the names, as the next.
-  std::string held_out_part;  ///< Or "none".
+  std::string training_split;  ///< A path, a pattern or a piece of the names, as the next.
+  std::string held_out_split;  ///< Or "none".
   std::optional<double> held_out_fraction;
 
   std::string label_column;  ///< A name, a number from 1, "first" or "last", as each of the next.

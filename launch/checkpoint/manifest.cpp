@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <ringfuse/core/version.hpp>
 #include <ringfuse/launch/checkpoint/manifest.hpp>
-#include <ringfuse/launch/command.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -25,19 +25,19 @@ void for_each_field(auto& manifest, const auto& visit) {
   visit("/loss_scale/clean_steps", manifest.counters.clean_steps);
   visit("/loss_scale/skipped_steps", manifest.counters.skipped_steps);
   visit("/loss_scale/skipped_in_a_row", manifest.counters.skipped_in_a_row);
-  visit("/so_far/seconds", manifest.tally.seconds);
-  visit("/so_far/input_wait_s", manifest.tally.input_wait);
-  visit("/so_far/skipped_samples", manifest.tally.skipped_samples);
-  visit("/so_far/samples_per_s", manifest.tally.samples_per_s);
-  visit("/so_far/flops_per_sample", manifest.tally.flops_per_sample);
-  visit("/so_far/activation_bytes", manifest.tally.activation_bytes);
-  visit("/so_far/loss", manifest.tally.loss);
-  visit("/so_far/bad_losses_in_a_row", manifest.tally.bad_losses_in_a_row);
-  visit("/losses/first", manifest.tally.losses.first);
-  visit("/losses/peak", manifest.tally.losses.peak);
-  visit("/losses/recent", manifest.tally.losses.recent);
-  visit("/losses/lowest", manifest.tally.losses.lowest);
-  visit("/losses/healthy_until_step", manifest.tally.losses.healthy_until);
+  visit("/so_far/seconds", manifest.totals.seconds);
+  visit("/so_far/input_wait_s", manifest.totals.input_wait);
+  visit("/so_far/skipped_samples", manifest.totals.skipped_samples);
+  visit("/so_far/samples_per_s", manifest.totals.samples_per_s);
+  visit("/so_far/flops_per_sample", manifest.totals.flops_per_sample);
+  visit("/so_far/activation_bytes", manifest.totals.activation_bytes);
+  visit("/so_far/loss", manifest.totals.loss);
+  visit("/so_far/bad_losses_in_a_row", manifest.totals.bad_losses_in_a_row);
+  visit("/losses/first", manifest.totals.losses.first);
+  visit("/losses/peak", manifest.totals.losses.peak);
+  visit("/losses/recent", manifest.totals.losses.recent);
+  visit("/losses/lowest", manifest.totals.losses.lowest);
+  visit("/losses/healthy_until_step", manifest.totals.losses.healthy_until);
 }
 
 }  // namespace
@@ -71,7 +71,7 @@ Manifest parse_manifest(std::string_view text, std::string_view name) {
       }
     });
     if (!object.contains(ordered_json::json_pointer("/losses/healthy_until_step")))
-      manifest.tally.losses.healthy_until = manifest.step() - manifest.tally.bad_losses_in_a_row;
+      manifest.totals.losses.healthy_until = manifest.step() - manifest.totals.bad_losses_in_a_row;
     for (const auto& [setting, value] : object.at("settings").items())
       manifest.settings.emplace_back(setting, value.get<std::string>());
     const ordered_json ranges = object.value("gradient_ranges", ordered_json::object());

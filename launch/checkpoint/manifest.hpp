@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include <ringfuse/launch/tally.hpp>
+#include <ringfuse/launch/checkpoint/run_totals.hpp>
 #include <ringfuse/optim/distributed_optimizer.hpp>
 
 namespace ringfuse::launch {
@@ -27,7 +27,7 @@ struct Manifest {
   std::int64_t next_sample = 0;
 
   optim::Counters counters;
-  Tally tally;
+  RunTotals totals;
   std::vector<optim::TensorRanges> ranges;
 
   std::int64_t step() const { return counters.steps; }

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
+#include <ringfuse/launch/checkpoint/settings_change.hpp>
 #include <ringfuse/launch/checkpoint/starting_point.hpp>
-#include <ringfuse/launch/settings_change.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -37,9 +37,9 @@ StartingPoint find_starting_point(const CheckpointStore& store, const RunRequest
   if (rest.is_none()) return {std::move(search)};
 
   // The user may have seen it coming, and stopped the job.
-  const Tally tally = search.intact->manifest.tally;
-  if (!healthy_until && (tally.losses.has_relapsed(search.intact->manifest.step()) || tally.bad_losses_in_a_row >= 2))
-    healthy_until = tally.losses.healthy_until;
+  const RunTotals totals = search.intact->manifest.totals;
+  if (!healthy_until && (totals.losses.has_relapsed(search.intact->manifest.step()) || totals.bad_losses_in_a_row >= 2))
+    healthy_until = totals.losses.healthy_until;
   if (!healthy_until || !rest.only_calms()) rest.refuse(request.path, remedy_for(store, healthy_until));
 
   search = {};

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include <ringfuse/launch/checkpoint/settings_change.hpp>
 #include <ringfuse/launch/checkpoint/store.hpp>
-#include <ringfuse/launch/settings_change.hpp>
 
 namespace ringfuse::launch {
 

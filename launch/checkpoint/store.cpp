@@ -7,9 +7,9 @@
 
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/launch/checkpoint/settings_change.hpp>
 #include <ringfuse/launch/checkpoint/store.hpp>
-#include <ringfuse/launch/record.hpp>
-#include <ringfuse/launch/settings_change.hpp>
+#include <ringfuse/launch/output/record.hpp>
 
 namespace ringfuse::launch {
 namespace {

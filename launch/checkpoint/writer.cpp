@@ -2,8 +2,8 @@
 #include <utility>
 
 #include <ringfuse/core/cpu/cores.hpp>
+#include <ringfuse/core/stopwatch.hpp>
 #include <ringfuse/launch/checkpoint/writer.hpp>
-#include <ringfuse/launch/stopwatch.hpp>
 
 namespace ringfuse::launch {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 
 #include <ringfuse/core/device.hpp>
-#include <ringfuse/launch/checkpoint/statistics.hpp>
+#include <ringfuse/launch/checkpoint/batch_norm_statistics.hpp>
 #include <ringfuse/launch/checkpoint/trained_tensors.hpp>
-#include <ringfuse/launch/run_folder.hpp>
+#include <ringfuse/launch/output/run_folder.hpp>
 
 namespace ringfuse::launch {
 

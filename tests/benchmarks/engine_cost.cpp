@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/comm/mpi/session.hpp>
+#include <ringfuse/comm/backends/mpi/session.hpp>
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/models/catalog.hpp>
@@ -33,7 +33,7 @@ void report_idle_share(comm::Engine& engine, const char* when) {
 /// The distributed optimizer's kernels, and nothing of comm/ but the layout.
 class PlainOptimizer {
  public:
-  PlainOptimizer(Device& device, const std::vector<NamedParameter>& parameters, const comm::FusionPlan& plan)
+  PlainOptimizer(Device& device, const std::vector<NamedParameter>& parameters, const comm::BucketPlan& plan)
       : parameters_(parameters),
         flat_(parameters, plan, Tensor::zeros(device, {plan.size()}), DType::fp32),
         judge_(device, flat_.target(nullptr).segment_count, {}) {
@@ -50,7 +50,7 @@ class PlainOptimizer {
  private:
   std::vector<NamedParameter> parameters_;
   optim::FlatParameters flat_;
-  optim::GradientJudge judge_;
+  optim::GradientScaler judge_;
   optim::Sgd sgd_{{}};
 };
 

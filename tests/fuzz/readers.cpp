@@ -1,9 +1,9 @@
 #include <fstream>
 
-#include <ringfuse/core/data/classes.hpp>
-#include <ringfuse/core/data/image_choice.hpp>
-#include <ringfuse/core/data/scale_choice.hpp>
-#include <ringfuse/core/data/tokens.hpp>
+#include <ringfuse/core/data/datasets/classes.hpp>
+#include <ringfuse/core/data/datasets/image_shape.hpp>
+#include <ringfuse/core/data/datasets/token_dataset.hpp>
+#include <ringfuse/core/data/datasets/value_scale.hpp>
 #include <ringfuse/core/image/orientation.hpp>
 #include <ringfuse/core/io/safetensors.hpp>
 
@@ -36,23 +36,23 @@ void read_some(const data::Dataset& dataset) {
 }
 
 void read_images(const fs::path& folder, const data::ImageRequest& asked = {}) {
-  data::Crew crew;
+  data::RankGroup group;
   const data::Request request{.path = folder};
-  data::Opening opening(crew, request, data::Modality::images);
-  data::StoredImages stored = data::open_stored_images(opening, /*needs_training=*/true);
+  data::OpenContext context(group, request, data::Modality::images);
+  data::StoredSplits stored = data::open_stored_splits(context, /*needs_training=*/true);
   data::settle_classes(stored, {}, /*is_for_training=*/true);
-  data::Preparation how = data::choose_shape(opening, stored, asked, {"mlp", {8, 8}});
-  data::choose_scale(opening, stored, asked, how);
+  data::Preparation how = data::choose_shape(context, stored, asked, {"mlp", {8, 8}});
+  data::choose_scale(context, stored, asked, how);
   if (stored.held_out) read_some(*data::make_image_dataset(*stored.held_out, how));
   how.random = Random(1);
   read_some(*data::make_image_dataset(stored.first(), how));
 }
 
 void read_tokens(const fs::path& folder) {
-  data::Crew crew;
+  data::RankGroup group;
   const data::Request request{.path = folder};
-  data::Opening opening(crew, request, data::Modality::tokens);
-  if (const data::TokenParts parts = data::open_tokens(opening, 2, 50257); parts.training) read_some(*parts.training);
+  data::OpenContext context(group, request, data::Modality::tokens);
+  if (const data::TokenSplits parts = data::open_tokens(context, 2, 50257); parts.training) read_some(*parts.training);
 }
 
 void read_name(const std::string& name) {

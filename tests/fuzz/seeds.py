@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-sys.path.append(str(Path(__file__).parents[1] / "data"))
+sys.path.append(str(Path(__file__).parents[1] / "core/data"))
 from files import cifar, csv, encoded, idx, llm_c, npy, photo, rows, samples, shard_entries, tar, write  # noqa: E402
 
 

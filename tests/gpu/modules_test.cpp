@@ -1,4 +1,4 @@
-#include <ringfuse/comm/nccl/module.hpp>
+#include <ringfuse/comm/backends/nccl/module.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
 #include <ringfuse/core/loadable.hpp>
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include <ringfuse/comm/collectives.hpp>
+#include <ringfuse/comm/engine/collectives.hpp>
 
 // One conformance suite for the collectives. All ranks call each check, be they threads or processes, on any device.
 

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <random>
 
-#include <ringfuse/comm/gradient_exchange.hpp>
+#include <ringfuse/comm/buckets/gradient_exchange.hpp>
 
 #include "support/collective_checks.hpp"
 #include "support/errors.hpp"
@@ -15,7 +15,7 @@ using comm::Engine;
 using comm::Handle;
 using comm::ReduceOp;
 
-comm::FusionPlan three_buckets() { return {{{"a", {5}}, {"b", {300}}, {"c", {2}}}, {DType::fp32, 0, 0}}; }
+comm::BucketPlan three_buckets() { return {{{"a", {5}}, {"b", {300}}, {"c", {2}}}, {DType::fp32, 0, 0}}; }
 
 void write_gradient(comm::GradientExchange& exchange, std::size_t tensor, double value) {
   const Shape& shape = exchange.plan().tensors()[tensor].shape;

@@ -59,9 +59,9 @@ class Network {
   }
 
   /// A letter may be left for a later exchange, with all behind it.
-  void exchange(int context, int rank, std::vector<comm::Letter>& outgoing, std::vector<comm::Letter>& incoming) {
+  void exchange(int context, int rank, std::vector<comm::Message>& outgoing, std::vector<comm::Message>& incoming) {
     const std::scoped_lock lock(mutex_);
-    for (comm::Letter& letter : outgoing) letters_[{context, letter.rank}].push_back({rank, std::move(letter.bytes)});
+    for (comm::Message& letter : outgoing) letters_[{context, letter.rank}].push_back({rank, std::move(letter.bytes)});
     outgoing.clear();
     for (auto& waiting = letters_[{context, rank}]; !waiting.empty() && delays_() % 8 != 0; waiting.pop_front()) {
       incoming.push_back(std::move(waiting.front()));
@@ -70,7 +70,7 @@ class Network {
 
  private:
   std::mutex mutex_;
-  std::map<std::pair<int, int>, std::deque<comm::Letter>> letters_;
+  std::map<std::pair<int, int>, std::deque<comm::Message>> letters_;
   std::map<Route, std::deque<std::shared_ptr<Message>>> unmatched_;
   std::minstd_rand delays_;
   std::vector<std::shared_ptr<void>> kept_;
@@ -99,7 +99,7 @@ class ThreadMailbox final : public comm::Mailbox {
  public:
   ThreadMailbox(Network& network, int context, int rank) : network_(network), context_(context), rank_(rank) {}
 
-  bool exchange(std::vector<comm::Letter>& outgoing, std::vector<comm::Letter>& incoming) override {
+  bool exchange(std::vector<comm::Message>& outgoing, std::vector<comm::Message>& incoming) override {
     network_.exchange(context_, rank_, outgoing, incoming);
     return true;
   }

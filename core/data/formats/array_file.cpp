@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/data/formats/array_file.hpp>
-#include <ringfuse/core/data/stage.hpp>
+#include <ringfuse/core/data/formats/staging_file.hpp>
 #include <ringfuse/core/io/gzip.hpp>
 #include <ringfuse/core/io/text.hpp>
 
@@ -15,12 +15,12 @@ namespace {
 constexpr std::string_view npy_magic = "\x93NUMPY";
 
 /// Turns [outer, slices, run] into [slices, outer, run], in tiles whose rows and columns are both worth a call.
-io::Extent transpose(Crew& crew, const io::Extent& values, std::int64_t outer, std::int64_t slices) {
+io::Extent transpose(RankGroup& group, const io::Extent& values, std::int64_t outer, std::int64_t slices) {
   const std::int64_t run = values.size / outer / slices;
   const std::int64_t tile = std::max<std::int64_t>(1, (16 << 20) / run);
   const std::int64_t across = std::min(slices, std::max<std::int64_t>(std::llround(std::sqrt(tile)), tile / outer));
   const std::int64_t down = std::clamp<std::int64_t>(tile / across, 1, outer);
-  Stage stage(crew, values.name);
+  StagingFile stage(group, values.name);
   for (std::int64_t top = 0; top < outer && stage.is_written_here(); top += down) {
     for (std::int64_t left = 0; left < slices; left += across) {
       const std::int64_t rows = std::min(down, outer - top);
@@ -46,7 +46,7 @@ io::Extent transpose(Crew& crew, const io::Extent& values, std::int64_t outer, s
 
 }  // namespace
 
-ArrayFile::ArrayFile(const Opening& opening, const Entry& entry) : file_(io::open_extent(opening.path_of(entry))) {
+ArrayFile::ArrayFile(const OpenContext& context, const Entry& entry) : file_(io::open_extent(context.path_of(entry))) {
   if (!entry.member.empty()) find_member(entry.member);
   const bool is_deflated = archive_ && !unchecked_;
   const bool is_packed = is_deflated || io::is_gzip(file_.text(0, 2));
@@ -90,16 +90,16 @@ void ArrayFile::refuse_size(std::string_view found, bool is_too_short) const {
                                          is_too_short ? "truncated" : "too long", to_string(header_.shape), found));
 }
 
-io::Extent ArrayFile::unpack(Crew& crew) {
+io::Extent ArrayFile::unpack(RankGroup& group) {
   const std::int64_t bytes = header_.value_bytes();
   if (unchecked_) {
-    crew.from_first([&] {
+    group.from_first([&] {
       while (!io::take(unchecked_, 1 << 20).empty()) continue;  // The library compares the CRC at the end.
       return true;
     });
   }
   if (!packed_values_) return file_.part(header_.length, bytes);
-  Stage stage(crew, name());
+  StagingFile stage(group, name());
   // One byte more, to notice excess data and to reach the checksum.
   const std::int64_t found = stage.append(packed_values_, bytes + 1);
   if (stage.is_written_here() && found != bytes)
@@ -107,13 +107,13 @@ io::Extent ArrayFile::unpack(Crew& crew) {
   return stage.finish().bytes;
 }
 
-io::Extent ArrayFile::slices(Crew& crew, std::size_t axis) {
+io::Extent ArrayFile::slices(RankGroup& group, std::size_t axis) {
   const Shape& shape = header_.shape;
   const auto sliced = shape.begin() + static_cast<std::ptrdiff_t>(axis);
   const std::int64_t outer =
       element_count(header_.is_fortran_order ? Shape(sliced + 1, shape.end()) : Shape(shape.begin(), sliced));
-  const io::Extent values = unpack(crew);
-  return outer == 1 || *sliced == 1 ? values : transpose(crew, values, outer, *sliced);
+  const io::Extent values = unpack(group);
+  return outer == 1 || *sliced == 1 ? values : transpose(group, values, outer, *sliced);
 }
 
 }  // namespace ringfuse::data

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <ringfuse/core/data/parts.hpp>
+#include <ringfuse/core/data/discovery/splits.hpp>
 #include <ringfuse/core/io/archive.hpp>
 #include <ringfuse/core/io/array_header.hpp>
 
@@ -12,18 +12,18 @@ namespace ringfuse::data {
 class ArrayFile {
  public:
   /// Reads only the header, and checks it against the length of the file.
-  ArrayFile(const Opening& opening, const Entry& entry);
+  ArrayFile(const OpenContext& context, const Entry& entry);
 
   const io::ArrayHeader& header() const { return header_; }
   const std::string& name() const { return file_.name; }
   bool is_idx() const { return is_idx_; }
 
   /// Collective; call it once. The values, slice by slice along this axis. The other axes keep their order.
-  io::Extent slices(Crew& crew, std::size_t axis);
+  io::Extent slices(RankGroup& group, std::size_t axis);
 
  private:
   void find_member(const std::string& member);
-  io::Extent unpack(Crew& crew);
+  io::Extent unpack(RankGroup& group);
   [[noreturn]] void refuse_size(std::string_view found, bool is_too_short) const;
 
   io::Extent file_;

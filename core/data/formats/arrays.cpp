@@ -20,7 +20,8 @@ std::size_t label_axis(const ArrayFile& labels, const Shape& images) {
                                         to_string(shape)));
 }
 
-std::size_t sample_axis(const ArrayFile& images, const ArrayFile& labels, std::int64_t count, const Opening& opening) {
+std::size_t sample_axis(const ArrayFile& images, const ArrayFile& labels, std::int64_t count,
+                        const OpenContext& context) {
   const Shape& shape = images.header().shape;
   if (shape.size() < 2 || images.header().type.is_text()) {
     io::refuse(images.name(),
@@ -29,7 +30,7 @@ std::size_t sample_axis(const ArrayFile& images, const ArrayFile& labels, std::i
                            to_string(shape)));
   }
   const std::size_t last = shape.size() - 1;
-  const std::string axes = stated_axes(opening, shape.size());
+  const std::string axes = stated_axes(context, shape.size());
   const std::size_t axis = axes.size() == shape.size()                                     ? axes.find('N')
                            : shape[0] != count && shape[last] == count && !images.is_idx() ? last
                                                                                            : 0;
@@ -75,21 +76,21 @@ Labels read_labels(const io::Extent& values, const io::ElementType& type, std::i
   return type.is_text() ? std::move(texts).finish(place) : std::move(labels);
 }
 
-Samples open_pair(Opening& opening, const Entry& image_entry, const Entry& label_entry) {
-  ArrayFile labels(opening, label_entry);
-  ArrayFile images(opening, image_entry);
+Samples open_pair(OpenContext& context, const Entry& image_entry, const Entry& label_entry) {
+  ArrayFile labels(context, label_entry);
+  ArrayFile images(context, image_entry);
   const io::ArrayHeader& header = images.header();
   const std::size_t along_labels = label_axis(labels, header.shape);
   const std::int64_t count = labels.header().shape[along_labels];
-  const std::size_t along_images = sample_axis(images, labels, count, opening);
+  const std::size_t along_images = sample_axis(images, labels, count, context);
   Shape shape = header.shape;
   shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(along_images));
   check_sample_size(shape, images.name());
 
   const bool has_channels_last = images.is_idx() && shape.size() == 3 && shape[2] <= 4;
-  Samples samples = samples_in({images.slices(opening.crew, along_images), header.type, shape,
+  Samples samples = samples_in({images.slices(context.group, along_images), header.type, shape,
                                 has_channels_last ? "HWC" : "", header.is_fortran_order},
-                               opening, numbered_place(images.name()));
+                               context, numbered_place(images.name()));
   samples.format = images.is_idx() ? "IDX" : "NumPy";
   samples.are_pixels = images.is_idx() && !samples.are_features;
   const std::vector<std::string> words = words_of(label_entry.name());
@@ -97,19 +98,19 @@ Samples open_pair(Opening& opening, const Entry& image_entry, const Entry& label
   if (are_one_hot || std::ranges::count(words, "labels") + std::ranges::count(words, "label") > 0)
     samples.label_name = "label";
   samples.label_place = numbered_place(labels.name());
-  const io::Extent values = labels.slices(opening.crew, along_labels);
+  const io::Extent values = labels.slices(context.group, along_labels);
   const auto read = [&] { return read_labels(values, labels.header().type, count, samples.label_place); };
-  samples.labels = values.size > 8 * count ? opening.crew.from_first(read) : read();  // One-hot rows are long.
+  samples.labels = values.size > 8 * count ? context.group.from_first(read) : read();  // One-hot rows are long.
   return samples;
 }
 
 }  // namespace
 
-Samples open_arrays(Opening& opening, const Part& part) {
+Samples open_arrays(OpenContext& context, const Split& part) {
   std::vector<Samples> pieces;
   pieces.reserve(part.files.size());
   for (std::size_t index = 0; index < part.files.size(); ++index)
-    pieces.push_back(open_pair(opening, part.files[index], part.labels[index]));
+    pieces.push_back(open_pair(context, part.files[index], part.labels[index]));
   return concatenate(std::move(pieces));
 }
 

@@ -9,8 +9,8 @@ namespace {
 constexpr std::int64_t image_bytes = std::int64_t{3} * 32 * 32;
 
 /// CIFAR-100's records have a coarse label before the fine one.
-Samples open_batch(Opening& opening, const Entry& entry) {
-  const io::Extent file = io::open_extent(opening.path_of(entry));
+Samples open_batch(OpenContext& context, const Entry& entry) {
+  const io::Extent file = io::open_extent(context.path_of(entry));
   const bool is_called_batch = entry.path.find("batch") != std::string::npos;
   const std::int64_t label_bytes = is_called_batch || file.size % (image_bytes + 1) == 0 ? 1 : 2;
   const std::int64_t record_bytes = label_bytes + image_bytes;
@@ -26,10 +26,10 @@ Samples open_batch(Opening& opening, const Entry& entry) {
                                 .shape = {3, 32, 32},
                                 .has_fixed_axes = true,
                                 .gap = label_bytes},
-                               opening, numbered_place(file.name));
+                               context, numbered_place(file.name));
   samples.are_pixels = true;
   samples.format = label_bytes == 1 ? "CIFAR-10" : "CIFAR-100";
-  samples.labels = opening.crew.from_first([&] {
+  samples.labels = context.group.from_first([&] {
     Labels labels;
     for (std::int64_t at = label_bytes - 1; at < file.size; at += record_bytes) {
       const auto label = static_cast<std::uint8_t>(file.text(at, 1)[0]);
@@ -46,10 +46,10 @@ Samples open_batch(Opening& opening, const Entry& entry) {
 
 }  // namespace
 
-Samples open_cifar(Opening& opening, const Part& part) {
+Samples open_cifar(OpenContext& context, const Split& part) {
   std::vector<Samples> pieces;
   pieces.reserve(part.files.size());
-  for (const Entry& entry : part.files) pieces.push_back(open_batch(opening, entry));
+  for (const Entry& entry : part.files) pieces.push_back(open_batch(context, entry));
   return concatenate(std::move(pieces));
 }
 

@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <ringfuse/core/data/discovery/split_files.hpp>
 #include <ringfuse/core/data/formats/formats.hpp>
-#include <ringfuse/core/data/part_choice.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/text.hpp>
 
@@ -113,18 +113,18 @@ void add_images(Listing& listing, const fs::path& class_folder, const fs::path& 
 }
 
 /// Whether a folder among the classes is the unlabelled test images that competitions leave there.
-bool is_left_out(const fs::path& root, const Entry& folder, const Opening& opening) {
-  const std::vector<std::string>& known = opening.trained.class_names;
-  const Request& request = opening.request;
+bool is_left_out(const fs::path& root, const Entry& folder, const OpenContext& context) {
+  const std::vector<std::string>& known = context.trained.class_names;
+  const Request& request = context.request;
   if (!is_named_as_held_out(folder) || std::ranges::count(known, folder.path) > 0) return false;
-  if (!known.empty() || request.held_out_part == "none" || request.held_out_fraction) return true;
+  if (!known.empty() || request.held_out_split == "none" || request.held_out_fraction) return true;
   io::refuse((root / folder.path).string(),
              "could be a class, or images that have none. Pass --test-part none or --holdout to "
              "leave it out, or list it in --class-names");
 }
 
-Listing list_classes(const fs::path& root, const Opening& opening, bool is_training_part) {
-  const Request& request = opening.request;
+Listing list_classes(const fs::path& root, const OpenContext& context, bool is_training_part) {
+  const Request& request = context.request;
   Listing listing;
   fs::path empty_class;
   const Entries entries = list_folder(root);
@@ -133,7 +133,7 @@ Listing list_classes(const fs::path& root, const Opening& opening, bool is_train
         "in {}, images outside the class folders have no label, and are left out: {}", root.string(), names_of(loose)));
   for (const Entry& entry : entries) {
     if (entry.kind != Kind::folder) continue;
-    if (is_training_part && is_left_out(root, entry, opening)) {
+    if (is_training_part && is_left_out(root, entry, context)) {
       listing.warnings.push_back(fmt::format("{} is no class, and is left out", (root / entry.path).string()));
       continue;
     }
@@ -146,7 +146,7 @@ Listing list_classes(const fs::path& root, const Opening& opening, bool is_train
   if (listing.path_ends.empty()) refuse_unknown(root, Modality::images);
   if (std::ssize(listing.classes) > max_classes)
     io::refuse(root.string(), "has more than a million classes. Use fewer");
-  if (is_training_part && (request.is_for_training || opening.parts.held_out) && !empty_class.empty()) {
+  if (is_training_part && (request.is_for_training || context.splits.held_out) && !empty_class.empty()) {
     io::refuse(empty_class.string(),
                "has no JPEG or PNG images, but would count as a class. Move it away, or put its images in");
   }
@@ -155,13 +155,13 @@ Listing list_classes(const fs::path& root, const Opening& opening, bool is_train
 
 }  // namespace
 
-Samples open_class_folders(Opening& opening, const Part& part, bool is_training_part) {
-  const fs::path root = opening.path_of(part.files[0]);
+Samples open_class_folders(OpenContext& context, const Split& part, bool is_training_part) {
+  const fs::path root = context.path_of(part.files[0]);
   const auto listing = std::make_shared<const Listing>(
-      opening.crew.from_first([&] { return list_classes(root, opening, is_training_part); }));
+      context.group.from_first([&] { return list_classes(root, context, is_training_part); }));
   Samples samples{
       .format = "class folders", .storage = Samples::Storage::image_files, .labels = {{}, listing->classes}};
-  opening.warnings.insert(opening.warnings.end(), listing->warnings.begin(), listing->warnings.end());
+  context.warnings.insert(context.warnings.end(), listing->warnings.begin(), listing->warnings.end());
   samples.index_print = io::Fingerprint().add(std::as_bytes(std::span(listing->paths))).text();
   samples.labels.numbers.reserve(listing->path_ends.size());
   for (std::int32_t label = 0; label < std::ssize(listing->classes); ++label)

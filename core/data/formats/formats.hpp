@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include <ringfuse/core/data/parts.hpp>
-#include <ringfuse/core/data/samples.hpp>
+#include <ringfuse/core/data/discovery/splits.hpp>
+#include <ringfuse/core/data/formats/samples.hpp>
 #include <ringfuse/core/image/decoder.hpp>
 #include <ringfuse/core/io/extent.hpp>
 
@@ -23,16 +23,16 @@ inline std::span<const std::uint8_t> read_image_file(const io::Extent& file, Buf
 }
 
 /// IDX, .npy and .npz.
-Samples open_arrays(Opening& opening, const Part& part);
+Samples open_arrays(OpenContext& context, const Split& part);
 
-Samples open_cifar(Opening& opening, const Part& part);
+Samples open_cifar(OpenContext& context, const Split& part);
 
 /// The weights settle the columns, or else the first table does. Gives nothing for one that has all but the label.
-std::optional<Samples> open_tables(Opening& opening, const Part& part);
+std::optional<Samples> open_tables(OpenContext& context, const Split& part);
 
-Samples open_class_folders(Opening& opening, const Part& part, bool is_training_part);
+Samples open_class_folders(OpenContext& context, const Split& part, bool is_training_part);
 
 /// WebDataset's tar files, or pipes that carry them.
-Samples open_shards(Opening& opening, const Part& part);
+Samples open_shards(OpenContext& context, const Split& part);
 
 }  // namespace ringfuse::data

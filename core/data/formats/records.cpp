@@ -12,10 +12,10 @@
 namespace ringfuse::data {
 namespace {
 
-std::string choose_axes(const Records& records, const Opening& opening) {
+std::string choose_axes(const Records& records, const OpenContext& context) {
   const Shape& shape = records.shape;
   if (shape.size() == 1) return "C";
-  if (const std::string stated = stated_axes(opening, shape.size() + 1); !stated.empty() && !records.has_fixed_axes) {
+  if (const std::string stated = stated_axes(context, shape.size() + 1); !stated.empty() && !records.has_fixed_axes) {
     std::string axes = stated;
     std::erase(axes, 'N');
     if (axes.size() == shape.size()) return axes;
@@ -117,18 +117,18 @@ void check_sample_size(const Shape& shape, const std::string& name) {
                                max_sample_values, count > 0 ? "Scale the images down" : "Write it again"));
 }
 
-std::string stated_axes(const Opening& opening, std::size_t dimensions) {
-  const std::string& trained = opening.trained.axes;
-  return opening.request.axes.empty() && trained.size() == dimensions ? trained : opening.request.axes;
+std::string stated_axes(const OpenContext& context, std::size_t dimensions) {
+  const std::string& trained = context.trained.axes;
+  return context.request.axes.empty() && trained.size() == dimensions ? trained : context.request.axes;
 }
 
-Samples samples_in(Records records, Opening& opening, const Place& place) {
+Samples samples_in(Records records, OpenContext& context, const Place& place) {
   check_sample_size(records.shape, records.values.name);
   const std::int64_t count = element_count(records.shape);
   const bool is_flat = std::ranges::max(records.shape) == count;
-  Shape stated = opening.request.sample_shape;
-  if (stated.empty() && is_flat && element_count(opening.trained.sample_shape) == count)
-    stated = opening.trained.sample_shape;
+  Shape stated = context.request.sample_shape;
+  if (stated.empty() && is_flat && element_count(context.trained.sample_shape) == count)
+    stated = context.trained.sample_shape;
   if (!stated.empty() && element_count(stated) != count) {
     io::refuse(
         records.values.name,
@@ -139,13 +139,13 @@ Samples samples_in(Records records, Opening& opening, const Place& place) {
                           to_string(records.shape)));
   }
   if (is_flat && !stated.empty()) {
-    opening.fitted.sample_shape = records.shape = stated;
+    context.fitted.sample_shape = records.shape = stated;
     records.axes.clear();
     records.is_reversed = false;
   }
-  records.axes = choose_axes(records, opening);
+  records.axes = choose_axes(records, context);
   if (!records.has_fixed_axes && records.shape.size() > 1)
-    opening.fitted.axes = stated_axes(opening, records.shape.size() + 1);
+    context.fitted.axes = stated_axes(context, records.shape.size() + 1);
   const Reader reader(records, place);
   return {.storage = records.type.is_byte() ? Samples::Storage::bytes : Samples::Storage::doubles,
           .shape = reader.shape(),

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <ringfuse/core/data/parts.hpp>
-#include <ringfuse/core/data/samples.hpp>
+#include <ringfuse/core/data/discovery/splits.hpp>
+#include <ringfuse/core/data/formats/samples.hpp>
 #include <ringfuse/core/io/array_header.hpp>
 
 namespace ringfuse::data {
@@ -18,10 +18,10 @@ struct Records {
 };
 
 /// Leaves the format and the labels to the caller. Throws InputError if the axes are unclear, or a sample too large.
-Samples samples_in(Records records, Opening& opening, const Place& place);
+Samples samples_in(Records records, OpenContext& context, const Place& place);
 
 /// Of an array with so many dimensions: the flag, or else that of the weights' run if it fits.
-std::string stated_axes(const Opening& opening, std::size_t dimensions);
+std::string stated_axes(const OpenContext& context, std::size_t dimensions);
 
 /// As in "x_train.npy, sample 12".
 Place numbered_place(const std::string& name);

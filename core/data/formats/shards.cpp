@@ -5,7 +5,7 @@
 
 #include <ringfuse/core/data/formats/formats.hpp>
 #include <ringfuse/core/data/formats/shard_index.hpp>
-#include <ringfuse/core/data/stage.hpp>
+#include <ringfuse/core/data/formats/staging_file.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/gzip.hpp>
 #include <ringfuse/core/io/open_files.hpp>
@@ -14,12 +14,12 @@ namespace ringfuse::data {
 namespace {
 
 /// Only rank 0 can read a pipe, and only once. It passes all on, so that any rank can take any sample in any epoch.
-std::int64_t spool(Opening& opening, const std::string& pipe, Stage& stage) {
+std::int64_t spool(OpenContext& context, const std::string& pipe, StagingFile& stage) {
   io::Source source;
-  if (opening.crew.rank() == 0) source = io::unpacked(io::open_pipe(pipe, opening.request.pipe_patience), pipe);
+  if (context.group.rank() == 0) source = io::unpacked(io::open_pipe(pipe, context.request.pipe_patience), pipe);
   std::int64_t size = 0;
   while (true) {
-    const std::string piece = opening.crew.broadcast(source ? io::take(source, 4U << 20U) : "", 0);
+    const std::string piece = context.group.broadcast(source ? io::take(source, 4U << 20U) : "", 0);
     if (piece.empty()) return size;
     if (size == 0 && (piece.size() < 512 || piece.compare(257, 5, "ustar") != 0))
       io::refuse(pipe, "is a pipe, but carries no tar shards. Save other kinds of data to a file");
@@ -28,7 +28,7 @@ std::int64_t spool(Opening& opening, const std::string& pipe, Stage& stage) {
   }
 }
 
-std::int64_t unpack(const std::string& path, Stage& stage) {
+std::int64_t unpack(const std::string& path, StagingFile& stage) {
   if (!stage.is_written_here()) return 0;
   const std::int64_t size = stage.append(io::unpacked(io::open_extent(path).source(), path), max_unpacked_bytes + 1);
   if (size <= max_unpacked_bytes) return size;
@@ -37,11 +37,11 @@ std::int64_t unpack(const std::string& path, Stage& stage) {
 }
 
 /// Pipes and gzipped shards go on a stage.
-std::vector<io::Extent> locate(Opening& opening, const Part& part) {
+std::vector<io::Extent> locate(OpenContext& context, const Split& part) {
   std::vector<io::Extent> shards;
   shards.reserve(part.files.size());
-  for (const Entry& entry : part.files) shards.push_back({.name = opening.path_of(entry)});
-  const std::vector<std::int64_t> to_stage = opening.crew.from_first([&] {
+  for (const Entry& entry : part.files) shards.push_back({.name = context.path_of(entry)});
+  const std::vector<std::int64_t> to_stage = context.group.from_first([&] {
     std::vector<std::int64_t> indices;
     for (std::int64_t index = 0; index < std::ssize(shards); ++index) {
       if (part.kind() == Entry::Kind::pipe || io::is_packed(io::open_extent(shards[index].name)))
@@ -51,16 +51,16 @@ std::vector<io::Extent> locate(Opening& opening, const Part& part) {
   });
   if (to_stage.empty()) return shards;
 
-  Stage stage(opening.crew, shards[to_stage[0]].name);
+  StagingFile stage(context.group, shards[to_stage[0]].name);
   std::vector<std::int64_t> sizes;
   for (const std::int64_t index : to_stage) {
     const std::string& path = shards[index].name;
-    sizes.push_back(part.kind() == Entry::Kind::pipe ? spool(opening, path, stage) : unpack(path, stage));
+    sizes.push_back(part.kind() == Entry::Kind::pipe ? spool(context, path, stage) : unpack(path, stage));
   }
-  const Stage::Contents staged = stage.finish(io::encode(sizes));
+  const StagingFile::Contents staged = stage.finish(io::encode(sizes));
   sizes = io::decode<std::vector<std::int64_t>>(staged.remark);
   if (part.kind() != Entry::Kind::pipe && staged.bytes.size > (1 << 30)) {
-    opening.warnings.push_back(fmt::format(
+    context.warnings.push_back(fmt::format(
         "each node has unpacked {} GiB of shards. Plain ones are read where they lie", staged.bytes.size >> 30));
   }
   std::int64_t offset = 0;
@@ -79,8 +79,8 @@ struct Location {
 
 }  // namespace
 
-Samples open_shards(Opening& opening, const Part& part) {
-  const auto shards = std::make_shared<io::OpenFiles>(locate(opening, part));
+Samples open_shards(OpenContext& context, const Split& part) {
+  const auto shards = std::make_shared<io::OpenFiles>(locate(context, part));
   const auto locations = std::make_shared<std::deque<Location>>();
   const Place place = [shards, locations](std::int64_t sample) {
     const Location& at = (*locations)[sample];
@@ -88,15 +88,15 @@ Samples open_shards(Opening& opening, const Part& part) {
   };
 
   // The ranks index a shard each, in rounds.
-  Crew& crew = opening.crew;
+  RankGroup& group = context.group;
   TextLabels labels;
   io::Fingerprint sizes;
   std::string own;
   for (std::uint32_t shard = 0; shard < part.files.size(); ++shard) {
-    const auto root = static_cast<int>(shard % crew.size());
-    if (root == 0 && shard + crew.rank() < part.files.size())
-      own = io::encode(index_shard(shards->at(shard + crew.rank()), opening.request.skips_corrupt));
-    const std::string index = crew.broadcast(root == crew.rank() ? std::exchange(own, {}) : "", root);
+    const auto root = static_cast<int>(shard % group.size());
+    if (root == 0 && shard + group.rank() < part.files.size())
+      own = io::encode(index_shard(shards->at(shard + group.rank()), context.request.skips_corrupt));
+    const std::string index = group.broadcast(root == group.rank() ? std::exchange(own, {}) : "", root);
     for (const ShardSample& sample : io::decode<std::vector<ShardSample>>(index)) {
       locations->push_back({sample.offset, sample.size, shard});
       labels.add(sample.label, place);
@@ -104,7 +104,7 @@ Samples open_shards(Opening& opening, const Part& part) {
     }
   }
   if (locations->empty()) {
-    io::refuse(opening.path_of(part.files[0]).string(),
+    io::refuse(context.path_of(part.files[0]).string(),
                "has no samples. Give each a JPEG or PNG and a .cls entry, as in 0017.jpg and 0017.cls");
   }
   const auto open = [shards, locations](std::int64_t sample) {

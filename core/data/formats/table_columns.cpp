@@ -5,8 +5,8 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/data/discovery/file_names.hpp>
 #include <ringfuse/core/data/formats/table_columns.hpp>
-#include <ringfuse/core/data/names.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/io/unicode.hpp>
 

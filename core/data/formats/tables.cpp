@@ -7,8 +7,8 @@
 
 #include <ringfuse/core/data/formats/formats.hpp>
 #include <ringfuse/core/data/formats/records.hpp>
+#include <ringfuse/core/data/formats/staging_file.hpp>
 #include <ringfuse/core/data/formats/table_columns.hpp>
-#include <ringfuse/core/data/stage.hpp>
 #include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::data {
@@ -74,7 +74,7 @@ char find_decimal_mark(const io::Extent& file, const Table& table) {
 }
 
 /// Puts the features on the stage, in fp64.
-Index parse(const io::Extent& file, const Table& table, std::int32_t label, char decimal_mark, Stage& stage) {
+Index parse(const io::Extent& file, const Table& table, std::int32_t label, char decimal_mark, StagingFile& stage) {
   constexpr std::int64_t most_values = std::int64_t{1} << 31;
   Index index;
   const Place place = [&](std::int64_t sample) { return row_of(file.name, index.shifts, sample); };
@@ -114,17 +114,17 @@ Index parse(const io::Extent& file, const Table& table, std::int32_t label, char
   return index;
 }
 
-Samples open_table(Opening& opening, const io::Extent& file, const Table& table, std::int32_t label) {
+Samples open_table(OpenContext& context, const io::Extent& file, const Table& table, std::int32_t label) {
   const Shape shape{std::ssize(table.features)};
   check_sample_size(shape, file.name);
-  Stage stage(opening.crew, file.name);
-  const Stage::Contents staged = stage.finish(
-      stage.is_written_here() ? io::encode(parse(file, table, label, opening.request.decimal_mark, stage)) : "");
+  StagingFile stage(context.group, file.name);
+  const StagingFile::Contents staged = stage.finish(
+      stage.is_written_here() ? io::encode(parse(file, table, label, context.request.decimal_mark, stage)) : "");
   auto index = io::decode<Index>(staged.remark);
   const Place place = [name = file.name, shifts = std::make_shared<std::vector<LineShift>>(std::move(index.shifts))](
                           std::int64_t sample) { return row_of(name, *shifts, sample); };
   const io::ElementType doubles{io::ElementType::Kind::real, sizeof(double), std::endian::native == std::endian::big};
-  Samples samples = samples_in({.values = staged.bytes, .type = doubles, .shape = shape}, opening, place);
+  Samples samples = samples_in({.values = staged.bytes, .type = doubles, .shape = shape}, context, place);
   samples.format = "CSV";
   samples.labels = std::move(index.labels);
   return samples;
@@ -155,25 +155,25 @@ std::string describe_columns(const Table& table, std::int32_t label) {
 
 }  // namespace
 
-std::optional<Samples> open_tables(Opening& opening, const Part& part) {
-  std::optional<ColumnSpec>& columns = opening.fitted.columns;
-  const std::string origin = opening.trained.columns ? opening.trained.origin : "the first training file";
+std::optional<Samples> open_tables(OpenContext& context, const Split& part) {
+  std::optional<ColumnSpec>& columns = context.fitted.columns;
+  const std::string origin = context.trained.columns ? context.trained.origin : "the first training file";
   std::vector<Samples> pieces;
   for (const Entry& entry : part.files) {
-    const io::Extent file = io::open_extent(opening.path_of(entry));
-    const Table table = opening.crew.from_first([&] {
-      return columns ? find_columns_like(file, opening.request, *columns, origin) : find_columns(file, opening.request);
+    const io::Extent file = io::open_extent(context.path_of(entry));
+    const Table table = context.group.from_first([&] {
+      return columns ? find_columns_like(file, context.request, *columns, origin) : find_columns(file, context.request);
     });
     if (!table.label && pieces.empty()) return std::nullopt;
     if (!table.label)
       io::refuse(file.name, "has no label column, as the files before it have. Add one, or move it away");
-    if (!std::exchange(opening.has_read_table, true)) {
-      opening.notes.push_back(describe_columns(table, *table.label));
+    if (!std::exchange(context.has_read_table, true)) {
+      context.notes.push_back(describe_columns(table, *table.label));
       const ColumnSpec found = spec_of(table, *table.label);
       if (!columns) columns = found;
       if (!found.label.empty()) columns->label = found.label;
     }
-    pieces.push_back(open_table(opening, file, table, *table.label));
+    pieces.push_back(open_table(context, file, table, *table.label));
   }
   Samples samples = concatenate(std::move(pieces));
   samples.are_pixels = are_names_of_pixels(columns.value().features);

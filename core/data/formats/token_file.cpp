@@ -34,11 +34,10 @@ TokenLayout llm_c_layout(const io::Extent& file, std::string_view start, std::in
 }
 
 TokenLayout numpy_layout(const io::Extent& file) {
-  using Kind = io::ElementType::Kind;
   const io::ArrayHeader header = io::read_npy_header(file.source(), file.name);
   const io::ElementType& type = header.type;
-  if ((type.kind != Kind::natural && type.kind != Kind::integer) || (type.is_big_endian && type.bytes > 1) ||
-      header.is_fortran_order || header.length % type.bytes != 0)
+  if ((type.kind != io::ElementType::Kind::natural && type.kind != io::ElementType::Kind::integer) ||
+      (type.is_big_endian && type.bytes > 1) || header.is_fortran_order || header.length % type.bytes != 0)
     io::refuse(file.name,
                "is a NumPy array, but not of little-endian integers in C order. Save tokens.ravel().astype('<u4')");
   if (file.size - header.length != header.value_bytes())

@@ -1,0 +1,230 @@
+#include <algorithm>
+#include <optional>
+
+#include <ringfuse/comm/backends/host/doubling.hpp>
+#include <ringfuse/comm/backends/host/host_backend.hpp>
+#include <ringfuse/comm/backends/host/movement.hpp>
+#include <ringfuse/comm/backends/host/ring.hpp>
+#include <ringfuse/comm/backends/host/shared_memory.hpp>
+#include <ringfuse/comm/backends/host/window.hpp>
+
+namespace ringfuse::comm::host {
+namespace {
+
+using Nodes = std::vector<std::vector<int>>;
+
+std::vector<int> flatten(const Nodes& nodes) {
+  std::vector<int> ranks;
+  for (const std::vector<int>& node : nodes) ranks.insert(ranks.end(), node.begin(), node.end());
+  return ranks;
+}
+
+Window::AcrossNodes all_reduce_by(Algorithm algorithm) {
+  return algorithm == Algorithm::doubling ? doubling_all_reduce : ring_all_reduce;
+}
+
+std::byte* output_of(const Work& work) { return static_cast<std::byte*>(work.pieces[0].to); }
+const std::byte* input_of(const Work& work) { return static_cast<const std::byte*>(work.pieces[0].from); }
+
+class HostBackend final : public Backend {
+ public:
+  HostBackend(Transport& transport, const Topology& topology, std::span<const int> members, Algorithm algorithm,
+              const Tuning& tuning)
+      : transport_(transport),
+        members_(members.begin(), members.end()),
+        nodes_(topology.group_by_node(members)),
+        tuning_(tuning),
+        algorithm_(algorithm),
+        everyone_(transport, flatten(nodes_), {}, tuning) {
+    // MPI's own would need a communicator for a process set.
+    if (algorithm == Algorithm::mpi && everyone_.size() < transport.size()) algorithm_ = Algorithm::ring;
+    const bool nodes_are_shared = nodes_.size() < members.size();
+    if (algorithm == Algorithm::window || algorithm == Algorithm::hierarchical) algorithm_ = Algorithm::automatic;
+    wants_window_ = algorithm_ == Algorithm::automatic && nodes_are_shared;
+  }
+
+  Task run(const Work& work) override {
+    switch (work.collective) {
+      case Collective::all_gather:
+        return all_gather(work);
+      case Collective::reduce_scatter:
+        return everyone_.size() > 1 ? reduce_scatter(work) : all_reduce(work);
+      case Collective::broadcast:
+        return broadcast(work);
+      case Collective::all_to_all:
+        return all_to_all(work);
+      default:
+        return all_reduce(work);
+    }
+  }
+
+  std::string description() const override {
+    if (window_) return nodes_.size() == 1 ? "shared memory" : "shared memory and MPI (ring)";
+    if (algorithm_ == Algorithm::mpi) return "MPI_Allreduce";
+    if (algorithm_ == Algorithm::doubling) return "MPI (doubling)";
+    return lacks_shared_memory_ ? "MPI (ring; /dev/shm has no room for a window)" : "MPI (ring)";
+  }
+
+ private:
+  Task all_reduce(const Work& work) {
+    if (std::exchange(wants_window_, false)) co_await open_window();
+    const Reduction reduction(work.arithmetic, everyone_.size(), work.pieces);
+    const std::int64_t bytes = work.is_fused ? 0 : reduction.bytes_of(reduction.count());
+    Flow flow;
+    if (everyone_.size() == 1) {
+      const Partial own;
+      reduction.fold({&own, 1}, {0, reduction.count()}, nullptr);
+    } else if (algorithm_ == Algorithm::mpi) {
+      co_await all_reduce_in_mpi(work);
+    } else if (!window_) {
+      const Algorithm chosen = algorithm_ == Algorithm::automatic ? between(everyone_.size(), bytes) : algorithm_;
+      co_await all_reduce_by(chosen)(everyone_, reduction, flow);
+    } else if (nodes_.size() == 1) {
+      co_await window_->all_reduce(reduction);
+    } else {
+      const Algorithm chosen = between(static_cast<int>(nodes_.size()), bytes / rails_);
+      RingGroup* rail = rail_ ? &*rail_ : nullptr;
+      co_await window_->all_reduce(reduction, rail, all_reduce_by(chosen));
+    }
+  }
+
+  Task all_reduce_in_mpi(const Work& work) {
+    Arithmetic arithmetic = work.arithmetic;
+    if (is_floating(arithmetic.wire)) arithmetic.wire = DType::fp32;
+    // Open MPI's vector code saturates narrow integers where the rest of it wraps.
+    if (size_of(arithmetic.wire) < 4) arithmetic.wire = DType::int32;
+    const Reduction reduction(arithmetic, everyone_.size(), work.pieces);
+    const std::int64_t most = reduction.elements_in(std::int64_t{4} << 20);  // Heartbeats queue behind a piece.
+    for (std::int64_t begin = 0; begin < reduction.count(); begin += most) {
+      // A rank that blocks answers no negotiation, which another may need in order to get here.
+      bool is_here = true;
+      co_await any(is_here);
+      const Range range{begin, std::min(most, reduction.count() - begin)};
+      const auto bytes = static_cast<std::size_t>(reduction.bytes_of(range.size));
+      std::byte* place = reduction.landing_place(range, nullptr);
+      if (place == nullptr) {
+        scratch_.resize(std::max(scratch_.size(), bytes));
+        place = scratch_.data();
+      }
+      reduction.pack(range, place);
+      transport_.all_reduce({place, bytes}, arithmetic.wire, arithmetic.op);
+      const Partial all{place, everyone_.size()};
+      reduction.fold({&all, 1}, range, nullptr);
+    }
+  }
+
+  /// Sets the flag if any member's is set.
+  Task any(bool& flag) {
+    const Piece piece{&flag, &flag, 1};
+    const Reduction reduction({DType::boolean, DType::boolean, ReduceOp::max}, everyone_.size(), {&piece, 1});
+    Flow flow;
+    co_await doubling_all_reduce(everyone_, reduction, flow);
+  }
+
+  /// The nodes have one number of rails, that of the smallest. If any lacks shared memory, none uses it.
+  Task open_window() {
+    const auto [smallest, largest] = std::ranges::minmax(nodes_, {}, &std::vector<int>::size);
+    const std::vector<int>& neighbours = *std::ranges::find_if(
+        nodes_, [&](const std::vector<int>& node) { return std::ranges::binary_search(node, transport_.rank()); });
+    RingGroup node(transport_, neighbours, {}, tuning_);
+    rails_ = static_cast<int>(smallest.size());
+    const Window::Layout layout{node.size(), node.position(), rails_,
+                                tuning_.slot_bytes * std::min<std::int64_t>(std::ssize(largest) / 2, 4),
+                                tuning_.rounds_in_a_segment};
+    std::shared_ptr<std::byte> memory;
+    co_await share_memory(node, layout.bytes(), memory);
+
+    lacks_shared_memory_ = memory == nullptr;
+    co_await any(lacks_shared_memory_);
+    if (lacks_shared_memory_) co_return;
+    window_.emplace(memory, layout);
+    if (node.position() < rails_) open_rail(node.position());
+  }
+
+  void open_rail(int rail) {
+    std::vector<int> ranks;
+    std::vector<int> weights;
+    for (const std::vector<int>& node : nodes_) {
+      ranks.push_back(node[rail]);
+      weights.push_back(static_cast<int>(node.size()));
+    }
+    rail_.emplace(transport_, ranks, weights, tuning_);
+  }
+
+  /// Each position's part of a buffer that holds `counts` for the members, in `unit`s.
+  std::vector<Range> blocks_of(const std::vector<std::int64_t>& counts, std::int64_t unit) const {
+    std::vector<Range> by_member;
+    by_member.reserve(counts.size());
+    for (const std::int64_t count : counts) {
+      by_member.push_back({by_member.empty() ? 0 : by_member.back().end(), count * unit});
+    }
+    std::vector<Range> blocks(counts.size());
+    for (int position = 0; position < everyone_.size(); ++position) {
+      blocks[position] = by_member[std::ranges::lower_bound(members_, everyone_.rank_at(position)) - members_.begin()];
+    }
+    return blocks;
+  }
+
+  Task reduce_scatter(const Work& work) {
+    const std::vector<Range> blocks = blocks_of(work.sent, 1);
+    const Reduction reduction(work.arithmetic, everyone_.size(), work.pieces, blocks[everyone_.position()].begin);
+    co_await ring_reduce_scatter(everyone_, reduction, blocks);
+  }
+
+  Task all_gather(const Work& work) {
+    const std::vector<Range> blocks = blocks_of(work.received, size_of(work.arithmetic.type));
+    const std::int64_t bytes = std::ranges::max(blocks, {}, &Range::end).end();
+    // A little is gathered sooner as a sum with zeros, in log N steps rather than N.
+    const bool sums = everyone_.size() > 4 && between(everyone_.size(), bytes) == Algorithm::doubling;
+    if (sums) std::fill_n(output_of(work), bytes, std::byte{});
+    const Range own = blocks[everyone_.position()];
+    std::copy_n(input_of(work), own.size, output_of(work) + own.begin);
+    if (!sums) {
+      co_await ring_all_gather(everyone_, output_of(work), blocks);
+      co_return;
+    }
+    const Piece whole{output_of(work), output_of(work), bytes};
+    const Reduction sum({DType::uint8, DType::uint8}, everyone_.size(), {&whole, 1});
+    Flow flow;
+    co_await doubling_all_reduce(everyone_, sum, flow);
+  }
+
+  Task broadcast(const Work& work) {
+    const std::int64_t bytes = work.count() * size_of(work.arithmetic.type);
+    int root = 0;
+    while (everyone_.rank_at(root) != members_[work.root]) ++root;
+    if (root == everyone_.position() && input_of(work) != output_of(work)) {
+      std::copy_n(input_of(work), bytes, output_of(work));
+    }
+    return host::broadcast(everyone_, output_of(work), bytes, root);
+  }
+
+  Task all_to_all(const Work& work) {
+    const std::vector<Range> sent = blocks_of(work.sent, size_of(work.arithmetic.type));
+    const std::vector<Range> received = blocks_of(work.received, size_of(work.arithmetic.type));
+    co_await host::all_to_all(everyone_, input_of(work), sent, output_of(work), received);
+  }
+
+  Transport& transport_;
+  std::vector<int> members_;
+  Nodes nodes_;
+  Tuning tuning_;
+  Algorithm algorithm_;
+  RingGroup everyone_;
+
+  bool wants_window_ = false;  ///< It is opened by the first all-reduce, when all members are known to be at hand.
+  bool lacks_shared_memory_ = false;
+  std::optional<Window> window_;
+  int rails_ = 1;
+  std::optional<RingGroup> rail_;
+  std::vector<std::byte> scratch_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(Transport& transport, const Topology& topology, std::span<const int> members,
+                                      Algorithm algorithm, const Tuning& tuning) {
+  return std::make_unique<HostBackend>(transport, topology, members, algorithm, tuning);
+}
+
+}  // namespace ringfuse::comm::host

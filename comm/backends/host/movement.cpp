@@ -1,0 +1,58 @@
+#include <algorithm>
+
+#include <ringfuse/comm/backends/host/movement.hpp>
+
+namespace ringfuse::comm::host {
+namespace {
+
+Task broadcast_lap(const RingGroup& group, std::byte* data, std::int64_t bytes, int root, int fan_out, int tag) {
+  const int node = group.wrap(group.position() - root);
+  if (node > 0) co_await group.receive(data, bytes, root + (node - 1) / fan_out, tag);
+  std::vector<std::unique_ptr<Request>> sends;
+  for (int child = node * fan_out + 1; child <= (node + 1) * fan_out && child < group.size(); ++child) {
+    sends.push_back(group.send(data, bytes, root + child, tag));
+  }
+  for (std::unique_ptr<Request>& send : sends) co_await send;
+}
+
+/// Sends to the position `distance` ahead and receives from the one as far behind, so that no position is swamped.
+Task swap_blocks(const RingGroup& group, const std::byte* in, Range sent, std::byte* out, Range received, int distance,
+                 int tag) {
+  if (distance == 0) {
+    std::copy_n(in + sent.begin, sent.size, out + received.begin);
+    co_return;
+  }
+  const std::int64_t piece = 64 * group.chunk_bytes();
+  for (std::int64_t done = 0; done < std::max(sent.size, received.size); done += piece) {
+    auto receive = group.receive(out + received.begin + std::min(done, received.size),
+                                 std::min(piece, received.size - done), group.position() - distance, tag);
+    auto send = group.send(in + sent.begin + std::min(done, sent.size), std::min(piece, sent.size - done),
+                           group.position() + distance, tag);
+    co_await receive;
+    co_await send;
+  }
+}
+
+}  // namespace
+
+Task broadcast(RingGroup& group, std::byte* data, std::int64_t bytes, int root) {
+  const int fan_out = bytes >= group.size() * group.chunk_bytes() ? 1 : 2;
+  const RingGroup::Lap lap = [&](Range range, Lane lane) {
+    return broadcast_lap(group, data + range.begin, range.size, root, fan_out, lane.tag);
+  };
+  Flow flow;
+  co_await group.run_laps(bytes, group.chunk_bytes(), lap, flow);
+}
+
+Task all_to_all(RingGroup& group, const std::byte* in, std::span<const Range> sent, std::byte* out,
+                std::span<const Range> received) {
+  const RingGroup::Lap lap = [&](Range range, Lane lane) {
+    const auto distance = static_cast<int>(range.begin);
+    return swap_blocks(group, in, sent[group.wrap(group.position() + distance)], out,
+                       received[group.wrap(group.position() - distance)], distance, lane.tag);
+  };
+  Flow flow;
+  co_await group.run_laps(group.size(), 1, lap, flow);
+}
+
+}  // namespace ringfuse::comm::host

@@ -1,0 +1,141 @@
+#include <algorithm>
+#include <utility>
+
+#include <ringfuse/comm/backends/host/window.hpp>
+
+// Each stage is a task that goes through the rounds in order, and they take turns. So a round is packed, folded and
+// unpacked while it is in cache, and the node works on some rounds while others cross the network.
+
+namespace ringfuse::comm::host {
+
+/// A stretch of a reduction, cut into what fits a slot.
+class Window::Rounds {
+ public:
+  Rounds(const Reduction& of, Range whole, const Layout& layout) : reduction(of), whole_(whole), layout_(layout) {}
+
+  std::int64_t count() const { return divide_up(whole_.size, round_size()); }
+
+  Range operator[](std::int64_t round) const {
+    const std::int64_t begin = whole_.begin + round * round_size();
+    return {begin, std::min(round_size(), whole_.end() - begin)};
+  }
+
+  Range part(std::int64_t round, int rail) const {
+    return rail < layout_.rails ? even_part((*this)[round], layout_.rails, rail) : Range{(*this)[round].begin, 0};
+  }
+  Range own_part(std::int64_t round) const { return part(round, layout_.own); }
+
+  const Reduction& reduction;
+
+ private:
+  std::int64_t round_size() const { return reduction.elements_in(layout_.slot_bytes); }
+
+  Range whole_;
+  const Layout& layout_;
+};
+
+Window::Window(std::shared_ptr<std::byte> memory, const Layout& layout)
+    : memory_(std::move(memory)),
+      layout_(layout),
+      inputs_(memory_.get(), layout.ranks, layout.own, layout.slot_bytes),
+      results_(memory_.get() + layout.slots_bytes(), layout.ranks, layout.own, layout.slot_bytes),
+      terms_(layout.ranks) {}
+
+Task Window::all_reduce(const Reduction& reduction) {
+  const Rounds rounds(reduction, {0, reduction.count()}, layout_);
+  std::vector<Task> stages;
+  stages.push_back(post_inputs(rounds));
+  // If every rank folds everything, it waits for the others once instead of twice. Two ranks read no more that way.
+  if (layout_.ranks == 2 || layout_.ranks * reduction.bytes_of(reduction.count()) <= layout_.slot_bytes) {
+    stages.push_back(fold_everything(rounds));
+  } else {
+    stages.push_back(fold_into_results(rounds));
+    stages.push_back(unpack_results(rounds, /*own_too=*/false));
+  }
+  co_await stages;
+}
+
+Task Window::all_reduce(const Reduction& reduction, RingGroup* rail, AcrossNodes across_nodes) {
+  const std::int64_t segment = layout_.rounds_in_a_segment * reduction.elements_in(layout_.slot_bytes);
+  for (std::int64_t begin = 0; begin < reduction.count(); begin += segment) {
+    const Rounds rounds(reduction, {begin, std::min(segment, reduction.count() - begin)}, layout_);
+    std::int64_t own_count = 0;
+    for (std::int64_t round = 0; round < rounds.count(); ++round) own_count += rounds.own_part(round).size;
+    partials_.resize(std::max<std::size_t>(partials_.size(), reduction.bytes_of(own_count)));
+    const Piece own{partials_.data(), partials_.data(), own_count};
+    const Reduction rest = reduction.continued_in(own);
+
+    Flow flow{.available = 0};
+    std::vector<Task> stages;
+    stages.push_back(post_inputs(rounds));
+    stages.push_back(fold_into_partials(rounds, flow));
+    if (rail != nullptr) stages.push_back(across_nodes(*rail, rest, flow));
+    stages.push_back(post_partials(rounds, flow));
+    stages.push_back(unpack_results(rounds, /*own_too=*/true));
+    co_await stages;
+  }
+}
+
+void Window::fold(const Reduction& reduction, Range round, Range part, std::byte* wire) {
+  for (int rank = 0; rank < layout_.ranks; ++rank) {
+    terms_[rank].wire = inputs_.slot_of(rank) + reduction.bytes_of(part.begin - round.begin);
+  }
+  reduction.fold(terms_, part, wire);
+  inputs_.release();
+}
+
+Task Window::post_inputs(const Rounds& rounds) {
+  for (std::int64_t round = 0; round < rounds.count(); ++round) {
+    co_await [&] { return inputs_.can_post(); };
+    rounds.reduction.pack(rounds[round], inputs_.own_slot());
+    inputs_.post();
+  }
+}
+
+Task Window::fold_everything(const Rounds& rounds) {
+  for (std::int64_t round = 0; round < rounds.count(); ++round) {
+    co_await [&] { return inputs_.can_read(); };
+    fold(rounds.reduction, rounds[round], rounds[round], nullptr);
+  }
+}
+
+Task Window::fold_into_results(const Rounds& rounds) {
+  for (std::int64_t round = 0; round < rounds.count(); ++round) {
+    co_await [&] { return inputs_.can_read() && results_.can_post(); };
+    fold(rounds.reduction, rounds[round], rounds.own_part(round), results_.own_slot());
+    results_.post();
+  }
+}
+
+Task Window::fold_into_partials(const Rounds& rounds, Flow& flow) {
+  for (std::int64_t round = 0; round < rounds.count(); ++round) {
+    co_await [&] { return inputs_.can_read(); };
+    const Range part = rounds.own_part(round);
+    fold(rounds.reduction, rounds[round], part, partials_.data() + rounds.reduction.bytes_of(flow.available));
+    flow.available += part.size;
+  }
+}
+
+Task Window::post_partials(const Rounds& rounds, const Flow& flow) {
+  std::int64_t posted = 0;
+  for (std::int64_t round = 0; round < rounds.count(); ++round) {
+    const std::int64_t count = rounds.own_part(round).size;
+    co_await [&] { return flow.finished >= posted + count && results_.can_post(); };
+    std::copy_n(partials_.data() + rounds.reduction.bytes_of(posted), rounds.reduction.bytes_of(count),
+                results_.own_slot());
+    results_.post();
+    posted += count;
+  }
+}
+
+Task Window::unpack_results(const Rounds& rounds, bool own_too) {
+  for (std::int64_t round = 0; round < rounds.count(); ++round) {
+    co_await [&] { return results_.can_read(); };
+    for (int rail = 0; rail < layout_.rails; ++rail) {
+      if (own_too || rail != layout_.own) rounds.reduction.unpack(results_.slot_of(rail), rounds.part(round, rail));
+    }
+    results_.release();
+  }
+}
+
+}  // namespace ringfuse::comm::host

@@ -1,0 +1,127 @@
+#include <array>
+#include <cstdlib>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <link.h>
+
+#include <ringfuse/comm/backends/nccl/communicator.hpp>
+#include <ringfuse/core/device.hpp>
+#include <ringfuse/core/error.hpp>
+
+namespace ringfuse::comm {
+namespace {
+
+/// Before it, a second non-blocking communicator crashes NCCL.
+constexpr int first_safe_version = 22602;
+
+/// NCCL takes a communicator's algorithms from NCCL_ALGO as it connects, and has no other way to be told. Adding to the
+/// environment is not safe beside NCCL's threads, which read it. So the entry is there before those start, under
+/// another name, and has the right one for as long as one of these exists.
+class RingSetting {
+ public:
+  static void reserve() { [[maybe_unused]] static const int once = putenv(entry.data()); }
+
+  RingSetting() { entry[0] = 'N'; }
+  ~RingSetting() { entry[0] = '_'; }
+  RingSetting(const RingSetting&) = delete;
+  RingSetting& operator=(const RingSetting&) = delete;
+
+ private:
+  static inline std::array entry = std::to_array("_CCL_ALGO=Ring");
+};
+
+/// NCCL finds one under a default name or inside a network plugin too, and has no call that says so.
+bool has_tuner_plugin() {
+  std::vector<std::string> libraries;
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, std::size_t /*size*/, void* list) {
+        static_cast<std::vector<std::string>*>(list)->emplace_back(library->dlpi_name);
+        return 0;
+      },
+      &libraries);
+  bool found = false;
+  for (const std::string& path : libraries) {
+    void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (library == nullptr) continue;
+    for (int version = 1; version < 10; ++version)
+      found = found || dlsym(library, fmt::format("ncclTunerPlugin_v{}", version).c_str()) != nullptr;
+    dlclose(library);
+  }
+  return found;
+}
+
+}  // namespace
+
+int nccl_version() {
+  int code = 0;
+  ncclGetVersion(&code);
+  return code;
+}
+
+bool has_nccl_tuning() {
+  const char* collnet = std::getenv("NCCL_COLLNET_ENABLE");
+  return std::getenv("NCCL_ALGO") != nullptr || (collnet != nullptr && *collnet == '1') || has_tuner_plugin();
+}
+
+Task NcclCommunicator::connect(bool is_ring) {
+  if (membership_.wants_ring) RingSetting::reserve();
+  stream_.bind_to_thread();
+  ncclUniqueId id{};
+  if (membership_.member == 0) require_success(ncclGetUniqueId(&id));
+  Work share{Collective::broadcast, {DType::uint8}};
+  share.pieces.push_back({&id, &id, sizeof id});
+  co_await membership_.host.run(share);
+
+  std::optional<RingSetting> ring;
+  if (is_ring) ring.emplace();
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = nccl_version() < first_safe_version ? 1 : 0;
+  stream_.bind_to_thread();  // Another thread may have moved this task on.
+  require_success(ncclCommInitRankConfig(&handle_, membership_.members, id, membership_.member, &config));
+  co_await [&] { return !in_progress(); };
+}
+
+void NcclCommunicator::require_success(ncclResult_t result) const {
+  if (result == ncclSuccess || result == ncclInProgress) return;
+  const std::string_view detail = ncclGetLastError(nullptr);
+  throw Error(fmt::format(
+      "NCCL failed: {}{}{}. Check the network and the other ranks' logs; NCCL_DEBUG=INFO says more, and {} does "
+      "without NCCL",
+      ncclGetErrorString(result), detail.empty() ? "" : ": ", detail, membership_.mpi_setting));
+}
+
+bool NcclCommunicator::in_progress() const {
+  if (handle_ == nullptr) return false;
+  ncclResult_t state = ncclSuccess;
+  require_success(ncclCommGetAsyncError(handle_, &state));
+  require_success(state);
+  return state == ncclInProgress;
+}
+
+void NcclCommunicator::start_abort() {
+  if (handle_ == nullptr) return;
+  std::packaged_task<void()> abort([handle = std::exchange(handle_, nullptr), &stream = stream_] {
+    stream.bind_to_thread();  // Or NCCL would make this thread a context on GPU 0.
+    ncclCommAbort(handle);
+  });
+  aborted_ = abort.get_future();
+  aborting_ = std::thread(std::move(abort));
+}
+
+/// An abort may wait for the node's other ranks to abort too, and after an error on this rank alone they never will. So
+/// it is left behind.
+NcclCommunicator::~NcclCommunicator() {
+  start_abort();
+  if (!aborting_.joinable()) return;
+  if (aborted_.wait_for(std::chrono::seconds(2)) == std::future_status::ready) {
+    aborting_.join();
+  } else {
+    aborting_.detach();
+  }
+}
+
+}  // namespace ringfuse::comm

@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <vector>
+
+#include <ringfuse/comm/backends/staged_backend.hpp>
+#include <ringfuse/core/shape.hpp>
+
+// The stream orders one work's copies into the pinned buffer after the last one's copies out of it.
+
+namespace ringfuse::comm {
+namespace {
+
+class StagedBackend final : public Backend {
+ public:
+  StagedBackend(Backend& host, Device& device, Stream& stream)
+      : host_(host), device_(device), stream_(stream), last_copy_(device.make_event()) {}
+
+  ~StagedBackend() override { wait_before_freeing(*last_copy_); }
+
+  Task run(const Work& work) override {
+    return work.collective == Collective::all_reduce ? all_reduce(work) : move(work);
+  }
+
+  std::string description() const override { return host_.description() + ", through pinned memory"; }
+
+ private:
+  static constexpr std::int64_t slice_bytes = std::int64_t{4} << 20;
+
+  /// In slices, so that the copies of some overlap the reduction of another.
+  Task all_reduce(const Work& work) {
+    const std::int64_t size = size_of(work.arithmetic.type);
+    const std::int64_t bytes = work.count() * size;
+    co_await reserve(bytes);
+    const auto slice = [&](std::int64_t index) {
+      return Range{index * slice_bytes, std::min(slice_bytes, bytes - index * slice_bytes)};
+    };
+    const std::int64_t slices = divide_up(bytes, slice_bytes);
+    while (std::ssize(arrived_) < slices) arrived_.push_back(device_.make_event());
+    for (std::int64_t index = 0; index < slices; ++index) {
+      copy_pieces(work, slice(index), Stream::Copy::to_host);
+      stream_.record(*arrived_[index]);
+    }
+    Work on_host{.arithmetic = work.arithmetic, .is_fused = work.is_fused};
+    for (std::int64_t index = 0; index < slices; ++index) {
+      co_await [&] { return arrived_[index]->done(); };
+      on_host.pieces.assign(1,
+                            {pinned() + slice(index).begin, pinned() + slice(index).begin, slice(index).size / size});
+      co_await host_.run(on_host);
+      copy_pieces(work, slice(index), Stream::Copy::to_device);
+    }
+  }
+
+  /// Copies these bytes of the pieces, taken as one array.
+  void copy_pieces(const Work& work, Range bytes, Stream::Copy direction) {
+    std::int64_t start = 0;
+    for (const Piece& piece : work.pieces) {
+      const std::int64_t end = start + piece.count * size_of(work.arithmetic.type);
+      const std::int64_t first = std::max(start, bytes.begin);
+      const std::int64_t length = std::min(end, bytes.end()) - first;
+      if (length > 0 && direction == Stream::Copy::to_host) {
+        stream_.copy(pinned() + first, static_cast<const std::byte*>(piece.from) + (first - start), length, direction);
+      } else if (length > 0) {
+        stream_.copy(static_cast<std::byte*>(piece.to) + (first - start), pinned() + first, length, direction);
+      }
+      start = end;
+    }
+    stream_.record(*last_copy_);
+  }
+
+  Task move(const Work& work) {
+    const Piece& piece = work.pieces[0];
+    const std::int64_t in_bytes = piece.count * size_of(work.arithmetic.type);
+    const std::int64_t out_bytes = work.output_count * size_of(work.arithmetic.type);
+    co_await reserve(in_bytes + out_bytes);
+    stream_.copy(pinned(), piece.from, in_bytes, Stream::Copy::to_host);
+    stream_.record(*last_copy_);
+    co_await [&] { return last_copy_->done(); };
+    Work on_host = work;
+    on_host.pieces[0] = {pinned(), pinned() + in_bytes, piece.count};
+    co_await host_.run(on_host);
+    stream_.copy(piece.to, pinned() + in_bytes, out_bytes, Stream::Copy::to_device);
+    stream_.record(*last_copy_);
+  }
+
+  Task reserve(std::int64_t bytes) {
+    if (pinned_ && bytes <= capacity_) co_return;
+    co_await [&] { return last_copy_->done(); };
+    pinned_ = device_.staging_memory().allocate(bytes);
+    capacity_ = bytes;
+  }
+
+  std::byte* pinned() const { return static_cast<std::byte*>(pinned_.get()); }
+
+  Backend& host_;
+  Device& device_;
+  Stream& stream_;
+  std::unique_ptr<Event> last_copy_;
+  std::vector<std::unique_ptr<Event>> arrived_;
+  std::shared_ptr<void> pinned_;
+  std::int64_t capacity_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_staged_backend(Backend& host, Device& device, Stream& stream) {
+  return std::make_unique<StagedBackend>(host, device, stream);
+}
+
+}  // namespace ringfuse::comm

@@ -1,0 +1,277 @@
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <ringfuse/comm/backoff.hpp>
+#include <ringfuse/comm/engine/engine.hpp>
+#include <ringfuse/core/cpu/plain_device.hpp>
+
+namespace ringfuse::comm {
+namespace {
+
+FusionLimits fusion_limits(const EngineOptions& options) {
+  FusionLimits limits{.batch_bytes = options.fusion_bytes};
+  // Round a ring, a value's rounding depends on its place, and so would on timing.
+  if (options.algorithm == Algorithm::ring) limits.host_tensor_bytes = limits.gpu_tensor_bytes = 0;
+  // That is so for NCCL too, but there each call costs as much as a megabyte does.
+  if (options.route != Route::mpi) limits.gpu_tensor_bytes = std::int64_t{4} << 20;
+  return limits;
+}
+
+std::string describe(const Name& name, const Signature& signature) {
+  return fmt::format("the {} {}", name_of(signature.collective), comm::describe(name));
+}
+
+}  // namespace
+
+Engine::Engine(World& world, Device& device, const EngineOptions& options)
+    : world_(world),
+      device_(device),
+      gpu_(device.kind() != "cpu" ? &device : nullptr),
+      host_(std::make_unique<cpu::PlainDevice>()),
+      options_(options),
+      negotiator_(
+          {world.rank(), world.size()}, [&world](int rank) { return world.name_of(rank); }, fusion_limits(options)) {
+  world.require_same({{"the device", device.kind()},
+                      {"the use of GPUs", options.expects_gpu ? "later" : "now or never"},
+                      {"the transport", options.route == Route::mpi ? "MPI" : "NCCL"},
+                      {"--algorithm", std::string(name_of(options.algorithm))}});
+  if (options.algorithm == Algorithm::window && world.topology().node_count() > 1) {
+    throw JobError(fmt::format("--algorithm window needs all ranks on one node, but there are {}. Use hierarchical",
+                               world.topology().node_count()),
+                   /*bad_input=*/true);
+  }
+  const NcclModule* nccl = prepare_route(options.route, world, gpu_ != nullptr || options.expects_gpu);
+  transport_ = world.duplicate_transport();
+  mailbox_ = transport_->open_mailbox();
+  dispatcher_.emplace(Dispatcher::Setup{*transport_, world.topology(), device, nccl, options.algorithm, options.tuning,
+                                        timeline_, options.expects_gpu, options.route == Route::nccl_ring,
+                                        options.fallback});
+  sets_[0].resize(world.size());
+  std::iota(sets_[0].begin(), sets_[0].end(), 0);
+  warm_up();
+  description_ = dispatcher_->description();
+  world.activity().add(*this);
+  thread_ = std::thread(&Engine::serve, this);
+}
+
+/// The first all-reduce connects and allocates. Better now than in the middle of backward, with memory at its fullest.
+void Engine::warm_up() {
+  const Activity::Scope call = world_.activity().make_call();
+  const Work work{.pieces = {{.count = 1}}};
+  Task task = dispatcher_->stand_in_for_bucket(work);
+  for (const Backoff backoff; task.poll() != Progress::done;) backoff.wait();
+  for (const Backoff backoff; dispatcher_->poll_device();) backoff.wait();
+}
+
+Engine::~Engine() {
+  world_.activity().remove(*this);
+  {
+    const std::scoped_lock state(state_);
+    stopping_ = true;
+  }
+  changed_.notify_one();
+  thread_.join();
+  fail(std::make_exception_ptr(Error("the engine was shut down before this collective had ended")));
+}
+
+void Engine::attach(Device& gpu) {
+  const std::scoped_lock drive(drive_);
+  check();
+  if (!options_.expects_gpu || gpu_ != nullptr) throw Error("this engine takes no further GPU");
+  dispatcher_->attach(gpu);
+  timeline_.move_to(gpu);
+  gpu_ = &gpu;
+}
+
+ProcessSet Engine::add_process_set(std::vector<int> ranks) {
+  const int id = next_serial();
+  std::ranges::sort(ranks);
+  world_.require_same({{"the ranks of a new process set", fmt::format("[{}]", fmt::join(ranks, ", "))}});
+  if (ranks.empty() || ranks.front() < 0 || ranks.back() >= world_.size() ||
+      std::ranges::adjacent_find(ranks) != ranks.end()) {
+    throw JobError(fmt::format("[{}] is no process set. Name one or more of the ranks from 0 to {}, each once",
+                               fmt::join(ranks, ", "), world_.size() - 1),
+                   /*bad_input=*/true);
+  }
+  {
+    const std::scoped_lock drive(drive_);
+    const bool is_member = std::ranges::binary_search(ranks, world_.rank());
+    check();
+    if (is_member) dispatcher_->add_set(id, ranks);
+    std::unique_lock state(state_);
+    if (is_member) sets_[id] = ranks;
+    negotiator_.add_set(id, std::move(ranks));
+    wake_thread(state);
+  }
+  world_.barrier();  // Its names pass through ranks that must know it by then.
+  return {id};
+}
+
+void Engine::remove_process_set(ProcessSet set) {
+  world_.require_same({{"the process set to remove", fmt::to_string(set.id)}});
+  world_.together([&] {
+    if (set.id == 0) throw Error("the set of all ranks cannot be removed");
+    const std::scoped_lock state(state_);
+    for (const auto& [name, operation] : operations_) {
+      if (name.set == set.id) throw Error(fmt::format("{} is in flight. Wait for it first", describe(name)));
+    }
+  });
+  drive_until([this] { return !device_is_busy_; });
+  world_.barrier();
+  const std::scoped_lock drive(drive_);
+  dispatcher_->remove_set(set.id);
+  const std::scoped_lock state(state_);
+  sets_.erase(set.id);
+  negotiator_.remove_set(set.id);
+}
+
+const std::vector<int>& Engine::members_of(ProcessSet set) {
+  const std::scoped_lock state(state_);
+  const auto found = sets_.find(set.id);
+  if (found != sets_.end()) return found->second;
+  throw InputError(fmt::format("{} is not in process set {}, or that was removed. Only its members submit to a set",
+                               world_.name_of(world_.rank()), set.id));
+}
+
+void Engine::submit(std::shared_ptr<Operation> operation) {
+  std::unique_lock state(state_);
+  if (failure_) std::rethrow_exception(failure_);
+  const Name& name = operation->name;
+  if (negotiator_.sequencer().is_joining()) {
+    throw InputError(fmt::format("{} was submitted during a join. Submit it before or after", describe(name)));
+  }
+  if (!operations_.try_emplace(name, operation).second) {
+    throw InputError(
+        fmt::format("{} is in flight already. Wait for it, or give this one another name", describe(name)));
+  }
+  negotiator_.submit(name, operation->signature, operation->defect);
+  world_.activity().note_progress();
+  has_news_ = true;
+  wake_thread(state);
+}
+
+void Engine::wait(const Operation& operation) {
+  if (operation.has_ended) return;
+  drive_until([&] { return operation.has_ended.load(); }, &operation.name);
+  if (!operation.has_ended) check();
+}
+
+int Engine::join() { return join(/*leaves=*/false); }
+
+void Engine::leave() {
+  const Activity::Scope patiently = world_.activity().take_long("shutdown");
+  // A join of the others ends with this rank counted in, and they may go on after it.
+  for (bool is_leaving = true; is_leaving;) {
+    join(/*leaves=*/true);
+    const std::scoped_lock state(state_);
+    is_leaving = negotiator_.sequencer().is_leaving();
+  }
+}
+
+int Engine::join(bool leaves) {
+  {
+    const std::scoped_lock state(state_);
+    if (is_mid_step()) {
+      throw Error("join came between backward and the optimizer's step. Finish the step first");
+    }
+    if (cycle_ != nullptr && !cycle_->against_joining.empty()) throw Error(cycle_->against_joining);
+    last_to_join_ = -1;
+    negotiator_.join(leaves);
+    has_news_ = true;
+  }
+  drive_until([this] { return last_to_join_ >= 0; });
+  check();
+  return last_to_join_;
+}
+
+void Engine::check() {
+  if (!has_failed_) return;
+  const std::scoped_lock state(state_);
+  std::rethrow_exception(failure_);
+}
+
+bool Engine::adopt(const BucketCycle& cycle) {
+  const std::vector<char> taken = world_.all_gather<char>(cycle_ != nullptr ? 1 : 0);
+  if (std::ranges::count(taken, 1) > 0) return false;
+  const std::scoped_lock state(state_);
+  cycle_ = &cycle;
+  cycle_start_ = negotiator_.sequencer().ready();
+  return true;
+}
+
+void Engine::drop_cycle() {
+  const std::scoped_lock drive(drive_);
+  std::unique_lock state(state_);
+  const bool is_unfinished = is_mid_step() || (turn_ && turn_->kind == Turn::Kind::bucket);
+  state.unlock();
+  if (is_unfinished)
+    fail(std::make_exception_ptr(Error("an exchange of gradients was given up in the middle of a step")));
+  state.lock();
+  cycle_ = nullptr;
+}
+
+void Engine::launch(std::size_t buckets) {
+  std::unique_lock state(state_);
+  negotiator_.set_ready(negotiator_.sequencer().ready() + static_cast<std::int64_t>(buckets));
+  has_news_ = true;
+  wake_thread(state);
+}
+
+void Engine::finish_cycle(std::size_t buckets) {
+  std::unique_lock state(state_);
+  const std::int64_t end = negotiator_.sequencer().ready() + static_cast<std::int64_t>(buckets);
+  negotiator_.set_ready(end);
+  state.unlock();
+  drive_until([&] { return buckets_run_ >= end; });
+  check();
+  device_.compute_stream().wait(dispatcher_->tail());
+}
+
+bool Engine::is_mid_step() const {
+  return cycle_ != nullptr && (negotiator_.sequencer().ready() - cycle_start_) % std::ssize(cycle_->buckets) != 0;
+}
+
+const BucketCycle::Bucket& Engine::bucket(std::int64_t number) const {
+  return cycle_->buckets[(number - cycle_start_) % std::ssize(cycle_->buckets)];
+}
+
+std::optional<Awaited> Engine::awaited() {
+  const std::scoped_lock state(state_);
+  if (failure_) return std::nullopt;
+  const bool runs_bucket = turn_ && turn_->kind == Turn::Kind::bucket;
+  const std::optional<std::int64_t> number = runs_bucket ? turn_->number : bucket_on_device_;
+  if (number && cycle_ != nullptr && *number >= cycle_start_) {
+    return Awaited{Awaited::Kind::bucket, *number, {}, bucket(*number).description};
+  }
+  const Sequencer& sequencer = negotiator_.sequencer();
+  if (!sequencer.undecided().empty()) {
+    const Submission& first = sequencer.undecided().begin()->second;
+    return Awaited{Awaited::Kind::name, first.name.set, first.name.text, describe(first.name, first.signature)};
+  }
+  if (!operations_.empty()) {
+    const Operation& first = *(turn_ && !running_.empty() ? running_[0] : operations_.begin()->second);
+    return Awaited{.description = describe(first.name, first.signature)};
+  }
+  if (sequencer.is_joining())
+    return Awaited{Awaited::Kind::join, 0, {}, sequencer.is_leaving() ? "the shutdown" : "the join"};
+  return turn_ || device_is_busy_ ? std::optional(Awaited{.description = "a collective"}) : std::nullopt;
+}
+
+std::optional<std::string> Engine::missing_for(const Awaited& awaited) {
+  const std::scoped_lock state(state_);
+  const Sequencer& sequencer = negotiator_.sequencer();
+  if (awaited.kind == Awaited::Kind::name ? sequencer.has_joined() : sequencer.is_joining()) return std::nullopt;
+  if (awaited.kind == Awaited::Kind::bucket) {
+    if (sequencer.ready() > awaited.number) return std::nullopt;
+    return cycle_ != nullptr ? cycle_->missing() : awaited.description;
+  }
+  const Name name{static_cast<int>(awaited.number), awaited.name};
+  const bool is_done = awaited.kind == Awaited::Kind::name && (!sets_.contains(name.set) || operations_.contains(name));
+  return is_done ? std::nullopt : std::optional(awaited.description);
+}
+
+}  // namespace ringfuse::comm

@@ -1,0 +1,77 @@
+#include <algorithm>
+#include <utility>
+
+#include <ringfuse/comm/profile/step_clock.hpp>
+
+namespace ringfuse::comm {
+
+void StepClock::begin_step(bool is_sampled) {
+  ++step_;
+  is_sampled_ = is_sampled;
+  full_buckets_ = 0;
+  read_through(step_ - 3);
+  if (marks_.empty()) mark(is_sampled ? Phase::input : Phase::unsampled);
+  enter(Phase::input);
+}
+
+Phase StepClock::enter(Phase phase) {
+  if (marks_.empty()) return phase_;
+  constexpr std::array names{"input", "forward", "backward", "exchange", "optimizer", "checkpoint", "other"};
+  timeline_.enter(names.at(static_cast<std::size_t>(phase)));
+  const Phase counted = is_sampled_ || phase == Phase::checkpoint ? phase : Phase::unsampled;
+  if (counted != marks_.back().phase) mark(counted);
+  return std::exchange(phase_, phase);
+}
+
+void StepClock::note_full_buckets(std::size_t count) {
+  if (marks_.empty() || !is_sampled_ || count <= full_buckets_) return;
+  full_buckets_ = count;
+  mark(phase_);
+}
+
+void StepClock::mark(Phase phase) {
+  if (spare_.empty()) spare_.push_back(device_.make_timed_event());
+  device_.compute_stream().record(*spare_.back());
+  marks_.push_back({std::move(spare_.back()), step_, phase, full_buckets_});
+  spare_.pop_back();
+}
+
+void StepClock::read_through(std::int64_t step) {
+  for (; marks_.size() > 1 && marks_[1].step <= step; marks_.pop_front()) {
+    Mark& first = marks_[0];
+    const double seconds = marks_[1].event->seconds_since(*first.event);
+    reading_.seconds.at(static_cast<std::size_t>(first.phase)) += seconds;
+    ++reading_.marks;
+    if (first.phase == Phase::exchange) exchange_ += seconds;
+    if (first.phase == Phase::backward) {
+      leads_.resize(std::max(leads_.size(), first.full_buckets));
+      for (std::size_t bucket = 0; bucket < first.full_buckets; ++bucket) leads_[bucket] += seconds;
+    }
+    if (marks_[1].phase == Phase::optimizer) end_reading_of_step();
+    spare_.push_back(std::move(first.event));
+  }
+}
+
+void StepClock::end_reading_of_step() {
+  reading_.exchanges.push_back(std::exchange(exchange_, 0));
+  reading_.leads.resize(std::max(reading_.leads.size(), leads_.size()));
+  for (std::size_t bucket = 0; bucket < leads_.size(); ++bucket)
+    reading_.leads[bucket] += std::exchange(leads_[bucket], 0);
+}
+
+void StepClock::stop() {
+  if (marks_.empty()) return;
+  mark(Phase::other);
+  marks_.back().event->synchronize();
+  read_through(step_);
+  spare_.push_back(std::move(marks_.back().event));
+  marks_.clear();
+}
+
+StepClock::Reading StepClock::take() { return std::exchange(reading_, {}); }
+
+void StepClock::reserve(std::size_t marks_in_a_step) {
+  while (spare_.size() < 4 * marks_in_a_step) spare_.push_back(device_.make_timed_event());
+}
+
+}  // namespace ringfuse::comm

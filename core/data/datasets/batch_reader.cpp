@@ -1,0 +1,55 @@
+#include <algorithm>
+#include <exception>
+
+#include <ringfuse/core/data/datasets/batch_reader.hpp>
+#include <ringfuse/core/image/decoder.hpp>
+
+namespace ringfuse::data {
+
+BatchReader::BatchReader(const Dataset& dataset, const ReadOptions& options)
+    : dataset_(dataset),
+      options_(options),
+      input_bytes_(dataset.layout().input_bytes()),
+      label_count_(element_count(dataset.layout().labels)),
+      samples_per_task_(dataset.samples_per_task()),
+      rooms_(options.workers),
+      workers_(options.workers, options.on_thread_start) {}
+
+std::vector<std::string> BatchReader::gather(std::span<const std::int64_t> samples, std::int64_t epoch,
+                                             std::byte* inputs, std::int32_t* labels) {
+  const auto input_at = [&](std::size_t place) { return std::span(inputs + place * input_bytes_, input_bytes_); };
+  const auto labels_at = [&](std::size_t place) { return std::span(labels + place * label_count_, label_count_); };
+  std::vector<std::exception_ptr> faults(samples.size());
+  workers_.run(divide_up(std::ssize(samples), samples_per_task_), [&](std::int64_t task, int worker) {
+    const std::int64_t end = std::min((task + 1) * samples_per_task_, std::ssize(samples));
+    for (std::int64_t place = task * samples_per_task_; place < end && !is_cancelled_; ++place) {
+      try {
+        dataset_.read(samples[place], epoch, input_at(place), labels_at(place), rooms_[worker]);
+      } catch (...) {
+        faults[place] = std::current_exception();
+      }
+    }
+    if (options_.on_progress) options_.on_progress();
+  });
+
+  std::vector<std::string> skipped;
+  for (std::size_t place = 0; place < samples.size(); ++place) {
+    if (faults[place]) {
+      try {
+        std::rethrow_exception(faults[place]);
+      } catch (const image::Undecodable& error) {
+        if (!options_.skips_corrupt)
+          throw CorruptSample(std::string(error.what()).append(". ").append(options_.remedy));
+        skipped.emplace_back(error.what());
+      }
+    } else if (!skipped.empty()) {
+      std::ranges::copy(input_at(place), input_at(place - skipped.size()).begin());
+      std::ranges::copy(labels_at(place), labels_at(place - skipped.size()).begin());
+    }
+  }
+  skipped_so_far_ += std::ssize(skipped);
+  for (Room& room : rooms_) room.names_faults = skipped_so_far_ < most_named_skips;
+  return skipped;
+}
+
+}  // namespace ringfuse::data

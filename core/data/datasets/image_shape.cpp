@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/data/datasets/image_shape.hpp>
+#include <ringfuse/core/data/datasets/survey.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+using Source = InputSpec::Source;
+using Storage = Samples::Storage;
+
+constexpr std::int64_t imagenet_side = 224;
+constexpr image::Size one_pixel{1, 1};
+
+/// Zero unless the samples are flat rows of a square length.
+std::int64_t side_of_square(const Samples& samples) {
+  const std::int64_t side = samples.are_features ? std::llround(std::sqrt(samples.shape[2])) : 0;
+  return side > 1 && side * side == samples.shape[2] ? side : 0;
+}
+
+/// As MNIST's rows without a header: the columns have no names of their own, and most use the range of a byte.
+bool look_like_pixels(OpenContext& context, const Samples& samples) {
+  if (const auto& columns = context.fitted.columns; columns && !columns->features.empty()) {
+    const std::string family = family_of(columns->features[0]);
+    if (std::ranges::any_of(columns->features, [&](const std::string& name) { return family_of(name) != family; }))
+      return false;
+  }
+  return context.group.from_first([&] {
+    const ValueSurvey survey = survey_values(samples, 1024);
+    if (!survey.are_bytes) return survey.are_scaled_bytes;
+    return 2 * std::ranges::count_if(survey.channels, [](const Spread& each) { return each.most >= 16; }) >
+           samples.shape[2];
+  });
+}
+
+bool are_square_images(OpenContext& context, const Samples& first, const ImageRequest& asked, const ModelInput& model) {
+  const std::int64_t side = side_of_square(first);
+  const InputSpec& trained = context.trained;
+  if (side == 0 || !context.request.sample_shape.empty()) return false;
+  if (trained.size)
+    return trained.size == image::Size{side, side} ||
+           (trained.size != one_pixel && (first.are_pixels || trained.source != Source::whole));
+  const bool is_treated_so = !model.takes_features || asked.size || asked.channels ||
+                             asked.augmentation != Augmentation() ||
+                             (asked.normalization && asked.normalization->mean.size() == 3);
+  return first.are_pixels || (side >= 8 && (is_treated_so || look_like_pixels(context, first)));
+}
+
+void unflatten(OpenContext& context, StoredSplits& stored, const ImageRequest& asked, const ModelInput& model) {
+  if (stored.first().are_features && !are_square_images(context, stored.first(), asked, model)) return;
+  for (std::optional<Samples>* part : {&stored.training, &stored.held_out}) {
+    const std::int64_t side = *part ? side_of_square(**part) : 0;
+    if (side == 0) continue;
+    (*part)->shape = {side, side, 1};
+    (*part)->are_features = false;
+    context.fitted.sample_shape = {side, side};
+  }
+}
+
+void require_fit(const OpenContext& context, const Samples& first, const ModelInput& model) {
+  const InputSpec& trained = context.trained;
+  if (first.are_features && !model.takes_features) {
+    throw InputError(fmt::format("{} has {}, but {} needs images. Use mlp, or pass --sample-shape if they are images",
+                                 context.request.path, first.describe_shape(), model.name));
+  }
+  if (!trained.size) return;
+  const bool fits = first.are_features
+                        ? trained.size == one_pixel && (trained.channels == 0 || trained.channels == first.shape[2])
+                        : trained.size != one_pixel || first.shape == Shape{1, 1, trained.channels};
+  if (fits) return;
+  throw InputError(fmt::format("{} has {}, but {} takes {}. Use data of that kind{}", context.request.path,
+                               first.describe_shape(), trained.origin,
+                               trained.size != one_pixel
+                                   ? fmt::format("images of {}x{}", trained.size->height, trained.size->width)
+                               : trained.channels > 0 ? fmt::format("rows of {} features", trained.channels)
+                                                      : "rows of features",
+                               first.are_features && trained.size != one_pixel ? ", or pass --sample-shape" : ""));
+}
+
+void check_shape(const Samples& samples, const ImageRequest& asked, const Preparation& how) {
+  if (samples.are_features && (asked.size || asked.channels || asked.augmentation != Augmentation())) {
+    throw InputError(
+        fmt::format("{} is among {}, which cannot be resized or augmented. If they are images, pass "
+                    "--sample-shape",
+                    samples.place(0), samples.describe_shape()));
+  }
+  const std::int64_t stored = samples.storage == Storage::image_files ? 3 : samples.shape[2];
+  const bool loses_a_channel = stored > 4 || (stored % 2 == 0 && !asked.channels);
+  if (how.channels != stored && (loses_a_channel || (how.channels != 1 && how.channels != 3))) {
+    throw InputError(fmt::format(
+        "{} is among {}, but the model takes {} channels. Use data of one kind, and check --channels and --axes",
+        samples.place(0), samples.describe_shape(), how.channels));
+  }
+  if (how.size.height * how.size.width * how.channels > max_sample_values) {
+    throw InputError(fmt::format("images of {}x{}x{} have more than {} values. Pass a smaller --image-size",
+                                 how.channels, how.size.height, how.size.width, max_sample_values));
+  }
+}
+
+}  // namespace
+
+Preparation choose_shape(OpenContext& context, StoredSplits& stored, const ImageRequest& asked,
+                         const ModelInput& model) {
+  unflatten(context, stored, asked, model);
+  if (stored.training && stored.held_out) require_alike(*stored.training, *stored.held_out);
+  const Samples& first = stored.first();
+  require_fit(context, first, model);
+
+  const InputSpec& trained = context.trained;
+  Preparation how{.augmentation = asked.augmentation, .alpha = asked.alpha.value_or(trained.alpha), .type = model.type};
+  if (!context.request.is_for_training && trained.resized_crop) how.augmentation.resized_crop = true;
+  const std::optional<Normalization>& normalization = asked.normalization ? asked.normalization : trained.normalization;
+  const bool wants_colour = normalization && normalization->mean.size() == 3;
+  if (first.storage != Storage::image_files) {
+    how.size = {first.shape[0], first.shape[1]};
+    how.channels = first.shape[2] == 1 && wants_colour ? 3 : first.shape[2];
+  } else {
+    const FileSurvey survey = context.group.from_first([&] { return survey_files(first, how.alpha); });
+    how.has_16_bits = survey.have_16_bits;
+    how.channels = survey.are_grey && !wants_colour ? 1 : 3;
+    how.refuses_colour = how.channels == 1 && !asked.channels &&
+                         (context.request.is_for_training || trained.channels == 0) &&
+                         trained.source != Source::version_1;
+    const std::int64_t pixels = survey.size.height * survey.size.width;
+    const bool crops = how.augmentation.resized_crop;
+    const bool keeps_size = pixels > 0 && pixels <= (crops ? imagenet_side * imagenet_side
+                                                           : max_sample_values / asked.channels.value_or(how.channels));
+    how.size = keeps_size ? survey.size : crops ? image::Size{imagenet_side, imagenet_side} : model.usual_size;
+  }
+  how.size = asked.size.value_or(trained.size.value_or(how.size));
+  how.channels = asked.channels.value_or(trained.channels > 0 ? trained.channels : how.channels);
+  if (first.are_features && context.fitted.columns) how.feature_names = context.fitted.columns->features;
+  for (const std::optional<Samples>* part : {&stored.training, &stored.held_out}) {
+    if (*part) check_shape(**part, asked, how);
+  }
+
+  InputSpec& fitted = context.fitted;
+  std::tie(fitted.size, fitted.channels, fitted.alpha) = std::tie(how.size, how.channels, how.alpha);
+  fitted.resized_crop = how.augmentation.resized_crop;
+  return how;
+}
+
+}  // namespace ringfuse::data

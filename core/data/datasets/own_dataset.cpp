@@ -1,0 +1,123 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/data/datasets/own_dataset.hpp>
+#include <ringfuse/core/data/formats/samples.hpp>
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/fingerprint.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+constexpr std::int64_t most_own_values = std::int64_t{1} << 28;
+
+std::string fault_of_values(std::span<const float> values, const char* what, float limit) {
+  // NaN fails the comparison too. Counting vectorises, and searching does not.
+  const auto is_faulty = [limit](float value) { return !(std::abs(value) <= limit); };
+  if (std::ranges::count_if(values, is_faulty) == 0) return {};
+  const auto found = std::ranges::find_if(values, is_faulty);
+  return fmt::format(
+      "{} {} is {:g}{}", what, found - values.begin(), *found,
+      std::isfinite(*found) ? ", beyond fp16. Scale the values, or use --amp bf16" : ". Give finite values only");
+}
+
+class OwnDataset final : public Dataset {
+ public:
+  OwnDataset(OwnSamples samples, std::string part, DType type, Random random)
+      : samples_(std::move(samples)), part_(std::move(part)), type_(type), random_(random) {}
+
+  std::int64_t size() const override { return samples_.count; }
+
+  SampleLayout layout() const override {
+    const SampleForm& form = samples_.form;
+    if (form.targets == 0) return {form.input, DType::fp32};
+    return {.input = form.input, .type = DType::fp32, .labels = {form.targets}, .label_type = DType::fp32};
+  }
+
+  void read(std::int64_t index, std::int64_t epoch, std::span<std::byte> input, std::span<std::int32_t> labels,
+            Room& /*room*/) const override {
+    fill(index, random_.fork(epoch), input, std::as_writable_bytes(labels));
+  }
+
+  /// What a sample costs is unknown, so even few may be worth a thread.
+  std::int64_t samples_per_task() const override { return std::min<std::int64_t>(Dataset::samples_per_task(), 8); }
+
+  std::string fingerprint() const override {
+    io::Fingerprint print;
+    if (!samples_.identity.empty()) return print.add(std::as_bytes(std::span(samples_.identity))).text();
+    std::vector<std::byte> input(layout().input_bytes());
+    std::vector<std::byte> labels(element_count(layout().labels) * sizeof(float));
+    for (const std::int64_t index : spread_over(size(), 32)) {
+      fill(index, Random(0), input, labels);
+      print.add(input).add(labels);
+    }
+    return print.text();
+  }
+
+ private:
+  static std::span<float> zeroed_floats(std::span<std::byte> bytes) {
+    std::ranges::fill(bytes, std::byte{});
+    return {reinterpret_cast<float*>(bytes.data()), bytes.size() / sizeof(float)};
+  }
+
+  void fill(std::int64_t index, Random random, std::span<std::byte> input, std::span<std::byte> labels) const {
+    const std::span<float> values = zeroed_floats(input);
+    const std::span<float> targets = zeroed_floats(labels).first(samples_.form.targets);
+    Sample sample{index, random.fork(index), values, targets};
+    std::string fault;
+    try {
+      samples_.read(sample);
+      fault = sample.input.data() == values.data() && sample.targets.data() == targets.data()
+                  ? fault_of_sample(samples_.form, type_, values, targets, sample.label)
+                  : "a span was replaced. Copy the values into it";
+    } catch (const std::exception& error) {
+      fault = error.what();
+    } catch (...) {
+      fault = "reading it threw something that is no std::exception";
+    }
+    if (!fault.empty()) throw InputError(fmt::format("{} sample {}: {}", part_, index, fault));
+    if (targets.empty()) std::memcpy(labels.data(), &sample.label, sizeof sample.label);
+  }
+
+  OwnSamples samples_;
+  std::string part_;
+  DType type_;
+  Random random_;
+};
+
+}  // namespace
+
+void check_form(const SampleForm& form) {
+  double values = 1;
+  for (const std::int64_t side : form.input) values *= static_cast<double>(std::max<std::int64_t>(side, 0));
+  if (form.input.empty() || values < 1 || values > most_own_values) {
+    throw InputError(fmt::format("the program's samples have the shape {}. Give one with 1 to {} values",
+                                 to_string(form.input), most_own_values));
+  }
+  const auto [fewer, more] = std::minmax(form.classes, form.targets);
+  if (fewer == 0 && more > 0 && more <= most_own_values) return;
+  throw InputError(fmt::format("the program's samples have {} classes and {} targets. Set one of the two, from 1 to {}",
+                               form.classes, form.targets, most_own_values));
+}
+
+std::string fault_of_sample(const SampleForm& form, DType type, std::span<const float> input,
+                            std::span<const float> targets, std::int32_t label) {
+  const float largest = type == DType::fp16 ? 65504 : std::numeric_limits<float>::max();
+  if (form.classes > 0 && (label < 0 || label >= form.classes))
+    return fmt::format("its label is {}. Give one from 0 to {}", label, form.classes - 1);
+  std::string fault = fault_of_values(input, "input value", largest);
+  return fault.empty() ? fault_of_values(targets, "target", largest) : fault;
+}
+
+std::unique_ptr<Dataset> make_own_dataset(OwnSamples samples, std::string part, DType type, Random random) {
+  check_form(samples.form);
+  if (samples.count < 1 || !samples.read)
+    throw InputError(fmt::format("the program's {} data is empty. Give it a count above 0, and a `read`", part));
+  return std::make_unique<OwnDataset>(std::move(samples), std::move(part), type, random);
+}
+
+}  // namespace ringfuse::data

@@ -1,0 +1,217 @@
+#include <algorithm>
+#include <charconv>
+#include <initializer_list>
+#include <optional>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/data/discovery/file_names.hpp>
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/text.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+namespace fs = std::filesystem;
+using io::is_among;
+using Kind = Entry::Kind;
+
+/// No name is longer than its pattern.
+std::size_t most_names(const std::string& pattern) { return 64'000'000 / std::max<std::size_t>(pattern.size(), 64); }
+
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
+bool is_lower(char letter) { return (letter >= 'a' && letter <= 'z') || static_cast<unsigned char>(letter) >= 0x80; }
+
+std::size_t word_length(std::string_view text) {
+  if (io::lower_case(text.substr(0, 4)) == "t10k") return 4;
+  const auto run = [&](std::size_t from, bool (*is_inside)(char)) -> std::size_t {
+    return std::find_if_not(text.begin() + from, text.end(), is_inside) - text.begin();
+  };
+  if (is_digit(text[0])) return run(0, is_digit);
+  const std::size_t capitals = run(0, is_upper);
+  if (capitals < 2) return run(capitals, is_lower);
+  return capitals < text.size() && is_lower(text[capitals]) ? capitals - 1 : capitals;
+}
+
+/// Splits "xtrain" and "testset".
+void add_word(std::vector<std::string>& words, const std::string& word) {
+  for (const std::string part : {"train", "test", "val"}) {
+    for (const std::string rest : {"x", "y", "set"}) {
+      if (word != part + rest && word != rest + part) continue;
+      words.insert(words.end(), {part, rest});
+      return;
+    }
+  }
+  words.push_back(word);
+}
+
+std::vector<std::string> words_without_gz(std::string_view name) {
+  std::vector<std::string> words = words_of(name);
+  if (!words.empty() && words.back() == "gz") words.pop_back();
+  return words;
+}
+
+std::string file_name(const Entry& entry) { return fs::path(entry.path).filename(); }
+
+std::optional<std::int64_t> to_count(std::string_view text) {
+  std::int64_t count = 0;
+  const bool is_count = !text.empty() && text.size() < 18 && std::ranges::all_of(text, is_digit);
+  if (is_count) std::from_chars(text.data(), text.data() + text.size(), count);
+  return is_count ? std::optional(count) : std::nullopt;
+}
+
+[[noreturn]] void refuse_pattern(const std::string& pattern) {
+  throw InputError(
+      fmt::format("{} stands for more than {} names. Narrow it", io::quoted(pattern), most_names(pattern)));
+}
+
+std::vector<std::string> choices_in(const std::string& braced, const std::string& pattern) {
+  const std::size_t dots = braced.find("..");
+  const auto first = to_count(braced.substr(0, dots));
+  const auto last = dots == std::string::npos ? std::nullopt : to_count(braced.substr(dots + 2));
+  if (!first || !last) return io::split(braced, ',');
+  if (*last - *first >= static_cast<std::int64_t>(most_names(pattern))) refuse_pattern(pattern);
+  std::vector<std::string> choices;
+  for (std::int64_t number = *first; number <= *last; ++number)
+    choices.push_back(fmt::format("{:0{}}", number, braced[0] == '0' ? dots : 1));
+  return choices;
+}
+
+}  // namespace
+
+Kind kind_of_file(std::string_view name) {
+  std::string lower = io::lower_case(name);
+  const bool is_packed = lower.ends_with(".gz");
+  if (is_packed) lower.resize(lower.size() - 3);
+  const std::string_view ending = std::string_view(lower).substr(lower.rfind('.') + 1);
+  if (ending == "npy" || ending.ends_with("ubyte") || is_among(ending, {"idx", "idx1", "idx3"})) return Kind::array;
+  if (ending.find("-idx") != std::string_view::npos || ending.starts_with("idx3-")) return Kind::array;
+  if (ending.size() == lower.size()) return Kind::other;
+  if (is_among(ending, {"csv", "tsv"})) return Kind::table;
+  if (is_among(ending, {"tar", "tgz"})) return Kind::shard;
+  if (is_packed) return Kind::other;
+  if (is_among(ending, {"jpg", "jpeg", "jpe", "jfif", "png"})) return Kind::image;
+  if (is_among(ending, {"avif", "bmp", "dcm", "exr", "gif", "heic", "jp2", "jxl", "pbm", "pgm", "pnm", "ppm", "svg",
+                        "tga", "tif", "tiff", "webp"}))
+    return Kind::other_image;
+  return ending == "npz" ? Kind::archive : ending == "bin" ? Kind::binary : ending == "txt" ? Kind::text : Kind::other;
+}
+
+bool is_clutter(std::string_view name) {
+  return name.starts_with('.') || name.starts_with("~$") ||
+         is_among(name, {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN"});
+}
+
+std::vector<std::string> words_of(std::string_view name) {
+  std::vector<std::string> words;
+  while (!name.empty()) {
+    const std::size_t length = word_length(name);
+    if (length > 0) add_word(words, io::lower_case(name.substr(0, length)));
+    name.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return words;
+}
+
+Role role_of(const Entry& entry) {
+  Role role = io::lower_case(file_name(entry)).starts_with("data_batch_") ? Role::training : Role::none;
+  for (const std::string& word : words_of(entry.name())) {
+    if (is_among(word, {"train", "training"})) role = Role::training;
+    if (is_among(word, {"val", "valid", "validation"})) role = Role::validation;
+    if (is_among(word, {"test", "testing"})) role = Role::test;
+    if (word == "t10k") role = Role::t10k;
+  }
+  return role;
+}
+
+Content content_of(const Entry& entry) {
+  const bool is_named = !entry.member.empty() && !entry.member.starts_with("arr_");
+  Content content = Content::unknown;
+  for (const std::string& word : words_of(is_named ? entry.member : file_name(entry))) {
+    if (is_among(word, {"x", "image", "images", "img", "imgs", "features", "inputs", "pixels"}))
+      content = Content::inputs;
+    if (word == "data" && content == Content::unknown) content = Content::inputs;
+    if (is_among(word, {"y", "label", "labels", "lbls", "target", "targets"})) content = Content::labels;
+    if (word == "names") content = Content::unknown;
+  }
+  return content;
+}
+
+std::string family_of(std::string_view name) {
+  std::string family;
+  for (const std::string& word : words_without_gz(name)) family += (is_digit(word[0]) ? "#" : word) + " ";
+  return family;
+}
+
+std::string set_of(std::string_view name) {
+  const std::string lower = io::lower_case(name);
+  std::string set;
+  std::size_t end = 0;
+  std::string before;
+  for (const std::string& word : words_without_gz(name)) {
+    const std::size_t begin = is_digit(word[0]) ? lower.find(word, end) : end;
+    if (is_digit(word[0])) end = begin + word.size();
+    const bool counts =
+        is_digit(word[0]) && !is_lower(lower[end]) &&
+        (begin == 0 || !is_lower(lower[begin - 1]) ||
+         is_among(before, {"train", "val", "valid", "test", "part", "shard", "batch", "chunk", "set", "x", "y"}));
+    set += (counts ? "#" : word) + " ";
+    before = word;
+  }
+  return set;
+}
+
+std::string sort_key(std::string_view name) {
+  std::string key;
+  for (const std::string& word : words_without_gz(name))
+    key += fmt::format("{:0>{}} ", word, is_digit(word[0]) ? 20 : 1);
+  return key;
+}
+
+bool is_pattern(std::string_view name) { return name.find_first_of("*?[{") != std::string_view::npos; }
+
+std::vector<std::string> expand_braces(const std::string& pattern) {
+  const std::size_t most = most_names(pattern);
+  std::vector<std::string> names{""};
+  for (std::size_t done = 0; done < pattern.size();) {
+    const std::size_t close = pattern.find('}', pattern.find('{', done));
+    const std::size_t open = close == std::string::npos ? pattern.size() : pattern.find('{', done);
+    const std::vector<std::string> choices = close == std::string::npos
+                                                 ? std::vector<std::string>{""}
+                                                 : choices_in(pattern.substr(open + 1, close - open - 1), pattern);
+    if (names.size() * choices.size() > most) refuse_pattern(pattern);
+    std::vector<std::string> longer;
+    for (std::string& name : names) {
+      name.append(pattern, done, open - done);
+      for (const std::string& choice : choices)
+        longer.push_back(&choice == &choices.back() ? std::move(name.append(choice)) : name + choice);
+    }
+    names = std::move(longer);
+    done = std::min(close, pattern.size()) + 1;
+  }
+  return names;
+}
+
+io::FileType type_behind_link(const fs::path& path) {
+  try {
+    return io::status_of(path).type;
+  } catch (const InputError&) {
+    return io::FileType::none;
+  }
+}
+
+std::vector<Entry> list_folder(const fs::path& folder) {
+  std::vector<Entry> entries;
+  for (auto& [name, type] : io::list_folder(folder)) {
+    if (is_clutter(name)) continue;
+    if (type == io::FileType::link) type = type_behind_link(folder / name);
+    const bool is_lost_folder = type == io::FileType::none && name.find('.') == std::string::npos;
+    const Kind kind = type == io::FileType::folder || is_lost_folder ? Kind::folder
+                      : type == io::FileType::pipe                   ? Kind::pipe
+                                                                     : kind_of_file(name);
+    entries.push_back({std::move(name), kind});
+  }
+  return entries;
+}
+
+}  // namespace ringfuse::data

@@ -1,0 +1,181 @@
+#include <map>
+#include <span>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/data/discovery/split_files.hpp>
+#include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/core/io/gzip.hpp>
+#include <ringfuse/core/io/text.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+namespace fs = std::filesystem;
+using Kind = Entry::Kind;
+
+/// MNIST's and nanoGPT's own names, which win over files of another format: those were made from them, or they from
+/// those.
+bool is_classic(const Entry& entry) {
+  const std::string family = family_of(fs::path(entry.path).filename().string());
+  return entry.kind != Kind::folder &&
+         io::is_among(family, {"train images idx # ubyte ", "train labels idx # ubyte ", "t10k images idx # ubyte ",
+                               "t10k labels idx # ubyte ", "train bin ", "val bin "});
+}
+
+/// A plain file wins over its gzipped twin.
+Entries in_order(const Entries& entries) {
+  std::multimap<std::string, Entry> sorted;
+  const auto is_packed = [](const Entry& entry) { return io::lower_case(entry.path).ends_with(".gz"); };
+  for (const Entry& entry : those(entries, std::not_fn(is_packed))) sorted.emplace(sort_key(entry.name()), entry);
+  for (const Entry& entry : those(entries, is_packed)) {
+    if (!sorted.contains(sort_key(entry.name()))) sorted.emplace(sort_key(entry.name()), entry);
+  }
+  Entries ordered;
+  for (auto each = sorted.begin(); each != sorted.end(); ++each) {
+    // Some unpackers leave train-images.idx3-ubyte beside train-images-idx3-ubyte.
+    const bool is_twin = each != sorted.begin() && std::prev(each)->first == each->first && is_classic(each->second);
+    if (!is_twin) ordered.push_back(each->second);
+  }
+  return ordered;
+}
+
+void require_one_set(const Entries& entries, const fs::path& folder, std::string_view flag, bool are_listed) {
+  const Entry& first = entries[0];
+  const std::string set = set_of(first.name());
+  for (const Entry& entry : std::span(entries).subspan(1)) {
+    const bool is_alike = entry.kind == first.kind && entry.kind != Kind::folder &&
+                          (entry.member.starts_with("arr_") ? entry.member == first.member
+                                                            : set_of(entry.member) == set_of(first.member));
+    if (is_alike && (are_listed || set_of(entry.name()) == set)) continue;
+    throw InputError(fmt::format("in {}, either {} or {} could be meant. Name one with {}{}", folder.string(),
+                                 first.name(), entry.name(), flag,
+                                 is_alike ? ", or give it a pattern that matches all that belong together" : ""));
+  }
+  const std::vector<std::string> words = words_of(first.name());
+  const auto of = std::ranges::find(words, "of");
+  const double announced = of == words.end() || of + 1 == words.end() ? 0 : io::to_number(of[1]).value_or(0);
+  if (are_listed || static_cast<double>(entries.size()) >= announced) return;
+  throw InputError(
+      fmt::format("in {}, {} is one of {:g} files, but only {} are there. Copy the rest, or give {} a pattern that "
+                  "matches these",
+                  folder.string(), first.name(), announced, entries.size(), flag));
+}
+
+/// What tells each name from the others.
+std::vector<std::vector<std::string>> distinctions(const Entries& entries) {
+  std::vector<std::vector<std::string>> all;
+  for (const Entry& entry : entries) all.push_back(io::split(sort_key(entry.name()), ' '));
+  const std::vector<std::string> first = all[0];
+  for (std::size_t word = first.size(); word-- > 0;) {
+    if (std::ranges::any_of(all, [&](const auto& words) { return word >= words.size() || words[word] != first[word]; }))
+      continue;
+    for (auto& words : all) words.erase(words.begin() + static_cast<std::ptrdiff_t>(word));
+  }
+  return all;
+}
+
+void require_pairs(const Split& part, const fs::path& folder) {
+  if (part.files.size() != part.labels.size()) {
+    throw InputError(fmt::format("{} has {} arrays of images ({}) but {} of labels ({}). Give each its labels",
+                                 folder.string(), part.files.size(), names_of(part.files), part.labels.size(),
+                                 names_of(part.labels)));
+  }
+  const auto refuse = [&](std::size_t index) {
+    throw InputError(
+        fmt::format("in {}, {} would get the labels of {}. Name the two of a pair alike, as x_train_1 and y_train_1",
+                    folder.string(), part.files[index].name(), part.labels[index].name()));
+  };
+  const auto of_files = distinctions(part.files);
+  const auto other = std::ranges::mismatch(of_files, distinctions(part.labels)).in1;
+  if (other != of_files.end()) refuse(other - of_files.begin());
+  // That says nothing of a single pair.
+  const auto counters = [](const Entry& entry) {
+    const std::vector<std::string> set = io::split(set_of(entry.name()), ' ');
+    const std::vector<std::string> words = io::split(sort_key(entry.name()), ' ');
+    std::vector<std::string> found;
+    for (std::size_t word = 0; word < set.size(); ++word) {
+      if (set[word] == "#") found.push_back(words[word]);
+    }
+    return found;
+  };
+  const auto of_file = counters(part.files[0]);
+  const auto of_labels = counters(part.labels[0]);
+  if (part.files[0].member != "arr_0" && of_file.size() == of_labels.size() && of_file != of_labels) refuse(0);
+}
+
+Split pair_arrays(const Entries& entries, const fs::path& folder, std::string_view flag, bool are_listed) {
+  const auto holding = [&](Content content) {
+    return those(entries, [content](const Entry& entry) { return content_of(entry) == content; });
+  };
+  const auto called = [&](std::string_view member) {
+    return those(entries, [member](const Entry& entry) { return entry.member == member; });
+  };
+  Split part{holding(Content::inputs), holding(Content::labels)};
+  if (part.files.empty()) part.files = holding(Content::unknown);
+  if (part.labels.empty() && 2 * called("arr_1").size() == entries.size()) part = {called("arr_0"), called("arr_1")};
+  if (part.files.empty() || part.labels.empty()) {
+    throw InputError(
+        fmt::format("in {}, the {} for {} are missing, or their names do not tell. Name a folder or a .npz file that "
+                    "has both, as x_train and y_train or as "
+                    "train-images-idx3-ubyte and train-labels-idx1-ubyte",
+                    folder.string(), part.files.empty() ? "images" : "labels", names_of(entries)));
+  }
+  require_one_set(part.files, folder, flag, are_listed);
+  require_one_set(part.labels, folder, flag, are_listed);
+  require_pairs(part, folder);
+  return part;
+}
+
+}  // namespace
+
+std::string names_of(const Entries& entries) {
+  constexpr std::size_t most = 4;
+  std::string names = entries.empty() ? "none" : entries[0].name();
+  for (std::size_t index = 1; index < std::min(entries.size(), most); ++index) names += ", " + entries[index].name();
+  return entries.size() > most ? fmt::format("{} and {} more", names, entries.size() - most) : names;
+}
+
+Split choose_part(Entries entries, const fs::path& folder, std::string_view flag, bool are_listed) {
+  if (const Entries classic = those(entries, is_classic); !classic.empty()) {
+    const auto ending = [](const Entry& entry) { return io::split(sort_key(entry.name()), ' ').rbegin()[1]; };
+    entries = those(entries, [&](const Entry& entry) {
+      return entry.kind == classic[0].kind && (entry.kind == Kind::binary || ending(entry) == ending(classic[0]));
+    });
+  }
+  entries = in_order(entries);
+  if (std::ranges::count(entries, Kind::array, &Entry::kind) == std::ssize(entries))
+    return pair_arrays(entries, folder, flag, are_listed);
+  const auto tables_of = [&](Content content) {
+    return those(entries,
+                 [&](const Entry& entry) { return entry.kind == Kind::table && content_of(entry) == content; });
+  };
+  if (const Entries labels = tables_of(Content::labels); !labels.empty() && !tables_of(Content::inputs).empty()) {
+    throw InputError(fmt::format("in {}, the labels are apart in {}. Join them to their rows, as paste -d, does",
+                                 folder.string(), names_of(labels)));
+  }
+  require_one_set(entries, folder, flag, are_listed);
+  return {entries};
+}
+
+Kind kind_by_contents(const fs::path& file) {
+  const std::string start = io::take(io::unpacked(io::open_extent(file).source(), file), 512);
+  if (start.starts_with("PK\x03\x04") && !io::lower_case(file.string()).ends_with(".npz")) {
+    io::refuse(file.string(), "is a zip archive or a workbook. Unpack it, or save it as CSV");
+  }
+  if (start.size() == 512 && start.substr(257, 5) == "ustar") return Kind::shard;
+  const bool is_text = start.find('\0') == std::string::npos || start.starts_with("\xFF\xFE");
+  return is_text ? Kind::table : Kind::other;
+}
+
+void refuse_unknown(const fs::path& path, Modality modality) {
+  if (modality == Modality::images && io::is_there(path / "data_batch_1"))
+    io::refuse(path.string(), "is CIFAR-10's Python version, which is pickled. Download its binary version");
+  io::refuse(path.string(),
+             modality == Modality::tokens
+                 ? "holds no tokens. A language model needs a text file, or a folder with train.bin or llm.c's shards"
+                 : "holds no data that ringfuse knows. It reads IDX, NumPy and CSV files, CIFAR's binary batches, "
+                   "folders of JPEG and PNG images for each class, and WebDataset shards");
+}
+
+}  // namespace ringfuse::data

@@ -1,0 +1,419 @@
+#include <algorithm>
+#include <ranges>
+#include <set>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+
+#include <ringfuse/core/data/discovery/split_files.hpp>
+#include <ringfuse/core/data/discovery/splits.hpp>
+#include <ringfuse/core/io/archive.hpp>
+#include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/core/io/text.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+namespace fs = std::filesystem;
+using Kind = Entry::Kind;
+
+io::FileType type_of_data(const fs::path& path) {
+  const io::FileType type = io::status_of(path).type;
+  if (type != io::FileType::none) return type;
+  throw InputError(fmt::format("cannot read data from {}: No such file or directory. {}", path.string(),
+                               path.string().starts_with("/dev/fd/")
+                                   ? "A launcher does not pass <(...) on: use a pipe from mkfifo"
+                                   : "Check the path and its permissions"));
+}
+
+fs::path without_last(fs::path path, int names) {
+  for (; names > 0; --names) path = path.parent_path();
+  return path;
+}
+
+/// How many names at the end of a path make a pattern; 0 if it has none.
+int pattern_depth(const fs::path& path) {
+  int depth = 0;
+  int names = 0;
+  for (fs::path rest = path; rest.has_relative_path() && !io::is_there(rest); rest = rest.parent_path()) {
+    ++names;
+    if (is_pattern(rest.filename().string())) depth = names;
+  }
+  return depth;
+}
+
+bool is_folder(const Entry& entry) { return entry.kind == Kind::folder; }
+bool is_held_out(const Entry& entry) { return role_of(entry) > Role::training; }
+
+/// Some unpackers put train-images-idx3-ubyte into a folder of that name.
+bool is_unpacked_array(const Entry& entry) {
+  return entry.kind == Kind::folder && kind_of_file(fs::path(entry.path).filename().string()) == Kind::array;
+}
+
+class Finder {
+ public:
+  Finder(const Request& request, Modality modality) : request_(request), modality_(modality) {
+    parts_.training_name = request.training_split;
+    parts_.held_out_name = request.held_out_split;
+    const fs::path path = request.path;
+    parts_.depth = pattern_depth(path);
+    parts_.is_pattern = parts_.depth > 0;
+    if (!parts_.is_pattern && type_of_data(path) != io::FileType::folder) parts_.depth = 1;
+    base_ = without_last(path, parts_.depth);
+    const fs::path rest = base_.empty() ? path : path.lexically_relative(base_);
+    if (base_.empty()) base_ = ".";
+    entries_ = parts_.is_pattern ? matches_of(rest) : parts_.depth > 0 ? at(path.filename()) : list("");
+    if (parts_.is_pattern && entries_.empty())
+      throw InputError(fmt::format("no file matches {}. Check the pattern", request.path));
+    if (entries_ == Entries{{"processed", Kind::folder}, {"raw", Kind::folder}})
+      entries_.erase(entries_.begin());  // torchvision's.
+    // Archives unpack into a folder of their own.
+    for (int depth = 0; depth < 4 && entries_.size() == 1 && is_wrapper(entries_[0]); ++depth)
+      entries_ = list(root_ = entries_[0].path);
+  }
+
+  Splits find() && {
+    const bool is_one_part =
+        parts_.depth > 0 && !entries_.empty() && entries_[0].member.empty() &&
+        (std::ranges::all_of(entries_, is_held_out) || std::ranges::none_of(entries_, is_held_out));
+    if (request_.training_split.empty() && (is_one_part || are_classes())) {
+      parts_.training = is_one_part ? training_from(entries_) : Split{{{root_, Kind::folder}}};
+      parts_.is_divided = false;
+      if (request_.held_out_split.empty()) entries_.clear();
+    } else {
+      find_training();
+    }
+    if (!request_.held_out_fraction && request_.held_out_split != "none") find_held_out();
+    if (parts_.training && parts_.held_out) keep_apart(*parts_.training, *parts_.held_out);
+    if (!parts_.training && (request_.is_for_training || !parts_.held_out)) refuse_without_training();
+    return std::move(parts_);
+  }
+
+ private:
+  bool is_wrapper(const Entry& entry) const {
+    return request_.training_split.empty() && entry.kind == Kind::folder && role_of(entry) == Role::none;
+  }
+
+  /// Leaves out what this kind of model cannot read, and takes .npz files apart.
+  void add(Entries& entries, const Entry& entry) const {
+    if (modality_ == Modality::tokens && entry.kind == Kind::array && entry.path.ends_with(".npy"))
+      return entries.push_back({entry.path, Kind::binary});
+    const bool is_for_tokens = entry.kind == Kind::text;
+    const bool is_for_both = entry.kind == Kind::folder || entry.kind == Kind::binary;
+    if (entry.kind == Kind::other || (!is_for_both && is_for_tokens != (modality_ == Modality::tokens))) return;
+    if (entry.kind != Kind::archive) return entries.push_back(entry);
+    io::Archive archive(io::open_extent(base_ / entry.path), io::Archive::Kind::zip);
+    std::set<std::string> seen;
+    while (const auto member = archive.next()) {
+      if (!seen.insert(member->name).second)
+        io::refuse((base_ / entry.path).string(),
+                   fmt::format("has {} twice. Save it again with numpy.savez", member->name));
+      if (member->name.ends_with(".npy") && !is_clutter(fs::path(member->name).filename().string()))
+        entries.push_back({entry.path, Kind::array, member->name.substr(0, member->name.size() - 4)});
+    }
+  }
+
+  Entries list(const fs::path& folder) const {
+    Entries entries;
+    for (const Entry& entry : list_folder(base_ / folder)) add(entries, {folder / entry.path, entry.kind});
+    return entries;
+  }
+
+  /// What is named outright is read whatever its ending.
+  Entries at(const std::string& path) const {
+    const io::FileType type = type_of_data(base_ / path);
+    Kind kind = type == io::FileType::folder ? Kind::folder : kind_of_file(fs::path(path).filename().string());
+    if (modality_ == Modality::tokens) {
+      if (kind != Kind::folder && kind != Kind::binary) kind = Kind::text;
+    } else if (type == io::FileType::pipe) {
+      kind = Kind::pipe;
+    } else if (kind == Kind::other || kind == Kind::text) {
+      kind = kind_by_contents(base_ / path);
+    }
+    Entries entries;
+    add(entries, {path, kind});
+    return entries;
+  }
+
+  /// What a name with wildcards matches in each of the folders.
+  Entries matches_in(const Entries& folders, const fs::path& name) const {
+    Entries found;
+    for (const Entry& folder : those(folders, is_folder)) {
+      for (const Entry& entry : list_folder(base_ / folder.path)) {
+        if (fnmatch(name.c_str(), entry.path.c_str(), FNM_CASEFOLD) == 0)
+          found.push_back({fs::path(folder.path) / entry.path, entry.kind});
+      }
+    }
+    return found;
+  }
+
+  Entries matches_of(const fs::path& pattern) const {
+    Entries entries;
+    for (const fs::path path : expand_braces(pattern)) {
+      const int depth = is_pattern(path.string()) ? pattern_depth(base_ / path) : 0;
+      if (depth == 0) {
+        std::ranges::copy(at(path), std::back_inserter(entries));
+        continue;
+      }
+      Entries found{{without_last(path, depth), Kind::folder}};
+      for (const fs::path& name : std::ranges::subrange(std::prev(path.end(), depth), path.end()))
+        found = matches_in(found, name);
+      for (const Entry& entry : found) add(entries, entry);
+    }
+    return entries;
+  }
+
+  Entries named(const std::string& name, std::string_view flag) const {
+    if (io::is_there(base_ / name)) return at(name);
+    const auto has_the_piece = [&](const Entry& entry) {
+      return io::lower_case(entry.name()).find(io::lower_case(name)) != std::string::npos;
+    };
+    const Entries near = std::ranges::none_of(entries_, has_the_piece) ? list(root_) : entries_;
+    Entries entries = is_pattern(name) ? matches_of(name) : those(near, has_the_piece);
+    if (entries.empty() && io::is_there(name)) entries = at(fs::absolute(name));
+    if (!entries.empty()) return entries;
+    throw InputError(
+        fmt::format("{} {} matches no data in {}, which holds {}. Name a path, a pattern or a piece of a name", flag,
+                    name, base_.string(), names_of(near)));
+  }
+
+  static bool has(const Entries& entries, Kind kind) { return std::ranges::count(entries, kind, &Entry::kind) > 0; }
+
+  /// Beside other classes, a folder of images that is called "train" is one too.
+  bool are_classes() const {
+    std::int64_t plain_folders = 0;
+    for (const Entry& entry : entries_) {
+      const bool has_role = role_of(entry) != Role::none;
+      if (entry.kind != Kind::folder) {
+        if (!is_image(entry) && (has_role || entry.kind != Kind::table)) return false;
+      } else if (!has_role) {
+        ++plain_folders;
+      } else if (const Entries inside = list(entry.path); inside.empty() || !std::ranges::all_of(inside, is_image)) {
+        return false;
+      }
+    }
+    return modality_ == Modality::images && plain_folders > (has(entries_, Kind::table) ? 1 : 0);
+  }
+
+  /// Some archives have a file twice: by itself, and in a folder of its name.
+  Entries without_copies(const Entries& entries) const {
+    const Entries files = those(entries, std::not_fn(is_folder));
+    return those(entries, [&](const Entry& entry) {
+      return !is_folder(entry) || std::ranges::none_of(files, [&](const Entry& file) {
+        const fs::path path = file.path;
+        return path.parent_path() / path.stem() == entry.path && io::is_there(base_ / entry.path / path.filename());
+      });
+    });
+  }
+
+  /// Nothing for images that no folder gives a class.
+  std::optional<Split> part_from(const Entries& candidates, std::string_view flag, bool are_listed = false) const {
+    const Entries sets = without_copies(those(candidates, std::not_fn(is_image)));
+    if (sets.empty()) return std::nullopt;
+    if (std::ranges::all_of(sets, is_unpacked_array)) {
+      Entries arrays;
+      for (const Entry& folder : sets) std::ranges::copy(list(folder.path), std::back_inserter(arrays));
+      return part_from(arrays, flag);
+    }
+    Split part = choose_part(sets, base_, flag, are_listed);
+    if (part.kind() != Kind::folder) return part;
+    const Entries inside = list(part.files[0].path);
+    const Entries folders = those(inside, is_folder);
+    if (folders.size() == 1 && is_no_class(folders[0])) return part_from(folders, flag);
+    if (modality_ == Modality::images && !folders.empty()) return part;
+    const Entries files = those(inside, std::not_fn(is_folder));
+    return std::ranges::any_of(files, is_image) ? std::nullopt : part_from(files, flag);
+  }
+
+  /// For the only folder in a part, as in seg_train/seg_train/forest or val/images/1.jpg.
+  bool is_no_class(const Entry& folder) const {
+    const fs::path path = folder.path;
+    const Entries inside = list(path);
+    return path.filename() == path.parent_path().filename() || io::lower_case(path.filename().string()) == "images" ||
+           (std::ranges::none_of(inside, is_image) && std::ranges::count_if(inside, is_folder) > 1);
+  }
+
+  /// `name` is the flag's value, if it has one.
+  Split require_part(const Entries& candidates, std::string_view flag, const std::string& name) const {
+    const bool are_listed = name.empty() ? parts_.depth > 0 : is_pattern(name) || io::is_there(base_ / name);
+    if (std::optional<Split> part = part_from(candidates, flag, are_listed)) return *part;
+    if (candidates.empty()) refuse_without_training();
+    throw InputError(fmt::format("in {}, {} {}", base_.string(), names_of(candidates),
+                                 modality_ == Modality::tokens
+                                     ? "has no .bin, .npy or .txt files. Put the tokens there"
+                                     : "gives no images with classes. Put each class's images in a folder of its own, "
+                                       "as in train/cat/1.jpg"));
+  }
+
+  Split training_from(const Entries& candidates) const {
+    return require_part(candidates, "--train-part", request_.training_split);
+  }
+
+  Entries with_role(Role role) const {
+    return those(entries_, [role](const Entry& entry) { return role_of(entry) == role; });
+  }
+
+  void find_training() {
+    Entries candidates =
+        request_.training_split.empty() ? with_role(Role::training) : named(request_.training_split, "--train-part");
+    if (candidates.empty()) {
+      candidates = those(with_role(Role::none), [](const Entry& entry) { return entry.kind != Kind::folder; });
+      parts_.is_divided = false;
+    }
+    if (candidates.empty()) return;
+    try {
+      parts_.training = training_from(candidates);
+    } catch (const InputError&) {
+      if (request_.is_for_training || request_.held_out_fraction || std::ranges::none_of(entries_, is_held_out)) throw;
+    }
+    const std::set<std::string> taken = places_of(candidates);
+    std::erase_if(entries_, [&](const Entry& entry) { return taken.contains(place_of(entry)); });
+  }
+
+  std::string place_of(const Entry& entry) const {
+    const fs::path path = (fs::absolute(base_) / entry.path / "").lexically_normal();
+    return path.string() + entry.member;
+  }
+
+  std::set<std::string> places_of(const Entries& entries) const {
+    std::set<std::string> places;
+    for (const Entry& entry : entries) places.insert(place_of(entry));
+    return places;
+  }
+
+  /// A flag may name some of the training files as held out.
+  void keep_apart(Split& training, const Split& held_out) {
+    const std::set<std::string> scored = places_of(held_out.files);
+    Split rest;
+    for (std::size_t index = 0; index < training.files.size(); ++index) {
+      if (scored.contains(place_of(training.files[index]))) continue;
+      rest.files.push_back(training.files[index]);
+      if (!training.labels.empty()) rest.labels.push_back(training.labels[index]);
+    }
+    if (rest.files.empty()) {
+      parts_.warnings.emplace_back("the held-out part is trained on too, so its score says little");
+      return;
+    }
+    training = std::move(rest);
+    if (is_folder(held_out.files[0]) && scored.begin()->starts_with(place_of(training.files[0]))) {
+      throw InputError(fmt::format("{} is among the class folders of {}, and would be trained on. Move it out",
+                                   held_out.describe(), request_.path));
+    }
+  }
+
+  void find_held_out() {
+    if (!request_.held_out_split.empty()) {
+      parts_.held_out =
+          require_part(named(request_.held_out_split, "--test-part"), "--test-part", request_.held_out_split);
+      return;
+    }
+    for (const Role role : {Role::t10k, Role::validation, Role::test}) {
+      const Entries all = with_role(role);
+      const Entries alike =
+          those(all, [&](const Entry& entry) { return parts_.training && entry.kind == parts_.training->kind(); });
+      if (all.empty()) continue;
+      const bool is_unlabelled = role == Role::test && has(alike, Kind::array) &&
+                                 std::ranges::count(alike, Content::inputs, content_of) == std::ssize(alike);
+      if (!is_unlabelled) parts_.held_out = part_from(alike.empty() ? all : alike, "--test-part", parts_.is_pattern);
+      if (parts_.held_out) return;
+      parts_.warnings.push_back(fmt::format("{} has no {}, so it is not scored", names_of(all),
+                                            is_unlabelled ? "labels" : "folder for each class"));
+    }
+  }
+
+  [[noreturn]] void refuse_without_training() const {
+    if (parts_.held_out) {
+      throw InputError(fmt::format("{} has {}, but no training part. Add one, or name it with --train-part",
+                                   request_.path, parts_.held_out->describe()));
+    }
+    refuse_unknown(request_.path, modality_);
+  }
+
+  const Request& request_;
+  Modality modality_;
+  fs::path base_;
+  std::string root_;  ///< Where `entries_` are, from `base_`.
+  Entries entries_;
+  Splits parts_;
+};
+
+std::string print_of_names(const Split& part) {
+  const std::string names = part.describe();
+  return io::Fingerprint().add(std::as_bytes(std::span(names))).text();
+}
+
+/// The parts that a run named hold for later commands, where they lead to the same files.
+Splits find_parts(const Request& request, Modality modality, const SplitSpec& trained) {
+  Request named = request;
+  if (named.training_split.empty()) named.training_split = trained.training_split;
+  if (named.held_out_split.empty() && !named.held_out_fraction) named.held_out_split = trained.held_out_split;
+  if (named.training_split != request.training_split || named.held_out_split != request.held_out_split) {
+    try {
+      Splits splits = Finder(named, modality).find();
+      if (splits.training && print_of_names(*splits.training) == trained.files) return splits;
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): then it is other data.
+    }
+  }
+  return Finder(request, modality).find();
+}
+
+}  // namespace
+
+std::string Split::describe() const {
+  std::string first = files[0].path.empty() ? "its folders" : files[0].name();
+  if (files.size() == 1) return first;
+  return files.size() == 2 ? fmt::format("{} and {}", first, files[1].name())
+                           : fmt::format("{} files, {} to {}", files.size(), first, files.back().name());
+}
+
+OpenContext::OpenContext(RankGroup& ranks, Request asked, Modality modality, InputSpec known)
+    : group(ranks),
+      request(std::move(asked)),
+      trained(std::move(known)),
+      splits(group.from_first([&] { return find_parts(request, modality, trained.split); })),
+      fitted{.columns = trained.columns},
+      warnings(splits.warnings) {
+  const bool is_piped = splits.training && splits.training->kind() == Kind::pipe;
+  if (!is_piped && !splits.is_pattern) type_of_data(request.path);
+  fitted.split.training_split = request.training_split = splits.training_name;
+  request.held_out_split = splits.held_out_name;
+  if (request.held_out_split != "none") fitted.split.held_out_split = request.held_out_split;
+  if (splits.training) fitted.split.files = print_of_names(*splits.training);
+}
+
+double OpenContext::settle_holdout(const DataFingerprint& training, const std::function<bool()>& overlaps) {
+  SplitSpec& split = fitted.split;
+  split.print = training;
+  split.fraction = request.held_out_fraction.value_or(0);
+  const bool is_same = training.whole == trained.split.print.whole;
+  if (is_same && !request.is_for_training && split.fraction > trained.split.fraction) {
+    io::refuse(request.path,
+               fmt::format("is the data of {}, which held out a fraction of {:g}, so --holdout {:g} would score "
+                           "samples that were trained on. Leave it out",
+                           trained.origin, trained.split.fraction, split.fraction));
+  }
+  if (may_hold_out_as_trained() && is_same) {
+    split.fraction = trained.split.fraction;
+    splits.held_out.reset();
+    notes.push_back(fmt::format("holding out the same {:g} as {}", split.fraction, trained.origin));
+  } else if (!is_same && !request.is_for_training && trained.split.fraction > 0 && request.held_out_split.empty() &&
+             !splits.held_out && group.from_first(overlaps)) {
+    io::refuse(request.path,
+               fmt::format("has samples that {} was trained on, but has changed, so the held-out ones are not known. "
+                           "Name that run's data; or, to score all of this, name it with --test-part",
+                           trained.origin));
+  }
+  return split.fraction;
+}
+
+fs::path OpenContext::path_of(const Entry& entry) const {
+  const fs::path path = request.path;
+  if (splits.depth == 0) return entry.path.empty() ? path : path / entry.path;
+  const bool is_the_file = splits.training && entry.path == splits.training->files[0].path &&
+                           request.training_split.empty() && !splits.is_pattern;
+  return is_the_file ? path : without_last(path, splits.depth) / entry.path;
+}
+
+}  // namespace ringfuse::data

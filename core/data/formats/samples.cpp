@@ -1,0 +1,225 @@
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <cstring>
+#include <memory>
+#include <set>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <ringfuse/core/data/dataset.hpp>
+#include <ringfuse/core/data/formats/samples.hpp>
+#include <ringfuse/core/data/sampler.hpp>
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/image/decoder.hpp>
+#include <ringfuse/core/io/fingerprint.hpp>
+
+namespace ringfuse::data {
+namespace {
+
+using Storage = Samples::Storage;
+
+/// Makes the functions of `samples` those of others: `locate` gives them, and the number of a sample there.
+template <class Locate>
+void redirect(Samples& samples, const Locate& locate) {
+  samples.read = [locate](std::int64_t sample, Buffer& room) {
+    const auto [source, index] = locate(sample);
+    return source->read(index, room);
+  };
+  samples.open = [locate](std::int64_t sample) {
+    const auto [source, index] = locate(sample);
+    return source->open(index);
+  };
+  for (const auto place : {&Samples::place, &Samples::label_place}) {
+    samples.*place = [locate, place](std::int64_t sample) {
+      const auto [source, index] = locate(sample);
+      return (source->*place)(index);
+    };
+  }
+}
+
+Samples subset(const std::shared_ptr<const Samples>& source, const Labels& labels, std::vector<std::int32_t> chosen) {
+  Samples samples = *source;
+  samples.labels.names = labels.names;
+  for (const std::int32_t index : chosen) samples.labels.numbers.push_back(labels.numbers[index]);
+  redirect(samples, [source, indices = std::make_shared<std::vector<std::int32_t>>(std::move(chosen))](
+                        std::int64_t sample) { return std::pair(source.get(), (*indices)[sample]); });
+  return samples;
+}
+
+/// Values count as fp32, so that it makes no difference which floating type a file has.
+void add_sample(io::Fingerprint& print, const Samples& samples, std::int64_t sample, Buffer& room) {
+  try {
+    const std::span<const std::uint8_t> stored = samples.read(sample, room);
+    if (samples.storage != Storage::doubles) return static_cast<void>(print.add(std::as_bytes(stored)));
+    std::vector<float> values(stored.size() / sizeof(double));
+    std::ranges::transform(as_doubles(stored), values.begin(),
+                           [](double x) { return static_cast<float>(std::clamp<double>(x, -FLT_MAX, FLT_MAX)); });
+    print.add(std::as_bytes(std::span(values)));
+  } catch (const image::Undecodable&) {  // NOLINT(bugprone-empty-catch): it is named or skipped when its turn comes.
+  }
+}
+
+/// Of up to so many single samples, whichever type their values are stored in.
+std::vector<std::string> prints_of(Samples samples, std::int64_t most) {
+  store_as_doubles(samples);
+  std::vector<std::string> prints;
+  Buffer room;
+  for (const std::int64_t sample : spread_over(samples.size(), most)) {
+    io::Fingerprint print;
+    add_sample(print, samples, sample, room);
+    prints.push_back(print.text());
+  }
+  return prints;
+}
+
+}  // namespace
+
+std::string Samples::describe_shape() const {
+  if (storage == Storage::image_files) return "image files";
+  if (are_features) return fmt::format("rows of {} features", shape[2]);
+  return fmt::format("images of {}x{}x{}", shape[2], shape[0], shape[1]);
+}
+
+void require_alike(const Samples& first, const Samples& second) {
+  const bool has_files = first.storage == Storage::image_files || second.storage == Storage::image_files;
+  if (first.are_features != second.are_features || (!has_files && first.shape != second.shape)) {
+    throw InputError(fmt::format("{} is among {}, but {} among {}. Use files of one data set", first.place(0),
+                                 first.describe_shape(), second.place(0), second.describe_shape()));
+  }
+}
+
+Samples concatenate(std::vector<Samples> pieces) {
+  if (pieces.size() == 1) return std::move(pieces[0]);
+  std::set<std::string> names;
+  for (const Samples& piece : pieces) {
+    require_alike(pieces[0], piece);
+    if (pieces[0].labels.names.empty() != piece.labels.names.empty()) {
+      throw InputError(fmt::format("of {} and {}, one has a name as its label and the other a number. Label them alike",
+                                   pieces[0].label_place(0), piece.label_place(0)));
+    }
+    names.insert(piece.labels.names.begin(), piece.labels.names.end());
+  }
+  const bool has_doubles = std::ranges::count(pieces, Storage::doubles, &Samples::storage) > 0;
+  Samples all{pieces[0].format,
+              has_doubles ? Storage::doubles : pieces[0].storage,
+              pieces[0].shape,
+              pieces[0].are_features,
+              {{}, {names.begin(), names.end()}}};
+  all.are_pixels = pieces[0].are_pixels;
+  all.label_name = pieces[0].label_name;
+  const auto starts = std::make_shared<std::vector<std::int64_t>>();
+  for (Samples& piece : pieces) {
+    if (has_doubles) store_as_doubles(piece);
+    if (!names.empty()) piece.labels.sort_into(all.labels.names);
+    if (all.size() + piece.size() > max_samples)
+      throw InputError(fmt::format("{} is past the limit of 2^30 samples. Use fewer", piece.place(piece.size() - 1)));
+    starts->push_back(all.size());
+    const Labels own = std::exchange(piece.labels, {});
+    all.labels.numbers.insert(all.labels.numbers.end(), own.numbers.begin(), own.numbers.end());
+  }
+  redirect(all, [starts, kept = std::make_shared<const std::vector<Samples>>(std::move(pieces))](std::int64_t sample) {
+    const std::int64_t piece = std::ranges::upper_bound(*starts, sample) - starts->begin() - 1;
+    return std::pair(&(*kept)[piece], sample - (*starts)[piece]);
+  });
+  return all;
+}
+
+Samples split_off(Samples& samples, double fraction) {
+  const std::int64_t count = samples.size();
+  const std::int64_t taken = std::max<std::int64_t>(1, std::llround(fraction * static_cast<double>(count)));
+  if (taken >= count)
+    throw InputError(fmt::format("--holdout {} leaves none of the {} samples for training. Lower it", fraction, count));
+  std::vector<bool> is_taken(count);
+  for (const std::int64_t index : Sampler{count, taken, Random(0)}.own_samples(0)) is_taken[index] = true;
+  std::vector<std::int32_t> left;
+  std::vector<std::int32_t> out;
+  for (std::int32_t index = 0; index < count; ++index) (is_taken[index] ? out : left).push_back(index);
+
+  const Labels labels = std::exchange(samples.labels, {});
+  const auto source = std::make_shared<const Samples>(samples);
+  samples = subset(source, labels, std::move(left));
+  return subset(source, labels, std::move(out));
+}
+
+void store_as_bytes(Samples& samples) {
+  if (samples.storage != Storage::doubles) return;
+  samples.storage = Storage::bytes;
+  samples.read = [read = std::move(samples.read), place = samples.place](std::int64_t sample, Buffer& room) {
+    const std::span<const double> values = as_doubles(read(sample, room));
+    if (room.size() < values.size()) room.resize(values.size());  // Then the values are elsewhere.
+    for (std::size_t index = 0; index < values.size(); ++index) {
+      const double value = values[index];
+      room[index] = static_cast<std::uint8_t>(std::clamp(value, 0.0, 255.0));
+      if (room[index] == value) continue;
+      throw InputError(fmt::format(
+          "{} has the value {}, but the data is read as bytes from 0 to 255. Correct it, or pass --values plain",
+          place(sample), value));
+    }
+    return std::span<const std::uint8_t>(room.data(), values.size());
+  };
+}
+
+void store_as_doubles(Samples& samples) {
+  if (samples.storage != Storage::bytes) return;
+  samples.storage = Storage::doubles;
+  samples.read = [read = std::move(samples.read)](std::int64_t sample, Buffer& room) {
+    const std::span<const std::uint8_t> bytes = read(sample, room);
+    const std::vector<double> values(bytes.begin(), bytes.end());
+    room.resize(values.size() * sizeof(double));
+    std::memcpy(room.data(), values.data(), room.size());
+    return std::span<const std::uint8_t>(room);
+  };
+}
+
+std::vector<std::int64_t> spread_over(std::int64_t samples, std::int64_t most) {
+  std::vector<std::int64_t> chosen(std::min(samples, most));
+  for (std::int64_t index = 0; index < std::ssize(chosen); ++index)
+    chosen[index] = index * samples / std::ssize(chosen);
+  return chosen;
+}
+
+std::string fingerprint_of(const Samples& samples) {
+  io::Fingerprint print;
+  print.add(std::as_bytes(std::span(samples.shape)));
+  print.add(std::as_bytes(std::span(samples.labels.numbers)));
+  constexpr std::int64_t most_files = 64;
+  const std::int64_t bytes =
+      samples.size() * element_count(samples.shape) * (samples.storage == Storage::doubles ? 4 : 1);
+  const std::int64_t stride = samples.storage == Storage::image_files ? divide_up(samples.size(), most_files)
+                                                                      : divide_up(bytes, fingerprint_bytes);
+  Buffer room;
+  for (std::int64_t sample = 0; sample < samples.size(); sample += stride) add_sample(print, samples, sample, room);
+  for (const std::string& name : samples.labels.names)
+    print.add(std::as_bytes(std::span(name.data(), name.size() + 1)));
+  print.add(std::as_bytes(std::span(samples.index_print)));
+  return print.text();
+}
+
+std::string quick_print_of(const Samples& samples) {
+  io::Fingerprint print;
+  for (const std::string& each : prints_of(samples, 32)) print.add(std::as_bytes(std::span(each)));
+  return fmt::format("{}-{}", samples.size(), print.text());
+}
+
+std::string prints_of_some(const Samples& samples) {
+  // Where samples repeat, other data has the same ones too.
+  const std::vector<std::string> many = prints_of(samples, samples.storage == Storage::image_files ? 32 : 1024);
+  if (10 * std::set(many.begin(), many.end()).size() < 9 * many.size()) return "";
+  return fmt::format("{}", fmt::join(prints_of(samples, 32), ","));
+}
+
+bool has_any_of(const Samples& samples, const std::string& prints) {
+  if (prints.empty()) return false;
+  const std::int64_t most = samples.storage == Storage::image_files
+                                ? 4096
+                                : std::min<std::int64_t>((1 << 26) / element_count(samples.shape), 1 << 18);
+  std::set<std::string> shared;
+  for (const std::string& each : prints_of(samples, most)) {
+    if (prints.find(each) != std::string::npos) shared.insert(each);
+  }
+  return shared.size() >= 3;  // One or two may be copies by chance.
+}
+
+}  // namespace ringfuse::data

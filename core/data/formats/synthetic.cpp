@@ -1,0 +1,31 @@
+#include <memory>
+#include <vector>
+
+#include <ringfuse/core/data/formats/records.hpp>
+#include <ringfuse/core/data/formats/synthetic.hpp>
+
+namespace ringfuse::data {
+
+/// An image is some stretch of one block of noise. Making each byte afresh could not keep up with a GPU.
+Samples make_synthetic(std::int64_t size, const Shape& shape, std::int64_t classes, Random random) {
+  constexpr std::int64_t starts = 1 << 18;
+  const std::string name = "synthetic data";
+  check_sample_size(shape, name);
+  const std::int64_t values = element_count(shape);
+  const auto noise = std::make_shared<std::vector<std::uint64_t>>((starts + values) / 8 + 1);
+  for (std::size_t word = 0; word < noise->size(); ++word) (*noise)[word] = random.fork(2).bits(word);
+
+  Samples samples{.format = "synthetic",
+                  .shape = shape,
+                  .place = numbered_place(name),
+                  .label_place = numbered_place(name),
+                  .are_pixels = true};
+  for (std::int64_t sample = 0; sample < size; ++sample)
+    samples.labels.numbers.push_back(static_cast<std::int32_t>(random.fork(1).below(classes, sample)));
+  samples.read = [noise, values, images = random.fork(0)](std::int64_t sample, Buffer& /*room*/) {
+    return std::span(reinterpret_cast<const std::uint8_t*>(noise->data()) + images.below(starts, sample), values);
+  };
+  return samples;
+}
+
+}  // namespace ringfuse::data

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <string_view>
+
+namespace ringfuse {
+
+constexpr std::string_view version() { return RINGFUSE_VERSION; }
+
+}  // namespace ringfuse

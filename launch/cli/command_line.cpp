@@ -1,0 +1,267 @@
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <numeric>
+#include <sstream>
+
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/parsers.hpp>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/text.hpp>
+#include <ringfuse/launch/cli/command_line.hpp>
+#include <ringfuse/launch/cli/config_file.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+namespace po = boost::program_options;
+
+/// A flag's value, and where it was given: "--lr" or "run.conf:3: lr".
+struct Assignment {
+  const Flag* flag;
+  std::string value;
+  std::string place;
+};
+
+po::options_description describe_group(const FlagGroup& group) {
+  po::options_description description(group.title, 100, 60);
+  for (const Flag& flag : group.flags) {
+    if (flag.placeholder.empty()) {
+      description.add_options()(flag.name.c_str(), flag.help.c_str());
+    } else {
+      description.add_options()(flag.name.c_str(), po::value<std::string>()->value_name(flag.placeholder),
+                                flag.help.c_str());
+    }
+  }
+  return description;
+}
+
+po::options_description describe_all(const CommandLine& line) {
+  po::options_description all(100, 60);
+  for (const FlagGroup& group : line.groups) all.add(describe_group(group));
+  return all;
+}
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      diagonal =
+          std::exchange(row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter == to[i - 1] ? 0 : 1)}));
+    }
+  }
+  return row.back();
+}
+
+const Flag* find_flag(const CommandLine& line, std::string_view name) {
+  for (const FlagGroup& group : line.groups) {
+    const auto found = std::ranges::find(group.flags, name, &Flag::name);
+    if (found != group.flags.end()) return &*found;
+  }
+  return nullptr;
+}
+
+/// What to try instead of an unknown flag.
+std::string advice_on(const CommandLine& line, std::string_view name) {
+  std::string advice = fmt::format("See {} --help", line.command);
+  if (find_flag(line, name) == nullptr && line.foreign_flags.contains(std::string(name)))
+    return "It belongs to another command. " + advice;
+  std::size_t best = std::min<std::size_t>(3, name.size());
+  for (const FlagGroup& group : line.groups) {
+    for (const Flag& flag : group.flags) {
+      const bool abbreviates = name.size() > 2 && flag.name.starts_with(name);
+      const std::size_t distance = abbreviates ? 1 : edit_distance(name.substr(0, 64), flag.name);
+      if (distance >= best) continue;
+      best = distance;
+      advice = fmt::format("Did you mean --{}?", flag.name);
+    }
+  }
+  return advice;
+}
+
+std::vector<Assignment> read_arguments(const CommandLine& line, const std::vector<std::string>& arguments) {
+  // No abbreviations: a flag added later would change what they mean.
+  constexpr int style = po::command_line_style::unix_style & ~po::command_line_style::allow_guessing;
+  std::vector<po::option> given;
+  try {
+    given =
+        po::command_line_parser(arguments).options(describe_all(line)).style(style).allow_unregistered().run().options;
+  } catch (const po::error& error) {
+    throw InputError(fmt::format("{}. See {} --help", error.what(), line.command));
+  }
+
+  std::vector<Assignment> assignments;
+  for (const po::option& option : given) {
+    const std::string word = option.original_tokens.empty() ? option.string_key : option.original_tokens[0];
+    const Flag* flag = find_flag(line, option.string_key);
+    if (option.position_key >= 0) {
+      throw InputError(
+          fmt::format("unexpected argument '{}'. Every value follows a flag; see {} --help", word, line.command));
+    }
+    if (flag == nullptr) {
+      const std::string_view name = std::string_view(word).substr(0, word.find('='));
+      throw InputError(fmt::format("unknown flag {}. {}", name,
+                                   advice_on(line, name.substr(std::min(name.find_first_not_of('-'), name.size())))));
+    }
+    const std::string value = option.value.empty() ? "true" : option.value[0];
+    if (option.original_tokens.size() > 1 && value.starts_with("--") && !flag->takes_flags) {
+      throw InputError(fmt::format("{} needs a value, but {} follows it. See {} --help", word, value, line.command));
+    }
+    assignments.push_back({flag, value, "--" + flag->name});
+  }
+  return assignments;
+}
+
+std::vector<Assignment> read_config(const CommandLine& line, const std::string& path) {
+  std::vector<Assignment> assignments;
+  for (const ConfigEntry& entry : read_config_file(path)) {
+    const std::string place = fmt::format("{}:{}: {}", path, entry.line, entry.name);
+    const Flag* flag = find_flag(line, entry.name);
+    if (flag == nullptr && line.foreign_flags.contains(entry.name)) continue;
+    if (flag == nullptr) throw InputError(fmt::format("{} is no option. {}", place, advice_on(line, entry.name)));
+    if (flag->name == CommandLine::config_flag) throw InputError(place + ": config files do not nest. Merge the two");
+    if (!entry.value && !flag->placeholder.empty()) {
+      throw InputError(fmt::format("{} needs a value. Write {} = {}", place, flag->name, flag->placeholder));
+    }
+    assignments.push_back({flag, entry.value.value_or("true"), place});
+  }
+  return assignments;
+}
+
+const Assignment* last_of(const std::vector<Assignment>& assignments, std::string_view name) {
+  const auto found = std::find_if(assignments.rbegin(), assignments.rend(),
+                                  [&](const Assignment& each) { return each.flag->name == name; });
+  return found == assignments.rend() ? nullptr : &*found;
+}
+
+void apply(const std::vector<Assignment>& assignments) {
+  for (const auto& [flag, value, place] : assignments) {
+    if (last_of(assignments, flag->rival) != nullptr) {
+      throw InputError(fmt::format("{} and --{} say the same thing in two ways. Give one of them", place, flag->rival));
+    }
+    try {
+      if (value.empty()) throw InputError("expected a value");
+      if (flag->set) flag->set(value);
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: {}, but got '{}'", place, error.what(), value));
+    }
+  }
+}
+
+template <class Number>
+bool read_whole(std::string_view text, Number& number) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size();
+}
+
+}  // namespace
+
+void CommandLine::parse(const std::vector<std::string>& arguments) const {
+  const std::vector<Assignment> given = read_arguments(*this, arguments);
+  std::vector<Assignment> merged;
+  const auto override_with = [&merged](const std::vector<Assignment>& later) {
+    std::erase_if(merged, [&](const Assignment& each) {
+      return last_of(later, each.flag->name) != nullptr || last_of(later, each.flag->rival) != nullptr;
+    });
+    merged.insert(merged.end(), later.begin(), later.end());
+  };
+  for (const Assignment& each : given) {
+    if (each.flag->name == config_flag && !each.value.empty())
+      override_with(read_config(*this, parse_path(each.value)));
+  }
+  override_with(given);
+  apply(merged);
+}
+
+std::string CommandLine::describe() const {
+  std::ostringstream text;
+  text << describe_all(*this);
+  return text.str();
+}
+
+std::int64_t parse_integer(const std::string& text, std::int64_t lowest, std::int64_t highest) {
+  std::int64_t number = 0;
+  if (read_whole(text, number) && number >= lowest && number <= highest) return number;
+  throw InputError(fmt::format("expected a whole number from {} to {}", lowest, highest));
+}
+
+double parse_number(const std::string& text, std::string_view expected, const std::function<bool(double)>& is_allowed) {
+  double number = 0;
+  const bool fits_fp32 =
+      read_whole(text, number) && std::abs(number) < 3e38 && (number == 0 || std::abs(number) > 2e-38);
+  if (fits_fp32 && is_allowed(number)) return number;
+  throw InputError(fmt::format("expected {}", expected));
+}
+
+std::size_t parse_choice(const std::string& text, const std::vector<std::string_view>& choices) {
+  const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
+  for (std::size_t index = 0; index < choices.size(); ++index) {
+    if (std::ranges::equal(text, choices[index], same_letter)) return index;
+  }
+  throw InputError(fmt::format("expected {}{}", choices.size() > 1 ? "one of " : "", fmt::join(choices, ", ")));
+}
+
+std::int64_t parse_bytes(const std::string& text) {
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  std::int64_t number = 0;
+  std::string unit = text.substr(digits);
+  std::ranges::transform(unit, unit.begin(), [](unsigned char letter) { return std::toupper(letter); });
+  unsigned shift = 0;
+  for (const std::string prefix : {"", "K", "M", "G"}) {
+    const bool is_meant = unit == prefix || unit == prefix + "B" || (shift > 0 && unit == prefix + "IB");
+    if (is_meant && read_whole(std::string_view(text).substr(0, digits), number) && number >= 1 &&
+        number <= std::int64_t{1} << (40 - shift)) {
+      return number << shift;
+    }
+    shift += 10;
+  }
+  throw InputError("expected a size from 1 to 1024G, as in 4096, 64K or 32M");
+}
+
+double parse_duration(const std::string& text) {
+  constexpr const char* expected = "expected a time above 0, as in 90 (minutes), 1:30:00 or 2-12 (days and hours)";
+  const std::size_t dash = text.find('-');
+  const auto colons = std::ranges::count(text, ':');
+  if (colons > 2 || (dash != std::string::npos && dash > text.find(':'))) throw InputError(expected);
+  constexpr std::array units{86400, 3600, 60, 1};
+  std::size_t unit = dash != std::string::npos ? 0 : colons == 2 ? 1 : 2;
+  double seconds = 0;
+  for (std::size_t start = 0; start <= text.size(); ++unit) {
+    const std::size_t end = std::min(text.find(':', start), start <= dash ? std::min(dash, text.size()) : text.size());
+    std::uint32_t count = 0;
+    const auto [rest, error] = std::from_chars(text.data() + start, text.data() + end, count);
+    if (error != std::errc() || rest != text.data() + end) throw InputError(expected);
+    seconds += static_cast<double>(count) * units.at(unit);
+    start = end + 1;
+  }
+  if (seconds == 0) throw InputError(expected);
+  return seconds;
+}
+
+std::string parse_path(const std::string& text) {
+  const char* home = std::getenv("HOME");
+  return home != nullptr && (text == "~" || text.starts_with("~/")) ? home + text.substr(1) : text;
+}
+
+std::vector<std::string> parse_list(std::string text) {
+  std::erase(text, ' ');
+  std::vector<std::string> items = io::split(text, ',');
+  std::erase(items, "");
+  if (items.empty()) throw InputError("expected a list with commas");
+  return items;
+}
+
+bool parse_switch(const std::string& text) {
+  return parse_choice(text, {"true", "false", "yes", "no", "on", "off", "1", "0"}) % 2 == 0;
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,76 @@
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/io/utf8.hpp>
+#include <ringfuse/launch/output/progress.hpp>
+#include <ringfuse/launch/output/terminal.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+ProgressStyle settle(ProgressStyle style) {
+  if (style != ProgressStyle::automatic) return style;
+  return terminal_width() ? ProgressStyle::bar : ProgressStyle::plain;
+}
+
+}  // namespace
+
+std::string format_duration(double seconds) {
+  const std::int64_t whole = std::llround(std::min(seconds, 1e12));
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+std::string format_bar(const Status& status, int width) {
+  const double done = static_cast<double>(status.step) / static_cast<double>(status.steps);
+  const std::string left = fmt::format("epoch {}/{} ", status.epoch, status.epochs);
+  const bool shows_work = !status.work.empty() && width >= 80 + std::ssize(status.work);
+  const std::string right =
+      fmt::format("{:3.0f}%  loss {:<6.4g}  {:6.0f} samples/s{}  {:>5} left", std::floor(100 * done), status.loss,
+                  status.samples_per_s, shows_work ? "  " + status.work : "", format_duration(status.seconds_left));
+  const std::int64_t cells = std::min<std::int64_t>(40, width - 4 - std::ssize(left) - std::ssize(right));
+  if (cells < 5) return right.substr(0, std::max(width - 1, 0));
+  const std::string filled(static_cast<std::size_t>(done * static_cast<double>(cells)), '#');
+  return fmt::format("{}[{:.<{}}] {}", left, filled, cells, right);
+}
+
+std::string format_line(const Status& status) {
+  return fmt::format("step {:>{}}/{}  epoch {}/{}  loss {:.4f}  lr {:.2e}  {:.0f} samples/s{}  {} left", status.step,
+                     fmt::formatted_size("{}", status.steps), status.steps, status.epoch, status.epochs, status.loss,
+                     status.learning_rate, status.samples_per_s, status.work.empty() ? "" : "  " + status.work,
+                     format_duration(status.seconds_left));
+}
+
+Progress::Progress(ProgressStyle style, int rank)
+    : speaks_(rank == 0), style_(speaks_ ? settle(style) : ProgressStyle::none) {}
+
+void Progress::say(std::string_view line) { say_lines(io::printable(line)); }
+
+void Progress::say_lines(std::string_view lines) {
+  if (speaks_) print_line(lines);
+  bar_is_last_line_ = false;
+}
+
+void Progress::say_unless_quiet(std::string_view line) {
+  if (style_ != ProgressStyle::none) say(line);
+}
+
+void Progress::warn(std::string_view message) {
+  if (speaks_) print_warning(message);
+  bar_is_last_line_ = false;
+}
+
+void Progress::show(const Status& status, bool logged) {
+  if (style_ == ProgressStyle::plain && logged) print_line(format_line(status));
+  if (style_ != ProgressStyle::bar) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (now - drawn_ < std::chrono::milliseconds(100) && status.step < status.steps) return;
+  const std::string bar = format_bar(status, terminal_width().value_or(80));
+  bar_is_last_line_ ? replace_last_line(bar) : print_line(bar);
+  bar_is_last_line_ = true;
+  drawn_ = now;
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <ringfuse/launch/output/record.hpp>
+
+namespace ringfuse::launch {
+
+/// Turns a job's samples per second into its other speeds.
+struct Throughput {
+  std::int64_t tokens_per_sample = 0;  ///< 0 for images.
+  double flops_per_sample = 0;         ///< 0 until it is known.
+  double peak_flops_per_s = 0;         ///< Of all ranks together; 0 if it is not known.
+
+  /// As in "1.2 TFLOP/s (35% of peak)"; empty while nothing is known.
+  std::string describe(double samples_per_s) const;
+
+  /// `tokens_per_s`, `flops_per_s` and `utilisation`, as far as they apply.
+  void add_fields(Record& record, double samples_per_s) const;
+};
+
+/// As in "95.3 GFLOP/s".
+std::string format_flops(double per_second);
+
+}  // namespace ringfuse::launch

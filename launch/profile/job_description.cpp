@@ -1,0 +1,66 @@
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+
+#include <ringfuse/comm/backends/mpi/session.hpp>
+#include <ringfuse/core/cpu/cores.hpp>
+#include <ringfuse/core/machine.hpp>
+#include <ringfuse/core/version.hpp>
+#include <ringfuse/launch/profile/job_description.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+/// Collective. Simulated hosts and containers count as the machine that they are on.
+bool ranks_lack_cores(comm::World& world, int threads) {
+  const std::vector<std::string> machines = world.all_gather_texts(machine_identity());
+  const std::vector<cpu::Cores> cores = world.all_gather_lists(cpu::allowed_cores());
+  const std::vector<int> all_threads = world.all_gather(threads);
+  const cpu::Cores& own = cores[world.rank()];
+  double wanted = 0;  // Of this rank's cores, by all that may run there.
+  int on_node = 0;
+  for (int rank = 0; rank < world.size(); ++rank) {
+    if (machines[rank] != machines[world.rank()]) continue;
+    const auto common =
+        std::ranges::count_if(cores[rank], [&](int core) { return std::ranges::binary_search(own, core); });
+    wanted += static_cast<double>(all_threads[rank] * common) / static_cast<double>(cores[rank].size());
+    if (world.host_of(rank) == world.host_of(world.rank())) on_node += all_threads[rank];
+  }
+  const bool lacks = wanted > 1.001 * static_cast<double>(own.size()) || on_node > cpu::core_quota().value_or(on_node);
+  return std::ranges::max(world.all_gather(static_cast<char>(lacks))) != 0;
+}
+
+}  // namespace
+
+void describe_job(Measurement& measurement, comm::Engine& engine, const OpenDevice& opened, const Options& options,
+                  const Workload& workload, const optim::DistributedOptimizer& optimizer,
+                  std::int64_t activation_bytes) {
+  comm::World& world = engine.world();
+  const Device& device = *opened.device;
+  const comm::BucketPlan& plan = optimizer.plan();
+  measurement.build = fmt::format("{} ({})", version(), build_identity());
+  measurement.model = options.model->name;
+  measurement.data = options.data;
+  measurement.device = device.kind();
+  measurement.device_description = device.description();
+  measurement.processor = cpu::processor_name();
+  measurement.libraries = fmt::format("{}, {}", comm::mpi::library_version(), device.libraries());
+  measurement.transport = world.size() > 1 ? engine.description() : "none";
+  measurement.amp = name_of(options.amp);
+  measurement.wire = name_of(plan.options().wire);
+  measurement.bucket_bytes = plan.options().bucket_bytes;
+  measurement.nodes = world.topology().node_count();
+  measurement.is_oversubscribed = ranks_lack_cores(world, opened.threads) || opened.gpus_are_shared;
+  measurement.job_seconds = seconds_since_launch();
+
+  std::set<const Parameter*> parameters;  // A tied one is listed twice.
+  for (const NamedParameter& each : workload.model->parameters()) parameters.insert(each.parameter);
+  measurement.memory = {
+      .optimizer = optimizer.state_bytes(),
+      .activations = activation_bytes,
+      .buckets = plan.size() * size_of(DType::fp32) + std::ranges::max(world.all_gather(engine.peak_device_bytes()))};
+  for (const Parameter* parameter : parameters) measurement.memory.weights += parameter->bytes();
+}
+
+}  // namespace ringfuse::launch

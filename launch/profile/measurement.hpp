@@ -1,0 +1,157 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <numeric>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Where one job's time and memory went. `fields` gives the names that files have for these, and so is a promise.
+
+namespace ringfuse::launch {
+
+enum class StepPhase : std::uint8_t { input, forward, backward, communication, waiting, optimizer, checkpoint, other };
+inline constexpr std::array phase_names{"input",   "forward",   "backward",   "communication",
+                                        "waiting", "optimizer", "checkpoint", "other"};
+inline constexpr std::array phase_titles{
+    "input wait", "forward",    "backward", "exposed communication", "waiting for slower ranks",
+    "optimizer",  "checkpoint", "other"};
+
+/// A figure for each part of a step.
+struct StepBreakdown {
+  std::array<double, phase_names.size()> values{};
+
+  double& operator[](StepPhase part) { return values[static_cast<std::size_t>(part)]; }
+  double operator[](StepPhase part) const { return values[static_cast<std::size_t>(part)]; }
+  double sum() const { return std::accumulate(values.begin(), values.end(), 0.0); }
+  double passes() const { return (*this)[StepPhase::forward] + (*this)[StepPhase::backward]; }
+
+  /// All but the exchange: what the other ranks may have to wait for.
+  double own_work() const { return sum() - (*this)[StepPhase::communication] - (*this)[StepPhase::waiting]; }
+
+  static void fields(auto& self, const auto& visit) {
+    for (std::size_t part = 0; part < phase_names.size(); ++part) visit(phase_names[part], self.values[part]);
+  }
+};
+
+/// Of the mean step.
+struct RankProfile {
+  std::string host;
+  double samples = 0;
+  StepBreakdown seconds;
+  double reading = 0;  ///< The seconds that its workers took over a batch, beside the parts.
+
+  /// The wait for input, with that which hides in the exchange. Workers that hardly rest set the pace; but where they
+  /// share the cores they hold the exchange up, and have the next batch ready when it ends.
+  double starvation() const;
+
+  static void fields(auto& self, const auto& visit) {
+    visit("host", self.host);
+    visit("samples", self.samples);
+    visit("seconds", self.seconds);
+    visit("reading_s", self.reading);
+  }
+};
+
+struct BucketProfile {
+  std::int64_t bytes = 0;  ///< On the wire.
+  double lead = 0;         ///< The seconds of backward that were left when it was full.
+
+  static void fields(auto& self, const auto& visit) {
+    visit("bytes", self.bytes);
+    visit("lead_s", self.lead);
+  }
+};
+
+struct AllReduceTiming {
+  std::int64_t bytes = 0;
+  double seconds = 0;
+
+  static void fields(auto& self, const auto& visit) {
+    visit("bytes", self.bytes);
+    visit("seconds", self.seconds);
+  }
+};
+
+/// The most that any rank's device held of each kind, in bytes.
+struct MemoryByKind {
+  std::int64_t weights = 0;
+  std::int64_t optimizer = 0;
+  std::int64_t activations = 0;
+  std::int64_t buckets = 0;
+
+  static void fields(auto& self, const auto& visit) {
+    visit("weights", self.weights);
+    visit("optimizer", self.optimizer);
+    visit("activations", self.activations);
+    visit("buckets", self.buckets);
+  }
+};
+
+inline constexpr std::int64_t measurement_format_version = 1;
+
+struct Measurement {
+  std::string build;
+  std::string model;
+  std::string data;
+  std::string device;  ///< "cpu" or "cuda".
+  std::string device_description;
+  std::string processor;
+  std::string libraries;
+  std::string transport;
+  std::string amp;
+  std::string wire;
+  std::int64_t bucket_bytes = 0;
+  std::int64_t nodes = 1;
+  bool is_oversubscribed = false;  ///< Ranks had to share a core or a GPU.
+  std::int64_t steps = 0;
+  double job_seconds = 0;  ///< From its launch.
+  std::vector<RankProfile> ranks;
+  std::vector<BucketProfile> buckets;
+  std::vector<AllReduceTiming> all_reduce;  ///< By themselves, in rising sizes. Only a benchmark has them.
+  MemoryByKind memory;
+
+  /// Whether it has ranks and times that can be worked with, as a file need not.
+  bool is_sound() const;
+
+  /// Over the ranks.
+  StepBreakdown mean() const;
+  double step_seconds() const { return mean().sum(); }
+  double samples_per_step() const;
+  double samples_per_s() const { return samples_per_step() / step_seconds(); }
+
+  static void fields(auto& self, const auto& visit) {
+    visit("build", self.build);
+    visit("model", self.model);
+    visit("data", self.data);
+    visit("device", self.device);
+    visit("device_description", self.device_description);
+    visit("processor", self.processor);
+    visit("libraries", self.libraries);
+    visit("transport", self.transport);
+    visit("amp", self.amp);
+    visit("wire", self.wire);
+    visit("bucket_bytes", self.bucket_bytes);
+    visit("nodes", self.nodes);
+    visit("oversubscribed", self.is_oversubscribed);
+    visit("steps", self.steps);
+    visit("job_seconds", self.job_seconds);
+    visit("ranks", self.ranks);
+    visit("buckets", self.buckets);
+    visit("all_reduce", self.all_reduce);
+    visit("peak_bytes", self.memory);
+  }
+};
+
+/// With its format version. It ends in a newline.
+std::string to_json(const Measurement& measurement, int indent = 2);
+
+/// Throws InputError for a file that is not one, or is a newer release's.
+Measurement read_measurement(const std::string& path);
+
+/// As in "9.81 ms a step: forward 30%, ...", without the parts that took next to no time.
+std::string describe_breakdown(const StepBreakdown& seconds);
+std::string describe_memory(const MemoryByKind& memory);
+
+}  // namespace ringfuse::launch

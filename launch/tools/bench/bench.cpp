@@ -1,0 +1,68 @@
+#include <algorithm>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include <ringfuse/comm/engine/collectives.hpp>
+#include <ringfuse/core/stopwatch.hpp>
+#include <ringfuse/launch/tools/bench/bench.hpp>
+
+namespace ringfuse::launch {
+
+Bench::Bench(comm::World& world, const Options& options)
+    : world_(world),
+      options_(options),
+      progress_(ProgressStyle::plain, world.rank()),
+      opened_(open_device(world, options)),
+      engine_(world, device(), choose_engine(world, opened_, options, progress_)) {
+  world.activity().enter("the benchmark");
+}
+
+Timing Bench::time(double seconds, const std::function<void()>& run) {
+  const Tensor slowest = Tensor::empty(engine_.host(), {}, DType::fp64);
+  const auto meet = [&](double own) {
+    *slowest.data<double>() = own;
+    comm::all_reduce(engine_, "(time)", slowest, {.op = comm::ReduceOp::max}).wait();
+    return *slowest.data<double>();
+  };
+  std::vector<double> times;
+  meet(0);
+  double total = 0;
+  while (times.size() < 3 || (total < seconds && times.size() < 1000)) {
+    const Stopwatch stopwatch;
+    run();
+    {
+      const comm::Activity::Scope waiting = world_.activity().wait_for_device();
+      device().compute_stream().synchronize();
+    }
+    times.push_back(meet(stopwatch.seconds()));
+    total += times.back();
+  }
+  std::ranges::sort(times);
+  return {(times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2, times.front(), std::ssize(times)};
+}
+
+std::string Bench::describe() const {
+  const int nodes = world_.topology().node_count();
+  return fmt::format("{} rank{} on {} node{}, device {}{}", world_.size(), world_.size() == 1 ? "" : "s", nodes,
+                     nodes == 1 ? "" : "s", device().description(),
+                     world_.size() > 1 ? ", over " + engine_.description() : "");
+}
+
+void Bench::report(Record record, const std::string& line) {
+  if (!options_.bench.json) return progress_.say(line);
+  record.insert(record.end(), {{"ranks", std::int64_t{world_.size()}},
+                               {"nodes", std::int64_t{world_.topology().node_count()}},
+                               {"device", device().kind()},
+                               {"transport", world_.size() > 1 ? engine_.description() : "none"},
+                               {"format_version", results_format_version}});
+  std::string json = to_json_line(record);
+  json.pop_back();
+  progress_.say(json);
+}
+
+void Bench::say_unless_json(const std::string& line) {
+  if (!options_.bench.json) progress_.say(line);
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include <ringfuse/comm/engine/engine.hpp>
+#include <ringfuse/launch/output/record.hpp>
+#include <ringfuse/launch/setup/device.hpp>
+
+namespace ringfuse::launch {
+
+struct Timing {
+  double median = 0;  ///< In seconds, of the slowest rank in each repeat.
+  double least = 0;
+  std::int64_t repeats = 0;
+};
+
+/// The device, the engine, the clock and the output of a benchmark.
+class Bench {
+ public:
+  /// Collective, as are the methods.
+  Bench(comm::World& world, const Options& options);
+
+  Device& device() const { return *opened_.device; }
+  const OpenDevice& opened() const { return opened_; }
+  const data::ReadOptions& reading() const { return opened_.reading; }
+  comm::Engine& engine() { return engine_; }
+
+  /// Times `run` to its end on the device, `seconds` in all but at least three times. The ranks meet before each.
+  Timing time(double seconds, const std::function<void()>& run);
+
+  /// As in "2 ranks on 1 node, device cpu, over shared memory".
+  std::string describe() const;
+
+  /// Prints the record, with the fields that all have, if JSON was asked for; else the line.
+  void report(Record record, const std::string& line);
+  void say_unless_json(const std::string& line);
+
+ private:
+  comm::World& world_;
+  const Options& options_;
+  Progress progress_;
+  OpenDevice opened_;
+  comm::Engine engine_;
+};
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,106 @@
+#include <cmath>
+#include <optional>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <ringfuse/comm/buckets/gradient_exchange.hpp>
+#include <ringfuse/launch/jobs.hpp>
+#include <ringfuse/launch/tools/bench/bench.hpp>
+#include <ringfuse/launch/tools/bench/pattern.hpp>
+#include <ringfuse/launch/tools/bench/workloads.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+/// One step's gradients, and a way to average them.
+class Exchange {
+ public:
+  Exchange(comm::Engine& engine, const comm::BucketPlan& plan, std::string_view path)
+      : engine_(engine), plan_(plan), path_(path) {
+    if (path == "plan") planned_.emplace(engine, plan, /*scalar_count=*/1);
+    for (std::size_t tensor = 0; tensor < plan.tensors().size(); ++tensor) {
+      const Shape& shape = plan.tensors()[tensor].shape;
+      gradients_.push_back(planned_ ? planned_->gradients().view(plan.offset_of(tensor), shape)
+                                    : Tensor::empty(engine.device(), shape));
+    }
+  }
+
+  const std::vector<Tensor>& gradients() const { return gradients_; }
+
+  void run() {
+    if (planned_) {
+      for (std::size_t tensor = 0; tensor < gradients_.size(); ++tensor) planned_->mark_ready(tensor);
+      return planned_->finish_step();
+    }
+    const comm::ReduceOptions options{.wire = plan_.options().wire};
+    std::vector<comm::Handle> handles;
+    if (path_ == "grouped") handles.push_back(comm::all_reduce(engine_, "all", gradients_, gradients_, options));
+    for (std::size_t tensor = 0; path_ == "named" && tensor < gradients_.size(); ++tensor) {
+      handles.push_back(comm::all_reduce(engine_, plan_.tensors()[tensor].name, gradients_[tensor], options));
+    }
+    for (const comm::Handle& handle : handles) handle.wait();
+  }
+
+ private:
+  comm::Engine& engine_;
+  const comm::BucketPlan& plan_;
+  std::string_view path_;
+  std::optional<comm::GradientExchange> planned_;
+  std::vector<Tensor> gradients_;
+};
+
+void run_and_check(comm::World& world, Exchange& exchange, DType wire) {
+  const auto value = [](std::int64_t i, double rank) { return static_cast<double>(1 + i % 61) + rank; };
+  const Pattern own(DType::fp32, [&](std::int64_t i) { return value(i, world.rank()); });
+  const Pattern mean(DType::fp32, [&](std::int64_t i) { return value(i, (world.size() - 1) / 2.0); });
+  const std::vector<Tensor>& gradients = exchange.gradients();
+  for (std::int64_t tensor = 0; tensor < std::ssize(gradients); ++tensor) own.fill(gradients[tensor], tensor);
+  exchange.run();
+  world.together([&] {
+    for (std::int64_t tensor = 0; tensor < std::ssize(gradients); ++tensor) {
+      mean.check(gradients[tensor], tensor, rounding_allowance(wire, world.size()), "the average");
+    }
+  });
+}
+
+double milliseconds(double seconds) { return std::round(1e8 * seconds) / 1e5; }
+
+}  // namespace
+
+ExitStatus bench_exchange(comm::World& world, const Options& options) {
+  const BenchOptions& wanted = options.bench;
+  const comm::BucketOptions fusion = options.fusion(DType::fp16);
+  world.require_same({{"--workload", fmt::format("{}", fmt::join(wanted.workloads, ", "))},
+                      {"--path", std::string(wanted.path)},
+                      {"--wire", std::string(name_of(fusion.wire))},
+                      {"--seconds", fmt::to_string(wanted.seconds)}});
+  Bench bench(world, options);
+  bench.say_unless_json(bench.describe());
+  for (const std::string_view workload : wanted.workloads) {
+    const comm::BucketPlan plan(gradients_of(workload), fusion);
+    Exchange exchange(bench.engine(), plan, wanted.path);
+    run_and_check(world, exchange, fusion.wire);
+    const Timing timing = bench.time(wanted.seconds, [&] { exchange.run(); });
+    run_and_check(world, exchange, fusion.wire);
+
+    std::int64_t elements = 0;
+    for (const Tensor& gradient : exchange.gradients()) elements += gradient.size();
+    bench.report(
+        {{"workload", std::string(workload)},
+         {"wire", std::string(name_of(fusion.wire))},
+         {"path", std::string(wanted.path)},
+         {"median_ms", milliseconds(timing.median)},
+         {"min_ms", milliseconds(timing.least)},
+         {"repeats", timing.repeats},
+         {"tensors", std::ssize(plan.tensors())},
+         {"elements", elements}},
+        fmt::format("{:9} {:10.4f} ms  (least {:.4f}, {} repeats; {} tensors, {} values as {}, {} path; checked)",
+                    workload, 1e3 * timing.median, 1e3 * timing.least, timing.repeats, plan.tensors().size(), elements,
+                    name_of(fusion.wire), wanted.path));
+  }
+  comm::barrier(bench.engine());
+  return status_done;
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,228 @@
+#include <array>
+#include <deque>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/autocast.hpp>
+#include <ringfuse/core/device.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
+#include <ringfuse/core/ops/attention.hpp>
+#include <ringfuse/core/ops/embedding.hpp>
+#include <ringfuse/core/ops/image.hpp>
+#include <ringfuse/core/ops/linear.hpp>
+#include <ringfuse/core/ops/loss.hpp>
+#include <ringfuse/core/ops/lstm.hpp>
+#include <ringfuse/core/parameter.hpp>
+#include <ringfuse/launch/tools/doctor/kernel_trials.hpp>
+#include <ringfuse/optim/adam.hpp>
+#include <ringfuse/optim/flat_parameters.hpp>
+#include <ringfuse/optim/gradient_scaler.hpp>
+#include <ringfuse/optim/sgd.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+using Results = std::vector<KernelTrial::Result>;
+using ops::Activation;
+
+/// Makes the same inputs on every device, and collects their gradients.
+class TrialInputs {
+ public:
+  TrialInputs(Device& device, DType type) : device_(device), type_(type) {}
+
+  /// Sixty-fourths of `size`, which no type rounds. Sums of their products are exact too, so ReLU cuts alike
+  /// everywhere.
+  Tensor values(const Shape& shape, float size = 1) {
+    const Random random(++tensors_);
+    std::vector<float> all(element_count(shape));
+    for (std::size_t i = 0; i < all.size(); ++i) all[i] = static_cast<float>(random.below(129, i) - 64) / 64 * size;
+    return Tensor::from_floats(device_, shape, all);
+  }
+
+  Tensor ids(const Shape& shape, std::int64_t count) {
+    const Random random(++tensors_);
+    std::vector<std::int32_t> all(element_count(shape));
+    for (std::size_t i = 0; i < all.size(); ++i) all[i] = static_cast<std::int32_t>(random.below(count, i));
+    return Tensor::from_bytes(device_, shape, DType::int32, std::as_bytes(std::span(all)));
+  }
+
+  Variable weight(const Shape& shape, float size = 1) {
+    return parameters_.emplace_back(values(shape, size)).variable();
+  }
+
+  /// In the type of the passes, as is its gradient.
+  Variable activation(const Shape& shape) { return ops::reshape(weight(shape).to(type_), shape); }
+
+  ops::BatchNormOptions statistics(std::int64_t channels, Activation activation = Activation::none) {
+    return {.running_mean = values({channels}), .running_variance = values({channels}), .activation = activation};
+  }
+
+  Results differentiate(const Variable& result) {
+    result.backward(values(result.shape()));
+    Results results{{"result", result.value()}};
+    for (const Parameter& each : parameters_)
+      results.push_back({fmt::format("gradient {}", results.size()), each.gradient()});
+    return results;
+  }
+
+ private:
+  Device& device_;
+  DType type_;
+  std::uint64_t tensors_ = 0;
+  std::deque<Parameter> parameters_;
+};
+
+/// The order of a call's arguments is the compiler's, but it is the same for both devices.
+KernelTrial op_trial(std::string name, const std::function<Variable(TrialInputs&)>& op) {
+  return {std::move(name), [op](Device& device, DType type) {
+            const Autocast autocast{AutocastPolicy(type)};
+            TrialInputs in(device, type);
+            return in.differentiate(op(in));
+          }};
+}
+
+KernelTrial attention_trial(std::string name, std::int64_t head_size, const ops::AttentionOptions& options) {
+  return op_trial(std::move(name), [=](TrialInputs& in) {
+    return ops::attention(in.activation({2, 75, (options.heads + 2 * options.key_heads) * head_size}), options);
+  });
+}
+
+Variable two_residual_blocks(TrialInputs& in) {
+  const Shape shape{4, 6, 6, 16};
+  const auto norm_onto = [&](const ops::DeferredBatchNorm& residual) {
+    return ops::batch_norm(in.activation(shape), in.weight({16}), in.weight({16}), in.statistics(16, Activation::relu),
+                           residual);
+  };
+  const Variable first =
+      norm_onto(ops::defer_batch_norm(in.activation(shape), in.weight({16}), in.weight({16}), in.statistics(16)));
+  return ops::add(norm_onto({first}), first);
+}
+
+/// Two steps, under a loss scale and with clipping.
+template <class Optimizer>
+KernelTrial update_trial(std::string name, typename Optimizer::Options options) {
+  return {std::move(name), [options](Device& device, DType type) {
+            TrialInputs in(device, type);
+            Parameter matrix(in.values({100, 101}, 0x1p-6F));
+            Parameter bias(in.values({7}, 0x1p-6F));
+            const comm::BucketPlan plan({{"matrix", matrix.shape()}, {"bias", bias.shape()}}, {});
+            const Tensor gradients = Tensor::empty(device, {plan.size()});
+            const optim::FlatParameters flat(std::vector<NamedParameter>{{"matrix", &matrix}, {"bias", &bias}}, plan,
+                                             gradients, type);
+            const std::int64_t segments = flat.target(nullptr).segment_count;
+            optim::GradientScaler judge(device, segments, {4, {1, 8}, 1});
+            Optimizer optimizer(options);
+            optimizer.prepare(flat.weights(), 2, segments);
+            const kernels::UpdateTarget target = flat.target(judge.device_state());
+            for (const std::int64_t step : {1, 2}) {
+              gradients.copy_from(in.values({plan.size()}));
+              judge.judge(step, target, in.values({1}));
+              optimizer.update(target, 0.5F);
+            }
+            const Tensor rounded = Tensor::empty(device, matrix.shape(), type);
+            rounded.copy_from(matrix.value_as(type));
+            return Results{{"weights", matrix.value()}, {"biases", bias.value()}, {"weights for the passes", rounded}};
+          }};
+}
+
+Results scale_pixels(Device& device, DType type) {
+  TrialInputs in(device, type);
+  const Tensor pixels = in.ids({50, 3}, 256);
+  const Tensor figures = Tensor::from_floats(device, {2, 3}, std::array{0.4F, 0.5F, 0.6F, 0.2F, 0.3F, 0.25F});
+  const Tensor divided = Tensor::empty(device, pixels.shape(), type);
+  const Tensor normalized = Tensor::empty(device, pixels.shape(), type);
+  pixels.stream().launch(kernels::Unary<kernels::Divide>{pixels.operand(), divided.operand(), pixels.size(), {255}});
+  pixels.stream().launch(kernels::Normalize{pixels.operand(), normalized.operand(), pixels.size(), 255,
+                                            figures.data<float>(), figures.data<float>() + 3, 3});
+  return {{"divided", divided}, {"normalised", normalized}};
+}
+
+}  // namespace
+
+std::vector<KernelTrial> kernel_trials() {
+  using In = TrialInputs;
+  constexpr float small = 0.125F;
+  return {
+      op_trial("linear with ReLU",
+               [](In& in) {
+                 return ops::linear(in.activation({40, 72}), in.weight({24, 72}), in.weight({24}), Activation::relu);
+               }),
+      op_trial("linear of odd sizes",
+               [](In& in) {
+                 return ops::linear(in.activation({33, 21}), in.weight({10, 21}), in.weight({10}));
+               }),
+      op_trial("linear with GELU",
+               [=](In& in) {
+                 return ops::gelu_mlp(in.activation({128, 64}), {in.weight({64, 256}, small), in.weight({256})},
+                                      {in.weight({256, 64}, small), in.weight({64})});
+               }),
+      op_trial("convolution",
+               [](In& in) {
+                 return ops::conv2d(in.activation({4, 8, 8, 32}), in.weight({32, 3, 3, 32}), {}, {.padding = 1});
+               }),
+      op_trial("convolution of 3 channels",
+               [](In& in) {
+                 return ops::conv2d(in.activation({2, 20, 20, 3}), in.weight({16, 7, 7, 3}), in.weight({16}), {2, 3});
+               }),
+      attention_trial("causal attention", 64, {2, 2, true}),
+      attention_trial("attention with fewer key heads", 32, {4, 2, false}),
+      attention_trial("attention with dropout", 64, {2, 2, true, {0.25F, Random(1)}}),
+      attention_trial("attention that is not fused", 12, {4, 2, true, {0.25F, Random(1)}}),
+      op_trial("layer norm",
+               [](In& in) {
+                 const ops::SumAndNorm both = ops::add_layer_norm(in.weight({50, 768}), in.activation({50, 768}),
+                                                                  in.weight({768}), in.weight({768}));
+                 return ops::add(both.sum, both.norm);
+               }),
+      op_trial("batch norm", two_residual_blocks),
+      op_trial("pooling",
+               [](In& in) {
+                 const Variable pooled =
+                     ops::pool_normalized(ops::defer_batch_norm(in.activation({3, 9, 9, 8}), in.weight({8}),
+                                                                in.weight({8}), in.statistics(8)),
+                                          {3, 2, 1}, Activation::relu);
+                 return ops::linear(ops::flatten(pooled), in.weight({8, 200}));
+               }),
+      op_trial("mean pooling",
+               [](In& in) {
+                 return ops::mean_pool2d(in.activation({3, 7, 7, 16}));
+               }),
+      op_trial("embedding",
+               [](In& in) {
+                 return ops::embedding(in.ids({3, 200}, 30), in.weight({30, 16}), in.weight({200, 16}));
+               }),
+      op_trial("LSTM",
+               [=](In& in) {
+                 return ops::lstm(in.activation({4, 6, 16}), {in.weight({64, 16}, small), in.weight({64, 16}, small),
+                                                              in.weight({64}), in.weight({64})});
+               }),
+      op_trial("dropout",
+               [](In& in) {
+                 return ops::dropout(in.activation({9, 31}), {0.5F, Random(1)});
+               }),
+      op_trial("activations",
+               [](In& in) {
+                 const Variable x = in.activation({9, 31});
+                 return ops::multiply(ops::add(ops::gelu(x), ops::relu(ops::scale(x, 2))), ops::sigmoid(ops::tanh(x)));
+               }),
+      op_trial("cross-entropy",
+               [](In& in) {
+                 return ops::cross_entropy(in.activation({20, 10}), in.ids({20}, 10), 0.1F);
+               }),
+      op_trial(
+          "linear with cross-entropy",
+          [=](In& in) {
+            return ops::linear_cross_entropy(in.activation({8, 16}), in.weight({16500, 16}, small), in.ids({8}, 16500));
+          }),
+      op_trial("mean squared error",
+               [](In& in) {
+                 return ops::mean_squared_error(in.activation({20, 3}), in.values({20, 3}));
+               }),
+      {"scaling of pixels", scale_pixels},
+      update_trial<optim::Sgd>("SGD", {0.9F, 0.01F, true}),
+      update_trial<optim::Sgd>("LARS", {0.9F, 0.01F, false, 0.5F}),
+      update_trial<optim::Adam>("AdamW", {.weight_decay = 0.1F}),
+      update_trial<optim::Adam>("LAMB", {.weight_decay = 0.1F, .is_lamb = true})};
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,137 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/launch/cli/setters.hpp>
+#include <ringfuse/launch/output/own_file.hpp>
+#include <ringfuse/launch/tools/report/pages.hpp>
+#include <ringfuse/launch/tools/report/report.hpp>
+#include <ringfuse/launch/tools/study/request.hpp>
+#include <ringfuse/launch/tools/study/results.hpp>
+#include <ringfuse/launch/tools/study/slurm.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+struct ReportRequest {
+  std::vector<std::filesystem::path> sources;
+  std::string out;
+  std::vector<OtherNetwork> networks;
+};
+
+CommandLine report_command_line(ReportRequest& request) {
+  return {"ringfuse report",
+          {{"Output",
+            {{"out", "DIR", "where it goes (default: the folder itself, or for two studies ./comparison)",
+              setters::path(request.out)}}},
+           prediction_flags(request.networks)}};
+}
+
+ReportRequest parse_report_request(const std::vector<std::string>& arguments) {
+  ReportRequest request;
+  std::vector<std::string> flags;
+  for (const std::string& word : arguments) {
+    // Each of its flags takes a value.
+    const bool is_value =
+        !flags.empty() && flags.back().starts_with("--") && flags.back().find('=') == std::string::npos;
+    if (is_value || word.starts_with('-')) {
+      flags.push_back(word);
+    } else {
+      request.sources.emplace_back(parse_path(word));
+    }
+  }
+  report_command_line(request).parse(flags);
+  if (request.sources.empty() || request.sources.size() > 2)
+    throw InputError(
+        "report takes the folder of a study or of a run, or those of two studies. See ringfuse report --help");
+  return request;
+}
+
+bool is_study(const std::filesystem::path& path) {
+  return io::status_of(path).type == io::FileType::regular || io::is_there(path / study_results_name);
+}
+
+bool are_one_folder(const std::filesystem::path& first, const std::filesystem::path& second) {
+  const io::FileStatus one = io::status_of(first);
+  const io::FileStatus other = io::status_of(second);
+  return one.type == io::FileType::folder && one.device == other.device && one.inode == other.inode;
+}
+
+void require_room_for_results(const Page& page, const std::filesystem::path& folder) {
+  require_overwritable(folder / "results.csv", is_own_csv);
+  require_room_for(page, folder);
+}
+
+void write_report(const ReportRequest& request) {
+  const std::filesystem::path& source = request.sources[0];
+  const bool is_run = request.sources.size() == 1 && !is_study(source) && io::is_there(source / "run.json");
+  for (const std::filesystem::path& each : request.sources) {
+    if (is_run || is_study(each)) continue;
+    throw InputError(
+        fmt::format("{} has no {}. Name the --out of {}", each.string(),
+                    request.sources.size() == 1 ? "results.json or run.json" : "results.json",
+                    request.sources.size() == 1 ? "ringfuse scale or train" : "two runs of ringfuse scale"));
+  }
+  if (!request.networks.empty() && (is_run || request.sources.size() > 1))
+    throw InputError("a prediction needs one study. Leave --network and --latency-us out, or name a study alone");
+
+  const bool is_folder = io::status_of(source).type == io::FileType::folder;
+  const std::filesystem::path own = is_folder ? source : absolute(source).parent_path();
+  const std::filesystem::path out = !request.out.empty()         ? std::filesystem::path(request.out)
+                                    : request.sources.size() > 1 ? "comparison"
+                                                                 : own;
+  const bool is_own =
+      request.sources.size() == 1 && are_one_folder(out, own) && (is_folder || source.filename() == study_results_name);
+  if (!is_own && (io::is_there(out / study_results_name) || io::is_there(out / "run.json")))
+    throw InputError(fmt::format(
+        "{} holds another study or run, whose report will not be overwritten. Choose another --out", out.string()));
+  if (is_run) return publish(run_page(source), out);
+
+  Study study = read_study(source);
+  if (request.sources.size() > 1)
+    return publish(comparison_page(Findings(study), Findings(read_study(request.sources[1]))), out);
+  if (!request.networks.empty()) study.networks = request.networks;
+  close_ended_jobs(study, own);
+  is_own ? publish_study(study, out) : publish(study_page(Findings(study)), out);
+}
+
+}  // namespace
+
+void require_room_for_study(const Study& study, const std::filesystem::path& folder) {
+  require_room_for_results(study_page(Findings(study)), folder);
+}
+
+void publish_study(const Study& study, const std::filesystem::path& folder) {
+  const Findings findings(study);
+  const Page page = study_page(findings);
+  require_room_for_results(page, folder);
+  io::write_atomically(folder / study_results_name, results_as_json(findings));
+  io::write_atomically(folder / "results.csv", results_as_csv(findings));
+  publish(page, folder);
+}
+
+ExitStatus report(const std::vector<std::string>& arguments) {
+  const ReportRequest request = parse_report_request(arguments);
+  try {
+    write_report(request);
+  } catch (const io::StorageError& error) {
+    if (!error.is_refusal()) throw;
+    throw InputError(fmt::format("{}. Name a writable folder with --out", error.cause()));
+  }
+  return status_done;
+}
+
+std::string report_help() {
+  ReportRequest unused;
+  const std::string flags = report_command_line(unused).describe();
+  return "Writes report.html, and each of its plots in plots/.\n\n"
+         "Usage: ringfuse report STUDY          a scaling study, with the runs that have ended since\n"
+         "       ringfuse report RUN            the curves and the accounts of ringfuse train\n"
+         "       ringfuse report STUDY STUDY    a comparison\n" +
+         flags.substr(0, flags.size() - 1);
+}
+
+}  // namespace ringfuse::launch

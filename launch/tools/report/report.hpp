@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+
+#include <ringfuse/launch/jobs.hpp>
+#include <ringfuse/launch/tools/study/study.hpp>
+
+namespace ringfuse::launch {
+
+/// `ringfuse report`, which needs no MPI.
+ExitStatus report(const std::vector<std::string>& arguments);
+std::string report_help();
+
+/// Throws InputError if the next would have to overwrite a file that is not ours.
+void require_room_for_study(const Study& study, const std::filesystem::path& folder);
+
+/// Writes results.json, results.csv, report.html and plots/, and prints the table and the verdict.
+void publish_study(const Study& study, const std::filesystem::path& folder);
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,152 @@
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <sstream>
+#include <utility>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/core/io/text.hpp>
+#include <ringfuse/core/io/utf8.hpp>
+#include <ringfuse/launch/tools/study/process.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+bool is_program(const std::filesystem::path& path) {
+  try {
+    if (io::status_of(path).type != io::FileType::regular) return false;
+    return io::call_with_retries(io::Action::read, path, [&] { return access(path.c_str(), X_OK); }) == 0;
+  } catch (const InputError&) {
+    return false;  // It is not permitted.
+  }
+}
+
+std::string find_program(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  const bool has_folder = name.find('/') != std::string::npos;
+  for (const std::string& folder : io::split(has_folder || path == nullptr ? "" : path, ':')) {
+    const std::filesystem::path candidate = std::filesystem::path(folder) / name;
+    if (is_program(candidate)) return candidate;
+  }
+  throw InputError(
+      fmt::format("cannot run {}: there is no such program. Load its module, or see --launcher and --slurm", name));
+}
+
+/// POSIX has no escapes within quotes, so printf makes what cannot be shown. A line break stays, as `$()` would drop
+/// it.
+std::string shell_quoted(std::string_view word) {
+  std::string text = "'";
+  while (!word.empty()) {
+    const io::Character next = io::first_character(word);
+    const std::size_t length = next.is_printable() ? next.length : 1;
+    if (word[0] == '\'') {
+      text += R"('\'')";
+    } else if (next.is_printable() || word[0] == '\n' || word[0] == '\t') {
+      text += word.substr(0, length);
+    } else {
+      text += fmt::format(R"sh('"$(printf '\{:03o}')"')sh", static_cast<unsigned char>(word[0]));
+    }
+    word.remove_prefix(length);
+  }
+  return text + '\'';
+}
+
+}  // namespace
+
+int run_program(Words command, const io::File& output) {
+  const std::string program = find_program(command.at(0));
+  std::vector<char*> arguments(command.size() + 1);
+  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
+  const io::File nothing("/dev/null", O_RDONLY);
+  const pid_t child = fork();
+  if (child < 0) throw Error(fmt::format("cannot run {}: {}", program, io::last_system_error()));
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    dup2(nothing.descriptor(), STDIN_FILENO);
+    dup2(output.descriptor(), STDOUT_FILENO);
+    dup2(output.descriptor(), STDERR_FILENO);
+    execv(program.c_str(), arguments.data());
+    _exit(126);
+  }
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+Answer ask_program(const Words& command) {
+  const io::File output(io::File::Adopt{memfd_create("answer", MFD_CLOEXEC)}, "an answer");
+  const int status = run_program(command, output);
+  std::string text(std::max<off_t>(lseek(output.descriptor(), 0, SEEK_END), 0), '\0');
+  text.resize(std::max<ssize_t>(pread(output.descriptor(), text.data(), text.size(), 0), 0));
+  return {status, std::string(io::trimmed(text))};
+}
+
+std::string shell_line(const Words& words) {
+  Words quoted;
+  for (const std::string& word : words) {
+    const auto is_plain = [](unsigned char letter) {
+      return std::isalnum(letter) != 0 ||
+             std::string_view("-_./:,=+@").find(static_cast<char>(letter)) != std::string_view::npos;
+    };
+    // In the first word, an equals sign would assign, and at the start of any it is a path to zsh.
+    const bool assigns = quoted.empty() ? word.find('=') != std::string::npos : word.starts_with('=');
+    if (!word.empty() && !assigns && std::ranges::all_of(word, is_plain)) {
+      quoted.push_back(word);
+    } else {
+      quoted.push_back(shell_quoted(word));
+    }
+  }
+  return fmt::format("{}", fmt::join(quoted, " "));
+}
+
+Words split_words(const std::string& text) {
+  Words words;
+  bool is_between = true;
+  char quote = '\0';
+  for (std::size_t place = 0; place < text.size(); ++place) {
+    const char letter = text[place];
+    if (quote == '\0' && std::isspace(static_cast<unsigned char>(letter)) != 0) {
+      is_between = true;
+      continue;
+    }
+    if (std::exchange(is_between, false)) words.emplace_back();
+    if (letter == '\\' && quote != '\'' && place + 1 < text.size()) {
+      words.back() += text[++place];
+    } else if (quote == '\0' ? letter == '\'' || letter == '"' : letter == quote) {
+      quote = quote == '\0' ? letter : '\0';
+    } else {
+      words.back() += letter;
+    }
+  }
+  if (quote != '\0' || words.empty()) throw InputError("expected words as for a shell, with every quote closed");
+  return words;
+}
+
+std::string reason_in(const std::string& output) {
+  constexpr std::string_view ours = "ringfuse: error: ";
+  Words telling;
+  Words others;
+  std::istringstream lines(output);
+  for (std::string line; std::getline(lines, line);) {
+    if (const std::size_t start = line.find(ours); start != std::string::npos)
+      return line.substr(start + ours.size(), 600);
+    if (line.find_first_not_of("-* \r") == std::string::npos || line.starts_with("ringfuse: warning")) continue;
+    const bool tells = line.find("error: ") != std::string::npos || line.find("exited on signal") != std::string::npos;
+    Words& kind = tells ? telling : others;
+    if (kind.size() < 3) kind.emplace_back(io::trimmed(line).substr(0, 200));
+  }
+  return fmt::format("{}", fmt::join(telling.empty() ? others : telling, " "));
+}
+
+}  // namespace ringfuse::launch

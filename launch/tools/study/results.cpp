@@ -1,0 +1,144 @@
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/core/io/utf8.hpp>
+#include <ringfuse/launch/output/versioned_json.hpp>
+#include <ringfuse/launch/tools/study/resolved_path.hpp>
+#include <ringfuse/launch/tools/study/results.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+bool is_sound_study(const Study& study) {
+  const auto is_count = [](std::int64_t count) { return count >= 1 && count <= 2'000'000'000; };
+  const auto is_sound = [&](const Point& point) {
+    return is_count(point.ranks) && is_count(point.global_batch) &&
+           std::ranges::all_of(point.runs, [&](const Measurement& run) {
+             return run.is_sound() && std::ssize(run.ranks) == point.ranks;
+           });
+  };
+  return is_count(study.batch_size) && is_count(study.global_batch) && is_count(study.repeats) &&
+         !study.scalings.empty() &&
+         std::ranges::all_of(study.scalings,
+                             [](const std::string& each) { return each == "weak" || each == "strong"; }) &&
+         std::ranges::all_of(study.points, is_sound);
+}
+
+/// A line of results.csv, and of the table in results.json. What is not measured is null.
+json::Tree result_row(const Findings& findings, const Series& series, const Row& row) {
+  const Measurement* run = row.typical;
+  json::Tree tree{{"model", io::as_utf8(findings.study.flag("model"))},
+                  {"data", io::as_utf8(findings.study.flag("data"))},
+                  {"scaling", series.scaling},
+                  {"amp", run != nullptr ? run->amp : series.setting.amp},
+                  {"wire", run != nullptr ? run->wire : series.setting.wire},
+                  {"fusion_mib", series.setting.fusion_mib},
+                  {"ranks", row.point->ranks},
+                  {"nodes", run != nullptr ? json::Tree(run->nodes) : json::Tree()},
+                  {"global_batch", row.point->global_batch},
+                  {"status", row.status()},
+                  {"repeats", row.point->runs.size()}};
+  const auto add = [&](const std::string& name, double value) {
+    tree[name] = run != nullptr ? json::Tree(value) : json::Tree();
+  };
+  const StepBreakdown mean = run != nullptr ? run->mean() : StepBreakdown();
+  add("samples_per_s", run != nullptr ? run->samples_per_s() : 0);
+  add("step_ms", 1000 * mean.sum());
+  add("speedup", row.speedup);
+  add("efficiency", row.efficiency);
+  add("efficiency_min", row.least_efficiency);
+  add("efficiency_max", row.most_efficiency);
+  StepBreakdown::fields(mean,
+                        [&](const char* name, double seconds) { add(fmt::format("{}_ms", name), 1000 * seconds); });
+  StepBreakdown::fields(row.lost, [&](const char* name, double share) { add(fmt::format("lost_to_{}", name), share); });
+  add("rank_hours_per_million_samples", run != nullptr ? row.rank_hours_per_million_samples() : 0);
+  tree["failure"] = io::as_utf8(row.point->failure);
+  return tree;
+}
+
+json::Tree result_rows(const Findings& findings) {
+  json::Tree rows = json::Tree::array();
+  for (const Series& series : findings.series) {
+    for (const Row& row : series.rows) rows.push_back(result_row(findings, series, row));
+  }
+  return rows;
+}
+
+}  // namespace
+
+std::filesystem::path measurement_path(const std::filesystem::path& folder, const Point& point, std::int64_t repeat) {
+  return folder / "runs" / fmt::format("{}-run{}.json", point.key(), repeat);
+}
+
+bool collect_runs(const std::filesystem::path& folder, Point& point) {
+  const std::size_t before = point.runs.size();
+  while (io::is_there(measurement_path(folder, point, std::ssize(point.runs) + 1))) {
+    const std::filesystem::path path = measurement_path(folder, point, std::ssize(point.runs) + 1);
+    Measurement run = read_measurement(path);
+    if (std::ssize(run.ranks) != point.ranks) {
+      point.failure = fmt::format("the launcher started {}, not {}. Leave the count out of --launcher and --sbatch",
+                                  counted(std::ssize(run.ranks), "rank"), point.ranks);
+      io::remove_file(path);
+      break;
+    }
+    point.runs.push_back(std::move(run));
+    point.failure.clear();
+  }
+  return point.runs.size() > before;
+}
+
+Study read_study(const std::filesystem::path& path) {
+  const std::filesystem::path file =
+      io::status_of(path).type == io::FileType::folder ? path / study_results_name : path;
+  const std::filesystem::path folder = resolved_path(file).parent_path();
+  auto study = json::read<Study>(file, study_format_version, is_sound_study);
+  study.name = file.filename() == study_results_name ? folder.filename() : file.stem();
+  if (file.filename() != study_results_name) return study;
+  for (Point& point : study.points) collect_runs(folder, point);
+  return study;
+}
+
+std::string results_as_json(const Findings& findings) {
+  json::Tree tree{{"verdicts", json::encode(findings.verdicts)},
+                  {"table", result_rows(findings)},
+                  {"projections", json::encode(findings.projections)},
+                  {"rank_hours_spent", rank_hours_spent(findings.study)}};
+  tree.update(json::encode(findings.study));
+  return json::page(study_format_version, tree, 1);
+}
+
+std::string csv_text(std::string text) {
+  if (std::string_view("=+-@\t\r").find(text.empty() ? 'a' : text[0]) != std::string_view::npos) text.insert(0, "'");
+  if (text.find_first_of("\",;\t\r\n") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
+}
+
+std::string results_as_csv(const Findings& findings) {
+  std::string text;
+  for (const json::Tree& row : result_rows(findings)) {
+    std::vector<std::string> names;
+    std::vector<std::string> cells;
+    for (const auto& [name, value] : row.items()) {
+      names.push_back(name);
+      cells.push_back(value.is_string()         ? csv_text(io::printable_lines(value.get<std::string>()))
+                      : value.is_number_float() ? fmt::format("{:.6g}", value.get<double>())
+                      : value.is_null()         ? ""
+                                                : value.dump());
+    }
+    if (text.empty()) text = fmt::format("{}\n", fmt::join(names, ","));
+    text += fmt::format("{}\n", fmt::join(cells, ","));
+  }
+  return text;
+}
+
+bool is_own_csv(std::string_view start) {
+  const std::string_view heading = start.substr(0, start.find('\n'));
+  return heading.starts_with("model,data,scaling,amp,wire,fusion_mib,ranks,nodes,global_batch,status,repeats,") &&
+         heading.ends_with(",rank_hours_per_million_samples,failure");
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,225 @@
+#include <algorithm>
+#include <chrono>
+#include <set>
+#include <thread>
+#include <utility>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/core/io/text.hpp>
+#include <ringfuse/core/io/utf8.hpp>
+#include <ringfuse/core/stopwatch.hpp>
+#include <ringfuse/launch/output/folder_lock.hpp>
+#include <ringfuse/launch/output/terminal.hpp>
+#include <ringfuse/launch/tools/report/report.hpp>
+#include <ringfuse/launch/tools/study/plan.hpp>
+#include <ringfuse/launch/tools/study/point_log.hpp>
+#include <ringfuse/launch/tools/study/resolved_path.hpp>
+#include <ringfuse/launch/tools/study/results.hpp>
+#include <ringfuse/launch/tools/study/scale.hpp>
+#include <ringfuse/launch/tools/study/slurm.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+bool holds_anything(const std::filesystem::path& path) {
+  const io::FileStatus status = io::link_status_of(path);
+  if (status.type == io::FileType::none) return false;
+  if (io::status_of(path).type == io::FileType::folder) return !io::list_folder(path).empty();
+  return status.size > 0;
+}
+
+Study study_in(const std::filesystem::path& folder) {
+  if (io::is_there(folder / study_results_name)) return read_study(folder);
+  for (const char* name : {study_results_name, "results.csv", "report.html", "runs", "plots", "run.json"}) {
+    if (!holds_anything(folder / name)) continue;
+    throw InputError(fmt::format("{} is not from a study, and will not be overwritten. Choose another --out",
+                                 (folder / name).string()));
+  }
+  return {.name = resolved_path(folder / study_results_name).parent_path().filename()};
+}
+
+class StudyRunner {
+ public:
+  StudyRunner(Study& study, const ScaleRequest& request) : study_(study), request_(request), folder_(request.out) {
+    for (Point& point : study.points) {
+      if (is_asked_for(study, point, request) && lacks_runs(point)) open_.push_back(&point);
+    }
+  }
+
+  void describe() const {
+    for (const Point* point : open_) {
+      if (request_.uses_slurm) {
+        print_line(fmt::format("{}\n{}", shell_line(sbatch_command_of(*point, request_)),
+                               batch_script_of(study_, *point, request_)));
+        continue;
+      }
+      for (std::int64_t repeat = std::ssize(point->runs) + 1; repeat <= study_.repeats; ++repeat)
+        print_line(shell_line(command_for(*point, repeat)));
+    }
+    print_line(fmt::format("# {} of {} to measure", open_.size(), counted(std::ssize(study_.points), "point")));
+  }
+
+  /// The points take turns, so that a machine which slows down harms all alike.
+  void run_here() {
+    if (std::ranges::any_of(open_, [](const Point* point) { return !point->job.empty(); }))
+      throw InputError(fmt::format("{} has jobs in SLURM's queue. Add --slurm, or choose another --out", request_.out));
+    for (Point* point : open_) point->failure.clear();
+    save();
+    for (std::int64_t repeat = 1; repeat <= study_.repeats; ++repeat) {
+      for (Point* point : open_) {
+        if (point->failure.empty() && std::ssize(point->runs) < repeat) run_once(*point, repeat);
+      }
+    }
+  }
+
+  void submit() {
+    save();  // Without results.json, what follows in runs/ would not pass for a study's.
+    note_ended_jobs();
+    for (Point* point : open_) {
+      if (!point->job.empty() || !lacks_runs(*point)) continue;
+      note_launcher(study_, request_);
+      submit_point(study_, *point, request_);
+      point->job.empty() ? tell(*point) : print_line(fmt::format("{}: submitted as job {}", point->key(), point->job));
+      save();
+    }
+  }
+
+  void wait_for_jobs() {
+    if (waiting() > 0)
+      print_line(fmt::format("waiting for {}. They go on without this command, which can be run again",
+                             counted(waiting(), "job")));
+    for (const Stopwatch stopwatch; waiting() > 0;) {
+      // Ever less often, since a site's controller serves everyone.
+      std::this_thread::sleep_for(std::chrono::duration<double>(std::clamp(stopwatch.seconds() / 10, 0.5, 30.0)));
+      note_ended_jobs();
+    }
+  }
+
+  std::int64_t waiting() const {
+    return std::ranges::count_if(open_, [](const Point* point) { return !point->job.empty(); });
+  }
+
+  ExitStatus status() const {
+    const auto failed =
+        std::ranges::count_if(open_, [](const Point* point) { return !point->failure.empty() && point->job.empty(); });
+    return failed == 0                                          ? status_done
+           : study_.any_run() == nullptr && refusals_ == failed ? status_bad_input
+                                                                : status_failure;
+  }
+
+ private:
+  bool lacks_runs(const Point& point) const { return std::ssize(point.runs) < study_.repeats; }
+  void save() const { io::write_atomically(folder_ / study_results_name, results_as_json(Findings(study_))); }
+
+  Words command_for(const Point& point, std::int64_t repeat) const {
+    Words command = run_command_of(study_, point, request_);
+    command.push_back(absolute(measurement_path(folder_, point, repeat)));
+    return command;
+  }
+
+  void tell(const Point& point) const {
+    if (!point.failure.empty())
+      return print_line(io::printable(fmt::format("{}: failed: {}", point.key(), point.failure)));
+    print_line(fmt::format("{}: run {} of {}, {:.0f} samples/s", point.key(), point.runs.size(), study_.repeats,
+                           point.runs.back().samples_per_s()));
+  }
+
+  /// Null if it cannot be written.
+  std::unique_ptr<io::File> open_log(const Point& point) const {
+    try {
+      return std::make_unique<io::File>(start_log(folder_, point), O_WRONLY | O_APPEND);
+    } catch (const io::StorageError& error) {
+      print_warning(error.cause() + ". The run goes on without its log");
+      return nullptr;
+    }
+  }
+
+  void run_once(Point& point, std::int64_t repeat) {
+    note_launcher(study_, request_);
+    const std::unique_ptr<io::File> log = open_log(point);
+    const Words command = command_for(point, repeat);
+    const auto [status, output] = log ? Answer{run_program(command, *log), ""} : ask_program(command);
+    if (!collect_runs(folder_, point) && point.failure.empty()) {
+      const std::string reason = reason_in(log ? read_log(folder_, point) : output);
+      point.failure =
+          fmt::format("{} (status {})", reason.empty() ? "it left neither a result nor a message" : reason, status);
+      if (status == status_bad_input) ++refusals_;
+    }
+    tell(point);
+    save();
+  }
+
+  void note_ended_jobs() {
+    if (waiting() == 0) return;
+    const auto live = live_jobs();
+    if (!live && !std::exchange(has_warned_, true))
+      print_warning("squeue does not answer. It is asked again; Ctrl-C loses nothing");
+    for (Point* point : open_) {
+      if (!live || point->job.empty()) continue;
+      const auto job = live->find(point->job);
+      if (job != live->end() && !never_starts(job->second)) {
+        const bool is_news = !io::is_among(job->second, {"None", "Dependency"}) && told_.insert(*job).second;
+        if (is_news)
+          print_line(io::printable(fmt::format("{}: job {} waits ({})", point->key(), job->first, job->second)));
+        continue;
+      }
+      job == live->end() ? close_job(folder_, *point, study_.repeats) : withdraw_job(*point, job->second);
+      tell(*point);
+      save();
+    }
+  }
+
+  Study& study_;
+  const ScaleRequest& request_;
+  std::filesystem::path folder_;
+  std::vector<Point*> open_;
+  std::set<std::pair<std::string, std::string>> told_;  ///< Jobs, and why they wait.
+  std::int64_t refusals_ = 0;
+  bool has_warned_ = false;
+};
+
+std::unique_ptr<FolderLock> lock_study(const std::filesystem::path& folder) {
+  try {
+    io::create_folders(folder / "runs");
+    return std::make_unique<FolderLock>(folder, FolderLock::Timing());
+  } catch (const io::StorageError& error) {
+    if (!error.is_refusal()) throw;
+    throw InputError(
+        fmt::format("--out {} is not a writable folder ({}). Choose another", folder.string(), error.cause()));
+  }
+}
+
+}  // namespace
+
+ExitStatus scale(const std::vector<std::string>& arguments, const Registry& registry) {
+  const ScaleRequest request = parse_scale_request(arguments, registry);
+  Study study = study_in(request.out);
+  const std::unique_ptr<FolderLock> lock = request.is_dry ? nullptr : lock_study(request.out);
+  extend_study(study, request);
+  StudyRunner runner(study, request);
+  if (request.is_dry) {
+    runner.describe();
+    return status_done;
+  }
+  require_room_for_study(study, request.out);
+  if (study.threads > 0)
+    print_line(
+        fmt::format("on CPUs, a rank has {} at every point; --threads sets that", counted(study.threads, "thread")));
+  request.uses_slurm ? runner.submit() : runner.run_here();
+  if (!request.leaves_early) runner.wait_for_jobs();
+  publish_study(study, request.out);
+  const ExitStatus status = runner.status();
+  if (status != status_done) {
+    print_error(
+        fmt::format("not every point could be measured; the reasons are above, and the logs in {}. The same command "
+                    "tries those again",
+                    (std::filesystem::path(request.out) / "runs").string()));
+  }
+  return status;
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <ringfuse/launch/jobs.hpp>
+#include <ringfuse/launch/tools/study/request.hpp>
+
+namespace ringfuse::launch {
+
+/// `ringfuse scale`, which starts jobs but is none.
+ExitStatus scale(const std::vector<std::string>& arguments, const Registry& registry);
+
+}  // namespace ringfuse::launch

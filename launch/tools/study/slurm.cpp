@@ -1,0 +1,132 @@
+#include <algorithm>
+#include <sstream>
+#include <utility>
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/file.hpp>
+#include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/core/io/text.hpp>
+#include <ringfuse/core/shape.hpp>
+#include <ringfuse/launch/output/own_file.hpp>
+#include <ringfuse/launch/tools/study/plan.hpp>
+#include <ringfuse/launch/tools/study/point_log.hpp>
+#include <ringfuse/launch/tools/study/resolved_path.hpp>
+#include <ringfuse/launch/tools/study/results.hpp>
+#include <ringfuse/launch/tools/study/slurm.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+std::filesystem::path script_path(const ScaleRequest& request, const Point& point) {
+  return std::filesystem::absolute(request.out) / "runs" / (point.key() + ".sbatch");
+}
+
+bool is_own_script(std::string_view start) {
+  return start.starts_with("#!/bin/sh\n#SBATCH --job-name=ringfuse-scale-");
+}
+
+}  // namespace
+
+std::string batch_script_of(const Study& study, const Point& point, const ScaleRequest& request) {
+  // No text of the user's goes into a directive or a comment, where quoting would not hold.
+  const std::string folder = resolved_path(request.out);
+  Words directives{
+      fmt::format("job-name=ringfuse-scale-{:.8}", io::Fingerprint().add(std::as_bytes(std::span(folder))).text()),
+      fmt::format("ntasks={}", point.ranks), "output=" + next_log_path(request.out, point).filename().string(),
+      "open-mode=append", "time=15"};
+  const std::int64_t per_node = std::min(study.ranks_per_node, point.ranks);
+  if (per_node > 0)
+    directives.push_back(fmt::format("nodes={} --ntasks-per-node={}", divide_up(point.ranks, per_node), per_node));
+  if (request.gpus_per_node > 0)
+    directives.push_back(fmt::format("gpus-per-node={}", std::min(request.gpus_per_node, per_node)));
+  if (!request.runs_side_by_side) directives.emplace_back("dependency=singleton");
+
+  std::string script = "#!/bin/sh\n";
+  for (const std::string& directive : directives) script += fmt::format("#SBATCH --{}\n", directive);
+  script +=
+      fmt::format(R"(set -e
+cd {}
+export SRUN_CPUS_PER_TASK="${{SLURM_CPUS_PER_TASK:-1}}" SLURM_EXPORT_ENV=ALL
+measure() {{
+  test -e "$1" || {} "$1"
+}}
+)",
+                  shell_line({std::filesystem::current_path()}), shell_line(run_command_of(study, point, request)));
+  for (std::int64_t repeat = std::ssize(point.runs) + 1; repeat <= study.repeats; ++repeat)
+    script += shell_line({"measure", measurement_path(folder, point, repeat)}) + '\n';
+  return script;
+}
+
+Words sbatch_command_of(const Point& point, const ScaleRequest& request) {
+  Words words{"sbatch", "--parsable", "--chdir=" + script_path(request, point).parent_path().string()};
+  words.insert(words.end(), request.sbatch.begin(), request.sbatch.end());
+  words.push_back(script_path(request, point));
+  return words;
+}
+
+void submit_point(const Study& study, Point& point, const ScaleRequest& request) {
+  require_overwritable(script_path(request, point), is_own_script);
+  io::write_atomically(script_path(request, point), batch_script_of(study, point, request));
+  start_log(request.out, point);
+  const Answer answer = ask_program(sbatch_command_of(point, request));
+  // A site's filter may print lines of its own, and a federation adds ";cluster".
+  for (const std::string& line : io::split(answer.text, '\n')) {
+    const std::string id = line.substr(0, line.find(';'));
+    if (answer.status == 0 && !id.empty() && id.find_first_not_of("0123456789") == std::string::npos) point.job = id;
+  }
+  if (point.job.empty()) point.failure = fmt::format("it could not be submitted: {}", reason_in(answer.text));
+}
+
+std::optional<std::map<std::string, std::string>> live_jobs() {
+  const Answer answer =
+      ask_program({"squeue", "--noheader", "--all", fmt::format("--user={}", getuid()), "--format=%A %r"});
+  if (answer.status != 0) return std::nullopt;
+  std::map<std::string, std::string> jobs;
+  std::istringstream lines(answer.text);
+  for (std::string id, reason; lines >> id && std::getline(lines, reason);) jobs[id] = io::trimmed(reason);
+  return jobs;
+}
+
+bool never_starts(const std::string& reason) {
+  return reason.find("PerJob") != std::string::npos || reason.starts_with("QOSMin") ||
+         io::is_among(
+             reason, {"PartitionNodeLimit", "PartitionTimeLimit", "PartitionConfig", "BadConstraints", "InvalidAccount",
+                      "InvalidQOS", "AccountNotAllowed", "QOSNotAllowed", "DependencyNeverSatisfied"});
+}
+
+void withdraw_job(Point& point, const std::string& reason) {
+  const std::string job = std::exchange(point.job, "");
+  const bool is_cancelled = ask_program({"scancel", "--", job}).status == 0;
+  point.failure = fmt::format("SLURM will not start job {} ({}), {}. Ask for less, or for another partition", job,
+                              reason, is_cancelled ? "so it was cancelled" : "and could not cancel it");
+}
+
+void close_ended_jobs(Study& study, const std::filesystem::path& folder) {
+  if (std::ranges::all_of(study.points, [](const Point& point) { return point.job.empty(); })) return;
+  try {
+    const auto live = live_jobs();
+    for (Point& point : study.points) {
+      if (live && !point.job.empty() && !live->contains(point.job)) close_job(folder, point, study.repeats);
+    }
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): away from the cluster, they stay queued.
+  }
+}
+
+void close_job(const std::filesystem::path& folder, Point& point, std::int64_t repeats) {
+  point.failure.clear();
+  collect_runs(folder, point);
+  const std::string job = std::exchange(point.job, "");
+  if (std::ssize(point.runs) >= repeats || !point.failure.empty()) return;
+  const std::string log = read_log(folder, point);
+  if (log.find("error") != std::string::npos) {
+    point.failure = fmt::format("{} (job {})", reason_in(log), job);
+  } else if (point.runs.empty()) {
+    point.failure = fmt::format("job {} ended without a result{}", job,
+                                log.empty() ? " or a log; it may have been cancelled" : ": " + reason_in(log));
+  }
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <ringfuse/launch/profile/measurement.hpp>
+
+// A scaling study as it was asked for and measured. All else is worked out from this.
+
+namespace ringfuse::launch {
+
+/// What a study may sweep besides the size of the job. Each is a flag's value, or empty for its default.
+struct Setting {
+  std::string amp;
+  std::string wire;
+  std::string fusion_mib;
+
+  bool operator==(const Setting&) const = default;
+
+  /// As in {"--amp", "bf16"}.
+  std::vector<std::string> flags() const;
+
+  /// As in "--amp bf16 --wire fp16", or "defaults".
+  std::string label() const;
+
+  static void fields(auto& self, const auto& visit) {
+    visit("amp", self.amp);
+    visit("wire", self.wire);
+    visit("fusion_mib", self.fusion_mib);
+  }
+};
+
+struct Point {
+  Setting setting;
+  std::int64_t ranks = 1;
+  std::int64_t global_batch = 1;
+  std::vector<Measurement> runs;
+  std::string failure;  ///< Of the latest try at a run.
+  std::string job;      ///< The id of a SLURM job that is not known to have ended.
+
+  /// Its files are called so.
+  std::string key() const;
+
+  static void fields(auto& self, const auto& visit) {
+    visit("setting", self.setting);
+    visit("ranks", self.ranks);
+    visit("global_batch", self.global_batch);
+    visit("failure", self.failure);
+    visit("slurm_job", self.job);
+    visit("runs", self.runs);
+  }
+};
+
+struct GivenFlag {
+  std::string name;
+  std::string value;
+
+  static void fields(auto& self, const auto& visit) {
+    visit("name", self.name);
+    visit("value", self.value);
+  }
+};
+
+/// A network to predict for. A figure of 0 is as measured.
+struct OtherNetwork {
+  double bits_per_s = 0;
+  double latency = 0;
+
+  static void fields(auto& self, const auto& visit) {
+    visit("bits_per_s", self.bits_per_s);
+    visit("latency_s", self.latency);
+  }
+};
+
+struct Study {
+  std::string name;                 ///< Of its folder. It is not stored.
+  std::vector<GivenFlag> flags;     ///< Those that all runs share, by name.
+  std::int64_t batch_size = 0;      ///< For each rank, in weak scaling.
+  std::int64_t global_batch = 0;    ///< In strong scaling.
+  std::int64_t ranks_per_node = 0;  ///< 0 leaves it to the launcher.
+  std::int64_t threads = 0;         ///< Chosen for all points alike; 0 if that is not needed.
+  std::int64_t repeats = 0;
+  std::vector<std::string> launchers;  ///< Each way in which runs were started.
+  std::vector<std::string> scalings;   ///< "weak", "strong" or both.
+  std::vector<OtherNetwork> networks;
+  std::vector<Point> points;
+
+  std::int64_t global_batch_for(const std::string& scaling, std::int64_t ranks) const {
+    return scaling == "weak" ? batch_size * ranks : global_batch;
+  }
+
+  /// Empty if it was not given.
+  std::string flag(std::string_view flag_name) const;
+
+  /// Null if nothing is measured yet.
+  const Measurement* any_run() const;
+
+  static void fields(auto& self, const auto& visit) {
+    visit("flags", self.flags);
+    visit("batch_size", self.batch_size);
+    visit("global_batch", self.global_batch);
+    visit("ranks_per_node", self.ranks_per_node);
+    visit("threads", self.threads);
+    visit("repeats", self.repeats);
+    visit("launchers", self.launchers);
+    visit("scalings", self.scalings);
+    visit("networks", self.networks);
+    visit("points", self.points);
+  }
+};
+
+/// As in "1 rank" and "4,096 ranks".
+std::string counted(std::int64_t count, std::string_view noun);
+std::string with_commas(std::int64_t count);
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,114 @@
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <ringfuse/launch/checkpoint/writer.hpp>
+#include <ringfuse/launch/train/checkpointer.hpp>
+#include <ringfuse/models/weights.hpp>
+
+namespace ringfuse::launch {
+
+Checkpointer::Checkpointer(comm::World& world, const Options& options, const Workload& workload,
+                           const TrainingPlan& plan, const optim::DistributedOptimizer& optimizer, RunFolder* folder,
+                           Progress& progress)
+    : world_(world),
+      options_(options),
+      flags_(options.checkpoints),
+      plan_(plan),
+      model_(*workload.model),
+      optimizer_(optimizer),
+      progress_(progress) {
+  world.require_same({{"--no-checkpoints", fmt::to_string(flags_.is_off)},
+                      {"--checkpoint-every", fmt::to_string(flags_.every_steps)}});
+  world.together([&] {
+    if (folder == nullptr || flags_.is_off) return;
+    writer_ = std::make_unique<CheckpointWriter>(
+        *folder, model_, optimizer,
+        models::complete_metadata(*options.model, workload.blueprint.size, workload.metadata),
+        plan.statistics_differ ? std::optional(world.size()) : std::nullopt);
+    constexpr double slow_disk_bytes_per_s = 100e6;
+    seconds_per_save_ = static_cast<double>(writer_->bytes()) / slow_disk_bytes_per_s;
+  });
+}
+
+Checkpointer::~Checkpointer() = default;
+
+bool Checkpointer::asks_for_one() {
+  if (!writer_ || flags_.every_minutes == 0 || since_last_.seconds() < 60 * flags_.every_minutes) return false;
+  if (writer_->is_busy()) return false;
+  since_last_ = {};
+  return true;
+}
+
+Manifest Checkpointer::describe(const RunTotals& own) {
+  const std::int64_t step = optimizer_.counters().steps;
+  return {.settings = plan_.identity,
+          .ranks = world_.size(),
+          .device = model_.parameters().front().parameter->value().device().kind(),
+          .global_batch = plan_.sampler.global_batch,
+          .batch_size = options_.batch_size.value_or(0),
+          .seed = options_.seed,
+          .epoch = plan_.sampler.epoch_of(step) + 1,
+          .next_sample = plan_.sampler.places(step).begin,
+          .counters = optimizer_.counters(),
+          .totals = reduce_totals(world_, own),
+          .ranges = optimizer_.gradient_ranges()};
+}
+
+void Checkpointer::save(const RunTotals& own) {
+  if (flags_.is_off) return;
+  const Stopwatch stopwatch;
+  world_.activity().enter("the save");
+  Manifest manifest = describe(own);
+  RankStatistics statistics(world_, model_, plan_.statistics_differ);
+  if (!writer_) return;
+  collect(/*waits=*/true);
+  writer_->start(std::move(manifest), std::move(statistics));
+  if (flags_.blocks) collect(/*waits=*/true);
+  since_last_ = {};
+  seconds_waited_ += stopwatch.seconds();
+}
+
+bool Checkpointer::is_saving() const { return writer_ && writer_->is_busy(); }
+
+void Checkpointer::before_update() {
+  const Stopwatch stopwatch;
+  {
+    const comm::Activity::Scope waiting = world_.activity().wait_for_device();
+    writer_->wait_for_copy();
+  }
+  collect(/*waits=*/false);
+  seconds_waited_ += stopwatch.seconds();
+}
+
+void Checkpointer::collect(bool waits) {
+  if (!writer_ || !writer_->is_busy() || (!waits && !writer_->is_done())) return;
+  const comm::Activity::Scope saving = world_.activity().take_long("the save");
+  const CheckpointWriter::Result result = writer_->collect();
+  if (result.failure.empty()) {
+    seconds_per_save_ = saved_++ == 0 ? result.seconds : std::max(seconds_per_save_, result.seconds);
+  } else if ((failure_.empty() || since_warning_.seconds() > 300) && !is_finishing_) {
+    // The disk may work again for the next one.
+    progress_.warn(fmt::format("no checkpoint of step {}: {}; training goes on, and the earlier ones are whole",
+                               result.step, result.failure));
+    since_warning_ = {};
+  }
+  if (!result.warning.empty()) progress_.warn(result.warning);
+  failure_ = result.failure;
+}
+
+std::string Checkpointer::finish() {
+  const Stopwatch stopwatch;
+  is_finishing_ = true;
+  world_.together([&] { collect(/*waits=*/true); });
+  seconds_waited_ += stopwatch.seconds();
+  return world_.broadcast(failure_, 0);
+}
+
+void Checkpointer::add_fields(Record& summary) const {
+  summary.emplace_back("checkpoints", saved_);
+  summary.emplace_back("checkpoint_wait_s", std::round(1000 * seconds_waited_) / 1000);
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,123 @@
+#include <fmt/format.h>
+
+#include <ringfuse/core/io/encoding.hpp>
+#include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/launch/checkpoint/batch_norm_statistics.hpp>
+#include <ringfuse/launch/checkpoint/settings_change.hpp>
+#include <ringfuse/launch/checkpoint/trained_tensors.hpp>
+#include <ringfuse/launch/train/resume.hpp>
+#include <ringfuse/models/weights.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+void announce_resumption(Progress& progress, const Checkpoint& checkpoint, const TrainingPlan& plan) {
+  const Manifest& manifest = checkpoint.manifest;
+  progress.say(fmt::format("resuming from {}: {} of {} steps are done", checkpoint.path.string(), manifest.step(),
+                           plan.steps()));
+  const SettingsChange change(manifest.settings, plan.identity);
+  if (change.lengthens()) {
+    progress.say(
+        fmt::format("the run is now {} steps long, not {}, and its schedule follows the new length: the next learning "
+                    "rate is {:.3g}",
+                    plan.steps(), change.earlier(length_setting), plan.schedule.rate_at(manifest.step())));
+  }
+  if (change.changes(rate_setting))
+    progress.say(
+        fmt::format("the learning rate is now {:g}, not {}", plan.schedule.peak, change.earlier(rate_setting)));
+  if (manifest.ranks != plan.sampler.ranks) {
+    progress.say(
+        fmt::format("the rank count is now {}, not {}. The global batch stays {}, so a rank takes up to {} samples",
+                    plan.sampler.ranks, manifest.ranks, plan.sampler.global_batch,
+                    divide_up(plan.sampler.global_batch, plan.sampler.ranks)));
+  }
+  if (change.changes(batch_norm_ranks_setting)) {
+    progress.warn(
+        "without --sync-bn, batch norm now pools other samples than before, so the result will differ from that of an "
+        "undisturbed run");
+  }
+}
+
+}  // namespace
+
+Options keep_global_batch(comm::World& world, Options options) {
+  std::int64_t kept = 0;
+  world.together([&] {
+    if (world.rank() != 0 || !options.batch_size || options.out.empty()) return;
+    const comm::Activity::Scope reading = world.activity().take_long("the opening of --out");
+    const std::optional<Manifest> manifest = CheckpointStore(options.out).newest_manifest();
+    if (!manifest || manifest->batch_size != *options.batch_size) return;
+    // A finished run is no answer to a command that asks for another global batch.
+    const bool is_finished = io::is_there(std::filesystem::path(options.out) / summary_name);
+    if (!is_finished || manifest->ranks == world.size()) kept = manifest->global_batch;
+  });
+  world.broadcast(std::as_writable_bytes(std::span(&kept, 1)), 0);
+  if (kept > 0) options.kept_global_batch = kept;
+  return options;
+}
+
+io::Metadata earlier_metadata(comm::World& world, const Options& options) {
+  // Nothing about tokens is judged from the data, and their checkpoints are the large ones.
+  if (options.model->reads_tokens() || options.registry->has_own_data()) return {};
+  std::vector<std::string> texts;
+  world.together([&] {
+    if (world.rank() != 0 || options.out.empty()) return;
+    const comm::Activity::Scope reading = world.activity().take_long("the opening of --out");
+    try {
+      const std::optional<Checkpoint> newest = CheckpointStore(options.out).find_newest().intact;
+      const io::SafetensorsFile weights = newest
+                                              ? open_file(*newest, checkpoint_weights_name)
+                                              : io::SafetensorsFile(std::filesystem::path(options.out) / weights_name);
+      if (!weights.metadata().contains(models::weights_format_key)) return;
+      for (const auto& [key, value] : weights.metadata()) texts.insert(texts.end(), {key, value});
+    } catch (const io::StorageError&) {
+      throw;
+    } catch (const Error&) {
+      return;  // There are none, or opening the folder will say what is wrong.
+    }
+  });
+  texts = io::decode<std::vector<std::string>>(world.broadcast(io::encode(texts), 0));
+  io::Metadata metadata;
+  for (std::size_t key = 0; key < texts.size(); key += 2) metadata.emplace(texts[key], texts[key + 1]);
+  return metadata;
+}
+
+RunTotals resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& plan, const models::Module& model,
+                     optim::DistributedOptimizer& optimizer, Progress& progress) {
+  world.activity().enter("the resumption");
+  const StartingPoint start = folder != nullptr ? folder->take_starting_point() : StartingPoint();
+  const CheckpointStore::Search& search = start.search;
+  const Checkpoint* checkpoint = search.intact ? &*search.intact : nullptr;
+  const std::string text = world.broadcast(checkpoint != nullptr ? to_json(checkpoint->manifest) : "", 0);
+  const Manifest manifest = text.empty() ? Manifest() : parse_manifest(text, "rank 0's checkpoint");
+  if (manifest.step() > 0) {
+    restore_tensors(world, weights_of(model), checkpoint, checkpoint_weights_name);
+    restore_tensors(world, state_of(optimizer, model), checkpoint, checkpoint_optimizer_name);
+    restore_statistics(world, model, checkpoint, plan.statistics_differ && manifest.ranks == world.size());
+    optimizer.resume(manifest.counters, manifest.ranges);
+  }
+
+  world.together([&] {
+    if (folder == nullptr) return;
+    const comm::Activity::Scope reading = world.activity().take_long("the resumption");
+    for (const auto& [path, reason] : search.passed_over) {
+      progress.warn(fmt::format("{} is damaged, and is passed over: {}. It is now called {}", path.string(), reason,
+                                folder->checkpoints().set_aside(path, "damaged").filename().string()));
+    }
+    folder->start_training(manifest.step());
+    for (const std::int64_t step : start.diverged_steps) {
+      const std::filesystem::path path = folder->checkpoints().path_of(step);
+      progress.say(fmt::format("{} is from the run's divergence, and is now called {}", path.string(),
+                               folder->checkpoints().set_aside(path, CheckpointStore::diverged).filename().string()));
+    }
+    if (checkpoint != nullptr) {
+      announce_resumption(progress, *checkpoint, plan);
+    } else if (folder->state() == RunFolder::State::interrupted) {
+      progress.say(fmt::format("{} holds an unfinished attempt at this run, with no checkpoint; starting it again",
+                               plan.out.string()));
+    }
+  });
+  return manifest.totals;
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,72 @@
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <ringfuse/launch/train/step_log.hpp>
+
+namespace ringfuse::launch {
+
+void StepLog::add(const optim::StepReport& report, const StepTimes& times, const Throughput& rate, double seconds,
+                  double input_wait) {
+  last_ = report;
+  const bool has_loss = std::erase(empty_steps_, report.step) == 0;
+  if (has_loss) shown_loss_ = report.loss;
+  if (has_loss) bad_losses_in_a_row_ = std::isfinite(report.loss) ? 0 : bad_losses_in_a_row_ + 1;
+  if (has_loss && std::isfinite(report.loss)) remember(report);
+  const std::int64_t epoch = plan_.sampler.epoch_of(report.step - 1) + 1;
+  const bool logged = report.step % log_every_ == 0 || report.step == 1 || report.step == plan_.steps();
+  const double seconds_left = static_cast<double>(plan_.steps() - report.step) * times.recent_seconds_per_step();
+  progress_.show({report.step, plan_.steps(), epoch, plan_.epochs(), shown_loss_, report.learning_rate,
+                  times.recent_samples_per_s(), seconds_left, rate.describe(times.recent_samples_per_s())},
+                 logged);
+  if (!logged || folder_ == nullptr) return;
+  Record line{{"step", report.step},
+              {"epoch", epoch},
+              {"loss", has_loss ? Field(report.loss) : Field()},
+              {"lr", report.learning_rate},
+              {"grad_norm", report.gradient_norm},
+              {"loss_scale", double{report.loss_scale}},
+              {"skipped", !report.overflowed.empty()},
+              {"samples_per_s", static_cast<float>(times.recent_samples_per_s())},
+              {"seconds", std::round(1000 * seconds) / 1000},
+              {"input_wait_s", std::round(1000 * input_wait) / 1000}};
+  rate.add_fields(line, times.recent_samples_per_s());
+  folder_->log(line);
+  add_events(report.step, "train/", line);
+  pass_on_complaints();
+}
+
+void StepLog::remember(const optim::StepReport& report) {
+  latest_losses_.push_back(report.loss);
+  if (std::ssize(latest_losses_) > std::clamp<std::int64_t>(report.step / 2, 1, 9))
+    latest_losses_.erase(latest_losses_.begin());
+  std::vector<double> sorted = latest_losses_;
+  std::ranges::sort(sorted);
+  losses_.add(report.step, report.loss, sorted[(sorted.size() - 1) / 2], chance_loss_);
+}
+
+void StepLog::open_events(std::int64_t first_step) {
+  if (folder_ != nullptr) events_.emplace(folder_->path_of("tensorboard"), first_step, folder_->logs_are_paused());
+}
+
+void StepLog::add_events(std::int64_t step, std::string_view prefix, const Record& record) {
+  if (events_) events_->add(step, prefix, record);
+}
+
+void StepLog::finish() {
+  if (folder_ == nullptr) return;
+  folder_->metrics().finish();
+  if (events_) events_->file().flush();
+  pass_on_complaints();
+}
+
+void StepLog::pass_on_complaints() {
+  if (warned_) return;
+  std::string complaint = folder_->metrics().take_complaint();
+  if (complaint.empty() && events_) complaint = events_->file().take_complaint();
+  warned_ = !complaint.empty();
+  if (warned_) progress_.warn(complaint + ". The run goes on, and the log catches up if that is mended in time");
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,76 @@
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+#include <ringfuse/core/device.hpp>
+#include <ringfuse/launch/train/summary.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+/// Not from getrusage, whose figure starts at the size of the process that forked this one.
+double peak_rss_mib() {
+  std::ifstream status("/proc/self/status");
+  double kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:" && status >> kibibytes) break;
+  }
+  return kibibytes / 1024;
+}
+
+double rounded(double value, double per_unit) { return std::round(value * per_unit) / per_unit; }
+
+}  // namespace
+
+void add_accounts(Record& summary, const Measurement& measurement) {
+  Figures times;
+  const StepBreakdown mean = measurement.mean();
+  StepBreakdown::fields(
+      mean, [&](const char* name, double seconds) { times.emplace_back(name, rounded(1000 * seconds, 10000)); });
+  summary.emplace_back("step_ms", measurement.steps > 0 ? Field(times) : Field());
+  Figures sizes;
+  MemoryByKind::fields(measurement.memory, [&](const char* name, std::int64_t bytes) {
+    sizes.emplace_back(name, rounded(static_cast<double>(bytes) / (1 << 20), 1000));
+  });
+  summary.emplace_back("peak_mib", sizes);
+}
+
+double largest_peak_rss_mib(comm::World& world) { return std::ranges::max(world.all_gather(peak_rss_mib())); }
+
+Record summarize(comm::World& world, Device& device, const Options& options, const OpenData& data,
+                 const Outcome& outcome) {
+  const double samples_per_s = std::ranges::min(world.all_gather(outcome.samples_per_s));
+  const double memory = largest_peak_rss_mib(world);
+  const double input_wait = std::ranges::max(world.all_gather(outcome.input_wait));
+  const std::int64_t activations = std::ranges::max(world.all_gather(outcome.activation_bytes));
+  const std::optional<EvalResult>& score = outcome.score;
+  Record summary{{"model", std::string(options.model->name)},
+                 {"data", options.data},
+                 {"data_format", data.format},
+                 {"ranks", std::int64_t{world.size()}},
+                 {"nodes", std::int64_t{world.topology().node_count()}},
+                 {"device", device.kind()},
+                 {"device_description", device.description()},
+                 {"amp", std::string(name_of(options.amp))},
+                 {"global_batch", outcome.global_batch},
+                 {"steps", outcome.steps},
+                 {"skipped_steps", outcome.skipped_steps},
+                 {"test_loss", score ? Field(score->loss) : Field()},
+                 {"test_accuracy", score ? field_of(score->accuracy) : Field()},
+                 {"test_samples", score ? score->samples : 0},
+                 {"skipped_samples", outcome.skipped_samples},
+                 {"skipped_test_samples", score ? score->skipped_samples : 0},
+                 {"seconds", rounded(outcome.seconds, 1000)},
+                 {"input_wait_s", rounded(input_wait, 1000)},
+                 {"samples_per_s", rounded(samples_per_s, 1000)},
+                 {"peak_rss_mib", rounded(memory, 10)}};
+  if (outcome.steps > 0)
+    summary.emplace_back("peak_activation_mib", rounded(static_cast<double>(activations) / (1 << 20), 100));
+  if (const std::string path = device.compute_stream().attention_path().text; !path.empty())
+    summary.emplace_back("attention", path);
+  outcome.rate.add_fields(summary, samples_per_s);
+  if (outcome.rate.peak_flops_per_s > 0) summary.emplace_back("peak_flops_per_s", outcome.rate.peak_flops_per_s);
+  return summary;
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,74 @@
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <ringfuse/comm/backends/mpi/session.hpp>
+#include <ringfuse/core/cpu/device.hpp>
+#include <ringfuse/core/stopwatch.hpp>
+#include <ringfuse/launch/profile/step_profiler.hpp>
+
+// What the step accounts cost. A real step varies by more than that, so these are a fixed chain of arithmetic, with the
+// marks of a step of ten buckets.
+
+namespace ringfuse {
+namespace {
+
+constexpr int steps_in_a_round = 2100;  // Enough for one comparison of the ranks.
+constexpr std::size_t buckets = 10;
+
+void compute() {
+  volatile double value = 2;
+  for (int link = 0; link < 8000; ++link) value = std::sqrt(value + 1);
+}
+
+/// Without accounts the clock rests, and its calls return at once.
+double seconds_per_step(comm::Engine& engine, launch::StepProfiler* accounts) {
+  engine.world().barrier();
+  const Stopwatch stopwatch;
+  for (int step = 0; step < steps_in_a_round; ++step) {
+    if (accounts != nullptr) accounts->begin_step();
+    for (const comm::Phase phase : {comm::Phase::forward, comm::Phase::backward}) engine.clock().enter(phase);
+    for (std::size_t bucket = 1; bucket <= buckets; ++bucket) {
+      compute();
+      engine.clock().note_full_buckets(bucket);
+    }
+    engine.clock().enter(comm::Phase::exchange);
+    engine.world().barrier();
+    for (const comm::Phase phase : {comm::Phase::optimizer, comm::Phase::other}) engine.clock().enter(phase);
+  }
+  const double seconds = stopwatch.seconds() / steps_in_a_round;
+  launch::Measurement unused;
+  if (accounts != nullptr) accounts->close(unused);
+  return seconds;
+}
+
+void measure(comm::World& world) {
+  const auto device = cpu::make_device();
+  comm::Engine engine(world, *device);
+  const comm::BucketPlan plan(std::vector<comm::TensorSpec>(buckets, {"weight", {1}}), {.bucket_bytes = 0});
+  launch::StepProfiler accounts(engine, plan, 1);
+  std::vector<std::pair<double, double>> rounds(13);
+  for (auto& [ratio, plain] : rounds) {
+    plain = seconds_per_step(engine, nullptr);
+    ratio = seconds_per_step(engine, &accounts) / plain;
+  }
+  std::ranges::sort(rounds);
+  if (world.rank() == 0) {
+    fmt::print("a step of {:.2f} ms takes {:.4f} times as long with accounts (quartiles {:.4f} and {:.4f})\n",
+               1000 * rounds[6].second, rounds[6].first, rounds[3].first, rounds[9].first);
+  }
+  barrier(engine);
+}
+
+}  // namespace
+}  // namespace ringfuse
+
+int main() try {
+  ringfuse::comm::mpi::Session session;
+  ringfuse::measure(session.world());
+  session.finish();
+} catch (const std::exception& error) {
+  ringfuse::comm::mpi::print_on_standard_error(error.what());
+  return 1;
+}

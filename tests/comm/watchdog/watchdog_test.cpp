@@ -1,0 +1,133 @@
+#include <atomic>
+#include <fstream>
+#include <mutex>
+#include <thread>
+
+#include <ringfuse/comm/buckets/gradient_exchange.hpp>
+#include <ringfuse/comm/watchdog/watchdog.hpp>
+#include <ringfuse/core/cpu/device.hpp>
+
+#include "support/errors.hpp"
+#include "support/files.hpp"
+#include "support/thread_ranks.hpp"
+
+// The watchdog beside a real engine. stall_judge_test.cpp has its timing, on a simulated clock.
+
+namespace ringfuse::testing {
+namespace {
+
+using comm::Engine;
+using ::testing::ElementsAre;
+
+constexpr double timeout = 0.8;
+
+class Watchdog : public ::testing::Test {
+ protected:
+  void run(const std::function<void(Engine&)>& work) {
+    run_ranks(3, [&](comm::World& world) {
+      const auto device = cpu::make_device();
+      Engine engine(world, *device);
+      const auto note = [this](std::string_view verdict) {
+        const std::scoped_lock lock(mutex_);
+        if (!verdict.empty()) verdicts.emplace_back(verdict);
+        has_spoken_ = true;
+      };
+      comm::Watchdog watchdog(world, {timeout, [](std::string_view /*warning*/) {}, note});
+      work(engine);
+      barrier(engine);
+      watchdog.leave();
+    });
+  }
+
+  /// The test's time limit ends a failure.
+  void sleep_until_the_verdict() const {
+    while (!has_spoken_) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+
+  bool has_spoken() const { return has_spoken_; }
+
+  std::vector<std::string> verdicts;
+
+ private:
+  std::mutex mutex_;
+  std::atomic<bool> has_spoken_ = false;
+};
+
+TEST_F(Watchdog, NamesTheGradientThatARankNeverFinished) {
+  run([&](Engine& engine) {
+    comm::GradientExchange exchange(engine, {{{"fc.bias", {1}}, {"fc.weight", {1}}, {"stem", {1}}}, {}}, 0);
+    engine.world().activity().start_step(12);
+    engine.world().activity().enter("backward");
+    exchange.mark_ready(0);
+    exchange.mark_ready(2);
+    if (engine.world().rank() == 2) sleep_until_the_verdict();
+    exchange.mark_ready(1);
+    exchange.finish_step();
+  });
+  EXPECT_THAT(verdicts, ElementsAre(Says("rank 2 on node0 is alive but never submitted the gradient of fc.weight",
+                                         "in backward, at step 12")));
+}
+
+TEST_F(Watchdog, NamesTheCollectiveThatARankNeverSubmitted) {
+  run([&](Engine& engine) {
+    if (engine.world().rank() == 0) sleep_until_the_verdict();
+    all_reduce(engine, "loss", Tensor::zeros(engine.device(), {})).wait();
+  });
+  EXPECT_THAT(verdicts, ElementsAre(Says("rank 0 on node0 is alive but never submitted the all-reduce 'loss'")));
+}
+
+TEST_F(Watchdog, NamesTheRankThatNeverCameToABlockingCall) {
+  run([&](Engine& engine) {
+    if (engine.world().rank() == 1) sleep_until_the_verdict();
+    engine.world().barrier();
+  });
+  EXPECT_THAT(verdicts, ElementsAre(Says("rank 1 on node0 is alive but never submitted the collective that ends")));
+}
+
+TEST_F(Watchdog, BlamesTheDeviceWhenAllWaitForIt) {
+  run([&](Engine& engine) {
+    const comm::Activity::Scope waiting = engine.world().activity().wait_for_device();
+    sleep_until_the_verdict();
+  });
+  EXPECT_THAT(verdicts, ElementsAre(Says("all ranks are ready for the work on the device")));
+}
+
+TEST_F(Watchdog, WaitsForARankThatComputesAndForOneThatSaves) {
+  run([&](Engine& engine) {
+    const std::chrono::duration<double> long_time(2 * timeout);
+    const auto end = std::chrono::steady_clock::now() + long_time;
+    while (engine.world().rank() == 1 && std::chrono::steady_clock::now() < end) {
+    }
+    barrier(engine);
+    engine.world().together([&] {
+      const comm::Activity::Scope saving = engine.world().activity().take_long("the save");
+      if (engine.world().rank() == 0) std::this_thread::sleep_for(long_time);
+    });
+  });
+  EXPECT_THAT(verdicts, ::testing::IsEmpty());
+}
+
+TEST_F(Watchdog, WaitsForARankThatWritesFilesWithoutSayingSo) {
+  const Scratch scratch;
+  run([&](Engine& engine) {
+    for (int shard = 0; shard < 50 && engine.world().rank() == 0; ++shard) {
+      write_file(scratch / std::to_string(shard), std::string(8192, 'w'));
+      std::this_thread::sleep_for(std::chrono::duration<double>(timeout / 20));
+    }
+  });
+  EXPECT_THAT(verdicts, ::testing::IsEmpty());
+}
+
+TEST_F(Watchdog, NamesARankThatOnlyLogs) {
+  const Scratch scratch;
+  run([&](Engine& engine) {
+    while (engine.world().rank() == 0 && !has_spoken()) {
+      std::ofstream(scratch / "log", std::ios::app) << "still waiting for something that will not come\n";
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+  });
+  EXPECT_THAT(verdicts, ElementsAre(Says("rank 0 on node0 is alive but never submitted")));
+}
+
+}  // namespace
+}  // namespace ringfuse::testing

@@ -1,0 +1,106 @@
+// Writes what a model would be given, as floats, for the tests in this folder.
+// Usage: read_samples FOLDER EPOCHS train|eval FLAGS
+// By itself it takes the samples in their stored order. Under mpirun it shuffles and shares them as training does.
+
+#include <fstream>
+#include <iostream>
+
+#include <nlohmann/json.hpp>
+
+#include <ringfuse/comm/backends/mpi/launcher.hpp>
+#include <ringfuse/comm/backends/mpi/session.hpp>
+#include <ringfuse/core/cpu/device.hpp>
+#include <ringfuse/core/data/datasets/loader.hpp>
+#include <ringfuse/launch/setup/data.hpp>
+#include <ringfuse/launch/setup/rank_group.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+struct Task {
+  std::string folder;
+  std::int64_t epochs = 1;
+  Job job = Job::train;
+  Options options;
+
+  OpenData open(data::RankGroup& group) const {
+    return open_data(group, job, options, {}, options.sequence_length.value_or(0));
+  }
+};
+
+void append(std::ofstream& file, const Tensor& tensor) {
+  const std::vector<float> values = tensor.to_floats();
+  file.write(reinterpret_cast<const char*>(values.data()), std::ssize(std::as_bytes(std::span(values))));
+}
+
+nlohmann::json write_part(const Task& task, const std::string& path, const data::Dataset* part, data::Sampler sampler) {
+  if (part == nullptr) return nullptr;
+  sampler.samples = part->size();
+  const std::int64_t steps = task.epochs * sampler.steps_per_epoch();
+  const auto device = cpu::make_device();
+  data::Loader loader(*part, sampler, {0, steps}, *device, DType::fp32,
+                      {static_cast<int>(task.options.workers.value_or(1)), task.options.reading.skips_corrupt});
+  std::ofstream inputs(path + ".inputs");
+  std::ofstream labels(path + ".labels");
+  std::vector<std::int64_t> sizes;
+  std::vector<std::string> skipped;
+  for (std::int64_t step = 0; step < steps; ++step) {
+    const data::Batch batch = loader.next();
+    append(inputs, batch.inputs);
+    append(labels, batch.labels);
+    sizes.push_back(batch.size());
+    skipped.insert(skipped.end(), batch.skipped.begin(), batch.skipped.end());
+  }
+  return {{"input_shape", part->layout().input},
+          {"label_shape", part->layout().labels},
+          {"sizes", sizes},
+          {"skipped", skipped},
+          {"fingerprint", part->fingerprint()}};
+}
+
+void write_all(const Task& task, const OpenData& opened, const data::Sampler& sampler) {
+  const std::string stem = task.folder + "/" + std::to_string(sampler.rank);
+  const nlohmann::json found{{"format", opened.format},
+                             {"classes", opened.spec.classes},
+                             {"class_names", opened.spec.class_names},
+                             {"notes", opened.notes},
+                             {"warnings", opened.warnings},
+                             {"training", write_part(task, stem + "-training", opened.training.get(), sampler)},
+                             {"held_out", write_part(task, stem + "-held_out", opened.held_out.get(), sampler)}};
+  std::ofstream(stem + ".json") << found.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+void run(const Task& task) {
+  if (!comm::mpi::launcher_rank()) {
+    data::RankGroup alone;
+    return write_all(task, task.open(alone), {.global_batch = task.options.global_batch_on(1)});
+  }
+  comm::mpi::Session session;
+  comm::World& world = session.world();
+  OpenData opened;
+  with_rank_group(world, task.options.data, [&](data::RankGroup& group) { opened = task.open(group); });
+  write_all(task, opened,
+            {0, task.options.global_batch_on(world.size()), task.options.random_for(SeedUse::sample_order),
+             world.rank(), world.size()});
+  session.finish();
+}
+
+}  // namespace
+}  // namespace ringfuse::launch
+
+int main(int count, char** words) {
+  using ringfuse::launch::Job;
+  try {
+    const std::vector<std::string> arguments(words, words + count);
+    const Job job = arguments.at(3) == "eval" ? Job::eval : Job::train;
+    ringfuse::launch::run(
+        {arguments[1], std::stoll(arguments[2]), job, parse_options(job, {arguments.begin() + 4, arguments.end()})});
+    return 0;
+  } catch (const ringfuse::InputError& error) {
+    std::cerr << error.what();
+    return 2;
+  } catch (const std::exception& error) {
+    std::cerr << error.what();
+    return 1;
+  }
+}

@@ -1,0 +1,116 @@
+#include <random>
+
+#include <ringfuse/launch/tools/study/findings.hpp>
+
+#include "support/errors.hpp"
+
+namespace ringfuse::testing {
+namespace {
+
+using launch::StepPhase;
+
+/// Steps of about 100 ms, played out: all ranks leave the exchange together, once the last has come.
+launch::Measurement simulated_run(int ranks, const std::string& fault, int culprit, std::mt19937& random) {
+  constexpr int steps = 30;
+  std::normal_distribution<double> noise(1, 0.01);
+  launch::Measurement run{.nodes = ranks};
+  for (int rank = 0; rank < ranks; ++rank) run.ranks.push_back({"n" + std::to_string(rank), 32});
+  for (int step = 0; step < steps; ++step) {
+    std::vector<double> arrivals;
+    for (int rank = 0; rank < ranks; ++rank) {
+      const bool is_slow = (fault == "slow rank" && rank == culprit) || (fault == "jitter" && rank == step % ranks);
+      const double passes = 0.09 * noise(random) * (is_slow ? 1.2 + 0.3 * (ranks % 2) : 1);
+      const double input = fault == "input" && rank == culprit ? 0.05 : 0.0005;
+      run.ranks[rank].seconds[StepPhase::backward] += passes / steps;
+      run.ranks[rank].seconds[StepPhase::input] += input / steps;
+      arrivals.push_back(input + passes);
+    }
+    for (int rank = 0; rank < ranks; ++rank) {
+      launch::StepBreakdown& seconds = run.ranks[rank].seconds;
+      seconds[StepPhase::waiting] += (std::ranges::max(arrivals) - arrivals[rank]) / steps;
+      seconds[StepPhase::communication] += (fault == "communication" ? 0.05 : 0.003) / steps;
+      seconds[StepPhase::optimizer] += 0.005 / steps;
+    }
+  }
+  return run;
+}
+
+launch::Study simulated_study(const std::vector<int>& sizes, const std::string& fault, int culprit,
+                              std::mt19937& random) {
+  launch::Study study{.batch_size = 32, .repeats = 3, .scalings = {"weak"}};
+  for (const int ranks : sizes) {
+    launch::Point& point = study.points.emplace_back(launch::Point{{}, ranks, std::int64_t{32} * ranks});
+    for (int repeat = 0; repeat < 3; ++repeat)
+      point.runs.push_back(simulated_run(ranks, ranks == sizes.back() ? fault : "none", culprit, random));
+  }
+  return study;
+}
+
+TEST(Verdict, BlamesTheFaultThatIsThere) {
+  std::mt19937 random(9);
+  for (int ranks = 3; ranks < 40; ++ranks) {
+    for (const std::string fault : {"none", "slow rank", "input", "communication", "jitter"}) {
+      const auto culprit = static_cast<int>(random() % ranks);
+      const launch::Study study = simulated_study({1, 2, ranks}, fault, culprit, random);
+      const launch::Verdict verdict = launch::Findings(study).verdicts.at(0);
+      ASSERT_EQ(verdict.limit.kind, fault) << ranks;
+      EXPECT_EQ(verdict.limit.host, fault == "slow rank" || fault == "input" ? "n" + std::to_string(culprit) : "");
+      EXPECT_EQ(verdict.scales_to_ranks,
+                fault == "none" || (ranks % 2 == 0 && (fault == "slow rank" || fault == "jitter")) ? ranks : 2);
+    }
+  }
+}
+
+TEST(Verdict, AHostThatIsSlowInOneRepeatOnlyIsNotNamed) {
+  std::mt19937 random(10);
+  launch::Study study = simulated_study({1, 4}, "slow rank", 2, random);
+  study.points[1].runs[0] = simulated_run(4, "none", 0, random);
+  EXPECT_EQ(launch::Findings(study).verdicts.at(0).limit.host, "");
+}
+
+/// Steps of 30 ms on two hosts, 8 of them in the passes and all the rest in the exchange. 1 MB is left after backward.
+launch::Measurement run_without_input_wait(double reading, double seconds_per_megabyte) {
+  launch::Measurement run{.nodes = 2, .buckets = {{1'000'000, 0}}};
+  for (const char* host : {"n0", "n1"}) {
+    launch::RankProfile& rank = run.ranks.emplace_back(launch::RankProfile{host, 8, {}, reading});
+    rank.seconds[StepPhase::backward] = 0.008;
+    rank.seconds[StepPhase::communication] = 0.02;
+    rank.seconds[StepPhase::waiting] = 0.002;
+  }
+  if (seconds_per_megabyte > 0) run.all_reduce = {{256, 20e-6}, {1'000'000, seconds_per_megabyte}};
+  return run;
+}
+
+launch::Limit limit_of(const launch::Measurement& run) { return launch::find_limit(run, std::span(&run, 1), {}); }
+
+TEST(Verdict, FindsTheInputWhereBusyWorkersHoldTheExchangeUp) {
+  for (const double seconds_per_megabyte : {0.0, 0.001}) {
+    const launch::Limit limit = limit_of(run_without_input_wait(0.026, seconds_per_megabyte));
+    EXPECT_EQ(limit.kind, "input");
+    EXPECT_EQ(limit.host, "");
+    EXPECT_NEAR(limit.share, (26.0 - 8) / 30, 1e-9);
+    EXPECT_THAT(limit.cause, Says("the workers hardly rest"));
+  }
+  EXPECT_NEAR(limit_of(run_without_input_wait(0.033, 0.001)).share, (30.0 - 8) / 30, 1e-9);
+}
+
+TEST(Verdict, BlamesTheLinkIfTheWorkersRestOrItIsSlowByItself) {
+  for (const auto& [reading, seconds_per_megabyte] : {std::pair(0.02, 0.0), {0.02, 0.02}, {0.026, 0.02}}) {
+    const launch::Limit limit = limit_of(run_without_input_wait(reading, seconds_per_megabyte));
+    EXPECT_EQ(limit.kind, "communication") << reading;
+    EXPECT_NEAR(limit.share, 20.0 / 30, 0.01);
+  }
+}
+
+TEST(Verdict, PassesOverOversubscribedPointsIfItCan) {
+  std::mt19937 random(11);
+  launch::Study study = simulated_study({1, 2, 8}, "communication", 0, random);
+  for (launch::Measurement& run : study.points[2].runs) run.is_oversubscribed = true;
+  EXPECT_EQ(launch::Findings(study).verdicts.at(0).judged_ranks, 2);
+  EXPECT_THAT(launch::Findings(study).cautions.at(0), Says("Oversubscribed: 1 point"));
+  study.points.erase(study.points.begin() + 1);
+  EXPECT_EQ(launch::Findings(study).verdicts.at(0).limit.kind, "oversubscription");
+}
+
+}  // namespace
+}  // namespace ringfuse::testing
