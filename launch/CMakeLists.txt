@@ -11,13 +11,21 @@ ringfuse_add_library(launch
   checkpoint/store.cpp
   checkpoint/trained_tensors.cpp
   checkpoint/writer.cpp
-  cli/bench_flags.cpp
+  cli/comm_flags.cpp
   cli/command_line.cpp
   cli/commands.cpp
   cli/config_file.cpp
   cli/data_flags.cpp
   cli/help.cpp
-  cli/recipe_flags.cpp
+  cli/model_flags.cpp
+  cli/optimizer_flags.cpp
+  cli/precision_flags.cpp
+  cli/program_flags.cpp
+  cli/run_flags.cpp
+  cli/tool_flags.cpp
+  config/data_config.cpp
+  config/optimizer_config.cpp
+  config/parse_value.cpp
   config/registry.cpp
   output/folder_lock.cpp
   output/job_record.cpp
@@ -38,12 +46,15 @@ ringfuse_add_library(launch
   setup/attention_heads.cpp
   setup/core_binding.cpp
   setup/data.cpp
-  setup/data_report.cpp
+  setup/data_description.cpp
   setup/device.cpp
   setup/gpu_placement.cpp
   setup/loss.cpp
+  setup/model.cpp
   setup/optimizer.cpp
+  setup/own_model.cpp
   setup/rank_group.cpp
+  setup/runtime.cpp
   setup/spec_metadata.cpp
   setup/training_plan.cpp
   setup/warnings.cpp
@@ -85,16 +96,19 @@ ringfuse_add_library(launch
   train/checkpointer.cpp
   train/eval.cpp
   train/evaluation.cpp
-  train/failed_run.cpp
   train/forward_backward.cpp
+  train/host_batches.cpp
+  train/messages.cpp
   train/resume.cpp
-  train/saving.cpp
+  train/run_checks.cpp
+  train/running_statistics.cpp
   train/skipped_samples.cpp
   train/step_log.cpp
   train/step_loop.cpp
-  train/stop_request.cpp
+  train/stop_signals.cpp
   train/summary.cpp
   train/train.cpp
+  train/training_run.cpp
   train/uploader.cpp)
 target_link_libraries(ringfuse_launch
   PUBLIC ringfuse::models ringfuse::optim

@@ -8,7 +8,8 @@
 
 namespace ringfuse::launch {
 
-/// The whole of the `ringfuse` command, under another name if a program brings its own parts. Returns the exit status.
+/// The `ringfuse` command: parses the arguments (cli/), starts MPI, and runs train/ or one of tools/. A user's program
+/// runs it under its own name, with its own models and data. Returns the exit status.
 int run_command(const std::string& name, const Program& program, const std::vector<std::string>& arguments);
 
 }  // namespace ringfuse::launch

@@ -1,17 +1,16 @@
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include <ringfuse/comm/backends/mpi/session.hpp>
 #include <ringfuse/comm/engine/collectives.hpp>
-#include <ringfuse/core/data/datasets/own_dataset.hpp>
 #include <ringfuse/core/version.hpp>
+#include <ringfuse/launch/cli/commands.hpp>
 #include <ringfuse/launch/output/terminal.hpp>
-#include <ringfuse/launch/setup/device.hpp>
-#include <ringfuse/launch/setup/training_plan.hpp>
-#include <ringfuse/launch/train/forward_backward.hpp>
-#include <ringfuse/launch/train/uploader.hpp>
+#include <ringfuse/launch/train/host_batches.hpp>
+#include <ringfuse/launch/train/running_statistics.hpp>
+#include <ringfuse/launch/train/training_run.hpp>
 #include <ringfuse/launch/trainer.hpp>
 #include <ringfuse/models/weights.hpp>
 
@@ -20,7 +19,7 @@ namespace {
 
 constexpr const char* between_calls = "the program's own code";
 
-/// Programs know two kinds of error.
+/// Turns the internal JobError into the InputError or Error that the manual promises.
 template <class Work>
 auto with_public_errors(const Work& work) {
   try {
@@ -31,92 +30,60 @@ auto with_public_errors(const Work& work) {
   }
 }
 
-/// One rank's samples for a step. Either of the last two is empty.
-struct FedSamples {
-  std::span<const float> inputs;
-  std::span<const float> targets{};
-  std::span<const std::int32_t> labels{};
-};
-
-std::int64_t count_samples(std::span<const float> inputs, const SampleForm& form) {
-  const std::int64_t values = element_count(form.input);
-  if (std::ssize(inputs) % values == 0) return std::ssize(inputs) / values;
-  throw InputError(
-      fmt::format("there are {} input values, but a sample has {}. Give whole samples", inputs.size(), values));
-}
-
-std::int64_t count_sound_samples(const FedSamples& fed, const SampleForm& form, DType type) {
-  const std::int64_t count = count_samples(fed.inputs, form);
-  if (std::ssize(fed.targets) != count * form.targets || std::ssize(fed.labels) != (form.classes > 0 ? count : 0)) {
-    throw InputError(fmt::format("{} samples come with {} targets and {} labels. Give {} for each", count,
-                                 fed.targets.size(), fed.labels.size(),
-                                 form.classes > 0 ? "an int32 label" : fmt::format("{} targets", form.targets)));
-  }
-  const std::int64_t values = element_count(form.input);
-  for (std::int64_t sample = 0; sample < count; ++sample) {
-    const std::string fault = data::fault_of_sample(form, type, fed.inputs.subspan(sample * values, values),
-                                                    fed.targets.subspan(sample * form.targets, form.targets),
-                                                    fed.labels.empty() ? 0 : fed.labels[sample]);
-    if (!fault.empty()) throw InputError(fmt::format("sample {}: {}", sample, fault));
-  }
-  return count;
-}
-
-/// All that lives on a world, in the order that it is made in.
-class FedRun {
+/// A TrainingRun whose batches come from the program.
+class ProgramRun {
  public:
-  FedRun(comm::World& world, const launch::Options& options, const SampleForm& form)
+  ProgramRun(comm::World& world, const launch::RunConfig& config, const SampleForm& form)
       : world_(world),
-        options_(options),
-        form_(form),
-        progress_(launch::ProgressStyle::none, world.rank()),
-        opened_(launch::open_device(world, options)),
-        workload_(launch::load_workload(world, *opened_.device, launch::Job::train, options)),
-        plan_(agreed_plan()),
-        engine_(world, *opened_.device, launch::choose_engine(world, opened_, options, progress_)),
-        optimizer_(engine_, {workload_.model->parameters().begin(), workload_.model->parameters().end()},
-                   plan_.optimizer.make(), plan_.distributed),
-        passes_(engine_, *workload_.model, optimizer_, options),
-        uploader_(*opened_.device) {
+        config_(config),
+        runtime_(world, config),
+        run_(runtime_, config),
+        batches_(runtime_.engine(), form, config.precision.input_type()) {
+    world.require_same({{"--out", config.output.folder.empty() ? "unset" : "set"}});
+    if (!config.output.folder.empty()) run_.open_folder();
+    run_.start();
     world.activity().enter(between_calls);
   }
 
-  void step(const FedSamples& fed) {
-    const std::vector<std::int64_t> counts = agree_on_counts(fed);
-    const std::int64_t all = std::reduce(counts.begin(), counts.end());
-    if (all == 0) return;
-    const std::int64_t own = counts[world_.rank()];
-    const ProfileRange range(*opened_.device, "step");
-    uploader_.start_step();
-    const data::Batch batch{
-        uploader_.upload(shape_of(fed.inputs), DType::fp32, std::as_bytes(fed.inputs)).to(options_.image_type()),
-        form_.targets > 0 ? uploader_.upload({own, form_.targets}, DType::fp32, std::as_bytes(fed.targets))
-                          : uploader_.upload({own}, DType::int32, std::as_bytes(fed.labels)),
-        all, std::reduce(counts.begin(), counts.begin() + world_.rank())};
-    world_.activity().start_step(steps_ + 1);
-    try {
-      passes_.run(steps_, batch);
-    } catch (const InputError& error) {
-      throw Error(error.what());  // The other ranks do not know of it, so training cannot go on.
+  void step(const launch::HostSamples& samples) {
+    const std::vector<std::int64_t> counts = batches_.gather_counts(samples);
+    if (std::ranges::max(counts) == 0) return;
+    restore_own_statistics();
+    {
+      const ProfileRange range(runtime_.device(), "step");
+      const data::Batch batch = batches_.upload(samples, counts);
+      world_.activity().start_step(run_.steps() + 1);
+      try {
+        run_.step(batch);
+      } catch (const InputError& error) {
+        throw Error(error.what());  // The other ranks do not know of it, so training cannot go on.
+      }
     }
-    if (steps_ == 0) launch::report_attention(progress_, *opened_.device);
-    take(optimizer_.step(plan_.schedule.rate_at(steps_++)));
+    run_.checkpoint_if_due();
     world_.activity().enter(between_calls);
   }
 
+  std::int64_t steps() const { return run_.steps(); }
+
   StepResult result() {
-    take(optimizer_.finish());
-    launch::equalize_statistics(engine_, *workload_.model);
+    run_.synchronize();
+    // A run that resumes calls this at other steps than one that does not, so it must leave no trace in training.
+    if (!config_.checkpoint.is_off && !own_statistics_) own_statistics_.emplace(model());
+    launch::average_statistics(runtime_.engine(), model());
     world_.activity().enter(between_calls);
-    return latest_;
+    if (const optim::StepReport& last = run_.log().last(); last.step > 0)
+      return {last.step, last.loss, last.gradient_norm, last.loss_scale, last.skipped_so_far};
+    if (run_.steps() == 0) return {};
+    const optim::Counters& resumed = run_.optimizer().counters();
+    return {resumed.steps, static_cast<float>(run_.log().latest_loss()), 0, resumed.loss_scale, resumed.skipped_steps};
   }
 
   std::vector<float> predict(std::span<const float> inputs) {
     if (inputs.empty()) return {};
     const NoGrad no_grad;
-    const Autocast autocast{options_.autocast()};
-    const Tensor batch = Tensor::from_floats(*opened_.device, shape_of(inputs), inputs).to(options_.image_type());
-    return workload_.model->forward(batch, {}).value().to_floats();
+    const Autocast autocast{config_.precision.autocast()};
+    const Tensor batch = Tensor::from_floats(runtime_.device(), batches_.shape_of(inputs), inputs);
+    return model().forward(batch.to(config_.precision.input_type()), {}).value().to_floats();
   }
 
   void save(const std::string& path) {
@@ -124,10 +91,11 @@ class FedRun {
     world_.together([&] {
       const comm::Activity::Scope saving = world_.activity().take_long("the save");
       if (world_.rank() != 0) return;
+      const launch::Workload& workload = run_.workload();
       try {
-        models::save_weights(*workload_.model, *options_.model, path, workload_.blueprint.size, workload_.metadata);
+        models::save_weights(model(), *workload.kind, path, workload.blueprint.size, workload.metadata);
       } catch (const io::StorageError& error) {
-        // The one kind of error after which the trainer can go on, as it must be able to here.
+        // Only after an InputError may the program go on, and it must be able to here.
         throw InputError(error.is_refusal() ? error.cause() + ". Name a file in a folder that exists and has room"
                                             : error.cause() + ". Save again, or to another disk");
       }
@@ -135,62 +103,49 @@ class FedRun {
     world_.activity().enter(between_calls);
   }
 
-  void end() {
+  void checkpoint() {
+    if (config_.checkpoint.is_off)
+      throw InputError("a Trainer saves checkpoints only with --out, and without --no-checkpoints. Pass --out FOLDER");
+    // This step's may be under way already, or have failed.
+    const bool is_saved = run_.checkpointer().latest_step() == run_.steps() && run_.wait_for_checkpoint().empty();
+    if (!is_saved) {
+      const bool was_averaged = restore_own_statistics();
+      run_.checkpoint();
+      if (was_averaged) result();
+    }
+    const std::string failure = run_.wait_for_checkpoint();
+    world_.activity().enter(between_calls);
+    if (!failure.empty()) throw InputError(fmt::format("no checkpoint of step {}: {}", run_.steps(), failure));
+  }
+
+  void finish() {
+    if (!config_.checkpoint.is_off && std::exchange(finish_tried_at_, run_.steps()) != run_.steps()) checkpoint();
     result();
-    comm::barrier(engine_);
+    world_.together([&] {
+      const comm::Activity::Scope saving = world_.activity().take_long("the save");
+      run_.log().finish();
+    });
+    comm::barrier(runtime_.engine());
   }
 
  private:
-  launch::TrainingPlan agreed_plan() {
-    launch::TrainingPlan plan(options_, workload_, world_);
-    world_.require_same(plan.identity);
-    return plan;
-  }
+  models::Model& model() const { return *run_.workload().model; }
 
-  /// A rank with a fault says so in place of its count, so that a sound step needs no second message.
-  std::vector<std::int64_t> agree_on_counts(const FedSamples& fed) {
-    const Tensor own = Tensor::empty(engine_.host(), {1}, DType::int64);
-    std::exception_ptr fault;
-    try {
-      *own.data<std::int64_t>() = count_sound_samples(fed, form_, options_.image_type());
-    } catch (const InputError&) {
-      *own.data<std::int64_t>() = -1;
-      fault = std::current_exception();
-    }
-    const Tensor all = comm::all_gather(engine_, "the count of samples", own).wait();
-    std::vector<std::int64_t> counts(all.data<std::int64_t>(), all.data<std::int64_t>() + all.size());
-    if (std::ranges::min(counts) >= 0) return counts;
-    comm::barrier(engine_);
-    world_.together([&] {
-      if (fault) std::rethrow_exception(fault);
-    });
-    return counts;
-  }
-
-  Shape shape_of(std::span<const float> inputs) const {
-    Shape shape = form_.input;
-    shape.insert(shape.begin(), count_samples(inputs, form_));
-    return shape;
-  }
-
-  void take(const std::optional<optim::StepReport>& report) {
-    if (report)
-      latest_ = {report->step, report->loss, report->gradient_norm, report->loss_scale, report->skipped_so_far};
+  /// Undoes the averaging of `result`. Returns whether there was any.
+  bool restore_own_statistics() {
+    if (!own_statistics_) return false;
+    own_statistics_->restore();
+    own_statistics_.reset();
+    return true;
   }
 
   comm::World& world_;
-  const launch::Options& options_;
-  SampleForm form_;
-  launch::Progress progress_;
-  launch::OpenDevice opened_;
-  launch::Workload workload_;
-  launch::TrainingPlan plan_;
-  comm::Engine engine_;
-  optim::DistributedOptimizer optimizer_;
-  launch::ForwardBackward passes_;
-  launch::Uploader uploader_;
-  std::int64_t steps_ = 0;
-  StepResult latest_;
+  const launch::RunConfig& config_;
+  launch::Runtime runtime_;
+  launch::TrainingRun run_;
+  launch::HostBatches batches_;
+  std::optional<launch::StatisticsBackup> own_statistics_;
+  std::int64_t finish_tried_at_ = -1;
 };
 
 }  // namespace
@@ -203,12 +158,12 @@ class Trainer::State {
     std::exception_ptr mistake;
     try {
       registry_.emplace("ringfuse", Program{.models = {model}});
-      options_ = launch::parse_trainer_options(*registry_, form, flags);
+      config_ = launch::parse_trainer_flags(*registry_, form, flags);
     } catch (const InputError&) {
       mistake = std::current_exception();
     }
     comm::mpi::SessionOptions settings{.warn = launch::print_warning, .report_stall = launch::print_error};
-    settings.stall_timeout = options_.stall_timeout.value_or(settings.stall_timeout);
+    settings.stall_timeout = config_.comm.stall_timeout.value_or(settings.stall_timeout);
     session_ =
         std::make_unique<comm::mpi::Session>(comm::mpi::CallersCommunicator{communicator.fortran_handle}, settings);
     comm::World& world = session_->world();
@@ -221,27 +176,27 @@ class Trainer::State {
             "MPI_Init_thread for it, or see Communicator::program_takes_lock");
       });
       world.require_same({{"the version of ringfuse", std::string(version())}});
-      run_ = std::make_unique<FedRun>(world, options_, form);
+      run_ = std::make_unique<ProgramRun>(world, config_, form);
     } catch (const comm::JobError&) {
       session_->finish();
       throw;
     }
   }
 
-  FedRun& run() { return *run_; }
+  ProgramRun& run() { return *run_; }
   comm::mpi::Session& session() { return *session_; }
 
   void finish() {
-    run_->end();
+    run_->finish();
     run_.reset();
     session_->finish();
   }
 
  private:
   std::optional<launch::Registry> registry_;
-  launch::Options options_;
+  launch::RunConfig config_;
   std::unique_ptr<comm::mpi::Session> session_;
-  std::unique_ptr<FedRun> run_;
+  std::unique_ptr<ProgramRun> run_;
 };
 
 Trainer::Trainer(Communicator communicator, const OwnModel& model, const SampleForm& form,
@@ -263,12 +218,18 @@ void Trainer::step(std::span<const float> inputs, std::span<const std::int32_t> 
   with_public_errors([&] { state().run().step({.inputs = inputs, .labels = labels}); });
 }
 
+std::int64_t Trainer::steps() const { return state().run().steps(); }
+
 StepResult Trainer::result() { return state().run().result(); }
 
 std::vector<float> Trainer::predict(std::span<const float> inputs) { return state().run().predict(inputs); }
 
 void Trainer::save(const std::string& path) {
   with_public_errors([&] { state().run().save(path); });
+}
+
+void Trainer::checkpoint() {
+  with_public_errors([&] { state().run().checkpoint(); });
 }
 
 std::unique_lock<std::timed_mutex> Trainer::lock_mpi() {

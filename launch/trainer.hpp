@@ -20,7 +20,7 @@ struct Communicator {
   bool program_takes_lock = false;
 };
 
-/// The same on all ranks.
+/// The latest step, the same on all ranks.
 struct StepResult {
   std::int64_t step = 0;  ///< From 1; 0 before the first.
   float loss = 0;         ///< The mean over the samples of all ranks.
@@ -37,7 +37,8 @@ struct StepResult {
 class Trainer {
  public:
   /// Collective. `flags` are those of `ringfuse train` for the model, optimizer, precision, gradients, device and
-  /// transport, as in {"--amp", "bf16"}.
+  /// transport, as in {"--amp", "bf16"}. With {"--out", FOLDER} it saves checkpoints and logs there, as `train` does,
+  /// and resumes from the newest checkpoint.
   Trainer(Communicator communicator, const OwnModel& model, const SampleForm& form,
           const std::vector<std::string>& flags = {});
   ~Trainer();
@@ -49,6 +50,9 @@ class Trainer {
   void step(std::span<const float> inputs, std::span<const float> targets);
   void step(std::span<const float> inputs, std::span<const std::int32_t> labels);
 
+  /// The steps taken so far. After resuming it starts at the checkpoint's step: go on with the samples of the next.
+  std::int64_t steps() const;
+
   /// Collective. Waits for the latest step, and gives all ranks the same running statistics of batch norm.
   StepResult result();
 
@@ -58,10 +62,14 @@ class Trainer {
   /// Collective. Writes the weights, for --init and for PyTorch.
   void save(const std::string& path);
 
+  /// Collective; needs --out. Saves a checkpoint of the latest step, and returns once it is on disk.
+  void checkpoint();
+
   /// The rank sends no heartbeat while it is held. Call nothing of the trainer meanwhile.
   [[nodiscard]] std::unique_lock<std::timed_mutex> lock_mpi();
 
-  /// Collective, before MPI_Finalize. The destructor does not wait for the others, since they may never come.
+  /// Collective, before MPI_Finalize. With --out it saves a last checkpoint; if that throws, a second call finishes
+  /// without it. The destructor does not wait for the other ranks, since they may never come.
   void finish();
 
  private:

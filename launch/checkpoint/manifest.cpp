@@ -85,4 +85,9 @@ Manifest parse_manifest(std::string_view text, std::string_view name) {
   }
 }
 
+bool is_own_page(std::string_view start) {
+  const std::string_view head = start.substr(0, 100);
+  return head.find(R"("format_version":)") < 16 && head.find(R"("ringfuse":)") != std::string_view::npos;
+}
+
 }  // namespace ringfuse::launch

@@ -38,4 +38,7 @@ std::string to_json(const Manifest& manifest);
 /// Throws an Error if it is not a manifest, and an InputError, which starts with `name`, if it is a newer release's.
 Manifest parse_manifest(std::string_view text, std::string_view name);
 
+/// Whether JSON text starts with `format_version` and `ringfuse`, as a manifest and all of ringfuse's JSON files do.
+bool is_own_page(std::string_view start);
+
 }  // namespace ringfuse::launch

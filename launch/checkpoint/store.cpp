@@ -9,7 +9,6 @@
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
 #include <ringfuse/launch/checkpoint/store.hpp>
-#include <ringfuse/launch/output/record.hpp>
 
 namespace ringfuse::launch {
 namespace {

@@ -3,6 +3,7 @@
 
 #include <ringfuse/core/cpu/cores.hpp>
 #include <ringfuse/core/stopwatch.hpp>
+#include <ringfuse/launch/checkpoint/folder_lost.hpp>
 #include <ringfuse/launch/checkpoint/writer.hpp>
 
 namespace ringfuse::launch {
@@ -16,10 +17,9 @@ std::vector<io::TensorHeading> headings_of(const std::vector<TrainedTensor>& ten
 
 }  // namespace
 
-CheckpointWriter::CheckpointWriter(RunFolder& folder, const models::Module& model,
-                                   const optim::DistributedOptimizer& optimizer, const io::Metadata& metadata,
-                                   std::optional<std::int64_t> ranks)
-    : folder_(folder),
+CheckpointWriter::CheckpointWriter(Save save, const models::Module& model, const optim::DistributedOptimizer& optimizer,
+                                   const io::Metadata& metadata, std::optional<std::int64_t> ranks)
+    : save_(std::move(save)),
       device_(model.parameters().front().parameter->value().device()),
       weights_(weights_of(model)),
       state_(state_of(optimizer, model)),
@@ -67,7 +67,7 @@ std::string CheckpointWriter::write(const Manifest& manifest, const RankStatisti
   CheckpointFiles files{{checkpoint_weights_name, weights_image_.bytes()},
                         {checkpoint_optimizer_name, state_image_.bytes()}};
   if (ranks_image_) files[checkpoint_ranks_name] = ranks_image_->bytes();
-  return folder_.save_checkpoint(manifest, files);
+  return save_(manifest, files);
 }
 
 void CheckpointWriter::wait_for_copy() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <future>
 #include <memory>
 #include <optional>
@@ -9,7 +10,6 @@
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/launch/checkpoint/batch_norm_statistics.hpp>
 #include <ringfuse/launch/checkpoint/trained_tensors.hpp>
-#include <ringfuse/launch/output/run_folder.hpp>
 
 namespace ringfuse::launch {
 
@@ -24,8 +24,11 @@ class CheckpointWriter {
     std::string warning;
   };
 
+  /// Puts a checkpoint on disk, and returns a warning or nothing.
+  using Save = std::function<std::string(const Manifest& manifest, const CheckpointFiles& files)>;
+
   /// It takes host memory for one checkpoint now. The references outlive it. `ranks` is for statistics that differ.
-  CheckpointWriter(RunFolder& folder, const models::Module& model, const optim::DistributedOptimizer& optimizer,
+  CheckpointWriter(Save save, const models::Module& model, const optim::DistributedOptimizer& optimizer,
                    const io::Metadata& metadata, std::optional<std::int64_t> ranks);
 
   /// The one before must have been collected.
@@ -44,7 +47,7 @@ class CheckpointWriter {
  private:
   std::string write(const Manifest& manifest, const RankStatistics& statistics, std::promise<void> copied);
 
-  RunFolder& folder_;
+  Save save_;
   Device& device_;
   std::vector<TrainedTensor> weights_;
   std::vector<TrainedTensor> state_;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <set>
 #include <span>
@@ -8,7 +7,8 @@
 #include <string_view>
 #include <vector>
 
-// Reads flags from a command line and a config file, by a table. Every failure is an InputError.
+// Parses a command line and its config files against a table of flags; flags.hpp lists the tables. Every failure is an
+// InputError.
 
 namespace ringfuse::launch {
 
@@ -17,7 +17,7 @@ struct Flag {
   std::string placeholder;  ///< As in "--lr X". A switch has none, and gets "true" unless a config file says otherwise.
   std::string help;
   std::function<void(const std::string& value)> set;  ///< Throws an InputError that says what it expects.
-  std::string rival{};                                ///< Another way to say the same thing; only one may be given.
+  std::string rival{};                                ///< A flag that this one excludes, as --epochs does --steps.
   bool takes_flags = false;                           ///< Its value is for another program, and may start with dashes.
 };
 
@@ -39,23 +39,5 @@ struct CommandLine {
 
   std::string describe() const;
 };
-
-// For `Flag::set`.
-std::int64_t parse_integer(const std::string& text, std::int64_t lowest, std::int64_t highest);
-double parse_number(const std::string& text, std::string_view expected, const std::function<bool(double)>& is_allowed);
-std::size_t parse_choice(const std::string& text, const std::vector<std::string_view>& choices);
-bool parse_switch(const std::string& text);
-
-/// As in "a,b" or "a, b".
-std::vector<std::string> parse_list(std::string text);
-
-/// As in "4096", "64K", "32MiB" or "2g"; the units are powers of 1,024.
-std::int64_t parse_bytes(const std::string& text);
-
-/// In seconds, from sbatch's forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S.
-double parse_duration(const std::string& text);
-
-/// Expands a leading "~/", which no shell has seen in a config file or after "--out=".
-std::string parse_path(const std::string& text);
 
 }  // namespace ringfuse::launch

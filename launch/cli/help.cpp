@@ -2,36 +2,38 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/launch/cli/commands.hpp>
 #include <ringfuse/launch/cli/help.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
-/// In the order of Job.
-constexpr std::array<std::string_view, all_jobs.size()> summaries{
-    "Trains a model, scores it on the held-out data and saves it. With one global batch, the result is\n"
-    "the same on any number of ranks.",
-    "Scores saved weights on the held-out data.",
-    "Times one step's exchange: fp32 gradients in, their fp32 average out. The result is checked.",
-    "Times the named collectives over a range of sizes, and checks each result. Bandwidths are as\n"
-    "nccl-tests defines them.",
-    "Times the reading, decoding and augmenting of training batches, up to their arrival on the device.",
-    "Examines the ranks, hosts and links of a job: start it as you would start train. Exit status: 0 healthy,\n"
+/// In the order of Command.
+constexpr std::array<std::string_view, all_commands.size()> summaries{
+    "Trains a model, evaluates it on the validation split and saves it. With the same global batch, the result\n"
+    "is the same on any number of ranks.",
+    "Evaluates saved weights on the validation split.",
+    "Times one step's gradient all-reduce: fp32 gradients in, their fp32 average out. The result is checked.",
+    "Times the collectives over a range of sizes, and checks each result. Bandwidths are as nccl-tests\n"
+    "defines them.",
+    "Times the data loader: reading, decoding and augmenting batches, up to their arrival on the device.",
+    "Checks the ranks, hosts and links of a job: start it as you would start train. Exit status: 0 healthy,\n"
     "3 something is slow or unlike the rest, 1 a result is wrong or a rank fails, 2 a bad launch.",
-    "Times training steps and accounts for them, without scoring or saving: one point of a scaling study."};
+    "Times training steps and breaks their time down, without evaluating or saving: one point of a scaling study."};
 
-std::string required_flags(Job job, const Registry& registry) {
-  if (!reads_data(job)) return {};
-  return fmt::format("{}{}{}", job == Job::bench_input || registry.default_model() != nullptr ? "" : " --model NAME",
-                     registry.has_own_data() ? "" : " --data PATH", job == Job::eval ? " --init FILE" : "");
+std::string required_flags(Command command, const Registry& registry) {
+  if (!reads_data(command)) return {};
+  return fmt::format("{}{}{}",
+                     command == Command::bench_input || registry.default_model() != nullptr ? "" : " --model NAME",
+                     registry.has_own_data() ? "" : " --data PATH", command == Command::eval ? " --init FILE" : "");
 }
 
 std::string describe_models(const Registry& registry) {
-  std::string text = "Models, and the defaults that they bring:";
+  std::string text = "Models, and their defaults:";
   for (const models::ModelKind& kind : registry.models()) {
     const models::Recipe& recipe = kind.recipe;
     std::string size = kind.reads_tokens() ? fmt::format(" --seq-len {}", recipe.length) : "";
-    for (const auto& [name, field] : size_options) {
+    for (const auto& [name, field] : size_flags) {
       if (kind.usual.size.*field > 0) size += fmt::format(" --{} {}", name, kind.usual.size.*field);
     }
     text += fmt::format(
@@ -53,15 +55,15 @@ std::string overview(const Registry& registry) {
 Usage: [mpirun -np N | srun] {0} COMMAND [OPTIONS]
 
 Commands:
-  train               Train a model, score it on the held-out data and save it
-  eval                Score saved weights on the held-out data
-  doctor              Check the hosts and links of a job, and name the slow ones
+  train               Train a model, evaluate it on the validation split and save it
+  eval                Evaluate saved weights on the validation split
+  doctor              Check the hosts and links of a command, and name the slow ones
   scale               Run a scaling study; start it without a launcher
-  report              Draw a study or a run, or compare two studies; also without a launcher
-  bench train         Time training steps, and account for them
-  bench exchange      Time one step's exchange of gradients
+  report              Write the HTML report of a study or a run, or compare two studies; also without a launcher
+  bench train         Time training steps, with a step-time breakdown
+  bench exchange      Time one step's gradient all-reduce
   bench collectives   Time the collectives over a range of sizes
-  bench input         Time the reading and decoding of data
+  bench input         Time the data loader
 
 Example:
   mpirun -np 2 {0} train{1}{2} --out run
@@ -73,13 +75,14 @@ Exit status: 0 done, 2 bad usage or input, 75 stopped early with a checkpoint, 3
                      registry.has_own_data() ? "" : " --data /usr/share/datasets/fashion-mnist");
 }
 
-std::string help_for(Job job, const Registry& registry) {
-  Options unused{.registry = &registry};
-  std::string flags = command_line(job, unused).describe();
+std::string help_for(Command command, const Registry& registry) {
+  ParsedFlags unused(registry);
+  std::string flags = command_line(command, unused).describe();
   flags.pop_back();
   return fmt::format("{}\n\nUsage: [mpirun -np N | srun] {} {}{} [OPTIONS]\n{}{}",
-                     summaries.at(static_cast<std::size_t>(job)), registry.command(), name_of(job),
-                     required_flags(job, registry), flags, job == Job::train ? "\n\n" + describe_models(registry) : "");
+                     summaries.at(static_cast<std::size_t>(command)), registry.command(), name_of(command),
+                     required_flags(command, registry), flags,
+                     command == Command::train ? "\n\n" + describe_models(registry) : "");
 }
 
 }  // namespace ringfuse::launch

@@ -2,12 +2,14 @@
 
 #include <string>
 
-#include <ringfuse/launch/config/run_config.hpp>
+#include <ringfuse/launch/config/command.hpp>
+#include <ringfuse/launch/config/registry.hpp>
 
 namespace ringfuse::launch {
 
-/// The answers to --help: without a command, and with one.
+/// The answer to --help without a command.
 std::string overview(const Registry& registry);
-std::string help_for(Job job, const Registry& registry = Registry::built_in());
+
+std::string help_for(Command command, const Registry& registry = Registry::built_in());
 
 }  // namespace ringfuse::launch

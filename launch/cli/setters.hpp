@@ -1,7 +1,9 @@
 #pragma once
 
 #include <ringfuse/core/dtype.hpp>
+#include <ringfuse/core/error.hpp>
 #include <ringfuse/launch/cli/command_line.hpp>
+#include <ringfuse/launch/config/parse_value.hpp>
 
 // Each makes a `Flag::set` that checks a value and stores it in a field.
 
@@ -29,6 +31,18 @@ Setter number(auto& field, std::string_view expected, bool (*is_allowed)(double)
 
 Setter not_negative(auto& field) {
   return number(field, "a number that is 0 or more", [](double x) { return x >= 0; });
+}
+
+Setter positive(auto& field) {
+  return number(field, "a number above 0", [](double x) { return x > 0; });
+}
+
+Setter below_one(auto& field) {
+  return number(field, "a number from 0 to below 1", [](double x) { return x >= 0 && static_cast<float>(x) < 1; });
+}
+
+inline Setter list(std::vector<std::string>& field) {
+  return [&field](const std::string& value) { field = parse_list(value); };
 }
 
 /// For an enumeration whose values are in the order of `names`.

@@ -1,14 +1,12 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <limits>
 #include <set>
 
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/text.hpp>
-#include <ringfuse/launch/cli/data_flags.hpp>
-#include <ringfuse/launch/cli/setters.hpp>
+#include <ringfuse/launch/config/optimizer_config.hpp>
 #include <ringfuse/launch/config/registry.hpp>
 
 namespace ringfuse::launch {
@@ -57,48 +55,26 @@ models::ModelKind kind_of(const OwnModel& own) {
           .loss = own.loss};
 }
 
-std::string value_of(const OwnFlag& own) {
-  return std::visit([](const auto* value) { return fmt::format("{}", *value); }, own.variable);
-}
-
 /// Studies and the batch scripts pass these on. No release adds one, since that would take a program's name away.
 constexpr std::array reserved_flags{"amp",  "batch-size", "config", "data", "device", "fusion-mib", "global-batch",
                                     "help", "model",      "nodes",  "out",  "ranks",  "threads",    "wire"};
 
-Flag flag_of(const OwnFlag& own) {
+void check_own_flag(const OwnFlag& own) {
   if (std::ranges::count(reserved_flags, own.name) > 0)
     throw InputError(fmt::format("the program has a flag --{}, which ringfuse needs itself. Rename it", own.name));
   if (std::visit([](const auto* value) { return value == nullptr; }, own.variable))
     throw InputError(fmt::format("the program's flag --{} has no variable. Give it the address of one", own.name));
-  if (bool* const* is_set = std::get_if<bool*>(&own.variable)) {
-    if (!**is_set) return {own.name, "", own.help, setters::toggle(**is_set)};
+  if (bool* const* is_set = std::get_if<bool*>(&own.variable); is_set != nullptr && **is_set)
     throw InputError(fmt::format("the program's switch --{0} is on from the start. Make it --no-{0}", own.name));
-  }
-  const std::string usual = value_of(own);
-  const std::string help =
-      usual.empty() ? own.help : fmt::format("{}{}(default: {})", own.help, own.help.empty() ? "" : " ", usual);
-  using Limits = std::numeric_limits<std::int64_t>;
-  if (std::int64_t* const* whole = std::get_if<std::int64_t*>(&own.variable))
-    return {own.name, "N", help, setters::integer(**whole, Limits::min(), Limits::max())};
-  if (double* const* real = std::get_if<double*>(&own.variable))
-    return {own.name, "X", help, setters::number(**real, "a number in fp32's range", [](double) { return true; })};
-  return {own.name, "TEXT", help, setters::path(*std::get<std::string*>(own.variable))};
 }
 
-std::set<std::string> flags_for_built_in_formats() {
-  Options unused;
-  std::set<std::string> names{"classes", "vocabulary", "seq-len"};
-  for (const FlagGroup& group : {data_flags(unused), image_flags(unused)}) {
-    for (const Flag& flag : group.flags) names.insert(flag.name);
-  }
-  names.erase("workers");
-  return names;
+std::string value_of(const OwnFlag& own) {
+  return std::visit([](const auto* value) { return fmt::format("{}", *value); }, own.variable);
 }
 
 }  // namespace
 
-Registry::Registry(std::string command, Program program)
-    : command_(std::move(command)), program_(std::move(program)), flags_{"Of " + command_, {}} {
+Registry::Registry(std::string command, Program program) : command_(std::move(command)), program_(std::move(program)) {
   check_own_names(program_.models, "model");
   check_own_names(program_.flags, "flag");
   for (const OwnModel& own : program_.models) {
@@ -113,7 +89,8 @@ Registry::Registry(std::string command, Program program)
     const bool is_hidden = std::ranges::count(program_.models, kind.name, &OwnModel::name) > 0;
     if (!is_hidden && !(has_own_data() && kind.reads_tokens())) models_.push_back(kind);
   }
-  for (const OwnFlag& own : program_.flags) flags_.flags.push_back(flag_of(own));
+  for (const OwnFlag& own : program_.flags) check_own_flag(own);
+  own_flag_defaults_ = own_flag_values();
 }
 
 const Registry& Registry::built_in() {
@@ -121,15 +98,7 @@ const Registry& Registry::built_in() {
   return registry;
 }
 
-void Registry::adapt(std::vector<FlagGroup>& groups) const {
-  std::set<std::string> gone = has_own_data() ? flags_for_built_in_formats() : std::set<std::string>();
-  for (const Flag& flag : flags_.flags) gone.insert(flag.name);
-  for (FlagGroup& group : groups) std::erase_if(group.flags, [&](const Flag& f) { return gone.contains(f.name); });
-  groups.insert(groups.begin(), flags_);
-  std::erase_if(groups, [](const FlagGroup& group) { return group.flags.empty(); });
-}
-
-comm::Settings Registry::settings() const {
+comm::Settings Registry::own_flag_values() const {
   comm::Settings settings;
   for (const OwnFlag& own : program_.flags) settings.emplace_back("--" + own.name, value_of(own));
   return settings;

@@ -3,22 +3,16 @@
 #include <atomic>
 #include <filesystem>
 #include <memory>
-#include <stdexcept>
 #include <string>
 
 #include <ringfuse/core/io/file.hpp>
+#include <ringfuse/launch/checkpoint/folder_lost.hpp>
 
 namespace ringfuse::comm {
 class Ticker;
 }
 
 namespace ringfuse::launch {
-
-/// No Error, since unlike a failed write it is nothing to train on after.
-class FolderLost : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 /// Keeps other live jobs out of a folder. The kernel drops an `flock` when its job dies, but cluster file systems are
 /// often mounted without locks, or with locks that hold on one node only. So the lock file also says who has it, and

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include <ringfuse/launch/config/run_config.hpp>
+#include <ringfuse/launch/config/output_config.hpp>
 
 namespace ringfuse::launch {
 

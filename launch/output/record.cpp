@@ -48,11 +48,6 @@ std::optional<std::int64_t> step_of_line(const std::string& line) {
   return step != object.end() && step->is_number_integer() ? std::optional(step->get<std::int64_t>()) : std::nullopt;
 }
 
-bool is_own_page(std::string_view start) {
-  const std::string_view head = start.substr(0, 100);
-  return head.find(R"("format_version":)") < 16 && head.find(R"("ringfuse":)") != std::string_view::npos;
-}
-
 RunFile read_run_file(const std::filesystem::path& path) {
   const std::string text = io::read_start(path, 1U << 20U);
   try {

@@ -32,9 +32,6 @@ std::string to_json_page(const Record& record);
 /// The "step" of a line of metrics.jsonl, if it is one.
 std::optional<std::int64_t> step_of_line(const std::string& line);
 
-/// Whether a JSON file starts with the versions, as all of ringfuse's do.
-bool is_own_page(std::string_view start);
-
 /// What a later job reads from run.json or summary.json.
 struct RunFile {
   static constexpr const char* keep_key = "keep_checkpoints";

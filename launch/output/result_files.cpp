@@ -4,6 +4,7 @@
 
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/safetensors.hpp>
+#include <ringfuse/launch/checkpoint/manifest.hpp>
 #include <ringfuse/launch/output/record.hpp>
 #include <ringfuse/launch/output/result_files.hpp>
 #include <ringfuse/models/weights.hpp>
@@ -23,11 +24,11 @@ bool are_own_weights(const fs::path& path) {
 
 /// A crash may leave half a line, or zeros.
 bool starts_as_metrics(std::string_view text) {
-  constexpr std::string_view context = R"({"step":)";
+  constexpr std::string_view prefix = R"({"step":)";
   text = text.substr(0, text.find('\0'));
   const std::size_t end = text.find('\n');
-  if (end == std::string_view::npos) return text.starts_with(context) || context.starts_with(text);
-  return text.starts_with(context) && text.substr(0, end).find(R"("loss_scale":)") != std::string_view::npos;
+  if (end == std::string_view::npos) return text.starts_with(prefix) || prefix.starts_with(text);
+  return text.starts_with(prefix) && text.substr(0, end).find(R"("loss_scale":)") != std::string_view::npos;
 }
 
 /// Up to the last whole line before one whose step does not rise or is past `last_step`.

@@ -8,7 +8,7 @@
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/version.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
-#include <ringfuse/launch/config/run_config.hpp>
+#include <ringfuse/launch/config/checkpoint_config.hpp>
 #include <ringfuse/launch/output/job_record.hpp>
 #include <ringfuse/launch/output/run_folder.hpp>
 
@@ -93,7 +93,7 @@ RunFolder::State RunFolder::inspect() {
   if (run) diverged_after_ = run->healthy_until;
   // Where nothing says how many were to stay, those that did stay say it.
   keep_ = request_.keep_checkpoints.value_or(
-      std::max(CheckpointOptions::fewest_kept, run && run->keep_checkpoints ? *run->keep_checkpoints : stored));
+      std::max(CheckpointConfig::fewest_kept, run && run->keep_checkpoints ? *run->keep_checkpoints : stored));
   if (stored > 0) {
     start_ = find_starting_point(checkpoints_, request_, diverged_after_);
     if (start_.healthy_until) diverged_after_ = start_.healthy_until;

@@ -33,21 +33,21 @@ bool ranks_lack_cores(comm::World& world, int threads) {
 
 }  // namespace
 
-void describe_job(Measurement& measurement, comm::Engine& engine, const OpenDevice& opened, const Options& options,
-                  const Workload& workload, const optim::DistributedOptimizer& optimizer,
-                  std::int64_t activation_bytes) {
+void describe_job(Measurement& measurement, Runtime& runtime, const Workload& workload,
+                  const optim::DistributedOptimizer& optimizer, DType compute_type, std::int64_t activation_bytes) {
+  comm::Engine& engine = runtime.engine();
+  const RankDevice& opened = runtime.rank_device();
   comm::World& world = engine.world();
   const Device& device = *opened.device;
   const comm::BucketPlan& plan = optimizer.plan();
   measurement.build = fmt::format("{} ({})", version(), build_identity());
-  measurement.model = options.model->name;
-  measurement.data = options.data;
+  measurement.model = workload.kind->name;
   measurement.device = device.kind();
   measurement.device_description = device.description();
   measurement.processor = cpu::processor_name();
   measurement.libraries = fmt::format("{}, {}", comm::mpi::library_version(), device.libraries());
-  measurement.transport = world.size() > 1 ? engine.description() : "none";
-  measurement.amp = name_of(options.amp);
+  measurement.transport = runtime.transport();
+  measurement.amp = name_of(compute_type);
   measurement.wire = name_of(plan.options().wire);
   measurement.bucket_bytes = plan.options().bucket_bytes;
   measurement.nodes = world.topology().node_count();

@@ -20,12 +20,12 @@ ClockOffset clock_offset(std::span<const BarrierTimes> own, std::span<const Barr
   return {(least + most) / 2, std::abs(most - least) / 2};
 }
 
-TimelineFile::TimelineFile(comm::Engine& engine, const TimelineOptions& options, std::int64_t first_step,
+TimelineFile::TimelineFile(comm::Engine& engine, const TimelineConfig& options, std::int64_t first_step,
                            std::int64_t last_step)
     : engine_(engine),
       path_(options.path),
       first_(options.first_step.value_or(first_step)),
-      last_(options.last_step.value_or(first_ + TimelineOptions::usual_steps - 1)) {
+      last_(options.last_step.value_or(first_ + TimelineConfig::default_steps - 1)) {
   comm::World& world = engine.world();
   world.require_same({{"--timeline-steps", path_.empty() ? "none" : fmt::format("{}-{}", first_, last_)}});
   world.together([&] {

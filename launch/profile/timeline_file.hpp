@@ -7,7 +7,7 @@
 
 #include <ringfuse/comm/engine/engine.hpp>
 #include <ringfuse/comm/profile/trace_file.hpp>
-#include <ringfuse/launch/config/run_config.hpp>
+#include <ringfuse/launch/config/output_config.hpp>
 
 namespace ringfuse::launch {
 
@@ -30,7 +30,7 @@ ClockOffset clock_offset(std::span<const BarrierTimes> own, std::span<const Barr
 class TimelineFile {
  public:
   /// The steps are this job's, from 1. Throws a JobError if the file is unwritable, or something other than a trace.
-  TimelineFile(comm::Engine& engine, const TimelineOptions& options, std::int64_t first_step, std::int64_t last_step);
+  TimelineFile(comm::Engine& engine, const TimelineConfig& options, std::int64_t first_step, std::int64_t last_step);
 
   /// Steps count from 1.
   void before_step(std::int64_t step);

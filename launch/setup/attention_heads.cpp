@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/autocast.hpp>
 #include <ringfuse/core/data/datasets/loader.hpp>
 #include <ringfuse/launch/setup/attention_heads.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
@@ -18,36 +19,35 @@ bool is_published(const models::ModelKind& kind, const models::ModelSize& size, 
 
 }  // namespace
 
-std::int64_t usual_heads(const models::ModelKind& kind, const models::ModelSize& size,
-                         const models::WeightFile* weights) {
+std::int64_t default_heads(const models::ModelKind& kind, const models::ModelSize& size,
+                           const models::WeightFile* weights) {
   if (weights != nullptr && is_published(kind, size, *weights)) return size.width / 64;
   std::int64_t heads = std::max<std::int64_t>(1, size.width * kind.usual.size.heads / kind.usual.size.width);
   while (weights != nullptr && size.width % heads != 0) --heads;
   return heads;
 }
 
-void confirm_heads(Device& device, const Options& options, const Workload& workload,
-                   const models::WeightFile& weights) {
-  const models::ModelKind& kind = *options.model;
-  const models::ModelSize& size = workload.blueprint.size;
+void check_heads(Device& device, const ModelConfig& config, const models::Blueprint& plan,
+                 const models::WeightFile& weights, const data::Dataset& samples, bool is_synthetic) {
+  const models::ModelKind& kind = *config.kind;
+  const models::ModelSize& size = plan.size;
   const bool is_usual = size.width == kind.usual.size.width && size.depth == kind.usual.size.depth;
-  if (!kind.is_gpt2 || is_published(kind, size, weights) || (is_usual && options.data == "synthetic")) return;
-  const auto refuse = [&] {
+  if (!kind.is_gpt2 || is_published(kind, size, weights) || (is_usual && is_synthetic)) return;
+  const auto fail = [&] {
     throw InputError(fmt::format(
-        "{} does not say how many attention heads it has, and its results depend on that. Pass --heads", options.init));
+        "{} does not say how many attention heads it has, and its results depend on that. Pass --heads", config.init));
   };
-  if (options.new_classifier) return is_usual ? void() : refuse();
+  if (config.new_classifier) return is_usual ? void() : fail();
 
   const NoGrad no_grad;
   const Autocast autocast{AutocastPolicy(DType::fp32)};
-  const data::Dataset& samples = workload.training ? *workload.training : *workload.held_out;
-  const data::Sampler sampler{samples.size(), divide_up(512, workload.length)};
+  const data::Sampler sampler{samples.size(), divide_up(512, plan.input.at(0))};
   const data::Batch batch = data::Loader(samples, sampler, {0, 1}, device, DType::fp32).next();
   const auto loss_with = [&](std::int64_t heads) {
-    models::Blueprint plan = workload.blueprint;
-    plan.size.heads = heads;
+    models::Blueprint variant = plan;
+    variant.size.heads = heads;
     models::Initializer init(device, Random(0));
-    const std::unique_ptr<models::Model> model = kind.build(init, plan);
+    const std::unique_ptr<models::Model> model = kind.build(init, variant);
     weights.load_into(*model);
     return loss_of(kind, model->forward(batch.inputs, {}), batch.labels).value().to_floats().at(0);
   };
@@ -57,7 +57,7 @@ void confirm_heads(Device& device, const Options& options, const Workload& workl
   for (std::int64_t heads = 1; heads <= 32; ++heads) {
     if (heads == size.heads || size.width % heads != 0) continue;
     const double other = loss_with(heads);
-    if (is_usual ? other < 0.98 * loss : std::abs(other - loss) > 2e-4 * loss) refuse();
+    if (is_usual ? other < 0.98 * loss : std::abs(other - loss) > 2e-4 * loss) fail();
   }
 }
 

@@ -1,17 +1,20 @@
 #pragma once
 
-#include <ringfuse/launch/setup/workload.hpp>
+#include <ringfuse/core/data/dataset.hpp>
+#include <ringfuse/launch/config/model_config.hpp>
 #include <ringfuse/models/weights.hpp>
 
-// No shape shows how many heads a model's attention has, and other programs' weights do not say it.
+// No tensor's shape shows how many attention heads a model has, and other programs' weight files do not record it.
 
 namespace ringfuse::launch {
 
-/// Heads of the model's usual size, or of GPT-2's for weights of one of its published sizes.
-std::int64_t usual_heads(const models::ModelKind& kind, const models::ModelSize& size,
-                         const models::WeightFile* weights);
+/// As many heads as keep the model's default head size, or GPT-2's for weights of one of its published sizes.
+std::int64_t default_heads(const models::ModelKind& kind, const models::ModelSize& size,
+                           const models::WeightFile* weights);
 
-/// Throws InputError unless the workload's count is the one that --model stands for, or makes no difference.
-void confirm_heads(Device& device, const Options& options, const Workload& workload, const models::WeightFile& weights);
+/// For weights that do not say their head count. Throws InputError unless `plan`'s count is the model's default or
+/// makes no difference to the loss on `samples`.
+void check_heads(Device& device, const ModelConfig& config, const models::Blueprint& plan,
+                 const models::WeightFile& weights, const data::Dataset& samples, bool is_synthetic);
 
 }  // namespace ringfuse::launch

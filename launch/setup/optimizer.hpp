@@ -1,29 +1,16 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 
 #include <ringfuse/comm/world.hpp>
-#include <ringfuse/launch/config/run_config.hpp>
-#include <ringfuse/optim/adam.hpp>
-#include <ringfuse/optim/sgd.hpp>
+#include <ringfuse/launch/config/optimizer_config.hpp>
+#include <ringfuse/optim/optimizer.hpp>
 
 namespace ringfuse::launch {
 
-/// The optimizer's flags with every default filled in.
-struct OptimizerChoice {
-  explicit OptimizerChoice(const Options& options);
+std::unique_ptr<optim::Optimizer> make_optimizer(const Hyperparameters& chosen);
 
-  bool is_adaptive() const { return name == "adamw" || name == "lamb"; }
-  std::unique_ptr<optim::Optimizer> make() const;
-
-  /// Those that this optimizer uses, but for its name and its rate.
-  comm::Settings settings() const;
-
-  std::string_view name;
-  double learning_rate = 0;  ///< Before any scaling.
-  optim::Sgd::Options sgd;
-  optim::Adam::Options adam;
-};
+/// The hyperparameters that this optimizer uses, apart from the learning rate, as entries of a run's settings.
+comm::Settings optimizer_settings(const Hyperparameters& chosen);
 
 }  // namespace ringfuse::launch

@@ -37,23 +37,24 @@ class WorldRankGroup final : public data::RankGroup {
   int leader() const override { return leader_; }
 
   std::string broadcast(std::string text, int root) override {
-    meet(root);
+    synchronize(root);
     return world_.broadcast(std::move(text), root);
   }
 
   std::vector<std::string> gather(const std::string& own) override {
-    meet(to_gather);
+    synchronize(to_gather);
     return world_.all_gather_texts(own);
   }
 
-  void disband() { meet(to_disband); }
+  void finish() { synchronize(to_finish); }
 
  private:
   static constexpr int to_gather = -1;
-  static constexpr int to_disband = -2;
+  static constexpr int to_finish = -2;
 
-  /// A rank that has failed is in `together` too, with its error. The purpose of a broadcast is its root.
-  void meet(int purpose) {
+  /// Throws a failed rank's error on all, and checks that all are about to make the same call. A broadcast's `purpose`
+  /// is its root.
+  void synchronize(int purpose) {
     world_.together([] {});
     const std::vector<int> purposes = world_.all_gather(purpose);
     const auto other = std::ranges::find_if(purposes, [&](int each) { return each != purposes[0]; });
@@ -81,7 +82,7 @@ void with_rank_group(comm::World& world, const std::string& path, const std::fun
     } catch (const std::exception&) {
       world.together([error = std::current_exception()] { std::rethrow_exception(error); });
     }
-    group.disband();
+    group.finish();
   }
   world.activity().enter("start-up");
 }

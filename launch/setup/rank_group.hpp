@@ -8,7 +8,7 @@
 
 namespace ringfuse::launch {
 
-/// Collective. Runs `work` with the world's ranks as its crew; `path` is where this rank finds the data. If it throws
+/// Collective. Runs `work` with all ranks as its RankGroup; `path` is where this rank finds the data. If it throws
 /// on any rank, all throw one JobError.
 void with_rank_group(comm::World& world, const std::string& path, const std::function<void(data::RankGroup&)>& work);
 

@@ -5,6 +5,7 @@
 
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
+#include <ringfuse/launch/setup/optimizer.hpp>
 #include <ringfuse/launch/setup/training_plan.hpp>
 
 namespace ringfuse::launch {
@@ -15,69 +16,74 @@ optim::Decay decay_named(std::string_view name) {
   return name == "linear" ? optim::Decay::linear : optim::Decay::cosine;
 }
 
-/// The same command finds its folder again, and another one never meets it.
-std::filesystem::path default_folder(const Options& options, const comm::Settings& identity) {
-  io::Fingerprint print;
+/// Named by the settings, so that the same command finds its folder again, and no other command does.
+std::filesystem::path default_folder(std::string_view model, const comm::Settings& identity) {
+  io::Fingerprint fingerprint;
   for (const auto& [name, value] : identity) {
-    if (name != image_files_setting) print.add(std::as_bytes(std::span(value)));
+    if (name != image_files_setting) fingerprint.add(std::as_bytes(std::span(value)));
   }
-  return fmt::format("runs/{}-{:.8}", options.model->name, print.text());
+  return fmt::format("runs/{}-{:.8}", model, fingerprint.text());
 }
 
 /// The last bucket cannot leave before backward ends, so a small model needs small ones to hide most of its traffic.
-comm::BucketOptions choose_fusion(const Options& options, const models::Module& model) {
-  comm::BucketOptions fusion = options.fusion(options.amp);
-  if (options.fusion_mib) return fusion;
+comm::BucketOptions choose_buckets(const CommConfig& config, DType compute_type, const models::Module& model) {
+  comm::BucketOptions buckets = config.bucket_options(compute_type);
+  if (config.fusion_mib) return buckets;
   std::int64_t bytes = 0;
   for (const NamedParameter& each : model.parameters()) {
-    if (!each.parameter->is_frozen()) bytes += each.parameter->value().size() * size_of(fusion.wire);
+    if (!each.parameter->is_frozen()) bytes += each.parameter->value().size() * size_of(buckets.wire);
   }
-  fusion.bucket_bytes = std::clamp<std::int64_t>(bytes / 10, 128 << 10, fusion.bucket_bytes);
-  return fusion;
+  buckets.bucket_bytes = std::clamp<std::int64_t>(bytes / 10, 128 << 10, buckets.bucket_bytes);
+  return buckets;
 }
 
-optim::DistributedOptions choose_distributed(const Options& options, const Workload& workload, std::int64_t batch) {
+optim::DistributedOptions choose_distributed(const RunConfig& config, const Workload& workload, std::int64_t batch) {
+  const PrecisionConfig& precision = config.precision;
   optim::DistributedOptions chosen{
-      .compute_type = options.amp,
-      .fusion = choose_fusion(options, *workload.model),
-      .clip_norm = static_cast<float>(options.clip_norm.value_or(options.model->recipe.clip_norm)),
-      .keeps_master_weights = options.opt_level != OptLevel::o3,
-      .counts_gradient_ranges = options.gradient_ranges};
-  if (options.check_replicas) chosen.replica_check_interval = *options.check_replicas;
+      .compute_type = precision.compute_type(),
+      .fusion = choose_buckets(config.comm, precision.compute_type(), *workload.model),
+      .clip_norm = static_cast<float>(config.optimizer.clip_norm.value_or(workload.kind->recipe.clip_norm)),
+      .keeps_master_weights = precision.opt_level != OptLevel::o3,
+      .counts_gradient_ranges = precision.gradient_ranges};
+  if (config.comm.check_replicas) chosen.replica_check_interval = *config.comm.check_replicas;
   if (!chosen.scales_loss()) return chosen;
-  chosen.loss_scale_is_static = options.static_loss_scale || (options.opt_level == OptLevel::o3 && !options.loss_scale);
+  chosen.loss_scale_is_static =
+      precision.static_loss_scale || (precision.opt_level == OptLevel::o3 && !precision.loss_scale);
   const double usual =
       std::clamp<double>(loss_scale_for(batch, workload), chosen.initial_loss_scale, optim::max_loss_scale);
-  chosen.initial_loss_scale = static_cast<float>(chosen.loss_scale_is_static ? options.static_loss_scale.value_or(1)
-                                                                             : options.loss_scale.value_or(usual));
+  chosen.initial_loss_scale = static_cast<float>(chosen.loss_scale_is_static ? precision.static_loss_scale.value_or(1)
+                                                                             : precision.loss_scale.value_or(usual));
   return chosen;
 }
 
 }  // namespace
 
 double loss_scale_for(std::int64_t samples, const Workload& workload) {
-  const double logits = static_cast<double>(samples * std::max<std::int64_t>(workload.length, 1)) *
-                        static_cast<double>(workload.spec.classes);
+  const double logits = static_cast<double>(samples * std::max<std::int64_t>(workload.sequence_length, 1)) *
+                        static_cast<double>(workload.data.spec.classes);
   return std::exp2(std::ceil(std::log2(logits)) - 18);
 }
 
-TrainingPlan::TrainingPlan(const Options& options, const Workload& workload, const comm::World& world)
-    : sampler{workload.training ? workload.training->size() : options.global_batch_on(world.size()),
-              options.global_batch_on(world.size()), std::nullopt, world.rank(), world.size()},
-      optimizer(options),
-      distributed(choose_distributed(options, workload, sampler.places(0).size)),
+// A Trainer has no data set, and counts all its steps as one epoch.
+TrainingPlan::TrainingPlan(const RunConfig& config, const Workload& workload, const comm::World& world,
+                           std::int64_t global_batch)
+    : sampler{workload.data.training ? workload.data.training->size() : global_batch * LoopConfig::endless,
+              global_batch, std::nullopt, world.rank(), world.size()},
+      hyperparameters(config.optimizer, workload.kind->recipe),
+      distributed(choose_distributed(config, workload, full_batch())),
+      has_dataset(workload.data.training != nullptr),
       identity(workload.identity) {
-  const models::Recipe& recipe = options.model->recipe;
-  if (!options.no_shuffle) sampler.shuffle = options.random_for(SeedUse::sample_order);
+  const models::Recipe& recipe = workload.kind->recipe;
+  if (!config.loop.no_shuffle) sampler.shuffle = config.seed.generator(Seed::Use::sample_order);
 
-  const std::string_view decay = options.schedule.value_or(recipe.schedule);
+  const std::string_view decay = config.optimizer.schedule.value_or(recipe.schedule);
   const std::int64_t length =
-      options.steps.value_or(options.epochs.value_or(recipe.epochs) * sampler.steps_per_epoch());
+      config.loop.steps ? *config.loop.steps : config.loop.epochs.value_or(recipe.epochs) * sampler.steps_per_epoch();
   const auto usual_warmup = static_cast<std::int64_t>(recipe.warmup_fraction * static_cast<double>(length));
   const double scaling = static_cast<double>(sampler.global_batch) /
-                         static_cast<double>(options.learning_rate_base_batch.value_or(sampler.global_batch));
-  schedule = {decay_named(decay), scaling * optimizer.learning_rate, scaling * options.min_learning_rate,
-              options.warmup_steps.value_or(usual_warmup), length};
+                         static_cast<double>(config.optimizer.learning_rate_base_batch.value_or(sampler.global_batch));
+  schedule = {decay_named(decay), scaling * hyperparameters.learning_rate, scaling * config.optimizer.min_learning_rate,
+              config.optimizer.warmup_steps.value_or(usual_warmup), length};
 
   const auto note = [this](const char* name, const auto& value) { identity.emplace_back(name, fmt::to_string(value)); };
   note("--wire", name_of(distributed.fusion.wire));
@@ -85,25 +91,26 @@ TrainingPlan::TrainingPlan(const Options& options, const Workload& workload, con
        distributed.scales_loss() ? fmt::to_string(distributed.initial_loss_scale) : "none");
   note("--global-batch", sampler.global_batch);
   note(length_setting, length);
-  note("--seed", options.seed);
-  note("--no-shuffle", options.no_shuffle);
-  note("--optimizer", optimizer.name);
+  note("--seed", config.seed.value);
+  note("--no-shuffle", config.loop.no_shuffle);
+  note("--optimizer", hyperparameters.optimizer);
   note(rate_setting, schedule.peak);
-  for (const auto& setting : optimizer.settings()) identity.push_back(setting);
+  for (const auto& setting : optimizer_settings(hyperparameters)) identity.push_back(setting);
   note("--clip-norm", distributed.clip_norm);
   note("--schedule", decay);
   note(warmup_setting, schedule.warmup_steps);
   note("--min-lr", schedule.floor);
-  if (options.dropout > 0) note("--dropout", options.dropout);
-  if (options.label_smoothing > 0) note("--label-smoothing", options.label_smoothing);
-  if (options.sync_batch_norm) note("--sync-bn", true);
+  if (config.model.dropout > 0) note("--dropout", config.model.dropout);
+  if (config.model.label_smoothing > 0) note("--label-smoothing", config.model.label_smoothing);
+  if (config.model.sync_batch_norm) note("--sync-bn", true);
   if (workload.model->trains_batch_norm()) {
-    if (options.accumulate > 1) note(batch_norm_parts_setting, options.accumulate);
-    if (!options.sync_batch_norm) note(batch_norm_ranks_setting, world.size());
+    if (config.loop.accumulate > 1) note(batch_norm_parts_setting, config.loop.accumulate);
+    if (!config.model.sync_batch_norm) note(batch_norm_ranks_setting, world.size());
   }
-  statistics_differ = workload.model->trains_batch_norm() && !options.sync_batch_norm && world.size() > 1;
-  if (options.gradient_ranges) note("--gradient-ranges", true);
-  out = options.out.empty() ? default_folder(options, identity) : std::filesystem::path(options.out);
+  statistics_differ = workload.model->trains_batch_norm() && !config.model.sync_batch_norm && world.size() > 1;
+  if (config.precision.gradient_ranges) note("--gradient-ranges", true);
+  out = config.output.folder.empty() ? default_folder(workload.kind->name, identity)
+                                     : std::filesystem::path(config.output.folder);
 }
 
 }  // namespace ringfuse::launch

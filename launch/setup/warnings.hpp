@@ -8,6 +8,7 @@
 namespace ringfuse::launch {
 
 /// Warnings about settings that are allowed, but do not do what they seem to.
-std::vector<std::string> warnings_about(const Options& options, const Workload& workload, const TrainingPlan& plan);
+std::vector<std::string> warnings_about(const ModelConfig& model, const OptimizerConfig& optimizer,
+                                        const Workload& workload, const TrainingPlan& plan);
 
 }  // namespace ringfuse::launch

@@ -9,23 +9,27 @@
 
 namespace ringfuse::launch {
 
-Checkpointer::Checkpointer(comm::World& world, const Options& options, const Workload& workload,
+Checkpointer::Checkpointer(comm::World& world, const RunConfig& config, const Workload& workload,
                            const TrainingPlan& plan, const optim::DistributedOptimizer& optimizer, RunFolder* folder,
                            Progress& progress)
     : world_(world),
-      options_(options),
-      flags_(options.checkpoints),
+      config_(config.checkpoint),
+      batch_size_(config.loop.batch_size.value_or(0)),
+      seed_(config.seed.value),
       plan_(plan),
       model_(*workload.model),
       optimizer_(optimizer),
-      progress_(progress) {
-  world.require_same({{"--no-checkpoints", fmt::to_string(flags_.is_off)},
-                      {"--checkpoint-every", fmt::to_string(flags_.every_steps)}});
+      progress_(progress),
+      latest_step_(optimizer.counters().steps) {
+  world.require_same({{"--no-checkpoints", fmt::to_string(config_.is_off)},
+                      {"--checkpoint-every", fmt::to_string(config_.every_steps)}});
   world.together([&] {
-    if (folder == nullptr || flags_.is_off) return;
+    if (folder == nullptr || config_.is_off) return;
     writer_ = std::make_unique<CheckpointWriter>(
-        *folder, model_, optimizer,
-        models::complete_metadata(*options.model, workload.blueprint.size, workload.metadata),
+        [folder](const Manifest& manifest, const CheckpointFiles& files) {
+          return folder->save_checkpoint(manifest, files);
+        },
+        model_, optimizer, models::complete_metadata(*workload.kind, workload.blueprint.size, workload.metadata),
         plan.statistics_differ ? std::optional(world.size()) : std::nullopt);
     constexpr double slow_disk_bytes_per_s = 100e6;
     seconds_per_save_ = static_cast<double>(writer_->bytes()) / slow_disk_bytes_per_s;
@@ -34,21 +38,21 @@ Checkpointer::Checkpointer(comm::World& world, const Options& options, const Wor
 
 Checkpointer::~Checkpointer() = default;
 
-bool Checkpointer::asks_for_one() {
-  if (!writer_ || flags_.every_minutes == 0 || since_last_.seconds() < 60 * flags_.every_minutes) return false;
+bool Checkpointer::is_due_by_time() {
+  if (!writer_ || config_.every_minutes == 0 || since_last_.seconds() < 60 * config_.every_minutes) return false;
   if (writer_->is_busy()) return false;
   since_last_ = {};
   return true;
 }
 
-Manifest Checkpointer::describe(const RunTotals& own) {
+Manifest Checkpointer::make_manifest(const RunTotals& own) {
   const std::int64_t step = optimizer_.counters().steps;
   return {.settings = plan_.identity,
           .ranks = world_.size(),
           .device = model_.parameters().front().parameter->value().device().kind(),
           .global_batch = plan_.sampler.global_batch,
-          .batch_size = options_.batch_size.value_or(0),
-          .seed = options_.seed,
+          .batch_size = batch_size_,
+          .seed = seed_,
           .epoch = plan_.sampler.epoch_of(step) + 1,
           .next_sample = plan_.sampler.places(step).begin,
           .counters = optimizer_.counters(),
@@ -57,15 +61,16 @@ Manifest Checkpointer::describe(const RunTotals& own) {
 }
 
 void Checkpointer::save(const RunTotals& own) {
-  if (flags_.is_off) return;
+  if (config_.is_off) return;
   const Stopwatch stopwatch;
   world_.activity().enter("the save");
-  Manifest manifest = describe(own);
+  Manifest manifest = make_manifest(own);
+  latest_step_ = manifest.step();
   RankStatistics statistics(world_, model_, plan_.statistics_differ);
   if (!writer_) return;
   collect(/*waits=*/true);
   writer_->start(std::move(manifest), std::move(statistics));
-  if (flags_.blocks) collect(/*waits=*/true);
+  if (config_.is_blocking) collect(/*waits=*/true);
   since_last_ = {};
   seconds_waited_ += stopwatch.seconds();
 }
@@ -82,15 +87,15 @@ void Checkpointer::before_update() {
   seconds_waited_ += stopwatch.seconds();
 }
 
-void Checkpointer::collect(bool waits) {
+void Checkpointer::collect(bool waits, bool warns) {
   if (!writer_ || !writer_->is_busy() || (!waits && !writer_->is_done())) return;
   const comm::Activity::Scope saving = world_.activity().take_long("the save");
   const CheckpointWriter::Result result = writer_->collect();
   if (result.failure.empty()) {
     seconds_per_save_ = saved_++ == 0 ? result.seconds : std::max(seconds_per_save_, result.seconds);
-  } else if ((failure_.empty() || since_warning_.seconds() > 300) && !is_finishing_) {
+  } else if ((failure_.empty() || since_warning_.seconds() > 300) && warns) {
     // The disk may work again for the next one.
-    progress_.warn(fmt::format("no checkpoint of step {}: {}; training goes on, and the earlier ones are whole",
+    progress_.warn(fmt::format("no checkpoint of step {}: {}; training goes on, and the earlier checkpoints are intact",
                                result.step, result.failure));
     since_warning_ = {};
   }
@@ -98,10 +103,9 @@ void Checkpointer::collect(bool waits) {
   failure_ = result.failure;
 }
 
-std::string Checkpointer::finish() {
+std::string Checkpointer::wait() {
   const Stopwatch stopwatch;
-  is_finishing_ = true;
-  world_.together([&] { collect(/*waits=*/true); });
+  world_.together([&] { collect(/*waits=*/true, /*warns=*/false); });
   seconds_waited_ += stopwatch.seconds();
   return world_.broadcast(failure_, 0);
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -14,55 +13,60 @@ namespace ringfuse::launch {
 
 class CheckpointWriter;
 
-/// A job's checkpoints, as its training thread sees them on every rank. Rank 0 writes them.
+/// Decides when a checkpoint is due, and gathers it from the ranks. Rank 0 writes it, in the background.
 class Checkpointer {
  public:
-  /// Collective. The references outlive it.
-  Checkpointer(comm::World& world, const Options& options, const Workload& workload, const TrainingPlan& plan,
+  /// Collective; make it after resuming. Only rank 0 has a folder. The references outlive it.
+  Checkpointer(comm::World& world, const RunConfig& config, const Workload& workload, const TrainingPlan& plan,
                const optim::DistributedOptimizer& optimizer, RunFolder* folder, Progress& progress);
   ~Checkpointer();
 
-  /// Steps count from 1.
-  bool is_due_after(std::int64_t step) const { return flags_.every_steps > 0 && step % flags_.every_steps == 0; }
+  /// For --checkpoint-every. Steps count from 1.
+  bool is_due_after(std::int64_t step) const { return config_.every_steps > 0 && step % config_.every_steps == 0; }
 
-  /// True once in each interval, on rank 0 alone, since the ranks' clocks would not agree on a step.
-  bool asks_for_one();
+  /// For --checkpoint-minutes: true once per interval, and on rank 0 alone, since the ranks' clocks would not agree.
+  bool is_due_by_time();
 
-  /// Collective. Starts one of the step that the optimizer has just finished. `own` is this rank's.
+  /// Collective. Starts a checkpoint of the step that the optimizer has just finished. `own` has this rank's totals.
   void save(const RunTotals& own);
 
-  /// While this rank is saving, call the second before each update.
+  /// The step of the latest checkpoint that was started or resumed from; 0 if there is none.
+  std::int64_t latest_step() const { return latest_step_; }
+
   bool is_saving() const;
+
+  /// While `is_saving`, call it before each update: it waits until the writer has copied the weights.
   void before_update();
 
-  /// Collective. Waits for the latest one. Returns why it could not be written; empty if it is in place.
-  std::string finish();
+  /// Collective. Waits for the latest checkpoint. Returns why it could not be written; empty if it is in place.
+  std::string wait();
 
-  /// Measured, or else a cautious guess.
+  /// The longest save so far, or else a cautious guess.
   double seconds_per_save() const { return seconds_per_save_; }
 
-  /// For summary.json.
+  /// Adds its counts to summary.json.
   void add_fields(Record& summary) const;
 
  private:
-  Manifest describe(const RunTotals& own);
-  void collect(bool waits);
+  Manifest make_manifest(const RunTotals& own);
+  void collect(bool waits, bool warns = true);
 
   comm::World& world_;
-  const Options& options_;
-  const CheckpointOptions& flags_;
+  CheckpointConfig config_;
+  std::int64_t batch_size_;  ///< The flag, or 0.
+  std::int64_t seed_;
   const TrainingPlan& plan_;
   const models::Module& model_;
   const optim::DistributedOptimizer& optimizer_;
   Progress& progress_;
+  std::int64_t latest_step_;
   std::unique_ptr<CheckpointWriter> writer_;
   Stopwatch since_last_;
   Stopwatch since_warning_;
   double seconds_per_save_ = 0;
   double seconds_waited_ = 0;
   std::int64_t saved_ = 0;
-  std::string failure_;  ///< Of the latest one.
-  bool is_finishing_ = false;
+  std::string failure_;  ///< Why the latest checkpoint was not written.
 };
 
 }  // namespace ringfuse::launch

@@ -1,42 +1,42 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/stopwatch.hpp>
-#include <ringfuse/launch/jobs.hpp>
-#include <ringfuse/launch/setup/device.hpp>
-#include <ringfuse/launch/setup/workload.hpp>
-#include <ringfuse/launch/train/saving.hpp>
+#include <ringfuse/launch/train/messages.hpp>
 #include <ringfuse/launch/train/summary.hpp>
+#include <ringfuse/launch/train/train.hpp>
 
 namespace ringfuse::launch {
 
-ExitStatus eval(comm::World& world, const Options& options) {
-  Progress progress(options.progress, world.rank());
-  const OpenDevice opened = open_device(world, options);
-  Device& device = *opened.device;
-  const Workload workload = load_workload(world, device, Job::eval, options);
-  Outcome outcome{.global_batch = options.global_batch_on(world.size()), .rate = {workload.length}};
+ExitStatus eval(comm::World& world, const RunConfig& config) {
+  Progress progress(config.output.progress, world.rank());
+  const Runtime runtime(world, config);
+  const Workload workload = load_workload(world, runtime.device(), config);
+  const std::int64_t global_batch = config.loop.global_batch_on(world.size(), workload.kind->recipe);
   world.require_same(workload.identity);
-  world.require_same({{"the global batch", std::to_string(outcome.global_batch)}});
-  bool finished = false;
-  const std::unique_ptr<RunFolder> folder = open_run_folder(world, {options.out, workload.identity}, finished);
-  introduce(progress, world, device, options, workload);
+  world.require_same({{"the global batch", std::to_string(global_batch)}});
+  bool is_finished = false;
+  const std::unique_ptr<RunFolder> folder =
+      open_run_folder(world, {config.output.folder, workload.identity}, is_finished);
+  print_workload(progress, runtime, config, workload);
 
   const Stopwatch stopwatch;
-  const EvalResult score =
-      *evaluate(world, *workload.model, *workload.held_out, options, opened.reading, outcome.global_batch);
-  outcome.seconds = stopwatch.seconds();
-  outcome.samples_per_s = score.times.median_samples_per_s();
-  outcome.input_wait = score.input_wait;
-  outcome.score = score;
-  progress.say(score.describe(workload.scored_kind));
+  const EvalResult result = evaluate(world, workload, config.precision, runtime.read_options(), global_batch).value();
+  const Outcome outcome{.global_batch = global_batch,
+                        .totals = {.seconds = stopwatch.seconds(),
+                                   .input_wait = result.input_wait,
+                                   .samples_per_s = result.times.median_samples_per_s()},
+                        .throughput = {workload.sequence_length},
+                        .evaluation = result};
+  progress.say(result.describe(workload.data.evaluates_training_samples));
 
-  const Record summary = summarize(world, device, options, workload, outcome);
+  const Record summary = summarize(runtime, config, workload.data, outcome);
   world.together([&] {
     const comm::Activity::Scope saving = world.activity().take_long("the save");
     if (!folder) return;
-    if (!finished) save_summary(progress, *folder, summary);
-    progress.say(
-        fmt::format("{} {}", finished ? "this score is already in" : "saved", folder->path_of(summary_name).string()));
+    if (const std::string warning = is_finished ? "" : folder->finish(summary); !warning.empty())
+      progress.warn(warning);
+    progress.say(fmt::format("{} {}", is_finished ? "this result is already in" : "saved",
+                             folder->path_of(summary_name).string()));
   });
   return status_done;
 }

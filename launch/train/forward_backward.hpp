@@ -6,14 +6,14 @@
 
 namespace ringfuse::launch {
 
-/// The forward and backward passes of a training step, on this rank.
+/// The forward and backward passes of a training step on this rank, over all its micro-batches.
 class ForwardBackward {
  public:
-  /// Collective. All four outlive it.
+  /// The engine, the model and the optimizer outlive it.
   ForwardBackward(comm::Engine& engine, models::Model& model, optim::DistributedOptimizer& optimizer,
-                  const Options& options);
+                  const RunConfig& config);
 
-  /// Steps count from 0.
+  /// Steps count from 0. Gradients are all-reduced while the last micro-batch's backward pass runs.
   void run(std::int64_t step, const data::Batch& batch) const;
 
  private:
@@ -22,12 +22,12 @@ class ForwardBackward {
   comm::Engine& engine_;
   models::Model& model_;
   optim::DistributedOptimizer& optimizer_;
-  const Options& options_;
-  ops::SumOverRanks sum_over_ranks_;
+  const models::ModelKind& kind_;
+  AutocastPolicy autocast_;
+  Random dropout_;
+  float label_smoothing_;
+  std::int64_t accumulate_;
+  ops::SumOverRanks sum_over_ranks_;  ///< Set for --sync-bn.
 };
-
-/// Collective. Gives all ranks the same running statistics: the mean of theirs, weighted by the samples that each has
-/// seen since they were last equal.
-void equalize_statistics(comm::Engine& engine, const models::Module& model);
 
 }  // namespace ringfuse::launch

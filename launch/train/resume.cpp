@@ -11,10 +11,10 @@
 namespace ringfuse::launch {
 namespace {
 
-void announce_resumption(Progress& progress, const Checkpoint& checkpoint, const TrainingPlan& plan) {
+void print_resumption(Progress& progress, const Checkpoint& checkpoint, const TrainingPlan& plan) {
   const Manifest& manifest = checkpoint.manifest;
-  progress.say(fmt::format("resuming from {}: {} of {} steps are done", checkpoint.path.string(), manifest.step(),
-                           plan.steps()));
+  progress.say(fmt::format("resuming from {}: {}{} steps are done", checkpoint.path.string(), manifest.step(),
+                           plan.steps() == LoopConfig::endless ? "" : fmt::format(" of {}", plan.steps())));
   const SettingsChange change(manifest.settings, plan.identity);
   if (change.lengthens()) {
     progress.say(
@@ -25,7 +25,7 @@ void announce_resumption(Progress& progress, const Checkpoint& checkpoint, const
   if (change.changes(rate_setting))
     progress.say(
         fmt::format("the learning rate is now {:g}, not {}", plan.schedule.peak, change.earlier(rate_setting)));
-  if (manifest.ranks != plan.sampler.ranks) {
+  if (manifest.ranks != plan.sampler.ranks && plan.has_dataset) {
     progress.say(
         fmt::format("the rank count is now {}, not {}. The global batch stays {}, so a rank takes up to {} samples",
                     plan.sampler.ranks, manifest.ranks, plan.sampler.global_batch,
@@ -33,41 +33,39 @@ void announce_resumption(Progress& progress, const Checkpoint& checkpoint, const
   }
   if (change.changes(batch_norm_ranks_setting)) {
     progress.warn(
-        "without --sync-bn, batch norm now pools other samples than before, so the result will differ from that of an "
-        "undisturbed run");
+        "without --sync-bn, batch norm now averages over other samples than before, so the result will differ from "
+        "that of an "
+        "uninterrupted run");
   }
 }
 
 }  // namespace
 
-Options keep_global_batch(comm::World& world, Options options) {
+std::int64_t choose_global_batch(comm::World& world, const LoopConfig& config, const models::Recipe& recipe,
+                                 const std::string& out) {
   std::int64_t kept = 0;
   world.together([&] {
-    if (world.rank() != 0 || !options.batch_size || options.out.empty()) return;
+    if (world.rank() != 0 || !config.batch_size || out.empty()) return;
     const comm::Activity::Scope reading = world.activity().take_long("the opening of --out");
-    const std::optional<Manifest> manifest = CheckpointStore(options.out).newest_manifest();
-    if (!manifest || manifest->batch_size != *options.batch_size) return;
-    // A finished run is no answer to a command that asks for another global batch.
-    const bool is_finished = io::is_there(std::filesystem::path(options.out) / summary_name);
+    const std::optional<Manifest> manifest = CheckpointStore(out).newest_manifest();
+    if (!manifest || manifest->batch_size != *config.batch_size) return;
+    // Once the run is finished, the same flags on another rank count ask for another run.
+    const bool is_finished = io::is_there(std::filesystem::path(out) / summary_name);
     if (!is_finished || manifest->ranks == world.size()) kept = manifest->global_batch;
   });
   world.broadcast(std::as_writable_bytes(std::span(&kept, 1)), 0);
-  if (kept > 0) options.kept_global_batch = kept;
-  return options;
+  return kept > 0 ? kept : config.global_batch_on(world.size(), recipe);
 }
 
-io::Metadata earlier_metadata(comm::World& world, const Options& options) {
-  // Nothing about tokens is judged from the data, and their checkpoints are the large ones.
-  if (options.model->reads_tokens() || options.registry->has_own_data()) return {};
+io::Metadata read_resumed_metadata(comm::World& world, const std::string& out) {
   std::vector<std::string> texts;
   world.together([&] {
-    if (world.rank() != 0 || options.out.empty()) return;
+    if (world.rank() != 0 || out.empty()) return;
     const comm::Activity::Scope reading = world.activity().take_long("the opening of --out");
     try {
-      const std::optional<Checkpoint> newest = CheckpointStore(options.out).find_newest().intact;
-      const io::SafetensorsFile weights = newest
-                                              ? open_file(*newest, checkpoint_weights_name)
-                                              : io::SafetensorsFile(std::filesystem::path(options.out) / weights_name);
+      const std::optional<Checkpoint> newest = CheckpointStore(out).find_newest().intact;
+      const io::SafetensorsFile weights = newest ? open_file(*newest, checkpoint_weights_name)
+                                                 : io::SafetensorsFile(std::filesystem::path(out) / weights_name);
       if (!weights.metadata().contains(models::weights_format_key)) return;
       for (const auto& [key, value] : weights.metadata()) texts.insert(texts.end(), {key, value});
     } catch (const io::StorageError&) {
@@ -101,7 +99,7 @@ RunTotals resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& 
     if (folder == nullptr) return;
     const comm::Activity::Scope reading = world.activity().take_long("the resumption");
     for (const auto& [path, reason] : search.passed_over) {
-      progress.warn(fmt::format("{} is damaged, and is passed over: {}. It is now called {}", path.string(), reason,
+      progress.warn(fmt::format("{} is damaged, and is skipped: {}. It is now called {}", path.string(), reason,
                                 folder->checkpoints().set_aside(path, "damaged").filename().string()));
     }
     folder->start_training(manifest.step());
@@ -111,7 +109,7 @@ RunTotals resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& 
                                folder->checkpoints().set_aside(path, CheckpointStore::diverged).filename().string()));
     }
     if (checkpoint != nullptr) {
-      announce_resumption(progress, *checkpoint, plan);
+      print_resumption(progress, *checkpoint, plan);
     } else if (folder->state() == RunFolder::State::interrupted) {
       progress.say(fmt::format("{} holds an unfinished attempt at this run, with no checkpoint; starting it again",
                                plan.out.string()));

@@ -6,15 +6,16 @@
 
 namespace ringfuse::launch {
 
-/// Collective. `--batch-size` is per rank, so on another rank count the same command would be another run. This
-/// replaces it with the global batch of the run in `--out`, if that began with the same `--batch-size`.
-Options keep_global_batch(comm::World& world, Options options);
+/// Collective. The global batch of the run. `--batch-size` is per rank, so on another rank count the same command would
+/// be another run; instead it keeps the global batch of the run in `out`, if that began with the same `--batch-size`.
+std::int64_t choose_global_batch(comm::World& world, const LoopConfig& config, const models::Recipe& recipe,
+                                 const std::string& out);
 
-/// Collective. That of the newest weights in --out; empty if there are none.
-io::Metadata earlier_metadata(comm::World& world, const Options& options);
+/// Collective. The metadata of the newest weights in `out`; empty if there are none.
+io::Metadata read_resumed_metadata(comm::World& world, const std::string& out);
 
-/// Collective. Brings the model and the optimizer to the folder's newest intact checkpoint, and readies the folder for
-/// the steps after it. Says what it did, and what has changed since. Returns what the earlier steps add to the results.
+/// Collective. Restores the model and the optimizer from the folder's newest intact checkpoint, and prepares the folder
+/// for the steps after it. Prints what it did, and what has changed since. Returns the totals of the earlier steps.
 RunTotals resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& plan, const models::Module& model,
                      optim::DistributedOptimizer& optimizer, Progress& progress);
 

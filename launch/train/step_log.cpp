@@ -7,13 +7,27 @@
 
 namespace ringfuse::launch {
 
+StepLog::StepLog(const TrainingPlan& plan, const OutputConfig& config, Progress& progress, RunFolder* folder,
+                 std::int64_t steps_done, const RunTotals& earlier, double chance_loss)
+    : plan_(plan),
+      log_every_(config.log_every),
+      progress_(progress),
+      folder_(folder),
+      chance_loss_(chance_loss),
+      bad_losses_in_a_row_(earlier.bad_losses_in_a_row),
+      shown_loss_(earlier.loss),
+      losses_(earlier.losses) {
+  if (folder != nullptr && !config.no_tensorboard)
+    events_.emplace(folder->path_of("tensorboard"), steps_done + 1, folder->logs_are_paused());
+}
+
 void StepLog::add(const optim::StepReport& report, const StepTimes& times, const Throughput& rate, double seconds,
                   double input_wait) {
   last_ = report;
   const bool has_loss = std::erase(empty_steps_, report.step) == 0;
   if (has_loss) shown_loss_ = report.loss;
   if (has_loss) bad_losses_in_a_row_ = std::isfinite(report.loss) ? 0 : bad_losses_in_a_row_ + 1;
-  if (has_loss && std::isfinite(report.loss)) remember(report);
+  if (has_loss && std::isfinite(report.loss)) add_to_history(report);
   const std::int64_t epoch = plan_.sampler.epoch_of(report.step - 1) + 1;
   const bool logged = report.step % log_every_ == 0 || report.step == 1 || report.step == plan_.steps();
   const double seconds_left = static_cast<double>(plan_.steps() - report.step) * times.recent_seconds_per_step();
@@ -34,20 +48,16 @@ void StepLog::add(const optim::StepReport& report, const StepTimes& times, const
   rate.add_fields(line, times.recent_samples_per_s());
   folder_->log(line);
   add_events(report.step, "train/", line);
-  pass_on_complaints();
+  warn_of_failed_writes();
 }
 
-void StepLog::remember(const optim::StepReport& report) {
+void StepLog::add_to_history(const optim::StepReport& report) {
   latest_losses_.push_back(report.loss);
   if (std::ssize(latest_losses_) > std::clamp<std::int64_t>(report.step / 2, 1, 9))
     latest_losses_.erase(latest_losses_.begin());
   std::vector<double> sorted = latest_losses_;
   std::ranges::sort(sorted);
   losses_.add(report.step, report.loss, sorted[(sorted.size() - 1) / 2], chance_loss_);
-}
-
-void StepLog::open_events(std::int64_t first_step) {
-  if (folder_ != nullptr) events_.emplace(folder_->path_of("tensorboard"), first_step, folder_->logs_are_paused());
 }
 
 void StepLog::add_events(std::int64_t step, std::string_view prefix, const Record& record) {
@@ -58,15 +68,16 @@ void StepLog::finish() {
   if (folder_ == nullptr) return;
   folder_->metrics().finish();
   if (events_) events_->file().flush();
-  pass_on_complaints();
+  warn_of_failed_writes();
 }
 
-void StepLog::pass_on_complaints() {
+void StepLog::warn_of_failed_writes() {
   if (warned_) return;
   std::string complaint = folder_->metrics().take_complaint();
   if (complaint.empty() && events_) complaint = events_->file().take_complaint();
   warned_ = !complaint.empty();
-  if (warned_) progress_.warn(complaint + ". The run goes on, and the log catches up if that is mended in time");
+  if (warned_)
+    progress_.warn(complaint + ". The run goes on, and the log catches up if the file system recovers in time");
 }
 
 }  // namespace ringfuse::launch

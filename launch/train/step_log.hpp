@@ -1,5 +1,9 @@
 #pragma once
 
+#include <optional>
+#include <vector>
+
+#include <ringfuse/launch/output/progress.hpp>
 #include <ringfuse/launch/output/run_folder.hpp>
 #include <ringfuse/launch/output/tensorboard.hpp>
 #include <ringfuse/launch/output/throughput.hpp>
@@ -8,43 +12,34 @@
 
 namespace ringfuse::launch {
 
-/// Takes each step's report to the screen and to metrics.jsonl.
+/// Logs each step to the terminal, metrics.jsonl and TensorBoard, and keeps the history of the loss.
 class StepLog {
  public:
-  StepLog(const TrainingPlan& plan, std::int64_t log_every, Progress& progress, RunFolder* folder,
-          const RunTotals& earlier, double chance_loss = 0)
-      : plan_(plan),
-        log_every_(log_every),
-        progress_(progress),
-        folder_(folder),
-        chance_loss_(chance_loss),
-        bad_losses_in_a_row_(earlier.bad_losses_in_a_row),
-        shown_loss_(earlier.loss),
-        losses_(earlier.losses) {}
-
-  /// From now on, what is logged goes to TensorBoard too. It does nothing on a rank without the folder.
-  void open_events(std::int64_t first_step);
-  void add_events(std::int64_t step, std::string_view prefix, const Record& record);
+  /// `earlier` is from the checkpoint of step `steps_done`. Only rank 0 has a folder. The references outlive it.
+  StepLog(const TrainingPlan& plan, const OutputConfig& config, Progress& progress, RunFolder* folder,
+          std::int64_t steps_done, const RunTotals& earlier, double chance_loss);
 
   void add(const optim::StepReport& report, const StepTimes& times, const Throughput& rate, double seconds,
            double input_wait);
 
+  /// Writes each number of the record to TensorBoard, under its name behind `prefix`.
+  void add_events(std::int64_t step, std::string_view prefix, const Record& record);
+
   /// Gives the files time to catch up, and warns if they do not.
   void finish();
 
-  /// For a step, from 1, whose samples were all corrupt.
+  /// For a step whose samples were all corrupt. Steps count from 1.
   void expect_no_loss(std::int64_t step) { empty_steps_.push_back(step); }
 
+  /// The latest step that this job has logged.
   const optim::StepReport& last() const { return last_; }
   double latest_loss() const { return shown_loss_; }
   std::int64_t bad_losses_in_a_row() const { return bad_losses_in_a_row_; }
   const LossHistory& losses() const { return losses_; }
 
-  Progress& progress() const { return progress_; }
-
  private:
-  void remember(const optim::StepReport& report);
-  void pass_on_complaints();
+  void add_to_history(const optim::StepReport& report);
+  void warn_of_failed_writes();
 
   const TrainingPlan& plan_;
   std::int64_t log_every_;

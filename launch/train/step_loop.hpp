@@ -1,33 +1,34 @@
 #pragma once
 
-#include <ringfuse/launch/checkpoint/run_totals.hpp>
+#include <functional>
+
 #include <ringfuse/launch/profile/step_profiler.hpp>
-#include <ringfuse/launch/train/checkpointer.hpp>
-#include <ringfuse/launch/train/step_log.hpp>
-#include <ringfuse/launch/train/stop_request.hpp>
+#include <ringfuse/launch/train/training_run.hpp>
 
 namespace ringfuse::launch {
 
-/// The steps of a run that one job takes.
-struct StepLoop {
-  /// Collective. From the optimizer's step count until the run ends or a rank asks to stop. A checkpoint of the last
-  /// step is then under way. Returns the pooled tally, which includes `earlier`, and closes the accounts.
-  RunTotals run(const RunTotals& earlier, Measurement& measurement) const;
+/// Feeds a started run from its training split, and profiles the steps. All calls are collective.
+class StepLoop {
+ public:
+  /// The run outlives it.
+  explicit StepLoop(TrainingRun& run);
 
-  comm::Engine& engine;
-  const Options& options;
-  const Workload& workload;
-  const TrainingPlan& plan;
-  const data::ReadOptions& reading;
-  optim::DistributedOptimizer& optimizer;
-  Checkpointer& checkpointer;
-  StopRequests& stop_requests;
-  StepLog& log;
-  Throughput& rate;
-  StepProfiler& accounts;
+  /// Trains until the run ends, a rank asks to stop, or `is_last` says so after a step. A checkpoint of the last step
+  /// is then under way. Returns the totals of all ranks.
+  RunTotals run(const std::function<bool()>& is_last = {});
 
-  /// Optional, and collective: whether to end after this step, which counts from 1.
-  std::function<bool(std::int64_t step, const StepTimes& times)> is_last{};
+  /// Leaves the steps so far out of the measurement.
+  void restart_profile() { profiler_.close(measurement_); }
+
+  /// After `run`: the step-time breakdown and the memory of this job.
+  const Measurement& measurement() const { return measurement_; }
+
+ private:
+  RunTotals take_steps(const std::function<bool()>& is_last);
+
+  TrainingRun& run_;
+  StepProfiler profiler_;
+  Measurement measurement_;
 };
 
 }  // namespace ringfuse::launch

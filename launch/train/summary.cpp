@@ -22,7 +22,7 @@ double rounded(double value, double per_unit) { return std::round(value * per_un
 
 }  // namespace
 
-void add_accounts(Record& summary, const Measurement& measurement) {
+void add_breakdown(Record& summary, const Measurement& measurement) {
   Figures times;
   const StepBreakdown mean = measurement.mean();
   StepBreakdown::fields(
@@ -37,30 +37,31 @@ void add_accounts(Record& summary, const Measurement& measurement) {
 
 double largest_peak_rss_mib(comm::World& world) { return std::ranges::max(world.all_gather(peak_rss_mib())); }
 
-Record summarize(comm::World& world, Device& device, const Options& options, const OpenData& data,
-                 const Outcome& outcome) {
-  const double samples_per_s = std::ranges::min(world.all_gather(outcome.samples_per_s));
+Record summarize(const Runtime& runtime, const RunConfig& config, const Datasets& data, const Outcome& outcome) {
+  comm::World& world = runtime.world();
+  Device& device = runtime.device();
+  const double samples_per_s = std::ranges::min(world.all_gather(outcome.totals.samples_per_s));
   const double memory = largest_peak_rss_mib(world);
-  const double input_wait = std::ranges::max(world.all_gather(outcome.input_wait));
-  const std::int64_t activations = std::ranges::max(world.all_gather(outcome.activation_bytes));
-  const std::optional<EvalResult>& score = outcome.score;
-  Record summary{{"model", std::string(options.model->name)},
-                 {"data", options.data},
+  const double input_wait = std::ranges::max(world.all_gather(outcome.totals.input_wait));
+  const std::int64_t activations = std::ranges::max(world.all_gather(outcome.totals.activation_bytes));
+  const std::optional<EvalResult>& result = outcome.evaluation;
+  Record summary{{"model", std::string(config.model.kind->name)},
+                 {"data", config.data.files.path},
                  {"data_format", data.format},
                  {"ranks", std::int64_t{world.size()}},
                  {"nodes", std::int64_t{world.topology().node_count()}},
                  {"device", device.kind()},
                  {"device_description", device.description()},
-                 {"amp", std::string(name_of(options.amp))},
+                 {"amp", std::string(name_of(config.precision.compute_type()))},
                  {"global_batch", outcome.global_batch},
                  {"steps", outcome.steps},
                  {"skipped_steps", outcome.skipped_steps},
-                 {"test_loss", score ? Field(score->loss) : Field()},
-                 {"test_accuracy", score ? field_of(score->accuracy) : Field()},
-                 {"test_samples", score ? score->samples : 0},
-                 {"skipped_samples", outcome.skipped_samples},
-                 {"skipped_test_samples", score ? score->skipped_samples : 0},
-                 {"seconds", rounded(outcome.seconds, 1000)},
+                 {"test_loss", result ? Field(result->loss) : Field()},
+                 {"test_accuracy", result ? field_of(result->accuracy) : Field()},
+                 {"test_samples", result ? result->samples : 0},
+                 {"skipped_samples", outcome.totals.skipped_samples},
+                 {"skipped_test_samples", result ? result->skipped_samples : 0},
+                 {"seconds", rounded(outcome.totals.seconds, 1000)},
                  {"input_wait_s", rounded(input_wait, 1000)},
                  {"samples_per_s", rounded(samples_per_s, 1000)},
                  {"peak_rss_mib", rounded(memory, 10)}};
@@ -68,8 +69,9 @@ Record summarize(comm::World& world, Device& device, const Options& options, con
     summary.emplace_back("peak_activation_mib", rounded(static_cast<double>(activations) / (1 << 20), 100));
   if (const std::string path = device.compute_stream().attention_path().text; !path.empty())
     summary.emplace_back("attention", path);
-  outcome.rate.add_fields(summary, samples_per_s);
-  if (outcome.rate.peak_flops_per_s > 0) summary.emplace_back("peak_flops_per_s", outcome.rate.peak_flops_per_s);
+  outcome.throughput.add_fields(summary, samples_per_s);
+  if (outcome.throughput.peak_flops_per_s > 0)
+    summary.emplace_back("peak_flops_per_s", outcome.throughput.peak_flops_per_s);
   return summary;
 }
 

@@ -9,13 +9,12 @@
 
 namespace ringfuse::launch {
 
-Bench::Bench(comm::World& world, const Options& options)
-    : world_(world),
-      options_(options),
-      progress_(ProgressStyle::plain, world.rank()),
-      opened_(open_device(world, options)),
-      engine_(world, device(), choose_engine(world, opened_, options, progress_)) {
-  world.activity().enter("the benchmark");
+Bench::Bench(Runtime& runtime, bool prints_json)
+    : world_(runtime.world()),
+      engine_(runtime.engine()),
+      prints_json_(prints_json),
+      progress_(ProgressStyle::plain, world_.rank()) {
+  world_.activity().enter("the benchmark");
 }
 
 Timing Bench::time(double seconds, const std::function<void()>& run) {
@@ -50,7 +49,7 @@ std::string Bench::describe() const {
 }
 
 void Bench::report(Record record, const std::string& line) {
-  if (!options_.bench.json) return progress_.say(line);
+  if (!prints_json_) return progress_.say(line);
   record.insert(record.end(), {{"ranks", std::int64_t{world_.size()}},
                                {"nodes", std::int64_t{world_.topology().node_count()}},
                                {"device", device().kind()},
@@ -62,7 +61,7 @@ void Bench::report(Record record, const std::string& line) {
 }
 
 void Bench::say_unless_json(const std::string& line) {
-  if (!options_.bench.json) progress_.say(line);
+  if (!prints_json_) progress_.say(line);
 }
 
 }  // namespace ringfuse::launch

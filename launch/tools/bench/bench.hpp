@@ -5,8 +5,9 @@
 #include <string>
 
 #include <ringfuse/comm/engine/engine.hpp>
+#include <ringfuse/launch/output/progress.hpp>
 #include <ringfuse/launch/output/record.hpp>
-#include <ringfuse/launch/setup/device.hpp>
+#include <ringfuse/launch/setup/runtime.hpp>
 
 namespace ringfuse::launch {
 
@@ -16,15 +17,13 @@ struct Timing {
   std::int64_t repeats = 0;
 };
 
-/// The device, the engine, the clock and the output of a benchmark.
+/// Times work on all ranks, and prints the results of a benchmark.
 class Bench {
  public:
-  /// Collective, as are the methods.
-  Bench(comm::World& world, const Options& options);
+  /// The runtime outlives it, and its engine has been started. The methods are collective.
+  Bench(Runtime& runtime, bool prints_json);
 
-  Device& device() const { return *opened_.device; }
-  const OpenDevice& opened() const { return opened_; }
-  const data::ReadOptions& reading() const { return opened_.reading; }
+  Device& device() const { return engine_.device(); }
   comm::Engine& engine() { return engine_; }
 
   /// Times `run` to its end on the device, `seconds` in all but at least three times. The ranks meet before each.
@@ -39,10 +38,9 @@ class Bench {
 
  private:
   comm::World& world_;
-  const Options& options_;
+  comm::Engine& engine_;
+  bool prints_json_;
   Progress progress_;
-  OpenDevice opened_;
-  comm::Engine engine_;
 };
 
 }  // namespace ringfuse::launch

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 
 #include <ringfuse/comm/engine/collectives.hpp>
-#include <ringfuse/launch/jobs.hpp>
 #include <ringfuse/launch/tools/bench/bench.hpp>
+#include <ringfuse/launch/tools/bench/commands.hpp>
 #include <ringfuse/launch/tools/bench/pattern.hpp>
 
 // Sizes and bandwidths are as in nccl-tests: the size is that of the whole array, the algorithm bandwidth is size over
@@ -98,8 +98,7 @@ void report(Bench& bench, Collective collective, DType type, std::int64_t count,
 
 }  // namespace
 
-ExitStatus bench_collectives(comm::World& world, const Options& options) {
-  const BenchOptions& wanted = options.bench;
+ExitStatus bench_collectives(comm::World& world, const RunConfig& config, const BenchConfig& wanted) {
   std::string names;
   for (const Collective collective : wanted.collectives)
     names.append(names.empty() ? "" : ", ").append(name_of(collective));
@@ -109,7 +108,9 @@ ExitStatus bench_collectives(comm::World& world, const Options& options) {
                       {"--max-bytes", fmt::to_string(wanted.max_bytes)},
                       {"--factor", fmt::to_string(wanted.factor)},
                       {"--seconds", fmt::to_string(wanted.seconds)}});
-  Bench bench(world, options);
+  Runtime runtime(world, config);
+  runtime.start_engine();
+  Bench bench(runtime, wanted.json);
   bench.say_unless_json(fmt::format("{}; {}, each size checked", bench.describe(), name_of(wanted.type)));
   bench.say_unless_json(fmt::format("{:14} {:>12} {:>12} {:>12} {:>12} {:>12}", "collective", "bytes", "count",
                                     "time (us)", "algbw (GB/s)", "busbw (GB/s)"));

@@ -5,8 +5,8 @@
 #include <fmt/ranges.h>
 
 #include <ringfuse/comm/buckets/gradient_exchange.hpp>
-#include <ringfuse/launch/jobs.hpp>
 #include <ringfuse/launch/tools/bench/bench.hpp>
+#include <ringfuse/launch/tools/bench/commands.hpp>
 #include <ringfuse/launch/tools/bench/pattern.hpp>
 #include <ringfuse/launch/tools/bench/workloads.hpp>
 
@@ -68,14 +68,15 @@ double milliseconds(double seconds) { return std::round(1e8 * seconds) / 1e5; }
 
 }  // namespace
 
-ExitStatus bench_exchange(comm::World& world, const Options& options) {
-  const BenchOptions& wanted = options.bench;
-  const comm::BucketOptions fusion = options.fusion(DType::fp16);
+ExitStatus bench_exchange(comm::World& world, const RunConfig& config, const BenchConfig& wanted) {
+  const comm::BucketOptions fusion = config.comm.bucket_options(DType::fp16);
   world.require_same({{"--workload", fmt::format("{}", fmt::join(wanted.workloads, ", "))},
                       {"--path", std::string(wanted.path)},
                       {"--wire", std::string(name_of(fusion.wire))},
                       {"--seconds", fmt::to_string(wanted.seconds)}});
-  Bench bench(world, options);
+  Runtime runtime(world, config);
+  runtime.start_engine();
+  Bench bench(runtime, wanted.json);
   bench.say_unless_json(bench.describe());
   for (const std::string_view workload : wanted.workloads) {
     const comm::BucketPlan plan(gradients_of(workload), fusion);

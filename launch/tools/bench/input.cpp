@@ -4,11 +4,10 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/stopwatch.hpp>
-#include <ringfuse/launch/cli/data_flags.hpp>
-#include <ringfuse/launch/jobs.hpp>
-#include <ringfuse/launch/setup/data_report.hpp>
+#include <ringfuse/launch/setup/data_description.hpp>
 #include <ringfuse/launch/setup/rank_group.hpp>
 #include <ringfuse/launch/tools/bench/bench.hpp>
+#include <ringfuse/launch/tools/bench/commands.hpp>
 #include <ringfuse/launch/train/skipped_samples.hpp>
 #include <ringfuse/launch/train/summary.hpp>
 
@@ -43,27 +42,32 @@ Pace drain(data::Loader& loader, Device& device, double seconds, comm::Activity&
 
 }  // namespace
 
-ExitStatus bench_input(comm::World& world, const Options& options) {
-  Bench bench(world, options);
-  world.require_same(data_settings(options));
-  OpenData opened;
-  const Stopwatch context;
-  with_rank_group(world, options.data, [&](data::RankGroup& group) {
-    opened =
-        open_data(group, Job::bench_input, options, {}, options.sequence_length.value_or(options.model->recipe.length));
+ExitStatus bench_input(comm::World& world, const RunConfig& config, const BenchConfig& wanted) {
+  Runtime runtime(world, config);
+  runtime.start_engine();
+  Bench bench(runtime, wanted.json);
+  const models::ModelKind& model = *config.model.kind;
+  world.require_same(data_settings(config.data, model.name));
+  Datasets opened;
+  const Stopwatch opening;
+  with_rank_group(world, config.data.files.path, [&](data::RankGroup& group) {
+    opened = open_data(
+        group, config.data,
+        {model, config.precision.input_type(), config.data.sequence_length.value_or(model.recipe.length), config.seed},
+        {});
   });
-  const double opening_seconds = context.seconds();
+  const double opening_seconds = opening.seconds();
   bench.say_unless_json(bench.describe());
-  Progress progress(options.bench.json ? ProgressStyle::none : ProgressStyle::plain, world.rank());
-  introduce_data(progress, options, opened);
+  Progress progress(wanted.json ? ProgressStyle::none : ProgressStyle::plain, world.rank());
+  print_data(progress, config.data.files.path, opened);
 
-  const data::Sampler sampler{opened.training->size(), options.global_batch_on(world.size()),
-                              options.random_for(SeedUse::sample_order), world.rank(), world.size()};
+  const data::Sampler sampler{opened.training->size(), config.loop.global_batch_on(world.size(), model.recipe),
+                              config.seed.generator(Seed::Use::sample_order), world.rank(), world.size()};
   Pace own;
   world.together([&] {
     data::Loader loader(*opened.training, sampler, {0, std::numeric_limits<std::int64_t>::max()}, bench.device(),
-                        options.image_type(), bench.reading());
-    own = drain(loader, bench.device(), options.bench.seconds, world.activity());
+                        config.precision.input_type(), runtime.read_options());
+    own = drain(loader, bench.device(), wanted.seconds, world.activity());
   });
   double samples_per_s = 0;
   Pace all;
@@ -76,13 +80,14 @@ ExitStatus bench_input(comm::World& world, const Options& options) {
   bench.report(
       {{"format", opened.format},
        {"samples", opened.training->size()},
-       {"workers", std::int64_t{bench.reading().workers}},
+       {"workers", std::int64_t{runtime.read_options().workers}},
        {"samples_per_s", samples_per_s},
        {"samples_per_core_s", all.samples / all.core_seconds},
        {"opening_s", opening_seconds},
        {"peak_rss_mib", memory}},
       fmt::format("{:.0f} samples/s with --workers {}; {:.0f} for each busy core; opened in {:.2f} s; {:.0f} MiB",
-                  samples_per_s, bench.reading().workers, all.samples / all.core_seconds, opening_seconds, memory));
+                  samples_per_s, runtime.read_options().workers, all.samples / all.core_seconds, opening_seconds,
+                  memory));
   return status_done;
 }
 

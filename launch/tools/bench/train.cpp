@@ -3,10 +3,9 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/launch/jobs.hpp>
 #include <ringfuse/launch/output/own_file.hpp>
-#include <ringfuse/launch/profile/job_description.hpp>
 #include <ringfuse/launch/tools/bench/bench.hpp>
+#include <ringfuse/launch/tools/bench/commands.hpp>
 #include <ringfuse/launch/train/step_loop.hpp>
 
 namespace ringfuse::launch {
@@ -33,47 +32,25 @@ std::vector<AllReduceTiming> time_all_reduces(Bench& bench, DType wire, std::int
   return timings;
 }
 
-/// The run never ends by itself, saves nothing, and says nothing on its way.
-Options as_endless_run(Options options) {
-  options.steps = 1'000'000'000;
-  options.epochs.reset();
-  options.checkpoints.is_off = true;
-  return options;
-}
-
-/// Collective. `given` says for how long.
-Measurement measure_steps(Bench& bench, const Options& options, const Options& given) {
-  comm::Engine& engine = bench.engine();
-  comm::World& world = engine.world();
-  const Workload workload = load_workload(world, bench.device(), Job::train, options);
-  const TrainingPlan plan(options, workload, world);
-  world.require_same(plan.identity);
-  const auto& listed = workload.model->parameters();
-  optim::DistributedOptimizer optimizer(engine, {listed.begin(), listed.end()}, plan.optimizer.make(),
-                                        plan.distributed);
-  Progress silent(ProgressStyle::none, world.rank());
-  Checkpointer checkpointer(world, options, workload, plan, optimizer, nullptr, silent);
-  StopRequests stop_requests(options.checkpoints);
-  StepLog log(plan, options.log_every, silent, nullptr, {});
-  StepProfiler accounts(engine, optimizer.plan(), options.accumulate);
-  Throughput rate;
-
-  Measurement measurement;
-  std::int64_t end = plan.steps();
-  const auto is_last = [&](std::int64_t step, const StepTimes& times) {
-    if (step != options.bench.dropped_steps) return step == end;
-    const double seconds = std::ranges::max(world.all_gather(times.recent_seconds_per_step()));
-    end = step + given.steps.value_or(std::clamp<std::int64_t>(
-                     std::llround(std::min(options.bench.seconds / seconds, 1e8)), 5, 100'000'000));
-    accounts.close(measurement);
+/// Collective. Warms up, and then takes as many steps as fit the time. The run ends with it, which frees the engine.
+Measurement measure_steps(Runtime& runtime, RunConfig config, const BenchConfig& wanted) {
+  config.loop.steps = LoopConfig::endless;
+  config.checkpoint.is_off = true;
+  config.output.progress = ProgressStyle::none;
+  TrainingRun run(runtime, config);
+  run.start();
+  StepLoop loop(run);
+  std::int64_t last_step = 0;
+  loop.run([&] {
+    if (run.steps() != wanted.warmup_steps) return run.steps() == last_step;
+    const double seconds = std::ranges::max(runtime.world().all_gather(run.step_times().recent_seconds_per_step()));
+    last_step = run.steps() + wanted.steps.value_or(std::clamp<std::int64_t>(
+                                  std::llround(std::min(wanted.seconds / seconds, 1e8)), 5, 100'000'000));
+    loop.restart_profile();
     return false;
-  };
-  const RunTotals totals = StepLoop{engine,       options,       workload, plan, bench.reading(), optimizer,
-                                    checkpointer, stop_requests, log,      rate, accounts,        is_last}
-                               .run({}, measurement);
-  describe_job(measurement, engine, bench.opened(), options, workload, optimizer, totals.activation_bytes);
-  comm::barrier(engine);
-  return measurement;
+  });
+  comm::barrier(runtime.engine());
+  return loop.measurement();
 }
 
 bool is_measurement_file(const std::string& path) {
@@ -95,27 +72,27 @@ void require_room_for_measurement(comm::World& world, const std::string& out) {
 
 }  // namespace
 
-ExitStatus bench_train(comm::World& world, const Options& given) {
-  const Options options = as_endless_run(given);
-  world.require_same({{"--steps", fmt::to_string(given.steps.value_or(0))},
-                      {"--seconds", fmt::to_string(given.bench.seconds)},
-                      {"--drop-steps", fmt::to_string(given.bench.dropped_steps)}});
-  require_room_for_measurement(world, options.out);
-  Bench bench(world, options);
-  Measurement measurement = measure_steps(bench, options, given);
+ExitStatus bench_train(comm::World& world, const RunConfig& config, const BenchConfig& wanted) {
+  world.require_same({{"--steps", fmt::to_string(wanted.steps.value_or(0))},
+                      {"--seconds", fmt::to_string(wanted.seconds)},
+                      {"--drop-steps", fmt::to_string(wanted.warmup_steps)}});
+  require_room_for_measurement(world, wanted.out);
+  Runtime runtime(world, config);
+  Measurement measurement = measure_steps(runtime, config, wanted);
+  Bench bench(runtime, wanted.json);
   std::int64_t bytes = 0;
   for (const BucketProfile& bucket : measurement.buckets) bytes += bucket.bytes;
-  measurement.all_reduce =
-      time_all_reduces(bench, options.fusion(options.amp).wire, bytes, std::min(0.05, options.bench.seconds / 50));
+  measurement.all_reduce = time_all_reduces(bench, config.comm.wire.value_or(config.precision.compute_type()), bytes,
+                                            std::min(0.05, wanted.seconds / 50));
 
-  require_room_for_measurement(world, options.out);
+  require_room_for_measurement(world, wanted.out);
   world.together([&] {
-    if (world.rank() == 0 && !options.out.empty()) io::write_atomically(options.out, to_json(measurement));
+    if (world.rank() == 0 && !wanted.out.empty()) io::write_atomically(wanted.out, to_json(measurement));
   });
   std::string line = to_json(measurement, -1);
   line.pop_back();
   Progress(ProgressStyle::none, world.rank())
-      .say_lines(options.bench.json
+      .say_lines(wanted.json
                      ? line
                      : fmt::format("{}\n{} steps at {:.0f} samples/s{}\n{}\npeak memory: {}", bench.describe(),
                                    measurement.steps, measurement.samples_per_s(),

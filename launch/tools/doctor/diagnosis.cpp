@@ -41,7 +41,7 @@ void judge_compute(const std::vector<RankFacts>& ranks, double slow_below, std::
   }
 }
 
-void judge_network(const Examination& found, const DoctorOptions& options, std::vector<Finding>& findings) {
+void judge_network(const Examination& found, const DoctorConfig& options, std::vector<Finding>& findings) {
   const std::vector<Link>& links = found.between_hosts;
   const double usual = usual_speed(links);
   const double demanded = options.min_gigabits * 1e9 / 8;
@@ -87,7 +87,7 @@ void judge_insides(const Examination& found, double slow_below, std::vector<Find
 
 }  // namespace
 
-std::vector<Finding> diagnose(const Examination& examination, const DoctorOptions& options) {
+std::vector<Finding> diagnose(const Examination& examination, const DoctorConfig& options) {
   std::vector<Finding> findings;
   judge_libraries(examination.ranks, findings);
   judge_compute(examination.ranks, options.slow_below, findings);

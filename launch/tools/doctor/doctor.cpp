@@ -6,8 +6,9 @@
 #include <ringfuse/core/cpu/cores.hpp>
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/machine.hpp>
-#include <ringfuse/launch/jobs.hpp>
-#include <ringfuse/launch/setup/device.hpp>
+#include <ringfuse/launch/output/progress.hpp>
+#include <ringfuse/launch/setup/runtime.hpp>
+#include <ringfuse/launch/tools/doctor/doctor.hpp>
 #include <ringfuse/launch/tools/doctor/examination.hpp>
 
 namespace ringfuse::launch {
@@ -15,7 +16,7 @@ namespace {
 
 /// Collective. Ranks compute side by side, as in training. But where they must share cores or a GPU, the scheduler's
 /// whims would pass for slow ranks, so those of one machine take turns.
-int turn_to_compute(comm::World& world, const OpenDevice& opened) {
+int turn_to_compute(comm::World& world, const RankDevice& opened) {
   const std::vector<std::string> machines = world.all_gather_texts(machine_identity());
   const std::string& own = machines[world.rank()];
   const auto on_machine = std::ranges::count(machines, own);
@@ -38,20 +39,20 @@ std::vector<RankFacts> gather_facts(comm::World& world, const Device& device, co
 
 }  // namespace
 
-ExitStatus doctor(comm::World& world, const Options& options) {
-  const DoctorOptions& asked = options.doctor;
+ExitStatus doctor(comm::World& world, const RunConfig& config, const DoctorConfig& asked) {
   world.require_same(
       {{"--slow-below", fmt::to_string(asked.slow_below)}, {"--min-gbit", fmt::to_string(asked.min_gigabits)}});
   Progress progress(ProgressStyle::plain, world.rank());
-  const OpenDevice opened = open_device(world, options);
-  comm::Engine engine(world, *opened.device, choose_engine(world, opened, options, progress));
+  Runtime runtime(world, config);
+  const RankDevice& opened = runtime.rank_device();
+  comm::Engine& engine = runtime.start_engine();
 
   std::vector<int> leaders;
   leaders.reserve(world.topology().node_count());
   std::vector<std::vector<int>> nodes;
   for (int node = 0; node < world.topology().node_count(); ++node)
     leaders.push_back(nodes.emplace_back(world.topology().ranks_on(node)).front());
-  Examination found{.transport = world.size() > 1 ? engine.description() : "none"};
+  Examination found{.transport = runtime.transport()};
   if (!opened.gpu.empty()) found.compared = compare_gpus_with_cpu(engine, opened.gpu, opened.has_bf16);
   found.all_reduce = probe_all_reduce(engine);
   found.between_hosts = probe_links(engine, {leaders}, asked.slow_below).front();

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <ringfuse/launch/config/run_config.hpp>
+#include <ringfuse/launch/config/tool_config.hpp>
 #include <ringfuse/launch/tools/doctor/comparison.hpp>
 #include <ringfuse/launch/tools/doctor/probes.hpp>
 
@@ -34,7 +34,7 @@ struct Finding {
   std::string message;
 };
 
-std::vector<Finding> diagnose(const Examination& examination, const DoctorOptions& options);
+std::vector<Finding> diagnose(const Examination& examination, const DoctorConfig& options);
 
 std::string format_examination(const Examination& examination, const std::vector<Finding>& findings);
 std::string examination_as_json(const Examination& examination, const std::vector<Finding>& findings);

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include <ringfuse/launch/jobs.hpp>
+#include <ringfuse/launch/config/command.hpp>
 #include <ringfuse/launch/tools/study/study.hpp>
 
 namespace ringfuse::launch {

@@ -6,8 +6,8 @@
 
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/text.hpp>
+#include <ringfuse/launch/cli/commands.hpp>
 #include <ringfuse/launch/cli/setters.hpp>
-#include <ringfuse/launch/config/run_config.hpp>
 #include <ringfuse/launch/tools/study/request.hpp>
 
 namespace ringfuse::launch {
@@ -20,7 +20,7 @@ constexpr std::size_t most_study_points = 1000;
 
 /// The request while it is being read.
 struct ScaleDraft {
-  explicit ScaleDraft(const Registry& registry) : checked{.registry = &registry} {
+  explicit ScaleDraft(const Registry& registry) : checked(registry) {
     if (!registry.has_own_data()) passed["data"] = "synthetic";
     if (const models::ModelKind* own = registry.default_model()) passed["model"] = own->name;
   }
@@ -31,7 +31,7 @@ struct ScaleDraft {
   Words wires{""};
   Words fusions{""};
   std::map<std::string, std::string> passed;
-  Options checked;
+  ParsedFlags checked;
 };
 
 /// Each item is given once, in the spelling that `parse` returns.
@@ -100,8 +100,8 @@ FlagGroup launching_flags(ScaleRequest& r) {
 
 /// The flags of `bench train` are checked here, and noted for the runs.
 CommandLine scale_command_line(ScaleDraft& draft) {
-  CommandLine line = command_line(Job::bench_train, draft.checked);
-  const Registry& registry = *draft.checked.registry;
+  CommandLine line = command_line(Command::bench_train, draft.checked);
+  const Registry& registry = *draft.checked.run.registry;
   line.command = registry.command() + " scale";
   const std::set<std::string> withheld{"out",      "json",           "amp",  "wire", "fusion-mib",
                                        "timeline", "timeline-steps", "alone"};
@@ -163,7 +163,7 @@ void settle_settings(ScaleDraft& draft) {
         Words words = draft.request.settings.emplace_back(Setting{amp, wire, fusion}).flags();
         words.insert(words.end(), common.begin(), common.end());
         draft.request.usual_batch =
-            parse_options(Job::bench_train, words, *draft.checked.registry).model->recipe.global_batch;
+            parse_flags(Command::bench_train, words, *draft.checked.run.registry).run.model.kind->recipe.global_batch;
       }
     }
   }

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <ringfuse/launch/cli/command_line.hpp>
 #include <ringfuse/launch/config/registry.hpp>
 #include <ringfuse/launch/tools/study/process.hpp>
 #include <ringfuse/launch/tools/study/study.hpp>

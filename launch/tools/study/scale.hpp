@@ -1,6 +1,7 @@
 #pragma once
 
-#include <ringfuse/launch/jobs.hpp>
+#include <ringfuse/launch/config/command.hpp>
+#include <ringfuse/launch/config/registry.hpp>
 #include <ringfuse/launch/tools/study/request.hpp>
 
 namespace ringfuse::launch {

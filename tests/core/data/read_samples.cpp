@@ -11,6 +11,7 @@
 #include <ringfuse/comm/backends/mpi/session.hpp>
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/data/datasets/loader.hpp>
+#include <ringfuse/launch/cli/commands.hpp>
 #include <ringfuse/launch/setup/data.hpp>
 #include <ringfuse/launch/setup/rank_group.hpp>
 
@@ -20,11 +21,16 @@ namespace {
 struct Task {
   std::string folder;
   std::int64_t epochs = 1;
-  Job job = Job::train;
-  Options options;
+  RunConfig config;
 
-  OpenData open(data::RankGroup& group) const {
-    return open_data(group, job, options, {}, options.sequence_length.value_or(0));
+  std::int64_t global_batch_on(int ranks) const {
+    return config.loop.global_batch_on(ranks, config.model.kind->recipe);
+  }
+
+  Datasets open(data::RankGroup& group) const {
+    return open_data(
+        group, config.data,
+        {*config.model.kind, config.precision.input_type(), config.data.sequence_length.value_or(0), config.seed}, {});
   }
 };
 
@@ -39,7 +45,7 @@ nlohmann::json write_part(const Task& task, const std::string& path, const data:
   const std::int64_t steps = task.epochs * sampler.steps_per_epoch();
   const auto device = cpu::make_device();
   data::Loader loader(*part, sampler, {0, steps}, *device, DType::fp32,
-                      {static_cast<int>(task.options.workers.value_or(1)), task.options.reading.skips_corrupt});
+                      {static_cast<int>(task.config.data.workers.value_or(1)), task.config.data.files.skips_corrupt});
   std::ofstream inputs(path + ".inputs");
   std::ofstream labels(path + ".labels");
   std::vector<std::int64_t> sizes;
@@ -58,7 +64,7 @@ nlohmann::json write_part(const Task& task, const std::string& path, const data:
           {"fingerprint", part->fingerprint()}};
 }
 
-void write_all(const Task& task, const OpenData& opened, const data::Sampler& sampler) {
+void write_all(const Task& task, const Datasets& opened, const data::Sampler& sampler) {
   const std::string stem = task.folder + "/" + std::to_string(sampler.rank);
   const nlohmann::json found{{"format", opened.format},
                              {"classes", opened.spec.classes},
@@ -73,15 +79,15 @@ void write_all(const Task& task, const OpenData& opened, const data::Sampler& sa
 void run(const Task& task) {
   if (!comm::mpi::launcher_rank()) {
     data::RankGroup alone;
-    return write_all(task, task.open(alone), {.global_batch = task.options.global_batch_on(1)});
+    return write_all(task, task.open(alone), {.global_batch = task.global_batch_on(1)});
   }
   comm::mpi::Session session;
   comm::World& world = session.world();
-  OpenData opened;
-  with_rank_group(world, task.options.data, [&](data::RankGroup& group) { opened = task.open(group); });
+  Datasets opened;
+  with_rank_group(world, task.config.data.files.path, [&](data::RankGroup& group) { opened = task.open(group); });
   write_all(task, opened,
-            {0, task.options.global_batch_on(world.size()), task.options.random_for(SeedUse::sample_order),
-             world.rank(), world.size()});
+            {0, task.global_batch_on(world.size()), task.config.seed.generator(Seed::Use::sample_order), world.rank(),
+             world.size()});
   session.finish();
 }
 
@@ -89,12 +95,12 @@ void run(const Task& task) {
 }  // namespace ringfuse::launch
 
 int main(int count, char** words) {
-  using ringfuse::launch::Job;
+  using ringfuse::launch::Command;
   try {
     const std::vector<std::string> arguments(words, words + count);
-    const Job job = arguments.at(3) == "eval" ? Job::eval : Job::train;
+    const Command command = arguments.at(3) == "eval" ? Command::eval : Command::train;
     ringfuse::launch::run(
-        {arguments[1], std::stoll(arguments[2]), job, parse_options(job, {arguments.begin() + 4, arguments.end()})});
+        {arguments[1], std::stoll(arguments[2]), parse_flags(command, {arguments.begin() + 4, arguments.end()}).run});
     return 0;
   } catch (const ringfuse::InputError& error) {
     std::cerr << error.what();

@@ -1,4 +1,4 @@
-#include <ringfuse/launch/config/run_config.hpp>
+#include <ringfuse/launch/cli/commands.hpp>
 #include <ringfuse/launch/setup/training_plan.hpp>
 
 #include "support/errors.hpp"
@@ -7,29 +7,33 @@
 namespace ringfuse::testing {
 namespace {
 
-using launch::Job;
-using launch::Options;
+using launch::Command;
+using launch::RunConfig;
 using namespace std::string_literals;
 
-Options parse(const std::string& flags) { return parse_options(Job::train, words("--model cnn --data d " + flags)); }
+RunConfig parse_run(Command command, const std::vector<std::string>& arguments) {
+  return parse_flags(command, arguments).run;
+}
+
+RunConfig parse(const std::string& flags) { return parse_run(Command::train, words("--model cnn --data d " + flags)); }
 
 std::string refusal_of(const std::string& flags) {
   return error_from<InputError>([&] { parse(flags); });
 }
 
-TEST(Options, AreReadAndTheLastOneWins) {
-  const Options options = parse("--lr=3e-4 --amp BF16 --steps 5 --steps 7 --no-shuffle --model mlp --batch-size 9");
-  EXPECT_EQ(options.model->name, "mlp");
-  EXPECT_EQ(options.learning_rate, 3e-4);
-  EXPECT_EQ(options.amp, DType::bf16);
-  EXPECT_EQ(options.steps, 7);
-  EXPECT_TRUE(options.no_shuffle);
-  EXPECT_EQ(options.global_batch_on(3), 27);
-  EXPECT_EQ(parse("").global_batch_on(3), parse("").global_batch_on(1));
-  EXPECT_EQ(parse("").amp, DType::fp16);
+TEST(Flags, AreReadAndTheLastOneWins) {
+  const RunConfig config = parse("--lr=3e-4 --amp BF16 --steps 5 --steps 7 --no-shuffle --model mlp --batch-size 9");
+  EXPECT_EQ(config.model.kind->name, "mlp");
+  EXPECT_EQ(config.optimizer.learning_rate, 3e-4);
+  EXPECT_EQ(config.precision.amp, DType::bf16);
+  EXPECT_EQ(config.loop.steps, 7);
+  EXPECT_TRUE(config.loop.no_shuffle);
+  EXPECT_EQ(config.loop.global_batch_on(3, {}), 27);
+  EXPECT_EQ(parse("").loop.global_batch_on(3, {.global_batch = 128}), parse("").loop.global_batch_on(1, {.global_batch = 128}));
+  EXPECT_EQ(parse("").precision.compute_type(), DType::fp16);
 }
 
-TEST(Options, AMistakeIsNamedWithItsRemedy) {
+TEST(Flags, AMistakeIsNamedWithItsRemedy) {
   EXPECT_THAT(refusal_of("--epoch 3"), Says("unknown flag --epoch", "Did you mean --epochs?"));
   EXPECT_THAT(refusal_of("--batch_size=3"), Says("--batch_size", "--batch-size?"));
   EXPECT_THAT(refusal_of("--frobnicate"), Says("--frobnicate", "ringfuse train --help"));
@@ -42,28 +46,28 @@ TEST(Options, AMistakeIsNamedWithItsRemedy) {
   EXPECT_THAT(refusal_of("--global-batch 1 --batch-size 2"), Says("--global-batch", "--batch-size"));
   EXPECT_THAT(refusal_of("--lr 0.1 --min-lr 0.2"), Says("--min-lr 0.2", "--lr 0.1"));
   EXPECT_THAT(error_from<InputError>([] {
-                parse_options(Job::train, {"--model", "cnn", "--data", "d", "--out", ""});
+                parse_run(Command::train, {"--model", "cnn", "--data", "d", "--out", ""});
               }),
               Says("--out", "expected a value"));
-  EXPECT_THAT(error_from<InputError>([] { parse_options(Job::train, {}); }), Says("--model is missing"));
-  EXPECT_THAT(error_from<InputError>([] { parse_options(Job::eval, words("--model cnn --data d")); }), Says("--init"));
-  EXPECT_THAT(error_from<InputError>([] { parse_options(Job::eval, words("--lr 1")); }), Says("another command"));
+  EXPECT_THAT(error_from<InputError>([] { parse_run(Command::train, {}); }), Says("--model is missing"));
+  EXPECT_THAT(error_from<InputError>([] { parse_run(Command::eval, words("--model cnn --data d")); }), Says("--init"));
+  EXPECT_THAT(error_from<InputError>([] { parse_run(Command::eval, words("--lr 1")); }), Says("another command"));
 }
 
-TEST(Options, ApexLevelsAndOverridesMakeThePolicy) {
+TEST(Flags, ApexLevelsAndOverridesMakeThePolicy) {
   const auto type_of = [](const std::string& flags, Op op) {
-    return parse(flags).autocast().type_for(op, DType::fp32);
+    return parse(flags).precision.autocast().type_for(op, DType::fp32);
   };
-  EXPECT_EQ(parse("--opt-level O0").amp, DType::fp32);
+  EXPECT_EQ(parse("--opt-level O0").precision.compute_type(), DType::fp32);
   EXPECT_EQ(type_of("--opt-level O1", Op::embedding), DType::fp32);
   EXPECT_EQ(type_of("--opt-level o2 --amp bf16", Op::embedding), DType::bf16);
   EXPECT_EQ(type_of("--opt-level O3", Op::cross_entropy), DType::fp32);
   EXPECT_EQ(type_of("--autocast conv2d=fp32,add=half", Op::conv2d), DType::fp32);
   EXPECT_EQ(type_of("--autocast conv2d=fp32,add=half", Op::add), DType::fp16);
-  EXPECT_EQ(parse("--autocast conv2d=fp32").image_type(), DType::fp32);
+  EXPECT_EQ(parse("--autocast conv2d=fp32").precision.input_type(), DType::fp32);
 }
 
-TEST(Options, FlagsThatDoNotGoTogetherAreRefused) {
+TEST(Flags, FlagsThatDoNotGoTogetherAreRefused) {
   EXPECT_THAT(refusal_of("--opt-level O0 --amp fp16"), Says("O0", "--amp is fp16"));
   EXPECT_THAT(refusal_of("--opt-level O2 --amp fp32"), Says("O2", "--amp is fp32"));
   EXPECT_THAT(refusal_of("--opt-level 02"), Says("O0, O1, O2", "'02'"));
@@ -77,7 +81,7 @@ TEST(Options, FlagsThatDoNotGoTogetherAreRefused) {
   EXPECT_THAT(refusal_of("--optimizer adamw --min-lr 0.01"), Says("above --lr 0.001"));
 }
 
-TEST(Options, NumbersOutOfRangeAreRefused) {
+TEST(Flags, NumbersOutOfRangeAreRefused) {
   for (const std::string flag :
        {"--steps 0", "--steps -1", "--steps 1.5", "--steps 99999999999999999999", "--steps 3x", "--lr nan", "--lr inf",
         "--lr -1", "--lr 0,1", "--lr 1e99", "--momentum 1", "--loss-scale 0", "--loss-scale 1e-60", "--threads 0",
@@ -88,8 +92,9 @@ TEST(Options, NumbersOutOfRangeAreRefused) {
 
 class ConfigFile : public ::testing::Test {
  protected:
-  Options parse_with(const std::string& contents, const std::string& flags = "", Job job = Job::train) const {
-    return parse_options(job, words(flags) + Words{"--config", write_file(scratch / "run.conf", contents)});
+  RunConfig parse_with(const std::string& contents, const std::string& flags = "",
+                       Command command = Command::train) const {
+    return parse_run(command, words(flags) + Words{"--config", write_file(scratch / "run.conf", contents)});
   }
 
   std::string refusal_of(const std::string& contents) const {
@@ -109,34 +114,37 @@ TEST_F(ConfigFile, ReadsTheSameHoweverItWasSavedOrTyped) {
            "Model: CNN\ndata: 'my data/#1'\nglobal_batch: 7\nno_shuffle: Yes\n",
            "--model cnn\n--data my data/#1\n--global-batch=7\n--no-shuffle\n",
        }) {
-    const Options options = parse_with(contents);
-    EXPECT_TRUE(options.model->name == "cnn" && options.data == "my data/#1" && options.global_batch == 7 &&
-                options.no_shuffle)
+    const RunConfig config = parse_with(contents);
+    EXPECT_TRUE(config.model.kind->name == "cnn" && config.data.files.path == "my data/#1" &&
+                config.loop.global_batch == 7 && config.loop.no_shuffle)
         << contents;
   }
-  EXPECT_FALSE(parse_with("model = cnn\ndata = d\nno-shuffle = false").no_shuffle);
+  EXPECT_FALSE(parse_with("model = cnn\ndata = d\nno-shuffle = false").loop.no_shuffle);
 }
 
 TEST_F(ConfigFile, TheCommandLineWinsEvenInOtherWords) {
-  const Options options = parse_with("model = cnn\ndata = d\nlr = 1\nepochs = 9\nbatch-size = 4", "--lr 2 --steps 3");
-  EXPECT_TRUE(options.learning_rate == 2 && options.steps == 3 && !options.epochs && options.batch_size == 4);
+  const RunConfig config = parse_with("model = cnn\ndata = d\nlr = 1\nepochs = 9\nbatch-size = 4", "--lr 2 --steps 3");
+  EXPECT_TRUE(config.optimizer.learning_rate == 2 && config.loop.steps == 3 && !config.loop.epochs &&
+              config.loop.batch_size == 4);
 }
 
 TEST_F(ConfigFile, LaterFilesOverrideEarlierOnes) {
-  const Options options =
-      parse_options(Job::train, {"--config", write_file(scratch / "base", "model=cnn\ndata=d\nlr=1\nepochs=2"),
+  const RunConfig config =
+      parse_run(Command::train, {"--config", write_file(scratch / "base", "model=cnn\ndata=d\nlr=1\nepochs=2"),
                                  "--config", write_file(scratch / "extra", "steps=3 ; a note")});
-  EXPECT_TRUE(options.learning_rate == 1 && options.steps == 3 && !options.epochs);
+  EXPECT_TRUE(config.optimizer.learning_rate == 1 && config.loop.steps == 3 && !config.loop.epochs);
 }
 
 TEST_F(ConfigFile, ATildeIsTheHomeFolder) {
   setenv("HOME", "/home/ada", 1);
-  const Options options = parse_with("model = cnn\ndata = ~/data\ninit = a~/b", "--out=~/run");
-  EXPECT_TRUE(options.data == "/home/ada/data" && options.out == "/home/ada/run" && options.init == "a~/b");
+  const RunConfig config = parse_with("model = cnn\ndata = ~/data\ninit = a~/b", "--out=~/run");
+  EXPECT_TRUE(config.data.files.path == "/home/ada/data" && config.output.folder == "/home/ada/run" &&
+              config.model.init == "a~/b");
 }
 
 TEST_F(ConfigFile, EvalCanShareTrainsFile) {
-  EXPECT_EQ(parse_with("model = cnn\ndata = d\nlr = 1\namp = bf16", "--init w", Job::eval).amp, DType::bf16);
+  EXPECT_EQ(parse_with("model = cnn\ndata = d\nlr = 1\namp = bf16", "--init w", Command::eval).precision.compute_type(),
+            DType::bf16);
 }
 
 TEST_F(ConfigFile, AMistakeIsNamedWithItsLine) {

@@ -1,6 +1,6 @@
 #include <ringfuse/comm/backends/mpi/foreign_launch.hpp>
 #include <ringfuse/launch/setup/core_binding.hpp>
-#include <ringfuse/launch/train/stop_request.hpp>
+#include <ringfuse/launch/train/stop_signals.hpp>
 
 #include "support/errors.hpp"
 

@@ -7,7 +7,7 @@
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
 #include <ringfuse/launch/output/record.hpp>
-#include <ringfuse/launch/setup/data_report.hpp>
+#include <ringfuse/launch/setup/data_description.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -52,60 +52,62 @@ std::string describe_preparation(const data::Preparation& how, bool trains) {
 
 }  // namespace
 
-void introduce_data(Progress& progress, const Options& options, const OpenData& data) {
-  const std::string source = options.data.empty() || options.data == data.format
-                                 ? data.format
-                                 : fmt::format("{} ({})", options.data, data.format);
+void print_data(Progress& progress, const std::string& path, const Datasets& data) {
+  const std::string source =
+      path.empty() || path == data.format ? data.format : fmt::format("{} ({})", path, data.format);
   progress.say_unless_quiet(fmt::format("data   {}: {}{} {} {}", source,
                                         data.training ? fmt::format("{} training and ", data.training->size()) : "",
-                                        data.held_out ? data.held_out->size() : 0, data.scored_kind, data.description));
+                                        data.held_out ? data.held_out->size() : 0,
+                                        data.evaluates_training_samples ? "training" : "validation", data.description));
   if (!data.notes.empty()) progress.say_unless_quiet(fmt::format("       {}", fmt::join(data.notes, "; ")));
   if (data.preparation)
     progress.say_unless_quiet("       " + describe_preparation(*data.preparation, data.training != nullptr) +
-                              (data.follows.empty() ? "" : "; the input follows " + data.follows));
+                              (data.spec_origin.empty() ? "" : "; prepared as in " + data.spec_origin));
   for (const std::string& warning : data.warnings) progress.warn(warning);
 }
 
-comm::Settings identify_data(data::RankGroup& group, Job job, const Options& options, const OpenData& data) {
-  const auto identify = [&](const data::Dataset* part) {
+comm::Settings identify_data(data::RankGroup& group, const DataConfig& config, const Datasets& data) {
+  const auto identify = [&](const data::Dataset* split) {
     const auto describe = [&] {
-      return part == nullptr ? "none" : fmt::format("{} samples, fingerprint {}", part->size(), part->fingerprint());
+      return split == nullptr ? "none" : fmt::format("{} samples, fingerprint {}", split->size(), split->fingerprint());
     };
     // A program's data may differ between ranks that name one path.
-    return options.registry->has_own_data() ? describe() : group.from_leader(describe);
+    return config.open_own_data ? describe() : group.from_leader(describe);
   };
   comm::Settings settings{{"training data", identify(data.training.get())},
                           {"held-out data", identify(data.held_out.get())}};
-  std::vector<std::string> prints;
-  for (const data::Dataset* part : {data.training.get(), data.held_out.get()}) {
-    if (part == nullptr || (job != Job::train && job != Job::eval)) continue;
-    const std::optional<std::uint64_t> share = part->share_of_files_print(group.rank(), group.size());
+  std::vector<std::string> fingerprints;
+  for (const data::Dataset* split : {data.training.get(), data.held_out.get()}) {
+    if (split == nullptr) continue;
+    const std::optional<std::uint64_t> share = split->share_of_files_print(group.rank(), group.size());
     if (!share) continue;
     std::uint64_t sum = 0;
     for (const std::string& each : group.gather(io::encode(*share))) sum += io::decode<std::uint64_t>(each);
-    prints.push_back(fmt::format("{:016x}", sum));
+    fingerprints.push_back(fmt::format("{:016x}", sum));
   }
-  if (!prints.empty()) settings.emplace_back(image_files_setting, fmt::format("{}", fmt::join(prints, " and ")));
+  if (!fingerprints.empty())
+    settings.emplace_back(image_files_setting, fmt::format("{}", fmt::join(fingerprints, " and ")));
   if (data.format == own_format) settings.emplace_back("data", data.description);
   if (!data.preparation) return settings;
   const auto note = [&](bool is_set, const char* name, const auto& value) {
     if (is_set) settings.emplace_back(name, fmt::to_string(value));
   };
   const data::Preparation& how = *data.preparation;
-  const data::Augmentation used =
-      job == Job::eval ? data::Augmentation{.resized_crop = how.augmentation.resized_crop} : how.augmentation;
+  const data::Augmentation used = config.files.is_for_training
+                                      ? how.augmentation
+                                      : data::Augmentation{.resized_crop = how.augmentation.resized_crop};
   note(data.is_reshaped, "--image-size", fmt::format("{}x{}", how.size.height, how.size.width));
   note(data.is_reshaped, "--channels", how.channels);
   note(how.divisor == 1, "--values", "plain");
   note(used != data::Augmentation(), "--augment", augmentation_names(used));
   note(used.padding > 0, "--crop-padding", used.padding);
   note(!how.normalization.mean.empty(), "normalisation", identify_normalization(how.normalization));
-  note(options.images.alpha == image::Alpha::drop, "--alpha", "drop");
-  note(options.reading.skips_corrupt, "--skip-corrupt", true);
+  note(config.images.alpha == image::Alpha::drop, "--alpha", "drop");
+  note(config.files.skips_corrupt, "--skip-corrupt", true);
   return settings;
 }
 
-std::string format_class_lines(const OpenData& data) {
+std::string format_class_lines(const Datasets& data) {
   std::string lines;
   for (std::int64_t number = 0; number < std::ssize(data.spec.class_names); ++number)
     lines += to_json_line({{"class", number}, {"name", data.spec.class_names[number]}});

@@ -14,10 +14,10 @@
 
 #include <ringfuse/comm/backends/mpi/launcher.hpp>
 #include <ringfuse/core/machine.hpp>
-#include <ringfuse/launch/cli/command_line.hpp>
-#include <ringfuse/launch/jobs.hpp>
+#include <ringfuse/launch/config/command.hpp>
+#include <ringfuse/launch/config/parse_value.hpp>
 #include <ringfuse/launch/output/job_record.hpp>
-#include <ringfuse/launch/train/stop_request.hpp>
+#include <ringfuse/launch/train/stop_signals.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -26,20 +26,20 @@ constexpr std::array stop_signals{SIGUSR1, SIGTERM, SIGINT};
 
 // A signal handler can reach nothing but globals.
 std::atomic<int> caught_signal = 0;
-std::atomic<bool> has_steps_to_lose = false;
-std::atomic<bool> speaks_for_job = false;
+std::atomic<bool> is_training = false;
+std::atomic<bool> is_first_rank = false;
 std::atomic<int> final_status = -1;
 std::atomic<pid_t> open_mpi_daemon = -1;
 
 void on_stop_signal(int number, siginfo_t* origin, void* /*context*/) {
   int none = 0;
   caught_signal.compare_exchange_strong(none, number);
-  if (number == SIGUSR1 || has_steps_to_lose) return;
+  if (number == SIGUSR1 || is_training) return;
   if (final_status >= 0) _exit(final_status);
   // Open MPI sends TERM when another rank has failed, too. It reports the cause and chooses the job's status.
   if (origin->si_pid == open_mpi_daemon) _exit(128 + number);
   constexpr std::string_view message = "stopped by a signal before any step; run the same command again\n";
-  [[maybe_unused]] const bool best_effort = speaks_for_job && write(STDOUT_FILENO, message.data(), message.size()) > 0;
+  [[maybe_unused]] const bool best_effort = is_first_rank && write(STDOUT_FILENO, message.data(), message.size()) > 0;
   _exit(status_stopped);
 }
 
@@ -88,7 +88,7 @@ std::optional<double> seconds_until_slurm_ends_job() {
 }  // namespace
 
 void catch_stop_signals() {
-  speaks_for_job = comm::mpi::launcher_rank().value_or(0) == 0;
+  is_first_rank = comm::mpi::launcher_rank().value_or(0) == 0;
   open_mpi_daemon = find_open_mpi_daemon();
   for (const int number : stop_signals) {
     struct sigaction action {};
@@ -99,7 +99,7 @@ void catch_stop_signals() {
     sigaction(number, &action, nullptr);
   }
   leave_signals_to_an_idle_thread();
-  if (speaks_for_job) record_training_start();
+  if (is_first_rank) record_training_start();
 }
 
 void set_final_status(int status) { final_status = status; }
@@ -109,17 +109,17 @@ double stopping_margin(double whole_limit, double step_seconds, double save_seco
   return reserve + 2 * save_seconds + 3 * step_seconds;
 }
 
-std::optional<double> seconds_until_time_limit(const CheckpointOptions& options) {
+std::optional<double> seconds_until_time_limit(const CheckpointConfig& options) {
   return options.time_limit ? *options.time_limit - seconds_since_launch() : seconds_until_slurm_ends_job();
 }
 
-StopRequests::StopRequests(const CheckpointOptions& options) {
+StopRequests::StopRequests(const CheckpointConfig& options) {
   if (options.is_off) return;
-  has_steps_to_lose = true;
+  is_training = true;
   seconds_available_ = seconds_until_time_limit(options);
 }
 
-bool StopRequests::is_raised(double step_seconds, double save_seconds) {
+bool StopRequests::should_stop(double step_seconds, double save_seconds) {
   if (seconds_available_ && !is_out_of_time_) {
     const double margin = stopping_margin(*seconds_available_ + seconds_since_launch() - stopwatch_.seconds(),
                                           step_seconds, save_seconds);

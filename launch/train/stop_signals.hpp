@@ -6,9 +6,9 @@
 
 #include <ringfuse/comm/world.hpp>
 #include <ringfuse/core/stopwatch.hpp>
-#include <ringfuse/launch/config/run_config.hpp>
+#include <ringfuse/launch/config/checkpoint_config.hpp>
 
-// Why a job ends before its run does: a signal to any one rank, or its time limit.
+// A job stops early, with a checkpoint, on a signal to any one rank or ahead of its time limit.
 
 namespace ringfuse::launch {
 
@@ -23,19 +23,20 @@ void set_final_status(int status);
 /// since one may be under way, and the three steps that the request takes to reach all ranks.
 double stopping_margin(double whole_limit, double step_seconds, double save_seconds);
 
-/// Nothing without a limit. Throws InputError for a SLURM_JOB_END_TIME that is no time.
-std::optional<double> seconds_until_time_limit(const CheckpointOptions& options);
+/// Unset without a limit. Throws InputError for a SLURM_JOB_END_TIME that is no time.
+std::optional<double> seconds_until_time_limit(const CheckpointConfig& options);
 
+/// Watches for signals and the time limit during training.
 class StopRequests {
  public:
   /// Throws InputError for a SLURM_JOB_END_TIME that is no time.
-  explicit StopRequests(const CheckpointOptions& options);
+  explicit StopRequests(const CheckpointConfig& options);
 
-  /// As of the constructor; nothing without a limit.
+  /// The time that was left at construction; unset without a limit.
   std::optional<double> seconds_available() const { return seconds_available_; }
 
   /// Whether this rank wants the job to stop. Once true, it stays so.
-  bool is_raised(double step_seconds, double save_seconds);
+  bool should_stop(double step_seconds, double save_seconds);
 
   /// Collective. As in "on SIGUSR1 to rank 3 on node7".
   std::string cause(comm::World& world) const;

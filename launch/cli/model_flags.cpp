@@ -1,0 +1,78 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <ringfuse/launch/cli/flags.hpp>
+#include <ringfuse/launch/cli/setters.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+using namespace setters;  // NOLINT(google-build-using-namespace): the tables below are written in them.
+
+std::vector<std::string_view> model_names(const Registry& registry) {
+  std::vector<std::string_view> names;
+  for (const models::ModelKind& kind : registry.models()) names.push_back(kind.name);
+  return names;
+}
+
+}  // namespace
+
+Flag model_name_flag(const Registry& registry, ModelConfig& config, std::string_view remark) {
+  return {
+      "model", "NAME",
+      fmt::format("{} ({})", fmt::join(model_names(registry), ", "),
+                  registry.default_model() != nullptr ? "default: the first" : remark),
+      [&](const std::string& value) { config.kind = &registry.models()[parse_choice(value, model_names(registry))]; }};
+}
+
+FlagGroup model_flags(Command command, ModelConfig& config, DataConfig& data) {
+  FlagGroup group{"Model (sizes default to those of --init, else to the model's own)",
+                  {{"classes", "N", "the number of classes (default: from --init, else from the training labels)",
+                    integer(data.classes, 1, 1'000'000), "vocabulary"},
+                   {"vocabulary", "N", "a language model's vocabulary size (default: from --init; 256 for text)",
+                    integer(data.classes, 1, 1'000'000), "classes"},
+                   {"seq-len", "T", "tokens per sample (default: from --init, else the model's own)",
+                    integer(data.sequence_length, 1, 1 << 20)},
+                   {"depth", "N", "the number of blocks or layers, in a model that has a choice",
+                    integer(config.size.depth, 1, 1000)},
+                   {"width", "N", "the hidden size; in a ResNet, the channels of the first stage",
+                    integer(config.size.width, 1, 1 << 16)},
+                   {"heads", "N", "a GPT's attention heads (default: as many as keep the model's head size)",
+                    integer(config.size.heads, 1, 1 << 16)},
+                   {"context", "N", "a GPT's context length (default: at least --seq-len)",
+                    integer(config.size.context, 1, 1 << 20)}}};
+  if (command != Command::train) return group;
+  group.flags.insert(
+      group.flags.end(),
+      {{"dropout", "X", "the dropout probability (default: 0)", below_one(config.dropout)},
+       {"label-smoothing", "X", "label smoothing of the training loss (default: 0)", below_one(config.label_smoothing)},
+       {"sync-bn", "", "compute batch norm's statistics over all ranks, as SyncBatchNorm does",
+        toggle(config.sync_batch_norm)}});
+  return group;
+}
+
+FlagGroup transfer_flags(ModelConfig& config) {
+  return {
+      "Transfer learning",
+      {{"new-classifier", "", "reinitialise the classifier for the data's classes; the other layers come from --init",
+        toggle(config.new_classifier)},
+       {"freeze", "LAYERS", "do not train these, as in conv1,bn1,layer1", list(config.freeze), "train-only"},
+       {"train-only", "LAYERS", "freeze all but these, as in layer4,fc", list(config.train_only), "freeze"}}};
+}
+
+void check_model_flags(const Registry& registry, const ModelConfig& config, const DataConfig& data) {
+  if (config.kind == nullptr)
+    throw InputError(fmt::format("--model is missing. Choose one of {}", fmt::join(model_names(registry), ", ")));
+  const models::ModelKind& kind = *config.kind;
+  const auto check_applies = [&](std::string_view flag, bool is_given, bool applies) {
+    if (is_given && !applies) throw InputError(fmt::format("--{} does not apply to {}. Leave it out", flag, kind.name));
+  };
+  check_applies("seq-len", data.sequence_length.has_value(), kind.reads_tokens());
+  for (const auto& [name, field] : size_flags) check_applies(name, config.size.*field > 0, kind.usual.size.*field > 0);
+  check_applies("new-classifier", config.new_classifier, !kind.classifier.empty());
+  check_applies("label-smoothing", config.label_smoothing > 0, !kind.loss);
+  if (config.new_classifier && config.init.empty())
+    throw InputError("--new-classifier needs --init. Name the weights to start from");
+}
+
+}  // namespace ringfuse::launch

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace ringfuse::launch {
+
+/// The commands that run under MPI. `scale` and `report` run as one process, and parse their own flags.
+enum class Command : std::uint8_t { train, eval, bench_exchange, bench_collectives, bench_input, doctor, bench_train };
+inline constexpr std::array all_commands{
+    Command::train,       Command::eval,   Command::bench_exchange, Command::bench_collectives,
+    Command::bench_input, Command::doctor, Command::bench_train};
+
+constexpr std::string_view name_of(Command command) {
+  constexpr std::array names{"train",       "eval",   "bench exchange", "bench collectives",
+                             "bench input", "doctor", "bench train"};
+  return names[static_cast<std::size_t>(command)];
+}
+
+constexpr bool reads_data(Command command) {
+  return command != Command::bench_exchange && command != Command::bench_collectives && command != Command::doctor;
+}
+
+enum ExitStatus : std::uint8_t {
+  status_done = 0,
+  status_failure = 1,
+  status_bad_input = 2,
+  status_findings = 3,  ///< The doctor has found something.
+  status_stopped = 75   ///< EX_TEMPFAIL: a checkpoint is saved, and the same command resumes.
+};
+
+}  // namespace ringfuse::launch

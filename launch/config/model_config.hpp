@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <ringfuse/models/catalog.hpp>
+
+namespace ringfuse::launch {
+
+/// Which model, of what size, from which weights, and which of its layers train.
+struct ModelConfig {
+  const models::ModelKind* kind = nullptr;
+  models::ModelSize size;  ///< A 0 takes the size from `init`, else the model's default.
+  std::string init;        ///< The path of the starting weights, if any.
+  double dropout = 0;
+  double label_smoothing = 0;
+  bool sync_batch_norm = false;
+  bool new_classifier = false;
+  std::vector<std::string> freeze;
+  std::vector<std::string> train_only;
+};
+
+/// A flag such as --depth, and the member that it sets.
+struct SizeFlag {
+  std::string_view name;
+  std::int64_t models::ModelSize::*field;
+};
+
+inline constexpr std::array size_flags{
+    SizeFlag{"depth", &models::ModelSize::depth}, SizeFlag{"width", &models::ModelSize::width},
+    SizeFlag{"heads", &models::ModelSize::heads}, SizeFlag{"context", &models::ModelSize::context}};
+
+}  // namespace ringfuse::launch

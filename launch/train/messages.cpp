@@ -1,0 +1,118 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <ringfuse/core/version.hpp>
+#include <ringfuse/launch/setup/data_description.hpp>
+#include <ringfuse/launch/setup/warnings.hpp>
+#include <ringfuse/launch/train/messages.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+/// As in " (depth 2, width 256)"; empty for a model without such flags.
+std::string describe_size(const models::ModelSize& size) {
+  std::vector<std::string> sizes;
+  for (const auto& [name, field] : size_flags) {
+    if (size.*field > 0) sizes.push_back(fmt::format("{} {}", name, size.*field));
+  }
+  return sizes.empty() ? "" : fmt::format(" ({})", fmt::join(sizes, ", "));
+}
+
+std::string plural(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+void print_checkpoint_times(Progress& progress, const CheckpointConfig& config, std::optional<double> seconds_left) {
+  if (config.is_off) return;
+  std::string times;
+  if (config.every_steps > 0) times += fmt::format("every {} steps, ", config.every_steps);
+  if (config.every_minutes > 0) times += fmt::format("every {:g} minutes, ", config.every_minutes);
+  progress.say_unless_quiet(fmt::format(
+      "save   a checkpoint {}on USR1 or TERM, and at the end{}", times,
+      seconds_left ? fmt::format("; this job has {} left", format_duration(std::max(*seconds_left, 0.0))) : ""));
+}
+
+void print_input_wait(Progress& progress, const RunTotals& totals, const Measurement& measurement, int workers) {
+  progress.say_unless_quiet(fmt::format(
+      "input  waited {:.2f} s ({:.1f}% of the run){}", totals.input_wait, 100 * totals.input_wait / totals.seconds,
+      totals.skipped_samples > 0 ? fmt::format("; skipped {} corrupt samples", totals.skipped_samples) : ""));
+  double starved = totals.input_wait;
+  for (const RankProfile& rank : measurement.ranks)
+    starved = std::max(starved, rank.starvation() * static_cast<double>(measurement.steps));
+  const double share = starved / totals.seconds;
+  if (share < 0.1 || starved < 2) return;
+  progress.warn(fmt::format(
+      "a rank waited for the data loader {:.0f}% of the time, with --workers {}. Give the ranks more cores or "
+      "--workers, or move the data to a faster disk; ringfuse bench input measures it",
+      100 * share, workers));
+}
+
+}  // namespace
+
+void print_workload(Progress& progress, const Runtime& runtime, const RunConfig& config, const Workload& workload) {
+  std::int64_t parameters = 0;
+  std::int64_t frozen = 0;
+  for (const NamedParameter& each : workload.model->parameters()) {
+    parameters += each.parameter->value().size();
+    if (each.parameter->is_frozen()) frozen += each.parameter->value().size();
+  }
+  const comm::World& world = runtime.world();
+  progress.say_unless_quiet(fmt::format("ringfuse {}: {} on {}, device {}", version(), plural(world.size(), "rank"),
+                                        plural(world.topology().node_count(), "node"), runtime.device().description()));
+  print_data(progress, config.data.files.path, workload.data);
+  progress.say_unless_quiet(fmt::format(
+      "model  {}{}: {} parameters{}{}{}{}, computing in {}{}", workload.kind->name,
+      describe_size(workload.blueprint.size), parameters, frozen > 0 ? fmt::format(" ({} frozen)", frozen) : "",
+      config.model.init.empty() ? "" : " from " + config.model.init,
+      config.model.new_classifier ? " with a new classifier" : "",
+      workload.summed_colours ? ", its colour filters summed for grey images" : "",
+      name_of(config.precision.compute_type()), workload.uses_tf32 ? " with TF32" : ""));
+  if (config.precision.tf32 && !workload.uses_tf32)
+    progress.warn("--tf32 has no effect: it needs a GPU of sm_80 or later");
+}
+
+void print_plan(TrainingRun& run, const StopRequests& stop_requests) {
+  Progress& progress = run.progress();
+  const RunConfig& config = run.config();
+  const TrainingPlan& plan = run.plan();
+  const comm::BucketPlan& buckets = run.optimizer().plan();
+  const std::string exchange =
+      fmt::format("; gradients are all-reduced as {} in {} over {}", name_of(buckets.options().wire),
+                  plural(std::ssize(buckets.buckets()), "bucket"), run.runtime().transport());
+  progress.say_unless_quiet(fmt::format("run    {} steps of {} samples{}", plan.steps(), plan.full_batch(),
+                                        plan.sampler.ranks > 1 ? exchange : ""));
+  if (const auto base_batch = config.optimizer.learning_rate_base_batch) {
+    progress.say_unless_quiet(fmt::format("lr     --lr {:g} for {} samples, scaled to {:g} for {}",
+                                          plan.hyperparameters.learning_rate, *base_batch, plan.schedule.peak,
+                                          plan.sampler.global_batch));
+  }
+  if (const double peak = run.throughput().peak_flops_per_s; peak > 0) {
+    progress.say_unless_quiet(
+        fmt::format("peak   {} assumed for each rank, from {}", format_flops(peak / plan.sampler.ranks),
+                    config.device.peak_teraflops ? "--peak-tflops" : "NVIDIA's figure for dense matmuls"));
+  }
+  print_checkpoint_times(progress, config.checkpoint, stop_requests.seconds_available());
+  for (const std::string& warning : warnings_about(config.model, config.optimizer, run.workload(), plan))
+    progress.warn(warning);
+}
+
+void print_outcome(TrainingRun& run, const Outcome& outcome, const Measurement& measurement) {
+  Progress& progress = run.progress();
+  const RunTotals& totals = outcome.totals;
+  progress.say(
+      fmt::format("trained {} steps in {} at {:.0f} samples/s, {}{}", outcome.steps, format_duration(totals.seconds),
+                  totals.samples_per_s, outcome.throughput.describe(totals.samples_per_s),
+                  outcome.skipped_steps > 0 ? fmt::format("; {} skipped on overflow", outcome.skipped_steps) : ""));
+  if (const std::string& tensor = run.log().last().overflowed;
+      outcome.skipped_steps == outcome.steps && !tensor.empty()) {
+    progress.warn(
+        fmt::format("every step overflowed, the last one in {}, so the weights did not change. Lower --loss-scale, or "
+                    "run for longer",
+                    tensor));
+  }
+  print_input_wait(progress, totals, measurement, run.runtime().read_options().workers);
+}
+
+}  // namespace ringfuse::launch
