@@ -2,18 +2,18 @@ ringfuse_add_library(comm
   activity.cpp
   topology.cpp
   world.cpp
+  backends/host/data_movement.cpp
   backends/host/doubling.cpp
   backends/host/host_backend.cpp
-  backends/host/movement.cpp
   backends/host/reduction.cpp
   backends/host/ring.cpp
   backends/host/ring_group.cpp
   backends/host/shared_memory.cpp
   backends/host/window.cpp
+  backends/mpi/deferred_free.cpp
   backends/mpi/foreign_launch.cpp
   backends/mpi/launcher.cpp
   backends/mpi/mailbox.cpp
-  backends/mpi/retired.cpp
   backends/mpi/session.cpp
   backends/mpi/transport.cpp
   backends/staged_backend.cpp
@@ -22,8 +22,8 @@ ringfuse_add_library(comm
   engine/collectives.cpp
   engine/dispatcher.cpp
   engine/engine.cpp
-  engine/engine_progress.cpp
-  engine/route.cpp
+  engine/gpu_transport.cpp
+  engine/progress_loop.cpp
   negotiation/negotiator.cpp
   negotiation/sequencer.cpp
   negotiation/signature.cpp
@@ -31,8 +31,8 @@ ringfuse_add_library(comm
   profile/step_clock.cpp
   profile/timeline.cpp
   profile/trace_file.cpp
-  watchdog/file_use.cpp
-  watchdog/file_watch.cpp
+  watchdog/io_counters.cpp
+  watchdog/io_monitor.cpp
   watchdog/stall_detector.cpp
   watchdog/storage_watch.cpp
   watchdog/watchdog.cpp)

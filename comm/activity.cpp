@@ -7,7 +7,7 @@
 
 namespace ringfuse::comm {
 
-bool explains_more(const Awaited& first, const Awaited& second) {
+bool is_likelier_cause(const Awaited& first, const Awaited& second) {
   return std::tie(first.kind, first.number) < std::tie(second.kind, second.number);
 }
 
@@ -23,28 +23,28 @@ void Activity::start_step(std::int64_t step) {
 
 Activity::Scope Activity::take_long(const char* phase) {
   enter(phase);
-  return Scope(excused_);
+  return Scope(long_phases_);
 }
 
-Activity::Scope Activity::make_call() {
+Activity::Scope Activity::enter_blocking_call() {
   ++calls_;
   note_progress();
   return Scope(calling_);
 }
 
-void Activity::add(Witness& witness) {
+void Activity::add_reporter(WaitReporter& reporter) {
   const std::scoped_lock lock(mutex_);
-  witnesses_.push_back(&witness);
+  reporters_.push_back(&reporter);
 }
 
-void Activity::remove(Witness& witness) {
+void Activity::remove_reporter(WaitReporter& reporter) {
   const std::scoped_lock lock(mutex_);
-  std::replace(witnesses_.begin(), witnesses_.end(), &witness, static_cast<Witness*>(nullptr));
+  std::replace(reporters_.begin(), reporters_.end(), &reporter, static_cast<WaitReporter*>(nullptr));
 }
 
 Activity::Snapshot Activity::snapshot() {
-  Snapshot snapshot{progress_, step_, phase_.load(), excused_ > 0, polling_ + calling_ + waiting_for_device_ > 0};
-  if (on_duty_ > 0) snapshot.awaited = {.kind = Awaited::Kind::own_work};
+  Snapshot snapshot{progress_, step_, phase_.load(), long_phases_ > 0, polling_ + calling_ + waiting_for_device_ > 0};
+  if (expecting_progress_ > 0) snapshot.awaited = {.kind = Awaited::Kind::own_work};
   if (waiting_for_device_ > 0) snapshot.awaited = {.description = "the work on the device"};
   if (calling_ > 0) {
     snapshot.awaited = {Awaited::Kind::call, calls_, {}, fmt::format("the collective that ends {}", snapshot.phase)};
@@ -52,23 +52,23 @@ Activity::Snapshot Activity::snapshot() {
   if (const std::optional<io::PendingCall> call = io::longest_call(); call && call->seconds > 0.5)
     snapshot.phase += fmt::format(" ({} has not returned)", call->description);
   const std::scoped_lock lock(mutex_);
-  for (int index = 0; index < std::ssize(witnesses_); ++index) {
-    std::optional<Awaited> awaited = witnesses_[index] != nullptr ? witnesses_[index]->awaited() : std::nullopt;
-    if (!awaited || (snapshot.awaited && explains_more(*snapshot.awaited, *awaited))) continue;
-    awaited->witness = index;
+  for (int index = 0; index < std::ssize(reporters_); ++index) {
+    std::optional<Awaited> awaited = reporters_[index] != nullptr ? reporters_[index]->awaited() : std::nullopt;
+    if (!awaited || (snapshot.awaited && is_likelier_cause(*snapshot.awaited, *awaited))) continue;
+    awaited->reporter = index;
     snapshot.awaited = std::move(awaited);
   }
   return snapshot;
 }
 
-std::optional<std::string> Activity::missing_for(const Awaited& awaited) {
+std::optional<std::string> Activity::find_missing(const Awaited& awaited) {
   if (awaited.kind >= Awaited::Kind::transfer) return std::nullopt;
   if (awaited.kind == Awaited::Kind::call) {
     return calls_ < awaited.number ? std::optional(awaited.description) : std::nullopt;
   }
   const std::scoped_lock lock(mutex_);
-  const bool is_there = awaited.witness < std::ssize(witnesses_) && witnesses_[awaited.witness] != nullptr;
-  return is_there ? witnesses_[awaited.witness]->missing_for(awaited) : awaited.description;
+  const bool is_registered = awaited.reporter < std::ssize(reporters_) && reporters_[awaited.reporter] != nullptr;
+  return is_registered ? reporters_[awaited.reporter]->find_missing(awaited) : awaited.description;
 }
 
 }  // namespace ringfuse::comm

@@ -10,49 +10,52 @@
 
 namespace ringfuse::comm {
 
-/// Something that a rank cannot go on without.
+/// What a rank is waiting for. Heartbeats carry it, so that a stall can be explained.
 struct Awaited {
-  /// In the order in which they are likely to be the cause of a stall rather than its effect.
+  /// Ordered from the likeliest cause of a stall to the likeliest mere effect.
   enum class Kind : std::uint8_t { bucket, name, call, join, transfer, own_work };
 
   Kind kind = Kind::transfer;
-  std::int64_t number = 0;  ///< Of the bucket or the world's blocking call; or the name's process set.
+  std::int64_t number = 0;  ///< The number of the bucket or blocking call, or a named collective's process set.
   std::string name;
   std::string description;  ///< As in "the all-reduce 'loss'".
-  int witness = 0;
+  int reporter = 0;
 
   bool operator==(const Awaited&) const = default;
-  static auto fields(auto& self) { return std::tie(self.kind, self.number, self.name, self.description, self.witness); }
+  static auto fields(auto& self) {
+    return std::tie(self.kind, self.number, self.name, self.description, self.reporter);
+  }
 };
 
-/// Tells the watchdog, on its thread, what an engine knows. Neither method waits for the network or a device.
-class Witness {
+/// How the watchdog's thread asks an engine what it waits for. Neither method blocks on the network or a device.
+class WaitReporter {
  public:
-  virtual ~Witness() = default;
+  virtual ~WaitReporter() = default;
 
   virtual std::optional<Awaited> awaited() = 0;
 
-  /// What this rank has yet to submit of something that another awaits.
-  virtual std::optional<std::string> missing_for(const Awaited& awaited) = 0;
+  /// Describes what this rank has not yet submitted of `awaited`, which another rank waits for.
+  virtual std::optional<std::string> find_missing(const Awaited& awaited) = 0;
 };
 
-/// What a rank is doing, for its watchdog. Thread-safe.
+/// Records what a rank is doing, for its watchdog to read. Thread-safe.
 class Activity {
  public:
   struct Snapshot {
     std::int64_t progress = 0;
     std::int64_t step = 0;
     std::string phase;
-    bool is_excused = false;
+    bool is_in_long_phase = false;
     bool is_blocked = false;
     std::optional<Awaited> awaited;
   };
 
-  /// Each of these is progress. The phase is a literal, as in "backward".
+  /// Each of these three counts as progress. `phase` must be a string literal, such as "backward".
   void note_progress() { progress_.fetch_add(1, std::memory_order_relaxed); }
   void enter(const char* phase);
   void start_step(std::int64_t step);
 
+  /// Keeps the rank in a state for as long as the object lives. Scopes may nest.
   class Scope {
    public:
     explicit Scope(std::atomic<int>& depth) : depth_(depth) { ++depth_; }
@@ -64,25 +67,26 @@ class Activity {
     std::atomic<int>& depth_;
   };
 
-  /// For a program that is never idle on purpose. Without this, a job in which no rank waits is left alone.
-  [[nodiscard]] Scope expect_progress() { return Scope(on_duty_); }
+  /// Makes a lack of progress a stall even if no rank waits for another. Without this, such a job may idle for ever.
+  [[nodiscard]] Scope expect_progress() { return Scope(expecting_progress_); }
 
-  /// Enters a phase that may take any time without a sign of progress, such as a save.
+  /// Enters a phase that the stall timeout does not apply to, such as saving a checkpoint.
   [[nodiscard]] Scope take_long(const char* phase);
 
-  /// While a thread polls for other ranks, which is no computing.
+  /// Marks the rank as blocked, so that the CPU time spent on polling does not count as computing.
   [[nodiscard]] Scope poll() { return Scope(polling_); }
   [[nodiscard]] Scope wait_for_device() { return Scope(waiting_for_device_); }
 
-  /// For the world's blocking collectives, which all ranks call in one order.
-  [[nodiscard]] Scope make_call();
+  /// Marks one of World's blocking collectives. All ranks call them in the same order, so their counts show who is
+  /// late.
+  [[nodiscard]] Scope enter_blocking_call();
 
-  /// All ranks add their witnesses in one order.
-  void add(Witness& witness);
-  void remove(Witness& witness);
+  /// All ranks must add their reporters in the same order, since `Awaited` refers to one by its index.
+  void add_reporter(WaitReporter& reporter);
+  void remove_reporter(WaitReporter& reporter);
 
   Snapshot snapshot();
-  std::optional<std::string> missing_for(const Awaited& awaited);
+  std::optional<std::string> find_missing(const Awaited& awaited);
 
  private:
   std::atomic<std::int64_t> progress_ = 0;
@@ -90,16 +94,16 @@ class Activity {
   std::atomic<const char*> phase_ = "start-up";
   std::atomic<std::int64_t> calls_ = 0;
   std::atomic<int> calling_ = 0;
-  std::atomic<int> on_duty_ = 0;
-  std::atomic<int> excused_ = 0;
+  std::atomic<int> expecting_progress_ = 0;
+  std::atomic<int> long_phases_ = 0;
   std::atomic<int> polling_ = 0;
   std::atomic<int> waiting_for_device_ = 0;
 
   std::mutex mutex_;
-  std::vector<Witness*> witnesses_;
+  std::vector<WaitReporter*> reporters_;
 };
 
-/// Whether `first` is the better one to ask the ranks about.
-bool explains_more(const Awaited& first, const Awaited& second);
+/// Whether `first` is more likely than `second` to be the cause of a stall.
+bool is_likelier_cause(const Awaited& first, const Awaited& second);
 
 }  // namespace ringfuse::comm

@@ -7,13 +7,13 @@
 
 namespace ringfuse::comm {
 
-/// How an all-reduce of host memory goes.
+/// The all-reduce algorithm for host memory, as `--algorithm` selects it. backends/host/ has a file for each.
 enum class Algorithm : std::uint8_t {
   automatic,
   window,        ///< Shared memory, on one node.
   hierarchical,  ///< The window within each node, and a ring or doubling between them.
   ring,
-  doubling,  ///< For small messages.
+  doubling,  ///< Recursive doubling, for small messages.
   mpi,       ///< The library's MPI_Allreduce.
 };
 
@@ -22,10 +22,12 @@ inline constexpr std::array<std::string_view, 6> algorithm_names{"auto", "window
 
 constexpr std::string_view name_of(Algorithm algorithm) { return algorithm_names[static_cast<std::size_t>(algorithm)]; }
 
-/// No all-reduce of up to this many bytes goes round a ring by choice, so those may be fused without changing a bit.
+/// `automatic` never uses the ring up to this size. Only a ring's rounding depends on an element's offset, so such
+/// all-reduces can be fused without changing a bit.
 inline constexpr std::int64_t small_message_bytes = 32 << 10;
 
-/// Doubling sends everything log N times, and a ring waits for 2N messages in a row. They break even about here.
+/// Picks the faster algorithm for a group of `positions` ranks. Doubling sends the whole buffer log N times, while a
+/// ring waits for 2N messages in a row.
 constexpr Algorithm between(int positions, std::int64_t bytes) {
   const int exchanges = std::bit_width(static_cast<unsigned>(positions - 1));
   const bool small = bytes <= small_message_bytes || bytes * exchanges <= positions * small_message_bytes / 2;

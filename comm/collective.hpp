@@ -5,6 +5,8 @@
 
 #include <ringfuse/core/dtype.hpp>
 
+// The kinds of collective and reduction, shared by the engine, negotiation and the backends.
+
 namespace ringfuse::comm {
 
 enum class Collective : std::uint8_t { all_reduce, all_gather, reduce_scatter, broadcast, all_to_all, barrier };
@@ -20,10 +22,10 @@ constexpr std::string_view name_of(ReduceOp op) {
   return names[static_cast<std::size_t>(op)];
 }
 
-/// result = postscale * op(prescale * each rank's values). The collectives that only move values use `type` alone.
+/// What a reduction computes: postscale * op(prescale * each rank's values). Other collectives use only `type`.
 struct Arithmetic {
   DType type = DType::fp32;
-  DType wire = DType::fp32;  ///< Of the type's family: the floating types, fp64, or the integers.
+  DType wire = DType::fp32;  ///< The type that is sent. Same family as `type`: floats up to 32 bits, fp64, or integers.
   ReduceOp op = ReduceOp::sum;
   double prescale = 1;
   double postscale = 1;

@@ -14,11 +14,11 @@ class Topology {
   int node_count() const { return static_cast<int>(nodes_.size()); }
   int node_of(int rank) const { return node_of_.at(rank); }
 
-  /// In rising order.
+  /// In ascending order.
   const std::vector<int>& ranks_on(int node) const { return nodes_.at(node); }
   int local_rank_of(int rank) const;
 
-  /// These ranks, node by node, so that a ring enters each node once however the launcher dealt the ranks out.
+  /// Groups `ranks` by node, so that a ring enters each node once however the launcher placed the ranks.
   std::vector<std::vector<int>> group_by_node(std::span<const int> ranks) const;
 
  private:

@@ -7,10 +7,10 @@
 
 namespace ringfuse::comm {
 
-/// As in "rank 3 on node17".
+/// Names a rank for messages, such as "rank 3 on node17".
 using RankNames = std::function<std::string(int rank)>;
 
-/// A rank's place in the tree that negotiation and heartbeats follow. It talks to its parent and its children alone.
+/// A rank's position in the tree that negotiation and heartbeats follow. A rank talks only to its parent and children.
 struct Tree {
   static constexpr int fan_out = 8;
 
@@ -24,7 +24,7 @@ struct Tree {
   int first_child() const { return rank * fan_out + 1; }
   int child_count() const { return std::clamp(ranks - first_child(), 0, fan_out); }
 
-  /// A rank's subtree has that rank too.
+  /// A subtree includes its own root.
   bool has_in_subtree(int other) const {
     while (other > rank) other = parent_of(other);
     return other == rank;

@@ -60,15 +60,15 @@ World::World(std::unique_ptr<Transport> transport, const std::string& host)
 
 std::string World::name_of(int rank) const { return fmt::format("rank {} on {}", rank, host_of(rank)); }
 
-void World::finish(std::unique_ptr<Request> request) {
-  const Activity::Scope call = activity_.make_call();
+void World::wait(std::unique_ptr<Request> request) {
+  const Activity::Scope call = activity_.enter_blocking_call();
   for (const Backoff backoff; !request->done();) backoff.wait();
 }
 
 void World::broadcast(std::span<std::byte> bytes, int root) {
-  constexpr std::size_t piece = std::size_t{1} << 22U;  // Each is a sign of progress.
+  constexpr std::size_t piece = std::size_t{1} << 22U;  // Each piece counts as progress for the watchdog.
   for (std::size_t start = 0; start < bytes.size(); start += piece) {
-    finish(transport_->broadcast(bytes.subspan(start, std::min(piece, bytes.size() - start)), root));
+    wait(transport_->broadcast(bytes.subspan(start, std::min(piece, bytes.size() - start)), root));
   }
 }
 
@@ -105,7 +105,7 @@ std::vector<std::string> World::all_gather_texts(const std::string& own) {
 
 std::vector<std::byte> World::gather(std::span<const std::byte> own, int root) {
   if (rank() != root) {
-    finish(transport_->send(own, root, 0));
+    wait(transport_->send(own, root, 0));
     return {};
   }
   std::vector<std::byte> all(own.size() * size());
@@ -115,7 +115,7 @@ std::vector<std::byte> World::gather(std::span<const std::byte> own, int root) {
     if (other == root) std::ranges::copy(own, place.begin());
     if (other != root) receives.push_back(transport_->receive(place, other, 0));
   }
-  const Activity::Scope call = activity_.make_call();
+  const Activity::Scope call = activity_.enter_blocking_call();
   for (const std::unique_ptr<Request>& receive : receives) {
     for (const Backoff backoff; !receive->done();) backoff.wait();
     activity_.note_progress();
@@ -139,8 +139,8 @@ void World::together(const std::function<void()>& work) {
   }
 
   const std::vector<Outcome> outcomes = all_gather(outcome);
-  const auto went_wrong = [](Outcome each) { return each != Outcome::done; };
-  const auto first = std::find_if(outcomes.begin(), outcomes.end(), went_wrong);
+  const auto has_failed = [](Outcome each) { return each != Outcome::done; };
+  const auto first = std::find_if(outcomes.begin(), outcomes.end(), has_failed);
   if (first == outcomes.end()) return;
   const int reporter = static_cast<int>(first - outcomes.begin());
   message = broadcast(message, reporter);
@@ -161,7 +161,7 @@ void World::require_same(const Settings& settings) {
 
 std::unique_ptr<Transport> World::duplicate_transport() {
   std::unique_ptr<Transport> copy;
-  finish(transport_->duplicate(copy));
+  wait(transport_->duplicate(copy));
   return copy;
 }
 

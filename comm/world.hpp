@@ -28,11 +28,11 @@ class JobError : public Error {
   bool bad_input_;
 };
 
-/// Names and values, in an order that is the same on all ranks.
+/// Names and values for `World::require_same`, in the same order on all ranks.
 using Settings = std::vector<std::pair<std::string, std::string>>;
 
-/// The ranks of a job, and the blocking collectives that set it up and wind it down. All ranks call the constructor and
-/// each non-const method in one order, from one thread.
+/// All ranks of a job, and blocking collectives for start-up and shutdown. All ranks call the constructor and the
+/// non-const methods in the same order, from one thread.
 class World {
  public:
   World(std::unique_ptr<Transport> transport, const std::string& host);
@@ -55,7 +55,7 @@ class World {
   void broadcast(std::span<std::byte> bytes, int root);
   std::string broadcast(std::string text, int root);
 
-  /// Overwrites the tensor with the root's. It has one size and type on all ranks.
+  /// Overwrites the tensor with the root's. Its size and type must be the same on all ranks.
   void broadcast(const Tensor& tensor, int root);
 
   /// Every rank's value, in rank order.
@@ -63,18 +63,18 @@ class World {
   std::vector<Value> all_gather(const Value& own) {
     static_assert(std::is_trivially_copyable_v<Value>);
     std::vector<Value> all(size());
-    finish(transport_->all_gather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all))));
+    wait(transport_->all_gather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all))));
     return all;
   }
 
-  /// The same for lists, whose lengths may differ.
+  /// Every rank's list, in rank order. The lengths may differ.
   template <class Value>
   std::vector<std::vector<Value>> all_gather_lists(std::vector<Value> own) {
     static_assert(std::is_trivially_copyable_v<Value>);
     const std::vector<std::size_t> lengths = all_gather(own.size());
     for (const std::size_t length : lengths) own.resize(length > own.size() ? length : own.size());
     std::vector<Value> padded(own.size() * size());
-    finish(transport_->all_gather(std::as_bytes(std::span(own)), std::as_writable_bytes(std::span(padded))));
+    wait(transport_->all_gather(std::as_bytes(std::span(own)), std::as_writable_bytes(std::span(padded))));
     std::vector<std::vector<Value>> all;
     for (const std::size_t length : lengths) {
       const Value* first = padded.data() + all.size() * own.size();
@@ -85,7 +85,8 @@ class World {
 
   std::vector<std::string> all_gather_texts(const std::string& own);
 
-  /// Every rank's bytes, which are equally many, in rank order on the root. The others get nothing.
+  /// Returns all ranks' bytes in rank order on the root, and nothing elsewhere. All ranks pass the same number of
+  /// bytes.
   std::vector<std::byte> gather(std::span<const std::byte> own, int root);
 
   /// Runs `work`, which must not communicate. If it throws on any rank, all throw the lowest such rank's error as a
@@ -95,11 +96,11 @@ class World {
   /// Throws a JobError that names the first setting in which a rank differs from rank 0, and both values.
   void require_same(const Settings& settings);
 
-  /// A transport for another thread.
+  /// Returns a separate transport, for use on another thread.
   std::unique_ptr<Transport> duplicate_transport();
 
  private:
-  void finish(std::unique_ptr<Request> request);
+  void wait(std::unique_ptr<Request> request);
 
   Activity activity_;
   std::unique_ptr<Transport> transport_;

@@ -8,27 +8,35 @@
 #include <ringfuse/comm/collective.hpp>
 #include <ringfuse/core/kernels/repack.hpp>
 
+// The backends do the actual communication. A bucket of gradients is reduced in:
+//   host memory        HostBackend::all_reduce in host/host_backend.cpp. It picks host/window.cpp (shared memory),
+//                      host/ring.cpp or host/doubling.cpp, which all add values with host/reduction.cpp.
+//   GPU, with NCCL     NcclBackend::reduce in nccl/nccl_backend.cpp, which calls ncclAllReduce.
+//   GPU, without NCCL  staged_backend.cpp, which copies to pinned memory and runs the host backend.
+// mpi/ is not a Backend: it provides the Transport that carries the host backend's messages.
+
 namespace ringfuse::comm {
 
+/// A contiguous buffer: input address, output address and element count.
 using Piece = kernels::Repack::Piece;
 
-/// One collective, on memory that is ready for it. A member is a rank's place among those that take part.
+/// One collective whose buffers are ready. A "member" is a rank's index among the ranks that take part.
 struct Work {
   Collective collective = Collective::all_reduce;
   Arithmetic arithmetic;
 
-  /// An all-reduce has any number, and treats them as one array. The others have one, whose count is that of the input.
+  /// An all-reduce treats any number of pieces as one array. Other collectives have one piece, with the input's count.
   std::vector<Piece> pieces;
 
-  /// Elements for each member, one after the other. In the input, for reduce-scatter and all-to-all; in the output, for
-  /// all-gather and all-to-all.
-  std::vector<std::int64_t> sent;
-  std::vector<std::int64_t> received;
+  /// Element counts by member, for consecutive blocks. `send_counts` divides the input of a reduce-scatter or
+  /// all-to-all, and `receive_counts` the output of an all-gather or all-to-all.
+  std::vector<std::int64_t> send_counts;
+  std::vector<std::int64_t> receive_counts;
 
-  std::int64_t output_count = 0;  ///< Except for an all-reduce.
-  int root = 0;                   ///< A member.
+  std::int64_t output_count = 0;  ///< Unused by an all-reduce.
+  int root = 0;                   ///< A member index, not a rank.
 
-  /// The pieces were put together by timing, so a value's rounding should not depend on where it lies among them.
+  /// Timing decided which pieces were fused, so an element's rounding should not depend on its offset.
   bool is_fused = false;
 
   std::int64_t count() const {
@@ -38,20 +46,20 @@ struct Work {
   }
 };
 
-/// Runs the collectives of one set of ranks on one kind of memory, and leaves the same bits on all of them. The members
-/// run the same works in the same order, one at a time. Destroying it ends what is in flight, without the others.
+/// Runs the collectives of one process set on one kind of memory, with bit-identical results on all members. All
+/// members run the same collectives in the same order, one at a time. The destructor aborts what is in flight, without
+/// waiting for other ranks.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// The work outlives the task. On a GPU the task ends once all is queued on the stream that the backend was made
-  /// with.
+  /// `work` must outlive the task. On a GPU, the task ends once everything is queued on the backend's stream.
   virtual Task run(const Work& work) = 0;
 
   /// Throws if queued work has failed.
   virtual void check() {}
 
-  /// As in "shared memory" or "NCCL 2.28.9 (any algorithm)". It is settled by the first all-reduce.
+  /// Such as "shared memory" or "NCCL 2.28.9 (any algorithm)". Final after the first all-reduce.
   virtual std::string description() const = 0;
 };
 

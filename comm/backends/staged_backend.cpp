@@ -4,7 +4,7 @@
 #include <ringfuse/comm/backends/staged_backend.hpp>
 #include <ringfuse/core/shape.hpp>
 
-// The stream orders one work's copies into the pinned buffer after the last one's copies out of it.
+// One pinned buffer serves all collectives: the stream orders each one's copies after those of the one before.
 
 namespace ringfuse::comm {
 namespace {
@@ -17,7 +17,7 @@ class StagedBackend final : public Backend {
   ~StagedBackend() override { wait_before_freeing(*last_copy_); }
 
   Task run(const Work& work) override {
-    return work.collective == Collective::all_reduce ? all_reduce(work) : move(work);
+    return work.collective == Collective::all_reduce ? all_reduce(work) : move_data(work);
   }
 
   std::string description() const override { return host_.description() + ", through pinned memory"; }
@@ -25,7 +25,7 @@ class StagedBackend final : public Backend {
  private:
   static constexpr std::int64_t slice_bytes = std::int64_t{4} << 20;
 
-  /// In slices, so that the copies of some overlap the reduction of another.
+  /// Works in slices, so that copying one slice overlaps with reducing another.
   Task all_reduce(const Work& work) {
     const std::int64_t size = size_of(work.arithmetic.type);
     const std::int64_t bytes = work.count() * size;
@@ -49,7 +49,7 @@ class StagedBackend final : public Backend {
     }
   }
 
-  /// Copies these bytes of the pieces, taken as one array.
+  /// Copies a byte range of the pieces, which are treated as one array.
   void copy_pieces(const Work& work, Range bytes, Stream::Copy direction) {
     std::int64_t start = 0;
     for (const Piece& piece : work.pieces) {
@@ -66,7 +66,7 @@ class StagedBackend final : public Backend {
     stream_.record(*last_copy_);
   }
 
-  Task move(const Work& work) {
+  Task move_data(const Work& work) {
     const Piece& piece = work.pieces[0];
     const std::int64_t in_bytes = piece.count * size_of(work.arithmetic.type);
     const std::int64_t out_bytes = work.output_count * size_of(work.arithmetic.type);

@@ -7,7 +7,8 @@
 
 namespace ringfuse::comm {
 
-/// For a GPU without NCCL: copies to pinned memory, runs `host` there, and copies back. `host` outlives it.
+/// The backend for GPU tensors without NCCL. It copies them to pinned memory, runs `host` on that, and copies back.
+/// `host` must outlive it.
 std::unique_ptr<Backend> make_staged_backend(Backend& host, Device& device, Stream& stream);
 
 }  // namespace ringfuse::comm

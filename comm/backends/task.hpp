@@ -14,11 +14,12 @@ namespace ringfuse::comm {
 
 enum class Progress : std::uint8_t { none, some, done };
 
-/// An algorithm in flight, as a coroutine that never blocks and that any thread may move on. It can `co_await` another
-/// task, a request (or null), a condition, or a vector of tasks, which then take turns. Destroying it abandons it.
+/// A collective algorithm in flight: a coroutine that never blocks, and that any thread may advance with `poll`. It can
+/// `co_await` another task, a request (or null), a predicate, or a vector of tasks, which then run interleaved.
+/// Destroying a task abandons it.
 ///
-/// Give an awaited call named arguments, and let an awaited lambda capture by reference: GCC before 13 destroys other
-/// temporaries twice.
+/// Pass only named variables to an awaited call, and let an awaited lambda capture by reference: GCC before 13 destroys
+/// other temporaries twice.
 class [[nodiscard]] Task {
  public:
   struct promise_type {  // NOLINT(readability-identifier-naming): the language's name.
@@ -28,10 +29,12 @@ class [[nodiscard]] Task {
     void return_void() {}
     void unhandled_exception() { error = std::current_exception(); }
 
-    template <class Awaited>
-    std::suspend_always await_transform(Awaited&& what) {
+    template <class Awaitable>
+    std::suspend_always await_transform(Awaitable&& what) {
       awaited = &what;
-      poll_awaited = [](void* address) { return poll_once(*static_cast<std::remove_reference_t<Awaited>*>(address)); };
+      poll_awaited = [](void* address) {
+        return poll_once(*static_cast<std::remove_reference_t<Awaitable>*>(address));
+      };
       return {};
     }
 
@@ -52,7 +55,7 @@ class [[nodiscard]] Task {
 
   explicit operator bool() const { return static_cast<bool>(coroutine_); }
 
-  /// Runs it as far as it can go now, and throws what it throws.
+  /// Runs the coroutine until it has to wait, and rethrows its exception.
   Progress poll() {
     promise_type& promise = coroutine_.promise();
     for (bool moved = false; !coroutine_.done(); moved = true) {
@@ -68,7 +71,7 @@ class [[nodiscard]] Task {
   explicit Task(std::coroutine_handle<promise_type> coroutine) : coroutine_(coroutine) {}
 
   static Progress poll_once(Task& task) { return task.poll(); }
-  static Progress poll_once(std::predicate auto& holds) { return holds() ? Progress::done : Progress::none; }
+  static Progress poll_once(std::predicate auto& condition) { return condition() ? Progress::done : Progress::none; }
   static Progress poll_once(std::unique_ptr<Request>& request) {
     return !request || request->done() ? Progress::done : Progress::none;
   }

@@ -8,14 +8,16 @@
 
 #include <ringfuse/comm/engine/collectives.hpp>
 
-// Bad arguments are submitted too, as a defect: the other ranks would otherwise wait for this one for ever.
+// An operation with invalid arguments is still submitted, with its error: the other ranks would otherwise wait for
+// ever.
 
 namespace ringfuse::comm {
 namespace {
 
-class Draft {
+/// Validates a collective's arguments and builds its Operation. Only the first error is kept.
+class OperationBuilder {
  public:
-  Draft(Engine& engine, Collective collective, std::string name, ProcessSet set)
+  OperationBuilder(Engine& engine, Collective collective, std::string name, ProcessSet set)
       : engine_(engine), members_(engine.members_of(set)) {
     operation_->name = {set.id, std::move(name)};
     operation_->signature.collective = collective;
@@ -23,60 +25,63 @@ class Draft {
 
   Operation* operator->() const { return operation_.get(); }
   const std::vector<int>& members() const { return members_; }
-  bool is_sound() const { return operation_->defect.empty(); }
+  bool is_valid() const { return operation_->argument_error.empty(); }
 
-  void object(std::string defect) {
-    if (is_sound()) operation_->defect = std::move(defect);
+  void reject(std::string argument_error) {
+    if (is_valid()) operation_->argument_error = std::move(argument_error);
   }
 
-  void take_inputs(std::vector<Tensor> inputs) {
-    if (inputs.empty() || !std::ranges::all_of(inputs, &Tensor::operator bool)) return object("a tensor is missing");
+  void set_inputs(std::vector<Tensor> inputs) {
+    if (inputs.empty() || !std::ranges::all_of(inputs, &Tensor::operator bool))
+      return reject("an input tensor is missing. Pass at least one tensor, and no null one");
     Signature& signature = operation_->signature;
     signature.arithmetic.type = signature.arithmetic.wire = inputs[0].type();
     signature.on_gpu = inputs[0].device().kind() != "cpu";
     if (signature.on_gpu && &inputs[0].device() != engine_.gpu()) {
-      object("the tensor is on another GPU than the engine. Make the engine for that one");
+      reject("the tensor is not on the engine's GPU. Move it there, or make the engine for the tensor's GPU");
     }
     for (const Tensor& input : inputs) {
-      if (!is_like(input, inputs[0])) object("the tensors of a group differ in type or device. Split the group");
+      if (!has_same_type_and_device(input, inputs[0]))
+        reject("the tensors of a group differ in type or device. Split the group");
       signature.shapes.push_back(input.shape());
     }
     operation_->inputs = std::move(inputs);
   }
 
-  void take_outputs(std::vector<Tensor> outputs) {
+  void set_outputs(std::vector<Tensor> outputs) {
     const auto fits = [](const Tensor& in, const Tensor& out) {
-      return out && is_like(in, out) && in.size() == out.size();
+      return out && has_same_type_and_device(in, out) && in.size() == out.size();
     };
     if (!std::ranges::equal(operation_->inputs, outputs, fits)) {
-      object("each input needs an output of its size, type and device");
+      reject("each input needs an output of its size, type and device");
     }
     operation_->outputs = std::move(outputs);
   }
 
   /// The length of the input's first dimension.
   std::int64_t rows() {
-    if (is_sound() && operation_->inputs[0].shape().empty()) object("a scalar has no rows. Reshape it to [1]");
-    return is_sound() ? operation_->inputs[0].shape()[0] : 0;
+    if (is_valid() && operation_->inputs[0].shape().empty()) reject("a scalar has no rows. Reshape it to [1]");
+    return is_valid() ? operation_->inputs[0].shape()[0] : 0;
   }
 
-  void let_rows_differ() {
+  void allow_uneven_rows() {
     rows();
-    if (is_sound()) operation_->signature.shapes[0][0] = Signature::any_rows;
+    if (is_valid()) operation_->signature.shapes[0][0] = Signature::any_rows;
   }
 
-  void take_arithmetic(const ReduceOptions& options) {
+  void set_arithmetic(const ReduceOptions& options) {
     const DType type = operation_->signature.arithmetic.type;
-    // A sum of integers that is to be divided must not wrap.
-    const DType usual_wire = is_integer(type) && options.op == ReduceOp::average ? DType::int64 : type;
-    const DType wire = options.wire.value_or(usual_wire);
-    if (wire != usual_wire && !(is_floating(type) && is_floating(wire))) {
-      object(fmt::format("{} cannot travel as {}. Leave the wire type out", name_of(type), name_of(wire)));
+    // An average of integers is summed in 64 bits, so that it does not wrap around.
+    const DType default_wire = is_integer(type) && options.op == ReduceOp::average ? DType::int64 : type;
+    const DType wire = options.wire.value_or(default_wire);
+    if (wire != default_wire && !(is_floating(type) && is_floating(wire))) {
+      reject(fmt::format("{} cannot be sent as {}. Leave the wire type unset", name_of(type), name_of(wire)));
     }
-    if (!std::isfinite(options.prescale) || !std::isfinite(options.postscale)) object("a scale is not finite");
+    if (!std::isfinite(options.prescale) || !std::isfinite(options.postscale))
+      reject("the pre-scale or post-scale is not finite. Pass finite factors");
     const bool compares = options.op == ReduceOp::min || options.op == ReduceOp::max;
     if (type == DType::boolean && (!compares || options.prescale != 1 || options.postscale != 1)) {
-      object("booleans have only a min (all) and a max (any), unscaled. Convert them to integers");
+      reject("booleans have only a min (all) and a max (any), unscaled. Convert them to integers");
     }
     operation_->signature.arithmetic = {type, wire, options.op, options.prescale, options.postscale};
     operation_->signature.travels_alone = options.travels_alone;
@@ -84,7 +89,7 @@ class Draft {
   }
 
   Handle submit() {
-    if (is_sound() && operation_->signature.on_gpu) {
+    if (is_valid() && operation_->signature.on_gpu) {
       operation_->ready = engine_.gpu()->make_event();
       engine_.gpu()->compute_stream().record(*operation_->ready);
     }
@@ -94,7 +99,9 @@ class Draft {
   }
 
  private:
-  static bool is_like(const Tensor& a, const Tensor& b) { return a.type() == b.type() && &a.device() == &b.device(); }
+  static bool has_same_type_and_device(const Tensor& a, const Tensor& b) {
+    return a.type() == b.type() && &a.device() == &b.device();
+  }
 
   Engine& engine_;
   const std::vector<int>& members_;
@@ -112,11 +119,11 @@ const std::vector<Tensor>& Handle::wait_all() const {
 
 Handle all_reduce(Engine& engine, std::string name, std::vector<Tensor> inputs, std::vector<Tensor> outputs,
                   const ReduceOptions& options) {
-  Draft draft(engine, Collective::all_reduce, std::move(name), options.set);
-  draft.take_inputs(std::move(inputs));
-  draft.take_outputs(std::move(outputs));
-  draft.take_arithmetic(options);
-  return draft.submit();
+  OperationBuilder builder(engine, Collective::all_reduce, std::move(name), options.set);
+  builder.set_inputs(std::move(inputs));
+  builder.set_outputs(std::move(outputs));
+  builder.set_arithmetic(options);
+  return builder.submit();
 }
 
 Handle all_reduce(Engine& engine, std::string name, const Tensor& tensor, const ReduceOptions& options) {
@@ -124,64 +131,64 @@ Handle all_reduce(Engine& engine, std::string name, const Tensor& tensor, const 
 }
 
 Handle reduce_scatter(Engine& engine, std::string name, const Tensor& input, const ReduceOptions& options) {
-  Draft draft(engine, Collective::reduce_scatter, std::move(name), options.set);
-  draft.take_inputs({input});
-  draft.take_arithmetic(options);
-  const Range rows{0, draft.rows()};
-  for (const int rank : draft.members()) {
-    draft->sent_rows.push_back(even_part(rows, std::ssize(draft.members()), std::ssize(draft->sent_rows)).size);
-    if (rank != engine.world().rank() || !draft.is_sound()) continue;
+  OperationBuilder builder(engine, Collective::reduce_scatter, std::move(name), options.set);
+  builder.set_inputs({input});
+  builder.set_arithmetic(options);
+  const Range rows{0, builder.rows()};
+  for (const int rank : builder.members()) {
+    builder->sent_rows.push_back(even_part(rows, std::ssize(builder.members()), std::ssize(builder->sent_rows)).size);
+    if (rank != engine.world().rank() || !builder.is_valid()) continue;
     Shape shape = input.shape();
-    shape[0] = draft->sent_rows.back();
-    draft->outputs = {Tensor::empty(input.device(), shape, input.type())};
+    shape[0] = builder->sent_rows.back();
+    builder->outputs = {Tensor::empty(input.device(), shape, input.type())};
   }
-  return draft.submit();
+  return builder.submit();
 }
 
 Handle all_gather(Engine& engine, std::string name, const Tensor& input, ProcessSet set) {
-  Draft draft(engine, Collective::all_gather, std::move(name), set);
-  draft.take_inputs({input});
-  draft.let_rows_differ();
-  return draft.submit();
+  OperationBuilder builder(engine, Collective::all_gather, std::move(name), set);
+  builder.set_inputs({input});
+  builder.allow_uneven_rows();
+  return builder.submit();
 }
 
 Handle broadcast(Engine& engine, std::string name, const Tensor& input, const Tensor& output, int root,
                  ProcessSet set) {
-  Draft draft(engine, Collective::broadcast, std::move(name), set);
-  draft.take_inputs({input});
-  draft.take_outputs({output});
-  draft->signature.root = root;
-  if (!std::ranges::binary_search(draft.members(), root)) {
-    draft.object(fmt::format("the root, {}, is not among the {} ranks that take part. Name one of them", root,
-                             draft.members().size()));
+  OperationBuilder builder(engine, Collective::broadcast, std::move(name), set);
+  builder.set_inputs({input});
+  builder.set_outputs({output});
+  builder->signature.root = root;
+  if (!std::ranges::binary_search(builder.members(), root)) {
+    builder.reject(fmt::format("the root, {}, is not among the {} ranks that take part. Name one of them", root,
+                               builder.members().size()));
   }
-  return draft.submit();
+  return builder.submit();
 }
 
 Handle all_to_all(Engine& engine, std::string name, const Tensor& input, std::vector<std::int64_t> splits,
                   ProcessSet set) {
-  Draft draft(engine, Collective::all_to_all, std::move(name), set);
-  draft.take_inputs({input});
-  const std::int64_t rows = draft.rows();
-  const std::int64_t members = std::ssize(draft.members());
+  OperationBuilder builder(engine, Collective::all_to_all, std::move(name), set);
+  builder.set_inputs({input});
+  const std::int64_t rows = builder.rows();
+  const std::int64_t members = std::ssize(builder.members());
   if (splits.empty() && rows % members != 0) {
-    draft.object(fmt::format("{} rows do not divide among {} ranks. Give the splits", rows, members));
+    builder.reject(fmt::format("{} rows do not divide among {} ranks. Pass the splits", rows, members));
   }
   if (splits.empty()) splits.assign(members, rows / members);
   const bool fits = std::ssize(splits) == members && std::ranges::min(splits) >= 0 &&
                     std::ranges::max(splits) <= rows &&
                     std::accumulate(splits.begin(), splits.end(), std::int64_t{0}) == rows;
   if (!fits) {
-    draft.object(fmt::format("the splits are [{}]. Give {} counts, none negative, that add up to the {} rows",
-                             fmt::join(splits, ", "), members, rows));
+    builder.reject(fmt::format("the splits are [{}]. Give {} counts, none negative, that add up to the {} rows",
+                               fmt::join(splits, ", "), members, rows));
   }
-  draft.let_rows_differ();
-  draft->sent_rows = std::move(splits);
-  return draft.submit();
+  builder.allow_uneven_rows();
+  builder->sent_rows = std::move(splits);
+  return builder.submit();
 }
 
 void barrier(Engine& engine, ProcessSet set) {
-  Draft(engine, Collective::barrier, "(barrier)", set).submit().wait_all();
+  OperationBuilder(engine, Collective::barrier, "(barrier)", set).submit().wait_all();
 }
 
 }  // namespace ringfuse::comm

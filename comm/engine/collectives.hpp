@@ -7,12 +7,13 @@
 
 #include <ringfuse/comm/engine/engine.hpp>
 
-// Named collectives. Each returns at once. Every member of the set submits a name once, in any order, and may use it
-// again when it has ended. Tensors are on the engine's device or on the CPU, and are left alone until then.
+// Asynchronous named collectives, as in Horovod. Every member of the process set submits a name once, in any order, and
+// may reuse it after the collective has ended. Tensors are on the engine's device or on the CPU, and must not be
+// touched until then.
 
 namespace ringfuse::comm {
 
-/// A collective in flight. Dropping it does not stop that.
+/// Refers to a collective in flight. Destroying the handle does not cancel the collective.
 class Handle {
  public:
   Handle(Engine& engine, std::shared_ptr<Operation> operation) : engine_(&engine), operation_(std::move(operation)) {}
@@ -20,8 +21,8 @@ class Handle {
   /// Whether `wait` would return at once.
   bool done() const { return operation_->has_ended; }
 
-  /// Returns the outputs, which later work on their device's compute stream may use. If the ranks disagree, all throw
-  /// the same JobError, and the engine stays usable. Any other error has broken it.
+  /// Returns the outputs, which later work on their device's compute stream may use. If the ranks' arguments disagree,
+  /// all throw the same JobError and the engine stays usable. After any other error it is unusable.
   const std::vector<Tensor>& wait_all() const;
   const Tensor& wait() const { return wait_all().at(0); }
 
@@ -37,17 +38,17 @@ struct ReduceOptions {
   ReduceOp op = ReduceOp::average;  ///< An average of integers rounds toward zero. Booleans have min and max.
   double prescale = 1;
   double postscale = 1;
-  std::optional<DType> wire;  ///< For fp32, fp16 and bf16: another of these. By default their own.
+  std::optional<DType> wire;  ///< The type to send fp32, fp16 or bf16 as: one of these three. By default their own.
   ProcessSet set;
 
-  /// Keeps it from being fused with whatever else is ready, so that even NCCL gives a rerun the same bits.
+  /// Disables tensor fusion for this collective, so that a rerun gives the same bits even with NCCL.
   bool travels_alone = false;
 
-  /// Compared between the ranks. It says how the values lie in memory, unless that is row by row.
+  /// Describes the memory layout, or is empty for row-major. It is only compared between the ranks.
   std::string layout{};
 };
 
-/// `outputs` may be the inputs. The tensors of a group have one type and one device, and travel as one.
+/// A grouped all-reduce. The tensors share one type and device, and are sent as one buffer. `outputs` may be `inputs`.
 Handle all_reduce(Engine& engine, std::string name, std::vector<Tensor> inputs, std::vector<Tensor> outputs,
                   const ReduceOptions& options = {});
 
@@ -57,10 +58,10 @@ Handle all_reduce(Engine& engine, std::string name, const Tensor& tensor, const 
 /// Reduces, and gives each member a part of the first dimension. The first members get the rows that are left over.
 Handle reduce_scatter(Engine& engine, std::string name, const Tensor& input, const ReduceOptions& options = {});
 
-/// Joins the members' tensors along the first dimension, in which they may differ.
+/// Concatenates the members' tensors along the first dimension, in which they may differ.
 Handle all_gather(Engine& engine, std::string name, const Tensor& input, ProcessSet set = {});
 
-/// `root` is a rank of the job. `output` may be `input`.
+/// `root` is a global rank. `output` may be `input`.
 Handle broadcast(Engine& engine, std::string name, const Tensor& input, const Tensor& output, int root,
                  ProcessSet set = {});
 
@@ -68,7 +69,7 @@ Handle broadcast(Engine& engine, std::string name, const Tensor& input, const Te
 Handle all_to_all(Engine& engine, std::string name, const Tensor& input, std::vector<std::int64_t> splits = {},
                   ProcessSet set = {});
 
-/// Returns once all members have called it, and what they had agreed on before has ended.
+/// Returns once all members have called it, and the collectives that were negotiated before it have ended.
 void barrier(Engine& engine, ProcessSet set = {});
 
 }  // namespace ringfuse::comm

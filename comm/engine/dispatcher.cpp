@@ -14,7 +14,7 @@
 namespace ringfuse::comm {
 namespace {
 
-int place_of(const std::vector<int>& members, int rank) {
+int member_index_of(const std::vector<int>& members, int rank) {
   return static_cast<int>(std::ranges::lower_bound(members, rank) - members.begin());
 }
 
@@ -32,38 +32,38 @@ Dispatcher::Dispatcher(Setup setup)
       gpu_(setup_.device.kind() != "cpu" ? &setup_.device : nullptr),
       stream_(setup_.device.make_side_stream()),
       tail_(setup_.device.make_event()) {
-  std::vector<int> everyone(setup_.transport.size());
-  std::iota(everyone.begin(), everyone.end(), 0);
-  add_set(0, std::move(everyone));
+  std::vector<int> all_ranks(setup_.transport.size());
+  std::iota(all_ranks.begin(), all_ranks.end(), 0);
+  add_set(0, std::move(all_ranks));
 }
 
 void Dispatcher::add_set(int set, std::vector<int> members) {
-  Set& added = sets_[set];
-  added.own = place_of(members, setup_.transport.rank());
+  SetBackends& added = sets_[set];
+  added.member_index = member_index_of(members, setup_.transport.rank());
   added.host = host::make_backend(setup_.transport, setup_.topology, members, setup_.algorithm, setup_.tuning);
   added.members = std::move(members);
 }
 
-/// The first two members that NCCL takes to be on one GPU, if any. It goes by the host and the bus id.
-Task Dispatcher::find_gpu_sharers(const Set& set, std::vector<int>& ranks) {
-  const char* posing_as = std::getenv("NCCL_HOSTID");
+/// Finds the first two members that NCCL would see on the same GPU, if any. NCCL compares the host and the bus id.
+Task Dispatcher::find_ranks_sharing_gpu(const SetBackends& set, std::vector<int>& ranks) {
+  const char* host_id = std::getenv("NCCL_HOSTID");
   const std::string host =
-      posing_as != nullptr ? posing_as : std::to_string(setup_.topology.node_of(setup_.transport.rank()));
-  std::vector<std::int64_t> places(set.members.size());
-  places[set.own] = static_cast<std::int64_t>(std::hash<std::string>()(host + '/' + gpu_->bus_id()) >> 1U);
+      host_id != nullptr ? host_id : std::to_string(setup_.topology.node_of(setup_.transport.rank()));
+  std::vector<std::int64_t> gpu_ids(set.members.size());
+  gpu_ids[set.member_index] = static_cast<std::int64_t>(std::hash<std::string>()(host + '/' + gpu_->bus_id()) >> 1U);
   Work work{Collective::all_reduce, {DType::int64, DType::int64, ReduceOp::max}};
-  work.pieces.push_back({places.data(), places.data(), std::ssize(places)});
+  work.pieces.push_back({gpu_ids.data(), gpu_ids.data(), std::ssize(gpu_ids)});
   co_await set.host->run(work);
   std::map<std::int64_t, int> owners;
-  for (std::size_t member = 0; member < places.size() && ranks.empty(); ++member) {
-    const auto [owner, is_new] = owners.emplace(places[member], set.members[member]);
+  for (std::size_t member = 0; member < gpu_ids.size() && ranks.empty(); ++member) {
+    const auto [owner, is_new] = owners.emplace(gpu_ids[member], set.members[member]);
     if (!is_new) ranks = {owner->second, set.members[member]};
   }
 }
 
-Task Dispatcher::add_gpu_backend(Set& set) {
+Task Dispatcher::add_gpu_backend(SetBackends& set) {
   std::vector<int> sharers;
-  if (setup_.nccl != nullptr) co_await find_gpu_sharers(set, sharers);
+  if (setup_.nccl != nullptr) co_await find_ranks_sharing_gpu(set, sharers);
   if (!sharers.empty()) {
     const NcclFallback& fallback = setup_.fallback;
     const std::string cause = fmt::format("ranks {} and {} have one GPU, or MIG slices of one, and NCCL refuses that",
@@ -71,11 +71,11 @@ Task Dispatcher::add_gpu_backend(Set& set) {
     if (!fallback.warn)
       throw JobError(fmt::format("{}. Give each rank a whole GPU, or use {}", cause, fallback.mpi_setting),
                      /*bad_input=*/true);
-    if (set.own == 0) fallback.warn(cause + ". GPU tensors go through host memory, which is slower");
+    if (set.member_index == 0) fallback.warn(cause + ". GPU tensors go through host memory, which is slower");
   }
   set.has_nccl = setup_.nccl != nullptr && sharers.empty();
-  const NcclModule::Membership membership{set.own, static_cast<int>(set.members.size()), *set.host, setup_.wants_ring,
-                                          setup_.fallback.mpi_setting};
+  const NcclModule::Membership membership{set.member_index, static_cast<int>(set.members.size()), *set.host,
+                                          setup_.wants_ring, setup_.fallback.mpi_setting};
   set.gpu = set.has_nccl ? setup_.nccl->make_backend(membership, *gpu_, *stream_)
                          : make_staged_backend(*set.host, *gpu_, *stream_);
 }
@@ -91,7 +91,7 @@ Backend& Dispatcher::backend(int set, bool on_gpu) { return on_gpu ? *sets_.at(s
 Task Dispatcher::run(int set, bool on_gpu, const Work& work, std::string_view name) {
   if (on_gpu && !sets_.at(set).gpu) co_await add_gpu_backend(sets_.at(set));
   Stream* const stream = on_gpu ? stream_.get() : nullptr;
-  const std::optional<Timeline::Moment> start = setup_.timeline.now(stream);
+  const std::optional<Timeline::Timestamp> start = setup_.timeline.now(stream);
   co_await backend(set, on_gpu).run(work);
   if (start)
     setup_.timeline.add_collective(name, work.collective, work.count() * size_of(work.arithmetic.wire), *start, stream);
@@ -101,7 +101,7 @@ Task Dispatcher::run(int set, bool on_gpu, const Work& work, std::string_view na
 }
 
 Task Dispatcher::run_bucket(const Work& work, Event& ready, std::string_view name) {
-  // Not earlier: a wait for a later bucket in front of this one would hold it back until backward got that far.
+  // Queue the wait only now. Queued earlier, it would hold up previous buckets until backward had filled this one.
   const ProfileRange range(setup_.device, "wait for gradients");
   stream_->wait(ready);
   setup_.timeline.end_wait(name, has_gpu() ? stream_.get() : nullptr);
@@ -119,7 +119,7 @@ Task Dispatcher::run_named(const Operations& operations) {
     co_return;
   }
   if (collective == Collective::all_gather || collective == Collective::all_to_all) {
-    co_await share_row_counts(first);
+    co_await exchange_row_counts(first);
     make_output(first);
   }
   for (const auto& operation : operations) {
@@ -134,18 +134,18 @@ Task Dispatcher::run_named(const Operations& operations) {
   on_device_.push_back(operations);
 }
 
-Task Dispatcher::share_row_counts(Operation& operation) {
-  const Set& set = sets_.at(operation.name.set);
+Task Dispatcher::exchange_row_counts(Operation& operation) {
+  const SetBackends& set = sets_.at(operation.name.set);
   std::vector<std::int64_t>& rows = operation.received_rows;
   rows.assign(set.members.size(), 0);
   Work work{Collective::all_reduce, {DType::int64, DType::int64}};
   work.pieces.push_back({rows.data(), rows.data(), std::ssize(rows)});
   if (operation.signature.collective == Collective::all_gather) {
-    rows[set.own] = operation.inputs[0].shape()[0];
+    rows[set.member_index] = operation.inputs[0].shape()[0];
   } else {
     work.collective = Collective::all_to_all;
     work.pieces[0].from = operation.sent_rows.data();
-    work.received = work.sent = std::vector<std::int64_t>(rows.size(), 1);
+    work.receive_counts = work.send_counts = std::vector<std::int64_t>(rows.size(), 1);
   }
   co_await set.host->run(work);
 }
@@ -155,7 +155,7 @@ void Dispatcher::make_output(Operation& operation) {
   Shape shape = input.shape();
   shape[0] = std::accumulate(operation.received_rows.begin(), operation.received_rows.end(), std::int64_t{0});
   operation.outputs = {Tensor::empty(input.device(), shape, input.type())};
-  // Work that was queued since the submission may still use the block from its earlier life.
+  // Kernels queued since the submission may still use the memory that the output has just reused.
   if (operation.ready) input.stream().record(*operation.ready);
 }
 
@@ -167,39 +167,39 @@ Work Dispatcher::work_for(const Operations& operations) const {
       work.pieces.push_back({operation->inputs[i].data(), operation->outputs[i].data(), operation->inputs[i].size()});
     }
   }
-  work.sent = elements_in(first.sent_rows, first.inputs[0].shape());
-  work.received = elements_in(first.received_rows, first.inputs[0].shape());
+  work.send_counts = elements_in(first.sent_rows, first.inputs[0].shape());
+  work.receive_counts = elements_in(first.received_rows, first.inputs[0].shape());
   work.output_count = first.outputs[0].size();
-  work.root = place_of(sets_.at(first.name.set).members, first.signature.root);
+  work.root = member_index_of(sets_.at(first.name.set).members, first.signature.root);
   work.is_fused = operations.size() > 1;
   return work;
 }
 
-/// Its name has shown that all members are here. On GPUs it also sees their earlier work out, so that none pulls NCCL
-/// from under another by leaving.
+/// Negotiation has already shown that all members are here. On GPUs the barrier also waits for their queued work, so
+/// that no rank destroys its NCCL communicator while another still needs it.
 Task Dispatcher::barrier(int set) {
   if (!has_gpu() && !setup_.expects_gpu) co_return;
   co_await [&] { return !poll_device(); };
   Work work{Collective::all_reduce};
   work.pieces.push_back({.count = 1});
-  co_await stand_in(set, /*on_gpu=*/false, std::move(work));
+  co_await reduce_zeros(set, /*on_gpu=*/false, std::move(work));
 }
 
-Task Dispatcher::stand_in_for_bucket(const Work& work) { return stand_in(0, has_gpu(), work); }
+Task Dispatcher::run_bucket_with_zeros(const Work& work) { return reduce_zeros(0, has_gpu(), work); }
 
-Task Dispatcher::stand_in_for_named(const std::vector<Submission>& entries) {
+Task Dispatcher::run_named_with_zeros(const std::vector<Submission>& entries) {
   const Signature& signature = entries[0].signature;
   if (signature.collective == Collective::barrier) return barrier(entries[0].name.set);
   Work work{.arithmetic = signature.arithmetic, .is_fused = entries.size() > 1};
   for (const Submission& entry : entries) {
     for (const Shape& shape : entry.signature.shapes) work.pieces.push_back({.count = element_count(shape)});
   }
-  return stand_in(entries[0].name.set, signature.on_gpu, std::move(work));
+  return reduce_zeros(entries[0].name.set, signature.on_gpu, std::move(work));
 }
 
-Task Dispatcher::stand_in(int set, bool on_gpu, Work work) {
+Task Dispatcher::reduce_zeros(int set, bool on_gpu, Work work) {
   if (on_gpu && !has_gpu())
-    throw Error("the other ranks reduce on GPUs, but this one has joined without naming its GPU");
+    throw Error("the other ranks reduce on GPUs, but this one has joined without naming its GPU. Pass the GPU to join");
   const std::int64_t bytes = work.count() * size_of(work.arithmetic.type);
   std::vector<std::byte> on_host(on_gpu ? 0 : bytes);
   const std::shared_ptr<void> on_device = on_gpu ? stream_->memory().allocate(bytes) : nullptr;
@@ -213,7 +213,7 @@ std::shared_ptr<void> Dispatcher::abort() {
   for (auto& [id, set] : sets_) {
     if (set.has_nccl) set.gpu.reset();
   }
-  return std::make_shared<std::map<int, Set>>(std::exchange(sets_, {}));
+  return std::make_shared<std::map<int, SetBackends>>(std::exchange(sets_, {}));
 }
 
 bool Dispatcher::poll_device() {

@@ -14,9 +14,9 @@ namespace {
 
 FusionLimits fusion_limits(const EngineOptions& options) {
   FusionLimits limits{.batch_bytes = options.fusion_bytes};
-  // Round a ring, a value's rounding depends on its place, and so would on timing.
+  // In a ring, an element's rounding depends on its offset, so fusion would make results depend on timing.
   if (options.algorithm == Algorithm::ring) limits.host_tensor_bytes = limits.gpu_tensor_bytes = 0;
-  // That is so for NCCL too, but there each call costs as much as a megabyte does.
+  // The same holds for NCCL, but there each call costs as much as sending a megabyte, so fusion is worth it.
   if (options.route != Route::mpi) limits.gpu_tensor_bytes = std::int64_t{4} << 20;
   return limits;
 }
@@ -36,15 +36,16 @@ Engine::Engine(World& world, Device& device, const EngineOptions& options)
       negotiator_(
           {world.rank(), world.size()}, [&world](int rank) { return world.name_of(rank); }, fusion_limits(options)) {
   world.require_same({{"the device", device.kind()},
-                      {"the use of GPUs", options.expects_gpu ? "later" : "now or never"},
+                      {"attaching a GPU after start-up", options.expects_gpu ? "yes" : "no"},
                       {"the transport", options.route == Route::mpi ? "MPI" : "NCCL"},
                       {"--algorithm", std::string(name_of(options.algorithm))}});
   if (options.algorithm == Algorithm::window && world.topology().node_count() > 1) {
-    throw JobError(fmt::format("--algorithm window needs all ranks on one node, but there are {}. Use hierarchical",
+    throw JobError(fmt::format("--algorithm window needs all ranks on one node, but the job has {} nodes. Use "
+                               "--algorithm hierarchical",
                                world.topology().node_count()),
                    /*bad_input=*/true);
   }
-  const NcclModule* nccl = prepare_route(options.route, world, gpu_ != nullptr || options.expects_gpu);
+  const NcclModule* nccl = load_nccl_if_needed(options.route, world, gpu_ != nullptr || options.expects_gpu);
   transport_ = world.duplicate_transport();
   mailbox_ = transport_->open_mailbox();
   dispatcher_.emplace(Dispatcher::Setup{*transport_, world.topology(), device, nccl, options.algorithm, options.tuning,
@@ -54,23 +55,23 @@ Engine::Engine(World& world, Device& device, const EngineOptions& options)
   std::iota(sets_[0].begin(), sets_[0].end(), 0);
   warm_up();
   description_ = dispatcher_->description();
-  world.activity().add(*this);
-  thread_ = std::thread(&Engine::serve, this);
+  world.activity().add_reporter(*this);
+  thread_ = std::thread(&Engine::background_loop, this);
 }
 
-/// The first all-reduce connects and allocates. Better now than in the middle of backward, with memory at its fullest.
+/// The first all-reduce connects and allocates. Do that now rather than during backward, when memory use peaks.
 void Engine::warm_up() {
-  const Activity::Scope call = world_.activity().make_call();
+  const Activity::Scope call = world_.activity().enter_blocking_call();
   const Work work{.pieces = {{.count = 1}}};
-  Task task = dispatcher_->stand_in_for_bucket(work);
+  Task task = dispatcher_->run_bucket_with_zeros(work);
   for (const Backoff backoff; task.poll() != Progress::done;) backoff.wait();
   for (const Backoff backoff; dispatcher_->poll_device();) backoff.wait();
 }
 
 Engine::~Engine() {
-  world_.activity().remove(*this);
+  world_.activity().remove_reporter(*this);
   {
-    const std::scoped_lock state(state_);
+    const std::scoped_lock state_lock(state_mutex_);
     stopping_ = true;
   }
   changed_.notify_one();
@@ -79,9 +80,10 @@ Engine::~Engine() {
 }
 
 void Engine::attach(Device& gpu) {
-  const std::scoped_lock drive(drive_);
+  const std::scoped_lock progress_lock(progress_mutex_);
   check();
-  if (!options_.expects_gpu || gpu_ != nullptr) throw Error("this engine takes no further GPU");
+  if (!options_.expects_gpu || gpu_ != nullptr)
+    throw Error("the engine has a GPU already, or was not set up to use one. Use one GPU for each rank");
   dispatcher_->attach(gpu);
   timeline_.move_to(gpu);
   gpu_ = &gpu;
@@ -93,21 +95,21 @@ ProcessSet Engine::add_process_set(std::vector<int> ranks) {
   world_.require_same({{"the ranks of a new process set", fmt::format("[{}]", fmt::join(ranks, ", "))}});
   if (ranks.empty() || ranks.front() < 0 || ranks.back() >= world_.size() ||
       std::ranges::adjacent_find(ranks) != ranks.end()) {
-    throw JobError(fmt::format("[{}] is no process set. Name one or more of the ranks from 0 to {}, each once",
+    throw JobError(fmt::format("[{}] is not a valid process set. Name one or more of the ranks from 0 to {}, each once",
                                fmt::join(ranks, ", "), world_.size() - 1),
                    /*bad_input=*/true);
   }
   {
-    const std::scoped_lock drive(drive_);
+    const std::scoped_lock progress_lock(progress_mutex_);
     const bool is_member = std::ranges::binary_search(ranks, world_.rank());
     check();
     if (is_member) dispatcher_->add_set(id, ranks);
-    std::unique_lock state(state_);
+    std::unique_lock state_lock(state_mutex_);
     if (is_member) sets_[id] = ranks;
     negotiator_.add_set(id, std::move(ranks));
-    wake_thread(state);
+    wake_thread(state_lock);
   }
-  world_.barrier();  // Its names pass through ranks that must know it by then.
+  world_.barrier();  // Non-members forward the set's submissions, so all ranks must know the set before it is used.
   return {id};
 }
 
@@ -115,30 +117,30 @@ void Engine::remove_process_set(ProcessSet set) {
   world_.require_same({{"the process set to remove", fmt::to_string(set.id)}});
   world_.together([&] {
     if (set.id == 0) throw Error("the set of all ranks cannot be removed");
-    const std::scoped_lock state(state_);
+    const std::scoped_lock state_lock(state_mutex_);
     for (const auto& [name, operation] : operations_) {
       if (name.set == set.id) throw Error(fmt::format("{} is in flight. Wait for it first", describe(name)));
     }
   });
-  drive_until([this] { return !device_is_busy_; });
+  progress_until([this] { return !device_is_busy_; });
   world_.barrier();
-  const std::scoped_lock drive(drive_);
+  const std::scoped_lock progress_lock(progress_mutex_);
   dispatcher_->remove_set(set.id);
-  const std::scoped_lock state(state_);
+  const std::scoped_lock state_lock(state_mutex_);
   sets_.erase(set.id);
   negotiator_.remove_set(set.id);
 }
 
 const std::vector<int>& Engine::members_of(ProcessSet set) {
-  const std::scoped_lock state(state_);
+  const std::scoped_lock state_lock(state_mutex_);
   const auto found = sets_.find(set.id);
   if (found != sets_.end()) return found->second;
-  throw InputError(fmt::format("{} is not in process set {}, or that was removed. Only its members submit to a set",
+  throw InputError(fmt::format("{} is not in process set {}, or that set was removed. Use a set only on its members",
                                world_.name_of(world_.rank()), set.id));
 }
 
 void Engine::submit(std::shared_ptr<Operation> operation) {
-  std::unique_lock state(state_);
+  std::unique_lock state_lock(state_mutex_);
   if (failure_) std::rethrow_exception(failure_);
   const Name& name = operation->name;
   if (negotiator_.sequencer().is_joining()) {
@@ -148,103 +150,104 @@ void Engine::submit(std::shared_ptr<Operation> operation) {
     throw InputError(
         fmt::format("{} is in flight already. Wait for it, or give this one another name", describe(name)));
   }
-  negotiator_.submit(name, operation->signature, operation->defect);
+  negotiator_.submit(name, operation->signature, operation->argument_error);
   world_.activity().note_progress();
-  has_news_ = true;
-  wake_thread(state);
+  needs_negotiation_ = true;
+  wake_thread(state_lock);
 }
 
 void Engine::wait(const Operation& operation) {
   if (operation.has_ended) return;
-  drive_until([&] { return operation.has_ended.load(); }, &operation.name);
+  progress_until([&] { return operation.has_ended.load(); }, &operation.name);
   if (!operation.has_ended) check();
 }
 
-int Engine::join() { return join(/*leaves=*/false); }
+int Engine::join() { return join(/*shuts_down=*/false); }
 
 void Engine::leave() {
-  const Activity::Scope patiently = world_.activity().take_long("shutdown");
-  // A join of the others ends with this rank counted in, and they may go on after it.
+  const Activity::Scope long_phase = world_.activity().take_long("shutdown");
+  // If the other ranks call `join`, that join ends with this rank counted in and they may continue. So join again.
   for (bool is_leaving = true; is_leaving;) {
-    join(/*leaves=*/true);
-    const std::scoped_lock state(state_);
+    join(/*shuts_down=*/true);
+    const std::scoped_lock state_lock(state_mutex_);
     is_leaving = negotiator_.sequencer().is_leaving();
   }
 }
 
-int Engine::join(bool leaves) {
+int Engine::join(bool shuts_down) {
   {
-    const std::scoped_lock state(state_);
+    const std::scoped_lock state_lock(state_mutex_);
     if (is_mid_step()) {
-      throw Error("join came between backward and the optimizer's step. Finish the step first");
+      throw Error("join was called between backward and the optimizer's step. Finish the step first");
     }
-    if (cycle_ != nullptr && !cycle_->against_joining.empty()) throw Error(cycle_->against_joining);
+    if (schedule_ != nullptr && !schedule_->against_joining.empty()) throw Error(schedule_->against_joining);
     last_to_join_ = -1;
-    negotiator_.join(leaves);
-    has_news_ = true;
+    negotiator_.join(shuts_down);
+    needs_negotiation_ = true;
   }
-  drive_until([this] { return last_to_join_ >= 0; });
+  progress_until([this] { return last_to_join_ >= 0; });
   check();
   return last_to_join_;
 }
 
 void Engine::check() {
   if (!has_failed_) return;
-  const std::scoped_lock state(state_);
+  const std::scoped_lock state_lock(state_mutex_);
   std::rethrow_exception(failure_);
 }
 
-bool Engine::adopt(const BucketCycle& cycle) {
-  const std::vector<char> taken = world_.all_gather<char>(cycle_ != nullptr ? 1 : 0);
+bool Engine::adopt(const BucketCycle& schedule) {
+  const std::vector<char> taken = world_.all_gather<char>(schedule_ != nullptr ? 1 : 0);
   if (std::ranges::count(taken, 1) > 0) return false;
-  const std::scoped_lock state(state_);
-  cycle_ = &cycle;
-  cycle_start_ = negotiator_.sequencer().ready();
+  const std::scoped_lock state_lock(state_mutex_);
+  schedule_ = &schedule;
+  schedule_start_ = negotiator_.sequencer().ready();
   return true;
 }
 
 void Engine::drop_cycle() {
-  const std::scoped_lock drive(drive_);
-  std::unique_lock state(state_);
-  const bool is_unfinished = is_mid_step() || (turn_ && turn_->kind == Turn::Kind::bucket);
-  state.unlock();
+  const std::scoped_lock progress_lock(progress_mutex_);
+  std::unique_lock state_lock(state_mutex_);
+  const bool is_unfinished = is_mid_step() || (current_ && current_->kind == ScheduledOp::Kind::bucket);
+  state_lock.unlock();
   if (is_unfinished)
-    fail(std::make_exception_ptr(Error("an exchange of gradients was given up in the middle of a step")));
-  state.lock();
-  cycle_ = nullptr;
+    fail(std::make_exception_ptr(Error("the gradient exchange was destroyed in the middle of a step")));
+  state_lock.lock();
+  schedule_ = nullptr;
 }
 
 void Engine::launch(std::size_t buckets) {
-  std::unique_lock state(state_);
+  std::unique_lock state_lock(state_mutex_);
   negotiator_.set_ready(negotiator_.sequencer().ready() + static_cast<std::int64_t>(buckets));
-  has_news_ = true;
-  wake_thread(state);
+  needs_negotiation_ = true;
+  wake_thread(state_lock);
 }
 
 void Engine::finish_cycle(std::size_t buckets) {
-  std::unique_lock state(state_);
+  std::unique_lock state_lock(state_mutex_);
   const std::int64_t end = negotiator_.sequencer().ready() + static_cast<std::int64_t>(buckets);
   negotiator_.set_ready(end);
-  state.unlock();
-  drive_until([&] { return buckets_run_ >= end; });
+  state_lock.unlock();
+  progress_until([&] { return buckets_run_ >= end; });
   check();
   device_.compute_stream().wait(dispatcher_->tail());
 }
 
 bool Engine::is_mid_step() const {
-  return cycle_ != nullptr && (negotiator_.sequencer().ready() - cycle_start_) % std::ssize(cycle_->buckets) != 0;
+  return schedule_ != nullptr &&
+         (negotiator_.sequencer().ready() - schedule_start_) % std::ssize(schedule_->buckets) != 0;
 }
 
 const BucketCycle::Bucket& Engine::bucket(std::int64_t number) const {
-  return cycle_->buckets[(number - cycle_start_) % std::ssize(cycle_->buckets)];
+  return schedule_->buckets[(number - schedule_start_) % std::ssize(schedule_->buckets)];
 }
 
 std::optional<Awaited> Engine::awaited() {
-  const std::scoped_lock state(state_);
+  const std::scoped_lock state_lock(state_mutex_);
   if (failure_) return std::nullopt;
-  const bool runs_bucket = turn_ && turn_->kind == Turn::Kind::bucket;
-  const std::optional<std::int64_t> number = runs_bucket ? turn_->number : bucket_on_device_;
-  if (number && cycle_ != nullptr && *number >= cycle_start_) {
+  const bool runs_bucket = current_ && current_->kind == ScheduledOp::Kind::bucket;
+  const std::optional<std::int64_t> number = runs_bucket ? current_->number : bucket_on_device_;
+  if (number && schedule_ != nullptr && *number >= schedule_start_) {
     return Awaited{Awaited::Kind::bucket, *number, {}, bucket(*number).description};
   }
   const Sequencer& sequencer = negotiator_.sequencer();
@@ -253,21 +256,21 @@ std::optional<Awaited> Engine::awaited() {
     return Awaited{Awaited::Kind::name, first.name.set, first.name.text, describe(first.name, first.signature)};
   }
   if (!operations_.empty()) {
-    const Operation& first = *(turn_ && !running_.empty() ? running_[0] : operations_.begin()->second);
+    const Operation& first = *(current_ && !running_.empty() ? running_[0] : operations_.begin()->second);
     return Awaited{.description = describe(first.name, first.signature)};
   }
   if (sequencer.is_joining())
     return Awaited{Awaited::Kind::join, 0, {}, sequencer.is_leaving() ? "the shutdown" : "the join"};
-  return turn_ || device_is_busy_ ? std::optional(Awaited{.description = "a collective"}) : std::nullopt;
+  return current_ || device_is_busy_ ? std::optional(Awaited{.description = "a collective"}) : std::nullopt;
 }
 
-std::optional<std::string> Engine::missing_for(const Awaited& awaited) {
-  const std::scoped_lock state(state_);
+std::optional<std::string> Engine::find_missing(const Awaited& awaited) {
+  const std::scoped_lock state_lock(state_mutex_);
   const Sequencer& sequencer = negotiator_.sequencer();
   if (awaited.kind == Awaited::Kind::name ? sequencer.has_joined() : sequencer.is_joining()) return std::nullopt;
   if (awaited.kind == Awaited::Kind::bucket) {
     if (sequencer.ready() > awaited.number) return std::nullopt;
-    return cycle_ != nullptr ? cycle_->missing() : awaited.description;
+    return schedule_ != nullptr ? schedule_->missing() : awaited.description;
   }
   const Name name{static_cast<int>(awaited.number), awaited.name};
   const bool is_done = awaited.kind == Awaited::Kind::name && (!sets_.contains(name.set) || operations_.contains(name));

@@ -14,9 +14,16 @@
 #include <vector>
 
 #include <ringfuse/comm/engine/dispatcher.hpp>
-#include <ringfuse/comm/engine/route.hpp>
+#include <ringfuse/comm/engine/gpu_transport.hpp>
 #include <ringfuse/comm/negotiation/negotiator.hpp>
 #include <ringfuse/comm/profile/step_clock.hpp>
+
+// The path of a bucket of gradients:
+//   1. buckets/gradient_exchange.cpp calls Engine::launch when backward has filled the bucket.
+//   2. progress_loop.cpp starts it, in the order that negotiation/ keeps the same on all ranks.
+//   3. Dispatcher::run_bucket hands it to a backend.
+//   4. The backend reduces it: HostBackend::all_reduce in backends/host/host_backend.cpp for host memory, or
+//      NcclBackend::reduce in backends/nccl/nccl_backend.cpp for GPUs. See backends/backend.hpp.
 
 namespace ringfuse::comm {
 
@@ -24,27 +31,27 @@ struct EngineOptions {
   Route route = Route::mpi;
   Algorithm algorithm = Algorithm::automatic;
 
-  /// When the threads that made the engines have all waited this long for names that cannot be decided, those fail.
-  /// Until then another thread may submit what is missing.
+  /// Once every rank's main thread (the one that made the engine) has waited this long for a collective that other
+  /// ranks have not submitted, all undecided collectives fail. Until then, another thread may submit what is missing.
   std::chrono::milliseconds patience{5000};
 
   host::Tuning tuning;
 
-  /// For an engine on the CPU, to which each rank may `attach` a GPU later. The route is that GPU's.
+  /// Lets each rank `attach` a GPU later to an engine on the CPU. `gpu_transport` applies to that GPU.
   bool expects_gpu = false;
 
-  /// The most that named all-reduces are fused to.
+  /// The largest size of a fused all-reduce, like Horovod's fusion threshold.
   std::int64_t fusion_bytes = FusionLimits().batch_bytes;
 
   NcclFallback fallback{};
 };
 
-/// Some of a job's ranks. By default, all.
+/// A subset of the ranks, as in Horovod. The default has all ranks.
 struct ProcessSet {
   int id = 0;
 };
 
-/// The all-reduces of a training step, which all ranks run in this order, step after step, without a word.
+/// The all-reduces of a training step. All ranks run them in this order in every step, so they need no negotiation.
 struct BucketCycle {
   struct Bucket {
     Tensor values;
@@ -55,106 +62,108 @@ struct BucketCycle {
 
   std::vector<Bucket> buckets;
 
-  /// What holds up the next one. Any thread may call it.
+  /// Describes what the next bucket still lacks, for stall reports. Any thread may call it.
   std::function<std::string()> missing;
 
-  /// Why a rank may not join instead of taking part, if it may not.
+  /// If not empty, `Engine::join` is forbidden and throws this message.
   std::string against_joining;
 };
 
-/// Runs collectives in one order on all ranks, on a thread of its own. A thread that waits for one does the work itself
-/// meanwhile, which spares it two wake-ups. Programs use it through collectives.hpp and GradientExchange.
+/// Runs collectives in the same order on all ranks, on a background thread. A caller that waits for a result makes
+/// progress itself, which saves two thread wake-ups. Programs use it through collectives.hpp and GradientExchange.
 ///
-/// Any thread may submit and wait. The methods that are called collective belong among the world's, on its thread. End
-/// with a barrier: destroying the engine abandons what is in flight.
-class Engine final : private Witness {
+/// Any thread may submit and wait. Call the methods marked "Collective" like those of World: in the same order on all
+/// ranks, on its thread. End with a barrier, since the destructor abandons collectives in flight.
+class Engine final : private WaitReporter {
  public:
-  /// Collective. Takes tensors on `device` and on any CPU device. The world and the device outlive it.
+  /// Collective. The engine accepts tensors on `device` and on any CPU device. `world` and `device` must outlive it.
   Engine(World& world, Device& device, const EngineOptions& options = {});
   ~Engine() override;
 
   World& world() const { return world_; }
   Device& device() const { return device_; }
 
-  /// The GPU whose tensors it takes, if any.
+  /// The GPU whose tensors the engine accepts, or null.
   Device* gpu() const { return gpu_; }
 
-  /// For a program that picks its GPU after the engine is made. Not collective. The GPU outlives the engine, and serves
-  /// named collectives alone.
+  /// Adds a GPU that the program picked after making the engine. Not collective. The GPU must outlive the engine, and
+  /// is used only for named collectives.
   void attach(Device& gpu);
 
-  /// The host's memory, for small figures that the host needs. It runs no kernel.
+  /// A CPU device for small values that the host reads, such as metrics. It cannot run kernels.
   Device& host() const { return *host_; }
 
-  /// What carries the device's tensors, as in "shared memory" or "NCCL 2.28.9 (any algorithm)".
+  /// The backend for the device's tensors, such as "shared memory" or "NCCL 2.28.9 (any algorithm)".
   const std::string& description() const { return description_; }
 
   /// Both do nothing until they are started. The clock belongs to the training thread.
   StepClock& clock() { return clock_; }
   Timeline& timeline() { return timeline_; }
 
-  /// The most that its own buffers have taken of a GPU. Call it while nothing is in flight.
+  /// The peak GPU memory of the engine's own buffers. Call it while nothing is in flight.
   std::int64_t peak_device_bytes() const { return dispatcher_->peak_device_bytes(); }
 
   /// Collective, for all ranks of the job, members or not.
   ProcessSet add_process_set(std::vector<int> ranks);
   void remove_process_set(ProcessSet set);
 
-  /// In rising order. Throws for a set that this rank is not in.
+  /// The set's ranks in ascending order. Throws if this rank is not a member.
   const std::vector<int>& members_of(ProcessSet set);
 
   /// Throws if the name is in flight on this rank already.
   void submit(std::shared_ptr<Operation> operation);
   void wait(const Operation& operation);
 
-  /// For a rank that has run out of data: brings zeros to the others' sums, averages and gradients until all have
-  /// joined. Returns the rank that joined last. It stands in for names only once all have submitted its own.
+  /// Horovod's join, for a rank that has run out of data. It contributes zeros to the others' sums, averages and
+  /// gradients until all have joined, and returns the rank that joined last. For named collectives it does so only once
+  /// its own are decided.
   int join();
 
-  /// For a rank that ends while others may work on. Returns once all have called it, however long that takes.
-  /// Meanwhile a name that needs this rank fails at once, and says why. Not for an engine with a cycle.
+  /// For a rank that shuts down while others may continue. Returns once all have called it, without a timeout.
+  /// Meanwhile, a collective that needs this rank fails at once and says why. Not for an engine with registered
+  /// buckets.
   void leave();
 
-  /// Throws what has broken the engine, if anything has. A GPU works on after a wait has returned, and a failure ends
-  /// its work with garbage; so call this after waiting for results, before trusting them.
+  /// Rethrows the error that has made the engine unusable, if any. A GPU keeps working after a wait has returned, and a
+  /// failure leaves garbage in the outputs. So call this after synchronising, before trusting the results.
   void check();
 
-  /// Collective. Returns false if a rank has another cycle still. The cycle must be dropped before it goes.
-  bool adopt(const BucketCycle& cycle);
+  /// Collective. Returns false if any rank still has another schedule. Unregister a schedule before destroying it.
+  bool adopt(const BucketCycle& schedule);
   void drop_cycle();
 
-  /// Says that the cycle's next buckets are ready.
+  /// Marks the schedule's next `buckets` buckets as ready to be reduced.
   void launch(std::size_t buckets);
 
-  /// The same for its last ones, and waits. Later work on the compute stream sees the results.
+  /// Launches the step's last `buckets` buckets and waits for all. Later work on the compute stream sees the results.
   void finish_cycle(std::size_t buckets);
 
-  /// Numbers things that all ranks make in one order.
+  /// Returns a new id. Ids agree between ranks that call this in the same order.
   int next_serial() { return ++serial_; }
 
  private:
-  /// How soon the engine needs moving on.
-  enum class Pace : std::uint8_t { at_once, waiting, watching_device, listening, idle };
+  /// How soon the engine has to be polled again.
+  enum class PollMode : std::uint8_t { immediate, active, watching_device, listening, idle };
 
   std::optional<Awaited> awaited() override;
-  std::optional<std::string> missing_for(const Awaited& awaited) override;
+  std::optional<std::string> find_missing(const Awaited& awaited) override;
 
   void warm_up();
-  int join(bool leaves);
-  void serve();
-  void drive_until(const std::function<bool()>& is_over, const Name* name = nullptr);
+  int join(bool shuts_down);
+  void background_loop();
+  void progress_until(const std::function<bool()>& is_done, const Name* name = nullptr);
   bool advance();
 
-  // These need `drive_`. Those that return a bool say whether anything moved.
-  bool run_turns();
-  bool negotiate(bool listens);
-  bool start_turn();
-  void end_turn();
+  // These need `progress_mutex_`. A bool result says whether there was progress.
+  bool run_scheduled();
+  bool negotiate(bool receives);
+  bool start_next();
+  void finish_current();
   void fail(const std::exception_ptr& error);
 
-  // These need `state_`.
-  Pace pace() const;
-  void wake_thread(std::unique_lock<std::mutex>& state);
+  // These need `state_mutex_`.
+  PollMode poll_mode() const;
+  void wake_thread(std::unique_lock<std::mutex>& state_lock);
   void declare_stuck(const Name* awaited);
   bool is_mid_step() const;
   const BucketCycle::Bucket& bucket(std::int64_t number) const;
@@ -170,8 +179,8 @@ class Engine final : private Witness {
   Timeline timeline_{device_};
   StepClock clock_{device_, timeline_};
 
-  // Whoever moves the engine on holds `drive_`. It is taken before `state_`.
-  std::mutex drive_;
+  // The thread that makes progress holds this mutex. Lock it before `state_mutex_`.
+  std::mutex progress_mutex_;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Mailbox> mailbox_;
   std::vector<Message> outgoing_;
@@ -180,24 +189,24 @@ class Engine final : private Witness {
   Task task_;
 
   // Changed under both locks.
-  std::optional<Turn> turn_;
+  std::optional<ScheduledOp> current_;
   Operations running_;
   bool is_sending_ = false;
   bool device_is_busy_ = false;
   std::optional<std::int64_t> bucket_on_device_;
 
-  // Never held across a call to the network or a device, so the watchdog can always ask.
-  std::mutex state_;
+  // Never held during a call to the network or a device, so that the watchdog can always read the state.
+  std::mutex state_mutex_;
   Negotiator negotiator_;
   std::unordered_map<Name, std::shared_ptr<Operation>, NameHash> operations_;
-  std::map<int, std::vector<int>> sets_;  ///< Those that this rank is in.
-  const BucketCycle* cycle_ = nullptr;
-  std::int64_t cycle_start_ = 0;
+  std::map<int, std::vector<int>> sets_;  ///< The process sets that this rank is in.
+  const BucketCycle* schedule_ = nullptr;
+  std::int64_t schedule_start_ = 0;
   std::int64_t buckets_run_ = 0;
   std::atomic<int> last_to_join_ = -1;
-  bool has_news_ = false;  ///< For the negotiator.
-  int drivers_ = 0;        ///< Callers that wait. While there are any, the thread rests.
-  bool thread_rests_ = false;
+  bool needs_negotiation_ = false;  ///< The negotiator has input that it has not yet processed.
+  int waiting_callers_ = 0;         ///< While callers make progress themselves, the background thread sleeps.
+  bool thread_sleeps_ = false;
   bool stopping_ = false;
   std::exception_ptr failure_;
   std::atomic<bool> has_failed_ = false;

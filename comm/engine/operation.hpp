@@ -18,18 +18,18 @@ namespace ringfuse::comm {
 struct Operation {
   Name name;
   Signature signature;
-  std::string defect;  ///< What is wrong with this rank's arguments, if anything.
+  std::string argument_error;  ///< Empty if this rank's arguments are valid.
 
   std::vector<Tensor> inputs;
-  std::vector<Tensor> outputs;  ///< The engine makes those whose shape depends on other ranks.
+  std::vector<Tensor> outputs;  ///< The engine allocates those whose shape depends on other ranks.
   std::vector<std::int64_t> sent_rows;
   std::vector<std::int64_t> received_rows;
 
-  std::optional<Timeline::Moment> submitted;  ///< While a timeline is on.
+  std::optional<Timeline::Timestamp> submitted;  ///< Set only while the timeline is on.
 
-  // On a GPU.
-  std::unique_ptr<Event> ready;     ///< Behind the work that writes the inputs.
-  std::shared_ptr<Event> finished;  ///< Behind the work that writes the outputs.
+  // Only for GPU tensors.
+  std::unique_ptr<Event> ready;     ///< Completes when the inputs are written.
+  std::shared_ptr<Event> finished;  ///< Completes when the outputs are written.
 
   std::exception_ptr error;
   std::atomic<bool> has_ended = false;

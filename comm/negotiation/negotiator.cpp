@@ -11,9 +11,11 @@ namespace ringfuse::comm {
 Negotiator::Negotiator(Tree tree, RankNames names, FusionLimits limits)
     : tree_(tree), names_(std::move(names)), limits_(limits), table_(tree, names_), children_(tree.child_count()) {}
 
-void Negotiator::submit(Name name, Signature signature, const std::string& defect) {
-  std::string error = defect.empty() ? "" : fmt::format("{} on {}: {}", describe(name), names_(tree_.rank), defect);
-  table_.add(sequencer_.submit({std::move(name), std::move(signature), std::move(error), tree_.rank}), news_.complete);
+void Negotiator::submit(Name name, Signature signature, const std::string& argument_error) {
+  std::string error =
+      argument_error.empty() ? "" : fmt::format("{} on {}: {}", describe(name), names_(tree_.rank), argument_error);
+  table_.add(sequencer_.submit({std::move(name), std::move(signature), std::move(error), tree_.rank}),
+             report_.complete);
 }
 
 void Negotiator::declare_stuck(const Name& name) {
@@ -21,43 +23,43 @@ void Negotiator::declare_stuck(const Name& name) {
 }
 
 void Negotiator::exchange(const std::vector<Message>& incoming, std::vector<Message>& outgoing) {
-  for (const Message& letter : incoming) {
-    if (letter.rank > tree_.rank) {
-      take_report(letter.rank, io::decode<Report>(letter.bytes));
+  for (const Message& message : incoming) {
+    if (message.rank > tree_.rank) {
+      handle_report(message.rank, io::decode<Report>(message.bytes));
     } else {
-      pass_down(letter.bytes, outgoing);
-      take_decision(io::decode<Decision>(letter.bytes));
+      send_to_children(message.bytes, outgoing);
+      apply_decision(io::decode<Decision>(message.bytes));
     }
   }
-  gather_own_news();
+  add_own_state();
   if (!tree_.is_root()) return send_report(outgoing);
-  while (std::optional<Decision> decision = rule()) {
-    if (!children_.empty()) pass_down(io::encode(*decision), outgoing);
-    take_decision(std::move(*decision));
-    gather_own_news();
+  while (std::optional<Decision> decision = make_decision()) {
+    if (!children_.empty()) send_to_children(io::encode(*decision), outgoing);
+    apply_decision(std::move(*decision));
+    add_own_state();
   }
 }
 
-void Negotiator::pass_down(const std::string& decision, std::vector<Message>& outgoing) const {
+void Negotiator::send_to_children(const std::string& decision, std::vector<Message>& outgoing) const {
   for (int child = 0; child < tree_.child_count(); ++child) outgoing.push_back({tree_.first_child() + child, decision});
 }
 
-void Negotiator::take_report(int from, Report report) {
-  if (report.epoch != news_.epoch) return;  // Its names fail once the child hears of the new epoch.
+void Negotiator::handle_report(int from, Report report) {
+  if (report.epoch != report_.epoch) return;  // The child fails these names when it learns of the new epoch.
   for (const Joined& joined : report.joined) add_joined(joined);
-  for (Submission& submission : report.complete) table_.add(std::move(submission), news_.complete);
-  news_.wanted = std::max(news_.wanted, report.wanted);
+  for (Submission& submission : report.complete) table_.add(std::move(submission), report_.complete);
+  report_.wanted = std::max(report_.wanted, report.wanted);
   Child& child = children_.at(from - tree_.first_child());
   child.ready = report.ready;
   if (report.stuck) child.stuck = std::move(report.stuck);
 }
 
 void Negotiator::add_joined(const Joined& joined) {
-  table_.add(joined, news_.complete);
-  news_.joined.push_back(joined);
+  table_.add(joined, report_.complete);
+  report_.joined.push_back(joined);
 }
 
-void Negotiator::take_decision(Decision decision) {
+void Negotiator::apply_decision(Decision decision) {
   asked_ = std::max(asked_, decision.asked);
   released_ = decision.released;
   sequencer_.release(released_);
@@ -72,7 +74,7 @@ void Negotiator::take_decision(Decision decision) {
 }
 
 void Negotiator::start_epoch() {
-  news_ = {.epoch = news_.epoch + 1};
+  report_ = {.epoch = report_.epoch + 1};
   children_.assign(children_.size(), {});
   stuck_on_.reset();
   join_is_counted_ = false;
@@ -81,8 +83,8 @@ void Negotiator::start_epoch() {
   table_.clear();
 }
 
-void Negotiator::gather_own_news() {
-  news_.wanted = std::max(news_.wanted, sequencer_.wanted());
+void Negotiator::add_own_state() {
+  report_.wanted = std::max(report_.wanted, sequencer_.wanted());
   if (sequencer_.has_joined() && !std::exchange(join_is_counted_, true)) {
     add_joined({tree_.rank, sequencer_.ready(), batches_seen_ + sequencer_.ready(), sequencer_.is_leaving()});
   }
@@ -109,30 +111,30 @@ std::optional<Stuck> Negotiator::subtree_stuck() const {
 }
 
 void Negotiator::send_report(std::vector<Message>& outgoing) {
-  const bool wants_more = news_.wanted > asked_;
-  asked_ = std::max(asked_, news_.wanted);
-  news_.ready = subtree_ready();
-  news_.stuck = reported_stuck_at_ != batches_seen_ ? subtree_stuck() : std::nullopt;
-  const bool answers = reported_ready_ < std::min(asked_, news_.ready);
-  if (news_.complete.empty() && news_.joined.empty() && !wants_more && !answers && !news_.stuck) return;
-  outgoing.push_back({tree_.parent(), io::encode(news_)});
-  reported_ready_ = news_.ready;
-  if (news_.stuck) reported_stuck_at_ = batches_seen_;
-  news_.complete.clear();
-  news_.joined.clear();
+  const bool wants_more = report_.wanted > asked_;
+  asked_ = std::max(asked_, report_.wanted);
+  report_.ready = subtree_ready();
+  report_.stuck = reported_stuck_at_ != batches_seen_ ? subtree_stuck() : std::nullopt;
+  const bool answers = reported_ready_ < std::min(asked_, report_.ready);
+  if (report_.complete.empty() && report_.joined.empty() && !wants_more && !answers && !report_.stuck) return;
+  outgoing.push_back({tree_.parent(), io::encode(report_)});
+  reported_ready_ = report_.ready;
+  if (report_.stuck) reported_stuck_at_ = batches_seen_;
+  report_.complete.clear();
+  report_.joined.clear();
 }
 
-std::optional<Decision> Negotiator::rule() {
+std::optional<Decision> Negotiator::make_decision() {
   std::int64_t needed = 0;  // Buckets that some rank has run already, or will.
   for (const Joined& joined : table_.joined()) needed = std::max(needed, joined.buckets);
-  for (Submission& submission : news_.complete) {
-    table_.allow_for_joined(submission);
-    needed = std::max(needed, submission.place);
+  for (Submission& submission : report_.complete) {
+    table_.account_for_joined(submission);
+    needed = std::max(needed, submission.buckets_before);
   }
-  news_.joined.clear();
+  report_.joined.clear();
 
-  Decision decision{std::max(asked_, news_.wanted), released_};
-  if (released_ < decision.asked || !news_.complete.empty()) {
+  Decision decision{std::max(asked_, report_.wanted), released_};
+  if (released_ < decision.asked || !report_.complete.empty()) {
     const std::int64_t ready = subtree_ready();
     decision.released = std::max(released_, ready == all_buckets ? needed : ready);
   }
@@ -142,8 +144,8 @@ std::optional<Decision> Negotiator::rule() {
   const std::vector<Joined>& joined = table_.joined();
   if (std::ssize(joined) == tree_.ranks) {
     decision.released = std::max(released_, needed);
-    decision.last_to_join = std::ranges::max_element(joined.rbegin(), joined.rend(), {}, &Joined::moment)->rank;
-    decision.all_leave = std::ranges::all_of(joined, &Joined::leaves);
+    decision.last_to_join = std::ranges::max_element(joined.rbegin(), joined.rend(), {}, &Joined::sequence)->rank;
+    decision.all_leave = std::ranges::all_of(joined, &Joined::shuts_down);
     return decision;
   }
   if (!decision.batches.empty() || decision.asked > asked_ || decision.released > released_) return decision;
@@ -158,8 +160,8 @@ std::optional<std::string> Negotiator::find_deadlock() const {
   const Waiter& second = stuck->waiters.back();
   if (first.name == second.name) {
     return fmt::format(
-        "some ranks wait for {} before gradients that others handed in before submitting it. Submit it at the same "
-        "point of the step on all",
+        "some ranks wait for {} before gradients that others sent before submitting it. Submit it at the same "
+        "point of the step on all ranks",
         describe(first.name));
   }
   return fmt::format(
@@ -175,9 +177,9 @@ std::vector<Batch> Negotiator::form_batches(std::int64_t released) {
   };
   std::vector<Batch> batches;
   std::vector<Open> open;
-  for (Submission& submission : std::exchange(news_.complete, {})) {
-    if (submission.place > released) {
-      news_.complete.push_back(std::move(submission));
+  for (Submission& submission : std::exchange(report_.complete, {})) {
+    if (submission.buckets_before > released) {
+      report_.complete.push_back(std::move(submission));
       continue;
     }
     const Signature& signature = submission.signature;

@@ -5,7 +5,7 @@
 
 namespace ringfuse::comm {
 
-using Kind = Turn::Kind;
+using Kind = ScheduledOp::Kind;
 
 void Sequencer::set_ready(std::int64_t buckets) {
   ready_ = buckets;
@@ -17,7 +17,7 @@ void Sequencer::commit() {
 }
 
 const Submission& Sequencer::submit(Submission submission) {
-  submission.place = committed_;
+  submission.buckets_before = committed_;
   Name name = submission.name;
   return undecided_.emplace(std::move(name), std::move(submission)).first->second;
 }
@@ -25,37 +25,37 @@ const Submission& Sequencer::submit(Submission submission) {
 void Sequencer::release(std::int64_t buckets) { committed_ = std::max(committed_, buckets); }
 
 void Sequencer::decide(Batch batch) {
-  // A rank that has joined has submitted none of the entries, and any other all of them.
-  const bool stands_in = !undecided_.contains(batch[0].name);
+  // A rank that has joined has submitted none of the entries. Any other member has submitted all of them.
+  const bool sends_zeros = !undecided_.contains(batch[0].name);
   for (const Submission& entry : batch) undecided_.erase(entry.name);
-  queue_.emplace_back(committed_, Turn{Kind::batch, 0, stands_in, std::move(batch)});
+  queue_.emplace_back(committed_, ScheduledOp{Kind::batch, 0, sends_zeros, std::move(batch)});
   commit();
 }
 
 void Sequencer::fail_undecided(const std::string& error) {
   for (const auto& [name, submission] : std::exchange(undecided_, {})) {
-    queue_.emplace_front(0, Turn{.kind = Kind::batch, .entries = {Submission{.name = name, .error = error}}});
+    queue_.emplace_front(0, ScheduledOp{.kind = Kind::batch, .entries = {Submission{.name = name, .error = error}}});
   }
   commit();
 }
 
 void Sequencer::end_join(int last_rank, bool all_leave) {
-  queue_.emplace_back(committed_, Turn{Kind::end_of_join, last_rank});
+  queue_.emplace_back(committed_, ScheduledOp{Kind::end_of_join, last_rank});
   joining_ = false;
   leaving_ = leaving_ && !all_leave;
 }
 
-std::optional<Turn> Sequencer::next() {
+std::optional<ScheduledOp> Sequencer::next() {
   if (!queue_.empty() && queue_.front().first <= started_) {
-    std::optional<Turn> turn(std::move(queue_.front().second));
+    std::optional<ScheduledOp> scheduled(std::move(queue_.front().second));
     queue_.pop_front();
-    if (turn->kind == Kind::end_of_join) ready_ = started_;
-    return turn;
+    if (scheduled->kind == Kind::end_of_join) ready_ = started_;
+    return scheduled;
   }
   if (started_ == committed_) return std::nullopt;
-  if (started_ < ready_) return Turn{Kind::bucket, started_++};
-  const bool stands_in = joining_ || (!queue_.empty() && queue_.back().second.kind == Kind::end_of_join);
-  return stands_in ? std::optional(Turn{Kind::bucket, started_++, true}) : std::nullopt;
+  if (started_ < ready_) return ScheduledOp{Kind::bucket, started_++};
+  const bool sends_zeros = joining_ || (!queue_.empty() && queue_.back().second.kind == Kind::end_of_join);
+  return sends_zeros ? std::optional(ScheduledOp{Kind::bucket, started_++, true}) : std::nullopt;
 }
 
 std::int64_t Sequencer::wanted() const {

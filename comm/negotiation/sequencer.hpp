@@ -9,53 +9,55 @@
 
 namespace ringfuse::comm {
 
-struct Turn {
+/// What the engine runs next: a bucket of gradients, a batch of named collectives, or the end of a join.
+struct ScheduledOp {
   enum class Kind : std::uint8_t { bucket, batch, end_of_join };
 
   Kind kind = Kind::bucket;
-  std::int64_t number = 0;  ///< Of the bucket, or of the rank that joined last.
-  bool stands_in = false;   ///< This rank has joined, and brings zeros.
+  std::int64_t number = 0;   ///< The bucket's number, or the rank that joined last.
+  bool sends_zeros = false;  ///< True on a rank that has joined.
   Batch entries{};
 };
 
-/// One rank's order of buckets and named collectives, which is that of every rank that takes part in them.
+/// Interleaves one rank's buckets and named collectives, in the same order as on every other rank that takes part.
 ///
-/// A bucket runs unasked, unless one of the rank's names is undecided: another rank may be waiting for that name before
-/// it fills the bucket. So a name is submitted with the count of buckets that the rank is committed to, and is decided
-/// once the highest such count is released. Until then, the rank runs only buckets that are released.
+/// A bucket runs without negotiation, unless one of the rank's names is undecided: another rank may be waiting for that
+/// name before it fills the bucket. So a submission carries the number of buckets that the rank is committed to run,
+/// and is decided once the highest such number is released. Until then, the rank runs only released buckets.
 class Sequencer {
  public:
   void set_ready(std::int64_t buckets);
 
-  /// Returns it with its place.
+  /// Returns the stored submission, with `buckets_before` filled in.
   const Submission& submit(Submission submission);
 
-  /// From now on the rank stands in for any bucket, and once none of its own names is undecided, for any name.
-  void join(bool leaves = false) {
+  /// The rank then contributes zeros to any bucket and, once none of its own names is undecided, to any name.
+  void join(bool shuts_down) {
     joining_ = true;
-    leaving_ = leaves;
+    leaving_ = shuts_down;
   }
 
   bool is_joining() const { return joining_; }
 
-  /// From a join in which it leaves until one ends in which all do.
+  /// True from `join(true)` until a join ends in which all ranks shut down.
   bool is_leaving() const { return leaving_; }
   bool has_joined() const { return joining_ && undecided_.empty(); }
 
   void release(std::int64_t buckets);
 
-  /// For a set that this rank is in.
+  /// Schedules a batch of a process set that this rank is in.
   void decide(Batch batch);
-  /// All of them: one that stayed could pair up with the next step's of its name on other ranks.
-  void fail_undecided(const std::string& error);
-  void end_join(int last_rank, bool all_leave = false);
 
-  std::optional<Turn> next();
+  /// Fails every undecided name: one that remained could be matched with the next step's on other ranks.
+  void fail_undecided(const std::string& error);
+  void end_join(int last_rank, bool all_leave);
+
+  std::optional<ScheduledOp> next();
 
   const std::unordered_map<Name, Submission, NameHash>& undecided() const { return undecided_; }
   std::int64_t ready() const { return ready_; }
 
-  /// The buckets that it would run by a decision; 0 if it needs none.
+  /// The bucket count up to which this rank needs a release from the root; 0 if it needs none.
   std::int64_t wanted() const;
   bool is_idle() const { return undecided_.empty() && !joining_ && queue_.empty() && started_ == committed_; }
 
@@ -68,7 +70,7 @@ class Sequencer {
   bool joining_ = false;
   bool leaving_ = false;
   std::unordered_map<Name, Submission, NameHash> undecided_;
-  std::deque<std::pair<std::int64_t, Turn>> queue_;  ///< With their places.
+  std::deque<std::pair<std::int64_t, ScheduledOp>> queue_;  ///< Each with the number of buckets before it.
 };
 
 }  // namespace ringfuse::comm

@@ -26,7 +26,7 @@ std::vector<std::pair<std::string, std::string>> aspects_of(const Signature& sig
                          describe(signature.shapes[tensor]));
   }
   aspects.emplace_back("memory layout", signature.layout.empty() ? "row-major order" : signature.layout);
-  aspects.emplace_back("fusion", signature.travels_alone ? "it forbidden" : "it allowed");
+  aspects.emplace_back("tensor fusion", signature.travels_alone ? "fusion off" : "fusion on");
   return aspects;
 }
 

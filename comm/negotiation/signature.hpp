@@ -10,9 +10,9 @@
 
 namespace ringfuse::comm {
 
-/// All that the ranks must agree on about a named collective.
+/// The arguments of a named collective that must be the same on all ranks.
 struct Signature {
-  static constexpr std::int64_t any_rows = -1;  ///< As a first dimension that may differ.
+  static constexpr std::int64_t any_rows = -1;  ///< Stands for a first dimension that may differ.
 
   Collective collective = Collective::all_reduce;
   Arithmetic arithmetic;
@@ -24,7 +24,7 @@ struct Signature {
 
   bool operator==(const Signature&) const = default;
 
-  /// Of a reduction.
+  /// The size of a reduction's input in the wire type.
   std::int64_t wire_bytes() const;
 
   static auto fields(auto& self) {

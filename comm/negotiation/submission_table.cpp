@@ -33,20 +33,20 @@ bool SubmissionTable::is_complete(const Submission& submission) const {
 
 void SubmissionTable::add(Submission submission, std::vector<Submission>& complete) {
   if (is_complete(submission)) return complete.push_back(std::move(submission));
-  const auto [place, is_new] = partial_.try_emplace(submission.name);
+  const auto [entry, is_new] = partial_.try_emplace(submission.name);
   if (is_new) {
-    place->second = std::move(submission);
+    entry->second = std::move(submission);
     return;
   }
-  merge(place->second, std::move(submission));
-  if (is_complete(place->second)) complete.push_back(std::move(partial_.extract(place).mapped()));
+  merge(entry->second, std::move(submission));
+  if (is_complete(entry->second)) complete.push_back(std::move(partial_.extract(entry).mapped()));
 }
 
 void SubmissionTable::add(const Joined& joined, std::vector<Submission>& complete) {
   joined_.push_back(joined);
   for (auto& [id, set] : sets_) set.joined += is_member(id, joined.rank) ? 1 : 0;
-  for (auto place = partial_.begin(); place != partial_.end();) {
-    const auto current = place++;
+  for (auto entry = partial_.begin(); entry != partial_.end();) {
+    const auto current = entry++;
     if (is_complete(current->second)) complete.push_back(std::move(partial_.extract(current).mapped()));
   }
 }
@@ -54,25 +54,26 @@ void SubmissionTable::add(const Joined& joined, std::vector<Submission>& complet
 void SubmissionTable::merge(Submission& into, Submission other) const {
   if (other.rank < into.rank) std::swap(into, other);
   into.count += other.count;
-  into.place = std::max(into.place, other.place);
+  into.buckets_before = std::max(into.buckets_before, other.buckets_before);
   if (into.error.empty()) into.error = std::move(other.error);
   if (!into.error.empty()) return;
   if (const std::optional<Difference> difference = first_difference(into.signature, other.signature)) {
-    into.error = fmt::format("the ranks disagree on the {} of {}: {} has {}, but {} has {}. Submit it alike on all",
+    into.error = fmt::format("the ranks disagree on the {} of {}: {} has {}, but {} has {}. Pass the same on all ranks",
                              difference->aspect, describe(into.name), names_(into.rank), difference->first,
                              names_(other.rank), difference->second);
   }
 }
 
-void SubmissionTable::allow_for_joined(Submission& submission) const {
+void SubmissionTable::account_for_joined(Submission& submission) const {
   for (const Joined& each : joined_) {
-    if (is_member(submission.name.set, each.rank)) submission.place = std::max(submission.place, each.buckets);
+    if (is_member(submission.name.set, each.rank))
+      submission.buckets_before = std::max(submission.buckets_before, each.buckets);
   }
   if (sets_.at(submission.name.set).joined == 0 || !submission.error.empty()) return;
   const Collective collective = submission.signature.collective;
   const ReduceOp op = submission.signature.arithmetic.op;
   const auto gone = std::ranges::find_if(
-      joined_, [&](const Joined& each) { return each.leaves && is_member(submission.name.set, each.rank); });
+      joined_, [&](const Joined& each) { return each.shuts_down && is_member(submission.name.set, each.rank); });
   if (gone != joined_.end()) {
     submission.error = fmt::format(
         "the {} {} needs {}, which has shut down. See that rank's log; if it has run out of data, let all ranks join "

@@ -9,33 +9,34 @@
 
 namespace ringfuse::comm {
 
-/// Counts the submissions of a rank's subtree, and compares them.
+/// Counts the submissions from a rank's subtree, and compares their signatures.
 class SubmissionTable {
  public:
   SubmissionTable(Tree tree, RankNames names);
 
-  /// `members` are in rising order.
+  /// `members` are in ascending order.
   void add_set(int set, std::vector<int> members);
   void remove_set(int set) { sets_.erase(set); }
   bool has_other_sets() const { return sets_.size() > 1; }
   bool is_member(int set, int rank) const;
 
-  /// Both add to `complete` what all members in the subtree have now submitted, but for those that have joined.
+  /// Both append to `complete` the names that every member in the subtree has now submitted, except members that
+  /// joined.
   void add(Submission submission, std::vector<Submission>& complete);
   void add(const Joined& joined, std::vector<Submission>& complete);
 
   /// In the order of their arrival.
   const std::vector<Joined>& joined() const { return joined_; }
 
-  /// At the root: puts a complete submission after the buckets of the members that have joined, or refuses it if it
-  /// cannot do without them.
-  void allow_for_joined(Submission& submission) const;
+  /// Called at the root. Orders a complete submission after the buckets of the members that have joined, or sets its
+  /// error if the collective cannot run without them.
+  void account_for_joined(Submission& submission) const;
 
   void clear();
 
  private:
   struct Set {
-    std::vector<int> members;  ///< Empty for all ranks.
+    std::vector<int> members;  ///< Empty for the set of all ranks.
     int in_subtree = 0;
     int joined = 0;
   };

@@ -30,10 +30,10 @@ void StepClock::note_full_buckets(std::size_t count) {
 }
 
 void StepClock::mark(Phase phase) {
-  if (spare_.empty()) spare_.push_back(device_.make_timed_event());
-  device_.compute_stream().record(*spare_.back());
-  marks_.push_back({std::move(spare_.back()), step_, phase, full_buckets_});
-  spare_.pop_back();
+  if (spare_events_.empty()) spare_events_.push_back(device_.make_timed_event());
+  device_.compute_stream().record(*spare_events_.back());
+  marks_.push_back({std::move(spare_events_.back()), step_, phase, full_buckets_});
+  spare_events_.pop_back();
 }
 
 void StepClock::read_through(std::int64_t step) {
@@ -42,21 +42,21 @@ void StepClock::read_through(std::int64_t step) {
     const double seconds = marks_[1].event->seconds_since(*first.event);
     reading_.seconds.at(static_cast<std::size_t>(first.phase)) += seconds;
     ++reading_.marks;
-    if (first.phase == Phase::exchange) exchange_ += seconds;
+    if (first.phase == Phase::exchange) exchange_seconds_ += seconds;
     if (first.phase == Phase::backward) {
-      leads_.resize(std::max(leads_.size(), first.full_buckets));
-      for (std::size_t bucket = 0; bucket < first.full_buckets; ++bucket) leads_[bucket] += seconds;
+      lead_times_.resize(std::max(lead_times_.size(), first.full_buckets));
+      for (std::size_t bucket = 0; bucket < first.full_buckets; ++bucket) lead_times_[bucket] += seconds;
     }
-    if (marks_[1].phase == Phase::optimizer) end_reading_of_step();
-    spare_.push_back(std::move(first.event));
+    if (marks_[1].phase == Phase::optimizer) finish_step_reading();
+    spare_events_.push_back(std::move(first.event));
   }
 }
 
-void StepClock::end_reading_of_step() {
-  reading_.exchanges.push_back(std::exchange(exchange_, 0));
-  reading_.leads.resize(std::max(reading_.leads.size(), leads_.size()));
-  for (std::size_t bucket = 0; bucket < leads_.size(); ++bucket)
-    reading_.leads[bucket] += std::exchange(leads_[bucket], 0);
+void StepClock::finish_step_reading() {
+  reading_.exchanges.push_back(std::exchange(exchange_seconds_, 0));
+  reading_.leads.resize(std::max(reading_.leads.size(), lead_times_.size()));
+  for (std::size_t bucket = 0; bucket < lead_times_.size(); ++bucket)
+    reading_.leads[bucket] += std::exchange(lead_times_[bucket], 0);
 }
 
 void StepClock::stop() {
@@ -64,14 +64,14 @@ void StepClock::stop() {
   mark(Phase::other);
   marks_.back().event->synchronize();
   read_through(step_);
-  spare_.push_back(std::move(marks_.back().event));
+  spare_events_.push_back(std::move(marks_.back().event));
   marks_.clear();
 }
 
 StepClock::Reading StepClock::take() { return std::exchange(reading_, {}); }
 
-void StepClock::reserve(std::size_t marks_in_a_step) {
-  while (spare_.size() < 4 * marks_in_a_step) spare_.push_back(device_.make_timed_event());
+void StepClock::reserve(std::size_t marks_per_step) {
+  while (spare_events_.size() < 4 * marks_per_step) spare_events_.push_back(device_.make_timed_event());
 }
 
 }  // namespace ringfuse::comm

@@ -24,24 +24,24 @@ std::string to_json_text(const std::string& text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-/// In Horovod's words, for the scripts that read its timelines.
+/// Horovod's name for the collective, for scripts that read Horovod's timelines.
 const char* activity_of(Collective collective) {
   constexpr std::array names{"ALLREDUCE", "ALLGATHER", "REDUCESCATTER", "BROADCAST", "ALLTOALL", "BARRIER"};
   return names.at(static_cast<std::size_t>(collective));
 }
 
-/// In whole nanoseconds, so that a span ends exactly where the next begins.
+/// Rounds to whole nanoseconds, so that a span ends exactly where the next begins.
 double trace_microseconds(double seconds) { return std::round(1e9 * seconds) / 1e3; }
 
-bool is_free_for_a_trace(const std::filesystem::path& path) {
+bool can_overwrite(const std::filesystem::path& path) {
   const io::FileType type = io::status_of(path).type;
   if (type != io::FileType::regular) return type == io::FileType::none;
   return trace_opening.starts_with(io::read_start(path, trace_opening.find(',')));
 }
 
-void claim_for_a_trace(const std::filesystem::path& path, const std::string& setting) {
-  if (!is_free_for_a_trace(path)) {
-    throw InputError(fmt::format("{} {} is no trace of ringfuse's, and will not be overwritten. Name another file",
+void create_trace(const std::filesystem::path& path, const std::string& setting) {
+  if (!can_overwrite(path)) {
+    throw InputError(fmt::format("{} {} is not a ringfuse timeline, and will not be overwritten. Name another file",
                                  setting, path.string()));
   }
   try {
@@ -54,10 +54,10 @@ void claim_for_a_trace(const std::filesystem::path& path, const std::string& set
   }
 }
 
-/// Returns how much of the file stays.
-std::int64_t set_earlier_trace_aside(const std::filesystem::path& path) {
-  if (!is_free_for_a_trace(path))
-    throw Error(fmt::format("{} is no trace of ringfuse's, and is left alone", path.string()));
+/// Renames an earlier trace. Returns the number of bytes that the LogFile keeps, which is none.
+std::int64_t rotate_earlier_trace(const std::filesystem::path& path) {
+  if (!can_overwrite(path))
+    throw Error(fmt::format("{} is not a ringfuse timeline, and will not be overwritten", path.string()));
   if (io::status_of(path).size > std::ssize(trace_opening) + std::ssize(trace_closing))
     io::rename_path(path, io::unused_path(path));
   io::create_folders(path.parent_path());
@@ -113,30 +113,30 @@ std::string trace_cycle_mark(const Timeline::Span& span, int rank, double origin
 
 TraceFile::TraceFile(std::filesystem::path path, std::string_view setting, std::function<void(std::string_view)> warn)
     : path_(std::move(path)), warn_(std::move(warn)) {
-  // If the disk fails here, the log tries again and says so.
-  io::try_as_log(path_, std::bind_front(claim_for_a_trace, path_, std::string(setting)));
+  // If storage fails here, the LogFile retries later and warns.
+  io::try_as_log(path_, std::bind_front(create_trace, path_, std::string(setting)));
 }
 
 TraceFile::~TraceFile() {
   if (!file_) return;
   file_->finish();
-  pass_on_complaint();
+  report_write_error();
 }
 
 void TraceFile::begin(const std::string& labels) {
-  file_ = std::make_unique<io::LogFile>(path_, std::bind_front(set_earlier_trace_aside, path_),
+  file_ = std::make_unique<io::LogFile>(path_, std::bind_front(rotate_earlier_trace, path_),
                                         io::LogFile::Options{std::string(trace_closing)});
   append(std::string(trace_opening) + labels);
 }
 
 void TraceFile::append(const std::string& events) {
   file_->append(events);
-  pass_on_complaint();
+  report_write_error();
 }
 
-void TraceFile::pass_on_complaint() {
-  if (const std::string complaint = file_->take_complaint(); !complaint.empty())
-    warn_(fmt::format("{}. The timeline falls behind, and training goes on", complaint));
+void TraceFile::report_write_error() {
+  if (const std::string error = file_->take_complaint(); !error.empty())
+    warn_(fmt::format("{}. The timeline falls behind, and training goes on", error));
 }
 
 }  // namespace ringfuse::comm

@@ -7,10 +7,12 @@
 
 #include <ringfuse/comm/activity.hpp>
 
+// The messages that the ranks' stall detectors exchange along the tree.
+
 namespace ringfuse::comm {
 
-/// Where a rank is.
-struct Whereabouts {
+/// A rank's step and phase, and what it waits for.
+struct RankStatus {
   int rank = 0;
   std::int64_t step = 0;
   std::string phase;
@@ -20,54 +22,55 @@ struct Whereabouts {
   static auto fields(auto& self) { return std::tie(self.rank, self.step, self.phase, self.awaited); }
 };
 
-/// The root asks who lacks what a rank awaits.
-struct Question {
+/// The root's query during a stall: which ranks have not submitted `awaited`?
+struct StallQuery {
   std::int64_t number = 0;
   Awaited awaited;
 
   static auto fields(auto& self) { return std::tie(self.number, self.awaited); }
 };
 
-struct Laggard {
-  Whereabouts where;
+/// A rank that has not submitted what others wait for.
+struct Straggler {
+  RankStatus status;
   std::string missing;
 
-  static auto fields(auto& self) { return std::tie(self.where, self.missing); }
+  static auto fields(auto& self) { return std::tie(self.status, self.missing); }
 };
 
-/// What a subtree says of itself. Its size does not depend on that of the subtree.
+/// The state of a subtree, aggregated so that its size does not depend on the number of ranks.
 struct Summary {
   std::int64_t progress = 0;
-  std::optional<Whereabouts> waiter;
+  std::optional<RankStatus> waiter;
 
-  // The answers to a question.
-  std::int64_t question = 0;
+  // The number of a query, and the subtree's answers to it.
+  std::int64_t query = 0;
   int answers = 0;
-  int laggards = 0;
-  std::optional<Laggard> first_laggard;
-  bool is_computing = false;  ///< Some rank that others may be waiting for.
-  bool moves_files = false;   ///< Likewise.
-  bool is_excused = false;
+  int stragglers = 0;
+  std::optional<Straggler> first_straggler;
+  bool is_computing = false;  ///< A rank that others may be waiting for is computing.
+  bool is_doing_io = false;   ///< Such a rank is reading or writing files.
+  bool is_in_long_phase = false;
 
   static auto fields(auto& self) {
-    return std::tie(self.progress, self.waiter, self.question, self.answers, self.laggards, self.first_laggard,
-                    self.is_computing, self.moves_files, self.is_excused);
+    return std::tie(self.progress, self.waiter, self.query, self.answers, self.stragglers, self.first_straggler,
+                    self.is_computing, self.is_doing_io, self.is_in_long_phase);
   }
 };
 
 struct Heartbeat {
   enum class State : std::uint8_t {
     alive,
-    leaving,  ///< In good order; expect no more.
-    ending,   ///< A verdict has been spoken.
+    leaving,   ///< A clean shutdown; no more heartbeats follow.
+    aborting,  ///< Some rank has reported a stall.
   };
 
   State state = State::alive;
-  Whereabouts sender;
-  Summary summary;                   ///< To the parent.
-  std::optional<Question> question;  ///< To a child.
+  RankStatus sender;
+  Summary summary;                  ///< To the parent.
+  std::optional<StallQuery> query;  ///< To a child.
 
-  static auto fields(auto& self) { return std::tie(self.state, self.sender, self.summary, self.question); }
+  static auto fields(auto& self) { return std::tie(self.state, self.sender, self.summary, self.query); }
 };
 
 }  // namespace ringfuse::comm

@@ -12,30 +12,31 @@
 namespace ringfuse::comm {
 
 struct StallWarnings {
-  double after = 60;                        ///< Seconds; half the timeout at most.
-  std::string setting = "--stall-timeout";  ///< By which the user sets the timeout.
+  double after = 60;                        ///< Seconds until a warning; capped at half the timeout.
+  std::string setting = "--stall-timeout";  ///< The flag or variable that sets the timeout, for messages.
 };
 
-/// One rank's part in finding out why a job stands still. It has no thread, clock or network.
+/// Detects that a job has stalled, and finds the cause. It is a state machine without a thread, clock or network.
 ///
-/// Neighbours in the tree hear each other's heartbeats, and name one that falls silent. Summaries rise with the beats.
-/// When a rank waits and none makes progress, the root asks who lacks what it waits for: someone, or no one.
+/// Neighbours in the tree exchange heartbeats, and report one that falls silent. Heartbeats also carry a summary of
+/// each subtree to the root. When a rank waits and none makes progress, the root asks which ranks have not submitted
+/// what it waits for. If all have, the network or a device is at fault.
 class StallDetector {
  public:
-  /// A rank that computes without progress is given this many timeouts. One that is excused, or whose files move, is
-  /// given all time.
-  static constexpr double patience_with_computing = 10;
+  /// A rank that computes without progress gets this many timeouts. One in a long phase or doing I/O has no deadline.
+  static constexpr double computing_timeout_factor = 10;
 
-  struct Vitals {
+  struct LocalState {
     Activity::Snapshot activity;
     bool is_computing = false;
-    std::function<std::optional<std::string>(const Awaited&)> missing_for;
-    bool moves_files = false;  ///< It matters only while the rank `is_asked`.
+    std::function<std::optional<std::string>(const Awaited&)> find_missing;
+    bool is_doing_io = false;  ///< Needed only while `has_query()`.
   };
 
-  struct Findings {
+  struct Result {
     std::optional<std::string> warning;
-    std::optional<std::string> verdict;  ///< Empty if another rank has spoken it, and the job has not ended.
+    /// Set when the job must end. An empty string means that another rank has reported the stall.
+    std::optional<std::string> error;
   };
 
   /// Times are in seconds. With an infinite timeout it only warns.
@@ -44,15 +45,15 @@ class StallDetector {
   /// How often `beat` is to be called.
   double period() const;
 
-  /// Whether the job stands still, and the root wants to know why.
-  bool is_asked() const { return question_.has_value(); }
+  /// Whether the job is stalled, and the root is asking why.
+  bool has_query() const { return query_.has_value(); }
 
-  /// `elapsed` counts for two periods at most: for longer, this rank was suspended, and perhaps all were.
-  Findings beat(double elapsed, const Vitals& vitals, const std::vector<Message>& incoming,
-                std::vector<Message>& outgoing);
+  /// `elapsed` is capped at two periods: a longer gap means that this rank was suspended, and perhaps all were.
+  Result beat(double elapsed, const LocalState& local, const std::vector<Message>& incoming,
+              std::vector<Message>& outgoing);
 
-  /// Instead of `beat`, while the network cannot be used.
-  Findings skip_beat(double elapsed);
+  /// Call this instead of `beat` while another thread holds MPI.
+  Result skip_beat(double elapsed);
 
   void leave(std::vector<Message>& outgoing) const;
 
@@ -60,15 +61,15 @@ class StallDetector {
   struct Neighbour {
     Heartbeat last;
     double silence = 0;
-    bool was_warned_of = false;
+    bool has_warned = false;
   };
 
   double warning_time() const;
-  void listen(double elapsed, const std::vector<Message>& incoming);
-  Summary summarize(const Vitals& vitals, const Whereabouts& own) const;
-  void check_silence(Findings& findings);
-  void check_standstill(double elapsed, const Summary& job, Findings& findings);
-  std::string describe_standstill(const Summary& job) const;
+  void receive(double elapsed, const std::vector<Message>& incoming);
+  Summary summarize(const LocalState& local, const RankStatus& own) const;
+  void check_silence(Result& result);
+  void check_stall(double elapsed, const Summary& job, Result& result);
+  std::string describe_stall(const Summary& job) const;
   void send(Heartbeat beat, std::vector<Message>& outgoing) const;
 
   Tree tree_;
@@ -76,16 +77,16 @@ class StallDetector {
   double timeout_;
   StallWarnings warnings_;
   std::vector<Neighbour> neighbours_;
-  std::optional<Question> question_;
-  double mute_ = 0;
-  std::optional<double> ending_;  ///< The time since a verdict.
+  std::optional<StallQuery> query_;
+  double time_without_mpi_ = 0;
+  std::optional<double> time_since_error_;  ///< Set once any rank has reported a stall.
 
-  // At the root.
+  // Used only at the root.
   std::int64_t progress_ = 0;
-  std::int64_t questions_ = 0;
-  double standstill_ = 0;
-  double idleness_ = 0;  ///< The part of that since anybody was at work.
-  double since_files_moved_ = 0;
+  std::int64_t query_count_ = 0;
+  double stall_time_ = 0;
+  double idle_time_ = 0;  ///< The part of the stall since any rank last did useful work.
+  double time_since_io_ = 0;
   double warned_at_ = 0;
 };
 

@@ -13,7 +13,7 @@ namespace ringfuse::comm {
 
 StorageWatch::StorageWatch(Options options) : options_(std::move(options)) {
   if (options_.timeout <= 0) options_.timeout = HUGE_VAL;
-  // A rank must give up on a failing call before the others take it for stalled.
+  // A rank must stop retrying a failed call before the others consider it stalled.
   io::set_retry_seconds(std::min(io::usual_retry_seconds, options_.timeout / 2));
   ticker_.emplace([this](double elapsed) { return tick(elapsed); });
 }
@@ -28,7 +28,7 @@ std::optional<double> StorageWatch::tick(double elapsed) {
 
   const bool is_late = options_.time_limit && running_ > *options_.time_limit && waited > io::retry_seconds();
   if (waited >= options_.timeout || is_late) {
-    // The job's own output may lie on the disk that hangs.
+    // Exit even if reporting blocks: the job's output may be on the file system that hangs.
     std::thread([] {
       std::this_thread::sleep_for(std::chrono::seconds(6));
       std::_Exit(1);
@@ -40,9 +40,9 @@ std::optional<double> StorageWatch::tick(double elapsed) {
   }
   const bool is_slow = waited >= std::min(options_.warnings.after, options_.timeout / 2) && options_.delay == 0;
   if (!std::exchange(has_warned_, is_slow) && is_slow) {
-    const std::string outlook =
-        std::isinf(options_.timeout) ? "waits on" : fmt::format("ends after {:g} s", options_.timeout);
-    std::thread(options_.warn, fmt::format("{}. The job {}", describe(), outlook)).detach();
+    const std::string deadline =
+        std::isinf(options_.timeout) ? "keeps waiting" : fmt::format("ends after {:g} s", options_.timeout);
+    std::thread(options_.warn, fmt::format("{}. The job {}", describe(), deadline)).detach();
   }
   return period;
 }

@@ -10,21 +10,21 @@
 
 namespace ringfuse::comm {
 
-/// Keeps the deadline of every call to storage in this process, on whichever thread. A call cannot be cancelled, so the
-/// process has to end. Times are in seconds.
+/// Enforces a deadline on every storage call of this process, on any thread. A call cannot be cancelled, so the process
+/// has to exit. Times are in seconds.
 class StorageWatch {
  public:
   struct Options {
     double timeout = 0;  ///< 0 for none.
 
-    /// From now. Once it has passed, a call gets no longer than one that fails.
+    /// The time until the job's limit. After that, a hanging call gets only as long as a failing one is retried.
     std::optional<double> time_limit{};
 
     /// Storage often hangs on all ranks at once, so all but the first wait this much longer, and do not warn.
     double delay = 0;
 
     std::function<void(std::string_view warning)> warn;
-    std::function<void(std::string_view verdict)> end;  ///< The process exits with status 1 if this does not end it.
+    std::function<void(std::string_view error)> end;  ///< The process exits with status 1 if this does not end it.
     StallWarnings warnings{};
   };
 
@@ -35,7 +35,7 @@ class StorageWatch {
 
   Options options_;
   double running_ = 0;
-  double awake_ = 0;  ///< Since the job was last suspended.
+  double awake_ = 0;  ///< The time since the job was last suspended.
   bool has_warned_ = false;
   std::optional<Ticker> ticker_;
 };

@@ -10,8 +10,8 @@
 
 namespace ringfuse::comm {
 
-/// A thread that calls `tick` with the seconds since the last call, and then sleeps for those that it returns. It ends
-/// if that returns nothing.
+/// A thread that calls `tick` with the seconds since the last call, and then sleeps for the seconds that `tick`
+/// returns. It stops when `tick` returns nothing.
 class Ticker {
  public:
   using Tick = std::function<std::optional<double>(double elapsed)>;

@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <pthread.h>
 
-#include <ringfuse/comm/watchdog/file_use.hpp>
+#include <ringfuse/comm/watchdog/io_counters.hpp>
 #include <ringfuse/comm/watchdog/watchdog.hpp>
 
 namespace ringfuse::comm {
@@ -17,7 +17,7 @@ Watchdog::Watchdog(World& world, Options options)
       detector_(
           {world.rank(), world.size()}, [&world](int rank) { return world.name_of(rank); }, options_.timeout,
           options_.warnings),
-      files_(std::min(60.0, options_.timeout / 2)),
+      io_monitor_(std::min(60.0, options_.timeout / 2)),
       since_beat_(detector_.period()) {
   pthread_getcpuclockid(pthread_self(), &cpu_clock_);
   ticker_.emplace([this](double elapsed) { return tick(elapsed); });
@@ -30,18 +30,18 @@ void Watchdog::leave() {
 }
 
 std::optional<double> Watchdog::tick(double elapsed) {
-  FileUse::ignore_this_thread();
-  StallDetector::Findings findings;
+  IoCounters::ignore_this_thread();
+  StallDetector::Result result;
   try {
     since_beat_ += elapsed;
-    if (since_beat_ >= detector_.period()) findings = beat(std::exchange(since_beat_, 0));
+    if (since_beat_ >= detector_.period()) result = beat(std::exchange(since_beat_, 0));
     mailbox_->exchange(outgoing_, incoming_);
   } catch (const std::exception& error) {
-    findings.verdict = fmt::format("{}: {}", world_.name_of(world_.rank()), error.what());
+    result.error = fmt::format("{}: {}", world_.name_of(world_.rank()), error.what());
   }
-  if (findings.warning) options_.warn(*findings.warning);
-  if (findings.verdict) {
-    options_.end(*findings.verdict);
+  if (result.warning) options_.warn(*result.warning);
+  if (result.error) {
+    options_.end(*result.error);
     return std::nullopt;
   }
   // A new connection takes several polls at both ends.
@@ -49,17 +49,17 @@ std::optional<double> Watchdog::tick(double elapsed) {
   return mailbox_->is_sending() ? std::min(rest, 0.01) : rest;
 }
 
-StallDetector::Findings Watchdog::beat(double elapsed) {
-  // MPI shows a message only in the poll after the one that read it.
+StallDetector::Result Watchdog::beat(double elapsed) {
+  // MPI delivers a message only in the poll after the one that read it.
   for (int poll = 0; poll < 2; ++poll) {
     if (!mailbox_->exchange(outgoing_, incoming_)) return detector_.skip_beat(elapsed);
   }
   Activity& activity = world_.activity();
-  StallDetector::Vitals vitals{activity.snapshot()};
-  vitals.is_computing = is_computing(elapsed, vitals.activity);
-  vitals.moves_files = detector_.is_asked() && files_.files_move();
-  vitals.missing_for = [&activity](const Awaited& awaited) { return activity.missing_for(awaited); };
-  return detector_.beat(elapsed, vitals, std::exchange(incoming_, {}), outgoing_);
+  StallDetector::LocalState local{activity.snapshot()};
+  local.is_computing = is_computing(elapsed, local.activity);
+  local.is_doing_io = detector_.has_query() && io_monitor_.is_active();
+  local.find_missing = [&activity](const Awaited& awaited) { return activity.find_missing(awaited); };
+  return detector_.beat(elapsed, local, std::exchange(incoming_, {}), outgoing_);
 }
 
 bool Watchdog::is_computing(double elapsed, const Activity::Snapshot& activity) {
@@ -67,7 +67,7 @@ bool Watchdog::is_computing(double elapsed, const Activity::Snapshot& activity) 
   if (clock_gettime(cpu_clock_, &time) != 0) return false;
   const double now = static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
   const double used = now - std::exchange(cpu_time_, now);
-  // A rank that shares its core with many gets little of it, and one that sleeps and checks uses less still.
+  // The threshold is low, since a rank may share its core with many. A loop that sleeps and polls stays below it.
   return !std::exchange(was_blocked_, activity.is_blocked) && !activity.is_blocked && used > 0.02 * elapsed;
 }
 

@@ -6,36 +6,38 @@
 #include <optional>
 #include <string_view>
 
-#include <ringfuse/comm/watchdog/file_watch.hpp>
+#include <ringfuse/comm/watchdog/io_monitor.hpp>
 #include <ringfuse/comm/watchdog/stall_detector.hpp>
 #include <ringfuse/comm/watchdog/ticker.hpp>
 #include <ringfuse/comm/world.hpp>
 
 namespace ringfuse::comm {
 
-/// Ends a job that stands still, and says why. Its thread never waits for another rank, an engine or a device.
+/// Runs a StallDetector on its own thread, and ends a stalled job with a message that names the cause. The thread never
+/// waits for another rank, an engine or a device.
 class Watchdog {
  public:
   struct Options {
     double timeout = 0;  ///< In seconds; the same on all ranks.
 
-    // Both are called on the watchdog's thread, and on one rank. If `end` does not end the job there, it is called on
-    // the others too, with no text.
+    // Both are called on the watchdog's thread, on one rank. If `end` does not end the job, it is called on the other
+    // ranks too, with an empty message.
     std::function<void(std::string_view warning)> warn;
-    std::function<void(std::string_view verdict)> end;
+    std::function<void(std::string_view error)> end;
 
     StallWarnings warnings{};  ///< The same on all ranks.
   };
 
-  /// Collective. The rank counts as computing while the calling thread does, and as saving while the files of
-  /// any thread move. The world outlives it.
+  /// Collective. The rank counts as computing while the calling thread uses the CPU, and as doing I/O while any thread
+  /// does. `world` must outlive the watchdog.
   Watchdog(World& world, Options options);
-  /// Stops, and tells the neighbours not to miss this rank. Without this they will, as they should if it has failed.
+
+  /// Stops, and tells the neighbours to expect no more heartbeats. Otherwise they report this rank, as after a crash.
   void leave();
 
  private:
   std::optional<double> tick(double elapsed);
-  StallDetector::Findings beat(double elapsed);
+  StallDetector::Result beat(double elapsed);
   bool is_computing(double elapsed, const Activity::Snapshot& activity);
 
   World& world_;
@@ -43,7 +45,7 @@ class Watchdog {
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Mailbox> mailbox_;
   StallDetector detector_;
-  FileWatch files_;
+  IoMonitor io_monitor_;
   std::vector<Message> outgoing_;
   std::vector<Message> incoming_;
   double since_beat_ = 0;

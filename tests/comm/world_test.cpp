@@ -58,14 +58,14 @@ TEST(World, AllRanksThrowTheFirstFailingRanksErrorAndGoOn) {
 
 TEST(World, NamesTheFirstSettingThatDiffers) {
   run_ranks(3, [](World& world) {
-    const auto complaint = [&](const comm::Settings& of_rank_2) {
+    const auto error_of = [&](const comm::Settings& of_rank_2) {
       const comm::Settings usual{{"wire", "fp16"}, {"note", ""}};
       return error_from<JobError>([&] { world.require_same(world.rank() == 2 ? of_rank_2 : usual); });
     };
-    EXPECT_EQ(complaint({{"wire", "fp16"}, {"note", ""}}), "no error");
-    EXPECT_THAT(complaint({{"wire", "bf16"}, {"note", "x"}}),
+    EXPECT_EQ(error_of({{"wire", "fp16"}, {"note", ""}}), "no error");
+    EXPECT_THAT(error_of({{"wire", "bf16"}, {"note", "x"}}),
                 Says("on wire", "rank 0 on node0 has fp16", "rank 2 on node0 has bf16"));
-    EXPECT_THAT(complaint({{"wire", "fp16"}}), Says("has note = ", "rank 2 on node0 has nothing"));
+    EXPECT_THAT(error_of({{"wire", "fp16"}}), Says("has note = ", "rank 2 on node0 has nothing"));
   });
 }
 

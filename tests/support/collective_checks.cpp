@@ -31,7 +31,7 @@ Numbers generate(std::int64_t count, const std::function<double(std::int64_t)>& 
   return values;
 }
 
-/// Small, so that sums and products over 32 ranks are exact in every type, in any order.
+/// A rank's input value. It is small, so that sums and products over 32 ranks are exact in every type and order.
 double term(DType type, ReduceOp op, int rank, int ranks, std::int64_t i) {
   const std::int64_t mixed = (i % 1009 * 7 + rank * (i % 5 + 3)) % 7;
   if (type == DType::boolean)
@@ -56,7 +56,7 @@ double reduced(DType type, ReduceOp op, int ranks, std::int64_t i) {
   return type == DType::fp32 ? static_cast<float>(result / ranks) : result / ranks;
 }
 
-/// All is exact but a 16-bit average, where each partial mean is rounded. They are below 4.
+/// Results are exact, except for a 16-bit average, in which each partial mean (below 4) is rounded.
 void expect_reduced(const Tensor& result, ReduceOp op, int ranks, std::int64_t first) {
   const DType type = result.type();
   const double half_step = type == DType::fp16 ? 0x1p-10 : 0x1p-7;
@@ -68,9 +68,10 @@ void expect_reduced(const Tensor& result, ReduceOp op, int ranks, std::int64_t f
   }
 }
 
-/// Each rank submits the cases in an order of its own, and then waits in another. A case returns its handle's check.
+/// Submits a collective, and returns the function that waits for it and checks the result.
 using Case = std::function<std::function<void()>(const std::string& name)>;
 
+/// Each rank submits the cases in its own random order, and waits for them in another.
 void run_in_any_order(Engine& engine, std::vector<std::pair<std::string, Case>> cases) {
   std::mt19937 order(engine.world().rank());
   std::shuffle(cases.begin(), cases.end(), order);
@@ -117,7 +118,8 @@ Numbers block(int from, int to, std::int64_t count, DType type) {
   });
 }
 
-/// `rows(from, to)` of two values each. An all-gather sends to all what it would to rank 0.
+/// An all-gather or all-to-all in which `from` sends `to` `rows(from, to)` rows of two values. An all-gather sends
+/// every rank the block meant for rank 0.
 Case exchange_case(Engine& engine, DType type, bool gathers, const std::function<std::int64_t(int, int)>& rows) {
   return [=, &engine](const std::string& name) -> std::function<void()> {
     const int rank = engine.world().rank();
@@ -221,8 +223,8 @@ void check_scales_groups_and_wires(Engine& engine) {
     EXPECT_TRUE(numbers_in(outputs[2]) == Numbers(20001, -6 * ranks));
   }
 
-  // 257 is no bf16, so it shows what travelled; MPI has no 16-bit floats. The scales keep a value in fp16's range on
-  // the way.
+  // bf16 cannot represent 257, which shows the wire type; MPI_Allreduce has no 16-bit floats. The scales keep a value
+  // within fp16's range while it is sent.
   const auto through = [&](double value, const comm::ReduceOptions& options) {
     return numbers_in(all_reduce(engine, "wire", filled(engine, {}, value), options).wait())[0];
   };
@@ -240,7 +242,7 @@ void check_scales_groups_and_wires(Engine& engine) {
             0x1p40 * ranks + sum);
 }
 
-void check_movements(Engine& engine, std::int64_t large_count) {
+void check_data_movement(Engine& engine, std::int64_t large_count) {
   const int ranks = engine.world().size();
   std::vector<std::pair<std::string, Case>> cases;
   const auto add_exchanges = [&](const std::string& name, DType type,
@@ -267,7 +269,7 @@ void check_process_sets(Engine& engine) {
   std::vector<std::vector<int>> lists(2);
   for (int each = ranks - 1; each >= 0; --each) {
     if (each % 2 == 0) lists[0].push_back(each);
-    if (each >= ranks / 2) lists[1].push_back(each);  // Without the root of the tree, but for one rank.
+    if (each >= ranks / 2) lists[1].push_back(each);  // Excludes the root of the tree, unless it is the only rank.
   }
   std::vector<comm::ProcessSet> sets;
   std::vector<std::pair<std::string, Case>> cases;
@@ -294,7 +296,10 @@ void check_process_sets(Engine& engine) {
   barrier(engine);
   for (const comm::ProcessSet set : sets) engine.remove_process_set(set);
   EXPECT_THAT(error_from([&] { barrier(engine, sets[0]); }), Says("removed"));
-  EXPECT_THAT(error_from<comm::JobError>([&] { engine.add_process_set({0, ranks}); }), Says("is no process set"));
+  EXPECT_THAT(error_from<comm::JobError>([&] {
+                engine.add_process_set({0, ranks});
+              }),
+              Says("is not a valid process set"));
 }
 
 void check_same_bits_under_delays(Engine& engine, std::int64_t large_count) {
@@ -316,7 +321,7 @@ void check_same_bits_under_delays(Engine& engine, std::int64_t large_count) {
     reruns.push_back(world.all_gather(std::hash<std::string>()(bits)));
     EXPECT_THAT(reruns.back(), ::testing::Each(reruns.back()[0]));
   }
-  // Fusion follows timing, and only our own algorithms' choices make up for that.
+  // Fusion depends on timing, and only our own algorithms give the same bits regardless.
   const bool is_ours =
       engine.description().find("NCCL") == std::string::npos && engine.description() != "MPI_Allreduce";
   EXPECT_TRUE(!is_ours || reruns[0] == reruns[1]);
@@ -337,7 +342,7 @@ void check_fp16_extremes(Engine& engine) {
 void check_all_collectives(Engine& engine, std::int64_t large_count) {
   check_reductions(engine, large_count);
   check_scales_groups_and_wires(engine);
-  check_movements(engine, large_count);
+  check_data_movement(engine, large_count);
   check_process_sets(engine);
   check_join(engine);
   check_mismatches(engine);

@@ -60,24 +60,24 @@ void check_mismatches(Engine& engine) {
   const int last = engine.world().size() - 1;
   const bool is_odd = engine.world().rank() == last;
   const Tensor usual = filled(engine, {2, 3}, 1);
-  const auto complaint = [](const Handle& handle) { return error_from<comm::JobError>([&] { handle.wait(); }); };
+  const auto error_of = [](const Handle& handle) { return error_from<comm::JobError>([&] { handle.wait(); }); };
   const std::string odd_rank = "rank " + std::to_string(last) + " on ";
 
   const std::vector<std::int64_t> too_many(last + 1, 3);
   const Tensor rows = filled(engine, {last + 1}, 1);
-  EXPECT_THAT(complaint(all_to_all(engine, "w", rows, is_odd ? too_many : std::vector<std::int64_t>())),
+  EXPECT_THAT(error_of(all_to_all(engine, "w", rows, is_odd ? too_many : std::vector<std::int64_t>())),
               Says("'w' on " + odd_rank, "splits are [3"));
-  EXPECT_THAT(complaint(broadcast(engine, "w", usual, usual, last + 1)), Says("'w'", "the root"));
-  EXPECT_THAT(complaint(all_gather(engine, "w", filled(engine, {}, 1))), Says("scalar has no rows"));
-  EXPECT_THAT(complaint(all_reduce(engine, "w", filled(engine, {1}, 1, DType::boolean))), Says("booleans"));
-  EXPECT_THAT(complaint(all_reduce(engine, "w", usual, {.wire = DType::int32})), Says("fp32 cannot travel as int32"));
-  EXPECT_THAT(complaint(all_reduce(engine, "w", usual, {.prescale = NAN})), Says("not finite"));
-  EXPECT_THAT(complaint(all_reduce(engine, "w", {usual}, {filled(engine, {5}, 0)})), Says("output of its size"));
+  EXPECT_THAT(error_of(broadcast(engine, "w", usual, usual, last + 1)), Says("'w'", "the root"));
+  EXPECT_THAT(error_of(all_gather(engine, "w", filled(engine, {}, 1))), Says("scalar has no rows"));
+  EXPECT_THAT(error_of(all_reduce(engine, "w", filled(engine, {1}, 1, DType::boolean))), Says("booleans"));
+  EXPECT_THAT(error_of(all_reduce(engine, "w", usual, {.wire = DType::int32})), Says("fp32 cannot be sent as int32"));
+  EXPECT_THAT(error_of(all_reduce(engine, "w", usual, {.prescale = NAN})), Says("not finite"));
+  EXPECT_THAT(error_of(all_reduce(engine, "w", {usual}, {filled(engine, {5}, 0)})), Says("output of its size"));
   if (last == 0) return;
 
   const auto expect_difference = [&](const Handle& handle, const std::string& aspect, const std::string& first,
                                      const std::string& second) {
-    EXPECT_THAT(complaint(handle), Says(aspect + " of 'w'", "has " + first + ", but " + odd_rank, "has " + second));
+    EXPECT_THAT(error_of(handle), Says(aspect + " of 'w'", "has " + first + ", but " + odd_rank, "has " + second));
   };
   const auto reduce = [&](const Tensor& tensor, const comm::ReduceOptions& options) {
     return is_odd ? all_reduce(engine, "w", tensor, options) : all_reduce(engine, "w", usual);
@@ -93,20 +93,20 @@ void check_mismatches(Engine& engine) {
   expect_difference(is_odd ? all_gather(engine, "w", usual) : all_reduce(engine, "w", usual), "collective",
                     "all-reduce", "all-gather");
 
-  // A name that is pending on one rank fails too, and so does not meet the next step's.
+  // A name that is pending on one rank fails too, so that it is not matched with the next step's.
   std::optional<Handle> pending;
   if (is_odd) {
     pending = all_reduce(engine, "loss", filled(engine, {2, 3}, 100));
     EXPECT_THAT(error_from([&] { all_reduce(engine, "loss", usual); }), Says("'loss' is in flight"));
   }
-  const std::string message = complaint(all_reduce(engine, is_odd ? "lose" : "lost", usual));
+  const std::string message = error_of(all_reduce(engine, is_odd ? "lose" : "lost", usual));
   EXPECT_THAT(message, Says("rank 0 on ", "'lost'", odd_rank, "'lose'"));
-  EXPECT_TRUE(!is_odd || complaint(*pending) == message);
+  EXPECT_TRUE(!is_odd || error_of(*pending) == message);
   EXPECT_EQ(numbers_in(all_reduce(engine, "loss", usual).wait()), Numbers(6, 1));
 
   const Handle unawaited = all_reduce(engine, is_odd ? "b" : "a", usual);
   engine.join();
-  EXPECT_THAT(complaint(unawaited), Says("'a'", "'b'"));
+  EXPECT_THAT(error_of(unawaited), Says("'a'", "'b'"));
 }
 
 void check_names_between_buckets(Engine& engine) {
@@ -138,7 +138,7 @@ void check_names_between_buckets(Engine& engine) {
   }
   if (ranks == 1) return;
 
-  // No order serves both: rank 0 has started a bucket that the others fill only after the name.
+  // A deadlock: rank 0 has launched a bucket that the others fill only after the named collective.
   if (rank == 0) write_gradient(first, 0, 1);
   EXPECT_THAT(error_from<comm::JobError>([&] { submit("misplaced").wait(); }), Says("'misplaced'", "same point"));
   for (std::size_t tensor = rank == 0 ? 1 : 0; tensor < 3; ++tensor) write_gradient(first, tensor, 1);

@@ -15,37 +15,37 @@ namespace {
 
 using comm::Request;
 
-struct Message {
+struct Transfer {
   std::span<const std::byte> source;
   bool sent = false;
   bool delivered = false;
 };
 
-/// All messages in flight. The n-th send on a route meets its n-th receive.
+/// All messages in flight. The n-th send with an envelope matches the n-th receive with it.
 class Network {
  public:
-  using Route = std::tuple<int, int, int, int>;  // Context, sender, receiver, tag.
+  using Envelope = std::tuple<int, int, int, int>;  // Context, sender, receiver, tag.
 
-  std::shared_ptr<Message> post(const Route& route, const std::span<const std::byte>* to_send) {
+  std::shared_ptr<Transfer> post(const Envelope& envelope, const std::span<const std::byte>* to_send) {
     const std::scoped_lock lock(mutex_);
-    std::deque<std::shared_ptr<Message>>& unmatched = unmatched_[route];
-    std::shared_ptr<Message> message;
+    std::deque<std::shared_ptr<Transfer>>& unmatched = unmatched_[envelope];
+    std::shared_ptr<Transfer> message;
     if (!unmatched.empty() && unmatched.front()->sent != (to_send != nullptr)) {
       message = unmatched.front();
       unmatched.pop_front();
     } else {
-      message = unmatched.emplace_back(std::make_shared<Message>());
+      message = unmatched.emplace_back(std::make_shared<Transfer>());
     }
     if (to_send != nullptr) *message = {*to_send, true};
     return message;
   }
 
-  bool is_delivered(const Message& message) {
+  bool is_delivered(const Transfer& message) {
     const std::scoped_lock lock(mutex_);
     return message.delivered;
   }
 
-  bool deliver(Message& message, std::span<std::byte> to) {
+  bool deliver(Transfer& message, std::span<std::byte> to) {
     const std::scoped_lock lock(mutex_);
     if (message.delivered || !message.sent || delays_() % 3 == 0) return message.delivered;
     if (message.source.size() != to.size()) throw Error("a message does not fit its receive");
@@ -58,20 +58,21 @@ class Network {
     kept_.push_back(std::move(memory));
   }
 
-  /// A letter may be left for a later exchange, with all behind it.
+  /// Delivery of a message, and of those behind it, may be put off to a later call.
   void exchange(int context, int rank, std::vector<comm::Message>& outgoing, std::vector<comm::Message>& incoming) {
     const std::scoped_lock lock(mutex_);
-    for (comm::Message& letter : outgoing) letters_[{context, letter.rank}].push_back({rank, std::move(letter.bytes)});
+    for (comm::Message& message : outgoing)
+      messages_[{context, message.rank}].push_back({rank, std::move(message.bytes)});
     outgoing.clear();
-    for (auto& waiting = letters_[{context, rank}]; !waiting.empty() && delays_() % 8 != 0; waiting.pop_front()) {
+    for (auto& waiting = messages_[{context, rank}]; !waiting.empty() && delays_() % 8 != 0; waiting.pop_front()) {
       incoming.push_back(std::move(waiting.front()));
     }
   }
 
  private:
   std::mutex mutex_;
-  std::map<std::pair<int, int>, std::deque<comm::Message>> letters_;
-  std::map<Route, std::deque<std::shared_ptr<Message>>> unmatched_;
+  std::map<std::pair<int, int>, std::deque<comm::Message>> messages_;
+  std::map<Envelope, std::deque<std::shared_ptr<Transfer>>> unmatched_;
   std::minstd_rand delays_;
   std::vector<std::shared_ptr<void>> kept_;
 };

@@ -7,9 +7,8 @@
 
 namespace ringfuse::testing {
 
-/// Runs `work` on a thread for each rank. Their transport is as unhelpful as MPI may be: a message is read from the
-/// sender's buffer only once it is received, and after a random number of polls. `nodes` gives each rank's node number;
-/// without it, all are on one.
+/// Runs `work` on a thread for each rank. Their transport is as lazy as MPI is allowed to be: it reads the sender's
+/// buffer only on receipt, after a random number of polls. `nodes` gives each rank's node; by default all share one.
 void run_ranks(int ranks, const std::function<void(comm::World&)>& work, const std::vector<int>& nodes = {});
 
 }  // namespace ringfuse::testing

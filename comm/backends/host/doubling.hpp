@@ -5,8 +5,8 @@
 
 namespace ringfuse::comm::host {
 
-/// Recursive doubling, for two or more positions: log N exchanges of everything, where a ring takes 2N of an N-th.
-/// Every element is folded in the same order, wherever it lies.
-Task doubling_all_reduce(RingGroup& group, const Reduction& reduction, Flow& flow);
+/// All-reduce by recursive doubling, for two or more ranks. It exchanges the whole buffer log N times, where a ring
+/// exchanges an N-th of it 2N times. Every element is reduced in the same order, whatever its offset.
+Task doubling_all_reduce(RingGroup& group, const Reduction& reduction, PipelineProgress& pipeline);
 
 }  // namespace ringfuse::comm::host

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <optional>
 
+#include <ringfuse/comm/backends/host/data_movement.hpp>
 #include <ringfuse/comm/backends/host/doubling.hpp>
 #include <ringfuse/comm/backends/host/host_backend.hpp>
-#include <ringfuse/comm/backends/host/movement.hpp>
 #include <ringfuse/comm/backends/host/ring.hpp>
 #include <ringfuse/comm/backends/host/shared_memory.hpp>
 #include <ringfuse/comm/backends/host/window.hpp>
@@ -19,7 +19,7 @@ std::vector<int> flatten(const Nodes& nodes) {
   return ranks;
 }
 
-Window::AcrossNodes all_reduce_by(Algorithm algorithm) {
+Window::AcrossNodes all_reduce_function(Algorithm algorithm) {
   return algorithm == Algorithm::doubling ? doubling_all_reduce : ring_all_reduce;
 }
 
@@ -35,9 +35,9 @@ class HostBackend final : public Backend {
         nodes_(topology.group_by_node(members)),
         tuning_(tuning),
         algorithm_(algorithm),
-        everyone_(transport, flatten(nodes_), {}, tuning) {
-    // MPI's own would need a communicator for a process set.
-    if (algorithm == Algorithm::mpi && everyone_.size() < transport.size()) algorithm_ = Algorithm::ring;
+        group_(transport, flatten(nodes_), {}, tuning) {
+    // MPI_Allreduce would need a communicator for each process set.
+    if (algorithm == Algorithm::mpi && group_.size() < transport.size()) algorithm_ = Algorithm::ring;
     const bool nodes_are_shared = nodes_.size() < members.size();
     if (algorithm == Algorithm::window || algorithm == Algorithm::hierarchical) algorithm_ = Algorithm::automatic;
     wants_window_ = algorithm_ == Algorithm::automatic && nodes_are_shared;
@@ -48,7 +48,7 @@ class HostBackend final : public Backend {
       case Collective::all_gather:
         return all_gather(work);
       case Collective::reduce_scatter:
-        return everyone_.size() > 1 ? reduce_scatter(work) : all_reduce(work);
+        return group_.size() > 1 ? reduce_scatter(work) : all_reduce(work);
       case Collective::broadcast:
         return broadcast(work);
       case Collective::all_to_all:
@@ -68,23 +68,23 @@ class HostBackend final : public Backend {
  private:
   Task all_reduce(const Work& work) {
     if (std::exchange(wants_window_, false)) co_await open_window();
-    const Reduction reduction(work.arithmetic, everyone_.size(), work.pieces);
+    const Reduction reduction(work.arithmetic, group_.size(), work.pieces);
     const std::int64_t bytes = work.is_fused ? 0 : reduction.bytes_of(reduction.count());
-    Flow flow;
-    if (everyone_.size() == 1) {
+    PipelineProgress pipeline;
+    if (group_.size() == 1) {
       const Partial own;
-      reduction.fold({&own, 1}, {0, reduction.count()}, nullptr);
+      reduction.reduce({&own, 1}, {0, reduction.count()}, nullptr);
     } else if (algorithm_ == Algorithm::mpi) {
       co_await all_reduce_in_mpi(work);
     } else if (!window_) {
-      const Algorithm chosen = algorithm_ == Algorithm::automatic ? between(everyone_.size(), bytes) : algorithm_;
-      co_await all_reduce_by(chosen)(everyone_, reduction, flow);
+      const Algorithm chosen = algorithm_ == Algorithm::automatic ? between(group_.size(), bytes) : algorithm_;
+      co_await all_reduce_function(chosen)(group_, reduction, pipeline);
     } else if (nodes_.size() == 1) {
       co_await window_->all_reduce(reduction);
     } else {
       const Algorithm chosen = between(static_cast<int>(nodes_.size()), bytes / rails_);
       RingGroup* rail = rail_ ? &*rail_ : nullptr;
-      co_await window_->all_reduce(reduction, rail, all_reduce_by(chosen));
+      co_await window_->all_reduce(reduction, rail, all_reduce_function(chosen));
     }
   }
 
@@ -93,35 +93,35 @@ class HostBackend final : public Backend {
     if (is_floating(arithmetic.wire)) arithmetic.wire = DType::fp32;
     // Open MPI's vector code saturates narrow integers where the rest of it wraps.
     if (size_of(arithmetic.wire) < 4) arithmetic.wire = DType::int32;
-    const Reduction reduction(arithmetic, everyone_.size(), work.pieces);
-    const std::int64_t most = reduction.elements_in(std::int64_t{4} << 20);  // Heartbeats queue behind a piece.
+    const Reduction reduction(arithmetic, group_.size(), work.pieces);
+    const std::int64_t most = reduction.elements_in(std::int64_t{4} << 20);  // Heartbeats wait for each call.
     for (std::int64_t begin = 0; begin < reduction.count(); begin += most) {
-      // A rank that blocks answers no negotiation, which another may need in order to get here.
-      bool is_here = true;
-      co_await any(is_here);
+      // Wait for all ranks first: a rank blocked in MPI cannot negotiate, which another may need in order to get here.
+      bool has_arrived = true;
+      co_await all_reduce_any(has_arrived);
       const Range range{begin, std::min(most, reduction.count() - begin)};
       const auto bytes = static_cast<std::size_t>(reduction.bytes_of(range.size));
-      std::byte* place = reduction.landing_place(range, nullptr);
+      std::byte* place = reduction.receive_buffer(range, nullptr);
       if (place == nullptr) {
         scratch_.resize(std::max(scratch_.size(), bytes));
         place = scratch_.data();
       }
       reduction.pack(range, place);
       transport_.all_reduce({place, bytes}, arithmetic.wire, arithmetic.op);
-      const Partial all{place, everyone_.size()};
-      reduction.fold({&all, 1}, range, nullptr);
+      const Partial all{place, group_.size()};
+      reduction.reduce({&all, 1}, range, nullptr);
     }
   }
 
   /// Sets the flag if any member's is set.
-  Task any(bool& flag) {
+  Task all_reduce_any(bool& flag) {
     const Piece piece{&flag, &flag, 1};
-    const Reduction reduction({DType::boolean, DType::boolean, ReduceOp::max}, everyone_.size(), {&piece, 1});
-    Flow flow;
-    co_await doubling_all_reduce(everyone_, reduction, flow);
+    const Reduction reduction({DType::boolean, DType::boolean, ReduceOp::max}, group_.size(), {&piece, 1});
+    PipelineProgress pipeline;
+    co_await doubling_all_reduce(group_, reduction, pipeline);
   }
 
-  /// The nodes have one number of rails, that of the smallest. If any lacks shared memory, none uses it.
+  /// Sets up shared memory. The number of rails is the smallest node's rank count. If any node fails, none uses it.
   Task open_window() {
     const auto [smallest, largest] = std::ranges::minmax(nodes_, {}, &std::vector<int>::size);
     const std::vector<int>& neighbours = *std::ranges::find_if(
@@ -130,12 +130,12 @@ class HostBackend final : public Backend {
     rails_ = static_cast<int>(smallest.size());
     const Window::Layout layout{node.size(), node.position(), rails_,
                                 tuning_.slot_bytes * std::min<std::int64_t>(std::ssize(largest) / 2, 4),
-                                tuning_.rounds_in_a_segment};
+                                tuning_.rounds_per_pass};
     std::shared_ptr<std::byte> memory;
     co_await share_memory(node, layout.bytes(), memory);
 
     lacks_shared_memory_ = memory == nullptr;
-    co_await any(lacks_shared_memory_);
+    co_await all_reduce_any(lacks_shared_memory_);
     if (lacks_shared_memory_) co_return;
     window_.emplace(memory, layout);
     if (node.position() < rails_) open_rail(node.position());
@@ -151,7 +151,7 @@ class HostBackend final : public Backend {
     rail_.emplace(transport_, ranks, weights, tuning_);
   }
 
-  /// Each position's part of a buffer that holds `counts` for the members, in `unit`s.
+  /// Returns the block of each ring position, in a buffer that holds `counts[member] * unit` for each member in turn.
   std::vector<Range> blocks_of(const std::vector<std::int64_t>& counts, std::int64_t unit) const {
     std::vector<Range> by_member;
     by_member.reserve(counts.size());
@@ -159,50 +159,50 @@ class HostBackend final : public Backend {
       by_member.push_back({by_member.empty() ? 0 : by_member.back().end(), count * unit});
     }
     std::vector<Range> blocks(counts.size());
-    for (int position = 0; position < everyone_.size(); ++position) {
-      blocks[position] = by_member[std::ranges::lower_bound(members_, everyone_.rank_at(position)) - members_.begin()];
+    for (int position = 0; position < group_.size(); ++position) {
+      blocks[position] = by_member[std::ranges::lower_bound(members_, group_.rank_at(position)) - members_.begin()];
     }
     return blocks;
   }
 
   Task reduce_scatter(const Work& work) {
-    const std::vector<Range> blocks = blocks_of(work.sent, 1);
-    const Reduction reduction(work.arithmetic, everyone_.size(), work.pieces, blocks[everyone_.position()].begin);
-    co_await ring_reduce_scatter(everyone_, reduction, blocks);
+    const std::vector<Range> blocks = blocks_of(work.send_counts, 1);
+    const Reduction reduction(work.arithmetic, group_.size(), work.pieces, blocks[group_.position()].begin);
+    co_await ring_reduce_scatter(group_, reduction, blocks);
   }
 
   Task all_gather(const Work& work) {
-    const std::vector<Range> blocks = blocks_of(work.received, size_of(work.arithmetic.type));
+    const std::vector<Range> blocks = blocks_of(work.receive_counts, size_of(work.arithmetic.type));
     const std::int64_t bytes = std::ranges::max(blocks, {}, &Range::end).end();
-    // A little is gathered sooner as a sum with zeros, in log N steps rather than N.
-    const bool sums = everyone_.size() > 4 && between(everyone_.size(), bytes) == Algorithm::doubling;
+    // A small all-gather is faster as a sum with zeros, which takes log N steps rather than N.
+    const bool sums = group_.size() > 4 && between(group_.size(), bytes) == Algorithm::doubling;
     if (sums) std::fill_n(output_of(work), bytes, std::byte{});
-    const Range own = blocks[everyone_.position()];
+    const Range own = blocks[group_.position()];
     std::copy_n(input_of(work), own.size, output_of(work) + own.begin);
     if (!sums) {
-      co_await ring_all_gather(everyone_, output_of(work), blocks);
+      co_await ring_all_gather(group_, output_of(work), blocks);
       co_return;
     }
     const Piece whole{output_of(work), output_of(work), bytes};
-    const Reduction sum({DType::uint8, DType::uint8}, everyone_.size(), {&whole, 1});
-    Flow flow;
-    co_await doubling_all_reduce(everyone_, sum, flow);
+    const Reduction sum({DType::uint8, DType::uint8}, group_.size(), {&whole, 1});
+    PipelineProgress pipeline;
+    co_await doubling_all_reduce(group_, sum, pipeline);
   }
 
   Task broadcast(const Work& work) {
     const std::int64_t bytes = work.count() * size_of(work.arithmetic.type);
     int root = 0;
-    while (everyone_.rank_at(root) != members_[work.root]) ++root;
-    if (root == everyone_.position() && input_of(work) != output_of(work)) {
+    while (group_.rank_at(root) != members_[work.root]) ++root;
+    if (root == group_.position() && input_of(work) != output_of(work)) {
       std::copy_n(input_of(work), bytes, output_of(work));
     }
-    return host::broadcast(everyone_, output_of(work), bytes, root);
+    return host::broadcast(group_, output_of(work), bytes, root);
   }
 
   Task all_to_all(const Work& work) {
-    const std::vector<Range> sent = blocks_of(work.sent, size_of(work.arithmetic.type));
-    const std::vector<Range> received = blocks_of(work.received, size_of(work.arithmetic.type));
-    co_await host::all_to_all(everyone_, input_of(work), sent, output_of(work), received);
+    const std::vector<Range> sent = blocks_of(work.send_counts, size_of(work.arithmetic.type));
+    const std::vector<Range> received = blocks_of(work.receive_counts, size_of(work.arithmetic.type));
+    co_await host::all_to_all(group_, input_of(work), sent, output_of(work), received);
   }
 
   Transport& transport_;
@@ -210,9 +210,9 @@ class HostBackend final : public Backend {
   Nodes nodes_;
   Tuning tuning_;
   Algorithm algorithm_;
-  RingGroup everyone_;
+  RingGroup group_;
 
-  bool wants_window_ = false;  ///< It is opened by the first all-reduce, when all members are known to be at hand.
+  bool wants_window_ = false;  ///< The first all-reduce opens it, when all members are known to take part.
   bool lacks_shared_memory_ = false;
   std::optional<Window> window_;
   int rails_ = 1;

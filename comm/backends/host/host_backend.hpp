@@ -10,8 +10,8 @@
 
 namespace ringfuse::comm::host {
 
-/// For host memory. `members` are ranks of the transport, in rising order. Backends may share a transport if any two
-/// ranks run the works that they both take part in in one order.
+/// The backend for host memory. `members` are ranks of the transport, in ascending order. Backends may share a
+/// transport if any two ranks run their common collectives in the same order.
 std::unique_ptr<Backend> make_backend(Transport& transport, const Topology& topology, std::span<const int> members,
                                       Algorithm algorithm, const Tuning& tuning = {});
 

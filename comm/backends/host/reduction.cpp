@@ -21,11 +21,11 @@ Reduction::Reduction(const Arithmetic& arithmetic, int ranks, std::span<const Pi
   }
 }
 
-Reduction Reduction::continued_in(const Piece& partials) const {
+Reduction Reduction::over_partials(const Piece& partials) const {
   return {{arithmetic_.wire, arithmetic_.wire, arithmetic_.op}, ranks_, {&partials, 1}};
 }
 
-Reduction::Stretch Reduction::stretch(Range range, std::int64_t done) const {
+Reduction::Fragment Reduction::next_fragment(Range range, std::int64_t done) const {
   const std::int64_t first = range.begin + done;
   const std::size_t index = std::ranges::upper_bound(starts_, first) - starts_.begin();
   const Piece& piece = pieces_[index];
@@ -42,7 +42,7 @@ cpu::Operand Reduction::on_wire(const std::byte* wire, Range within) const {
 
 void Reduction::pack(Range range, std::byte* wire) const {
   for (std::int64_t done = 0; done < range.size;) {
-    const auto [in, out, within] = stretch(range, done);
+    const auto [in, out, within] = next_fragment(range, done);
     const cpu::Term term{in, arithmetic_.prescale};
     cpu::combine(simd_, {.terms = {&term, 1}, .wire = on_wire(wire, within), .count = within.size});
     done = within.end();
@@ -51,7 +51,7 @@ void Reduction::pack(Range range, std::byte* wire) const {
 
 void Reduction::unpack(const std::byte* wire, Range range) const {
   for (std::int64_t done = 0; done < range.size;) {
-    const auto [in, out, within] = stretch(range, done);
+    const auto [in, out, within] = next_fragment(range, done);
     const cpu::Term term{on_wire(wire, within)};
     cpu::combine(simd_, {.terms = {&term, 1},
                          .wire = on_wire(nullptr, within),
@@ -62,22 +62,22 @@ void Reduction::unpack(const std::byte* wire, Range range) const {
   }
 }
 
-const std::byte* Reduction::packed(Range range, std::byte* scratch) const {
+const std::byte* Reduction::send_buffer(Range range, std::byte* scratch) const {
   if (range.size > 0 && arithmetic_.wire == arithmetic_.type && arithmetic_.prescale == 1) {
-    const Stretch first = stretch(range, 0);
+    const Fragment first = next_fragment(range, 0);
     if (first.within.size == range.size) return static_cast<const std::byte*>(first.in.data);
   }
   pack(range, scratch);
   return scratch;
 }
 
-std::byte* Reduction::landing_place(Range range, std::byte* scratch) const {
+std::byte* Reduction::receive_buffer(Range range, std::byte* scratch) const {
   if (range.size == 0 || arithmetic_.wire != arithmetic_.type || arithmetic_.postscale != 1) return scratch;
-  const Stretch first = stretch(range, 0);
+  const Fragment first = next_fragment(range, 0);
   return first.within.size == range.size ? static_cast<std::byte*>(first.out.data) : scratch;
 }
 
-void Reduction::fold(std::span<const Partial> partials, Range range, std::byte* wire) const {
+void Reduction::reduce(std::span<const Partial> partials, Range range, std::byte* wire) const {
   int covered = 0;
   for (const Partial& partial : partials) covered += partial.ranks;
   const bool averages = arithmetic_.op == ReduceOp::average;
@@ -85,7 +85,7 @@ void Reduction::fold(std::span<const Partial> partials, Range range, std::byte* 
   const bool complete = covered == ranks_;
 
   for (std::int64_t done = 0; done < range.size;) {
-    const auto [in, out, within] = stretch(range, done);
+    const auto [in, out, within] = next_fragment(range, done);
     terms_.clear();
     for (const Partial& partial : partials) {
       const double weight = carries_mean ? partial.ranks : 1;

@@ -8,47 +8,48 @@
 namespace ringfuse::comm::host {
 namespace {
 
-/// Where a lap's chunks lie: in even parts of it, or at its place in each block.
+/// Locates a segment's chunks: even parts of the segment or, given `blocks`, the segment's range within each block.
 struct Chunks {
-  Range lap;
+  Range segment;
   int positions;
   std::span<const Range> blocks{};
 
   Range operator[](int chunk) const {
-    if (blocks.empty()) return even_part(lap, positions, chunk);
-    const std::int64_t skipped = std::min(lap.begin, blocks[chunk].size);
-    return {blocks[chunk].begin + skipped, std::min(lap.size, blocks[chunk].size - skipped)};
+    if (blocks.empty()) return even_part(segment, positions, chunk);
+    const std::int64_t skipped = std::min(segment.begin, blocks[chunk].size);
+    return {blocks[chunk].begin + skipped, std::min(segment.size, blocks[chunk].size - skipped)};
   }
 };
 
 std::int64_t largest(std::span<const Range> blocks) { return std::ranges::max(blocks, {}, &Range::size).size; }
 
-Task reduce_lap(const RingGroup& group, const Reduction& reduction, Chunks chunks, int hops, Lane lane) {
+Task reduce_segment(const RingGroup& group, const Reduction& reduction, Chunks chunks, int hops, Channel channel) {
   const int position = group.position();
-  const std::byte* sending = reduction.packed(chunks[ring_hop(position, group.size(), 0).sent_chunk], lane.outgoing);
+  const std::byte* sending =
+      reduction.send_buffer(chunks[ring_hop(position, group.size(), 0).sent_chunk], channel.outgoing);
   int carried = 0;
   for (int index = 0; index < hops; ++index) {
     const Hop hop = ring_hop(position, group.size(), index);
     const Range received = chunks[hop.received_chunk];
-    std::byte* arrival = hop.folds ? lane.incoming : reduction.landing_place(received, lane.incoming);
-    auto receive = group.receive(arrival, reduction.bytes_of(received.size), position - 1, lane.tag);
-    auto send = group.send(sending, reduction.bytes_of(chunks[hop.sent_chunk].size), position + 1, lane.tag);
+    std::byte* arrival = hop.reduces ? channel.incoming : reduction.receive_buffer(received, channel.incoming);
+    auto receive = group.receive(arrival, reduction.bytes_of(received.size), position - 1, channel.tag);
+    auto send = group.send(sending, reduction.bytes_of(chunks[hop.sent_chunk].size), position + 1, channel.tag);
     co_await receive;
     co_await send;
-    if (hop.folds) {
+    if (hop.reduces) {
       carried += group.weight(position - 1 - index);
       const std::array partials{Partial{arrival, carried}, Partial{nullptr, group.weight(position)}};
-      reduction.fold(partials, received, arrival);
+      reduction.reduce(partials, received, arrival);
     } else {
       reduction.unpack(arrival, received);
     }
     sending = arrival;
-    std::swap(lane.outgoing, lane.incoming);
+    std::swap(channel.outgoing, channel.incoming);
   }
 }
 
-Task gather_lap(const RingGroup& group, std::byte* whole, Chunks chunks, int tag) {
-  for (int index = group.size() - 1; index < hops_in_a_lap(group.size()); ++index) {
+Task gather_segment(const RingGroup& group, std::byte* whole, Chunks chunks, int tag) {
+  for (int index = group.size() - 1; index < ring_hop_count(group.size()); ++index) {
     const Hop hop = ring_hop(group.position(), group.size(), index);
     const Range received = chunks[hop.received_chunk];
     const Range sent = chunks[hop.sent_chunk];
@@ -61,27 +62,28 @@ Task gather_lap(const RingGroup& group, std::byte* whole, Chunks chunks, int tag
 
 }  // namespace
 
-Task ring_all_reduce(RingGroup& group, const Reduction& reduction, Flow& flow) {
-  const RingGroup::Lap lap = [&](Range range, Lane lane) {
-    return reduce_lap(group, reduction, {range, group.size()}, hops_in_a_lap(group.size()), lane);
+Task ring_all_reduce(RingGroup& group, const Reduction& reduction, PipelineProgress& pipeline) {
+  const RingGroup::SegmentTask run_segment = [&](Range range, Channel channel) {
+    return reduce_segment(group, reduction, {range, group.size()}, ring_hop_count(group.size()), channel);
   };
-  co_await group.run_laps(reduction.count(), group.size() * reduction.elements_in(group.chunk_bytes()), lap, flow);
+  co_await group.run_segments(reduction.count(), group.size() * reduction.elements_in(group.chunk_bytes()), run_segment,
+                              pipeline);
 }
 
 Task ring_reduce_scatter(RingGroup& group, const Reduction& reduction, std::span<const Range> blocks) {
-  const RingGroup::Lap lap = [&](Range range, Lane lane) {
-    return reduce_lap(group, reduction, {range, group.size(), blocks}, group.size() - 1, lane);
+  const RingGroup::SegmentTask run_segment = [&](Range range, Channel channel) {
+    return reduce_segment(group, reduction, {range, group.size(), blocks}, group.size() - 1, channel);
   };
-  Flow flow;
-  co_await group.run_laps(largest(blocks), reduction.elements_in(group.chunk_bytes()), lap, flow);
+  PipelineProgress pipeline;
+  co_await group.run_segments(largest(blocks), reduction.elements_in(group.chunk_bytes()), run_segment, pipeline);
 }
 
 Task ring_all_gather(RingGroup& group, std::byte* whole, std::span<const Range> blocks) {
-  const RingGroup::Lap lap = [&](Range range, Lane lane) {
-    return gather_lap(group, whole, {range, group.size(), blocks}, lane.tag);
+  const RingGroup::SegmentTask run_segment = [&](Range range, Channel channel) {
+    return gather_segment(group, whole, {range, group.size(), blocks}, channel.tag);
   };
-  Flow flow;
-  co_await group.run_laps(largest(blocks), group.chunk_bytes(), lap, flow);
+  PipelineProgress pipeline;
+  co_await group.run_segments(largest(blocks), group.chunk_bytes(), run_segment, pipeline);
 }
 
 }  // namespace ringfuse::comm::host

@@ -7,8 +7,9 @@
 
 namespace ringfuse::comm::host {
 
-/// Shared memory on which the ranks of a node show each other data, in rounds. In each round every rank writes its slot
-/// and posts it, and later reads any slots and releases the round. Posting may run `depth` rounds ahead.
+/// A lock-free queue in shared memory, through which the ranks of a node exchange data in rounds. In each round every
+/// rank writes its slot and posts it, and later reads any slots and releases the round. Posting may run `depth` rounds
+/// ahead.
 class SharedSlots {
  public:
   static constexpr int depth = 4;
@@ -21,11 +22,11 @@ class SharedSlots {
   SharedSlots(std::byte* memory, int ranks, int own, std::int64_t slot_bytes)
       : memory_(memory), ranks_(ranks), own_(own), slot_bytes_(slot_bytes) {}
 
-  bool can_post() { return all_reach(posted_ - depth + 1, released_at, least_released_); }
+  bool can_post() { return all_reach(posted_ - depth + 1, released_at, min_released_); }
   std::byte* own_slot() const { return slot(own_, posted_); }
   void post() { counter(own_, posted_at).store(++posted_, std::memory_order_release); }
 
-  bool can_read() { return all_reach(released_ + 1, posted_at, least_posted_); }
+  bool can_read() { return all_reach(released_ + 1, posted_at, min_posted_); }
   const std::byte* slot_of(int rank) const { return slot(rank, released_); }
   void release() { counter(own_, released_at).store(++released_, std::memory_order_release); }
 
@@ -44,14 +45,14 @@ class SharedSlots {
     return std::atomic_ref(*reinterpret_cast<std::int64_t*>(part_of(rank) + place));
   }
 
-  /// `least` remembers the answer, which spares reading lines that other cores are writing.
-  bool all_reach(std::int64_t wanted, std::int64_t place, std::int64_t& least) const {
-    if (least >= wanted) return true;
-    least = INT64_MAX;
+  /// Whether all ranks' counters have reached `wanted`. The cache avoids reading lines that other cores are writing.
+  bool all_reach(std::int64_t wanted, std::int64_t place, std::int64_t& cached_min) const {
+    if (cached_min >= wanted) return true;
+    cached_min = INT64_MAX;
     for (int rank = 0; rank < ranks_; ++rank) {
-      least = std::min(least, counter(rank, place).load(std::memory_order_acquire));
+      cached_min = std::min(cached_min, counter(rank, place).load(std::memory_order_acquire));
     }
-    return least >= wanted;
+    return cached_min >= wanted;
   }
 
   std::byte* memory_;
@@ -60,8 +61,8 @@ class SharedSlots {
   std::int64_t slot_bytes_;
   std::int64_t posted_ = 0;
   std::int64_t released_ = 0;
-  std::int64_t least_posted_ = 0;
-  std::int64_t least_released_ = 0;
+  std::int64_t min_posted_ = 0;
+  std::int64_t min_released_ = 0;
 };
 
 }  // namespace ringfuse::comm::host

@@ -3,12 +3,12 @@
 
 #include <ringfuse/comm/backends/host/window.hpp>
 
-// Each stage is a task that goes through the rounds in order, and they take turns. So a round is packed, folded and
-// unpacked while it is in cache, and the node works on some rounds while others cross the network.
+// Each stage is a task that goes through the rounds in order, and the stages run interleaved. So a round is packed,
+// reduced and unpacked while it is in cache, and the node works on some rounds while others cross the network.
 
 namespace ringfuse::comm::host {
 
-/// A stretch of a reduction, cut into what fits a slot.
+/// A range of a reduction, cut into rounds that each fit a slot.
 class Window::Rounds {
  public:
   Rounds(const Reduction& of, Range whole, const Layout& layout) : reduction(of), whole_(whole), layout_(layout) {}
@@ -45,42 +45,42 @@ Task Window::all_reduce(const Reduction& reduction) {
   const Rounds rounds(reduction, {0, reduction.count()}, layout_);
   std::vector<Task> stages;
   stages.push_back(post_inputs(rounds));
-  // If every rank folds everything, it waits for the others once instead of twice. Two ranks read no more that way.
+  // If every rank reduces everything, it waits for the others once instead of twice. With two ranks that reads no more.
   if (layout_.ranks == 2 || layout_.ranks * reduction.bytes_of(reduction.count()) <= layout_.slot_bytes) {
-    stages.push_back(fold_everything(rounds));
+    stages.push_back(reduce_whole_rounds(rounds));
   } else {
-    stages.push_back(fold_into_results(rounds));
-    stages.push_back(unpack_results(rounds, /*own_too=*/false));
+    stages.push_back(reduce_into_results(rounds));
+    stages.push_back(unpack_results(rounds, /*includes_own=*/false));
   }
   co_await stages;
 }
 
 Task Window::all_reduce(const Reduction& reduction, RingGroup* rail, AcrossNodes across_nodes) {
-  const std::int64_t segment = layout_.rounds_in_a_segment * reduction.elements_in(layout_.slot_bytes);
-  for (std::int64_t begin = 0; begin < reduction.count(); begin += segment) {
-    const Rounds rounds(reduction, {begin, std::min(segment, reduction.count() - begin)}, layout_);
+  const std::int64_t pass_size = layout_.rounds_per_pass * reduction.elements_in(layout_.slot_bytes);
+  for (std::int64_t begin = 0; begin < reduction.count(); begin += pass_size) {
+    const Rounds rounds(reduction, {begin, std::min(pass_size, reduction.count() - begin)}, layout_);
     std::int64_t own_count = 0;
     for (std::int64_t round = 0; round < rounds.count(); ++round) own_count += rounds.own_part(round).size;
     partials_.resize(std::max<std::size_t>(partials_.size(), reduction.bytes_of(own_count)));
     const Piece own{partials_.data(), partials_.data(), own_count};
-    const Reduction rest = reduction.continued_in(own);
+    const Reduction rest = reduction.over_partials(own);
 
-    Flow flow{.available = 0};
+    PipelineProgress pipeline{.available = 0};
     std::vector<Task> stages;
     stages.push_back(post_inputs(rounds));
-    stages.push_back(fold_into_partials(rounds, flow));
-    if (rail != nullptr) stages.push_back(across_nodes(*rail, rest, flow));
-    stages.push_back(post_partials(rounds, flow));
-    stages.push_back(unpack_results(rounds, /*own_too=*/true));
+    stages.push_back(reduce_into_partials(rounds, pipeline));
+    if (rail != nullptr) stages.push_back(across_nodes(*rail, rest, pipeline));
+    stages.push_back(post_partials(rounds, pipeline));
+    stages.push_back(unpack_results(rounds, /*includes_own=*/true));
     co_await stages;
   }
 }
 
-void Window::fold(const Reduction& reduction, Range round, Range part, std::byte* wire) {
+void Window::reduce_slots(const Reduction& reduction, Range round, Range part, std::byte* wire) {
   for (int rank = 0; rank < layout_.ranks; ++rank) {
     terms_[rank].wire = inputs_.slot_of(rank) + reduction.bytes_of(part.begin - round.begin);
   }
-  reduction.fold(terms_, part, wire);
+  reduction.reduce(terms_, part, wire);
   inputs_.release();
 }
 
@@ -92,35 +92,36 @@ Task Window::post_inputs(const Rounds& rounds) {
   }
 }
 
-Task Window::fold_everything(const Rounds& rounds) {
+Task Window::reduce_whole_rounds(const Rounds& rounds) {
   for (std::int64_t round = 0; round < rounds.count(); ++round) {
     co_await [&] { return inputs_.can_read(); };
-    fold(rounds.reduction, rounds[round], rounds[round], nullptr);
+    reduce_slots(rounds.reduction, rounds[round], rounds[round], nullptr);
   }
 }
 
-Task Window::fold_into_results(const Rounds& rounds) {
+Task Window::reduce_into_results(const Rounds& rounds) {
   for (std::int64_t round = 0; round < rounds.count(); ++round) {
     co_await [&] { return inputs_.can_read() && results_.can_post(); };
-    fold(rounds.reduction, rounds[round], rounds.own_part(round), results_.own_slot());
+    reduce_slots(rounds.reduction, rounds[round], rounds.own_part(round), results_.own_slot());
     results_.post();
   }
 }
 
-Task Window::fold_into_partials(const Rounds& rounds, Flow& flow) {
+Task Window::reduce_into_partials(const Rounds& rounds, PipelineProgress& pipeline) {
   for (std::int64_t round = 0; round < rounds.count(); ++round) {
     co_await [&] { return inputs_.can_read(); };
     const Range part = rounds.own_part(round);
-    fold(rounds.reduction, rounds[round], part, partials_.data() + rounds.reduction.bytes_of(flow.available));
-    flow.available += part.size;
+    reduce_slots(rounds.reduction, rounds[round], part,
+                 partials_.data() + rounds.reduction.bytes_of(pipeline.available));
+    pipeline.available += part.size;
   }
 }
 
-Task Window::post_partials(const Rounds& rounds, const Flow& flow) {
+Task Window::post_partials(const Rounds& rounds, const PipelineProgress& pipeline) {
   std::int64_t posted = 0;
   for (std::int64_t round = 0; round < rounds.count(); ++round) {
     const std::int64_t count = rounds.own_part(round).size;
-    co_await [&] { return flow.finished >= posted + count && results_.can_post(); };
+    co_await [&] { return pipeline.finished >= posted + count && results_.can_post(); };
     std::copy_n(partials_.data() + rounds.reduction.bytes_of(posted), rounds.reduction.bytes_of(count),
                 results_.own_slot());
     results_.post();
@@ -128,11 +129,12 @@ Task Window::post_partials(const Rounds& rounds, const Flow& flow) {
   }
 }
 
-Task Window::unpack_results(const Rounds& rounds, bool own_too) {
+Task Window::unpack_results(const Rounds& rounds, bool includes_own) {
   for (std::int64_t round = 0; round < rounds.count(); ++round) {
     co_await [&] { return results_.can_read(); };
     for (int rail = 0; rail < layout_.rails; ++rail) {
-      if (own_too || rail != layout_.own) rounds.reduction.unpack(results_.slot_of(rail), rounds.part(round, rail));
+      if (includes_own || rail != layout_.own)
+        rounds.reduction.unpack(results_.slot_of(rail), rounds.part(round, rail));
     }
     results_.release();
   }

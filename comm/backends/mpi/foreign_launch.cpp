@@ -11,12 +11,12 @@ namespace {
 
 struct Launcher {
   const char* name;
-  const char* mark;  ///< A variable that shows it was used.
+  const char* marker;  ///< An environment variable that shows that this launcher was used.
   const char* size;
   const char* rank;
 };
 
-/// Those that may run inside an srun come before it, and the innermost one counts.
+/// The innermost launcher counts, so those that can run inside srun are listed before it.
 constexpr std::array launchers{
     Launcher{"Open MPI's mpirun", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
     Launcher{"MVAPICH's launcher", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_RANK"},
@@ -26,9 +26,9 @@ constexpr std::array launchers{
     Launcher{"srun", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID"},
     Launcher{"a PMI launcher", "PMI_SIZE", "PMI_SIZE", "PMI_RANK"}};
 
-const Launcher* launcher_in(const Environment& environment) {
+const Launcher* detect_launcher(const Environment& environment) {
   const auto* found =
-      std::ranges::find_if(launchers, [&](const Launcher& each) { return environment.contains(each.mark); });
+      std::ranges::find_if(launchers, [&](const Launcher& each) { return environment.contains(each.marker); });
   return found != launchers.end() ? found : nullptr;
 }
 
@@ -42,21 +42,22 @@ long number_in(const Environment& environment, const char* name) {
 }  // namespace
 
 std::optional<ForeignLaunch> find_foreign_launch(const Environment& environment, const std::string& mpi,
-                                                 std::string_view to_run_alone) {
-  const Launcher* launcher = launcher_in(environment);
+                                                 std::string_view standalone_advice) {
+  const Launcher* launcher = detect_launcher(environment);
   if (launcher == nullptr || number_in(environment, launcher->size) <= 1) return std::nullopt;
-  if (is_srun(launcher) && environment.contains("SLURM_PTY_PORT")) return std::nullopt;  // Typed into `srun --pty`.
+  if (is_srun(launcher) && environment.contains("SLURM_PTY_PORT")) return std::nullopt;  // An interactive `srun --pty`.
   return ForeignLaunch{
       number_in(environment, launcher->rank) == 0,
       fmt::format("{} started {} processes, but {}, which this ringfuse was built with, makes each rank 0 of 1: they "
                   "would all do the same work. Use {}that MPI's own mpirun. If they are meant to be separate jobs, "
                   "{}",
                   launcher->name, number_in(environment, launcher->size), mpi,
-                  is_srun(launcher) ? "srun --mpi=pmix or --mpi=pmi2 (see srun --mpi=list), or " : "", to_run_alone)};
+                  is_srun(launcher) ? "srun --mpi=pmix or --mpi=pmi2 (see srun --mpi=list), or " : "",
+                  standalone_advice)};
 }
 
 std::string advice_on_plain_srun(const Environment& environment, const std::string& mpi) {
-  if (!is_srun(launcher_in(environment)) || !mpi.starts_with("Open MPI") || environment.contains("PMIX_RANK") ||
+  if (!is_srun(detect_launcher(environment)) || !mpi.starts_with("Open MPI") || environment.contains("PMIX_RANK") ||
       number_in(environment, "SLURM_PROCID") != 0)
     return {};
   // Only Open MPI 4 and older can have been built for PMI-2.

@@ -6,20 +6,21 @@
 
 #include <ringfuse/comm/backends/mpi/launcher.hpp>
 
-// A launcher that this MPI does not understand, which would otherwise show only as a wrong run.
+// Detects a launcher that does not match the MPI library. Every process would then run alone, as rank 0 of 1.
 
 namespace ringfuse::comm::mpi {
 
 struct ForeignLaunch {
-  bool is_first = false;  ///< Of the launcher's processes, and so the one to report it.
+  bool is_first = false;  ///< This is the launcher's first process, which reports the error.
   std::string message;
 };
 
-/// For a process that MPI calls rank 0 of 1: whether its launcher has started others.
+/// Call this when MPI reports a world of one rank. Returns an error if the launcher has started more processes.
 std::optional<ForeignLaunch> find_foreign_launch(const Environment& environment, const std::string& mpi,
-                                                 std::string_view to_run_alone = "pass --alone");
+                                                 std::string_view standalone_advice = "pass --alone");
 
-/// For before MPI starts, since Open MPI ends the process there. Empty unless this one should give that advice.
+/// A warning about srun without PMIx, or empty if this process should print none. Print it before MPI_Init, in which
+/// Open MPI would end the process.
 std::string advice_on_plain_srun(const Environment& environment, const std::string& mpi);
 
 }  // namespace ringfuse::comm::mpi

@@ -44,17 +44,17 @@ pid_t parent_of(const ProcessFolder& process) {
   return parent;
 }
 
-bool is_daemons_name(const std::string& name) { return name == "orted" || name == "prted"; }
+bool is_daemon_name(const std::string& name) { return name == "orted" || name == "prted"; }
 
 Daemon daemon_at(pid_t id) {
   const ProcessFolder folder = "/proc/" + std::to_string(id);
   Daemon daemon;
   std::ifstream(folder / "comm") >> daemon.name;
-  if (!is_daemons_name(daemon.name)) return daemon;
+  if (!is_daemon_name(daemon.name)) return daemon;
   daemon.arguments = entries_of(folder / "cmdline");
-  std::error_code ends_the_list;
-  for (std::filesystem::directory_iterator process("/proc", ends_the_list), end; process != end;
-       process.increment(ends_the_list)) {
+  std::error_code ignored_error;
+  for (std::filesystem::directory_iterator process("/proc", ignored_error), end; process != end;
+       process.increment(ignored_error)) {
     // A child without a job is an ssh to the next daemon, or has ended.
     const std::string job = parent_of(process->path()) == id ? job_of(process->path()) : "";
     if (!job.empty()) daemon.jobs.push_back(job);
@@ -62,8 +62,9 @@ Daemon daemon_at(pid_t id) {
   return daemon;
 }
 
-/// The daemons are job 0 of a launch, and mpirun's own ranks are job 1. Empty if `job` is not such a one.
-std::string daemons_job(const std::string& daemon_name, const std::string& job) {
+/// Returns the namespace of the daemons that mpirun started for `job`, or empty if mpirun did not start it. The daemons
+/// are job 0 of a launch, and mpirun's ranks are job 1.
+std::string daemon_namespace(const std::string& daemon_name, const std::string& job) {
   if (daemon_name == "orted") {
     const std::int64_t number = std::strtoll(job.c_str(), nullptr, 10);  // The launch is in its upper 16 bits.
     return number % 65536 == 1 ? std::to_string(number - 1) : "";
@@ -87,21 +88,21 @@ std::optional<int> launcher_rank() {
   return std::nullopt;
 }
 
-bool serves_only(const Daemon& daemon, const std::string& job) {
-  const std::string own_job = is_daemons_name(daemon.name) ? daemons_job(daemon.name, job) : "";
+bool is_dedicated_to(const Daemon& daemon, const std::string& job) {
+  const std::string own_job = is_daemon_name(daemon.name) ? daemon_namespace(daemon.name, job) : "";
   return !own_job.empty() && std::ranges::count(daemon.arguments, own_job) > 0 &&
          std::ranges::count(daemon.jobs, job) == std::ssize(daemon.jobs);
 }
 
-void see_launchers_daemon_out() {
+void kill_daemon_after_abort() {
 #if defined(SYS_pidfd_open) && defined(SYS_close_range)
   const pid_t parent = getppid();
-  if (!serves_only(daemon_at(parent), job_of("/proc/self"))) return;
-  // By descriptor, so that no later process with its number can be hit.
+  if (!is_dedicated_to(daemon_at(parent), job_of("/proc/self"))) return;
+  // Use a pidfd, so that a later process that reuses the pid cannot be killed.
   const auto daemon = static_cast<int>(syscall(SYS_pidfd_open, parent, 0));
   if (daemon < 0 || getppid() != parent || fork() != 0) return;
 
-  // The daemon signals the rank's process group, and waits for the rank's pipes to close.
+  // Detach: the daemon signals the rank's process group, and waits for the rank's pipes to close.
   setsid();
   dup2(daemon, 0);
   pollfd ended{.fd = 0, .events = POLLIN};

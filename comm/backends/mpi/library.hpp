@@ -12,14 +12,14 @@ namespace ringfuse::comm::mpi {
 /// Throws unless the code is MPI_SUCCESS.
 void check(int code);
 
-/// Lets one thread at a time into MPI. Calls that are made while several threads run never block, so none waits long.
+/// Serialises calls to MPI. Only non-blocking calls are made while several threads run, so no thread waits long.
 class Library {
  public:
   using Lock = std::unique_lock<std::timed_mutex>;
 
   Lock lock() { return Lock(mutex_); }
 
-  /// For a thread that must go on even if another is held inside MPI.
+  /// Times out, for a thread that must continue even if another is stuck inside MPI.
   Lock try_lock() { return {mutex_, std::chrono::milliseconds(200)}; }
 
   template <class... Parameters, class... Arguments>
@@ -28,14 +28,14 @@ class Library {
     check(function(arguments...));
   }
 
-  /// The one exception. It keeps the other threads out only where MPI demands that.
+  /// For the one blocking call, MPI_Allreduce. It takes the lock only without MPI_THREAD_MULTIPLE.
   template <class... Parameters, class... Arguments>
   void call_and_block(int (*function)(Parameters...), Arguments... arguments) {
     if (!takes_many_threads) return call(function, arguments...);
     check(function(arguments...));
   }
 
-  /// For destructors, which have no way to report.
+  /// Runs `work` unless MPI is finalized. For destructors, which cannot report errors.
   template <class Work>
   void clean_up(const Work& work) {
     const Lock held = lock();
@@ -46,7 +46,7 @@ class Library {
 
   bool takes_many_threads = false;
 
-  /// Leaks what belongs to a message that was given up in flight: nothing tells when MPI will be done with it.
+  /// Leaks the memory of a message that was abandoned in flight, since MPI may use it at any later time.
   static void abandon(std::shared_ptr<void> memory) { new std::shared_ptr<void>(std::move(memory)); }
 
  private:

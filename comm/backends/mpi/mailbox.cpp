@@ -9,27 +9,27 @@ namespace {
 
 class MpiMailbox final : public Mailbox {
  public:
-  MpiMailbox(Library& library, Traffic& traffic) : library_(library), traffic_(traffic) {}
+  MpiMailbox(Library& library, CommunicatorState& state) : library_(library), state_(state) {}
 
   ~MpiMailbox() override {
-    traffic_.unfinished.splice(traffic_.unfinished.end(), sending_);
-    traffic_.unfinished.splice(traffic_.unfinished.end(), receiving_);
+    state_.unfinished.splice(state_.unfinished.end(), sending_);
+    state_.unfinished.splice(state_.unfinished.end(), receiving_);
   }
 
   bool exchange(std::vector<Message>& outgoing, std::vector<Message>& incoming) override {
     const Library::Lock lock = library_.try_lock();
     if (!lock) return false;
-    for (Message& letter : std::exchange(outgoing, {})) {
-      const auto bytes = std::make_shared<std::string>(std::move(letter.bytes));
-      Parcel& sent = sending_.emplace_back(Parcel{letter.rank, bytes});
-      check(MPI_Isend(bytes->data(), static_cast<int>(bytes->size()), MPI_BYTE, sent.rank, tag, traffic_.communicator,
+    for (Message& message : std::exchange(outgoing, {})) {
+      const auto bytes = std::make_shared<std::string>(std::move(message.bytes));
+      PendingMessage& sent = sending_.emplace_back(PendingMessage{message.rank, bytes});
+      check(MPI_Isend(bytes->data(), static_cast<int>(bytes->size()), MPI_BYTE, sent.rank, tag, state_.communicator,
                       &sent.request));
-      ++traffic_.sent.at(sent.rank);
+      ++state_.sent.at(sent.rank);
     }
-    sending_.remove_if([](Parcel& parcel) { return parcel.is_done(); });
-    while (std::optional<Parcel> parcel = Parcel::receive(traffic_.communicator, tag)) {
-      receiving_.push_back(std::move(*parcel));
-      ++traffic_.received;
+    sending_.remove_if([](PendingMessage& pending) { return pending.is_done(); });
+    while (std::optional<PendingMessage> pending = PendingMessage::receive(state_.communicator, tag)) {
+      receiving_.push_back(std::move(*pending));
+      ++state_.received;
     }
     deliver(incoming);
     return true;
@@ -40,29 +40,30 @@ class MpiMailbox final : public Mailbox {
  private:
   static constexpr int tag = 1000;
 
-  /// A long letter holds up the later ones of its sender, and no others.
+  /// Keeps each sender's order: a long message delays later ones from its sender, and no others.
   void deliver(std::vector<Message>& incoming) {
-    for (auto parcel = receiving_.begin(); parcel != receiving_.end();) {
-      const bool is_first = std::ranges::find(receiving_.begin(), parcel, parcel->rank, &Parcel::rank) == parcel;
-      if (!is_first || !parcel->is_done()) {
-        ++parcel;
+    for (auto pending = receiving_.begin(); pending != receiving_.end();) {
+      const bool is_first =
+          std::ranges::find(receiving_.begin(), pending, pending->rank, &PendingMessage::rank) == pending;
+      if (!is_first || !pending->is_done()) {
+        ++pending;
         continue;
       }
-      incoming.push_back({parcel->rank, std::move(*parcel->bytes)});
-      parcel = receiving_.erase(parcel);
+      incoming.push_back({pending->rank, std::move(*pending->bytes)});
+      pending = receiving_.erase(pending);
     }
   }
 
   Library& library_;
-  Traffic& traffic_;
-  std::list<Parcel> sending_;
-  std::list<Parcel> receiving_;
+  CommunicatorState& state_;
+  std::list<PendingMessage> sending_;
+  std::list<PendingMessage> receiving_;
 };
 
 }  // namespace
 
-std::unique_ptr<Mailbox> make_mailbox(Library& library, Traffic& traffic) {
-  return std::make_unique<MpiMailbox>(library, traffic);
+std::unique_ptr<Mailbox> make_mailbox(Library& library, CommunicatorState& state) {
+  return std::make_unique<MpiMailbox>(library, state);
 }
 
 }  // namespace ringfuse::comm::mpi

@@ -20,30 +20,31 @@ namespace {
 
 constexpr int status_stalled = 1;
 
-/// A process has one MPI, so all its sessions take turns at one lock.
-std::shared_ptr<Library> the_library() {
+/// A process has one MPI library, so all its sessions share one lock.
+std::shared_ptr<Library> process_library() {
   static const auto library = std::make_shared<Library>();
   return library;
 }
 
-/// Starting and stopping MPI block, and wait for every rank. No heartbeat can be sent meanwhile, so this only counts.
+/// Ends the process if a stage takes too long. MPI_Init and MPI_Finalize block until every rank arrives, and no
+/// heartbeat can be sent meanwhile, so a plain timer replaces the watchdog.
 std::unique_ptr<Ticker> set_deadline(const SessionOptions& options, const char* stage) {
   if (options.stall_timeout <= 0) return nullptr;
   return std::make_unique<Ticker>([&options, stage, waited = 0.0](double elapsed) mutable {
-    waited += std::min(elapsed, 2.0);  // For longer, the job was suspended.
-                                       // The first to speak ends the job, and so spares the others.
+    waited += std::min(elapsed, 2.0);  // A longer gap means that the job was suspended.
+    // Low ranks report first. That ends the job, so the others need not report.
     if (waited < std::max(options.stall_timeout, 30.0) + 3 * std::min(launcher_rank().value_or(0), 4)) return 1.0;
     options.report_stall(fmt::format(
         "MPI has not {} after {:.0f} s. A rank is frozen or was never started, or its host cannot be reached; check "
         "the hosts and the launcher's log",
         stage, waited));
-    see_launchers_daemon_out();
+    kill_daemon_after_abort();
     std::_Exit(status_stalled);
   });
 }
 
-/// Collective, for those ranks alone.
-MPI_Comm communicator_of(Library& library, MPI_Comm whole, const std::vector<int>& ranks) {
+/// Collective over `ranks` only.
+MPI_Comm create_subcommunicator(Library& library, MPI_Comm whole, const std::vector<int>& ranks) {
   int own = 0;
   int size = 0;
   library.call(MPI_Comm_rank, whole, &own);
@@ -67,7 +68,7 @@ MPI_Comm communicator_of(Library& library, MPI_Comm whole, const std::vector<int
 
 }  // namespace
 
-Session::Session(SessionOptions options) : options_(std::move(options)), library_(the_library()) {
+Session::Session(SessionOptions options) : options_(std::move(options)), library_(process_library()) {
   const auto deadline = set_deadline(options_, "started");
   int granted = MPI_THREAD_SINGLE;
   const int wanted = options_.blocks_in_mpi ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED;
@@ -76,7 +77,7 @@ Session::Session(SessionOptions options) : options_(std::move(options)), library
 }
 
 Session::Session(CallersCommunicator communicator, SessionOptions options)
-    : options_(std::move(options)), library_(the_library()), owns_mpi_(false) {
+    : options_(std::move(options)), library_(process_library()), owns_mpi_(false) {
   int is_running = 0;
   MPI_Initialized(&is_running);
   if (is_running == 0) throw Error("a communicator was given, but MPI is not running. Call MPI_Init_thread first");
@@ -100,27 +101,27 @@ void Session::start(int fortran_handle) {
   std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
   int length = 0;
   library_->call(MPI_Get_processor_name, host.data(), &length);
-  if (!options_.ranks.empty()) communicator = communicator_of(*library_, communicator, options_.ranks);
-  retired_ = std::make_shared<RetiredCommunicators>(library_);
-  world_ = std::make_unique<World>(make_transport(library_, retired_, communicator), host.data());
+  if (!options_.ranks.empty()) communicator = create_subcommunicator(*library_, communicator, options_.ranks);
+  deferred_frees_ = std::make_shared<DeferredFreeList>(library_);
+  world_ = std::make_unique<World>(make_transport(library_, deferred_frees_, communicator), host.data());
   if (!options_.ranks.empty()) library_->call(MPI_Comm_free, &communicator);
 
   std::array times{options_.stall_timeout, options_.stall_warning};
   world_->broadcast(std::as_writable_bytes(std::span(times)), 0);
   const auto [timeout, warning] = times;
-  const auto end = [this](std::string_view verdict) {
-    if (!has_verdict_.exchange(true) && !verdict.empty()) options_.report_stall(verdict);
+  const auto end = [this](std::string_view error) {
+    if (!has_reported_stall_.exchange(true) && !error.empty()) options_.report_stall(error);
     abort(status_stalled);
   };
   const int rank = world_->rank();
   const std::string prefix = rank == 0 ? "" : world_->name_of(rank) + ": ";
-  const double turn = rank == 0 ? 0 : 1 + static_cast<double>(rank) / world_->size();
+  const double stagger = rank == 0 ? 0 : 1 + static_cast<double>(rank) / world_->size();
   storage_watch_ = std::make_unique<StorageWatch>(
       StorageWatch::Options{timeout,
                             options_.time_limit,
-                            turn * (timeout > 0 ? std::min(3.0, timeout / 2) : 3),
+                            stagger * (timeout > 0 ? std::min(3.0, timeout / 2) : 3),
                             options_.warn,
-                            [end, prefix](std::string_view verdict) { end(prefix + std::string(verdict)); },
+                            [end, prefix](std::string_view error) { end(prefix + std::string(error)); },
                             {warning, options_.stall_setting}});
   if (timeout <= 0) return;
   watchdog_ = std::make_unique<Watchdog>(
@@ -138,9 +139,9 @@ void Session::finish() {
   watchdog_.reset();
   world_.reset();
   auto deadline = set_deadline(options_, "shut down");
-  retired_->drain();
+  deferred_frees_->drain();
   if (!owns_mpi_) return;
-  if (!options_.ranks.empty()) deadline.reset();  // Ranks outside the world may work on for any time.
+  if (!options_.ranks.empty()) deadline.reset();  // Ranks outside this session may run for any time.
   library_->call(MPI_Finalize);
 }
 
@@ -150,7 +151,7 @@ void Session::abort(int status) {
     std::this_thread::sleep_for(std::chrono::seconds(4));
     std::_Exit(status);
   }).detach();
-  see_launchers_daemon_out();
+  kill_daemon_after_abort();
   const Library::Lock if_free = library_->try_lock();
   MPI_Abort(MPI_COMM_WORLD, status);
   std::_Exit(status);

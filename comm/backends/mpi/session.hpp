@@ -19,14 +19,15 @@ class Watchdog;
 namespace ringfuse::comm::mpi {
 
 class Library;
-class RetiredCommunicators;
+class DeferredFreeList;
 
 void print_on_standard_error(std::string_view message);
 
 struct SessionOptions {
-  double stall_timeout = 300;  ///< Seconds without progress after which the job is ended; 0 for never. Rank 0's counts.
+  /// Seconds without progress after which the job is aborted; 0 for never. Rank 0's value applies to all.
+  double stall_timeout = 300;
 
-  /// Set for Algorithm::mpi. It asks for MPI_THREAD_MULTIPLE, without which no heartbeat leaves during MPI_Allreduce.
+  /// Set this for Algorithm::mpi. It requests MPI_THREAD_MULTIPLE, so that heartbeats continue during MPI_Allreduce.
   bool blocks_in_mpi = false;
 
   // Called on the watchdog's thread.
@@ -37,36 +38,38 @@ struct SessionOptions {
   double stall_warning = 60;
   std::string stall_setting = "--stall-timeout";
 
-  /// If there are any, the world has only these of the communicator's ranks, in this order, and only they take part.
+  /// If not empty, the session has only these ranks of the communicator, in this order, and only they call it.
   std::vector<int> ranks{};
 
-  std::optional<double> time_limit{};  ///< Seconds from now, which no call to storage outlasts by much.
+  /// Seconds until the job's time limit. A storage call that hangs past it is soon ended.
+  std::optional<double> time_limit{};
 };
 
+/// A communicator of a program that has initialised MPI itself.
 struct CallersCommunicator {
   int fortran_handle = 0;  ///< From MPI_Comm_c2f, or mpi4py's py2f.
 };
 
-/// A world on MPI, and its watchdog. It needs no more than MPI_THREAD_SERIALIZED.
+/// Starts and stops MPI, and owns the World and its watchdogs. It needs only MPI_THREAD_SERIALIZED.
 class Session {
  public:
   /// Starts MPI, which a process can do once, for all the ranks that the launcher started.
   explicit Session(SessionOptions options = {});
 
-  /// Collective. For a program that runs MPI itself. The communicator stays the caller's, and carries nothing of ours.
+  /// Collective. For a program that has initialised MPI itself. The session works on a duplicate of the communicator.
   explicit Session(CallersCommunicator communicator, SessionOptions options = {});
   ~Session();
 
   World& world() { return *world_; }
 
-  /// Below MPI_THREAD_MULTIPLE, the caller holds this during its own calls to MPI. The rank is silent meanwhile.
+  /// Without MPI_THREAD_MULTIPLE, the program must hold this during its own MPI calls. Heartbeats pause meanwhile.
   std::unique_lock<std::timed_mutex> lock_mpi();
 
   bool takes_many_threads() const;
   bool owns_mpi() const { return owns_mpi_; }
 
-  /// Collective; engines go first. Frees all its communicators, and shuts MPI down if it started it. The destructor
-  /// does not, since the other ranks may never come.
+  /// Collective; destroy all engines first. Frees the session's communicators, and finalizes MPI if the session started
+  /// it. The destructor does neither, since the other ranks may never arrive.
   void finish();
 
   /// Ends every process of the job.
@@ -78,14 +81,14 @@ class Session {
   SessionOptions options_;
   std::shared_ptr<Library> library_;
   bool owns_mpi_ = true;
-  std::shared_ptr<RetiredCommunicators> retired_;
+  std::shared_ptr<DeferredFreeList> deferred_frees_;
   std::unique_ptr<World> world_;
-  std::atomic<bool> has_verdict_ = false;
+  std::atomic<bool> has_reported_stall_ = false;
   std::unique_ptr<StorageWatch> storage_watch_;
   std::unique_ptr<Watchdog> watchdog_;
 };
 
-/// The ranks of a program that runs MPI itself. Nothing if MPI has not been started; throws if it has been shut down.
+/// MPI_COMM_WORLD if the program has initialised MPI, else nothing. Throws if MPI has been finalized.
 std::optional<CallersCommunicator> running_world();
 
 /// As in "Open MPI v4.1.4". Needs no session.

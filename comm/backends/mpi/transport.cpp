@@ -26,11 +26,12 @@ MPI_Op operation(ReduceOp op) {
 
 class MpiRequest final : public Request {
  public:
-  MpiRequest(Library& library, std::shared_ptr<Traffic> traffic) : library_(library), traffic_(std::move(traffic)) {}
+  MpiRequest(Library& library, std::shared_ptr<CommunicatorState> state)
+      : library_(library), state_(std::move(state)) {}
 
   ~MpiRequest() override {
     if (handle == MPI_REQUEST_NULL) return;
-    traffic_->was_given_up = true;
+    state_->was_abandoned = true;
     // Only a failing job leaves a receive behind. It must not write to memory that is about to be freed.
     if (!is_receive) return;
     library_.clean_up([this] {
@@ -50,10 +51,10 @@ class MpiRequest final : public Request {
 
  private:
   Library& library_;
-  std::shared_ptr<Traffic> traffic_;
+  std::shared_ptr<CommunicatorState> state_;
 };
 
-struct Place {
+struct RankInfo {
   int rank = 0;
   int size = 1;
   int node_leader = 0;
@@ -61,45 +62,45 @@ struct Place {
 
 class MpiTransport final : public Transport {
  public:
-  MpiTransport(std::shared_ptr<Library> library, std::shared_ptr<RetiredCommunicators> retired, Place place,
+  MpiTransport(std::shared_ptr<Library> library, std::shared_ptr<DeferredFreeList> deferred_frees, RankInfo info,
                MPI_Comm owned)
       : library_(std::move(library)),
-        retired_(std::move(retired)),
-        place_(place),
-        traffic_(std::make_shared<Traffic>(Traffic{owned, std::vector<std::int64_t>(place.size)})) {}
+        deferred_frees_(std::move(deferred_frees)),
+        info_(info),
+        state_(std::make_shared<CommunicatorState>(CommunicatorState{owned, std::vector<std::int64_t>(info.size)})) {}
 
   ~MpiTransport() override {
-    if (had_mailbox_) retired_->add(traffic_);
+    if (had_mailbox_) deferred_frees_->add(state_);
     if (had_mailbox_ || communicator() == MPI_COMM_NULL) return;
-    // Collective by the standard's letter, but it only marks the communicator for release.
-    library_->clean_up([this] { MPI_Comm_free(&traffic_->communicator); });
+    // The standard calls this collective, but it only marks the communicator for release.
+    library_->clean_up([this] { MPI_Comm_free(&state_->communicator); });
   }
 
-  int rank() const override { return place_.rank; }
-  int size() const override { return place_.size; }
-  int node_leader() const override { return place_.node_leader; }
+  int rank() const override { return info_.rank; }
+  int size() const override { return info_.size; }
+  int node_leader() const override { return info_.node_leader; }
 
   std::unique_ptr<Request> send(std::span<const std::byte> bytes, int to, int tag) override {
     auto request = start(MPI_Isend, bytes.data(), count_of(bytes), MPI_BYTE, to, tag, communicator());
-    ++traffic_->sent.at(to);
+    ++state_->sent.at(to);
     return request;
   }
 
   std::unique_ptr<Request> receive(std::span<std::byte> bytes, int from, int tag) override {
     auto request = start(MPI_Irecv, bytes.data(), count_of(bytes), MPI_BYTE, from, tag, communicator());
     request->is_receive = true;
-    ++traffic_->received;
+    ++state_->received;
     return request;
   }
 
   void keep_alive(std::shared_ptr<void> memory) override {
-    traffic_->was_given_up = true;
+    state_->was_abandoned = true;
     Library::abandon(std::move(memory));
   }
 
   std::unique_ptr<Mailbox> open_mailbox() override {
     had_mailbox_ = true;
-    return make_mailbox(*library_, *traffic_);
+    return make_mailbox(*library_, *state_);
   }
 
   std::unique_ptr<Request> broadcast(std::span<std::byte> bytes, int root) override {
@@ -112,9 +113,9 @@ class MpiTransport final : public Transport {
   }
 
   std::unique_ptr<Request> duplicate(std::unique_ptr<Transport>& copy) override {
-    retired_->advance();  // So that a session can make any number of engines.
-    auto transport = std::make_unique<MpiTransport>(library_, retired_, place_, MPI_COMM_NULL);
-    auto request = start(MPI_Comm_idup, communicator(), &transport->traffic_->communicator);
+    deferred_frees_->advance();  // Frees old communicators, so that a session can make any number of engines.
+    auto transport = std::make_unique<MpiTransport>(library_, deferred_frees_, info_, MPI_COMM_NULL);
+    auto request = start(MPI_Comm_idup, communicator(), &transport->state_->communicator);
     copy = std::move(transport);
     return request;
   }
@@ -126,32 +127,32 @@ class MpiTransport final : public Transport {
   }
 
  private:
-  MPI_Comm communicator() const { return traffic_->communicator; }
+  MPI_Comm communicator() const { return state_->communicator; }
 
   template <class Function, class... Arguments>
   std::unique_ptr<MpiRequest> start(Function function, Arguments... arguments) {
-    auto request = std::make_unique<MpiRequest>(*library_, traffic_);
+    auto request = std::make_unique<MpiRequest>(*library_, state_);
     library_->call(function, arguments..., &request->handle);
     return request;
   }
 
   std::shared_ptr<Library> library_;
-  std::shared_ptr<RetiredCommunicators> retired_;
-  Place place_;
-  std::shared_ptr<Traffic> traffic_;
+  std::shared_ptr<DeferredFreeList> deferred_frees_;
+  RankInfo info_;
+  std::shared_ptr<CommunicatorState> state_;
   bool had_mailbox_ = false;
 };
 
-Place find_place(Library& library, MPI_Comm communicator) {
-  Place place;
-  library.call(MPI_Comm_rank, communicator, &place.rank);
-  library.call(MPI_Comm_size, communicator, &place.size);
+RankInfo query_rank_info(Library& library, MPI_Comm communicator) {
+  RankInfo info;
+  library.call(MPI_Comm_rank, communicator, &info.rank);
+  library.call(MPI_Comm_size, communicator, &info.size);
   MPI_Comm node = MPI_COMM_NULL;
-  library.call(MPI_Comm_split_type, communicator, MPI_COMM_TYPE_SHARED, place.rank, MPI_INFO_NULL, &node);
-  place.node_leader = place.rank;
-  library.call(MPI_Bcast, &place.node_leader, 1, MPI_INT, 0, node);
+  library.call(MPI_Comm_split_type, communicator, MPI_COMM_TYPE_SHARED, info.rank, MPI_INFO_NULL, &node);
+  info.node_leader = info.rank;
+  library.call(MPI_Bcast, &info.node_leader, 1, MPI_INT, 0, node);
   library.call(MPI_Comm_free, &node);
-  return place;
+  return info;
 }
 
 }  // namespace
@@ -165,11 +166,12 @@ void check(int code) {
 }
 
 std::unique_ptr<Transport> make_transport(const std::shared_ptr<Library>& library,
-                                          const std::shared_ptr<RetiredCommunicators>& retired, MPI_Comm communicator) {
+                                          const std::shared_ptr<DeferredFreeList>& deferred_frees,
+                                          MPI_Comm communicator) {
   MPI_Comm own = MPI_COMM_NULL;
   library->call(MPI_Comm_dup, communicator, &own);
   library->call(MPI_Comm_set_errhandler, own, MPI_ERRORS_RETURN);
-  return std::make_unique<MpiTransport>(library, retired, find_place(*library, own), own);
+  return std::make_unique<MpiTransport>(library, deferred_frees, query_rank_info(*library, own), own);
 }
 
 }  // namespace ringfuse::comm::mpi

@@ -2,16 +2,17 @@
 
 #include <memory>
 
-#include <ringfuse/comm/backends/mpi/retired.hpp>
+#include <ringfuse/comm/backends/mpi/deferred_free.hpp>
 #include <ringfuse/comm/transport.hpp>
 
 namespace ringfuse::comm::mpi {
 
-/// Collective and blocking. Works on a duplicate of the communicator. Those of its copies that had a mailbox end up in
-/// `retired`.
+/// The Transport over MPI, on a duplicate of `communicator`. Collective and blocking. When a transport that had a
+/// mailbox is destroyed, its communicator goes to `deferred_frees`.
 std::unique_ptr<Transport> make_transport(const std::shared_ptr<Library>& library,
-                                          const std::shared_ptr<RetiredCommunicators>& retired, MPI_Comm communicator);
+                                          const std::shared_ptr<DeferredFreeList>& deferred_frees,
+                                          MPI_Comm communicator);
 
-std::unique_ptr<Mailbox> make_mailbox(Library& library, Traffic& traffic);
+std::unique_ptr<Mailbox> make_mailbox(Library& library, CommunicatorState& state);
 
 }  // namespace ringfuse::comm::mpi

@@ -15,26 +15,26 @@
 namespace ringfuse::comm {
 namespace {
 
-/// Before it, a second non-blocking communicator crashes NCCL.
+/// In older versions, a second non-blocking communicator crashes NCCL.
 constexpr int first_safe_version = 22602;
 
-/// NCCL takes a communicator's algorithms from NCCL_ALGO as it connects, and has no other way to be told. Adding to the
-/// environment is not safe beside NCCL's threads, which read it. So the entry is there before those start, under
-/// another name, and has the right one for as long as one of these exists.
-class RingSetting {
+/// Sets NCCL_ALGO=Ring while the object lives. NCCL reads that variable as a communicator connects, and has no API for
+/// it. Adding a variable is unsafe while NCCL's threads read the environment. So `reserve` adds it under another name
+/// before they start, and only its first character changes later.
+class ScopedRingAlgorithm {
  public:
   static void reserve() { [[maybe_unused]] static const int once = putenv(entry.data()); }
 
-  RingSetting() { entry[0] = 'N'; }
-  ~RingSetting() { entry[0] = '_'; }
-  RingSetting(const RingSetting&) = delete;
-  RingSetting& operator=(const RingSetting&) = delete;
+  ScopedRingAlgorithm() { entry[0] = 'N'; }
+  ~ScopedRingAlgorithm() { entry[0] = '_'; }
+  ScopedRingAlgorithm(const ScopedRingAlgorithm&) = delete;
+  ScopedRingAlgorithm& operator=(const ScopedRingAlgorithm&) = delete;
 
  private:
   static inline std::array entry = std::to_array("_CCL_ALGO=Ring");
 };
 
-/// NCCL finds one under a default name or inside a network plugin too, and has no call that says so.
+/// Searches the loaded libraries: NCCL also finds a tuner by default name or in a network plugin, and cannot be asked.
 bool has_tuner_plugin() {
   std::vector<std::string> libraries;
   dl_iterate_phdr(
@@ -68,7 +68,7 @@ bool has_nccl_tuning() {
 }
 
 Task NcclCommunicator::connect(bool is_ring) {
-  if (membership_.wants_ring) RingSetting::reserve();
+  if (membership_.wants_ring) ScopedRingAlgorithm::reserve();
   stream_.bind_to_thread();
   ncclUniqueId id{};
   if (membership_.member == 0) require_success(ncclGetUniqueId(&id));
@@ -76,11 +76,11 @@ Task NcclCommunicator::connect(bool is_ring) {
   share.pieces.push_back({&id, &id, sizeof id});
   co_await membership_.host.run(share);
 
-  std::optional<RingSetting> ring;
+  std::optional<ScopedRingAlgorithm> ring;
   if (is_ring) ring.emplace();
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = nccl_version() < first_safe_version ? 1 : 0;
-  stream_.bind_to_thread();  // Another thread may have moved this task on.
+  stream_.bind_to_thread();  // The task may have resumed on another thread.
   require_success(ncclCommInitRankConfig(&handle_, membership_.members, id, membership_.member, &config));
   co_await [&] { return !in_progress(); };
 }
@@ -89,8 +89,8 @@ void NcclCommunicator::require_success(ncclResult_t result) const {
   if (result == ncclSuccess || result == ncclInProgress) return;
   const std::string_view detail = ncclGetLastError(nullptr);
   throw Error(fmt::format(
-      "NCCL failed: {}{}{}. Check the network and the other ranks' logs; NCCL_DEBUG=INFO says more, and {} does "
-      "without NCCL",
+      "NCCL failed: {}{}{}. Check the network and the other ranks' logs; NCCL_DEBUG=INFO shows details, and {} "
+      "avoids NCCL",
       ncclGetErrorString(result), detail.empty() ? "" : ": ", detail, membership_.mpi_setting));
 }
 
@@ -105,15 +105,15 @@ bool NcclCommunicator::in_progress() const {
 void NcclCommunicator::start_abort() {
   if (handle_ == nullptr) return;
   std::packaged_task<void()> abort([handle = std::exchange(handle_, nullptr), &stream = stream_] {
-    stream.bind_to_thread();  // Or NCCL would make this thread a context on GPU 0.
+    stream.bind_to_thread();  // Otherwise NCCL would create a CUDA context on GPU 0.
     ncclCommAbort(handle);
   });
   aborted_ = abort.get_future();
   aborting_ = std::thread(std::move(abort));
 }
 
-/// An abort may wait for the node's other ranks to abort too, and after an error on this rank alone they never will. So
-/// it is left behind.
+/// An abort may wait for the node's other ranks to abort too, which they never do after an error on only this rank. So
+/// its thread is detached after a timeout.
 NcclCommunicator::~NcclCommunicator() {
   start_abort();
   if (!aborting_.joinable()) return;

@@ -9,7 +9,7 @@
 
 namespace ringfuse::comm {
 
-/// As in 22809.
+/// The version code, such as 22809 for 2.28.9.
 int nccl_version();
 
 /// One NCCL communicator. From 2.26 on it is non-blocking, which is what makes it safe to abort at any time. A call may
@@ -25,16 +25,16 @@ class NcclCommunicator {
   /// Null until it connects.
   ncclComm_t get() const { return handle_; }
 
-  /// With `is_ring`, it has no algorithm but the ring. No other thread may set NCCL up meanwhile.
+  /// `is_ring` restricts the communicator to the ring algorithm. No other thread may initialise NCCL meanwhile.
   Task connect(bool is_ring);
 
   void require_success(ncclResult_t result) const;
 
-  /// Also where a fault of the network shows.
+  /// Whether NCCL is still enqueuing the last call. Throws asynchronous errors, such as a network failure.
   bool in_progress() const;
 
-  /// Ends the kernels that wait for another rank. The destructor does it too; but one communicator's abort waits for
-  /// the kernels of the others, so start on all before any is destroyed.
+  /// Aborts kernels that wait for another rank, as the destructor does. One communicator's abort waits for the kernels
+  /// of the others, so call this on all of them before destroying any.
   void start_abort();
 
  private:
@@ -45,8 +45,8 @@ class NcclCommunicator {
   std::future<void> aborted_;
 };
 
-/// Whether the user or the site has told NCCL how to choose. It loads plugins, and reads its files into the
-/// environment, when it first connects, so ask after that.
+/// Whether the user or the site has configured NCCL's choice of algorithm. Call it after the first `connect`, in which
+/// NCCL loads its plugins and reads its config files into the environment.
 bool has_nccl_tuning();
 
 }  // namespace ringfuse::comm

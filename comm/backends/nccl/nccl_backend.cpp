@@ -3,8 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/comm/backends/nccl/average_divisors.hpp>
 #include <ringfuse/comm/backends/nccl/communicator.hpp>
-#include <ringfuse/comm/backends/nccl/division.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/loadable.hpp>
@@ -12,12 +12,12 @@
 namespace ringfuse::comm {
 namespace {
 
-/// A ring's latency grows with its length: 2 us a hop, in which a fast link moves about this much. For less on each
-/// rank, NCCL's trees and switches are quicker.
-constexpr std::int64_t least_ring_bytes_per_rank = 128 << 10;
+/// A ring's latency grows with its length: 2 us per hop, in which a fast link moves about this many bytes. Below that,
+/// NCCL's tree and switch algorithms are faster.
+constexpr std::int64_t min_ring_bytes_per_rank = 128 << 10;
 
 ncclDataType_t data_type(DType type) {
-  // In the order of DType. NCCL has no int16, so that travels as int32.
+  // In the order of DType. NCCL has no int16, which is sent as int32.
   constexpr std::array types{ncclFloat32, ncclFloat16, ncclBfloat16, ncclUint8, ncclInt32,
                              ncclFloat64, ncclInt8,    ncclInt32,    ncclInt64, ncclUint8};
   return types.at(static_cast<std::size_t>(type));
@@ -44,7 +44,8 @@ std::string description() {
                      algorithm != nullptr && *algorithm != '\0' ? algorithm : "any algorithm");
 }
 
-/// Both communicators work on one stream, so all ranks run their kernels in one order.
+/// Runs collectives on GPU memory with NCCL. It has a default communicator and may have a ring-only one. Both use the
+/// same stream, so all ranks run their kernels in the same order.
 class NcclBackend final : public Backend {
  public:
   NcclBackend(NcclModule::Membership membership, Device& device, Stream& stream)
@@ -61,7 +62,7 @@ class NcclBackend final : public Backend {
       co_await reduce(work);
       co_return;
     }
-    move(work);
+    move_data(work);
     co_await [&] { return !in_progress(); };
   }
 
@@ -69,14 +70,14 @@ class NcclBackend final : public Backend {
 
   std::string description() const override {
     if (ring_.get() == nullptr) return comm::description();
-    return fmt::format("{} (Ring from {:g} MiB)", version_text(), static_cast<double>(least_ring_bytes()) / (1 << 20));
+    return fmt::format("{} (Ring from {:g} MiB)", version_text(), static_cast<double>(min_ring_bytes()) / (1 << 20));
   }
 
  private:
   Task connect() {
     co_await communicator_.connect(/*is_ring=*/false);
     if (!membership_.wants_ring || membership_.members == 1) co_return;
-    std::int32_t tuned = has_nccl_tuning() ? 1 : 0;  // The hosts' files may differ.
+    std::int32_t tuned = has_nccl_tuning() ? 1 : 0;  // The hosts' config files may differ.
     Work vote{Collective::all_reduce, {DType::int32, DType::int32, ReduceOp::max}};
     vote.pieces.push_back({&tuned, &tuned, 1});
     co_await membership_.host.run(vote);
@@ -91,17 +92,18 @@ class NcclBackend final : public Backend {
 
   void require_success(ncclResult_t result) const { communicator_.require_success(result); }
   bool in_progress() const { return communicator_.in_progress() || ring_.in_progress(); }
-  std::int64_t least_ring_bytes() const { return membership_.members * least_ring_bytes_per_rank; }
+  std::int64_t min_ring_bytes() const { return membership_.members * min_ring_bytes_per_rank; }
 
   cudaStream_t native_stream() { return static_cast<cudaStream_t>(stream_.bind_to_thread()); }
 
+  /// All-reduce and reduce-scatter. Packs the input only if it has several pieces, or needs converting or scaling.
   Task reduce(const Work& work) {
     const Arithmetic& arithmetic = work.arithmetic;
     const DType wire = arithmetic.wire == DType::int16 ? DType::int32 : arithmetic.wire;
-    const Division division =
-        arithmetic.op == ReduceOp::average ? split_division(membership_.members, wire) : Division();
-    const kernels::Scale before{arithmetic.prescale, division.before};
-    const kernels::Scale after{arithmetic.postscale, division.after};
+    const AverageDivisors divisors =
+        arithmetic.op == ReduceOp::average ? average_divisors(membership_.members, wire) : AverageDivisors();
+    const kernels::Scale before{arithmetic.prescale, divisors.before};
+    const kernels::Scale after{arithmetic.postscale, divisors.after};
     const bool packs = work.pieces.size() > 1 || wire != arithmetic.type || before != kernels::Scale();
     const bool scatters = work.collective == Collective::reduce_scatter;
 
@@ -113,9 +115,9 @@ class NcclBackend final : public Backend {
       if (packs) message = {packed_.get(), const_cast<void*>(results[0].from), work.count()};
       if (scatters) reduce_scatter(message, wire, work);
       if (!scatters && message.count > 0) {
-        const bool takes_ring = ring_.get() != nullptr && message.count * size_of(wire) >= least_ring_bytes();
+        const bool uses_ring = ring_.get() != nullptr && message.count * size_of(wire) >= min_ring_bytes();
         require_success(ncclAllReduce(message.from, message.to, message.count, data_type(wire),
-                                      operation(arithmetic.op), (takes_ring ? ring_ : communicator_).get(),
+                                      operation(arithmetic.op), (uses_ring ? ring_ : communicator_).get(),
                                       native_stream()));
       }
     }
@@ -124,7 +126,7 @@ class NcclBackend final : public Backend {
     if (packs || after != kernels::Scale()) stream_.launch(kernels::Repack{results, wire, arithmetic.type, after});
   }
 
-  /// Returns the pieces to unpack. One buffer serves all works, since the stream runs them one after the other.
+  /// Returns the pieces to unpack. One buffer serves all collectives, since the stream runs them one after the other.
   std::vector<Piece> pack(const Work& work, DType wire, kernels::Scale scale) {
     if (!packed_ || work.count() * size_of(wire) > capacity_) {
       capacity_ = work.count() * size_of(wire);
@@ -141,26 +143,26 @@ class NcclBackend final : public Backend {
     stream_.launch(kernels::Repack{inputs, work.arithmetic.type, wire, scale});
     if (work.collective == Collective::all_reduce) return results;
     kernels::Operand own{packed_.get(), wire};
-    for (int member = 0; member < membership_.member; ++member) own = own + work.sent[member];
+    for (int member = 0; member < membership_.member; ++member) own = own + work.send_counts[member];
     return {{own.data, work.pieces[0].to, work.output_count}};
   }
 
   void reduce_scatter(const Piece& message, DType wire, const Work& work) {
     const ncclRedOp_t op = operation(work.arithmetic.op);
-    if (message.count > 0 && all_equal(work.sent)) {
-      return require_success(ncclReduceScatter(message.from, message.to, work.sent[0], data_type(wire), op,
+    if (message.count > 0 && all_equal(work.send_counts)) {
+      return require_success(ncclReduceScatter(message.from, message.to, work.send_counts[0], data_type(wire), op,
                                                communicator_.get(), native_stream()));
     }
     require_success(ncclGroupStart());
-    for_each_block(work.sent, wire, [&](int member, std::int64_t offset, std::int64_t count) {
+    for_each_block(work.send_counts, wire, [&](int member, std::int64_t offset, std::int64_t count) {
       require_success(ncclReduce(static_cast<const std::byte*>(message.from) + offset, message.to, count,
                                  data_type(wire), op, member, communicator_.get(), native_stream()));
     });
     require_success(ncclGroupEnd());
   }
 
-  /// As bytes, whatever the type.
-  void move(const Work& work) {
+  /// Broadcast, all-gather and all-to-all, which send bytes whatever the type.
+  void move_data(const Work& work) {
     const DType type = work.arithmetic.type;
     const auto* in = static_cast<const std::byte*>(work.pieces[0].from);
     auto* out = static_cast<std::byte*>(work.pieces[0].to);
@@ -171,16 +173,16 @@ class NcclBackend final : public Backend {
         require_success(ncclBroadcast(in, out, bytes, ncclUint8, work.root, communicator, native_stream()));
       return;
     }
-    if (work.collective == Collective::all_gather && bytes > 0 && all_equal(work.received)) {
+    if (work.collective == Collective::all_gather && bytes > 0 && all_equal(work.receive_counts)) {
       return require_success(ncclAllGather(in, out, bytes, ncclUint8, communicator, native_stream()));
     }
     require_success(ncclGroupStart());
-    for_each_block(work.sent, type, [&](int member, std::int64_t offset, std::int64_t count) {
+    for_each_block(work.send_counts, type, [&](int member, std::int64_t offset, std::int64_t count) {
       require_success(ncclSend(in + offset, count * size_of(type), ncclUint8, member, communicator, native_stream()));
     });
-    for_each_block(work.received, type, [&](int member, std::int64_t offset, std::int64_t count) {
+    for_each_block(work.receive_counts, type, [&](int member, std::int64_t offset, std::int64_t count) {
       const std::int64_t size = count * size_of(type);
-      const std::byte* own = member == membership_.member ? in : out + offset;  // The others' is not read.
+      const std::byte* own = member == membership_.member ? in : out + offset;  // Only the root's is read.
       require_success(work.collective == Collective::all_gather
                           ? ncclBroadcast(own, out + offset, size, ncclUint8, member, communicator, native_stream())
                           : ncclRecv(out + offset, size, ncclUint8, member, communicator, native_stream()));
@@ -202,7 +204,7 @@ class NcclBackend final : public Backend {
   std::shared_ptr<void> packed_;
   std::int64_t capacity_ = 0;
   NcclCommunicator communicator_{membership_, stream_};
-  NcclCommunicator ring_{membership_, stream_};  ///< For large all-reduces, if it is wanted.
+  NcclCommunicator ring_{membership_, stream_};  ///< For large all-reduces; connected only with `wants_ring`.
 };
 
 std::unique_ptr<Backend> make_backend(const NcclModule::Membership& membership, Device& device, Stream& stream) {

@@ -25,7 +25,7 @@ TEST(RingSchedule, EveryPositionEndsWithEveryPositionsValuesOnce) {
   for (const int size : {2, 3, 4, 7, 32, 201}) {
     std::vector<std::vector<Sources>> held;
     while (std::ssize(held) < size) held.emplace_back(size, Sources().set(held.size()));
-    for (int index = 0; index < comm::host::hops_in_a_lap(size); ++index) {
+    for (int index = 0; index < comm::host::ring_hop_count(size); ++index) {
       for (int position = 0; position < size; ++position) {
         const int previous = (position + size - 1) % size;
         const comm::host::Hop hop = comm::host::ring_hop(position, size, index);
@@ -33,8 +33,8 @@ TEST(RingSchedule, EveryPositionEndsWithEveryPositionsValuesOnce) {
         ASSERT_NE(hop.received_chunk, hop.sent_chunk);
         Sources& own = held[position][hop.received_chunk];
         const Sources& arrival = held[previous][hop.received_chunk];
-        ASSERT_TRUE(!hop.folds || (own & arrival).none());
-        own = hop.folds ? own | arrival : arrival;
+        ASSERT_TRUE(!hop.reduces || (own & arrival).none());
+        own = hop.reduces ? own | arrival : arrival;
         ASSERT_TRUE(index != size - 2 || (hop.received_chunk == position && std::cmp_equal(own.count(), size)));
       }
     }
@@ -44,7 +44,7 @@ TEST(RingSchedule, EveryPositionEndsWithEveryPositionsValuesOnce) {
   }
 }
 
-/// On one mapping, where ThreadSanitizer can follow it.
+/// Uses threads and one buffer, so that ThreadSanitizer can check the accesses.
 TEST(SharedSlots, NoSlotIsReadBeforeItIsPostedOrWrittenBeforeItIsReleased) {
   constexpr int ranks = 3;
   constexpr int rounds = 3000;
@@ -67,7 +67,7 @@ TEST(SharedSlots, NoSlotIsReadBeforeItIsPostedOrWrittenBeforeItIsReleased) {
   }
 }
 
-TEST(Algorithm, SmallMessagesDoubleAndLargeOnesGoRoundTheRing) {
+TEST(Algorithm, SmallMessagesUseDoublingAndLargeOnesTheRing) {
   for (const int positions : {2, 3, 8, 512, 4096}) {
     EXPECT_EQ(comm::between(positions, comm::small_message_bytes), Algorithm::doubling);
     EXPECT_EQ(comm::between(positions, std::int64_t{16} << 20), Algorithm::ring);
@@ -96,8 +96,8 @@ void run_engines(const std::vector<int>& nodes, comm::EngineOptions options, con
 
 class Algorithms : public ::testing::TestWithParam<Layout> {};
 
-TEST_P(Algorithms, PassEveryCheckInPiecesSoSmallThatThereAreManyOfEach) {
-  const comm::host::Tuning small{.chunk_bytes = 2048, .lanes = 3, .slot_bytes = 1024, .rounds_in_a_segment = 11};
+TEST_P(Algorithms, PassEveryCheckWithTinyChunks) {
+  const comm::host::Tuning small{.chunk_bytes = 2048, .channels = 3, .slot_bytes = 1024, .rounds_per_pass = 11};
   run_engines(GetParam().nodes, {.algorithm = GetParam().algorithm, .tuning = small}, [](Engine& engine) {
     EXPECT_EQ(engine.description(), GetParam().description);
     check_all_collectives(engine, 21001);
@@ -105,7 +105,7 @@ TEST_P(Algorithms, PassEveryCheckInPiecesSoSmallThatThereAreManyOfEach) {
   });
 }
 
-TEST_P(Algorithms, BringOneRanksOverflowToAll) {
+TEST_P(Algorithms, PropagateOneRanksOverflowToAll) {
   run_engines(GetParam().nodes, {.algorithm = GetParam().algorithm}, [](Engine& engine) {
     for (const DType wire : {DType::fp32, DType::fp16, DType::bf16}) {
       for (int culprit = 0; culprit < engine.world().size(); ++culprit) {

@@ -128,7 +128,7 @@ TEST(Ranks, WorkOnHalvesOfTheCallersWorldTwiceOverAndLeaveItUsable) {
   EXPECT_EQ(MPI_Finalize(), MPI_SUCCESS);
 }
 
-/// MPI hands out the lowest numbers that are free, so the last of many rises with each that is kept.
+/// Detects leaked communicators: MPI assigns the lowest free handles, so each leak raises the highest of many new ones.
 int last_of_many_communicators() {
   std::vector<MPI_Comm> made(100);
   for (MPI_Comm& each : made) MPI_Comm_dup(MPI_COMM_SELF, &each);
@@ -140,7 +140,7 @@ int last_of_many_communicators() {
   return highest;
 }
 
-TEST(Ranks, FreeEveryCommunicatorAndLeaveNoLetterForTheNext) {
+TEST(Ranks, FreeEveryCommunicatorAndLeaveNoMessageForTheNext) {
   int granted = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &granted);
   const int before = last_of_many_communicators();
@@ -180,7 +180,7 @@ TEST(Ranks, RefuseAnMpiWithoutThreads) {
   MPI_Finalize();
 }
 
-/// The memory is large enough to go back to the system, and MPI is polled for long after.
+/// The buffers are large enough to be unmapped when freed, so MPI's later polls would crash on them.
 TEST(Ranks, GiveUpInTheMiddleOfATransfer) {
   comm::mpi::Session session({.stall_timeout = 20});
   for (int round = 0; round < 3; ++round) {
@@ -193,7 +193,7 @@ TEST(Ranks, GiveUpInTheMiddleOfATransfer) {
   session.finish();
 }
 
-/// The watchdog is to end this one.
+/// The watchdog must end this job.
 TEST(Ranks, Stall) {
   const auto work = [](Engine& engine) {
     if (engine.world().rank() == 1) std::this_thread::sleep_for(std::chrono::minutes(1));

@@ -31,7 +31,7 @@ INSTANTIATE_TEST_SUITE_P(
 TEST(Heavy, ThirtyTwoRanksConform) { expect_to_pass(32, "Conform", "shared memory"); }
 TEST(Heavy, CountsPast31Bits) { expect_to_pass(2, "TakeCountsPast31Bits", "shared memory"); }
 
-TEST(Engine, GivenUpInMidTransferLeavesMpiNoFreedMemory) { expect_to_pass(2, "GiveUp", "PASSED"); }
+TEST(Engine, DestroyedDuringATransferFreesNoBufferThatMpiUses) { expect_to_pass(2, "GiveUp", "PASSED"); }
 
 TEST(CallersMpi, ASessionRunsOnItsCommunicator) { expect_to_pass(5, "WorkOnHalves", "shared memory"); }
 TEST(CallersMpi, GetsAllItsCommunicatorsBack) {

@@ -8,13 +8,13 @@
 
 #include "support/errors.hpp"
 
-// Whole jobs of simulated ranks, with no thread: a seeded choice decides who moves next and which letter arrives.
+// Simulates whole jobs without threads: a seeded generator picks which rank moves next and which message arrives.
 
 namespace ringfuse::testing {
 namespace {
 
 using comm::Name;
-using comm::Turn;
+using comm::ScheduledOp;
 
 struct Action {
   enum class Kind : std::uint8_t { submit, wait, fill_bucket, finish_step, join };
@@ -29,16 +29,16 @@ struct Rank {
   comm::Negotiator negotiator;
   Program program;
   std::map<int, std::deque<std::string>> inbox{};
-  std::optional<Turn> turn{};
+  std::optional<ScheduledOp> current{};
   std::set<std::string> ended{};
   std::int64_t ready = 0;
   std::int64_t buckets_run = 0;
   bool is_joining = false;
-  std::int64_t letters = 0;
+  std::int64_t messages = 0;
   std::int64_t bytes = 0;
 };
 
-/// As on a GPU, a turn ends only when it is the turn of all that take part, so any disagreement on order is a deadlock.
+/// As on a GPU, a collective ends only once all members have started it, so any disagreement on order is a deadlock.
 class Job {
  public:
   Job(std::vector<Program> programs, std::vector<std::vector<int>> sets, unsigned seed)
@@ -58,19 +58,19 @@ class Job {
     for (bool moved = true; moved;) {
       std::shuffle(order.begin(), order.end(), random_);
       moved = false;
-      const int laggard = order[0];
-      for (const int rank : order) moved = step(rank, rank % 7 == laggard % 7) || moved;
+      const int straggler = order[0];
+      for (const int rank : order) moved = step(rank, rank % 7 == straggler % 7) || moved;
     }
-    return std::ranges::all_of(ranks, [](const Rank& rank) { return rank.program.empty() && !rank.turn; });
+    return std::ranges::all_of(ranks, [](const Rank& rank) { return rank.program.empty() && !rank.current; });
   }
 
   std::vector<Rank> ranks;
   std::set<std::int64_t> last_to_join;
 
  private:
-  bool step(int index, bool dawdles) {
+  bool step(int index, bool is_slow) {
     Rank& rank = ranks[index];
-    if (dawdles && random_() % 2 == 0 && !rank.program.empty() && rank.program.front().kind == Do::submit) return true;
+    if (is_slow && random_() % 2 == 0 && !rank.program.empty() && rank.program.front().kind == Do::submit) return true;
     bool moved = false;
     while (act(rank)) {
       moved = true;
@@ -78,19 +78,20 @@ class Job {
     }
     std::vector<comm::Message> incoming;
     std::vector<comm::Message> outgoing;
-    for (auto& [from, letters] : rank.inbox) {
-      moved = moved || !letters.empty();
-      for (; !letters.empty() && random_() % 3 != 0; letters.pop_front()) incoming.push_back({from, letters.front()});
+    for (auto& [from, messages] : rank.inbox) {
+      moved = moved || !messages.empty();
+      for (; !messages.empty() && random_() % 3 != 0; messages.pop_front())
+        incoming.push_back({from, messages.front()});
     }
     rank.negotiator.exchange(incoming, outgoing);
-    for (const comm::Message& letter : outgoing) {
-      ranks[letter.rank].inbox[index].push_back(letter.bytes);
-      for (Rank* end : {&rank, &ranks[letter.rank]}) {
-        ++end->letters;
-        end->bytes += std::ssize(letter.bytes);
+    for (const comm::Message& message : outgoing) {
+      ranks[message.rank].inbox[index].push_back(message.bytes);
+      for (Rank* end : {&rank, &ranks[message.rank]}) {
+        ++end->messages;
+        end->bytes += std::ssize(message.bytes);
       }
     }
-    return take_turn(rank) || moved || !outgoing.empty();
+    return start_next(rank) || moved || !outgoing.empty();
   }
 
   static bool act(Rank& rank) {
@@ -109,31 +110,31 @@ class Job {
     return true;
   }
 
-  bool take_turn(Rank& rank) {
-    if (rank.turn) return false;
-    rank.turn = rank.negotiator.next();
-    if (!rank.turn) return false;
-    std::string key = std::to_string(rank.turn->kind == Turn::Kind::end_of_join ? -1 : rank.turn->number);
-    for (const comm::Submission& entry : rank.turn->entries) key += ' ' + entry.name.text + entry.error;
-    const std::vector<int>& members = sets_[rank.turn->entries.empty() ? 0 : rank.turn->entries[0].name.set];
+  bool start_next(Rank& rank) {
+    if (rank.current) return false;
+    rank.current = rank.negotiator.next();
+    if (!rank.current) return false;
+    std::string key = std::to_string(rank.current->kind == ScheduledOp::Kind::end_of_join ? -1 : rank.current->number);
+    for (const comm::Submission& entry : rank.current->entries) key += ' ' + entry.name.text + entry.error;
+    const std::vector<int>& members = sets_[rank.current->entries.empty() ? 0 : rank.current->entries[0].name.set];
     if (++arrivals_[key] < members.size()) return true;
     arrivals_.erase(key);
-    for (const int member : members) end_turn(ranks[member]);
+    for (const int member : members) finish_current(ranks[member]);
     return true;
   }
 
-  void end_turn(Rank& rank) {
-    const Turn turn = *std::exchange(rank.turn, std::nullopt);
-    EXPECT_TRUE(!turn.stands_in || rank.is_joining);
-    for (const comm::Submission& entry : turn.entries) {
+  void finish_current(Rank& rank) {
+    const ScheduledOp current = *std::exchange(rank.current, std::nullopt);
+    EXPECT_TRUE(!current.sends_zeros || rank.is_joining);
+    for (const comm::Submission& entry : current.entries) {
       EXPECT_TRUE(entry.error.empty() && rank.ended.insert(entry.name.text).second) << entry.error;
     }
-    if (turn.kind == Turn::Kind::bucket) {
-      EXPECT_EQ(turn.number, rank.buckets_run++);
-      EXPECT_EQ(turn.stands_in, turn.number >= rank.ready);
+    if (current.kind == ScheduledOp::Kind::bucket) {
+      EXPECT_EQ(current.number, rank.buckets_run++);
+      EXPECT_EQ(current.sends_zeros, current.number >= rank.ready);
     }
-    if (turn.kind != Turn::Kind::end_of_join) return;
-    last_to_join.insert(turn.number);
+    if (current.kind != ScheduledOp::Kind::end_of_join) return;
+    last_to_join.insert(current.number);
     rank.ready = rank.buckets_run;
     rank.is_joining = false;
     rank.program.pop_front();
@@ -168,7 +169,7 @@ void add_step(Program& program, const std::array<std::vector<Name>, 3>& names, s
   program.insert(program.end(), step.begin(), step.end());
 }
 
-void play_a_random_job(int size, unsigned seed) {
+void run_random_job(int size, unsigned seed) {
   SCOPED_TRACE(::testing::Message() << size << " ranks, seed " << seed);
   std::mt19937 random(seed);
   std::vector<std::vector<int>> sets{all_of(size), {}, {}, {}};
@@ -178,8 +179,7 @@ void play_a_random_job(int size, unsigned seed) {
   }
   std::erase_if(sets, [](const auto& members) { return members.empty(); });
 
-  // In the first epoch ranks run out of data, some with a name still pending. The second shows that all is in step
-  // again.
+  // In the first epoch, ranks run out of data, some with a name pending. The second shows that they are in step again.
   const bool leaves_a_name_pending = seed % 4 == 3;
   std::vector<Program> programs(size);
   std::vector<unsigned> lengths(size);
@@ -210,16 +210,16 @@ void play_a_random_job(int size, unsigned seed) {
 
 TEST(Negotiator, AllRanksRunBucketsAndNamesInOneOrderWhateverTheTiming) {
   for (const int size : {1, 2, 3, 5, 11}) {
-    for (unsigned seed = 0; seed < 300 && !HasFailure(); ++seed) play_a_random_job(size, seed);
+    for (unsigned seed = 0; seed < 300 && !HasFailure(); ++seed) run_random_job(size, seed);
   }
-  for (unsigned seed = 0; seed < 3; ++seed) play_a_random_job(200, seed);
+  for (unsigned seed = 0; seed < 3; ++seed) run_random_job(200, seed);
 }
 
-/// The most letters and bytes that a rank sends and receives.
+/// The most messages and bytes that any rank sends and receives.
 std::pair<std::int64_t, std::int64_t> heaviest_traffic(int size, const Program& program) {
   Job job(std::vector(size, program), {all_of(size)}, 1);
   EXPECT_TRUE(job.run());
-  return {std::ranges::max_element(job.ranks, {}, &Rank::letters)->letters,
+  return {std::ranges::max_element(job.ranks, {}, &Rank::messages)->messages,
           std::ranges::max_element(job.ranks, {}, &Rank::bytes)->bytes};
 }
 
@@ -232,8 +232,8 @@ TEST(Negotiator, On4096RanksANameCostsNoRankMoreThanOn32) {
   Program program;
   for (const char* text : {"a", "b", "c"})
     program.insert(program.end(), {{Do::submit, {0, text}}, {Do::wait, {0, text}}});
-  const auto [letters, bytes] = heaviest_traffic(4096, program);
-  EXPECT_EQ(letters, 3 * 2 * 9);  // For each name, one up and one down, with a parent and eight children.
+  const auto [messages, bytes] = heaviest_traffic(4096, program);
+  EXPECT_EQ(messages, 3 * 2 * 9);  // For each name, one up and one down, with a parent and eight children.
   EXPECT_EQ(bytes, heaviest_traffic(32, program).second);
 }
 

@@ -6,32 +6,32 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include <ringfuse/comm/watchdog/file_use.hpp>
-#include <ringfuse/comm/watchdog/file_watch.hpp>
+#include <ringfuse/comm/watchdog/io_counters.hpp>
+#include <ringfuse/comm/watchdog/io_monitor.hpp>
 
 #include "support/files.hpp"
 
 namespace ringfuse::testing {
 namespace {
 
-using comm::FileUse;
+using comm::IoCounters;
 
 std::int64_t bytes_moved_by(const std::function<void()>& work) {
-  const FileUse before = FileUse::now();
+  const IoCounters before = IoCounters::now();
   work();
-  return bytes_moved(before, FileUse::now());
+  return bytes_moved(before, IoCounters::now());
 }
 
-class FileUseSeen : public ::testing::Test {
+class ObservedIo : public ::testing::Test {
  protected:
   // As the watchdog does, or its own reading of /proc would count.
-  void SetUp() override { FileUse::ignore_this_thread(); }
+  void SetUp() override { IoCounters::ignore_this_thread(); }
   void TearDown() override { pthread_setname_np(pthread_self(), "tests"); }
 
   Scratch scratch;
 };
 
-TEST_F(FileUseSeen, InAnOpenFileThatIsWrittenOrRead) {
+TEST_F(ObservedIo, InAnOpenFileThatIsWrittenOrRead) {
   std::ofstream output(scratch / "model");
   output << "header" << std::flush;
   EXPECT_EQ(bytes_moved_by([&] { output << std::string(50000, 'w') << std::flush; }), 50000);
@@ -40,12 +40,12 @@ TEST_F(FileUseSeen, InAnOpenFileThatIsWrittenOrRead) {
   EXPECT_EQ(bytes_moved_by([] {}), 0);
 }
 
-TEST_F(FileUseSeen, NotInALogThatSomeoneElseAppendsTo) {
+TEST_F(ObservedIo, NotInALogThatSomeoneElseAppendsTo) {
   std::ofstream log(write_file(scratch / "log", "start"), std::ios::app);
   EXPECT_EQ(bytes_moved_by([&] { log << std::string(50000, 'l') << std::flush; }), 0);
 }
 
-TEST_F(FileUseSeen, InTheMiddleOfOneCall) {
+TEST_F(ObservedIo, InTheMiddleOfOneCall) {
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);
   std::string all(std::size_t{16} << 20U, 'w');
@@ -56,7 +56,7 @@ TEST_F(FileUseSeen, InTheMiddleOfOneCall) {
   });
   const auto wait_until_it_sleeps = [] {
     const auto is_in_call = [](const auto& thread) { return !thread.second.call.empty(); };
-    while (std::ranges::none_of(FileUse::now().threads, is_in_call)) std::this_thread::yield();
+    while (std::ranges::none_of(IoCounters::now().threads, is_in_call)) std::this_thread::yield();
   };
   std::string piece(1U << 16U, '\0');
   wait_until_it_sleeps();
@@ -72,8 +72,10 @@ TEST_F(FileUseSeen, InTheMiddleOfOneCall) {
   close(ends[0]);
 }
 
-TEST(FileUse, LogLinesCountForLittleAndPagesOfALongCallInFull) {
-  const auto moved = [](FileUse::Thread thread) { return comm::bytes_moved({{{1, {}}}}, {{{1, std::move(thread)}}}); };
+TEST(IoCounters, LogLinesCountForLittleAndPagesOfALongCallInFull) {
+  const auto moved = [](IoCounters::Thread thread) {
+    return comm::bytes_moved({{{1, {}}}}, {{{1, std::move(thread)}}});
+  };
   EXPECT_EQ(moved({.written = {.calls = 10, .bytes = 800, .stored_bytes = 40960}}), 50);
   EXPECT_EQ(moved({.written = {.calls = 10, .bytes = 80000}}), 80000);
   EXPECT_EQ(moved({.written = {.stored_bytes = 40960}}), 40960);
@@ -82,13 +84,13 @@ TEST(FileUse, LogLinesCountForLittleAndPagesOfALongCallInFull) {
   EXPECT_EQ(moved({.call = "another call", .call_progress = 40960}), 0);
 }
 
-TEST(FileRate, ALogThatIsFlushedInBlocksNeverReachesIt) {
-  comm::FileRate rate(60);
+TEST(IoRate, ALogThatIsFlushedInBlocksNeverReachesIt) {
+  comm::IoRate rate(60);
   for (int second = 0; second < 600; ++second) EXPECT_FALSE(rate.add(1, second % 30 == 0 ? 8192 : 100));
 }
 
-TEST(FileRate, ASaveReachesItAndItsEndIsNoticed) {
-  comm::FileRate rate(60);
+TEST(IoRate, ASaveReachesItAndItsEndIsNoticed) {
+  comm::IoRate rate(60);
   EXPECT_TRUE(rate.add(1, 1000000));
   EXPECT_FALSE(rate.add(1, 0));
   for (int second = 0; second < 60; ++second) rate.add(1, 100);

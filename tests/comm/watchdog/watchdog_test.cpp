@@ -11,7 +11,7 @@
 #include "support/files.hpp"
 #include "support/thread_ranks.hpp"
 
-// The watchdog beside a real engine. stall_judge_test.cpp has its timing, on a simulated clock.
+// Tests the watchdog with a real engine. stall_detector_test.cpp tests its timing, on a simulated clock.
 
 namespace ringfuse::testing {
 namespace {
@@ -27,10 +27,10 @@ class Watchdog : public ::testing::Test {
     run_ranks(3, [&](comm::World& world) {
       const auto device = cpu::make_device();
       Engine engine(world, *device);
-      const auto note = [this](std::string_view verdict) {
+      const auto note = [this](std::string_view error) {
         const std::scoped_lock lock(mutex_);
-        if (!verdict.empty()) verdicts.emplace_back(verdict);
-        has_spoken_ = true;
+        if (!error.empty()) errors.emplace_back(error);
+        has_reported_ = true;
       };
       comm::Watchdog watchdog(world, {timeout, [](std::string_view /*warning*/) {}, note});
       work(engine);
@@ -39,18 +39,18 @@ class Watchdog : public ::testing::Test {
     });
   }
 
-  /// The test's time limit ends a failure.
-  void sleep_until_the_verdict() const {
-    while (!has_spoken_) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  /// If no stall is reported, the test's time limit ends this.
+  void sleep_until_reported() const {
+    while (!has_reported_) std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
 
-  bool has_spoken() const { return has_spoken_; }
+  bool has_reported() const { return has_reported_; }
 
-  std::vector<std::string> verdicts;
+  std::vector<std::string> errors;
 
  private:
   std::mutex mutex_;
-  std::atomic<bool> has_spoken_ = false;
+  std::atomic<bool> has_reported_ = false;
 };
 
 TEST_F(Watchdog, NamesTheGradientThatARankNeverFinished) {
@@ -60,36 +60,36 @@ TEST_F(Watchdog, NamesTheGradientThatARankNeverFinished) {
     engine.world().activity().enter("backward");
     exchange.mark_ready(0);
     exchange.mark_ready(2);
-    if (engine.world().rank() == 2) sleep_until_the_verdict();
+    if (engine.world().rank() == 2) sleep_until_reported();
     exchange.mark_ready(1);
     exchange.finish_step();
   });
-  EXPECT_THAT(verdicts, ElementsAre(Says("rank 2 on node0 is alive but never submitted the gradient of fc.weight",
-                                         "in backward, at step 12")));
+  EXPECT_THAT(errors, ElementsAre(Says("rank 2 on node0 is alive but never submitted the gradient of fc.weight",
+                                       "in backward, at step 12")));
 }
 
 TEST_F(Watchdog, NamesTheCollectiveThatARankNeverSubmitted) {
   run([&](Engine& engine) {
-    if (engine.world().rank() == 0) sleep_until_the_verdict();
+    if (engine.world().rank() == 0) sleep_until_reported();
     all_reduce(engine, "loss", Tensor::zeros(engine.device(), {})).wait();
   });
-  EXPECT_THAT(verdicts, ElementsAre(Says("rank 0 on node0 is alive but never submitted the all-reduce 'loss'")));
+  EXPECT_THAT(errors, ElementsAre(Says("rank 0 on node0 is alive but never submitted the all-reduce 'loss'")));
 }
 
 TEST_F(Watchdog, NamesTheRankThatNeverCameToABlockingCall) {
   run([&](Engine& engine) {
-    if (engine.world().rank() == 1) sleep_until_the_verdict();
+    if (engine.world().rank() == 1) sleep_until_reported();
     engine.world().barrier();
   });
-  EXPECT_THAT(verdicts, ElementsAre(Says("rank 1 on node0 is alive but never submitted the collective that ends")));
+  EXPECT_THAT(errors, ElementsAre(Says("rank 1 on node0 is alive but never submitted the collective that ends")));
 }
 
 TEST_F(Watchdog, BlamesTheDeviceWhenAllWaitForIt) {
   run([&](Engine& engine) {
     const comm::Activity::Scope waiting = engine.world().activity().wait_for_device();
-    sleep_until_the_verdict();
+    sleep_until_reported();
   });
-  EXPECT_THAT(verdicts, ElementsAre(Says("all ranks are ready for the work on the device")));
+  EXPECT_THAT(errors, ElementsAre(Says("all ranks are ready for the work on the device")));
 }
 
 TEST_F(Watchdog, WaitsForARankThatComputesAndForOneThatSaves) {
@@ -104,7 +104,7 @@ TEST_F(Watchdog, WaitsForARankThatComputesAndForOneThatSaves) {
       if (engine.world().rank() == 0) std::this_thread::sleep_for(long_time);
     });
   });
-  EXPECT_THAT(verdicts, ::testing::IsEmpty());
+  EXPECT_THAT(errors, ::testing::IsEmpty());
 }
 
 TEST_F(Watchdog, WaitsForARankThatWritesFilesWithoutSayingSo) {
@@ -115,18 +115,18 @@ TEST_F(Watchdog, WaitsForARankThatWritesFilesWithoutSayingSo) {
       std::this_thread::sleep_for(std::chrono::duration<double>(timeout / 20));
     }
   });
-  EXPECT_THAT(verdicts, ::testing::IsEmpty());
+  EXPECT_THAT(errors, ::testing::IsEmpty());
 }
 
 TEST_F(Watchdog, NamesARankThatOnlyLogs) {
   const Scratch scratch;
   run([&](Engine& engine) {
-    while (engine.world().rank() == 0 && !has_spoken()) {
+    while (engine.world().rank() == 0 && !has_reported()) {
       std::ofstream(scratch / "log", std::ios::app) << "still waiting for something that will not come\n";
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
   });
-  EXPECT_THAT(verdicts, ElementsAre(Says("rank 0 on node0 is alive but never submitted")));
+  EXPECT_THAT(errors, ElementsAre(Says("rank 0 on node0 is alive but never submitted")));
 }
 
 }  // namespace

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include <ringfuse/comm/backends/host/movement.hpp>
+#include <ringfuse/comm/backends/host/data_movement.hpp>
 
 namespace ringfuse::comm::host {
 namespace {
 
-Task broadcast_lap(const RingGroup& group, std::byte* data, std::int64_t bytes, int root, int fan_out, int tag) {
+Task broadcast_segment(const RingGroup& group, std::byte* data, std::int64_t bytes, int root, int fan_out, int tag) {
   const int node = group.wrap(group.position() - root);
   if (node > 0) co_await group.receive(data, bytes, root + (node - 1) / fan_out, tag);
   std::vector<std::unique_ptr<Request>> sends;
@@ -15,9 +15,9 @@ Task broadcast_lap(const RingGroup& group, std::byte* data, std::int64_t bytes, 
   for (std::unique_ptr<Request>& send : sends) co_await send;
 }
 
-/// Sends to the position `distance` ahead and receives from the one as far behind, so that no position is swamped.
-Task swap_blocks(const RingGroup& group, const std::byte* in, Range sent, std::byte* out, Range received, int distance,
-                 int tag) {
+/// Sends to the position `distance` ahead and receives from the one as far behind, so that no rank is a hot spot.
+Task exchange_blocks(const RingGroup& group, const std::byte* in, Range sent, std::byte* out, Range received,
+                     int distance, int tag) {
   if (distance == 0) {
     std::copy_n(in + sent.begin, sent.size, out + received.begin);
     co_return;
@@ -37,22 +37,22 @@ Task swap_blocks(const RingGroup& group, const std::byte* in, Range sent, std::b
 
 Task broadcast(RingGroup& group, std::byte* data, std::int64_t bytes, int root) {
   const int fan_out = bytes >= group.size() * group.chunk_bytes() ? 1 : 2;
-  const RingGroup::Lap lap = [&](Range range, Lane lane) {
-    return broadcast_lap(group, data + range.begin, range.size, root, fan_out, lane.tag);
+  const RingGroup::SegmentTask run_segment = [&](Range range, Channel channel) {
+    return broadcast_segment(group, data + range.begin, range.size, root, fan_out, channel.tag);
   };
-  Flow flow;
-  co_await group.run_laps(bytes, group.chunk_bytes(), lap, flow);
+  PipelineProgress pipeline;
+  co_await group.run_segments(bytes, group.chunk_bytes(), run_segment, pipeline);
 }
 
 Task all_to_all(RingGroup& group, const std::byte* in, std::span<const Range> sent, std::byte* out,
                 std::span<const Range> received) {
-  const RingGroup::Lap lap = [&](Range range, Lane lane) {
+  const RingGroup::SegmentTask run_segment = [&](Range range, Channel channel) {
     const auto distance = static_cast<int>(range.begin);
-    return swap_blocks(group, in, sent[group.wrap(group.position() + distance)], out,
-                       received[group.wrap(group.position() - distance)], distance, lane.tag);
+    return exchange_blocks(group, in, sent[group.wrap(group.position() + distance)], out,
+                           received[group.wrap(group.position() - distance)], distance, channel.tag);
   };
-  Flow flow;
-  co_await group.run_laps(group.size(), 1, lap, flow);
+  PipelineProgress pipeline;
+  co_await group.run_segments(group.size(), 1, run_segment, pipeline);
 }
 
 }  // namespace ringfuse::comm::host

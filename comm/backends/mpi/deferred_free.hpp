@@ -9,15 +9,15 @@
 
 #include <ringfuse/comm/backends/mpi/library.hpp>
 
-// A letter may still be under way when its mailbox closes, and would turn up on the next communicator to get the same
-// number. So the ranks count their messages, and a communicator is freed only once all of them have arrived.
+// A message may still be in flight when its mailbox closes, and would arrive on the next communicator that reuses the
+// context id. So the ranks count their messages, and free a communicator only once all of them have arrived.
 
 namespace ringfuse::comm::mpi {
 
 /// A message in flight that owns its bytes. Its methods need the library's lock.
-struct Parcel {
+struct PendingMessage {
   /// Starts to receive a message from any rank, if one has come.
-  static std::optional<Parcel> receive(MPI_Comm communicator, int tag);
+  static std::optional<PendingMessage> receive(MPI_Comm communicator, int tag);
 
   bool is_done();
 
@@ -27,25 +27,26 @@ struct Parcel {
 };
 
 /// A communicator, and what this rank has sent and received on it.
-struct Traffic {
+struct CommunicatorState {
   MPI_Comm communicator = MPI_COMM_NULL;
   std::vector<std::int64_t> sent;  ///< To each rank.
   std::int64_t received = 0;
-  std::list<Parcel> unfinished{};  ///< What the mailbox left.
-  bool was_given_up = false;       ///< In the middle of a transfer, after which the counts prove nothing.
+  std::list<PendingMessage> unfinished{};  ///< Messages still in flight when the mailbox closed.
+  bool was_abandoned = false;              ///< A transfer was abandoned, so the counts cannot be trusted.
 };
 
 /// A session's communicators that are out of use, but not yet freed. Thread-safe.
-class RetiredCommunicators {
+class DeferredFreeList {
  public:
-  explicit RetiredCommunicators(std::shared_ptr<Library> library);
+  explicit DeferredFreeList(std::shared_ptr<Library> library);
 
-  /// Leaks those that are left, since the other ranks may never come.
-  ~RetiredCommunicators();
+  /// Leaks the remaining communicators, since the other ranks may never free theirs.
+  ~DeferredFreeList();
 
-  void add(std::shared_ptr<Traffic> traffic);
+  void add(std::shared_ptr<CommunicatorState> state);
 
-  /// Frees those that all ranks have added and that are empty by now. Never waits. Returns whether none is left.
+  /// Frees the communicators that all ranks have added and that are drained. Never blocks. Returns whether none is
+  /// left.
   bool advance();
 
   /// Collective. Waits until all are freed.

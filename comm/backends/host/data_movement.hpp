@@ -4,11 +4,11 @@
 
 #include <ringfuse/comm/backends/host/ring_group.hpp>
 
-// Collectives that only move bytes. Ranges are indexed by position.
+// Broadcast and all-to-all, which move bytes without reducing them. `root` and the spans' indices are ring positions.
 
 namespace ringfuse::comm::host {
 
-/// Down a binary tree, or a chain once there is enough to keep every link of that busy.
+/// Uses a binary tree, or a chain once the buffer is large enough to keep every link of the chain busy.
 Task broadcast(RingGroup& group, std::byte* data, std::int64_t bytes, int root);
 
 Task all_to_all(RingGroup& group, const std::byte* in, std::span<const Range> sent, std::byte* out,
