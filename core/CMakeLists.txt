@@ -38,34 +38,37 @@ ringfuse_add_library(core
   cpu/update.cpp
   data/datasets/batch_reader.cpp
   data/datasets/classes.cpp
-  data/datasets/files_fingerprint.cpp
+  data/datasets/fingerprints.cpp
   data/datasets/image_dataset.cpp
   data/datasets/image_shape.cpp
   data/datasets/loader.cpp
   data/datasets/own_dataset.cpp
-  data/datasets/survey.cpp
+  data/datasets/statistics.cpp
+  data/datasets/stored_splits.cpp
   data/datasets/token_dataset.cpp
   data/datasets/value_scale.cpp
   data/datasets/workers.cpp
   data/discovery/file_names.cpp
+  data/discovery/open_context.cpp
   data/discovery/split_files.cpp
   data/discovery/splits.cpp
   data/formats/array_file.cpp
   data/formats/arrays.cpp
   data/formats/cifar.cpp
   data/formats/folders.cpp
+  data/formats/formats.cpp
   data/formats/labels.cpp
   data/formats/records.cpp
   data/formats/samples.cpp
   data/formats/shard_index.cpp
   data/formats/shards.cpp
   data/formats/staging_file.cpp
-  data/formats/stored_splits.cpp
   data/formats/synthetic.cpp
   data/formats/table_columns.cpp
   data/formats/table_header.cpp
   data/formats/tables.cpp
   data/formats/token_file.cpp
+  data/formats/token_stream.cpp
   data/sampler.cpp
   image/crops.cpp
   image/decoder.cpp

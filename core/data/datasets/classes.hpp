@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ringfuse/core/data/formats/stored_splits.hpp>
+#include <ringfuse/core/data/datasets/stored_splits.hpp>
 
 namespace ringfuse::data {
 

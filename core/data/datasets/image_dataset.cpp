@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/core/data/datasets/files_fingerprint.hpp>
+#include <ringfuse/core/data/datasets/fingerprints.hpp>
 #include <ringfuse/core/data/datasets/image_dataset.hpp>
 #include <ringfuse/core/image/crops.hpp>
 #include <ringfuse/core/image/decoder.hpp>

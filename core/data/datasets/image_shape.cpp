@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/data/datasets/image_shape.hpp>
-#include <ringfuse/core/data/datasets/survey.hpp>
+#include <ringfuse/core/data/datasets/statistics.hpp>
 
 namespace ringfuse::data {
 namespace {

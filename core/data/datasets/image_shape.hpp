@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ringfuse/core/data/datasets/image_dataset.hpp>
-#include <ringfuse/core/data/formats/stored_splits.hpp>
+#include <ringfuse/core/data/datasets/stored_splits.hpp>
 
 namespace ringfuse::data {
 

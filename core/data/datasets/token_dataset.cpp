@@ -5,12 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include <fmt/format.h>
-
 #include <ringfuse/core/data/datasets/token_dataset.hpp>
-#include <ringfuse/core/data/formats/token_file.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
-#include <ringfuse/core/io/open_files.hpp>
 
 namespace ringfuse::data {
 namespace {
@@ -52,72 +48,6 @@ class TokenDataset final : public Dataset {
   ReadTokens read_;
   Range tokens_;
   std::int64_t length_;
-};
-
-/// llm.c's two formats are those of two tokenizers.
-void require_one_tokenizer(const OpenContext& context, const TokenLayout& one, const TokenLayout& other) {
-  const bool are_shards = one.format == other.format && one.format == "llm.c shards";
-  if ((one.format == "text") == (other.format == "text") && (!are_shards || one.width == other.width)) return;
-  io::refuse(context.request.path,
-             fmt::format("has {}. Name files of one kind with --train-part and --test-part",
-                         are_shards ? "shards of 16-bit and of 32-bit tokens" : "both text and tokens"));
-}
-
-/// The files of a part, one after the other.
-class TokenStream {
- public:
-  TokenStream(OpenContext& context, const Split& part, std::int64_t vocabulary) : vocabulary_(vocabulary) {
-    layouts_ = context.group.from_first([&] {
-      std::vector<TokenLayout> found;
-      found.reserve(part.files.size());
-      for (const Entry& entry : part.files)
-        found.push_back(read_token_layout(context.path_of(entry), entry.kind == Entry::Kind::binary,
-                                          context.request.token_bytes, vocabulary));
-      return found;
-    });
-    std::vector<io::Extent> files;
-    for (std::size_t index = 0; index < layouts_.size(); ++index) {
-      files.push_back({.name = context.path_of(part.files[index])});
-      starts_.push_back(size() + layouts_[index].count);
-      require_one_tokenizer(context, layouts_[0], layouts_[index]);
-    }
-    files_ = std::make_unique<io::OpenFiles>(std::move(files));
-    if (is_text()) vocabulary_ = byte_vocabulary;
-  }
-
-  std::int64_t size() const { return starts_.back(); }
-  const TokenLayout& first_layout() const { return layouts_[0]; }
-  bool is_text() const { return first_layout().format == "text"; }
-
-  DataFingerprint quick_print() const {
-    io::Fingerprint print;
-    std::vector<std::int32_t> tokens;
-    const auto add_from = [&](std::int64_t first) {
-      tokens.resize(std::min<std::int64_t>(2048, size() - first));
-      read(first, tokens);
-      print.add(std::as_bytes(std::span(tokens)));
-    };
-    add_from(0);
-    const std::string start = print.text();
-    for (int part = 1; part < 16; ++part) add_from(size() / 16 * part);
-    return {print.add(std::as_bytes(std::span(&starts_.back(), 1))).text(), start};
-  }
-
-  void read(std::int64_t first, std::span<std::int32_t> tokens) const {
-    while (!tokens.empty()) {
-      const std::int64_t file = std::ranges::upper_bound(starts_, first) - starts_.begin() - 1;
-      const std::int64_t count = std::min(std::ssize(tokens), starts_[file + 1] - first);
-      read_tokens(files_->at(file), layouts_[file], first - starts_[file], tokens.first(count), vocabulary_);
-      first += count;
-      tokens = tokens.subspan(count);
-    }
-  }
-
- private:
-  std::int64_t vocabulary_;
-  std::vector<TokenLayout> layouts_;
-  std::unique_ptr<io::OpenFiles> files_;
-  std::vector<std::int64_t> starts_{0};
 };
 
 std::unique_ptr<Dataset> part_of(const std::shared_ptr<const TokenStream>& stream, Range tokens, std::int64_t length) {

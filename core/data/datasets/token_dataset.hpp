@@ -5,15 +5,14 @@
 #include <string>
 
 #include <ringfuse/core/data/dataset.hpp>
-#include <ringfuse/core/data/discovery/splits.hpp>
+#include <ringfuse/core/data/discovery/open_context.hpp>
+#include <ringfuse/core/data/formats/token_stream.hpp>
 #include <ringfuse/core/random.hpp>
 
 // Data for language models. A part's files follow each other. With a length of T, sample i is the tokens [iT, iT + T),
 // and its labels are one later.
 
 namespace ringfuse::data {
-
-inline constexpr std::int64_t byte_vocabulary = 256;
 
 struct TokenSplits {
   std::unique_ptr<Dataset> training;  ///< Null if it is absent or too short for a sample, as the next.

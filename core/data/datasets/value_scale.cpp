@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/core/data/datasets/survey.hpp>
+#include <ringfuse/core/data/datasets/statistics.hpp>
 #include <ringfuse/core/data/datasets/value_scale.hpp>
 #include <ringfuse/core/io/text.hpp>
 

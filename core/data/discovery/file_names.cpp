@@ -14,7 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using io::is_among;
-using Kind = Entry::Kind;
 
 /// No name is longer than its pattern.
 std::size_t most_names(const std::string& pattern) { return 64'000'000 / std::max<std::size_t>(pattern.size(), 64); }
@@ -80,22 +79,25 @@ std::vector<std::string> choices_in(const std::string& braced, const std::string
 
 }  // namespace
 
-Kind kind_of_file(std::string_view name) {
+FileKind kind_of_file(std::string_view name) {
   std::string lower = io::lower_case(name);
   const bool is_packed = lower.ends_with(".gz");
   if (is_packed) lower.resize(lower.size() - 3);
   const std::string_view ending = std::string_view(lower).substr(lower.rfind('.') + 1);
-  if (ending == "npy" || ending.ends_with("ubyte") || is_among(ending, {"idx", "idx1", "idx3"})) return Kind::array;
-  if (ending.find("-idx") != std::string_view::npos || ending.starts_with("idx3-")) return Kind::array;
-  if (ending.size() == lower.size()) return Kind::other;
-  if (is_among(ending, {"csv", "tsv"})) return Kind::table;
-  if (is_among(ending, {"tar", "tgz"})) return Kind::shard;
-  if (is_packed) return Kind::other;
-  if (is_among(ending, {"jpg", "jpeg", "jpe", "jfif", "png"})) return Kind::image;
+  if (ending == "npy" || ending.ends_with("ubyte") || is_among(ending, {"idx", "idx1", "idx3"})) return FileKind::array;
+  if (ending.find("-idx") != std::string_view::npos || ending.starts_with("idx3-")) return FileKind::array;
+  if (ending.size() == lower.size()) return FileKind::other;
+  if (is_among(ending, {"csv", "tsv"})) return FileKind::table;
+  if (is_among(ending, {"tar", "tgz"})) return FileKind::shard;
+  if (is_packed) return FileKind::other;
+  if (is_among(ending, {"jpg", "jpeg", "jpe", "jfif", "png"})) return FileKind::image;
   if (is_among(ending, {"avif", "bmp", "dcm", "exr", "gif", "heic", "jp2", "jxl", "pbm", "pgm", "pnm", "ppm", "svg",
                         "tga", "tif", "tiff", "webp"}))
-    return Kind::other_image;
-  return ending == "npz" ? Kind::archive : ending == "bin" ? Kind::binary : ending == "txt" ? Kind::text : Kind::other;
+    return FileKind::other_image;
+  return ending == "npz"   ? FileKind::archive
+         : ending == "bin" ? FileKind::binary
+         : ending == "txt" ? FileKind::text
+                           : FileKind::other;
 }
 
 bool is_clutter(std::string_view name) {
@@ -206,9 +208,9 @@ std::vector<Entry> list_folder(const fs::path& folder) {
     if (is_clutter(name)) continue;
     if (type == io::FileType::link) type = type_behind_link(folder / name);
     const bool is_lost_folder = type == io::FileType::none && name.find('.') == std::string::npos;
-    const Kind kind = type == io::FileType::folder || is_lost_folder ? Kind::folder
-                      : type == io::FileType::pipe                   ? Kind::pipe
-                                                                     : kind_of_file(name);
+    const FileKind kind = type == io::FileType::folder || is_lost_folder ? FileKind::folder
+                          : type == io::FileType::pipe                   ? FileKind::pipe
+                                                                         : kind_of_file(name);
     entries.push_back({std::move(name), kind});
   }
   return entries;

@@ -13,24 +13,25 @@
 
 namespace ringfuse::data {
 
+/// What a file holds. `open_split` in formats/formats.cpp picks the reader by it.
+enum class FileKind : std::uint8_t {
+  other,
+  folder,
+  image,        ///< JPEG or PNG.
+  other_image,  ///< An image type that cannot be decoded.
+  array,        ///< IDX or .npy.
+  archive,      ///< .npz
+  table,        ///< CSV or TSV.
+  binary,       ///< CIFAR's batches, or tokens.
+  shard,        ///< WebDataset's tar files.
+  pipe,
+  text
+};
+
 /// A file, a folder or an array in a .npz file.
 struct Entry {
-  enum class Kind : std::uint8_t {
-    other,
-    folder,
-    image,
-    other_image,
-    array,
-    archive,
-    table,
-    binary,
-    shard,
-    pipe,
-    text
-  };
-
   std::string path;  ///< From the data's folder, unless it is absolute.
-  Kind kind = Kind::other;
+  FileKind kind = FileKind::other;
   std::string member{};
 
   /// As in "train/mnist.npz:x".
@@ -40,7 +41,7 @@ struct Entry {
   static auto fields(auto& self) { return std::tie(self.path, self.kind, self.member); }
 };
 
-Entry::Kind kind_of_file(std::string_view name);
+FileKind kind_of_file(std::string_view name);
 
 /// What systems and tools leave beside data, such as .DS_Store, ._cat.jpg and __MACOSX.
 bool is_clutter(std::string_view name);

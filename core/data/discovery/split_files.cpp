@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/data/discovery/split_files.hpp>
+#include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/gzip.hpp>
 #include <ringfuse/core/io/text.hpp>
@@ -12,13 +13,12 @@ namespace ringfuse::data {
 namespace {
 
 namespace fs = std::filesystem;
-using Kind = Entry::Kind;
 
 /// MNIST's and nanoGPT's own names, which win over files of another format: those were made from them, or they from
 /// those.
 bool is_classic(const Entry& entry) {
   const std::string family = family_of(fs::path(entry.path).filename().string());
-  return entry.kind != Kind::folder &&
+  return entry.kind != FileKind::folder &&
          io::is_among(family, {"train images idx # ubyte ", "train labels idx # ubyte ", "t10k images idx # ubyte ",
                                "t10k labels idx # ubyte ", "train bin ", "val bin "});
 }
@@ -44,7 +44,7 @@ void require_one_set(const Entries& entries, const fs::path& folder, std::string
   const Entry& first = entries[0];
   const std::string set = set_of(first.name());
   for (const Entry& entry : std::span(entries).subspan(1)) {
-    const bool is_alike = entry.kind == first.kind && entry.kind != Kind::folder &&
+    const bool is_alike = entry.kind == first.kind && entry.kind != FileKind::folder &&
                           (entry.member.starts_with("arr_") ? entry.member == first.member
                                                             : set_of(entry.member) == set_of(first.member));
     if (is_alike && (are_listed || set_of(entry.name()) == set)) continue;
@@ -129,6 +129,18 @@ Split pair_arrays(const Entries& entries, const fs::path& folder, std::string_vi
 
 }  // namespace
 
+std::string Split::describe() const {
+  std::string first = files[0].path.empty() ? "its folders" : files[0].name();
+  if (files.size() == 1) return first;
+  return files.size() == 2 ? fmt::format("{} and {}", first, files[1].name())
+                           : fmt::format("{} files, {} to {}", files.size(), first, files.back().name());
+}
+
+std::string Split::names_fingerprint() const {
+  const std::string names = describe();
+  return io::Fingerprint().add(std::as_bytes(std::span(names))).text();
+}
+
 std::string names_of(const Entries& entries) {
   constexpr std::size_t most = 4;
   std::string names = entries.empty() ? "none" : entries[0].name();
@@ -140,15 +152,15 @@ Split choose_part(Entries entries, const fs::path& folder, std::string_view flag
   if (const Entries classic = those(entries, is_classic); !classic.empty()) {
     const auto ending = [](const Entry& entry) { return io::split(sort_key(entry.name()), ' ').rbegin()[1]; };
     entries = those(entries, [&](const Entry& entry) {
-      return entry.kind == classic[0].kind && (entry.kind == Kind::binary || ending(entry) == ending(classic[0]));
+      return entry.kind == classic[0].kind && (entry.kind == FileKind::binary || ending(entry) == ending(classic[0]));
     });
   }
   entries = in_order(entries);
-  if (std::ranges::count(entries, Kind::array, &Entry::kind) == std::ssize(entries))
+  if (std::ranges::count(entries, FileKind::array, &Entry::kind) == std::ssize(entries))
     return pair_arrays(entries, folder, flag, are_listed);
   const auto tables_of = [&](Content content) {
     return those(entries,
-                 [&](const Entry& entry) { return entry.kind == Kind::table && content_of(entry) == content; });
+                 [&](const Entry& entry) { return entry.kind == FileKind::table && content_of(entry) == content; });
   };
   if (const Entries labels = tables_of(Content::labels); !labels.empty() && !tables_of(Content::inputs).empty()) {
     throw InputError(fmt::format("in {}, the labels are apart in {}. Join them to their rows, as paste -d, does",
@@ -158,14 +170,14 @@ Split choose_part(Entries entries, const fs::path& folder, std::string_view flag
   return {entries};
 }
 
-Kind kind_by_contents(const fs::path& file) {
+FileKind kind_by_contents(const fs::path& file) {
   const std::string start = io::take(io::unpacked(io::open_extent(file).source(), file), 512);
   if (start.starts_with("PK\x03\x04") && !io::lower_case(file.string()).ends_with(".npz")) {
     io::refuse(file.string(), "is a zip archive or a workbook. Unpack it, or save it as CSV");
   }
-  if (start.size() == 512 && start.substr(257, 5) == "ustar") return Kind::shard;
+  if (start.size() == 512 && start.substr(257, 5) == "ustar") return FileKind::shard;
   const bool is_text = start.find('\0') == std::string::npos || start.starts_with("\xFF\xFE");
-  return is_text ? Kind::table : Kind::other;
+  return is_text ? FileKind::table : FileKind::other;
 }
 
 void refuse_unknown(const fs::path& path, Modality modality) {

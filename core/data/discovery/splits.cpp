@@ -6,10 +6,8 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
 
-#include <ringfuse/core/data/discovery/split_files.hpp>
 #include <ringfuse/core/data/discovery/splits.hpp>
 #include <ringfuse/core/io/archive.hpp>
-#include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/text.hpp>
 
@@ -17,21 +15,6 @@ namespace ringfuse::data {
 namespace {
 
 namespace fs = std::filesystem;
-using Kind = Entry::Kind;
-
-io::FileType type_of_data(const fs::path& path) {
-  const io::FileType type = io::status_of(path).type;
-  if (type != io::FileType::none) return type;
-  throw InputError(fmt::format("cannot read data from {}: No such file or directory. {}", path.string(),
-                               path.string().starts_with("/dev/fd/")
-                                   ? "A launcher does not pass <(...) on: use a pipe from mkfifo"
-                                   : "Check the path and its permissions"));
-}
-
-fs::path without_last(fs::path path, int names) {
-  for (; names > 0; --names) path = path.parent_path();
-  return path;
-}
 
 /// How many names at the end of a path make a pattern; 0 if it has none.
 int pattern_depth(const fs::path& path) {
@@ -44,12 +27,12 @@ int pattern_depth(const fs::path& path) {
   return depth;
 }
 
-bool is_folder(const Entry& entry) { return entry.kind == Kind::folder; }
+bool is_folder(const Entry& entry) { return entry.kind == FileKind::folder; }
 bool is_held_out(const Entry& entry) { return role_of(entry) > Role::training; }
 
 /// Some unpackers put train-images-idx3-ubyte into a folder of that name.
 bool is_unpacked_array(const Entry& entry) {
-  return entry.kind == Kind::folder && kind_of_file(fs::path(entry.path).filename().string()) == Kind::array;
+  return entry.kind == FileKind::folder && kind_of_file(fs::path(entry.path).filename().string()) == FileKind::array;
 }
 
 class Finder {
@@ -60,14 +43,14 @@ class Finder {
     const fs::path path = request.path;
     parts_.depth = pattern_depth(path);
     parts_.is_pattern = parts_.depth > 0;
-    if (!parts_.is_pattern && type_of_data(path) != io::FileType::folder) parts_.depth = 1;
+    if (!parts_.is_pattern && require_data_path(path) != io::FileType::folder) parts_.depth = 1;
     base_ = without_last(path, parts_.depth);
     const fs::path rest = base_.empty() ? path : path.lexically_relative(base_);
     if (base_.empty()) base_ = ".";
     entries_ = parts_.is_pattern ? matches_of(rest) : parts_.depth > 0 ? at(path.filename()) : list("");
     if (parts_.is_pattern && entries_.empty())
       throw InputError(fmt::format("no file matches {}. Check the pattern", request.path));
-    if (entries_ == Entries{{"processed", Kind::folder}, {"raw", Kind::folder}})
+    if (entries_ == Entries{{"processed", FileKind::folder}, {"raw", FileKind::folder}})
       entries_.erase(entries_.begin());  // torchvision's.
     // Archives unpack into a folder of their own.
     for (int depth = 0; depth < 4 && entries_.size() == 1 && is_wrapper(entries_[0]); ++depth)
@@ -79,7 +62,7 @@ class Finder {
         parts_.depth > 0 && !entries_.empty() && entries_[0].member.empty() &&
         (std::ranges::all_of(entries_, is_held_out) || std::ranges::none_of(entries_, is_held_out));
     if (request_.training_split.empty() && (is_one_part || are_classes())) {
-      parts_.training = is_one_part ? training_from(entries_) : Split{{{root_, Kind::folder}}};
+      parts_.training = is_one_part ? training_from(entries_) : Split{{{root_, FileKind::folder}}};
       parts_.is_divided = false;
       if (request_.held_out_split.empty()) entries_.clear();
     } else {
@@ -93,17 +76,17 @@ class Finder {
 
  private:
   bool is_wrapper(const Entry& entry) const {
-    return request_.training_split.empty() && entry.kind == Kind::folder && role_of(entry) == Role::none;
+    return request_.training_split.empty() && entry.kind == FileKind::folder && role_of(entry) == Role::none;
   }
 
   /// Leaves out what this kind of model cannot read, and takes .npz files apart.
   void add(Entries& entries, const Entry& entry) const {
-    if (modality_ == Modality::tokens && entry.kind == Kind::array && entry.path.ends_with(".npy"))
-      return entries.push_back({entry.path, Kind::binary});
-    const bool is_for_tokens = entry.kind == Kind::text;
-    const bool is_for_both = entry.kind == Kind::folder || entry.kind == Kind::binary;
-    if (entry.kind == Kind::other || (!is_for_both && is_for_tokens != (modality_ == Modality::tokens))) return;
-    if (entry.kind != Kind::archive) return entries.push_back(entry);
+    if (modality_ == Modality::tokens && entry.kind == FileKind::array && entry.path.ends_with(".npy"))
+      return entries.push_back({entry.path, FileKind::binary});
+    const bool is_for_tokens = entry.kind == FileKind::text;
+    const bool is_for_both = entry.kind == FileKind::folder || entry.kind == FileKind::binary;
+    if (entry.kind == FileKind::other || (!is_for_both && is_for_tokens != (modality_ == Modality::tokens))) return;
+    if (entry.kind != FileKind::archive) return entries.push_back(entry);
     io::Archive archive(io::open_extent(base_ / entry.path), io::Archive::Kind::zip);
     std::set<std::string> seen;
     while (const auto member = archive.next()) {
@@ -111,7 +94,7 @@ class Finder {
         io::refuse((base_ / entry.path).string(),
                    fmt::format("has {} twice. Save it again with numpy.savez", member->name));
       if (member->name.ends_with(".npy") && !is_clutter(fs::path(member->name).filename().string()))
-        entries.push_back({entry.path, Kind::array, member->name.substr(0, member->name.size() - 4)});
+        entries.push_back({entry.path, FileKind::array, member->name.substr(0, member->name.size() - 4)});
     }
   }
 
@@ -123,13 +106,13 @@ class Finder {
 
   /// What is named outright is read whatever its ending.
   Entries at(const std::string& path) const {
-    const io::FileType type = type_of_data(base_ / path);
-    Kind kind = type == io::FileType::folder ? Kind::folder : kind_of_file(fs::path(path).filename().string());
+    const io::FileType type = require_data_path(base_ / path);
+    FileKind kind = type == io::FileType::folder ? FileKind::folder : kind_of_file(fs::path(path).filename().string());
     if (modality_ == Modality::tokens) {
-      if (kind != Kind::folder && kind != Kind::binary) kind = Kind::text;
+      if (kind != FileKind::folder && kind != FileKind::binary) kind = FileKind::text;
     } else if (type == io::FileType::pipe) {
-      kind = Kind::pipe;
-    } else if (kind == Kind::other || kind == Kind::text) {
+      kind = FileKind::pipe;
+    } else if (kind == FileKind::other || kind == FileKind::text) {
       kind = kind_by_contents(base_ / path);
     }
     Entries entries;
@@ -157,7 +140,7 @@ class Finder {
         std::ranges::copy(at(path), std::back_inserter(entries));
         continue;
       }
-      Entries found{{without_last(path, depth), Kind::folder}};
+      Entries found{{without_last(path, depth), FileKind::folder}};
       for (const fs::path& name : std::ranges::subrange(std::prev(path.end(), depth), path.end()))
         found = matches_in(found, name);
       for (const Entry& entry : found) add(entries, entry);
@@ -179,22 +162,22 @@ class Finder {
                     name, base_.string(), names_of(near)));
   }
 
-  static bool has(const Entries& entries, Kind kind) { return std::ranges::count(entries, kind, &Entry::kind) > 0; }
+  static bool has(const Entries& entries, FileKind kind) { return std::ranges::count(entries, kind, &Entry::kind) > 0; }
 
   /// Beside other classes, a folder of images that is called "train" is one too.
   bool are_classes() const {
     std::int64_t plain_folders = 0;
     for (const Entry& entry : entries_) {
       const bool has_role = role_of(entry) != Role::none;
-      if (entry.kind != Kind::folder) {
-        if (!is_image(entry) && (has_role || entry.kind != Kind::table)) return false;
+      if (entry.kind != FileKind::folder) {
+        if (!is_image(entry) && (has_role || entry.kind != FileKind::table)) return false;
       } else if (!has_role) {
         ++plain_folders;
       } else if (const Entries inside = list(entry.path); inside.empty() || !std::ranges::all_of(inside, is_image)) {
         return false;
       }
     }
-    return modality_ == Modality::images && plain_folders > (has(entries_, Kind::table) ? 1 : 0);
+    return modality_ == Modality::images && plain_folders > (has(entries_, FileKind::table) ? 1 : 0);
   }
 
   /// Some archives have a file twice: by itself, and in a folder of its name.
@@ -218,7 +201,7 @@ class Finder {
       return part_from(arrays, flag);
     }
     Split part = choose_part(sets, base_, flag, are_listed);
-    if (part.kind() != Kind::folder) return part;
+    if (part.kind() != FileKind::folder) return part;
     const Entries inside = list(part.files[0].path);
     const Entries folders = those(inside, is_folder);
     if (folders.size() == 1 && is_no_class(folders[0])) return part_from(folders, flag);
@@ -259,7 +242,7 @@ class Finder {
     Entries candidates =
         request_.training_split.empty() ? with_role(Role::training) : named(request_.training_split, "--train-part");
     if (candidates.empty()) {
-      candidates = those(with_role(Role::none), [](const Entry& entry) { return entry.kind != Kind::folder; });
+      candidates = those(with_role(Role::none), [](const Entry& entry) { return entry.kind != FileKind::folder; });
       parts_.is_divided = false;
     }
     if (candidates.empty()) return;
@@ -314,7 +297,7 @@ class Finder {
       const Entries alike =
           those(all, [&](const Entry& entry) { return parts_.training && entry.kind == parts_.training->kind(); });
       if (all.empty()) continue;
-      const bool is_unlabelled = role == Role::test && has(alike, Kind::array) &&
+      const bool is_unlabelled = role == Role::test && has(alike, FileKind::array) &&
                                  std::ranges::count(alike, Content::inputs, content_of) == std::ssize(alike);
       if (!is_unlabelled) parts_.held_out = part_from(alike.empty() ? all : alike, "--test-part", parts_.is_pattern);
       if (parts_.held_out) return;
@@ -339,81 +322,34 @@ class Finder {
   Splits parts_;
 };
 
-std::string print_of_names(const Split& part) {
-  const std::string names = part.describe();
-  return io::Fingerprint().add(std::as_bytes(std::span(names))).text();
+}  // namespace
+
+io::FileType require_data_path(const fs::path& path) {
+  const io::FileType type = io::status_of(path).type;
+  if (type != io::FileType::none) return type;
+  throw InputError(fmt::format("cannot read data from {}: No such file or directory. {}", path.string(),
+                               path.string().starts_with("/dev/fd/")
+                                   ? "A launcher does not pass <(...) on: use a pipe from mkfifo"
+                                   : "Check the path and its permissions"));
 }
 
-/// The parts that a run named hold for later commands, where they lead to the same files.
-Splits find_parts(const Request& request, Modality modality, const SplitSpec& trained) {
+fs::path without_last(fs::path path, int names) {
+  for (; names > 0; --names) path = path.parent_path();
+  return path;
+}
+
+Splits find_splits(const Request& request, Modality modality, const SplitSpec& trained) {
   Request named = request;
   if (named.training_split.empty()) named.training_split = trained.training_split;
   if (named.held_out_split.empty() && !named.held_out_fraction) named.held_out_split = trained.held_out_split;
   if (named.training_split != request.training_split || named.held_out_split != request.held_out_split) {
     try {
       Splits splits = Finder(named, modality).find();
-      if (splits.training && print_of_names(*splits.training) == trained.files) return splits;
+      if (splits.training && splits.training->names_fingerprint() == trained.files) return splits;
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): then it is other data.
     }
   }
   return Finder(request, modality).find();
-}
-
-}  // namespace
-
-std::string Split::describe() const {
-  std::string first = files[0].path.empty() ? "its folders" : files[0].name();
-  if (files.size() == 1) return first;
-  return files.size() == 2 ? fmt::format("{} and {}", first, files[1].name())
-                           : fmt::format("{} files, {} to {}", files.size(), first, files.back().name());
-}
-
-OpenContext::OpenContext(RankGroup& ranks, Request asked, Modality modality, InputSpec known)
-    : group(ranks),
-      request(std::move(asked)),
-      trained(std::move(known)),
-      splits(group.from_first([&] { return find_parts(request, modality, trained.split); })),
-      fitted{.columns = trained.columns},
-      warnings(splits.warnings) {
-  const bool is_piped = splits.training && splits.training->kind() == Kind::pipe;
-  if (!is_piped && !splits.is_pattern) type_of_data(request.path);
-  fitted.split.training_split = request.training_split = splits.training_name;
-  request.held_out_split = splits.held_out_name;
-  if (request.held_out_split != "none") fitted.split.held_out_split = request.held_out_split;
-  if (splits.training) fitted.split.files = print_of_names(*splits.training);
-}
-
-double OpenContext::settle_holdout(const DataFingerprint& training, const std::function<bool()>& overlaps) {
-  SplitSpec& split = fitted.split;
-  split.print = training;
-  split.fraction = request.held_out_fraction.value_or(0);
-  const bool is_same = training.whole == trained.split.print.whole;
-  if (is_same && !request.is_for_training && split.fraction > trained.split.fraction) {
-    io::refuse(request.path,
-               fmt::format("is the data of {}, which held out a fraction of {:g}, so --holdout {:g} would score "
-                           "samples that were trained on. Leave it out",
-                           trained.origin, trained.split.fraction, split.fraction));
-  }
-  if (may_hold_out_as_trained() && is_same) {
-    split.fraction = trained.split.fraction;
-    splits.held_out.reset();
-    notes.push_back(fmt::format("holding out the same {:g} as {}", split.fraction, trained.origin));
-  } else if (!is_same && !request.is_for_training && trained.split.fraction > 0 && request.held_out_split.empty() &&
-             !splits.held_out && group.from_first(overlaps)) {
-    io::refuse(request.path,
-               fmt::format("has samples that {} was trained on, but has changed, so the held-out ones are not known. "
-                           "Name that run's data; or, to score all of this, name it with --test-part",
-                           trained.origin));
-  }
-  return split.fraction;
-}
-
-fs::path OpenContext::path_of(const Entry& entry) const {
-  const fs::path path = request.path;
-  if (splits.depth == 0) return entry.path.empty() ? path : path / entry.path;
-  const bool is_the_file = splits.training && entry.path == splits.training->files[0].path &&
-                           request.training_split.empty() && !splits.is_pattern;
-  return is_the_file ? path : without_last(path, splits.depth) / entry.path;
 }
 
 }  // namespace ringfuse::data

@@ -1,33 +1,18 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <ringfuse/core/data/discovery/file_names.hpp>
+#include <ringfuse/core/data/discovery/split_files.hpp>
 #include <ringfuse/core/data/input_spec.hpp>
-#include <ringfuse/core/data/rank_group.hpp>
+
+// Decides which files are the training split and which are the held-out split, from the flags and the files' names.
 
 namespace ringfuse::data {
 
-enum class Modality : std::uint8_t { images, tokens };
-
-/// Entries of one kind, in the order of their samples. A folder is alone, and holds a folder for each class.
-struct Split {
-  std::vector<Entry> files;
-  std::vector<Entry> labels{};  ///< For arrays: one for each of `files`.
-
-  Entry::Kind kind() const { return files.front().kind; }
-
-  /// As in "5 files, data_batch_1.bin to data_batch_5.bin".
-  std::string describe() const;
-
-  static auto fields(auto& self) { return std::tie(self.files, self.labels); }
-};
-
+/// The files of a data set.
 struct Splits {
   std::optional<Split> training;
   std::optional<Split> held_out;
@@ -44,37 +29,14 @@ struct Splits {
   }
 };
 
-/// A data set that is being opened.
-struct OpenContext {
-  /// Collective. Rank 0 finds the parts, by their names. Throws InputError.
-  OpenContext(RankGroup& ranks, Request asked, Modality modality, InputSpec known = {});
+/// Finds the splits under `request.path`. The --train-part and --test-part of the weights' run apply too, if they lead
+/// to the files that it trained on. Throws InputError.
+Splits find_splits(const Request& request, Modality modality, const SplitSpec& trained);
 
-  /// For samples that are in no file.
-  OpenContext(RankGroup& ranks, Request asked, InputSpec known)
-      : group(ranks), request(std::move(asked)), trained(std::move(known)) {}
+/// Throws InputError if nothing is at `path`.
+io::FileType require_data_path(const std::filesystem::path& path);
 
-  /// On this rank, whose path to the data may be its own.
-  std::filesystem::path path_of(const Entry& entry) const;
-
-  /// Whether no flag says what is held out, and the weights' run held out a fraction.
-  bool may_hold_out_as_trained() const {
-    return trained.split.fraction > 0 && !request.held_out_fraction && request.held_out_split.empty();
-  }
-
-  /// The fraction of this training part to hold out: that of the flag, or of the weights if it is their data. Throws
-  /// InputError if samples that they were trained on would pass for held-out ones; `overlaps` looks for those.
-  double settle_holdout(const DataFingerprint& training, const std::function<bool()>& overlaps);
-
-  RankGroup& group;
-  Request request;
-  const InputSpec trained;  ///< What the weights bring along.
-  Splits splits;
-  InputSpec fitted;  ///< What is settled so far.
-  bool has_read_table = false;
-  bool scores_training_samples = false;
-
-  std::vector<std::string> notes;  ///< What was found, for the log.
-  std::vector<std::string> warnings;
-};
+/// Removes the last `names` components.
+std::filesystem::path without_last(std::filesystem::path path, int names);
 
 }  // namespace ringfuse::data

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <ringfuse/core/data/discovery/splits.hpp>
+#include <ringfuse/core/data/discovery/open_context.hpp>
 #include <ringfuse/core/io/archive.hpp>
 #include <ringfuse/core/io/array_header.hpp>
 

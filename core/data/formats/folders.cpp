@@ -7,6 +7,7 @@
 
 #include <ringfuse/core/data/discovery/split_files.hpp>
 #include <ringfuse/core/data/formats/formats.hpp>
+#include <ringfuse/core/image/decoder.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/text.hpp>
 
@@ -14,7 +15,6 @@ namespace ringfuse::data {
 namespace {
 
 namespace fs = std::filesystem;
-using Kind = Entry::Kind;
 
 /// The images' paths from their class's folder, in one string: a million of their own would take three times as much.
 struct Listing {
@@ -40,16 +40,16 @@ struct Listing {
 
 /// For a file that is not named as an image. Downloads are called "photo" or "photo.jpg?w=600". What is neither text
 /// nor one of the usual companions may be an image of another type.
-Kind kind_by_start(const fs::path& path, const std::set<fs::path>& image_stems) {
+FileKind kind_by_start(const fs::path& path, const std::set<fs::path>& image_stems) {
   const std::string ending = io::lower_case(path.extension().string());
   if (io::is_among(ending, {".cache", ".csv", ".db", ".docx", ".gz", ".ini", ".json", ".lnk", ".pdf", ".tar", ".txt",
                             ".xlsx", ".xml", ".zip"}) ||
       (!ending.empty() && image_stems.contains(path.stem())) || type_behind_link(path) != io::FileType::regular)
-    return Kind::other;
+    return FileKind::other;
   const std::string start = io::open_extent(path).text(0, 512);
-  if (image::is_jpeg_or_png(start)) return Kind::image;
+  if (image::is_jpeg_or_png(start)) return FileKind::image;
   const auto is_binary = [](char letter) { return letter >= 0 && letter < '\t'; };
-  return std::ranges::any_of(start, is_binary) ? Kind::other_image : Kind::other;
+  return std::ranges::any_of(start, is_binary) ? FileKind::other_image : FileKind::other;
 }
 
 /// As "test", "val_images" or "unlabeled", but not "test tube".
@@ -89,16 +89,17 @@ void add_images(Listing& listing, const fs::path& class_folder, const fs::path& 
   Entries entries = list_folder(folder);
   std::set<fs::path> image_stems;
   for (Entry& entry : entries) {
-    if (!is_image(entry) && entry.kind != Kind::folder) {
+    if (!is_image(entry) && entry.kind != FileKind::folder) {
       if (image_stems.empty()) {
         for (const Entry& image : those(entries, is_image)) image_stems.insert(fs::path(image.path).stem());
         image_stems.emplace();
       }
-      const bool is_other_data = entry.kind != Kind::other && image_stems.size() == 1;  // In a folder without images.
+      const bool is_other_data =
+          entry.kind != FileKind::other && image_stems.size() == 1;  // In a folder without images.
       if (!is_other_data) entry.kind = kind_by_start(folder / entry.path, image_stems);
     }
     if (!is_image(entry)) continue;
-    if (entry.kind == Kind::other_image && !request.skips_corrupt) {
+    if (entry.kind == FileKind::other_image && !request.skips_corrupt) {
       io::refuse((folder / entry.path).string(),
                  "is neither JPEG nor PNG. Convert it, or pass --skip-corrupt to leave such images out");
     }
@@ -108,7 +109,7 @@ void add_images(Listing& listing, const fs::path& class_folder, const fs::path& 
     listing.path_ends.push_back(static_cast<std::uint32_t>(listing.paths.size()));
   }
   for (const Entry& entry : entries) {
-    if (entry.kind == Kind::folder) add_images(listing, class_folder, within / entry.path, request);
+    if (entry.kind == FileKind::folder) add_images(listing, class_folder, within / entry.path, request);
   }
 }
 
@@ -132,7 +133,7 @@ Listing list_classes(const fs::path& root, const OpenContext& context, bool is_t
     listing.warnings.push_back(fmt::format(
         "in {}, images outside the class folders have no label, and are left out: {}", root.string(), names_of(loose)));
   for (const Entry& entry : entries) {
-    if (entry.kind != Kind::folder) continue;
+    if (entry.kind != FileKind::folder) continue;
     if (is_training_part && is_left_out(root, entry, context)) {
       listing.warnings.push_back(fmt::format("{} is no class, and is left out", (root / entry.path).string()));
       continue;

@@ -2,25 +2,27 @@
 
 #include <optional>
 
-#include <ringfuse/core/data/discovery/splits.hpp>
+#include <ringfuse/core/data/discovery/open_context.hpp>
 #include <ringfuse/core/data/formats/samples.hpp>
-#include <ringfuse/core/image/decoder.hpp>
-#include <ringfuse/core/io/extent.hpp>
 
-// Each opens one part, which is never empty. All are collective, and throw InputError.
+// The formats of images and features. Each turns the files of one split into Samples. To add a format:
+//
+//   1. Add a FileKind in discovery/file_names.hpp, and give it its endings in `kind_of_file` (file_names.cpp).
+//   2. Write `Samples open_NAME(OpenContext&, const Split&)` in formats/NAME.cpp; cifar.cpp is a short example. Declare
+//      it below, and list the file in core/CMakeLists.txt.
+//   3. Add its case to `open_split` in formats.cpp.
+//   4. Name it in the error of `reject_unknown_data` (discovery/split_files.cpp) and in docs/data.md.
+//   5. Test it in tests/core/data/formats/test_NAME.py, listed in tests/core/data/CMakeLists.txt. Add it to WRITERS in
+//      tests/core/data/test_jobs.py, which checks that every format trains to the same weights.
+//
+// Token files give no Samples: `read_token_layout` in token_file.cpp tells their formats apart.
+//
+// All functions here are collective, take a split that is not empty, and throw InputError.
 
 namespace ringfuse::data {
 
-inline constexpr std::int64_t max_image_file_bytes = std::int64_t{256} << 20;
-
-/// Not collective.
-inline std::span<const std::uint8_t> read_image_file(const io::Extent& file, Buffer& room) {
-  if (file.size > max_image_file_bytes) throw image::Undecodable(file.name + " has more than 256 MiB");
-  if (std::ssize(room) < file.size) room.resize(file.size);
-  const std::span bytes = std::span(room).first(file.size);
-  file.read(0, std::as_writable_bytes(bytes));
-  return bytes;
-}
+/// Opens a split of images or features in its format. Returns nothing for a table without a label column.
+std::optional<Samples> open_split(OpenContext& context, const Split& part, bool is_training_part);
 
 /// IDX, .npy and .npz.
 Samples open_arrays(OpenContext& context, const Split& part);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ringfuse/core/data/discovery/splits.hpp>
+#include <ringfuse/core/data/discovery/open_context.hpp>
 #include <ringfuse/core/data/formats/samples.hpp>
 #include <ringfuse/core/io/array_header.hpp>
 

@@ -1,19 +1,15 @@
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 #include <cstring>
 #include <memory>
 #include <set>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
-#include <ringfuse/core/data/dataset.hpp>
 #include <ringfuse/core/data/formats/samples.hpp>
 #include <ringfuse/core/data/sampler.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/image/decoder.hpp>
-#include <ringfuse/core/io/fingerprint.hpp>
 
 namespace ringfuse::data {
 namespace {
@@ -48,38 +44,20 @@ Samples subset(const std::shared_ptr<const Samples>& source, const Labels& label
   return samples;
 }
 
-/// Values count as fp32, so that it makes no difference which floating type a file has.
-void add_sample(io::Fingerprint& print, const Samples& samples, std::int64_t sample, Buffer& room) {
-  try {
-    const std::span<const std::uint8_t> stored = samples.read(sample, room);
-    if (samples.storage != Storage::doubles) return static_cast<void>(print.add(std::as_bytes(stored)));
-    std::vector<float> values(stored.size() / sizeof(double));
-    std::ranges::transform(as_doubles(stored), values.begin(),
-                           [](double x) { return static_cast<float>(std::clamp<double>(x, -FLT_MAX, FLT_MAX)); });
-    print.add(std::as_bytes(std::span(values)));
-  } catch (const image::Undecodable&) {  // NOLINT(bugprone-empty-catch): it is named or skipped when its turn comes.
-  }
-}
-
-/// Of up to so many single samples, whichever type their values are stored in.
-std::vector<std::string> prints_of(Samples samples, std::int64_t most) {
-  store_as_doubles(samples);
-  std::vector<std::string> prints;
-  Buffer room;
-  for (const std::int64_t sample : spread_over(samples.size(), most)) {
-    io::Fingerprint print;
-    add_sample(print, samples, sample, room);
-    prints.push_back(print.text());
-  }
-  return prints;
-}
-
 }  // namespace
 
 std::string Samples::describe_shape() const {
   if (storage == Storage::image_files) return "image files";
   if (are_features) return fmt::format("rows of {} features", shape[2]);
   return fmt::format("images of {}x{}x{}", shape[2], shape[0], shape[1]);
+}
+
+std::span<const std::uint8_t> read_image_file(const io::Extent& file, Buffer& room) {
+  if (file.size > max_image_file_bytes) throw image::Undecodable(file.name + " has more than 256 MiB");
+  if (std::ssize(room) < file.size) room.resize(file.size);
+  const std::span bytes = std::span(room).first(file.size);
+  file.read(0, std::as_writable_bytes(bytes));
+  return bytes;
 }
 
 void require_alike(const Samples& first, const Samples& second) {
@@ -178,48 +156,6 @@ std::vector<std::int64_t> spread_over(std::int64_t samples, std::int64_t most) {
   for (std::int64_t index = 0; index < std::ssize(chosen); ++index)
     chosen[index] = index * samples / std::ssize(chosen);
   return chosen;
-}
-
-std::string fingerprint_of(const Samples& samples) {
-  io::Fingerprint print;
-  print.add(std::as_bytes(std::span(samples.shape)));
-  print.add(std::as_bytes(std::span(samples.labels.numbers)));
-  constexpr std::int64_t most_files = 64;
-  const std::int64_t bytes =
-      samples.size() * element_count(samples.shape) * (samples.storage == Storage::doubles ? 4 : 1);
-  const std::int64_t stride = samples.storage == Storage::image_files ? divide_up(samples.size(), most_files)
-                                                                      : divide_up(bytes, fingerprint_bytes);
-  Buffer room;
-  for (std::int64_t sample = 0; sample < samples.size(); sample += stride) add_sample(print, samples, sample, room);
-  for (const std::string& name : samples.labels.names)
-    print.add(std::as_bytes(std::span(name.data(), name.size() + 1)));
-  print.add(std::as_bytes(std::span(samples.index_print)));
-  return print.text();
-}
-
-std::string quick_print_of(const Samples& samples) {
-  io::Fingerprint print;
-  for (const std::string& each : prints_of(samples, 32)) print.add(std::as_bytes(std::span(each)));
-  return fmt::format("{}-{}", samples.size(), print.text());
-}
-
-std::string prints_of_some(const Samples& samples) {
-  // Where samples repeat, other data has the same ones too.
-  const std::vector<std::string> many = prints_of(samples, samples.storage == Storage::image_files ? 32 : 1024);
-  if (10 * std::set(many.begin(), many.end()).size() < 9 * many.size()) return "";
-  return fmt::format("{}", fmt::join(prints_of(samples, 32), ","));
-}
-
-bool has_any_of(const Samples& samples, const std::string& prints) {
-  if (prints.empty()) return false;
-  const std::int64_t most = samples.storage == Storage::image_files
-                                ? 4096
-                                : std::min<std::int64_t>((1 << 26) / element_count(samples.shape), 1 << 18);
-  std::set<std::string> shared;
-  for (const std::string& each : prints_of(samples, most)) {
-    if (prints.find(each) != std::string::npos) shared.insert(each);
-  }
-  return shared.size() >= 3;  // One or two may be copies by chance.
 }
 
 }  // namespace ringfuse::data

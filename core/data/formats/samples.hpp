@@ -14,6 +14,7 @@
 namespace ringfuse::data {
 
 inline constexpr std::int64_t max_sample_values = 1 << 20;
+inline constexpr std::int64_t max_image_file_bytes = std::int64_t{256} << 20;
 
 using Buffer = std::vector<std::uint8_t>;
 
@@ -49,6 +50,9 @@ inline std::span<const double> as_doubles(std::span<const std::uint8_t> bytes) {
   return {reinterpret_cast<const double*>(bytes.data()), bytes.size() / sizeof(double)};
 }
 
+/// Reads a whole JPEG or PNG file into `scratch`. Throws image::Undecodable if it is too large.
+std::span<const std::uint8_t> read_image_file(const io::Extent& file, Buffer& room);
+
 /// Throws InputError unless the two could be in one batch. Image files go with any bytes.
 void require_alike(const Samples& first, const Samples& second);
 
@@ -64,15 +68,5 @@ void store_as_doubles(Samples& samples);
 
 /// Up to `most` samples, evenly spread.
 std::vector<std::int64_t> spread_over(std::int64_t samples, std::int64_t most);
-
-/// Of the labels and some samples. For stored values it is the same in any format.
-std::string fingerprint_of(const Samples& samples);
-
-/// The two halves of a DataFingerprint.
-std::string quick_print_of(const Samples& samples);
-std::string prints_of_some(const Samples& samples);
-
-/// Whether samples that `prints_of_some` gave are among these, as far as a bounded search shows.
-bool has_any_of(const Samples& samples, const std::string& prints);
 
 }  // namespace ringfuse::data

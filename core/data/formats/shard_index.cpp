@@ -3,15 +3,14 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/core/data/formats/formats.hpp>
+#include <ringfuse/core/data/discovery/file_names.hpp>
+#include <ringfuse/core/data/formats/samples.hpp>
 #include <ringfuse/core/data/formats/shard_index.hpp>
 #include <ringfuse/core/io/archive.hpp>
 #include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::data {
 namespace {
-
-using Kind = Entry::Kind;
 
 std::string place_of(const io::Extent& shard, const std::string& entry) {
   return fmt::format("{}: entry {}", shard.name, entry);
@@ -74,12 +73,12 @@ std::vector<ShardSample> index_shard(const io::Extent& shard, bool skips_corrupt
     const std::string lower = io::lower_case(entry->name);
     const std::size_t dot = lower.rfind('.', lower.size() - (lower.ends_with(".cls.txt") ? 5 : 0));
     if (dot == std::string::npos || dot < base || is_clutter(std::string_view(entry->name).substr(base))) continue;
-    const Kind kind = kind_of_file(entry->name.substr(dot));
+    const FileKind kind = kind_of_file(entry->name.substr(dot));
     const bool is_label = io::is_among(lower.substr(dot), {".cls", ".cls2", ".class", ".label", ".cls.txt"});
-    if (!is_label && kind != Kind::image && kind != Kind::other_image) continue;
+    if (!is_label && kind != FileKind::image && kind != FileKind::other_image) continue;
 
     const auto refuse = [&](std::string_view fault) { io::refuse(place_of(shard, entry->name), fault); };
-    if (kind == Kind::other_image && !skips_corrupt)
+    if (kind == FileKind::other_image && !skips_corrupt)
       refuse("is neither JPEG nor PNG. Convert it, or pass --skip-corrupt to leave such images out");
     if (entry->is_link) refuse("is a link or sparse. Pack the shard with tar --dereference --hard-dereference");
     if (entry->size > (is_label ? 256 : max_image_file_bytes))

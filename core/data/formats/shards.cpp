@@ -44,8 +44,7 @@ std::vector<io::Extent> locate(OpenContext& context, const Split& part) {
   const std::vector<std::int64_t> to_stage = context.group.from_first([&] {
     std::vector<std::int64_t> indices;
     for (std::int64_t index = 0; index < std::ssize(shards); ++index) {
-      if (part.kind() == Entry::Kind::pipe || io::is_packed(io::open_extent(shards[index].name)))
-        indices.push_back(index);
+      if (part.kind() == FileKind::pipe || io::is_packed(io::open_extent(shards[index].name))) indices.push_back(index);
     }
     return indices;
   });
@@ -55,11 +54,11 @@ std::vector<io::Extent> locate(OpenContext& context, const Split& part) {
   std::vector<std::int64_t> sizes;
   for (const std::int64_t index : to_stage) {
     const std::string& path = shards[index].name;
-    sizes.push_back(part.kind() == Entry::Kind::pipe ? spool(context, path, stage) : unpack(path, stage));
+    sizes.push_back(part.kind() == FileKind::pipe ? spool(context, path, stage) : unpack(path, stage));
   }
   const StagingFile::Contents staged = stage.finish(io::encode(sizes));
   sizes = io::decode<std::vector<std::int64_t>>(staged.remark);
-  if (part.kind() != Entry::Kind::pipe && staged.bytes.size > (1 << 30)) {
+  if (part.kind() != FileKind::pipe && staged.bytes.size > (1 << 30)) {
     context.warnings.push_back(fmt::format(
         "each node has unpacked {} GiB of shards. Plain ones are read where they lie", staged.bytes.size >> 30));
   }

@@ -51,8 +51,8 @@ TokenLayout numpy_layout(const io::Extent& file) {
 std::int64_t find_width(const io::Extent& file, std::int64_t vocabulary) {
   constexpr std::int64_t piece = 1 << 14;
   std::string bytes;
-  for (int part = 0; part < 4; ++part)
-    bytes += file.text(file.size / 4 * part / 8 * 8, std::min(piece, file.size / 32 * 8));
+  for (int block = 0; block < 4; ++block)
+    bytes += file.text(file.size / 4 * block / 8 * 8, std::min(piece, file.size / 32 * 8));
   std::vector<std::uint16_t> words(bytes.size() / 2);
   std::copy_n(bytes.begin(), bytes.size(), reinterpret_cast<char*>(words.data()));
   std::array<std::int64_t, 4> largest{};

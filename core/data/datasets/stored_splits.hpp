@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <ringfuse/core/data/discovery/splits.hpp>
+#include <ringfuse/core/data/discovery/open_context.hpp>
 #include <ringfuse/core/data/formats/samples.hpp>
 
 namespace ringfuse::data {

@@ -1,41 +1,25 @@
 #include <fmt/format.h>
 
+#include <ringfuse/core/data/datasets/fingerprints.hpp>
+#include <ringfuse/core/data/datasets/stored_splits.hpp>
 #include <ringfuse/core/data/formats/formats.hpp>
-#include <ringfuse/core/data/formats/stored_splits.hpp>
 #include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::data {
 namespace {
 
-using Kind = Entry::Kind;
-
-std::optional<Samples> open_part(OpenContext& context, const Split& part, bool is_training_part) {
-  switch (part.kind()) {
-    case Kind::array:
-      return open_arrays(context, part);
-    case Kind::binary:
-      return open_cifar(context, part);
-    case Kind::table:
-      return open_tables(context, part);
-    case Kind::folder:
-      return open_class_folders(context, part, is_training_part);
-    default:
-      return open_shards(context, part);
-  }
-}
-
 /// These formats number their classes and hold bytes, so a part means the same without the other.
 bool stands_alone(const Split& part) {
-  const bool is_idx = part.kind() == Kind::array && part.files[0].member.empty() &&
+  const bool is_idx = part.kind() == FileKind::array && part.files[0].member.empty() &&
                       io::lower_case(part.files[0].path).find(".npy") == std::string::npos;
-  return is_idx || part.kind() == Kind::binary || part.kind() == Kind::shard || part.kind() == Kind::pipe;
+  return is_idx || part.kind() == FileKind::binary || part.kind() == FileKind::shard || part.kind() == FileKind::pipe;
 }
 
 std::optional<Samples> open_held_out(OpenContext& context, const Split& part) {
   const bool is_optional = context.request.is_for_training && context.request.held_out_split.empty();
   std::optional<Samples> samples;
   try {
-    samples = open_part(context, part, /*is_training_part=*/false);
+    samples = open_split(context, part, /*is_training_part=*/false);
   } catch (const InputError& error) {
     if (!is_optional) throw;
     throw InputError(fmt::format("{}. To train without this held-out part, pass --test-part none", error.what()));
@@ -78,7 +62,7 @@ StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
   StoredSplits stored;
   const auto open_training = [&] {
     if (!splits.training) return;
-    stored.training = open_part(context, *splits.training, /*is_training_part=*/true);
+    stored.training = open_split(context, *splits.training, /*is_training_part=*/true);
     const auto overlaps = [&] { return has_any_of(*stored.training, context.trained.split.print.some); };
     if (stored.training) return static_cast<void>(context.settle_holdout({print_of(*stored.training)}, overlaps));
     io::refuse(context.path_of(splits.training->files[0]).string(),
