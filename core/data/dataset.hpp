@@ -13,6 +13,7 @@
 
 namespace ringfuse::data {
 
+/// The shape and type of one sample, as a Dataset writes it.
 struct SampleLayout {
   Shape input;
   DType type = DType::uint8;  ///< uint8 or fp32 for images, int32 for tokens.
@@ -27,16 +28,16 @@ struct SampleLayout {
   std::int64_t input_bytes() const { return element_count(input) * size_of(type); }
 };
 
-/// A thread's memory for samples on their way, kept from one to the next.
-struct Room {
+/// One thread's working buffers, reused from sample to sample.
+struct Scratch {
   std::vector<std::uint8_t> stored;
   std::vector<std::uint8_t> decoded;
   std::vector<std::uint8_t> scaled;
   std::vector<std::uint8_t> resized;
-  bool names_faults = true;  ///< Finding the name of a corrupt sample may take a walk through its shard.
+  bool names_corrupt_samples = true;  ///< Whether errors name the sample, which may take a scan of its shard.
 };
 
-/// Samples of one shape. Safe to read from several threads.
+/// Samples of one shape, read by index, as in PyTorch's map-style Dataset. Thread-safe.
 class Dataset {
  public:
   virtual ~Dataset() = default;
@@ -46,19 +47,19 @@ class Dataset {
 
   /// The result depends on the index and the epoch alone. Throws image::Undecodable for a sample that could be skipped.
   virtual void read(std::int64_t index, std::int64_t epoch, std::span<std::byte> input, std::span<std::int32_t> labels,
-                    Room& room) const = 0;
+                    Scratch& scratch) const = 0;
 
   /// How many samples are worth waking a thread for.
   virtual std::int64_t samples_per_task() const { return divide_up(128 << 10, layout().input_bytes()); }
 
-  /// Of the contents, wherever they are stored.
+  /// Identifies the samples, whatever their path or format.
   virtual std::string fingerprint() const = 0;
 
-  /// Of image files, which one rank cannot all look at: see `print_files`.
+  /// This rank's term of a fingerprint over all image files: see `fingerprint_files`. Empty for other data.
   virtual std::optional<std::uint64_t> share_of_files_print(int /*rank*/, int /*ranks*/) const { return std::nullopt; }
 };
 
-/// The most that a fingerprint reads, evenly spread.
+/// A fingerprint reads at most this many bytes, evenly spaced over the data.
 inline constexpr std::int64_t fingerprint_bytes = std::int64_t{256} << 20;
 
 }  // namespace ringfuse::data

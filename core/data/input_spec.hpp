@@ -2,44 +2,45 @@
 
 #include <ringfuse/core/data/request.hpp>
 
-// All that training decides about its input. Weights and checkpoints carry it, and later commands follow it instead of
-// judging their own data.
+// Every decision that training makes about its input. Weights and checkpoints store it, so that later commands prepare
+// their data the same way instead of deciding again.
 
 namespace ringfuse::data {
 
+/// The columns of a CSV file that a model uses.
 struct ColumnSpec {
   std::vector<std::string> features;  ///< Their names in the model's order, or none without a header.
-  std::int64_t count = 0;             ///< Of the features.
+  std::int64_t count = 0;             ///< The number of features.
   std::string label;
-  std::int64_t label_place = 0;  ///< How many features come before it.
+  std::int64_t label_place = 0;  ///< The number of features before the label.
 };
 
-/// Tells the data that a run was given from other data, for less than a run's own fingerprints cost.
+/// Recognises the data that a run was given. It is cheaper than Dataset::fingerprint.
 struct DataFingerprint {
   std::string whole;
-  std::string some;  ///< Of single samples that were trained on, or of the first tokens. It outlasts an edit.
+  std::string some;  ///< Covers single training samples, or the first tokens, so it survives an edit.
 
   static auto fields(auto& self) { return std::tie(self.whole, self.some); }
 };
 
 /// Which samples were held out.
 struct SplitSpec {
-  std::string training_split;  ///< The flags, as the next two.
-  std::string held_out_split;
-  double fraction = 0;
-  std::string files;      ///< A fingerprint of the names in the training part.
-  DataFingerprint print;  ///< Of the training part, before the fraction was taken out.
+  std::string training_split;  ///< --train-part
+  std::string held_out_split;  ///< --test-part
+  double fraction = 0;         ///< --holdout
+  std::string files;           ///< A fingerprint of the training split's file names.
+  DataFingerprint print;       ///< The training split, before --holdout is applied.
 };
 
 struct InputSpec {
   enum class Source : std::uint8_t {
     none,       ///< There are no weights, so the data decides.
     foreign,    ///< Another program saved the weights, and they say nothing.
-    version_1,  ///< They have only the size, the crop, the normalisation and the classes.
+    version_1,  ///< Old weights, with only the size, crop, normalisation and classes.
     whole
   };
   Source source = Source::none;
-  std::string origin;  ///< For messages.
+  std::string origin;  ///< The file that this was read from, for messages.
   bool is_resumed = false;
 
   std::optional<ColumnSpec> columns;
@@ -57,11 +58,11 @@ struct InputSpec {
   std::optional<Normalization> normalization;
 
   std::int64_t classes = 0;
-  std::vector<std::string> class_names;  ///< Empty if they have only numbers.
+  std::vector<std::string> class_names;  ///< Empty if the classes are only numbered.
   std::int64_t length = 0;               ///< Tokens in a sample.
 
   SplitSpec split;
-  std::string flags;  ///< A fingerprint of those that the run was given for its data.
+  std::string flags;  ///< A fingerprint of the run's data flags.
 };
 
 }  // namespace ringfuse::data

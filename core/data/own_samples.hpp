@@ -8,11 +8,11 @@
 #include <ringfuse/core/random.hpp>
 #include <ringfuse/core/shape.hpp>
 
-// A program's own data.
+// Lets a program supply its own samples, in place of files that ringfuse reads.
 
 namespace ringfuse {
 
-/// What each sample is like. Set either `classes` or `targets`.
+/// The shape of every sample. Set either `classes` or `targets`.
 struct SampleForm {
   Shape input;               ///< Images are [height, width, channels].
   std::int64_t classes = 0;  ///< For classification.
@@ -21,7 +21,7 @@ struct SampleForm {
   bool operator==(const SampleForm&) const = default;
 };
 
-/// One to fill in: `input`, and `label` or `targets`. All start as zeros.
+/// One sample for `OwnSamples::read` to fill in: `input`, and `label` or `targets`. All start as zeros.
 struct Sample {
   std::int64_t index = 0;
   Random random{0};  ///< For augmentation. It follows from the seed, the epoch and the index.
@@ -30,7 +30,7 @@ struct Sample {
   std::int32_t label = 0;
 };
 
-/// Every rank has the same ones, and reads its share of each step.
+/// A data set that is read by index. Every rank defines the same one, and reads its share of each batch.
 struct OwnSamples {
   SampleForm form;
   std::int64_t count = 0;
@@ -38,8 +38,8 @@ struct OwnSamples {
   /// Called on several threads at once. What it writes must depend on `index` and `random` alone.
   std::function<void(Sample& sample)> read;
 
-  /// Tells this data from other data, when ranks are compared and when a run resumes. If it is empty, some of the
-  /// samples do.
+  /// Identifies the data when ranks are compared and when a run resumes. If it is empty, a fingerprint of some samples
+  /// is used.
   std::string identity{};
 };
 

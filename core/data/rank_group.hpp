@@ -8,10 +8,10 @@
 
 namespace ringfuse::data {
 
-/// The ranks that open one data set, so that what is costly is done once for all. By itself it is a single rank.
+/// The ranks that open a data set together, so that costly work is done only once. The base class is a single rank.
 ///
-/// All call `broadcast` and `gather` in one order. A rank may throw at any point instead: the others then throw its
-/// error from their next call.
+/// All ranks call `broadcast` and `gather` in the same order. A rank may throw at any point instead: the others then
+/// throw its error from their next call.
 class RankGroup {
  public:
   virtual ~RankGroup() = default;
@@ -24,16 +24,16 @@ class RankGroup {
 
   virtual std::string broadcast(std::string text, int /*root*/) { return text; }
 
-  /// For short texts.
+  /// An all-gather, for short strings.
   virtual std::vector<std::string> gather(const std::string& own) { return {own}; }
 
   /// Rank 0 does the work, and all get the result.
   template <class Work>
-  auto from_first(const Work& work) {
+  auto from_rank_0(const Work& work) {
     return unwrap<decltype(work())>(broadcast(rank() == 0 ? wrap(work()) : "", 0));
   }
 
-  /// Each leader does the work, and its followers get the result.
+  /// Each leader does the work, and the ranks that it leads get the result.
   template <class Work>
   auto from_leader(const Work& work) {
     return unwrap<decltype(work())>(gather(rank() == leader() ? wrap(work()) : "").at(leader()));
@@ -48,7 +48,7 @@ class RankGroup {
   template <class Value>
   static Value unwrap(std::string_view bytes) {
     if (bytes.ends_with(typeid(Value).name())) return io::decode<Value>(bytes);
-    throw InputError("its data is stored in another way than that of rank 0. Give all ranks the same files");
+    throw InputError("its data is stored in a different format from that of rank 0. Give all ranks the same files");
   }
 };
 

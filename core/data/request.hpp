@@ -9,24 +9,24 @@
 #include <ringfuse/core/image/picture.hpp>
 #include <ringfuse/core/shape.hpp>
 
-// What the flags say about data. Whatever is empty or unset follows from the data itself.
+// The data flags. Whatever is empty or unset is inferred from the data.
 
 namespace ringfuse::data {
 
 /// Where the data is, and how to read it.
 struct Request {
   std::string path;
-  std::string training_split;  ///< A path, a pattern or a piece of the names, as the next.
-  std::string held_out_split;  ///< Or "none".
+  std::string training_split;  ///< A path, a pattern or a substring of the file names.
+  std::string held_out_split;  ///< Like `training_split`, or "none".
   std::optional<double> held_out_fraction;
 
-  std::string label_column;  ///< A name, a number from 1, "first" or "last", as each of the next.
+  std::string label_column;  ///< Columns are given by name, by number from 1, or as "first" or "last".
   std::vector<std::string> ignored_columns;
   std::optional<bool> has_header;
   char decimal_mark = 0;
 
   std::string axes;    ///< As in "NCHW".
-  Shape sample_shape;  ///< Of flat rows.
+  Shape sample_shape;  ///< The shape to give flat rows.
   std::int64_t token_bytes = 0;
 
   enum class Values : std::uint8_t { automatic, bytes, plain };
@@ -34,18 +34,18 @@ struct Request {
 
   bool skips_corrupt = false;
   bool is_for_training = true;
-  double pipe_patience = 0;  ///< In seconds; 0 is for ever.
+  double pipe_patience = 0;  ///< In seconds; 0 waits for ever.
 };
 
 struct Augmentation {
   bool flips = false;
-  std::int64_t padding = 0;  ///< Of a random crop.
+  std::int64_t padding = 0;  ///< The padding for a random crop.
   bool resized_crop = false;
 
   bool operator==(const Augmentation&) const = default;
 };
 
-/// For each channel, after bytes are divided by 255. Empty for none.
+/// The mean and standard deviation of each channel, applied after bytes are divided by 255. Empty for none.
 struct Normalization {
   std::vector<double> mean;
   std::vector<double> deviation;
@@ -53,7 +53,7 @@ struct Normalization {
   static auto fields(auto& self) { return std::tie(self.mean, self.deviation); }
 };
 
-/// What becomes of the images.
+/// How to resize, augment and normalise images.
 struct ImageRequest {
   std::optional<image::Size> size;
   std::optional<std::int64_t> channels;

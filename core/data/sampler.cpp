@@ -6,13 +6,13 @@
 namespace ringfuse::data {
 namespace {
 
-/// The value at one place of a random permutation of [0, count). A Feistel network permutes the next power of four, and
-/// values past the end go round again. It needs no table, so a rank pays only for its own samples.
-std::int64_t permute(std::int64_t place, std::int64_t count, Random random) {
+/// The value at one position of a random permutation of [0, count). A Feistel network permutes the next power of four,
+/// and values past the end are permuted again. It needs no table, so a rank pays only for its own samples.
+std::int64_t permute(std::int64_t position, std::int64_t count, Random random) {
   constexpr std::uint64_t rounds = 8;
   const auto half_bits = std::max<std::uint64_t>(3, (std::bit_width(static_cast<std::uint64_t>(count - 1)) + 1) / 2);
   const std::uint64_t half_mask = (std::uint64_t{1} << half_bits) - 1;
-  auto value = static_cast<std::uint64_t>(place);
+  auto value = static_cast<std::uint64_t>(position);
   do {
     for (std::uint64_t round = 0; round < rounds; ++round) {
       const std::uint64_t low = value & half_mask;
@@ -33,8 +33,8 @@ std::vector<std::int64_t> Sampler::own_samples(std::int64_t step) const {
   const Range own = even_part(places(step), ranks, rank);
   std::vector<std::int64_t> indices;
   indices.reserve(own.size);
-  for (std::int64_t place = own.begin; place < own.end(); ++place) {
-    indices.push_back(shuffle ? permute(place, samples, shuffle->fork(epoch_of(step))) : place);
+  for (std::int64_t position = own.begin; position < own.end(); ++position) {
+    indices.push_back(shuffle ? permute(position, samples, shuffle->fork(epoch_of(step))) : position);
   }
   return indices;
 }

@@ -9,9 +9,9 @@
 
 namespace ringfuse::data {
 
-/// Says which samples a rank takes in a step. An epoch's order depends on the generator and the epoch alone. Step k of
-/// an epoch takes places [kB, (k+1)B) of that order, or what is left of it, and the ranks split those evenly. Nothing
-/// is padded, repeated or dropped, so a rank's share may be empty. Steps and epochs count from 0.
+/// Assigns samples to ranks, like PyTorch's DistributedSampler. An epoch's order depends only on the generator and the
+/// epoch. Step k takes positions [kB, (k+1)B) of that order, or what is left of it, and the ranks divide those evenly.
+/// Nothing is padded, repeated or dropped, so a rank's share may be empty. Steps and epochs count from 0.
 struct Sampler {
   std::int64_t samples = 0;
   std::int64_t global_batch = 1;
@@ -22,7 +22,7 @@ struct Sampler {
   std::int64_t steps_per_epoch() const { return divide_up(samples, global_batch); }
   std::int64_t epoch_of(std::int64_t step) const { return step / steps_per_epoch(); }
 
-  /// The step's places in its epoch's order, over all ranks.
+  /// The positions of the step's global batch in its epoch's order.
   Range places(std::int64_t step) const;
 
   std::vector<std::int64_t> own_samples(std::int64_t step) const;

@@ -9,8 +9,8 @@ namespace ringfuse::image {
 std::unique_ptr<Decoder> open_jpeg(std::string_view file);
 std::unique_ptr<Decoder> open_png(std::string_view file, Alpha alpha);
 
-/// Throws unless an image of this size is within the limit and could be in the file. `least_bytes` is what it would
-/// take at the format's best.
-void check_size(Size size, double least_bytes, std::string_view file);
+/// Throws Undecodable if the image has too many pixels, or the file is too short for it. `min_bytes` is the image's
+/// size at the format's best compression.
+void check_size(Size size, double min_bytes, std::string_view file);
 
 }  // namespace ringfuse::image

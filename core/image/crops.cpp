@@ -11,16 +11,16 @@ std::int64_t rounded(double value) { return std::llrint(value); }
 
 double ratio(std::int64_t above, std::int64_t below) { return static_cast<double>(above) / static_cast<double>(below); }
 
-Stretch middle(std::int64_t side, std::int64_t scaled_side, std::int64_t count) {
+AxisMapping middle(std::int64_t side, std::int64_t scaled_side, std::int64_t count) {
   const double step = ratio(side, scaled_side);
   return {count, static_cast<double>(rounded(ratio(scaled_side - count, 2))) * step, step, {0, side}};
 }
 
 View whole_of(Box box, Size target) {
-  const auto stretch = [](Range range, std::int64_t count) {
-    return Stretch{count, static_cast<double>(range.begin), ratio(range.size, count), range};
+  const auto axis = [](Range range, std::int64_t count) {
+    return AxisMapping{count, static_cast<double>(range.begin), ratio(range.size, count), range};
   };
-  return {stretch(box.rows, target.height), stretch(box.columns, target.width)};
+  return {axis(box.rows, target.height), axis(box.columns, target.width)};
 }
 
 }  // namespace
@@ -37,12 +37,12 @@ View centre_crop(Size image, Size target, double margin) {
 }
 
 View random_resized_crop(Size image, Size target, Random random) {
-  constexpr double least_area = 0.08;
+  constexpr double min_area = 0.08;
   constexpr double widest = 4.0 / 3;
   for (std::uint64_t attempt = 0; attempt < 10; ++attempt) {
     const Random draws = random.fork(attempt);
     const double area =
-        static_cast<double>(image.height * image.width) * (least_area + (1 - least_area) * draws.uniform(0));
+        static_cast<double>(image.height * image.width) * (min_area + (1 - min_area) * draws.uniform(0));
     const double aspect = std::pow(widest, 2.0 * draws.uniform(1) - 1);
     const Size crop{rounded(std::sqrt(area / aspect)), rounded(std::sqrt(area * aspect))};
     if (crop.height < 1 || crop.width < 1 || crop.height > image.height || crop.width > image.width) continue;

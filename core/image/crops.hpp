@@ -7,9 +7,10 @@
 
 namespace ringfuse::image {
 
+/// A crop and its output size, as `resample` takes them.
 struct View {
-  Stretch rows;
-  Stretch columns;
+  AxisMapping rows;
+  AxisMapping columns;
 };
 
 /// Resize and CenterCrop: the image is scaled until it covers `margin` times the target, and its middle is taken.

@@ -4,8 +4,8 @@
 
 namespace ringfuse::image {
 
-void check_size(Size size, double least_bytes, std::string_view file) {
-  if (least_bytes > static_cast<double>(file.size())) {
+void check_size(Size size, double min_bytes, std::string_view file) {
+  if (min_bytes > static_cast<double>(file.size())) {
     throw Undecodable(fmt::format("is truncated: its header announces {}x{} pixels, but it has only {} bytes",
                                   size.width, size.height, file.size()));
   }

@@ -12,7 +12,7 @@ namespace ringfuse::image {
 
 inline constexpr std::int64_t max_pixels = std::int64_t{1} << 27;
 
-/// The message goes on from the file's name, as in "is truncated".
+/// An image is corrupt or unsupported. The message follows the file's name, as in "is truncated".
 class Undecodable : public InputError {
  public:
   using InputError::InputError;
@@ -25,7 +25,7 @@ class Decoder {
 
   virtual Size size() const = 0;
 
-  /// Whether its format has no room for colours, palettes aside.
+  /// Whether the file stores a single grey channel. A palette of greys does not count.
   virtual bool is_stored_grey() const = 0;
 
   virtual bool has_16_bits() const { return false; }
@@ -33,20 +33,20 @@ class Decoder {
   /// The most by which `decode` can shrink the image: a power of two.
   virtual int largest_shrink() const { return 1; }
 
-  /// Gives at least the `wanted` pixels of the image, whose sides are divided by `shrink` and rounded up. There are 1
-  /// or 3 channels. A 16-bit image is refused if 8 bits would lose its picture. Call it once.
-  virtual Picture<std::uint8_t> decode(Box wanted, int channels, int shrink, std::vector<std::uint8_t>& room) = 0;
+  /// Decodes at least the `wanted` pixels of the image, whose sides are divided by `shrink` and rounded up. `channels`
+  /// is 1 or 3. A 16-bit image is rejected if 8 bits would lose its contrast. Call it once.
+  virtual Picture<std::uint8_t> decode(Box wanted, int channels, int shrink, std::vector<std::uint8_t>& buffer) = 0;
 
-  /// Instead of `decode`: all of a 16-bit image.
-  virtual Picture<std::uint16_t> decode_16_bits(int /*channels*/, std::vector<std::uint8_t>& /*room*/) {
+  /// Decodes a whole 16-bit image. Call either this or `decode`.
+  virtual Picture<std::uint16_t> decode_16_bits(int /*channels*/, std::vector<std::uint8_t>& /*buffer*/) {
     throw Undecodable("has 8 bits in a value, but the other images have 16");
   }
 };
 
-/// Tells JPEG from PNG by the content, which must outlive the decoder. The image is turned upright as its Exif says.
+/// Detects JPEG or PNG by the content, which must outlive the decoder. The decoder applies the Exif orientation.
 std::unique_ptr<Decoder> open_image(std::string_view file, Alpha alpha);
 
-/// Whether a file that starts so is one that `open_image` knows.
+/// Whether a file's first bytes are those of a format that `open_image` reads.
 bool is_jpeg_or_png(std::string_view start);
 
 }  // namespace ringfuse::image

@@ -5,10 +5,9 @@
 #include <string>
 #include <utility>
 
-// The first defines what the second tests.
-// clang-format off
-#include <jpeglib.h>
+// jpeglib.h defines macros that jerror.h tests.
 #include <jerror.h>
+#include <jpeglib.h>
 // clang-format on
 
 #include <ringfuse/core/image/codecs.hpp>
@@ -45,9 +44,9 @@ class Jpeg final : public Decoder {
     // A crop may end before the damage does, and a file should be bad in every epoch or in none.
     if (file.substr(file.size() - info_.src->bytes_in_buffer).rfind("\xFF\xD9") == std::string_view::npos)
       throw Undecodable("is truncated: it has no end marker");
-    constexpr double most_pixels_per_byte = 8 * DCTSIZE2;  // Huffman codes take a bit for each block.
+    constexpr double max_pixels_per_byte = 8 * DCTSIZE2;  // Huffman codes take a bit for each block.
     const auto pixels = static_cast<double>(size().height * size().width);
-    check_size(size(), info_.arith_code != 0 ? 0 : pixels / most_pixels_per_byte, file);
+    check_size(size(), info_.arith_code != 0 ? 0 : pixels / max_pixels_per_byte, file);
     for (jpeg_saved_marker_ptr marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view text(reinterpret_cast<const char*>(marker->data), marker->data_length);
       if (text.starts_with("Exif") && text.size() > 6) return orientation_in(text.substr(6));
@@ -59,9 +58,9 @@ class Jpeg final : public Decoder {
   bool is_stored_grey() const override { return info_.num_components == 1; }
   int largest_shrink() const override { return 8; }
 
-  Picture<std::uint8_t> decode(Box wanted, int channels, int shrink, std::vector<std::uint8_t>& room) override {
-    const bool is_ink = info_.num_components == 4;
-    info_.out_color_space = is_ink ? JCS_CMYK : channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+  Picture<std::uint8_t> decode(Box wanted, int channels, int shrink, std::vector<std::uint8_t>& buffer) override {
+    const bool is_cmyk = info_.num_components == 4;
+    info_.out_color_space = is_cmyk ? JCS_CMYK : channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
     info_.scale_denom = shrink;
     JDIMENSION left = 0;
     JDIMENSION width = 0;
@@ -74,16 +73,16 @@ class Jpeg final : public Decoder {
       jpeg_crop_scanline(&info_, &left, &width);
     });
     const std::int64_t row_bytes = std::int64_t{width} * info_.output_components;
-    room.resize(std::max<std::size_t>(room.size(), wanted.rows.size * row_bytes));
+    buffer.resize(std::max<std::size_t>(buffer.size(), wanted.rows.size * row_bytes));
     guarded([&] {
       if (wanted.rows.begin > 0) jpeg_skip_scanlines(&info_, static_cast<JDIMENSION>(wanted.rows.begin));
       for (std::int64_t row = 0; row < wanted.rows.size; ++row) {
-        JSAMPROW out = room.data() + row * row_bytes;
+        JSAMPROW out = buffer.data() + row * row_bytes;
         jpeg_read_scanlines(&info_, &out, 1);
       }
     });
-    if (is_ink) convert_inks(room.data(), wanted.rows.size * width, channels);
-    return {room.data(), {wanted.rows, {left, width}}, channels};
+    if (is_cmyk) convert_cmyk(buffer.data(), wanted.rows.size * width, channels);
+    return {buffer.data(), {wanted.rows, {left, width}}, channels};
   }
 
  private:
@@ -94,8 +93,8 @@ class Jpeg final : public Decoder {
     calls();
   }
 
-  /// Files store the inks inverted, as Photoshop began to.
-  static void convert_inks(std::uint8_t* values, std::int64_t pixels, int channels) {
+  /// Converts CMYK, which files store inverted, following Photoshop.
+  static void convert_cmyk(std::uint8_t* values, std::int64_t pixels, int channels) {
     for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
       const std::uint8_t* inks = values + 4 * pixel;
       const auto light = [&](int ink) { return static_cast<std::uint8_t>((inks[ink] * inks[3] + 127) / 255); };

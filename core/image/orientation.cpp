@@ -6,9 +6,9 @@
 namespace ringfuse::image {
 namespace {
 
-class Turned final : public Decoder {
+class OrientedDecoder final : public Decoder {
  public:
-  Turned(std::unique_ptr<Decoder> stored, int orientation)
+  OrientedDecoder(std::unique_ptr<Decoder> stored, int orientation)
       : stored_(std::move(stored)),
         swaps_axes_(orientation >= 5),
         mirrors_rows_(orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7),
@@ -19,22 +19,22 @@ class Turned final : public Decoder {
   bool has_16_bits() const override { return stored_->has_16_bits(); }
   int largest_shrink() const override { return stored_->largest_shrink(); }
 
-  Picture<std::uint8_t> decode(Box wanted, int channels, int shrink, std::vector<std::uint8_t>& room) override {
+  Picture<std::uint8_t> decode(Box wanted, int channels, int shrink, std::vector<std::uint8_t>& buffer) override {
     const Size whole{divide_up(stored_->size().height, shrink), divide_up(stored_->size().width, shrink)};
-    std::vector<std::uint8_t> stored_room;
-    return turn(stored_->decode(box_of(whole), channels, shrink, stored_room), whole, wanted, room);
+    std::vector<std::uint8_t> stored_buffer;
+    return turn(stored_->decode(box_of(whole), channels, shrink, stored_buffer), whole, wanted, buffer);
   }
 
-  Picture<std::uint16_t> decode_16_bits(int channels, std::vector<std::uint8_t>& room) override {
-    std::vector<std::uint8_t> stored_room;
-    return turn(stored_->decode_16_bits(channels, stored_room), stored_->size(), box_of(size()), room);
+  Picture<std::uint16_t> decode_16_bits(int channels, std::vector<std::uint8_t>& buffer) override {
+    std::vector<std::uint8_t> stored_buffer;
+    return turn(stored_->decode_16_bits(channels, stored_buffer), stored_->size(), box_of(size()), buffer);
   }
 
  private:
   template <class Value>
-  Picture<Value> turn(const Picture<Value>& stored, Size whole, Box wanted, std::vector<std::uint8_t>& room) const {
-    room.resize(wanted.rows.size * wanted.columns.size * stored.channels * sizeof(Value));
-    auto* const values = reinterpret_cast<Value*>(room.data());
+  Picture<Value> turn(const Picture<Value>& stored, Size whole, Box wanted, std::vector<std::uint8_t>& buffer) const {
+    buffer.resize(wanted.rows.size * wanted.columns.size * stored.channels * sizeof(Value));
+    auto* const values = reinterpret_cast<Value*>(buffer.data());
     Value* out = values;
     for (std::int64_t row = wanted.rows.begin; row < wanted.rows.end(); ++row) {
       for (std::int64_t column = wanted.columns.begin; column < wanted.columns.end(); ++column) {
@@ -51,7 +51,7 @@ class Turned final : public Decoder {
 
   std::unique_ptr<Decoder> stored_;
   bool swaps_axes_;
-  bool mirrors_rows_;  ///< Of the stored image, as the next.
+  bool mirrors_rows_;  ///< Both refer to the stored image's axes.
   bool mirrors_columns_;
 };
 
@@ -79,7 +79,7 @@ int orientation_in(std::string_view exif) {
 
 std::unique_ptr<Decoder> upright(std::unique_ptr<Decoder> stored, int orientation) {
   if (orientation == 1) return stored;
-  return std::make_unique<Turned>(std::move(stored), orientation);
+  return std::make_unique<OrientedDecoder>(std::move(stored), orientation);
 }
 
 }  // namespace ringfuse::image

@@ -6,9 +6,10 @@
 
 namespace ringfuse::image {
 
-/// From 1, which is upright, to 8. `exif` starts at its TIFF header. Damaged data means upright.
+/// Returns the Exif orientation, from 1 (upright) to 8. `exif` starts at its TIFF header. Damaged data means upright.
 int orientation_in(std::string_view exif);
 
+/// Wraps a decoder so that it returns the image upright.
 std::unique_ptr<Decoder> upright(std::unique_ptr<Decoder> stored, int orientation);
 
 }  // namespace ringfuse::image

@@ -32,10 +32,10 @@ constexpr Value luma(Value red, Value green, Value blue) {
 
 constexpr double luma(double red, double green, double blue) { return 0.299 * red + 0.587 * green + 0.114 * blue; }
 
-/// What becomes of transparency: the image is laid on a background, as a viewer shows it, or its colours alone count.
+/// How to treat transparency: blend the image onto a background, as a viewer does, or drop the alpha channel.
 enum class Alpha : std::uint8_t { blend, drop };
 
-/// Some pixels of an image, row by row with their channels together. It does not own them.
+/// A view of a rectangle of pixels, channels-last. It does not own them.
 template <class Value>
 struct Picture {
   const Value* values = nullptr;
@@ -47,7 +47,7 @@ struct Picture {
   }
 };
 
-/// For three channels.
+/// The picture must have three channels.
 template <class Value>
 bool has_colour(const Picture<Value>& picture) {
   const Value* end = picture.values + 3 * picture.box.rows.size * picture.box.columns.size;

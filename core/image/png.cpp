@@ -19,13 +19,13 @@
 namespace ringfuse::image {
 namespace {
 
-/// Lays pixels that end in alpha on white, and closes the gaps. A drawing that is mostly white goes on black. An alpha
-/// that is the same everywhere draws nothing, and is dropped.
+/// Blends the pixels onto white in place, and removes their alpha channel. A mostly white drawing is blended onto
+/// black. An alpha that is the same everywhere is ignored.
 template <class Value>
 void blend(std::span<Value> values, std::size_t colours) {
   constexpr std::uint32_t full = std::numeric_limits<Value>::max();
   bool is_even = true;
-  double darkness = 0;  // Of what is visible, beyond a quarter.
+  double darkness = 0;  // Negative if the visible pixels average above 3/4 of white.
   for (std::size_t at = 0; at < values.size(); at += colours + 1) {
     is_even = is_even && values[at + colours] == values[colours];
     darkness += values[at + colours] * (0.75 * full - std::ranges::min(values.subspan(at, colours)));
@@ -70,10 +70,12 @@ class Png final : public Decoder {
   bool is_stored_grey() const override { return is_grey_; }
   bool has_16_bits() const override { return has_16_bits_; }
 
-  Picture<std::uint8_t> decode(Box /*wanted*/, int channels, int /*shrink*/, std::vector<std::uint8_t>& room) override {
-    if (!has_16_bits_) return read_pixels<std::uint8_t>(channels, room);
+  Picture<std::uint8_t> decode(Box /*wanted*/, int channels, int /*shrink*/,
+                               std::vector<std::uint8_t>& buffer) override {
+    if (!has_16_bits_) return read_pixels<std::uint8_t>(channels, buffer);
     constexpr int step = 257;
-    const std::span values(read_pixels<std::uint16_t>(channels, room).values, size().height * size().width * channels);
+    const std::span values(read_pixels<std::uint16_t>(channels, buffer).values,
+                           size().height * size().width * channels);
     // Scanners and microscopes fill 12 of the 16 bits, or fewer.
     if (const auto [least, most] = std::ranges::minmax(values);
         most - least < 64 * step && std::ranges::any_of(values, [](int value) { return value % step != 0; })) {
@@ -83,24 +85,24 @@ class Png final : public Decoder {
                       least, most));
     }
     for (std::size_t at = 0; at < values.size(); ++at)
-      room[at] = static_cast<std::uint8_t>((values[at] + step / 2) / step);
-    return {room.data(), box_of(size()), channels};
+      buffer[at] = static_cast<std::uint8_t>((values[at] + step / 2) / step);
+    return {buffer.data(), box_of(size()), channels};
   }
 
-  Picture<std::uint16_t> decode_16_bits(int channels, std::vector<std::uint8_t>& room) override {
-    return has_16_bits_ ? read_pixels<std::uint16_t>(channels, room) : Decoder::decode_16_bits(channels, room);
+  Picture<std::uint16_t> decode_16_bits(int channels, std::vector<std::uint8_t>& buffer) override {
+    return has_16_bits_ ? read_pixels<std::uint16_t>(channels, buffer) : Decoder::decode_16_bits(channels, buffer);
   }
 
  private:
   template <class Value>
-  Picture<Value> read_pixels(int channels, std::vector<std::uint8_t>& room) {
+  Picture<Value> read_pixels(int channels, std::vector<std::uint8_t>& buffer) {
     const std::int64_t height = size().height;
     const std::int64_t pixels = height * size().width;
     const int colours = is_grey_ ? channels : 3;
     const bool blends = alpha_ == Alpha::blend && ((png_get_color_type(png_, info_) & PNG_COLOR_MASK_ALPHA) != 0 ||
                                                    png_get_valid(png_, info_, PNG_INFO_tRNS) != 0);
     const std::int64_t count = pixels * (colours + (blends ? 1 : 0));
-    room.resize(std::max(room.size(), count * sizeof(Value)));
+    buffer.resize(std::max(buffer.size(), count * sizeof(Value)));
     guarded([&, row_bytes = count / height * sizeof(Value)] {
       png_set_expand(png_);
       if (std::endian::native == std::endian::little) png_set_swap(png_);
@@ -110,9 +112,9 @@ class Png final : public Decoder {
       png_read_update_info(png_, info_);
       if (png_get_rowbytes(png_, info_) != row_bytes) png_error(png_, "unexpected kind of pixel");
       for (std::int64_t row = 0; row < passes * height; ++row)
-        png_read_row(png_, room.data() + row % height * row_bytes, nullptr);
+        png_read_row(png_, buffer.data() + row % height * row_bytes, nullptr);
     });
-    auto* values = reinterpret_cast<Value*>(room.data());
+    auto* values = reinterpret_cast<Value*>(buffer.data());
     if (blends) blend(std::span(values, count), colours);
     for (std::int64_t pixel = 0; channels < colours && pixel < pixels; ++pixel)
       values[pixel] = luma(values[3 * pixel], values[3 * pixel + 1], values[3 * pixel + 2]);
@@ -126,7 +128,8 @@ class Png final : public Decoder {
     calls();
   }
 
-  /// The library allocates what some chunks announce. This also finds the Exif data, which may follow the pixels.
+  /// libpng allocates the length that some chunks announce, so check those first. This also finds the Exif data, which
+  /// may follow the pixels.
   void check_chunk_lengths(std::string_view file) {
     constexpr std::size_t frame_bytes = 12;
     for (file.remove_prefix(std::min<std::size_t>(8, file.size())); file.size() >= frame_bytes;) {

@@ -11,32 +11,31 @@ namespace {
 
 using Quad = float __attribute__((vector_size(16)));
 
-double centre_of(const Stretch& stretch, std::int64_t pixel) {
-  return stretch.begin + (static_cast<double>(pixel) + 0.5) * stretch.step;
+double centre_of(const AxisMapping& axis, std::int64_t pixel) {
+  return axis.begin + (static_cast<double>(pixel) + 0.5) * axis.step;
 }
 
-Range support_of(const Stretch& stretch, std::int64_t pixel) {
-  const double centre = centre_of(stretch, pixel);
-  const double radius = std::max(stretch.step, 1.0);
+Range support_of(const AxisMapping& axis, std::int64_t pixel) {
+  const double centre = centre_of(axis, pixel);
+  const double radius = std::max(axis.step, 1.0);
   // NOLINTNEXTLINE(bugprone-incorrect-roundings): what is below zero is clamped, and lround would be a call.
-  const auto nearest = [](double place) { return static_cast<std::int64_t>(place + 0.5); };
-  const auto first = std::clamp(nearest(centre - radius), stretch.bounds.begin, stretch.bounds.end() - 1);
-  return {first, std::clamp(nearest(centre + radius), first + 1, stretch.bounds.end()) - first};
+  const auto nearest = [](double position) { return static_cast<std::int64_t>(position + 0.5); };
+  const auto first = std::clamp(nearest(centre - radius), axis.bounds.begin, axis.bounds.end() - 1);
+  return {first, std::clamp(nearest(centre + radius), first + 1, axis.bounds.end()) - first};
 }
 
-/// Every pixel of the result takes as many of the source, so that the loops over them are predictable.
+/// The filter weights of one axis. Every output pixel has the same number of taps, so that the loops are predictable.
 struct Taps {
-  explicit Taps(const Stretch& stretch) : firsts(stretch.count) {
-    for (std::int64_t pixel = 0; pixel < stretch.count; ++pixel)
-      count = std::max(count, support_of(stretch, pixel).size);
-    weights.resize(stretch.count * count);
-    const std::int64_t last_first = stretch.reach().end() - count;
-    const double slope = 1 / std::max(stretch.step, 1.0);
-    for (std::int64_t pixel = 0; pixel < stretch.count; ++pixel) {
-      const Range support = support_of(stretch, pixel);
+  explicit Taps(const AxisMapping& axis) : firsts(axis.count) {
+    for (std::int64_t pixel = 0; pixel < axis.count; ++pixel) count = std::max(count, support_of(axis, pixel).size);
+    weights.resize(axis.count * count);
+    const std::int64_t last_first = axis.reach().end() - count;
+    const double slope = 1 / std::max(axis.step, 1.0);
+    for (std::int64_t pixel = 0; pixel < axis.count; ++pixel) {
+      const Range support = support_of(axis, pixel);
       firsts[pixel] = std::min(support.begin, last_first);
       float* own = &weights[pixel * count + support.begin - firsts[pixel]];
-      const double first_distance = static_cast<double>(support.begin) + 0.5 - centre_of(stretch, pixel);
+      const double first_distance = static_cast<double>(support.begin) + 0.5 - centre_of(axis, pixel);
       float total = 0;
       for (std::int64_t tap = 0; tap < support.size; ++tap) {
         const double weight = 1 - std::abs(first_distance + static_cast<double>(tap)) * slope;
@@ -110,18 +109,18 @@ void store(const float* values, std::int64_t count, Value* __restrict out) {
 
 }  // namespace
 
-Stretch Stretch::on_shrunk(int factor) const {
+AxisMapping AxisMapping::on_shrunk(int factor) const {
   const std::int64_t first = bounds.begin / factor;
   return {count, begin / factor, step / factor, {first, divide_up(bounds.end(), factor) - first}};
 }
 
-Range Stretch::reach() const {
+Range AxisMapping::reach() const {
   const std::int64_t first = support_of(*this, 0).begin;
   return {first, support_of(*this, count - 1).end() - first};
 }
 
 template <class Value>
-void resample(const Picture<Value>& source, const Stretch& rows, const Stretch& columns, Value* out) {
+void resample(const Picture<Value>& source, const AxisMapping& rows, const AxisMapping& columns, Value* out) {
   const Taps down(rows);
   const Taps across(columns);
   const Range reach = columns.reach();
@@ -140,7 +139,7 @@ void resample(const Picture<Value>& source, const Stretch& rows, const Stretch& 
   });
 }
 
-template void resample(const Picture<std::uint8_t>&, const Stretch&, const Stretch&, std::uint8_t*);
-template void resample(const Picture<float>&, const Stretch&, const Stretch&, float*);
+template void resample(const Picture<std::uint8_t>&, const AxisMapping&, const AxisMapping&, std::uint8_t*);
+template void resample(const Picture<float>&, const AxisMapping&, const AxisMapping&, float*);
 
 }  // namespace ringfuse::image

@@ -9,15 +9,15 @@
 
 namespace ringfuse::image {
 
-/// How one axis of the result lies on the source.
-struct Stretch {
+/// Maps one axis of the output onto the source.
+struct AxisMapping {
   std::int64_t count = 0;  ///< Pixels of the result.
   double begin = 0;        ///< Where the first one starts, in pixels of the source.
   double step = 1;         ///< How many of those each covers.
   Range bounds;            ///< The source's pixels that may be used.
 
-  /// The same on a source that is smaller by this factor.
-  Stretch on_shrunk(int factor) const;
+  /// The same mapping for a source that is smaller by this factor.
+  AxisMapping on_shrunk(int factor) const;
 
   /// The source's pixels that are used.
   Range reach() const;
@@ -25,6 +25,6 @@ struct Stretch {
 
 /// Writes `rows.count` by `columns.count` pixels. `source` must hold their reach. For bytes and floats.
 template <class Value>
-void resample(const Picture<Value>& source, const Stretch& rows, const Stretch& columns, Value* out);
+void resample(const Picture<Value>& source, const AxisMapping& rows, const AxisMapping& columns, Value* out);
 
 }  // namespace ringfuse::image

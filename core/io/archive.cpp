@@ -14,7 +14,7 @@
 namespace ringfuse::io {
 
 struct Archive::State {
-  Extent extent;
+  FileRange range;
   Kind kind = Kind::tar;
   std::unique_ptr<archive, decltype(&archive_read_free)> reader{archive_read_new(), archive_read_free};
   std::int64_t position = 0;
@@ -26,9 +26,9 @@ struct Archive::State {
 
   static la_ssize_t read(archive* /*reader*/, void* self, const void** bytes) {
     State& state = *static_cast<State*>(self);
-    const std::int64_t count = std::min(std::ssize(state.buffer), state.extent.size - state.position);
+    const std::int64_t count = std::min(std::ssize(state.buffer), state.range.size - state.position);
     try {
-      state.extent.read(state.position, std::span(state.buffer).first(count));
+      state.range.read(state.position, std::span(state.buffer).first(count));
     } catch (...) {
       state.failure = std::current_exception();
       return ARCHIVE_FATAL;
@@ -40,8 +40,8 @@ struct Archive::State {
 
   static la_int64_t seek(archive* /*reader*/, void* self, la_int64_t offset, int whence) {
     State& state = *static_cast<State*>(self);
-    const std::int64_t base = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? state.position : state.extent.size;
-    return state.position = base + std::clamp<std::int64_t>(offset, -base, state.extent.size - base);
+    const std::int64_t base = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? state.position : state.range.size;
+    return state.position = base + std::clamp<std::int64_t>(offset, -base, state.range.size - base);
   }
 
   static la_int64_t skip(archive* reader, void* self, la_int64_t count) {
@@ -52,16 +52,16 @@ struct Archive::State {
   [[noreturn]] void fail() const {
     if (failure) std::rethrow_exception(failure);
     const char* reason = archive_error_string(reader.get());
-    refuse_damaged(extent.name, fmt::format("is {} ({})",
-                                            !last_name.empty()  ? "damaged at or after its entry " + last_name
-                                            : kind == Kind::tar ? "no tar archive, or a damaged one"
-                                                                : "no zip archive, or a truncated one",
-                                            reason != nullptr ? reason : "bad header"));
+    reject_damaged(range.name, fmt::format("is {} ({})",
+                                           !last_name.empty()  ? "damaged at or after its entry " + last_name
+                                           : kind == Kind::tar ? "not a tar archive, or a damaged one"
+                                                               : "not a zip archive, or a truncated one",
+                                           reason != nullptr ? reason : "bad header"));
   }
 };
 
-Archive::Archive(Extent extent, Kind kind) : state_(std::make_unique<State>()) {
-  state_->extent = std::move(extent);
+Archive::Archive(FileRange range, Kind kind) : state_(std::make_unique<State>()) {
+  state_->range = std::move(range);
   state_->kind = kind;
   archive* reader = state_->reader.get();
   if (reader == nullptr) throw std::bad_alloc();
@@ -93,8 +93,8 @@ std::optional<Archive::Entry> Archive::next() {
     const bool is_link = archive_entry_filetype(header) != AE_IFREG || archive_entry_hardlink(header) != nullptr ||
                          archive_entry_sparse_count(header) > 0;
     Entry entry{state_->last_name, archive_filter_bytes(reader, 0), archive_entry_size(header), is_link};
-    if (entry.size < 0 || (state_->kind == Kind::tar && !is_link && entry.size > state_->extent.size - entry.offset))
-      refuse_damaged(state_->extent.name, fmt::format("is truncated: it ends inside its entry {}", entry.name));
+    if (entry.size < 0 || (state_->kind == Kind::tar && !is_link && entry.size > state_->range.size - entry.offset))
+      reject_damaged(state_->range.name, fmt::format("is truncated: it ends inside its entry {}", entry.name));
     return entry;
   }
 }

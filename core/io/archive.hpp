@@ -16,18 +16,18 @@ class Archive {
 
   struct Entry {
     std::string name;
-    std::int64_t offset = 0;  ///< Of its bytes in the archive, packed or not.
-    std::int64_t size = 0;    ///< Unpacked.
-    bool is_link = false;     ///< Or sparse: the bytes at `offset` are not its contents.
+    std::int64_t offset = 0;  ///< Where its stored bytes start in the archive.
+    std::int64_t size = 0;    ///< After decompression.
+    bool is_link = false;     ///< A link or a sparse file: the bytes at `offset` are not its contents.
   };
 
   /// Several tar archives may follow each other.
-  Archive(Extent extent, Kind kind);
+  Archive(FileRange range, Kind kind);
   ~Archive();
 
   std::optional<Entry> next();
 
-  /// Of the current entry, and valid as long as that.
+  /// Reads the current entry. Valid until the next call of `next`.
   Source contents();
 
  private:

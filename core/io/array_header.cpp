@@ -17,16 +17,16 @@ using Kind = ElementType::Kind;
 
 constexpr std::size_t max_dimensions = 4;
 
-std::uint64_t bits_at(const void* place, std::int64_t bytes, bool is_big_endian) {
+std::uint64_t bits_at(const void* position, std::int64_t bytes, bool is_big_endian) {
   std::uint64_t bits = 0;
   for (std::int64_t index = 0; index < bytes; ++index)
-    bits = bits << 8U | static_cast<const std::uint8_t*>(place)[is_big_endian ? index : bytes - 1 - index];
+    bits = bits << 8U | static_cast<const std::uint8_t*>(position)[is_big_endian ? index : bytes - 1 - index];
   return bits;
 }
 
-std::string take_all(const Source& source, std::size_t count, const std::string& name) {
+std::string read_exactly(const Source& source, std::size_t count, const std::string& name) {
   std::string bytes = take(source, count);
-  if (bytes.size() < count) refuse_damaged(name, "is truncated: it ends inside its header");
+  if (bytes.size() < count) reject_damaged(name, "is truncated: it ends inside its header");
   return bytes;
 }
 
@@ -34,7 +34,7 @@ ArrayHeader checked(ArrayHeader header, const std::string& name) {
   auto bytes = static_cast<double>(header.type.bytes);
   for (const std::int64_t size : header.shape) bytes *= static_cast<double>(std::max<std::int64_t>(size, 1));
   if (bytes < static_cast<double>(max_elements)) return header;
-  refuse_damaged(name, fmt::format("is truncated: its header announces {} values, but it holds far fewer",
+  reject_damaged(name, fmt::format("is truncated: its header announces {} values, but it holds far fewer",
                                    to_string(header.shape)));
 }
 
@@ -44,7 +44,7 @@ std::string_view value_of(std::string_view dictionary, std::string_view key) {
   return colon == std::string_view::npos ? "" : trimmed(dictionary.substr(colon + 1));
 }
 
-std::optional<std::int64_t> take_count(std::string_view& text) {
+std::optional<std::int64_t> consume_count(std::string_view& text) {
   std::int64_t count = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
   if (error != std::errc() || count < 0) return std::nullopt;
@@ -56,7 +56,7 @@ std::optional<Shape> parse_shape(std::string_view text) {
   if (!text.starts_with('(')) return std::nullopt;
   Shape shape;
   for (text = trimmed(text.substr(1)); !text.starts_with(')');) {
-    const std::optional<std::int64_t> size = take_count(text);
+    const std::optional<std::int64_t> size = consume_count(text);
     if (!size) return std::nullopt;
     shape.push_back(*size);
     text.remove_prefix(std::min(text.find_first_not_of("L, "), text.size()));  // Python 2 wrote 28L.
@@ -67,16 +67,16 @@ std::optional<Shape> parse_shape(std::string_view text) {
 /// As in '<f4'.
 ElementType parse_type(std::string_view text, const std::string& name) {
   if (text.starts_with('['))
-    refuse(name, "holds records with named fields. Save the images and the labels as two arrays");
-  if (text.size() < 3) refuse_damaged(name, "is damaged: its header names no type");
+    reject(name, "holds records with named fields. Save the images and the labels as two arrays");
+  if (text.size() < 3) reject_damaged(name, "is damaged: its header names no type");
   const std::string_view spelling = text.substr(1, text.find(text[0], 1) - 1);
   if (text[2] == 'O') {
-    refuse(name,
+    reject(name,
            "holds pickled Python objects, which are never loaded. Save an array of numbers, as numpy.stack makes");
   }
   const std::size_t kind = std::string_view("uifbSU").find(text[2]);
   std::string_view rest = text.substr(3);
-  const std::int64_t size = take_count(rest).value_or(0);
+  const std::int64_t size = consume_count(rest).value_or(0);
   const ElementType type{static_cast<Kind>(kind), std::min<std::int64_t>(size, 4096) * (text[2] == 'U' ? 4 : 1),
                          text[1] == '>'};
   const bool is_known = kind != std::string_view::npos && size > 0 &&
@@ -84,7 +84,7 @@ ElementType parse_type(std::string_view text, const std::string& name) {
                                         : size <= 8 && std::has_single_bit(static_cast<unsigned>(size)) &&
                                               (type.kind != Kind::real || size > 1));
   if (!is_known)
-    refuse(name, fmt::format("holds the type {}. Convert it with astype, to uint8 or float32", quoted(spelling)));
+    reject(name, fmt::format("holds the type {}. Convert it with astype, to uint8 or float32", quoted(spelling)));
   return type;
 }
 
@@ -117,11 +117,11 @@ std::string ElementType::text_at(const std::byte* element) const {
 }
 
 ArrayHeader read_idx_header(const Source& source, const std::string& name) {
-  const std::string magic = take_all(source, 4, name);
+  const std::string magic = read_exactly(source, 4, name);
   const std::size_t type = std::string_view("\x08\x09\x0B\x0C\x0D\x0E").find(magic[2]);
   const auto dimensions = static_cast<std::uint8_t>(magic[3]);
   if (magic[0] != 0 || magic[1] != 0 || type == std::string_view::npos || dimensions < 1 || dimensions > max_dimensions)
-    refuse_damaged(name, "is not an IDX file, plain or gzipped");
+    reject_damaged(name, "is not an IDX file, plain or gzipped");
   constexpr std::array<ElementType, 6> types{{{Kind::natural, 1, true},
                                               {Kind::integer, 1, true},
                                               {Kind::integer, 2, true},
@@ -130,26 +130,26 @@ ArrayHeader read_idx_header(const Source& source, const std::string& name) {
                                               {Kind::real, 8, true}}};
   ArrayHeader header{types.at(type), {}, false, 4 + 4 * dimensions};
   for (int dimension = 0; dimension < dimensions; ++dimension)
-    header.shape.push_back(static_cast<std::int64_t>(bits_at(take_all(source, 4, name).data(), 4, true)));
+    header.shape.push_back(static_cast<std::int64_t>(bits_at(read_exactly(source, 4, name).data(), 4, true)));
   return checked(header, name);
 }
 
 ArrayHeader read_npy_header(const Source& source, const std::string& name) {
-  const std::string magic = take_all(source, 8, name);
-  if (!magic.starts_with("\x93NUMPY")) refuse(name, "is not a NumPy array. Write it with numpy.save");
-  if (magic[6] < 1 || magic[6] > 3) refuse(name, "has an unknown version of NumPy's format. Save it as version 1 to 3");
+  const std::string magic = read_exactly(source, 8, name);
+  if (!magic.starts_with("\x93NUMPY")) reject(name, "is not a NumPy array. Write it with numpy.save");
+  if (magic[6] < 1 || magic[6] > 3) reject(name, "has an unknown version of NumPy's format. Save it as version 1 to 3");
   const int length_bytes = magic[6] == 1 ? 2 : 4;
-  const std::uint64_t length = bits_at(take_all(source, length_bytes, name).data(), length_bytes, false);
-  if (length > 0xFFFF) refuse_damaged(name, fmt::format("is damaged: it announces a header of {} bytes", length));
-  const std::string dictionary = take_all(source, length, name);
+  const std::uint64_t length = bits_at(read_exactly(source, length_bytes, name).data(), length_bytes, false);
+  if (length > 0xFFFF) reject_damaged(name, fmt::format("is damaged: it announces a header of {} bytes", length));
+  const std::string dictionary = read_exactly(source, length, name);
 
   const ElementType type = parse_type(value_of(dictionary, "descr"), name);
   const std::optional<Shape> shape = parse_shape(value_of(dictionary, "shape"));
   const std::string_view order = value_of(dictionary, "fortran_order");
   if (!shape || !(order.starts_with("True") || order.starts_with("False")))
-    refuse_damaged(name, "is damaged: its header has no shape or no order");
+    reject_damaged(name, "is damaged: its header has no shape or no order");
   if (shape->empty() || shape->size() > max_dimensions)
-    refuse(name, fmt::format("has {} dimensions. Save an array with 1 to {}", shape->size(), max_dimensions));
+    reject(name, fmt::format("has {} dimensions. Save an array with 1 to {}", shape->size(), max_dimensions));
   return checked({type, *shape, order.starts_with("True"), 8 + length_bytes + std::ssize(dictionary)}, name);
 }
 

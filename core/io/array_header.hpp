@@ -11,6 +11,7 @@
 
 namespace ringfuse::io {
 
+/// An array's dtype.
 struct ElementType {
   enum class Kind : std::uint8_t { natural, integer, real, boolean, text, wide_text };
 
@@ -31,12 +32,12 @@ struct ArrayHeader {
   ElementType type;
   Shape shape;
   bool is_fortran_order = false;
-  std::int64_t length = 0;  ///< Of the header itself.
+  std::int64_t length = 0;  ///< The header's own size in bytes.
 
   std::int64_t value_bytes() const { return element_count(shape) * type.bytes; }
 };
 
-/// Both take the header off `source`, and throw InputError. The sizes that they return cannot overflow.
+/// Both consume the header from `source`, and throw InputError. The sizes that they return cannot overflow.
 ArrayHeader read_idx_header(const Source& source, const std::string& name);
 ArrayHeader read_npy_header(const Source& source, const std::string& name);
 

@@ -11,11 +11,11 @@ CsvReader::CsvReader(Source source, std::string name, char delimiter)
     : source_(std::move(source)), name_(std::move(name)), delimiter_(delimiter) {
   peek();
   if (buffer_.starts_with("\xFF\xFE") || buffer_.starts_with("\xFE\xFF"))
-    refuse(name_, "is UTF-16. Save it as CSV in UTF-8, or convert it with iconv -f UTF-16 -t UTF-8");
-  if (buffer_.starts_with("PK\x03\x04")) refuse(name_, "is a zip archive or a workbook. Unpack it, or save it as CSV");
+    reject(name_, "is UTF-16. Save it as CSV in UTF-8, or convert it with iconv -f UTF-16 -t UTF-8");
+  if (buffer_.starts_with("PK\x03\x04")) reject(name_, "is a zip archive or a workbook. Unpack it, or save it as CSV");
 }
 
-void CsvReader::refuse_row(std::string_view fault) const { refuse(fmt::format("{}: row {}", name_, line_), fault); }
+void CsvReader::reject_row(std::string_view problem) const { reject(fmt::format("{}: row {}", name_, line_), problem); }
 
 inline int CsvReader::peek() {
   if (position_ == buffer_.size()) {
@@ -27,16 +27,16 @@ inline int CsvReader::peek() {
 }
 
 inline void CsvReader::keep(int letter) {
-  if (letter == 0) refuse_row("is not text: it has a zero byte. Save the file as CSV in UTF-8");
+  if (letter == 0) reject_row("is not text: it has a zero byte. Save the file as CSV in UTF-8");
   if (row_.size() == max_row_bytes)
-    refuse_row(fmt::format("is longer than {} MiB. Look for a quote that is not closed", max_row_bytes >> 20U));
+    reject_row(fmt::format("is longer than {} MiB. Look for a quote that is not closed", max_row_bytes >> 20U));
   row_ += static_cast<char>(letter);
 }
 
 void CsvReader::read_quoted() {
   while (true) {
     const int letter = peek();
-    if (letter == end_of_file) refuse_row("opens a quote that is never closed. Close it");
+    if (letter == end_of_file) reject_row("opens a quote that is never closed. Close it");
     ++position_;
     if (letter == '"') {
       if (peek() != '"') return;
@@ -63,7 +63,7 @@ bool CsvReader::read_row() {
     }
     if (letter == ' ' && cell_is_blank) continue;
     if (letter == delimiter_) {
-      if (cell_ends_.size() == max_cells) refuse_row("has more than 2^20 values. Scale the images down");
+      if (cell_ends_.size() == max_cells) reject_row("has more than 2^20 values. Scale the images down");
       cell_ends_.push_back(static_cast<std::uint32_t>(row_.size()));
     } else if (letter == '"' && cell_is_blank) {
       read_quoted();

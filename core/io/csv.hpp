@@ -21,13 +21,13 @@ class CsvReader {
   /// Goes to the next row that is not blank, and returns false if there is none.
   bool next();
 
-  /// Trimmed, and without the empty ones at the end. Valid until the next call.
+  /// The row's cells, trimmed, without trailing empty ones. Valid until the next call of `next`.
   const std::vector<std::string_view>& cells() const { return cells_; }
 
   /// The count of cells as they were written, with the empty ones at the end.
   std::int64_t width() const { return std::ssize(cell_ends_); }
 
-  /// Where the row starts, from 1.
+  /// The line on which the row starts, from 1.
   std::int64_t line() const { return line_; }
 
  private:
@@ -37,7 +37,7 @@ class CsvReader {
   bool read_row();
   void read_quoted();
   void keep(int letter);
-  [[noreturn]] void refuse_row(std::string_view fault) const;
+  [[noreturn]] void reject_row(std::string_view problem) const;
 
   Source source_;
   std::string name_;

@@ -11,7 +11,7 @@
 
 #include <ringfuse/core/error.hpp>
 
-// Values as bytes, between ranks of one build. A struct lists what travels in `static auto fields(auto&
+// Serialises values for messages between ranks of one build. A struct lists its members in `static auto fields(auto&
 // self)`.
 
 namespace ringfuse::io {
@@ -48,7 +48,7 @@ void write(std::string& bytes, const Value& value) {
   }
 }
 
-inline const char* take(std::string_view& bytes, std::size_t count) {
+inline const char* consume(std::string_view& bytes, std::size_t count) {
   if (count > bytes.size()) throw Error("a message between ranks is cut short. Run one build of ringfuse on all ranks");
   bytes.remove_prefix(count);
   return bytes.data() - count;
@@ -57,14 +57,14 @@ inline const char* take(std::string_view& bytes, std::size_t count) {
 template <class Value>
 void read(std::string_view& bytes, Value& value) {
   if constexpr (Plain<Value>) {
-    std::memcpy(&value, take(bytes, sizeof value), sizeof value);
+    std::memcpy(&value, consume(bytes, sizeof value), sizeof value);
   } else if constexpr (Optional<Value>) {
-    if (*take(bytes, 1) != 0) read(bytes, value.emplace(typename Value::value_type()));
+    if (*consume(bytes, 1) != 0) read(bytes, value.emplace(typename Value::value_type()));
   } else if constexpr (List<Value>) {
     std::uint32_t size = 0;
     read(bytes, size);
     if constexpr (std::is_same_v<Value, std::string>) {
-      value.assign(take(bytes, size), size);
+      value.assign(consume(bytes, size), size);
     } else {
       value.resize(size);
       for (auto& element : value) read(bytes, element);

@@ -15,15 +15,15 @@
 namespace ringfuse::io {
 namespace {
 
-/// Without blocking, since a pipe would wait for its writer.
+/// Non-blocking, since opening a pipe would wait for its writer.
 std::shared_ptr<File> open_for_reading(const std::filesystem::path& path) {
-  most_open_files();
+  max_open_files();
   return std::make_shared<File>(path, O_RDONLY | O_NONBLOCK);
 }
 
 }  // namespace
 
-std::int64_t most_open_files() {
+std::int64_t max_open_files() {
   static const auto most = [] {
     rlimit limit{1024, 1024};
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -34,50 +34,50 @@ std::int64_t most_open_files() {
   return most;
 }
 
-void refuse(std::string_view name, std::string_view fault) { throw InputError(fmt::format("{} {}", name, fault)); }
+void reject(std::string_view name, std::string_view problem) { throw InputError(fmt::format("{} {}", name, problem)); }
 
-void refuse_damaged(std::string_view name, std::string_view fault) {
-  refuse(name, fmt::format("{}. Copy or download it again", fault));
+void reject_damaged(std::string_view name, std::string_view problem) {
+  reject(name, fmt::format("{}. Copy or download it again", problem));
 }
 
-void Extent::read(std::int64_t at, std::span<std::byte> out) const {
-  if (at < 0 || at > size || std::ssize(out) > size - at) refuse_damaged(name, "is truncated");
+void FileRange::read(std::int64_t at, std::span<std::byte> out) const {
+  if (at < 0 || at > size || std::ssize(out) > size - at) reject_damaged(name, "is truncated");
   if (file->read_at(offset + at, out) < out.size())
-    refuse(name, "has become shorter since it was opened. Leave data alone while a job reads it");
+    reject(name, "has become shorter since it was opened. Leave data alone while a job reads it");
 }
 
-std::string Extent::text(std::int64_t at, std::int64_t count) const {
+std::string FileRange::text(std::int64_t at, std::int64_t count) const {
   if (at >= size) return {};
   std::string bytes(std::min(count, size - at), 0);
   read(at, std::as_writable_bytes(std::span(bytes)));
   return bytes;
 }
 
-Source Extent::source() const {
-  return [extent = *this, at = std::make_shared<std::int64_t>()](std::span<std::byte> out) {
-    const std::int64_t count = std::min(std::ssize(out), extent.size - *at);
-    extent.read(std::exchange(*at, *at + count), out.first(count));
+Source FileRange::source() const {
+  return [range = *this, at = std::make_shared<std::int64_t>()](std::span<std::byte> out) {
+    const std::int64_t count = std::min(std::ssize(out), range.size - *at);
+    range.read(std::exchange(*at, *at + count), out.first(count));
     return static_cast<std::size_t>(count);
   };
 }
 
-Extent open_extent(const std::filesystem::path& path) {
+FileRange open_extent(const std::filesystem::path& path) {
   auto file = open_for_reading(path);
   const std::int64_t size = file->measure();
   return {std::move(file), 0, size, path.string()};
 }
 
-Source open_pipe(const std::filesystem::path& path, double patience) {
-  const int milliseconds = patience > 0 ? static_cast<int>(std::min(1000 * patience, 2e9)) : -1;
+Source open_pipe(const std::filesystem::path& path, double timeout) {
+  const int milliseconds = timeout > 0 ? static_cast<int>(std::min(1000 * timeout, 2e9)) : -1;
   return [=, file = open_for_reading(path), has_ended = std::make_shared<bool>()](std::span<std::byte> out) {
     std::size_t done = 0;
     while (done < out.size() && !*has_ended) {
       pollfd waiting{file->descriptor(), POLLIN, 0};
       const int ready = poll(&waiting, 1, milliseconds);
       if (ready == 0) {
-        refuse(path.string(), fmt::format("is a pipe to which nothing was written for {:g} s. Start its writer on the "
+        reject(path.string(), fmt::format("is a pipe to which nothing was written for {:g} s. Start its writer on the "
                                           "node of rank 0, or raise --stall-timeout",
-                                          patience));
+                                          timeout));
       }
       const ssize_t got = ready < 0 ? -1 : ::read(file->descriptor(), out.data() + done, out.size() - done);
       if (got < 0 && errno != EINTR && errno != EAGAIN) throw_failure(Action::read, path);

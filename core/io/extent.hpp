@@ -10,15 +10,15 @@
 
 #include <ringfuse/core/io/file.hpp>
 
-// Reading data without holding it. Bad content is an InputError.
+// Reads files in pieces, without loading them whole. Bad content is an InputError.
 
 namespace ringfuse::io {
 
-/// Gives the next bytes, and returns how many: fewer than asked for only at the end.
+/// A sequential reader. It fills the span and returns the byte count, which is smaller only at the end.
 using Source = std::function<std::size_t(std::span<std::byte>)>;
 
-/// A stretch of an open file. Safe to read from several threads.
-struct Extent {
+/// A byte range of an open file. Safe to read from several threads.
+struct FileRange {
   std::shared_ptr<const File> file;
   std::int64_t offset = 0;
   std::int64_t size = 0;
@@ -29,29 +29,28 @@ struct Extent {
   /// Up to `count` bytes.
   std::string text(std::int64_t at, std::int64_t count) const;
 
-  Extent part(std::int64_t at, std::int64_t count) const { return {file, offset + at, count, name}; }
+  FileRange slice(std::int64_t at, std::int64_t count) const { return {file, offset + at, count, name}; }
   Source source() const;
 };
 
 /// How many files this process may have open. The first call raises its soft limit.
-std::int64_t most_open_files();
+std::int64_t max_open_files();
 
-/// All of a regular file.
-Extent open_extent(const std::filesystem::path& path);
+/// Opens a regular file, as one range.
+FileRange open_extent(const std::filesystem::path& path);
 
-/// What is written to a named pipe. It gives up after `patience` seconds without data, or never if that is 0.
-Source open_pipe(const std::filesystem::path& path, double patience);
+/// Reads a named pipe. It fails after `timeout` seconds without data; 0 waits for ever.
+Source open_pipe(const std::filesystem::path& path, double timeout);
 
-/// Takes up to `count` bytes.
 std::string take(const Source& source, std::size_t count);
 
-/// Puts bytes that were taken back in front.
+/// A source that gives `prefix` and then `rest`, to put back bytes that were already read.
 Source with_prefix(std::string prefix, Source rest);
 
-/// `fault` goes on from the name, as in "is empty".
-[[noreturn]] void refuse(std::string_view name, std::string_view fault);
+/// Throws InputError with the message "NAME PROBLEM", as in "train.csv is empty".
+[[noreturn]] void reject(std::string_view name, std::string_view problem);
 
-/// The same, with the advice to get the file again.
-[[noreturn]] void refuse_damaged(std::string_view name, std::string_view fault);
+/// Like `reject`, and adds the advice to copy or download the file again.
+[[noreturn]] void reject_damaged(std::string_view name, std::string_view problem);
 
 }  // namespace ringfuse::io

@@ -14,11 +14,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Each call has little to do, so that its deadline tells a slow disk from a hung one.
+// System calls are kept small, so that a slow disk does not miss the deadline that detects a hung one.
 constexpr std::size_t bytes_per_call = std::size_t{16} << 20U;
 constexpr std::size_t bytes_per_sync = std::size_t{128} << 20U;
 
-/// Without blocking, since a pipe would wait for its writer.
+/// Non-blocking, since opening a pipe would wait for its writer.
 constexpr int for_reading = O_RDONLY | O_NONBLOCK;
 
 }  // namespace
@@ -44,7 +44,7 @@ std::int64_t File::measure() {
   return status.st_size;
 }
 
-/// A handle that NFS calls stale stays so.
+/// A stale NFS handle never recovers, so the file is opened again under the same descriptor.
 void File::reopen() const {
   File again(path_, for_reading);
   again.measure();
@@ -131,9 +131,9 @@ Bytes read_whole(const fs::path& path) {
   return {memory, {memory.get(), file.read_at(0, {memory.get(), size})}};
 }
 
-std::string read_start(const fs::path& path, std::size_t most_bytes) {
+std::string read_start(const fs::path& path, std::size_t max_bytes) {
   File file(path, for_reading);
-  std::string text(std::min<std::size_t>(file.measure(), most_bytes), '\0');
+  std::string text(std::min<std::size_t>(file.measure(), max_bytes), '\0');
   text.resize(file.read_at(0, std::as_writable_bytes(std::span(text))));
   return text;
 }
@@ -153,7 +153,7 @@ bool have_same_contents(const fs::path& first, const fs::path& second) {
   return true;
 }
 
-void write_file(const fs::path& path, const Filler& fill) {
+void write_file(const fs::path& path, const ContentWriter& fill) {
   with_retries([&] {
     File file(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
     fill(file);
@@ -161,7 +161,7 @@ void write_file(const fs::path& path, const Filler& fill) {
   });
 }
 
-void write_atomically(const fs::path& path, const Filler& fill, const BeforeCommit& before_commit) {
+void write_atomically(const fs::path& path, const ContentWriter& fill, const BeforeCommit& before_commit) {
   const fs::path partial = fs::path(path).concat(".ringfuse.partial");  // No user's file has such a name.
   try {
     write_file(partial, fill);

@@ -23,8 +23,8 @@ struct Bytes {
   std::string_view text() const { return {reinterpret_cast<const char*>(view.data()), view.size()}; }
 };
 
-/// An open file descriptor. Opening and reading are tried again when they fail. The rest is not: after a failed sync
-/// the kernel may have dropped what was written, so only writing all of it again will do, as `write_file` does.
+/// An open file descriptor. Failed opens and reads are retried. Writes are not: after a failed sync the kernel may have
+/// dropped the data, so the whole file must be written again, as `write_file` does.
 class File {
  public:
   /// `flags` are those of open(2).
@@ -39,7 +39,8 @@ class File {
   File(const File&) = delete;
   File& operator=(const File&) = delete;
 
-  /// Call it once, before other threads read. Throws InputError unless the file is a regular one.
+  /// Returns the size, and records it with the modification time. Call it once, before other threads read. Throws
+  /// InputError unless the file is a regular one.
   std::int64_t measure();
 
   /// Returns how many bytes there were: fewer than asked for only at the end. Safe to call from several threads.
@@ -47,12 +48,12 @@ class File {
 
   void write_at(std::int64_t offset, std::string_view bytes) const;
 
-  /// These go on from the end of what they have written.
+  /// Both write sequentially.
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
 
-  /// For a new file that will not be read soon. The disk then takes the bytes straight from memory, which spares the
-  /// processor and the cache. It is a plain `write` unless they start on a page and the file system can do that.
+  /// Writes with O_DIRECT, which spares the processor and the page cache, for a new file that will not be read soon.
+  /// Falls back to `write` unless the bytes are page-aligned and the file system supports it.
   void write_past_cache(std::span<const std::byte> bytes);
   static constexpr std::size_t page = 4096;
 
@@ -69,23 +70,24 @@ class File {
   std::size_t unsynced_bytes_ = 0;
 };
 
-// Of a regular file.
+// Both need a regular file.
 Bytes read_whole(const std::filesystem::path& path);
-std::string read_start(const std::filesystem::path& path, std::size_t most_bytes);
+std::string read_start(const std::filesystem::path& path, std::size_t max_bytes);
 
 bool have_same_contents(const std::filesystem::path& first, const std::filesystem::path& second);
 
-/// Writes all of an empty file. After a failed call it gets an empty one again.
-using Filler = std::function<void(File&)>;
+/// Writes a file's whole contents. After a failure it is called again, with an empty file.
+using ContentWriter = std::function<void(File&)>;
 
 /// Creates or empties the file, fills it and syncs it.
-void write_file(const std::filesystem::path& path, const Filler& fill);
+void write_file(const std::filesystem::path& path, const ContentWriter& fill);
 
-/// Is told where a file lies that is about to get its name, and may throw.
+/// Called with the temporary file's path, just before the rename. It may throw to cancel the write.
 using BeforeCommit = std::function<void(const std::filesystem::path& written)>;
 
 /// The file appears under its name whole and synced, or not at all.
-void write_atomically(const std::filesystem::path& path, const Filler& fill, const BeforeCommit& before_commit = {});
+void write_atomically(const std::filesystem::path& path, const ContentWriter& fill,
+                      const BeforeCommit& before_commit = {});
 void write_atomically(const std::filesystem::path& path, std::string_view text);
 
 }  // namespace ringfuse::io

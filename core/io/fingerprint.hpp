@@ -8,12 +8,12 @@
 
 namespace ringfuse::io {
 
-/// Tells inputs apart by their content. It guards against mistakes, not against forgery.
+/// An incremental hash (XXH64) that tells inputs apart. It guards against mistakes, not against forgery.
 class Fingerprint {
  public:
   Fingerprint& add(std::span<const std::byte> bytes);
 
-  /// As one `add` of all that `source` gives.
+  /// Gives the same result as one `add` of all the bytes of `source`.
   Fingerprint& add_all(const std::function<std::size_t(std::span<std::byte>)>& source);
 
   std::uint64_t value() const { return hash_; }

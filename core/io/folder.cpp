@@ -25,7 +25,7 @@ FileType type_of(mode_t mode) {
   return S_ISFIFO(mode) ? FileType::pipe : FileType::other;
 }
 
-FileStatus ask_status(const fs::path& path, bool follows_links) {
+FileStatus query_status(const fs::path& path, bool follows_links) {
   struct stat status {};
   const int count = call_with_retries(Action::read, path, [&] {
     if ((follows_links ? stat(path.c_str(), &status) : lstat(path.c_str(), &status)) == 0) return 1;
@@ -63,8 +63,8 @@ std::vector<FolderEntry> read_entries(const fs::path& folder) {
 
 }  // namespace
 
-FileStatus status_of(const fs::path& path) { return ask_status(path, /*follows_links=*/true); }
-FileStatus link_status_of(const fs::path& path) { return ask_status(path, /*follows_links=*/false); }
+FileStatus status_of(const fs::path& path) { return query_status(path, /*follows_links=*/true); }
+FileStatus link_status_of(const fs::path& path) { return query_status(path, /*follows_links=*/false); }
 
 std::vector<FolderEntry> list_folder(const fs::path& folder) {
   std::vector<FolderEntry> entries = with_retries([&] { return read_entries(folder); });

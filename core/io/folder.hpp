@@ -7,7 +7,7 @@
 
 #include <ringfuse/core/io/storage.hpp>
 
-// In place of std::filesystem's calls, which have no deadline, and whose callers take a failure for "not there".
+// Replaces std::filesystem's calls, which have no deadline and no retries, and make a failure look like a missing file.
 
 namespace ringfuse::io {
 
@@ -20,11 +20,11 @@ struct FileStatus {
   std::uint64_t inode = 0;
 };
 
-/// Of what the path leads to.
+/// Follows links, as stat does.
 FileStatus status_of(const std::filesystem::path& path);
 inline bool is_there(const std::filesystem::path& path) { return status_of(path).type != FileType::none; }
 
-/// Of a link itself.
+/// Does not follow links, as lstat.
 FileStatus link_status_of(const std::filesystem::path& path);
 
 struct FolderEntry {
@@ -32,26 +32,26 @@ struct FolderEntry {
   FileType type = FileType::none;  ///< Links are not followed.
 };
 
-/// In the order of their names.
+/// Sorted by name.
 std::vector<FolderEntry> list_folder(const std::filesystem::path& folder);
 
-/// With those above it. It may be there already.
+/// Like mkdir -p.
 void create_folders(const std::filesystem::path& folder);
 
-/// It replaces a file that has the new name.
+/// Replaces any file at `to`.
 void rename_path(const std::filesystem::path& from, const std::filesystem::path& to);
 
 /// The first of "a.json", "a.1.json", "a.2.json" and so on that is not taken.
 std::filesystem::path unused_path(const std::filesystem::path& path);
 
-// What is not there counts as removed.
+// Both succeed if the path does not exist.
 void remove_file(const std::filesystem::path& path);
 void remove_folder_if_empty(const std::filesystem::path& folder);
 
 /// Makes the names in a folder as durable as `File::sync` makes a file's contents.
 void sync_folder(const std::filesystem::path& folder);
 
-/// On the folder's file system. A quota may allow less.
+/// The free space on the folder's file system. A quota may allow less.
 std::int64_t free_bytes(const std::filesystem::path& folder);
 
 }  // namespace ringfuse::io

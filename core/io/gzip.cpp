@@ -11,15 +11,15 @@
 namespace ringfuse::io {
 namespace {
 
-class Unpacker {
+class Decompressor {
  public:
-  Unpacker(Source packed, std::string name) : packed_(std::move(packed)), name_(std::move(name)) {
+  Decompressor(Source compressed, std::string name) : compressed_(std::move(compressed)), name_(std::move(name)) {
     constexpr int expect_gzip_header = 16;
     if (inflateInit2(&stream_, MAX_WBITS + expect_gzip_header) != Z_OK) throw Error("zlib cannot start");
   }
-  ~Unpacker() { inflateEnd(&stream_); }
-  Unpacker(const Unpacker&) = delete;
-  Unpacker& operator=(const Unpacker&) = delete;
+  ~Decompressor() { inflateEnd(&stream_); }
+  Decompressor(const Decompressor&) = delete;
+  Decompressor& operator=(const Decompressor&) = delete;
 
   std::size_t read(std::span<std::byte> out) {
     std::size_t done = 0;
@@ -36,9 +36,9 @@ class Unpacker {
         has_ended_ = stream_.avail_in == 0;
         inflateReset(&stream_);
       } else if (status == Z_BUF_ERROR) {
-        refuse_damaged(name_, "is truncated: its gzip data ends early");
+        reject_damaged(name_, "is truncated: its gzip data ends early");
       } else if (status != Z_OK) {
-        refuse_damaged(name_, fmt::format("is damaged: {}", stream_.msg != nullptr ? stream_.msg : "bad gzip data"));
+        reject_damaged(name_, fmt::format("is damaged: {}", stream_.msg != nullptr ? stream_.msg : "bad gzip data"));
       }
     }
     return done;
@@ -48,10 +48,10 @@ class Unpacker {
   void refill() {
     if (stream_.avail_in > 0) return;
     stream_.next_in = buffer_.data();
-    stream_.avail_in = packed_(std::as_writable_bytes(std::span(buffer_)));
+    stream_.avail_in = compressed_(std::as_writable_bytes(std::span(buffer_)));
   }
 
-  Source packed_;
+  Source compressed_;
   std::string name_;
   z_stream stream_{};
   std::array<Bytef, 1U << 16U> buffer_{};
@@ -60,29 +60,29 @@ class Unpacker {
 
 constexpr std::size_t magic_bytes = 10;
 
-void refuse_other_packers(std::string_view start, const std::string& name) {
-  const std::string_view packer = start.starts_with("\x28\xB5\x2F\xFD")                   ? "zstd"
-                                  : start.starts_with("\xFD\x37zXZ")                      ? "xz"
-                                  : start.starts_with("BZh") && start.ends_with("1AY&SY") ? "bzip2"
-                                                                                          : "";
-  if (!packer.empty()) refuse(name, fmt::format("is packed with {0}. Unpack it with {0} -d", packer));
+void reject_other_compression(std::string_view start, const std::string& name) {
+  const std::string_view compressor = start.starts_with("\x28\xB5\x2F\xFD")                   ? "zstd"
+                                      : start.starts_with("\xFD\x37zXZ")                      ? "xz"
+                                      : start.starts_with("BZh") && start.ends_with("1AY&SY") ? "bzip2"
+                                                                                              : "";
+  if (!compressor.empty()) reject(name, fmt::format("is compressed with {0}. Unpack it with {0} -d", compressor));
 }
 
 }  // namespace
 
-bool is_packed(const Extent& file) {
+bool is_compressed(const FileRange& file) {
   const std::string start = file.text(0, magic_bytes);
-  refuse_other_packers(start, file.name);
+  reject_other_compression(start, file.name);
   return is_gzip(start);
 }
 
-Source unpacked(Source source, const std::string& name) {
+Source decompressed(Source source, const std::string& name) {
   const std::string start = take(source, magic_bytes);
-  refuse_other_packers(start, name);
+  reject_other_compression(start, name);
   source = with_prefix(start, std::move(source));
   if (!is_gzip(start)) return source;
-  return [unpacker = std::make_shared<Unpacker>(std::move(source), name)](std::span<std::byte> out) {
-    return unpacker->read(out);
+  return [decompressor = std::make_shared<Decompressor>(std::move(source), name)](std::span<std::byte> out) {
+    return decompressor->read(out);
   };
 }
 

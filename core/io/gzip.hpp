@@ -6,17 +6,19 @@
 
 #include <ringfuse/core/io/extent.hpp>
 
+// Reads gzipped data as if it were plain.
+
 namespace ringfuse::io {
 
-/// No deflated byte stands for more than so many.
+/// The highest compression ratio that deflate can reach.
 inline constexpr std::int64_t best_deflate_ratio = 1032;
 
 inline bool is_gzip(std::string_view start) { return start.starts_with("\x1F\x8B"); }
 
-/// Both throw InputError for other kinds of packing.
-bool is_packed(const Extent& file);
+/// Whether the file is gzipped. This and `decompressed` throw InputError for zstd, xz and bzip2.
+bool is_compressed(const FileRange& file);
 
-/// What `source` unpacks to if it is gzipped, and else the same bytes. Checksums are verified at the end.
-Source unpacked(Source source, const std::string& name);
+/// Decompresses `source` if it is gzipped, and else passes it through. Checksums are verified at the end.
+Source decompressed(Source source, const std::string& name);
 
 }  // namespace ringfuse::io

@@ -17,7 +17,7 @@ namespace ringfuse::io {
 
 class LogFile::Writer {
  public:
-  Writer(std::filesystem::path path, Preparation prepare, Options options)
+  Writer(std::filesystem::path path, Prepare prepare, Options options)
       : path_(std::move(path)),
         prepare_(std::move(prepare)),
         ending_(std::move(options.ending)),
@@ -30,7 +30,7 @@ class LogFile::Writer {
       if (!has_work()) {
         changed_.wait(lock);
       } else if (is_paused()) {
-        moved_ = Clock::now();
+        last_progress_ = Clock::now();
         changed_.wait_for(lock, shortest_pause);
       } else if (write_some(lock)) {
         pause = shortest_pause;
@@ -48,14 +48,14 @@ class LogFile::Writer {
 
   void append(std::string_view text) {
     const std::scoped_lock lock(mutex_);
-    if (waiting_.size() > most_waiting_bytes) return;
+    if (waiting_.size() > max_waiting_bytes) return;
     start_clock();
     waiting_ += text;
     ++appended_;
     changed_.notify_all();
   }
 
-  /// The time counts from when it last moved, so a log that is stuck is not waited for again and again.
+  /// The timeout counts from the last progress, so that a stuck log is not waited for again and again.
   void flush(double seconds) {
     std::unique_lock lock(mutex_);
     start_clock();
@@ -64,7 +64,7 @@ class LogFile::Writer {
     changed_.notify_all();
     const Time soonest = Clock::now() + Seconds(0.05);
     while (synced_ < wanted && !is_paused()) {
-      const Time deadline = std::max(soonest, moved_ + Seconds(std::min(seconds, worth_waiting_)));
+      const Time deadline = std::max(soonest, last_progress_ + Seconds(std::min(seconds, worth_waiting_)));
       if (Clock::now() >= deadline) {
         was_given_up_ = true;
         return;
@@ -83,8 +83,8 @@ class LogFile::Writer {
 
   std::string take_complaint() {
     const std::scoped_lock lock(mutex_);
-    const bool is_stuck = has_work() && (was_given_up_ || Clock::now() - moved_ > Seconds(retry_seconds()));
-    if (!is_stuck || std::exchange(has_complained_, true)) return {};
+    const bool is_stuck = has_work() && (was_given_up_ || Clock::now() - last_progress_ > Seconds(retry_seconds()));
+    if (!is_stuck || std::exchange(has_warned_, true)) return {};
     return failure_.empty() ? fmt::format("writing {} has not returned", path_.string()) : failure_;
   }
 
@@ -94,22 +94,22 @@ class LogFile::Writer {
   using Time = std::chrono::time_point<Clock, Seconds>;
 
   static constexpr Seconds shortest_pause{0.005};
-  static constexpr std::size_t most_waiting_bytes = std::size_t{256} << 20U;
-  static constexpr std::size_t most_unsynced_bytes = std::size_t{1} << 20U;
+  static constexpr std::size_t max_waiting_bytes = std::size_t{256} << 20U;
+  static constexpr std::size_t max_unsynced_bytes = std::size_t{1} << 20U;
 
   bool has_work() const { return written_ < appended_ || synced_ < to_sync_; }
 
   bool is_paused() const { return pause_ && *pause_; }
 
   void start_clock() {
-    if (!has_work()) moved_ = Clock::now();
+    if (!has_work()) last_progress_ = Clock::now();
   }
 
-  /// It lets go of the lock meanwhile.
+  /// Releases the lock while it writes.
   bool write_some(std::unique_lock<std::mutex>& lock) {
-    if (unsynced_.size() <= most_waiting_bytes) unsynced_ += std::exchange(waiting_, {});
+    if (unsynced_.size() <= max_waiting_bytes) unsynced_ += std::exchange(waiting_, {});
     const std::int64_t count = appended_;
-    const bool syncs = synced_ < to_sync_ || unsynced_.size() > most_unsynced_bytes;
+    const bool syncs = synced_ < to_sync_ || unsynced_.size() > max_unsynced_bytes;
     is_hurried_ = false;
     lock.unlock();
     std::string failure;
@@ -123,14 +123,14 @@ class LogFile::Writer {
       failure = error.what();
       worth_waiting = 0;
     }
-    if (!failure.empty()) take_back();
+    if (!failure.empty()) roll_back();
     lock.lock();
     failure_ = failure;
     worth_waiting_ = worth_waiting;
     if (failure.empty()) {
       written_ = count;
       if (syncs) synced_ = count;
-      moved_ = Clock::now();
+      last_progress_ = Clock::now();
       was_given_up_ = false;
     }
     changed_.notify_all();
@@ -155,7 +155,7 @@ class LogFile::Writer {
   }
 
   /// Cuts off what a failed write may have left.
-  void take_back() {
+  void roll_back() {
     try {
       if (file_ && is_cut_) {
         const std::int64_t size = *synced_size_ + static_cast<std::int64_t>(whole_bytes_);
@@ -168,23 +168,23 @@ class LogFile::Writer {
   }
 
   const std::filesystem::path path_;
-  const Preparation prepare_;
+  const Prepare prepare_;
   const std::string ending_;
   const Pause pause_;
 
-  // Of the log's thread alone.
+  // Used only by the log's thread.
   std::optional<File> file_;
   std::optional<std::int64_t> synced_size_;
   std::string unsynced_;
-  std::size_t whole_bytes_ = 0;  ///< Of those, as far as they are in the file.
+  std::size_t whole_bytes_ = 0;  ///< How much of `unsynced_` is in the file.
   bool is_cut_ = false;
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::string waiting_;
-  std::string failure_;              ///< Of the latest try.
-  double worth_waiting_ = HUGE_VAL;  ///< Seconds, after that failure.
-  Time moved_ = Clock::now();
+  std::string failure_;              ///< Why the latest write failed; empty if it succeeded.
+  double worth_waiting_ = HUGE_VAL;  ///< How many seconds a flush may wait after that failure.
+  Time last_progress_ = Clock::now();
 
   // Counts of appends. Opening the file is the first.
   std::int64_t appended_ = 1;
@@ -194,12 +194,12 @@ class LogFile::Writer {
 
   bool is_hurried_ = false;
   bool was_given_up_ = false;
-  bool has_complained_ = false;
+  bool has_warned_ = false;
   bool is_closing_ = false;
   bool has_ended_ = false;
 };
 
-LogFile::LogFile(std::filesystem::path path, Preparation prepare, Options options)
+LogFile::LogFile(std::filesystem::path path, Prepare prepare, Options options)
     : writer_(std::make_shared<Writer>(std::move(path), std::move(prepare), std::move(options))),
       thread_(&Writer::run, writer_) {}
 

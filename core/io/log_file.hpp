@@ -11,32 +11,34 @@
 
 namespace ringfuse::io {
 
-/// A file that is never worth a run. A thread of its own writes it, so a disk that fails or hangs holds nobody up. What
-/// cannot be written waits in memory, and follows once the disk works again. Thread-safe.
+/// An append-only file whose failure must not stop a run. Its own thread writes it, so a failing or hung disk blocks
+/// nobody. Unwritten text waits in memory until the disk works again. Thread-safe.
 class LogFile {
  public:
-  /// Returns how many bytes of the file stay. It runs on the log's thread, which may outlive the log, until it
-  /// succeeds.
-  using Preparation = std::function<std::int64_t()>;
+  /// Prepares the file, and returns how many of its existing bytes to keep. It is retried until it succeeds, on the
+  /// log's thread, which may outlive the log.
+  using Prepare = std::function<std::int64_t()>;
 
   using Pause = std::shared_ptr<const std::atomic<bool>>;
 
   struct Options {
-    std::string ending{};  ///< Always follows what has been written, as the bracket of a list does.
+    std::string ending{};  ///< Kept at the end of the file, such as the closing bracket of a JSON list.
     Pause pause{};         ///< While it is true, nothing is written or waited for.
   };
 
-  LogFile(std::filesystem::path path, Preparation prepare, Options options);
+  LogFile(std::filesystem::path path, Prepare prepare, Options options);
   ~LogFile();
 
-  /// The file has all of the text or none, unless the job is killed in the write.
+  /// The file gets all of the text or none, unless the job is killed during the write.
   void append(std::string_view text);
 
-  /// Both wait until all is written and synced, or the disk has had its time: a little, or that of any failing call.
+  /// Both wait until all is written and synced, or until a timeout: `retry_seconds()` for `finish`, and a fifth of it
+  /// for `flush`.
   void flush();
   void finish();
 
-  /// Why it is behind, once a wait for it has run out or would. Empty from then on.
+  /// Returns why writing is stuck, once a wait has timed out or would. It reports this only once, and is otherwise
+  /// empty.
   std::string take_complaint();
 
  private:
@@ -46,8 +48,8 @@ class LogFile {
   std::thread thread_;
 };
 
-/// For other work on a file that is not worth a run. It gets the time of a failing call, on a thread that may outlive
-/// this one. Returns why it failed or hangs, and else nothing. It passes an InputError on.
+/// Runs other work on a file whose failure must not stop a run. It waits a little longer than `retry_seconds()`, for a
+/// thread that may outlive the call. Returns why the work failed or hangs, or an empty string. Rethrows an InputError.
 std::string try_as_log(const std::filesystem::path& path, std::function<void()> work);
 
 }  // namespace ringfuse::io

@@ -9,18 +9,18 @@
 
 namespace ringfuse::io {
 
-/// Opens the files of a data set as they are needed, and leaves most of the descriptors to the other part and the
-/// network. Thread-safe.
+/// Opens a split's files on demand. It keeps at most a third of the allowed descriptors, which leaves the rest to the
+/// other split and the network. Thread-safe.
 class OpenFiles {
  public:
-  /// Those with a file stay open, and the others have only a name.
-  explicit OpenFiles(std::vector<Extent> files) : files_(std::move(files)) {}
+  /// Ranges that are already open stay open. The others need only a name.
+  explicit OpenFiles(std::vector<FileRange> files) : files_(std::move(files)) {}
 
-  Extent at(std::size_t index);
+  FileRange at(std::size_t index);
 
  private:
   std::mutex mutex_;
-  std::vector<Extent> files_;
+  std::vector<FileRange> files_;
   std::deque<std::size_t> opened_;
 };
 

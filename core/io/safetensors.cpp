@@ -21,7 +21,7 @@ static_assert(std::endian::native == std::endian::little, "safetensors is little
 constexpr std::string_view metadata_key = "__metadata__";
 
 /// What is wrong with a file, as the end of a sentence that starts with its name.
-struct Flaw : std::runtime_error {
+struct FormatError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
@@ -35,24 +35,25 @@ std::int64_t bytes_per_value(std::string_view type) {
 
 std::string header_of(const Source& file, std::uint64_t file_size) {
   std::uint64_t size = 0;
-  if (file_size <= sizeof size) throw Flaw("is truncated: it ends inside its header");
+  if (file_size <= sizeof size) throw FormatError("is truncated: it ends inside its header");
   const std::string start = take(file, 32);
   if (start[sizeof size] != '{') {
-    throw Flaw(start.starts_with("version https://git-lfs")
-                   ? "is a Git LFS pointer, not the weights; `git lfs pull` fetches them"
-                   : "is not a safetensors file");
+    throw FormatError(start.starts_with("version https://git-lfs")
+                          ? "is a Git LFS pointer, not the weights; `git lfs pull` fetches them"
+                          : "is not a safetensors file");
   }
   std::memcpy(&size, start.data(), sizeof size);
-  if (size > file_size - sizeof size) throw Flaw("is truncated: it ends inside its header");
+  if (size > file_size - sizeof size) throw FormatError("is truncated: it ends inside its header");
   if (size > SafetensorsFile::max_header_bytes) {
-    throw Flaw(fmt::format("has a header of {} bytes; the limit is {}", size, SafetensorsFile::max_header_bytes));
+    throw FormatError(
+        fmt::format("has a header of {} bytes; the limit is {}", size, SafetensorsFile::max_header_bytes));
   }
   return take(with_prefix(start.substr(sizeof size), file), size);
 }
 
 json parse_header(const std::string& header) {
   return json::parse(header, [](int depth, json::parse_event_t /*event*/, json& /*value*/) {
-    if (depth > 8) throw Flaw("has a damaged header: it is nested too deeply");
+    if (depth > 8) throw FormatError("has a damaged header: it is nested too deeply");
     return true;
   });
 }
@@ -61,7 +62,7 @@ Shape sizes_in(const json& list) {
   Shape sizes;
   for (const json& size : list.get_ref<const json::array_t&>()) {
     if (!size.is_number_unsigned() || size.get<std::uint64_t>() > max_elements) {
-      throw Flaw(fmt::format("has a damaged header: {:.40} is no size", size.dump()));
+      throw FormatError(fmt::format("has a damaged header: {:.40} is not a size", size.dump()));
     }
     sizes.push_back(size.get<std::int64_t>());
   }
@@ -71,9 +72,9 @@ Shape sizes_in(const json& list) {
 SafetensorsFile::Entry read_entry(const std::string& name, const json& fields, Range data) {
   SafetensorsFile::Entry entry{fields.at("dtype").get<std::string>(), sizes_in(fields.at("shape"))};
   const Shape offsets = sizes_in(fields.at("data_offsets"));
-  if (offsets.size() != 2 || offsets[0] > offsets[1]) throw Flaw(fmt::format("has bad offsets for {}", name));
+  if (offsets.size() != 2 || offsets[0] > offsets[1]) throw FormatError(fmt::format("has bad offsets for {}", name));
   if (offsets[1] > data.size) {
-    throw Flaw(fmt::format("is truncated: {} ends at byte {} of {} bytes of data", name, offsets[1], data.size));
+    throw FormatError(fmt::format("is truncated: {} ends at byte {} of {} bytes of data", name, offsets[1], data.size));
   }
   entry.offset = data.begin + offsets[0];
   entry.size = offsets[1] - offsets[0];
@@ -83,7 +84,7 @@ SafetensorsFile::Entry read_entry(const std::string& name, const json& fields, R
   bool overflow = false;
   for (const std::int64_t size : entry.shape) overflow = __builtin_mul_overflow(bytes, size, &bytes) || overflow;
   if (value_size != 0 && (overflow || bytes != entry.size)) {
-    throw Flaw(
+    throw FormatError(
         fmt::format("gives {} {} bytes, which do not fit {} {}", name, entry.size, entry.type, to_string(entry.shape)));
   }
   return entry;
@@ -104,9 +105,9 @@ std::vector<float> unpack(std::span<const std::byte> bytes, const Convert& conve
 }  // namespace
 
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : path_(path) {
-  Extent file = open_extent(path);
+  FileRange file = open_extent(path);
   size_ = file.size;
-  read_ = std::bind_front(&Extent::read, std::move(file));
+  read_ = std::bind_front(&FileRange::read, std::move(file));
   read_header();
 }
 
@@ -134,9 +135,9 @@ std::vector<std::byte> SafetensorsFile::bytes_of(const Entry& entry) const {
 }
 
 void SafetensorsFile::read_header() {
-  const auto refusal = [&](std::string_view flaw) {
+  const auto make_error = [&](std::string_view problem) {
     return InputError(
-        fmt::format("{} {}. Copy it again, or save the weights with safetensors' save_file", path_.string(), flaw));
+        fmt::format("{} {}. Copy it again, or save the weights with safetensors' save_file", path_.string(), problem));
   };
   try {
     const std::string header = header_of(source(), size_);
@@ -150,10 +151,10 @@ void SafetensorsFile::read_header() {
         metadata_ = value.get<Metadata>();
       }
     }
-  } catch (const Flaw& flaw) {
-    throw refusal(flaw.what());
+  } catch (const FormatError& problem) {
+    throw make_error(problem.what());
   } catch (const json::exception& error) {
-    throw refusal(fmt::format("has a damaged header ({:.120})", error.what()));
+    throw make_error(fmt::format("has a damaged header ({:.120})", error.what()));
   }
 }
 

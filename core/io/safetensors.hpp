@@ -20,7 +20,7 @@ using Metadata = std::map<std::string, std::string>;
 /// InputError.
 class SafetensorsFile {
  public:
-  static constexpr std::uint64_t max_header_bytes = 100'000'000;  ///< That of the format's own library.
+  static constexpr std::uint64_t max_header_bytes = 100'000'000;  ///< The safetensors library's limit.
 
   struct Entry {
     std::string type;  ///< As the file spells it: "F32", "BF16", "I64".
@@ -39,13 +39,13 @@ class SafetensorsFile {
   void read(std::int64_t offset, std::span<std::byte> out) const { read_(offset, out); }
   std::vector<std::byte> bytes_of(const Entry& entry) const;
 
-  /// All of the file.
+  /// Reads the whole file from its start.
   Source source() const;
 
   /// The values of an F64, F32, F16 or BF16 entry.
   std::vector<float> floats(const std::string& name) const;
 
-  /// The value of an entry that has one. Conversions of a whole file may have made it floating.
+  /// The value of a scalar counter. It may be a float, if a tool has converted the whole file.
   std::int64_t count(const std::string& name) const;
 
  private:
@@ -69,7 +69,7 @@ struct TensorHeading {
   std::int64_t bytes() const { return size_of(type) * element_count(shape); }
 };
 
-/// All of a file that comes before the values, which follow in this order. Its size is a multiple of 8.
+/// The bytes that precede the values, which must follow in the order of `tensors`. The size is a multiple of 8.
 std::string safetensors_header(std::span<const TensorHeading> tensors, const Metadata& metadata);
 
 /// `values` is called when the tensor's turn comes, so that only one is in host memory at a time.
@@ -77,7 +77,7 @@ struct TensorToSave {
   std::string name;
   Shape shape;
   std::function<std::vector<float>()> values;
-  std::int64_t count = 0;  ///< Without `values`, the tensor is this one I64.
+  std::int64_t count = 0;  ///< Without `values`, the tensor is this I64 scalar.
 };
 
 /// Writes atomically. Values are F32.

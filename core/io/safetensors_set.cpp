@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 using nlohmann::json;
 
-/// No object if the file holds none.
+/// The result is not an object if the file is invalid.
 json read_json(const fs::path& path) {
   const auto is_shallow = [](int depth, json::parse_event_t /*event*/, json& /*value*/) { return depth <= 2; };
   return json::parse(open_extent(path).text(0, 64 << 20), is_shallow, /*allow_exceptions=*/false);
@@ -29,11 +29,12 @@ std::set<fs::path> shards_in_index(const fs::path& index) {
     if (file.is_string()) shards.insert(index.parent_path() / file.get<std::string>());
   }
   if (shards.empty())
-    refuse(index.string(), "is no index of shards: it has no weight_map. Name a .safetensors file, or its .index.json");
+    reject(index.string(),
+           "is not an index of shards: it has no weight_map. Name a .safetensors file, or its .index.json");
   return shards;
 }
 
-/// As in model-00001-of-00003.safetensors.
+/// All shards of a name such as model-00001-of-00003.safetensors, or else the file alone.
 std::set<fs::path> shards_beside(const fs::path& file) {
   constexpr std::size_t digits = 5;
   const std::string name = file.filename();
@@ -57,7 +58,7 @@ std::set<fs::path> files_of(const fs::path& path) {
   for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
     if (is_there(path / name)) return files_of(path / name);
   }
-  refuse(path.string(),
+  reject(path.string(),
          "is a folder without model.safetensors or model.safetensors.index.json. Name the file of the weights");
 }
 
@@ -67,14 +68,14 @@ SafetensorsSet::SafetensorsSet(const fs::path& path) {
   const std::set<fs::path> paths = files_of(path);
   for (const fs::path& each : paths) {
     if (paths.size() > 1 && !is_there(each))
-      refuse(each.string(),
+      reject(each.string(),
              fmt::format("is missing: it is one of the {} shards of these weights. Copy all of them", paths.size()));
     const SafetensorsFile& file = files_.emplace_back(each);
     metadata_.insert(file.metadata().begin(), file.metadata().end());
     for (const auto& [name, entry] : file.entries()) {
       const auto [other, is_new] = tensors_.emplace(name, Tensor{&file, name});
       if (!is_new)
-        refuse(each.string(), fmt::format("has {}, and so has {}. Use the shards of one save", io::quoted(name),
+        reject(each.string(), fmt::format("has {}, and so has {}. Use the shards of one save", io::quoted(name),
                                           other->second.file->path().string()));
     }
   }
@@ -85,9 +86,9 @@ SafetensorsSet::SafetensorsSet(const fs::path& path) {
 }
 
 std::string SafetensorsSet::fingerprint() const {
-  Fingerprint print;
-  for (const SafetensorsFile& file : files_) print.add_all(file.source());
-  return print.text();
+  Fingerprint hash;
+  for (const SafetensorsFile& file : files_) hash.add_all(file.source());
+  return hash.text();
 }
 
 Metadata SafetensorsSet::configuration() const {

@@ -11,7 +11,7 @@ class SafetensorsSet {
  public:
   struct Tensor {
     const SafetensorsFile* file = nullptr;
-    std::string name;  ///< In that file.
+    std::string name;  ///< The tensor's name in `file`.
 
     const SafetensorsFile::Entry& entry() const { return file->entries().at(name); }
     std::vector<std::byte> bytes() const { return file->bytes_of(entry()); }

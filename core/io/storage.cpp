@@ -29,8 +29,8 @@ Words words_for(Action action) {
 
 bool only_reads(Action action) { return action == Action::read || action == Action::list; }
 
-/// File systems have many words for being in trouble, and few for saying no. So it is these that are listed.
-bool means_refusal(int code) {
+/// Lists the permanent errors, since file systems have few codes for those and many for transient trouble.
+bool is_permanent_error(int code) {
   constexpr std::array codes{EACCES, EEXIST, EFBIG,   EINVAL,    EISDIR, ELOOP, EMFILE, EMLINK, ENAMETOOLONG,
                              ENOENT, ENXIO,  ENOTDIR, ENOTEMPTY, EPERM,  EROFS, ESPIPE, EXDEV};
   return std::ranges::find(codes, code) != codes.end();
@@ -40,8 +40,8 @@ const char* remedy_for(int code) {
   if (code == ENOSPC || code == EDQUOT) return "Free some space, and run the command again";
   if (code == EFBIG) return "Raise ulimit -f";
   if (code == EMFILE) return "Raise ulimit -Hn, or use fewer files";
-  return means_refusal(code) ? "Check the path and its permissions"
-                             : "The file system is failing: run the command again once it works";
+  return is_permanent_error(code) ? "Check the path and its permissions"
+                                  : "The file system is failing: run the command again once it works";
 }
 
 std::string cause_of(Action action, const std::filesystem::path& path, int code) {
@@ -63,12 +63,12 @@ struct Caller {
   bool retries = true;
 };
 
-/// A process has one set of threads and of mounts, so these are the process's too.
+/// Global, since threads and mounts belong to the process.
 struct StorageState {
   std::mutex mutex;
   std::vector<Caller*> callers;
   std::atomic<double> retry_seconds = usual_retry_seconds;
-  std::array<std::optional<Clock::time_point>, 3> gave_up;  ///< On reading, on writing, and on a full disk.
+  std::array<std::optional<Clock::time_point>, 3> gave_up;  ///< When retries last ran out: read, write, full disk.
 };
 
 /// Never destroyed, since a thread whose call hangs may outlast `main`.
@@ -100,13 +100,13 @@ StorageError::StorageError(Action action, const std::filesystem::path& path, int
 StorageError::StorageError(Action action, int code, std::string cause)
     : Error(fmt::format("{}. {}", cause, remedy_for(code))), action_(action), code_(code), cause_(std::move(cause)) {}
 
-bool StorageError::is_refusal() const { return means_refusal(code_); }
+bool StorageError::is_refusal() const { return is_permanent_error(code_); }
 
 std::string last_system_error() { return std::generic_category().message(errno); }
 
 void throw_failure(Action action, const std::filesystem::path& path) {
   const int code = errno;
-  if (only_reads(action) && means_refusal(code))
+  if (only_reads(action) && is_permanent_error(code))
     throw InputError(fmt::format("{}. {}", cause_of(action, path, code), remedy_for(code)));
   throw StorageError(action, path, code);
 }

@@ -9,14 +9,14 @@
 
 #include <ringfuse/core/error.hpp>
 
-// Storage fails in three ways. Bad content, or a path that cannot be read, is an InputError. A call that fails is tried
-// again for a while, and is then a StorageError. A call that does not return shows in `longest_call`.
+// Storage fails in three ways. Bad content, or a path that cannot be read, is an InputError. A failing system call is
+// retried for a while, and is then a StorageError. A call that hangs shows in `longest_call`.
 
 namespace ringfuse::io {
 
 enum class Action : std::uint8_t { read, list, write, rename, remove };
 
-/// A call has failed. That says nothing about what is stored, so nothing may be cut, set aside or removed for it.
+/// A system call has failed. The stored data may be intact, so never truncate, move or remove a file because of this.
 class StorageError : public Error {
  public:
   StorageError(Action action, const std::filesystem::path& path, int code);
@@ -26,7 +26,7 @@ class StorageError : public Error {
   int code() const { return code_; }
   bool is_disk_full() const { return code_ == ENOSPC || code_ == EDQUOT; }
 
-  /// The file system works, and does not allow it: trying again is of no use.
+  /// The file system works but denies the call, so a retry cannot help.
   bool is_refusal() const;
 
  private:
@@ -39,13 +39,13 @@ class StorageError : public Error {
   bool was_retried_ = false;
 };
 
-/// The system's words for the current errno.
+/// The message for the current errno.
 std::string last_system_error();
 
-/// For the current errno.
+/// Throws an InputError or a StorageError for the current errno.
 [[noreturn]] void throw_failure(Action action, const std::filesystem::path& path);
 
-/// While it lives, this thread is inside a call to storage. The path outlives it.
+/// Marks this thread as inside a storage call for its lifetime, so that `longest_call` sees it. `path` must outlive it.
 class WatchedCall {
  public:
   WatchedCall(Action action, const std::filesystem::path& path);
@@ -59,10 +59,10 @@ struct PendingCall {
   double seconds = 0;
 };
 
-/// Of all threads. It never waits for storage, so that its caller can keep a deadline.
+/// The oldest unfinished call of any thread. This never waits for storage, so that its caller can enforce a deadline.
 std::optional<PendingCall> longest_call();
 
-/// For a thread that writes a log: nobody keeps a deadline for its calls, and their failures count against no others.
+/// For a thread that writes a log: its calls have no deadline, and its failures do not shorten other threads' retries.
 void exempt_this_thread(bool retries);
 
 /// Makes one system call, which returns a negative number and sets errno if it fails.
@@ -82,9 +82,10 @@ inline constexpr double usual_retry_seconds = 10;
 double retry_seconds();
 void set_retry_seconds(double seconds);
 
+/// The back-off of one retry loop.
 class Retries {
  public:
-  /// Returns false instead if the error stands.
+  /// Sleeps before the next try and returns true, or returns false if the error is final.
   bool wait_after(StorageError& error);
 
  private:

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+// Helpers for the text in file names and tables. None depends on the locale.
+
 namespace ringfuse::io {
 
 /// Without white space at either end.
@@ -19,7 +21,7 @@ std::vector<std::string> split(std::string_view text, char separator);
 
 bool is_among(std::string_view word, std::initializer_list<std::string_view> words);
 
-/// Empty, or as in "NA" and "?".
+/// Whether a cell is empty, or marks a missing value as "NA" and "?" do.
 bool means_missing(std::string_view text);
 
 /// For a message: in quotes, on one line, and cut short if it is long.
@@ -28,7 +30,8 @@ std::string quoted(std::string_view text);
 /// The finite number that all of `text` spells, if any.
 std::optional<double> to_number(std::string_view text);
 
-/// The same as a spreadsheet shows it: with '.' or ',' before the decimals, marks for thousands, or a Unicode minus.
+/// Also accepts numbers as spreadsheets show them: with '.' or ',' before the decimals, thousands separators, or a
+/// Unicode minus.
 std::optional<double> to_number(std::string_view text, char decimal_mark);
 
 }  // namespace ringfuse::io

@@ -7,10 +7,10 @@
 
 namespace ringfuse::io {
 
-/// The same for texts that look the same: in Unicode's form NFC, without invisible characters, and with single spaces.
+/// Gives equal results for texts that look the same: Unicode NFC, without invisible characters, and with single spaces.
 std::string canonical(std::string_view text);
 
-/// The same, also without letter case and spaces.
+/// Like `canonical`, and also ignores letter case and spaces.
 std::string folded(std::string_view text);
 
 }  // namespace ringfuse::io

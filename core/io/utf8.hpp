@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-// Paths and the contents of files are any bytes. These make text of them. They do without ICU, which the C interface
-// does not link to.
+// Turns arbitrary bytes, such as paths and file contents, into valid UTF-8. This avoids ICU, which the C interface does
+// not link to.
 
 namespace ringfuse::io {
 
@@ -13,7 +13,7 @@ struct Character {
   char32_t code = 0;
   std::size_t length = 0;  ///< In bytes; 0 if they are not UTF-8.
 
-  /// Not so for what a terminal obeys, nor for what breaks a line or reorders it.
+  /// False for control characters, line separators and bidirectional overrides.
   bool is_printable() const {
     const auto is_in = [this](char32_t first, char32_t last) { return code >= first && code <= last; };
     return length > 0 && code >= ' ' && !is_in(0x7F, 0x9F) && !is_in(0x2028, 0x202E) && !is_in(0x2066, 0x2069);
@@ -22,16 +22,16 @@ struct Character {
 
 inline Character first_character(std::string_view text) {
   if (text.empty()) return {};
-  const auto byte = [&](std::size_t place) {
-    return place < text.size() ? static_cast<unsigned char>(text[place]) : 0U;
+  const auto byte = [&](std::size_t position) {
+    return position < text.size() ? static_cast<unsigned char>(text[position]) : 0U;
   };
   if (byte(0) < 0x80) return {byte(0), 1};
   if (byte(0) < 0xC0 || byte(0) >= 0xF8) return {};
   const std::size_t length = byte(0) >= 0xF0 ? 4 : byte(0) >= 0xE0 ? 3 : 2;
   char32_t code = byte(0) & (0x7FU >> length);
-  for (std::size_t place = 1; place < length; ++place) {
-    if (byte(place) >> 6U != 2) return {};
-    code = code << 6U | (byte(place) & 0x3FU);
+  for (std::size_t position = 1; position < length; ++position) {
+    if (byte(position) >> 6U != 2) return {};
+    code = code << 6U | (byte(position) & 0x3FU);
   }
   const bool is_overlong = code < (length == 2 ? 0x80U : length == 3 ? 0x800U : 0x10000U);
   const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
@@ -46,7 +46,7 @@ inline std::string hexadecimal(std::string_view bytes) {
   return text;
 }
 
-/// A byte that is not UTF-8 is written as in "\xE9", and a character that `keeps` refuses as "?".
+/// Writes a byte that is not UTF-8 as in "\xE9", and a character for which `keeps` is false as "?".
 template <class Keeps>
 std::string as_utf8(std::string_view bytes, const Keeps& keeps) {
   std::string text;
@@ -66,12 +66,12 @@ inline std::string as_utf8(std::string_view bytes) {
   return as_utf8(bytes, [](Character /*any*/) { return true; });
 }
 
-/// One line that a terminal shows and does not obey.
+/// One line that is safe to print: it has no control characters.
 inline std::string printable(std::string_view bytes) {
   return as_utf8(bytes, [](Character each) { return each.is_printable(); });
 }
 
-/// The same with its line breaks.
+/// Like `printable`, but keeps line breaks.
 inline std::string printable_lines(std::string_view bytes) {
   return as_utf8(bytes, [](Character each) { return each.is_printable() || each.code == '\n'; });
 }

@@ -31,35 +31,37 @@ void read_some(const data::Dataset& dataset) {
   const data::SampleLayout layout = dataset.layout();
   std::vector<std::byte> input(layout.input_bytes());
   std::vector<std::int32_t> labels(element_count(layout.labels));
-  data::Room room;
-  for (const std::int64_t sample : data::spread_over(dataset.size(), 3)) dataset.read(sample, 0, input, labels, room);
+  data::Scratch scratch;
+  for (const std::int64_t sample : data::evenly_spaced(dataset.size(), 3))
+    dataset.read(sample, 0, input, labels, scratch);
 }
 
-void read_images(const fs::path& folder, const data::ImageRequest& asked = {}) {
+void read_images(const fs::path& folder, const data::ImageRequest& requested = {}) {
   data::RankGroup group;
   const data::Request request{.path = folder};
   data::OpenContext context(group, request, data::Modality::images);
   data::StoredSplits stored = data::open_stored_splits(context, /*needs_training=*/true);
   data::settle_classes(stored, {}, /*is_for_training=*/true);
-  data::Preparation how = data::choose_shape(context, stored, asked, {"mlp", {8, 8}});
-  data::choose_scale(context, stored, asked, how);
-  if (stored.held_out) read_some(*data::make_image_dataset(*stored.held_out, how));
-  how.random = Random(1);
-  read_some(*data::make_image_dataset(stored.first(), how));
+  data::Preparation transform = data::choose_shape(context, stored, requested, {"mlp", {8, 8}});
+  data::choose_scale(context, stored, requested, transform);
+  if (stored.held_out) read_some(*data::make_image_dataset(*stored.held_out, transform));
+  transform.random = Random(1);
+  read_some(*data::make_image_dataset(stored.first(), transform));
 }
 
 void read_tokens(const fs::path& folder) {
   data::RankGroup group;
   const data::Request request{.path = folder};
   data::OpenContext context(group, request, data::Modality::tokens);
-  if (const data::TokenSplits parts = data::open_tokens(context, 2, 50257); parts.training) read_some(*parts.training);
+  if (const data::TokenSplits splits = data::open_tokens(context, 2, 50257); splits.training)
+    read_some(*splits.training);
 }
 
 void read_name(const std::string& name) {
   const data::Entry entry{name, data::kind_of_file(name), name.substr(name.size() / 2)};
-  data::role_of(entry);
-  data::content_of(entry);
-  data::family_of(name);
+  data::split_role_of(entry);
+  data::content_hint_of(entry);
+  data::name_template(name);
   data::sort_key(name);
   data::expand_braces(name);
 }

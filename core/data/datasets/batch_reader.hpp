@@ -11,9 +11,10 @@
 
 namespace ringfuse::data {
 
-/// Later ones may go without their name.
+/// Only this many skipped samples are sure to be reported by name.
 inline constexpr std::int64_t most_named_skips = 10;
 
+/// A sample cannot be decoded, and skipping is off.
 class CorruptSample : public InputError {
  public:
   using InputError::InputError;
@@ -24,19 +25,20 @@ struct ReadOptions {
   bool skips_corrupt = false;
   std::function<void()> on_thread_start{};
   std::function<void()> on_progress{};                                  ///< Called on any of the threads.
-  const char* remedy = "Replace or remove it, or pass --skip-corrupt";  ///< For a corrupt sample.
+  const char* remedy = "Replace or remove it, or pass --skip-corrupt";  ///< Ends a CorruptSample's message.
 };
 
-/// Reads the samples of a batch side by side.
+/// Reads the samples of a batch in parallel, on worker threads.
 class BatchReader {
  public:
   BatchReader(const Dataset& dataset, const ReadOptions& options);
 
-  /// Writes them one after the other, and returns why any were skipped. Throws what the first bad one threw.
+  /// Writes the samples without gaps, and returns a reason for each skipped one. Rethrows the error of the first bad
+  /// sample.
   std::vector<std::string> gather(std::span<const std::int64_t> samples, std::int64_t epoch, std::byte* inputs,
                                   std::int32_t* labels);
 
-  /// From any thread: `gather` returns soon, with nothing of use.
+  /// Makes `gather` return soon, with an unusable result. Any thread may call it.
   void cancel() { is_cancelled_ = true; }
 
  private:
@@ -47,7 +49,7 @@ class BatchReader {
   std::size_t label_count_;
   std::int64_t samples_per_task_;
   std::atomic<bool> is_cancelled_ = false;
-  std::vector<Room> rooms_;
+  std::vector<Scratch> scratch_;
   Workers workers_;
 };
 

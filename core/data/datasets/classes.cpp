@@ -15,7 +15,7 @@ namespace {
 using Names = std::vector<std::string>;
 using Source = InputSpec::Source;
 
-constexpr const char* name_them = "pass --class-names FILE, with a line for each class in the model's order";
+constexpr const char* class_names_advice = "pass --class-names FILE, with a line for each class in the model's order";
 
 /// -1 unless the name is a number, as "7" and "007" are.
 std::int64_t number_in(const std::string& name) {
@@ -24,15 +24,15 @@ std::int64_t number_in(const std::string& name) {
 }
 
 bool is_number(const std::string& name) { return number_in(name) >= 0; }
-std::string as_written(const std::string& name) { return name; }
-std::string as_shown(const std::string& name) { return io::canonical(name); }
-std::string as_meant(const std::string& name) {
+std::string exact_spelling(const std::string& name) { return name; }
+std::string canonical_spelling(const std::string& name) { return io::canonical(name); }
+std::string folded_spelling(const std::string& name) {
   return is_number(name) ? std::to_string(number_in(name)) : io::folded(name);
 }
 
-std::string place_of_class(const Samples& samples, std::int64_t number) {
+std::string location_of_class(const Samples& samples, std::int64_t number) {
   const auto found = std::ranges::find(samples.labels.numbers, number);
-  return samples.label_place(found == samples.labels.numbers.end() ? 0 : found - samples.labels.numbers.begin());
+  return samples.label_location(found == samples.labels.numbers.end() ? 0 : found - samples.labels.numbers.begin());
 }
 
 /// Spellings that look the same are one class. Whether "Cat" is "cat" is for the user to say: "A" is not "a".
@@ -44,24 +44,24 @@ Names distinct_names(const Samples& samples) {
     const std::string& name = all[number];
     if (samples.storage != Samples::Storage::image_files && io::means_missing(name) &&
         !io::is_among(io::lower_case(name), {"none", "-"})) {
-      io::refuse(place_of_class(samples, number),
+      io::reject(location_of_class(samples, number),
                  fmt::format("has the label {}, which usually stands for a missing one. Correct "
                              "it or leave it out; or, if it is a class, {}",
-                             io::quoted(name), name_them));
+                             io::quoted(name), class_names_advice));
     }
-    const auto [other, is_new] = seen.emplace(as_meant(name), number);
+    const auto [other, is_new] = seen.emplace(folded_spelling(name), number);
     if (is_new) names.push_back(name);
-    if (as_shown(all[other->second]) == as_shown(name)) continue;
+    if (canonical_spelling(all[other->second]) == canonical_spelling(name)) continue;
     throw InputError(fmt::format("{} has the class {}, and {} has {}. If they are one class, spell it alike; or {}",
-                                 place_of_class(samples, other->second), io::quoted(all[other->second]),
-                                 place_of_class(samples, number), io::quoted(name), name_them));
+                                 location_of_class(samples, other->second), io::quoted(all[other->second]),
+                                 location_of_class(samples, number), io::quoted(name), class_names_advice));
   }
   if (std::ranges::all_of(names, is_number)) std::ranges::sort(names, {}, number_in);
   return names;
 }
 
-/// As "class_00", "class_01" and so on.
-bool are_counted(const Names& names) {
+/// Whether the names count up from 0, as "class_00", "class_01" and so on.
+bool are_numbered_in_order(const Names& names) {
   const std::string stem = names[0].substr(0, names[0].find_last_not_of("0123456789") + 1);
   std::int64_t next = 0;
   return std::ranges::all_of(names, [&](const std::string& name) {
@@ -69,7 +69,7 @@ bool are_counted(const Names& names) {
   });
 }
 
-/// For a model that knows no names. The result is empty if the names are its classes' numbers.
+/// Chooses class names for a model that has none. The result is empty if the labels' names are the class numbers.
 Names names_for(const Samples& samples, const Classes& classes, bool is_for_training) {
   Names names = distinct_names(samples);
   if (classes.weights == Source::none) return names;
@@ -78,22 +78,23 @@ Names names_for(const Samples& samples, const Classes& classes, bool is_for_trai
   const bool could_be_numbers = std::ranges::all_of(names, is_number) && number_in(names.back()) < classes.count;
   const bool is_foreign = classes.weights == Source::foreign;
   if (could_be_numbers && !is_foreign) return {};
-  if (!is_foreign && std::ssize(names) == classes.count && are_counted(sorted)) return sorted;
+  if (!is_foreign && std::ssize(names) == classes.count && are_numbered_in_order(sorted)) return sorted;
   if (is_for_training || std::ssize(names) > classes.count) return sorted;
   // torchvision sorts folders as text, which puts 10 before 2.
   if (is_foreign && std::ssize(names) == classes.count && (sorted == names || !could_be_numbers)) return sorted;
   const std::size_t digits = std::to_string(classes.count - 1).size();
   if (could_be_numbers && std::ranges::all_of(names, [&](const std::string& name) { return name.size() >= digits; }))
     return {};
-  throw InputError(fmt::format(
-      "{} has the class {}, but {} does not say which of its {} classes that is. To say it, {}",
-      place_of_class(samples, 0), io::quoted(samples.labels.names[0]), classes.origin, classes.count, name_them));
+  throw InputError(
+      fmt::format("{} has the class {}, but {} does not say which of its {} classes that is. To say it, {}",
+                  location_of_class(samples, 0), io::quoted(samples.labels.names[0]), classes.origin, classes.count,
+                  class_names_advice));
 }
 
-/// -1 for a name that matches none of `known`, or several.
+/// The index in `known` of each name; -1 if it matches none, or several.
 std::vector<std::int64_t> match(const Names& names, const Names& known) {
   std::vector<std::int64_t> found(names.size(), -1);
-  for (const auto spelling : {as_written, as_shown, as_meant}) {
+  for (const auto spelling : {exact_spelling, canonical_spelling, folded_spelling}) {
     if (std::ranges::count(found, -1) == 0) break;
     std::multimap<std::string, std::int64_t> numbers;
     for (const std::string& name : known) numbers.emplace(spelling(name), std::ssize(numbers));
@@ -105,14 +106,14 @@ std::vector<std::int64_t> match(const Names& names, const Names& known) {
   return found;
 }
 
-void renumber(Samples& samples, const Classes& classes, bool are_from_training_part) {
+void renumber(Samples& samples, const Classes& classes, bool are_from_training_split) {
   Labels& labels = samples.labels;
   if (labels.names.empty() && std::ranges::none_of(classes.names, is_number)) {
     if (classes.names.empty() || classes.are_listed) return;
-    io::refuse(samples.label_place(0),
+    io::reject(samples.label_location(0),
                fmt::format("has a number as its label, but {} has names. Label them alike; or {}, as a name or as its "
                            "number here",
-                           are_from_training_part ? "the training part" : classes.origin, name_them));
+                           are_from_training_split ? "the training split" : classes.origin, class_names_advice));
   }
   if (labels.names.empty()) {
     const std::int32_t largest = std::ranges::max(labels.numbers);
@@ -123,11 +124,11 @@ void renumber(Samples& samples, const Classes& classes, bool are_from_training_p
   for (std::int64_t sample = 0; sample < samples.size(); ++sample) {
     std::int32_t& label = labels.numbers[sample];
     if (numbers[label] < 0 || numbers[label] >= max_classes) {
-      io::refuse(
-          samples.label_place(sample),
-          fmt::format("has the class {}, which {} has not. {}", io::quoted(labels.names[label]),
-                      classes.origin.empty() || are_from_training_part ? "the training part" : classes.origin,
-                      classes.names.empty()             ? fmt::format("Its classes have only numbers: {}", name_them)
+      io::reject(
+          samples.label_location(sample),
+          fmt::format("has the class {}, which {} does not have. {}", io::quoted(labels.names[label]),
+                      classes.origin.empty() || are_from_training_split ? "the training split" : classes.origin,
+                      classes.names.empty() ? fmt::format("Its classes have only numbers: {}", class_names_advice)
                       : classes.weights == Source::none ? "Use the same classes throughout"
                                                         : "Use that run's classes, or train with --new-classifier"));
     }
@@ -155,26 +156,26 @@ std::int64_t count_classes(const Samples& samples) {
       used > usual_classes && (samples.are_features ? !are_called_classes || are_sparse
                                                     : !are_called_classes && are_sparse && !are_of_a_format);
   if (are_many || least > gaps_in_a_small_subset) {
-    io::refuse(
-        place_of_class(samples, largest),
+    io::reject(
+        location_of_class(samples, largest),
         fmt::format(
             "has the label {}, among {} different ones from {} up, which look like a "
             "measurement. ringfuse trains classifiers: group them into classes, or pass --classes {} if each is one",
             largest, used, least, classes));
   }
   if (classes - used <= std::max(used, gaps_in_a_small_subset)) return classes;
-  io::refuse(
-      place_of_class(samples, largest),
+  io::reject(
+      location_of_class(samples, largest),
       fmt::format("has the label {}, which looks out of range: only {} different labels occur. Correct it, or pass "
-                  "--classes {} if it is meant",
+                  "--classes {} if it is correct",
                   largest, used, classes));
 }
 
 void check_labels(const Samples& samples, const Classes& classes) {
   const std::int32_t largest = std::ranges::max(samples.labels.numbers);
   if (largest < classes.count) return;
-  io::refuse(
-      place_of_class(samples, largest),
+  io::reject(
+      location_of_class(samples, largest),
       fmt::format("has the label {}, which is out of range for the {} classes (0 to {}) of {}. Correct the label, or "
                   "use a model with more classes",
                   largest, classes.count, classes.count - 1, classes.origin));
@@ -183,7 +184,7 @@ void check_labels(const Samples& samples, const Classes& classes) {
 }  // namespace
 
 Classes settle_classes(StoredSplits& stored, Classes classes, bool is_for_training) {
-  // In scoring, a training part is open for its columns or its values alone, once the weights know the classes.
+  // If the weights know the classes, evaluation opens a training split only for its columns or its values.
   const bool needs_training =
       is_for_training || !stored.held_out || classes.weights == Source::none || classes.weights == Source::foreign;
   const Samples& first = needs_training ? stored.first() : stored.held_out.value();
@@ -209,17 +210,17 @@ Classes settle_classes(StoredSplits& stored, Classes classes, bool is_for_traini
 }
 
 std::vector<std::string> read_class_names(const std::string& path) {
-  constexpr std::int64_t most_bytes = 64 << 20;
-  const io::Extent file = io::open_extent(path);
-  const std::string text = file.text(0, most_bytes + 1);
-  if (file.size > most_bytes || text.find('\0') != std::string::npos)
-    io::refuse(path, "is not UTF-8 text of up to 64 MiB. Give --class-names a file with a line for each class");
+  constexpr std::int64_t max_bytes = 64 << 20;
+  const io::FileRange file = io::open_extent(path);
+  const std::string text = file.text(0, max_bytes + 1);
+  if (file.size > max_bytes || text.find('\0') != std::string::npos)
+    io::reject(path, "is not UTF-8 text of up to 64 MiB. Give --class-names a file with a line for each class");
   Names names;
   std::set<std::string> seen;
   for (const std::string& line : io::split(io::trimmed(text), '\n')) {
     const std::string& name = names.emplace_back(io::canonical(io::trimmed(line)));
     if (name.empty() || !seen.insert(name).second || std::ssize(names) > max_classes) {
-      io::refuse(path + ":",
+      io::reject(path + ":",
                  fmt::format("line {} {}. Give each class one line, up to a million", names.size(),
                              name.empty() ? "is empty" : "has " + io::quoted(name) + ", which is one too many"));
     }

@@ -4,20 +4,20 @@
 
 namespace ringfuse::data {
 
-/// A model's outputs.
+/// The classes that a model's outputs stand for.
 struct Classes {
-  std::int64_t count = 0;                               ///< 0 if the data is to tell.
-  std::string origin{};                                 ///< Of the count and the names, for messages.
+  std::int64_t count = 0;                               ///< 0 to infer it from the data.
+  std::string origin{};                                 ///< Where the count and names are from, for messages.
   std::vector<std::string> names{};                     ///< In the model's order; empty if they are not known.
-  InputSpec::Source weights = InputSpec::Source::none;  ///< What kind of weights have these outputs already.
-  bool are_listed = false;  ///< The names are from a flag, so labels that are numbers count its lines.
+  InputSpec::Source weights = InputSpec::Source::none;  ///< The kind of weights that fix these classes, if any.
+  bool are_listed = false;  ///< The names are from --class-names, so numeric labels index its lines.
 };
 
-/// Completes what the flags and the weights say from the first part, and numbers the labels of both parts so. Throws
-/// InputError if a label has no class, or could have several.
+/// Infers from the first split what the flags and the weights leave open, and renumbers the labels of both splits to
+/// match. Throws InputError if a label matches no class, or several.
 Classes settle_classes(StoredSplits& stored, Classes classes, bool is_for_training);
 
-/// One for each line. Throws InputError.
+/// Reads a file with one class name on each line. Throws InputError.
 std::vector<std::string> read_class_names(const std::string& path);
 
 }  // namespace ringfuse::data

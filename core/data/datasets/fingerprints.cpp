@@ -22,91 +22,91 @@ namespace {
 using Storage = Samples::Storage;
 
 /// Values count as fp32, so that it makes no difference which floating type a file has.
-void add_sample(io::Fingerprint& print, const Samples& samples, std::int64_t sample, Buffer& room) {
+void add_sample(io::Fingerprint& hash, const Samples& samples, std::int64_t sample, Buffer& scratch) {
   try {
-    const std::span<const std::uint8_t> stored = samples.read(sample, room);
-    if (samples.storage != Storage::doubles) return static_cast<void>(print.add(std::as_bytes(stored)));
+    const std::span<const std::uint8_t> stored = samples.read(sample, scratch);
+    if (samples.storage != Storage::doubles) return static_cast<void>(hash.add(std::as_bytes(stored)));
     std::vector<float> values(stored.size() / sizeof(double));
     std::ranges::transform(as_doubles(stored), values.begin(),
                            [](double x) { return static_cast<float>(std::clamp<double>(x, -FLT_MAX, FLT_MAX)); });
-    print.add(std::as_bytes(std::span(values)));
-  } catch (const image::Undecodable&) {  // NOLINT(bugprone-empty-catch): it is named or skipped when its turn comes.
+    hash.add(std::as_bytes(std::span(values)));
+  } catch (const image::Undecodable&) {  // NOLINT(bugprone-empty-catch): the loader reports or skips it.
   }
 }
 
-/// Of up to so many single samples, whichever type their values are stored in.
-std::vector<std::string> prints_of(Samples samples, std::int64_t most) {
+/// One fingerprint for each of up to `max_count` samples, independent of the stored type.
+std::vector<std::string> sample_fingerprints(Samples samples, std::int64_t max_count) {
   store_as_doubles(samples);
-  std::vector<std::string> prints;
-  Buffer room;
-  for (const std::int64_t sample : spread_over(samples.size(), most)) {
-    io::Fingerprint print;
-    add_sample(print, samples, sample, room);
-    prints.push_back(print.text());
+  std::vector<std::string> fingerprints;
+  Buffer scratch;
+  for (const std::int64_t sample : evenly_spaced(samples.size(), max_count)) {
+    io::Fingerprint hash;
+    add_sample(hash, samples, sample, scratch);
+    fingerprints.push_back(hash.text());
   }
-  return prints;
+  return fingerprints;
 }
 
-std::uint64_t print_file(const Samples& samples, std::int64_t sample, std::int64_t most_bytes) {
+std::uint64_t fingerprint_file(const Samples& samples, std::int64_t sample, std::int64_t max_bytes) {
   try {
-    const io::Extent file = samples.open(sample);
+    const io::FileRange file = samples.open(sample);
     const std::array facts{sample, file.size};
-    const std::string end = file.text(std::max<std::int64_t>(file.size - most_bytes, 0), most_bytes);
+    const std::string end = file.text(std::max<std::int64_t>(file.size - max_bytes, 0), max_bytes);
     return io::Fingerprint().add(std::as_bytes(std::span(facts))).add(std::as_bytes(std::span(end))).value();
   } catch (const image::Undecodable&) {
-    return 0;  // It is named or skipped when its turn comes.
+    return 0;  // The loader reports or skips it.
   }
 }
 
 }  // namespace
 
 std::string fingerprint_of(const Samples& samples) {
-  io::Fingerprint print;
-  print.add(std::as_bytes(std::span(samples.shape)));
-  print.add(std::as_bytes(std::span(samples.labels.numbers)));
-  constexpr std::int64_t most_files = 64;
+  io::Fingerprint hash;
+  hash.add(std::as_bytes(std::span(samples.shape)));
+  hash.add(std::as_bytes(std::span(samples.labels.numbers)));
+  constexpr std::int64_t max_files = 64;
   const std::int64_t bytes =
       samples.size() * element_count(samples.shape) * (samples.storage == Storage::doubles ? 4 : 1);
-  const std::int64_t stride = samples.storage == Storage::image_files ? divide_up(samples.size(), most_files)
+  const std::int64_t stride = samples.storage == Storage::image_files ? divide_up(samples.size(), max_files)
                                                                       : divide_up(bytes, fingerprint_bytes);
-  Buffer room;
-  for (std::int64_t sample = 0; sample < samples.size(); sample += stride) add_sample(print, samples, sample, room);
-  for (const std::string& name : samples.labels.names)
-    print.add(std::as_bytes(std::span(name.data(), name.size() + 1)));
-  print.add(std::as_bytes(std::span(samples.index_print)));
-  return print.text();
+  Buffer scratch;
+  for (std::int64_t sample = 0; sample < samples.size(); sample += stride) add_sample(hash, samples, sample, scratch);
+  for (const std::string& name : samples.labels.names) hash.add(std::as_bytes(std::span(name.data(), name.size() + 1)));
+  hash.add(std::as_bytes(std::span(samples.index_fingerprint)));
+  return hash.text();
 }
 
-std::string quick_print_of(const Samples& samples) {
-  io::Fingerprint print;
-  for (const std::string& each : prints_of(samples, 32)) print.add(std::as_bytes(std::span(each)));
-  return fmt::format("{}-{}", samples.size(), print.text());
+std::string quick_fingerprint(const Samples& samples) {
+  io::Fingerprint hash;
+  for (const std::string& each : sample_fingerprints(samples, 32)) hash.add(std::as_bytes(std::span(each)));
+  return fmt::format("{}-{}", samples.size(), hash.text());
 }
 
-std::string prints_of_some(const Samples& samples) {
-  // Where samples repeat, other data has the same ones too.
-  const std::vector<std::string> many = prints_of(samples, samples.storage == Storage::image_files ? 32 : 1024);
+std::string probe_fingerprints(const Samples& samples) {
+  // If many samples are duplicates, unrelated data may have them too, so they identify nothing.
+  const std::vector<std::string> many =
+      sample_fingerprints(samples, samples.storage == Storage::image_files ? 32 : 1024);
   if (10 * std::set(many.begin(), many.end()).size() < 9 * many.size()) return "";
-  return fmt::format("{}", fmt::join(prints_of(samples, 32), ","));
+  return fmt::format("{}", fmt::join(sample_fingerprints(samples, 32), ","));
 }
 
-bool has_any_of(const Samples& samples, const std::string& prints) {
-  if (prints.empty()) return false;
-  const std::int64_t most = samples.storage == Storage::image_files
-                                ? 4096
-                                : std::min<std::int64_t>((1 << 26) / element_count(samples.shape), 1 << 18);
+bool contains_probed_samples(const Samples& samples, const std::string& fingerprints) {
+  if (fingerprints.empty()) return false;
+  const std::int64_t max_count = samples.storage == Storage::image_files
+                                     ? 4096
+                                     : std::min<std::int64_t>((1 << 26) / element_count(samples.shape), 1 << 18);
   std::set<std::string> shared;
-  for (const std::string& each : prints_of(samples, most)) {
-    if (prints.find(each) != std::string::npos) shared.insert(each);
+  for (const std::string& each : sample_fingerprints(samples, max_count)) {
+    if (fingerprints.find(each) != std::string::npos) shared.insert(each);
   }
   return shared.size() >= 3;  // One or two may be copies by chance.
 }
 
-std::uint64_t print_files(const Samples& samples, int rank, int ranks) {
-  constexpr std::int64_t most_files = 1 << 21;
+std::uint64_t fingerprint_files(const Samples& samples, int rank, int ranks) {
+  constexpr std::int64_t max_files = 1 << 21;
   constexpr std::int64_t files_per_task = 256;
   constexpr int threads = 8;  // They mostly wait for a file server.
-  const std::int64_t stride = divide_up(samples.size(), most_files);
+  const std::int64_t stride = divide_up(samples.size(), max_files);
   const std::int64_t files = divide_up(samples.size(), stride);
   const std::int64_t first = files * rank / ranks;
   const std::int64_t end = files * (rank + 1) / ranks;
@@ -120,7 +120,7 @@ std::uint64_t print_files(const Samples& samples, int rank, int ranks) {
     try {
       const std::int64_t from = first + task * files_per_task;
       for (std::int64_t file = from; file < std::min(from + files_per_task, end) && !has_failed; ++file)
-        sum += print_file(samples, file * stride, fingerprint_bytes / files);
+        sum += fingerprint_file(samples, file * stride, fingerprint_bytes / files);
     } catch (...) {
       if (!has_failed.exchange(true)) failure = std::current_exception();
     }

@@ -10,20 +10,20 @@
 
 namespace ringfuse::data {
 
-/// Of the labels and some samples. For stored values it is the same in any format.
+/// Covers all labels and some samples. For stored values it is the same in any format.
 std::string fingerprint_of(const Samples& samples);
 
-/// The two halves of a DataFingerprint.
-std::string quick_print_of(const Samples& samples);
-std::string prints_of_some(const Samples& samples);
+/// These give DataFingerprint's `whole` and `probes`.
+std::string quick_fingerprint(const Samples& samples);
+std::string probe_fingerprints(const Samples& samples);
 
-/// Whether samples that `prints_of_some` gave are among these, as far as a bounded search shows.
-bool has_any_of(const Samples& samples, const std::string& prints);
+/// Whether `samples` include some that `probe_fingerprints` was given. The search is bounded, so it may miss them.
+bool contains_probed_samples(const Samples& samples, const std::string& fingerprints);
 
 /// One rank's share of a fingerprint of image files. The sum of all shares does not depend on the number of ranks.
 ///
-/// It covers each file's size and its end, as much as `fingerprint_bytes` allows. An edit anywhere in a JPEG or a PNG
-/// seldom leaves those alone.
-std::uint64_t print_files(const Samples& samples, int rank, int ranks);
+/// It covers each file's size and its last bytes, as many as `fingerprint_bytes` allows. An edit anywhere in a JPEG or
+/// a PNG nearly always changes those.
+std::uint64_t fingerprint_files(const Samples& samples, int rank, int ranks);
 
 }  // namespace ringfuse::data

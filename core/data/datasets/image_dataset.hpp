@@ -15,12 +15,12 @@ struct Preparation {
   std::int64_t channels = 1;
   Augmentation augmentation{};
 
-  /// Without it nothing is augmented, and a resized crop gives way to the middle 7/8, as in ImageNet's evaluation.
+  /// Unset for evaluation: nothing is augmented, and a resized crop becomes a centre crop of 7/8, as for ImageNet.
   std::optional<Random> random{};
 
   image::Alpha alpha = image::Alpha::blend;
-  bool has_16_bits = false;     ///< Of image files.
-  bool refuses_colour = false;  ///< There is one channel only because the files that were looked at are grey.
+  bool has_16_bits = false;     ///< The image files have 16 bits per value.
+  bool rejects_colour = false;  ///< One channel was inferred from grey files, so colour is an error.
 
   /// Bytes are scaled on the device. All else is scaled here in fp64, and must then fit into `type`.
   float divisor = 255;
@@ -29,6 +29,7 @@ struct Preparation {
   std::vector<std::string> feature_names{};  ///< For messages.
 };
 
+/// Decodes, resizes and augments samples as they are read. It serves rows of features too.
 std::unique_ptr<Dataset> make_image_dataset(Samples samples, Preparation preparation);
 
 }  // namespace ringfuse::data

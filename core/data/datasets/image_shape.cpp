@@ -21,46 +21,48 @@ std::int64_t side_of_square(const Samples& samples) {
   return side > 1 && side * side == samples.shape[2] ? side : 0;
 }
 
-/// As MNIST's rows without a header: the columns have no names of their own, and most use the range of a byte.
+/// Detects rows like MNIST's without a header: the columns have no distinct names, and most use the range of a byte.
 bool look_like_pixels(OpenContext& context, const Samples& samples) {
   if (const auto& columns = context.fitted.columns; columns && !columns->features.empty()) {
-    const std::string family = family_of(columns->features[0]);
-    if (std::ranges::any_of(columns->features, [&](const std::string& name) { return family_of(name) != family; }))
+    const std::string name_pattern = name_template(columns->features[0]);
+    if (std::ranges::any_of(columns->features,
+                            [&](const std::string& name) { return name_template(name) != name_pattern; }))
       return false;
   }
-  return context.group.from_first([&] {
-    const ValueSurvey survey = survey_values(samples, 1024);
-    if (!survey.are_bytes) return survey.are_scaled_bytes;
-    return 2 * std::ranges::count_if(survey.channels, [](const Spread& each) { return each.most >= 16; }) >
+  return context.group.from_rank_0([&] {
+    const ValueStats stats = measure_values(samples, 1024);
+    if (!stats.are_bytes) return stats.are_scaled_bytes;
+    return 2 * std::ranges::count_if(stats.channels, [](const ChannelStats& each) { return each.max >= 16; }) >
            samples.shape[2];
   });
 }
 
-bool are_square_images(OpenContext& context, const Samples& first, const ImageRequest& asked, const ModelInput& model) {
+bool are_square_images(OpenContext& context, const Samples& first, const ImageRequest& requested,
+                       const ModelInput& model) {
   const std::int64_t side = side_of_square(first);
   const InputSpec& trained = context.trained;
   if (side == 0 || !context.request.sample_shape.empty()) return false;
   if (trained.size)
     return trained.size == image::Size{side, side} ||
            (trained.size != one_pixel && (first.are_pixels || trained.source != Source::whole));
-  const bool is_treated_so = !model.takes_features || asked.size || asked.channels ||
-                             asked.augmentation != Augmentation() ||
-                             (asked.normalization && asked.normalization->mean.size() == 3);
+  const bool is_treated_so = !model.takes_features || requested.size || requested.channels ||
+                             requested.augmentation != Augmentation() ||
+                             (requested.normalization && requested.normalization->mean.size() == 3);
   return first.are_pixels || (side >= 8 && (is_treated_so || look_like_pixels(context, first)));
 }
 
-void unflatten(OpenContext& context, StoredSplits& stored, const ImageRequest& asked, const ModelInput& model) {
-  if (stored.first().are_features && !are_square_images(context, stored.first(), asked, model)) return;
-  for (std::optional<Samples>* part : {&stored.training, &stored.held_out}) {
-    const std::int64_t side = *part ? side_of_square(**part) : 0;
+void unflatten(OpenContext& context, StoredSplits& stored, const ImageRequest& requested, const ModelInput& model) {
+  if (stored.first().are_features && !are_square_images(context, stored.first(), requested, model)) return;
+  for (std::optional<Samples>* split : {&stored.training, &stored.held_out}) {
+    const std::int64_t side = *split ? side_of_square(**split) : 0;
     if (side == 0) continue;
-    (*part)->shape = {side, side, 1};
-    (*part)->are_features = false;
+    (*split)->shape = {side, side, 1};
+    (*split)->are_features = false;
     context.fitted.sample_shape = {side, side};
   }
 }
 
-void require_fit(const OpenContext& context, const Samples& first, const ModelInput& model) {
+void require_model_accepts(const OpenContext& context, const Samples& first, const ModelInput& model) {
   const InputSpec& trained = context.trained;
   if (first.are_features && !model.takes_features) {
     throw InputError(fmt::format("{} has {}, but {} needs images. Use mlp, or pass --sample-shape if they are images",
@@ -80,67 +82,70 @@ void require_fit(const OpenContext& context, const Samples& first, const ModelIn
                                first.are_features && trained.size != one_pixel ? ", or pass --sample-shape" : ""));
 }
 
-void check_shape(const Samples& samples, const ImageRequest& asked, const Preparation& how) {
-  if (samples.are_features && (asked.size || asked.channels || asked.augmentation != Augmentation())) {
+void check_shape(const Samples& samples, const ImageRequest& requested, const Preparation& transform) {
+  if (samples.are_features && (requested.size || requested.channels || requested.augmentation != Augmentation())) {
     throw InputError(
         fmt::format("{} is among {}, which cannot be resized or augmented. If they are images, pass "
                     "--sample-shape",
-                    samples.place(0), samples.describe_shape()));
+                    samples.location(0), samples.describe_shape()));
   }
   const std::int64_t stored = samples.storage == Storage::image_files ? 3 : samples.shape[2];
-  const bool loses_a_channel = stored > 4 || (stored % 2 == 0 && !asked.channels);
-  if (how.channels != stored && (loses_a_channel || (how.channels != 1 && how.channels != 3))) {
+  const bool loses_a_channel = stored > 4 || (stored % 2 == 0 && !requested.channels);
+  if (transform.channels != stored && (loses_a_channel || (transform.channels != 1 && transform.channels != 3))) {
     throw InputError(fmt::format(
         "{} is among {}, but the model takes {} channels. Use data of one kind, and check --channels and --axes",
-        samples.place(0), samples.describe_shape(), how.channels));
+        samples.location(0), samples.describe_shape(), transform.channels));
   }
-  if (how.size.height * how.size.width * how.channels > max_sample_values) {
+  if (transform.size.height * transform.size.width * transform.channels > max_sample_values) {
     throw InputError(fmt::format("images of {}x{}x{} have more than {} values. Pass a smaller --image-size",
-                                 how.channels, how.size.height, how.size.width, max_sample_values));
+                                 transform.channels, transform.size.height, transform.size.width, max_sample_values));
   }
 }
 
 }  // namespace
 
-Preparation choose_shape(OpenContext& context, StoredSplits& stored, const ImageRequest& asked,
+Preparation choose_shape(OpenContext& context, StoredSplits& stored, const ImageRequest& requested,
                          const ModelInput& model) {
-  unflatten(context, stored, asked, model);
-  if (stored.training && stored.held_out) require_alike(*stored.training, *stored.held_out);
+  unflatten(context, stored, requested, model);
+  if (stored.training && stored.held_out) require_same_shape(*stored.training, *stored.held_out);
   const Samples& first = stored.first();
-  require_fit(context, first, model);
+  require_model_accepts(context, first, model);
 
   const InputSpec& trained = context.trained;
-  Preparation how{.augmentation = asked.augmentation, .alpha = asked.alpha.value_or(trained.alpha), .type = model.type};
-  if (!context.request.is_for_training && trained.resized_crop) how.augmentation.resized_crop = true;
-  const std::optional<Normalization>& normalization = asked.normalization ? asked.normalization : trained.normalization;
+  Preparation transform{
+      .augmentation = requested.augmentation, .alpha = requested.alpha.value_or(trained.alpha), .type = model.type};
+  if (!context.request.is_for_training && trained.resized_crop) transform.augmentation.resized_crop = true;
+  const std::optional<Normalization>& normalization =
+      requested.normalization ? requested.normalization : trained.normalization;
   const bool wants_colour = normalization && normalization->mean.size() == 3;
   if (first.storage != Storage::image_files) {
-    how.size = {first.shape[0], first.shape[1]};
-    how.channels = first.shape[2] == 1 && wants_colour ? 3 : first.shape[2];
+    transform.size = {first.shape[0], first.shape[1]};
+    transform.channels = first.shape[2] == 1 && wants_colour ? 3 : first.shape[2];
   } else {
-    const FileSurvey survey = context.group.from_first([&] { return survey_files(first, how.alpha); });
-    how.has_16_bits = survey.have_16_bits;
-    how.channels = survey.are_grey && !wants_colour ? 1 : 3;
-    how.refuses_colour = how.channels == 1 && !asked.channels &&
-                         (context.request.is_for_training || trained.channels == 0) &&
-                         trained.source != Source::version_1;
-    const std::int64_t pixels = survey.size.height * survey.size.width;
-    const bool crops = how.augmentation.resized_crop;
-    const bool keeps_size = pixels > 0 && pixels <= (crops ? imagenet_side * imagenet_side
-                                                           : max_sample_values / asked.channels.value_or(how.channels));
-    how.size = keeps_size ? survey.size : crops ? image::Size{imagenet_side, imagenet_side} : model.usual_size;
+    const ImageFileStats stats = context.group.from_rank_0([&] { return measure_image_files(first, transform.alpha); });
+    transform.has_16_bits = stats.have_16_bits;
+    transform.channels = stats.are_grey && !wants_colour ? 1 : 3;
+    transform.rejects_colour = transform.channels == 1 && !requested.channels &&
+                               (context.request.is_for_training || trained.channels == 0) &&
+                               trained.source != Source::version_1;
+    const std::int64_t pixels = stats.size.height * stats.size.width;
+    const bool crops = transform.augmentation.resized_crop;
+    const bool keeps_size =
+        pixels > 0 && pixels <= (crops ? imagenet_side * imagenet_side
+                                       : max_sample_values / requested.channels.value_or(transform.channels));
+    transform.size = keeps_size ? stats.size : crops ? image::Size{imagenet_side, imagenet_side} : model.usual_size;
   }
-  how.size = asked.size.value_or(trained.size.value_or(how.size));
-  how.channels = asked.channels.value_or(trained.channels > 0 ? trained.channels : how.channels);
-  if (first.are_features && context.fitted.columns) how.feature_names = context.fitted.columns->features;
-  for (const std::optional<Samples>* part : {&stored.training, &stored.held_out}) {
-    if (*part) check_shape(**part, asked, how);
+  transform.size = requested.size.value_or(trained.size.value_or(transform.size));
+  transform.channels = requested.channels.value_or(trained.channels > 0 ? trained.channels : transform.channels);
+  if (first.are_features && context.fitted.columns) transform.feature_names = context.fitted.columns->features;
+  for (const std::optional<Samples>* split : {&stored.training, &stored.held_out}) {
+    if (*split) check_shape(**split, requested, transform);
   }
 
   InputSpec& fitted = context.fitted;
-  std::tie(fitted.size, fitted.channels, fitted.alpha) = std::tie(how.size, how.channels, how.alpha);
-  fitted.resized_crop = how.augmentation.resized_crop;
-  return how;
+  std::tie(fitted.size, fitted.channels, fitted.alpha) = std::tie(transform.size, transform.channels, transform.alpha);
+  fitted.resized_crop = transform.augmentation.resized_crop;
+  return transform;
 }
 
 }  // namespace ringfuse::data

@@ -8,14 +8,14 @@ namespace ringfuse::data {
 /// What a model asks of its input.
 struct ModelInput {
   std::string name;
-  image::Size usual_size;  ///< For images of many sizes.
+  image::Size usual_size;  ///< Used if the images differ in size.
   bool takes_features = true;
   DType type = DType::fp32;
 };
 
-/// Collective. Settles the shape: by the flags, else as the weights were trained, else from the first part. It makes
-/// images of flat rows that are that. The result has no generator, and no scale yet. Throws InputError.
-Preparation choose_shape(OpenContext& context, StoredSplits& stored, const ImageRequest& asked,
+/// Collective. Chooses the input's size and channels: from the flags, else from the weights, else from the first split.
+/// Flat rows that are square images are reshaped. The result has no generator and no scale yet. Throws InputError.
+Preparation choose_shape(OpenContext& context, StoredSplits& stored, const ImageRequest& requested,
                          const ModelInput& model);
 
 }  // namespace ringfuse::data

@@ -9,7 +9,7 @@
 namespace ringfuse::data {
 namespace {
 
-/// A whole row gives the kernel a long loop.
+/// Repeats the channels' values for a whole image row, which gives the kernel a long loop.
 Tensor for_a_row(Device& device, const std::vector<double>& channels, const Shape& image) {
   if (channels.empty()) return {};
   std::vector<float> row;
@@ -45,7 +45,7 @@ Loader::Loader(const Dataset& dataset, const Sampler& sampler, Range steps, Devi
             {},
             device.make_event(),
             device.make_event()};
-    device.compute_stream().record(*slot.taken);  // Queued work may still use the block from its earlier life.
+    device.compute_stream().record(*slot.taken);  // Queued work may still use this block of the pool.
   }
   thread_ = std::thread([this, on_start = options.on_thread_start] {
     if (on_start) on_start();

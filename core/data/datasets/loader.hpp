@@ -18,23 +18,23 @@ class Event;
 
 namespace ringfuse::data {
 
-/// One rank's share of a step.
+/// One rank's share of a global batch.
 struct Batch {
   Tensor inputs;  ///< Images [samples, height, width, channels], scaled; or int32 tokens [samples, length].
   Tensor labels;
   std::int64_t global_size = 0;  ///< The step's samples on all ranks.
-  std::int64_t first = 0;        ///< Where this rank's are among those.
+  std::int64_t first = 0;        ///< The position of this rank's first sample in the global batch.
 
-  /// Why samples of this rank were left out. The two counts above still include them, and those of other ranks.
+  /// A reason for each sample that this rank skipped. `global_size` and `first` still count skipped samples.
   std::vector<std::string> skipped{};
 
-  double seconds_reading = 0;  ///< How long the workers took over it, whether or not the training had to wait.
+  double seconds_reading = 0;  ///< The workers' time on this batch, whether or not training waited for it.
 
   std::int64_t size() const { return inputs.shape()[0]; }
 };
 
-/// Gathers the batches of a range of steps on threads of its own, and copies them to the device on a stream of its
-/// own, a few steps ahead. Images cross as they are stored, and are scaled into `image_type` there.
+/// Prefetches batches, like PyTorch's DataLoader with pinned memory. It reads a few steps ahead on its own threads, and
+/// copies on its own stream. Images are copied as they are stored, and converted to `image_type` on the device.
 class Loader {
  public:
   Loader(const Dataset& dataset, const Sampler& sampler, Range steps, Device& device, DType image_type,
@@ -72,7 +72,7 @@ class Loader {
   std::int64_t inputs_offset_;
   std::array<Slot, 3> slots_;
   std::unique_ptr<Stream> copy_stream_;
-  Tensor means_;  ///< For a row of an image, as the next; empty without normalisation.
+  Tensor means_;  ///< This and `deviations_` cover one image row; empty without normalisation.
   Tensor deviations_;
   BatchReader reader_;
   double seconds_waited_ = 0;

@@ -13,9 +13,9 @@
 namespace ringfuse::data {
 namespace {
 
-constexpr std::int64_t most_own_values = std::int64_t{1} << 28;
+constexpr std::int64_t max_own_values = std::int64_t{1} << 28;
 
-std::string fault_of_values(std::span<const float> values, const char* what, float limit) {
+std::string find_value_error(std::span<const float> values, const char* what, float limit) {
   // NaN fails the comparison too. Counting vectorises, and searching does not.
   const auto is_faulty = [limit](float value) { return !(std::abs(value) <= limit); };
   if (std::ranges::count_if(values, is_faulty) == 0) return {};
@@ -27,8 +27,8 @@ std::string fault_of_values(std::span<const float> values, const char* what, flo
 
 class OwnDataset final : public Dataset {
  public:
-  OwnDataset(OwnSamples samples, std::string part, DType type, Random random)
-      : samples_(std::move(samples)), part_(std::move(part)), type_(type), random_(random) {}
+  OwnDataset(OwnSamples samples, std::string split, DType type, Random random)
+      : samples_(std::move(samples)), split_(std::move(split)), type_(type), random_(random) {}
 
   std::int64_t size() const override { return samples_.count; }
 
@@ -39,7 +39,7 @@ class OwnDataset final : public Dataset {
   }
 
   void read(std::int64_t index, std::int64_t epoch, std::span<std::byte> input, std::span<std::int32_t> labels,
-            Room& /*room*/) const override {
+            Scratch& /*scratch*/) const override {
     fill(index, random_.fork(epoch), input, std::as_writable_bytes(labels));
   }
 
@@ -47,15 +47,15 @@ class OwnDataset final : public Dataset {
   std::int64_t samples_per_task() const override { return std::min<std::int64_t>(Dataset::samples_per_task(), 8); }
 
   std::string fingerprint() const override {
-    io::Fingerprint print;
-    if (!samples_.identity.empty()) return print.add(std::as_bytes(std::span(samples_.identity))).text();
+    io::Fingerprint hash;
+    if (!samples_.identity.empty()) return hash.add(std::as_bytes(std::span(samples_.identity))).text();
     std::vector<std::byte> input(layout().input_bytes());
     std::vector<std::byte> labels(element_count(layout().labels) * sizeof(float));
-    for (const std::int64_t index : spread_over(size(), 32)) {
+    for (const std::int64_t index : evenly_spaced(size(), 32)) {
       fill(index, Random(0), input, labels);
-      print.add(input).add(labels);
+      hash.add(input).add(labels);
     }
-    return print.text();
+    return hash.text();
   }
 
  private:
@@ -68,23 +68,23 @@ class OwnDataset final : public Dataset {
     const std::span<float> values = zeroed_floats(input);
     const std::span<float> targets = zeroed_floats(labels).first(samples_.form.targets);
     Sample sample{index, random.fork(index), values, targets};
-    std::string fault;
+    std::string problem;
     try {
       samples_.read(sample);
-      fault = sample.input.data() == values.data() && sample.targets.data() == targets.data()
-                  ? fault_of_sample(samples_.form, type_, values, targets, sample.label)
-                  : "a span was replaced. Copy the values into it";
+      problem = sample.input.data() == values.data() && sample.targets.data() == targets.data()
+                    ? fault_of_sample(samples_.form, type_, values, targets, sample.label)
+                    : "a span was replaced. Copy the values into it";
     } catch (const std::exception& error) {
-      fault = error.what();
+      problem = error.what();
     } catch (...) {
-      fault = "reading it threw something that is no std::exception";
+      problem = "reading it threw something that is not a std::exception";
     }
-    if (!fault.empty()) throw InputError(fmt::format("{} sample {}: {}", part_, index, fault));
+    if (!problem.empty()) throw InputError(fmt::format("{} sample {}: {}", split_, index, problem));
     if (targets.empty()) std::memcpy(labels.data(), &sample.label, sizeof sample.label);
   }
 
   OwnSamples samples_;
-  std::string part_;
+  std::string split_;
   DType type_;
   Random random_;
 };
@@ -94,14 +94,14 @@ class OwnDataset final : public Dataset {
 void check_form(const SampleForm& form) {
   double values = 1;
   for (const std::int64_t side : form.input) values *= static_cast<double>(std::max<std::int64_t>(side, 0));
-  if (form.input.empty() || values < 1 || values > most_own_values) {
+  if (form.input.empty() || values < 1 || values > max_own_values) {
     throw InputError(fmt::format("the program's samples have the shape {}. Give one with 1 to {} values",
-                                 to_string(form.input), most_own_values));
+                                 to_string(form.input), max_own_values));
   }
   const auto [fewer, more] = std::minmax(form.classes, form.targets);
-  if (fewer == 0 && more > 0 && more <= most_own_values) return;
+  if (fewer == 0 && more > 0 && more <= max_own_values) return;
   throw InputError(fmt::format("the program's samples have {} classes and {} targets. Set one of the two, from 1 to {}",
-                               form.classes, form.targets, most_own_values));
+                               form.classes, form.targets, max_own_values));
 }
 
 std::string fault_of_sample(const SampleForm& form, DType type, std::span<const float> input,
@@ -109,15 +109,15 @@ std::string fault_of_sample(const SampleForm& form, DType type, std::span<const 
   const float largest = type == DType::fp16 ? 65504 : std::numeric_limits<float>::max();
   if (form.classes > 0 && (label < 0 || label >= form.classes))
     return fmt::format("its label is {}. Give one from 0 to {}", label, form.classes - 1);
-  std::string fault = fault_of_values(input, "input value", largest);
-  return fault.empty() ? fault_of_values(targets, "target", largest) : fault;
+  std::string problem = find_value_error(input, "input value", largest);
+  return problem.empty() ? find_value_error(targets, "target", largest) : problem;
 }
 
-std::unique_ptr<Dataset> make_own_dataset(OwnSamples samples, std::string part, DType type, Random random) {
+std::unique_ptr<Dataset> make_own_dataset(OwnSamples samples, std::string split, DType type, Random random) {
   check_form(samples.form);
   if (samples.count < 1 || !samples.read)
-    throw InputError(fmt::format("the program's {} data is empty. Give it a count above 0, and a `read`", part));
-  return std::make_unique<OwnDataset>(std::move(samples), std::move(part), type, random);
+    throw InputError(fmt::format("the program's {} data is empty. Give it a count above 0, and a `read`", split));
+  return std::make_unique<OwnDataset>(std::move(samples), std::move(split), type, random);
 }
 
 }  // namespace ringfuse::data

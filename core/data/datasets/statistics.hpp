@@ -6,47 +6,47 @@
 #include <ringfuse/core/data/dataset.hpp>
 #include <ringfuse/core/data/formats/samples.hpp>
 
-// What some evenly spread samples say about all. Everything here throws InputError.
+// Statistics of a split, estimated from evenly spaced samples. Everything here throws InputError.
 
 namespace ringfuse::data {
 
-struct FileSurvey {
-  image::Size size;           ///< Zero unless they have one size.
-  bool are_grey = false;      ///< One is stored so, and none has a colour.
-  bool have_16_bits = false;  ///< All of them.
+struct ImageFileStats {
+  image::Size size;           ///< Zero unless all images have the same size.
+  bool are_grey = false;      ///< At least one is stored as grey, and none has a colour.
+  bool have_16_bits = false;  ///< All images have 16 bits per value.
 
   static auto fields(auto& self) {
     return std::tie(self.size.height, self.size.width, self.are_grey, self.have_16_bits);
   }
 };
 
-FileSurvey survey_files(const Samples& samples, image::Alpha alpha);
+ImageFileStats measure_image_files(const Samples& samples, image::Alpha alpha);
 
-/// Of one channel, or one feature.
-struct Spread {
-  double least = INFINITY;
-  double most = -INFINITY;
+/// The values of one channel, or of one feature.
+struct ChannelStats {
+  double min = INFINITY;
+  double max = -INFINITY;
   double mean = 0;
   double deviation = 0;
-  double next_least = INFINITY;  ///< The least but for `least` itself, and so the next.
-  double next_most = -INFINITY;
-  std::int64_t sample_of_least = 0;
-  std::int64_t sample_of_most = 0;
+  double second_min = INFINITY;  ///< The second smallest distinct value.
+  double second_max = -INFINITY;
+  std::int64_t sample_of_min = 0;
+  std::int64_t sample_of_max = 0;
 
-  double largest() const { return std::fmax(-least, most); }
+  double largest() const { return std::fmax(-min, max); }
 
   /// Zero if the values differ by no more than their rounding.
-  double range() const { return most - least > 1e-15 * largest() ? most - least : 0; }
+  double range() const { return max - min > 1e-15 * largest() ? max - min : 0; }
 
   static auto fields(auto& self) {
-    return std::tie(self.least, self.most, self.mean, self.deviation, self.next_least, self.next_most,
-                    self.sample_of_least, self.sample_of_most);
+    return std::tie(self.min, self.max, self.mean, self.deviation, self.second_min, self.second_max, self.sample_of_min,
+                    self.sample_of_max);
   }
 };
 
-struct ValueSurvey {
-  std::vector<Spread> channels;
-  double typical = 0;            ///< The median over the samples of their largest magnitude, which no outlier moves.
+struct ValueStats {
+  std::vector<ChannelStats> channels;
+  double typical = 0;            ///< The median of the samples' largest magnitudes, which ignores outliers.
   bool are_bytes = true;         ///< Whole numbers from 0 to 255.
   bool are_scaled_bytes = true;  ///< Such numbers divided by 255.
 
@@ -57,9 +57,9 @@ struct ValueSurvey {
   }
 };
 
-/// Of at most so many samples, and 2^26 values unless 64 samples have more. The first is for stored values, and the
-/// second for images as a model gets them; it passes corrupt ones over.
-ValueSurvey survey_values(const Samples& samples, std::int64_t most_samples);
-ValueSurvey survey_values(const Dataset& dataset, std::int64_t most_samples);
+/// Both read at most `sample_limit` samples, and at most 2^26 values unless 64 samples have more. The first measures
+/// stored values. The second measures images as a model gets them, and skips corrupt ones.
+ValueStats measure_values(const Samples& samples, std::int64_t sample_limit);
+ValueStats measure_values(const Dataset& dataset, std::int64_t sample_limit);
 
 }  // namespace ringfuse::data

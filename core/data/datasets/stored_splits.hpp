@@ -7,18 +7,20 @@
 
 namespace ringfuse::data {
 
+/// The samples of both splits, before decoding and augmentation.
 struct StoredSplits {
-  /// For scoring it is opened only if samples are held out of it, or if it tells what the weights do not.
+  /// Evaluation opens this only to apply --holdout, or to infer what the weights do not store.
   std::optional<Samples> training;
   std::optional<Samples> held_out;
 
   const Samples& first() const { return training ? *training : held_out.value(); }
 };
 
-/// Collective. Opens the parts in their formats. Throws InputError.
+/// Collective. Opens the splits that the command needs. Throws InputError.
 StoredSplits open_stored_splits(OpenContext& context, bool needs_training);
 
-/// Once the classes are settled, since one may be in the held-out fraction alone. Collective.
+/// Collective. Moves the --holdout fraction into `held_out`. Call it after `resolve_classes`, since a class may occur
+/// only in that fraction.
 void take_out_holdout(OpenContext& context, StoredSplits& stored);
 
 }  // namespace ringfuse::data

@@ -22,26 +22,26 @@ class TokenDataset final : public Dataset {
   SampleLayout layout() const override { return {{length_}, DType::int32, {length_}}; }
 
   void read(std::int64_t index, std::int64_t /*epoch*/, std::span<std::byte> input, std::span<std::int32_t> labels,
-            Room& room) const override {
-    room.stored.resize((length_ + 1) * sizeof(std::int32_t));
-    const std::span tokens(reinterpret_cast<std::int32_t*>(room.stored.data()), length_ + 1);
+            Scratch& scratch) const override {
+    scratch.stored.resize((length_ + 1) * sizeof(std::int32_t));
+    const std::span tokens(reinterpret_cast<std::int32_t*>(scratch.stored.data()), length_ + 1);
     read_(tokens_.begin + index * length_, tokens);
     std::memcpy(input.data(), tokens.data(), input.size());
     std::ranges::copy(tokens.subspan(1), labels.begin());
   }
 
-  /// Of the stream, so the length of a sample does not change it.
+  /// Covers the token stream, so it does not depend on the sequence length.
   std::string fingerprint() const override {
     constexpr std::int64_t piece = 1 << 16;
     const std::int64_t stride = piece * divide_up(tokens_.size * size_of(DType::int32), fingerprint_bytes);
-    io::Fingerprint print;
+    io::Fingerprint hash;
     std::vector<std::int32_t> tokens;
     for (std::int64_t first = 0; first < tokens_.size; first += stride) {
       tokens.resize(std::min(piece, tokens_.size - first));
       read_(tokens_.begin + first, tokens);
-      print.add(std::as_bytes(std::span(tokens)));
+      hash.add(std::as_bytes(std::span(tokens)));
     }
-    return print.text();
+    return hash.text();
   }
 
  private:
@@ -50,7 +50,8 @@ class TokenDataset final : public Dataset {
   std::int64_t length_;
 };
 
-std::unique_ptr<Dataset> part_of(const std::shared_ptr<const TokenStream>& stream, Range tokens, std::int64_t length) {
+std::unique_ptr<Dataset> dataset_of(const std::shared_ptr<const TokenStream>& stream, Range tokens,
+                                    std::int64_t length) {
   if (tokens.size <= length) return nullptr;
   return std::make_unique<TokenDataset>(std::bind_front(&TokenStream::read, stream), tokens, length);
 }
@@ -62,28 +63,28 @@ TokenSplits open_tokens(OpenContext& context, std::int64_t length, std::int64_t 
   const Request& request = context.request;
   TokenSplits opened;
   std::shared_ptr<const TokenStream> latest;
-  const auto open = [&](const Split& part) {
-    const auto before = std::exchange(latest, std::make_shared<const TokenStream>(context, part, vocabulary));
+  const auto open = [&](const Split& split) {
+    const auto before = std::exchange(latest, std::make_shared<const TokenStream>(context, split, vocabulary));
     if (before) require_one_tokenizer(context, before->first_layout(), latest->first_layout());
     opened.format = latest->first_layout().format;
     opened.is_text = latest->is_text();
-    return context.group.from_first([&] { return latest->quick_print(); });
+    return context.group.from_rank_0([&] { return latest->quick_fingerprint(); });
   };
   const SplitSpec& trained = context.trained.split;
   if (splits.training && (request.is_for_training || !splits.held_out || context.may_hold_out_as_trained())) {
-    const DataFingerprint print = open(*splits.training);
-    double fraction = context.settle_holdout(print, [&] { return print.some == trained.print.some; });
+    const DataFingerprint fingerprint = open(*splits.training);
+    double fraction = context.resolve_holdout(fingerprint, [&] { return fingerprint.some == trained.print.some; });
     if (fraction == 0 && !splits.held_out && !splits.is_divided && request.held_out_split != "none") {
-      context.scores_training_samples = !request.is_for_training && print.whole == trained.print.whole;
+      context.scores_training_samples = !request.is_for_training && fingerprint.whole == trained.print.whole;
       context.fitted.split.fraction = fraction = opened.is_text ? 0.1 : request.is_for_training ? 0 : 1;
     }
     const std::int64_t held = std::llround(std::ceil(fraction * static_cast<double>(latest->size()) - 1e-6));
-    if (request.is_for_training) opened.training = part_of(latest, {0, latest->size() - held}, length);
-    opened.held_out = part_of(latest, {latest->size() - held, held}, length);
+    if (request.is_for_training) opened.training = dataset_of(latest, {0, latest->size() - held}, length);
+    opened.held_out = dataset_of(latest, {latest->size() - held, held}, length);
   }
   if (splits.held_out) {
     context.scores_training_samples = open(*splits.held_out).whole == trained.print.whole && !request.is_for_training;
-    opened.held_out = part_of(latest, {0, latest->size()}, length);
+    opened.held_out = dataset_of(latest, {0, latest->size()}, length);
   }
   return opened;
 }

@@ -9,20 +9,20 @@
 #include <ringfuse/core/data/formats/token_stream.hpp>
 #include <ringfuse/core/random.hpp>
 
-// Data for language models. A part's files follow each other. With a length of T, sample i is the tokens [iT, iT + T),
-// and its labels are one later.
+// Data for language models. A split's files are concatenated. With a length of T, sample i is the tokens [iT, iT + T),
+// and its labels are the same range shifted by one.
 
 namespace ringfuse::data {
 
 struct TokenSplits {
-  std::unique_ptr<Dataset> training;  ///< Null if it is absent or too short for a sample, as the next.
+  std::unique_ptr<Dataset> training;  ///< Either split is null if it is absent or shorter than a sample.
   std::unique_ptr<Dataset> held_out;
   std::string format;
   bool is_text = false;  ///< Then the tokens are bytes, whatever the vocabulary.
 };
 
-/// Collective. A fraction that is held out is the end of the tokens; of undivided text, a tenth is by default. Tokens
-/// are checked against the vocabulary as they are read, by the fingerprint too. Throws InputError.
+/// Collective. --holdout takes the end of the tokens; for text without splits it defaults to a tenth. Tokens are
+/// checked against the vocabulary whenever they are read, also for a fingerprint. Throws InputError.
 TokenSplits open_tokens(OpenContext& context, std::int64_t length, std::int64_t vocabulary);
 
 std::unique_ptr<Dataset> make_synthetic_tokens(std::int64_t size, std::int64_t length, std::int64_t vocabulary,

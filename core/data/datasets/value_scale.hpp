@@ -5,8 +5,8 @@
 
 namespace ringfuse::data {
 
-/// Collective. Settles the divisor and the normalisation of `how`: by the flags, else as the weights were trained, else
-/// from the training part. It stores both parts as bytes if they are that. Throws InputError.
-void choose_scale(OpenContext& context, StoredSplits& stored, const ImageRequest& asked, Preparation& how);
+/// Collective. Chooses the divisor and the normalisation of `transform`: from the flags, else from the weights, else
+/// from the training split. Both splits are read as bytes if their values are bytes. Throws InputError.
+void choose_scale(OpenContext& context, StoredSplits& stored, const ImageRequest& requested, Preparation& transform);
 
 }  // namespace ringfuse::data

@@ -9,14 +9,14 @@
 
 namespace ringfuse::data {
 
-/// Threads that share out the tasks of one caller, who is worker 0.
+/// A thread pool for one caller, who takes part as worker 0.
 class Workers {
  public:
-  /// `on_start` runs first on each of the others.
+  /// `on_start` runs first on each new thread.
   Workers(int count, const std::function<void()>& on_start);
   ~Workers();
 
-  /// Calls `work(task, worker)` for each task below `tasks`, and returns when all are done. It must not throw.
+  /// Calls `work(task, worker)` for each task below `tasks`, and returns when all are done. `work` must not throw.
   void run(std::int64_t tasks, const std::function<void(std::int64_t, int)>& work);
 
  private:

@@ -15,8 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 using io::is_among;
 
-/// No name is longer than its pattern.
-std::size_t most_names(const std::string& pattern) { return 64'000'000 / std::max<std::size_t>(pattern.size(), 64); }
+/// Bounds the memory of an expansion, since no name is longer than its pattern.
+std::size_t max_names(const std::string& pattern) { return 64'000'000 / std::max<std::size_t>(pattern.size(), 64); }
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
@@ -35,10 +35,10 @@ std::size_t word_length(std::string_view text) {
 
 /// Splits "xtrain" and "testset".
 void add_word(std::vector<std::string>& words, const std::string& word) {
-  for (const std::string part : {"train", "test", "val"}) {
+  for (const std::string split : {"train", "test", "val"}) {
     for (const std::string rest : {"x", "y", "set"}) {
-      if (word != part + rest && word != rest + part) continue;
-      words.insert(words.end(), {part, rest});
+      if (word != split + rest && word != rest + split) continue;
+      words.insert(words.end(), {split, rest});
       return;
     }
   }
@@ -60,9 +60,8 @@ std::optional<std::int64_t> to_count(std::string_view text) {
   return is_count ? std::optional(count) : std::nullopt;
 }
 
-[[noreturn]] void refuse_pattern(const std::string& pattern) {
-  throw InputError(
-      fmt::format("{} stands for more than {} names. Narrow it", io::quoted(pattern), most_names(pattern)));
+[[noreturn]] void reject_pattern(const std::string& pattern) {
+  throw InputError(fmt::format("{} expands to more than {} names. Narrow it", io::quoted(pattern), max_names(pattern)));
 }
 
 std::vector<std::string> choices_in(const std::string& braced, const std::string& pattern) {
@@ -70,7 +69,7 @@ std::vector<std::string> choices_in(const std::string& braced, const std::string
   const auto first = to_count(braced.substr(0, dots));
   const auto last = dots == std::string::npos ? std::nullopt : to_count(braced.substr(dots + 2));
   if (!first || !last) return io::split(braced, ',');
-  if (*last - *first >= static_cast<std::int64_t>(most_names(pattern))) refuse_pattern(pattern);
+  if (*last - *first >= static_cast<std::int64_t>(max_names(pattern))) reject_pattern(pattern);
   std::vector<std::string> choices;
   for (std::int64_t number = *first; number <= *last; ++number)
     choices.push_back(fmt::format("{:0{}}", number, braced[0] == '0' ? dots : 1));
@@ -81,15 +80,15 @@ std::vector<std::string> choices_in(const std::string& braced, const std::string
 
 FileKind kind_of_file(std::string_view name) {
   std::string lower = io::lower_case(name);
-  const bool is_packed = lower.ends_with(".gz");
-  if (is_packed) lower.resize(lower.size() - 3);
+  const bool is_compressed = lower.ends_with(".gz");
+  if (is_compressed) lower.resize(lower.size() - 3);
   const std::string_view ending = std::string_view(lower).substr(lower.rfind('.') + 1);
   if (ending == "npy" || ending.ends_with("ubyte") || is_among(ending, {"idx", "idx1", "idx3"})) return FileKind::array;
   if (ending.find("-idx") != std::string_view::npos || ending.starts_with("idx3-")) return FileKind::array;
   if (ending.size() == lower.size()) return FileKind::other;
   if (is_among(ending, {"csv", "tsv"})) return FileKind::table;
   if (is_among(ending, {"tar", "tgz"})) return FileKind::shard;
-  if (is_packed) return FileKind::other;
+  if (is_compressed) return FileKind::other;
   if (is_among(ending, {"jpg", "jpeg", "jpe", "jfif", "png"})) return FileKind::image;
   if (is_among(ending, {"avif", "bmp", "dcm", "exr", "gif", "heic", "jp2", "jxl", "pbm", "pgm", "pnm", "ppm", "svg",
                         "tga", "tif", "tiff", "webp"}))
@@ -100,7 +99,7 @@ FileKind kind_of_file(std::string_view name) {
                            : FileKind::other;
 }
 
-bool is_clutter(std::string_view name) {
+bool is_junk_file(std::string_view name) {
   return name.starts_with('.') || name.starts_with("~$") ||
          is_among(name, {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN"});
 }
@@ -115,37 +114,37 @@ std::vector<std::string> words_of(std::string_view name) {
   return words;
 }
 
-Role role_of(const Entry& entry) {
-  Role role = io::lower_case(file_name(entry)).starts_with("data_batch_") ? Role::training : Role::none;
+SplitRole split_role_of(const Entry& entry) {
+  SplitRole role = io::lower_case(file_name(entry)).starts_with("data_batch_") ? SplitRole::training : SplitRole::none;
   for (const std::string& word : words_of(entry.name())) {
-    if (is_among(word, {"train", "training"})) role = Role::training;
-    if (is_among(word, {"val", "valid", "validation"})) role = Role::validation;
-    if (is_among(word, {"test", "testing"})) role = Role::test;
-    if (word == "t10k") role = Role::t10k;
+    if (is_among(word, {"train", "training"})) role = SplitRole::training;
+    if (is_among(word, {"val", "valid", "validation"})) role = SplitRole::validation;
+    if (is_among(word, {"test", "testing"})) role = SplitRole::test;
+    if (word == "t10k") role = SplitRole::t10k;
   }
   return role;
 }
 
-Content content_of(const Entry& entry) {
+ContentHint content_hint_of(const Entry& entry) {
   const bool is_named = !entry.member.empty() && !entry.member.starts_with("arr_");
-  Content content = Content::unknown;
+  ContentHint content = ContentHint::unknown;
   for (const std::string& word : words_of(is_named ? entry.member : file_name(entry))) {
     if (is_among(word, {"x", "image", "images", "img", "imgs", "features", "inputs", "pixels"}))
-      content = Content::inputs;
-    if (word == "data" && content == Content::unknown) content = Content::inputs;
-    if (is_among(word, {"y", "label", "labels", "lbls", "target", "targets"})) content = Content::labels;
-    if (word == "names") content = Content::unknown;
+      content = ContentHint::inputs;
+    if (word == "data" && content == ContentHint::unknown) content = ContentHint::inputs;
+    if (is_among(word, {"y", "label", "labels", "lbls", "target", "targets"})) content = ContentHint::labels;
+    if (word == "names") content = ContentHint::unknown;
   }
   return content;
 }
 
-std::string family_of(std::string_view name) {
-  std::string family;
-  for (const std::string& word : words_without_gz(name)) family += (is_digit(word[0]) ? "#" : word) + " ";
-  return family;
+std::string name_template(std::string_view name) {
+  std::string name_pattern;
+  for (const std::string& word : words_without_gz(name)) name_pattern += (is_digit(word[0]) ? "#" : word) + " ";
+  return name_pattern;
 }
 
-std::string set_of(std::string_view name) {
+std::string series_key(std::string_view name) {
   const std::string lower = io::lower_case(name);
   std::string set;
   std::size_t end = 0;
@@ -173,7 +172,7 @@ std::string sort_key(std::string_view name) {
 bool is_pattern(std::string_view name) { return name.find_first_of("*?[{") != std::string_view::npos; }
 
 std::vector<std::string> expand_braces(const std::string& pattern) {
-  const std::size_t most = most_names(pattern);
+  const std::size_t max_count = max_names(pattern);
   std::vector<std::string> names{""};
   for (std::size_t done = 0; done < pattern.size();) {
     const std::size_t close = pattern.find('}', pattern.find('{', done));
@@ -181,7 +180,7 @@ std::vector<std::string> expand_braces(const std::string& pattern) {
     const std::vector<std::string> choices = close == std::string::npos
                                                  ? std::vector<std::string>{""}
                                                  : choices_in(pattern.substr(open + 1, close - open - 1), pattern);
-    if (names.size() * choices.size() > most) refuse_pattern(pattern);
+    if (names.size() * choices.size() > max_count) reject_pattern(pattern);
     std::vector<std::string> longer;
     for (std::string& name : names) {
       name.append(pattern, done, open - done);
@@ -194,7 +193,7 @@ std::vector<std::string> expand_braces(const std::string& pattern) {
   return names;
 }
 
-io::FileType type_behind_link(const fs::path& path) {
+io::FileType link_target_type(const fs::path& path) {
   try {
     return io::status_of(path).type;
   } catch (const InputError&) {
@@ -205,8 +204,8 @@ io::FileType type_behind_link(const fs::path& path) {
 std::vector<Entry> list_folder(const fs::path& folder) {
   std::vector<Entry> entries;
   for (auto& [name, type] : io::list_folder(folder)) {
-    if (is_clutter(name)) continue;
-    if (type == io::FileType::link) type = type_behind_link(folder / name);
+    if (is_junk_file(name)) continue;
+    if (type == io::FileType::link) type = link_target_type(folder / name);
     const bool is_lost_folder = type == io::FileType::none && name.find('.') == std::string::npos;
     const FileKind kind = type == io::FileType::folder || is_lost_folder ? FileKind::folder
                           : type == io::FileType::pipe                   ? FileKind::pipe

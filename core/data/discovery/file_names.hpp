@@ -30,7 +30,7 @@ enum class FileKind : std::uint8_t {
 
 /// A file, a folder or an array in a .npz file.
 struct Entry {
-  std::string path;  ///< From the data's folder, unless it is absolute.
+  std::string path;  ///< Relative to the data's folder, or absolute.
   FileKind kind = FileKind::other;
   std::string member{};
 
@@ -41,28 +41,32 @@ struct Entry {
   static auto fields(auto& self) { return std::tie(self.path, self.kind, self.member); }
 };
 
+/// Classifies a file by the ending of its name.
 FileKind kind_of_file(std::string_view name);
 
-/// What systems and tools leave beside data, such as .DS_Store, ._cat.jpg and __MACOSX.
-bool is_clutter(std::string_view name);
+/// Matches what systems and tools leave beside data, such as .DS_Store, ._cat.jpg and __MACOSX.
+bool is_junk_file(std::string_view name);
 
-/// The held-out ones are in the order in which they are preferred.
-enum class Role : std::uint8_t { none, training, t10k, validation, test };
-Role role_of(const Entry& entry);
+/// The split that a name suggests. The held-out roles are in order of preference.
+enum class SplitRole : std::uint8_t { none, training, t10k, validation, test };
+SplitRole split_role_of(const Entry& entry);
 
-enum class Content : std::uint8_t { unknown, inputs, labels };
-Content content_of(const Entry& entry);
+/// Whether a name suggests inputs, as "x_train" does, or labels.
+enum class ContentHint : std::uint8_t { unknown, inputs, labels };
+ContentHint content_hint_of(const Entry& entry);
 
-/// In lower case, split at punctuation, capitals and digits: "mnistTrain_01" has "mnist", "train" and "01".
+/// The words of a name in lower case, divided at punctuation, capitals and digits: "mnistTrain_01" has "mnist", "train"
+/// and "01".
 std::vector<std::string> words_of(std::string_view name);
 
-/// The same for names that differ only in their numbers.
-std::string family_of(std::string_view name);
+/// The name's words, with "#" for each number: "pixel7" and "pixel8" have the same template.
+std::string name_template(std::string_view name);
 
-/// The same for the numbered files of one data set. A number within a word, as in "cifar10" or "v2", names a set.
-std::string set_of(std::string_view name);
+/// A key that the numbered files of one data set share. A number within a word, as in "cifar10" or "v2", stays in the
+/// key, since it names a data set.
+std::string series_key(std::string_view name);
 
-/// Puts 9 before 10. It is the same for a file and its gzipped twin.
+/// Sorts 9 before 10. A file and its gzipped copy have the same key.
 std::string sort_key(std::string_view name);
 
 bool is_pattern(std::string_view name);
@@ -70,10 +74,10 @@ bool is_pattern(std::string_view name);
 /// As a shell expands "a{b,c}" and "{08..10}". Throws InputError for more than a million names, or 64 MB of them.
 std::vector<std::string> expand_braces(const std::string& pattern);
 
-/// `none` for a link to nothing, or into a folder that may not be searched.
-io::FileType type_behind_link(const std::filesystem::path& path);
+/// The type of a link's target: `none` if the link is broken, or leads into a folder that may not be searched.
+io::FileType link_target_type(const std::filesystem::path& path);
 
-/// Without clutter, and sorted by the bytes of the names, which are also the paths. Throws InputError.
+/// The folder's entries without junk files, sorted bytewise. Each `path` is a bare name. Throws InputError.
 std::vector<Entry> list_folder(const std::filesystem::path& folder);
 
 }  // namespace ringfuse::data

@@ -5,11 +5,11 @@
 
 namespace ringfuse::data {
 
-OpenContext::OpenContext(RankGroup& ranks, Request asked, Modality modality, InputSpec known)
+OpenContext::OpenContext(RankGroup& ranks, Request requested, Modality modality, InputSpec known)
     : group(ranks),
-      request(std::move(asked)),
+      request(std::move(requested)),
       trained(std::move(known)),
-      splits(group.from_first([&] { return find_splits(request, modality, trained.split); })),
+      splits(group.from_rank_0([&] { return find_splits(request, modality, trained.split); })),
       fitted{.columns = trained.columns},
       warnings(splits.warnings) {
   const bool is_piped = splits.training && splits.training->kind() == FileKind::pipe;
@@ -20,15 +20,15 @@ OpenContext::OpenContext(RankGroup& ranks, Request asked, Modality modality, Inp
   if (splits.training) fitted.split.files = splits.training->names_fingerprint();
 }
 
-double OpenContext::settle_holdout(const DataFingerprint& training, const std::function<bool()>& overlaps) {
+double OpenContext::resolve_holdout(const DataFingerprint& training, const std::function<bool()>& overlaps) {
   SplitSpec& split = fitted.split;
   split.print = training;
   split.fraction = request.held_out_fraction.value_or(0);
   const bool is_same = training.whole == trained.split.print.whole;
   if (is_same && !request.is_for_training && split.fraction > trained.split.fraction) {
-    io::refuse(request.path,
-               fmt::format("is the data of {}, which held out a fraction of {:g}, so --holdout {:g} would score "
-                           "samples that were trained on. Leave it out",
+    io::reject(request.path,
+               fmt::format("is the data of {}, which held out a fraction of {:g}, so --holdout {:g} would evaluate "
+                           "samples that were trained on. Leave --holdout out",
                            trained.origin, trained.split.fraction, split.fraction));
   }
   if (may_hold_out_as_trained() && is_same) {
@@ -36,10 +36,10 @@ double OpenContext::settle_holdout(const DataFingerprint& training, const std::f
     splits.held_out.reset();
     notes.push_back(fmt::format("holding out the same {:g} as {}", split.fraction, trained.origin));
   } else if (!is_same && !request.is_for_training && trained.split.fraction > 0 && request.held_out_split.empty() &&
-             !splits.held_out && group.from_first(overlaps)) {
-    io::refuse(request.path,
+             !splits.held_out && group.from_rank_0(overlaps)) {
+    io::reject(request.path,
                fmt::format("has samples that {} was trained on, but has changed, so the held-out ones are not known. "
-                           "Name that run's data; or, to score all of this, name it with --test-part",
+                           "Name that run's data; or, to evaluate all of this, name it with --test-part",
                            trained.origin));
   }
   return split.fraction;

@@ -12,32 +12,34 @@
 
 namespace ringfuse::data {
 
-/// A data set that is being opened.
+/// The state that formats and datasets share while a data set is opened: the options, the files, and the decisions made
+/// so far.
 struct OpenContext {
-  /// Collective. Rank 0 finds the parts, by their names. Throws InputError.
-  OpenContext(RankGroup& ranks, Request asked, Modality modality, InputSpec known = {});
+  /// Collective. Rank 0 finds the splits by their file names. Throws InputError.
+  OpenContext(RankGroup& ranks, Request requested, Modality modality, InputSpec known = {});
 
-  /// For samples that are in no file.
-  OpenContext(RankGroup& ranks, Request asked, InputSpec known)
-      : group(ranks), request(std::move(asked)), trained(std::move(known)) {}
+  /// For synthetic data, which has no files.
+  OpenContext(RankGroup& ranks, Request requested, InputSpec known)
+      : group(ranks), request(std::move(requested)), trained(std::move(known)) {}
 
-  /// On this rank, whose path to the data may be its own.
+  /// The entry's path on this rank. Ranks may have the data under different paths.
   std::filesystem::path path_of(const Entry& entry) const;
 
-  /// Whether no flag says what is held out, and the weights' run held out a fraction.
+  /// Whether the --holdout of the weights' run may apply: it had one, and no flag chooses the held-out data.
   bool may_hold_out_as_trained() const {
     return trained.split.fraction > 0 && !request.held_out_fraction && request.held_out_split.empty();
   }
 
-  /// The fraction of this training part to hold out: that of the flag, or of the weights if it is their data. Throws
-  /// InputError if samples that they were trained on would pass for held-out ones; `overlaps` looks for those.
-  double settle_holdout(const DataFingerprint& training, const std::function<bool()>& overlaps);
+  /// Returns the fraction of the training split to hold out: --holdout, or that of the weights' run if this is its
+  /// data. Throws InputError if samples that were trained on would be evaluated as held out; `overlaps` looks for
+  /// those.
+  double resolve_holdout(const DataFingerprint& training, const std::function<bool()>& overlaps);
 
   RankGroup& group;
   Request request;
-  const InputSpec trained;  ///< What the weights bring along.
+  const InputSpec trained;  ///< What the weights store about their input.
   Splits splits;
-  InputSpec fitted;  ///< What is settled so far.
+  InputSpec fitted;  ///< What has been decided so far.
   bool has_read_table = false;
   bool scores_training_samples = false;
 

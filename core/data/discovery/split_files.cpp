@@ -14,40 +14,41 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// MNIST's and nanoGPT's own names, which win over files of another format: those were made from them, or they from
-/// those.
-bool is_classic(const Entry& entry) {
-  const std::string family = family_of(fs::path(entry.path).filename().string());
+/// Matches MNIST's and nanoGPT's standard names. These win over files of another format, which hold the same data
+/// converted.
+bool has_standard_name(const Entry& entry) {
+  const std::string name_pattern = name_template(fs::path(entry.path).filename().string());
   return entry.kind != FileKind::folder &&
-         io::is_among(family, {"train images idx # ubyte ", "train labels idx # ubyte ", "t10k images idx # ubyte ",
-                               "t10k labels idx # ubyte ", "train bin ", "val bin "});
+         io::is_among(name_pattern, {"train images idx # ubyte ", "train labels idx # ubyte ",
+                                     "t10k images idx # ubyte ", "t10k labels idx # ubyte ", "train bin ", "val bin "});
 }
 
-/// A plain file wins over its gzipped twin.
-Entries in_order(const Entries& entries) {
+/// Sorts by `sort_key`. A plain file wins over its gzipped copy.
+Entries sorted_without_copies(const Entries& entries) {
   std::multimap<std::string, Entry> sorted;
-  const auto is_packed = [](const Entry& entry) { return io::lower_case(entry.path).ends_with(".gz"); };
-  for (const Entry& entry : those(entries, std::not_fn(is_packed))) sorted.emplace(sort_key(entry.name()), entry);
-  for (const Entry& entry : those(entries, is_packed)) {
+  const auto is_compressed = [](const Entry& entry) { return io::lower_case(entry.path).ends_with(".gz"); };
+  for (const Entry& entry : filter(entries, std::not_fn(is_compressed))) sorted.emplace(sort_key(entry.name()), entry);
+  for (const Entry& entry : filter(entries, is_compressed)) {
     if (!sorted.contains(sort_key(entry.name()))) sorted.emplace(sort_key(entry.name()), entry);
   }
   Entries ordered;
   for (auto each = sorted.begin(); each != sorted.end(); ++each) {
     // Some unpackers leave train-images.idx3-ubyte beside train-images-idx3-ubyte.
-    const bool is_twin = each != sorted.begin() && std::prev(each)->first == each->first && is_classic(each->second);
-    if (!is_twin) ordered.push_back(each->second);
+    const bool is_copy =
+        each != sorted.begin() && std::prev(each)->first == each->first && has_standard_name(each->second);
+    if (!is_copy) ordered.push_back(each->second);
   }
   return ordered;
 }
 
-void require_one_set(const Entries& entries, const fs::path& folder, std::string_view flag, bool are_listed) {
+void require_one_series(const Entries& entries, const fs::path& folder, std::string_view flag, bool are_listed) {
   const Entry& first = entries[0];
-  const std::string set = set_of(first.name());
+  const std::string set = series_key(first.name());
   for (const Entry& entry : std::span(entries).subspan(1)) {
     const bool is_alike = entry.kind == first.kind && entry.kind != FileKind::folder &&
                           (entry.member.starts_with("arr_") ? entry.member == first.member
-                                                            : set_of(entry.member) == set_of(first.member));
-    if (is_alike && (are_listed || set_of(entry.name()) == set)) continue;
+                                                            : series_key(entry.member) == series_key(first.member));
+    if (is_alike && (are_listed || series_key(entry.name()) == set)) continue;
     throw InputError(fmt::format("in {}, either {} or {} could be meant. Name one with {}{}", folder.string(),
                                  first.name(), entry.name(), flag,
                                  is_alike ? ", or give it a pattern that matches all that belong together" : ""));
@@ -62,8 +63,8 @@ void require_one_set(const Entries& entries, const fs::path& folder, std::string
                   folder.string(), first.name(), announced, entries.size(), flag));
 }
 
-/// What tells each name from the others.
-std::vector<std::vector<std::string>> distinctions(const Entries& entries) {
+/// For each name, the words that are not common to all names.
+std::vector<std::vector<std::string>> distinguishing_words(const Entries& entries) {
   std::vector<std::vector<std::string>> all;
   for (const Entry& entry : entries) all.push_back(io::split(sort_key(entry.name()), ' '));
   const std::vector<std::string> first = all[0];
@@ -75,23 +76,23 @@ std::vector<std::vector<std::string>> distinctions(const Entries& entries) {
   return all;
 }
 
-void require_pairs(const Split& part, const fs::path& folder) {
-  if (part.files.size() != part.labels.size()) {
+void require_pairs(const Split& split, const fs::path& folder) {
+  if (split.files.size() != split.labels.size()) {
     throw InputError(fmt::format("{} has {} arrays of images ({}) but {} of labels ({}). Give each its labels",
-                                 folder.string(), part.files.size(), names_of(part.files), part.labels.size(),
-                                 names_of(part.labels)));
+                                 folder.string(), split.files.size(), names_of(split.files), split.labels.size(),
+                                 names_of(split.labels)));
   }
-  const auto refuse = [&](std::size_t index) {
+  const auto reject = [&](std::size_t index) {
     throw InputError(
         fmt::format("in {}, {} would get the labels of {}. Name the two of a pair alike, as x_train_1 and y_train_1",
-                    folder.string(), part.files[index].name(), part.labels[index].name()));
+                    folder.string(), split.files[index].name(), split.labels[index].name()));
   };
-  const auto of_files = distinctions(part.files);
-  const auto other = std::ranges::mismatch(of_files, distinctions(part.labels)).in1;
-  if (other != of_files.end()) refuse(other - of_files.begin());
-  // That says nothing of a single pair.
+  const auto of_files = distinguishing_words(split.files);
+  const auto other = std::ranges::mismatch(of_files, distinguishing_words(split.labels)).in1;
+  if (other != of_files.end()) reject(other - of_files.begin());
+  // A single pair has no distinguishing words, so compare its numbers.
   const auto counters = [](const Entry& entry) {
-    const std::vector<std::string> set = io::split(set_of(entry.name()), ' ');
+    const std::vector<std::string> set = io::split(series_key(entry.name()), ' ');
     const std::vector<std::string> words = io::split(sort_key(entry.name()), ' ');
     std::vector<std::string> found;
     for (std::size_t word = 0; word < set.size(); ++word) {
@@ -99,32 +100,32 @@ void require_pairs(const Split& part, const fs::path& folder) {
     }
     return found;
   };
-  const auto of_file = counters(part.files[0]);
-  const auto of_labels = counters(part.labels[0]);
-  if (part.files[0].member != "arr_0" && of_file.size() == of_labels.size() && of_file != of_labels) refuse(0);
+  const auto of_file = counters(split.files[0]);
+  const auto of_labels = counters(split.labels[0]);
+  if (split.files[0].member != "arr_0" && of_file.size() == of_labels.size() && of_file != of_labels) reject(0);
 }
 
 Split pair_arrays(const Entries& entries, const fs::path& folder, std::string_view flag, bool are_listed) {
-  const auto holding = [&](Content content) {
-    return those(entries, [content](const Entry& entry) { return content_of(entry) == content; });
+  const auto holding = [&](ContentHint content) {
+    return filter(entries, [content](const Entry& entry) { return content_hint_of(entry) == content; });
   };
   const auto called = [&](std::string_view member) {
-    return those(entries, [member](const Entry& entry) { return entry.member == member; });
+    return filter(entries, [member](const Entry& entry) { return entry.member == member; });
   };
-  Split part{holding(Content::inputs), holding(Content::labels)};
-  if (part.files.empty()) part.files = holding(Content::unknown);
-  if (part.labels.empty() && 2 * called("arr_1").size() == entries.size()) part = {called("arr_0"), called("arr_1")};
-  if (part.files.empty() || part.labels.empty()) {
+  Split split{holding(ContentHint::inputs), holding(ContentHint::labels)};
+  if (split.files.empty()) split.files = holding(ContentHint::unknown);
+  if (split.labels.empty() && 2 * called("arr_1").size() == entries.size()) split = {called("arr_0"), called("arr_1")};
+  if (split.files.empty() || split.labels.empty()) {
     throw InputError(
-        fmt::format("in {}, the {} for {} are missing, or their names do not tell. Name a folder or a .npz file that "
+        fmt::format("in {}, the {} for {} are missing, or have unknown names. Name a folder or a .npz file that "
                     "has both, as x_train and y_train or as "
                     "train-images-idx3-ubyte and train-labels-idx1-ubyte",
-                    folder.string(), part.files.empty() ? "images" : "labels", names_of(entries)));
+                    folder.string(), split.files.empty() ? "images" : "labels", names_of(entries)));
   }
-  require_one_set(part.files, folder, flag, are_listed);
-  require_one_set(part.labels, folder, flag, are_listed);
-  require_pairs(part, folder);
-  return part;
+  require_one_series(split.files, folder, flag, are_listed);
+  require_one_series(split.labels, folder, flag, are_listed);
+  require_pairs(split, folder);
+  return split;
 }
 
 }  // namespace
@@ -142,48 +143,52 @@ std::string Split::names_fingerprint() const {
 }
 
 std::string names_of(const Entries& entries) {
-  constexpr std::size_t most = 4;
+  constexpr std::size_t max_count = 4;
   std::string names = entries.empty() ? "none" : entries[0].name();
-  for (std::size_t index = 1; index < std::min(entries.size(), most); ++index) names += ", " + entries[index].name();
-  return entries.size() > most ? fmt::format("{} and {} more", names, entries.size() - most) : names;
+  for (std::size_t index = 1; index < std::min(entries.size(), max_count); ++index)
+    names += ", " + entries[index].name();
+  return entries.size() > max_count ? fmt::format("{} and {} more", names, entries.size() - max_count) : names;
 }
 
-Split choose_part(Entries entries, const fs::path& folder, std::string_view flag, bool are_listed) {
-  if (const Entries classic = those(entries, is_classic); !classic.empty()) {
+Split choose_split(Entries entries, const fs::path& folder, std::string_view flag, bool are_listed) {
+  if (const Entries standard = filter(entries, has_standard_name); !standard.empty()) {
     const auto ending = [](const Entry& entry) { return io::split(sort_key(entry.name()), ' ').rbegin()[1]; };
-    entries = those(entries, [&](const Entry& entry) {
-      return entry.kind == classic[0].kind && (entry.kind == FileKind::binary || ending(entry) == ending(classic[0]));
+    entries = filter(entries, [&](const Entry& entry) {
+      return entry.kind == standard[0].kind && (entry.kind == FileKind::binary || ending(entry) == ending(standard[0]));
     });
   }
-  entries = in_order(entries);
+  entries = sorted_without_copies(entries);
   if (std::ranges::count(entries, FileKind::array, &Entry::kind) == std::ssize(entries))
     return pair_arrays(entries, folder, flag, are_listed);
-  const auto tables_of = [&](Content content) {
-    return those(entries,
-                 [&](const Entry& entry) { return entry.kind == FileKind::table && content_of(entry) == content; });
+  const auto tables_of = [&](ContentHint content) {
+    return filter(entries, [&](const Entry& entry) {
+      return entry.kind == FileKind::table && content_hint_of(entry) == content;
+    });
   };
-  if (const Entries labels = tables_of(Content::labels); !labels.empty() && !tables_of(Content::inputs).empty()) {
-    throw InputError(fmt::format("in {}, the labels are apart in {}. Join them to their rows, as paste -d, does",
-                                 folder.string(), names_of(labels)));
+  if (const Entries labels = tables_of(ContentHint::labels);
+      !labels.empty() && !tables_of(ContentHint::inputs).empty()) {
+    throw InputError(
+        fmt::format("in {}, the labels are in a separate file, {}. Join them to their rows, as paste -d, does",
+                    folder.string(), names_of(labels)));
   }
-  require_one_set(entries, folder, flag, are_listed);
+  require_one_series(entries, folder, flag, are_listed);
   return {entries};
 }
 
 FileKind kind_by_contents(const fs::path& file) {
-  const std::string start = io::take(io::unpacked(io::open_extent(file).source(), file), 512);
+  const std::string start = io::take(io::decompressed(io::open_extent(file).source(), file), 512);
   if (start.starts_with("PK\x03\x04") && !io::lower_case(file.string()).ends_with(".npz")) {
-    io::refuse(file.string(), "is a zip archive or a workbook. Unpack it, or save it as CSV");
+    io::reject(file.string(), "is a zip archive or a workbook. Unpack it, or save it as CSV");
   }
   if (start.size() == 512 && start.substr(257, 5) == "ustar") return FileKind::shard;
   const bool is_text = start.find('\0') == std::string::npos || start.starts_with("\xFF\xFE");
   return is_text ? FileKind::table : FileKind::other;
 }
 
-void refuse_unknown(const fs::path& path, Modality modality) {
+void reject_unknown_data(const fs::path& path, Modality modality) {
   if (modality == Modality::images && io::is_there(path / "data_batch_1"))
-    io::refuse(path.string(), "is CIFAR-10's Python version, which is pickled. Download its binary version");
-  io::refuse(path.string(),
+    io::reject(path.string(), "is CIFAR-10's Python version, which is pickled. Download its binary version");
+  io::reject(path.string(),
              modality == Modality::tokens
                  ? "holds no tokens. A language model needs a text file, or a folder with train.bin or llm.c's shards"
                  : "holds no data that ringfuse knows. It reads IDX, NumPy and CSV files, CIFAR's binary batches, "

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// How many names at the end of a path make a pattern; 0 if it has none.
+/// The number of trailing components of `path` that form a pattern; 0 if it has none.
 int pattern_depth(const fs::path& path) {
   int depth = 0;
   int names = 0;
@@ -28,58 +28,58 @@ int pattern_depth(const fs::path& path) {
 }
 
 bool is_folder(const Entry& entry) { return entry.kind == FileKind::folder; }
-bool is_held_out(const Entry& entry) { return role_of(entry) > Role::training; }
+bool is_held_out(const Entry& entry) { return split_role_of(entry) > SplitRole::training; }
 
 /// Some unpackers put train-images-idx3-ubyte into a folder of that name.
 bool is_unpacked_array(const Entry& entry) {
   return entry.kind == FileKind::folder && kind_of_file(fs::path(entry.path).filename().string()) == FileKind::array;
 }
 
-class Finder {
+class SplitFinder {
  public:
-  Finder(const Request& request, Modality modality) : request_(request), modality_(modality) {
-    parts_.training_name = request.training_split;
-    parts_.held_out_name = request.held_out_split;
+  SplitFinder(const Request& request, Modality modality) : request_(request), modality_(modality) {
+    splits_.training_name = request.training_split;
+    splits_.held_out_name = request.held_out_split;
     const fs::path path = request.path;
-    parts_.depth = pattern_depth(path);
-    parts_.is_pattern = parts_.depth > 0;
-    if (!parts_.is_pattern && require_data_path(path) != io::FileType::folder) parts_.depth = 1;
-    base_ = without_last(path, parts_.depth);
+    splits_.depth = pattern_depth(path);
+    splits_.is_pattern = splits_.depth > 0;
+    if (!splits_.is_pattern && require_data_path(path) != io::FileType::folder) splits_.depth = 1;
+    base_ = without_last(path, splits_.depth);
     const fs::path rest = base_.empty() ? path : path.lexically_relative(base_);
     if (base_.empty()) base_ = ".";
-    entries_ = parts_.is_pattern ? matches_of(rest) : parts_.depth > 0 ? at(path.filename()) : list("");
-    if (parts_.is_pattern && entries_.empty())
+    entries_ = splits_.is_pattern ? matches_of(rest) : splits_.depth > 0 ? at(path.filename()) : list("");
+    if (splits_.is_pattern && entries_.empty())
       throw InputError(fmt::format("no file matches {}. Check the pattern", request.path));
     if (entries_ == Entries{{"processed", FileKind::folder}, {"raw", FileKind::folder}})
-      entries_.erase(entries_.begin());  // torchvision's.
+      entries_.erase(entries_.begin());  // torchvision's MNIST folder.
     // Archives unpack into a folder of their own.
     for (int depth = 0; depth < 4 && entries_.size() == 1 && is_wrapper(entries_[0]); ++depth)
       entries_ = list(root_ = entries_[0].path);
   }
 
   Splits find() && {
-    const bool is_one_part =
-        parts_.depth > 0 && !entries_.empty() && entries_[0].member.empty() &&
+    const bool is_one_split =
+        splits_.depth > 0 && !entries_.empty() && entries_[0].member.empty() &&
         (std::ranges::all_of(entries_, is_held_out) || std::ranges::none_of(entries_, is_held_out));
-    if (request_.training_split.empty() && (is_one_part || are_classes())) {
-      parts_.training = is_one_part ? training_from(entries_) : Split{{{root_, FileKind::folder}}};
-      parts_.is_divided = false;
+    if (request_.training_split.empty() && (is_one_split || are_class_folders())) {
+      splits_.training = is_one_split ? training_from(entries_) : Split{{{root_, FileKind::folder}}};
+      splits_.is_divided = false;
       if (request_.held_out_split.empty()) entries_.clear();
     } else {
       find_training();
     }
     if (!request_.held_out_fraction && request_.held_out_split != "none") find_held_out();
-    if (parts_.training && parts_.held_out) keep_apart(*parts_.training, *parts_.held_out);
-    if (!parts_.training && (request_.is_for_training || !parts_.held_out)) refuse_without_training();
-    return std::move(parts_);
+    if (splits_.training && splits_.held_out) exclude_held_out(*splits_.training, *splits_.held_out);
+    if (!splits_.training && (request_.is_for_training || !splits_.held_out)) reject_without_training();
+    return std::move(splits_);
   }
 
  private:
   bool is_wrapper(const Entry& entry) const {
-    return request_.training_split.empty() && entry.kind == FileKind::folder && role_of(entry) == Role::none;
+    return request_.training_split.empty() && entry.kind == FileKind::folder && split_role_of(entry) == SplitRole::none;
   }
 
-  /// Leaves out what this kind of model cannot read, and takes .npz files apart.
+  /// Skips what this modality cannot read, and adds a .npz file as the arrays in it.
   void add(Entries& entries, const Entry& entry) const {
     if (modality_ == Modality::tokens && entry.kind == FileKind::array && entry.path.ends_with(".npy"))
       return entries.push_back({entry.path, FileKind::binary});
@@ -91,9 +91,9 @@ class Finder {
     std::set<std::string> seen;
     while (const auto member = archive.next()) {
       if (!seen.insert(member->name).second)
-        io::refuse((base_ / entry.path).string(),
+        io::reject((base_ / entry.path).string(),
                    fmt::format("has {} twice. Save it again with numpy.savez", member->name));
-      if (member->name.ends_with(".npy") && !is_clutter(fs::path(member->name).filename().string()))
+      if (member->name.ends_with(".npy") && !is_junk_file(fs::path(member->name).filename().string()))
         entries.push_back({entry.path, FileKind::array, member->name.substr(0, member->name.size() - 4)});
     }
   }
@@ -104,7 +104,7 @@ class Finder {
     return entries;
   }
 
-  /// What is named outright is read whatever its ending.
+  /// A file that the user names is read whatever its ending.
   Entries at(const std::string& path) const {
     const io::FileType type = require_data_path(base_ / path);
     FileKind kind = type == io::FileType::folder ? FileKind::folder : kind_of_file(fs::path(path).filename().string());
@@ -120,10 +120,10 @@ class Finder {
     return entries;
   }
 
-  /// What a name with wildcards matches in each of the folders.
+  /// The entries of `folders` that match a name with wildcards.
   Entries matches_in(const Entries& folders, const fs::path& name) const {
     Entries found;
-    for (const Entry& folder : those(folders, is_folder)) {
+    for (const Entry& folder : filter(folders, is_folder)) {
       for (const Entry& entry : list_folder(base_ / folder.path)) {
         if (fnmatch(name.c_str(), entry.path.c_str(), FNM_CASEFOLD) == 0)
           found.push_back({fs::path(folder.path) / entry.path, entry.kind});
@@ -150,25 +150,25 @@ class Finder {
 
   Entries named(const std::string& name, std::string_view flag) const {
     if (io::is_there(base_ / name)) return at(name);
-    const auto has_the_piece = [&](const Entry& entry) {
+    const auto has_substring = [&](const Entry& entry) {
       return io::lower_case(entry.name()).find(io::lower_case(name)) != std::string::npos;
     };
-    const Entries near = std::ranges::none_of(entries_, has_the_piece) ? list(root_) : entries_;
-    Entries entries = is_pattern(name) ? matches_of(name) : those(near, has_the_piece);
+    const Entries near = std::ranges::none_of(entries_, has_substring) ? list(root_) : entries_;
+    Entries entries = is_pattern(name) ? matches_of(name) : filter(near, has_substring);
     if (entries.empty() && io::is_there(name)) entries = at(fs::absolute(name));
     if (!entries.empty()) return entries;
     throw InputError(
-        fmt::format("{} {} matches no data in {}, which holds {}. Name a path, a pattern or a piece of a name", flag,
-                    name, base_.string(), names_of(near)));
+        fmt::format("{} {} matches no data in {}, which holds {}. Name a path, a pattern or a substring of a name",
+                    flag, name, base_.string(), names_of(near)));
   }
 
   static bool has(const Entries& entries, FileKind kind) { return std::ranges::count(entries, kind, &Entry::kind) > 0; }
 
-  /// Beside other classes, a folder of images that is called "train" is one too.
-  bool are_classes() const {
+  /// Whether the entries are class folders. Beside other classes, a folder of images called "train" is a class too.
+  bool are_class_folders() const {
     std::int64_t plain_folders = 0;
     for (const Entry& entry : entries_) {
-      const bool has_role = role_of(entry) != Role::none;
+      const bool has_role = split_role_of(entry) != SplitRole::none;
       if (entry.kind != FileKind::folder) {
         if (!is_image(entry) && (has_role || entry.kind != FileKind::table)) return false;
       } else if (!has_role) {
@@ -182,8 +182,8 @@ class Finder {
 
   /// Some archives have a file twice: by itself, and in a folder of its name.
   Entries without_copies(const Entries& entries) const {
-    const Entries files = those(entries, std::not_fn(is_folder));
-    return those(entries, [&](const Entry& entry) {
+    const Entries files = filter(entries, std::not_fn(is_folder));
+    return filter(entries, [&](const Entry& entry) {
       return !is_folder(entry) || std::ranges::none_of(files, [&](const Entry& file) {
         const fs::path path = file.path;
         return path.parent_path() / path.stem() == entry.path && io::is_there(base_ / entry.path / path.filename());
@@ -191,27 +191,27 @@ class Finder {
     });
   }
 
-  /// Nothing for images that no folder gives a class.
-  std::optional<Split> part_from(const Entries& candidates, std::string_view flag, bool are_listed = false) const {
-    const Entries sets = without_copies(those(candidates, std::not_fn(is_image)));
+  /// Returns nothing for images that are not in class folders.
+  std::optional<Split> split_from(const Entries& candidates, std::string_view flag, bool are_listed = false) const {
+    const Entries sets = without_copies(filter(candidates, std::not_fn(is_image)));
     if (sets.empty()) return std::nullopt;
     if (std::ranges::all_of(sets, is_unpacked_array)) {
       Entries arrays;
       for (const Entry& folder : sets) std::ranges::copy(list(folder.path), std::back_inserter(arrays));
-      return part_from(arrays, flag);
+      return split_from(arrays, flag);
     }
-    Split part = choose_part(sets, base_, flag, are_listed);
-    if (part.kind() != FileKind::folder) return part;
-    const Entries inside = list(part.files[0].path);
-    const Entries folders = those(inside, is_folder);
-    if (folders.size() == 1 && is_no_class(folders[0])) return part_from(folders, flag);
-    if (modality_ == Modality::images && !folders.empty()) return part;
-    const Entries files = those(inside, std::not_fn(is_folder));
-    return std::ranges::any_of(files, is_image) ? std::nullopt : part_from(files, flag);
+    Split split = choose_split(sets, base_, flag, are_listed);
+    if (split.kind() != FileKind::folder) return split;
+    const Entries inside = list(split.files[0].path);
+    const Entries folders = filter(inside, is_folder);
+    if (folders.size() == 1 && is_split_wrapper(folders[0])) return split_from(folders, flag);
+    if (modality_ == Modality::images && !folders.empty()) return split;
+    const Entries files = filter(inside, std::not_fn(is_folder));
+    return std::ranges::any_of(files, is_image) ? std::nullopt : split_from(files, flag);
   }
 
-  /// For the only folder in a part, as in seg_train/seg_train/forest or val/images/1.jpg.
-  bool is_no_class(const Entry& folder) const {
+  /// Whether a split's only folder is a wrapper, as in seg_train/seg_train/forest or val/images/1.jpg.
+  bool is_split_wrapper(const Entry& folder) const {
     const fs::path path = folder.path;
     const Entries inside = list(path);
     return path.filename() == path.parent_path().filename() || io::lower_case(path.filename().string()) == "images" ||
@@ -219,10 +219,10 @@ class Finder {
   }
 
   /// `name` is the flag's value, if it has one.
-  Split require_part(const Entries& candidates, std::string_view flag, const std::string& name) const {
-    const bool are_listed = name.empty() ? parts_.depth > 0 : is_pattern(name) || io::is_there(base_ / name);
-    if (std::optional<Split> part = part_from(candidates, flag, are_listed)) return *part;
-    if (candidates.empty()) refuse_without_training();
+  Split require_split(const Entries& candidates, std::string_view flag, const std::string& name) const {
+    const bool are_listed = name.empty() ? splits_.depth > 0 : is_pattern(name) || io::is_there(base_ / name);
+    if (std::optional<Split> split = split_from(candidates, flag, are_listed)) return *split;
+    if (candidates.empty()) reject_without_training();
     throw InputError(fmt::format("in {}, {} {}", base_.string(), names_of(candidates),
                                  modality_ == Modality::tokens
                                      ? "has no .bin, .npy or .txt files. Put the tokens there"
@@ -231,56 +231,57 @@ class Finder {
   }
 
   Split training_from(const Entries& candidates) const {
-    return require_part(candidates, "--train-part", request_.training_split);
+    return require_split(candidates, "--train-part", request_.training_split);
   }
 
-  Entries with_role(Role role) const {
-    return those(entries_, [role](const Entry& entry) { return role_of(entry) == role; });
+  Entries with_role(SplitRole role) const {
+    return filter(entries_, [role](const Entry& entry) { return split_role_of(entry) == role; });
   }
 
   void find_training() {
-    Entries candidates =
-        request_.training_split.empty() ? with_role(Role::training) : named(request_.training_split, "--train-part");
+    Entries candidates = request_.training_split.empty() ? with_role(SplitRole::training)
+                                                         : named(request_.training_split, "--train-part");
     if (candidates.empty()) {
-      candidates = those(with_role(Role::none), [](const Entry& entry) { return entry.kind != FileKind::folder; });
-      parts_.is_divided = false;
+      candidates =
+          filter(with_role(SplitRole::none), [](const Entry& entry) { return entry.kind != FileKind::folder; });
+      splits_.is_divided = false;
     }
     if (candidates.empty()) return;
     try {
-      parts_.training = training_from(candidates);
+      splits_.training = training_from(candidates);
     } catch (const InputError&) {
       if (request_.is_for_training || request_.held_out_fraction || std::ranges::none_of(entries_, is_held_out)) throw;
     }
-    const std::set<std::string> taken = places_of(candidates);
-    std::erase_if(entries_, [&](const Entry& entry) { return taken.contains(place_of(entry)); });
+    const std::set<std::string> taken = keys_of(candidates);
+    std::erase_if(entries_, [&](const Entry& entry) { return taken.contains(key_of(entry)); });
   }
 
-  std::string place_of(const Entry& entry) const {
+  std::string key_of(const Entry& entry) const {
     const fs::path path = (fs::absolute(base_) / entry.path / "").lexically_normal();
     return path.string() + entry.member;
   }
 
-  std::set<std::string> places_of(const Entries& entries) const {
-    std::set<std::string> places;
-    for (const Entry& entry : entries) places.insert(place_of(entry));
-    return places;
+  std::set<std::string> keys_of(const Entries& entries) const {
+    std::set<std::string> keys;
+    for (const Entry& entry : entries) keys.insert(key_of(entry));
+    return keys;
   }
 
-  /// A flag may name some of the training files as held out.
-  void keep_apart(Split& training, const Split& held_out) {
-    const std::set<std::string> scored = places_of(held_out.files);
+  /// Removes the held-out files from the training split, since --test-part may name some of its files.
+  void exclude_held_out(Split& training, const Split& held_out) {
+    const std::set<std::string> held_out_keys = keys_of(held_out.files);
     Split rest;
     for (std::size_t index = 0; index < training.files.size(); ++index) {
-      if (scored.contains(place_of(training.files[index]))) continue;
+      if (held_out_keys.contains(key_of(training.files[index]))) continue;
       rest.files.push_back(training.files[index]);
       if (!training.labels.empty()) rest.labels.push_back(training.labels[index]);
     }
     if (rest.files.empty()) {
-      parts_.warnings.emplace_back("the held-out part is trained on too, so its score says little");
+      splits_.warnings.emplace_back("the held-out split is trained on too, so its loss says little about new data");
       return;
     }
     training = std::move(rest);
-    if (is_folder(held_out.files[0]) && scored.begin()->starts_with(place_of(training.files[0]))) {
+    if (is_folder(held_out.files[0]) && held_out_keys.begin()->starts_with(key_of(training.files[0]))) {
       throw InputError(fmt::format("{} is among the class folders of {}, and would be trained on. Move it out",
                                    held_out.describe(), request_.path));
     }
@@ -288,30 +289,30 @@ class Finder {
 
   void find_held_out() {
     if (!request_.held_out_split.empty()) {
-      parts_.held_out =
-          require_part(named(request_.held_out_split, "--test-part"), "--test-part", request_.held_out_split);
+      splits_.held_out =
+          require_split(named(request_.held_out_split, "--test-part"), "--test-part", request_.held_out_split);
       return;
     }
-    for (const Role role : {Role::t10k, Role::validation, Role::test}) {
+    for (const SplitRole role : {SplitRole::t10k, SplitRole::validation, SplitRole::test}) {
       const Entries all = with_role(role);
       const Entries alike =
-          those(all, [&](const Entry& entry) { return parts_.training && entry.kind == parts_.training->kind(); });
+          filter(all, [&](const Entry& entry) { return splits_.training && entry.kind == splits_.training->kind(); });
       if (all.empty()) continue;
-      const bool is_unlabelled = role == Role::test && has(alike, FileKind::array) &&
-                                 std::ranges::count(alike, Content::inputs, content_of) == std::ssize(alike);
-      if (!is_unlabelled) parts_.held_out = part_from(alike.empty() ? all : alike, "--test-part", parts_.is_pattern);
-      if (parts_.held_out) return;
-      parts_.warnings.push_back(fmt::format("{} has no {}, so it is not scored", names_of(all),
-                                            is_unlabelled ? "labels" : "folder for each class"));
+      const bool is_unlabelled = role == SplitRole::test && has(alike, FileKind::array) &&
+                                 std::ranges::count(alike, ContentHint::inputs, content_hint_of) == std::ssize(alike);
+      if (!is_unlabelled) splits_.held_out = split_from(alike.empty() ? all : alike, "--test-part", splits_.is_pattern);
+      if (splits_.held_out) return;
+      splits_.warnings.push_back(fmt::format("{} has no {}, so it is not evaluated", names_of(all),
+                                             is_unlabelled ? "labels" : "folder for each class"));
     }
   }
 
-  [[noreturn]] void refuse_without_training() const {
-    if (parts_.held_out) {
-      throw InputError(fmt::format("{} has {}, but no training part. Add one, or name it with --train-part",
-                                   request_.path, parts_.held_out->describe()));
+  [[noreturn]] void reject_without_training() const {
+    if (splits_.held_out) {
+      throw InputError(fmt::format("{} has {}, but no training split. Add one, or name it with --train-part",
+                                   request_.path, splits_.held_out->describe()));
     }
-    refuse_unknown(request_.path, modality_);
+    reject_unknown_data(request_.path, modality_);
   }
 
   const Request& request_;
@@ -319,7 +320,7 @@ class Finder {
   fs::path base_;
   std::string root_;  ///< Where `entries_` are, from `base_`.
   Entries entries_;
-  Splits parts_;
+  Splits splits_;
 };
 
 }  // namespace
@@ -344,12 +345,12 @@ Splits find_splits(const Request& request, Modality modality, const SplitSpec& t
   if (named.held_out_split.empty() && !named.held_out_fraction) named.held_out_split = trained.held_out_split;
   if (named.training_split != request.training_split || named.held_out_split != request.held_out_split) {
     try {
-      Splits splits = Finder(named, modality).find();
+      Splits splits = SplitFinder(named, modality).find();
       if (splits.training && splits.training->names_fingerprint() == trained.files) return splits;
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): then it is other data.
     }
   }
-  return Finder(request, modality).find();
+  return SplitFinder(request, modality).find();
 }
 
 }  // namespace ringfuse::data

@@ -16,10 +16,10 @@ namespace ringfuse::data {
 struct Splits {
   std::optional<Split> training;
   std::optional<Split> held_out;
-  bool is_divided = true;  ///< If not, no name says what is for training, and all is taken for it.
-  int depth = 0;           ///< How many names at the end of the data's path are in the entries' too: 0 for a folder.
+  bool is_divided = true;  ///< False if no name marks a training split, so that all files are used for it.
+  int depth = 0;           ///< Trailing components of --data that the entries' paths repeat: 0 for a folder.
   bool is_pattern = false;
-  std::string training_name;  ///< What chose them, as the next: a flag of this command, or of the weights' run.
+  std::string training_name;  ///< The --train-part in effect: this command's, or that of the weights' run.
   std::string held_out_name;
   std::vector<std::string> warnings;
 

@@ -14,14 +14,14 @@ namespace {
 
 constexpr std::string_view npy_magic = "\x93NUMPY";
 
-/// Turns [outer, slices, run] into [slices, outer, run], in tiles whose rows and columns are both worth a call.
-io::Extent transpose(RankGroup& group, const io::Extent& values, std::int64_t outer, std::int64_t slices) {
+/// Transposes [outer, slices, run] to [slices, outer, run], in tiles that keep both the reads and the writes large.
+io::FileRange transpose(RankGroup& group, const io::FileRange& values, std::int64_t outer, std::int64_t slices) {
   const std::int64_t run = values.size / outer / slices;
   const std::int64_t tile = std::max<std::int64_t>(1, (16 << 20) / run);
   const std::int64_t across = std::min(slices, std::max<std::int64_t>(std::llround(std::sqrt(tile)), tile / outer));
   const std::int64_t down = std::clamp<std::int64_t>(tile / across, 1, outer);
-  StagingFile stage(group, values.name);
-  for (std::int64_t top = 0; top < outer && stage.is_written_here(); top += down) {
+  StagingFile staging(group, values.name);
+  for (std::int64_t top = 0; top < outer && staging.is_written_here(); top += down) {
     for (std::int64_t left = 0; left < slices; left += across) {
       const std::int64_t rows = std::min(down, outer - top);
       const std::int64_t columns = std::min(across, slices - left);
@@ -36,12 +36,12 @@ io::Extent transpose(RankGroup& group, const io::Extent& values, std::int64_t ou
       }
       const std::int64_t at_once = rows == outer ? columns : 1;
       for (std::int64_t column = 0; column < columns; column += at_once) {
-        stage.write_at(((left + column) * outer + top) * run,
-                       std::string_view(turned).substr(column * rows * run, at_once * rows * run));
+        staging.write_at(((left + column) * outer + top) * run,
+                         std::string_view(turned).substr(column * rows * run, at_once * rows * run));
       }
     }
   }
-  return stage.finish().bytes;
+  return staging.finish().bytes;
 }
 
 }  // namespace
@@ -49,8 +49,8 @@ io::Extent transpose(RankGroup& group, const io::Extent& values, std::int64_t ou
 ArrayFile::ArrayFile(const OpenContext& context, const Entry& entry) : file_(io::open_extent(context.path_of(entry))) {
   if (!entry.member.empty()) find_member(entry.member);
   const bool is_deflated = archive_ && !unchecked_;
-  const bool is_packed = is_deflated || io::is_gzip(file_.text(0, 2));
-  io::Source source = is_deflated ? archive_->contents() : io::unpacked(file_.source(), name());
+  const bool is_compressed = is_deflated || io::is_gzip(file_.text(0, 2));
+  io::Source source = is_deflated ? archive_->contents() : io::decompressed(file_.source(), name());
   const std::string start = io::take(source, npy_magic.size());
   source = io::with_prefix(start, source);
   const bool is_called_npy = !entry.member.empty() || io::lower_case(entry.path).find(".npy") != std::string::npos;
@@ -58,61 +58,61 @@ ArrayFile::ArrayFile(const OpenContext& context, const Entry& entry) : file_(io:
   header_ = is_idx_ ? io::read_idx_header(source, name()) : io::read_npy_header(source, name());
 
   const std::int64_t bytes = header_.value_bytes();
-  if (!is_packed) {
+  if (!is_compressed) {
     const std::int64_t found = file_.size - header_.length;
-    if (found != bytes) refuse_size(std::to_string(found / header_.type.bytes), found < bytes);
+    if (found != bytes) reject_size(std::to_string(found / header_.type.bytes), found < bytes);
     return;
   }
-  if (bytes / io::best_deflate_ratio > file_.size) refuse_size("far fewer", true);
+  if (bytes / io::best_deflate_ratio > file_.size) reject_size("far fewer", true);
   if (bytes > max_unpacked_bytes) {
-    io::refuse(name(),
+    io::reject(name(),
                fmt::format("unpacks to {} bytes, more than the limit of {} GiB. Unpack it with {}: a plain file "
                            "may have any size",
                            bytes, max_unpacked_bytes >> 30, archive_ ? "unzip" : "gunzip"));
   }
-  packed_values_ = source;
+  compressed_values_ = source;
 }
 
 void ArrayFile::find_member(const std::string& member) {
   io::Archive& archive = archive_.emplace(file_, io::Archive::Kind::zip);
   std::optional<io::Archive::Entry> found = archive.next();
   while (found && found->name != member + ".npy") found = archive.next();
-  if (!found) io::refuse(name(), fmt::format("has no array {}. Give all ranks the same data", member));
+  if (!found) io::reject(name(), fmt::format("has no array {}. Give all ranks the same data", member));
   file_.name += ":" + member;
-  // numpy.savez does not pack its arrays.
+  // numpy.savez does not compress, so its arrays can be read in place.
   if (found->size > file_.size - found->offset || file_.text(found->offset, npy_magic.size()) != npy_magic) return;
-  file_ = file_.part(found->offset, found->size);
+  file_ = file_.slice(found->offset, found->size);
   unchecked_ = archive.contents();
 }
 
-void ArrayFile::refuse_size(std::string_view found, bool is_too_short) const {
-  io::refuse_damaged(name(), fmt::format("is {}: its header announces {} values, but it holds {}",
+void ArrayFile::reject_size(std::string_view found, bool is_too_short) const {
+  io::reject_damaged(name(), fmt::format("is {}: its header announces {} values, but it holds {}",
                                          is_too_short ? "truncated" : "too long", to_string(header_.shape), found));
 }
 
-io::Extent ArrayFile::unpack(RankGroup& group) {
+io::FileRange ArrayFile::unpack(RankGroup& group) {
   const std::int64_t bytes = header_.value_bytes();
   if (unchecked_) {
-    group.from_first([&] {
+    group.from_rank_0([&] {
       while (!io::take(unchecked_, 1 << 20).empty()) continue;  // The library compares the CRC at the end.
       return true;
     });
   }
-  if (!packed_values_) return file_.part(header_.length, bytes);
-  StagingFile stage(group, name());
+  if (!compressed_values_) return file_.slice(header_.length, bytes);
+  StagingFile staging(group, name());
   // One byte more, to notice excess data and to reach the checksum.
-  const std::int64_t found = stage.append(packed_values_, bytes + 1);
-  if (stage.is_written_here() && found != bytes)
-    refuse_size(found > bytes ? "more" : std::to_string(found / header_.type.bytes), found < bytes);
-  return stage.finish().bytes;
+  const std::int64_t found = staging.append(compressed_values_, bytes + 1);
+  if (staging.is_written_here() && found != bytes)
+    reject_size(found > bytes ? "more" : std::to_string(found / header_.type.bytes), found < bytes);
+  return staging.finish().bytes;
 }
 
-io::Extent ArrayFile::slices(RankGroup& group, std::size_t axis) {
+io::FileRange ArrayFile::slices(RankGroup& group, std::size_t axis) {
   const Shape& shape = header_.shape;
   const auto sliced = shape.begin() + static_cast<std::ptrdiff_t>(axis);
   const std::int64_t outer =
       element_count(header_.is_fortran_order ? Shape(sliced + 1, shape.end()) : Shape(shape.begin(), sliced));
-  const io::Extent values = unpack(group);
+  const io::FileRange values = unpack(group);
   return outer == 1 || *sliced == 1 ? values : transpose(group, values, outer, *sliced);
 }
 

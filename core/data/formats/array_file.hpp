@@ -18,18 +18,18 @@ class ArrayFile {
   const std::string& name() const { return file_.name; }
   bool is_idx() const { return is_idx_; }
 
-  /// Collective; call it once. The values, slice by slice along this axis. The other axes keep their order.
-  io::Extent slices(RankGroup& group, std::size_t axis);
+  /// Collective; call it once. Returns the values with `axis` outermost. The other axes keep their order.
+  io::FileRange slices(RankGroup& group, std::size_t axis);
 
  private:
   void find_member(const std::string& member);
-  io::Extent unpack(RankGroup& group);
-  [[noreturn]] void refuse_size(std::string_view found, bool is_too_short) const;
+  io::FileRange unpack(RankGroup& group);
+  [[noreturn]] void reject_size(std::string_view found, bool is_too_short) const;
 
-  io::Extent file_;
+  io::FileRange file_;
   std::optional<io::Archive> archive_;
-  io::Source packed_values_;  ///< Empty if they can be read where they lie.
-  io::Source unchecked_;      ///< Of an array that lies unpacked in a .npz file.
+  io::Source compressed_values_;  ///< Empty if the values can be read in place.
+  io::Source unchecked_;          ///< An uncompressed .npz member whose CRC is still to be checked.
   io::ArrayHeader header_;
   bool is_idx_ = false;
 };

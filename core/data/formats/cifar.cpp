@@ -10,32 +10,32 @@ constexpr std::int64_t image_bytes = std::int64_t{3} * 32 * 32;
 
 /// CIFAR-100's records have a coarse label before the fine one.
 Samples open_batch(OpenContext& context, const Entry& entry) {
-  const io::Extent file = io::open_extent(context.path_of(entry));
+  const io::FileRange file = io::open_extent(context.path_of(entry));
   const bool is_called_batch = entry.path.find("batch") != std::string::npos;
   const std::int64_t label_bytes = is_called_batch || file.size % (image_bytes + 1) == 0 ? 1 : 2;
   const std::int64_t record_bytes = label_bytes + image_bytes;
   if (file.size == 0 || file.size % record_bytes != 0) {
-    io::refuse(
+    io::reject(
         file.name,
-        fmt::format("has {} bytes, which is no whole number of CIFAR's records of {}. Copy or download "
+        fmt::format("has {} bytes, which is not a whole number of CIFAR's records of {}. Copy or download "
                     "it again{}",
                     file.size, image_bytes + 1, is_called_batch ? "" : "; if it holds tokens, name a language model"));
   }
-  if (file.size / record_bytes > max_samples) io::refuse(file.name, "has more than 2^30 samples. Use fewer");
-  Samples samples = samples_in({.values = file.part(label_bytes, file.size - label_bytes),
+  if (file.size / record_bytes > max_samples) io::reject(file.name, "has more than 2^30 samples. Use fewer");
+  Samples samples = samples_in({.values = file.slice(label_bytes, file.size - label_bytes),
                                 .shape = {3, 32, 32},
                                 .has_fixed_axes = true,
                                 .gap = label_bytes},
-                               context, numbered_place(file.name));
+                               context, locate_by_index(file.name));
   samples.are_pixels = true;
   samples.format = label_bytes == 1 ? "CIFAR-10" : "CIFAR-100";
-  samples.labels = context.group.from_first([&] {
+  samples.labels = context.group.from_rank_0([&] {
     Labels labels;
     for (std::int64_t at = label_bytes - 1; at < file.size; at += record_bytes) {
       const auto label = static_cast<std::uint8_t>(file.text(at, 1)[0]);
       if (label >= (label_bytes == 1 ? 10 : 100)) {
-        io::refuse_damaged(samples.place(at / record_bytes),
-                           fmt::format("has the label {}, which {} has not", label, samples.format));
+        io::reject_damaged(samples.location(at / record_bytes),
+                           fmt::format("has the label {}, which {} does not have", label, samples.format));
       }
       labels.numbers.push_back(label);
     }
@@ -46,10 +46,10 @@ Samples open_batch(OpenContext& context, const Entry& entry) {
 
 }  // namespace
 
-Samples open_cifar(OpenContext& context, const Split& part) {
+Samples open_cifar(OpenContext& context, const Split& split) {
   std::vector<Samples> pieces;
-  pieces.reserve(part.files.size());
-  for (const Entry& entry : part.files) pieces.push_back(open_batch(context, entry));
+  pieces.reserve(split.files.size());
+  for (const Entry& entry : split.files) pieces.push_back(open_batch(context, entry));
   return concatenate(std::move(pieces));
 }
 

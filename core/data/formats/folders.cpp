@@ -16,7 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The images' paths from their class's folder, in one string: a million of their own would take three times as much.
+/// The images of all classes. Their paths, relative to the class folder, share one string: a million separate strings
+/// would take three times the memory.
 struct Listing {
   std::vector<std::string> classes;
   std::vector<std::int64_t> class_ends;  ///< In samples.
@@ -38,13 +39,13 @@ struct Listing {
   }
 };
 
-/// For a file that is not named as an image. Downloads are called "photo" or "photo.jpg?w=600". What is neither text
-/// nor one of the usual companions may be an image of another type.
+/// Classifies a file without an image ending by its first bytes, since downloads are called "photo" or
+/// "photo.jpg?w=600". A binary file that is not a usual companion file may be an image of another type.
 FileKind kind_by_start(const fs::path& path, const std::set<fs::path>& image_stems) {
   const std::string ending = io::lower_case(path.extension().string());
   if (io::is_among(ending, {".cache", ".csv", ".db", ".docx", ".gz", ".ini", ".json", ".lnk", ".pdf", ".tar", ".txt",
                             ".xlsx", ".xml", ".zip"}) ||
-      (!ending.empty() && image_stems.contains(path.stem())) || type_behind_link(path) != io::FileType::regular)
+      (!ending.empty() && image_stems.contains(path.stem())) || link_target_type(path) != io::FileType::regular)
     return FileKind::other;
   const std::string start = io::open_extent(path).text(0, 512);
   if (image::is_jpeg_or_png(start)) return FileKind::image;
@@ -52,25 +53,25 @@ FileKind kind_by_start(const fs::path& path, const std::set<fs::path>& image_ste
   return std::ranges::any_of(start, is_binary) ? FileKind::other_image : FileKind::other;
 }
 
-/// As "test", "val_images" or "unlabeled", but not "test tube".
+/// Matches "test", "val_images" and "unlabeled", but not "test tube".
 bool is_named_as_held_out(const Entry& folder) {
   std::vector<std::string> words = words_of(folder.path);
   std::erase_if(words, [](const std::string& word) {
     return io::to_number(word) || io::is_among(word, {"set", "images", "imgs", "data"});
   });
-  return words.size() == 1 && (role_of({words[0]}) > Role::training ||
+  return words.size() == 1 && (split_role_of({words[0]}) > SplitRole::training ||
                                io::is_among(words[0], {"eval", "holdout", "unlabeled", "unlabelled"}));
 }
 
-/// A broken link or a locked file is the sample's own fault.
-io::Extent open_image_file(const fs::path& path) {
+/// A broken link or an unreadable file counts as a corrupt sample, which --skip-corrupt can skip.
+io::FileRange open_image_file(const fs::path& path) {
   try {
     return io::open_extent(path);
   } catch (const InputError&) {
     const auto is_locked = [&] {
       return access(path.c_str(), R_OK) == 0 || errno == ENOENT ? 0 : errno == EACCES ? 1 : -1;
     };
-    if (type_behind_link(path) == io::FileType::none && io::link_status_of(path).type == io::FileType::link)
+    if (link_target_type(path) == io::FileType::none && io::link_status_of(path).type == io::FileType::link)
       throw image::Undecodable(path.string() + " is a link to nothing");
     if (io::call_with_retries(io::Action::read, path, is_locked) == 1)
       throw image::Undecodable(path.string() + " may not be read");
@@ -81,17 +82,17 @@ io::Extent open_image_file(const fs::path& path) {
 /// A folder's own images come before those of its folders, as in torchvision.
 void add_images(Listing& listing, const fs::path& class_folder, const fs::path& within, const Request& request) {
   constexpr std::int64_t deepest = 16;
-  constexpr std::size_t most_path_bytes = 1U << 31U;
+  constexpr std::size_t max_path_bytes = 1U << 31U;
   const fs::path folder = class_folder / within;
   if (std::distance(within.begin(), within.end()) > deepest)
-    io::refuse(folder.string(),
-               fmt::format("is more than {} folders deep. Look for a link that leads in a circle", deepest));
+    io::reject(folder.string(),
+               fmt::format("is more than {} folders deep. Look for a symbolic link that forms a loop", deepest));
   Entries entries = list_folder(folder);
   std::set<fs::path> image_stems;
   for (Entry& entry : entries) {
     if (!is_image(entry) && entry.kind != FileKind::folder) {
       if (image_stems.empty()) {
-        for (const Entry& image : those(entries, is_image)) image_stems.insert(fs::path(image.path).stem());
+        for (const Entry& image : filter(entries, is_image)) image_stems.insert(fs::path(image.path).stem());
         image_stems.emplace();
       }
       const bool is_other_data =
@@ -100,12 +101,12 @@ void add_images(Listing& listing, const fs::path& class_folder, const fs::path& 
     }
     if (!is_image(entry)) continue;
     if (entry.kind == FileKind::other_image && !request.skips_corrupt) {
-      io::refuse((folder / entry.path).string(),
+      io::reject((folder / entry.path).string(),
                  "is neither JPEG nor PNG. Convert it, or pass --skip-corrupt to leave such images out");
     }
     listing.paths += (within / entry.path).native();
-    if (listing.paths.size() > most_path_bytes)
-      io::refuse(folder.string(), "brings the names of the images past 2 GiB. Pack them into WebDataset shards");
+    if (listing.paths.size() > max_path_bytes)
+      io::reject(folder.string(), "brings the names of the images past 2 GiB. Pack them into WebDataset shards");
     listing.path_ends.push_back(static_cast<std::uint32_t>(listing.paths.size()));
   }
   for (const Entry& entry : entries) {
@@ -119,23 +120,23 @@ bool is_left_out(const fs::path& root, const Entry& folder, const OpenContext& c
   const Request& request = context.request;
   if (!is_named_as_held_out(folder) || std::ranges::count(known, folder.path) > 0) return false;
   if (!known.empty() || request.held_out_split == "none" || request.held_out_fraction) return true;
-  io::refuse((root / folder.path).string(),
+  io::reject((root / folder.path).string(),
              "could be a class, or images that have none. Pass --test-part none or --holdout to "
              "leave it out, or list it in --class-names");
 }
 
-Listing list_classes(const fs::path& root, const OpenContext& context, bool is_training_part) {
+Listing list_classes(const fs::path& root, const OpenContext& context, bool is_training_split) {
   const Request& request = context.request;
   Listing listing;
   fs::path empty_class;
   const Entries entries = list_folder(root);
-  if (const Entries loose = those(entries, is_image); !loose.empty())
+  if (const Entries loose = filter(entries, is_image); !loose.empty())
     listing.warnings.push_back(fmt::format(
         "in {}, images outside the class folders have no label, and are left out: {}", root.string(), names_of(loose)));
   for (const Entry& entry : entries) {
     if (entry.kind != FileKind::folder) continue;
-    if (is_training_part && is_left_out(root, entry, context)) {
-      listing.warnings.push_back(fmt::format("{} is no class, and is left out", (root / entry.path).string()));
+    if (is_training_split && is_left_out(root, entry, context)) {
+      listing.warnings.push_back(fmt::format("{} is not a class, and is left out", (root / entry.path).string()));
       continue;
     }
     const std::size_t before = listing.path_ends.size();
@@ -144,11 +145,11 @@ Listing list_classes(const fs::path& root, const OpenContext& context, bool is_t
     listing.classes.push_back(entry.path);
     listing.class_ends.push_back(std::ssize(listing.path_ends));
   }
-  if (listing.path_ends.empty()) refuse_unknown(root, Modality::images);
+  if (listing.path_ends.empty()) reject_unknown_data(root, Modality::images);
   if (std::ssize(listing.classes) > max_classes)
-    io::refuse(root.string(), "has more than a million classes. Use fewer");
-  if (is_training_part && (request.is_for_training || context.splits.held_out) && !empty_class.empty()) {
-    io::refuse(empty_class.string(),
+    io::reject(root.string(), "has more than a million classes. Use fewer");
+  if (is_training_split && (request.is_for_training || context.splits.held_out) && !empty_class.empty()) {
+    io::reject(empty_class.string(),
                "has no JPEG or PNG images, but would count as a class. Move it away, or put its images in");
   }
   return listing;
@@ -156,22 +157,23 @@ Listing list_classes(const fs::path& root, const OpenContext& context, bool is_t
 
 }  // namespace
 
-Samples open_class_folders(OpenContext& context, const Split& part, bool is_training_part) {
-  const fs::path root = context.path_of(part.files[0]);
+Samples open_class_folders(OpenContext& context, const Split& split, bool is_training_split) {
+  const fs::path root = context.path_of(split.files[0]);
   const auto listing = std::make_shared<const Listing>(
-      context.group.from_first([&] { return list_classes(root, context, is_training_part); }));
+      context.group.from_rank_0([&] { return list_classes(root, context, is_training_split); }));
   Samples samples{
       .format = "class folders", .storage = Samples::Storage::image_files, .labels = {{}, listing->classes}};
   context.warnings.insert(context.warnings.end(), listing->warnings.begin(), listing->warnings.end());
-  samples.index_print = io::Fingerprint().add(std::as_bytes(std::span(listing->paths))).text();
+  samples.index_fingerprint = io::Fingerprint().add(std::as_bytes(std::span(listing->paths))).text();
   samples.labels.numbers.reserve(listing->path_ends.size());
   for (std::int32_t label = 0; label < std::ssize(listing->classes); ++label)
     samples.labels.numbers.resize(listing->class_ends[label], label);
-  samples.place =
-      samples.label_place = [root, listing](std::int64_t sample) { return (root / listing->path_of(sample)).string(); };
+  samples.location = samples.label_location = [root, listing](std::int64_t sample) {
+    return (root / listing->path_of(sample)).string();
+  };
   samples.open = [root, listing](std::int64_t sample) { return open_image_file(root / listing->path_of(sample)); };
-  samples.read = [open = samples.open](std::int64_t sample, Buffer& room) {
-    return read_image_file(open(sample), room);
+  samples.read = [open = samples.open](std::int64_t sample, Buffer& scratch) {
+    return read_image_file(open(sample), scratch);
   };
   return samples;
 }

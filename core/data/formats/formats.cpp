@@ -2,20 +2,20 @@
 
 namespace ringfuse::data {
 
-std::optional<Samples> open_split(OpenContext& context, const Split& part, bool is_training_part) {
+std::optional<Samples> open_split(OpenContext& context, const Split& split, bool is_training_split) {
   // There is no default, so that the compiler asks for the case of a new kind.
-  switch (part.kind()) {
+  switch (split.kind()) {
     case FileKind::array:
-      return open_arrays(context, part);
+      return open_arrays(context, split);
     case FileKind::binary:
-      return open_cifar(context, part);
+      return open_cifar(context, split);
     case FileKind::table:
-      return open_tables(context, part);
+      return open_tables(context, split);
     case FileKind::folder:
-      return open_class_folders(context, part, is_training_part);
+      return open_class_folders(context, split, is_training_split);
     case FileKind::shard:
     case FileKind::pipe:
-      return open_shards(context, part);
+      return open_shards(context, split);
     case FileKind::archive:  // Discovery lists the arrays in it instead.
     case FileKind::image:
     case FileKind::other_image:
@@ -23,7 +23,7 @@ std::optional<Samples> open_split(OpenContext& context, const Split& part, bool 
     case FileKind::other:
       break;
   }
-  refuse_unknown(context.request.path, Modality::images);
+  reject_unknown_data(context.request.path, Modality::images);
 }
 
 }  // namespace ringfuse::data

@@ -22,19 +22,22 @@
 namespace ringfuse::data {
 
 /// Opens a split of images or features in its format. Returns nothing for a table without a label column.
-std::optional<Samples> open_split(OpenContext& context, const Split& part, bool is_training_part);
+std::optional<Samples> open_split(OpenContext& context, const Split& split, bool is_training_split);
 
 /// IDX, .npy and .npz.
-Samples open_arrays(OpenContext& context, const Split& part);
+Samples open_arrays(OpenContext& context, const Split& split);
 
-Samples open_cifar(OpenContext& context, const Split& part);
+/// CIFAR-10's and CIFAR-100's binary batches.
+Samples open_cifar(OpenContext& context, const Split& split);
 
-/// The weights settle the columns, or else the first table does. Gives nothing for one that has all but the label.
-std::optional<Samples> open_tables(OpenContext& context, const Split& part);
+/// CSV and TSV. The weights decide the columns, or else the first table does. Returns nothing if the label column is
+/// missing.
+std::optional<Samples> open_tables(OpenContext& context, const Split& split);
 
-Samples open_class_folders(OpenContext& context, const Split& part, bool is_training_part);
+/// A folder of JPEG and PNG files for each class, as for torchvision's ImageFolder.
+Samples open_class_folders(OpenContext& context, const Split& split, bool is_training_split);
 
 /// WebDataset's tar files, or pipes that carry them.
-Samples open_shards(OpenContext& context, const Split& part);
+Samples open_shards(OpenContext& context, const Split& split);
 
 }  // namespace ringfuse::data

@@ -21,32 +21,32 @@ void Labels::sort_into(const std::vector<std::string>& sorted_names) {
   names = sorted_names;
 }
 
-std::int32_t to_label(double value, const Place& place, std::int64_t sample) {
+std::int32_t to_label(double value, const SampleLocator& location, std::int64_t sample) {
   if (value >= 0 && value < max_classes && value == std::floor(value)) return static_cast<std::int32_t>(value);
   throw InputError(fmt::format("{} has the label {}. Number the classes with whole numbers from 0 to below {}",
-                               place(sample), value, max_classes));
+                               location(sample), value, max_classes));
 }
 
-void TextLabels::add(std::string_view text, const Place& place) {
+void TextLabels::add(std::string_view text, const SampleLocator& location) {
   constexpr std::size_t longest_name = 256;
-  const auto refuse = [&](std::string_view fault) {
-    throw InputError(fmt::format("{} {}", place(std::ssize(labels_.numbers)), fault));
+  const auto reject = [&](std::string_view problem) {
+    throw InputError(fmt::format("{} {}", location(std::ssize(labels_.numbers)), problem));
   };
   text = io::trimmed(text);
-  if (text.empty()) refuse("has no label. Give it one, or leave it out");
-  if (text.size() > longest_name) refuse(fmt::format("has a label of more than {} bytes. Shorten it", longest_name));
-  if (std::ssize(labels_.numbers) == max_samples) refuse("is past the limit of 2^30 samples. Use fewer");
+  if (text.empty()) reject("has no label. Give it one, or leave it out");
+  if (text.size() > longest_name) reject(fmt::format("has a label of more than {} bytes. Shorten it", longest_name));
+  if (std::ssize(labels_.numbers) == max_samples) reject("is past the limit of 2^30 samples. Use fewer");
   auto found = known_.find(text);
   if (found == known_.end()) {
     if (std::ssize(known_) == max_classes)
-      refuse("brings the classes past a million. Check which values are the labels");
+      reject("brings the classes past a million. Check which values are the labels");
     found = known_.emplace(text, known_.size()).first;
     labels_.names.emplace_back(text);
   }
   labels_.numbers.push_back(found->second);
 }
 
-Labels TextLabels::finish(const Place& place) && {
+Labels TextLabels::finish(const SampleLocator& location) && {
   std::vector<std::optional<double>> values;
   values.reserve(labels_.names.size());
   for (const std::string& name : labels_.names) {
@@ -54,7 +54,7 @@ Labels TextLabels::finish(const Place& place) && {
     values.push_back(io::to_number(plain, plain.find(',') == std::string::npos ? '.' : ','));
   }
   std::vector<std::int32_t>& numbers = labels_.numbers;
-  // A few words among numbers are mistakes, and so is any number of "NA".
+  // Up to 10% of words among numbers count as mistakes, not as names. So does any share of "NA".
   const auto is_word = [&](std::int32_t name) { return !values[name] && !io::means_missing(labels_.names[name]); };
   if (10 * std::ranges::count_if(numbers, is_word) > std::ssize(numbers) ||
       std::ranges::none_of(values, [](const auto& value) { return value.has_value(); })) {
@@ -67,9 +67,9 @@ Labels TextLabels::finish(const Place& place) && {
     const std::optional<double> value = values[numbers[sample]];
     if (!value) {
       throw InputError(fmt::format("{} has the label {}, but the others are numbers. Correct it, or leave it out",
-                                   place(sample), io::quoted(labels_.names[numbers[sample]])));
+                                   location(sample), io::quoted(labels_.names[numbers[sample]])));
     }
-    numbers[sample] = to_label(*value, place, sample);
+    numbers[sample] = to_label(*value, location, sample);
   }
   return {std::move(numbers), {}};
 }

@@ -19,7 +19,7 @@ std::string choose_axes(const Records& records, const OpenContext& context) {
     std::string axes = stated;
     std::erase(axes, 'N');
     if (axes.size() == shape.size()) return axes;
-    io::refuse(records.values.name,
+    io::reject(records.values.name,
                fmt::format("has samples of {}, which --axes {} does not fit. Give a letter for each axis",
                            to_string(shape), stated));
   }
@@ -28,7 +28,7 @@ std::string choose_axes(const Records& records, const OpenContext& context) {
   constexpr std::int64_t usual_channels = 4;
   if ((shape[0] <= usual_channels) != (shape[2] <= usual_channels)) return shape[0] <= usual_channels ? "CHW" : "HWC";
   if (shape[0] != shape[2] && shape[1] == std::max(shape[0], shape[2])) return shape[0] < shape[2] ? "CHW" : "HWC";
-  io::refuse(records.values.name,
+  io::reject(records.values.name,
              fmt::format("has samples of {}, whose channels could be first or last. Pass --axes NCHW or NHWC",
                          to_string(shape)));
 }
@@ -36,7 +36,7 @@ std::string choose_axes(const Records& records, const OpenContext& context) {
 /// Reads a sample, and puts its values in the order of height, width and channels.
 class Reader {
  public:
-  Reader(Records records, Place place) : records_(std::move(records)), place_(std::move(place)) {
+  Reader(Records records, SampleLocator location) : records_(std::move(records)), location_(std::move(location)) {
     std::int64_t stride = 1;
     for (std::size_t step = 0; step < records_.shape.size(); ++step) {
       const std::size_t stored = records_.is_reversed ? step : records_.shape.size() - 1 - step;
@@ -53,18 +53,18 @@ class Reader {
 
   const Shape& shape() const { return shape_; }
 
-  std::span<const std::uint8_t> operator()(std::int64_t sample, Buffer& room) const {
+  std::span<const std::uint8_t> operator()(std::int64_t sample, Buffer& scratch) const {
     const io::ElementType& type = records_.type;
     const std::int64_t stored_bytes = count_ * type.bytes;
     const std::int64_t bytes = count_ * (type.is_byte() ? 1 : 8);
     const bool is_ready = is_in_order_ && (type.is_byte() || is_native_real(8));
-    room.resize(is_ready ? bytes : bytes + stored_bytes);
-    const std::span stored = std::as_writable_bytes(std::span(room)).last(stored_bytes);
+    scratch.resize(is_ready ? bytes : bytes + stored_bytes);
+    const std::span stored = std::as_writable_bytes(std::span(scratch)).last(stored_bytes);
     records_.values.read(sample * (stored_bytes + records_.gap), stored);
-    auto* doubles = reinterpret_cast<double*>(room.data());
-    std::int64_t faults = 0;
+    auto* doubles = reinterpret_cast<double*>(scratch.data());
+    std::int64_t invalid_count = 0;
     if (type.is_byte()) {
-      if (!is_ready) arrange(room.data(), [&](std::int64_t at) { return static_cast<std::uint8_t>(stored[at]); });
+      if (!is_ready) arrange(scratch.data(), [&](std::int64_t at) { return static_cast<std::uint8_t>(stored[at]); });
     } else {
       const auto* floats = reinterpret_cast<const float*>(stored.data());
       if (!is_ready && !is_native_real(4))
@@ -72,11 +72,11 @@ class Reader {
       cpu::vectorized(cpu::best_simd(), [&] {
         if (is_native_real(4)) arrange(doubles, [floats](std::int64_t at) { return floats[at]; });
         // Counting vectorises, and searching does not.
-        faults = std::count_if(doubles, doubles + count_, [](double x) { return !(std::abs(x) <= DBL_MAX); });
+        invalid_count = std::count_if(doubles, doubles + count_, [](double x) { return !(std::abs(x) <= DBL_MAX); });
       });
     }
-    if (faults > 0) io::refuse(place_(sample), "holds NaN or infinity. Replace it, or leave the sample out");
-    return {room.data(), static_cast<std::size_t>(bytes)};
+    if (invalid_count > 0) io::reject(location_(sample), "holds NaN or infinity. Replace it, or leave the sample out");
+    return {scratch.data(), static_cast<std::size_t>(bytes)};
   }
 
  private:
@@ -101,7 +101,7 @@ class Reader {
   }
 
   Records records_;
-  Place place_;
+  SampleLocator location_;
   Shape shape_{1, 1, 1};
   std::array<std::int64_t, 3> strides_{};
   std::int64_t count_ = 0;
@@ -113,7 +113,7 @@ class Reader {
 void check_sample_size(const Shape& shape, const std::string& name) {
   const std::int64_t count = element_count(shape);
   if (count > 0 && count <= max_sample_values) return;
-  io::refuse(name, fmt::format("has samples of {}, but one must have from 1 to {} values. {}", to_string(shape),
+  io::reject(name, fmt::format("has samples of {}, but one must have from 1 to {} values. {}", to_string(shape),
                                max_sample_values, count > 0 ? "Scale the images down" : "Write it again"));
 }
 
@@ -122,7 +122,7 @@ std::string stated_axes(const OpenContext& context, std::size_t dimensions) {
   return context.request.axes.empty() && trained.size() == dimensions ? trained : context.request.axes;
 }
 
-Samples samples_in(Records records, OpenContext& context, const Place& place) {
+Samples samples_in(Records records, OpenContext& context, const SampleLocator& location) {
   check_sample_size(records.shape, records.values.name);
   const std::int64_t count = element_count(records.shape);
   const bool is_flat = std::ranges::max(records.shape) == count;
@@ -130,10 +130,10 @@ Samples samples_in(Records records, OpenContext& context, const Place& place) {
   if (stated.empty() && is_flat && element_count(context.trained.sample_shape) == count)
     stated = context.trained.sample_shape;
   if (!stated.empty() && element_count(stated) != count) {
-    io::refuse(
+    io::reject(
         records.values.name,
         is_flat
-            ? fmt::format("has samples of {} values, but --sample-shape gives {}. Correct that", count,
+            ? fmt::format("has samples of {} values, but --sample-shape gives {}. Correct --sample-shape", count,
                           element_count(stated))
             : fmt::format("has samples of {}, and --sample-shape is for flat rows. To resize them, pass --image-size",
                           to_string(records.shape)));
@@ -146,16 +146,16 @@ Samples samples_in(Records records, OpenContext& context, const Place& place) {
   records.axes = choose_axes(records, context);
   if (!records.has_fixed_axes && records.shape.size() > 1)
     context.fitted.axes = stated_axes(context, records.shape.size() + 1);
-  const Reader reader(records, place);
+  const Reader reader(records, location);
   return {.storage = records.type.is_byte() ? Samples::Storage::bytes : Samples::Storage::doubles,
           .shape = reader.shape(),
           .are_features = records.shape.size() == 1,
           .read = reader,
-          .place = place,
-          .label_place = place};
+          .location = location,
+          .label_location = location};
 }
 
-Place numbered_place(const std::string& name) {
+SampleLocator locate_by_index(const std::string& name) {
   return [name](std::int64_t sample) { return fmt::format("{}: sample {}", name, sample); };
 }
 

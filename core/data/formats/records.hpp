@@ -6,25 +6,26 @@
 
 namespace ringfuse::data {
 
-/// Samples of one size that follow each other in a file.
+/// Samples of a fixed size, stored one after the other in a file.
 struct Records {
-  io::Extent values;
+  io::FileRange values;
   io::ElementType type;
-  Shape shape;                  ///< Of a sample: flat, or with 2 or 3 axes.
-  std::string axes{};           ///< As in "CHW"; empty if the shape is to tell.
+  Shape shape;                  ///< One sample's shape: flat, or with 2 or 3 axes.
+  std::string axes{};           ///< As in "CHW"; empty to infer it from the shape.
   bool is_reversed = false;     ///< The first axis varies fastest, as in Fortran.
-  bool has_fixed_axes = false;  ///< Whatever the flags say.
+  bool has_fixed_axes = false;  ///< --axes does not apply.
   std::int64_t gap = 0;         ///< Bytes between samples.
 };
 
-/// Leaves the format and the labels to the caller. Throws InputError if the axes are unclear, or a sample too large.
-Samples samples_in(Records records, OpenContext& context, const Place& place);
+/// Makes Samples that read the records. The caller sets the format and the labels. Throws InputError if the axes are
+/// ambiguous or a sample is too large.
+Samples samples_in(Records records, OpenContext& context, const SampleLocator& location);
 
-/// Of an array with so many dimensions: the flag, or else that of the weights' run if it fits.
+/// Returns --axes, or else the axes of the weights' run if they fit an array of this many dimensions.
 std::string stated_axes(const OpenContext& context, std::size_t dimensions);
 
-/// As in "x_train.npy, sample 12".
-Place numbered_place(const std::string& name);
+/// Locates samples by index, as in "x_train.npy: sample 12".
+SampleLocator locate_by_index(const std::string& name);
 
 void check_sample_size(const Shape& shape, const std::string& name);
 

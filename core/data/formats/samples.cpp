@@ -16,21 +16,21 @@ namespace {
 
 using Storage = Samples::Storage;
 
-/// Makes the functions of `samples` those of others: `locate` gives them, and the number of a sample there.
+/// Forwards the functions of `samples` to other Samples. `locate` maps an index to those, and to the index within them.
 template <class Locate>
 void redirect(Samples& samples, const Locate& locate) {
-  samples.read = [locate](std::int64_t sample, Buffer& room) {
+  samples.read = [locate](std::int64_t sample, Buffer& scratch) {
     const auto [source, index] = locate(sample);
-    return source->read(index, room);
+    return source->read(index, scratch);
   };
   samples.open = [locate](std::int64_t sample) {
     const auto [source, index] = locate(sample);
     return source->open(index);
   };
-  for (const auto place : {&Samples::place, &Samples::label_place}) {
-    samples.*place = [locate, place](std::int64_t sample) {
+  for (const auto location : {&Samples::location, &Samples::label_location}) {
+    samples.*location = [locate, location](std::int64_t sample) {
       const auto [source, index] = locate(sample);
-      return (source->*place)(index);
+      return (source->*location)(index);
     };
   }
 }
@@ -52,19 +52,19 @@ std::string Samples::describe_shape() const {
   return fmt::format("images of {}x{}x{}", shape[2], shape[0], shape[1]);
 }
 
-std::span<const std::uint8_t> read_image_file(const io::Extent& file, Buffer& room) {
+std::span<const std::uint8_t> read_image_file(const io::FileRange& file, Buffer& scratch) {
   if (file.size > max_image_file_bytes) throw image::Undecodable(file.name + " has more than 256 MiB");
-  if (std::ssize(room) < file.size) room.resize(file.size);
-  const std::span bytes = std::span(room).first(file.size);
+  if (std::ssize(scratch) < file.size) scratch.resize(file.size);
+  const std::span bytes = std::span(scratch).first(file.size);
   file.read(0, std::as_writable_bytes(bytes));
   return bytes;
 }
 
-void require_alike(const Samples& first, const Samples& second) {
+void require_same_shape(const Samples& first, const Samples& second) {
   const bool has_files = first.storage == Storage::image_files || second.storage == Storage::image_files;
   if (first.are_features != second.are_features || (!has_files && first.shape != second.shape)) {
-    throw InputError(fmt::format("{} is among {}, but {} among {}. Use files of one data set", first.place(0),
-                                 first.describe_shape(), second.place(0), second.describe_shape()));
+    throw InputError(fmt::format("{} is among {}, but {} among {}. Use files of one data set", first.location(0),
+                                 first.describe_shape(), second.location(0), second.describe_shape()));
   }
 }
 
@@ -72,10 +72,10 @@ Samples concatenate(std::vector<Samples> pieces) {
   if (pieces.size() == 1) return std::move(pieces[0]);
   std::set<std::string> names;
   for (const Samples& piece : pieces) {
-    require_alike(pieces[0], piece);
+    require_same_shape(pieces[0], piece);
     if (pieces[0].labels.names.empty() != piece.labels.names.empty()) {
       throw InputError(fmt::format("of {} and {}, one has a name as its label and the other a number. Label them alike",
-                                   pieces[0].label_place(0), piece.label_place(0)));
+                                   pieces[0].label_location(0), piece.label_location(0)));
     }
     names.insert(piece.labels.names.begin(), piece.labels.names.end());
   }
@@ -92,7 +92,8 @@ Samples concatenate(std::vector<Samples> pieces) {
     if (has_doubles) store_as_doubles(piece);
     if (!names.empty()) piece.labels.sort_into(all.labels.names);
     if (all.size() + piece.size() > max_samples)
-      throw InputError(fmt::format("{} is past the limit of 2^30 samples. Use fewer", piece.place(piece.size() - 1)));
+      throw InputError(
+          fmt::format("{} is past the limit of 2^30 samples. Use fewer", piece.location(piece.size() - 1)));
     starts->push_back(all.size());
     const Labels own = std::exchange(piece.labels, {});
     all.labels.numbers.insert(all.labels.numbers.end(), own.numbers.begin(), own.numbers.end());
@@ -124,35 +125,35 @@ Samples split_off(Samples& samples, double fraction) {
 void store_as_bytes(Samples& samples) {
   if (samples.storage != Storage::doubles) return;
   samples.storage = Storage::bytes;
-  samples.read = [read = std::move(samples.read), place = samples.place](std::int64_t sample, Buffer& room) {
-    const std::span<const double> values = as_doubles(read(sample, room));
-    if (room.size() < values.size()) room.resize(values.size());  // Then the values are elsewhere.
+  samples.read = [read = std::move(samples.read), location = samples.location](std::int64_t sample, Buffer& scratch) {
+    const std::span<const double> values = as_doubles(read(sample, scratch));
+    if (scratch.size() < values.size()) scratch.resize(values.size());  // The values were not in this buffer.
     for (std::size_t index = 0; index < values.size(); ++index) {
       const double value = values[index];
-      room[index] = static_cast<std::uint8_t>(std::clamp(value, 0.0, 255.0));
-      if (room[index] == value) continue;
+      scratch[index] = static_cast<std::uint8_t>(std::clamp(value, 0.0, 255.0));
+      if (scratch[index] == value) continue;
       throw InputError(fmt::format(
           "{} has the value {}, but the data is read as bytes from 0 to 255. Correct it, or pass --values plain",
-          place(sample), value));
+          location(sample), value));
     }
-    return std::span<const std::uint8_t>(room.data(), values.size());
+    return std::span<const std::uint8_t>(scratch.data(), values.size());
   };
 }
 
 void store_as_doubles(Samples& samples) {
   if (samples.storage != Storage::bytes) return;
   samples.storage = Storage::doubles;
-  samples.read = [read = std::move(samples.read)](std::int64_t sample, Buffer& room) {
-    const std::span<const std::uint8_t> bytes = read(sample, room);
+  samples.read = [read = std::move(samples.read)](std::int64_t sample, Buffer& scratch) {
+    const std::span<const std::uint8_t> bytes = read(sample, scratch);
     const std::vector<double> values(bytes.begin(), bytes.end());
-    room.resize(values.size() * sizeof(double));
-    std::memcpy(room.data(), values.data(), room.size());
-    return std::span<const std::uint8_t>(room);
+    scratch.resize(values.size() * sizeof(double));
+    std::memcpy(scratch.data(), values.data(), scratch.size());
+    return std::span<const std::uint8_t>(scratch);
   };
 }
 
-std::vector<std::int64_t> spread_over(std::int64_t samples, std::int64_t most) {
-  std::vector<std::int64_t> chosen(std::min(samples, most));
+std::vector<std::int64_t> evenly_spaced(std::int64_t samples, std::int64_t max_count) {
+  std::vector<std::int64_t> chosen(std::min(samples, max_count));
   for (std::int64_t index = 0; index < std::ssize(chosen); ++index)
     chosen[index] = index * samples / std::ssize(chosen);
   return chosen;

@@ -18,27 +18,28 @@ inline constexpr std::int64_t max_image_file_bytes = std::int64_t{256} << 20;
 
 using Buffer = std::vector<std::uint8_t>;
 
-/// Labelled samples as they are stored, whatever their format. The functions are safe to call from several threads.
+/// What every format produces: the labels, and a function that reads sample i as it is stored. The functions are
+/// thread-safe.
 struct Samples {
   enum class Storage : std::uint8_t { bytes, doubles, image_files };
 
   std::string format;  ///< As in "CSV".
   Storage storage = Storage::bytes;
   Shape shape;                ///< [height, width, channels]; empty for image files.
-  bool are_features = false;  ///< Rows that are no images: [1, 1, features].
+  bool are_features = false;  ///< Rows of features, not images: [1, 1, features].
   Labels labels;
 
-  /// Gives the sample's bytes, in `room` or elsewhere. Throws InputError, or image::Undecodable for a file.
-  std::function<std::span<const std::uint8_t>(std::int64_t sample, Buffer& room)> read;
+  /// Returns the sample's bytes, which may be in `scratch`. Throws InputError, or image::Undecodable for an image file.
+  std::function<std::span<const std::uint8_t>(std::int64_t sample, Buffer& scratch)> read;
 
-  Place place;
-  Place label_place;
-  std::string index_print{};  ///< Of image files: a fingerprint of their names or their sizes.
-  bool are_pixels = false;    ///< By their format, or by the names of their columns.
-  std::string label_name{};   ///< Of the column or the array.
+  SampleLocator location;
+  SampleLocator label_location;
+  std::string index_fingerprint{};  ///< For image files: a fingerprint of their names or sizes.
+  bool are_pixels = false;          ///< The format or the column names say that the values are pixels.
+  std::string label_name{};         ///< The name of the labels' column or array.
 
-  /// Of image files. Throws as `read` does.
-  std::function<io::Extent(std::int64_t sample)> open{};
+  /// Opens a sample's image file. Throws as `read` does.
+  std::function<io::FileRange(std::int64_t sample)> open{};
 
   std::int64_t size() const { return std::ssize(labels.numbers); }
 
@@ -51,22 +52,24 @@ inline std::span<const double> as_doubles(std::span<const std::uint8_t> bytes) {
 }
 
 /// Reads a whole JPEG or PNG file into `scratch`. Throws image::Undecodable if it is too large.
-std::span<const std::uint8_t> read_image_file(const io::Extent& file, Buffer& room);
+std::span<const std::uint8_t> read_image_file(const io::FileRange& file, Buffer& scratch);
 
-/// Throws InputError unless the two could be in one batch. Image files go with any bytes.
-void require_alike(const Samples& first, const Samples& second);
+/// Throws InputError unless the two have the same shape. Image files match images of any shape.
+void require_same_shape(const Samples& first, const Samples& second);
 
-/// One after the other. Throws InputError.
+/// Throws InputError if the pieces differ in shape, or in whether their classes have names.
 Samples concatenate(std::vector<Samples> pieces);
 
-/// Takes a fraction of the samples out, at random but the same for any seed. Throws InputError if none are left.
+/// Removes a random fraction of the samples and returns it. The choice does not depend on --seed. Throws InputError if
+/// no samples would remain.
 Samples split_off(Samples& samples, double fraction);
 
-/// Values that are whole numbers from 0 to 255 become bytes; reading throws InputError for another one.
+/// Both convert the values as they are read. Reading as bytes throws InputError unless a value is a whole number from 0
+/// to 255.
 void store_as_bytes(Samples& samples);
 void store_as_doubles(Samples& samples);
 
-/// Up to `most` samples, evenly spread.
-std::vector<std::int64_t> spread_over(std::int64_t samples, std::int64_t most);
+/// Up to `max_count` evenly spaced indices.
+std::vector<std::int64_t> evenly_spaced(std::int64_t samples, std::int64_t max_count);
 
 }  // namespace ringfuse::data

@@ -13,64 +13,67 @@
 namespace ringfuse::data {
 namespace {
 
-/// Only rank 0 can read a pipe, and only once. It passes all on, so that any rank can take any sample in any epoch.
-std::int64_t spool(OpenContext& context, const std::string& pipe, StagingFile& stage) {
+/// Only rank 0 can read a pipe, and only once. It broadcasts all of it, so that any rank can read any sample in any
+/// epoch.
+std::int64_t spool(OpenContext& context, const std::string& pipe, StagingFile& staging) {
   io::Source source;
-  if (context.group.rank() == 0) source = io::unpacked(io::open_pipe(pipe, context.request.pipe_patience), pipe);
+  if (context.group.rank() == 0) source = io::decompressed(io::open_pipe(pipe, context.request.pipe_patience), pipe);
   std::int64_t size = 0;
   while (true) {
     const std::string piece = context.group.broadcast(source ? io::take(source, 4U << 20U) : "", 0);
     if (piece.empty()) return size;
     if (size == 0 && (piece.size() < 512 || piece.compare(257, 5, "ustar") != 0))
-      io::refuse(pipe, "is a pipe, but carries no tar shards. Save other kinds of data to a file");
-    stage.append(piece);
+      io::reject(pipe, "is a pipe, but carries no tar shards. Save other kinds of data to a file");
+    staging.append(piece);
     size += std::ssize(piece);
   }
 }
 
-std::int64_t unpack(const std::string& path, StagingFile& stage) {
-  if (!stage.is_written_here()) return 0;
-  const std::int64_t size = stage.append(io::unpacked(io::open_extent(path).source(), path), max_unpacked_bytes + 1);
+std::int64_t unpack(const std::string& path, StagingFile& staging) {
+  if (!staging.is_written_here()) return 0;
+  const std::int64_t size =
+      staging.append(io::decompressed(io::open_extent(path).source(), path), max_unpacked_bytes + 1);
   if (size <= max_unpacked_bytes) return size;
-  io::refuse(path, fmt::format("unpacks to more than {} GiB. Unpack it with gunzip: a plain shard may have any size",
+  io::reject(path, fmt::format("unpacks to more than {} GiB. Unpack it with gunzip: a plain shard may have any size",
                                max_unpacked_bytes >> 30));
 }
 
-/// Pipes and gzipped shards go on a stage.
-std::vector<io::Extent> locate(OpenContext& context, const Split& part) {
-  std::vector<io::Extent> shards;
-  shards.reserve(part.files.size());
-  for (const Entry& entry : part.files) shards.push_back({.name = context.path_of(entry)});
-  const std::vector<std::int64_t> to_stage = context.group.from_first([&] {
+/// Returns where each shard can be read. Pipes and gzipped shards are first copied into a staging file.
+std::vector<io::FileRange> shard_ranges(OpenContext& context, const Split& split) {
+  std::vector<io::FileRange> shards;
+  shards.reserve(split.files.size());
+  for (const Entry& entry : split.files) shards.push_back({.name = context.path_of(entry)});
+  const std::vector<std::int64_t> to_stage = context.group.from_rank_0([&] {
     std::vector<std::int64_t> indices;
     for (std::int64_t index = 0; index < std::ssize(shards); ++index) {
-      if (part.kind() == FileKind::pipe || io::is_packed(io::open_extent(shards[index].name))) indices.push_back(index);
+      if (split.kind() == FileKind::pipe || io::is_compressed(io::open_extent(shards[index].name)))
+        indices.push_back(index);
     }
     return indices;
   });
   if (to_stage.empty()) return shards;
 
-  StagingFile stage(context.group, shards[to_stage[0]].name);
+  StagingFile staging(context.group, shards[to_stage[0]].name);
   std::vector<std::int64_t> sizes;
   for (const std::int64_t index : to_stage) {
     const std::string& path = shards[index].name;
-    sizes.push_back(part.kind() == FileKind::pipe ? spool(context, path, stage) : unpack(path, stage));
+    sizes.push_back(split.kind() == FileKind::pipe ? spool(context, path, staging) : unpack(path, staging));
   }
-  const StagingFile::Contents staged = stage.finish(io::encode(sizes));
-  sizes = io::decode<std::vector<std::int64_t>>(staged.remark);
-  if (part.kind() != FileKind::pipe && staged.bytes.size > (1 << 30)) {
+  const StagingFile::Contents staged = staging.finish(io::encode(sizes));
+  sizes = io::decode<std::vector<std::int64_t>>(staged.metadata);
+  if (split.kind() != FileKind::pipe && staged.bytes.size > (1 << 30)) {
     context.warnings.push_back(fmt::format(
-        "each node has unpacked {} GiB of shards. Plain ones are read where they lie", staged.bytes.size >> 30));
+        "each node has unpacked {} GiB of shards. Uncompressed shards need no such copy", staged.bytes.size >> 30));
   }
   std::int64_t offset = 0;
   for (std::size_t index = 0; index < sizes.size(); ++index) {
-    io::Extent& shard = shards[to_stage[index]];
+    io::FileRange& shard = shards[to_stage[index]];
     shard = {staged.bytes.file, std::exchange(offset, offset + sizes[index]), sizes[index], shard.name};
   }
   return shards;
 }
 
-struct Location {
+struct ImageEntry {
   std::int64_t offset = 0;
   std::int32_t size = 0;
   std::uint32_t shard = 0;
@@ -78,12 +81,12 @@ struct Location {
 
 }  // namespace
 
-Samples open_shards(OpenContext& context, const Split& part) {
-  const auto shards = std::make_shared<io::OpenFiles>(locate(context, part));
-  const auto locations = std::make_shared<std::deque<Location>>();
-  const Place place = [shards, locations](std::int64_t sample) {
-    const Location& at = (*locations)[sample];
-    return place_in_shard(shards->at(at.shard), at.offset);
+Samples open_shards(OpenContext& context, const Split& split) {
+  const auto shards = std::make_shared<io::OpenFiles>(shard_ranges(context, split));
+  const auto images = std::make_shared<std::deque<ImageEntry>>();
+  const SampleLocator location = [shards, images](std::int64_t sample) {
+    const ImageEntry& at = (*images)[sample];
+    return location_in_shard(shards->at(at.shard), at.offset);
   };
 
   // The ranks index a shard each, in rounds.
@@ -91,32 +94,32 @@ Samples open_shards(OpenContext& context, const Split& part) {
   TextLabels labels;
   io::Fingerprint sizes;
   std::string own;
-  for (std::uint32_t shard = 0; shard < part.files.size(); ++shard) {
+  for (std::uint32_t shard = 0; shard < split.files.size(); ++shard) {
     const auto root = static_cast<int>(shard % group.size());
-    if (root == 0 && shard + group.rank() < part.files.size())
+    if (root == 0 && shard + group.rank() < split.files.size())
       own = io::encode(index_shard(shards->at(shard + group.rank()), context.request.skips_corrupt));
     const std::string index = group.broadcast(root == group.rank() ? std::exchange(own, {}) : "", root);
     for (const ShardSample& sample : io::decode<std::vector<ShardSample>>(index)) {
-      locations->push_back({sample.offset, sample.size, shard});
-      labels.add(sample.label, place);
+      images->push_back({sample.offset, sample.size, shard});
+      labels.add(sample.label, location);
       sizes.add(std::as_bytes(std::span(&sample.size, 1)));
     }
   }
-  if (locations->empty()) {
-    io::refuse(context.path_of(part.files[0]).string(),
+  if (images->empty()) {
+    io::reject(context.path_of(split.files[0]).string(),
                "has no samples. Give each a JPEG or PNG and a .cls entry, as in 0017.jpg and 0017.cls");
   }
-  const auto open = [shards, locations](std::int64_t sample) {
-    const Location& at = (*locations)[sample];
-    return shards->at(at.shard).part(at.offset, at.size);
+  const auto open = [shards, images](std::int64_t sample) {
+    const ImageEntry& at = (*images)[sample];
+    return shards->at(at.shard).slice(at.offset, at.size);
   };
   return {.format = "WebDataset",
           .storage = Samples::Storage::image_files,
-          .labels = std::move(labels).finish(place),
-          .read = [open](std::int64_t sample, Buffer& room) { return read_image_file(open(sample), room); },
-          .place = place,
-          .label_place = place,
-          .index_print = sizes.text(),
+          .labels = std::move(labels).finish(location),
+          .read = [open](std::int64_t sample, Buffer& scratch) { return read_image_file(open(sample), scratch); },
+          .location = location,
+          .label_location = location,
+          .index_fingerprint = sizes.text(),
           .open = open};
 }
 

@@ -14,15 +14,15 @@ namespace ringfuse::data {
 namespace {
 
 constexpr std::int64_t piece_bytes = 1 << 18;
-constexpr std::int64_t most_bytes_in_memory = 1 << 30;
+constexpr std::int64_t max_bytes_in_memory = 1 << 30;
 
 std::string temporary_folder() {
   const char* named = std::getenv("TMPDIR");
   return named != nullptr && *named != 0 ? named : "/tmp";
 }
 
-/// In memory if the folder cannot be written, as in some containers.
-std::shared_ptr<const io::File> make_nameless_file(bool& is_in_memory) {
+/// Falls back to memory if $TMPDIR cannot be written, as in some containers.
+std::shared_ptr<const io::File> make_temporary_file(bool& is_in_memory) {
   const std::filesystem::path folder = temporary_folder();
   const io::WatchedCall creating(io::Action::write, folder);
   std::string path = folder / "ringfuse-XXXXXX";
@@ -56,13 +56,13 @@ Address address_at(const std::string& path) {
 
 StagingFile::StagingFile(RankGroup& group, std::string name) : group_(group), name_(std::move(name)) {
   const Address address = group.from_leader([&] {
-    file_ = make_nameless_file(is_in_memory_);
+    file_ = make_temporary_file(is_in_memory_);
     return address_at(fmt::format("/proc/{}/fd/{}", getpid(), file_->descriptor()));
   });
   // Ranks in containers of their own cannot see each other's files, and keep a copy each.
   is_written_here_ = file_ || address.path.empty() || address_at(address.path) != address;
   if (!file_)
-    file_ = is_written_here_ ? make_nameless_file(is_in_memory_) : std::make_shared<io::File>(address.path, O_RDONLY);
+    file_ = is_written_here_ ? make_temporary_file(is_in_memory_) : std::make_shared<io::File>(address.path, O_RDONLY);
 }
 
 void StagingFile::append(std::string_view bytes) {
@@ -74,10 +74,10 @@ void StagingFile::append(std::string_view bytes) {
   }
 }
 
-std::int64_t StagingFile::append(const io::Source& source, std::int64_t most) {
+std::int64_t StagingFile::append(const io::Source& source, std::int64_t max_bytes) {
   const std::int64_t start = size_;
-  while (is_written_here_ && size_ - start < most) {
-    const std::string piece = io::take(source, std::min(piece_bytes, most - (size_ - start)));
+  while (is_written_here_ && size_ - start < max_bytes) {
+    const std::string piece = io::take(source, std::min(piece_bytes, max_bytes - (size_ - start)));
     if (piece.empty()) break;
     append(piece);
   }
@@ -90,7 +90,7 @@ void StagingFile::write_at(std::int64_t offset, std::string_view bytes) {
     throw Error(fmt::format("{} needs a temporary copy on each node, but {}. Point TMPDIR at a disk with more room",
                             name_, cause));
   };
-  if (is_in_memory_ && size_ > most_bytes_in_memory) fail(temporary_folder() + " cannot be written");
+  if (is_in_memory_ && size_ > max_bytes_in_memory) fail(temporary_folder() + " cannot be written");
   try {
     io::with_retries([&] { file_->write_at(offset, bytes); });
   } catch (const io::StorageError& error) {
@@ -103,17 +103,17 @@ void StagingFile::flush() {
   pending_.clear();
 }
 
-StagingFile::Contents StagingFile::finish(std::string_view remark) {
+StagingFile::Contents StagingFile::finish(std::string_view metadata) {
   std::int64_t size = size_;
-  append(remark);
+  append(metadata);
   append(io::encode(size));
   if (is_written_here_) flush();
   group_.gather("");
 
-  const io::Extent all{file_, 0, lseek(file_->descriptor(), 0, SEEK_END), name_};
-  const std::int64_t remark_end = all.size - std::int64_t{sizeof size};
-  size = io::decode<std::int64_t>(all.text(remark_end, sizeof size));
-  return {all.part(0, size), all.text(size, remark_end - size)};
+  const io::FileRange all{file_, 0, lseek(file_->descriptor(), 0, SEEK_END), name_};
+  const std::int64_t metadata_end = all.size - std::int64_t{sizeof size};
+  size = io::decode<std::int64_t>(all.text(metadata_end, sizeof size));
+  return {all.slice(0, size), all.text(size, metadata_end - size)};
 }
 
 }  // namespace ringfuse::data

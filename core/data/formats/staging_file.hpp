@@ -12,31 +12,31 @@ namespace ringfuse::data {
 
 inline constexpr std::int64_t max_unpacked_bytes = std::int64_t{8} << 30;
 
-/// Holds data that cannot be read at random where it lies: packed, parsed, transposed or piped. It is a file without a
-/// name in $TMPDIR, so it is gone however the job ends. One rank of a node writes it, and all read it.
+/// A temporary copy of data that has no random access in its own form: compressed, text, transposed or piped. The file
+/// is in $TMPDIR and unlinked, so it disappears however the job ends. One rank of a node writes it, and all read it.
 class StagingFile {
  public:
   /// Collective. `name` is that of the data, for messages.
   StagingFile(RankGroup& group, std::string name);
 
-  /// If not, appending does nothing.
+  /// Whether this rank writes the file. On other ranks, appending does nothing.
   bool is_written_here() const { return is_written_here_; }
 
   void append(std::string_view bytes);
 
-  /// Stops after `most` bytes, and returns how many there were.
-  std::int64_t append(const io::Source& source, std::int64_t most);
+  /// Stops after `max_bytes` bytes, and returns how many there were.
+  std::int64_t append(const io::Source& source, std::int64_t max_bytes);
 
-  /// Instead of appending.
+  /// Use either this or `append` on one file.
   void write_at(std::int64_t offset, std::string_view bytes);
 
   struct Contents {
-    io::Extent bytes;
-    std::string remark;
+    io::FileRange bytes;
+    std::string metadata;
   };
 
-  /// Collective. The writer's remark, of any length, reaches the readers.
-  Contents finish(std::string_view remark = {});
+  /// Collective. The writer's `metadata`, of any length, reaches all readers.
+  Contents finish(std::string_view metadata = {});
 
  private:
   void flush();

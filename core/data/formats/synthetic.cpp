@@ -6,7 +6,7 @@
 
 namespace ringfuse::data {
 
-/// An image is some stretch of one block of noise. Making each byte afresh could not keep up with a GPU.
+/// Each image is a window into one block of noise. Generating every byte afresh could not keep up with a GPU.
 Samples make_synthetic(std::int64_t size, const Shape& shape, std::int64_t classes, Random random) {
   constexpr std::int64_t starts = 1 << 18;
   const std::string name = "synthetic data";
@@ -17,12 +17,12 @@ Samples make_synthetic(std::int64_t size, const Shape& shape, std::int64_t class
 
   Samples samples{.format = "synthetic",
                   .shape = shape,
-                  .place = numbered_place(name),
-                  .label_place = numbered_place(name),
+                  .location = locate_by_index(name),
+                  .label_location = locate_by_index(name),
                   .are_pixels = true};
   for (std::int64_t sample = 0; sample < size; ++sample)
     samples.labels.numbers.push_back(static_cast<std::int32_t>(random.fork(1).below(classes, sample)));
-  samples.read = [noise, values, images = random.fork(0)](std::int64_t sample, Buffer& /*room*/) {
+  samples.read = [noise, values, images = random.fork(0)](std::int64_t sample, Buffer& /*scratch*/) {
     return std::span(reinterpret_cast<const std::uint8_t*>(noise->data()) + images.below(starts, sample), values);
   };
   return samples;

@@ -7,14 +7,15 @@
 
 namespace ringfuse::data {
 
-/// For the table that training starts from.
-Table find_columns(const io::Extent& file, const Request& request);
+/// Infers the columns of the first training file.
+Table find_columns(const io::FileRange& file, const Request& request);
 
-/// For any later one. The label is unset if the file has none. `origin` says where `wanted` is from.
-Table find_columns_like(const io::Extent& file, const Request& request, const ColumnSpec& wanted,
+/// Matches a later file's columns to `wanted`. The label is unset if the file has none. `origin` says where `wanted` is
+/// from, for messages.
+Table find_columns_like(const io::FileRange& file, const Request& request, const ColumnSpec& wanted,
                         const std::string& origin);
 
-/// As "pixel0", or "1x1" for a row and a column.
+/// Matches names such as "pixel0", or "1x1" for a row and a column.
 bool are_names_of_pixels(const std::vector<std::string>& names);
 
 }  // namespace ringfuse::data

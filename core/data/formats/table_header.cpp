@@ -30,15 +30,15 @@ struct Row {
 
 using Rows = std::vector<const Row*>;
 
-io::CsvReader read_rows(const io::Extent& file, char delimiter) {
-  return {io::unpacked(file.source(), file.name), file.name, delimiter};
+io::CsvReader read_rows(const io::FileRange& file, char delimiter) {
+  return {io::decompressed(file.source(), file.name), file.name, delimiter};
 }
 
-void read_top(const io::Extent& file, char delimiter, std::vector<Row>& rows) {
-  constexpr std::size_t most_rows = 100;
+void read_top(const io::FileRange& file, char delimiter, std::vector<Row>& rows) {
+  constexpr std::size_t max_rows = 100;
   constexpr std::int64_t enough_cells = 1 << 16;
   io::CsvReader reader = read_rows(file, delimiter);
-  for (std::int64_t cells = 0; rows.size() < most_rows && (cells < enough_cells || rows.size() < 4) && reader.next();) {
+  for (std::int64_t cells = 0; rows.size() < max_rows && (cells < enough_cells || rows.size() < 4) && reader.next();) {
     Row& row = rows.emplace_back(Row{reader.line(), reader.width(), {reader.cells().begin(), reader.cells().end()}});
     for (const std::string& cell : row.cells) {
       if (const std::optional<double> number = value_of_cell(cell)) row.numbers.push_back(*number);
@@ -47,9 +47,9 @@ void read_top(const io::Extent& file, char delimiter, std::vector<Row>& rows) {
   }
 }
 
-/// The one that gives the most numbers: "1,5;2,5" has three cells or two, but one number or two. Spaces divide a row
-/// only if nothing else does.
-char find_delimiter(const io::Extent& file) {
+/// Picks the delimiter that gives the most numbers: "1,5;2,5" has one with commas, and two with semicolons. A space
+/// counts only if nothing else divides the row.
+char find_delimiter(const io::FileRange& file) {
   const auto has_another = [](const std::string& cell) {
     return cell.find_first_of(",;\t") != std::string::npos && !value_of_cell(cell);
   };
@@ -80,7 +80,8 @@ Rows rows_of_usual_width(const std::vector<Row>& rows) {
   return std::ranges::max_element(of_width, {}, [](const auto& each) { return each.second.size(); })->second;
 }
 
-/// pandas numbers the columns that have no name, and a label that is joined to them is column 0 again.
+/// Whether a row is column numbers. pandas numbers unnamed columns, and a label that is joined to them is column 0
+/// again.
 bool counts_columns(std::span<const double> numbers) {
   const auto counts_from = [](std::span<const double> some, double first) {
     return some.size() >= 3 && std::ranges::all_of(some, [&](double number) { return number == first++; });
@@ -91,7 +92,7 @@ bool counts_columns(std::span<const double> numbers) {
 }
 
 /// Whether the first row is a header although it has numbers, such as years or wavelengths.
-bool starts_with_names(const io::Extent& file, const Rows& rows, const auto& names_label) {
+bool starts_with_names(const io::FileRange& file, const Rows& rows, const auto& names_label) {
   if (rows.size() < 2) return false;
   const Row& first = *rows[0];
   const Row& below = *rows[1];
@@ -119,7 +120,7 @@ bool starts_with_names(const io::Extent& file, const Rows& rows, const auto& nam
   };
   if (first.numbers.size() >= 8 || first.cells[0].empty() || (has_fractions(below) && !has_fractions(first)))
     return true;
-  io::refuse(file.name, fmt::format("starts with {}, which could be a header or a sample. Pass --header yes or no",
+  io::reject(file.name, fmt::format("starts with {}, which could be a header or a sample. Pass --header yes or no",
                                     io::quoted(fmt::format("{}", fmt::join(first.cells, ",")))));
 }
 
@@ -163,7 +164,7 @@ std::optional<double> value_of_cell(std::string_view cell, char decimal_mark) {
   return std::nullopt;
 }
 
-void for_each_sample(const io::Extent& file, const Table& table,
+void for_each_sample(const io::FileRange& file, const Table& table,
                      const std::function<bool(const io::CsvReader&)>& visit) {
   for (io::CsvReader reader = read_rows(file, table.delimiter); reader.next();) {
     const std::vector<std::string_view>& cells = reader.cells();
@@ -173,14 +174,14 @@ void for_each_sample(const io::Extent& file, const Table& table,
   }
 }
 
-Table read_table_header(const io::Extent& file, std::optional<bool> has_header, const std::string& label_name) {
+Table read_table_header(const io::FileRange& file, std::optional<bool> has_header, const std::string& label_name) {
   Table table{find_delimiter(file)};
   std::vector<Row> rows;
   read_top(file, table.delimiter, rows);
   Rows samples = rows_of_usual_width(rows);
   const auto names_label = [&](const std::string& cell) { return cell == label_name || is_name_of_label(cell); };
 
-  // Of the rows of words above the samples: the one that names a label, since units may follow it; else the last.
+  // The header is the row of words that names a label, since a row of units may follow it; or else the last such row.
   const Row* header = nullptr;
   for (const Row* row = rows.data(); !samples.empty() && row != samples[0]; ++row) {
     const std::int64_t lacking = samples[0]->width() - row->written_width;
@@ -196,8 +197,8 @@ Table read_table_header(const io::Extent& file, std::optional<bool> has_header, 
     samples.erase(samples.begin());
   }
   if (samples.empty()) {
-    io::refuse(file.name,
-               "has no rows of numbers. Give each sample a row with its label and its values, divided by "
+    io::reject(file.name,
+               "has no rows of numbers. Give each sample a row with its label and its values, separated by "
                "commas, semicolons or tabs");
   }
 
@@ -212,7 +213,7 @@ Table read_table_header(const io::Extent& file, std::optional<bool> has_header, 
   const std::span<const Row> body(first, rows.data() + rows.size());
   for (std::int32_t column = 0; column < table.width; ++column) {
     const auto has_number = [&](const Row& row) { return column < row.width() && value_of_cell(row.cells[column]); };
-    if (2 * std::ranges::count_if(body, has_number) <= std::ssize(body)) table.wordy.push_back(column);
+    if (2 * std::ranges::count_if(body, has_number) <= std::ssize(body)) table.text_columns.push_back(column);
   }
   return table;
 }

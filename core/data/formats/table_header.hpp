@@ -16,11 +16,11 @@ using Columns = std::vector<std::int32_t>;
 /// How a CSV file is laid out. Columns count from 0.
 struct Table {
   char delimiter = ',';
-  std::int64_t first_line = 1;  ///< Of the samples; above it are titles and the header.
+  std::int64_t first_line = 1;  ///< The first sample's line, below any titles and the header.
   std::int32_t width = 0;
   std::vector<std::string> names;     ///< One for each column, or none.
-  std::vector<std::string> top_rows;  ///< The titles and the header, which files that cat has joined repeat.
-  Columns wordy;                      ///< Those that start with few numbers.
+  std::vector<std::string> top_rows;  ///< The titles and the header, which concatenated files repeat.
+  Columns text_columns;               ///< Columns with few numbers in the first rows.
 
   std::optional<std::int32_t> label;
   Columns features;
@@ -29,23 +29,23 @@ struct Table {
   std::string describe(std::int32_t column) const;
 
   static auto fields(auto& self) {
-    return std::tie(self.delimiter, self.first_line, self.width, self.names, self.top_rows, self.wordy, self.label,
-                    self.features);
+    return std::tie(self.delimiter, self.first_line, self.width, self.names, self.top_rows, self.text_columns,
+                    self.label, self.features);
   }
 };
 
-/// Finds all but the label and the features, from the top of a plain or gzipped file. A row that has `label_name` in
-/// it is a header. Throws InputError.
-Table read_table_header(const io::Extent& file, std::optional<bool> has_header, const std::string& label_name);
+/// Fills in all but `label` and `features`, from the first rows of a plain or gzipped file. A row that contains
+/// `label_name` is a header. Throws InputError.
+Table read_table_header(const io::FileRange& file, std::optional<bool> has_header, const std::string& label_name);
 
 /// Calls `visit` on each row that is a sample, until it returns false. Throws InputError.
-void for_each_sample(const io::Extent& file, const Table& table,
+void for_each_sample(const io::FileRange& file, const Table& table,
                      const std::function<bool(const io::CsvReader&)>& visit);
 
-/// As "label", "Class" or "target".
+/// Matches names such as "label", "Class" and "target".
 bool is_name_of_label(std::string_view name);
 
-/// A number, or 1 and 0 for true and false. Without a decimal mark, either will do.
+/// Parses a number, or true and false as 1 and 0. If `decimal_mark` is 0, both a point and a comma are accepted.
 std::optional<double> value_of_cell(std::string_view cell, char decimal_mark = 0);
 
 }  // namespace ringfuse::data

@@ -14,7 +14,7 @@
 namespace ringfuse::data {
 namespace {
 
-/// From this sample on, each is so many lines further down than its number.
+/// Maps samples to lines: from `sample` on, a sample's line is its index plus `lines`.
 struct LineShift {
   std::int64_t sample = 0;
   std::int64_t lines = 0;
@@ -34,8 +34,8 @@ std::string row_of(const std::string& name, const std::vector<LineShift>& shifts
   return fmt::format("{}: row {}", name, sample + shift->lines);
 }
 
-/// By the first number that only one mark can explain: where 2.5 is a number, 1,037 is no fraction.
-char find_decimal_mark(const io::Extent& file, const Table& table) {
+/// The first number that parses with only one mark decides: in a file with 2.5, the cell 1,037 is not a fraction.
+char find_decimal_mark(const io::FileRange& file, const Table& table) {
   char mark = 0;
   std::string doubt;
   std::vector<bool> has_whole_numbers(table.width);
@@ -57,27 +57,30 @@ char find_decimal_mark(const io::Extent& file, const Table& table) {
     return true;
   });
   if (mark != 0 || doubt.empty()) return mark != 0 ? mark : '.';
-  io::refuse(file.name + ":", doubt + ", which could have decimals or thousands. Pass --decimal point or comma");
+  io::reject(file.name + ":", doubt + ", which could have decimals or thousands. Pass --decimal point or comma");
 }
 
-[[noreturn]] void refuse_cell(const std::string& place, const Table& table, std::int32_t column, std::string_view cell,
-                              char decimal_mark) {
+[[noreturn]] void reject_cell(const std::string& location, const Table& table, std::int32_t column,
+                              std::string_view cell, char decimal_mark) {
   const std::string found =
       fmt::format("has {} in {}", cell.empty() ? "nothing" : io::quoted(cell), table.describe(column));
   if (value_of_cell(cell)) {
-    io::refuse(place, fmt::format("{}, but the file's other numbers have a {} before their decimals. Write them alike",
-                                  found, decimal_mark == '.' ? "point" : "comma"));
+    io::reject(location,
+               fmt::format("{}, but the file's other numbers have a {} before their decimals. Write them alike", found,
+                           decimal_mark == '.' ? "point" : "comma"));
   }
   const bool has_name = !table.names.empty() && !table.names[column].empty();
-  io::refuse(place, fmt::format("{}, where a number must be. Fill one in, remove the row, or pass --ignore-columns {}",
-                                found, has_name ? io::quoted(table.names[column]) : std::to_string(column + 1)));
+  io::reject(location,
+             fmt::format("{}, where a number must be. Fill one in, remove the row, or pass --ignore-columns {}", found,
+                         has_name ? io::quoted(table.names[column]) : std::to_string(column + 1)));
 }
 
-/// Puts the features on the stage, in fp64.
-Index parse(const io::Extent& file, const Table& table, std::int32_t label, char decimal_mark, StagingFile& stage) {
-  constexpr std::int64_t most_values = std::int64_t{1} << 31;
+/// Writes the features to the staging file, in fp64.
+Index parse(const io::FileRange& file, const Table& table, std::int32_t label, char decimal_mark,
+            StagingFile& staging) {
+  constexpr std::int64_t max_values = std::int64_t{1} << 31;
   Index index;
-  const Place place = [&](std::int64_t sample) { return row_of(file.name, index.shifts, sample); };
+  const SampleLocator location = [&](std::int64_t sample) { return row_of(file.name, index.shifts, sample); };
   const std::int32_t needed = std::max(std::ranges::max(table.features), label) + 1;
   TextLabels labels;
   std::vector<double> values(table.features.size());
@@ -86,8 +89,8 @@ Index parse(const io::Extent& file, const Table& table, std::int32_t label, char
     if (index.shifts.empty() || index.shifts.back().lines != row.line() - sample)
       index.shifts.push_back({sample, row.line() - sample});
     if (row.width() < needed || std::ssize(row.cells()) > table.width) {
-      io::refuse(place(sample), fmt::format("has {} value{}, but most rows have {}. Correct it, or leave it out",
-                                            row.cells().size(), row.cells().size() == 1 ? "" : "s", table.width));
+      io::reject(location(sample), fmt::format("has {} value{}, but most rows have {}. Correct it, or leave it out",
+                                               row.cells().size(), row.cells().size() == 1 ? "" : "s", table.width));
     }
     const auto cell_in = [&](std::int32_t column) {
       return column < std::ssize(row.cells()) ? row.cells()[column] : "";
@@ -97,34 +100,35 @@ Index parse(const io::Extent& file, const Table& table, std::int32_t label, char
       if (decimal_mark == 0 && std::ranges::any_of(cell, [](char letter) { return letter == '.' || letter == ','; }))
         decimal_mark = find_decimal_mark(file, table);
       const std::optional<double> value = value_of_cell(cell, decimal_mark);
-      if (!value) refuse_cell(place(sample), table, table.features[feature], cell, decimal_mark);
+      if (!value) reject_cell(location(sample), table, table.features[feature], cell, decimal_mark);
       values[feature] = *value;
     }
     if (cell_in(label).empty())
-      io::refuse(place(sample),
+      io::reject(location(sample),
                  fmt::format("has no label in {}. Give it one, or leave the row out", table.describe(label)));
-    labels.add(cell_in(label), place);
-    stage.append({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double)});
-    if (++sample * std::ssize(values) > most_values)
-      io::refuse(file.name, "has more than 2^31 values. Split it into numbered files, or save it as .npy");
+    labels.add(cell_in(label), location);
+    staging.append({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double)});
+    if (++sample * std::ssize(values) > max_values)
+      io::reject(file.name, "has more than 2^31 values. Split it into numbered files, or save it as .npy");
     return true;
   });
-  if (sample == 0) io::refuse(file.name, "has no samples below its header. Add some");
-  index.labels = std::move(labels).finish(place);
+  if (sample == 0) io::reject(file.name, "has no samples below its header. Add some");
+  index.labels = std::move(labels).finish(location);
   return index;
 }
 
-Samples open_table(OpenContext& context, const io::Extent& file, const Table& table, std::int32_t label) {
+Samples open_table(OpenContext& context, const io::FileRange& file, const Table& table, std::int32_t label) {
   const Shape shape{std::ssize(table.features)};
   check_sample_size(shape, file.name);
-  StagingFile stage(context.group, file.name);
-  const StagingFile::Contents staged = stage.finish(
-      stage.is_written_here() ? io::encode(parse(file, table, label, context.request.decimal_mark, stage)) : "");
-  auto index = io::decode<Index>(staged.remark);
-  const Place place = [name = file.name, shifts = std::make_shared<std::vector<LineShift>>(std::move(index.shifts))](
-                          std::int64_t sample) { return row_of(name, *shifts, sample); };
+  StagingFile staging(context.group, file.name);
+  const StagingFile::Contents staged = staging.finish(
+      staging.is_written_here() ? io::encode(parse(file, table, label, context.request.decimal_mark, staging)) : "");
+  auto index = io::decode<Index>(staged.metadata);
+  const SampleLocator location = [name = file.name,
+                                  shifts = std::make_shared<std::vector<LineShift>>(std::move(index.shifts))](
+                                     std::int64_t sample) { return row_of(name, *shifts, sample); };
   const io::ElementType doubles{io::ElementType::Kind::real, sizeof(double), std::endian::native == std::endian::big};
-  Samples samples = samples_in({.values = staged.bytes, .type = doubles, .shape = shape}, context, place);
+  Samples samples = samples_in({.values = staged.bytes, .type = doubles, .shape = shape}, context, location);
   samples.format = "CSV";
   samples.labels = std::move(index.labels);
   return samples;
@@ -155,18 +159,18 @@ std::string describe_columns(const Table& table, std::int32_t label) {
 
 }  // namespace
 
-std::optional<Samples> open_tables(OpenContext& context, const Split& part) {
+std::optional<Samples> open_tables(OpenContext& context, const Split& split) {
   std::optional<ColumnSpec>& columns = context.fitted.columns;
   const std::string origin = context.trained.columns ? context.trained.origin : "the first training file";
   std::vector<Samples> pieces;
-  for (const Entry& entry : part.files) {
-    const io::Extent file = io::open_extent(context.path_of(entry));
-    const Table table = context.group.from_first([&] {
+  for (const Entry& entry : split.files) {
+    const io::FileRange file = io::open_extent(context.path_of(entry));
+    const Table table = context.group.from_rank_0([&] {
       return columns ? find_columns_like(file, context.request, *columns, origin) : find_columns(file, context.request);
     });
     if (!table.label && pieces.empty()) return std::nullopt;
     if (!table.label)
-      io::refuse(file.name, "has no label column, as the files before it have. Add one, or move it away");
+      io::reject(file.name, "has no label column, as the files before it have. Add one, or move it away");
     if (!std::exchange(context.has_read_table, true)) {
       context.notes.push_back(describe_columns(table, *table.label));
       const ColumnSpec found = spec_of(table, *table.label);

@@ -20,13 +20,13 @@ struct TokenLayout {
   static auto fields(auto& self) { return std::tie(self.offset, self.count, self.width, self.format); }
 };
 
-/// Tells text, NumPy's, nanoGPT's and llm.c's files apart, and checks them. `width` is that of tokens without a header,
-/// or 0 if they are to tell. Throws InputError.
+/// Detects and checks the format: text, NumPy, nanoGPT or llm.c. `width` is the bytes per token in a file without a
+/// header, or 0 to infer it. Throws InputError.
 TokenLayout read_token_layout(const std::filesystem::path& path, bool is_called_binary, std::int64_t width,
                               std::int64_t vocabulary);
 
 /// Throws InputError for a token that is not in the vocabulary.
-void read_tokens(const io::Extent& file, const TokenLayout& layout, std::int64_t first, std::span<std::int32_t> tokens,
-                 std::int64_t vocabulary);
+void read_tokens(const io::FileRange& file, const TokenLayout& layout, std::int64_t first,
+                 std::span<std::int32_t> tokens, std::int64_t vocabulary);
 
 }  // namespace ringfuse::data

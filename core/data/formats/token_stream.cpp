@@ -11,23 +11,23 @@ namespace ringfuse::data {
 void require_one_tokenizer(const OpenContext& context, const TokenLayout& one, const TokenLayout& other) {
   const bool are_shards = one.format == other.format && one.format == "llm.c shards";
   if ((one.format == "text") == (other.format == "text") && (!are_shards || one.width == other.width)) return;
-  io::refuse(context.request.path,
+  io::reject(context.request.path,
              fmt::format("has {}. Name files of one kind with --train-part and --test-part",
                          are_shards ? "shards of 16-bit and of 32-bit tokens" : "both text and tokens"));
 }
 
-TokenStream::TokenStream(OpenContext& context, const Split& part, std::int64_t vocabulary) : vocabulary_(vocabulary) {
-  layouts_ = context.group.from_first([&] {
+TokenStream::TokenStream(OpenContext& context, const Split& split, std::int64_t vocabulary) : vocabulary_(vocabulary) {
+  layouts_ = context.group.from_rank_0([&] {
     std::vector<TokenLayout> found;
-    found.reserve(part.files.size());
-    for (const Entry& entry : part.files)
+    found.reserve(split.files.size());
+    for (const Entry& entry : split.files)
       found.push_back(read_token_layout(context.path_of(entry), entry.kind == FileKind::binary,
                                         context.request.token_bytes, vocabulary));
     return found;
   });
-  std::vector<io::Extent> files;
+  std::vector<io::FileRange> files;
   for (std::size_t index = 0; index < layouts_.size(); ++index) {
-    files.push_back({.name = context.path_of(part.files[index])});
+    files.push_back({.name = context.path_of(split.files[index])});
     starts_.push_back(size() + layouts_[index].count);
     require_one_tokenizer(context, layouts_[0], layouts_[index]);
   }
@@ -35,18 +35,18 @@ TokenStream::TokenStream(OpenContext& context, const Split& part, std::int64_t v
   if (is_text()) vocabulary_ = byte_vocabulary;
 }
 
-DataFingerprint TokenStream::quick_print() const {
-  io::Fingerprint print;
+DataFingerprint TokenStream::quick_fingerprint() const {
+  io::Fingerprint hash;
   std::vector<std::int32_t> tokens;
   const auto add_from = [&](std::int64_t first) {
     tokens.resize(std::min<std::int64_t>(2048, size() - first));
     read(first, tokens);
-    print.add(std::as_bytes(std::span(tokens)));
+    hash.add(std::as_bytes(std::span(tokens)));
   };
   add_from(0);
-  const std::string start = print.text();
+  const std::string start = hash.text();
   for (int block = 1; block < 16; ++block) add_from(size() / 16 * block);
-  return {print.add(std::as_bytes(std::span(&starts_.back(), 1))).text(), start};
+  return {hash.add(std::as_bytes(std::span(&starts_.back(), 1))).text(), start};
 }
 
 void TokenStream::read(std::int64_t first, std::span<std::int32_t> tokens) const {

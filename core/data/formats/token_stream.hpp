@@ -18,13 +18,13 @@ inline constexpr std::int64_t byte_vocabulary = 256;
 class TokenStream {
  public:
   /// Collective.
-  TokenStream(OpenContext& context, const Split& part, std::int64_t vocabulary);
+  TokenStream(OpenContext& context, const Split& split, std::int64_t vocabulary);
 
   std::int64_t size() const { return starts_.back(); }
   const TokenLayout& first_layout() const { return layouts_[0]; }
   bool is_text() const { return first_layout().format == "text"; }
 
-  DataFingerprint quick_print() const;
+  DataFingerprint quick_fingerprint() const;
   void read(std::int64_t first, std::span<std::int32_t> tokens) const;
 
  private:

@@ -15,8 +15,8 @@ from command import BIN, ENVIRONMENT, MPIRUN
 
 
 @dataclass
-class Part:
-    """The steps follow each other, and within a step the ranks."""
+class Split:
+    """The samples of one split, ordered by step and then by rank."""
 
     inputs: np.ndarray
     labels: np.ndarray
@@ -42,11 +42,11 @@ class Found:
     class_names: list
     notes: list
     warnings: list
-    training: Part
-    held_out: Part
+    training: Split
+    held_out: Split
 
 
-def load_part(folder, name, ranks):
+def load_split(folder, name, ranks):
     if ranks[0][name] is None:
         return None
 
@@ -59,7 +59,7 @@ def load_part(folder, name, ranks):
 
     skipped = [reason for found in ranks for reason in found[name]["skipped"]]
     labels = joined("labels", "label_shape").astype(int)
-    return Part(joined("inputs", "input_shape"), labels, skipped, ranks[0][name]["fingerprint"])
+    return Split(joined("inputs", "input_shape"), labels, skipped, ranks[0][name]["fingerprint"])
 
 
 def cap_memory():
@@ -93,7 +93,7 @@ class Ringfuse:
             ended = self._read(folder, data, flags, ranks=ranks, **settings)
             assert ended.returncode == 0, ended.stderr
             found = [json.loads((folder / f"{rank}.json").read_text()) for rank in range(ranks or 1)]
-            return Found(**found[0] | {part: load_part(folder, part, found) for part in ("training", "held_out")})
+            return Found(**found[0] | {split: load_split(folder, split, found) for split in ("training", "held_out")})
 
     def refuses(self, *pieces, data=".", flags="", **settings):
         """As bad input, with these pieces in one line, and within 256 MiB."""

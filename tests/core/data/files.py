@@ -43,9 +43,9 @@ def idx(array, dtype="u1"):
     return idx_header(array.shape, code) + array.astype(">" + dtype).tobytes()
 
 
-def write_idx(folder, part, images, labels):
-    write(f"{folder}/{part}-images-idx3-ubyte", idx(images))
-    write(f"{folder}/{part}-labels-idx1-ubyte", idx(labels))
+def write_idx(folder, split, images, labels):
+    write(f"{folder}/{split}-images-idx3-ubyte", idx(images))
+    write(f"{folder}/{split}-labels-idx1-ubyte", idx(labels))
 
 
 def npy(array, version=None):

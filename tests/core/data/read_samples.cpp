@@ -33,12 +33,13 @@ void append(std::ofstream& file, const Tensor& tensor) {
   file.write(reinterpret_cast<const char*>(values.data()), std::ssize(std::as_bytes(std::span(values))));
 }
 
-nlohmann::json write_part(const Task& task, const std::string& path, const data::Dataset* part, data::Sampler sampler) {
-  if (part == nullptr) return nullptr;
-  sampler.samples = part->size();
+nlohmann::json write_split(const Task& task, const std::string& path, const data::Dataset* split,
+                           data::Sampler sampler) {
+  if (split == nullptr) return nullptr;
+  sampler.samples = split->size();
   const std::int64_t steps = task.epochs * sampler.steps_per_epoch();
   const auto device = cpu::make_device();
-  data::Loader loader(*part, sampler, {0, steps}, *device, DType::fp32,
+  data::Loader loader(*split, sampler, {0, steps}, *device, DType::fp32,
                       {static_cast<int>(task.options.workers.value_or(1)), task.options.reading.skips_corrupt});
   std::ofstream inputs(path + ".inputs");
   std::ofstream labels(path + ".labels");
@@ -51,11 +52,11 @@ nlohmann::json write_part(const Task& task, const std::string& path, const data:
     sizes.push_back(batch.size());
     skipped.insert(skipped.end(), batch.skipped.begin(), batch.skipped.end());
   }
-  return {{"input_shape", part->layout().input},
-          {"label_shape", part->layout().labels},
+  return {{"input_shape", split->layout().input},
+          {"label_shape", split->layout().labels},
           {"sizes", sizes},
           {"skipped", skipped},
-          {"fingerprint", part->fingerprint()}};
+          {"fingerprint", split->fingerprint()}};
 }
 
 void write_all(const Task& task, const OpenData& opened, const data::Sampler& sampler) {
@@ -65,8 +66,8 @@ void write_all(const Task& task, const OpenData& opened, const data::Sampler& sa
                              {"class_names", opened.spec.class_names},
                              {"notes", opened.notes},
                              {"warnings", opened.warnings},
-                             {"training", write_part(task, stem + "-training", opened.training.get(), sampler)},
-                             {"held_out", write_part(task, stem + "-held_out", opened.held_out.get(), sampler)}};
+                             {"training", write_split(task, stem + "-training", opened.training.get(), sampler)},
+                             {"held_out", write_split(task, stem + "-held_out", opened.held_out.get(), sampler)}};
   std::ofstream(stem + ".json") << found.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 

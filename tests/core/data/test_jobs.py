@@ -139,8 +139,8 @@ def test_a_run_says_what_it_found(ringfuse):
     assert "input  waited" in log and summary()["input_wait_s"] >= 0 and summary()["data_format"] == "class folders"
     assert [json.loads(line)["name"] for line in Path("out/classes.jsonl").read_text().splitlines()] == names
 
-    scoring = "eval --model mlp --data data --init out/model.safetensors"
-    ringfuse.job(f"{scoring} --out score")
+    eval_flags = "eval --model mlp --data data --init out/model.safetensors"
+    ringfuse.job(f"{eval_flags} --out score")
     assert summary("score")["test_loss"] == pytest.approx(summary()["test_loss"], rel=1e-3)
 
 
@@ -149,11 +149,11 @@ def test_weights_keep_the_numbers_of_their_classes(ringfuse):
     write_folders("all", IMAGES, LABELS, names)
     ringfuse.job("train --model mlp --data all --epochs 20 --lr 0.01 --amp fp32 --out out")
     write_folders("some", IMAGES[8:], LABELS[8:], names)
-    scoring = "eval --model mlp --data some --init out/model.safetensors"
-    ringfuse.job(f"{scoring} --out score")
+    eval_flags = "eval --model mlp --data some --init out/model.safetensors"
+    ringfuse.job(f"{eval_flags} --out score")
     assert summary("score")["test_accuracy"] == 1
     write_folders("some", IMAGES[:1], LABELS[:1], ["aphid"])
-    (message,) = errors_of(ringfuse.job(scoring, status=2))
+    (message,) = errors_of(ringfuse.job(eval_flags, status=2))
     assert "'aphid'" in message and "out/model.safetensors" in message
 
 

@@ -31,7 +31,7 @@ def write_table(path, rows=..., order=(0, 1, 2, 3), features=FEATURES):
     write(path, csv([row[column] for column in order] for row in table))
 
 
-def score(flags, ranks=None):
+def evaluate(flags, ranks=None):
     out = f"score-{len(os.listdir())}"
     run(f"eval --init {WEIGHTS} {flags} --out {out}", ranks).with_status(0)
     summary = read_json(f"{out}/summary.json")
@@ -63,9 +63,13 @@ def test_a_table_is_read_by_its_names_on_the_scale_of_training():
     write_table("new.csv", rows, (2, 3, 0, 1))
     inputs = (FEATURES[rows] - FEATURES[:45].mean(0)) / FEATURES[:45].std(0)
     expected = by_numpy(inputs, 2 - LABELS[rows])
-    assert score(f"{MLP} --data new.csv", 2) == score(f"{MLP} --data new.csv --normalize data --classes 3") == expected
+    assert (
+        evaluate(f"{MLP} --data new.csv", 2)
+        == evaluate(f"{MLP} --data new.csv --normalize data --classes 3")
+        == expected
+    )
     write("bare.csv", "".join(Path("train.csv").read_text().splitlines(True)[1:4]))
-    assert score(f"{MLP} --data bare.csv") == by_numpy(
+    assert evaluate(f"{MLP} --data bare.csv") == by_numpy(
         (FEATURES[:3] - FEATURES[:45].mean(0)) / FEATURES[:45].std(0), [2, 1, 0]
     )
 
@@ -73,7 +77,7 @@ def test_a_table_is_read_by_its_names_on_the_scale_of_training():
     write("coded.csv", Path("new.csv").read_text().replace("red", "0").replace("green", "1"))
     run(f"eval {MLP} --init {WEIGHTS} --data coded.csv").refused("has a number as its label", "--class-names")
     assert (
-        score(f"{MLP} --data coded.csv --class-names {write('codes', '2' + os.linesep + '1' + os.linesep + '0')}")
+        evaluate(f"{MLP} --data coded.csv --class-names {write('codes', '2' + os.linesep + '1' + os.linesep + '0')}")
         == expected
     )
     write_table("less.csv", order=(0, 2, 3))
@@ -91,9 +95,9 @@ def test_the_same_fraction_is_held_out_of_the_same_data_alone():
     write_table("all.csv")
     result = trained(f"{MLP} --data all.csv --holdout 0.2")
     write_table("moved.csv", order=(3, 2, 1, 0))
-    assert score(f"{MLP} --data all.csv") == score(f"{MLP} --data moved.csv", 2) == result
+    assert evaluate(f"{MLP} --data all.csv") == evaluate(f"{MLP} --data moved.csv", 2) == result
     write_table("other.csv", features=1.5 * FEATURES)
-    assert score(f"{MLP} --data other.csv")[0] == 60
+    assert evaluate(f"{MLP} --data other.csv")[0] == 60
     run(f"eval {MLP} --init {WEIGHTS} --data all.csv --holdout 0.5").refused("trained on")
     whole = run(f"eval {MLP} --init {WEIGHTS} --data all.csv --test-part all.csv").with_status(0)
     assert "on 60 training samples" in whole.output
@@ -102,28 +106,28 @@ def test_the_same_fraction_is_held_out_of_the_same_data_alone():
     assert "48 training and 12 held-out" in run(f"train {MLP} --init {WEIGHTS} --data all.csv --steps 1 --lr 0").output
 
 
-def test_the_parts_that_a_run_named_hold_for_its_data():
+def test_the_splits_that_a_run_named_hold_for_its_data():
     for number in range(3):
         write_table(f"data/part_{number}.csv", slice(20 * number, 20 * number + 20))
     result = trained(f"{MLP} --data data --test-part part_1")
-    assert score(f"{MLP} --data data") == result and result[0] == 20
+    assert evaluate(f"{MLP} --data data") == result and result[0] == 20
 
 
 def test_images_get_the_size_crop_channels_and_normalisation_of_training():
     for number in range(12):
         write(f"data/{'val' if number < 4 else 'train'}/{number % 2}/{number}.png", encoded(photo(20, 30, number)))
     result = trained(f"{RESNET} --width 2 --data data --image-size 12 --channels 1 --augment imagenet --normalize data")
-    assert score(f"{RESNET} --data data") == score(f"{RESNET} --data data/val") == result
+    assert evaluate(f"{RESNET} --data data") == evaluate(f"{RESNET} --data data/val") == result
 
 
 def test_arrays_keep_their_axes_and_their_scale():
     images, labels = samples(shape=(3, 3, 3))
     np.savez("set.npz", x_train=images / 255, y_train=labels, x_test=images[::2] / 255, y_test=labels[::2])
     result = trained(f"{MLP} --data set.npz --axes NCHW")
-    assert score(f"{MLP} --data set.npz") == result
+    assert evaluate(f"{MLP} --data set.npz") == result
     np.savez("bytes.npz", x=images[::2], y=labels[::2])
     run(f"eval {MLP} --init {WEIGHTS} --data bytes.npz").refused("reach about 2", "--values bytes")
-    assert score(f"{MLP} --data bytes.npz --values bytes") == result
+    assert evaluate(f"{MLP} --data bytes.npz --values bytes") == result
     write_table("table.csv")
     run(f"eval {MLP} --init {WEIGHTS} --data table.csv").refused(WEIGHTS)
 
@@ -133,7 +137,7 @@ def test_weights_for_16_bits_refuse_8():
     write_folders("deep", images.astype(np.uint16) * 4, labels)
     write_folders("shallow", images, labels)
     trained(f"{MLP} --data deep")
-    assert score(f"{MLP} --data deep") == by_numpy((images - images.mean()) / images.std(), labels)
+    assert evaluate(f"{MLP} --data deep") == by_numpy((images - images.mean()) / images.std(), labels)
     run(f"eval {MLP} --init {WEIGHTS} --data shallow").refused("8-bit", "16-bit")
 
 
@@ -145,11 +149,11 @@ def test_classes_that_are_numbers_or_have_no_names():
     write("names", "\n".join("zyxwvutsrqpo"))
     trained(f"{MLP} --data set.npz")
     expected = by_numpy(images / 255, labels)
-    assert score(f"{MLP} --data numbers") == score(f"{MLP} --data words --class-names names") == expected
+    assert evaluate(f"{MLP} --data numbers") == evaluate(f"{MLP} --data words --class-names names") == expected
     run(f"eval {MLP} --init {WEIGHTS} --data words").refused("--class-names")
     keep_metadata()
     run(f"eval {MLP} --init {WEIGHTS} --data numbers").refused("--class-names")
-    assert score(f"{MLP} --data words") == by_numpy(images / 255, 11 - labels)  # As torchvision numbers them.
+    assert evaluate(f"{MLP} --data words") == by_numpy(images / 255, 11 - labels)  # As torchvision numbers them.
 
 
 def test_weights_of_version_1_keep_the_input_that_they_had():
@@ -159,7 +163,7 @@ def test_weights_of_version_1_keep_the_input_that_they_had():
     trained(f"{MLP} --data set.npz --values bytes")
     keep_metadata("input_geometry", "input_normalization", "classes", "model", ringfuse_format="1")
     expected = by_numpy(values[:6] / 255, LABELS[:6])
-    assert score(f"{MLP} --data set.npz") == score(f"{MLP} --data new.npz --values bytes") == expected
+    assert evaluate(f"{MLP} --data set.npz") == evaluate(f"{MLP} --data new.npz --values bytes") == expected
     run(f"eval {MLP} --init {WEIGHTS} --data new.npz").refused("255", "--values")
 
 
@@ -168,7 +172,7 @@ def test_other_programs_weights_get_the_values_as_they_are_or_ask():
     np.savez("set.npz", x=values, y=LABELS[:12])
     trained(f"{MLP} --data set.npz")
     keep_metadata()
-    assert score(f"{MLP} --data set.npz") == by_numpy(values, LABELS[:12])
+    assert evaluate(f"{MLP} --data set.npz") == by_numpy(values, LABELS[:12])
     np.savez("far.npz", x=values + [0, 0, 300], y=LABELS[:12])
     run(f"eval {MLP} --amp fp16 --init {WEIGHTS} --data far.npz").refused("feature 2", "fp16", "--mean")
 
@@ -179,7 +183,7 @@ def test_imagenets_weights_need_their_normalisation_named():
     result = trained(f"{RESNET} --width 2 --data set.npz --classes 1000 --normalize imagenet --test-part set.npz")
     keep_metadata()
     run(f"eval {RESNET} --init {WEIGHTS} --data set.npz").refused("--normalize imagenet")
-    assert score(f"{RESNET} --data set.npz --normalize imagenet") == result
+    assert evaluate(f"{RESNET} --data set.npz --normalize imagenet") == result
 
 
 @pytest.mark.parametrize(
@@ -199,19 +203,19 @@ def test_a_language_model_keeps_its_length_its_split_and_its_heads(sizes):
     recipe = "--seq-len 12 --holdout 0.05 --steps 80 --global-batch 6 --no-checkpoints"
     run(f"train {GPT} {sizes} --heads 2 --data text {recipe} --out run").with_status(0)
     result = tuple(read_json("run/summary.json")[key] for key in ("test_samples", "test_loss"))
-    assert score(f"{GPT} --data text") == result
+    assert evaluate(f"{GPT} --data text") == result
 
     keep_metadata(format="pt")
-    scoring = f"{GPT} --data text --seq-len 12 --holdout 0.05"
-    run(f"eval {scoring} --init {WEIGHTS}").refused("--heads")
-    assert score(f"{scoring} --heads 2") == result
+    eval_flags = f"{GPT} --data text --seq-len 12 --holdout 0.05"
+    run(f"eval {eval_flags} --init {WEIGHTS}").refused("--heads")
+    assert evaluate(f"{eval_flags} --heads 2") == result
     write("run/config.json", json.dumps({"n_embd": int(sizes.split()[1]), "n_head": 2}))
-    assert score(scoring) == result
+    assert evaluate(eval_flags) == result
     write(
         "run/config.json",
         json.dumps(read_json("run/config.json") | {"layer_norm_epsilon": 1e-5, "activation_function": "relu"}),
     )
-    run(f"eval {scoring} --init {WEIGHTS}").refused("config.json", "activation_function", "relu")
+    run(f"eval {eval_flags} --init {WEIGHTS}").refused("config.json", "activation_function", "relu")
 
 
 def test_a_resumed_run_follows_its_checkpoint_and_other_flags_make_another_run():

@@ -17,7 +17,7 @@ def tensors(ringfuse):
     return read_tensors("run/model.safetensors")
 
 
-def scores_as_trained(init):
+def evaluates_as_trained(init):
     out = f"score-{len(os.listdir())}"
     run(f"eval {JOB} --init {init} --out {out}").with_status(0)
     return read_json(f"{out}/summary.json")["test_loss"] == pytest.approx(
@@ -34,7 +34,7 @@ def test_from_a_wrapped_model_with_the_tied_tensor_under_either_name(tensors, wr
     del named[f"{wrapper}transformer.wte.weight"]
     write_tensors("head", named)
     write_tensors("noted", named, {f"{wrapper}transformer.wte.weight": f"{wrapper}lm_head.weight"})
-    assert all(map(scores_as_trained, ("embedding", "both", "head", "noted")))
+    assert all(map(evaluates_as_trained, ("embedding", "both", "head", "noted")))
 
 
 def test_in_shards(tensors):
@@ -43,11 +43,11 @@ def test_in_shards(tensors):
     write("saved/model.safetensors.index.json", json.dumps({"metadata": {}, "weight_map": places}))
     for file in files:
         write_tensors(f"saved/{file}", {name: tensors[name] for name in places if places[name] == file})
-    assert all(map(scores_as_trained, ("run", "saved", "saved/model.safetensors.index.json", f"saved/{files[1]}")))
+    assert all(map(evaluates_as_trained, ("run", "saved", "saved/model.safetensors.index.json", f"saved/{files[1]}")))
 
     write_tensors(f"saved/{files[2]}", tensors)
     run(f"eval {JOB} --init saved").refused(files[2], "one save")
     os.remove(f"saved/{files[2]}")
     run(f"eval {JOB} --init saved/{files[0]}").refused(files[2], "missing", "3 shards")
     for contents in ("{}", "[1]", "{", '{"weight_map": 7}', "[" * 100000):
-        run(f"eval {JOB} --init {write('other.json', contents)}").refused("no index of shards")
+        run(f"eval {JOB} --init {write('other.json', contents)}").refused("not an index of shards")

@@ -19,7 +19,7 @@ std::string file_of(const std::string& header, const std::string& data) {
 
 class Safetensors : public ::testing::Test {
  protected:
-  std::string refusal_of(const std::string& contents) const {
+  std::string error_of(const std::string& contents) const {
     return error_from<InputError>([&] {
       const io::SafetensorsFile file(write_file(scratch / "some-file", contents));
       for (const auto& [name, entry] : file.entries()) file.floats(name);
@@ -63,23 +63,23 @@ TEST_F(Safetensors, AFailedWriteLeavesTheOldFileAndNothingElse) {
 
 TEST_F(Safetensors, EveryTruncationIsRefused) {
   for (std::size_t length = 0; length < sample.size(); ++length) {
-    EXPECT_THAT(refusal_of(sample.substr(0, length)), Says("some-file", "truncated")) << length;
+    EXPECT_THAT(error_of(sample.substr(0, length)), Says("some-file", "truncated")) << length;
   }
 }
 
 TEST_F(Safetensors, SaysWhatElseIsWrong) {
   const auto with_entry = [](const std::string& fields) { return file_of(R"({"w":{)" + fields + "}}", "12345678"); };
-  EXPECT_THAT(refusal_of("PK\3\4 a checkpoint of torch.save"), Says("not a safetensors file"));
-  EXPECT_THAT(refusal_of("version https://git-lfs.github.com/spec/v1\n"), Says("git lfs pull"));
-  EXPECT_THAT(refusal_of(with_entry(R"("dtype":"F32","shape":[3],"data_offsets":[0,8])")), Says("w 8 bytes", "[3]"));
-  EXPECT_THAT(refusal_of(with_entry(R"("dtype":"F32","shape":[-2],"data_offsets":[0,8])")), Says("-2 is no size"));
-  EXPECT_THAT(refusal_of(with_entry(R"("dtype":"F32","shape":[2],"data_offsets":[8,0])")), Says("bad offsets"));
-  EXPECT_THAT(refusal_of(with_entry(R"("dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0])")),
+  EXPECT_THAT(error_of("PK\3\4 a checkpoint of torch.save"), Says("not a safetensors file"));
+  EXPECT_THAT(error_of("version https://git-lfs.github.com/spec/v1\n"), Says("git lfs pull"));
+  EXPECT_THAT(error_of(with_entry(R"("dtype":"F32","shape":[3],"data_offsets":[0,8])")), Says("w 8 bytes", "[3]"));
+  EXPECT_THAT(error_of(with_entry(R"("dtype":"F32","shape":[-2],"data_offsets":[0,8])")), Says("-2 is not a size"));
+  EXPECT_THAT(error_of(with_entry(R"("dtype":"F32","shape":[2],"data_offsets":[8,0])")), Says("bad offsets"));
+  EXPECT_THAT(error_of(with_entry(R"("dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0])")),
               Says("do not fit"));
-  EXPECT_THAT(refusal_of(with_entry(R"("dtype":"I64","shape":[1],"data_offsets":[0,8])")), Says("w as I64"));
-  EXPECT_THAT(refusal_of(with_entry(R"("shape":[2])")), Says("damaged header"));
-  EXPECT_THAT(refusal_of(with_entry(R"("shape":)" + std::string(100000, '['))), Says("nested"));
-  EXPECT_THAT(refusal_of(file_of("{" + std::string(100'000'000, ' ') + "}", "")), Says("the limit is"));
+  EXPECT_THAT(error_of(with_entry(R"("dtype":"I64","shape":[1],"data_offsets":[0,8])")), Says("w as I64"));
+  EXPECT_THAT(error_of(with_entry(R"("shape":[2])")), Says("damaged header"));
+  EXPECT_THAT(error_of(with_entry(R"("shape":)" + std::string(100000, '['))), Says("nested"));
+  EXPECT_THAT(error_of(file_of("{" + std::string(100'000'000, ' ') + "}", "")), Says("the limit is"));
 }
 
 TEST_F(Safetensors, RandomDamageIsReadOrRefusedButNothingElse) {
@@ -88,7 +88,7 @@ TEST_F(Safetensors, RandomDamageIsReadOrRefusedButNothingElse) {
   for (int round = 0; round < 1000; ++round) {
     std::string contents = sample;
     contents[generator() % contents.size()] = static_cast<char>(round % 2 == 0 ? generator() : '0' + generator() % 10);
-    if (refusal_of(contents) != "no error") ++refused;
+    if (error_of(contents) != "no error") ++refused;
   }
   EXPECT_GT(refused, 500);
 }

@@ -22,11 +22,11 @@ class Counting final : public data::Dataset {
   std::int64_t size() const override { return 250; }
   data::SampleLayout layout() const override { return {.input = {2, 3, 1}, .divisor = 255}; }
   void read(std::int64_t index, std::int64_t /*epoch*/, std::span<std::byte> input, std::span<std::int32_t> labels,
-            data::Room& room) const override {
+            data::Scratch& scratch) const override {
     if (index == 200) throw InputError("sample 200 is broken");
     if ((index + 1) % corrupt_every_ == 0) throw image::Undecodable(std::to_string(index) + " is corrupt");
-    room.stored.assign(input.size(), static_cast<std::uint8_t>(index));
-    std::ranges::copy(std::as_bytes(std::span(room.stored)), input.begin());
+    scratch.stored.assign(input.size(), static_cast<std::uint8_t>(index));
+    std::ranges::copy(std::as_bytes(std::span(scratch.stored)), input.begin());
     labels[0] = static_cast<std::int32_t>(index);
   }
   std::int64_t samples_per_task() const override { return 2; }

@@ -18,7 +18,7 @@ def middle(image, scaled, side):
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG"])
-def test_scoring_takes_the_middle_as_torchvision_does(ringfuse, kind):
+def test_evaluation_takes_the_middle_as_torchvision_does(ringfuse, kind):
     sizes = [(56, 56), (64, 64), *np.random.default_rng(0).integers(5, 250, (20, 2))]
     files = [encoded(photo(*size), kind) for size in sizes]
     for number, contents in enumerate(files):
@@ -115,8 +115,8 @@ def test_normalisation(ringfuse, flags, mean, deviation):
     write_idx(".", "train", IMAGES, LABELS)
     write_idx(".", "t10k", IMAGES // 2, LABELS)
     np.testing.assert_allclose(ringfuse.read(flags=flags).training.inputs, (IMAGES / 255 - mean) / deviation, atol=1e-6)
-    scored = ringfuse.read(flags=flags, job="eval").held_out
-    np.testing.assert_allclose(scored.inputs, (IMAGES // 2 / 255 - mean) / deviation, atol=1e-6)
+    evaluated = ringfuse.read(flags=flags, job="eval").held_out
+    np.testing.assert_allclose(evaluated.inputs, (IMAGES // 2 / 255 - mean) / deviation, atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -29,13 +29,13 @@ def test_other_spellings_are_the_users_to_judge(ringfuse, odd):
     ringfuse.refuses("line 2", flags="--class-names none")
 
 
-def test_the_held_out_part_may_spell_its_classes_otherwise(ringfuse):
+def test_the_held_out_split_may_spell_its_classes_otherwise(ringfuse):
     write_labels(["cat", "dog"])
     write_labels(["Dog", "CAT"], file="test.csv")
     assert list(ringfuse.read().held_out.labels) == [1, 0]
 
 
-def test_a_missing_label_is_no_class(ringfuse):
+def test_a_missing_label_is_not_a_class(ringfuse):
     write_labels(["cat", "none", "NA", "dog"])
     ringfuse.refuses("row 4", "'NA'", "missing")
 

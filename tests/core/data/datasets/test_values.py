@@ -44,7 +44,7 @@ def test_a_field_far_from_zero_keeps_its_detail_and_is_padded_with_its_mean(ring
 
 
 @pytest.mark.parametrize("stray", [-9999, 99999, 1e20])
-def test_a_stray_value_does_not_squeeze_the_others(ringfuse, stray):
+def test_an_outlier_does_not_squeeze_the_others(ringfuse, stray):
     values = np.random.default_rng(0).random((500, 2))
     values[[77, 300], 1] = stray
     np.savez("set.npz", x=values, y=np.arange(500) % 2)
@@ -59,7 +59,7 @@ def test_a_rare_feature_stays_within_reach(ringfuse):
     assert 31 < ringfuse.read().training.inputs.max() <= 32
 
 
-def test_parts_must_have_one_scale_as_features_too(ringfuse):
+def test_splits_must_have_one_scale_as_features_too(ringfuse):
     values = np.random.default_rng(0).random((40, 30))
     for training, held_out in [(values, 255 * values), (255 * values, values)]:
         np.savez("set.npz", x_train=training, y_train=LABELS, x_test=held_out, y_test=LABELS)

@@ -26,7 +26,7 @@ def write_table(name, images=IMAGES, labels=LABELS):
         ("contest_train.csv", "contest_test.csv"),
     ],
 )
-def test_parts_are_found_by_name(ringfuse, training, held_out):
+def test_splits_are_found_by_name(ringfuse, training, held_out):
     write_table(training)
     write_table(held_out, *OTHERS)
     found = ringfuse.read()
@@ -67,26 +67,26 @@ def test_held_out_files_are_never_trained_on(ringfuse):
     assert "trained on too" in ringfuse.read("val-0.tar", "--test-part val").warnings[0]
 
 
-def test_a_held_out_folder_is_no_class(ringfuse):
+def test_a_held_out_folder_is_not_a_class(ringfuse):
     write_folders(".", IMAGES, LABELS)
     write_folders("later", *OTHERS)
     ringfuse.refuses("later", "would be trained on", flags="--test-part later")
 
 
-@pytest.mark.parametrize("inner", ["images", "{part}", "resized"])
+@pytest.mark.parametrize("inner", ["images", "{split}", "resized"])
 def test_a_lone_folder_around_the_classes_is_entered(ringfuse, inner):
-    write_folders("seg_train/" + inner.format(part="seg_train"), IMAGES, LABELS)
-    write_folders("seg_test/" + inner.format(part="seg_test"), *OTHERS)
+    write_folders("seg_train/" + inner.format(split="seg_train"), IMAGES, LABELS)
+    write_folders("seg_test/" + inner.format(split="seg_test"), *OTHERS)
     found = ringfuse.read()
     assert found.training.holds(IMAGES, LABELS) and found.held_out.holds(*OTHERS)
 
 
-def test_images_without_classes_are_not_scored(ringfuse):
+def test_images_without_classes_are_not_evaluated(ringfuse):
     write_folders("train", IMAGES, LABELS, ["a/images", "b/images", "c/images"])
     write_folders("val", *OTHERS, ["images"] * 3)
     found = ringfuse.read()
     assert found.training.holds(IMAGES, LABELS) and found.held_out is None
-    assert found.warnings == ["val has no folder for each class, so it is not scored"]
+    assert found.warnings == ["val has no folder for each class, so it is not evaluated"]
     write_folders("lone/train", IMAGES, LABELS, "aaa")
     assert "only one class" in ringfuse.job("train --model mlp --data lone", status=2).stderr
 
@@ -100,7 +100,7 @@ def test_folders_as_downloads_leave_them(ringfuse):
         assert ringfuse.read(data).training.holds(IMAGES, LABELS)
 
 
-def test_a_broken_link_to_a_part_is_not_passed_over(ringfuse):
+def test_a_broken_link_to_a_split_is_not_passed_over(ringfuse):
     write_table("train.csv")
     os.symlink("gone", "val")
     ringfuse.refuses("val", "No such file")
@@ -112,7 +112,7 @@ def test_labels_in_a_table_of_their_own(ringfuse):
     ringfuse.refuses("y_train.csv", "paste")
 
 
-def test_parts_must_have_one_scale(ringfuse):
+def test_splits_must_have_one_scale(ringfuse):
     for held_out in (IMAGES, IMAGES.astype("f4")):
         np.savez("set.npz", x_train=IMAGES / 255, y_train=LABELS, x_test=held_out, y_test=LABELS)
         ringfuse.refuses("x_test", "x_train", "Scale both")
@@ -137,7 +137,7 @@ def test_more_files_than_the_soft_limit(ringfuse):
     ringfuse.refuses("Too many open files", "ulimit", preexec_fn=limited(32))
 
 
-def test_parts_may_differ_in_format(ringfuse):
+def test_splits_may_differ_in_format(ringfuse):
     write_idx(".", "train", IMAGES, LABELS)
     write("val.tar", shard(*OTHERS))
     assert ringfuse.read().held_out.holds(*OTHERS)
@@ -170,8 +170,10 @@ def test_a_fraction_is_held_out_whatever_the_seed_and_the_format(ringfuse):
     write_folders("folders", IMAGES, LABELS)
     found = ringfuse.read("table", "--holdout 0.25")
     both = [found.training, found.held_out]
-    assert [len(part.labels) for part in both] == [30, 10] and set(found.held_out.labels) == {0, 1, 2}
-    pairs = [(image.tobytes(), label) for part in both for image, label in zip(part.pixels, part.labels, strict=True)]
+    assert [len(split.labels) for split in both] == [30, 10] and set(found.held_out.labels) == {0, 1, 2}
+    pairs = [
+        (image.tobytes(), label) for split in both for image, label in zip(split.pixels, split.labels, strict=True)
+    ]
     assert sorted(pairs) == sorted(zip(map(np.ndarray.tobytes, IMAGES.astype(int)), LABELS, strict=True))
     for again in (
         ringfuse.read("folders", "--holdout 0.25 --seed 5"),
@@ -185,9 +187,9 @@ def test_what_is_missing_is_named(ringfuse):
     ringfuse.refuses("absent", "No such file", data="absent")
     ringfuse.refuses("no file matches", data="*.tar")
     write_table("test.csv")
-    ringfuse.refuses("test.csv", "no training part", "--train-part")
+    ringfuse.refuses("test.csv", "no training split", "--train-part")
     os.rename("test.csv", "train.csv")
-    ringfuse.refuses("no held-out part", "--test-part", job="eval")
+    ringfuse.refuses("no held-out split", "--test-part", job="eval")
     ringfuse.refuses("holds no tokens", flags="--model gpt2 --seq-len 4")
     write("val.csv", "")
     ringfuse.refuses("val.csv", "--test-part none")
@@ -217,7 +219,7 @@ def test_a_missing_file_of_a_stated_count_is_noticed(ringfuse):
 
 
 @pytest.mark.parametrize("of_images, of_labels", [("12", "23"), ("13", "12"), ("1", "2")])
-def test_arrays_are_paired_by_name_and_not_by_place(ringfuse, of_images, of_labels):
+def test_arrays_are_paired_by_name_and_not_by_position(ringfuse, of_images, of_labels):
     for image, label in zip(of_images, of_labels, strict=True):
         write(f"x_train_{image}.npy", npy(IMAGES))
         write(f"y_train_{label}.npy", npy(LABELS))
@@ -229,6 +231,6 @@ def test_a_loose_test_folder_is_not_taken_for_a_class(ringfuse):
     write_folders("data", *OTHERS, ["test"] * 3)
     ringfuse.refuses("data/test could be a class", "--test-part none", data="data")
     found = ringfuse.read("data", "--test-part none")
-    assert found.training.holds(IMAGES, LABELS) and "data/test is no class" in found.warnings[0]
+    assert found.training.holds(IMAGES, LABELS) and "data/test is not a class" in found.warnings[0]
     write("names", "cat\r\ndog\r\ntest tube\r\ntest\r\n")
     assert list(ringfuse.read("data", "--class-names names").training.labels).count(3) == 6

@@ -213,7 +213,7 @@ def test_npz(ringfuse, save, names):
         assert found.training.holds(*arrays[:2]) and found.held_out.holds(*arrays[2:])
 
 
-def test_an_npz_for_each_part(ringfuse):
+def test_an_npz_for_each_split(ringfuse):
     np.savez("train.npz", IMAGES, LABELS)
     np.savez("test.npz", labels=LABELS[:4], images=IMAGES[:4])
     found = ringfuse.read()

@@ -41,10 +41,10 @@ def test_classes_are_in_sorted_order(ringfuse):
     assert (found.format, found.class_names) == ("class folders", names)
     assert found.training.holds(images, labels) and found.held_out.holds(images[6:], labels[6:])
     write("Val/bee/1.png", encoded(images[0]))
-    ringfuse.refuses("Val/bee/1.png", "'bee'", "training part has not")
+    ringfuse.refuses("Val/bee/1.png", "'bee'", "training split does not have")
 
 
-def test_clutter_is_passed_over(ringfuse):
+def test_junk_files_are_ignored(ringfuse):
     write_folders("train", IMAGES, LABELS)
     for folder in (".", "train", "train/a"):
         for name in (
@@ -67,7 +67,7 @@ def test_links_and_inner_folders_are_followed(ringfuse):
     os.symlink("../.elsewhere", "train/b")
     assert ringfuse.read().training.holds(IMAGES, LABELS)
     os.symlink(".", "train/c/again")
-    ringfuse.refuses("train/c/again", "circle")
+    ringfuse.refuses("train/c/again", "loop")
 
 
 def test_folders_that_make_no_classes(ringfuse):

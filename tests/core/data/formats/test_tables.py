@@ -73,7 +73,7 @@ def test_gives_the_clean_result(ringfuse, way):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_habits_combine(ringfuse, seed):
+def test_formatting_variants_combine(ringfuse, seed):
     pick = random.Random(seed).choice
     table = pick([TABLE, LABEL_LAST])[pick([0, 1]) :]
     quote, end = pick(["", '"']), pick(["\n", "\r\n", "\r"])
@@ -142,7 +142,7 @@ def test_the_held_out_file_may_order_its_columns_differently(ringfuse):
     assert ringfuse.read().held_out.holds(IMAGES[:5], LABELS[:5])
 
 
-def test_kaggles_unlabelled_test_file_is_not_scored(ringfuse):
+def test_kaggles_unlabelled_test_file_is_not_evaluated(ringfuse):
     write("train.csv", csv(TABLE))
     write("test.csv", csv(row[1:] for row in TABLE))
     write("sample_submission.csv", "ImageId,Label\n1,0\n")
@@ -244,7 +244,7 @@ def test_flags_answer_the_questions(ringfuse):
     ringfuse.refuses("--label-column", "NumPy", data="set.npz", flags="--label-column a")
 
 
-def test_a_renamed_column_is_not_taken_by_its_place(ringfuse):
+def test_a_renamed_column_is_not_taken_by_its_position(ringfuse):
     write("train.csv", "a,b,c,label\n1,2,3,0\n4,5,7,1\n")
     write("test.csv", "b,c,d,label\n1,2,3,1\n4,5,7,0\n")
     ringfuse.refuses("test.csv", "no column 'a'")

@@ -10,10 +10,10 @@ TOKENS = np.random.default_rng(0).integers(0, 50257, 100)
 GPT = "--model gpt2 --seq-len 7"
 
 
-def holds(part, tokens, length=7):
+def holds(split, tokens, length=7):
     used = (len(tokens) - 1) // length * length
-    np.testing.assert_array_equal(part.inputs, np.reshape(tokens[:used], (-1, length)))
-    np.testing.assert_array_equal(part.labels, np.reshape(tokens[1 : used + 1], (-1, length)))
+    np.testing.assert_array_equal(split.inputs, np.reshape(tokens[:used], (-1, length)))
+    np.testing.assert_array_equal(split.labels, np.reshape(tokens[1 : used + 1], (-1, length)))
     return True
 
 
