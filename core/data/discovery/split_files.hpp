@@ -1,41 +1,60 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <filesystem>
 #include <iterator>
 #include <string>
 #include <vector>
 
-#include <ringfuse/core/data/discovery/splits.hpp>
+#include <ringfuse/core/data/discovery/file_names.hpp>
 
-// Makes one part of the entries that could be in it.
+// Builds one split from candidate files: orders them, pairs arrays with their labels, and rejects ambiguous sets.
 
 namespace ringfuse::data {
 
 using Entries = std::vector<Entry>;
 
+enum class Modality : std::uint8_t { images, tokens };
+
+/// The files of one split, all of one kind, in the order of their samples. Or a single folder of class folders.
+struct Split {
+  std::vector<Entry> files;
+  std::vector<Entry> labels{};  ///< For arrays: one for each of `files`.
+
+  FileKind kind() const { return files.front().kind; }
+
+  /// As in "5 files, data_batch_1.bin to data_batch_5.bin".
+  std::string describe() const;
+
+  /// The result is stored in weights. It covers the text of `describe`, which must therefore stay as it is.
+  std::string names_fingerprint() const;
+
+  static auto fields(auto& self) { return std::tie(self.files, self.labels); }
+};
+
 template <class Test>
-Entries those(const Entries& entries, const Test& test) {
+Entries filter(const Entries& entries, const Test& test) {
   Entries kept;
   std::ranges::copy_if(entries, std::back_inserter(kept), test);
   return kept;
 }
 
 inline bool is_image(const Entry& entry) {
-  return entry.kind == Entry::Kind::image || entry.kind == Entry::Kind::other_image;
+  return entry.kind == FileKind::image || entry.kind == FileKind::other_image;
 }
 
-/// The first few, for a message.
+/// Lists the first few names, for a message.
 std::string names_of(const Entries& entries);
 
-/// Files whose names differ only in their numbers follow each other, and arrays are paired with their labels. Throws
-/// InputError if the entries could make several parts; `flag` then chooses. Files that the user has listed, by a path
-/// or a pattern, belong together whatever their names.
-Split choose_part(Entries entries, const std::filesystem::path& folder, std::string_view flag, bool are_listed);
+/// Files whose names differ only in their numbers are concatenated, and arrays are paired with their labels. Throws
+/// InputError, which names `flag`, if the entries could make several splits. With `are_listed`, the user has given the
+/// files by a path or a pattern, so they belong together whatever their names.
+Split choose_split(Entries entries, const std::filesystem::path& folder, std::string_view flag, bool are_listed);
 
-/// For a file whose name does not tell.
-Entry::Kind kind_by_contents(const std::filesystem::path& file);
+/// Classifies a file with an unknown ending by its first bytes.
+FileKind kind_by_contents(const std::filesystem::path& file);
 
-[[noreturn]] void refuse_unknown(const std::filesystem::path& path, Modality modality);
+[[noreturn]] void reject_unknown_data(const std::filesystem::path& path, Modality modality);
 
 }  // namespace ringfuse::data

@@ -1,0 +1,29 @@
+#include <ringfuse/core/data/formats/formats.hpp>
+
+namespace ringfuse::data {
+
+std::optional<Samples> open_split(OpenContext& context, const Split& split, bool is_training_split) {
+  // There is no default, so that the compiler asks for the case of a new kind.
+  switch (split.kind()) {
+    case FileKind::array:
+      return open_arrays(context, split);
+    case FileKind::binary:
+      return open_cifar(context, split);
+    case FileKind::table:
+      return open_tables(context, split);
+    case FileKind::folder:
+      return open_class_folders(context, split, is_training_split);
+    case FileKind::shard:
+    case FileKind::pipe:
+      return open_shards(context, split);
+    case FileKind::archive:  // Discovery lists the arrays in it instead.
+    case FileKind::image:
+    case FileKind::other_image:
+    case FileKind::text:
+    case FileKind::other:
+      break;
+  }
+  reject_unknown_data(context.request.path, Modality::images);
+}
+
+}  // namespace ringfuse::data
