@@ -5,6 +5,7 @@ ringfuse_add_library(models
   lstm.cpp
   mlp.cpp
   module.cpp
+  parameter_counter.cpp
   resnet.cpp
   weights.cpp
   layers/conv2d.cpp

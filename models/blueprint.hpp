@@ -7,6 +7,7 @@
 
 #include <ringfuse/models/module.hpp>
 
+// What a model is built from, and the settings that it trains with by default.
 namespace ringfuse::models {
 
 struct ImageSize {
@@ -15,7 +16,8 @@ struct ImageSize {
   std::int64_t channels = 1;
 };
 
-/// Zero where a model has no such option, or a weight file does not tell.
+/// The sizes that --depth, --width, --heads and --context set. A size is 0 if the model has no such option, or if a
+/// weight file does not reveal it.
 struct ModelSize {
   std::int64_t depth = 0;
   std::int64_t width = 0;
@@ -23,21 +25,21 @@ struct ModelSize {
   std::int64_t context = 0;
 };
 
-/// What a model is built for, and how large.
+/// What a model's constructor gets: the shape of the data, and the model's sizes.
 struct Blueprint {
-  ImageSize image{};          ///< Samples that are no images count as one pixel with a channel for each value.
+  ImageSize image{};          ///< Other samples count as one pixel with a channel for each value.
   std::int64_t classes = 10;  ///< For a language model, its vocabulary. 0 for regression.
   ModelSize size{};
   float dropout = 0;
-  Shape input{};             ///< Of one sample, as `forward` gets it.
-  std::int64_t targets = 0;  ///< The values to predict for each sample, in regression.
+  Shape input{};             ///< The shape of one sample, as `forward` gets it.
+  std::int64_t targets = 0;  ///< In regression, the number of values to predict for each sample.
 
-  /// The values of a sample, and those that the model gives for it, or for each of its tokens.
+  /// The number of values in a sample, and the number that the model outputs for each sample or token.
   std::int64_t inputs() const { return element_count(input); }
   std::int64_t outputs() const { return targets > 0 ? targets : classes; }
 };
 
-/// Settings that train a model well. The batch is global, so that they do so on any number of ranks.
+/// A model's default hyperparameters. The batch size is global, so they suit any number of ranks.
 struct Recipe {
   std::int64_t global_batch = 64;
   std::int64_t length = 0;  ///< Tokens in a sample; 0 unless it is a language model.
@@ -48,17 +50,17 @@ struct Recipe {
   double beta2 = 0.999;
   double weight_decay = 0;
   double clip_norm = 0;
-  double warmup_fraction = 0;  ///< Of the run's steps.
+  double warmup_fraction = 0;  ///< The fraction of the run's steps that warm up.
   std::string schedule = "constant";
 };
 
-/// Throws InputError for a blueprint that cannot be built.
+/// Builds a model. Throws InputError for a blueprint that cannot be built.
 using Builder = std::function<std::unique_ptr<Model>(Initializer& init, const Blueprint& plan)>;
 
-/// The mean over a batch's samples, as one value. The labels are int32 [batch], or fp32 [batch, targets].
+/// Returns a batch's mean loss, as a scalar. The labels are int32 [batch], or fp32 [batch, targets].
 using Loss = std::function<Variable(const Variable& output, const Tensor& labels)>;
 
-/// For a model whose constructor takes the same two.
+/// The Builder of a model class whose constructor takes an Initializer and a Blueprint.
 template <class Own>
 std::unique_ptr<Model> build(Initializer& init, const Blueprint& plan) {
   return std::make_unique<Own>(init, plan);

@@ -12,13 +12,13 @@ std::span<const ModelKind> catalog() {
   return kinds;
 }
 
-void check_parameter_count(const Blueprint& plan, std::int64_t about) {
+void check_parameter_count(const Blueprint& plan, std::int64_t estimate) {
   constexpr std::int64_t limit = 8'000'000'000;
-  if (about <= limit) return;
+  if (estimate <= limit) return;
   throw InputError(
       fmt::format("a width of {} with {} classes makes about {:.0f} billion parameters, but the limit is {}: each rank "
-                  "holds the whole model. Make it smaller",
-                  plan.size.width, plan.classes, static_cast<double>(about) / 1e9, limit / 1'000'000'000));
+                  "holds the whole model. Lower --width or --depth",
+                  plan.size.width, plan.classes, static_cast<double>(estimate) / 1e9, limit / 1'000'000'000));
 }
 
 }  // namespace ringfuse::models

@@ -8,43 +8,47 @@
 #include <vector>
 
 #include <ringfuse/models/blueprint.hpp>
+#include <ringfuse/models/parameter_counter.hpp>
 
 namespace ringfuse::models {
 
 /// The shape of a tensor in a weight file; empty if there is none of that name.
 using ShapeInFile = std::function<Shape(const std::string& name)>;
 
+/// What --model selects: a model's name, builder and defaults, and how to read its weight files.
 struct ModelKind {
   std::string_view name;
   std::string_view summary;
 
   Builder build;
 
-  /// The layers whose shapes follow from the class count. That is the first dimension of the first one's weight.
-  /// A program's own model need not name any.
+  /// The layers whose shapes depend on the class count, which is the first dimension of the first layer's weight. It
+  /// may be empty for a user's model.
   std::vector<std::string_view> classifier;
 
+  /// The default data shape and sizes.
   Blueprint usual;
+  /// Optional: infers the sizes from the shapes in a weight file.
   ModelSize (*size_in_file)(const ShapeInFile& shape_of) = nullptr;
-  std::int64_t synthetic_held_out = 1024;  ///< Few enough to score in seconds on a CPU.
+  /// Synthetic validation samples: few enough to evaluate in seconds on a CPU.
+  std::int64_t synthetic_held_out = 1024;
   Recipe recipe;
-  bool takes_features = false;  ///< Samples that are no images.
+  bool takes_features = false;  ///< It accepts feature vectors as well as images.
   bool is_gpt2 = false;         ///< Its weights may have the names that transformers gives them.
-  bool is_own = false;          ///< A program's.
-  Loss loss{};                  ///< If not the usual one.
+  bool is_own = false;          ///< Defined by a user's program, not built in.
+  Loss loss{};                  ///< Optional: replaces the default loss.
 
   bool reads_tokens() const { return recipe.length > 0; }
 };
 
+/// The built-in models.
 std::span<const ModelKind> catalog();
 
-/// Throws InputError for a model that no rank could hold with its gradients and moments, before memory runs out.
-void check_parameter_count(const Blueprint& plan, std::int64_t about);
+/// Throws InputError, before memory runs out, if no rank could hold about this many parameters with their gradients and
+/// optimizer state.
+void check_parameter_count(const Blueprint& plan, std::int64_t estimate);
 
-/// By all modules on this thread. It shows a layer that was made, but not added to its model.
-std::int64_t parameters_added_so_far();
-
-// Each model's file describes it.
+// Each is defined in its model's file.
 ModelKind mlp();
 ModelKind cnn();
 ModelKind resnet20();

@@ -37,8 +37,9 @@ class Cnn final : public Model {
 
 std::unique_ptr<Model> build_cnn(Initializer& init, const Blueprint& plan) {
   if (plan.image.height < 4 || plan.image.width < 4) {
-    throw InputError(fmt::format("cnn needs images of at least 4x4 pixels, but these are {}x{}. Use mlp for them",
-                                 plan.image.height, plan.image.width));
+    throw InputError(
+        fmt::format("cnn needs images of at least 4x4 pixels, but these are {}x{}. Use --model mlp for them",
+                    plan.image.height, plan.image.width));
   }
   return std::make_unique<Cnn>(init, plan);
 }

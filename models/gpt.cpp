@@ -11,12 +11,12 @@
 #include <ringfuse/models/catalog.hpp>
 #include <ringfuse/models/layers/norm.hpp>
 
-// GPT-2, with the names and layouts of its published weights. The token embedding is the classifier too.
+// GPT-2, with the names and layouts of its published weights. The output layer is tied to the token embedding.
 
 namespace ringfuse::models {
 namespace {
 
-constexpr float first_deviation = 0.02F;
+constexpr float init_deviation = 0.02F;
 
 class Projection final : public Module {
  public:
@@ -32,7 +32,7 @@ class Projection final : public Module {
   Parameter& bias_;
 };
 
-/// The residual stream, and a branch that is still to be added. The next norm does that as it reads them.
+/// The residual stream, and a branch that has yet to be added to it. The next layer norm adds them as it reads.
 struct Residual {
   Variable stream;
   Variable branch{};
@@ -51,11 +51,11 @@ class Block final : public Module {
       : heads_(plan.size.heads),
         dropout_(plan.dropout),
         ln_1_(add_layer<LayerNorm>("ln_1", init, plan.size.width)),
-        to_qkv_(add_layer<Projection>("attn.c_attn", init, plan.size.width, 3 * plan.size.width, first_deviation)),
+        to_qkv_(add_layer<Projection>("attn.c_attn", init, plan.size.width, 3 * plan.size.width, init_deviation)),
         from_heads_(
             add_layer<Projection>("attn.c_proj", init, plan.size.width, plan.size.width, residual_deviation(plan))),
         ln_2_(add_layer<LayerNorm>("ln_2", init, plan.size.width)),
-        widen_(add_layer<Projection>("mlp.c_fc", init, plan.size.width, 4 * plan.size.width, first_deviation)),
+        widen_(add_layer<Projection>("mlp.c_fc", init, plan.size.width, 4 * plan.size.width, init_deviation)),
         narrow_(add_layer<Projection>("mlp.c_proj", init, 4 * plan.size.width, plan.size.width,
                                       residual_deviation(plan))) {}
 
@@ -67,9 +67,9 @@ class Block final : public Module {
   }
 
  private:
-  /// So that the residual stream starts as large at any depth.
+  /// Scaled by the depth, so that the residual stream starts with the same variance at any depth.
   static float residual_deviation(const Blueprint& plan) {
-    return first_deviation / std::sqrt(2 * static_cast<float>(plan.size.depth));
+    return init_deviation / std::sqrt(2 * static_cast<float>(plan.size.depth));
   }
 
   std::int64_t heads_;
@@ -86,8 +86,8 @@ class Gpt final : public Model {
  public:
   Gpt(Initializer& init, const Blueprint& plan)
       : dropout_(plan.dropout),
-        tokens_(add_parameter("wte.weight", init.bell({plan.classes, plan.size.width}, first_deviation))),
-        positions_(add_parameter("wpe.weight", init.bell({plan.size.context, plan.size.width}, first_deviation))) {
+        tokens_(add_parameter("wte.weight", init.bell({plan.classes, plan.size.width}, init_deviation))),
+        positions_(add_parameter("wpe.weight", init.bell({plan.size.context, plan.size.width}, init_deviation))) {
     for (std::int64_t block = 0; block < plan.size.depth; ++block)
       blocks_.push_back(&add_layer<Block>(fmt::format("h.{}", block), init, plan));
     ln_f_ = &add_layer<LayerNorm>("ln_f", init, plan.size.width);
@@ -119,7 +119,7 @@ std::unique_ptr<Model> build_gpt(Initializer& init, const Blueprint& plan) {
   const auto [depth, width, heads, context] = plan.size;
   if (width % heads != 0)
     throw InputError(
-        fmt::format("a width of {} does not divide among {} heads. Change --width or --heads", width, heads));
+        fmt::format("a width of {} is not divisible by {} heads. Change --width or --heads", width, heads));
   check_parameter_count(plan, width * (12 * depth * width + plan.classes + context));
   return std::make_unique<Gpt>(init, plan);
 }

@@ -2,17 +2,10 @@
 #include <numbers>
 
 #include <ringfuse/core/ops/loss.hpp>
-#include <ringfuse/models/catalog.hpp>
 #include <ringfuse/models/module.hpp>
+#include <ringfuse/models/parameter_counter.hpp>
 
 namespace ringfuse::models {
-namespace {
-
-thread_local std::int64_t added_parameters = 0;
-
-}  // namespace
-
-std::int64_t parameters_added_so_far() { return added_parameters; }
 
 Tensor Initializer::uniform(const Shape& shape, float bound) {
   const Random random = random_.fork(tensors_++);
@@ -65,7 +58,7 @@ bool Module::trains_batch_norm() const {
 
 Parameter& Module::add_parameter(const std::string& name, const Tensor& value, Layout layout) {
   Parameter& parameter = *own_parameters_.emplace_back(std::make_unique<Parameter>(value));
-  ++added_parameters;
+  count_added_parameter();
   listed_.push_back({{name, &parameter}, layout});
   return parameter;
 }

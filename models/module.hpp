@@ -13,7 +13,7 @@
 
 namespace ringfuse::models {
 
-/// Where a model's parameters go, and the source of their first values.
+/// Creates a model's initial weights, on the model's device.
 class Initializer {
  public:
   Initializer(Device& device, Random random) : device_(device), random_(random) {}
@@ -21,14 +21,15 @@ class Initializer {
   /// Uniform in [-bound, bound). The values depend only on the generator and on how many tensors came before.
   Tensor uniform(const Shape& shape, float bound);
 
-  /// He's initialisation, which keeps the variance of activations steady through ReLU layers. The first dimension
-  /// counts the outputs.
+  /// He (Kaiming) initialisation, which keeps the variance of activations steady through ReLU layers. The first
+  /// dimension counts the outputs.
   Tensor he_uniform(const Shape& shape);
 
-  /// PyTorch's default for linear layers and convolutions: uniform, up to one over the root of the inputs.
+  /// PyTorch's default for linear layers and convolutions: uniform, with a bound of 1 / sqrt(fan_in).
   Tensor fan_in_uniform(const Shape& shape);
 
-  /// A sum of four uniform values, which is close to normal and has the same bits with every C library.
+  /// Nearly normal, with a mean of 0 and this standard deviation. It sums four uniform values, so that it has the same
+  /// bits with every C library.
   Tensor bell(const Shape& shape, float deviation);
 
   Tensor zeros(const Shape& shape) const { return Tensor::zeros(device_, shape); }
@@ -43,20 +44,20 @@ class Initializer {
 /// How a parameter is stored, compared with PyTorch and with weight files.
 enum class Layout : std::uint8_t {
   same,
-  channels_last,  ///< Ours is [filters, height, width, channels]; theirs [filters, channels, height, width].
+  channels_last,  ///< [filters, height, width, channels] here; [filters, channels, height, width] there.
 };
 
 struct ModelParameter : NamedParameter {
   Layout layout = Layout::same;
 };
 
-/// Internal. What a batch norm keeps beside its parameters.
+/// Internal. A batch norm's buffers.
 struct RunningStatistics {
   Tensor mean;
   Tensor variance;
   std::int64_t batches = 0;      ///< PyTorch's num_batches_tracked.
   std::int64_t new_samples = 0;  ///< Seen by this rank since the ranks' statistics were last equal.
-  std::int64_t pixels = 0;       ///< Of a sample, in the latest pass.
+  std::int64_t pixels = 0;       ///< Pixels per sample in the latest pass.
 };
 
 struct NamedStatistics {
@@ -64,29 +65,30 @@ struct NamedStatistics {
   RunningStatistics* statistics = nullptr;
 };
 
-/// The circumstances of one forward pass. The default is for evaluation.
+/// The settings of one forward pass. The defaults are those of evaluation.
 struct Pass {
   bool training = false;
-  Random random{0};                    ///< Of the step.
-  std::int64_t first_sample = 0;       ///< In the step's whole batch.
-  ops::SumOverRanks sum_over_ranks{};  ///< Makes batch norm synchronised.
+  Random random{0};                    ///< The step's generator.
+  std::int64_t first_sample = 0;       ///< The index of this pass's first sample in the global batch.
+  ops::SumOverRanks sum_over_ranks{};  ///< Optional: synchronises batch norm over the ranks.
 
-  /// Internal. Copies share it, or layers that take a pass by value would all drop the same values.
+  /// Internal. It is shared among copies of a Pass, so that layers that take one by value get different masks.
   std::shared_ptr<std::vector<float>> dropout_rates = std::make_shared<std::vector<float>>();
 
-  /// For the pass's next use of dropout.
+  /// The options for the pass's next call of `ops::dropout`. Each call gets its own mask, and evaluation drops nothing.
   ops::Dropout dropout(float rate) const {
     dropout_rates->push_back(rate);
     return {training ? rate : 0, random.fork(dropout_rates->size() - 1), first_sample};
   }
 };
 
-/// A layer or a model. It owns its parameters and its layers, and names them as PyTorch does: "fc1.weight".
+/// A layer or a model, as nn.Module is. It owns its parameters and layers, and names them as PyTorch does:
+/// "fc1.weight".
 class Module {
  public:
   virtual ~Module() = default;
 
-  /// In the order they were added, which should be that of the forward pass.
+  /// The parameters in the order they were added, which should be that of the forward pass.
   const std::vector<ModelParameter>& parameters() const { return listed_; }
   const std::vector<NamedStatistics>& statistics() const { return statistics_; }
 
@@ -114,9 +116,10 @@ class Module {
   std::vector<NamedStatistics> statistics_;
 };
 
+/// A Module that can be trained: the base class of every model.
 class Model : public Module {
  public:
-  /// From a batch of samples to logits, or to the values that regression predicts.
+  /// Maps a batch of samples to logits or, in regression, to the predicted values.
   virtual Variable forward(const Tensor& input, Pass pass) = 0;
 
   /// The cross-entropy of `forward`, for training. With many classes, override it with `ops::linear_cross_entropy`.

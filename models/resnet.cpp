@@ -13,10 +13,10 @@ namespace {
 
 using ops::Activation;
 
-struct Family {
-  bool shrinks_at_once;  ///< ImageNet's stem: a 7x7 convolution and pooling, each of stride 2.
+struct ResNetLayout {
+  bool has_imagenet_stem;  ///< ImageNet's stem: a 7x7 convolution and pooling, each of stride 2.
   bool has_bottlenecks;
-  std::vector<int> blocks;  ///< In each stage.
+  std::vector<int> blocks;  ///< The number of blocks in each stage.
 };
 
 class ResidualBlock final : public Module {
@@ -61,19 +61,19 @@ class ResidualBlock final : public Module {
 
 class ResNet final : public Model {
  public:
-  ResNet(Initializer& init, const Blueprint& plan, const Family& family)
-      : pools_(family.shrinks_at_once),
+  ResNet(Initializer& init, const Blueprint& plan, const ResNetLayout& layout)
+      : pools_(layout.has_imagenet_stem),
         dropout_(plan.dropout),
         conv1_(add_layer<Conv2d>("conv1", init, plan.image.channels, plan.size.width, pools_ ? 7 : 3,
                                  Conv2d::BeforeBatchNorm{pools_ ? 2 : 1})),
         bn1_(add_layer<BatchNorm>("bn1", init, plan.size.width)) {
     std::int64_t channels = plan.size.width;
-    for (std::size_t stage = 0; stage < family.blocks.size(); ++stage) {
+    for (std::size_t stage = 0; stage < layout.blocks.size(); ++stage) {
       const std::int64_t width = plan.size.width << stage;
-      for (int block = 0; block < family.blocks[stage]; ++block) {
+      for (int block = 0; block < layout.blocks[stage]; ++block) {
         blocks_.push_back(&add_layer<ResidualBlock>(fmt::format("layer{}.{}", stage + 1, block), init, channels, width,
-                                                    stage > 0 && block == 0 ? 2 : 1, family.has_bottlenecks));
-        channels = family.has_bottlenecks ? ResidualBlock::expansion * width : width;
+                                                    stage > 0 && block == 0 ? 2 : 1, layout.has_bottlenecks));
+        channels = layout.has_bottlenecks ? ResidualBlock::expansion * width : width;
       }
     }
     fc_ = &add_layer<Linear>("fc", init, channels, plan.outputs());
@@ -81,7 +81,7 @@ class ResNet final : public Model {
 
   Variable forward(const Tensor& input, Pass pass) override {
     Variable x = conv1_.forward(Variable(input));
-    // Pooling applies the ReLU to a quarter of the values.
+    // Max pooling and ReLU commute, so pooling first leaves ReLU a quarter of the values.
     x = pools_ ? ops::pool_normalized(bn1_.defer(x, pass), {.size = 3, .stride = 2, .padding = 1}, Activation::relu)
                : bn1_.forward(x, pass, Activation::relu);
     for (const ResidualBlock* block : blocks_) x = block->forward(x, pass);
@@ -97,11 +97,11 @@ class ResNet final : public Model {
   Linear* fc_ = nullptr;
 };
 
-/// `weights` is the count at a width of 1, without the classifier.
-std::unique_ptr<Model> build_resnet(Initializer& init, const Blueprint& plan, const Family& family,
+/// `weights` is the parameter count at a width of 1, without the classifier.
+std::unique_ptr<Model> build_resnet(Initializer& init, const Blueprint& plan, const ResNetLayout& layout,
                                     std::int64_t weights) {
   check_parameter_count(plan, plan.size.width * (plan.size.width * weights + 32 * plan.outputs()));
-  return std::make_unique<ResNet>(init, plan, family);
+  return std::make_unique<ResNet>(init, plan, layout);
 }
 
 ModelSize resnet_size_in_file(const ShapeInFile& shape_of) {

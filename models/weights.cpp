@@ -15,7 +15,7 @@
 namespace ringfuse::models {
 namespace {
 
-std::vector<std::pair<const char*, std::int64_t ModelSize::*>> stated_sizes(const ModelKind& kind) {
+std::vector<std::pair<const char*, std::int64_t ModelSize::*>> sizes_in_metadata(const ModelKind& kind) {
   if (!kind.is_own) return {{"heads", &ModelSize::heads}};
   return {{"heads", &ModelSize::heads},
           {"depth", &ModelSize::depth},
@@ -39,15 +39,15 @@ bool is_grey_of(const ModelParameter& each, const Shape& found) {
   return each.layout == Layout::channels_last && ours[1] == 1 && found == Shape{ours[0], 3, ours[2], ours[3]};
 }
 
-/// The result on a grey image is that of the colour filters on three copies of it.
+/// Sums filters over their three colours. On a grey image they then give what they gave on three copies of it.
 std::vector<float> sum_colours(const std::vector<float>& colour, std::size_t pixels) {
   std::vector<float> grey(colour.size() / 3);
   for (std::size_t i = 0; i < colour.size(); ++i) grey[i / (3 * pixels) * pixels + i % pixels] += colour[i];
   return grey;
 }
 
-/// PyTorch's wrappers may be around any layer.
-std::string without_wrappers(const std::string& name) {
+/// Removes the names of PyTorch's wrappers, which may be around any layer.
+std::string strip_wrappers(const std::string& name) {
   std::string plain;
   for (const std::string& part : io::split(name, '.')) {
     if (!io::is_among(part, {"_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}))
@@ -66,7 +66,7 @@ Shape shape_in_files(const ModelParameter& each) {
 io::Metadata complete_metadata(const ModelKind& kind, const ModelSize& size, io::Metadata metadata) {
   metadata.insert(
       {{"format", "pt"}, {"model", std::string(kind.name)}, {weights_format_key, std::string(weights_format_version)}});
-  for (const auto& [key, field] : stated_sizes(kind)) {
+  for (const auto& [key, field] : sizes_in_metadata(kind)) {
     if (size.*field > 0) metadata[key] = std::to_string(size.*field);
   }
   return metadata;
@@ -98,9 +98,9 @@ WeightFile::WeightFile(const std::filesystem::path& path, const ModelKind& kind)
                                  version->second, weights_format_version));
   }
   for (const auto& [name, stored] : files_.tensors()) {
-    if (name == "n_averaged") continue;  // Of PyTorch's AveragedModel.
-    if (!tensors_.emplace(without_wrappers(name), stored).second)
-      refuse(fmt::format("it has {} twice, once inside a wrapper", without_wrappers(name)));
+    if (name == "n_averaged") continue;  // A buffer of PyTorch's AveragedModel.
+    if (!tensors_.emplace(strip_wrappers(name), stored).second)
+      throw_mismatch(fmt::format("it has {} twice, once inside a wrapper", strip_wrappers(name)));
   }
   if (tensors_.empty()) return;
   const std::string& first = tensors_.begin()->first;
@@ -120,8 +120,8 @@ void WeightFile::adopt_gpt2_names() {
     if (plain.starts_with("transformer.")) plain.erase(0, plain.find('.') + 1);
     const auto [other, is_new] = tensors_.emplace(plain == "lm_head.weight" ? "wte.weight" : plain, stored);
     if (is_new || other->second.bytes() == stored.bytes()) continue;
-    refuse(fmt::format("{} differs from {}, but the model has them as one tensor", other->second.name, name),
-           "Use weights with tied embeddings");
+    throw_mismatch(fmt::format("{} differs from {}, but the model has them as one tensor", other->second.name, name),
+                   "Use weights with tied embeddings");
   }
 }
 
@@ -133,14 +133,14 @@ std::int64_t WeightFile::classes() const {
     std::int64_t count = 0;
     std::from_chars(text.data(), text.data() + text.size(), count);
     if (count < 1 || count > std::int64_t{1} << 28)
-      refuse(fmt::format("its metadata gives '{:.20}' as the class count", text));
+      throw_mismatch(fmt::format("its metadata gives '{:.20}' as the class count", text));
     return count;
   }
   const std::string name = fmt::format("{}.weight", kind_.classifier.front());
   const Entry& entry = entry_of(name);
   // A class takes at least a byte, so a damaged shape cannot ask for a model far larger than the file.
   if (entry.shape.size() != 2 || entry.shape[0] < 1 || entry.shape[0] > entry.size) {
-    refuse(fmt::format("{} has the shape {}, not [classes, inputs]", name, to_string(entry.shape)));
+    throw_mismatch(fmt::format("{} has the shape {}, not [classes, inputs]", name, to_string(entry.shape)));
   }
   return entry.shape[0];
 }
@@ -148,32 +148,33 @@ std::int64_t WeightFile::classes() const {
 ModelSize WeightFile::size() const {
   const auto shape_of = [this](const std::string& name) {
     const Entry* entry = find(name) != nullptr ? &entry_of(name) : nullptr;
-    const auto is_sound = [entry](std::int64_t side) {
+    const auto is_plausible = [entry](std::int64_t side) {
       return side >= 1 && side <= std::min<std::int64_t>(entry->size, 1 << 20);
     };
-    return entry != nullptr && std::ranges::all_of(entry->shape, is_sound) ? entry->shape : Shape();
+    return entry != nullptr && std::ranges::all_of(entry->shape, is_plausible) ? entry->shape : Shape();
   };
   ModelSize size = kind_.size_in_file != nullptr ? kind_.size_in_file(shape_of) : ModelSize();
   if (kind_.is_gpt2 && !metadata().contains("heads")) size.heads = configured_heads(size.width);
-  for (const auto& [key, field] : stated_sizes(kind_)) {
+  for (const auto& [key, field] : sizes_in_metadata(kind_)) {
     const auto stated = metadata().find(key);
     if (stated == metadata().end() || kind_.usual.size.*field == 0) continue;
     const std::string& text = stated->second;
     std::from_chars(text.data(), text.data() + text.size(), size.*field);
     if (size.*field < 1 || size.*field > 1 << 20)
-      refuse(fmt::format("its metadata gives '{:.20}' for --{}", text, key));
+      throw_mismatch(fmt::format("its metadata gives '{:.20}' for --{}", text, key));
   }
   return size;
 }
 
-/// 0 unless there is a config.json for this width.
+/// The head count in the config.json beside the weights; 0 unless there is one for this width.
 std::int64_t WeightFile::configured_heads(std::int64_t width) const {
   io::Metadata settings = files_.configuration();
   if (settings["n_embd"] != std::to_string(width)) return 0;
   const auto require = [&](const char* key, std::initializer_list<std::string_view> ours) {
     if (!settings.contains(key) || io::is_among(settings[key], ours)) return;
-    refuse(fmt::format("its config.json has {:.40} as {}, and ringfuse only {}", settings[key], key, *ours.begin()),
-           "Use weights with GPT-2's own settings");
+    throw_mismatch(fmt::format("its config.json has {:.40} as {}, but ringfuse supports only {}", settings[key], key,
+                               *ours.begin()),
+                   "Use weights with GPT-2's own settings");
   };
   require("activation_function", {R"("gelu_new")", R"("gelu_pytorch_tanh")", R"("gelu_fast")"});
   require("layer_norm_epsilon", {"1e-05"});
@@ -198,7 +199,7 @@ bool WeightFile::load_into(const Module& model, Classifier classifier) const {
   }
   for (const auto& [layer, running] : model.statistics()) {
     const std::vector<float> variances = finite_values(layer + variance_suffix);
-    if (std::ranges::min(variances) < 0) refuse(fmt::format("{}{} is negative", layer, variance_suffix));
+    if (std::ranges::min(variances) < 0) throw_mismatch(fmt::format("{}{} is negative", layer, variance_suffix));
     Device& device = running->mean.device();
     running->mean.copy_from(Tensor::from_floats(device, running->mean.shape(), finite_values(layer + mean_suffix)));
     running->variance.copy_from(Tensor::from_floats(device, running->mean.shape(), variances));
@@ -216,7 +217,7 @@ const WeightFile::Stored* WeightFile::find(const std::string& name) const {
 
 const WeightFile::Entry& WeightFile::entry_of(const std::string& name) const {
   if (const Stored* stored = find(name)) return stored->entry();
-  refuse(fmt::format("it has no tensor {}", name));
+  throw_mismatch(fmt::format("it has no tensor {}", name));
 }
 
 void WeightFile::check_shape(const std::string& name, const Shape& wanted) const {
@@ -224,8 +225,8 @@ void WeightFile::check_shape(const std::string& name, const Shape& wanted) const
   if (found == wanted) return;
   const bool only_classes_differ = is_in_classifier(name) && found.size() == wanted.size() &&
                                    std::equal(found.begin() + 1, found.end(), wanted.begin() + 1);
-  refuse(fmt::format("{} has the shape {}, not {}", name, to_string(found), to_string(wanted)),
-         only_classes_differ ? "To train it for another class count, pass --new-classifier" : "");
+  throw_mismatch(fmt::format("{} has the shape {}, not {}", name, to_string(found), to_string(wanted)),
+                 only_classes_differ ? "To train it for another class count, pass --new-classifier" : "");
 }
 
 void WeightFile::check_contents(const Module& model, Classifier classifier) const {
@@ -245,7 +246,7 @@ void WeightFile::check_contents(const Module& model, Classifier classifier) cons
   }
   for (const auto& [name, stored] : tensors_) {
     if (!wanted.contains(&stored.entry()))
-      refuse(fmt::format("it has a tensor {} that the model has not", stored.name));
+      throw_mismatch(fmt::format("it has a tensor {} that the model does not have", stored.name));
   }
 }
 
@@ -259,13 +260,13 @@ std::vector<float> WeightFile::finite_values(const std::string& name) const {
   throw InputError(fmt::format("{}: {} holds NaN or infinity. Use weights from before that run diverged", path_, name));
 }
 
-void WeightFile::refuse(const std::string& reason, std::string_view remedy) const {
+void WeightFile::throw_mismatch(const std::string& reason, std::string_view remedy) const {
   const auto saved_from = metadata().find("model");
   std::string advice(remedy.empty() ? "Use weights of this model, for this image shape and class count" : remedy);
   if (remedy.empty() && kind_.reads_tokens()) advice = "Use weights of this model";
   if (remedy.empty() && kind_.is_own) advice = "Use weights of this model, with the data and the flags of their run";
   if (saved_from != metadata().end() && saved_from->second != kind_.name)
-    advice = fmt::format("It holds weights of {}; name that model", saved_from->second);
+    advice = fmt::format("It holds weights of {0}; pass --model {0}", saved_from->second);
   throw InputError(fmt::format("{} does not fit {}: {}. {}", path_, kind_.name, reason, advice));
 }
 

@@ -11,30 +11,30 @@
 
 namespace ringfuse::models {
 
-/// Version 2 has all of the input specification in its metadata, and version 1 some. Other programs' files have
-/// neither.
+/// The metadata of format version 2 holds the whole input specification, and that of version 1 part of it. Files from
+/// other programs have no version.
 inline constexpr const char* weights_format_key = "ringfuse_format";
 inline constexpr std::string_view weights_format_version = "2";
 
-// A batch norm's name and one of these name its running statistics.
+// A batch norm's running statistics are stored under its name followed by these.
 inline constexpr const char* mean_suffix = ".running_mean";
 inline constexpr const char* variance_suffix = ".running_var";
 inline constexpr const char* batches_suffix = ".num_batches_tracked";
 
-inline constexpr const char* classes_key = "classes";  ///< In the metadata.
+inline constexpr const char* classes_key = "classes";  ///< The metadata's key for the class count.
 
 Shape shape_in_files(const ModelParameter& each);
 
-/// Adds what every weight file has. The sizes that no shape is known to tell join it.
+/// Adds the metadata that every weight file has, and the model sizes that cannot be inferred from tensor shapes.
 io::Metadata complete_metadata(const ModelKind& kind, const ModelSize& size, io::Metadata metadata);
 
 void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path,
                   const ModelSize& size = {}, io::Metadata metadata = {}, const io::BeforeCommit& before_commit = {});
 
-/// A file that should hold weights of one kind of model. All methods throw InputError.
+/// Loads a weight file into one kind of model. All methods throw InputError if the file does not fit it.
 ///
-/// It takes files as PyTorch's users save them: in shards, from inside wrappers such as DDP and torch.compile, and with
-/// tied tensors stored once.
+/// It accepts files as PyTorch's users save them: in shards, from inside wrappers such as DDP and torch.compile, and
+/// with tied tensors stored once.
 class WeightFile {
  public:
   WeightFile(const std::filesystem::path& path, const ModelKind& kind);
@@ -42,14 +42,15 @@ class WeightFile {
   std::string fingerprint() const { return files_.fingerprint(); }
   const io::Metadata& metadata() const { return files_.metadata(); }
 
-  /// Of the model that the file was saved from. The class count is 0 if neither a classifier nor the metadata tells.
+  /// The class count and the sizes of the saved model. The class count is 0 if neither a classifier nor the metadata
+  /// gives it.
   std::int64_t classes() const;
   ModelSize size() const;
 
   enum class Classifier : std::uint8_t { load, keep_own };
 
-  /// The file must have exactly the model's tensors, in their shapes and with finite values. But filters for colour
-  /// images are summed into filters for grey ones; returns whether any were.
+  /// The file must have exactly the model's tensors, in their shapes and with finite values. As an exception, filters
+  /// for colour images are summed into filters for grey ones; it returns whether any were.
   bool load_into(const Module& model, Classifier classifier = Classifier::load) const;
 
  private:
@@ -65,13 +66,14 @@ class WeightFile {
   void check_contents(const Module& model, Classifier classifier) const;
   bool is_in_classifier(const std::string& name) const;
   std::vector<float> finite_values(const std::string& name) const;
-  [[noreturn]] void refuse(const std::string& reason, std::string_view remedy = {}) const;
+  [[noreturn]] void throw_mismatch(const std::string& reason, std::string_view remedy = {}) const;
 
   std::string path_;
   io::SafetensorsSet files_;
   const ModelKind& kind_;
   std::map<std::string, Stored> tensors_;
-  std::vector<std::string> prefixes_{""};  ///< That all names share, from the shortest. Any may be a wrapper's.
+  /// Prefixes that all names share, shortest first. Any of them may come from a wrapper.
+  std::vector<std::string> prefixes_{""};
 };
 
 }  // namespace ringfuse::models

@@ -5,14 +5,15 @@
 
 namespace ringfuse::models {
 
+/// A 2-D convolution with a square kernel, on channels-last images.
 class Conv2d final : public Module {
  public:
-  /// No bias, and padded so that only the stride shrinks the images.
+  /// Selects a convolution without a bias, padded so that only the stride shrinks the images.
   struct BeforeBatchNorm {
     std::int64_t stride = 1;
   };
 
-  /// With a bias.
+  /// A convolution with a bias.
   Conv2d(Initializer& init, std::int64_t channels, std::int64_t filters, std::int64_t size,
          ops::Conv2dOptions options = {});
 

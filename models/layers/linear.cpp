@@ -4,7 +4,8 @@
 namespace ringfuse::models {
 
 Linear::Linear(Initializer& init, std::int64_t inputs, std::int64_t outputs, ops::Activation activation)
-    // Without ReLU the weights start smaller, as PyTorch's do, so that a classifier's first guesses are even.
+    // Without ReLU the weights start smaller, as PyTorch's do, so that a classifier's first predictions are near
+    // uniform.
     : weight_(add_parameter("weight", activation == ops::Activation::relu ? init.he_uniform({outputs, inputs})
                                                                           : init.fan_in_uniform({outputs, inputs}))),
       bias_(add_parameter("bias", init.zeros({outputs}))),

@@ -5,6 +5,7 @@
 
 namespace ringfuse::models {
 
+/// A fully connected layer with a bias, as nn.Linear is, and an optional fused activation.
 class Linear final : public Module {
  public:
   Linear(Initializer& init, std::int64_t inputs, std::int64_t outputs,

@@ -4,13 +4,14 @@
 
 namespace ringfuse::models {
 
+/// Layer normalisation over the last dimension, with a weight and a bias.
 class LayerNorm final : public Module {
  public:
   LayerNorm(Initializer& init, std::int64_t width);
 
   Variable forward(const Variable& input) const;
 
-  /// Of input + branch, in one pass. It gives that sum too.
+  /// Returns input + branch and the layer norm of that sum, computed in one pass.
   ops::SumAndNorm add_and_forward(const Variable& input, const Variable& branch) const;
 
  private:
@@ -18,12 +19,13 @@ class LayerNorm final : public Module {
   Parameter& bias_;
 };
 
-/// With both parameters frozen it uses its running statistics in training too, and leaves them alone.
+/// Batch normalisation of each channel, which is the last dimension. If both parameters are frozen, it uses its running
+/// statistics in training too, and does not update them.
 class BatchNorm final : public Module {
  public:
   BatchNorm(Initializer& init, std::int64_t channels);
 
-  /// The optional residual is added in front of the activation.
+  /// The optional residual is added before the activation.
   Variable forward(const Variable& input, const Pass& pass, ops::Activation activation, const Variable& residual = {});
 
   // Internal: see ops::DeferredBatchNorm.

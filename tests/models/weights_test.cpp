@@ -21,7 +21,7 @@ class Weights : public ::testing::Test {
     return kind.build(init, plan);
   }
 
-  std::string refusal_of(const reference::Weights& weights) const {
+  std::string load_error(const reference::Weights& weights) const {
     const WeightFile file(write_weights(scratch / "given", weights), cnn);
     return error_from<InputError>([&] { file.load_into(*build(cnn)); });
   }
@@ -69,13 +69,13 @@ TEST_F(Weights, WhatIsLoadedIsSavedUnchangedWithAVersion) {
 TEST_F(Weights, AFileThatDoesNotFitIsRefused) {
   reference::Weights weights = random_weights("cnn");
   weights["fc1.bias"][3] = NAN;
-  EXPECT_THAT(refusal_of(weights), Says("given", "fc1.bias", "NaN"));
+  EXPECT_THAT(load_error(weights), Says("given", "fc1.bias", "NaN"));
   weights["fc9.bias"] = Array({1});
-  EXPECT_THAT(refusal_of(weights), Says("given", "fc9.bias"));
+  EXPECT_THAT(load_error(weights), Says("given", "fc9.bias"));
   weights["conv2.weight"] = Array({64, 3, 3, 32});
-  EXPECT_THAT(refusal_of(weights), Says("conv2.weight", "[64, 3, 3, 32]", "not [64, 32, 3, 3]"));
+  EXPECT_THAT(load_error(weights), Says("conv2.weight", "[64, 3, 3, 32]", "not [64, 32, 3, 3]"));
   weights.erase("conv1.weight");
-  EXPECT_THAT(refusal_of(weights), Says("no tensor conv1.weight"));
+  EXPECT_THAT(load_error(weights), Says("no tensor conv1.weight"));
 }
 
 TEST_F(Weights, AWrappersPrefixIsNoPartOfAName) {
@@ -150,7 +150,7 @@ TEST_F(Weights, ColourFiltersSeeAGreyImageAsThreeCopiesOfIt) {
                           download(colour->forward(upload(*device, copies), {}).value()), DType::fp32));
 }
 
-TEST_F(Weights, FirstValuesHaveTheDeviationThatWasAskedFor) {
+TEST_F(Weights, InitialWeightsHaveTheRequestedDeviation) {
   const Array values = download(models::Initializer(*device, Random(1)).bell({40000}, 0.02F));
   EXPECT_NEAR(distance(values, Array({40000})) / 200, 0.02, 3e-4);
   EXPECT_NEAR(std::accumulate(values.values.begin(), values.values.end(), 0.0) / 40000, 0, 4e-4);
