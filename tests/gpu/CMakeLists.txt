@@ -20,9 +20,9 @@ if(NOT RINGFUSE_SANITIZE)
   ringfuse_add_pytest(Ledger test_ledger.py cuda-emulated)
 endif()
 if(TARGET ringfuse_attention)
-  add_executable(judge_graphs judge_graphs.cpp ${PROJECT_SOURCE_DIR}/core/cuda/cudnn_convolution.cpp)
-  target_link_libraries(judge_graphs PRIVATE ringfuse_attention_objects ringfuse_cudnn_frontend ringfuse::core fmt::fmt)
-  ringfuse_configure(judge_graphs)
+  add_executable(check_cudnn_graphs check_cudnn_graphs.cpp ${PROJECT_SOURCE_DIR}/core/cuda/cudnn_convolution.cpp)
+  target_link_libraries(check_cudnn_graphs PRIVATE ringfuse_attention_objects ringfuse_cudnn_frontend ringfuse::core fmt::fmt)
+  ringfuse_configure(check_cudnn_graphs)
   # cuDNN wants a driver to be there, and the toolkit's stub will do.
   find_file(CUDA_DRIVER_STUB libcuda.so HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUDAToolkit_LIBRARY_ROOT}
     PATH_SUFFIXES stubs lib64/stubs lib/stubs NO_DEFAULT_PATH REQUIRED)

@@ -1,4 +1,4 @@
-"""The real cuDNN judges the graphs that our models build at their real sizes, for GPUs that are only described."""
+"""The real cuDNN checks the graphs that our models build at their real sizes, for GPUs that are only described."""
 
 import functools
 import json
@@ -68,23 +68,23 @@ def graphs_of_models():
     return sorted(graphs)
 
 
-def verdicts(graphs, gpu, folder):
+def answers(graphs, gpu, folder):
     properties = ALIKE | dict(zip(KEYS, GPUS[gpu])) | {"deviceName": gpu}
     (folder / "gpu.json").write_text(json.dumps(properties))
     libraries = f"{BIN.parent / 'stub'}:{os.environ.get('LD_LIBRARY_PATH', '')}"
-    judged = subprocess.run(
-        [BIN / "judge_graphs", folder / "gpu.json", str(properties["deviceVer"] // 10)],
+    checked = subprocess.run(
+        [BIN / "check_cudnn_graphs", folder / "gpu.json", str(properties["deviceVer"] // 10)],
         input="\n".join(graphs),
         env=os.environ | {"LD_LIBRARY_PATH": libraries},
         stdout=subprocess.PIPE,
         text=True,
         check=True,
     )
-    return dict(zip(graphs, judged.stdout.splitlines(), strict=True))
+    return dict(zip(graphs, checked.stdout.splitlines(), strict=True))
 
 
 def refused(graphs, gpu, folder):
-    return {graph: said for graph, said in verdicts(graphs, gpu, folder).items() if not said.startswith("accepted")}
+    return {graph: said for graph, said in answers(graphs, gpu, folder).items() if not said.startswith("accepted")}
 
 
 @pytest.mark.parametrize("gpu", GPUS)
@@ -100,7 +100,7 @@ def test_attention_of_other_models_is_accepted(gpu, tmp_path):
     assert refused(graphs, gpu, tmp_path) == {}
 
 
-def test_the_judge_can_refuse(tmp_path):
+def test_unsupported_graphs_are_refused(tmp_path):
     graphs = [
         "attention: fp16 0 2 128 4 4 60 1 0",
         "attention: fp16 0 2 128 9 4 64 1 0",

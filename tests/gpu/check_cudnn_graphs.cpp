@@ -6,7 +6,7 @@
 #include <ringfuse/core/io/file.hpp>
 
 // Asks the real cuDNN whether it has plans for our graphs on a GPU that is only described.
-// Usage: judge_graphs PROPERTIES.json CAPABILITY < GRAPHS, with a line for each graph as in the emulator's trace.
+// Usage: check_cudnn_graphs PROPERTIES.json CAPABILITY < GRAPHS, with a line for each graph as in the emulator's trace.
 
 namespace {
 
@@ -16,8 +16,8 @@ DType type_named(const std::string& name) {
   return name == "fp32" ? DType::fp32 : (name == "fp16" ? DType::fp16 : DType::bf16);
 }
 
-/// Its plans also build without a driver.
-void judge_convolution(std::istream& line, DType type, const cuda::PlanTarget& target) {
+/// A convolution's plans also build without a driver.
+void check_convolution(std::istream& line, DType type, const cuda::PlanTarget& target) {
   kernels::Convolution conv{.input = {nullptr, type}};
   auto& [batch, height, width, channels, window] = conv.images;
   bool tf32 = false;
@@ -39,7 +39,7 @@ void judge_convolution(std::istream& line, DType type, const cuda::PlanTarget& t
   throw Error(failure);
 }
 
-void judge_attention(std::istream& line, DType type, const cuda::PlanTarget& target) {
+void check_attention(std::istream& line, DType type, const cuda::PlanTarget& target) {
   kernels::Attention attention{.qkv = {nullptr, type}};
   bool is_gradient = false;
   line >> is_gradient >> attention.batch >> attention.length >> attention.heads >> attention.key_heads >>
@@ -57,14 +57,14 @@ void judge_attention(std::istream& line, DType type, const cuda::PlanTarget& tar
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count != 3) throw Error("usage: judge_graphs PROPERTIES.json CAPABILITY < GRAPHS");
+  if (count != 3) throw Error("usage: check_cudnn_graphs PROPERTIES.json CAPABILITY < GRAPHS");
   const cuda::PlanTarget target{nullptr, std::string(io::read_whole(arguments[1]).text()), std::stoi(arguments[2])};
   for (std::string text; std::getline(std::cin, text);) {
     std::istringstream line(text.substr(text.find(':') + 1));
     std::string type;
     line >> type;
     try {
-      (text.starts_with("attention") ? judge_attention : judge_convolution)(line, type_named(type), target);
+      (text.starts_with("attention") ? check_attention : check_convolution)(line, type_named(type), target);
     } catch (const Error& error) {
       std::cout << "refused: " << error.what() << '\n';
     }
