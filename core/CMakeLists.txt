@@ -94,7 +94,7 @@ ringfuse_add_library(core
   ops/linear.cpp
   ops/loss.cpp
   ops/lstm.cpp
-  ops/norm_parts.cpp)
+  ops/norm_common.cpp)
 # Compiled apart, so that a unity build does not tie them to the rest.
 add_library(ringfuse_core_plain OBJECT ${plain_sources})
 target_include_directories(ringfuse_core_plain PRIVATE $<TARGET_PROPERTY:ringfuse_core,INTERFACE_INCLUDE_DIRECTORIES>)

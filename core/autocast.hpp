@@ -10,6 +10,7 @@
 
 namespace ringfuse {
 
+/// The ops whose precision an autocast policy sets.
 enum class Op : std::uint8_t {
   linear,
   conv2d,
@@ -39,12 +40,12 @@ enum class Precision : std::uint8_t {
 
 inline constexpr std::array<std::string_view, 3> precision_names{"half", "fp32", "inputs"};
 
-/// The type that each op runs in. A matrix product converts its factors to it. The others widen what they read and
-/// compute in fp32 anyway, so for them it is the type of the result.
+/// The type that each op runs in. A matrix product converts its operands to that type. Other ops compute in fp32
+/// anyway, so for them it is the type of the result.
 class AutocastPolicy {
  public:
-  /// Matrix products, convolutions and the layer norms that feed them in `half_type`, losses in fp32, the rest as their
-  /// inputs come. So embeddings, and a residual stream that starts with one, are fp32.
+  /// Runs matrix products, convolutions and the layer norms that feed them in `half_type`, losses in fp32, and other
+  /// ops in the type of their inputs. So embeddings, and a residual stream that starts with one, are fp32.
   explicit AutocastPolicy(DType half_type);
 
   /// Everything but the loss in `half_type`.
@@ -58,7 +59,8 @@ class AutocastPolicy {
   std::array<Precision, op_names.size()> precisions_{};
 };
 
-/// While one exists, this thread's ops follow its policy. Without one, each op runs in the type of its inputs.
+/// As torch.autocast: while one exists, this thread's ops follow its policy. Without one, each op runs in the type of
+/// its inputs.
 class Autocast {
  public:
   explicit Autocast(AutocastPolicy policy);

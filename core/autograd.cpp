@@ -47,9 +47,9 @@ void add(const Tensor& first, const Tensor& second, const Tensor& sum) {
       kernels::Binary<kernels::AddScaled>{first.operand(), second.operand(), sum.operand(), sum.size()});
 }
 
-const Tensor& whole_gradient(GraphNode& node) {
+const Tensor& summed_gradient(GraphNode& node) {
   if (!node.addend) return node.gradient;
-  // Not in place: what was passed on may be another node's gradient too.
+  // Not in place, since a tensor given to `pass_on` may be another node's gradient too.
   Tensor sum = Tensor::empty(node.addend.device(), node.shape, node.type);
   add(node.gradient, std::exchange(node.addend, {}), sum);
   return node.gradient = std::move(sum);
@@ -63,7 +63,7 @@ void contribute(GraphNode& node, const Tensor& gradient) {
       node.parameter->overwrite_gradient().copy_from(gradient);
     }
   } else if (node.gradient) {
-    whole_gradient(node);
+    summed_gradient(node);
     node.addend = gradient;
   } else {
     node.gradient = gradient.to(node.type).reshape(node.shape);
@@ -79,7 +79,7 @@ class NodeBackward final : public Backward {
     for (const auto& [input, gradient] : to_add_) contribute(*input, gradient);
   }
 
-  const Tensor& upstream() const override { return whole_gradient(node_); }
+  const Tensor& upstream() const override { return summed_gradient(node_); }
   std::array<Tensor, 2> upstream_terms() const override { return {node_.gradient, node_.addend}; }
   bool needs_gradient(std::size_t input) const override { return input_at(input) != nullptr; }
 
@@ -100,14 +100,14 @@ class NodeBackward final : public Backward {
 
   Tensor take_gradient_so_far(std::size_t input) override {
     GraphNode& target = node_of(input);
-    whole_gradient(target);
+    summed_gradient(target);
     return std::exchange(target.gradient, {});
   }
 
   void pass_on(std::size_t input, const Tensor& gradient) override {
     if (!needs_gradient(input)) return;
     GraphNode& target = node_of(input);
-    // An op that only reshapes passes its gradient on as it is. Sides in another order mean a missing transposition.
+    // An op that only reshapes passes its gradient on as it is. Permuted dimensions mean a missing transposition.
     const bool fits = gradient && gradient.size() == element_count(target.shape) && is_floating(gradient.type()) &&
                       (gradient.shape() == target.shape || gradient.shape() == node_.shape ||
                        !std::ranges::is_permutation(gradient.shape(), target.shape));
@@ -130,7 +130,7 @@ class NodeBackward final : public Backward {
 
   GraphNode& node_of(std::size_t input) const {
     if (needs_gradient(input)) return *input_at(input);
-    throw Error(fmt::format("input {} of an op needs no gradient. Ask needs_gradient first", input));
+    throw Error(fmt::format("input {} of an op needs no gradient. Check needs_gradient first", input));
   }
 
   GraphNode& node_;
@@ -140,14 +140,14 @@ class NodeBackward final : public Backward {
 /// Sets each node's count of the edges that reach it from the root, so that a tied weight waits for all of its uses.
 void count_contributions(GraphNode& root) {
   std::vector<GraphNode*> reached{&root};
-  bool whole = true;
+  bool is_intact = true;
   for (std::size_t next = 0; next < reached.size(); ++next) {
-    whole = whole && (reached[next]->parameter != nullptr || reached[next]->backward);
+    is_intact = is_intact && (reached[next]->parameter != nullptr || reached[next]->backward);
     for (const auto& input : reached[next]->inputs) {
       if (input && input->awaited_contributions++ == 0) reached.push_back(input.get());
     }
   }
-  if (whole) return;
+  if (is_intact) return;
   for (GraphNode* node : reached) node->awaited_contributions = 0;
   throw Error("backward has run through this graph already and freed it; run the forward pass again");
 }
@@ -203,7 +203,7 @@ void Variable::backward(const Tensor& seed) const {
   std::vector<std::shared_ptr<GraphNode>> runnable;
   const auto complete = [&](std::shared_ptr<GraphNode> node) {
     if (node->parameter != nullptr) {
-      node->parameter->announce_gradient();
+      node->parameter->run_gradient_hook();
     } else {
       runnable.push_back(std::move(node));
     }

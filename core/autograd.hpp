@@ -13,7 +13,8 @@ namespace ringfuse {
 class Parameter;
 struct GraphNode;
 
-/// What an op's backward function works with. Inputs are numbered as they were given to `Variable::result`.
+/// The context of an op's backward function, like `ctx` in a torch.autograd.Function. Inputs are numbered from 0, in
+/// the order given to `Variable::result`.
 class Backward {
  public:
   virtual ~Backward() = default;
@@ -21,8 +22,8 @@ class Backward {
   /// The gradient of the op's result. Other ops may share it: never write to it.
   virtual const Tensor& upstream() const = 0;
 
-  /// Internal. The same as a sum of two, if it has not been added up yet; else the second is no tensor. Adding them
-  /// while reading spares two passes over memory where a residual connection joins.
+  /// Internal. `upstream` as two terms that have yet to be added; the second may be no tensor. An op that adds them as
+  /// it reads saves two passes over memory where a residual connection joins.
   virtual std::array<Tensor, 2> upstream_terms() const = 0;
 
   virtual bool needs_gradient(std::size_t input) const = 0;
@@ -34,28 +35,29 @@ class Backward {
   /// An fp32 tensor to add the input's gradient to. For a parameter it is always the parameter's own gradient.
   virtual Tensor gradient_to_add_to(std::size_t input) = 0;
 
-  /// Internal. What other ops have given the input so far, if anything. The caller must add it to what it gives, which
-  /// spares a pass over memory where a residual connection joins.
+  /// Internal. Removes and returns the gradient that other ops have given the input so far, if any. The caller must add
+  /// it to its own, which saves a pass over memory where a residual connection joins.
   virtual Tensor take_gradient_so_far(std::size_t input) = 0;
 
-  /// Gives the input a gradient that exists already, in any floating type. Throws an Error if its size is another.
+  /// Gives the input an existing tensor as its gradient, in any floating type. Throws an Error if its shape does not
+  /// fit.
   virtual void pass_on(std::size_t input, const Tensor& gradient) = 0;
 };
 
-/// A tensor, and the record of the ops that led to it from parameters.
+/// A tensor that takes part in autograd: a value, and the graph of ops that computed it from parameters.
 class Variable {
  public:
-  /// No variable, as for an absent bias.
+  /// An absent variable, such as a missing bias; converts to false.
   Variable() = default;
 
-  /// A constant.
+  /// A constant, which needs no gradient.
   explicit Variable(Tensor value);
 
   /// The result of an op. `backward` is kept only if an input needs a gradient and gradients are on. It should hold
   /// tensors, not variables, and only those that it reads.
   static Variable result(Tensor value, std::initializer_list<Variable> inputs, std::function<void(Backward&)> backward);
 
-  /// Whether `result` would keep the backward function of an op on this variable.
+  /// Whether ops on this variable record a graph: it requires a gradient, and no NoGrad is active.
   bool tracks_gradient() const;
 
   explicit operator bool() const { return static_cast<bool>(value_); }
@@ -70,7 +72,7 @@ class Variable {
   /// parameter's hook runs as soon as its last contribution has been queued.
   void backward(const Tensor& seed) const;
 
-  /// For a scalar, with a seed of 1.
+  /// Backward from a scalar, with a seed of 1.
   void backward() const;
 
  private:
@@ -81,7 +83,7 @@ class Variable {
   std::shared_ptr<GraphNode> node_;
 };
 
-/// While one exists, this thread's ops record no graph.
+/// As torch.no_grad: while one exists, this thread's ops record no graph.
 class NoGrad {
  public:
   NoGrad();

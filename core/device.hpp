@@ -21,6 +21,7 @@ namespace kernels {
 struct Kernel;
 }
 
+/// A point in a stream's work, as a CUDA event is.
 class Event {
  public:
   virtual ~Event() = default;
@@ -29,7 +30,7 @@ class Event {
   virtual bool done() = 0;
   virtual void synchronize() = 0;
 
-  /// By the device's clock, whatever streams they were on. Both are from `make_timed_event`, and are done.
+  /// The time between two events by the device's clock, on any streams. Both must be from `make_timed_event`, and done.
   virtual double seconds_since(const Event& earlier) const = 0;
 };
 
@@ -42,9 +43,10 @@ inline void wait_before_freeing(Event& event) noexcept {
   }
 }
 
+/// Which implementation of attention a stream has used.
 struct AttentionPath {
   std::string text;      ///< As in "fused by cuDNN 9.19.0", or "not fused: " and why. Empty if there is nothing to say.
-  bool is_slow = false;  ///< It could have been fused, with other libraries, sizes or GPUs.
+  bool is_slow = false;  ///< It is not fused, but could be with other libraries, sizes or GPUs.
 };
 
 /// How ops should lay their own tensors out, to suit a device's kernels.
@@ -53,7 +55,7 @@ struct PreferredLayout {
   bool has_relu_bits = false;        ///< See kernels::BatchNorm.
 };
 
-/// A queue of work, used by one thread at a time. Any other may `record` on it meanwhile.
+/// A queue of work, as a CUDA stream is. One thread uses it at a time, but any other may `record` on it meanwhile.
 class Stream {
  public:
   enum class Copy : std::uint8_t { to_device, to_host, on_device };
@@ -68,10 +70,10 @@ class Stream {
   /// Lets later fp32 products round their factors to TF32. Returns false if this device has no such mode.
   virtual bool allow_tf32() { return false; }
 
-  /// Where there is more than one way to run attention: which one the launches so far have taken.
+  /// Which implementation the launches of attention so far have taken, on a device that has several.
   virtual AttentionPath attention_path() const { return {}; }
 
-  /// The host's side must stay untouched until the copy is done. It should come from `Device::staging_memory`.
+  /// The host buffer must stay untouched until the copy is done. It should come from `Device::staging_memory`.
   virtual void copy(void* to, const void* from, std::int64_t bytes, Copy direction) = 0;
   virtual void zero(void* data, std::int64_t bytes) = 0;
 
@@ -81,10 +83,10 @@ class Stream {
   virtual void wait(Event& event) = 0;
   virtual void synchronize() = 0;
 
-  /// With a stream of the vendor's on this device that is not ours: later work on one waits for all that is queued on
-  /// the other.
-  virtual void follow(void* /*foreign*/) {}
-  virtual void lead(void* /*foreign*/) {}
+  /// Orders this stream with a caller's own stream on this device, such as PyTorch's: later work on the one that waits
+  /// starts after all that is queued on the other.
+  virtual void follow(void* /*external*/) {}
+  virtual void lead(void* /*external*/) {}
 
   /// Device memory, aligned to 256 bytes.
   virtual MemoryPool& memory() = 0;
@@ -93,7 +95,7 @@ class Stream {
   virtual void* bind_to_thread() = 0;
 };
 
-/// Must outlive its tensors, streams and events.
+/// A CPU or a GPU. It must outlive its tensors, streams and events.
 class Device {
  public:
   virtual ~Device() = default;
@@ -101,16 +103,16 @@ class Device {
   /// "cpu" or "cuda".
   virtual std::string kind() const = 0;
 
-  /// What a log should say of it.
+  /// A line about the device, for logs.
   virtual std::string description() const = 0;
 
   /// The versions of the vendor's software behind it, which should be the same on all hosts.
   virtual std::string libraries() const = 0;
 
-  /// Where a GPU sits in its host.
+  /// A GPU's PCI bus id.
   virtual std::string bus_id() const { return ""; }
 
-  /// The vendor's figure for dense products in this type, in FLOP/s; 0 if it is not known.
+  /// The vendor's peak rate for dense matrix products in this type, in FLOP/s; 0 if it is not known.
   virtual double peak_flops(DType /*type*/, bool /*tf32*/) const { return 0; }
 
   virtual PreferredLayout preferred_layout() const { return {}; }
@@ -124,7 +126,7 @@ class Device {
   /// Where ops run.
   virtual Stream& compute_stream() = 0;
 
-  /// A stream for communication or copies, which runs beside the compute stream and goes first.
+  /// A stream for communication or copies, which runs beside the compute stream with a higher priority.
   virtual std::unique_ptr<Stream> make_side_stream() = 0;
 
   virtual std::unique_ptr<Event> make_event() = 0;
@@ -135,7 +137,7 @@ class Device {
   virtual void end_range() {}
 };
 
-/// Names what this thread queues during its life, for the device's profiler.
+/// An NVTX range: names the work that this thread queues while it exists, for the device's profiler.
 class ProfileRange {
  public:
   ProfileRange(Device& device, const char* name) : device_(device) { device.begin_range(name); }

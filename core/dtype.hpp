@@ -6,7 +6,8 @@
 
 namespace ringfuse {
 
-/// Ops compute on the first three and read the next two. The rest are for collectives alone.
+/// A tensor's element type. Ops compute in fp32, fp16 and bf16, and also read uint8 and int32. The other types are only
+/// for collectives.
 enum class DType : std::uint8_t { fp32, fp16, bf16, uint8, int32, fp64, int8, int16, int64, boolean };
 
 inline constexpr std::array all_types{DType::fp32, DType::fp16, DType::bf16,  DType::uint8, DType::int32,

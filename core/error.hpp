@@ -4,7 +4,7 @@
 
 namespace ringfuse {
 
-/// Anything that ringfuse throws. The message names the cause and, where there is one, the remedy.
+/// The base of every exception that ringfuse throws. The message names the cause and, where there is one, the remedy.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -26,7 +26,7 @@ fs::path find_module_folder() {
                                                               : library.parent_path() / "ringfuse";
 }
 
-/// Found at once: a library may be loaded by a relative path, and the program change its folder later.
+/// Resolved at load time, since a library may be loaded by a relative path and the program may change directory later.
 const fs::path module_folder = find_module_folder();
 
 }  // namespace

@@ -35,23 +35,23 @@ class MemoryPool::Blocks {
     std::int64_t bytes;
   };
 
-  /// The pools of one source.
-  struct Family {
+  /// The pools that draw on the same memory.
+  struct PoolGroup {
     std::mutex mutex;
     std::vector<std::weak_ptr<Blocks>> members;
   };
 
-  std::shared_ptr<Family> family = std::make_shared<Family>();
+  std::shared_ptr<PoolGroup> group = std::make_shared<PoolGroup>();
 
   explicit Blocks(Source source) : source_(std::move(source)) {}
   ~Blocks() { release_free_blocks(); }
 
-  Block take(std::int64_t bytes) {
+  Block allocate(std::int64_t bytes) {
     std::unique_lock lock(mutex_);
-    if (!source_.caches) return take_from_source(bytes, lock);
+    if (!source_.caches) return allocate_from_source(bytes, lock);
     bytes = size_class(bytes);
-    // A block of less than twice the size will do, so a short last batch runs in the memory of a whole one. But a
-    // 16-bit tensor leaves the block of its fp32 twin alone.
+    // A block of less than twice the size will do, so a short last batch reuses the memory of a full one, while a
+    // 16-bit tensor does not take the block of an fp32 tensor of its shape.
     for (auto size = free_.lower_bound(bytes); size != free_.end() && size->first < 2 * bytes; ++size) {
       if (size->second.empty()) continue;
       const Block block{size->second.back(), size->first};  // The last one freed is the likeliest to be in cache.
@@ -59,10 +59,10 @@ class MemoryPool::Blocks {
       count_use(block.bytes);
       return block;
     }
-    return take_from_source(bytes, lock);
+    return allocate_from_source(bytes, lock);
   }
 
-  void put_back(Block block) {
+  void deallocate(Block block) {
     const std::scoped_lock lock(mutex_);
     allow_access(block, 0);
     free_[block.bytes].push_back(block.data);
@@ -95,7 +95,7 @@ class MemoryPool::Blocks {
     usage_.peak = std::max(usage_.peak, usage_.in_use);
   }
 
-  Block take_from_source(std::int64_t bytes, std::unique_lock<std::mutex>& lock) {
+  Block allocate_from_source(std::int64_t bytes, std::unique_lock<std::mutex>& lock) {
     void* data = source_.allocate(bytes);
     if (data == nullptr) {
       release_free_blocks();
@@ -103,7 +103,7 @@ class MemoryPool::Blocks {
     }
     if (data == nullptr) {
       lock.unlock();  // Two pools may run out at once, and neither may hold its lock while it takes the other's.
-      release_free_blocks_of_family();
+      release_free_blocks_of_group();
       lock.lock();
       data = source_.allocate(bytes);
     }
@@ -119,9 +119,9 @@ class MemoryPool::Blocks {
     return {data, bytes};
   }
 
-  void release_free_blocks_of_family() const {
-    const std::scoped_lock lock(family->mutex);
-    for (const std::weak_ptr<Blocks>& each : family->members) {
+  void release_free_blocks_of_group() const {
+    const std::scoped_lock lock(group->mutex);
+    for (const std::weak_ptr<Blocks>& each : group->members) {
       const std::shared_ptr<Blocks> member = each.lock();
       if (!member) continue;
       const std::scoped_lock theirs(member->mutex_);
@@ -147,20 +147,20 @@ class MemoryPool::Blocks {
 };
 
 MemoryPool::MemoryPool(Source source) : blocks_(std::make_shared<Blocks>(std::move(source))) {
-  blocks_->family->members.push_back(blocks_);
+  blocks_->group->members.push_back(blocks_);
 }
 
 void MemoryPool::share_source_with(MemoryPool& other) {
-  const std::shared_ptr<Blocks::Family> family = blocks_->family = other.blocks_->family;
-  const std::scoped_lock lock(family->mutex);
-  std::erase_if(family->members, [](const std::weak_ptr<Blocks>& member) { return member.expired(); });
-  family->members.push_back(blocks_);
+  const std::shared_ptr<Blocks::PoolGroup> group = blocks_->group = other.blocks_->group;
+  const std::scoped_lock lock(group->mutex);
+  std::erase_if(group->members, [](const std::weak_ptr<Blocks>& member) { return member.expired(); });
+  group->members.push_back(blocks_);
 }
 
 std::shared_ptr<void> MemoryPool::allocate(std::int64_t bytes) {
-  const Blocks::Block block = blocks_->take(std::max<std::int64_t>(bytes, 1));
+  const Blocks::Block block = blocks_->allocate(std::max<std::int64_t>(bytes, 1));
   blocks_->allow_access(block, bytes);
-  return {block.data, [blocks = blocks_, block](void* /*data*/) { blocks->put_back(block); }};
+  return {block.data, [blocks = blocks_, block](void* /*data*/) { blocks->deallocate(block); }};
 }
 
 MemoryPool::Usage MemoryPool::usage() const { return blocks_->usage(); }

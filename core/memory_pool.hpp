@@ -7,8 +7,8 @@
 
 namespace ringfuse {
 
-/// Keeps freed blocks for reuse, so that a steady training step asks the system for nothing. Thread-safe. Blocks may
-/// outlive the pool.
+/// A caching allocator: it keeps freed blocks for reuse, so that a steady training step allocates nothing from the
+/// system. Thread-safe. Blocks may outlive the pool.
 class MemoryPool {
  public:
   /// Where the memory comes from. `allocate` returns null when there is none left.
@@ -31,8 +31,8 @@ class MemoryPool {
 
   explicit MemoryPool(Source source);
 
-  /// For pools of one source, as the streams of one GPU have: one that runs out first releases the free blocks of all.
-  /// Call it before this pool is used.
+  /// Groups pools that draw on the same memory, as the streams of one GPU do: one that runs out releases the free
+  /// blocks of all before it fails. Call it before this pool is used.
   void share_source_with(MemoryPool& other);
 
   /// The block returns to the pool when the last pointer to it goes.

@@ -8,8 +8,8 @@
 
 namespace ringfuse {
 
-/// A trained tensor: the fp32 master value, its fp32 gradient and, under an optimizer, a 16-bit copy for the passes. It
-/// must outlive the graphs that use it.
+/// A trainable tensor, as nn.Parameter is: the fp32 master value, its fp32 gradient and, in mixed precision, a 16-bit
+/// copy for forward and backward. It must outlive the graphs that use it.
 class Parameter {
  public:
   /// Internal.
@@ -32,7 +32,7 @@ class Parameter {
 
   // The rest is internal.
 
-  /// Of the value and its 16-bit copy.
+  /// The bytes of the value and its 16-bit copy.
   std::int64_t bytes() const {
     return storage_.value.bytes() + (storage_.half_value ? storage_.half_value.bytes() : 0);
   }
@@ -43,8 +43,7 @@ class Parameter {
   /// Moves the value into memory that the caller provides, as an optimizer does with its flat buffers.
   void relocate(Storage storage);
 
-  /// From now on it is a constant to ops: backward computes no gradient for it, and stops where nothing before it has
-  /// one. Unless `compute_type` is fp32, it keeps a copy in that type.
+  /// Makes it a constant, as `requires_grad_(False)` does. Unless `compute_type` is fp32, it keeps a copy in that type.
   void freeze(DType compute_type);
   bool is_frozen() const { return is_frozen_; }
 
@@ -58,7 +57,7 @@ class Parameter {
 
   /// The hook runs once in each backward pass that reaches this parameter, after the last contribution is queued.
   void on_gradient_ready(std::function<void()> hook);
-  void announce_gradient() const;
+  void run_gradient_hook() const;
 
  private:
   Storage storage_;

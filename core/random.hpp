@@ -19,12 +19,12 @@ class Random {
     return mix(key_ + (index + 1) * golden_ratio);
   }
 
-  /// In [0, 1).
+  /// A uniform value in [0, 1).
   RINGFUSE_FORMULA constexpr float uniform(std::uint64_t index) const {
     return static_cast<float>(static_cast<std::int32_t>(bits(index) >> 40U)) * 0x1p-24F;
   }
 
-  /// From 0 to `count` - 1.
+  /// A uniform integer from 0 to `count` - 1.
   constexpr std::int64_t below(std::int64_t count, std::uint64_t index) const {
     return static_cast<std::int64_t>(bits(index) % static_cast<std::uint64_t>(count));
   }

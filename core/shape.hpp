@@ -6,20 +6,22 @@
 
 namespace ringfuse {
 
+/// A tensor's dimensions, outermost first.
 using Shape = std::vector<std::int64_t>;
 
 /// The most elements in one tensor. It leaves room to count their bytes in 64 bits.
 inline constexpr std::int64_t max_elements = std::int64_t{1} << 56;
 
-/// Throws for a negative dimension, or for more than `max_elements`.
+/// The product of the dimensions. Throws for a negative one, or for more than `max_elements`.
 std::int64_t element_count(const Shape& shape);
 
-/// As in "[128, 784]".
+/// Formats a shape, as in "[128, 784]".
 std::string to_string(const Shape& shape);
 
 constexpr std::int64_t divide_up(std::int64_t count, std::int64_t unit) { return (count + unit - 1) / unit; }
 constexpr std::int64_t round_up(std::int64_t count, std::int64_t unit) { return divide_up(count, unit) * unit; }
 
+/// The indices from `begin` up to, but not including, `end()`.
 struct Range {
   std::int64_t begin = 0;
   std::int64_t size = 0;

@@ -50,8 +50,8 @@ void vectorized(Simd level, const Loops& loops) {
   }
 }
 
-/// Makes this thread treat fp32 subnormals as zero, which costs x86 a hundred cycles each otherwise. Returns the mode
-/// that `restore_float_mode` takes.
+/// Makes this thread treat fp32 subnormals as zero, since x86 takes a hundred cycles for each otherwise. Returns the
+/// previous mode, for `restore_float_mode`.
 unsigned flush_subnormals();
 unsigned keep_subnormals();
 void restore_float_mode(unsigned mode);

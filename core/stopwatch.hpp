@@ -5,6 +5,7 @@
 
 namespace ringfuse {
 
+/// Measures wall-clock time since its construction.
 class Stopwatch {
  public:
   double seconds() const { return between(start_, Clock::now()); }

@@ -18,20 +18,20 @@ class Stream;
 /// device's compute stream.
 class Tensor {
  public:
-  /// No tensor; converts to false.
+  /// An absent tensor; converts to false.
   Tensor() = default;
 
   static Tensor empty(Device& device, Shape shape, DType type = DType::fp32);
   static Tensor zeros(Device& device, Shape shape, DType type = DType::fp32);
 
-  /// Internal. On memory of the device that stays the caller's, and must outlast all use of the tensor.
+  /// Internal. Wraps device memory that the caller owns, and that must outlive all use of the tensor.
   static Tensor borrow(Device& device, void* data, Shape shape, DType type);
 
-  /// Both block until the copy is done, so they have no place in a training step.
+  /// These two copy from the host. They block until the copy is done, so avoid them inside a training step.
   static Tensor from_bytes(Device& device, Shape shape, DType type, std::span<const std::byte> bytes);
   static Tensor from_floats(Device& device, Shape shape, std::span<const float> values);
 
-  /// The values in fp32, or as they are. Both block until the compute stream is idle.
+  /// These two copy to the host: converted to fp32, or as raw bytes. They block until the compute stream is idle.
   std::vector<float> to_floats() const;
   std::vector<std::byte> to_bytes() const;
 
@@ -43,7 +43,7 @@ class Tensor {
   std::int64_t size() const { return size_; }
   std::int64_t bytes() const { return size_ * size_of(type_); }
 
-  /// A device address, for streams and kernels alone.
+  /// The device address. On a GPU, the host must not dereference it.
   template <class Element = void>
   Element* data() const {
     return static_cast<Element*>(memory_.get());

@@ -35,7 +35,7 @@ class Stencil final : public rf::models::Model {
   rf::models::Linear& weights_;
 };
 
-/// This rank's cells, with one of each neighbour's at the ends.
+/// This rank's cells, with a halo cell from each neighbour at the ends.
 class Ring {
  public:
   explicit Ring(MPI_Comm communicator) : communicator_(communicator) {
@@ -47,12 +47,13 @@ class Ring {
 
   int rank() const { return rank_; }
 
-  /// Adds random heat, and lets it spread for one step. Gives three temperatures before and one after, for each cell.
+  /// Adds random heat, and lets it spread for one step. For each cell it gives three temperatures before the step,
+  /// which are the input, and one after it, which is the target.
   void advance(int step, std::vector<float>& before, std::vector<float>& after) {
     for (std::int64_t cell = 0; cell < own_.size; ++cell)
       heat_[cell + 1] = 0.5F * heat_[cell + 1] + 2 * rf::Random(step).uniform(own_.begin + cell) - 1;
-    pass(heat_[1], -1, heat_.back());
-    pass(heat_[own_.size], 1, heat_.front());
+    exchange_halo(heat_[1], -1, heat_.back());
+    exchange_halo(heat_[own_.size], 1, heat_.front());
     before.clear();
     after.clear();
     for (auto left = heat_.begin(); left + 2 != heat_.end(); ++left) {
@@ -63,7 +64,7 @@ class Ring {
   }
 
  private:
-  void pass(float value, int direction, float& received) const {
+  void exchange_halo(float value, int direction, float& received) const {
     MPI_Sendrecv(&value, 1, MPI_FLOAT, (rank_ + size_ + direction) % size_, 0, &received, 1, MPI_FLOAT,
                  (rank_ + size_ - direction) % size_, 0, communicator_, MPI_STATUS_IGNORE);
   }

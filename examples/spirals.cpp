@@ -3,7 +3,7 @@
 //     mpirun -np 2 spirals train --out run
 //     spirals scale --ranks 1,2 --out study
 //
-// Only `main` concerns distribution and precision.
+// Only `main` has anything to do with distributed training or mixed precision: `rf::run` provides both.
 
 #include <cmath>
 #include <numbers>

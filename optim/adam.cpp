@@ -7,26 +7,27 @@ namespace ringfuse::optim {
 void Adam::prepare(const Tensor& weights, std::int64_t tensors, std::int64_t segments) {
   means_ = Tensor::zeros(weights.device(), weights.shape());
   squares_ = Tensor::zeros(weights.device(), weights.shape());
-  clocks_ = Tensor::zeros(weights.device(), {tensors, sizeof(kernels::AdamClock) / sizeof(double)}, DType::fp64);
-  trust_ = Trust(weights.device(), tensors, segments);
+  corrections_ =
+      Tensor::zeros(weights.device(), {tensors, sizeof(kernels::BiasCorrection) / sizeof(double)}, DType::fp64);
+  trust_ = TrustRatios(weights.device(), tensors, segments);
 }
 
 void Adam::update(const kernels::UpdateTarget& target, float learning_rate) {
   Stream& stream = means_.stream();
-  auto* clocks = clocks_.data<kernels::AdamClock>();
-  stream.launch(
-      kernels::ForEach<kernels::AdvanceClocks>{clocks_.shape()[0], {target, clocks, options_.beta1, options_.beta2}});
+  auto* corrections = corrections_.data<kernels::BiasCorrection>();
+  stream.launch(kernels::ForEach<kernels::AdvanceBiasCorrections>{
+      corrections_.shape()[0], {target, corrections, options_.beta1, options_.beta2}});
   const auto run = [&]<class Rule>(Rule rule) {
-    rule = {learning_rate, options_.beta1, options_.beta2, options_.epsilon, options_.weight_decay, clocks};
+    rule = {learning_rate, options_.beta1, options_.beta2, options_.epsilon, options_.weight_decay, corrections};
     stream.launch(kernels::Update<Rule>{target, rule, means_.data<float>(), squares_.data<float>()});
   };
   if (!options_.is_lamb) return run(kernels::AdamRule<true>());
   run(kernels::AdamRule<false>());
-  stream.launch(kernels::Update<kernels::TrustedStepRule>{target, {learning_rate, trust_.of_directions(target)}});
+  stream.launch(kernels::Update<kernels::LambStepRule>{target, {learning_rate, trust_.for_lamb(target)}});
 }
 
 std::vector<Optimizer::Slot> Adam::slots() const {
-  return {{"exp_avg", means_}, {"exp_avg_sq", squares_}, {"bias_corrections", clocks_, /*is_like_weights=*/false}};
+  return {{"exp_avg", means_}, {"exp_avg_sq", squares_}, {"bias_corrections", corrections_, /*is_like_weights=*/false}};
 }
 
 }  // namespace ringfuse::optim

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ringfuse/optim/optimizer.hpp>
-#include <ringfuse/optim/trust.hpp>
+#include <ringfuse/optim/trust_ratios.hpp>
 
 namespace ringfuse::optim {
 
@@ -27,8 +27,9 @@ class Adam final : public Optimizer {
   Options options_;
   Tensor means_;
   Tensor squares_;
-  Tensor clocks_;
-  Trust trust_;
+  /// A kernels::BiasCorrection for each tensor.
+  Tensor corrections_;
+  TrustRatios trust_;
 };
 
 }  // namespace ringfuse::optim

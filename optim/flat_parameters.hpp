@@ -23,6 +23,7 @@ class FlatParameters {
   /// Makes the fp32 weights equal to their 16-bit copies, if there are any.
   void round_weights() const;
 
+  /// The buffers, as the update kernels take them.
   kernels::UpdateTarget target(const kernels::StepState* state) const;
 
  private:

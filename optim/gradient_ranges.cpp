@@ -32,7 +32,7 @@ void GradientRanges::count(std::size_t tensor) const {
                                                  counts_.rows(own).data<std::int64_t>()});
 }
 
-void GradientRanges::start_from(std::span<const TensorRanges> earlier) const {
+void GradientRanges::restore(std::span<const TensorRanges> earlier) const {
   std::vector<std::int64_t> counts(counts_.size());
   for (std::size_t tensor = 0; tensor < earlier.size(); ++tensor) {
     const Range own = segments_.at(tensor);

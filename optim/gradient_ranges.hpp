@@ -12,6 +12,7 @@
 
 namespace ringfuse::optim {
 
+/// A histogram of one tensor's gradient values over fp16's range.
 struct TensorRanges {
   std::string name;
   std::array<std::int64_t, kernels::magnitude_count> counts{};  ///< By Magnitude, over all steps and ranks.
@@ -19,26 +20,27 @@ struct TensorRanges {
   double share_of(kernels::Magnitude magnitude) const;
 };
 
-/// Counts where gradient values lie in fp16's range. It looks at a rank's own scaled fp32 gradient: once the wire has
-/// rounded that, what was lost can no longer be told from zero.
+/// Counts where gradient values lie in fp16's range. It reads each rank's scaled fp32 gradient before the reduction,
+/// since after rounding to fp16 an underflow cannot be told from a zero.
 class GradientRanges {
  public:
-  /// The target's buffers and the plan outlive it.
+  /// The target's buffers and the plan must outlive it.
   GradientRanges(comm::Engine& engine, const comm::BucketPlan& plan, const kernels::UpdateTarget& target);
 
+  /// Queues the count of one tensor's gradient.
   void count(std::size_t tensor) const;
 
-  /// Makes these the counts of this rank, in the plan's order.
-  void start_from(std::span<const TensorRanges> earlier) const;
+  /// Sets this rank's counts to those of a checkpoint, which are in the plan's order.
+  void restore(std::span<const TensorRanges> earlier) const;
 
-  /// Collective. In the plan's order.
+  /// Collective. The sums over all ranks, in the plan's order.
   std::vector<TensorRanges> totals() const;
 
  private:
   comm::Engine& engine_;
   const comm::BucketPlan& plan_;
   kernels::UpdateTarget target_;
-  std::vector<Range> segments_;  ///< Of each tensor.
+  std::vector<Range> segments_;  ///< Each tensor's range of segments.
   Tensor counts_;
 };
 

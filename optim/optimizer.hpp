@@ -8,15 +8,15 @@
 
 namespace ringfuse::optim {
 
-/// A rule for updating weights, and the state that it keeps. A DistributedOptimizer drives it. Weight decay applies to
+/// An update rule and its state, as a torch.optim.Optimizer is. A WeightUpdater drives it. Weight decay applies only to
 /// tensors of two or more dimensions.
 class Optimizer {
  public:
-  /// State that lasts from step to step.
+  /// One kind of state that lasts from step to step, such as the momentum.
   struct Slot {
-    std::string_view name;  ///< PyTorch's, where that has one. Checkpoints depend on it.
+    std::string_view name;  ///< PyTorch's name, where it has one. Checkpoints depend on it.
     Tensor values;
-    bool is_like_weights = true;  ///< If not, it has a row for each tensor.
+    bool is_like_weights = true;  ///< Laid out as the flat weights are; if not, it has a row for each tensor.
   };
 
   virtual ~Optimizer() = default;

@@ -63,34 +63,36 @@ void ReplicaCheck::finish() {
   std::uint64_t own = 0;
   for (const std::uint64_t tensor : tensors) own = extend(own, tensor);
 
-  // The largest checksum, and the complement of the smallest.
+  // One max-reduction finds both the largest checksum and the complement of the smallest.
   const std::array both{own, ~own};
   const Tensor extremes = Tensor::from_bytes(engine_.host(), {2}, DType::int64, std::as_bytes(std::span(both)));
   comm::all_reduce(engine_, fmt::format("(checksum of replica {})", serial_), extremes, {.op = comm::ReduceOp::max})
       .wait();
-  if (!std::ranges::equal(extremes.to_bytes(), std::as_bytes(std::span(both)))) report(finished_, own, tensors);
+  if (!std::ranges::equal(extremes.to_bytes(), std::as_bytes(std::span(both))))
+    throw_drift_error(finished_, own, tensors);
 }
 
-void ReplicaCheck::report(std::int64_t step, std::uint64_t own, const std::vector<std::uint64_t>& tensors) {
+void ReplicaCheck::throw_drift_error(std::int64_t step, std::uint64_t own, const std::vector<std::uint64_t>& tensors) {
   comm::World& world = engine_.world();
   comm::barrier(engine_);  // A rank that left reductions in flight would look like a network fault to the others.
   const std::vector<std::uint64_t> all = world.all_gather(own);
   std::map<std::uint64_t, int> votes;
   for (const std::uint64_t checksum : all) ++votes[checksum];
-  const auto usual = std::ranges::max_element(all, {}, [&](std::uint64_t checksum) { return votes[checksum]; });
-  const auto reference = static_cast<int>(usual - all.begin());
-  const auto odd = static_cast<int>(std::ranges::find_if(all, [&](auto each) { return each != *usual; }) - all.begin());
+  const auto majority = std::ranges::max_element(all, {}, [&](std::uint64_t checksum) { return votes[checksum]; });
+  const auto reference = static_cast<int>(majority - all.begin());
+  const auto outlier =
+      static_cast<int>(std::ranges::find_if(all, [&](auto each) { return each != *majority; }) - all.begin());
 
   std::vector<std::uint64_t> expected = tensors;
   std::vector<std::uint64_t> found = tensors;
   world.broadcast(std::as_writable_bytes(std::span(expected)), reference);
-  world.broadcast(std::as_writable_bytes(std::span(found)), odd);
+  world.broadcast(std::as_writable_bytes(std::span(found)), outlier);
   const std::size_t tensor = std::ranges::mismatch(expected, found).in1 - expected.begin();
   throw comm::JobError(
       fmt::format(
           "the weights of {} have drifted: after step {}, its {} differs from that of {}, with which {} of the {} "
           "ranks agree. Check that host's memory and device, and that nothing but the optimizer writes weights",
-          world.name_of(odd), step, plan_.tensors().at(tensor).name, world.name_of(reference), votes[*usual],
+          world.name_of(outlier), step, plan_.tensors().at(tensor).name, world.name_of(reference), votes[*majority],
           world.size()),
       /*bad_input=*/false);
 }

@@ -13,20 +13,20 @@ namespace ringfuse::optim {
 /// Compares checksums of the ranks' weights, which should have the same bits.
 class ReplicaCheck {
  public:
-  /// The target's buffers and the plan outlive it.
+  /// The target's buffers and the plan must outlive it.
   ReplicaCheck(comm::Engine& engine, const comm::BucketPlan& plan, const kernels::UpdateTarget& target);
   ~ReplicaCheck();
 
   /// Queues the checksums of the weights as they are after this step.
   void start(std::int64_t step);
 
-  /// Collective; does nothing unless one was started. Throws a JobError that names a rank and a tensor that differ from
-  /// those of most ranks.
+  /// Collective; does nothing unless a check was started. Throws a JobError that names a rank and a tensor whose
+  /// weights differ from the majority's.
   void finish();
 
  private:
   std::vector<std::uint64_t> tensor_checksums() const;
-  [[noreturn]] void report(std::int64_t step, std::uint64_t own, const std::vector<std::uint64_t>& tensors);
+  [[noreturn]] void throw_drift_error(std::int64_t step, std::uint64_t own, const std::vector<std::uint64_t>& tensors);
 
   comm::Engine& engine_;
   const comm::BucketPlan& plan_;

@@ -6,12 +6,12 @@ namespace ringfuse::optim {
 
 void Sgd::prepare(const Tensor& weights, std::int64_t tensors, std::int64_t segments) {
   velocities_ = Tensor::zeros(weights.device(), weights.shape());
-  trust_ = Trust(weights.device(), tensors, segments);
+  trust_ = TrustRatios(weights.device(), tensors, segments);
 }
 
 void Sgd::update(const kernels::UpdateTarget& target, float learning_rate) {
   const auto [momentum, weight_decay, nesterov, coefficient] = options_;
-  const float* trust = coefficient > 0 ? trust_.of_gradients(target, coefficient, weight_decay) : nullptr;
+  const float* trust = coefficient > 0 ? trust_.for_lars(target, coefficient, weight_decay) : nullptr;
   velocities_.stream().launch(kernels::Update<kernels::SgdRule>{
       target, {learning_rate, momentum, weight_decay, nesterov, trust}, velocities_.data<float>()});
 }

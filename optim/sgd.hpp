@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ringfuse/optim/optimizer.hpp>
-#include <ringfuse/optim/trust.hpp>
+#include <ringfuse/optim/trust_ratios.hpp>
 
 namespace ringfuse::optim {
 
@@ -24,7 +24,7 @@ class Sgd final : public Optimizer {
  private:
   Options options_;
   Tensor velocities_;
-  Trust trust_;
+  TrustRatios trust_;
 };
 
 }  // namespace ringfuse::optim

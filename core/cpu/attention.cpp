@@ -17,7 +17,7 @@ constexpr std::int64_t block_queries = product_columns;
 struct alignas(64) PerQuery : std::array<float, block_queries> {};
 
 struct QueryBlock : Range {
-  std::int64_t keys;  ///< That any of them sees.
+  std::int64_t keys;  ///< The number of keys that any of the queries attends to.
 };
 
 /// One head's queries, keys or values, or a gradient of those, in fp32 and with padded rows.
@@ -39,7 +39,7 @@ class HeadMatrix {
   }
   void store(Operand to, std::int64_t to_stride) { narrow_rows(simd_, row(0), stride_, to, to_stride, length_, size_); }
 
-  /// Into [head_size, block_queries].
+  /// Writes the rows, times `factor`, as [head_size, block_queries].
   void transpose(const Range& rows, float factor, float* to) {
     for (std::int64_t r = 0; r < rows.size; ++r) {
       const float* from = row(rows.begin + r);
@@ -55,7 +55,7 @@ class HeadMatrix {
   Floats values_;
 };
 
-/// What both passes do.
+/// One head's operands, and the steps that forward and backward share.
 class Head {
  public:
   Head(Simd simd, const Attention& attention)
@@ -66,7 +66,7 @@ class Head {
         attention_(attention),
         transposed_(attention.head_size * block_queries) {}
 
-  // Where the head starts: in the output, and its three parts in `qkv`.
+  // The head's offset in the output, and the offsets of its queries, keys and values in `qkv`.
   std::int64_t start() const { return first_token() * attention_.width() + head() * attention_.head_size; }
   std::int64_t query_start() const { return first_token() * attention_.qkv_width() + head() * attention_.head_size; }
   std::int64_t key_start() const {
@@ -82,7 +82,6 @@ class Head {
     values.load(attention_.qkv + value_start(), attention_.qkv_width());
   }
 
-  /// Calls `work(block)`.
   template <class Work>
   void for_each_block(const Work& work) const {
     for_each_piece({0, attention_.length}, block_queries, [&](Range own) {
@@ -93,19 +92,19 @@ class Head {
   float* log_sums(QueryBlock own) const { return attention_.log_sums + job_ * attention_.length + own.begin; }
 
   /// out[key, query] = factor * the product of those rows.
-  void pair_up(HeadMatrix& of_keys, HeadMatrix& of_queries, QueryBlock own, float factor, float* out) {
-    of_queries.transpose(own, factor, transposed_.data());
+  void dot_rows(HeadMatrix& key_rows, HeadMatrix& query_rows, QueryBlock own, float factor, float* out) {
+    query_rows.transpose(own, factor, transposed_.data());
     multiply(simd_, {own.keys,
                      block_queries,
                      attention_.head_size,
-                     {of_keys.row(0), of_keys.stride()},
+                     {key_rows.row(0), key_rows.stride()},
                      transposed_.data(),
                      out,
                      block_queries});
   }
 
   void score(QueryBlock own, float* scores) {
-    pair_up(keys, queries, own, attention_.scale(), scores);
+    dot_rows(keys, queries, own, attention_.scale(), scores);
     for (int key = 1; attention_.is_causal && key < own.size; ++key) {
       float* row = scores + (own.begin + key) * block_queries;
 #pragma omp simd
@@ -126,23 +125,23 @@ class Head {
   }
 
   /// The queries' rows of `out` become their weighted sums of the keys' rows.
-  void sum_over_keys(const float* weights, QueryBlock own, HeadMatrix& of_keys, HeadMatrix& out) const {
+  void sum_over_keys(const float* weights, QueryBlock own, HeadMatrix& key_rows, HeadMatrix& out) const {
     multiply(simd_, {own.size,
                      out.stride(),
                      own.keys,
                      {weights, 1, block_queries},
-                     of_keys.row(0),
+                     key_rows.row(0),
                      out.row(own.begin),
                      out.stride()});
   }
 
-  /// The other way round, and added to `out`.
-  void add_over_queries(const float* weights, QueryBlock own, HeadMatrix& of_queries, HeadMatrix& out) const {
+  /// Adds to each key's row of `out` its weighted sum of the queries' rows.
+  void add_over_queries(const float* weights, QueryBlock own, HeadMatrix& query_rows, HeadMatrix& out) const {
     multiply(simd_, {own.keys,
                      out.stride(),
                      own.size,
                      {weights, block_queries},
-                     of_queries.row(own.begin),
+                     query_rows.row(own.begin),
                      out.row(0),
                      out.stride(),
                      /*accumulates=*/true});
@@ -200,7 +199,7 @@ void softmax_gradient(QueryBlock own, float* scores, const float* own_log_sums, 
 
 void execute(const Team& team, const Attention& attention) {
   const std::int64_t length = attention.length;
-  team.share(attention.batch * attention.heads, length * length, [&](Range jobs) {
+  team.parallel_for(attention.batch * attention.heads, length * length, [&](Range jobs) {
     Head head(team.simd, attention);
     HeadMatrix out(team.simd, attention);
     Floats weights(length * block_queries);
@@ -222,36 +221,36 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
   const std::int64_t length = attention.length;
   const std::int64_t width = attention.width();
   // The heads that share keys add to one gradient, so one thread takes them all.
-  const std::int64_t sharers = attention.heads_per_key();
-  team.share(attention.batch * attention.key_heads, sharers * length * length, [&](Range groups) {
+  const std::int64_t group_size = attention.heads_per_key();
+  team.parallel_for(attention.batch * attention.key_heads, group_size * length * length, [&](Range groups) {
     Head head(team.simd, attention);
     HeadMatrix upstream(team.simd, attention);
-    HeadMatrix of_queries(team.simd, attention);
-    HeadMatrix of_keys(team.simd, attention);
-    HeadMatrix of_values(team.simd, attention);
+    HeadMatrix grad_queries(team.simd, attention);
+    HeadMatrix grad_keys(team.simd, attention);
+    HeadMatrix grad_values(team.simd, attention);
     Floats weights(length * block_queries);
-    Floats of_scores(length * block_queries);
-    for (std::int64_t job = groups.begin * sharers; job < groups.end() * sharers; ++job) {
+    Floats grad_scores(length * block_queries);
+    for (std::int64_t job = groups.begin * group_size; job < groups.end() * group_size; ++job) {
       head.load(job);
       upstream.load(gradient.upstream + head.start(), width);
-      if (job % sharers == 0) {
-        of_keys.zero();
-        of_values.zero();
+      if (job % group_size == 0) {
+        grad_keys.zero();
+        grad_values.zero();
       }
       head.for_each_block([&](QueryBlock own) {
         head.score(own, weights.data());
-        head.pair_up(head.values, upstream, own, 1, of_scores.data());
-        head.drop(own, of_scores.data());
-        softmax_gradient(own, weights.data(), head.log_sums(own), of_scores.data(), attention.scale());
+        head.dot_rows(head.values, upstream, own, 1, grad_scores.data());
+        head.drop(own, grad_scores.data());
+        softmax_gradient(own, weights.data(), head.log_sums(own), grad_scores.data(), attention.scale());
         head.drop(own, weights.data());
-        head.add_over_queries(weights.data(), own, upstream, of_values);
-        head.add_over_queries(of_scores.data(), own, head.queries, of_keys);
-        head.sum_over_keys(of_scores.data(), own, head.keys, of_queries);
+        head.add_over_queries(weights.data(), own, upstream, grad_values);
+        head.add_over_queries(grad_scores.data(), own, head.queries, grad_keys);
+        head.sum_over_keys(grad_scores.data(), own, head.keys, grad_queries);
       });
-      of_queries.store(gradient.qkv_gradient + head.query_start(), attention.qkv_width());
-      if ((job + 1) % sharers != 0) continue;
-      of_keys.store(gradient.qkv_gradient + head.key_start(), attention.qkv_width());
-      of_values.store(gradient.qkv_gradient + head.value_start(), attention.qkv_width());
+      grad_queries.store(gradient.qkv_gradient + head.query_start(), attention.qkv_width());
+      if ((job + 1) % group_size != 0) continue;
+      grad_keys.store(gradient.qkv_gradient + head.key_start(), attention.qkv_width());
+      grad_values.store(gradient.qkv_gradient + head.value_start(), attention.qkv_width());
     }
   });
 }

@@ -5,7 +5,7 @@
 #include <ringfuse/core/cpu/executors.hpp>
 
 // A job is a stripe of columns in a band of rows, taken a tile at a time. Narrow rows fill a tile several at a time, so
-// each column's figures are repeated along a tile, and every loop is a plain one over its length.
+// each column's statistics are repeated along a tile, and every loop is a plain one over its length.
 
 namespace ringfuse::cpu {
 namespace {
@@ -23,9 +23,9 @@ class Tiling {
 
   /// Calls `work(band, stripe)`.
   template <class Work>
-  void share(const Team& team, const Work& work) const {
+  void parallel_for(const Team& team, const Work& work) const {
     const std::int64_t stripes = divide_up(columns_, tile_size);
-    team.share(bands() * stripes, std::min(rows_, band_rows()) * std::min(columns_, tile_size), [&](Range jobs) {
+    team.parallel_for(bands() * stripes, std::min(rows_, band_rows()) * std::min(columns_, tile_size), [&](Range jobs) {
       for (std::int64_t job = jobs.begin; job < jobs.end(); ++job) {
         const std::int64_t left = job % stripes * tile_size;
         work(job / stripes, Range{left, std::min(tile_size, columns_ - left)});
@@ -55,7 +55,7 @@ class Tiling {
   }
 
  private:
-  /// So an fp32 sum has at most this many terms.
+  /// An fp32 sum thus has at most 128 terms.
   std::int64_t band_rows() const { return 128 * rows_in_tile_; }
 
   std::int64_t rows_;
@@ -63,7 +63,7 @@ class Tiling {
   std::int64_t rows_in_tile_;
 };
 
-/// Two sums for each column, kept apart by band so that the threads do not change them.
+/// Two sums for each column. They are kept for each band, so that their bits do not depend on the thread count.
 class BandSums {
  public:
   BandSums(const Tiling& tiling, std::int64_t columns)
@@ -86,11 +86,11 @@ class BandSums {
   std::vector<double> sums_;
 };
 
-struct RepeatedFigures {
-  RepeatedFigures(const Tiling& tiling, const kernels::ColumnFigures& figures, Range stripe)
-      : means(tiling.repeat(figures.means, stripe)),
-        scales(tiling.repeat(figures.scales, stripe)),
-        biases(tiling.repeat(figures.biases, stripe)) {}
+struct RepeatedStats {
+  RepeatedStats(const Tiling& tiling, const kernels::ChannelStats& stats, Range stripe)
+      : means(tiling.repeat(stats.means, stripe)),
+        scales(tiling.repeat(stats.scales, stripe)),
+        biases(tiling.repeat(stats.biases, stripe)) {}
 
   float normalize(float x, std::int64_t i) const { return kernels::normalize(x, means[i], scales[i], biases[i]); }
 
@@ -106,7 +106,7 @@ void execute(const Team& team, const kernels::ColumnMoments& moments) {
   BandSums bands(tiling, moments.columns);
   std::vector<float> first_row(moments.columns);
   if (moments.rows > 0) widen(team.simd, moments.in, first_row.data(), moments.columns);
-  tiling.share(team, [&](std::int64_t band, Range stripe) {
+  tiling.parallel_for(team, [&](std::int64_t band, Range stripe) {
     const Tile firsts = tiling.repeat(first_row.data(), stripe);
     Tile buffer;
     Tile sums{};
@@ -123,15 +123,15 @@ void execute(const Team& team, const kernels::ColumnMoments& moments) {
     bands.set(band, stripe, sums, squares);
   });
   for (std::int64_t c = 0; c < moments.columns; ++c)
-    moments.conclude(c, first_row[c], bands.total(0, c), bands.total(1, c));
+    moments.finalize(c, first_row[c], bands.total(0, c), bands.total(1, c));
 }
 
 void execute(const Team& team, const BatchNorm& norm) {
   const Tiling tiling(norm.rows, norm.columns);
-  tiling.share(team, [&](std::int64_t band, Range stripe) {
-    const RepeatedFigures figures(tiling, norm.figures, stripe);
-    std::optional<RepeatedFigures> of_residual;
-    if (norm.residual_figures.means != nullptr) of_residual.emplace(tiling, norm.residual_figures, stripe);
+  tiling.parallel_for(team, [&](std::int64_t band, Range stripe) {
+    const RepeatedStats stats(tiling, norm.stats, stripe);
+    std::optional<RepeatedStats> of_residual;
+    if (norm.residual_stats.means != nullptr) of_residual.emplace(tiling, norm.residual_stats, stripe);
     const float floor = norm.relu ? 0.0F : -INFINITY;
     Tile buffer;
     Tile addends{};
@@ -140,7 +140,7 @@ void execute(const Team& team, const BatchNorm& norm) {
       const float* residual =
           norm.residual ? read_floats(team.simd, norm.residual + offset, addends.data(), count) : addends.data();
       if (of_residual) {
-        const RepeatedFigures& theirs = *of_residual;
+        const RepeatedStats& theirs = *of_residual;
 #pragma omp simd
         for (std::int64_t i = 0; i < count; ++i) addends[i] = theirs.normalize(residual[i], i);
         residual = addends.data();
@@ -148,7 +148,7 @@ void execute(const Team& team, const BatchNorm& norm) {
       float* out = place_for(norm.out + offset, buffer.data());
 #pragma omp simd
       for (std::int64_t i = 0; i < count; ++i) {
-        const float value = figures.normalize(in[i], i) + residual[i];
+        const float value = stats.normalize(in[i], i) + residual[i];
         out[i] = value < floor ? floor : value;
       }
       write_floats(team.simd, out, norm.out + offset, count);
@@ -160,8 +160,8 @@ void execute(const Team& team, const kernels::BatchNormSums& sums) {
   const BatchNorm& norm = sums.forward;
   const Tiling tiling(norm.rows, norm.columns);
   BandSums bands(tiling, norm.columns);
-  tiling.share(team, [&](std::int64_t band, Range stripe) {
-    const RepeatedFigures figures(tiling, norm.figures, stripe);
+  tiling.parallel_for(team, [&](std::int64_t band, Range stripe) {
+    const RepeatedStats stats(tiling, norm.stats, stripe);
     std::array<Tile, 4> buffers;
     Tile totals{};
     Tile moments{};
@@ -173,12 +173,12 @@ void execute(const Team& team, const kernels::BatchNormSums& sums) {
         for (std::int64_t i = 0; i < count; ++i) {
           const float gradient = gradient_at(i);
           totals[i] += gradient;
-          moments[i] += gradient * (in[i] - figures.means[i]);
+          moments[i] += gradient * (in[i] - stats.means[i]);
         }
       };
       if (!norm.relu) return add([&](auto i) { return upstream[i]; });
       if (!sums.masked)
-        return add([&](auto i) { return kernels::ReluGradient()(upstream[i], figures.normalize(in[i], i)); });
+        return add([&](auto i) { return kernels::ReluGradient()(upstream[i], stats.normalize(in[i], i)); });
       const float* out = read_floats(team.simd, norm.out + offset, buffers[2].data(), count);
       float* masked = place_for(sums.masked + offset, buffers[2].data());
       if (sums.second_upstream) {
@@ -191,14 +191,14 @@ void execute(const Team& team, const kernels::BatchNormSums& sums) {
     });
     bands.set(band, stripe, totals, moments);
   });
-  for (std::int64_t c = 0; c < norm.columns; ++c) sums.conclude(c, bands.total(0, c), bands.total(1, c));
+  for (std::int64_t c = 0; c < norm.columns; ++c) sums.finalize(c, bands.total(0, c), bands.total(1, c));
 }
 
 void execute(const Team& team, const kernels::BatchNormGradient& gradient) {
   const BatchNorm& norm = gradient.forward;
   const Tiling tiling(norm.rows, norm.columns);
-  tiling.share(team, [&](std::int64_t band, Range stripe) {
-    const RepeatedFigures figures(tiling, norm.figures, stripe);
+  tiling.parallel_for(team, [&](std::int64_t band, Range stripe) {
+    const RepeatedStats stats(tiling, norm.stats, stripe);
     const Tile offsets = tiling.repeat(gradient.offsets, stripe);
     const Tile slopes = tiling.repeat(gradient.slopes, stripe);
     std::array<Tile, 2> buffers;
@@ -209,12 +209,12 @@ void execute(const Team& team, const kernels::BatchNormGradient& gradient) {
       const auto write = [&](const auto& gradient_at) {
 #pragma omp simd
         for (std::int64_t i = 0; i < count; ++i) {
-          out[i] = kernels::BatchNormGradient::formula(gradient_at(i), in[i] - figures.means[i], offsets[i], slopes[i],
-                                                       figures.scales[i]);
+          out[i] = kernels::BatchNormGradient::formula(gradient_at(i), in[i] - stats.means[i], offsets[i], slopes[i],
+                                                       stats.scales[i]);
         }
       };
       if (norm.relu) {
-        write([&](auto i) { return kernels::ReluGradient()(upstream[i], figures.normalize(in[i], i)); });
+        write([&](auto i) { return kernels::ReluGradient()(upstream[i], stats.normalize(in[i], i)); });
       } else {
         write([&](auto i) { return upstream[i]; });
       }

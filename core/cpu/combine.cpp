@@ -26,7 +26,7 @@ void with_integers(Operand operand, const Work& work) {
   work(static_cast<std::uint8_t*>(operand.data));
 }
 
-/// The values of one tile on their way through a combination. They stay where they lie until something changes them.
+/// One tile's values during a combination. They are read in place, and copied only when something changes them.
 template <class Number>
 class Values {
  public:
@@ -121,7 +121,7 @@ void combine_tile(Simd simd, const Combination& job, Range tile) {
   result.store(job.out + tile.begin);
 }
 
-/// The usual sum or mean of fp32 terms, in registers. Gives how many values it has done.
+/// The fast path for a plain sum or mean of fp32 terms, in registers. Returns how many values it has done.
 std::int64_t combine_plain_fp32(Simd simd, const Combination& job) {
   const auto is_plain = [](const Term& term) { return term.values.type == DType::fp32 && term.weight == 1; };
   int exponent = 0;

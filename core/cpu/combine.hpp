@@ -17,8 +17,9 @@ struct Term {
   double weight = 1;
 };
 
-/// Folds the weighted terms from first to last, divides, and rounds to the wire's type. That goes to `wire`, and times
-/// `factor` to `out`; either may be null, and either may be a term. All types are of one family, as `Scale` has them.
+/// Reduces the weighted terms from first to last, divides, and rounds to the wire's type. The result goes to `wire`,
+/// and times `factor` to `out`; either may be null, and either may be a term. All types must be of one family: see
+/// `kernels::Scale`.
 struct Combination {
   std::span<const Term> terms;
   Fold fold = Fold::sum;

@@ -15,7 +15,7 @@ using kernels::Operand;
 void widen(Simd simd, Operand from, float* to, std::int64_t count);
 void narrow(Simd simd, const float* from, Operand to, std::int64_t count);
 
-/// The same for the short rows of a matrix. Strides count elements.
+/// Like `widen` and `narrow`, for the short rows of a matrix. Strides count elements.
 void widen_rows(Simd simd, Operand from, std::int64_t from_stride, float* to, std::int64_t to_stride, std::int64_t rows,
                 std::int64_t columns);
 void narrow_rows(Simd simd, const float* from, std::int64_t from_stride, Operand to, std::int64_t to_stride,

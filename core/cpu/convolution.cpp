@@ -7,8 +7,8 @@
 #include <ringfuse/core/cpu/executors.hpp>
 #include <ringfuse/core/cpu/onednn.hpp>
 
-// A batch is cut into groups of images that fit in cache. A run is a stretch of groups of one size: all of them, but
-// for a shorter last one. The groups of a run share a primitive, and so a layout of the weights.
+// A batch is cut into groups of images that fit in cache. A run is a sequence of groups of one size: the full groups
+// are one run, and a shorter last group is another. The groups of a run share a primitive, and so a weight layout.
 
 namespace ringfuse::cpu {
 namespace {
@@ -28,15 +28,15 @@ std::int64_t weight_size(const Convolution& conv) {
   return conv.filters * conv.images.window.size * conv.images.window.size * conv.images.channels;
 }
 
-/// Shows oneDNN an operand in the type that it works in, some items at a time.
+/// Converts an operand to and from the type that oneDNN works in, a few items at a time.
 class Staged {
  public:
-  Staged(OneDnn& dnn, Operand stored, DType type, std::int64_t item_size, std::int64_t most_items)
+  Staged(OneDnn& dnn, Operand stored, DType type, std::int64_t item_size, std::int64_t max_items)
       : team_(dnn.team()),
         stored_(stored),
         type_(type),
         item_size_(item_size),
-        buffer_(!stored || stored.type == type ? nullptr : dnn.scratch(item_size * most_items, type)) {}
+        buffer_(!stored || stored.type == type ? nullptr : dnn.scratch(item_size * max_items, type)) {}
 
   /// Where oneDNN finds or puts these items; null for an absent operand.
   Operand place(Range items) const { return buffer_ ? Operand{buffer_.get(), type_} : stored(items); }
@@ -65,7 +65,7 @@ class Staged {
   std::shared_ptr<void> buffer_;
 };
 
-constexpr Range only_item{0, 1};  // Of an operand that is staged as one item.
+constexpr Range only_item{0, 1};  // For an operand that is staged as one item.
 
 class ConvolutionExecutor {
  public:
@@ -219,7 +219,7 @@ class ConvolutionExecutor {
                   conv.bias ? 1 : 0,
                   static_cast<std::int64_t>(arithmetic(conv)),
                   static_cast<std::int64_t>(result_type(conv))};
-    return plans_.find_or(key, [&] { return make_plan(conv, group); });
+    return plans_.find_or_create(key, [&] { return make_plan(conv, group); });
   }
 
   Plan make_plan(const Convolution& conv, std::int64_t group) {

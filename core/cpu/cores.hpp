@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+// Finds the cores that this rank may use, and how many threads it should run on them.
 namespace ringfuse::cpu {
 
 /// Physical cores, each named by the lowest number among its hardware threads. Sorted.
@@ -13,13 +14,14 @@ using Cores = std::vector<int>;
 /// The cores in this process's affinity mask.
 Cores allowed_cores();
 
-/// How many the machine has, whoever may use them.
+/// The machine's physical cores, whether this process may use them or not.
 int machine_core_count();
 
-/// As the kernel gives it, with the number of cores.
+/// The model name in /proc/cpuinfo, with the number of cores.
 std::string processor_name();
 
-/// Lets the calling thread run on all of them. Under OMP_PROC_BIND it would inherit the main thread's single core.
+/// Lets the calling thread run on all allowed cores. Under OMP_PROC_BIND it would inherit the main thread's single
+/// core.
 void unbind_thread();
 
 /// The processor time that this process's control group may use, in cores, if it is limited.

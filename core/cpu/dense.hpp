@@ -7,7 +7,7 @@
 #include <ringfuse/core/kernels/window.hpp>
 #include <ringfuse/core/memory_pool.hpp>
 
-// The two kernels that oneDNN runs. An executor keeps the primitives that it has made, and serves one thread at a time.
+// GEMM and convolution, which oneDNN runs. An executor caches its primitives, and serves one thread at a time.
 
 namespace ringfuse::cpu {
 

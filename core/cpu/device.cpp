@@ -64,7 +64,7 @@ class CpuStream final : public PlainStream {
  private:
   void run(const kernels::Gemm& gemm) {
     if (!gemm.gelu_input) return gemm_(gemm);
-    kernels::run_apart_from_gelu(gemm, [this](const auto& part) { run(part); });
+    kernels::run_with_unfused_gelu(gemm, [this](const auto& part) { run(part); });
   }
   void run(const kernels::Convolution& convolution) { convolution_(convolution); }
   void run(const kernels::Lstm& lstm) { execute(team_, memory(), lstm); }

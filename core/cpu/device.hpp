@@ -9,10 +9,10 @@ namespace ringfuse::cpu {
 
 struct Options {
   int threads = 1;
-  Simd simd = best_simd();  ///< Of our own kernels. oneDNN has ONEDNN_MAX_CPU_ISA.
+  Simd simd = best_simd();  ///< For our own kernels; oneDNN's level is set by ONEDNN_MAX_CPU_ISA.
 };
 
-/// Its streams run each piece of work at once, on the calling thread and its OpenMP team.
+/// Makes the CPU device. Its streams run each piece of work at once, on the calling thread and its OpenMP team.
 std::unique_ptr<Device> make_device(Options options = {});
 
 /// As in "oneDNN 2.6.3".

@@ -3,7 +3,7 @@
 namespace ringfuse::cpu {
 
 void execute(const Team& team, const kernels::Dropout& dropout) {
-  team.share(dropout.count, 1, [&](Range part) {
+  team.parallel_for(dropout.count, 1, [&](Range part) {
     const kernels::DropoutMask mask = dropout.mask;
     Tile buffer;
     for_each_piece(part, tile_size, [&](Range tile) {

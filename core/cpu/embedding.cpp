@@ -8,7 +8,7 @@ namespace ringfuse::cpu {
 
 void execute(const Team& team, const kernels::Embedding& embedding) {
   const kernels::Lookup& lookup = embedding.lookup;
-  team.share(lookup.tokens, lookup.width, [&](Range part) {
+  team.parallel_for(lookup.tokens, lookup.width, [&](Range part) {
     const std::int64_t width = lookup.width;
     Floats buffers(2 * width);
     for (std::int64_t token = part.begin; token < part.end(); ++token) {
@@ -33,7 +33,7 @@ void execute(const Team& team, const kernels::Embedding& embedding) {
 /// Each thread goes through all tokens, and takes those of its own rows of the table.
 void execute(const Team& team, const kernels::EmbeddingGradient& gradient) {
   const kernels::Lookup& lookup = gradient.lookup;
-  team.share(team.threads, lookup.tokens * lookup.width / team.threads, [&](Range part) {
+  team.parallel_for(team.threads, lookup.tokens * lookup.width / team.threads, [&](Range part) {
     const std::int64_t width = lookup.width;
     Floats buffer(width);
     for (std::int64_t token = 0; token < lookup.tokens; ++token) {

@@ -7,7 +7,7 @@
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/memory_pool.hpp>
 
-// Every kernel but the two that oneDNN runs. No result depends on the number of threads.
+// The CPU's implementation of every kernel but GEMM and convolution. No result depends on the number of threads.
 
 namespace ringfuse::cpu {
 
@@ -17,7 +17,7 @@ struct alignas(64) Tile : std::array<float, tile_size> {};
 
 template <class Formula>
 void execute(const Team& team, const kernels::Unary<Formula>& map) {
-  team.share(map.count, 1, [&](Range part) {
+  team.parallel_for(map.count, 1, [&](Range part) {
     const Formula formula = map.formula;
     Tile buffer;
     for_each_piece(part, tile_size, [&](Range tile) {
@@ -32,7 +32,7 @@ void execute(const Team& team, const kernels::Unary<Formula>& map) {
 
 template <class Formula>
 void execute(const Team& team, const kernels::Binary<Formula>& map) {
-  team.share(map.count, 1, [&](Range part) {
+  team.parallel_for(map.count, 1, [&](Range part) {
     const Formula formula = map.formula;
     Tile buffer;
     Tile second_buffer;
@@ -50,7 +50,7 @@ void execute(const Team& team, const kernels::Binary<Formula>& map) {
 /// To or from fp32, a conversion needs no tile in between.
 inline void execute(const Team& team, const kernels::Convert& map) {
   if (map.in.type != DType::fp32 && map.out.type != DType::fp32) return execute<kernels::Identity>(team, map);
-  team.share(map.count, 1, [&](Range part) {
+  team.parallel_for(map.count, 1, [&](Range part) {
     const Operand out = map.out + part.begin;
     write_floats(team.simd, read_floats(team.simd, map.in + part.begin, place_for(out, nullptr), part.size), out,
                  part.size);
@@ -90,7 +90,7 @@ void execute(const Team& team, const kernels::CrossEntropyGradient& loss);
 void execute(const Team& team, const kernels::SegmentSquares& squares);
 void execute(const Team& team, const kernels::SegmentChecksums& checksums);
 void execute(const Team& team, const kernels::SegmentRanges& ranges);
-void execute(const Team& team, const kernels::JudgeStep& judge);
+void execute(const Team& team, const kernels::DecideStep& decision);
 
 void execute(const Team& team, MemoryPool& scratch, const kernels::Lstm& lstm);
 void execute(const Team& team, MemoryPool& scratch, const kernels::LstmGradient& gradient);

@@ -4,8 +4,8 @@
 
 namespace ringfuse::cpu {
 
-/// The combination that gradients take through a node's window, without leaving the registers: unweighted fp16 terms,
-/// summed and divided into fp32. Returns how many values, from the first, it has done: none if the job is another.
+/// The fast path of `combine` for gradients in a node's shared memory: it sums unweighted fp16 terms and divides into
+/// fp32, all in registers. Returns how many leading values it has done, which is 0 for any other combination.
 std::int64_t combine_fp16_natively(Simd simd, const Combination& job);
 
 }  // namespace ringfuse::cpu

@@ -23,7 +23,8 @@ struct Block {
   }
 };
 
-/// One factor of the product. It hands out blocks in the arithmetic type, and widens none twice in a row.
+/// One operand of the product. It hands out blocks in the arithmetic type, and never widens the same block twice in a
+/// row.
 class Factor {
  public:
   Factor(OneDnn& dnn, Operand data, std::int64_t rows, std::int64_t columns, bool transposed, std::int64_t block_size)
@@ -37,7 +38,7 @@ class Factor {
     if (!buffer_) return stored;
     auto* wide = static_cast<float*>(buffer_.get());
     if (std::exchange(widened_from_, stored.start.data) != stored.start.data) {
-      team_.share(stored.rows, stored.columns, [&](Range part) {
+      team_.parallel_for(stored.rows, stored.columns, [&](Range part) {
         for (std::int64_t row = part.begin; row < part.end(); ++row) {
           widen(team_.simd, stored.start + row * stored.stride, wide + row * stored.columns, stored.columns);
         }
@@ -123,7 +124,7 @@ class GemmExecutor {
     const Key key{a.rows,           a.columns,        a.stride,    b.rows,
                   b.columns,        b.stride,         sums.stride, static_cast<std::int64_t>(a.start.type),
                   gemm.transpose_a, gemm.transpose_b, accumulate};
-    const Primitive& matmul = matmuls_.find_or(key, [&] {
+    const Primitive& matmul = matmuls_.find_or_create(key, [&] {
       dnnl::post_ops post_ops;
       if (accumulate) post_ops.append_sum();
       return dnn_.make<dnnl::matmul>(post_ops, describe(a, gemm.transpose_a), describe(b, gemm.transpose_b),
@@ -138,7 +139,7 @@ class GemmExecutor {
     const bool relu = gemm.activation == Gemm::Activation::relu;
     if (has_sums && !gemm.bias && !relu && gemm.out.type == DType::fp32) return;
     const Team& team = dnn_.team();
-    team.share(out.rows, out.columns, [&, relu](Range part) {
+    team.parallel_for(out.rows, out.columns, [&, relu](Range part) {
       for_each_piece({0, out.columns}, tile_size, [&](Range tile) {
         Tile bias{};
         if (gemm.bias) widen(team.simd, gemm.bias + (columns.begin + tile.begin), bias.data(), tile.size);

@@ -6,7 +6,7 @@
 namespace ringfuse::cpu {
 
 void execute(const Team& team, const kernels::LayerNorm& given) {
-  team.share(given.rows, given.columns, [&](Range part) {
+  team.parallel_for(given.rows, given.columns, [&](Range part) {
     const kernels::LayerNorm norm = given;  // A copy, which the stores below cannot alias.
     const std::int64_t columns = norm.columns;
     Floats buffer(columns);
@@ -19,7 +19,7 @@ void execute(const Team& team, const kernels::LayerNorm& given) {
 #pragma omp simd
         for (std::int64_t i = 0; i < columns; ++i) sum[i] = in[i] + addend[i];
         write_floats(team.simd, sum, norm.sum + row * columns, columns);
-        in = read_floats(team.simd, norm.sum + row * columns, buffer.data(), columns);  // As it was rounded.
+        in = read_floats(team.simd, norm.sum + row * columns, buffer.data(), columns);  // Reads the rounded sum back.
       }
       const float mean = sum_over(columns, [=](auto i) { return in[i]; }) / static_cast<float>(columns);
       const float scale =
@@ -46,9 +46,9 @@ void execute(const Team& team, const kernels::LayerNormGradient& gradient) {
   constexpr std::int64_t band_rows = 128;
   const std::int64_t columns = gradient.forward.columns;
   const std::int64_t bands = divide_up(gradient.forward.rows, band_rows);
-  Floats of_weight(bands * columns);
-  Floats of_bias(bands * columns);
-  team.share(bands, band_rows * columns, [&](Range part) {
+  Floats grad_weight(bands * columns);
+  Floats grad_bias(bands * columns);
+  team.parallel_for(bands, band_rows * columns, [&](Range part) {
     const kernels::LayerNorm norm = gradient.forward;
     Floats buffers(3 * columns);
     float* addends = buffers.data() + 2 * columns;
@@ -66,8 +66,8 @@ void execute(const Team& team, const kernels::LayerNormGradient& gradient) {
       const float slope =
           sum_over(columns, [=](auto i) { return weighted(i) * normal(i); }) / static_cast<float>(columns);
 
-      float* weight_sums = of_weight.data() + row / band_rows * columns;
-      float* bias_sums = of_bias.data() + row / band_rows * columns;
+      float* weight_sums = grad_weight.data() + row / band_rows * columns;
+      float* bias_sums = grad_bias.data() + row / band_rows * columns;
       float* out = place_for(gradient.in_gradient + at, buffers.data());
 #pragma omp simd
       for (std::int64_t i = 0; i < columns; ++i) {
@@ -80,8 +80,8 @@ void execute(const Team& team, const kernels::LayerNormGradient& gradient) {
       if (gradient.rounded_in_gradient) narrow(team.simd, out, gradient.rounded_in_gradient + at, columns);
     }
   });
-  execute(team, kernels::ColumnSum{{of_weight.data()}, {gradient.weight_gradient}, bands, columns});
-  execute(team, kernels::ColumnSum{{of_bias.data()}, {gradient.bias_gradient}, bands, columns});
+  execute(team, kernels::ColumnSum{{grad_weight.data()}, {gradient.weight_gradient}, bands, columns});
+  execute(team, kernels::ColumnSum{{grad_bias.data()}, {gradient.bias_gradient}, bands, columns});
 }
 
 }  // namespace ringfuse::cpu

@@ -30,7 +30,7 @@ void write_gradient(Simd simd, RowGradient row, const float* logits, float* buff
 }  // namespace
 
 void execute(const Team& team, const kernels::CrossEntropy& loss) {
-  team.share(loss.rows, loss.classes, [&](Range part) {
+  team.parallel_for(loss.rows, loss.classes, [&](Range part) {
     Floats buffer(loss.classes);
     for (std::int64_t row = part.begin; row < part.end(); ++row) {
       const Operand stored = loss.logits + row * loss.row_size();
@@ -44,11 +44,11 @@ void execute(const Team& team, const kernels::CrossEntropy& loss) {
         sum += sum_over(piece.size, [=](auto c) { return kernels::exponential(some[c] - largest); });
         if (loss.smoothing > 0) gaps += sum_over(piece.size, [=](auto c) { return largest - some[c]; });
       });
-      const float of_label = loss.has_label(row) ? logits[loss.labels[row]] : NAN;
+      const float label_logit = loss.has_label(row) ? logits[loss.labels[row]] : NAN;
       // Which class comes first matters only where the label's logit is a largest one.
-      const std::int64_t guess =
-          of_label == largest ? std::find(logits, logits + loss.classes, largest) - logits : loss.classes;
-      loss.conclude(row, largest, static_cast<float>(std::log(sum)), static_cast<float>(gaps), of_label, guess);
+      const std::int64_t prediction =
+          label_logit == largest ? std::find(logits, logits + loss.classes, largest) - logits : loss.classes;
+      loss.finalize(row, largest, static_cast<float>(std::log(sum)), static_cast<float>(gaps), label_logit, prediction);
       if (loss.gradient_scale == 0) continue;
       write_gradient(team.simd,
                      {static_cast<std::int32_t>(loss.classes), loss.labels[row], loss.log_sums[row], loss.smoothing,
@@ -60,7 +60,7 @@ void execute(const Team& team, const kernels::CrossEntropy& loss) {
 }
 
 void execute(const Team& team, const kernels::CrossEntropyGradient& loss) {
-  team.share(loss.rows, loss.classes, [&](Range part) {
+  team.parallel_for(loss.rows, loss.classes, [&](Range part) {
     const float scale = *loss.upstream * loss.factor;
     const auto classes = static_cast<std::int32_t>(loss.classes);
     Floats buffer(classes);

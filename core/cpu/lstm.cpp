@@ -14,7 +14,7 @@ namespace {
 using kernels::Lstm;
 using kernels::LstmGates;
 
-/// Enough to pay for streaming the weight through the cache, and few enough to leave room for it.
+/// Sequences in a group: enough to pay for streaming the weight through the cache, and few enough to leave it room.
 constexpr std::int64_t group_size = 32;
 
 /// A right-hand factor [depth, columns] in fp32, as one dense panel after the other.
@@ -27,7 +27,7 @@ class Panels {
         width_(panel_width(team.simd)),
         count_(divide_up(columns, width_)),
         memory_(scratch.allocate(count_ * depth * width_ * size_of(DType::fp32))) {
-    team.share(count_, depth * width_, [&](Range part) {
+    team.parallel_for(count_, depth * width_, [&](Range part) {
       Floats rows(is_transposed ? width_ * depth : 0);
       for (std::int64_t index = part.begin; index < part.end(); ++index) {
         const std::int64_t used = std::min(width_, columns - index * width_);
@@ -42,7 +42,7 @@ class Panels {
     });
   }
 
-  /// Of the rows of a product.
+  /// The row stride of a product's output.
   std::int64_t stride() const { return count_ * width_; }
 
   /// Taking the panels `backwards` every other time starts with those that are still in cache.
@@ -65,7 +65,7 @@ class Panels {
 };
 
 /// A stride that is a large power of two would put the same column of all rows in one set of the cache.
-std::int64_t spaced(std::int64_t columns) { return round_up(columns, 32) + 16; }
+std::int64_t padded_stride(std::int64_t columns) { return round_up(columns, 32) + 16; }
 
 void put(const LstmGates& gates, float* first, std::int64_t width) {
   first[0] = gates.input;
@@ -76,7 +76,7 @@ void put(const LstmGates& gates, float* first, std::int64_t width) {
 
 // The bodies of the two vector loops. In the loops themselves, OpenMP would keep their structs in memory.
 
-float advance_unit(const float* given, const float* product, const float* bias, std::int64_t width, float* gates,
+float forward_unit(const float* given, const float* product, const float* bias, std::int64_t width, float* gates,
                    float& cell) {
   const auto sum = [&](std::int64_t gate) { return given[gate * width] + product[gate * width] + bias[gate * width]; };
   const LstmGates active = LstmGates{sum(0), sum(1), sum(2), sum(3)}.activated();
@@ -84,31 +84,32 @@ float advance_unit(const float* given, const float* product, const float* bias, 
   return active.advance(cell);
 }
 
-void retrace_unit(const float* gates, std::int64_t width, float cell_before, float cell, float of_hidden,
-                  float& of_cell, float* of_gates) {
+void backward_unit(const float* gates, std::int64_t width, float cell_before, float cell, float grad_hidden,
+                   float& grad_cell, float* grad_gates) {
   const LstmGates active{gates[0], gates[width], gates[2 * width], gates[3 * width]};
-  put(active.gradient(cell_before, cell, of_hidden, of_cell), of_gates, width);
+  put(active.gradient(cell_before, cell, grad_hidden, grad_cell), grad_gates, width);
 }
 
 void run_forward(Simd simd, const Lstm& lstm, const Panels& weight, Range group) {
   const std::int64_t width = lstm.width;
   Floats products(group.size * weight.stride());
-  Floats all_hidden(group.size * spaced(width));
+  Floats all_hidden(group.size * padded_stride(width));
   Floats all_cells(group.size * width);
   Floats buffer(4 * width);
   for (std::int64_t step = 0; step < lstm.length; ++step) {
-    if (step > 0) weight.multiply_by(all_hidden.data(), spaced(width), group.size, products.data(), step % 2 == 0);
+    if (step > 0)
+      weight.multiply_by(all_hidden.data(), padded_stride(width), group.size, products.data(), step % 2 == 0);
     for (std::int64_t row = 0; row < group.size; ++row) {
       const std::int64_t at = ((group.begin + row) * lstm.length + step) * width;
       const float* product = products.data() + row * weight.stride();
       const float* bias = lstm.bias;
       const float* given = read_floats(simd, lstm.gates + 4 * at, buffer.data(), 4 * width);
       float* gates = place_for(lstm.gates + 4 * at, buffer.data());
-      float* hidden = all_hidden.data() + row * spaced(width);
+      float* hidden = all_hidden.data() + row * padded_stride(width);
       float* cells = all_cells.data() + row * width;
 #pragma omp simd
       for (std::int64_t i = 0; i < width; ++i) {
-        hidden[i] = advance_unit(given + i, product + i, bias + i, width, gates + i, cells[i]);
+        hidden[i] = forward_unit(given + i, product + i, bias + i, width, gates + i, cells[i]);
       }
       write_floats(simd, gates, lstm.gates + 4 * at, 4 * width);
       narrow(simd, cells, lstm.cells + at, width);
@@ -121,8 +122,8 @@ void run_backward(Simd simd, const kernels::LstmGradient& gradient, const Panels
   const Lstm& lstm = gradient.forward;
   const std::int64_t width = lstm.width;
   Floats products(group.size * weight.stride());
-  Floats of_all_gates(group.size * spaced(4 * width));
-  Floats of_all_cells(group.size * width);
+  Floats all_grad_gates(group.size * padded_stride(4 * width));
+  Floats all_grad_cells(group.size * width);
   Floats buffer(7 * width);
   Floats zeros(width);
   for (std::int64_t step = lstm.length - 1; step >= 0; --step) {
@@ -136,17 +137,17 @@ void run_backward(Simd simd, const kernels::LstmGradient& gradient, const Panels
       const float* cells = read(lstm.cells + at, 5);
       const float* upstream = read(gradient.upstream + at, 6);
       const float* from_later = products.data() + row * weight.stride();
-      float* of_gates = of_all_gates.data() + row * spaced(4 * width);
-      float* of_cells = of_all_cells.data() + row * width;
+      float* grad_gates = all_grad_gates.data() + row * padded_stride(4 * width);
+      float* grad_cells = all_grad_cells.data() + row * width;
 #pragma omp simd
       for (std::int64_t i = 0; i < width; ++i) {
-        retrace_unit(gates + i, width, cells_before[i], cells[i], upstream[i] + from_later[i], of_cells[i],
-                     of_gates + i);
+        backward_unit(gates + i, width, cells_before[i], cells[i], upstream[i] + from_later[i], grad_cells[i],
+                      grad_gates + i);
       }
-      narrow(simd, of_gates, lstm.gates + 4 * at, 4 * width);
+      narrow(simd, grad_gates, lstm.gates + 4 * at, 4 * width);
     }
     if (step > 0)
-      weight.multiply_by(of_all_gates.data(), spaced(4 * width), group.size, products.data(), step % 2 == 0);
+      weight.multiply_by(all_grad_gates.data(), padded_stride(4 * width), group.size, products.data(), step % 2 == 0);
   }
 }
 
@@ -163,7 +164,7 @@ void shift_hidden(const kernels::LstmGradient& gradient, Range sequences) {
 
 template <class Work>
 void for_each_group(const Team& team, const Lstm& lstm, const Work& work) {
-  team.share(lstm.batch, lstm.length * lstm.width * lstm.width, [&](Range own) {
+  team.parallel_for(lstm.batch, lstm.length * lstm.width * lstm.width, [&](Range own) {
     const std::int64_t groups = divide_up(own.size, group_size);
     for (std::int64_t group = 0; group < groups; ++group) work(even_part(own, groups, group));
   });

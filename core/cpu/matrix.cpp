@@ -48,7 +48,7 @@ void execute(const Team& team, const kernels::ColumnSum& sum) {
   const std::int64_t bands = divide_up(sum.rows, band_rows);
   const std::int64_t stripes = divide_up(sum.columns, tile_size);
   std::vector<float> totals(std::max<std::int64_t>(bands, 1) * sum.columns);
-  team.share(bands * stripes, std::min(sum.rows, band_rows) * std::min(sum.columns, tile_size), [&](Range jobs) {
+  team.parallel_for(bands * stripes, std::min(sum.rows, band_rows) * std::min(sum.columns, tile_size), [&](Range jobs) {
     for (std::int64_t job = jobs.begin; job < jobs.end(); ++job) {
       const std::int64_t top = job / stripes * band_rows;
       const std::int64_t left = job % stripes * tile_size;
@@ -64,7 +64,7 @@ void execute(const Team& team, const kernels::ColumnSum& sum) {
 
 void execute(const Team& team, const kernels::Transpose& transpose) {
   const std::int64_t size = transpose.rows * transpose.columns;
-  team.share(transpose.batch, size, [&](Range part) {
+  team.parallel_for(transpose.batch, size, [&](Range part) {
     for (std::int64_t matrix = part.begin; matrix < part.end(); ++matrix) {
       for_each_piece({0, transpose.rows}, block_side, [&](Range rows) {
         for_each_piece({0, transpose.columns}, block_side,

@@ -3,7 +3,7 @@
 namespace ringfuse::cpu {
 
 void execute(const Team& team, const kernels::Normalize& given) {
-  team.share(given.count / given.period, given.period, [&](Range rows) {
+  team.parallel_for(given.count / given.period, given.period, [&](Range rows) {
     const kernels::Normalize normalize = given;
     Tile buffer;
     for (std::int64_t row = rows.begin; row < rows.end(); ++row) {

@@ -13,7 +13,8 @@
 #include <ringfuse/core/memory_pool.hpp>
 #include <ringfuse/core/plan_cache.hpp>
 
-// What GEMM and convolution share, and the one place that knows how oneDNN 2 and 3 differ. Heavy: for those two alone.
+// What GEMM and convolution share, and the one place that knows how oneDNN 2 and 3 differ. It is slow to compile, so
+// only those two should include it.
 
 namespace ringfuse::cpu {
 
@@ -54,10 +55,10 @@ class OneDnn {
     return {static_cast<const dnnl::primitive_desc_base&>(description), Kind(description)};
   }
 
-  /// Makes a backward convolution. `forward` has the arguments of the forward one that follow its algorithm.
-  /// Implementations with `shunned` in their names are passed over, unless that is empty.
+  /// Makes a backward convolution. `forward` has the arguments of the forward one that follow its algorithm. It skips
+  /// implementations with `excluded` in their names, unless that is empty.
   template <class Kind, class... Forward, class... Arguments>
-  Primitive make_backward(const std::tuple<Forward...>& forward, std::string_view shunned,
+  Primitive make_backward(const std::tuple<Forward...>& forward, std::string_view excluded,
                           const Arguments&... arguments) {
     constexpr auto training = dnnl::prop_kind::forward_training;
     constexpr auto direct = dnnl::algorithm::convolution_direct;
@@ -70,7 +71,8 @@ class OneDnn {
     const typename Kind::desc operation(direct, arguments...);
     typename Kind::primitive_desc description(operation, attributes({}), engine_, hint);
 #endif
-    while (!shunned.empty() && std::string_view(description.impl_info_str()).find(shunned) != std::string_view::npos &&
+    while (!excluded.empty() &&
+           std::string_view(description.impl_info_str()).find(excluded) != std::string_view::npos &&
            description.next_impl()) {
     }
     return {static_cast<const dnnl::primitive_desc_base&>(description), Kind(description)};

@@ -42,7 +42,7 @@ class CpuEvent final : public Event {
 }  // namespace
 
 void PlainStream::launch(const kernels::Kernel& /*kernel*/) {
-  throw Error("this tensor is in plain host memory, where nothing is computed. Put it on a device");
+  throw Error("this tensor is in host memory that only communication uses, so no op can run on it. Put it on a device");
 }
 
 void PlainStream::copy(void* to, const void* from, std::int64_t bytes, Copy /*direction*/) {

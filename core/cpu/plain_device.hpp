@@ -5,8 +5,8 @@
 
 #include <ringfuse/core/device.hpp>
 
-// The host as a device that holds and copies memory, but runs no kernel. Communication needs no more, and so brings
-// neither oneDNN nor OpenMP into a process that has its own.
+// Host memory as a device that allocates and copies, but runs no kernel. Communication needs no more, so it brings
+// neither oneDNN nor OpenMP into a process, such as PyTorch's, that has its own.
 
 namespace ringfuse::cpu {
 

@@ -26,7 +26,7 @@ void for_each_place(const ImageGeometry& images, std::int64_t window_row, const 
   }
 }
 
-/// fp32 room for a row of the input, and for one of the output with its choices.
+/// fp32 buffers for a row of the input, and for a row of the output with its choices.
 struct Rows {
   explicit Rows(const ImageGeometry& images)
       : in_size(images.width * images.channels),
@@ -44,11 +44,11 @@ struct Rows {
 
 const float* normalize_row(const MaxPool& pool, const float* pixels, float* out) {
   const std::int64_t channels = pool.images.channels;
-  const kernels::ColumnFigures figures = pool.figures;
+  const kernels::ChannelStats stats = pool.stats;
   for (std::int64_t start = 0; start < pool.images.width * channels; start += channels) {
 #pragma omp simd
     for (std::int64_t c = 0; c < channels; ++c)
-      out[start + c] = kernels::normalize(pixels[start + c], figures.means[c], figures.scales[c], figures.biases[c]);
+      out[start + c] = kernels::normalize(pixels[start + c], stats.means[c], stats.scales[c], stats.biases[c]);
   }
   return out;
 }
@@ -67,7 +67,7 @@ void pool_row(Simd simd, const MaxPool& pool, std::int64_t row, Rows& rows) {
   for (std::int64_t y = std::max<std::int64_t>(top, 0); y < std::min(top + images.window.size, images.height); ++y) {
     const Operand input = pool.input + (image * images.height + y) * rows.in_size;
     const float* pixels = read_floats(simd, input, rows.input.data(), rows.in_size);
-    if (pool.figures.means != nullptr) pixels = normalize_row(pool, pixels, rows.input.data());
+    if (pool.stats.means != nullptr) pixels = normalize_row(pool, pixels, rows.input.data());
     for_each_place(images, y - top, [=](std::int64_t in, std::int64_t out, float place) {
 #pragma omp simd
       for (std::int64_t c = 0; c < channels; ++c) {
@@ -114,7 +114,7 @@ void unpool_row(Simd simd, const kernels::MaxPoolGradient& pool, std::int64_t ro
 
 void execute(const Team& team, const MaxPool& pool) {
   const ImageGeometry& images = pool.images;
-  team.share(images.batch * images.out_height(), images.width * images.channels, [&](Range part) {
+  team.parallel_for(images.batch * images.out_height(), images.width * images.channels, [&](Range part) {
     Rows rows(images);
     for (std::int64_t row = part.begin; row < part.end(); ++row) pool_row(team.simd, pool, row, rows);
   });
@@ -122,14 +122,14 @@ void execute(const Team& team, const MaxPool& pool) {
 
 void execute(const Team& team, const kernels::MaxPoolGradient& pool) {
   const ImageGeometry& images = pool.images;
-  team.share(images.batch * images.height, images.width * images.channels, [&](Range part) {
+  team.parallel_for(images.batch * images.height, images.width * images.channels, [&](Range part) {
     Rows rows(images);
     for (std::int64_t row = part.begin; row < part.end(); ++row) unpool_row(team.simd, pool, row, rows);
   });
 }
 
 void execute(const Team& team, const kernels::MeanPool& pool) {
-  team.share(pool.batch, pool.pixels * pool.channels, [&](Range part) {
+  team.parallel_for(pool.batch, pool.pixels * pool.channels, [&](Range part) {
     const std::int64_t channels = pool.channels;
     std::vector<float> buffer(channels);
     for (std::int64_t image = part.begin; image < part.end(); ++image) {
@@ -147,7 +147,7 @@ void execute(const Team& team, const kernels::MeanPool& pool) {
 
 void execute(const Team& team, const kernels::MeanPoolGradient& gradient) {
   const kernels::MeanPool& pool = gradient.pool;
-  team.share(pool.batch, pool.pixels * pool.channels, [&](Range part) {
+  team.parallel_for(pool.batch, pool.pixels * pool.channels, [&](Range part) {
     std::vector<float> shares(pool.channels);
     for (std::int64_t image = part.begin; image < part.end(); ++image) {
       widen(team.simd, pool.means + image * pool.channels, shares.data(), pool.channels);

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-// For kernels that work on a row at a time.
+// Helpers for kernels that work on a row at a time.
 
 namespace ringfuse::cpu {
 

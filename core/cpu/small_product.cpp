@@ -16,7 +16,7 @@ constexpr std::int64_t cache_line = 16;
 template <class Vector>
 constexpr std::int64_t lanes = sizeof(Vector) / sizeof(float);
 
-/// `ahead` is `depth` cache lines to fetch.
+/// It prefetches `depth` cache lines from `ahead` as it goes.
 template <class Vector, int Rows, int Vectors>
 void multiply_patch(const SmallProduct& product, std::int64_t top, std::int64_t left, const float* ahead) {
   const auto [start, row_stride, depth_stride] = product.a;

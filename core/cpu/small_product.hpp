@@ -31,7 +31,7 @@ struct SmallProduct {
   float* out = nullptr;
   std::int64_t out_stride = 0;
   bool accumulates = false;
-  const float* next_b = nullptr;  ///< Optional: as much as `b`, to fetch into cache meanwhile.
+  const float* next_b = nullptr;  ///< Optional: a matrix of `b`'s size, to prefetch meanwhile.
 };
 
 void multiply(Simd simd, const SmallProduct& product);

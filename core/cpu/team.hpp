@@ -8,7 +8,7 @@
 
 namespace ringfuse::cpu {
 
-/// The threads that run a stream's kernels, and their SIMD level.
+/// The OpenMP team that runs a stream's kernels: its thread count and SIMD level.
 struct Team {
   int threads = 1;
   Simd simd = Simd::portable;
@@ -16,7 +16,7 @@ struct Team {
   /// Cuts `items` into one Range for each thread and calls `work` on them, vectorized. `item_size` is the number of
   /// elements that an item touches: small jobs are not worth waking a thread for. `work` must not throw.
   template <class Work>
-  void share(std::int64_t items, std::int64_t item_size, const Work& work) const {
+  void parallel_for(std::int64_t items, std::int64_t item_size, const Work& work) const {
     constexpr std::int64_t elements_worth_a_thread = 16384;
     const std::int64_t parts = std::min({std::int64_t{threads}, items, items * item_size / elements_worth_a_thread});
     const auto run = [&](Range range) { vectorized(simd, [&] { work(range); }); };

@@ -50,7 +50,7 @@ void update_piece(const kernels::Update<Rule>& update, Formula formula, Range pi
 
 void execute(const Team& team, const kernels::SegmentSquares& squares) {
   const float unscale = squares.scale != nullptr ? 1 / *squares.scale : 1;
-  team.share(squares.segment_count, Segment::max_count, [&](Range part) {
+  team.parallel_for(squares.segment_count, Segment::max_count, [&](Range part) {
     for (std::int64_t index = part.begin; index < part.end(); ++index) {
       const Segment segment = squares.segments[index];
       squares.sums[index] = sum_of_squares(squares.values + segment.offset, segment.count, unscale);
@@ -59,7 +59,7 @@ void execute(const Team& team, const kernels::SegmentSquares& squares) {
 }
 
 void execute(const Team& team, const kernels::SegmentChecksums& checksums) {
-  team.share(checksums.segment_count, Segment::max_count, [&](Range part) {
+  team.parallel_for(checksums.segment_count, Segment::max_count, [&](Range part) {
     for (std::int64_t index = part.begin; index < part.end(); ++index) {
       const Segment segment = checksums.segments[index];
       std::uint32_t sum = 0;
@@ -70,14 +70,14 @@ void execute(const Team& team, const kernels::SegmentChecksums& checksums) {
   });
 }
 
-void execute(const Team& /*team*/, const kernels::JudgeStep& judge) {
-  const float* end = judge.sums + judge.segment_count;
-  const float* first_bad = std::find_if(judge.sums, end, [](float sum) { return !std::isfinite(sum); });
-  judge.decide(std::accumulate(judge.sums, end, 0.0), first_bad - judge.sums);
+void execute(const Team& /*team*/, const kernels::DecideStep& decision) {
+  const float* end = decision.sums + decision.segment_count;
+  const float* first_bad = std::find_if(decision.sums, end, [](float sum) { return !std::isfinite(sum); });
+  decision.decide(std::accumulate(decision.sums, end, 0.0), first_bad - decision.sums);
 }
 
 void execute(const Team& team, const kernels::SegmentRanges& ranges) {
-  team.share(ranges.segment_count, Segment::max_count, [&](Range part) {
+  team.parallel_for(ranges.segment_count, Segment::max_count, [&](Range part) {
     std::array<std::uint8_t, Segment::max_count> magnitudes;
     for (std::int64_t index = part.begin; index < part.end(); ++index) {
       const std::int32_t count = ranges.segments[index].count;
@@ -98,10 +98,10 @@ template <class Rule>
 void execute(const Team& team, const kernels::Update<Rule>& update) {
   const kernels::UpdateTarget& target = update.target;
   if (target.state->skip) return;
-  team.share(target.segment_count, Segment::max_count, [&](Range part) {
+  team.parallel_for(target.segment_count, Segment::max_count, [&](Range part) {
     for (std::int64_t index = part.begin; index < part.end(); ++index) {
       const Segment segment = target.segments[index];
-      if (target.leaves_alone(segment.tensor)) continue;
+      if (target.is_unused(segment.tensor)) continue;
       const auto formula = update.rule.at(segment, *target.state);
       for_each_piece({segment.offset, segment.count}, tile_size, [&](Range piece) {
         update_piece(update, formula, piece);
@@ -116,6 +116,6 @@ void execute(const Team& team, const kernels::Update<Rule>& update) {
 template void execute(const Team&, const kernels::Update<kernels::SgdRule>&);
 template void execute(const Team&, const kernels::Update<kernels::AdamRule<true>>&);
 template void execute(const Team&, const kernels::Update<kernels::AdamRule<false>>&);
-template void execute(const Team&, const kernels::Update<kernels::TrustedStepRule>&);
+template void execute(const Team&, const kernels::Update<kernels::LambStepRule>&);
 
 }  // namespace ringfuse::cpu

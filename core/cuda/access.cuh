@@ -8,8 +8,9 @@
 
 #include <ringfuse/core/kernels/operand.hpp>
 
-// A thread moves a group of neighbouring values at a time: eight, in accesses of up to 16 bytes, where sizes and
-// addresses allow that, and else one. The type is a run-time switch, on which all threads of a launch agree.
+// Vectorised loads and stores. A thread moves a Group of neighbouring values at a time: eight, in accesses of up to 16
+// bytes, where sizes and addresses allow that, and else one. The type is a run-time switch, on which all threads of a
+// launch agree.
 
 namespace ringfuse::cuda {
 
@@ -92,28 +93,28 @@ __device__ Group<Width> load(Operand from, std::int64_t index) {
   return load<Width>(static_cast<const std::int32_t*>(from.data), index);
 }
 
-/// For an optional operand.
+/// Loads zeros if the operand is absent.
 template <int Width>
 __device__ Group<Width> load_or_zeros(Operand from, std::int64_t index) {
   return from.data != nullptr ? load<Width>(from, index) : filled_with<Width>(0);
 }
 
-/// Where a block has a row: calls `visit(column)` on this thread's groups.
+/// For kernels with one block per row: calls `visit(column)` on this thread's groups.
 template <int Width, class Visit>
-__device__ void for_own_columns(std::int64_t columns, const Visit& visit) {
+__device__ void for_thread_columns(std::int64_t columns, const Visit& visit) {
   for (std::int64_t column = threadIdx.x * Width; column < columns; column += blockDim.x * Width) visit(column);
 }
 
-/// The same with `visit(value, column)`, on each value.
+/// Like `for_thread_columns`, but calls `visit(value, column)` on each value.
 template <int Width, class Visit>
-__device__ void for_own_values(Operand from, std::int64_t start, std::int64_t columns, const Visit& visit) {
-  for_own_columns<Width>(columns, [&](std::int64_t column) {
+__device__ void for_thread_values(Operand from, std::int64_t start, std::int64_t columns, const Visit& visit) {
+  for_thread_columns<Width>(columns, [&](std::int64_t column) {
     const Group<Width> group = load<Width>(from, start + column);
     for (int lane = 0; lane < Width; ++lane) visit(group[lane], column + lane);
   });
 }
 
-/// To a floating type.
+/// `to` must have a floating type.
 template <int Width>
 __device__ void store(Operand to, std::int64_t index, const Group<Width>& group) {
   if (to.type == DType::fp16) return store(static_cast<__half*>(to.data), index, group);

@@ -13,7 +13,7 @@ namespace {
 using kernels::AttentionGradient;
 
 /// cuDNN's deterministic gradient keeps two bytes for each score, and so does dropout. Large batches go in parts.
-constexpr std::int64_t most_fused_scores = std::int64_t{1} << 28;
+constexpr std::int64_t max_fused_scores = std::int64_t{1} << 28;
 
 AttentionGradient part_of(AttentionGradient work, Range samples) {
   kernels::Attention& part = work.forward;
@@ -32,20 +32,20 @@ AttentionGradient part_of(AttentionGradient work, Range samples) {
 void AttentionExecutor::run(const Queue& queue, const AttentionGradient& work) {
   const kernels::Attention& whole = work.forward;
   if (whole.batch == 0 || whole.length == 0) return;
-  const std::int64_t most_samples =
-      std::max<std::int64_t>(1, most_fused_scores / (whole.heads * whole.length * whole.length));
-  const std::int64_t parts = divide_up(whole.batch, most_samples);
+  const std::int64_t max_samples =
+      std::max<std::int64_t>(1, max_fused_scores / (whole.heads * whole.length * whole.length));
+  const std::int64_t parts = divide_up(whole.batch, max_samples);
   for (std::int64_t index = 0; index < parts; ++index) {
     const AttentionGradient part = part_of(work, even_part({0, whole.batch}, parts, index));
-    if (!fuse(queue, part)) run_unfused(queue, dense_, part);
+    if (!try_fused(queue, part)) run_unfused(queue, dense_, part);
   }
 }
 
-bool AttentionExecutor::fuse(const Queue& queue, const AttentionGradient& work) {
+bool AttentionExecutor::try_fused(const Queue& queue, const AttentionGradient& work) {
   kernels::Attention attention = work.forward;
   const DType type = attention.qkv.type;
   if (type == DType::fp32) {
-    note_unfused("cuDNN fuses it in fp16 and bf16 alone", /*is_slow=*/false);
+    note_unfused("cuDNN fuses it only in fp16 and bf16", /*is_slow=*/false);
     return false;
   }
   if (!load_library()) return false;

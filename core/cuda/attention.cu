@@ -7,13 +7,13 @@
 namespace ringfuse::cuda {
 namespace {
 
-/// A block has a query's row.
+/// One block per query.
 __global__ void mask_kernel(AttentionMask mask) {
   const kernels::Attention& attention = mask.attention;
   const std::int64_t row_size = kept_row_size(attention);
   for (std::int64_t row = blockIdx.x; row < attention.batch * attention.heads * attention.length; row += gridDim.x) {
     const std::int64_t keys = attention.keys_seen_by(row % attention.length);
-    for_own_columns<wide>(row_size, [&](std::int64_t key) {
+    for_thread_columns<wide>(row_size, [&](std::int64_t key) {
       Group<wide> kept = filled_with<wide>(0);
       for (int lane = 0; lane < wide; ++lane) {
         if (key + lane < keys && attention.mask.factor(row * attention.length + key + lane) != 0) kept[lane] = 1;
@@ -35,14 +35,14 @@ __global__ void head_copy_kernel(HeadCopy copy) {
     const std::int64_t head = heads.first + index / heads.size / heads.length;
     const std::int64_t token = head / attention.heads * attention.length + row;
     const std::int64_t place =
-        token * part.token_size + head % attention.heads / part.sharers * attention.head_size + column;
+        token * part.token_size + head % attention.heads / part.group_size * attention.head_size + column;
     const bool is_real = row < attention.length && column < attention.head_size;
     if (copy.to_matrices) {
       store(copy.matrices, index, is_real ? load<Width>(part.first, place) : filled_with<Width>(0));
-    } else if (is_real && head % part.sharers == 0) {
+    } else if (is_real && head % part.group_size == 0) {
       Group<Width> sum = load<Width>(copy.matrices, index);
-      for (std::int64_t sharer = 1; sharer < part.sharers; ++sharer)
-        sum += load<Width>(copy.matrices, index + sharer * heads.length * heads.size);
+      for (std::int64_t member = 1; member < part.group_size; ++member)
+        sum += load<Width>(copy.matrices, index + member * heads.length * heads.size);
       store(part.first, place, sum);
     }
   }
@@ -50,8 +50,8 @@ __global__ void head_copy_kernel(HeadCopy copy) {
 
 /// One query of one head: a block's job.
 struct Row {
-  std::int64_t start;  ///< In the padded squares.
-  std::int64_t keys;   ///< That it sees; none if it is padding.
+  std::int64_t start;  ///< Its offset in the padded score matrices.
+  std::int64_t keys;   ///< The number of keys that it attends to; 0 if it is padding.
   std::int64_t query;  ///< Counted over all heads, without padding.
 
   __device__ Row(const Heads& heads, std::int64_t job)
@@ -67,11 +67,11 @@ struct Row {
 __device__ float log_sum_of(const AttentionSoftmax& softmax, const Row& row) {
   const float scale = softmax.heads.attention.scale();
   float largest = -INFINITY;
-  for_own_columns<1>(row.keys,
-                     [&](std::int64_t key) { largest = fmaxf(largest, softmax.scores[row.start + key] * scale); });
-  largest = -reduce_block(-largest, Least());
+  for_thread_columns<1>(row.keys,
+                        [&](std::int64_t key) { largest = fmaxf(largest, softmax.scores[row.start + key] * scale); });
+  largest = -reduce_block(-largest, Minimum());
   float sum = 0;
-  for_own_columns<1>(row.keys, [&](std::int64_t key) {
+  for_thread_columns<1>(row.keys, [&](std::int64_t key) {
     sum += kernels::exponential(softmax.scores[row.start + key] * scale - largest);
   });
   return largest + logf(reduce_block(sum, Plus()));
@@ -96,10 +96,10 @@ __global__ void softmax_kernel(AttentionSoftmax softmax) {
 
     float mean = 0;
     if (is_backward) {
-      for_own_columns<1>(row.keys, [&](std::int64_t key) { mean += weight_of(key) * gradient_of(key); });
+      for_thread_columns<1>(row.keys, [&](std::int64_t key) { mean += weight_of(key) * gradient_of(key); });
       mean = reduce_block(mean, Plus());
     }
-    for_own_columns<1>(heads.length, [&](std::int64_t key) {
+    for_thread_columns<1>(heads.length, [&](std::int64_t key) {
       const bool is_seen = key < row.keys;
       const float weight = is_seen ? weight_of(key) : 0;
       store(softmax.weights, row.start + key, filled_with<1>(is_seen ? weight * row.kept(attention, key) : 0));

@@ -9,19 +9,19 @@ namespace ringfuse::cuda {
 
 class DenseExecutor;
 
-/// Runs attention fused by cuDNN, and where that cannot be, as cuBLAS's products and kernels of ours. Both keep the
-/// same log sums, so a gradient need not go the way that its forward pass went.
+/// Runs attention fused by cuDNN where it can, and otherwise as cuBLAS products and our own kernels. Both save the same
+/// log sums, so backward need not take the same path as forward.
 class AttentionExecutor {
  public:
   AttentionExecutor(Stream& stream, const Gpu& gpu, DenseExecutor& dense) : stream_(stream), gpu_(gpu), dense_(dense) {}
 
-  /// For the forward pass, it has no `upstream`.
+  /// Runs the forward pass if `work` has no `upstream`, and the backward pass if it has.
   void run(const Queue& queue, const kernels::AttentionGradient& work);
 
   const AttentionPath& path() const { return path_; }
 
  private:
-  bool fuse(const Queue& queue, const kernels::AttentionGradient& work);
+  bool try_fused(const Queue& queue, const kernels::AttentionGradient& work);
   bool load_library();
   void note_unfused(const std::string& reason, bool is_slow);
 
@@ -42,20 +42,21 @@ struct AttentionMask {
   kernels::Operand kept;
 };
 
-/// Some heads, counted over all sequences. Their matrices are padded with zeros to multiples of 8, for tensor cores.
+/// A range of heads, counted over all sequences. Their matrices are padded with zeros to multiples of 8, for tensor
+/// cores.
 struct Heads {
   kernels::Attention attention;
   std::int64_t first = 0;
   std::int64_t count = 0;
-  std::int64_t length = 0;  ///< Padded, as the next.
+  std::int64_t length = 0;  ///< Padded, as is `size`.
   std::int64_t size = 0;
 };
 
-/// The queries, the keys, the values or the output, among the values of each token.
+/// Where the queries, the keys, the values or the output lie among each token's values.
 struct HeadPart {
   kernels::Operand first;
   std::int64_t token_size = 0;
-  std::int64_t sharers = 1;  ///< The heads that one of these serves.
+  std::int64_t group_size = 1;  ///< The query heads that share one such head.
 };
 
 /// Copies between a part and `matrices` [count, length, size]. On the way back it adds up the heads that share one.
@@ -66,8 +67,8 @@ struct HeadCopy {
   bool to_matrices = true;
 };
 
-/// From unscaled scores [count, length, length] to weights after dropout. Without `weight_gradients` it notes the log
-/// sums; with them it uses those, and also gives the unscaled scores' gradient.
+/// Maps unscaled scores [count, length, length] to weights after dropout. Without `weight_gradients` it writes the log
+/// sums; with them it reads the log sums, and also writes the unscaled scores' gradient.
 struct AttentionSoftmax {
   Heads heads;
   const float* scores = nullptr;

@@ -8,7 +8,7 @@ using kernels::BatchNorm;
 using kernels::ReluGradient;
 
 template <int Width>
-__device__ void cut_by_relu(Group<Width>& gradient, const Group<Width>& out) {
+__device__ void apply_relu_mask(Group<Width>& gradient, const Group<Width>& out) {
   for (int lane = 0; lane < Width; ++lane) gradient[lane] = ReluGradient()(gradient[lane], out[lane]);
 }
 
@@ -34,8 +34,8 @@ struct MomentTerms {
     }
   }
 
-  __device__ void conclude(std::int64_t column, double sum, double squares) const {
-    moments.conclude(column, moments.rows > 0 ? load<1>(moments.in, column)[0] : 0, sum, squares);
+  __device__ void finalize(std::int64_t column, double sum, double squares) const {
+    moments.finalize(column, moments.rows > 0 ? load<1>(moments.in, column)[0] : 0, sum, squares);
   }
 };
 
@@ -47,15 +47,15 @@ struct GradientTerms {
     const BatchNorm& norm = sums.forward;
     const std::int64_t index = row * norm.columns + column;
     const Group<Width> x = load<Width>(norm.in, index);
-    const Group<Width> means = load<Width>(norm.figures.means, column);
+    const Group<Width> means = load<Width>(norm.stats.means, column);
     Group<Width> gradient = load<Width>(sums.upstream, index);
     if (sums.masked.data != nullptr) {
       gradient += load_or_zeros<Width>(sums.second_upstream, index);
-      cut_by_relu(gradient, norm.relu_bits != nullptr ? load_relu_bits<Width>(norm.relu_bits, index)
-                                                      : load<Width>(norm.out, index));
+      apply_relu_mask(gradient, norm.relu_bits != nullptr ? load_relu_bits<Width>(norm.relu_bits, index)
+                                                          : load<Width>(norm.out, index));
       store(sums.masked, index, gradient);
     } else if (norm.relu) {
-      cut_by_relu(gradient, normalized(norm.figures, x, column));
+      apply_relu_mask(gradient, normalized(norm.stats, x, column));
     }
     for (int lane = 0; lane < Width; ++lane) {
       totals[lane] += gradient[lane];
@@ -63,7 +63,7 @@ struct GradientTerms {
     }
   }
 
-  __device__ void conclude(std::int64_t column, double sum, double moment) const { sums.conclude(column, sum, moment); }
+  __device__ void finalize(std::int64_t column, double sum, double moment) const { sums.finalize(column, sum, moment); }
 };
 
 template <int Width>
@@ -71,9 +71,9 @@ __global__ void batch_norm_kernel(BatchNorm norm) {
   for (std::int64_t index = thread_in_grid() * Width; index < norm.rows * norm.columns;
        index += threads_in_grid() * Width) {
     const std::int64_t column = index % norm.columns;
-    Group<Width> y = normalized(norm.figures, load<Width>(norm.in, index), column);
+    Group<Width> y = normalized(norm.stats, load<Width>(norm.in, index), column);
     const Group<Width> residual = load_or_zeros<Width>(norm.residual, index);
-    y += norm.residual_figures.means != nullptr ? normalized(norm.residual_figures, residual, column) : residual;
+    y += norm.residual_stats.means != nullptr ? normalized(norm.residual_stats, residual, column) : residual;
     unsigned bits = 0;
     for (int lane = 0; lane < Width; ++lane) {
       bits |= (y[lane] <= 0 ? 0U : 1U) << lane;
@@ -91,12 +91,12 @@ __global__ void batch_norm_gradient_kernel(kernels::BatchNormGradient gradient) 
        index += threads_in_grid() * Width) {
     const std::int64_t column = index % norm.columns;
     const Group<Width> x = load<Width>(norm.in, index);
-    const Group<Width> means = load<Width>(norm.figures.means, column);
-    const Group<Width> scales = load<Width>(norm.figures.scales, column);
+    const Group<Width> means = load<Width>(norm.stats.means, column);
+    const Group<Width> scales = load<Width>(norm.stats.scales, column);
     const Group<Width> offsets = load<Width>(gradient.offsets, column);
     const Group<Width> slopes = load<Width>(gradient.slopes, column);
     Group<Width> group = load<Width>(gradient.upstream, index);
-    if (norm.relu) cut_by_relu(group, normalized(norm.figures, x, column));
+    if (norm.relu) apply_relu_mask(group, normalized(norm.stats, x, column));
     for (int lane = 0; lane < Width; ++lane) {
       group[lane] = kernels::BatchNormGradient::formula(group[lane], x[lane] - means[lane], offsets[lane], slopes[lane],
                                                         scales[lane]);
@@ -112,10 +112,10 @@ void execute(const Queue& queue, const kernels::ColumnMoments& moments) {
 }
 
 void execute(const Queue& queue, const BatchNorm& norm) {
-  const kernels::ColumnFigures& figures = norm.figures;
+  const kernels::ChannelStats& stats = norm.stats;
   with_widest_group(norm.columns,
-                    {norm.in.data, norm.residual.data, norm.out.data, figures.means, figures.scales, figures.biases,
-                     norm.residual_figures.means, norm.residual_figures.biases},
+                    {norm.in.data, norm.residual.data, norm.out.data, stats.means, stats.scales, stats.biases,
+                     norm.residual_stats.means, norm.residual_stats.biases},
                     [&](auto width) {
                       launch_threads(queue, norm.rows * norm.columns / width, batch_norm_kernel<decltype(width)::value>,
                                      norm);
@@ -126,14 +126,14 @@ void execute(const Queue& queue, const kernels::BatchNormSums& sums) {
   const BatchNorm& norm = sums.forward;
   sum_column_pairs(queue, GradientTerms{sums}, norm.rows, norm.columns,
                    {norm.in.data, norm.out.data, sums.upstream.data, sums.second_upstream.data, sums.masked.data,
-                    norm.figures.means, norm.figures.scales, norm.figures.biases});
+                    norm.stats.means, norm.stats.scales, norm.stats.biases});
 }
 
 void execute(const Queue& queue, const kernels::BatchNormGradient& gradient) {
   const BatchNorm& norm = gradient.forward;
   with_widest_group(norm.columns,
                     {norm.in.data, gradient.upstream.data, gradient.in_gradient.data, gradient.offsets, gradient.slopes,
-                     norm.figures.means, norm.figures.scales, norm.figures.biases},
+                     norm.stats.means, norm.stats.scales, norm.stats.biases},
                     [&](auto width) {
                       launch_threads(queue, norm.rows * norm.columns / width,
                                      batch_norm_gradient_kernel<decltype(width)::value>, gradient);

@@ -5,8 +5,8 @@
 #include <ringfuse/core/cuda/access.cuh>
 #include <ringfuse/core/cuda/grid.cuh>
 
-// Sums down the columns of a matrix. A job is one stripe of columns in one band of rows. The block's threads stand
-// `across` side by side, and the rest of them below each other.
+// Sums down the columns of a matrix. A job is one stripe of columns in one band of rows. A block's threads form a grid
+// that is `across` threads wide.
 
 namespace ringfuse::cuda {
 
@@ -30,12 +30,12 @@ struct ColumnJobs {
     return job / stripes * (block_size / across) + threadIdx.x / across;
   }
   __device__ std::int64_t row_step() const { return bands * (block_size / across); }
-  __device__ bool is_on_top() const { return static_cast<int>(threadIdx.x) < across; }
+  __device__ bool is_first_thread_row() const { return static_cast<int>(threadIdx.x) < across; }
 };
 
-/// Leaves the threads on top with the totals of those below them. All threads of the block call it.
+/// Leaves the first row of threads with the totals of all rows. All threads of the block must call it.
 template <int Width>
-__device__ void add_upwards(const ColumnJobs& jobs, Group<Width>& total) {
+__device__ void reduce_thread_rows(const ColumnJobs& jobs, Group<Width>& total) {
   __shared__ float partial[Width][block_size];
   const int thread = static_cast<int>(threadIdx.x);
   // In each round the upper half of the threads that are left hands its totals to the lower half. One barrier is
@@ -51,8 +51,8 @@ __device__ void add_upwards(const ColumnJobs& jobs, Group<Width>& total) {
   }
 }
 
-// Two sums for each column. `terms.add(row, column, first, second)` adds one group's terms, and
-// `terms.conclude(column, first, second)` gets the totals, in fp64.
+// Two sums for each column. `terms.add(row, column, first, second)` adds one group's terms, and `terms.finalize(column,
+// first, second)` gets the totals, in fp64.
 
 template <int Width, class Terms>
 __global__ void band_sums_kernel(Terms terms, std::int64_t rows, std::int64_t columns, ColumnJobs jobs,
@@ -63,17 +63,17 @@ __global__ void band_sums_kernel(Terms terms, std::int64_t rows, std::int64_t co
     Group<Width> second = first;
     for (std::int64_t row = jobs.first_row(job); row < rows && column < columns; row += jobs.row_step())
       terms.add(row, column, first, second);
-    add_upwards(jobs, first);
-    add_upwards(jobs, second);
-    if (!jobs.is_on_top() || column >= columns) continue;
+    reduce_thread_rows(jobs, first);
+    reduce_thread_rows(jobs, second);
+    if (!jobs.is_first_thread_row() || column >= columns) continue;
     store(partial, 2 * (job / jobs.stripes) * columns + column, first);
     store(partial, (2 * (job / jobs.stripes) + 1) * columns + column, second);
   }
 }
 
-/// A warp has a column.
+/// One warp per column.
 template <class Terms>
-__global__ void conclude_columns_kernel(Terms terms, std::int64_t columns, std::int64_t bands, const float* partial) {
+__global__ void finalize_columns_kernel(Terms terms, std::int64_t columns, std::int64_t bands, const float* partial) {
   for (std::int64_t column = blockIdx.x; column < columns; column += gridDim.x) {
     double first = 0;
     double second = 0;
@@ -85,7 +85,7 @@ __global__ void conclude_columns_kernel(Terms terms, std::int64_t columns, std::
       first = reduce_block(first, Plus());
       second = reduce_block(second, Plus());
     }
-    if (threadIdx.x == 0) terms.conclude(column, first, second);
+    if (threadIdx.x == 0) terms.finalize(column, first, second);
   }
 }
 
@@ -99,7 +99,7 @@ void sum_column_pairs(const Queue& queue, const Terms& terms, std::int64_t rows,
     auto* partial = static_cast<float*>(memory.get());
     launch(queue, jobs.count(), block_size, band_sums_kernel<decltype(width)::value, Terms>, terms, rows, columns, jobs,
            partial);
-    launch(queue, columns, warp_size, conclude_columns_kernel<Terms>, terms, columns, jobs.bands, partial);
+    launch(queue, columns, warp_size, finalize_columns_kernel<Terms>, terms, columns, jobs.bands, partial);
   });
 }
 

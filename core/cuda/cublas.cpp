@@ -60,7 +60,7 @@ class Plan {
     set(CUBLASLT_MATMUL_DESC_TRANSA, gemm.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_TRANSB, gemm.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(gemm));
-    // The heuristic takes an address's alignment for that of every later one, and reads nothing there.
+    // The heuristic assumes that later pointers are as aligned as this one, and does not dereference it.
     const auto least_aligned = [](kernels::Operand each) { return reinterpret_cast<std::uintptr_t>(each.data) | 16U; };
     if (gemm.bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, least_aligned(gemm.bias));
     if (gemm.gelu_input) {
@@ -139,7 +139,7 @@ class Cublas final : public GemmLibrary {
                   static_cast<std::int64_t>(gemm.out.type),
                   batch,
                   tf32};
-    return plans_.find_or(key, [&] { return std::make_unique<Plan>(handle_.get(), gemm, batch, tf32); })
+    return plans_.find_or_create(key, [&] { return std::make_unique<Plan>(handle_.get(), gemm, batch, tf32); })
         ->run(handle_.get(), gemm, workspace_.get(), stream_);
   }
 

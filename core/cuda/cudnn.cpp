@@ -16,7 +16,7 @@ namespace {
 
 using kernels::Convolution;
 
-[[noreturn]] void refuse(const Convolution& conv, const std::string& reason) {
+[[noreturn]] void throw_unsupported(const Convolution& conv, const std::string& reason) {
   const auto& [batch, height, width, channels, window] = conv.images;
   throw Error(fmt::format(
       "{} cannot convolve {} in {} with {} filters of size {} ({}). Split the batch with --accumulate, or try another "
@@ -46,12 +46,12 @@ class Cudnn final : public ConvolutionLibrary {
       try {
         return PlanChoice(plan_convolution(conv, tf32, {handle_.get()}), gpu_memory_);
       } catch (const Error& error) {
-        refuse(conv, error.what());
+        throw_unsupported(conv, error.what());
       }
     };
     const std::array tensors{conv.input.data, conv.weight.data, conv.output.data};
-    if (const std::string failure = plans_.find_or(key, plan).run(tensors, scratch_); !failure.empty())
-      refuse(conv, failure);
+    if (const std::string failure = plans_.find_or_create(key, plan).run(tensors, scratch_); !failure.empty())
+      throw_unsupported(conv, failure);
   }
 
  private:

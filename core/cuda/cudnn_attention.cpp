@@ -88,7 +88,7 @@ class CudnnAttention final : public AttentionLibrary {
                   is_gradient,
                   static_cast<std::int64_t>(attention.qkv.type),
                   std::bit_cast<std::int32_t>(attention.mask.rate)};
-    return entries_.find_or(key, [&] {
+    return entries_.find_or_create(key, [&] {
       try {
         return Entry{PlanChoice(plan_attention({attention, is_gradient}, {handle_.get()}), gpu_memory_)};
       } catch (const Error& error) {

@@ -35,7 +35,7 @@ class Descriptor {
 
   void set(Attribute name, const Descriptor& other) const { set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other.get()); }
 
-  /// Returns how many values it has.
+  /// Returns the number of values that the attribute has.
   template <class Value>
   std::int64_t read(Attribute name, cudnnBackendAttributeType_t type, std::span<Value> values) const {
     std::int64_t count = 0;
@@ -76,8 +76,8 @@ constexpr std::array<PassAttributes, 3> passes{
       CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
       CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA}}};
 
-/// Whether an engine repeats its bits, and adds the plain products in fp32. For fp32, tensor cores mean TF32.
-bool keeps_our_arithmetic(const Descriptor& configuration, bool allows_tensor_cores) {
+/// Whether an engine is deterministic and accumulates plain products in fp32. For fp32, tensor cores mean TF32.
+bool has_acceptable_numerics(const Descriptor& configuration, bool allows_tensor_cores) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t place = engine.get();
   configuration.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::span(&place, 1));
@@ -97,7 +97,7 @@ class ConvolutionPlans final : public Plans {
     const Descriptor* properties = handle_ == nullptr ? &describe(target) : nullptr;
     for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
       for (const Descriptor* configuration : suggest(graph, mode, properties)) {
-        if (keeps_our_arithmetic(*configuration, tf32 || conv.input.type != DType::fp32))
+        if (has_acceptable_numerics(*configuration, tf32 || conv.input.type != DType::fp32))
           configurations_.push_back(configuration);
       }
     }
@@ -188,12 +188,12 @@ class ConvolutionPlans final : public Plans {
     return properties;
   }
 
-  static void aim(const Descriptor& heuristic, const Descriptor& properties) {
+  static void set_target_device(const Descriptor& heuristic, const Descriptor& properties) {
     heuristic.set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, properties);
   }
 #else
   static const Descriptor& describe(const PlanTarget& /*target*/) { throw Error("plans without a GPU need cuDNN 9.8"); }
-  static void aim(const Descriptor& /*heuristic*/, const Descriptor& /*properties*/) {}
+  static void set_target_device(const Descriptor& /*heuristic*/, const Descriptor& /*properties*/) {}
 #endif
 
   std::vector<const Descriptor*> suggest(const Descriptor& graph, cudnnBackendHeurMode_t mode,
@@ -201,7 +201,7 @@ class ConvolutionPlans final : public Plans {
     const Descriptor& heuristic = make(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
     heuristic.set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
-    if (properties != nullptr) aim(heuristic, *properties);
+    if (properties != nullptr) set_target_device(heuristic, *properties);
     if (cudnnBackendFinalize(heuristic.get()) != CUDNN_STATUS_SUCCESS) return {};  // The other mode may have some.
     const auto read = [&](std::span<cudnnBackendDescriptor_t> places) {
       return heuristic.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, places);

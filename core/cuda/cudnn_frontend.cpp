@@ -16,7 +16,7 @@ using frontend::graph::Tensor_attributes;
 using Node = std::shared_ptr<Tensor_attributes>;
 using Role = AttentionGraph::Tensor;
 
-void require_good(frontend::error_t result) {
+void check_result(frontend::error_t result) {
   if (result.is_good()) return;
   const std::string message = result.get_message();
   throw Error(message.substr(0, message.find('\n')));
@@ -24,7 +24,7 @@ void require_good(frontend::error_t result) {
 
 /// cuDNN's own C++ exceptions can come through its C calls.
 template <class Work>
-auto with_our_errors(const Work& work) {
+auto translate_errors(const Work& work) {
   try {
     return work();
   } catch (const std::exception& error) {
@@ -41,7 +41,7 @@ class AttentionPlans final : public Plans {
         .set_compute_data_type(DataType_t::FLOAT);
     if (handle_ == nullptr) {
       const auto properties = std::make_shared<frontend::DeviceProperties>();
-      require_good(properties->deserialize({target.properties.begin(), target.properties.end()}));
+      check_result(properties->deserialize({target.properties.begin(), target.properties.end()}));
       graph_.set_device_properties(properties).set_sm_version(target.capability);
     }
     if (attention.is_gradient) {
@@ -49,28 +49,28 @@ class AttentionPlans final : public Plans {
     } else {
       add_forward();
     }
-    require_good(graph_.validate());
-    require_good(graph_.build_operation_graph(handle_));
-    require_good(graph_.create_execution_plans({frontend::HeurMode_t::A, frontend::HeurMode_t::FALLBACK}));
+    check_result(graph_.validate());
+    check_result(graph_.build_operation_graph(handle_));
+    check_result(graph_.create_execution_plans({frontend::HeurMode_t::A, frontend::HeurMode_t::FALLBACK}));
     graph_.deselect_numeric_notes({frontend::NumericalNote_t::NONDETERMINISTIC});
-    require_good(graph_.check_support());
+    check_result(graph_.check_support());
   }
 
   std::int64_t count() const override { return graph_.get_execution_plan_count(); }
 
   std::int64_t build(std::int64_t plan) override {
-    return with_our_errors([&] {
-      require_good(graph_.build_plan_at_index(plan));
+    return translate_errors([&] {
+      check_result(graph_.build_plan_at_index(plan));
       plan_ = plan;
       std::int64_t bytes = 0;
-      require_good(graph_.get_workspace_size_plan_at_index(plan, bytes));
+      check_result(graph_.get_workspace_size_plan_at_index(plan, bytes));
       return bytes;
     });
   }
 
   void run(std::span<void* const> tensors, void* workspace) override {
     for (auto& [id, address] : addresses_) address = tensors[id - first_id];
-    with_our_errors([&] { require_good(graph_.execute_plan_at_index(handle_, addresses_, workspace, plan_)); });
+    translate_errors([&] { check_result(graph_.execute_plan_at_index(handle_, addresses_, workspace, plan_)); });
   }
 
  private:
@@ -110,12 +110,12 @@ class AttentionPlans final : public Plans {
     options.set_deterministic_algorithm(true).set_causal_mask(attention_.is_causal).set_attn_scale(attention_.scale);
     if (const float share = 1 - attention_.dropout_rate; attention_.dropout_rate > 0)
       options.set_dropout(input(Role::kept), scalar(1 / share), scalar(share));
-    const auto [of_q, of_k, of_v] =
+    const auto [grad_q, grad_k, grad_v] =
         graph_.sdpa_backward(input(Role::q), input(Role::k), input(Role::v), input(Role::out),
                              input(Role::out_gradient, Role::out), input(Role::log_sums), options);
-    output(of_q, Role::q_gradient, Role::q);
-    output(of_k, Role::k_gradient, Role::k);
-    output(of_v, Role::v_gradient, Role::v);
+    output(grad_q, Role::q_gradient, Role::q);
+    output(grad_k, Role::k_gradient, Role::k);
+    output(grad_v, Role::v_gradient, Role::v);
   }
 
   AttentionGraph attention_;
@@ -128,7 +128,7 @@ class AttentionPlans final : public Plans {
 }  // namespace
 
 std::unique_ptr<Plans> plan_attention(const AttentionGraph& graph, const PlanTarget& target) {
-  return with_our_errors([&] { return std::make_unique<AttentionPlans>(graph, target); });
+  return translate_errors([&] { return std::make_unique<AttentionPlans>(graph, target); });
 }
 
 }  // namespace ringfuse::cuda

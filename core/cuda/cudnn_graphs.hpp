@@ -10,10 +10,10 @@
 
 namespace ringfuse::cuda {
 
-/// It reads the sizes and the input's type. The tensors are the input, the weight and the output.
+/// It reads only the sizes and the input's type. The plans' tensors are the input, the weight and the output.
 std::unique_ptr<Plans> plan_convolution(const kernels::Convolution& convolution, bool tf32, const PlanTarget& target);
 
-/// As cuDNN takes a tensor of attention: [batch, heads, length, the rest], with strides in values.
+/// The layout of an attention tensor as cuDNN takes it: [batch, heads, length, the rest], with strides in elements.
 struct HeadLayout {
   std::array<std::int64_t, 4> sizes;
   std::array<std::int64_t, 4> strides;

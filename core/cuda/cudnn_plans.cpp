@@ -47,7 +47,7 @@ bool PlanChoice::succeeds(const std::function<void()>& step) {
 std::string PlanChoice::run(std::span<void* const> tensors, MemoryPool& scratch) {
   const auto build = [&] {
     workspace_bytes_ = plans_->build(plan_);
-    if (workspace_bytes_ > most_workspace_bytes_)
+    if (workspace_bytes_ > max_workspace_bytes_)
       throw Error(fmt::format("it wants a workspace of {} MiB", workspace_bytes_ >> 20));
   };
   for (; plan_ < plans_->count(); ++plan_) {

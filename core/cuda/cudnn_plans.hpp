@@ -15,7 +15,7 @@
 
 namespace ringfuse::cuda {
 
-/// Throws an Error with cuDNN's own account.
+/// Throws an Error with cuDNN's message.
 void check(cudnnStatus_t status);
 
 /// As in "cuDNN 9.19.0".
@@ -33,18 +33,18 @@ class CudnnHandle : public Owned<cudnnHandle_t, cudnnDestroy> {
   explicit CudnnHandle(Stream& stream);
 };
 
-/// cuDNN's ways to run one graph, in the order of its heuristics. All are deterministic, and none is ever timed, so a
-/// rerun has the same bits. Each call throws an Error if cuDNN refuses.
+/// cuDNN's execution plans for one graph, in the order of its heuristics. All are deterministic, and none is ever
+/// timed, so a rerun has the same bits. Each call throws an Error if cuDNN refuses.
 class Plans {
  public:
   virtual ~Plans() = default;
 
   virtual std::int64_t count() const = 0;
 
-  /// Returns the bytes of workspace that it needs.
+  /// Builds a plan, and returns the bytes of workspace that it needs.
   virtual std::int64_t build(std::int64_t plan) = 0;
 
-  /// The plan that was built last.
+  /// Runs the plan that was built last.
   virtual void run(std::span<void* const> tensors, void* workspace) = 0;
 };
 
@@ -53,17 +53,17 @@ class Plans {
 class PlanChoice {
  public:
   PlanChoice(std::unique_ptr<Plans> plans, std::int64_t gpu_memory)
-      : plans_(std::move(plans)), most_workspace_bytes_(gpu_memory / 8) {}
+      : plans_(std::move(plans)), max_workspace_bytes_(gpu_memory / 8) {}
 
-  /// Returns the first failure if no plan will do, and else nothing. Throws an Error when memory runs out, or when a
-  /// plan fails that has run before.
+  /// Returns the first failure's message if no plan works, and else an empty string. Throws an Error when memory runs
+  /// out, or when a plan that has run before fails.
   std::string run(std::span<void* const> tensors, MemoryPool& scratch);
 
  private:
   bool succeeds(const std::function<void()>& step);
 
   std::unique_ptr<Plans> plans_;
-  std::int64_t most_workspace_bytes_;
+  std::int64_t max_workspace_bytes_;
   std::int64_t plan_ = 0;
   std::int64_t workspace_bytes_ = 0;
   bool has_run_ = false;

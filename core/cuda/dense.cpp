@@ -40,7 +40,7 @@ MatrixSize as_stored(std::int64_t rows, std::int64_t columns, bool transposed) {
   return transposed ? MatrixSize{columns, rows} : MatrixSize{rows, columns};
 }
 
-[[noreturn]] void refuse(const Gemm& gemm) {
+[[noreturn]] void throw_unsupported(const Gemm& gemm) {
   throw Error(fmt::format("cuBLAS cannot multiply [{0}, {1}] by [{1}, {2}] in {3} on this GPU. Try another --amp",
                           gemm.m, gemm.k, gemm.n, name_of(gemm.a.type)));
 }
@@ -60,7 +60,7 @@ void DenseExecutor::run(const Queue& queue, const Gemm& gemm) {
   const ProductSize size = padded_size(gemm, tf32_);
   const bool may_round_twice = gemm.bias && (size.k % 8 != 0 || size.n % 8 != 0);
   if ((!may_round_twice && multiply(queue, gemm, gemm.out.type)) || multiply(queue, gemm, DType::fp32)) return;
-  refuse(gemm);
+  throw_unsupported(gemm);
 }
 
 void DenseExecutor::run_with_gelu(const Queue& queue, const Gemm& gemm) {
@@ -68,7 +68,7 @@ void DenseExecutor::run_with_gelu(const Queue& queue, const Gemm& gemm) {
                         gemm.n % 8 == 0 && padded_size(gemm, tf32_) == ProductSize{gemm.m, gemm.n, gemm.k} &&
                         reinterpret_cast<std::uintptr_t>(gemm.gelu_input.data) % 16 == 0;
   if (may_fuse && multiply(queue, gemm, gemm.out.type)) return;
-  kernels::run_apart_from_gelu(gemm, [&]<class Part>(const Part& part) {
+  kernels::run_with_unfused_gelu(gemm, [&]<class Part>(const Part& part) {
     if constexpr (std::is_same_v<Part, Gemm>) {
       run(queue, part);
     } else {
@@ -78,7 +78,7 @@ void DenseExecutor::run_with_gelu(const Queue& queue, const Gemm& gemm) {
 }
 
 void DenseExecutor::run_batch(const Gemm& gemm, std::int64_t batch) {
-  if (!call_library(gemm, batch)) refuse(gemm);
+  if (!call_library(gemm, batch)) throw_unsupported(gemm);
 }
 
 bool DenseExecutor::call_library(const Gemm& gemm, std::int64_t batch) {
@@ -93,7 +93,7 @@ bool DenseExecutor::multiply(const Queue& queue, const Gemm& gemm, DType result_
   const Staged b(queue, gemm.b, type, as_stored(gemm.k, gemm.n, gemm.transpose_b), as_stored(k, n, gemm.transpose_b));
   const Staged bias(queue, gemm.bias, type, {1, gemm.n}, {1, n});
   const Staged out(queue, gemm.out, result_type, {gemm.m, gemm.n}, {m, n});
-  // ReLU is ours in any case: cuBLAS's is a maximum, and does not promise to let NaN through.
+  // We always apply ReLU ourselves: cuBLAS's is a maximum, and does not promise to let NaN through.
   const bool fuses_bias = result_type == type && type != DType::fp32;
   const Gemm bare{a.load(),
                   b.load(),
@@ -128,7 +128,7 @@ void DenseExecutor::run(const Queue& queue, const kernels::Convolution& convolut
 
   const DType type = pass == Pass::forward ? convolution.input.type : convolution.output.type;
   const bool tf32 = tf32_ && type == DType::fp32;
-  // Tensor cores take channels by the eight. For a stem's few, cuDNN has kernels that take four.
+  // Tensor cores need a multiple of eight channels. For a first layer's few, cuDNN has kernels that take four.
   kernels::ImageGeometry padded = images;
   std::int64_t filters = convolution.filters;
   if (type != DType::fp32 || tf32) {

@@ -7,7 +7,8 @@
 
 namespace ringfuse::cuda {
 
-/// Makes the two dense kernels out of a library's bare product and our own kernels. A library is loaded on first use.
+/// Runs GEMM and convolution: cuBLAS or cuDNN computes the product, and our own kernels pad it and add the bias and
+/// ReLU. Each library is loaded on first use.
 class DenseExecutor {
  public:
   DenseExecutor(Stream& stream, const Gpu& gpu) : stream_(stream), gpu_(gpu) {}
@@ -15,7 +16,7 @@ class DenseExecutor {
   void run(const Queue& queue, const kernels::Gemm& gemm);
   void run(const Queue& queue, const kernels::Convolution& convolution);
 
-  /// For dense matrices one after the other, all aligned to 16 bytes, without a bias or an activation.
+  /// Batched GEMM, for contiguous matrices that are all aligned to 16 bytes, without a bias or an activation.
   void run_batch(const kernels::Gemm& gemm, std::int64_t batch);
 
   void allow_tf32() { tf32_ = true; }

@@ -71,7 +71,7 @@ class CudaDevice final : public Device {
         gpu_(describe(index)),
         pinned_(pinned_memory(index)),
         compute_(make_stream(index, gpu_, Priority::normal, nullptr)) {
-    // A GPU that this build has no code for says so at its first kernel: let that be now.
+    // If this build has no code for the GPU, the first kernel fails. Launch one now, to fail early.
     const std::shared_ptr<void> value = memory().allocate(4);
     compute_->zero(value.get(), 4);
     compute_->launch(kernels::Convert{{value.get()}, {value.get()}, 1});
@@ -118,7 +118,8 @@ std::unique_ptr<Device> open_gpu(int index) {
       return std::make_unique<CudaDevice>(index);
     } catch (const Error&) {
       status = cudaGetLastError();
-      if (status == cudaSuccess) status = cudaErrorMemoryAllocation;  // The pool has cleared that one.
+      // The pool clears this error, so CUDA no longer reports it.
+      if (status == cudaSuccess) status = cudaErrorMemoryAllocation;
     }
   }
   throw InputError(fmt::format("GPU {} ({}) cannot be used: {}. {}", index, gpu.name, cudaGetErrorString(status),

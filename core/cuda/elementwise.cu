@@ -128,9 +128,9 @@ template void execute(const Queue&, const Binary<Product>&);
 template void execute(const Queue&, const Unary<MeanGradient>&);
 template void execute(const Queue&, const Binary<SquaredError>&);
 template void execute(const Queue&, const Binary<SquaredErrorGradient>&);
-template void execute(const Queue&, const ForEach<SettleBatchNorm>&);
-template void execute(const Queue&, const ForEach<SettleBatchNormGradient>&);
-template void execute(const Queue&, const ForEach<AdvanceClocks>&);
-template void execute(const Queue&, const ForEach<SettleTrust>&);
+template void execute(const Queue&, const ForEach<FinalizeBatchNormStats>&);
+template void execute(const Queue&, const ForEach<FinalizeBatchNormGradient>&);
+template void execute(const Queue&, const ForEach<AdvanceBiasCorrections>&);
+template void execute(const Queue&, const ForEach<ComputeTrustRatios>&);
 
 }  // namespace ringfuse::cuda

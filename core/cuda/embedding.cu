@@ -26,8 +26,8 @@ __global__ void embedding_kernel(kernels::Embedding embedding) {
   }
 }
 
-/// A thread goes through one band of the tokens, and takes a group of columns of those whose ids leave its remainder.
-/// Each band has a table of its own, so no two threads write one value.
+/// A thread scans one band of the tokens, and adds one group of columns for the ids that have its remainder modulo
+/// `remainders`. Each band has a table of its own, so no two threads write one value.
 template <int Width>
 __global__ void embedding_gradient_kernel(kernels::EmbeddingGradient gradient, std::int64_t bands,
                                           std::int64_t remainders) {
@@ -71,7 +71,7 @@ void execute(const Queue& queue, const kernels::Embedding& embedding) {
                     });
 }
 
-/// With a small vocabulary a few ids are most of the tokens, and one thread would add them all. Hence the bands.
+/// With a small vocabulary, a few ids make up most of the tokens. Bands keep one thread from adding them all.
 void execute(const Queue& queue, const kernels::EmbeddingGradient& gradient) {
   const Lookup& lookup = gradient.lookup;
   const std::int64_t size = lookup.vocabulary * lookup.width;

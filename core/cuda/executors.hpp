@@ -9,7 +9,7 @@
 
 namespace ringfuse::cuda {
 
-/// A stream whose device is the thread's current one, and memory that is reused in its order.
+/// Where kernels are launched: a stream on the thread's current device, and scratch memory that is reused in its order.
 struct Queue {
   cudaStream_t stream;
   MemoryPool& scratch;
@@ -49,7 +49,7 @@ void execute(const Queue& queue, const kernels::Binary<Formula>& map);
 template <class Formula>
 void execute(const Queue& queue, const kernels::ForEach<Formula>& each);
 
-/// And update.cu this for each rule.
+/// update.cu instantiates this for each rule.
 template <class Rule>
 void execute(const Queue& queue, const kernels::Update<Rule>& update);
 
@@ -76,7 +76,7 @@ void execute(const Queue& queue, const kernels::CrossEntropy& loss);
 void execute(const Queue& queue, const kernels::CrossEntropyGradient& loss);
 void execute(const Queue& queue, const kernels::SegmentSquares& squares);
 void execute(const Queue& queue, const kernels::SegmentChecksums& checksums);
-void execute(const Queue& queue, const kernels::JudgeStep& judge);
+void execute(const Queue& queue, const kernels::DecideStep& decision);
 void execute(const Queue& queue, const kernels::SegmentRanges& ranges);
 
 }  // namespace ringfuse::cuda

@@ -26,13 +26,13 @@ void launch(const Queue& queue, std::int64_t jobs, int threads, void (*kernel)(P
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 
-/// For kernels whose jobs are for single threads.
+/// Launches a kernel with one thread per job.
 template <class Kernel, class... Arguments>
 void launch_threads(const Queue& queue, std::int64_t jobs, Kernel kernel, Arguments... arguments) {
   launch(queue, divide_up(jobs, block_size), block_size, kernel, arguments...);
 }
 
-/// For kernels whose jobs are rows of this many groups.
+/// The block size for a kernel with one block per row of this many groups.
 inline int threads_for_row(std::int64_t groups) { return groups <= 4 * warp_size ? warp_size : block_size; }
 
 inline __device__ std::int64_t thread_in_grid() { return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
@@ -45,7 +45,7 @@ struct Plus {
   }
 };
 
-struct Least {
+struct Minimum {
   template <class Value>
   __device__ Value operator()(Value a, Value b) const {
     return b < a ? b : a;

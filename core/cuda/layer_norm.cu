@@ -1,6 +1,6 @@
 #include <ringfuse/core/cuda/columns.cuh>
 
-// A block has a row, which it reads more than once; the later times are from cache.
+// One block per row. It reads the row more than once; the later reads come from cache.
 
 namespace ringfuse::cuda {
 namespace {
@@ -19,7 +19,7 @@ __global__ void layer_norm_kernel(LayerNorm norm) {
   for (std::int64_t row = blockIdx.x; row < norm.rows; row += gridDim.x) {
     const std::int64_t start = row * norm.columns;
     if (norm.addend.data != nullptr) {
-      for_own_columns<Width>(norm.columns, [&](std::int64_t column) {
+      for_thread_columns<Width>(norm.columns, [&](std::int64_t column) {
         Group<Width> both = load<Width>(norm.in, start + column);
         both += load<Width>(norm.addend, start + column);
         store(norm.sum, start + column, both);
@@ -28,17 +28,17 @@ __global__ void layer_norm_kernel(LayerNorm norm) {
     // A thread reads only the sums that it wrote itself.
     const Operand in = norm.addend.data != nullptr ? norm.sum : norm.in;
     float sum = 0;
-    for_own_values<Width>(in, start, norm.columns, [&](float x, std::int64_t /*column*/) { sum += x; });
+    for_thread_values<Width>(in, start, norm.columns, [&](float x, std::int64_t /*column*/) { sum += x; });
     const float mean = reduce_block(sum, Plus()) / static_cast<float>(norm.columns);
     float squares = 0;
-    for_own_values<Width>(in, start, norm.columns,
-                          [&](float x, std::int64_t /*column*/) { squares += (x - mean) * (x - mean); });
+    for_thread_values<Width>(in, start, norm.columns,
+                             [&](float x, std::int64_t /*column*/) { squares += (x - mean) * (x - mean); });
     const float scale = norm.inverse_deviation(reduce_block(squares, Plus()));
     if (threadIdx.x == 0) {
       norm.means[row] = mean;
       norm.inverse_deviations[row] = scale;
     }
-    for_own_columns<Width>(norm.columns, [&](std::int64_t column) {
+    for_thread_columns<Width>(norm.columns, [&](std::int64_t column) {
       Group<Width> x = load<Width>(in, start + column);
       if (norm.normal.data != nullptr) store(norm.normal, start + column, normal_of(x, mean, scale));
       const Group<Width> weight = load<Width>(norm.weight, column);
@@ -56,23 +56,23 @@ __device__ Group<Width> load_normal(const LayerNormGradient& gradient, std::int6
                    gradient.scale(row));
 }
 
-/// What a row gives to the parameters' gradients.
+/// A row's terms of the weight's and the bias's gradients.
 struct ParameterTerms {
   LayerNormGradient gradient;
 
   template <int Width>
-  __device__ void add(std::int64_t row, std::int64_t column, Group<Width>& of_weight, Group<Width>& of_bias) const {
+  __device__ void add(std::int64_t row, std::int64_t column, Group<Width>& grad_weight, Group<Width>& grad_bias) const {
     const Group<Width> upstream = load<Width>(gradient.upstream, row * gradient.forward.columns + column);
     const Group<Width> normal = load_normal<Width>(gradient, row, column);
     for (int lane = 0; lane < Width; ++lane) {
-      of_weight[lane] += upstream[lane] * normal[lane];
-      of_bias[lane] += upstream[lane];
+      grad_weight[lane] += upstream[lane] * normal[lane];
+      grad_bias[lane] += upstream[lane];
     }
   }
 
-  __device__ void conclude(std::int64_t column, double of_weight, double of_bias) const {
-    gradient.weight_gradient[column] = static_cast<float>(of_weight);
-    gradient.bias_gradient[column] = static_cast<float>(of_bias);
+  __device__ void finalize(std::int64_t column, double grad_weight, double grad_bias) const {
+    gradient.weight_gradient[column] = static_cast<float>(grad_weight);
+    gradient.bias_gradient[column] = static_cast<float>(grad_bias);
   }
 };
 
@@ -89,7 +89,7 @@ __device__ void write_input_gradient(const LayerNormGradient& gradient, std::int
   const LayerNorm& norm = gradient.forward;
   float mean = 0;
   float slope = 0;
-  for_own_columns<Width>(norm.columns, [&](std::int64_t column) {
+  for_thread_columns<Width>(norm.columns, [&](std::int64_t column) {
     const Group<Width> weighted = load_weighted<Width>(gradient, row, column);
     const Group<Width> normal = load_normal<Width>(gradient, row, column);
     for (int lane = 0; lane < Width; ++lane) {
@@ -99,7 +99,7 @@ __device__ void write_input_gradient(const LayerNormGradient& gradient, std::int
   });
   mean = reduce_block(mean, Plus()) / static_cast<float>(norm.columns);
   slope = reduce_block(slope, Plus()) / static_cast<float>(norm.columns);
-  for_own_columns<Width>(norm.columns, [&](std::int64_t column) {
+  for_thread_columns<Width>(norm.columns, [&](std::int64_t column) {
     const std::int64_t index = row * norm.columns + column;
     const Group<Width> weighted = load_weighted<Width>(gradient, row, column);
     const Group<Width> normal = load_normal<Width>(gradient, row, column);
@@ -119,15 +119,15 @@ __global__ void layer_norm_gradient_kernel(LayerNormGradient gradient, std::int6
   const std::int64_t column = threadIdx.x * Width;
   const bool adds_terms = partial != nullptr && column < columns;
   for (std::int64_t band = blockIdx.x; band < bands; band += gridDim.x) {
-    Group<Width> of_weight = filled_with<Width>(0);
-    Group<Width> of_bias = of_weight;
+    Group<Width> grad_weight = filled_with<Width>(0);
+    Group<Width> grad_bias = grad_weight;
     for (std::int64_t row = band; row < gradient.forward.rows; row += bands) {
       write_input_gradient<Width>(gradient, row);
-      if (adds_terms) ParameterTerms{gradient}.add(row, column, of_weight, of_bias);
+      if (adds_terms) ParameterTerms{gradient}.add(row, column, grad_weight, grad_bias);
     }
     if (!adds_terms) continue;
-    store(partial, 2 * band * columns + column, of_weight);
-    store(partial, (2 * band + 1) * columns + column, of_bias);
+    store(partial, 2 * band * columns + column, grad_weight);
+    store(partial, (2 * band + 1) * columns + column, grad_bias);
   }
 }
 
@@ -157,7 +157,7 @@ void execute(const Queue& queue, const LayerNormGradient& gradient) {
     const std::shared_ptr<void> memory = queue.scratch.allocate(2 * bands * norm.columns * size_of(DType::fp32));
     auto* partial = static_cast<float*>(memory.get());
     launch(queue, bands, static_cast<int>(round_up(groups, warp_size)), kernel, gradient, bands, partial);
-    launch(queue, norm.columns, warp_size, conclude_columns_kernel<ParameterTerms>, ParameterTerms{gradient},
+    launch(queue, norm.columns, warp_size, finalize_columns_kernel<ParameterTerms>, ParameterTerms{gradient},
            norm.columns, bands, partial);
   };
   with_widest_group(norm.columns,

@@ -18,7 +18,7 @@ struct LogitRow {
 
   /// Calls `visit(group, column)` on this thread's groups of logits. Padding reads as minus infinity.
   template <class Visit>
-  __device__ void for_own_groups(const Visit& visit) const {
+  __device__ void for_thread_groups(const Visit& visit) const {
     const int whole = classes - classes % Width;
     int column = static_cast<int>(threadIdx.x) * Width;
     for (; column < whole; column += static_cast<int>(blockDim.x) * Width) visit(load<Width>(values, column), column);
@@ -30,20 +30,20 @@ struct LogitRow {
 
   __device__ float largest() const {
     float own = -INFINITY;
-    for_own_groups([&](const Group<Width>& logits, int /*column*/) {
+    for_thread_groups([&](const Group<Width>& logits, int /*column*/) {
       for (int lane = 0; lane < Width; ++lane) own = fmaxf(own, logits[lane]);
     });
-    return -reduce_block(-own, Least());
+    return -reduce_block(-own, Minimum());
   }
 
   __device__ void replace_by_gradient(int label, float log_sum, float smoothing, float scale) const {
-    const float of_label = kernels::target_of(true, smoothing, classes);
-    const float of_others = kernels::target_of(false, smoothing, classes);
+    const float label_target = kernels::target_of(true, smoothing, classes);
+    const float other_target = kernels::target_of(false, smoothing, classes);
     for (int column = static_cast<int>(threadIdx.x) * Width; column < size;
          column += static_cast<int>(blockDim.x) * Width) {
       Group<Width> group = load<Width>(values, column);
       for (int lane = 0; lane < Width; ++lane) {
-        const float target = column + lane == label ? of_label : of_others;
+        const float target = column + lane == label ? label_target : other_target;
         group[lane] = column + lane < classes ? kernels::logit_gradient(group[lane], log_sum, target, scale) : 0.0F;
       }
       store(values, column, group);
@@ -51,30 +51,30 @@ struct LogitRow {
   }
 };
 
-/// A block has a row. It reads the row up to three times; the later ones are from cache.
+/// One block per row. It reads the row up to three times; the later reads come from cache.
 template <int Width, class Stored>
 __global__ void cross_entropy_kernel(CrossEntropy loss) {
   for (std::int64_t row = blockIdx.x; row < loss.rows; row += gridDim.x) {
     const LogitRow<Width, Stored> logits{static_cast<Stored*>(loss.logits.data) + row * loss.row_size(),
                                          static_cast<int>(loss.classes), static_cast<int>(loss.row_size())};
-    // In front of the reductions, which keep other threads from replacing it first.
-    const float of_label = loss.has_label(row) ? load<1>(logits.values, loss.labels[row])[0] : NAN;
+    // Read before the reductions, whose barriers keep other threads from overwriting it first.
+    const float label_logit = loss.has_label(row) ? load<1>(logits.values, loss.labels[row])[0] : NAN;
     const float largest = logits.largest();
 
     float sum = 0;
     float gaps = 0;
-    int guess = logits.classes;
-    logits.for_own_groups([&](const Group<Width>& group, int column) {
+    int prediction = logits.classes;
+    logits.for_thread_groups([&](const Group<Width>& group, int column) {
       for (int lane = 0; lane < Width; ++lane) {
         sum += expf(group[lane] - largest);
         if (loss.smoothing > 0 && column + lane < logits.classes) gaps += largest - group[lane];
-        if (group[lane] == largest && column + lane < guess) guess = column + lane;
+        if (group[lane] == largest && column + lane < prediction) prediction = column + lane;
       }
     });
     const float log_sum = logf(reduce_block(sum, Plus()));
     if (loss.smoothing > 0) gaps = reduce_block(gaps, Plus());
-    guess = reduce_block(guess, Least());
-    if (threadIdx.x == 0) loss.conclude(row, largest, log_sum, gaps, of_label, guess);
+    prediction = reduce_block(prediction, Minimum());
+    if (threadIdx.x == 0) loss.finalize(row, largest, log_sum, gaps, label_logit, prediction);
     if (loss.gradient_scale != 0)
       logits.replace_by_gradient(loss.labels[row], largest + log_sum, loss.smoothing, loss.gradient_scale);
   }

@@ -22,12 +22,12 @@ void execute(const Queue& queue, DenseExecutor& dense, const kernels::Lstm& lstm
 void execute(const Queue& queue, DenseExecutor& dense, const kernels::LstmGradient& gradient) {
   const kernels::Lstm& lstm = gradient.forward;
   const Scratch products(queue, lstm.batch * lstm.width, DType::fp32);
-  const Scratch of_cells(queue, lstm.batch * lstm.width, DType::fp32);
-  const Scratch of_gates(queue, lstm.batch * 4 * lstm.width, lstm.weight.type);
+  const Scratch grad_cells(queue, lstm.batch * lstm.width, DType::fp32);
+  const Scratch grad_gates(queue, lstm.batch * 4 * lstm.width, lstm.weight.type);
   for (std::int64_t step = lstm.length - 1; step >= 0; --step) {
-    execute(queue, LstmGradientStep{gradient, step, products.floats(), of_cells.floats(), of_gates.operand});
+    execute(queue, LstmGradientStep{gradient, step, products.floats(), grad_cells.floats(), grad_gates.operand});
     if (step > 0)
-      dense.run(queue, Gemm{of_gates.operand, lstm.weight, products.operand, lstm.batch, lstm.width, 4 * lstm.width});
+      dense.run(queue, Gemm{grad_gates.operand, lstm.weight, products.operand, lstm.batch, lstm.width, 4 * lstm.width});
   }
 }
 

@@ -2,7 +2,7 @@
 #include <ringfuse/core/cuda/grid.cuh>
 #include <ringfuse/core/cuda/lstm.hpp>
 
-// A thread has one unit of one sequence: a step has too few values to give it more.
+// One thread per hidden unit of each sequence: a step has too few values to give a thread more.
 
 namespace ringfuse::cuda {
 namespace {
@@ -22,7 +22,7 @@ __device__ void put(Operand to, std::int64_t first, std::int64_t width, const Ls
 struct CellPlace {
   std::int64_t unit;
   std::int64_t state;       ///< In [batch, length, width].
-  std::int64_t gate;        ///< Of the first one, in [batch, length, 4, width].
+  std::int64_t gate;        ///< The first gate's index in [batch, length, 4, width].
   std::int64_t dense_gate;  ///< In [batch, 4, width].
 
   __device__ CellPlace(const kernels::Lstm& lstm, std::int64_t step, std::int64_t job)
@@ -60,13 +60,13 @@ __global__ void lstm_gradient_step_kernel(LstmGradientStep step) {
     const CellPlace at(lstm, step.step, job);
     const auto gate = [&](std::int64_t which) { return get(lstm.gates, at.gate + which * lstm.width); };
     const auto before = [&](Operand states) { return step.step > 0 ? get(states, at.state - lstm.width) : 0; };
-    const float of_hidden = get(step.gradient.upstream, at.state) + (is_last ? 0 : step.products[job]);
-    float of_cell = is_last ? 0 : step.cell_gradients[job];
-    const LstmGates of_gates = LstmGates{gate(0), gate(1), gate(2), gate(3)}.gradient(
-        before(lstm.cells), get(lstm.cells, at.state), of_hidden, of_cell);
-    step.cell_gradients[job] = of_cell;
-    put(lstm.gates, at.gate, lstm.width, of_gates);
-    put(step.gate_gradients, at.dense_gate, lstm.width, of_gates);
+    const float grad_hidden = get(step.gradient.upstream, at.state) + (is_last ? 0 : step.products[job]);
+    float grad_cell = is_last ? 0 : step.cell_gradients[job];
+    const LstmGates grad_gates = LstmGates{gate(0), gate(1), gate(2), gate(3)}.gradient(
+        before(lstm.cells), get(lstm.cells, at.state), grad_hidden, grad_cell);
+    step.cell_gradients[job] = grad_cell;
+    put(lstm.gates, at.gate, lstm.width, grad_gates);
+    put(step.gate_gradients, at.dense_gate, lstm.width, grad_gates);
     put(step.gradient.hidden_before, at.state, before(lstm.hidden));
   }
 }

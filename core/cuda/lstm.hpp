@@ -20,7 +20,7 @@ struct LstmStep {
   kernels::Operand hidden;  ///< [batch, width]: a dense copy, for the next product.
 };
 
-/// The same backwards. `products` is the later step's gate gradient times the weight.
+/// One backward step for all sequences. `products` is the later step's gate gradient times the weight.
 struct LstmGradientStep {
   kernels::LstmGradient gradient;
   std::int64_t step = 0;

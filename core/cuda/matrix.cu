@@ -5,7 +5,7 @@ namespace {
 
 using kernels::ColumnSum;
 
-/// A job gives its columns of one row of the output: that of its band.
+/// Each job writes its columns of its band's row of the output.
 template <int Width>
 __global__ void column_sum_kernel(ColumnSum sum, ColumnJobs jobs) {
   for (std::int64_t job = blockIdx.x; job < jobs.count(); job += gridDim.x) {
@@ -15,8 +15,8 @@ __global__ void column_sum_kernel(ColumnSum sum, ColumnJobs jobs) {
       const Group<Width> group = load<Width>(sum.in, row * sum.columns + column);
       for (int lane = 0; lane < Width; ++lane) total[lane] += group[lane];
     }
-    add_upwards(jobs, total);
-    if (!jobs.is_on_top() || column >= sum.columns) continue;
+    reduce_thread_rows(jobs, total);
+    if (!jobs.is_first_thread_row() || column >= sum.columns) continue;
     for (int lane = 0; lane < Width; ++lane) total[lane] *= sum.factor;
     store(sum.out, job / jobs.stripes * sum.columns + column, total);
   }
@@ -34,7 +34,8 @@ void launch_column_sum(const Queue& queue, const ColumnSum& sum, bool may_split)
   });
 }
 
-/// Rows of odd sizes are why it exists, so it reads single values. It writes whole groups, across the ends of rows.
+/// Reads single values, since the rows that need resizing have odd sizes. It writes whole groups, across the ends of
+/// rows.
 template <int Width>
 __device__ void resize_group(const Resize& resize, std::int64_t index) {
   std::int64_t row = index / resize.out_size.columns;
@@ -62,7 +63,7 @@ __global__ void resize_kernel(Resize resize) {
 
 constexpr int tile_side = 32;
 
-/// Goes through shared memory, so that a warp's reads and its writes are both neighbours.
+/// Goes through shared memory, so that a warp's reads and its writes are both coalesced.
 __global__ void transpose_kernel(kernels::Transpose transpose, std::int64_t tiles_down, std::int64_t tiles_across) {
   __shared__ float tile[tile_side][tile_side + 1];  // The extra column spreads a column over all banks.
   const int x = static_cast<int>(threadIdx.x) % tile_side;

@@ -28,15 +28,16 @@ struct RuntimeModule {
   static constexpr std::string_view name = "cuda";
   static constexpr std::string_view library = "the CUDA toolkit";
 
-  /// The GPUs that this process may use, at least one; else it throws an InputError with the reason. It opens none.
+  /// Lists the GPUs that this process may use, without opening any. Throws an InputError with the reason if there are
+  /// none.
   std::vector<Gpu> (*list_gpus)();
 
   /// Throws an InputError if the GPU cannot be used.
   std::unique_ptr<Device> (*open)(int index);
 };
 
-// The libraries do the bare product. The runtime sees to it that no size is zero and that all operands are aligned
-// to 16 bytes, and adds what they leave out. `tf32` is set only for fp32 operands.
+// The libraries compute only the product. The runtime ensures that no size is zero and that all operands are aligned to
+// 16 bytes, and adds what the libraries leave out. `tf32` is set only for fp32 operands.
 
 class GemmLibrary {
  public:
@@ -60,7 +61,8 @@ RINGFUSE_FORMULA std::int64_t kept_row_size(const kernels::Attention& attention)
   return (attention.length + 7) / 8 * 8;
 }
 
-/// For the forward pass, the work has no `upstream`. Both calls return why cuDNN refuses it, or else nothing.
+/// cuDNN's fused attention. For the forward pass, `work` has no `upstream`. `prepare` and `run` return the reason if
+/// cuDNN does not support the work, and else an empty string.
 class AttentionLibrary {
  public:
   virtual ~AttentionLibrary() = default;

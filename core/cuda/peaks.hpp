@@ -7,7 +7,8 @@
 
 namespace ringfuse::cuda {
 
-/// NVIDIA's figure for dense products at the boost clock, in FLOP/s. It is 0 for any other GPU, and for a MIG slice.
+/// NVIDIA's peak rate for dense matrix products at the boost clock, in FLOP/s. It is 0 for a GPU that is not listed
+/// here, and for a MIG slice.
 constexpr double peak_flops_of(std::string_view gpu, DType type, bool tf32) {
   struct Teraflops {
     std::string_view name;

@@ -4,7 +4,7 @@
 #include <ringfuse/core/cuda/grid.cuh>
 #include <ringfuse/core/cuda/normalized.cuh>
 
-// A thread has a group of channels of one pixel that is written.
+// One thread per group of channels of each pixel that is written.
 
 namespace ringfuse::cuda {
 namespace {
@@ -49,7 +49,7 @@ __global__ void pool_kernel(MaxPool pool, Plane out, std::int64_t count) {
         const std::int64_t x = at.x * window.stride - window.padding + column;
         if (y < 0 || y >= in.height || x < 0 || x >= in.width) continue;
         Group<Width> group = load<Width>(pool.input, index_of({at.image, y, x, at.channel}, in, pool.images.channels));
-        if (pool.figures.means != nullptr) group = normalized(pool.figures, group, at.channel);
+        if (pool.stats.means != nullptr) group = normalized(pool.stats, group, at.channel);
         for (int lane = 0; lane < Width; ++lane) {
           if (!MaxPool::beats(group[lane], best[lane])) continue;
           best[lane] = group[lane];
@@ -118,7 +118,7 @@ void execute(const Queue& queue, const MaxPool& pool) {
   const Plane out{pool.images.out_height(), pool.images.out_width()};
   const std::int64_t count = pool.images.batch * out.height * out.width * pool.images.channels;
   with_widest_group(
-      pool.images.channels, {pool.input.data, pool.output.data, pool.choice, pool.figures.means, pool.figures.biases},
+      pool.images.channels, {pool.input.data, pool.output.data, pool.choice, pool.stats.means, pool.stats.biases},
       [&](auto width) { launch_threads(queue, count / width, pool_kernel<decltype(width)::value>, pool, out, count); });
 }
 

@@ -1,7 +1,7 @@
 #include <ringfuse/core/cuda/access.cuh>
 #include <ringfuse/core/cuda/grid.cuh>
 
-// A block has a tile of one piece. The table of pieces travels in the launch's parameters, so nothing is copied first.
+// One block per tile of a piece. The table of pieces travels in the launch's parameters, so nothing is copied first.
 
 namespace ringfuse::cuda {
 namespace {
@@ -97,7 +97,7 @@ void launch_tables(const Queue& queue, const kernels::Repack& repack) {
 
 void execute(const Queue& queue, const kernels::Repack& repack) {
   if (repack.pieces.size() == 1) return launch_tables<1>(queue, repack);
-  launch_tables<120>(queue, repack);  // Parameters have 4 KiB.
+  launch_tables<120>(queue, repack);  // A kernel's parameters are limited to 4 KiB.
 }
 
 }  // namespace ringfuse::cuda

@@ -15,27 +15,27 @@ class Staged {
 
   Staged(const Queue& queue, kernels::Operand stored, DType type, MatrixSize size, MatrixSize padded)
       : queue_(queue), stored_(stored), size_(size), padded_(padded) {
-    const bool serves =
+    const bool is_in_place =
         !stored || (stored.type == type && size == padded && reinterpret_cast<std::uintptr_t>(stored.data) % 16 == 0);
-    if (!serves) buffer_ = queue.scratch.allocate(padded.count() * size_of(type));
-    place_ = serves ? stored : kernels::Operand{buffer_.get(), type};
+    if (!is_in_place) buffer_ = queue.scratch.allocate(padded.count() * size_of(type));
+    place_ = is_in_place ? stored : kernels::Operand{buffer_.get(), type};
   }
 
-  /// For the library to write.
+  /// Where the library should write the operand.
   kernels::Operand place() const { return place_; }
 
-  /// For the library to read.
+  /// Copies the operand to scratch memory if need be, and returns where the library should read it.
   kernels::Operand load() const {
     if (buffer_) copy({stored_, size_, place_, padded_});
     return place_;
   }
 
-  /// Takes what the library wrote.
+  /// Copies what the library wrote back to the operand.
   void store() const {
     if (buffer_) copy({place_, padded_, stored_, size_});
   }
 
-  /// The same, with a bias for each column and ReLU, if asked.
+  /// Like `store()`, but also adds a bias for each column and applies ReLU, if asked.
   void store(kernels::Operand bias, bool relu) const {
     if (!bias && !relu) return store();
     if (size_ != padded_) store();
@@ -56,7 +56,7 @@ class Staged {
   kernels::Operand place_;
 };
 
-/// Room for a kernel's results, until the end of the scope.
+/// Scratch memory for a kernel's results, until the end of the scope.
 struct Scratch {
   Scratch(const Queue& queue, std::int64_t count, DType type)
       : memory(queue.scratch.allocate(count * size_of(type))), operand{memory.get(), type} {}

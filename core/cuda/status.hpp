@@ -8,7 +8,8 @@
 
 namespace ringfuse::cuda {
 
-/// A fault in a kernel shows in some later call, so `action` is only where it was noticed.
+/// Throws an Error unless the call succeeded. A kernel's fault surfaces in a later call, so `action` is only where it
+/// was noticed.
 inline void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
   throw Error(std::string("CUDA failed while ") + action + ": " + cudaGetErrorString(status) +

@@ -140,8 +140,8 @@ class CudaStream final : public Stream {
   }
 
   void synchronize() override { check(cudaStreamSynchronize(bound()), "running queued work"); }
-  void follow(void* foreign) override { order(static_cast<cudaStream_t>(foreign), stream_); }
-  void lead(void* foreign) override { order(stream_, static_cast<cudaStream_t>(foreign)); }
+  void follow(void* external) override { order(static_cast<cudaStream_t>(external), stream_); }
+  void lead(void* external) override { order(stream_, static_cast<cudaStream_t>(external)); }
   MemoryPool& memory() override { return pool_; }
   void* bind_to_thread() override { return bound(); }
 
@@ -151,7 +151,7 @@ class CudaStream final : public Stream {
     return stream_;
   }
 
-  /// CUDA keeps an event for as long as a stream waits for it.
+  /// Makes `second` wait for `first`. The event may be destroyed at once: CUDA keeps it while a stream waits for it.
   void order(cudaStream_t first, cudaStream_t second) const {
     CudaEvent event(gpu_, /*is_timed=*/false);
     check(cudaEventRecord(CudaEvent::handle_of(event), first), "following the caller's stream");
@@ -175,7 +175,7 @@ class CudaStream final : public Stream {
   cudaStream_t stream_ = nullptr;
   double flops_ = 0;
   MemoryPool pool_;
-  // Their libraries' handles must go before the stream.
+  // Optional, so that their libraries' handles can be destroyed before the stream.
   std::optional<DenseExecutor> dense_;
   std::optional<AttentionExecutor> attention_;
 };

@@ -3,16 +3,17 @@
 #include <ringfuse/core/cuda/access.cuh>
 #include <ringfuse/core/cuda/grid.cuh>
 
-// A block has a segment.
+// One block per segment.
 
 namespace ringfuse::cuda {
 namespace {
 
 using kernels::Segment;
 
-/// Calls `work(width, index)` on this thread's groups of the segment, and on its one of the values that fill no group.
+/// Calls `work(width, index)` on this thread's groups of the segment, and on its value, if any, of the remainder that
+/// fills no group.
 template <class Work>
-__device__ void for_own_groups(const Segment& segment, const Work& work) {
+__device__ void for_thread_groups(const Segment& segment, const Work& work) {
   const int whole = segment.count - segment.count % wide;
   const int thread = static_cast<int>(threadIdx.x);
   for (int first = thread * wide; first < whole; first += block_size * wide) {
@@ -25,7 +26,7 @@ __global__ void squares_kernel(kernels::SegmentSquares squares) {
   const float unscale = squares.scale != nullptr ? 1 / *squares.scale : 1;
   for (std::int64_t job = blockIdx.x; job < squares.segment_count; job += gridDim.x) {
     float sum = 0;
-    for_own_groups(squares.segments[job], [&](auto width, std::int64_t index) {
+    for_thread_groups(squares.segments[job], [&](auto width, std::int64_t index) {
       constexpr int lanes = decltype(width)::value;
       const Group<lanes> values = load<lanes>(squares.values, index);
       for (int lane = 0; lane < lanes; ++lane) sum += (values[lane] * unscale) * (values[lane] * unscale);
@@ -45,17 +46,17 @@ __global__ void checksum_kernel(kernels::SegmentChecksums checksums) {
   }
 }
 
-__global__ void judge_kernel(kernels::JudgeStep judge) {
+__global__ void decide_step_kernel(kernels::DecideStep decision) {
   double total = 0;
-  std::int64_t first_bad = judge.segment_count;
-  for (std::int64_t segment = threadIdx.x; segment < judge.segment_count; segment += blockDim.x) {
-    const float sum = judge.sums[segment];
+  std::int64_t first_bad = decision.segment_count;
+  for (std::int64_t segment = threadIdx.x; segment < decision.segment_count; segment += blockDim.x) {
+    const float sum = decision.sums[segment];
     total += sum;
     if (!(sum < INFINITY) && segment < first_bad) first_bad = segment;
   }
   total = reduce_block(total, Plus());
-  first_bad = reduce_block(first_bad, Least());
-  if (threadIdx.x == 0) judge.decide(total, first_bad);
+  first_bad = reduce_block(first_bad, Minimum());
+  if (threadIdx.x == 0) decision.decide(total, first_bad);
 }
 
 /// Reads the segment once for each magnitude; the later times are from cache.
@@ -64,7 +65,7 @@ __global__ void ranges_kernel(kernels::SegmentRanges ranges) {
     const Segment segment = ranges.segments[job];
     for (int magnitude = 0; magnitude < kernels::magnitude_count; ++magnitude) {
       int found = 0;
-      for_own_columns<1>(segment.count, [&](std::int64_t i) {
+      for_thread_columns<1>(segment.count, [&](std::int64_t i) {
         found += kernels::SegmentRanges::magnitude_of(ranges.values[segment.offset + i]) == magnitude ? 1 : 0;
       });
       found = reduce_block(found, Plus());
@@ -79,9 +80,9 @@ __global__ void update_kernel(kernels::Update<Rule> update) {
   if (target.state->skip) return;
   for (std::int64_t job = blockIdx.x; job < target.segment_count; job += gridDim.x) {
     const Segment segment = target.segments[job];
-    if (target.leaves_alone(segment.tensor)) continue;
+    if (target.is_unused(segment.tensor)) continue;
     const auto formula = update.rule.at(segment, *target.state);
-    for_own_groups(segment, [&](auto width, std::int64_t index) {
+    for_thread_groups(segment, [&](auto width, std::int64_t index) {
       constexpr int lanes = decltype(width)::value;
       Group<lanes> gradients = load<lanes>(target.gradients, index);
       Group<lanes> weights = load<lanes>(target.weights, index);
@@ -107,7 +108,9 @@ void execute(const Queue& queue, const kernels::SegmentChecksums& checksums) {
   launch(queue, checksums.segment_count, block_size, checksum_kernel, checksums);
 }
 
-void execute(const Queue& queue, const kernels::JudgeStep& judge) { launch(queue, 1, block_size, judge_kernel, judge); }
+void execute(const Queue& queue, const kernels::DecideStep& decision) {
+  launch(queue, 1, block_size, decide_step_kernel, decision);
+}
 
 void execute(const Queue& queue, const kernels::SegmentRanges& ranges) {
   launch(queue, ranges.segment_count, block_size, ranges_kernel, ranges);
@@ -121,6 +124,6 @@ void execute(const Queue& queue, const kernels::Update<Rule>& update) {
 template void execute(const Queue&, const kernels::Update<kernels::SgdRule>&);
 template void execute(const Queue&, const kernels::Update<kernels::AdamRule<true>>&);
 template void execute(const Queue&, const kernels::Update<kernels::AdamRule<false>>&);
-template void execute(const Queue&, const kernels::Update<kernels::TrustedStepRule>&);
+template void execute(const Queue&, const kernels::Update<kernels::LambStepRule>&);
 
 }  // namespace ringfuse::cuda

@@ -15,7 +15,7 @@ struct Attention {
   std::int64_t batch = 0;
   std::int64_t length = 0;
   std::int64_t heads = 0;
-  std::int64_t key_heads = 0;  ///< Each serves as many neighbouring heads.
+  std::int64_t key_heads = 0;  ///< Each key head serves `heads_per_key()` neighbouring query heads.
   std::int64_t head_size = 0;
   bool is_causal = true;
   Operand qkv;

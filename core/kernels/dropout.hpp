@@ -7,12 +7,12 @@
 
 namespace ringfuse::kernels {
 
-/// Which values dropout keeps. That follows from a value's index alone, so backward needs no stored mask, and a batch
-/// may be split in any way.
+/// Decides which values dropout keeps, from their indices alone. So backward needs no stored mask, and a batch may be
+/// split in any way.
 struct DropoutMask {
   float rate = 0;
   Random random{0};
-  std::int64_t first = 0;  ///< The index, in the whole batch, of this part's first value.
+  std::int64_t first = 0;  ///< The index of this tensor's first value in the global batch.
 
   RINGFUSE_FORMULA float factor(std::int64_t index) const {
     return random.uniform(first + index) < rate ? 0.0F : 1 / (1 - rate);

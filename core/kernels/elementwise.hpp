@@ -5,6 +5,7 @@
 #include <ringfuse/core/kernels/math.hpp>
 #include <ringfuse/core/kernels/operand.hpp>
 
+// Kernels that apply a scalar formula to each element, and those formulas.
 namespace ringfuse::kernels {
 
 /// out[i] = formula(in[i]). `out` may be `in`.
@@ -26,7 +27,7 @@ struct Binary {
   Formula formula{};
 };
 
-/// Calls formula(i) for each i below `count`, in any order: bookkeeping that must stay on the device.
+/// Calls formula(i) for each i below `count`, in any order. It is for small bookkeeping that must stay on the device.
 template <class Formula>
 struct ForEach {
   std::int64_t count = 0;
@@ -48,7 +49,7 @@ struct Normalize {
   }
 };
 
-/// Changes the type alone.
+/// The formula of a type conversion.
 struct Identity {
   RINGFUSE_FORMULA float operator()(float x) const { return x; }
 };
@@ -58,7 +59,7 @@ struct Multiply {
   RINGFUSE_FORMULA float operator()(float x) const { return x * factor; }
 };
 
-/// By a value that only the device knows, too.
+/// Multiplies by `factor` and by a scalar in device memory.
 struct MultiplyByScalar {
   const float* scalar = nullptr;
   float factor = 1;
@@ -99,7 +100,7 @@ struct Tanh {
   RINGFUSE_FORMULA float operator()(float x) const { return hyperbolic_tangent(x); }
 };
 
-/// From the input, since a 16-bit output near 1 has lost the slope.
+/// Takes the input rather than the output, since a 16-bit output near 1 no longer determines the slope.
 struct TanhGradient {
   RINGFUSE_FORMULA float operator()(float gradient, float x) const {
     return 4 * gradient * sigmoid(2 * x) * sigmoid(-2 * x);

@@ -6,7 +6,7 @@
 
 namespace ringfuse::kernels {
 
-/// Tokens, and the size of the table that they index.
+/// The token ids of an embedding lookup, and the size of the table that they index.
 struct Lookup {
   const std::int32_t* ids = nullptr;
   std::int64_t tokens = 0;

@@ -11,7 +11,7 @@ double product(std::initializer_list<std::int64_t> factors) {
   return result;
 }
 
-double count(const Gemm& gemm) { return std::round(product({2, gemm.m, gemm.n, gemm.k}) * gemm.real_share); }
+double count(const Gemm& gemm) { return std::round(product({2, gemm.m, gemm.n, gemm.k}) * gemm.unpadded_fraction); }
 
 double count(const Convolution& conv) {
   const ImageGeometry& images = conv.images;

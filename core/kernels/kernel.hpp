@@ -21,21 +21,21 @@ using Convert = Unary<Identity>;
 
 /// Everything that a device can compute. A back end that lacks one of these does not compile. Any size may be zero.
 using AnyKernel =
-    std::variant<Convert, Unary<Multiply>, Unary<Divide>, Unary<Relu>, Unary<Gelu>, Normalize,          //
-                 Binary<ReluGradient>, Binary<GeluGradient>, Binary<AddScaled>, Dropout, Repack,        //
-                 Unary<Tanh>, Binary<TanhGradient>, Binary<Product>,                                    //
-                 Unary<Sigmoid>, Binary<SigmoidGradient>, Unary<Abs>, Binary<AbsGradient>,              //
-                 Unary<Exp>, Binary<ExpGradient>, Unary<Log>, Binary<LogGradient>,                      //
-                 Unary<MultiplyByScalar>,                                                               //
-                 Unary<MeanGradient>, Binary<SquaredError>, Binary<SquaredErrorGradient>,               //
-                 Gemm, ColumnSum, Transpose, Embedding, EmbeddingGradient,                              //
-                 Convolution, MaxPool, MaxPoolGradient, MeanPool, MeanPoolGradient,                     //
-                 LayerNorm, LayerNormGradient, ColumnMoments, ForEach<SettleBatchNorm>, BatchNorm,      //
-                 BatchNormSums, ForEach<SettleBatchNormGradient>, BatchNormGradient,                    //
-                 Attention, AttentionGradient, Lstm, LstmGradient, CrossEntropy, CrossEntropyGradient,  //
-                 SegmentSquares, SegmentChecksums, SegmentRanges, JudgeStep, ForEach<AdvanceClocks>,
-                 ForEach<SettleTrust>,  //
-                 Update<SgdRule>, Update<AdamRule<true>>, Update<AdamRule<false>>, Update<TrustedStepRule>>;
+    std::variant<Convert, Unary<Multiply>, Unary<Divide>, Unary<Relu>, Unary<Gelu>, Normalize,             //
+                 Binary<ReluGradient>, Binary<GeluGradient>, Binary<AddScaled>, Dropout, Repack,           //
+                 Unary<Tanh>, Binary<TanhGradient>, Binary<Product>,                                       //
+                 Unary<Sigmoid>, Binary<SigmoidGradient>, Unary<Abs>, Binary<AbsGradient>,                 //
+                 Unary<Exp>, Binary<ExpGradient>, Unary<Log>, Binary<LogGradient>,                         //
+                 Unary<MultiplyByScalar>,                                                                  //
+                 Unary<MeanGradient>, Binary<SquaredError>, Binary<SquaredErrorGradient>,                  //
+                 Gemm, ColumnSum, Transpose, Embedding, EmbeddingGradient,                                 //
+                 Convolution, MaxPool, MaxPoolGradient, MeanPool, MeanPoolGradient,                        //
+                 LayerNorm, LayerNormGradient, ColumnMoments, ForEach<FinalizeBatchNormStats>, BatchNorm,  //
+                 BatchNormSums, ForEach<FinalizeBatchNormGradient>, BatchNormGradient,                     //
+                 Attention, AttentionGradient, Lstm, LstmGradient, CrossEntropy, CrossEntropyGradient,     //
+                 SegmentSquares, SegmentChecksums, SegmentRanges, DecideStep, ForEach<AdvanceBiasCorrections>,
+                 ForEach<ComputeTrustRatios>,  //
+                 Update<SgdRule>, Update<AdamRule<true>>, Update<AdamRule<false>>, Update<LambStepRule>>;
 
 /// A class of its own, so that `Stream` can name it without this header.
 struct Kernel : AnyKernel {
@@ -44,7 +44,7 @@ struct Kernel : AnyKernel {
   const AnyKernel& which() const { return *this; }
 };
 
-/// The multiplications and additions of a kernel's matrix products. It leaves out what is masked or computed twice.
+/// The FLOPs of a kernel's matrix products, without those that are masked or recomputed.
 double flops_of(const Kernel& kernel);
 
 }  // namespace ringfuse::kernels

@@ -5,6 +5,7 @@
 #include <ringfuse/core/kernels/math.hpp>
 #include <ringfuse/core/kernels/operand.hpp>
 
+// The kernels and formulas of the loss functions.
 namespace ringfuse::kernels {
 
 /// The gradient of one row's loss for one of its logits, times `scale`.
@@ -27,22 +28,22 @@ struct CrossEntropy {
   float* log_sums = nullptr;  ///< log(sum(exp(row))), for the gradient.
   float* hits = nullptr;      ///< 1 where the first largest logit is the label's, else 0.
   float smoothing = 0;
-  std::int64_t padding = 0;  ///< Values at the end of each row that are no logits.
+  std::int64_t padding = 0;  ///< Padding values at the end of each row.
 
-  /// Unless it is 0, the logits are replaced by the gradient of their row's loss times this, and the padding by zeros.
+  /// If it is not 0, each logit is overwritten with its gradient times this scale, and the padding with zeros.
   float gradient_scale = 0;
 
   RINGFUSE_FORMULA std::int64_t row_size() const { return classes + padding; }
   RINGFUSE_FORMULA bool has_label(std::int64_t row) const { return labels[row] >= 0 && labels[row] < classes; }
 
-  /// `log_sum` is that of exp(logit - largest), `gaps` the sum of largest - logit, and `guess` the class of the first
-  /// largest logit.
-  RINGFUSE_FORMULA void conclude(std::int64_t row, float largest, float log_sum, float gaps, float of_label,
-                                 std::int64_t guess) const {
+  /// Writes a row's results. `log_sum` is log(sum(exp(logit - largest))), `gaps` is the sum of largest - logit, and
+  /// `prediction` is the class of the first largest logit.
+  RINGFUSE_FORMULA void finalize(std::int64_t row, float largest, float log_sum, float gaps, float label_logit,
+                                 std::int64_t prediction) const {
     log_sums[row] = largest + log_sum;
-    losses[row] = (1 - smoothing) * (largest - of_label) + log_sum;
+    losses[row] = (1 - smoothing) * (largest - label_logit) + log_sum;
     if (smoothing > 0) losses[row] += smoothing * gaps / static_cast<float>(classes);
-    hits[row] = has_label(row) && guess == labels[row] ? 1.0F : 0.0F;
+    hits[row] = has_label(row) && prediction == labels[row] ? 1.0F : 0.0F;
   }
 };
 
@@ -63,7 +64,8 @@ struct CrossEntropyGradient {
   }
 };
 
-/// The same for every value, given the gradient `*upstream` of their sum times `factor`.
+/// The gradient of `factor` times a sum of values, given the gradient `*upstream` of the result. It is the same for
+/// every value.
 struct MeanGradient {
   const float* upstream = nullptr;
   float factor = 1;

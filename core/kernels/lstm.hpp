@@ -9,7 +9,7 @@
 
 namespace ringfuse::kernels {
 
-/// In PyTorch's order.
+/// The four gates of one hidden unit, in PyTorch's order.
 struct LstmGates {
   float input;
   float forget;
@@ -26,27 +26,27 @@ struct LstmGates {
     return output * hyperbolic_tangent(cell);
   }
 
-  /// The gradient in front of the activations. `cell_gradient` goes in as that of `cell`, from later steps, and comes
-  /// out as that of `cell_before`.
+  /// The gradient of the gates before their activations. `cell_gradient` comes in as the gradient of `cell` from later
+  /// steps, and goes out as that of `cell_before`.
   RINGFUSE_FORMULA LstmGates gradient(float cell_before, float cell, float hidden_gradient,
                                       float& cell_gradient) const {
-    const float squashed = hyperbolic_tangent(cell);
-    const float total = cell_gradient + hidden_gradient * output * (1 - squashed * squashed);
+    const float tanh_cell = hyperbolic_tangent(cell);
+    const float total = cell_gradient + hidden_gradient * output * (1 - tanh_cell * tanh_cell);
     cell_gradient = total * forget;
     return {total * candidate * input * (1 - input), total * cell_before * forget * (1 - forget),
-            total * input * (1 - candidate * candidate), hidden_gradient * squashed * output * (1 - output)};
+            total * input * (1 - candidate * candidate), hidden_gradient * tanh_cell * output * (1 - output)};
   }
 };
 
-/// The running cell is fp32; `cells` keeps a rounded copy for the gradient.
+/// The LSTM's forward pass. The running cell state is fp32; `cells` keeps a rounded copy for backward.
 struct Lstm {
   std::int64_t batch = 0;
   std::int64_t length = 0;
   std::int64_t width = 0;
-  Operand gates;                ///< [batch, length, 4, width]. In: the input's part. Out: activated.
+  Operand gates;                ///< [batch, length, 4, width]. In: x times W_ih. Out: the activated gates.
   Operand weight;               ///< [4 * width, width].
-  const float* bias = nullptr;  ///< [4 * width]; not for the gradient.
-  Operand cells;                ///< [batch, length, width], as the rest.
+  const float* bias = nullptr;  ///< [4 * width]; backward does not read it.
+  Operand cells;                ///< [batch, length, width], as is `hidden`.
   Operand hidden;
 };
 

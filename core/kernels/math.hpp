@@ -6,6 +6,7 @@
 
 #include <ringfuse/core/formula.hpp>
 
+// Scalar functions that vectorise and have the same bits on every host.
 namespace ringfuse::kernels {
 
 /// e^x to two units in the last place; 0 below -87.7, infinity above 88.4, and NaN for NaN. The C library's does not
@@ -34,7 +35,7 @@ RINGFUSE_FORMULA float exponential(float x) {
 
 RINGFUSE_FORMULA float sigmoid(float x) { return 1 / (1 + exponential(-x)); }
 
-/// Its error is absolute, about 1e-7.
+/// tanh, with an absolute error of about 1e-7.
 RINGFUSE_FORMULA float hyperbolic_tangent(float x) { return 2 * sigmoid(2 * x) - 1; }
 
 }  // namespace ringfuse::kernels

@@ -28,13 +28,13 @@ struct Gemm {
   bool transpose_b = false;
   Operand bias{};  ///< Optional.
   Activation activation = Activation::none;
-  Operand gelu_input{};   ///< As `out`.
-  double real_share = 1;  ///< Of the multiplications. The rest are on padding, and count as no FLOPs.
+  Operand gelu_input{};          ///< Has the shape and type of `out`.
+  double unpadded_fraction = 1;  ///< The multiplications on padding do not count as FLOPs.
 };
 
-/// For a back end that does not fuse it: calls `run` on the product alone, and then on the kernel for its GELU.
+/// For a back end that does not fuse GELU: calls `run` on the plain product, and then on the GELU kernel.
 template <class Run>
-void run_apart_from_gelu(Gemm gemm, const Run& run) {
+void run_with_unfused_gelu(Gemm gemm, const Run& run) {
   const Gemm whole = gemm;
   const bool is_forward = whole.activation == Gemm::Activation::gelu;
   gemm.activation = Gemm::Activation::none;

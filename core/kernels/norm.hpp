@@ -22,10 +22,10 @@ struct LayerNorm {
   Operand out;
   const float* weight = nullptr;
   const float* bias = nullptr;
-  float* means = nullptr;  ///< For each row, as the next.
+  float* means = nullptr;  ///< One for each row, as are the inverse deviations.
   float* inverse_deviations = nullptr;
-  Operand normal{};  ///< Optional; receives the values in front of the weight and the bias.
-  Operand addend{};  ///< Optional, with the next: in + addend is written to `sum`, and that is normalised.
+  Operand normal{};  ///< Optional; receives the normalised values before the weight and the bias.
+  Operand addend{};  ///< Optional: in + addend is written to `sum`, and that is normalised.
   Operand sum{};
 
   RINGFUSE_FORMULA float inverse_deviation(float squares) const {
@@ -56,8 +56,8 @@ struct LayerNormGradient {
   }
 };
 
-// Each pass of batch norm takes three kernels: sums over the rows, figures for each column, and a map. The sums are
-// fp64 and may be added up over the ranks in between.
+// Each pass of batch norm takes three kernels: sums over the rows, statistics for each column, and an elementwise map.
+// The sums are fp64, and synchronised batch norm adds them up over the ranks after the first kernel.
 
 /// sums = [the sum of x, the sum of x^2] for each column, and then the row count. Back ends add up x minus the column's
 /// first value, so that a large mean does not cancel the variance.
@@ -67,7 +67,7 @@ struct ColumnMoments {
   Operand in;
   double* sums = nullptr;
 
-  RINGFUSE_FORMULA void conclude(std::int64_t column, double first, double sum, double squares) const {
+  RINGFUSE_FORMULA void finalize(std::int64_t column, double first, double sum, double squares) const {
     const auto count = static_cast<double>(rows);
     sums[column] = sum + count * first;
     sums[columns + column] = squares + first * (2 * sum + count * first);
@@ -75,16 +75,17 @@ struct ColumnMoments {
   }
 };
 
-/// What batch norm knows of each column.
-struct ColumnFigures {
+/// The statistics and parameters that batch norm applies to each channel, which is a column.
+struct ChannelStats {
   float* means = nullptr;
   float* inverse_deviations = nullptr;
   float* scales = nullptr;  ///< The weight over the deviation.
   const float* biases = nullptr;
 };
 
-/// For ForEach column. Without `sums` it takes the running statistics; with them it updates those, as PyTorch does.
-struct SettleBatchNorm {
+/// A ForEach formula over the columns, which writes `stats`. Without `sums` it reads the running statistics; with them
+/// it uses the batch's and updates the running ones, as PyTorch does.
+struct FinalizeBatchNormStats {
   static constexpr float momentum = 0.1F;
 
   std::int64_t columns = 0;
@@ -92,7 +93,7 @@ struct SettleBatchNorm {
   const float* weight = nullptr;
   float* running_mean = nullptr;
   float* running_variance = nullptr;
-  ColumnFigures figures;
+  ChannelStats stats;
 
   RINGFUSE_FORMULA void operator()(std::int64_t column) const {
     double mean = running_mean[column];
@@ -101,16 +102,16 @@ struct SettleBatchNorm {
       mean = sums[column] / count;
       variance = sums[columns + column] / count - mean * mean;
       if (variance < 0) variance = 0;
-      // One value has no variance. And a step that overflows is skipped, so it must not spoil these for good.
+      // One value has no variance. A step that overflows is skipped, so it must not ruin the running statistics.
       if (count > 1 && variance < 1e38) {
         running_mean[column] += momentum * (static_cast<float>(mean) - running_mean[column]);
         running_variance[column] +=
             momentum * (static_cast<float>(variance * count / (count - 1)) - running_variance[column]);
       }
     }
-    figures.means[column] = static_cast<float>(mean);
-    figures.inverse_deviations[column] = static_cast<float>(1 / std::sqrt(variance + norm_epsilon));
-    figures.scales[column] = weight[column] * figures.inverse_deviations[column];
+    stats.means[column] = static_cast<float>(mean);
+    stats.inverse_deviations[column] = static_cast<float>(1 / std::sqrt(variance + norm_epsilon));
+    stats.scales[column] = weight[column] * stats.inverse_deviations[column];
   }
 };
 
@@ -121,19 +122,19 @@ struct BatchNorm {
   Operand in;
   Operand residual;  ///< Optional.
   Operand out;
-  ColumnFigures figures;
+  ChannelStats stats;
   bool relu = false;
-  ColumnFigures residual_figures{};  ///< Optional; the residual is normalised too, with these.
+  ChannelStats residual_stats{};  ///< Optional; the residual is normalised too, with these.
 
-  /// Optional, where the device's layout has them: a bit for each value, set where ReLU let it through. They need eight
-  /// columns at a time, and operands that are aligned to 16 bytes.
+  /// Optional, if the device's layout has `has_relu_bits`: a bit for each value, set where ReLU let it through. It
+  /// needs a multiple of eight columns, and operands that are aligned to 16 bytes.
   std::uint8_t* relu_bits = nullptr;
 };
 
-/// With g the gradient in front of ReLU: sums = [the sum of g, the sum of g * normal] for each column.
+/// With g the gradient before ReLU: sums = [the sum of g, the sum of g * normal] for each column.
 ///
-/// If `masked` is given, g is written there, and `forward.relu_bits` or else `forward.out` says where ReLU cut. If not,
-/// that is worked out again from `forward.in`, which is right only without a residual.
+/// If `masked` is given, g is written there, and ReLU's mask comes from `forward.relu_bits` or else `forward.out`.
+/// Otherwise the mask is recomputed from `forward.in`, which is right only without a residual.
 struct BatchNormSums {
   BatchNorm forward;
   Operand upstream;
@@ -144,16 +145,17 @@ struct BatchNormSums {
   Operand second_upstream{};  ///< Optional, with `masked`; added to the first.
 
   /// `moment` is the sum of g * (x - mean).
-  RINGFUSE_FORMULA void conclude(std::int64_t column, double sum, double moment) const {
+  RINGFUSE_FORMULA void finalize(std::int64_t column, double sum, double moment) const {
     sums[column] = sum;
-    sums[forward.columns + column] = moment * forward.figures.inverse_deviations[column];
+    sums[forward.columns + column] = moment * forward.stats.inverse_deviations[column];
     bias_gradient[column] = static_cast<float>(sum);
     weight_gradient[column] = static_cast<float>(sums[forward.columns + column]);
   }
 };
 
-/// For ForEach column: what the batch's own statistics take away from the gradient.
-struct SettleBatchNormGradient {
+/// A ForEach formula over the columns: the terms of the input's gradient that come through the batch's mean and
+/// variance.
+struct FinalizeBatchNormGradient {
   std::int64_t columns = 0;
   const double* sums = nullptr;
   const double* count = nullptr;  ///< Null if the running statistics were used.
@@ -168,7 +170,7 @@ struct SettleBatchNormGradient {
   }
 };
 
-/// Under `forward.relu`, it works out from `forward.in` where ReLU cut.
+/// The input's gradient. With `forward.relu`, it recomputes ReLU's mask from `forward.in`.
 struct BatchNormGradient {
   BatchNorm forward;
   Operand upstream;

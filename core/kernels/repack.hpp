@@ -19,7 +19,7 @@ struct Scale {
   }
   RINGFUSE_FORMULA double operator()(double x) const { return x / divisor * factor; }
 
-  /// Both round toward zero, as in Horovod.
+  /// The division and the multiplication each round toward zero, as in Horovod.
   RINGFUSE_FORMULA std::int64_t operator()(std::int64_t x) const {
     const auto whole = static_cast<std::int64_t>(divisor);
     if (whole != 1) x /= whole;
@@ -30,7 +30,8 @@ struct Scale {
   }
 };
 
-/// Scales many arrays into other places and another type of their family, as if in one launch. Integers wrap.
+/// Packs or unpacks a fusion buffer: scales and copies many arrays in one launch, and may convert them to another type
+/// of their family. Integers wrap.
 struct Repack {
   struct Piece {
     const void* from = nullptr;

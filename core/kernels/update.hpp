@@ -11,7 +11,8 @@
 
 namespace ringfuse::kernels {
 
-/// A piece of one tensor in the flat parameter buffers: the unit of work of a thread or a thread block.
+/// A chunk of one tensor in the flat parameter buffers, as in Apex's multi_tensor_apply: the unit of work of a thread
+/// or a thread block.
 struct Segment {
   static constexpr std::int64_t max_count = 8192;
 
@@ -21,21 +22,21 @@ struct Segment {
   bool decays = false;
 };
 
-/// Lives in device memory.
+/// The gradient scaler's state and its decision on the latest step. It lives in device memory.
 struct StepState {
   float loss_scale = 1;  ///< For the coming backward pass. First, so that it can be read as a tensor of one value.
-  std::int32_t clean_steps = 0;  ///< Since the scale last changed.
+  std::int32_t clean_steps = 0;  ///< Steps without an overflow since the scale last changed.
   std::int64_t skipped_steps = 0;
 
-  // The verdict on the latest step.
+  // The decision on the latest step.
   float loss = 0;
   float used_loss_scale = 1;
   float gradient_norm = 0;    ///< Unscaled, before clipping.
-  float gradient_factor = 1;  ///< Unscales and clips.
+  float gradient_factor = 1;  ///< The update multiplies the gradient by this, to unscale and clip it.
   std::int32_t first_bad_tensor = -1;
   bool skip = false;
-  bool beyond_scaling = false;  ///< The gradient was not finite, and there is no lower scale to try.
-  std::uint16_t flags = 0;      ///< A bit for each flag that any rank raised.
+  bool overflowed_at_min_scale = false;  ///< The gradient was not finite, and there is no lower scale to try.
+  std::uint16_t flags = 0;               ///< A bit for each flag that any rank set.
 };
 
 /// sums[s] = the sum of the squares of the values in segment s, added in an order that never varies.
@@ -74,7 +75,8 @@ struct SegmentChecksums {
   std::int64_t segment_count = 0;
   std::uint32_t* sums = nullptr;
 
-  /// Both steps can be undone. The shift keeps two changes of sign from cancelling.
+  /// One weight's term of the checksum. Both operations are invertible, so no change is lost. The shift keeps two
+  /// flipped signs from cancelling.
   RINGFUSE_FORMULA std::uint32_t term(std::int64_t index) const {
     std::uint32_t bits = 0;
     std::memcpy(&bits, weights + index, sizeof bits);
@@ -84,13 +86,14 @@ struct SegmentChecksums {
 
 /// The scale halves after an overflow, and doubles after `growth_interval` steps without one.
 struct LossScaleRule {
-  float lowest = 1;
-  float highest = 1;
+  float min_scale = 1;
+  float max_scale = 1;
   std::int32_t growth_interval = 2000;
 };
 
-/// Adds up `sums` and decides, from that one figure, on skipping, clipping and the next loss scale.
-struct JudgeStep {
+/// Adds up the segments' sums of squares to the gradient's norm, and decides from it on skipping, clipping and the next
+/// loss scale.
+struct DecideStep {
   const float* sums = nullptr;
   const Segment* segments = nullptr;
   std::int64_t segment_count = 0;
@@ -98,7 +101,7 @@ struct JudgeStep {
   LossScaleRule rule;
   float clip_norm = 0;  ///< 0 is off.
   StepState* state = nullptr;
-  const float* flags = nullptr;  ///< Averaged over the ranks, so that one is raised unless it is zero.
+  const float* flags = nullptr;  ///< Averaged over the ranks, so a flag is set unless its value is zero.
   std::int32_t flag_count = 0;
 
   /// `first_bad` is the first segment whose sum is not finite, or `segment_count`.
@@ -111,16 +114,16 @@ struct JudgeStep {
     s.gradient_norm = static_cast<float>(std::sqrt(total));
     s.skip = first_bad < segment_count;
     s.first_bad_tensor = s.skip ? segments[first_bad].tensor : -1;
-    s.beyond_scaling = s.skip && s.loss_scale <= rule.lowest;
+    s.overflowed_at_min_scale = s.skip && s.loss_scale <= rule.min_scale;
     const float clip = clip_norm > 0 ? std::fmin(1.0F, clip_norm / (s.gradient_norm + 1e-6F)) : 1.0F;
     s.gradient_factor = clip / s.loss_scale;
     if (s.skip) {
       ++s.skipped_steps;
       s.clean_steps = 0;
-      s.loss_scale = std::fmax(s.loss_scale / 2, rule.lowest);
+      s.loss_scale = std::fmax(s.loss_scale / 2, rule.min_scale);
     } else if (++s.clean_steps >= rule.growth_interval) {
       s.clean_steps = 0;
-      s.loss_scale = std::fmin(s.loss_scale * 2, rule.highest);
+      s.loss_scale = std::fmin(s.loss_scale * 2, rule.max_scale);
     }
   }
 };
@@ -130,13 +133,13 @@ struct UpdateTarget {
   const Segment* segments = nullptr;
   std::int64_t segment_count = 0;
   const StepState* state = nullptr;
-  float* gradients = nullptr;  ///< An update may use them up.
+  float* gradients = nullptr;  ///< An update may overwrite them.
   float* weights = nullptr;
   Operand half_weights{};        ///< Optional; receives the new weights, rounded.
   const float* usage = nullptr;  ///< Optional; for each tensor, zero if no rank has a gradient for it.
 
-  /// A tensor that nothing used keeps its weights and its state, as in PyTorch.
-  RINGFUSE_FORMULA bool leaves_alone(std::int64_t tensor) const { return usage != nullptr && usage[tensor] == 0; }
+  /// A tensor that no rank has a gradient for keeps its weights and its state, as in PyTorch.
+  RINGFUSE_FORMULA bool is_unused(std::int64_t tensor) const { return usage != nullptr && usage[tensor] == 0; }
 };
 
 }  // namespace ringfuse::kernels

@@ -15,7 +15,7 @@ template <class Rule>
 struct Update {
   UpdateTarget target;
   Rule rule;
-  float* first_moments = nullptr;  ///< As many of the two as `Rule::moments` says.
+  float* first_moments = nullptr;  ///< `Rule::moments` says how many of the two are used.
   float* second_moments = nullptr;
 };
 
@@ -28,16 +28,16 @@ struct SgdRule {
   float momentum = 0;
   float weight_decay = 0;
   bool nesterov = false;
-  const float* trust = nullptr;  ///< Optional; a factor for each tensor.
+  const float* trust = nullptr;  ///< Optional; a trust ratio for each tensor.
 
   struct Formula {
     float learning_rate, momentum, weight_decay, unscale, trust;
     bool nesterov;
 
     RINGFUSE_FORMULA void operator()(float gradient, float& weight, float& velocity, float /*unused*/) const {
-      const float push = (gradient * unscale + weight_decay * weight) * trust;
-      velocity = momentum * velocity + push;
-      weight -= learning_rate * (nesterov ? push + momentum * velocity : velocity);
+      const float step = (gradient * unscale + weight_decay * weight) * trust;
+      velocity = momentum * velocity + step;
+      weight -= learning_rate * (nesterov ? step + momentum * velocity : velocity);
     }
   };
 
@@ -51,27 +51,30 @@ struct SgdRule {
   }
 };
 
-/// 1 - beta^t of a tensor, where t counts its updates. It lives on the device, since only that knows of skipped steps.
-struct AdamClock {
+/// Adam's 1 - beta^t for one tensor, where t counts its updates. It lives on the device, since the host learns of
+/// skipped steps too late.
+struct BiasCorrection {
   double first_correction = 0;
   double second_correction = 0;
 };
 
-/// For ForEach tensor, ahead of the update.
-struct AdvanceClocks {
+/// A ForEach formula over the tensors, which runs before the update.
+struct AdvanceBiasCorrections {
   UpdateTarget target;
-  AdamClock* clocks = nullptr;
+  BiasCorrection* corrections = nullptr;
   double beta1 = 0;
   double beta2 = 0;
 
   RINGFUSE_FORMULA void operator()(std::int64_t tensor) const {
-    if (target.state->skip || target.leaves_alone(tensor)) return;
-    AdamClock& clock = clocks[tensor];
-    clock = {beta1 * clock.first_correction + (1 - beta1), beta2 * clock.second_correction + (1 - beta2)};
+    if (target.state->skip || target.is_unused(tensor)) return;
+    BiasCorrection& correction = corrections[tensor];
+    correction = {beta1 * correction.first_correction + (1 - beta1),
+                  beta2 * correction.second_correction + (1 - beta2)};
   }
 };
 
-/// AdamW, as PyTorch defines it. Unless it `Moves`, it leaves its direction in place of the gradient, for LAMB.
+/// AdamW, as PyTorch defines it. Without `Moves` it keeps the weights and overwrites the gradient with its direction,
+/// which is LAMB's first pass.
 template <bool Moves>
 struct AdamRule {
   static constexpr int moments = 2;
@@ -82,16 +85,17 @@ struct AdamRule {
   double beta2 = 0;
   float epsilon = 0;
   float weight_decay = 0;
-  const AdamClock* clocks = nullptr;
+  const BiasCorrection* corrections = nullptr;
 
   struct Formula {
-    float learning_rate, first_rate, second_rate, epsilon, weight_decay, unscale, first_boost, second_boost;
+    float learning_rate, first_rate, second_rate, epsilon, weight_decay, unscale, first_debias, second_debias;
 
     RINGFUSE_FORMULA void operator()(float& gradient, float& weight, float& mean, float& square) const {
       const float unscaled = gradient * unscale;
       mean += first_rate * (unscaled - mean);
       square += second_rate * (unscaled * unscaled - square);
-      const float direction = mean * first_boost / (std::sqrt(square * second_boost) + epsilon) + weight_decay * weight;
+      const float direction =
+          mean * first_debias / (std::sqrt(square * second_debias) + epsilon) + weight_decay * weight;
       if constexpr (Moves) {
         weight -= learning_rate * direction;
       } else {
@@ -101,20 +105,20 @@ struct AdamRule {
   };
 
   RINGFUSE_FORMULA Formula at(const Segment& segment, const StepState& state) const {
-    const AdamClock& clock = clocks[segment.tensor];
+    const BiasCorrection& correction = corrections[segment.tensor];
     return {learning_rate,
             static_cast<float>(1 - beta1),
             static_cast<float>(1 - beta2),
             epsilon,
             segment.decays ? weight_decay : 0.0F,
             state.gradient_factor,
-            static_cast<float>(1 / clock.first_correction),
-            static_cast<float>(1 / clock.second_correction)};
+            static_cast<float>(1 / correction.first_correction),
+            static_cast<float>(1 / correction.second_correction)};
   }
 };
 
 /// LAMB's second pass: a step along the direction that the first one left.
-struct TrustedStepRule {
+struct LambStepRule {
   static constexpr int moments = 0;
   static constexpr bool moves_weights = true;
 
@@ -134,9 +138,10 @@ struct TrustedStepRule {
   }
 };
 
-/// For ForEach segment: trust[tensor] = coefficient * |weight| / (|direction| + weight_decay * |weight|), from sums of
-/// squares. It is 1 for a tensor of one dimension, and where either norm is zero.
-struct SettleTrust {
+/// A ForEach formula over the segments, which turns their sums of squares into
+/// trust[tensor] = coefficient * |weight| / (|direction| + weight_decay * |weight|).
+/// That is 1 for a tensor of one dimension, and where either norm is zero.
+struct ComputeTrustRatios {
   UpdateTarget target;
   const float* weight_squares = nullptr;
   const float* direction_squares = nullptr;

@@ -41,9 +41,9 @@ struct Convolution {
   bool relu = false;  ///< Forward only.
 };
 
-/// `choice` has the output's shape, and notes which place of the window won: row * size + column.
+/// Max pooling. `choice` has the output's shape, and receives each maximum's index in its window: row * size + column.
 struct MaxPool {
-  /// The choice where ReLU cut the maximum off, so that no input has a gradient.
+  /// The choice when ReLU zeroes the maximum, so that no input gets a gradient.
   static constexpr std::uint8_t no_choice = 255;
 
   ImageGeometry images;
@@ -51,7 +51,7 @@ struct MaxPool {
   Operand output;
   std::uint8_t* choice = nullptr;
   bool relu = false;
-  ColumnFigures figures{};  ///< Optional; the input is normalised with these as it is read.
+  ChannelStats stats{};  ///< Optional; the input is normalised with these as it is read.
 
   /// The first of equal values wins, and NaN beats everything.
   static RINGFUSE_FORMULA bool beats(float candidate, float best) { return !(candidate <= best) && best == best; }
@@ -73,7 +73,7 @@ struct MeanPool {
   Operand means;
 };
 
-/// The other way: writes the gradient in `pool.images` from that in `pool.means`.
+/// Writes the gradient in `pool.images` from that in `pool.means`.
 struct MeanPoolGradient {
   MeanPool pool;
 };

@@ -43,8 +43,8 @@ Variable attention(const Variable& qkv, const AttentionOptions& options) {
                                    log_sums.data<float>(),
                                    {dropout.rate, dropout.random, dropout.first_sample * heads * length * length}};
   y.stream().launch(forward);
-  return Variable::result(y, {x}, [forward, kept = std::array{x.value(), y, log_sums}](Backward& pass) {
-    kept[0].stream().launch(
+  return Variable::result(y, {x}, [forward, saved = std::array{x.value(), y, log_sums}](Backward& pass) {
+    saved[0].stream().launch(
         kernels::AttentionGradient{forward, pass.upstream().operand(), pass.gradient_for(0).operand()});
   });
 }

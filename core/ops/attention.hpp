@@ -4,20 +4,20 @@
 
 namespace ringfuse::ops {
 
-/// Scaled dot-product attention of each token to itself and those before it. `qkv` is [batch, length, 3 * width], with
-/// the queries, the keys and the values side by side; the result is [batch, length, width]. Dropout applies to the
-/// attention weights.
+/// Causal self-attention: scaled dot-product attention of each token to itself and those before it. `qkv` is [batch,
+/// length, 3 * width], with the queries, the keys and the values side by side; the result is [batch, length, width].
+/// Dropout applies to the attention weights.
 Variable causal_attention(const Variable& qkv, std::int64_t heads, const Dropout& dropout = {});
 
 struct AttentionOptions {
   std::int64_t heads = 1;
-  std::int64_t key_heads = 0;  ///< For grouped-query attention: a divisor of `heads`. 0 is as many as those.
+  std::int64_t key_heads = 0;  ///< For grouped-query attention: a divisor of `heads`. 0 means `heads`.
   bool is_causal = false;
   Dropout dropout{};
 };
 
-/// The same in general. `qkv` is [batch, length, (heads + 2 * key_heads) * head_size], and the result [batch, length,
-/// heads * head_size].
+/// Self-attention, causal or not, with optional grouped queries. `qkv` is [batch, length, (heads + 2 * key_heads) *
+/// head_size], and the result is [batch, length, heads * head_size].
 Variable attention(const Variable& qkv, const AttentionOptions& options);
 
 }  // namespace ringfuse::ops

@@ -9,9 +9,9 @@
 namespace ringfuse::ops {
 namespace {
 
-/// `Gradient` takes the result's gradient and the input.
+/// An elementwise op. The formula `Gradient` takes the result's gradient and the input.
 template <class Formula, class Gradient>
-Variable of_each_value(const Variable& x, DType type) {
+Variable unary_op(const Variable& x, DType type) {
   const Tensor y = Tensor::empty(x.value().device(), x.shape(), type);
   y.stream().launch(kernels::Unary<Formula>{x.value().operand(), y.operand(), y.size()});
   return Variable::result(y, {x}, [in = x.value()](Backward& pass) {
@@ -20,7 +20,7 @@ Variable of_each_value(const Variable& x, DType type) {
   });
 }
 
-void require_one_shape(const char* op, const Variable& x, const Variable& y) {
+void check_same_shape(const char* op, const Variable& x, const Variable& y) {
   if (x.shape() == y.shape()) return;
   throw Error(fmt::format("{}: the shapes {} and {} differ", op, to_string(x.shape()), to_string(y.shape())));
 }
@@ -42,14 +42,14 @@ Variable relu(const Variable& x) {
 }
 
 Variable gelu(const Variable& x) {
-  return of_each_value<kernels::Gelu, kernels::GeluGradient>(x, Autocast::type_for(Op::gelu, {x.type()}));
+  return unary_op<kernels::Gelu, kernels::GeluGradient>(x, Autocast::type_for(Op::gelu, {x.type()}));
 }
 
-Variable tanh(const Variable& x) { return of_each_value<kernels::Tanh, kernels::TanhGradient>(x, x.type()); }
-Variable sigmoid(const Variable& x) { return of_each_value<kernels::Sigmoid, kernels::SigmoidGradient>(x, x.type()); }
-Variable abs(const Variable& x) { return of_each_value<kernels::Abs, kernels::AbsGradient>(x, x.type()); }
-Variable exp(const Variable& x) { return of_each_value<kernels::Exp, kernels::ExpGradient>(x, DType::fp32); }
-Variable log(const Variable& x) { return of_each_value<kernels::Log, kernels::LogGradient>(x, DType::fp32); }
+Variable tanh(const Variable& x) { return unary_op<kernels::Tanh, kernels::TanhGradient>(x, x.type()); }
+Variable sigmoid(const Variable& x) { return unary_op<kernels::Sigmoid, kernels::SigmoidGradient>(x, x.type()); }
+Variable abs(const Variable& x) { return unary_op<kernels::Abs, kernels::AbsGradient>(x, x.type()); }
+Variable exp(const Variable& x) { return unary_op<kernels::Exp, kernels::ExpGradient>(x, DType::fp32); }
+Variable log(const Variable& x) { return unary_op<kernels::Log, kernels::LogGradient>(x, DType::fp32); }
 
 Variable dropout(const Variable& x, const Dropout& dropout) {
   if (!(dropout.rate >= 0 && dropout.rate < 1))
@@ -67,7 +67,7 @@ Variable dropout(const Variable& x, const Dropout& dropout) {
 }
 
 Variable add(const Variable& x, const Variable& y) {
-  require_one_shape("add", x, y);
+  check_same_shape("add", x, y);
   const Tensor sum = Tensor::empty(x.value().device(), x.shape(), Autocast::type_for(Op::add, {x.type(), y.type()}));
   sum.stream().launch(
       kernels::Binary<kernels::AddScaled>{x.value().operand(), y.value().operand(), sum.operand(), sum.size()});
@@ -78,12 +78,12 @@ Variable add(const Variable& x, const Variable& y) {
 }
 
 Variable subtract(const Variable& x, const Variable& y) {
-  require_one_shape("subtract", x, y);
+  check_same_shape("subtract", x, y);
   return add(x, scale(y, -1));
 }
 
 Variable multiply(const Variable& x, const Variable& y) {
-  require_one_shape("multiply", x, y);
+  check_same_shape("multiply", x, y);
   const auto write_product = [](const Tensor& first, const Tensor& second, const Tensor& out) {
     out.stream().launch(
         kernels::Binary<kernels::Product>{first.operand(), second.operand(), out.operand(), out.size()});

@@ -30,9 +30,9 @@ Variable embedding(const Tensor& ids, const Variable& table, const Variable& pos
     if (pass.needs_gradient(0))
       ids.stream().launch(kernels::EmbeddingGradient{lookup, dy, pass.gradient_to_add_to(0).data<float>()});
     if (!pass.needs_gradient(1)) return;
-    const Tensor of_positions = pass.gradient_for(1);
-    ids.stream().launch(kernels::ColumnSum{dy, of_positions.operand(), batch, length * lookup.width});
-    of_positions.rows({length, of_positions.shape()[0] - length}).zero();
+    const Tensor grad_positions = pass.gradient_for(1);
+    ids.stream().launch(kernels::ColumnSum{dy, grad_positions.operand(), batch, length * lookup.width});
+    grad_positions.rows({length, grad_positions.shape()[0] - length}).zero();
   });
 }
 

@@ -7,7 +7,7 @@
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/ops/image.hpp>
-#include <ringfuse/core/ops/norm_parts.hpp>
+#include <ringfuse/core/ops/norm_common.hpp>
 
 namespace ringfuse::ops {
 namespace {
@@ -27,7 +27,7 @@ ImageGeometry geometry_of(std::string_view op, const Shape& shape, Window window
   return {shape[0], shape[1], shape[2], shape[3], window};
 }
 
-/// All three have one type.
+/// `x`, `weight` and `bias` must have the same type.
 Variable typed_conv2d(const Variable& x, const Variable& weight, const Variable& bias, const ImageGeometry& images,
                       bool relu) {
   const std::int64_t filters = weight.shape()[0];
@@ -37,8 +37,8 @@ Variable typed_conv2d(const Variable& x, const Variable& weight, const Variable&
                                 weight.value().operand(), y.operand(), bias.value().operand(), relu});
 
   return Variable::result(
-      y, {x, weight, bias}, [=, in = x.value(), w = weight.value(), kept = relu ? y : Tensor()](Backward& pass) {
-        const Tensor dy = gradient_before_relu(pass.upstream(), kept);
+      y, {x, weight, bias}, [=, in = x.value(), w = weight.value(), saved = relu ? y : Tensor()](Backward& pass) {
+        const Tensor dy = gradient_before_relu(pass.upstream(), saved);
         const Tensor db = pass.needs_gradient(2) ? pass.gradient_for(2) : Tensor();
         if (pass.needs_gradient(1)) {
           dy.stream().launch(Convolution{Convolution::Pass::weight_gradient, images, filters, in.operand(),
@@ -85,7 +85,7 @@ Variable pool_normalized(const DeferredBatchNorm& norm, Window window, Activatio
   const Tensor y = Tensor::empty(device, shape, Autocast::type_for(Op::max_pool2d, {images.type()}));
   const Tensor choice = Tensor::empty(device, shape, DType::uint8);
   y.stream().launch(kernels::MaxPool{geometry, images.value().operand(), y.operand(), choice.data<std::uint8_t>(),
-                                     activation == Activation::relu, figures_in(norm.figures, norm.bias)});
+                                     activation == Activation::relu, stats_in(norm.stats, norm.bias)});
 
   return Variable::result(y, {images}, [geometry, choice](Backward& pass) {
     choice.stream().launch(kernels::MaxPoolGradient{geometry, pass.upstream().operand(), choice.data<std::uint8_t>(),

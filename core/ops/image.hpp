@@ -3,7 +3,8 @@
 #include <ringfuse/core/ops/norm.hpp>
 #include <ringfuse/core/window.hpp>
 
-// Images are [batch, height, width, channels]: the layout that oneDNN and tensor cores are fastest in.
+// Ops on images. Images are channels-last, [batch, height, width, channels], which is the layout that oneDNN and tensor
+// cores are fastest in.
 
 namespace ringfuse::ops {
 
@@ -15,20 +16,21 @@ struct Conv2dOptions {
   Activation activation = Activation::none;
 };
 
-/// The weight is [filters, size, size, channels], and the optional bias [filters].
+/// A 2-D convolution. The weight is [filters, size, size, channels], and the optional bias is [filters].
 Variable conv2d(const Variable& images, const Variable& weight, const Variable& bias, Conv2dOptions options = {});
 
-/// ReLU commutes with a maximum, so pooling with ReLU equals ReLU and then pooling, at a fraction of the work. The
-/// window's size is at most 15.
+/// Max pooling, with a window of size 15 at most. With `Activation::relu` it equals ReLU followed by pooling, at a
+/// fraction of the work.
 Variable max_pool2d(const Variable& images, Window window, Activation activation = Activation::none);
 
-/// The mean of each channel over the whole image: [batch, channels].
+/// Global average pooling: returns [batch, channels].
 Variable mean_pool2d(const Variable& images);
 
-/// Gives [batch, channels * height * width] in that order, as PyTorch does, so that the next layer's weights fit both.
+/// Flattens to [batch, channels * height * width] in PyTorch's order, so that the next layer's weights are
+/// interchangeable with PyTorch's.
 Variable flatten_images(const Variable& images);
 
-/// Gives [batch, values] for samples of any shape. Those of three dimensions are taken for images.
+/// Flattens samples of any shape to [batch, values]. Samples of three dimensions are treated as images.
 Variable flatten(const Variable& samples);
 
 /// Internal. `max_pool2d` of a batch norm's result.

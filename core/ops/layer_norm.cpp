@@ -7,12 +7,13 @@
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/ops/norm.hpp>
-#include <ringfuse/core/ops/norm_parts.hpp>
+#include <ringfuse/core/ops/norm_common.hpp>
 
 namespace ringfuse::ops {
 namespace {
 
-/// A 16-bit branch of an fp32 residual stream needs the stream's gradient rounded, and the norm writes both.
+/// A 16-bit branch of an fp32 residual stream needs the stream's gradient in 16 bits, so the layer norm's backward
+/// writes it in both types.
 struct BranchGradient {
   DType type;
   Tensor exact{};
@@ -34,8 +35,8 @@ Variable normalize_rows(const Variable& x, const Variable& weight, const Variabl
   const std::int64_t rows = x.value().size() / columns;
   Device& device = w.value().device();
   const Tensor y = Tensor::empty(device, x.shape(), Autocast::type_for(Op::layer_norm, {x.type()}));
-  const Tensor figures = Tensor::empty(device, {2, rows});
-  // Of an fp32 residual stream, backward keeps no more than of the 16-bit values around it.
+  const Tensor stats = Tensor::empty(device, {2, rows});
+  // For an fp32 input with a 16-bit result, saving the normalised values instead of the input halves the memory.
   const bool keeps_normal = x.tracks_gradient() && size_of(y.type()) < size_of(x.type());
   const Tensor normal = keeps_normal ? Tensor::empty(device, y.shape(), y.type()) : Tensor();
   kernels::LayerNorm forward{rows,
@@ -44,8 +45,8 @@ Variable normalize_rows(const Variable& x, const Variable& weight, const Variabl
                              y.operand(),
                              w.value().data<float>(),
                              b.value().data<float>(),
-                             figures.data<float>(),
-                             figures.data<float>() + rows,
+                             stats.data<float>(),
+                             stats.data<float>() + rows,
                              normal.operand(),
                              terms.second.operand(),
                              terms.first ? x.value().operand() : kernels::Operand()};
@@ -54,16 +55,16 @@ Variable normalize_rows(const Variable& x, const Variable& weight, const Variabl
   forward.out = forward.addend = forward.sum = {};
   forward.bias = nullptr;
 
-  const auto backward = [forward, figures, weights = w.value(), kept = keeps_normal ? normal : x.value(),
+  const auto backward = [forward, stats, weights = w.value(), saved = keeps_normal ? normal : x.value(),
                          branch = terms.of_second](Backward& pass) {
     const Tensor so_far = pass.needs_gradient(0) ? pass.take_gradient_so_far(0) : Tensor();
-    const Tensor dx = gradient_or_scrap(pass, 0, kept);
-    const Tensor of_weight = gradient_or_scrap(pass, 1, weights);
-    const Tensor of_bias = gradient_or_scrap(pass, 2, weights);
+    const Tensor dx = gradient_or_scratch(pass, 0, saved);
+    const Tensor grad_weight = gradient_or_scratch(pass, 1, weights);
+    const Tensor grad_bias = gradient_or_scratch(pass, 2, weights);
     if (branch) *branch = {branch->type, dx, Tensor::empty(dx.device(), dx.shape(), branch->type)};
-    figures.stream().launch(kernels::LayerNormGradient{forward, pass.upstream().operand(), so_far.operand(),
-                                                       dx.operand(), of_weight.data<float>(), of_bias.data<float>(),
-                                                       branch ? branch->rounded.operand() : kernels::Operand()});
+    stats.stream().launch(kernels::LayerNormGradient{forward, pass.upstream().operand(), so_far.operand(), dx.operand(),
+                                                     grad_weight.data<float>(), grad_bias.data<float>(),
+                                                     branch ? branch->rounded.operand() : kernels::Operand()});
   };
   return Variable::result(y, {x, w, b}, backward);
 }
@@ -84,7 +85,7 @@ SumAndNorm add_layer_norm(const Variable& x, const Variable& branch, const Varia
   const auto of_branch = rounds ? std::make_shared<BranchGradient>(BranchGradient{branch.type()}) : nullptr;
   const Variable sum =
       Variable::result(Tensor::empty(x.value().device(), x.shape(), type), {x, branch}, [of_branch](Backward& pass) {
-        // The norm's copy is of the whole gradient only if nothing was added after it.
+        // The norm's rounded copy is the whole gradient only if nothing was added after it.
         const bool has_copy = of_branch && of_branch->exact.data() == pass.upstream().data();
         pass.pass_on(0, pass.upstream());
         pass.pass_on(1, has_copy ? of_branch->rounded : pass.upstream());

@@ -37,7 +37,7 @@ struct Dense {
                             gelu_input.operand()});
   }
 
-  /// With `gelu_input`, it is the gradient in front of the GELU that gave `in`.
+  /// With `gelu_input`, it also goes back through the GELU that produced `in`.
   void input_gradient(const Tensor& dy, const Tensor& dx, const Tensor& gelu_input = {}) const {
     in.stream().launch(Gemm{dy.operand(), weight.operand(), dx.operand(), rows(), inputs(), outputs(),
                             /*transpose_a=*/false, /*transpose_b=*/!outputs_first(), /*bias=*/{},
@@ -50,7 +50,7 @@ struct Dense {
     if (pass.needs_gradient(2))
       in.stream().launch(kernels::ColumnSum{dy.operand(), pass.gradient_for(2).operand(), rows(), outputs()});
     if (pass.needs_gradient(0)) input_gradient(dy, pass.gradient_for(0), gelu_input);
-    // Last, so that it is still in cache when the engine packs it.
+    // The weight's gradient comes last, so that it is still in cache when the engine packs it.
     if (!pass.needs_gradient(1)) return;
     in.stream().launch(Gemm{(outputs_first() ? dy : in).operand(), (outputs_first() ? in : dy).operand(),
                             pass.gradient_for(1).operand(), weight.shape()[0], weight.shape()[1], rows(),
@@ -77,8 +77,8 @@ Variable checked_linear(const Variable& input, const Variable& weight, const Var
   const Dense dense{x.value(), w.value(), stored};
   const Tensor y = dense.make_output();
   dense.forward(b.value(), y, relu ? Gemm::Activation::relu : Gemm::Activation::none);
-  return Variable::result(y, {x, w, b}, [dense, kept = relu ? y : Tensor()](Backward& pass) {
-    dense.backward(pass, gradient_before_relu(pass.upstream(), kept));
+  return Variable::result(y, {x, w, b}, [dense, saved = relu ? y : Tensor()](Backward& pass) {
+    dense.backward(pass, gradient_before_relu(pass.upstream(), saved));
   });
 }
 

@@ -4,11 +4,11 @@
 
 namespace ringfuse::ops {
 
-/// x[..., inputs] times the transpose of weight[outputs, inputs], plus the optional bias[outputs].
+/// As F.linear: x[..., inputs] times the transpose of weight[outputs, inputs], plus the optional bias[outputs].
 Variable linear(const Variable& x, const Variable& weight, const Variable& bias = {},
                 Activation activation = Activation::none);
 
-/// The same with weight[inputs, outputs], as GPT-2's are stored.
+/// Like `linear`, but with weight[inputs, outputs], as GPT-2's weights are stored.
 Variable project(const Variable& x, const Variable& weight, const Variable& bias = {});
 
 /// The arguments of `project`.

@@ -10,11 +10,12 @@
 namespace ringfuse::ops {
 namespace {
 
-/// The loss scale is not known before backward. With this one in its place, fp16 holds probabilities from 4e-9 to 1.
+/// The logits' gradient is stored during forward, before the loss scale is known. With this scale in its place, fp16
+/// holds probabilities from 4e-9 to 1.
 constexpr float logit_gradient_scale = 0x1p14F;
 
-RowScores score_padded_rows(const Tensor& logits, std::int64_t classes, const Tensor& labels, float smoothing,
-                            float gradient_scale) {
+RowScores padded_cross_entropy_per_row(const Tensor& logits, std::int64_t classes, const Tensor& labels,
+                                       float smoothing, float gradient_scale) {
   const std::int64_t rows = labels.size();
   if (classes < 1 || labels.type() != DType::int32 || logits.size() / logits.shape().back() != rows) {
     Shape shape = logits.shape();
@@ -31,15 +32,17 @@ RowScores score_padded_rows(const Tensor& logits, std::int64_t classes, const Te
   return scores;
 }
 
-float share_of_one(const Tensor& values) { return values.size() > 0 ? 1.0F / static_cast<float>(values.size()) : 0.0F; }
+float inverse_count(const Tensor& values) {
+  return values.size() > 0 ? 1.0F / static_cast<float>(values.size()) : 0.0F;
+}
 
 Tensor mean_of(const Tensor& values) {
   Tensor mean = Tensor::empty(values.device(), {});
-  mean.stream().launch(kernels::ColumnSum{values.operand(), mean.operand(), values.size(), 1, share_of_one(values)});
+  mean.stream().launch(kernels::ColumnSum{values.operand(), mean.operand(), values.size(), 1, inverse_count(values)});
   return mean;
 }
 
-Tensor with_rows_of_zeros(const Tensor& matrix, std::int64_t rows) {
+Tensor pad_rows(const Tensor& matrix, std::int64_t rows) {
   const std::int64_t given = matrix.shape()[0];
   if (given == rows) return matrix;
   Tensor padded = Tensor::empty(matrix.device(), {rows, matrix.shape()[1]}, matrix.type());
@@ -48,10 +51,10 @@ Tensor with_rows_of_zeros(const Tensor& matrix, std::int64_t rows) {
   return padded;
 }
 
-/// Writes the first values of a product to `gradient`, scaled. They are fp32 until then, so that none overflows.
+/// Writes the leading values of a product to `gradient`, scaled. They are fp32 until then, so that none overflows.
 void write_scaled(kernels::Gemm product, const kernels::MultiplyByScalar& scale, const Tensor& gradient) {
-  const bool serves = gradient.type() == DType::fp32 && gradient.size() == product.m * product.n;
-  const Tensor sums = serves ? gradient : Tensor::empty(gradient.device(), {product.m, product.n});
+  const bool is_in_place = gradient.type() == DType::fp32 && gradient.size() == product.m * product.n;
+  const Tensor sums = is_in_place ? gradient : Tensor::empty(gradient.device(), {product.m, product.n});
   product.out = sums.operand();
   sums.stream().launch(product);
   sums.stream().launch(
@@ -61,7 +64,7 @@ void write_scaled(kernels::Gemm product, const kernels::MultiplyByScalar& scale,
 }  // namespace
 
 RowScores score_rows(const Tensor& logits, const Tensor& labels, float smoothing) {
-  return score_padded_rows(logits, logits.shape().empty() ? 0 : logits.shape().back(), labels, smoothing, 0);
+  return padded_cross_entropy_per_row(logits, logits.shape().empty() ? 0 : logits.shape().back(), labels, smoothing, 0);
 }
 
 Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoothing) {
@@ -71,7 +74,7 @@ Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoot
 
   const RowScores scores = score_rows(input.value(), labels, smoothing);
   const std::int64_t rows = labels.size();
-  const float per_row = share_of_one(labels);
+  const float per_row = inverse_count(labels);
   const Tensor loss = mean_of(scores.losses);
 
   return Variable::result(loss, {input}, [=, x = input.value(), log_sums = scores.log_sums](Backward& pass) {
@@ -94,7 +97,7 @@ Variable linear_cross_entropy(const Variable& input, const Variable& weight, con
   const std::int64_t classes = w.shape()[0];
   const std::int64_t width = w.shape()[1];
   const std::int64_t row_size = round_up(classes, device.preferred_layout().logits_multiple);
-  const Tensor table = with_rows_of_zeros(w.value(), row_size);
+  const Tensor table = pad_rows(w.value(), row_size);
   Shape shape(x.shape().begin(), x.shape().end() - 1);
   const std::int64_t rows = element_count(shape);
   shape.push_back(row_size);
@@ -102,15 +105,15 @@ Variable linear_cross_entropy(const Variable& input, const Variable& weight, con
   const auto product = [=](const Tensor& a, const Tensor& b, kernels::Gemm sizes) {
     sizes.a = a.operand();
     sizes.b = b.operand();
-    sizes.real_share = row_size > 0 ? static_cast<double>(classes) / static_cast<double>(row_size) : 1;
+    sizes.unpadded_fraction = row_size > 0 ? static_cast<double>(classes) / static_cast<double>(row_size) : 1;
     return sizes;
   };
   logits.stream().launch(
       product(x.value(), table, {.out = logits.operand(), .m = rows, .n = row_size, .k = width, .transpose_b = true}));
   const float scale = x.tracks_gradient() || w.tracks_gradient() ? logit_gradient_scale : 0;
-  const Tensor loss = mean_of(score_padded_rows(logits, classes, labels, smoothing, scale).losses);
+  const Tensor loss = mean_of(padded_cross_entropy_per_row(logits, classes, labels, smoothing, scale).losses);
 
-  return Variable::result(loss, {x, w}, [=, in = x.value(), per_row = share_of_one(labels)](Backward& pass) {
+  return Variable::result(loss, {x, w}, [=, in = x.value(), per_row = inverse_count(labels)](Backward& pass) {
     const kernels::MultiplyByScalar rest{pass.upstream().data<float>(), per_row / logit_gradient_scale};
     if (pass.needs_gradient(0))
       write_scaled(product(logits, table, {.m = rows, .n = width, .k = row_size}), rest, pass.gradient_for(0));
@@ -122,7 +125,7 @@ Variable linear_cross_entropy(const Variable& input, const Variable& weight, con
 
 Variable mean(const Variable& values) {
   const Tensor& x = values.value();
-  const float per_value = share_of_one(x);
+  const float per_value = inverse_count(x);
   const Tensor result = mean_of(x);
   return Variable::result(result, {values}, [=](Backward& pass) {
     x.stream().launch(kernels::Unary<kernels::MeanGradient>{
@@ -136,7 +139,7 @@ Variable mean_squared_error(const Variable& values, const Tensor& targets) {
     throw Error(fmt::format("mean_squared_error: got {} and {} targets {}, but needs a floating target for each value",
                             to_string(values.shape()), name_of(targets.type()), to_string(targets.shape())));
   }
-  const float per_value = share_of_one(targets);
+  const float per_value = inverse_count(targets);
   const Tensor squares = Tensor::empty(targets.device(), {count});
   squares.stream().launch(
       kernels::Binary<kernels::SquaredError>{values.value().operand(), targets.operand(), squares.operand(), count});

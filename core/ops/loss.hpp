@@ -2,7 +2,7 @@
 
 #include <ringfuse/core/autograd.hpp>
 
-// Logits are [..., classes], and labels int32 with one value for each row of logits. All arithmetic is fp32.
+// Loss functions. Logits are [..., classes], and labels are int32, one for each row of logits. All arithmetic is fp32.
 
 namespace ringfuse::ops {
 
@@ -10,17 +10,18 @@ namespace ringfuse::ops {
 /// that is spread evenly over all classes.
 Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoothing = 0);
 
-/// cross_entropy(linear(input, weight), labels, smoothing), for many classes. The logits turn into their gradient as
-/// the loss reads them, which halves their memory, and a GPU pads them for its tensor cores.
+/// cross_entropy(linear(input, weight), labels, smoothing), fused for many classes. It overwrites the logits with their
+/// gradient, which halves their memory, and a GPU pads them for its tensor cores.
 Variable linear_cross_entropy(const Variable& input, const Variable& weight, const Tensor& labels, float smoothing = 0);
 
-/// Of all values, as a scalar; 0 for none. For a loss of one's own.
+/// The mean of all values, as a scalar; 0 if there are none. Use it to end a custom loss.
 Variable mean(const Variable& values);
 
-/// The mean over all values, as a scalar; 0 for none. The targets are as many as the values, in any floating type.
+/// The mean squared error, as a scalar; 0 if there are no values. There must be one target for each value, in any
+/// floating type.
 Variable mean_squared_error(const Variable& values, const Tensor& targets);
 
-/// Internal, with `score_rows`. One value for each row.
+/// Internal, as is `cross_entropy_per_row`. Each tensor has one value for each row of logits.
 struct RowScores {
   Tensor losses;
   Tensor log_sums;

@@ -23,13 +23,13 @@ void check_shapes(const Shape& x, const LstmWeights& weights) {
   }
 }
 
-/// The input's part of the gates belongs to the LSTM, whatever the policy says of the ops that compute it.
+/// The product with the input weight runs in the LSTM's type, whatever the policy says of linear layers and embeddings.
 AutocastPolicy policy_within(const Variable& x, const LstmWeights& weights) {
   return AutocastPolicy::all_half(Autocast::type_for(Op::lstm, {x.type(), weights.input.type()}));
 }
 
-/// No op may keep `projected`: its memory takes the gates, and later their gradient.
-Variable recur(const Variable& projected, const LstmWeights& weights) {
+/// No other op may save `projected`, since it is overwritten with the gates, and later with their gradient.
+Variable run_recurrence(const Variable& projected, const LstmWeights& weights) {
   const Tensor& gates = projected.value();
   const Variable weight = weights.hidden.to(gates.type());
   const std::int64_t width = weight.shape()[1];
@@ -45,7 +45,7 @@ Variable recur(const Variable& projected, const LstmWeights& weights) {
   y.stream().launch(forward);
   forward.bias = nullptr;  // It does not live until backward.
 
-  const auto backward = [forward, gates, y, kept = std::array{weight.value(), cells}](Backward& pass) {
+  const auto backward = [forward, gates, y, saved = std::array{weight.value(), cells}](Backward& pass) {
     const std::int64_t rows = forward.batch * forward.length;
     const std::int64_t columns = 4 * forward.width;
     const Tensor before = Tensor::empty(y.device(), y.shape(), y.type());
@@ -56,10 +56,10 @@ Variable recur(const Variable& projected, const LstmWeights& weights) {
                                       forward.width, rows, /*transpose_a=*/true});
     }
     if (!pass.needs_gradient(2) && !pass.needs_gradient(3)) return;
-    const Tensor of_bias = Tensor::empty(y.device(), {columns});
-    y.stream().launch(kernels::ColumnSum{gates.operand(), of_bias.operand(), rows, columns});
-    pass.pass_on(2, of_bias);
-    pass.pass_on(3, of_bias);
+    const Tensor grad_bias = Tensor::empty(y.device(), {columns});
+    y.stream().launch(kernels::ColumnSum{gates.operand(), grad_bias.operand(), rows, columns});
+    pass.pass_on(2, grad_bias);
+    pass.pass_on(3, grad_bias);
   };
   return Variable::result(y, {projected, weight, weights.input_bias, weights.hidden_bias}, backward);
 }
@@ -69,14 +69,14 @@ Variable recur(const Variable& projected, const LstmWeights& weights) {
 Variable lstm(const Variable& x, const LstmWeights& weights) {
   check_shapes(x.shape(), weights);
   const Autocast within(policy_within(x, weights));
-  return recur(linear(x, weights.input), weights);
+  return run_recurrence(linear(x, weights.input), weights);
 }
 
 Variable lstm(const Tensor& ids, const Variable& table, const LstmWeights& weights) {
   if (table.shape().size() != 2 || ids.size() <= table.shape()[0]) return lstm(embedding(ids, table), weights);
   check_shapes({1, 1, table.shape()[1]}, weights);
   const Autocast within(policy_within(table, weights));
-  return recur(embedding(ids, linear(table, weights.input)), weights);
+  return run_recurrence(embedding(ids, linear(table, weights.input)), weights);
 }
 
 }  // namespace ringfuse::ops

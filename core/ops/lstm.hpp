@@ -4,7 +4,7 @@
 
 namespace ringfuse::ops {
 
-/// One layer's, as in PyTorch: the gates are input, forget, candidate and output.
+/// The weights of one LSTM layer, as in nn.LSTM: the gates are input, forget, candidate and output.
 struct LstmWeights {
   Variable input;   ///< [4 * width, inputs].
   Variable hidden;  ///< [4 * width, width].
@@ -12,11 +12,12 @@ struct LstmWeights {
   Variable hidden_bias;
 };
 
-/// From x[batch, length, inputs] and a state of zeros, to each step's hidden state [batch, length, width].
+/// One LSTM layer, starting from a state of zeros. Maps x[batch, length, inputs] to each step's hidden state [batch,
+/// length, width].
 Variable lstm(const Variable& x, const LstmWeights& weights);
 
-/// The same as `lstm(embedding(ids, table), weights)`. Where the tokens outnumber the table's rows, it multiplies those
-/// by the input weight instead.
+/// Equals `lstm(embedding(ids, table), weights)`. If there are more tokens than rows in the table, it saves work by
+/// multiplying the table, not the tokens, by the input weight.
 Variable lstm(const Tensor& ids, const Variable& table, const LstmWeights& weights);
 
 }  // namespace ringfuse::ops

@@ -4,8 +4,8 @@
 
 #include <ringfuse/core/ops/elementwise.hpp>
 
-// Both work on x[..., channels], with a weight and a bias of [channels]. Statistics are fp32 or better, whatever the
-// type of x, and epsilon is 1e-5.
+// Layer norm and batch norm. Both work on x[..., channels], with a weight and a bias of [channels]. Statistics are fp32
+// or better, whatever the type of x, and epsilon is 1e-5.
 
 namespace ringfuse::ops {
 
@@ -24,35 +24,37 @@ SumAndNorm add_layer_norm(const Variable& x, const Variable& branch, const Varia
 using SumOverRanks = std::function<void(const Tensor& sums)>;
 
 struct BatchNormOptions {
-  Tensor running_mean;  ///< fp32 [channels], as the next.
+  Tensor running_mean;  ///< fp32 [channels], as is the variance.
   Tensor running_variance;
 
-  /// Takes the batch's statistics, and moves the running ones a tenth of the way there. Else it takes the running ones.
+  /// If set, it uses the batch's statistics and updates the running ones with a momentum of 0.1. If not, it uses the
+  /// running ones.
   bool training = true;
 
-  /// Optional: makes the batch that of all ranks. One with no samples must still run forward and backward.
+  /// Optional: takes the statistics over all ranks, as SyncBatchNorm does. A rank with no samples must still run
+  /// forward and backward.
   SumOverRanks sum_over_ranks{};
 
-  Variable residual{};  ///< Optional; added in front of the activation.
+  Variable residual{};  ///< Optional; added before the activation.
   Activation activation = Activation::none;
 };
 
 /// Normalises each channel over all other dimensions.
 Variable batch_norm(const Variable& x, const Variable& weight, const Variable& bias, const BatchNormOptions& options);
 
-/// Internal, as the rest. A batch norm that leaves its last pass to the one op that reads it, so that its result is
-/// never in memory. `values` holds the input's values, and takes the result's gradient.
+/// Internal, as is the rest of this header. A batch norm that the one op reading it applies on the fly, so that its
+/// result is never stored. `values` holds the input's values, and receives the result's gradient.
 struct DeferredBatchNorm {
   Variable values;
-  Tensor figures{};  ///< [3, channels]. If there are none, `values` is the result itself.
+  Tensor stats{};  ///< [3, channels]. Without it, `values` is the result itself.
   Tensor bias{};
 };
 
-/// The options have no residual and no activation.
+/// The options must have no residual and no activation.
 DeferredBatchNorm defer_batch_norm(const Variable& x, const Variable& weight, const Variable& bias,
                                    const BatchNormOptions& options);
 
-/// With this in place of the options' residual.
+/// Batch norm with a deferred batch norm as its residual, in place of the one in the options.
 Variable batch_norm(const Variable& x, const Variable& weight, const Variable& bias, const BatchNormOptions& options,
                     const DeferredBatchNorm& residual);
 

@@ -12,8 +12,8 @@
 #include <ringfuse/optim/distributed_optimizer.hpp>
 #include <ringfuse/optim/sgd.hpp>
 
-// What the engine and the watchdog cost. On one rank: a training step with them, beside the same kernels without. On
-// several: their share of a core while the job idles.
+// Measures the overhead of the engine and the watchdog. On one rank, it times a training step with them against the
+// same kernels without. On several, it measures their share of a core while the job idles.
 
 namespace ringfuse {
 namespace {
@@ -36,21 +36,24 @@ class PlainOptimizer {
   PlainOptimizer(Device& device, const std::vector<NamedParameter>& parameters, const comm::BucketPlan& plan)
       : parameters_(parameters),
         flat_(parameters, plan, Tensor::zeros(device, {plan.size()}), DType::fp32),
-        judge_(device, flat_.target(nullptr).segment_count, {}) {
+        scaler_(device, {}),
+        norm_(device, flat_.target(nullptr).segment_count, /*clip_norm=*/0) {
     sgd_.prepare(flat_.weights(), std::ssize(parameters), flat_.target(nullptr).segment_count);
   }
 
   void step(const Variable& loss) {
-    loss.backward(judge_.loss_scale());
+    loss.backward(scaler_.loss_scale());
     for (const NamedParameter& each : parameters_) each.parameter->clear_gradient();
-    judge_.judge(0, flat_.target(judge_.device_state()), loss.value());
-    sgd_.update(flat_.target(judge_.device_state()), 0);
+    const kernels::UpdateTarget target = flat_.target(scaler_.device_state());
+    scaler_.update(0, norm_.compute(target), loss.value());
+    sgd_.update(target, 0);
   }
 
  private:
   std::vector<NamedParameter> parameters_;
   optim::FlatParameters flat_;
-  optim::GradientScaler judge_;
+  optim::GradientScaler scaler_;
+  optim::GradientNorm norm_;
   optim::Sgd sgd_{{}};
 };
 

@@ -24,7 +24,7 @@ class Autograd : public ::testing::Test {
   Variable x{number(2)};
 };
 
-TEST_F(Autograd, ATiedWeightIsAnnouncedOnceWithItsWholeGradient) {
+TEST_F(Autograd, ATiedWeightsHookRunsOnceWithItsWholeGradient) {
   std::vector<float> seen;
   w.on_gradient_ready([&] { seen.push_back(w.gradient().to_floats()[0]); });
   ops::linear(ops::linear(ops::linear(x, w.variable()), v.variable()), w.variable()).backward();
@@ -61,11 +61,11 @@ TEST_F(Autograd, GradientsAddUpUntilTheyAreCleared) {
 }
 
 TEST_F(Autograd, ABranchThatTheLossIgnoresHoldsNothingUp) {
-  int announcements = 0;
-  w.on_gradient_ready([&] { ++announcements; });
+  int hook_calls = 0;
+  w.on_gradient_ready([&] { ++hook_calls; });
   const Variable ignored = ops::linear(v.variable(), w.variable());
   ops::linear(x, w.variable()).backward();
-  EXPECT_EQ(announcements, 1);
+  EXPECT_EQ(hook_calls, 1);
   EXPECT_FALSE(v.has_gradient());
 }
 

@@ -6,7 +6,8 @@
 
 #include "emulator/machine.hpp"
 
-// Device memory stays closed, and opens a page at a time as a kernel runs into it.
+// Measures a kernel's memory traffic: device memory stays protected, and each page is opened when the kernel faults on
+// it.
 
 namespace emulator {
 namespace {

@@ -29,7 +29,7 @@ namespace {
 namespace context = boost::context::detail;
 
 constexpr unsigned warp_size = 32;
-constexpr unsigned most_threads = 1024;
+constexpr unsigned max_threads = 1024;
 constexpr std::size_t stack_bytes = std::size_t{64} << 10U;
 
 enum class State : std::uint8_t { runnable, at_shuffle, at_barrier, returned };
@@ -48,7 +48,7 @@ struct Fiber {
   unsigned partner = 0;
 };
 
-std::array<Fiber, most_threads> fibers;
+std::array<Fiber, max_threads> fibers;
 Fiber scheduler;
 const std::function<void()>* kernel = nullptr;
 
@@ -149,7 +149,7 @@ void launch(const cudaLaunchConfig_t& config, const std::type_info& first_parame
             std::function<void()> thread) {
   const Cost cost{boost::core::demangle(first_parameter.name()), bytes};
   const Call call("kernel", name_of(config.stream), cost);
-  require(config.gridDim.x > 0 && config.blockDim.x > 0 && config.blockDim.x <= most_threads &&
+  require(config.gridDim.x > 0 && config.blockDim.x > 0 && config.blockDim.x <= max_threads &&
               config.blockDim.x % warp_size == 0 && config.dynamicSmemBytes == 0 &&
               config.gridDim.y * config.gridDim.z * config.blockDim.y * config.blockDim.z == 1,
           "a launch configuration that is invalid, or that the emulator does not run");

@@ -115,9 +115,9 @@ class Epilogue {
     const float x = is_gradient ? read(auxiliary_, type_, place) : sum;
     constexpr float root = 0.79788456F;  // Of 2 / pi.
     constexpr float cubic = 0.044715F;
-    const float squashed = std::tanh(root * (x + cubic * x * x * x));
-    if (!is_gradient) return x * (1 + squashed) / 2;
-    return sum * (1 + squashed + x * (1 - squashed * squashed) * root * (1 + 3 * cubic * x * x)) / 2;
+    const float tanh_value = std::tanh(root * (x + cubic * x * x * x));
+    if (!is_gradient) return x * (1 + tanh_value) / 2;
+    return sum * (1 + tanh_value + x * (1 - tanh_value * tanh_value) * root * (1 + 3 * cubic * x * x)) / 2;
   }
 
  private:
@@ -202,15 +202,15 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cubla
                                               cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t d,
                                               cublasLtMatmulPreference_t preference, int /*wanted*/,
                                               cublasLtMatmulHeuristicResult_t* results, int* found) {
-  const Attributes& wishes = as<Attributes>(preference);
-  require((wishes.get(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_MASK) &
+  const Attributes& preferences = as<Attributes>(preference);
+  require((preferences.get(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_MASK) &
            (CUBLASLT_REDUCTION_SCHEME_INPLACE | CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE)) == 0,
           "cuBLASLt: partial sums may be kept in the output's type");
   *found = as<Layout>(d).columns == 1 && epilogue_in(as<Attributes>(operation)) != CUBLASLT_EPILOGUE_DEFAULT ? 0 : 1;
-  *results = {.algo = {{wishes.get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 256),
-                        wishes.get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 256),
-                        wishes.get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 256),
-                        wishes.get(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES)}}};
+  *results = {.algo = {{preferences.get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 256),
+                        preferences.get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 256),
+                        preferences.get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 256),
+                        preferences.get(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES)}}};
   return *found == 1 ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
 }
 

@@ -27,8 +27,8 @@ using Attribute = cudnnBackendAttributeName_t;
 
 constexpr std::int64_t workspace_needed = 1000;
 
-/// Each heuristic suggests these, best first. All but the last two must be passed over at times.
-enum class Engine : std::uint8_t { atomics, small_windows, hungry, frail, tensor_cores, plain, count };
+/// The engines that each heuristic suggests, best first. The product must skip all but the last two at times.
+enum class Engine : std::uint8_t { atomics, small_windows, huge_workspace, fails_to_run, tensor_cores, plain, count };
 
 struct Descriptor {
   cudnnBackendDescriptorType_t type;
@@ -112,7 +112,7 @@ struct Operation {
             "cuDNN: the shapes do not fit");
   }
 
-  /// After the colon comes what tests/gpu/judge_graphs.cpp reads.
+  /// tests/gpu/check_cudnn_graphs.cpp reads the text after the colon.
   Cost cost(bool tf32) const {
     const auto& [x, w, y] = problem.shapes;
     const bool is_aligned = (x.type == CUDA_R_32F && !tf32) || ((x.c == 4 || x.c % 8 == 0) && y.c % 8 == 0);
@@ -134,7 +134,9 @@ Operation operation_of(const Descriptor& plan) {
   return Operation(configuration_of(plan).part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH));
 }
 
-std::int64_t workspace_of(Engine engine) { return engine == Engine::hungry ? std::int64_t{1} << 40 : workspace_needed; }
+std::int64_t workspace_of(Engine engine) {
+  return engine == Engine::huge_workspace ? std::int64_t{1} << 40 : workspace_needed;
+}
 
 }  // namespace
 
@@ -228,7 +230,8 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, Attr
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t pack) {
   require(ours(plan).is_final && ours(pack).is_final, "cuDNN: a plan runs before it is finalized");
   const Engine engine = configuration_of(ours(plan)).engine;
-  if (engine == Engine::frail || setting("RINGFUSE_EMULATOR_FAULT") == "plans") return CUDNN_STATUS_EXECUTION_FAILED;
+  if (engine == Engine::fails_to_run || setting("RINGFUSE_EMULATOR_FAULT") == "plans")
+    return CUDNN_STATUS_EXECUTION_FAILED;
   const Operation operation = operation_of(ours(plan));
   const bool is_fp32 = operation.problem.shapes[input].type == CUDA_R_32F;
   const bool tf32 = is_fp32 && engine != Engine::plain;

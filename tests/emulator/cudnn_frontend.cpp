@@ -40,7 +40,7 @@ class Problem {
     return graph_.type == DType::fp16 ? CUDA_R_16F : CUDA_R_16BF;
   }
 
-  /// Returns the bytes of its values.
+  /// Checks a tensor's memory, and returns the bytes of its values.
   std::int64_t check(Role role) const {
     const auto& [sizes, strides] = layout(role);
     const auto size = static_cast<std::int64_t>(emulator::size_of(type(role)));
@@ -54,17 +54,17 @@ class Problem {
   }
 
   void solve() const {
-    const std::int64_t sharers = layout(Role::q).sizes[1] / layout(Role::k).sizes[1];
+    const std::int64_t group_size = layout(Role::q).sizes[1] / layout(Role::k).sizes[1];
     for (std::int64_t sample = 0; sample < layout(Role::q).sizes[0]; ++sample) {
       for (std::int64_t key_head = 0; key_head < layout(Role::k).sizes[1]; ++key_head) {
         Keys keys{load(Role::k, sample, key_head), load(Role::v, sample, key_head)};
-        keys.of_keys = keys.of_values = Floats(keys.keys.size());
-        for (std::int64_t head = key_head * sharers; head < (key_head + 1) * sharers; ++head) {
+        keys.grad_keys = keys.grad_values = Floats(keys.keys.size());
+        for (std::int64_t head = key_head * group_size; head < (key_head + 1) * group_size; ++head) {
           graph_.is_gradient ? run_gradient(sample, head, keys) : run_forward(sample, head, keys);
         }
         if (!graph_.is_gradient) continue;
-        store(Role::k_gradient, sample, key_head, keys.of_keys);
-        store(Role::v_gradient, sample, key_head, keys.of_values);
+        store(Role::k_gradient, sample, key_head, keys.grad_keys);
+        store(Role::v_gradient, sample, key_head, keys.grad_values);
       }
     }
   }
@@ -73,8 +73,8 @@ class Problem {
   struct Keys {
     Floats keys;
     Floats values;
-    Floats of_keys{};
-    Floats of_values{};
+    Floats grad_keys{};
+    Floats grad_values{};
   };
 
   std::int64_t length() const { return layout(Role::q).sizes[2]; }
@@ -142,20 +142,20 @@ class Problem {
     const Floats out = load(Role::out, sample, head);
     const Floats upstream = load(Role::out_gradient, sample, head);
     const Floats log_sums = load(Role::log_sums, sample, head);
-    Floats of_queries(queries.size());
+    Floats grad_queries(queries.size());
     for (std::int64_t query = 0; query < length(); ++query) {
       const float mean = dot(upstream, query, out, query);
       for (std::int64_t key = 0; key < seen_by(query); ++key) {
         const float weight = std::exp(graph_.scale * dot(queries, query, keys.keys, key) - log_sums[query]);
         const float factor = kept[query * length() + key] / (1 - graph_.dropout_rate);
-        const float of_score =
+        const float grad_score =
             rounded(weight * (factor * dot(upstream, query, keys.values, key) - mean) * graph_.scale);
-        add_row(keys.of_values, key, rounded(weight * factor), upstream, query);
-        add_row(keys.of_keys, key, of_score, queries, query);
-        add_row(of_queries, query, of_score, keys.keys, key);
+        add_row(keys.grad_values, key, rounded(weight * factor), upstream, query);
+        add_row(keys.grad_keys, key, grad_score, queries, query);
+        add_row(grad_queries, query, grad_score, keys.keys, key);
       }
     }
-    store(Role::q_gradient, sample, head, of_queries);
+    store(Role::q_gradient, sample, head, grad_queries);
   }
 
   AttentionGraph graph_;
@@ -193,8 +193,8 @@ class EmulatedPlans final : public Plans {
   }
 
  private:
-  /// After the colon comes what tests/gpu/judge_graphs.cpp reads. The gradient computes the scores again, and writes
-  /// and reads theirs in its workspace.
+  /// tests/gpu/check_cudnn_graphs.cpp reads the text after the colon. Backward recomputes the scores, and writes and
+  /// reads their gradient in its workspace.
   emulator::Cost cost_without_bytes() const {
     const auto [batch, heads, length, size] = graph_.layouts[Role::q].sizes;
     const std::int64_t scores = batch * heads * length * length / (graph_.is_causal ? 2 : 1);

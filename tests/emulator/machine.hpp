@@ -41,17 +41,17 @@ std::string setting(const char* name, const char* fallback = "");
 
 bool is_dry();
 
-/// What a launch asks of a GPU.
+/// The memory traffic and the arithmetic of one launch.
 struct Cost {
   std::string what;
   std::int64_t bytes = 0;
   std::int64_t flops = 0;
 };
 
-/// Needs the lock.
+/// Writes a line to the trace. The caller must hold `big_lock`.
 void trace(const char* name, const std::string& subject, const Cost& cost);
 
-/// Every entry point holds one while it runs.
+/// Takes the lock and traces the call. Every entry point holds one while it runs.
 class Call {
  public:
   explicit Call(const char* name, const std::string& subject = "-", const Cost& cost = {});
@@ -66,7 +66,7 @@ int current_gpu();
 /// Queues work on a stream of the current device. Work returns false to be tried again later.
 void enqueue(cudaStream_t stream, std::function<bool()> work);
 
-/// The same for arithmetic on device memory, which a dry run leaves out.
+/// Like `enqueue`, for arithmetic on device memory, which a dry run leaves out.
 void compute(cudaStream_t stream, std::function<void()> work);
 std::string name_of(cudaStream_t stream);
 

@@ -14,7 +14,8 @@ namespace {
 
 constexpr std::size_t address_space = std::size_t{64} << 30U;
 constexpr std::size_t guard_bytes = 4096;
-constexpr std::size_t most_filled = std::size_t{128} << 20U;  // So that a huge tensor takes only the room that is used.
+constexpr std::size_t max_filled_bytes = std::size_t{128}
+                                         << 20U;  // So that a huge tensor takes only the room that is used.
 constexpr int fresh_byte = 0xFF;
 
 using Allocations = std::map<const char*, std::size_t>;
@@ -22,7 +23,7 @@ using Allocations = std::map<const char*, std::size_t>;
 struct Memory {
   char* start =
       static_cast<char*>(mmap(nullptr, address_space, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
-  std::size_t dealt_out = 0;
+  std::size_t next_offset = 0;
   std::size_t in_use = 0;
   std::size_t capacity = std::stoull(setting("RINGFUSE_EMULATOR_MIB", "8192")) << 20U;
   Allocations device;
@@ -72,13 +73,13 @@ cudaError_t cudaMalloc(void** data, std::size_t bytes) {
   current_gpu();
   Memory& all = memory();
   if (all.in_use + bytes > all.capacity) return cudaErrorMemoryAllocation;
-  char* block = all.start + all.dealt_out;
-  all.dealt_out += (bytes + 255) / 256 * 256 + guard_bytes;
-  require(all.dealt_out <= address_space, "out of addresses");
+  char* block = all.start + all.next_offset;
+  all.next_offset += (bytes + 255) / 256 * 256 + guard_bytes;
+  require(all.next_offset <= address_space, "out of addresses");
   all.in_use += bytes;
   all.device[block] = bytes;
   const DeviceAccess access;
-  if (!is_dry()) std::memset(block, fresh_byte, std::min(bytes, most_filled));
+  if (!is_dry()) std::memset(block, fresh_byte, std::min(bytes, max_filled_bytes));
   std::memset(block + bytes, fresh_byte, guard_bytes);
   *data = block;
   return cudaSuccess;
@@ -95,7 +96,7 @@ cudaError_t cudaFree(void* data) {
     require(static_cast<unsigned char>(block.key()[block.mapped() + byte]) == fresh_byte,
             "a write past an allocation's end");
   }
-  if (memory().device.empty()) madvise(memory().start, memory().dealt_out, MADV_DONTNEED);
+  if (memory().device.empty()) madvise(memory().start, memory().next_offset, MADV_DONTNEED);
   return cudaSuccess;
 }
 

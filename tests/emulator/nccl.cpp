@@ -50,8 +50,8 @@ Stored fold(ncclRedOp_t op, Stored first, Stored second) {
   return Stored(static_cast<Wide>(op == ncclSum ? a + b : a * b));
 }
 
-/// What all ranks must pass alike.
-struct Terms {
+/// The arguments of a collective that must be the same on all ranks.
+struct CallArguments {
   std::size_t count;
   ncclDataType_t type;
   ncclRedOp_t op = ncclSum;
@@ -61,23 +61,23 @@ struct Terms {
   std::size_t bytes() const {
     return count * with_type(type, [](auto value) { return sizeof value; });
   }
-  bool operator==(const Terms&) const = default;
+  bool operator==(const CallArguments&) const = default;
 };
 
-/// For a message to one other rank.
-struct Box {
+/// Holds a message to one other rank.
+struct Mailbox {
   std::atomic<std::size_t> bytes;
   std::array<char, std::size_t{32} << 20U> values;
 };
 
-/// What a rank shows the others. Only the pages that are used take up room.
-struct Seat {
-  std::atomic<std::size_t> identity;  ///< Of its host and GPU; not zero once it has joined.
+/// One rank's part of the shared file. Only the pages that are used take up memory.
+struct RankSlot {
+  std::atomic<std::size_t> identity;  ///< A hash of its host and GPU; not zero once it has joined.
   std::atomic<bool> aborted;
   std::atomic<std::uint64_t> posted;
   std::atomic<std::uint64_t> finished;
-  Terms terms;
-  std::array<Box, 8> boxes;
+  CallArguments arguments;
+  std::array<Mailbox, 8> boxes;
   alignas(16) std::array<char, std::size_t{64} << 20U> values;
 };
 
@@ -91,10 +91,10 @@ void read_configuration() {
   if (const std::string tuner = setting("NCCL_TUNER_PLUGIN"); !tuner.empty()) dlopen(tuner.c_str(), RTLD_NOW);
 }
 
-std::uint64_t collectives = 0;  ///< Of all communicators.
+std::uint64_t collectives = 0;  ///< Counts the collectives of all communicators.
 
 struct Communicator {
-  std::span<Seat> seats;
+  std::span<RankSlot> slots;
   int rank = 0;
   int gpu = current_gpu();
   std::string path;
@@ -102,59 +102,59 @@ struct Communicator {
   std::string algorithm;
   ncclResult_t state = ncclInProgress;
   std::uint64_t calls = 0;
-  std::function<void()> launch;  ///< Of a call that has returned ncclInProgress.
+  std::function<void()> launch;  ///< Launches the call that has returned ncclInProgress.
 
-  ~Communicator() { munmap(seats.data(), seats.size_bytes()); }
+  ~Communicator() { munmap(slots.data(), slots.size_bytes()); }
 
-  bool all(const auto& holds) const { return std::all_of(seats.begin(), seats.end(), holds); }
+  bool all(const auto& holds) const { return std::all_of(slots.begin(), slots.end(), holds); }
 
   void finish_joining() {
-    if (!all([](const Seat& seat) { return seat.identity != 0; })) return;
+    if (!all([](const RankSlot& slot) { return slot.identity != 0; })) return;
     unlink(path.c_str());
     algorithm = setting("NCCL_ALGO");  // The real one reads it on a thread, at any time up to here.
     const bool alone =
-        all([&](const Seat& seat) { return &seat == &seats[rank] || seat.identity != seats[rank].identity; });
+        all([&](const RankSlot& slot) { return &slot == &slots[rank] || slot.identity != slots[rank].identity; });
     state = alone ? ncclSuccess : ncclInvalidUsage;
   }
 
-  /// Shows `input` to all, and calls `finish` once all have shown theirs.
-  bool meet(std::uint64_t number, bool is_doomed, const Terms& terms, std::span<const char> input,
-            const std::function<void()>& finish) {
-    Seat& own = seats[rank];
+  /// Publishes `input`, and calls `finish` once all ranks have published theirs.
+  bool rendezvous(std::uint64_t number, bool is_faulty, const CallArguments& arguments, std::span<const char> input,
+                  const std::function<void()>& finish) {
+    RankSlot& own = slots[rank];
     if (own.aborted) return true;
-    if (is_doomed && setting("RINGFUSE_EMULATOR_FAULT") == "link") state = ncclRemoteError;
-    if (state == ncclRemoteError || (is_doomed && setting("RINGFUSE_EMULATOR_FAULT") == "hang")) return false;
+    if (is_faulty && setting("RINGFUSE_EMULATOR_FAULT") == "link") state = ncclRemoteError;
+    if (state == ncclRemoteError || (is_faulty && setting("RINGFUSE_EMULATOR_FAULT") == "hang")) return false;
     if (own.posted < number) {
-      if (!all([&](const Seat& seat) { return seat.finished + 1 >= number; })) return false;
+      if (!all([&](const RankSlot& slot) { return slot.finished + 1 >= number; })) return false;
       const DeviceAccess access;
       std::ranges::copy(input, own.values.begin());
-      own.terms = terms;
+      own.arguments = arguments;
       own.posted = number;
     }
-    if (!all([&](const Seat& seat) { return seat.posted >= number; })) return false;
-    require(all([&](const Seat& seat) { return seat.terms == terms; }), "NCCL: the ranks' calls differ");
+    if (!all([&](const RankSlot& slot) { return slot.posted >= number; })) return false;
+    require(all([&](const RankSlot& slot) { return slot.arguments == arguments; }), "NCCL: the ranks' calls differ");
     const DeviceAccess access;
     finish();
     own.finished = number;
     return true;
   }
 
-  void reduce(const Terms& terms, std::size_t first, void* out) const {
-    with_type(terms.type, [&]<class Stored>(Stored /*type*/) {
-      for (std::size_t i = 0; i < terms.count; ++i) {
+  void reduce(const CallArguments& arguments, std::size_t first, void* out) const {
+    with_type(arguments.type, [&]<class Stored>(Stored /*type*/) {
+      for (std::size_t i = 0; i < arguments.count; ++i) {
         const auto term = [&](std::size_t hop) {
-          const Seat& seat = seats[(i * seats.size() / terms.count + hop) % seats.size()];
-          return reinterpret_cast<const Stored*>(seat.values.data())[first + i];
+          const RankSlot& slot = slots[(i * slots.size() / arguments.count + hop) % slots.size()];
+          return reinterpret_cast<const Stored*>(slot.values.data())[first + i];
         };
         Stored result = term(0);
-        for (std::size_t hop = 1; hop < seats.size(); ++hop) result = fold(terms.op, result, term(hop));
+        for (std::size_t hop = 1; hop < slots.size(); ++hop) result = fold(arguments.op, result, term(hop));
         static_cast<Stored*>(out)[i] = result;
       }
     });
   }
 
-  bool pass(Box& box, bool sends, std::span<char> data) const {
-    if (seats[rank].aborted) return true;
+  bool pass(Mailbox& box, bool sends, std::span<char> data) const {
+    if (slots[rank].aborted) return true;
     if ((box.bytes == 0) != sends) return false;
     require(sends || box.bytes == data.size(), "NCCL: a receive differs from its send");
     const DeviceAccess access;
@@ -210,30 +210,32 @@ std::span<char> on_device(const void* data, std::size_t bytes) {
 }
 
 /// `own_at` is where the smaller buffer lies in the larger if the call is in place; no other overlap is allowed.
-ncclResult_t collective(const char* name, ncclComm_t comm, cudaStream_t stream, Terms terms, std::span<char> in,
-                        std::span<char> out, std::size_t own_at, const std::function<void()>& finish) {
+ncclResult_t collective(const char* name, ncclComm_t comm, cudaStream_t stream, CallArguments arguments,
+                        std::span<char> in, std::span<char> out, std::size_t own_at,
+                        const std::function<void()>& finish) {
   const Call call(name, name_of(stream),
-                  {"collective: NCCL_ALGO=" + comm->shared->algorithm, static_cast<std::int64_t>(terms.bytes())});
+                  {"collective: NCCL_ALGO=" + comm->shared->algorithm, static_cast<std::int64_t>(arguments.bytes())});
   const bool overlap = in.data() < out.data() + out.size() && out.data() < in.data() + in.size();
   require(!overlap || in.empty() || out.empty() ||
               (in.size() < out.size() ? in.data() == out.data() + own_at : out.data() == in.data() + own_at),
           "NCCL: the buffers overlap, but the call is not in place");
-  require(in.size() <= sizeof(Seat::values), "NCCL: that size is not emulated");
-  terms.call = std::hash<std::string>()(name);
+  require(in.size() <= sizeof(RankSlot::values), "NCCL: that size is not emulated");
+  arguments.call = std::hash<std::string>()(name);
   return submit(comm, stream,
-                [=, self = comm->shared, number = ++comm->shared->calls, is_doomed = ++collectives == 22] {
-                  return self->meet(number, is_doomed, terms, in, finish);
+                [=, self = comm->shared, number = ++comm->shared->calls, is_faulty = ++collectives == 22] {
+                  return self->rendezvous(number, is_faulty, arguments, in, finish);
                 });
 }
 
-ncclResult_t point_to_point(bool sends, const void* data, Terms terms, int peer, ncclComm_t comm, cudaStream_t stream) {
+ncclResult_t point_to_point(bool sends, const void* data, CallArguments arguments, int peer, ncclComm_t comm,
+                            cudaStream_t stream) {
   const Call call(sends ? "ncclSend" : "ncclRecv", name_of(stream));
   require(group.is_open, "NCCL: sends and receives that must move together belong in a group");
-  require(terms.bytes() > 0 && terms.bytes() <= sizeof(Box::values), "NCCL: that size is not emulated");
+  require(arguments.bytes() > 0 && arguments.bytes() <= sizeof(Mailbox::values), "NCCL: that size is not emulated");
   const std::shared_ptr<Communicator> self = comm->shared;
-  Box* box = sends ? &self->seats[self->rank].boxes.at(peer) : &self->seats[peer].boxes.at(self->rank);
+  Mailbox* box = sends ? &self->slots[self->rank].boxes.at(peer) : &self->slots[peer].boxes.at(self->rank);
   return submit(
-      comm, stream, [=, bytes = on_device(data, terms.bytes())] { return self->pass(*box, sends, bytes); }, sends);
+      comm, stream, [=, bytes = on_device(data, arguments.bytes())] { return self->pass(*box, sends, bytes); }, sends);
 }
 
 }  // namespace
@@ -266,17 +268,17 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId i
   require(config->blocking == 1 || !is_old || communicators == 1,
           "NCCL: before 2.26, a second non-blocking one crashes");
   const int file = open(id.internal, O_RDWR);
-  const std::size_t bytes = nranks * sizeof(Seat);
+  const std::size_t bytes = nranks * sizeof(RankSlot);
   require(file >= 0 && ftruncate(file, static_cast<off_t>(bytes)) == 0, "NCCL: not the id that ncclGetUniqueId made");
   Communicator& self = *(*comm = new ncclComm)->shared;
-  self.seats = {static_cast<Seat*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)),
-                bytes / sizeof(Seat)};
+  self.slots = {static_cast<RankSlot*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)),
+                bytes / sizeof(RankSlot)};
   close(file);
   self.rank = rank;
   self.path = id.internal;
   self.is_blocking = config->blocking == 1;
   const int bus = setting("RINGFUSE_EMULATOR_FAULT") == "mig" ? 0 : self.gpu;
-  self.seats[rank].identity = std::hash<std::string>()(setting("NCCL_HOSTID") + '/' + std::to_string(bus)) | 1U;
+  self.slots[rank].identity = std::hash<std::string>()(setting("NCCL_HOSTID") + '/' + std::to_string(bus)) | 1U;
   for (; self.is_blocking && self.state == ncclInProgress; usleep(1000)) self.finish_joining();
   return self.state;
 }
@@ -308,48 +310,50 @@ ncclResult_t ncclGroupEnd() {
 
 ncclResult_t ncclAllReduce(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclRedOp_t op,
                            ncclComm_t comm, cudaStream_t stream) {
-  const Terms terms{count, type, op};
-  return collective("ncclAllReduce", comm, stream, terms, on_device(in, terms.bytes()), on_device(out, terms.bytes()),
-                    0, [=, self = comm->shared] { self->reduce(terms, 0, out); });
+  const CallArguments arguments{count, type, op};
+  return collective("ncclAllReduce", comm, stream, arguments, on_device(in, arguments.bytes()),
+                    on_device(out, arguments.bytes()), 0,
+                    [=, self = comm->shared] { self->reduce(arguments, 0, out); });
 }
 
 ncclResult_t ncclReduce(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclRedOp_t op, int root,
                         ncclComm_t comm, cudaStream_t stream) {
-  const Terms terms{count, type, op, root};
+  const CallArguments arguments{count, type, op, root};
   const bool is_root = root == comm->shared->rank;
-  return collective("ncclReduce", comm, stream, terms, on_device(in, terms.bytes()),
-                    on_device(out, is_root ? terms.bytes() : 0), 0, [=, self = comm->shared] {
-                      if (is_root) self->reduce(terms, 0, out);
+  return collective("ncclReduce", comm, stream, arguments, on_device(in, arguments.bytes()),
+                    on_device(out, is_root ? arguments.bytes() : 0), 0, [=, self = comm->shared] {
+                      if (is_root) self->reduce(arguments, 0, out);
                     });
 }
 
 ncclResult_t ncclReduceScatter(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclRedOp_t op,
                                ncclComm_t comm, cudaStream_t stream) {
-  const Terms terms{count, type, op};
+  const CallArguments arguments{count, type, op};
   const std::shared_ptr<Communicator> self = comm->shared;
-  return collective("ncclReduceScatter", comm, stream, terms, on_device(in, terms.bytes() * self->seats.size()),
-                    on_device(out, terms.bytes()), self->rank * terms.bytes(),
-                    [=] { self->reduce(terms, self->rank * count, out); });
+  return collective("ncclReduceScatter", comm, stream, arguments, on_device(in, arguments.bytes() * self->slots.size()),
+                    on_device(out, arguments.bytes()), self->rank * arguments.bytes(),
+                    [=] { self->reduce(arguments, self->rank * count, out); });
 }
 
 ncclResult_t ncclAllGather(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclComm_t comm,
                            cudaStream_t stream) {
-  const Terms terms{count, type};
+  const CallArguments arguments{count, type};
   const std::shared_ptr<Communicator> self = comm->shared;
-  return collective("ncclAllGather", comm, stream, terms, on_device(in, terms.bytes()),
-                    on_device(out, terms.bytes() * self->seats.size()), self->rank * terms.bytes(), [=] {
+  return collective("ncclAllGather", comm, stream, arguments, on_device(in, arguments.bytes()),
+                    on_device(out, arguments.bytes() * self->slots.size()), self->rank * arguments.bytes(), [=] {
                       char* next = static_cast<char*>(out);
-                      for (const Seat& seat : self->seats) next = std::copy_n(seat.values.data(), terms.bytes(), next);
+                      for (const RankSlot& slot : self->slots)
+                        next = std::copy_n(slot.values.data(), arguments.bytes(), next);
                     });
 }
 
 ncclResult_t ncclBroadcast(const void* in, void* out, std::size_t count, ncclDataType_t type, int root, ncclComm_t comm,
                            cudaStream_t stream) {
-  const Terms terms{count, type, ncclSum, root};
+  const CallArguments arguments{count, type, ncclSum, root};
   const std::shared_ptr<Communicator> self = comm->shared;
-  return collective("ncclBroadcast", comm, stream, terms, on_device(in, root == self->rank ? terms.bytes() : 0),
-                    on_device(out, terms.bytes()), 0,
-                    [=] { std::memcpy(out, self->seats[root].values.data(), terms.bytes()); });
+  return collective("ncclBroadcast", comm, stream, arguments, on_device(in, root == self->rank ? arguments.bytes() : 0),
+                    on_device(out, arguments.bytes()), 0,
+                    [=] { std::memcpy(out, self->slots[root].values.data(), arguments.bytes()); });
 }
 
 ncclResult_t ncclSend(const void* in, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
@@ -366,8 +370,8 @@ ncclResult_t ncclRecv(void* out, std::size_t count, ncclDataType_t type, int pee
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   Communicator& self = *comm->shared;
   require(self.gpu == current_gpu(), "ncclCommAbort: the communicator is of another device");
-  self.seats[self.rank].aborted = true;
-  while (!self.all([](const Seat& seat) { return seat.aborted.load(); })) usleep(1000);
+  self.slots[self.rank].aborted = true;
+  while (!self.all([](const RankSlot& slot) { return slot.aborted.load(); })) usleep(1000);
   const Call call("ncclCommAbort");
   self.launch = nullptr;
   delete comm;

@@ -5,7 +5,7 @@
 
 #include "emulator/language.hpp"
 
-// The emulator is worth only the mistakes that it shows.
+// Tests that the emulator catches the mistakes that it is there for.
 
 namespace {
 
@@ -77,7 +77,7 @@ TEST_F(Emulator, AWritePastAnAllocationIsFound) {
   EXPECT_DEATH(cudaFree(values), "past an allocation");
 }
 
-TEST_F(Emulator, ThreadsThatPartWaysBeforeAShuffleOrABarrierAreFound) {
+TEST_F(Emulator, DivergenceBeforeAShuffleOrABarrierIsFound) {
   const auto run = [&](void (*kernel)(int*)) {
     launch(kernel, values);
     cudaStreamSynchronize(stream);

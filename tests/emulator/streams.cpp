@@ -65,8 +65,8 @@ bool run_next(Queue& queue) {
   return true;
 }
 
-/// What the device does without being waited for.
-void run_unasked() {
+/// Runs the work that the schedule lets the device do while nobody waits for it.
+void run_by_schedule() {
   static const std::string schedule = setting("RINGFUSE_EMULATOR_SCHEDULE", "late");
   if (schedule == "late") return;
   if (schedule == "eager") {
@@ -77,8 +77,8 @@ void run_unasked() {
   static std::minstd_rand random(std::stoul(schedule));
   // Mostly nothing, so that work piles up; then one stream races ahead.
   if (random() % 8 != 0) return;
-  Queue& lucky = *queues[random() % queues.size()];
-  for (auto burst = random() % 64; burst > 0 && run_next(lucky);) --burst;
+  Queue& chosen = *queues[random() % queues.size()];
+  for (auto burst = random() % 64; burst > 0 && run_next(chosen);) --burst;
 }
 
 /// Runs what the mark depends on and nothing else. Returns false if that is held up by another rank.
@@ -102,7 +102,7 @@ void add(cudaStream_t stream, Queue::Entry entry) {
   require(stream != nullptr, "the default stream is in use");
   require(stream->queue->gpu == current_gpu(), "the stream is not of this thread's current device");
   stream->queue->entries.push_back(std::move(entry));
-  run_unasked();
+  run_by_schedule();
 }
 
 }  // namespace
@@ -210,7 +210,7 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 /// Polling gets there in the end, which is also what moves a collective on while this rank waits in MPI.
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   const Call call("cudaEventQuery", event->name);
-  run_unasked();
+  run_by_schedule();
   return (++event->queries > 2 ? run_towards(event->mark) : is_reached(event->mark)) ? cudaSuccess : cudaErrorNotReady;
 }
 

@@ -43,12 +43,12 @@ std::int64_t bytes_of(const Binary<Formula>& map) {
   return map.count * sizes({map.first, map.second, map.out});
 }
 
-/// These and JudgeStep keep a few figures for each channel or tensor.
+/// These and DecideStep touch a few values for each channel or tensor.
 template <class Formula>
 std::int64_t bytes_of(const ForEach<Formula>& each) {
   return 32 * each.count;
 }
-inline std::int64_t bytes_of(const JudgeStep& judge) { return 4 * judge.segment_count; }
+inline std::int64_t bytes_of(const DecideStep& decision) { return 4 * decision.segment_count; }
 
 inline std::int64_t bytes_of(const Epilogue& each) { return each.rows * each.columns * sizes({each.in, each.out}); }
 
@@ -80,7 +80,7 @@ inline std::int64_t bytes_of(const MeanPool& pool) {
   return pool.batch * pool.channels * (pool.pixels * sizes({pool.images}) + sizes({pool.means}));
 }
 
-/// Both take every token to be another one, as far as the vocabulary goes.
+/// Both assume that all tokens are distinct, as far as the vocabulary allows.
 inline std::int64_t bytes_of(const Embedding& each) {
   const Lookup& lookup = each.lookup;
   return lookup.width * (std::min(lookup.tokens, lookup.vocabulary) * sizes({each.table}) +

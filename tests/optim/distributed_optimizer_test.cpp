@@ -151,16 +151,16 @@ TEST(DistributedOptimizer, OneRanksOverflowMakesAllSkipTheStepAsIfItHadNotBeen) 
   run_ranks(3, [](World& world) {
     Samples poisoned = samples_of(6, 1);
     poisoned.inputs.values.back() = 1e6;  // The last rank's; infinite in fp16.
-    Replica troubled(world, mixed(DType::fp16, 512));
-    Replica spared(world, mixed(DType::fp16, 256));
-    const StepReport skipped = troubled.step(poisoned, 0.05);
+    Replica overflowing(world, mixed(DType::fp16, 512));
+    Replica clean(world, mixed(DType::fp16, 256));
+    const StepReport skipped = overflowing.step(poisoned, 0.05);
     EXPECT_NE(skipped.overflowed, "");
-    EXPECT_TRUE(same_bits(troubled.weights(), weights_from(0)));
+    EXPECT_TRUE(same_bits(overflowing.weights(), weights_from(0)));
 
-    const StepReport next = troubled.step(samples_of(6, 2), 0.05);
-    spared.step(samples_of(6, 2), 0.05);
+    const StepReport next = overflowing.step(samples_of(6, 2), 0.05);
+    clean.step(samples_of(6, 2), 0.05);
     EXPECT_TRUE(next.overflowed.empty() && next.skipped_so_far == 1 && next.loss_scale == 256);
-    EXPECT_TRUE(same_bits(troubled.weights(), spared.weights()));
+    EXPECT_TRUE(same_bits(overflowing.weights(), clean.weights()));
   });
 }
 
@@ -192,14 +192,14 @@ TEST(DistributedOptimizer, GivesUpOnAllRanksWhenNoScaleIsLeftToTry) {
   run_ranks(2, [](World& world) {
     Samples poisoned = samples_of(4, 0);
     poisoned.inputs[0] = NAN;
-    const auto complaint = [&](DType type) {
+    const auto message = [&](DType type) {
       Replica replica(world, mixed(type, 4));
       return error_from<comm::JobError>([&] {
         for (int step = 0; step < 10; ++step) replica.step(poisoned, 0.01);
       });
     };
-    EXPECT_THAT(complaint(DType::fp16), Says("step 3", "fc2.weight", "loss scale of 1"));
-    EXPECT_THAT(complaint(DType::fp32), Says("step 1", "fc2.weight"));
+    EXPECT_THAT(message(DType::fp16), Says("step 3", "fc2.weight", "loss scale of 1"));
+    EXPECT_THAT(message(DType::fp32), Says("step 1", "fc2.weight"));
   });
 }
 
@@ -251,7 +251,7 @@ TEST(DistributedOptimizer, NamesTheReplicaAndTheTensorThatHaveDrifted) {
       options.replica_check_interval = 4;
       Replica replica(world, options);
       int steps = 0;
-      const std::string complaint = error_from<comm::JobError>([&] {
+      const std::string message = error_from<comm::JobError>([&] {
         for (; steps < 20; ++steps) {
           float& weight = replica.parameter("fc1.weight").value().data<float>()[9000];
           if (steps == 5 && world.rank() == culprit) weight = std::nextafter(weight, 1.0F);
@@ -259,7 +259,7 @@ TEST(DistributedOptimizer, NamesTheReplicaAndTheTensorThatHaveDrifted) {
           replica.optimizer->step(0);
         }
       });
-      EXPECT_THAT(complaint, Says("weights of rank " + std::to_string(culprit), "step 8", "fc1.weight", "2 of the 3"));
+      EXPECT_THAT(message, Says("weights of rank " + std::to_string(culprit), "step 8", "fc1.weight", "2 of the 3"));
       EXPECT_EQ(steps, 8);
     });
   }

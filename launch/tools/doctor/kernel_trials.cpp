@@ -110,13 +110,15 @@ KernelTrial update_trial(std::string name, typename Optimizer::Options options) 
             const optim::FlatParameters flat(std::vector<NamedParameter>{{"matrix", &matrix}, {"bias", &bias}}, plan,
                                              gradients, type);
             const std::int64_t segments = flat.target(nullptr).segment_count;
-            optim::GradientScaler judge(device, segments, {4, {1, 8}, 1});
+            optim::GradientScaler scaler(device, {optim::GradientScaler::Mode::dynamic, 4, {1, 8}});
+            const optim::GradientNorm norm(device, segments, /*clip_norm=*/1);
             Optimizer optimizer(options);
             optimizer.prepare(flat.weights(), 2, segments);
-            const kernels::UpdateTarget target = flat.target(judge.device_state());
+            const kernels::UpdateTarget target = flat.target(scaler.device_state());
             for (const std::int64_t step : {1, 2}) {
               gradients.copy_from(in.values({plan.size()}));
-              judge.judge(step, target, in.values({1}));
+              const Tensor loss = in.values({1});
+              scaler.update(step, norm.compute(target), loss);
               optimizer.update(target, 0.5F);
             }
             const Tensor rounded = Tensor::empty(device, matrix.shape(), type);

@@ -7,7 +7,7 @@
 #include "support/array.hpp"
 #include "support/devices.hpp"
 
-// What the ops and the optimizer do not reach by themselves.
+// Tests the kernels directly, in cases that the tests of the ops and the optimizer do not reach.
 
 namespace ringfuse::testing {
 namespace {
@@ -90,7 +90,7 @@ TEST_P(Kernels, TheUpdateHasTheSameBitsOnEveryKindOfProcessor) {
   }
 }
 
-TEST_P(Kernels, ColumnSumsOfEveryBuild) {
+TEST_P(Kernels, ColumnSumsOfEveryShape) {
   const auto device = GetParam().make();
   for (const Shape& shape :
        {Shape{0, 3}, Shape{9000, 1}, Shape{5000, 32}, Shape{700, 10}, Shape{40, 1000}, Shape{3, 701}}) {
@@ -234,7 +234,7 @@ TEST_P(Kernels, TheUpdateLeavesAnUnusedTensorAlone) {
 TEST_P(Kernels, AdamCountsOnlyTheStepsThatUpdateATensor) {
   const auto device = GetParam().make();
   const Tensor table = upload_bytes(*device, std::array{kernels::Segment{0, 1, 0}, kernels::Segment{8, 1, 1}});
-  const Tensor clocks = Tensor::zeros(*device, {4}, DType::fp64);
+  const Tensor corrections = Tensor::zeros(*device, {4}, DType::fp64);
   const Tensor all = Tensor::zeros(*device, {4, 16});
   all.rows({0, 1}).copy_from(Tensor::from_floats(*device, {16}, std::vector<float>(16, 3)));
   auto* values = all.data<float>();
@@ -248,10 +248,10 @@ TEST_P(Kernels, AdamCountsOnlyTheStepsThatUpdateATensor) {
                                        values + 16,
                                        {},
                                        usage.data<float>()};
-    all.stream().launch(
-        kernels::ForEach<kernels::AdvanceClocks>{2, {target, clocks.data<kernels::AdamClock>(), 0.9, 0.99}});
+    all.stream().launch(kernels::ForEach<kernels::AdvanceBiasCorrections>{
+        2, {target, corrections.data<kernels::BiasCorrection>(), 0.9, 0.99}});
     all.stream().launch(kernels::Update<kernels::AdamRule<true>>{
-        target, {0.5F, 0.9, 0.99, 0, 0, clocks.data<kernels::AdamClock>()}, values + 32, values + 48});
+        target, {0.5F, 0.9, 0.99, 0, 0, corrections.data<kernels::BiasCorrection>()}, values + 32, values + 48});
   }
   // Under a constant gradient each step is the learning rate, if the bias correction is right.
   EXPECT_NEAR(all.to_floats()[16], -1, 1e-6);
@@ -294,33 +294,33 @@ TEST(Math, TheExponentialIsWithinTwoUnitsInTheLastPlace) {
   EXPECT_TRUE(std::isnan(kernels::exponential(NAN)));
 }
 
-TEST_P(Kernels, TheVerdictNamesTheFirstBadTensorAmongMany) {
+TEST_P(Kernels, TheStepDecisionNamesTheFirstBadTensorAmongMany) {
   const auto device = GetParam().make();
   std::vector<kernels::Segment> segments(1000);
   for (int i = 0; i < 1000; ++i) segments[i].tensor = i / 10;
   const Tensor table = upload_bytes(*device, segments);
   const Tensor state = upload_bytes(*device, std::array{kernels::StepState{.loss_scale = 8}});
-  const auto judge = [&](const std::vector<float>& sums) {
+  const auto decide = [&](const std::vector<float>& sums) {
     const Tensor there = Tensor::from_floats(*device, {1000}, sums);
-    state.stream().launch(kernels::JudgeStep{there.data<float>(),
-                                             table.data<kernels::Segment>(),
-                                             1000,
-                                             there.data<float>(),
-                                             {1, 64},
-                                             25,
-                                             state.data<kernels::StepState>()});
-    kernels::StepState verdict;
-    state.stream().copy(&verdict, state.data(), sizeof verdict, Stream::Copy::to_host);
+    state.stream().launch(kernels::DecideStep{there.data<float>(),
+                                              table.data<kernels::Segment>(),
+                                              1000,
+                                              there.data<float>(),
+                                              {1, 64},
+                                              25,
+                                              state.data<kernels::StepState>()});
+    kernels::StepState decision;
+    state.stream().copy(&decision, state.data(), sizeof decision, Stream::Copy::to_host);
     state.stream().synchronize();
-    return verdict;
+    return decision;
   };
   std::vector<float> sums(1000, 10);
-  const kernels::StepState clean = judge(sums);
+  const kernels::StepState clean = decide(sums);
   EXPECT_TRUE(!clean.skip && clean.gradient_norm == 100 && clean.loss_scale == 8);
   EXPECT_FLOAT_EQ(clean.gradient_factor, 0.25F / 8);
   sums[770] = INFINITY;
   sums[611] = NAN;
-  const kernels::StepState bad = judge(sums);
+  const kernels::StepState bad = decide(sums);
   EXPECT_TRUE(bad.skip && bad.first_bad_tensor == 61 && bad.loss_scale == 4);
 }
 

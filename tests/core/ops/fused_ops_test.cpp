@@ -11,15 +11,16 @@
 #include "support/errors.hpp"
 #include "support/reference_layers.hpp"
 
-// The ops that stand for several, against the definitions of their parts.
+// Tests each fused op against the composition of its parts.
 
 namespace ringfuse::testing {
 namespace {
 
 using reference::Result;
 
-/// `second` takes the first's value, and then `rest`. The gradients are those of the first's inputs, and then of those.
-Result feed(const Result& first, Arrays rest, const Theirs& second) {
+/// Composes two references: `second` takes the value of `first`, and then `rest`. The gradients are those of the inputs
+/// of `first`, and then those of `rest`.
+Result compose(const Result& first, Arrays rest, const ReferenceOp& second) {
   rest.insert(rest.begin(), first.value);
   const Result last = second(rest);
   return {last.value, [=](const Array& dy) {
@@ -65,8 +66,8 @@ TEST_P(Ops, GeluMlp) {
           return ops::gelu_mlp(v[0], {v[1], v[2]}, {v[3], v[4]});
         },
         [](const Arrays& a) {
-          return feed(reference::then(reference::project(a[0], a[1], a[2]), reference::gelu), {a[3], a[4]},
-                      [](const Arrays& b) { return reference::project(b[0], b[1], b[2]); });
+          return compose(reference::then(reference::project(a[0], a[1], a[2]), reference::gelu), {a[3], a[4]},
+                         [](const Arrays& b) { return reference::project(b[0], b[1], b[2]); });
         });
   }
 }
@@ -90,7 +91,8 @@ TEST_P(Ops, LinearCrossEntropy) {
   }
 }
 
-// A GPU gives such rows larger blocks. It is the kernel alone, since a library may add so long a product in one chain.
+// A GPU gives such long rows larger blocks. This tests the kernel without the product, which a library may add up in
+// one long chain.
 TEST_P(Ops, CrossEntropyLeavesTheGradientInALongPaddedRow) {
   constexpr std::int64_t classes = 16411;
   constexpr std::int64_t padding = 101;
@@ -161,8 +163,8 @@ TEST_P(Ops, AddLayerNorm) {
                 .to(type());
           },
           [](const Arrays& a) {
-            return feed(addition(a), {a[2], a[3]},
-                        [](const Arrays& b) { return with_residual(b[0], reference::layer_norm(b)); });
+            return compose(addition(a), {a[2], a[3]},
+                           [](const Arrays& b) { return with_residual(b[0], reference::layer_norm(b)); });
           });
     }
   }
@@ -184,13 +186,14 @@ TEST_P(Ops, BatchNormOntoAnotherWhoseResultIsUsedTwice) {
           return ops::add(y, ops::gelu(y));
         },
         [](const Arrays& a) {
-          const Result sum = feed(reference::batch_norm({a[0], a[1], a[2]}), {a[3], a[4], a[5]}, [](const Arrays& b) {
-            const Result norm = reference::batch_norm({b[1], b[2], b[3], b[0]});
-            return Result{norm.value, [=](const Array& dy) {
-                            const Arrays all = norm.gradients(dy);
-                            return Arrays{all[3], all[0], all[1], all[2]};
-                          }};
-          });
+          const Result sum =
+              compose(reference::batch_norm({a[0], a[1], a[2]}), {a[3], a[4], a[5]}, [](const Arrays& b) {
+                const Result norm = reference::batch_norm({b[1], b[2], b[3], b[0]});
+                return Result{norm.value, [=](const Array& dy) {
+                                const Arrays all = norm.gradients(dy);
+                                return Arrays{all[3], all[0], all[1], all[2]};
+                              }};
+              });
           return reference::then(reference::then(sum, reference::relu),
                                  [](const Array& y) { return with_residual(y, reference::gelu(y)); });
         });

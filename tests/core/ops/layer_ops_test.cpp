@@ -141,12 +141,12 @@ TEST_P(Ops, Embedding) {
     const std::int64_t length = each[1];
     const std::vector<std::int32_t> ids = ids_below(each[2], each[0] * length);
     const Tensor there = upload_labels(device(), ids).reshape({each[0], length});
-    const auto theirs = [&](const Arrays& a) { return reference::embedding(a, ids, length); };
+    const auto reference_op = [&](const Arrays& a) { return reference::embedding(a, ids, length); };
     check(
-        {{each[2], each[3]}}, [&](const Variables& v) { return ops::embedding(there, v[0]); }, theirs);
+        {{each[2], each[3]}}, [&](const Variables& v) { return ops::embedding(there, v[0]); }, reference_op);
     check(
         {{each[2], each[3]}, {length + 2, each[3]}},
-        [&](const Variables& v) { return ops::embedding(there, v[0], v[1]); }, theirs);
+        [&](const Variables& v) { return ops::embedding(there, v[0], v[1]); }, reference_op);
   }
 }
 

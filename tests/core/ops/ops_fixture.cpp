@@ -10,10 +10,10 @@ namespace ringfuse::testing {
 namespace {
 
 /// Compares a gradient with central differences of the reference's forward pass, at a few elements.
-void expect_finite_differences(const Theirs& theirs, Arrays inputs, const Array& upstream, std::size_t which,
+void expect_finite_differences(const ReferenceOp& reference_op, Arrays inputs, const Array& upstream, std::size_t which,
                                const Array& gradient) {
   const auto objective = [&] {
-    const Array value = theirs(inputs).value;
+    const Array value = reference_op(inputs).value;
     return std::inner_product(value.values.begin(), value.values.end(), upstream.values.begin(), 0.0);
   };
   constexpr double step = 1e-7;
@@ -37,7 +37,8 @@ void expect_finite_differences(const Theirs& theirs, Arrays inputs, const Array&
   return ::testing::AssertionResult(roundings <= 4 * norm) << "off by " << roundings / norm << " roundings";
 }
 
-void Ops::check(const std::vector<Shape>& shapes, const Ours& ours, const Theirs& theirs, double bound) {
+void Ops::check(const std::vector<Shape>& shapes, const OpUnderTest& op, const ReferenceOp& reference_op,
+                double bound) {
   SCOPED_TRACE(to_string(shapes[0]) + (shapes.size() > 1 ? " with " + to_string(shapes[1]) : ""));
   Arrays inputs;
   std::deque<Parameter> parameters;
@@ -48,8 +49,8 @@ void Ops::check(const std::vector<Shape>& shapes, const Ours& ours, const Theirs
   }
   variables[0] = ops::add(variables[0], Variable(Tensor::zeros(device(), variables[0].shape(), type())));
 
-  const Variable result = ours(variables);
-  const reference::Result expected = theirs(inputs);
+  const Variable result = op(variables);
+  const reference::Result expected = reference_op(inputs);
   EXPECT_EQ(result.type(), result.shape().empty() ? DType::fp32 : type());
   EXPECT_TRUE(agrees(channels_first(download(result.value())), expected.value, result.type()));
 
@@ -62,7 +63,7 @@ void Ops::check(const std::vector<Shape>& shapes, const Ours& ours, const Theirs
     EXPECT_TRUE(agrees(gradient, gradients[i], is_rounded ? type() : DType::fp32)) << "gradient " << i;
     // 16-bit values often tie, and then a maximum has no derivative.
     if (type() == DType::fp32 && upstream.size() < 2000)
-      expect_finite_differences(theirs, inputs, upstream, i, gradient);
+      expect_finite_differences(reference_op, inputs, upstream, i, gradient);
   }
 }
 

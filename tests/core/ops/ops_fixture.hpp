@@ -14,13 +14,14 @@ namespace ringfuse::testing {
 using ops::Activation;
 using Arrays = std::vector<Array>;
 using Variables = std::vector<Variable>;
-using Ours = std::function<Variable(const Variables&)>;
-using Theirs = std::function<reference::Result(const Arrays&)>;
+using OpUnderTest = std::function<Variable(const Variables&)>;
+using ReferenceOp = std::function<reference::Result(const Arrays&)>;
 
 inline reference::Result activate(const reference::Result& result, Activation activation) {
   return activation == Activation::relu ? reference::then(result, reference::relu) : result;
 }
 
+/// Checks ops against fp64 references, on each test device and in each floating type.
 class Ops : public ::testing::TestWithParam<std::tuple<TestDevice, DType>> {
  protected:
   Device& device() const { return *device_; }
@@ -44,13 +45,14 @@ class Ops : public ::testing::TestWithParam<std::tuple<TestDevice, DType>> {
 
   /// Checks the value and all gradients. Shapes are PyTorch's. The first input is an activation, whose gradient has its
   /// own type; the others are parameters, whose gradients are fp32.
-  void check(const std::vector<Shape>& shapes, const Ours& ours, const Theirs& theirs, double bound = 1);
+  void check(const std::vector<Shape>& shapes, const OpUnderTest& op, const ReferenceOp& reference_op,
+             double bound = 1);
 
   void check_linear(const Shape& input, std::int64_t outputs, Activation activation);
   void check_conv(const Shape& images, std::int64_t filters, std::int64_t size, ops::Conv2dOptions options);
   void check_pool(const Shape& images, ops::Window window, Activation activation);
 
-  /// From `lowest` to `highest`.
+  /// A random integer from `lowest` to `highest`.
   std::int64_t pick(std::int64_t lowest, std::int64_t highest) {
     return lowest + static_cast<std::int64_t>(generator_() % (highest - lowest + 1));
   }

@@ -132,9 +132,9 @@ TEST_P(Ops, TanhAndScale) {
 }
 
 TEST_P(Ops, SigmoidAbsExpAndLog) {
-  const auto check_each = [&](const Ours& ours, double (*function)(double), double (*slope)(double)) {
+  const auto check_each = [&](const OpUnderTest& op, double (*function)(double), double (*slope)(double)) {
     check(
-        {{513}}, [&](const Variables& v) { return ours(v).to(type()); },
+        {{513}}, [&](const Variables& v) { return op(v).to(type()); },
         [=](const Arrays& a) { return each_value(a[0], function, slope); }, 4);
   };
   check_each([](const Variables& v) { return ops::sigmoid(v[0]); }, [](double x) { return 1 / (1 + std::exp(-x)); },
@@ -239,7 +239,7 @@ TEST_P(Ops, CrossEntropy) {
   }
 }
 
-TEST_P(Ops, TakeRowsThatStartAtAnyAddress) {
+TEST_P(Ops, AcceptUnalignedRows) {
   expect_a_convolution();
   const Array images = values({3, 5, 5, 1});
   const Array filters = values({8, 3, 3, 1});
@@ -262,7 +262,7 @@ TEST_P(Ops, ScoresOfExtremeRows) {
   EXPECT_THAT(scores.hits.to_floats(), ::testing::ElementsAre(1, 0, 0, 0));
 }
 
-TEST_P(Ops, NoneHidesANan) {
+TEST_P(Ops, PropagateNan) {
   const Variable images(upload(device(), {{1, 2, 2, 1}, {1, NAN, 3, 2}}, type()));
   const Variable ones(upload(device(), {{1, 2, 2, 1}, {1, 1, 1, 1}}, type()));
   for (const Variable& result :

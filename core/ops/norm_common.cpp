@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/error.hpp>
-#include <ringfuse/core/ops/norm_parts.hpp>
+#include <ringfuse/core/ops/norm_common.hpp>
 
 namespace ringfuse::ops {
 
@@ -15,14 +15,14 @@ std::int64_t channels_of(std::string_view op, const Variable& x, std::initialize
   return channels;
 }
 
-Tensor gradient_or_scrap(Backward& pass, std::size_t input, const Tensor& like) {
+Tensor gradient_or_scratch(Backward& pass, std::size_t input, const Tensor& like) {
   return pass.needs_gradient(input) ? pass.gradient_for(input)
                                     : Tensor::empty(like.device(), like.shape(), like.type());
 }
 
-kernels::ColumnFigures figures_in(const Tensor& figures, const Tensor& bias) {
-  if (!figures) return {};
-  auto* first = figures.data<float>();
+kernels::ChannelStats stats_in(const Tensor& stats, const Tensor& bias) {
+  if (!stats) return {};
+  auto* first = stats.data<float>();
   return {first, first + bias.size(), first + 2 * bias.size(), bias.data<float>()};
 }
 
