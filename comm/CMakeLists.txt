@@ -11,7 +11,7 @@ ringfuse_add_library(comm
   backends/host/shared_memory.cpp
   backends/host/window.cpp
   backends/mpi/deferred_free.cpp
-  backends/mpi/foreign_launch.cpp
+  backends/mpi/launcher_mismatch.cpp
   backends/mpi/launcher.cpp
   backends/mpi/mailbox.cpp
   backends/mpi/session.cpp

@@ -21,7 +21,7 @@ void Activity::start_step(std::int64_t step) {
   note_progress();
 }
 
-Activity::Scope Activity::take_long(const char* phase) {
+Activity::Scope Activity::enter_long_phase(const char* phase) {
   enter(phase);
   return Scope(long_phases_);
 }

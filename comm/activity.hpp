@@ -71,7 +71,7 @@ class Activity {
   [[nodiscard]] Scope expect_progress() { return Scope(expecting_progress_); }
 
   /// Enters a phase that the stall timeout does not apply to, such as saving a checkpoint.
-  [[nodiscard]] Scope take_long(const char* phase);
+  [[nodiscard]] Scope enter_long_phase(const char* phase);
 
   /// Marks the rank as blocked, so that the CPU time spent on polling does not count as computing.
   [[nodiscard]] Scope poll() { return Scope(polling_); }

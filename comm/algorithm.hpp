@@ -28,7 +28,7 @@ inline constexpr std::int64_t small_message_bytes = 32 << 10;
 
 /// Picks the faster algorithm for a group of `positions` ranks. Doubling sends the whole buffer log N times, while a
 /// ring waits for 2N messages in a row.
-constexpr Algorithm between(int positions, std::int64_t bytes) {
+constexpr Algorithm ring_or_doubling(int positions, std::int64_t bytes) {
   const int exchanges = std::bit_width(static_cast<unsigned>(positions - 1));
   const bool small = bytes <= small_message_bytes || bytes * exchanges <= positions * small_message_bytes / 2;
   return small ? Algorithm::doubling : Algorithm::ring;

@@ -123,7 +123,7 @@ std::vector<std::byte> World::gather(std::span<const std::byte> own, int root) {
   return all;
 }
 
-void World::together(const std::function<void()>& work) {
+void World::run_and_sync_errors(const std::function<void()>& work) {
   Outcome outcome = Outcome::failed;
   std::string message;
   try {

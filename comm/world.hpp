@@ -91,7 +91,7 @@ class World {
 
   /// Runs `work`, which must not communicate. If it throws on any rank, all throw the lowest such rank's error as a
   /// JobError.
-  void together(const std::function<void()>& work);
+  void run_and_sync_errors(const std::function<void()>& work);
 
   /// Throws a JobError that names the first setting in which a rank differs from rank 0, and both values.
   void require_same(const Settings& settings);

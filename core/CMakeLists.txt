@@ -1,6 +1,6 @@
 # All that communication and the GPU modules need. They call no other library.
 set(plain_sources
-  loadable.cpp
+  module_loader.cpp
   memory_pool.cpp
   shape.cpp
   simd.cpp
@@ -8,7 +8,7 @@ set(plain_sources
   cpu/combine.cpp
   cpu/convert.cpp
   cpu/fp16_mean.cpp
-  cpu/plain_device.cpp
+  cpu/host_memory_device.cpp
   io/file.cpp
   io/folder.cpp
   io/log_file.cpp
@@ -79,7 +79,7 @@ ringfuse_add_library(core
   io/archive.cpp
   io/array_header.cpp
   io/csv.cpp
-  io/extent.cpp
+  io/file_range.cpp
   io/fingerprint.cpp
   io/gzip.cpp
   io/open_files.cpp

@@ -85,8 +85,8 @@ class Stream {
 
   /// Orders this stream with a caller's own stream on this device, such as PyTorch's: later work on the one that waits
   /// starts after all that is queued on the other.
-  virtual void follow(void* /*external*/) {}
-  virtual void lead(void* /*external*/) {}
+  virtual void wait_for_external(void* /*external*/) {}
+  virtual void make_external_wait(void* /*external*/) {}
 
   /// Device memory, aligned to 256 bytes.
   virtual MemoryPool& memory() = 0;

@@ -7,15 +7,15 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <ringfuse/comm/backends/mpi/foreign_launch.hpp>
+#include <ringfuse/comm/backends/mpi/launcher_mismatch.hpp>
 #include <ringfuse/comm/backends/mpi/session.hpp>
 #include <ringfuse/comm/backends/nccl/module.hpp>
 #include <ringfuse/comm/watchdog/storage_watch.hpp>
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
 #include <ringfuse/core/io/text.hpp>
-#include <ringfuse/core/loadable.hpp>
 #include <ringfuse/core/machine.hpp>
+#include <ringfuse/core/module_loader.hpp>
 #include <ringfuse/core/version.hpp>
 #include <ringfuse/launch/cli/commands.hpp>
 #include <ringfuse/launch/cli/help.hpp>
@@ -140,7 +140,7 @@ ExitStatus dispatch(comm::World& world, Command command, const ParsedFlags& flag
 }
 
 ExitStatus run_job(comm::World& world, const Invocation& invocation) {
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     if (invocation.error) std::rethrow_exception(invocation.error);
   });
   world.require_same({{"the version of ringfuse", std::string(version())},
@@ -178,7 +178,7 @@ void prepare_signals(const Invocation& invocation) {
 }
 
 /// A launcher ends all processes when one fails, so the others wait until the first has printed the error.
-ExitStatus report_once(const comm::mpi::ForeignLaunch& launch, std::string_view message) {
+ExitStatus report_once(const comm::mpi::LauncherMismatch& launch, std::string_view message) {
   set_final_status(status_bad_input);
   launch.is_first ? print_error(message) : std::this_thread::sleep_for(std::chrono::seconds(2));
   return status_bad_input;
@@ -194,7 +194,8 @@ int run_under_mpi(const std::vector<std::string>& arguments, const Registry& reg
 
   comm::mpi::Session session(invocation.session_options());
   if (session.world().size() == 1 && !invocation.flags.run.comm.runs_alone) {
-    if (const std::optional<comm::mpi::ForeignLaunch> foreign = comm::mpi::find_foreign_launch(environment, mpi)) {
+    if (const std::optional<comm::mpi::LauncherMismatch> foreign =
+            comm::mpi::find_launcher_mismatch(environment, mpi)) {
       session.finish();
       return report_once(*foreign, foreign->message);
     }
@@ -217,8 +218,8 @@ int run_under_mpi(const std::vector<std::string>& arguments, const Registry& reg
 }
 
 int run_without_mpi(const std::vector<std::string>& arguments, const Registry& registry) {
-  if (const std::optional<comm::mpi::ForeignLaunch> several =
-          comm::mpi::find_foreign_launch(comm::mpi::launch_environment(), "")) {
+  if (const std::optional<comm::mpi::LauncherMismatch> several =
+          comm::mpi::find_launcher_mismatch(comm::mpi::launch_environment(), "")) {
     return report_once(*several, fmt::format("{} {} is one process, not a job. Start it without mpirun or srun",
                                              registry.command(), arguments[0]));
   }
@@ -239,7 +240,7 @@ int run_command(const std::string& name, const Program& program, const std::vect
     if (comm::mpi::launcher_rank().value_or(0) == 0) print_line(answer);
     return 0;
   } catch (const InputError& error) {
-    if (const auto several = comm::mpi::find_foreign_launch(comm::mpi::launch_environment(), ""))
+    if (const auto several = comm::mpi::find_launcher_mismatch(comm::mpi::launch_environment(), ""))
       return report_once(*several, error.what());
     set_final_status(status_bad_input);
     print_error(error.what());

@@ -88,16 +88,16 @@ class ProgramRun {
 
   void save(const std::string& path) {
     result();
-    world_.together([&] {
-      const comm::Activity::Scope saving = world_.activity().take_long("the save");
+    world_.run_and_sync_errors([&] {
+      const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
       if (world_.rank() != 0) return;
       const launch::Workload& workload = run_.workload();
       try {
         models::save_weights(model(), *workload.kind, path, workload.blueprint.size, workload.metadata);
       } catch (const io::StorageError& error) {
         // Only after an InputError may the program go on, and it must be able to here.
-        throw InputError(error.is_refusal() ? error.cause() + ". Name a file in a folder that exists and has room"
-                                            : error.cause() + ". Save again, or to another disk");
+        throw InputError(error.is_permanent() ? error.cause() + ". Name a file in a folder that exists and has room"
+                                              : error.cause() + ". Save again, or to another disk");
       }
     });
     world_.activity().enter(between_calls);
@@ -121,8 +121,8 @@ class ProgramRun {
   void finish() {
     if (!config_.checkpoint.is_off && std::exchange(finish_tried_at_, run_.steps()) != run_.steps()) checkpoint();
     result();
-    world_.together([&] {
-      const comm::Activity::Scope saving = world_.activity().take_long("the save");
+    world_.run_and_sync_errors([&] {
+      const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
       run_.log().finish();
     });
     comm::barrier(runtime_.engine());
@@ -165,12 +165,12 @@ class Trainer::State {
     comm::mpi::SessionOptions settings{.warn = launch::print_warning, .report_stall = launch::print_error};
     settings.stall_timeout = config_.comm.stall_timeout.value_or(settings.stall_timeout);
     session_ =
-        std::make_unique<comm::mpi::Session>(comm::mpi::CallersCommunicator{communicator.fortran_handle}, settings);
+        std::make_unique<comm::mpi::Session>(comm::mpi::ExternalCommunicator{communicator.fortran_handle}, settings);
     comm::World& world = session_->world();
     try {
-      world.together([&] {
+      world.run_and_sync_errors([&] {
         if (mistake) std::rethrow_exception(mistake);
-        if (session_->takes_many_threads() || communicator.program_takes_lock) return;
+        if (session_->is_thread_multiple() || communicator.program_takes_lock) return;
         throw InputError(
             "MPI runs without MPI_THREAD_MULTIPLE, so the program's calls would meet the trainer's. Ask "
             "MPI_Init_thread for it, or see Communicator::program_takes_lock");

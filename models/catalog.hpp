@@ -8,7 +8,6 @@
 #include <vector>
 
 #include <ringfuse/models/blueprint.hpp>
-#include <ringfuse/models/parameter_counter.hpp>
 
 namespace ringfuse::models {
 

@@ -61,7 +61,7 @@ class DistributedOptimizer {
   std::optional<StepReport> finish();
 
   /// Call before `step`. That step's report then has the flag on all ranks.
-  void raise(StepFlag flag) { reducer_.set_flag(flag); }
+  void set_flag(StepFlag flag) { reducer_.set_flag(flag); }
 
   /// The counters as of the latest report.
   const Counters& counters() const { return scaler_.counters(); }

@@ -79,7 +79,7 @@ ringfuse_add_tests(core SOURCES
 # Everything that has a thread of its own; the ranks are threads too.
 ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
   comm/backends/algorithms_test.cpp
-  comm/watchdog/file_watch_test.cpp
+  comm/watchdog/io_monitor_test.cpp
   comm/buckets/gradient_exchange_test.cpp
   comm/watchdog/watchdog_test.cpp
   comm/world_test.cpp
@@ -88,7 +88,7 @@ ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
 
 # State machines and arithmetic, on simulated ranks.
 ringfuse_add_tests(simulated LIBRARIES ringfuse::optim SOURCES
-  comm/backends/division_test.cpp
+  comm/backends/average_divisors_test.cpp
   comm/buckets/bucket_plan_test.cpp
   comm/backends/launcher_test.cpp
   comm/negotiation/negotiator_test.cpp

@@ -38,11 +38,11 @@ GradientExchange::GradientExchange(Engine& engine, BucketPlan plan, std::int64_t
   }
   add_bucket(trailer_, DType::fp32, "the end of the step");
   cycle_.missing = [this] { return missing(); };
-  is_adopted_ = engine.adopt(cycle_);
+  is_adopted_ = engine.register_buckets(cycle_);
 }
 
 GradientExchange::~GradientExchange() {
-  if (is_adopted_) engine_.drop_cycle();
+  if (is_adopted_) engine_.unregister_buckets();
 }
 
 void GradientExchange::add_bucket(const Tensor& values, DType wire, std::string description) {
@@ -88,7 +88,7 @@ void GradientExchange::fill_in_unused() {
 void GradientExchange::launch(std::size_t end, bool ends_step) {
   const std::size_t begin = std::exchange(launched_, end);
   for (std::size_t index = begin; index < end; ++index) {
-    const BucketCycle::Bucket& bucket = cycle_.buckets[index];
+    const BucketSchedule::Bucket& bucket = cycle_.buckets[index];
     // Recorded before the engine learns of it: a wait on an event that is not yet recorded would wait for nothing.
     if (is_adopted_) {
       engine_.timeline().begin_wait();
@@ -98,7 +98,7 @@ void GradientExchange::launch(std::size_t end, bool ends_step) {
                                   {.wire = bucket.work.arithmetic.wire, .travels_alone = true}));
     }
   }
-  if (is_adopted_ && ends_step) engine_.finish_cycle(end - begin);
+  if (is_adopted_ && ends_step) engine_.finish_buckets(end - begin);
   if (is_adopted_ && !ends_step) engine_.launch(end - begin);
 }
 

@@ -12,7 +12,7 @@
 #include <ringfuse/comm/c/boundary.hpp>
 #include <ringfuse/comm/c/job.hpp>
 #include <ringfuse/comm/engine/collectives.hpp>
-#include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/module_loader.hpp>
 
 // The functions of ringfuse.h that need no request.
 
@@ -96,7 +96,7 @@ int ringfuse_node_of(const ringfuse_engine* engine, int rank) {
 }
 
 int ringfuse_has_thread_multiple(const ringfuse_engine* engine) {
-  return engine->session().takes_many_threads() ? 1 : 0;
+  return engine->session().is_thread_multiple() ? 1 : 0;
 }
 
 int ringfuse_owns_mpi(const ringfuse_engine* engine) { return engine->session().owns_mpi() ? 1 : 0; }

@@ -3,12 +3,12 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/comm/backends/mpi/foreign_launch.hpp>
+#include <ringfuse/comm/backends/mpi/launcher_mismatch.hpp>
 #include <ringfuse/comm/backends/nccl/module.hpp>
 #include <ringfuse/comm/c/job.hpp>
 #include <ringfuse/comm/engine/collectives.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
-#include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/module_loader.hpp>
 
 namespace ringfuse::comm::c {
 namespace {
@@ -37,9 +37,9 @@ mpi::SessionOptions session_options(const ringfuse_options& options) {
 
 std::unique_ptr<mpi::Session> start_session(const ringfuse_options& options) {
   const mpi::SessionOptions settings = session_options(options);
-  const std::optional<mpi::CallersCommunicator> running = mpi::running_world();
+  const std::optional<mpi::ExternalCommunicator> running = mpi::running_world();
   if (options.communicator != nullptr)
-    return std::make_unique<mpi::Session>(mpi::CallersCommunicator{*options.communicator}, settings);
+    return std::make_unique<mpi::Session>(mpi::ExternalCommunicator{*options.communicator}, settings);
 
   const mpi::Environment environment = mpi::launch_environment();
   const std::string library = mpi::library_version();
@@ -48,7 +48,7 @@ std::unique_ptr<mpi::Session> start_session(const ringfuse_options& options) {
   auto session =
       running ? std::make_unique<mpi::Session>(*running, settings) : std::make_unique<mpi::Session>(settings);
   if (session->world().size() > 1 || options.rank_count > 0 || std::getenv("RINGFUSE_ALONE") != nullptr) return session;
-  const auto foreign = mpi::find_foreign_launch(environment, library, "set RINGFUSE_ALONE=1");
+  const auto foreign = mpi::find_launcher_mismatch(environment, library, "set RINGFUSE_ALONE=1");
   if (!foreign) return session;
   session->finish();
   throw InputError(foreign->message);
@@ -61,7 +61,7 @@ Job::Job(const ringfuse_options& options)
   World& world = session_->world();
   try {
     world.require_same({{"the version of ringfuse", RINGFUSE_VERSION}});
-    EngineOptions settings{.route = choose_route(options.gpu_transport), .expects_gpu = takes_gpu_};
+    EngineOptions settings{.gpu_transport = choose_gpu_transport(options.gpu_transport), .expects_gpu = takes_gpu_};
     settings.fallback.mpi_setting = "RINGFUSE_TRANSPORT=mpi (in C, RINGFUSE_GPU_MPI)";
     if (options.gpu_transport == RINGFUSE_GPU_AUTO) settings.fallback.warn = warn;
     if (options.fusion_bytes != 0) settings.fusion_bytes = options.fusion_bytes;
@@ -73,17 +73,18 @@ Job::Job(const ringfuse_options& options)
   world.activity().enter(own_code);
 }
 
-Route Job::choose_route(int transport) {
+GpuTransport Job::choose_gpu_transport(int transport) {
   World& world = session_->world();
   world.require_same({{"the transport for GPUs", std::array{"auto", "nccl", "mpi", "none"}.at(transport)}});
-  if (transport != RINGFUSE_GPU_AUTO) return transport == RINGFUSE_GPU_NCCL ? Route::nccl : Route::mpi;
-  if (world.size() == 1) return Route::mpi;
+  if (transport != RINGFUSE_GPU_AUTO) return transport == RINGFUSE_GPU_NCCL ? GpuTransport::nccl : GpuTransport::mpi;
+  if (world.size() == 1) return GpuTransport::mpi;
   try {
-    world.together([] { load_module<NcclModule>(); });
-    return Route::nccl;  // Not held to its ring: that takes a variable, which the program's own NCCL would obey too.
+    world.run_and_sync_errors([] { load_module<NcclModule>(); });
+    return GpuTransport::nccl;  // Not held to its ring: that takes a variable, which the program's own NCCL would obey
+                                // too.
   } catch (const JobError& error) {
     why_no_nccl_ = error.what();
-    return Route::mpi;
+    return GpuTransport::mpi;
   }
 }
 

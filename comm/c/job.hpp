@@ -11,7 +11,7 @@
 #include <ringfuse/comm/c/tracer.hpp>
 #include <ringfuse/comm/engine/engine.hpp>
 #include <ringfuse/comm/ringfuse.h>
-#include <ringfuse/core/cpu/plain_device.hpp>
+#include <ringfuse/core/cpu/host_memory_device.hpp>
 
 namespace ringfuse::comm::c {
 
@@ -36,12 +36,12 @@ class Job {
   void close();
 
  private:
-  Route choose_route(int transport);
+  GpuTransport choose_gpu_transport(int transport);
 
   std::unique_ptr<mpi::Session> session_;
   bool takes_gpu_;
   std::string why_no_nccl_;
-  cpu::PlainDevice host_;
+  cpu::HostMemoryDevice host_;
   std::mutex changing_;  ///< The GPU or the tracer.
   std::unique_ptr<Device> gpu_;
   std::atomic<int> gpu_number_ = -1;

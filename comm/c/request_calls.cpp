@@ -40,7 +40,7 @@ ringfuse_status submit(ringfuse_engine* engine, const char* name, const ringfuse
     ringfuse_engine& job = required(engine, "engine");
     const ringfuse_call call = with_defaults(given);
     const std::shared_ptr<ringfuse_engine> share = job.shared_from_this();
-    job.device(required(input, "input").gpu).compute_stream().follow(call.stream);
+    job.device(required(input, "input").gpu).compute_stream().wait_for_external(call.stream);
     *request = new ringfuse_request{share, start(job, std::string(&required(name, "name")), call)};
   });
 }
@@ -109,7 +109,7 @@ int ringfuse_is_done(const ringfuse_request* request) { return request->handle.d
 ringfuse_status ringfuse_wait(ringfuse_request* request, void* stream) {
   return c::guarded([&] {
     const auto open = c::required(request, "request").job->keep_open();
-    request->handle.wait().stream().lead(stream);
+    request->handle.wait().stream().make_external_wait(stream);
     if (request->job->is_open()) request->job->engine().check();
   });
 }
@@ -131,9 +131,9 @@ ringfuse_status ringfuse_copy_result(ringfuse_request* request, const ringfuse_b
           fmt::format("the result is {} of shape {}. Give an output like it, on the input's device",
                       name_of(result.type()), ringfuse::to_string(result.shape())));
     }
-    result.stream().follow(stream);
+    result.stream().wait_for_external(stream);
     result.stream().copy(place.data(), result.data(), result.bytes(), ringfuse::Stream::Copy::on_device);
-    result.stream().lead(stream);
+    result.stream().make_external_wait(stream);
   });
 }
 

@@ -7,7 +7,7 @@
 
 #include <ringfuse/comm/backoff.hpp>
 #include <ringfuse/comm/engine/engine.hpp>
-#include <ringfuse/core/cpu/plain_device.hpp>
+#include <ringfuse/core/cpu/host_memory_device.hpp>
 
 namespace ringfuse::comm {
 namespace {
@@ -17,7 +17,7 @@ FusionLimits fusion_limits(const EngineOptions& options) {
   // In a ring, an element's rounding depends on its offset, so fusion would make results depend on timing.
   if (options.algorithm == Algorithm::ring) limits.host_tensor_bytes = limits.gpu_tensor_bytes = 0;
   // The same holds for NCCL, but there each call costs as much as sending a megabyte, so fusion is worth it.
-  if (options.route != Route::mpi) limits.gpu_tensor_bytes = std::int64_t{4} << 20;
+  if (options.gpu_transport != GpuTransport::mpi) limits.gpu_tensor_bytes = std::int64_t{4} << 20;
   return limits;
 }
 
@@ -31,13 +31,13 @@ Engine::Engine(World& world, Device& device, const EngineOptions& options)
     : world_(world),
       device_(device),
       gpu_(device.kind() != "cpu" ? &device : nullptr),
-      host_(std::make_unique<cpu::PlainDevice>()),
+      host_(std::make_unique<cpu::HostMemoryDevice>()),
       options_(options),
       negotiator_(
           {world.rank(), world.size()}, [&world](int rank) { return world.name_of(rank); }, fusion_limits(options)) {
   world.require_same({{"the device", device.kind()},
                       {"attaching a GPU after start-up", options.expects_gpu ? "yes" : "no"},
-                      {"the transport", options.route == Route::mpi ? "MPI" : "NCCL"},
+                      {"the transport", options.gpu_transport == GpuTransport::mpi ? "MPI" : "NCCL"},
                       {"--algorithm", std::string(name_of(options.algorithm))}});
   if (options.algorithm == Algorithm::window && world.topology().node_count() > 1) {
     throw JobError(fmt::format("--algorithm window needs all ranks on one node, but the job has {} nodes. Use "
@@ -45,12 +45,12 @@ Engine::Engine(World& world, Device& device, const EngineOptions& options)
                                world.topology().node_count()),
                    /*bad_input=*/true);
   }
-  const NcclModule* nccl = load_nccl_if_needed(options.route, world, gpu_ != nullptr || options.expects_gpu);
+  const NcclModule* nccl = load_nccl_if_needed(options.gpu_transport, world, gpu_ != nullptr || options.expects_gpu);
   transport_ = world.duplicate_transport();
   mailbox_ = transport_->open_mailbox();
   dispatcher_.emplace(Dispatcher::Setup{*transport_, world.topology(), device, nccl, options.algorithm, options.tuning,
-                                        timeline_, options.expects_gpu, options.route == Route::nccl_ring,
-                                        options.fallback});
+                                        timeline_, options.expects_gpu,
+                                        options.gpu_transport == GpuTransport::nccl_ring, options.fallback});
   sets_[0].resize(world.size());
   std::iota(sets_[0].begin(), sets_[0].end(), 0);
   warm_up();
@@ -115,7 +115,7 @@ ProcessSet Engine::add_process_set(std::vector<int> ranks) {
 
 void Engine::remove_process_set(ProcessSet set) {
   world_.require_same({{"the process set to remove", fmt::to_string(set.id)}});
-  world_.together([&] {
+  world_.run_and_sync_errors([&] {
     if (set.id == 0) throw Error("the set of all ranks cannot be removed");
     const std::scoped_lock state_lock(state_mutex_);
     for (const auto& [name, operation] : operations_) {
@@ -165,7 +165,7 @@ void Engine::wait(const Operation& operation) {
 int Engine::join() { return join(/*shuts_down=*/false); }
 
 void Engine::leave() {
-  const Activity::Scope long_phase = world_.activity().take_long("shutdown");
+  const Activity::Scope long_phase = world_.activity().enter_long_phase("shutdown");
   // If the other ranks call `join`, that join ends with this rank counted in and they may continue. So join again.
   for (bool is_leaving = true; is_leaving;) {
     join(/*shuts_down=*/true);
@@ -180,7 +180,7 @@ int Engine::join(bool shuts_down) {
     if (is_mid_step()) {
       throw Error("join was called between backward and the optimizer's step. Finish the step first");
     }
-    if (schedule_ != nullptr && !schedule_->against_joining.empty()) throw Error(schedule_->against_joining);
+    if (schedule_ != nullptr && !schedule_->join_error.empty()) throw Error(schedule_->join_error);
     last_to_join_ = -1;
     negotiator_.join(shuts_down);
     needs_negotiation_ = true;
@@ -196,7 +196,7 @@ void Engine::check() {
   std::rethrow_exception(failure_);
 }
 
-bool Engine::adopt(const BucketCycle& schedule) {
+bool Engine::register_buckets(const BucketSchedule& schedule) {
   const std::vector<char> taken = world_.all_gather<char>(schedule_ != nullptr ? 1 : 0);
   if (std::ranges::count(taken, 1) > 0) return false;
   const std::scoped_lock state_lock(state_mutex_);
@@ -205,7 +205,7 @@ bool Engine::adopt(const BucketCycle& schedule) {
   return true;
 }
 
-void Engine::drop_cycle() {
+void Engine::unregister_buckets() {
   const std::scoped_lock progress_lock(progress_mutex_);
   std::unique_lock state_lock(state_mutex_);
   const bool is_unfinished = is_mid_step() || (current_ && current_->kind == ScheduledOp::Kind::bucket);
@@ -223,7 +223,7 @@ void Engine::launch(std::size_t buckets) {
   wake_thread(state_lock);
 }
 
-void Engine::finish_cycle(std::size_t buckets) {
+void Engine::finish_buckets(std::size_t buckets) {
   std::unique_lock state_lock(state_mutex_);
   const std::int64_t end = negotiator_.sequencer().ready() + static_cast<std::int64_t>(buckets);
   negotiator_.set_ready(end);
@@ -238,7 +238,7 @@ bool Engine::is_mid_step() const {
          (negotiator_.sequencer().ready() - schedule_start_) % std::ssize(schedule_->buckets) != 0;
 }
 
-const BucketCycle::Bucket& Engine::bucket(std::int64_t number) const {
+const BucketSchedule::Bucket& Engine::bucket(std::int64_t number) const {
   return schedule_->buckets[(number - schedule_start_) % std::ssize(schedule_->buckets)];
 }
 

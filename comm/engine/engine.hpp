@@ -28,12 +28,12 @@
 namespace ringfuse::comm {
 
 struct EngineOptions {
-  Route route = Route::mpi;
+  GpuTransport gpu_transport = GpuTransport::mpi;
   Algorithm algorithm = Algorithm::automatic;
 
   /// Once every rank's main thread (the one that made the engine) has waited this long for a collective that other
   /// ranks have not submitted, all undecided collectives fail. Until then, another thread may submit what is missing.
-  std::chrono::milliseconds patience{5000};
+  std::chrono::milliseconds deadlock_timeout{5000};
 
   host::Tuning tuning;
 
@@ -52,7 +52,7 @@ struct ProcessSet {
 };
 
 /// The all-reduces of a training step. All ranks run them in this order in every step, so they need no negotiation.
-struct BucketCycle {
+struct BucketSchedule {
   struct Bucket {
     Tensor values;
     Work work;
@@ -66,7 +66,7 @@ struct BucketCycle {
   std::function<std::string()> missing;
 
   /// If not empty, `Engine::join` is forbidden and throws this message.
-  std::string against_joining;
+  std::string join_error;
 };
 
 /// Runs collectives in the same order on all ranks, on a background thread. A caller that waits for a result makes
@@ -129,14 +129,14 @@ class Engine final : private WaitReporter {
   void check();
 
   /// Collective. Returns false if any rank still has another schedule. Unregister a schedule before destroying it.
-  bool adopt(const BucketCycle& schedule);
-  void drop_cycle();
+  bool register_buckets(const BucketSchedule& schedule);
+  void unregister_buckets();
 
   /// Marks the schedule's next `buckets` buckets as ready to be reduced.
   void launch(std::size_t buckets);
 
   /// Launches the step's last `buckets` buckets and waits for all. Later work on the compute stream sees the results.
-  void finish_cycle(std::size_t buckets);
+  void finish_buckets(std::size_t buckets);
 
   /// Returns a new id. Ids agree between ranks that call this in the same order.
   int next_serial() { return ++serial_; }
@@ -166,7 +166,7 @@ class Engine final : private WaitReporter {
   void wake_thread(std::unique_lock<std::mutex>& state_lock);
   void declare_stuck(const Name* awaited);
   bool is_mid_step() const;
-  const BucketCycle::Bucket& bucket(std::int64_t number) const;
+  const BucketSchedule::Bucket& bucket(std::int64_t number) const;
 
   World& world_;
   Device& device_;
@@ -200,7 +200,7 @@ class Engine final : private WaitReporter {
   Negotiator negotiator_;
   std::unordered_map<Name, std::shared_ptr<Operation>, NameHash> operations_;
   std::map<int, std::vector<int>> sets_;  ///< The process sets that this rank is in.
-  const BucketCycle* schedule_ = nullptr;
+  const BucketSchedule* schedule_ = nullptr;
   std::int64_t schedule_start_ = 0;
   std::int64_t buckets_run_ = 0;
   std::atomic<int> last_to_join_ = -1;

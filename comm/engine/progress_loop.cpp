@@ -74,7 +74,7 @@ void Engine::progress_until(const std::function<bool()>& is_done, const Name* na
   std::unique_lock state_lock(state_mutex_);
   ++waiting_callers_;
   for (Backoff backoff; !is_done() && !failure_;) {
-    if (backoff.idle_time() > options_.patience) declare_stuck(name);
+    if (backoff.idle_time() > options_.deadlock_timeout) declare_stuck(name);
     state_lock.unlock();
     if (advance()) {
       backoff.reset();
@@ -146,7 +146,7 @@ bool Engine::start_next() {
   if (current_->kind == ScheduledOp::Kind::bucket) {
     if (schedule_ == nullptr)
       throw Error("the other ranks still exchange gradients, but this one has destroyed its gradient exchange");
-    const BucketCycle::Bucket& next = bucket(current_->number);
+    const BucketSchedule::Bucket& next = bucket(current_->number);
     state_lock.unlock();
     task_ = current_->sends_zeros ? dispatcher_->run_bucket_with_zeros(next.work)
                                   : dispatcher_->run_bucket(next.work, *next.ready, next.description);

@@ -54,9 +54,9 @@ void StepClock::read_through(std::int64_t step) {
 
 void StepClock::finish_step_reading() {
   reading_.exchanges.push_back(std::exchange(exchange_seconds_, 0));
-  reading_.leads.resize(std::max(reading_.leads.size(), lead_times_.size()));
+  reading_.lead_times.resize(std::max(reading_.lead_times.size(), lead_times_.size()));
   for (std::size_t bucket = 0; bucket < lead_times_.size(); ++bucket)
-    reading_.leads[bucket] += std::exchange(lead_times_[bucket], 0);
+    reading_.lead_times[bucket] += std::exchange(lead_times_[bucket], 0);
 }
 
 void StepClock::stop() {

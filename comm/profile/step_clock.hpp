@@ -20,7 +20,7 @@ class StepClock {
   struct Reading {
     std::array<double, 8> seconds{};  ///< By phase.
     std::vector<double> exchanges;    ///< Seconds in the `exchange` phase, for each sampled step.
-    std::vector<double> leads;        ///< By bucket: seconds from being full to the end of backward, summed over steps.
+    std::vector<double> lead_times;   ///< By bucket: seconds from being full to the end of backward, summed over steps.
     std::int64_t marks = 0;
   };
 

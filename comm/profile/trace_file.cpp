@@ -49,7 +49,7 @@ void create_trace(const std::filesystem::path& path, const std::string& setting)
     const io::File file(path, O_WRONLY | O_CREAT);
     if (io::status_of(path).size == 0) file.write_at(0, std::string(trace_opening).append(trace_closing));
   } catch (const io::StorageError& error) {
-    if (error.is_refusal() && error.code() != EFBIG)
+    if (error.is_permanent() && error.code() != EFBIG)
       throw InputError(fmt::format("{}: {}. Name another file", setting, error.cause()));
   }
 }
@@ -114,7 +114,7 @@ std::string trace_cycle_mark(const Timeline::Span& span, int rank, double origin
 TraceFile::TraceFile(std::filesystem::path path, std::string_view setting, std::function<void(std::string_view)> warn)
     : path_(std::move(path)), warn_(std::move(warn)) {
   // If storage fails here, the LogFile retries later and warns.
-  io::try_as_log(path_, std::bind_front(create_trace, path_, std::string(setting)));
+  io::try_best_effort(path_, std::bind_front(create_trace, path_, std::string(setting)));
 }
 
 TraceFile::~TraceFile() {
@@ -135,7 +135,7 @@ void TraceFile::append(const std::string& events) {
 }
 
 void TraceFile::report_write_error() {
-  if (const std::string error = file_->take_complaint(); !error.empty())
+  if (const std::string error = file_->take_warning(); !error.empty())
     warn_(fmt::format("{}. The timeline falls behind, and training goes on", error));
 }
 

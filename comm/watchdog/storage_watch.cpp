@@ -14,7 +14,7 @@ namespace ringfuse::comm {
 StorageWatch::StorageWatch(Options options) : options_(std::move(options)) {
   if (options_.timeout <= 0) options_.timeout = HUGE_VAL;
   // A rank must stop retrying a failed call before the others consider it stalled.
-  io::set_retry_seconds(std::min(io::usual_retry_seconds, options_.timeout / 2));
+  io::set_retry_seconds(std::min(io::default_retry_seconds, options_.timeout / 2));
   ticker_.emplace([this](double elapsed) { return tick(elapsed); });
 }
 

@@ -4,7 +4,7 @@
 #include <ringfuse/core/cpu/dense.hpp>
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/cpu/executors.hpp>
-#include <ringfuse/core/cpu/plain_device.hpp>
+#include <ringfuse/core/cpu/host_memory_device.hpp>
 #include <ringfuse/core/error.hpp>
 
 namespace ringfuse::cpu {
@@ -45,10 +45,10 @@ int start_threads(int wanted) {
   return granted;
 }
 
-class CpuStream final : public PlainStream {
+class CpuStream final : public HostMemoryStream {
  public:
   CpuStream(Team team, MemoryPool& scratch)
-      : PlainStream(scratch),
+      : HostMemoryStream(scratch),
         team_(team),
         gemm_(make_gemm_executor(team, scratch)),
         convolution_(make_convolution_executor(team, scratch)) {}
@@ -77,7 +77,7 @@ class CpuStream final : public PlainStream {
   std::function<void(const kernels::Convolution&)> convolution_;
 };
 
-class CpuDevice final : public PlainDevice {
+class CpuDevice final : public HostMemoryDevice {
  public:
   explicit CpuDevice(Team team) : team_(team), compute_(team, staging_memory()) {}
 

@@ -4,7 +4,7 @@
 #include <ringfuse/core/cuda/attention.hpp>
 #include <ringfuse/core/cuda/staged.hpp>
 #include <ringfuse/core/error.hpp>
-#include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/module_loader.hpp>
 #include <ringfuse/core/shape.hpp>
 
 namespace ringfuse::cuda {

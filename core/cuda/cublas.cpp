@@ -6,7 +6,7 @@
 #include <ringfuse/core/cuda/modules.hpp>
 #include <ringfuse/core/cuda/owned.hpp>
 #include <ringfuse/core/error.hpp>
-#include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/module_loader.hpp>
 #include <ringfuse/core/plan_cache.hpp>
 
 // cuBLAS is column-major, so to it each of our matrices is its transpose. It is asked for out' = b' a'.

@@ -5,7 +5,7 @@
 #include <ringfuse/core/cuda/cudnn_graphs.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
 #include <ringfuse/core/error.hpp>
-#include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/module_loader.hpp>
 #include <ringfuse/core/plan_cache.hpp>
 #include <ringfuse/core/shape.hpp>
 

@@ -8,7 +8,7 @@
 #include <ringfuse/core/cuda/status.hpp>
 #include <ringfuse/core/cuda/stream.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
-#include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/module_loader.hpp>
 
 namespace ringfuse::cuda {
 namespace {

@@ -140,8 +140,8 @@ class CudaStream final : public Stream {
   }
 
   void synchronize() override { check(cudaStreamSynchronize(bound()), "running queued work"); }
-  void follow(void* external) override { order(static_cast<cudaStream_t>(external), stream_); }
-  void lead(void* external) override { order(stream_, static_cast<cudaStream_t>(external)); }
+  void wait_for_external(void* external) override { order(static_cast<cudaStream_t>(external), stream_); }
+  void make_external_wait(void* external) override { order(stream_, static_cast<cudaStream_t>(external)); }
   MemoryPool& memory() override { return pool_; }
   void* bind_to_thread() override { return bound(); }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include <ringfuse/core/data/request.hpp>
+#include <ringfuse/core/data/options.hpp>
 #include <ringfuse/core/dtype.hpp>
 #include <ringfuse/core/shape.hpp>
 
@@ -56,7 +56,9 @@ class Dataset {
   virtual std::string fingerprint() const = 0;
 
   /// This rank's term of a fingerprint over all image files: see `fingerprint_files`. Empty for other data.
-  virtual std::optional<std::uint64_t> share_of_files_print(int /*rank*/, int /*ranks*/) const { return std::nullopt; }
+  virtual std::optional<std::uint64_t> files_fingerprint_term(int /*rank*/, int /*ranks*/) const {
+    return std::nullopt;
+  }
 };
 
 /// A fingerprint reads at most this many bytes, evenly spaced over the data.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ringfuse/core/data/request.hpp>
+#include <ringfuse/core/data/options.hpp>
 
 // Every decision that training makes about its input. Weights and checkpoints store it, so that later commands prepare
 // their data the same way instead of deciding again.
@@ -12,24 +12,24 @@ struct ColumnSpec {
   std::vector<std::string> features;  ///< Their names in the model's order, or none without a header.
   std::int64_t count = 0;             ///< The number of features.
   std::string label;
-  std::int64_t label_place = 0;  ///< The number of features before the label.
+  std::int64_t label_index = 0;  ///< The number of features before the label.
 };
 
 /// Recognises the data that a run was given. It is cheaper than Dataset::fingerprint.
 struct DataFingerprint {
   std::string whole;
-  std::string some;  ///< Covers single training samples, or the first tokens, so it survives an edit.
+  std::string probes;  ///< Covers single training samples, or the first tokens, so it survives an edit.
 
-  static auto fields(auto& self) { return std::tie(self.whole, self.some); }
+  static auto fields(auto& self) { return std::tie(self.whole, self.probes); }
 };
 
 /// Which samples were held out.
 struct SplitSpec {
-  std::string training_split;  ///< --train-part
-  std::string held_out_split;  ///< --test-part
-  double fraction = 0;         ///< --holdout
-  std::string files;           ///< A fingerprint of the training split's file names.
-  DataFingerprint print;       ///< The training split, before --holdout is applied.
+  std::string training_split;   ///< --train-part
+  std::string held_out_split;   ///< --test-part
+  double fraction = 0;          ///< --holdout
+  std::string files;            ///< A fingerprint of the training split's file names.
+  DataFingerprint fingerprint;  ///< The training split, before --holdout is applied.
 };
 
 struct InputSpec {
@@ -37,7 +37,7 @@ struct InputSpec {
     none,       ///< There are no weights, so the data decides.
     foreign,    ///< Another program saved the weights, and they say nothing.
     version_1,  ///< Old weights, with only the size, crop, normalisation and classes.
-    whole
+    current
   };
   Source source = Source::none;
   std::string origin;  ///< The file that this was read from, for messages.
@@ -53,7 +53,7 @@ struct InputSpec {
   bool resized_crop = false;
   image::Alpha alpha = image::Alpha::blend;
 
-  Request::Values values = Request::Values::automatic;
+  DataOptions::Values values = DataOptions::Values::automatic;
   double largest = 0;  ///< The magnitude that a typical sample's values reach, before normalisation.
   std::optional<Normalization> normalization;
 

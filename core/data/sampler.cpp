@@ -24,13 +24,13 @@ std::int64_t permute(std::int64_t position, std::int64_t count, Random random) {
 
 }  // namespace
 
-Range Sampler::places(std::int64_t step) const {
+Range Sampler::positions(std::int64_t step) const {
   const std::int64_t begin = step % steps_per_epoch() * global_batch;
   return {begin, std::min(global_batch, samples - begin)};
 }
 
 std::vector<std::int64_t> Sampler::own_samples(std::int64_t step) const {
-  const Range own = even_part(places(step), ranks, rank);
+  const Range own = even_part(positions(step), ranks, rank);
   std::vector<std::int64_t> indices;
   indices.reserve(own.size);
   for (std::int64_t position = own.begin; position < own.end(); ++position) {

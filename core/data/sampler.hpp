@@ -23,10 +23,10 @@ struct Sampler {
   std::int64_t epoch_of(std::int64_t step) const { return step / steps_per_epoch(); }
 
   /// The positions of the step's global batch in its epoch's order.
-  Range places(std::int64_t step) const;
+  Range positions(std::int64_t step) const;
 
   std::vector<std::int64_t> own_samples(std::int64_t step) const;
-  std::int64_t largest_share() const { return even_part(places(0), ranks, rank).size; }
+  std::int64_t largest_share() const { return even_part(positions(0), ranks, rank).size; }
 };
 
 }  // namespace ringfuse::data

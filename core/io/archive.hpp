@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include <ringfuse/core/io/extent.hpp>
+#include <ringfuse/core/io/file_range.hpp>
 
 namespace ringfuse::io {
 

@@ -25,7 +25,7 @@ std::uint64_t bits_at(const void* position, std::int64_t bytes, bool is_big_endi
 }
 
 std::string read_exactly(const Source& source, std::size_t count, const std::string& name) {
-  std::string bytes = take(source, count);
+  std::string bytes = read_up_to(source, count);
   if (bytes.size() < count) reject_damaged(name, "is truncated: it ends inside its header");
   return bytes;
 }

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include <ringfuse/core/io/extent.hpp>
+#include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/core/shape.hpp>
 
 // The two formats that are a header and then one array: IDX and NumPy's .npy.

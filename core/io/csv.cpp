@@ -19,7 +19,7 @@ void CsvReader::reject_row(std::string_view problem) const { reject(fmt::format(
 
 inline int CsvReader::peek() {
   if (position_ == buffer_.size()) {
-    buffer_ = take(source_, 1U << 16U);
+    buffer_ = read_up_to(source_, 1U << 16U);
     position_ = 0;
     if (buffer_.empty()) return end_of_file;
   }

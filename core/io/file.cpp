@@ -98,7 +98,7 @@ void File::write(std::span<const std::byte> bytes) {
   }
 }
 
-void File::write_past_cache(std::span<const std::byte> bytes) {
+void File::write_direct(std::span<const std::byte> bytes) {
   const int flags = fcntl(descriptor_, F_GETFL);
   if (reinterpret_cast<std::uintptr_t>(bytes.data()) % page == 0 &&
       fcntl(descriptor_, F_SETFL, flags | O_DIRECT) == 0) {

@@ -54,7 +54,7 @@ class File {
 
   /// Writes with O_DIRECT, which spares the processor and the page cache, for a new file that will not be read soon.
   /// Falls back to `write` unless the bytes are page-aligned and the file system supports it.
-  void write_past_cache(std::span<const std::byte> bytes);
+  void write_direct(std::span<const std::byte> bytes);
   static constexpr std::size_t page = 4096;
 
   void truncate(std::int64_t size) const;

@@ -87,7 +87,7 @@ void rename_path(const fs::path& from, const fs::path& to) {
   bool was_tried = false;
   with_retries([&] {
     // Over a network, a call may take effect and fail all the same.
-    if (std::exchange(was_tried, true) && link_status_of(from).type == FileType::none && is_there(to)) return;
+    if (std::exchange(was_tried, true) && link_status_of(from).type == FileType::none && path_exists(to)) return;
     call(Action::rename, from, [&] { return std::rename(from.c_str(), to.c_str()); });
   });
 }

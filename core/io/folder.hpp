@@ -22,7 +22,7 @@ struct FileStatus {
 
 /// Follows links, as stat does.
 FileStatus status_of(const std::filesystem::path& path);
-inline bool is_there(const std::filesystem::path& path) { return status_of(path).type != FileType::none; }
+inline bool path_exists(const std::filesystem::path& path) { return status_of(path).type != FileType::none; }
 
 /// Does not follow links, as lstat.
 FileStatus link_status_of(const std::filesystem::path& path);

@@ -77,7 +77,7 @@ bool is_compressed(const FileRange& file) {
 }
 
 Source decompressed(Source source, const std::string& name) {
-  const std::string start = take(source, magic_bytes);
+  const std::string start = read_up_to(source, magic_bytes);
   reject_other_compression(start, name);
   source = with_prefix(start, std::move(source));
   if (!is_gzip(start)) return source;

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include <ringfuse/core/io/extent.hpp>
+#include <ringfuse/core/io/file_range.hpp>
 
 // Reads gzipped data as if it were plain.
 

@@ -81,7 +81,7 @@ class LogFile::Writer {
     return changed_.wait_for(lock, Seconds(has_work() ? 0.05 : retry_seconds() / 5), [this] { return has_ended_; });
   }
 
-  std::string take_complaint() {
+  std::string take_warning() {
     const std::scoped_lock lock(mutex_);
     const bool is_stuck = has_work() && (was_given_up_ || Clock::now() - last_progress_ > Seconds(retry_seconds()));
     if (!is_stuck || std::exchange(has_warned_, true)) return {};
@@ -118,7 +118,7 @@ class LogFile::Writer {
       write(syncs);
     } catch (const StorageError& error) {
       failure = error.cause();
-      if (error.is_refusal() || error.is_disk_full()) worth_waiting = error.is_refusal() ? 0 : retry_seconds() / 5;
+      if (error.is_permanent() || error.is_disk_full()) worth_waiting = error.is_permanent() ? 0 : retry_seconds() / 5;
     } catch (const std::exception& error) {
       failure = error.what();
       worth_waiting = 0;
@@ -211,9 +211,9 @@ LogFile::~LogFile() {
 void LogFile::append(std::string_view text) { writer_->append(text); }
 void LogFile::flush() { writer_->flush(retry_seconds() / 5); }
 void LogFile::finish() { writer_->flush(retry_seconds()); }
-std::string LogFile::take_complaint() { return writer_->take_complaint(); }
+std::string LogFile::take_warning() { return writer_->take_warning(); }
 
-std::string try_as_log(const std::filesystem::path& path, std::function<void()> work) {
+std::string try_best_effort(const std::filesystem::path& path, std::function<void()> work) {
   std::packaged_task<void()> task(std::move(work));
   std::future<void> done = task.get_future();
   std::thread thread([task = std::move(task)]() mutable {

@@ -39,7 +39,7 @@ class LogFile {
 
   /// Returns why writing is stuck, once a wait has timed out or would. It reports this only once, and is otherwise
   /// empty.
-  std::string take_complaint();
+  std::string take_warning();
 
  private:
   class Writer;
@@ -50,6 +50,6 @@ class LogFile {
 
 /// Runs other work on a file whose failure must not stop a run. It waits a little longer than `retry_seconds()`, for a
 /// thread that may outlive the call. Returns why the work failed or hangs, or an empty string. Rethrows an InputError.
-std::string try_as_log(const std::filesystem::path& path, std::function<void()> work);
+std::string try_best_effort(const std::filesystem::path& path, std::function<void()> work);
 
 }  // namespace ringfuse::io

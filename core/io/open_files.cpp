@@ -8,7 +8,7 @@ FileRange OpenFiles::at(std::size_t index) {
   if (range.file) return range;
   lock.unlock();
   const std::int64_t earlier_size = range.size;
-  range = open_extent(range.name);
+  range = open_file_range(range.name);
   if (range.size < earlier_size)
     reject(range.name, "has become shorter since it was opened. Leave data alone while a job reads it");
   lock.lock();

@@ -36,7 +36,7 @@ std::int64_t bytes_per_value(std::string_view type) {
 std::string header_of(const Source& file, std::uint64_t file_size) {
   std::uint64_t size = 0;
   if (file_size <= sizeof size) throw FormatError("is truncated: it ends inside its header");
-  const std::string start = take(file, 32);
+  const std::string start = read_up_to(file, 32);
   if (start[sizeof size] != '{') {
     throw FormatError(start.starts_with("version https://git-lfs")
                           ? "is a Git LFS pointer, not the weights; `git lfs pull` fetches them"
@@ -48,7 +48,7 @@ std::string header_of(const Source& file, std::uint64_t file_size) {
     throw FormatError(
         fmt::format("has a header of {} bytes; the limit is {}", size, SafetensorsFile::max_header_bytes));
   }
-  return take(with_prefix(start.substr(sizeof size), file), size);
+  return read_up_to(with_prefix(start.substr(sizeof size), file), size);
 }
 
 json parse_header(const std::string& header) {
@@ -105,7 +105,7 @@ std::vector<float> unpack(std::span<const std::byte> bytes, const Convert& conve
 }  // namespace
 
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : path_(path) {
-  FileRange file = open_extent(path);
+  FileRange file = open_file_range(path);
   size_ = file.size;
   read_ = std::bind_front(&FileRange::read, std::move(file));
   read_header();
@@ -187,10 +187,10 @@ std::string_view safetensors_name_of(DType type) {
   return names.at(static_cast<std::size_t>(type));
 }
 
-std::string safetensors_header(std::span<const TensorHeading> tensors, const Metadata& metadata) {
+std::string safetensors_header(std::span<const TensorInfo> tensors, const Metadata& metadata) {
   json fields = {{metadata_key, metadata}};
   std::int64_t offset = 0;
-  for (const TensorHeading& tensor : tensors) {
+  for (const TensorInfo& tensor : tensors) {
     const std::int64_t end = offset + tensor.bytes();
     fields[tensor.name] = {
         {"dtype", safetensors_name_of(tensor.type)}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
@@ -208,7 +208,7 @@ void write_safetensors(const std::filesystem::path& path, std::span<const Tensor
   std::ranges::copy_if(given, std::back_inserter(tensors), [](const TensorToSave& each) { return !each.values; });
   std::ranges::copy_if(given, std::back_inserter(tensors),
                        [](const TensorToSave& each) { return each.values != nullptr; });
-  std::vector<TensorHeading> headings;
+  std::vector<TensorInfo> headings;
   headings.reserve(tensors.size());
   for (const TensorToSave& tensor : tensors)
     headings.push_back({tensor.name, tensor.values ? DType::fp32 : DType::int64, tensor.shape});

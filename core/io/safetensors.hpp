@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <ringfuse/core/dtype.hpp>
-#include <ringfuse/core/io/extent.hpp>
+#include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/core/shape.hpp>
 
 namespace ringfuse::io {
@@ -61,7 +61,7 @@ class SafetensorsFile {
 /// As files spell it: "F32".
 std::string_view safetensors_name_of(DType type);
 
-struct TensorHeading {
+struct TensorInfo {
   std::string name;
   DType type = DType::fp32;
   Shape shape;
@@ -70,7 +70,7 @@ struct TensorHeading {
 };
 
 /// The bytes that precede the values, which must follow in the order of `tensors`. The size is a multiple of 8.
-std::string safetensors_header(std::span<const TensorHeading> tensors, const Metadata& metadata);
+std::string safetensors_header(std::span<const TensorInfo> tensors, const Metadata& metadata);
 
 /// `values` is called when the tensor's turn comes, so that only one is in host memory at a time.
 struct TensorToSave {

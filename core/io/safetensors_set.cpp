@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include <ringfuse/core/io/extent.hpp>
+#include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/safetensors_set.hpp>
@@ -19,7 +19,7 @@ using nlohmann::json;
 /// The result is not an object if the file is invalid.
 json read_json(const fs::path& path) {
   const auto is_shallow = [](int depth, json::parse_event_t /*event*/, json& /*value*/) { return depth <= 2; };
-  return json::parse(open_extent(path).text(0, 64 << 20), is_shallow, /*allow_exceptions=*/false);
+  return json::parse(open_file_range(path).text(0, 64 << 20), is_shallow, /*allow_exceptions=*/false);
 }
 
 std::set<fs::path> shards_in_index(const fs::path& index) {
@@ -56,7 +56,7 @@ std::set<fs::path> files_of(const fs::path& path) {
   if (status_of(path).type != FileType::folder)
     return path.extension() == ".json" ? shards_in_index(path) : shards_beside(path);
   for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
-    if (is_there(path / name)) return files_of(path / name);
+    if (path_exists(path / name)) return files_of(path / name);
   }
   reject(path.string(),
          "is a folder without model.safetensors or model.safetensors.index.json. Name the file of the weights");
@@ -67,7 +67,7 @@ std::set<fs::path> files_of(const fs::path& path) {
 SafetensorsSet::SafetensorsSet(const fs::path& path) {
   const std::set<fs::path> paths = files_of(path);
   for (const fs::path& each : paths) {
-    if (paths.size() > 1 && !is_there(each))
+    if (paths.size() > 1 && !path_exists(each))
       reject(each.string(),
              fmt::format("is missing: it is one of the {} shards of these weights. Copy all of them", paths.size()));
     const SafetensorsFile& file = files_.emplace_back(each);
@@ -93,7 +93,7 @@ std::string SafetensorsSet::fingerprint() const {
 
 Metadata SafetensorsSet::configuration() const {
   const fs::path path = files_.front().path().parent_path() / "config.json";
-  const json tree = is_there(path) ? read_json(path) : json();
+  const json tree = path_exists(path) ? read_json(path) : json();
   Metadata settings;
   if (!tree.is_object()) return settings;
   for (const auto& [key, value] : tree.items()) settings[key] = value.dump();

@@ -67,7 +67,7 @@ struct Caller {
 struct StorageState {
   std::mutex mutex;
   std::vector<Caller*> callers;
-  std::atomic<double> retry_seconds = usual_retry_seconds;
+  std::atomic<double> retry_seconds = default_retry_seconds;
   std::array<std::optional<Clock::time_point>, 3> gave_up;  ///< When retries last ran out: read, write, full disk.
 };
 
@@ -100,7 +100,7 @@ StorageError::StorageError(Action action, const std::filesystem::path& path, int
 StorageError::StorageError(Action action, int code, std::string cause)
     : Error(fmt::format("{}. {}", cause, remedy_for(code))), action_(action), code_(code), cause_(std::move(cause)) {}
 
-bool StorageError::is_refusal() const { return is_permanent_error(code_); }
+bool StorageError::is_permanent() const { return is_permanent_error(code_); }
 
 std::string last_system_error() { return std::generic_category().message(errno); }
 
@@ -149,7 +149,7 @@ void set_retry_seconds(double seconds) { storage_state().retry_seconds = seconds
 
 bool Retries::wait_after(StorageError& error) {
   constexpr int fewest_tries = 3;
-  if (error.was_retried_ || error.is_refusal() || !this_caller().retries) return false;
+  if (error.was_retried_ || error.is_permanent() || !this_caller().retries) return false;
   if (failures_++ == 0) first_failure_ = Clock::now();
   {
     const std::scoped_lock lock(storage_state().mutex);

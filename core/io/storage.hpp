@@ -27,7 +27,7 @@ class StorageError : public Error {
   bool is_disk_full() const { return code_ == ENOSPC || code_ == EDQUOT; }
 
   /// The file system works but denies the call, so a retry cannot help.
-  bool is_refusal() const;
+  bool is_permanent() const;
 
  private:
   friend class Retries;
@@ -76,7 +76,7 @@ auto call(Action action, const std::filesystem::path& path, const Call& system_c
   }
 }
 
-inline constexpr double usual_retry_seconds = 10;
+inline constexpr double default_retry_seconds = 10;
 
 /// How long a failing call is tried again, in the whole process. A full disk gets a fifth of it.
 double retry_seconds();

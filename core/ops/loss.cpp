@@ -14,7 +14,7 @@ namespace {
 /// holds probabilities from 4e-9 to 1.
 constexpr float logit_gradient_scale = 0x1p14F;
 
-RowScores padded_cross_entropy_per_row(const Tensor& logits, std::int64_t classes, const Tensor& labels,
+RowLosses padded_cross_entropy_per_row(const Tensor& logits, std::int64_t classes, const Tensor& labels,
                                        float smoothing, float gradient_scale) {
   const std::int64_t rows = labels.size();
   if (classes < 1 || labels.type() != DType::int32 || logits.size() / logits.shape().back() != rows) {
@@ -24,7 +24,7 @@ RowScores padded_cross_entropy_per_row(const Tensor& logits, std::int64_t classe
                             to_string(shape), name_of(labels.type()), to_string(labels.shape())));
   }
   const auto per_row = [&] { return Tensor::empty(logits.device(), {rows}); };
-  RowScores scores{per_row(), per_row(), per_row()};
+  RowLosses scores{per_row(), per_row(), per_row()};
   logits.stream().launch(kernels::CrossEntropy{logits.operand(), labels.data<std::int32_t>(), rows, classes,
                                                scores.losses.data<float>(), scores.log_sums.data<float>(),
                                                scores.hits.data<float>(), smoothing, logits.shape().back() - classes,
@@ -63,7 +63,7 @@ void write_scaled(kernels::Gemm product, const kernels::MultiplyByScalar& scale,
 
 }  // namespace
 
-RowScores score_rows(const Tensor& logits, const Tensor& labels, float smoothing) {
+RowLosses cross_entropy_per_row(const Tensor& logits, const Tensor& labels, float smoothing) {
   return padded_cross_entropy_per_row(logits, logits.shape().empty() ? 0 : logits.shape().back(), labels, smoothing, 0);
 }
 
@@ -72,7 +72,7 @@ Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoot
   const DType type = Autocast::type_for(Op::cross_entropy, {logits.type()});
   const Variable input = type == DType::fp32 ? logits : logits.to(type);
 
-  const RowScores scores = score_rows(input.value(), labels, smoothing);
+  const RowLosses scores = cross_entropy_per_row(input.value(), labels, smoothing);
   const std::int64_t rows = labels.size();
   const float per_row = inverse_count(labels);
   const Tensor loss = mean_of(scores.losses);

@@ -22,12 +22,12 @@ Variable mean(const Variable& values);
 Variable mean_squared_error(const Variable& values, const Tensor& targets);
 
 /// Internal, as is `cross_entropy_per_row`. Each tensor has one value for each row of logits.
-struct RowScores {
+struct RowLosses {
   Tensor losses;
   Tensor log_sums;
   Tensor hits;  ///< 1 where the largest logit is the label's, else 0.
 };
 
-RowScores score_rows(const Tensor& logits, const Tensor& labels, float smoothing = 0);
+RowLosses cross_entropy_per_row(const Tensor& logits, const Tensor& labels, float smoothing = 0);
 
 }  // namespace ringfuse::ops

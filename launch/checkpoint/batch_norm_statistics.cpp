@@ -12,9 +12,9 @@ constexpr const char* samples_suffix = ".samples";
 
 /// Collective. The values of these tensors in rank 0's checkpoint.
 std::vector<std::string> fetch_values(comm::World& world, const Checkpoint* checkpoint, const std::string& file_name,
-                                      const std::vector<io::TensorHeading>& headings) {
+                                      const std::vector<io::TensorInfo>& headings) {
   std::vector<std::string> values(headings.size());
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     if (checkpoint == nullptr) return;
     const io::SafetensorsFile file = open_file(*checkpoint, file_name);
     for (std::size_t index = 0; index < headings.size(); ++index)
@@ -86,8 +86,8 @@ void RankStatistics::write_into(const FileImage& weights, const FileImage* of_ra
   }
 }
 
-std::vector<io::TensorHeading> statistics_headings(const models::Module& model) {
-  std::vector<io::TensorHeading> headings;
+std::vector<io::TensorInfo> statistics_headings(const models::Module& model) {
+  std::vector<io::TensorInfo> headings;
   for (const auto& [layer, running] : model.statistics()) {
     headings.push_back({layer + models::mean_suffix, DType::fp32, running->mean.shape()});
     headings.push_back({layer + models::variance_suffix, DType::fp32, running->mean.shape()});
@@ -96,8 +96,8 @@ std::vector<io::TensorHeading> statistics_headings(const models::Module& model) 
   return headings;
 }
 
-std::vector<io::TensorHeading> rank_headings(const models::Module& model, std::int64_t ranks) {
-  std::vector<io::TensorHeading> headings;
+std::vector<io::TensorInfo> rank_headings(const models::Module& model, std::int64_t ranks) {
+  std::vector<io::TensorInfo> headings;
   for (const auto& [layer, running] : model.statistics()) {
     headings.push_back({layer + models::mean_suffix, DType::fp32, {ranks, running->mean.size()}});
     headings.push_back({layer + models::variance_suffix, DType::fp32, {ranks, running->mean.size()}});

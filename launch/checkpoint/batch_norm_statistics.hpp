@@ -33,8 +33,8 @@ class RankStatistics {
 };
 
 /// What they add to the weight file, and what their own file has.
-std::vector<io::TensorHeading> statistics_headings(const models::Module& model);
-std::vector<io::TensorHeading> rank_headings(const models::Module& model, std::int64_t ranks);
+std::vector<io::TensorInfo> statistics_headings(const models::Module& model);
+std::vector<io::TensorInfo> rank_headings(const models::Module& model, std::int64_t ranks);
 
 /// Collective. Only rank 0 has the checkpoint.
 void restore_statistics(comm::World& world, const models::Module& model, const Checkpoint* checkpoint, bool by_rank);

@@ -5,14 +5,14 @@
 
 namespace ringfuse::launch {
 
-FileImage::FileImage(MemoryPool& memory, std::vector<io::TensorHeading> tensors, const io::Metadata& metadata) {
+FileImage::FileImage(MemoryPool& memory, std::vector<io::TensorInfo> tensors, const io::Metadata& metadata) {
   // The widest types come first, which keeps all aligned.
-  std::ranges::sort(tensors, {}, [](const io::TensorHeading& each) {
+  std::ranges::sort(tensors, {}, [](const io::TensorInfo& each) {
     return std::pair(-size_of(each.type), std::string_view(each.name));
   });
   const std::string header = io::safetensors_header(tensors, metadata);
   size_ = header.size();
-  for (const io::TensorHeading& tensor : tensors) {
+  for (const io::TensorInfo& tensor : tensors) {
     offsets_[tensor.name] = size_;
     size_ += tensor.bytes();
   }

@@ -15,7 +15,7 @@ namespace ringfuse::launch {
 /// A safetensors file in memory, whose values are filled in again for each checkpoint.
 class FileImage {
  public:
-  FileImage(MemoryPool& memory, std::vector<io::TensorHeading> tensors, const io::Metadata& metadata);
+  FileImage(MemoryPool& memory, std::vector<io::TensorInfo> tensors, const io::Metadata& metadata);
 
   template <class Value = std::byte>
   Value* values_of(const std::string& name) const {

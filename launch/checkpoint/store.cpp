@@ -40,7 +40,7 @@ std::int64_t number_after(std::string_view prefix, std::string_view name) {
 
 /// Either of the two may be what is damaged.
 bool is_checkpoint(const fs::path& folder) {
-  return io::is_there(folder / checksums_name) ||
+  return io::path_exists(folder / checksums_name) ||
          (io::status_of(folder / manifest_name).type == io::FileType::regular &&
           is_own_page(io::read_start(folder / manifest_name, 256)));
 }
@@ -61,7 +61,7 @@ std::vector<Listed> read_checksums(const fs::path& folder) {
 std::string checksum_of(std::span<const std::byte> bytes) { return io::Fingerprint().add(bytes).text(); }
 
 void remove_own_files(const fs::path& partial) {
-  if (io::is_there(partial / checksums_name)) {
+  if (io::path_exists(partial / checksums_name)) {
     for (const Listed& file : read_checksums(partial)) io::remove_file(partial / file.name);
     io::remove_file(partial / checksums_name);
   }
@@ -178,7 +178,7 @@ void CheckpointStore::write(const Manifest& manifest, const CheckpointFiles& fil
   try {
     io::create_folders(partial);
     for (const auto& file : all)
-      io::write_file(partial / file.first, [&](io::File& empty) { empty.write_past_cache(file.second.view); });
+      io::write_file(partial / file.first, [&](io::File& empty) { empty.write_direct(file.second.view); });
     io::sync_folder(partial);
     before_commit();
     io::rename_path(partial, whole);

@@ -82,7 +82,7 @@ io::SafetensorsFile open_file(const Checkpoint& checkpoint, const std::string& n
   return {checkpoint.path / name, found->second};
 }
 
-const io::SafetensorsFile::Entry& stored_entry(const io::SafetensorsFile& file, const io::TensorHeading& heading) {
+const io::SafetensorsFile::Entry& stored_entry(const io::SafetensorsFile& file, const io::TensorInfo& heading) {
   const std::string_view type = io::safetensors_name_of(heading.type);
   const auto found = file.entries().find(heading.name);
   if (found == file.entries().end() || found->second.type != type || found->second.shape != heading.shape)
@@ -94,7 +94,7 @@ void restore_tensors(comm::World& world, const std::vector<TrainedTensor>& tenso
                      const std::string& file_name) {
   std::optional<io::SafetensorsFile> file;
   std::vector<std::int64_t> offsets;
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     if (checkpoint == nullptr) return;
     file = open_file(*checkpoint, file_name);
     for (const TrainedTensor& each : tensors) offsets.push_back(stored_entry(*file, each.heading).offset);

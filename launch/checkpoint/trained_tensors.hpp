@@ -17,7 +17,7 @@ inline constexpr const char* checkpoint_weights_name = "model.safetensors";
 inline constexpr const char* checkpoint_optimizer_name = "optimizer.safetensors";
 
 struct TrainedTensor {
-  io::TensorHeading heading;
+  io::TensorInfo heading;
   Tensor values;
   bool is_channels_last = false;
   const Parameter* parameter = nullptr;  ///< If these are its weights.
@@ -34,7 +34,7 @@ void arrange_in_image(const std::vector<TrainedTensor>& tensors, const FileImage
 
 /// One of a checkpoint's files, or one of its tensors. Both throw InputError if it is not there as the model needs it.
 io::SafetensorsFile open_file(const Checkpoint& checkpoint, const std::string& name);
-const io::SafetensorsFile::Entry& stored_entry(const io::SafetensorsFile& file, const io::TensorHeading& heading);
+const io::SafetensorsFile::Entry& stored_entry(const io::SafetensorsFile& file, const io::TensorInfo& heading);
 
 /// Collective. Only rank 0 has the checkpoint.
 void restore_tensors(comm::World& world, const std::vector<TrainedTensor>& tensors, const Checkpoint* checkpoint,

@@ -9,8 +9,8 @@
 namespace ringfuse::launch {
 namespace {
 
-std::vector<io::TensorHeading> headings_of(const std::vector<TrainedTensor>& tensors,
-                                           std::vector<io::TensorHeading> others = {}) {
+std::vector<io::TensorInfo> headings_of(const std::vector<TrainedTensor>& tensors,
+                                        std::vector<io::TensorInfo> others = {}) {
   for (const TrainedTensor& each : tensors) others.push_back(each.heading);
   return others;
 }

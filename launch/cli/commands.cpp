@@ -173,7 +173,7 @@ ParsedFlags parse_flags(Command command, const std::vector<std::string>& argumen
         "--min-lr has no effect on a constant schedule. Leave it out, or pass --schedule cosine or linear");
   check_data_flags(run.data, *run.model.kind);
   run.data.files.is_for_training = command != Command::eval;
-  run.data.files.pipe_patience = run.comm.stall_timeout.value_or(comm::mpi::SessionOptions().stall_timeout);
+  run.data.files.pipe_timeout = run.comm.stall_timeout.value_or(comm::mpi::SessionOptions().stall_timeout);
   return flags;
 }
 

@@ -12,7 +12,7 @@ namespace ringfuse::launch {
 namespace {
 
 using namespace setters;  // NOLINT(google-build-using-namespace): the tables below are written in them.
-using Values = data::Request::Values;
+using Values = data::DataOptions::Values;
 
 /// As in "28x28".
 Shape parse_sides(const std::string& text, std::size_t fewest, std::size_t most, std::string_view examples) {
@@ -44,7 +44,7 @@ void set_augmentation(data::Augmentation& chosen, const std::string& value) {
   }
 }
 
-void set_normalization(data::ImageRequest& images, const std::string& value) {
+void set_normalization(data::ImageOptions& images, const std::string& value) {
   const std::size_t choice = parse_choice(value, {"imagenet", "data", "none"});
   images.measures_normalization = choice == 1;
   images.normalization =
@@ -71,7 +71,7 @@ Flag data_path_flag(const Registry& registry, DataConfig& config) {
 }
 
 FlagGroup data_flags(DataConfig& config) {
-  data::Request& files = config.files;
+  data::DataOptions& files = config.files;
   return {
       "Data",
       {{"train-part", "NAME",
@@ -146,7 +146,7 @@ FlagGroup image_flags(DataConfig& config) {
 }
 
 void check_data_flags(DataConfig& config, const models::ModelKind& model) {
-  data::ImageRequest& images = config.images;
+  data::ImageOptions& images = config.images;
   if (config.crop_padding && images.augmentation.padding == 0)
     throw InputError("--crop-padding needs --augment crop. Add that");
   if (config.crop_padding) images.augmentation.padding = *config.crop_padding;
@@ -155,7 +155,7 @@ void check_data_flags(DataConfig& config, const models::ModelKind& model) {
       throw InputError("--mean and --std replace --normalize. Leave that out, or pass --normalize none");
     images.normalization = {mean.empty() ? std::vector{0.0} : mean, deviation.empty() ? std::vector{1.0} : deviation};
   }
-  const data::Request& files = config.files;
+  const data::DataOptions& files = config.files;
   const auto reject_if = [&](bool is_given, std::string_view flag) {
     if (!is_given) return;
     throw InputError(fmt::format("{} does not apply to {}, which reads {}tokens. Leave it out", flag, model.name,

@@ -8,8 +8,8 @@
 namespace ringfuse::launch {
 
 comm::Settings data_settings(const DataConfig& config, std::string_view model_name) {
-  const data::Request& files = config.files;
-  const data::ImageRequest& images = config.images;
+  const data::DataOptions& files = config.files;
+  const data::ImageOptions& images = config.images;
   const data::Normalization stated = images.normalization.value_or(data::Normalization());
   return {{"--model", std::string(model_name)},
           {"--data", config.is_synthetic() ? "synthetic" : "files"},

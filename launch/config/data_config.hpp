@@ -5,16 +5,16 @@
 #include <string_view>
 
 #include <ringfuse/comm/world.hpp>
+#include <ringfuse/core/data/options.hpp>
 #include <ringfuse/core/data/own_samples.hpp>
-#include <ringfuse/core/data/request.hpp>
 #include <ringfuse/launch/program.hpp>
 
 namespace ringfuse::launch {
 
 /// Where the samples come from, and how they are prepared.
 struct DataConfig {
-  data::Request files;
-  data::ImageRequest images;
+  data::DataOptions files;
+  data::ImageOptions images;
   std::optional<std::int64_t> classes;  ///< Or the vocabulary.
   std::string class_names;              ///< The path of a file.
   std::optional<std::int64_t> sequence_length;

@@ -49,7 +49,7 @@ std::optional<std::string> lock_contents(const std::filesystem::path& path) {
   try {
     return io::read_start(path, 1024);
   } catch (const InputError&) {
-    return io::is_there(path) ? std::optional(io::read_start(path, 1024)) : std::nullopt;
+    return io::path_exists(path) ? std::optional(io::read_start(path, 1024)) : std::nullopt;
   }
 }
 

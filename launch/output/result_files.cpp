@@ -33,12 +33,12 @@ bool starts_as_metrics(std::string_view text) {
 
 /// Up to the last whole line before one whose step does not rise or is past `last_step`.
 std::int64_t bytes_logged_until(const fs::path& metrics, std::int64_t last_step) {
-  const io::Source source = io::open_extent(metrics).source();
+  const io::Source source = io::open_file_range(metrics).source();
   std::int64_t kept = 0;
   std::int64_t read = 0;
   std::int64_t before = 0;
   std::string line;
-  for (std::string piece; !(piece = io::take(source, 1U << 20U)).empty();) {
+  for (std::string piece; !(piece = io::read_up_to(source, 1U << 20U)).empty();) {
     for (const char letter : piece) {
       ++read;
       line += letter;

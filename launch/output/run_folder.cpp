@@ -25,7 +25,7 @@ void write_first(const fs::path& folder, const std::function<void()>& write) {
     write();
   } catch (const io::StorageError& error) {
     // A file system turns read-only after errors.
-    if (!error.is_refusal() || (error.code() == EROFS && io::is_there(folder / run_name))) throw;
+    if (!error.is_permanent() || (error.code() == EROFS && io::path_exists(folder / run_name))) throw;
     throw InputError(
         fmt::format("--out {} is not a writable folder ({}). Choose another", folder.string(), error.cause()));
   }
@@ -53,7 +53,7 @@ bool RunFolder::is_finished() const {
   if (io::link_status_of(path_of(summary_name)).type == io::FileType::none) return false;
   const SettingsChange change(read_run_file(path_of(summary_name)).settings, request_.settings);
   if (change.is_none()) return true;
-  const bool has_relapsed = io::is_there(path_of(run_name)) && read_run_file(path_of(run_name)).healthy_until;
+  const bool has_relapsed = io::path_exists(path_of(run_name)) && read_run_file(path_of(run_name)).healthy_until;
   if (has_relapsed && change.changes(rate_setting) && change.obstacles(request_.leeway).only_calms()) return false;
   const std::string remedy =
       !change.changes("--global-batch")
@@ -88,7 +88,7 @@ std::optional<RunFile> RunFolder::check_results(bool has_checkpoints) const {
 RunFolder::State RunFolder::inspect() {
   if (is_finished()) return State::finished;
   const std::int64_t stored = std::ssize(checkpoints_.steps());
-  request_.leeway.mends_images = io::is_there(path_of(corrupt_image_name));
+  request_.leeway.mends_images = io::path_exists(path_of(corrupt_image_name));
   const std::optional<RunFile> run = check_results(stored > 0);
   if (run) diverged_after_ = run->healthy_until;
   // Where nothing says how many were to stay, those that did stay say it.
@@ -108,8 +108,9 @@ RunFolder::State RunFolder::inspect() {
   if (start_.search.intact) {
     Manifest& manifest = start_.search.intact->manifest;
     // The end of a finished run has been judged.
-    const bool was_finished = io::is_there(path_of(summary_name)) ||
-                              io::is_there(path_of(fmt::format("{}{}.json", earlier_summary_prefix, manifest.step())));
+    const bool was_finished =
+        io::path_exists(path_of(summary_name)) ||
+        io::path_exists(path_of(fmt::format("{}{}.json", earlier_summary_prefix, manifest.step())));
     LossHistory& losses = manifest.totals.losses;
     if (start_.healthy_until || (was_finished && !losses.has_relapsed(manifest.step())))
       losses.healthy_until = manifest.step() + 1;
@@ -130,7 +131,7 @@ void RunFolder::write_run_file() {
   const std::string text = to_json_page(with_identity(std::move(fields)));
   const fs::path path = path_of(run_name);
   // A job can resume on a disk that is full.
-  if (!io::is_there(path) || io::read_start(path, text.size() + 1) != text) write_making_room(path, text);
+  if (!io::path_exists(path) || io::read_start(path, text.size() + 1) != text) write_making_room(path, text);
   room_.resume_logs();
 }
 
@@ -142,7 +143,7 @@ void RunFolder::start_training(std::int64_t steps_done) {
   write_first(request_.path, [this] {
     write_run_file();
     const fs::path summary = path_of(summary_name);
-    if (!io::is_there(summary)) return;
+    if (!io::path_exists(summary)) return;
     // Against no settings, all differ.
     const std::int64_t length = std::stoll(SettingsChange(read_run_file(summary).settings, {}).earlier(length_setting));
     io::rename_path(summary, io::unused_path(path_of(fmt::format("{}{}.json", earlier_summary_prefix, length))));
@@ -211,7 +212,7 @@ std::string RunFolder::note_divergence(std::int64_t healthy_until) {
 std::string RunFolder::save_if_possible(std::string_view name, std::string text) const {
   lock_->require_held();
   try {
-    return io::try_as_log(path_of(name), [path = path_of(name), text = std::move(text)] {
+    return io::try_best_effort(path_of(name), [path = path_of(name), text = std::move(text)] {
       if (holds_something(path) && !is_own_result(path))
         throw InputError(fmt::format("{} is not ringfuse's, and is left alone", path.string()));
       io::write_atomically(path, text);
@@ -268,13 +269,13 @@ std::string RunFolder::finish(Record summary) {
 }
 
 void note_corrupt_image(const fs::path& out) {
-  io::try_as_log(out, [path = out / corrupt_image_name] { io::write_file(path, [](io::File& /*empty*/) {}); });
+  io::try_best_effort(out, [path = out / corrupt_image_name] { io::write_file(path, [](io::File& /*empty*/) {}); });
 }
 
 std::unique_ptr<RunFolder> open_run_folder(comm::World& world, const RunRequest& request, bool& finished) {
   std::unique_ptr<RunFolder> folder;
-  world.together([&] {
-    const comm::Activity::Scope reading = world.activity().take_long("the opening of --out");
+  world.run_and_sync_errors([&] {
+    const comm::Activity::Scope reading = world.activity().enter_long_phase("the opening of --out");
     if (world.rank() == 0 && !request.path.empty()) folder = std::make_unique<RunFolder>(request);
   });
   world.activity().enter("start-up");

@@ -43,9 +43,9 @@ void StepProfiler::start_comparison() {
     totals_.seconds[part_of_phase[phase]] += reading.seconds[phase];
   totals_.unsampled_seconds += reading.seconds.back();
   totals_.sampled_steps += std::ssize(reading.exchanges);
-  totals_.leads.resize(plan_.buckets().size());
-  for (std::size_t bucket = 0; bucket < reading.leads.size(); ++bucket)
-    totals_.leads.at(bucket) += reading.leads[bucket];
+  totals_.lead_times.resize(plan_.buckets().size());
+  for (std::size_t bucket = 0; bucket < reading.lead_times.size(); ++bucket)
+    totals_.lead_times.at(bucket) += reading.lead_times[bucket];
 
   const auto per = [](double amount, std::int64_t steps) {
     return amount / static_cast<double>(std::max<std::int64_t>(steps, 1));
@@ -98,9 +98,9 @@ void StepProfiler::close(Measurement& measurement) {
     measurement.ranks.push_back(
         {world.host_of(rank), static_cast<double>(samples[rank]) / steps, seconds[rank], reading[rank]});
   measurement.buckets.clear();
-  for (std::size_t bucket = 0; bucket < totals.leads.size(); ++bucket) {
+  for (std::size_t bucket = 0; bucket < totals.lead_times.size(); ++bucket) {
     measurement.buckets.push_back({plan_.buckets()[bucket].elements.size * size_of(plan_.options().wire),
-                                   totals.leads[bucket] / static_cast<double>(totals.sampled_steps)});
+                                   totals.lead_times[bucket] / static_cast<double>(totals.sampled_steps)});
   }
 }
 

@@ -41,7 +41,7 @@ class StepProfiler {
     double seconds_reading = 0;
     double unsampled_seconds = 0;
     StepBreakdown seconds;
-    std::vector<double> leads;
+    std::vector<double> lead_times;
   };
 
   void start_comparison();

@@ -28,7 +28,7 @@ TimelineFile::TimelineFile(comm::Engine& engine, const TimelineConfig& options, 
       last_(options.last_step.value_or(first_ + TimelineConfig::default_steps - 1)) {
   comm::World& world = engine.world();
   world.require_same({{"--timeline-steps", path_.empty() ? "none" : fmt::format("{}-{}", first_, last_)}});
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     if (path_.empty() || world.rank() != 0) return;
     file_.emplace(path_, "--timeline", print_warning);
     if (first_ > last_step || last_ < first_step)

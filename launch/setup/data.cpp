@@ -18,13 +18,13 @@ constexpr std::int64_t synthetic_samples = 65536;
 
 void add_notes(Datasets& opened, const data::OpenContext& context) {
   const data::Splits& splits = context.splits;
-  if (splits.training && context.request.is_for_training &&
+  if (splits.training && context.options.is_for_training &&
       (splits.is_divided || splits.held_out || splits.training->files.size() > 1))
     opened.notes.push_back("training on " + splits.training->describe());
   if (splits.held_out && opened.held_out) opened.notes.push_back("evaluating on " + splits.held_out->describe());
   opened.notes.insert(opened.notes.end(), context.notes.begin(), context.notes.end());
   opened.warnings.insert(opened.warnings.end(), context.warnings.begin(), context.warnings.end());
-  opened.evaluates_training_samples = context.scores_training_samples;
+  opened.evaluates_training_samples = context.evaluates_training_samples;
 }
 
 data::Classes stated_classes(const DataConfig& config, const DataUse& use, const data::InputSpec& trained) {
@@ -50,14 +50,14 @@ double entropy_of(const std::vector<std::int32_t>& labels, std::int64_t classes)
 
 Datasets prepare_images(data::OpenContext& context, const DataConfig& config, const DataUse& use,
                         data::StoredSplits stored, data::Classes classes) {
-  classes = data::settle_classes(stored, std::move(classes), config.files.is_for_training);
-  data::take_out_holdout(context, stored);
+  classes = data::resolve_classes(stored, std::move(classes), config.files.is_for_training);
+  data::apply_holdout(context, stored);
   const models::ModelKind& model = use.model;
-  data::Preparation preparation = data::choose_shape(context, stored, config.images,
-                                                     {std::string(model.name),
-                                                      {model.usual.image.height, model.usual.image.width},
-                                                      model.takes_features,
-                                                      use.input_type});
+  data::ImageTransform preparation = data::choose_shape(context, stored, config.images,
+                                                        {std::string(model.name),
+                                                         {model.usual.image.height, model.usual.image.width},
+                                                         model.takes_features,
+                                                         use.input_type});
   data::choose_scale(context, stored, config.images, preparation);
 
   const data::Samples& first = stored.first();

@@ -25,7 +25,7 @@ struct Datasets {
   std::string spec_origin{};                ///< The weights that `spec` comes from, if any.
   bool evaluates_training_samples = false;  ///< The weights were trained on the samples of `held_out`.
   double chance_loss = 0;  ///< The loss of a model that knows only how common each class is; 0 if unknown.
-  std::optional<data::Preparation> preparation{};  ///< Unset for tokens and a program's own samples.
+  std::optional<data::ImageTransform> preparation{};  ///< Unset for tokens and a program's own samples.
   bool is_reshaped = false;  ///< The model's input differs in size or channels from what is stored.
   std::string format{};
   std::string description{};  ///< As in "images of 1x28x28 in 10 classes".

@@ -37,7 +37,7 @@ std::string identify_normalization(const data::Normalization& chosen) {
       io::Fingerprint().add(std::as_bytes(std::span(mean))).add(std::as_bytes(std::span(deviation))).text());
 }
 
-std::string describe_preparation(const data::Preparation& how, bool trains) {
+std::string describe_preparation(const data::ImageTransform& how, bool trains) {
   std::string text = how.divisor == 1 ? "values as they are" : fmt::format("values divided by {}", how.divisor);
   if (!how.normalization.mean.empty()) text = how.divisor == 1 ? "values" : text + ", then";
   if (const auto& [mean, deviation] = how.normalization; mean.size() > 4) {
@@ -79,7 +79,7 @@ comm::Settings identify_data(data::RankGroup& group, const DataConfig& config, c
   std::vector<std::string> fingerprints;
   for (const data::Dataset* split : {data.training.get(), data.held_out.get()}) {
     if (split == nullptr) continue;
-    const std::optional<std::uint64_t> share = split->share_of_files_print(group.rank(), group.size());
+    const std::optional<std::uint64_t> share = split->files_fingerprint_term(group.rank(), group.size());
     if (!share) continue;
     std::uint64_t sum = 0;
     for (const std::string& each : group.gather(io::encode(*share))) sum += io::decode<std::uint64_t>(each);
@@ -92,7 +92,7 @@ comm::Settings identify_data(data::RankGroup& group, const DataConfig& config, c
   const auto note = [&](bool is_set, const char* name, const auto& value) {
     if (is_set) settings.emplace_back(name, fmt::to_string(value));
   };
-  const data::Preparation& how = *data.preparation;
+  const data::ImageTransform& how = *data.preparation;
   const data::Augmentation used = config.files.is_for_training
                                       ? how.augmentation
                                       : data::Augmentation{.resized_crop = how.augmentation.resized_crop};

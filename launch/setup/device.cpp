@@ -6,7 +6,7 @@
 #include <ringfuse/core/cpu/cores.hpp>
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
-#include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/module_loader.hpp>
 #include <ringfuse/launch/config/parse_value.hpp>
 #include <ringfuse/launch/output/terminal.hpp>
 #include <ringfuse/launch/setup/core_binding.hpp>
@@ -77,7 +77,7 @@ std::vector<cuda::Gpu> find_gpus(DeviceKind choice) {
 bool check_sharing(comm::World& world, const cuda::Gpu& own, const DeviceConfig& config) {
   const std::vector<std::string> uuids = world.all_gather_texts(own.uuid);
   const auto sharers = first_sharers(uuids);
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     if (!sharers || config.share_gpus) return;
     throw InputError(
         fmt::format("{} and {} would share one GPU ({}). Start a rank for each GPU of a node, or pass --share-gpus",
@@ -90,12 +90,12 @@ bool check_sharing(comm::World& world, const cuda::Gpu& own, const DeviceConfig&
 
 RankDevice open_device(comm::World& world, const DeviceConfig& config, DType compute_type) {
   std::vector<cuda::Gpu> gpus;
-  world.together([&] { gpus = find_gpus(config.kind); });
+  world.run_and_sync_errors([&] { gpus = find_gpus(config.kind); });
   world.require_same({{"--device", gpus.empty() ? "cpu" : "cuda"}});
   const int cores = own_share_of_cores(world);
   RankDevice opened{.default_workers = std::clamp(gpus.empty() ? cores / 4 : cores - 1, 1, 32)};
   if (gpus.empty()) {
-    world.together([&] {
+    world.run_and_sync_errors([&] {
       const cpu::Options chosen = cpu_options(config, cores);
       opened.threads = chosen.threads;
       opened.device = cpu::make_device(chosen);
@@ -107,7 +107,7 @@ RankDevice open_device(comm::World& world, const DeviceConfig& config, DType com
   opened.gpu = fmt::format("GPU {} ({}, {})", index, gpus[index].name, gpus[index].uuid);
   opened.has_bf16 = gpus[index].capability >= 80;
   opened.gpus_are_shared = check_sharing(world, gpus[index], config);
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     if (compute_type == DType::bf16 && !opened.has_bf16) {
       throw InputError(fmt::format("--amp bf16 needs sm_80 or later, but the {} is sm_{}. Use --amp fp16",
                                    gpus[index].name, gpus[index].capability));

@@ -5,6 +5,7 @@
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
 #include <ringfuse/launch/setup/own_model.hpp>
+#include <ringfuse/models/parameter_counter.hpp>
 
 namespace ringfuse::launch {
 namespace {

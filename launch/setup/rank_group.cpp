@@ -27,7 +27,7 @@ class WorldRankGroup final : public data::RankGroup {
  public:
   WorldRankGroup(comm::World& world, const std::string& path) : world_(world) {
     std::size_t own = 0;
-    world.together([&] { own = identity_of(path); });
+    world.run_and_sync_errors([&] { own = identity_of(path); });
     const std::vector<std::size_t> paths = world.all_gather(own);
     leader_ = *std::ranges::find(world.local_ranks(), paths[world.rank()], [&](int other) { return paths[other]; });
   }
@@ -55,7 +55,7 @@ class WorldRankGroup final : public data::RankGroup {
   /// Throws a failed rank's error on all, and checks that all are about to make the same call. A broadcast's `purpose`
   /// is its root.
   void synchronize(int purpose) {
-    world_.together([] {});
+    world_.run_and_sync_errors([] {});
     const std::vector<int> purposes = world_.all_gather(purpose);
     const auto other = std::ranges::find_if(purposes, [&](int each) { return each != purposes[0]; });
     if (other == purposes.end()) return;
@@ -73,14 +73,14 @@ class WorldRankGroup final : public data::RankGroup {
 
 void with_rank_group(comm::World& world, const std::string& path, const std::function<void(data::RankGroup&)>& work) {
   {
-    const comm::Activity::Scope loading = world.activity().take_long("the loading of data");
+    const comm::Activity::Scope loading = world.activity().enter_long_phase("the loading of data");
     WorldRankGroup group(world, path);
     try {
       work(group);
     } catch (const comm::JobError&) {
       throw;
     } catch (const std::exception&) {
-      world.together([error = std::current_exception()] { std::rethrow_exception(error); });
+      world.run_and_sync_errors([error = std::current_exception()] { std::rethrow_exception(error); });
     }
     group.finish();
   }

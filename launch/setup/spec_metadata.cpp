@@ -16,7 +16,7 @@ namespace ringfuse::launch {
 namespace {
 
 using Source = data::InputSpec::Source;
-using Values = data::Request::Values;
+using Values = data::DataOptions::Values;
 
 constexpr std::string_view crop_flag = " --augment resized-crop";
 
@@ -135,7 +135,7 @@ void read_storage(MetadataReader& in, data::InputSpec& spec) {
   data::ColumnSpec& columns = spec.columns.emplace(data::ColumnSpec{in.names("input_columns"), count});
   in.require(columns.features.empty() || std::ssize(columns.features) == count);
   columns.label = unescaped(in.text("label_column"));
-  columns.label_place = in.count("label_place", static_cast<double>(count));
+  columns.label_index = in.count("label_place", static_cast<double>(count));
 }
 
 }  // namespace
@@ -166,7 +166,7 @@ io::Metadata to_metadata(const data::InputSpec& spec) {
     put("input_columns", escaped(spec.columns->features));
     put("input_column_count", spec.columns->count);
     put("label_column", escaped(spec.columns->label));
-    put("label_place", spec.columns->label_place);
+    put("label_place", spec.columns->label_index);
   }
   put(models::classes_key, spec.classes);
   put("class_names", escaped(spec.class_names));
@@ -175,8 +175,8 @@ io::Metadata to_metadata(const data::InputSpec& spec) {
   put("test_part", escaped(spec.split.held_out_split));
   put("holdout", spec.split.fraction);
   put("train_files_fingerprint", spec.split.files);
-  put("train_fingerprint", spec.split.print.whole);
-  put("train_samples_fingerprint", spec.split.print.some);
+  put("train_fingerprint", spec.split.fingerprint.whole);
+  put("train_samples_fingerprint", spec.split.fingerprint.probes);
   put("flags_fingerprint", spec.flags);
   if (bytes < io::SafetensorsFile::max_header_bytes / 10 * 9) return metadata;
   throw InputError(
@@ -188,7 +188,7 @@ data::InputSpec spec_in(const io::Metadata& metadata, const std::string& origin)
   const std::string version = in.text(models::weights_format_key);
   data::InputSpec spec{.source = version.empty()  ? Source::foreign
                                  : version == "1" ? Source::version_1
-                                                  : Source::whole,
+                                                  : Source::current,
                        .origin = origin};
   read_preparation(in, spec);
   read_storage(in, spec);

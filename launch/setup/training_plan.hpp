@@ -17,7 +17,7 @@ struct TrainingPlan {
   std::int64_t epochs() const { return divide_up(steps(), sampler.steps_per_epoch()); }
 
   /// The samples in a step that is not the short end of an epoch.
-  std::int64_t full_batch() const { return sampler.places(0).size; }
+  std::int64_t full_batch() const { return sampler.positions(0).size; }
 
   data::Sampler sampler;
   Hyperparameters hyperparameters;

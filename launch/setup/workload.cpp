@@ -103,7 +103,7 @@ void require_normalization(const DataConfig& config, const Workload& workload, c
   constexpr std::int64_t imagenet_classes = 1000;
   const data::InputSpec& spec = workload.data.spec;
   const auto& statistics = workload.model->statistics();
-  if (spec.classes != imagenet_classes || spec.values != data::Request::Values::bytes || statistics.empty() ||
+  if (spec.classes != imagenet_classes || spec.values != data::DataOptions::Values::bytes || statistics.empty() ||
       config.is_synthetic() || config.images.normalization || !spec.normalization.value().mean.empty())
     return;
   const bool are_trained =

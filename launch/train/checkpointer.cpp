@@ -23,7 +23,7 @@ Checkpointer::Checkpointer(comm::World& world, const RunConfig& config, const Wo
       latest_step_(optimizer.counters().steps) {
   world.require_same({{"--no-checkpoints", fmt::to_string(config_.is_off)},
                       {"--checkpoint-every", fmt::to_string(config_.every_steps)}});
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     if (folder == nullptr || config_.is_off) return;
     writer_ = std::make_unique<CheckpointWriter>(
         [folder](const Manifest& manifest, const CheckpointFiles& files) {
@@ -54,7 +54,7 @@ Manifest Checkpointer::make_manifest(const RunTotals& own) {
           .batch_size = batch_size_,
           .seed = seed_,
           .epoch = plan_.sampler.epoch_of(step) + 1,
-          .next_sample = plan_.sampler.places(step).begin,
+          .next_sample = plan_.sampler.positions(step).begin,
           .counters = optimizer_.counters(),
           .totals = reduce_totals(world_, own),
           .ranges = optimizer_.gradient_ranges()};
@@ -89,7 +89,7 @@ void Checkpointer::before_update() {
 
 void Checkpointer::collect(bool waits, bool warns) {
   if (!writer_ || !writer_->is_busy() || (!waits && !writer_->is_done())) return;
-  const comm::Activity::Scope saving = world_.activity().take_long("the save");
+  const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
   const CheckpointWriter::Result result = writer_->collect();
   if (result.failure.empty()) {
     seconds_per_save_ = saved_++ == 0 ? result.seconds : std::max(seconds_per_save_, result.seconds);
@@ -105,7 +105,7 @@ void Checkpointer::collect(bool waits, bool warns) {
 
 std::string Checkpointer::wait() {
   const Stopwatch stopwatch;
-  world_.together([&] { collect(/*waits=*/true, /*warns=*/false); });
+  world_.run_and_sync_errors([&] { collect(/*waits=*/true, /*warns=*/false); });
   seconds_waited_ += stopwatch.seconds();
   return world_.broadcast(failure_, 0);
 }

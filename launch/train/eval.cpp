@@ -30,8 +30,8 @@ ExitStatus eval(comm::World& world, const RunConfig& config) {
   progress.say(result.describe(workload.data.evaluates_training_samples));
 
   const Record summary = summarize(runtime, config, workload.data, outcome);
-  world.together([&] {
-    const comm::Activity::Scope saving = world.activity().take_long("the save");
+  world.run_and_sync_errors([&] {
+    const comm::Activity::Scope saving = world.activity().enter_long_phase("the save");
     if (!folder) return;
     if (const std::string warning = is_finished ? "" : folder->finish(summary); !warning.empty())
       progress.warn(warning);

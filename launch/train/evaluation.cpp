@@ -29,7 +29,7 @@ double sum_of(const Tensor& tensor) {
 void add_batch(Totals& totals, const models::ModelKind& kind, const Variable& output, const Tensor& labels) {
   const bool has_classes = labels.type() == DType::int32;
   if (has_classes) {
-    const ops::RowScores rows = ops::score_rows(output.value(), labels);
+    const ops::RowLosses rows = ops::cross_entropy_per_row(output.value(), labels);
     totals.hits += sum_of(rows.hits);
     if (!kind.loss) totals.loss += sum_of(rows.losses);
   }
@@ -78,7 +78,7 @@ std::optional<EvalResult> evaluate(comm::World& world, const Workload& workload,
   EvalResult result{.samples = dataset.size()};
   const data::Sampler sampler{dataset.size(), global_batch, std::nullopt, world.rank(), world.size()};
   Totals own;
-  world.together(
+  world.run_and_sync_errors(
       [&] { own = evaluate_own_share(workload, sampler, precision, reading, result, world.activity(), should_stop); });
   double hits = 0;
   for (const Totals& totals : world.all_gather(own)) {

@@ -27,9 +27,9 @@ std::int64_t check_samples(const HostSamples& samples, const SampleForm& form, D
   }
   const std::int64_t values = element_count(form.input);
   for (std::int64_t sample = 0; sample < count; ++sample) {
-    const std::string fault = data::fault_of_sample(form, type, samples.inputs.subspan(sample * values, values),
-                                                    samples.targets.subspan(sample * form.targets, form.targets),
-                                                    samples.labels.empty() ? 0 : samples.labels[sample]);
+    const std::string fault = data::find_sample_error(form, type, samples.inputs.subspan(sample * values, values),
+                                                      samples.targets.subspan(sample * form.targets, form.targets),
+                                                      samples.labels.empty() ? 0 : samples.labels[sample]);
     if (!fault.empty()) throw InputError(fmt::format("sample {}: {}", sample, fault));
   }
   return count;
@@ -51,7 +51,7 @@ std::vector<std::int64_t> HostBatches::gather_counts(const HostSamples& samples)
   std::vector<std::int64_t> counts(all.data<std::int64_t>(), all.data<std::int64_t>() + all.size());
   if (std::ranges::min(counts) >= 0) return counts;
   comm::barrier(engine_);
-  engine_.world().together([&] {
+  engine_.world().run_and_sync_errors([&] {
     if (fault) std::rethrow_exception(fault);
   });
   return counts;

@@ -44,13 +44,13 @@ void print_resumption(Progress& progress, const Checkpoint& checkpoint, const Tr
 std::int64_t choose_global_batch(comm::World& world, const LoopConfig& config, const models::Recipe& recipe,
                                  const std::string& out) {
   std::int64_t kept = 0;
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     if (world.rank() != 0 || !config.batch_size || out.empty()) return;
-    const comm::Activity::Scope reading = world.activity().take_long("the opening of --out");
+    const comm::Activity::Scope reading = world.activity().enter_long_phase("the opening of --out");
     const std::optional<Manifest> manifest = CheckpointStore(out).newest_manifest();
     if (!manifest || manifest->batch_size != *config.batch_size) return;
     // Once the run is finished, the same flags on another rank count ask for another run.
-    const bool is_finished = io::is_there(std::filesystem::path(out) / summary_name);
+    const bool is_finished = io::path_exists(std::filesystem::path(out) / summary_name);
     if (!is_finished || manifest->ranks == world.size()) kept = manifest->global_batch;
   });
   world.broadcast(std::as_writable_bytes(std::span(&kept, 1)), 0);
@@ -59,9 +59,9 @@ std::int64_t choose_global_batch(comm::World& world, const LoopConfig& config, c
 
 io::Metadata read_resumed_metadata(comm::World& world, const std::string& out) {
   std::vector<std::string> texts;
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     if (world.rank() != 0 || out.empty()) return;
-    const comm::Activity::Scope reading = world.activity().take_long("the opening of --out");
+    const comm::Activity::Scope reading = world.activity().enter_long_phase("the opening of --out");
     try {
       const std::optional<Checkpoint> newest = CheckpointStore(out).find_newest().intact;
       const io::SafetensorsFile weights = newest ? open_file(*newest, checkpoint_weights_name)
@@ -95,9 +95,9 @@ RunTotals resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& 
     optimizer.resume(manifest.counters, manifest.ranges);
   }
 
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     if (folder == nullptr) return;
-    const comm::Activity::Scope reading = world.activity().take_long("the resumption");
+    const comm::Activity::Scope reading = world.activity().enter_long_phase("the resumption");
     for (const auto& [path, reason] : search.passed_over) {
       progress.warn(fmt::format("{} is damaged, and is skipped: {}. It is now called {}", path.string(), reason,
                                 folder->checkpoints().set_aside(path, "damaged").filename().string()));

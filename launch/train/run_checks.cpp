@@ -9,7 +9,8 @@
 namespace ringfuse::launch {
 namespace {
 
-constexpr const char* divergence_remedy = "Lower --lr, raise --warmup-steps, or pass --clip-norm";
+constexpr const char* divergence_remedy =
+    "Lower the learning rate (--lr), warm up for longer (--warmup-steps) or clip the gradient (--clip-norm)";
 
 void check_skipped_steps(const TrainingPlan& plan, std::int64_t skipped_steps, const StepLog& log) {
   const bool is_static = plan.distributed.loss_scale_is_static;

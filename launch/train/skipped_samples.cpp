@@ -8,9 +8,9 @@ namespace ringfuse::launch {
 
 void SkippedSamples::add(const data::Batch& batch) {
   for (const std::string& reason : batch.skipped) {
-    if (++count_ <= data::most_named_skips)
-      print_warning(reason + (count_ < data::most_named_skips ? ". It is left out"
-                                                              : ". It is left out; this rank names no more"));
+    if (++count_ <= data::max_named_skips)
+      print_warning(
+          reason + (count_ < data::max_named_skips ? ". It is left out" : ". It is left out; this rank names no more"));
   }
 }
 

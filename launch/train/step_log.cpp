@@ -73,8 +73,8 @@ void StepLog::finish() {
 
 void StepLog::warn_of_failed_writes() {
   if (warned_) return;
-  std::string complaint = folder_->metrics().take_complaint();
-  if (complaint.empty() && events_) complaint = events_->file().take_complaint();
+  std::string complaint = folder_->metrics().take_warning();
+  if (complaint.empty() && events_) complaint = events_->file().take_warning();
   warned_ = !complaint.empty();
   if (warned_)
     progress_.warn(complaint + ". The run goes on, and the log catches up if the file system recovers in time");

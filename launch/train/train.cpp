@@ -20,8 +20,8 @@ namespace {
 /// Collective. Runs `work` on rank 0, which has the folder. The others wait however long it takes, and share its error.
 void with_folder(TrainingRun& run, const std::function<void(RunFolder&)>& work) {
   comm::World& world = run.runtime().world();
-  world.together([&] {
-    const comm::Activity::Scope saving = world.activity().take_long("the save");
+  world.run_and_sync_errors([&] {
+    const comm::Activity::Scope saving = world.activity().enter_long_phase("the save");
     if (run.folder() != nullptr) work(*run.folder());
   });
 }
@@ -51,7 +51,7 @@ ExitStatus report_finished(TrainingRun& run) {
   run.progress().say(fmt::format("this run is already finished; its results are in {}", run.plan().out.string()));
   with_folder(run, [&](const RunFolder& folder) {
     const std::filesystem::path weights = folder.path_of(weights_name);
-    if (!io::is_there(weights))
+    if (!io::path_exists(weights))
       run.progress().warn(fmt::format("{} is gone. To make it again, remove summary.json", weights.string()));
   });
   return status_done;
@@ -151,7 +151,7 @@ ExitStatus train(comm::World& world, const RunConfig& config) {
   Runtime runtime(world, config);
   TrainingRun run(runtime, config);
   Progress& progress = run.progress();
-  world.together([&] { check_batch_norm_input(config, run.workload(), run.plan()); });
+  world.run_and_sync_errors([&] { check_batch_norm_input(config, run.workload(), run.plan()); });
   if (!run.open_folder()) return report_finished(run);
   StopRequests& stop_requests = run.enable_stop_requests();
   print_workload(progress, runtime, config, run.workload());

@@ -58,7 +58,7 @@ bool TrainingRun::open_folder() {
 }
 
 StopRequests& TrainingRun::enable_stop_requests() {
-  world_.together([&] { stop_requests_.emplace(config_.checkpoint); });
+  world_.run_and_sync_errors([&] { stop_requests_.emplace(config_.checkpoint); });
   return stop_requests_.value();
 }
 
@@ -95,10 +95,10 @@ void TrainingRun::step(const data::Batch& batch, bool is_full_batch, const Loade
     clock.enter(before);
   }
   // What one rank asks for reaches all with the step's report.
-  if (checkpointer().is_due_by_time()) optimizer_.raise(optim::StepFlag::save);
+  if (checkpointer().is_due_by_time()) optimizer_.set_flag(optim::StepFlag::save);
   if (stop_requests_ &&
       stop_requests_->should_stop(times_.recent_seconds_per_step(), checkpointer().seconds_per_save()))
-    optimizer_.raise(optim::StepFlag::stop);
+    optimizer_.set_flag(optim::StepFlag::stop);
 
   try {
     const std::optional<optim::StepReport> previous = optimizer_.step(plan_.schedule.rate_at(steps_++));
@@ -119,7 +119,8 @@ void TrainingRun::synchronize() {
 
 void TrainingRun::record(const std::optional<optim::StepReport>& report) {
   if (!report) return;
-  const comm::Activity::Scope logging = world_.activity().take_long("the log");  // A pager may hold the output up.
+  const comm::Activity::Scope logging =
+      world_.activity().enter_long_phase("the log");  // A pager may hold the output up.
   log().add(*report, times_, throughput_, earlier_.seconds + stopwatch_.seconds(),
             earlier_.input_wait + loader_.seconds_waited);
   wants_checkpoint_ = wants_checkpoint_ || report->has(optim::StepFlag::save);
@@ -153,7 +154,7 @@ RunTotals TrainingRun::own_totals() const {
 
 void TrainingRun::stop_diverged(const optim::Diverged& error) {
   wait_for_checkpoint();
-  const comm::Activity::Scope saving = world_.activity().take_long("the save");
+  const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
   report_divergence(error);
 }
 

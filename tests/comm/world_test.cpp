@@ -43,7 +43,7 @@ TEST(World, GathersListsOfAnyLength) {
 TEST(World, AllRanksThrowTheFirstFailingRanksErrorAndGoOn) {
   run_ranks(4, [](World& world) {
     try {
-      world.together([&] {
+      world.run_and_sync_errors([&] {
         if (world.rank() == 2) throw InputError("no such file");
         if (world.rank() == 3) throw Error("something else");
       });

@@ -36,13 +36,13 @@ void read_some(const data::Dataset& dataset) {
     dataset.read(sample, 0, input, labels, scratch);
 }
 
-void read_images(const fs::path& folder, const data::ImageRequest& requested = {}) {
+void read_images(const fs::path& folder, const data::ImageOptions& requested = {}) {
   data::RankGroup group;
-  const data::Request request{.path = folder};
-  data::OpenContext context(group, request, data::Modality::images);
+  const data::DataOptions options{.path = folder};
+  data::OpenContext context(group, options, data::Modality::images);
   data::StoredSplits stored = data::open_stored_splits(context, /*needs_training=*/true);
-  data::settle_classes(stored, {}, /*is_for_training=*/true);
-  data::Preparation transform = data::choose_shape(context, stored, requested, {"mlp", {8, 8}});
+  data::resolve_classes(stored, {}, /*is_for_training=*/true);
+  data::ImageTransform transform = data::choose_shape(context, stored, requested, {"mlp", {8, 8}});
   data::choose_scale(context, stored, requested, transform);
   if (stored.held_out) read_some(*data::make_image_dataset(*stored.held_out, transform));
   transform.random = Random(1);
@@ -51,8 +51,8 @@ void read_images(const fs::path& folder, const data::ImageRequest& requested = {
 
 void read_tokens(const fs::path& folder) {
   data::RankGroup group;
-  const data::Request request{.path = folder};
-  data::OpenContext context(group, request, data::Modality::tokens);
+  const data::DataOptions options{.path = folder};
+  data::OpenContext context(group, options, data::Modality::tokens);
   if (const data::TokenSplits splits = data::open_tokens(context, 2, 50257); splits.training)
     read_some(*splits.training);
 }

@@ -1,6 +1,6 @@
 #include <ringfuse/comm/backends/nccl/module.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
-#include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/module_loader.hpp>
 
 #include "support/errors.hpp"
 #include "support/job.hpp"

@@ -90,7 +90,7 @@ TEST_F(Placement, AllRanksHaveOneKindOfDevice) {
   const Words command = Words{"env"} + emulated() + mpirun_each({job(""), job("--device cpu")});
   EXPECT_THAT(message_of(run(command, scratch)), Says("--device", "has cuda", "rank 1 on ", "has cpu"));
   EXPECT_THAT(message_of(run_each({{}, {"NCCL_ALGO=Tree"}})), Says("NCCL", "(any algorithm)", "(Tree)"));
-  EXPECT_THAT(message_of(run_emulated(2, "--device cpu --transport nccl")), Says("NCCL works on GPUs alone"));
+  EXPECT_THAT(message_of(run_emulated(2, "--device cpu --transport nccl")), Says("NCCL works only on GPUs"));
 }
 
 TEST_F(Placement, OutOfMemorySaysHowMuch) {

@@ -2,7 +2,7 @@
 
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
-#include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/module_loader.hpp>
 
 #include "support/devices.hpp"
 

@@ -77,12 +77,12 @@ class HostBackend final : public Backend {
     } else if (algorithm_ == Algorithm::mpi) {
       co_await all_reduce_in_mpi(work);
     } else if (!window_) {
-      const Algorithm chosen = algorithm_ == Algorithm::automatic ? between(group_.size(), bytes) : algorithm_;
+      const Algorithm chosen = algorithm_ == Algorithm::automatic ? ring_or_doubling(group_.size(), bytes) : algorithm_;
       co_await all_reduce_function(chosen)(group_, reduction, pipeline);
     } else if (nodes_.size() == 1) {
       co_await window_->all_reduce(reduction);
     } else {
-      const Algorithm chosen = between(static_cast<int>(nodes_.size()), bytes / rails_);
+      const Algorithm chosen = ring_or_doubling(static_cast<int>(nodes_.size()), bytes / rails_);
       RingGroup* rail = rail_ ? &*rail_ : nullptr;
       co_await window_->all_reduce(reduction, rail, all_reduce_function(chosen));
     }
@@ -175,7 +175,7 @@ class HostBackend final : public Backend {
     const std::vector<Range> blocks = blocks_of(work.receive_counts, size_of(work.arithmetic.type));
     const std::int64_t bytes = std::ranges::max(blocks, {}, &Range::end).end();
     // A small all-gather is faster as a sum with zeros, which takes log N steps rather than N.
-    const bool sums = group_.size() > 4 && between(group_.size(), bytes) == Algorithm::doubling;
+    const bool sums = group_.size() > 4 && ring_or_doubling(group_.size(), bytes) == Algorithm::doubling;
     if (sums) std::fill_n(output_of(work), bytes, std::byte{});
     const Range own = blocks[group_.position()];
     std::copy_n(input_of(work), own.size, output_of(work) + own.begin);

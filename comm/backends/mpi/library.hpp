@@ -31,7 +31,7 @@ class Library {
   /// For the one blocking call, MPI_Allreduce. It takes the lock only without MPI_THREAD_MULTIPLE.
   template <class... Parameters, class... Arguments>
   void call_and_block(int (*function)(Parameters...), Arguments... arguments) {
-    if (!takes_many_threads) return call(function, arguments...);
+    if (!is_thread_multiple) return call(function, arguments...);
     check(function(arguments...));
   }
 
@@ -44,7 +44,7 @@ class Library {
     if (finalized == 0) work();
   }
 
-  bool takes_many_threads = false;
+  bool is_thread_multiple = false;
 
   /// Leaks the memory of a message that was abandoned in flight, since MPI may use it at any later time.
   static void abandon(std::shared_ptr<void> memory) { new std::shared_ptr<void>(std::move(memory)); }

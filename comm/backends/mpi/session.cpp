@@ -76,7 +76,7 @@ Session::Session(SessionOptions options) : options_(std::move(options)), library
   start(MPI_Comm_c2f(MPI_COMM_WORLD));
 }
 
-Session::Session(CallersCommunicator communicator, SessionOptions options)
+Session::Session(ExternalCommunicator communicator, SessionOptions options)
     : options_(std::move(options)), library_(process_library()), owns_mpi_(false) {
   int is_running = 0;
   MPI_Initialized(&is_running);
@@ -95,7 +95,7 @@ void Session::start(int fortran_handle) {
         fmt::format("{} runs without MPI_THREAD_SERIALIZED, which the background threads need. {}", library_version(),
                     owns_mpi_ ? "Use an MPI that was built with thread support" : "Ask MPI_Init_thread for it"));
   }
-  library_->takes_many_threads = granted == MPI_THREAD_MULTIPLE;
+  library_->is_thread_multiple = granted == MPI_THREAD_MULTIPLE;
   MPI_Comm communicator = MPI_Comm_f2c(fortran_handle);
   if (communicator == MPI_COMM_NULL) throw Error("the communicator is null. Start a session only on its members");
   std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
@@ -130,7 +130,7 @@ void Session::start(int fortran_handle) {
 
 std::unique_lock<std::timed_mutex> Session::lock_mpi() { return library_->lock(); }
 
-bool Session::takes_many_threads() const { return library_->takes_many_threads; }
+bool Session::is_thread_multiple() const { return library_->is_thread_multiple; }
 
 void Session::finish() {
   world_->activity().enter("shutdown");
@@ -159,7 +159,7 @@ void Session::abort(int status) {
 
 void print_on_standard_error(std::string_view message) { fmt::print(stderr, "ringfuse: {}\n", io::printable(message)); }
 
-std::optional<CallersCommunicator> running_world() {
+std::optional<ExternalCommunicator> running_world() {
   int has_ended = 0;
   int has_started = 0;
   MPI_Finalized(&has_ended);
@@ -168,7 +168,7 @@ std::optional<CallersCommunicator> running_world() {
     throw InputError(
         "MPI has been shut down, and cannot start twice in a process. Start it yourself first, and it stays up");
   }
-  return has_started != 0 ? std::optional(CallersCommunicator{MPI_Comm_c2f(MPI_COMM_WORLD)}) : std::nullopt;
+  return has_started != 0 ? std::optional(ExternalCommunicator{MPI_Comm_c2f(MPI_COMM_WORLD)}) : std::nullopt;
 }
 
 std::string library_version() {

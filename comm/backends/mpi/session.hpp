@@ -46,7 +46,7 @@ struct SessionOptions {
 };
 
 /// A communicator of a program that has initialised MPI itself.
-struct CallersCommunicator {
+struct ExternalCommunicator {
   int fortran_handle = 0;  ///< From MPI_Comm_c2f, or mpi4py's py2f.
 };
 
@@ -57,7 +57,7 @@ class Session {
   explicit Session(SessionOptions options = {});
 
   /// Collective. For a program that has initialised MPI itself. The session works on a duplicate of the communicator.
-  explicit Session(CallersCommunicator communicator, SessionOptions options = {});
+  explicit Session(ExternalCommunicator communicator, SessionOptions options = {});
   ~Session();
 
   World& world() { return *world_; }
@@ -65,7 +65,7 @@ class Session {
   /// Without MPI_THREAD_MULTIPLE, the program must hold this during its own MPI calls. Heartbeats pause meanwhile.
   std::unique_lock<std::timed_mutex> lock_mpi();
 
-  bool takes_many_threads() const;
+  bool is_thread_multiple() const;
   bool owns_mpi() const { return owns_mpi_; }
 
   /// Collective; destroy all engines first. Frees the session's communicators, and finalizes MPI if the session started
@@ -89,7 +89,7 @@ class Session {
 };
 
 /// MPI_COMM_WORLD if the program has initialised MPI, else nothing. Throws if MPI has been finalized.
-std::optional<CallersCommunicator> running_world();
+std::optional<ExternalCommunicator> running_world();
 
 /// As in "Open MPI v4.1.4". Needs no session.
 std::string library_version();

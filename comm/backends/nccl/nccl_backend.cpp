@@ -7,7 +7,7 @@
 #include <ringfuse/comm/backends/nccl/communicator.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
-#include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/module_loader.hpp>
 
 namespace ringfuse::comm {
 namespace {

@@ -50,7 +50,7 @@ std::vector<std::string> BatchReader::gather(std::span<const std::int64_t> sampl
     }
   }
   skipped_so_far_ += std::ssize(skipped);
-  for (Scratch& scratch : scratch_) scratch.names_corrupt_samples = skipped_so_far_ < most_named_skips;
+  for (Scratch& scratch : scratch_) scratch.names_corrupt_samples = skipped_so_far_ < max_named_skips;
   return skipped;
 }
 

@@ -12,7 +12,7 @@
 namespace ringfuse::data {
 
 /// Only this many skipped samples are sure to be reported by name.
-inline constexpr std::int64_t most_named_skips = 10;
+inline constexpr std::int64_t max_named_skips = 10;
 
 /// A sample cannot be decoded, and skipping is off.
 class CorruptSample : public InputError {

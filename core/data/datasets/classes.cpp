@@ -183,7 +183,7 @@ void check_labels(const Samples& samples, const Classes& classes) {
 
 }  // namespace
 
-Classes settle_classes(StoredSplits& stored, Classes classes, bool is_for_training) {
+Classes resolve_classes(StoredSplits& stored, Classes classes, bool is_for_training) {
   // If the weights know the classes, evaluation opens a training split only for its columns or its values.
   const bool needs_training =
       is_for_training || !stored.held_out || classes.weights == Source::none || classes.weights == Source::foreign;
@@ -211,7 +211,7 @@ Classes settle_classes(StoredSplits& stored, Classes classes, bool is_for_traini
 
 std::vector<std::string> read_class_names(const std::string& path) {
   constexpr std::int64_t max_bytes = 64 << 20;
-  const io::FileRange file = io::open_extent(path);
+  const io::FileRange file = io::open_file_range(path);
   const std::string text = file.text(0, max_bytes + 1);
   if (file.size > max_bytes || text.find('\0') != std::string::npos)
     io::reject(path, "is not UTF-8 text of up to 64 MiB. Give --class-names a file with a line for each class");

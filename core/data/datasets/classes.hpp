@@ -15,7 +15,7 @@ struct Classes {
 
 /// Infers from the first split what the flags and the weights leave open, and renumbers the labels of both splits to
 /// match. Throws InputError if a label matches no class, or several.
-Classes settle_classes(StoredSplits& stored, Classes classes, bool is_for_training);
+Classes resolve_classes(StoredSplits& stored, Classes classes, bool is_for_training);
 
 /// Reads a file with one class name on each line. Throws InputError.
 std::vector<std::string> read_class_names(const std::string& path);

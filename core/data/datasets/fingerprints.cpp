@@ -13,7 +13,7 @@
 #include <ringfuse/core/data/datasets/fingerprints.hpp>
 #include <ringfuse/core/data/datasets/workers.hpp>
 #include <ringfuse/core/image/decoder.hpp>
-#include <ringfuse/core/io/extent.hpp>
+#include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 
 namespace ringfuse::data {

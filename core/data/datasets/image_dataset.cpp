@@ -81,7 +81,7 @@ void mirror(Value* values, image::Size size, std::int64_t channels) {
 
 class ImageDataset final : public Dataset {
  public:
-  ImageDataset(Samples samples, Preparation preparation)
+  ImageDataset(Samples samples, ImageTransform preparation)
       : samples_(std::move(samples)),
         transform_(std::move(preparation)),
         shape_{transform_.size.height, transform_.size.width, transform_.channels} {
@@ -140,7 +140,7 @@ class ImageDataset final : public Dataset {
 
   std::string fingerprint() const override { return fingerprint_of(samples_); }
 
-  std::optional<std::uint64_t> share_of_files_print(int rank, int ranks) const override {
+  std::optional<std::uint64_t> files_fingerprint_term(int rank, int ranks) const override {
     if (samples_.storage != Samples::Storage::image_files) return std::nullopt;
     return fingerprint_files(samples_, rank, ranks);
   }
@@ -262,7 +262,7 @@ class ImageDataset final : public Dataset {
   }
 
   Samples samples_;
-  Preparation transform_;
+  ImageTransform transform_;
   Shape shape_;
   bool is_as_stored_ = false;
   std::vector<double> means_;  ///< This and `factors_` repeat the channels' values.
@@ -273,7 +273,7 @@ class ImageDataset final : public Dataset {
 
 }  // namespace
 
-std::unique_ptr<Dataset> make_image_dataset(Samples samples, Preparation preparation) {
+std::unique_ptr<Dataset> make_image_dataset(Samples samples, ImageTransform preparation) {
   return std::make_unique<ImageDataset>(std::move(samples), std::move(preparation));
 }
 

@@ -10,7 +10,7 @@
 namespace ringfuse::data {
 
 /// How stored samples become a model's input: resized, then cropped from a padded copy, then flipped.
-struct Preparation {
+struct ImageTransform {
   image::Size size;
   std::int64_t channels = 1;
   Augmentation augmentation{};
@@ -30,6 +30,6 @@ struct Preparation {
 };
 
 /// Decodes, resizes and augments samples as they are read. It serves rows of features too.
-std::unique_ptr<Dataset> make_image_dataset(Samples samples, Preparation preparation);
+std::unique_ptr<Dataset> make_image_dataset(Samples samples, ImageTransform preparation);
 
 }  // namespace ringfuse::data

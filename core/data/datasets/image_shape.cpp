@@ -37,21 +37,21 @@ bool look_like_pixels(OpenContext& context, const Samples& samples) {
   });
 }
 
-bool are_square_images(OpenContext& context, const Samples& first, const ImageRequest& requested,
+bool are_square_images(OpenContext& context, const Samples& first, const ImageOptions& requested,
                        const ModelInput& model) {
   const std::int64_t side = side_of_square(first);
   const InputSpec& trained = context.trained;
-  if (side == 0 || !context.request.sample_shape.empty()) return false;
+  if (side == 0 || !context.options.sample_shape.empty()) return false;
   if (trained.size)
     return trained.size == image::Size{side, side} ||
-           (trained.size != one_pixel && (first.are_pixels || trained.source != Source::whole));
+           (trained.size != one_pixel && (first.are_pixels || trained.source != Source::current));
   const bool is_treated_so = !model.takes_features || requested.size || requested.channels ||
                              requested.augmentation != Augmentation() ||
                              (requested.normalization && requested.normalization->mean.size() == 3);
   return first.are_pixels || (side >= 8 && (is_treated_so || look_like_pixels(context, first)));
 }
 
-void unflatten(OpenContext& context, StoredSplits& stored, const ImageRequest& requested, const ModelInput& model) {
+void unflatten(OpenContext& context, StoredSplits& stored, const ImageOptions& requested, const ModelInput& model) {
   if (stored.first().are_features && !are_square_images(context, stored.first(), requested, model)) return;
   for (std::optional<Samples>* split : {&stored.training, &stored.held_out}) {
     const std::int64_t side = *split ? side_of_square(**split) : 0;
@@ -66,14 +66,14 @@ void require_model_accepts(const OpenContext& context, const Samples& first, con
   const InputSpec& trained = context.trained;
   if (first.are_features && !model.takes_features) {
     throw InputError(fmt::format("{} has {}, but {} needs images. Use mlp, or pass --sample-shape if they are images",
-                                 context.request.path, first.describe_shape(), model.name));
+                                 context.options.path, first.describe_shape(), model.name));
   }
   if (!trained.size) return;
   const bool fits = first.are_features
                         ? trained.size == one_pixel && (trained.channels == 0 || trained.channels == first.shape[2])
                         : trained.size != one_pixel || first.shape == Shape{1, 1, trained.channels};
   if (fits) return;
-  throw InputError(fmt::format("{} has {}, but {} takes {}. Use data of that kind{}", context.request.path,
+  throw InputError(fmt::format("{} has {}, but {} takes {}. Use data of that kind{}", context.options.path,
                                first.describe_shape(), trained.origin,
                                trained.size != one_pixel
                                    ? fmt::format("images of {}x{}", trained.size->height, trained.size->width)
@@ -82,7 +82,7 @@ void require_model_accepts(const OpenContext& context, const Samples& first, con
                                first.are_features && trained.size != one_pixel ? ", or pass --sample-shape" : ""));
 }
 
-void check_shape(const Samples& samples, const ImageRequest& requested, const Preparation& transform) {
+void check_shape(const Samples& samples, const ImageOptions& requested, const ImageTransform& transform) {
   if (samples.are_features && (requested.size || requested.channels || requested.augmentation != Augmentation())) {
     throw InputError(
         fmt::format("{} is among {}, which cannot be resized or augmented. If they are images, pass "
@@ -104,17 +104,17 @@ void check_shape(const Samples& samples, const ImageRequest& requested, const Pr
 
 }  // namespace
 
-Preparation choose_shape(OpenContext& context, StoredSplits& stored, const ImageRequest& requested,
-                         const ModelInput& model) {
+ImageTransform choose_shape(OpenContext& context, StoredSplits& stored, const ImageOptions& requested,
+                            const ModelInput& model) {
   unflatten(context, stored, requested, model);
   if (stored.training && stored.held_out) require_same_shape(*stored.training, *stored.held_out);
   const Samples& first = stored.first();
   require_model_accepts(context, first, model);
 
   const InputSpec& trained = context.trained;
-  Preparation transform{
+  ImageTransform transform{
       .augmentation = requested.augmentation, .alpha = requested.alpha.value_or(trained.alpha), .type = model.type};
-  if (!context.request.is_for_training && trained.resized_crop) transform.augmentation.resized_crop = true;
+  if (!context.options.is_for_training && trained.resized_crop) transform.augmentation.resized_crop = true;
   const std::optional<Normalization>& normalization =
       requested.normalization ? requested.normalization : trained.normalization;
   const bool wants_colour = normalization && normalization->mean.size() == 3;
@@ -126,7 +126,7 @@ Preparation choose_shape(OpenContext& context, StoredSplits& stored, const Image
     transform.has_16_bits = stats.have_16_bits;
     transform.channels = stats.are_grey && !wants_colour ? 1 : 3;
     transform.rejects_colour = transform.channels == 1 && !requested.channels &&
-                               (context.request.is_for_training || trained.channels == 0) &&
+                               (context.options.is_for_training || trained.channels == 0) &&
                                trained.source != Source::version_1;
     const std::int64_t pixels = stats.size.height * stats.size.width;
     const bool crops = transform.augmentation.resized_crop;

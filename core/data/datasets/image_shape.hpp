@@ -15,7 +15,7 @@ struct ModelInput {
 
 /// Collective. Chooses the input's size and channels: from the flags, else from the weights, else from the first split.
 /// Flat rows that are square images are reshaped. The result has no generator and no scale yet. Throws InputError.
-Preparation choose_shape(OpenContext& context, StoredSplits& stored, const ImageRequest& requested,
-                         const ModelInput& model);
+ImageTransform choose_shape(OpenContext& context, StoredSplits& stored, const ImageOptions& requested,
+                            const ModelInput& model);
 
 }  // namespace ringfuse::data

@@ -129,7 +129,7 @@ Batch Loader::next() {
     return Tensor::empty(device_, std::move(shape), type);
   };
   const bool has_images = layout_.type != DType::int32;
-  const std::int64_t global_size = sampler_.places(step).size;
+  const std::int64_t global_size = sampler_.positions(step).size;
   Batch batch{for_each_sample(layout_.input, has_images ? image_type_ : layout_.type),
               for_each_sample(layout_.labels, layout_.label_type),
               global_size,

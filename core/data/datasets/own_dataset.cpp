@@ -72,7 +72,7 @@ class OwnDataset final : public Dataset {
     try {
       samples_.read(sample);
       problem = sample.input.data() == values.data() && sample.targets.data() == targets.data()
-                    ? fault_of_sample(samples_.form, type_, values, targets, sample.label)
+                    ? find_sample_error(samples_.form, type_, values, targets, sample.label)
                     : "a span was replaced. Copy the values into it";
     } catch (const std::exception& error) {
       problem = error.what();
@@ -104,8 +104,8 @@ void check_form(const SampleForm& form) {
                                form.classes, form.targets, max_own_values));
 }
 
-std::string fault_of_sample(const SampleForm& form, DType type, std::span<const float> input,
-                            std::span<const float> targets, std::int32_t label) {
+std::string find_sample_error(const SampleForm& form, DType type, std::span<const float> input,
+                              std::span<const float> targets, std::int32_t label) {
   const float largest = type == DType::fp16 ? 65504 : std::numeric_limits<float>::max();
   if (form.classes > 0 && (label < 0 || label >= form.classes))
     return fmt::format("its label is {}. Give one from 0 to {}", label, form.classes - 1);

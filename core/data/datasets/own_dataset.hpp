@@ -14,8 +14,8 @@ namespace ringfuse::data {
 void check_form(const SampleForm& form);
 
 /// Says why a sample cannot be trained on in `type`; empty if it can. `label` is checked only if the form has classes.
-std::string fault_of_sample(const SampleForm& form, DType type, std::span<const float> input,
-                            std::span<const float> targets, std::int32_t label);
+std::string find_sample_error(const SampleForm& form, DType type, std::span<const float> input,
+                              std::span<const float> targets, std::int32_t label);
 
 /// `split` names the split in messages, as in "training". Reading an invalid sample throws InputError.
 std::unique_ptr<Dataset> make_own_dataset(OwnSamples samples, std::string split, DType type, Random random);

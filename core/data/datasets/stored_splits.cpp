@@ -17,7 +17,7 @@ bool is_self_contained(const Split& split) {
 }
 
 std::optional<Samples> open_held_out(OpenContext& context, const Split& split) {
-  const bool is_optional = context.request.is_for_training && context.request.held_out_split.empty();
+  const bool is_optional = context.options.is_for_training && context.options.held_out_split.empty();
   std::optional<Samples> samples;
   try {
     samples = open_split(context, split, /*is_training_split=*/false);
@@ -37,26 +37,26 @@ std::optional<Samples> open_held_out(OpenContext& context, const Split& split) {
 }
 
 void reject_unused_flags(const OpenContext& context, const Samples& samples) {
-  const Request& request = context.request;
+  const DataOptions& options = context.options;
   const auto reject = [&](bool is_unused, std::string_view flag) {
     if (is_unused)
-      throw InputError(fmt::format("{} has no effect on {} ({}, {}). Leave it out", flag, request.path, samples.format,
+      throw InputError(fmt::format("{} has no effect on {} ({}, {}). Leave it out", flag, options.path, samples.format,
                                    samples.describe_shape()));
   };
-  reject(!request.axes.empty() && context.fitted.axes.empty(), "--axes");
+  reject(!options.axes.empty() && context.fitted.axes.empty(), "--axes");
   if (context.has_read_table) return;
-  reject(!request.label_column.empty(), "--label-column");
-  reject(!request.ignored_columns.empty(), "--ignore-columns");
-  reject(request.has_header.has_value(), "--header");
-  reject(request.decimal_mark != 0, "--decimal");
+  reject(!options.label_column.empty(), "--label-column");
+  reject(!options.ignored_columns.empty(), "--ignore-columns");
+  reject(options.has_header.has_value(), "--header");
+  reject(options.decimal_mark != 0, "--decimal");
 }
 
 }  // namespace
 
 StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
-  const Request& request = context.request;
+  const DataOptions& options = context.options;
   const Splits& splits = context.splits;
-  const bool has_full_spec = context.trained.source == InputSpec::Source::whole;
+  const bool has_full_spec = context.trained.source == InputSpec::Source::current;
   const auto shared_fingerprint = [&](const Samples& samples) {
     return context.group.from_rank_0([&] { return quick_fingerprint(samples); });
   };
@@ -64,14 +64,16 @@ StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
   const auto open_training = [&] {
     if (!splits.training) return;
     stored.training = open_split(context, *splits.training, /*is_training_split=*/true);
-    const auto overlaps = [&] { return contains_probed_samples(*stored.training, context.trained.split.print.some); };
+    const auto overlaps = [&] {
+      return contains_probed_samples(*stored.training, context.trained.split.fingerprint.probes);
+    };
     if (stored.training)
       return static_cast<void>(context.resolve_holdout({shared_fingerprint(*stored.training)}, overlaps));
     io::reject(context.path_of(splits.training->files[0]).string(),
                fmt::format("has no label column, as the data of {} had. Add one, or name it with --label-column",
                            context.trained.origin));
   };
-  const bool opens_training = request.is_for_training || !splits.held_out || context.may_hold_out_as_trained() ||
+  const bool opens_training = options.is_for_training || !splits.held_out || context.may_hold_out_as_trained() ||
                               (!has_full_spec && (needs_training || !is_self_contained(*splits.held_out)));
   if (opens_training) open_training();
   if (splits.held_out) {
@@ -79,23 +81,23 @@ StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
     if (!opens_training && !has_full_spec && stored.held_out && !stored.held_out->labels.names.empty()) open_training();
   }
   reject_unused_flags(context, stored.first());
-  if (request.is_for_training || context.fitted.split.fraction > 0) return stored;
+  if (options.is_for_training || context.fitted.split.fraction > 0) return stored;
 
   if (!stored.held_out && splits.is_divided)
-    io::reject(request.path,
+    io::reject(options.path,
                "has no held-out split. Name what to evaluate with --test-part, or pass the run's --holdout");
   if (!stored.held_out) std::swap(stored.training, stored.held_out);
   if (has_full_spec) stored.training.reset();
-  context.scores_training_samples =
-      has_full_spec && shared_fingerprint(stored.held_out.value()) == context.trained.split.print.whole;
+  context.evaluates_training_samples =
+      has_full_spec && shared_fingerprint(stored.held_out.value()) == context.trained.split.fingerprint.whole;
   return stored;
 }
 
-void take_out_holdout(OpenContext& context, StoredSplits& stored) {
+void apply_holdout(OpenContext& context, StoredSplits& stored) {
   SplitSpec& split = context.fitted.split;
   if (split.fraction == 0) return;
   stored.held_out = split_off(stored.training.value(), split.fraction);
-  split.print.some = context.group.from_rank_0([&] { return probe_fingerprints(*stored.training); });
+  split.fingerprint.probes = context.group.from_rank_0([&] { return probe_fingerprints(*stored.training); });
 }
 
 }  // namespace ringfuse::data

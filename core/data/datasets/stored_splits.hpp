@@ -21,6 +21,6 @@ StoredSplits open_stored_splits(OpenContext& context, bool needs_training);
 
 /// Collective. Moves the --holdout fraction into `held_out`. Call it after `resolve_classes`, since a class may occur
 /// only in that fraction.
-void take_out_holdout(OpenContext& context, StoredSplits& stored);
+void apply_holdout(OpenContext& context, StoredSplits& stored);
 
 }  // namespace ringfuse::data

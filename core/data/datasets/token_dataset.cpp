@@ -60,7 +60,7 @@ std::unique_ptr<Dataset> dataset_of(const std::shared_ptr<const TokenStream>& st
 
 TokenSplits open_tokens(OpenContext& context, std::int64_t length, std::int64_t vocabulary) {
   const Splits& splits = context.splits;
-  const Request& request = context.request;
+  const DataOptions& options = context.options;
   TokenSplits opened;
   std::shared_ptr<const TokenStream> latest;
   const auto open = [&](const Split& split) {
@@ -71,19 +71,21 @@ TokenSplits open_tokens(OpenContext& context, std::int64_t length, std::int64_t 
     return context.group.from_rank_0([&] { return latest->quick_fingerprint(); });
   };
   const SplitSpec& trained = context.trained.split;
-  if (splits.training && (request.is_for_training || !splits.held_out || context.may_hold_out_as_trained())) {
+  if (splits.training && (options.is_for_training || !splits.held_out || context.may_hold_out_as_trained())) {
     const DataFingerprint fingerprint = open(*splits.training);
-    double fraction = context.resolve_holdout(fingerprint, [&] { return fingerprint.some == trained.print.some; });
-    if (fraction == 0 && !splits.held_out && !splits.is_divided && request.held_out_split != "none") {
-      context.scores_training_samples = !request.is_for_training && fingerprint.whole == trained.print.whole;
-      context.fitted.split.fraction = fraction = opened.is_text ? 0.1 : request.is_for_training ? 0 : 1;
+    double fraction =
+        context.resolve_holdout(fingerprint, [&] { return fingerprint.probes == trained.fingerprint.probes; });
+    if (fraction == 0 && !splits.held_out && !splits.is_divided && options.held_out_split != "none") {
+      context.evaluates_training_samples = !options.is_for_training && fingerprint.whole == trained.fingerprint.whole;
+      context.fitted.split.fraction = fraction = opened.is_text ? 0.1 : options.is_for_training ? 0 : 1;
     }
     const std::int64_t held = std::llround(std::ceil(fraction * static_cast<double>(latest->size()) - 1e-6));
-    if (request.is_for_training) opened.training = dataset_of(latest, {0, latest->size() - held}, length);
+    if (options.is_for_training) opened.training = dataset_of(latest, {0, latest->size() - held}, length);
     opened.held_out = dataset_of(latest, {latest->size() - held, held}, length);
   }
   if (splits.held_out) {
-    context.scores_training_samples = open(*splits.held_out).whole == trained.print.whole && !request.is_for_training;
+    context.evaluates_training_samples =
+        open(*splits.held_out).whole == trained.fingerprint.whole && !options.is_for_training;
     opened.held_out = dataset_of(latest, {0, latest->size()}, length);
   }
   return opened;

@@ -12,7 +12,7 @@ namespace {
 
 using Source = InputSpec::Source;
 using Storage = Samples::Storage;
-using Values = Request::Values;
+using Values = DataOptions::Values;
 
 /// Values need no normalisation if their magnitude is at most this, and their range at least its inverse.
 constexpr double max_plain_magnitude = 16;
@@ -35,9 +35,9 @@ bool are_close(const std::vector<double>& some, const std::vector<double>& other
 
 class ScaleChooser {
  public:
-  ScaleChooser(OpenContext& context, StoredSplits& stored, const ImageRequest& requested, Preparation& transform)
+  ScaleChooser(OpenContext& context, StoredSplits& stored, const ImageOptions& requested, ImageTransform& transform)
       : context_(context),
-        request_(context.request),
+        options_(context.options),
         trained_(context.trained),
         stored_(stored),
         requested_(requested),
@@ -46,7 +46,7 @@ class ScaleChooser {
   void choose() {
     const ValueStats first = quick_stats(stored_.first());
     InputSpec& fitted = context_.fitted;
-    fitted.values = request_.values != Values::automatic   ? request_.values
+    fitted.values = options_.values != Values::automatic   ? options_.values
                     : trained_.values != Values::automatic ? trained_.values
                                                            : default_values(first);
     transform_.divisor = fitted.values == Values::plain ? 1.0F : transform_.has_16_bits ? 65535.0F : 255.0F;
@@ -54,8 +54,8 @@ class ScaleChooser {
     fitted.largest = trained_.largest > 0 && fitted.values == trained_.values ? trained_.largest
                                                                               : first.typical / transform_.divisor;
     const bool is_confirmed =
-        request_.values != Values::automatic && (request_.values == trained_.values || trained_.largest == 0);
-    const bool is_measured_anew = requested_.measures_normalization && request_.is_for_training;
+        options_.values != Values::automatic && (options_.values == trained_.values || trained_.largest == 0);
+    const bool is_measured_anew = requested_.measures_normalization && options_.is_for_training;
     const bool are_bytes_as_before = transform_.divisor == 255 && trained_.values == Values::bytes;
     if (!is_confirmed && !is_measured_anew && !are_bytes_as_before) {
       require_one_depth();
@@ -77,7 +77,7 @@ class ScaleChooser {
     return context_.group.from_rank_0([&] {
       if (samples.storage == Storage::doubles && samples.shape[2] == transform_.channels)
         return measure_values(samples, sample_limit);
-      Preparation unscaled = transform_;
+      ImageTransform unscaled = transform_;
       std::tie(unscaled.divisor, unscaled.type, unscaled.rejects_colour) = std::tuple(1.0F, DType::fp32, false);
       return measure_values(*make_image_dataset(samples, unscaled), sample_limit);
     });
@@ -117,7 +117,7 @@ class ScaleChooser {
     throw InputError(
         fmt::format("{} does not say whether its features were divided by 255, as those of {} could be. Pass --values "
                     "bytes or plain, as that run's log says; or name its whole data",
-                    trained_.origin, request_.path));
+                    trained_.origin, options_.path));
   }
 
   void require_one_depth() const {
@@ -145,7 +145,7 @@ class ScaleChooser {
   Normalization choose_normalization() const {
     const std::optional<Normalization> known =
         trained_.normalization ? std::optional(for_each_channel(*trained_.normalization)) : std::nullopt;
-    const bool keeps_known = known && (!request_.is_for_training || trained_.is_resumed);
+    const bool keeps_known = known && (!options_.is_for_training || trained_.is_resumed);
     if (requested_.measures_normalization && keeps_known && !known->mean.empty()) return *known;
     if (!requested_.measures_normalization && !requested_.normalization) {
       return known && (keeps_known || !known->mean.empty()) ? *known : bring_into_range();
@@ -157,7 +157,7 @@ class ScaleChooser {
       return *known;
     const bool describes_other_values =
         trained_.values != Values::automatic && context_.fitted.values != trained_.values;
-    if (known && !request_.is_for_training && !describes_other_values) {
+    if (known && !options_.is_for_training && !describes_other_values) {
       throw InputError(
           fmt::format("{} was trained with {} normalisation, and evaluation applies that by itself. Leave --normalize, "
                       "--mean and --std out",
@@ -168,7 +168,7 @@ class ScaleChooser {
       throw InputError(
           fmt::format("--normalize data measures the training split, but {} has none. Add it, or pass that run's "
                       "--mean and --std",
-                      request_.path));
+                      options_.path));
     }
     return standardize(measure(*stored_.training, 16384), INFINITY);
   }
@@ -188,7 +188,7 @@ class ScaleChooser {
   Normalization bring_into_range() const {
     if (context_.fitted.values == Values::bytes) return {};
     const ValueStats found = measure(stored_.first(), transform_.has_16_bits ? 256 : 1 << 20);
-    const bool is_free = trained_.source == Source::none && request_.values == Values::automatic;
+    const bool is_free = trained_.source == Source::none && options_.values == Values::automatic;
     if (is_free && std::ranges::all_of(found.channels, is_in_range)) return {};
     for (std::size_t channel = 0; channel < found.channels.size(); ++channel) {
       const ChannelStats& values = found.channels[channel];
@@ -197,7 +197,7 @@ class ScaleChooser {
       throw InputError(fmt::format(
           "in {}, {} has values from {} to {}, which {} cannot tell apart. Pass --normalize data, or --mean and "
           "--std, or --normalize none with --amp fp32",
-          request_.path, describe(channel), values.min, values.max, name_of(transform_.type)));
+          options_.path, describe(channel), values.min, values.max, name_of(transform_.type)));
     }
     return is_free ? standardize(found, 2 * max_plain_magnitude) : Normalization();
   }
@@ -234,16 +234,17 @@ class ScaleChooser {
   }
 
   OpenContext& context_;
-  const Request& request_;
+  const DataOptions& options_;
   const InputSpec& trained_;
   StoredSplits& stored_;
-  const ImageRequest& requested_;
-  Preparation& transform_;
+  const ImageOptions& requested_;
+  ImageTransform& transform_;
 };
 
 }  // namespace
 
-void choose_scale(OpenContext& context, StoredSplits& stored, const ImageRequest& requested, Preparation& transform) {
+void choose_scale(OpenContext& context, StoredSplits& stored, const ImageOptions& requested,
+                  ImageTransform& transform) {
   ScaleChooser(context, stored, requested, transform).choose();
 }
 

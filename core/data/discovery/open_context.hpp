@@ -16,18 +16,18 @@ namespace ringfuse::data {
 /// so far.
 struct OpenContext {
   /// Collective. Rank 0 finds the splits by their file names. Throws InputError.
-  OpenContext(RankGroup& ranks, Request requested, Modality modality, InputSpec known = {});
+  OpenContext(RankGroup& ranks, DataOptions requested, Modality modality, InputSpec known = {});
 
   /// For synthetic data, which has no files.
-  OpenContext(RankGroup& ranks, Request requested, InputSpec known)
-      : group(ranks), request(std::move(requested)), trained(std::move(known)) {}
+  OpenContext(RankGroup& ranks, DataOptions requested, InputSpec known)
+      : group(ranks), options(std::move(requested)), trained(std::move(known)) {}
 
   /// The entry's path on this rank. Ranks may have the data under different paths.
   std::filesystem::path path_of(const Entry& entry) const;
 
   /// Whether the --holdout of the weights' run may apply: it had one, and no flag chooses the held-out data.
   bool may_hold_out_as_trained() const {
-    return trained.split.fraction > 0 && !request.held_out_fraction && request.held_out_split.empty();
+    return trained.split.fraction > 0 && !options.held_out_fraction && options.held_out_split.empty();
   }
 
   /// Returns the fraction of the training split to hold out: --holdout, or that of the weights' run if this is its
@@ -36,12 +36,12 @@ struct OpenContext {
   double resolve_holdout(const DataFingerprint& training, const std::function<bool()>& overlaps);
 
   RankGroup& group;
-  Request request;
+  DataOptions options;
   const InputSpec trained;  ///< What the weights store about their input.
   Splits splits;
   InputSpec fitted;  ///< What has been decided so far.
   bool has_read_table = false;
-  bool scores_training_samples = false;
+  bool evaluates_training_samples = false;
 
   std::vector<std::string> notes;  ///< What was found, for the log.
   std::vector<std::string> warnings;

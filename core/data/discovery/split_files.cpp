@@ -176,7 +176,7 @@ Split choose_split(Entries entries, const fs::path& folder, std::string_view fla
 }
 
 FileKind kind_by_contents(const fs::path& file) {
-  const std::string start = io::take(io::decompressed(io::open_extent(file).source(), file), 512);
+  const std::string start = io::read_up_to(io::decompressed(io::open_file_range(file).source(), file), 512);
   if (start.starts_with("PK\x03\x04") && !io::lower_case(file.string()).ends_with(".npz")) {
     io::reject(file.string(), "is a zip archive or a workbook. Unpack it, or save it as CSV");
   }
@@ -186,7 +186,7 @@ FileKind kind_by_contents(const fs::path& file) {
 }
 
 void reject_unknown_data(const fs::path& path, Modality modality) {
-  if (modality == Modality::images && io::is_there(path / "data_batch_1"))
+  if (modality == Modality::images && io::path_exists(path / "data_batch_1"))
     io::reject(path.string(), "is CIFAR-10's Python version, which is pickled. Download its binary version");
   io::reject(path.string(),
              modality == Modality::tokens

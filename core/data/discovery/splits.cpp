@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 int pattern_depth(const fs::path& path) {
   int depth = 0;
   int names = 0;
-  for (fs::path rest = path; rest.has_relative_path() && !io::is_there(rest); rest = rest.parent_path()) {
+  for (fs::path rest = path; rest.has_relative_path() && !io::path_exists(rest); rest = rest.parent_path()) {
     ++names;
     if (is_pattern(rest.filename().string())) depth = names;
   }
@@ -37,10 +37,10 @@ bool is_unpacked_array(const Entry& entry) {
 
 class SplitFinder {
  public:
-  SplitFinder(const Request& request, Modality modality) : request_(request), modality_(modality) {
-    splits_.training_name = request.training_split;
-    splits_.held_out_name = request.held_out_split;
-    const fs::path path = request.path;
+  SplitFinder(const DataOptions& options, Modality modality) : options_(options), modality_(modality) {
+    splits_.training_name = options.training_split;
+    splits_.held_out_name = options.held_out_split;
+    const fs::path path = options.path;
     splits_.depth = pattern_depth(path);
     splits_.is_pattern = splits_.depth > 0;
     if (!splits_.is_pattern && require_data_path(path) != io::FileType::folder) splits_.depth = 1;
@@ -49,7 +49,7 @@ class SplitFinder {
     if (base_.empty()) base_ = ".";
     entries_ = splits_.is_pattern ? matches_of(rest) : splits_.depth > 0 ? at(path.filename()) : list("");
     if (splits_.is_pattern && entries_.empty())
-      throw InputError(fmt::format("no file matches {}. Check the pattern", request.path));
+      throw InputError(fmt::format("no file matches {}. Check the pattern", options.path));
     if (entries_ == Entries{{"processed", FileKind::folder}, {"raw", FileKind::folder}})
       entries_.erase(entries_.begin());  // torchvision's MNIST folder.
     // Archives unpack into a folder of their own.
@@ -61,22 +61,22 @@ class SplitFinder {
     const bool is_one_split =
         splits_.depth > 0 && !entries_.empty() && entries_[0].member.empty() &&
         (std::ranges::all_of(entries_, is_held_out) || std::ranges::none_of(entries_, is_held_out));
-    if (request_.training_split.empty() && (is_one_split || are_class_folders())) {
+    if (options_.training_split.empty() && (is_one_split || are_class_folders())) {
       splits_.training = is_one_split ? training_from(entries_) : Split{{{root_, FileKind::folder}}};
       splits_.is_divided = false;
-      if (request_.held_out_split.empty()) entries_.clear();
+      if (options_.held_out_split.empty()) entries_.clear();
     } else {
       find_training();
     }
-    if (!request_.held_out_fraction && request_.held_out_split != "none") find_held_out();
+    if (!options_.held_out_fraction && options_.held_out_split != "none") find_held_out();
     if (splits_.training && splits_.held_out) exclude_held_out(*splits_.training, *splits_.held_out);
-    if (!splits_.training && (request_.is_for_training || !splits_.held_out)) reject_without_training();
+    if (!splits_.training && (options_.is_for_training || !splits_.held_out)) reject_without_training();
     return std::move(splits_);
   }
 
  private:
   bool is_wrapper(const Entry& entry) const {
-    return request_.training_split.empty() && entry.kind == FileKind::folder && split_role_of(entry) == SplitRole::none;
+    return options_.training_split.empty() && entry.kind == FileKind::folder && split_role_of(entry) == SplitRole::none;
   }
 
   /// Skips what this modality cannot read, and adds a .npz file as the arrays in it.
@@ -87,7 +87,7 @@ class SplitFinder {
     const bool is_for_both = entry.kind == FileKind::folder || entry.kind == FileKind::binary;
     if (entry.kind == FileKind::other || (!is_for_both && is_for_tokens != (modality_ == Modality::tokens))) return;
     if (entry.kind != FileKind::archive) return entries.push_back(entry);
-    io::Archive archive(io::open_extent(base_ / entry.path), io::Archive::Kind::zip);
+    io::Archive archive(io::open_file_range(base_ / entry.path), io::Archive::Kind::zip);
     std::set<std::string> seen;
     while (const auto member = archive.next()) {
       if (!seen.insert(member->name).second)
@@ -149,13 +149,13 @@ class SplitFinder {
   }
 
   Entries named(const std::string& name, std::string_view flag) const {
-    if (io::is_there(base_ / name)) return at(name);
+    if (io::path_exists(base_ / name)) return at(name);
     const auto has_substring = [&](const Entry& entry) {
       return io::lower_case(entry.name()).find(io::lower_case(name)) != std::string::npos;
     };
     const Entries near = std::ranges::none_of(entries_, has_substring) ? list(root_) : entries_;
     Entries entries = is_pattern(name) ? matches_of(name) : filter(near, has_substring);
-    if (entries.empty() && io::is_there(name)) entries = at(fs::absolute(name));
+    if (entries.empty() && io::path_exists(name)) entries = at(fs::absolute(name));
     if (!entries.empty()) return entries;
     throw InputError(
         fmt::format("{} {} matches no data in {}, which holds {}. Name a path, a pattern or a substring of a name",
@@ -186,7 +186,7 @@ class SplitFinder {
     return filter(entries, [&](const Entry& entry) {
       return !is_folder(entry) || std::ranges::none_of(files, [&](const Entry& file) {
         const fs::path path = file.path;
-        return path.parent_path() / path.stem() == entry.path && io::is_there(base_ / entry.path / path.filename());
+        return path.parent_path() / path.stem() == entry.path && io::path_exists(base_ / entry.path / path.filename());
       });
     });
   }
@@ -220,7 +220,7 @@ class SplitFinder {
 
   /// `name` is the flag's value, if it has one.
   Split require_split(const Entries& candidates, std::string_view flag, const std::string& name) const {
-    const bool are_listed = name.empty() ? splits_.depth > 0 : is_pattern(name) || io::is_there(base_ / name);
+    const bool are_listed = name.empty() ? splits_.depth > 0 : is_pattern(name) || io::path_exists(base_ / name);
     if (std::optional<Split> split = split_from(candidates, flag, are_listed)) return *split;
     if (candidates.empty()) reject_without_training();
     throw InputError(fmt::format("in {}, {} {}", base_.string(), names_of(candidates),
@@ -231,7 +231,7 @@ class SplitFinder {
   }
 
   Split training_from(const Entries& candidates) const {
-    return require_split(candidates, "--train-part", request_.training_split);
+    return require_split(candidates, "--train-part", options_.training_split);
   }
 
   Entries with_role(SplitRole role) const {
@@ -239,8 +239,8 @@ class SplitFinder {
   }
 
   void find_training() {
-    Entries candidates = request_.training_split.empty() ? with_role(SplitRole::training)
-                                                         : named(request_.training_split, "--train-part");
+    Entries candidates = options_.training_split.empty() ? with_role(SplitRole::training)
+                                                         : named(options_.training_split, "--train-part");
     if (candidates.empty()) {
       candidates =
           filter(with_role(SplitRole::none), [](const Entry& entry) { return entry.kind != FileKind::folder; });
@@ -250,7 +250,7 @@ class SplitFinder {
     try {
       splits_.training = training_from(candidates);
     } catch (const InputError&) {
-      if (request_.is_for_training || request_.held_out_fraction || std::ranges::none_of(entries_, is_held_out)) throw;
+      if (options_.is_for_training || options_.held_out_fraction || std::ranges::none_of(entries_, is_held_out)) throw;
     }
     const std::set<std::string> taken = keys_of(candidates);
     std::erase_if(entries_, [&](const Entry& entry) { return taken.contains(key_of(entry)); });
@@ -283,14 +283,14 @@ class SplitFinder {
     training = std::move(rest);
     if (is_folder(held_out.files[0]) && held_out_keys.begin()->starts_with(key_of(training.files[0]))) {
       throw InputError(fmt::format("{} is among the class folders of {}, and would be trained on. Move it out",
-                                   held_out.describe(), request_.path));
+                                   held_out.describe(), options_.path));
     }
   }
 
   void find_held_out() {
-    if (!request_.held_out_split.empty()) {
+    if (!options_.held_out_split.empty()) {
       splits_.held_out =
-          require_split(named(request_.held_out_split, "--test-part"), "--test-part", request_.held_out_split);
+          require_split(named(options_.held_out_split, "--test-part"), "--test-part", options_.held_out_split);
       return;
     }
     for (const SplitRole role : {SplitRole::t10k, SplitRole::validation, SplitRole::test}) {
@@ -310,12 +310,12 @@ class SplitFinder {
   [[noreturn]] void reject_without_training() const {
     if (splits_.held_out) {
       throw InputError(fmt::format("{} has {}, but no training split. Add one, or name it with --train-part",
-                                   request_.path, splits_.held_out->describe()));
+                                   options_.path, splits_.held_out->describe()));
     }
-    reject_unknown_data(request_.path, modality_);
+    reject_unknown_data(options_.path, modality_);
   }
 
-  const Request& request_;
+  const DataOptions& options_;
   Modality modality_;
   fs::path base_;
   std::string root_;  ///< Where `entries_` are, from `base_`.
@@ -339,18 +339,18 @@ fs::path without_last(fs::path path, int names) {
   return path;
 }
 
-Splits find_splits(const Request& request, Modality modality, const SplitSpec& trained) {
-  Request named = request;
+Splits find_splits(const DataOptions& options, Modality modality, const SplitSpec& trained) {
+  DataOptions named = options;
   if (named.training_split.empty()) named.training_split = trained.training_split;
   if (named.held_out_split.empty() && !named.held_out_fraction) named.held_out_split = trained.held_out_split;
-  if (named.training_split != request.training_split || named.held_out_split != request.held_out_split) {
+  if (named.training_split != options.training_split || named.held_out_split != options.held_out_split) {
     try {
       Splits splits = SplitFinder(named, modality).find();
       if (splits.training && splits.training->names_fingerprint() == trained.files) return splits;
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): then it is other data.
     }
   }
-  return SplitFinder(request, modality).find();
+  return SplitFinder(options, modality).find();
 }
 
 }  // namespace ringfuse::data

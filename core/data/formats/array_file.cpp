@@ -46,12 +46,13 @@ io::FileRange transpose(RankGroup& group, const io::FileRange& values, std::int6
 
 }  // namespace
 
-ArrayFile::ArrayFile(const OpenContext& context, const Entry& entry) : file_(io::open_extent(context.path_of(entry))) {
+ArrayFile::ArrayFile(const OpenContext& context, const Entry& entry)
+    : file_(io::open_file_range(context.path_of(entry))) {
   if (!entry.member.empty()) find_member(entry.member);
   const bool is_deflated = archive_ && !unchecked_;
   const bool is_compressed = is_deflated || io::is_gzip(file_.text(0, 2));
   io::Source source = is_deflated ? archive_->contents() : io::decompressed(file_.source(), name());
-  const std::string start = io::take(source, npy_magic.size());
+  const std::string start = io::read_up_to(source, npy_magic.size());
   source = io::with_prefix(start, source);
   const bool is_called_npy = !entry.member.empty() || io::lower_case(entry.path).find(".npy") != std::string::npos;
   is_idx_ = start != npy_magic && !is_called_npy;
@@ -94,7 +95,7 @@ io::FileRange ArrayFile::unpack(RankGroup& group) {
   const std::int64_t bytes = header_.value_bytes();
   if (unchecked_) {
     group.from_rank_0([&] {
-      while (!io::take(unchecked_, 1 << 20).empty()) continue;  // The library compares the CRC at the end.
+      while (!io::read_up_to(unchecked_, 1 << 20).empty()) continue;  // The library compares the CRC at the end.
       return true;
     });
   }

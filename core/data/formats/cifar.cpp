@@ -10,7 +10,7 @@ constexpr std::int64_t image_bytes = std::int64_t{3} * 32 * 32;
 
 /// CIFAR-100's records have a coarse label before the fine one.
 Samples open_batch(OpenContext& context, const Entry& entry) {
-  const io::FileRange file = io::open_extent(context.path_of(entry));
+  const io::FileRange file = io::open_file_range(context.path_of(entry));
   const bool is_called_batch = entry.path.find("batch") != std::string::npos;
   const std::int64_t label_bytes = is_called_batch || file.size % (image_bytes + 1) == 0 ? 1 : 2;
   const std::int64_t record_bytes = label_bytes + image_bytes;

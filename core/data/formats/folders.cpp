@@ -47,7 +47,7 @@ FileKind kind_by_start(const fs::path& path, const std::set<fs::path>& image_ste
                             ".xlsx", ".xml", ".zip"}) ||
       (!ending.empty() && image_stems.contains(path.stem())) || link_target_type(path) != io::FileType::regular)
     return FileKind::other;
-  const std::string start = io::open_extent(path).text(0, 512);
+  const std::string start = io::open_file_range(path).text(0, 512);
   if (image::is_jpeg_or_png(start)) return FileKind::image;
   const auto is_binary = [](char letter) { return letter >= 0 && letter < '\t'; };
   return std::ranges::any_of(start, is_binary) ? FileKind::other_image : FileKind::other;
@@ -66,7 +66,7 @@ bool is_named_as_held_out(const Entry& folder) {
 /// A broken link or an unreadable file counts as a corrupt sample, which --skip-corrupt can skip.
 io::FileRange open_image_file(const fs::path& path) {
   try {
-    return io::open_extent(path);
+    return io::open_file_range(path);
   } catch (const InputError&) {
     const auto is_locked = [&] {
       return access(path.c_str(), R_OK) == 0 || errno == ENOENT ? 0 : errno == EACCES ? 1 : -1;
@@ -80,7 +80,7 @@ io::FileRange open_image_file(const fs::path& path) {
 }
 
 /// A folder's own images come before those of its folders, as in torchvision.
-void add_images(Listing& listing, const fs::path& class_folder, const fs::path& within, const Request& request) {
+void add_images(Listing& listing, const fs::path& class_folder, const fs::path& within, const DataOptions& options) {
   constexpr std::int64_t deepest = 16;
   constexpr std::size_t max_path_bytes = 1U << 31U;
   const fs::path folder = class_folder / within;
@@ -100,7 +100,7 @@ void add_images(Listing& listing, const fs::path& class_folder, const fs::path& 
       if (!is_other_data) entry.kind = kind_by_start(folder / entry.path, image_stems);
     }
     if (!is_image(entry)) continue;
-    if (entry.kind == FileKind::other_image && !request.skips_corrupt) {
+    if (entry.kind == FileKind::other_image && !options.skips_corrupt) {
       io::reject((folder / entry.path).string(),
                  "is neither JPEG nor PNG. Convert it, or pass --skip-corrupt to leave such images out");
     }
@@ -110,23 +110,23 @@ void add_images(Listing& listing, const fs::path& class_folder, const fs::path& 
     listing.path_ends.push_back(static_cast<std::uint32_t>(listing.paths.size()));
   }
   for (const Entry& entry : entries) {
-    if (entry.kind == FileKind::folder) add_images(listing, class_folder, within / entry.path, request);
+    if (entry.kind == FileKind::folder) add_images(listing, class_folder, within / entry.path, options);
   }
 }
 
 /// Whether a folder among the classes is the unlabelled test images that competitions leave there.
 bool is_left_out(const fs::path& root, const Entry& folder, const OpenContext& context) {
   const std::vector<std::string>& known = context.trained.class_names;
-  const Request& request = context.request;
+  const DataOptions& options = context.options;
   if (!is_named_as_held_out(folder) || std::ranges::count(known, folder.path) > 0) return false;
-  if (!known.empty() || request.held_out_split == "none" || request.held_out_fraction) return true;
+  if (!known.empty() || options.held_out_split == "none" || options.held_out_fraction) return true;
   io::reject((root / folder.path).string(),
              "could be a class, or images that have none. Pass --test-part none or --holdout to "
              "leave it out, or list it in --class-names");
 }
 
 Listing list_classes(const fs::path& root, const OpenContext& context, bool is_training_split) {
-  const Request& request = context.request;
+  const DataOptions& options = context.options;
   Listing listing;
   fs::path empty_class;
   const Entries entries = list_folder(root);
@@ -140,7 +140,7 @@ Listing list_classes(const fs::path& root, const OpenContext& context, bool is_t
       continue;
     }
     const std::size_t before = listing.path_ends.size();
-    add_images(listing, root / entry.path, {}, request);
+    add_images(listing, root / entry.path, {}, options);
     if (listing.path_ends.size() == before && empty_class.empty()) empty_class = root / entry.path;
     listing.classes.push_back(entry.path);
     listing.class_ends.push_back(std::ssize(listing.path_ends));
@@ -148,7 +148,7 @@ Listing list_classes(const fs::path& root, const OpenContext& context, bool is_t
   if (listing.path_ends.empty()) reject_unknown_data(root, Modality::images);
   if (std::ssize(listing.classes) > max_classes)
     io::reject(root.string(), "has more than a million classes. Use fewer");
-  if (is_training_split && (request.is_for_training || context.splits.held_out) && !empty_class.empty()) {
+  if (is_training_split && (options.is_for_training || context.splits.held_out) && !empty_class.empty()) {
     io::reject(empty_class.string(),
                "has no JPEG or PNG images, but would count as a class. Move it away, or put its images in");
   }

@@ -23,7 +23,7 @@ std::optional<Samples> open_split(OpenContext& context, const Split& split, bool
     case FileKind::other:
       break;
   }
-  reject_unknown_data(context.request.path, Modality::images);
+  reject_unknown_data(context.options.path, Modality::images);
 }
 
 }  // namespace ringfuse::data

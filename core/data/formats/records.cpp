@@ -119,14 +119,14 @@ void check_sample_size(const Shape& shape, const std::string& name) {
 
 std::string stated_axes(const OpenContext& context, std::size_t dimensions) {
   const std::string& trained = context.trained.axes;
-  return context.request.axes.empty() && trained.size() == dimensions ? trained : context.request.axes;
+  return context.options.axes.empty() && trained.size() == dimensions ? trained : context.options.axes;
 }
 
 Samples samples_in(Records records, OpenContext& context, const SampleLocator& location) {
   check_sample_size(records.shape, records.values.name);
   const std::int64_t count = element_count(records.shape);
   const bool is_flat = std::ranges::max(records.shape) == count;
-  Shape stated = context.request.sample_shape;
+  Shape stated = context.options.sample_shape;
   if (stated.empty() && is_flat && element_count(context.trained.sample_shape) == count)
     stated = context.trained.sample_shape;
   if (!stated.empty() && element_count(stated) != count) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <ringfuse/core/data/formats/labels.hpp>
-#include <ringfuse/core/io/extent.hpp>
+#include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/core/shape.hpp>
 
 namespace ringfuse::data {

@@ -17,10 +17,10 @@ namespace {
 /// epoch.
 std::int64_t spool(OpenContext& context, const std::string& pipe, StagingFile& staging) {
   io::Source source;
-  if (context.group.rank() == 0) source = io::decompressed(io::open_pipe(pipe, context.request.pipe_patience), pipe);
+  if (context.group.rank() == 0) source = io::decompressed(io::open_pipe(pipe, context.options.pipe_timeout), pipe);
   std::int64_t size = 0;
   while (true) {
-    const std::string piece = context.group.broadcast(source ? io::take(source, 4U << 20U) : "", 0);
+    const std::string piece = context.group.broadcast(source ? io::read_up_to(source, 4U << 20U) : "", 0);
     if (piece.empty()) return size;
     if (size == 0 && (piece.size() < 512 || piece.compare(257, 5, "ustar") != 0))
       io::reject(pipe, "is a pipe, but carries no tar shards. Save other kinds of data to a file");
@@ -32,7 +32,7 @@ std::int64_t spool(OpenContext& context, const std::string& pipe, StagingFile& s
 std::int64_t unpack(const std::string& path, StagingFile& staging) {
   if (!staging.is_written_here()) return 0;
   const std::int64_t size =
-      staging.append(io::decompressed(io::open_extent(path).source(), path), max_unpacked_bytes + 1);
+      staging.append(io::decompressed(io::open_file_range(path).source(), path), max_unpacked_bytes + 1);
   if (size <= max_unpacked_bytes) return size;
   io::reject(path, fmt::format("unpacks to more than {} GiB. Unpack it with gunzip: a plain shard may have any size",
                                max_unpacked_bytes >> 30));
@@ -46,7 +46,7 @@ std::vector<io::FileRange> shard_ranges(OpenContext& context, const Split& split
   const std::vector<std::int64_t> to_stage = context.group.from_rank_0([&] {
     std::vector<std::int64_t> indices;
     for (std::int64_t index = 0; index < std::ssize(shards); ++index) {
-      if (split.kind() == FileKind::pipe || io::is_compressed(io::open_extent(shards[index].name)))
+      if (split.kind() == FileKind::pipe || io::is_compressed(io::open_file_range(shards[index].name)))
         indices.push_back(index);
     }
     return indices;
@@ -97,7 +97,7 @@ Samples open_shards(OpenContext& context, const Split& split) {
   for (std::uint32_t shard = 0; shard < split.files.size(); ++shard) {
     const auto root = static_cast<int>(shard % group.size());
     if (root == 0 && shard + group.rank() < split.files.size())
-      own = io::encode(index_shard(shards->at(shard + group.rank()), context.request.skips_corrupt));
+      own = io::encode(index_shard(shards->at(shard + group.rank()), context.options.skips_corrupt));
     const std::string index = group.broadcast(root == group.rank() ? std::exchange(own, {}) : "", root);
     for (const ShardSample& sample : io::decode<std::vector<ShardSample>>(index)) {
       images->push_back({sample.offset, sample.size, shard});

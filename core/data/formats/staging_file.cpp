@@ -77,7 +77,7 @@ void StagingFile::append(std::string_view bytes) {
 std::int64_t StagingFile::append(const io::Source& source, std::int64_t max_bytes) {
   const std::int64_t start = size_;
   while (is_written_here_ && size_ - start < max_bytes) {
-    const std::string piece = io::take(source, std::min(piece_bytes, max_bytes - (size_ - start)));
+    const std::string piece = io::read_up_to(source, std::min(piece_bytes, max_bytes - (size_ - start)));
     if (piece.empty()) break;
     append(piece);
   }

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include <ringfuse/core/data/rank_group.hpp>
-#include <ringfuse/core/io/extent.hpp>
+#include <ringfuse/core/io/file_range.hpp>
 
 namespace ringfuse::data {
 

@@ -109,7 +109,7 @@ std::optional<std::int32_t> label_by_name(const io::FileRange& file, const Table
 }
 
 /// Lists the features: all columns but the label, row ids, free text and --ignore-columns.
-void list_features(const io::FileRange& file, const Request& request, Table& table) {
+void list_features(const io::FileRange& file, const DataOptions& options, Table& table) {
   Columns& features = table.features;
   for (std::int32_t column = 0; column < table.width; ++column) {
     const std::string name_pattern = column_template(table, column);
@@ -122,16 +122,16 @@ void list_features(const io::FileRange& file, const Request& request, Table& tab
     if (!names_rows) features.push_back(column);
   }
   Columns unwanted;
-  for (const std::string& stated : request.ignored_columns)
+  for (const std::string& stated : options.ignored_columns)
     unwanted.push_back(stated_column(file, table, stated, "--ignore-columns"));
   std::erase_if(features, [&](std::int32_t column) { return std::ranges::count(unwanted, column) > 0; });
 
   // "first" and "last" refer to the columns that remain, so they are resolved at the end.
-  const bool is_an_end = request.label_column == "first" || request.label_column == "last";
-  if (request.label_column.empty())
+  const bool is_an_end = options.label_column == "first" || options.label_column == "last";
+  if (options.label_column.empty())
     table.label = label_by_name(file, table, features);
   else if (!is_an_end)
-    table.label = stated_column(file, table, request.label_column, "--label-column");
+    table.label = stated_column(file, table, options.label_column, "--label-column");
 
   Columns text_columns = table.text_columns;
   std::erase(text_columns, table.label.value_or(-1));
@@ -146,7 +146,7 @@ void list_features(const io::FileRange& file, const Request& request, Table& tab
     if (is_called_so || (is_text && (2 * held.empty > held.rows || held.is_mostly_unique())))
       std::erase(features, text_columns[each]);
   }
-  if (is_an_end) table.label = stated_column(file, table, request.label_column, "--label-column");
+  if (is_an_end) table.label = stated_column(file, table, options.label_column, "--label-column");
   std::erase(features, table.label.value_or(-1));
 }
 
@@ -186,7 +186,7 @@ std::int32_t infer_label_column(const io::FileRange& file, const Table& table) {
   return is_first ? ends[0] : ends[2];
 }
 
-void match_by_name(const io::FileRange& file, const Request& request, Table& table, const ColumnSpec& wanted,
+void match_by_name(const io::FileRange& file, const DataOptions& options, Table& table, const ColumnSpec& wanted,
                    const std::string& origin) {
   std::multimap<std::string, std::int32_t> exactly;
   std::multimap<std::string, std::int32_t> loosely;
@@ -204,9 +204,9 @@ void match_by_name(const io::FileRange& file, const Request& request, Table& tab
     }
     return std::nullopt;
   };
-  const bool is_renamed = exactly.contains(request.label_column) && !io::to_number(request.label_column);
+  const bool is_renamed = exactly.contains(options.label_column) && !io::to_number(options.label_column);
   for (std::int64_t position = 0; position <= wanted.count; ++position) {
-    if (position == wanted.label_place) table.label = take(is_renamed ? request.label_column : wanted.label);
+    if (position == wanted.label_index) table.label = take(is_renamed ? options.label_column : wanted.label);
     if (position == wanted.count) break;
     const std::optional<std::int32_t> column = take(wanted.features[position]);
     if (!column) {
@@ -220,7 +220,7 @@ void match_by_name(const io::FileRange& file, const Request& request, Table& tab
   }
   if (is_renamed && !table.label) {
     io::reject(file.name, fmt::format("has {} as an input of {}, so it cannot be the label. Leave --label-column out",
-                                      io::quoted(request.label_column), origin));
+                                      io::quoted(options.label_column), origin));
   }
   Columns others;
   for (std::int32_t column = 0; column < table.width; ++column) {
@@ -236,9 +236,9 @@ bool are_names_of_pixels(const std::vector<std::string>& names) {
          io::is_among(name_template(names[names.size() / 2]), {"pixel # ", "pixel # # ", "px # ", "# x # "});
 }
 
-Table find_columns(const io::FileRange& file, const Request& request) {
-  Table table = read_table_header(file, request.has_header, request.label_column);
-  list_features(file, request, table);
+Table find_columns(const io::FileRange& file, const DataOptions& options) {
+  Table table = read_table_header(file, options.has_header, options.label_column);
+  list_features(file, options, table);
   if (table.features.size() < (table.label ? 1U : 2U)) {
     io::reject(file.name,
                "has no columns of numbers beside its labels. Put each sample's values in its row, one in a "
@@ -249,21 +249,21 @@ Table find_columns(const io::FileRange& file, const Request& request) {
   return table;
 }
 
-Table find_columns_like(const io::FileRange& file, const Request& request, const ColumnSpec& wanted,
+Table find_columns_like(const io::FileRange& file, const DataOptions& options, const ColumnSpec& wanted,
                         const std::string& origin) {
-  Table table = read_table_header(file, request.has_header, wanted.label);
+  Table table = read_table_header(file, options.has_header, wanted.label);
   // One file may count its pixels from 0, and the other from 1.
   const auto has = [&](const std::string& name) { return std::ranges::count(table.names, name) > 0; };
   const bool counts_otherwise = are_names_of_pixels(wanted.features) && are_names_of_pixels(table.names) &&
                                 !(has(wanted.features.front()) && has(wanted.features.back()));
   if (!wanted.features.empty() && !table.names.empty() && !counts_otherwise) {
-    match_by_name(file, request, table, wanted, origin);
+    match_by_name(file, options, table, wanted, origin);
   } else {
-    Request by_position = request;
+    DataOptions by_position = options;
     by_position.label_column.clear();
     list_features(file, by_position, table);
     if (!table.label && std::ssize(table.features) == wanted.count + 1) {
-      table.label = table.features[wanted.label_place];
+      table.label = table.features[wanted.label_index];
       std::erase(table.features, *table.label);
     }
     if (std::ssize(table.features) != wanted.count) {

@@ -8,11 +8,11 @@
 namespace ringfuse::data {
 
 /// Infers the columns of the first training file.
-Table find_columns(const io::FileRange& file, const Request& request);
+Table find_columns(const io::FileRange& file, const DataOptions& options);
 
 /// Matches a later file's columns to `wanted`. The label is unset if the file has none. `origin` says where `wanted` is
 /// from, for messages.
-Table find_columns_like(const io::FileRange& file, const Request& request, const ColumnSpec& wanted,
+Table find_columns_like(const io::FileRange& file, const DataOptions& options, const ColumnSpec& wanted,
                         const std::string& origin);
 
 /// Matches names such as "pixel0", or "1x1" for a row and a column.

@@ -122,7 +122,7 @@ Samples open_table(OpenContext& context, const io::FileRange& file, const Table&
   check_sample_size(shape, file.name);
   StagingFile staging(context.group, file.name);
   const StagingFile::Contents staged = staging.finish(
-      staging.is_written_here() ? io::encode(parse(file, table, label, context.request.decimal_mark, staging)) : "");
+      staging.is_written_here() ? io::encode(parse(file, table, label, context.options.decimal_mark, staging)) : "");
   auto index = io::decode<Index>(staged.metadata);
   const SampleLocator location = [name = file.name,
                                   shifts = std::make_shared<std::vector<LineShift>>(std::move(index.shifts))](
@@ -137,7 +137,7 @@ Samples open_table(OpenContext& context, const io::FileRange& file, const Table&
 ColumnSpec spec_of(const Table& table, std::int32_t label) {
   ColumnSpec spec{
       .count = std::ssize(table.features),
-      .label_place = std::ranges::count_if(table.features, [&](std::int32_t each) { return each < label; })};
+      .label_index = std::ranges::count_if(table.features, [&](std::int32_t each) { return each < label; })};
   if (table.names.empty()) return spec;
   spec.label = table.names[label];
   for (const std::int32_t column : table.features) spec.features.push_back(table.names[column]);
@@ -164,9 +164,9 @@ std::optional<Samples> open_tables(OpenContext& context, const Split& split) {
   const std::string origin = context.trained.columns ? context.trained.origin : "the first training file";
   std::vector<Samples> pieces;
   for (const Entry& entry : split.files) {
-    const io::FileRange file = io::open_extent(context.path_of(entry));
+    const io::FileRange file = io::open_file_range(context.path_of(entry));
     const Table table = context.group.from_rank_0([&] {
-      return columns ? find_columns_like(file, context.request, *columns, origin) : find_columns(file, context.request);
+      return columns ? find_columns_like(file, context.options, *columns, origin) : find_columns(file, context.options);
     });
     if (!table.label && pieces.empty()) return std::nullopt;
     if (!table.label)

@@ -74,7 +74,7 @@ std::int64_t find_width(const io::FileRange& file, std::int64_t vocabulary) {
 
 TokenLayout read_token_layout(const std::filesystem::path& path, bool is_called_binary, std::int64_t width,
                               std::int64_t vocabulary) {
-  const io::FileRange file = io::open_extent(path);
+  const io::FileRange file = io::open_file_range(path);
   const std::string start = file.text(0, 1 << 16);
   if (word_at(start, 0) == 20240520) return llm_c_layout(file, start, 1, 2);
   if (word_at(start, 0) == 20240801) return llm_c_layout(file, start, 7, 4);

@@ -6,7 +6,7 @@
 #include <string>
 #include <tuple>
 
-#include <ringfuse/core/io/extent.hpp>
+#include <ringfuse/core/io/file_range.hpp>
 
 namespace ringfuse::data {
 

@@ -11,7 +11,7 @@ namespace ringfuse::data {
 void require_one_tokenizer(const OpenContext& context, const TokenLayout& one, const TokenLayout& other) {
   const bool are_shards = one.format == other.format && one.format == "llm.c shards";
   if ((one.format == "text") == (other.format == "text") && (!are_shards || one.width == other.width)) return;
-  io::reject(context.request.path,
+  io::reject(context.options.path,
              fmt::format("has {}. Name files of one kind with --train-part and --test-part",
                          are_shards ? "shards of 16-bit and of 32-bit tokens" : "both text and tokens"));
 }
@@ -22,7 +22,7 @@ TokenStream::TokenStream(OpenContext& context, const Split& split, std::int64_t 
     found.reserve(split.files.size());
     for (const Entry& entry : split.files)
       found.push_back(read_token_layout(context.path_of(entry), entry.kind == FileKind::binary,
-                                        context.request.token_bytes, vocabulary));
+                                        context.options.token_bytes, vocabulary));
     return found;
   });
   std::vector<io::FileRange> files;

@@ -127,7 +127,7 @@ ExitStatus bench_collectives(comm::World& world, const RunConfig& config, const 
       const std::int64_t next = std::max(unit, bytes / size_of(wanted.type) / unit * unit);
       if (std::exchange(count, next) == next) continue;
       std::optional<Trial> trial;
-      world.together([&] {
+      world.run_and_sync_errors([&] {
         try {
           trial.emplace(bench, collective, wanted.type, count, cycle);
         } catch (const Error& error) {
@@ -139,7 +139,7 @@ ExitStatus bench_collectives(comm::World& world, const RunConfig& config, const 
       const Timing timing = bench.time(wanted.seconds, [&] { trial->run(); });
       trial->clear_output();
       trial->run();
-      world.together([&] { trial->check(sums); });
+      world.run_and_sync_errors([&] { trial->check(sums); });
       report(bench, collective, wanted.type, count, timing);
     }
   }

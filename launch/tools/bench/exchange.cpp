@@ -57,7 +57,7 @@ void run_and_check(comm::World& world, Exchange& exchange, DType wire) {
   const std::vector<Tensor>& gradients = exchange.gradients();
   for (std::int64_t tensor = 0; tensor < std::ssize(gradients); ++tensor) own.fill(gradients[tensor], tensor);
   exchange.run();
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     for (std::int64_t tensor = 0; tensor < std::ssize(gradients); ++tensor) {
       mean.check(gradients[tensor], tensor, rounding_allowance(wire, world.size()), "the average");
     }

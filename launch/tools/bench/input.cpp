@@ -64,7 +64,7 @@ ExitStatus bench_input(comm::World& world, const RunConfig& config, const BenchC
   const data::Sampler sampler{opened.training->size(), config.loop.global_batch_on(world.size(), model.recipe),
                               config.seed.generator(Seed::Use::sample_order), world.rank(), world.size()};
   Pace own;
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     data::Loader loader(*opened.training, sampler, {0, std::numeric_limits<std::int64_t>::max()}, bench.device(),
                         config.precision.input_type(), runtime.read_options());
     own = drain(loader, bench.device(), wanted.seconds, world.activity());

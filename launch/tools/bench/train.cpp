@@ -64,7 +64,7 @@ bool is_measurement_file(const std::string& path) {
 
 /// Collective. Throws if --out names a file that is no measurement.
 void require_room_for_measurement(comm::World& world, const std::string& out) {
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     if (world.rank() == 0 && !out.empty())
       require_overwritable(out, [&](std::string_view /*start*/) { return is_measurement_file(out); });
   });
@@ -86,7 +86,7 @@ ExitStatus bench_train(comm::World& world, const RunConfig& config, const BenchC
                                             std::min(0.05, wanted.seconds / 50));
 
   require_room_for_measurement(world, wanted.out);
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     if (world.rank() == 0 && !wanted.out.empty()) io::write_atomically(wanted.out, to_json(measurement));
   });
   std::string line = to_json(measurement, -1);

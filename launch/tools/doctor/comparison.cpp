@@ -111,7 +111,7 @@ GpuComparison compare_gpus_with_cpu(comm::Engine& engine, const std::string& gpu
   const std::unique_ptr<Device> cpu = cpu::make_device({1, cpu::best_simd()});
   GpuComparison done;
   Faults faults;
-  world.together([&] {
+  world.run_and_sync_errors([&] {
     for (const KernelTrial& trial : kernel_trials()) {
       world.activity().enter("the test of the kernels");
       for (const DType type : {DType::fp16, DType::bf16, DType::fp32}) {

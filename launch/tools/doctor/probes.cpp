@@ -107,7 +107,7 @@ AllReduceProbe probe_all_reduce(comm::Engine& engine) {
     own.fill(values);
     const double speed = static_cast<double>(probe.bytes) / reduce(values, wire) * 2 * (ranks - 1) / ranks;
     if (wire == DType::fp32) probe.bus_bytes_per_s = std::max(probe.bus_bytes_per_s, speed);
-    world.together([&] {
+    world.run_and_sync_errors([&] {
       mean.check(values, 0, std::max(rounding_allowance(wire, ranks), ranks * 0x1p-23),
                  fmt::format("the all-reduce in {}", name_of(wire)));
     });
@@ -155,7 +155,7 @@ std::vector<double> probe_compute(comm::Engine& engine, int turn, double slow_be
     double own = speeds[world.rank()];
     for (int now = 0; now <= std::ranges::max(turns); ++now) {
       world.activity().enter("the test of the computation");
-      world.together([&] {
+      world.run_and_sync_errors([&] {
         if (now == turn && (attempt == 0 || own < least)) own = std::max(own, measure_compute(engine.device()));
       });
     }

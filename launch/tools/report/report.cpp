@@ -51,7 +51,7 @@ ReportRequest parse_report_request(const std::vector<std::string>& arguments) {
 }
 
 bool is_study(const std::filesystem::path& path) {
-  return io::status_of(path).type == io::FileType::regular || io::is_there(path / study_results_name);
+  return io::status_of(path).type == io::FileType::regular || io::path_exists(path / study_results_name);
 }
 
 bool are_one_folder(const std::filesystem::path& first, const std::filesystem::path& second) {
@@ -67,7 +67,7 @@ void require_room_for_results(const Page& page, const std::filesystem::path& fol
 
 void write_report(const ReportRequest& request) {
   const std::filesystem::path& source = request.sources[0];
-  const bool is_run = request.sources.size() == 1 && !is_study(source) && io::is_there(source / "run.json");
+  const bool is_run = request.sources.size() == 1 && !is_study(source) && io::path_exists(source / "run.json");
   for (const std::filesystem::path& each : request.sources) {
     if (is_run || is_study(each)) continue;
     throw InputError(
@@ -85,7 +85,7 @@ void write_report(const ReportRequest& request) {
                                                                  : own;
   const bool is_own =
       request.sources.size() == 1 && are_one_folder(out, own) && (is_folder || source.filename() == study_results_name);
-  if (!is_own && (io::is_there(out / study_results_name) || io::is_there(out / "run.json")))
+  if (!is_own && (io::path_exists(out / study_results_name) || io::path_exists(out / "run.json")))
     throw InputError(fmt::format(
         "{} holds another study or run, whose report will not be overwritten. Choose another --out", out.string()));
   if (is_run) return publish(run_page(source), out);
@@ -118,7 +118,7 @@ ExitStatus report(const std::vector<std::string>& arguments) {
   try {
     write_report(request);
   } catch (const io::StorageError& error) {
-    if (!error.is_refusal()) throw;
+    if (!error.is_permanent()) throw;
     throw InputError(fmt::format("{}. Name a writable folder with --out", error.cause()));
   }
   return status_done;

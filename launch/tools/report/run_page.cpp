@@ -27,7 +27,7 @@ using MetricDots = std::array<std::vector<Dot>, drawn_metrics.size()>;
 /// A line that is cut off, as that of a running job may be, is passed over.
 MetricDots read_metrics(const std::filesystem::path& path) {
   MetricDots dots;
-  if (!io::is_there(path)) return dots;
+  if (!io::path_exists(path)) return dots;
   const io::Bytes file = io::read_whole(path);
   for (std::string_view rest = file.text(); !rest.empty();) {
     const std::string_view text = rest.substr(0, rest.find('\n'));
@@ -91,7 +91,7 @@ Page run_page(const std::filesystem::path& folder) {
 
   const MetricDots dots = read_metrics(folder / "metrics.jsonl");
   const std::vector<Dot>& losses = dots[0];
-  const bool is_finished = io::is_there(folder / "summary.json");
+  const bool is_finished = io::path_exists(folder / "summary.json");
   if (is_finished) page.table = summary_table(folder / "summary.json");
   page.verdict.push_back({is_finished ? "Finished." : "Not finished.",
                           losses.empty()
@@ -104,7 +104,7 @@ Page run_page(const std::filesystem::path& folder) {
       page.plots.push_back(
           {field, line_chart(title, {"Step"}, {title, scale}, {{"", thinned(dots[metric]), Curve::Style::plain}})});
   }
-  if (io::is_there(folder / "accounts.json")) add_accounts_to(page, read_measurement(folder / "accounts.json"));
+  if (io::path_exists(folder / "accounts.json")) add_accounts_to(page, read_measurement(folder / "accounts.json"));
   return page;
 }
 

@@ -29,7 +29,7 @@ Course course_of(const JobShape& shape, double bytes) {
   const std::int64_t positions = shape.uses_nccl || shape.nodes == 1 ? shape.ranks : shape.nodes;
   const auto count = static_cast<double>(positions);
   if (shape.uses_nccl ||
-      comm::between(static_cast<int>(positions), static_cast<std::int64_t>(bytes)) == comm::Algorithm::ring)
+      comm::ring_or_doubling(static_cast<int>(positions), static_cast<std::int64_t>(bytes)) == comm::Algorithm::ring)
     return {2 * (count - 1), 2 * (count - 1) / count};
   const auto exchanges = static_cast<double>(std::bit_width(static_cast<std::uint64_t>(positions - 1)));
   return {exchanges, exchanges};

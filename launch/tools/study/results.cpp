@@ -74,7 +74,7 @@ std::filesystem::path measurement_path(const std::filesystem::path& folder, cons
 
 bool collect_runs(const std::filesystem::path& folder, Point& point) {
   const std::size_t before = point.runs.size();
-  while (io::is_there(measurement_path(folder, point, std::ssize(point.runs) + 1))) {
+  while (io::path_exists(measurement_path(folder, point, std::ssize(point.runs) + 1))) {
     const std::filesystem::path path = measurement_path(folder, point, std::ssize(point.runs) + 1);
     Measurement run = read_measurement(path);
     if (std::ssize(run.ranks) != point.ranks) {

@@ -33,7 +33,7 @@ bool holds_anything(const std::filesystem::path& path) {
 }
 
 Study study_in(const std::filesystem::path& folder) {
-  if (io::is_there(folder / study_results_name)) return read_study(folder);
+  if (io::path_exists(folder / study_results_name)) return read_study(folder);
   for (const char* name : {study_results_name, "results.csv", "report.html", "runs", "plots", "run.json"}) {
     if (!holds_anything(folder / name)) continue;
     throw InputError(fmt::format("{} is not from a study, and will not be overwritten. Choose another --out",
@@ -187,7 +187,7 @@ std::unique_ptr<FolderLock> lock_study(const std::filesystem::path& folder) {
     io::create_folders(folder / "runs");
     return std::make_unique<FolderLock>(folder, FolderLock::Timing());
   } catch (const io::StorageError& error) {
-    if (!error.is_refusal()) throw;
+    if (!error.is_permanent()) throw;
     throw InputError(
         fmt::format("--out {} is not a writable folder ({}). Choose another", folder.string(), error.cause()));
   }

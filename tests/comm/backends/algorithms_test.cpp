@@ -69,8 +69,8 @@ TEST(SharedSlots, NoSlotIsReadBeforeItIsPostedOrWrittenBeforeItIsReleased) {
 
 TEST(Algorithm, SmallMessagesUseDoublingAndLargeOnesTheRing) {
   for (const int positions : {2, 3, 8, 512, 4096}) {
-    EXPECT_EQ(comm::between(positions, comm::small_message_bytes), Algorithm::doubling);
-    EXPECT_EQ(comm::between(positions, std::int64_t{16} << 20), Algorithm::ring);
+    EXPECT_EQ(comm::ring_or_doubling(positions, comm::small_message_bytes), Algorithm::doubling);
+    EXPECT_EQ(comm::ring_or_doubling(positions, std::int64_t{16} << 20), Algorithm::ring);
   }
 }
 
@@ -84,7 +84,7 @@ struct Layout {
 void PrintTo(const Layout& layout, std::ostream* out) { *out << layout.name; }
 
 void run_engines(const std::vector<int>& nodes, comm::EngineOptions options, const std::function<void(Engine&)>& work) {
-  options.patience = std::chrono::milliseconds(20);
+  options.deadlock_timeout = std::chrono::milliseconds(20);
   const auto on_each = [&](comm::World& world) {
     const auto device = cpu::make_device();
     Engine engine(world, *device, options);

@@ -217,7 +217,7 @@ TEST(GradientExchange, ASecondOneOnTheSameEngineGivesTheSameBits) {
 TEST(GradientExchange, ASideThreadMayWaitForANameWhileAnotherRanksBackwardIsSlow) {
   run_ranks(2, [](World& world) {
     const auto device = cpu::make_device();
-    Engine engine(world, *device, {.patience = std::chrono::milliseconds(5)});
+    Engine engine(world, *device, {.deadlock_timeout = std::chrono::milliseconds(5)});
     GradientExchange exchange(engine, {{{"a", {1}}, {"b", {1}}}, {.bucket_bytes = 0}}, 0);
     if (world.rank() == 0) exchange.mark_ready(0);
     const comm::Handle metric = all_reduce(engine, "metric", upload(*device, {{1}, {2.0 * world.rank()}}));

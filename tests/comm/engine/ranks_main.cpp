@@ -7,7 +7,7 @@
 #include <ringfuse/comm/backends/mpi/session.hpp>
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
-#include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/module_loader.hpp>
 
 #include "support/collective_checks.hpp"
 #include "support/errors.hpp"
@@ -23,14 +23,14 @@ std::vector<std::string> arguments;
 
 /// Runs `work` on an engine as the arguments describe it.
 void with_engine(comm::mpi::Session& session, const std::function<void(Engine&)>& work) {
-  comm::EngineOptions options{.patience = std::chrono::milliseconds(50)};
+  comm::EngineOptions options{.deadlock_timeout = std::chrono::milliseconds(50)};
   const auto* algorithm = std::ranges::find(comm::algorithm_names, arguments.size() > 1 ? arguments[1] : "auto");
   options.algorithm = static_cast<comm::Algorithm>(algorithm - comm::algorithm_names.begin());
   std::unique_ptr<Device> device = cpu::make_device();
   if (arguments.size() > 2) {
     const auto& cuda = load_module<cuda::RuntimeModule>();
     device = cuda.open(session.world().local_rank() % static_cast<int>(cuda.list_gpus().size()));
-    options.route = arguments[2] == "nccl" ? comm::Route::nccl_ring : comm::Route::mpi;
+    options.gpu_transport = arguments[2] == "nccl" ? comm::GpuTransport::nccl_ring : comm::GpuTransport::mpi;
   }
   Engine engine(session.world(), *device, options);
   if (session.world().rank() == 0) std::cout << "over " << engine.description() << '\n' << std::flush;
@@ -103,7 +103,7 @@ TEST(Ranks, TakeCountsPast31Bits) {
 }
 
 TEST(Ranks, WorkOnHalvesOfTheCallersWorldTwiceOverAndLeaveItUsable) {
-  EXPECT_THAT(error_from([] { comm::mpi::Session(comm::mpi::CallersCommunicator{}); }), Says("MPI is not running"));
+  EXPECT_THAT(error_from([] { comm::mpi::Session(comm::mpi::ExternalCommunicator{}); }), Says("MPI is not running"));
   int granted = 0;
   int rank = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted);
@@ -113,7 +113,7 @@ TEST(Ranks, WorkOnHalvesOfTheCallersWorldTwiceOverAndLeaveItUsable) {
   int size = 0;
   MPI_Comm_size(half, &size);
   for (int round = 0; round < 2; ++round) {
-    comm::mpi::Session session(comm::mpi::CallersCommunicator{MPI_Comm_c2f(half)});
+    comm::mpi::Session session(comm::mpi::ExternalCommunicator{MPI_Comm_c2f(half)});
     EXPECT_EQ(session.world().rank(), size - 1 - rank / 2);
     with_engine(session, [&](Engine& engine) {
       check_reductions(engine, 1000);
@@ -175,7 +175,7 @@ TEST(Ranks, RefuseAnMpiWithoutThreads) {
   int granted = 0;
   MPI_Query_thread(&granted);
   ASSERT_LT(granted, MPI_THREAD_SERIALIZED);
-  EXPECT_THAT(error_from([] { comm::mpi::Session(comm::mpi::CallersCommunicator{MPI_Comm_c2f(MPI_COMM_WORLD)}); }),
+  EXPECT_THAT(error_from([] { comm::mpi::Session(comm::mpi::ExternalCommunicator{MPI_Comm_c2f(MPI_COMM_WORLD)}); }),
               Says("MPI_THREAD_SERIALIZED", "MPI_Init_thread"));
   MPI_Finalize();
 }

@@ -99,8 +99,8 @@ TEST_F(Watchdog, WaitsForARankThatComputesAndForOneThatSaves) {
     while (engine.world().rank() == 1 && std::chrono::steady_clock::now() < end) {
     }
     barrier(engine);
-    engine.world().together([&] {
-      const comm::Activity::Scope saving = engine.world().activity().take_long("the save");
+    engine.world().run_and_sync_errors([&] {
+      const comm::Activity::Scope saving = engine.world().activity().enter_long_phase("the save");
       if (engine.world().rank() == 0) std::this_thread::sleep_for(long_time);
     });
   });

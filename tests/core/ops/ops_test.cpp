@@ -256,7 +256,7 @@ TEST_P(Ops, AcceptUnalignedRows) {
 
 TEST_P(Ops, ScoresOfExtremeRows) {
   const Tensor logits = upload(device(), {{4, 2}, {1024, 0, 1024, 0, 3, 3, 0, 0}}, type());
-  const ops::RowScores scores = ops::score_rows(logits, upload_labels(device(), {0, 1, 1, 2}));
+  const ops::RowLosses scores = ops::cross_entropy_per_row(logits, upload_labels(device(), {0, 1, 1, 2}));
   EXPECT_THAT(scores.losses.to_floats(),
               ::testing::ElementsAre(0, 1024, ::testing::FloatEq(0.69314718F), ::testing::IsNan()));
   EXPECT_THAT(scores.hits.to_floats(), ::testing::ElementsAre(1, 0, 0, 0));

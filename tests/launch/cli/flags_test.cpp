@@ -29,7 +29,7 @@ TEST(Flags, AreReadAndTheLastOneWins) {
   EXPECT_EQ(config.loop.steps, 7);
   EXPECT_TRUE(config.loop.no_shuffle);
   EXPECT_EQ(config.loop.global_batch_on(3, {}), 27);
-  EXPECT_EQ(parse("").loop.global_batch_on(3, {.global_batch = 128}), parse("").loop.global_batch_on(1, {.global_batch = 128}));
+  EXPECT_EQ(parse("").loop.global_batch_on(3, {.global_batch = 128}), 128);
   EXPECT_EQ(parse("").precision.compute_type(), DType::fp16);
 }
 

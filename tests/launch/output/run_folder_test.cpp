@@ -120,7 +120,7 @@ TEST_F(Folder, AFullDiskLeavesOnlyWholeLinesAndTheRestFollows) {
   setrlimit(RLIMIT_FSIZE, &tight);
   folder.log({{"step", std::int64_t{2}}});
   folder.metrics().finish();
-  const std::string complaint = folder.metrics().take_complaint();
+  const std::string complaint = folder.metrics().take_warning();
   // The log keeps trying, so half a line is there now and then.
   while (read_file(out / "metrics.jsonl") != "{\"step\":1}\n") std::this_thread::yield();
   setrlimit(RLIMIT_FSIZE, &usual);

@@ -1,4 +1,4 @@
-#include <ringfuse/comm/backends/mpi/foreign_launch.hpp>
+#include <ringfuse/comm/backends/mpi/launcher_mismatch.hpp>
 #include <ringfuse/launch/setup/core_binding.hpp>
 #include <ringfuse/launch/train/stop_signals.hpp>
 
@@ -15,12 +15,12 @@ Environment step_of_srun(const char* rank, Environment more = {}) {
 }
 
 TEST(LaunchChecks, AForeignLauncherIsNamedByItsFirstProcess) {
-  const auto first = comm::mpi::find_foreign_launch(step_of_srun("0"), "MPICH 4.2").value();
+  const auto first = comm::mpi::find_launcher_mismatch(step_of_srun("0"), "MPICH 4.2").value();
   EXPECT_TRUE(first.is_first);
   EXPECT_THAT(first.message, Says("srun started 4 processes", "MPICH 4.2", "--mpi=pmi2"));
-  EXPECT_FALSE(comm::mpi::find_foreign_launch(step_of_srun("3"), "MPICH 4.2").value().is_first);
+  EXPECT_FALSE(comm::mpi::find_launcher_mismatch(step_of_srun("3"), "MPICH 4.2").value().is_first);
   const Environment torchrun{{"TORCHELASTIC_RUN_ID", "x"}, {"WORLD_SIZE", "2"}, {"RANK", "0"}};
-  EXPECT_THAT(comm::mpi::find_foreign_launch(step_of_srun("1", torchrun), "").value().message,
+  EXPECT_THAT(comm::mpi::find_launcher_mismatch(step_of_srun("1", torchrun), "").value().message,
               Says("torchrun started 2"));
 }
 
@@ -29,7 +29,7 @@ TEST(LaunchChecks, OneRankOnPurposeIsNoMistake) {
        {Environment(), Environment{{"SLURM_NTASKS", "4"}, {"SLURM_PROCID", "0"}},  // Bare in a batch script.
         Environment{{"WORLD_SIZE", "8"}}, step_of_srun("0", {{"SLURM_PTY_PORT", "1"}}),
         step_of_srun("0", {{"OMPI_COMM_WORLD_SIZE", "1"}})}) {
-    EXPECT_FALSE(comm::mpi::find_foreign_launch(environment, "Open MPI v4.1.4"));
+    EXPECT_FALSE(comm::mpi::find_launcher_mismatch(environment, "Open MPI v4.1.4"));
   }
 }
 

@@ -31,7 +31,7 @@ def test_splits_are_found_by_name(ringfuse, training, held_out):
     write_table(held_out, *OTHERS)
     found = ringfuse.read()
     assert found.training.holds(IMAGES, LABELS) and found.held_out.holds(*OTHERS)
-    assert found.notes[:2] == [f"training on {training}", f"scoring on {held_out}"]
+    assert found.notes[:2] == [f"training on {training}", f"evaluating on {held_out}"]
     assert ringfuse.read(job="eval").held_out.holds(*OTHERS)
 
 

@@ -5,7 +5,7 @@
 #include <link.h>
 
 #include <ringfuse/core/error.hpp>
-#include <ringfuse/core/loadable.hpp>
+#include <ringfuse/core/module_loader.hpp>
 
 namespace ringfuse {
 

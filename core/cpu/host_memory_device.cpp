@@ -4,7 +4,7 @@
 
 #include <sys/mman.h>
 
-#include <ringfuse/core/cpu/plain_device.hpp>
+#include <ringfuse/core/cpu/host_memory_device.hpp>
 #include <ringfuse/core/error.hpp>
 
 namespace ringfuse::cpu {
@@ -41,25 +41,25 @@ class CpuEvent final : public Event {
 
 }  // namespace
 
-void PlainStream::launch(const kernels::Kernel& /*kernel*/) {
+void HostMemoryStream::launch(const kernels::Kernel& /*kernel*/) {
   throw Error("this tensor is in host memory that only communication uses, so no op can run on it. Put it on a device");
 }
 
-void PlainStream::copy(void* to, const void* from, std::int64_t bytes, Copy /*direction*/) {
+void HostMemoryStream::copy(void* to, const void* from, std::int64_t bytes, Copy /*direction*/) {
   if (bytes > 0) std::memmove(to, from, bytes);
 }
 
-void PlainStream::zero(void* data, std::int64_t bytes) { std::memset(data, 0, bytes); }
-void PlainStream::record(Event& event) { static_cast<CpuEvent&>(event).record(); }
+void HostMemoryStream::zero(void* data, std::int64_t bytes) { std::memset(data, 0, bytes); }
+void HostMemoryStream::record(Event& event) { static_cast<CpuEvent&>(event).record(); }
 
-PlainDevice::PlainDevice()
+HostMemoryDevice::HostMemoryDevice()
     : pool_({"host",
              allocate_host_memory,
              [](void* data, std::int64_t /*bytes*/) { std::free(data); },
              {},
              /*is_idle_when_freed=*/true}) {}
 
-std::unique_ptr<Event> PlainDevice::make_event() { return std::make_unique<CpuEvent>(/*is_timed=*/false); }
-std::unique_ptr<Event> PlainDevice::make_timed_event() { return std::make_unique<CpuEvent>(/*is_timed=*/true); }
+std::unique_ptr<Event> HostMemoryDevice::make_event() { return std::make_unique<CpuEvent>(/*is_timed=*/false); }
+std::unique_ptr<Event> HostMemoryDevice::make_timed_event() { return std::make_unique<CpuEvent>(/*is_timed=*/true); }
 
 }  // namespace ringfuse::cpu

@@ -14,7 +14,7 @@
 namespace ringfuse::data {
 
 /// Where the data is, and how to read it.
-struct Request {
+struct DataOptions {
   std::string path;
   std::string training_split;  ///< A path, a pattern or a substring of the file names.
   std::string held_out_split;  ///< Like `training_split`, or "none".
@@ -34,7 +34,7 @@ struct Request {
 
   bool skips_corrupt = false;
   bool is_for_training = true;
-  double pipe_patience = 0;  ///< In seconds; 0 waits for ever.
+  double pipe_timeout = 0;  ///< In seconds; 0 waits for ever.
 };
 
 struct Augmentation {
@@ -54,7 +54,7 @@ struct Normalization {
 };
 
 /// How to resize, augment and normalise images.
-struct ImageRequest {
+struct ImageOptions {
   std::optional<image::Size> size;
   std::optional<std::int64_t> channels;
   Augmentation augmentation;

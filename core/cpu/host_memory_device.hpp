@@ -11,9 +11,9 @@
 namespace ringfuse::cpu {
 
 /// Does each piece of work at once, on the calling thread.
-class PlainStream : public Stream {
+class HostMemoryStream : public Stream {
  public:
-  explicit PlainStream(MemoryPool& pool) : pool_(pool) {}
+  explicit HostMemoryStream(MemoryPool& pool) : pool_(pool) {}
 
   void launch(const kernels::Kernel& kernel) override;
   double flops() const override { return 0; }
@@ -29,22 +29,22 @@ class PlainStream : public Stream {
   MemoryPool& pool_;
 };
 
-class PlainDevice : public Device {
+class HostMemoryDevice : public Device {
  public:
-  PlainDevice();
+  HostMemoryDevice();
 
   std::string kind() const final { return "cpu"; }
   std::string description() const override { return "cpu"; }
   std::string libraries() const override { return {}; }
   MemoryPool& staging_memory() final { return pool_; }
   Stream& compute_stream() override { return stream_; }
-  std::unique_ptr<Stream> make_side_stream() override { return std::make_unique<PlainStream>(pool_); }
+  std::unique_ptr<Stream> make_side_stream() override { return std::make_unique<HostMemoryStream>(pool_); }
   std::unique_ptr<Event> make_event() final;
   std::unique_ptr<Event> make_timed_event() final;
 
  private:
   MemoryPool pool_;
-  PlainStream stream_{pool_};
+  HostMemoryStream stream_{pool_};
 };
 
 }  // namespace ringfuse::cpu

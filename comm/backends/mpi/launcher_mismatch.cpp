@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/comm/backends/mpi/foreign_launch.hpp>
+#include <ringfuse/comm/backends/mpi/launcher_mismatch.hpp>
 
 namespace ringfuse::comm::mpi {
 namespace {
@@ -41,12 +41,12 @@ long number_in(const Environment& environment, const char* name) {
 
 }  // namespace
 
-std::optional<ForeignLaunch> find_foreign_launch(const Environment& environment, const std::string& mpi,
-                                                 std::string_view standalone_advice) {
+std::optional<LauncherMismatch> find_launcher_mismatch(const Environment& environment, const std::string& mpi,
+                                                       std::string_view standalone_advice) {
   const Launcher* launcher = detect_launcher(environment);
   if (launcher == nullptr || number_in(environment, launcher->size) <= 1) return std::nullopt;
   if (is_srun(launcher) && environment.contains("SLURM_PTY_PORT")) return std::nullopt;  // An interactive `srun --pty`.
-  return ForeignLaunch{
+  return LauncherMismatch{
       number_in(environment, launcher->rank) == 0,
       fmt::format("{} started {} processes, but {}, which this ringfuse was built with, makes each rank 0 of 1: they "
                   "would all do the same work. Use {}that MPI's own mpirun. If they are meant to be separate jobs, "

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include <ringfuse/core/error.hpp>
-#include <ringfuse/core/io/extent.hpp>
+#include <ringfuse/core/io/file_range.hpp>
 
 namespace ringfuse::io {
 namespace {
@@ -61,7 +61,7 @@ Source FileRange::source() const {
   };
 }
 
-FileRange open_extent(const std::filesystem::path& path) {
+FileRange open_file_range(const std::filesystem::path& path) {
   auto file = open_for_reading(path);
   const std::int64_t size = file->measure();
   return {std::move(file), 0, size, path.string()};
@@ -88,7 +88,7 @@ Source open_pipe(const std::filesystem::path& path, double timeout) {
   };
 }
 
-std::string take(const Source& source, std::size_t count) {
+std::string read_up_to(const Source& source, std::size_t count) {
   std::string bytes(count, 0);
   bytes.resize(source(std::as_writable_bytes(std::span(bytes))));
   return bytes;

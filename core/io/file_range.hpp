@@ -37,12 +37,12 @@ struct FileRange {
 std::int64_t max_open_files();
 
 /// Opens a regular file, as one range.
-FileRange open_extent(const std::filesystem::path& path);
+FileRange open_file_range(const std::filesystem::path& path);
 
 /// Reads a named pipe. It fails after `timeout` seconds without data; 0 waits for ever.
 Source open_pipe(const std::filesystem::path& path, double timeout);
 
-std::string take(const Source& source, std::size_t count);
+std::string read_up_to(const Source& source, std::size_t count);
 
 /// A source that gives `prefix` and then `rest`, to put back bytes that were already read.
 Source with_prefix(std::string prefix, Source rest);

@@ -10,14 +10,14 @@
 
 namespace ringfuse::comm::mpi {
 
-struct ForeignLaunch {
+struct LauncherMismatch {
   bool is_first = false;  ///< This is the launcher's first process, which reports the error.
   std::string message;
 };
 
 /// Call this when MPI reports a world of one rank. Returns an error if the launcher has started more processes.
-std::optional<ForeignLaunch> find_foreign_launch(const Environment& environment, const std::string& mpi,
-                                                 std::string_view standalone_advice = "pass --alone");
+std::optional<LauncherMismatch> find_launcher_mismatch(const Environment& environment, const std::string& mpi,
+                                                       std::string_view standalone_advice = "pass --alone");
 
 /// A warning about srun without PMIx, or empty if this process should print none. Print it before MPI_Init, in which
 /// Open MPI would end the process.
