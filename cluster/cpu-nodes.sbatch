@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains on the processors of several nodes. The job is requeued until the model is finished: see docs/clusters.md.
+# Trains on the CPUs of several nodes. The job is requeued until the model is finished: see docs/clusters.md.
 # Usage: sbatch cpu-nodes.sbatch [ringfuse train ...]
 #SBATCH --account=ACCOUNT
 #SBATCH --partition=PARTITION
@@ -8,13 +8,13 @@
 # A task for each socket, with its cores.
 #SBATCH --nodes=2 --ntasks-per-node=2 --cpus-per-task=16
 #SBATCH --requeue --open-mode=append --signal=B:USR1@120
-trap : USR1 # A warning during the set-up would end the job.
+trap : USR1 # Otherwise the time-limit warning would kill the job during set-up.
 
 # module load openmpi
 export RINGFUSE_LAUNCHER=${RINGFUSE_LAUNCHER:-srun} # or mpirun
 command=(ringfuse train --model cnn --data synthetic --steps 20 --device cpu --out runs/cpu-nodes)
 
-# SLURM runs a copy of this file, so it is asked where the original lies. For a file kept elsewhere, name cluster/ here.
+# SLURM runs a copy of this file, so ask it for the original's folder. If job.sh is not there, set RINGFUSE_CLUSTER.
 [[ $SLURM_JOB_ID ]] || { echo "ringfuse job: error: this is no SLURM job. Run: sbatch $0" >&2; exit 2; }
 submitted=$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%o | head -n 1)
 cluster=${RINGFUSE_CLUSTER:-$(dirname "${submitted%" $(head -n 1 <<<"$*")"}")}

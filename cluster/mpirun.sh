@@ -9,7 +9,7 @@ set -uo pipefail
 grace=${RINGFUSE_GRACE_SECONDS:-120}
 [[ $grace =~ ^(0|[1-9][0-9]{0,8})$ ]] ||
   { echo "ringfuse: error: RINGFUSE_GRACE_SECONDS is '$grace'. Set it to a whole number, or unset it" >&2; exit 2; }
-# A terminal or a scheduler signals mpirun as well as this script. With these blocked, it is HUP that ends mpirun.
+# A terminal or a scheduler signals mpirun as well as this script. So mpirun blocks INT and TERM, and is ended with HUP.
 shield=(env "--block-signal=INT,TERM")
 "${shield[@]}" true 2>/dev/null || shield=(env) # Before coreutils 8.31.
 
@@ -39,9 +39,9 @@ for signal in HUP USR1 USR2; do
 done
 trap ask_to_stop TERM
 trap on_interrupt INT
-trap '' PIPE # Ctrl-C also ends a `tee` that reads the errors.
+trap '' PIPE # Ctrl-C also ends a `tee` that reads stderr.
 
-# The watchdog aborts the job with these verdicts. After any other error, a rank may have something left to save.
+# The watchdog aborts the job with these stall reports. After any other error, a rank may have something left to save.
 lost_host='ringfuse: error: .*( is silent|nothing has moved|MPI has not )'
 while true; do
   IFS= read -r -t 1 -u 3 line
@@ -53,7 +53,7 @@ while true; do
   kill -0 "$launcher" 2>/dev/null || ((status == 0)) || break
   if [[ $deadline ]] && ((SECONDS >= deadline)); then
     if ((is_stuck)); then
-      # With a host lost, mpirun's orderly end hangs or crashes. Its daemons end their ranks when it is gone.
+      # With a host lost, mpirun's clean shutdown hangs or crashes. Its daemons end their ranks when it is gone.
       disown "$launcher"
       kill -KILL "$launcher" 2>/dev/null
       exit 1
@@ -62,7 +62,7 @@ while true; do
     deadline=$((SECONDS + 4)) next_warning="" is_stuck=1
   elif [[ $next_warning ]] && ((SECONDS >= next_warning)); then
     kill -USR1 "$launcher" 2>/dev/null
-    next_warning=$((SECONDS + 5)) # A rank that is starting up drops it.
+    next_warning=$((SECONDS + 5)) # A rank that is still starting up ignores USR1.
   fi
 done
 # A `wait` that a signal cuts short can lose the status.

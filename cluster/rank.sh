@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# What job.sh starts for each rank. SLURM and mpirun signal every process of a rank, so this keeps their signals from
-# cutting short a command that is not ready for them.
+# job.sh starts each rank through this wrapper. SLURM and mpirun signal every process of a rank, so the wrapper keeps
+# their signals from killing a command that has no handler for them.
 #
 # Usage: rank.sh COMMAND...
 # shellcheck disable=SC2317 # Traps call these functions.
@@ -8,16 +8,16 @@ set -u
 command="" told="" terminated=""
 trap '[[ ! $command ]] || pass_on_warning 2>/dev/null' USR1
 trap '[[ $command ]] || exit 143; terminated=1' TERM
-trap : HUP INT QUIT USR2 # They are the command's to answer.
+trap : HUP INT QUIT USR2 # The command handles these itself.
 
-# Launchers cannot pass TERM on, so job.sh writes "term" into its record when only that script has had one.
+# Launchers cannot forward TERM. So when only job.sh has received a TERM, it writes "term" into the job record.
 pass_on_warning() {
   kill -USR1 "$command"
   [[ ! $told && ${RINGFUSE_JOB_RECORD:-} ]] && grep -qx "term ${SLURM_RESTART_COUNT:-0}" "$RINGFUSE_JOB_RECORD" &&
     send_term_to_handlers "$command"
 }
 
-# To the programs that have a handler for TERM and none for USR1. A shell would end, so its children are asked instead.
+# Sends TERM to the programs that handle TERM but not USR1. TERM would kill a shell, so its children are checked instead.
 send_term_to_handlers() {
   local caught child
   if [[ $(readlink "/proc/$1/exe") == *sh ]]; then

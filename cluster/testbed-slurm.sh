@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# The `slurm` verb of testbed.sh, which sources this: slurmctld and munged on tb0, and a slurmd on each other host.
+# The `slurm` subcommand of testbed.sh, which sources this: slurmctld and munged on tb0, and a slurmd on each other host.
 
 # Every host mounts BED/slurm here. So no setting holds the bed's path, which may be too long for a socket, and no
 # command on the bed can reach the machine's own cluster.

@@ -7,8 +7,8 @@
 #        cluster/testbed.sh shape BED RATE [HOST...]  limit what hosts send, as in 1gbit or 100mbit; none lifts it
 #        cluster/testbed.sh cut BED HOST [OTHER]      drop all of a host's packets, or those between two
 #        cluster/testbed.sh heal BED                  undo all cuts
-#        cluster/testbed.sh processes BED             list the ids of what runs on the hosts
-#        cluster/testbed.sh down BED                  end all that, and remove the hosts and the folder
+#        cluster/testbed.sh processes BED             list the ids of the processes on the hosts
+#        cluster/testbed.sh down BED                  kill those processes, and remove the hosts and the folder
 # Exit status: 2 for bad usage, 77 where namespaces are not allowed.
 set -euo pipefail
 self=$(readlink -f "${BASH_SOURCE[0]}")
@@ -20,7 +20,8 @@ source "${self%/*}/testbed-slurm.sh"
 refuse() { echo "testbed: $*" >&2 && exit 2; }
 usage() { sed -n '4,12s/^# //p' "$self" >&2 && exit 2; }
 
-# A process holds each host's namespaces. They have no names, so beds never clash, and none outlives its processes.
+# A holder process keeps each host's namespaces alive. They have no names, so beds never clash, and no
+# namespace outlives its processes.
 holder_of() {
   local pid namespace
   read -r pid namespace <"$bed/$1.holder"
@@ -119,7 +120,8 @@ cut_off() {
     add rule bridge cuts drops oifname to-$1 ${2:+iifname to-$2} drop"
 }
 
-# With `all`, the holders too. The kernel reuses a namespace's number, so it counts only while its holder is in it.
+# Lists the processes on the hosts; with `all`, the namespace holders too. The kernel reuses namespace numbers, so a
+# namespace counts only while its holder is still in it.
 processes() {
   local holder pid namespace
   for holder in "$bed"/*.holder; do
@@ -148,7 +150,7 @@ down() {
 
 (($# >= 2)) || usage
 bed=$(realpath -m -- "$2")
-[[ $1 == up || -f $bed/switch.holder ]] || refuse "$bed is no test bed. Make one with: cluster/testbed.sh up BED HOSTS"
+[[ $1 == up || -f $bed/switch.holder ]] || refuse "$bed is not a test bed. Make one with: cluster/testbed.sh up BED HOSTS"
 case $1 in
   up | on | slurm | shape | down | processes) "$1" "${@:3}" ;;
   cut) cut_off "${@:3}" ;;
