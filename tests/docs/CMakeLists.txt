@@ -1,0 +1,7 @@
+ringfuse_add_pytest(Docs.references test_references.py docs)
+
+# The tutorial's runs would take minutes under a sanitizer, and shorter tests cover their code.
+if(NOT RINGFUSE_SANITIZE)
+  ringfuse_add_pytest(Docs.tutorial test_tutorial.py::test_on_a_laptop docs)
+  ringfuse_add_pytest(Docs.tutorial_on_slurm test_tutorial.py::test_on_slurm slurm)
+endif()
