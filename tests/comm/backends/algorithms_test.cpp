@@ -162,7 +162,7 @@ double relative_error(int ranks, Algorithm algorithm, DType wire) {
   return distance(result, mean) / distance(mean, Array({count}));
 }
 
-/// Prints the table of docs/collectives.md. Rounding to nearest errs by at most 2^-11 or 2^-8, and by under half of
+/// Prints the table of docs/benchmarks.md. Rounding to nearest errs by at most 2^-11 or 2^-8, and by under half of
 /// that on average. The ring's k-th rounding counts k/N in the end, so its N roundings add up to the root of about N/3.
 TEST(Precision, OfAnAverageGrowsNoFasterThanItsRoundingsAllow) {
   for (const DType wire : {DType::fp16, DType::bf16}) {
