@@ -1,8 +1,8 @@
 /* The C interface to ringfuse's engine: named collectives on the caller's memory, on the host or on a GPU.
  *
  * It is stable: functions and constants are only ever added, and a struct with a `size` only grows at its end.
- * Any thread may submit and wait. The functions that are called collective are called by all ranks, in one order, each
- * on one thread. */
+ * Any thread may submit and wait. All ranks call the functions marked "Collective" in the same order, each rank from
+ * one thread. */
 #ifndef RINGFUSE_COMM_RINGFUSE_H
 #define RINGFUSE_COMM_RINGFUSE_H
 
@@ -18,11 +18,11 @@ extern "C" {
 typedef struct ringfuse_engine ringfuse_engine;
 typedef struct ringfuse_request ringfuse_request;
 
-/* After any but RINGFUSE_OK, ringfuse_error says why. */
+/* After any status but RINGFUSE_OK, ringfuse_error gives the reason. */
 typedef enum {
   RINGFUSE_OK = 0,
-  RINGFUSE_REFUSED = 1,  /* This call was wrong, and has done nothing. */
-  RINGFUSE_MISMATCH = 2, /* The ranks' calls do not fit. All that took part get this, and the engine stays usable. */
+  RINGFUSE_REFUSED = 1,  /* The arguments were invalid, and the call did nothing. */
+  RINGFUSE_MISMATCH = 2, /* The ranks' calls do not match. All that took part get this; the engine stays usable. */
   RINGFUSE_FAILED = 3    /* The network, a device or memory has failed. Call ringfuse_abort. */
 } ringfuse_status;
 
@@ -41,10 +41,10 @@ enum {
   RINGFUSE_BOOL = 10
 };
 
-/* What carries a GPU's buffers. AUTO is NCCL if all ranks can load it, else MPI through pinned memory. */
+/* The transport for buffers on a GPU. AUTO is NCCL if all ranks can load it, else MPI through pinned memory. */
 enum { RINGFUSE_GPU_AUTO = 0, RINGFUSE_GPU_NCCL = 1, RINGFUSE_GPU_MPI = 2, RINGFUSE_GPU_NONE = 3 };
 
-/* Of this thread's last failure. It names the cause and the remedy. */
+/* The message of this thread's last failure. It names the cause and the remedy. */
 const char* ringfuse_error(void);
 
 /* As in "0.1.0" and "Open MPI v4.1.4". Neither needs an engine. */
@@ -59,25 +59,25 @@ int ringfuse_nccl_version(void);
 
 /* The engine */
 
-/* Set `size` to the struct's. Zero is the default of all else. */
+/* Set `size` to the struct's sizeof. In every other field, zero selects the default. */
 typedef struct {
   size_t size;
-  const int* communicator; /* Its handle from MPI_Comm_c2f. By default MPI_COMM_WORLD, and MPI is started if need be. */
+  const int* communicator; /* A handle from MPI_Comm_c2f. By default MPI_COMM_WORLD, and MPI is started if need be. */
   const int* ranks;        /* Only these of its ranks take part, in this order. By default all. */
   int rank_count;
-  int wants_thread_multiple; /* If it starts MPI: so that the program may call MPI too. */
+  int wants_thread_multiple; /* Start MPI with MPI_THREAD_MULTIPLE, so that the program may call MPI too. */
   int gpu_transport;
-  int64_t fusion_bytes;      /* The most that small all-reduces are fused to: 16 MiB. Negative for no fusion. */
-  double stall_timeout;      /* Seconds of standstill that end the job: 1,800. Infinite only warns; negative is off. */
-  double stall_warning;      /* Seconds until it warns: 60, or half the timeout. */
-  const char* stall_setting; /* What the program's users call the timeout, for the watchdog's advice. */
+  int64_t fusion_bytes;      /* Small all-reduces are fused up to this size: 16 MiB. Negative for no fusion. */
+  double stall_timeout;      /* Seconds until a stall ends the job: 1,800. Infinite only warns; negative is off. */
+  double stall_warning;      /* Seconds until a stall warning: 60, or half the timeout. */
+  const char* stall_setting; /* The name by which the watchdog's messages tell users to set the timeout. */
 } ringfuse_options;
 
 /* Collective. `options` may be null. A program that runs MPI itself needs MPI_THREAD_MULTIPLE to call it meanwhile. */
 ringfuse_status ringfuse_open(const ringfuse_options* options, ringfuse_engine** engine);
 
 /* Collective, and waits for all ranks however long they take. A collective that needs a rank which is closing fails.
- * Shuts MPI down if it started it. The engine is gone even if this fails. Its requests stay until released. */
+ * Finalizes MPI if ringfuse_open started it. The engine is gone even if this fails. Requests stay until released. */
 ringfuse_status ringfuse_close(ringfuse_engine* engine);
 
 /* In place of ringfuse_close, for a caller that cannot see the exit status, such as an interpreter's exit handler.
@@ -100,14 +100,14 @@ int ringfuse_has_thread_multiple(const ringfuse_engine* engine);
 /* Whether ringfuse_open has started MPI, and not the program. */
 int ringfuse_owns_mpi(const ringfuse_engine* engine);
 
-/* Names this rank's one GPU, by CUDA's number. The first buffer on a GPU does so too. */
+/* Selects this rank's one GPU, by CUDA's number. Otherwise the first buffer on a GPU selects it. */
 ringfuse_status ringfuse_use_gpu(ringfuse_engine* engine, int gpu);
 
-/* Both are collective, for members and others alike. Set 0 has all ranks. */
+/* Process sets. Collective, for members and non-members alike. Set 0 has all ranks. */
 ringfuse_status ringfuse_add_set(ringfuse_engine* engine, const int* ranks, int count, int* set);
 ringfuse_status ringfuse_remove_set(ringfuse_engine* engine, int set);
 
-/* Traces this rank's collectives into a file for Perfetto, until the next call. A null path only stops.
+/* Traces this rank's collectives into a file for Perfetto, until the next call. A null path stops tracing.
  * With `marks_cycles`, a line is drawn where each batch of fused collectives begins. */
 ringfuse_status ringfuse_trace(ringfuse_engine* engine, const char* path, int marks_cycles);
 
@@ -124,22 +124,22 @@ typedef struct {
   int32_t gpu; /* CUDA's number, or -1 for the host. */
 } ringfuse_buffer;
 
-/* Set `size` to the struct's. Zero is the default of all else. */
+/* Set `size` to the struct's sizeof. In every other field, zero selects the default. */
 typedef struct {
   size_t size;
   void* stream;    /* For buffers on a GPU: the cudaStream_t whose queued work writes them. */
-  double prescale; /* result = postscale * op(prescale * values). Both count only if `is_scaled`. */
+  double prescale; /* result = postscale * op(prescale * values). Both apply only if `is_scaled`. */
   double postscale;
   int32_t is_scaled;
   int32_t set;
   int32_t op;
-  int32_t wire;          /* fp32, fp16 and bf16 may travel as each other. */
-  int32_t travels_alone; /* It is never fused with others, so that even NCCL gives a rerun the same bits. */
+  int32_t wire;          /* The type to send, by default the buffers'. fp32, fp16 and bf16 convert to each other. */
+  int32_t travels_alone; /* Never fuse it with other calls, so that even NCCL gives a rerun the same bits. */
 } ringfuse_call;
 
 /* In all of these `call` may be null. */
 
-/* The `count` inputs have one type and one device, and travel as one. `outputs` may be the inputs. */
+/* The `count` inputs have one type and one device, and are reduced as one. `outputs` may be the inputs. */
 ringfuse_status ringfuse_all_reduce(ringfuse_engine* engine, const char* name, const ringfuse_call* call,
                                     const ringfuse_buffer* inputs, const ringfuse_buffer* outputs, int count,
                                     ringfuse_request** request);
@@ -155,7 +155,7 @@ ringfuse_status ringfuse_broadcast(ringfuse_engine* engine, const char* name, co
 ringfuse_status ringfuse_reduce_scatter(ringfuse_engine* engine, const char* name, const ringfuse_call* call,
                                         const ringfuse_buffer* input, ringfuse_request** request);
 
-/* Joins the members' rows, which may differ in number. */
+/* Concatenates the members' rows, which may differ in number. */
 ringfuse_status ringfuse_all_gather(ringfuse_engine* engine, const char* name, const ringfuse_call* call,
                                     const ringfuse_buffer* input, ringfuse_request** request);
 
@@ -177,16 +177,34 @@ ringfuse_status ringfuse_result_rows(ringfuse_request* request, int64_t* rows, i
 /* After the wait. `output` has the result's type, device and size. On a GPU the copy is ordered with `stream`. */
 ringfuse_status ringfuse_copy_result(ringfuse_request* request, const ringfuse_buffer* output, void* stream);
 
-/* Once for each request. It does not stop the collective. */
+/* Call this once for each request. It does not cancel the collective. */
 void ringfuse_release(ringfuse_request* request);
 
 /* Returns once all members have called it. */
 ringfuse_status ringfuse_barrier(ringfuse_engine* engine, int set);
 
-/* For a rank that has run out of data: it brings zeros to the others' sums and averages until all have joined. */
+/* For a rank that has run out of data: it adds zeros to the others' sums and averages until all have joined. */
 ringfuse_status ringfuse_join(ringfuse_engine* engine, int* last_rank);
 
-/* There if <dlpack/dlpack.h> is included first. A type or device that the engine lacks is refused when it is used. */
+/* Gradient buckets */
+
+/* Set `size` to the struct's sizeof. In every other field, zero selects the default. */
+typedef struct {
+  size_t size;
+  /* A bucket is closed once it has this many bytes. By default a tenth of all tensors' bytes, from 128 KiB to 16 MiB.
+   * Negative for a bucket for each tensor. */
+  int64_t bucket_bytes;
+  /* The first bucket is closed at this size if that is smaller, so that communication starts early: 256 KiB. */
+  int64_t first_bucket_bytes;
+} ringfuse_bucket_options;
+
+/* Groups gradients into buckets, by the rule that `ringfuse train` uses. `tensor_bytes` has the sizes of `count`
+ * tensors, in the order in which backward finishes them. Writes each tensor's bucket, counted from 0, to `buckets`.
+ * Tensors fill the buckets in order, and none is split. It needs no engine, and `options` may be null. */
+ringfuse_status ringfuse_plan_buckets(const ringfuse_bucket_options* options, const int64_t* tensor_bytes, int count,
+                                      int* buckets);
+
+/* Defined if <dlpack/dlpack.h> is included first. An unsupported type or device is refused when the buffer is used. */
 #ifdef DLPACK_DLPACK_H_
 static inline ringfuse_buffer ringfuse_from_dlpack(const DLTensor* tensor) {
   /* By DLPack's type code, for 8, 16, 32 and 64 bits. */

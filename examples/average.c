@@ -1,4 +1,4 @@
-/* The C interface: all ranks average a buffer, which travels as fp16.
+/* The C interface: all ranks average a buffer, which is sent as fp16.
  *
  *     mpirun -np 2 average */
 

@@ -8,22 +8,40 @@
 
 namespace ringfuse::comm {
 
+std::int64_t default_bucket_bytes(std::int64_t gradient_bytes) {
+  return std::clamp<std::int64_t>(gradient_bytes / 10, 128 << 10, BucketOptions().bucket_bytes);
+}
+
+std::vector<std::size_t> assign_buckets(std::span<const std::int64_t> tensor_bytes, const BucketOptions& options) {
+  std::vector<std::size_t> bucket_of;
+  bucket_of.reserve(tensor_bytes.size());
+  std::size_t bucket = 0;
+  std::int64_t filled = 0;
+  for (const std::int64_t bytes : tensor_bytes) {
+    bucket_of.push_back(bucket);
+    filled += bytes;
+    if (filled >= options.bucket_bytes || (bucket == 0 && filled >= options.first_bucket_bytes)) {
+      ++bucket;
+      filled = 0;
+    }
+  }
+  return bucket_of;
+}
+
 BucketPlan::BucketPlan(std::vector<TensorSpec> tensors, BucketOptions options)
     : tensors_(std::move(tensors)), options_(options) {
-  if (!is_floating(options.wire)) throw Error(fmt::format("gradients cannot travel as {}", name_of(options.wire)));
-  bool closed = true;
+  if (!is_floating(options.wire)) throw Error(fmt::format("gradients cannot be sent as {}", name_of(options.wire)));
+  std::vector<std::int64_t> padded_bytes;
+  padded_bytes.reserve(tensors_.size());
   for (const TensorSpec& tensor : tensors_) {
-    const std::int64_t offset = size();
-    if (closed) buckets_.push_back({.elements = {offset, 0}});
-    Bucket& bucket = buckets_.back();
-    bucket.elements.size += round_up(element_count(tensor.shape), alignment);
-    ++bucket.tensor_count;
-    offsets_.push_back(offset);
-    bucket_of_.push_back(buckets_.size() - 1);
-
-    const std::int64_t limit =
-        buckets_.size() == 1 ? std::min(options.first_bucket_bytes, options.bucket_bytes) : options.bucket_bytes;
-    closed = bucket.elements.size * size_of(options.wire) >= limit;
+    padded_bytes.push_back(round_up(element_count(tensor.shape), alignment) * size_of(options.wire));
+  }
+  bucket_of_ = assign_buckets(padded_bytes, options);
+  for (std::size_t tensor = 0; tensor < tensors_.size(); ++tensor) {
+    offsets_.push_back(size());
+    if (bucket_of_[tensor] == buckets_.size()) buckets_.push_back({.elements = {offsets_.back(), 0}});
+    buckets_.back().elements.size += padded_bytes[tensor] / size_of(options.wire);
+    ++buckets_.back().tensor_count;
   }
 }
 
@@ -31,19 +49,19 @@ BucketTracker::BucketTracker(const BucketPlan& plan) : plan_(plan) { start_step(
 
 void BucketTracker::mark_ready(std::size_t tensor) {
   if (is_ready(tensor)) {
-    throw Error(fmt::format("the gradient of {} was finished twice in one step", plan_.tensors()[tensor].name));
+    throw Error(fmt::format("the gradient of {} was marked ready twice in one step", plan_.tensors()[tensor].name));
   }
   ready_[tensor] = true;
-  while (first_missing_ < ready_.size() && ready_[first_missing_]) ++first_missing_;
+  while (first_pending_ < ready_.size() && ready_[first_pending_]) ++first_pending_;
 }
 
 std::size_t BucketTracker::launchable() const {
-  return first_missing_ < ready_.size() ? plan_.bucket_of(first_missing_) : plan_.buckets().size();
+  return first_pending_ < ready_.size() ? plan_.bucket_of(first_pending_) : plan_.buckets().size();
 }
 
 void BucketTracker::start_step() {
   ready_.assign(plan_.tensors().size(), false);
-  first_missing_ = 0;
+  first_pending_ = 0;
 }
 
 }  // namespace ringfuse::comm

@@ -24,9 +24,9 @@ GradientExchange::GradientExchange(Engine& engine, BucketPlan plan, std::int64_t
   engine.world().require_same(describe(plan_, scalar_count));
   const std::int64_t tensors = std::ssize(plan_.tensors());
   gradients_ = Tensor::zeros(engine.device(), {plan_.size()});  // The padding stays zero.
-  trailer_ = Tensor::zeros(engine.device(), {scalar_count + tensors});
-  scalars_ = trailer_.rows({0, scalar_count});
-  usage_ = trailer_.rows({scalar_count, tensors});
+  metadata_ = Tensor::zeros(engine.device(), {scalar_count + tensors});
+  scalars_ = metadata_.rows({0, scalar_count});
+  usage_ = metadata_.rows({scalar_count, tensors});
   ones_ = Tensor::from_floats(engine.device(), {tensors}, std::vector<float>(tensors, 1));
   if (engine.world().size() == 1) return;
 
@@ -36,8 +36,8 @@ GradientExchange::GradientExchange(Engine& engine, BucketPlan plan, std::int64_t
                fmt::format("the bucket of gradients that starts with {}", plan_.tensors()[first].name));
     first += bucket.tensor_count;
   }
-  add_bucket(trailer_, DType::fp32, "the end of the step");
-  cycle_.missing = [this] { return missing(); };
+  add_bucket(metadata_, DType::fp32, "the end of the step");
+  cycle_.missing = [this] { return describe_pending(); };
   is_adopted_ = engine.adopt(cycle_);
 }
 
@@ -51,14 +51,14 @@ void GradientExchange::add_bucket(const Tensor& values, DType wire, std::string 
   cycle_.buckets.push_back({values, std::move(work), engine_.device().make_event(), std::move(description)});
 }
 
-std::string GradientExchange::missing() const {
-  const std::size_t tensor = first_missing_;
+std::string GradientExchange::describe_pending() const {
+  const std::size_t tensor = first_pending_;
   return tensor < plan_.tensors().size() ? "the gradient of " + plan_.tensors()[tensor].name : "the end of the step";
 }
 
 void GradientExchange::mark_ready(std::size_t tensor) {
   tracker_.mark_ready(tensor);
-  first_missing_.store(tracker_.first_missing(), std::memory_order_relaxed);
+  first_pending_.store(tracker_.first_pending(), std::memory_order_relaxed);
   engine_.clock().note_full_buckets(tracker_.launchable());
   // The last bucket is left to `finish_step`, which is about to be called, and needs no other thread woken for it.
   const std::size_t end = std::min(tracker_.launchable(), plan_.buckets().size() - 1);
@@ -66,18 +66,18 @@ void GradientExchange::mark_ready(std::size_t tensor) {
 }
 
 void GradientExchange::finish_step() {
-  fill_in_unused();
+  zero_unused_gradients();
   if (!cycle_.buckets.empty()) launch(cycle_.buckets.size(), /*ends_step=*/true);
-  for (const Handle& handle : std::exchange(named_, {})) handle.wait();
+  for (const Handle& handle : std::exchange(named_handles_, {})) handle.wait();
   launched_ = 0;
   tracker_.start_step();
-  first_missing_ = 0;
+  first_pending_ = 0;
 }
 
-void GradientExchange::fill_in_unused() {
+void GradientExchange::zero_unused_gradients() {
   if (!usage_is_ones_) usage_.copy_from(ones_);
   usage_is_ones_ = cycle_.buckets.empty();
-  for (std::size_t tensor = tracker_.first_missing(); tensor < plan_.tensors().size(); ++tensor) {
+  for (std::size_t tensor = tracker_.first_pending(); tensor < plan_.tensors().size(); ++tensor) {
     if (is_ready(tensor)) continue;
     gradients_.view(plan_.offset_of(tensor), plan_.tensors()[tensor].shape).zero();
     usage_.view(static_cast<std::int64_t>(tensor), {}).zero();
@@ -89,13 +89,13 @@ void GradientExchange::launch(std::size_t end, bool ends_step) {
   const std::size_t begin = std::exchange(launched_, end);
   for (std::size_t index = begin; index < end; ++index) {
     const BucketCycle::Bucket& bucket = cycle_.buckets[index];
-    // Recorded before the engine learns of it: a wait on an event that is not yet recorded would wait for nothing.
+    // Record the event before the launch: a wait on an event that is not recorded yet returns at once.
     if (is_adopted_) {
       engine_.timeline().begin_wait();
       gradients_.stream().record(*bucket.ready);
     } else {
-      named_.push_back(all_reduce(engine_, fmt::format("{} (plan {})", bucket.description, serial_), bucket.values,
-                                  {.wire = bucket.work.arithmetic.wire, .travels_alone = true}));
+      named_handles_.push_back(all_reduce(engine_, fmt::format("{} (plan {})", bucket.description, serial_),
+                                          bucket.values, {.wire = bucket.work.arithmetic.wire, .travels_alone = true}));
     }
   }
   if (is_adopted_ && ends_step) engine_.finish_cycle(end - begin);

@@ -1,7 +1,9 @@
 #include <new>
+#include <string>
 
 #include <ringfuse/comm/c/boundary.hpp>
 #include <ringfuse/comm/world.hpp>
+#include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/utf8.hpp>
 
 namespace ringfuse::comm::c {
@@ -15,20 +17,20 @@ std::string& last_error() {
 }  // namespace
 
 ringfuse_status status_of_current_exception() noexcept {
-  const auto keep = [](const char* message, ringfuse_status status) {
+  const auto record = [](const char* message, ringfuse_status status) {
     last_error() = io::printable(message);
     return status;
   };
   try {
     throw;
   } catch (const JobError& error) {
-    return keep(error.what(), RINGFUSE_MISMATCH);
+    return record(error.what(), RINGFUSE_MISMATCH);
   } catch (const InputError& error) {
-    return keep(error.what(), RINGFUSE_REFUSED);
+    return record(error.what(), RINGFUSE_REFUSED);
   } catch (const std::bad_alloc&) {
-    return keep("out of memory", RINGFUSE_FAILED);
+    return record("out of memory", RINGFUSE_FAILED);
   } catch (const std::exception& error) {
-    return keep(error.what(), RINGFUSE_FAILED);
+    return record(error.what(), RINGFUSE_FAILED);
   }
 }
 

@@ -10,7 +10,7 @@
 namespace ringfuse::comm::c {
 namespace {
 
-/// The dimensions that are longer than one, from the outermost in memory. Empty if that is their own order.
+/// Lists the dimensions that are longer than one, from the outermost in memory. Empty for a row-major buffer.
 std::vector<int> order_in_memory(const ringfuse_buffer& buffer, const Tensor& tensor) {
   if (buffer.strides == nullptr || tensor.size() == 0) return {};
   std::vector<int> order;
@@ -22,7 +22,7 @@ std::vector<int> order_in_memory(const ringfuse_buffer& buffer, const Tensor& te
   for (const int dimension : order) {
     stride /= buffer.shape[dimension];
     if (buffer.strides[dimension] == stride) continue;
-    throw InputError(fmt::format("a buffer of shape {} with the strides [{}] has gaps or repeats. Copy it first",
+    throw InputError(fmt::format("a buffer of shape {} with the strides [{}] has gaps or overlaps. Copy it first",
                                  to_string(tensor.shape()),
                                  fmt::join(buffer.strides, buffer.strides + buffer.dimensions, ", ")));
   }
@@ -30,13 +30,13 @@ std::vector<int> order_in_memory(const ringfuse_buffer& buffer, const Tensor& te
   return order;
 }
 
-Tensor tensor_on(Job& job, const ringfuse_buffer& buffer) {
+Tensor wrap_buffer(Context& context, const ringfuse_buffer& buffer) {
   if (buffer.dimensions < 0 || buffer.dimensions > 64 || (buffer.dimensions > 0 && buffer.shape == nullptr))
-    throw InputError("a buffer has no proper shape. Give up to 64 dimensions, and their lengths");
+    throw InputError("a buffer's shape is invalid. Give 0 to 64 dimensions, and their lengths");
   Shape shape(buffer.shape, buffer.shape + buffer.dimensions);
   if (std::ranges::any_of(shape, [](std::int64_t length) { return length < 0; }))
     throw InputError(fmt::format("a buffer has the shape {}. No length may be negative", to_string(shape)));
-  Tensor tensor = Tensor::borrow(job.device(buffer.gpu), buffer.data, std::move(shape), type_for(buffer.type));
+  Tensor tensor = Tensor::borrow(context.device(buffer.gpu), buffer.data, std::move(shape), parse_type(buffer.type));
   if (tensor.size() > 0 &&
       (buffer.data == nullptr || reinterpret_cast<std::uintptr_t>(buffer.data) % size_of(tensor.type()) != 0))
     throw InputError(fmt::format("a buffer's data is null, or not aligned for {}", name_of(tensor.type())));
@@ -45,30 +45,29 @@ Tensor tensor_on(Job& job, const ringfuse_buffer& buffer) {
 
 }  // namespace
 
-DType type_for(int code) {
+DType parse_type(int code) {
   static_assert(all_types[RINGFUSE_FP32 - 1] == DType::fp32 && all_types[RINGFUSE_BOOL - 1] == DType::boolean);
   if (code >= RINGFUSE_FP32 && code <= RINGFUSE_BOOL) return all_types.at(code - 1);
-  throw InputError(fmt::format("{} is no type of the engine's. Use one from RINGFUSE_FP32 to RINGFUSE_BOOL", code));
+  throw InputError(fmt::format("{} is not a valid type. Use one from RINGFUSE_FP32 to RINGFUSE_BOOL", code));
 }
 
-Borrowed borrow(Job& job, std::span<const ringfuse_buffer> buffers) {
-  Borrowed borrowed;
-  borrowed.tensors.reserve(buffers.size());
+WrappedBuffers wrap_buffers(Context& context, std::span<const ringfuse_buffer> buffers) {
+  WrappedBuffers wrapped;
+  wrapped.tensors.reserve(buffers.size());
   for (const ringfuse_buffer& buffer : buffers) {
-    const std::vector<int> order = order_in_memory(buffer, borrowed.tensors.emplace_back(tensor_on(job, buffer)));
+    const std::vector<int> order = order_in_memory(buffer, wrapped.tensors.emplace_back(wrap_buffer(context, buffer)));
     if (order.empty()) continue;
-    borrowed.layout +=
-        fmt::format("{}tensor {} with its dimensions in the order {}", borrowed.layout.empty() ? "" : "; ",
-                    borrowed.tensors.size() - 1, fmt::join(order, " "));
+    wrapped.layout += fmt::format("{}tensor {} with its dimensions in the order {}", wrapped.layout.empty() ? "" : "; ",
+                                  wrapped.tensors.size() - 1, fmt::join(order, " "));
   }
-  return borrowed;
+  return wrapped;
 }
 
-Tensor borrow_row_major(Job& job, const ringfuse_buffer& buffer) {
-  Borrowed borrowed = borrow(job, {&buffer, 1});
-  if (!borrowed.layout.empty())
+Tensor wrap_row_major(Context& context, const ringfuse_buffer& buffer) {
+  WrappedBuffers wrapped = wrap_buffers(context, {&buffer, 1});
+  if (!wrapped.layout.empty())
     throw InputError("only an all-reduce takes a buffer that is not in row-major order. Copy it first");
-  return std::move(borrowed.tensors[0]);
+  return std::move(wrapped.tensors[0]);
 }
 
 }  // namespace ringfuse::comm::c

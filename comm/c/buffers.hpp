@@ -6,20 +6,22 @@
 
 #include <ringfuse/comm/c/job.hpp>
 
+// Validates a caller's ringfuse_buffers, and wraps them as tensors without a copy.
+
 namespace ringfuse::comm::c {
 
-DType type_for(int code);
+DType parse_type(int code);
 
-/// The caller's buffers as tensors, which treat them as if they were row-major.
-struct Borrowed {
+/// The tensors treat their memory as row-major, whatever the buffers' strides.
+struct WrappedBuffers {
   std::vector<Tensor> tensors;
-  std::string layout;  ///< Of those that are not; see ReduceOptions.
+  std::string layout;  ///< Describes the buffers that are not row-major, for `ReduceOptions::layout`.
 };
 
 /// Throws an InputError for a buffer that is ill-formed or has gaps.
-Borrowed borrow(Job& job, std::span<const ringfuse_buffer> buffers);
+WrappedBuffers wrap_buffers(Context& context, std::span<const ringfuse_buffer> buffers);
 
-/// For what works on rows.
-Tensor borrow_row_major(Job& job, const ringfuse_buffer& buffer);
+/// Also throws if the buffer is not row-major, which every collective but all-reduce needs.
+Tensor wrap_row_major(Context& context, const ringfuse_buffer& buffer);
 
 }  // namespace ringfuse::comm::c

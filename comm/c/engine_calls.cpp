@@ -1,14 +1,19 @@
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <limits>
 #include <memory>
 #include <new>
+#include <span>
 #include <thread>
 #include <utility>
 
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <ringfuse/comm/buckets/bucket_plan.hpp>
+#include <ringfuse/comm/c/arguments.hpp>
 #include <ringfuse/comm/c/boundary.hpp>
 #include <ringfuse/comm/c/job.hpp>
 #include <ringfuse/comm/engine/collectives.hpp>
@@ -20,27 +25,39 @@ namespace c = ringfuse::comm::c;
 
 namespace {
 
-struct Exiting {
+struct ExitHandlerArgument {
   ringfuse_engine* engine;
-  pid_t process;  ///< A forked child inherits the handler, but is no rank.
+  pid_t process;  ///< A forked child inherits the handler, but is not a rank.
 };
 
-void end_job(int status, void* argument) {
-  const std::unique_ptr<Exiting> exiting(static_cast<Exiting*>(argument));
-  if (exiting->process != getpid()) return;
+void close_or_abort(int status, void* argument) {
+  const std::unique_ptr<ExitHandlerArgument> state(static_cast<ExitHandlerArgument*>(argument));
+  if (state->process != getpid()) return;
   const int seen_by_launcher = status & 0xFF;
-  if (seen_by_launcher != 0 && ringfuse_size(exiting->engine) > 1) {
+  if (seen_by_launcher != 0 && ringfuse_size(state->engine) > 1) {
     std::fflush(nullptr);
-    // Often all ranks give up together and only one says why. That one needs time to get there.
+    // Often all ranks fail together and only one prints the reason. Give it time to do so.
     std::this_thread::sleep_for(std::chrono::seconds(2));
-    ringfuse_abort(exiting->engine, seen_by_launcher);
+    ringfuse_abort(state->engine, seen_by_launcher);
   }
   try {
-    exiting->engine->close();  // Not through ringfuse_close: exit has destroyed this thread's error message.
+    state->engine->close();  // Not through ringfuse_close: exit has destroyed this thread's error message.
   } catch (const std::exception& error) {
     ringfuse::comm::mpi::print_on_standard_error(fmt::format("error: {}", error.what()));
     ringfuse_abort(nullptr, 1);
   }
+}
+
+std::int64_t total_bytes(std::span<const std::int64_t> sizes) {
+  std::int64_t total = 0;
+  for (const std::int64_t bytes : sizes) {
+    if (bytes < 0 || bytes > std::numeric_limits<std::int64_t>::max() - total) {
+      throw ringfuse::InputError(
+          fmt::format("tensor_bytes holds {}. No size may be negative, and their sum must fit in 63 bits", bytes));
+    }
+    total += bytes;
+  }
+  return total;
 }
 
 }  // namespace
@@ -60,7 +77,7 @@ int ringfuse_has_module(const char* name) {
 int ringfuse_nccl_version() { return ringfuse_has_module("nccl") * RINGFUSE_NCCL_VERSION; }
 
 ringfuse_status ringfuse_open(const ringfuse_options* options, ringfuse_engine** engine) {
-  return c::guarded([&] {
+  return c::catch_errors([&] {
     c::required(engine, "engine") = nullptr;
     const auto opened = std::make_shared<ringfuse_engine>(c::with_defaults(options));
     opened->self = opened;
@@ -70,22 +87,22 @@ ringfuse_status ringfuse_open(const ringfuse_options* options, ringfuse_engine**
 
 ringfuse_status ringfuse_close(ringfuse_engine* engine) {
   const auto owned = engine != nullptr ? std::exchange(engine->self, nullptr) : nullptr;
-  return c::guarded([&] { c::required(engine, "engine").close(); });
+  return c::catch_errors([&] { c::required(engine, "engine").close(); });
 }
 
 ringfuse_status ringfuse_close_at_exit(ringfuse_engine* engine) {
-  return c::guarded([&] {
+  return c::catch_errors([&] {
     if (!c::required(engine, "engine").session().owns_mpi())
       throw ringfuse::InputError("the program has started MPI, and ends it before it exits. Call ringfuse_close first");
-    auto exiting = std::make_unique<Exiting>(Exiting{engine, getpid()});
-    if (on_exit(end_job, exiting.release()) != 0) throw std::bad_alloc();
+    auto state = std::make_unique<ExitHandlerArgument>(ExitHandlerArgument{engine, getpid()});
+    if (on_exit(close_or_abort, state.release()) != 0) throw std::bad_alloc();
   });
 }
 
 void ringfuse_abort(ringfuse_engine* engine, int status) {
   std::fflush(nullptr);
   if (engine != nullptr) engine->session().abort(status);
-  std::_Exit(status);  // A launcher ends the others when it sees that.
+  std::_Exit(status);  // The launcher then ends the other ranks.
 }
 
 int ringfuse_rank(const ringfuse_engine* engine) { return engine->session().world().rank(); }
@@ -102,11 +119,11 @@ int ringfuse_has_thread_multiple(const ringfuse_engine* engine) {
 int ringfuse_owns_mpi(const ringfuse_engine* engine) { return engine->session().owns_mpi() ? 1 : 0; }
 
 ringfuse_status ringfuse_use_gpu(ringfuse_engine* engine, int gpu) {
-  return c::guarded([&] { c::required(engine, "engine").device(gpu); });
+  return c::catch_errors([&] { c::required(engine, "engine").device(gpu); });
 }
 
 ringfuse_status ringfuse_add_set(ringfuse_engine* engine, const int* ranks, int count, int* set) {
-  return c::guarded([&] {
+  return c::catch_errors([&] {
     int& added = c::required(set, "set");
     const std::vector<int> members =
         count > 0 ? std::vector(&c::required(ranks, "ranks"), ranks + count) : std::vector<int>();
@@ -115,23 +132,39 @@ ringfuse_status ringfuse_add_set(ringfuse_engine* engine, const int* ranks, int 
 }
 
 ringfuse_status ringfuse_remove_set(ringfuse_engine* engine, int set) {
-  return c::guarded([&] { c::required(engine, "engine").engine().remove_process_set({set}); });
+  return c::catch_errors([&] { c::required(engine, "engine").engine().remove_process_set({set}); });
 }
 
 ringfuse_status ringfuse_trace(ringfuse_engine* engine, const char* path, int marks_cycles) {
-  return c::guarded([&] { c::required(engine, "engine").trace(path != nullptr ? path : "", marks_cycles != 0); });
+  return c::catch_errors([&] { c::required(engine, "engine").trace(path != nullptr ? path : "", marks_cycles != 0); });
 }
 
 ringfuse_status ringfuse_barrier(ringfuse_engine* engine, int set) {
-  return c::guarded([&] {
+  return c::catch_errors([&] {
     const auto open = c::required(engine, "engine").keep_open();
     barrier(engine->engine(), {set});
   });
 }
 
 ringfuse_status ringfuse_join(ringfuse_engine* engine, int* last_rank) {
-  return c::guarded([&] {
+  return c::catch_errors([&] {
     const int last = c::required(engine, "engine").engine().join();
     if (last_rank != nullptr) *last_rank = last;
+  });
+}
+
+ringfuse_status ringfuse_plan_buckets(const ringfuse_bucket_options* options, const int64_t* tensor_bytes, int count,
+                                      int* buckets) {
+  return c::catch_errors([&] {
+    const ringfuse_bucket_options given = c::with_defaults(options);
+    if (count < 0) throw ringfuse::InputError(fmt::format("the count of tensors is {}. Give 0 or more", count));
+    if (count == 0) return;
+    const std::span sizes(&c::required(tensor_bytes, "tensor_bytes"), static_cast<std::size_t>(count));
+    const std::int64_t total = total_bytes(sizes);
+    ringfuse::comm::BucketOptions limits;
+    limits.bucket_bytes = given.bucket_bytes != 0 ? given.bucket_bytes : ringfuse::comm::default_bucket_bytes(total);
+    if (given.first_bucket_bytes != 0) limits.first_bucket_bytes = given.first_bucket_bytes;
+    std::ranges::transform(assign_buckets(sizes, limits), &c::required(buckets, "buckets"),
+                           [](std::size_t bucket) { return static_cast<int>(bucket); });
   });
 }

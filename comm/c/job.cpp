@@ -13,23 +13,24 @@
 namespace ringfuse::comm::c {
 namespace {
 
-constexpr const char* own_code = "the program's own code";
+constexpr const char* user_code_activity = "the program's own code";
 
 void warn(std::string_view message) { mpi::print_on_standard_error(fmt::format("warning: {}", message)); }
 
 mpi::SessionOptions session_options(const ringfuse_options& options) {
   if (std::isnan(options.stall_timeout) || !(options.stall_warning >= 0))
-    throw InputError("the times for a stall are no numbers of seconds. Leave them zero for the defaults");
+    throw InputError(
+        "stall_timeout or stall_warning is not a valid number of seconds. Leave them zero for the defaults");
   if (options.rank_count < 0 || (options.rank_count > 0 && options.ranks == nullptr))
     throw InputError("the list of ranks is missing. Leave rank_count zero for all ranks");
   if (options.gpu_transport < RINGFUSE_GPU_AUTO || options.gpu_transport > RINGFUSE_GPU_NONE)
-    throw InputError(fmt::format("{} is no gpu_transport. Use one of RINGFUSE_GPU_*", options.gpu_transport));
-  // Longer than the command's: here a rank may download data or score a model by itself, and cannot say so.
+    throw InputError(fmt::format("{} is not a valid gpu_transport. Use one of RINGFUSE_GPU_*", options.gpu_transport));
+  // The timeout is longer than the command's: here a rank may download data or evaluate alone, and cannot announce it.
   return {
       .stall_timeout = options.stall_timeout != 0 ? options.stall_timeout : 1800,
       .blocks_in_mpi = options.wants_thread_multiple != 0,
       .warn = warn,
-      .report_stall = [](std::string_view verdict) { mpi::print_on_standard_error(fmt::format("error: {}", verdict)); },
+      .report_stall = [](std::string_view message) { mpi::print_on_standard_error(fmt::format("error: {}", message)); },
       .stall_warning = options.stall_warning != 0 ? options.stall_warning : 60,
       .stall_setting = options.stall_setting != nullptr ? options.stall_setting : "the option stall_timeout",
       .ranks = {options.ranks, options.ranks + options.rank_count}};
@@ -56,12 +57,12 @@ std::unique_ptr<mpi::Session> start_session(const ringfuse_options& options) {
 
 }  // namespace
 
-Job::Job(const ringfuse_options& options)
-    : session_(start_session(options)), takes_gpu_(options.gpu_transport != RINGFUSE_GPU_NONE) {
+Context::Context(const ringfuse_options& options)
+    : session_(start_session(options)), allows_gpu_(options.gpu_transport != RINGFUSE_GPU_NONE) {
   World& world = session_->world();
   try {
     world.require_same({{"the version of ringfuse", RINGFUSE_VERSION}});
-    EngineOptions settings{.route = choose_route(options.gpu_transport), .expects_gpu = takes_gpu_};
+    EngineOptions settings{.route = choose_route(options.gpu_transport), .expects_gpu = allows_gpu_};
     settings.fallback.mpi_setting = "RINGFUSE_TRANSPORT=mpi (in C, RINGFUSE_GPU_MPI)";
     if (options.gpu_transport == RINGFUSE_GPU_AUTO) settings.fallback.warn = warn;
     if (options.fusion_bytes != 0) settings.fusion_bytes = options.fusion_bytes;
@@ -70,31 +71,32 @@ Job::Job(const ringfuse_options& options)
     session_->finish();
     throw;
   }
-  world.activity().enter(own_code);
+  world.activity().enter(user_code_activity);
 }
 
-Route Job::choose_route(int transport) {
+Route Context::choose_route(int transport) {
   World& world = session_->world();
   world.require_same({{"the transport for GPUs", std::array{"auto", "nccl", "mpi", "none"}.at(transport)}});
   if (transport != RINGFUSE_GPU_AUTO) return transport == RINGFUSE_GPU_NCCL ? Route::nccl : Route::mpi;
   if (world.size() == 1) return Route::mpi;
   try {
     world.together([] { load_module<NcclModule>(); });
-    return Route::nccl;  // Not held to its ring: that takes a variable, which the program's own NCCL would obey too.
+    // NCCL is not forced to its ring algorithm: that needs NCCL_ALGO, which the program's own NCCL would obey too.
+    return Route::nccl;
   } catch (const JobError& error) {
-    why_no_nccl_ = error.what();
+    nccl_error_ = error.what();
     return Route::mpi;
   }
 }
 
-Device& Job::device(int gpu) {
+Device& Context::device(int gpu) {
   if (gpu == -1) return host_;
   if (gpu < 0)
     throw InputError("the buffer is on an unknown device. Give CUDA's number of its GPU, or -1 for the host");
   if (gpu == gpu_number_) return *gpu_;
-  const std::scoped_lock lock(changing_);
+  const std::scoped_lock lock(setup_mutex_);
   if (gpu == gpu_number_) return *gpu_;
-  if (!takes_gpu_) throw InputError("the buffer is on a GPU, but the engine was opened without a transport for GPUs");
+  if (!allows_gpu_) throw InputError("the buffer is on a GPU, but the engine was opened without a transport for GPUs");
   if (gpu_) {
     throw InputError(fmt::format("this rank uses GPU {}, and cannot use GPU {} too. Start a rank for each GPU",
                                  gpu_number_.load(), gpu));
@@ -103,26 +105,26 @@ Device& Job::device(int gpu) {
   if (const std::int64_t count = std::ssize(runtime.list_gpus()); gpu >= count)
     throw InputError(fmt::format("there is no GPU {}: this rank sees {}", gpu, count));
   std::unique_ptr<Device> opened = runtime.open(gpu);
-  const std::unique_lock still = tracer_ ? tracer_->hold() : std::unique_lock<std::mutex>();
+  const std::unique_lock paused = tracer_ ? tracer_->pause() : std::unique_lock<std::mutex>();
   engine_->attach(*opened);
   gpu_ = std::move(opened);
   gpu_number_ = gpu;
-  if (!why_no_nccl_.empty() && session_->world().rank() == 0)
-    warn(why_no_nccl_ + ". Until then GPU tensors go through host memory, which is slower");
+  if (!nccl_error_.empty() && session_->world().rank() == 0)
+    warn(nccl_error_ + ". Until then GPU tensors go through host memory, which is slower");
   return *gpu_;
 }
 
-void Job::trace(const std::string& path, bool marks_cycles) {
-  const std::scoped_lock lock(changing_);
+void Context::trace(const std::string& path, bool marks_cycles) {
+  const std::scoped_lock lock(setup_mutex_);
   tracer_.reset();
-  if (!path.empty()) tracer_.emplace(*engine_, TraceFile(path, "the timeline", warn), takes_gpu_, marks_cycles);
+  if (!path.empty()) tracer_.emplace(*engine_, TraceFile(path, "the timeline", warn), allows_gpu_, marks_cycles);
 }
 
-void Job::close() {
+void Context::close() {
   engine_->leave();
   barrier(*engine_);
   trace("");
-  const std::scoped_lock nobody_waits(closing_);
+  const std::scoped_lock lock(close_mutex_);
   engine_.reset();
   session_->finish();
 }

@@ -15,22 +15,22 @@
 
 namespace ringfuse::comm::c {
 
-/// A rank's session and engine, and its GPU from the first use on.
-class Job {
+/// The state behind a ringfuse_engine: this rank's MPI session, its engine and, once it is used, its GPU.
+class Context {
  public:
-  explicit Job(const ringfuse_options& options);
+  explicit Context(const ringfuse_options& options);
 
   mpi::Session& session() const { return *session_; }
   Engine& engine() { return *engine_; }
 
-  /// -1 is the host.
+  /// Takes CUDA's number of a GPU, or -1 for the host. Opens the GPU on first use.
   Device& device(int gpu);
 
-  /// An empty path only stops.
+  /// Stops any running trace, and starts a new one unless the path is empty.
   void trace(const std::string& path, bool marks_cycles = false);
 
-  /// Held by a thread that waits, so that `close` on another does not take the engine from under it.
-  std::shared_lock<std::shared_mutex> keep_open() { return std::shared_lock(closing_); }
+  /// A waiting thread holds this lock, so that `close` on another thread does not destroy the engine meanwhile.
+  std::shared_lock<std::shared_mutex> keep_open() { return std::shared_lock(close_mutex_); }
   bool is_open() const { return engine_.has_value(); }
 
   void close();
@@ -39,13 +39,13 @@ class Job {
   Route choose_route(int transport);
 
   std::unique_ptr<mpi::Session> session_;
-  bool takes_gpu_;
-  std::string why_no_nccl_;
+  bool allows_gpu_;
+  std::string nccl_error_;
   cpu::PlainDevice host_;
-  std::mutex changing_;  ///< The GPU or the tracer.
+  std::mutex setup_mutex_;  ///< Guards changes to the GPU and the tracer.
   std::unique_ptr<Device> gpu_;
   std::atomic<int> gpu_number_ = -1;
-  std::shared_mutex closing_;
+  std::shared_mutex close_mutex_;
   std::optional<Engine> engine_;
   std::optional<Tracer> tracer_;
 };
@@ -53,9 +53,9 @@ class Job {
 }  // namespace ringfuse::comm::c
 
 // NOLINTNEXTLINE(readability-identifier-naming)
-struct ringfuse_engine : ringfuse::comm::c::Job, std::enable_shared_from_this<ringfuse_engine> {
-  using Job::Job;
+struct ringfuse_engine : ringfuse::comm::c::Context, std::enable_shared_from_this<ringfuse_engine> {
+  using Context::Context;
 
-  /// The caller's share. Each request has one too, since its result lies in the job's memory.
+  /// The caller's reference, until ringfuse_close. Each request has one too, since its result lives here.
   std::shared_ptr<ringfuse_engine> self;
 };

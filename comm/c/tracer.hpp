@@ -10,14 +10,14 @@
 
 namespace ringfuse::comm::c {
 
-/// Writes one rank's timeline during its life, often enough to be of use after a crash or a stall.
+/// Writes one rank's timeline to a file. It flushes twice a second, so the file is of use after a crash or a stall.
 class Tracer {
  public:
   Tracer(Engine& engine, TraceFile file, bool may_have_gpu, bool marks_cycles);
   ~Tracer();
 
-  /// Keeps it from reading the timeline.
-  std::unique_lock<std::mutex> hold() { return std::unique_lock(mutex_); }
+  /// The tracer does not read the timeline while this lock is held.
+  std::unique_lock<std::mutex> pause() { return std::unique_lock(mutex_); }
 
  private:
   void flush(bool waits) noexcept;

@@ -1,4 +1,4 @@
-/* Checks the C interface from C, on any number of ranks. The argument names the scene. */
+/* Checks the C interface from C, on any number of ranks. The argument names the scenario. */
 
 #include <dlpack/dlpack.h>
 #include <mpi.h>
@@ -76,11 +76,12 @@ static void reduce_from_dlpack(void) {
   FAILS(ringfuse_all_reduce(engine, "gaps", NULL, &buffer, &buffer, 1, &request), RINGFUSE_REFUSED, "has gaps");
   tensor.dtype.code = kDLComplex;
   buffer = ringfuse_from_dlpack(&tensor);
-  FAILS(ringfuse_all_reduce(engine, "complex", NULL, &buffer, &buffer, 1, &request), RINGFUSE_REFUSED, "no type");
+  FAILS(ringfuse_all_reduce(engine, "complex", NULL, &buffer, &buffer, 1, &request), RINGFUSE_REFUSED,
+        "not a valid type");
 }
 
-/* Gives the count of rows. */
-static int64_t take_rows(ringfuse_request* request, int32_t* values, int64_t* by_member) {
+/* Returns the number of rows. */
+static int64_t copy_rows(ringfuse_request* request, int32_t* values, int64_t* by_member) {
   int64_t rows = 0;
   OK(ringfuse_wait(request, NULL));
   OK(ringfuse_result_rows(request, &rows, by_member));
@@ -101,23 +102,23 @@ static void move_rows(void) {
   const ringfuse_buffer input = vector(sent, &rows, RINGFUSE_INT32);
   ringfuse_request* request = NULL;
   OK(ringfuse_all_gather(engine, "rows", NULL, &input, &request));
-  const int64_t gathered = take_rows(request, got, by_member);
+  const int64_t gathered = copy_rows(request, got, by_member);
   REQUIRE(gathered == size * (size + 1) / 2 && by_member[size - 1] == size && got[gathered - 1] == 11 * (size - 1));
 
   rows = size;
   OK(ringfuse_all_to_all(engine, "rows", NULL, &input, NULL, 0, &request));
-  REQUIRE(take_rows(request, got, by_member) == size && got[size - 1] == 10 * (size - 1) + rank);
+  REQUIRE(copy_rows(request, got, by_member) == size && got[size - 1] == 10 * (size - 1) + rank);
 
   const ringfuse_call largest = {.size = sizeof largest, .op = RINGFUSE_MAX};
   OK(ringfuse_reduce_scatter(engine, "rows", &largest, &input, &request));
-  REQUIRE(take_rows(request, got, NULL) == 1 && got[0] == 10 * (size - 1) + rank);
+  REQUIRE(copy_rows(request, got, NULL) == 1 && got[0] == 10 * (size - 1) + rank);
 
   OK(ringfuse_broadcast(engine, "rows", NULL, &input, &input, size - 1, &request));
   OK(finish(request));
   REQUIRE(sent[0] == 10 * (size - 1));
 }
 
-static void make_mistakes(void) {
+static void make_invalid_calls(void) {
   float values[8] = {0};
   const int64_t length = rank + 1;
   const ringfuse_buffer buffer = vector(values, &length, RINGFUSE_FP32);
@@ -173,13 +174,13 @@ static void run_engine(const ringfuse_options* options) {
   reduce_in_any_order();
   reduce_from_dlpack();
   move_rows();
-  make_mistakes();
+  make_invalid_calls();
   call_with_other_releases_structs();
   use_a_set_and_join();
   const ringfuse_status closed = ringfuse_close(engine);
   engine = NULL;
   OK(closed);
-  if (rank == 0) printf("%d ranks are right\n", size);
+  if (rank == 0) printf("%d ranks passed\n", size);
 }
 
 /* Even and odd ranks have an engine each, twice over. */
@@ -195,6 +196,40 @@ static void run_in_own_mpi(void) {
   run_engine(&options);
   MPI_Comm_free(&half);
   MPI_Finalize();
+}
+
+static int plans(const ringfuse_bucket_options* options, const int64_t bytes[6], const char* expected) {
+  int buckets[6];
+  OK(ringfuse_plan_buckets(options, bytes, 6, buckets));
+  for (int i = 0; i < 6; ++i) {
+    if (buckets[i] != expected[i] - '0') return 0;
+  }
+  return 1;
+}
+
+static void plan_buckets(void) {
+  const int64_t small[6] = {30, 10, 99, 0, 1, 500};
+  ringfuse_bucket_options options = {.size = sizeof options, .bucket_bytes = 100, .first_bucket_bytes = 40};
+  REQUIRE(plans(&options, small, "001112"));
+  options.first_bucket_bytes = 1000;
+  REQUIRE(plans(&options, small, "000111"));
+  options.bucket_bytes = -1;
+  REQUIRE(plans(&options, small, "012345"));
+
+  /* By default the first bucket closes at 262,144 bytes, and the others at a tenth of these 4,000,000. */
+  const int64_t large[6] = {262143, 1, 399999, 1, 3337855, 1};
+  REQUIRE(plans(NULL, large, "001123"));
+  REQUIRE(plans(NULL, small, "000000"));
+
+  const int64_t invalid[3] = {INT64_MAX, 1, -4};
+  int buckets[2];
+  OK(ringfuse_plan_buckets(NULL, NULL, 0, NULL));
+  FAILS(ringfuse_plan_buckets(NULL, small, -1, buckets), RINGFUSE_REFUSED, "count of tensors is -1");
+  FAILS(ringfuse_plan_buckets(NULL, NULL, 1, buckets), RINGFUSE_REFUSED, "'tensor_bytes' is null");
+  FAILS(ringfuse_plan_buckets(NULL, small, 1, NULL), RINGFUSE_REFUSED, "'buckets' is null");
+  FAILS(ringfuse_plan_buckets(NULL, invalid, 2, buckets), RINGFUSE_REFUSED, "holds 1.");
+  FAILS(ringfuse_plan_buckets(NULL, invalid + 2, 1, buckets), RINGFUSE_REFUSED, "holds -4.");
+  puts("buckets passed");
 }
 
 static void abort_on_one_rank(void) {
@@ -214,12 +249,13 @@ static int exit_on_one_rank(int status) {
 }
 
 int main(int argc, char** argv) {
-  const char* scene = argc > 1 ? argv[1] : "";
-  if (strcmp(scene, "world") == 0) run_engine(NULL);
-  if (strcmp(scene, "own-mpi") == 0) run_in_own_mpi();
-  if (strcmp(scene, "abort") == 0) abort_on_one_rank();
-  if (strcmp(scene, "abort-early") == 0) ringfuse_abort(NULL, 7);
-  if (strcmp(scene, "exit-well") == 0) return exit_on_one_rank(0);
-  if (strcmp(scene, "exit-badly") == 0) return exit_on_one_rank(7);
+  const char* scenario = argc > 1 ? argv[1] : "";
+  if (strcmp(scenario, "world") == 0) run_engine(NULL);
+  if (strcmp(scenario, "own-mpi") == 0) run_in_own_mpi();
+  if (strcmp(scenario, "buckets") == 0) plan_buckets();
+  if (strcmp(scenario, "abort") == 0) abort_on_one_rank();
+  if (strcmp(scenario, "abort-early") == 0) ringfuse_abort(NULL, 7);
+  if (strcmp(scenario, "exit-0") == 0) return exit_on_one_rank(0);
+  if (strcmp(scenario, "exit-7") == 0) return exit_on_one_rank(7);
   return 0;
 }

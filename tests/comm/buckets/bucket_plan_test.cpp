@@ -31,6 +31,12 @@ TEST(BucketPlan, LaysOutTheMlpAsDocumented) {
   EXPECT_EQ(BucketPlan(mlp, {.bucket_bytes = 0}).buckets().size(), 6);
 }
 
+TEST(BucketPlan, TheDefaultBucketIsATenthOfTheGradientsWithinLimits) {
+  EXPECT_EQ(comm::default_bucket_bytes(0), 131072);
+  EXPECT_EQ(comm::default_bucket_bytes(3727380), 372738);
+  EXPECT_EQ(comm::default_bucket_bytes(std::int64_t{1} << 40), 16777216);
+}
+
 TEST(BucketPlan, HoldsMoreElementsThan32BitsCount) {
   const BucketPlan plan({{"a", {1 << 16, 1 << 16}}, {"b", {1}}}, {});
   EXPECT_EQ(plan.offset_of(1), std::int64_t{1} << 32);

@@ -28,9 +28,9 @@ Tensor gradient_of(const GradientExchange& exchange, std::size_t tensor) {
   return exchange.gradients().view(exchange.plan().offset_of(tensor), exchange.plan().tensors()[tensor].shape);
 }
 
-/// Hands in random gradients, each rank in an order and at a pace that `timing` decides.
-void hand_in(World& world, GradientExchange& exchange, std::mt19937& timing,
-             const std::function<Array(const Shape&)>& gradient) {
+/// Runs one step. Each rank marks its gradients ready in an order and at a pace that `timing` decides.
+void run_step(World& world, GradientExchange& exchange, std::mt19937& timing,
+              const std::function<Array(const Shape&)>& gradient) {
   std::vector<std::size_t> order(exchange.plan().tensors().size());
   std::iota(order.begin(), order.end(), 0);
   std::shuffle(order.begin(), order.end(), timing);
@@ -60,7 +60,7 @@ TEST(GradientExchange, AveragesGradientsThatArriveInAnyOrder) {
               values[i] = 6 * (static_cast<double>((i + step) % 7) + rank);
             return values;
           };
-          hand_in(world, exchange, timing, [&](const Shape& shape) { return gradient(shape, world.rank()); });
+          run_step(world, exchange, timing, [&](const Shape& shape) { return gradient(shape, world.rank()); });
           for (std::size_t tensor = 0; tensor < exchange.plan().tensors().size(); ++tensor) {
             const Array mean = download(gradient_of(exchange, tensor));
             EXPECT_EQ(mean.values, gradient(mean.shape, (ranks - 1) / 2.0).values);
@@ -80,22 +80,23 @@ TEST(GradientExchange, TimingChangesNoBit) {
       Engine engine(world, *device);
       GradientExchange exchange(engine, uneven_plan(DType::fp16), 1);
       std::mt19937 timing(10 * rerun + world.rank());
-      hand_in(world, exchange, timing, [&](const Shape& shape) { return random_array(shape, world.rank()); });
+      run_step(world, exchange, timing, [&](const Shape& shape) { return random_array(shape, world.rank()); });
       results[3 * rerun + world.rank()] = exchange.gradients().to_floats();
     });
   }
   EXPECT_THAT(results, ::testing::Each(results[0]));
 }
 
-/// Counts the messages that its copies send, and can make them fail.
-class Tap final : public comm::Transport {
+/// Counts the messages that it and its duplicates send, and can make them fail.
+class CountingTransport final : public comm::Transport {
  public:
   struct Controls {
     std::atomic<int> sent = 0;
     std::atomic<bool> broken = false;
   };
 
-  Tap(std::unique_ptr<Transport> inner, Controls& controls) : inner_(std::move(inner)), controls_(controls) {}
+  CountingTransport(std::unique_ptr<Transport> inner, Controls& controls)
+      : inner_(std::move(inner)), controls_(controls) {}
 
   int rank() const override { return inner_->rank(); }
   int size() const override { return inner_->size(); }
@@ -122,7 +123,7 @@ class Tap final : public comm::Transport {
   }
   std::unique_ptr<comm::Request> duplicate(std::unique_ptr<Transport>& copy) override {
     auto request = inner_->duplicate(copy);
-    copy = std::make_unique<Tap>(std::move(copy), controls_);
+    copy = std::make_unique<CountingTransport>(std::move(copy), controls_);
     return request;
   }
 
@@ -131,16 +132,16 @@ class Tap final : public comm::Transport {
   Controls& controls_;
 };
 
-class TappedEngine {
+class CountedExchange {
  public:
-  explicit TappedEngine(World& outer)
-      : world(std::make_unique<Tap>(outer.duplicate_transport(), controls), "host"),
+  explicit CountedExchange(World& outer)
+      : world(std::make_unique<CountingTransport>(outer.duplicate_transport(), controls), "host"),
         engine(world, *device, {.algorithm = comm::Algorithm::ring}),
         exchange(engine, {{{"late", {8}}, {"early", {8}}}, {.bucket_bytes = 0}}, 1) {
     controls.sent = 0;
   }
 
-  Tap::Controls controls;
+  CountingTransport::Controls controls;
   World world;
   std::unique_ptr<Device> device = cpu::make_device();
   Engine engine;
@@ -149,33 +150,33 @@ class TappedEngine {
 
 TEST(GradientExchange, ReducesABucketWhileTheCallerIsStillBusy) {
   run_ranks(2, [](World& world) {
-    TappedEngine tapped(world);
-    tapped.exchange.mark_ready(0);
+    CountedExchange counted(world);
+    counted.exchange.mark_ready(0);
     // The second message leaves only after the other rank's first has arrived. The test's time limit ends a failure.
-    while (tapped.controls.sent < 2) std::this_thread::yield();
-    tapped.exchange.mark_ready(1);
-    tapped.exchange.finish_step();
-    EXPECT_EQ(tapped.controls.sent, 6);  // Two hops for each bucket and for the scalars.
+    while (counted.controls.sent < 2) std::this_thread::yield();
+    counted.exchange.mark_ready(1);
+    counted.exchange.finish_step();
+    EXPECT_EQ(counted.controls.sent, 6);  // Two hops for each bucket and for the scalars.
   });
 }
 
 TEST(GradientExchange, PassesItsThreadsFailureToTheCaller) {
   run_ranks(2, [](World& world) {
-    TappedEngine tapped(world);
-    tapped.controls.broken = true;
-    tapped.exchange.mark_ready(0);
-    tapped.exchange.mark_ready(1);
-    EXPECT_EQ(error_from([&] { tapped.exchange.finish_step(); }), "the link is down");
+    CountedExchange counted(world);
+    counted.controls.broken = true;
+    counted.exchange.mark_ready(0);
+    counted.exchange.mark_ready(1);
+    EXPECT_EQ(error_from([&] { counted.exchange.finish_step(); }), "the link is down");
   });
 }
 
 TEST(GradientExchange, CanBeDestroyedWhileItWaitsForAnotherRank) {
   run_ranks(2, [](World& world) {
-    TappedEngine tapped(world);
+    CountedExchange counted(world);
     if (world.rank() == 0) {
-      tapped.exchange.mark_ready(0);
-      while (tapped.controls.sent < 1) std::this_thread::yield();
-      EXPECT_THAT(error_from([&] { tapped.engine.join(); }), Says("Finish the step first"));
+      counted.exchange.mark_ready(0);
+      while (counted.controls.sent < 1) std::this_thread::yield();
+      EXPECT_THAT(error_from([&] { counted.engine.join(); }), Says("Finish the step first"));
     }
   });
 }
@@ -206,7 +207,7 @@ TEST(GradientExchange, ASecondOneOnTheSameEngineGivesTheSameBits) {
     GradientExchange second(engine, uneven_plan(DType::fp16), 1);
     std::mt19937 timing(world.rank());
     for (GradientExchange* exchange : {&first, &second}) {
-      hand_in(world, *exchange, timing, [&](const Shape& shape) { return random_array(shape, world.rank()); });
+      run_step(world, *exchange, timing, [&](const Shape& shape) { return random_array(shape, world.rank()); });
     }
     EXPECT_TRUE(first.gradients().to_floats() == second.gradients().to_floats());
     barrier(engine);
