@@ -2,7 +2,7 @@
 
 import torch
 
-import ringfuse.torch as hvd  # was: import horovod.torch as hvd
+import ringfuse.torch as hvd  # In place of: import horovod.torch as hvd
 
 hvd.init()
 device = torch.device("cuda", hvd.local_rank()) if torch.cuda.is_available() else torch.device("cpu")

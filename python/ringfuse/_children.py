@@ -33,7 +33,7 @@ def _mask(block: set[signal.Signals], unblock: set[signal.Signals]) -> Iterator[
 
 @functools.cache
 def shield_children() -> None:
-    """Holds for those that `multiprocessing` or `subprocess` starts from now on."""
+    """Applies to the processes that `multiprocessing` or `subprocess` starts after this call."""
     for owner, name, shielded in (
         (BaseProcess, "start", _start_process),
         (multiprocessing.util, "spawnv_passfds", _start_helper),
@@ -62,7 +62,7 @@ def _start_process(start: Callable[[BaseProcess], None], process: BaseProcess) -
 
 
 def _start_helper(start: Callable[..., int], *args: Any, **kwargs: Any) -> int:
-    """Such as multiprocessing's resource tracker."""
+    """Starts one of multiprocessing's own processes, such as its resource tracker."""
     with _mask({signal.SIGUSR1}, set()):
         return start(*args, **kwargs)
 
@@ -75,13 +75,13 @@ def _start_program(start: Callable[..., None], /, *args: Any, **kwargs: Any) -> 
 
 
 def treat_as_term(*_: object) -> None:
-    """A handler for USR1, as which cluster/mpirun.sh passes TERM on. The program may have a handler for TERM alone."""
+    """Handles USR1 as TERM. cluster/mpirun.sh forwards TERM as USR1, and the program may handle only TERM."""
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     signal.raise_signal(signal.SIGTERM)
 
 
 def _run_process(process: BaseProcess, own_run: Callable[[], None] | None, is_worker: bool) -> None:
-    """In the child, which starts with both signals blocked."""
+    """Runs in the child, which starts with both signals blocked."""
     global _is_worker
     _is_worker = is_worker
     handler = signal.getsignal(signal.SIGUSR1)
@@ -97,7 +97,7 @@ def _run_process(process: BaseProcess, own_run: Callable[[], None] | None, is_wo
 
 
 def _end_with_rank() -> None:
-    """A worker obeys only its rank's TERM, by which PyTorch ends it."""
+    """Ends a DataLoader worker when its rank exits or sends TERM, as PyTorch does. Other senders are ignored."""
     rank = multiprocessing.parent_process()
     while rank is not None and rank.is_alive():
         sent = signal.sigtimedwait({signal.SIGTERM}, 0.5)

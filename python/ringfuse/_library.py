@@ -1,4 +1,4 @@
-"""The C interface, ringfuse.h, through ctypes. So nothing is compiled against Python or PyTorch."""
+"""Loads the C interface, ringfuse.h, through ctypes, so that nothing is compiled against Python or PyTorch."""
 
 import contextlib
 import ctypes
@@ -27,6 +27,10 @@ class Options(ctypes.Structure):
         ("stall_warning", c_double),
         ("stall_setting", c_char_p),
     )
+
+
+class BucketOptions(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("bucket_bytes", c_int64), ("first_bucket_bytes", c_int64))
 
 
 # By function: the result, and the arguments with "p" for a pointer and "i" for an int.
@@ -61,6 +65,7 @@ _SIGNATURES = {
     "release": (None, "p"),
     "barrier": (c_int, "pi"),
     "join": (c_int, "pp"),
+    "plan_buckets": (c_int, "ppip"),
 }
 
 
@@ -122,7 +127,7 @@ library = _load()
 
 
 def error_for(status: int) -> Exception:
-    """Of this thread's last call, which has failed."""
+    """The exception for this thread's last failed call."""
     message = library.ringfuse_error().decode(errors="replace")
     return {REFUSED: ValueError, MISMATCH: MismatchError}.get(status, EngineError)(message)
 

@@ -1,4 +1,4 @@
-"""What can go wrong, beside the `ValueError` of a call that is wrong by itself."""
+"""The package's exceptions. An invalid argument raises a plain `ValueError`."""
 
 
 class EngineError(RuntimeError):
@@ -6,7 +6,7 @@ class EngineError(RuntimeError):
 
 
 class MismatchError(EngineError, ValueError):
-    """The ranks' calls do not fit. All that took part get this, and may go on."""
+    """The ranks' calls do not match. Every rank that took part gets this, and may continue."""
 
 
 class UnsupportedError(NotImplementedError):

@@ -29,18 +29,25 @@ def check_training(rank, size, compression, tolerance):
     def network(norm):
         return nn.Sequential(nn.Conv2d(2, 8, 3), norm(8), nn.Tanh(), nn.Flatten(), nn.Linear(128, 3))
 
-    model, alone = network(hvd.SyncBatchNorm), network(nn.BatchNorm2d)
+    model, reference = network(hvd.SyncBatchNorm), network(nn.BatchNorm2d)
     hvd.broadcast_parameters(model.state_dict(), 0)
-    alone.load_state_dict(copy.deepcopy(model.state_dict()))
-    together, lone = (torch.optim.SGD(each.parameters(), 0.05, momentum=0.9) for each in (model, alone))
-    together = hvd.DistributedOptimizer(together, model.named_parameters(), compression=compression)
+    reference.load_state_dict(copy.deepcopy(model.state_dict()))
+    distributed_optimizer, reference_optimizer = (
+        torch.optim.SGD(each.parameters(), 0.05, momentum=0.9) for each in (model, reference)
+    )
+    distributed_optimizer = hvd.DistributedOptimizer(
+        distributed_optimizer, model.named_parameters(), compression=compression
+    )
     for _ in range(4):
         samples = torch.randn(size, 4, 2, 6, 6)
-        for optimizer, output in ((together, model(samples[rank])), (lone, alone(samples.flatten(0, 1)))):
+        for optimizer, output in (
+            (distributed_optimizer, model(samples[rank])),
+            (reference_optimizer, reference(samples.flatten(0, 1))),
+        ):
             output.square().mean().backward()
             optimizer.step()
             optimizer.zero_grad()
-    assert_close(model.state_dict(), alone.state_dict(), rtol=tolerance, atol=tolerance)
+    assert_close(model.state_dict(), reference.state_dict(), rtol=tolerance, atol=tolerance)
 
 
 def check_waiting_on_another_stream(size):

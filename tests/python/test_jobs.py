@@ -1,4 +1,4 @@
-"""What takes a job of its own: the environment, and the ways in which a job ends."""
+"""Tests that need a job of their own: environment variables, and the ways in which a job ends."""
 
 import json
 import textwrap
@@ -198,5 +198,5 @@ def test_shutdown_while_another_thread_waits(python):
         hvd.shutdown()
         thread.join()
     """
-    freed_memory_is_spoilt = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
-    assert python(*script(program), **freed_memory_is_spoilt).with_status(0).output.count("released") == 2
+    poison_freed_memory = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    assert python(*script(program), **poison_freed_memory).with_status(0).output.count("released") == 2

@@ -1,4 +1,4 @@
-"""The tests in ranks/ are run by every rank of a job, which so imports PyTorch once."""
+"""Runs the tests in ranks/ on every rank of one job, so that PyTorch is imported only once."""
 
 from pathlib import Path
 

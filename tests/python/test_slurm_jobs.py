@@ -12,14 +12,14 @@ from conftest import HERE, PYTHON
 from slurm_bed import Slurm
 
 ROOT = HERE.parents[1]
-WARNED = [PYTHON, "-B", HERE / "warned.py"]
+UNTIL_STOPPED = [PYTHON, "-B", HERE / "run_until_stopped.py"]
 WRAPPER = ["bash", "-c", '"$@"; exit', "bash"]
 # By name: the launcher, the number of ranks, and the command.
 JOBS = {
-    "plain": ("srun", 1, [*WRAPPER, *WARNED, "plain", "fork"]),
-    "own-usr1": ("mpirun", 1, [*WARNED, "SIGUSR1", "spawn"]),
-    "own-term": ("srun", 1, [*WARNED, "SIGTERM", "fork"]),
-    "cancelled": ("srun", 2, [*WRAPPER, *WARNED, "should_stop", "forkserver"]),
+    "plain": ("srun", 1, [*WRAPPER, *UNTIL_STOPPED, "plain", "fork"]),
+    "own-usr1": ("mpirun", 1, [*UNTIL_STOPPED, "SIGUSR1", "spawn"]),
+    "own-term": ("srun", 1, [*UNTIL_STOPPED, "SIGTERM", "fork"]),
+    "cancelled": ("srun", 2, [*WRAPPER, *UNTIL_STOPPED, "should_stop", "forkserver"]),
     "example": ("srun", 2, [PYTHON, "-B", "train.py"]),
 }
 # In its first start the example waits at step 3 for a signal, so that the signal finds it unfinished on any machine.

@@ -31,7 +31,8 @@ from ringfuse.torch._blocking import (
 )
 from ringfuse.torch._compression import Compression
 from ringfuse.torch._exit import shutdown
-from ringfuse.torch._facts import (
+from ringfuse.torch._handles import poll, synchronize
+from ringfuse.torch._job_info import (
     ccl_built,
     cross_rank,
     cross_size,
@@ -50,7 +51,6 @@ from ringfuse.torch._facts import (
     rocm_built,
     size,
 )
-from ringfuse.torch._handles import poll, synchronize
 from ringfuse.torch._join import join
 from ringfuse.torch._lifecycle import barrier, init, is_initialized, start_timeline, stop_timeline
 from ringfuse.torch._objects import allgather_object, broadcast_object, broadcast_parameters

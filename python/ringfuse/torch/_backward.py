@@ -14,7 +14,7 @@ from torch import Tensor
 
 
 def uncompiled(function: Callable[..., Any]) -> Any:
-    """Keeps `torch.compile` from tracing a function that talks to the engine. The import is slow, so it is late."""
+    """Keeps `torch.compile` from tracing a function that calls the engine. Imports dynamo lazily, as that is slow."""
     disable = importlib.import_module("torch._dynamo").disable
     try:
         return disable(function, reason="ringfuse's gradient exchange cannot be traced. Leave out fullgraph=True")
@@ -27,8 +27,8 @@ def is_in_backward() -> bool:
 
 
 @contextlib.contextmanager
-def thawed(parameter: Tensor) -> Iterator[None]:
-    """A frozen parameter takes no hook, but may be thawed for any backward pass."""
+def requiring_grad(parameter: Tensor) -> Iterator[None]:
+    """PyTorch refuses hooks on a frozen parameter, but the program may unfreeze it before any backward pass."""
     is_trained = parameter.requires_grad
     if not is_trained:
         parameter.requires_grad_(True)
@@ -40,8 +40,8 @@ def thawed(parameter: Tensor) -> Iterator[None]:
 
 
 def accumulator_of(parameter: Tensor) -> Any:
-    """The node that adds to `parameter.grad`. Its hooks last only while it is kept."""
-    with thawed(parameter), torch.inference_mode(False), torch.enable_grad():
+    """The node that adds to `parameter.grad`. Its hooks last only while a reference to it is kept."""
+    with requiring_grad(parameter), torch.inference_mode(False), torch.enable_grad():
         return parameter.view_as(parameter).grad_fn.next_functions[0][0]
 
 
@@ -53,21 +53,21 @@ class GradientHooks:
         self._kind: object = None
         self._accumulator: Any = None
         self._handles: list[Any] = []
-        # This kind outlasts a change of the parameter's type or device, but PyTorch 2.0 lacks it.
-        self._is_lasting = hasattr(parameter, "register_post_accumulate_grad_hook")
-        if self._is_lasting:
-            with thawed(parameter):
+        # This kind of hook survives a change of the parameter's dtype or device, but PyTorch 2.0 lacks it.
+        self._has_post_accumulate_hook = hasattr(parameter, "register_post_accumulate_grad_hook")
+        if self._has_post_accumulate_hook:
+            with requiring_grad(parameter):
                 self._handles.append(parameter.register_post_accumulate_grad_hook(after))
 
     def refresh(self, wants_before: bool) -> None:
         """A parameter that is converted gets a new accumulator, without the old one's hooks."""
-        if self._is_lasting and not wants_before:
+        if self._has_post_accumulate_hook and not wants_before:
             return
         kind = (self._parameter.dtype, self._parameter.device)
         if kind != self._kind and (accumulator := accumulator_of(self._parameter)) is not self._accumulator:
             self._accumulator = accumulator
             self._handles.append(accumulator.register_prehook(self._before))
-            if not self._is_lasting:
+            if not self._has_post_accumulate_hook:
                 self._handles.append(accumulator.register_hook(self._after))
         self._kind = kind
 
@@ -96,7 +96,7 @@ class AfterBackward:
         self.raise_failure()
         callback = self._on_end
         if _is_compiled_autograd():
-            # It runs no callbacks, but drops them as `backward` returns.
+            # Compiled autograd runs no callbacks, but frees them as `backward` returns.
             weakref.finalize(callback, uncompiled(self._on_compiled_end)).atexit = False
         torch.autograd.Variable._execution_engine.queue_callback(callback)
 
@@ -117,12 +117,12 @@ class AfterBackward:
         if outer is None:
             self._function()
             return
-        # This pass ran within a node of another, as under reentrant checkpointing. Ask again from the outer one.
+        # This pass ran within a node of another, as under reentrant checkpointing. Wait for the outer pass.
         hooks: list[Any] = []
 
-        def ask_again(_gradients: object) -> None:
+        def request_again(_gradients: object) -> None:
             for hook in hooks:
                 hook.remove()
             self.request()
 
-        hooks.extend(node.register_prehook(ask_again) for node, _ in outer.next_functions if node is not None)
+        hooks.extend(node.register_prehook(request_again) for node, _ in outer.next_functions if node is not None)

@@ -11,10 +11,10 @@ from torch import Tensor
 from ringfuse.torch import _asynchronous as start
 from ringfuse.torch import _submit
 from ringfuse.torch._compression import Compression, Compressor
-from ringfuse.torch._handles import merged, synchronize
-from ringfuse.torch._job import job
+from ringfuse.torch._context import context
+from ringfuse.torch._handles import merge_handles, synchronize
 from ringfuse.torch._process_sets import ProcessSet, global_process_set, size_of
-from ringfuse.torch._reduction import Average, Reduction, Sum, chosen_op
+from ringfuse.torch._reduction import Average, Reduction, Sum, resolve_op
 
 Tensors = Sequence[Tensor]
 
@@ -40,22 +40,22 @@ def _differentiable(
     return list(run())
 
 
-def _require_linear(how: Reduction) -> None:
-    if how.op not in (Average, Sum):
+def _require_linear(reduction: Reduction) -> None:
+    if reduction.op not in (Average, Sum):
         raise RuntimeError("a min, a max or a product over ranks has no gradient. Pass tensor.detach()")
 
 
-def _allreduce(tensors: Tensors, kind: str, name: str | None, how: Reduction) -> list[Tensor]:
+def _allreduce(tensors: Tensors, kind: str, name: str | None, reduction: Reduction) -> list[Tensor]:
     def run() -> Any:
-        whole_name = start.whole_name(kind, name, how.process_set)
+        full_name = start.full_name(kind, name, reduction.process_set)
         if kind == "allreduce":
-            return [synchronize(_submit.all_reduce(tensors[0], whole_name, how, False))]
-        return synchronize(_submit.all_reduce_group(tensors, whole_name, how, False))
+            return [synchronize(_submit.all_reduce(tensors[0], full_name, reduction, False))]
+        return synchronize(_submit.all_reduce_group(tensors, full_name, reduction, False))
 
     def backward(gradients: Tensors) -> Tensors:
-        _require_linear(how)
-        # Ranks' gradients may lie in different orders in memory.
-        return _allreduce([gradient.contiguous() for gradient in gradients], kind, None, how)
+        _require_linear(reduction)
+        # Ranks' gradients may have different memory layouts.
+        return _allreduce([gradient.contiguous() for gradient in gradients], kind, None, reduction)
 
     return _differentiable(tensors, run, backward)
 
@@ -71,8 +71,8 @@ def allreduce(
     process_set: ProcessSet = global_process_set,
 ) -> Tensor:
     """Returns postscale_factor * op(prescale_factor * tensor) over the ranks; by default the average."""
-    how = Reduction(chosen_op(op, average), prescale_factor, postscale_factor, process_set, compression)
-    return _allreduce([tensor], "allreduce", name, how)[0]
+    reduction = Reduction(resolve_op(op, average), prescale_factor, postscale_factor, process_set, compression)
+    return _allreduce([tensor], "allreduce", name, reduction)[0]
 
 
 def allreduce_(
@@ -87,8 +87,8 @@ def allreduce_(
     compression: Compressor = Compression.none,
 ) -> Tensor:
     """`allreduce` in place."""
-    how = Reduction(chosen_op(op, average), prescale_factor, postscale_factor, process_set, compression)
-    return synchronize(_submit.all_reduce(tensor, start.whole_name("allreduce", name, process_set), how, True))
+    reduction = Reduction(resolve_op(op, average), prescale_factor, postscale_factor, process_set, compression)
+    return synchronize(_submit.all_reduce(tensor, start.full_name("allreduce", name, process_set), reduction, True))
 
 
 def grouped_allreduce(
@@ -101,9 +101,9 @@ def grouped_allreduce(
     postscale_factor: float = 1.0,
     process_set: ProcessSet = global_process_set,
 ) -> list[Tensor]:
-    """`allreduce` of several tensors on one device, which travel together."""
-    how = Reduction(chosen_op(op, average), prescale_factor, postscale_factor, process_set, compression)
-    return _allreduce(list(tensors), "grouped_allreduce", name, how)
+    """`allreduce` of several tensors on one device, as one collective."""
+    reduction = Reduction(resolve_op(op, average), prescale_factor, postscale_factor, process_set, compression)
+    return _allreduce(list(tensors), "grouped_allreduce", name, reduction)
 
 
 def grouped_allreduce_(
@@ -118,9 +118,9 @@ def grouped_allreduce_(
     compression: Compressor = Compression.none,
 ) -> list[Tensor]:
     """`grouped_allreduce` in place."""
-    how = Reduction(chosen_op(op, average), prescale_factor, postscale_factor, process_set, compression)
-    name = start.whole_name("grouped_allreduce", name, process_set)
-    return list(synchronize(_submit.all_reduce_group(tensors, name, how, True)))
+    reduction = Reduction(resolve_op(op, average), prescale_factor, postscale_factor, process_set, compression)
+    name = start.full_name("grouped_allreduce", name, process_set)
+    return list(synchronize(_submit.all_reduce_group(tensors, name, reduction, True)))
 
 
 def _allgather(tensors: Tensors, names: Sequence[str], process_set: ProcessSet) -> list[Tensor]:
@@ -129,7 +129,7 @@ def _allgather(tensors: Tensors, names: Sequence[str], process_set: ProcessSet) 
 
     def run() -> Tensors:
         handles = [_submit.all_gather(tensor, name, process_set) for tensor, name in zip(tensors, names)]
-        results = synchronize(merged(handles))
+        results = synchronize(merge_handles(handles))
         row_counts.extend(counts for _, counts in results)
         shapes.extend(tensor.shape for tensor in tensors)
         return [output for output, _ in results]
@@ -143,26 +143,26 @@ def _allgather(tensors: Tensors, names: Sequence[str], process_set: ProcessSet) 
 
 
 def allgather(tensor: Tensor, name: str | None = None, process_set: ProcessSet = global_process_set) -> Tensor:
-    """Joins the ranks' tensors along the first dimension, in which they may differ."""
-    return _allgather([tensor], [start.whole_name("allgather", name, process_set)], process_set)[0]
+    """Concatenates the ranks' tensors along the first dimension, in which they may differ."""
+    return _allgather([tensor], [start.full_name("allgather", name, process_set)], process_set)[0]
 
 
 def grouped_allgather(
     tensors: Tensors, name: str | None = None, process_set: ProcessSet = global_process_set
 ) -> list[Tensor]:
     """`allgather` of several tensors."""
-    tensors, name = list(tensors), start.whole_name("grouped_allgather", name, process_set)
+    tensors, name = list(tensors), start.full_name("grouped_allgather", name, process_set)
     return _allgather(tensors, [f"{name}.{i}" for i in range(len(tensors))], process_set)
 
 
 def broadcast(
     tensor: Tensor, root_rank: int, name: str | None = None, process_set: ProcessSet = global_process_set
 ) -> Tensor:
-    """Returns the tensor of `root_rank`, which counts among all ranks even within a process set."""
+    """Returns the tensor of `root_rank`, which is a global rank even within a process set."""
 
     def backward(gradients: Tensors) -> Tensors:
         mean = allreduce(gradients[0].contiguous(), process_set=process_set)
-        return [mean if job().rank == root_rank else torch.zeros_like(mean)]
+        return [mean if context().rank == root_rank else torch.zeros_like(mean)]
 
     return _differentiable(
         [tensor], lambda: [synchronize(start.broadcast_async(tensor, root_rank, name, process_set))], backward
@@ -194,16 +194,18 @@ def alltoall(
     return output if splits is None else (output, received[0].clone())
 
 
-def _reducescatter(tensors: Tensors, names: Sequence[str], how: Reduction) -> list[Tensor]:
+def _reducescatter(tensors: Tensors, names: Sequence[str], reduction: Reduction) -> list[Tensor]:
     def run() -> Any:
-        handles = [_submit.reduce_scatter(tensor, name, how) for tensor, name in zip(tensors, names)]
-        return synchronize(merged(handles))
+        handles = [_submit.reduce_scatter(tensor, name, reduction) for tensor, name in zip(tensors, names)]
+        return synchronize(merge_handles(handles))
 
     def backward(gradients: Tensors) -> Tensors:
-        _require_linear(how)
-        factor = how.prescale * how.postscale * (size_of(how.process_set) if how.op == Sum else 1)
+        _require_linear(reduction)
+        factor = (
+            reduction.prescale * reduction.postscale * (size_of(reduction.process_set) if reduction.op == Sum else 1)
+        )
         scaled = [gradient * factor if gradient.is_floating_point() else gradient for gradient in gradients]
-        return grouped_allgather(scaled, process_set=how.process_set)
+        return grouped_allgather(scaled, process_set=reduction.process_set)
 
     return _differentiable(tensors, run, backward)
 
@@ -218,8 +220,8 @@ def reducescatter(
     postscale_factor: float = 1.0,
 ) -> Tensor:
     """Reduces, and returns this rank's part of the first dimension. The first ranks get the rows left over."""
-    how = Reduction(chosen_op(op), prescale_factor, postscale_factor, process_set, compression)
-    return _reducescatter([tensor], [start.whole_name("reducescatter", name, process_set)], how)[0]
+    reduction = Reduction(resolve_op(op), prescale_factor, postscale_factor, process_set, compression)
+    return _reducescatter([tensor], [start.full_name("reducescatter", name, process_set)], reduction)[0]
 
 
 def grouped_reducescatter(
@@ -232,6 +234,6 @@ def grouped_reducescatter(
     postscale_factor: float = 1.0,
 ) -> list[Tensor]:
     """`reducescatter` of several tensors."""
-    how = Reduction(chosen_op(op), prescale_factor, postscale_factor, process_set, compression)
-    tensors, name = list(tensors), start.whole_name("grouped_reducescatter", name, process_set)
-    return _reducescatter(tensors, [f"{name}.{i}" for i in range(len(tensors))], how)
+    reduction = Reduction(resolve_op(op), prescale_factor, postscale_factor, process_set, compression)
+    tensors, name = list(tensors), start.full_name("grouped_reducescatter", name, process_set)
+    return _reducescatter(tensors, [f"{name}.{i}" for i in range(len(tensors))], reduction)

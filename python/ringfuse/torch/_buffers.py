@@ -27,8 +27,8 @@ TYPE_CODES = {
 }
 
 _ADDRESS = struct.Struct("P")
-_REST = struct.Struct("PPiii0P")  # Of ringfuse_buffer, after its first field.
-_WORDS = (_ADDRESS.size + _REST.size) // _ADDRESS.size
+_BUFFER_TAIL = struct.Struct("PPiii0P")  # The fields of ringfuse_buffer after `data`.
+_WORDS = (_ADDRESS.size + _BUFFER_TAIL.size) // _ADDRESS.size
 _CALL = struct.Struct("NPddiiiii0P")  # ringfuse_call
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 _PLAIN_CLASSES = {Tensor, torch.nn.Parameter}
@@ -36,16 +36,18 @@ _PLAIN_CLASSES = {Tensor, torch.nn.Parameter}
 _shape_of, _type_of = map(operator.attrgetter, ("shape", "dtype"))
 
 
-class Form(NamedTuple):
-    """One ringfuse_buffer or several, but for the addresses. Keep it until the engine has read it."""
+class Descriptor(NamedTuple):
+    """One or more packed ringfuse_buffers, without their data pointers. Keep it until the engine has read it."""
 
     packed: bytes
     gpu: int
-    pointed_to: object
+    pointed_to: object  # The shapes and strides that `packed` points to.
 
 
 @functools.lru_cache(maxsize=4096)
-def _form(shape: Sequence[int], strides: Sequence[int] | None, dtype: torch.dtype, device: torch.device) -> Form:
+def _descriptor(
+    shape: Sequence[int], strides: Sequence[int] | None, dtype: torch.dtype, device: torch.device
+) -> Descriptor:
     if dtype not in TYPE_CODES:
         raise ValueError(f"a tensor of {dtype} cannot be sent. Convert it, or view it as a real or an integer type")
     if device.type not in ("cpu", "cuda"):
@@ -54,29 +56,31 @@ def _form(shape: Sequence[int], strides: Sequence[int] | None, dtype: torch.dtyp
     start = numbers.buffer_info()[0]
     gpu = device.index if device.type == "cuda" else -1
     strides_start = start + numbers.itemsize * len(shape) if strides else 0
-    return Form(_REST.pack(start, strides_start, len(shape), TYPE_CODES[dtype], gpu), gpu, numbers)
+    return Descriptor(_BUFFER_TAIL.pack(start, strides_start, len(shape), TYPE_CODES[dtype], gpu), gpu, numbers)
 
 
-def form_of(tensor: Tensor) -> Form:
-    return _form(tensor.shape, None if tensor.is_contiguous() else tensor.stride(), tensor.dtype, tensor.device)
+def descriptor_of(tensor: Tensor) -> Descriptor:
+    return _descriptor(tensor.shape, None if tensor.is_contiguous() else tensor.stride(), tensor.dtype, tensor.device)
 
 
-def buffer_of(tensor: Tensor, form: Form) -> bytes:
-    return _ADDRESS.pack(tensor.data_ptr()) + form.packed
+def buffer_of(tensor: Tensor, descriptor: Descriptor) -> bytes:
+    return _ADDRESS.pack(tensor.data_ptr()) + descriptor.packed
 
 
-def joined(forms: Sequence[Form]) -> Form:
+def concatenate(descriptors: Sequence[Descriptor]) -> Descriptor:
     gap = bytes(_ADDRESS.size)
-    return Form(gap + gap.join([form.packed for form in forms]), forms[0].gpu, forms)
+    return Descriptor(
+        gap + gap.join([descriptor.packed for descriptor in descriptors]), descriptors[0].gpu, descriptors
+    )
 
 
 @functools.lru_cache(maxsize=256)
-def _plain_forms(shapes: Sequence[Sequence[int]], dtype: torch.dtype, device: torch.device) -> Form:
-    return joined([_form(shape, None, dtype, device) for shape in shapes])
+def _plain_descriptors(shapes: Sequence[Sequence[int]], dtype: torch.dtype, device: torch.device) -> Descriptor:
+    return concatenate([_descriptor(shape, None, dtype, device) for shape in shapes])
 
 
-def plain_forms_of(tensors: Sequence[Tensor]) -> Form | None:
-    """If all are row-major and aligned, of one type and on one device. No Python code runs for each tensor."""
+def plain_descriptors_of(tensors: Sequence[Tensor]) -> Descriptor | None:
+    """The fast path, with no Python code for each tensor. None unless all are row-major, aligned and of one kind."""
     if not set(map(type, tensors)) <= _PLAIN_CLASSES:
         return None
     try:
@@ -87,11 +91,11 @@ def plain_forms_of(tensors: Sequence[Tensor]) -> Form | None:
         return None
     if math.gcd(*map(Tensor.data_ptr, tensors)) % tensors[0].element_size():
         return None
-    return _plain_forms(tuple(map(_shape_of, tensors)), tensors[0].dtype, tensors[0].device)
+    return _plain_descriptors(tuple(map(_shape_of, tensors)), tensors[0].dtype, tensors[0].device)
 
 
-def buffers_of(tensors: Sequence[Tensor], forms: Form) -> bytes:
-    words = array.array("Q", forms.packed)
+def buffers_of(tensors: Sequence[Tensor], descriptors: Descriptor) -> bytes:
+    words = array.array("Q", descriptors.packed)
     words[::_WORDS] = array.array("Q", map(Tensor.data_ptr, tensors))
     return words.tobytes()
 
@@ -101,12 +105,14 @@ def has_own_memory(tensor: Tensor) -> bool:
     return type(tensor) in _PLAIN_CLASSES or not torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
 
 
-def _is_sent_as_it_lies(tensor: Tensor) -> bool:
-    """Weights that are mapped from a safetensors file may start at any byte."""
+def _is_directly_usable(tensor: Tensor) -> bool:
+    """False if the engine needs a copy, as of unaligned weights that are mapped from a safetensors file."""
     if not isinstance(tensor, Tensor):
-        raise TypeError(f"{type(tensor).__name__} is no tensor. Use torch.tensor, or a function for objects")
+        raise TypeError(
+            f"{type(tensor).__name__} is not a tensor. Use torch.tensor, broadcast_object or allgather_object"
+        )
     if tensor.layout is not torch.strided:
-        raise ValueError("a sparse tensor cannot be sent so. Use sparse_allreduce_async, or to_dense() first")
+        raise ValueError("this collective needs a dense tensor. Use sparse_allreduce_async, or to_dense() first")
     if not has_own_memory(tensor) and not tensor.data_ptr():
         raise ValueError(
             f"a {type(tensor).__name__} only wraps other tensors, and cannot be sent. Send a plain tensor, such as a "
@@ -120,13 +126,13 @@ def _row_major_copy(tensor: Tensor) -> Tensor:
 
 
 def row_major(tensor: Tensor) -> Tensor:
-    """The tensor, or a copy if the engine cannot take it as it lies."""
-    return tensor if _is_sent_as_it_lies(tensor) and tensor.is_contiguous() else _row_major_copy(tensor)
+    """The tensor, or a copy if the engine cannot use its memory directly."""
+    return tensor if _is_directly_usable(tensor) and tensor.is_contiguous() else _row_major_copy(tensor)
 
 
 def reducible(tensor: Tensor) -> Tensor:
-    """The same for an all-reduce, which keeps the layout of channels-last tensors."""
-    is_usable = _is_sent_as_it_lies(tensor)
+    """Like `row_major`, but for an all-reduce, which also takes channels-last tensors without a copy."""
+    is_usable = _is_directly_usable(tensor)
     if tensor.is_contiguous() or (
         tensor.dim() in _CHANNELS_LAST and tensor.is_contiguous(memory_format=_CHANNELS_LAST[tensor.dim()])
     ):
@@ -138,7 +144,7 @@ def stream_of(gpu: int) -> Any:
     return torch.cuda.current_stream(gpu).cuda_stream if gpu >= 0 else 0
 
 
-def call_for(
+def pack_call(
     gpu: int,
     set_id: int,
     op: int = 0,

@@ -1,4 +1,4 @@
-"""Narrower types on the wire."""
+"""Gradient compression: sending tensors in a narrower type."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ringfuse.torch._buffers import TYPE_CODES
 
 
 class Compressor(Protocol):
-    """What a program's own compression has, as static methods or otherwise."""
+    """The interface of a custom compressor. The methods may be static."""
 
     def compress(self, tensor: Tensor) -> tuple[Tensor, Any]: ...
 
@@ -28,7 +28,7 @@ class NoneCompressor:
         return tensor
 
 
-class _Narrowing:
+class _CastingCompressor:
     wire: ClassVar[torch.dtype]
 
     @classmethod
@@ -40,11 +40,11 @@ class _Narrowing:
         return tensor.to(ctx)
 
 
-class FP16Compressor(_Narrowing):
+class FP16Compressor(_CastingCompressor):
     wire = torch.float16
 
 
-class BF16Compressor(_Narrowing):
+class BF16Compressor(_CastingCompressor):
     wire = torch.bfloat16
 
 

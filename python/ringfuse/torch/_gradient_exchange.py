@@ -1,8 +1,8 @@
 """Decides when gradients are reduced, so that a program only ever sees the values that one process would have.
 
-A round ends with the backward pass that completes `backward_passes_per_step`. Gradients that wait for further passes
-are watched, and their first use starts a round at once. Before a step, the ranks make sure that none has a round to
-come. Each parameter belongs to one exchange, which is that of the newest optimizer that has it.
+A round is one reduction of all gradients. It ends with the backward pass that completes `backward_passes_per_step`.
+Gradients that wait for further passes are hooked, and the first access to one starts a round at once. Before a step,
+the ranks verify that none has a round pending. A parameter belongs to the exchange of the newest optimizer that has it.
 """
 
 from __future__ import annotations
@@ -17,9 +17,9 @@ from typing import Any
 from ringfuse.errors import MismatchError
 from ringfuse.torch import _settings
 from ringfuse.torch._backward import AfterBackward, GradientHooks, uncompiled
-from ringfuse.torch._gradient_plan import Groups, Slot
-from ringfuse.torch._gradient_reducer import Census, GradientReducer
-from ringfuse.torch._gradient_watch import GradientWatch
+from ringfuse.torch._buckets import Groups, ParameterEntry
+from ringfuse.torch._gradient_access import GradientAccessHook
+from ringfuse.torch._gradient_reducer import GradientReducer, RankCounts
 from ringfuse.torch._process_sets import size_of
 from ringfuse.torch._reduced_gradients import ReducedGradients
 from ringfuse.torch._reduction import Reduction, Sum
@@ -33,114 +33,114 @@ class GradientExchange:
     def __init__(
         self,
         name: str,
-        how: Reduction,
+        reduction: Reduction,
         passes: int,
         groups: Groups,
         sparse_as_dense: bool,
         find_parameters: Callable[[], None],
     ) -> None:
-        """`name` tells it from the job's others. `find_parameters` is a method that calls `add`, and is held weakly."""
+        """`name` is unique in the process set. `find_parameters` is a method that calls `add`, and is held weakly."""
         self.name = name
-        self.how = how
+        self.reduction = reduction
         self.passes = passes
         self.rounds = 0
-        self.replica_check = ReplicaCheck(name, how.process_set)
-        self._reducer = GradientReducer(name, how, groups, sparse_as_dense)
-        self._watch = GradientWatch(self._on_use)
+        self.replica_check = ReplicaCheck(name, reduction.process_set)
+        self._reducer = GradientReducer(name, reduction, groups, sparse_as_dense)
+        self._access_hook = GradientAccessHook(self._on_access)
         self._reduced = ReducedGradients()
         self._find_parameters = weakref.WeakMethod(find_parameters)
         self._successors: list[GradientExchange] = []
-        self._hooks: dict[Slot, GradientHooks] = {}
+        self._hooks: dict[ParameterEntry, GradientHooks] = {}
         self._waits_in_backward = _settings.waits_in_backward()
         self._lock = threading.Lock()  # Autograd has a thread for each device.
         self._passes_taken = 0  # Since the last round.
         self._is_in_pass = False
         self._is_due = False
         self._was_late = False
-        self._census = Census()
+        self._counts = RankCounts()
         self._rounds_without_step = 0
         exchanges.add(self)
 
     @property
-    def slots(self) -> list[Slot]:
-        return self._reducer.slots
+    def entries(self) -> list[ParameterEntry]:
+        return self._reducer.entries
 
-    def add(self, slots: Sequence[Slot]) -> None:
+    def add(self, entries: Sequence[ParameterEntry]) -> None:
         """Takes the parameters over from any older exchange. The next round gives buckets to those with gradients."""
-        taken = {id(slot.parameter) for slot in slots}
+        taken = {id(entry.parameter) for entry in entries}
         for other in sorted(exchanges, key=lambda exchange: exchange.name):
-            if other is not self and any(id(slot.parameter) in taken for slot in other.slots):
-                other._hand_over(taken, self)
-        is_first = not self.slots and not self.rounds
-        self.slots.extend(slots)
+            if other is not self and any(id(entry.parameter) in taken for entry in other.entries):
+                other._transfer_parameters(taken, self)
+        is_first = not self.entries and not self.rounds
+        self.entries.extend(entries)
         before = _weak_hook(self._before_gradient)
-        for slot in slots:
-            if slot.parameter.is_floating_point():
-                after = _weak_hook(self._on_gradient, weakref.ref(slot))
-                self._hooks[slot] = GradientHooks(slot.parameter, before, after)
+        for entry in entries:
+            if entry.parameter.is_floating_point():
+                after = _weak_hook(self._on_gradient, weakref.ref(entry))
+                self._hooks[entry] = GradientHooks(entry.parameter, before, after)
         if is_first:
             self._reducer.replan()
         self._refresh_hooks()
 
     def with_successors(self) -> set[GradientExchange]:
-        """This one, and those that have taken parameters from it or from them."""
-        found, unseen = {self}, [self]
-        while unseen:
-            further = set(unseen.pop()._successors) - found
+        """This exchange, and all that have taken over its parameters, directly or not."""
+        found, pending = {self}, [self]
+        while pending:
+            further = set(pending.pop()._successors) - found
             found |= further
-            unseen.extend(further)
+            pending.extend(further)
         return found
 
     def is_pending(self) -> bool:
         """Whether a backward pass has added to the gradients since the last round."""
         return self._passes_taken > 0 or self._is_in_pass
 
-    def settle(self, is_stale: bool, is_late: bool = False) -> None:
-        """Makes the gradients the same on all ranks, unless they are. `is_stale`: the last round is used up."""
+    def ensure_reduced(self, is_stale: bool, is_late: bool = False) -> None:
+        """Runs a round if one is needed. `is_stale`: a step has consumed the last one. `is_late`: see RankCounts."""
         _after_backward.raise_failure()
         if is_stale or self.is_pending() or self._reduced.were_replaced():
             self._reduce(is_late)
 
     def prepare_step(self) -> None:
         _after_backward.raise_failure()
-        with _advice_on_waiting():
-            self._reducer.agree_to_step()
-        if self._census.idle and self._census.late < self._census.ranks:
+        with _explain_wait_mismatch():
+            self._reducer.check_all_ranks_step()
+        if self._counts.idle and self._counts.late < self._counts.ranks:
             self._copy_to_late_ranks()
         self._rounds_without_step = 0
-        self.replica_check.before_step(self.slots)
+        self.replica_check.before_step(self.entries)
 
-    def note_step(self) -> None:
-        self._reduced.note_step()
+    def record_step(self) -> None:
+        self._reduced.record_step()
 
     def discard(self) -> None:
-        """Before the gradients are cleared."""
-        self._finish_what_is_in_flight()
-        self._forget_passes()
-        self._reduced, self._census = ReducedGradients(), Census()
+        """Called before the gradients are cleared."""
+        self._finish_in_flight()
+        self._reset_passes()
+        self._reduced, self._counts = ReducedGradients(), RankCounts()
         self._refresh_hooks()
 
     def restart(self) -> None:
-        """After a join. The ranks that joined early have missed what the others have learnt."""
-        self._finish_what_is_in_flight()
+        """Called after a join, since the ranks that joined early have missed any change to the buckets."""
+        self._finish_in_flight()
         self._reducer.replan()
-        self._census, self._rounds_without_step = Census(), 0
-        self.replica_check.doubts_gradients = False
+        self._counts, self._rounds_without_step = RankCounts(), 0
+        self.replica_check.must_compare_gradients = False
 
-    def _hand_over(self, taken: set[int], successor: GradientExchange) -> None:
-        global _collects_garbage
-        self._finish_what_is_in_flight()
-        self._watch.stop()
-        self._reduced.share_for_backward()
+    def _transfer_parameters(self, taken: set[int], successor: GradientExchange) -> None:
+        global _must_collect_garbage
+        self._finish_in_flight()
+        self._access_hook.remove()
+        self._reduced.rescale_for_backward()
         self._reduced = ReducedGradients()
-        for slot in [slot for slot in self._hooks if id(slot.parameter) in taken]:
-            self._hooks.pop(slot).remove()
-        self._reducer.slots = [slot for slot in self.slots if id(slot.parameter) not in taken]
+        for entry in [entry for entry in self._hooks if id(entry.parameter) in taken]:
+            self._hooks.pop(entry).remove()
+        self._reducer.entries = [entry for entry in self.entries if id(entry.parameter) not in taken]
         self._reducer.replan()
         if self._passes_taken:
-            self._watch.start(slot.parameter for slot in self.slots)
+            self._access_hook.install(entry.parameter for entry in self.entries)
         self._successors.append(successor)
-        _collects_garbage = _collects_garbage or bool(self.slots)
+        _must_collect_garbage = _must_collect_garbage or bool(self.entries)
 
     def _refresh_hooks(self) -> None:
         for hooks in self._hooks.values():
@@ -149,19 +149,19 @@ class GradientExchange:
     def _before_gradient(self) -> None:
         with self._lock:
             if self._reduced.divisor != 1:
-                self._reduced.share_for_backward()
+                self._reduced.rescale_for_backward()
 
-    def _on_gradient(self, reference: weakref.ref[Slot]) -> None:
-        slot = reference()
-        assert slot is not None
+    def _on_gradient(self, reference: weakref.ref[ParameterEntry]) -> None:
+        entry = reference()
+        assert entry is not None
         with self._lock:
             if not self._is_in_pass:
-                if self._watch.were_cleared() and not self._reducer.is_in_flight():
-                    self._forget_passes()
-                self._watch.stop()
+                if self._access_hook.were_cleared() and not self._reducer.is_in_flight():
+                    self._reset_passes()
+                self._access_hook.remove()
                 self._is_in_pass = True
             _after_backward.request()
-            self._is_due |= self._reducer.count_gradient(slot, self.passes)
+            self._is_due |= self._reducer.count_gradient(entry, self.passes)
 
     def _end_pass(self) -> bool:
         """Returns whether a round is due."""
@@ -169,19 +169,19 @@ class GradientExchange:
         self._passes_taken += 1
         if self._waits_in_backward and (self._is_due or self._passes_taken >= self.passes):
             return True
-        self._watch.start(slot.parameter for slot in self.slots)
+        self._access_hook.install(entry.parameter for entry in self.entries)
         return False
 
-    def _on_use(self) -> None:
+    def _on_access(self) -> None:
         if self.is_pending():
             self._reduce()
 
-    def _forget_passes(self) -> None:
-        self._watch.stop()
+    def _reset_passes(self) -> None:
+        self._access_hook.remove()
         self._reducer.clear_round()
         self._passes_taken, self._is_in_pass, self._is_due = 0, False, False
 
-    def _finish_what_is_in_flight(self) -> None:
+    def _finish_in_flight(self) -> None:
         if self._reducer.is_in_flight():  # The engine is at work on the gradients.
             self._reduce()
 
@@ -190,47 +190,47 @@ class GradientExchange:
         self._finish_round()
 
     def _start_round(self, is_late: bool = False) -> None:
-        has_changed, is_idle = self._watch.stop(), not self.is_pending()
+        has_changed, is_idle = self._access_hook.remove(), not self.is_pending()
         if is_idle:
-            self._reduced.share_for_round()
-        self._reducer.start_round(Census(late=is_late, idle=is_late and is_idle, changed=has_changed))
+            self._reduced.rescale_for_round()
+        self._reducer.start_round(RankCounts(late=is_late, idle=is_late and is_idle, changed=has_changed))
         self._was_late = is_late
         self._passes_taken, self._is_in_pass, self._is_due = 0, False, False
 
     def _finish_round(self) -> None:
         self._reduced = ReducedGradients()
-        with _advice_on_waiting():
-            self._census = self._reducer.finish_round()
-        if self._census.changed:
+        with _explain_wait_mismatch():
+            self._counts = self._reducer.finish_round()
+        if self._counts.changed:
             raise MismatchError(
-                f"on {self._census.changed} of {self._census.ranks} ranks, gradients were changed before they were "
+                f"on {self._counts.changed} of {self._counts.ranks} ranks, gradients were changed before they were "
                 "reduced, through a tensor that shares their memory. Call optimizer.synchronize() before changing them"
             )
         self.rounds += 1
-        self._reduced = ReducedGradients(self.slots, self._weight_of(self._census.ranks))
+        self._reduced = ReducedGradients(self.entries, self._weight_of(self._counts.ranks))
         self._refresh_hooks()
         self._rounds_without_step += 1
         if self._rounds_without_step > _ROUNDS_WITHOUT_STEP:
-            self.replica_check.before_step(self.slots)
+            self.replica_check.before_step(self.entries)
 
     def _weight_of(self, ranks: int) -> float:
         """The factor by which a round multiplies a value that this many ranks send."""
-        return ranks if self.how.op == Sum else ranks / size_of(self.how.process_set)
+        return ranks if self.reduction.op == Sum else ranks / size_of(self.reduction.process_set)
 
     def _copy_to_late_ranks(self) -> None:
-        """A rank without a backward pass had nothing to clip. It takes the gradients as the others have left them."""
-        weight = self._weight_of(self._census.ranks - self._census.late)
-        for slot in self.slots if self._was_late else ():
-            slot.parameter.grad = None
-        self._reducer.start_round(Census())
-        self._census = self._reducer.finish_round()
-        for slot in self.slots:
-            if slot.parameter.grad is not None:
-                slot.parameter.grad.detach().div_(weight)
-        self._reduced = ReducedGradients(self.slots, self._weight_of(self._census.ranks))
+        """A rank without a backward pass had nothing to clip. It takes the other ranks' clipped gradients."""
+        weight = self._weight_of(self._counts.ranks - self._counts.late)
+        for entry in self.entries if self._was_late else ():
+            entry.parameter.grad = None
+        self._reducer.start_round(RankCounts())
+        self._counts = self._reducer.finish_round()
+        for entry in self.entries:
+            if entry.parameter.grad is not None:
+                entry.parameter.grad.detach().div_(weight)
+        self._reduced = ReducedGradients(self.entries, self._weight_of(self._counts.ranks))
         for other in exchanges:  # A norm over several optimizers has lacked these gradients on the late ranks.
-            if other is not self and other.how.process_set is self.how.process_set:
-                other.replica_check.doubts_gradients = True
+            if other is not self and other.reduction.process_set is self.reduction.process_set:
+                other.replica_check.must_compare_gradients = True
 
 
 def _weak_hook(method: Any, *arguments: object) -> Any:
@@ -238,10 +238,10 @@ def _weak_hook(method: Any, *arguments: object) -> Any:
     reference = weakref.WeakMethod(method)
 
     def hook(*_gradients: object) -> None:
-        global _collects_garbage
-        if _collects_garbage:
+        global _must_collect_garbage
+        if _must_collect_garbage:
             # An optimizer that was replaced may be garbage, which the ranks would collect at different times.
-            _collects_garbage = False
+            _must_collect_garbage = False
             gc.collect()
         if (bound := reference()) is not None:
             bound(*arguments)
@@ -250,7 +250,7 @@ def _weak_hook(method: Any, *arguments: object) -> Any:
 
 
 @contextlib.contextmanager
-def _advice_on_waiting() -> Iterator[None]:
+def _explain_wait_mismatch() -> Iterator[None]:
     try:
         yield
     except MismatchError as error:
@@ -279,4 +279,4 @@ def _end_passes() -> None:
 
 exchanges: weakref.WeakSet[GradientExchange] = weakref.WeakSet()
 _after_backward = AfterBackward(_end_passes)
-_collects_garbage = False
+_must_collect_garbage = False

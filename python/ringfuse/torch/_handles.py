@@ -1,4 +1,4 @@
-"""Collectives in flight, and the handles by which programs know them."""
+"""Collectives in flight, and the handles that programs hold for them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import torch
 
 from ringfuse._library import check, error_for, library
 from ringfuse.torch._buffers import stream_of
-from ringfuse.torch._job import job
+from ringfuse.torch._context import context
 
 
 def _record_stream(memory: Any, stream: Any) -> None:
@@ -24,7 +24,7 @@ def _record_stream(memory: Any, stream: Any) -> None:
 
 
 class Request:
-    """One collective of the engine's. It is remembered until it ends, since the engine works on its `memory`."""
+    """One ringfuse_request. It is kept until the collective ends, since the engine works on its `memory`."""
 
     __slots__ = ("gpu", "memory", "pointer", "result")
 
@@ -33,7 +33,7 @@ class Request:
     def __init__(self, submit: Any, name: str, arguments: Sequence[object], gpu: int, memory: object) -> None:
         pointer = ctypes.c_void_p()
         text = name.encode(errors="backslashreplace").replace(b"\0", b"\\0")
-        if status := submit(job().engine, text, *arguments, ctypes.byref(pointer)):
+        if status := submit(context().engine, text, *arguments, ctypes.byref(pointer)):
             raise error_for(status)
         self.pointer = pointer.value
         self.gpu = gpu
@@ -60,7 +60,7 @@ _numbers = itertools.count(1)
 
 
 def handle_for(requests: Sequence[Request], result: Callable[[], Any]) -> int:
-    """`result` is called once the requests have ended well."""
+    """`result` is called once the requests have succeeded."""
     handle = next(_numbers)
     _in_flight[handle] = (requests, result)
     return handle
@@ -78,7 +78,7 @@ def _pending(entry: Request | _Pending) -> _Pending:
     return ((entry,), lambda: entry.result) if isinstance(entry, Request) else entry
 
 
-def merged(handles: Sequence[int], combine: Callable[[list[Any]], Any] = list) -> int:
+def merge_handles(handles: Sequence[int], combine: Callable[[list[Any]], Any] = list) -> int:
     """One handle in place of several. Its result is made from the list of theirs."""
     parts = [_pending(_in_flight.pop(handle)) for handle in handles]
     requests = [request for part, _ in parts for request in part]
@@ -92,7 +92,7 @@ def poll(handle: int) -> bool:
 
 
 def synchronize(handle: int) -> Any:
-    """Waits for a collective and returns its result, or None if that was taken already.
+    """Waits for a collective and returns its result, or None if the handle was synchronized already.
 
     On a GPU it does not wait for the device: later work on the current stream sees the result.
     """

@@ -1,4 +1,4 @@
-"""`join`, for ranks with unlike amounts of data."""
+"""`join`, for ranks with uneven amounts of data."""
 
 from __future__ import annotations
 
@@ -7,52 +7,52 @@ import ctypes
 import torch
 
 from ringfuse._library import check, library
+from ringfuse.torch._context import context
 from ringfuse.torch._gradient_exchange import GradientExchange, exchanges
-from ringfuse.torch._job import job
 from ringfuse.torch._objects import allgather_object, broadcast_parameters
 from ringfuse.torch._optimizer_gradients import all_optimizers
 from ringfuse.torch._optimizer_state import copy_state, parameters_of
 
 
 def join(device: int = -1) -> int:
-    """For a rank that has run out of data: brings zeros to the others' sums and averages until all have joined.
+    """For a rank that has run out of data: adds zeros to the others' sums and averages until all have joined.
 
     Then it gets the weights and the optimizer state of the steps that it has missed. Returns the rank that joined last.
     `device` is this rank's GPU; by default the current one.
     """
-    engine, last = job().engine, ctypes.c_int()
+    engine, last = context().engine, ctypes.c_int()
     if device >= 0 and torch.cuda.is_available():  # Programs pass their local rank, with or without GPUs.
         check(library.ringfuse_use_gpu(engine, device))
     elif torch.cuda.is_initialized():
-        library.ringfuse_use_gpu(engine, torch.cuda.current_device())  # Refused if it has another, which serves.
+        library.ringfuse_use_gpu(engine, torch.cuda.current_device())  # Fails harmlessly if it has another GPU.
     check(library.ringfuse_join(engine, ctypes.byref(last)))
-    job().restart_names()
+    context().restart_names()
     _catch_up_exchanges()
     _catch_up_optimizers()
     return last.value
 
 
 def _key(exchange: GradientExchange) -> tuple[int, str]:
-    """The same on all ranks. A process set that was removed counts as -1."""
-    set_id = exchange.how.process_set.process_set_id
+    """Identifies an exchange across ranks. A process set that was removed counts as -1."""
+    set_id = exchange.reduction.process_set.process_set_id
     return -1 if set_id is None else set_id, exchange.name
 
 
 def _catch_up_exchanges() -> None:
     own = {_key(exchange): exchange for exchange in exchanges}
-    checks = {key: (each.replica_check.steps, each.replica_check.were_alike) for key, each in own.items()}
+    checks = {key: (each.replica_check.steps, each.replica_check.has_matched) for key, each in own.items()}
     by_rank = allgather_object(checks, "join")
     for key, exchange in sorted(own.items()):
         exchange.restart()
         latest = max(theirs[key] for theirs in by_rank if key in theirs)
-        exchange.replica_check.steps, exchange.replica_check.were_alike = latest
+        exchange.replica_check.steps, exchange.replica_check.has_matched = latest
 
 
 def _catch_up_optimizers() -> None:
     own = {_key(each.exchange): (each, each.optimizer()) for each in all_optimizers if _key(each.exchange)[0] >= 0}
     by_rank = allgather_object({key: each.take_progress() for key, (each, alive) in own.items() if alive}, "join")
     for key, (gradients, optimizer) in sorted(own.items()):
-        members = gradients.exchange.how.process_set
+        members = gradients.exchange.reduction.process_set
         progress = {rank: by_rank[rank].get(key) for rank in members.ranks or ()}
         # An optimizer that some rank lacks is garbage, which the ranks collect at different times.
         if None not in progress.values() and len(set(progress.values())) > 1:

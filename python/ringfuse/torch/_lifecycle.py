@@ -10,9 +10,9 @@ from typing import Any
 
 from ringfuse import mpi_version
 from ringfuse._library import check, library
-from ringfuse.torch import _job, _settings
+from ringfuse.torch import _context, _settings
+from ringfuse.torch._context import Context, context
 from ringfuse.torch._exit import end_at_exit, finish_shutdown
-from ringfuse.torch._job import Job, job
 from ringfuse.torch._objects import allgather_object
 from ringfuse.torch._process_sets import ProcessSet, add_process_set, global_process_set, id_of
 from ringfuse.torch._stopping import prepare_signals
@@ -23,7 +23,7 @@ def init(comm: Iterable[int] | Any = None, process_sets: Sequence[ProcessSet] | 
 
     Registers `process_sets`; more can be added at any time. A second call does nothing.
     """
-    if _job.running is not None:
+    if _context.running is not None:
         return
     if isinstance(process_sets, str) and process_sets.lower() != "dynamic":
         raise ValueError(f"process_sets is {process_sets!r}. Give a list of hvd.ProcessSet")
@@ -38,9 +38,9 @@ def init(comm: Iterable[int] | Any = None, process_sets: Sequence[ProcessSet] | 
     elif comm is not None:
         ranks = list(comm)
         options.ranks, options.rank_count = (ctypes.c_int * len(ranks))(*ranks), len(ranks)
-    _job.running = Job(options)
-    global_process_set.ranks = list(range(job().size))
-    end_at_exit(job())
+    _context.running = Context(options)
+    global_process_set.ranks = list(range(context().size))
+    end_at_exit(context())
     if path := _settings.timeline_path():
         start_timeline(path, _settings.marks_cycles())
     for process_set in () if process_sets is None or isinstance(process_sets, str) else process_sets:
@@ -78,22 +78,22 @@ def _add_communicator(process_set: ProcessSet, world_ranks: list[int]) -> None:
 
 
 def is_initialized() -> bool:
-    return _job.running is not None
+    return _context.running is not None
 
 
 def barrier(process_set: ProcessSet = global_process_set) -> None:
     """Returns once all members have called it."""
-    check(library.ringfuse_barrier(job().engine, id_of(process_set)))
+    check(library.ringfuse_barrier(context().engine, id_of(process_set)))
 
 
 def start_timeline(file_path: str | os.PathLike[str], mark_cycles: bool = False) -> None:
     """Traces rank 0's collectives into a file for Perfetto. `mark_cycles` draws a line where each batch begins."""
-    current, path = job(), os.path.abspath(file_path)
+    current, path = context(), os.path.abspath(file_path)
     if current.rank == 0 and current.timeline != path:
         check(library.ringfuse_trace(current.engine, os.fsencode(path), bool(mark_cycles)))
         current.timeline = path
 
 
 def stop_timeline() -> None:
-    check(library.ringfuse_trace(job().engine, None, False))
-    job().timeline = None
+    check(library.ringfuse_trace(context().engine, None, False))
+    context().timeline = None

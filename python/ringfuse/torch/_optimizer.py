@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -16,20 +15,20 @@ from torch import Tensor
 from ringfuse.torch import _settings
 from ringfuse.torch._backward import uncompiled
 from ringfuse.torch._blocking import allreduce
+from ringfuse.torch._buckets import Groups, ParameterEntry
 from ringfuse.torch._compression import Compression, Compressor
-from ringfuse.torch._gradient_plan import Groups, Slot, agree_on_plan
-from ringfuse.torch._optimizer_gradients import OptimizerGradients, default_names, require_replicas
+from ringfuse.torch._grad_scaler import register_unscale_hook
+from ringfuse.torch._model_check import check_same_model, check_unsharded
+from ringfuse.torch._optimizer_gradients import OptimizerGradients, default_names
 from ringfuse.torch._optimizer_state import drop_zero_gradients, parameters_of
 from ringfuse.torch._process_sets import ProcessSet, global_process_set, size_of
-from ringfuse.torch._reduction import Average, Reduction, Sum, chosen_op
-
-_is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)  # New in PyTorch 2.3.
+from ringfuse.torch._reduction import Average, Reduction, Sum, resolve_op
 
 
 class _Distributed(torch.optim.Optimizer):
-    """Comes before the program's optimizer among the bases of a class that is made for it."""
+    """The mixin that `DistributedOptimizer` puts in front of the optimizer's own class."""
 
-    _gradients: OptimizerGradients | None  # None where there is nobody to exchange with.
+    _gradients: OptimizerGradients | None  # None on a rank that is alone in the process set, or outside it.
     _parameter_names: dict[Tensor, str]
     _passes: int
     _was_synchronized: bool
@@ -46,7 +45,7 @@ class _Distributed(torch.optim.Optimizer):
         self.set_backward_passes_per_step(passes)
 
     def set_backward_passes_per_step(self, passes: int) -> None:
-        self._passes = _checked_passes(passes)
+        self._passes = _validate_passes(passes)
         if self._gradients is not None:
             self._gradients.exchange.passes = passes
 
@@ -77,10 +76,14 @@ class _Distributed(torch.optim.Optimizer):
             self._gradients.find_parameters()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """A copy is of the program's own class, since it has other parameters and no ranks."""
+        """A copy or a pickle is a plain optimizer, since the other ranks know nothing of its parameters."""
         base: Any = type(self).__bases__[1]
         state = {key: value for key, value in base.__getstate__(self).items() if key != "_gradients"}
         return object.__new__, (base,), state
+
+    def _before_unscale(self) -> None:
+        if self._gradients is not None and not self._skips_synchronize:
+            self._gradients.ensure_reduced()
 
     def _prepare_step(self) -> None:
         drop_zero_gradients(self)
@@ -96,42 +99,19 @@ class _Distributed(torch.optim.Optimizer):
 
     def _after_closure(self, loss: Any) -> Any:
         self._prepare_step()
-        if self._gradients is not None and isinstance(self, torch.optim.LBFGS):  # It decides by the loss too.
+        if self._gradients is not None and isinstance(self, torch.optim.LBFGS):  # Its line search reads the loss.
             loss = torch.as_tensor(loss).detach()
             return allreduce(loss, name="L-BFGS loss", op=self.op, process_set=self.process_set)
         return loss
 
-    def _note_step(self) -> None:
+    def _record_step(self) -> None:
         if self._gradients is not None:
-            self._gradients.note_step()
+            self._gradients.record_step()
 
 
-def _param_groups_for(base: type) -> property:
-    """A GradScaler looks for overflow before it calls `step`, and offers no hook. All ranks must judge alike.
-
-    That takes a round even on a rank that has run no backward pass, or whose gradients were assigned.
-    """
-    inherited = getattr(base, "param_groups", None)
-
-    def get(optimizer: Any) -> Any:
-        is_scaler = not _is_compiling() and sys._getframe(1).f_globals.get("__name__", "").endswith("grad_scaler")
-        if is_scaler and optimizer._gradients is not None and not optimizer._skips_synchronize:
-            optimizer._gradients.settle()
-        if isinstance(inherited, property):
-            return inherited.__get__(optimizer)
-        if "param_groups" not in vars(optimizer):
-            raise AttributeError("param_groups")  # A wrapper's `__getattr__` has it.
-        return vars(optimizer)["param_groups"]
-
-    def put(optimizer: Any, groups: Any) -> None:
-        vars(optimizer)["param_groups"] = groups
-
-    return property(get, inherited.fset if isinstance(inherited, property) else put)
-
-
-def _step_for(base: Any, own_step: Any) -> Any:
-    """`own_step` is what a scheduler, for one, has put on the optimizer itself."""
-    prepare, note = uncompiled(_Distributed._prepare_step), uncompiled(_Distributed._note_step)
+def _wrap_step(base: Any, own_step: Any) -> Any:
+    """`own_step` is a `step` that was set on the optimizer object, as an LR scheduler does."""
+    prepare, record = uncompiled(_Distributed._prepare_step), uncompiled(_Distributed._record_step)
     after_closure = uncompiled(_Distributed._after_closure)
 
     def step(self: _Distributed, closure: Any = None, *arguments: Any, **options: Any) -> Any:
@@ -141,26 +121,25 @@ def _step_for(base: Any, own_step: Any) -> Any:
         else:
             prepare(self)
             loss = run(*([closure, *arguments] if closure is not None or arguments else []), **options)
-        note(self)
+        record(self)
         return loss
 
-    # A scheduler knows its own `step` by these. Without `hooked`, PyTorch would run the step's hooks around this too.
+    # A scheduler recognises its `step` by these attributes. Without `hooked`, PyTorch would run the step hooks twice.
     vars(step).update(getattr(own_step, "__dict__", {}), hooked=True)
     return step
 
 
 def _make_distributed(optimizer: torch.optim.Optimizer) -> None:
-    """Changes the object itself, so that nothing that holds it can train alone."""
+    """Changes the object itself, so that older references to it reduce gradients too."""
     base = type(optimizer)
     members = {
-        "param_groups": _param_groups_for(base),
-        "step": _step_for(base, vars(optimizer).pop("step", None)),
+        "step": _wrap_step(base, vars(optimizer).pop("step", None)),
         **{name: uncompiled(getattr(_Distributed, name)) for name in ("synchronize", "zero_grad")},
     }
     optimizer.__class__ = type(base.__name__, (_Distributed, base), members)
 
 
-def _checked_passes(passes: int) -> int:
+def _validate_passes(passes: int) -> int:
     if passes < 1:
         raise ValueError(f"backward_passes_per_step is {passes}. Give 1 or more")
     return passes
@@ -171,21 +150,21 @@ def _names_of(optimizer: torch.optim.Optimizer, named: Iterable[tuple[str, Tenso
         return default_names(optimizer)
     pairs = list(named)
     if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs):
-        raise ValueError("named_parameters are no pairs of a name and a parameter. Pass model.named_parameters()")
+        raise ValueError("named_parameters must be (name, parameter) pairs. Pass model.named_parameters()")
     if repeated := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:
         raise ValueError(f"named_parameters has {repeated[0]!r} twice. Give each model's names a prefix")
     names = {parameter: name for name, parameter in pairs}
     for number, group in enumerate(optimizer.param_groups):
-        for place, parameter in enumerate(group["params"]):
+        for index, parameter in enumerate(group["params"]):
             if parameter not in names:
                 raise ValueError(
-                    f"named_parameters lacks parameter {place} of the optimizer's group {number}, of shape "
+                    f"named_parameters lacks parameter {index} of the optimizer's group {number}, of shape "
                     f"{list(parameter.shape)}. Name them all, or leave named_parameters out"
                 )
     return names
 
 
-def _checked_groups(groups: Groups) -> Groups:
+def _validate_groups(groups: Groups) -> Groups:
     if groups is None or (isinstance(groups, int) and groups >= 0):
         return groups or None
     if not isinstance(groups, (list, tuple)) or not all(isinstance(group, Iterable) for group in groups):
@@ -193,7 +172,7 @@ def _checked_groups(groups: Groups) -> Groups:
     lists = [list(group) for group in groups]
     members = [parameter for group in lists for parameter in group]
     if not all(isinstance(parameter, Tensor) for parameter in members):
-        raise ValueError("groups holds something that is no tensor. Give lists of parameters")
+        raise ValueError("groups holds something that is not a tensor. Give lists of parameters")
     if len(set(map(id, members))) < len(members):
         raise ValueError("a parameter is in groups twice. Put it in one group")
     return lists
@@ -213,33 +192,33 @@ def DistributedOptimizer(
 ) -> Any:
     """Makes an optimizer reduce its gradients over the ranks during backward, and returns it.
 
-    All members of `process_set` call this, and are refused if their parameters or settings differ.
+    All members of `process_set` call this, and get a MismatchError if their parameters or settings differ.
 
     Args:
         named_parameters: Names for messages and the timeline, in the model's order.
         compression: The type on the wire.
-        backward_passes_per_step: Gradients are accumulated over this many passes before they travel.
+        backward_passes_per_step: Gradients are accumulated over this many passes before they are reduced.
         op: `Average` or `Sum`.
         gradient_predivide_factor: An average is divided by this before the sum, and by the rest after it.
         num_groups: An older name for a number of `groups`.
-        groups: A number of buckets, or lists of parameters that travel together.
-        sparse_as_dense: Sparse gradients travel as dense ones.
+        groups: A number of buckets, or lists of parameters that share a bucket.
+        sparse_as_dense: Sparse gradients are sent as dense ones.
     """
-    if chosen_op(op) not in (Average, Sum):
+    if resolve_op(op) not in (Average, Sum):
         raise ValueError("gradients are averaged or summed. Give op=hvd.Average or op=hvd.Sum")
     if gradient_predivide_factor != 1 and (op != Average or not gradient_predivide_factor > 0):
         raise ValueError("gradient_predivide_factor needs op=hvd.Average, and must be positive")
     if num_groups:
         warnings.warn("`num_groups` is deprecated. Give `groups`", DeprecationWarning, stacklevel=2)
-    groups = _checked_groups(num_groups if groups is None else groups)
-    passes = _checked_passes(backward_passes_per_step)
+    groups = _validate_groups(num_groups if groups is None else groups)
+    passes = _validate_passes(backward_passes_per_step)
     names = _names_of(optimizer, named_parameters)
 
     gradients = None
     if size_of(process_set) > 1 and process_set.included():
         stepped = set(map(id, parameters_of(optimizer)))
-        slots = [Slot(name, parameter) for parameter, name in names.items() if id(parameter) in stepped]
-        require_replicas(slots)
+        entries = [ParameterEntry(name, parameter) for parameter, name in names.items() if id(parameter) in stepped]
+        check_unsharded(entries)
         settings = {
             "op": "Sum" if op == Sum else "Average",
             "compression": getattr(compression, "__name__", type(compression).__name__),
@@ -248,9 +227,10 @@ def DistributedOptimizer(
             "RINGFUSE_CHECK_REPLICAS": str(_settings.replica_check_interval()),
             "HOROVOD_FUSION_THRESHOLD": str(_settings.fusion_bytes()),
         }
-        slots = agree_on_plan(slots, settings, process_set)
-        how = Reduction(op, 1 / gradient_predivide_factor, gradient_predivide_factor, process_set, compression)
-        gradients = OptimizerGradients(optimizer, names, slots, how, passes, groups, sparse_as_dense)
+        entries = check_same_model(entries, settings, process_set)
+        reduction = Reduction(op, 1 / gradient_predivide_factor, gradient_predivide_factor, process_set, compression)
+        gradients = OptimizerGradients(optimizer, names, entries, reduction, passes, groups, sparse_as_dense)
+        register_unscale_hook(_Distributed, _Distributed._before_unscale)
 
     if not isinstance(optimizer, _Distributed):
         _make_distributed(optimizer)

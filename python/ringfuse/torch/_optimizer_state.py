@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 from torch.utils.hooks import unserializable_hook
 
 from ringfuse.torch._backward import uncompiled
-from ringfuse.torch._job import job
+from ringfuse.torch._context import context
 from ringfuse.torch._objects import broadcast_with_tensors
 from ringfuse.torch._process_sets import ProcessSet, global_process_set
 
@@ -40,7 +40,7 @@ def broadcast_optimizer_state(
 def copy_state(optimizer: Optimizer, root_rank: int, process_set: ProcessSet) -> None:
     gpu = next((parameter.device for parameter in parameters_of(optimizer) if parameter.is_cuda), "cuda")
     state = broadcast_with_tensors(optimizer.state_dict(), root_rank, gpu, process_set)
-    if job().rank != root_rank:
+    if context().rank != root_rank:
         with _in_place(optimizer):
             optimizer.load_state_dict(state)
 
@@ -56,13 +56,13 @@ def _with_inner_optimizers(optimizer: Optimizer) -> list[Optimizer]:
 
 @contextlib.contextmanager
 def _in_place(optimizer: Optimizer) -> Iterator[None]:
-    """Loading makes new groups and a new state. Whatever holds the old ones must go on working, as on the root."""
+    """`load_state_dict` replaces `param_groups` and `state`. This keeps references to them valid, as on the root."""
     before = [(each, each.param_groups, each.state) for each in _with_inner_optimizers(optimizer)]
     yield
     for each, groups, state in before:
-        for place, (group, loaded) in enumerate(zip(groups, each.param_groups)):
+        for index, (group, loaded) in enumerate(zip(groups, each.param_groups)):
             _refill(group, loaded)
-            each.param_groups[place] = group
+            each.param_groups[index] = group
         _refill(state, each.state)
         for name, old in (("param_groups", groups), ("state", state)):
             if name in vars(each):  # A wrapper may have a property instead.
@@ -76,9 +76,9 @@ def _refill(old: dict[Any, Any], new: dict[Any, Any]) -> None:
 
 
 class _ZeroGradients:
-    """Horovod leaves zero gradients behind, and programs read them. They go before the first backward pass or step.
+    """The zero gradients that Horovod's `broadcast_optimizer_state` leaves behind, and that programs read.
 
-    Otherwise weight decay would move a parameter that nothing uses.
+    They are dropped before the first backward pass or step. Otherwise weight decay would move an unused parameter.
     """
 
     def __init__(self, optimizer: Optimizer, model: torch.nn.Module | None) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ringfuse._library import check, library
-from ringfuse.torch._job import job
+from ringfuse.torch._context import context
 
 
 class ProcessSet:
@@ -24,23 +24,23 @@ class ProcessSet:
         try:
             self.ranks = sorted(map(operator.index, ranks_or_comm))
         except TypeError:
-            raise ValueError(f"{ranks_or_comm!r} is no process set. Give ranks, or an mpi4py communicator") from None
+            raise ValueError(f"{ranks_or_comm!r} is not a process set. Give ranks, or an mpi4py communicator") from None
 
     def size(self) -> int | None:
-        """None unless it is registered."""
+        """The number of members, or None unless the set is registered."""
         return None if self.process_set_id is None else len(self._members())
 
     def rank(self) -> int | None:
-        """This rank's place among the members; -1 if it is none, and None unless the set is registered."""
+        """This rank's index among the members; -1 if it is not one, and None unless the set is registered."""
         if self.process_set_id is None:
             return None
-        return self._members().index(job().rank) if self.included() else -1
+        return self._members().index(context().rank) if self.included() else -1
 
     def included(self) -> bool | None:
-        return None if self.ranks is None else job().rank in self.ranks
+        return None if self.ranks is None else context().rank in self.ranks
 
     def _members(self) -> list[int]:
-        job()
+        context()
         return self.ranks or []
 
     def __repr__(self) -> str:
@@ -69,7 +69,7 @@ def add_process_set(process_set: ProcessSet | Iterable[int]) -> ProcessSet:
     added = process_set if isinstance(process_set, ProcessSet) else ProcessSet(process_set)
     if added.ranks is None:
         raise NotImplementedError("a set made from a communicator is registered by hvd.init(process_sets=...) alone")
-    engine = job().engine
+    engine = context().engine
     if any(added.ranks == other.ranks for other in (global_process_set, *_added.values())):
         raise ValueError(f"the ranks {added.ranks} are a process set already. Use that one")
     set_id = ctypes.c_int()
@@ -84,7 +84,7 @@ def remove_process_set(process_set: ProcessSet) -> bool:
     """All ranks call this. Returns False for the global set, and for one that is not registered."""
     if not process_set.process_set_id:
         return False
-    check(library.ringfuse_remove_set(job().engine, process_set.process_set_id))
+    check(library.ringfuse_remove_set(context().engine, process_set.process_set_id))
     del _added[process_set.process_set_id]
     process_set.process_set_id = None
     return True

@@ -1,4 +1,4 @@
-"""How values are combined."""
+"""The reduction ops, and the options of one reduction."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import warnings
 from typing import NamedTuple
 
 from ringfuse.errors import UnsupportedError
-from ringfuse.torch._buffers import call_for
+from ringfuse.torch._buffers import pack_call
 from ringfuse.torch._compression import Compression, Compressor
 from ringfuse.torch._process_sets import ProcessSet, global_process_set, id_of
 
@@ -15,7 +15,7 @@ Average, Sum, Adasum, Min, Max, Product = range(6)
 _ENGINE_OPS = {Average: 0, Sum: 1, Min: 2, Max: 3, Product: 4}
 
 
-def chosen_op(op: int | None, average: bool | None = None) -> int:
+def resolve_op(op: int | None, average: bool | None = None) -> int:
     if average is not None:
         if op is not None:
             raise ValueError("both `op` and `average` are given. Give `op` alone")
@@ -26,7 +26,7 @@ def chosen_op(op: int | None, average: bool | None = None) -> int:
     if op == Adasum:
         raise UnsupportedError("ringfuse has no Adasum. Use op=hvd.Average, with a warm-up of the learning rate")
     if op not in _ENGINE_OPS:
-        raise ValueError(f"{op!r} is no op. Use hvd.Average, hvd.Sum, hvd.Min, hvd.Max or hvd.Product")
+        raise ValueError(f"{op!r} is not a reduction op. Use hvd.Average, hvd.Sum, hvd.Min, hvd.Max or hvd.Product")
     return op
 
 
@@ -40,4 +40,4 @@ class Reduction(NamedTuple):
 
     def call(self, gpu: int, wire: int) -> bytes:
         set_id = id_of(self.process_set)
-        return call_for(gpu, set_id, _ENGINE_OPS[self.op], self.prescale, self.postscale, wire, self.travels_alone)
+        return pack_call(gpu, set_id, _ENGINE_OPS[self.op], self.prescale, self.postscale, wire, self.travels_alone)

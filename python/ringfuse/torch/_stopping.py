@@ -14,8 +14,8 @@ import torch
 
 from ringfuse._children import shield_children, treat_as_term
 from ringfuse.torch import _settings, _submit
+from ringfuse.torch._context import context
 from ringfuse.torch._handles import synchronize
-from ringfuse.torch._job import job
 from ringfuse.torch._process_sets import global_process_set
 from ringfuse.torch._reduction import Reduction, Sum
 
@@ -24,7 +24,7 @@ _RECORD_HEADING = b"ringfuse job record\n"
 
 
 class _Handler:
-    """Notes a signal, and passes it on to the handler that the program had."""
+    """Records a signal, and passes it on to the program's earlier handler."""
 
     def __init__(self, number: signal.Signals) -> None:
         self.has_fired = False
@@ -46,16 +46,16 @@ class _StopRequests:
         if threading.current_thread() is not threading.main_thread():
             raise ValueError("hvd.should_stop sets signal handlers. Make its first call on the main thread")
         self._asked_at, end = time.time(), _settings.slurm_end_time()
-        self._last_moment: float | None = None
+        self._deadline: float | None = None
         # A time that has passed is from an earlier job, or a limit that was raised since.
         if end is not None and end > self._asked_at:
-            self._last_moment = end - min(60, (end - self._asked_at) / 10)
+            self._deadline = end - min(60, (end - self._asked_at) / 10)
         self._handlers = [_Handler(number) for number in _STOP_SIGNALS]
 
-    def is_raised(self, save_seconds: float) -> bool:
+    def is_requested(self, save_seconds: float) -> bool:
         now = time.time()
         step_seconds, self._asked_at = now - self._asked_at, now
-        is_late = self._last_moment is not None and now + 2 * step_seconds + save_seconds > self._last_moment
+        is_late = self._deadline is not None and now + 2 * step_seconds + save_seconds > self._deadline
         return is_late or any(handler.has_fired for handler in self._handlers)
 
 
@@ -70,11 +70,11 @@ def should_stop(save_seconds: float = 0) -> bool:
     how long a save takes, if that is more than a few seconds.
     """
     global _requests
-    current = job()
+    current = context()
     if _requests is None:
         _requests = _StopRequests()
     # A sum, so that ranks which have called `join` can take part.
-    votes = torch.tensor(int(_requests.is_raised(save_seconds)), dtype=torch.int32, device="cpu")
+    votes = torch.tensor(int(_requests.is_requested(save_seconds)), dtype=torch.int32, device="cpu")
     synchronize(_submit.all_reduce(votes, "should_stop", Reduction(Sum, process_set=global_process_set), True))
     current.is_stopping = current.is_stopping or bool(votes)
     return current.is_stopping
@@ -94,7 +94,7 @@ def report_checkpoint(step: int) -> None:
 
 
 def _append_if_record(path: str, line: bytes) -> None:
-    """The variable may name any file, so only one that the script has made is written to."""
+    """The variable may name any file, so only one that job.sh has made is written to."""
     with contextlib.suppress(OSError):
         record = os.open(path, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW | os.O_NOCTTY)
         try:

@@ -17,7 +17,7 @@ def _other_dimensions(values: Tensor) -> list[int]:
     return [0, *range(2, values.dim())]
 
 
-def _by_channel(vector: Tensor, like: Tensor) -> Tensor:
+def _per_channel(vector: Tensor, like: Tensor) -> Tensor:
     return vector.to(like.dtype).view(-1, *[1] * (like.dim() - 2))
 
 
@@ -45,32 +45,40 @@ class _Normalise(torch.autograd.Function):
         bias: Tensor | None,
         count: Tensor,
         mean: Tensor,
-        inverse_deviation: Tensor,
+        invstd: Tensor,
         process_set: ProcessSet,
     ) -> Tensor:
-        scale = inverse_deviation if weight is None else inverse_deviation * weight
-        ctx.save_for_backward(values, count, mean, inverse_deviation, scale)
+        scale = invstd if weight is None else invstd * weight
+        ctx.save_for_backward(values, count, mean, invstd, scale)
         ctx.process_set = process_set
         wide = _widened(values)
-        result = (wide - _by_channel(mean, wide)).mul_(_by_channel(scale, wide))
-        return (result if bias is None else result.add_(_by_channel(bias, wide))).to(values.dtype)
+        result = (wide - _per_channel(mean, wide)).mul_(_per_channel(scale, wide))
+        return (result if bias is None else result.add_(_per_channel(bias, wide))).to(values.dtype)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> Any:
-        values, count, mean, inverse_deviation, scale = ctx.saved_tensors
+        values, count, mean, invstd, scale = ctx.saved_tensors
         wide, over = _widened(gradient), _other_dimensions(values)
-        normal = (values - _by_channel(mean, wide)).mul_(_by_channel(inverse_deviation, wide))
+        normal = (values - _per_channel(mean, wide)).mul_(_per_channel(invstd, wide))
         # The parameters' gradients stay this rank's own, for the optimizer to reduce.
-        of_weight, of_bias = (wide * normal).sum(over), wide.sum(over)
-        of_values = None
+        grad_weight, grad_bias = (wide * normal).sum(over), wide.sum(over)
+        grad_input = None
         if ctx.needs_input_grad[0]:
-            sums = torch.stack([of_weight, of_bias]).double()
+            sums = torch.stack([grad_weight, grad_bias]).double()
             slope, shift = allreduce_(sums, name="SyncBatchNorm.backward", op=Sum, process_set=ctx.process_set) / count
-            of_values = normal.mul_(_by_channel(-slope, wide)).add_(wide).sub_(_by_channel(shift, wide))
-            of_values.mul_(_by_channel(scale, wide))
+            grad_input = normal.mul_(_per_channel(-slope, wide)).add_(wide).sub_(_per_channel(shift, wide))
+            grad_input.mul_(_per_channel(scale, wide))
         _, needs_weight, needs_bias, *_ = ctx.needs_input_grad
-        return of_values, of_weight if needs_weight else None, of_bias if needs_bias else None, None, None, None, None
+        return (
+            grad_input,
+            grad_weight if needs_weight else None,
+            grad_bias if needs_bias else None,
+            None,
+            None,
+            None,
+            None,
+        )
 
 
 class SyncBatchNorm(_BatchNorm):
@@ -105,8 +113,8 @@ class SyncBatchNorm(_BatchNorm):
         count, mean, variance = _moments(_widened(input.detach()), process_set)
         if self.training and self.track_running_stats:
             self.num_batches_tracked.add_(1)
-            share = 1 / float(self.num_batches_tracked) if self.momentum is None else self.momentum
+            momentum = 1 / float(self.num_batches_tracked) if self.momentum is None else self.momentum
             unbiased = variance * count / (count - 1).clamp(min=1)
-            self.running_mean.lerp_(mean.to(self.running_mean.dtype), share)
-            self.running_var.lerp_(unbiased.to(self.running_var.dtype), share)
+            self.running_mean.lerp_(mean.to(self.running_mean.dtype), momentum)
+            self.running_var.lerp_(unbiased.to(self.running_var.dtype), momentum)
         return _Normalise.apply(input, self.weight, self.bias, count, mean, (variance + self.eps).rsqrt(), process_set)

@@ -217,7 +217,7 @@ def test_a_process_set(rank, size, last_ranks):
     assert hvd.allreduce(own, op=hvd.Sum).item() == sum(range(size))
 
 
-def test_join_brings_zeros(rank, size):
+def test_a_joined_rank_adds_zeros(rank, size):
     for step in range(rank):
         assert hvd.allreduce(torch.ones(2), op=hvd.Sum).tolist() == [size - 1 - step] * 2
     assert hvd.join(hvd.local_rank()) == size - 1
@@ -229,7 +229,7 @@ def test_objects(rank, size):
     assert hvd.allgather_object("é" * rank) == ["é" * other for other in range(size)]
 
 
-def test_one_nodes_facts(rank, size):
+def test_local_and_cross_ranks_on_one_node(rank, size):
     assert (hvd.local_rank(), hvd.local_size(), hvd.cross_rank(), hvd.cross_size()) == (rank, size, 0, 1)
     assert hvd.is_homogeneous()
     assert "MPI" in ringfuse.mpi_version()

@@ -2,8 +2,8 @@
 
 import pytest
 import torch
+from model_pair import ModelPair
 from torch import nn
-from twins import Twins
 
 import ringfuse.torch as hvd
 
@@ -17,7 +17,7 @@ def fresh_compiler():
 
 
 def layers():
-    """The last is unused."""
+    """The last layer is unused."""
     return nn.ModuleList([nn.Linear(5, 2), nn.Linear(1, 1)])
 
 
@@ -27,32 +27,32 @@ def first_layer(model, samples, rank):
 
 def test_accumulation_does_not_compile_the_model_again():
     graphs = []
-    twins = Twins(layers(), loss=first_layer, backward_passes_per_step=3)
-    twins.model[0].compile(backend=lambda graph, inputs: graphs.append(graph) or graph)
-    twins.train(2, passes=3).check()
+    pair = ModelPair(layers(), loss=first_layer, backward_passes_per_step=3)
+    pair.model[0].compile(backend=lambda graph, inputs: graphs.append(graph) or graph)
+    pair.train(2, passes=3).check()
     assert len(graphs) <= 1
 
 
 @pytest.mark.parametrize(("op", "announced"), [(hvd.Average, 1), (hvd.Sum, 1), (hvd.Average, 3)])
 def test_compiled_autograd_with_clipping(op, announced):
-    twins = Twins(layers(), loss=first_layer, op=op, backward_passes_per_step=announced)
+    pair = ModelPair(layers(), loss=first_layer, op=op, backward_passes_per_step=announced)
 
     def update(losses):
         for loss in losses:
             loss.backward()
-        nn.utils.clip_grad_norm_(twins.model.parameters(), 0.05)
-        twins.optimizer.step()
-        twins.optimizer.zero_grad()
+        nn.utils.clip_grad_norm_(pair.model.parameters(), 0.05)
+        pair.optimizer.step()
+        pair.optimizer.zero_grad()
 
     with torch._dynamo.config.patch(compiled_autograd=True):
         compiled = torch.compile(update, backend="eager")
     for _ in range(3):
-        own, whole = zip(twins.losses(), twins.losses())
+        own, whole = zip(pair.losses(), pair.losses())
         with torch._dynamo.config.patch(compiled_autograd=True):
             compiled(own)
         sum(whole).backward()
-        nn.utils.clip_grad_norm_(twins.alone.parameters(), 0.05)
-        twins.lone_optimizer.step()
-        twins.lone_optimizer.zero_grad()
+        nn.utils.clip_grad_norm_(pair.reference.parameters(), 0.05)
+        pair.reference_optimizer.step()
+        pair.reference_optimizer.zero_grad()
     assert torch._dynamo.utils.counters["compiled_autograd"]["captures"] > 0
-    twins.check()
+    pair.check()

@@ -6,9 +6,9 @@ import random
 
 import pytest
 import torch
+from model_pair import ModelPair, assert_same_on_all_ranks, mlp, sgd
 from torch import nn
 from torch.testing import assert_close
-from twins import Twins, assert_same_on_all_ranks, mlp, sgd
 
 import ringfuse
 import ringfuse.torch as hvd
@@ -49,7 +49,7 @@ def test_any_accumulation_over_any_heads(rank, size, seed, monkeypatch):
     announced, waits_in_step = draw.randint(1, 4), draw.random() < 0.3
     monkeypatch.setenv("RINGFUSE_WAIT_IN_STEP", str(int(waits_in_step)))
     monkeypatch.setenv("HOROVOD_FUSION_THRESHOLD", draw.choice(["0", "100", "10000"]))
-    twins = Twins(heads(4), op=draw.choice([hvd.Average, hvd.Sum]), backward_passes_per_step=announced)
+    pair = ModelPair(heads(4), op=draw.choice([hvd.Average, hvd.Sum]), backward_passes_per_step=announced)
     for _ in range(6):
         are_uneven = draw.random() < 0.4
         taken = [draw.randint(1, announced + (0 if waits_in_step else 2))] * size
@@ -58,21 +58,21 @@ def test_any_accumulation_over_any_heads(rank, size, seed, monkeypatch):
         for each, passes in enumerate(taken):
             for _ in range(passes):
                 samples, chosen = torch.randn(4, 5), draw.sample(range(3), draw.randint(1, 2))
-                (sum(twins.alone[head](samples).square().mean() for head in chosen) / twins.divisor).backward()
+                (sum(pair.reference[head](samples).square().mean() for head in chosen) / pair.divisor).backward()
                 if each == rank:
-                    sum(twins.model[head](samples).square().mean() for head in chosen).backward()
+                    sum(pair.model[head](samples).square().mean() for head in chosen).backward()
         clip, clearing = draw.choice(CLIPS[:3] if are_uneven else CLIPS), draw.randrange(5)
-        for model, optimizer in ((twins.model, twins.optimizer), (twins.alone, twins.lone_optimizer)):
+        for model, optimizer in ((pair.model, pair.optimizer), (pair.reference, pair.reference_optimizer)):
             clip(list(model.parameters()))
             optimizer.step()
             if clearing < 4:
                 (model, optimizer)[clearing % 2].zero_grad(set_to_none=clearing < 2)
-        twins.check()
+        pair.check()
         if clearing == 4:  # The next step adds to these, on every rank.
             for _ in range(announced):
-                twins.loss = lambda model, samples, rank: model[rank % 3](samples).square().mean()
-                twins.backward()
-            twins.step()
+                pair.loss = lambda model, samples, rank: model[rank % 3](samples).square().mean()
+                pair.backward()
+            pair.step()
 
 
 def test_accumulation_sends_gradients_once_and_leaves_ordinary_tensors(rank, size):
@@ -82,32 +82,34 @@ def test_accumulation_sends_gradients_once_and_leaves_ordinary_tensors(rank, siz
         compress = staticmethod(lambda tensor: (sent.append(tensor) or tensor, None))
         decompress = staticmethod(lambda tensor, context: tensor)
 
-    twins = Twins(heads(2), loss=lambda model, samples, rank: model[0](samples).sum(), compression=Counting)
-    twins.optimizer.backward_passes_per_step = 4
+    pair = ModelPair(heads(2), loss=lambda model, samples, rank: model[0](samples).sum(), compression=Counting)
+    pair.optimizer.backward_passes_per_step = 4
     for _ in range(3):
-        twins.backward()
-    copies = [copy.deepcopy(twins.model), pickle.loads(pickle.dumps(twins.model[1].weight))]
+        pair.backward()
+    copies = [copy.deepcopy(pair.model), pickle.loads(pickle.dumps(pair.model[1].weight))]
     assert {type(each) for each in (*copies[0].parameters(), copies[1])} == {nn.Parameter}
     assert not sent
-    twins.clip()
-    assert {type(each) for each in twins.model.parameters()} == {nn.Parameter}
-    assert type(twins.model[0].weight.grad) is torch.Tensor
-    twins.step()
+    pair.clip()
+    assert {type(each) for each in pair.model.parameters()} == {nn.Parameter}
+    assert type(pair.model[0].weight.grad) is torch.Tensor
+    pair.step()
     assert len(sent) == 4
-    twins.check()
+    pair.check()
 
 
 def test_sparse_gradients_that_are_scaled_in_a_short_window():
     def loss(model, samples, rank):
         return model((3 * samples.abs()).long().clamp(max=9)).square().mean()
 
-    twins = Twins(nn.Embedding(10, 3, sparse=True), lambda p: torch.optim.SGD(p, 0.1), loss, backward_passes_per_step=3)
+    pair = ModelPair(
+        nn.Embedding(10, 3, sparse=True), lambda p: torch.optim.SGD(p, 0.1), loss, backward_passes_per_step=3
+    )
     for _ in range(3):
-        twins.backward()
-        for model in (twins.model, twins.alone):
+        pair.backward()
+        for model in (pair.model, pair.reference):
             model.weight.grad.div_(model.weight.grad.to_dense().norm())
-        twins.step()
-    twins.check()
+        pair.step()
+    pair.check()
 
 
 @pytest.mark.parametrize("op", [hvd.Average, hvd.Sum])
@@ -119,19 +121,19 @@ def test_optimizers_that_share_parameters(op, parts):
         layers = {"all": model, "head": model[4], "front": model[:3], "back": model[2:]}
         return [sgd(layers[part].parameters()) for part in parts]
 
-    twins, draw = Twins(mlp(), op=op), random.Random(1)
-    twins.optimizer = None
-    ours = [hvd.DistributedOptimizer(optimizer, op=op) for optimizer in optimizers_of(twins.model)]
-    lone = optimizers_of(twins.alone)
+    pair, draw = ModelPair(mlp(), op=op), random.Random(1)
+    pair.optimizer = None
+    ours = [hvd.DistributedOptimizer(optimizer, op=op) for optimizer in optimizers_of(pair.model)]
+    references = optimizers_of(pair.reference)
     for _ in range(8):
-        twins.backward()
-        twins.clip()
+        pair.backward()
+        pair.clip()
         for stepped in draw.sample(range(len(parts)), draw.randint(1, len(parts))):
             ours[stepped].step()
-            lone[stepped].step()
-        twins.model.zero_grad()
-        twins.alone.zero_grad()
-    twins.check()
+            references[stepped].step()
+        pair.model.zero_grad()
+        pair.reference.zero_grad()
+    pair.check()
 
 
 def test_optimizers_that_share_parameters_but_not_the_op():
@@ -147,55 +149,55 @@ def test_an_optimizer_that_was_replaced_is_gone_on_all_ranks(rank):
     old = hvd.DistributedOptimizer(sgd(model.parameters()))
     if rank == 0:
         old.cycle = old
-    twins = Twins(model, lambda parameters: sgd(list(parameters)[4:]))
+    pair = ModelPair(model, lambda parameters: sgd(list(parameters)[4:]))
     del old
-    twins.train().check()
+    pair.train().check()
 
 
 def test_a_layer_that_is_appended_to_a_group():
     model = mlp()
     model[0].requires_grad_(False)
-    twins = Twins(model, lambda parameters: sgd(list(parameters)[2:])).train(1)
-    for each, optimizer in ((twins.model, twins.optimizer), (twins.alone, twins.lone_optimizer)):
+    pair = ModelPair(model, lambda parameters: sgd(list(parameters)[2:])).train(1)
+    for each, optimizer in ((pair.model, pair.optimizer), (pair.reference, pair.reference_optimizer)):
         optimizer.param_groups[0]["params"].extend(each[0].requires_grad_(True).parameters())
     for _ in range(3):
-        twins.backward()
-        twins.clip()
-        twins.step()
-    twins.check()
+        pair.backward()
+        pair.clip()
+        pair.step()
+    pair.check()
 
 
 @pytest.mark.parametrize("waits_in_step", ["0", "1"])
 def test_an_extra_backward_pass_on_one_rank_stops_all_before_the_update(rank, waits_in_step, monkeypatch):
     monkeypatch.setenv("RINGFUSE_WAIT_IN_STEP", waits_in_step)
-    twins = Twins(mlp()).train(2)
+    pair = ModelPair(mlp()).train(2)
     with pytest.raises(ringfuse.MismatchError, match="different backward passes.*torch.autograd.grad"):
         if rank == 0:
-            twins.model(torch.ones(5)).sum().backward()
-        twins.optimizer.zero_grad()
-        twins.model(torch.ones(5)).sum().backward()
-        twins.optimizer.step()
-    twins.check()
-    twins.optimizer.zero_grad()
-    twins.train().check()
+            pair.model(torch.ones(5)).sum().backward()
+        pair.optimizer.zero_grad()
+        pair.model(torch.ones(5)).sum().backward()
+        pair.optimizer.step()
+    pair.check()
+    pair.optimizer.zero_grad()
+    pair.train().check()
 
 
 @pytest.mark.parametrize("by_model", [False, True])
 def test_an_extra_pass_within_a_window_is_cleared_away(rank, by_model):
-    twins = Twins(mlp(), backward_passes_per_step=2)
+    pair = ModelPair(mlp(), backward_passes_per_step=2)
     if rank == 0:
-        twins.model(torch.ones(5)).sum().backward()
-    (twins.model if by_model else twins.optimizer).zero_grad()
-    twins.train(passes=2).check()
+        pair.model(torch.ones(5)).sum().backward()
+    (pair.model if by_model else pair.optimizer).zero_grad()
+    pair.train(passes=2).check()
 
 
 def test_one_rank_may_log_the_gradients_of_a_short_window(rank):
-    twins = Twins(mlp(), backward_passes_per_step=2)
-    twins.backward()
+    pair = ModelPair(mlp(), backward_passes_per_step=2)
+    pair.backward()
     if rank == 0:
-        assert_close(twins.model[0].weight.grad.norm(), twins.alone[0].weight.grad.norm())
-    twins.step()
-    twins.check()
+        assert_close(pair.model[0].weight.grad.norm(), pair.reference[0].weight.grad.norm())
+    pair.step()
+    pair.check()
 
 
 def test_clipping_through_a_flat_buffer_in_a_short_window_is_refused():
@@ -221,7 +223,7 @@ def test_a_sum_is_not_summed_again(size):
         optimizer.step()
 
 
-def test_the_weights_stay_alike_when_a_rank_has_no_pass_and_the_others_clip(rank, size):
+def test_the_weights_stay_equal_when_a_rank_has_no_pass_and_the_others_clip(rank, size):
     model = nn.Linear(5, 1)
     optimizer = hvd.DistributedOptimizer(sgd(model.parameters()))
     if rank > 0:

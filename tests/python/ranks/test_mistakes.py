@@ -1,4 +1,4 @@
-"""Each mistake gets its cause, and the job goes on."""
+"""Each invalid call raises an error that names the cause, and the job goes on."""
 
 import pytest
 import torch
@@ -38,8 +38,8 @@ def test_all_ranks_learn_of_a_mismatch(rank, call, words):
 @pytest.mark.parametrize(
     ("call", "kind", "words"),
     [
-        (lambda: hvd.allreduce([1.0]), TypeError, "list is no tensor"),
-        (lambda: hvd.grouped_allreduce([torch.ones(1), 2.0]), TypeError, "float is no tensor"),
+        (lambda: hvd.allreduce([1.0]), TypeError, "list is not a tensor"),
+        (lambda: hvd.grouped_allreduce([torch.ones(1), 2.0]), TypeError, "float is not a tensor"),
         (lambda: hvd.allreduce(torch.ones(1, dtype=torch.complex64)), ValueError, "complex64 cannot be sent"),
         (lambda: hvd.allreduce(torch.ones(1, device="meta")), ValueError, "on meta cannot be sent"),
         (lambda: hvd.allreduce(torch.ones(1).to_sparse()), ValueError, "sparse_allreduce_async"),

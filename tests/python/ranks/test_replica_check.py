@@ -2,8 +2,8 @@
 
 import pytest
 import torch
+from model_pair import ModelPair, mlp, sgd
 from torch import nn
-from twins import Twins, mlp, sgd
 
 import ringfuse
 import ringfuse.torch as hvd
@@ -15,42 +15,42 @@ def flip_last_bit(tensor):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64], ids=str)
 def test_one_bit_is_found_by_default(rank, size, dtype):
-    weights = {name: nn.Parameter(torch.ones(8, dtype=dtype)) for name in ("sound", "spoilt")}
+    weights = {name: nn.Parameter(torch.ones(8, dtype=dtype)) for name in ("intact", "corrupt")}
     optimizer = hvd.DistributedOptimizer(torch.optim.SGD(weights.values(), 0), weights.items())
-    words = f"after step 100, 'spoilt' on rank {size - 1} differs from that on rank 0, with which {size - 1} of {size}"
+    words = f"after step 100, 'corrupt' on rank {size - 1} differs from that on rank 0, with which {size - 1} of {size}"
     with pytest.raises(ringfuse.MismatchError, match=words):
         for step in range(101):
             if step == 20 and rank == size - 1:
-                flip_last_bit(weights["spoilt"])
+                flip_last_bit(weights["corrupt"])
             sum(weights.values()).sum().backward()
             optimizer.step()
 
 
-def test_unlike_learning_rates_are_found_at_once(rank):
-    twins = Twins(mlp(), lambda parameters: torch.optim.SGD(parameters, 0.1 * (rank + 1)))
+def test_different_learning_rates_are_found_at_once(rank):
+    pair = ModelPair(mlp(), lambda parameters: torch.optim.SGD(parameters, 0.1 * (rank + 1)))
     with pytest.raises(ringfuse.MismatchError, match="after step 1, .* the same learning rate"):
-        twins.train(2)
+        pair.train(2)
 
 
 @pytest.mark.parametrize("broadcasts", [False, True])
 def test_weights_that_differ_from_the_start(rank, broadcasts):
     torch.manual_seed(rank)
-    twins = Twins(mlp()).train(1)
+    pair = ModelPair(mlp()).train(1)
     if broadcasts:
-        hvd.broadcast_parameters(twins.model.state_dict(), 0)
-        hvd.broadcast_optimizer_state(twins.optimizer, 0)
-        twins.train(20)
+        hvd.broadcast_parameters(pair.model.state_dict(), 0)
+        hvd.broadcast_optimizer_state(pair.optimizer, 0)
+        pair.train(20)
     else:
         with pytest.raises(ringfuse.MismatchError, match="from the start: .* Call hvd.broadcast_parameters"):
-            twins.train(20)
+            pair.train(20)
 
 
 def test_a_loop_that_never_calls_step(rank):
-    twins = Twins(mlp())
+    pair = ModelPair(mlp())
     with pytest.raises(ringfuse.MismatchError, match="the replicas have"):
         for _ in range(50):
-            twins.backward()
-            twins.model[0].bias.data.sub_(twins.model[0].bias.grad, alpha=0.01 * rank)
+            pair.backward()
+            pair.model[0].bias.data.sub_(pair.model[0].bias.grad, alpha=0.01 * rank)
 
 
 @pytest.mark.parametrize("is_used", [False, True])
@@ -68,12 +68,12 @@ def test_a_large_table_is_compared_in_parts(rank, is_used, monkeypatch):
 
 
 def test_clipping_by_a_norm_that_takes_in_a_ranks_own_gradients():
-    twins = Twins(mlp(), lambda parameters: torch.optim.SGD(list(parameters)[4:], 0.1))
-    twins.backward()
-    twins.clip()
+    pair = ModelPair(mlp(), lambda parameters: torch.optim.SGD(list(parameters)[4:], 0.1))
+    pair.backward()
+    pair.clip()
     with pytest.raises(ringfuse.MismatchError, match="different steps: the gradient of '4.*Clip only parameters"):
-        twins.step()
-    twins.check()
+        pair.step()
+    pair.check()
 
 
 def test_clipping_over_two_optimizers_of_which_a_rank_misses_one(rank):
@@ -91,4 +91,4 @@ def test_clipping_over_two_optimizers_of_which_a_rank_misses_one(rank):
 
 def test_it_can_be_turned_off(rank, monkeypatch):
     monkeypatch.setenv("RINGFUSE_CHECK_REPLICAS", "0")
-    Twins(mlp(), lambda parameters: torch.optim.SGD(parameters, 0.1 * rank)).train(3)
+    ModelPair(mlp(), lambda parameters: torch.optim.SGD(parameters, 0.1 * rank)).train(3)

@@ -1,15 +1,15 @@
 import pytest
 import torch
+from model_pair import ModelPair, mlp
 from torch import nn
 from torch.testing import assert_close
-from twins import Twins, mlp
 
 import ringfuse
 import ringfuse.torch as hvd
 
 
 def unaligned(values, offset=1):
-    """As a tensor that is mapped from a safetensors file."""
+    """Like a tensor that is mapped from a safetensors file."""
     memory = bytearray(values.numel() * values.element_size() + offset)
     return torch.frombuffer(memory, dtype=values.dtype, offset=offset).view(values.shape).copy_(values)
 
@@ -35,11 +35,11 @@ def test_collectives_on_unaligned_tensors(rank, size, dtype):
 
 
 def test_a_model_with_unaligned_weights_trains(rank):
-    twins = Twins(mlp())
-    for parameter in twins.model.parameters():
+    pair = ModelPair(mlp())
+    for parameter in pair.model.parameters():
         parameter.data = unaligned(parameter.data + rank)
-    hvd.broadcast_parameters(twins.model.state_dict(), 0)
-    twins.train().check()
+    hvd.broadcast_parameters(pair.model.state_dict(), 0)
+    pair.train().check()
 
 
 def test_a_dtensor_is_refused_by_name():

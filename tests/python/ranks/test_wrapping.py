@@ -5,15 +5,15 @@ import io
 
 import pytest
 import torch
+from model_pair import ModelPair, mlp, sgd
 from torch import nn
 from torch.testing import assert_close
-from twins import Twins, mlp, sgd
 
 import ringfuse.torch as hvd
 
 
-class Retying(torch.optim.Optimizer):
-    """As SAM: it loads its own state, and hands the new groups to the inner optimizer."""
+class Relinking(torch.optim.Optimizer):
+    """Like SAM: it loads its own state, and hands the new groups to the inner optimizer."""
 
     def __init__(self, parameters):
         super().__init__(parameters, {"lr": 0.1})
@@ -29,7 +29,7 @@ class Retying(torch.optim.Optimizer):
 
 
 class Delegating(torch.optim.Optimizer):
-    """As Lookahead: it has the inner optimizer's groups, and leaves all else to it."""
+    """Like Lookahead: it has the inner optimizer's groups, and leaves all else to it."""
 
     def __init__(self, parameters):
         self.inner = sgd(parameters)
@@ -54,64 +54,64 @@ class Forwarding(Delegating):
     defaults = property(lambda self: self.inner.defaults)
 
 
-@pytest.mark.parametrize("make", [sgd, Retying, Delegating, Forwarding])
+@pytest.mark.parametrize("make", [sgd, Relinking, Delegating, Forwarding])
 @pytest.mark.parametrize("event", ["broadcast", "broadcast first", "resume"])
 def test_a_schedule_survives(make, event):
-    twins = Twins(mlp(), make)
-    twins.optimizer = make(twins.model.parameters())
-    optimizers = (twins.optimizer, twins.lone_optimizer)
+    pair = ModelPair(mlp(), make)
+    pair.optimizer = make(pair.model.parameters())
+    optimizers = (pair.optimizer, pair.reference_optimizer)
     held = [optimizer.param_groups for optimizer in optimizers]
     if event == "broadcast first":
-        hvd.broadcast_optimizer_state(twins.optimizer, 0)
-    twins.optimizer = hvd.DistributedOptimizer(twins.optimizer)
+        hvd.broadcast_optimizer_state(pair.optimizer, 0)
+    pair.optimizer = hvd.DistributedOptimizer(pair.optimizer)
     if event == "broadcast":
-        hvd.broadcast_optimizer_state(twins.optimizer, 0)
+        hvd.broadcast_optimizer_state(pair.optimizer, 0)
     for optimizer in optimizers if event == "resume" else ():
         optimizer.load_state_dict(optimizer.state_dict())
     for step in range(4):
         for groups in held if event != "resume" and step % 2 else [each.param_groups for each in optimizers]:
             groups[0]["lr"] = 0.1 * 0.5**step
-        twins.backward()
-        for model, optimizer in zip((twins.model, twins.alone), optimizers):
+        pair.backward()
+        for model, optimizer in zip((pair.model, pair.reference), optimizers):
             optimizer.step()
             model.zero_grad()
-    twins.check()
+    pair.check()
 
 
 def test_an_optimizer_whose_wrapper_is_not_kept():
-    twins = Twins(mlp())
-    twins.optimizer = sgd(twins.model.parameters())
-    hvd.DistributedOptimizer(twins.optimizer)
-    twins.train().check()
+    pair = ModelPair(mlp())
+    pair.optimizer = sgd(pair.model.parameters())
+    hvd.DistributedOptimizer(pair.optimizer)
+    pair.train().check()
 
 
 def test_wrapping_again_changes_the_settings():
-    twins = Twins(mlp()).train(1)
-    twins.optimizer, twins.divisor = hvd.DistributedOptimizer(twins.optimizer, op=hvd.Sum), 1
-    twins.train().check()
+    pair = ModelPair(mlp()).train(1)
+    pair.optimizer, pair.divisor = hvd.DistributedOptimizer(pair.optimizer, op=hvd.Sum), 1
+    pair.train().check()
 
 
 def test_a_saved_optimizer_is_a_plain_one():
-    twins = Twins(mlp()).train(1)
+    pair = ModelPair(mlp()).train(1)
     file = io.BytesIO()
-    torch.save(twins.optimizer, file)
-    for copied in (copy.deepcopy(twins.optimizer), torch.load(io.BytesIO(file.getvalue()), weights_only=False)):
+    torch.save(pair.optimizer, file)
+    for copied in (copy.deepcopy(pair.optimizer), torch.load(io.BytesIO(file.getvalue()), weights_only=False)):
         assert type(copied) is torch.optim.SGD
-        assert_close(copied.state_dict()["state"], twins.lone_optimizer.state_dict()["state"])
+        assert_close(copied.state_dict()["state"], pair.reference_optimizer.state_dict()["state"])
 
 
 @pytest.mark.parametrize("is_wrapped", [False, True])
 @pytest.mark.parametrize("set_to_none", [False, True])
 def test_weight_decay_leaves_an_unused_layer_alone_after_a_broadcast(is_wrapped, set_to_none):
     model = nn.ModuleList([nn.Linear(2, 2), nn.Linear(2, 2)])
-    alone = copy.deepcopy(model)
-    ours, lone = (torch.optim.AdamW(each.parameters(), 0.1, weight_decay=0.5) for each in (model, alone))
+    reference = copy.deepcopy(model)
+    ours, references = (torch.optim.AdamW(each.parameters(), 0.1, weight_decay=0.5) for each in (model, reference))
     ours = hvd.DistributedOptimizer(ours) if is_wrapped else ours
     hvd.broadcast_optimizer_state(ours, 0)
     assert not model[1].weight.grad.any()
-    for each, optimizer in ((model, ours), (alone, lone)):
+    for each, optimizer in ((model, ours), (reference, references)):
         for _ in range(2):
             each[0](torch.zeros(2)).sum().backward()  # The weight's gradient is zero, but it is one.
             optimizer.step()
             optimizer.zero_grad(set_to_none)
-    assert_close(model.state_dict(), alone.state_dict())
+    assert_close(model.state_dict(), reference.state_dict())

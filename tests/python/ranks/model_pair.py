@@ -1,4 +1,4 @@
-"""A model that the ranks train together, beside a copy that each trains alone on all their samples."""
+"""A model that the ranks train together, and a reference copy that each rank trains alone on all ranks' samples."""
 
 import copy
 
@@ -26,17 +26,17 @@ def assert_same_on_all_ranks(model):
         assert torch.equal(values, hvd.broadcast(values, 0))
 
 
-class Twins:
+class ModelPair:
     def __init__(self, model, make=sgd, loss=squares, sample=(4, 5), **options):
-        self.model, self.alone, self.loss, self.sample = model, copy.deepcopy(model), loss, sample
+        self.model, self.reference, self.loss, self.sample = model, copy.deepcopy(model), loss, sample
         self.optimizer = hvd.DistributedOptimizer(make(model.parameters()), model.named_parameters(), **options)
-        self.lone_optimizer = make(self.alone.parameters())
+        self.reference_optimizer = make(self.reference.parameters())
         self.divisor = 1 if options.get("op") == hvd.Sum else hvd.size()
 
     def losses(self):
-        """This rank's, and that of the whole batch."""
+        """This rank's loss, and the reference's loss on the global batch."""
         samples = torch.randn(hvd.size(), *self.sample)
-        whole = sum(self.loss(self.alone, part, rank) for rank, part in enumerate(samples)) / self.divisor
+        whole = sum(self.loss(self.reference, part, rank) for rank, part in enumerate(samples)) / self.divisor
         return self.loss(self.model, samples[hvd.rank()], hvd.rank()), whole
 
     def backward(self):
@@ -44,12 +44,12 @@ class Twins:
             loss.backward()
 
     def step(self):
-        for optimizer in (self.optimizer, self.lone_optimizer):
+        for optimizer in (self.optimizer, self.reference_optimizer):
             optimizer.step()
             optimizer.zero_grad()
 
     def clip(self, limit=0.05):
-        for model in (self.model, self.alone):
+        for model in (self.model, self.reference):
             nn.utils.clip_grad_norm_(model.parameters(), limit)
 
     def train(self, steps=4, passes=1):
@@ -60,5 +60,5 @@ class Twins:
         return self
 
     def check(self, **tolerance):
-        assert_close(self.model.state_dict(), self.alone.state_dict(), **tolerance)
+        assert_close(self.model.state_dict(), self.reference.state_dict(), **tolerance)
         assert_same_on_all_ranks(self.model)

@@ -1,4 +1,4 @@
-"""The process's one engine, and what the package keeps beside it."""
+"""The process's one engine, and the package's state that goes with it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from ringfuse._library import Options, check, library
 
 
-class Job:
+class Context:
     def __init__(self, options: Options) -> None:
         engine = ctypes.c_void_p()
         check(library.ringfuse_open(ctypes.byref(options), ctypes.byref(engine)))
@@ -38,10 +38,10 @@ class Job:
         self._unnamed.clear()
 
 
-running: Job | None = None
+running: Context | None = None
 
 
-def job() -> Job:
+def context() -> Context:
     if running is None:
         raise ValueError("ringfuse is not running. Call hvd.init() first")
     return running

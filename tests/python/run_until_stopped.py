@@ -1,4 +1,4 @@
-"""Usage: warned.py WAY [START_METHOD]
+"""Usage: run_until_stopped.py WAY [START_METHOD]
 
 A job that takes batches until it is told to stop. WAY is how it learns that: should_stop, SIGUSR1, SIGTERM or plain.
 """

@@ -1,52 +1,52 @@
-"""Where this rank is in the job, and what the build has."""
+"""This rank's position in the job, and the features of the build."""
 
 from collections import Counter
 
 from ringfuse._library import library
-from ringfuse.torch._job import job
+from ringfuse.torch._context import context
 
 
 def rank() -> int:
-    return job().rank
+    return context().rank
 
 
 def size() -> int:
-    return job().size
+    return context().size
 
 
 def local_rank() -> int:
-    """This rank's place on its node."""
-    nodes = job().nodes
+    """This rank's index among the ranks of its node."""
+    nodes = context().nodes
     return nodes[: rank()].count(nodes[rank()])
 
 
 def local_size() -> int:
-    nodes = job().nodes
+    nodes = context().nodes
     return nodes.count(nodes[rank()])
 
 
-def _nodes_with_this_place() -> list[int]:
-    place = local_rank()
-    return sorted(node for node, ranks in Counter(job().nodes).items() if ranks > place)
+def _nodes_with_this_local_rank() -> list[int]:
+    index = local_rank()
+    return sorted(node for node, ranks in Counter(context().nodes).items() if ranks > index)
 
 
 def cross_rank() -> int:
-    """This rank's place among those with its local rank."""
-    return _nodes_with_this_place().index(job().nodes[rank()])
+    """This rank's index among the ranks that have its local rank."""
+    return _nodes_with_this_local_rank().index(context().nodes[rank()])
 
 
 def cross_size() -> int:
-    return len(_nodes_with_this_place())
+    return len(_nodes_with_this_local_rank())
 
 
 def is_homogeneous() -> bool:
-    """Whether all nodes have as many ranks."""
-    return len(set(Counter(job().nodes).values())) == 1
+    """Whether all nodes have the same number of ranks."""
+    return len(set(Counter(context().nodes).values())) == 1
 
 
 def mpi_threads_supported() -> bool:
     """Whether the program may call MPI too, as through mpi4py."""
-    return bool(library.ringfuse_has_thread_multiple(job().engine))
+    return bool(library.ringfuse_has_thread_multiple(context().engine))
 
 
 def cuda_built() -> bool:
