@@ -34,6 +34,20 @@ function(ringfuse_configure target)
   target_compile_definitions(${target} PRIVATE RINGFUSE_VERSION="${PROJECT_VERSION}")
 endfunction()
 
+# Gives a unity build a translation unit for each folder of the target's sources, and more for a large folder. An edit then
+# recompiles a few related files, and a new file changes no other folder's units.
+function(ringfuse_group_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "in_${folder}" group)
+    math(EXPR count_${group} "0${count_${group}} + 1")
+    math(EXPR part "(${count_${group}} - 1) / 12")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group}_${part})
+  endforeach()
+endfunction()
+
 # Makes the current folder the library ringfuse::NAME. Its headers are <ringfuse/NAME/...>, and only targets that
 # link to it can see them.
 function(ringfuse_add_library name)
@@ -46,6 +60,7 @@ function(ringfuse_add_library name)
   target_include_directories(ringfuse_${name} PUBLIC $<BUILD_INTERFACE:${include_root}>)
   target_link_libraries(ringfuse_${name} PRIVATE fmt::fmt Threads::Threads)
   ringfuse_configure(ringfuse_${name})
+  ringfuse_group_by_folder(ringfuse_${name})
   if(RINGFUSE_SANITIZE AND NOT name STREQUAL core)
     target_compile_options(ringfuse_${name} PRIVATE -Og)  # The tests spend their time in core, and the compiler here.
   endif()

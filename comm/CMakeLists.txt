@@ -40,7 +40,7 @@ target_link_libraries(ringfuse_comm PUBLIC ringfuse::core PRIVATE MPI::MPI_CXX n
 
 # The C interface lives in other programs' processes, so it shows only its own names and links to as little as it can.
 ringfuse_add_shared_library(ringfuse_c NAME c FILE ringfuse-c SOVERSION 1 COMPONENT runtime EXPORTS c/exports.map
-  SOURCES c/boundary.cpp c/buffers.cpp c/engine_calls.cpp c/job.cpp c/request_calls.cpp c/tracer.cpp)
+  SOURCES c/errors.cpp c/buffers.cpp c/engine_calls.cpp c/context.cpp c/request_calls.cpp c/tracer.cpp)
 target_link_libraries(ringfuse_c PRIVATE ringfuse::comm fmt::fmt)
 target_include_directories(ringfuse_c INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include/comm>)
 ringfuse_install_headers(ringfuse.h)

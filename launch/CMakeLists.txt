@@ -113,7 +113,9 @@ ringfuse_add_library(launch
 target_link_libraries(ringfuse_launch
   PUBLIC ringfuse::models ringfuse::optim
   PRIVATE Boost::program_options nlohmann_json::nlohmann_json)
-# Ranks compare it at start-up.
+# A step spends its time in the libraries below. Optimising this one further would only lengthen the build.
+target_compile_options(ringfuse_launch PRIVATE $<$<CONFIG:Release>:-O1>)
+# Ranks compare the build's id at start-up.
 target_link_options(ringfuse_launch INTERFACE LINKER:--build-id)
 
 add_executable(ringfuse main.cpp)

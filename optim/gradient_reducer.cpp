@@ -38,7 +38,7 @@ GradientReducer::GradientReducer(comm::Engine& engine, std::vector<NamedParamete
       parameters_(in_backward_order(std::move(parameters))),
       exchange_(engine, plan_buckets(parameters_, options), 1 + step_flag_count),
       one_(Tensor::from_floats(engine.device(), {}, std::array{1.0F})) {
-  exchange_.forbid_join("a rank that joins would miss the optimizer's updates. Keep calling step, without backward");
+  exchange_.disable_join("a rank that joins would miss the optimizer's updates. Keep calling step, without backward");
   for (std::size_t tensor = 0; tensor < parameters_.size(); ++tensor) {
     parameters_[tensor].parameter->on_gradient_ready([this, tensor] {
       if (is_reducing_) mark_ready(tensor);

@@ -1,6 +1,12 @@
 find_package(GTest 1.11 CONFIG REQUIRED)
 include(GoogleTest)
 
+# tests/run.sh lists these after the tests, with the skipped ones.
+file(WRITE ${PROJECT_BINARY_DIR}/left-out.txt "")
+function(ringfuse_leave_out name reason)
+  file(APPEND ${PROJECT_BINARY_DIR}/left-out.txt "${name}: ${reason}\n")
+endfunction()
+
 add_library(test_support STATIC
   support/answers.cpp
   support/array.cpp
@@ -46,13 +52,11 @@ foreach(python python3 /usr/bin/python3)
     break()
   endif()
 endforeach()
-if(lacks_modules)
-  message(NOTICE "The tests that are written in Python need NumPy, Pillow and pytest, and are left out.")
-endif()
 
 # A file for pytest, as one test with the properties ARGN. Status 77 skips it.
 function(ringfuse_add_pytest name file label)
   if(lacks_modules)
+    ringfuse_leave_out(${name} "needs a Python with NumPy, Pillow and pytest")
     return()
   endif()
   add_test(NAME ${name} COMMAND ${test_python} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${file})
@@ -149,7 +153,9 @@ add_subdirectory(cluster)
 add_subdirectory(core/data)
 add_subdirectory(docs)
 add_subdirectory(library)
-if(NOT RINGFUSE_SANITIZE)
+if(RINGFUSE_SANITIZE)
+  ringfuse_leave_out(Python.* "Python cannot load a library that is built with a sanitizer")
+else()
   add_subdirectory(python)
 endif()
 
@@ -158,6 +164,6 @@ add_test(NAME Scripts.NameWhatIsMissing COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}
 if(TARGET ringfuse_cublas AND TARGET ringfuse_cudnn AND TARGET ringfuse_nccl)
   add_subdirectory(emulator)
   add_subdirectory(gpu)
-elseif(RINGFUSE_CUDA_FOUND)
-  message(NOTICE "The GPU tests need the headers of cuBLAS, cuDNN and NCCL, and are not built.")
+else()
+  ringfuse_leave_out("The tests of the GPU code" "need a CUDA toolkit with cuBLAS, cuDNN and NCCL, though no GPU")
 endif()

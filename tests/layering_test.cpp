@@ -143,7 +143,7 @@ TEST(Layering, CodeAboveTheDeviceSeamKnowsNoBackEnd) {
     if (!is_cpu && !header.starts_with("<ringfuse/core/cuda/")) continue;
     const bool is_at_home = file.starts_with(is_cpu ? "core/cpu/" : "core/cuda/") ||
                             file.starts_with(is_cpu ? "comm/backends/host/" : "comm/backends/nccl/") ||
-                            file.starts_with("comm/c/job.") || (is_cpu && file == "comm/engine/engine.cpp");
+                            file.starts_with("comm/c/context.") || (is_cpu && file == "comm/engine/engine.cpp");
     EXPECT_TRUE(is_at_home || file.starts_with("launch/")) << file << " includes " << header;
   }
 }

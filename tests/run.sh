@@ -20,8 +20,8 @@ require_packages "${run_needs[@]}" "$data_need" libgtest-dev=include/gtest/gtest
 if ((EUID == 0)); then require_packages iproute2=tc nftables=nft slurmctld=slurmctld slurmd=slurmd slurm-client=sbatch munge=munged; fi
 fetch_cudnn_frontend build
 
-# With CI set, warnings are errors, and sources are compiled in groups, which is quicker from scratch.
-cmake --preset "$preset" --log-level=WARNING -DRINGFUSE_WERROR="${CI:-OFF}" -DCMAKE_UNITY_BUILD="${CI:-OFF}"
+# With CI set, warnings are errors.
+cmake --preset "$preset" --log-level=WARNING -DRINGFUSE_WERROR="${CI:-OFF}"
 cmake --build --preset "$preset" --parallel "$(build_jobs)"
 
 # Older sanitizer runtimes cannot start under the wide address randomisation of newer kernels.

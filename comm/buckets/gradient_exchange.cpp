@@ -38,7 +38,7 @@ GradientExchange::GradientExchange(Engine& engine, BucketPlan plan, std::int64_t
   }
   add_bucket(metadata_, DType::fp32, "the end of the step");
   cycle_.missing = [this] { return describe_pending(); };
-  is_adopted_ = engine.adopt(cycle_);
+  is_adopted_ = engine.register_buckets(cycle_);
 }
 
 GradientExchange::~GradientExchange() {
@@ -88,7 +88,7 @@ void GradientExchange::zero_unused_gradients() {
 void GradientExchange::launch(std::size_t end, bool ends_step) {
   const std::size_t begin = std::exchange(launched_, end);
   for (std::size_t index = begin; index < end; ++index) {
-    const BucketCycle::Bucket& bucket = cycle_.buckets[index];
+    const BucketSchedule::Bucket& bucket = cycle_.buckets[index];
     // Record the event before the launch: a wait on an event that is not recorded yet returns at once.
     if (is_adopted_) {
       engine_.timeline().begin_wait();

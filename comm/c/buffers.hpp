@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <ringfuse/comm/c/job.hpp>
+#include <ringfuse/comm/c/context.hpp>
 
 // Validates a caller's ringfuse_buffers, and wraps them as tensors without a copy.
 

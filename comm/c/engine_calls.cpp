@@ -14,8 +14,8 @@
 
 #include <ringfuse/comm/buckets/bucket_plan.hpp>
 #include <ringfuse/comm/c/arguments.hpp>
-#include <ringfuse/comm/c/boundary.hpp>
-#include <ringfuse/comm/c/job.hpp>
+#include <ringfuse/comm/c/context.hpp>
+#include <ringfuse/comm/c/errors.hpp>
 #include <ringfuse/comm/engine/collectives.hpp>
 #include <ringfuse/core/module_loader.hpp>
 

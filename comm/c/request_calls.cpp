@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 
 #include <ringfuse/comm/c/arguments.hpp>
-#include <ringfuse/comm/c/boundary.hpp>
 #include <ringfuse/comm/c/buffers.hpp>
+#include <ringfuse/comm/c/errors.hpp>
 #include <ringfuse/comm/engine/collectives.hpp>
 
 // The functions of ringfuse.h that make or take a request. The engine orders its work on the GPU's compute stream,
@@ -41,7 +41,7 @@ ringfuse_status submit(ringfuse_engine* engine, const char* name, const ringfuse
     ringfuse_engine& context = required(engine, "engine");
     const ringfuse_call call = with_defaults(given);
     const std::shared_ptr<ringfuse_engine> owner = context.shared_from_this();
-    context.device(required(input, "input").gpu).compute_stream().follow(call.stream);
+    context.device(required(input, "input").gpu).compute_stream().wait_for_external(call.stream);
     *request = new ringfuse_request{owner, start(context, std::string(&required(name, "name")), call)};
   });
 }
@@ -117,7 +117,7 @@ int ringfuse_is_done(const ringfuse_request* request) { return request->handle.d
 ringfuse_status ringfuse_wait(ringfuse_request* request, void* stream) {
   return c::catch_errors([&] {
     const auto open = c::required(request, "request").context->keep_open();
-    request->handle.wait().stream().lead(stream);
+    request->handle.wait().stream().make_external_wait(stream);
     if (request->context->is_open()) request->context->engine().check();
   });
 }
@@ -140,9 +140,9 @@ ringfuse_status ringfuse_copy_result(ringfuse_request* request, const ringfuse_b
           fmt::format("the result is {} of shape {}. Give an output like it, on the input's device",
                       name_of(result.type()), ringfuse::to_string(result.shape())));
     }
-    result.stream().follow(stream);
+    result.stream().wait_for_external(stream);
     result.stream().copy(destination.data(), result.data(), result.bytes(), ringfuse::Stream::Copy::on_device);
-    result.stream().lead(stream);
+    result.stream().make_external_wait(stream);
   });
 }
 

@@ -25,7 +25,6 @@ std::filesystem::path default_folder(std::string_view model, const comm::Setting
   return fmt::format("runs/{}-{:.8}", model, fingerprint.text());
 }
 
-/// The last bucket cannot leave before backward ends, so a small model needs small ones to hide most of its traffic.
 comm::BucketOptions choose_buckets(const CommConfig& config, DType compute_type, const models::Module& model) {
   comm::BucketOptions buckets = config.bucket_options(compute_type);
   if (config.fusion_mib) return buckets;
@@ -33,7 +32,7 @@ comm::BucketOptions choose_buckets(const CommConfig& config, DType compute_type,
   for (const NamedParameter& each : model.parameters()) {
     if (!each.parameter->is_frozen()) bytes += each.parameter->value().size() * size_of(buckets.wire);
   }
-  buckets.bucket_bytes = std::clamp<std::int64_t>(bytes / 10, 128 << 10, buckets.bucket_bytes);
+  buckets.bucket_bytes = comm::default_bucket_bytes(bytes);
   return buckets;
 }
 

@@ -16,7 +16,9 @@ target_compile_definitions(gpu_tests PRIVATE RINGFUSE_EMULATED_MODULES="${emulat
 add_dependencies(gpu_tests ringfuse ranks c_streams emulated_cuda emulated_cublas emulated_cudnn emulated_attention
   emulated_nccl tuner)
 
-if(NOT RINGFUSE_SANITIZE)
+if(RINGFUSE_SANITIZE)
+  ringfuse_leave_out(Ledger "traces models at their real size, which is too slow under a sanitizer")
+else()
   ringfuse_add_pytest(Ledger test_ledger.py cuda-emulated)
 endif()
 if(TARGET ringfuse_attention)
@@ -29,6 +31,8 @@ if(TARGET ringfuse_attention)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/stub)
   file(CREATE_LINK ${CUDA_DRIVER_STUB} ${PROJECT_BINARY_DIR}/stub/libcuda.so.1 SYMBOLIC)
   ringfuse_add_pytest(RealCudnn.AcceptsOurGraphs test_graphs.py cuda-linked)
+else()
+  ringfuse_leave_out(RealCudnn.AcceptsOurGraphs "needs cuDNN's frontend, and a build without a sanitizer")
 endif()
 
 # The same tests that the CPU passes: with work as late as it can be, and with a guard right behind each tensor.

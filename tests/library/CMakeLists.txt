@@ -17,7 +17,9 @@ ringfuse_configure(c_program)
 foreach(name c_interface own_program trainer)
   ringfuse_add_pytest(Library.${name} test_${name}.py library)
 endforeach()
-if(NOT RINGFUSE_SANITIZE)
+if(RINGFUSE_SANITIZE)
+  ringfuse_leave_out(Library.installed "programs without the sanitizer cannot link to this build")
+else()
   ringfuse_add_pytest(Library.installed test_installed.py installed)
 
   # Only for the linters: the test above builds them against the installed package.

@@ -48,7 +48,7 @@ def test_all_ranks_learn_of_a_mismatch(rank, call, words):
         (lambda: hvd.DistributedOptimizer(sgd(nn.Linear(1, 1)), op=hvd.Adasum), ringfuse.UnsupportedError, "Adasum"),
         (lambda: hvd.elastic.run, ringfuse.UnsupportedError, "no elastic mode"),
         (lambda: hvd.allreduce(torch.ones(1), process_set=hvd.ProcessSet([0])), ValueError, "not registered"),
-        (lambda: hvd.add_process_set([0, 99]), ValueError, "no process set"),
+        (lambda: hvd.add_process_set([0, 99]), ValueError, "not a valid process set"),
         (lambda: hvd.DistributedOptimizer(sgd(nn.Linear(1, 1)), []), ValueError, "lacks parameter 0"),
         (lambda: hvd.broadcast_parameters(nn.Linear(1, 1), 0), ValueError, r"Pass model.state_dict\(\)"),
     ],

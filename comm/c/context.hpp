@@ -41,7 +41,7 @@ class Context {
   std::unique_ptr<mpi::Session> session_;
   bool allows_gpu_;
   std::string nccl_error_;
-  cpu::PlainDevice host_;
+  cpu::HostMemoryDevice host_;
   std::mutex setup_mutex_;  ///< Guards changes to the GPU and the tracer.
   std::unique_ptr<Device> gpu_;
   std::atomic<int> gpu_number_ = -1;

@@ -5,7 +5,7 @@
 
 #include <ringfuse/comm/backends/mpi/launcher_mismatch.hpp>
 #include <ringfuse/comm/backends/nccl/module.hpp>
-#include <ringfuse/comm/c/job.hpp>
+#include <ringfuse/comm/c/context.hpp>
 #include <ringfuse/comm/engine/collectives.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
 #include <ringfuse/core/module_loader.hpp>
@@ -62,7 +62,7 @@ Context::Context(const ringfuse_options& options)
   World& world = session_->world();
   try {
     world.require_same({{"the version of ringfuse", RINGFUSE_VERSION}});
-    EngineOptions settings{.route = choose_route(options.gpu_transport), .expects_gpu = allows_gpu_};
+    EngineOptions settings{.gpu_transport = choose_gpu_transport(options.gpu_transport), .expects_gpu = allows_gpu_};
     settings.fallback.mpi_setting = "RINGFUSE_TRANSPORT=mpi (in C, RINGFUSE_GPU_MPI)";
     if (options.gpu_transport == RINGFUSE_GPU_AUTO) settings.fallback.warn = warn;
     if (options.fusion_bytes != 0) settings.fusion_bytes = options.fusion_bytes;
@@ -74,18 +74,18 @@ Context::Context(const ringfuse_options& options)
   world.activity().enter(user_code_activity);
 }
 
-Route Context::choose_route(int transport) {
+GpuTransport Context::choose_gpu_transport(int transport) {
   World& world = session_->world();
   world.require_same({{"the transport for GPUs", std::array{"auto", "nccl", "mpi", "none"}.at(transport)}});
   if (transport != RINGFUSE_GPU_AUTO) return transport == RINGFUSE_GPU_NCCL ? GpuTransport::nccl : GpuTransport::mpi;
   if (world.size() == 1) return GpuTransport::mpi;
   try {
-    world.together([] { load_module<NcclModule>(); });
+    world.run_and_sync_errors([] { load_module<NcclModule>(); });
     // NCCL is not forced to its ring algorithm: that needs NCCL_ALGO, which the program's own NCCL would obey too.
-    return Route::nccl;
+    return GpuTransport::nccl;
   } catch (const JobError& error) {
     nccl_error_ = error.what();
-    return Route::mpi;
+    return GpuTransport::mpi;
   }
 }
 

@@ -1,7 +1,7 @@
 #include <new>
 #include <string>
 
-#include <ringfuse/comm/c/boundary.hpp>
+#include <ringfuse/comm/c/errors.hpp>
 #include <ringfuse/comm/world.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/utf8.hpp>
