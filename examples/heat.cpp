@@ -1,6 +1,6 @@
 // A simulation that trains as it runs, on the data that each rank holds and over a communicator of its own.
 //
-//     mpirun -np 4 heat [FLAGS, such as --amp bf16]
+//     mpirun -np 4 heat [FLAGS, such as --amp bf16 or --out FOLDER]
 //
 // Heat spreads round a ring of cells that the ranks share unevenly. A model learns a cell's next temperature from its
 // own and its neighbours'. From three ranks on, the last one stays out, as an I/O server would.
@@ -85,6 +85,7 @@ void simulate(MPI_Comm communicator, const std::vector<std::string>& flags) {
   std::vector<float> after;
   for (int step = 1; step <= 200; ++step) {
     ring.advance(step, before, after);
+    if (step <= trainer.steps()) continue;  // With --out, training resumes from its newest checkpoint.
     trainer.step(before, after);
     if (step % 50 != 0) continue;
     const float loss = trainer.result().loss;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <utility>
 
 #include <fmt/format.h>
 
@@ -109,6 +108,7 @@ class ProgramRun {
     // This step's may be under way already, or have failed.
     const bool is_saved = run_.checkpointer().latest_step() == run_.steps() && run_.wait_for_checkpoint().empty();
     if (!is_saved) {
+      attempted_step_ = run_.steps();
       const bool was_averaged = restore_own_statistics();
       run_.checkpoint();
       if (was_averaged) result();
@@ -119,7 +119,7 @@ class ProgramRun {
   }
 
   void finish() {
-    if (!config_.checkpoint.is_off && std::exchange(finish_tried_at_, run_.steps()) != run_.steps()) checkpoint();
+    if (!config_.checkpoint.is_off && attempted_step_ != run_.steps()) checkpoint();
     result();
     world_.run_and_sync_errors([&] {
       const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
@@ -145,7 +145,8 @@ class ProgramRun {
   launch::TrainingRun run_;
   launch::HostBatches batches_;
   std::optional<launch::StatisticsBackup> own_statistics_;
-  std::int64_t finish_tried_at_ = -1;
+  std::int64_t attempted_step_ =
+      -1;  ///< Of the latest call to `checkpoint` that had to save. `finish` does not try it again.
 };
 
 }  // namespace

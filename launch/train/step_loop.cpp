@@ -1,7 +1,6 @@
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/launch/profile/job_description.hpp>
 #include <ringfuse/launch/profile/timeline_file.hpp>
-#include <ringfuse/launch/train/skipped_samples.hpp>
 #include <ringfuse/launch/train/step_loop.hpp>
 
 namespace ringfuse::launch {
@@ -17,9 +16,22 @@ RunTotals StepLoop::run(const std::function<bool()>& is_last) {
   return totals;
 }
 
-RunTotals StepLoop::take_steps(const std::function<bool()>& is_last) {
+void StepLoop::take_step(data::Loader& loader, SkippedSamples& skipped) {
   Runtime& runtime = run_.runtime();
   comm::World& world = runtime.world();
+  const ProfileRange range(runtime.device(), "step");
+  world.activity().start_step(run_.steps() + 1);
+  world.activity().enter("the input");
+  data::Batch batch = loader.next();
+  skipped.add(batch);
+  profiler_.add_batch(batch.size(), batch.seconds_reading);
+  const bool is_full_batch = batch.global_size == run_.plan().full_batch();
+  if (runtime.read_options().skips_corrupt) recount(runtime.engine(), batch);
+  run_.step(batch, is_full_batch, {loader.seconds_waited(), skipped.count()});
+}
+
+RunTotals StepLoop::take_steps(const std::function<bool()>& is_last) {
+  Runtime& runtime = run_.runtime();
   const TrainingPlan& plan = run_.plan();
   data::Loader loader(*run_.workload().data.training, plan.sampler, {run_.steps(), plan.steps() - run_.steps()},
                       runtime.device(), run_.config().precision.input_type(), runtime.read_options());
@@ -30,24 +42,14 @@ RunTotals StepLoop::take_steps(const std::function<bool()>& is_last) {
   for (bool ends = false; !ends && !run_.is_stopping();) {
     timeline.before_step(run_.steps() + 1);
     profiler_.begin_step();
-    std::optional<ProfileRange> range(std::in_place, runtime.device(), "step");
-    world.activity().start_step(run_.steps() + 1);
-    world.activity().enter("the input");
-    data::Batch batch = loader.next();
-    skipped.add(batch);
-    profiler_.add_batch(batch.size(), batch.seconds_reading);
-    const bool is_full_batch = batch.global_size == plan.full_batch();
-    if (runtime.read_options().skips_corrupt) recount(runtime.engine(), batch);
-    run_.step(batch, is_full_batch, {loader.seconds_waited(), skipped.count()});
-    range.reset();
-
+    take_step(loader, skipped);
     ends = (is_last && is_last()) || run_.steps() == plan.steps();
     ends ? run_.checkpoint() : run_.checkpoint_if_due();
   }
   const RunTotals totals = run_.own_totals();
   profiler_.close(measurement_);
   timeline.finish();
-  return reduce_totals(world, totals);
+  return reduce_totals(runtime.world(), totals);
 }
 
 }  // namespace ringfuse::launch

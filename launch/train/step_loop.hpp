@@ -3,6 +3,7 @@
 #include <functional>
 
 #include <ringfuse/launch/profile/step_profiler.hpp>
+#include <ringfuse/launch/train/skipped_samples.hpp>
 #include <ringfuse/launch/train/training_run.hpp>
 
 namespace ringfuse::launch {
@@ -24,6 +25,7 @@ class StepLoop {
   const Measurement& measurement() const { return measurement_; }
 
  private:
+  void take_step(data::Loader& loader, SkippedSamples& skipped);
   RunTotals take_steps(const std::function<bool()>& is_last);
 
   TrainingRun& run_;
