@@ -29,6 +29,7 @@ ringfuse_add_library(launch
   config/registry.cpp
   output/folder_lock.cpp
   output/job_record.cpp
+  output/number_format.cpp
   output/own_file.cpp
   output/progress.cpp
   output/range_table.cpp
@@ -66,13 +67,14 @@ ringfuse_add_library(launch
   tools/bench/pattern.cpp
   tools/bench/train.cpp
   tools/bench/workloads.cpp
-  tools/doctor/comparison.cpp
   tools/doctor/diagnosis.cpp
   tools/doctor/doctor.cpp
+  tools/doctor/gpu_checks.cpp
   tools/doctor/kernel_trials.cpp
-  tools/doctor/outliers.cpp
+  tools/doctor/links.cpp
+  tools/doctor/output.cpp
   tools/doctor/probes.cpp
-  tools/doctor/report.cpp
+  tools/report/axis.cpp
   tools/report/chart.cpp
   tools/report/common_plots.cpp
   tools/report/comparison_page.cpp
@@ -80,13 +82,12 @@ ringfuse_add_library(launch
   tools/report/report.cpp
   tools/report/run_page.cpp
   tools/report/study_page.cpp
-  tools/report/ticks.cpp
-  tools/study/findings.cpp
-  tools/study/limit.cpp
+  tools/study/analysis.cpp
+  tools/study/bottleneck.cpp
   tools/study/plan.cpp
   tools/study/point_log.cpp
+  tools/study/prediction.cpp
   tools/study/process.cpp
-  tools/study/projection.cpp
   tools/study/request.cpp
   tools/study/results.cpp
   tools/study/scale.cpp

@@ -5,6 +5,7 @@
 
 #include <ringfuse/comm/engine/collectives.hpp>
 #include <ringfuse/core/stopwatch.hpp>
+#include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/tools/bench/bench.hpp>
 
 namespace ringfuse::launch {
@@ -19,13 +20,13 @@ Bench::Bench(Runtime& runtime, bool prints_json)
 
 Timing Bench::time(double seconds, const std::function<void()>& run) {
   const Tensor slowest = Tensor::empty(engine_.host(), {}, DType::fp64);
-  const auto meet = [&](double own) {
+  const auto max_over_ranks = [&](double own) {
     *slowest.data<double>() = own;
     comm::all_reduce(engine_, "(time)", slowest, {.op = comm::ReduceOp::max}).wait();
     return *slowest.data<double>();
   };
   std::vector<double> times;
-  meet(0);
+  max_over_ranks(0);
   double total = 0;
   while (times.size() < 3 || (total < seconds && times.size() < 1000)) {
     const Stopwatch stopwatch;
@@ -34,7 +35,7 @@ Timing Bench::time(double seconds, const std::function<void()>& run) {
       const comm::Activity::Scope waiting = world_.activity().wait_for_device();
       device().compute_stream().synchronize();
     }
-    times.push_back(meet(stopwatch.seconds()));
+    times.push_back(max_over_ranks(stopwatch.seconds()));
     total += times.back();
   }
   std::ranges::sort(times);
@@ -42,9 +43,8 @@ Timing Bench::time(double seconds, const std::function<void()>& run) {
 }
 
 std::string Bench::describe() const {
-  const int nodes = world_.topology().node_count();
-  return fmt::format("{} rank{} on {} node{}, device {}{}", world_.size(), world_.size() == 1 ? "" : "s", nodes,
-                     nodes == 1 ? "" : "s", device().description(),
+  return fmt::format("{} on {}, device {}{}", format_count(world_.size(), "rank"),
+                     format_count(world_.topology().node_count(), "node"), device().description(),
                      world_.size() > 1 ? ", over " + engine_.description() : "");
 }
 
@@ -60,7 +60,7 @@ void Bench::report(Record record, const std::string& line) {
   progress_.say(json);
 }
 
-void Bench::say_unless_json(const std::string& line) {
+void Bench::print_unless_json(const std::string& line) {
   if (!prints_json_) progress_.say(line);
 }
 

@@ -11,30 +11,32 @@
 
 namespace ringfuse::launch {
 
+/// In seconds. Each repeat counts as long as its slowest rank took.
 struct Timing {
-  double median = 0;  ///< In seconds, of the slowest rank in each repeat.
-  double least = 0;
+  double median = 0;
+  double min = 0;
   std::int64_t repeats = 0;
 };
 
 /// Times work on all ranks, and prints the results of a benchmark.
 class Bench {
  public:
-  /// The runtime outlives it, and its engine has been started. The methods are collective.
+  /// `runtime` must outlive this, and have its engine started. The methods are collective.
   Bench(Runtime& runtime, bool prints_json);
 
   Device& device() const { return engine_.device(); }
   comm::Engine& engine() { return engine_; }
 
-  /// Times `run` to its end on the device, `seconds` in all but at least three times. The ranks meet before each.
+  /// Times `run` until the device is done, and repeats that for `seconds`, from 3 to 1,000 times. The ranks
+  /// synchronise before each repeat.
   Timing time(double seconds, const std::function<void()>& run);
 
   /// As in "2 ranks on 1 node, device cpu, over shared memory".
   std::string describe() const;
 
-  /// Prints the record, with the fields that all have, if JSON was asked for; else the line.
+  /// With --json, prints `record` and the fields that all benchmarks share. Otherwise prints `line`.
   void report(Record record, const std::string& line);
-  void say_unless_json(const std::string& line);
+  void print_unless_json(const std::string& line);
 
  private:
   comm::World& world_;

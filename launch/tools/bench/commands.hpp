@@ -9,9 +9,9 @@
 
 namespace ringfuse::launch {
 
-ExitStatus bench_exchange(comm::World& world, const RunConfig& config, const BenchConfig& wanted);
-ExitStatus bench_collectives(comm::World& world, const RunConfig& config, const BenchConfig& wanted);
-ExitStatus bench_input(comm::World& world, const RunConfig& config, const BenchConfig& wanted);
-ExitStatus bench_train(comm::World& world, const RunConfig& config, const BenchConfig& wanted);
+ExitStatus bench_exchange(comm::World& world, const RunConfig& config, const BenchConfig& options);
+ExitStatus bench_collectives(comm::World& world, const RunConfig& config, const BenchConfig& options);
+ExitStatus bench_input(comm::World& world, const RunConfig& config, const BenchConfig& options);
+ExitStatus bench_train(comm::World& world, const RunConfig& config, const BenchConfig& options);
 
 }  // namespace ringfuse::launch

@@ -13,25 +13,25 @@
 namespace ringfuse::launch {
 namespace {
 
-/// One step's gradients, and a way to average them.
+/// One step's gradients, averaged in the way that --path selects.
 class Exchange {
  public:
   Exchange(comm::Engine& engine, const comm::BucketPlan& plan, std::string_view path)
       : engine_(engine), plan_(plan), path_(path) {
-    if (path == "plan") planned_.emplace(engine, plan, /*scalar_count=*/1);
+    if (path == "plan") bucketed_.emplace(engine, plan, /*scalar_count=*/1);
     for (std::size_t tensor = 0; tensor < plan.tensors().size(); ++tensor) {
       const Shape& shape = plan.tensors()[tensor].shape;
-      gradients_.push_back(planned_ ? planned_->gradients().view(plan.offset_of(tensor), shape)
-                                    : Tensor::empty(engine.device(), shape));
+      gradients_.push_back(bucketed_ ? bucketed_->gradients().view(plan.offset_of(tensor), shape)
+                                     : Tensor::empty(engine.device(), shape));
     }
   }
 
   const std::vector<Tensor>& gradients() const { return gradients_; }
 
   void run() {
-    if (planned_) {
-      for (std::size_t tensor = 0; tensor < gradients_.size(); ++tensor) planned_->mark_ready(tensor);
-      return planned_->finish_step();
+    if (bucketed_) {
+      for (std::size_t tensor = 0; tensor < gradients_.size(); ++tensor) bucketed_->mark_ready(tensor);
+      return bucketed_->finish_step();
     }
     const comm::ReduceOptions options{.wire = plan_.options().wire};
     std::vector<comm::Handle> handles;
@@ -46,20 +46,20 @@ class Exchange {
   comm::Engine& engine_;
   const comm::BucketPlan& plan_;
   std::string_view path_;
-  std::optional<comm::GradientExchange> planned_;
+  std::optional<comm::GradientExchange> bucketed_;
   std::vector<Tensor> gradients_;
 };
 
 void run_and_check(comm::World& world, Exchange& exchange, DType wire) {
   const auto value = [](std::int64_t i, double rank) { return static_cast<double>(1 + i % 61) + rank; };
-  const Pattern own(DType::fp32, [&](std::int64_t i) { return value(i, world.rank()); });
-  const Pattern mean(DType::fp32, [&](std::int64_t i) { return value(i, (world.size() - 1) / 2.0); });
+  const TestPattern own(DType::fp32, [&](std::int64_t i) { return value(i, world.rank()); });
+  const TestPattern mean(DType::fp32, [&](std::int64_t i) { return value(i, (world.size() - 1) / 2.0); });
   const std::vector<Tensor>& gradients = exchange.gradients();
   for (std::int64_t tensor = 0; tensor < std::ssize(gradients); ++tensor) own.fill(gradients[tensor], tensor);
   exchange.run();
   world.run_and_sync_errors([&] {
     for (std::int64_t tensor = 0; tensor < std::ssize(gradients); ++tensor) {
-      mean.check(gradients[tensor], tensor, rounding_allowance(wire, world.size()), "the average");
+      mean.check(gradients[tensor], tensor, rounding_tolerance(wire, world.size()), "the average");
     }
   });
 }
@@ -68,37 +68,37 @@ double milliseconds(double seconds) { return std::round(1e8 * seconds) / 1e5; }
 
 }  // namespace
 
-ExitStatus bench_exchange(comm::World& world, const RunConfig& config, const BenchConfig& wanted) {
-  const comm::BucketOptions fusion = config.comm.bucket_options(DType::fp16);
-  world.require_same({{"--workload", fmt::format("{}", fmt::join(wanted.workloads, ", "))},
-                      {"--path", std::string(wanted.path)},
-                      {"--wire", std::string(name_of(fusion.wire))},
-                      {"--seconds", fmt::to_string(wanted.seconds)}});
+ExitStatus bench_exchange(comm::World& world, const RunConfig& config, const BenchConfig& options) {
+  const comm::BucketOptions bucket_options = config.comm.bucket_options(DType::fp16);
+  world.require_same({{"--workload", fmt::format("{}", fmt::join(options.workloads, ", "))},
+                      {"--path", std::string(options.path)},
+                      {"--wire", std::string(name_of(bucket_options.wire))},
+                      {"--seconds", fmt::to_string(options.seconds)}});
   Runtime runtime(world, config);
   runtime.start_engine();
-  Bench bench(runtime, wanted.json);
-  bench.say_unless_json(bench.describe());
-  for (const std::string_view workload : wanted.workloads) {
-    const comm::BucketPlan plan(gradients_of(workload), fusion);
-    Exchange exchange(bench.engine(), plan, wanted.path);
-    run_and_check(world, exchange, fusion.wire);
-    const Timing timing = bench.time(wanted.seconds, [&] { exchange.run(); });
-    run_and_check(world, exchange, fusion.wire);
+  Bench bench(runtime, options.json);
+  bench.print_unless_json(bench.describe());
+  for (const std::string_view workload : options.workloads) {
+    const comm::BucketPlan plan(gradients_of(workload), bucket_options);
+    Exchange exchange(bench.engine(), plan, options.path);
+    run_and_check(world, exchange, bucket_options.wire);
+    const Timing timing = bench.time(options.seconds, [&] { exchange.run(); });
+    run_and_check(world, exchange, bucket_options.wire);
 
     std::int64_t elements = 0;
     for (const Tensor& gradient : exchange.gradients()) elements += gradient.size();
     bench.report(
         {{"workload", std::string(workload)},
-         {"wire", std::string(name_of(fusion.wire))},
-         {"path", std::string(wanted.path)},
+         {"wire", std::string(name_of(bucket_options.wire))},
+         {"path", std::string(options.path)},
          {"median_ms", milliseconds(timing.median)},
-         {"min_ms", milliseconds(timing.least)},
+         {"min_ms", milliseconds(timing.min)},
          {"repeats", timing.repeats},
          {"tensors", std::ssize(plan.tensors())},
          {"elements", elements}},
-        fmt::format("{:9} {:10.4f} ms  (least {:.4f}, {} repeats; {} tensors, {} values as {}, {} path; checked)",
-                    workload, 1e3 * timing.median, 1e3 * timing.least, timing.repeats, plan.tensors().size(), elements,
-                    name_of(fusion.wire), wanted.path));
+        fmt::format("{:9} {:10.4f} ms  (min {:.4f}, {} repeats; {} tensors, {} values as {}, --path {}; checked)",
+                    workload, 1e3 * timing.median, 1e3 * timing.min, timing.repeats, plan.tensors().size(), elements,
+                    name_of(bucket_options.wire), options.path));
   }
   comm::barrier(bench.engine());
   return status_done;

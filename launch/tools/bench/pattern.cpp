@@ -12,14 +12,14 @@
 namespace ringfuse::launch {
 namespace {
 
-constexpr std::int64_t piece = Pattern::length * 4096;
+constexpr std::int64_t chunk_size = TestPattern::length * 4096;
 
-/// Calls `use` with a value of the type's storage, and the conversions to and from that.
+/// Calls `use` with a value of the C++ type that stores `type`, and the conversions from and to double.
 template <class Use>
 void with_storage(DType type, const Use& use) {
   const auto plain = [&](auto stored) {
     using Stored = decltype(stored);
-    // An integer wraps, as a sum of them does.
+    // Integers wrap around, as their sums do.
     const auto narrow = [](double x) {
       return std::is_integral_v<Stored> ? static_cast<Stored>(static_cast<std::int64_t>(x)) : static_cast<Stored>(x);
     };
@@ -51,43 +51,44 @@ double value_at(DType type, const std::byte* place) {
 
 }  // namespace
 
-Pattern::Pattern(DType type, const std::function<double(std::int64_t)>& value)
-    : type_(type), cycles_((piece + length) * size_of(type)) {
+TestPattern::TestPattern(DType type, const std::function<double(std::int64_t)>& value)
+    : type_(type), bytes_((chunk_size + length) * size_of(type)) {
   with_storage(type, [&](auto stored, auto narrow, auto /*widen*/) {
     for (std::int64_t i = 0; i < length; ++i) {
       stored = narrow(value(i));
-      std::memcpy(&cycles_[i * sizeof stored], &stored, sizeof stored);
+      std::memcpy(&bytes_[i * sizeof stored], &stored, sizeof stored);
     }
   });
-  const std::int64_t cycle = length * size_of(type);
-  for (std::int64_t start = cycle; start < std::ssize(cycles_); start += cycle)
-    std::copy_n(cycles_.data(), cycle, &cycles_[start]);
+  const std::int64_t period = length * size_of(type);
+  for (std::int64_t start = period; start < std::ssize(bytes_); start += period)
+    std::copy_n(bytes_.data(), period, &bytes_[start]);
 }
 
-void Pattern::fill(const Tensor& tensor, std::int64_t phase) const {
-  for (std::int64_t start = 0; start < tensor.size(); start += piece) {
-    const Tensor part = tensor.view(start, {std::min(piece, tensor.size() - start)});
-    tensor.stream().copy(part.data(), &cycles_[phase % length * size_of(type_)], part.bytes(), Stream::Copy::to_device);
+void TestPattern::fill(const Tensor& tensor, std::int64_t shift) const {
+  for (std::int64_t start = 0; start < tensor.size(); start += chunk_size) {
+    const Tensor chunk = tensor.view(start, {std::min(chunk_size, tensor.size() - start)});
+    tensor.stream().copy(chunk.data(), &bytes_[shift % length * size_of(type_)], chunk.bytes(),
+                         Stream::Copy::to_device);
   }
   tensor.stream().synchronize();
 }
 
-void Pattern::check(const Tensor& tensor, std::int64_t phase, double tolerance, const std::string& what) const {
-  const std::byte* expected = &cycles_[phase % length * size_of(type_)];
-  for (std::int64_t start = 0; start < tensor.size(); start += piece) {
-    const std::vector<std::byte> found = tensor.view(start, {std::min(piece, tensor.size() - start)}).to_bytes();
+void TestPattern::check(const Tensor& tensor, std::int64_t shift, double tolerance, const std::string& what) const {
+  const std::byte* expected = &bytes_[shift % length * size_of(type_)];
+  for (std::int64_t start = 0; start < tensor.size(); start += chunk_size) {
+    const std::vector<std::byte> found = tensor.view(start, {std::min(chunk_size, tensor.size() - start)}).to_bytes();
     if (std::memcmp(found.data(), expected, found.size()) == 0) continue;
     for (std::int64_t offset = 0; offset < std::ssize(found); offset += size_of(type_)) {
-      const double is = value_at(type_, &found[offset]);
-      const double should_be = value_at(type_, expected + offset);
-      if (std::abs(is - should_be) <= tolerance * std::abs(should_be)) continue;
+      const double actual_value = value_at(type_, &found[offset]);
+      const double expected_value = value_at(type_, expected + offset);
+      if (std::abs(actual_value - expected_value) <= tolerance * std::abs(expected_value)) continue;
       throw Error(fmt::format("{} is wrong: element {} is {}, not {}. Check the memory, the devices and the network",
-                              what, start + offset / size_of(type_), is, should_be));
+                              what, start + offset / size_of(type_), actual_value, expected_value));
     }
   }
 }
 
-double rounding_allowance(DType wire, int ranks) {
+double rounding_tolerance(DType wire, int ranks) {
   if (ranks <= 2 || size_of(wire) != 2 || is_integer(wire)) return 0;
   return ranks * (wire == DType::fp16 ? 0x1p-11 : 0x1p-8);
 }

@@ -10,27 +10,27 @@
 
 namespace ringfuse::launch {
 
-/// Fills a tensor with a cycle of numbers, or compares it with one. The cycle's length is a prime, so that no
-/// misplaced chunk goes unseen.
-class Pattern {
+/// A repeating sequence of values, to fill a tensor with or to check one against. Its length is a prime, so that a
+/// misplaced chunk does not match.
+class TestPattern {
  public:
   static constexpr std::int64_t length = 251;
 
-  /// `value` is asked for 0 to `length` - 1.
-  Pattern(DType type, const std::function<double(std::int64_t)>& value);
+  /// `value` is called for the indices 0 to `length` - 1.
+  TestPattern(DType type, const std::function<double(std::int64_t)>& value);
 
-  /// The tensor's first element is the cycle's `phase`-th.
-  void fill(const Tensor& tensor, std::int64_t phase = 0) const;
+  /// The tensor starts at index `shift` of the sequence.
+  void fill(const Tensor& tensor, std::int64_t shift = 0) const;
 
-  /// Throws an Error, which starts with `what`, at the first element that is further off than `tolerance` of its value.
-  void check(const Tensor& tensor, std::int64_t phase, double tolerance, const std::string& what) const;
+  /// Throws an Error that starts with `what` at the first element whose relative error exceeds `tolerance`.
+  void check(const Tensor& tensor, std::int64_t shift, double tolerance, const std::string& what) const;
 
  private:
   DType type_;
-  std::vector<std::byte> cycles_;  ///< Many, so that few copies fill a large tensor.
+  std::vector<std::byte> bytes_;  ///< Many repetitions, so that few copies fill a large tensor.
 };
 
-/// How far off a reduction over this many ranks may be, if each hop rounds to `wire`.
-double rounding_allowance(DType wire, int ranks);
+/// The relative error allowed in a reduction over `ranks`, if each hop rounds to `wire`.
+double rounding_tolerance(DType wire, int ranks);
 
 }  // namespace ringfuse::launch

@@ -7,7 +7,7 @@
 
 namespace ringfuse::launch {
 
-/// A workload's gradients, in the order of backward.
+/// The gradient shapes of a --workload of `bench exchange`, in the order in which backward produces them.
 std::vector<comm::TensorSpec> gradients_of(std::string_view workload);
 
 }  // namespace ringfuse::launch

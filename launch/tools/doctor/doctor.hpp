@@ -8,6 +8,6 @@
 namespace ringfuse::launch {
 
 /// `ringfuse doctor`. Every rank calls it.
-ExitStatus doctor(comm::World& world, const RunConfig& config, const DoctorConfig& asked);
+ExitStatus doctor(comm::World& world, const RunConfig& config, const DoctorConfig& options);
 
 }  // namespace ringfuse::launch

@@ -22,16 +22,16 @@
 namespace ringfuse::launch {
 namespace {
 
-using Results = std::vector<KernelTrial::Result>;
+using Results = std::vector<KernelCheck::Result>;
 using ops::Activation;
 
 /// Makes the same inputs on every device, and collects their gradients.
-class TrialInputs {
+class CheckInputs {
  public:
-  TrialInputs(Device& device, DType type) : device_(device), type_(type) {}
+  CheckInputs(Device& device, DType type) : device_(device), type_(type) {}
 
-  /// Sixty-fourths of `size`, which no type rounds. Sums of their products are exact too, so ReLU cuts alike
-  /// everywhere.
+  /// Multiples of `size` / 64, which every dtype holds exactly. Sums of their products are exact too, so ReLU
+  /// zeroes the same elements on every device.
   Tensor values(const Shape& shape, float size = 1) {
     const Random random(++tensors_);
     std::vector<float> all(element_count(shape));
@@ -50,7 +50,7 @@ class TrialInputs {
     return parameters_.emplace_back(values(shape, size)).variable();
   }
 
-  /// In the type of the passes, as is its gradient.
+  /// An input in the compute dtype, as is its gradient.
   Variable activation(const Shape& shape) { return ops::reshape(weight(shape).to(type_), shape); }
 
   ops::BatchNormOptions statistics(std::int64_t channels, Activation activation = Activation::none) {
@@ -72,22 +72,22 @@ class TrialInputs {
   std::deque<Parameter> parameters_;
 };
 
-/// The order of a call's arguments is the compiler's, but it is the same for both devices.
-KernelTrial op_trial(std::string name, const std::function<Variable(TrialInputs&)>& op) {
+/// The compiler chooses the order in which `op` draws its inputs, but it is the same for both devices.
+KernelCheck op_check(std::string name, const std::function<Variable(CheckInputs&)>& op) {
   return {std::move(name), [op](Device& device, DType type) {
             const Autocast autocast{AutocastPolicy(type)};
-            TrialInputs in(device, type);
+            CheckInputs in(device, type);
             return in.differentiate(op(in));
           }};
 }
 
-KernelTrial attention_trial(std::string name, std::int64_t head_size, const ops::AttentionOptions& options) {
-  return op_trial(std::move(name), [=](TrialInputs& in) {
+KernelCheck attention_check(std::string name, std::int64_t head_size, const ops::AttentionOptions& options) {
+  return op_check(std::move(name), [=](CheckInputs& in) {
     return ops::attention(in.activation({2, 75, (options.heads + 2 * options.key_heads) * head_size}), options);
   });
 }
 
-Variable two_residual_blocks(TrialInputs& in) {
+Variable two_residual_blocks(CheckInputs& in) {
   const Shape shape{4, 6, 6, 16};
   const auto norm_onto = [&](const ops::DeferredBatchNorm& residual) {
     return ops::batch_norm(in.activation(shape), in.weight({16}), in.weight({16}), in.statistics(16, Activation::relu),
@@ -98,11 +98,11 @@ Variable two_residual_blocks(TrialInputs& in) {
   return ops::add(norm_onto({first}), first);
 }
 
-/// Two steps, under a loss scale and with clipping.
+/// Two optimizer steps, with loss scaling and gradient clipping.
 template <class Optimizer>
-KernelTrial update_trial(std::string name, typename Optimizer::Options options) {
+KernelCheck optimizer_check(std::string name, typename Optimizer::Options options) {
   return {std::move(name), [options](Device& device, DType type) {
-            TrialInputs in(device, type);
+            CheckInputs in(device, type);
             Parameter matrix(in.values({100, 101}, 0x1p-6F));
             Parameter bias(in.values({7}, 0x1p-6F));
             const comm::BucketPlan plan({{"matrix", matrix.shape()}, {"bias", bias.shape()}}, {});
@@ -123,61 +123,62 @@ KernelTrial update_trial(std::string name, typename Optimizer::Options options) 
             }
             const Tensor rounded = Tensor::empty(device, matrix.shape(), type);
             rounded.copy_from(matrix.value_as(type));
-            return Results{{"weights", matrix.value()}, {"biases", bias.value()}, {"weights for the passes", rounded}};
+            return Results{
+                {"weights", matrix.value()}, {"biases", bias.value()}, {"weights in the compute dtype", rounded}};
           }};
 }
 
 Results scale_pixels(Device& device, DType type) {
-  TrialInputs in(device, type);
+  CheckInputs in(device, type);
   const Tensor pixels = in.ids({50, 3}, 256);
-  const Tensor figures = Tensor::from_floats(device, {2, 3}, std::array{0.4F, 0.5F, 0.6F, 0.2F, 0.3F, 0.25F});
+  const Tensor mean_and_std = Tensor::from_floats(device, {2, 3}, std::array{0.4F, 0.5F, 0.6F, 0.2F, 0.3F, 0.25F});
   const Tensor divided = Tensor::empty(device, pixels.shape(), type);
   const Tensor normalized = Tensor::empty(device, pixels.shape(), type);
   pixels.stream().launch(kernels::Unary<kernels::Divide>{pixels.operand(), divided.operand(), pixels.size(), {255}});
   pixels.stream().launch(kernels::Normalize{pixels.operand(), normalized.operand(), pixels.size(), 255,
-                                            figures.data<float>(), figures.data<float>() + 3, 3});
+                                            mean_and_std.data<float>(), mean_and_std.data<float>() + 3, 3});
   return {{"divided", divided}, {"normalised", normalized}};
 }
 
 }  // namespace
 
-std::vector<KernelTrial> kernel_trials() {
-  using In = TrialInputs;
+std::vector<KernelCheck> kernel_checks() {
+  using In = CheckInputs;
   constexpr float small = 0.125F;
   return {
-      op_trial("linear with ReLU",
+      op_check("linear with ReLU",
                [](In& in) {
                  return ops::linear(in.activation({40, 72}), in.weight({24, 72}), in.weight({24}), Activation::relu);
                }),
-      op_trial("linear of odd sizes",
+      op_check("linear of odd sizes",
                [](In& in) {
                  return ops::linear(in.activation({33, 21}), in.weight({10, 21}), in.weight({10}));
                }),
-      op_trial("linear with GELU",
+      op_check("linear with GELU",
                [=](In& in) {
                  return ops::gelu_mlp(in.activation({128, 64}), {in.weight({64, 256}, small), in.weight({256})},
                                       {in.weight({256, 64}, small), in.weight({64})});
                }),
-      op_trial("convolution",
+      op_check("convolution",
                [](In& in) {
                  return ops::conv2d(in.activation({4, 8, 8, 32}), in.weight({32, 3, 3, 32}), {}, {.padding = 1});
                }),
-      op_trial("convolution of 3 channels",
+      op_check("convolution of 3 channels",
                [](In& in) {
                  return ops::conv2d(in.activation({2, 20, 20, 3}), in.weight({16, 7, 7, 3}), in.weight({16}), {2, 3});
                }),
-      attention_trial("causal attention", 64, {2, 2, true}),
-      attention_trial("attention with fewer key heads", 32, {4, 2, false}),
-      attention_trial("attention with dropout", 64, {2, 2, true, {0.25F, Random(1)}}),
-      attention_trial("attention that is not fused", 12, {4, 2, true, {0.25F, Random(1)}}),
-      op_trial("layer norm",
+      attention_check("causal attention", 64, {2, 2, true}),
+      attention_check("attention with fewer key heads", 32, {4, 2, false}),
+      attention_check("attention with dropout", 64, {2, 2, true, {0.25F, Random(1)}}),
+      attention_check("unfused attention", 12, {4, 2, true, {0.25F, Random(1)}}),
+      op_check("layer norm",
                [](In& in) {
                  const ops::SumAndNorm both = ops::add_layer_norm(in.weight({50, 768}), in.activation({50, 768}),
                                                                   in.weight({768}), in.weight({768}));
                  return ops::add(both.sum, both.norm);
                }),
-      op_trial("batch norm", two_residual_blocks),
-      op_trial("pooling",
+      op_check("batch norm", two_residual_blocks),
+      op_check("pooling",
                [](In& in) {
                  const Variable pooled =
                      ops::pool_normalized(ops::defer_batch_norm(in.activation({3, 9, 9, 8}), in.weight({8}),
@@ -185,46 +186,46 @@ std::vector<KernelTrial> kernel_trials() {
                                           {3, 2, 1}, Activation::relu);
                  return ops::linear(ops::flatten(pooled), in.weight({8, 200}));
                }),
-      op_trial("mean pooling",
+      op_check("mean pooling",
                [](In& in) {
                  return ops::mean_pool2d(in.activation({3, 7, 7, 16}));
                }),
-      op_trial("embedding",
+      op_check("embedding",
                [](In& in) {
                  return ops::embedding(in.ids({3, 200}, 30), in.weight({30, 16}), in.weight({200, 16}));
                }),
-      op_trial("LSTM",
+      op_check("LSTM",
                [=](In& in) {
                  return ops::lstm(in.activation({4, 6, 16}), {in.weight({64, 16}, small), in.weight({64, 16}, small),
                                                               in.weight({64}), in.weight({64})});
                }),
-      op_trial("dropout",
+      op_check("dropout",
                [](In& in) {
                  return ops::dropout(in.activation({9, 31}), {0.5F, Random(1)});
                }),
-      op_trial("activations",
+      op_check("activations",
                [](In& in) {
                  const Variable x = in.activation({9, 31});
                  return ops::multiply(ops::add(ops::gelu(x), ops::relu(ops::scale(x, 2))), ops::sigmoid(ops::tanh(x)));
                }),
-      op_trial("cross-entropy",
+      op_check("cross-entropy",
                [](In& in) {
                  return ops::cross_entropy(in.activation({20, 10}), in.ids({20}, 10), 0.1F);
                }),
-      op_trial(
+      op_check(
           "linear with cross-entropy",
           [=](In& in) {
             return ops::linear_cross_entropy(in.activation({8, 16}), in.weight({16500, 16}, small), in.ids({8}, 16500));
           }),
-      op_trial("mean squared error",
+      op_check("mean squared error",
                [](In& in) {
                  return ops::mean_squared_error(in.activation({20, 3}), in.values({20, 3}));
                }),
-      {"scaling of pixels", scale_pixels},
-      update_trial<optim::Sgd>("SGD", {0.9F, 0.01F, true}),
-      update_trial<optim::Sgd>("LARS", {0.9F, 0.01F, false, 0.5F}),
-      update_trial<optim::Adam>("AdamW", {.weight_decay = 0.1F}),
-      update_trial<optim::Adam>("LAMB", {.weight_decay = 0.1F, .is_lamb = true})};
+      {"pixel scaling", scale_pixels},
+      optimizer_check<optim::Sgd>("SGD", {0.9F, 0.01F, true}),
+      optimizer_check<optim::Sgd>("LARS", {0.9F, 0.01F, false, 0.5F}),
+      optimizer_check<optim::Adam>("AdamW", {.weight_decay = 0.1F}),
+      optimizer_check<optim::Adam>("LAMB", {.weight_decay = 0.1F, .is_lamb = true})};
 }
 
 }  // namespace ringfuse::launch

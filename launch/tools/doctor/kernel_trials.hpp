@@ -8,8 +8,8 @@
 
 namespace ringfuse::launch {
 
-/// A small computation that gives the same on every device, but for rounding.
-struct KernelTrial {
+/// A small computation that gives the same results on every device, up to rounding.
+struct KernelCheck {
   struct Result {
     std::string name;  ///< As in "result" or "gradient 2".
     Tensor values;
@@ -17,11 +17,11 @@ struct KernelTrial {
 
   std::string name;
 
-  /// The type is that of the passes.
+  /// Its second argument is the compute dtype.
   std::function<std::vector<Result>(Device&, DType)> run;
 };
 
-/// Between them they launch every kind of kernel that training does.
-std::vector<KernelTrial> kernel_trials();
+/// Together they launch every kind of kernel that training does.
+std::vector<KernelCheck> kernel_checks();
 
 }  // namespace ringfuse::launch

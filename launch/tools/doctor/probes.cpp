@@ -13,8 +13,8 @@
 namespace ringfuse::launch {
 namespace {
 
-constexpr std::int64_t least_link_bytes = 256 << 10;
-constexpr std::int64_t most_link_bytes = 32 << 20;
+constexpr std::int64_t min_link_bytes = 256 << 10;
+constexpr std::int64_t max_link_bytes = 32 << 20;
 
 /// Collective. How long each rank took, up to the end of the device's work.
 std::vector<double> time_on_all(comm::Engine& engine, const std::function<void()>& work) {
@@ -30,11 +30,11 @@ std::vector<double> time_on_all(comm::Engine& engine, const std::function<void()
   return world.all_gather(stopwatch.seconds());
 }
 
-/// Raises each link's speed to the best of three transfers. Two before them connect it and find a size that takes it
-/// about 50 ms. The receiver holds the clock, since a sender is done as soon as its bytes are in a buffer.
+/// Raises each link's speed to the best of three transfers. Two earlier ones set up the connection and find a size
+/// that takes about 50 ms. The receiver measures the time, since a sender is done as soon as its bytes are in a buffer.
 void measure_round(comm::Engine& engine, const Tensor& source, std::span<Link* const> links) {
   comm::World& world = engine.world();
-  std::vector<std::int64_t> sizes(links.size(), least_link_bytes);
+  std::vector<std::int64_t> sizes(links.size(), min_link_bytes);
   for (int transfer = 0; transfer < 5; ++transfer) {
     std::vector<std::int64_t> splits(world.size());
     for (std::size_t index = 0; index < links.size(); ++index) {
@@ -42,13 +42,13 @@ void measure_round(comm::Engine& engine, const Tensor& source, std::span<Link* c
     }
     const Tensor sent = source.rows({0, std::ranges::max(splits)});
     const std::vector<double> seconds =
-        time_on_all(engine, [&] { comm::all_to_all(engine, "a link's test", sent, splits).wait(); });
+        time_on_all(engine, [&] { comm::all_to_all(engine, "link check", sent, splits).wait(); });
     for (std::size_t index = 0; index < links.size(); ++index) {
       Link& link = *links[index];
       const double speed = static_cast<double>(sizes[index]) / seconds[link.to];
       if (transfer >= 2) link.bytes_per_s = std::max(link.bytes_per_s, speed);
       const auto fitting = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(0.035 * speed)));
-      sizes[index] = std::clamp(fitting, least_link_bytes, std::min(most_link_bytes, 16 * sizes[index]));
+      sizes[index] = std::clamp(fitting, min_link_bytes, std::min(max_link_bytes, 16 * sizes[index]));
     }
   }
 }
@@ -56,7 +56,7 @@ void measure_round(comm::Engine& engine, const Tensor& source, std::span<Link* c
 double measure_product(Device& device, std::int64_t side, DType type) {
   const Tensor factor = Tensor::empty(device, {side, side}, type);
   const Tensor product = Tensor::empty(device, {side, side}, type);
-  Pattern(type, [](std::int64_t /*index*/) { return 0.5; }).fill(factor);
+  TestPattern(type, [](std::int64_t /*index*/) { return 0.5; }).fill(factor);
   Stream& stream = device.compute_stream();
   const auto multiply = [&](int times) {
     for (int time = 0; time < times; ++time)
@@ -64,18 +64,18 @@ double measure_product(Device& device, std::int64_t side, DType type) {
     stream.synchronize();
   };
   multiply(1);
-  // The mean over a stretch of time: the best single product would hide another process on the same cores.
+  // Take the mean, since the fastest single product would hide another process on the same cores.
   const double earlier_flops = stream.flops();
   const Stopwatch stopwatch;
   for (int times = 1; stopwatch.seconds() < 0.25; times = std::min(2 * times, 16)) multiply(times);
   const double speed = (stream.flops() - earlier_flops) / stopwatch.seconds();
-  Pattern(type, [side](std::int64_t /*index*/) {
+  TestPattern(type, [side](std::int64_t /*index*/) {
     return static_cast<double>(side) / 4;
   }).check(product, 0, 0, "a matrix product");
   return speed;
 }
 
-/// A GPU needs a large product to show its speed. One that is far too slow would take minutes over that.
+/// A GPU needs a large product to show its speed. A small one comes first, since a very slow GPU would take minutes.
 double measure_compute(Device& device) {
   if (device.kind() == "cpu") return measure_product(device, 512, DType::fp32);
   const double of_small = measure_product(device, 512, DType::fp16);
@@ -86,20 +86,20 @@ double measure_compute(Device& device) {
 
 AllReduceProbe probe_all_reduce(comm::Engine& engine) {
   comm::World& world = engine.world();
-  world.activity().enter("the test of the all-reduce");
+  world.activity().enter("the all-reduce check");
   const int ranks = world.size();
   const Tensor values = Tensor::empty(engine.device(), {std::int64_t{1} << 21});
-  // Each rank's values differ, so that one which is left out or counted twice shows.
+  // Each rank's values differ, so that a rank that is left out or counted twice changes the mean.
   const auto value_on = [](int rank, std::int64_t index) { return static_cast<double>(1 + (index + 7 * rank) % 16); };
-  const Pattern own(DType::fp32, [&](std::int64_t index) { return value_on(world.rank(), index); });
-  const Pattern mean(DType::fp32, [&](std::int64_t index) {
+  const TestPattern own(DType::fp32, [&](std::int64_t index) { return value_on(world.rank(), index); });
+  const TestPattern mean(DType::fp32, [&](std::int64_t index) {
     double sum = 0;
     for (int rank = 0; rank < ranks; ++rank) sum += value_on(rank, index);
     return sum / ranks;
   });
   const auto reduce = [&](const Tensor& tensor, DType wire) {
     return std::ranges::max(
-        time_on_all(engine, [&] { comm::all_reduce(engine, "the test", tensor, {.wire = wire}).wait(); }));
+        time_on_all(engine, [&] { comm::all_reduce(engine, "check", tensor, {.wire = wire}).wait(); }));
   };
 
   AllReduceProbe probe{values.bytes(), 0, 1e9};
@@ -108,7 +108,7 @@ AllReduceProbe probe_all_reduce(comm::Engine& engine) {
     const double speed = static_cast<double>(probe.bytes) / reduce(values, wire) * 2 * (ranks - 1) / ranks;
     if (wire == DType::fp32) probe.bus_bytes_per_s = std::max(probe.bus_bytes_per_s, speed);
     world.run_and_sync_errors([&] {
-      mean.check(values, 0, std::max(rounding_allowance(wire, ranks), ranks * 0x1p-23),
+      mean.check(values, 0, std::max(rounding_tolerance(wire, ranks), ranks * 0x1p-23),
                  fmt::format("the all-reduce in {}", name_of(wire)));
     });
   }
@@ -119,7 +119,7 @@ AllReduceProbe probe_all_reduce(comm::Engine& engine) {
 
 std::vector<std::vector<Link>> probe_links(comm::Engine& engine, const std::vector<std::vector<int>>& groups,
                                            double slow_below) {
-  engine.world().activity().enter("the test of the links");
+  engine.world().activity().enter("the link check");
   std::vector<std::vector<Link>> links(groups.size());
   std::vector<std::vector<Link*>> rounds;
   for (std::size_t group = 0; group < groups.size(); ++group) {
@@ -132,14 +132,14 @@ std::vector<std::vector<Link>> probe_links(comm::Engine& engine, const std::vect
       std::generate_n(std::back_inserter(rounds[round]), own_rounds[round].size(), [&] { return next++; });
   }
   if (rounds.empty()) return links;
-  const Tensor source = Tensor::zeros(engine.device(), {most_link_bytes}, DType::uint8);
+  const Tensor source = Tensor::zeros(engine.device(), {max_link_bytes}, DType::uint8);
   for (const std::vector<Link*>& round : rounds) measure_round(engine, source, round);
 
-  int second_chances = 32;  // Many more slow links than this are no accident.
+  int retries_left = 32;  // If many more links than this are slow, it is not by chance.
   for (std::vector<Link>& own : links) {
-    const double least = slow_below * usual_speed(own);
+    const double threshold = slow_below * typical_speed(own);
     for (Link& link : own) {
-      for (int again = 0; again < 2 && link.bytes_per_s < least && second_chances-- > 0; ++again)
+      for (int again = 0; again < 2 && link.bytes_per_s < threshold && retries_left-- > 0; ++again)
         measure_round(engine, source, std::array{&link});
     }
   }
@@ -151,12 +151,12 @@ std::vector<double> probe_compute(comm::Engine& engine, int turn, double slow_be
   const std::vector<int> turns = world.all_gather(turn);
   std::vector<double> speeds(world.size());
   for (int attempt = 0; attempt < 4; ++attempt) {
-    const double least = slow_below * usual_speed(speeds);
+    const double threshold = slow_below * typical_speed(speeds);
     double own = speeds[world.rank()];
     for (int now = 0; now <= std::ranges::max(turns); ++now) {
-      world.activity().enter("the test of the computation");
+      world.activity().enter("the compute check");
       world.run_and_sync_errors([&] {
-        if (now == turn && (attempt == 0 || own < least)) own = std::max(own, measure_compute(engine.device()));
+        if (now == turn && (attempt == 0 || own < threshold)) own = std::max(own, measure_compute(engine.device()));
       });
     }
     speeds = world.all_gather(own);

@@ -3,10 +3,10 @@
 #include <vector>
 
 #include <ringfuse/comm/engine/engine.hpp>
-#include <ringfuse/launch/tools/doctor/outliers.hpp>
+#include <ringfuse/launch/tools/doctor/links.hpp>
 
-// The doctor's measurements. All are collective, and give every rank the same. What looks slow is measured again, so
-// that a passing disturbance names nobody.
+// The doctor's measurements. All are collective, and return the same on every rank. Whatever looks slow is measured
+// again, so that a brief disturbance causes no finding.
 
 namespace ringfuse::launch {
 
@@ -16,10 +16,10 @@ struct AllReduceProbe {
   double latency_seconds = 0;
 };
 
-/// Averages on an fp16 and an fp32 wire. Throws a JobError if any rank gets a wrong element.
+/// Runs all-reduces in fp16 and in fp32. Throws a JobError if any rank gets a wrong element.
 AllReduceProbe probe_all_reduce(comm::Engine& engine);
 
-/// The links among the ranks of each group, over the transport that gradients take. The groups run side by side.
+/// Times the links among the ranks of each group, over the transport that gradients use. The groups run concurrently.
 std::vector<std::vector<Link>> probe_links(comm::Engine& engine, const std::vector<std::vector<int>>& groups,
                                            double slow_below);
 

@@ -7,8 +7,8 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/utf8.hpp>
+#include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/tools/report/chart.hpp>
-#include <ringfuse/launch/tools/report/ticks.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -17,7 +17,7 @@ constexpr double chart_width = 560;
 constexpr double chart_margin = 16;
 constexpr double letter_width = 7.4;  ///< Enough for the wide sans-serif fonts of Linux, at 13 px.
 
-/// Okabe and Ito's, which stay apart for colour-blind readers.
+/// The Okabe-Ito palette, which colour-blind readers can tell apart.
 const char* colour_of(std::size_t index) {
   constexpr std::array colours{"#E69F00", "#56B4E9", "#0072B2", "#D55E00", "#CC79A7", "#009E73", "#F0E442", "#888888"};
   return colours.at(index % colours.size());
@@ -29,8 +29,8 @@ constexpr std::string_view svg_opening = R"(<svg xmlns="http://www.w3.org/2000/s
 constexpr std::string_view svg_attributes =
     R"(role="img" font-family="Helvetica, Arial, sans-serif" font-size="13"><title>)";
 
-/// Keeps both ends, since names tend to differ there.
-std::string fitted(const std::string& text, double width) {
+/// Shortens text to `width`. It keeps both ends, since names tend to differ there.
+std::string elide(const std::string& text, double width) {
   const auto letters = static_cast<std::size_t>(width / letter_width);
   if (text.size() <= letters) return text;
   const auto boundary = [&](std::size_t place) {
@@ -45,7 +45,7 @@ double width_of_text(const std::string& text) { return letter_width * static_cas
 class Canvas {
  public:
   explicit Canvas(const std::string& title) : title_(title) {
-    text(chart_margin, 24, fitted(title, chart_width - 90), R"( font-size="15" font-weight="bold")");
+    text(chart_margin, 24, elide(title, chart_width - 90), R"( font-size="15" font-weight="bold")");
   }
 
   void add(const std::string& element) { body_ += element + '\n'; }
@@ -64,9 +64,10 @@ class Canvas {
   }
 
   /// The ticks, the grid and the title of a horizontal axis. The legend follows below.
-  void bottom_axis(const Ruler& ruler, const std::string& title, double left, double right, double top, double bottom) {
-    for (const auto& [value, label] : ruler.ticks) {
-      const double x = std::lerp(left, right, ruler.share_of(value));
+  void bottom_axis(const AxisLayout& layout, const std::string& title, double left, double right, double top,
+                   double bottom) {
+    for (const auto& [value, label] : layout.ticks) {
+      const double x = std::lerp(left, right, layout.position_of(value));
       line(x, top, x, bottom + 4, "#ddd");
       text(x, bottom + 19, label, R"( text-anchor="middle")");
     }
@@ -75,9 +76,9 @@ class Canvas {
     y_ = bottom + 64;
   }
 
-  /// Writes the label, and returns the left end of 24 px for its sign.
+  /// Writes the label, and returns where its symbol starts, which is 24 px wide.
   std::pair<double, double> legend_entry(const std::string& label) {
-    const std::string shown = fitted(label, chart_width - 70);
+    const std::string shown = elide(label, chart_width - 70);
     if (x_ > chart_margin && x_ + 30 + width_of_text(shown) > chart_width - chart_margin) new_line();
     text(x_ + 30, y_, shown);
     return {std::exchange(x_, x_ + 44 + width_of_text(shown)), y_ - 4.5};
@@ -123,12 +124,12 @@ void draw_marker(Canvas& canvas, double x, double y, std::size_t index, bool is_
 }
 
 bool can_show(const Axis& axis, double value) {
-  return std::abs(value) < 1e100 && (axis.scale < Axis::Scale::counts || value > 1e-100);
+  return std::abs(value) < 1e100 && (axis.scale < Axis::Scale::log2 || value > 1e-100);
 }
 
-Ruler ruler_for(const Axis& axis, const std::vector<double>& values) {
-  return values.empty() ? Ruler(axis.scale, 1, 1)
-                        : Ruler(axis.scale, std::ranges::min(values), std::ranges::max(values));
+AxisLayout layout_for(const Axis& axis, const std::vector<double>& values) {
+  return values.empty() ? AxisLayout(axis.scale, 1, 1)
+                        : AxisLayout(axis.scale, std::ranges::min(values), std::ranges::max(values));
 }
 
 }  // namespace
@@ -156,52 +157,53 @@ std::string line_chart(const std::string& title, const Axis& x, const Axis& y, c
   std::vector<double> xs;
   std::vector<double> ys;
   for (Curve& curve : shown) {
-    std::erase_if(curve.dots, [&](const Dot& dot) { return !can_show(x, dot.x) || !can_show(y, dot.y); });
-    for (const Dot& dot : curve.dots) {
-      xs.push_back(dot.x);
-      ys.push_back(dot.y);
-      if (dot.high > dot.low) ys.insert(ys.end(), {dot.low, dot.high});
+    std::erase_if(curve.points, [&](const DataPoint& point) { return !can_show(x, point.x) || !can_show(y, point.y); });
+    for (const DataPoint& point : curve.points) {
+      xs.push_back(point.x);
+      ys.push_back(point.y);
+      if (point.high > point.low) ys.insert(ys.end(), {point.low, point.high});
     }
   }
-  const Ruler across = ruler_for(x, xs);
-  const Ruler up = ruler_for(y, ys);
+  const AxisLayout x_layout = layout_for(x, xs);
+  const AxisLayout y_layout = layout_for(y, ys);
   double left = 64;
-  for (const auto& tick : up.ticks) left = std::max(left, 44 + width_of_text(tick.second));
+  for (const auto& tick : y_layout.ticks) left = std::max(left, 44 + width_of_text(tick.second));
   constexpr double right = chart_width - 36;
   constexpr double top = 44;
   constexpr double bottom = 270;
-  const auto at_x = [&](double value) { return std::lerp(left, right, across.share_of(value)); };
-  const auto at_y = [&](double value) { return std::lerp(bottom, top, up.share_of(value)); };
+  const auto at_x = [&](double value) { return std::lerp(left, right, x_layout.position_of(value)); };
+  const auto at_y = [&](double value) { return std::lerp(bottom, top, y_layout.position_of(value)); };
 
   Canvas canvas(title);
-  for (const auto& [value, label] : up.ticks) {
+  for (const auto& [value, label] : y_layout.ticks) {
     canvas.line(left - 4, at_y(value), right, at_y(value), "#ddd");
     canvas.text(left - 8, at_y(value) + 4, label, R"( text-anchor="end")");
   }
-  canvas.bottom_axis(across, x.title, left, right, top, bottom);
+  canvas.bottom_axis(x_layout, x.title, left, right, top, bottom);
   canvas.line(left, top, left, bottom, "#000");
   canvas.text(-(top + bottom) / 2, 24, y.title, R"svg( text-anchor="middle" transform="rotate(-90)")svg");
   std::size_t index = 0;
   for (const Curve& curve : shown) {
-    if (curve.dots.empty()) continue;
+    if (curve.points.empty()) continue;
     const char* colour = curve.style == Curve::Style::reference ? "#555" : curve_colour(index);
-    const bool has_markers = curve.style == Curve::Style::measured || curve.dots.size() == 1;
-    std::string points;
-    for (const Dot& dot : curve.dots) points += fmt::format("{:.1f},{:.1f} ", at_x(dot.x), at_y(dot.y));
+    const bool has_markers = curve.style == Curve::Style::measured || curve.points.size() == 1;
+    std::string polyline;
+    for (const DataPoint& point : curve.points) polyline += fmt::format("{:.1f},{:.1f} ", at_x(point.x), at_y(point.y));
     canvas.add(
-        fmt::format(R"(<polyline points="{}" fill="none" stroke="{}"{}/>)", points, colour, stroke_of(curve.style)));
-    for (const Dot& dot : curve.dots) {
-      if (dot.high > dot.low) {
+        fmt::format(R"(<polyline points="{}" fill="none" stroke="{}"{}/>)", polyline, colour, stroke_of(curve.style)));
+    for (const DataPoint& point : curve.points) {
+      if (point.high > point.low) {
         canvas.add(fmt::format(R"(<path d="M{:.1f} {:.1f}h8m-4 0V{:.1f}m-4 0h8" stroke="{}" fill="none"/>)",
-                               at_x(dot.x) - 4, at_y(dot.low), at_y(dot.high), colour));
+                               at_x(point.x) - 4, at_y(point.low), at_y(point.high), colour));
       }
       if (has_markers && curve.style != Curve::Style::reference)
-        draw_marker(canvas, at_x(dot.x), at_y(dot.y), index, dot.is_hollow);
+        draw_marker(canvas, at_x(point.x), at_y(point.y), index, point.is_hollow);
     }
     if (!curve.label.empty()) {
-      const auto [sign_x, sign_y] = canvas.legend_entry(curve.label);
-      canvas.line(sign_x, sign_y, sign_x + 24, sign_y, colour, stroke_of(curve.style));
-      if (curve.style == Curve::Style::measured) draw_marker(canvas, sign_x + 12, sign_y, index, /*is_hollow=*/false);
+      const auto [symbol_x, symbol_y] = canvas.legend_entry(curve.label);
+      canvas.line(symbol_x, symbol_y, symbol_x + 24, symbol_y, colour, stroke_of(curve.style));
+      if (curve.style == Curve::Style::measured)
+        draw_marker(canvas, symbol_x + 12, symbol_y, index, /*is_hollow=*/false);
     }
     if (curve.style != Curve::Style::reference) ++index;
   }
@@ -217,24 +219,24 @@ std::string bar_chart(const std::string& title, const std::string& axis, const s
     left = std::max(left, 24 + std::min(width_of_text(bar.label), 220.0));
     longest = std::max(longest, sum_of(bar));
   }
-  const Ruler ruler(Axis::Scale::from_zero, 0, longest);
+  const AxisLayout layout(Axis::Scale::from_zero, 0, longest);
   constexpr double right = chart_width - 64;
   constexpr double top = 40;
   const double pitch = std::clamp(230 / static_cast<double>(std::max<std::size_t>(bars.size(), 1)), 19.0, 38.0);
   const double bottom = top + pitch * static_cast<double>(bars.size());
 
   Canvas canvas(title);
-  canvas.bottom_axis(ruler, axis, left, right, top, bottom);
+  canvas.bottom_axis(layout, axis, left, right, top, bottom);
   double middle = top + pitch / 2;
   for (const Bar& bar : bars) {
-    canvas.text(left - 8, middle + 4, fitted(bar.label, 220), R"( text-anchor="end")");
+    canvas.text(left - 8, middle + 4, elide(bar.label, 220), R"( text-anchor="end")");
     double x = left;
     for (std::size_t layer = 0; layer < bar.values.size(); ++layer) {
-      const double width = (right - left) * ruler.share_of(bar.values[layer]);
+      const double width = (right - left) * layout.position_of(bar.values[layer]);
       canvas.box(std::exchange(x, x + width), middle - 0.36 * pitch, width, 0.72 * pitch,
                  colour_of(layers.size() > 1 ? layer : 2));
     }
-    canvas.text(x + 5, middle + 4, short_number(sum_of(bar)));
+    canvas.text(x + 5, middle + 4, format_number(sum_of(bar)));
     middle += pitch;
   }
   for (std::size_t layer = 0; layer < layers.size(); ++layer) {

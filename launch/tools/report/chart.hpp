@@ -5,33 +5,23 @@
 #include <string_view>
 #include <vector>
 
-// Charts as SVG that stands by itself: black on white, with its own title and legend, and no style sheet or script.
+#include <ringfuse/launch/tools/report/axis.hpp>
+
+// Charts as standalone SVG: black on white, with a title and legend, and no style sheet or script.
 
 namespace ringfuse::launch {
 
-/// For HTML and XML, in text or between quotes. What XML cannot hold, or is not UTF-8, becomes U+FFFD.
+/// Escapes text or an attribute value for HTML and XML. What XML cannot hold is shown as `?`, and bytes that are not
+/// UTF-8 as in `\xE9`.
 std::string escape_markup(std::string_view text);
 
-/// Whether a file that starts so was drawn here.
+/// Whether a file with this start is a chart that ringfuse wrote.
 bool is_own_chart(std::string_view start);
 
-struct Axis {
-  enum class Scale : std::uint8_t {
-    from_zero,
-    fitted,
-    counts,  ///< Logarithmic, with ticks at powers of two; as is the next.
-    bytes,
-    decades
-  };
-
-  std::string title;
-  Scale scale = Scale::from_zero;
-};
-
-struct Dot {
+struct DataPoint {
   double x = 0;
   double y = 0;
-  double low = 0;  ///< A bar is drawn from here to `high`, if that is above it.
+  double low = 0;  ///< An error bar is drawn from `low` to `high`, if `high` is greater.
   double high = 0;
   bool is_hollow = false;
 };
@@ -40,7 +30,7 @@ struct Curve {
   enum class Style : std::uint8_t { measured, predicted, reference, plain };
 
   std::string label;
-  std::vector<Dot> dots;  ///< Those that the axes cannot show are left out.
+  std::vector<DataPoint> points;  ///< Those that the axes cannot show are left out.
   Style style = Style::measured;
 };
 
@@ -52,7 +42,7 @@ struct Bar {
   std::vector<double> values;  ///< One for each layer.
 };
 
-/// The bars lie on their sides, and each ends in its sum.
+/// Horizontal stacked bars, each labelled with its total.
 std::string bar_chart(const std::string& title, const std::string& axis, const std::vector<std::string>& layers,
                       const std::vector<Bar>& bars, const std::string& note = "");
 

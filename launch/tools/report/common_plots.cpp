@@ -3,30 +3,32 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/tools/report/pages.hpp>
 
 namespace ringfuse::launch {
 
-Curve curve_of(const Series& series, std::string label, const std::function<double(const Row&)>& figure, bool spread) {
+Curve curve_of(const Series& series, std::string label, const std::function<double(const ResultRow&)>& metric,
+               bool spread) {
   Curve curve{std::move(label)};
-  for (const Row& row : series.rows) {
-    if (row.typical == nullptr) continue;
-    const double value = figure(row);
+  for (const ResultRow& row : series.rows) {
+    if (row.median_run == nullptr) continue;
+    const double value = metric(row);
     const double per_efficiency = spread ? value / row.efficiency : 0;
-    curve.dots.push_back({static_cast<double>(row.point->ranks), value, per_efficiency * row.least_efficiency,
-                          per_efficiency * row.most_efficiency, row.is_oversubscribed()});
+    curve.points.push_back({static_cast<double>(row.point->ranks), value, per_efficiency * row.min_efficiency,
+                            per_efficiency * row.max_efficiency, row.is_oversubscribed()});
   }
   return curve;
 }
 
 Bar step_bar(std::string label, const StepBreakdown& seconds) {
   Bar bar{std::move(label)};
-  for (const double part : seconds.values) bar.values.push_back(1000 * part);
+  for (const double phase : seconds.values) bar.values.push_back(1000 * phase);
   return bar;
 }
 
 std::string step_chart(const std::string& title, const std::vector<Bar>& bars, const std::string& note) {
-  return bar_chart(title, "Time of a step (ms)", {phase_titles.begin(), phase_titles.end()}, bars, note);
+  return bar_chart(title, "Step time (ms)", {phase_titles.begin(), phase_titles.end()}, bars, note);
 }
 
 std::string memory_chart(const std::vector<std::pair<std::string, MemoryByKind>>& memories) {
@@ -37,7 +39,7 @@ std::string memory_chart(const std::vector<std::pair<std::string, MemoryByKind>>
       bar.values.push_back(static_cast<double>(bytes) / (1 << 20));
     });
   }
-  return bar_chart("Peak memory of a rank", "MiB", {"weights", "optimizer", "activations", "gradient buckets"}, bars);
+  return bar_chart("Peak memory per rank", "MiB", {"weights", "optimizer", "activations", "gradient buckets"}, bars);
 }
 
 std::string host_chart(const Measurement& run) {
@@ -52,29 +54,31 @@ std::string host_chart(const Measurement& run) {
     if (own.seconds.own_work() > busiest[place->second].second.own_work()) busiest[place->second].second = own.seconds;
   }
   std::ranges::sort(busiest, std::greater(), [](const auto& each) { return each.second.own_work(); });
-  constexpr std::size_t most = 16;
+  constexpr std::size_t max_bars = 16;
   std::vector<Bar> bars;
   for (std::size_t place = 0; place < busiest.size(); ++place) {
-    if (place + 1 < most || place + 1 == busiest.size())
+    if (place + 1 < max_bars || place + 1 == busiest.size())
       bars.push_back(step_bar(busiest[place].first, busiest[place].second));
   }
-  return step_chart(fmt::format("Stragglers by host, on {}", counted(std::ssize(run.ranks), "rank")), bars,
-                    busiest.size() > most
-                        ? fmt::format("The {} busiest of {}, and the least busy.", most - 1, busiest.size())
-                        : "The busiest first: a straggler is the one that does not wait.");
+  return step_chart(
+      fmt::format("Stragglers: step time by host at {}", format_count(std::ssize(run.ranks), "rank")), bars,
+      busiest.size() > max_bars
+          ? fmt::format("Shown are the {} busiest of {}, and the least busy.", max_bars - 1, busiest.size())
+          : "Busiest first. A straggler spends no time waiting for the other ranks.");
 }
 
-std::string machines_of(const Measurement& run) {
+std::string describe_hardware(const Measurement& run) {
   return fmt::format("{}; device {}{}", run.processor, run.device_description,
                      run.ranks.size() > 1 ? "; gradients over " + run.transport : "");
 }
 
-Table circumstances_of(const Measurement& run) {
+Table environment_table(const Measurement& run) {
   std::map<std::string, int> ranks_on;
   for (const RankProfile& rank : run.ranks) ++ranks_on[rank.host];
   std::string hosts;
   for (const auto& [host, ranks] : ranks_on) {
-    if (hosts.size() < 2000) hosts += fmt::format("{}{} ({})", hosts.empty() ? "" : ", ", host, counted(ranks, "rank"));
+    if (hosts.size() < 2000)
+      hosts += fmt::format("{}{} ({})", hosts.empty() ? "" : ", ", host, format_count(ranks, "rank"));
   }
   return {{"Item", "Value"},
           {"ringfuse", run.build},
@@ -83,9 +87,9 @@ Table circumstances_of(const Measurement& run) {
           {"Device", run.device_description},
           {"Transport", run.transport},
           {"Hosts", hosts.size() < 2000 ? hosts : fmt::format("{}, …; {} in all", hosts, ranks_on.size())},
-          {"Precision", fmt::format("{}, with gradients as {}", run.amp, run.wire)},
-          {"Buckets", fmt::format("{}, closed at {:.3g} MiB", run.buckets.size(),
-                                  static_cast<double>(run.bucket_bytes) / (1 << 20))}};
+          {"Precision", fmt::format("--amp {}, --wire {}", run.amp, run.wire)},
+          {"Gradient buckets", fmt::format("{}, with a bucket size of {:.3g} MiB", run.buckets.size(),
+                                           static_cast<double>(run.bucket_bytes) / (1 << 20))}};
 }
 
 }  // namespace ringfuse::launch

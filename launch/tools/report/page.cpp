@@ -19,7 +19,7 @@ constexpr std::string_view page_opening = "<!DOCTYPE html>\n<html lang=\"en\" da
 constexpr std::string_view page_style = R"(
 body { font: 15px/1.5 system-ui, Helvetica, Arial, sans-serif; color: #1a1a1a; background: #fff; max-width: 1140px; margin: 28px auto; padding: 0 16px; overflow-wrap: anywhere }
 h1 { font-size: 26px; margin: 0 } h2 { font-size: 18px; margin: 26px 0 8px } header p { color: #555; margin: 2px 0 0 }
-.verdict { background: #f2f7fb; border-left: 4px solid #0072B2; padding: 2px 16px } .verdict p { margin: 10px 0 }
+.summary { background: #f2f7fb; border-left: 4px solid #0072B2; padding: 2px 16px } .summary p { margin: 10px 0 }
 .wide { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px }
 th, td { padding: 3px 18px 3px 0; text-align: left; vertical-align: top; border-bottom: 1px solid #e2e2e2 }
 th { border-color: #1a1a1a; overflow-wrap: normal } td:first-child, .number { white-space: nowrap } .number { text-align: right }
@@ -66,7 +66,7 @@ std::filesystem::path plot_path(const std::filesystem::path& folder, const Plot&
 }
 
 void write_files(const Page& page, const std::filesystem::path& folder) {
-  require_room_for(page, folder);
+  require_page_overwritable(page, folder);
   io::create_folders(folder / "plots");
   io::write_atomically(folder / "report.html", as_html(page));
   for (const Plot& plot : page.plots) io::write_atomically(plot_path(folder, plot), plot.svg);
@@ -78,10 +78,10 @@ std::string as_html(const Page& page) {
   std::string html = fmt::format(
       "{0}<head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
       "<title>{title}</title><style>{1}</style></head><body>\n<header><h1>{title}</h1><p>{subtitle}</p></header>\n"
-      "<h2>Verdict</h2><div class=\"verdict\">\n",
+      "<h2>Summary</h2><div class=\"summary\">\n",
       page_opening, page_style, fmt::arg("title", escape_markup(page.title)),
       fmt::arg("subtitle", escape_markup(page.subtitle)));
-  for (const auto& [lead, text] : page.verdict)
+  for (const auto& [lead, text] : page.summary)
     html += fmt::format("<p><b>{}</b> {}</p>\n", escape_markup(lead), escape_markup(text));
   html += "</div>\n";
   if (page.table.size() > 1) html += "<h2>Results</h2>" + table_as_html(page.table);
@@ -95,7 +95,7 @@ std::string as_html(const Page& page) {
   return html + "</body></html>\n";
 }
 
-void require_room_for(const Page& page, const std::filesystem::path& folder) {
+void require_page_overwritable(const Page& page, const std::filesystem::path& folder) {
   require_overwritable(folder / "report.html", [](std::string_view start) { return start.starts_with(page_opening); });
   for (const Plot& plot : page.plots) require_overwritable(plot_path(folder, plot), is_own_chart);
 }
@@ -104,8 +104,8 @@ void publish(const Page& page, const std::filesystem::path& folder) {
   write_files(page, folder);
   print_line(fmt::format("\n{}\n{}\n", io::printable(page.title), wrapped(page.subtitle)));
   if (page.table.size() > 1) print_line(format_columns(page.table));
-  for (const auto& [lead, text] : page.verdict) print_line(wrapped(fmt::format("{} {}", lead, text)) + '\n');
-  print_line(fmt::format("The report is {}", io::printable((folder / "report.html").string())));
+  for (const auto& [lead, text] : page.summary) print_line(wrapped(fmt::format("{} {}", lead, text)) + '\n');
+  print_line(fmt::format("Wrote {}", io::printable((folder / "report.html").string())));
 }
 
 }  // namespace ringfuse::launch

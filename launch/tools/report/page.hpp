@@ -15,15 +15,15 @@ struct Paragraph {
 };
 
 struct Plot {
-  std::string name;  ///< Of its file.
+  std::string name;  ///< The file's name, without the extension.
   std::string svg;
 };
 
-/// A report, in plain text throughout but for the plots. The terminal gets the verdict and the main table.
+/// The contents of a report. All but the plots is plain text. The summary and the main table are also printed.
 struct Page {
   std::string title;
   std::string subtitle;
-  std::vector<Paragraph> verdict;
+  std::vector<Paragraph> summary;
   Table table;
   std::vector<Plot> plots;
   std::vector<std::pair<std::string, Table>> appendices;
@@ -31,10 +31,10 @@ struct Page {
 
 std::string as_html(const Page& page);
 
-/// Throws InputError if a file that is not ours has the name of one of the page's.
-void require_room_for(const Page& page, const std::filesystem::path& folder);
+/// Throws InputError if writing the page would overwrite a file that ringfuse did not write.
+void require_page_overwritable(const Page& page, const std::filesystem::path& folder);
 
-/// Checks that, writes report.html and plots/, and prints the rest.
+/// Writes report.html and plots/ after that check, and prints the main table and the summary.
 void publish(const Page& page, const std::filesystem::path& folder);
 
 }  // namespace ringfuse::launch

@@ -19,13 +19,14 @@ namespace {
 struct ReportRequest {
   std::vector<std::filesystem::path> sources;
   std::string out;
-  std::vector<OtherNetwork> networks;
+  std::vector<NetworkSpec> networks;
 };
 
 CommandLine report_command_line(ReportRequest& request) {
   return {"ringfuse report",
           {{"Output",
-            {{"out", "DIR", "where it goes (default: the folder itself, or for two studies ./comparison)",
+            {{"out", "DIR",
+              "the folder for the report (default: the study's or run's own, or ./comparison for two studies)",
               setters::path(request.out)}}},
            prediction_flags(request.networks)}};
 }
@@ -34,7 +35,7 @@ ReportRequest parse_report_request(const std::vector<std::string>& arguments) {
   ReportRequest request;
   std::vector<std::string> flags;
   for (const std::string& word : arguments) {
-    // Each of its flags takes a value.
+    // Every flag of `report` takes a value.
     const bool is_value =
         !flags.empty() && flags.back().starts_with("--") && flags.back().find('=') == std::string::npos;
     if (is_value || word.starts_with('-')) {
@@ -46,7 +47,8 @@ ReportRequest parse_report_request(const std::vector<std::string>& arguments) {
   report_command_line(request).parse(flags);
   if (request.sources.empty() || request.sources.size() > 2)
     throw InputError(
-        "report takes the folder of a study or of a run, or those of two studies. See ringfuse report --help");
+        "report needs the folder of a study or of a training run, or the folders of two studies. See ringfuse report "
+        "--help");
   return request;
 }
 
@@ -54,15 +56,15 @@ bool is_study(const std::filesystem::path& path) {
   return io::status_of(path).type == io::FileType::regular || io::path_exists(path / study_results_name);
 }
 
-bool are_one_folder(const std::filesystem::path& first, const std::filesystem::path& second) {
+bool is_same_folder(const std::filesystem::path& first, const std::filesystem::path& second) {
   const io::FileStatus one = io::status_of(first);
   const io::FileStatus other = io::status_of(second);
   return one.type == io::FileType::folder && one.device == other.device && one.inode == other.inode;
 }
 
-void require_room_for_results(const Page& page, const std::filesystem::path& folder) {
+void require_results_overwritable(const Page& page, const std::filesystem::path& folder) {
   require_overwritable(folder / "results.csv", is_own_csv);
-  require_room_for(page, folder);
+  require_page_overwritable(page, folder);
 }
 
 void write_report(const ReportRequest& request) {
@@ -70,13 +72,13 @@ void write_report(const ReportRequest& request) {
   const bool is_run = request.sources.size() == 1 && !is_study(source) && io::path_exists(source / "run.json");
   for (const std::filesystem::path& each : request.sources) {
     if (is_run || is_study(each)) continue;
-    throw InputError(
-        fmt::format("{} has no {}. Name the --out of {}", each.string(),
-                    request.sources.size() == 1 ? "results.json or run.json" : "results.json",
-                    request.sources.size() == 1 ? "ringfuse scale or train" : "two runs of ringfuse scale"));
+    throw InputError(fmt::format("{} has no {}. Name the --out of {}", each.string(),
+                                 request.sources.size() == 1 ? "results.json or run.json" : "results.json",
+                                 request.sources.size() == 1 ? "ringfuse scale or train"
+                                                             : "ringfuse scale, since only studies can be compared"));
   }
   if (!request.networks.empty() && (is_run || request.sources.size() > 1))
-    throw InputError("a prediction needs one study. Leave --network and --latency-us out, or name a study alone");
+    throw InputError("--network and --latency-us apply only to a single study. Leave them out, or name one study");
 
   const bool is_folder = io::status_of(source).type == io::FileType::folder;
   const std::filesystem::path own = is_folder ? source : absolute(source).parent_path();
@@ -84,7 +86,7 @@ void write_report(const ReportRequest& request) {
                                     : request.sources.size() > 1 ? "comparison"
                                                                  : own;
   const bool is_own =
-      request.sources.size() == 1 && are_one_folder(out, own) && (is_folder || source.filename() == study_results_name);
+      request.sources.size() == 1 && is_same_folder(out, own) && (is_folder || source.filename() == study_results_name);
   if (!is_own && (io::path_exists(out / study_results_name) || io::path_exists(out / "run.json")))
     throw InputError(fmt::format(
         "{} holds another study or run, whose report will not be overwritten. Choose another --out", out.string()));
@@ -92,24 +94,24 @@ void write_report(const ReportRequest& request) {
 
   Study study = read_study(source);
   if (request.sources.size() > 1)
-    return publish(comparison_page(Findings(study), Findings(read_study(request.sources[1]))), out);
+    return publish(comparison_page(StudyAnalysis(study), StudyAnalysis(read_study(request.sources[1]))), out);
   if (!request.networks.empty()) study.networks = request.networks;
-  close_ended_jobs(study, own);
-  is_own ? publish_study(study, out) : publish(study_page(Findings(study)), out);
+  collect_ended_jobs(study, own);
+  is_own ? publish_study(study, out) : publish(study_page(StudyAnalysis(study)), out);
 }
 
 }  // namespace
 
-void require_room_for_study(const Study& study, const std::filesystem::path& folder) {
-  require_room_for_results(study_page(Findings(study)), folder);
+void require_study_overwritable(const Study& study, const std::filesystem::path& folder) {
+  require_results_overwritable(study_page(StudyAnalysis(study)), folder);
 }
 
 void publish_study(const Study& study, const std::filesystem::path& folder) {
-  const Findings findings(study);
-  const Page page = study_page(findings);
-  require_room_for_results(page, folder);
-  io::write_atomically(folder / study_results_name, results_as_json(findings));
-  io::write_atomically(folder / "results.csv", results_as_csv(findings));
+  const StudyAnalysis analysis(study);
+  const Page page = study_page(analysis);
+  require_results_overwritable(page, folder);
+  io::write_atomically(folder / study_results_name, results_as_json(analysis));
+  io::write_atomically(folder / "results.csv", results_as_csv(analysis));
   publish(page, folder);
 }
 
@@ -127,10 +129,11 @@ ExitStatus report(const std::vector<std::string>& arguments) {
 std::string report_help() {
   ReportRequest unused;
   const std::string flags = report_command_line(unused).describe();
-  return "Writes report.html, and each of its plots in plots/.\n\n"
-         "Usage: ringfuse report STUDY          a scaling study, with the runs that have ended since\n"
-         "       ringfuse report RUN            the curves and the accounts of ringfuse train\n"
-         "       ringfuse report STUDY STUDY    a comparison\n" +
+  return "Writes report.html and its plots as SVG files in plots/, and prints a summary. Start it without a "
+         "launcher.\n\n"
+         "Usage: ringfuse report STUDY          a scaling study; also collects the results of finished SLURM jobs\n"
+         "       ringfuse report RUN            a training run's curves and step-time breakdown\n"
+         "       ringfuse report STUDY STUDY    a comparison of two studies\n" +
          flags.substr(0, flags.size() - 1);
 }
 

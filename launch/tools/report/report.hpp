@@ -11,10 +11,10 @@ namespace ringfuse::launch {
 ExitStatus report(const std::vector<std::string>& arguments);
 std::string report_help();
 
-/// Throws InputError if the next would have to overwrite a file that is not ours.
-void require_room_for_study(const Study& study, const std::filesystem::path& folder);
+/// Throws InputError if `publish_study` would overwrite a file that ringfuse did not write.
+void require_study_overwritable(const Study& study, const std::filesystem::path& folder);
 
-/// Writes results.json, results.csv, report.html and plots/, and prints the table and the verdict.
+/// Writes results.json, results.csv, report.html and plots/, and prints the table and the summary.
 void publish_study(const Study& study, const std::filesystem::path& folder);
 
 }  // namespace ringfuse::launch

@@ -2,10 +2,10 @@
 #include <cmath>
 
 #include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/output/record.hpp>
 #include <ringfuse/launch/output/versioned_json.hpp>
 #include <ringfuse/launch/tools/report/pages.hpp>
-#include <ringfuse/launch/tools/report/ticks.hpp>
 #include <ringfuse/launch/tools/study/resolved_path.hpp>
 
 namespace ringfuse::launch {
@@ -18,16 +18,16 @@ struct Metric {
 };
 
 constexpr std::array drawn_metrics{
-    Metric{"loss", "Training loss", Axis::Scale::fitted}, Metric{"lr", "Learning rate", Axis::Scale::from_zero},
-    Metric{"grad_norm", "Gradient norm", Axis::Scale::decades}, Metric{"loss_scale", "Loss scale", Axis::Scale::counts},
+    Metric{"loss", "Training loss", Axis::Scale::linear}, Metric{"lr", "Learning rate", Axis::Scale::from_zero},
+    Metric{"grad_norm", "Gradient norm", Axis::Scale::log10}, Metric{"loss_scale", "Loss scale", Axis::Scale::log2},
     Metric{"samples_per_s", "Samples/s", Axis::Scale::from_zero}};
 
-using MetricDots = std::array<std::vector<Dot>, drawn_metrics.size()>;
+using MetricPoints = std::array<std::vector<DataPoint>, drawn_metrics.size()>;
 
-/// A line that is cut off, as that of a running job may be, is passed over.
-MetricDots read_metrics(const std::filesystem::path& path) {
-  MetricDots dots;
-  if (!io::path_exists(path)) return dots;
+/// Skips incomplete lines, such as the last one of a running job.
+MetricPoints read_metrics(const std::filesystem::path& path) {
+  MetricPoints points;
+  if (!io::path_exists(path)) return points;
   const io::Bytes file = io::read_whole(path);
   for (std::string_view rest = file.text(); !rest.empty();) {
     const std::string_view text = rest.substr(0, rest.find('\n'));
@@ -36,22 +36,22 @@ MetricDots read_metrics(const std::filesystem::path& path) {
     const auto number = [&](const char* name) {
       return line.contains(name) && line[name].is_number() ? line[name].get<double>() : NAN;
     };
-    for (std::size_t metric = 0; metric < dots.size(); ++metric) {
-      const Dot dot{number("step"), number(drawn_metrics[metric].field)};
-      if (std::isfinite(dot.x) && std::isfinite(dot.y)) dots[metric].push_back(dot);
+    for (std::size_t metric = 0; metric < points.size(); ++metric) {
+      const DataPoint point{number("step"), number(drawn_metrics[metric].field)};
+      if (std::isfinite(point.x) && std::isfinite(point.y)) points[metric].push_back(point);
     }
   }
-  return dots;
+  return points;
 }
 
-/// Of each stretch it keeps the lowest and the highest, so that no spike is lost.
-std::vector<Dot> thinned(const std::vector<Dot>& dots) {
-  const std::size_t stretch = dots.size() / 500;
-  if (stretch < 3) return dots;
-  std::vector<Dot> kept;
-  for (std::size_t start = 0; start < dots.size(); start += stretch) {
-    const auto [low, high] =
-        std::ranges::minmax(std::span(dots).subspan(start, std::min(stretch, dots.size() - start)), {}, &Dot::y);
+/// Keeps the lowest and the highest value of each window, so that no spike is lost.
+std::vector<DataPoint> downsample(const std::vector<DataPoint>& points) {
+  const std::size_t window = points.size() / 500;
+  if (window < 3) return points;
+  std::vector<DataPoint> kept;
+  for (std::size_t start = 0; start < points.size(); start += window) {
+    const auto [low, high] = std::ranges::minmax(
+        std::span(points).subspan(start, std::min(window, points.size() - start)), {}, &DataPoint::y);
     kept.insert(kept.end(), {low.x < high.x ? low : high, low.x < high.x ? high : low});
   }
   return kept;
@@ -68,43 +68,42 @@ Table summary_table(const std::filesystem::path& path) {
   return table;
 }
 
-void add_accounts_to(Page& page, const Measurement& run) {
-  const Limit limit = find_limit(run, std::span(&run, 1), {});
-  page.subtitle = machines_of(run);
-  page.verdict.push_back({"Speed.", fmt::format("{}. {}", describe_breakdown(run.mean()),
-                                                limit.kind == "none" ? "No wait takes a tenth of it."
-                                                                     : fmt::format("What limits it is {}. {}",
-                                                                                   limit.cause, limit.advice))});
+void add_step_breakdown(Page& page, const Measurement& run) {
+  const Bottleneck bottleneck = find_bottleneck(run, std::span(&run, 1), {});
+  page.subtitle = describe_hardware(run);
+  page.summary.push_back(
+      {"Step-time breakdown.", fmt::format("{}. {}{}{}", describe_breakdown(run.mean()), bottleneck.describe(),
+                                           bottleneck.advice.empty() ? "" : " ", bottleneck.advice)});
   page.plots.push_back({"stragglers", host_chart(run)});
-  page.plots.push_back({"memory", memory_chart({{"largest", run.memory}})});
-  page.appendices.emplace_back("Versions and topology", circumstances_of(run));
+  page.plots.push_back({"memory", memory_chart({{"largest rank", run.memory}})});
+  page.appendices.emplace_back("Hardware and software", environment_table(run));
 }
 
 }  // namespace
 
 Page run_page(const std::filesystem::path& folder) {
-  Page page{
-      .title = fmt::format("{}: a training run", resolved_path(folder / "run.json").parent_path().filename().string())};
+  Page page{.title =
+                fmt::format("{}: training run", resolved_path(folder / "run.json").parent_path().filename().string())};
   Table settings{{"Item", "Value"}};
   for (const auto& [name, value] : read_run_file(folder / "run.json").settings) settings.push_back({name, value});
   page.appendices.emplace_back("Settings", settings);
 
-  const MetricDots dots = read_metrics(folder / "metrics.jsonl");
-  const std::vector<Dot>& losses = dots[0];
+  const MetricPoints points = read_metrics(folder / "metrics.jsonl");
+  const std::vector<DataPoint>& losses = points[0];
   const bool is_finished = io::path_exists(folder / "summary.json");
   if (is_finished) page.table = summary_table(folder / "summary.json");
-  page.verdict.push_back({is_finished ? "Finished." : "Not finished.",
+  page.summary.push_back({is_finished ? "Finished." : "Not finished.",
                           losses.empty()
-                              ? "No loss is logged."
-                              : fmt::format("The loss went from {:.4g} to {:.4g} by step {}.", losses.front().y,
-                                            losses.back().y, short_number(losses.back().x))});
-  for (std::size_t metric = 0; metric < dots.size(); ++metric) {
+                              ? "No loss has been logged."
+                              : fmt::format("The training loss went from {:.4g} to {:.4g} by step {}.",
+                                            losses.front().y, losses.back().y, format_number(losses.back().x))});
+  for (std::size_t metric = 0; metric < points.size(); ++metric) {
     const auto& [field, title, scale] = drawn_metrics[metric];
-    if (!dots[metric].empty())
-      page.plots.push_back(
-          {field, line_chart(title, {"Step"}, {title, scale}, {{"", thinned(dots[metric]), Curve::Style::plain}})});
+    if (!points[metric].empty())
+      page.plots.push_back({field, line_chart(title, {"Step"}, {title, scale},
+                                              {{"", downsample(points[metric]), Curve::Style::plain}})});
   }
-  if (io::path_exists(folder / "accounts.json")) add_accounts_to(page, read_measurement(folder / "accounts.json"));
+  if (io::path_exists(folder / "accounts.json")) add_step_breakdown(page, read_measurement(folder / "accounts.json"));
   return page;
 }
 

@@ -6,6 +6,7 @@
 #include <ringfuse/core/cpu/cores.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
+#include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/tools/study/plan.hpp>
 
 namespace ringfuse::launch {
@@ -19,10 +20,11 @@ comm::Settings identity_of(const Study& study) {
   return settings;
 }
 
-/// Left alone, one rank would take the cores that several must share, and the efficiency would mean nothing.
+/// One thread count for all points, or 0 if none is needed. By default a single rank would take the cores that several
+/// must share, which would distort the efficiency.
 std::int64_t threads_for_all_points(const ScaleRequest& request) {
   if (request.uses_slurm) return 0;
-  // A launcher need not pass the variable on.
+  // The launcher may not pass the variable on to the ranks.
   if (const char* stated = std::getenv("OMP_NUM_THREADS")) return std::strtoll(stated, nullptr, 10);
   const std::int64_t most =
       request.ranks_per_node > 0 ? std::min(request.ranks_per_node, request.ranks.back()) : request.ranks.back();
@@ -46,8 +48,9 @@ void extend_study(Study& study, const ScaleRequest& request) {
     if (!change.is_none()) change.refuse(request.out, "Choose another --out, or use its settings");
     if (const std::int64_t fitting = threads_for_all_points(request); fitting > 0 && fitting < study.threads) {
       throw InputError(fmt::format(
-          "{} was measured with {} for each rank, but {} have cores for {}. Choose another --out for all sizes",
-          request.out, counted(study.threads, "thread"), counted(request.ranks.back(), "rank"), fitting));
+          "{} was measured with {} per rank, but at {} there are cores for only {}. Choose another --out, and measure "
+          "all sizes there",
+          request.out, format_count(study.threads, "thread"), format_count(request.ranks.back(), "rank"), fitting));
     }
   } else {
     const std::string per_rank = wanted.flag("batch-size");
@@ -55,7 +58,7 @@ void extend_study(Study& study, const ScaleRequest& request) {
     const std::int64_t fewest = request.ranks.front();
     wanted.batch_size = !per_rank.empty() ? std::stoll(per_rank)
                         : !global.empty() ? divide_up(std::stoll(global), fewest)
-                                          : request.usual_batch;
+                                          : request.default_batch;
     wanted.global_batch = !global.empty() ? std::stoll(global) : wanted.batch_size * fewest;
     wanted.threads = wanted.flag("threads").empty() ? threads_for_all_points(request) : 0;
     study = wanted;
@@ -68,18 +71,18 @@ void extend_study(Study& study, const ScaleRequest& request) {
       for (const std::int64_t ranks : request.ranks) {
         const Point point{setting, ranks, study.global_batch_for(scaling, ranks)};
         if (point.global_batch > 1'000'000'000)
-          throw InputError("the global batch would pass a billion. Lower --batch-size");
+          throw InputError("the global batch would exceed a billion samples. Lower --batch-size");
         if (std::ranges::count(study.points, point.key(), &Point::key) == 0) study.points.push_back(point);
       }
     }
   }
-  // A point that was never tried can be taken back.
+  // Drop the points of earlier requests that were never started.
   std::erase_if(study.points, [&](const Point& point) {
-    return point.runs.empty() && point.failure.empty() && point.job.empty() && !is_asked_for(study, point, request);
+    return point.runs.empty() && point.failure.empty() && point.job.empty() && !is_requested(study, point, request);
   });
 }
 
-bool is_asked_for(const Study& study, const Point& point, const ScaleRequest& request) {
+bool is_requested(const Study& study, const Point& point, const ScaleRequest& request) {
   return std::ranges::count(request.ranks, point.ranks) > 0 &&
          std::ranges::count(request.settings, point.setting) > 0 &&
          std::ranges::any_of(request.scalings, [&](const std::string& scaling) {
@@ -87,7 +90,7 @@ bool is_asked_for(const Study& study, const Point& point, const ScaleRequest& re
          });
 }
 
-void note_launcher(Study& study, const ScaleRequest& request) {
+void record_launcher(Study& study, const ScaleRequest& request) {
   std::string launcher = shell_line(launcher_of(request));
   if (request.uses_slurm) {
     Words sbatch = request.sbatch;
@@ -111,7 +114,7 @@ Words run_command_of(const Study& study, const Point& point, const ScaleRequest&
       add({fmt::format("--nodes={}", divide_up(point.ranks, study.ranks_per_node)), "--ntasks-per-node=" + per_node});
     add({"--kill-on-bad-exit"});
   } else if (has_open_mpi()) {
-    if (lacks("-bind-to")) add({"--bind-to", "none"});  // Or it would bind one or two ranks, but not more.
+    if (lacks("-bind-to")) add({"--bind-to", "none"});  // By default, the binding depends on the rank count.
     if (lacks("-map-by"))
       add({"--map-by",
            study.ranks_per_node > 0 ? fmt::format("ppr:{}:node:OVERSUBSCRIBE", per_node) : "slot:OVERSUBSCRIBE"});

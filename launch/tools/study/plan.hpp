@@ -4,20 +4,21 @@
 
 #include <ringfuse/launch/tools/study/request.hpp>
 
-// From a request to the commands of its runs.
+// Turns a request into the points of a study, and the command line of each run.
 
 namespace ringfuse::launch {
 
-/// Adds the request's points to a study, which may be empty. Throws InputError if that has runs of another job.
+/// Adds the request's points to a study, which may be empty. Throws InputError if the study has runs of a different
+/// training job.
 void extend_study(Study& study, const ScaleRequest& request);
 
 /// Whether this request asks for the point, and not only an earlier one.
-bool is_asked_for(const Study& study, const Point& point, const ScaleRequest& request);
+bool is_requested(const Study& study, const Point& point, const ScaleRequest& request);
 
-/// Call before starting a run.
-void note_launcher(Study& study, const ScaleRequest& request);
+/// Adds the request's launcher to the study's list. Call it before starting a run.
+void record_launcher(Study& study, const ScaleRequest& request);
 
-/// All of one run's command but the path of its measurement, which goes last.
+/// The command line of one run. It ends in --out, to which the caller appends the measurement's path.
 Words run_command_of(const Study& study, const Point& point, const ScaleRequest& request);
 
 }  // namespace ringfuse::launch

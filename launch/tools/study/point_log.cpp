@@ -7,13 +7,13 @@
 namespace ringfuse::launch {
 namespace {
 
-constexpr std::string_view log_opening = "# ringfuse scale replaces this log at the point's next run\n";
+constexpr std::string_view log_marker = "# ringfuse scale replaces this log at the point's next run\n";
 
 std::filesystem::path numbered_log(const std::filesystem::path& folder, const Point& point, int number) {
   return folder / "runs" / (number == 1 ? point.key() + ".log" : fmt::format("{}.{}.log", point.key(), number));
 }
 
-bool is_own_log(std::string_view start) { return start.starts_with(log_opening); }
+bool is_own_log(std::string_view start) { return start.starts_with(log_marker); }
 
 }  // namespace
 
@@ -25,15 +25,15 @@ std::filesystem::path next_log_path(const std::filesystem::path& folder, const P
 
 std::filesystem::path start_log(const std::filesystem::path& folder, const Point& point) {
   std::filesystem::path path = next_log_path(folder, point);
-  io::write_atomically(path, log_opening);
+  io::write_atomically(path, log_marker);
   return path;
 }
 
 std::string read_log(const std::filesystem::path& folder, const Point& point) {
   constexpr std::size_t most = 1U << 18U;
   const std::string own = start_of_file(next_log_path(folder, point), most);
-  // The job of an earlier release wrote no such line.
-  return is_own_log(own) ? own.substr(log_opening.size()) : start_of_file(numbered_log(folder, point, 1), most);
+  // The logs of earlier releases have no marker line.
+  return is_own_log(own) ? own.substr(log_marker.size()) : start_of_file(numbered_log(folder, point, 1), most);
 }
 
 }  // namespace ringfuse::launch

@@ -5,18 +5,18 @@
 
 #include <ringfuse/launch/tools/study/study.hpp>
 
-// A point's log is runs/KEY.log, and starts with a line that shows it to be ours. If another file has that name, it is
-// KEY.2.log, and so on.
+// A point's log is runs/KEY.log, and starts with a line that marks it as ringfuse's. If a user's file has that name,
+// the log is KEY.2.log, and so on.
 
 namespace ringfuse::launch {
 
-/// Where the point's next try writes.
+/// The log of the point's next run.
 std::filesystem::path next_log_path(const std::filesystem::path& folder, const Point& point);
 
-/// Leaves only that line there, for a job to append to, and returns the path.
+/// Replaces the log by the marker line, for a job to append to, and returns its path.
 std::filesystem::path start_log(const std::filesystem::path& folder, const Point& point);
 
-/// The start of what the latest try printed.
+/// The start of what the latest run printed.
 std::string read_log(const std::filesystem::path& folder, const Point& point);
 
 }  // namespace ringfuse::launch

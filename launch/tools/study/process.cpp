@@ -27,7 +27,7 @@ bool is_program(const std::filesystem::path& path) {
     if (io::status_of(path).type != io::FileType::regular) return false;
     return io::call_with_retries(io::Action::read, path, [&] { return access(path.c_str(), X_OK); }) == 0;
   } catch (const InputError&) {
-    return false;  // It is not permitted.
+    return false;  // Access is denied.
   }
 }
 
@@ -39,11 +39,11 @@ std::string find_program(const std::string& name) {
     if (is_program(candidate)) return candidate;
   }
   throw InputError(
-      fmt::format("cannot run {}: there is no such program. Load its module, or see --launcher and --slurm", name));
+      fmt::format("cannot run {}: there is no such program. Load its module, or check --launcher and --slurm", name));
 }
 
-/// POSIX has no escapes within quotes, so printf makes what cannot be shown. A line break stays, as `$()` would drop
-/// it.
+/// POSIX has no escapes within quotes, so unprintable bytes come from printf. A line break stays as it is, since `$()`
+/// would drop it.
 std::string shell_quoted(std::string_view word) {
   std::string text = "'";
   while (!word.empty()) {
@@ -84,8 +84,8 @@ int run_program(Words command, const io::File& output) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-Answer ask_program(const Words& command) {
-  const io::File output(io::File::Adopt{memfd_create("answer", MFD_CLOEXEC)}, "an answer");
+ProgramOutput capture_output(const Words& command) {
+  const io::File output(io::File::Adopt{memfd_create("output", MFD_CLOEXEC)}, "a program's output");
   const int status = run_program(command, output);
   std::string text(std::max<off_t>(lseek(output.descriptor(), 0, SEEK_END), 0), '\0');
   text.resize(std::max<ssize_t>(pread(output.descriptor(), text.data(), text.size(), 0), 0));
@@ -99,7 +99,7 @@ std::string shell_line(const Words& words) {
       return std::isalnum(letter) != 0 ||
              std::string_view("-_./:,=+@").find(static_cast<char>(letter)) != std::string_view::npos;
     };
-    // In the first word, an equals sign would assign, and at the start of any it is a path to zsh.
+    // In the first word, an equals sign makes an assignment. At the start of any word, zsh expands it to a path.
     const bool assigns = quoted.empty() ? word.find('=') != std::string::npos : word.starts_with('=');
     if (!word.empty() && !assigns && std::ranges::all_of(word, is_plain)) {
       quoted.push_back(word);
@@ -133,20 +133,21 @@ Words split_words(const std::string& text) {
   return words;
 }
 
-std::string reason_in(const std::string& output) {
+std::string find_failure_reason(const std::string& output) {
   constexpr std::string_view ours = "ringfuse: error: ";
-  Words telling;
+  Words errors;
   Words others;
   std::istringstream lines(output);
   for (std::string line; std::getline(lines, line);) {
     if (const std::size_t start = line.find(ours); start != std::string::npos)
       return line.substr(start + ours.size(), 600);
     if (line.find_first_not_of("-* \r") == std::string::npos || line.starts_with("ringfuse: warning")) continue;
-    const bool tells = line.find("error: ") != std::string::npos || line.find("exited on signal") != std::string::npos;
-    Words& kind = tells ? telling : others;
+    const bool is_error =
+        line.find("error: ") != std::string::npos || line.find("exited on signal") != std::string::npos;
+    Words& kind = is_error ? errors : others;
     if (kind.size() < 3) kind.emplace_back(io::trimmed(line).substr(0, 200));
   }
-  return fmt::format("{}", fmt::join(telling.empty() ? others : telling, " "));
+  return fmt::format("{}", fmt::join(errors.empty() ? others : errors, " "));
 }
 
 }  // namespace ringfuse::launch

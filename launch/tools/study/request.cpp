@@ -8,21 +8,22 @@
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/cli/commands.hpp>
 #include <ringfuse/launch/cli/setters.hpp>
+#include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/tools/study/request.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
-using namespace setters;  // NOLINT(google-build-using-namespace): they are this file's vocabulary.
+using namespace setters;  // NOLINT(google-build-using-namespace): the tables below are written in them.
 
-constexpr std::int64_t most_study_ranks = 65536;
-constexpr std::size_t most_study_points = 1000;
+constexpr std::int64_t max_study_ranks = 65536;
+constexpr std::size_t max_study_points = 1000;
 
-/// The request while it is being read.
-struct ScaleDraft {
-  explicit ScaleDraft(const Registry& registry) : checked(registry) {
-    if (!registry.has_own_data()) passed["data"] = "synthetic";
-    if (const models::ModelKind* own = registry.default_model()) passed["model"] = own->name;
+/// What the flags of `scale` are parsed into. The request is complete once the lists are expanded.
+struct ScaleFlags {
+  explicit ScaleFlags(const Registry& registry) : run_flags(registry) {
+    if (!registry.has_own_data()) forwarded["data"] = "synthetic";
+    if (const models::ModelKind* own = registry.default_model()) forwarded["model"] = own->name;
   }
 
   ScaleRequest request;
@@ -30,11 +31,11 @@ struct ScaleDraft {
   Words amps{""};
   Words wires{""};
   Words fusions{""};
-  std::map<std::string, std::string> passed;
-  ParsedFlags checked;
+  std::map<std::string, std::string> forwarded;
+  ParsedFlags run_flags;
 };
 
-/// Each item is given once, in the spelling that `parse` returns.
+/// Parses a list with commas, and drops items that are equal after `parse`.
 template <class Item>
 Setter list_of(std::vector<Item>& field, const std::function<Item(const std::string&)>& parse) {
   return [&field, parse](const std::string& value) {
@@ -46,7 +47,7 @@ Setter list_of(std::vector<Item>& field, const std::function<Item(const std::str
 }
 
 Setter counts(std::vector<std::int64_t>& field) {
-  return list_of<std::int64_t>(field, [](const std::string& text) { return parse_integer(text, 1, most_study_ranks); });
+  return list_of<std::int64_t>(field, [](const std::string& text) { return parse_integer(text, 1, max_study_ranks); });
 }
 
 Setter choices(Words& field, const std::vector<std::string_view>& names) {
@@ -54,27 +55,32 @@ Setter choices(Words& field, const std::vector<std::string_view>& names) {
       field, [names](const std::string& text) { return std::string(names[parse_choice(text, names)]); });
 }
 
-FlagGroup study_flags(ScaleDraft& draft) {
-  ScaleRequest& r = draft.request;
+FlagGroup study_flags(ScaleFlags& parsed) {
+  ScaleRequest& r = parsed.request;
   const auto parse_fusion = [](const std::string& text) {
     return fmt::to_string(parse_number(text, "numbers from 0 to 65536", [](double x) { return x >= 0 && x <= 65536; }));
   };
   return {
-      "The study (a LIST has commas)",
-      {{"out", "DIR", "its folder; run again, only what is missing there is measured (required)", path(r.out)},
-       {"ranks", "LIST", "the rank counts", counts(r.ranks), "nodes"},
-       {"nodes", "LIST", "or the node counts", counts(draft.nodes), "ranks"},
-       {"ranks-per-node", "N", "default: --gpus-per-node; else 1 with --nodes, and the launcher's choice with --ranks",
-        integer(r.ranks_per_node, 1, most_study_ranks)},
-       {"scaling", "LIST", "weak (--batch-size stays), strong (--global-batch stays), or both (default)",
+      "Study (a LIST is comma-separated)",
+      {{"out", "DIR", "the study's folder; running the command again measures only what is missing (required)",
+        path(r.out)},
+       {"ranks", "LIST", "the rank counts to measure, as in 1,2,4", counts(r.ranks), "nodes"},
+       {"nodes", "LIST", "the node counts to measure, instead of --ranks", counts(parsed.nodes), "ranks"},
+       {"ranks-per-node", "N",
+        "ranks on each node (default: --gpus-per-node; else 1 with --nodes, and the launcher's choice with --ranks)",
+        integer(r.ranks_per_node, 1, max_study_ranks)},
+       {"scaling", "LIST", "weak (fixed --batch-size per rank), strong (fixed --global-batch), or both (default)",
         [&r](const std::string& value) {
           choices(r.scalings, {"weak", "strong"})(value == "both" ? "weak,strong" : value);
         }},
-       {"amp", "LIST", "of fp16 (default), bf16 and fp32", choices(draft.amps, {"fp16", "bf16", "fp32"})},
-       {"wire", "LIST", "the same for the gradients on the wire", choices(draft.wires, {"fp16", "bf16", "fp32"})},
-       {"fusion-mib", "LIST", "bucket sizes", list_of<std::string>(draft.fusions, parse_fusion)},
+       {"amp", "LIST", "the compute dtypes to compare: fp16 (default), bf16, fp32",
+        choices(parsed.amps, {"fp16", "bf16", "fp32"})},
+       {"wire", "LIST", "the dtypes to compare for communicating gradients (default: as --amp)",
+        choices(parsed.wires, {"fp16", "bf16", "fp32"})},
+       {"fusion-mib", "LIST", "the bucket sizes to compare, in MiB",
+        list_of<std::string>(parsed.fusions, parse_fusion)},
        {"repeats", "N", "runs of each point (default: 3)", integer(r.repeats, 1, 100)},
-       {"dry-run", "", "print what would be run, and write nothing", toggle(r.is_dry)}}};
+       {"dry-run", "", "print the commands or batch scripts, and write nothing", toggle(r.is_dry_run)}}};
 }
 
 FlagGroup launching_flags(ScaleRequest& r) {
@@ -86,22 +92,25 @@ FlagGroup launching_flags(ScaleRequest& r) {
   };
   return {
       "Launching",
-      {{"launcher", "WORDS", "without the rank count, as in 'mpirun -H a,b' (default: mpirun, or with --slurm srun)",
+      {{"launcher", "COMMAND",
+        "the launcher without the rank count, as in 'mpirun -H a,b' (default: mpirun, or srun with --slurm)",
         [&r](const std::string& value) { r.launcher = split_words(value); }},
-       {"slurm", "", "submit a job for each point, and wait for them", toggle(r.uses_slurm)},
-       {"account", "NAME", "for sbatch", add_option("account")},
-       {"partition", "NAME", "for sbatch", add_option("partition")},
-       {"gpus-per-node", "N", "for sbatch; a rank is started for each", integer(r.gpus_per_node, 1, 1024)},
-       {"sbatch", "WORDS", "its other options, as in '--time=20 --cpus-per-task=8 --exclusive'", add_words, "",
+       {"slurm", "", "submit a SLURM job for each point, and wait for the jobs", toggle(r.uses_slurm)},
+       {"account", "NAME", "the SLURM account to charge", add_option("account")},
+       {"partition", "NAME", "the SLURM partition", add_option("partition")},
+       {"gpus-per-node", "N", "GPUs to request on each node; one rank is started per GPU",
+        integer(r.gpus_per_node, 1, 1024)},
+       {"sbatch", "OPTIONS", "more options for sbatch, as in '--time=20 --cpus-per-task=8 --exclusive'", add_words, "",
         /*takes_flags=*/true},
-       {"side-by-side", "", "let the jobs run at one time, and share the network", toggle(r.runs_side_by_side)},
-       {"no-wait", "", "leave after submitting; ringfuse report collects the runs", toggle(r.leaves_early)}}};
+       {"side-by-side", "", "let the jobs run concurrently, although they then share the network",
+        toggle(r.runs_side_by_side)},
+       {"no-wait", "", "exit after submitting; ringfuse report collects the results later", toggle(r.skips_waiting)}}};
 }
 
-/// The flags of `bench train` are checked here, and noted for the runs.
-CommandLine scale_command_line(ScaleDraft& draft) {
-  CommandLine line = command_line(Command::bench_train, draft.checked);
-  const Registry& registry = *draft.checked.run.registry;
+/// Has the flags of `bench train` too, which are validated here and passed on to the runs.
+CommandLine scale_command_line(ScaleFlags& parsed) {
+  CommandLine line = command_line(Command::bench_train, parsed.run_flags);
+  const Registry& registry = *parsed.run_flags.run.registry;
   line.command = registry.command() + " scale";
   const std::set<std::string> withheld{"out",      "json",           "amp",  "wire", "fusion-mib",
                                        "timeline", "timeline-steps", "alone"};
@@ -109,22 +118,23 @@ CommandLine scale_command_line(ScaleDraft& draft) {
     std::erase_if(group.flags, [&](const Flag& flag) { return withheld.contains(flag.name); });
     for (Flag& flag : group.flags) {
       if (flag.name == "data" && !registry.has_own_data()) flag.help = "as for train (default: synthetic)";
-      if (flag.name == "batch-size") flag.help = "a rank's samples in weak scaling (default: the model's global batch)";
+      if (flag.name == "batch-size")
+        flag.help = "the per-rank batch in weak scaling (default: the model's global batch)";
       if (flag.name == "global-batch")
-        flag.help = "all samples in strong scaling (default: those of the smallest weak point)";
+        flag.help = "the global batch in strong scaling (default: that of weak scaling at the smallest size)";
       if (flag.name == "batch-size" || flag.name == "global-batch") flag.rival.clear();
       if (!flag.set) continue;
-      flag.set = [&draft, check = flag.set, name = flag.name,
+      flag.set = [&parsed, check = flag.set, name = flag.name,
                   is_switch = flag.placeholder.empty()](const std::string& value) {
         check(value);
-        draft.passed.erase(name);
-        if (!is_switch || parse_switch(value)) draft.passed[name] = is_switch ? "" : value;
+        parsed.forwarded.erase(name);
+        if (!is_switch || parse_switch(value)) parsed.forwarded[name] = is_switch ? "" : value;
       };
     }
   }
   std::erase_if(line.groups, [](const FlagGroup& group) { return group.flags.empty(); });
-  std::vector<FlagGroup> first{study_flags(draft), launching_flags(draft.request),
-                               prediction_flags(draft.request.networks)};
+  std::vector<FlagGroup> first{study_flags(parsed), launching_flags(parsed.request),
+                               prediction_flags(parsed.request.networks)};
   for (FlagGroup& group : first) {
     std::erase_if(group.flags, [&](const Flag& flag) {
       return std::ranges::count(registry.program().flags, flag.name, &OwnFlag::name) > 0;
@@ -134,36 +144,39 @@ CommandLine scale_command_line(ScaleDraft& draft) {
   return line;
 }
 
-void settle_sizes(ScaleDraft& draft) {
-  ScaleRequest& r = draft.request;
-  if (r.ranks.empty() && draft.nodes.empty())
-    throw InputError("the sizes are missing. Give --ranks or --nodes, as in --ranks 1,2,4");
-  if (r.ranks_per_node == 0) r.ranks_per_node = std::max<std::int64_t>(r.gpus_per_node, draft.nodes.empty() ? 0 : 1);
-  for (const std::int64_t nodes : draft.nodes) r.ranks.push_back(nodes * r.ranks_per_node);
+void resolve_sizes(ScaleFlags& parsed) {
+  ScaleRequest& r = parsed.request;
+  if (r.ranks.empty() && parsed.nodes.empty())
+    throw InputError("--ranks or --nodes is missing. Name the sizes to measure, as in --ranks 1,2,4");
+  if (r.ranks_per_node == 0) r.ranks_per_node = std::max<std::int64_t>(r.gpus_per_node, parsed.nodes.empty() ? 0 : 1);
+  for (const std::int64_t nodes : parsed.nodes) r.ranks.push_back(nodes * r.ranks_per_node);
   std::ranges::sort(r.ranks);
-  if (r.ranks.back() > most_study_ranks)
-    throw InputError(fmt::format("a study goes up to {}, not {}. Name fewer nodes", counted(most_study_ranks, "rank"),
-                                 r.ranks.back()));
+  if (r.ranks.back() > max_study_ranks)
+    throw InputError(fmt::format("a study can have up to {}, not {}. Lower --nodes or --ranks-per-node",
+                                 format_count(max_study_ranks, "rank"), r.ranks.back()));
   const std::size_t points =
-      r.ranks.size() * r.scalings.size() * draft.amps.size() * draft.wires.size() * draft.fusions.size();
-  if (points > most_study_points)
-    throw InputError(fmt::format("a study has up to {} points, not {}. Sweep fewer values", most_study_points, points));
+      r.ranks.size() * r.scalings.size() * parsed.amps.size() * parsed.wires.size() * parsed.fusions.size();
+  if (points > max_study_points)
+    throw InputError(
+        fmt::format("a study can have up to {} points, not {}. List fewer values in --ranks, --nodes, --amp, --wire or "
+                    "--fusion-mib",
+                    max_study_points, points));
 }
 
-/// Each run's flags must make sense together.
-void settle_settings(ScaleDraft& draft) {
+/// Lists every combination of the swept values, and validates each as the flags of a run.
+void expand_settings(ScaleFlags& parsed) {
   Words common;
-  for (const auto& [name, value] : draft.passed) {
-    draft.request.flags.push_back({name, value});
+  for (const auto& [name, value] : parsed.forwarded) {
+    parsed.request.flags.push_back({name, value});
     if (name != "batch-size") common.push_back(value.empty() ? "--" + name : fmt::format("--{}={}", name, value));
   }
-  for (const std::string& amp : draft.amps) {
-    for (const std::string& wire : draft.wires) {
-      for (const std::string& fusion : draft.fusions) {
-        Words words = draft.request.settings.emplace_back(Setting{amp, wire, fusion}).flags();
+  for (const std::string& amp : parsed.amps) {
+    for (const std::string& wire : parsed.wires) {
+      for (const std::string& fusion : parsed.fusions) {
+        Words words = parsed.request.settings.emplace_back(Setting{amp, wire, fusion}).flags();
         words.insert(words.end(), common.begin(), common.end());
-        draft.request.usual_batch =
-            parse_flags(Command::bench_train, words, *draft.checked.run.registry).run.model.kind->recipe.global_batch;
+        parsed.request.default_batch = parse_flags(Command::bench_train, words, *parsed.run_flags.run.registry)
+                                           .run.model.kind->recipe.global_batch;
       }
     }
   }
@@ -184,7 +197,7 @@ double parse_bit_rate(const std::string& text) {
 
 }  // namespace
 
-FlagGroup prediction_flags(std::vector<OtherNetwork>& networks) {
+FlagGroup prediction_flags(std::vector<NetworkSpec>& networks) {
   const auto set_rates = [&networks](const std::string& value) {
     const double latency = networks.empty() ? 0 : networks[0].latency;
     networks.clear();
@@ -195,31 +208,36 @@ FlagGroup prediction_flags(std::vector<OtherNetwork>& networks) {
     const double microseconds =
         parse_number(value, "a number above 0, up to 1,000,000", [](double x) { return x > 0 && x <= 1e6; });
     if (networks.empty()) networks.emplace_back();
-    for (OtherNetwork& network : networks) network.latency = microseconds / 1e6;
+    for (NetworkSpec& network : networks) network.latency = microseconds / 1e6;
   };
-  return {"Prediction",
-          {{"network", "LIST", "also predict for nodes with these links, as in 10gbit,100gbit", set_rates},
-           {"latency-us", "X", "and for this latency of one hop (default: as measured)", set_latency}}};
+  return {
+      "Prediction",
+      {{"network", "LIST", "also predict weak scaling for these link rates between nodes, as in 10gbit,100gbit",
+        set_rates},
+       {"latency-us", "X", "the latency per hop to predict for, in microseconds (default: as measured)", set_latency}}};
 }
 
 ScaleRequest parse_scale_request(const std::vector<std::string>& arguments, const Registry& registry) {
-  ScaleDraft draft(registry);
-  scale_command_line(draft).parse(arguments);
-  ScaleRequest& r = draft.request;
-  settle_sizes(draft);
-  settle_settings(draft);
+  ScaleFlags parsed(registry);
+  scale_command_line(parsed).parse(arguments);
+  ScaleRequest& r = parsed.request;
+  resolve_sizes(parsed);
+  expand_settings(parsed);
   if (r.out.empty()) throw InputError("--out is missing. Name a folder for the study");
-  if (!r.uses_slurm && (!r.sbatch.empty() || r.gpus_per_node > 0 || r.leaves_early || r.runs_side_by_side))
-    throw InputError("the flags for sbatch and its jobs need --slurm. Add that, or leave them out");
+  if (!r.uses_slurm && (!r.sbatch.empty() || r.gpus_per_node > 0 || r.skips_waiting || r.runs_side_by_side))
+    throw InputError(
+        "--account, --partition, --gpus-per-node, --sbatch, --side-by-side and --no-wait need --slurm. Add --slurm, or "
+        "leave them out");
   return r;
 }
 
 std::string scale_help(const Registry& registry) {
-  ScaleDraft unused(registry);
+  ScaleFlags unused(registry);
   const std::string flags = scale_command_line(unused).describe();
   return fmt::format(
-      "Measures how a job scales, and says why: results.json, results.csv and report.html in --out. Start it\n"
-      "without a launcher. Exit status: 0 all is measured, 1 a point failed, 2 bad usage or input.\n\n"
+      "Measures a training job's throughput and parallel efficiency at several sizes, and finds its bottleneck.\n"
+      "Writes report.html, results.csv and results.json to --out. Start it without a launcher.\n"
+      "Exit status: 0 all points were measured, 1 a point failed, 2 bad usage or input.\n\n"
       "Usage: {0} scale{1} --ranks LIST --out DIR [OPTIONS]\n"
       "       {0} scale{1} --nodes LIST --slurm --out DIR [OPTIONS]\n{2}",
       registry.command(), registry.default_model() != nullptr ? "" : " --model NAME",

@@ -13,22 +13,22 @@ namespace ringfuse::launch {
 /// The flags of `ringfuse scale`.
 struct ScaleRequest {
   std::string out;
-  std::vector<std::int64_t> ranks;  ///< Rising. They follow from --nodes if that was given.
+  std::vector<std::int64_t> ranks;  ///< Ascending. With --nodes, they are derived from it.
   std::int64_t ranks_per_node = 0;
   std::int64_t gpus_per_node = 0;
   std::vector<std::string> scalings{"weak", "strong"};
   std::vector<Setting> settings;
   std::int64_t repeats = 3;
-  std::vector<GivenFlag> flags;  ///< For each run, by name.
-  std::int64_t usual_batch = 0;  ///< The model's.
-  std::vector<OtherNetwork> networks;
+  std::vector<GivenFlag> flags;    ///< Passed on to every run; sorted by name.
+  std::int64_t default_batch = 0;  ///< The model's default global batch.
+  std::vector<NetworkSpec> networks;
 
   Words launcher;
   bool uses_slurm = false;
   Words sbatch;
   bool runs_side_by_side = false;
-  bool leaves_early = false;
-  bool is_dry = false;
+  bool skips_waiting = false;
+  bool is_dry_run = false;
 };
 
 /// Throws InputError.
@@ -36,6 +36,6 @@ ScaleRequest parse_scale_request(const std::vector<std::string>& arguments, cons
 std::string scale_help(const Registry& registry);
 
 /// --network and --latency-us, which `report` has too.
-FlagGroup prediction_flags(std::vector<OtherNetwork>& networks);
+FlagGroup prediction_flags(std::vector<NetworkSpec>& networks);
 
 }  // namespace ringfuse::launch

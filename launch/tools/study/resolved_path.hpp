@@ -8,7 +8,7 @@
 
 namespace ringfuse::launch {
 
-/// Absolute, and without links. The end of it need not exist.
+/// The absolute path with symbolic links resolved. Its last components need not exist.
 inline std::filesystem::path resolved_path(const std::filesystem::path& path) {
   std::filesystem::path resolved;
   io::call_with_retries(io::Action::read, path, [&] {

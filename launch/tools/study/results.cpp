@@ -4,6 +4,7 @@
 
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/utf8.hpp>
+#include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/output/versioned_json.hpp>
 #include <ringfuse/launch/tools/study/resolved_path.hpp>
 #include <ringfuse/launch/tools/study/results.hpp>
@@ -11,7 +12,7 @@
 namespace ringfuse::launch {
 namespace {
 
-bool is_sound_study(const Study& study) {
+bool is_valid_study(const Study& study) {
   const auto is_count = [](std::int64_t count) { return count >= 1 && count <= 2'000'000'000; };
   const auto is_sound = [&](const Point& point) {
     return is_count(point.ranks) && is_count(point.global_batch) &&
@@ -27,10 +28,10 @@ bool is_sound_study(const Study& study) {
 }
 
 /// A line of results.csv, and of the table in results.json. What is not measured is null.
-json::Tree result_row(const Findings& findings, const Series& series, const Row& row) {
-  const Measurement* run = row.typical;
-  json::Tree tree{{"model", io::as_utf8(findings.study.flag("model"))},
-                  {"data", io::as_utf8(findings.study.flag("data"))},
+json::Tree result_row(const StudyAnalysis& analysis, const Series& series, const ResultRow& row) {
+  const Measurement* run = row.median_run;
+  json::Tree tree{{"model", io::as_utf8(analysis.study.flag("model"))},
+                  {"data", io::as_utf8(analysis.study.flag("data"))},
                   {"scaling", series.scaling},
                   {"amp", run != nullptr ? run->amp : series.setting.amp},
                   {"wire", run != nullptr ? run->wire : series.setting.wire},
@@ -48,8 +49,8 @@ json::Tree result_row(const Findings& findings, const Series& series, const Row&
   add("step_ms", 1000 * mean.sum());
   add("speedup", row.speedup);
   add("efficiency", row.efficiency);
-  add("efficiency_min", row.least_efficiency);
-  add("efficiency_max", row.most_efficiency);
+  add("efficiency_min", row.min_efficiency);
+  add("efficiency_max", row.max_efficiency);
   StepBreakdown::fields(mean,
                         [&](const char* name, double seconds) { add(fmt::format("{}_ms", name), 1000 * seconds); });
   StepBreakdown::fields(row.lost, [&](const char* name, double share) { add(fmt::format("lost_to_{}", name), share); });
@@ -58,10 +59,10 @@ json::Tree result_row(const Findings& findings, const Series& series, const Row&
   return tree;
 }
 
-json::Tree result_rows(const Findings& findings) {
+json::Tree result_rows(const StudyAnalysis& analysis) {
   json::Tree rows = json::Tree::array();
-  for (const Series& series : findings.series) {
-    for (const Row& row : series.rows) rows.push_back(result_row(findings, series, row));
+  for (const Series& series : analysis.series) {
+    for (const ResultRow& row : series.rows) rows.push_back(result_row(analysis, series, row));
   }
   return rows;
 }
@@ -78,8 +79,9 @@ bool collect_runs(const std::filesystem::path& folder, Point& point) {
     const std::filesystem::path path = measurement_path(folder, point, std::ssize(point.runs) + 1);
     Measurement run = read_measurement(path);
     if (std::ssize(run.ranks) != point.ranks) {
-      point.failure = fmt::format("the launcher started {}, not {}. Leave the count out of --launcher and --sbatch",
-                                  counted(std::ssize(run.ranks), "rank"), point.ranks);
+      point.failure =
+          fmt::format("the launcher started {}, not {}. Leave the rank count out of --launcher and --sbatch",
+                      format_count(std::ssize(run.ranks), "rank"), point.ranks);
       io::remove_file(path);
       break;
     }
@@ -93,19 +95,19 @@ Study read_study(const std::filesystem::path& path) {
   const std::filesystem::path file =
       io::status_of(path).type == io::FileType::folder ? path / study_results_name : path;
   const std::filesystem::path folder = resolved_path(file).parent_path();
-  auto study = json::read<Study>(file, study_format_version, is_sound_study);
+  auto study = json::read<Study>(file, study_format_version, is_valid_study);
   study.name = file.filename() == study_results_name ? folder.filename() : file.stem();
   if (file.filename() != study_results_name) return study;
   for (Point& point : study.points) collect_runs(folder, point);
   return study;
 }
 
-std::string results_as_json(const Findings& findings) {
-  json::Tree tree{{"verdicts", json::encode(findings.verdicts)},
-                  {"table", result_rows(findings)},
-                  {"projections", json::encode(findings.projections)},
-                  {"rank_hours_spent", rank_hours_spent(findings.study)}};
-  tree.update(json::encode(findings.study));
+std::string results_as_json(const StudyAnalysis& analysis) {
+  json::Tree tree{{"verdicts", json::encode(analysis.summaries)},
+                  {"table", result_rows(analysis)},
+                  {"projections", json::encode(analysis.predictions)},
+                  {"rank_hours_spent", rank_hours_spent(analysis.study)}};
+  tree.update(json::encode(analysis.study));
   return json::page(study_format_version, tree, 1);
 }
 
@@ -117,9 +119,9 @@ std::string csv_text(std::string text) {
   return quoted + '"';
 }
 
-std::string results_as_csv(const Findings& findings) {
+std::string results_as_csv(const StudyAnalysis& analysis) {
   std::string text;
-  for (const json::Tree& row : result_rows(findings)) {
+  for (const json::Tree& row : result_rows(analysis)) {
     std::vector<std::string> names;
     std::vector<std::string> cells;
     for (const auto& [name, value] : row.items()) {

@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <string>
 
-#include <ringfuse/launch/tools/study/findings.hpp>
+#include <ringfuse/launch/tools/study/analysis.hpp>
 
-// A study's folder. results.json holds all of it; runs/ has each run's log, and its measurement as the job left it.
+// A study's folder. results.json holds the whole study; runs/ has the logs, and each run's raw measurement.
 
 namespace ringfuse::launch {
 
@@ -15,19 +15,20 @@ inline constexpr const char* study_results_name = "results.json";
 /// Repeats count from 1.
 std::filesystem::path measurement_path(const std::filesystem::path& folder, const Point& point, std::int64_t repeat);
 
-/// From a folder, or its results.json alone. Throws InputError if that is no study, and StorageError if it cannot tell.
+/// Reads a folder, or a results.json alone. Throws InputError if that is not a study, and StorageError if it cannot
+/// be read.
 Study read_study(const std::filesystem::path& path);
 
-/// Takes in the runs that have ended since. Returns whether there were any.
+/// Adds the measurements in runs/ that the point does not have yet. Returns whether there were any.
 bool collect_runs(const std::filesystem::path& folder, Point& point);
 
-std::string results_as_json(const Findings& findings);
-std::string results_as_csv(const Findings& findings);
+std::string results_as_json(const StudyAnalysis& analysis);
+std::string results_as_csv(const StudyAnalysis& analysis);
 
-/// Whether a file that starts so has the columns of that, and no others.
+/// Whether a file with this start has the columns of results.csv, and no others.
 bool is_own_csv(std::string_view start);
 
-/// In quotes where needed. What a spreadsheet would take for a formula gets an apostrophe in front.
+/// A CSV cell, quoted where needed. Text that a spreadsheet would take for a formula gets an apostrophe in front.
 std::string csv_text(std::string text);
 
 }  // namespace ringfuse::launch

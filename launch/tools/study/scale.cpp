@@ -13,6 +13,7 @@
 #include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/core/stopwatch.hpp>
 #include <ringfuse/launch/output/folder_lock.hpp>
+#include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/output/terminal.hpp>
 #include <ringfuse/launch/tools/report/report.hpp>
 #include <ringfuse/launch/tools/study/plan.hpp>
@@ -32,7 +33,7 @@ bool holds_anything(const std::filesystem::path& path) {
   return status.size > 0;
 }
 
-Study study_in(const std::filesystem::path& folder) {
+Study open_study(const std::filesystem::path& folder) {
   if (io::path_exists(folder / study_results_name)) return read_study(folder);
   for (const char* name : {study_results_name, "results.csv", "report.html", "runs", "plots", "run.json"}) {
     if (!holds_anything(folder / name)) continue;
@@ -42,16 +43,17 @@ Study study_in(const std::filesystem::path& folder) {
   return {.name = resolved_path(folder / study_results_name).parent_path().filename()};
 }
 
+/// Measures the requested points that lack runs, directly or through SLURM, and saves the study after every change.
 class StudyRunner {
  public:
   StudyRunner(Study& study, const ScaleRequest& request) : study_(study), request_(request), folder_(request.out) {
     for (Point& point : study.points) {
-      if (is_asked_for(study, point, request) && lacks_runs(point)) open_.push_back(&point);
+      if (is_requested(study, point, request) && lacks_runs(point)) pending_.push_back(&point);
     }
   }
 
-  void describe() const {
-    for (const Point* point : open_) {
+  void print_dry_run() const {
+    for (const Point* point : pending_) {
       if (request_.uses_slurm) {
         print_line(fmt::format("{}\n{}", shell_line(sbatch_command_of(*point, request_)),
                                batch_script_of(study_, *point, request_)));
@@ -60,60 +62,62 @@ class StudyRunner {
       for (std::int64_t repeat = std::ssize(point->runs) + 1; repeat <= study_.repeats; ++repeat)
         print_line(shell_line(command_for(*point, repeat)));
     }
-    print_line(fmt::format("# {} of {} to measure", open_.size(), counted(std::ssize(study_.points), "point")));
+    print_line(fmt::format("# {} of {} to measure", pending_.size(), format_count(std::ssize(study_.points), "point")));
   }
 
-  /// The points take turns, so that a machine which slows down harms all alike.
-  void run_here() {
-    if (std::ranges::any_of(open_, [](const Point* point) { return !point->job.empty(); }))
+  /// The points take turns, so that a machine that slows down over time affects all alike.
+  void run_directly() {
+    if (std::ranges::any_of(pending_, [](const Point* point) { return !point->job.empty(); }))
       throw InputError(fmt::format("{} has jobs in SLURM's queue. Add --slurm, or choose another --out", request_.out));
-    for (Point* point : open_) point->failure.clear();
+    for (Point* point : pending_) point->failure.clear();
     save();
     for (std::int64_t repeat = 1; repeat <= study_.repeats; ++repeat) {
-      for (Point* point : open_) {
+      for (Point* point : pending_) {
         if (point->failure.empty() && std::ssize(point->runs) < repeat) run_once(*point, repeat);
       }
     }
   }
 
   void submit() {
-    save();  // Without results.json, what follows in runs/ would not pass for a study's.
-    note_ended_jobs();
-    for (Point* point : open_) {
+    save();  // Without results.json, the files in runs/ would not be recognised as a study's.
+    poll_jobs();
+    for (Point* point : pending_) {
       if (!point->job.empty() || !lacks_runs(*point)) continue;
-      note_launcher(study_, request_);
+      record_launcher(study_, request_);
       submit_point(study_, *point, request_);
-      point->job.empty() ? tell(*point) : print_line(fmt::format("{}: submitted as job {}", point->key(), point->job));
+      point->job.empty() ? print_outcome(*point)
+                         : print_line(fmt::format("{}: submitted as job {}", point->key(), point->job));
       save();
     }
   }
 
   void wait_for_jobs() {
-    if (waiting() > 0)
-      print_line(fmt::format("waiting for {}. They go on without this command, which can be run again",
-                             counted(waiting(), "job")));
-    for (const Stopwatch stopwatch; waiting() > 0;) {
-      // Ever less often, since a site's controller serves everyone.
+    if (queued_count() > 0)
+      print_line(
+          fmt::format("waiting for {}. Jobs continue after Ctrl-C; run the same command again to collect their results",
+                      format_count(queued_count(), "job")));
+    for (const Stopwatch stopwatch; queued_count() > 0;) {
+      // Poll less and less often, to spare the SLURM controller.
       std::this_thread::sleep_for(std::chrono::duration<double>(std::clamp(stopwatch.seconds() / 10, 0.5, 30.0)));
-      note_ended_jobs();
+      poll_jobs();
     }
   }
 
-  std::int64_t waiting() const {
-    return std::ranges::count_if(open_, [](const Point* point) { return !point->job.empty(); });
+  std::int64_t queued_count() const {
+    return std::ranges::count_if(pending_, [](const Point* point) { return !point->job.empty(); });
   }
 
   ExitStatus status() const {
-    const auto failed =
-        std::ranges::count_if(open_, [](const Point* point) { return !point->failure.empty() && point->job.empty(); });
-    return failed == 0                                          ? status_done
-           : study_.any_run() == nullptr && refusals_ == failed ? status_bad_input
-                                                                : status_failure;
+    const auto failed = std::ranges::count_if(
+        pending_, [](const Point* point) { return !point->failure.empty() && point->job.empty(); });
+    return failed == 0                                                ? status_done
+           : study_.any_run() == nullptr && bad_input_runs_ == failed ? status_bad_input
+                                                                      : status_failure;
   }
 
  private:
   bool lacks_runs(const Point& point) const { return std::ssize(point.runs) < study_.repeats; }
-  void save() const { io::write_atomically(folder_ / study_results_name, results_as_json(Findings(study_))); }
+  void save() const { io::write_atomically(folder_ / study_results_name, results_as_json(StudyAnalysis(study_))); }
 
   Words command_for(const Point& point, std::int64_t repeat) const {
     Words command = run_command_of(study_, point, request_);
@@ -121,54 +125,55 @@ class StudyRunner {
     return command;
   }
 
-  void tell(const Point& point) const {
+  void print_outcome(const Point& point) const {
     if (!point.failure.empty())
       return print_line(io::printable(fmt::format("{}: failed: {}", point.key(), point.failure)));
     print_line(fmt::format("{}: run {} of {}, {:.0f} samples/s", point.key(), point.runs.size(), study_.repeats,
                            point.runs.back().samples_per_s()));
   }
 
-  /// Null if it cannot be written.
+  /// Null if the log cannot be written.
   std::unique_ptr<io::File> open_log(const Point& point) const {
     try {
       return std::make_unique<io::File>(start_log(folder_, point), O_WRONLY | O_APPEND);
     } catch (const io::StorageError& error) {
-      print_warning(error.cause() + ". The run goes on without its log");
+      print_warning(error.cause() + ". The run continues without its log");
       return nullptr;
     }
   }
 
   void run_once(Point& point, std::int64_t repeat) {
-    note_launcher(study_, request_);
+    record_launcher(study_, request_);
     const std::unique_ptr<io::File> log = open_log(point);
     const Words command = command_for(point, repeat);
-    const auto [status, output] = log ? Answer{run_program(command, *log), ""} : ask_program(command);
+    const auto [status, output] = log ? ProgramOutput{run_program(command, *log), ""} : capture_output(command);
     if (!collect_runs(folder_, point) && point.failure.empty()) {
-      const std::string reason = reason_in(log ? read_log(folder_, point) : output);
-      point.failure =
-          fmt::format("{} (status {})", reason.empty() ? "it left neither a result nor a message" : reason, status);
-      if (status == status_bad_input) ++refusals_;
+      const std::string reason = find_failure_reason(log ? read_log(folder_, point) : output);
+      point.failure = fmt::format("{} (status {})",
+                                  reason.empty() ? "the run wrote no result and printed no error" : reason, status);
+      if (status == status_bad_input) ++bad_input_runs_;
     }
-    tell(point);
+    print_outcome(point);
     save();
   }
 
-  void note_ended_jobs() {
-    if (waiting() == 0) return;
-    const auto live = live_jobs();
-    if (!live && !std::exchange(has_warned_, true))
-      print_warning("squeue does not answer. It is asked again; Ctrl-C loses nothing");
-    for (Point* point : open_) {
-      if (!live || point->job.empty()) continue;
-      const auto job = live->find(point->job);
-      if (job != live->end() && !never_starts(job->second)) {
-        const bool is_news = !io::is_among(job->second, {"None", "Dependency"}) && told_.insert(*job).second;
-        if (is_news)
-          print_line(io::printable(fmt::format("{}: job {} waits ({})", point->key(), job->first, job->second)));
+  void poll_jobs() {
+    if (queued_count() == 0) return;
+    const auto queued = queued_jobs();
+    if (!queued && !std::exchange(has_warned_, true))
+      print_warning(
+          "squeue failed; retrying. Ctrl-C is safe: the jobs continue, and ringfuse report collects their results");
+    for (Point* point : pending_) {
+      if (!queued || point->job.empty()) continue;
+      const auto job = queued->find(point->job);
+      if (job != queued->end() && !never_starts(job->second)) {
+        const bool is_new = !io::is_among(job->second, {"None", "Dependency"}) && reported_.insert(*job).second;
+        if (is_new)
+          print_line(io::printable(fmt::format("{}: job {} is pending ({})", point->key(), job->first, job->second)));
         continue;
       }
-      job == live->end() ? close_job(folder_, *point, study_.repeats) : withdraw_job(*point, job->second);
-      tell(*point);
+      job == queued->end() ? collect_job(folder_, *point, study_.repeats) : cancel_job(*point, job->second);
+      print_outcome(*point);
       save();
     }
   }
@@ -176,9 +181,9 @@ class StudyRunner {
   Study& study_;
   const ScaleRequest& request_;
   std::filesystem::path folder_;
-  std::vector<Point*> open_;
-  std::set<std::pair<std::string, std::string>> told_;  ///< Jobs, and why they wait.
-  std::int64_t refusals_ = 0;
+  std::vector<Point*> pending_;
+  std::set<std::pair<std::string, std::string>> reported_;  ///< The jobs and reasons that were already printed.
+  std::int64_t bad_input_runs_ = 0;                         ///< Runs that ended with the status for bad input.
   bool has_warned_ = false;
 };
 
@@ -197,26 +202,26 @@ std::unique_ptr<FolderLock> lock_study(const std::filesystem::path& folder) {
 
 ExitStatus scale(const std::vector<std::string>& arguments, const Registry& registry) {
   const ScaleRequest request = parse_scale_request(arguments, registry);
-  Study study = study_in(request.out);
-  const std::unique_ptr<FolderLock> lock = request.is_dry ? nullptr : lock_study(request.out);
+  Study study = open_study(request.out);
+  const std::unique_ptr<FolderLock> lock = request.is_dry_run ? nullptr : lock_study(request.out);
   extend_study(study, request);
   StudyRunner runner(study, request);
-  if (request.is_dry) {
-    runner.describe();
+  if (request.is_dry_run) {
+    runner.print_dry_run();
     return status_done;
   }
-  require_room_for_study(study, request.out);
+  require_study_overwritable(study, request.out);
   if (study.threads > 0)
-    print_line(
-        fmt::format("on CPUs, a rank has {} at every point; --threads sets that", counted(study.threads, "thread")));
-  request.uses_slurm ? runner.submit() : runner.run_here();
-  if (!request.leaves_early) runner.wait_for_jobs();
+    print_line(fmt::format("on CPUs, every point runs with {} per rank; set --threads to change that",
+                           format_count(study.threads, "thread")));
+  request.uses_slurm ? runner.submit() : runner.run_directly();
+  if (!request.skips_waiting) runner.wait_for_jobs();
   publish_study(study, request.out);
   const ExitStatus status = runner.status();
   if (status != status_done) {
     print_error(
-        fmt::format("not every point could be measured; the reasons are above, and the logs in {}. The same command "
-                    "tries those again",
+        fmt::format("not every point could be measured; the reasons are above, and the logs are in {}. Run the same "
+                    "command again to retry the failed points",
                     (std::filesystem::path(request.out) / "runs").string()));
   }
   return status;

@@ -6,7 +6,7 @@
 
 namespace ringfuse::launch {
 
-/// `ringfuse scale`, which starts jobs but is none.
+/// `ringfuse scale`, which launches jobs but does not itself run under MPI.
 ExitStatus scale(const std::vector<std::string>& arguments, const Registry& registry);
 
 }  // namespace ringfuse::launch

@@ -6,7 +6,7 @@
 namespace ringfuse::launch {
 namespace {
 
-const Measurement* median_run(const std::vector<Measurement>& runs) {
+const Measurement* find_median_run(const std::vector<Measurement>& runs) {
   std::vector<const Measurement*> sorted(runs.size());
   std::ranges::transform(runs, sorted.begin(), [](const Measurement& run) { return &run; });
   std::ranges::sort(sorted, {}, &Measurement::samples_per_s);
@@ -17,49 +17,49 @@ double samples_per_rank(const Measurement& run) {
   return run.samples_per_step() / static_cast<double>(run.ranks.size());
 }
 
-void compare_with_base(Row& row, const Measurement& base) {
+void compare_with_baseline(ResultRow& row, const Measurement& baseline) {
   const auto efficiency_of = [&](const Measurement& run) {
-    return samples_per_rank(run) / run.step_seconds() / (samples_per_rank(base) / base.step_seconds());
+    return samples_per_rank(run) / run.step_seconds() / (samples_per_rank(baseline) / baseline.step_seconds());
   };
-  row.speedup = row.typical->samples_per_s() / base.samples_per_s();
-  row.efficiency = row.least_efficiency = row.most_efficiency = efficiency_of(*row.typical);
+  row.speedup = row.median_run->samples_per_s() / baseline.samples_per_s();
+  row.efficiency = row.min_efficiency = row.max_efficiency = efficiency_of(*row.median_run);
   for (const Measurement& run : row.point->runs) {
-    row.least_efficiency = std::min(row.least_efficiency, efficiency_of(run));
-    row.most_efficiency = std::max(row.most_efficiency, efficiency_of(run));
+    row.min_efficiency = std::min(row.min_efficiency, efficiency_of(run));
+    row.max_efficiency = std::max(row.max_efficiency, efficiency_of(run));
   }
-  // Ideally every part takes as long for each of a rank's samples as it does at the base.
-  const StepBreakdown ours = row.typical->mean();
-  const StepBreakdown theirs = base.mean();
-  const double work = samples_per_rank(*row.typical) / samples_per_rank(base);
-  for (std::size_t part = 0; part < phase_names.size(); ++part)
-    row.lost.values[part] = (ours.values[part] - work * theirs.values[part]) / ours.sum();
+  // With ideal scaling, every phase takes as long per sample of a rank as at the baseline.
+  const StepBreakdown ours = row.median_run->mean();
+  const StepBreakdown theirs = baseline.mean();
+  const double work = samples_per_rank(*row.median_run) / samples_per_rank(baseline);
+  for (std::size_t phase = 0; phase < phase_names.size(); ++phase)
+    row.lost.values[phase] = (ours.values[phase] - work * theirs.values[phase]) / ours.sum();
 }
 
 }  // namespace
 
-std::string Row::status() const {
-  if (typical == nullptr) return !point->job.empty() ? "queued" : point->failure.empty() ? "missing" : "failed";
+std::string ResultRow::status() const {
+  if (median_run == nullptr) return !point->job.empty() ? "queued" : point->failure.empty() ? "missing" : "failed";
   return is_oversubscribed() ? "oversubscribed" : "measured";
 }
 
-double Row::rank_hours_per_million_samples() const {
-  return static_cast<double>(point->ranks) * 1e6 / typical->samples_per_s() / 3600;
+double ResultRow::rank_hours_per_million_samples() const {
+  return static_cast<double>(point->ranks) * 1e6 / median_run->samples_per_s() / 3600;
 }
 
-const Row* Series::base() const {
-  const auto found = std::ranges::find_if(rows, [](const Row& row) { return row.typical != nullptr; });
+const ResultRow* Series::baseline() const {
+  const auto found = std::ranges::find_if(rows, [](const ResultRow& row) { return row.median_run != nullptr; });
   return found != rows.end() ? &*found : nullptr;
 }
 
-const Row* Series::largest() const {
-  const Row* any = base();
-  const Row* fair = nullptr;
-  for (const Row& row : rows) {
-    if (row.typical == nullptr || &row == base()) continue;
+const ResultRow* Series::largest() const {
+  const ResultRow* any = baseline();
+  const ResultRow* not_oversubscribed = nullptr;
+  for (const ResultRow& row : rows) {
+    if (row.median_run == nullptr || &row == baseline()) continue;
     any = &row;
-    if (!row.is_oversubscribed()) fair = &row;
+    if (!row.is_oversubscribed()) not_oversubscribed = &row;
   }
-  return fair != nullptr ? fair : any;
+  return not_oversubscribed != nullptr ? not_oversubscribed : any;
 }
 
 std::vector<Series> series_of(const Study& study) {
@@ -70,13 +70,13 @@ std::vector<Series> series_of(const Study& study) {
       auto own = std::ranges::find_if(
           all, [&](const Series& each) { return each.scaling == scaling && each.setting == point.setting; });
       if (own == all.end()) own = all.insert(own, {scaling, point.setting});
-      own->rows.push_back({&point, median_run(point.runs)});
+      own->rows.push_back({&point, find_median_run(point.runs)});
     }
   }
   for (Series& series : all) {
-    std::ranges::sort(series.rows, {}, [](const Row& row) { return row.point->ranks; });
-    for (Row& row : series.rows) {
-      if (row.typical != nullptr) compare_with_base(row, *series.base()->typical);
+    std::ranges::sort(series.rows, {}, [](const ResultRow& row) { return row.point->ranks; });
+    for (ResultRow& row : series.rows) {
+      if (row.median_run != nullptr) compare_with_baseline(row, *series.baseline()->median_run);
     }
   }
   return all;
@@ -86,19 +86,19 @@ Ranking rank_settings(const std::vector<Series>& all, const std::string& scaling
   std::map<std::int64_t, Ranking> by_ranks;
   for (const Series& series : all) {
     if (series.scaling != scaling || series.largest() == nullptr) continue;
-    for (const Row& row : series.rows) {
-      if (row.typical == nullptr || row.point->ranks > series.largest()->point->ranks) continue;
+    for (const ResultRow& row : series.rows) {
+      if (row.median_run == nullptr || row.point->ranks > series.largest()->point->ranks) continue;
       Ranking& ranking = by_ranks[row.point->ranks];
       ranking.ranks = row.point->ranks;
-      ranking.places.emplace_back(&series, &row);
+      ranking.entries.emplace_back(&series, &row);
     }
   }
   Ranking chosen;
   for (const auto& [ranks, ranking] : by_ranks) {
-    if (2 * ranking.places.size() > chosen.places.size()) chosen = ranking;
+    if (2 * ranking.entries.size() > chosen.entries.size()) chosen = ranking;
   }
-  std::ranges::sort(chosen.places, std::greater(),
-                    [](const auto& place) { return place.second->typical->samples_per_s(); });
+  std::ranges::sort(chosen.entries, std::greater(),
+                    [](const auto& place) { return place.second->median_run->samples_per_s(); });
   return chosen;
 }
 

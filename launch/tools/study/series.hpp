@@ -5,49 +5,51 @@
 
 #include <ringfuse/launch/tools/study/study.hpp>
 
-// A study's points as curves. All of it points into the study.
+// A study's points, grouped into scaling curves. These types point into the study, which must outlive them.
 
 namespace ringfuse::launch {
 
-struct Row {
+/// A point with its figures against the baseline: one row of the results table.
+struct ResultRow {
   const Point* point = nullptr;
-  const Measurement* typical = nullptr;  ///< The run of median speed. If null, the figures below are not set.
-  double speedup = 0;                    ///< Over the series' base.
+  const Measurement* median_run = nullptr;  ///< By throughput. If null, the figures below are not set.
+  double speedup = 0;                       ///< Over the baseline.
   double efficiency = 0;
-  double least_efficiency = 0;  ///< Of the slowest repeat; the next is of the fastest.
-  double most_efficiency = 0;
-  StepBreakdown lost;  ///< The share of the step that each part takes beyond its ideal. They add up to 1 - efficiency.
+  double min_efficiency = 0;  ///< Of the slowest repeat.
+  double max_efficiency = 0;  ///< Of the fastest repeat.
+  StepBreakdown lost;         ///< The efficiency lost in each phase. The values add up to 1 - efficiency.
 
-  bool is_oversubscribed() const { return typical != nullptr && typical->is_oversubscribed; }
+  bool is_oversubscribed() const { return median_run != nullptr && median_run->is_oversubscribed; }
 
   /// "measured", "oversubscribed", "failed", "queued" or "missing".
   std::string status() const;
   double rank_hours_per_million_samples() const;
 };
 
+/// The points of one scaling mode and one setting.
 struct Series {
   std::string scaling;
   Setting setting;
-  std::vector<Row> rows;  ///< By rising rank count.
+  std::vector<ResultRow> rows;  ///< By ascending rank count.
 
-  /// The smallest that is measured; null if none is, as for the next.
-  const Row* base() const;
+  /// The smallest measured point; null if there is none.
+  const ResultRow* baseline() const;
 
-  /// The largest measured one. Oversubscribed ones count only if there is nothing else beyond the base.
-  const Row* largest() const;
+  /// The largest measured point, or null. Oversubscribed points count only if no other is larger than the baseline.
+  const ResultRow* largest() const;
 };
 
 std::vector<Series> series_of(const Study& study);
 
-/// Of the series of one scaling, the fastest first, at the largest rank count that most have measured.
+/// The series of one scaling mode, fastest first, at the largest rank count that most of them have measured.
 struct Ranking {
   std::int64_t ranks = 0;
-  std::vector<std::pair<const Series*, const Row*>> places;
+  std::vector<std::pair<const Series*, const ResultRow*>> entries;
 };
 
 Ranking rank_settings(const std::vector<Series>& all, const std::string& scaling);
 
-/// That all of a study's runs have taken.
+/// The total over all of a study's runs.
 double rank_hours_spent(const Study& study);
 
 }  // namespace ringfuse::launch

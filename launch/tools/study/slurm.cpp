@@ -31,7 +31,7 @@ bool is_own_script(std::string_view start) {
 }  // namespace
 
 std::string batch_script_of(const Study& study, const Point& point, const ScaleRequest& request) {
-  // No text of the user's goes into a directive or a comment, where quoting would not hold.
+  // No user-supplied text goes into a directive or a comment, where shell quoting does not apply.
   const std::string folder = resolved_path(request.out);
   Words directives{
       fmt::format("job-name=ringfuse-scale-{:.8}", io::Fingerprint().add(std::as_bytes(std::span(folder))).text()),
@@ -71,21 +71,22 @@ void submit_point(const Study& study, Point& point, const ScaleRequest& request)
   require_overwritable(script_path(request, point), is_own_script);
   io::write_atomically(script_path(request, point), batch_script_of(study, point, request));
   start_log(request.out, point);
-  const Answer answer = ask_program(sbatch_command_of(point, request));
+  const ProgramOutput result = capture_output(sbatch_command_of(point, request));
   // A site's filter may print lines of its own, and a federation adds ";cluster".
-  for (const std::string& line : io::split(answer.text, '\n')) {
+  for (const std::string& line : io::split(result.text, '\n')) {
     const std::string id = line.substr(0, line.find(';'));
-    if (answer.status == 0 && !id.empty() && id.find_first_not_of("0123456789") == std::string::npos) point.job = id;
+    if (result.status == 0 && !id.empty() && id.find_first_not_of("0123456789") == std::string::npos) point.job = id;
   }
-  if (point.job.empty()) point.failure = fmt::format("it could not be submitted: {}", reason_in(answer.text));
+  if (point.job.empty())
+    point.failure = fmt::format("sbatch did not accept the job: {}", find_failure_reason(result.text));
 }
 
-std::optional<std::map<std::string, std::string>> live_jobs() {
-  const Answer answer =
-      ask_program({"squeue", "--noheader", "--all", fmt::format("--user={}", getuid()), "--format=%A %r"});
-  if (answer.status != 0) return std::nullopt;
+std::optional<std::map<std::string, std::string>> queued_jobs() {
+  const ProgramOutput result =
+      capture_output({"squeue", "--noheader", "--all", fmt::format("--user={}", getuid()), "--format=%A %r"});
+  if (result.status != 0) return std::nullopt;
   std::map<std::string, std::string> jobs;
-  std::istringstream lines(answer.text);
+  std::istringstream lines(result.text);
   for (std::string id, reason; lines >> id && std::getline(lines, reason);) jobs[id] = io::trimmed(reason);
   return jobs;
 }
@@ -97,35 +98,37 @@ bool never_starts(const std::string& reason) {
                       "InvalidQOS", "AccountNotAllowed", "QOSNotAllowed", "DependencyNeverSatisfied"});
 }
 
-void withdraw_job(Point& point, const std::string& reason) {
+void cancel_job(Point& point, const std::string& reason) {
   const std::string job = std::exchange(point.job, "");
-  const bool is_cancelled = ask_program({"scancel", "--", job}).status == 0;
-  point.failure = fmt::format("SLURM will not start job {} ({}), {}. Ask for less, or for another partition", job,
-                              reason, is_cancelled ? "so it was cancelled" : "and could not cancel it");
+  const bool is_cancelled = capture_output({"scancel", "--", job}).status == 0;
+  point.failure = fmt::format(
+      "SLURM will not start job {} ({}), {}. Request less with --nodes or --sbatch, or choose another --partition", job,
+      reason, is_cancelled ? "so it was cancelled" : "and scancel failed");
 }
 
-void close_ended_jobs(Study& study, const std::filesystem::path& folder) {
+void collect_ended_jobs(Study& study, const std::filesystem::path& folder) {
   if (std::ranges::all_of(study.points, [](const Point& point) { return point.job.empty(); })) return;
   try {
-    const auto live = live_jobs();
+    const auto queued = queued_jobs();
     for (Point& point : study.points) {
-      if (live && !point.job.empty() && !live->contains(point.job)) close_job(folder, point, study.repeats);
+      if (queued && !point.job.empty() && !queued->contains(point.job)) collect_job(folder, point, study.repeats);
     }
-  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): away from the cluster, they stay queued.
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): without squeue, the jobs stay queued.
   }
 }
 
-void close_job(const std::filesystem::path& folder, Point& point, std::int64_t repeats) {
+void collect_job(const std::filesystem::path& folder, Point& point, std::int64_t repeats) {
   point.failure.clear();
   collect_runs(folder, point);
   const std::string job = std::exchange(point.job, "");
   if (std::ssize(point.runs) >= repeats || !point.failure.empty()) return;
   const std::string log = read_log(folder, point);
   if (log.find("error") != std::string::npos) {
-    point.failure = fmt::format("{} (job {})", reason_in(log), job);
+    point.failure = fmt::format("{} (job {})", find_failure_reason(log), job);
   } else if (point.runs.empty()) {
-    point.failure = fmt::format("job {} ended without a result{}", job,
-                                log.empty() ? " or a log; it may have been cancelled" : ": " + reason_in(log));
+    point.failure =
+        fmt::format("job {} ended without a result{}", job,
+                    log.empty() ? " or a log; it may have been cancelled" : ": " + find_failure_reason(log));
   }
 }
 

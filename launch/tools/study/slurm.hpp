@@ -6,7 +6,7 @@
 
 #include <ringfuse/launch/tools/study/request.hpp>
 
-// A point's missing runs as one batch job.
+// Submits a point's missing runs as one SLURM job, and collects the results.
 
 namespace ringfuse::launch {
 
@@ -16,17 +16,18 @@ Words sbatch_command_of(const Point& point, const ScaleRequest& request);
 /// Sets the point's job, or else its failure.
 void submit_point(const Study& study, Point& point, const ScaleRequest& request);
 
-/// This user's jobs that wait or run, by id, each with why it waits; nothing if SLURM does not answer.
-std::optional<std::map<std::string, std::string>> live_jobs();
+/// This user's pending and running jobs: the id and squeue's reason. Nothing if squeue fails.
+std::optional<std::map<std::string, std::string>> queued_jobs();
 
-/// SLURM queues a job that no limit of the site would ever let start, and it would hold the study's others up.
+/// Whether squeue's reason is a site limit that the job can never meet. SLURM keeps such a job pending, and it would
+/// block the study's other jobs.
 bool never_starts(const std::string& reason);
-void withdraw_job(Point& point, const std::string& reason);
+void cancel_job(Point& point, const std::string& reason);
 
-/// The next for all of a study's, if SLURM can be asked from here.
-void close_ended_jobs(Study& study, const std::filesystem::path& folder);
+/// Calls `collect_job` for each of the study's jobs that has ended, if squeue works on this machine.
+void collect_ended_jobs(Study& study, const std::filesystem::path& folder);
 
-/// For a job that has left the queue: takes in its runs, and notes why any are missing.
-void close_job(const std::filesystem::path& folder, Point& point, std::int64_t repeats);
+/// For a job that has left the queue: collects its runs, and records why any are missing.
+void collect_job(const std::filesystem::path& folder, Point& point, std::int64_t repeats);
 
 }  // namespace ringfuse::launch

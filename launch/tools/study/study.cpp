@@ -22,7 +22,7 @@ std::string Point::key() const {
   Setting::fields(setting, [&](const char* name, const std::string& value) {
     if (!value.empty()) key += fmt::format("-{}_{}", name, value);
   });
-  // A file can say anything, and this becomes a path.
+  // The values may come from an edited file, and the key becomes a path.
   std::ranges::replace_if(
       key, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-' && letter != '.'; }, '_');
   return key;
@@ -36,16 +36,6 @@ std::string Study::flag(std::string_view flag_name) const {
 const Measurement* Study::any_run() const {
   const auto found = std::ranges::find_if(points, [](const Point& point) { return !point.runs.empty(); });
   return found != points.end() ? found->runs.data() : nullptr;
-}
-
-std::string with_commas(std::int64_t count) {
-  std::string digits = std::to_string(count);
-  for (std::int64_t place = std::ssize(digits) - 3; place > (count < 0 ? 1 : 0); place -= 3) digits.insert(place, ",");
-  return digits;
-}
-
-std::string counted(std::int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
 }
 
 }  // namespace ringfuse::launch

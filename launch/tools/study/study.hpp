@@ -6,7 +6,7 @@
 
 #include <ringfuse/launch/profile/measurement.hpp>
 
-// A scaling study as it was asked for and measured. All else is worked out from this.
+// A scaling study as it was requested and measured. Everything else is derived from this.
 
 namespace ringfuse::launch {
 
@@ -31,15 +31,16 @@ struct Setting {
   }
 };
 
+/// One size with one combination of settings, and its measured runs.
 struct Point {
   Setting setting;
   std::int64_t ranks = 1;
   std::int64_t global_batch = 1;
   std::vector<Measurement> runs;
-  std::string failure;  ///< Of the latest try at a run.
+  std::string failure;  ///< Why the latest run failed; empty if it did not.
   std::string job;      ///< The id of a SLURM job that is not known to have ended.
 
-  /// Its files are called so.
+  /// As in "ranks2-batch64". It names the point in messages, and its files in runs/.
   std::string key() const;
 
   static void fields(auto& self, const auto& visit) {
@@ -62,8 +63,8 @@ struct GivenFlag {
   }
 };
 
-/// A network to predict for. A figure of 0 is as measured.
-struct OtherNetwork {
+/// A network to predict for. A value of 0 means as measured.
+struct NetworkSpec {
   double bits_per_s = 0;
   double latency = 0;
 
@@ -74,16 +75,16 @@ struct OtherNetwork {
 };
 
 struct Study {
-  std::string name;                 ///< Of its folder. It is not stored.
-  std::vector<GivenFlag> flags;     ///< Those that all runs share, by name.
-  std::int64_t batch_size = 0;      ///< For each rank, in weak scaling.
+  std::string name;                 ///< The folder's name. It is not stored.
+  std::vector<GivenFlag> flags;     ///< The flags that all runs share, sorted by name.
+  std::int64_t batch_size = 0;      ///< Per rank, in weak scaling.
   std::int64_t global_batch = 0;    ///< In strong scaling.
   std::int64_t ranks_per_node = 0;  ///< 0 leaves it to the launcher.
-  std::int64_t threads = 0;         ///< Chosen for all points alike; 0 if that is not needed.
+  std::int64_t threads = 0;         ///< Per rank, at every point; 0 leaves it to the runs.
   std::int64_t repeats = 0;
-  std::vector<std::string> launchers;  ///< Each way in which runs were started.
+  std::vector<std::string> launchers;  ///< Every launcher command that has been used.
   std::vector<std::string> scalings;   ///< "weak", "strong" or both.
-  std::vector<OtherNetwork> networks;
+  std::vector<NetworkSpec> networks;
   std::vector<Point> points;
 
   std::int64_t global_batch_for(const std::string& scaling, std::int64_t ranks) const {
@@ -109,9 +110,5 @@ struct Study {
     visit("points", self.points);
   }
 };
-
-/// As in "1 rank" and "4,096 ranks".
-std::string counted(std::int64_t count, std::string_view noun);
-std::string with_commas(std::int64_t count);
 
 }  // namespace ringfuse::launch

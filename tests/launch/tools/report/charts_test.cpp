@@ -4,26 +4,26 @@
 
 #include <gtest/gtest.h>
 
-#include <ringfuse/launch/tools/report/ticks.hpp>
+#include <ringfuse/launch/tools/report/chart.hpp>
 #include <ringfuse/launch/tools/study/process.hpp>
 #include <ringfuse/launch/tools/study/results.hpp>
 
 namespace ringfuse::testing {
 namespace {
 
-TEST(Ruler, HoldsItsValuesUnderAFewDistinctTicks) {
+TEST(AxisLayout, CoversItsValuesWithAFewDistinctTicks) {
   using Scale = launch::Axis::Scale;
   std::mt19937 random(12);
   std::uniform_real_distribution<double> exponent(-9, 9);
   for (int trial = 0; trial < 5000; ++trial) {
     const double least = std::pow(10, exponent(random));
     const double most = trial % 7 == 0 ? least : least * (1 + std::pow(10, exponent(random)));
-    const launch::Ruler ruler(static_cast<Scale>(trial % 5), least, most);
-    ASSERT_GE(ruler.share_of(least), -1e-6) << trial;
-    ASSERT_LE(ruler.share_of(most), 1 + 1e-6) << trial;
+    const launch::AxisLayout layout(static_cast<Scale>(trial % 5), least, most);
+    ASSERT_GE(layout.position_of(least), -1e-6) << trial;
+    ASSERT_LE(layout.position_of(most), 1 + 1e-6) << trial;
     std::set<std::string> labels;
-    for (const auto& tick : ruler.ticks) labels.insert(tick.second);
-    ASSERT_TRUE(labels.size() == ruler.ticks.size() && labels.size() >= 2 && labels.size() <= 8)
+    for (const auto& tick : layout.ticks) labels.insert(tick.second);
+    ASSERT_TRUE(labels.size() == layout.ticks.size() && labels.size() >= 2 && labels.size() <= 8)
         << least << " to " << most;
   }
 }
@@ -46,7 +46,7 @@ TEST(Text, StaysTextInAShell) {
     for (auto length = random() % 7; length > 0; --length) word += letters[random() % letters.size()];
     expected += '[' + word + ']';
   }
-  EXPECT_EQ(launch::ask_program({"sh", "-c", launch::shell_line(command)}).text, expected);
+  EXPECT_EQ(launch::capture_output({"sh", "-c", launch::shell_line(command)}).text, expected);
   EXPECT_EQ(launch::split_words(launch::shell_line(command)), command);
 }
 

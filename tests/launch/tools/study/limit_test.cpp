@@ -1,6 +1,6 @@
 #include <random>
 
-#include <ringfuse/launch/tools/study/findings.hpp>
+#include <ringfuse/launch/tools/study/analysis.hpp>
 
 #include "support/errors.hpp"
 
@@ -9,7 +9,7 @@ namespace {
 
 using launch::StepPhase;
 
-/// Steps of about 100 ms, played out: all ranks leave the exchange together, once the last has come.
+/// Simulates steps of about 100 ms. All ranks leave the all-reduce together, once the last has arrived.
 launch::Measurement simulated_run(int ranks, const std::string& fault, int culprit, std::mt19937& random) {
   constexpr int steps = 30;
   std::normal_distribution<double> noise(1, 0.01);
@@ -46,29 +46,29 @@ launch::Study simulated_study(const std::vector<int>& sizes, const std::string& 
   return study;
 }
 
-TEST(Verdict, BlamesTheFaultThatIsThere) {
+TEST(Bottleneck, IsTheFaultThatWasInjected) {
   std::mt19937 random(9);
   for (int ranks = 3; ranks < 40; ++ranks) {
     for (const std::string fault : {"none", "slow rank", "input", "communication", "jitter"}) {
       const auto culprit = static_cast<int>(random() % ranks);
       const launch::Study study = simulated_study({1, 2, ranks}, fault, culprit, random);
-      const launch::Verdict verdict = launch::Findings(study).verdicts.at(0);
-      ASSERT_EQ(verdict.limit.kind, fault) << ranks;
-      EXPECT_EQ(verdict.limit.host, fault == "slow rank" || fault == "input" ? "n" + std::to_string(culprit) : "");
-      EXPECT_EQ(verdict.scales_to_ranks,
+      const launch::ScalingSummary summary = launch::StudyAnalysis(study).summaries.at(0);
+      ASSERT_EQ(summary.bottleneck.kind, fault) << ranks;
+      EXPECT_EQ(summary.bottleneck.host, fault == "slow rank" || fault == "input" ? "n" + std::to_string(culprit) : "");
+      EXPECT_EQ(summary.scales_to_ranks,
                 fault == "none" || (ranks % 2 == 0 && (fault == "slow rank" || fault == "jitter")) ? ranks : 2);
     }
   }
 }
 
-TEST(Verdict, AHostThatIsSlowInOneRepeatOnlyIsNotNamed) {
+TEST(Bottleneck, AHostThatIsSlowInOneRepeatOnlyIsNotNamed) {
   std::mt19937 random(10);
   launch::Study study = simulated_study({1, 4}, "slow rank", 2, random);
   study.points[1].runs[0] = simulated_run(4, "none", 0, random);
-  EXPECT_EQ(launch::Findings(study).verdicts.at(0).limit.host, "");
+  EXPECT_EQ(launch::StudyAnalysis(study).summaries.at(0).bottleneck.host, "");
 }
 
-/// Steps of 30 ms on two hosts, 8 of them in the passes and all the rest in the exchange. 1 MB is left after backward.
+/// Steps of 30 ms on two hosts, 8 of them in backward and the rest in the all-reduce. 1 MB is sent after backward.
 launch::Measurement run_without_input_wait(double reading, double seconds_per_megabyte) {
   launch::Measurement run{.nodes = 2, .buckets = {{1'000'000, 0}}};
   for (const char* host : {"n0", "n1"}) {
@@ -81,35 +81,37 @@ launch::Measurement run_without_input_wait(double reading, double seconds_per_me
   return run;
 }
 
-launch::Limit limit_of(const launch::Measurement& run) { return launch::find_limit(run, std::span(&run, 1), {}); }
+launch::Bottleneck bottleneck_of(const launch::Measurement& run) {
+  return launch::find_bottleneck(run, std::span(&run, 1), {});
+}
 
-TEST(Verdict, FindsTheInputWhereBusyWorkersHoldTheExchangeUp) {
+TEST(Bottleneck, IsTheInputIfSaturatedWorkersDelayTheAllReduce) {
   for (const double seconds_per_megabyte : {0.0, 0.001}) {
-    const launch::Limit limit = limit_of(run_without_input_wait(0.026, seconds_per_megabyte));
-    EXPECT_EQ(limit.kind, "input");
-    EXPECT_EQ(limit.host, "");
-    EXPECT_NEAR(limit.share, (26.0 - 8) / 30, 1e-9);
-    EXPECT_THAT(limit.cause, Says("the workers hardly rest"));
+    const launch::Bottleneck bottleneck = bottleneck_of(run_without_input_wait(0.026, seconds_per_megabyte));
+    EXPECT_EQ(bottleneck.kind, "input");
+    EXPECT_EQ(bottleneck.host, "");
+    EXPECT_NEAR(bottleneck.share, (26.0 - 8) / 30, 1e-9);
+    EXPECT_THAT(bottleneck.cause, Says("the data workers are saturated"));
   }
-  EXPECT_NEAR(limit_of(run_without_input_wait(0.033, 0.001)).share, (30.0 - 8) / 30, 1e-9);
+  EXPECT_NEAR(bottleneck_of(run_without_input_wait(0.033, 0.001)).share, (30.0 - 8) / 30, 1e-9);
 }
 
-TEST(Verdict, BlamesTheLinkIfTheWorkersRestOrItIsSlowByItself) {
+TEST(Bottleneck, IsCommunicationIfTheWorkersIdleOrTheLinkIsSlowAlone) {
   for (const auto& [reading, seconds_per_megabyte] : {std::pair(0.02, 0.0), {0.02, 0.02}, {0.026, 0.02}}) {
-    const launch::Limit limit = limit_of(run_without_input_wait(reading, seconds_per_megabyte));
-    EXPECT_EQ(limit.kind, "communication") << reading;
-    EXPECT_NEAR(limit.share, 20.0 / 30, 0.01);
+    const launch::Bottleneck bottleneck = bottleneck_of(run_without_input_wait(reading, seconds_per_megabyte));
+    EXPECT_EQ(bottleneck.kind, "communication") << reading;
+    EXPECT_NEAR(bottleneck.share, 20.0 / 30, 0.01);
   }
 }
 
-TEST(Verdict, PassesOverOversubscribedPointsIfItCan) {
+TEST(Bottleneck, IgnoresOversubscribedPointsIfOthersRemain) {
   std::mt19937 random(11);
   launch::Study study = simulated_study({1, 2, 8}, "communication", 0, random);
   for (launch::Measurement& run : study.points[2].runs) run.is_oversubscribed = true;
-  EXPECT_EQ(launch::Findings(study).verdicts.at(0).judged_ranks, 2);
-  EXPECT_THAT(launch::Findings(study).cautions.at(0), Says("Oversubscribed: 1 point"));
+  EXPECT_EQ(launch::StudyAnalysis(study).summaries.at(0).analysed_ranks, 2);
+  EXPECT_THAT(launch::StudyAnalysis(study).warnings.at(0), Says("Oversubscribed: 1 point"));
   study.points.erase(study.points.begin() + 1);
-  EXPECT_EQ(launch::Findings(study).verdicts.at(0).limit.kind, "oversubscription");
+  EXPECT_EQ(launch::StudyAnalysis(study).summaries.at(0).bottleneck.kind, "oversubscription");
 }
 
 }  // namespace

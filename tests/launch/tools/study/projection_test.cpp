@@ -4,26 +4,26 @@
 #include <gtest/gtest.h>
 
 #include <ringfuse/launch/profile/timeline_file.hpp>
-#include <ringfuse/launch/tools/study/projection.hpp>
+#include <ringfuse/launch/tools/study/prediction.hpp>
 
 namespace ringfuse::testing {
 namespace {
 
-TEST(Projection, TheExpectedMaximumIsThatOfTheTables) {
+TEST(Prediction, TheExpectedMaximumMatchesPublishedValues) {
   EXPECT_NEAR(launch::expected_maximum(1), 0, 1e-6);
   EXPECT_NEAR(launch::expected_maximum(2), std::numbers::inv_sqrtpi, 1e-6);
   EXPECT_NEAR(launch::expected_maximum(10), 1.53875, 1e-4);
   EXPECT_NEAR(launch::expected_maximum(1000), 3.24144, 1e-4);
 }
 
-TEST(Projection, AnAllReduceCostsWhatItsAlgorithmDoes) {
+TEST(Prediction, AnAllReduceCostsWhatItsAlgorithmDoes) {
   const launch::LinkModel link{1e-3, 1e6};
   EXPECT_DOUBLE_EQ(launch::all_reduce_seconds({8, 2, /*uses_nccl=*/true}, link, 8e6), 14e-3 + 14);
   EXPECT_DOUBLE_EQ(launch::all_reduce_seconds({8, 2}, link, 8e6), 2e-3 + 8);  // The ring is between the nodes.
   EXPECT_DOUBLE_EQ(launch::all_reduce_seconds({8, 8}, link, 1e3), 3 * (1e-3 + 1e-3));
 }
 
-TEST(Projection, BucketsQueueAsOnAWireThatIsWatchedTickByTick) {
+TEST(Prediction, BucketsQueueAsInASimulatedLink) {
   std::mt19937 random(3);
   for (int trial = 0; trial < 300; ++trial) {
     // Between two ranks without latency, a byte takes a second.
@@ -38,7 +38,7 @@ TEST(Projection, BucketsQueueAsOnAWireThatIsWatchedTickByTick) {
       for (const launch::BucketProfile& bucket : buckets) queued += bucket.lead == -second ? bucket.bytes : 0;
       queued = std::max<std::int64_t>(queued - 1, 0);
     }
-    ASSERT_DOUBLE_EQ(launch::exposed_seconds({2, 2, /*uses_nccl=*/true}, {0, 1}, buckets),
+    ASSERT_DOUBLE_EQ(launch::non_overlapped_seconds({2, 2, /*uses_nccl=*/true}, {0, 1}, buckets),
                      static_cast<double>(queued + 256))
         << trial;
   }

@@ -1,4 +1,4 @@
-"""A call to storage that fails is no evidence of anything. Each one that a command makes fails in turn."""
+"""Fails each storage call of a command in turn. A failed call must not count as a missing or a damaged file."""
 
 import errno
 import os
@@ -7,9 +7,7 @@ from pathlib import Path
 
 import pytest
 from command import BIN, read_json, run
-from test_own_files import contents_of
-from test_reports import STORED
-from test_scale import TINY
+from studies import STORED, TINY, contents_of
 
 
 def run_with(command, fault, call=""):
@@ -55,6 +53,6 @@ def test_a_file_that_cannot_be_read_is_neither_overwritten_nor_bad_input():
     os.mkdir("study")
     bench = f"{TINY.replace('scale', 'bench train')} --data synthetic --out study/run.json"
     run(bench).with_status(0)
-    ended = run_with(f"{bench} --steps 4 --stall-timeout 2", "stuck", "0 pread ./run.json")
+    ended = run_with(f"{bench} --steps 4", "stuck", "0 pread ./run.json")
     ended.refused("Input/output error", status=1)
     assert read_json("study/run.json")["steps"] == 3

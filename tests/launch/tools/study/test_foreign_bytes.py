@@ -1,4 +1,4 @@
-"""Paths and files whose bytes are not UTF-8, or are a terminal's escapes."""
+"""Paths and files whose bytes are not UTF-8, or are terminal escape sequences."""
 
 import json
 import os
@@ -9,9 +9,7 @@ import subprocess
 from pathlib import Path
 
 from command import ENVIRONMENT, MPIRUN, read_json, run
-from pages import Page, csv_rows
-from test_reports import STORED
-from test_scale import STUDY, TINY, runs_in
+from studies import STORED, STUDY, TINY, Page, csv_rows, runs_in
 
 HOSTILE = os.fsdecode(b"a\x1b[2J\x07\r\x7f\xc2\x9b\x9b'\xe9")
 SHOWN = r"a?[2J????\x9B'\xE9"
@@ -23,7 +21,7 @@ def assert_harmless(text):
     assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffd]", text), repr(text)
 
 
-def test_a_study_knows_its_path_again_and_tells_it_from_a_similar_one():
+def test_a_study_recognises_its_path_and_tells_it_from_a_similar_one():
     for name in (HOSTILE, HOSTILE[:-1] + "\udce8"):
         Path(name).write_text(TEXT)
     study = [*shlex.split(STUDY), "--ranks=1", "--out", f"{HOSTILE}.study", "--data"]

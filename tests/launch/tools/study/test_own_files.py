@@ -1,4 +1,4 @@
-"""A user's files that have the names of ours."""
+"""A user's files are not overwritten when they have the names that ringfuse writes."""
 
 import os
 import shutil
@@ -6,12 +6,7 @@ from pathlib import Path
 
 import pytest
 from command import read_json, run
-from test_reports import STORED
-from test_scale import STUDY, TINY
-
-
-def contents_of(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+from studies import STORED, STUDY, TINY, contents_of
 
 
 @pytest.mark.parametrize(
@@ -22,7 +17,7 @@ def contents_of(folder):
         ("plots/speedup.svg", '<svg xmlns="http://www.w3.org/2000/svg" width="560"></svg>'),
     ],
 )
-def test_a_report_changes_nothing_where_one_is_in_its_way(name, text):
+def test_a_report_changes_nothing_if_a_users_file_is_in_its_way(name, text):
     shutil.copytree(STORED, "study")
     os.mkdir("study/plots")
     Path("study", name).write_text(text)
@@ -42,7 +37,10 @@ def test_a_report_elsewhere_replaces_its_own_files_but_no_link():
 def test_a_study_logs_beside_a_users_log_and_stops_early_at_a_users_table():
     run(f"{STUDY} --ranks 1").with_status(0)
     Path("study/runs/ranks1-batch4.log").write_text("precious")
-    assert "failed: it left neither" in run(f"{STUDY} --ranks 1 --repeats 2 --launcher false").with_status(1).output
+    assert (
+        "failed: the run wrote no result"
+        in run(f"{STUDY} --ranks 1 --repeats 2 --launcher false").with_status(1).output
+    )
     assert Path("study/runs/ranks1-batch4.log").read_text() == "precious"
     assert Path("study/runs/ranks1-batch4.2.log").exists()
 

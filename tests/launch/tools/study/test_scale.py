@@ -1,4 +1,4 @@
-"""Whole studies on this machine, of a model so small that no speed means anything."""
+"""Whole studies on this machine, of a tiny model. No assertion depends on the speeds that they measure."""
 
 import os
 import shlex
@@ -7,14 +7,7 @@ from pathlib import Path
 
 import pytest
 from command import ENVIRONMENT, MPIRUN, read_json, run
-from pages import AWKWARD, Page, csv_rows
-
-TINY = "scale --model lstm --width 8 --seq-len 8 --device cpu --batch-size 4 --steps 3 --drop-steps 1 --seconds 0"
-STUDY = f"{TINY} --launcher {shlex.quote(MPIRUN)} --repeats 1 --out study"
-
-
-def runs_in(output):
-    return [line.split(",")[0] for line in output.splitlines() if ": run " in line]
+from studies import AWKWARD, STUDY, TINY, Page, csv_rows, runs_in
 
 
 def test_a_study_measures_each_point_once_and_then_only_what_is_missing():
@@ -34,16 +27,16 @@ def test_a_study_measures_each_point_once_and_then_only_what_is_missing():
     assert runs_in(run(f"{STUDY} --ranks 1,2").with_status(0).output) == []
     assert read_json("study/results.json") == first
 
-    crowd = len(os.sched_getaffinity(0)) + 1
-    more = run(f"{STUDY} --ranks 1,{crowd} --scaling weak --repeats 2").with_status(0).output
+    too_many = len(os.sched_getaffinity(0)) + 1
+    more = run(f"{STUDY} --ranks 1,{too_many} --scaling weak --repeats 2").with_status(0).output
     assert len(runs_in(more)) == 3 and "Oversubscribed: " in more
-    assert [row["status"] for row in csv_rows("study") if row["ranks"] == str(crowd)] == ["oversubscribed"]
+    assert [row["status"] for row in csv_rows("study") if row["ranks"] == str(too_many)] == ["oversubscribed"]
     run(f"{STUDY} --ranks 1 --width 16").refused("its --width is 8, not 16", "Choose another --out")
 
 
 def test_sizes_that_would_need_fewer_threads_are_not_added():
     run(f"{STUDY} --ranks 1", OMP_NUM_THREADS="2").with_status(0)
-    run(f"{STUDY} --ranks 1,2").refused("2 threads for each rank", "Choose another --out")
+    run(f"{STUDY} --ranks 1,2").refused("2 threads per rank", "Choose another --out")
 
 
 def test_a_sweep_names_its_fastest_setting():
@@ -53,7 +46,7 @@ def test_a_sweep_names_its_fastest_setting():
         (amp, is_split) for amp in ("fp32", "bf16") for is_split in (True, False)
     }
     best = max(results["table"], key=lambda row: row["samples_per_s"])
-    assert f"best setting on 2 ranks is --amp {best['amp']} --fusion-mib {best['fusion_mib']}," in Page("study").text
+    assert f"fastest setting at 2 ranks is --amp {best['amp']} --fusion-mib {best['fusion_mib']}," in Page("study").text
 
 
 def test_a_failed_point_stays_visible_and_is_tried_again():
@@ -74,7 +67,7 @@ def test_a_failed_point_stays_visible_and_is_tried_again():
     assert "failed" not in Page("study").text
 
 
-def test_the_report_finds_out_why_a_job_that_was_left_alone_failed():
+def test_the_report_collects_the_failure_of_a_job_submitted_with_no_wait():
     for name, answer in {"sbatch": "echo 41", "squeue": "cat queue"}.items():
         Path(name).write_text(f"#!/bin/sh\n{answer}")
         Path(name).chmod(0o755)
@@ -97,7 +90,7 @@ def test_runs_that_were_started_in_different_ways_are_pointed_out():
     assert "The runs differ in their launcher" in run([*study, "--repeats=2"]).with_status(0).output
 
 
-def test_a_study_that_came_to_nothing_can_be_corrected():
+def test_a_study_without_any_result_can_be_corrected():
     assert "missing" in run(f"{STUDY} --ranks 1 --data missing").with_status(2).output
     run(f"{STUDY} --ranks 1").with_status(0)
 

@@ -1,17 +1,25 @@
-"""Reads reports as a browser and a spreadsheet would."""
+"""What the tests of `scale` and `report` share: a tiny study, a stored one, and readers for their files."""
 
 import csv
+import shlex
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
+from command import MPIRUN
+
+STORED = Path(__file__).parent / "study/version-1"  # Written by that format's release, and never regenerated.
+TINY = "scale --model lstm --width 8 --seq-len 8 --device cpu --batch-size 4 --steps 3 --drop-steps 1 --seconds 0"
+STUDY = f"{TINY} --launcher {shlex.quote(MPIRUN)} --repeats 1 --out study"
 AWKWARD = """=a b'c"d <script>&amp; $(touch hit) `touch hit`;,é"""
-HARMLESS = set(
+ALLOWED_TAGS = set(
     "html head meta title style body header h1 h2 p b div table tr th td svg rect text path polyline".split()
 )
 
 
 class Page(HTMLParser):
+    """Reads a report as a browser would, and checks that it has no scripts or links."""
+
     def __init__(self, folder):
         super().__init__()
         self.text = ""
@@ -23,7 +31,7 @@ class Page(HTMLParser):
             assert "nan" not in path.read_text() and "inf" not in path.read_text()
 
     def handle_starttag(self, tag, attributes):
-        assert tag in HARMLESS
+        assert tag in ALLOWED_TAGS
         assert not {"src", "href", "xlink:href"} & dict(attributes).keys()
 
     def handle_data(self, data):
@@ -33,3 +41,11 @@ class Page(HTMLParser):
 def csv_rows(folder):
     with open(Path(folder, "results.csv"), newline="") as file:
         return list(csv.DictReader(file))
+
+
+def runs_in(output):
+    return [line.split(",")[0] for line in output.splitlines() if ": run " in line]
+
+
+def contents_of(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}

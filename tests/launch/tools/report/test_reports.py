@@ -1,4 +1,4 @@
-"""`ringfuse report`. version-1/results.json was written by that format's release, and is never made again."""
+"""`ringfuse report`, on a stored study, edited copies of it, and a training run."""
 
 import json
 import random
@@ -8,9 +8,7 @@ from pathlib import Path
 
 import pytest
 from command import read_json, run
-from pages import AWKWARD, Page, csv_rows
-
-STORED = Path(__file__).parent / "version-1"
+from studies import AWKWARD, STORED, Page, csv_rows
 
 
 def speed_of(measurement):
@@ -47,9 +45,23 @@ def test_version_1_opens_whole_and_its_figures_follow_from_its_runs():
         assert float(row["rank_hours_per_million_samples"]) == pytest.approx(1e6 / 3600 / base / expected[1], rel=1e-5)
 
 
+def test_the_summary_gives_the_efficiency_the_bottleneck_and_the_remedy():
+    run(["report", STORED, "--out", "out"]).with_status(0)
+    text = Page("out").text
+    for sentence in (
+        "Parallel efficiency is below 80% at 2 ranks.",
+        "At 2 ranks on 2 nodes it is 69%, a speed-up of 1.38x over 1 rank.",
+        "The bottleneck is the network: non-overlapped communication takes 29% of the step time",
+        "Raise --batch-size or --global-batch, or tune --fusion-mib.",
+    ):
+        assert sentence in text
+
+
 def test_a_prediction_is_labelled_as_one_and_is_bound_by_the_wire():
     shutil.copytree(STORED, "study")
-    assert "Predicted weak efficiency, not measured." in run("report study --network 1mbit").with_status(0).output
+    assert (
+        "Predicted weak-scaling efficiency (not measured)." in run("report study --network 1mbit").with_status(0).output
+    )
     results = read_json("study/results.json")
     gradient_bits = 8 * sum(bucket["bytes"] for bucket in results["points"][0]["runs"][0]["buckets"])
     first, *_, last = results["projections"][-1]["predictions"]
@@ -68,7 +80,9 @@ def test_two_studies_are_compared():
     edited_study(AWKWARD, slow_the_wire)
     run(["report", STORED / "results.json", AWKWARD]).with_status(0)
     page = Page("comparison")
-    assert "B is 0.25 times as fast as A" in page.text and "difference is in exposed communication" in page.text
+    assert (
+        "B has 0.25x the throughput of A" in page.text and "difference is in non-overlapped communication" in page.text
+    )
     assert f"{AWKWARD} (2 ranks)" in page.text
     assert set(page.plots) == {"speed", "efficiency", "step-weak", "step-strong"}
 
@@ -77,7 +91,7 @@ def test_a_training_run_is_drawn_finished_or_not():
     run(
         "train --model cnn --data synthetic --device cpu --steps 6 --global-batch 4 --log-every 1 --out out"
     ).with_status(0)
-    assert "Finished. The loss went from" in run("report out").with_status(0).output
+    assert "Finished. The training loss went from" in run("report out").with_status(0).output
     assert set(Page("out").plots) == {"loss", "lr", "grad_norm", "loss_scale", "samples_per_s", "stragglers", "memory"}
     run(["report", STORED, "--out", "out"]).refused("another study or run")
     Path("out/summary.json").unlink()
@@ -88,7 +102,7 @@ def test_a_training_run_is_drawn_finished_or_not():
     assert Path("out/plots/loss.svg").stat().st_size < 30000
 
 
-def test_what_is_no_study_is_refused():
+def test_anything_but_a_study_or_a_run_is_refused():
     run("report").refused("folder of a study")
     run("report nowhere").refused("nowhere has no results.json or run.json")
     edited_study("newer", lambda study: study.update(format_version=99))

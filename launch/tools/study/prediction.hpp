@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,11 +10,11 @@
 namespace ringfuse::launch {
 
 struct LinkModel {
-  double latency = 0;  ///< Of one hop.
+  double latency = 0;  ///< Seconds per hop.
   double bytes_per_s = 0;
 };
 
-/// Where the ranks are, and what carries their all-reduces.
+/// The size of a job, and the backend of its all-reduces.
 struct JobShape {
   std::int64_t ranks = 1;
   std::int64_t nodes = 1;
@@ -24,16 +23,16 @@ struct JobShape {
 
 double all_reduce_seconds(const JobShape& shape, const LinkModel& link, double bytes);
 
-/// By how much the buckets, and the step's last small reduction, outlast backward.
-double exposed_seconds(const JobShape& shape, const LinkModel& link, const std::vector<BucketProfile>& buckets);
+/// The non-overlapped communication: how long the buckets and the step's final small all-reduce outlast backward.
+double non_overlapped_seconds(const JobShape& shape, const LinkModel& link, const std::vector<BucketProfile>& buckets);
 
-/// The same from the all-reduces that the run timed by themselves; 0 without those.
-double exposed_seconds_when_idle(const Measurement& run);
+/// As above, with the link model fitted to the run's separately timed all-reduces; 0 if it has none.
+double modelled_non_overlapped_seconds(const Measurement& run);
 
 /// The expected maximum of this many values from the standard normal distribution.
 double expected_maximum(std::int64_t count);
 
-struct Prediction {
+struct PredictedPoint {
   std::int64_t ranks = 0;
   double step_seconds = 0;
   double efficiency = 0;
@@ -45,29 +44,30 @@ struct Prediction {
   }
 };
 
-struct Projection {
-  std::string network;  ///< In words.
-  OtherNetwork asked;
-  std::int64_t basis_ranks = 0;
+/// The predicted weak scaling on one network. results.json has these as `projections`.
+struct Prediction {
+  std::string network;  ///< As in "25 Gbit/s".
+  NetworkSpec requested;
+  std::int64_t basis_ranks = 0;  ///< The size of the measured point that it starts from.
   LinkModel link;
   std::vector<std::string> caveats;
-  std::vector<Prediction> predictions;
+  std::vector<PredictedPoint> points;
 
   static void fields(auto& self, const auto& visit) {
     visit("network", self.network);
-    visit("asked", self.asked);
+    visit("asked", self.requested);
     visit("basis_ranks", self.basis_ranks);
     visit("hop_latency_s", self.link.latency);
     visit("link_bytes_per_s", self.link.bytes_per_s);
     visit("caveats", self.caveats);
-    visit("predictions", self.predictions);
+    visit("predictions", self.points);
   }
 };
 
-/// For the measured network, if there is one, and then for the others. Empty unless the series is weak and measured.
-std::vector<Projection> project(const Series& series, const std::vector<OtherNetwork>& networks);
+/// Predicts for the measured links, if any, and then for `networks`. Empty unless the series is weak and measured.
+std::vector<Prediction> predict_weak_scaling(const Series& series, const std::vector<NetworkSpec>& networks);
 
-/// As nccl-tests defines it.
+/// The bus bandwidth, as nccl-tests defines it.
 double bus_bytes_per_s(const AllReduceTiming& timing, std::int64_t ranks);
 
 }  // namespace ringfuse::launch
