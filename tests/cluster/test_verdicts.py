@@ -21,7 +21,7 @@ def verdict_on(bed, folder, flags="--repeats 1", launcher=""):
     assert ended.returncode == 0, ended.stdout + ended.stderr
     (verdict,) = json.loads((folder / "study/results.json").read_text())["verdicts"]
     if verdict["limit"] == "oversubscription":
-        pytest.exit("two hosts need two cores", returncode=77)
+        pytest.skip("two hosts need two cores")
     return verdict
 
 

@@ -22,7 +22,7 @@ class Testbed : public ::testing::Test {
  protected:
   void SetUp() override {
     const Ended made = run(bed("up", "3"), scratch);
-    if (made.status == 77) GTEST_SKIP() << "skipped: " << made.errors;
+    if (made.status == 77) GTEST_SKIP() << made.errors;
     ASSERT_EQ(made.status, 0) << made.errors;
     is_up_ = true;
   }

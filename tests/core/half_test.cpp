@@ -1,10 +1,9 @@
 #include <bit>
 #include <cmath>
 
-#include <ringfuse/core/half.hpp>
+#include <gtest/gtest.h>
 
-#include "support/array.hpp"
-#include "support/devices.hpp"
+#include <ringfuse/core/half.hpp>
 
 namespace ringfuse::testing {
 namespace {
@@ -24,34 +23,6 @@ TEST(Half, ANanWhosePayloadIsCutOffStaysANan) {
   const auto nan = std::bit_cast<float>(0x7F800001U);
   EXPECT_TRUE(std::isnan(fp16_to_float(float_to_fp16(nan))));
   EXPECT_TRUE(std::isnan(bf16_to_float(float_to_bf16(nan))));
-}
-
-/// Every value of the type, the midpoint to the next one, and the floats on both sides of that.
-std::vector<float> hard_cases(DType type) {
-  const auto widen = type == DType::fp16 ? fp16_to_float : bf16_to_float;
-  std::vector<float> cases{1e30F, -1e30F, 65519.99F, 65520};
-  for (int bits = 0; bits < 0xFFFF; ++bits) {
-    const float value = widen(bits);
-    const auto midpoint = static_cast<float>((double{value} + widen(bits + 1)) / 2);
-    cases.insert(cases.end(),
-                 {value, midpoint, std::nextafter(midpoint, 0.0F), std::nextafter(midpoint, 2 * midpoint)});
-  }
-  std::erase_if(cases, [](float value) { return std::fpclassify(value) == FP_SUBNORMAL; });  // Those may be flushed.
-  return cases;
-}
-
-TEST(Half, EveryDeviceRoundsToNearestEven) {
-  for (const TestDevice& kind : test_devices()) {
-    const auto device = kind.make();
-    for (const DType type : {DType::fp16, DType::bf16}) {
-      const std::vector<float> cases = hard_cases(type);
-      const std::vector<float> rounded = Tensor::from_floats(*device, {std::ssize(cases)}, cases).to(type).to_floats();
-      for (std::size_t i = 0; i < cases.size(); ++i) {
-        if (std::isnan(cases[i]) && std::isnan(rounded[i])) continue;
-        ASSERT_EQ(rounded[i], round_to(type, cases[i])) << kind.name << ", " << name_of(type) << ": " << cases[i];
-      }
-    }
-  }
 }
 
 }  // namespace

@@ -38,13 +38,13 @@ def bed_verb(*words, cwd=None, **variables):
 def change(*words):
     ended = bed_verb(*words)
     if ended.returncode == 77:
-        pytest.exit(ended.stderr, returncode=77)
+        pytest.skip(ended.stderr.strip())
     assert ended.returncode == 0, ended.stderr
 
 
 @contextmanager
 def bed_of(hosts, folder):
-    """Where namespaces are not allowed, pytest ends with the status that skips the file."""
+    """Yields a test bed with this many hosts besides tb0. Skips the test where namespaces are not allowed."""
     bed = folder / "the bed"
     try:
         change("up", bed, str(hosts))

@@ -15,11 +15,16 @@ std::vector<TestDevice> test_devices() {
   }
   std::vector<TestDevice> devices;
   for (const cpu::Simd simd : {cpu::Simd::portable, cpu::Simd::avx2, cpu::Simd::avx512}) {
-    if (simd > cpu::best_simd()) continue;
-    devices.push_back({std::string(name_of(simd)), [simd] { return cpu::make_device({.simd = simd}); }});
+    devices.push_back({.name = std::string(name_of(simd)),
+                       .make = [simd] { return cpu::make_device({.simd = simd}); },
+                       .skip_reason = skip_reason_for(simd)});
   }
   devices.push_back({"threads", [] { return cpu::make_device({.threads = 3}); }});
   return devices;
+}
+
+std::string skip_reason_for(cpu::Simd simd) {
+  return simd <= cpu::best_simd() ? "" : "the processor lacks " + std::string(name_of(simd));
 }
 
 }  // namespace ringfuse::testing

@@ -4,6 +4,7 @@
 #include <ringfuse/core/half.hpp>
 
 #include "support/array.hpp"
+#include "support/devices.hpp"
 
 namespace ringfuse::testing {
 namespace {
@@ -44,21 +45,26 @@ void check_mean(cpu::Simd simd, const std::vector<Array>& values) {
   EXPECT_TRUE(std::ranges::equal(stored.back(), expected, {}, fp16_to_float));
 }
 
-TEST(Combine, AnFp16MeanIsRoundedOnceAtEverySimdLevel) {
+class CombineAtSimdLevel : public ::testing::TestWithParam<cpu::Simd> {};
+
+TEST_P(CombineAtSimdLevel, RoundsAnFp16MeanOnce) {
+  if (const std::string reason = skip_reason_for(GetParam()); !reason.empty()) GTEST_SKIP() << reason;
   std::uint64_t seed = 0;
   for (const int ranks : {2, 3, 4, 7}) {
     for (const std::int64_t count : {1, 15, 16, 41, 5003}) {
       for (const double bound : {0x1p-20, 1.0, 65504.0}) {
         std::vector<Array> values(ranks);
         for (Array& term : values) term = random_array({count}, ++seed, DType::fp16, bound);
-        for (const cpu::Simd simd : {cpu::Simd::portable, cpu::Simd::avx2, cpu::Simd::avx512}) {
-          SCOPED_TRACE(::testing::Message() << name_of(simd) << ", " << ranks << " x " << count << " up to " << bound);
-          if (simd <= cpu::best_simd()) check_mean(simd, values);
-        }
+        SCOPED_TRACE(::testing::Message() << ranks << " x " << count << " up to " << bound);
+        check_mean(GetParam(), values);
       }
     }
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(, CombineAtSimdLevel,
+                         ::testing::Values(cpu::Simd::portable, cpu::Simd::avx2, cpu::Simd::avx512),
+                         [](const auto& each) { return std::string(name_of(each.param)); });
 
 }  // namespace
 }  // namespace ringfuse::testing

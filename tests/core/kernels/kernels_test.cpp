@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include <ringfuse/core/cpu/device.hpp>
+#include <ringfuse/core/half.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 
 #include "support/array.hpp"
@@ -30,7 +31,12 @@ Tensor upload_bytes(Device& device, const auto& records) {
   return Tensor::from_bytes(device, {std::ssize(bytes)}, DType::uint8, bytes);
 }
 
-class Kernels : public ::testing::TestWithParam<TestDevice> {};
+class Kernels : public ::testing::TestWithParam<TestDevice> {
+ protected:
+  void SetUp() override {
+    if (!GetParam().skip_reason.empty()) GTEST_SKIP() << GetParam().skip_reason;
+  }
+};
 
 TEST_P(Kernels, GemmInEveryOrientation) {
   const auto device = GetParam().make();
@@ -322,6 +328,32 @@ TEST_P(Kernels, TheStepDecisionNamesTheFirstBadTensorAmongMany) {
   sums[611] = NAN;
   const kernels::StepState bad = decide(sums);
   EXPECT_TRUE(bad.skip && bad.first_bad_tensor == 61 && bad.loss_scale == 4);
+}
+
+/// Every value of the type, the midpoint to the next one, and the floats on both sides of that.
+std::vector<float> rounding_edge_cases(DType type) {
+  const auto widen = type == DType::fp16 ? fp16_to_float : bf16_to_float;
+  std::vector<float> cases{1e30F, -1e30F, 65519.99F, 65520};
+  for (int bits = 0; bits < 0xFFFF; ++bits) {
+    const float value = widen(bits);
+    const auto midpoint = static_cast<float>((double{value} + widen(bits + 1)) / 2);
+    cases.insert(cases.end(),
+                 {value, midpoint, std::nextafter(midpoint, 0.0F), std::nextafter(midpoint, 2 * midpoint)});
+  }
+  std::erase_if(cases, [](float value) { return std::fpclassify(value) == FP_SUBNORMAL; });  // Those may be flushed.
+  return cases;
+}
+
+TEST_P(Kernels, RoundToNearestEven) {
+  const auto device = GetParam().make();
+  for (const DType type : {DType::fp16, DType::bf16}) {
+    const std::vector<float> cases = rounding_edge_cases(type);
+    const std::vector<float> rounded = Tensor::from_floats(*device, {std::ssize(cases)}, cases).to(type).to_floats();
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      if (std::isnan(cases[i]) && std::isnan(rounded[i])) continue;
+      ASSERT_EQ(rounded[i], round_to(type, cases[i])) << name_of(type) << ": " << cases[i];
+    }
+  }
 }
 
 TEST_P(Kernels, LeaveTheCallersFloatingPointModeAlone) {

@@ -24,6 +24,12 @@ inline reference::Result activate(const reference::Result& result, Activation ac
 /// Checks ops against fp64 references, on each test device and in each floating type.
 class Ops : public ::testing::TestWithParam<std::tuple<TestDevice, DType>> {
  protected:
+  void SetUp() override {
+    const TestDevice& kind = std::get<0>(GetParam());
+    if (!kind.skip_reason.empty()) GTEST_SKIP() << kind.skip_reason;
+    device_ = kind.make();
+  }
+
   Device& device() const { return *device_; }
   static DType type() { return std::get<1>(GetParam()); }
 
@@ -61,7 +67,7 @@ class Ops : public ::testing::TestWithParam<std::tuple<TestDevice, DType>> {
  private:
   ::testing::AssertionResult agrees(const Array& actual, const Array& expected, DType stored) const;
 
-  std::unique_ptr<Device> device_ = std::get<0>(GetParam()).make();
+  std::unique_ptr<Device> device_;
   bool through_cudnn_ = false;
   bool rounds_on_the_way_ = false;
   std::uint64_t seed_ = 0;

@@ -1,0 +1,1 @@
+pytest_plugins = ["skips"]  # In support/.
