@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bed import bed_verb
 
-PATIENCE = 300
+PATIENCE = 1200  # In seconds. It only ends a hang, and dozens of jobs share the machine.
 
 
 @dataclass(frozen=True)

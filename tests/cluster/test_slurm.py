@@ -107,7 +107,7 @@ def preempted_jobs_resume(slurm):
     ]
     for job in jobs:
         wait_for_steps(job)
-    slurm.submit("--partition=urgent", "--time=1", "--gpus-per-node=8", "--wrap=true").ends()
+    slurm.submit("--partition=urgent", "--time=20", "--gpus-per-node=8", "--wrap=true").ends()
     for job in jobs:
         assert_resumed_to_the_same_bits(job)
 
@@ -263,7 +263,7 @@ def study_runs_through_slurm(slurm, launcher):
     (folder / f"={AWKWARD}").write_text("some text to learn from " * 20)
     study = "ringfuse scale --model lstm --width 8 --seq-len 8 --device cpu --batch-size 2 --steps 3 --drop-steps 1"
     study += f" --slurm --partition main --scaling weak --repeats 2 --threads 1 --launcher {launcher}"
-    study = [*study.split(), "--sbatch", "--time=5 --comment='a b'", "--data", f"={AWKWARD}", "--out", AWKWARD]
+    study = [*study.split(), "--sbatch", "--time=20 --comment='a b'", "--data", f"={AWKWARD}", "--out", AWKWARD]
     assert slurm.run(*study, "--nodes", "1,2", "--no-wait", cwd=folder).count("submitted as job") == 2
     assert "submitted" not in slurm.run(*study, "--nodes", "1,2", cwd=folder)
 

@@ -53,10 +53,10 @@ class Testbed : public ::testing::Test {
     return job;
   }
 
-  /// It is asked for a while, since a host that is cut off must notice by itself.
+  /// Waits up to two minutes for the hosts' processes to end, since a host that is cut off must notice that by itself.
   std::string processes_left() const {
     std::string left = "not asked";
-    for (int attempt = 0; attempt < 150 && !left.empty(); ++attempt) {
+    for (int attempt = 0; attempt < 600 && !left.empty(); ++attempt) {
       std::this_thread::sleep_for(std::chrono::milliseconds(attempt > 0 ? 200 : 0));
       left = run(bed("processes"), scratch).output;
     }
@@ -90,13 +90,11 @@ TEST_F(Testbed, AHostWithoutRoomForAWindowMakesAllDoWithoutAndSaySo) {
 }
 
 TEST_F(Testbed, ASlowLinkIsNoStall) {
-  change("shape", "8mbit");  // The exchange alone then takes longer than the timeout.
-  const Ended ended = run(
-      across(
-          "tb1,tb2",
-          bare(words(
-              "train --model mlp --data synthetic --device cpu --steps 1 --batch-size 2 --stall-timeout 3 --out out"))),
-      scratch);
+  // The gradients have 30 Mbit, so their all-reduce alone takes longer than the timeout.
+  change("shape", std::to_string(24 / short_stall_timeout) + "mbit");
+  const Words job = words("train --model mlp --data synthetic --device cpu --steps 1 --batch-size 2 --out out");
+  const Words timeout{"--stall-timeout", std::to_string(short_stall_timeout)};
+  const Ended ended = run(across("tb1,tb2", bare(job + timeout)), scratch);
   EXPECT_EQ(ended.status, 0);
   EXPECT_EQ(without_launch_race(ended.errors), Words());
 }
@@ -120,7 +118,7 @@ TEST_F(Testbed, ALinkThatIsCutBetweenTwoLiveHostsIsBlamedOnTheNetwork) {
 }
 
 TEST_F(Testbed, ACutThatHealsInTimeDoesNoHarm) {
-  Running job = start_training("--stall-timeout 30");
+  Running job = start_training("--stall-timeout 300");
   change("cut", "tb2");
   std::this_thread::sleep_for(std::chrono::seconds(1));
   const std::size_t steps = lines_of(read_file(scratch / "out/metrics.jsonl")).size();

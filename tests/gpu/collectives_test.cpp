@@ -60,7 +60,8 @@ TEST_F(GpuJob, BothBenchmarksCheckTheirResults) {
 }
 
 TEST_F(GpuJob, ACollectiveThatNeverEndsOnTheDeviceEndsTheJob) {
-  const Ended ended = run_emulated(2, "--steps 50 --stall-timeout 3", "RINGFUSE_EMULATOR_FAULT=hang");
+  const Ended ended = run_emulated(2, "--steps 50 --stall-timeout " + std::to_string(short_stall_timeout),
+                                   "RINGFUSE_EMULATOR_FAULT=hang");
   EXPECT_EQ(ended.status, 1);
   EXPECT_THAT(ended.messages(), ::testing::ElementsAre(Says("all ranks are ready for", "the devices")));
 }

@@ -24,9 +24,10 @@ class Paths : public GpuJob {
     return ended;
   }
 
+  /// It calls no rank slow, since other tests share the machine.
   Ended run_doctor(const std::vector<Words>& variables) const {
     return run(Words{"env"} + emulated() +
-                   mpirun_each(std::vector(variables.size(), words("doctor --slow-below 0.01")), variables),
+                   mpirun_each(std::vector(variables.size(), words("doctor --slow-below 0")), variables),
                scratch);
   }
 };

@@ -29,7 +29,7 @@ def bed_verb(*words, cwd=None, **variables):
         cwd=cwd,
         env=ENVIRONMENT | variables,
         stdin=subprocess.DEVNULL,
-        timeout=300,
+        timeout=2 * command.PATIENCE,  # One command may wait for several jobs.
         capture_output=True,
         text=True,
     )

@@ -31,7 +31,7 @@ ENVIRONMENT = {
     "PRTE_MCA_hwloc_default_binding_policy": "none",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
-PATIENCE = 240
+PATIENCE = 600  # In seconds. It only keeps a hang from lasting for ever.
 
 
 @dataclass

@@ -98,8 +98,8 @@ Words lines_of(const std::string& text) {
 Words endless_training(const std::string& flags) {
   return words(
       "train --model cnn --data synthetic --device cpu --batch-size 2 --steps 1000000 --lr 0 --log-every 1 "
-      "--stall-timeout 3 --out out " +
-      flags);
+      "--out out --stall-timeout " +
+      std::to_string(short_stall_timeout) + " " + flags);
 }
 
 Words bare(const Words& arguments, const std::string& program) {
@@ -135,7 +135,7 @@ struct Running::State {
   std::unique_ptr<Terminal> terminal;
   pid_t process = 0;
   std::optional<int> status;
-  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::now() + std::chrono::minutes(4);
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::now() + std::chrono::minutes(10);
 
   /// Pauses if it has not.
   bool has_ended() {
@@ -222,7 +222,7 @@ std::vector<int> ranks_among(const std::vector<int>& processes) {
 }
 
 bool have_ended(const std::vector<int>& processes) {
-  for (int attempt = 0; attempt < 100 && !ranks_among(processes).empty(); ++attempt) {
+  for (int attempt = 0; attempt < 1200 && !ranks_among(processes).empty(); ++attempt) {
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
   return ranks_among(processes).empty();

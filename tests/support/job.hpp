@@ -22,7 +22,11 @@ Words words(const std::string& text);
 Words bare(const Words& arguments, const std::string& program = "ringfuse");
 Words mpirun(int ranks, const Words& arguments, const std::string& program = "ringfuse");
 
-/// Arguments for a run into `out` that logs every step, and has a stall timeout of 3 s.
+/// The stall timeout, in seconds, of tests that wait for it to expire. Slow computation does not trip it, since the
+/// watchdog allows a rank that uses the CPU ten times as long.
+inline constexpr int short_stall_timeout = 6;
+
+/// Arguments for a run into `out` that logs every step, and has the short stall timeout.
 Words endless_training(const std::string& flags);
 
 /// A job of one rank for each list of arguments, and optionally with variables of its own.
@@ -40,7 +44,7 @@ struct Ended {
 
 enum class Output : std::uint8_t { file, terminal };
 
-/// A command that runs in `folder`, with its traffic on loopback and shared memory. The waits throw after four minutes.
+/// A command that runs in `folder`, with its traffic on loopback and shared memory. Its waits throw after ten minutes.
 class Running {
  public:
   Running(const Words& command, const Scratch& folder, Output output = Output::file);
@@ -69,7 +73,7 @@ Ended run(const Words& command, const Scratch& folder, Output output = Output::f
 /// Those of the processes that are ranks, in the order of their ranks.
 std::vector<int> ranks_among(const std::vector<int>& processes);
 
-/// Allows them a few seconds.
+/// Waits up to a minute for the ranks among these processes to end.
 bool have_ended(const std::vector<int>& processes);
 
 Words lines_of(const std::string& text);

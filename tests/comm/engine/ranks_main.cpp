@@ -11,6 +11,7 @@
 
 #include "support/collective_checks.hpp"
 #include "support/errors.hpp"
+#include "support/job.hpp"
 
 // A program that the tests start under mpirun: `ranks CHECK [ALGORITHM [TRANSPORT]]`. With a transport, it is on GPUs.
 
@@ -38,7 +39,7 @@ void with_engine(comm::mpi::Session& session, const std::function<void(Engine&)>
   barrier(engine);
 }
 
-void on_all_ranks(const std::function<void(Engine&)>& work, double stall_timeout = 60) {
+void on_all_ranks(const std::function<void(Engine&)>& work, double stall_timeout = 300) {
   comm::mpi::Session session({stall_timeout, /*blocks_in_mpi=*/arguments.size() > 1 && arguments[1] == "mpi"});
   with_engine(session, work);
   session.finish();
@@ -182,7 +183,7 @@ TEST(Ranks, RefuseAnMpiWithoutThreads) {
 
 /// The buffers are large enough to be unmapped when freed, so MPI's later polls would crash on them.
 TEST(Ranks, GiveUpInTheMiddleOfATransfer) {
-  comm::mpi::Session session({.stall_timeout = 20});
+  comm::mpi::Session session(comm::mpi::SessionOptions{});
   for (int round = 0; round < 3; ++round) {
     const auto device = cpu::make_device();
     Engine engine(session.world(), *device);
@@ -196,10 +197,10 @@ TEST(Ranks, GiveUpInTheMiddleOfATransfer) {
 /// The watchdog must end this job.
 TEST(Ranks, Stall) {
   const auto work = [](Engine& engine) {
-    if (engine.world().rank() == 1) std::this_thread::sleep_for(std::chrono::minutes(1));
+    if (engine.world().rank() == 1) std::this_thread::sleep_for(std::chrono::minutes(5));
     all_reduce(engine, "loss", Tensor::zeros(engine.device(), {})).wait();
   };
-  on_all_ranks(work, 2);
+  on_all_ranks(work, short_stall_timeout);
 }
 
 }  // namespace

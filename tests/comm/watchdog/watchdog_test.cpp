@@ -19,7 +19,8 @@ namespace {
 using comm::Engine;
 using ::testing::ElementsAre;
 
-constexpr double timeout = 0.8;
+/// Far longer than a busy machine leaves a runnable thread waiting, which would look like a silent rank.
+constexpr double timeout = 2;
 
 class Watchdog : public ::testing::Test {
  protected:

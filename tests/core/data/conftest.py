@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import BIN, ENVIRONMENT, MPIRUN
+from command import BIN, ENVIRONMENT, MPIRUN, PATIENCE
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Ringfuse:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
-            timeout=120,
+            timeout=PATIENCE,
             **settings,
         )
 

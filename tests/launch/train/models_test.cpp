@@ -197,7 +197,8 @@ TEST_F(Models, TheLogHasTheFlopsAndThePeakThatWasAssumed) {
   const auto figure = [&](const char* name) { return summarized(scratch / "out", name); };
   // Six for each weight of a matrix, and twelve for each of the 8.5 keys that a token sees and each of its values.
   EXPECT_NEAR(figure("flops_per_s") / figure("tokens_per_s"), 6 * (2 * 12 * 32 * 32 + 256 * 32) + 2 * 12 * 8.5 * 32, 1);
-  EXPECT_NEAR(figure("tokens_per_s") / figure("samples_per_s"), 16, 1e-2);
+  // The summary rounds samples_per_s to three decimals.
+  EXPECT_NEAR(figure("tokens_per_s") / 16, figure("samples_per_s"), 1e-3 + 1e-5 * figure("samples_per_s"));
   EXPECT_NEAR(figure("flops_per_s") / figure("utilisation"), 1e12, 1e6);
   EXPECT_THAT(finish(1, words(job), "unknown"), ::testing::AllOf(Says("FLOP/s"), ::testing::Not(Says("peak"))));
 }

@@ -38,12 +38,12 @@ TEST_P(Frozen, RankIsWarnedOfAndThenNamed) {
 INSTANTIATE_TEST_SUITE_P(, Frozen, ::testing::Values(std::pair(0, "auto"), std::pair(1, "ring"), std::pair(2, "mpi")),
                          [](const auto& each) { return each.param.second; });
 
-TEST_F(Stall, SuspendingTheWholeJobForLongerThanTheTimeoutIsNone) {
+TEST_F(Stall, SuspendingTheWholeJobForLongerThanTheTimeoutIsNoStall) {
   Running job = start(3);
   for (const int process : job.ranks()) kill(process, SIGSTOP);
-  std::this_thread::sleep_for(std::chrono::seconds(4));
+  std::this_thread::sleep_for(std::chrono::seconds(short_stall_timeout + 1));
   for (const int process : job.ranks()) kill(process, SIGCONT);
-  std::this_thread::sleep_for(std::chrono::seconds(1));
+  std::this_thread::sleep_for(std::chrono::seconds(1));  // A false report would come within a few heartbeats.
   job.wait_for_lines(scratch / "out/metrics.jsonl", lines_of(read_file(scratch / "out/metrics.jsonl")).size() + 20);
   EXPECT_EQ(job.errors(), "");
 }
