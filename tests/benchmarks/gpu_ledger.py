@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Counts what one training step asks of a GPU: launches, bytes and FLOPs by kernel, and calls that block the host.
+"""Counts one training step's GPU work: launches, bytes and FLOPs by kernel, and calls that block the host.
 
 It runs the step at its real size on the emulator, with the arithmetic left out, and so needs no GPU. The times are
 estimates from those counts, not measurements.
@@ -17,7 +17,7 @@ from pathlib import Path
 BUILD = Path(__file__).resolve().parents[2] / "build"
 JOBS = ("--model gpt2 --batch-size 16 --amp bf16", "--model resnet50 --batch-size 256 --amp fp16")
 
-# An H100 SXM, at the shares of its peak that good kernels reach. Unaligned products fall back on older kernels.
+# An H100 SXM, at the fractions of its peak that good kernels reach. Unaligned GEMMs fall back on older kernels.
 BYTES_PER_SECOND = 0.85 * 3.35e12
 FLOPS = {"product": 0.65 * 989e12, "convolution": 0.4 * 989e12, "attention": 0.35 * 989e12, "unaligned": 0.12 * 989e12}
 LAUNCH_SECONDS = 2e-6
@@ -31,7 +31,7 @@ BLOCKING = (
     "blocking ",
     "cudnnPlan",
 )
-# The parts of attention that is not fused. The last two have a value for each pair of tokens.
+# The kernels of unfused attention. The last two have a value for each pair of tokens.
 UNFUSED = ("HeadCopy", "batched product", "AttentionSoftmax", "AttentionMask")
 
 
@@ -45,7 +45,7 @@ class Call:
 
     @property
     def kernel(self) -> str:
-        """Without namespaces, and without the sizes that follow a colon."""
+        """The kernel's name, without namespaces or the sizes that follow a colon."""
         return re.sub(r"(\w+|\(anonymous namespace\))::", "", self.what).split(":")[0]
 
     @property
@@ -86,7 +86,7 @@ def emulated(build: Path) -> dict[str, str]:
 
 
 def dry_run(flags: str, build: Path = BUILD) -> list[list[Call]]:
-    """The calls of all threads before the first step, and in each of four. It ends the job there, unsaved."""
+    """Returns the calls of all threads in five lists: start-up and four steps. The job is then killed."""
     reader, writer = os.pipe()
     settings = {"DRY": "1", "MIB": "65536", "TRACE": f"/dev/fd/{writer}"}
     variables = emulated(build) | {f"RINGFUSE_EMULATOR_{name}": value for name, value in settings.items()}

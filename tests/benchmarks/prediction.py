@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Predicts the step on slow links from a study on unshaped ones, and then measures it.
+"""Predicts the step time on slow links from a scaling study on unthrottled ones, and then measures it.
 
 Run it on an idle machine. It uses the test bed, and so needs root.
 """

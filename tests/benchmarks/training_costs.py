@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures how time and memory grow with the batch, how much traffic backward hides, and what a checkpoint costs.
+"""Measures how time and memory grow with the batch, the overlap of communication, and the cost of a checkpoint.
 
 Run it on an idle machine. "overlap" uses the test bed, and so needs root.
 """
@@ -27,7 +27,7 @@ def output_of(command):
 
 
 def train(launcher, flags):
-    """Returns the summary, with the step's milliseconds."""
+    """Returns the run's summary, with its log and its step time in milliseconds."""
     with tempfile.TemporaryDirectory() as out:
         output_of([*launcher, RINGFUSE, *f"train --data synthetic --device cpu --threads 1 {flags} --out".split(), out])
         summary = json.loads(Path(out, "summary.json").read_text())
@@ -51,7 +51,7 @@ def growth(rounds):
 
 
 def overlap_on(bed, rounds):
-    """What the slow link adds to a step is the part of its traffic that backward did not hide."""
+    """The time that a slow link adds to a step is its non-overlapped communication."""
 
     def testbed(verb, *arguments):
         return [ROOT / "cluster/testbed.sh", verb, bed, *arguments]
@@ -82,8 +82,8 @@ def overlap(rounds):
         overlap_on(Path(folder, "bed"), rounds)
 
 
-def held_up_ms(ranks, flags):
-    """By how much the eight steps that a save can touch outlast the next eight; the median of five saves."""
+def checkpoint_delay_ms(ranks, flags):
+    """How much longer the eight steps around a save take than the next eight, as the median of five saves."""
     job = f"--model resnet50 --classes 1000 --batch-size 4 --steps 96 --log-every 1 --checkpoint-every 16 {flags}"
     log = train(["mpirun", "-np", str(ranks), "--bind-to", "none"], job)["log"]
     logged = {line["step"]: line["seconds"] for line in log}
@@ -93,13 +93,14 @@ def held_up_ms(ranks, flags):
 
 
 def saving(rounds):
-    """On small images, so that the steps are short beside a save."""
+    """Uses small images, so that a step is short compared with a save."""
     with tempfile.TemporaryDirectory() as data:
         Path(data, "train-images-idx3-ubyte").write_bytes(struct.pack(">4I", 0x803, 64, 32, 32) + os.urandom(65536))
         Path(data, "train-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 64) + bytes(range(64)))
         for ranks in [1, 2] * rounds:
             ours, blocking = (
-                held_up_ms(ranks, f"--data {data} --amp fp32 --lr 0 {flag}") for flag in ("", "--blocking-checkpoints")
+                checkpoint_delay_ms(ranks, f"--data {data} --amp fp32 --lr 0 {flag}")
+                for flag in ("", "--blocking-checkpoints")
             )
             print(f"{ranks} ranks: {ours:.0f} ms, blocking {blocking:.0f} ms, {ours / blocking:.2f}", flush=True)
 

@@ -1,7 +1,8 @@
 """Usage: paced.py COMMAND...
 
-Becomes a rank, and leaves its process id in HOST.pid. In a job's first start, it takes the rank's output ever more
-slowly. So a run that logs every step lasts minutes at no cost, and a signal finds it unfinished on any machine.
+Executes COMMAND as a rank, and writes its process id to HOST.pid. Until the job is requeued, it reads the rank's output
+ever more slowly. So a run that logs every step lasts minutes at no cost, and a signal finds it unfinished on any
+machine.
 """
 
 import fcntl
@@ -10,7 +11,7 @@ import signal
 import sys
 import time
 
-FREE_LINES = 15
+UNDELAYED_LINES = 15
 
 
 def relay(pipe):
@@ -20,14 +21,14 @@ def relay(pipe):
     while written := os.read(pipe, 4096):
         os.write(1, written)
         lines += written.count(b"\n")
-        if lines > FREE_LINES and written.startswith(b"step"):
-            time.sleep(0.1 * 1.07 ** (lines - FREE_LINES))
+        if lines > UNDELAYED_LINES and written.startswith(b"step"):
+            time.sleep(0.1 * 1.07 ** (lines - UNDELAYED_LINES))
 
 
 with open(f"{os.uname().nodename}.pid", "w") as file:
     file.write(str(os.getpid()))
 if "SLURM_RESTART_COUNT" not in os.environ:
-    # A pipe of packets with room for one.
+    # The pipe holds one write, so the rank blocks until the relay has read it.
     reader, writer = os.pipe2(os.O_DIRECT | os.O_CLOEXEC)
     fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1)
     if os.fork() == 0:

@@ -12,18 +12,18 @@ PATIENCE = 1200  # In seconds. It only ends a hang, and dozens of jobs share the
 
 
 @dataclass(frozen=True)
-class Standing:
+class JobStatus:
     state: str
     restarts: int
     status: int
 
 
 class Slurm:
-    """One thread asks for all jobs at once, since a command on the bed costs more than most of these jobs."""
+    """Submits and tracks jobs. One thread polls for all, since a command on the bed costs more than most jobs."""
 
     def __init__(self, bed):
         self.bed = bed
-        self.standings = {}
+        self.statuses = {}
         self.is_closed = threading.Event()
         self._watcher = threading.Thread(target=self._watch)
         self._watcher.start()
@@ -41,20 +41,20 @@ class Slurm:
         return Path(tempfile.mkdtemp(prefix="job-", dir=self.bed.parent))
 
     def submit(self, *arguments, folder=None, **variables):
-        """sbatch, from a folder of the job's own."""
+        """Runs sbatch, by default from a new folder."""
         folder = folder or self.new_folder()
         return Job(self, self.run("sbatch", "--parsable", *arguments, cwd=folder, **variables).strip(), folder)
 
     def _watch(self):
-        hastened = set()
+        released = set()
         squeue = "squeue --noheader --states=all --array --Format=JobArrayID,State,RestartCnt,exit_code".split()
         while not self.is_closed.wait(0.5):
             for line in bed_verb("on", self.bed, "tb0", *squeue).stdout.splitlines():
                 job, state, restarts, wait_status = line.split()
-                self.standings[job] = Standing(state, int(restarts), int(wait_status) >> 8)
-                # SLURM lets a requeued job wait until its old credentials expire. The new ones need only be newer.
-                if state == "PENDING" and restarts != "0" and (job, restarts) not in hastened:
-                    hastened.add((job, restarts))
+                self.statuses[job] = JobStatus(state, int(restarts), int(wait_status) >> 8)
+                # SLURM holds a requeued job until its old credentials expire, but a second is enough.
+                if state == "PENDING" and restarts != "0" and (job, restarts) not in released:
+                    released.add((job, restarts))
                     bed_verb("on", self.bed, "tb0", "scontrol", "update", f"JobId={job}", "StartTime=now+1")
 
 
@@ -73,19 +73,19 @@ class Job:
         return [line for line in self.log.splitlines() if line.startswith(start)]
 
     def has_ended(self):
-        standing = self.slurm.standings.get(self.id)
-        return standing is not None and standing.state not in ("PENDING", "RUNNING", "COMPLETING", "REQUEUED")
+        found = self.slurm.statuses.get(self.id)
+        return found is not None and found.state not in ("PENDING", "RUNNING", "COMPLETING", "REQUEUED")
 
     def wait_until(self, condition):
         deadline = time.monotonic() + PATIENCE
         while not (self.has_ended() or condition()):
-            assert time.monotonic() < deadline, f"{self.slurm.standings.get(self.id)}\n{self.log}"
+            assert time.monotonic() < deadline, f"{self.slurm.statuses.get(self.id)}\n{self.log}"
             assert not self.slurm.is_closed.wait(0.1), "the tests were interrupted"
         assert condition(), self.log
 
     def ends(self, state="COMPLETED", restarts=0, status=0):
-        """A status of None stands for any."""
+        """Waits for the job, and asserts how it ended. A status of None matches any."""
         self.wait_until(self.has_ended)
-        found = self.slurm.standings[self.id]
-        assert found == Standing(state, restarts, found.status if status is None else status), f"{found}\n{self.log}"
+        found = self.slurm.statuses[self.id]
+        assert found == JobStatus(state, restarts, found.status if status is None else status), f"{found}\n{self.log}"
         return self

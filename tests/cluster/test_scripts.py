@@ -1,4 +1,4 @@
-"""The scripts without a SLURM: what would take minutes there, such as a time limit, and mpirun.sh."""
+"""Tests mpirun.sh, and job.sh on a fake SLURM for what takes minutes on a real one, such as a time limit."""
 
 import os
 import signal
@@ -12,12 +12,12 @@ from command import BIN, run, started
 TRAIN = "train --model mlp --data synthetic --device cpu --global-batch 4 --out out".split()
 PATH = ENVIRONMENT["PATH"]
 RECORD = Path(".ringfuse-7.record")
-STAND_INS = {
+FAKE_COMMANDS = {
     "srun": '[[ $1 == --mpi=list ]] && exec echo pmix; while [[ $1 == --* ]]; do shift; done; exec "$@"',
     "squeue": "case $* in *%T) cat state ;; *%r) cat reason ;; *) echo N/A ;; esac",
     "scontrol": 'echo "$*" >>requeues',
 }
-# What a start may do.
+# Shell commands that play what happens in one start of a job.
 SAVE = 'echo "step $((SLURM_RESTART_COUNT + 1))" >>"$RINGFUSE_JOB_RECORD"'
 SAVE_THE_SAME = 'echo "step 5" >>"$RINGFUSE_JOB_RECORD"'
 HIT_THE_LIMIT = "echo TimeLimit >reason; echo COMPLETING >state; kill -TERM $(cat script.pid) $$"
@@ -25,10 +25,10 @@ BE_PREEMPTED = "echo COMPLETING >state; kill -TERM $(cat script.pid) $$"
 
 
 @pytest.fixture(autouse=True)
-def stand_ins(tmp_path, monkeypatch):
+def fake_commands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("bin").mkdir()
-    for name, text in STAND_INS.items():
+    for name, text in FAKE_COMMANDS.items():
         Path("bin", name).write_text(f"#!/usr/bin/env bash\n{text}\n")
         Path("bin", name).chmod(0o755)
 
@@ -37,9 +37,9 @@ def start_job(command, restarts=0):
     for name, text in {"state": "RUNNING", "reason": "None", "requeues": ""}.items():
         Path(name).write_text(text)
     job = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "here", "SLURM_RESTART_COUNT": str(restarts)}
-    leave_pid = ["sh", "-c", 'echo $$ >script.pid; exec "$@"', "sh"]
+    write_pid = ["sh", "-c", 'echo $$ >script.pid; exec "$@"', "sh"]
     variables = {"PATH": f"{Path('bin').resolve()}:{PATH}", "RINGFUSE_MAX_FAILURES": "1", **job}
-    return started(command, through=leave_pid, program=CLUSTER / "job.sh", **variables)
+    return started(command, through=write_pid, program=CLUSTER / "job.sh", **variables)
 
 
 def is_requeued(command, restarts):
@@ -60,7 +60,7 @@ def is_requeued(command, restarts):
     ],
     ids=["limit", "limit-saved", "failed-saved", "same-step", "stopped", "preempted"],
 )
-def test_only_starts_that_keep_no_new_step_add_up(starts, requeued):
+def test_only_starts_without_a_new_checkpoint_count_as_failures(starts, requeued):
     assert [is_requeued(["sh", "-c", start], number) for number, start in enumerate(starts)] == requeued
     assert RECORD.exists() == requeued[-1]
 
@@ -80,7 +80,7 @@ def test_a_file_that_is_no_record_is_left_alone():
 
 
 @pytest.mark.parametrize(("trap", "status"), [("trap 'exit 75' USR1", 1), ("trap : EXIT", 0)])
-def test_a_warning_reaches_a_script_only_if_it_has_a_trap(trap, status):
+def test_usr1_reaches_a_script_only_if_it_has_a_trap(trap, status):
     Path("train.sh").write_text(f"{trap}\ntouch up\nuntil test -e over; do sleep 0.05; done\nkill -USR1 $$\n")
     with start_job(["bash", "train.sh"]) as job:
         job.wait_until(Path("up").exists)
@@ -101,7 +101,7 @@ def test_term_to_the_script_alone_reaches_a_program_that_handles_only_term():
 
 
 def start_mpirun_sh(*command, **variables):
-    """In a process group of its own, as from a terminal."""
+    """Starts it in its own process group, as a terminal does."""
     through = ["setsid", "env", "--default-signal=INT"]
     return started(["-n", "2", *command], through=through, program=CLUSTER / "mpirun.sh", PATH=PATH, **variables)
 
@@ -116,8 +116,8 @@ def test_mpirun_sh_lets_the_ranks_save(number):
 
 @pytest.mark.parametrize("grace", ["0", "1000"])
 def test_mpirun_sh_ends_ranks_after_the_grace_or_a_second_interrupt(grace):
-    deaf = "trap 'touch warned' USR1; touch up$OMPI_COMM_WORLD_RANK$PMI_RANK; while :; do sleep 0.1; done"
-    with start_mpirun_sh("sh", "-c", deaf, RINGFUSE_GRACE_SECONDS=grace) as job:
+    never_stops = "trap 'touch warned' USR1; touch up$OMPI_COMM_WORLD_RANK$PMI_RANK; while :; do sleep 0.1; done"
+    with start_mpirun_sh("sh", "-c", never_stops, RINGFUSE_GRACE_SECONDS=grace) as job:
         job.wait_until(lambda: Path("up0").exists() and Path("up1").exists())
         os.killpg(job.process.pid, signal.SIGINT)
         if grace != "0":

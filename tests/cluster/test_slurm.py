@@ -17,7 +17,7 @@ from bed import CLUSTER, ENVIRONMENT, bed_of, bed_verb, change
 from command import BIN
 from slurm_bed import Job, Slurm
 
-SITE = [
+SLURM_SETTINGS = [
     "RequeueExit=75",  # It would revive a job that has been cancelled or has given up, if a script exited with 75.
     "KillWait=120",
     "PartitionName=abrupt Nodes=ALL GraceTime=0",
@@ -35,6 +35,8 @@ SCENARIOS = {}
 
 
 def scenario(*variants):
+    """Registers a function to run in its own thread, once with each variant as its arguments."""
+
     def register(function):
         for variant in variants or [()]:
             arguments = variant if isinstance(variant, tuple) else (variant,)
@@ -45,7 +47,7 @@ def scenario(*variants):
 
 
 def submit(slurm, command, launcher="srun", options=(), **settings):
-    """On two nodes with a rank each, unless the options say otherwise."""
+    """Submits the command for two nodes with a rank each, unless the options say otherwise."""
     options = ["--partition=main", "--ntasks-per-node=1", "--cpus-per-task=2", *options]
     return slurm.submit(*options, CLUSTER / "cpu-nodes.sbatch", *command, RINGFUSE_LAUNCHER=launcher, **settings)
 
@@ -63,7 +65,7 @@ def checkpoints(job):
 
 
 @cache
-def undisturbed_weights(slurm):
+def uninterrupted_weights(slurm):
     return (submit(slurm, [*TRAIN, "--out", "out"]).ends().folder / "out/model.safetensors").read_bytes()
 
 
@@ -74,7 +76,7 @@ def assert_resumed_to_the_same_bits(job, reference_lock=threading.Lock()):  # no
     steps = [json.loads(line)["step"] for line in (job.folder / "out/metrics.jsonl").read_text().splitlines()]
     assert steps == list(range(1, STEPS + 1))
     with reference_lock:
-        is_same = (job.folder / "out/model.safetensors").read_bytes() == undisturbed_weights(job.slurm)
+        is_same = (job.folder / "out/model.safetensors").read_bytes() == uninterrupted_weights(job.slurm)
     assert is_same
 
 
@@ -129,7 +131,7 @@ def bad_input_is_not_requeued(slurm, launcher):
 
 
 def exits_with(*statuses):
-    """One for each start."""
+    """A command that exits with the next of these statuses in each start of the job."""
     return ["sh", "-c", 'shift "${SLURM_RESTART_COUNT:-0}"; exit "$1"', "sh", *map(str, statuses)]
 
 
@@ -198,7 +200,7 @@ def ranks_get_the_end_time_of_each_start(slurm, launcher):
 
 
 def edited_copy(script, folder):
-    """As a user makes it."""
+    """Copies the script and fills in the account and the partition, as a user does."""
     text = (CLUSTER / script).read_text().replace("=ACCOUNT", "=physics").replace("=PARTITION", "=main")
     (folder / script).write_text(text)
     return folder / script
@@ -303,7 +305,7 @@ def mistakes_get_one_error_with_the_remedy(slurm):
 def outcomes(request, tmp_path_factory):
     chosen = [item.callspec.params["name"] for item in request.session.items if "outcomes" in item.fixturenames]
     with bed_of(2, tmp_path_factory.mktemp("slurm")) as bed:
-        change("slurm", bed, *SITE)
+        change("slurm", bed, *SLURM_SETTINGS)
         slurm = Slurm(bed)
         with ThreadPoolExecutor(len(chosen)) as pool:
             yield {name: pool.submit(SCENARIOS[name][0], slurm, *SCENARIOS[name][1]) for name in chosen}

@@ -1,4 +1,4 @@
-"""Studies on two hosts with one fault each. A verdict compares speeds, so this runs while no other test does."""
+"""Scaling studies on two hosts with one fault each. They compare speeds, so this runs while no other test does."""
 
 import json
 
@@ -26,7 +26,7 @@ def verdict_on(bed, folder, flags="--repeats 1", launcher=""):
 
 
 def test_a_healthy_run_has_no_fault_blamed(bed, tmp_path):
-    """The hosts share one processor, whose cores may well slow each other down; that is no fault of these kinds."""
+    """The hosts share one processor, whose cores may slow each other down, so other limits may be reported."""
     verdict = verdict_on(bed, tmp_path, "--nodes 2 --repeats 6 --batch-size 256 --drop-steps 2")
     assert verdict["limit"] not in ("slow rank", "input", "communication"), verdict
     assert verdict["host"] == ""

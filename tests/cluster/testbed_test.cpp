@@ -12,7 +12,7 @@ namespace {
 using ::testing::ElementsAre;
 
 /// mpirun and the agent that it starts both set the agent's process group, and mpirun warns if it comes second.
-Words without_launch_race(const std::string& errors) {
+Words without_setpgid_warning(const std::string& errors) {
   Words lines = lines_of(errors);
   std::erase_if(lines, [](const std::string& line) { return line.find("Warning: setpgid(") != std::string::npos; });
   return lines;
@@ -79,7 +79,7 @@ TEST_F(Testbed, CollectivesConformOnUnevenHosts) {
   }
 }
 
-TEST_F(Testbed, AHostWithoutRoomForAWindowMakesAllDoWithoutAndSaySo) {
+TEST_F(Testbed, AFullDevShmOnOneHostTurnsSharedMemoryOffWithANote) {
   change("on", "tb2 mount -o remount,size=64k /dev/shm");
   const Ended ended = run(
       across("tb1:2,tb2:2 --mca btl self,tcp", bare(words("bench exchange --workload tiny --seconds 0 --device cpu"))),
@@ -96,7 +96,7 @@ TEST_F(Testbed, ASlowLinkIsNoStall) {
   const Words timeout{"--stall-timeout", std::to_string(short_stall_timeout)};
   const Ended ended = run(across("tb1,tb2", bare(job + timeout)), scratch);
   EXPECT_EQ(ended.status, 0);
-  EXPECT_EQ(without_launch_race(ended.errors), Words());
+  EXPECT_EQ(without_setpgid_warning(ended.errors), Words());
 }
 
 TEST_F(Testbed, AHostThatIsCutOffIsNamedAndNothingIsLeft) {
@@ -124,7 +124,7 @@ TEST_F(Testbed, ACutThatHealsInTimeDoesNoHarm) {
   const std::size_t steps = lines_of(read_file(scratch / "out/metrics.jsonl")).size();
   change("heal");
   job.wait_for_lines(scratch / "out/metrics.jsonl", steps + 5);
-  EXPECT_EQ(without_launch_race(job.errors()), Words());
+  EXPECT_EQ(without_setpgid_warning(job.errors()), Words());
 }
 
 TEST_F(Testbed, AKilledRankEndsTheJobAndNothingIsLeft) {

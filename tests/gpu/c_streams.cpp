@@ -1,4 +1,4 @@
-// The C interface on a GPU, with a stream of the caller's that is never waited for in between.
+// Calls the C interface on a GPU with the caller's own stream, which the host synchronizes only at the end.
 // Usage: c_streams auto|nccl|mpi
 
 #include <array>

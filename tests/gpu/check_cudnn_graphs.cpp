@@ -5,7 +5,7 @@
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/file.hpp>
 
-// Asks the real cuDNN whether it has plans for our graphs on a GPU that is only described.
+// Asks the real cuDNN whether it has plans for our graphs on a GPU that a JSON file describes.
 // Usage: check_cudnn_graphs PROPERTIES.json CAPABILITY < GRAPHS, with a line for each graph as in the emulator's trace.
 
 namespace {
@@ -48,7 +48,7 @@ void check_attention(std::istream& line, DType type, const cuda::PlanTarget& tar
   try {
     plans->build(0);
   } catch (const Error& error) {
-    // The kernel has compiled by then, and the stub of a driver cannot load it.
+    // The kernel has compiled by then, and the stub driver cannot load it.
     if (std::string_view(error.what()).find("LoadData") == std::string_view::npos) throw;
   }
   std::cout << "accepted: " << plans->count() << " plans\n";

@@ -29,7 +29,7 @@ INSTANTIATE_TEST_SUITE_P(, GpuCollectives,
                            return each.param.transport + '_' + std::to_string(each.param.ranks);
                          });
 
-TEST_F(GpuJob, TheCInterfaceFollowsAndLeadsTheCallersStream) {
+TEST_F(GpuJob, TheCInterfaceSynchronizesWithTheCallersStreamBothWays) {
   for (const char* transport : {"nccl", "mpi"}) {
     for (const std::string schedule : {"late", "3"}) {
       const Words environment = Words{"env", "RINGFUSE_EMULATOR_SCHEDULE=" + schedule} + emulated();

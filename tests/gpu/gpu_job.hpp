@@ -32,14 +32,14 @@ class GpuJob : public ::testing::Test {
     return run(Words{"env"} + emulated() + words(variables) + mpirun(ranks, job(flags)), scratch);
   }
 
-  /// A variable for a folder with all modules but one.
+  /// Copies all modules but this one to a folder, and returns the variable that selects the folder.
   std::string without(const std::string& module) const {
     fs::copy(RINGFUSE_EMULATED_MODULES, scratch / "modules");
     fs::remove(scratch / "modules" / ("ringfuse-" + module + ".so"));
     return "RINGFUSE_MODULE_PATH=modules";
   }
 
-  /// On the emulator with this schedule, unless RINGFUSE_TEST_GPUS gives the number of GPUs that the machine has.
+  /// A command for the emulator with this schedule, or for real GPUs if RINGFUSE_TEST_GPUS gives their number.
   static Words on_gpus(int ranks, const Words& arguments, const std::string& schedule,
                        const std::string& program = "ringfuse") {
     const char* gpus = std::getenv("RINGFUSE_TEST_GPUS");

@@ -7,7 +7,7 @@
 namespace ringfuse::testing {
 namespace {
 
-/// For each tensor, as a share of its move. Some move by a few last places of fp32, so one of those is forgiven.
+/// Each tensor's error relative to its update. Some updates are only a few fp32 ulps, so one ulp is allowed for.
 std::vector<double> update_errors(const reference::Weights& start, const reference::Weights& expected,
                                   const reference::Weights& actual) {
   std::vector<double> errors;
@@ -33,8 +33,8 @@ TEST_P(GpuModels, AgreeWithTheCpuAndWithPyTorch) {
   const auto& [name, ranks, amp, flags, tolerance] = GetParam();
   const Answer answer(name, scratch);
   Words job = answer.arguments("--loss-scale 16 --amp " + amp + " " + flags);
-  for (const char* of_adamw : {"--beta1", "--beta2", "--epsilon"}) {
-    const auto found = std::ranges::find(job, of_adamw);
+  for (const char* adamw_flag : {"--beta1", "--beta2", "--epsilon"}) {
+    const auto found = std::ranges::find(job, adamw_flag);
     if (found != job.end() && flags.starts_with("--optimizer sgd")) job.erase(found, found + 2);
   }
   ASSERT_EQ(run(mpirun(ranks, job + words("--device cpu --out cpu")), scratch).status, 0);
@@ -85,7 +85,7 @@ TEST_F(GpuJob, AResNetIn16BitsIsAsNearToFp32AsOnTheCpu) {
   EXPECT_LT(error_of("cuda", "bf16"), 1.5 * error_of("cpu", "bf16"));
 }
 
-TEST_F(GpuJob, Tf32IsUsedOnRequestAlone) {
+TEST_F(GpuJob, Tf32IsUsedOnlyOnRequest) {
   for (const std::string model : {"mlp", "cnn"}) {
     const auto first_loss = [&](const std::string& flags, const std::string& out) {
       const Words arguments =
@@ -97,7 +97,7 @@ TEST_F(GpuJob, Tf32IsUsedOnRequestAlone) {
     EXPECT_NEAR(first_loss(" --device cuda", "fp32"), exact, 2e-6);
     const double rounded = first_loss(" --device cuda --tf32", "tf32");
     EXPECT_NEAR(rounded, exact, 5e-3);
-    // A real library may decline the offer.
+    // A real library may choose not to use TF32.
     EXPECT_TRUE(std::abs(rounded - exact) > 2e-6 || std::getenv("RINGFUSE_TEST_GPUS") != nullptr);
   }
 }

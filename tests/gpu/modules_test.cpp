@@ -5,7 +5,7 @@
 #include "support/errors.hpp"
 #include "support/job.hpp"
 
-// The real modules and the vendors' real libraries, as far as they go without a GPU.
+// Tests the real modules with NVIDIA's real libraries, as far as that is possible without a GPU.
 
 namespace ringfuse::testing {
 namespace {

@@ -2,7 +2,7 @@
 #include "support/answers.hpp"
 #include "support/errors.hpp"
 
-// Which of the libraries' ways a job takes, and what the user hears of it.
+// Tests which GPU kernels a job uses, fused or not, and what it tells the user about them.
 
 namespace ringfuse::testing {
 namespace {
@@ -68,7 +68,7 @@ TEST_F(Paths, TheDoctorComparesEachGpuWithTheCpu) {
   EXPECT_EQ(ended.status, 0) << ended.errors;
   EXPECT_THAT(ended.output, Says("agree with the CPU", "attention   fused by cuDNN", "healthy"));
 
-  // It has launched whatever the models do.
+  // The doctor has launched every kernel that the models launch.
   const std::string checked = read_file(scratch / "doctor");
   for (const std::string flags :
        {"--model cnn --optimizer lars", "--model resnet18 --width 8", "--model mlp --dropout 0.1",

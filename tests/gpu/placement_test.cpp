@@ -1,7 +1,7 @@
 #include "gpu/gpu_job.hpp"
 #include "support/errors.hpp"
 
-// Which GPU and which transport a rank gets, and what the user hears when that fails.
+// Tests which GPU and which transport a rank gets, and the messages when that fails.
 
 namespace ringfuse::testing {
 namespace {
@@ -103,8 +103,8 @@ TEST_F(Placement, AFaultOfTheNetworkEndsTheJobWithAMessage) {
   for (const char* schedule : {"late", "eager"}) {
     fs::remove_all(scratch / "out");
     const Words variables{"RINGFUSE_EMULATOR_SCHEDULE=" + std::string(schedule), "RINGFUSE_EMULATOR_FAULT=link"};
-    // With two to warm up and one bucket, the 22nd all-reduce is the run's last: even then its garbage must not be
-    // saved.
+    // The fault hits the 22nd all-reduce: the run's last, after two to warm up and two in each step. Even then the
+    // corrupt weights must not be saved.
     EXPECT_THAT(message_of(run_each({variables, variables}, "--steps 10"), 1), Says("NCCL failed", "network error"));
     EXPECT_FALSE(fs::exists(scratch / "out/model.safetensors"));
   }

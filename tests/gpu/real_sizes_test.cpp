@@ -46,7 +46,7 @@ TEST_F(RealSizes, ResNet50AgreesWithTheCpu) {
                "--device cuda --amp fp16", "--device cpu --amp fp32", 5e-2);
 }
 
-// Attention goes in parts at this size too, and in other parts for the halves.
+// At this size attention is split into chunks too, and the half batches are split differently.
 TEST_F(RealSizes, LogitsPastTwoToThe31AgreeWithTheirHalves) {
   expect_alike("--model gpt2 --depth 1 --dropout 0.1 --device cuda --amp bf16 --batch-size 44 " +
                    sized("", "--width 96 --seq-len 2 --vocabulary 301"),

@@ -1,4 +1,4 @@
-"""The real cuDNN checks the graphs that our models build at their real sizes, for GPUs that are only described."""
+"""The real cuDNN checks the graphs that our models build at their real sizes, for GPUs described in JSON."""
 
 import functools
 import json
@@ -10,7 +10,7 @@ from command import BIN
 from gpu_ledger import dry_run
 
 # cuDNN's description of a device, filled in from NVIDIA's specifications.
-ALIKE = {
+COMMON_PROPERTIES = {
     "warpSize": 32,
     "maxThreadsPerBlock": 1024,
     "maxThreadsPerSM": 2048,
@@ -69,7 +69,7 @@ def graphs_of_models():
 
 
 def answers(graphs, gpu, folder):
-    properties = ALIKE | dict(zip(KEYS, GPUS[gpu])) | {"deviceName": gpu}
+    properties = COMMON_PROPERTIES | dict(zip(KEYS, GPUS[gpu])) | {"deviceName": gpu}
     (folder / "gpu.json").write_text(json.dumps(properties))
     libraries = f"{BIN.parent / 'stub'}:{os.environ.get('LD_LIBRARY_PATH', '')}"
     checked = subprocess.run(

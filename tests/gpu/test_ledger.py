@@ -1,4 +1,4 @@
-"""What a step of each large model asks of a GPU, and whether the formulas behind those counts are true."""
+"""Checks the GPU memory traffic of a step of each large model, and the formulas by which it is counted."""
 
 import platform
 
@@ -7,16 +7,16 @@ from command import BIN, run
 from gpu_ledger import JOBS, call_of, dry_run, emulated, ledger_of
 
 
-@pytest.mark.parametrize(("job", "most_bytes"), zip(JOBS, (22e9, 55e9)))
-def test_a_real_step_keeps_to_its_budget(job, most_bytes):
+@pytest.mark.parametrize(("job", "max_bytes"), zip(JOBS, (22e9, 55e9)))
+def test_a_real_step_keeps_to_its_budget(job, max_bytes):
     ledger = ledger_of(dry_run(job, BIN.parent)[-1])
-    assert most_bytes / 2 < ledger.bytes_in("other") <= most_bytes
+    assert max_bytes / 2 < ledger.bytes_in("other") <= max_bytes
     assert ledger.unaligned() == []
     assert ledger.over_pairs_of_tokens() == []
     assert ledger.blocking == []
 
 
-def test_a_large_product_of_an_own_size_is_aligned_too():
+def test_a_large_gemm_with_a_custom_vocabulary_is_aligned_too():
     ledger = ledger_of(dry_run("--model lstm --vocabulary 50257 --amp bf16", BIN.parent)[-1])
     assert ledger.unaligned() == []
     assert ledger.blocking == []

@@ -5,7 +5,7 @@
 #include "gpu/gpu_job.hpp"
 #include "support/errors.hpp"
 
-// What a step asks of the GPU, counted in the emulator's trace of rank 0.
+// Tests a step's calls to CUDA and its libraries, counted in the emulator's trace of rank 0.
 
 namespace ringfuse::testing {
 namespace {
@@ -61,8 +61,7 @@ TEST_F(Trace, ASteadyStepNeitherAllocatesNorBlocks) {
        {"--model cnn", "--model mlp --accumulate 2", "--transport mpi", "--model resnet20 --width 8 --global-batch 11",
         "--model gpt-tiny --depth 1 --seq-len 8 --dropout 0.1 --data synthetic"}) {
     for (const Calls& step : steady_steps(flags)) {
-      // cudaFree is the only call that waits for the whole device: the emulator has no cudaDeviceSynchronize to link
-      // to.
+      // cudaDeviceSynchronize is not listed: the emulator lacks it, so a module that called it would not link.
       for (const char* name : {"cudaMalloc", "cudaHostAlloc", "cudaFree", "cudaFreeHost", "cudaStreamSynchronize",
                                "blocking cudaMemcpyAsync", "cudaEventCreate", "cudaStreamCreate", "cudnnPlan"}) {
         EXPECT_EQ(count(step, name), 0) << name << " under " << flags;
@@ -91,32 +90,32 @@ TEST_F(Trace, ABucketIsOnePackOneAllReduceAndOneUnpackOnAStreamOfHighPriority) {
     EXPECT_EQ(count(step, "kernel", "/pack and reduce"), 8);
     EXPECT_EQ(count(step, "ncclAllReduce"), 9);
     EXPECT_EQ(count(step, "kernel", "/unpack"), 9);
-    EXPECT_EQ(count(step, "kernel", "/step/optimizer"), 3);  // Squares, verdict and update, for any number of tensors.
+    EXPECT_EQ(count(step, "kernel", "/step/optimizer"), 3);  // Norm, step decision and update, for all tensors.
     for (const Call& call : step) EXPECT_TRUE(call.name != "ncclAllReduce" || call.subject.starts_with("high"));
   }
 }
 
-/// The place of the first call that matches, or the number of calls.
-std::ptrdiff_t place_of(const Calls& calls, const std::function<bool(const Call&)>& matches) {
+/// The index of the first call that matches, or the number of calls.
+std::ptrdiff_t index_of(const Calls& calls, const std::function<bool(const Call&)>& matches) {
   return std::ranges::find_if(calls, matches) - calls.begin();
 }
 
 TEST_F(Trace, TheFirstAllReduceIsQueuedBeforeBackwardEnds) {
   int queued_in_time = 0;
   for (const Calls& step : steady_steps("--model mlp", "RINGFUSE_EMULATOR_GEMM_MS=20")) {
-    const std::ptrdiff_t all_reduce = place_of(step, [](const Call& call) { return call.name == "ncclAllReduce"; });
+    const std::ptrdiff_t all_reduce = index_of(step, [](const Call& call) { return call.name == "ncclAllReduce"; });
     const std::ptrdiff_t end =
-        place_of(step, [](const Call& call) { return call.name == "end" && call.subject == "backward"; });
+        index_of(step, [](const Call& call) { return call.name == "end" && call.subject == "backward"; });
     if (all_reduce < end) ++queued_in_time;
 
-    // However the two threads ran, it waits for nothing but an event from the middle of backward.
+    // However the two threads ran, the all-reduce waits only for an event from the middle of backward.
     Words awaited;
     for (const Call& call : std::span(step).first(all_reduce)) {
       if (call.name == "cudaStreamWaitEvent" && call.ranges == "/wait for gradients") awaited.push_back(call.subject);
     }
     ASSERT_EQ(awaited.size(), 1);
     const std::ptrdiff_t record =
-        place_of(step, [&](const Call& call) { return call.name == "cudaEventRecord" && call.subject == awaited[0]; });
+        index_of(step, [&](const Call& call) { return call.name == "cudaEventRecord" && call.subject == awaited[0]; });
     ASSERT_LT(record, end);
     EXPECT_TRUE(std::any_of(step.begin() + record, step.begin() + end,
                             [](const Call& call) { return call.launches() && call.ranges == "/step/backward"; }));
@@ -125,7 +124,7 @@ TEST_F(Trace, TheFirstAllReduceIsQueuedBeforeBackwardEnds) {
 }
 
 TEST_F(Trace, LargeBucketsTakeTheRingUnlessTheUserOrTheSiteSaysOtherwise) {
-  // For a bucket of 2 MiB and one of 130 KiB. The loss comes behind them.
+  // Returns the algorithms of a bucket of 2 MiB and one of 130 KiB. The last all-reduce is the loss's.
   const auto algorithms_under = [&](const std::string& flags, const std::string& variables) {
     Words algorithms;
     for (const Call& call : trace_of("--model mlp --fusion-mib 64 --steps 1 " + flags, variables)) {

@@ -37,7 +37,7 @@ TEST_P(AgreesWithTheCpu, AndHasTheSameBitsInAnyOrder) {
   const Ended on_cpu = run(mpirun(ranks, job(common + " --device cpu --transport mpi --out cpu")), scratch);
   ASSERT_EQ(on_cpu.status, 0) << on_cpu.errors;
 
-  // To real GPUs the schedules are all alike, and two are a rerun.
+  // Real GPUs ignore the emulator's schedule, so two runs are enough there.
   for (const std::string& schedule :
        words(std::getenv("RINGFUSE_TEST_GPUS") != nullptr ? "late eager" : "late eager 1")) {
     const Ended ended = train_on_gpus(ranks, std::string(common).append(" --out ").append(schedule), schedule);
@@ -90,17 +90,17 @@ TEST_F(GpuTraining, ResumesWithTheSameBitsAndOnTheCpu) {
   EXPECT_LT(reference::update_error(start, weights_in("whole"), weights_in("cpu")), 5e-2);
 }
 
-TEST_F(GpuTraining, AccountsForItsStepsAndTracesThemByTheDevicesClock) {
+TEST_F(GpuTraining, TheBreakdownAndTheTimelineUseTheDevicesClock) {
   // The emulator ends a job that reads an event's time too soon.
   const Ended ended = train_on_gpus(2, "--transport nccl --timeline trace.json --timeline-steps 2-5", "late");
   ASSERT_EQ(ended.status, 0) << ended.errors;
 
-  // A late device's clock starts when the host first waits, so only an eager one's covers the whole run.
+  // Under the late schedule the device's clock starts at the host's first wait; only the eager one times it all.
   ASSERT_EQ(train_on_gpus(2, "--transport nccl --out eager", "eager").status, 0);
   double milliseconds = 0;
-  for (const char* part :
+  for (const char* phase :
        {"input", "forward", "backward", "communication", "waiting", "optimizer", "checkpoint", "other"})
-    milliseconds += figure_in("eager", '"' + std::string(part) + '"');
+    milliseconds += figure_in("eager", '"' + std::string(phase) + '"');
   EXPECT_GT(figure_in("out", "backward"), 0);
   EXPECT_NEAR(7 * milliseconds / 1000, figure_in("eager", "\"seconds"), figure_in("eager", "\"seconds") / 2);
   EXPECT_THAT(read_file(scratch / "trace.json"),

@@ -1,3 +1,3 @@
-// What marks a library as a tuner plugin for NCCL.
+// An empty tuner plugin: NCCL recognises one by this symbol.
 
 const int ncclTunerPlugin_v4 = 0;  // NOLINT(readability-identifier-naming): NCCL's name.

@@ -17,7 +17,7 @@ BATCH_AND_STEPS = {"mlp": (128, 150), "cnn": (64, 100), "resnet20": (64, 20), "g
 PEER_TUNING = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
-    "MALLOC_MMAP_MAX_": "0",  # With the next: no page faults on each step.
+    "MALLOC_MMAP_MAX_": "0",  # These two keep freed memory, which saves page faults in each step.
     "MALLOC_TRIM_THRESHOLD_": "4000000000",
     "HOROVOD_FUSION_THRESHOLD": "1048576",
     "HOROVOD_CYCLE_TIME": "5",
@@ -54,7 +54,7 @@ def output_of(job):
 
 
 def reports_of_peer(home, peer, script, scratch, environment="torch", **variables):
-    """The lines of JSON that the ranks print. Horovod has its own environment."""
+    """Runs a peer's ranks, and returns the lines of JSON that they print. Horovod has its own Python environment."""
     python = home / environment / "bin/python"
     if peer == "ringfuse":
         untuned = {name: value for name, value in PEER_TUNING.items() if not name.startswith("HOROVOD")}
@@ -92,7 +92,7 @@ def run_ringfuse(command, amp, model, scratch):
 
 
 def compare(args, model):
-    """The contenders take turns, and each round's speeds are set against that round's faster peer."""
+    """The runs are interleaved, and each round's speeds are divided by that of the round's faster peer."""
     results = {name: [] for name in ("horovod", "ddp", "fp32", "fp16", "bf16")}
     for _ in range(args.rounds):
         for name, runs in results.items():

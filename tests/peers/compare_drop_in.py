@@ -9,10 +9,10 @@ from pathlib import Path
 from compare import BATCH_AND_STEPS, HERE, reports_of_peer
 
 ROOT = HERE.parent.parent
-USUAL_FUSION = {"HOROVOD_FUSION_THRESHOLD": str(128 << 20)}
-HOROVODS_TUNINGS = {
-    "exchange": [{"HOROVOD_CYCLE_TIME": "0.1"}, {"HOROVOD_CYCLE_TIME": "0.1"} | USUAL_FUSION],
-    "training": [{}, {"HOROVOD_CYCLE_TIME": "1"} | USUAL_FUSION],
+DEFAULT_FUSION = {"HOROVOD_FUSION_THRESHOLD": str(128 << 20)}
+HOROVOD_TUNINGS = {
+    "exchange": [{"HOROVOD_CYCLE_TIME": "0.1"}, {"HOROVOD_CYCLE_TIME": "0.1"} | DEFAULT_FUSION],
+    "training": [{}, {"HOROVOD_CYCLE_TIME": "1"} | DEFAULT_FUSION],
 }
 
 
@@ -27,9 +27,9 @@ def milliseconds(args, peer, environment, workload, variables):
 
 
 def compare(args, workload, peer, environment):
-    """The two take turns, and the peer has its best tuning of each round."""
+    """The runs are interleaved, and in each round the peer's fastest tuning counts."""
     kind = "training" if workload in BATCH_AND_STEPS else "exchange"
-    tunings = HOROVODS_TUNINGS[kind] if peer == "horovod" else [{}]
+    tunings = HOROVOD_TUNINGS[kind] if peer == "horovod" else [{}]
     package = {"PYTHONPATH": str(ROOT / "python"), "RINGFUSE_PREFIX": str(args.build)}
     theirs, ours = [], []
     for _ in range(args.rounds):

@@ -27,7 +27,7 @@ def run_ringfuse(command, flags, workload):
 
 
 def compare(args, workload):
-    """The contenders take turns, and each round's times are set against that round's faster peer."""
+    """The runs are interleaved, and each round's times are compared with that of the round's faster peer."""
     rounds = []
     for _ in range(args.rounds):
         reports = {peer: run_peer(args.home, peer, workload) for peer in PEERS}

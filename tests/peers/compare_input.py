@@ -23,7 +23,7 @@ PEERS = ["usual", "pillow", "tensors"]
 
 
 def make_jpeg(random):
-    """Noise whose strength falls with its frequency as a photograph's does, at the file size of ImageNet's."""
+    """Returns a JPEG of noise with a photograph's spectrum, and the file size of an ImageNet image."""
     height, width = [(375, 500), (500, 375), (333, 500)][random.choice(3, p=[0.6, 0.2, 0.2])]
     frequency = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width)) + 1 / 200
     fields = np.fft.irfft2(np.fft.rfft2(random.normal(size=(4, height, width))) / frequency**1.25, (height, width))
@@ -55,8 +55,8 @@ def write_data(folder):
 
 
 def time_peer(peer, folder, seconds):
-    """The usual one is that of PyTorch's ImageNet example. The others keep bytes until the batch is whole, and pay
-    nothing for passing it between processes."""
+    """The peer "usual" is the pipeline of PyTorch's ImageNet example. The others keep uint8 until the batch is
+    complete, and use no worker process."""
     import torch
     from torchvision import datasets, transforms
     from torchvision.io import decode_image

@@ -11,7 +11,7 @@ import torch
 
 
 def sizes_of(workload):
-    """Element counts, in the order of backward."""
+    """The gradients' element counts, in backward order."""
     if workload in ("tiny", "latency"):
         return [256] * 1000 if workload == "tiny" else [1]
     if workload == "gpt2":
@@ -31,7 +31,7 @@ def sizes_of(workload):
 
 
 def through_horovod(hvd, gradients, grouped):
-    """In fp32, which is its faster wire on a CPU."""
+    """Sends fp32, which Horovod averages faster than fp16 on a CPU."""
     hvd.init()
 
     def exchange():
@@ -46,7 +46,7 @@ def through_horovod(hvd, gradients, grouped):
 
 
 def through_gloo(gradients):
-    """In fp16, through buckets of 25 MiB, as DDP's compression hook does."""
+    """Sends fp16 in buckets of 25 MiB, as DDP's compression hook does."""
     dist, rank, ranks = torch.distributed, int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     dist.init_process_group("gloo", "file://" + os.environ["STORE_FILE"], rank=rank, world_size=ranks)
     groups = [[]]

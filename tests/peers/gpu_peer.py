@@ -37,7 +37,7 @@ def samples_per_s(name, batch, steps, amp, device, mode):
             optimizer.zero_grad()
             loss = compute(*batches[step % 8])
             scaler.scale(loss).backward()
-            if torch_models.reads_tokens(name):  # As ringfuse's recipes for these do.
+            if torch_models.reads_tokens(name):  # ringfuse clips these models' gradients too.
                 scaler.unscale_(optimizer)
                 torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             scaler.step(optimizer)

@@ -12,15 +12,15 @@ import torch
 import torch_models
 from torch import nn
 
-FASTEST_STEP = {"fused": True} if torch.__version__ >= "2.4" else {"foreach": True}
+OPTIMIZER_OPTIONS = {"fused": True} if torch.__version__ >= "2.4" else {"foreach": True}
 
 
 def with_horovod(hvd, name, model):
     hvd.init()
-    # Horovod refuses channels-last weights. A one-channel filter is valid in both layouts, and sets the activations'.
+    # Horovod refuses channels-last weights. A one-channel filter fits both layouts, and sets the activations' layout.
     next(model.children()).to(memory_format=torch.channels_last)
     hvd.broadcast_parameters(model.state_dict(), root_rank=0)
-    optimizer = torch_models.optimizer_for(name, model, **FASTEST_STEP)
+    optimizer = torch_models.optimizer_for(name, model, **OPTIMIZER_OPTIONS)
     return model, hvd.DistributedOptimizer(optimizer, model.named_parameters())
 
 
@@ -28,14 +28,14 @@ def with_ddp(name, model):
     place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
     torch.distributed.init_process_group("gloo", "file://" + os.environ["STORE_FILE"], **place)
     model.to(memory_format=torch.channels_last)
-    optimizer = torch_models.optimizer_for(name, model, **FASTEST_STEP)
+    optimizer = torch_models.optimizer_for(name, model, **OPTIMIZER_OPTIONS)
     return nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True, broadcast_buffers=False), optimizer
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=["horovod", "ringfuse", "ddp"])
-    parser.add_argument("model", choices=torch_models.USUAL)
+    parser.add_argument("model", choices=torch_models.MODELS)
     parser.add_argument("batch", type=int)
     parser.add_argument("steps", type=int)
     args = parser.parse_args()

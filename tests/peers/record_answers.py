@@ -37,7 +37,7 @@ CASES = {
 
 
 def noise(seed, count):
-    """In [-1, 1)."""
+    """Reproducible values in [-1, 1)."""
     x = (np.arange(count, dtype=np.uint32) + np.uint32(seed << 20)) * np.uint32(0x9E3779B1)
     x = (x ^ (x >> 15)) * np.uint32(0x85EBCA77)
     return torch.from_numpy(((x ^ (x >> 13)) >> 8) / 2.0**23 - 1)
@@ -47,7 +47,7 @@ def bytes_of(seed, count, values):
     return ((noise(seed, count) + 1) * values / 2).long()
 
 
-def first_values(index, name, shape):
+def initial_values(index, name, shape):
     values = noise(index + 10, shape.numel()).view(shape)
     if len(shape) > 1:
         return (values * (3 * shape[0] / shape.numel()) ** 0.5).float()
@@ -96,11 +96,11 @@ def train(model, flags):
 
 
 def record(build, flags):
-    """The flags; the losses; and for each tensor its name, its change's norm and product with noise, and its shape."""
+    """Yields the flags, the losses, and for each tensor: name, norm of its update, update dot noise, and shape."""
     model = build().double()
     tensors = {name: tensor for name, tensor in model.state_dict().items() if tensor.is_floating_point()}
     start = [
-        tensor.copy_(first_values(i, name, tensor.shape)).clone() for i, (name, tensor) in enumerate(tensors.items())
+        tensor.copy_(initial_values(i, name, tensor.shape)).clone() for i, (name, tensor) in enumerate(tensors.items())
     ]
     yield " ".join(f"--{name}" if value is True else f"--{name} {value}" for name, value in flags.items())
     yield " ".join(f"{loss:.7g}" for loss in train(model, flags))

@@ -62,7 +62,9 @@ def resnet(blocks, width, channels, classes, bottleneck=False):
     return nn.Sequential(layers)
 
 
-class InputsFirst(nn.Module):
+class TransposedLinear(nn.Module):
+    """A linear layer whose weight is [inputs, outputs], like GPT-2's Conv1D."""
+
     def __init__(self, inputs, outputs):
         super().__init__()
         self.weight = nn.Parameter(torch.empty(inputs, outputs).normal_(std=0.02))
@@ -77,9 +79,13 @@ class TransformerBlock(nn.Module):
         super().__init__()
         self.heads = heads
         self.ln_1 = nn.LayerNorm(width)
-        self.attn = nn.ModuleDict({"c_attn": InputsFirst(width, 3 * width), "c_proj": InputsFirst(width, width)})
+        self.attn = nn.ModuleDict(
+            {"c_attn": TransposedLinear(width, 3 * width), "c_proj": TransposedLinear(width, width)}
+        )
         self.ln_2 = nn.LayerNorm(width)
-        self.mlp = nn.ModuleDict({"c_fc": InputsFirst(width, 4 * width), "c_proj": InputsFirst(4 * width, width)})
+        self.mlp = nn.ModuleDict(
+            {"c_fc": TransposedLinear(width, 4 * width), "c_proj": TransposedLinear(4 * width, width)}
+        )
 
     def forward(self, x):
         batch, length, width = x.shape
@@ -115,8 +121,8 @@ class Recurrent(nn.Module):
         return self.head(states)
 
 
-# Each model at its usual size, with the shape of a sample and its class count.
-USUAL = {
+# For each model at its default size: its constructor, the shape of a sample, and the number of classes.
+MODELS = {
     "mlp": (mlp, (1, 28, 28), 10),
     "cnn": (cnn, (1, 28, 28), 10),
     "resnet20": (lambda: resnet([3, 3, 3], 16, 1, 10), (1, 28, 28), 10),
@@ -129,25 +135,25 @@ USUAL = {
 
 
 def build(name):
-    return USUAL[name][0]()
+    return MODELS[name][0]()
 
 
 def reads_tokens(name):
-    return len(USUAL[name][1]) == 1
+    return len(MODELS[name][1]) == 1
 
 
 def random_batch(name, size, device="cpu"):
-    _, shape, classes = USUAL[name]
+    _, shape, classes = MODELS[name]
     if reads_tokens(name):
         return tuple(torch.randint(classes, (2, size, *shape), device=device))
     return torch.randn(size, *shape, device=device), torch.randint(classes, (size,), device=device)
 
 
-def optimizer_for(name, model, **speed):
-    """Of the kind that ringfuse uses for this model."""
+def optimizer_for(name, model, **options):
+    """Returns the kind of optimizer that ringfuse uses for this model."""
     if reads_tokens(name):
-        return torch.optim.AdamW(model.parameters(), 1e-3, **speed)
-    return torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, **speed)
+        return torch.optim.AdamW(model.parameters(), 1e-3, **options)
+    return torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, **options)
 
 
 def loss_of(model, inputs, labels, **options):

@@ -21,7 +21,7 @@ std::string bytes_of(std::int64_t count, int lowest, int values) {
   return bytes;
 }
 
-Array first_values(std::size_t index, const std::string& name, const Shape& shape) {
+Array initial_values(std::size_t index, const std::string& name, const Shape& shape) {
   Array array(shape);
   const bool is_near_one = name.ends_with("weight") || name.ends_with("running_var");
   const double bound = std::sqrt(3 * static_cast<double>(shape[0]) / static_cast<double>(array.size()));
@@ -51,7 +51,7 @@ double field_in(const std::string& text, const std::string& field) {
 }  // namespace
 
 Answer::Answer(const std::string& name, const Scratch& folder) {
-  const char* moved = std::getenv("RINGFUSE_TEST_ANSWERS");  // As in the GPU check's bundle.
+  const char* moved = std::getenv("RINGFUSE_TEST_ANSWERS");  // The GPU check's bundle sets it.
   const fs::path answers = moved != nullptr ? moved : RINGFUSE_SOURCE_DIR "/tests/answers";
   const Words lines = lines_of(read_file(answers / (name + ".txt")));
   flags_ = lines.at(0);
@@ -62,13 +62,13 @@ Answer::Answer(const std::string& name, const Scratch& folder) {
     line >> change.tensor >> change.norm >> change.along_noise;
     Shape shape;
     for (std::int64_t side = 0; line >> side;) shape.push_back(side);
-    start_[change.tensor] = first_values(index - 2, change.tensor, shape);
+    start_[change.tensor] = initial_values(index - 2, change.tensor, shape);
   }
   write_weights(folder / "start", start_);
   if (name.starts_with("resnet")) {
     write_images(folder / "samples");
   } else {
-    write_file(folder / "samples", bytes_of(422, 'a', 26));  // Nine tenths of it are the samples, of 21 tokens.
+    write_file(folder / "samples", bytes_of(422, 'a', 26));  // The training split is 90%: 18 samples of 21 tokens.
   }
 }
 
@@ -94,7 +94,7 @@ double Answer::loss_error(const fs::path& out) const {
     const Array& after = found.at(tensor);
     double found_along = 0;
     for (std::int64_t i = 0; i < before.size(); ++i) found_along += (after[i] - before[i]) * noise(2, i);
-    const double storage = norm > 0 ? 2e-7 * distance(before, Array(before.shape)) : 0;  // What fp32 weights lose.
+    const double storage = norm > 0 ? 2e-7 * distance(before, Array(before.shape)) : 0;  // Rounding to fp32.
     const double error = std::max(std::abs(distance(before, after) - norm), std::abs(found_along - along_noise));
     if (after.shape == before.shape && error <= tolerance * norm + storage) continue;
     return ::testing::AssertionFailure() << tensor << " is off by " << error << ", and should have moved by " << norm;

@@ -11,13 +11,13 @@ namespace ringfuse::testing {
 /// three steps, of 8, 8 and 2 samples.
 class Answer {
  public:
-  /// Writes its samples to "samples" and its first weights to "start".
+  /// Writes the run's samples to "samples" and its initial weights to "start", in `folder`.
   Answer(const std::string& name, const Scratch& folder);
 
-  /// For the same run.
+  /// The arguments that make ringfuse repeat the run, followed by `more`.
   Words arguments(const std::string& more) const;
 
-  /// Of the steps' losses, the largest relative error.
+  /// The largest relative error of a step's loss in the output folder `out`.
   double loss_error(const fs::path& out) const;
 
   /// Compares how far each tensor has moved, and in which direction; the tolerance is a share of that distance. A
@@ -30,7 +30,7 @@ class Answer {
   struct Change {
     std::string tensor;
     double norm = 0;
-    double along_noise = 0;
+    double along_noise = 0;  ///< The dot product with a fixed random vector.
   };
 
   std::string flags_;

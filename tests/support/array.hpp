@@ -29,19 +29,19 @@ double round_to(DType type, double value);
 /// Uniform in [-bound, bound], and exact in `type`.
 Array random_array(const Shape& shape, std::uint64_t seed, DType type = DType::fp32, double bound = 1);
 
-/// Rounds the values to multiples of `step`, so that sums of their products are exact in fp32. Tensor cores cut their
-/// partial sums off instead of rounding them, and only exact sums show that all else is right.
+/// Rounds the values to multiples of `step`, so that sums of their products are exact in fp32. Tensor cores truncate
+/// their partial sums instead of rounding them, so only exact sums can be compared strictly.
 Array on_grid(Array array, double step);
 
 Tensor upload(Device& device, const Array& array, DType type = DType::fp32);
 Tensor upload_labels(Device& device, const std::vector<std::int32_t>& labels);
 Array download(const Tensor& tensor);
 
-/// Between PyTorch's [n, c, h, w] and [n, h, w, c]. Other ranks of array pass through.
+/// These convert between PyTorch's NCHW and NHWC. An array that is not 4-dimensional is returned as it is.
 Array channels_last(const Array& array);
 Array channels_first(const Array& array);
 
-/// Whether `actual` is what fp32 arithmetic and one rounding to `type` can make of `expected`.
+/// Whether `actual` equals `expected` within the error of fp32 arithmetic and one rounding to `type`.
 ::testing::AssertionResult rounds_from(const Array& actual, const Array& expected, DType type);
 
 /// The Euclidean distance.

@@ -1,4 +1,4 @@
-"""The hosts of cluster/testbed.sh."""
+"""Drives cluster/testbed.sh, whose hosts are network namespaces on this machine."""
 
 import os
 import shutil
@@ -24,6 +24,7 @@ ENVIRONMENT = {
 
 
 def bed_verb(*words, cwd=None, **variables):
+    """Runs a subcommand of testbed.sh, and returns the completed process."""
     return subprocess.run(
         [CLUSTER / "testbed.sh", *words],
         cwd=cwd,
@@ -36,6 +37,7 @@ def bed_verb(*words, cwd=None, **variables):
 
 
 def change(*words):
+    """Runs a subcommand that must succeed."""
     ended = bed_verb(*words)
     if ended.returncode == 77:
         pytest.skip(ended.stderr.strip())

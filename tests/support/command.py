@@ -36,6 +36,8 @@ PATIENCE = 600  # In seconds. It only keeps a hang from lasting for ever.
 
 @dataclass
 class Ended:
+    """The exit status and output of a command."""
+
     status: int
     output: str
     errors: str
@@ -49,6 +51,7 @@ class Ended:
         return self
 
     def refused(self, *pieces, status=2):
+        """Asserts the status, and exactly one error line, which contains all the pieces."""
         (line,) = self.with_status(status).said("error")
         for piece in pieces:
             assert piece in line
@@ -73,7 +76,7 @@ class Running:
 
 @contextmanager
 def started(arguments, ranks=None, through=(), program=BIN / "ringfuse", **variables):
-    """`through` is put between the launcher and the program."""
+    """Starts the program, under mpirun if `ranks` is given. `through` is a wrapper command around each rank."""
     words = shlex.split(arguments) if isinstance(arguments, str) else arguments
     command = [*([MPIRUN, "-n", str(ranks)] if ranks else []), *through, program, *words]
     with tempfile.TemporaryDirectory() as folder:

@@ -6,7 +6,7 @@
 
 namespace ringfuse::testing {
 
-/// Matches text that has all of these parts.
+/// Matches text that contains all of these fragments.
 template <class... Parts>
 auto Says(const Parts&... parts) {
   return ::testing::AllOf(::testing::HasSubstr(parts)...);

@@ -51,7 +51,7 @@ std::string idx_bytes(const Shape& shape, const std::string& values) {
   return bytes + values;
 }
 
-reference::Samples write_idx_part(const fs::path& folder, const std::string& part, std::int64_t count,
+reference::Samples write_idx_part(const fs::path& folder, const std::string& split, std::int64_t count,
                                   std::uint64_t seed) {
   std::mt19937_64 generator(seed);
   reference::Samples samples{Array({count, 1, 8, 8}), {}};
@@ -65,8 +65,8 @@ reference::Samples write_idx_part(const fs::path& folder, const std::string& par
       samples.inputs[sample * 64 + pixel] = value / 255.0;
     }
   }
-  write_file(folder / (part + "-images-idx3-ubyte"), idx_bytes({count, 8, 8}, pixels));
-  write_file(folder / (part + "-labels-idx1-ubyte"),
+  write_file(folder / (split + "-images-idx3-ubyte"), idx_bytes({count, 8, 8}, pixels));
+  write_file(folder / (split + "-labels-idx1-ubyte"),
              idx_bytes({count}, {samples.labels.begin(), samples.labels.end()}));
   return samples;
 }

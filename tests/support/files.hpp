@@ -9,7 +9,7 @@ namespace ringfuse::testing {
 
 namespace fs = std::filesystem;
 
-/// A new folder, removed at the end. Its name has a space and an accent, as users' folders do.
+/// A temporary folder. Its name has a space and an accent, as users' folders do.
 class Scratch {
  public:
   Scratch();
@@ -24,18 +24,18 @@ class Scratch {
   fs::path path_;
 };
 
-/// Creates the folders on the way, and returns the path.
+/// Creates the parent folders too, and returns the path.
 fs::path write_file(const fs::path& path, const std::string& contents);
 std::string read_file(const fs::path& path);
 
 std::string gzip(const std::string& contents);
 std::string idx_bytes(const Shape& shape, const std::string& values);
 
-/// Writes images of 8x8 pixels whose class, one of 4, is the quarter that is brighter. `part` is "train" or "t10k".
-reference::Samples write_idx_part(const fs::path& folder, const std::string& part, std::int64_t count,
+/// Writes images of 8x8 pixels in IDX files. The brightest quarter is the class. `split` is "train" or "t10k".
+reference::Samples write_idx_part(const fs::path& folder, const std::string& split, std::int64_t count,
                                   std::uint64_t seed);
 
-/// Random weights of "mlp" or "cnn" for such images.
+/// Random weights of "mlp" or "cnn" for the images of `write_idx_part`.
 reference::Weights random_weights(const std::string& model);
 
 fs::path write_weights(const fs::path& path, const reference::Weights& weights);

@@ -21,7 +21,7 @@
 namespace ringfuse::testing {
 namespace {
 
-/// Each MPI ignores the others' variables.
+/// Sets the variables of Open MPI 4 and 5; an MPI ignores those that it does not know.
 Words environment() {
   return words(
       "env TERM=xterm ASAN_OPTIONS=detect_leaks=0 "  // MPI leaks.
@@ -110,7 +110,7 @@ Words mpirun(int ranks, const Words& arguments, const std::string& program) {
   return launcher(ranks) + bare(arguments, program);
 }
 
-/// A shell picks each rank's command, since Open MPI 5.0's own way, with colons, crashes when it oversubscribes.
+/// A shell picks each rank's command, since Open MPI 5.0's colon syntax crashes when it oversubscribes.
 Words mpirun_each(const std::vector<Words>& arguments, const std::vector<Words>& variables,
                   const std::string& program) {
   Words command = launcher(static_cast<int>(arguments.size())) +
@@ -137,7 +137,7 @@ struct Running::State {
   std::optional<int> status;
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::now() + std::chrono::minutes(10);
 
-  /// Pauses if it has not.
+  /// Sleeps briefly before it returns false, so that callers can poll it.
   bool has_ended() {
     int raw = 0;
     if (!status && waitpid(process, &raw, WNOHANG) != 0)
@@ -182,10 +182,10 @@ Ended Running::finish() {
 
 std::string Running::errors() const {
   std::string text = read_file(state_->logs / "errors");
-  const std::size_t crowded = text.find("Start at most a rank for each core\n");
-  if (crowded == std::string::npos) return text;
-  const std::size_t begin = text.rfind('\n', crowded) + 1;
-  return text.erase(begin, text.find('\n', crowded) + 1 - begin);
+  const std::size_t warning = text.find("Start at most a rank for each core\n");
+  if (warning == std::string::npos) return text;
+  const std::size_t begin = text.rfind('\n', warning) + 1;
+  return text.erase(begin, text.find('\n', warning) + 1 - begin);
 }
 
 std::vector<int> Running::ranks() const {

@@ -18,7 +18,7 @@ Words operator+(Words first, const Words& second);
 /// Splits at spaces.
 Words words(const std::string& text);
 
-/// A program from the folder of this one, bare and under mpirun.
+/// The command for a program in the test program's folder: without a launcher, or under mpirun.
 Words bare(const Words& arguments, const std::string& program = "ringfuse");
 Words mpirun(int ranks, const Words& arguments, const std::string& program = "ringfuse");
 
@@ -29,10 +29,11 @@ inline constexpr int short_stall_timeout = 6;
 /// Arguments for a run into `out` that logs every step, and has the short stall timeout.
 Words endless_training(const std::string& flags);
 
-/// A job of one rank for each list of arguments, and optionally with variables of its own.
+/// The mpirun command for a job whose ranks each have their own arguments, and optionally their own variables.
 Words mpirun_each(const std::vector<Words>& arguments, const std::vector<Words>& variables = {},
                   const std::string& program = "ringfuse");
 
+/// The exit status and output of a command.
 struct Ended {
   int status = 0;
   std::string output;
@@ -50,14 +51,14 @@ class Running {
   Running(const Words& command, const Scratch& folder, Output output = Output::file);
   Running(Running&& other) noexcept;
 
-  /// Ends it, if it has not ended.
+  /// Terminates the command if it is still running.
   ~Running();
 
-  /// Throws if it ends first.
+  /// Waits until the file has `count` lines. Throws if the command ends first.
   void wait_for_lines(const fs::path& file, std::size_t count);
   Ended finish();
 
-  /// So far; without the warning of more ranks than cores, which depends on the machine.
+  /// The standard error so far, without the warning about more ranks than cores, which depends on the machine.
   std::string errors() const;
 
   /// The processes that mpirun has started on this host.
@@ -70,7 +71,7 @@ class Running {
 
 Ended run(const Words& command, const Scratch& folder, Output output = Output::file);
 
-/// Those of the processes that are ranks, in the order of their ranks.
+/// Returns the processes that are MPI ranks, in rank order.
 std::vector<int> ranks_among(const std::vector<int>& processes);
 
 /// Waits up to a minute for the ranks among these processes to end.

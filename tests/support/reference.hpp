@@ -11,7 +11,7 @@ namespace ringfuse::testing::reference {
 
 struct Result {
   Array value;
-  std::function<std::vector<Array>(const Array& upstream)> gradients;  ///< One for each array that went in.
+  std::function<std::vector<Array>(const Array& upstream)> gradients;  ///< One for each input.
 };
 
 Result linear(const Array& x, const Array& weight, const Array& bias);
@@ -21,7 +21,7 @@ Result relu(const Array& x);
 Result flatten(const Array& x);
 Result cross_entropy(const Array& logits, const std::vector<std::int32_t>& labels);
 
-/// An op of one input applied to another's result.
+/// Applies the unary op `second` to the result of `first`, and chains their gradients.
 Result then(const Result& first, const std::function<Result(const Array&)>& second);
 
 }  // namespace ringfuse::testing::reference

@@ -8,7 +8,7 @@
 namespace ringfuse::testing::reference {
 namespace {
 
-/// How a scalar came from up to two earlier ones. Entry 0 stands for all constants.
+/// An entry of the autograd tape: how a scalar depends on up to two earlier ones. Entry 0 stands for all constants.
 struct Entry {
   std::array<std::size_t, 2> from{};
   std::array<double, 2> slopes{};

@@ -10,8 +10,8 @@
 
 namespace ringfuse::testing::reference {
 
-/// With PyTorch's names and layouts. The layers are conv1, conv2, fc1, fc2 and fc3, as far as they are present; all but
-/// the last are followed by ReLU, and a convolution by 2x2 pooling too.
+/// A state dict with PyTorch's names and layouts. The layers are those present of conv1, conv2, fc1, fc2 and fc3. All
+/// but the last are followed by ReLU, and a convolution by 2x2 pooling too.
 using Weights = std::map<std::string, Array>;
 
 struct Samples {
@@ -40,7 +40,7 @@ struct Sgd {
   double step(Weights& weights, const Weights& gradients);
 };
 
-/// The largest, over the tensors, of the distance from the expected weights over the distance that they moved.
+/// The largest |actual - expected| / |expected - start| of any tensor.
 double update_error(const Weights& start, const Weights& expected, const Weights& actual);
 
 }  // namespace ringfuse::testing::reference

@@ -19,7 +19,7 @@ class BadInput : public ::testing::Test {
     return words("train --model cnn --data data --device cpu --out out " + flags);
   }
 
-  /// The one message of a job that ends with this status and without results.
+  /// Expects the job to end with this status and no results, and returns its only error message.
   std::string message_of(const Words& command, int status = 2) const {
     const Ended ended = run(command, scratch);
     EXPECT_EQ(ended.status, status) << ended.errors;
@@ -73,7 +73,7 @@ TEST_F(BadInput, ATruncatedFileOnOneRank) {
   EXPECT_THAT(on_one_rank("--data bad"), Says("rank 2 on ", "bad/train-images-idx3-ubyte", "truncated"));
 }
 
-TEST_F(BadInput, PartsThatDoNotMatch) {
+TEST_F(BadInput, SplitsThatDoNotMatch) {
   write_file(scratch / "bad/t10k-images-idx3-ubyte", idx_bytes({8, 4, 4}, std::string(128, 'x')));
   EXPECT_THAT(on_all_ranks("--data bad"), Says("images of 1x8x8", "images of 1x4x4"));
 }

@@ -17,7 +17,7 @@ RunConfig parse_run(Command command, const std::vector<std::string>& arguments) 
 
 RunConfig parse(const std::string& flags) { return parse_run(Command::train, words("--model cnn --data d " + flags)); }
 
-std::string refusal_of(const std::string& flags) {
+std::string error_of(const std::string& flags) {
   return error_from<InputError>([&] { parse(flags); });
 }
 
@@ -34,17 +34,17 @@ TEST(Flags, AreReadAndTheLastOneWins) {
 }
 
 TEST(Flags, AMistakeIsNamedWithItsRemedy) {
-  EXPECT_THAT(refusal_of("--epoch 3"), Says("unknown flag --epoch", "Did you mean --epochs?"));
-  EXPECT_THAT(refusal_of("--batch_size=3"), Says("--batch_size", "--batch-size?"));
-  EXPECT_THAT(refusal_of("--frobnicate"), Says("--frobnicate", "ringfuse train --help"));
-  EXPECT_THAT(refusal_of("-lr 3"), Says("unknown flag -lr", "--lr?"));
-  EXPECT_THAT(refusal_of("stray"), Says("unexpected argument 'stray'"));
-  EXPECT_THAT(refusal_of("--model vgg"), Says("--model", "mlp, cnn", "'vgg'"));
-  EXPECT_THAT(refusal_of("--out"), Says("--out", "missing"));
-  EXPECT_THAT(refusal_of("--out --no-shuffle"), Says("--out"));
-  EXPECT_THAT(refusal_of("--epochs 1 --steps 2"), Says("--epochs", "--steps", "one of them"));
-  EXPECT_THAT(refusal_of("--global-batch 1 --batch-size 2"), Says("--global-batch", "--batch-size"));
-  EXPECT_THAT(refusal_of("--lr 0.1 --min-lr 0.2"), Says("--min-lr 0.2", "--lr 0.1"));
+  EXPECT_THAT(error_of("--epoch 3"), Says("unknown flag --epoch", "Did you mean --epochs?"));
+  EXPECT_THAT(error_of("--batch_size=3"), Says("--batch_size", "--batch-size?"));
+  EXPECT_THAT(error_of("--frobnicate"), Says("--frobnicate", "ringfuse train --help"));
+  EXPECT_THAT(error_of("-lr 3"), Says("unknown flag -lr", "--lr?"));
+  EXPECT_THAT(error_of("stray"), Says("unexpected argument 'stray'"));
+  EXPECT_THAT(error_of("--model vgg"), Says("--model", "mlp, cnn", "'vgg'"));
+  EXPECT_THAT(error_of("--out"), Says("--out", "missing"));
+  EXPECT_THAT(error_of("--out --no-shuffle"), Says("--out"));
+  EXPECT_THAT(error_of("--epochs 1 --steps 2"), Says("--epochs", "--steps", "one of them"));
+  EXPECT_THAT(error_of("--global-batch 1 --batch-size 2"), Says("--global-batch", "--batch-size"));
+  EXPECT_THAT(error_of("--lr 0.1 --min-lr 0.2"), Says("--min-lr 0.2", "--lr 0.1"));
   EXPECT_THAT(error_from<InputError>([] {
                 parse_run(Command::train, {"--model", "cnn", "--data", "d", "--out", ""});
               }),
@@ -68,17 +68,17 @@ TEST(Flags, ApexLevelsAndOverridesMakeThePolicy) {
 }
 
 TEST(Flags, FlagsThatDoNotGoTogetherAreRefused) {
-  EXPECT_THAT(refusal_of("--opt-level O0 --amp fp16"), Says("O0", "--amp is fp16"));
-  EXPECT_THAT(refusal_of("--opt-level O2 --amp fp32"), Says("O2", "--amp is fp32"));
-  EXPECT_THAT(refusal_of("--opt-level 02"), Says("O0, O1, O2", "'02'"));
-  EXPECT_THAT(refusal_of("--autocast softmax=fp32"), Says("--autocast", "layer_norm"));
-  EXPECT_THAT(refusal_of("--autocast linear"), Says("OP=RULE"));
-  EXPECT_THAT(refusal_of("--loss-scale 2 --static-loss-scale 2"), Says("one of them"));
-  EXPECT_THAT(refusal_of("--seq-len 8"), Says("--seq-len does not apply to cnn"));
-  EXPECT_THAT(refusal_of("--model lstm --heads 2"), Says("--heads does not apply to lstm"));
-  EXPECT_THAT(refusal_of("--new-classifier"), Says("needs --init"));
-  EXPECT_THAT(refusal_of("--model gpt2 --nesterov"), Says("--nesterov", "adamw"));
-  EXPECT_THAT(refusal_of("--optimizer adamw --min-lr 0.01"), Says("above --lr 0.001"));
+  EXPECT_THAT(error_of("--opt-level O0 --amp fp16"), Says("O0", "--amp is fp16"));
+  EXPECT_THAT(error_of("--opt-level O2 --amp fp32"), Says("O2", "--amp is fp32"));
+  EXPECT_THAT(error_of("--opt-level 02"), Says("O0, O1, O2", "'02'"));
+  EXPECT_THAT(error_of("--autocast softmax=fp32"), Says("--autocast", "layer_norm"));
+  EXPECT_THAT(error_of("--autocast linear"), Says("OP=RULE"));
+  EXPECT_THAT(error_of("--loss-scale 2 --static-loss-scale 2"), Says("one of them"));
+  EXPECT_THAT(error_of("--seq-len 8"), Says("--seq-len does not apply to cnn"));
+  EXPECT_THAT(error_of("--model lstm --heads 2"), Says("--heads does not apply to lstm"));
+  EXPECT_THAT(error_of("--new-classifier"), Says("needs --init"));
+  EXPECT_THAT(error_of("--model gpt2 --nesterov"), Says("--nesterov", "adamw"));
+  EXPECT_THAT(error_of("--optimizer adamw --min-lr 0.01"), Says("above --lr 0.001"));
 }
 
 TEST(Flags, NumbersOutOfRangeAreRefused) {
@@ -86,7 +86,7 @@ TEST(Flags, NumbersOutOfRangeAreRefused) {
        {"--steps 0", "--steps -1", "--steps 1.5", "--steps 99999999999999999999", "--steps 3x", "--lr nan", "--lr inf",
         "--lr -1", "--lr 0,1", "--lr 1e99", "--momentum 1", "--loss-scale 0", "--loss-scale 1e-60", "--threads 0",
         "--fusion-mib -2", "--dropout 1", "--beta2 0.99999999999", "--epsilon 0", "--freeze ,"}) {
-    EXPECT_THAT(refusal_of(flag), Says(words(flag)[0], "expected", "'" + words(flag)[1] + "'"));
+    EXPECT_THAT(error_of(flag), Says(words(flag)[0], "expected", "'" + words(flag)[1] + "'"));
   }
 }
 
@@ -97,7 +97,7 @@ class ConfigFile : public ::testing::Test {
     return parse_run(command, words(flags) + Words{"--config", write_file(scratch / "run.conf", contents)});
   }
 
-  std::string refusal_of(const std::string& contents) const {
+  std::string error_of(const std::string& contents) const {
     return error_from<InputError>([&] { parse_with(contents); });
   }
 
@@ -122,7 +122,7 @@ TEST_F(ConfigFile, ReadsTheSameHoweverItWasSavedOrTyped) {
   EXPECT_FALSE(parse_with("model = cnn\ndata = d\nno-shuffle = false").loop.no_shuffle);
 }
 
-TEST_F(ConfigFile, TheCommandLineWinsEvenInOtherWords) {
+TEST_F(ConfigFile, TheCommandLineWinsEvenThroughAnAlternativeFlag) {
   const RunConfig config = parse_with("model = cnn\ndata = d\nlr = 1\nepochs = 9\nbatch-size = 4", "--lr 2 --steps 3");
   EXPECT_TRUE(config.optimizer.learning_rate == 2 && config.loop.steps == 3 && !config.loop.epochs &&
               config.loop.batch_size == 4);
@@ -148,18 +148,18 @@ TEST_F(ConfigFile, EvalCanShareTrainsFile) {
 }
 
 TEST_F(ConfigFile, AMistakeIsNamedWithItsLine) {
-  EXPECT_THAT(refusal_of("model = cnn\r\n\r\nepocs = 3"), Says("run.conf:3", "epocs", "--epochs?"));
-  EXPECT_THAT(refusal_of("lr = fast"), Says("run.conf:1: lr", "'fast'"));
-  EXPECT_THAT(refusal_of("lr"), Says("run.conf:1", "needs a value"));
-  EXPECT_THAT(refusal_of("out = "), Says("run.conf:1", "expected a value"));
-  EXPECT_THAT(refusal_of("[train]"), Says("run.conf:1", "no sections"));
-  EXPECT_THAT(refusal_of("data = \"open"), Says("run.conf:1", "quotes"));
-  EXPECT_THAT(refusal_of("config = other"), Says("do not nest"));
-  EXPECT_THAT(refusal_of("\xFF\xFEl\0r\0"s), Says("UTF-16", "UTF-8"));
-  EXPECT_THAT(refusal_of(std::string((1 << 20) + 1, '#')), Says("over 1 MiB"));
+  EXPECT_THAT(error_of("model = cnn\r\n\r\nepocs = 3"), Says("run.conf:3", "epocs", "--epochs?"));
+  EXPECT_THAT(error_of("lr = fast"), Says("run.conf:1: lr", "'fast'"));
+  EXPECT_THAT(error_of("lr"), Says("run.conf:1", "needs a value"));
+  EXPECT_THAT(error_of("out = "), Says("run.conf:1", "expected a value"));
+  EXPECT_THAT(error_of("[train]"), Says("run.conf:1", "no sections"));
+  EXPECT_THAT(error_of("data = \"open"), Says("run.conf:1", "quotes"));
+  EXPECT_THAT(error_of("config = other"), Says("do not nest"));
+  EXPECT_THAT(error_of("\xFF\xFEl\0r\0"s), Says("UTF-16", "UTF-8"));
+  EXPECT_THAT(error_of(std::string((1 << 20) + 1, '#')), Says("over 1 MiB"));
 }
 
-TEST(LossScale, KeepsUpWithTheLogitsOfAStep) {
+TEST(LossScale, GrowsWithTheNumberOfLogitsInAStep) {
   launch::Workload gpt2{{.spec = {.classes = 50257}}, 1024};
   EXPECT_EQ(launch::loss_scale_for(16, gpt2), 4096);
   EXPECT_EQ(launch::loss_scale_for(512, gpt2), 131072);

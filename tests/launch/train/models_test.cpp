@@ -12,14 +12,14 @@ using ::testing::ElementsAre;
 
 class Models : public ::testing::Test {
  protected:
-  /// Returns the output.
+  /// Runs a job that must succeed, and returns its output and errors.
   std::string finish(int ranks, const Words& arguments, const std::string& out = "out") const {
     const Ended ended = run(mpirun(ranks, arguments + words("--device cpu --out " + out)), scratch);
     EXPECT_EQ(ended.status, 0) << ended.errors;
     return ended.output + ended.errors;
   }
 
-  std::string refusal_of(const Words& arguments, int status = 2) const {
+  std::string error_of(const Words& arguments, int status = 2) const {
     const Ended ended = run(mpirun(2, arguments + words("--device cpu --out refused")), scratch);
     EXPECT_EQ(ended.status, status) << ended.errors;
     EXPECT_FALSE(fs::exists(scratch / (status == 2 ? "refused" : "refused/model.safetensors")));
@@ -73,7 +73,7 @@ TEST_F(Models, DropoutDependsOnTheSeedAndNotOnTheRanks) {
   }
 }
 
-TEST_F(Models, EvalRepeatsTheScoreOfTrainingWithoutDropoutOrSmoothing) {
+TEST_F(Models, EvalRepeatsTheValidationLossOfTrainingWithoutDropoutOrSmoothing) {
   const Answer answer("gpt_adamw", scratch);
   finish(2, answer.arguments("--dropout 0.5"));
   finish(3, words("eval --model gpt-tiny --data samples --seq-len 21 --init out/model.safetensors --amp fp32"),
@@ -102,7 +102,7 @@ TEST_F(Models, WithoutSyncBnTheRanksStatisticsAreWeightedByTheirSamples) {
 
 TEST_F(Models, SyncBnTakesMicroBatchesThatSomeRanksHaveNoSamplesFor) {
   const Answer answer("resnet20", scratch);
-  // Three ranks with 3, 3 and 2 samples; then with 1, 1 and none.
+  // The ranks have 3, 3 and 2 samples in the first two steps, and 1, 1 and none in the last.
   finish(3, answer.arguments("--accumulate 4"));
   EXPECT_EQ(io::SafetensorsFile(scratch / "out/model.safetensors").count("bn1.num_batches_tracked"), 3 + 3 + 1);
   const Words job = answer.arguments("--device cpu --out unlike --accumulate");
@@ -114,7 +114,7 @@ TEST_F(Models, ANewClassifierOnFrozenLayersAndGreyImages) {
   const Answer answer("resnet18", scratch);
   write_idx_part(scratch / "grey", "train", 22, 1);
   const std::string job = "train --model resnet18 --data grey --init start --steps 2 --classes 7 --fusion-mib 0 ";
-  EXPECT_THAT(refusal_of(words(job)), Says("fc.weight", "[4, 32]", "[7, 32]", "--new-classifier"));
+  EXPECT_THAT(error_of(words(job)), Says("fc.weight", "[4, 32]", "[7, 32]", "--new-classifier"));
   EXPECT_THAT(finish(2, words(job + "--new-classifier --train-only fc")),
               Says("frozen", "grey images", " in 2 buckets"));
   for (const auto& [name, values] : weights_in("out")) {
@@ -124,13 +124,13 @@ TEST_F(Models, ANewClassifierOnFrozenLayersAndGreyImages) {
       EXPECT_EQ(values.values, answer.start().at(name).values) << name;
     }
   }
-  EXPECT_THAT(refusal_of(words(job + "--new-classifier --freeze layer")),
+  EXPECT_THAT(error_of(words(job + "--new-classifier --freeze layer")),
               Says("no layer layer", "conv1, bn1, layer1, layer2"));
-  EXPECT_THAT(refusal_of(words(job + "--new-classifier --freeze conv1,bn1,layer1,layer2,layer3,layer4,fc")),
+  EXPECT_THAT(error_of(words(job + "--new-classifier --freeze conv1,bn1,layer1,layer2,layer3,layer4,fc")),
               Says("nothing to train"));
 }
 
-TEST_F(Models, EachLevelAndOverrideChangesTheRoundingAlone) {
+TEST_F(Models, EachOptLevelAndOverrideChangesOnlyTheRounding) {
   const Answer answer("gpt_adamw", scratch);
   std::vector<std::string> weights;
   for (const std::string flags : {"--opt-level O0", "--amp fp16 --opt-level O1", "--amp fp16 --opt-level O2",
@@ -163,7 +163,7 @@ TEST_F(Models, AStaticLossScaleStaysAndOneTooHighEndsTheRun) {
   finish(2, answer.arguments("--amp fp16 --static-loss-scale 128"));
   EXPECT_THAT(logged(scratch / "out", "loss_scale"), ElementsAre(128, 128, 128));
   EXPECT_TRUE(answer.has_the_weights_of(scratch / "out", 2e-2));
-  EXPECT_THAT(refusal_of(answer.arguments("--amp fp16 --static-loss-scale 1e10 --epochs 9"), 1),
+  EXPECT_THAT(error_of(answer.arguments("--amp fp16 --static-loss-scale 1e10 --epochs 9"), 1),
               Says("steps 1 to 20", "static loss scale of 1e+10", "head.bias"));
 }
 
@@ -182,7 +182,7 @@ TEST_F(Models, TheRangeTableShowsWhatALossScaleSaves) {
   EXPECT_THAT(line_at("1e12", 1), Says(R"("overflow":1.0)"));
 }
 
-TEST_F(Models, TheRateScalesWithTheBatchOnRequest) {
+TEST_F(Models, TheLearningRateScalesWithTheBatchOnRequest) {
   const Answer answer("lstm_nesterov", scratch);
   EXPECT_THAT(finish(2, answer.arguments("--lr 4 --lr-base-batch 32")),
               Says("--lr 4 for 32 samples, scaled to 1 for 8"));
@@ -195,7 +195,7 @@ TEST_F(Models, TheLogHasTheFlopsAndThePeakThatWasAssumed) {
   const std::string output = finish(2, words(job + "--peak-tflops 0.5 --tf32"));
   EXPECT_THAT(output, Says("500 GFLOP/s assumed for each rank", "FLOP/s (", "% of peak)", "--tf32 has no effect"));
   const auto figure = [&](const char* name) { return summarized(scratch / "out", name); };
-  // Six for each weight of a matrix, and twelve for each of the 8.5 keys that a token sees and each of its values.
+  // FLOPs per token: 6 per matrix weight, and in each layer 12 times the width for each of the 8.5 keys that it sees.
   EXPECT_NEAR(figure("flops_per_s") / figure("tokens_per_s"), 6 * (2 * 12 * 32 * 32 + 256 * 32) + 2 * 12 * 8.5 * 32, 1);
   // The summary rounds samples_per_s to three decimals.
   EXPECT_NEAR(figure("tokens_per_s") / 16, figure("samples_per_s"), 1e-3 + 1e-5 * figure("samples_per_s"));
@@ -229,17 +229,17 @@ TEST_F(Models, SettingsThatMisleadGetAWarning) {
 
 TEST_F(Models, DataOrSizesThatDoNotFitAreRefused) {
   const Answer answer("gpt_adamw", scratch);
-  EXPECT_THAT(refusal_of(answer.arguments("--seq-len 33")), Says("--seq-len is 33", "context is 32"));
-  EXPECT_THAT(refusal_of(answer.arguments("--depth 3")), Says("--depth is 3", "start was made with 2"));
-  EXPECT_THAT(refusal_of(answer.arguments("--heads 5")), Says("width of 24", "5 heads"));
-  EXPECT_THAT(refusal_of(words("train --model gpt2 --data samples")), Says("samples is too short", "1024"));
-  EXPECT_THAT(refusal_of(words("train --model gpt2 --data synthetic --width 65536")), Says("billion parameters"));
-  EXPECT_THAT(refusal_of(words("train --model lstm --data .")), Says("no tokens", "text file", "train.bin"));
+  EXPECT_THAT(error_of(answer.arguments("--seq-len 33")), Says("--seq-len is 33", "context is 32"));
+  EXPECT_THAT(error_of(answer.arguments("--depth 3")), Says("--depth is 3", "start was made with 2"));
+  EXPECT_THAT(error_of(answer.arguments("--heads 5")), Says("width of 24", "5 heads"));
+  EXPECT_THAT(error_of(words("train --model gpt2 --data samples")), Says("samples is too short", "1024"));
+  EXPECT_THAT(error_of(words("train --model gpt2 --data synthetic --width 65536")), Says("billion parameters"));
+  EXPECT_THAT(error_of(words("train --model lstm --data .")), Says("no tokens", "text file", "train.bin"));
 
   reference::Weights larger = answer.start();
   larger["wte.weight"] = Array({300, 24});
   write_weights(scratch / "larger", larger);
-  EXPECT_THAT(refusal_of(answer.arguments("--init larger")), Says("is text", "has 300", "token files"));
+  EXPECT_THAT(error_of(answer.arguments("--init larger")), Says("is text", "has 300", "token files"));
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ def data(tmp_path, monkeypatch):
 
 
 def fails(flags, *pieces):
-    """Again too, from its last checkpoint."""
+    """Asserts that the run fails, and fails again when it resumes from its last checkpoint."""
     for _ in range(2):
         ended = run(f"{JOB} {flags}").refused(*pieces, status=1)
     assert not Path("out/summary.json").exists() and not Path("out/model.safetensors").exists()

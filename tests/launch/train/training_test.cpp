@@ -12,7 +12,7 @@ using nlohmann::json;
 
 class Training : public ::testing::Test {
  protected:
-  /// Returns the summary.
+  /// Runs a job that must succeed, and returns its summary.json.
   json finish(int ranks, const std::string& arguments, const std::string& out = "out") const {
     const Ended ended = run(mpirun(ranks, words(arguments + " --device cpu --out " + out)), scratch);
     EXPECT_EQ(ended.status, 0) << ended.errors;
@@ -125,7 +125,7 @@ TEST_F(Training, RecoversFromOverflow) {
   EXPECT_GT(summary["test_accuracy"], 0.9);
 }
 
-TEST_F(Training, EvalScoresEverySampleOnceAndWritesOnlyASummary) {
+TEST_F(Training, EvalCountsEverySampleOnceAndWritesOnlyASummary) {
   const reference::Weights weights = random_weights("cnn");
   const reference::Evaluation expected = reference::evaluate(weights, held_out);
   write_weights(scratch / "weights", weights);
@@ -137,7 +137,7 @@ TEST_F(Training, EvalScoresEverySampleOnceAndWritesOnlyASummary) {
   EXPECT_EQ(std::distance(fs::directory_iterator(scratch / "out"), {}), 1);
 }
 
-TEST_F(Training, NeedsNoHeldOutPart) {
+TEST_F(Training, NeedsNoValidationSplit) {
   for (const char* name : {"t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"}) fs::remove(scratch / "data" / name);
   const json summary = finish(2, "train --model cnn --data data");
   EXPECT_TRUE(summary["test_samples"] == 0 && summary["test_accuracy"].is_null()) << summary;
