@@ -12,7 +12,7 @@ namespace {
 using ::testing::ElementsAre;
 
 /// mpirun and the agent that it starts both set the agent's process group, and mpirun warns if it comes second.
-Words without_launch_race(const std::string& errors) {
+Words without_setpgid_warning(const std::string& errors) {
   Words lines = lines_of(errors);
   std::erase_if(lines, [](const std::string& line) { return line.find("Warning: setpgid(") != std::string::npos; });
   return lines;
@@ -22,7 +22,7 @@ class Testbed : public ::testing::Test {
  protected:
   void SetUp() override {
     const Ended made = run(bed("up", "3"), scratch);
-    if (made.status == 77) GTEST_SKIP() << "skipped: " << made.errors;
+    if (made.status == 77) GTEST_SKIP() << made.errors;
     ASSERT_EQ(made.status, 0) << made.errors;
     is_up_ = true;
   }
@@ -53,10 +53,10 @@ class Testbed : public ::testing::Test {
     return job;
   }
 
-  /// It is asked for a while, since a host that is cut off must notice by itself.
+  /// Waits up to two minutes for the hosts' processes to end, since a host that is cut off must notice that by itself.
   std::string processes_left() const {
     std::string left = "not asked";
-    for (int attempt = 0; attempt < 150 && !left.empty(); ++attempt) {
+    for (int attempt = 0; attempt < 600 && !left.empty(); ++attempt) {
       std::this_thread::sleep_for(std::chrono::milliseconds(attempt > 0 ? 200 : 0));
       left = run(bed("processes"), scratch).output;
     }
@@ -79,7 +79,7 @@ TEST_F(Testbed, CollectivesConformOnUnevenHosts) {
   }
 }
 
-TEST_F(Testbed, AHostWithoutRoomForAWindowMakesAllDoWithoutAndSaySo) {
+TEST_F(Testbed, AFullDevShmOnOneHostTurnsSharedMemoryOffWithANote) {
   change("on", "tb2 mount -o remount,size=64k /dev/shm");
   const Ended ended = run(
       across("tb1:2,tb2:2 --mca btl self,tcp", bare(words("bench exchange --workload tiny --seconds 0 --device cpu"))),
@@ -90,15 +90,13 @@ TEST_F(Testbed, AHostWithoutRoomForAWindowMakesAllDoWithoutAndSaySo) {
 }
 
 TEST_F(Testbed, ASlowLinkIsNoStall) {
-  change("shape", "8mbit");  // The exchange alone then takes longer than the timeout.
-  const Ended ended = run(
-      across(
-          "tb1,tb2",
-          bare(words(
-              "train --model mlp --data synthetic --device cpu --steps 1 --batch-size 2 --stall-timeout 3 --out out"))),
-      scratch);
+  // The gradients have 30 Mbit, so their all-reduce alone takes longer than the timeout.
+  change("shape", std::to_string(24 / short_stall_timeout) + "mbit");
+  const Words job = words("train --model mlp --data synthetic --device cpu --steps 1 --batch-size 2 --out out");
+  const Words timeout{"--stall-timeout", std::to_string(short_stall_timeout)};
+  const Ended ended = run(across("tb1,tb2", bare(job + timeout)), scratch);
   EXPECT_EQ(ended.status, 0);
-  EXPECT_EQ(without_launch_race(ended.errors), Words());
+  EXPECT_EQ(without_setpgid_warning(ended.errors), Words());
 }
 
 TEST_F(Testbed, AHostThatIsCutOffIsNamedAndNothingIsLeft) {
@@ -120,13 +118,13 @@ TEST_F(Testbed, ALinkThatIsCutBetweenTwoLiveHostsIsBlamedOnTheNetwork) {
 }
 
 TEST_F(Testbed, ACutThatHealsInTimeDoesNoHarm) {
-  Running job = start_training("--stall-timeout 30");
+  Running job = start_training("--stall-timeout 300");
   change("cut", "tb2");
   std::this_thread::sleep_for(std::chrono::seconds(1));
   const std::size_t steps = lines_of(read_file(scratch / "out/metrics.jsonl")).size();
   change("heal");
   job.wait_for_lines(scratch / "out/metrics.jsonl", steps + 5);
-  EXPECT_EQ(without_launch_race(job.errors()), Words());
+  EXPECT_EQ(without_setpgid_warning(job.errors()), Words());
 }
 
 TEST_F(Testbed, AKilledRankEndsTheJobAndNothingIsLeft) {

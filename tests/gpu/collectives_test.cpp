@@ -29,7 +29,7 @@ INSTANTIATE_TEST_SUITE_P(, GpuCollectives,
                            return each.param.transport + '_' + std::to_string(each.param.ranks);
                          });
 
-TEST_F(GpuJob, TheCInterfaceFollowsAndLeadsTheCallersStream) {
+TEST_F(GpuJob, TheCInterfaceSynchronizesWithTheCallersStreamBothWays) {
   for (const char* transport : {"nccl", "mpi"}) {
     for (const std::string schedule : {"late", "3"}) {
       const Words environment = Words{"env", "RINGFUSE_EMULATOR_SCHEDULE=" + schedule} + emulated();
@@ -60,7 +60,8 @@ TEST_F(GpuJob, BothBenchmarksCheckTheirResults) {
 }
 
 TEST_F(GpuJob, ACollectiveThatNeverEndsOnTheDeviceEndsTheJob) {
-  const Ended ended = run_emulated(2, "--steps 50 --stall-timeout 3", "RINGFUSE_EMULATOR_FAULT=hang");
+  const Ended ended = run_emulated(2, "--steps 50 --stall-timeout " + std::to_string(short_stall_timeout),
+                                   "RINGFUSE_EMULATOR_FAULT=hang");
   EXPECT_EQ(ended.status, 1);
   EXPECT_THAT(ended.messages(), ::testing::ElementsAre(Says("all ranks are ready for", "the devices")));
 }

@@ -1,4 +1,4 @@
-"""The hosts of cluster/testbed.sh."""
+"""Drives cluster/testbed.sh, whose hosts are network namespaces on this machine."""
 
 import os
 import shutil
@@ -24,27 +24,29 @@ ENVIRONMENT = {
 
 
 def bed_verb(*words, cwd=None, **variables):
+    """Runs a subcommand of testbed.sh, and returns the completed process."""
     return subprocess.run(
         [CLUSTER / "testbed.sh", *words],
         cwd=cwd,
         env=ENVIRONMENT | variables,
         stdin=subprocess.DEVNULL,
-        timeout=300,
+        timeout=2 * command.PATIENCE,  # One command may wait for several jobs.
         capture_output=True,
         text=True,
     )
 
 
 def change(*words):
+    """Runs a subcommand that must succeed."""
     ended = bed_verb(*words)
     if ended.returncode == 77:
-        pytest.exit(ended.stderr, returncode=77)
+        pytest.skip(ended.stderr.strip())
     assert ended.returncode == 0, ended.stderr
 
 
 @contextmanager
 def bed_of(hosts, folder):
-    """Where namespaces are not allowed, pytest ends with the status that skips the file."""
+    """Yields a test bed with this many hosts besides tb0. Skips the test where namespaces are not allowed."""
     bed = folder / "the bed"
     try:
         change("up", bed, str(hosts))

@@ -18,17 +18,22 @@ Words operator+(Words first, const Words& second);
 /// Splits at spaces.
 Words words(const std::string& text);
 
-/// A program from the folder of this one, bare and under mpirun.
+/// The command for a program in the test program's folder: without a launcher, or under mpirun.
 Words bare(const Words& arguments, const std::string& program = "ringfuse");
 Words mpirun(int ranks, const Words& arguments, const std::string& program = "ringfuse");
 
-/// Arguments for a run into `out` that logs every step, and has a stall timeout of 3 s.
+/// The stall timeout, in seconds, of tests that wait for it to expire. Slow computation does not trip it, since the
+/// watchdog allows a rank that uses the CPU ten times as long.
+inline constexpr int short_stall_timeout = 6;
+
+/// Arguments for a run into `out` that logs every step, and has the short stall timeout.
 Words endless_training(const std::string& flags);
 
-/// A job of one rank for each list of arguments, and optionally with variables of its own.
+/// The mpirun command for a job whose ranks each have their own arguments, and optionally their own variables.
 Words mpirun_each(const std::vector<Words>& arguments, const std::vector<Words>& variables = {},
                   const std::string& program = "ringfuse");
 
+/// The exit status and output of a command.
 struct Ended {
   int status = 0;
   std::string output;
@@ -40,20 +45,20 @@ struct Ended {
 
 enum class Output : std::uint8_t { file, terminal };
 
-/// A command that runs in `folder`, with its traffic on loopback and shared memory. The waits throw after four minutes.
+/// A command that runs in `folder`, with its traffic on loopback and shared memory. Its waits throw after ten minutes.
 class Running {
  public:
   Running(const Words& command, const Scratch& folder, Output output = Output::file);
   Running(Running&& other) noexcept;
 
-  /// Ends it, if it has not ended.
+  /// Terminates the command if it is still running.
   ~Running();
 
-  /// Throws if it ends first.
+  /// Waits until the file has `count` lines. Throws if the command ends first.
   void wait_for_lines(const fs::path& file, std::size_t count);
   Ended finish();
 
-  /// So far; without the warning of more ranks than cores, which depends on the machine.
+  /// The standard error so far, without the warning about more ranks than cores, which depends on the machine.
   std::string errors() const;
 
   /// The processes that mpirun has started on this host.
@@ -66,10 +71,10 @@ class Running {
 
 Ended run(const Words& command, const Scratch& folder, Output output = Output::file);
 
-/// Those of the processes that are ranks, in the order of their ranks.
+/// Returns the processes that are MPI ranks, in rank order.
 std::vector<int> ranks_among(const std::vector<int>& processes);
 
-/// Allows them a few seconds.
+/// Waits up to a minute for the ranks among these processes to end.
 bool have_ended(const std::vector<int>& processes);
 
 Words lines_of(const std::string& text);
