@@ -47,7 +47,7 @@ start_holder() {
     echo "$$ $(readlink /proc/$$/ns/net)" >"$1/$2.new"; mv "$1/$2.new" "$1/$2.holder"; exec sleep infinity' \
     sh "$bed" "$1" </dev/null >/dev/null 2>>"$bed/log" &
   until [[ -f $bed/$1.holder ]]; do
-    kill -0 $! 2>/dev/null || { echo "testbed: $1 could not be made: $(cat "$bed/log")" >&2 && exit 77; }
+    kill -0 $! 2>/dev/null || { echo "testbed: $1 could not be made: $(cat "$bed/log")" >&2 && exit 1; }
     sleep 0.01
   done
 }
@@ -55,12 +55,12 @@ start_holder() {
 up() {
   [[ ${1:-} =~ ^[1-9][0-9]?$ ]] || refuse "the number of hosts must be from 1 to 99, but is '${1:-}'"
   local tool number
+  unshare --net --uts --mount --ipc true 2>/dev/null || { echo "testbed: namespaces are not allowed here. It needs root" >&2 && exit 77; }
   for tool in ip tc nft unshare nsenter; do
     command -v "$tool" >/dev/null || refuse "$tool is missing. Install iproute2, nftables and util-linux"
   done
   [[ ! -e $bed ]] || refuse "$bed exists. Name a new folder, or take that bed down"
   [[ $bed != *:* ]] || refuse "'$bed' goes on the PATH, and cannot have a colon. Name another folder"
-  unshare --net --uts --mount --ipc true 2>/dev/null || { echo "testbed: namespaces are not allowed here. It needs root" >&2 && exit 77; }
   mkdir -p "$bed"
   echo "127.0.0.1 localhost" >"$bed/hosts"
   trap down EXIT

@@ -70,7 +70,7 @@ ringfuse_add_library(launch
   tools/doctor/diagnosis.cpp
   tools/doctor/doctor.cpp
   tools/doctor/gpu_checks.cpp
-  tools/doctor/kernel_trials.cpp
+  tools/doctor/kernel_checks.cpp
   tools/doctor/links.cpp
   tools/doctor/output.cpp
   tools/doctor/probes.cpp
@@ -82,6 +82,7 @@ ringfuse_add_library(launch
   tools/report/report.cpp
   tools/report/run_page.cpp
   tools/report/study_page.cpp
+  tools/scale.cpp
   tools/study/analysis.cpp
   tools/study/bottleneck.cpp
   tools/study/plan.cpp
@@ -90,7 +91,6 @@ ringfuse_add_library(launch
   tools/study/process.cpp
   tools/study/request.cpp
   tools/study/results.cpp
-  tools/study/scale.cpp
   tools/study/series.cpp
   tools/study/slurm.cpp
   tools/study/study.cpp

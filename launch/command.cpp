@@ -24,7 +24,7 @@
 #include <ringfuse/launch/tools/bench/commands.hpp>
 #include <ringfuse/launch/tools/doctor/doctor.hpp>
 #include <ringfuse/launch/tools/report/report.hpp>
-#include <ringfuse/launch/tools/study/scale.hpp>
+#include <ringfuse/launch/tools/scale.hpp>
 #include <ringfuse/launch/train/stop_signals.hpp>
 #include <ringfuse/launch/train/train.hpp>
 

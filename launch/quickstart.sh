@@ -13,13 +13,19 @@ defaults=(--model cnn --data /usr/share/datasets/fashion-mnist)
 needs=("${run_needs[@]}")
 [[ " $* " =~ \ --(data|config)[\ =] ]] || needs+=("$data_need")
 require_packages "${needs[@]}"
-fetch_cudnn_frontend "$root/build"
-
-cmake -S "$root" --preset release --log-level=WARNING
-cmake --build "$root/build" --parallel "$(build_jobs)"
 
 gpus=$(nvidia-smi -L 2>/dev/null | grep -c '^GPU' || true)
 [[ ! -v CUDA_VISIBLE_DEVICES ]] || gpus=$(tr , '\n' <<<"$CUDA_VISIBLE_DEVICES" | grep -c '^[0-9GM]' || true)
+
+# Only the command is built, and the GPU modules only where there is a GPU. `cmake --build build` adds the rest.
+targets=(ringfuse)
+if ((gpus > 0)); then
+  fetch_cudnn_frontend "$root/build"
+  targets+=(gpu_modules)
+fi
+cmake -S "$root" --preset release --log-level=WARNING
+cmake --build "$root/build" --parallel "$(build_jobs)" --target "${targets[@]}"
+
 if ((gpus > 0)) && ! "$root/build/bin/ringfuse" --version | grep -q 'cuda, cublas, cudnn'; then
   echo "There is a GPU, but no CUDA toolkit with cuDNN to build for it. Training on the CPU." >&2
   gpus=0

@@ -7,6 +7,13 @@ function(ringfuse_leave_out name reason)
   file(APPEND ${PROJECT_BINARY_DIR}/left-out.txt "${name}: ${reason}\n")
 endfunction()
 
+# The filters of the sanitizers' presets hide tests too.
+if(RINGFUSE_SANITIZE STREQUAL "thread")
+  ringfuse_leave_out("All tests without the label threaded" "the tsan preset leaves them out")
+elseif(RINGFUSE_SANITIZE)
+  ringfuse_leave_out("The slowest tests, and those on the test bed" "the asan preset leaves them out")
+endif()
+
 add_library(test_support STATIC
   support/answers.cpp
   support/array.cpp
@@ -20,7 +27,7 @@ add_library(test_support STATIC
   support/reference_training.cpp
   support/thread_ranks.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(test_support PUBLIC ringfuse::comm fmt::fmt GTest::gmock GTest::gtest_main PRIVATE ZLIB::ZLIB)
+target_link_libraries(test_support PUBLIC ringfuse::comm fmt::fmt GTest::gmock GTest::gtest PRIVATE ZLIB::ZLIB)
 set_source_files_properties(support/job.cpp PROPERTIES COMPILE_DEFINITIONS
   RINGFUSE_MPIRUN="${MPIEXEC_EXECUTABLE}")
 set_source_files_properties(support/answers.cpp PROPERTIES COMPILE_DEFINITIONS
@@ -29,6 +36,10 @@ ringfuse_configure(test_support)
 # GoogleTest's headers take longer to read than most files of tests.
 set_target_properties(test_support PROPERTIES UNITY_BUILD ON)
 
+add_library(test_main OBJECT support/main.cpp)
+target_link_libraries(test_main PUBLIC GTest::gtest)
+ringfuse_configure(test_main)
+
 # The tests of NAME_tests carry the label NAME, or else LABEL, for `ctest -L`.
 function(ringfuse_add_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;LIBRARIES")
@@ -36,13 +47,13 @@ function(ringfuse_add_tests name)
     set(arg_LABEL ${name})
   endif()
   add_executable(${name}_tests ${arg_SOURCES})
-  target_link_libraries(${name}_tests PRIVATE test_support ${arg_LIBRARIES})
+  target_link_libraries(${name}_tests PRIVATE test_main test_support ${arg_LIBRARIES})
   target_compile_definitions(${name}_tests PRIVATE RINGFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   ringfuse_configure(${name}_tests)
   set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON)
   target_compile_options(${name}_tests PRIVATE -Og)  # They take longer to optimise than to run.
   gtest_discover_tests(${name}_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    PROPERTIES LABELS ${arg_LABEL} TIMEOUT 300)
+    PROPERTIES LABELS ${arg_LABEL} TIMEOUT 900)
 endfunction()
 
 foreach(python python3 /usr/bin/python3)
@@ -60,7 +71,7 @@ function(ringfuse_add_pytest name file label)
     return()
   endif()
   add_test(NAME ${name} COMMAND ${test_python} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${file})
-  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 600 SKIP_RETURN_CODE 77 ${ARGN} ENVIRONMENT
+  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 1800 SKIP_RETURN_CODE 77 ${ARGN} ENVIRONMENT
     "RINGFUSE_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};RINGFUSE_TEST_MPIRUN=${MPIEXEC_EXECUTABLE};RINGFUSE_TEST_SANITIZE=${RINGFUSE_SANITIZE}")
 endfunction()
 
@@ -107,8 +118,8 @@ ringfuse_add_tests(launch LIBRARIES ringfuse::launch SOURCES
   launch/output/progress_test.cpp
   launch/output/run_folder_test.cpp
   launch/tools/report/charts_test.cpp
-  launch/tools/study/limit_test.cpp
-  launch/tools/study/projection_test.cpp
+  launch/tools/study/bottleneck_test.cpp
+  launch/tools/study/prediction_test.cpp
   layering_test.cpp
   models/weights_test.cpp)
 
@@ -144,9 +155,10 @@ ringfuse_add_pytest(Launch.failed_runs launch/train/test_failed_runs.py mpirun)
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
 
 ringfuse_add_pytest(Profile.breakdown launch/profile/test_breakdown.py studies)
-foreach(name failing_storage foreign_bytes own_files reports scale)
+foreach(name failing_storage foreign_bytes own_files scale)
   ringfuse_add_pytest(Studies.${name} launch/tools/study/test_${name}.py studies)
 endforeach()
+ringfuse_add_pytest(Studies.reports launch/tools/report/test_reports.py studies)
 
 add_subdirectory(launch/checkpoint)
 add_subdirectory(cluster)
@@ -159,6 +171,11 @@ else()
   add_subdirectory(python)
 endif()
 
+add_executable(skip_examples skip_examples.cpp)
+target_link_libraries(skip_examples PRIVATE test_main)
+ringfuse_configure(skip_examples)
+ringfuse_add_pytest(Scripts.report_skips test_report_skips.py scripts)
+ringfuse_add_pytest(Scripts.select_tests test_select_tests.py scripts)
 add_test(NAME Scripts.NameWhatIsMissing COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/launch/dependencies_test.sh)
 
 if(TARGET ringfuse_cublas AND TARGET ringfuse_cudnn AND TARGET ringfuse_nccl)

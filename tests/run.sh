@@ -1,16 +1,25 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, and runs the tests.
-# Usage: tests/run.sh [test|asan|tsan] [CTEST ARGUMENTS], as in `tests/run.sh asan -R Ring`.
+# Installs what is missing, builds, runs the tests, and lists those that were skipped.
+# Usage: tests/run.sh [test|asan|tsan] [PATH...] [CTEST ARGUMENTS]
+# With paths it runs the tests of those files or folders: `tests/run.sh optim/adam.cpp`, `tests/run.sh asan -R Ring`.
 set -euo pipefail
+
+preset="test"
+build=build
+if [[ ${1:-} =~ ^(test|asan|tsan)$ ]]; then
+  preset=$1
+  [[ $preset == test ]] || build=build-$preset
+  shift
+fi
+paths=()
+while [[ $# -gt 0 && $1 != -* ]]; do
+  paths+=("$(realpath -e -- "$1")")
+  shift
+done
+
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # shellcheck source=launch/dependencies.sh
 source launch/dependencies.sh
-
-preset="test"
-if [[ $# -gt 0 && $1 != -* ]]; then
-  preset=$1
-  shift
-fi
 
 require_packages "${run_needs[@]}" "$data_need" libgtest-dev=include/gtest/gtest.h libgmock-dev=include/gmock/gmock.h \
   'libboost-context-dev=lib*/libboost_context.so' 'python3-numpy=lib/python3*/*-packages/numpy' \
@@ -27,4 +36,14 @@ cmake --build --preset "$preset" --parallel "$(build_jobs)"
 # Older sanitizer runtimes cannot start under the wide address randomisation of newer kernels.
 fixed_addresses=()
 if [[ $preset != test ]] && setarch -R true 2>/dev/null; then fixed_addresses=(setarch -R); fi
-"${fixed_addresses[@]}" ctest --preset "$preset" --parallel "$(build_jobs)" "$@"
+
+selection=()
+if ((${#paths[@]} > 0)); then selection=(-R "$(python3 tests/select_tests.py "$build" "${paths[@]}")"); fi
+
+RINGFUSE_TEST_SKIPS=$(mktemp -d)
+export RINGFUSE_TEST_SKIPS
+trap 'rm -rf "$RINGFUSE_TEST_SKIPS"' EXIT
+status=0
+"${fixed_addresses[@]}" ctest --preset "$preset" --parallel "$(build_jobs)" "${selection[@]}" "$@" || status=$?
+python3 tests/report_skips.py "$build" "$RINGFUSE_TEST_SKIPS" ${CI:+--expected tests/expected-skips.txt} || status=$?
+exit "$status"

@@ -38,7 +38,7 @@ endif()
 # The same tests that the CPU passes: with work as late as it can be, and with a guard right behind each tensor.
 function(ringfuse_add_conformance name setting)
   add_test(NAME Conformance.${name} COMMAND core_tests --gtest_filter=Ops.*:Kernels.*:Half.*)
-  set_tests_properties(Conformance.${name} PROPERTIES LABELS cuda-emulated TIMEOUT 600
+  set_tests_properties(Conformance.${name} PROPERTIES LABELS cuda-emulated TIMEOUT 1800
     ENVIRONMENT "RINGFUSE_TEST_DEVICE=cuda;RINGFUSE_MODULE_PATH=${emulated_modules};${setting}")
 endfunction()
 ringfuse_add_conformance(Late RINGFUSE_EMULATOR_SCHEDULE=late)

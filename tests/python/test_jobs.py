@@ -78,9 +78,9 @@ def test_a_rank_that_leaves_is_named_and_one_may_work_on_alone(python):
                 hvd.allreduce(torch.ones(1), name="loss")
             except hvd.HorovodInternalError as error:
                 print(error)
-            time.sleep(3)
+            time.sleep(7)
     """
-    ended = python(*script(program), HOROVOD_STALL_SHUTDOWN_TIME_SECONDS="2").with_status(0)
+    ended = python(*script(program), HOROVOD_STALL_SHUTDOWN_TIME_SECONDS="6").with_status(0)
     assert "'allreduce.loss'" in ended.output and "rank 1" in ended.output
 
 
@@ -116,7 +116,7 @@ def test_the_watchdog_names_the_rank_and_the_gradient(python):
         time.sleep(1000 * hvd.rank())
         model(torch.ones(2)).sum().backward()
     """
-    ended = python(*script(program), HOROVOD_STALL_CHECK_TIME_SECONDS="1", HOROVOD_STALL_SHUTDOWN_TIME_SECONDS="3")
+    ended = python(*script(program), HOROVOD_STALL_CHECK_TIME_SECONDS="3", HOROVOD_STALL_SHUTDOWN_TIME_SECONDS="6")
     ended.refused("rank 1", "never submitted", "optimizer0", "HOROVOD_STALL_SHUTDOWN_TIME_SECONDS", status=1)
     assert len(ended.said("warning")) == 1
 

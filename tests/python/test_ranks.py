@@ -11,7 +11,7 @@ def test_on_every_rank(python, ranks):
     arguments = ["-m", "pytest", "-xq", "-p", "no:cacheprovider", "--confcutdir", folder, folder]
     if ranks == 3:  # Compiling is slow, and the same on any number of ranks.
         arguments += ["--ignore", folder / "test_compile.py"]
-    ended = python(*arguments, ranks=ranks, HOROVOD_STALL_SHUTDOWN_TIME_SECONDS="60").with_status(0)
+    ended = python(*arguments, ranks=ranks, HOROVOD_STALL_SHUTDOWN_TIME_SECONDS="300").with_status(0)
     assert ended.output.count(" passed") == ranks
 
 

@@ -6,7 +6,7 @@
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/random.hpp>
 #include <ringfuse/launch/tools/doctor/gpu_checks.hpp>
-#include <ringfuse/launch/tools/doctor/kernel_trials.hpp>
+#include <ringfuse/launch/tools/doctor/kernel_checks.hpp>
 
 namespace ringfuse::launch {
 namespace {

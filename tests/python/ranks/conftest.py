@@ -3,6 +3,8 @@ import torch
 
 import ringfuse.torch as hvd
 
+pytest_plugins = ["skips"]
+
 
 @pytest.fixture(autouse=True)
 def job():

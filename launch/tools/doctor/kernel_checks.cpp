@@ -13,7 +13,7 @@
 #include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/core/ops/lstm.hpp>
 #include <ringfuse/core/parameter.hpp>
-#include <ringfuse/launch/tools/doctor/kernel_trials.hpp>
+#include <ringfuse/launch/tools/doctor/kernel_checks.hpp>
 #include <ringfuse/optim/adam.hpp>
 #include <ringfuse/optim/flat_parameters.hpp>
 #include <ringfuse/optim/gradient_scaler.hpp>

@@ -1,4 +1,7 @@
-"""Scaling studies on two hosts with one fault each. They compare speeds, so this runs while no other test does."""
+"""Scaling studies on two simulated hosts, with one fault each: does the study name that fault as the bottleneck?
+
+They compare measured speeds, so they are not among the tests. Run this file with pytest, as root on an idle machine.
+"""
 
 import json
 
@@ -55,4 +58,4 @@ def test_a_slow_link_is_blamed(bed, tmp_path):
     finally:
         change("shape", bed, "none")
     assert verdict["limit"] == "communication", verdict
-    assert "What limits it is the network" in " ".join(verdict["text"])
+    assert "The bottleneck is the network" in " ".join(verdict["text"])

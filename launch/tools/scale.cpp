@@ -16,11 +16,11 @@
 #include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/output/terminal.hpp>
 #include <ringfuse/launch/tools/report/report.hpp>
+#include <ringfuse/launch/tools/scale.hpp>
 #include <ringfuse/launch/tools/study/plan.hpp>
 #include <ringfuse/launch/tools/study/point_log.hpp>
 #include <ringfuse/launch/tools/study/resolved_path.hpp>
 #include <ringfuse/launch/tools/study/results.hpp>
-#include <ringfuse/launch/tools/study/scale.hpp>
 #include <ringfuse/launch/tools/study/slurm.hpp>
 
 namespace ringfuse::launch {

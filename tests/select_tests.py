@@ -1,0 +1,84 @@
+"""Prints a regular expression, for `ctest -R`, that matches the tests of the given files and folders.
+
+Usage: select_tests.py BUILD_FOLDER PATH...
+
+tests/ mirrors the sources. The tests of core/ops/loss.cpp are tests/core/ops/loss_test.cpp or test_loss.py if there is
+one, and else all that lie in the nearest folder with tests. A test file stands for itself.
+"""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent
+# Sources whose tests do not lie in the mirrored folder.
+ELSEWHERE = {
+    "comm/c": "library/test_c_interface.py",
+    "comm/ringfuse.h": "library/test_c_interface.py",
+    "comm/backends/nccl": "gpu/collectives_test.cpp",
+    "comm/profile": "launch/profile",
+    "core/cpu": "core/ops",
+    "core/cuda": "gpu/paths_test.cpp",
+    "core/image": "core/data/formats/test_images.py",
+    "examples": "library/test_installed.py",
+    "launch/config": "launch/cli/flags_test.cpp",
+    "launch/program": "library/test_own_program.py",
+    "launch/tools/scale": "launch/tools/study/test_scale.py",
+    "launch/trainer": "library/test_trainer*.py",
+    "python": "python/test_ranks.py",
+    "tests/python/ranks": "python/test_ranks.py",
+}
+
+
+def is_test(path):
+    return path.match("*_test.cpp") or path.match("test_*.py")
+
+
+def tests_in(places):
+    """The test files among the places, and directly in those that are folders."""
+    files = [each for place in places for each in (place.iterdir() if place.is_dir() else [place])]
+    return sorted(filter(is_test, files))
+
+
+def files_for(path):
+    source = path.resolve().relative_to(TESTS.parent)
+    mirror = TESTS.parent / source if source.parts[0] == "tests" else TESTS / source
+    prefixes = [str(each) for each in (source, source.with_suffix(""), *source.parents)]
+    elsewhere = [ELSEWHERE[each] for each in prefixes if each in ELSEWHERE]
+    same_name = tests_in(mirror.parent.glob(f"{source.stem}_test.cpp")) + tests_in(
+        mirror.parent.glob(f"test_{source.stem}.py")
+    )
+    if same_name:
+        return same_name
+    if elsewhere:
+        return tests_in(TESTS.glob(elsewhere[0]))
+    if path.is_dir() and mirror.is_dir():
+        return sorted(filter(is_test, mirror.rglob("*")))
+    if is_test(mirror):
+        return [mirror]
+    return next(found for folder in mirror.parents if folder.is_dir() and (found := tests_in([folder])))
+
+
+def patterns_for(file, commands):
+    """`commands` has the command line of each test that ctest knows."""
+    if file.suffix == ".py":
+        return [f"^{re.escape(name)}$" for name, words in commands.items() if any(str(file) in w for w in words)]
+    tests = re.findall(r"^TEST(?:_[FP])?\((\w+),\s+(\w+)\)", file.read_text(), re.MULTILINE)
+    return [rf"{suite}\.{name}" for suite, name in tests]
+
+
+def main(build, *paths):
+    listing = subprocess.check_output(["ctest", "--test-dir", build, "--show-only=json-v1"])
+    commands = {test["name"]: test.get("command", []) for test in json.loads(listing)["tests"]}
+    for path in paths:
+        if not Path(path).exists() or TESTS.parent not in Path(path).resolve().parents:
+            sys.exit(f"{path} is not a file or a folder of this project")
+    files = sorted({file for path in paths for file in files_for(Path(path))})
+    print("Running", *(file.relative_to(TESTS.parent) for file in files), file=sys.stderr)
+    print("|".join(pattern for file in files for pattern in patterns_for(file, commands)) or "^$")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
