@@ -17,7 +17,7 @@ namespace {
 
 const Stopwatch since_launch;
 
-std::string build_id_among(std::span<const unsigned char> notes, std::int64_t alignment) {
+std::string find_build_id(std::span<const unsigned char> notes, std::int64_t alignment) {
   for (std::size_t start = 0; start + sizeof(ElfW(Nhdr)) <= notes.size();) {
     ElfW(Nhdr) note{};
     std::memcpy(&note, &notes[start], sizeof note);
@@ -43,14 +43,14 @@ std::string build_identity() {
   dl_iterate_phdr(
       [](dl_phdr_info* program, std::size_t /*size*/, void* result) {
         auto& identities = *static_cast<std::string*>(result);
-        // The program comes first. Of its libraries, only ours counts.
+        // The program comes first. Of its libraries, only libringfuse counts.
         if (!identities.empty() && std::strstr(program->dlpi_name, "/libringfuse.so") == nullptr) return 0;
         std::string found;
         for (const auto& segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
           if (segment.p_type != PT_NOTE || !found.empty()) continue;
           // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
           const auto* notes = reinterpret_cast<const unsigned char*>(program->dlpi_addr + segment.p_vaddr);
-          found = build_id_among({notes, segment.p_memsz}, segment.p_align == 8 ? 8 : 4);
+          found = find_build_id({notes, segment.p_memsz}, segment.p_align == 8 ? 8 : 4);
         }
         identities.append(identities.empty() ? "" : "+").append(found.empty() ? "unknown" : found.substr(0, 12));
         return 0;

@@ -1,13 +1,13 @@
 ringfuse_add_library(launch
   command.cpp
   checkpoint/batch_norm_statistics.cpp
-  checkpoint/disk_room.cpp
-  checkpoint/file_image.cpp
+  checkpoint/disk_full_handler.cpp
   checkpoint/loss_history.cpp
   checkpoint/manifest.cpp
+  checkpoint/resume_point.cpp
   checkpoint/run_totals.cpp
+  checkpoint/safetensors_buffer.cpp
   checkpoint/settings_change.cpp
-  checkpoint/starting_point.cpp
   checkpoint/store.cpp
   checkpoint/trained_tensors.cpp
   checkpoint/writer.cpp
@@ -28,6 +28,7 @@ ringfuse_add_library(launch
   config/parse_value.cpp
   config/registry.cpp
   output/folder_lock.cpp
+  output/folder_state.cpp
   output/job_record.cpp
   output/own_file.cpp
   output/progress.cpp

@@ -4,25 +4,26 @@
 #include <vector>
 
 #include <ringfuse/comm/world.hpp>
-#include <ringfuse/launch/checkpoint/file_image.hpp>
+#include <ringfuse/launch/checkpoint/safetensors_buffer.hpp>
 #include <ringfuse/launch/checkpoint/store.hpp>
 #include <ringfuse/models/module.hpp>
 
-// Batch norm's running statistics. Unless it is synchronised, each rank has its own, and averaging them for a
-// checkpoint would make the result's bits depend on when one was taken. So the weight file gets their mean, and a file
-// of their own keeps each rank's for a job that resumes on as many.
+// Saves and restores batch norm's running statistics. Without --sync-bn each rank has its own, and averaging them in
+// place would make a run's bits depend on when it saved. So the weight file gets their mean, and ranks.safetensors
+// keeps each rank's, for a job that resumes on the same number of ranks.
 
 namespace ringfuse::launch {
 
 inline constexpr const char* checkpoint_ranks_name = "ranks.safetensors";
 
+/// A host copy of the running statistics, for the thread that writes the checkpoint.
 class RankStatistics {
  public:
-  /// Collective. Only rank 0's has contents: those of all ranks if `ranks_differ`, else its own.
+  /// Collective. Rank 0 gets the statistics of all ranks if `ranks_differ`, else its own. Other ranks get none.
   RankStatistics(comm::World& world, const models::Module& model, bool ranks_differ);
 
-  /// `of_ranks` is null unless they differ.
-  void write_into(const FileImage& weights, const FileImage* of_ranks) const;
+  /// `per_rank` is the buffer of ranks.safetensors; null unless the ranks differ.
+  void write_into(const SafetensorsBuffer& weights, const SafetensorsBuffer* per_rank) const;
 
  private:
   const models::Module* model_;
@@ -32,11 +33,11 @@ class RankStatistics {
   std::int64_t ranks_ = 1;
 };
 
-/// What they add to the weight file, and what their own file has.
-std::vector<io::TensorInfo> statistics_headings(const models::Module& model);
-std::vector<io::TensorInfo> rank_headings(const models::Module& model, std::int64_t ranks);
+/// The tensors that the statistics add to the weight file, and the tensors of ranks.safetensors.
+std::vector<io::TensorInfo> statistics_infos(const models::Module& model);
+std::vector<io::TensorInfo> per_rank_infos(const models::Module& model, std::int64_t ranks);
 
-/// Collective. Only rank 0 has the checkpoint.
+/// Collective. Only rank 0 has the checkpoint. With `by_rank`, each rank gets its own statistics instead of the mean.
 void restore_statistics(comm::World& world, const models::Module& model, const Checkpoint* checkpoint, bool by_rank);
 
 }  // namespace ringfuse::launch

@@ -11,7 +11,7 @@ namespace {
 
 using nlohmann::ordered_json;
 
-/// Calls `visit` with the place and the value of each plain field, for both reading and writing.
+/// Calls `visit` with the JSON pointer and the value of each plain field, for both reading and writing.
 void for_each_field(auto& manifest, const auto& visit) {
   visit("/step", manifest.counters.steps);
   visit("/written_by/ranks", manifest.ranks);
@@ -45,7 +45,7 @@ void for_each_field(auto& manifest, const auto& visit) {
 std::string to_json(const Manifest& manifest) {
   ordered_json object{{"format_version", checkpoint_format_version}, {"ringfuse", version()}};
   for_each_field(manifest,
-                 [&](const char* place, const auto& value) { object[ordered_json::json_pointer(place)] = value; });
+                 [&](const char* pointer, const auto& value) { object[ordered_json::json_pointer(pointer)] = value; });
   ordered_json& settings = object["settings"] = ordered_json::object();
   for (const auto& [name, value] : manifest.settings) settings[name] = value;
   for (const auto& [name, counts] : manifest.ranges) object["gradient_ranges"][name] = counts;
@@ -60,12 +60,12 @@ Manifest parse_manifest(std::string_view text, std::string_view name) {
                                    found, checkpoint_format_version));
     }
     Manifest manifest;
-    for_each_field(manifest, [&]<class Value>(const char* place, Value& value) {
-      const bool is_optional = std::string_view(place).starts_with("/losses");
-      if (is_optional && !object.contains(ordered_json::json_pointer(place))) return;
-      const ordered_json& field = object.at(ordered_json::json_pointer(place));
+    for_each_field(manifest, [&]<class Value>(const char* pointer, Value& value) {
+      const bool is_optional = std::string_view(pointer).starts_with("/losses");
+      if (is_optional && !object.contains(ordered_json::json_pointer(pointer))) return;
+      const ordered_json& field = object.at(ordered_json::json_pointer(pointer));
       if constexpr (std::is_floating_point_v<Value>) {
-        value = field.is_null() ? NAN : field.get<Value>();  // JSON has no other word for what is not finite.
+        value = field.is_null() ? NAN : field.get<Value>();  // JSON stores a non-finite number as null.
       } else {
         field.get_to(value);
       }
@@ -78,14 +78,14 @@ Manifest parse_manifest(std::string_view text, std::string_view name) {
     for (const auto& [tensor, counts] : ranges.items())
       counts.get_to(manifest.ranges.emplace_back(optim::TensorRanges{tensor}).counts);
     if (manifest.step() < 1 || manifest.ranks < 1 || manifest.global_batch < 1)
-      throw Error("its manifest has a count below 1");
+      throw Error("its manifest has a step, rank count or global batch below 1");
     return manifest;
   } catch (const ordered_json::exception& error) {
     throw Error(fmt::format("its manifest cannot be read ({:.100})", error.what()));
   }
 }
 
-bool is_own_page(std::string_view start) {
+bool is_own_json(std::string_view start) {
   const std::string_view head = start.substr(0, 100);
   return head.find(R"("format_version":)") < 16 && head.find(R"("ringfuse":)") != std::string_view::npos;
 }

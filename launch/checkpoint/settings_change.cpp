@@ -7,6 +7,21 @@
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
 
 namespace ringfuse::launch {
+namespace {
+
+/// For messages: a stored name that is not simply a flag gets the flags that set it.
+std::string_view display_name(std::string_view name) {
+  if (name == batch_norm_ranks_setting) return "rank count (which matters to batch norm without --sync-bn)";
+  if (name == batch_norm_parts_setting) return "--accumulate (which matters to batch norm)";
+  if (name == image_files_setting) return "fingerprint of all image files (--data)";
+  if (name == "data") return "data (--data)";
+  if (name == "training data") return "training data (--data, --train-part)";
+  if (name == "held-out data") return "validation data (--data, --test-part, --holdout)";
+  if (name == "normalisation") return "normalisation (--normalize, --mean, --std)";
+  return name;
+}
+
+}  // namespace
 
 SettingsChange::SettingsChange(const comm::Settings& stored, const comm::Settings& wanted) {
   const auto value_in = [](const comm::Settings& settings, const std::string& name) {
@@ -37,20 +52,20 @@ bool SettingsChange::lengthens() const {
          std::strtoll(length->wanted.c_str(), nullptr, 10) > std::strtoll(length->stored.c_str(), nullptr, 10);
 }
 
-SettingsChange SettingsChange::obstacles(Leeway leeway) const {
+SettingsChange SettingsChange::without_allowed(Allowed allowed) const {
   SettingsChange rest = *this;
   std::erase_if(rest.differences_, [&](const Difference& each) {
     if (each.name == length_setting) return lengthens();
-    if (each.name == warmup_setting) return lengthens() && leeway.warmup_follows_length;
+    if (each.name == warmup_setting) return lengthens() && allowed.warmup_follows_length;
     if (each.name == image_files_setting || (each.name == "--skip-corrupt" && each.stored == "unset"))
-      return leeway.mends_images;
-    const bool is_of_batch_norm = each.name == batch_norm_ranks_setting || each.name == batch_norm_parts_setting;
-    return is_of_batch_norm && changes(batch_norm_ranks_setting);
+      return allowed.may_fix_images;
+    const bool is_batch_norm_setting = each.name == batch_norm_ranks_setting || each.name == batch_norm_parts_setting;
+    return is_batch_norm_setting && changes(batch_norm_ranks_setting);
   });
   return rest;
 }
 
-bool SettingsChange::only_calms() const {
+bool SettingsChange::is_divergence_remedy() const {
   return std::ranges::all_of(differences_, [](const Difference& each) {
     if (each.name != rate_setting) return io::is_among(each.name, {"--min-lr", "--clip-norm", warmup_setting});
     return std::strtod(each.wanted.c_str(), nullptr) < std::strtod(each.stored.c_str(), nullptr);
@@ -65,12 +80,12 @@ bool SettingsChange::is_within_one_run() const {
 }
 
 void SettingsChange::refuse(const std::filesystem::path& folder, std::string_view remedy) const {
-  // Under another command or model, all else differs as a matter of course.
-  const bool first_tells_all = differences_.at(0).name == "command" || differences_[0].name == "--model";
+  // With another command or model most other settings differ too, so listing them would not help.
+  const bool lists_first_only = differences_.at(0).name == "command" || differences_[0].name == "--model";
   std::string list;
   for (const auto& [name, stored, wanted] : differences_) {
-    list += fmt::format("{}its {} is {}, not {}", list.empty() ? "" : "; ", name, stored, wanted);
-    if (first_tells_all) break;
+    list += fmt::format("{}its {} is {}, not {}", list.empty() ? "" : "; ", display_name(name), stored, wanted);
+    if (lists_first_only) break;
   }
   throw InputError(fmt::format("{} holds the results of another run: {}. {}", folder.string(), list, remedy));
 }

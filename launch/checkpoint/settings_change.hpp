@@ -7,45 +7,48 @@
 
 #include <ringfuse/comm/world.hpp>
 
-// How a command's settings differ from those of the run in its folder.
-
 namespace ringfuse::launch {
 
-// The settings that a run may change on its way. Result files have these names in them.
+// The settings that may change when a run resumes. Checkpoints and run.json store these names, so they must not change.
 inline constexpr const char* length_setting = "--steps";
 inline constexpr const char* warmup_setting = "--warmup-steps";
 inline constexpr const char* batch_norm_ranks_setting = "rank count, without --sync-bn,";
 inline constexpr const char* batch_norm_parts_setting = "--accumulate, with batch norm,";
 inline constexpr const char* rate_setting = "--lr";
 
-/// Runs that were begun by the first release do not have it.
+/// A run that the first release started lacks this setting.
 inline constexpr const char* image_files_setting = "fingerprint of all image files";
 
+/// How a command's settings differ from those stored for the run in its folder.
 class SettingsChange {
  public:
   SettingsChange(const comm::Settings& stored, const comm::Settings& wanted);
 
   bool is_none() const { return differences_.empty(); }
   bool changes(std::string_view name) const;
+
+  /// Whether the command asks for more steps.
   bool lengthens() const;
 
-  /// The value that a changed setting had.
+  /// The setting must be one that `changes`.
   const std::string& earlier(std::string_view name) const;
 
-  /// Throws an InputError that names all differences.
+  /// Throws an InputError that names each changed setting with both values.
   [[noreturn]] void refuse(const std::filesystem::path& folder, std::string_view remedy) const;
 
-  /// What is left without the changes that a run can go on under: a greater length, another rank count, and these.
-  struct Leeway {
-    bool warmup_follows_length = false;
-    bool mends_images = false;  ///< After a corrupt one has ended a job, it may be replaced or skipped.
+  /// A run can always resume with more steps or another rank count. These allow further changes.
+  struct Allowed {
+    bool warmup_follows_length = false;  ///< --warmup-steps was not given, so it grows with the run.
+    bool may_fix_images = false;         ///< A corrupt image has ended a job, so it may be replaced or skipped.
   };
-  SettingsChange obstacles(Leeway leeway) const;
 
-  /// Whether there are only the changes that let a diverged run go on: a lower rate, other warm-up or other clipping.
-  bool only_calms() const;
+  /// The changes that keep the run from resuming.
+  SettingsChange without_allowed(Allowed allowed) const;
 
-  /// Whether all changes are to settings that a run may change on its way, in whichever direction.
+  /// Whether every change is one that a diverged run may make: a lower --lr, or another --min-lr, warm-up or clipping.
+  bool is_divergence_remedy() const;
+
+  /// Whether both could be the settings of one run at different times, in either order.
   bool is_within_one_run() const;
 
  private:

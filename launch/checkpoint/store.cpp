@@ -16,8 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* manifest_name = "manifest.json";
-constexpr const char* checksums_name = "checksums.xxh64";  // As `xxhsum` writes and checks it.
-constexpr std::string_view whole_prefix = "step-";
+constexpr const char* checksums_name = "checksums.xxh64";  // In the format of `xxhsum`.
+constexpr std::string_view step_prefix = "step-";
 constexpr std::string_view partial_prefix = "partial-";
 
 std::vector<io::FolderEntry> entries_of(const fs::path& folder) {
@@ -30,7 +30,7 @@ std::set<std::string> names_in(const fs::path& folder) {
   return names;
 }
 
-/// 0 unless the name is the prefix and a number. A user's `step-100-best` is not.
+/// N if the name is exactly the prefix and a number N; else 0, as for a user's `step-100-best`.
 std::int64_t number_after(std::string_view prefix, std::string_view name) {
   if (!name.starts_with(prefix)) return 0;
   std::int64_t number = 0;
@@ -38,22 +38,22 @@ std::int64_t number_after(std::string_view prefix, std::string_view name) {
   return number > 0 && name == fmt::format("{}{}", prefix, number) ? number : 0;
 }
 
-/// Either of the two may be what is damaged.
+/// The checksums or the manifest identify a checkpoint, since either may be damaged.
 bool is_checkpoint(const fs::path& folder) {
   return io::path_exists(folder / checksums_name) ||
          (io::status_of(folder / manifest_name).type == io::FileType::regular &&
-          is_own_page(io::read_start(folder / manifest_name, 256)));
+          is_own_json(io::read_start(folder / manifest_name, 256)));
 }
 
-struct Listed {
+struct ChecksumEntry {
   std::string checksum;
   std::string name;
 };
 
-std::vector<Listed> read_checksums(const fs::path& folder) {
+std::vector<ChecksumEntry> read_checksums(const fs::path& folder) {
   std::istringstream lines(io::read_start(folder / checksums_name, 1U << 16U));
-  std::vector<Listed> files;
-  for (Listed file; lines >> file.checksum >> file.name && file.name.find('/') == std::string::npos;)
+  std::vector<ChecksumEntry> files;
+  for (ChecksumEntry file; lines >> file.checksum >> file.name && file.name.find('/') == std::string::npos;)
     files.push_back(file);
   return files;
 }
@@ -62,14 +62,14 @@ std::string checksum_of(std::span<const std::byte> bytes) { return io::Fingerpri
 
 void remove_own_files(const fs::path& partial) {
   if (io::path_exists(partial / checksums_name)) {
-    for (const Listed& file : read_checksums(partial)) io::remove_file(partial / file.name);
+    for (const ChecksumEntry& file : read_checksums(partial)) io::remove_file(partial / file.name);
     io::remove_file(partial / checksums_name);
   }
   io::remove_folder_if_empty(partial);
 }
 
-/// What was read is not what was written.
-class Damaged : public Error {
+/// A checkpoint's contents differ from what was written. A failed read is a StorageError instead.
+class DamagedCheckpoint : public Error {
  public:
   using Error::Error;
 };
@@ -78,7 +78,7 @@ Checkpoint read_checkpoint(const fs::path& path, std::int64_t step, bool with_te
   Checkpoint checkpoint{path};
   const std::set<std::string> names = names_in(checkpoint.path);
   const auto require = [&](const std::string& name) {
-    if (!names.contains(name)) throw Damaged(fmt::format("{} is missing", name));
+    if (!names.contains(name)) throw DamagedCheckpoint(fmt::format("{} is missing", name));
   };
   require(checksums_name);
   bool has_manifest = false;
@@ -86,7 +86,8 @@ Checkpoint read_checkpoint(const fs::path& path, std::int64_t step, bool with_te
     if (name != manifest_name && !with_tensors) continue;
     require(name);
     const io::Bytes contents = io::read_whole(checkpoint.path / name);
-    if (checksum_of(contents.view) != checksum) throw Damaged(fmt::format("{} does not match its checksum", name));
+    if (checksum_of(contents.view) != checksum)
+      throw DamagedCheckpoint(fmt::format("{} does not match its checksum", name));
     if (name != manifest_name) {
       checkpoint.files[name] = contents;
       continue;
@@ -96,13 +97,14 @@ Checkpoint read_checkpoint(const fs::path& path, std::int64_t step, bool with_te
     } catch (const InputError&) {
       throw;
     } catch (const Error& error) {
-      throw Damaged(error.what());
+      throw DamagedCheckpoint(error.what());
     }
     has_manifest = true;
   }
-  // The manifest is listed last, so that a list which is cut short shows.
-  if (!has_manifest) throw Damaged(fmt::format("{} is incomplete", checksums_name));
-  if (checkpoint.manifest.step() != step) throw Damaged(fmt::format("it holds step {}", checkpoint.manifest.step()));
+  // The manifest is listed last, so a truncated list lacks it.
+  if (!has_manifest) throw DamagedCheckpoint(fmt::format("{} is incomplete", checksums_name));
+  if (checkpoint.manifest.step() != step)
+    throw DamagedCheckpoint(fmt::format("it holds step {}", checkpoint.manifest.step()));
   return checkpoint;
 }
 
@@ -118,7 +120,7 @@ std::optional<Manifest> manifest_of(const fs::path& path, std::int64_t step) {
 
 }  // namespace
 
-fs::path CheckpointStore::path_of(std::int64_t step) const { return folder_ / fmt::format("{}{}", whole_prefix, step); }
+fs::path CheckpointStore::path_of(std::int64_t step) const { return folder_ / fmt::format("{}{}", step_prefix, step); }
 
 fs::path CheckpointStore::unused_partial_path(std::int64_t step) const {
   return io::unused_path(folder_ / fmt::format("{}{}", partial_prefix, step));
@@ -127,7 +129,7 @@ fs::path CheckpointStore::unused_partial_path(std::int64_t step) const {
 std::vector<std::int64_t> CheckpointStore::steps() const {
   std::vector<std::int64_t> steps;
   for (const io::FolderEntry& entry : entries_of(folder_)) {
-    const std::int64_t step = number_after(whole_prefix, entry.name);
+    const std::int64_t step = number_after(step_prefix, entry.name);
     if (step > 0 && is_checkpoint(path_of(step))) steps.push_back(step);
   }
   std::ranges::sort(steps, std::greater());
@@ -141,7 +143,7 @@ CheckpointStore::Search CheckpointStore::find_newest(std::int64_t before) const 
     try {
       search.intact = read_checkpoint(path_of(step), step, /*with_tensors=*/true);
       break;
-    } catch (const Damaged& error) {
+    } catch (const DamagedCheckpoint& error) {
       search.passed_over.push_back({path_of(step), error.what()});
     }
   }
@@ -156,17 +158,17 @@ std::optional<Manifest> CheckpointStore::newest_manifest(std::int64_t before) co
   return std::nullopt;
 }
 
-fs::path CheckpointStore::set_aside(const fs::path& checkpoint, std::string_view word) const {
-  fs::path place = io::unused_path(folder_ / fmt::format("{}-{}", word, checkpoint.filename().string()));
-  io::rename_path(checkpoint, place);
-  return place;
+fs::path CheckpointStore::set_aside(const fs::path& checkpoint, std::string_view prefix) const {
+  fs::path renamed = io::unused_path(folder_ / fmt::format("{}-{}", prefix, checkpoint.filename().string()));
+  io::rename_path(checkpoint, renamed);
+  return renamed;
 }
 
 void CheckpointStore::write(const Manifest& manifest, const CheckpointFiles& files,
                             const std::function<void()>& before_commit) const {
-  const fs::path whole = path_of(manifest.step());
-  if (io::link_status_of(whole).type != io::FileType::none)
-    throw Error(fmt::format("{} is not from this run, and will not be overwritten. Move it away", whole.string()));
+  const fs::path target = path_of(manifest.step());
+  if (io::link_status_of(target).type != io::FileType::none)
+    throw Error(fmt::format("{} is not from this run, and will not be overwritten. Move it away", target.string()));
   const std::string text = to_json(manifest);
   std::vector<std::pair<std::string, io::Bytes>> all(files.begin(), files.end());
   all.emplace_back(manifest_name, io::Bytes{nullptr, std::as_bytes(std::span(text))});
@@ -181,11 +183,11 @@ void CheckpointStore::write(const Manifest& manifest, const CheckpointFiles& fil
       io::write_file(partial / file.first, [&](io::File& empty) { empty.write_direct(file.second.view); });
     io::sync_folder(partial);
     before_commit();
-    io::rename_path(partial, whole);
+    io::rename_path(partial, target);
   } catch (const std::exception&) {
     try {
       remove_own_files(partial);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next sweep gets it.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): `remove_partial` gets it later.
     }
     throw;
   }
@@ -198,7 +200,7 @@ bool CheckpointStore::remove_if_own(const fs::path& path, std::int64_t step, con
   if (!manifest || !SettingsChange(manifest->settings, settings).is_within_one_run()) return false;
   std::set<std::string> others = names_in(path);
   others.erase(checksums_name);
-  for (const Listed& file : read_checksums(path)) others.erase(file.name);
+  for (const ChecksumEntry& file : read_checksums(path)) others.erase(file.name);
   if (!others.empty() || io::link_status_of(path).type != io::FileType::folder) return false;
   const fs::path partial = unused_partial_path(step);
   io::rename_path(path, partial);
@@ -222,19 +224,19 @@ void CheckpointStore::prune(const Retention& retention, std::int64_t keep) const
 
 bool CheckpointStore::remove_oldest(const Retention& retention) const {
   for (const io::FolderEntry& entry : entries_of(folder_)) {
-    const std::int64_t step = number_after(fmt::format("{}-{}", diverged, whole_prefix), entry.name);
+    const std::int64_t step = number_after(fmt::format("{}-{}", diverged, step_prefix), entry.name);
     if (step > 0 && remove_if_own(folder_ / entry.name, step, retention.settings)) return true;
   }
   std::vector<std::int64_t> all = steps();
   if (all.empty()) return false;
   const std::int64_t healthy = last_healthy_step(retention);
-  if (healthy == 0 || retention.spares_newest) all.erase(all.begin());
+  if (healthy == 0 || retention.keeps_newest) all.erase(all.begin());
   std::erase(all, healthy);
   return std::any_of(all.rbegin(), all.rend(),
                      [&](std::int64_t step) { return remove_if_own(path_of(step), step, retention.settings); });
 }
 
-void CheckpointStore::sweep() const {
+void CheckpointStore::remove_partial() const {
   for (const auto& [name, type] : entries_of(folder_)) {
     const std::string_view stem = std::string_view(name).substr(0, name.find('.'));
     const bool is_numbered = stem == name || number_after(".", std::string_view(name).substr(stem.size())) > 0;

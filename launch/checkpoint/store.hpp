@@ -23,14 +23,14 @@ struct Checkpoint {
   CheckpointFiles files;
 };
 
-/// The `checkpoints` folder of a run. A checkpoint is called `step-N` only while it is whole: it is written under
-/// another name, and gets another before it is removed. So a job may be killed at any moment. Its list of checksums is
-/// written first and removed last, and shows which files are ringfuse's. A failed call is never taken for damage.
+/// The `checkpoints` folder of a run. A checkpoint is named `step-N` only while it is complete: it is renamed after it
+/// is written and before it is removed, so a job may be killed at any moment. Its list of checksums is written first
+/// and removed last, and shows which files are ringfuse's. A StorageError never counts as damage.
 class CheckpointStore {
  public:
   static constexpr std::int64_t any_step = std::numeric_limits<std::int64_t>::max();
 
-  static constexpr std::string_view diverged = "diverged";  ///< For `set_aside`.
+  static constexpr std::string_view diverged = "diverged";  ///< A prefix for `rename_with_prefix`.
 
   struct Damage {
     std::filesystem::path path;
@@ -39,7 +39,7 @@ class CheckpointStore {
 
   struct Search {
     std::optional<Checkpoint> intact;
-    std::vector<Damage> passed_over;
+    std::vector<Damage> passed_over;  ///< Newer than `intact`, newest first.
   };
 
   explicit CheckpointStore(const std::filesystem::path& out) : folder_(out / "checkpoints") {}
@@ -47,36 +47,36 @@ class CheckpointStore {
   const std::filesystem::path& folder() const { return folder_; }
   std::filesystem::path path_of(std::int64_t step) const;
 
-  /// The newest first. A user's folder of such a name is not among them.
+  /// The checkpoints' steps, newest first. A user's own folder named `step-N` does not count.
   std::vector<std::int64_t> steps() const;
 
-  /// Reads the newest checkpoint before that step whose checksums hold. Throws InputError on meeting a newer release's.
+  /// Reads the newest intact checkpoint before that step. Throws InputError if it meets one from a newer release.
   Search find_newest(std::int64_t before = any_step) const;
 
-  /// The newest intact manifest, whatever state its tensors are in.
+  /// The newest intact manifest before that step. It does not read or check the tensors.
   std::optional<Manifest> newest_manifest(std::int64_t before = any_step) const;
 
-  /// Puts the word in front of its name, so that it is neither in the way nor counted. Returns the new path.
-  std::filesystem::path set_aside(const std::filesystem::path& checkpoint, std::string_view word) const;
+  /// Renames `step-N` to `PREFIX-step-N`, which no longer counts as a checkpoint. Returns the new path.
+  std::filesystem::path set_aside(const std::filesystem::path& checkpoint, std::string_view prefix) const;
 
-  /// `before_commit` runs when all is on the disk, and may throw. The earlier checkpoints stay as they are.
+  /// Adds a checkpoint, and removes none. `before_commit` runs after the sync and before the rename, and may throw.
   void write(const Manifest& manifest, const CheckpointFiles& files, const std::function<void()>& before_commit) const;
 
-  /// Which checkpoints may be removed: this run's, with no file of the user's in them, but not the last healthy one.
+  /// Which checkpoints may be removed: those of this run that hold no user's file, except the last healthy one.
   struct Retention {
     comm::Settings settings;
     std::int64_t healthy_until = any_step;
-    bool spares_newest = true;
+    bool keeps_newest = true;
   };
 
-  /// Spares the newest `keep`.
+  /// Removes all but the newest `keep`.
   void prune(const Retention& retention, std::int64_t keep) const;
 
-  /// Those that were set aside as diverged go first, and the only one never does. Returns whether one was removed.
+  /// Removes a `diverged-step-N`, else the oldest checkpoint, but never the only one. Returns whether it removed one.
   bool remove_oldest(const Retention& retention) const;
 
-  /// Removes what a killed job had half written or half removed.
-  void sweep() const;
+  /// Removes the `partial-N` folders that a killed job was writing or removing.
+  void remove_partial() const;
 
  private:
   bool remove_if_own(const std::filesystem::path& path, std::int64_t step, const comm::Settings& settings) const;

@@ -16,13 +16,13 @@ bool needs_transposing(const models::ModelParameter& each) {
   return each.layout == models::Layout::channels_last && shape[1] * shape[2] > 1;
 }
 
-/// In place, a filter at a time, so that it happens in cache.
-void transpose_filters(float* values, const Shape& ours, bool to_files) {
-  const std::int64_t pixels = ours[1] * ours[2];
-  const std::int64_t rows = to_files ? pixels : ours[3];
-  const std::int64_t columns = to_files ? ours[3] : pixels;
+/// Converts between channels-last and PyTorch's layout in place, one filter at a time so that it stays in cache.
+void transpose_filters(float* values, const Shape& shape, bool to_files) {
+  const std::int64_t pixels = shape[1] * shape[2];
+  const std::int64_t rows = to_files ? pixels : shape[3];
+  const std::int64_t columns = to_files ? shape[3] : pixels;
   std::vector<float> before(rows * columns);
-  for (std::int64_t filter = 0; filter < ours[0]; ++filter, values += before.size()) {
+  for (std::int64_t filter = 0; filter < shape[0]; ++filter, values += before.size()) {
     std::copy_n(values, before.size(), before.begin());
     for (std::int64_t row = 0; row < rows; ++row) {
       for (std::int64_t column = 0; column < columns; ++column)
@@ -31,16 +31,16 @@ void transpose_filters(float* values, const Shape& ours, bool to_files) {
   }
 }
 
-[[noreturn]] void refuse_checkpoint(const std::filesystem::path& path, std::string_view lack) {
+[[noreturn]] void throw_missing(const std::filesystem::path& path, std::string_view missing) {
   throw InputError(
       fmt::format("{} does not fit this run: it has no {}. Move that checkpoint away, or choose another --out",
-                  path.string(), lack));
+                  path.string(), missing));
 }
 
 }  // namespace
 
-std::vector<TrainedTensor> weights_of(const models::Module& model) {
-  std::vector<TrainedTensor> tensors;
+std::vector<StateTensor> weights_of(const models::Module& model) {
+  std::vector<StateTensor> tensors;
   for (const models::ModelParameter& each : model.parameters()) {
     tensors.push_back({{each.name, DType::fp32, models::shape_in_files(each)},
                        each.parameter->value(),
@@ -50,10 +50,10 @@ std::vector<TrainedTensor> weights_of(const models::Module& model) {
   return tensors;
 }
 
-std::vector<TrainedTensor> state_of(const optim::DistributedOptimizer& optimizer, const models::Module& model) {
+std::vector<StateTensor> state_of(const optim::DistributedOptimizer& optimizer, const models::Module& model) {
   std::map<const Parameter*, const models::ModelParameter*> listed;
   for (const models::ModelParameter& each : model.parameters()) listed.emplace(each.parameter, &each);
-  std::vector<TrainedTensor> tensors;
+  std::vector<StateTensor> tensors;
   for (const optim::ParameterState& each : optimizer.state()) {
     const models::ModelParameter& owner = *listed.at(each.owner.parameter);
     tensors.push_back({{fmt::format("{}.{}", owner.name, each.name), each.values.type(),
@@ -64,40 +64,40 @@ std::vector<TrainedTensor> state_of(const optim::DistributedOptimizer& optimizer
   return tensors;
 }
 
-void copy_to_image(Stream& stream, const std::vector<TrainedTensor>& tensors, const FileImage& image) {
-  for (const TrainedTensor& each : tensors)
-    stream.copy(image.values_of(each.heading.name), each.values.data(), each.values.bytes(), Stream::Copy::to_host);
+void copy_to_buffer(Stream& stream, const std::vector<StateTensor>& tensors, const SafetensorsBuffer& buffer) {
+  for (const StateTensor& each : tensors)
+    stream.copy(buffer.data_of(each.info.name), each.values.data(), each.values.bytes(), Stream::Copy::to_host);
 }
 
-void arrange_in_image(const std::vector<TrainedTensor>& tensors, const FileImage& image) {
-  for (const TrainedTensor& each : tensors) {
+void convert_to_file_layout(const std::vector<StateTensor>& tensors, const SafetensorsBuffer& buffer) {
+  for (const StateTensor& each : tensors) {
     if (each.is_channels_last)
-      transpose_filters(image.values_of<float>(each.heading.name), each.values.shape(), /*to_files=*/true);
+      transpose_filters(buffer.data_of<float>(each.info.name), each.values.shape(), /*to_files=*/true);
   }
 }
 
 io::SafetensorsFile open_file(const Checkpoint& checkpoint, const std::string& name) {
   const auto found = checkpoint.files.find(name);
-  if (found == checkpoint.files.end()) refuse_checkpoint(checkpoint.path, name);
+  if (found == checkpoint.files.end()) throw_missing(checkpoint.path, name);
   return {checkpoint.path / name, found->second};
 }
 
-const io::SafetensorsFile::Entry& stored_entry(const io::SafetensorsFile& file, const io::TensorInfo& heading) {
-  const std::string_view type = io::safetensors_name_of(heading.type);
-  const auto found = file.entries().find(heading.name);
-  if (found == file.entries().end() || found->second.type != type || found->second.shape != heading.shape)
-    refuse_checkpoint(file.path(), fmt::format("{} as {} {}", heading.name, type, to_string(heading.shape)));
+const io::SafetensorsFile::Entry& find_tensor(const io::SafetensorsFile& file, const io::TensorInfo& info) {
+  const std::string_view type = io::safetensors_name_of(info.type);
+  const auto found = file.entries().find(info.name);
+  if (found == file.entries().end() || found->second.type != type || found->second.shape != info.shape)
+    throw_missing(file.path(), fmt::format("{} as {} {}", info.name, type, to_string(info.shape)));
   return found->second;
 }
 
-void restore_tensors(comm::World& world, const std::vector<TrainedTensor>& tensors, const Checkpoint* checkpoint,
+void restore_tensors(comm::World& world, const std::vector<StateTensor>& tensors, const Checkpoint* checkpoint,
                      const std::string& file_name) {
   std::optional<io::SafetensorsFile> file;
   std::vector<std::int64_t> offsets;
   world.run_and_sync_errors([&] {
     if (checkpoint == nullptr) return;
     file = open_file(*checkpoint, file_name);
-    for (const TrainedTensor& each : tensors) offsets.push_back(stored_entry(*file, each.heading).offset);
+    for (const StateTensor& each : tensors) offsets.push_back(find_tensor(*file, each.info).offset);
   });
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     const Tensor& values = tensors[index].values;

@@ -4,40 +4,41 @@
 #include <vector>
 
 #include <ringfuse/comm/world.hpp>
-#include <ringfuse/launch/checkpoint/file_image.hpp>
+#include <ringfuse/launch/checkpoint/safetensors_buffer.hpp>
 #include <ringfuse/launch/checkpoint/store.hpp>
 #include <ringfuse/models/module.hpp>
 
-// The tensors that only the optimizer's update changes, and that all ranks have alike: the weights and the optimizer's
-// state. In files both have PyTorch's names and layouts.
+// Saves and restores the weights and the optimizer's state. Only the update changes them, and they are the same on all
+// ranks. In files they have PyTorch's names and layouts.
 
 namespace ringfuse::launch {
 
 inline constexpr const char* checkpoint_weights_name = "model.safetensors";
 inline constexpr const char* checkpoint_optimizer_name = "optimizer.safetensors";
 
-struct TrainedTensor {
-  io::TensorInfo heading;
+/// An entry of the model's or the optimizer's state dict.
+struct StateTensor {
+  io::TensorInfo info;  ///< Its name, type and shape in the file.
   Tensor values;
   bool is_channels_last = false;
-  const Parameter* parameter = nullptr;  ///< If these are its weights.
+  const Parameter* parameter = nullptr;  ///< Set for weights; null for optimizer state.
 };
 
-std::vector<TrainedTensor> weights_of(const models::Module& model);
-std::vector<TrainedTensor> state_of(const optim::DistributedOptimizer& optimizer, const models::Module& model);
+std::vector<StateTensor> weights_of(const models::Module& model);
+std::vector<StateTensor> state_of(const optim::DistributedOptimizer& optimizer, const models::Module& model);
 
-/// Queues the copies, on any stream that has waited for the latest update.
-void copy_to_image(Stream& stream, const std::vector<TrainedTensor>& tensors, const FileImage& image);
+/// Queues the copies to the host. The stream must have waited for the latest update.
+void copy_to_buffer(Stream& stream, const std::vector<StateTensor>& tensors, const SafetensorsBuffer& buffer);
 
-/// When they have arrived, brings filters into the files' layout.
-void arrange_in_image(const std::vector<TrainedTensor>& tensors, const FileImage& image);
+/// Once the copies are done, transposes convolution filters to PyTorch's layout.
+void convert_to_file_layout(const std::vector<StateTensor>& tensors, const SafetensorsBuffer& buffer);
 
-/// One of a checkpoint's files, or one of its tensors. Both throw InputError if it is not there as the model needs it.
+/// Both throw InputError if the file or the tensor is missing, or the tensor has another type or shape.
 io::SafetensorsFile open_file(const Checkpoint& checkpoint, const std::string& name);
-const io::SafetensorsFile::Entry& stored_entry(const io::SafetensorsFile& file, const io::TensorInfo& heading);
+const io::SafetensorsFile::Entry& find_tensor(const io::SafetensorsFile& file, const io::TensorInfo& info);
 
-/// Collective. Only rank 0 has the checkpoint.
-void restore_tensors(comm::World& world, const std::vector<TrainedTensor>& tensors, const Checkpoint* checkpoint,
+/// Collective. Broadcasts the tensors from the checkpoint, which only rank 0 has.
+void restore_tensors(comm::World& world, const std::vector<StateTensor>& tensors, const Checkpoint* checkpoint,
                      const std::string& file_name);
 
 }  // namespace ringfuse::launch

@@ -9,9 +9,8 @@
 namespace ringfuse::launch {
 namespace {
 
-std::vector<io::TensorInfo> headings_of(const std::vector<TrainedTensor>& tensors,
-                                        std::vector<io::TensorInfo> others = {}) {
-  for (const TrainedTensor& each : tensors) others.push_back(each.heading);
+std::vector<io::TensorInfo> infos_of(const std::vector<StateTensor>& tensors, std::vector<io::TensorInfo> others = {}) {
+  for (const StateTensor& each : tensors) others.push_back(each.info);
   return others;
 }
 
@@ -23,11 +22,12 @@ CheckpointWriter::CheckpointWriter(Save save, const models::Module& model, const
       device_(model.parameters().front().parameter->value().device()),
       weights_(weights_of(model)),
       state_(state_of(optimizer, model)),
-      weights_image_(device_.staging_memory(), headings_of(weights_, statistics_headings(model)), metadata),
-      state_image_(device_.staging_memory(), headings_of(state_), {{"format", "pt"}}),
+      weights_buffer_(device_.staging_memory(), infos_of(weights_, statistics_infos(model)), metadata),
+      state_buffer_(device_.staging_memory(), infos_of(state_), {{"format", "pt"}}),
       stream_(device_.make_side_stream()),
       updated_(device_.make_event()) {
-  if (ranks) ranks_image_ = FileImage(device_.staging_memory(), rank_headings(model, *ranks), {{"format", "pt"}});
+  if (ranks)
+    ranks_buffer_ = SafetensorsBuffer(device_.staging_memory(), per_rank_infos(model, *ranks), {{"format", "pt"}});
 }
 
 void CheckpointWriter::start(Manifest manifest, RankStatistics statistics) {
@@ -56,17 +56,17 @@ void CheckpointWriter::start(Manifest manifest, RankStatistics statistics) {
 std::string CheckpointWriter::write(const Manifest& manifest, const RankStatistics& statistics,
                                     std::promise<void> copied) {
   stream_->wait(*updated_);
-  copy_to_image(*stream_, weights_, weights_image_);
-  copy_to_image(*stream_, state_, state_image_);
+  copy_to_buffer(*stream_, weights_, weights_buffer_);
+  copy_to_buffer(*stream_, state_, state_buffer_);
   stream_->synchronize();
   copied.set_value();
 
-  arrange_in_image(weights_, weights_image_);
-  arrange_in_image(state_, state_image_);
-  statistics.write_into(weights_image_, ranks_image_ ? &*ranks_image_ : nullptr);
-  CheckpointFiles files{{checkpoint_weights_name, weights_image_.bytes()},
-                        {checkpoint_optimizer_name, state_image_.bytes()}};
-  if (ranks_image_) files[checkpoint_ranks_name] = ranks_image_->bytes();
+  convert_to_file_layout(weights_, weights_buffer_);
+  convert_to_file_layout(state_, state_buffer_);
+  statistics.write_into(weights_buffer_, ranks_buffer_ ? &*ranks_buffer_ : nullptr);
+  CheckpointFiles files{{checkpoint_weights_name, weights_buffer_.bytes()},
+                        {checkpoint_optimizer_name, state_buffer_.bytes()}};
+  if (ranks_buffer_) files[checkpoint_ranks_name] = ranks_buffer_->bytes();
   return save_(manifest, files);
 }
 

@@ -20,40 +20,41 @@ class CheckpointWriter {
   struct Result {
     std::int64_t step = 0;
     double seconds = 0;
-    std::string failure;  ///< With its remedy. Empty if the checkpoint is in place.
+    std::string failure;  ///< The cause and a remedy. Empty if the checkpoint is in place.
     std::string warning;
   };
 
-  /// Puts a checkpoint on disk, and returns a warning or nothing.
+  /// Writes a checkpoint to disk. Returns a warning, or an empty string.
   using Save = std::function<std::string(const Manifest& manifest, const CheckpointFiles& files)>;
 
-  /// It takes host memory for one checkpoint now. The references outlive it. `ranks` is for statistics that differ.
+  /// Allocates host memory for one checkpoint. The references outlive it. `ranks` is the rank count, if each rank has
+  /// its own batch-norm statistics.
   CheckpointWriter(Save save, const models::Module& model, const optim::DistributedOptimizer& optimizer,
                    const io::Metadata& metadata, std::optional<std::int64_t> ranks);
 
-  /// The one before must have been collected.
+  /// Starts a checkpoint. The previous one must have been collected.
   void start(Manifest manifest, RankStatistics statistics);
 
-  /// Call before the next update.
+  /// Waits until the tensors are in host memory. Call it before the next update.
   void wait_for_copy();
 
-  /// From `start` until `collect`, which waits unless it is done. Only then may that and `is_done` be called.
+  /// True from `start` until `collect`, which waits for the write. Call `is_done` and `collect` only while it is busy.
   bool is_busy() const { return result_.valid(); }
   bool is_done() const;
   Result collect() { return result_.get(); }
 
-  std::size_t bytes() const { return weights_image_.bytes().view.size() + state_image_.bytes().view.size(); }
+  std::size_t bytes() const { return weights_buffer_.bytes().view.size() + state_buffer_.bytes().view.size(); }
 
  private:
   std::string write(const Manifest& manifest, const RankStatistics& statistics, std::promise<void> copied);
 
   Save save_;
   Device& device_;
-  std::vector<TrainedTensor> weights_;
-  std::vector<TrainedTensor> state_;
-  FileImage weights_image_;
-  FileImage state_image_;
-  std::optional<FileImage> ranks_image_;
+  std::vector<StateTensor> weights_;
+  std::vector<StateTensor> state_;
+  SafetensorsBuffer weights_buffer_;
+  SafetensorsBuffer state_buffer_;
+  std::optional<SafetensorsBuffer> ranks_buffer_;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<Event> updated_;
   std::future<void> copy_;

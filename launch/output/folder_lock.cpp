@@ -18,12 +18,12 @@
 #include <ringfuse/core/machine.hpp>
 #include <ringfuse/core/stopwatch.hpp>
 #include <ringfuse/launch/output/folder_lock.hpp>
-#include <ringfuse/launch/output/result_files.hpp>
+#include <ringfuse/launch/output/own_file.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
-constexpr std::string_view lock_opening = "process ";
+constexpr std::string_view lock_prefix = "process ";
 
 std::string describe_slurm_job() {
   const char* job = std::getenv("SLURM_JOB_ID");
@@ -33,10 +33,10 @@ std::string describe_slurm_job() {
 std::string describe_this_job() {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
-  return fmt::format("{}{} on {}{}", lock_opening, getpid(), host.data(), describe_slurm_job());
+  return fmt::format("{}{} on {}{}", lock_prefix, getpid(), host.data(), describe_slurm_job());
 }
 
-/// Then the holder is being killed, if it is not dead.
+/// Whether the holder is an earlier start of this SLURM job, and so is dead or being killed.
 bool is_from_before_a_requeue(const std::string& contents) {
   const char* restarts = std::getenv("SLURM_RESTART_COUNT");
   const std::string job = describe_slurm_job();
@@ -44,7 +44,7 @@ bool is_from_before_a_requeue(const std::string& contents) {
          contents.find(job + '\n') != std::string::npos;
 }
 
-/// Nothing if the file is gone. It is opened anew, since only that makes NFS look at the server.
+/// Returns nothing if the file is gone. It reopens the file, since only that makes NFS ask the server.
 std::optional<std::string> lock_contents(const std::filesystem::path& path) {
   try {
     return io::read_start(path, 1024);
@@ -53,14 +53,15 @@ std::optional<std::string> lock_contents(const std::filesystem::path& path) {
   }
 }
 
-bool is_named(const io::File& file, const std::filesystem::path& path) {
+/// Whether the path still leads to the open file.
+bool is_at_path(const io::File& file, const std::filesystem::path& path) {
   struct stat opened {};
   io::call_with_retries(io::Action::read, path, [&] { return fstat(file.descriptor(), &opened); });
   const io::FileStatus named = io::status_of(path);
   return named.type != io::FileType::none && named.inode == opened.st_ino;
 }
 
-bool comes_true_within(double seconds, const auto& condition) {
+bool poll_until(double seconds, const auto& condition) {
   for (const Stopwatch stopwatch; !condition(); std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
     if (stopwatch.seconds() > seconds) return false;
   }
@@ -70,26 +71,26 @@ bool comes_true_within(double seconds, const auto& condition) {
 }  // namespace
 
 FolderLock::FolderLock(const std::filesystem::path& folder, Timing timing)
-    : path_(folder / ".lock"), trusted_seconds_(timing.beat) {
-  holder_ = fmt::format("{}\n{}\n", describe_this_job(), take(timing) ? machine_identity() : "no flock");
-  write_beat(0);
-  ticker_ = std::make_unique<comm::Ticker>([this, timing, beat = 0](double elapsed) mutable {
-    if (elapsed >= timing.beat / 2) write_beat(++beat);
-    return timing.beat;
+    : path_(folder / ".lock"), trusted_seconds_(timing.heartbeat_seconds) {
+  holder_ = fmt::format("{}\n{}\n", describe_this_job(), acquire(timing) ? machine_identity() : "no flock");
+  write_heartbeat(0);
+  ticker_ = std::make_unique<comm::Ticker>([this, timing, count = 0](double elapsed) mutable {
+    if (elapsed >= timing.heartbeat_seconds / 2) write_heartbeat(++count);
+    return timing.heartbeat_seconds;
   });
 }
 
 FolderLock::~FolderLock() {
   ticker_.reset();
   try {
-    if (is_named(*file_, path_)) io::remove_file(path_);
+    if (is_at_path(*file_, path_)) io::remove_file(path_);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next job takes it over.
   }
 }
 
-bool FolderLock::take(const Timing& timing) {
+bool FolderLock::acquire(const Timing& timing) {
   const auto contents = [this] { return lock_contents(path_).value_or(""); };
-  const auto refuse = [&] {
+  const auto throw_in_use = [&] {
     const std::string other = contents();
     const std::string message =
         fmt::format("another job{} is writing to {}. Wait for it, or choose another --out",
@@ -107,28 +108,30 @@ bool FolderLock::take(const Timing& timing) {
       is_taken = !has_flock && errno == EWOULDBLOCK;
       return 0;
     });
-    return !is_taken && is_named(*file_, path_);
+    return !is_taken && is_at_path(*file_, path_);
   };
-  const bool is_free = comes_true_within(timing.beat, try_flock);  // A job that was just killed takes a moment.
+  // A job that was just killed may hold its flock for a moment longer.
+  const bool is_free = poll_until(timing.heartbeat_seconds, try_flock);
 
   const std::string found = contents();
   if (found.empty() && is_free) return has_flock;
-  if (!lock_opening.starts_with(found.substr(0, std::min(found.find('\0'), lock_opening.size()))))
-    refuse_to_overwrite(path_);
+  if (!lock_prefix.starts_with(found.substr(0, std::min(found.find('\0'), lock_prefix.size()))))
+    throw_not_overwritten(path_, "is not ringfuse's");
   // A server keeps a dead node's flock, so only one from this machine says anything about its holder.
   const bool is_from_here = found.find(fmt::format("\n{}\n", machine_identity())) != std::string::npos;
-  if (is_from_here && !is_free && !is_from_before_a_requeue(found)) refuse();
+  if (is_from_here && !is_free && !is_from_before_a_requeue(found)) throw_in_use();
   const auto has_changed = [&] { return contents() != found; };
-  if (!(is_from_here && has_flock) && comes_true_within(timing.patience, has_changed) && !contents().empty()) refuse();
-  io::remove_file(path_);  // Should its holder wake up, it finds that its file has lost the name.
-  if (!try_flock()) refuse();
+  if (!(is_from_here && has_flock) && poll_until(timing.timeout_seconds, has_changed) && !contents().empty())
+    throw_in_use();
+  io::remove_file(path_);  // If the holder wakes up, it finds another file at this path.
+  if (!try_flock()) throw_in_use();
   return has_flock;
 }
 
-void FolderLock::write_beat(int beat) const {
+void FolderLock::write_heartbeat(int count) const {
   const auto write_to = [&](const io::File& file) {
-    file.write_at(0, fmt::format("{}{:010}\n", holder_, beat));
-    if (beat > 0) file.sync();
+    file.write_at(0, fmt::format("{}{:010}\n", holder_, count));
+    if (count > 0) file.sync();
   };
   try {
     try {
@@ -153,8 +156,9 @@ void FolderLock::require_held() const {
     return;
   }
   throw FolderLost(
-      fmt::format("{} has taken {} over, as this one showed no sign of life. Run the command again once that has ended",
-                  is_gone ? "its lock is gone: it was removed, or another job"
+      fmt::format("{} has taken {} over, because this job missed its heartbeats. Run the command again once the other "
+                  "job has ended",
+                  is_gone ? "the lock file is gone: it was removed, or another job"
                           : fmt::format("another job ({:.200})", found.substr(0, found.find('\n'))),
                   path_.parent_path().string()));
 }

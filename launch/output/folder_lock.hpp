@@ -15,32 +15,32 @@ class Ticker;
 namespace ringfuse::launch {
 
 /// Keeps other live jobs out of a folder. The kernel drops an `flock` when its job dies, but cluster file systems are
-/// often mounted without locks, or with locks that hold on one node only. So the lock file also says who has it, and
-/// that job keeps changing a counter in it.
+/// often mounted without locks, or with locks that hold on one node only. So the lock file also names its holder, which
+/// keeps incrementing a heartbeat counter in it.
 class FolderLock {
  public:
   struct Timing {
-    double beat = 2;       ///< Seconds between changes.
-    double patience = 12;  ///< After this long without one, a holder that `flock` cannot vouch for counts as dead.
+    double heartbeat_seconds = 2;  ///< The time between heartbeats.
+    double timeout_seconds = 12;   ///< A holder this long without a heartbeat is dead, unless `flock` shows otherwise.
   };
 
-  /// Throws InputError if a live job has it, and a StorageError if the folder cannot be written.
+  /// Throws InputError if a live job holds the lock, and a StorageError if the folder cannot be written.
   FolderLock(const std::filesystem::path& folder, Timing timing);
   ~FolderLock();
 
-  /// Throws FolderLost if another job took this one for dead, as it may after a long suspension. Thread-safe.
+  /// Throws FolderLost if another job has taken the lock over, as it may after a long suspension. Thread-safe.
   void require_held() const;
 
-  /// The same, but it trusts a recent look at the file.
+  /// The same, but it reads the lock file at most once per heartbeat.
   void require_recently_held() const;
 
  private:
-  /// Returns whether it has an `flock`.
-  bool take(const Timing& timing);
-  void write_beat(int beat) const;
+  /// Returns whether it got an `flock` too.
+  bool acquire(const Timing& timing);
+  void write_heartbeat(int count) const;
 
   std::filesystem::path path_;
-  std::string holder_;  ///< Two lines: the job in words, and the machine that has its `flock`.
+  std::string holder_;  ///< Two lines: a description of this job, and the machine that holds its `flock`.
   double trusted_seconds_;
   mutable std::atomic<double> checked_at_ = 0;
   std::unique_ptr<io::File> file_;

@@ -28,7 +28,8 @@ void append_if_record(const std::string& path, const std::string& line) {
 void append_in_background(std::string line) {
   const char* path = std::getenv("RINGFUSE_JOB_RECORD");
   if (path == nullptr) return;
-  // Storage that hangs costs one thread and one wait, however many checkpoints follow.
+  // Hung storage costs one thread and one short wait in all. io::try_best_effort would cost both at every checkpoint,
+  // and waits too long for a job that is near its time limit.
   static std::mutex mutex;
   static std::future<void> latest;
   const std::scoped_lock lock(mutex);
@@ -39,7 +40,7 @@ void append_in_background(std::string line) {
   latest.wait_for(std::chrono::seconds(2));  // The process may be about to exit.
 }
 
-void record(std::string_view event, std::int64_t number) noexcept {
+void append_event(std::string_view event, std::int64_t number) noexcept {
   try {
     append_in_background(fmt::format("{} {}\n", event, number));
   } catch (const std::exception&) {
@@ -49,8 +50,8 @@ void record(std::string_view event, std::int64_t number) noexcept {
 
 }  // namespace
 
-void record_training_start() noexcept { record("reports", 1); }
+void record_training_start() noexcept { append_event("reports", 1); }
 
-void record_checkpoint(std::int64_t step) noexcept { record("step", step); }
+void record_checkpoint(std::int64_t step) noexcept { append_event("step", step); }
 
 }  // namespace ringfuse::launch

@@ -7,6 +7,11 @@
 
 namespace ringfuse::launch {
 
+bool has_contents(const std::filesystem::path& path) {
+  const io::FileStatus status = io::link_status_of(path);
+  return status.type != io::FileType::none && (status.type != io::FileType::regular || status.size > 0);
+}
+
 std::string start_of_file(const std::filesystem::path& path, std::size_t bytes) {
   return io::status_of(path).type == io::FileType::regular ? io::read_start(path, bytes) : "";
 }
@@ -19,9 +24,12 @@ bool may_overwrite(const std::filesystem::path& path, const FileSignature& is_ou
 }
 
 void require_overwritable(const std::filesystem::path& path, const FileSignature& is_ours) {
-  if (may_overwrite(path, is_ours)) return;
-  throw InputError(fmt::format(
-      "{} is not ringfuse's, and will not be overwritten. Move it away, or choose another --out", path.string()));
+  if (!may_overwrite(path, is_ours)) throw_not_overwritten(path, "is not ringfuse's");
+}
+
+void throw_not_overwritten(const std::filesystem::path& path, std::string_view reason) {
+  throw InputError(
+      fmt::format("{} {}, and will not be overwritten. Move it away, or choose another --out", path.string(), reason));
 }
 
 }  // namespace ringfuse::launch

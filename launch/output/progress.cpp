@@ -10,7 +10,7 @@
 namespace ringfuse::launch {
 namespace {
 
-ProgressStyle settle(ProgressStyle style) {
+ProgressStyle resolve_style(ProgressStyle style) {
   if (style != ProgressStyle::automatic) return style;
   return terminal_width() ? ProgressStyle::bar : ProgressStyle::plain;
 }
@@ -23,33 +23,33 @@ std::string format_duration(double seconds) {
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
-std::string format_bar(const Status& status, int width) {
+std::string format_bar(const ProgressStatus& status, int width) {
   const double done = static_cast<double>(status.step) / static_cast<double>(status.steps);
   const std::string left = fmt::format("epoch {}/{} ", status.epoch, status.epochs);
-  const bool shows_work = !status.work.empty() && width >= 80 + std::ssize(status.work);
+  const bool shows_flops = !status.flops.empty() && width >= 80 + std::ssize(status.flops);
   const std::string right =
       fmt::format("{:3.0f}%  loss {:<6.4g}  {:6.0f} samples/s{}  {:>5} left", std::floor(100 * done), status.loss,
-                  status.samples_per_s, shows_work ? "  " + status.work : "", format_duration(status.seconds_left));
+                  status.samples_per_s, shows_flops ? "  " + status.flops : "", format_duration(status.seconds_left));
   const std::int64_t cells = std::min<std::int64_t>(40, width - 4 - std::ssize(left) - std::ssize(right));
   if (cells < 5) return right.substr(0, std::max(width - 1, 0));
   const std::string filled(static_cast<std::size_t>(done * static_cast<double>(cells)), '#');
   return fmt::format("{}[{:.<{}}] {}", left, filled, cells, right);
 }
 
-std::string format_line(const Status& status) {
+std::string format_line(const ProgressStatus& status) {
   return fmt::format("step {:>{}}/{}  epoch {}/{}  loss {:.4f}  lr {:.2e}  {:.0f} samples/s{}  {} left", status.step,
                      fmt::formatted_size("{}", status.steps), status.steps, status.epoch, status.epochs, status.loss,
-                     status.learning_rate, status.samples_per_s, status.work.empty() ? "" : "  " + status.work,
+                     status.learning_rate, status.samples_per_s, status.flops.empty() ? "" : "  " + status.flops,
                      format_duration(status.seconds_left));
 }
 
 Progress::Progress(ProgressStyle style, int rank)
-    : speaks_(rank == 0), style_(speaks_ ? settle(style) : ProgressStyle::none) {}
+    : is_rank_zero_(rank == 0), style_(is_rank_zero_ ? resolve_style(style) : ProgressStyle::none) {}
 
 void Progress::say(std::string_view line) { say_lines(io::printable(line)); }
 
 void Progress::say_lines(std::string_view lines) {
-  if (speaks_) print_line(lines);
+  if (is_rank_zero_) print_line(lines);
   bar_is_last_line_ = false;
 }
 
@@ -58,11 +58,11 @@ void Progress::say_unless_quiet(std::string_view line) {
 }
 
 void Progress::warn(std::string_view message) {
-  if (speaks_) print_warning(message);
+  if (is_rank_zero_) print_warning(message);
   bar_is_last_line_ = false;
 }
 
-void Progress::show(const Status& status, bool logged) {
+void Progress::show(const ProgressStatus& status, bool logged) {
   if (style_ == ProgressStyle::plain && logged) print_line(format_line(status));
   if (style_ != ProgressStyle::bar) return;
   const auto now = std::chrono::steady_clock::now();

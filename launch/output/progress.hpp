@@ -10,7 +10,8 @@
 
 namespace ringfuse::launch {
 
-struct Status {
+/// What the progress bar or a progress line shows.
+struct ProgressStatus {
   std::int64_t step = 0;
   std::int64_t steps = 1;
   std::int64_t epoch = 0;
@@ -19,35 +20,35 @@ struct Status {
   double learning_rate = 0;
   double samples_per_s = 0;
   double seconds_left = 0;
-  std::string work{};  ///< Optional: the FLOP/s, in words.
+  std::string flops{};  ///< Optional, as in "1.2 TFLOP/s".
 };
 
 /// The bar fits in `width` columns without wrapping.
-std::string format_bar(const Status& status, int width);
-std::string format_line(const Status& status);
+std::string format_bar(const ProgressStatus& status, int width);
+std::string format_line(const ProgressStatus& status);
 
 /// As in "0:42" and "3:05:00".
 std::string format_duration(double seconds);
 
-/// What a job tells its user. Only rank 0's says anything.
+/// Prints a job's messages and its progress. Only rank 0 prints.
 class Progress {
  public:
   Progress(ProgressStyle style, int rank);
 
-  /// A line that stays, in every style. Under `none`, only results should be said.
+  /// Prints one line. `print` is for results; `print_info` is silent under `--progress none`.
   void say(std::string_view line);
   void say_unless_quiet(std::string_view line);
 
-  /// Only this keeps line breaks, so that one in a path cannot start a line that looks like ours.
+  /// Only this keeps line breaks. The others replace them, so that a path cannot fake a line of ringfuse's.
   void say_lines(std::string_view lines);
 
   void warn(std::string_view message);
 
   /// A bar is redrawn ten times a second; a plain line is printed if the step is `logged`.
-  void show(const Status& status, bool logged);
+  void show(const ProgressStatus& status, bool logged);
 
  private:
-  bool speaks_;
+  bool is_rank_zero_;
   ProgressStyle style_;
   bool bar_is_last_line_ = false;
   std::chrono::steady_clock::time_point drawn_;

@@ -14,7 +14,7 @@ using kernels::Magnitude;
 constexpr std::array<const char*, kernels::magnitude_count> headings{"zero",   "underflow",     "subnormal",
                                                                      "normal", "near_overflow", "overflow"};
 
-/// A single overflow skips a step, so a share that is not zero never looks like it.
+/// A single overflow skips a step, so a tiny share must not print as zero.
 std::string percent(double share) {
   if (share == 0) return "-";
   return share < 5e-5 ? "<0.01%" : fmt::format("{:.2f}%", 100 * share);
@@ -38,7 +38,7 @@ std::string format_range_table(std::span<const optim::TensorRanges> tensors, boo
       text += fmt::format("{:>14}", percent(each.share_of(static_cast<Magnitude>(column))));
   }
   if (uses_fp16 && most_lost > 0.01)
-    text += fmt::format("\nfp16 rounds up to {} of a tensor to zero. A higher loss scale, or bf16, keeps more",
+    text += fmt::format("\nfp16 rounds up to {} of a tensor to zero. Raise --loss-scale, or use --amp bf16",
                         percent(most_lost));
   return text;
 }

@@ -5,11 +5,11 @@
 
 #include <ringfuse/optim/gradient_ranges.hpp>
 
-// What --gradient-ranges reports. Both list the tensors in the order of the forward pass.
+// Formats the report of --gradient-ranges. Both functions list the tensors in the order of the forward pass.
 
 namespace ringfuse::launch {
 
-/// For the terminal, with advice if a run that `uses_fp16` loses values.
+/// A table for the terminal, with advice if a run that `uses_fp16` loses values to underflow.
 std::string format_range_table(std::span<const optim::TensorRanges> tensors, bool uses_fp16);
 
 /// A JSON line for each tensor.

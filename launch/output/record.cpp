@@ -15,7 +15,7 @@ struct ToJson {
   Json operator()(std::monostate /*nothing*/) const { return nullptr; }
   Json operator()(const auto& value) const { return value; }
 
-  /// By way of its shortest text, so that 0.1F is written as 0.1.
+  /// Converts through the shortest decimal text, so that 0.1F is written as 0.1.
   Json operator()(float value) const {
     const std::string text = fmt::to_string(value);
     double wide = 0;
@@ -40,7 +40,7 @@ std::string dump(const Record& record, int indent) {
 }  // namespace
 
 std::string to_json_line(const Record& record) { return dump(record, -1); }
-std::string to_json_page(const Record& record) { return dump(record, 2); }
+std::string to_indented_json(const Record& record) { return dump(record, 2); }
 
 std::optional<std::int64_t> step_of_line(const std::string& line) {
   const Json object = Json::parse(line, nullptr, /*allow_exceptions=*/false);

@@ -10,26 +10,28 @@
 
 #include <ringfuse/comm/world.hpp>
 
-// The JSON of the result files.
+// Writes and reads the JSON of the result files, without exposing the JSON library.
 
 namespace ringfuse::launch {
 
-/// Of run.json, summary.json and metrics.jsonl together. Adding a field does not change it.
+/// The version of run.json, summary.json and metrics.jsonl together. Adding a field does not change it.
 inline constexpr std::int64_t results_format_version = 1;
 
 using Figures = std::vector<std::pair<std::string, double>>;
 
-/// Nothing, and a number that is not finite, are written as null.
+/// An empty value and a non-finite number are written as null.
 using Field = std::variant<std::monostate, bool, std::int64_t, float, double, std::string, comm::Settings, Figures>;
+
+/// A JSON object, with its fields in order.
 using Record = std::vector<std::pair<std::string, Field>>;
 
 inline Field field_of(const std::optional<double>& number) { return number ? Field(*number) : Field(); }
 
 /// Both end in a newline.
 std::string to_json_line(const Record& record);
-std::string to_json_page(const Record& record);
+std::string to_indented_json(const Record& record);
 
-/// The "step" of a line of metrics.jsonl, if it is one.
+/// The "step" of a line of metrics.jsonl, or nothing if the line is damaged.
 std::optional<std::int64_t> step_of_line(const std::string& line);
 
 /// What a later job reads from run.json or summary.json.
@@ -39,10 +41,10 @@ struct RunFile {
 
   comm::Settings settings;
   std::optional<std::int64_t> keep_checkpoints{};
-  std::optional<std::int64_t> healthy_until{};  ///< Set if it has diverged.
+  std::optional<std::int64_t> healthy_until{};  ///< The last healthy step, if the run has diverged.
 };
 
-/// Throws InputError if the file is neither, or is from a newer release.
+/// Throws InputError if the file is not a run.json or summary.json, or is from a newer release.
 RunFile read_run_file(const std::filesystem::path& path);
 
 }  // namespace ringfuse::launch

@@ -5,6 +5,7 @@
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/safetensors.hpp>
 #include <ringfuse/launch/checkpoint/manifest.hpp>
+#include <ringfuse/launch/output/own_file.hpp>
 #include <ringfuse/launch/output/record.hpp>
 #include <ringfuse/launch/output/result_files.hpp>
 #include <ringfuse/models/weights.hpp>
@@ -14,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool are_own_weights(const fs::path& path) {
+bool is_own_weight_file(const fs::path& path) {
   try {
     return io::SafetensorsFile(path).metadata().contains(models::weights_format_key);
   } catch (const InputError&) {
@@ -31,12 +32,12 @@ bool starts_as_metrics(std::string_view text) {
   return text.starts_with(prefix) && text.substr(0, end).find(R"("loss_scale":)") != std::string_view::npos;
 }
 
-/// Up to the last whole line before one whose step does not rise or is past `last_step`.
+/// The length of the log's whole lines, up to the first whose step does not increase or is past `last_step`.
 std::int64_t bytes_logged_until(const fs::path& metrics, std::int64_t last_step) {
   const io::Source source = io::open_file_range(metrics).source();
   std::int64_t kept = 0;
   std::int64_t read = 0;
-  std::int64_t before = 0;
+  std::int64_t previous_step = 0;
   std::string line;
   for (std::string piece; !(piece = io::read_up_to(source, 1U << 20U)).empty();) {
     for (const char letter : piece) {
@@ -45,8 +46,8 @@ std::int64_t bytes_logged_until(const fs::path& metrics, std::int64_t last_step)
       if (letter != '\n') continue;
       const std::optional<std::int64_t> step = step_of_line(std::exchange(line, {}));
       if (!step) continue;
-      if (*step <= before || *step > last_step) return kept;
-      before = *step;
+      if (*step <= previous_step || *step > last_step) return kept;
+      previous_step = *step;
       kept = read;
     }
   }
@@ -55,35 +56,28 @@ std::int64_t bytes_logged_until(const fs::path& metrics, std::int64_t last_step)
 
 }  // namespace
 
-bool holds_something(const fs::path& path) {
-  const io::FileStatus status = io::link_status_of(path);
-  return status.type != io::FileType::none && (status.type != io::FileType::regular || status.size > 0);
-}
+std::string earlier_summary_name(std::int64_t steps) { return fmt::format("{}{}.json", earlier_summary_prefix, steps); }
 
 bool is_own_result(const fs::path& path) {
   if (io::status_of(path).type != io::FileType::regular) return false;
   const std::string name = path.filename();
-  if (name == weights_name) return are_own_weights(path);
+  if (name == weights_name) return is_own_weight_file(path);
   const std::string start = io::read_start(path, 1024);
   if (name == metrics_name) return starts_as_metrics(start);
   if (name == classes_name) return start.starts_with(R"({"class":0,"name":)");
   if (name == ranges_name) return start.starts_with(R"({"tensor":)");
-  return is_own_page(start);
+  return is_own_json(start);
 }
 
-void refuse_to_overwrite(const fs::path& path) {
-  throw InputError(fmt::format(
-      "{} is not from this run, and will not be overwritten. Move it away, or choose another --out", path.string()));
+bool check_existing_log(const fs::path& path) {
+  if (!has_contents(path)) return false;
+  if (!is_own_result(path)) throw InputError(fmt::format("{} is not ringfuse's, and is left alone", path.string()));
+  return true;
 }
 
 std::unique_ptr<io::LogFile> open_metrics(const fs::path& path, std::int64_t last_step, io::LogFile::Pause pause) {
   return std::make_unique<io::LogFile>(
-      path,
-      [path, last_step]() -> std::int64_t {
-        if (!holds_something(path)) return 0;
-        if (!is_own_result(path)) throw Error(fmt::format("{} is not ringfuse's, and is left alone", path.string()));
-        return bytes_logged_until(path, last_step);
-      },
+      path, [path, last_step] { return check_existing_log(path) ? bytes_logged_until(path, last_step) : 0; },
       io::LogFile::Options{.pause = std::move(pause)});
 }
 

@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <string>
+#include <string_view>
 
 #include <ringfuse/core/io/log_file.hpp>
 
-// The files in --out, and how to tell them from a user's own of the same names.
+// The files in --out, and how to tell them from a user's files of the same names.
 
 namespace ringfuse::launch {
 
@@ -18,18 +20,20 @@ inline constexpr const char* classes_name = "classes.jsonl";
 inline constexpr const char* accounts_name = "accounts.json";
 inline constexpr const char* summary_name = "summary.json";
 
-/// Empty. It is there from when a corrupt image has ended a job until the next checkpoint.
+/// An empty marker. It exists from when a corrupt image has ended a job until the next checkpoint.
 inline constexpr const char* corrupt_image_name = ".ringfuse-corrupt-image";
 
-/// Whether there is anything to lose: an empty file is as good as none.
-bool holds_something(const std::filesystem::path& path);
+/// When a finished run is extended, its summary becomes `summary-step-N.json`.
+inline constexpr std::string_view earlier_summary_prefix = "summary-step-";
+std::string earlier_summary_name(std::int64_t steps);
 
-/// Whether it starts as ringfuse starts a file of that name.
+/// Whether the file starts as ringfuse starts a file of that name.
 bool is_own_result(const std::filesystem::path& path);
 
-[[noreturn]] void refuse_to_overwrite(const std::filesystem::path& path);
+/// Call it before writing a log. Returns whether the file has contents, and throws InputError if they are a user's.
+bool check_existing_log(const std::filesystem::path& path);
 
-/// Goes on after this step, and cuts later ones off.
+/// Opens metrics.jsonl for appending, truncated after this step.
 std::unique_ptr<io::LogFile> open_metrics(const std::filesystem::path& path, std::int64_t last_step,
                                           io::LogFile::Pause pause);
 

@@ -8,8 +8,8 @@
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/output/tensorboard.hpp>
 
-// A file is a row of TFRecords, each with an Event in protobuf's encoding. Three kinds of field are all that it takes,
-// which is too little to depend on that library.
+// An event file is a sequence of TFRecords, each with a protobuf Event. The few field types that it needs are encoded
+// here, to avoid a dependency on protobuf.
 
 namespace ringfuse::launch {
 namespace {

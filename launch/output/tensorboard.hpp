@@ -14,7 +14,7 @@ class EventFile {
   /// TensorBoard drops what earlier files have from `first_step` on.
   EventFile(const std::filesystem::path& folder, std::int64_t first_step, io::LogFile::Pause pause);
 
-  /// Each number of the record is a scalar, under its name behind `prefix`.
+  /// Logs each number of the record as a scalar, tagged with `prefix` and its name.
   void add(std::int64_t step, std::string_view prefix, const Record& record);
 
   io::LogFile& file() { return file_; }

@@ -21,7 +21,7 @@ namespace {
 
 void write_line(std::FILE* stream, std::string text) {
   text += '\n';
-  // A pager may hold the output up for any time, but a disk may not.
+  // Only a regular file gets the storage deadline: a pipe to a pager may block for any time.
   struct stat status {};
   const std::filesystem::path name = "the job's output";
   std::optional<io::WatchedCall> watched(std::in_place, io::Action::write, name);

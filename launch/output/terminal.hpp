@@ -5,13 +5,15 @@
 #include <string_view>
 #include <vector>
 
+// Prints to standard output and standard error.
+
 namespace ringfuse::launch {
 
-/// Writes to standard output at once, since a batch log is read while it grows. A full disk stops no run. Of the
-/// control characters that a path or a file's contents could bring in, only line breaks pass.
+/// Prints and flushes, since a batch log is read while it grows. A failed write is ignored. Control characters other
+/// than line breaks are replaced, since a path or a file's contents could bring them in.
 void print_line(std::string_view text);
 
-/// The same in place of the last line, for a terminal.
+/// Prints over the last line of a terminal.
 void replace_last_line(std::string_view text);
 
 /// A line for each row, with the cells printable and aligned.
@@ -21,8 +23,8 @@ std::string format_columns(std::vector<std::vector<std::string>> rows);
 void print_error(std::string_view message);
 void print_warning(std::string_view message);
 
-/// The width of the terminal on which standard output ends up, if it does. A launcher hands its ranks a pipe or a
-/// pseudo-terminal wherever its own output goes, so under one it is the launcher's output that is looked at.
+/// The terminal's width, if standard output ends up on a terminal. Under mpirun this checks mpirun's own output, since
+/// ranks get a pipe or a pseudo-terminal wherever that goes.
 std::optional<int> terminal_width();
 
 }  // namespace ringfuse::launch

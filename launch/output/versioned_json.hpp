@@ -32,16 +32,16 @@ inline constexpr bool is_list = false;
 template <class Item>
 inline constexpr bool is_list<std::vector<Item>> = true;
 
-// A path need not be UTF-8, as JSON's text must. Such a field NAME has a readable form, and NAME_hex its exact bytes.
-inline std::string exact_name(const char* name) { return std::string(name) + "_hex"; }
+// JSON text must be UTF-8, but a path need not be. Then NAME holds a readable form, and NAME_hex the exact bytes.
+inline std::string hex_field_name(const char* name) { return std::string(name) + "_hex"; }
 
-inline void encode_exactly(Tree& tree, const char* name, const std::string& bytes) {
-  if (io::as_utf8(bytes) != bytes) tree[exact_name(name)] = io::hexadecimal(bytes);
+inline void encode_raw_bytes(Tree& tree, const char* name, const std::string& bytes) {
+  if (io::as_utf8(bytes) != bytes) tree[hex_field_name(name)] = io::hexadecimal(bytes);
 }
 
-inline void decode_exactly(const Tree& tree, const char* name, std::string& text) {
-  if (!tree.contains(exact_name(name))) return;
-  const auto digits = tree[exact_name(name)].get<std::string>();
+inline void decode_raw_bytes(const Tree& tree, const char* name, std::string& text) {
+  if (!tree.contains(hex_field_name(name))) return;
+  const auto digits = tree[hex_field_name(name)].get<std::string>();
   std::string bytes;
   for (std::size_t place = 0; place + 2 <= digits.size(); place += 2) {
     unsigned char byte = 0;
@@ -60,7 +60,7 @@ Tree encode(const Value& value) {
   if constexpr (HasFields<Value>) {
     Value::fields(value, [&](const char* name, const auto& field) {
       tree[name] = encode(field);
-      if constexpr (is_text<decltype(field)>) encode_exactly(tree, name, field);
+      if constexpr (is_text<decltype(field)>) encode_raw_bytes(tree, name, field);
     });
   } else if constexpr (is_list<Value>) {
     tree = Tree::array();
@@ -78,7 +78,7 @@ void decode(const Tree& tree, Value& value) {
   if constexpr (HasFields<Value>) {
     Value::fields(value, [&](const char* name, auto& field) {
       if (tree.contains(name)) decode(tree[name], field);
-      if constexpr (is_text<decltype(field)>) decode_exactly(tree, name, field);
+      if constexpr (is_text<decltype(field)>) decode_raw_bytes(tree, name, field);
     });
   } else if constexpr (is_list<Value>) {
     value.clear();
@@ -88,23 +88,23 @@ void decode(const Tree& tree, Value& value) {
   }
 }
 
-/// Puts the versions first, and ends in a newline.
+/// The text of a file: the versions, the contents and a newline.
 inline std::string page(std::int64_t format_version, const Tree& contents, int indent = 2) {
   Tree whole{{"format_version", format_version}, {"ringfuse", version()}};
   whole.update(contents);
   return whole.dump(indent, ' ', false, Tree::error_handler_t::replace) + '\n';
 }
 
-/// `is_sound` says whether what was read makes sense. Bad content is an InputError.
+/// Throws InputError if the file is malformed, is from a newer release, or fails `is_valid`.
 template <class Value>
-Value read(const std::string& path, std::int64_t format_version, const auto& is_sound) {
+Value read(const std::string& path, std::int64_t format_version, const auto& is_valid) {
   const io::Bytes file = io::read_whole(path);
-  const auto refuse = [&](std::string_view reason) {
+  const auto damaged = [&](std::string_view reason) {
     return InputError(
         fmt::format("{} is damaged or is not ringfuse's ({:.80}). Restore it, or move it away", path, reason));
   };
   const auto is_shallow = [&](int depth, Tree::parse_event_t /*event*/, Tree& /*parsed*/) {
-    if (depth > 16) throw refuse("it is nested too deeply");
+    if (depth > 16) throw damaged("it is nested too deeply");
     return true;
   };
   Value value;
@@ -116,9 +116,9 @@ Value read(const std::string& path, std::int64_t format_version, const auto& is_
     }
     decode(tree, value);
   } catch (const Tree::exception& error) {
-    throw refuse(error.what());
+    throw damaged(error.what());
   }
-  if (!is_sound(value)) throw refuse("figures are missing or out of range");
+  if (!is_valid(value)) throw damaged("values are missing or out of range");
   return value;
 }
 

@@ -8,9 +8,9 @@
 namespace ringfuse::launch {
 
 double RankProfile::starvation() const {
-  constexpr double least_busy_share = 0.8;
+  constexpr double min_busy_share = 0.8;
   const double waited = seconds[StepPhase::input];
-  if (reading < least_busy_share * seconds.sum()) return waited;
+  if (reading < min_busy_share * seconds.sum()) return waited;
   return waited + std::max(std::min(reading, seconds.sum()) - seconds.own_work(), 0.0);
 }
 
@@ -34,8 +34,8 @@ bool Measurement::is_sound() const {
 StepBreakdown Measurement::mean() const {
   StepBreakdown mean;
   for (const RankProfile& rank : ranks) {
-    for (std::size_t part = 0; part < phase_names.size(); ++part)
-      mean.values[part] += rank.seconds.values[part] / static_cast<double>(ranks.size());
+    for (std::size_t phase = 0; phase < phase_names.size(); ++phase)
+      mean.values[phase] += rank.seconds.values[phase] / static_cast<double>(ranks.size());
   }
   return mean;
 }
@@ -57,11 +57,11 @@ Measurement read_measurement(const std::string& path) {
 
 std::string describe_breakdown(const StepBreakdown& seconds) {
   std::vector<std::string> shares;
-  for (std::size_t part = 0; part < phase_names.size(); ++part) {
-    const double percent = 100 * seconds.values[part] / seconds.sum();
-    if (percent >= 0.5) shares.push_back(fmt::format("{} {:.0f}%", phase_names[part], percent));
+  for (std::size_t phase = 0; phase < phase_names.size(); ++phase) {
+    const double percent = 100 * seconds.values[phase] / seconds.sum();
+    if (percent >= 0.5) shares.push_back(fmt::format("{} {:.0f}%", phase_names[phase], percent));
   }
-  return fmt::format("{:.{}f} ms a step: {}", 1000 * seconds.sum(), seconds.sum() < 0.01 ? 2 : 1,
+  return fmt::format("{:.{}f} ms per step: {}", 1000 * seconds.sum(), seconds.sum() < 0.01 ? 2 : 1,
                      fmt::join(shares, ", "));
 }
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-// Where one job's time and memory went. `fields` gives the names that files have for these, and so is a promise.
+// A job's step-time breakdown and memory use, as in accounts.json. The names in each `fields` are a released format.
 
 namespace ringfuse::launch {
 
@@ -15,35 +15,35 @@ enum class StepPhase : std::uint8_t { input, forward, backward, communication, w
 inline constexpr std::array phase_names{"input",   "forward",   "backward",   "communication",
                                         "waiting", "optimizer", "checkpoint", "other"};
 inline constexpr std::array phase_titles{
-    "input wait", "forward",    "backward", "exposed communication", "waiting for slower ranks",
+    "input wait", "forward",    "backward", "non-overlapped communication", "waiting for slower ranks",
     "optimizer",  "checkpoint", "other"};
 
-/// A figure for each part of a step.
+/// A value for each phase of a step, usually in seconds.
 struct StepBreakdown {
   std::array<double, phase_names.size()> values{};
 
-  double& operator[](StepPhase part) { return values[static_cast<std::size_t>(part)]; }
-  double operator[](StepPhase part) const { return values[static_cast<std::size_t>(part)]; }
+  double& operator[](StepPhase phase) { return values[static_cast<std::size_t>(phase)]; }
+  double operator[](StepPhase phase) const { return values[static_cast<std::size_t>(phase)]; }
   double sum() const { return std::accumulate(values.begin(), values.end(), 0.0); }
   double passes() const { return (*this)[StepPhase::forward] + (*this)[StepPhase::backward]; }
 
-  /// All but the exchange: what the other ranks may have to wait for.
+  /// The time outside the all-reduce, which other ranks may have to wait for.
   double own_work() const { return sum() - (*this)[StepPhase::communication] - (*this)[StepPhase::waiting]; }
 
   static void fields(auto& self, const auto& visit) {
-    for (std::size_t part = 0; part < phase_names.size(); ++part) visit(phase_names[part], self.values[part]);
+    for (std::size_t phase = 0; phase < phase_names.size(); ++phase) visit(phase_names[phase], self.values[phase]);
   }
 };
 
-/// Of the mean step.
+/// One rank's mean step.
 struct RankProfile {
   std::string host;
   double samples = 0;
   StepBreakdown seconds;
-  double reading = 0;  ///< The seconds that its workers took over a batch, beside the parts.
+  double reading = 0;  ///< The seconds that its data workers take for a batch. They overlap the phases.
 
-  /// The wait for input, with that which hides in the exchange. Workers that hardly rest set the pace; but where they
-  /// share the cores they hold the exchange up, and have the next batch ready when it ends.
+  /// The wait for input, plus the part of it that shows as communication. Data workers that are busy for most of a step
+  /// set its pace. If they share cores with the engine, they delay the all-reduce and have the batch ready at its end.
   double starvation() const;
 
   static void fields(auto& self, const auto& visit) {
@@ -91,6 +91,7 @@ struct MemoryByKind {
 
 inline constexpr std::int64_t measurement_format_version = 1;
 
+/// The contents of accounts.json, and of one run of a study.
 struct Measurement {
   std::string build;
   std::string model;
@@ -106,16 +107,16 @@ struct Measurement {
   std::int64_t nodes = 1;
   bool is_oversubscribed = false;  ///< Ranks had to share a core or a GPU.
   std::int64_t steps = 0;
-  double job_seconds = 0;  ///< From its launch.
+  double job_seconds = 0;  ///< Since the job's launch.
   std::vector<RankProfile> ranks;
   std::vector<BucketProfile> buckets;
-  std::vector<AllReduceTiming> all_reduce;  ///< By themselves, in rising sizes. Only a benchmark has them.
+  std::vector<AllReduceTiming> all_reduce;  ///< Timed in isolation, by rising size. Only in a benchmark.
   MemoryByKind memory;
 
-  /// Whether it has ranks and times that can be worked with, as a file need not.
+  /// Whether it has ranks, and all values are in range. One that was read from a file may not.
   bool is_sound() const;
 
-  /// Over the ranks.
+  /// The mean over the ranks.
   StepBreakdown mean() const;
   double step_seconds() const { return mean().sum(); }
   double samples_per_step() const;
@@ -144,13 +145,13 @@ struct Measurement {
   }
 };
 
-/// With its format version. It ends in a newline.
+/// The text starts with the format version, and ends in a newline.
 std::string to_json(const Measurement& measurement, int indent = 2);
 
-/// Throws InputError for a file that is not one, or is a newer release's.
+/// Throws InputError if the file is not a valid measurement, or is from a newer release.
 Measurement read_measurement(const std::string& path);
 
-/// As in "9.81 ms a step: forward 30%, ...", without the parts that took next to no time.
+/// As in "9.81 ms per step: forward 30%, ...", without phases below 0.5%.
 std::string describe_breakdown(const StepBreakdown& seconds);
 std::string describe_memory(const MemoryByKind& memory);
 

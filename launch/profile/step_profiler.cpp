@@ -7,10 +7,10 @@
 namespace ringfuse::launch {
 namespace {
 
-/// A comparison wakes the engine, which can cost a rank with one core a millisecond.
+/// Each window's all-reduce wakes the engine, which can cost a rank with one core a millisecond.
 constexpr std::int64_t longest_window = 2048;
 
-/// A mark is recorded and read. The GPU's figure is a cautious guess.
+/// The cost of recording and reading one of the clock's events. The GPU's is a cautious guess.
 double seconds_per_mark(const Device& device) { return device.kind() == "cpu" ? 0.1e-6 : 5e-6; }
 
 }  // namespace
@@ -21,26 +21,25 @@ StepProfiler::StepProfiler(comm::Engine& engine, const comm::BucketPlan& plan, s
 }
 
 void StepProfiler::begin_step() {
-  // The sampled step moves through the stride, so that it does not keep step with the log or the epochs.
+  // The sampled step's place in the stride drifts, so that it does not alias with logging or epochs.
   const bool is_sampled = totals_.steps == 0 || (steps_ + steps_ / stride_ / stride_) % stride_ == 0;
   engine_.clock().begin_step(is_sampled);
   ++steps_;
   ++totals_.steps;
   if (++steps_in_window_ < window_ * stride_) return;
   engine_.clock().enter(comm::Phase::other);
-  finish_comparison();
-  start_comparison();
+  finish_reduction();
+  start_reduction();
   engine_.clock().enter(comm::Phase::input);
 }
 
-void StepProfiler::start_comparison() {
+void StepProfiler::start_reduction() {
   const comm::StepClock::Reading reading = engine_.clock().take();
-  // Until the comparison has ended, the whole exchange counts as waiting.
-  constexpr std::array part_of_phase{StepPhase::input,   StepPhase::forward,   StepPhase::backward,
-                                     StepPhase::waiting, StepPhase::optimizer, StepPhase::checkpoint,
-                                     StepPhase::other};
-  for (std::size_t phase = 0; phase < part_of_phase.size(); ++phase)
-    totals_.seconds[part_of_phase[phase]] += reading.seconds[phase];
+  // Until the reduction has ended, the whole exchange counts as waiting.
+  constexpr std::array step_phases{StepPhase::input,     StepPhase::forward,    StepPhase::backward, StepPhase::waiting,
+                                   StepPhase::optimizer, StepPhase::checkpoint, StepPhase::other};
+  for (std::size_t phase = 0; phase < step_phases.size(); ++phase)
+    totals_.seconds[step_phases[phase]] += reading.seconds[phase];
   totals_.unsampled_seconds += reading.seconds.back();
   totals_.sampled_steps += std::ssize(reading.exchanges);
   totals_.lead_times.resize(plan_.buckets().size());
@@ -54,21 +53,21 @@ void StepProfiler::start_comparison() {
   const double cost =
       per(static_cast<double>(reading.marks) * seconds_per_mark(engine_.device()), std::ssize(reading.exchanges));
   std::vector<double> values = reading.exchanges;
-  values.push_back(-std::min(1000.0, cost / (0.003 * step)));  // The stride; all take the largest.
-  const Tensor least =
+  values.push_back(-std::min(1000.0, cost / (0.003 * step)));  // The stride, negated to get the largest.
+  const Tensor minima =
       Tensor::from_bytes(engine_.host(), {std::ssize(values)}, DType::fp64, std::as_bytes(std::span(values)));
-  comparison_ = comm::all_reduce(engine_, "(step accounts)", least, {.op = comm::ReduceOp::min});
+  reduction_ = comm::all_reduce(engine_, "(step-time breakdown)", minima, {.op = comm::ReduceOp::min});
   steps_in_window_ = 0;
   window_ = std::min(2 * window_, longest_window);
 }
 
-void StepProfiler::finish_comparison() {
-  if (!comparison_) return;
-  const Tensor least = std::exchange(comparison_, std::nullopt)->wait();
-  const std::span values(least.data<double>(), least.size());
-  const double exposed = std::accumulate(values.begin(), values.end() - 1, 0.0);
-  totals_.seconds[StepPhase::communication] += exposed;
-  totals_.seconds[StepPhase::waiting] -= exposed;
+void StepProfiler::finish_reduction() {
+  if (!reduction_) return;
+  const Tensor minima = std::exchange(reduction_, std::nullopt)->wait();
+  const std::span values(minima.data<double>(), minima.size());
+  const double non_overlapped = std::accumulate(values.begin(), values.end() - 1, 0.0);
+  totals_.seconds[StepPhase::communication] += non_overlapped;
+  totals_.seconds[StepPhase::waiting] -= non_overlapped;
   stride_ = std::max<std::int64_t>(1, std::llround(std::ceil(-values.back())));
 }
 
@@ -78,9 +77,9 @@ void StepProfiler::close(Measurement& measurement) {
     const comm::Activity::Scope waiting = world.activity().wait_for_device();
     engine_.clock().stop();
   }
-  finish_comparison();
-  start_comparison();
-  finish_comparison();
+  finish_reduction();
+  start_reduction();
+  finish_reduction();
   Totals totals = std::exchange(totals_, {});
   measurement.steps = totals.steps;
   if (totals.steps == 0) return;

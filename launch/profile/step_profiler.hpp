@@ -10,20 +10,21 @@
 
 namespace ringfuse::launch {
 
-/// Accounts for the steps of all ranks.
+/// Measures the step-time breakdown of all ranks.
 ///
-/// The ranks leave an exchange together, so the one that came last spent the least time in it. That time is the exposed
-/// communication, and the rest of another rank's is its wait for slower ones. This needs no common clock: only each
-/// step's minimum, which the ranks work out in the background, for a window of steps at a time.
+/// The ranks leave the all-reduce together, so the one that came last spent the least time in it. That time is the
+/// non-overlapped communication, and whatever more another rank spent is its wait for slower ranks. This needs no
+/// common clock, only each step's minimum over the ranks, which they all-reduce in the background for a window of
+/// steps.
 ///
-/// Where the clock's events would take more than 0.3% of a step, as they may on a GPU, only some steps are sampled. The
-/// others' time is split in the same proportions.
+/// If the clock's events would take more than 0.3% of a step, as they may on a GPU, only some steps are sampled. The
+/// time of the other steps is split in the same proportions.
 class StepProfiler {
  public:
-  /// Both outlive it.
+  /// The references outlive it.
   StepProfiler(comm::Engine& engine, const comm::BucketPlan& plan, std::int64_t micro_batches);
 
-  /// All ranks call these alike. The batch is this rank's.
+  /// Every rank calls both in each step. `samples` counts this rank's only.
   void begin_step();
   void add_batch(std::int64_t samples, double seconds_reading) {
     totals_.samples += samples;
@@ -44,17 +45,17 @@ class StepProfiler {
     std::vector<double> lead_times;
   };
 
-  void start_comparison();
-  void finish_comparison();
+  void start_reduction();
+  void finish_reduction();
 
   comm::Engine& engine_;
   const comm::BucketPlan& plan_;
   Totals totals_;
   std::int64_t steps_ = 0;
   std::int64_t steps_in_window_ = 0;
-  std::int64_t window_ = 64;  ///< In sampled steps. The first ones are short, to settle the stride.
-  std::int64_t stride_ = 1;
-  std::optional<comm::Handle> comparison_;
+  std::int64_t window_ = 64;  ///< In sampled steps. The first windows are short, so that the stride adapts early.
+  std::int64_t stride_ = 1;   ///< One step in this many is sampled.
+  std::optional<comm::Handle> reduction_;
 };
 
 }  // namespace ringfuse::launch

@@ -5,16 +5,15 @@
 
 namespace ringfuse::launch {
 
-/// The speed of a run's steps, in memory that does not grow with the run.
+/// Tracks a run's throughput, in memory that does not grow with the run.
 class StepTimes {
  public:
-  /// A `whole` step is one with a full batch.
-  void add(double seconds, std::int64_t samples, bool whole);
+  void add(double seconds, std::int64_t samples, bool is_full_batch);
 
-  /// From the median whole step after warm-up; in a run too short to have one, from its last step.
+  /// The median over the full batches after warm-up. A run too short to have one gives its last step's rate.
   double median_samples_per_s() const;
 
-  /// Averages in which the last twenty steps or so count most, for showing progress.
+  /// Moving averages over about twenty steps, for showing progress.
   double recent_samples_per_s() const { return recent_seconds_ > 0 ? recent_samples_ / recent_seconds_ : 0; }
   double recent_seconds_per_step() const { return recent_seconds_; }
 
@@ -24,9 +23,10 @@ class StepTimes {
   double recent_seconds_ = 0;
   double recent_samples_ = 0;
 
-  /// Every `stride_`-th whole step. When the list is full, every other entry goes and the stride doubles.
+  /// The rate of every `stride_`-th full batch. When the list is full, every other entry is dropped and the stride
+  /// doubles.
   std::vector<double> rates_;
-  std::int64_t whole_steps_ = 0;
+  std::int64_t full_steps_ = 0;
   std::int64_t stride_ = 1;
 };
 

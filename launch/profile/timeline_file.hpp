@@ -18,24 +18,24 @@ struct BarrierTimes {
 };
 
 struct ClockOffset {
-  double seconds = 0;  ///< By which this rank's clock is ahead.
+  double seconds = 0;  ///< How far this rank's clock is ahead of the reference.
   double uncertainty = 0;
 };
 
-/// No rank leaves a barrier before all have entered it, so each one bounds the offset from both sides.
+/// No rank leaves a barrier before all have entered it, so each barrier bounds the offset from both sides.
 ClockOffset clock_offset(std::span<const BarrierTimes> own, std::span<const BarrierTimes> reference);
 
 /// The trace of `--timeline`, in Chrome's format and on rank 0's clock. Rank 0 adds all ranks' spans after each step.
 /// All methods are collective.
 class TimelineFile {
  public:
-  /// The steps are this job's, from 1. Throws a JobError if the file is unwritable, or something other than a trace.
+  /// The steps are those that this job takes, from 1. Throws JobError if the file is unwritable or is not a trace.
   TimelineFile(comm::Engine& engine, const TimelineConfig& options, std::int64_t first_step, std::int64_t last_step);
 
   /// Steps count from 1.
   void before_step(std::int64_t step);
 
-  /// After the last step. It may be called again.
+  /// Call it after the last step. A second call does nothing.
   void finish();
 
  private:

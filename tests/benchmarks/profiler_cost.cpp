@@ -8,13 +8,13 @@
 #include <ringfuse/core/stopwatch.hpp>
 #include <ringfuse/launch/profile/step_profiler.hpp>
 
-// What the step accounts cost. A real step varies by more than that, so these are a fixed chain of arithmetic, with the
-// marks of a step of ten buckets.
+// Measures the overhead of the step-time breakdown. A real step varies by more than that, so each step here is a fixed
+// chain of arithmetic, with the clock events of ten buckets.
 
 namespace ringfuse {
 namespace {
 
-constexpr int steps_in_a_round = 2100;  // Enough for one comparison of the ranks.
+constexpr int steps_in_a_round = 2100;  // Enough for one all-reduce of the profiler's.
 constexpr std::size_t buckets = 10;
 
 void compute() {
@@ -22,12 +22,12 @@ void compute() {
   for (int link = 0; link < 8000; ++link) value = std::sqrt(value + 1);
 }
 
-/// Without accounts the clock rests, and its calls return at once.
-double seconds_per_step(comm::Engine& engine, launch::StepProfiler* accounts) {
+/// Without a profiler the clock is stopped, and its calls return at once.
+double seconds_per_step(comm::Engine& engine, launch::StepProfiler* profiler) {
   engine.world().barrier();
   const Stopwatch stopwatch;
   for (int step = 0; step < steps_in_a_round; ++step) {
-    if (accounts != nullptr) accounts->begin_step();
+    if (profiler != nullptr) profiler->begin_step();
     for (const comm::Phase phase : {comm::Phase::forward, comm::Phase::backward}) engine.clock().enter(phase);
     for (std::size_t bucket = 1; bucket <= buckets; ++bucket) {
       compute();
@@ -39,7 +39,7 @@ double seconds_per_step(comm::Engine& engine, launch::StepProfiler* accounts) {
   }
   const double seconds = stopwatch.seconds() / steps_in_a_round;
   launch::Measurement unused;
-  if (accounts != nullptr) accounts->close(unused);
+  if (profiler != nullptr) profiler->close(unused);
   return seconds;
 }
 
@@ -47,15 +47,15 @@ void measure(comm::World& world) {
   const auto device = cpu::make_device();
   comm::Engine engine(world, *device);
   const comm::BucketPlan plan(std::vector<comm::TensorSpec>(buckets, {"weight", {1}}), {.bucket_bytes = 0});
-  launch::StepProfiler accounts(engine, plan, 1);
+  launch::StepProfiler profiler(engine, plan, 1);
   std::vector<std::pair<double, double>> rounds(13);
   for (auto& [ratio, plain] : rounds) {
     plain = seconds_per_step(engine, nullptr);
-    ratio = seconds_per_step(engine, &accounts) / plain;
+    ratio = seconds_per_step(engine, &profiler) / plain;
   }
   std::ranges::sort(rounds);
   if (world.rank() == 0) {
-    fmt::print("a step of {:.2f} ms takes {:.4f} times as long with accounts (quartiles {:.4f} and {:.4f})\n",
+    fmt::print("a step of {:.2f} ms takes {:.4f} times as long with the profiler (quartiles {:.4f} and {:.4f})\n",
                1000 * rounds[6].second, rounds[6].first, rounds[3].first, rounds[9].first);
   }
   barrier(engine);

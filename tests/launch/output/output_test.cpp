@@ -42,7 +42,7 @@ class CommandOutput : public ::testing::Test {
 
 TEST_F(CommandOutput, ABatchLogGetsPlainLinesFromOneRank) {
   const std::string log = output_of(mpirun(2, job()));
-  EXPECT_THAT(log, Says("2 ranks on 1 node", "device cpu", "20 training and 8 held-out", "accuracy"));
+  EXPECT_THAT(log, Says("2 ranks on 1 node", "device cpu", "20 training and 8 validation", "accuracy"));
   EXPECT_THAT(log, Not(::testing::AnyOf(HasSubstr("\033"), HasSubstr("\r"))));
   Words steps = lines_of(log);
   std::erase_if(steps, [](const std::string& line) { return !line.starts_with("step "); });
@@ -61,7 +61,7 @@ TEST_F(CommandOutput, ATerminalGetsABarWithOrWithoutMpirun) {
 TEST_F(CommandOutput, TheStyleCanBeChosen) {
   EXPECT_THAT(output_of(mpirun(1, job("--out a --progress plain")), Output::terminal), HasSubstr("step 2/5"));
   EXPECT_THAT(lines_of(output_of(bare(job("--out b --progress none")))),
-              ElementsAre(StartsWith("trained 5 steps"), StartsWith("saved"), StartsWith("test loss")));
+              ElementsAre(StartsWith("trained 5 steps"), StartsWith("saved"), StartsWith("validation loss")));
 }
 
 TEST_F(CommandOutput, HelpAndVersionArePrintedOnce) {

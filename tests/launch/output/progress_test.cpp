@@ -7,7 +7,7 @@
 namespace ringfuse::launch {
 namespace {
 
-const Status halfway{50, 100, 2, 3, 0.25, 0.01, 5400, 75};
+const ProgressStatus halfway{50, 100, 2, 3, 0.25, 0.01, 5400, 75};
 
 TEST(Progress, ShowsLossThroughputAndTimeLeft) {
   EXPECT_EQ(format_line(halfway), "step  50/100  epoch 2/3  loss 0.2500  lr 1.00e-02  5400 samples/s  1:15 left");

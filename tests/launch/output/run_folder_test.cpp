@@ -27,7 +27,7 @@ class Folder : public ::testing::Test {
     return error_from<InputError>([&] { open(rate); });
   }
 
-  void take_a_step() const {
+  void log_a_step() const {
     RunFolder folder = open();
     folder.start_training();
     folder.log({{"step", std::int64_t{1}}, {"loss_scale", 1.0}});
@@ -41,7 +41,7 @@ TEST_F(Folder, KnowsHowFarItsRunGot) {
   EXPECT_EQ(open().state(), State::fresh);
   open().start_training();
   EXPECT_EQ(refusal("0.2"), "no error");  // It failed before its first step, so there is nothing to keep.
-  take_a_step();
+  log_a_step();
   EXPECT_EQ(open().state(), State::interrupted);
   open().finish({});
   EXPECT_EQ(open().state(), State::finished);
@@ -49,10 +49,18 @@ TEST_F(Folder, KnowsHowFarItsRunGot) {
 }
 
 TEST_F(Folder, RefusesAnotherRunAndNamesTheDifference) {
-  take_a_step();
+  log_a_step();
   EXPECT_THAT(refusal("0.2"), Says("another run", "--lr is 0.1, not 0.2"));
   open().finish({});
   EXPECT_THAT(refusal("0.2"), Says("another run", "--lr is 0.1, not 0.2"));
+}
+
+TEST_F(Folder, ARefusalNamesTheFlagsOfASettingThatIsNotAFlag) {
+  RunFolder({out, {{"held-out data", "none"}, {"--accumulate, with batch norm,", "2"}}}).finish({});
+  const launch::RunRequest other{out, {{"held-out data", "8 samples"}, {"--accumulate, with batch norm,", "4"}}};
+  EXPECT_THAT(error_from<InputError>([&] { const RunFolder folder(other); }),
+              Says("validation data (--data, --test-part, --holdout) is none, not 8 samples",
+                   "--accumulate (which matters to batch norm) is 2, not 4"));
 }
 
 TEST_F(Folder, LeavesFilesOfUnknownOriginAlone) {
@@ -90,9 +98,10 @@ TEST_F(Folder, WhereLocksHoldOnOneNodeOnlyTheHeartbeatDecides) {
         std::this_thread::sleep_for(std::chrono::milliseconds(100));
       }
     });
-    EXPECT_THAT(error_from<InputError>([&] { launch::FolderLock(out, {}); }), Says("process 7 on node9"));
+    EXPECT_THAT(error_from<InputError>([&] { launch::FolderLock(out, {.timeout_seconds = 240}); }),
+                Says("process 7 on node9"));
   }
-  const launch::FolderLock taken(out, {.beat = 100, .patience = 0.1});
+  const launch::FolderLock taken(out, {.heartbeat_seconds = 100, .timeout_seconds = 0.1});
   taken.require_held();
   fs::remove(out / ".lock");
   write_foreign_lock(0);
@@ -108,7 +117,7 @@ TEST_F(Folder, MetricsAreJsonWhateverTheValues) {
                                               "\n");
 }
 
-TEST_F(Folder, AFullDiskLeavesOnlyWholeLinesAndTheRestFollows) {
+TEST_F(Folder, AFullDiskLeavesOnlyWholeLinesAndTheLogCatchesUp) {
   RunFolder folder = open();
   folder.start_training();
   folder.log({{"step", std::int64_t{1}}});
@@ -120,21 +129,21 @@ TEST_F(Folder, AFullDiskLeavesOnlyWholeLinesAndTheRestFollows) {
   setrlimit(RLIMIT_FSIZE, &tight);
   folder.log({{"step", std::int64_t{2}}});
   folder.metrics().finish();
-  const std::string complaint = folder.metrics().take_warning();
+  const std::string warning = folder.metrics().take_warning();
   // The log keeps trying, so half a line is there now and then.
   while (read_file(out / "metrics.jsonl") != "{\"step\":1}\n") std::this_thread::yield();
   setrlimit(RLIMIT_FSIZE, &usual);
   folder.log({{"step", std::int64_t{3}}});
   while (lines_of(read_file(out / "metrics.jsonl")).size() < 3) folder.metrics().finish();
   (void)std::signal(SIGXFSZ, handler);
-  EXPECT_THAT(complaint, Says("cannot write", "metrics.jsonl"));
+  EXPECT_THAT(warning, Says("cannot write", "metrics.jsonl"));
   EXPECT_EQ(read_file(out / "metrics.jsonl"), "{\"step\":1}\n{\"step\":2}\n{\"step\":3}\n");
 }
 
 TEST_F(Folder, AnFlockThatAServerKeepsForADeadNodeIsTakenOver) {
   const io::File kept(write_file(out / ".lock", "process 7 on node9\nanother machine\n0000000815\n"), O_WRONLY);
   ASSERT_EQ(flock(kept.descriptor(), LOCK_EX), 0);
-  const launch::FolderLock taken(out, {.beat = 0.1, .patience = 0.1});
+  const launch::FolderLock taken(out, {.heartbeat_seconds = 0.1, .timeout_seconds = 0.1});
   EXPECT_THAT(read_file(out / ".lock"), Says(std::to_string(getpid())));
 }
 

@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <cstring>
 
-#include <ringfuse/launch/checkpoint/file_image.hpp>
+#include <ringfuse/launch/checkpoint/safetensors_buffer.hpp>
 
 namespace ringfuse::launch {
 
-FileImage::FileImage(MemoryPool& memory, std::vector<io::TensorInfo> tensors, const io::Metadata& metadata) {
-  // The widest types come first, which keeps all aligned.
+SafetensorsBuffer::SafetensorsBuffer(MemoryPool& memory, std::vector<io::TensorInfo> tensors,
+                                     const io::Metadata& metadata) {
+  // The widest types come first, which keeps every tensor aligned.
   std::ranges::sort(tensors, {}, [](const io::TensorInfo& each) {
     return std::pair(-size_of(each.type), std::string_view(each.name));
   });
@@ -16,10 +17,10 @@ FileImage::FileImage(MemoryPool& memory, std::vector<io::TensorInfo> tensors, co
     offsets_[tensor.name] = size_;
     size_ += tensor.bytes();
   }
-  std::size_t room = size_ + io::File::page;
-  const std::shared_ptr<void> block = memory.allocate(static_cast<std::int64_t>(room));
+  std::size_t capacity = size_ + io::File::page;
+  const std::shared_ptr<void> block = memory.allocate(static_cast<std::int64_t>(capacity));
   void* start = block.get();
-  memory_ = {block, std::align(io::File::page, size_, start, room)};
+  memory_ = {block, std::align(io::File::page, size_, start, capacity)};
   std::memcpy(memory_.get(), header.data(), header.size());
 }
 

@@ -12,13 +12,13 @@
 
 namespace ringfuse::launch {
 
-/// A safetensors file in memory, whose values are filled in again for each checkpoint.
-class FileImage {
+/// A whole safetensors file in host memory, page-aligned for direct I/O. Each checkpoint refills its tensors.
+class SafetensorsBuffer {
  public:
-  FileImage(MemoryPool& memory, std::vector<io::TensorInfo> tensors, const io::Metadata& metadata);
+  SafetensorsBuffer(MemoryPool& memory, std::vector<io::TensorInfo> tensors, const io::Metadata& metadata);
 
   template <class Value = std::byte>
-  Value* values_of(const std::string& name) const {
+  Value* data_of(const std::string& name) const {
     return reinterpret_cast<Value*>(static_cast<std::byte*>(memory_.get()) + offsets_.at(name));
   }
 

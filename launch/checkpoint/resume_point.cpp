@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
+#include <ringfuse/launch/checkpoint/resume_point.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
-#include <ringfuse/launch/checkpoint/starting_point.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
-[[noreturn]] void refuse_all_damaged(const CheckpointStore& store, const CheckpointStore::Search& search) {
+[[noreturn]] void throw_all_damaged(const CheckpointStore& store, const CheckpointStore::Search& search) {
   std::string list;
   for (const auto& [path, reason] : search.passed_over)
     list += fmt::format("{}{}: {}", list.empty() ? "" : "; ", path.filename().string(), reason);
@@ -16,31 +16,31 @@ namespace {
 }
 
 std::string remedy_for(const CheckpointStore& store, std::optional<std::int64_t> healthy_until) {
-  const std::optional<Manifest> good = store.newest_manifest(healthy_until.value_or(CheckpointStore::any_step));
-  std::string remedy = healthy_until
-                           ? "It has diverged. Choose another --out, or keep its settings but for a lower --lr"
-                           : "Choose another --out, or resume with its settings";
-  if (!good) return remedy;
+  const std::optional<Manifest> healthy = store.newest_manifest(healthy_until.value_or(CheckpointStore::any_step));
+  std::string remedy =
+      healthy_until ? "That run has diverged. Choose another --out, or resume it with its settings and a lower --lr"
+                    : "Choose another --out, or resume that run with its settings";
+  if (!healthy) return remedy;
   return fmt::format("{}. --init {} starts from its {}weights", remedy,
-                     (store.path_of(good->step()) / "model.safetensors").string(),
+                     (store.path_of(healthy->step()) / "model.safetensors").string(),
                      healthy_until ? "last healthy " : "");
 }
 
 }  // namespace
 
-StartingPoint find_starting_point(const CheckpointStore& store, const RunRequest& request,
-                                  std::optional<std::int64_t> healthy_until) {
+StartingPoint find_resume_point(const CheckpointStore& store, const RunRequest& request,
+                                std::optional<std::int64_t> healthy_until) {
   CheckpointStore::Search search = store.find_newest();
-  if (!search.intact) refuse_all_damaged(store, search);
-  const SettingsChange rest =
-      SettingsChange(search.intact->manifest.settings, request.settings).obstacles(request.leeway);
-  if (rest.is_none()) return {std::move(search)};
+  if (!search.intact) throw_all_damaged(store, search);
+  const SettingsChange refused =
+      SettingsChange(search.intact->manifest.settings, request.settings).without_allowed(request.allowed);
+  if (refused.is_none()) return {std::move(search)};
 
-  // The user may have seen it coming, and stopped the job.
+  // run.json records no divergence if the user stopped the job first, so the losses are checked too.
   const RunTotals totals = search.intact->manifest.totals;
   if (!healthy_until && (totals.losses.has_relapsed(search.intact->manifest.step()) || totals.bad_losses_in_a_row >= 2))
     healthy_until = totals.losses.healthy_until;
-  if (!healthy_until || !rest.only_calms()) rest.refuse(request.path, remedy_for(store, healthy_until));
+  if (!healthy_until || !refused.is_divergence_remedy()) refused.refuse(request.path, remedy_for(store, healthy_until));
 
   search = {};
   StartingPoint point{store.find_newest(*healthy_until), healthy_until};
@@ -51,7 +51,7 @@ StartingPoint find_starting_point(const CheckpointStore& store, const RunRequest
   }
   if (point.search.intact) {
     const SettingsChange change(point.search.intact->manifest.settings, request.settings);
-    if (!change.is_within_one_run()) change.refuse(point.search.intact->path, "Move it away");
+    if (!change.is_within_one_run()) change.refuse(point.search.intact->path, "Move that checkpoint away");
   }
   for (const std::int64_t step : store.steps()) {
     if (step >= *healthy_until) point.diverged_steps.push_back(step);
