@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <string_view>
 
 #include <dlfcn.h>
@@ -14,7 +15,8 @@
 // whose path has FAULT_FROM in it. Call number FAULT_AT then does as FAULT says:
 //   kill    the process is killed, in a write after half of the bytes
 //   full    it and all later ones find the disk full, except those that remove something
-//   warn    the process sends itself signal FAULT_SIGNAL
+//   signal  the process handles signal FAULT_SIGNAL before the call goes on
+// If FAULT_TIME is set, time() always returns that.
 
 namespace {
 
@@ -32,27 +34,35 @@ Function* real(const char* name) {
   return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
 }
 
+/// Returns only once the handler has run. This thread has the signal blocked otherwise.
+void handle_signal_now(int signal_number) {
+  sigset_t wanted;
+  sigset_t before;
+  sigemptyset(&wanted);
+  sigaddset(&wanted, signal_number);
+  pthread_sigmask(SIG_UNBLOCK, &wanted, &before);
+  (void)raise(signal_number);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
 /// Returns whether the call should fail.
-bool strikes(std::string_view path, bool needs_room, const auto& last_act) {
+bool inject_fault(std::string_view path, bool needs_space, const auto& before_kill) {
   if (path.find("/checkpoints") == std::string_view::npos) return false;
   if (calls == 0 && path.find(setting("FAULT_FROM")) == std::string_view::npos) return false;
   const long past = ++calls - number("FAULT_AT");
   const std::string_view fault = setting("FAULT");
-  if (past == 0 && fault == "warn") {
-    kill(getpid(), static_cast<int>(number("FAULT_SIGNAL")));
-    usleep(300'000);  // Another thread takes it.
-  }
+  if (past == 0 && fault == "signal") handle_signal_now(static_cast<int>(number("FAULT_SIGNAL")));
   if (past == 0 && fault == "kill") {
-    last_act();
+    before_kill();
     kill(getpid(), SIGKILL);
   }
-  const bool fails = needs_room && fault == "full" && past >= 0;
+  const bool fails = needs_space && fault == "full" && past >= 0;
   if (fails) errno = ENOSPC;
   return fails;
 }
 
-bool strikes(std::string_view path, bool needs_room) {
-  return strikes(path, needs_room, [] {});
+bool inject_fault(std::string_view path, bool needs_space) {
+  return inject_fault(path, needs_space, [] {});
 }
 
 struct PathOf {
@@ -72,23 +82,29 @@ extern "C" {
 ssize_t write(int descriptor, const void* bytes, size_t count) {
   static auto* const next = real<decltype(write)>("write");
   const auto write_half = [&] { next(descriptor, bytes, count / 2); };
-  return strikes(PathOf(descriptor).text.data(), true, write_half) ? -1 : next(descriptor, bytes, count);
+  return inject_fault(PathOf(descriptor).text.data(), true, write_half) ? -1 : next(descriptor, bytes, count);
 }
 
 int fsync(int descriptor) {
-  return strikes(PathOf(descriptor).text.data(), true) ? -1 : real<decltype(fsync)>("fsync")(descriptor);
+  return inject_fault(PathOf(descriptor).text.data(), true) ? -1 : real<decltype(fsync)>("fsync")(descriptor);
 }
 
 int mkdir(const char* path, mode_t mode) noexcept {
-  return strikes(path, true) ? -1 : real<int(const char*, mode_t)>("mkdir")(path, mode);
+  return inject_fault(path, true) ? -1 : real<int(const char*, mode_t)>("mkdir")(path, mode);
 }
 
 int rename(const char* from, const char* to) noexcept {
-  return strikes(from, true) ? -1 : real<int(const char*, const char*)>("rename")(from, to);
+  return inject_fault(from, true) ? -1 : real<int(const char*, const char*)>("rename")(from, to);
+}
+
+time_t time(time_t* result) noexcept {
+  const time_t now = setting("FAULT_TIME").empty() ? real<time_t(time_t*)>("time")(nullptr) : number("FAULT_TIME");
+  if (result != nullptr) *result = now;
+  return now;
 }
 
 int unlink(const char* path) noexcept {
-  strikes(path, false);
+  inject_fault(path, false);
   return real<int(const char*)>("unlink")(path);
 }
 }

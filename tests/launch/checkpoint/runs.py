@@ -1,4 +1,4 @@
-"""Small runs, ways to disturb them, and what they leave."""
+"""Small runs, faults to inject into them, and checks of their output."""
 
 import ctypes
 import ctypes.util
@@ -21,7 +21,7 @@ CNN = f"train --model cnn --data data --steps 12 --lr 0.01 {COMMON}"
 
 
 def write_data():
-    """By arithmetic, since the stored checkpoints know these bytes by their fingerprint."""
+    """Uses no random generator, since the stored checkpoints hold the fingerprint of these bytes."""
     values = (np.arange(36 * 64) ** 2 * 7919 % 251).astype(np.uint8)
     images, labels = values.reshape(36, 8, 8), np.arange(36) % 3
     write_idx("data", "train", images[:23], labels[:23])
@@ -30,7 +30,7 @@ def write_data():
 
 
 def write_numbered_folders():
-    """Twelve classes of images with transparency. They are not packed, so that no zlib changes their bytes."""
+    """Twelve classes of images with transparency. They are not compressed, so that no zlib changes their bytes."""
     values = (np.arange(24 * 8 * 32) ** 2 * 7919 % 251).astype(np.uint8).reshape(24, 8, 32)
     for number, image in enumerate(values):
         lines = b"".join(b"\0" + line.tobytes() for line in image)
@@ -49,8 +49,14 @@ def fault(kind, during, call=1):
     variables = [f"LD_PRELOAD={BIN / 'faults.so'}", f"FAULT_FROM=partial-{during}", f"FAULT_AT={call}"]
     variables += ["ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0"]
     if isinstance(kind, signal.Signals):
-        return ["env", *variables, "FAULT=warn", f"FAULT_SIGNAL={kind.value}"]
+        return ["env", *variables, "FAULT=signal", f"FAULT_SIGNAL={kind.value}"]
     return ["env", *variables, f"FAULT={kind}"]
+
+
+def frozen_time(seconds):
+    """For `through`. The time of day stands still at that many seconds since 1970."""
+    preload = [f"LD_PRELOAD={BIN / 'faults.so'}", "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0"]
+    return ["env", *preload, f"FAULT_TIME={seconds}"]
 
 
 def storage_fault(kind, call, occurrence=1, error=errno.EIO):
@@ -77,7 +83,7 @@ def xxh64(contents):
     return f"{library.XXH64(contents, ctypes.c_size_t(len(contents)), ctypes.c_uint64(0)):016x}"
 
 
-def is_whole(checkpoint):
+def is_intact(checkpoint):
     listed = dict(line.split()[::-1] for line in (checkpoint / "checksums.xxh64").read_text().splitlines())
     found = {
         name: xxh64((checkpoint / name).read_bytes()) for name in os.listdir(checkpoint) if "checksums" not in name

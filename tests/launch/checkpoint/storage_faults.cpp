@@ -27,7 +27,9 @@
 //   stale   it fails, and so does any later read of that descriptor until it is replaced
 //   hang    it never returns
 //   slow    each call whose line starts with STORAGE_CALL takes STORAGE_AT milliseconds
-// The trace then gets the line "struck".
+// The trace then gets the line "injected". A sync never reaches the disk, whose speed must not decide a test with a
+// short
+// --stall-timeout.
 
 namespace {
 
@@ -74,7 +76,7 @@ std::string_view fault_of(const char* call, const std::string& path) {
   if (fault == "down" && matches >= at) return fault;
   if (line != setting("STORAGE_CALL")) return {};
   const long match = ++matches;
-  if (match == at) trace("struck");
+  if (match == at) trace("injected");
   while (match == at && fault == "hang") pause();
   return match == at || (match > at && fault == "stuck") ? fault : std::string_view();
 }
@@ -89,7 +91,7 @@ Result pass_on(const char* name, Subject subject, Rest... rest) {
     if (subject == stale_descriptor && std::string_view(name) == "pread") fault = "stale";
   }
   errno = earlier;
-  if (fault.empty()) return next(subject, rest...);
+  if (fault.empty()) return std::string_view(name) == "fsync" ? Result() : next(subject, rest...);
   if (fault == "late" || std::string_view(name) == "close") next(subject, rest...);
   errno = static_cast<int>(number("STORAGE_ERRNO"));
   if constexpr (std::is_pointer_v<Result>) {

@@ -20,7 +20,7 @@ import numpy as np
 from command import run
 from files import write
 from PIL import Image
-from runs import GPT, checkpoint_steps, history, is_whole, kill_after, storage_fault, write_data
+from runs import GPT, checkpoint_steps, history, is_intact, kill_after, storage_fault, write_data
 
 IMAGES = "train --model cnn --data images --global-batch 2 --device cpu --log-every 1 --checkpoint-every 1"
 USERS_FILES = [
@@ -65,7 +65,7 @@ def longer_on_two_ranks():
     return 2, f"{job} --steps 4"
 
 
-SCENES = {scene.__name__: scene for scene in (fresh, resumed, longer_on_two_ranks)}
+SCENARIOS = {scenario.__name__: scenario for scenario in (fresh, resumed, longer_on_two_ranks)}
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def all_cases(name, folder):
     before, whole = Path(folder, name, "before"), Path(folder, name, "whole")
     before.mkdir(parents=True)
     with contextlib.chdir(before):
-        ranks, job = SCENES[name]()
+        ranks, job = SCENARIOS[name]()
         for path in USERS_FILES:
             write(f"out/{path}", b"mine")
     shutil.copytree(before, whole)
@@ -114,7 +114,7 @@ def assert_nothing_is_lost(case):
             assert now.get(path) == contents, path
     assert not list(Path("out/checkpoints").glob("damaged*"))
     steps = [step for step in checkpoint_steps() if step != 9]
-    assert all(is_whole(Path(f"out/checkpoints/step-{step}")) for step in steps)
+    assert all(is_intact(Path(f"out/checkpoints/step-{step}")) for step in steps)
     newest = max([0, *(step for step in checkpoint_steps(case.before / "out") if step != 9)])
     assert max([0, *steps]) >= newest
     if newest:
@@ -124,15 +124,15 @@ def assert_nothing_is_lost(case):
 
 
 def check(case):
-    """Returns how the broken job ended."""
+    """Returns how the job with the fault ended."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(shutil.copytree(case.before, Path(folder, "job"))):
-        passes = case.kind in ("once", "late")
+        is_transient = case.kind in ("once", "late")
         fault = storage_fault(case.kind, case.call, case.occurrence, case.error)
-        ended = run(case.job if passes else f"{case.job} --stall-timeout 1", case.ranks, fault)
+        ended = run(case.job if is_transient else f"{case.job} --stall-timeout 1", case.ranks, fault)
         # How often a log is written and the lock is renewed depends on timing.
-        was_struck = "struck" in Path("../calls").read_text().splitlines()
+        was_injected = "injected" in Path("../calls").read_text().splitlines()
         is_log = any(name in case.call for name in LOGS)
-        assert ended.status in ((0,) if passes else (0, 1)), ended.errors
+        assert ended.status in ((0,) if is_transient else (0, 1)), ended.errors
         assert len(ended.said("error")) == ended.status, ended.errors
         if is_log and case.kind != "down":
             assert ended.status == 0 or "moved on" in ended.errors, ended.errors
@@ -144,9 +144,9 @@ def check(case):
         whole = case.before.with_name("whole") / "out"
         assert Path("out/model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
         assert Path("out/summary.json").exists()
-        if passes or "metrics.jsonl" not in "".join(ended.said("warning")):
+        if is_transient or "metrics.jsonl" not in "".join(ended.said("warning")):
             assert history("out") == history(whole)
-        return "not reached" if not was_struck else "went on" if ended.status == 0 else "resumed"
+        return "not reached" if not was_injected else "continued" if ended.status == 0 else "resumed"
 
 
 def outcome_of(case):
@@ -159,13 +159,13 @@ def outcome_of(case):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenes", nargs="*", default=list(SCENES))
+    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
     parser.add_argument("--jobs", type=int, default=8)
     parser.add_argument("--every", type=int, default=1, help="take only every so many cases")
     given = parser.parse_args()
     failures = 0
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(given.jobs) as pool:
-        for name in given.scenes:
+        for name in given.scenarios:
             cases = all_cases(name, folder)
             outcomes = collections.Counter(pool.map(outcome_of, cases[:: given.every]))
             print(f"{name}: {len(cases) // len(FAULTS)} calls, {outcomes.total()} runs: {dict(outcomes)}", flush=True)

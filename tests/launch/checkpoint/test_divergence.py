@@ -1,4 +1,4 @@
-"""A run that diverges keeps its last healthy checkpoint, and goes on from it under a lower rate."""
+"""A run that diverges keeps its last healthy checkpoint, and resumes from it with a lower --lr."""
 
 import math
 import os
@@ -16,14 +16,14 @@ JOB = f"{GPT} --optimizer sgd --clip-norm 0 --steps 90 --warmup-steps 90 --check
 
 def diverge(ranks=None, rate=40):
     (error,) = run(f"{JOB} --lr {rate}", ranks).refused("diverged", "lower --lr and --out out", status=1).said("error")
-    return int(re.search(r"goes on from out/checkpoints/step-(\d+)", error)[1])
+    return int(re.search(r"resumes from out/checkpoints/step-(\d+)", error)[1])
 
 
 def losses():
     return [math.inf if line[2] is None else line[2] for line in history("out")]
 
 
-def test_a_lower_rate_goes_on_from_the_last_healthy_checkpoint():
+def test_a_lower_rate_resumes_from_the_last_healthy_checkpoint():
     healthy = diverge(2)
     before, ruined = history("out"), checkpoint_steps()[1:]
     assert checkpoint_steps()[0] == healthy and len(ruined) == 2
@@ -41,7 +41,7 @@ def test_a_lower_rate_goes_on_from_the_last_healthy_checkpoint():
     )
 
 
-def test_the_way_back_outlasts_a_kill_and_ends_with_the_next_checkpoint():
+def test_the_rollback_outlasts_a_kill_and_ends_with_the_next_checkpoint():
     healthy = diverge()
     kill_after(healthy, f"{JOB} --lr 0.1")
     assert checkpoint_steps() == [healthy]
@@ -49,7 +49,7 @@ def test_the_way_back_outlasts_a_kill_and_ends_with_the_next_checkpoint():
     run(f"{JOB} --lr 0.01").refused("--lr is 0.1, not 0.01")
 
 
-def test_a_run_that_was_stopped_as_it_blew_up_goes_back_too():
+def test_a_run_that_was_stopped_as_it_blew_up_rolls_back_too():
     healthy = diverge()
     last = checkpoint_steps()[-1]
     os.rename("out", "whole")
@@ -73,12 +73,12 @@ def test_a_model_that_died_before_it_had_learnt_is_not_healthy():
     assert "resuming" not in run(f"{job} --lr 0.001").with_status(0).output
 
 
-def test_a_run_that_ends_worse_than_it_was_keeps_its_way_back_and_its_weights():
+def test_a_run_that_ends_worse_than_it_was_keeps_its_healthy_checkpoint_and_its_weights():
     write("data.txt", b"a" * 2880 + bytes(random.Random(0).choices(range(33, 127), k=2600)))  # Easy for 60 steps.
     job = f"{GPT} --steps 80 --no-shuffle --checkpoint-every 3 --amp fp32 --out out"
     (warning,) = run(f"{job} --lr 0.02").with_status(0).said("warning")
     healthy = checkpoint_steps()[0]
-    assert f"goes on from out/checkpoints/step-{healthy}" in warning
+    assert f"resumes from out/checkpoints/step-{healthy}" in warning
     assert checkpoint_steps() == [57, 78, 80]
     worse = Path("out/model.safetensors").read_bytes()
     ended = run(f"{job} --lr 0.01").with_status(0)

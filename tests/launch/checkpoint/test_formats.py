@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command import read_json, read_tensors, run
-from runs import CNN, GPT, RESNET, distance, history, is_whole, kill_after, snapshot, write_numbered_folders, xxh64
+from runs import CNN, GPT, RESNET, distance, history, is_intact, kill_after, snapshot, write_numbered_folders, xxh64
 
 STORED = {
     "gpt": (None, f"{GPT} --steps 8 --amp fp32 --wire fp16 --loss-scale 128 --dropout 0.1 --epsilon 1e-4"),
@@ -37,7 +37,7 @@ def test_version_1_resumes_with_the_defaults_that_it_began_with():
     Path("names").write_text("\n".join(sorted(map(str, range(12)))))
     shutil.copytree(Path(__file__).parent / "version-1/folders", "out")
     run(f"{job} --steps 8 --alpha drop --class-names names --out whole").with_status(0)
-    for steps in (6, 8):  # The second time from a checkpoint of today's.
+    for steps in (6, 8):  # The second time from a checkpoint that this release wrote.
         assert (
             f"resuming from out/checkpoints/step-{steps - 2}"
             in run(f"{job} --steps {steps} --out out").with_status(0).output
@@ -63,7 +63,7 @@ def test_weights_and_state_have_pytorchs_names_and_layouts():
     run(f"{job} --lr 0 --out start").with_status(0)
     run(f"{job} --lr 0.5 --out out", 2).with_status(0)
     checkpoint = Path("out/checkpoints/step-1")
-    assert is_whole(checkpoint)
+    assert is_intact(checkpoint)
     assert distance(checkpoint, "out") == 0
     start, end = (read_tensors(f"{out}/model.safetensors") for out in ("start", "out"))
     state = read_tensors(checkpoint / "optimizer.safetensors")
@@ -75,11 +75,11 @@ def test_weights_and_state_have_pytorchs_names_and_layouts():
     assert manifest["data"] == {"global_batch": 10, "epoch": 1, "next_sample": 10}
 
 
-def test_a_checkpoints_weights_can_be_scored_with_the_mean_of_the_ranks_statistics():
+def test_a_checkpoints_weights_can_be_evaluated_with_the_mean_of_the_ranks_statistics():
     run(f"{RESNET} --amp fp32 --out out", 3).with_status(0)
     assert distance("out/checkpoints/step-12", "out") < 1e-6
-    scoring = "eval --model resnet20 --data data --device cpu --amp fp32 --out scored"
-    run(f"{scoring} --init out/checkpoints/step-12/model.safetensors").with_status(0)
-    assert read_json("scored/summary.json")["test_loss"] == pytest.approx(
+    evaluation = "eval --model resnet20 --data data --device cpu --amp fp32 --out evaluated"
+    run(f"{evaluation} --init out/checkpoints/step-12/model.safetensors").with_status(0)
+    assert read_json("evaluated/summary.json")["test_loss"] == pytest.approx(
         read_json("out/summary.json")["test_loss"], 1e-4
     )

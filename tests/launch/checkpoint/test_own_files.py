@@ -96,7 +96,7 @@ def test_an_edit_to_any_image_file_makes_it_another_run():
 
 
 @pytest.mark.parametrize("skips", [False, True])
-def test_a_run_goes_on_once_the_corrupt_image_that_ended_it_is_replaced_or_skipped(skips):
+def test_a_run_resumes_once_the_corrupt_image_that_ended_it_is_replaced_or_skipped(skips):
     job = f"{write_168_images()} --epochs 1 --lr 0.0001 --no-shuffle --checkpoint-every 2"
     image = Path("folders/9/copy5-9.png")  # The last.
     whole = image.read_bytes()

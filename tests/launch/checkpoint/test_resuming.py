@@ -20,7 +20,7 @@ RECIPES = {
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_a_resumed_run_has_the_bits_and_the_log_of_an_undisturbed_one(name):
+def test_a_resumed_run_has_the_bits_and_the_log_of_an_uninterrupted_one(name):
     ranks, job = RECIPES[name]
     run(f"{job} --no-checkpoints --out whole", ranks).with_status(0)
     assert not Path("whole/checkpoints").exists()
@@ -47,7 +47,7 @@ def test_on_another_rank_count_the_global_batch_is_kept(batch):
     assert distance("out", "whole") < 1e-6
 
 
-def test_batch_norm_on_another_rank_count_is_spelled_out():
+def test_batch_norm_on_another_rank_count_gets_a_warning():
     kill_after(4, f"{RESNET} --out out", 2)
     ended = run(f"{RESNET} --out out").with_status(0)
     assert any("without --sync-bn" in line for line in ended.said("warning"))
@@ -64,7 +64,7 @@ def test_changed_settings_are_refused_by_name_and_nothing_is_lost():
     run(f"{job} --steps 6").refused("--steps is 8, not 6")
     run(f"{job} --steps 20 --warmup-steps 2").refused("--warmup-steps is 1, not 2")
     write("other.txt", Path("data.txt").read_bytes()[::-1])
-    run(f"{job} --data other.txt").refused("its training data is", "fingerprint")
+    run(f"{job} --data other.txt").refused("its training data (--data, --train-part) is", "fingerprint")
     assert snapshot() == before
     os.rename("data.txt", "moved.txt")
     run(f"{job} --data moved.txt --threads 2 --fusion-mib 1 --accumulate 2 --log-every 4").with_status(0)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from command import read_json, run, started
-from runs import GPT, assert_same_run, checkpoint_steps, fault, history
+from runs import GPT, assert_same_run, checkpoint_steps, fault, frozen_time, history
 
 ENDLESS = f"{GPT} --steps 99999999 --warmup-steps 0 --schedule constant --out out"
 LEAVE_PID = ["sh", "-c", 'echo $$ >"rank${OMPI_COMM_WORLD_RANK:-$PMI_RANK}.pid"; exec "$@"', "sh"]
@@ -23,7 +23,7 @@ def rank_0_catches_term():
     return "ringfuse" in status and int(status.split("SigCgt:")[1].split()[0], 16) >> signal.SIGTERM - 1 & 1
 
 
-def assert_stopped_in_order(ended, cause):
+def assert_stopped_cleanly(ended, cause):
     (step,) = checkpoint_steps()
     assert ended.with_status(75).output.count(f"stopped after step {step} of 99999999 {cause}") == 1
     assert ended.said("error") == []
@@ -36,7 +36,7 @@ def test_a_signal_to_any_one_rank_stops_all_at_one_step(name, rank):
     with started(ENDLESS, 3, LEAVE_PID) as job:
         job.wait_until(has_stepped)
         os.kill(int(Path(f"rank{rank}.pid").read_text()), signal.Signals[name])
-        assert_stopped_in_order(job.finish(), f"on {name} to rank {rank}")
+        assert_stopped_cleanly(job.finish(), f"on {name} to rank {rank}")
 
 
 def test_no_thread_that_computes_takes_a_signal():
@@ -75,15 +75,16 @@ def test_the_end_of_a_job_whose_other_rank_failed_is_no_request_to_stop():
 
 
 def test_a_job_stops_ahead_of_its_time_limit():
-    assert_stopped_in_order(run(f"{ENDLESS} --time-limit 0:01", 2), "ahead of the time limit")
+    assert_stopped_cleanly(run(f"{ENDLESS} --time-limit 0:01", 2), "ahead of the time limit")
 
 
 def test_slurms_end_time_is_the_default_limit():
-    # The limit must lie ahead when the job has started, however slowly it does.
-    ended = run(ENDLESS, through=["sh", "-c", 'SLURM_JOB_END_TIME=$(($(date +%s) + 6)) exec "$@"', "sh"])
-    assert_stopped_in_order(ended, "ahead of the time limit")
+    # A limit that has passed is ignored. With the time frozen it lies ahead, however slowly the job starts.
+    now = int(time.time())
+    ended = run(ENDLESS, through=frozen_time(now), SLURM_JOB_END_TIME=str(now + 1))
+    assert_stopped_cleanly(ended, "ahead of the time limit")
     run(ENDLESS, SLURM_JOB_END_TIME="soon").refused("SLURM_JOB_END_TIME is 'soon'", "unset it")
-    run(f"{GPT} --steps 3 --out other", SLURM_JOB_END_TIME=str(int(time.time()) - 100)).with_status(0)
+    run(f"{GPT} --steps 3 --out other", SLURM_JOB_END_TIME=str(now - 100)).with_status(0)
 
 
 def test_checkpoints_follow_the_clock():

@@ -1,4 +1,4 @@
-"""Storage that fails, hangs, crawls or is nearly full. The sweep has the general case; these have the messages."""
+"""Storage that fails, hangs, is slow or is nearly full. sweep.py covers every call; these check the messages."""
 
 import errno
 import os
@@ -22,10 +22,10 @@ def test_a_checkpoint_that_cannot_be_read_is_not_damaged(name):
     assert snapshot() == before
 
 
-def test_a_stale_handle_is_opened_anew():
+def test_a_stale_handle_is_reopened():
     run(f"{JOB} --out whole").with_status(0)
     run(f"{JOB} --out out", None, storage_fault("stale", "0 pread ./data.txt", 30, errno.ESTALE)).with_status(0)
-    assert "struck" in Path("../calls").read_text()
+    assert "injected" in Path("../calls").read_text()
     assert_same_run()
 
 
@@ -62,7 +62,7 @@ def test_a_reader_that_leaves_ends_no_run():
 
 def test_a_save_that_hangs_in_the_background_is_named():
     fault = storage_fault("hang", "0 open ./out/checkpoints")
-    ended = run(f"{ENDLESS} --checkpoint-minutes 0.001 --stall-timeout 2 --out out", 2, fault)
+    ended = run(f"{ENDLESS} --checkpoint-minutes 0.001 --stall-timeout 6 --out out", 2, fault)
     ended.refused("out/checkpoints has not returned", "--stall-timeout", status=1)
 
 
@@ -73,14 +73,14 @@ def test_a_hung_call_does_not_outlast_the_time_limit():
 
 
 def test_a_slow_save_is_no_stall():
-    """Its six syncs take twice the timeout."""
-    fault = storage_fault("slow", "0 fsync ./out/checkpoints", 700)
-    run(f"{GPT} --steps 2 --stall-timeout 2 --out out", 2, fault).with_status(0)
+    """Its six syncs take twice the timeout together, and each a third of it."""
+    fault = storage_fault("slow", "0 fsync ./out/checkpoints", 2000)
+    run(f"{GPT} --steps 2 --stall-timeout 6 --out out", 2, fault).with_status(0)
     assert checkpoint_steps() == [2]
 
 
 def run_with_room_for_two(job, runs='"$@"'):
-    """Copies what it leaves to `out`."""
+    """Runs the job on a disk with room for two checkpoints, and copies its results to `out`."""
     if subprocess.run(["unshare", "-rm", "true"], check=False).returncode != 0:
         pytest.skip("needs a mount namespace")
     run(f"{job} --steps 1 --lr 0 --out sized").with_status(0)
@@ -94,12 +94,12 @@ def test_on_a_disk_with_room_for_two_checkpoints_the_run_keeps_moving_though_its
     job = f"{GPT} --width 128 --steps 200 --checkpoint-every 20"
     run(f"{job} --out whole").with_status(0)
     warnings = run_with_room_for_two(job).with_status(0).said("warning")
-    assert any("short of room" in line for line in warnings) and not any("no checkpoint" in line for line in warnings)
+    assert any("is nearly full" in line for line in warnings) and not any("no checkpoint" in line for line in warnings)
     assert checkpoint_steps() == [200]
     assert_same_run()
 
 
-def test_on_such_a_disk_a_diverged_run_can_go_back():
+def test_on_such_a_disk_a_diverged_run_can_roll_back():
     job = f"{GPT} --optimizer sgd --clip-norm 0 --steps 90 --warmup-steps 90 --checkpoint-every 2 --amp fp32"
     job += " --width 32 --log-every 90 --no-tensorboard"
     ended = run_with_room_for_two(job, '! "$@" --lr 40 && "$@" --lr 0.1').with_status(0)

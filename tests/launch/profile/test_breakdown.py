@@ -1,6 +1,7 @@
-"""What every training run says of itself: its accounts, its timeline and its events for TensorBoard."""
+"""What a training run measures: its step-time breakdown, its timeline and its events for TensorBoard."""
 
 import os
+import signal
 import struct
 import subprocess
 from collections import defaultdict
@@ -12,7 +13,19 @@ from command import read_json, read_json_lines, run, started
 TINY = "train --model gpt-tiny --depth 1 --width 8 --heads 2 --context 8 --seq-len 8 --data synthetic --device cpu"
 TINY += " --global-batch 4 --out out"
 CNN = "train --model cnn --data synthetic --device cpu --out out"
-PARTS = ["input", "forward", "backward", "communication", "waiting", "optimizer", "checkpoint", "other"]
+PHASES = ["input", "forward", "backward", "communication", "waiting", "optimizer", "checkpoint", "other"]
+
+
+def spans_of(trace, category):
+    spans = defaultdict(list)
+    for event in trace:
+        if event.get("cat") == category:
+            spans[event["pid"]].append(event)
+    return spans
+
+
+def end_of(span):
+    return span["ts"] + span["dur"]
 
 
 @pytest.mark.parametrize(
@@ -23,24 +36,45 @@ PARTS = ["input", "forward", "backward", "communication", "waiting", "optimizer"
         (3, f"{CNN} --model resnet20 --width 2 --sync-bn --accumulate 2 --global-batch 7 --steps 20"),
     ],
 )
-def test_each_ranks_parts_add_up_to_the_wall_time(ranks, job):
-    assert "ms a step: " in run(job, ranks).with_status(0).output
-    summary, accounts = read_json("out/summary.json"), read_json("out/accounts.json")
-    assert accounts["steps"] == summary["steps"] and len(accounts["ranks"]) == (ranks or 1)
-    totals = [summary["steps"] * sum(rank["seconds"].values()) for rank in accounts["ranks"]]
-    assert totals[0] == pytest.approx(summary["seconds"], rel=0.01, abs=0.03)
-    for rank in accounts["ranks"]:
-        assert list(rank["seconds"]) == PARTS and rank["reading_s"] > 0
-        assert all(rank["seconds"][part] > 0 for part in ("forward", "backward", "optimizer", "checkpoint"))
-    assert list(summary["step_ms"]) == PARTS
-    assert summary["steps"] * sum(summary["step_ms"].values()) / 1000 == pytest.approx(sum(totals) / len(totals), 0.01)
+def test_each_ranks_phases_add_up_to_the_wall_time(ranks, job):
+    assert "ms per step: " in run(f"{job} --timeline t.json --timeline-steps 1-9999", ranks).with_status(0).output
+    summary, breakdown = read_json("out/summary.json"), read_json("out/accounts.json")
+    assert breakdown["steps"] == summary["steps"] and len(breakdown["ranks"]) == (ranks or 1)
+    totals = [summary["steps"] * sum(rank["seconds"].values()) for rank in breakdown["ranks"]]
+    # The timeline bounds the total from both sides, at any speed: its first and last spans begin while the phases are
+    # being timed, and it starts earlier and ends later. Its times are microseconds since rank 0 started it.
+    compute = spans_of(read_json("t.json"), "compute")
+    for rank, spans in compute.items():
+        assert spans[-1]["ts"] - spans[0]["ts"] <= 1e6 * totals[rank] + 1
+    assert 1e6 * totals[0] <= end_of(compute[0][-1]) + 1
+    assert (compute[0][-1]["ts"] - compute[0][0]["ts"]) / 1e6 - 0.001 <= summary["seconds"]
+    # Step 1 is logged during step 2, with the summary's stopwatch. Both are rounded to milliseconds.
+    logged_at = read_json_lines("out/metrics.jsonl")[0]["seconds"]
+    step_2 = next(span for span in compute[0] if span["args"]["step"] == 2)
+    assert summary["seconds"] - logged_at <= (end_of(compute[0][-1]) - step_2["ts"]) / 1e6 + 0.002
+    assert summary["seconds"] <= breakdown["job_seconds"]
+    for rank in breakdown["ranks"]:
+        assert list(rank["seconds"]) == PHASES and rank["reading_s"] > 0
+        assert all(rank["seconds"][phase] > 0 for phase in ("forward", "backward", "optimizer", "checkpoint"))
+    assert list(summary["step_ms"]) == PHASES
+    mean_ms = 1000 * sum(totals) / len(totals) / summary["steps"]
+    assert sum(summary["step_ms"].values()) == pytest.approx(mean_ms, abs=0.0005)  # Each has four decimals.
 
 
 def test_a_rank_without_samples_waits_for_the_one_that_has_them():
-    run(f"{CNN} --model resnet20 --global-batch 1 --steps 8 --amp fp32 --lr 0", 2).with_status(0)
-    idle, busy = sorted(read_json("out/accounts.json")["ranks"], key=lambda rank: rank["samples"])
+    run(f"{CNN} --model resnet20 --global-batch 1 --steps 1 --amp fp32 --lr 0 --timeline t.json", 2).with_status(0)
+    ranks = read_json("out/accounts.json")["ranks"]
+    idle, busy = sorted(ranks, key=lambda rank: rank["samples"])
     assert (idle["samples"], busy["samples"], idle["seconds"]["forward"]) == (0, 1, 0)
-    assert idle["seconds"]["waiting"] > busy["seconds"]["waiting"]
+    # The shorter of the two exchanges is communication. What the other rank spent beyond that is waiting.
+    assert idle["seconds"]["communication"] == busy["seconds"]["communication"] > 0
+    least, most = sorted(rank["seconds"]["waiting"] for rank in ranks)
+    assert least == 0 < most
+    # The idle rank stays in its exchange until the all-reduce, which needs the other's gradients, has ended.
+    trace, rank = read_json("t.json"), ranks.index(idle)
+    exchange = [span for span in spans_of(trace, "compute")[rank] if span["name"] == "exchange"][-1]
+    buckets = [span for span in spans_of(trace, "collective")[rank] if "bucket" in span["name"]]
+    assert buckets and all(end_of(span) <= end_of(exchange) + 1 for span in buckets)
 
 
 def test_memory_by_kind_follows_from_the_parameters():
@@ -50,14 +84,6 @@ def test_memory_by_kind_follows_from_the_parameters():
     for kind, each in {"weights": 4 + 2, "optimizer": 8, "buckets": 4}.items():
         assert summary["peak_mib"][kind] == pytest.approx(each * parameters / 2**20, rel=0.005)
     assert summary["peak_mib"]["activations"] == pytest.approx(summary["peak_activation_mib"], abs=0.01)
-
-
-def spans_of(trace, category):
-    spans = defaultdict(list)
-    for event in trace:
-        if event.get("cat") == category:
-            spans[event["pid"]].append(event)
-    return spans
 
 
 def on_a_clock_of_its_own():
@@ -79,22 +105,28 @@ def test_the_timeline_has_all_ranks_on_one_clock():
     for rank in (0, 1):
         assert [span["args"]["step"] for span in compute[rank] if span["name"] == "backward"] == [3, 4, 5, 6]
         for before, after in zip(compute[rank], compute[rank][1:], strict=False):
-            assert before["ts"] + before["dur"] == pytest.approx(after["ts"], abs=0.01)
+            assert end_of(before) == pytest.approx(after["ts"], abs=0.01)
         assert len(collectives[rank]) == 4 * buckets and len(waits[rank]) == 2 * 4 * buckets
     # No all-reduce ends on one rank before it has begun on the other.
     slack = labels[1]["clock_uncertainty_us"] + 0.1
     for ours, theirs in zip(collectives[0], collectives[1], strict=True):
         assert ours["name"] == theirs["name"]
-        assert max(ours["ts"], theirs["ts"]) <= min(span["ts"] + span["dur"] for span in (ours, theirs)) + slack
+        assert max(ours["ts"], theirs["ts"]) <= min(end_of(ours), end_of(theirs)) + slack
 
 
-def test_the_timeline_is_whole_after_a_crash():
-    with started(f"{TINY} --steps 9999999 --log-every 1 --timeline t.json --timeline-steps 1-9999999") as job:
-        job.wait_until(lambda: Path("out/metrics.jsonl").exists() and Path("out/metrics.jsonl").stat().st_size > 3000)
-        job.process.send_signal(19)  # So that the kill falls between two writes.
+def is_stopped(process):
+    threads = Path(f"/proc/{process.pid}/task").glob("*/stat")
+    return all(stat.read_text().rpartition(")")[2].split()[0] == "T" for stat in threads)
+
+
+def test_the_timeline_is_written_as_the_job_runs_and_is_valid_after_a_crash():
+    with started(f"{TINY} --steps 9999999 --timeline t.json --timeline-steps 1-9999999") as job:
+        job.wait_until(lambda: Path("t.json").exists() and b'"step":21}' in Path("t.json").read_bytes())
+        job.process.send_signal(signal.SIGSTOP)  # So that the kill falls between two writes.
+        job.wait_until(lambda: is_stopped(job.process))
         job.process.kill()
-    last = max(span["args"]["step"] for span in spans_of(read_json("t.json"), "compute")[0])
-    assert last >= read_json_lines("out/metrics.jsonl")[-1]["step"]
+    steps = {span["args"]["step"] for span in spans_of(read_json("t.json"), "compute")[0]}
+    assert max(steps) >= 21 and steps == set(range(1, max(steps) + 1))
 
 
 def test_a_resumed_job_keeps_the_earlier_trace_and_says_if_it_adds_none():
