@@ -8,8 +8,8 @@ ringfuse_add_library(launch
   checkpoint/run_totals.cpp
   checkpoint/safetensors_buffer.cpp
   checkpoint/settings_change.cpp
+  checkpoint/state_tensors.cpp
   checkpoint/store.cpp
-  checkpoint/trained_tensors.cpp
   checkpoint/writer.cpp
   cli/comm_flags.cpp
   cli/command_line.cpp
@@ -30,11 +30,11 @@ ringfuse_add_library(launch
   output/folder_lock.cpp
   output/folder_state.cpp
   output/job_record.cpp
+  output/json_record.cpp
   output/number_format.cpp
   output/own_file.cpp
   output/progress.cpp
   output/range_table.cpp
-  output/record.cpp
   output/result_files.cpp
   output/run_folder.cpp
   output/tensorboard.cpp

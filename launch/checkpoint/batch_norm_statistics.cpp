@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include <ringfuse/launch/checkpoint/batch_norm_statistics.hpp>
-#include <ringfuse/launch/checkpoint/trained_tensors.hpp>
+#include <ringfuse/launch/checkpoint/state_tensors.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::launch {
@@ -16,7 +16,7 @@ std::vector<std::string> fetch_values(comm::World& world, const Checkpoint* chec
   std::vector<std::string> values(infos.size());
   world.run_and_sync_errors([&] {
     if (checkpoint == nullptr) return;
-    const io::SafetensorsFile file = open_file(*checkpoint, file_name);
+    const io::SafetensorsFile file = open_checkpoint_file(*checkpoint, file_name);
     for (std::size_t index = 0; index < infos.size(); ++index)
       values[index] = io::Bytes{nullptr, file.bytes_of(find_tensor(file, infos[index]))}.text();
   });

@@ -16,7 +16,7 @@ void LossHistory::add(std::int64_t step, double loss, double median, double chan
   if (std::max(loss, median) <= highest) healthy_until = step;
 }
 
-bool LossHistory::has_relapsed(std::int64_t step) const {
+bool LossHistory::has_regressed(std::int64_t step) const {
   constexpr std::int64_t min_unhealthy_steps = 10;  // A shorter rise may be noise.
   const bool has_risen = recent - lowest > std::max((first - lowest) / 2, std::abs(first) / 4);
   return step - healthy_until >= min_unhealthy_steps ? has_risen || (first > 0 && peak > 20 * first)

@@ -20,7 +20,7 @@ struct LossHistory {
   void add(std::int64_t step, double loss, double median, double chance_loss);
 
   /// Whether the run, at this step, has given back most of its improvement.
-  bool has_relapsed(std::int64_t step) const;
+  bool has_regressed(std::int64_t step) const;
 };
 
 }  // namespace ringfuse::launch

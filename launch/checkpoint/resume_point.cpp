@@ -6,9 +6,9 @@
 namespace ringfuse::launch {
 namespace {
 
-[[noreturn]] void throw_all_damaged(const CheckpointStore& store, const CheckpointStore::Search& search) {
+[[noreturn]] void throw_all_damaged(const CheckpointStore& store, const CheckpointStore::SearchResult& search) {
   std::string list;
-  for (const auto& [path, reason] : search.passed_over)
+  for (const auto& [path, reason] : search.damaged)
     list += fmt::format("{}{}: {}", list.empty() ? "" : "; ", path.filename().string(), reason);
   throw InputError(fmt::format(
       "every checkpoint in {0} is damaged ({1}). Restore one from a backup; or, to start again, move {0} away",
@@ -28,30 +28,32 @@ std::string remedy_for(const CheckpointStore& store, std::optional<std::int64_t>
 
 }  // namespace
 
-StartingPoint find_resume_point(const CheckpointStore& store, const RunRequest& request,
-                                std::optional<std::int64_t> healthy_until) {
-  CheckpointStore::Search search = store.find_newest();
+ResumePoint find_resume_point(const CheckpointStore& store, const RunRequest& request,
+                              std::optional<std::int64_t> healthy_until) {
+  CheckpointStore::SearchResult search = store.find_newest();
   if (!search.intact) throw_all_damaged(store, search);
   const SettingsChange refused =
       SettingsChange(search.intact->manifest.settings, request.settings).without_allowed(request.allowed);
-  if (refused.is_none()) return {std::move(search)};
+  if (refused.is_empty()) return {std::move(search)};
 
   // run.json records no divergence if the user stopped the job first, so the losses are checked too.
   const RunTotals totals = search.intact->manifest.totals;
-  if (!healthy_until && (totals.losses.has_relapsed(search.intact->manifest.step()) || totals.bad_losses_in_a_row >= 2))
+  if (!healthy_until &&
+      (totals.losses.has_regressed(search.intact->manifest.step()) || totals.bad_losses_in_a_row >= 2))
     healthy_until = totals.losses.healthy_until;
-  if (!healthy_until || !refused.is_divergence_remedy()) refused.refuse(request.path, remedy_for(store, healthy_until));
+  if (!healthy_until || !refused.is_divergence_remedy())
+    refused.throw_mismatch(request.path, remedy_for(store, healthy_until));
 
   search = {};
-  StartingPoint point{store.find_newest(*healthy_until), healthy_until};
-  if (!point.search.intact && !point.search.passed_over.empty()) {
+  ResumePoint point{store.find_newest(*healthy_until), healthy_until};
+  if (!point.search.intact && !point.search.damaged.empty()) {
     throw InputError(
         fmt::format("{} is damaged ({}), and the later ones have diverged. Restore it, or choose another --out",
-                    point.search.passed_over[0].path.string(), point.search.passed_over[0].reason));
+                    point.search.damaged[0].path.string(), point.search.damaged[0].reason));
   }
   if (point.search.intact) {
     const SettingsChange change(point.search.intact->manifest.settings, request.settings);
-    if (!change.is_within_one_run()) change.refuse(point.search.intact->path, "Move that checkpoint away");
+    if (!change.is_within_one_run()) change.throw_mismatch(point.search.intact->path, "Move that checkpoint away");
   }
   for (const std::int64_t step : store.steps()) {
     if (step >= *healthy_until) point.diverged_steps.push_back(step);

@@ -18,8 +18,8 @@ struct RunRequest {
 };
 
 /// The checkpoint that a run resumes from, and those that it skips.
-struct StartingPoint {
-  CheckpointStore::Search search;
+struct ResumePoint {
+  CheckpointStore::SearchResult search;
 
   /// Set if the run has diverged, and rolls back to a checkpoint before this step.
   std::optional<std::int64_t> healthy_until{};
@@ -28,7 +28,7 @@ struct StartingPoint {
 
 /// The store must have checkpoints. `healthy_until` is from run.json, if a job diverged. It only reads, and throws
 /// InputError if all checkpoints are damaged or the run cannot resume with these settings.
-StartingPoint find_resume_point(const CheckpointStore& store, const RunRequest& request,
-                                std::optional<std::int64_t> healthy_until);
+ResumePoint find_resume_point(const CheckpointStore& store, const RunRequest& request,
+                              std::optional<std::int64_t> healthy_until);
 
 }  // namespace ringfuse::launch

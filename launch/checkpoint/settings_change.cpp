@@ -12,7 +12,7 @@ namespace {
 /// For messages: a stored name that is not simply a flag gets the flags that set it.
 std::string_view display_name(std::string_view name) {
   if (name == batch_norm_ranks_setting) return "rank count (which matters to batch norm without --sync-bn)";
-  if (name == batch_norm_parts_setting) return "--accumulate (which matters to batch norm)";
+  if (name == batch_norm_accumulate_setting) return "--accumulate (which matters to batch norm)";
   if (name == image_files_setting) return "fingerprint of all image files (--data)";
   if (name == "data") return "data (--data)";
   if (name == "training data") return "training data (--data, --train-part)";
@@ -44,10 +44,10 @@ const SettingsChange::Difference* SettingsChange::find(std::string_view name) co
 
 bool SettingsChange::changes(std::string_view name) const { return find(name) != nullptr; }
 
-const std::string& SettingsChange::earlier(std::string_view name) const { return find(name)->stored; }
+const std::string& SettingsChange::stored_value(std::string_view name) const { return find(name)->stored; }
 
-bool SettingsChange::lengthens() const {
-  const Difference* length = find(length_setting);
+bool SettingsChange::extends_run() const {
+  const Difference* length = find(steps_setting);
   return length != nullptr && length->stored != "unset" &&
          std::strtoll(length->wanted.c_str(), nullptr, 10) > std::strtoll(length->stored.c_str(), nullptr, 10);
 }
@@ -55,11 +55,12 @@ bool SettingsChange::lengthens() const {
 SettingsChange SettingsChange::without_allowed(Allowed allowed) const {
   SettingsChange rest = *this;
   std::erase_if(rest.differences_, [&](const Difference& each) {
-    if (each.name == length_setting) return lengthens();
-    if (each.name == warmup_setting) return lengthens() && allowed.warmup_follows_length;
+    if (each.name == steps_setting) return extends_run();
+    if (each.name == warmup_setting) return extends_run() && allowed.warmup_follows_length;
     if (each.name == image_files_setting || (each.name == "--skip-corrupt" && each.stored == "unset"))
       return allowed.may_fix_images;
-    const bool is_batch_norm_setting = each.name == batch_norm_ranks_setting || each.name == batch_norm_parts_setting;
+    const bool is_batch_norm_setting =
+        each.name == batch_norm_ranks_setting || each.name == batch_norm_accumulate_setting;
     return is_batch_norm_setting && changes(batch_norm_ranks_setting);
   });
   return rest;
@@ -67,19 +68,20 @@ SettingsChange SettingsChange::without_allowed(Allowed allowed) const {
 
 bool SettingsChange::is_divergence_remedy() const {
   return std::ranges::all_of(differences_, [](const Difference& each) {
-    if (each.name != rate_setting) return io::is_among(each.name, {"--min-lr", "--clip-norm", warmup_setting});
+    if (each.name != learning_rate_setting) return io::is_among(each.name, {"--min-lr", "--clip-norm", warmup_setting});
     return std::strtod(each.wanted.c_str(), nullptr) < std::strtod(each.stored.c_str(), nullptr);
   });
 }
 
 bool SettingsChange::is_within_one_run() const {
   return std::ranges::all_of(differences_, [](const Difference& each) {
-    return io::is_among(each.name, {length_setting, warmup_setting, batch_norm_ranks_setting, batch_norm_parts_setting,
-                                    rate_setting, "--min-lr", "--clip-norm", image_files_setting, "--skip-corrupt"});
+    return io::is_among(each.name,
+                        {steps_setting, warmup_setting, batch_norm_ranks_setting, batch_norm_accumulate_setting,
+                         learning_rate_setting, "--min-lr", "--clip-norm", image_files_setting, "--skip-corrupt"});
   });
 }
 
-void SettingsChange::refuse(const std::filesystem::path& folder, std::string_view remedy) const {
+void SettingsChange::throw_mismatch(const std::filesystem::path& folder, std::string_view remedy) const {
   // With another command or model most other settings differ too, so listing them would not help.
   const bool lists_first_only = differences_.at(0).name == "command" || differences_[0].name == "--model";
   std::string list;

@@ -10,11 +10,11 @@
 namespace ringfuse::launch {
 
 // The settings that may change when a run resumes. Checkpoints and run.json store these names, so they must not change.
-inline constexpr const char* length_setting = "--steps";
+inline constexpr const char* steps_setting = "--steps";
 inline constexpr const char* warmup_setting = "--warmup-steps";
 inline constexpr const char* batch_norm_ranks_setting = "rank count, without --sync-bn,";
-inline constexpr const char* batch_norm_parts_setting = "--accumulate, with batch norm,";
-inline constexpr const char* rate_setting = "--lr";
+inline constexpr const char* batch_norm_accumulate_setting = "--accumulate, with batch norm,";
+inline constexpr const char* learning_rate_setting = "--lr";
 
 /// A run that the first release started lacks this setting.
 inline constexpr const char* image_files_setting = "fingerprint of all image files";
@@ -24,17 +24,17 @@ class SettingsChange {
  public:
   SettingsChange(const comm::Settings& stored, const comm::Settings& wanted);
 
-  bool is_none() const { return differences_.empty(); }
+  bool is_empty() const { return differences_.empty(); }
   bool changes(std::string_view name) const;
 
   /// Whether the command asks for more steps.
-  bool lengthens() const;
+  bool extends_run() const;
 
   /// The setting must be one that `changes`.
-  const std::string& earlier(std::string_view name) const;
+  const std::string& stored_value(std::string_view name) const;
 
   /// Throws an InputError that names each changed setting with both values.
-  [[noreturn]] void refuse(const std::filesystem::path& folder, std::string_view remedy) const;
+  [[noreturn]] void throw_mismatch(const std::filesystem::path& folder, std::string_view remedy) const;
 
   /// A run can always resume with more steps or another rank count. These allow further changes.
   struct Allowed {

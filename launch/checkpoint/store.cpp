@@ -136,15 +136,15 @@ std::vector<std::int64_t> CheckpointStore::steps() const {
   return steps;
 }
 
-CheckpointStore::Search CheckpointStore::find_newest(std::int64_t before) const {
-  Search search;
+CheckpointStore::SearchResult CheckpointStore::find_newest(std::int64_t before) const {
+  SearchResult search;
   for (const std::int64_t step : steps()) {
     if (step >= before) continue;
     try {
       search.intact = read_checkpoint(path_of(step), step, /*with_tensors=*/true);
       break;
     } catch (const DamagedCheckpoint& error) {
-      search.passed_over.push_back({path_of(step), error.what()});
+      search.damaged.push_back({path_of(step), error.what()});
     }
   }
   return search;
@@ -158,7 +158,7 @@ std::optional<Manifest> CheckpointStore::newest_manifest(std::int64_t before) co
   return std::nullopt;
 }
 
-fs::path CheckpointStore::set_aside(const fs::path& checkpoint, std::string_view prefix) const {
+fs::path CheckpointStore::rename_with_prefix(const fs::path& checkpoint, std::string_view prefix) const {
   fs::path renamed = io::unused_path(folder_ / fmt::format("{}-{}", prefix, checkpoint.filename().string()));
   io::rename_path(checkpoint, renamed);
   return renamed;

@@ -37,9 +37,9 @@ class CheckpointStore {
     std::string reason;
   };
 
-  struct Search {
+  struct SearchResult {
     std::optional<Checkpoint> intact;
-    std::vector<Damage> passed_over;  ///< Newer than `intact`, newest first.
+    std::vector<Damage> damaged;  ///< Newer than `intact`, newest first.
   };
 
   explicit CheckpointStore(const std::filesystem::path& out) : folder_(out / "checkpoints") {}
@@ -51,13 +51,13 @@ class CheckpointStore {
   std::vector<std::int64_t> steps() const;
 
   /// Reads the newest intact checkpoint before that step. Throws InputError if it meets one from a newer release.
-  Search find_newest(std::int64_t before = any_step) const;
+  SearchResult find_newest(std::int64_t before = any_step) const;
 
   /// The newest intact manifest before that step. It does not read or check the tensors.
   std::optional<Manifest> newest_manifest(std::int64_t before = any_step) const;
 
   /// Renames `step-N` to `PREFIX-step-N`, which no longer counts as a checkpoint. Returns the new path.
-  std::filesystem::path set_aside(const std::filesystem::path& checkpoint, std::string_view prefix) const;
+  std::filesystem::path rename_with_prefix(const std::filesystem::path& checkpoint, std::string_view prefix) const;
 
   /// Adds a checkpoint, and removes none. `before_commit` runs after the sync and before the rename, and may throw.
   void write(const Manifest& manifest, const CheckpointFiles& files, const std::function<void()>& before_commit) const;

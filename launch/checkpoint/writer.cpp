@@ -20,8 +20,8 @@ CheckpointWriter::CheckpointWriter(Save save, const models::Module& model, const
                                    const io::Metadata& metadata, std::optional<std::int64_t> ranks)
     : save_(std::move(save)),
       device_(model.parameters().front().parameter->value().device()),
-      weights_(weights_of(model)),
-      state_(state_of(optimizer, model)),
+      weights_(model_state(model)),
+      state_(optimizer_state(optimizer, model)),
       weights_buffer_(device_.staging_memory(), infos_of(weights_, statistics_infos(model)), metadata),
       state_buffer_(device_.staging_memory(), infos_of(state_), {{"format", "pt"}}),
       stream_(device_.make_side_stream()),

@@ -9,7 +9,7 @@
 
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/launch/checkpoint/batch_norm_statistics.hpp>
-#include <ringfuse/launch/checkpoint/trained_tensors.hpp>
+#include <ringfuse/launch/checkpoint/state_tensors.hpp>
 
 namespace ringfuse::launch {
 

@@ -6,8 +6,8 @@
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/config/checkpoint_config.hpp>
 #include <ringfuse/launch/output/folder_state.hpp>
+#include <ringfuse/launch/output/json_record.hpp>
 #include <ringfuse/launch/output/own_file.hpp>
-#include <ringfuse/launch/output/record.hpp>
 #include <ringfuse/launch/output/result_files.hpp>
 
 namespace ringfuse::launch {
@@ -24,7 +24,7 @@ std::optional<RunFile> read_earlier_run(const fs::path& out, bool has_checkpoint
   }
   bool has_results = has_checkpoints;
   for (const auto& [name, type] : io::list_folder(out)) {
-    const bool is_log = io::is_among(name, {metrics_name, ranges_name, accounts_name});
+    const bool is_log = io::is_among(name, {metrics_name, ranges_name, breakdown_name});
     if (!is_log && !io::is_among(name, {weights_name, classes_name})) continue;
     // A log is checked by the thread that writes it, so that a hung log cannot keep a run from resuming.
     if ((is_log && run && has_checkpoints) || !has_contents(out / name)) continue;
@@ -39,7 +39,7 @@ void update_health(const fs::path& out, Manifest& manifest, bool is_rollback) {
   const bool was_finished =
       io::path_exists(out / summary_name) || io::path_exists(out / earlier_summary_name(manifest.step()));
   LossHistory& losses = manifest.totals.losses;
-  if (is_rollback || (was_finished && !losses.has_relapsed(manifest.step())))
+  if (is_rollback || (was_finished && !losses.has_regressed(manifest.step())))
     losses.healthy_until = manifest.step() + 1;
 }
 
@@ -49,18 +49,18 @@ bool is_run_finished(const RunRequest& request) {
   const fs::path& out = request.path;
   if (io::link_status_of(out / summary_name).type == io::FileType::none) return false;
   const SettingsChange change(read_run_file(out / summary_name).settings, request.settings);
-  if (change.is_none()) return true;
+  if (change.is_empty()) return true;
   const SettingsChange refused = change.without_allowed(request.allowed);
   const bool has_diverged = io::path_exists(out / run_name) && read_run_file(out / run_name).healthy_until;
-  if (has_diverged && change.changes(rate_setting) && refused.is_divergence_remedy()) return false;
+  if (has_diverged && change.changes(learning_rate_setting) && refused.is_divergence_remedy()) return false;
   const std::string remedy =
       !change.changes("--global-batch")
           ? "Choose another --out"
-          : fmt::format("Choose another --out, or pass --global-batch {}", change.earlier("--global-batch"));
-  if (!change.lengthens()) change.refuse(out, remedy);
-  if (!refused.is_none()) refused.refuse(out, remedy);
+          : fmt::format("Choose another --out, or pass --global-batch {}", change.stored_value("--global-batch"));
+  if (!change.extends_run()) change.throw_mismatch(out, remedy);
+  if (!refused.is_empty()) refused.throw_mismatch(out, remedy);
   if (CheckpointStore(out).steps().empty())
-    change.refuse(out, "That run has no checkpoint to resume from. Choose another --out");
+    change.throw_mismatch(out, "That run has no checkpoint to resume from. Choose another --out");
   return false;
 }
 
@@ -76,7 +76,7 @@ FolderState inspect_folder(RunRequest request) {
   // If neither the flag nor run.json gives a count, keep as many as there are.
   state.keep_checkpoints = request.keep_checkpoints.value_or(
       std::max(CheckpointConfig::fewest_kept, run && run->keep_checkpoints ? *run->keep_checkpoints : stored));
-  StartingPoint& point = state.resume_point;
+  ResumePoint& point = state.resume_point;
   if (stored > 0) {
     point = find_resume_point(checkpoints, request, state.diverged_after);
     if (point.healthy_until) state.diverged_after = point.healthy_until;
@@ -85,8 +85,8 @@ FolderState inspect_folder(RunRequest request) {
     const SettingsChange change(run->settings, request.settings);
     const SettingsChange refused = change.without_allowed(request.allowed);
     const bool fits = stored > 0 ? change.is_within_one_run()
-                                 : refused.is_none() || (state.diverged_after && refused.is_divergence_remedy());
-    if (!fits) refused.refuse(out, "Choose another --out");
+                                 : refused.is_empty() || (state.diverged_after && refused.is_divergence_remedy());
+    if (!fits) refused.throw_mismatch(out, "Choose another --out");
   }
   if (std::optional<Checkpoint>& checkpoint = point.search.intact) {
     update_health(out, checkpoint->manifest, /*is_rollback=*/point.healthy_until.has_value());

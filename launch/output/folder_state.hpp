@@ -15,7 +15,7 @@ enum class RunState : std::uint8_t { fresh, interrupted, finished };
 
 struct FolderState {
   RunState run = RunState::finished;
-  StartingPoint resume_point{};
+  ResumePoint resume_point{};
   std::int64_t keep_checkpoints = 0;
   std::optional<std::int64_t> diverged_after{};  ///< The last healthy step, from a divergence to the next checkpoint.
   std::int64_t healthy_until = 0;                ///< LossHistory's value in the latest checkpoint.

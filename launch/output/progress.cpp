@@ -46,15 +46,15 @@ std::string format_line(const ProgressStatus& status) {
 Progress::Progress(ProgressStyle style, int rank)
     : is_rank_zero_(rank == 0), style_(is_rank_zero_ ? resolve_style(style) : ProgressStyle::none) {}
 
-void Progress::say(std::string_view line) { say_lines(io::printable(line)); }
+void Progress::print(std::string_view line) { print_lines(io::printable(line)); }
 
-void Progress::say_lines(std::string_view lines) {
+void Progress::print_lines(std::string_view lines) {
   if (is_rank_zero_) print_line(lines);
   bar_is_last_line_ = false;
 }
 
-void Progress::say_unless_quiet(std::string_view line) {
-  if (style_ != ProgressStyle::none) say(line);
+void Progress::print_info(std::string_view line) {
+  if (style_ != ProgressStyle::none) print(line);
 }
 
 void Progress::warn(std::string_view message) {

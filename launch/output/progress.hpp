@@ -36,11 +36,11 @@ class Progress {
   Progress(ProgressStyle style, int rank);
 
   /// Prints one line. `print` is for results; `print_info` is silent under `--progress none`.
-  void say(std::string_view line);
-  void say_unless_quiet(std::string_view line);
+  void print(std::string_view line);
+  void print_info(std::string_view line);
 
   /// Only this keeps line breaks. The others replace them, so that a path cannot fake a line of ringfuse's.
-  void say_lines(std::string_view lines);
+  void print_lines(std::string_view lines);
 
   void warn(std::string_view message);
 

@@ -3,8 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/launch/output/json_record.hpp>
 #include <ringfuse/launch/output/range_table.hpp>
-#include <ringfuse/launch/output/record.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -46,8 +46,8 @@ std::string format_range_table(std::span<const optim::TensorRanges> tensors, boo
 std::string format_range_lines(std::span<const optim::TensorRanges> tensors) {
   std::string text;
   for (const optim::TensorRanges& each : std::vector(tensors.rbegin(), tensors.rend())) {
-    Record line{{"tensor", each.name},
-                {"values", std::accumulate(each.counts.begin(), each.counts.end(), std::int64_t{0})}};
+    JsonRecord line{{"tensor", each.name},
+                    {"values", std::accumulate(each.counts.begin(), each.counts.end(), std::int64_t{0})}};
     for (int column = 0; column < kernels::magnitude_count; ++column)
       line.emplace_back(headings.at(column), each.share_of(static_cast<Magnitude>(column)));
     text += to_json_line(line);

@@ -5,8 +5,8 @@
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/safetensors.hpp>
 #include <ringfuse/launch/checkpoint/manifest.hpp>
+#include <ringfuse/launch/output/json_record.hpp>
 #include <ringfuse/launch/output/own_file.hpp>
-#include <ringfuse/launch/output/record.hpp>
 #include <ringfuse/launch/output/result_files.hpp>
 #include <ringfuse/models/weights.hpp>
 

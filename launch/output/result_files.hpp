@@ -17,7 +17,7 @@ inline constexpr const char* metrics_name = "metrics.jsonl";
 inline constexpr const char* weights_name = "model.safetensors";
 inline constexpr const char* ranges_name = "gradient_ranges.jsonl";
 inline constexpr const char* classes_name = "classes.jsonl";
-inline constexpr const char* accounts_name = "accounts.json";
+inline constexpr const char* breakdown_name = "accounts.json";
 inline constexpr const char* summary_name = "summary.json";
 
 /// An empty marker. It exists from when a corrupt image has ended a job until the next checkpoint.

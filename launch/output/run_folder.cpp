@@ -47,14 +47,14 @@ RunFolder::RunFolder(RunRequest request)
   state_ = inspect_folder(request_);
 }
 
-Record RunFolder::with_version_and_settings(Record record) const {
+JsonRecord RunFolder::with_version_and_settings(JsonRecord record) const {
   record.insert(record.begin(), {{"format_version", results_format_version}, {"ringfuse", std::string(version())}});
   record.emplace_back("settings", request_.settings);
   return record;
 }
 
 void RunFolder::write_run_file() {
-  Record fields{{RunFile::keep_key, state_.keep_checkpoints}};
+  JsonRecord fields{{RunFile::keep_key, state_.keep_checkpoints}};
   if (state_.diverged_after) fields.emplace_back(RunFile::healthy_key, *state_.diverged_after);
   const std::string text = to_indented_json(with_version_and_settings(std::move(fields)));
   const fs::path path = path_of(run_name);
@@ -73,13 +73,14 @@ void RunFolder::start_training(std::int64_t steps_done) {
     const fs::path summary = path_of(summary_name);
     if (!io::path_exists(summary)) return;
     // Every stored setting counts as changed against an empty list.
-    const std::int64_t length = std::stoll(SettingsChange(read_run_file(summary).settings, {}).earlier(length_setting));
+    const std::int64_t length =
+        std::stoll(SettingsChange(read_run_file(summary).settings, {}).stored_value(steps_setting));
     io::rename_path(summary, io::unused_path(path_of(earlier_summary_name(length))));
   });
   metrics_ = open_metrics(path_of(metrics_name), steps_done, logs_are_paused());
 }
 
-void RunFolder::log(const Record& line) {
+void RunFolder::log(const JsonRecord& line) {
   lock_->require_recently_held();
   metrics_->append(to_json_line(line));
 }
@@ -123,7 +124,7 @@ std::string RunFolder::save_checkpoint(const Manifest& manifest, const Checkpoin
       request_.path.string());
 }
 
-std::string RunFolder::note_divergence(std::int64_t healthy_until) {
+std::string RunFolder::record_divergence(std::int64_t healthy_until) {
   state_.diverged_after = state_.healthy_until = healthy_until;
   try {
     lock_->require_held();
@@ -189,14 +190,14 @@ std::string RunFolder::save_weights(std::int64_t bytes, const std::function<void
   return warning;
 }
 
-std::string RunFolder::finish(Record summary) {
+std::string RunFolder::finish(JsonRecord summary) {
   if (metrics_) metrics_->finish();
   std::string warning = save(summary_name, to_indented_json(with_version_and_settings(std::move(summary))));
   disk_full_.resume_logs();
   return warning;
 }
 
-void note_corrupt_image(const fs::path& out) {
+void record_corrupt_image(const fs::path& out) {
   io::try_best_effort(out, [path = out / corrupt_image_name] { io::write_file(path, [](io::File& /*empty*/) {}); });
 }
 
@@ -207,7 +208,7 @@ std::unique_ptr<RunFolder> open_run_folder(comm::World& world, const RunRequest&
     if (world.rank() == 0 && !request.path.empty()) folder = std::make_unique<RunFolder>(request);
   });
   world.activity().enter("start-up");
-  finished = folder && folder->state() == RunFolder::State::finished;
+  finished = folder && folder->state() == RunState::finished;
   world.broadcast(std::as_writable_bytes(std::span(&finished, 1)), 0);
   return folder;
 }

@@ -10,7 +10,7 @@
 #include <ringfuse/launch/checkpoint/disk_full_handler.hpp>
 #include <ringfuse/launch/output/folder_lock.hpp>
 #include <ringfuse/launch/output/folder_state.hpp>
-#include <ringfuse/launch/output/record.hpp>
+#include <ringfuse/launch/output/json_record.hpp>
 #include <ringfuse/launch/output/result_files.hpp>
 
 namespace ringfuse::launch {
@@ -18,8 +18,6 @@ namespace ringfuse::launch {
 /// Writes a run's results and checkpoints to --out, and keeps other jobs out of it. Only rank 0 has one.
 class RunFolder {
  public:
-  using State = RunState;
-
   /// Creates and locks the folder, and reads the checkpoint to resume from. Throws InputError if it is unwritable, in
   /// use or another run's, or has only damaged checkpoints.
   explicit RunFolder(RunRequest request);
@@ -30,13 +28,13 @@ class RunFolder {
   const CheckpointStore& checkpoints() const { return checkpoints_; }
 
   /// Moves out the checkpoint that the constructor has read.
-  StartingPoint take_starting_point() { return std::move(state_.resume_point); }
+  ResumePoint take_resume_point() { return std::move(state_.resume_point); }
 
   /// Writes run.json, truncates metrics.jsonl after this step, and renames the summary of a shorter run.
   void start_training(std::int64_t steps_done = 0);
 
   /// Appends a line to metrics.jsonl. It throws only FolderLost.
-  void log(const Record& line);
+  void log(const JsonRecord& line);
   io::LogFile& metrics() { return *metrics_; }
   io::LogFile::Pause logs_are_paused() const { return disk_full_.logs_are_paused(); }
 
@@ -46,7 +44,7 @@ class RunFolder {
 
   /// Records in run.json that a lower --lr may roll back to before this step. Returns that advice, to append to a
   /// message.
-  std::string note_divergence(std::int64_t healthy_until);
+  std::string record_divergence(std::int64_t healthy_until);
 
   /// For a file whose failure must not end the run. Returns why it was not written, or an empty string.
   std::string save_if_possible(std::string_view name, std::string text) const;
@@ -56,14 +54,14 @@ class RunFolder {
   std::string save_weights(std::int64_t bytes, const std::function<void(const io::BeforeCommit&)>& write);
 
   /// Writes summary.json, which marks the run as finished.
-  std::string finish(Record summary);
+  std::string finish(JsonRecord summary);
 
  private:
   std::filesystem::path name_for_earlier_weights() const;
   void write_run_file();
   void prune(std::int64_t healthy_until) const;
   void write_freeing_space(const std::filesystem::path& path, std::string_view text);
-  Record with_version_and_settings(Record record) const;
+  JsonRecord with_version_and_settings(JsonRecord record) const;
 
   RunRequest request_;
   CheckpointStore checkpoints_;
@@ -74,7 +72,7 @@ class RunFolder {
 };
 
 /// Leaves the marker that lets the run resume with the image replaced or skipped. Any rank that sees --out may call it.
-void note_corrupt_image(const std::filesystem::path& out);
+void record_corrupt_image(const std::filesystem::path& out);
 
 /// Collective. Opens the folder on rank 0 and returns null on the others. `finished` is set on all.
 std::unique_ptr<RunFolder> open_run_folder(comm::World& world, const RunRequest& request, bool& finished);

@@ -64,7 +64,7 @@ EventFile::EventFile(const std::filesystem::path& folder, std::int64_t first_ste
   write_event(first_step, proto_field(7, proto_field(1, std::int64_t{1})));  // A SessionLog with the status START.
 }
 
-void EventFile::add(std::int64_t step, std::string_view prefix, const Record& record) {
+void EventFile::add(std::int64_t step, std::string_view prefix, const JsonRecord& record) {
   std::string values;
   for (const auto& [name, field] : record) {
     const auto add_number = [&, &tag = name]<class Value>(const Value& value) {

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include <ringfuse/core/io/log_file.hpp>
-#include <ringfuse/launch/output/record.hpp>
+#include <ringfuse/launch/output/json_record.hpp>
 
 namespace ringfuse::launch {
 
@@ -15,7 +15,7 @@ class EventFile {
   EventFile(const std::filesystem::path& folder, std::int64_t first_step, io::LogFile::Pause pause);
 
   /// Logs each number of the record as a scalar, tagged with `prefix` and its name.
-  void add(std::int64_t step, std::string_view prefix, const Record& record);
+  void add(std::int64_t step, std::string_view prefix, const JsonRecord& record);
 
   io::LogFile& file() { return file_; }
 

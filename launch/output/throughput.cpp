@@ -17,7 +17,7 @@ std::string Throughput::describe(double samples_per_s) const {
          (peak_flops_per_s > 0 ? fmt::format(" ({:.1f}% of peak)", 100 * achieved / peak_flops_per_s) : "");
 }
 
-void Throughput::add_fields(Record& record, double samples_per_s) const {
+void Throughput::add_fields(JsonRecord& record, double samples_per_s) const {
   const double achieved = samples_per_s * flops_per_sample;
   if (tokens_per_sample > 0)
     record.emplace_back("tokens_per_s", static_cast<float>(samples_per_s * static_cast<double>(tokens_per_sample)));

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include <ringfuse/launch/output/record.hpp>
+#include <ringfuse/launch/output/json_record.hpp>
 
 namespace ringfuse::launch {
 
@@ -17,7 +17,7 @@ struct Throughput {
   std::string describe(double samples_per_s) const;
 
   /// Adds `tokens_per_s`, `flops_per_s` and `utilisation`, where they apply.
-  void add_fields(Record& record, double samples_per_s) const;
+  void add_fields(JsonRecord& record, double samples_per_s) const;
 };
 
 /// As in "95.3 GFLOP/s".

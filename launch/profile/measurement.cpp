@@ -7,14 +7,14 @@
 
 namespace ringfuse::launch {
 
-double RankProfile::starvation() const {
+double RankProfile::total_input_wait() const {
   constexpr double min_busy_share = 0.8;
   const double waited = seconds[StepPhase::input];
   if (reading < min_busy_share * seconds.sum()) return waited;
-  return waited + std::max(std::min(reading, seconds.sum()) - seconds.own_work(), 0.0);
+  return waited + std::max(std::min(reading, seconds.sum()) - seconds.local_work(), 0.0);
 }
 
-bool Measurement::is_sound() const {
+bool Measurement::is_valid() const {
   const auto is_time = [](double seconds) { return seconds >= 0 && seconds < 1e9; };
   return nodes >= 1 && nodes <= std::ssize(ranks) && is_time(job_seconds) &&
          std::ranges::all_of(ranks,
@@ -47,12 +47,12 @@ double Measurement::samples_per_step() const {
 }
 
 std::string to_json(const Measurement& measurement, int indent) {
-  return json::page(measurement_format_version, json::encode(measurement), indent);
+  return json::dump(measurement_format_version, json::encode(measurement), indent);
 }
 
 Measurement read_measurement(const std::string& path) {
   return json::read<Measurement>(path, measurement_format_version,
-                                 [](const Measurement& read) { return read.is_sound(); });
+                                 [](const Measurement& read) { return read.is_valid(); });
 }
 
 std::string describe_breakdown(const StepBreakdown& seconds) {

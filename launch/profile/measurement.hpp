@@ -25,10 +25,10 @@ struct StepBreakdown {
   double& operator[](StepPhase phase) { return values[static_cast<std::size_t>(phase)]; }
   double operator[](StepPhase phase) const { return values[static_cast<std::size_t>(phase)]; }
   double sum() const { return std::accumulate(values.begin(), values.end(), 0.0); }
-  double passes() const { return (*this)[StepPhase::forward] + (*this)[StepPhase::backward]; }
+  double forward_backward() const { return (*this)[StepPhase::forward] + (*this)[StepPhase::backward]; }
 
   /// The time outside the all-reduce, which other ranks may have to wait for.
-  double own_work() const { return sum() - (*this)[StepPhase::communication] - (*this)[StepPhase::waiting]; }
+  double local_work() const { return sum() - (*this)[StepPhase::communication] - (*this)[StepPhase::waiting]; }
 
   static void fields(auto& self, const auto& visit) {
     for (std::size_t phase = 0; phase < phase_names.size(); ++phase) visit(phase_names[phase], self.values[phase]);
@@ -44,7 +44,7 @@ struct RankProfile {
 
   /// The wait for input, plus the part of it that shows as communication. Data workers that are busy for most of a step
   /// set its pace. If they share cores with the engine, they delay the all-reduce and have the batch ready at its end.
-  double starvation() const;
+  double total_input_wait() const;
 
   static void fields(auto& self, const auto& visit) {
     visit("host", self.host);
@@ -114,7 +114,7 @@ struct Measurement {
   MemoryByKind memory;
 
   /// Whether it has ranks, and all values are in range. One that was read from a file may not.
-  bool is_sound() const;
+  bool is_valid() const;
 
   /// The mean over the ranks.
   StepBreakdown mean() const;

@@ -6,7 +6,7 @@
 
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
-#include <ringfuse/launch/output/record.hpp>
+#include <ringfuse/launch/output/json_record.hpp>
 #include <ringfuse/launch/setup/data_description.hpp>
 
 namespace ringfuse::launch {
@@ -55,14 +55,14 @@ std::string describe_preparation(const data::ImageTransform& how, bool trains) {
 void print_data(Progress& progress, const std::string& path, const Datasets& data) {
   const std::string source =
       path.empty() || path == data.format ? data.format : fmt::format("{} ({})", path, data.format);
-  progress.say_unless_quiet(fmt::format("data   {}: {}{} {} {}", source,
-                                        data.training ? fmt::format("{} training and ", data.training->size()) : "",
-                                        data.held_out ? data.held_out->size() : 0,
-                                        data.evaluates_training_samples ? "training" : "validation", data.description));
-  if (!data.notes.empty()) progress.say_unless_quiet(fmt::format("       {}", fmt::join(data.notes, "; ")));
+  progress.print_info(fmt::format("data   {}: {}{} {} {}", source,
+                                  data.training ? fmt::format("{} training and ", data.training->size()) : "",
+                                  data.held_out ? data.held_out->size() : 0,
+                                  data.evaluates_training_samples ? "training" : "validation", data.description));
+  if (!data.notes.empty()) progress.print_info(fmt::format("       {}", fmt::join(data.notes, "; ")));
   if (data.preparation)
-    progress.say_unless_quiet("       " + describe_preparation(*data.preparation, data.training != nullptr) +
-                              (data.spec_origin.empty() ? "" : "; prepared as in " + data.spec_origin));
+    progress.print_info("       " + describe_preparation(*data.preparation, data.training != nullptr) +
+                        (data.spec_origin.empty() ? "" : "; prepared as in " + data.spec_origin));
   for (const std::string& warning : data.warnings) progress.warn(warning);
 }
 

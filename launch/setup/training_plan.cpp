@@ -89,11 +89,11 @@ TrainingPlan::TrainingPlan(const RunConfig& config, const Workload& workload, co
   note(distributed.loss_scale_is_static ? "--static-loss-scale" : "--loss-scale",
        distributed.scales_loss() ? fmt::to_string(distributed.initial_loss_scale) : "none");
   note("--global-batch", sampler.global_batch);
-  note(length_setting, length);
+  note(steps_setting, length);
   note("--seed", config.seed.value);
   note("--no-shuffle", config.loop.no_shuffle);
   note("--optimizer", hyperparameters.optimizer);
-  note(rate_setting, schedule.peak);
+  note(learning_rate_setting, schedule.peak);
   for (const auto& setting : optimizer_settings(hyperparameters)) identity.push_back(setting);
   note("--clip-norm", distributed.clip_norm);
   note("--schedule", decay);
@@ -103,7 +103,7 @@ TrainingPlan::TrainingPlan(const RunConfig& config, const Workload& workload, co
   if (config.model.label_smoothing > 0) note("--label-smoothing", config.model.label_smoothing);
   if (config.model.sync_batch_norm) note("--sync-bn", true);
   if (workload.model->trains_batch_norm()) {
-    if (config.loop.accumulate > 1) note(batch_norm_parts_setting, config.loop.accumulate);
+    if (config.loop.accumulate > 1) note(batch_norm_accumulate_setting, config.loop.accumulate);
     if (!config.model.sync_batch_norm) note(batch_norm_ranks_setting, world.size());
   }
   statistics_differ = workload.model->trains_batch_norm() && !config.model.sync_batch_norm && world.size() > 1;

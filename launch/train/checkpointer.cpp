@@ -110,7 +110,7 @@ std::string Checkpointer::wait() {
   return world_.broadcast(failure_, 0);
 }
 
-void Checkpointer::add_fields(Record& summary) const {
+void Checkpointer::add_fields(JsonRecord& summary) const {
   summary.emplace_back("checkpoints", saved_);
   summary.emplace_back("checkpoint_wait_s", std::round(1000 * seconds_waited_) / 1000);
 }

@@ -4,8 +4,8 @@
 #include <string>
 
 #include <ringfuse/core/stopwatch.hpp>
+#include <ringfuse/launch/output/json_record.hpp>
 #include <ringfuse/launch/output/progress.hpp>
-#include <ringfuse/launch/output/record.hpp>
 #include <ringfuse/launch/output/run_folder.hpp>
 #include <ringfuse/launch/setup/training_plan.hpp>
 
@@ -45,7 +45,7 @@ class Checkpointer {
   double seconds_per_save() const { return seconds_per_save_; }
 
   /// Adds its counts to summary.json.
-  void add_fields(Record& summary) const;
+  void add_fields(JsonRecord& summary) const;
 
  private:
   Manifest make_manifest(const RunTotals& own);

@@ -27,16 +27,16 @@ ExitStatus eval(comm::World& world, const RunConfig& config) {
                                    .samples_per_s = result.times.median_samples_per_s()},
                         .throughput = {workload.sequence_length},
                         .evaluation = result};
-  progress.say(result.describe(workload.data.evaluates_training_samples));
+  progress.print(result.describe(workload.data.evaluates_training_samples));
 
-  const Record summary = summarize(runtime, config, workload.data, outcome);
+  const JsonRecord summary = summarize(runtime, config, workload.data, outcome);
   world.run_and_sync_errors([&] {
     const comm::Activity::Scope saving = world.activity().enter_long_phase("the save");
     if (!folder) return;
     if (const std::string warning = is_finished ? "" : folder->finish(summary); !warning.empty())
       progress.warn(warning);
-    progress.say(fmt::format("{} {}", is_finished ? "this result is already in" : "saved",
-                             folder->path_of(summary_name).string()));
+    progress.print(fmt::format("{} {}", is_finished ? "this result is already in" : "saved",
+                               folder->path_of(summary_name).string()));
   });
   return status_done;
 }

@@ -29,18 +29,18 @@ void print_checkpoint_times(Progress& progress, const CheckpointConfig& config, 
   std::string times;
   if (config.every_steps > 0) times += fmt::format("every {} steps, ", config.every_steps);
   if (config.every_minutes > 0) times += fmt::format("every {:g} minutes, ", config.every_minutes);
-  progress.say_unless_quiet(fmt::format(
+  progress.print_info(fmt::format(
       "save   a checkpoint {}on USR1 or TERM, and at the end{}", times,
       seconds_left ? fmt::format("; this job has {} left", format_duration(std::max(*seconds_left, 0.0))) : ""));
 }
 
 void print_input_wait(Progress& progress, const RunTotals& totals, const Measurement& measurement, int workers) {
-  progress.say_unless_quiet(fmt::format(
+  progress.print_info(fmt::format(
       "input  waited {:.2f} s ({:.1f}% of the run){}", totals.input_wait, 100 * totals.input_wait / totals.seconds,
       totals.skipped_samples > 0 ? fmt::format("; skipped {} corrupt samples", totals.skipped_samples) : ""));
   double starved = totals.input_wait;
   for (const RankProfile& rank : measurement.ranks)
-    starved = std::max(starved, rank.starvation() * static_cast<double>(measurement.steps));
+    starved = std::max(starved, rank.total_input_wait() * static_cast<double>(measurement.steps));
   const double share = starved / totals.seconds;
   if (share < 0.1 || starved < 2) return;
   progress.warn(fmt::format(
@@ -59,16 +59,16 @@ void print_workload(Progress& progress, const Runtime& runtime, const RunConfig&
     if (each.parameter->is_frozen()) frozen += each.parameter->value().size();
   }
   const comm::World& world = runtime.world();
-  progress.say_unless_quiet(fmt::format("ringfuse {}: {} on {}, device {}", version(), plural(world.size(), "rank"),
-                                        plural(world.topology().node_count(), "node"), runtime.device().description()));
+  progress.print_info(fmt::format("ringfuse {}: {} on {}, device {}", version(), plural(world.size(), "rank"),
+                                  plural(world.topology().node_count(), "node"), runtime.device().description()));
   print_data(progress, config.data.files.path, workload.data);
-  progress.say_unless_quiet(fmt::format(
-      "model  {}{}: {} parameters{}{}{}{}, computing in {}{}", workload.kind->name,
-      describe_size(workload.blueprint.size), parameters, frozen > 0 ? fmt::format(" ({} frozen)", frozen) : "",
-      config.model.init.empty() ? "" : " from " + config.model.init,
-      config.model.new_classifier ? " with a new classifier" : "",
-      workload.summed_colours ? ", its colour filters summed for grey images" : "",
-      name_of(config.precision.compute_type()), workload.uses_tf32 ? " with TF32" : ""));
+  progress.print_info(fmt::format("model  {}{}: {} parameters{}{}{}{}, computing in {}{}", workload.kind->name,
+                                  describe_size(workload.blueprint.size), parameters,
+                                  frozen > 0 ? fmt::format(" ({} frozen)", frozen) : "",
+                                  config.model.init.empty() ? "" : " from " + config.model.init,
+                                  config.model.new_classifier ? " with a new classifier" : "",
+                                  workload.summed_colours ? ", its colour filters summed for grey images" : "",
+                                  name_of(config.precision.compute_type()), workload.uses_tf32 ? " with TF32" : ""));
   if (config.precision.tf32 && !workload.uses_tf32)
     progress.warn("--tf32 has no effect: it needs a GPU of sm_80 or later");
 }
@@ -81,15 +81,15 @@ void print_plan(TrainingRun& run, const StopRequests& stop_requests) {
   const std::string exchange =
       fmt::format("; gradients are all-reduced as {} in {} over {}", name_of(buckets.options().wire),
                   plural(std::ssize(buckets.buckets()), "bucket"), run.runtime().transport());
-  progress.say_unless_quiet(fmt::format("run    {} steps of {} samples{}", plan.steps(), plan.full_batch(),
-                                        plan.sampler.ranks > 1 ? exchange : ""));
+  progress.print_info(fmt::format("run    {} steps of {} samples{}", plan.steps(), plan.full_batch(),
+                                  plan.sampler.ranks > 1 ? exchange : ""));
   if (const auto base_batch = config.optimizer.learning_rate_base_batch) {
-    progress.say_unless_quiet(fmt::format("lr     --lr {:g} for {} samples, scaled to {:g} for {}",
-                                          plan.hyperparameters.learning_rate, *base_batch, plan.schedule.peak,
-                                          plan.sampler.global_batch));
+    progress.print_info(fmt::format("lr     --lr {:g} for {} samples, scaled to {:g} for {}",
+                                    plan.hyperparameters.learning_rate, *base_batch, plan.schedule.peak,
+                                    plan.sampler.global_batch));
   }
   if (const double peak = run.throughput().peak_flops_per_s; peak > 0) {
-    progress.say_unless_quiet(
+    progress.print_info(
         fmt::format("peak   {} assumed for each rank, from {}", format_flops(peak / plan.sampler.ranks),
                     config.device.peak_teraflops ? "--peak-tflops" : "NVIDIA's figure for dense matmuls"));
   }
@@ -101,7 +101,7 @@ void print_plan(TrainingRun& run, const StopRequests& stop_requests) {
 void print_outcome(TrainingRun& run, const Outcome& outcome, const Measurement& measurement) {
   Progress& progress = run.progress();
   const RunTotals& totals = outcome.totals;
-  progress.say(
+  progress.print(
       fmt::format("trained {} steps in {} at {:.0f} samples/s, {}{}", outcome.steps, format_duration(totals.seconds),
                   totals.samples_per_s, outcome.throughput.describe(totals.samples_per_s),
                   outcome.skipped_steps > 0 ? fmt::format("; {} skipped on overflow", outcome.skipped_steps) : ""));

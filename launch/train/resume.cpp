@@ -4,7 +4,7 @@
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/checkpoint/batch_norm_statistics.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
-#include <ringfuse/launch/checkpoint/trained_tensors.hpp>
+#include <ringfuse/launch/checkpoint/state_tensors.hpp>
 #include <ringfuse/launch/train/resume.hpp>
 #include <ringfuse/models/weights.hpp>
 
@@ -13,20 +13,20 @@ namespace {
 
 void print_resumption(Progress& progress, const Checkpoint& checkpoint, const TrainingPlan& plan) {
   const Manifest& manifest = checkpoint.manifest;
-  progress.say(fmt::format("resuming from {}: {}{} steps are done", checkpoint.path.string(), manifest.step(),
-                           plan.steps() == LoopConfig::endless ? "" : fmt::format(" of {}", plan.steps())));
+  progress.print(fmt::format("resuming from {}: {}{} steps are done", checkpoint.path.string(), manifest.step(),
+                             plan.steps() == LoopConfig::endless ? "" : fmt::format(" of {}", plan.steps())));
   const SettingsChange change(manifest.settings, plan.identity);
-  if (change.lengthens()) {
-    progress.say(
+  if (change.extends_run()) {
+    progress.print(
         fmt::format("the run is now {} steps long, not {}, and its schedule follows the new length: the next learning "
                     "rate is {:.3g}",
-                    plan.steps(), change.earlier(length_setting), plan.schedule.rate_at(manifest.step())));
+                    plan.steps(), change.stored_value(steps_setting), plan.schedule.rate_at(manifest.step())));
   }
-  if (change.changes(rate_setting))
-    progress.say(
-        fmt::format("the learning rate is now {:g}, not {}", plan.schedule.peak, change.earlier(rate_setting)));
+  if (change.changes(learning_rate_setting))
+    progress.print(fmt::format("the learning rate is now {:g}, not {}", plan.schedule.peak,
+                               change.stored_value(learning_rate_setting)));
   if (manifest.ranks != plan.sampler.ranks && plan.has_dataset) {
-    progress.say(
+    progress.print(
         fmt::format("the rank count is now {}, not {}. The global batch stays {}, so a rank takes up to {} samples",
                     plan.sampler.ranks, manifest.ranks, plan.sampler.global_batch,
                     divide_up(plan.sampler.global_batch, plan.sampler.ranks)));
@@ -64,7 +64,7 @@ io::Metadata read_resumed_metadata(comm::World& world, const std::string& out) {
     const comm::Activity::Scope reading = world.activity().enter_long_phase("the opening of --out");
     try {
       const std::optional<Checkpoint> newest = CheckpointStore(out).find_newest().intact;
-      const io::SafetensorsFile weights = newest ? open_file(*newest, checkpoint_weights_name)
+      const io::SafetensorsFile weights = newest ? open_checkpoint_file(*newest, checkpoint_weights_name)
                                                  : io::SafetensorsFile(std::filesystem::path(out) / weights_name);
       if (!weights.metadata().contains(models::weights_format_key)) return;
       for (const auto& [key, value] : weights.metadata()) texts.insert(texts.end(), {key, value});
@@ -83,14 +83,14 @@ io::Metadata read_resumed_metadata(comm::World& world, const std::string& out) {
 RunTotals resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& plan, const models::Module& model,
                      optim::DistributedOptimizer& optimizer, Progress& progress) {
   world.activity().enter("the resumption");
-  const StartingPoint start = folder != nullptr ? folder->take_starting_point() : StartingPoint();
-  const CheckpointStore::Search& search = start.search;
+  const ResumePoint start = folder != nullptr ? folder->take_resume_point() : ResumePoint();
+  const CheckpointStore::SearchResult& search = start.search;
   const Checkpoint* checkpoint = search.intact ? &*search.intact : nullptr;
   const std::string text = world.broadcast(checkpoint != nullptr ? to_json(checkpoint->manifest) : "", 0);
   const Manifest manifest = text.empty() ? Manifest() : parse_manifest(text, "rank 0's checkpoint");
   if (manifest.step() > 0) {
-    restore_tensors(world, weights_of(model), checkpoint, checkpoint_weights_name);
-    restore_tensors(world, state_of(optimizer, model), checkpoint, checkpoint_optimizer_name);
+    restore_tensors(world, model_state(model), checkpoint, checkpoint_weights_name);
+    restore_tensors(world, optimizer_state(optimizer, model), checkpoint, checkpoint_optimizer_name);
     restore_statistics(world, model, checkpoint, plan.statistics_differ && manifest.ranks == world.size());
     optimizer.resume(manifest.counters, manifest.ranges);
   }
@@ -98,21 +98,22 @@ RunTotals resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& 
   world.run_and_sync_errors([&] {
     if (folder == nullptr) return;
     const comm::Activity::Scope reading = world.activity().enter_long_phase("the resumption");
-    for (const auto& [path, reason] : search.passed_over) {
+    for (const auto& [path, reason] : search.damaged) {
       progress.warn(fmt::format("{} is damaged, and is skipped: {}. It is now called {}", path.string(), reason,
-                                folder->checkpoints().set_aside(path, "damaged").filename().string()));
+                                folder->checkpoints().rename_with_prefix(path, "damaged").filename().string()));
     }
     folder->start_training(manifest.step());
     for (const std::int64_t step : start.diverged_steps) {
       const std::filesystem::path path = folder->checkpoints().path_of(step);
-      progress.say(fmt::format("{} is from the run's divergence, and is now called {}", path.string(),
-                               folder->checkpoints().set_aside(path, CheckpointStore::diverged).filename().string()));
+      progress.print(
+          fmt::format("{} is from the run's divergence, and is now called {}", path.string(),
+                      folder->checkpoints().rename_with_prefix(path, CheckpointStore::diverged).filename().string()));
     }
     if (checkpoint != nullptr) {
       print_resumption(progress, *checkpoint, plan);
-    } else if (folder->state() == RunFolder::State::interrupted) {
-      progress.say(fmt::format("{} holds an unfinished attempt at this run, with no checkpoint; starting it again",
-                               plan.out.string()));
+    } else if (folder->state() == RunState::interrupted) {
+      progress.print(fmt::format("{} holds an unfinished attempt at this run, with no checkpoint; starting it again",
+                                 plan.out.string()));
     }
   });
   return manifest.totals;

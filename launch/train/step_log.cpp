@@ -35,16 +35,16 @@ void StepLog::add(const optim::StepReport& report, const StepTimes& times, const
                   times.recent_samples_per_s(), seconds_left, rate.describe(times.recent_samples_per_s())},
                  logged);
   if (!logged || folder_ == nullptr) return;
-  Record line{{"step", report.step},
-              {"epoch", epoch},
-              {"loss", has_loss ? Field(report.loss) : Field()},
-              {"lr", report.learning_rate},
-              {"grad_norm", report.gradient_norm},
-              {"loss_scale", double{report.loss_scale}},
-              {"skipped", !report.overflowed.empty()},
-              {"samples_per_s", static_cast<float>(times.recent_samples_per_s())},
-              {"seconds", std::round(1000 * seconds) / 1000},
-              {"input_wait_s", std::round(1000 * input_wait) / 1000}};
+  JsonRecord line{{"step", report.step},
+                  {"epoch", epoch},
+                  {"loss", has_loss ? JsonValue(report.loss) : JsonValue()},
+                  {"lr", report.learning_rate},
+                  {"grad_norm", report.gradient_norm},
+                  {"loss_scale", double{report.loss_scale}},
+                  {"skipped", !report.overflowed.empty()},
+                  {"samples_per_s", static_cast<float>(times.recent_samples_per_s())},
+                  {"seconds", std::round(1000 * seconds) / 1000},
+                  {"input_wait_s", std::round(1000 * input_wait) / 1000}};
   rate.add_fields(line, times.recent_samples_per_s());
   folder_->log(line);
   add_events(report.step, "train/", line);
@@ -60,7 +60,7 @@ void StepLog::add_to_history(const optim::StepReport& report) {
   losses_.add(report.step, report.loss, sorted[(sorted.size() - 1) / 2], chance_loss_);
 }
 
-void StepLog::add_events(std::int64_t step, std::string_view prefix, const Record& record) {
+void StepLog::add_events(std::int64_t step, std::string_view prefix, const JsonRecord& record) {
   if (events_) events_->add(step, prefix, record);
 }
 

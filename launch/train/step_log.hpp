@@ -23,7 +23,7 @@ class StepLog {
            double input_wait);
 
   /// Writes each number of the record to TensorBoard, under its name behind `prefix`.
-  void add_events(std::int64_t step, std::string_view prefix, const Record& record);
+  void add_events(std::int64_t step, std::string_view prefix, const JsonRecord& record);
 
   /// Gives the files time to catch up, and warns if they do not.
   void finish();

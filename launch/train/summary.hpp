@@ -22,10 +22,10 @@ struct Outcome {
 };
 
 /// Collective. The fields of summary.json. The speed is the slowest rank's; memory and waits are the largest.
-Record summarize(const Runtime& runtime, const RunConfig& config, const Datasets& data, const Outcome& outcome);
+JsonRecord summarize(const Runtime& runtime, const RunConfig& config, const Datasets& data, const Outcome& outcome);
 
 /// Adds `step_ms`, the step-time breakdown, and `peak_mib`, the memory by kind.
-void add_breakdown(Record& summary, const Measurement& measurement);
+void add_breakdown(JsonRecord& summary, const Measurement& measurement);
 
 /// Collective.
 double largest_peak_rss_mib(comm::World& world);

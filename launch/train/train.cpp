@@ -48,7 +48,7 @@ double peak_flops(const TrainingRun& run) {
 }
 
 ExitStatus report_finished(TrainingRun& run) {
-  run.progress().say(fmt::format("this run is already finished; its results are in {}", run.plan().out.string()));
+  run.progress().print(fmt::format("this run is already finished; its results are in {}", run.plan().out.string()));
   with_folder(run, [&](const RunFolder& folder) {
     const std::filesystem::path weights = folder.path_of(weights_name);
     if (!io::path_exists(weights))
@@ -67,8 +67,8 @@ ExitStatus report_stop(TrainingRun& run, const StopRequests& stop_requests, cons
                     stop, save_failure),
         /*bad_input=*/false);
   }
-  run.progress().say(fmt::format("{}; the same command resumes from {}", stop,
-                                 CheckpointStore(run.plan().out).path_of(run.steps()).string()));
+  run.progress().print(fmt::format("{}; the same command resumes from {}", stop,
+                                   CheckpointStore(run.plan().out).path_of(run.steps()).string()));
   return status_stopped;
 }
 
@@ -77,16 +77,16 @@ RunTotals run_steps(TrainingRun& run, StepLoop& loop) {
   try {
     return loop.run();
   } catch (const data::CorruptSample&) {
-    note_corrupt_image(run.plan().out);
+    record_corrupt_image(run.plan().out);
     throw;
   }
 }
 
 void save_breakdown(Progress& progress, const RunFolder& folder, const Measurement& measurement) {
-  if (!measurement.is_sound()) return;
-  progress.say_unless_quiet("time   " + describe_breakdown(measurement.mean()));
-  progress.say_unless_quiet("memory " + describe_memory(measurement.memory));
-  save_optional(progress, folder, accounts_name, to_json(measurement));
+  if (!measurement.is_valid()) return;
+  progress.print_info("time   " + describe_breakdown(measurement.mean()));
+  progress.print_info("memory " + describe_memory(measurement.memory));
+  save_optional(progress, folder, breakdown_name, to_json(measurement));
 }
 
 void save_weights(Progress& progress, RunFolder& folder, const Workload& workload) {
@@ -99,7 +99,7 @@ void save_weights(Progress& progress, RunFolder& folder, const Workload& workloa
   }));
   if (!workload.data.spec.class_names.empty())
     warn_if_any(progress, folder.save(classes_name, format_class_lines(workload.data)));
-  progress.say(fmt::format("saved {}", path.string()));
+  progress.print(fmt::format("saved {}", path.string()));
 }
 
 /// Collective. Saves the weights of a run that has taken all its steps, or throws if they are of no use.
@@ -109,7 +109,7 @@ void check_and_save(TrainingRun& run, const Outcome& outcome, const Measurement&
   const std::vector<optim::TensorRanges> ranges = run.optimizer().gradient_ranges();
   with_folder(run, [&](RunFolder& folder) {
     if (!ranges.empty()) {  // First, since they may show why the run failed.
-      progress.say_lines(format_range_table(ranges, run.plan().distributed.scales_loss()));
+      progress.print_lines(format_range_table(ranges, run.plan().distributed.scales_loss()));
       save_optional(progress, folder, ranges_name, format_range_lines(ranges));
     }
     try {
@@ -119,10 +119,10 @@ void check_and_save(TrainingRun& run, const Outcome& outcome, const Measurement&
     }
     print_outcome(run, outcome, measurement);
     // The loss has risen, but not so far that the weights are surely of no use.
-    if (const LossHistory& losses = run.log().losses(); losses.has_relapsed(outcome.steps)) {
+    if (const LossHistory& losses = run.log().losses(); losses.has_regressed(outcome.steps)) {
       progress.warn(fmt::format("the loss ended at {:.4g}, after {:.4g} at its best and {:.4g} at its worst{}",
                                 losses.recent, losses.lowest, losses.peak,
-                                folder.note_divergence(losses.healthy_until)));
+                                folder.record_divergence(losses.healthy_until)));
     }
     save_weights(progress, folder, run.workload());
   });
@@ -140,7 +140,7 @@ std::optional<EvalResult> evaluate_trained(TrainingRun& run, StopRequests& stop_
     return evaluate(world, run.workload(), run.config().precision, reading, batch,
                     [&] { return stop_requests.should_stop(0, 0); });
   } catch (const comm::JobError& error) {
-    if (run.folder() != nullptr && error.is_bad_input()) note_corrupt_image(run.plan().out);
+    if (run.folder() != nullptr && error.is_bad_input()) record_corrupt_image(run.plan().out);
     throw;
   }
 }
@@ -180,12 +180,13 @@ ExitStatus train(comm::World& world, const RunConfig& config) {
   if (run.workload().data.held_out) {
     outcome.evaluation = evaluate_trained(run, stop_requests);
     if (!outcome.evaluation) return report_stop(run, stop_requests, save_failure);
-    progress.say(outcome.evaluation->describe());
-    run.log().add_events(run.steps(), "test/",
-                         {{"loss", outcome.evaluation->loss}, {"accuracy", field_of(outcome.evaluation->accuracy)}});
+    progress.print(outcome.evaluation->describe());
+    run.log().add_events(
+        run.steps(), "test/",
+        {{"loss", outcome.evaluation->loss}, {"accuracy", number_or_null(outcome.evaluation->accuracy)}});
   }
 
-  Record summary = summarize(runtime, config, run.workload().data, outcome);
+  JsonRecord summary = summarize(runtime, config, run.workload().data, outcome);
   summary.emplace_back("transport", runtime.transport());
   summary.emplace_back("resumed_from_step", first_step);
   run.checkpointer().add_fields(summary);

@@ -30,7 +30,7 @@ void print_attention_path(Progress& progress, Device& device) {
     progress.warn(
         fmt::format("attention is {}. It writes out all its scores, which is several times slower", path.text));
   } else if (!path.text.empty()) {
-    progress.say_unless_quiet("attn   " + path.text);
+    progress.print_info("attn   " + path.text);
   }
 }
 
@@ -160,7 +160,7 @@ void TrainingRun::stop_diverged(const optim::Diverged& error) {
 
 void TrainingRun::report_divergence(const optim::Diverged& error) {
   log().finish();
-  throw optim::Diverged(error.what() + (folder_ ? folder_->note_divergence(log().losses().healthy_until) : ""));
+  throw optim::Diverged(error.what() + (folder_ ? folder_->record_divergence(log().losses().healthy_until) : ""));
 }
 
 }  // namespace ringfuse::launch

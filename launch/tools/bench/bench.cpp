@@ -48,8 +48,8 @@ std::string Bench::describe() const {
                      world_.size() > 1 ? ", over " + engine_.description() : "");
 }
 
-void Bench::report(Record record, const std::string& line) {
-  if (!prints_json_) return progress_.say(line);
+void Bench::report(JsonRecord record, const std::string& line) {
+  if (!prints_json_) return progress_.print(line);
   record.insert(record.end(), {{"ranks", std::int64_t{world_.size()}},
                                {"nodes", std::int64_t{world_.topology().node_count()}},
                                {"device", device().kind()},
@@ -57,11 +57,11 @@ void Bench::report(Record record, const std::string& line) {
                                {"format_version", results_format_version}});
   std::string json = to_json_line(record);
   json.pop_back();
-  progress_.say(json);
+  progress_.print(json);
 }
 
 void Bench::print_unless_json(const std::string& line) {
-  if (!prints_json_) progress_.say(line);
+  if (!prints_json_) progress_.print(line);
 }
 
 }  // namespace ringfuse::launch

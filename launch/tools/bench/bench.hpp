@@ -5,8 +5,8 @@
 #include <string>
 
 #include <ringfuse/comm/engine/engine.hpp>
+#include <ringfuse/launch/output/json_record.hpp>
 #include <ringfuse/launch/output/progress.hpp>
-#include <ringfuse/launch/output/record.hpp>
 #include <ringfuse/launch/setup/runtime.hpp>
 
 namespace ringfuse::launch {
@@ -35,7 +35,7 @@ class Bench {
   std::string describe() const;
 
   /// With --json, prints `record` and the fields that all benchmarks share. Otherwise prints `line`.
-  void report(Record record, const std::string& line);
+  void report(JsonRecord record, const std::string& line);
   void print_unless_json(const std::string& line);
 
  private:

@@ -93,12 +93,12 @@ ExitStatus bench_train(comm::World& world, const RunConfig& config, const BenchC
   std::string line = to_json(measurement, -1);
   line.pop_back();
   Progress(ProgressStyle::none, world.rank())
-      .say_lines(options.json
-                     ? line
-                     : fmt::format("{}\n{} steps at {:.0f} samples/s{}\n{}\npeak memory: {}", bench.describe(),
-                                   measurement.steps, measurement.samples_per_s(),
-                                   measurement.is_oversubscribed ? ", oversubscribed" : "",
-                                   describe_breakdown(measurement.mean()), describe_memory(measurement.memory)));
+      .print_lines(options.json
+                       ? line
+                       : fmt::format("{}\n{} steps at {:.0f} samples/s{}\n{}\npeak memory: {}", bench.describe(),
+                                     measurement.steps, measurement.samples_per_s(),
+                                     measurement.is_oversubscribed ? ", oversubscribed" : "",
+                                     describe_breakdown(measurement.mean()), describe_memory(measurement.memory)));
   return status_done;
 }
 

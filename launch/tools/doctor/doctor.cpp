@@ -64,7 +64,7 @@ ExitStatus doctor(comm::World& world, const RunConfig& config, const DoctorConfi
 
   const std::vector<Finding> findings = diagnose(results, options);
   if (world.rank() == 0)
-    progress.say_lines(options.json ? format_doctor_json(results, findings) : format_doctor_text(results, findings));
+    progress.print_lines(options.json ? format_doctor_json(results, findings) : format_doctor_text(results, findings));
   return findings.empty() ? status_done : status_findings;
 }
 

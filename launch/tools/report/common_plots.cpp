@@ -51,9 +51,10 @@ std::string host_chart(const Measurement& run) {
     const std::string label = run.nodes > 1 ? own.host : fmt::format("{}, rank {}", own.host, rank);
     const auto [place, is_new] = places.emplace(label, busiest.size());
     if (is_new) busiest.emplace_back(label, own.seconds);
-    if (own.seconds.own_work() > busiest[place->second].second.own_work()) busiest[place->second].second = own.seconds;
+    if (own.seconds.local_work() > busiest[place->second].second.local_work())
+      busiest[place->second].second = own.seconds;
   }
-  std::ranges::sort(busiest, std::greater(), [](const auto& each) { return each.second.own_work(); });
+  std::ranges::sort(busiest, std::greater(), [](const auto& each) { return each.second.local_work(); });
   constexpr std::size_t max_bars = 16;
   std::vector<Bar> bars;
   for (std::size_t place = 0; place < busiest.size(); ++place) {

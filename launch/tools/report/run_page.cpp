@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/launch/output/json_record.hpp>
 #include <ringfuse/launch/output/number_format.hpp>
-#include <ringfuse/launch/output/record.hpp>
 #include <ringfuse/launch/output/versioned_json.hpp>
 #include <ringfuse/launch/tools/report/pages.hpp>
 #include <ringfuse/launch/tools/study/resolved_path.hpp>
@@ -32,7 +32,7 @@ MetricPoints read_metrics(const std::filesystem::path& path) {
   for (std::string_view rest = file.text(); !rest.empty();) {
     const std::string_view text = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(text.size() + 1, rest.size()));
-    const json::Tree line = json::Tree::parse(text.substr(0, 4096), nullptr, /*allow_exceptions=*/false);
+    const json::Node line = json::Node::parse(text.substr(0, 4096), nullptr, /*allow_exceptions=*/false);
     const auto number = [&](const char* name) {
       return line.contains(name) && line[name].is_number() ? line[name].get<double>() : NAN;
     };
@@ -59,7 +59,7 @@ std::vector<DataPoint> downsample(const std::vector<DataPoint>& points) {
 
 Table summary_table(const std::filesystem::path& path) {
   Table table{{"Item", "Value"}};
-  const json::Tree summary = json::Tree::parse(io::read_start(path, 1U << 20U), nullptr, /*allow_exceptions=*/false);
+  const json::Node summary = json::Node::parse(io::read_start(path, 1U << 20U), nullptr, /*allow_exceptions=*/false);
   for (const char* name : {"steps", "skipped_steps", "ranks", "nodes", "global_batch", "seconds", "samples_per_s",
                            "test_loss", "test_accuracy", "peak_rss_mib"}) {
     if (summary.contains(name) && summary[name].is_number())

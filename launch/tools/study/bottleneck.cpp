@@ -13,9 +13,11 @@ constexpr double min_slowness = 1.12;  ///< From this `slowness_of`, a rank coun
 
 using RankMetric = double (*)(const RankProfile&);
 
-double compute_time_of(const RankProfile& rank) { return rank.seconds.passes(); }
-double input_wait_of(const RankProfile& rank) { return rank.starvation(); }
-double hidden_input_wait_of(const RankProfile& rank) { return rank.starvation() - rank.seconds[StepPhase::input]; }
+double compute_time_of(const RankProfile& rank) { return rank.seconds.forward_backward(); }
+double input_wait_of(const RankProfile& rank) { return rank.total_input_wait(); }
+double hidden_input_wait_of(const RankProfile& rank) {
+  return rank.total_input_wait() - rank.seconds[StepPhase::input];
+}
 double checkpoint_time_of(const RankProfile& rank) { return rank.seconds[StepPhase::checkpoint]; }
 
 std::size_t worst_rank(const Measurement& run, RankMetric metric) {
@@ -154,13 +156,13 @@ Bottleneck find_bottleneck(const Measurement& median_run, std::span<const Measur
   const Bottleneck checkpoint = checkpoint_bottleneck(median_run);
   const double step = median_run.step_seconds();
   // A slow rank raises the mean of forward and backward, which must not count as computation too.
-  const double excess = (median_run.mean().passes() - median_over_ranks(median_run, compute_time_of)) / step;
+  const double excess = (median_run.mean().forward_backward() - median_over_ranks(median_run, compute_time_of)) / step;
   const std::array candidates{input,
                               rank,
                               checkpoint,
                               communication_bottleneck(median_run),
                               jitter_bottleneck(median_run, input.share + rank.share + checkpoint.share),
-                              computation_bottleneck(lost.passes() - std::max(excess, 0.0)),
+                              computation_bottleneck(lost.forward_backward() - std::max(excess, 0.0)),
                               optimizer_bottleneck(lost[StepPhase::optimizer])};
   const Bottleneck& largest = *std::ranges::max_element(candidates, {}, &Bottleneck::share);
   return largest.share >= min_bottleneck_share ? largest : Bottleneck();

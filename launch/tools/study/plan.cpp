@@ -45,7 +45,7 @@ void extend_study(Study& study, const ScaleRequest& request) {
   if (study.any_run() != nullptr ||
       std::ranges::any_of(study.points, [](const Point& point) { return !point.job.empty(); })) {
     const SettingsChange change(identity_of(study), identity_of(wanted));
-    if (!change.is_none()) change.refuse(request.out, "Choose another --out, or use its settings");
+    if (!change.is_empty()) change.throw_mismatch(request.out, "Choose another --out, or use its settings");
     if (const std::int64_t fitting = threads_for_all_points(request); fitting > 0 && fitting < study.threads) {
       throw InputError(fmt::format(
           "{} was measured with {} per rank, but at {} there are cores for only {}. Choose another --out, and measure "

@@ -56,7 +56,7 @@ double predicted_waiting(const Measurement& run, std::int64_t ranks) {
   const StepBreakdown mean = run.mean();
   if (run.ranks.size() < 2 || ranks < 2) return 0;
   double steady = 0;
-  for (const RankProfile& rank : run.ranks) steady = std::max(steady, rank.seconds.own_work() - mean.own_work());
+  for (const RankProfile& rank : run.ranks) steady = std::max(steady, rank.seconds.local_work() - mean.local_work());
   steady = std::min(steady, mean[StepPhase::waiting]);
   return steady +
          (mean[StepPhase::waiting] - steady) * expected_maximum(ranks) / expected_maximum(std::ssize(run.ranks));
@@ -65,7 +65,7 @@ double predicted_waiting(const Measurement& run, std::int64_t ranks) {
 /// `floor` is measured time that the model leaves out, such as packing and wake-ups. A slower link overlaps it, so it
 /// is a lower bound and is not added.
 double predicted_step(const Measurement& run, const JobShape& shape, const LinkModel& link, double floor) {
-  return run.mean().own_work() + std::max(non_overlapped_seconds(shape, link, run.buckets), floor) +
+  return run.mean().local_work() + std::max(non_overlapped_seconds(shape, link, run.buckets), floor) +
          predicted_waiting(run, shape.ranks);
 }
 

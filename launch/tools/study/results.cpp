@@ -17,7 +17,7 @@ bool is_valid_study(const Study& study) {
   const auto is_sound = [&](const Point& point) {
     return is_count(point.ranks) && is_count(point.global_batch) &&
            std::ranges::all_of(point.runs, [&](const Measurement& run) {
-             return run.is_sound() && std::ssize(run.ranks) == point.ranks;
+             return run.is_valid() && std::ssize(run.ranks) == point.ranks;
            });
   };
   return is_count(study.batch_size) && is_count(study.global_batch) && is_count(study.repeats) &&
@@ -28,21 +28,21 @@ bool is_valid_study(const Study& study) {
 }
 
 /// A line of results.csv, and of the table in results.json. What is not measured is null.
-json::Tree result_row(const StudyAnalysis& analysis, const Series& series, const ResultRow& row) {
+json::Node result_row(const StudyAnalysis& analysis, const Series& series, const ResultRow& row) {
   const Measurement* run = row.median_run;
-  json::Tree tree{{"model", io::as_utf8(analysis.study.flag("model"))},
+  json::Node tree{{"model", io::as_utf8(analysis.study.flag("model"))},
                   {"data", io::as_utf8(analysis.study.flag("data"))},
                   {"scaling", series.scaling},
                   {"amp", run != nullptr ? run->amp : series.setting.amp},
                   {"wire", run != nullptr ? run->wire : series.setting.wire},
                   {"fusion_mib", series.setting.fusion_mib},
                   {"ranks", row.point->ranks},
-                  {"nodes", run != nullptr ? json::Tree(run->nodes) : json::Tree()},
+                  {"nodes", run != nullptr ? json::Node(run->nodes) : json::Node()},
                   {"global_batch", row.point->global_batch},
                   {"status", row.status()},
                   {"repeats", row.point->runs.size()}};
   const auto add = [&](const std::string& name, double value) {
-    tree[name] = run != nullptr ? json::Tree(value) : json::Tree();
+    tree[name] = run != nullptr ? json::Node(value) : json::Node();
   };
   const StepBreakdown mean = run != nullptr ? run->mean() : StepBreakdown();
   add("samples_per_s", run != nullptr ? run->samples_per_s() : 0);
@@ -59,8 +59,8 @@ json::Tree result_row(const StudyAnalysis& analysis, const Series& series, const
   return tree;
 }
 
-json::Tree result_rows(const StudyAnalysis& analysis) {
-  json::Tree rows = json::Tree::array();
+json::Node result_rows(const StudyAnalysis& analysis) {
+  json::Node rows = json::Node::array();
   for (const Series& series : analysis.series) {
     for (const ResultRow& row : series.rows) rows.push_back(result_row(analysis, series, row));
   }
@@ -103,12 +103,12 @@ Study read_study(const std::filesystem::path& path) {
 }
 
 std::string results_as_json(const StudyAnalysis& analysis) {
-  json::Tree tree{{"verdicts", json::encode(analysis.summaries)},
+  json::Node tree{{"verdicts", json::encode(analysis.summaries)},
                   {"table", result_rows(analysis)},
                   {"projections", json::encode(analysis.predictions)},
                   {"rank_hours_spent", rank_hours_spent(analysis.study)}};
   tree.update(json::encode(analysis.study));
-  return json::page(study_format_version, tree, 1);
+  return json::dump(study_format_version, tree, 1);
 }
 
 std::string csv_text(std::string text) {
@@ -121,7 +121,7 @@ std::string csv_text(std::string text) {
 
 std::string results_as_csv(const StudyAnalysis& analysis) {
   std::string text;
-  for (const json::Tree& row : result_rows(analysis)) {
+  for (const json::Node& row : result_rows(analysis)) {
     std::vector<std::string> names;
     std::vector<std::string> cells;
     for (const auto& [name, value] : row.items()) {

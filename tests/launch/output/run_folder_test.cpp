@@ -17,7 +17,7 @@ namespace ringfuse::testing {
 namespace {
 
 using launch::RunFolder;
-using State = RunFolder::State;
+using State = launch::RunState;
 
 class Folder : public ::testing::Test {
  protected:

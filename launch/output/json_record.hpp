@@ -17,19 +17,22 @@ namespace ringfuse::launch {
 /// The version of run.json, summary.json and metrics.jsonl together. Adding a field does not change it.
 inline constexpr std::int64_t results_format_version = 1;
 
-using Figures = std::vector<std::pair<std::string, double>>;
+using NamedNumbers = std::vector<std::pair<std::string, double>>;
 
 /// An empty value and a non-finite number are written as null.
-using Field = std::variant<std::monostate, bool, std::int64_t, float, double, std::string, comm::Settings, Figures>;
+using JsonValue =
+    std::variant<std::monostate, bool, std::int64_t, float, double, std::string, comm::Settings, NamedNumbers>;
 
 /// A JSON object, with its fields in order.
-using Record = std::vector<std::pair<std::string, Field>>;
+using JsonRecord = std::vector<std::pair<std::string, JsonValue>>;
 
-inline Field field_of(const std::optional<double>& number) { return number ? Field(*number) : Field(); }
+inline JsonValue number_or_null(const std::optional<double>& number) {
+  return number ? JsonValue(*number) : JsonValue();
+}
 
 /// Both end in a newline.
-std::string to_json_line(const Record& record);
-std::string to_indented_json(const Record& record);
+std::string to_json_line(const JsonRecord& record);
+std::string to_indented_json(const JsonRecord& record);
 
 /// The "step" of a line of metrics.jsonl, or nothing if the line is damaged.
 std::optional<std::int64_t> step_of_line(const std::string& line);

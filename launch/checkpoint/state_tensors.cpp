@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/device.hpp>
-#include <ringfuse/launch/checkpoint/trained_tensors.hpp>
+#include <ringfuse/launch/checkpoint/state_tensors.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::launch {
@@ -39,7 +39,7 @@ void transpose_filters(float* values, const Shape& shape, bool to_files) {
 
 }  // namespace
 
-std::vector<StateTensor> weights_of(const models::Module& model) {
+std::vector<StateTensor> model_state(const models::Module& model) {
   std::vector<StateTensor> tensors;
   for (const models::ModelParameter& each : model.parameters()) {
     tensors.push_back({{each.name, DType::fp32, models::shape_in_files(each)},
@@ -50,7 +50,7 @@ std::vector<StateTensor> weights_of(const models::Module& model) {
   return tensors;
 }
 
-std::vector<StateTensor> state_of(const optim::DistributedOptimizer& optimizer, const models::Module& model) {
+std::vector<StateTensor> optimizer_state(const optim::DistributedOptimizer& optimizer, const models::Module& model) {
   std::map<const Parameter*, const models::ModelParameter*> listed;
   for (const models::ModelParameter& each : model.parameters()) listed.emplace(each.parameter, &each);
   std::vector<StateTensor> tensors;
@@ -76,7 +76,7 @@ void convert_to_file_layout(const std::vector<StateTensor>& tensors, const Safet
   }
 }
 
-io::SafetensorsFile open_file(const Checkpoint& checkpoint, const std::string& name) {
+io::SafetensorsFile open_checkpoint_file(const Checkpoint& checkpoint, const std::string& name) {
   const auto found = checkpoint.files.find(name);
   if (found == checkpoint.files.end()) throw_missing(checkpoint.path, name);
   return {checkpoint.path / name, found->second};
@@ -96,7 +96,7 @@ void restore_tensors(comm::World& world, const std::vector<StateTensor>& tensors
   std::vector<std::int64_t> offsets;
   world.run_and_sync_errors([&] {
     if (checkpoint == nullptr) return;
-    file = open_file(*checkpoint, file_name);
+    file = open_checkpoint_file(*checkpoint, file_name);
     for (const StateTensor& each : tensors) offsets.push_back(find_tensor(*file, each.info).offset);
   });
   for (std::size_t index = 0; index < tensors.size(); ++index) {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <ringfuse/core/io/file.hpp>
-#include <ringfuse/launch/output/record.hpp>
+#include <ringfuse/launch/output/json_record.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -31,7 +31,7 @@ struct ToJson {
   }
 };
 
-std::string dump(const Record& record, int indent) {
+std::string dump(const JsonRecord& record, int indent) {
   Json object = Json::object();
   for (const auto& [name, field] : record) object[name] = std::visit(ToJson(), field);
   return object.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';  // A path need not be UTF-8.
@@ -39,8 +39,8 @@ std::string dump(const Record& record, int indent) {
 
 }  // namespace
 
-std::string to_json_line(const Record& record) { return dump(record, -1); }
-std::string to_indented_json(const Record& record) { return dump(record, 2); }
+std::string to_json_line(const JsonRecord& record) { return dump(record, -1); }
+std::string to_indented_json(const JsonRecord& record) { return dump(record, 2); }
 
 std::optional<std::int64_t> step_of_line(const std::string& line) {
   const Json object = Json::parse(line, nullptr, /*allow_exceptions=*/false);

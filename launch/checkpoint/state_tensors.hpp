@@ -24,8 +24,8 @@ struct StateTensor {
   const Parameter* parameter = nullptr;  ///< Set for weights; null for optimizer state.
 };
 
-std::vector<StateTensor> weights_of(const models::Module& model);
-std::vector<StateTensor> state_of(const optim::DistributedOptimizer& optimizer, const models::Module& model);
+std::vector<StateTensor> model_state(const models::Module& model);
+std::vector<StateTensor> optimizer_state(const optim::DistributedOptimizer& optimizer, const models::Module& model);
 
 /// Queues the copies to the host. The stream must have waited for the latest update.
 void copy_to_buffer(Stream& stream, const std::vector<StateTensor>& tensors, const SafetensorsBuffer& buffer);
@@ -34,7 +34,7 @@ void copy_to_buffer(Stream& stream, const std::vector<StateTensor>& tensors, con
 void convert_to_file_layout(const std::vector<StateTensor>& tensors, const SafetensorsBuffer& buffer);
 
 /// Both throw InputError if the file or the tensor is missing, or the tensor has another type or shape.
-io::SafetensorsFile open_file(const Checkpoint& checkpoint, const std::string& name);
+io::SafetensorsFile open_checkpoint_file(const Checkpoint& checkpoint, const std::string& name);
 const io::SafetensorsFile::Entry& find_tensor(const io::SafetensorsFile& file, const io::TensorInfo& info);
 
 /// Collective. Broadcasts the tensors from the checkpoint, which only rank 0 has.
