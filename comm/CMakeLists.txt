@@ -9,7 +9,7 @@ ringfuse_add_library(comm
   backends/host/ring.cpp
   backends/host/ring_group.cpp
   backends/host/shared_memory.cpp
-  backends/host/window.cpp
+  backends/host/shared_memory_all_reduce.cpp
   backends/mpi/deferred_free.cpp
   backends/mpi/launcher_mismatch.cpp
   backends/mpi/launcher.cpp

@@ -7,11 +7,12 @@
 
 namespace ringfuse::comm {
 
-/// The all-reduce algorithm for host memory, as `--algorithm` selects it. backends/host/ has a file for each.
+/// The all-reduce algorithm for host memory, as `--algorithm` selects it. `automatic` uses shared memory within a
+/// node, and a ring or doubling between nodes; see backends/host/host_backend.cpp.
 enum class Algorithm : std::uint8_t {
   automatic,
   window,        ///< Shared memory, on one node.
-  hierarchical,  ///< The window within each node, and a ring or doubling between them.
+  hierarchical,  ///< Shared memory within each node, and a ring or doubling between them.
   ring,
   doubling,  ///< Recursive doubling, for small messages.
   mpi,       ///< The library's MPI_Allreduce.

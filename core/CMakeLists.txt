@@ -1,4 +1,4 @@
-# All that communication and the GPU modules need. They call no other library.
+# The sources that comm and the GPU modules use too. They need no library but fmt.
 set(plain_sources
   module_loader.cpp
   memory_pool.cpp
@@ -58,7 +58,7 @@ ringfuse_add_library(core
   data/formats/folders.cpp
   data/formats/formats.cpp
   data/formats/labels.cpp
-  data/formats/records.cpp
+  data/formats/fixed_size_records.cpp
   data/formats/samples.cpp
   data/formats/shard_index.cpp
   data/formats/shards.cpp

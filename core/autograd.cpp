@@ -203,7 +203,7 @@ void Variable::backward(const Tensor& seed) const {
   std::vector<std::shared_ptr<GraphNode>> runnable;
   const auto complete = [&](std::shared_ptr<GraphNode> node) {
     if (node->parameter != nullptr) {
-      node->parameter->run_gradient_hook();
+      node->parameter->announce_gradient();
     } else {
       runnable.push_back(std::move(node));
     }

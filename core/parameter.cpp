@@ -35,7 +35,7 @@ const Tensor& Parameter::overwrite_gradient() {
 
 void Parameter::on_gradient_ready(std::function<void()> hook) { hook_ = std::move(hook); }
 
-void Parameter::run_gradient_hook() const {
+void Parameter::announce_gradient() const {
   if (hook_ && has_gradient_) hook_();
 }
 

@@ -57,7 +57,7 @@ class Parameter {
 
   /// The hook runs once in each backward pass that reaches this parameter, after the last contribution is queued.
   void on_gradient_ready(std::function<void()> hook);
-  void run_gradient_hook() const;
+  void announce_gradient() const;
 
  private:
   Storage storage_;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -18,7 +19,7 @@ namespace {
 
 constexpr const char* between_calls = "the program's own code";
 
-/// Turns the internal JobError into the InputError or Error that the manual promises.
+/// Turns internal exceptions into the InputError or Error that the manual promises.
 template <class Work>
 auto with_public_errors(const Work& work) {
   try {
@@ -26,6 +27,8 @@ auto with_public_errors(const Work& work) {
   } catch (const comm::JobError& error) {
     if (error.is_bad_input()) throw InputError(error.what());
     throw;
+  } catch (const launch::FolderLost& error) {
+    throw Error(error.what());
   }
 }
 
@@ -74,7 +77,8 @@ class ProgramRun {
       return {last.step, last.loss, last.gradient_norm, last.loss_scale, last.skipped_so_far};
     if (run_.steps() == 0) return {};
     const optim::Counters& resumed = run_.optimizer().counters();
-    return {resumed.steps, static_cast<float>(run_.log().latest_loss()), 0, resumed.loss_scale, resumed.skipped_steps};
+    return {resumed.steps, static_cast<float>(run_.log().latest_loss()), NAN, resumed.loss_scale,
+            resumed.skipped_steps};
   }
 
   std::vector<float> predict(std::span<const float> inputs) {
@@ -221,7 +225,9 @@ void Trainer::step(std::span<const float> inputs, std::span<const std::int32_t> 
 
 std::int64_t Trainer::steps() const { return state().run().steps(); }
 
-StepResult Trainer::result() { return state().run().result(); }
+StepResult Trainer::result() {
+  return with_public_errors([&] { return state().run().result(); });
+}
 
 std::vector<float> Trainer::predict(std::span<const float> inputs) { return state().run().predict(inputs); }
 
@@ -238,7 +244,7 @@ std::unique_lock<std::timed_mutex> Trainer::lock_mpi() {
 }
 
 void Trainer::finish() {
-  state().finish();
+  with_public_errors([&] { state().finish(); });
   state_.reset();
 }
 

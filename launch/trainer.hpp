@@ -20,7 +20,8 @@ struct Communicator {
   bool program_takes_lock = false;
 };
 
-/// The latest step, the same on all ranks.
+/// The latest step, the same on all ranks. From a resumption until the next step, the norm is NaN and the loss scale is
+/// that of the next step.
 struct StepResult {
   std::int64_t step = 0;  ///< From 1; 0 before the first.
   float loss = 0;         ///< The mean over the samples of all ranks.
@@ -50,7 +51,8 @@ class Trainer {
   void step(std::span<const float> inputs, std::span<const float> targets);
   void step(std::span<const float> inputs, std::span<const std::int32_t> labels);
 
-  /// The steps taken so far. After resuming it starts at the checkpoint's step: go on with the samples of the next.
+  /// The steps taken so far, which after resuming starts at the checkpoint's step. A call to `step` that was refused,
+  /// or had no samples on any rank, does not count.
   std::int64_t steps() const;
 
   /// Collective. Waits for the latest step, and gives all ranks the same running statistics of batch norm.

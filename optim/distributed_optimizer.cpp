@@ -61,8 +61,8 @@ std::optional<StepReport> DistributedOptimizer::step(double learning_rate) {
   engine_.clock().enter(comm::Phase::optimizer);
   world_.activity().enter("the update");
 
-  // PyTorch's AMP recipe: unscale_ and clip_grad_norm_, then scaler.update and scaler.step. The scaler comes first
-  // here, since the update reads its decision on the device.
+  // PyTorch's AMP recipe is unscale_, clip_grad_norm_, scaler.step and scaler.update. Here the scaler runs before the
+  // step: it decides on skipping and on the clipping factor, which the update then reads on the device.
   const StepReport report{.step = ++steps_, .learning_rate = static_cast<float>(learning_rate)};
   const kernels::UpdateTarget target = updater_.target(scaler_.device_state(), reducer_.usage());
   const GradientNorm::PartialSums norm = norm_.compute(target);

@@ -32,7 +32,8 @@ class GradientReducer {
   /// the step's samples, over all ranks, that the loss is the mean of.
   void accumulate(const Variable& loss, double share, const Tensor& loss_scale);
 
-  /// Like `accumulate`, for the step's last micro-batch: each bucket is reduced as soon as it is full.
+  /// Like `accumulate`, for the step's last micro-batch: buckets are reduced in order as they fill, and
+  /// the last one in `finish_step`.
   void backward(const Variable& loss, double share, const Tensor& loss_scale);
 
   void set_flag(StepFlag flag);

@@ -50,12 +50,11 @@ def files_for(path):
     same_name = tests_in(mirror.parent.glob(f"{source.stem}_test.cpp")) + tests_in(
         mirror.parent.glob(f"test_{source.stem}.py")
     )
-    if same_name:
-        return same_name
-    if elsewhere:
-        return tests_in(TESTS.glob(elsewhere[0]))
+    other = tests_in(TESTS.glob(elsewhere[0])) if elsewhere else []
     if path.is_dir() and mirror.is_dir():
-        return sorted(filter(is_test, mirror.rglob("*")))
+        return sorted({*other, *filter(is_test, mirror.rglob("*"))})
+    if same_name or other:
+        return same_name or other
     if is_test(mirror):
         return [mirror]
     return next(found for folder in mirror.parents if folder.is_dir() and (found := tests_in([folder])))

@@ -15,11 +15,16 @@ from select_tests import TESTS, files_for, patterns_for
         ("comm/c/buffers.cpp", ["library/test_c_interface.py"]),
         ("launch/trainer.cpp", ["library/test_trainer.py", "library/test_trainer_checkpoints.py"]),
         ("tests/core/half_test.cpp", ["core/half_test.cpp"]),
+        ("core/cuda", ["gpu/paths_test.cpp"]),
         ("comm/negotiation", ["comm/negotiation/negotiator_test.cpp"]),
     ],
 )
 def test_a_path_finds_its_tests(path, expected):
     assert files_for(TESTS.parent / path) == [TESTS / each for each in expected]
+
+
+def test_a_folder_has_its_own_tests_and_those_that_lie_elsewhere():
+    assert {"cores_test.cpp", "ops_test.cpp"} <= {each.name for each in files_for(TESTS.parent / "core/cpu")}
 
 
 def test_every_source_has_tests_nearer_than_the_top_folder():

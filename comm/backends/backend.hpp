@@ -9,8 +9,9 @@
 #include <ringfuse/core/kernels/repack.hpp>
 
 // The backends do the actual communication. A bucket of gradients is reduced in:
-//   host memory        HostBackend::all_reduce in host/host_backend.cpp. It picks host/window.cpp (shared memory),
-//                      host/ring.cpp or host/doubling.cpp, which all add values with host/reduction.cpp.
+//   host memory        HostBackend::all_reduce in host/host_backend.cpp. Within a node it uses
+//                      host/shared_memory_all_reduce.cpp, and between nodes host/ring.cpp or host/doubling.cpp. They
+//                      all add values with host/reduction.cpp.
 //   GPU, with NCCL     NcclBackend::reduce in nccl/nccl_backend.cpp, which calls ncclAllReduce.
 //   GPU, without NCCL  staged_backend.cpp, which copies to pinned memory and runs the host backend.
 // mpi/ is not a Backend: it provides the Transport that carries the host backend's messages.

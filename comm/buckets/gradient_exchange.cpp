@@ -36,24 +36,25 @@ GradientExchange::GradientExchange(Engine& engine, BucketPlan plan, std::int64_t
                fmt::format("the bucket of gradients that starts with {}", plan_.tensors()[first].name));
     first += bucket.tensor_count;
   }
-  add_bucket(metadata_, DType::fp32, "the end of the step");
-  cycle_.missing = [this] { return describe_pending(); };
-  is_adopted_ = engine.register_buckets(cycle_);
+  add_bucket(metadata_, DType::fp32, "the loss at the end of the step");
+  schedule_.missing = [this] { return describe_pending(); };
+  is_registered_ = engine.register_buckets(schedule_);
 }
 
 GradientExchange::~GradientExchange() {
-  if (is_adopted_) engine_.unregister_buckets();
+  if (is_registered_) engine_.unregister_buckets();
 }
 
 void GradientExchange::add_bucket(const Tensor& values, DType wire, std::string description) {
   Work work{
       Collective::all_reduce, {DType::fp32, wire, ReduceOp::average}, {{values.data(), values.data(), values.size()}}};
-  cycle_.buckets.push_back({values, std::move(work), engine_.device().make_event(), std::move(description)});
+  schedule_.buckets.push_back({values, std::move(work), engine_.device().make_event(), std::move(description)});
 }
 
 std::string GradientExchange::describe_pending() const {
   const std::size_t tensor = first_pending_;
-  return tensor < plan_.tensors().size() ? "the gradient of " + plan_.tensors()[tensor].name : "the end of the step";
+  return tensor < plan_.tensors().size() ? "the gradient of " + plan_.tensors()[tensor].name
+                                         : "the loss at the end of the step";
 }
 
 void GradientExchange::mark_ready(std::size_t tensor) {
@@ -62,12 +63,12 @@ void GradientExchange::mark_ready(std::size_t tensor) {
   engine_.clock().note_full_buckets(tracker_.launchable());
   // The last bucket is left to `finish_step`, which is about to be called, and needs no other thread woken for it.
   const std::size_t end = std::min(tracker_.launchable(), plan_.buckets().size() - 1);
-  if (!cycle_.buckets.empty() && end > launched_) launch(end, /*ends_step=*/false);
+  if (!schedule_.buckets.empty() && end > launched_) launch(end, /*ends_step=*/false);
 }
 
 void GradientExchange::finish_step() {
   zero_unused_gradients();
-  if (!cycle_.buckets.empty()) launch(cycle_.buckets.size(), /*ends_step=*/true);
+  if (!schedule_.buckets.empty()) launch(schedule_.buckets.size(), /*ends_step=*/true);
   for (const Handle& handle : std::exchange(named_handles_, {})) handle.wait();
   launched_ = 0;
   tracker_.start_step();
@@ -76,7 +77,7 @@ void GradientExchange::finish_step() {
 
 void GradientExchange::zero_unused_gradients() {
   if (!usage_is_ones_) usage_.copy_from(ones_);
-  usage_is_ones_ = cycle_.buckets.empty();
+  usage_is_ones_ = schedule_.buckets.empty();
   for (std::size_t tensor = tracker_.first_pending(); tensor < plan_.tensors().size(); ++tensor) {
     if (is_ready(tensor)) continue;
     gradients_.view(plan_.offset_of(tensor), plan_.tensors()[tensor].shape).zero();
@@ -88,9 +89,9 @@ void GradientExchange::zero_unused_gradients() {
 void GradientExchange::launch(std::size_t end, bool ends_step) {
   const std::size_t begin = std::exchange(launched_, end);
   for (std::size_t index = begin; index < end; ++index) {
-    const BucketSchedule::Bucket& bucket = cycle_.buckets[index];
+    const BucketSchedule::Bucket& bucket = schedule_.buckets[index];
     // Record the event before the launch: a wait on an event that is not recorded yet returns at once.
-    if (is_adopted_) {
+    if (is_registered_) {
       engine_.timeline().begin_wait();
       gradients_.stream().record(*bucket.ready);
     } else {
@@ -98,8 +99,8 @@ void GradientExchange::launch(std::size_t end, bool ends_step) {
                                           bucket.values, {.wire = bucket.work.arithmetic.wire, .travels_alone = true}));
     }
   }
-  if (is_adopted_ && ends_step) engine_.finish_buckets(end - begin);
-  if (is_adopted_ && !ends_step) engine_.launch(end - begin);
+  if (is_registered_ && ends_step) engine_.finish_buckets(end - begin);
+  if (is_registered_ && !ends_step) engine_.mark_buckets_ready(end - begin);
 }
 
 }  // namespace ringfuse::comm

@@ -32,7 +32,7 @@ class GradientExchange {
   const Tensor& usage() const { return usage_; }
 
   /// Makes `Engine::join` throw an error with this message.
-  void disable_join(std::string reason) { cycle_.join_error = std::move(reason); }
+  void disable_join(std::string reason) { schedule_.join_error = std::move(reason); }
 
   /// Says that the tensor's gradient has been queued on the compute stream, and will be left alone until `finish_step`.
   void mark_ready(std::size_t tensor);
@@ -58,8 +58,8 @@ class GradientExchange {
   Tensor ones_;
   bool usage_is_ones_ = false;
 
-  BucketSchedule cycle_;     ///< The plan's buckets, then the metadata. Empty for one rank.
-  bool is_adopted_ = false;  ///< Whether the engine runs `cycle_` without negotiation.
+  BucketSchedule schedule_;     ///< The plan's buckets, then the metadata. Empty for one rank.
+  bool is_registered_ = false;  ///< Whether the engine runs `schedule_` without negotiation.
   int serial_;
   std::vector<Handle> named_handles_;
   std::size_t launched_ = 0;

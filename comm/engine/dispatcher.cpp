@@ -66,7 +66,7 @@ Task Dispatcher::add_gpu_backend(SetBackends& set) {
   if (setup_.nccl != nullptr) co_await find_ranks_sharing_gpu(set, sharers);
   if (!sharers.empty()) {
     const NcclFallback& fallback = setup_.fallback;
-    const std::string cause = fmt::format("ranks {} and {} have one GPU, or MIG slices of one, and NCCL refuses that",
+    const std::string cause = fmt::format("ranks {} and {} share a GPU or its MIG slices, which NCCL does not support",
                                           sharers[0], sharers[1]);
     if (!fallback.warn)
       throw JobError(fmt::format("{}. Give each rank a whole GPU, or use {}", cause, fallback.mpi_setting),

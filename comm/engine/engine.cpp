@@ -216,7 +216,7 @@ void Engine::unregister_buckets() {
   schedule_ = nullptr;
 }
 
-void Engine::launch(std::size_t buckets) {
+void Engine::mark_buckets_ready(std::size_t buckets) {
   std::unique_lock state_lock(state_mutex_);
   negotiator_.set_ready(negotiator_.sequencer().ready() + static_cast<std::int64_t>(buckets));
   needs_negotiation_ = true;

@@ -19,7 +19,7 @@
 #include <ringfuse/comm/profile/step_clock.hpp>
 
 // The path of a bucket of gradients:
-//   1. buckets/gradient_exchange.cpp calls Engine::launch when backward has filled the bucket.
+//   1. buckets/gradient_exchange.cpp calls Engine::mark_buckets_ready when backward has filled the bucket.
 //   2. progress_loop.cpp starts it, in the order that negotiation/ keeps the same on all ranks.
 //   3. Dispatcher::run_bucket hands it to a backend.
 //   4. The backend reduces it: HostBackend::all_reduce in backends/host/host_backend.cpp for host memory, or
@@ -133,7 +133,7 @@ class Engine final : private WaitReporter {
   void unregister_buckets();
 
   /// Marks the schedule's next `buckets` buckets as ready to be reduced.
-  void launch(std::size_t buckets);
+  void mark_buckets_ready(std::size_t buckets);
 
   /// Launches the step's last `buckets` buckets and waits for all. Later work on the compute stream sees the results.
   void finish_buckets(std::size_t buckets);

@@ -150,7 +150,7 @@ bool Engine::start_next() {
     state_lock.unlock();
     task_ = current_->sends_zeros ? dispatcher_->run_bucket_with_zeros(next.work)
                                   : dispatcher_->run_bucket(next.work, *next.ready, next.description);
-  } else if (current_->kind == ScheduledOp::Kind::batch) {
+  } else if (current_->kind == ScheduledOp::Kind::fused_group) {
     for (const Submission& entry : current_->entries) {
       if (!current_->sends_zeros) running_.push_back(operations_.at(entry.name));
     }
@@ -171,7 +171,7 @@ void Engine::finish_current() {
   if (current_->kind == ScheduledOp::Kind::bucket) {
     buckets_run_ = current_->number + 1;
     if (device_is_busy_) bucket_on_device_ = current_->number;
-  } else if (current_->kind == ScheduledOp::Kind::batch) {
+  } else if (current_->kind == ScheduledOp::Kind::fused_group) {
     const std::string& error = current_->entries[0].error;
     for (const auto& operation : ended) {
       operations_.erase(operation->name);

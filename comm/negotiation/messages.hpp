@@ -83,13 +83,13 @@ struct Report {
 };
 
 /// Collectives that run as one: a single one, or fused all-reduces of one process set that differ only in shape.
-using Batch = std::vector<Submission>;
+using FusedGroup = std::vector<Submission>;
 
 /// What the root broadcasts down the tree. Horovod calls this a response list.
 struct Decision {
-  std::int64_t asked = 0;      ///< Ranks are to report their ready buckets up to this count.
-  std::int64_t released = 0;   ///< All ranks have this many buckets ready, and may run them.
-  std::vector<Batch> batches;  ///< These run after the released buckets.
+  std::int64_t asked = 0;           ///< Ranks are to report their ready buckets up to this count.
+  std::int64_t released = 0;        ///< All ranks have this many buckets ready, and may run them.
+  std::vector<FusedGroup> batches;  ///< These run after the released buckets.
 
   // Each of these ends the epoch, and leaves no name undecided.
   std::optional<int> last_to_join;

@@ -64,7 +64,7 @@ void Negotiator::apply_decision(Decision decision) {
   released_ = decision.released;
   sequencer_.release(released_);
   batches_seen_ += std::ssize(decision.batches);
-  for (Batch& batch : decision.batches) {
+  for (FusedGroup& batch : decision.batches) {
     if (is_member(batch[0].name.set)) sequencer_.decide(std::move(batch));
   }
   if (stuck_on_ && !sequencer_.undecided().contains(*stuck_on_)) stuck_on_.reset();
@@ -170,12 +170,12 @@ std::optional<std::string> Negotiator::find_deadlock() const {
       names_(first.rank), describe(first.name), names_(second.rank), describe(second.name));
 }
 
-std::vector<Batch> Negotiator::form_batches(std::int64_t released) {
+std::vector<FusedGroup> Negotiator::form_batches(std::int64_t released) {
   struct Open {
     std::size_t batch;
     std::int64_t bytes;
   };
-  std::vector<Batch> batches;
+  std::vector<FusedGroup> batches;
   std::vector<Open> open;
   for (Submission& submission : std::exchange(report_.complete, {})) {
     if (submission.buckets_before > released) {

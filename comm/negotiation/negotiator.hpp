@@ -67,7 +67,7 @@ class Negotiator {
 
   void send_report(std::vector<Message>& outgoing);
   std::optional<Decision> make_decision();
-  std::vector<Batch> form_batches(std::int64_t released);
+  std::vector<FusedGroup> form_batches(std::int64_t released);
   std::optional<std::string> find_deadlock() const;
   void send_to_children(const std::string& decision, std::vector<Message>& outgoing) const;
 

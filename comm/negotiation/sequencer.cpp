@@ -24,17 +24,18 @@ const Submission& Sequencer::submit(Submission submission) {
 
 void Sequencer::release(std::int64_t buckets) { committed_ = std::max(committed_, buckets); }
 
-void Sequencer::decide(Batch batch) {
+void Sequencer::decide(FusedGroup batch) {
   // A rank that has joined has submitted none of the entries. Any other member has submitted all of them.
   const bool sends_zeros = !undecided_.contains(batch[0].name);
   for (const Submission& entry : batch) undecided_.erase(entry.name);
-  queue_.emplace_back(committed_, ScheduledOp{Kind::batch, 0, sends_zeros, std::move(batch)});
+  queue_.emplace_back(committed_, ScheduledOp{Kind::fused_group, 0, sends_zeros, std::move(batch)});
   commit();
 }
 
 void Sequencer::fail_undecided(const std::string& error) {
   for (const auto& [name, submission] : std::exchange(undecided_, {})) {
-    queue_.emplace_front(0, ScheduledOp{.kind = Kind::batch, .entries = {Submission{.name = name, .error = error}}});
+    queue_.emplace_front(0,
+                         ScheduledOp{.kind = Kind::fused_group, .entries = {Submission{.name = name, .error = error}}});
   }
   commit();
 }

@@ -9,21 +9,21 @@
 
 namespace ringfuse::comm {
 
-/// What the engine runs next: a bucket of gradients, a batch of named collectives, or the end of a join.
+/// What the engine runs next: a bucket of gradients, a fused group of named collectives, or the end of a join.
 struct ScheduledOp {
-  enum class Kind : std::uint8_t { bucket, batch, end_of_join };
+  enum class Kind : std::uint8_t { bucket, fused_group, end_of_join };
 
   Kind kind = Kind::bucket;
   std::int64_t number = 0;   ///< The bucket's number, or the rank that joined last.
   bool sends_zeros = false;  ///< True on a rank that has joined.
-  Batch entries{};
+  FusedGroup entries{};
 };
 
 /// Interleaves one rank's buckets and named collectives, in the same order as on every other rank that takes part.
 ///
-/// A bucket runs without negotiation, unless one of the rank's names is undecided: another rank may be waiting for that
-/// name before it fills the bucket. So a submission carries the number of buckets that the rank is committed to run,
-/// and is decided once the highest such number is released. Until then, the rank runs only released buckets.
+/// Buckets need no negotiation. But while this rank has a named collective that is still being negotiated, another rank
+/// may wait for that collective before it fills the next bucket. So meanwhile this rank starts only the buckets that
+/// rank 0 has released. Each submission says how many buckets must run before it, and rank 0 releases those first.
 class Sequencer {
  public:
   void set_ready(std::int64_t buckets);
@@ -46,7 +46,7 @@ class Sequencer {
   void release(std::int64_t buckets);
 
   /// Schedules a batch of a process set that this rank is in.
-  void decide(Batch batch);
+  void decide(FusedGroup batch);
 
   /// Fails every undecided name: one that remained could be matched with the next step's on other ranks.
   void fail_undecided(const std::string& error);

@@ -29,7 +29,7 @@ Range Sampler::positions(std::int64_t step) const {
   return {begin, std::min(global_batch, samples - begin)};
 }
 
-std::vector<std::int64_t> Sampler::own_samples(std::int64_t step) const {
+std::vector<std::int64_t> Sampler::local_indices(std::int64_t step) const {
   const Range own = even_part(positions(step), ranks, rank);
   std::vector<std::int64_t> indices;
   indices.reserve(own.size);

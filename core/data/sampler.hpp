@@ -25,7 +25,7 @@ struct Sampler {
   /// The positions of the step's global batch in its epoch's order.
   Range positions(std::int64_t step) const;
 
-  std::vector<std::int64_t> own_samples(std::int64_t step) const;
+  std::vector<std::int64_t> local_indices(std::int64_t step) const;
   std::int64_t largest_share() const { return even_part(positions(0), ranks, rank).size; }
 };
 

@@ -31,11 +31,11 @@ struct SgdRule {
   const float* trust = nullptr;  ///< Optional; a trust ratio for each tensor.
 
   struct Formula {
-    float learning_rate, momentum, weight_decay, unscale, trust;
+    float learning_rate, momentum, weight_decay, gradient_factor, trust;
     bool nesterov;
 
     RINGFUSE_FORMULA void operator()(float gradient, float& weight, float& velocity, float /*unused*/) const {
-      const float step = (gradient * unscale + weight_decay * weight) * trust;
+      const float step = (gradient * gradient_factor + weight_decay * weight) * trust;
       velocity = momentum * velocity + step;
       weight -= learning_rate * (nesterov ? step + momentum * velocity : velocity);
     }
@@ -88,10 +88,10 @@ struct AdamRule {
   const BiasCorrection* corrections = nullptr;
 
   struct Formula {
-    float learning_rate, first_rate, second_rate, epsilon, weight_decay, unscale, first_debias, second_debias;
+    float learning_rate, first_rate, second_rate, epsilon, weight_decay, gradient_factor, first_debias, second_debias;
 
     RINGFUSE_FORMULA void operator()(float& gradient, float& weight, float& mean, float& square) const {
-      const float unscaled = gradient * unscale;
+      const float unscaled = gradient * gradient_factor;
       mean += first_rate * (unscaled - mean);
       square += second_rate * (unscaled * unscaled - square);
       const float direction =

@@ -140,7 +140,7 @@ const Assignment* last_of(const std::vector<Assignment>& assignments, std::strin
 void apply(const std::vector<Assignment>& assignments) {
   for (const auto& [flag, value, place] : assignments) {
     if (last_of(assignments, flag->rival) != nullptr) {
-      throw InputError(fmt::format("{} and --{} say the same thing in two ways. Give one of them", place, flag->rival));
+      throw InputError(fmt::format("{} and --{} are mutually exclusive. Give one of them", place, flag->rival));
     }
     try {
       if (value.empty()) throw InputError("expected a value");

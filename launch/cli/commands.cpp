@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 #include <fmt/format.h>
@@ -111,14 +112,6 @@ std::set<std::string> flags_not_for_trainer() {
   return names;
 }
 
-/// For a Trainer without --out, so that nobody counts on checkpoints that are never saved.
-void check_trainer_needs_no_folder(const RunConfig& run) {
-  const CheckpointConfig& checkpoint = run.checkpoint;
-  if (checkpoint.every_steps > 0 || checkpoint.every_minutes != CheckpointConfig().every_minutes || checkpoint.keep ||
-      checkpoint.is_blocking || run.output.log_every != OutputConfig().log_every)
-    throw InputError("a Trainer saves checkpoints and logs only with --out. Name a folder for them, as in --out run");
-}
-
 bool has_constant_schedule(const RunConfig& run) {
   return run.optimizer.schedule.value_or(run.model.kind->recipe.schedule) == "constant";
 }
@@ -184,11 +177,14 @@ RunConfig parse_trainer_flags(const Registry& registry, const SampleForm& form,
   run.data.trainer_samples = form;
   run.output.progress = ProgressStyle::none;
   const std::set<std::string> excluded = flags_not_for_trainer();
+  std::set<std::string> given;
   for (const std::string& argument : arguments) {
-    const std::string flag = argument.substr(0, argument.find('='));
-    if (flag.starts_with("--") && excluded.contains(flag.substr(2)))
+    if (argument.starts_with("--")) given.insert(argument.substr(0, argument.find('=')).substr(2));
+  }
+  for (const std::string& flag : given) {
+    if (excluded.contains(flag))
       throw InputError(
-          fmt::format("a Trainer does not take {}, since the program has the data and the loop. Leave it out", flag));
+          fmt::format("a Trainer does not take --{}, since the program has the data and the loop. Leave it out", flag));
   }
   // They may still be in a config file that `train` shares, where they are passed over.
   CommandLine line = command_line(Command::train, flags);
@@ -199,8 +195,14 @@ RunConfig parse_trainer_flags(const Registry& registry, const SampleForm& form,
   check_training_flags(run);
   if (run.model.kind->reads_tokens()) throw InputError("a Trainer takes no tokens. Leave the recipe's length at 0");
   if (run.output.folder.empty()) {
-    check_trainer_needs_no_folder(run);
-    run.checkpoint.is_off = true;
+    for (const char* flag :
+         {"checkpoint-every", "checkpoint-minutes", "keep-checkpoints", "blocking-checkpoints", "log-every"}) {
+      if (given.contains(flag))
+        throw InputError(fmt::format("a Trainer takes --{} only with --out. Name a folder, as in --out run", flag));
+    }
+    run.checkpoint = {.is_off = true};
+  } else {
+    run.output.folder = std::filesystem::absolute(run.output.folder);  // The program may change its working folder.
   }
   if (run.loop.steps) return run;
   if (!has_constant_schedule(run))

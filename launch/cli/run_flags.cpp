@@ -63,7 +63,7 @@ FlagGroup checkpoint_flags(CheckpointConfig& config) {
             not_negative(config.every_minutes)},
            {"checkpoint-every", "N", "also save every N steps", integer(config.every_steps, 0)},
            {"keep-checkpoints", "N",
-            fmt::format("keep the newest N, at least {} (default: as before in --out, else that)",
+            fmt::format("keep the newest N, at least {0} (default: the resumed run's value, else {0})",
                         CheckpointConfig::fewest_kept),
             integer(config.keep, CheckpointConfig::fewest_kept)},
            {"blocking-checkpoints", "", "wait for each save, instead of writing in the background",

@@ -30,7 +30,8 @@ struct OptimizerConfig {
   double min_learning_rate = 0;
 };
 
-/// The optimizer's hyperparameters with every default filled in.
+/// The update rule's hyperparameters, with their defaults filled in. Clipping and the schedule get theirs in
+/// setup/training_plan.cpp.
 struct Hyperparameters {
   Hyperparameters(const OptimizerConfig& config, const models::Recipe& recipe);
 

@@ -62,8 +62,8 @@ Datasets prepare_images(data::OpenContext& context, const DataConfig& config, co
 
   const data::Samples& first = stored.first();
   Datasets opened{
-      .spec = context.fitted,
-      .spec_origin = context.trained.size && !context.trained.is_resumed ? context.trained.origin : "",
+      .spec = context.resolved_spec,
+      .spec_origin = context.weights_spec.size && !context.weights_spec.is_resumed ? context.weights_spec.origin : "",
       .preparation = preparation,
       .is_reshaped = first.shape != Shape{preparation.size.height, preparation.size.width, preparation.channels},
       .format = first.format};
@@ -155,7 +155,7 @@ Datasets open_tokens(data::RankGroup& group, const DataConfig& config, const Dat
                     is_text ? "text" : "tokens"));
   }
   Datasets opened = describe_tokens(std::move(splits), length, is_text ? data::byte_vocabulary : vocabulary);
-  opened.spec.split = context.fitted.split;
+  opened.spec.split = context.resolved_spec.split;
   add_notes(opened, context);
   if (context.splits.held_out && !opened.held_out) {
     opened.warnings.push_back(

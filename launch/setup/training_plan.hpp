@@ -31,7 +31,7 @@ struct TrainingPlan {
   std::filesystem::path out;
 };
 
-/// The power of two at which a mean loss over so many samples gives a class of average likelihood a gradient of 2^-18.
+/// A logit's gradient is about 1 / (tokens * classes). Returns the loss scale, a power of two, that lifts it to 2^-18.
 /// At a sixteenth of that scale, fp16 loses the tail of the softmax, which biases all gradients.
 double loss_scale_for(std::int64_t samples, const Workload& workload);
 

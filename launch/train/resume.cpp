@@ -1,3 +1,5 @@
+#include <set>
+
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/encoding.hpp>
@@ -36,6 +38,20 @@ void print_resumption(Progress& progress, const Checkpoint& checkpoint, const Tr
         "without --sync-bn, batch norm now averages over other samples than before, so the result will differ from "
         "that of an "
         "uninterrupted run");
+  }
+}
+
+/// A program's own model is known only by its name, so it may have lost a layer since the checkpoint.
+void check_no_tensor_is_left_over(const Checkpoint& checkpoint, const models::Module& model) {
+  std::set<std::string> names;
+  for (const StateTensor& each : model_state(model)) names.insert(each.info.name);
+  for (const io::TensorInfo& each : statistics_infos(model)) names.insert(each.name);
+  const io::SafetensorsFile weights = open_checkpoint_file(checkpoint, checkpoint_weights_name);
+  for (const auto& [name, entry] : weights.entries()) {
+    if (names.contains(name)) continue;
+    throw InputError(
+        fmt::format("{} has the tensor {}, but the model does not. Restore that layer, or choose another --out",
+                    checkpoint.path.string(), name));
   }
 }
 
@@ -89,6 +105,9 @@ RunTotals resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& 
   const std::string text = world.broadcast(checkpoint != nullptr ? to_json(checkpoint->manifest) : "", 0);
   const Manifest manifest = text.empty() ? Manifest() : parse_manifest(text, "rank 0's checkpoint");
   if (manifest.step() > 0) {
+    world.run_and_sync_errors([&] {
+      if (checkpoint != nullptr) check_no_tensor_is_left_over(*checkpoint, model);
+    });
     restore_tensors(world, model_state(model), checkpoint, checkpoint_weights_name);
     restore_tensors(world, optimizer_state(optimizer, model), checkpoint, checkpoint_optimizer_name);
     restore_statistics(world, model, checkpoint, plan.statistics_differ && manifest.ranks == world.size());

@@ -68,10 +68,10 @@ void check_batch_norm_input(const RunConfig& config, const Workload& workload, c
       return models::is_within(each.name, name) && !each.parameter->is_frozen();
     };
     if (running->pixels != 1 || std::ranges::none_of(model.parameters(), trains)) continue;
-    throw InputError(
-        fmt::format("{} would get one value for each channel, so no gradient would pass it. Use --sync-bn, a larger "
-                    "batch or a lower --accumulate",
-                    layer));
+    throw InputError(fmt::format(
+        "the batch norm layer {} would get one value per channel, but needs more to train. Use --sync-bn, a larger "
+        "batch or a lower --accumulate",
+        layer));
   }
 }
 

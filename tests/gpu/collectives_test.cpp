@@ -43,9 +43,9 @@ TEST_F(GpuJob, TheCInterfaceDoesWithoutNcclWhereRanksShareAGpu) {
   const Words environment = words("env RINGFUSE_EMULATOR_GPUS=1") + emulated();
   const Ended ended = run(environment + mpirun(2, {"auto"}, "c_streams"), scratch);
   EXPECT_EQ(ended.output, "5000 are right\n5000 are right\n");
-  EXPECT_THAT(lines_of(ended.errors), ::testing::ElementsAre(Says("warning", "ranks 0 and 1 have one GPU")));
+  EXPECT_THAT(lines_of(ended.errors), ::testing::ElementsAre(Says("warning", "ranks 0 and 1 share a GPU")));
   EXPECT_THAT(run(environment + mpirun(2, {"nccl"}, "c_streams"), scratch).errors,
-              Says("ranks 0 and 1 have one GPU", "RINGFUSE_TRANSPORT=mpi", "RINGFUSE_GPU_MPI"));
+              Says("ranks 0 and 1 share a GPU", "RINGFUSE_TRANSPORT=mpi", "RINGFUSE_GPU_MPI"));
 }
 
 TEST_F(GpuJob, BothBenchmarksCheckTheirResults) {

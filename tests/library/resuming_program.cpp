@@ -1,8 +1,10 @@
 // Trains with a Trainer up to step LAST, from wherever its --out has got to, and saves the weights to WEIGHTS.
-// Usage: resuming_program WEIGHTS LAST finish|checkpoint|die [FLAGS]
-// With `checkpoint` and `die` it ends without calling finish, as a job that is killed does.
+// Usage: resuming_program WEIGHTS LAST finish|checkpoint|die|wander|smaller [FLAGS]
+// With `checkpoint` and `die` it ends without calling finish, as a job that is killed does. With `wander` it
+// changes its working folder after making the trainer, and with `smaller` its model has lost layers.
 
 #include <cstdlib>
+#include <filesystem>
 #include <iostream>
 
 #include <mpi.h>
@@ -36,6 +38,21 @@ class Net final : public rf::models::Model {
   rf::models::Linear& last_;
 };
 
+class Smaller final : public rf::models::Model {
+ public:
+  Smaller(rf::models::Initializer& init, const rf::models::Blueprint& plan)
+      : hidden_(add_layer<rf::models::Linear>("hidden", init, plan.inputs(), 8)),
+        last_(add_layer<rf::models::Linear>("last", init, 8, plan.outputs())) {}
+
+  rf::Variable forward(const rf::Tensor& input, rf::models::Pass /*pass*/) override {
+    return last_.forward(hidden_.forward(rf::Variable(input)));
+  }
+
+ private:
+  rf::models::Linear& hidden_;
+  rf::models::Linear& last_;
+};
+
 void say(const std::string& line) { std::cout << line + '\n' << std::flush; }
 
 void feed(rf::Trainer& trainer, int rank, int size) {
@@ -50,10 +67,12 @@ void feed(rf::Trainer& trainer, int rank, int size) {
 }
 
 void train(const std::vector<std::string>& words, int rank, int size) {
-  const rf::OwnModel net{"net", rf::models::build<Net>, {.learning_rate = 0.01}};
+  const rf::OwnModel net{
+      "net", words[2] == "smaller" ? rf::models::build<Smaller> : rf::models::build<Net>, {.learning_rate = 0.01}};
   rf::Trainer trainer({MPI_Comm_c2f(MPI_COMM_WORLD)}, net, {.input = {3}, .targets = 2},
                       {words.begin() + 3, words.end()});
   say("starts after " + std::to_string(trainer.steps()) + ' ' + std::to_string(trainer.result().step));
+  if (words[2] == "wander") std::filesystem::current_path("elsewhere");
   while (trainer.steps() < std::stoll(words[1])) {
     feed(trainer, rank, size);
     if (trainer.steps() % 3 == 0) trainer.result();
@@ -61,7 +80,7 @@ void train(const std::vector<std::string>& words, int rank, int size) {
   trainer.save(words[0]);
   try {
     if (words[2] == "checkpoint") trainer.checkpoint();
-    if (words[2] == "finish") return trainer.finish();
+    if (words[2] == "finish" || words[2] == "wander") return trainer.finish();
   } catch (const rf::InputError& error) {
     say(std::string("not saved: ") + error.what());
     return trainer.finish();

@@ -58,6 +58,17 @@ def test_other_settings_are_refused_and_change_nothing():
     assert files and files == {path: path.read_bytes() for path in Path("out/checkpoints").rglob("*.*")}
 
 
+def test_a_model_that_has_lost_a_layer_is_refused():
+    train("out", 2, "finish", "--sync-bn").with_status(0)
+    assert train("out", 4, "smaller", "--sync-bn").with_status(0).output.count("has the tensor norm.") == 2
+
+
+def test_the_program_may_change_its_working_folder():
+    Path("elsewhere").mkdir()
+    train("out", 2, "wander").with_status(0)
+    assert Path("out/checkpoints/step-2/manifest.json").exists()
+
+
 @pytest.mark.parametrize("ending", ["checkpoint", "finish"])
 def test_all_ranks_learn_of_a_checkpoint_that_cannot_be_saved(ending):
     Path("out/checkpoints/step-2").mkdir(parents=True)
@@ -70,4 +81,6 @@ def test_without_a_folder_nothing_is_written_and_checkpoints_are_refused():
     program = BIN / "resuming_program"
     assert "only with --out" in run("w 2 checkpoint --device cpu", 2, program=program).with_status(0).output
     assert "only with --out" in run("w 2 finish --checkpoint-every 1", 2, program=program).with_status(0).output
-    assert [path.name for path in Path().iterdir()] == ["w"]
+    Path("shared.conf").write_text("checkpoint-every = 1\nlog-every = 7\nepochs = 3\n")
+    assert "refused" not in run("w 2 finish --config shared.conf", 2, program=program).with_status(0).output
+    assert sorted(path.name for path in Path().iterdir()) == ["shared.conf", "w"]

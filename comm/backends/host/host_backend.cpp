@@ -6,7 +6,7 @@
 #include <ringfuse/comm/backends/host/host_backend.hpp>
 #include <ringfuse/comm/backends/host/ring.hpp>
 #include <ringfuse/comm/backends/host/shared_memory.hpp>
-#include <ringfuse/comm/backends/host/window.hpp>
+#include <ringfuse/comm/backends/host/shared_memory_all_reduce.hpp>
 
 namespace ringfuse::comm::host {
 namespace {
@@ -19,7 +19,7 @@ std::vector<int> flatten(const Nodes& nodes) {
   return ranks;
 }
 
-Window::AcrossNodes all_reduce_function(Algorithm algorithm) {
+SharedMemoryAllReduce::AcrossNodes all_reduce_function(Algorithm algorithm) {
   return algorithm == Algorithm::doubling ? doubling_all_reduce : ring_all_reduce;
 }
 
@@ -40,7 +40,7 @@ class HostBackend final : public Backend {
     if (algorithm == Algorithm::mpi && group_.size() < transport.size()) algorithm_ = Algorithm::ring;
     const bool nodes_are_shared = nodes_.size() < members.size();
     if (algorithm == Algorithm::window || algorithm == Algorithm::hierarchical) algorithm_ = Algorithm::automatic;
-    wants_window_ = algorithm_ == Algorithm::automatic && nodes_are_shared;
+    wants_shared_memory_ = algorithm_ == Algorithm::automatic && nodes_are_shared;
   }
 
   Task run(const Work& work) override {
@@ -59,7 +59,7 @@ class HostBackend final : public Backend {
   }
 
   std::string description() const override {
-    if (window_) return nodes_.size() == 1 ? "shared memory" : "shared memory and MPI (ring)";
+    if (shared_memory_) return nodes_.size() == 1 ? "shared memory" : "shared memory and MPI (ring)";
     if (algorithm_ == Algorithm::mpi) return "MPI_Allreduce";
     if (algorithm_ == Algorithm::doubling) return "MPI (doubling)";
     return lacks_shared_memory_ ? "MPI (ring; /dev/shm has no room for a window)" : "MPI (ring)";
@@ -67,7 +67,7 @@ class HostBackend final : public Backend {
 
  private:
   Task all_reduce(const Work& work) {
-    if (std::exchange(wants_window_, false)) co_await open_window();
+    if (std::exchange(wants_shared_memory_, false)) co_await open_shared_memory();
     const Reduction reduction(work.arithmetic, group_.size(), work.pieces);
     const std::int64_t bytes = work.is_fused ? 0 : reduction.bytes_of(reduction.count());
     PipelineProgress pipeline;
@@ -76,15 +76,15 @@ class HostBackend final : public Backend {
       reduction.reduce({&own, 1}, {0, reduction.count()}, nullptr);
     } else if (algorithm_ == Algorithm::mpi) {
       co_await all_reduce_in_mpi(work);
-    } else if (!window_) {
+    } else if (!shared_memory_) {
       const Algorithm chosen = algorithm_ == Algorithm::automatic ? ring_or_doubling(group_.size(), bytes) : algorithm_;
       co_await all_reduce_function(chosen)(group_, reduction, pipeline);
     } else if (nodes_.size() == 1) {
-      co_await window_->all_reduce(reduction);
+      co_await shared_memory_->all_reduce(reduction);
     } else {
       const Algorithm chosen = ring_or_doubling(static_cast<int>(nodes_.size()), bytes / rails_);
       RingGroup* rail = rail_ ? &*rail_ : nullptr;
-      co_await window_->all_reduce(reduction, rail, all_reduce_function(chosen));
+      co_await shared_memory_->all_reduce(reduction, rail, all_reduce_function(chosen));
     }
   }
 
@@ -122,22 +122,22 @@ class HostBackend final : public Backend {
   }
 
   /// Sets up shared memory. The number of rails is the smallest node's rank count. If any node fails, none uses it.
-  Task open_window() {
+  Task open_shared_memory() {
     const auto [smallest, largest] = std::ranges::minmax(nodes_, {}, &std::vector<int>::size);
     const std::vector<int>& neighbours = *std::ranges::find_if(
         nodes_, [&](const std::vector<int>& node) { return std::ranges::binary_search(node, transport_.rank()); });
     RingGroup node(transport_, neighbours, {}, tuning_);
     rails_ = static_cast<int>(smallest.size());
-    const Window::Layout layout{node.size(), node.position(), rails_,
-                                tuning_.slot_bytes * std::min<std::int64_t>(std::ssize(largest) / 2, 4),
-                                tuning_.rounds_per_pass};
+    const SharedMemoryAllReduce::Layout layout{node.size(), node.position(), rails_,
+                                               tuning_.slot_bytes * std::min<std::int64_t>(std::ssize(largest) / 2, 4),
+                                               tuning_.rounds_per_pass};
     std::shared_ptr<std::byte> memory;
     co_await share_memory(node, layout.bytes(), memory);
 
     lacks_shared_memory_ = memory == nullptr;
     co_await all_reduce_any(lacks_shared_memory_);
     if (lacks_shared_memory_) co_return;
-    window_.emplace(memory, layout);
+    shared_memory_.emplace(memory, layout);
     if (node.position() < rails_) open_rail(node.position());
   }
 
@@ -212,9 +212,9 @@ class HostBackend final : public Backend {
   Algorithm algorithm_;
   RingGroup group_;
 
-  bool wants_window_ = false;  ///< The first all-reduce opens it, when all members are known to take part.
+  bool wants_shared_memory_ = false;  ///< The first all-reduce opens it, when all members are known to take part.
   bool lacks_shared_memory_ = false;
-  std::optional<Window> window_;
+  std::optional<SharedMemoryAllReduce> shared_memory_;
   int rails_ = 1;
   std::optional<RingGroup> rail_;
   std::vector<std::byte> scratch_;

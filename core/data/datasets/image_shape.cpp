@@ -23,7 +23,7 @@ std::int64_t side_of_square(const Samples& samples) {
 
 /// Detects rows like MNIST's without a header: the columns have no distinct names, and most use the range of a byte.
 bool look_like_pixels(OpenContext& context, const Samples& samples) {
-  if (const auto& columns = context.fitted.columns; columns && !columns->features.empty()) {
+  if (const auto& columns = context.resolved_spec.columns; columns && !columns->features.empty()) {
     const std::string name_pattern = name_template(columns->features[0]);
     if (std::ranges::any_of(columns->features,
                             [&](const std::string& name) { return name_template(name) != name_pattern; }))
@@ -40,11 +40,11 @@ bool look_like_pixels(OpenContext& context, const Samples& samples) {
 bool are_square_images(OpenContext& context, const Samples& first, const ImageOptions& requested,
                        const ModelInput& model) {
   const std::int64_t side = side_of_square(first);
-  const InputSpec& trained = context.trained;
+  const InputSpec& weights_spec = context.weights_spec;
   if (side == 0 || !context.options.sample_shape.empty()) return false;
-  if (trained.size)
-    return trained.size == image::Size{side, side} ||
-           (trained.size != one_pixel && (first.are_pixels || trained.source != Source::current));
+  if (weights_spec.size)
+    return weights_spec.size == image::Size{side, side} ||
+           (weights_spec.size != one_pixel && (first.are_pixels || weights_spec.source != Source::current));
   const bool is_treated_so = !model.takes_features || requested.size || requested.channels ||
                              requested.augmentation != Augmentation() ||
                              (requested.normalization && requested.normalization->mean.size() == 3);
@@ -58,28 +58,29 @@ void unflatten(OpenContext& context, StoredSplits& stored, const ImageOptions& r
     if (side == 0) continue;
     (*split)->shape = {side, side, 1};
     (*split)->are_features = false;
-    context.fitted.sample_shape = {side, side};
+    context.resolved_spec.sample_shape = {side, side};
   }
 }
 
 void require_model_accepts(const OpenContext& context, const Samples& first, const ModelInput& model) {
-  const InputSpec& trained = context.trained;
+  const InputSpec& weights_spec = context.weights_spec;
   if (first.are_features && !model.takes_features) {
     throw InputError(fmt::format("{} has {}, but {} needs images. Use mlp, or pass --sample-shape if they are images",
                                  context.options.path, first.describe_shape(), model.name));
   }
-  if (!trained.size) return;
-  const bool fits = first.are_features
-                        ? trained.size == one_pixel && (trained.channels == 0 || trained.channels == first.shape[2])
-                        : trained.size != one_pixel || first.shape == Shape{1, 1, trained.channels};
+  if (!weights_spec.size) return;
+  const bool fits =
+      first.are_features
+          ? weights_spec.size == one_pixel && (weights_spec.channels == 0 || weights_spec.channels == first.shape[2])
+          : weights_spec.size != one_pixel || first.shape == Shape{1, 1, weights_spec.channels};
   if (fits) return;
   throw InputError(fmt::format("{} has {}, but {} takes {}. Use data of that kind{}", context.options.path,
-                               first.describe_shape(), trained.origin,
-                               trained.size != one_pixel
-                                   ? fmt::format("images of {}x{}", trained.size->height, trained.size->width)
-                               : trained.channels > 0 ? fmt::format("rows of {} features", trained.channels)
-                                                      : "rows of features",
-                               first.are_features && trained.size != one_pixel ? ", or pass --sample-shape" : ""));
+                               first.describe_shape(), weights_spec.origin,
+                               weights_spec.size != one_pixel
+                                   ? fmt::format("images of {}x{}", weights_spec.size->height, weights_spec.size->width)
+                               : weights_spec.channels > 0 ? fmt::format("rows of {} features", weights_spec.channels)
+                                                           : "rows of features",
+                               first.are_features && weights_spec.size != one_pixel ? ", or pass --sample-shape" : ""));
 }
 
 void check_shape(const Samples& samples, const ImageOptions& requested, const ImageTransform& transform) {
@@ -111,12 +112,13 @@ ImageTransform choose_shape(OpenContext& context, StoredSplits& stored, const Im
   const Samples& first = stored.first();
   require_model_accepts(context, first, model);
 
-  const InputSpec& trained = context.trained;
-  ImageTransform transform{
-      .augmentation = requested.augmentation, .alpha = requested.alpha.value_or(trained.alpha), .type = model.type};
-  if (!context.options.is_for_training && trained.resized_crop) transform.augmentation.resized_crop = true;
+  const InputSpec& weights_spec = context.weights_spec;
+  ImageTransform transform{.augmentation = requested.augmentation,
+                           .alpha = requested.alpha.value_or(weights_spec.alpha),
+                           .type = model.type};
+  if (!context.options.is_for_training && weights_spec.resized_crop) transform.augmentation.resized_crop = true;
   const std::optional<Normalization>& normalization =
-      requested.normalization ? requested.normalization : trained.normalization;
+      requested.normalization ? requested.normalization : weights_spec.normalization;
   const bool wants_colour = normalization && normalization->mean.size() == 3;
   if (first.storage != Storage::image_files) {
     transform.size = {first.shape[0], first.shape[1]};
@@ -126,8 +128,8 @@ ImageTransform choose_shape(OpenContext& context, StoredSplits& stored, const Im
     transform.has_16_bits = stats.have_16_bits;
     transform.channels = stats.are_grey && !wants_colour ? 1 : 3;
     transform.rejects_colour = transform.channels == 1 && !requested.channels &&
-                               (context.options.is_for_training || trained.channels == 0) &&
-                               trained.source != Source::version_1;
+                               (context.options.is_for_training || weights_spec.channels == 0) &&
+                               weights_spec.source != Source::version_1;
     const std::int64_t pixels = stats.size.height * stats.size.width;
     const bool crops = transform.augmentation.resized_crop;
     const bool keeps_size =
@@ -135,16 +137,19 @@ ImageTransform choose_shape(OpenContext& context, StoredSplits& stored, const Im
                                        : max_sample_values / requested.channels.value_or(transform.channels));
     transform.size = keeps_size ? stats.size : crops ? image::Size{imagenet_side, imagenet_side} : model.usual_size;
   }
-  transform.size = requested.size.value_or(trained.size.value_or(transform.size));
-  transform.channels = requested.channels.value_or(trained.channels > 0 ? trained.channels : transform.channels);
-  if (first.are_features && context.fitted.columns) transform.feature_names = context.fitted.columns->features;
+  transform.size = requested.size.value_or(weights_spec.size.value_or(transform.size));
+  transform.channels =
+      requested.channels.value_or(weights_spec.channels > 0 ? weights_spec.channels : transform.channels);
+  if (first.are_features && context.resolved_spec.columns)
+    transform.feature_names = context.resolved_spec.columns->features;
   for (const std::optional<Samples>* split : {&stored.training, &stored.held_out}) {
     if (*split) check_shape(**split, requested, transform);
   }
 
-  InputSpec& fitted = context.fitted;
-  std::tie(fitted.size, fitted.channels, fitted.alpha) = std::tie(transform.size, transform.channels, transform.alpha);
-  fitted.resized_crop = transform.augmentation.resized_crop;
+  InputSpec& resolved_spec = context.resolved_spec;
+  std::tie(resolved_spec.size, resolved_spec.channels, resolved_spec.alpha) =
+      std::tie(transform.size, transform.channels, transform.alpha);
+  resolved_spec.resized_crop = transform.augmentation.resized_crop;
   return transform;
 }
 

@@ -87,7 +87,7 @@ void Loader::fill(std::int64_t step) {
   Slot& slot = slot_of(step);
   slot.copied->synchronize();
   const auto start = std::chrono::steady_clock::now();
-  const std::vector<std::int64_t> samples = sampler_.own_samples(step);
+  const std::vector<std::int64_t> samples = sampler_.local_indices(step);
   slot.skipped =
       reader_.gather(samples, sampler_.epoch_of(step), static_cast<std::byte*>(slot.pinned.get()) + inputs_offset_,
                      static_cast<std::int32_t*>(slot.pinned.get()));

@@ -12,8 +12,7 @@ namespace {
 bool is_self_contained(const Split& split) {
   const bool is_idx = split.kind() == FileKind::array && split.files[0].member.empty() &&
                       io::lower_case(split.files[0].path).find(".npy") == std::string::npos;
-  return is_idx || split.kind() == FileKind::binary || split.kind() == FileKind::shard ||
-         split.kind() == FileKind::pipe;
+  return is_idx || split.kind() == FileKind::binary || split.kind() == FileKind::tar || split.kind() == FileKind::pipe;
 }
 
 std::optional<Samples> open_held_out(OpenContext& context, const Split& split) {
@@ -43,7 +42,7 @@ void reject_unused_flags(const OpenContext& context, const Samples& samples) {
       throw InputError(fmt::format("{} has no effect on {} ({}, {}). Leave it out", flag, options.path, samples.format,
                                    samples.describe_shape()));
   };
-  reject(!options.axes.empty() && context.fitted.axes.empty(), "--axes");
+  reject(!options.axes.empty() && context.resolved_spec.axes.empty(), "--axes");
   if (context.has_read_table) return;
   reject(!options.label_column.empty(), "--label-column");
   reject(!options.ignored_columns.empty(), "--ignore-columns");
@@ -56,7 +55,7 @@ void reject_unused_flags(const OpenContext& context, const Samples& samples) {
 StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
   const DataOptions& options = context.options;
   const Splits& splits = context.splits;
-  const bool has_full_spec = context.trained.source == InputSpec::Source::current;
+  const bool has_full_spec = context.weights_spec.source == InputSpec::Source::current;
   const auto shared_fingerprint = [&](const Samples& samples) {
     return context.group.from_rank_0([&] { return quick_fingerprint(samples); });
   };
@@ -65,13 +64,13 @@ StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
     if (!splits.training) return;
     stored.training = open_split(context, *splits.training, /*is_training_split=*/true);
     const auto overlaps = [&] {
-      return contains_probed_samples(*stored.training, context.trained.split.fingerprint.probes);
+      return contains_probed_samples(*stored.training, context.weights_spec.split.fingerprint.probes);
     };
     if (stored.training)
       return static_cast<void>(context.resolve_holdout({shared_fingerprint(*stored.training)}, overlaps));
     io::reject(context.path_of(splits.training->files[0]).string(),
                fmt::format("has no label column, as the data of {} had. Add one, or name it with --label-column",
-                           context.trained.origin));
+                           context.weights_spec.origin));
   };
   const bool opens_training = options.is_for_training || !splits.held_out || context.may_hold_out_as_trained() ||
                               (!has_full_spec && (needs_training || !is_self_contained(*splits.held_out)));
@@ -81,7 +80,7 @@ StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
     if (!opens_training && !has_full_spec && stored.held_out && !stored.held_out->labels.names.empty()) open_training();
   }
   reject_unused_flags(context, stored.first());
-  if (options.is_for_training || context.fitted.split.fraction > 0) return stored;
+  if (options.is_for_training || context.resolved_spec.split.fraction > 0) return stored;
 
   if (!stored.held_out && splits.is_divided)
     io::reject(options.path,
@@ -89,12 +88,12 @@ StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
   if (!stored.held_out) std::swap(stored.training, stored.held_out);
   if (has_full_spec) stored.training.reset();
   context.evaluates_training_samples =
-      has_full_spec && shared_fingerprint(stored.held_out.value()) == context.trained.split.fingerprint.whole;
+      has_full_spec && shared_fingerprint(stored.held_out.value()) == context.weights_spec.split.fingerprint.whole;
   return stored;
 }
 
 void apply_holdout(OpenContext& context, StoredSplits& stored) {
-  SplitSpec& split = context.fitted.split;
+  SplitSpec& split = context.resolved_spec.split;
   if (split.fraction == 0) return;
   stored.held_out = split_off(stored.training.value(), split.fraction);
   split.fingerprint.probes = context.group.from_rank_0([&] { return probe_fingerprints(*stored.training); });

@@ -70,14 +70,15 @@ TokenSplits open_tokens(OpenContext& context, std::int64_t length, std::int64_t 
     opened.is_text = latest->is_text();
     return context.group.from_rank_0([&] { return latest->quick_fingerprint(); });
   };
-  const SplitSpec& trained = context.trained.split;
+  const SplitSpec& weights_spec = context.weights_spec.split;
   if (splits.training && (options.is_for_training || !splits.held_out || context.may_hold_out_as_trained())) {
     const DataFingerprint fingerprint = open(*splits.training);
     double fraction =
-        context.resolve_holdout(fingerprint, [&] { return fingerprint.probes == trained.fingerprint.probes; });
+        context.resolve_holdout(fingerprint, [&] { return fingerprint.probes == weights_spec.fingerprint.probes; });
     if (fraction == 0 && !splits.held_out && !splits.is_divided && options.held_out_split != "none") {
-      context.evaluates_training_samples = !options.is_for_training && fingerprint.whole == trained.fingerprint.whole;
-      context.fitted.split.fraction = fraction = opened.is_text ? 0.1 : options.is_for_training ? 0 : 1;
+      context.evaluates_training_samples =
+          !options.is_for_training && fingerprint.whole == weights_spec.fingerprint.whole;
+      context.resolved_spec.split.fraction = fraction = opened.is_text ? 0.1 : options.is_for_training ? 0 : 1;
     }
     const std::int64_t held = std::llround(std::ceil(fraction * static_cast<double>(latest->size()) - 1e-6));
     if (options.is_for_training) opened.training = dataset_of(latest, {0, latest->size() - held}, length);
@@ -85,7 +86,7 @@ TokenSplits open_tokens(OpenContext& context, std::int64_t length, std::int64_t 
   }
   if (splits.held_out) {
     context.evaluates_training_samples =
-        open(*splits.held_out).whole == trained.fingerprint.whole && !options.is_for_training;
+        open(*splits.held_out).whole == weights_spec.fingerprint.whole && !options.is_for_training;
     opened.held_out = dataset_of(latest, {0, latest->size()}, length);
   }
   return opened;

@@ -38,21 +38,22 @@ class ScaleChooser {
   ScaleChooser(OpenContext& context, StoredSplits& stored, const ImageOptions& requested, ImageTransform& transform)
       : context_(context),
         options_(context.options),
-        trained_(context.trained),
+        trained_(context.weights_spec),
         stored_(stored),
         requested_(requested),
         transform_(transform) {}
 
   void choose() {
     const ValueStats first = quick_stats(stored_.first());
-    InputSpec& fitted = context_.fitted;
-    fitted.values = options_.values != Values::automatic   ? options_.values
-                    : trained_.values != Values::automatic ? trained_.values
-                                                           : default_values(first);
-    transform_.divisor = fitted.values == Values::plain ? 1.0F : transform_.has_16_bits ? 65535.0F : 255.0F;
-    fitted.has_16_bits = transform_.has_16_bits;
-    fitted.largest = trained_.largest > 0 && fitted.values == trained_.values ? trained_.largest
-                                                                              : first.typical / transform_.divisor;
+    InputSpec& resolved_spec = context_.resolved_spec;
+    resolved_spec.values = options_.values != Values::automatic   ? options_.values
+                           : trained_.values != Values::automatic ? trained_.values
+                                                                  : default_values(first);
+    transform_.divisor = resolved_spec.values == Values::plain ? 1.0F : transform_.has_16_bits ? 65535.0F : 255.0F;
+    resolved_spec.has_16_bits = transform_.has_16_bits;
+    resolved_spec.largest = trained_.largest > 0 && resolved_spec.values == trained_.values
+                                ? trained_.largest
+                                : first.typical / transform_.divisor;
     const bool is_confirmed =
         options_.values != Values::automatic && (options_.values == trained_.values || trained_.largest == 0);
     const bool is_measured_anew = requested_.measures_normalization && options_.is_for_training;
@@ -61,14 +62,14 @@ class ScaleChooser {
       require_one_depth();
       require_one_scale(stored_.first(), first, trained_.largest, trained_.origin);
     }
-    if (!is_confirmed && stored_.training && stored_.held_out && fitted.values == Values::plain &&
-        fitted.split.fraction == 0)
-      require_one_scale(*stored_.held_out, quick_stats(*stored_.held_out), fitted.largest,
+    if (!is_confirmed && stored_.training && stored_.held_out && resolved_spec.values == Values::plain &&
+        resolved_spec.split.fraction == 0)
+      require_one_scale(*stored_.held_out, quick_stats(*stored_.held_out), resolved_spec.largest,
                         stored_.training->location(0));
     for (std::optional<Samples>* split : {&stored_.training, &stored_.held_out}) {
-      if (*split && fitted.values == Values::bytes && !transform_.has_16_bits) store_as_bytes(**split);
+      if (*split && resolved_spec.values == Values::bytes && !transform_.has_16_bits) store_as_bytes(**split);
     }
-    fitted.normalization = transform_.normalization = choose_normalization();
+    resolved_spec.normalization = transform_.normalization = choose_normalization();
   }
 
  private:
@@ -156,7 +157,7 @@ class ScaleChooser {
         are_close(stated.deviation, known->deviation))
       return *known;
     const bool describes_other_values =
-        trained_.values != Values::automatic && context_.fitted.values != trained_.values;
+        trained_.values != Values::automatic && context_.resolved_spec.values != trained_.values;
     if (known && !options_.is_for_training && !describes_other_values) {
       throw InputError(
           fmt::format("{} was trained with {} normalisation, and evaluation applies that by itself. Leave --normalize, "
@@ -186,7 +187,7 @@ class ScaleChooser {
   }
 
   Normalization bring_into_range() const {
-    if (context_.fitted.values == Values::bytes) return {};
+    if (context_.resolved_spec.values == Values::bytes) return {};
     const ValueStats found = measure(stored_.first(), transform_.has_16_bits ? 256 : 1 << 20);
     const bool is_free = trained_.source == Source::none && options_.values == Values::automatic;
     if (is_free && std::ranges::all_of(found.channels, is_in_range)) return {};

@@ -87,13 +87,13 @@ FileKind kind_of_file(std::string_view name) {
   if (ending.find("-idx") != std::string_view::npos || ending.starts_with("idx3-")) return FileKind::array;
   if (ending.size() == lower.size()) return FileKind::other;
   if (is_among(ending, {"csv", "tsv"})) return FileKind::table;
-  if (is_among(ending, {"tar", "tgz"})) return FileKind::shard;
+  if (is_among(ending, {"tar", "tgz"})) return FileKind::tar;
   if (is_compressed) return FileKind::other;
   if (is_among(ending, {"jpg", "jpeg", "jpe", "jfif", "png"})) return FileKind::image;
   if (is_among(ending, {"avif", "bmp", "dcm", "exr", "gif", "heic", "jp2", "jxl", "pbm", "pgm", "pnm", "ppm", "svg",
                         "tga", "tif", "tiff", "webp"}))
     return FileKind::other_image;
-  return ending == "npz"   ? FileKind::archive
+  return ending == "npz"   ? FileKind::npz
          : ending == "bin" ? FileKind::binary
          : ending == "txt" ? FileKind::text
                            : FileKind::other;

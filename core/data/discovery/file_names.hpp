@@ -20,10 +20,10 @@ enum class FileKind : std::uint8_t {
   image,        ///< JPEG or PNG.
   other_image,  ///< An image type that cannot be decoded.
   array,        ///< IDX or .npy.
-  archive,      ///< .npz
-  table,        ///< CSV or TSV.
-  binary,       ///< CIFAR's batches, or tokens.
-  shard,        ///< WebDataset's tar files.
+  npz,
+  table,   ///< CSV or TSV.
+  binary,  ///< CIFAR's batches, or tokens.
+  tar,     ///< WebDataset's shards.
   pipe,
   text
 };

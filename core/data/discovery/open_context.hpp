@@ -20,14 +20,14 @@ struct OpenContext {
 
   /// For synthetic data, which has no files.
   OpenContext(RankGroup& ranks, DataOptions requested, InputSpec known)
-      : group(ranks), options(std::move(requested)), trained(std::move(known)) {}
+      : group(ranks), options(std::move(requested)), weights_spec(std::move(known)) {}
 
   /// The entry's path on this rank. Ranks may have the data under different paths.
   std::filesystem::path path_of(const Entry& entry) const;
 
   /// Whether the --holdout of the weights' run may apply: it had one, and no flag chooses the held-out data.
   bool may_hold_out_as_trained() const {
-    return trained.split.fraction > 0 && !options.held_out_fraction && options.held_out_split.empty();
+    return weights_spec.split.fraction > 0 && !options.held_out_fraction && options.held_out_split.empty();
   }
 
   /// Returns the fraction of the training split to hold out: --holdout, or that of the weights' run if this is its
@@ -37,9 +37,9 @@ struct OpenContext {
 
   RankGroup& group;
   DataOptions options;
-  const InputSpec trained;  ///< What the weights store about their input.
+  const InputSpec weights_spec;  ///< What the weights store about their input.
   Splits splits;
-  InputSpec fitted;  ///< What has been decided so far.
+  InputSpec resolved_spec;  ///< What has been decided so far.
   bool has_read_table = false;
   bool evaluates_training_samples = false;
 

@@ -180,7 +180,7 @@ FileKind kind_by_contents(const fs::path& file) {
   if (start.starts_with("PK\x03\x04") && !io::lower_case(file.string()).ends_with(".npz")) {
     io::reject(file.string(), "is a zip archive or a workbook. Unpack it, or save it as CSV");
   }
-  if (start.size() == 512 && start.substr(257, 5) == "ustar") return FileKind::shard;
+  if (start.size() == 512 && start.substr(257, 5) == "ustar") return FileKind::tar;
   const bool is_text = start.find('\0') == std::string::npos || start.starts_with("\xFF\xFE");
   return is_text ? FileKind::table : FileKind::other;
 }

@@ -86,7 +86,7 @@ class SplitFinder {
     const bool is_for_tokens = entry.kind == FileKind::text;
     const bool is_for_both = entry.kind == FileKind::folder || entry.kind == FileKind::binary;
     if (entry.kind == FileKind::other || (!is_for_both && is_for_tokens != (modality_ == Modality::tokens))) return;
-    if (entry.kind != FileKind::archive) return entries.push_back(entry);
+    if (entry.kind != FileKind::npz) return entries.push_back(entry);
     io::Archive archive(io::open_file_range(base_ / entry.path), io::Archive::Kind::zip);
     std::set<std::string> seen;
     while (const auto member = archive.next()) {
@@ -339,14 +339,14 @@ fs::path without_last(fs::path path, int names) {
   return path;
 }
 
-Splits find_splits(const DataOptions& options, Modality modality, const SplitSpec& trained) {
+Splits find_splits(const DataOptions& options, Modality modality, const SplitSpec& weights_spec) {
   DataOptions named = options;
-  if (named.training_split.empty()) named.training_split = trained.training_split;
-  if (named.held_out_split.empty() && !named.held_out_fraction) named.held_out_split = trained.held_out_split;
+  if (named.training_split.empty()) named.training_split = weights_spec.training_split;
+  if (named.held_out_split.empty() && !named.held_out_fraction) named.held_out_split = weights_spec.held_out_split;
   if (named.training_split != options.training_split || named.held_out_split != options.held_out_split) {
     try {
       Splits splits = SplitFinder(named, modality).find();
-      if (splits.training && splits.training->names_fingerprint() == trained.files) return splits;
+      if (splits.training && splits.training->names_fingerprint() == weights_spec.files) return splits;
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): then it is other data.
     }
   }

@@ -31,7 +31,7 @@ struct Splits {
 
 /// Finds the splits under `options.path`. The --train-part and --test-part of the weights' run apply too, if they lead
 /// to the files that it trained on. Throws InputError.
-Splits find_splits(const DataOptions& options, Modality modality, const SplitSpec& trained);
+Splits find_splits(const DataOptions& options, Modality modality, const SplitSpec& weights_spec);
 
 /// Throws InputError if nothing is at `path`.
 io::FileType require_data_path(const std::filesystem::path& path);

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/data/formats/array_file.hpp>
+#include <ringfuse/core/data/formats/fixed_size_records.hpp>
 #include <ringfuse/core/data/formats/formats.hpp>
-#include <ringfuse/core/data/formats/records.hpp>
 
 namespace ringfuse::data {
 namespace {

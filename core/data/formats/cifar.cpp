@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
+#include <ringfuse/core/data/formats/fixed_size_records.hpp>
 #include <ringfuse/core/data/formats/formats.hpp>
-#include <ringfuse/core/data/formats/records.hpp>
 
 namespace ringfuse::data {
 namespace {
@@ -15,11 +15,11 @@ Samples open_batch(OpenContext& context, const Entry& entry) {
   const std::int64_t label_bytes = is_called_batch || file.size % (image_bytes + 1) == 0 ? 1 : 2;
   const std::int64_t record_bytes = label_bytes + image_bytes;
   if (file.size == 0 || file.size % record_bytes != 0) {
-    io::reject(
-        file.name,
-        fmt::format("has {} bytes, which is not a whole number of CIFAR's records of {}. Copy or download "
-                    "it again{}",
-                    file.size, image_bytes + 1, is_called_batch ? "" : "; if it holds tokens, name a language model"));
+    io::reject(file.name,
+               fmt::format("has {} bytes, which is not a whole number of CIFAR's records of {}. Copy or download "
+                           "it again{}",
+                           file.size, image_bytes + 1,
+                           is_called_batch ? "" : "; if it holds tokens, pass a language model as --model"));
   }
   if (file.size / record_bytes > max_samples) io::reject(file.name, "has more than 2^30 samples. Use fewer");
   Samples samples = samples_in({.values = file.slice(label_bytes, file.size - label_bytes),

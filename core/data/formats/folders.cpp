@@ -116,7 +116,7 @@ void add_images(Listing& listing, const fs::path& class_folder, const fs::path& 
 
 /// Whether a folder among the classes is the unlabelled test images that competitions leave there.
 bool is_left_out(const fs::path& root, const Entry& folder, const OpenContext& context) {
-  const std::vector<std::string>& known = context.trained.class_names;
+  const std::vector<std::string>& known = context.weights_spec.class_names;
   const DataOptions& options = context.options;
   if (!is_named_as_held_out(folder) || std::ranges::count(known, folder.path) > 0) return false;
   if (!known.empty() || options.held_out_split == "none" || options.held_out_fraction) return true;

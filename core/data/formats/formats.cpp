@@ -13,10 +13,10 @@ std::optional<Samples> open_split(OpenContext& context, const Split& split, bool
       return open_tables(context, split);
     case FileKind::folder:
       return open_class_folders(context, split, is_training_split);
-    case FileKind::shard:
+    case FileKind::tar:
     case FileKind::pipe:
       return open_shards(context, split);
-    case FileKind::archive:  // Discovery lists the arrays in it instead.
+    case FileKind::npz:  // Discovery lists the arrays in it instead.
     case FileKind::image:
     case FileKind::other_image:
     case FileKind::text:

@@ -111,7 +111,7 @@ Samples split_off(Samples& samples, double fraction) {
   if (taken >= count)
     throw InputError(fmt::format("--holdout {} leaves none of the {} samples for training. Lower it", fraction, count));
   std::vector<bool> is_taken(count);
-  for (const std::int64_t index : Sampler{count, taken, Random(0)}.own_samples(0)) is_taken[index] = true;
+  for (const std::int64_t index : Sampler{count, taken, Random(0)}.local_indices(0)) is_taken[index] = true;
   std::vector<std::int32_t> left;
   std::vector<std::int32_t> out;
   for (std::int32_t index = 0; index < count; ++index) (is_taken[index] ? out : left).push_back(index);

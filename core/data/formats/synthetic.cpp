@@ -1,7 +1,7 @@
 #include <memory>
 #include <vector>
 
-#include <ringfuse/core/data/formats/records.hpp>
+#include <ringfuse/core/data/formats/fixed_size_records.hpp>
 #include <ringfuse/core/data/formats/synthetic.hpp>
 
 namespace ringfuse::data {

@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ringfuse/core/data/formats/fixed_size_records.hpp>
 #include <ringfuse/core/data/formats/formats.hpp>
-#include <ringfuse/core/data/formats/records.hpp>
 #include <ringfuse/core/data/formats/staging_file.hpp>
 #include <ringfuse/core/data/formats/table_columns.hpp>
 #include <ringfuse/core/io/text.hpp>
@@ -160,8 +160,8 @@ std::string describe_columns(const Table& table, std::int32_t label) {
 }  // namespace
 
 std::optional<Samples> open_tables(OpenContext& context, const Split& split) {
-  std::optional<ColumnSpec>& columns = context.fitted.columns;
-  const std::string origin = context.trained.columns ? context.trained.origin : "the first training file";
+  std::optional<ColumnSpec>& columns = context.resolved_spec.columns;
+  const std::string origin = context.weights_spec.columns ? context.weights_spec.origin : "the first training file";
   std::vector<Samples> pieces;
   for (const Entry& entry : split.files) {
     const io::FileRange file = io::open_file_range(context.path_of(entry));

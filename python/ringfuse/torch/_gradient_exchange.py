@@ -1,282 +1,197 @@
-"""Decides when gradients are reduced, so that a program only ever sees the values that one process would have.
+"""Reduces gradients in place, bucket by bucket.
 
-A round is one reduction of all gradients. It ends with the backward pass that completes `backward_passes_per_step`.
-Gradients that wait for further passes are hooked, and the first access to one starts a round at once. Before a step,
-the ranks verify that none has a round pending. A parameter belongs to the exchange of the newest optimizer that has it.
+A round reduces them all once. A small all-reduce of status counters goes with it. It tells on how many ranks each
+gradient was dense or sparse, and in which state the ranks entered the round.
 """
 
 from __future__ import annotations
 
-import contextlib
-import gc
-import threading
-import weakref
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
 
 from ringfuse.errors import MismatchError
-from ringfuse.torch import _settings
-from ringfuse.torch._backward import AfterBackward, GradientHooks, uncompiled
-from ringfuse.torch._buckets import Groups, ParameterEntry
-from ringfuse.torch._gradient_access import GradientAccessHook
-from ringfuse.torch._gradient_reducer import GradientReducer, RankCounts
-from ringfuse.torch._process_sets import size_of
-from ringfuse.torch._reduced_gradients import ReducedGradients
+from ringfuse.torch import _settings, _submit
+from ringfuse.torch._asynchronous import sparse_allreduce_async
+from ringfuse.torch._buckets import Bucket, Groups, ParameterEntry, plan_buckets
+from ringfuse.torch._handles import merge_handles, synchronize
 from ringfuse.torch._reduction import Reduction, Sum
-from ringfuse.torch._replica_check import ReplicaCheck
 
-# After this many rounds without a step, the program updates the weights another way, and each round counts as one.
-_ROUNDS_WITHOUT_STEP = 32
+# A gradient's usage packs three counters of this many bits: dense gradients, sparse ones, and their sparse dimensions.
+_BITS = 20
+_MASK = (1 << _BITS) - 1
+
+
+class RankCounts(NamedTuple):
+    """How many ranks are in each state. Each rank sends 0 or 1, and gets the sums."""
+
+    ranks: int = 1  # All but those that have joined, which send zeros.
+    at_step: int = 0  # About to step, and expecting no further round.
+    reduced_in_step: int = 0  # Reducing only within `step`, so their program has not seen the result.
+    had_no_backward: int = 0  # Reducing within `step`, without having run a backward pass.
+    changed_early: int = 0  # Their unreduced gradients were changed through another tensor.
+
+
+def _encode_usage(gradient: Tensor | None) -> int:
+    if gradient is None:
+        return 0
+    return 1 << _BITS | gradient.sparse_dim() << 2 * _BITS if gradient.is_sparse else 1
+
+
+def _empty_sparse(parameter: Tensor, sparse_dimensions: int) -> Tensor:
+    indices = torch.empty((sparse_dimensions, 0), dtype=torch.int64, device=parameter.device)
+    values = parameter.new_empty((0, *parameter.shape[sparse_dimensions:]))
+    return torch.sparse_coo_tensor(indices, values, parameter.shape, check_invariants=False)
+
+
+def _pass_mismatch_error(counts: RankCounts) -> MismatchError:
+    return MismatchError(
+        f"the ranks have run different backward passes: {counts.at_step} of {counts.ranks} called optimizer.step(), "
+        "while the others had further gradients to reduce. For a gradient on one rank alone, such as a saliency map, "
+        "use torch.autograd.grad. Between the passes of a step, use `.grad` on all ranks or on none. If the ranks "
+        "accumulate over different numbers of passes, give the largest as backward_passes_per_step"
+    )
 
 
 class GradientExchange:
-    def __init__(
-        self,
-        name: str,
-        reduction: Reduction,
-        passes: int,
-        groups: Groups,
-        sparse_as_dense: bool,
-        find_parameters: Callable[[], None],
-    ) -> None:
-        """`name` is unique in the process set. `find_parameters` is a method that calls `add`, and is held weakly."""
-        self.name = name
-        self.reduction = reduction
-        self.passes = passes
-        self.rounds = 0
-        self.replica_check = ReplicaCheck(name, reduction.process_set)
-        self._reducer = GradientReducer(name, reduction, groups, sparse_as_dense)
-        self._access_hook = GradientAccessHook(self._on_access)
-        self._reduced = ReducedGradients()
-        self._find_parameters = weakref.WeakMethod(find_parameters)
-        self._successors: list[GradientExchange] = []
-        self._hooks: dict[ParameterEntry, GradientHooks] = {}
-        self._waits_in_backward = _settings.waits_in_backward()
-        self._lock = threading.Lock()  # Autograd has a thread for each device.
-        self._passes_taken = 0  # Since the last round.
-        self._is_in_pass = False
-        self._is_due = False
-        self._was_late = False
-        self._counts = RankCounts()
-        self._rounds_without_step = 0
-        exchanges.add(self)
+    def __init__(self, name: str, reduction: Reduction, groups: Groups, sparse_as_dense: bool) -> None:
+        self.entries: list[ParameterEntry] = []  # In the model's order.
+        self._name = name
+        self._reduction = reduction._replace(travels_alone=True)
+        self._groups = groups
+        self._sparse_as_dense = sparse_as_dense
+        self._bucket_bytes = _settings.fusion_bytes()
+        self._buckets: list[Bucket] = []
+        self._status_handle = 0
 
-    @property
-    def entries(self) -> list[ParameterEntry]:
-        return self._reducer.entries
+    def replan(self) -> None:
+        self._plan([entry for entry in self.entries if entry.parameter.requires_grad])
 
-    def add(self, entries: Sequence[ParameterEntry]) -> None:
-        """Takes the parameters over from any older exchange. The next round gives buckets to those with gradients."""
-        taken = {id(entry.parameter) for entry in entries}
-        for other in sorted(exchanges, key=lambda exchange: exchange.name):
-            if other is not self and any(id(entry.parameter) in taken for entry in other.entries):
-                other._transfer_parameters(taken, self)
-        is_first = not self.entries and not self.rounds
-        self.entries.extend(entries)
-        before = _weak_hook(self._before_gradient)
-        for entry in entries:
-            if entry.parameter.is_floating_point():
-                after = _weak_hook(self._on_gradient, weakref.ref(entry))
-                self._hooks[entry] = GradientHooks(entry.parameter, before, after)
-        if is_first:
-            self._reducer.replan()
-        self._refresh_hooks()
+    def is_in_flight(self) -> bool:
+        return any(bucket.handle is not None for bucket in self._buckets)
 
-    def with_successors(self) -> set[GradientExchange]:
-        """This exchange, and all that have taken over its parameters, directly or not."""
-        found, pending = {self}, [self]
-        while pending:
-            further = set(pending.pop()._successors) - found
-            found |= further
-            pending.extend(further)
-        return found
-
-    def is_pending(self) -> bool:
-        """Whether a backward pass has added to the gradients since the last round."""
-        return self._passes_taken > 0 or self._is_in_pass
-
-    def ensure_reduced(self, is_stale: bool, is_late: bool = False) -> None:
-        """Runs a round if one is needed. `is_stale`: a step has consumed the last one. `is_late`: see RankCounts."""
-        _after_backward.raise_failure()
-        if is_stale or self.is_pending() or self._reduced.were_replaced():
-            self._reduce(is_late)
-
-    def prepare_step(self) -> None:
-        _after_backward.raise_failure()
-        with _explain_wait_mismatch():
-            self._reducer.check_all_ranks_step()
-        if self._counts.idle and self._counts.late < self._counts.ranks:
-            self._copy_to_late_ranks()
-        self._rounds_without_step = 0
-        self.replica_check.before_step(self.entries)
-
-    def record_step(self) -> None:
-        self._reduced.record_step()
-
-    def discard(self) -> None:
-        """Called before the gradients are cleared."""
-        self._finish_in_flight()
-        self._reset_passes()
-        self._reduced, self._counts = ReducedGradients(), RankCounts()
-        self._refresh_hooks()
-
-    def restart(self) -> None:
-        """Called after a join, since the ranks that joined early have missed any change to the buckets."""
-        self._finish_in_flight()
-        self._reducer.replan()
-        self._counts, self._rounds_without_step = RankCounts(), 0
-        self.replica_check.must_compare_gradients = False
-
-    def _transfer_parameters(self, taken: set[int], successor: GradientExchange) -> None:
-        global _must_collect_garbage
-        self._finish_in_flight()
-        self._access_hook.remove()
-        self._reduced.rescale_for_backward()
-        self._reduced = ReducedGradients()
-        for entry in [entry for entry in self._hooks if id(entry.parameter) in taken]:
-            self._hooks.pop(entry).remove()
-        self._reducer.entries = [entry for entry in self.entries if id(entry.parameter) not in taken]
-        self._reducer.replan()
-        if self._passes_taken:
-            self._access_hook.install(entry.parameter for entry in self.entries)
-        self._successors.append(successor)
-        _must_collect_garbage = _must_collect_garbage or bool(self.entries)
-
-    def _refresh_hooks(self) -> None:
-        for hooks in self._hooks.values():
-            hooks.refresh(wants_before=self._reduced.divisor != 1)
-
-    def _before_gradient(self) -> None:
-        with self._lock:
-            if self._reduced.divisor != 1:
-                self._reduced.rescale_for_backward()
-
-    def _on_gradient(self, reference: weakref.ref[ParameterEntry]) -> None:
-        entry = reference()
-        assert entry is not None
-        with self._lock:
-            if not self._is_in_pass:
-                if self._access_hook.were_cleared() and not self._reducer.is_in_flight():
-                    self._reset_passes()
-                self._access_hook.remove()
-                self._is_in_pass = True
-            _after_backward.request()
-            self._is_due |= self._reducer.count_gradient(entry, self.passes)
-
-    def _end_pass(self) -> bool:
-        """Returns whether a round is due."""
-        self._is_in_pass = False
-        self._passes_taken += 1
-        if self._waits_in_backward and (self._is_due or self._passes_taken >= self.passes):
-            return True
-        self._access_hook.install(entry.parameter for entry in self.entries)
-        return False
-
-    def _on_access(self) -> None:
-        if self.is_pending():
-            self._reduce()
-
-    def _reset_passes(self) -> None:
-        self._access_hook.remove()
-        self._reducer.clear_round()
-        self._passes_taken, self._is_in_pass, self._is_due = 0, False, False
-
-    def _finish_in_flight(self) -> None:
-        if self._reducer.is_in_flight():  # The engine is at work on the gradients.
-            self._reduce()
-
-    def _reduce(self, is_late: bool = False) -> None:
-        self._start_round(is_late)
-        self._finish_round()
-
-    def _start_round(self, is_late: bool = False) -> None:
-        has_changed, is_idle = self._access_hook.remove(), not self.is_pending()
-        if is_idle:
-            self._reduced.rescale_for_round()
-        self._reducer.start_round(RankCounts(late=is_late, idle=is_late and is_idle, changed=has_changed))
-        self._was_late = is_late
-        self._passes_taken, self._is_in_pass, self._is_due = 0, False, False
-
-    def _finish_round(self) -> None:
-        self._reduced = ReducedGradients()
-        with _explain_wait_mismatch():
-            self._counts = self._reducer.finish_round()
-        if self._counts.changed:
-            raise MismatchError(
-                f"on {self._counts.changed} of {self._counts.ranks} ranks, gradients were changed before they were "
-                "reduced, through a tensor that shares their memory. Call optimizer.synchronize() before changing them"
+    def count_gradient(self, entry: ParameterEntry, passes: int) -> bool:
+        """Returns whether the gradient has had all its `passes`. A bucket starts once all of its gradients have."""
+        bucket = entry.bucket
+        if bucket is not None and bucket.handle is not None:
+            raise RuntimeError(
+                f"the gradient of {entry.name!r} was added to while it was being reduced. Raise "
+                "backward_passes_per_step, or pass use_reentrant=False if checkpointed segments share the weight"
             )
-        self.rounds += 1
-        self._reduced = ReducedGradients(self.entries, self._weight_of(self._counts.ranks))
-        self._refresh_hooks()
-        self._rounds_without_step += 1
-        if self._rounds_without_step > _ROUNDS_WITHOUT_STEP:
-            self.replica_check.before_step(self.entries)
+        entry.passes += 1
+        if entry.passes != passes:
+            return False
+        if bucket is not None:
+            bucket.ready += 1
+            if bucket.ready == len(bucket.entries):
+                self._launch(bucket)
+        return True
 
-    def _weight_of(self, ranks: int) -> float:
-        """The factor by which a round multiplies a value that this many ranks send."""
-        return ranks if self.reduction.op == Sum else ranks / size_of(self.reduction.process_set)
+    def start_round(self, own: RankCounts) -> None:
+        self._launch_rest()
+        self._status_handle = self._send_status(own, [_encode_usage(entry.parameter.grad) for entry in self.entries])
 
-    def _copy_to_late_ranks(self) -> None:
-        """A rank without a backward pass had nothing to clip. It takes the other ranks' clipped gradients."""
-        weight = self._weight_of(self._counts.ranks - self._counts.late)
-        for entry in self.entries if self._was_late else ():
-            entry.parameter.grad = None
-        self._reducer.start_round(RankCounts())
-        self._counts = self._reducer.finish_round()
+    def finish_round(self) -> RankCounts:
+        try:
+            counts, usages = _parse_status(self._wait(self._status_handle))
+            if counts.at_step:
+                raise _pass_mismatch_error(counts)
+            self._store_results(usages)
+            return counts
+        finally:
+            self.clear_round()
+
+    def check_all_ranks_step(self) -> None:
+        """Exchanges the status, so that a rank which is a backward pass ahead or behind is found before the update."""
+        counts, _ = _parse_status(synchronize(self._send_status(RankCounts(at_step=1), [0] * len(self.entries))))
+        if counts.at_step < counts.ranks:
+            try:
+                self._launch_rest()  # The others' buckets must end before they can raise too.
+                self._wait()
+            finally:
+                self.clear_round()
+            raise _pass_mismatch_error(counts)
+
+    def clear_round(self) -> None:
+        for bucket in self._buckets:
+            bucket.ready, bucket.handle = 0, None
         for entry in self.entries:
-            if entry.parameter.grad is not None:
-                entry.parameter.grad.detach().div_(weight)
-        self._reduced = ReducedGradients(self.entries, self._weight_of(self._counts.ranks))
-        for other in exchanges:  # A norm over several optimizers has lacked these gradients on the late ranks.
-            if other is not self and other.reduction.process_set is self.reduction.process_set:
-                other.replica_check.must_compare_gradients = True
+            entry.passes, entry.dense = 0, None
+
+    def _plan(self, dense: list[ParameterEntry]) -> None:
+        self._buckets = plan_buckets(dense[::-1], self._groups, self._bucket_bytes)
+        for entry in self.entries:
+            entry.bucket = None
+        for bucket in self._buckets:
+            for entry in bucket.entries:
+                entry.bucket = bucket
+
+    def _dense_part(self, entry: ParameterEntry) -> Tensor:
+        gradient = entry.parameter.grad
+        if gradient is not None and not gradient.is_sparse:
+            entry.dense = gradient
+        else:
+            entry.dense = torch.zeros_like(entry.parameter)
+            if gradient is not None and self._sparse_as_dense:
+                entry.dense.add_(gradient.detach())
+        return entry.dense
+
+    def _launch(self, bucket: Bucket) -> None:
+        first, last = bucket.entries[0].name, bucket.entries[-1].name
+        subject = f"gradients from {first} to {last}" if first != last else f"gradient of {first}"
+        gradients = list(map(self._dense_part, bucket.entries))
+        bucket.handle = _submit.all_reduce_group(gradients, f"{self._name}.{subject}", self._reduction, True)
+
+    def _launch_rest(self) -> None:
+        for bucket in self._buckets:
+            if bucket.handle is None:
+                self._launch(bucket)
+
+    def _send_status(self, own: RankCounts, usages: list[int]) -> int:
+        status = torch.tensor([*own, *usages], dtype=torch.int64, device="cpu")
+        reduction = Reduction(Sum, process_set=self._reduction.process_set)
+        return _submit.all_reduce(status, f"{self._name}.status", reduction, True)
+
+    def _wait(self, *others: int) -> Tensor:
+        """Waits for the buckets and for other handles. Returns the last result."""
+        results = synchronize(merge_handles([*(bucket.handle for bucket in self._buckets if bucket.handle), *others]))
+        return results[-1] if results else None
+
+    def _store_results(self, usages: list[int]) -> None:
+        """Most gradients were reduced in place. One that no rank has stays None, as it would in one process."""
+        moved: set[ParameterEntry] = set()
+        for entry, usage in zip(self.entries, usages):
+            if usage == 0 or (usage <= _MASK and entry.bucket is not None and entry.dense is entry.parameter.grad):
+                continue
+            self._store_special_case(entry, usage)
+            if (entry.bucket is not None) != (usage & _MASK > 0 or self._sparse_as_dense):
+                moved.add(entry)
+        if moved:
+            self._plan([entry for entry in self.entries if (entry.bucket is not None) != (entry in moved)])
+
+    def _store_special_case(self, entry: ParameterEntry, usage: int) -> None:
+        """Handles a gradient that this rank lacks, that is sparse on some rank, or that has no bucket yet."""
+        parameter, own = entry.parameter, entry.parameter.grad
+        dense_ranks, sparse_ranks = usage & _MASK, usage >> _BITS & _MASK
+        if entry.bucket is None and (dense_ranks or self._sparse_as_dense):
+            name = f"{self._name}.gradient of {entry.name}"
+            synchronize(_submit.all_reduce(self._dense_part(entry), name, self._reduction, True))
+        if not sparse_ranks:
+            parameter.grad = entry.dense
+            return
+        dimensions = (usage >> 2 * _BITS) // sparse_ranks
+        if self._sparse_as_dense:
+            assert entry.dense is not None
+            parameter.grad = entry.dense if dense_ranks else entry.dense.to_sparse(dimensions)
+            return
+        sent = own.coalesce() if own is not None and own.is_sparse else _empty_sparse(parameter, dimensions)
+        name = f"{self._name}.{entry.name}"
+        sparse = sparse_allreduce_async(sent, name, self._reduction.op, self._reduction.process_set)()
+        sparse = sparse.coalesce()  # A GPU adds repeated indices in any order, and the replicas would round apart.
+        parameter.grad = entry.dense.add_(sparse) if dense_ranks and entry.dense is not None else sparse
 
 
-def _weak_hook(method: Any, *arguments: object) -> Any:
-    """Autograd must not keep an exchange alive, which would go on reducing after its optimizer has gone."""
-    reference = weakref.WeakMethod(method)
-
-    def hook(*_gradients: object) -> None:
-        global _must_collect_garbage
-        if _must_collect_garbage:
-            # An optimizer that was replaced may be garbage, which the ranks would collect at different times.
-            _must_collect_garbage = False
-            gc.collect()
-        if (bound := reference()) is not None:
-            bound(*arguments)
-
-    return uncompiled(hook)
-
-
-@contextlib.contextmanager
-def _explain_wait_mismatch() -> Iterator[None]:
-    try:
-        yield
-    except MismatchError as error:
-        if "wait for different collectives" not in str(error):
-            raise
-        raise MismatchError(
-            f"{error}. All ranks must take each optimizer's backward passes and steps together. For a gradient on one "
-            "rank alone, use torch.autograd.grad. If a rank's backward pass may miss an optimizer, set "
-            "RINGFUSE_WAIT_IN_STEP=1, and call synchronize() on each optimizer before using `.grad`"
-        ) from None
-
-
-def _end_passes() -> None:
-    reached = sorted((exchange for exchange in exchanges if exchange._is_in_pass), key=lambda exchange: exchange.name)
-    for exchange in reached:
-        if (find_parameters := exchange._find_parameters()) is not None:
-            find_parameters()
-    due = [exchange for exchange in reached if exchange._is_in_pass and exchange._end_pass()]
-    # All are started before any is waited for, since another rank may need them in another order.
-    for exchange in due:
-        exchange._start_round()
-    with contextlib.ExitStack() as rounds:  # Each is finished, even if another fails.
-        for exchange in reversed(due):
-            rounds.callback(exchange._finish_round)
-
-
-exchanges: weakref.WeakSet[GradientExchange] = weakref.WeakSet()
-_after_backward = AfterBackward(_end_passes)
-_must_collect_garbage = False
+def _parse_status(status: Tensor) -> tuple[RankCounts, list[int]]:
+    numbers, length = status.tolist(), len(RankCounts._fields)
+    return RankCounts(*numbers[:length]), numbers[length:]

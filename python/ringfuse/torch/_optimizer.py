@@ -47,7 +47,7 @@ class _Distributed(torch.optim.Optimizer):
     def set_backward_passes_per_step(self, passes: int) -> None:
         self._passes = _validate_passes(passes)
         if self._gradients is not None:
-            self._gradients.exchange.passes = passes
+            self._gradients.reducer.passes = passes
 
     def synchronize(self) -> None:
         """Reduces the gradients now. The last of a step's backward passes has done so already."""

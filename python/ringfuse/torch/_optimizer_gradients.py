@@ -1,4 +1,4 @@
-"""Links an optimizer to the exchanges that reduce its parameters, and tracks which rounds its steps have consumed."""
+"""Links an optimizer to the reducers that reduce its parameters, and tracks which rounds its steps have consumed."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 
 from ringfuse.torch._buckets import Groups, ParameterEntry
 from ringfuse.torch._context import context
-from ringfuse.torch._gradient_exchange import GradientExchange
+from ringfuse.torch._gradient_reducer import GradientReducer
 from ringfuse.torch._model_check import check_unsharded
 from ringfuse.torch._optimizer_state import parameters_of
 from ringfuse.torch._process_sets import id_of
@@ -36,15 +36,15 @@ class OptimizerGradients:
         sparse_as_dense: bool,
     ) -> None:
         name = context().next_optimizer(id_of(reduction.process_set))
-        self.exchange = GradientExchange(name, reduction, passes, groups, sparse_as_dense, self.find_parameters)
+        self.reducer = GradientReducer(name, reduction, passes, groups, sparse_as_dense, self.find_parameters)
         self.optimizer = weakref.ref(optimizer)  # Without a cycle, all ranks free an optimizer at the same point.
         self._names = names
         self._known = {id(entry.parameter): entry.parameter for entry in entries}
-        self._consumed: dict[GradientExchange, int] = {}
-        self._synchronized: dict[GradientExchange, int] = {}
+        self._consumed: dict[GradientReducer, int] = {}
+        self._synchronized: dict[GradientReducer, int] = {}
         self._steps = 0
         self._progress_at_join = 0
-        self.exchange.add(entries)
+        self.reducer.add(entries)
         all_optimizers.add(self)
 
     def find_parameters(self) -> None:
@@ -59,69 +59,69 @@ class OptimizerGradients:
         ]
         check_unsharded(added)
         self._known.update((id(entry.parameter), entry.parameter) for entry in added)
-        self.exchange.add(added)
+        self.reducer.add(added)
 
     def ensure_reduced(self) -> None:
-        for exchange in self._exchanges():
-            exchange.ensure_reduced(self._is_consumed(exchange, self._consumed))
+        for reducer in self._reducers():
+            reducer.ensure_reduced(self._is_consumed(reducer, self._consumed))
 
     def synchronize(self) -> None:
         # A second call means that a step was skipped, and the gradients may have been written by hand since.
-        for exchange in self._exchanges():
-            exchange.ensure_reduced(
-                self._is_consumed(exchange, self._consumed) or self._is_consumed(exchange, self._synchronized)
+        for reducer in self._reducers():
+            reducer.ensure_reduced(
+                self._is_consumed(reducer, self._consumed) or self._is_consumed(reducer, self._synchronized)
             )
-            self._synchronized[exchange] = exchange.rounds
+            self._synchronized[reducer] = reducer.rounds
 
     def prepare_step(self, skips_synchronize: bool) -> None:
-        exchanges = self._exchanges()
-        for exchange in exchanges:
-            if (exchange.reduction.op, exchange.reduction.process_set) != (
-                self.exchange.reduction.op,
-                self.exchange.reduction.process_set,
+        reducers = self._reducers()
+        for reducer in reducers:
+            if (reducer.reduction.op, reducer.reduction.process_set) != (
+                self.reducer.reduction.op,
+                self.reducer.reduction.process_set,
             ):
                 raise ValueError(
                     "a newer DistributedOptimizer has some of this one's parameters, with another op or process_set, "
                     "but a parameter has only one gradient. Give both the same"
                 )
-        for exchange in exchanges:
+        for reducer in reducers:
             if not skips_synchronize:
                 # As in Horovod, what a rank has added since `synchronize` is averaged. A sum cannot be taken again.
-                is_repeated = self._synchronized.get(exchange) == exchange.rounds and exchange.reduction.op != Sum
-                exchange.ensure_reduced(is_repeated or self._is_consumed(exchange, self._consumed), is_late=True)
-            elif exchange.is_pending():
-                exchange.ensure_reduced(is_stale=False, is_late=True)
-        for exchange in exchanges:
-            exchange.prepare_step()
-            self._consumed[exchange] = exchange.rounds
+                is_repeated = self._synchronized.get(reducer) == reducer.rounds and reducer.reduction.op != Sum
+                reducer.ensure_reduced(is_repeated or self._is_consumed(reducer, self._consumed), is_late=True)
+            elif reducer.is_pending():
+                reducer.ensure_reduced(is_stale=False, is_late=True)
+        for reducer in reducers:
+            reducer.prepare_step()
+            self._consumed[reducer] = reducer.rounds
 
     def record_step(self) -> None:
         self._steps += 1
-        for exchange in self._consumed:
-            exchange.record_step()
+        for reducer in self._consumed:
+            reducer.record_step()
 
     def discard(self) -> None:
-        """Called before `zero_grad`. An exchange that also has other parameters keeps its state."""
-        for exchange in self._exchanges():
-            if exchange is self.exchange or all(id(entry.parameter) in self._known for entry in exchange.entries):
-                exchange.discard()
-            self._consumed[exchange] = exchange.rounds
+        """Called before `zero_grad`. A reducer that also has other parameters keeps its state."""
+        for reducer in self._reducers():
+            if reducer is self.reducer or all(id(entry.parameter) in self._known for entry in reducer.entries):
+                reducer.discard()
+            self._consumed[reducer] = reducer.rounds
 
     def take_progress(self) -> int:
         """The number of steps and rounds since the last call."""
-        before, self._progress_at_join = self._progress_at_join, self._steps + self.exchange.rounds
+        before, self._progress_at_join = self._progress_at_join, self._steps + self.reducer.rounds
         return self._progress_at_join - before
 
-    def _exchanges(self) -> list[GradientExchange]:
-        """The exchanges that reduce the optimizer's parameters."""
+    def _reducers(self) -> list[GradientReducer]:
+        """The reducers that reduce the optimizer's parameters."""
         self.find_parameters()
-        found = self.exchange.with_successors()
+        found = self.reducer.with_successors()
         found = {each for each in found if any(id(entry.parameter) in self._known for entry in each.entries)}
-        return sorted(found, key=lambda exchange: exchange.name)
+        return sorted(found, key=lambda reducer: reducer.name)
 
     @staticmethod
-    def _is_consumed(exchange: GradientExchange, uses: dict[GradientExchange, int]) -> bool:
-        return uses.get(exchange, 0) == exchange.rounds
+    def _is_consumed(reducer: GradientReducer, uses: dict[GradientReducer, int]) -> bool:
+        return uses.get(reducer, 0) == reducer.rounds
 
 
 all_optimizers: weakref.WeakSet[OptimizerGradients] = weakref.WeakSet()

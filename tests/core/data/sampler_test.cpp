@@ -17,7 +17,7 @@ Indices epoch_order(Sampler sampler, std::int64_t epoch) {
   Indices order;
   for (std::int64_t step = 0; step < sampler.steps_per_epoch(); ++step) {
     for (sampler.rank = 0; sampler.rank < sampler.ranks; ++sampler.rank) {
-      const Indices own = sampler.own_samples(epoch * sampler.steps_per_epoch() + step);
+      const Indices own = sampler.local_indices(epoch * sampler.steps_per_epoch() + step);
       EXPECT_LE(std::ssize(own), sampler.largest_share());
       order.insert(order.end(), own.begin(), own.end());
     }
@@ -27,10 +27,10 @@ Indices epoch_order(Sampler sampler, std::int64_t epoch) {
 
 TEST(Sampler, UnshuffledStepsTakeConsecutiveSamples) {
   const Sampler sampler{.samples = 11, .global_batch = 5, .rank = 1, .ranks = 3};
-  EXPECT_THAT(sampler.own_samples(0), ElementsAre(2, 3));
-  EXPECT_THAT(sampler.own_samples(1), ElementsAre(7, 8));
-  EXPECT_THAT(sampler.own_samples(2), ElementsAre());
-  EXPECT_THAT(sampler.own_samples(3), ElementsAre(2, 3));
+  EXPECT_THAT(sampler.local_indices(0), ElementsAre(2, 3));
+  EXPECT_THAT(sampler.local_indices(1), ElementsAre(7, 8));
+  EXPECT_THAT(sampler.local_indices(2), ElementsAre());
+  EXPECT_THAT(sampler.local_indices(3), ElementsAre(2, 3));
 }
 
 TEST(Sampler, AnEpochUsesEverySampleOnceInAnOrderThatRanksAndBatchesDoNotChange) {
@@ -70,7 +70,7 @@ TEST(Sampler, EveryPairOfNeighboursIsEquallyLikely) {
 }
 
 TEST(Sampler, ShufflesMoreSamplesThan32BitsCount) {
-  const Indices own = Sampler{std::int64_t{1} << 40, 64, Random(1)}.own_samples(5);
+  const Indices own = Sampler{std::int64_t{1} << 40, 64, Random(1)}.local_indices(5);
   EXPECT_GT(*std::max_element(own.begin(), own.end()), std::int64_t{1} << 39);
 }
 

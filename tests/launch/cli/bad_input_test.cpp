@@ -119,7 +119,8 @@ TEST_F(BadInput, AShortRunDoesNotPassDivergenceOffAsAResult) {
   fs::remove_all(scratch / "out");
   EXPECT_THAT(on_all_ranks("--lr 1e9 --steps 1 --loss-scale 1024", 1), Says("diverged", ".weight"));
   fs::remove_all(scratch / "out");
-  EXPECT_THAT(on_all_ranks("--lr 1e4 --steps 1 --loss-scale 1024", 1), Says("held-out", "not finite", ".weight"));
+  EXPECT_THAT(on_all_ranks("--lr 1e4 --steps 1 --loss-scale 1024", 1),
+              Says("validation loss", "not finite", ".weight"));
 }
 
 }  // namespace

@@ -223,7 +223,7 @@ TEST_F(Models, SettingsThatMisleadGetAWarning) {
   const std::string job = "train --model gpt-tiny --data samples --seq-len 21 --init start --steps 1 ";
   EXPECT_THAT(finish(1, words(job + "--heads 3 --momentum 0.5 --new-classifier --freeze wte --static-loss-scale 0.01")),
               Says("(depth 2, width 24, heads 3, context 32)", "--momentum has no effect with adamw", "stay random",
-                   "unlikely classes to zero. Use 0.5,"));
+                   "unlikely classes to zero. Pass --loss-scale 0.5,"));
   EXPECT_THAT(finish(1, words(job + "--heads 3 --freeze wte"), "sound"), ::testing::Not(Says("warning")));
 }
 

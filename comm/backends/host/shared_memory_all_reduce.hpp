@@ -11,7 +11,7 @@ namespace ringfuse::comm::host {
 
 /// All-reduce through a node's shared memory (`--algorithm window` and `hierarchical`). The node's values are reduced
 /// in one pass in rank order, so they are rounded once, and in the same way at any offset.
-class Window {
+class SharedMemoryAllReduce {
  public:
   using AcrossNodes = Task (*)(RingGroup&, const Reduction&, PipelineProgress&);
 
@@ -28,7 +28,7 @@ class Window {
     std::int64_t bytes() const { return 2 * slots_bytes(); }
   };
 
-  Window(std::shared_ptr<std::byte> memory, const Layout& layout);
+  SharedMemoryAllReduce(std::shared_ptr<std::byte> memory, const Layout& layout);
 
   /// The all-reduce of a single node.
   Task all_reduce(const Reduction& reduction);

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <ringfuse/comm/backends/host/window.hpp>
+#include <ringfuse/comm/backends/host/shared_memory_all_reduce.hpp>
 
 // Each stage is a task that goes through the rounds in order, and the stages run interleaved. So a round is packed,
 // reduced and unpacked while it is in cache, and the node works on some rounds while others cross the network.
@@ -9,7 +9,7 @@
 namespace ringfuse::comm::host {
 
 /// A range of a reduction, cut into rounds that each fit a slot.
-class Window::Rounds {
+class SharedMemoryAllReduce::Rounds {
  public:
   Rounds(const Reduction& of, Range whole, const Layout& layout) : reduction(of), whole_(whole), layout_(layout) {}
 
@@ -34,14 +34,14 @@ class Window::Rounds {
   const Layout& layout_;
 };
 
-Window::Window(std::shared_ptr<std::byte> memory, const Layout& layout)
+SharedMemoryAllReduce::SharedMemoryAllReduce(std::shared_ptr<std::byte> memory, const Layout& layout)
     : memory_(std::move(memory)),
       layout_(layout),
       inputs_(memory_.get(), layout.ranks, layout.own, layout.slot_bytes),
       results_(memory_.get() + layout.slots_bytes(), layout.ranks, layout.own, layout.slot_bytes),
       terms_(layout.ranks) {}
 
-Task Window::all_reduce(const Reduction& reduction) {
+Task SharedMemoryAllReduce::all_reduce(const Reduction& reduction) {
   const Rounds rounds(reduction, {0, reduction.count()}, layout_);
   std::vector<Task> stages;
   stages.push_back(post_inputs(rounds));
@@ -55,7 +55,7 @@ Task Window::all_reduce(const Reduction& reduction) {
   co_await stages;
 }
 
-Task Window::all_reduce(const Reduction& reduction, RingGroup* rail, AcrossNodes across_nodes) {
+Task SharedMemoryAllReduce::all_reduce(const Reduction& reduction, RingGroup* rail, AcrossNodes across_nodes) {
   const std::int64_t pass_size = layout_.rounds_per_pass * reduction.elements_in(layout_.slot_bytes);
   for (std::int64_t begin = 0; begin < reduction.count(); begin += pass_size) {
     const Rounds rounds(reduction, {begin, std::min(pass_size, reduction.count() - begin)}, layout_);
@@ -76,7 +76,7 @@ Task Window::all_reduce(const Reduction& reduction, RingGroup* rail, AcrossNodes
   }
 }
 
-void Window::reduce_slots(const Reduction& reduction, Range round, Range part, std::byte* wire) {
+void SharedMemoryAllReduce::reduce_slots(const Reduction& reduction, Range round, Range part, std::byte* wire) {
   for (int rank = 0; rank < layout_.ranks; ++rank) {
     terms_[rank].wire = inputs_.slot_of(rank) + reduction.bytes_of(part.begin - round.begin);
   }
@@ -84,7 +84,7 @@ void Window::reduce_slots(const Reduction& reduction, Range round, Range part, s
   inputs_.release();
 }
 
-Task Window::post_inputs(const Rounds& rounds) {
+Task SharedMemoryAllReduce::post_inputs(const Rounds& rounds) {
   for (std::int64_t round = 0; round < rounds.count(); ++round) {
     co_await [&] { return inputs_.can_post(); };
     rounds.reduction.pack(rounds[round], inputs_.own_slot());
@@ -92,14 +92,14 @@ Task Window::post_inputs(const Rounds& rounds) {
   }
 }
 
-Task Window::reduce_whole_rounds(const Rounds& rounds) {
+Task SharedMemoryAllReduce::reduce_whole_rounds(const Rounds& rounds) {
   for (std::int64_t round = 0; round < rounds.count(); ++round) {
     co_await [&] { return inputs_.can_read(); };
     reduce_slots(rounds.reduction, rounds[round], rounds[round], nullptr);
   }
 }
 
-Task Window::reduce_into_results(const Rounds& rounds) {
+Task SharedMemoryAllReduce::reduce_into_results(const Rounds& rounds) {
   for (std::int64_t round = 0; round < rounds.count(); ++round) {
     co_await [&] { return inputs_.can_read() && results_.can_post(); };
     reduce_slots(rounds.reduction, rounds[round], rounds.own_part(round), results_.own_slot());
@@ -107,7 +107,7 @@ Task Window::reduce_into_results(const Rounds& rounds) {
   }
 }
 
-Task Window::reduce_into_partials(const Rounds& rounds, PipelineProgress& pipeline) {
+Task SharedMemoryAllReduce::reduce_into_partials(const Rounds& rounds, PipelineProgress& pipeline) {
   for (std::int64_t round = 0; round < rounds.count(); ++round) {
     co_await [&] { return inputs_.can_read(); };
     const Range part = rounds.own_part(round);
@@ -117,7 +117,7 @@ Task Window::reduce_into_partials(const Rounds& rounds, PipelineProgress& pipeli
   }
 }
 
-Task Window::post_partials(const Rounds& rounds, const PipelineProgress& pipeline) {
+Task SharedMemoryAllReduce::post_partials(const Rounds& rounds, const PipelineProgress& pipeline) {
   std::int64_t posted = 0;
   for (std::int64_t round = 0; round < rounds.count(); ++round) {
     const std::int64_t count = rounds.own_part(round).size;
@@ -129,7 +129,7 @@ Task Window::post_partials(const Rounds& rounds, const PipelineProgress& pipelin
   }
 }
 
-Task Window::unpack_results(const Rounds& rounds, bool includes_own) {
+Task SharedMemoryAllReduce::unpack_results(const Rounds& rounds, bool includes_own) {
   for (std::int64_t round = 0; round < rounds.count(); ++round) {
     co_await [&] { return results_.can_read(); };
     for (int rail = 0; rail < layout_.rails; ++rail) {

@@ -7,7 +7,7 @@
 namespace ringfuse::data {
 
 /// Samples of a fixed size, stored one after the other in a file.
-struct Records {
+struct FixedSizeRecords {
   io::FileRange values;
   io::ElementType type;
   Shape shape;                  ///< One sample's shape: flat, or with 2 or 3 axes.
@@ -19,7 +19,7 @@ struct Records {
 
 /// Makes Samples that read the records. The caller sets the format and the labels. Throws InputError if the axes are
 /// ambiguous or a sample is too large.
-Samples samples_in(Records records, OpenContext& context, const SampleLocator& location);
+Samples samples_in(FixedSizeRecords records, OpenContext& context, const SampleLocator& location);
 
 /// Returns --axes, or else the axes of the weights' run if they fit an array of this many dimensions.
 std::string stated_axes(const OpenContext& context, std::size_t dimensions);

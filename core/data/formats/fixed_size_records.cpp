@@ -6,13 +6,13 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/core/data/formats/records.hpp>
+#include <ringfuse/core/data/formats/fixed_size_records.hpp>
 #include <ringfuse/core/simd.hpp>
 
 namespace ringfuse::data {
 namespace {
 
-std::string choose_axes(const Records& records, const OpenContext& context) {
+std::string choose_axes(const FixedSizeRecords& records, const OpenContext& context) {
   const Shape& shape = records.shape;
   if (shape.size() == 1) return "C";
   if (const std::string stated = stated_axes(context, shape.size() + 1); !stated.empty() && !records.has_fixed_axes) {
@@ -36,7 +36,8 @@ std::string choose_axes(const Records& records, const OpenContext& context) {
 /// Reads a sample, and puts its values in the order of height, width and channels.
 class Reader {
  public:
-  Reader(Records records, SampleLocator location) : records_(std::move(records)), location_(std::move(location)) {
+  Reader(FixedSizeRecords records, SampleLocator location)
+      : records_(std::move(records)), location_(std::move(location)) {
     std::int64_t stride = 1;
     for (std::size_t step = 0; step < records_.shape.size(); ++step) {
       const std::size_t stored = records_.is_reversed ? step : records_.shape.size() - 1 - step;
@@ -100,7 +101,7 @@ class Reader {
     }
   }
 
-  Records records_;
+  FixedSizeRecords records_;
   SampleLocator location_;
   Shape shape_{1, 1, 1};
   std::array<std::int64_t, 3> strides_{};
@@ -118,17 +119,17 @@ void check_sample_size(const Shape& shape, const std::string& name) {
 }
 
 std::string stated_axes(const OpenContext& context, std::size_t dimensions) {
-  const std::string& trained = context.trained.axes;
-  return context.options.axes.empty() && trained.size() == dimensions ? trained : context.options.axes;
+  const std::string& weights_spec = context.weights_spec.axes;
+  return context.options.axes.empty() && weights_spec.size() == dimensions ? weights_spec : context.options.axes;
 }
 
-Samples samples_in(Records records, OpenContext& context, const SampleLocator& location) {
+Samples samples_in(FixedSizeRecords records, OpenContext& context, const SampleLocator& location) {
   check_sample_size(records.shape, records.values.name);
   const std::int64_t count = element_count(records.shape);
   const bool is_flat = std::ranges::max(records.shape) == count;
   Shape stated = context.options.sample_shape;
-  if (stated.empty() && is_flat && element_count(context.trained.sample_shape) == count)
-    stated = context.trained.sample_shape;
+  if (stated.empty() && is_flat && element_count(context.weights_spec.sample_shape) == count)
+    stated = context.weights_spec.sample_shape;
   if (!stated.empty() && element_count(stated) != count) {
     io::reject(
         records.values.name,
@@ -139,13 +140,13 @@ Samples samples_in(Records records, OpenContext& context, const SampleLocator& l
                           to_string(records.shape)));
   }
   if (is_flat && !stated.empty()) {
-    context.fitted.sample_shape = records.shape = stated;
+    context.resolved_spec.sample_shape = records.shape = stated;
     records.axes.clear();
     records.is_reversed = false;
   }
   records.axes = choose_axes(records, context);
   if (!records.has_fixed_axes && records.shape.size() > 1)
-    context.fitted.axes = stated_axes(context, records.shape.size() + 1);
+    context.resolved_spec.axes = stated_axes(context, records.shape.size() + 1);
   const Reader reader(records, location);
   return {.storage = records.type.is_byte() ? Samples::Storage::bytes : Samples::Storage::doubles,
           .shape = reader.shape(),
