@@ -3,7 +3,7 @@
 Usage: select_tests.py BUILD_FOLDER PATH...
 
 tests/ mirrors the sources. The tests of core/ops/loss.cpp are tests/core/ops/loss_test.cpp or test_loss.py if there is
-one, and else all that lie in the nearest folder with tests. A test file stands for itself.
+one, else those that ELSEWHERE names, else all in the nearest folder with tests. A test file stands for itself.
 """
 
 import json
@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parent
-# Sources whose tests do not lie in the mirrored folder.
+# Sources whose tests lie in another folder, or are only some of a slow folder's.
 ELSEWHERE = {
     "comm/c": "library/test_c_interface.py",
     "comm/ringfuse.h": "library/test_c_interface.py",
@@ -23,9 +23,20 @@ ELSEWHERE = {
     "core/cuda": "gpu/paths_test.cpp",
     "core/image": "core/data/formats/test_images.py",
     "examples": "library/test_installed.py",
+    "launch/checkpoint": "launch/checkpoint/test_resuming.py",
+    "launch/checkpoint/disk_full_handler": "launch/checkpoint/test_faults.py",
+    "launch/checkpoint/loss_history": "launch/checkpoint/test_divergence.py",
+    "launch/checkpoint/manifest": "launch/checkpoint/test_formats.py",
+    "launch/checkpoint/store": "launch/checkpoint/test_faults.py",
     "launch/config": "launch/cli/flags_test.cpp",
     "launch/program": "library/test_own_program.py",
     "launch/tools/scale": "launch/tools/study/test_scale.py",
+    "launch/train": "launch/train/training_test.cpp",
+    "launch/train/checkpointer": "launch/checkpoint/test_resuming.py",
+    "launch/train/host_batches": "library/test_trainer.py",
+    "launch/train/resume": "launch/checkpoint/test_resuming.py",
+    "launch/train/run_checks": "launch/train/test_failed_runs.py",
+    "launch/train/stop_signals": "launch/checkpoint/test_stopping.py",
     "launch/trainer": "library/test_trainer*.py",
     "python": "python/test_ranks.py",
     "tests/python/ranks": "python/test_ranks.py",

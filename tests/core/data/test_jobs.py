@@ -135,7 +135,7 @@ def test_a_run_says_what_it_found(ringfuse):
     write_folders("data/train", IMAGES, LABELS, names)
     write_folders("data/val", IMAGES[:5], LABELS[:5], names)
     log = ringfuse.job("train --model mlp --data data --normalize imagenet --steps 2 --out out", ranks=2).stdout
-    assert "data (class folders): 23 training and 5 held-out images of 3x32x32 in 3 classes" in log
+    assert "data (class folders): 23 training and 5 validation images of 3x32x32 in 3 classes" in log
     assert "input  waited" in log and summary()["input_wait_s"] >= 0 and summary()["data_format"] == "class folders"
     assert [json.loads(line)["name"] for line in Path("out/classes.jsonl").read_text().splitlines()] == names
 
