@@ -22,7 +22,7 @@ std::optional<Samples> open_held_out(OpenContext& context, const Split& split) {
     samples = open_split(context, split, /*is_training_split=*/false);
   } catch (const InputError& error) {
     if (!is_optional) throw;
-    throw InputError(fmt::format("{}. To train without this held-out split, pass --test-part none", error.what()));
+    throw InputError(fmt::format("{}. To train without this validation split, pass --test-part none", error.what()));
   }
   if (samples) return samples;
   const std::string file = context.path_of(split.files[0]);
@@ -84,7 +84,7 @@ StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
 
   if (!stored.held_out && splits.is_divided)
     io::reject(options.path,
-               "has no held-out split. Name what to evaluate with --test-part, or pass the run's --holdout");
+               "has no validation split. Name what to evaluate with --test-part, or pass the run's --holdout");
   if (!stored.held_out) std::swap(stored.training, stored.held_out);
   if (has_full_spec) stored.training.reset();
   context.evaluates_training_samples =

@@ -277,7 +277,7 @@ class SplitFinder {
       if (!training.labels.empty()) rest.labels.push_back(training.labels[index]);
     }
     if (rest.files.empty()) {
-      splits_.warnings.emplace_back("the held-out split is trained on too, so its loss says little about new data");
+      splits_.warnings.emplace_back("the validation split is trained on too, so its loss says little about new data");
       return;
     }
     training = std::move(rest);

@@ -100,10 +100,12 @@ def test_the_same_fraction_is_held_out_of_the_same_data_alone():
     assert evaluate(f"{MLP} --data other.csv")[0] == 60
     run(f"eval {MLP} --init {WEIGHTS} --data all.csv --holdout 0.5").refused("trained on")
     whole = run(f"eval {MLP} --init {WEIGHTS} --data all.csv --test-part all.csv").with_status(0)
-    assert "on 60 training samples" in whole.output
+    assert "training loss" in whole.output and "on 60 samples" in whole.output
     write_table("longer.csv", np.r_[59:0:-1, 0:5])
-    run(f"eval {MLP} --init {WEIGHTS} --data longer.csv").refused("has changed", "--test-part")
-    assert "48 training and 12 validation" in run(f"train {MLP} --init {WEIGHTS} --data all.csv --steps 1 --lr 0").output
+    run(f"eval {MLP} --init {WEIGHTS} --data longer.csv").refused("differs from", "--test-part")
+    assert (
+        "48 training and 12 validation" in run(f"train {MLP} --init {WEIGHTS} --data all.csv --steps 1 --lr 0").output
+    )
 
 
 def test_the_splits_that_a_run_named_hold_for_its_data():

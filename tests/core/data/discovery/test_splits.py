@@ -189,7 +189,7 @@ def test_what_is_missing_is_named(ringfuse):
     write_table("test.csv")
     ringfuse.refuses("test.csv", "no training split", "--train-part")
     os.rename("test.csv", "train.csv")
-    ringfuse.refuses("no held-out split", "--test-part", job="eval")
+    ringfuse.refuses("no validation split", "--test-part", job="eval")
     ringfuse.refuses("holds no tokens", flags="--model gpt2 --seq-len 4")
     write("val.csv", "")
     ringfuse.refuses("val.csv", "--test-part none")
