@@ -15,10 +15,13 @@ OURS = ("--wire fp16", "--wire fp32", "--path named", "--path grouped", "--algor
 
 
 def run_peer(home, peer, workload):
-    cycle_ms = "0.01" if workload == "latency" else "0.1"
-    with tempfile.TemporaryDirectory() as scratch:
-        script = [HERE / "exchange_rank.py", peer, workload]
-        return reports_of_peer(home, peer, script, Path(scratch), HOROVOD_CYCLE_TIME=cycle_ms)[0]
+    """Which of Horovod's cycle times gives the lowest latency depends on the machine, so it gets the best of three."""
+    reports = []
+    for cycle_ms in ("0", "0.01", "0.1") if (peer, workload) == ("horovod", "latency") else ("0.1",):
+        with tempfile.TemporaryDirectory() as scratch:
+            script = [HERE / "exchange_rank.py", peer, workload]
+            reports.append(reports_of_peer(home, peer, script, Path(scratch), HOROVOD_CYCLE_TIME=cycle_ms)[0])
+    return min(reports, key=lambda report: report["median_ms"])
 
 
 def run_ringfuse(command, flags, workload):
