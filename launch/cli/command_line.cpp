@@ -64,10 +64,10 @@ const Flag* find_flag(const CommandLine& line, std::string_view name) {
   return nullptr;
 }
 
-/// What to try instead of an unknown flag.
+/// Suggests what to try instead of an unknown flag.
 std::string advice_on(const CommandLine& line, std::string_view name) {
   std::string advice = fmt::format("See {} --help", line.command);
-  if (find_flag(line, name) == nullptr && line.foreign_flags.contains(std::string(name)))
+  if (find_flag(line, name) == nullptr && line.other_commands_flags.contains(std::string(name)))
     return "It belongs to another command. " + advice;
   std::size_t best = std::min<std::size_t>(3, name.size());
   for (const FlagGroup& group : line.groups) {
@@ -120,7 +120,7 @@ std::vector<Assignment> read_config(const CommandLine& line, const std::string& 
   for (const ConfigEntry& entry : read_config_file(path)) {
     const std::string place = fmt::format("{}:{}: {}", path, entry.line, entry.name);
     const Flag* flag = find_flag(line, entry.name);
-    if (flag == nullptr && line.foreign_flags.contains(entry.name)) continue;
+    if (flag == nullptr && line.other_commands_flags.contains(entry.name)) continue;
     if (flag == nullptr) throw InputError(fmt::format("{} is no option. {}", place, advice_on(line, entry.name)));
     if (flag->name == CommandLine::config_flag) throw InputError(place + ": config files do not nest. Merge the two");
     if (!entry.value && !flag->placeholder.empty()) {
@@ -139,8 +139,8 @@ const Assignment* last_of(const std::vector<Assignment>& assignments, std::strin
 
 void apply(const std::vector<Assignment>& assignments) {
   for (const auto& [flag, value, place] : assignments) {
-    if (last_of(assignments, flag->rival) != nullptr) {
-      throw InputError(fmt::format("{} and --{} are mutually exclusive. Give one of them", place, flag->rival));
+    if (last_of(assignments, flag->excludes) != nullptr) {
+      throw InputError(fmt::format("{} and --{} are mutually exclusive. Give one of them", place, flag->excludes));
     }
     try {
       if (value.empty()) throw InputError("expected a value");
@@ -158,7 +158,7 @@ void CommandLine::parse(const std::vector<std::string>& arguments) const {
   std::vector<Assignment> merged;
   const auto override_with = [&merged](const std::vector<Assignment>& later) {
     std::erase_if(merged, [&](const Assignment& each) {
-      return last_of(later, each.flag->name) != nullptr || last_of(later, each.flag->rival) != nullptr;
+      return last_of(later, each.flag->name) != nullptr || last_of(later, each.flag->excludes) != nullptr;
     });
     merged.insert(merged.end(), later.begin(), later.end());
   };

@@ -17,7 +17,7 @@ struct Flag {
   std::string placeholder;  ///< As in "--lr X". A switch has none, and gets "true" unless a config file says otherwise.
   std::string help;
   std::function<void(const std::string& value)> set;  ///< Throws an InputError that says what it expects.
-  std::string rival{};                                ///< A flag that this one excludes, as --epochs does --steps.
+  std::string excludes{};                             ///< A flag that this one excludes, as --epochs does --steps.
   bool takes_flags = false;                           ///< Its value is for another program, and may start with dashes.
 };
 
@@ -32,7 +32,7 @@ struct CommandLine {
 
   std::string command;  ///< As in "ringfuse train".
   std::vector<FlagGroup> groups;
-  std::set<std::string> foreign_flags;  ///< Other commands' flags, which a shared config file may hold.
+  std::set<std::string> other_commands_flags;  ///< Other commands' flags, which a shared config file may hold.
 
   /// Sets the config files' flags, in order, and then the command line's. The last value of a flag wins.
   void parse(const std::vector<std::string>& arguments) const;

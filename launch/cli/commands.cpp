@@ -134,11 +134,11 @@ CommandLine command_line(Command command, ParsedFlags& flags) {
   const Registry& registry = *flags.run.registry;
   CommandLine line{fmt::format("{} {}", registry.command(), name_of(command)), flags_of(command, flags)};
   if (reads_data(command)) add_program_flags(registry, line.groups);
-  for (const OwnFlag& own : registry.program().flags) line.foreign_flags.insert(own.name);
+  for (const OwnFlag& own : registry.program().flags) line.other_commands_flags.insert(own.name);
   ParsedFlags unused;
   for (const Command other : all_commands) {
     for (const FlagGroup& group : flags_of(other, unused)) {
-      for (const Flag& flag : group.flags) line.foreign_flags.insert(flag.name);
+      for (const Flag& flag : group.flags) line.other_commands_flags.insert(flag.name);
     }
   }
   return line;

@@ -11,7 +11,7 @@
 namespace ringfuse::launch {
 namespace {
 
-/// nanoGPT and llm.c pad the vocabulary.
+/// Whether the weights have one of GPT-2's published sizes. nanoGPT and llm.c pad its vocabulary.
 bool is_published(const models::ModelKind& kind, const models::ModelSize& size, const models::WeightFile& weights) {
   return kind.is_gpt2 && weights.classes() >= 50257 && weights.classes() <= 50304 &&
          std::ranges::count(std::array{768, 1024, 1280, 1600}, size.width) > 0;
@@ -51,8 +51,8 @@ void check_heads(Device& device, const ModelConfig& config, const models::Bluepr
     weights.load_into(*model);
     return loss_of(kind, model->forward(batch.inputs, {}), batch.labels).value().to_floats().at(0);
   };
-  // Weights that have hardly been trained give the same with any count. At the model's usual size its usual count
-  // stands, unless the weights plainly fit another.
+  // Weights that have hardly been trained give the same loss with any head count. At the model's default size its
+  // default count is kept, unless another gives a clearly lower loss.
   const double loss = loss_with(size.heads);
   for (std::int64_t heads = 1; heads <= 32; ++heads) {
     if (heads == size.heads || size.width % heads != 0) continue;

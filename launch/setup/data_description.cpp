@@ -20,7 +20,7 @@ std::string augmentation_names(const data::Augmentation& chosen) {
   return fmt::format("{}", fmt::join(names, ","));
 }
 
-/// In fp32, whose digits do not depend on the processor.
+/// Rounds to fp32, so that the text does not depend on the processor that measured the values.
 std::string identify_normalization(const data::Normalization& chosen) {
   const auto narrowed = [](const std::vector<double>& values) {
     std::vector<float> floats;

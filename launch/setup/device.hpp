@@ -13,7 +13,7 @@ namespace ringfuse::launch {
 /// A rank's GPU or CPU.
 struct RankDevice {
   std::unique_ptr<Device> device;
-  bool gpus_are_shared = false;  ///< Whether any two ranks of the job have one GPU.
+  bool gpus_are_shared = false;  ///< Whether any two ranks of the job share a GPU.
   int threads = 1;               ///< CPU threads that compute.
   int default_workers = 1;       ///< Data-loading threads that suit the device and the rank's cores.
   std::string gpu{};             ///< Its number, name and UUID; empty for the CPU.

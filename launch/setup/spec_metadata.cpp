@@ -20,7 +20,7 @@ using Values = data::DataOptions::Values;
 
 constexpr std::string_view crop_flag = " --augment resized-crop";
 
-/// As in a URL, since a name may hold any bytes and the metadata must be UTF-8.
+/// Percent-encodes as in a URL, since a name may hold any bytes and the metadata must be UTF-8.
 std::string escaped(const std::string& name) {
   std::string text;
   for (const char letter : name) {
@@ -53,7 +53,7 @@ class MetadataReader {
  public:
   MetadataReader(const io::Metadata& metadata, const std::string& origin) : metadata_(metadata), origin_(origin) {}
 
-  /// Empty if the key is absent. A later complaint is about this key.
+  /// Empty if the key is absent. A later error names this key.
   std::string text(const std::string& key) {
     const auto found = metadata_.find(key_ = key);
     return found == metadata_.end() ? "" : found->second;

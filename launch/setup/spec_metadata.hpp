@@ -10,7 +10,7 @@ namespace ringfuse::launch {
 /// Throws InputError if it would not fit into a file's header.
 io::Metadata to_metadata(const data::InputSpec& spec);
 
-/// Of any version. `origin` names the file. Throws InputError if a value makes no sense.
+/// Reads metadata of any format version. `origin` names the file. Throws InputError if a value makes no sense.
 data::InputSpec spec_in(const io::Metadata& metadata, const std::string& origin);
 
 }  // namespace ringfuse::launch

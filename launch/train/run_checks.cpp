@@ -33,7 +33,7 @@ void check_skipped_steps(const TrainingPlan& plan, std::int64_t skipped_steps, c
 void check_loss_growth(const Workload& workload, std::int64_t steps, const LossHistory& losses) {
   const bool is_cross_entropy = workload.data.spec.classes > 0 && !workload.kind->loss;
   const double start = std::max(std::abs(losses.first), is_cross_entropy ? std::log(workload.data.spec.classes) : 0);
-  // A short run may end before it has settled.
+  // A short run may end before an early spike has passed.
   const bool is_long = steps >= 20;
   const double tolerated = start * (!is_cross_entropy ? 100 : is_long ? 3 : 30);
   const bool only_guesses =

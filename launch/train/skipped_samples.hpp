@@ -7,7 +7,7 @@
 
 namespace ringfuse::launch {
 
-/// Counts the corrupt samples that this rank leaves out, and names the first few.
+/// Counts the corrupt samples that this rank skips, and names the first few.
 class SkippedSamples {
  public:
   void add(const data::Batch& batch);
@@ -17,7 +17,7 @@ class SkippedSamples {
   std::int64_t count_ = 0;
 };
 
-/// Collective. Takes the samples that any rank has left out off the batch's global counts.
+/// Collective. Corrects the batch's global size and offset for the samples that any rank has skipped.
 void recount(comm::Engine& engine, data::Batch& batch);
 
 }  // namespace ringfuse::launch

@@ -50,8 +50,8 @@ void mask_stop_signals(int how) {
   pthread_sigmask(how, &signals, nullptr);
 }
 
-/// oneDNN's AVX2 sgemm points the stack into the heap, so a handler that interrupted it would corrupt memory. Threads
-/// inherit the mask, which leaves the signals to this one.
+/// oneDNN's AVX2 sgemm moves the stack pointer into a heap buffer, which a handler on that thread would corrupt. So the
+/// signals are blocked on this thread and all that it starts, and an idle thread receives them.
 void leave_signals_to_an_idle_thread() {
   std::thread([] {
     mask_stop_signals(SIG_UNBLOCK);

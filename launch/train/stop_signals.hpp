@@ -13,7 +13,7 @@
 namespace ringfuse::launch {
 
 /// Call before MPI starts. From then on USR1, TERM and a first INT are requests to stop. Until a StopRequests is made
-/// there is nothing to lose, so the last two end the process at once.
+/// there is nothing to lose, so TERM and INT end the process at once.
 void catch_stop_signals();
 
 /// Call once the job has failed or finished. A signal then cannot turn its status into 75, or advise running it again.
@@ -23,13 +23,13 @@ void set_final_status(int status);
 /// since one may be under way, and the three steps that the request takes to reach all ranks.
 double stopping_margin(double whole_limit, double step_seconds, double save_seconds);
 
-/// Unset without a limit. Throws InputError for a SLURM_JOB_END_TIME that is no time.
+/// Unset without a limit. Throws InputError for a SLURM_JOB_END_TIME that is not a time.
 std::optional<double> seconds_until_time_limit(const CheckpointConfig& options);
 
 /// Watches for signals and the time limit during training.
 class StopRequests {
  public:
-  /// Throws InputError for a SLURM_JOB_END_TIME that is no time.
+  /// Throws InputError for a SLURM_JOB_END_TIME that is not a time.
   explicit StopRequests(const CheckpointConfig& options);
 
   /// The time that was left at construction; unset without a limit.

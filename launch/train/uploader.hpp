@@ -18,7 +18,7 @@ class Uploader {
   Uploader(const Uploader&) = delete;
   Uploader& operator=(const Uploader&) = delete;
 
-  /// Takes back the memory of the step before the last, whose verdict has been awaited already.
+  /// Reuses the pinned memory of the step before the last, which the host has already waited for.
   void start_step();
 
   Tensor upload(Shape shape, DType type, std::span<const std::byte> bytes);
@@ -30,7 +30,7 @@ class Uploader {
   };
 
   Device& device_;
-  std::array<Step, 2> steps_;  ///< This one, and the one before.
+  std::array<Step, 2> steps_;  ///< This step, and the one before.
 };
 
 }  // namespace ringfuse::launch

@@ -141,7 +141,7 @@ void Session::finish() {
   auto deadline = set_deadline(options_, "shut down");
   deferred_frees_->drain();
   if (!owns_mpi_) return;
-  if (!options_.ranks.empty()) deadline.reset();  // Ranks outside this session may run for any time.
+  if (!options_.ranks.empty()) deadline.reset();  // Ranks outside our communicator may run for any time.
   library_->call(MPI_Finalize);
 }
 

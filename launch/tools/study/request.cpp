@@ -122,7 +122,7 @@ CommandLine scale_command_line(ScaleFlags& parsed) {
         flag.help = "the per-rank batch in weak scaling (default: the model's global batch)";
       if (flag.name == "global-batch")
         flag.help = "the global batch in strong scaling (default: that of weak scaling at the smallest size)";
-      if (flag.name == "batch-size" || flag.name == "global-batch") flag.rival.clear();
+      if (flag.name == "batch-size" || flag.name == "global-batch") flag.excludes.clear();
       if (!flag.set) continue;
       flag.set = [&parsed, check = flag.set, name = flag.name,
                   is_switch = flag.placeholder.empty()](const std::string& value) {
