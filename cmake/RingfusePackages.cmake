@@ -9,7 +9,7 @@ install(FILES ${PROJECT_BINARY_DIR}/ringfuse-config.cmake ${PROJECT_BINARY_DIR}/
   DESTINATION lib/cmake/ringfuse COMPONENT development)
 install(EXPORT ringfuse NAMESPACE ringfuse:: FILE ringfuse-targets.cmake
   DESTINATION lib/cmake/ringfuse COMPONENT development)
-install(FILES README.md DESTINATION share/doc/ringfuse COMPONENT development)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION share/doc/ringfuse COMPONENT development)
 install(DIRECTORY docs examples DESTINATION share/doc/ringfuse COMPONENT development PATTERN build EXCLUDE)
 
 set(CPACK_GENERATOR TGZ)
