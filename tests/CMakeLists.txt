@@ -85,6 +85,7 @@ ringfuse_add_tests(core SOURCES
   core/ops/layer_ops_test.cpp
   core/ops/ops_fixture.cpp
   core/ops/ops_test.cpp
+  core/io/log_file_test.cpp
   core/io/safetensors_test.cpp
   core/data/sampler_test.cpp
   core/tensor_test.cpp

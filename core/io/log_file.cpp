@@ -12,6 +12,7 @@
 
 #include <ringfuse/core/io/file.hpp>
 #include <ringfuse/core/io/log_file.hpp>
+#include <ringfuse/core/wait_timer.hpp>
 
 namespace ringfuse::io {
 
@@ -30,7 +31,7 @@ class LogFile::Writer {
       if (!has_work()) {
         changed_.wait(lock);
       } else if (is_paused()) {
-        last_progress_ = Clock::now();
+        note_progress();
         changed_.wait_for(lock, shortest_pause);
       } else if (write_some(lock)) {
         pause = shortest_pause;
@@ -62,14 +63,12 @@ class LogFile::Writer {
     const std::int64_t wanted = to_sync_ = appended_;
     is_hurried_ = true;
     changed_.notify_all();
-    const Time soonest = Clock::now() + Seconds(0.05);
-    while (synced_ < wanted && !is_paused()) {
-      const Time deadline = std::max(soonest, last_progress_ + Seconds(std::min(seconds, worth_waiting_)));
-      if (Clock::now() >= deadline) {
+    for (const Stopwatch stopwatch; synced_ < wanted && !is_paused(); changed_.wait_for(lock, shortest_pause)) {
+      const bool is_late = since_progress_.seconds() >= std::min(seconds, worth_waiting_);
+      if (stopwatch.seconds() >= shortest_flush && is_late) {
         was_given_up_ = true;
         return;
       }
-      changed_.wait_until(lock, deadline);
     }
   }
 
@@ -83,17 +82,16 @@ class LogFile::Writer {
 
   std::string take_warning() {
     const std::scoped_lock lock(mutex_);
-    const bool is_stuck = has_work() && (was_given_up_ || Clock::now() - last_progress_ > Seconds(retry_seconds()));
+    const bool is_stuck = has_work() && (was_given_up_ || since_progress_.seconds() > retry_seconds());
     if (!is_stuck || std::exchange(has_warned_, true)) return {};
     return failure_.empty() ? fmt::format("writing {} has not returned", path_.string()) : failure_;
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
   using Seconds = std::chrono::duration<double>;
-  using Time = std::chrono::time_point<Clock, Seconds>;
 
   static constexpr Seconds shortest_pause{0.005};
+  static constexpr double shortest_flush = 0.05;
   static constexpr std::size_t max_waiting_bytes = std::size_t{256} << 20U;
   static constexpr std::size_t max_unsynced_bytes = std::size_t{1} << 20U;
 
@@ -101,8 +99,10 @@ class LogFile::Writer {
 
   bool is_paused() const { return pause_ && *pause_; }
 
+  void note_progress() { since_progress_ = WaitTimer(retry_seconds()); }
+
   void start_clock() {
-    if (!has_work()) last_progress_ = Clock::now();
+    if (!has_work()) note_progress();
   }
 
   /// Releases the lock while it writes.
@@ -130,7 +130,7 @@ class LogFile::Writer {
     if (failure.empty()) {
       written_ = count;
       if (syncs) synced_ = count;
-      last_progress_ = Clock::now();
+      note_progress();
       was_given_up_ = false;
     }
     changed_.notify_all();
@@ -184,7 +184,7 @@ class LogFile::Writer {
   std::string waiting_;
   std::string failure_;              ///< Why the latest write failed; empty if it succeeded.
   double worth_waiting_ = HUGE_VAL;  ///< How many seconds a flush may wait after that failure.
-  Time last_progress_ = Clock::now();
+  WaitTimer since_progress_{retry_seconds()};
 
   // Counts of appends. Opening the file is the first.
   std::int64_t appended_ = 1;
@@ -220,7 +220,7 @@ std::string try_best_effort(const std::filesystem::path& path, std::function<voi
     exempt_this_thread(/*retries=*/true);
     task();
   });
-  if (done.wait_for(std::chrono::duration<double>(1.2 * retry_seconds())) != std::future_status::ready) {
+  if (!wait_until_ready(done, 1.2 * retry_seconds())) {
     thread.detach();
     return fmt::format("writing {} has not returned", path.string());
   }

@@ -16,7 +16,7 @@
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/machine.hpp>
-#include <ringfuse/core/stopwatch.hpp>
+#include <ringfuse/core/wait_timer.hpp>
 #include <ringfuse/launch/output/folder_lock.hpp>
 #include <ringfuse/launch/output/own_file.hpp>
 
@@ -62,8 +62,8 @@ bool is_at_path(const io::File& file, const std::filesystem::path& path) {
 }
 
 bool poll_until(double seconds, const auto& condition) {
-  for (const Stopwatch stopwatch; !condition(); std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
-    if (stopwatch.seconds() > seconds) return false;
+  for (WaitTimer timer(seconds); !condition(); std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
+    if (timer.seconds() > seconds) return false;
   }
   return true;
 }

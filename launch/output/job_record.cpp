@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <ringfuse/core/wait_timer.hpp>
 #include <ringfuse/launch/output/job_record.hpp>
 
 namespace ringfuse::launch {
@@ -37,7 +38,7 @@ void append_in_background(std::string line) {
   std::packaged_task<void()> task([file = std::string(path), line = std::move(line)] { append_if_record(file, line); });
   latest = task.get_future();
   std::thread(std::move(task)).detach();
-  latest.wait_for(std::chrono::seconds(2));  // The process may be about to exit.
+  wait_until_ready(latest, 2);  // The process may be about to exit.
 }
 
 void append_event(std::string_view event, std::int64_t number) noexcept {
