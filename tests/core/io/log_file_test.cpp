@@ -19,8 +19,8 @@ class LogFiles : public ::testing::Test {
  protected:
   static constexpr int timeout = 2;
 
-  LogFiles() { io::set_retry_seconds(timeout); }
-  ~LogFiles() override { io::set_retry_seconds(io::default_retry_seconds); }
+  void SetUp() override { io::set_retry_seconds(timeout); }
+  void TearDown() override { io::set_retry_seconds(io::default_retry_seconds); }
 
   /// Stops all threads for longer than the timeout. They then get a moment to misjudge the caller as stuck.
   static void suspend_this_process() {
