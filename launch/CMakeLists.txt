@@ -16,12 +16,14 @@ ringfuse_add_library(launch
   cli/commands.cpp
   cli/config_file.cpp
   cli/data_flags.cpp
+  cli/generate_flags.cpp
   cli/help.cpp
   cli/model_flags.cpp
   cli/optimizer_flags.cpp
   cli/precision_flags.cpp
   cli/program_flags.cpp
   cli/run_flags.cpp
+  cli/tokenize_flags.cpp
   cli/tool_flags.cpp
   config/data_config.cpp
   config/optimizer_config.cpp
@@ -49,6 +51,7 @@ ringfuse_add_library(launch
   setup/core_binding.cpp
   setup/data.cpp
   setup/data_description.cpp
+  setup/datasets.cpp
   setup/device.cpp
   setup/gpu_placement.cpp
   setup/loss.cpp
@@ -58,6 +61,7 @@ ringfuse_add_library(launch
   setup/rank_group.cpp
   setup/runtime.cpp
   setup/spec_metadata.cpp
+  setup/token_data.cpp
   setup/training_plan.cpp
   setup/warnings.cpp
   setup/workload.cpp
@@ -75,6 +79,7 @@ ringfuse_add_library(launch
   tools/doctor/links.cpp
   tools/doctor/output.cpp
   tools/doctor/probes.cpp
+  tools/generate.cpp
   tools/report/axis.cpp
   tools/report/chart.cpp
   tools/report/common_plots.cpp
@@ -95,6 +100,7 @@ ringfuse_add_library(launch
   tools/study/series.cpp
   tools/study/slurm.cpp
   tools/study/study.cpp
+  tools/tokenize.cpp
   train/checkpointer.cpp
   train/eval.cpp
   train/evaluation.cpp

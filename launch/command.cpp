@@ -23,8 +23,10 @@
 #include <ringfuse/launch/output/terminal.hpp>
 #include <ringfuse/launch/tools/bench/commands.hpp>
 #include <ringfuse/launch/tools/doctor/doctor.hpp>
+#include <ringfuse/launch/tools/generate.hpp>
 #include <ringfuse/launch/tools/report/report.hpp>
 #include <ringfuse/launch/tools/scale.hpp>
+#include <ringfuse/launch/tools/tokenize.hpp>
 #include <ringfuse/launch/train/stop_signals.hpp>
 #include <ringfuse/launch/train/train.hpp>
 
@@ -86,7 +88,8 @@ struct Invocation {
   Invocation(Arguments arguments, const Registry& registry) {
     try {
       const std::string advice =
-          fmt::format("Use train, eval, doctor, scale, report or bench; see {} --help", registry.command());
+          fmt::format("Use train, eval, predict, generate, tokenize, doctor, scale, report or bench; see {} --help",
+                      registry.command());
       if (arguments.empty()) throw InputError(fmt::format("no command was given. {}", advice));
       const std::optional<Command> named = take_command(arguments);
       if (!named && arguments[0] == "bench")
@@ -124,7 +127,12 @@ ExitStatus dispatch(comm::World& world, Command command, const ParsedFlags& flag
     case Command::train:
       return train(world, flags.run);
     case Command::eval:
+    case Command::predict:
       return eval(world, flags.run);
+    case Command::generate:
+      return generate(world, flags.run, flags.generate);
+    case Command::tokenize:
+      return tokenize(world, flags.run);
     case Command::bench_train:
       return bench_train(world, flags.run, flags.bench);
     case Command::bench_exchange:

@@ -72,8 +72,7 @@ io::Metadata complete_metadata(const ModelKind& kind, const ModelSize& size, io:
   return metadata;
 }
 
-void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path, const ModelSize& size,
-                  io::Metadata metadata, const io::BeforeCommit& before_commit) {
+std::vector<io::TensorToSave> tensors_to_save(const Module& model, const io::Metadata& /*metadata*/) {
   std::vector<io::TensorToSave> tensors;
   for (const ModelParameter& each : model.parameters()) {
     tensors.push_back({each.name, shape_in_files(each),
@@ -87,7 +86,13 @@ void save_weights(const Module& model, const ModelKind& kind, const std::filesys
         {each.layer + variance_suffix, running.mean.shape(), [&running] { return running.variance.to_floats(); }});
     tensors.push_back({.name = each.layer + batches_suffix, .count = running.batches});
   }
-  io::write_safetensors(path, tensors, complete_metadata(kind, size, std::move(metadata)), before_commit);
+  return tensors;
+}
+
+void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path, const ModelSize& size,
+                  io::Metadata metadata, const io::BeforeCommit& before_commit) {
+  metadata = complete_metadata(kind, size, std::move(metadata));
+  io::write_safetensors(path, tensors_to_save(model, metadata), metadata, before_commit);
 }
 
 WeightFile::WeightFile(const std::filesystem::path& path, const ModelKind& kind)

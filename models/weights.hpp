@@ -28,6 +28,9 @@ Shape shape_in_files(const ModelParameter& each);
 /// Adds the metadata that every weight file has, and the model sizes that cannot be inferred from tensor shapes.
 io::Metadata complete_metadata(const ModelKind& kind, const ModelSize& size, io::Metadata metadata);
 
+/// The tensors of a weight file with this metadata. They read the model when their values are asked for.
+std::vector<io::TensorToSave> tensors_to_save(const Module& model, const io::Metadata& metadata);
+
 void save_weights(const Module& model, const ModelKind& kind, const std::filesystem::path& path,
                   const ModelSize& size = {}, io::Metadata metadata = {}, const io::BeforeCommit& before_commit = {});
 

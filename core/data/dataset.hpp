@@ -23,7 +23,8 @@ struct SampleLayout {
   float divisor = 1;
   Normalization normalization{};
 
-  DType label_type = DType::int32;  ///< fp32 for regression, whose targets are read as the labels' bits.
+  DType label_type = DType::int32;   ///< fp32 for regression, whose targets are read as the labels' bits.
+  bool has_missing_targets = false;  ///< Those are read as NaN.
 
   std::int64_t input_bytes() const { return element_count(input) * size_of(type); }
 };
@@ -48,6 +49,12 @@ class Dataset {
   /// The result depends on the index and the epoch alone. Throws image::Undecodable for a sample that could be skipped.
   virtual void read(std::int64_t index, std::int64_t epoch, std::span<std::byte> input, std::span<std::int32_t> labels,
                     Scratch& scratch) const = 0;
+
+  /// How many of the sample's targets are missing. It reads no file.
+  virtual std::int64_t missing_targets(std::int64_t /*index*/) const { return 0; }
+
+  /// What predictions.csv calls the sample: its file's name, or else its index.
+  virtual std::string name_of(std::int64_t index) const { return std::to_string(index); }
 
   /// How many samples are worth waking a thread for.
   virtual std::int64_t samples_per_task() const { return divide_up(128 << 10, layout().input_bytes()); }

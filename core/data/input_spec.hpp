@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ringfuse/core/data/options.hpp>
+#include <ringfuse/core/data/resize_spec.hpp>
 
 // Every decision that training makes about its input. Weights and checkpoints store it, so that later commands prepare
 // their data the same way instead of deciding again.
@@ -13,6 +14,15 @@ struct ColumnSpec {
   std::int64_t count = 0;             ///< The number of features.
   std::string label;
   std::int64_t label_index = 0;  ///< The number of features before the label.
+};
+
+/// What a regression predicts. The model outputs (target - mean) / deviation. All three are empty for classification.
+struct TargetSpec {
+  std::vector<std::string> names;
+  std::vector<double> mean;
+  std::vector<double> deviation;
+
+  std::int64_t count() const { return std::ssize(names); }
 };
 
 /// Recognises the data that a run was given. It is cheaper than Dataset::fingerprint.
@@ -51,6 +61,7 @@ struct InputSpec {
   std::int64_t channels = 0;
   bool has_16_bits = false;
   bool resized_crop = false;
+  std::optional<ResizeSpec> resize;
   image::Alpha alpha = image::Alpha::blend;
 
   DataOptions::Values values = DataOptions::Values::automatic;
@@ -60,6 +71,8 @@ struct InputSpec {
   std::int64_t classes = 0;
   std::vector<std::string> class_names;  ///< Empty if the classes are only numbered.
   std::int64_t length = 0;               ///< Tokens in a sample.
+  std::string tokenizer;                 ///< The tokenizer's fingerprint; empty if there is none.
+  TargetSpec targets;
 
   SplitSpec split;
   std::string flags;  ///< A fingerprint of the run's data flags.

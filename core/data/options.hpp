@@ -13,6 +13,8 @@
 
 namespace ringfuse::data {
 
+enum class Task : std::uint8_t { classification, regression };
+
 /// Where the data is, and how to read it.
 struct DataOptions {
   std::string path;
@@ -22,6 +24,9 @@ struct DataOptions {
 
   std::string label_column;  ///< Columns are given by name, by number from 1, or as "first" or "last".
   std::vector<std::string> ignored_columns;
+  std::vector<std::string> input_columns;
+  std::vector<std::string> target_columns;
+  std::optional<Task> task;
   std::optional<bool> has_header;
   char decimal_mark = 0;
 
@@ -34,7 +39,8 @@ struct DataOptions {
 
   bool skips_corrupt = false;
   bool is_for_training = true;
-  double pipe_timeout = 0;  ///< In seconds; 0 waits for ever.
+  bool is_for_prediction = false;  ///< Labels are neither needed nor read.
+  double pipe_timeout = 0;         ///< In seconds; 0 waits for ever.
 };
 
 struct Augmentation {

@@ -27,7 +27,7 @@ using AnyKernel =
                  Unary<Sigmoid>, Binary<SigmoidGradient>, Unary<Abs>, Binary<AbsGradient>,                 //
                  Unary<Exp>, Binary<ExpGradient>, Unary<Log>, Binary<LogGradient>,                         //
                  Unary<MultiplyByScalar>,                                                                  //
-                 Unary<MeanGradient>, Binary<SquaredError>, Binary<SquaredErrorGradient>,                  //
+                 Unary<MeanGradient>, Binary<TargetError>, Binary<TargetErrorGradient>,                    //
                  Gemm, ColumnSum, Transpose, Embedding, EmbeddingGradient,                                 //
                  Convolution, MaxPool, MaxPoolGradient, MeanPool, MeanPoolGradient,                        //
                  LayerNorm, LayerNormGradient, ColumnMoments, ForEach<FinalizeBatchNormStats>, BatchNorm,  //

@@ -72,15 +72,46 @@ struct MeanGradient {
   RINGFUSE_FORMULA float operator()(float /*x*/) const { return factor * *upstream; }
 };
 
-struct SquaredError {
-  RINGFUSE_FORMULA float operator()(float x, float target) const { return (x - target) * (x - target); }
+/// A regression loss, as a function of the error: its square, its magnitude, or Huber's blend of the two.
+struct ErrorFunction {
+  enum class Kind : std::uint8_t { squared, absolute, huber };
+
+  Kind kind = Kind::squared;
+  float delta = 1;             ///< Where Huber's loss turns from quadratic to linear.
+  bool masks_missing = false;  ///< A target of NaN then gives neither loss nor gradient.
+
+  RINGFUSE_FORMULA bool is_masked(float target) const { return masks_missing && target != target; }
 };
 
-/// The gradient of `factor` times the sum of the squared errors, given the gradient `*upstream` of that sum.
-struct SquaredErrorGradient {
+struct TargetError {
+  ErrorFunction function;
+
+  RINGFUSE_FORMULA float operator()(float x, float target) const {
+    const float error = function.is_masked(target) ? 0.0F : x - target;
+    const float size = error < 0 ? -error : error;
+    if (function.kind == ErrorFunction::Kind::squared) return error * error;
+    if (function.kind == ErrorFunction::Kind::absolute) return size;
+    return size < function.delta ? 0.5F * error * error : function.delta * (size - 0.5F * function.delta);
+  }
+};
+
+/// The gradient of `factor` times the sum of the losses, given the gradient `*upstream` of that sum.
+struct TargetErrorGradient {
+  ErrorFunction function;
   const float* upstream = nullptr;
   float factor = 1;
-  RINGFUSE_FORMULA float operator()(float x, float target) const { return (x - target) * (2 * factor * *upstream); }
+
+  RINGFUSE_FORMULA float operator()(float x, float target) const {
+    const float error = function.is_masked(target) ? 0.0F : x - target;
+    if (function.kind == ErrorFunction::Kind::squared) return error * (2 * factor * *upstream);
+    // An output that has overflowed must give no finite gradient, or the step would not be skipped.
+    const float nan_if_infinite = error * 0.0F;
+    const bool is_absolute = function.kind == ErrorFunction::Kind::absolute;
+    const float slope = is_absolute ? 1.0F : function.delta;
+    const float knee = is_absolute ? 0.0F : function.delta;
+    const float clipped = error > knee ? slope : error < -knee ? -slope : error;
+    return (clipped + nan_if_infinite) * (factor * *upstream);
+  }
 };
 
 }  // namespace ringfuse::kernels

@@ -6,6 +6,7 @@
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/ops/linear.hpp>
 #include <ringfuse/core/ops/loss.hpp>
+#include <ringfuse/core/ops/regression_loss.hpp>
 
 namespace ringfuse::ops {
 namespace {
@@ -59,6 +60,31 @@ void write_scaled(kernels::Gemm product, const kernels::MultiplyByScalar& scale,
   sums.stream().launch(product);
   sums.stream().launch(
       kernels::Unary<kernels::MultiplyByScalar>{sums.operand(), gradient.operand(), gradient.size(), scale});
+}
+
+/// `weight` times the mean of `function` over the values.
+Variable mean_error(std::string_view op, const Variable& values, const Tensor& targets, kernels::ErrorFunction function,
+                    float weight) {
+  const std::int64_t count = targets.size();
+  if (values.value().size() != count || !is_floating(targets.type())) {
+    throw Error(fmt::format("{}: got {} and {} targets {}, but needs a floating target for each value", op,
+                            to_string(values.shape()), name_of(targets.type()), to_string(targets.shape())));
+  }
+  const float per_value = weight * inverse_count(targets);
+  const Tensor errors = Tensor::empty(targets.device(), {count});
+  errors.stream().launch(kernels::Binary<kernels::TargetError>{
+      values.value().operand(), targets.operand(), errors.operand(), count, {function}});
+  const Tensor loss = mean_of(errors);
+  if (weight != 1) loss.stream().launch(kernels::Unary<kernels::Multiply>{loss.operand(), loss.operand(), 1, {weight}});
+
+  return Variable::result(loss, {values}, [=, x = values.value()](Backward& pass) {
+    x.stream().launch(
+        kernels::Binary<kernels::TargetErrorGradient>{x.operand(),
+                                                      targets.operand(),
+                                                      pass.gradient_for(0).operand(),
+                                                      count,
+                                                      {function, pass.upstream().data<float>(), per_value}});
+  });
 }
 
 }  // namespace
@@ -134,24 +160,12 @@ Variable mean(const Variable& values) {
 }
 
 Variable mean_squared_error(const Variable& values, const Tensor& targets) {
-  const std::int64_t count = targets.size();
-  if (values.value().size() != count || !is_floating(targets.type())) {
-    throw Error(fmt::format("mean_squared_error: got {} and {} targets {}, but needs a floating target for each value",
-                            to_string(values.shape()), name_of(targets.type()), to_string(targets.shape())));
-  }
-  const float per_value = inverse_count(targets);
-  const Tensor squares = Tensor::empty(targets.device(), {count});
-  squares.stream().launch(
-      kernels::Binary<kernels::SquaredError>{values.value().operand(), targets.operand(), squares.operand(), count});
-  const Tensor loss = mean_of(squares);
+  return mean_error("mean_squared_error", values, targets, {}, 1);
+}
 
-  return Variable::result(loss, {values}, [=, x = values.value()](Backward& pass) {
-    x.stream().launch(kernels::Binary<kernels::SquaredErrorGradient>{x.operand(),
-                                                                     targets.operand(),
-                                                                     pass.gradient_for(0).operand(),
-                                                                     count,
-                                                                     {pass.upstream().data<float>(), per_value}});
-  });
+Variable regression_loss(const Variable& values, const Tensor& targets, const kernels::ErrorFunction& function,
+                         float known_fraction) {
+  return mean_error("regression_loss", values, targets, function, known_fraction > 0 ? 1 / known_fraction : 0);
 }
 
 }  // namespace ringfuse::ops

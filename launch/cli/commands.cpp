@@ -82,7 +82,12 @@ std::vector<FlagGroup> flags_of(Command command, ParsedFlags& flags) {
     case Command::train:
       return train_flags(run);
     case Command::eval:
+    case Command::predict:
       return eval_flags(run);
+    case Command::generate:
+      return generate_flags(run, flags.generate);
+    case Command::tokenize:
+      return tokenize_flags(run);
     case Command::bench_train:
       return bench_train_flags(run, flags.bench);
     case Command::bench_input:
@@ -101,9 +106,9 @@ std::vector<FlagGroup> flags_of(Command command, ParsedFlags& flags) {
 
 /// The flags of `train` that concern the data set or the loop. With a Trainer, the program has both.
 std::set<std::string> flags_not_for_trainer() {
-  std::set<std::string> names{"model",           "data",          "progress",     "classes",   "vocabulary",
-                              "epochs",          "no-shuffle",    "global-batch", "alone",     "batch-size",
-                              "gradient-ranges", "lr-base-batch", "peak-tflops",  "time-limit"};
+  std::set<std::string> names{"model",           "data",          "progress",     "classes",    "vocabulary",
+                              "epochs",          "no-shuffle",    "global-batch", "alone",      "batch-size",
+                              "gradient-ranges", "lr-base-batch", "peak-tflops",  "time-limit", "tokenizer"};
   RunConfig unused;
   for (const FlagGroup& group :
        {data_flags(unused.data), image_flags(unused.data), timeline_flags(unused.output.timeline)}) {
@@ -133,7 +138,7 @@ ParsedFlags::ParsedFlags(const Registry& registry) : run{.registry = &registry} 
 CommandLine command_line(Command command, ParsedFlags& flags) {
   const Registry& registry = *flags.run.registry;
   CommandLine line{fmt::format("{} {}", registry.command(), name_of(command)), flags_of(command, flags)};
-  if (reads_data(command)) add_program_flags(registry, line.groups);
+  if (reads_data(command) || command == Command::generate) add_program_flags(registry, line.groups);
   for (const OwnFlag& own : registry.program().flags) line.other_commands_flags.insert(own.name);
   ParsedFlags unused;
   for (const Command other : all_commands) {
@@ -151,9 +156,12 @@ ParsedFlags parse_flags(Command command, const std::vector<std::string>& argumen
     throw InputError(fmt::format("--min-bytes {} is above --max-bytes {}. Lower --min-bytes, or raise --max-bytes",
                                  flags.bench.min_bytes, flags.bench.max_bytes));
   }
+  RunConfig& run = flags.run;
+  if (command == Command::generate) check_generate_flags(run, flags.generate);
+  if (command == Command::tokenize) check_tokenize_flags(run);
   if (!reads_data(command)) return flags;
 
-  RunConfig& run = flags.run;
+  infer_model(registry, run.model);
   if (command == Command::bench_input && run.model.kind == nullptr)
     model_name_flag(registry, run.model, "").set(registry.has_own_data() ? "mlp" : "resnet50");
   check_training_flags(run);
@@ -165,7 +173,8 @@ ParsedFlags parse_flags(Command command, const std::vector<std::string>& argumen
     throw InputError(
         "--min-lr has no effect on a constant schedule. Leave it out, or pass --schedule cosine or linear");
   check_data_flags(run.data, *run.model.kind);
-  run.data.files.is_for_training = command != Command::eval;
+  run.data.files.is_for_prediction = command == Command::predict;
+  run.data.files.is_for_training = command != Command::eval && command != Command::predict;
   run.data.files.pipe_timeout = run.comm.stall_timeout.value_or(comm::mpi::SessionOptions().stall_timeout);
   return flags;
 }

@@ -5,6 +5,7 @@
 
 #include <ringfuse/launch/cli/command_line.hpp>
 #include <ringfuse/launch/config/command.hpp>
+#include <ringfuse/launch/config/generate_config.hpp>
 #include <ringfuse/launch/config/run_config.hpp>
 #include <ringfuse/launch/config/tool_config.hpp>
 
@@ -17,6 +18,7 @@ struct ParsedFlags {
   RunConfig run;
   BenchConfig bench;
   DoctorConfig doctor;
+  GenerateConfig generate;
 };
 
 /// A command's table of flags, whose setters write to `flags`.

@@ -5,6 +5,7 @@
 
 #include <ringfuse/launch/cli/command_line.hpp>
 #include <ringfuse/launch/config/command.hpp>
+#include <ringfuse/launch/config/generate_config.hpp>
 #include <ringfuse/launch/config/run_config.hpp>
 #include <ringfuse/launch/config/tool_config.hpp>
 
@@ -26,6 +27,8 @@ void check_data_flags(DataConfig& config, const models::ModelKind& model);
 Flag model_name_flag(const Registry& registry, ModelConfig& config, std::string_view remark);
 FlagGroup model_flags(Command command, ModelConfig& config, DataConfig& data);
 FlagGroup transfer_flags(ModelConfig& config);
+/// Without --model, takes the model that --init names, if it does.
+void infer_model(const Registry& registry, ModelConfig& config);
 void check_model_flags(const Registry& registry, const ModelConfig& config, const DataConfig& data);
 
 // precision_flags.cpp
@@ -56,6 +59,15 @@ FlagGroup bench_flags(Command command, BenchConfig& config);
 FlagGroup bench_exchange_flags(BenchConfig& config);
 FlagGroup bench_collectives_flags(BenchConfig& config);
 FlagGroup doctor_flags(DoctorConfig& config, DeviceConfig& device);
+
+// generate_flags.cpp
+std::vector<FlagGroup> generate_flags(RunConfig& run, GenerateConfig& config);
+void check_generate_flags(RunConfig& run, GenerateConfig& config);
+
+// tokenize_flags.cpp
+Flag tokenizer_flag(DataConfig& config);
+std::vector<FlagGroup> tokenize_flags(RunConfig& run);
+void check_tokenize_flags(RunConfig& run);
 
 // program_flags.cpp
 /// Adds the flags of a user's program, and removes the built-in ones that they hide or that its data has no use for.

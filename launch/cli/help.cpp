@@ -13,6 +13,9 @@ constexpr std::array<std::string_view, all_commands.size()> summaries{
     "Trains a model, evaluates it on the validation split and saves it. With the same global batch, the result\n"
     "is the same on any number of ranks.",
     "Evaluates saved weights on the validation split.",
+    "Writes a model's prediction for each sample to predictions.csv, in the input's order. It needs no labels.",
+    "Continues a prompt with a language model, and writes the continuation to standard output.",
+    "Writes the tokens of a text to a .npy file, as transformers would give them.",
     "Times one step's gradient all-reduce: fp32 gradients in, their fp32 average out. The result is checked.",
     "Times the collectives over a range of sizes, and checks each result. Bandwidths are as nccl-tests\n"
     "defines them.",
@@ -57,6 +60,9 @@ Usage: [mpirun -np N | srun] {0} COMMAND [OPTIONS]
 Commands:
   train               Train a model, evaluate it on the validation split and save it
   eval                Evaluate saved weights on the validation split
+  predict             Label new data, or predict its targets
+  generate            Continue a prompt with a language model
+  tokenize            Turn a text into a file of tokens
   doctor              Check the hosts and links of a command, and name the slow ones
   scale               Run a scaling study; start it without a launcher
   report              Write the HTML report of a study or a run, or compare two studies; also without a launcher

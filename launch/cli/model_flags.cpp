@@ -33,6 +33,7 @@ FlagGroup model_flags(Command command, ModelConfig& config, DataConfig& data) {
                     integer(data.classes, 1, 1'000'000), "classes"},
                    {"seq-len", "T", "tokens per sample (default: from --init, else the model's own)",
                     integer(data.sequence_length, 1, 1 << 20)},
+                   tokenizer_flag(data),
                    {"depth", "N", "the number of blocks or layers, in a model that has a choice",
                     integer(config.size.depth, 1, 1000)},
                    {"width", "N", "the hidden size; in a ResNet, the channels of the first stage",
@@ -59,6 +60,8 @@ FlagGroup transfer_flags(ModelConfig& config) {
        {"freeze", "LAYERS", "do not train these, as in conv1,bn1,layer1", list(config.freeze), "train-only"},
        {"train-only", "LAYERS", "freeze all but these, as in layer4,fc", list(config.train_only), "freeze"}}};
 }
+
+void infer_model(const Registry& /*registry*/, ModelConfig& /*config*/) {}
 
 void check_model_flags(const Registry& registry, const ModelConfig& config, const DataConfig& data) {
   if (config.kind == nullptr)

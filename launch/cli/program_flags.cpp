@@ -25,7 +25,7 @@ Flag flag_of(const OwnFlag& own, const std::string& default_value) {
 
 std::set<std::string> flags_for_built_in_formats() {
   DataConfig unused;
-  std::set<std::string> names{"classes", "vocabulary", "seq-len"};
+  std::set<std::string> names{"classes", "vocabulary", "seq-len", "tokenizer"};
   for (const FlagGroup& group : {data_flags(unused), image_flags(unused)}) {
     for (const Flag& flag : group.flags) names.insert(flag.name);
   }

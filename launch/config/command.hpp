@@ -7,19 +7,34 @@
 namespace ringfuse::launch {
 
 /// The commands that run under MPI. `scale` and `report` run as one process, and parse their own flags.
-enum class Command : std::uint8_t { train, eval, bench_exchange, bench_collectives, bench_input, doctor, bench_train };
+enum class Command : std::uint8_t {
+  train,
+  eval,
+  predict,
+  generate,
+  tokenize,
+  bench_exchange,
+  bench_collectives,
+  bench_input,
+  doctor,
+  bench_train
+};
 inline constexpr std::array all_commands{
-    Command::train,       Command::eval,   Command::bench_exchange, Command::bench_collectives,
-    Command::bench_input, Command::doctor, Command::bench_train};
+    Command::train,    Command::eval,           Command::predict,           Command::generate,
+    Command::tokenize, Command::bench_exchange, Command::bench_collectives, Command::bench_input,
+    Command::doctor,   Command::bench_train};
 
 constexpr std::string_view name_of(Command command) {
-  constexpr std::array names{"train",       "eval",   "bench exchange", "bench collectives",
-                             "bench input", "doctor", "bench train"};
+  constexpr std::array names{"train",    "eval",           "predict",           "generate",
+                             "tokenize", "bench exchange", "bench collectives", "bench input",
+                             "doctor",   "bench train"};
   return names[static_cast<std::size_t>(command)];
 }
 
+/// Whether the command opens --data as samples for a model.
 constexpr bool reads_data(Command command) {
-  return command != Command::bench_exchange && command != Command::bench_collectives && command != Command::doctor;
+  return command == Command::train || command == Command::eval || command == Command::predict ||
+         command == Command::bench_input || command == Command::bench_train;
 }
 
 enum ExitStatus : std::uint8_t {

@@ -17,6 +17,7 @@ struct DataConfig {
   data::ImageOptions images;
   std::optional<std::int64_t> classes;  ///< Or the vocabulary.
   std::string class_names;              ///< The path of a file.
+  std::string tokenizer;                ///< The path of a tokenizer.json, or of its folder.
   std::optional<std::int64_t> sequence_length;
   std::optional<std::int64_t> workers;
 

@@ -5,40 +5,14 @@
 #include <ringfuse/core/data/datasets/classes.hpp>
 #include <ringfuse/core/data/datasets/image_shape.hpp>
 #include <ringfuse/core/data/datasets/own_dataset.hpp>
-#include <ringfuse/core/data/datasets/token_dataset.hpp>
 #include <ringfuse/core/data/datasets/value_scale.hpp>
 #include <ringfuse/core/data/formats/synthetic.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/setup/data.hpp>
+#include <ringfuse/launch/setup/token_data.hpp>
 
 namespace ringfuse::launch {
 namespace {
-
-constexpr std::int64_t synthetic_samples = 65536;
-
-void add_notes(Datasets& opened, const data::OpenContext& context) {
-  const data::Splits& splits = context.splits;
-  if (splits.training && context.options.is_for_training &&
-      (splits.is_divided || splits.held_out || splits.training->files.size() > 1))
-    opened.notes.push_back("training on " + splits.training->describe());
-  if (splits.held_out && opened.held_out) opened.notes.push_back("evaluating on " + splits.held_out->describe());
-  opened.notes.insert(opened.notes.end(), context.notes.begin(), context.notes.end());
-  opened.warnings.insert(opened.warnings.end(), context.warnings.begin(), context.warnings.end());
-  opened.evaluates_training_samples = context.evaluates_training_samples;
-}
-
-data::Classes stated_classes(const DataConfig& config, const DataUse& use, const data::InputSpec& trained) {
-  data::Classes classes{.count = config.classes.value_or(trained.classes), .names = trained.class_names};
-  classes.are_listed = !config.class_names.empty();
-  if (trained.classes > 0) classes.weights = trained.source;
-  classes.origin = config.classes && config.classes != trained.classes
-                       ? use.model.reads_tokens() ? "--vocabulary" : "--classes"
-                   : !config.class_names.empty() && trained.classes == 0 ? config.class_names
-                   : config.files.is_for_training && trained.classes > 0 && !trained.is_resumed
-                       ? trained.origin + " (see --new-classifier)"
-                       : trained.origin;
-  return classes;
-}
 
 double entropy_of(const std::vector<std::int32_t>& labels, std::int64_t classes) {
   std::vector<double> shares(classes);
@@ -115,55 +89,6 @@ Datasets open_images(data::RankGroup& group, const DataConfig& config, const Dat
   return prepare_images(context, config, use, std::move(stored), stated_classes(config, use, trained));
 }
 
-Datasets describe_tokens(data::TokenSplits splits, std::int64_t length, std::int64_t vocabulary) {
-  return {.training = std::move(splits.training),
-          .held_out = std::move(splits.held_out),
-          .spec = {.classes = vocabulary, .length = length},
-          .chance_loss = std::log(vocabulary),
-          .format = splits.format,
-          .description = fmt::format("samples of {} tokens, from a vocabulary of {}", length, vocabulary)};
-}
-
-Datasets open_tokens(data::RankGroup& group, const DataConfig& config, const DataUse& use,
-                     const data::InputSpec& trained) {
-  const std::int64_t length = use.sequence_length;
-  const data::Classes stated = stated_classes(config, use, trained);
-  const std::int64_t vocabulary = stated.count > 0 ? stated.count : use.model.usual.classes;
-  if (config.is_synthetic()) {
-    const auto make = [&](std::int64_t size, Seed::Use purpose) {
-      return data::make_synthetic_tokens(size, length, vocabulary, use.seed.generator(purpose));
-    };
-    return describe_tokens(
-        {config.files.is_for_training ? make(synthetic_samples, Seed::Use::synthetic_training) : nullptr,
-         make(use.model.synthetic_held_out, Seed::Use::synthetic_held_out), "synthetic"},
-        length, vocabulary);
-  }
-  data::OpenContext context(group, config.files, data::Modality::tokens, trained);
-  data::TokenSplits splits = data::open_tokens(context, length, vocabulary);
-  const bool is_text = splits.is_text;
-  if (is_text && stated.count > 0 && stated.count != data::byte_vocabulary) {
-    throw InputError(fmt::format(
-        "{} is text, whose tokens are its 256 byte values, but the vocabulary of {} has {}. That needs token files: "
-        "encode the text with the model's tokenizer into train.bin and val.bin, as nanoGPT does, and name their folder",
-        config.files.path, stated.origin, stated.count));
-  }
-  if (!(config.files.is_for_training ? splits.training : splits.held_out)) {
-    throw InputError(
-        fmt::format("{} is too short: it has no {} split with more than the {} tokens of --seq-len. Use more "
-                    "{}, or lower --seq-len",
-                    config.files.path, config.files.is_for_training ? "training" : "validation", length,
-                    is_text ? "text" : "tokens"));
-  }
-  Datasets opened = describe_tokens(std::move(splits), length, is_text ? data::byte_vocabulary : vocabulary);
-  opened.spec.split = context.resolved_spec.split;
-  add_notes(opened, context);
-  if (context.splits.held_out && !opened.held_out) {
-    opened.warnings.push_back(
-        fmt::format("{} is shorter than --seq-len, so it is not evaluated", context.splits.held_out->describe()));
-  }
-  return opened;
-}
-
 Datasets describe_own(const SampleForm& form, const models::ModelKind& model) {
   data::check_form(form);
   const std::string samples =
@@ -174,8 +99,12 @@ Datasets describe_own(const SampleForm& form, const models::ModelKind& model) {
     throw InputError(fmt::format(
         "the program has {}, but {} needs images of [height, width, channels]. Use --model mlp", samples, model.name));
   }
-  return {
-      .spec = {.classes = form.classes}, .format = std::string(own_format), .description = samples, .own_form = form};
+  data::InputSpec spec{.classes = form.classes};
+  // A program's targets are taken as they are.
+  spec.targets = {{}, std::vector(form.targets, 0.0), std::vector(form.targets, 1.0)};
+  for (std::int64_t target = 0; target < form.targets; ++target)
+    spec.targets.names.push_back(fmt::format("y{}", target));
+  return {.spec = spec, .format = std::string(own_format), .description = samples, .own_form = form};
 }
 
 Datasets open_own(const DataConfig& config, const DataUse& use) {

@@ -98,6 +98,7 @@ comm::Settings identify_data(data::RankGroup& group, const DataConfig& config, c
                                       : data::Augmentation{.resized_crop = how.augmentation.resized_crop};
   note(data.is_reshaped, "--image-size", fmt::format("{}x{}", how.size.height, how.size.width));
   note(data.is_reshaped, "--channels", how.channels);
+  note(data.spec.resize.has_value(), "resizing", data::to_text(data.spec.resize.value_or(data::ResizeSpec())));
   note(how.divisor == 1, "--values", "plain");
   note(used != data::Augmentation(), "--augment", augmentation_names(used));
   note(used.padding > 0, "--crop-padding", used.padding);

@@ -106,6 +106,10 @@ void read_preparation(MetadataReader& in, data::InputSpec& spec) {
     in.require(sides.size() == 2);
     spec.size = {sides[0], sides[1]};
   }
+  if (const std::string resize = in.text("input_resize"); !resize.empty()) {
+    spec.resize = data::parse_resize(resize);
+    in.require(spec.resize.has_value());
+  }
   // Version 1 has only a fingerprint for more than 65,536 channels.
   const std::vector<std::string> flags = io::split(in.text("input_normalization"), ' ');
   if (flags[0] == "--normalize") spec.normalization.emplace();
@@ -157,6 +161,7 @@ io::Metadata to_metadata(const data::InputSpec& spec) {
                                                   : fmt::format("--mean={} --std={}", fmt::join(both->mean, ","),
                                                                 fmt::join(both->deviation, ",")));
   }
+  if (spec.resize) put("input_resize", data::to_text(*spec.resize));
   put("input_channels", spec.channels);
   put("input_bits", spec.has_16_bits ? 16 : 0);
   put("input_largest", spec.largest);
@@ -171,6 +176,7 @@ io::Metadata to_metadata(const data::InputSpec& spec) {
   put(models::classes_key, spec.classes);
   put("class_names", escaped(spec.class_names));
   put("seq_len", spec.length);
+  put("tokenizer_fingerprint", spec.tokenizer);
   put("train_part", escaped(spec.split.training_split));
   put("test_part", escaped(spec.split.held_out_split));
   put("holdout", spec.split.fraction);
@@ -195,6 +201,7 @@ data::InputSpec spec_in(const io::Metadata& metadata, const std::string& origin)
   spec.classes = in.count(models::classes_key, 1 << 28);
   spec.class_names = in.names("class_names");
   spec.length = in.count("seq_len", 1 << 20);
+  spec.tokenizer = in.text("tokenizer_fingerprint");
   spec.split = {unescaped(in.text("train_part")),
                 unescaped(in.text("test_part")),
                 in.number("holdout", std::nextafter(1.0, 0.0)),

@@ -36,7 +36,8 @@ data::InputSpec trained_spec(const RunConfig& config, const WeightFile* weights,
   }
   if (weights == nullptr) return {};
   data::InputSpec spec = spec_in(weights->metadata(), config.model.init);
-  spec.classes = config.model.new_classifier ? 0 : weights->classes();
+  if (config.model.new_classifier) spec.targets = {};
+  spec.classes = config.model.new_classifier || spec.targets.count() > 0 ? 0 : weights->classes();
   if (std::ssize(spec.class_names) > spec.classes) spec.class_names.clear();
   return spec;
 }
@@ -45,7 +46,9 @@ data::InputSpec trained_spec(const RunConfig& config, const WeightFile* weights,
 comm::Settings identify(data::RankGroup& group, const RunConfig& config, const Workload& workload,
                         const WeightFile* weights) {
   const PrecisionConfig& precision = config.precision;
-  comm::Settings settings{{"command", config.data.files.is_for_training ? "train" : "eval"},
+  comm::Settings settings{{"command", config.data.files.is_for_training     ? "train"
+                                      : config.data.files.is_for_prediction ? "predict"
+                                                                            : "eval"},
                           {"--model", std::string(workload.kind->name)}};
   std::ranges::copy(config.registry->own_flag_values(), std::back_inserter(settings));
   const auto note = [&](bool is_set, std::string_view name, const auto& value) {
@@ -79,7 +82,7 @@ models::Blueprint make_blueprint(const Workload& workload, const models::ModelSi
                          .size = size,
                          .dropout = static_cast<float>(dropout),
                          .input = data.own_form.input,
-                         .targets = data.own_form.targets};
+                         .targets = data.spec.targets.count()};
   if (const auto& images = data.preparation) plan.input = {images->size.height, images->size.width, images->channels};
   if (workload.sequence_length > 0) plan.input = {workload.sequence_length};
   plan.image = plan.input.size() == 3 ? models::ImageSize{plan.input[0], plan.input[1], plan.input[2]}
@@ -88,7 +91,7 @@ models::Blueprint make_blueprint(const Workload& workload, const models::ModelSi
 }
 
 void check_labels(const RunConfig& config, const Datasets& data, const data::InputSpec& trained) {
-  if (data.own_form.targets > 0 && config.model.label_smoothing > 0)
+  if (data.spec.targets.count() > 0 && config.model.label_smoothing > 0)
     throw InputError("--label-smoothing is for classes, but the data has targets. Leave it out");
   if (config.data.files.is_for_training && data.preparation && data.spec.classes == 1 && !config.data.classes &&
       trained.classes == 0) {
@@ -137,12 +140,14 @@ Workload load_on_this_rank(data::RankGroup& group, Device& device, const RunConf
   const std::int64_t length =
       choose_sequence_length(config.model, config.data.sequence_length, size.context, trained.length);
 
-  Workload workload{open_data(group, config.data, {kind, config.precision.input_type(), length, config.seed}, trained),
+  Workload workload{open_data(group, config.data,
+                              {kind, config.precision.input_type(), length, config.seed, config.model.init}, trained),
                     length, &kind};
   check_labels(config, workload.data, trained);
   workload.data.spec.flags = data_flags;
   workload.metadata = to_metadata(workload.data.spec);
   workload.blueprint = make_blueprint(workload, size, config.model.dropout);
+  workload.model_files = workload.data.tokenizer_files;
   workload.identity = identify(group, config, workload, weights.get());
 
   workload.model = build_model(device, kind, workload.blueprint, config.precision, config.seed);

@@ -22,6 +22,8 @@ struct Workload {
   io::Metadata metadata{};  ///< The input specification, as weight files store it.
   /// Identifies the data and the model by their contents: the same data under another path is the same workload.
   comm::Settings identity{};
+  ModelFiles model_files{};          ///< They make --out a Hugging Face folder; empty if it is not to be one.
+  std::vector<std::string> notes{};  ///< About the model, for the log.
 };
 
 /// Collective. Reads and checks all input files, and builds the model. `resumed` is the metadata of the newest weights

@@ -108,7 +108,7 @@ class ImageDataset final : public Dataset {
 
   void read(std::int64_t index, std::int64_t epoch, std::span<std::byte> input, std::span<std::int32_t> labels,
             Scratch& scratch) const override {
-    labels[0] = samples_.labels.numbers[index];
+    labels[0] = samples_.labels.numbers.empty() ? 0 : samples_.labels.numbers[index];
     const std::span<const std::uint8_t> stored = samples_.read(index, scratch.stored);
     const std::optional<Random> random =
         transform_.random && !is_as_stored_ ? std::optional(transform_.random->fork(epoch).fork(index)) : std::nullopt;
@@ -132,6 +132,10 @@ class ImageDataset final : public Dataset {
     } catch (const std::bad_alloc&) {
       throw Error(fmt::format("{} is too large for the memory that is left. Scale it down", samples_.location(index)));
     }
+  }
+
+  std::string name_of(std::int64_t index) const override {
+    return samples_.file_name ? samples_.file_name(index) : Dataset::name_of(index);
   }
 
   std::int64_t samples_per_task() const override {
@@ -216,7 +220,7 @@ class ImageDataset final : public Dataset {
     throw InputError(fmt::format(
         "{} has the value {:g}{}, which {}is beyond {}. Correct it{}", samples_.location(index), value, column,
         transform_.normalization.mean.empty() ? "" : fmt::format("is normalised to {:g} and ", scaled),
-        name_of(transform_.type),
+        ringfuse::name_of(transform_.type),
         transform_.type == DType::fp16 ? ", train with --normalize data, or pass --amp bf16"
                                        : ", or train with --normalize data"));
   }

@@ -41,7 +41,13 @@ struct Samples {
   /// Opens a sample's image file. Throws as `read` does.
   std::function<io::FileRange(std::int64_t sample)> open{};
 
-  std::int64_t size() const { return std::ssize(labels.numbers); }
+  /// The name of a sample's file within the data; unset for rows of a table or an array.
+  SampleLocator file_name{};
+
+  /// The number of samples, if they have no class labels.
+  std::int64_t unlabelled_count = 0;
+
+  std::int64_t size() const { return labels.numbers.empty() ? unlabelled_count : std::ssize(labels.numbers); }
 
   /// As in "images of 1x28x28".
   std::string describe_shape() const;
