@@ -14,6 +14,12 @@ struct ColumnSpec {
   std::int64_t count = 0;             ///< The number of features.
   std::string label;
   std::int64_t label_index = 0;  ///< The number of features before the label.
+
+  /// For a regression or --inputs: the training table's width, and where its columns were, from 0. They apply to files
+  /// without a header.
+  std::int64_t width = 0;
+  std::vector<std::int32_t> feature_places{};
+  std::vector<std::int32_t> target_places{};  ///< Or the label's.
 };
 
 /// What a regression predicts. The model outputs (target - mean) / deviation. All three are empty for classification.

@@ -81,13 +81,17 @@ bool CsvReader::read_row() {
 
 bool CsvReader::next() {
   cells_.clear();
-  while (cells_.empty() && read_row()) {
+  line_of_empty_cells_ = 0;
+  while (cells_.empty()) {
+    const bool is_quoted = peek() == '"';
+    if (!read_row()) break;
     std::uint32_t begin = 0;
     for (const std::uint32_t end : cell_ends_) {
       cells_.push_back(trimmed({row_.data() + begin, end - begin}));
       begin = end;
     }
     while (!cells_.empty() && cells_.back().empty()) cells_.pop_back();
+    if (cells_.empty() && (width() > 1 || is_quoted) && line_of_empty_cells_ == 0) line_of_empty_cells_ = line_;
   }
   return !cells_.empty();
 }

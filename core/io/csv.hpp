@@ -24,11 +24,17 @@ class CsvReader {
   /// The row's cells, trimmed, without trailing empty ones. Valid until the next call of `next`.
   const std::vector<std::string_view>& cells() const { return cells_; }
 
+  /// Empty past the last cell.
+  std::string_view cell(std::int64_t column) const { return column < std::ssize(cells_) ? cells_[column] : ""; }
+
   /// The count of cells as they were written, with the empty ones at the end.
   std::int64_t width() const { return std::ssize(cell_ends_); }
 
   /// The line on which the row starts, from 1.
   std::int64_t line() const { return line_; }
+
+  /// The line of a row of empty cells, such as ",,", that `next` passed over to reach this row; 0 if there was none.
+  std::int64_t line_of_empty_cells() const { return line_of_empty_cells_; }
 
  private:
   static constexpr int end_of_file = -1;
@@ -46,6 +52,7 @@ class CsvReader {
   std::size_t position_ = 0;
   std::int64_t line_ = 0;
   std::int64_t next_line_ = 1;
+  std::int64_t line_of_empty_cells_ = 0;
 
   std::string row_;
   std::vector<std::uint32_t> cell_ends_;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -60,6 +61,30 @@ Setter numbers(std::vector<double>& field, std::string_view expected, bool (*is_
   };
 }
 
+/// Unlike in other lists, a name keeps the spaces within it.
+Setter column_list(std::vector<std::string>& field) {
+  return [&field](const std::string& value) {
+    field.clear();
+    std::set<std::string> seen;
+    for (const std::string& item : io::split(value, ',')) {
+      const std::string& name = field.emplace_back(io::trimmed(item));
+      if (name.empty() || !seen.insert(name).second)
+        throw InputError("expected different names or numbers, with commas");
+    }
+  };
+}
+
+void check_task_flags(const DataConfig& config) {
+  const data::DataOptions& files = config.files;
+  if (!files.target_columns.empty() && !files.label_column.empty())
+    throw InputError("--targets and --label-column both name what to predict. Keep one");
+  if (config.is_synthetic() && !files.input_columns.empty())
+    throw InputError("--inputs has no effect on synthetic data. Leave it out");
+  if (files.task == data::Task::regression && (config.classes || !config.class_names.empty()))
+    throw InputError(fmt::format("{} does not apply to --task regression. Leave it out",
+                                 config.classes ? "--classes" : "--class-names"));
+}
+
 }  // namespace
 
 Flag data_path_flag(const Registry& registry, DataConfig& config) {
@@ -87,6 +112,14 @@ FlagGroup data_flags(DataConfig& config) {
        {"label-column", "NAME",
         "the label's column in a CSV file: a name, a number from 1, first or last (default: detected)",
         [&files](const std::string& value) { files.label_column = value; }},
+       {"targets", "NAMES",
+        "the CSV columns to predict, by name or number, with commas; for arrays, names for the columns of y (default: "
+        "that of --init, else the label)",
+        column_list(files.target_columns)},
+       {"inputs", "NAMES", "the CSV columns that the model reads (default: those of --init, else all others)",
+        column_list(files.input_columns)},
+       {"task", "KIND", "classification or regression (default: regression for fractions or several targets)",
+        choice<data::Task>(files.task, {"classification", "regression"})},
        {"ignore-columns", "NAMES", "CSV columns that are not features; ids and free text are left out anyway",
         list(files.ignored_columns)},
        {"header", "YES|NO", "whether a CSV file's first row names the columns (default: detected)",
@@ -155,6 +188,7 @@ void check_data_flags(DataConfig& config, const models::ModelKind& model) {
       throw InputError("--mean and --std replace --normalize. Leave that out, or pass --normalize none");
     images.normalization = {mean.empty() ? std::vector{0.0} : mean, deviation.empty() ? std::vector{1.0} : deviation};
   }
+  check_task_flags(config);
   const data::DataOptions& files = config.files;
   const auto reject_if = [&](bool is_given, std::string_view flag) {
     if (!is_given) return;
@@ -169,6 +203,9 @@ void check_data_flags(DataConfig& config, const models::ModelKind& model) {
   reject_if(images.measures_normalization || (images.normalization && !images.normalization->mean.empty()),
             "--normalize");
   reject_if(!files.label_column.empty(), "--label-column");
+  reject_if(!files.target_columns.empty(), "--targets");
+  reject_if(!files.input_columns.empty(), "--inputs");
+  reject_if(files.task.has_value(), "--task");
   reject_if(!files.ignored_columns.empty(), "--ignore-columns");
   reject_if(files.has_header.has_value(), "--header");
   reject_if(files.decimal_mark != 0, "--decimal");

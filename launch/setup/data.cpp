@@ -1,10 +1,13 @@
+#include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include <ringfuse/core/data/datasets/classes.hpp>
 #include <ringfuse/core/data/datasets/image_shape.hpp>
 #include <ringfuse/core/data/datasets/own_dataset.hpp>
+#include <ringfuse/core/data/datasets/regression_dataset.hpp>
 #include <ringfuse/core/data/datasets/value_scale.hpp>
 #include <ringfuse/core/data/formats/synthetic.hpp>
 #include <ringfuse/core/io/text.hpp>
@@ -22,9 +25,64 @@ double entropy_of(const std::vector<std::int32_t>& labels, std::int64_t classes)
   return entropy;
 }
 
+/// Names the classes, and makes the data sets.
+void add_classification(Datasets& opened, data::StoredSplits stored, data::Classes classes,
+                        const data::ImageTransform& augmented) {
+  opened.description += fmt::format(" in {} classes", classes.count);
+  if (classes.names.size() > 1)
+    opened.description +=
+        fmt::format(" ({} to {})", io::quoted(classes.names.front()), io::quoted(classes.names.back()));
+  opened.spec.classes = classes.count;
+  opened.spec.class_names = std::move(classes.names);
+  if (stored.held_out)
+    opened.held_out = data::make_image_dataset(std::move(*stored.held_out), opened.preparation.value());
+  if (!stored.training) return;
+  opened.chance_loss = entropy_of(stored.training->labels.numbers, classes.count);
+  opened.training = data::make_image_dataset(std::move(*stored.training), augmented);
+}
+
+/// The targets of samples that have none to read. --targets names the outputs of another program's weights.
+data::TargetSpec stated_targets(const data::OpenContext& context) {
+  const data::InputSpec& trained = context.weights_spec;
+  const std::vector<std::string>& stated = context.options.target_columns;
+  if (trained.targets.count() > 0 &&
+      (stated.empty() || context.has_read_table || std::ranges::is_permutation(stated, trained.targets.names)))
+    return trained.targets;
+  if (trained.targets.count() > 0)
+    throw InputError(fmt::format(
+        "--targets gives other names than {} predicts. Leave it out, or train with --new-classifier", trained.origin));
+  const std::vector<std::string> names =
+      stated.empty() ? data::numbered_targets(std::max<std::int64_t>(trained.classes, 1)) : stated;
+  if (trained.classes > 0) return data::targets_of_weights(context, names);
+  return {names, std::vector(names.size(), 0.0), std::vector(names.size(), 1.0)};
+}
+
+/// Standardises the targets as the weights do or as the training split suggests, and makes the data sets.
+void add_regression(Datasets& opened, data::OpenContext& context, data::StoredSplits stored, const DataConfig& config,
+                    const data::ImageTransform& augmented) {
+  data::TargetSpec& spec = opened.spec.targets;
+  spec = config.files.is_for_prediction ? stated_targets(context) : data::targets_of_weights(context, spec.names);
+  if (stored.training && stored.held_out) data::require_same_targets(*stored.training, *stored.held_out);
+  const auto make = [&](data::Samples& samples, const data::ImageTransform& preparation, bool is_trained_on) {
+    data::TargetSummary summary;
+    if (!config.files.is_for_prediction) {
+      summary = data::summarize_targets(context.group, samples);
+      if (spec.count() == 0) spec = data::standardize_targets(context, summary);
+      data::check_targets(context, samples, summary, spec,
+                          {is_trained_on, config.images.measures_normalization, preparation.type});
+      if (opened.known_targets.empty()) opened.known_targets = summary.known;
+    }
+    return data::make_regression_dataset(std::move(samples), preparation, spec, std::move(summary));
+  };
+  if (stored.training) opened.training = make(*stored.training, augmented, /*is_trained_on=*/true);
+  if (stored.held_out) opened.held_out = make(*stored.held_out, opened.preparation.value(), /*is_trained_on=*/false);
+  opened.description += fmt::format(" with {} target{}", spec.count(), spec.count() == 1 ? "" : "s");
+}
+
 Datasets prepare_images(data::OpenContext& context, const DataConfig& config, const DataUse& use,
                         data::StoredSplits stored, data::Classes classes) {
-  classes = data::resolve_classes(stored, std::move(classes), config.files.is_for_training);
+  const bool is_regression = context.task == data::Task::regression;
+  if (!is_regression) classes = data::resolve_classes(stored, std::move(classes), config.files.is_for_training);
   data::apply_holdout(context, stored);
   const models::ModelKind& model = use.model;
   data::ImageTransform preparation = data::choose_shape(context, stored, config.images,
@@ -44,20 +102,29 @@ Datasets prepare_images(data::OpenContext& context, const DataConfig& config, co
   opened.description = first.are_features ? first.describe_shape()
                                           : fmt::format("images of {}x{}x{}", preparation.channels,
                                                         preparation.size.height, preparation.size.width);
-  opened.description += fmt::format(" in {} classes", classes.count);
-  if (classes.names.size() > 1)
-    opened.description +=
-        fmt::format(" ({} to {})", io::quoted(classes.names.front()), io::quoted(classes.names.back()));
   if (opened.is_reshaped && !first.shape.empty()) opened.notes.push_back("made from " + first.describe_shape());
-  opened.spec.classes = classes.count;
-  opened.spec.class_names = std::move(classes.names);
-  if (config.files.is_for_training) opened.chance_loss = entropy_of(first.labels.numbers, classes.count);
-  if (stored.held_out) opened.held_out = data::make_image_dataset(std::move(*stored.held_out), preparation);
+  if (!config.files.is_for_training) stored.training.reset();
   preparation.random = use.seed.generator(Seed::Use::augmentation);
-  if (stored.training && config.files.is_for_training)
-    opened.training = data::make_image_dataset(std::move(*stored.training), preparation);
+  if (is_regression) {
+    add_regression(opened, context, std::move(stored), config, preparation);
+  } else {
+    add_classification(opened, std::move(stored), std::move(classes), preparation);
+  }
   add_notes(opened, context);
   return opened;
+}
+
+/// The data flags, with the task that other flags imply.
+data::DataOptions options_with_task(const DataConfig& config, const data::InputSpec& trained) {
+  data::DataOptions options = config.files;
+  if (config.classes || !config.class_names.empty()) options.task = data::Task::classification;
+  // Without labels to look at, --targets can only name the outputs of a regression.
+  const bool reads_no_labels = options.is_for_prediction || config.is_synthetic();
+  const bool is_open = !options.task && (trained.classes == 0 || trained.source == data::InputSpec::Source::foreign);
+  if (reads_no_labels && is_open && !options.target_columns.empty() &&
+      (trained.classes == 0 || std::ssize(options.target_columns) == trained.classes))
+    options.task = data::Task::regression;
+  return options;
 }
 
 Datasets open_synthetic_images(data::RankGroup& group, const DataConfig& config, const DataUse& use,
@@ -68,23 +135,32 @@ Datasets open_synthetic_images(data::RankGroup& group, const DataConfig& config,
   const Shape shape{size.height, size.width,
                     config.images.channels.value_or(trained.channels > 0 ? trained.channels : usual.image.channels)};
   const std::int64_t classes = config.classes.value_or(trained.classes > 0 ? trained.classes : usual.classes);
-  const auto make = [&](std::int64_t count, Seed::Use purpose) {
-    return std::optional(data::make_synthetic(count, shape, classes, use.seed.generator(purpose)));
-  };
   // Noise need not be scaled as the weights' data was, but a run on it must resume as it began.
-  data::OpenContext context(group, config.files, trained.is_resumed ? trained : data::InputSpec());
-  return prepare_images(context, config, use,
-                        {config.files.is_for_training || config.images.measures_normalization
-                             ? make(synthetic_samples, Seed::Use::synthetic_training)
-                             : std::nullopt,
-                         make(use.model.synthetic_held_out, Seed::Use::synthetic_held_out)},
-                        {classes, "the model"});
+  const data::InputSpec outputs{.origin = trained.origin, .classes = trained.classes, .targets = trained.targets};
+  data::OpenContext context(group, options_with_task(config, trained), trained.is_resumed ? trained : outputs);
+  context.task = data::stated_task(context.options, trained);
+  const bool is_regression = context.task == data::Task::regression;
+  if (is_regression) context.resolved_spec.targets = stated_targets(context);
+  const auto make = [&](std::int64_t count, Seed::Use purpose) {
+    data::Samples samples = data::make_synthetic(count, shape, classes, use.seed.generator(purpose));
+    if (is_regression)
+      data::give_synthetic_targets(samples, context.resolved_spec.targets, use.seed.generator(purpose));
+    return std::optional(std::move(samples));
+  };
+  Datasets opened = prepare_images(context, config, use,
+                                   {config.files.is_for_training || config.images.measures_normalization
+                                        ? make(synthetic_samples, Seed::Use::synthetic_training)
+                                        : std::nullopt,
+                                    make(use.model.synthetic_held_out, Seed::Use::synthetic_held_out)},
+                                   {classes, "the model"});
+  if (config.files.is_for_prediction && !is_regression) opened.spec.class_names = trained.class_names;
+  return opened;
 }
 
 Datasets open_images(data::RankGroup& group, const DataConfig& config, const DataUse& use, data::InputSpec trained) {
   if (config.is_synthetic()) return open_synthetic_images(group, config, use, trained);
   if (!config.class_names.empty()) trained.class_names = data::read_class_names(config.class_names);
-  data::OpenContext context(group, config.files, data::Modality::images, trained);
+  data::OpenContext context(group, options_with_task(config, trained), data::Modality::images, trained);
   data::StoredSplits stored = data::open_stored_splits(context, config.images.measures_normalization);
   return prepare_images(context, config, use, std::move(stored), stated_classes(config, use, trained));
 }
@@ -109,6 +185,8 @@ Datasets describe_own(const SampleForm& form, const models::ModelKind& model) {
 
 Datasets open_own(const DataConfig& config, const DataUse& use) {
   OwnData own = config.open_own_data(config.files.path);
+  const bool predicts_training = config.files.is_for_prediction && !own.held_out;
+  if (predicts_training) own.held_out = std::exchange(own.training, {});
   if (!config.files.is_for_training && !own.held_out)
     throw InputError("the program has no held-out data to evaluate. Have its `open_data` give some");
   Datasets opened = describe_own(config.files.is_for_training ? own.training.form : own.held_out->form, use.model);
@@ -117,7 +195,11 @@ Datasets open_own(const DataConfig& config, const DataUse& use) {
                                  describe_own(own.held_out->form, use.model).description));
   }
   if (own.held_out)
-    opened.held_out = data::make_own_dataset(std::move(*own.held_out), "held-out", use.input_type, Random(0));
+    opened.held_out = data::make_own_dataset(std::move(*own.held_out), predicts_training ? "training" : "held-out",
+                                             use.input_type, Random(0));
+  if (config.files.is_for_prediction)
+    opened.notes.emplace_back(predicts_training ? "predicting its training split, since it holds nothing out"
+                                                : "predicting its held-out split");
   if (!config.files.is_for_training) return opened;
   opened.training = data::make_own_dataset(std::move(own.training), "training", use.input_type,
                                            use.seed.generator(Seed::Use::augmentation));
@@ -128,9 +210,16 @@ Datasets open_own(const DataConfig& config, const DataUse& use) {
 
 Datasets open_data(data::RankGroup& group, const DataConfig& config, const DataUse& use, data::InputSpec trained) {
   if (config.trainer_samples) return describe_own(*config.trainer_samples, use.model);
-  if (config.open_own_data) return open_own(config, use);
-  return use.model.reads_tokens() ? open_tokens(group, config, use, trained)
-                                  : open_images(group, config, use, std::move(trained));
+  const data::DataOptions& files = config.files;
+  if (files.is_for_prediction && (files.held_out_fraction || files.held_out_split == "none")) {
+    throw InputError(fmt::format("predict takes all samples of a split, so {} has no effect. Leave it out",
+                                 files.held_out_fraction ? "--holdout" : "--test-part none"));
+  }
+  Datasets opened = config.open_own_data       ? open_own(config, use)
+                    : use.model.reads_tokens() ? open_tokens(group, config, use, trained)
+                                               : open_images(group, config, use, std::move(trained));
+  opened.is_for_prediction = files.is_for_prediction;
+  return opened;
 }
 
 }  // namespace ringfuse::launch

@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
 #include <ringfuse/launch/output/json_record.hpp>
 #include <ringfuse/launch/setup/data_description.hpp>
@@ -50,19 +51,49 @@ std::string describe_preparation(const data::ImageTransform& how, bool trains) {
   return text;
 }
 
+std::string describe_targets(const Datasets& data) {
+  constexpr std::int64_t max_shown = 6;
+  const data::TargetSpec& targets = data.spec.targets;
+  const std::int64_t samples = (data.training ? data.training : data.held_out)->size();
+  std::vector<std::string> shown;
+  for (std::int64_t each = 0; each < std::min(targets.count(), max_shown); ++each) {
+    const std::int64_t missing = data.known_targets.empty() ? 0 : samples - data.known_targets[each];
+    shown.push_back(fmt::format("{} (mean {:.4g}, std {:.4g}{})", io::quoted(targets.names[each]), targets.mean[each],
+                                targets.deviation[each], missing > 0 ? fmt::format(", {} missing", missing) : ""));
+  }
+  return fmt::format("target{} {}{}", targets.count() == 1 ? "" : "s", fmt::join(shown, ", "),
+                     targets.count() > max_shown ? fmt::format(" and {} more", targets.count() - max_shown) : "");
+}
+
+/// The data's fingerprint covers the targets' values. This covers their names and how they are standardised.
+std::string identify_targets(const data::TargetSpec& targets) {
+  io::Fingerprint fingerprint;
+  for (std::int64_t each = 0; each < targets.count(); ++each) {
+    const std::string text =
+        fmt::format("{} {:.7g} {:.7g}", targets.names[each], targets.mean[each], targets.deviation[each]);
+    fingerprint.add(std::as_bytes(std::span(text)));
+  }
+  return fmt::format("{}{}, fingerprint {}", io::quoted(targets.names[0]),
+                     targets.count() > 1 ? fmt::format(" and {} more", targets.count() - 1) : "", fingerprint.text());
+}
+
 }  // namespace
 
 void print_data(Progress& progress, const std::string& path, const Datasets& data) {
   const std::string source =
       path.empty() || path == data.format ? data.format : fmt::format("{} ({})", path, data.format);
-  progress.print_info(fmt::format("data   {}: {}{} {} {}", source,
+  progress.print_info(fmt::format("data   {}: {}{} {}{}", source,
                                   data.training ? fmt::format("{} training and ", data.training->size()) : "",
                                   data.held_out ? data.held_out->size() : 0,
-                                  data.evaluates_training_samples ? "training" : "validation", data.description));
+                                  data.is_for_prediction            ? ""
+                                  : data.evaluates_training_samples ? "training "
+                                                                    : "validation ",
+                                  data.description));
   if (!data.notes.empty()) progress.print_info(fmt::format("       {}", fmt::join(data.notes, "; ")));
   if (data.preparation)
     progress.print_info("       " + describe_preparation(*data.preparation, data.training != nullptr) +
                         (data.spec_origin.empty() ? "" : "; prepared as in " + data.spec_origin));
+  if (data.preparation && data.spec.targets.count() > 0) progress.print_info("       " + describe_targets(data));
   for (const std::string& warning : data.warnings) progress.warn(warning);
 }
 
@@ -103,6 +134,7 @@ comm::Settings identify_data(data::RankGroup& group, const DataConfig& config, c
   note(used != data::Augmentation(), "--augment", augmentation_names(used));
   note(used.padding > 0, "--crop-padding", used.padding);
   note(!how.normalization.mean.empty(), "normalisation", identify_normalization(how.normalization));
+  if (data.spec.targets.count() > 0) settings.emplace_back("targets", identify_targets(data.spec.targets));
   note(config.images.alpha == image::Alpha::drop, "--alpha", "drop");
   note(config.files.skips_corrupt, "--skip-corrupt", true);
   return settings;

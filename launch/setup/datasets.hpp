@@ -23,10 +23,12 @@ inline constexpr std::int64_t synthetic_samples = 65536;
 /// The training and validation splits, and what was found out while opening them.
 struct Datasets {
   std::unique_ptr<data::Dataset> training;  ///< Null for eval, and for a Trainer.
-  std::unique_ptr<data::Dataset> held_out;  ///< May be null for train.
+  std::unique_ptr<data::Dataset> held_out;  ///< May be null for train. For predict, the samples to predict.
   data::InputSpec spec{};
   std::string spec_origin{};                ///< The weights that `spec` comes from, if any.
   bool evaluates_training_samples = false;  ///< The weights were trained on the samples of `held_out`.
+  bool is_for_prediction = false;
+  std::vector<std::int64_t> known_targets{};  ///< How many samples of the first split have each target.
   double chance_loss = 0;  ///< The loss of a model that knows only how common each class is; 0 if unknown.
   std::optional<data::ImageTransform> preparation{};  ///< Unset for tokens and a program's own samples.
   bool is_reshaped = false;  ///< The model's input differs in size or channels from what is stored.

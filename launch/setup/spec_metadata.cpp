@@ -8,6 +8,7 @@
 
 #include <ringfuse/core/data/formats/samples.hpp>
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/csv.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/setup/spec_metadata.hpp>
 #include <ringfuse/models/weights.hpp>
@@ -80,6 +81,14 @@ class MetadataReader {
   }
   std::int64_t count(const std::string& key, double most) { return std::llround(number(key, most)); }
 
+  /// Columns of a table of this width.
+  std::vector<std::int32_t> places(const std::string& key, std::int64_t width) {
+    std::vector<std::int32_t> found;
+    for (const double place : numbers(text(key), ',', 0, static_cast<double>(width - 1)))
+      found.push_back(static_cast<std::int32_t>(place));
+    return found;
+  }
+
   Shape sides(const std::string& list) const {
     const std::vector<double> found = numbers(list, 'x', 1, data::max_sample_values);
     require(found.size() <= 3);
@@ -140,6 +149,24 @@ void read_storage(MetadataReader& in, data::InputSpec& spec) {
   in.require(columns.features.empty() || std::ssize(columns.features) == count);
   columns.label = unescaped(in.text("label_column"));
   columns.label_index = in.count("label_place", static_cast<double>(count));
+  columns.width = in.count("table_width", io::CsvReader::max_cells + 1);
+  if (columns.width == 0) return;
+  columns.feature_places = in.places("input_places", columns.width);
+  in.require(std::ssize(columns.feature_places) == count);
+  columns.target_places = in.places("target_places", columns.width);
+  in.require(!columns.target_places.empty());
+}
+
+void read_targets(MetadataReader& in, data::TargetSpec& targets) {
+  const std::string task = in.text("task");
+  in.require(io::is_among(task, {"", "classification", "regression"}));
+  if (task != "regression") return;
+  targets.names = in.names("target_names");
+  in.require(!targets.names.empty());
+  targets.mean = in.numbers(in.text("target_mean"), ',', -DBL_MAX, DBL_MAX);
+  in.require(targets.mean.size() == targets.names.size());
+  targets.deviation = in.numbers(in.text("target_std"), ',', DBL_TRUE_MIN, DBL_MAX);
+  in.require(targets.deviation.size() == targets.names.size());
 }
 
 }  // namespace
@@ -172,6 +199,15 @@ io::Metadata to_metadata(const data::InputSpec& spec) {
     put("input_column_count", spec.columns->count);
     put("label_column", escaped(spec.columns->label));
     put("label_place", spec.columns->label_index);
+    put("table_width", spec.columns->width);
+    put("input_places", fmt::format("{}", fmt::join(spec.columns->feature_places, ",")));
+    put("target_places", fmt::format("{}", fmt::join(spec.columns->target_places, ",")));
+  }
+  if (spec.targets.count() > 0) {
+    put("task", std::string("regression"));
+    put("target_names", escaped(spec.targets.names));
+    put("target_mean", fmt::format("{}", fmt::join(spec.targets.mean, ",")));
+    put("target_std", fmt::format("{}", fmt::join(spec.targets.deviation, ",")));
   }
   put(models::classes_key, spec.classes);
   put("class_names", escaped(spec.class_names));
@@ -197,6 +233,7 @@ data::InputSpec spec_in(const io::Metadata& metadata, const std::string& origin)
                                                   : Source::current,
                        .origin = origin};
   read_preparation(in, spec);
+  read_targets(in, spec.targets);
   read_storage(in, spec);
   spec.classes = in.count(models::classes_key, 1 << 28);
   spec.class_names = in.names("class_names");

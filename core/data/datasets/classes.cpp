@@ -138,7 +138,7 @@ void renumber(Samples& samples, const Classes& classes, bool are_from_training_s
 }
 
 /// One more than the largest label, if the labels look like the numbers of classes.
-std::int64_t count_classes(const Samples& samples) {
+std::int64_t count_classes(const Samples& samples, bool are_stated) {
   const std::vector<std::int32_t>& labels = samples.labels.numbers;
   const auto [least, largest] = std::ranges::minmax(labels);
   const std::int64_t classes = std::int64_t{largest} + 1;
@@ -155,13 +155,14 @@ std::int64_t count_classes(const Samples& samples) {
   const bool are_many =
       used > usual_classes && (samples.are_features ? !are_called_classes || are_sparse
                                                     : !are_called_classes && are_sparse && !are_of_a_format);
-  if (are_many || least > gaps_in_a_small_subset) {
-    io::reject(
-        location_of_class(samples, largest),
-        fmt::format(
-            "has the label {}, among {} different ones from {} up, which look like a "
-            "measurement. ringfuse trains classifiers: group them into classes, or pass --classes {} if each is one",
-            largest, used, least, classes));
+  if (!are_stated && (are_many || least > gaps_in_a_small_subset)) {
+    io::reject(location_of_class(samples, largest),
+               fmt::format("has the label {}, among {} different ones from {} up, which look like a "
+                           "measurement. {}, or pass --classes {} if each is a class",
+                           largest, used, least,
+                           samples.storage == Samples::Storage::image_files ? "Group them into classes"
+                                                                            : "Pass --task regression to predict it",
+                           classes));
   }
   if (classes - used <= std::max(used, gaps_in_a_small_subset)) return classes;
   io::reject(
@@ -198,10 +199,11 @@ Classes resolve_classes(StoredSplits& stored, Classes classes, bool is_for_train
     throw InputError(fmt::format("{} classes are named, but there are {} in {}. Use a model with that many",
                                  classes.names.size(), classes.count, classes.origin));
   }
+  if (first.labels.numbers.empty()) return classes;
   if (stored.training && needs_training) renumber(*stored.training, classes, takes_names);
   if (stored.held_out) renumber(*stored.held_out, classes, takes_names && stored.training);
   if (classes.count == 0) {
-    classes.count = classes.names.empty() ? count_classes(first) : std::ssize(classes.names);
+    classes.count = classes.names.empty() ? count_classes(first, classes.are_stated) : std::ssize(classes.names);
     classes.origin = "the training labels (see --classes)";
   }
   if (stored.training && (is_for_training || !stored.held_out)) check_labels(*stored.training, classes);

@@ -17,15 +17,6 @@ bool has_colour(image::Decoder& decoder, Buffer& scratch) {
   return image::has_colour(decoder.decode(image::box_of(size), 3, shrink, scratch));
 }
 
-void note_extreme(ChannelStats& channel, double x, std::int64_t sample) {
-  if (x < channel.min) channel.sample_of_min = sample;
-  if (x > channel.max) channel.sample_of_max = sample;
-  if (x != channel.min) channel.second_min = std::min(channel.second_min, std::max(x, channel.min));
-  if (x != channel.max) channel.second_max = std::max(channel.second_max, std::min(x, channel.max));
-  channel.min = std::min(channel.min, x);
-  channel.max = std::max(channel.max, x);
-}
-
 /// `read` returns a sample's values, or an empty span to skip it.
 ValueStats measure_with(std::int64_t samples, const Shape& shape, std::int64_t sample_limit, const auto& read) {
   ValueStats stats{std::vector<ChannelStats>(shape.back())};
@@ -39,12 +30,8 @@ ValueStats measure_with(std::int64_t samples, const Shape& shape, std::int64_t s
       const double weight = 1 / ++pixels;
       for (ChannelStats& channel : stats.channels) {
         const double x = *value++;
-        if (x < channel.second_min || x > channel.second_max) note_extreme(channel, x, sample);
+        channel.add(x, sample, weight);
         largest = std::max(largest, std::abs(x));
-        // Welford's method, since a feature's mean may be far larger than its spread.
-        const double step = x - channel.mean;
-        channel.mean += step * weight;
-        channel.deviation += step * (x - channel.mean);
         stats.are_bytes = stats.are_bytes && x >= 0 && x <= 255 && x == std::floor(x);
         stats.are_scaled_bytes = stats.are_scaled_bytes && x >= 0 && x <= 1 && (x == 0 || x > 0.003) &&
                                  std::abs(255 * x - std::nearbyint(255 * x)) < 1e-3;
@@ -54,12 +41,7 @@ ValueStats measure_with(std::int64_t samples, const Shape& shape, std::int64_t s
   }
   std::ranges::sort(magnitudes);
   if (!magnitudes.empty()) stats.typical = magnitudes[magnitudes.size() / 2];
-  for (ChannelStats& channel : stats.channels) {
-    channel.deviation = std::sqrt(channel.deviation / pixels);
-    if (pixels == 0) channel = {0, 0};
-    // The squares of very small or large values are beyond fp64.
-    if (!std::isnormal(channel.deviation)) channel.deviation = channel.range() / 4;
-  }
+  for (ChannelStats& channel : stats.channels) channel.finish(pixels);
   return stats;
 }
 
@@ -90,6 +72,22 @@ ImageFileStats measure_image_files(const Samples& samples, image::Alpha alpha) {
   throw InputError(
       fmt::format("{}, and no other image that was tried can be read. Convert them to JPEG or PNG, or copy them again",
                   first_error));
+}
+
+void ChannelStats::note_extreme(double x, std::int64_t sample) {
+  if (x < min) sample_of_min = sample;
+  if (x > max) sample_of_max = sample;
+  if (x != min) second_min = std::min(second_min, std::max(x, min));
+  if (x != max) second_max = std::max(second_max, std::min(x, max));
+  min = std::min(min, x);
+  max = std::max(max, x);
+}
+
+void ChannelStats::finish(double count) {
+  deviation = std::sqrt(deviation / count);
+  if (count == 0) *this = {0, 0};
+  // The squares of very small or large values are beyond fp64.
+  if (!std::isnormal(deviation)) deviation = range() / 4;
 }
 
 double ValueStats::largest() const { return std::ranges::max(channels, {}, &ChannelStats::largest).largest(); }

@@ -33,6 +33,17 @@ struct ChannelStats {
   std::int64_t sample_of_min = 0;
   std::int64_t sample_of_max = 0;
 
+  /// Welford's method, since the mean may be far larger than the spread. `weight` is 1 over the number of values so
+  /// far. Until `finish`, `deviation` is the sum of the squares.
+  void add(double x, std::int64_t sample, double weight) {
+    if (x < second_min || x > second_max) note_extreme(x, sample);
+    const double step = x - mean;
+    mean += step * weight;
+    deviation += step * (x - mean);
+  }
+  void note_extreme(double x, std::int64_t sample);
+  void finish(double count);
+
   double largest() const { return std::fmax(-min, max); }
 
   /// Zero if the values differ by no more than their rounding.

@@ -15,6 +15,14 @@ bool is_self_contained(const Split& split) {
   return is_idx || split.kind() == FileKind::binary || split.kind() == FileKind::tar || split.kind() == FileKind::pipe;
 }
 
+[[noreturn]] void reject_without_targets(const OpenContext& context, const Split& split) {
+  const std::vector<std::string>& names = context.resolved_spec.targets.names;
+  io::reject(context.path_of(split.files[0]).string(),
+             names.empty()
+                 ? "has no targets. Name their columns with --targets"
+                 : fmt::format("has no values of the target {}. Add them, or use predict", io::quoted(names[0])));
+}
+
 std::optional<Samples> open_held_out(OpenContext& context, const Split& split) {
   const bool is_optional = context.options.is_for_training && context.options.held_out_split.empty();
   std::optional<Samples> samples;
@@ -26,6 +34,7 @@ std::optional<Samples> open_held_out(OpenContext& context, const Split& split) {
   }
   if (samples) return samples;
   const std::string file = context.path_of(split.files[0]);
+  if (!is_optional && context.task == Task::regression) reject_without_targets(context, split);
   if (!is_optional)
     io::reject(file, "has no label column, so it cannot be evaluated. Use --holdout, or another --test-part");
   context.warnings.push_back(
@@ -44,16 +53,42 @@ void reject_unused_flags(const OpenContext& context, const Samples& samples) {
   };
   reject(!options.axes.empty() && context.resolved_spec.axes.empty(), "--axes");
   if (context.has_read_table) return;
+  reject(!options.input_columns.empty(), "--inputs");
+  const bool is_array = samples.format == "IDX" || samples.format == "NumPy";
+  reject(!options.target_columns.empty() &&
+             !(context.task == Task::regression && (is_array || options.is_for_prediction)) &&
+             !(is_array && options.target_columns.size() == 1),
+         "--targets");
   reject(!options.label_column.empty(), "--label-column");
   reject(!options.ignored_columns.empty(), "--ignore-columns");
   reject(options.has_header.has_value(), "--header");
   reject(options.decimal_mark != 0, "--decimal");
 }
 
+void require_targets(const OpenContext& context, const StoredSplits& stored) {
+  for (const std::optional<Samples>* split : {&stored.training, &stored.held_out}) {
+    if (!*split || (*split)->target_count > 0) continue;
+    io::reject((*split)->location(0),
+               fmt::format("has a class, but {} needs targets. Give those in a table or an array",
+                           context.weights_spec.targets.count() > 0 ? context.weights_spec.origin : "a regression"));
+  }
+}
+
+StoredSplits open_for_prediction(OpenContext& context, bool needs_training) {
+  const Splits& splits = context.splits;
+  StoredSplits stored;
+  if (needs_training && splits.training && splits.held_out && context.weights_spec.source != InputSpec::Source::current)
+    stored.training = open_split(context, *splits.training, /*is_training_split=*/true);
+  stored.held_out = open_split(context, splits.predicted(), /*is_training_split=*/false);
+  reject_unused_flags(context, stored.first());
+  return stored;
+}
+
 }  // namespace
 
 StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
   const DataOptions& options = context.options;
+  if (options.is_for_prediction) return open_for_prediction(context, needs_training);
   const Splits& splits = context.splits;
   const bool has_full_spec = context.weights_spec.source == InputSpec::Source::current;
   const auto shared_fingerprint = [&](const Samples& samples) {
@@ -68,9 +103,11 @@ StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
     };
     if (stored.training)
       return static_cast<void>(context.resolve_holdout({shared_fingerprint(*stored.training)}, overlaps));
-    io::reject(context.path_of(splits.training->files[0]).string(),
-               fmt::format("has no label column, as the data of {} had. Add one, or name it with --label-column",
-                           context.weights_spec.origin));
+    if (context.task == Task::regression) reject_without_targets(context, *splits.training);
+    io::reject(
+        context.path_of(splits.training->files[0]).string(),
+        fmt::format("has no label column, as the data of {} had. Add one, or name it with --label-column or --targets",
+                    context.weights_spec.origin));
   };
   const bool opens_training = options.is_for_training || !splits.held_out || context.may_hold_out_as_trained() ||
                               (!has_full_spec && (needs_training || !is_self_contained(*splits.held_out)));
@@ -80,6 +117,7 @@ StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
     if (!opens_training && !has_full_spec && stored.held_out && !stored.held_out->labels.names.empty()) open_training();
   }
   reject_unused_flags(context, stored.first());
+  if (context.task == Task::regression) require_targets(context, stored);
   if (options.is_for_training || context.resolved_spec.split.fraction > 0) return stored;
 
   if (!stored.held_out && splits.is_divided)

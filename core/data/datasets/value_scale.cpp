@@ -61,6 +61,7 @@ class ScaleChooser {
     if (!is_confirmed && !is_measured_anew && !are_bytes_as_before) {
       require_one_depth();
       require_one_scale(stored_.first(), first, trained_.largest, trained_.origin);
+      if (may_extrapolate(stored_.first()) && !trained_.is_resumed) require_same_units(first);
     }
     if (!is_confirmed && stored_.training && stored_.held_out && resolved_spec.values == Values::plain &&
         resolved_spec.split.fraction == 0)
@@ -137,10 +138,50 @@ class ScaleChooser {
         !samples.are_features && (found.are_bytes || found.are_scaled_bytes || transform_.has_16_bits);
     if (std::min(largest, usual) == 0 || std::max(largest, usual) < (are_pixels ? 15 : 64) * std::min(largest, usual))
       return;
+    if (may_extrapolate(samples) && !shows_other_scale(samples, found, usual)) return;
     throw InputError(fmt::format(
         "{} is among samples whose values reach about {:.3g}, but those of {} reach {:.3g}. Scale both alike, or "
         "say with --values bytes or plain whether to divide by 255",
         samples.location(0), largest, origin, usual));
+  }
+
+  /// Features for a prediction or a regression may be few, and from one end of the training range or beyond it.
+  bool may_extrapolate(const Samples& samples) const {
+    return samples.are_features && (options_.is_for_prediction || context_.task == Task::regression);
+  }
+
+  /// The weights' mean and deviation of each feature, if they have them.
+  const Normalization* trained_features() const {
+    const auto& known = trained_.normalization;
+    return known && std::ssize(known->mean) == transform_.channels && transform_.divisor == 1 ? &*known : nullptr;
+  }
+
+  /// Whether features that differ from the `usual` magnitude cannot just be small or large ones of the same scale.
+  bool shows_other_scale(const Samples& samples, const ValueStats& found, double usual) const {
+    if (found.typical / transform_.divisor < usual) {
+      const bool are_few = samples.size() * transform_.channels < 16;
+      return found.largest() / transform_.divisor * (are_few ? 4096 : 64) <= usual;
+    }
+    const Normalization* known = trained_features();
+    for (std::size_t each = 0; known != nullptr && each < known->mean.size(); ++each) {
+      if (found.typical <= std::abs(known->mean[each]) + 2 * max_plain_magnitude * known->deviation[each]) return false;
+    }
+    return true;
+  }
+
+  /// Catches one feature in other units, which the largest feature would hide from `require_one_scale`.
+  void require_same_units(const ValueStats& found) const {
+    const Normalization* known = trained_features();
+    for (std::size_t each = 0; known != nullptr && each < found.channels.size(); ++each) {
+      const ChannelStats& values = found.channels[each];
+      const double least = std::max(values.min, -values.max);
+      if (least < 64 * (std::abs(known->mean[each]) + known->deviation[each])) continue;
+      throw InputError(fmt::format(
+          "in {}, {} has values from {:g} to {:g}, but {} was trained on a mean of {:.3g} and a standard deviation of "
+          "{:.3g}. Use the same units, or pass --values plain if they are",
+          options_.path, describe(each), values.min, values.max, trained_.origin, known->mean[each],
+          known->deviation[each]));
+    }
   }
 
   Normalization choose_normalization() const {
@@ -190,7 +231,8 @@ class ScaleChooser {
     if (context_.resolved_spec.values == Values::bytes) return {};
     const ValueStats found = measure(stored_.first(), transform_.has_16_bits ? 256 : 1 << 20);
     const bool is_free = trained_.source == Source::none && options_.values == Values::automatic;
-    if (is_free && std::ranges::all_of(found.channels, is_in_range)) return {};
+    const bool always_standardizes = context_.task == Task::regression && stored_.first().are_features;
+    if (is_free && !always_standardizes && std::ranges::all_of(found.channels, is_in_range)) return {};
     for (std::size_t channel = 0; channel < found.channels.size(); ++channel) {
       const ChannelStats& values = found.channels[channel];
       if (is_free) require_no_outlier(channel, values);

@@ -5,12 +5,33 @@
 
 namespace ringfuse::data {
 
+std::optional<Task> stated_task(const DataOptions& options, const InputSpec& weights) {
+  // Another program's weights do not say what their outputs mean.
+  using Source = InputSpec::Source;
+  const bool classifies =
+      weights.classes > 0 && (weights.source == Source::current || weights.source == Source::version_1);
+  if (!classifies && weights.targets.count() == 0) return options.task;
+  const Task trained = classifies ? Task::classification : Task::regression;
+  if (options.task.value_or(trained) == trained) return trained;
+  throw InputError(fmt::format("{} was trained for {}. Leave {} out, or train with --new-classifier", weights.origin,
+                               classifies ? "classification" : "regression",
+                               classifies ? "--task" : "--task, --classes and --class-names"));
+}
+
+OpenContext::OpenContext(RankGroup& ranks, DataOptions requested, InputSpec known)
+    : group(ranks),
+      options(std::move(requested)),
+      weights_spec(std::move(known)),
+      resolved_spec{.targets = weights_spec.targets},
+      task(stated_task(options, weights_spec)) {}
+
 OpenContext::OpenContext(RankGroup& ranks, DataOptions requested, Modality modality, InputSpec known)
     : group(ranks),
       options(std::move(requested)),
       weights_spec(std::move(known)),
-      splits(group.from_rank_0([&] { return find_splits(options, modality, weights_spec.split); })),
-      resolved_spec{.columns = weights_spec.columns},
+      splits(group.from_rank_0([&] { return find_splits(options, modality, weights_spec); })),
+      resolved_spec{.columns = weights_spec.columns, .targets = weights_spec.targets},
+      task(stated_task(options, weights_spec)),
       warnings(splits.warnings) {
   const bool is_piped = splits.training && splits.training->kind() == FileKind::pipe;
   if (!is_piped && !splits.is_pattern) require_data_path(options.path);

@@ -12,6 +12,9 @@
 
 namespace ringfuse::data {
 
+/// The task, if the flags or the weights give it. Throws InputError if the two disagree.
+std::optional<Task> stated_task(const DataOptions& options, const InputSpec& weights);
+
 /// The state that formats and datasets share while a data set is opened: the options, the files, and the decisions made
 /// so far.
 struct OpenContext {
@@ -19,15 +22,15 @@ struct OpenContext {
   OpenContext(RankGroup& ranks, DataOptions requested, Modality modality, InputSpec known = {});
 
   /// For synthetic data, which has no files.
-  OpenContext(RankGroup& ranks, DataOptions requested, InputSpec known)
-      : group(ranks), options(std::move(requested)), weights_spec(std::move(known)) {}
+  OpenContext(RankGroup& ranks, DataOptions requested, InputSpec known);
 
   /// The entry's path on this rank. Ranks may have the data under different paths.
   std::filesystem::path path_of(const Entry& entry) const;
 
   /// Whether the --holdout of the weights' run may apply: it had one, and no flag chooses the held-out data.
   bool may_hold_out_as_trained() const {
-    return weights_spec.split.fraction > 0 && !options.held_out_fraction && options.held_out_split.empty();
+    return weights_spec.split.fraction > 0 && !options.held_out_fraction && options.held_out_split.empty() &&
+           !options.is_for_prediction;
   }
 
   /// Returns the fraction of the training split to hold out: --holdout, or that of the weights' run if this is its
@@ -39,7 +42,8 @@ struct OpenContext {
   DataOptions options;
   const InputSpec weights_spec;  ///< What the weights store about their input.
   Splits splits;
-  InputSpec resolved_spec;  ///< What has been decided so far.
+  InputSpec resolved_spec;   ///< What has been decided so far.
+  std::optional<Task> task;  ///< From the flags or the weights; else the first labels decide.
   bool has_read_table = false;
   bool evaluates_training_samples = false;
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/data/discovery/split_files.hpp>
+#include <ringfuse/core/image/decoder.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/gzip.hpp>
@@ -105,7 +106,8 @@ void require_pairs(const Split& split, const fs::path& folder) {
   if (split.files[0].member != "arr_0" && of_file.size() == of_labels.size() && of_file != of_labels) reject(0);
 }
 
-Split pair_arrays(const Entries& entries, const fs::path& folder, std::string_view flag, bool are_listed) {
+Split pair_arrays(const Entries& entries, const fs::path& folder, std::string_view flag, bool are_listed,
+                  bool needs_labels) {
   const auto holding = [&](ContentHint content) {
     return filter(entries, [content](const Entry& entry) { return content_hint_of(entry) == content; });
   };
@@ -115,6 +117,11 @@ Split pair_arrays(const Entries& entries, const fs::path& folder, std::string_vi
   Split split{holding(ContentHint::inputs), holding(ContentHint::labels)};
   if (split.files.empty()) split.files = holding(ContentHint::unknown);
   if (split.labels.empty() && 2 * called("arr_1").size() == entries.size()) split = {called("arr_0"), called("arr_1")};
+  if (!needs_labels && !split.files.empty()) {
+    require_one_series(split.files, folder, flag, are_listed);
+    if (split.labels.size() != split.files.size()) split.labels.clear();
+    return split;
+  }
   if (split.files.empty() || split.labels.empty()) {
     throw InputError(
         fmt::format("in {}, the {} for {} are missing, or have unknown names. Name a folder or a .npz file that "
@@ -150,7 +157,7 @@ std::string names_of(const Entries& entries) {
   return entries.size() > max_count ? fmt::format("{} and {} more", names, entries.size() - max_count) : names;
 }
 
-Split choose_split(Entries entries, const fs::path& folder, std::string_view flag, bool are_listed) {
+Split choose_split(Entries entries, const fs::path& folder, std::string_view flag, bool are_listed, bool needs_labels) {
   if (const Entries standard = filter(entries, has_standard_name); !standard.empty()) {
     const auto ending = [](const Entry& entry) { return io::split(sort_key(entry.name()), ' ').rbegin()[1]; };
     entries = filter(entries, [&](const Entry& entry) {
@@ -159,7 +166,7 @@ Split choose_split(Entries entries, const fs::path& folder, std::string_view fla
   }
   entries = sorted_without_copies(entries);
   if (std::ranges::count(entries, FileKind::array, &Entry::kind) == std::ssize(entries))
-    return pair_arrays(entries, folder, flag, are_listed);
+    return pair_arrays(entries, folder, flag, are_listed, needs_labels);
   const auto tables_of = [&](ContentHint content) {
     return filter(entries, [&](const Entry& entry) {
       return entry.kind == FileKind::table && content_hint_of(entry) == content;
@@ -167,6 +174,7 @@ Split choose_split(Entries entries, const fs::path& folder, std::string_view fla
   };
   if (const Entries labels = tables_of(ContentHint::labels);
       !labels.empty() && !tables_of(ContentHint::inputs).empty()) {
+    if (!needs_labels) return choose_split(tables_of(ContentHint::inputs), folder, flag, are_listed, needs_labels);
     throw InputError(
         fmt::format("in {}, the labels are in a separate file, {}. Join them to their rows, as paste -d, does",
                     folder.string(), names_of(labels)));
@@ -181,6 +189,7 @@ FileKind kind_by_contents(const fs::path& file) {
     io::reject(file.string(), "is a zip archive or a workbook. Unpack it, or save it as CSV");
   }
   if (start.size() == 512 && start.substr(257, 5) == "ustar") return FileKind::tar;
+  if (image::is_jpeg_or_png(start)) return FileKind::image;
   const bool is_text = start.find('\0') == std::string::npos || start.starts_with("\xFF\xFE");
   return is_text ? FileKind::table : FileKind::other;
 }

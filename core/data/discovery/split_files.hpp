@@ -17,10 +17,11 @@ using Entries = std::vector<Entry>;
 
 enum class Modality : std::uint8_t { images, tokens };
 
-/// The files of one split, all of one kind, in the order of their samples. Or a single folder of class folders.
+/// The files of one split, all of one kind, in the order of their samples. Or a single folder of class folders. For
+/// prediction, it may be any images and folders of them.
 struct Split {
   std::vector<Entry> files;
-  std::vector<Entry> labels{};  ///< For arrays: one for each of `files`.
+  std::vector<Entry> labels{};  ///< For arrays: one for each of `files`. Prediction may have none.
 
   FileKind kind() const { return files.front().kind; }
 
@@ -44,13 +45,16 @@ inline bool is_image(const Entry& entry) {
   return entry.kind == FileKind::image || entry.kind == FileKind::other_image;
 }
 
+inline bool is_image_or_folder(const Entry& entry) { return is_image(entry) || entry.kind == FileKind::folder; }
+
 /// Lists the first few names, for a message.
 std::string names_of(const Entries& entries);
 
 /// Files whose names differ only in their numbers are concatenated, and arrays are paired with their labels. Throws
 /// InputError, which names `flag`, if the entries could make several splits. With `are_listed`, the user has given the
 /// files by a path or a pattern, so they belong together whatever their names.
-Split choose_split(Entries entries, const std::filesystem::path& folder, std::string_view flag, bool are_listed);
+Split choose_split(Entries entries, const std::filesystem::path& folder, std::string_view flag, bool are_listed,
+                   bool needs_labels);
 
 /// Classifies a file with an unknown ending by its first bytes.
 FileKind kind_by_contents(const std::filesystem::path& file);

@@ -7,6 +7,7 @@
 #include <fnmatch.h>
 
 #include <ringfuse/core/data/discovery/splits.hpp>
+#include <ringfuse/core/image/decoder.hpp>
 #include <ringfuse/core/io/archive.hpp>
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/text.hpp>
@@ -35,9 +36,19 @@ bool is_unpacked_array(const Entry& entry) {
   return entry.kind == FileKind::folder && kind_of_file(fs::path(entry.path).filename().string()) == FileKind::array;
 }
 
+bool starts_as_image(const fs::path& file) {
+  return link_target_type(file) == io::FileType::regular &&
+         image::is_jpeg_or_png(io::open_file_range(file).text(0, 16));
+}
+
 class SplitFinder {
  public:
-  SplitFinder(const DataOptions& options, Modality modality) : options_(options), modality_(modality) {
+  /// `takes_rows` is whether the weights were trained on a table or on features.
+  SplitFinder(const DataOptions& options, Modality modality, bool takes_rows)
+      : options_(options),
+        modality_(modality),
+        predicts_(options.is_for_prediction && modality == Modality::images),
+        takes_rows_(takes_rows) {
     splits_.training_name = options.training_split;
     splits_.held_out_name = options.held_out_split;
     const fs::path path = options.path;
@@ -61,7 +72,13 @@ class SplitFinder {
     const bool is_one_split =
         splits_.depth > 0 && !entries_.empty() && entries_[0].member.empty() &&
         (std::ranges::all_of(entries_, is_held_out) || std::ranges::none_of(entries_, is_held_out));
-    if (options_.training_split.empty() && (is_one_split || are_class_folders())) {
+    const Entries all = predicts_ ? entries_ : Entries();
+    if (predicts_ && options_.training_split.empty() && are_images_to_predict()) {
+      splits_.training =
+          Split{splits_.depth > 0 ? filter(entries_, is_image_or_folder) : Entries{{"", FileKind::folder}}};
+      splits_.is_divided = false;
+      if (options_.held_out_split.empty()) entries_.clear();
+    } else if (options_.training_split.empty() && (is_one_split || (!predicts_ && are_class_folders()))) {
       splits_.training = is_one_split ? training_from(entries_) : Split{{{root_, FileKind::folder}}};
       splits_.is_divided = false;
       if (options_.held_out_split.empty()) entries_.clear();
@@ -71,6 +88,7 @@ class SplitFinder {
     if (!options_.held_out_fraction && options_.held_out_split != "none") find_held_out();
     if (splits_.training && splits_.held_out) exclude_held_out(*splits_.training, *splits_.held_out);
     if (!splits_.training && (options_.is_for_training || !splits_.held_out)) reject_without_training();
+    if (predicts_) note_left_out(all);
     return std::move(splits_);
   }
 
@@ -143,7 +161,11 @@ class SplitFinder {
       Entries found{{without_last(path, depth), FileKind::folder}};
       for (const fs::path& name : std::ranges::subrange(std::prev(path.end(), depth), path.end()))
         found = matches_in(found, name);
-      for (const Entry& entry : found) add(entries, entry);
+      for (Entry& entry : found) {
+        if (predicts_ && entry.kind == FileKind::other && starts_as_image(base_ / entry.path))
+          entry.kind = FileKind::image;
+        add(entries, entry);
+      }
     }
     return entries;
   }
@@ -180,6 +202,43 @@ class SplitFinder {
     return modality_ == Modality::images && plain_folders > (has(entries_, FileKind::table) ? 1 : 0);
   }
 
+  /// Whether --data is one collection of images, and not a data set with splits or with files of another format. A
+  /// table beside images describes them, as does a file with an image's name, unless the model reads tables.
+  bool are_images_to_predict() const {
+    const Entries files =
+        filter(entries_, [](const Entry& entry) { return !is_image_or_folder(entry) || is_unpacked_array(entry); });
+    std::set<fs::path> stems;
+    for (const Entry& image : files.empty() ? Entries() : filter(entries_, is_image))
+      stems.insert(fs::path(image.path).replace_extension());
+    const auto describes_images = [&](const Entry& entry) {
+      if (!takes_rows_ && stems.contains(fs::path(entry.path).replace_extension())) return true;
+      return !takes_rows_ && entry.kind == FileKind::table && split_role_of(entry) == SplitRole::none;
+    };
+    if (!std::ranges::all_of(files, describes_images)) return false;
+    if (entries_.empty()) return splits_.depth == 0;  // The images may have no endings.
+    if (are_class_folders()) return true;
+    const Entries folders = filter(entries_, is_folder);
+    const auto with = [&](SplitRole role) { return std::ranges::count(folders, role, split_role_of) > 0; };
+    if (with(SplitRole::training) && std::ranges::any_of(folders, is_held_out)) return false;
+    return std::ranges::any_of(entries_, is_image) || (files.empty() && with(SplitRole::none));
+  }
+
+  /// Names the entries that are neither predicted, nor hold what is, nor are labels.
+  void note_left_out(const Entries& all) {
+    const std::set<std::string> taken = keys_of(splits_.predicted().files);
+    const std::set<std::string> labels = keys_of(splits_.predicted().labels);
+    const Entries rest = filter(all, [&](const Entry& entry) {
+      const std::string key = key_of(entry);
+      const auto next = taken.lower_bound(key);
+      const bool is_taken = next != taken.end() && (*next == key || (is_folder(entry) && next->starts_with(key)));
+      const bool is_inside =
+          next != taken.begin() && std::prev(next)->ends_with('/') && key.starts_with(*std::prev(next));
+      const bool is_labels = entry.kind == FileKind::array && content_hint_of(entry) == ContentHint::labels;
+      return !is_taken && !is_inside && !is_labels && !labels.contains(key);
+    });
+    if (!rest.empty()) splits_.left_out = names_of(rest);
+  }
+
   /// Some archives have a file twice: by itself, and in a folder of its name.
   Entries without_copies(const Entries& entries) const {
     const Entries files = filter(entries, std::not_fn(is_folder));
@@ -191,18 +250,23 @@ class SplitFinder {
     });
   }
 
-  /// Returns nothing for images that are not in class folders.
+  /// Returns nothing for images that are not in class folders, unless they are to be predicted.
   std::optional<Split> split_from(const Entries& candidates, std::string_view flag, bool are_listed = false) const {
     const Entries sets = without_copies(filter(candidates, std::not_fn(is_image)));
+    const bool are_all_taken =
+        sets.empty() || (are_listed && candidates.size() > 1 && std::ranges::all_of(sets, is_folder) &&
+                         std::ranges::none_of(sets, is_unpacked_array));
+    if (predicts_ && !candidates.empty() && are_all_taken) return Split{candidates};
     if (sets.empty()) return std::nullopt;
     if (std::ranges::all_of(sets, is_unpacked_array)) {
       Entries arrays;
       for (const Entry& folder : sets) std::ranges::copy(list(folder.path), std::back_inserter(arrays));
       return split_from(arrays, flag);
     }
-    Split split = choose_split(sets, base_, flag, are_listed);
+    Split split = choose_split(sets, base_, flag, are_listed, !predicts_);
     if (split.kind() != FileKind::folder) return split;
     const Entries inside = list(split.files[0].path);
+    if (predicts_ && (inside.empty() || std::ranges::any_of(inside, is_image))) return split;
     const Entries folders = filter(inside, is_folder);
     if (folders.size() == 1 && is_split_wrapper(folders[0])) return split_from(folders, flag);
     if (modality_ == Modality::images && !folders.empty()) return split;
@@ -250,7 +314,9 @@ class SplitFinder {
     try {
       splits_.training = training_from(candidates);
     } catch (const InputError&) {
-      if (options_.is_for_training || options_.held_out_fraction || std::ranges::none_of(entries_, is_held_out)) throw;
+      const bool has_other =
+          std::ranges::any_of(entries_, is_held_out) || (predicts_ && !options_.held_out_split.empty());
+      if (options_.is_for_training || options_.held_out_fraction || !has_other) throw;
     }
     const std::set<std::string> taken = keys_of(candidates);
     std::erase_if(entries_, [&](const Entry& entry) { return taken.contains(key_of(entry)); });
@@ -277,11 +343,12 @@ class SplitFinder {
       if (!training.labels.empty()) rest.labels.push_back(training.labels[index]);
     }
     if (rest.files.empty()) {
-      splits_.warnings.emplace_back("the validation split is trained on too, so its loss says little about new data");
+      if (!predicts_)
+        splits_.warnings.emplace_back("the validation split is trained on too, so its loss says little about new data");
       return;
     }
     training = std::move(rest);
-    if (is_folder(held_out.files[0]) && held_out_keys.begin()->starts_with(key_of(training.files[0]))) {
+    if (!predicts_ && is_folder(held_out.files[0]) && held_out_keys.begin()->starts_with(key_of(training.files[0]))) {
       throw InputError(fmt::format("{} is among the class folders of {}, and would be trained on. Move it out",
                                    held_out.describe(), options_.path));
     }
@@ -298,7 +365,7 @@ class SplitFinder {
       const Entries alike =
           filter(all, [&](const Entry& entry) { return splits_.training && entry.kind == splits_.training->kind(); });
       if (all.empty()) continue;
-      const bool is_unlabelled = role == SplitRole::test && has(alike, FileKind::array) &&
+      const bool is_unlabelled = !predicts_ && role == SplitRole::test && has(alike, FileKind::array) &&
                                  std::ranges::count(alike, ContentHint::inputs, content_hint_of) == std::ssize(alike);
       if (!is_unlabelled) splits_.held_out = split_from(alike.empty() ? all : alike, "--test-part", splits_.is_pattern);
       if (splits_.held_out) return;
@@ -317,6 +384,8 @@ class SplitFinder {
 
   const DataOptions& options_;
   Modality modality_;
+  bool predicts_;  ///< Labels are not needed.
+  bool takes_rows_;
   fs::path base_;
   std::string root_;  ///< Where `entries_` are, from `base_`.
   Entries entries_;
@@ -339,18 +408,21 @@ fs::path without_last(fs::path path, int names) {
   return path;
 }
 
-Splits find_splits(const DataOptions& options, Modality modality, const SplitSpec& weights_spec) {
+Splits find_splits(const DataOptions& options, Modality modality, const InputSpec& weights_spec) {
+  const SplitSpec& trained = weights_spec.split;
+  const bool takes_rows = weights_spec.columns || weights_spec.size == image::Size{1, 1};
   DataOptions named = options;
-  if (named.training_split.empty()) named.training_split = weights_spec.training_split;
-  if (named.held_out_split.empty() && !named.held_out_fraction) named.held_out_split = weights_spec.held_out_split;
+  if (named.training_split.empty()) named.training_split = trained.training_split;
+  if (named.held_out_split.empty() && !named.held_out_fraction) named.held_out_split = trained.held_out_split;
+  if (options.is_for_prediction && named.held_out_split == "none") named.held_out_split.clear();
   if (named.training_split != options.training_split || named.held_out_split != options.held_out_split) {
     try {
-      Splits splits = SplitFinder(named, modality).find();
-      if (splits.training && splits.training->names_fingerprint() == weights_spec.files) return splits;
+      Splits splits = SplitFinder(named, modality, takes_rows).find();
+      if (splits.training && splits.training->names_fingerprint() == trained.files) return splits;
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): then it is other data.
     }
   }
-  return SplitFinder(options, modality).find();
+  return SplitFinder(options, modality, takes_rows).find();
 }
 
 }  // namespace ringfuse::data

@@ -22,16 +22,20 @@ struct Splits {
   std::string training_name;  ///< The --train-part in effect: this command's, or that of the weights' run.
   std::string held_out_name;
   std::vector<std::string> warnings;
+  std::string left_out;  ///< For prediction: names the data under --data that is not predicted, if any.
+
+  /// The split that `predict` takes.
+  const Split& predicted() const { return held_out ? *held_out : training.value(); }
 
   static auto fields(auto& self) {
     return std::tie(self.training, self.held_out, self.is_divided, self.depth, self.is_pattern, self.training_name,
-                    self.held_out_name, self.warnings);
+                    self.held_out_name, self.warnings, self.left_out);
   }
 };
 
 /// Finds the splits under `options.path`. The --train-part and --test-part of the weights' run apply too, if they lead
 /// to the files that it trained on. Throws InputError.
-Splits find_splits(const DataOptions& options, Modality modality, const SplitSpec& weights_spec);
+Splits find_splits(const DataOptions& options, Modality modality, const InputSpec& weights_spec);
 
 /// Throws InputError if nothing is at `path`.
 io::FileType require_data_path(const std::filesystem::path& path);

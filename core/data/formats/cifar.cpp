@@ -29,6 +29,10 @@ Samples open_batch(OpenContext& context, const Entry& entry) {
                                context, locate_by_index(file.name));
   samples.are_pixels = true;
   samples.format = label_bytes == 1 ? "CIFAR-10" : "CIFAR-100";
+  if (context.options.is_for_prediction) {
+    samples.unlabelled_count = file.size / record_bytes;
+    return samples;
+  }
   samples.labels = context.group.from_rank_0([&] {
     Labels labels;
     for (std::int64_t at = label_bytes - 1; at < file.size; at += record_bytes) {

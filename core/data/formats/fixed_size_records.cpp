@@ -76,11 +76,21 @@ class Reader {
         invalid_count = std::count_if(doubles, doubles + count_, [](double x) { return !(std::abs(x) <= DBL_MAX); });
       });
     }
-    if (invalid_count > 0) io::reject(location_(sample), "holds NaN or infinity. Replace it, or leave the sample out");
+    if (invalid_count > 0) reject_invalid(sample, doubles);
     return {scratch.data(), static_cast<std::size_t>(bytes)};
   }
 
  private:
+  [[noreturn]] void reject_invalid(std::int64_t sample, const double* values) const {
+    const std::int64_t at = std::find_if(values, values + count_, [](double x) { return !std::isfinite(x); }) - values;
+    const std::string place = records_.shape.size() == 1
+                                  ? fmt::format("column {}", at)
+                                  : fmt::format("row {}, column {}, channel {}", at / shape_[2] / shape_[1],
+                                                at / shape_[2] % shape_[1], at % shape_[2]);
+    io::reject(location_(sample),
+               fmt::format("holds NaN or infinity in {}. Replace it, or leave the sample out", place));
+  }
+
   bool is_native_real(std::int64_t bytes) const {
     const io::ElementType& type = records_.type;
     return type.kind == io::ElementType::Kind::real && type.bytes == bytes &&

@@ -7,6 +7,7 @@
 
 #include <ringfuse/core/data/discovery/split_files.hpp>
 #include <ringfuse/core/data/formats/formats.hpp>
+#include <ringfuse/core/data/formats/name_list.hpp>
 #include <ringfuse/core/image/decoder.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/text.hpp>
@@ -16,13 +17,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The images of all classes. Their paths, relative to the class folder, share one string: a million separate strings
-/// would take three times the memory.
+/// The images of all classes. For prediction there are no classes.
 struct Listing {
   std::vector<std::string> classes;
   std::vector<std::int64_t> class_ends;  ///< In samples.
-  std::string paths;
-  std::vector<std::uint32_t> path_ends;
+  NameList paths;                        ///< Within the class folder, or else within the data.
+  Entries other_data;                    ///< For prediction: the tables, arrays and shards that were passed over.
   std::vector<std::string> warnings;
 
   std::int64_t class_of(std::int64_t sample) const {
@@ -30,13 +30,10 @@ struct Listing {
   }
 
   fs::path path_of(std::int64_t sample) const {
-    const std::uint32_t begin = sample == 0 ? 0 : path_ends[sample - 1];
-    return fs::path(classes[class_of(sample)]) / std::string_view(paths).substr(begin, path_ends[sample] - begin);
+    return classes.empty() ? fs::path(paths.at(sample)) : fs::path(classes[class_of(sample)]) / paths.at(sample);
   }
 
-  static auto fields(auto& self) {
-    return std::tie(self.classes, self.class_ends, self.paths, self.path_ends, self.warnings);
-  }
+  static auto fields(auto& self) { return std::tie(self.classes, self.class_ends, self.paths, self.warnings); }
 };
 
 /// Classifies a file without an image ending by its first bytes, since downloads are called "photo" or
@@ -79,10 +76,17 @@ io::FileRange open_image_file(const fs::path& path) {
   }
 }
 
+void add_image(Listing& listing, const fs::path& root, const Entry& image, const DataOptions& options) {
+  if (image.kind == FileKind::other_image && !options.skips_corrupt) {
+    io::reject((root / image.path).string(),
+               "is neither JPEG nor PNG. Convert it, or pass --skip-corrupt to leave such images out");
+  }
+  listing.paths.add(image.path, root.native());
+}
+
 /// A folder's own images come before those of its folders, as in torchvision.
 void add_images(Listing& listing, const fs::path& class_folder, const fs::path& within, const DataOptions& options) {
   constexpr std::int64_t deepest = 16;
-  constexpr std::size_t max_path_bytes = 1U << 31U;
   const fs::path folder = class_folder / within;
   if (std::distance(within.begin(), within.end()) > deepest)
     io::reject(folder.string(),
@@ -97,17 +101,13 @@ void add_images(Listing& listing, const fs::path& class_folder, const fs::path& 
       }
       const bool is_other_data =
           entry.kind != FileKind::other && image_stems.size() == 1;  // In a folder without images.
+      const bool has_samples = entry.kind == FileKind::table || entry.kind == FileKind::tar ||
+                               entry.kind == FileKind::array || entry.kind == FileKind::npz;
+      if (options.is_for_prediction && has_samples && !image_stems.contains(fs::path(entry.path).stem()))
+        listing.other_data.push_back({within / entry.path});
       if (!is_other_data) entry.kind = kind_by_start(folder / entry.path, image_stems);
     }
-    if (!is_image(entry)) continue;
-    if (entry.kind == FileKind::other_image && !options.skips_corrupt) {
-      io::reject((folder / entry.path).string(),
-                 "is neither JPEG nor PNG. Convert it, or pass --skip-corrupt to leave such images out");
-    }
-    listing.paths += (within / entry.path).native();
-    if (listing.paths.size() > max_path_bytes)
-      io::reject(folder.string(), "brings the names of the images past 2 GiB. Pack them into WebDataset shards");
-    listing.path_ends.push_back(static_cast<std::uint32_t>(listing.paths.size()));
+    if (is_image(entry)) add_image(listing, class_folder, {within / entry.path, entry.kind}, options);
   }
   for (const Entry& entry : entries) {
     if (entry.kind == FileKind::folder) add_images(listing, class_folder, within / entry.path, options);
@@ -139,13 +139,13 @@ Listing list_classes(const fs::path& root, const OpenContext& context, bool is_t
       listing.warnings.push_back(fmt::format("{} is not a class, and is left out", (root / entry.path).string()));
       continue;
     }
-    const std::size_t before = listing.path_ends.size();
+    const std::int64_t before = listing.paths.size();
     add_images(listing, root / entry.path, {}, options);
-    if (listing.path_ends.size() == before && empty_class.empty()) empty_class = root / entry.path;
+    if (listing.paths.size() == before && empty_class.empty()) empty_class = root / entry.path;
     listing.classes.push_back(entry.path);
-    listing.class_ends.push_back(std::ssize(listing.path_ends));
+    listing.class_ends.push_back(listing.paths.size());
   }
-  if (listing.path_ends.empty()) reject_unknown_data(root, Modality::images);
+  if (listing.paths.size() == 0) reject_unknown_data(root, Modality::images);
   if (std::ssize(listing.classes) > max_classes)
     io::reject(root.string(), "has more than a million classes. Use fewer");
   if (is_training_split && (options.is_for_training || context.splits.held_out) && !empty_class.empty()) {
@@ -155,19 +155,26 @@ Listing list_classes(const fs::path& root, const OpenContext& context, bool is_t
   return listing;
 }
 
-}  // namespace
+Listing list_images(const fs::path& root, const Split& split, const DataOptions& options) {
+  Listing listing;
+  for (const Entry& entry : split.files) {
+    if (entry.kind == FileKind::folder) {
+      add_images(listing, root, entry.path, options);
+    } else {
+      add_image(listing, root, entry, options);
+    }
+  }
+  if (listing.paths.size() == 0) reject_unknown_data(root / split.files[0].path, Modality::images);
+  if (!listing.other_data.empty())
+    listing.warnings.push_back(
+        fmt::format("only the images in {} are predicted, and not {}", options.path, names_of(listing.other_data)));
+  return listing;
+}
 
-Samples open_class_folders(OpenContext& context, const Split& split, bool is_training_split) {
-  const fs::path root = context.path_of(split.files[0]);
-  const auto listing = std::make_shared<const Listing>(
-      context.group.from_rank_0([&] { return list_classes(root, context, is_training_split); }));
-  Samples samples{
-      .format = "class folders", .storage = Samples::Storage::image_files, .labels = {{}, listing->classes}};
+Samples samples_of(OpenContext& context, const fs::path& root, const std::shared_ptr<const Listing>& listing) {
+  Samples samples{.storage = Samples::Storage::image_files};
   context.warnings.insert(context.warnings.end(), listing->warnings.begin(), listing->warnings.end());
-  samples.index_fingerprint = io::Fingerprint().add(std::as_bytes(std::span(listing->paths))).text();
-  samples.labels.numbers.reserve(listing->path_ends.size());
-  for (std::int32_t label = 0; label < std::ssize(listing->classes); ++label)
-    samples.labels.numbers.resize(listing->class_ends[label], label);
+  samples.index_fingerprint = io::Fingerprint().add(std::as_bytes(std::span(listing->paths.text))).text();
   samples.location = samples.label_location = [root, listing](std::int64_t sample) {
     return (root / listing->path_of(sample)).string();
   };
@@ -175,6 +182,32 @@ Samples open_class_folders(OpenContext& context, const Split& split, bool is_tra
   samples.read = [open = samples.open](std::int64_t sample, Buffer& scratch) {
     return read_image_file(open(sample), scratch);
   };
+  return samples;
+}
+
+}  // namespace
+
+Samples open_class_folders(OpenContext& context, const Split& split, bool is_training_split) {
+  const fs::path root = context.path_of(split.files[0]);
+  const auto listing = std::make_shared<const Listing>(
+      context.group.from_rank_0([&] { return list_classes(root, context, is_training_split); }));
+  Samples samples = samples_of(context, root, listing);
+  samples.format = "class folders";
+  samples.labels.names = listing->classes;
+  samples.labels.numbers.reserve(listing->paths.size());
+  for (std::int32_t label = 0; label < std::ssize(listing->classes); ++label)
+    samples.labels.numbers.resize(listing->class_ends[label], label);
+  return samples;
+}
+
+Samples open_image_files(OpenContext& context, const Split& split) {
+  const fs::path root = without_last(context.options.path, context.splits.depth);
+  const auto listing = std::make_shared<const Listing>(
+      context.group.from_rank_0([&] { return list_images(root, split, context.options); }));
+  Samples samples = samples_of(context, root, listing);
+  samples.format = "image files";
+  samples.unlabelled_count = listing->paths.size();
+  samples.file_name = [listing](std::int64_t sample) { return std::string(listing->paths.at(sample)); };
   return samples;
 }
 

@@ -3,6 +3,7 @@
 namespace ringfuse::data {
 
 std::optional<Samples> open_split(OpenContext& context, const Split& split, bool is_training_split) {
+  if (context.options.is_for_prediction && is_image_or_folder(split.files[0])) return open_image_files(context, split);
   // There is no default, so that the compiler asks for the case of a new kind.
   switch (split.kind()) {
     case FileKind::array:

@@ -21,11 +21,13 @@
 //
 // Token files give no Samples: `read_token_layout` in token_file.cpp tells their formats apart.
 //
-// All functions here are collective, take a split that is not empty, and throw InputError.
+// All functions here are collective, take a split that is not empty, and throw InputError. For prediction they read
+// no labels, and set `Samples::unlabelled_count`.
 
 namespace ringfuse::data {
 
-/// Opens a split of images or features in its format. Returns nothing for a table without a label column.
+/// Opens a split of images or features in its format. Returns nothing for a table without a label column,
+/// unless it is to be predicted.
 std::optional<Samples> open_split(OpenContext& context, const Split& split, bool is_training_split);
 
 /// IDX, .npy and .npz.
@@ -40,6 +42,9 @@ std::optional<Samples> open_tables(OpenContext& context, const Split& split);
 
 /// A folder of JPEG and PNG files for each class, as for torchvision's ImageFolder.
 Samples open_class_folders(OpenContext& context, const Split& split, bool is_training_split);
+
+/// For prediction: JPEG and PNG files, and all those in folders at any depth.
+Samples open_image_files(OpenContext& context, const Split& split);
 
 /// WebDataset's tar files, or pipes that carry them.
 Samples open_shards(OpenContext& context, const Split& split);

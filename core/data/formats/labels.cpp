@@ -23,8 +23,10 @@ void Labels::sort_into(const std::vector<std::string>& sorted_names) {
 
 std::int32_t to_label(double value, const SampleLocator& location, std::int64_t sample) {
   if (value >= 0 && value < max_classes && value == std::floor(value)) return static_cast<std::int32_t>(value);
-  throw InputError(fmt::format("{} has the label {}. Number the classes with whole numbers from 0 to below {}",
-                               location(sample), value, max_classes));
+  throw InputError(
+      fmt::format("{} has the label {}. Number the classes with whole numbers from 0 to below {}; measurements in a "
+                  "table or an array need --task regression",
+                  location(sample), value, max_classes));
 }
 
 void TextLabels::add(std::string_view text, const SampleLocator& location) {

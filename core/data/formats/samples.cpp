@@ -27,6 +27,12 @@ void redirect(Samples& samples, const Locate& locate) {
     const auto [source, index] = locate(sample);
     return source->open(index);
   };
+  if (samples.target_count > 0) {
+    samples.read_targets = [locate](std::int64_t sample, TargetBuffer& buffer) {
+      const auto [source, index] = locate(sample);
+      return source->read_targets(index, buffer);
+    };
+  }
   for (const auto location : {&Samples::location, &Samples::label_location}) {
     samples.*location = [locate, location](std::int64_t sample) {
       const auto [source, index] = locate(sample);
@@ -38,7 +44,11 @@ void redirect(Samples& samples, const Locate& locate) {
 Samples subset(const std::shared_ptr<const Samples>& source, const Labels& labels, std::vector<std::int32_t> chosen) {
   Samples samples = *source;
   samples.labels.names = labels.names;
-  for (const std::int32_t index : chosen) samples.labels.numbers.push_back(labels.numbers[index]);
+  if (labels.numbers.empty()) {
+    samples.unlabelled_count = std::ssize(chosen);
+  } else {
+    for (const std::int32_t index : chosen) samples.labels.numbers.push_back(labels.numbers[index]);
+  }
   redirect(samples, [source, indices = std::make_shared<std::vector<std::int32_t>>(std::move(chosen))](
                         std::int64_t sample) { return std::pair(source.get(), (*indices)[sample]); });
   return samples;
@@ -68,11 +78,19 @@ void require_same_shape(const Samples& first, const Samples& second) {
   }
 }
 
+void require_same_targets(const Samples& first, const Samples& second) {
+  if (first.target_count == second.target_count) return;
+  throw InputError(fmt::format("{} has {} target{}, but {} has {}. Use files of one data set", first.label_location(0),
+                               first.target_count, first.target_count == 1 ? "" : "s", second.label_location(0),
+                               second.target_count));
+}
+
 Samples concatenate(std::vector<Samples> pieces) {
   if (pieces.size() == 1) return std::move(pieces[0]);
   std::set<std::string> names;
   for (const Samples& piece : pieces) {
     require_same_shape(pieces[0], piece);
+    require_same_targets(pieces[0], piece);
     if (pieces[0].labels.names.empty() != piece.labels.names.empty()) {
       throw InputError(fmt::format("of {} and {}, one has a name as its label and the other a number. Label them alike",
                                    pieces[0].label_location(0), piece.label_location(0)));
@@ -87,6 +105,7 @@ Samples concatenate(std::vector<Samples> pieces) {
               {{}, {names.begin(), names.end()}}};
   all.are_pixels = pieces[0].are_pixels;
   all.label_name = pieces[0].label_name;
+  all.target_count = pieces[0].target_count;
   const auto starts = std::make_shared<std::vector<std::int64_t>>();
   for (Samples& piece : pieces) {
     if (has_doubles) store_as_doubles(piece);
@@ -95,6 +114,7 @@ Samples concatenate(std::vector<Samples> pieces) {
       throw InputError(
           fmt::format("{} is past the limit of 2^30 samples. Use fewer", piece.location(piece.size() - 1)));
     starts->push_back(all.size());
+    all.unlabelled_count += piece.unlabelled_count;
     const Labels own = std::exchange(piece.labels, {});
     all.labels.numbers.insert(all.labels.numbers.end(), own.numbers.begin(), own.numbers.end());
   }

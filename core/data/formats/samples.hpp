@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <ringfuse/core/data/formats/labels.hpp>
+#include <ringfuse/core/data/formats/targets.hpp>
 #include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/core/shape.hpp>
 
@@ -47,6 +48,10 @@ struct Samples {
   /// The number of samples, if they have no class labels.
   std::int64_t unlabelled_count = 0;
 
+  /// For a regression. `label_location` locates the targets too.
+  std::int64_t target_count = 0;
+  TargetReader read_targets{};
+
   std::int64_t size() const { return labels.numbers.empty() ? unlabelled_count : std::ssize(labels.numbers); }
 
   /// As in "images of 1x28x28".
@@ -63,7 +68,10 @@ std::span<const std::uint8_t> read_image_file(const io::FileRange& file, Buffer&
 /// Throws InputError unless the two have the same shape. Image files match images of any shape.
 void require_same_shape(const Samples& first, const Samples& second);
 
-/// Throws InputError if the pieces differ in shape, or in whether their classes have names.
+/// Throws InputError unless the two have as many targets.
+void require_same_targets(const Samples& first, const Samples& second);
+
+/// Throws InputError if the pieces differ in shape, in their targets, or in whether their classes have names.
 Samples concatenate(std::vector<Samples> pieces);
 
 /// Removes a random fraction of the samples and returns it. The choice does not depend on --seed. Throws InputError if

@@ -61,7 +61,47 @@ void check_end(const io::FileRange& shard) {
   io::reject_damaged(shard.name, shard.size == 0 ? "is empty" : "is truncated: the end of the archive is missing");
 }
 
+/// An entry that is an image or a label.
+struct SamplePart {
+  std::size_t dot = 0;  ///< Where its ending begins.
+  bool is_label = false;
+};
+
+/// Returns nothing for any other entry, and for a label unless `reads_labels`.
+std::optional<SamplePart> part_of_sample(const io::FileRange& shard, const io::Archive::Entry& entry,
+                                         bool skips_corrupt, bool reads_labels) {
+  const std::size_t base = entry.name.rfind('/') + 1;
+  const std::string lower = io::lower_case(entry.name);
+  const std::size_t dot = lower.rfind('.', lower.size() - (lower.ends_with(".cls.txt") ? 5 : 0));
+  if (dot == std::string::npos || dot < base || is_junk_file(std::string_view(entry.name).substr(base)))
+    return std::nullopt;
+  const FileKind kind = kind_of_file(entry.name.substr(dot));
+  const bool is_label =
+      reads_labels && io::is_among(lower.substr(dot), {".cls", ".cls2", ".class", ".label", ".cls.txt"});
+  if (!is_label && kind != FileKind::image && kind != FileKind::other_image) return std::nullopt;
+
+  const auto reject = [&](std::string_view problem) { io::reject(location_of(shard, entry.name), problem); };
+  if (kind == FileKind::other_image && !skips_corrupt)
+    reject("is neither JPEG nor PNG. Convert it, or pass --skip-corrupt to leave such images out");
+  if (entry.is_link) reject("is a link or sparse. Pack the shard with tar --dereference --hard-dereference");
+  if (entry.size > (is_label ? 256 : max_image_file_bytes))
+    reject(is_label ? "has more than 256 bytes. Write only the class into it" : "has more than 256 MiB. Scale it down");
+  return SamplePart{dot, is_label};
+}
+
 }  // namespace
+
+std::vector<ShardSample> list_shard_images(const io::FileRange& shard, bool skips_corrupt) {
+  if (shard.size == 0) check_end(shard);
+  std::vector<ShardSample> samples;
+  io::Archive archive(shard, io::Archive::Kind::tar);
+  while (const auto entry = archive.next()) {
+    if (part_of_sample(shard, *entry, skips_corrupt, /*reads_labels=*/false))
+      samples.push_back({entry->offset, static_cast<std::int32_t>(entry->size), "", entry->name});
+  }
+  check_end(shard);
+  return samples;
+}
 
 std::vector<ShardSample> index_shard(const io::FileRange& shard, bool skips_corrupt) {
   if (shard.size == 0) check_end(shard);
@@ -69,28 +109,17 @@ std::vector<ShardSample> index_shard(const io::FileRange& shard, bool skips_corr
   UnpairedEntries unpaired;
   io::Archive archive(shard, io::Archive::Kind::tar);
   while (const auto entry = archive.next()) {
-    const std::size_t base = entry->name.rfind('/') + 1;
-    const std::string lower = io::lower_case(entry->name);
-    const std::size_t dot = lower.rfind('.', lower.size() - (lower.ends_with(".cls.txt") ? 5 : 0));
-    if (dot == std::string::npos || dot < base || is_junk_file(std::string_view(entry->name).substr(base))) continue;
-    const FileKind kind = kind_of_file(entry->name.substr(dot));
-    const bool is_label = io::is_among(lower.substr(dot), {".cls", ".cls2", ".class", ".label", ".cls.txt"});
-    if (!is_label && kind != FileKind::image && kind != FileKind::other_image) continue;
-
-    const auto reject = [&](std::string_view problem) { io::reject(location_of(shard, entry->name), problem); };
-    if (kind == FileKind::other_image && !skips_corrupt)
-      reject("is neither JPEG nor PNG. Convert it, or pass --skip-corrupt to leave such images out");
-    if (entry->is_link) reject("is a link or sparse. Pack the shard with tar --dereference --hard-dereference");
-    if (entry->size > (is_label ? 256 : max_image_file_bytes))
-      reject(is_label ? "has more than 256 bytes. Write only the class into it"
-                      : "has more than 256 MiB. Scale it down");
-
+    const std::optional<SamplePart> part = part_of_sample(shard, *entry, skips_corrupt, /*reads_labels=*/true);
+    if (!part) continue;
+    const auto [dot, is_label] = *part;
     const auto [single, is_new] =
         unpaired.try_emplace(entry->name.substr(0, dot), Unpaired{samples.size(), entry->name, !is_label});
     if (is_new) samples.emplace_back();
     ShardSample& sample = samples[single->second.sample];
     if (!is_new && single->second.is_image != is_label)
-      reject(fmt::format("is in one sample with {}. Give each sample one image and one label", single->second.entry));
+      io::reject(
+          location_of(shard, entry->name),
+          fmt::format("is in one sample with {}. Give each sample one image and one label", single->second.entry));
     if (is_label) {
       sample.label = shard.text(entry->offset, entry->size);
     } else {

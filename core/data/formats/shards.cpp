@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/data/formats/formats.hpp>
+#include <ringfuse/core/data/formats/name_list.hpp>
 #include <ringfuse/core/data/formats/shard_index.hpp>
 #include <ringfuse/core/data/formats/staging_file.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
@@ -91,36 +92,49 @@ Samples open_shards(OpenContext& context, const Split& split) {
 
   // The ranks index a shard each, in rounds.
   RankGroup& group = context.group;
+  const bool predicts = context.options.is_for_prediction;
+  const auto list = predicts ? list_shard_images : index_shard;
+  const auto names = std::make_shared<NameList>();
   TextLabels labels;
   io::Fingerprint sizes;
   std::string own;
   for (std::uint32_t shard = 0; shard < split.files.size(); ++shard) {
     const auto root = static_cast<int>(shard % group.size());
     if (root == 0 && shard + group.rank() < split.files.size())
-      own = io::encode(index_shard(shards->at(shard + group.rank()), context.options.skips_corrupt));
+      own = io::encode(list(shards->at(shard + group.rank()), context.options.skips_corrupt));
     const std::string index = group.broadcast(root == group.rank() ? std::exchange(own, {}) : "", root);
     for (const ShardSample& sample : io::decode<std::vector<ShardSample>>(index)) {
       images->push_back({sample.offset, sample.size, shard});
-      labels.add(sample.label, location);
+      if (predicts) {
+        names->add(sample.name, context.options.path);
+      } else {
+        labels.add(sample.label, location);
+      }
       sizes.add(std::as_bytes(std::span(&sample.size, 1)));
     }
   }
   if (images->empty()) {
     io::reject(context.path_of(split.files[0]).string(),
-               "has no samples. Give each a JPEG or PNG and a .cls entry, as in 0017.jpg and 0017.cls");
+               predicts ? "has no JPEG or PNG entries. Pack the images into it"
+                        : "has no samples. Give each a JPEG or PNG and a .cls entry, as in 0017.jpg and 0017.cls");
   }
   const auto open = [shards, images](std::int64_t sample) {
     const ImageEntry& at = (*images)[sample];
     return shards->at(at.shard).slice(at.offset, at.size);
   };
-  return {.format = "WebDataset",
-          .storage = Samples::Storage::image_files,
-          .labels = std::move(labels).finish(location),
-          .read = [open](std::int64_t sample, Buffer& scratch) { return read_image_file(open(sample), scratch); },
-          .location = location,
-          .label_location = location,
-          .index_fingerprint = sizes.text(),
-          .open = open};
+  Samples samples{
+      .format = "WebDataset",
+      .storage = Samples::Storage::image_files,
+      .labels = std::move(labels).finish(location),
+      .read = [open](std::int64_t sample, Buffer& scratch) { return read_image_file(open(sample), scratch); },
+      .location = location,
+      .label_location = location,
+      .index_fingerprint = sizes.text(),
+      .open = open};
+  if (!predicts) return samples;
+  samples.unlabelled_count = names->size();
+  samples.file_name = [names](std::int64_t sample) { return std::string(names->at(sample)); };
+  return samples;
 }
 
 }  // namespace ringfuse::data

@@ -1,4 +1,5 @@
 #include <memory>
+#include <numbers>
 #include <vector>
 
 #include <ringfuse/core/data/formats/fixed_size_records.hpp>
@@ -26,6 +27,20 @@ Samples make_synthetic(std::int64_t size, const Shape& shape, std::int64_t class
     return std::span(reinterpret_cast<const std::uint8_t*>(noise->data()) + images.below(starts, sample), values);
   };
   return samples;
+}
+
+void give_synthetic_targets(Samples& samples, const TargetSpec& spec, Random random) {
+  samples.unlabelled_count = samples.size();
+  samples.labels = {};
+  samples.target_count = spec.count();
+  samples.read_targets = [spec, draws = random.fork(3)](std::int64_t sample, TargetBuffer& buffer) {
+    buffer.values.resize(spec.count());
+    for (std::int64_t target = 0; target < spec.count(); ++target) {
+      const double uniform = static_cast<double>(draws.bits(sample * spec.count() + target)) * 0x1p-63 - 1;
+      buffer.values[target] = spec.mean[target] + spec.deviation[target] * std::numbers::sqrt3 * uniform;
+    }
+    return std::span<const double>(buffer.values);
+  };
 }
 
 }  // namespace ringfuse::data

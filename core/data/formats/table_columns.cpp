@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <set>
 
 #include <fmt/format.h>
@@ -56,8 +55,7 @@ std::vector<ColumnStats> read_column_stats(const io::FileRange& file, const Tabl
   std::vector<ColumnStats> found(columns.size());
   if (columns.empty()) return found;
   for_each_sample(file, table, [&](const io::CsvReader& row) {
-    for (std::size_t each = 0; each < columns.size(); ++each)
-      found[each].add(columns[each] < std::ssize(row.cells()) ? row.cells()[columns[each]] : "");
+    for (std::size_t each = 0; each < columns.size(); ++each) found[each].add(row.cell(columns[each]));
     return true;
   });
   return found;
@@ -69,9 +67,9 @@ std::string column_template(const Table& table, std::int32_t column) {
 
 std::int32_t stated_column(const io::FileRange& file, const Table& table, const std::string& stated,
                            std::string_view flag) {
-  const auto found = std::ranges::find(table.names, io::folded(stated), io::folded);
-  const auto exact = std::ranges::find(table.names, stated);
-  const auto named = static_cast<std::int32_t>((exact != table.names.end() ? exact : found) - table.names.begin());
+  auto found = std::ranges::find(table.names, stated);
+  if (found == table.names.end()) found = std::ranges::find(table.names, io::folded(stated), io::folded);
+  const auto named = static_cast<std::int32_t>(found - table.names.begin());
   const auto number = io::to_number(stated);
   if (number && *number >= 1 && *number <= table.width && *number == std::floor(*number)) {
     const std::int32_t numbered = static_cast<std::int32_t>(*number) - 1;
@@ -91,50 +89,29 @@ std::int32_t stated_column(const io::FileRange& file, const Table& table, const 
 [[noreturn]] void reject_ambiguous_label(const io::FileRange& file, const Table& table, std::int32_t one,
                                          std::int32_t other) {
   io::reject(file.name, fmt::format("does not show whether its label is {} or {}. Pass --label-column with a name, a "
-                                    "number, first or last",
+                                    "number, first or last; or, for a regression, --targets",
                                     table.describe(one), table.describe(other)));
 }
 
-/// Finds the label among `columns` by its name. "y" counts only if there is no "x", beside which it is a coordinate.
-std::optional<std::int32_t> label_by_name(const io::FileRange& file, const Table& table, const Columns& columns) {
-  if (table.names.empty()) return std::nullopt;
-  Columns named;
-  std::ranges::copy_if(columns, std::back_inserter(named),
-                       [&](std::int32_t each) { return is_name_of_label(table.names[each]); });
-  if (named.size() > 1) reject_ambiguous_label(file, table, named[0], named[1]);
-  if (named.size() == 1) return named[0];
-  const auto y = std::ranges::find(columns, "y", [&](std::int32_t each) { return io::lower_case(table.names[each]); });
-  if (y != columns.end() && std::ranges::count(table.names, "x", io::lower_case) == 0) return *y;
-  return std::nullopt;
+bool names_rows(const io::FileRange& file, const Table& table, std::int32_t column) {
+  const std::string name_pattern = column_template(table, column);
+  return io::is_among(name_pattern, {"id ", "index ", "idx ", "unnamed # ", "image id ", "sample id ", "row id ",
+                                     "filename ", "file name "}) ||
+         (column == 0 && (table.names.empty() ? table.width > 2 && read_column_stats(file, table, {0})[0].counts_rows()
+                                              : table.names[0].empty() || (name_pattern.ends_with(" id ") &&
+                                                                           !is_name_of_label(table.names[0]))));
 }
 
-/// Lists the features: all columns but the label, row ids, free text and --ignore-columns.
-void list_features(const io::FileRange& file, const DataOptions& options, Table& table) {
-  Columns& features = table.features;
-  for (std::int32_t column = 0; column < table.width; ++column) {
-    const std::string name_pattern = column_template(table, column);
-    const bool names_rows =
-        io::is_among(name_pattern, {"id ", "index ", "idx ", "unnamed # ", "image id ", "sample id ", "row id ",
-                                    "filename ", "file name "}) ||
-        (column == 0 && (table.names.empty() ? table.width > 2 && read_column_stats(file, table, {0})[0].counts_rows()
-                                             : table.names[0].empty() || (name_pattern.ends_with(" id ") &&
-                                                                          !is_name_of_label(table.names[0]))));
-    if (!names_rows) features.push_back(column);
-  }
-  Columns unwanted;
-  for (const std::string& stated : options.ignored_columns)
-    unwanted.push_back(stated_column(file, table, stated, "--ignore-columns"));
-  std::erase_if(features, [&](std::int32_t column) { return std::ranges::count(unwanted, column) > 0; });
+void remove_columns(Columns& columns, const Columns& unwanted) {
+  const std::set<std::int32_t> removed(unwanted.begin(), unwanted.end());
+  std::erase_if(columns, [&](std::int32_t column) { return removed.contains(column); });
+}
 
-  // "first" and "last" refer to the columns that remain, so they are resolved at the end.
-  const bool is_an_end = options.label_column == "first" || options.label_column == "last";
-  if (options.label_column.empty())
-    table.label = label_by_name(file, table, features);
-  else if (!is_an_end)
-    table.label = stated_column(file, table, options.label_column, "--label-column");
-
+/// Removes free text from the features, but for the label and the targets.
+void remove_free_text(const io::FileRange& file, Table& table) {
   Columns text_columns = table.text_columns;
   std::erase(text_columns, table.label.value_or(-1));
+  remove_columns(text_columns, table.targets);
   const std::vector<ColumnStats> contents = read_column_stats(file, table, text_columns);
   for (std::size_t each = 0; each < text_columns.size(); ++each) {
     const ColumnStats& held = contents[each];
@@ -144,15 +121,34 @@ void list_features(const io::FileRange& file, const DataOptions& options, Table&
         });
     const bool is_text = 2 * held.words >= held.rows - held.empty;
     if (is_called_so || (is_text && (2 * held.empty > held.rows || held.is_mostly_unique())))
-      std::erase(features, text_columns[each]);
+      std::erase(table.features, text_columns[each]);
   }
-  if (is_an_end) table.label = stated_column(file, table, options.label_column, "--label-column");
-  std::erase(features, table.label.value_or(-1));
+}
+
+/// Takes the label or the targets that the flags give, or else a label by its name.
+void find_labels(const io::FileRange& file, const DataOptions& options, Table& table) {
+  if (!options.target_columns.empty()) {
+    table.targets = stated_columns(file, table, options.target_columns, "--targets");
+  } else if (!options.label_column.empty()) {
+    table.label = stated_column(file, table, options.label_column, "--label-column");
+  } else {
+    table.label = label_by_name(file, table, table.features);
+  }
+}
+
+/// With --inputs, `table.features` are the columns that could be the label; a single one is taken for it.
+void take_inputs(const io::FileRange& file, const Columns& inputs, Table& table) {
+  if (!table.label && table.targets.empty() && table.features.size() == 1) {
+    table.label = table.features[0];
+    table.is_label_guessed = true;
+  }
+  table.features = inputs;
+  require_distinct_roles(file, table);
 }
 
 /// Chooses the first or the last column as the label: the one that is not named like the rest, or else the only one
 /// whose values could be classes.
-std::int32_t infer_label_column(const io::FileRange& file, const Table& table) {
+std::int32_t infer_label_column(const io::FileRange& file, const Table& table, bool is_regression) {
   const Columns& columns = table.features;
   const std::string usual = column_template(table, columns[1]);
   const auto is_usual = [&](std::int32_t column) { return column_template(table, column) == usual; };
@@ -160,6 +156,7 @@ std::int32_t infer_label_column(const io::FileRange& file, const Table& table) {
   for (const std::int32_t end : {columns.front(), columns.back()}) {
     if (are_alike && !is_usual(end)) return end;
   }
+  if (is_regression) io::reject(file.name, "does not show which columns to predict. Name them with --targets");
   if (are_alike && usual.starts_with("pixel"))
     io::reject(file.name, "has only pixels, and no label. Name a file with labels, or pass --label-column");
 
@@ -186,47 +183,37 @@ std::int32_t infer_label_column(const io::FileRange& file, const Table& table) {
   return is_first ? ends[0] : ends[2];
 }
 
-void match_by_name(const io::FileRange& file, const DataOptions& options, Table& table, const ColumnSpec& wanted,
-                   const std::string& origin) {
-  std::multimap<std::string, std::int32_t> exactly;
-  std::multimap<std::string, std::int32_t> loosely;
-  for (std::int32_t column = 0; column < table.width; ++column) {
-    exactly.emplace(table.names[column], column);
-    loosely.emplace(io::folded(table.names[column]), column);
-  }
-  // Columns of one name keep their order.
-  std::set<std::int32_t> taken;
-  const auto take = [&](const std::string& name) -> std::optional<std::int32_t> {
-    auto& named = exactly.contains(name) ? exactly : loosely;
-    const std::string key = &named == &exactly ? name : io::folded(name);
-    for (auto found = named.lower_bound(key); found != named.end() && found->first == key; found = named.erase(found)) {
-      if (taken.insert(found->second).second) return found->second;
-    }
-    return std::nullopt;
+/// Whether a table to predict has one column more than the model takes. Another program's weights do not say how many
+/// they take, but one column beside a square of pixels is a label, and so is one that is not named like the rest.
+bool has_spare_column(const Table& table, const InputSpec& weights) {
+  const Columns& columns = table.features;
+  if (weights.size) return std::ssize(columns) == weights.size->height * weights.size->width * weights.channels + 1;
+  const std::int64_t side = std::llround(std::sqrt(columns.size()));
+  if (side >= 8 && std::ssize(columns) == side * side + 1) return true;
+  if (columns.size() < 3) return false;
+  const std::string usual = column_template(table, columns[1]);
+  const auto is_unusual = [&](std::int32_t column) { return column_template(table, column) != usual; };
+  return std::ranges::count_if(columns, is_unusual) == 1 && (is_unusual(columns.front()) || is_unusual(columns.back()));
+}
+
+/// Weights that were trained on arrays find their targets by name. A table to predict need not have the columns that
+/// the flags name.
+DataOptions options_for(const Table& table, DataOptions options, const InputSpec& weights) {
+  const auto has = [&](const std::string& name) {
+    return std::ranges::count(table.names, name) > 0 ||
+           std::ranges::count(table.names, io::folded(name), io::folded) > 0;
   };
-  const bool is_renamed = exactly.contains(options.label_column) && !io::to_number(options.label_column);
-  for (std::int64_t position = 0; position <= wanted.count; ++position) {
-    if (position == wanted.label_index) table.label = take(is_renamed ? options.label_column : wanted.label);
-    if (position == wanted.count) break;
-    const std::optional<std::int32_t> column = take(wanted.features[position]);
-    if (!column) {
-      io::reject(
-          file.name,
-          fmt::format(
-              "has no column {} beside its label, but that is an input of {}. Add it, or rename a column to that",
-              io::quoted(wanted.features[position]), origin));
-    }
-    table.features.push_back(*column);
-  }
-  if (is_renamed && !table.label) {
-    io::reject(file.name, fmt::format("has {} as an input of {}, so it cannot be the label. Leave --label-column out",
-                                      io::quoted(options.label_column), origin));
-  }
-  Columns others;
-  for (std::int32_t column = 0; column < table.width; ++column) {
-    if (!taken.contains(column)) others.push_back(column);
-  }
-  if (!table.label) table.label = label_by_name(file, table, others);
+  const std::vector<std::string>& known = weights.targets.names;
+  if (options.label_column.empty() && options.target_columns.empty() &&
+      (options.is_for_prediction || std::ranges::all_of(known, has)))
+    options.target_columns = known;
+  if (!options.is_for_prediction) return options;
+  const auto is_absent = [&](const std::string& name) {
+    return !has(name) && !io::to_number(name) && name != "first" && name != "last";
+  };
+  std::erase_if(options.target_columns, is_absent);
+  if (is_absent(options.label_column)) options.label_column.clear();
+  return options;
 }
 
 }  // namespace
@@ -236,45 +223,95 @@ bool are_names_of_pixels(const std::vector<std::string>& names) {
          io::is_among(name_template(names[names.size() / 2]), {"pixel # ", "pixel # # ", "px # ", "# x # "});
 }
 
-Table find_columns(const io::FileRange& file, const DataOptions& options) {
-  Table table = read_table_header(file, options.has_header, options.label_column);
-  list_features(file, options, table);
-  if (table.features.size() < (table.label ? 1U : 2U)) {
+/// "y" counts only if there is no "x", beside which it is a coordinate.
+std::optional<std::int32_t> label_by_name(const io::FileRange& file, const Table& table, const Columns& columns) {
+  if (table.names.empty()) return std::nullopt;
+  Columns named;
+  std::ranges::copy_if(columns, std::back_inserter(named),
+                       [&](std::int32_t each) { return is_name_of_label(table.names[each]); });
+  if (named.size() > 1) reject_ambiguous_label(file, table, named[0], named[1]);
+  if (named.size() == 1) return named[0];
+  const auto y = std::ranges::find(columns, "y", [&](std::int32_t each) { return io::lower_case(table.names[each]); });
+  if (y != columns.end() && std::ranges::count(table.names, "x", io::lower_case) == 0) return *y;
+  return std::nullopt;
+}
+
+Columns stated_columns(const io::FileRange& file, const Table& table, const std::vector<std::string>& stated,
+                       std::string_view flag) {
+  Columns columns;
+  std::set<std::int32_t> seen;
+  for (const std::string& each : stated) {
+    const std::int32_t column = columns.emplace_back(stated_column(file, table, each, flag));
+    if (!seen.insert(column).second)
+      throw InputError(fmt::format("{} gives {} of {} twice. Leave one out", flag, table.describe(column), file.name));
+    if (std::ranges::count(table.names, each) > 1)
+      io::reject(file.name, fmt::format("has several columns called {}. Rename them, or give {} a number",
+                                        io::quoted(each), flag));
+  }
+  return columns;
+}
+
+void require_distinct_roles(const io::FileRange& file, const Table& table) {
+  const std::set<std::int32_t> features(table.features.begin(), table.features.end());
+  for (const std::int32_t column : table.label ? Columns{*table.label} : table.targets) {
+    if (features.contains(column))
+      io::reject(file.name,
+                 fmt::format("has {} as an input, so it cannot be predicted too. Correct --inputs or --targets",
+                             table.describe(column)));
+  }
+}
+
+void list_features(const io::FileRange& file, const DataOptions& options, Table& table) {
+  for (std::int32_t column = 0; column < table.width; ++column) {
+    if (!names_rows(file, table, column)) table.features.push_back(column);
+  }
+  Columns unwanted;
+  for (const std::string& stated : options.ignored_columns)
+    unwanted.push_back(stated_column(file, table, stated, "--ignore-columns"));
+  remove_columns(table.features, unwanted);
+  const Columns inputs = stated_columns(file, table, options.input_columns, "--inputs");
+  remove_columns(table.features, inputs);
+
+  // "first" and "last" refer to the columns that remain, so they are resolved at the end.
+  const auto is_an_end = [](const std::string& stated) { return stated == "first" || stated == "last"; };
+  const bool has_an_end = is_an_end(options.label_column) || std::ranges::any_of(options.target_columns, is_an_end);
+  if (!has_an_end) find_labels(file, options, table);
+  if (inputs.empty() || has_an_end || (!table.label && table.targets.empty())) remove_free_text(file, table);
+  if (has_an_end) find_labels(file, options, table);
+  std::erase(table.features, table.label.value_or(-1));
+  remove_columns(table.features, table.targets);
+  if (!inputs.empty()) take_inputs(file, inputs, table);
+  for (const std::int32_t column : unwanted) {
+    if (std::ranges::count(inputs, column) + std::ranges::count(table.targets, column) > 0)
+      io::reject(file.name, fmt::format("has {} both in --ignore-columns and in --inputs or --targets. Keep it in one",
+                                        table.describe(column)));
+  }
+}
+
+Table find_columns(const io::FileRange& file, const DataOptions& options, const InputSpec& weights) {
+  if (std::optional<Table> single =
+          options.is_for_prediction ? read_single_column(file, options.has_header) : std::nullopt) {
+    single->features = {0};
+    return *single;
+  }
+  Table table = read_table_header(file, options.has_header,
+                                  options.target_columns.empty() ? options.label_column : options.target_columns[0]);
+  list_features(file, options_for(table, options, weights), table);
+  const bool has_labels = table.label || !table.targets.empty();
+  const bool infers_label = !has_labels && (!options.is_for_prediction ||
+                                            (options.input_columns.empty() && has_spare_column(table, weights)));
+  if (infers_label && !options.input_columns.empty())
+    io::reject(file.name,
+               "does not show which of its other columns to predict. Pass --targets or --label-column beside --inputs");
+  if (table.features.size() < (infers_label ? 2U : 1U)) {
     io::reject(file.name,
                "has no columns of numbers beside its labels. Put each sample's values in its row, one in a "
                "column, or its image in a folder for its class");
   }
-  if (!table.label) table.label = infer_label_column(file, table);
+  if (!infers_label) return table;
+  table.label = infer_label_column(file, table, options.task == Task::regression || weights.targets.count() > 0);
+  table.is_label_guessed = true;
   std::erase(table.features, *table.label);
-  return table;
-}
-
-Table find_columns_like(const io::FileRange& file, const DataOptions& options, const ColumnSpec& wanted,
-                        const std::string& origin) {
-  Table table = read_table_header(file, options.has_header, wanted.label);
-  // One file may count its pixels from 0, and the other from 1.
-  const auto has = [&](const std::string& name) { return std::ranges::count(table.names, name) > 0; };
-  const bool counts_otherwise = are_names_of_pixels(wanted.features) && are_names_of_pixels(table.names) &&
-                                !(has(wanted.features.front()) && has(wanted.features.back()));
-  if (!wanted.features.empty() && !table.names.empty() && !counts_otherwise) {
-    match_by_name(file, options, table, wanted, origin);
-  } else {
-    DataOptions by_position = options;
-    by_position.label_column.clear();
-    list_features(file, by_position, table);
-    if (!table.label && std::ssize(table.features) == wanted.count + 1) {
-      table.label = table.features[wanted.label_index];
-      std::erase(table.features, *table.label);
-    }
-    if (std::ssize(table.features) != wanted.count) {
-      io::reject(file.name, fmt::format("has {} columns of data, but {} has {} and a label. Use files of one data set",
-                                        table.features.size() + (table.label ? 1 : 0), origin, wanted.count));
-    }
-  }
-  if (table.label && std::ranges::count(table.text_columns, *table.label) > 0) {
-    const ColumnStats labels = read_column_stats(file, table, {*table.label})[0];
-    if (labels.empty == labels.rows) table.label.reset();
-  }
   return table;
 }
 

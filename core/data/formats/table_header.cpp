@@ -26,6 +26,9 @@ struct Row {
   std::int64_t width() const { return std::ssize(cells); }
   bool is_words() const { return numbers.empty() && 2 * std::ranges::count_if(cells, is_word) >= width(); }
   bool could_be_sample() const { return width() > 1 && !is_words(); }
+
+  /// As "3.5," is, whose target or label is blank.
+  bool is_number_and_blanks() const { return width() == 1 && written_width > 1 && !numbers.empty(); }
 };
 
 using Rows = std::vector<const Row*>;
@@ -63,7 +66,8 @@ char find_delimiter(const io::FileRange& file) {
     }
     double numbers = 0;
     for (const Row& row : rows) {
-      if (row.width() > 1 && (delimiter != ' ' || std::ranges::none_of(row.cells, has_another)))
+      if ((row.width() > 1 || row.is_number_and_blanks()) &&
+          (delimiter != ' ' || std::ranges::none_of(row.cells, has_another)))
         numbers += static_cast<double>(row.numbers.size()) / static_cast<double>(rows.size());
     }
     if (numbers > 0 && numbers >= most) std::tie(best, most) = std::pair(delimiter, numbers);
@@ -75,6 +79,11 @@ Rows rows_of_usual_width(const std::vector<Row>& rows) {
   std::map<std::int64_t, Rows, std::greater<>> of_width;
   for (const Row& row : rows) {
     if (row.could_be_sample()) of_width[row.width()].push_back(&row);
+  }
+  if (of_width.empty()) {
+    for (const Row& row : rows) {
+      if (row.is_number_and_blanks()) of_width[1].push_back(&row);
+    }
   }
   if (of_width.empty()) return {};
   return std::ranges::max_element(of_width, {}, [](const auto& each) { return each.second.size(); })->second;
@@ -155,6 +164,10 @@ bool is_name_of_label(std::string_view name) {
                                                            "label_id", "category_id", "digit", "species"});
 }
 
+bool is_missing_target(std::string_view cell) {
+  return io::means_missing(cell) || io::is_among(cell, {"-nan", "-NaN", "-NAN"});
+}
+
 std::optional<double> value_of_cell(std::string_view cell, char decimal_mark) {
   std::optional<double> number = io::to_number(cell, decimal_mark == 0 ? '.' : decimal_mark);
   if (!number && decimal_mark == 0) number = io::to_number(cell, ',');
@@ -172,6 +185,26 @@ void for_each_sample(const io::FileRange& file, const Table& table,
     if (reader.line() >= table.first_line && std::ranges::none_of(table.top_rows, is_repeated) && !visit(reader))
       return;
   }
+}
+
+std::optional<Table> read_single_column(const io::FileRange& file, std::optional<bool> has_header) {
+  Table table{.delimiter = '\x1F', .width = 1};  // No text has this delimiter, so a row is one cell.
+  std::vector<Row> rows;
+  read_top(file, table.delimiter, rows);
+  if (rows.empty()) return std::nullopt;
+  const bool is_named = has_header.value_or(is_word(rows[0].cells[0]));
+  const auto is_undivided = [](const Row& row) { return row.cells[0].find_first_of(",;\t| ") == std::string::npos; };
+  // Below a single name, "1,5" is a single number.
+  const auto is_one_value = [&](const Row& row) {
+    return is_undivided(row) || (is_named && is_undivided(rows[0]) && !row.numbers.empty());
+  };
+  if (!std::all_of(rows.begin() + (is_named ? 1 : 0), rows.end(), is_one_value)) return std::nullopt;
+  if (!is_named) return table;
+  const std::string_view name = rows[0].cells[0];
+  table.names = {std::string(name.starts_with('#') ? io::trimmed(name.substr(1)) : name)};
+  table.top_rows = {rows[0].cells[0]};
+  table.first_line = rows[0].line + 1;
+  return table;
 }
 
 Table read_table_header(const io::FileRange& file, std::optional<bool> has_header, const std::string& label_name) {
@@ -205,7 +238,8 @@ Table read_table_header(const io::FileRange& file, std::optional<bool> has_heade
   // Below a header, a row of another width is a sample. Without one it may be a title, as "Exported, 2024" is.
   const Row* first = header != nullptr ? header + 1 : rows.data();
   const auto is_title = [&] { return header == nullptr && is_word(first->cells[0]) && !is_word(samples[0]->cells[0]); };
-  while (first != samples[0] && (!first->could_be_sample() || is_title())) ++first;
+  const auto has_values = [&] { return first->could_be_sample() || first->is_number_and_blanks(); };
+  while (first != samples[0] && (!has_values() || is_title())) ++first;
   table.first_line = first->line;
   for (const Row* row = rows.data(); row != first; ++row) table.top_rows.push_back(joined(row->cells));
   if (header != nullptr) table.names = names_in(*header, table.delimiter, samples);

@@ -23,6 +23,8 @@ struct Table {
   Columns text_columns;               ///< Columns with few numbers in the first rows.
 
   std::optional<std::int32_t> label;
+  bool is_label_guessed = false;  ///< Neither a flag nor a name gave it.
+  Columns targets;                ///< A table has these or a label.
   Columns features;
 
   /// As in "column 1 ('label')".
@@ -30,13 +32,16 @@ struct Table {
 
   static auto fields(auto& self) {
     return std::tie(self.delimiter, self.first_line, self.width, self.names, self.top_rows, self.text_columns,
-                    self.label, self.features);
+                    self.label, self.is_label_guessed, self.targets, self.features);
   }
 };
 
-/// Fills in all but `label` and `features`, from the first rows of a plain or gzipped file. A row that contains
+/// Fills in all but the columns' roles, from the first rows of a plain or gzipped file. A row that contains
 /// `label_name` is a header. Throws InputError.
 Table read_table_header(const io::FileRange& file, std::optional<bool> has_header, const std::string& label_name);
+
+/// Like `read_table_header` for a file with one number in each row. Returns nothing for any other.
+std::optional<Table> read_single_column(const io::FileRange& file, std::optional<bool> has_header);
 
 /// Calls `visit` on each row that is a sample, until it returns false. Throws InputError.
 void for_each_sample(const io::FileRange& file, const Table& table,
@@ -44,6 +49,9 @@ void for_each_sample(const io::FileRange& file, const Table& table,
 
 /// Matches names such as "label", "Class" and "target".
 bool is_name_of_label(std::string_view name);
+
+/// Matches blanks, "NA" and the like, and what C's printf makes of NaN.
+bool is_missing_target(std::string_view cell);
 
 /// Parses a number, or true and false as 1 and 0. If `decimal_mark` is 0, both a point and a comma are accepted.
 std::optional<double> value_of_cell(std::string_view cell, char decimal_mark = 0);

@@ -1,187 +1,185 @@
 #include <algorithm>
-#include <bit>
-#include <memory>
+#include <cmath>
+#include <set>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <ringfuse/core/data/formats/fixed_size_records.hpp>
 #include <ringfuse/core/data/formats/formats.hpp>
-#include <ringfuse/core/data/formats/staging_file.hpp>
 #include <ringfuse/core/data/formats/table_columns.hpp>
+#include <ringfuse/core/data/formats/table_matching.hpp>
+#include <ringfuse/core/data/formats/table_rows.hpp>
+#include <ringfuse/core/data/formats/task.hpp>
 #include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::data {
 namespace {
 
-/// Maps samples to lines: from `sample` on, a sample's line is its index plus `lines`.
-struct LineShift {
-  std::int64_t sample = 0;
-  std::int64_t lines = 0;
+Columns label_columns(const Table& table) { return table.label ? Columns{*table.label} : table.targets; }
 
-  static auto fields(auto& self) { return std::tie(self.sample, self.lines); }
-};
-
-struct Index {
-  Labels labels;
-  std::vector<LineShift> shifts;
-
-  static auto fields(auto& self) { return std::tie(self.labels, self.shifts); }
-};
-
-std::string row_of(const std::string& name, const std::vector<LineShift>& shifts, std::int64_t sample) {
-  const auto shift = std::prev(std::ranges::upper_bound(shifts, sample, {}, &LineShift::sample));
-  return fmt::format("{}: row {}", name, sample + shift->lines);
+std::string list_columns(const Table& table, const Columns& columns) {
+  constexpr std::size_t max_shown = 8;
+  std::vector<std::string> shown;
+  for (const std::int32_t column : std::span(columns).first(std::min(columns.size(), max_shown)))
+    shown.push_back(table.describe(column));
+  return fmt::format("{}{}", fmt::join(shown, ", "),
+                     shown.size() < columns.size() ? fmt::format(" and {} more", columns.size() - shown.size()) : "");
 }
 
-/// The first number that parses with only one mark decides: in a file with 2.5, the cell 1,037 is not a fraction.
-char find_decimal_mark(const io::FileRange& file, const Table& table) {
-  char mark = 0;
-  std::string doubt;
-  std::vector<bool> has_whole_numbers(table.width);
+LabelOrigin origin_of_labels(const Table& table, const DataOptions& options) {
+  if (!options.target_columns.empty()) return LabelOrigin::targets;
+  if (!table.label || !options.label_column.empty()) return LabelOrigin::named;
+  const std::string name = table.names.empty() ? "" : io::lower_case(table.names[*table.label]);
+  const bool names_classes = is_name_of_label(name) && !io::is_among(name, {"label", "labels", "target"});
+  return table.is_label_guessed || names_classes ? LabelOrigin::guessed : LabelOrigin::named;
+}
+
+Task task_of_table(const io::FileRange& file, const Table& table, const DataOptions& options) {
+  const Columns columns = label_columns(table);
+  TaskEvidence evidence;
+  std::vector<double> values(columns.size());
   for_each_sample(file, table, [&](const io::CsvReader& row) {
-    for (const std::int32_t column : table.features) {
-      const std::string_view cell = column < std::ssize(row.cells()) ? row.cells()[column] : "";
-      const std::optional<double> by_point = io::to_number(cell, '.');
-      const std::optional<double> by_comma = io::to_number(cell, ',');
-      if (by_point.has_value() != by_comma.has_value()) mark = by_point ? '.' : ',';
-      if (mark != 0) return false;
-      // Files with decimal commas have semicolons between their cells, or tabs. With three decimals throughout, 950
-      // would be 950.000.
-      if (by_point && by_point == by_comma) has_whole_numbers[column] = true;
-      const bool is_usual = table.delimiter == ',' || (table.delimiter != ';' && cell.find(',') == std::string::npos &&
-                                                       !has_whole_numbers[column]);
-      if (by_point != by_comma && !is_usual && doubt.empty())
-        doubt = fmt::format("row {} has {} in {}", row.line(), io::quoted(cell), table.describe(column));
+    for (std::size_t each = 0; each < columns.size(); ++each) {
+      const std::string_view cell = row.cell(columns[each]);
+      const std::optional<double> value = value_of_cell(cell, options.decimal_mark);
+      values[each] = value.value_or(NAN);
+      // True and False name two classes.
+      const bool is_word = value ? cell.back() == 'e' || cell.back() == 'E' : !is_missing_target(cell);
+      if (!is_word || columns.size() > 1) continue;
+      evidence.add_word();
+      values[each] = NAN;
     }
-    return true;
+    evidence.add(values);
+    return !evidence.is_enough();
   });
-  if (mark != 0 || doubt.empty()) return mark != 0 ? mark : '.';
-  io::reject(file.name + ":", doubt + ", which could have decimals or thousands. Pass --decimal point or comma");
+  return evidence.decide(std::ssize(columns), origin_of_labels(table, options), file.name,
+                         list_columns(table, columns));
 }
 
-[[noreturn]] void reject_cell(const std::string& location, const Table& table, std::int32_t column,
-                              std::string_view cell, char decimal_mark) {
-  const std::string found =
-      fmt::format("has {} in {}", cell.empty() ? "nothing" : io::quoted(cell), table.describe(column));
-  if (value_of_cell(cell)) {
-    io::reject(location,
-               fmt::format("{}, but the file's other numbers have a {} before their decimals. Write them alike", found,
-                           decimal_mark == '.' ? "point" : "comma"));
+/// Decides the task if it is open, and leaves the table with either a label or targets.
+void settle_task(OpenContext& context, const io::FileRange& file, Table& table) {
+  if (!context.task)
+    context.task = context.group.from_rank_0([&] { return task_of_table(file, table, context.options); });
+  const Columns columns = label_columns(table);
+  if (context.task == Task::regression) {
+    table.targets = columns;
+    table.label.reset();
+    return;
   }
-  const bool has_name = !table.names.empty() && !table.names[column].empty();
-  io::reject(location,
-             fmt::format("{}, where a number must be. Fill one in, remove the row, or pass --ignore-columns {}", found,
-                         has_name ? io::quoted(table.names[column]) : std::to_string(column + 1)));
+  if (columns.size() > 1) {
+    throw InputError(
+        fmt::format("--targets gives {} columns, but {} one label. Name one, or train a regression{}", columns.size(),
+                    context.options.task ? "classification has" : context.weights_spec.origin + " classifies by",
+                    context.options.task ? "" : " with --new-classifier"));
+  }
+  table.label = columns[0];
+  table.targets.clear();
 }
 
-/// Writes the features to the staging file, in fp64.
-Index parse(const io::FileRange& file, const Table& table, std::int32_t label, char decimal_mark,
-            StagingFile& staging) {
-  constexpr std::int64_t max_values = std::int64_t{1} << 31;
-  Index index;
-  const SampleLocator location = [&](std::int64_t sample) { return row_of(file.name, index.shifts, sample); };
-  const std::int32_t needed = std::max(std::ranges::max(table.features), label) + 1;
-  TextLabels labels;
-  std::vector<double> values(table.features.size());
-  std::int64_t sample = 0;
-  for_each_sample(file, table, [&](const io::CsvReader& row) {
-    if (index.shifts.empty() || index.shifts.back().lines != row.line() - sample)
-      index.shifts.push_back({sample, row.line() - sample});
-    if (row.width() < needed || std::ssize(row.cells()) > table.width) {
-      io::reject(location(sample), fmt::format("has {} value{}, but most rows have {}. Correct it, or leave it out",
-                                               row.cells().size(), row.cells().size() == 1 ? "" : "s", table.width));
-    }
-    const auto cell_in = [&](std::int32_t column) {
-      return column < std::ssize(row.cells()) ? row.cells()[column] : "";
-    };
-    for (std::size_t feature = 0; feature < values.size(); ++feature) {
-      const std::string_view cell = cell_in(table.features[feature]);
-      if (decimal_mark == 0 && std::ranges::any_of(cell, [](char letter) { return letter == '.' || letter == ','; }))
-        decimal_mark = find_decimal_mark(file, table);
-      const std::optional<double> value = value_of_cell(cell, decimal_mark);
-      if (!value) reject_cell(location(sample), table, table.features[feature], cell, decimal_mark);
-      values[feature] = *value;
-    }
-    if (cell_in(label).empty())
-      io::reject(location(sample),
-                 fmt::format("has no label in {}. Give it one, or leave the row out", table.describe(label)));
-    labels.add(cell_in(label), location);
-    staging.append({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double)});
-    if (++sample * std::ssize(values) > max_values)
-      io::reject(file.name, "has more than 2^31 values. Split it into numbered files, or save it as .npy");
-    return true;
-  });
-  if (sample == 0) io::reject(file.name, "has no samples below its header. Add some");
-  index.labels = std::move(labels).finish(location);
-  return index;
+std::vector<std::string> names_of_targets(const io::FileRange& file, const Table& table) {
+  std::vector<std::string> names = numbered_targets(std::ssize(table.targets));
+  std::set<std::string> seen;
+  for (std::size_t each = 0; each < names.size() && !table.names.empty(); ++each) {
+    names[each] = table.names[table.targets[each]];
+    if (names[each].empty() || !seen.insert(names[each]).second)
+      io::reject(file.name, fmt::format("has no name of its own for the target in {}. Give it one in the header",
+                                        table.describe(table.targets[each])));
+  }
+  return names;
 }
 
-Samples open_table(OpenContext& context, const io::FileRange& file, const Table& table, std::int32_t label) {
-  const Shape shape{std::ssize(table.features)};
-  check_sample_size(shape, file.name);
-  StagingFile staging(context.group, file.name);
-  const StagingFile::Contents staged = staging.finish(
-      staging.is_written_here() ? io::encode(parse(file, table, label, context.options.decimal_mark, staging)) : "");
-  auto index = io::decode<Index>(staged.metadata);
-  const SampleLocator location = [name = file.name,
-                                  shifts = std::make_shared<std::vector<LineShift>>(std::move(index.shifts))](
-                                     std::int64_t sample) { return row_of(name, *shifts, sample); };
-  const io::ElementType doubles{io::ElementType::Kind::real, sizeof(double), std::endian::native == std::endian::big};
-  Samples samples = samples_in({.values = staged.bytes, .type = doubles, .shape = shape}, context, location);
-  samples.format = "CSV";
-  samples.labels = std::move(index.labels);
-  return samples;
+/// Records the label or the targets, which --new-classifier may have changed.
+void record_labels(const Table& table, bool records_places, ColumnSpec& spec) {
+  const Columns labels = label_columns(table);
+  if (!table.names.empty()) spec.label = labels.size() == 1 ? table.names[labels[0]] : "";
+  if (!records_places) return;
+  spec.label_index = std::ranges::count_if(table.features, [&](std::int32_t each) { return each < labels[0]; });
+  spec.width = table.width;
+  spec.feature_places = table.features;
+  spec.target_places = labels;
 }
 
-ColumnSpec spec_of(const Table& table, std::int32_t label) {
-  ColumnSpec spec{
-      .count = std::ssize(table.features),
-      .label_index = std::ranges::count_if(table.features, [&](std::int32_t each) { return each < label; })};
-  if (table.names.empty()) return spec;
-  spec.label = table.names[label];
-  for (const std::int32_t column : table.features) spec.features.push_back(table.names[column]);
-  return spec;
+/// The first table fixes the columns of the later ones, and those that the weights will store.
+void record_columns(OpenContext& context, const io::FileRange& file, const Table& table) {
+  InputSpec& spec = context.resolved_spec;
+  const Columns labels = label_columns(table);
+  const bool is_new = !spec.columns;
+  if (is_new) {
+    spec.columns = {.count = std::ssize(table.features),
+                    .label_index = std::ranges::count_if(
+                        table.features, [&](std::int32_t each) { return labels.empty() || each < labels[0]; })};
+    for (const std::int32_t column : table.names.empty() ? Columns() : table.features)
+      spec.columns->features.push_back(table.names[column]);
+  }
+  if (context.options.is_for_prediction) return;
+  const bool is_chosen =
+      !table.targets.empty() || !context.options.input_columns.empty() || !context.options.target_columns.empty();
+  record_labels(table, is_chosen || spec.columns->width > 0, *spec.columns);
+  if (!table.targets.empty() && (is_new || spec.targets.names.empty()))
+    spec.targets.names = names_of_targets(file, table);
 }
 
-std::string describe_columns(const Table& table, std::int32_t label) {
+std::string describe_columns(const Table& table) {
   std::vector<bool> is_used(table.width);
-  for (const std::int32_t column : table.features) is_used[column] = true;
-  std::vector<std::string> left_out;
-  for (std::int32_t column = 0; column < table.width; ++column) {
-    if (!is_used[column] && column != label) left_out.push_back(table.describe(column));
+  for (const Columns& columns : {table.features, label_columns(table)}) {
+    for (const std::int32_t column : columns) is_used[column] = true;
   }
-  const auto shown = std::span(left_out).first(std::min<std::size_t>(left_out.size(), 8));
-  return fmt::format("the samples start in row {}; the label is {}{}{}{}", table.first_line, table.describe(label),
-                     left_out.empty() ? "" : "; left out: ", fmt::join(shown, ", "),
-                     shown.size() < left_out.size() ? fmt::format(" and {} more", left_out.size() - shown.size()) : "");
+  Columns left_out;
+  for (std::int32_t column = 0; column < table.width; ++column) {
+    if (!is_used[column]) left_out.push_back(column);
+  }
+  std::string text = fmt::format("the samples start in row {}", table.first_line);
+  if (table.label) text += "; the label is " + table.describe(*table.label);
+  if (!table.targets.empty())
+    text +=
+        (table.targets.size() == 1 ? "; the target is " : "; the targets are ") + list_columns(table, table.targets);
+  return left_out.empty() ? text : text + "; left out: " + list_columns(table, left_out);
+}
+
+Table columns_of_table(const OpenContext& context, const io::FileRange& file) {
+  const InputSpec& spec = context.resolved_spec;
+  if (!spec.columns) return find_columns(file, context.options, context.weights_spec);
+  // The flags describe the first table. Later ones follow it.
+  DataOptions options = context.options;
+  if (context.has_read_table && !options.is_for_prediction) {
+    options.input_columns.clear();
+    options.target_columns.clear();
+    if (context.task == Task::regression) options.label_column.clear();
+  }
+  const std::string origin = context.weights_spec.columns ? context.weights_spec.origin
+                             : options.is_for_prediction  ? "the first file"
+                                                          : "the first training file";
+  return find_columns_like(file, options, {*spec.columns, spec.targets.names, origin});
 }
 
 }  // namespace
 
 std::optional<Samples> open_tables(OpenContext& context, const Split& split) {
-  std::optional<ColumnSpec>& columns = context.resolved_spec.columns;
-  const std::string origin = context.weights_spec.columns ? context.weights_spec.origin : "the first training file";
+  const bool predicts = context.options.is_for_prediction;
   std::vector<Samples> pieces;
   for (const Entry& entry : split.files) {
     const io::FileRange file = io::open_file_range(context.path_of(entry));
-    const Table table = context.group.from_rank_0([&] {
-      return columns ? find_columns_like(file, context.options, *columns, origin) : find_columns(file, context.options);
-    });
-    if (!table.label && pieces.empty()) return std::nullopt;
-    if (!table.label)
-      io::reject(file.name, "has no label column, as the files before it have. Add one, or move it away");
-    if (!std::exchange(context.has_read_table, true)) {
-      context.notes.push_back(describe_columns(table, *table.label));
-      const ColumnSpec found = spec_of(table, *table.label);
-      if (!columns) columns = found;
-      if (!found.label.empty()) columns->label = found.label;
+    Table table = context.group.from_rank_0([&] { return columns_of_table(context, file); });
+    if (!predicts && label_columns(table).empty()) {
+      if (pieces.empty()) return std::nullopt;
+      io::reject(file.name, fmt::format("has no {}, as the files before it have. Add {}, or move it away",
+                                        context.task == Task::regression ? "targets" : "label column",
+                                        context.task == Task::regression ? "them" : "one"));
     }
-    pieces.push_back(open_table(context, file, table, *table.label));
+    if (!predicts) settle_task(context, file, table);
+    const bool is_first = !std::exchange(context.has_read_table, true);
+    if (is_first) record_columns(context, file, table);
+    if (predicts) {
+      table.label.reset();
+      table.targets.clear();
+    }
+    if (is_first) context.notes.push_back(describe_columns(table));
+    pieces.push_back(read_table(context, file, table));
   }
   Samples samples = concatenate(std::move(pieces));
-  samples.are_pixels = are_names_of_pixels(columns.value().features);
-  samples.label_name = columns.value().label;
+  const ColumnSpec& columns = context.resolved_spec.columns.value();
+  samples.are_pixels = are_names_of_pixels(columns.features);
+  samples.label_name = columns.label;
   return samples;
 }
 

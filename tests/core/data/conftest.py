@@ -22,6 +22,8 @@ class Split:
     labels: np.ndarray
     skipped: list
     fingerprint: str
+    names: list
+    missing: list
 
     @property
     def pixels(self):
@@ -44,6 +46,12 @@ class Found:
     warnings: list
     training: Split
     held_out: Split
+    metadata: dict
+
+    def as_weights(self, path="weights.json"):
+        """The flag that gives a later command this specification."""
+        Path(path).write_text(json.dumps(self.metadata))
+        return f"--init {path}"
 
 
 def load_split(folder, name, ranks):
@@ -58,8 +66,11 @@ def load_split(folder, name, ranks):
         return np.concatenate([share for step in zip(*steps, strict=True) for share in step])
 
     skipped = [reason for found in ranks for reason in found[name]["skipped"]]
-    labels = joined("labels", "label_shape").astype(int)
-    return Split(joined("inputs", "input_shape"), labels, skipped, ranks[0][name]["fingerprint"])
+    first = ranks[0][name]
+    labels = joined("labels", "label_shape").astype(np.float32 if first["has_targets"] else int)
+    return Split(
+        joined("inputs", "input_shape"), labels, skipped, first["fingerprint"], first["names"], first["missing"]
+    )
 
 
 def cap_memory():
@@ -82,7 +93,7 @@ class Ringfuse:
         )
 
     def _read(self, folder, data, flags, job="train", epochs=1, **settings):
-        needed = ["--out", "unused"] + (["--init", "unused"] if job == "eval" else [])
+        needed = ["--out", "unused"] + (["--init", "unused"] if job != "train" and "--init" not in flags else [])
         arguments = [folder, str(epochs), job, "--model", "mlp", "--data", data, *needed, *shlex.split(flags)]
         return self.run("read_samples", arguments, **settings)
 

@@ -1,5 +1,6 @@
 // Writes what a model would be given, as floats, for the tests in this folder.
-// Usage: read_samples FOLDER EPOCHS train|eval FLAGS
+// Usage: read_samples FOLDER EPOCHS train|eval|predict FLAGS
+// Instead of weights, --init may name a JSON file with their metadata, and with their number of outputs as "outputs".
 // By itself it takes the samples in their stored order. Under mpirun it shuffles and shares them as training does.
 
 #include <fstream>
@@ -14,6 +15,8 @@
 #include <ringfuse/launch/cli/commands.hpp>
 #include <ringfuse/launch/setup/data.hpp>
 #include <ringfuse/launch/setup/rank_group.hpp>
+#include <ringfuse/launch/setup/spec_metadata.hpp>
+#include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -27,10 +30,20 @@ struct Task {
     return config.loop.global_batch_on(ranks, config.model.kind->recipe);
   }
 
+  data::InputSpec trained() const {
+    const std::string& init = config.model.init;
+    if (!init.ends_with(".json")) return {};
+    const auto metadata = nlohmann::json::parse(std::ifstream(init)).get<io::Metadata>();
+    data::InputSpec spec = spec_in(metadata, init);
+    if (metadata.contains("outputs")) spec.classes = std::stoll(metadata.at("outputs"));
+    return spec;
+  }
+
   Datasets open(data::RankGroup& group) const {
     return open_data(
         group, config.data,
-        {*config.model.kind, config.precision.input_type(), config.data.sequence_length.value_or(0), config.seed}, {});
+        {*config.model.kind, config.precision.input_type(), config.data.sequence_length.value_or(0), config.seed},
+        trained());
   }
 };
 
@@ -58,7 +71,16 @@ nlohmann::json write_split(const Task& task, const std::string& path, const data
     sizes.push_back(batch.size());
     skipped.insert(skipped.end(), batch.skipped.begin(), batch.skipped.end());
   }
-  return {{"input_shape", split->layout().input},
+  std::vector<std::string> names;
+  std::vector<std::int64_t> missing;
+  for (std::int64_t index = 0; index < split->size(); ++index) {
+    if (task.config.data.files.is_for_prediction) names.push_back(split->name_of(index));
+    if (split->layout().has_missing_targets) missing.push_back(split->missing_targets(index));
+  }
+  return {{"names", names},
+          {"missing", missing},
+          {"has_targets", split->layout().label_type == DType::fp32},
+          {"input_shape", split->layout().input},
           {"label_shape", split->layout().labels},
           {"sizes", sizes},
           {"skipped", skipped},
@@ -67,7 +89,10 @@ nlohmann::json write_split(const Task& task, const std::string& path, const data
 
 void write_all(const Task& task, const Datasets& opened, const data::Sampler& sampler) {
   const std::string stem = task.folder + "/" + std::to_string(sampler.rank);
-  const nlohmann::json found{{"format", opened.format},
+  io::Metadata metadata = to_metadata(opened.spec);
+  metadata[models::weights_format_key] = "2";
+  const nlohmann::json found{{"metadata", metadata},
+                             {"format", opened.format},
                              {"classes", opened.spec.classes},
                              {"class_names", opened.spec.class_names},
                              {"notes", opened.notes},
@@ -99,7 +124,9 @@ int main(int count, char** words) {
   using ringfuse::launch::Command;
   try {
     const std::vector<std::string> arguments(words, words + count);
-    const Command command = arguments.at(3) == "eval" ? Command::eval : Command::train;
+    const Command command = arguments.at(3) == "eval"   ? Command::eval
+                            : arguments[3] == "predict" ? Command::predict
+                                                        : Command::train;
     ringfuse::launch::run(
         {arguments[1], std::stoll(arguments[2]), parse_flags(command, {arguments.begin() + 4, arguments.end()}).run});
     return 0;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <ringfuse/core/data/discovery/open_context.hpp>
+#include <ringfuse/core/data/formats/samples.hpp>
+#include <ringfuse/core/data/formats/table_header.hpp>
+
+namespace ringfuse::data {
+
+/// Collective. Parses a table whose columns are known: its features, and its label or its targets if it has either.
+/// Throws InputError.
+Samples read_table(OpenContext& context, const io::FileRange& file, const Table& table);
+
+}  // namespace ringfuse::data
