@@ -29,12 +29,16 @@ ringfuse_add_library(launch
   config/optimizer_config.cpp
   config/parse_value.cpp
   config/registry.cpp
+  output/best_weights.cpp
+  output/csv_text.cpp
+  output/evaluation_file.cpp
   output/folder_lock.cpp
   output/folder_state.cpp
   output/job_record.cpp
   output/json_record.cpp
   output/number_format.cpp
   output/own_file.cpp
+  output/predictions_file.cpp
   output/progress.cpp
   output/range_table.cpp
   output/result_files.cpp
@@ -107,6 +111,8 @@ ringfuse_add_library(launch
   train/forward_backward.cpp
   train/host_batches.cpp
   train/messages.cpp
+  train/metrics.cpp
+  train/predict.cpp
   train/resume.cpp
   train/run_checks.cpp
   train/running_statistics.cpp
@@ -117,7 +123,8 @@ ringfuse_add_library(launch
   train/summary.cpp
   train/train.cpp
   train/training_run.cpp
-  train/uploader.cpp)
+  train/uploader.cpp
+  train/validator.cpp)
 target_link_libraries(ringfuse_launch
   PUBLIC ringfuse::models ringfuse::optim
   PRIVATE Boost::program_options nlohmann_json::nlohmann_json)

@@ -127,8 +127,9 @@ ExitStatus dispatch(comm::World& world, Command command, const ParsedFlags& flag
     case Command::train:
       return train(world, flags.run);
     case Command::eval:
-    case Command::predict:
       return eval(world, flags.run);
+    case Command::predict:
+      return predict(world, flags.run);
     case Command::generate:
       return generate(world, flags.run, flags.generate);
     case Command::tokenize:

@@ -152,7 +152,9 @@ ringfuse_add_tests(mpirun LIBRARIES nlohmann_json::nlohmann_json SOURCES
   launch/train/stall_test.cpp
   launch/train/training_test.cpp)
 add_dependencies(mpirun_tests ringfuse ranks)
-ringfuse_add_pytest(Launch.failed_runs launch/train/test_failed_runs.py mpirun)
+foreach(name failed_runs predict regression validator)
+  ringfuse_add_pytest(Launch.${name} launch/train/test_${name}.py mpirun)
+endforeach()
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
 
 ringfuse_add_pytest(Profile.breakdown launch/profile/test_breakdown.py studies)

@@ -33,8 +33,9 @@ class StepClock {
   Phase enter(Phase phase);
   void note_full_buckets(std::size_t count);
 
-  /// Waits for the device and reads all events. Nothing is measured until the next `begin_step`.
+  /// Waits for the device and reads all events. Nothing is measured until `resume` or the next `begin_step`.
   void stop();
+  void resume() { mark(is_sampled_ ? Phase::other : Phase::unsampled); }
 
   /// Returns the measurements since the last call, and clears them.
   Reading take();

@@ -162,7 +162,7 @@ void write_file(const fs::path& path, const ContentWriter& fill) {
 }
 
 void write_atomically(const fs::path& path, const ContentWriter& fill, const BeforeCommit& before_commit) {
-  const fs::path partial = fs::path(path).concat(".ringfuse.partial");  // No user's file has such a name.
+  const fs::path partial = partial_path(path);
   try {
     write_file(partial, fill);
     if (before_commit) before_commit(partial);

@@ -82,6 +82,9 @@ using ContentWriter = std::function<void(File&)>;
 /// Creates or empties the file, fills it and syncs it.
 void write_file(const std::filesystem::path& path, const ContentWriter& fill);
 
+/// The name under which a file is written, until it is whole. No user's file has such a name.
+inline std::filesystem::path partial_path(std::filesystem::path path) { return path.concat(".ringfuse.partial"); }
+
 /// Called with the temporary file's path, just before the rename. It may throw to cancel the write.
 using BeforeCommit = std::function<void(const std::filesystem::path& written)>;
 

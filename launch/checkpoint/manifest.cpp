@@ -38,6 +38,10 @@ void for_each_field(auto& manifest, const auto& visit) {
   visit("/losses/recent", manifest.totals.losses.recent);
   visit("/losses/lowest", manifest.totals.losses.lowest);
   visit("/losses/healthy_until_step", manifest.totals.losses.healthy_until);
+  visit("/validation/latest_step", manifest.totals.validations.latest_step);
+  visit("/validation/best_step", manifest.totals.validations.best_step);
+  visit("/validation/best_loss", manifest.totals.validations.best_loss);
+  visit("/validation/since_best", manifest.totals.validations.since_best);
 }
 
 }  // namespace
@@ -61,7 +65,8 @@ Manifest parse_manifest(std::string_view text, std::string_view name) {
     }
     Manifest manifest;
     for_each_field(manifest, [&]<class Value>(const char* pointer, Value& value) {
-      const bool is_optional = std::string_view(pointer).starts_with("/losses");
+      const std::string_view key = pointer;
+      const bool is_optional = key.starts_with("/losses") || key.starts_with("/validation");
       if (is_optional && !object.contains(ordered_json::json_pointer(pointer))) return;
       const ordered_json& field = object.at(ordered_json::json_pointer(pointer));
       if constexpr (std::is_floating_point_v<Value>) {

@@ -15,6 +15,7 @@ struct RunRequest {
   comm::Settings settings;
   SettingsChange::Allowed allowed{};
   std::optional<std::int64_t> keep_checkpoints{};  ///< --keep-checkpoints; by default the folder's own count.
+  bool repeats_finished_run = false;               ///< The command does its work again, instead of keeping the result.
 };
 
 /// The checkpoint that a run resumes from, and those that it skips.

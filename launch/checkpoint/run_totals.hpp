@@ -4,6 +4,7 @@
 
 #include <ringfuse/comm/world.hpp>
 #include <ringfuse/launch/checkpoint/loss_history.hpp>
+#include <ringfuse/launch/checkpoint/validation_history.hpp>
 
 namespace ringfuse::launch {
 
@@ -18,6 +19,7 @@ struct RunTotals {
   double loss = 0;  ///< From the latest step that had samples.
   std::int64_t bad_losses_in_a_row = 0;
   LossHistory losses{};
+  ValidationHistory validations{};
 };
 
 /// Collective. Returns rank 0's totals, with any rank's worst wait, memory and speed, and the sum of skipped samples.

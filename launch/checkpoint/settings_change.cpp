@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
 
@@ -19,6 +20,12 @@ std::string_view display_name(std::string_view name) {
   if (name == "held-out data") return "validation data (--data, --test-part, --holdout)";
   if (name == "normalisation") return "normalisation (--normalize, --mean, --std)";
   return name;
+}
+
+bool may_change_within_run(std::string_view name) {
+  return io::is_among(name, {steps_setting, warmup_setting, batch_norm_ranks_setting, batch_norm_accumulate_setting,
+                             learning_rate_setting, "--min-lr", "--clip-norm", image_files_setting, "--skip-corrupt",
+                             patience_setting, eval_every_setting});
 }
 
 }  // namespace
@@ -52,10 +59,18 @@ bool SettingsChange::extends_run() const {
          std::strtoll(length->wanted.c_str(), nullptr, 10) > std::strtoll(length->stored.c_str(), nullptr, 10);
 }
 
+bool SettingsChange::raises_patience() const {
+  const Difference* patience = find(patience_setting);
+  return patience != nullptr && patience->stored != "unset" &&
+         (patience->wanted == "unset" ||
+          std::strtoll(patience->wanted.c_str(), nullptr, 10) > std::strtoll(patience->stored.c_str(), nullptr, 10));
+}
+
 SettingsChange SettingsChange::without_allowed(Allowed allowed) const {
   SettingsChange rest = *this;
   std::erase_if(rest.differences_, [&](const Difference& each) {
     if (each.name == steps_setting) return extends_run();
+    if (each.name == patience_setting || each.name == eval_every_setting) return true;
     if (each.name == warmup_setting) return extends_run() && allowed.warmup_follows_length;
     if (each.name == image_files_setting || (each.name == "--skip-corrupt" && each.stored == "unset"))
       return allowed.may_fix_images;
@@ -74,11 +89,7 @@ bool SettingsChange::is_divergence_remedy() const {
 }
 
 bool SettingsChange::is_within_one_run() const {
-  return std::ranges::all_of(differences_, [](const Difference& each) {
-    return io::is_among(each.name,
-                        {steps_setting, warmup_setting, batch_norm_ranks_setting, batch_norm_accumulate_setting,
-                         learning_rate_setting, "--min-lr", "--clip-norm", image_files_setting, "--skip-corrupt"});
-  });
+  return std::ranges::all_of(differences_, may_change_within_run, &Difference::name);
 }
 
 void SettingsChange::throw_mismatch(const std::filesystem::path& folder, std::string_view remedy) const {
@@ -90,6 +101,15 @@ void SettingsChange::throw_mismatch(const std::filesystem::path& folder, std::st
     if (lists_first_only) break;
   }
   throw InputError(fmt::format("{} holds the results of another run: {}. {}", folder.string(), list, remedy));
+}
+
+std::string fingerprint_of_run(const comm::Settings& settings) {
+  io::Fingerprint fingerprint;
+  for (const auto& [name, value] : settings) {
+    if (!may_change_within_run(name))
+      fingerprint.add(std::as_bytes(std::span(name))).add(std::as_bytes(std::span(value)));
+  }
+  return fingerprint.text();
 }
 
 }  // namespace ringfuse::launch

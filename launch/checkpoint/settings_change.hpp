@@ -15,6 +15,8 @@ inline constexpr const char* warmup_setting = "--warmup-steps";
 inline constexpr const char* batch_norm_ranks_setting = "rank count, without --sync-bn,";
 inline constexpr const char* batch_norm_accumulate_setting = "--accumulate, with batch norm,";
 inline constexpr const char* learning_rate_setting = "--lr";
+inline constexpr const char* patience_setting = "--patience";
+inline constexpr const char* eval_every_setting = "--eval-every";  ///< A setting only beside --patience.
 
 /// A run that the first release started lacks this setting.
 inline constexpr const char* image_files_setting = "fingerprint of all image files";
@@ -30,13 +32,16 @@ class SettingsChange {
   /// Whether the command asks for more steps.
   bool extends_run() const;
 
+  /// Whether the command would stop early only later, or never.
+  bool raises_patience() const;
+
   /// The setting must be one that `changes`.
   const std::string& stored_value(std::string_view name) const;
 
   /// Throws an InputError that names each changed setting with both values.
   [[noreturn]] void throw_mismatch(const std::filesystem::path& folder, std::string_view remedy) const;
 
-  /// A run can always resume with more steps or another rank count. These allow further changes.
+  /// A run can always resume with more steps, another rank count or another patience. These allow further changes.
   struct Allowed {
     bool warmup_follows_length = false;  ///< --warmup-steps was not given, so it grows with the run.
     bool may_fix_images = false;         ///< A corrupt image has ended a job, so it may be replaced or skipped.
@@ -62,5 +67,8 @@ class SettingsChange {
 
   std::vector<Difference> differences_;
 };
+
+/// A fingerprint of the settings that stay the same throughout a run.
+std::string fingerprint_of_run(const comm::Settings& settings);
 
 }  // namespace ringfuse::launch

@@ -20,6 +20,8 @@ std::vector<FlagGroup> train_flags(RunConfig& run) {
           transfer_flags(run.model),
           compute_flags(run.device, run.loop, run.seed),
           loop_flags(run.loop, run.output),
+          validation_flags(run.loop),
+          loss_flags(run.loss),
           optimizer_flags(run.optimizer),
           precision_flags(Command::train, run.precision, run.device),
           gradient_flags(Command::train, run.comm),
@@ -30,14 +32,17 @@ std::vector<FlagGroup> train_flags(RunConfig& run) {
           transport_flags(run.comm)};
 }
 
-std::vector<FlagGroup> eval_flags(RunConfig& run) {
-  return {input_output_flags(Command::eval, run),
-          data_flags(run.data),
-          image_flags(run.data),
-          model_flags(Command::eval, run.model, run.data),
-          compute_flags(run.device, run.loop, run.seed),
-          precision_flags(Command::eval, run.precision, run.device),
-          rank_flags(run.device, run.comm)};
+/// The flags of `eval` and `predict`.
+std::vector<FlagGroup> inference_flags(Command command, RunConfig& run) {
+  std::vector<FlagGroup> groups{input_output_flags(command, run),
+                                data_flags(run.data),
+                                image_flags(run.data),
+                                model_flags(Command::eval, run.model, run.data),
+                                compute_flags(run.device, run.loop, run.seed),
+                                precision_flags(Command::eval, run.precision, run.device),
+                                rank_flags(run.device, run.comm)};
+  if (command == Command::eval) groups.push_back(loss_flags(run.loss));
+  return groups;
 }
 
 /// Has the flags of `train` that affect the speed of a step.
@@ -54,6 +59,7 @@ std::vector<FlagGroup> bench_train_flags(RunConfig& run, BenchConfig& bench) {
           model_flags(Command::train, run.model, run.data),
           transfer_flags(run.model),
           compute_flags(run.device, run.loop, run.seed),
+          loss_flags(run.loss),
           optimizer_flags(run.optimizer),
           precision_flags(Command::train, run.precision, run.device),
           gradient_flags(Command::train, run.comm),
@@ -83,7 +89,7 @@ std::vector<FlagGroup> flags_of(Command command, ParsedFlags& flags) {
       return train_flags(run);
     case Command::eval:
     case Command::predict:
-      return eval_flags(run);
+      return inference_flags(command, run);
     case Command::generate:
       return generate_flags(run, flags.generate);
     case Command::tokenize:
@@ -108,7 +114,8 @@ std::vector<FlagGroup> flags_of(Command command, ParsedFlags& flags) {
 std::set<std::string> flags_not_for_trainer() {
   std::set<std::string> names{"model",           "data",          "progress",     "classes",    "vocabulary",
                               "epochs",          "no-shuffle",    "global-batch", "alone",      "batch-size",
-                              "gradient-ranges", "lr-base-batch", "peak-tflops",  "time-limit", "tokenizer"};
+                              "gradient-ranges", "lr-base-batch", "peak-tflops",  "time-limit", "tokenizer",
+                              "eval-every",      "patience"};
   RunConfig unused;
   for (const FlagGroup& group :
        {data_flags(unused.data), image_flags(unused.data), timeline_flags(unused.output.timeline)}) {
@@ -121,11 +128,31 @@ bool has_constant_schedule(const RunConfig& run) {
   return run.optimizer.schedule.value_or(run.model.kind->recipe.schedule) == "constant";
 }
 
+/// The default optimizer depends on the task, which only the data may show. TrainingPlan checks again.
+void check_optimizer_flags_for_either_task(const RunConfig& run) {
+  const models::ModelKind& kind = *run.model.kind;
+  try {
+    check_optimizer_flags(run.optimizer, kind.recipe);
+  } catch (const InputError&) {
+    if (kind.reads_tokens() || run.data.is_synthetic() || run.data.files.task == data::Task::classification) throw;
+    check_optimizer_flags(run.optimizer, regression_recipe(kind, run.optimizer));
+  }
+}
+
 void check_training_flags(const RunConfig& run) {
   check_model_flags(*run.registry, run.model, run.data);
   check_precision_flags(run.precision, run.comm);
-  check_optimizer_flags(run.optimizer, run.model.kind->recipe);
-  check_run_flags(run.checkpoint, run.output.timeline);
+  check_optimizer_flags_for_either_task(run);
+  check_run_flags(run.loop, run.checkpoint, run.output.timeline);
+}
+
+void check_prediction_flags(const RunConfig& run) {
+  if (run.model.kind->reads_tokens())
+    throw InputError(fmt::format("{} is a language model. Use {} generate to continue a text, or eval for its loss",
+                                 run.model.kind->name, run.registry->command()));
+  if (run.output.folder.empty()) throw InputError("--out is missing. Name a folder for predictions.csv");
+  if (run.data.files.held_out_fraction)
+    throw InputError("--holdout does not apply to predict, which takes every sample. Leave it out");
 }
 
 }  // namespace
@@ -161,20 +188,22 @@ ParsedFlags parse_flags(Command command, const std::vector<std::string>& argumen
   if (command == Command::tokenize) check_tokenize_flags(run);
   if (!reads_data(command)) return flags;
 
+  const bool is_inference = command == Command::eval || command == Command::predict;
+  if (is_inference && run.model.init.empty())
+    throw InputError("--init is missing. Name the weights, such as a run's --out or its best.safetensors");
   infer_model(registry, run.model);
   if (command == Command::bench_input && run.model.kind == nullptr)
     model_name_flag(registry, run.model, "").set(registry.has_own_data() ? "mlp" : "resnet50");
   check_training_flags(run);
   if (run.data.files.path.empty() && !registry.has_own_data())
     throw InputError("--data is missing. Name a file or a folder of data, or 'synthetic'");
-  if (command == Command::eval && run.model.init.empty())
-    throw InputError("--init is missing. Name the weights to evaluate, such as run/model.safetensors");
+  if (command == Command::predict) check_prediction_flags(run);
   if (run.optimizer.min_learning_rate > 0 && has_constant_schedule(run))
     throw InputError(
         "--min-lr has no effect on a constant schedule. Leave it out, or pass --schedule cosine or linear");
   check_data_flags(run.data, *run.model.kind);
   run.data.files.is_for_prediction = command == Command::predict;
-  run.data.files.is_for_training = command != Command::eval && command != Command::predict;
+  run.data.files.is_for_training = !is_inference;
   run.data.files.pipe_timeout = run.comm.stall_timeout.value_or(comm::mpi::SessionOptions().stall_timeout);
   return flags;
 }

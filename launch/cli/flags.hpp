@@ -37,16 +37,17 @@ void check_precision_flags(const PrecisionConfig& config, const CommConfig& comm
 
 // optimizer_flags.cpp
 FlagGroup optimizer_flags(OptimizerConfig& config);
-void check_optimizer_flags(const OptimizerConfig& config, const models::Recipe& recipe);
+FlagGroup loss_flags(LossConfig& config);
 
 // run_flags.cpp
 Flag accumulate_flag(LoopConfig& config);
 FlagGroup input_output_flags(Command command, RunConfig& config);
 FlagGroup compute_flags(DeviceConfig& device, LoopConfig& loop, Seed& seed);
 FlagGroup loop_flags(LoopConfig& loop, OutputConfig& output);
+FlagGroup validation_flags(LoopConfig& config);
 FlagGroup checkpoint_flags(CheckpointConfig& config);
 FlagGroup timeline_flags(TimelineConfig& config);
-void check_run_flags(const CheckpointConfig& checkpoint, const TimelineConfig& timeline);
+void check_run_flags(const LoopConfig& loop, const CheckpointConfig& checkpoint, const TimelineConfig& timeline);
 
 // comm_flags.cpp
 FlagGroup rank_flags(DeviceConfig& device, CommConfig& comm);

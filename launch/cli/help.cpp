@@ -25,10 +25,13 @@ constexpr std::array<std::string_view, all_commands.size()> summaries{
     "Times training steps and breaks their time down, without evaluating or saving: one point of a scaling study."};
 
 std::string required_flags(Command command, const Registry& registry) {
+  if (command == Command::generate) return " --init PATH --prompt TEXT";
+  if (command == Command::tokenize) return " --init FOLDER --data FILE --out FILE.npy";
   if (!reads_data(command)) return {};
-  return fmt::format("{}{}{}",
-                     command == Command::bench_input || registry.default_model() != nullptr ? "" : " --model NAME",
-                     registry.has_own_data() ? "" : " --data PATH", command == Command::eval ? " --init FILE" : "");
+  const std::string data = registry.has_own_data() ? "" : " --data PATH";
+  if (command == Command::eval) return " --init PATH" + data;
+  if (command == Command::predict) return " --init PATH" + data + " --out DIR";
+  return (command == Command::bench_input || registry.default_model() != nullptr ? "" : " --model NAME") + data;
 }
 
 std::string describe_models(const Registry& registry) {
@@ -47,7 +50,7 @@ std::string describe_models(const Registry& registry) {
         recipe.optimizer == "sgd" ? "" : fmt::format(" --beta2 {}", recipe.beta2), recipe.weight_decay,
         recipe.clip_norm, recipe.schedule, 100 * recipe.warmup_fraction);
   }
-  return text;
+  return text + "\nIn a regression, the built-in models default to --optimizer adamw --lr 0.001 --weight-decay 0.01.";
 }
 
 }  // namespace

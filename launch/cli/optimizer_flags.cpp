@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <ringfuse/launch/cli/flags.hpp>
 #include <ringfuse/launch/cli/setters.hpp>
 
@@ -31,23 +29,12 @@ FlagGroup optimizer_flags(OptimizerConfig& config) {
             not_negative(config.min_learning_rate)}}};
 }
 
-void check_optimizer_flags(const OptimizerConfig& config, const models::Recipe& recipe) {
-  const Hyperparameters chosen(config, recipe);
-  if (config.nesterov && chosen.is_adaptive()) {
-    throw InputError(
-        fmt::format("--nesterov is for sgd and lars, not {}. Leave it out, or pass --optimizer sgd", chosen.optimizer));
-  }
-  const auto reject_if = [&](bool is_unused, std::string_view flag) {
-    if (is_unused) throw InputError(fmt::format("--{} has no effect with {}. Leave it out", flag, chosen.optimizer));
-  };
-  reject_if(config.beta1 && !chosen.is_adaptive(), "beta1");
-  reject_if(config.beta2 && !chosen.is_adaptive(), "beta2");
-  reject_if(config.epsilon && !chosen.is_adaptive(), "epsilon");
-  reject_if(config.trust_coefficient && chosen.optimizer != "lars", "trust-coefficient");
-  if (config.min_learning_rate > chosen.learning_rate) {
-    throw InputError(fmt::format("--min-lr {} is above --lr {}. Lower --min-lr, or raise --lr",
-                                 config.min_learning_rate, chosen.learning_rate));
-  }
+FlagGroup loss_flags(LossConfig& config) {
+  return {"Regression loss, on the standardised targets",
+          {{"loss", "NAME", "mse, l1 or huber (default: that of --init, else mse)",
+            word(config.name, {loss_names.begin(), loss_names.end()})},
+           {"huber-delta", "X", "the error, in standard deviations, from which huber is linear (default: 1)",
+            number(config.huber_delta, "a number from 1e-6 to 1e6", [](double x) { return x >= 1e-6 && x <= 1e6; })}}};
 }
 
 }  // namespace ringfuse::launch

@@ -16,21 +16,28 @@ Flag accumulate_flag(LoopConfig& config) {
 
 FlagGroup input_output_flags(Command command, RunConfig& config) {
   const bool trains = command == Command::train;
-  return {"Input and output",
-          {model_name_flag(*config.registry, config.model, "required"),
-           data_path_flag(*config.registry, config.data),
-           {"init", "FILE",
-            trains ? "starting weights, in safetensors: a file, the index of its shards, or their folder"
-                   : "the weights, in safetensors: a file, the index of its shards, or their folder (required)",
-            path(config.model.init)},
-           {"out", "DIR",
-            trains ? "the folder for results and checkpoints; another run's are never overwritten (default: a folder "
-                     "in runs/, named after the model and the settings)"
-                   : "the folder for summary.json (default: the result is only printed)",
-            path(config.output.folder)},
-           {std::string(CommandLine::config_flag), "FILE", "options as lines of name = value; the command line wins"},
-           {"progress", "STYLE", "auto (a bar on a terminal, else plain lines), bar, plain or none",
-            choice<ProgressStyle>(config.output.progress, {"auto", "bar", "plain", "none"})}}};
+  FlagGroup group{
+      "Input and output",
+      {model_name_flag(*config.registry, config.model, "required, unless --init says which it is"),
+       data_path_flag(*config.registry, config.data),
+       {"init", "PATH",
+        fmt::format("{}: a run's --out, a Hugging Face model folder, a safetensors file or the index of its shards",
+                    trains ? "the starting weights" : "the weights (required)"),
+        path(config.model.init)},
+       {"out", "DIR",
+        trains ? "the folder for results and checkpoints; another run's are never overwritten (default: a folder "
+                 "in runs/, named after the model and the settings)"
+        : command == Command::eval
+            ? "the folder for summary.json and evaluation.json (default: the result is only printed)"
+            : "the folder for predictions.csv (required)",
+        path(config.output.folder)},
+       {std::string(CommandLine::config_flag), "FILE", "options as lines of name = value; the command line wins"},
+       {"progress", "STYLE", "auto (a bar on a terminal, else plain lines), bar, plain or none",
+        choice<ProgressStyle>(config.output.progress, {"auto", "bar", "plain", "none"})}}};
+  if (command == Command::predict)
+    group.flags.push_back({"probabilities", "", "add a column with the probability of each class",
+                           toggle(config.output.all_probabilities)});
+  return group;
 }
 
 FlagGroup compute_flags(DeviceConfig& device, LoopConfig& loop, Seed& seed) {
@@ -54,6 +61,14 @@ FlagGroup loop_flags(LoopConfig& loop, OutputConfig& output) {
            {"log-every", "N", "steps between lines of the log and of metrics.jsonl (default: 50)",
             integer(output.log_every, 1)},
            {"no-tensorboard", "", "write no event file for TensorBoard", toggle(output.no_tensorboard)}}};
+}
+
+FlagGroup validation_flags(LoopConfig& config) {
+  return {
+      "Validation (best.safetensors has the weights of the lowest validation loss)",
+      {{"eval-every", "N", "validate every N steps; 0 is only at the end (default: after each epoch)",
+        integer(config.eval_every, 0)},
+       {"patience", "N", "stop early, after N validations without a new lowest loss", integer(config.patience, 1)}}};
 }
 
 FlagGroup checkpoint_flags(CheckpointConfig& config) {
@@ -94,7 +109,9 @@ FlagGroup timeline_flags(TimelineConfig& config) {
         set_steps}}};
 }
 
-void check_run_flags(const CheckpointConfig& checkpoint, const TimelineConfig& timeline) {
+void check_run_flags(const LoopConfig& loop, const CheckpointConfig& checkpoint, const TimelineConfig& timeline) {
+  if (loop.patience && loop.eval_every == 0)
+    throw InputError("--patience needs validation during the run, which --eval-every 0 turns off. Leave out either");
   if (checkpoint.is_off && (checkpoint.every_steps > 0 || checkpoint.time_limit))
     throw InputError("--no-checkpoints rules out --checkpoint-every and --time-limit. Leave out either it or them");
   if (timeline.first_step && timeline.path.empty())

@@ -18,6 +18,8 @@ struct LoopConfig {
   std::optional<std::int64_t> epochs;
   std::optional<std::int64_t> steps;
   bool no_shuffle = false;
+  std::optional<std::int64_t> eval_every;  ///< In steps; 0 is only at the end, and unset is each epoch.
+  std::optional<std::int64_t> patience;
 
   std::int64_t global_batch_on(int ranks, const models::Recipe& recipe) const {
     return batch_size ? *batch_size * ranks : global_batch.value_or(recipe.global_batch);

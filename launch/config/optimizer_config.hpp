@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include <ringfuse/models/blueprint.hpp>
+#include <ringfuse/models/catalog.hpp>
 
 namespace ringfuse::launch {
 
@@ -48,5 +48,11 @@ struct Hyperparameters {
   double beta2 = 0;
   float epsilon = 0;
 };
+
+/// Throws InputError for a flag that the chosen optimizer has no use for.
+void check_optimizer_flags(const OptimizerConfig& config, const models::Recipe& recipe);
+
+/// The model's defaults for a regression. A built-in model's own recipe is for classification.
+models::Recipe regression_recipe(const models::ModelKind& kind, const OptimizerConfig& config);
 
 }  // namespace ringfuse::launch

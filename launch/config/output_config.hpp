@@ -22,6 +22,7 @@ struct OutputConfig {
   std::int64_t log_every = 50;
   ProgressStyle progress = ProgressStyle::automatic;
   bool no_tensorboard = false;
+  bool all_probabilities = false;  ///< For `predict`.
   TimelineConfig timeline;
 };
 

@@ -5,6 +5,7 @@
 #include <ringfuse/launch/config/data_config.hpp>
 #include <ringfuse/launch/config/device_config.hpp>
 #include <ringfuse/launch/config/loop_config.hpp>
+#include <ringfuse/launch/config/loss_config.hpp>
 #include <ringfuse/launch/config/model_config.hpp>
 #include <ringfuse/launch/config/optimizer_config.hpp>
 #include <ringfuse/launch/config/output_config.hpp>
@@ -21,6 +22,7 @@ struct RunConfig {
   Seed seed;
   ModelConfig model;
   DataConfig data;
+  LossConfig loss;
   OptimizerConfig optimizer;
   PrecisionConfig precision;
   LoopConfig loop;

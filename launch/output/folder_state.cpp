@@ -24,11 +24,14 @@ std::optional<RunFile> read_earlier_run(const fs::path& out, bool has_checkpoint
   }
   bool has_results = has_checkpoints;
   for (const auto& [name, type] : io::list_folder(out)) {
-    const bool is_log = io::is_among(name, {metrics_name, ranges_name, breakdown_name});
-    if (!is_log && !io::is_among(name, {weights_name, classes_name})) continue;
+    // A user's file in place of one of these does not stop a run that has begun.
+    const bool is_optional = io::is_among(
+        name, {metrics_name, validation_name, ranges_name, breakdown_name, evaluation_name, best_weights_name});
+    if (name == predictions_name && run) has_results = true;
+    if (!is_optional && !io::is_among(name, {weights_name, classes_name})) continue;
     // A log is checked by the thread that writes it, so that a hung log cannot keep a run from resuming.
-    if ((is_log && run && has_checkpoints) || !has_contents(out / name)) continue;
-    if (!run || (!is_log && !is_own_result(out / name))) throw_not_overwritten(out / name, "is not from this run");
+    if ((is_optional && run && has_checkpoints) || !has_contents(out / name)) continue;
+    if (!run || (!is_optional && !is_own_result(out / name))) throw_not_overwritten(out / name, "is not from this run");
     has_results = true;
   }
   return has_results ? run : std::nullopt;
@@ -48,7 +51,8 @@ void update_health(const fs::path& out, Manifest& manifest, bool is_rollback) {
 bool is_run_finished(const RunRequest& request) {
   const fs::path& out = request.path;
   if (io::link_status_of(out / summary_name).type == io::FileType::none) return false;
-  const SettingsChange change(read_run_file(out / summary_name).settings, request.settings);
+  const RunFile summary = read_run_file(out / summary_name);
+  const SettingsChange change(summary.settings, request.settings);
   if (change.is_empty()) return true;
   const SettingsChange refused = change.without_allowed(request.allowed);
   const bool has_diverged = io::path_exists(out / run_name) && read_run_file(out / run_name).healthy_until;
@@ -57,7 +61,7 @@ bool is_run_finished(const RunRequest& request) {
       !change.changes("--global-batch")
           ? "Choose another --out"
           : fmt::format("Choose another --out, or pass --global-batch {}", change.stored_value("--global-batch"));
-  if (!change.extends_run()) change.throw_mismatch(out, remedy);
+  if (!change.extends_run() && !(summary.stopped_early && change.raises_patience())) change.throw_mismatch(out, remedy);
   if (!refused.is_empty()) refused.throw_mismatch(out, remedy);
   if (CheckpointStore(out).steps().empty())
     change.throw_mismatch(out, "That run has no checkpoint to resume from. Choose another --out");

@@ -49,7 +49,7 @@ std::optional<std::int64_t> step_of_line(const std::string& line) {
 }
 
 RunFile read_run_file(const std::filesystem::path& path) {
-  const std::string text = io::read_start(path, 1U << 20U);
+  const std::string text = io::read_start(path, 1U << 27U);
   try {
     const Json object = Json::parse(text);
     const auto version = object.at("format_version").get<std::int64_t>();
@@ -65,6 +65,9 @@ RunFile read_run_file(const std::filesystem::path& path) {
       run.settings.emplace_back(name, value.get<std::string>());
     if (object.contains(RunFile::keep_key)) run.keep_checkpoints = object[RunFile::keep_key].get<std::int64_t>();
     if (object.contains(RunFile::healthy_key)) run.healthy_until = object[RunFile::healthy_key].get<std::int64_t>();
+    run.steps = object.value("steps", std::int64_t{0});
+    run.best_step = object.value("best_step", std::int64_t{0});
+    run.stopped_early = object.value("stopped_early", false);
     return run;
   } catch (const Json::exception&) {
     throw InputError(fmt::format(

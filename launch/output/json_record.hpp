@@ -14,7 +14,7 @@
 
 namespace ringfuse::launch {
 
-/// The version of run.json, summary.json and metrics.jsonl together. Adding a field does not change it.
+/// The version of all JSON files in --out together. Adding a field does not change it.
 inline constexpr std::int64_t results_format_version = 1;
 
 using NamedNumbers = std::vector<std::pair<std::string, double>>;
@@ -34,7 +34,7 @@ inline JsonValue number_or_null(const std::optional<double>& number) {
 std::string to_json_line(const JsonRecord& record);
 std::string to_indented_json(const JsonRecord& record);
 
-/// The "step" of a line of metrics.jsonl, or nothing if the line is damaged.
+/// The "step" of a line of a log, or nothing if the line is damaged.
 std::optional<std::int64_t> step_of_line(const std::string& line);
 
 /// What a later job reads from run.json or summary.json.
@@ -45,6 +45,11 @@ struct RunFile {
   comm::Settings settings;
   std::optional<std::int64_t> keep_checkpoints{};
   std::optional<std::int64_t> healthy_until{};  ///< The last healthy step, if the run has diverged.
+
+  // Only a summary has these.
+  std::int64_t steps = 0;
+  std::int64_t best_step = 0;
+  bool stopped_early = false;
 };
 
 /// Throws InputError if the file is not a run.json or summary.json, or is from a newer release.

@@ -27,6 +27,12 @@ void require_overwritable(const std::filesystem::path& path, const FileSignature
   if (!may_overwrite(path, is_ours)) throw_not_overwritten(path, "is not ringfuse's");
 }
 
+std::string rename_existing(const std::filesystem::path& path, const std::filesystem::path& wanted) {
+  const std::filesystem::path renamed = io::unused_path(wanted);
+  io::rename_path(path, renamed);
+  return fmt::format("{} was not from this run, and is now called {}", path.string(), renamed.filename().string());
+}
+
 void throw_not_overwritten(const std::filesystem::path& path, std::string_view reason) {
   throw InputError(
       fmt::format("{} {}, and will not be overwritten. Move it away, or choose another --out", path.string(), reason));

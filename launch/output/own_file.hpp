@@ -26,6 +26,9 @@ bool may_overwrite(const std::filesystem::path& path, const FileSignature& is_ou
 /// Throws InputError unless `may_overwrite`.
 void require_overwritable(const std::filesystem::path& path, const FileSignature& is_ours);
 
+/// Renames a file that is in the way to `wanted`, or to a numbered variant of it. Returns a warning that says so.
+std::string rename_existing(const std::filesystem::path& path, const std::filesystem::path& wanted);
+
 /// Throws the InputError for a file that is in the way. `reason` is as in "is not from this run".
 [[noreturn]] void throw_not_overwritten(const std::filesystem::path& path, std::string_view reason);
 

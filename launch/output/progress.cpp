@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -57,6 +58,12 @@ void Progress::print_info(std::string_view line) {
   if (style_ != ProgressStyle::none) print(line);
 }
 
+void Progress::print_above_bar(std::string_view line) {
+  if (!std::exchange(bar_is_last_line_, false)) return print_info(line);
+  replace_last_line(io::printable(line));
+  drawn_ = {};
+}
+
 void Progress::warn(std::string_view message) {
   if (is_rank_zero_) print_warning(message);
   bar_is_last_line_ = false;
@@ -71,6 +78,18 @@ void Progress::show(const ProgressStatus& status, bool logged) {
   bar_is_last_line_ ? replace_last_line(bar) : print_line(bar);
   bar_is_last_line_ = true;
   drawn_ = now;
+}
+
+void Progress::show_count(std::string_view verb, std::int64_t done, std::int64_t samples, double seconds) {
+  const bool is_bar = style_ == ProgressStyle::bar;
+  const bool completes_line = done == samples && bar_is_last_line_;
+  if (style_ == ProgressStyle::none || (seconds - counted_at_ < (is_bar ? 0.1 : 10) && !completes_line)) return;
+  counted_at_ = seconds;
+  const double rate = static_cast<double>(done) / seconds;
+  const std::string line = fmt::format("{} {} of {} samples  {:.0f} samples/s  {} left", verb, done, samples, rate,
+                                       format_duration(static_cast<double>(samples - done) / rate));
+  bar_is_last_line_ ? replace_last_line(line) : print_line(line);
+  bar_is_last_line_ = is_bar;
 }
 
 }  // namespace ringfuse::launch

@@ -42,16 +42,23 @@ class Progress {
   /// Only this keeps line breaks. The others replace them, so that a path cannot fake a line of ringfuse's.
   void print_lines(std::string_view lines);
 
+  /// Like `print_info`, but the line takes the place of the bar, which is then drawn below it.
+  void print_above_bar(std::string_view line);
+
   void warn(std::string_view message);
 
   /// A bar is redrawn ten times a second; a plain line is printed if the step is `logged`.
   void show(const ProgressStatus& status, bool logged);
+
+  /// For work without a loss, as in "predicted 1000 of 5000 samples". A plain line is printed every ten seconds.
+  void show_count(std::string_view verb, std::int64_t done, std::int64_t samples, double seconds);
 
  private:
   bool is_rank_zero_;
   ProgressStyle style_;
   bool bar_is_last_line_ = false;
   std::chrono::steady_clock::time_point drawn_;
+  double counted_at_ = 0;
 };
 
 }  // namespace ringfuse::launch

@@ -23,13 +23,13 @@ bool is_own_weight_file(const fs::path& path) {
   }
 }
 
-/// A crash may leave half a line, or zeros.
-bool starts_as_metrics(std::string_view text) {
+/// Whether the first line has a step and this field. A crash may leave half a line, or zeros.
+bool starts_as_step_log(std::string_view text, std::string_view field) {
   constexpr std::string_view prefix = R"({"step":)";
   text = text.substr(0, text.find('\0'));
   const std::size_t end = text.find('\n');
   if (end == std::string_view::npos) return text.starts_with(prefix) || prefix.starts_with(text);
-  return text.starts_with(prefix) && text.substr(0, end).find(R"("loss_scale":)") != std::string_view::npos;
+  return text.starts_with(prefix) && text.substr(0, end).find(field) != std::string_view::npos;
 }
 
 /// The length of the log's whole lines, up to the first whose step does not increase or is past `last_step`.
@@ -61,9 +61,10 @@ std::string earlier_summary_name(std::int64_t steps) { return fmt::format("{}{}.
 bool is_own_result(const fs::path& path) {
   if (io::status_of(path).type != io::FileType::regular) return false;
   const std::string name = path.filename();
-  if (name == weights_name) return is_own_weight_file(path);
+  if (name == weights_name || name == best_weights_name) return is_own_weight_file(path);
   const std::string start = io::read_start(path, 1024);
-  if (name == metrics_name) return starts_as_metrics(start);
+  if (name == metrics_name) return starts_as_step_log(start, R"("loss_scale":)");
+  if (name == validation_name) return starts_as_step_log(start, R"("best":)");
   if (name == classes_name) return start.starts_with(R"({"class":0,"name":)");
   if (name == ranges_name) return start.starts_with(R"({"tensor":)");
   return is_own_json(start);
@@ -75,7 +76,7 @@ bool check_existing_log(const fs::path& path) {
   return true;
 }
 
-std::unique_ptr<io::LogFile> open_metrics(const fs::path& path, std::int64_t last_step, io::LogFile::Pause pause) {
+std::unique_ptr<io::LogFile> open_step_log(const fs::path& path, std::int64_t last_step, io::LogFile::Pause pause) {
   return std::make_unique<io::LogFile>(
       path, [path, last_step] { return check_existing_log(path) ? bytes_logged_until(path, last_step) : 0; },
       io::LogFile::Options{.pause = std::move(pause)});

@@ -15,6 +15,10 @@ namespace ringfuse::launch {
 inline constexpr const char* run_name = "run.json";
 inline constexpr const char* metrics_name = "metrics.jsonl";
 inline constexpr const char* weights_name = "model.safetensors";
+inline constexpr const char* best_weights_name = "best.safetensors";
+inline constexpr const char* validation_name = "validation.jsonl";
+inline constexpr const char* evaluation_name = "evaluation.json";
+inline constexpr const char* predictions_name = "predictions.csv";
 inline constexpr const char* ranges_name = "gradient_ranges.jsonl";
 inline constexpr const char* classes_name = "classes.jsonl";
 inline constexpr const char* breakdown_name = "accounts.json";
@@ -33,8 +37,8 @@ bool is_own_result(const std::filesystem::path& path);
 /// Call it before writing a log. Returns whether the file has contents, and throws InputError if they are a user's.
 bool check_existing_log(const std::filesystem::path& path);
 
-/// Opens metrics.jsonl for appending, truncated after this step.
-std::unique_ptr<io::LogFile> open_metrics(const std::filesystem::path& path, std::int64_t last_step,
-                                          io::LogFile::Pause pause);
+/// Opens metrics.jsonl or validation.jsonl for appending, truncated after this step.
+std::unique_ptr<io::LogFile> open_step_log(const std::filesystem::path& path, std::int64_t last_step,
+                                           io::LogFile::Pause pause);
 
 }  // namespace ringfuse::launch

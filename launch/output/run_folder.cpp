@@ -28,18 +28,12 @@ void run_first_writes(const fs::path& folder, const std::function<void()>& write
   }
 }
 
-/// Renames the file to `wanted`, or to a numbered variant of it. Returns a warning that says so.
-std::string rename_existing(const fs::path& path, const fs::path& wanted) {
-  const fs::path renamed = io::unused_path(wanted);
-  io::rename_path(path, renamed);
-  return fmt::format("{} was not from this run, and is now called {}", path.string(), renamed.filename().string());
-}
-
 }  // namespace
 
 RunFolder::RunFolder(RunRequest request)
     : request_(std::move(request)), checkpoints_(request_.path), disk_full_(request_.path) {
-  if (is_run_finished(request_)) return;  // Nothing is written then, so the folder may be read-only.
+  // Nothing is written for a finished run, so its folder may be read-only.
+  if (is_run_finished(request_) && !request_.repeats_finished_run) return;
   run_first_writes(request_.path, [this] {
     io::create_folders(request_.path);
     lock_.emplace(request_.path, FolderLock::Timing());
@@ -63,6 +57,12 @@ void RunFolder::write_run_file() {
   disk_full_.resume_logs();
 }
 
+void RunFolder::start_predicting() {
+  if (state_.run == RunState::fresh && has_contents(path_of(predictions_name)))
+    throw_not_overwritten(path_of(predictions_name), "is not from this run");
+  if (state_.run == RunState::fresh) run_first_writes(request_.path, [this] { write_run_file(); });
+}
+
 void RunFolder::start_training(std::int64_t steps_done) {
   try {
     checkpoints_.remove_partial();  // First, in case the disk is full.
@@ -72,17 +72,45 @@ void RunFolder::start_training(std::int64_t steps_done) {
     write_run_file();
     const fs::path summary = path_of(summary_name);
     if (!io::path_exists(summary)) return;
-    // Every stored setting counts as changed against an empty list.
-    const std::int64_t length =
-        std::stoll(SettingsChange(read_run_file(summary).settings, {}).stored_value(steps_setting));
-    io::rename_path(summary, io::unused_path(path_of(earlier_summary_name(length))));
+    io::rename_path(summary, io::unused_path(path_of(earlier_summary_name(read_run_file(summary).steps))));
   });
-  metrics_ = open_metrics(path_of(metrics_name), steps_done, logs_are_paused());
+  metrics_ = open_step_log(path_of(metrics_name), steps_done, logs_are_paused());
 }
 
 void RunFolder::log(const JsonRecord& line) {
   lock_->require_recently_held();
   metrics_->append(to_json_line(line));
+}
+
+void RunFolder::start_validation(std::int64_t last_step) {
+  validations_ = open_step_log(path_of(validation_name), last_step, logs_are_paused());
+}
+
+void RunFolder::log_validation(const JsonRecord& line) {
+  lock_->require_recently_held();
+  validations_->append(to_json_line(line));
+}
+
+std::vector<io::LogFile*> RunFolder::logs() const {
+  std::vector<io::LogFile*> open{metrics_.get(), validations_.get()};
+  std::erase(open, nullptr);
+  return open;
+}
+
+std::vector<std::string> RunFolder::save_model_files(const ModelFiles& files) {
+  std::vector<std::string> warnings;
+  for (const auto& [name, contents] : files) {
+    const fs::path path = path_of(name);
+    if (!has_contents(path) || start_of_file(path, contents.size() + 1) == contents) continue;
+    if (state_.run == RunState::fresh) throw_not_overwritten(path, "is not from this run");
+    warnings.push_back(fmt::format("{} is not as this run would write it, and is left alone", path.string()));
+  }
+  run_first_writes(request_.path, [&] {
+    for (const auto& [name, contents] : files) {
+      if (!has_contents(path_of(name))) write_freeing_space(path_of(name), contents);
+    }
+  });
+  return warnings;
 }
 
 void RunFolder::write_freeing_space(const fs::path& path, std::string_view text) {
@@ -107,7 +135,7 @@ std::string RunFolder::save_checkpoint(const Manifest& manifest, const Checkpoin
   disk_full_.write(bytes, {request_.settings, state_.healthy_until, /*keeps_newest=*/false}, [&] {
     checkpoints_.write(manifest, files, [this] {
       disk_full_.resume_logs();
-      metrics_->flush();
+      for (io::LogFile* log : logs()) log->flush();
       lock_->require_held();
     });
   });
@@ -191,7 +219,7 @@ std::string RunFolder::save_weights(std::int64_t bytes, const std::function<void
 }
 
 std::string RunFolder::finish(JsonRecord summary) {
-  if (metrics_) metrics_->finish();
+  for (io::LogFile* log : logs()) log->finish();
   std::string warning = save(summary_name, to_indented_json(with_version_and_settings(std::move(summary))));
   disk_full_.resume_logs();
   return warning;

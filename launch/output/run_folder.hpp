@@ -11,6 +11,7 @@
 #include <ringfuse/launch/output/folder_lock.hpp>
 #include <ringfuse/launch/output/folder_state.hpp>
 #include <ringfuse/launch/output/json_record.hpp>
+#include <ringfuse/launch/output/model_files.hpp>
 #include <ringfuse/launch/output/result_files.hpp>
 
 namespace ringfuse::launch {
@@ -27,15 +28,29 @@ class RunFolder {
   std::filesystem::path path_of(std::string_view name) const { return request_.path / name; }
   const CheckpointStore& checkpoints() const { return checkpoints_; }
 
+  /// Throws FolderLost if another job has taken the folder over.
+  void require_lock() const { lock_->require_held(); }
+
   /// Moves out the checkpoint that the constructor has read.
   ResumePoint take_resume_point() { return std::move(state_.resume_point); }
 
   /// Writes run.json, truncates metrics.jsonl after this step, and renames the summary of a shorter run.
   void start_training(std::int64_t steps_done = 0);
 
-  /// Appends a line to metrics.jsonl. It throws only FolderLost.
+  /// Opens validation.jsonl, truncated after this step.
+  void start_validation(std::int64_t last_step);
+
+  /// Writes run.json. Throws InputError if a user's predictions.csv is in the way.
+  void start_predicting();
+
+  /// Call it before `start_training`. A user's file that is in the way is an InputError, or, once the run has begun,
+  /// the subject of a warning.
+  std::vector<std::string> save_model_files(const ModelFiles& files);
+
+  /// They append a line to metrics.jsonl and to validation.jsonl, and throw only FolderLost.
   void log(const JsonRecord& line);
-  io::LogFile& metrics() { return *metrics_; }
+  void log_validation(const JsonRecord& line);
+  std::vector<io::LogFile*> logs() const;
   io::LogFile::Pause logs_are_paused() const { return disk_full_.logs_are_paused(); }
 
   /// Writes a checkpoint and then removes old ones; on a full disk it removes one first. Returns a warning, or an empty
@@ -69,6 +84,7 @@ class RunFolder {
   FolderState state_;  ///< As found on opening, and kept up to date by each write.
   std::optional<FolderLock> lock_;
   std::unique_ptr<io::LogFile> metrics_;
+  std::unique_ptr<io::LogFile> validations_;
 };
 
 /// Leaves the marker that lets the run resume with the image replaced or skipped. Any rank that sees --out may call it.

@@ -1,11 +1,14 @@
+#include <algorithm>
 #include <bit>
 #include <chrono>
 #include <cstring>
+#include <span>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/launch/output/tensorboard.hpp>
 
 // An event file is a sequence of TFRecords, each with a protobuf Event. The few field types that it needs are encoded
@@ -13,6 +16,9 @@
 
 namespace ringfuse::launch {
 namespace {
+
+/// TensorBoard draws a chart for each scalar.
+constexpr std::size_t max_scalars_per_field = 64;
 
 template <class Value>
 std::string little_endian(Value value) {
@@ -66,13 +72,19 @@ EventFile::EventFile(const std::filesystem::path& folder, std::int64_t first_ste
 
 void EventFile::add(std::int64_t step, std::string_view prefix, const JsonRecord& record) {
   std::string values;
+  const auto add_scalar = [&](std::string_view tag, double value) {
+    values += proto_field(
+        1, proto_field(1, io::as_utf8(fmt::format("{}{}", prefix, tag))) + proto_field(2, static_cast<float>(value)));
+  };
   for (const auto& [name, field] : record) {
-    const auto add_number = [&, &tag = name]<class Value>(const Value& value) {
-      if constexpr (std::is_arithmetic_v<Value>)
-        values += proto_field(
-            1, proto_field(1, fmt::format("{}{}", prefix, tag)) + proto_field(2, static_cast<float>(value)));
+    const auto add_field = [&, &tag = name]<class Value>(const Value& value) {
+      if constexpr (std::is_arithmetic_v<Value>) add_scalar(tag, static_cast<double>(value));
+      if constexpr (std::is_same_v<Value, NamedNumbers>) {
+        for (const auto& [key, number] : std::span(value).first(std::min(value.size(), max_scalars_per_field)))
+          add_scalar(fmt::format("{}/{}", tag, key), number);
+      }
     };
-    if (name != "step") std::visit(add_number, field);
+    if (name != "step") std::visit(add_field, field);
   }
   write_event(step, proto_field(5, values));
 }

@@ -25,6 +25,12 @@ std::filesystem::path default_folder(std::string_view model, const comm::Setting
   return fmt::format("runs/{}-{:.8}", model, fingerprint.text());
 }
 
+models::Recipe choose_recipe(const OptimizerConfig& config, const Workload& workload) {
+  return workload.data.spec.targets.count() > 0 && workload.data.own_form.targets == 0
+             ? regression_recipe(*workload.kind, config)
+             : workload.kind->recipe;
+}
+
 comm::BucketOptions choose_buckets(const CommConfig& config, DType compute_type, const models::Module& model) {
   comm::BucketOptions buckets = config.bucket_options(compute_type);
   if (config.fusion_mib) return buckets;
@@ -68,11 +74,12 @@ TrainingPlan::TrainingPlan(const RunConfig& config, const Workload& workload, co
                            std::int64_t global_batch)
     : sampler{workload.data.training ? workload.data.training->size() : global_batch * LoopConfig::endless,
               global_batch, std::nullopt, world.rank(), world.size()},
-      hyperparameters(config.optimizer, workload.kind->recipe),
+      recipe(choose_recipe(config.optimizer, workload)),
+      hyperparameters(config.optimizer, recipe),
       distributed(choose_distributed(config, workload, full_batch())),
       has_dataset(workload.data.training != nullptr),
       identity(workload.identity) {
-  const models::Recipe& recipe = workload.kind->recipe;
+  check_optimizer_flags(config.optimizer, recipe);
   if (!config.loop.no_shuffle) sampler.shuffle = config.seed.generator(Seed::Use::sample_order);
 
   const std::string_view decay = config.optimizer.schedule.value_or(recipe.schedule);
@@ -107,6 +114,11 @@ TrainingPlan::TrainingPlan(const RunConfig& config, const Workload& workload, co
     if (!config.model.sync_batch_norm) note(batch_norm_ranks_setting, world.size());
   }
   statistics_differ = workload.model->trains_batch_norm() && !config.model.sync_batch_norm && world.size() > 1;
+  eval_every = config.loop.eval_every.value_or(sampler.steps_per_epoch());
+  if (config.loop.patience) {
+    note(patience_setting, *config.loop.patience);
+    note(eval_every_setting, eval_every);
+  }
   if (config.precision.gradient_ranges) note("--gradient-ranges", true);
   out = config.output.folder.empty() ? default_folder(workload.kind->name, identity)
                                      : std::filesystem::path(config.output.folder);

@@ -20,10 +20,12 @@ struct TrainingPlan {
   std::int64_t full_batch() const { return sampler.positions(0).size; }
 
   data::Sampler sampler;
+  models::Recipe recipe;
   Hyperparameters hyperparameters;
   optim::Schedule schedule;
   optim::DistributedOptions distributed;
   bool has_dataset;                ///< False for a Trainer, whose program decides the batches.
+  std::int64_t eval_every = 0;     ///< The steps between validations; 0 if there is only the last.
   bool statistics_differ = false;  ///< Whether each rank has batch norm statistics of its own.
   /// The run's settings: all that decides its result, beyond rounding. Ranks, threads, micro-batches and buckets do
   /// not, unless there is batch norm. Checkpoints and run.json store these names and values.

@@ -18,9 +18,11 @@ ExitStatus eval(comm::World& world, const RunConfig& config) {
   const std::unique_ptr<RunFolder> folder =
       open_run_folder(world, {config.output.folder, workload.identity}, is_finished);
   print_workload(progress, runtime, config, workload);
+  point_to_best_weights(world, progress, config.model.init);
 
   const Stopwatch stopwatch;
-  const EvalResult result = evaluate(world, workload, config.precision, runtime.read_options(), global_batch).value();
+  const EvalResult result = evaluate(world, workload, config.precision, {global_batch, runtime.read_options()}).value();
+  require_finite_loss(result, *workload.model, config.precision);
   const Outcome outcome{.global_batch = global_batch,
                         .totals = {.seconds = stopwatch.seconds(),
                                    .input_wait = result.input_wait,
@@ -33,8 +35,10 @@ ExitStatus eval(comm::World& world, const RunConfig& config) {
   world.run_and_sync_errors([&] {
     const comm::Activity::Scope saving = world.activity().enter_long_phase("the save");
     if (!folder) return;
-    if (const std::string warning = is_finished ? "" : folder->finish(summary); !warning.empty())
-      progress.warn(warning);
+    if (!is_finished) {
+      warn_if_any(progress, folder->finish(summary));
+      save_optional(progress, *folder, evaluation_name, result.to_json(workload.data.spec));
+    }
     progress.print(fmt::format("{} {}", is_finished ? "this result is already in" : "saved",
                                folder->path_of(summary_name).string()));
   });

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -9,6 +10,7 @@
 #include <ringfuse/core/stopwatch.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
 #include <ringfuse/launch/train/evaluation.hpp>
+#include <ringfuse/launch/train/metrics.hpp>
 #include <ringfuse/launch/train/skipped_samples.hpp>
 
 namespace ringfuse::launch {
@@ -17,6 +19,7 @@ namespace {
 struct Totals {
   double loss = 0;
   double hits = 0;
+  std::int64_t labels = 0;  ///< Without the missing targets.
   std::int64_t skipped = 0;
   bool was_stopped = false;
 };
@@ -26,84 +29,133 @@ double sum_of(const Tensor& tensor) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
-void add_batch(Totals& totals, const models::ModelKind& kind, const Variable& output, const Tensor& labels) {
+void add_batch(Totals& totals, const Workload& workload, const Variable& output, const Tensor& labels) {
+  const models::ModelKind& kind = *workload.kind;
   const bool has_classes = labels.type() == DType::int32;
+  totals.labels += labels.size();
   if (has_classes) {
     const ops::RowLosses rows = ops::cross_entropy_per_row(output.value(), labels);
     totals.hits += sum_of(rows.hits);
     if (!kind.loss) totals.loss += sum_of(rows.losses);
   }
-  if (kind.loss || !has_classes)
-    totals.loss += sum_of(loss_of(kind, output, labels).value()) * static_cast<double>(labels.size());
+  if (kind.loss || !has_classes) {
+    const Variable mean = loss_of(kind, output, labels, {.regression = {.masks_missing = true}});
+    totals.loss += sum_of(mean.value()) * static_cast<double>(labels.size());
+  }
 }
 
-Totals evaluate_own_share(const Workload& workload, const data::Sampler& sampler, const PrecisionConfig& precision,
-                          const data::ReadOptions& reading, EvalResult& result, comm::Activity& activity,
-                          const std::function<bool()>& should_stop) {
+/// Calls `visit` with the outputs and labels of each batch of this rank, and the index of its first sample.
+Totals evaluate_own_share(comm::World& world, const Workload& workload, const PrecisionConfig& precision,
+                          const EvalOptions& options, EvalResult& result, const auto& visit) {
+  const data::Dataset& dataset = *workload.data.held_out;
+  const data::Sampler sampler{dataset.size(), options.global_batch, std::nullopt, world.rank(), world.size()};
   models::Model& model = *workload.model;
   const NoGrad no_grad;
   const Autocast autocast{precision.autocast()};
   Device& device = model.parameters().front().parameter->value().device();
-  data::Loader loader(*workload.data.held_out, sampler, {0, sampler.steps_per_epoch()}, device, precision.input_type(),
-                      reading);
-  SkippedSamples skipped;
+  data::Loader loader(dataset, sampler, {0, sampler.steps_per_epoch()}, device, precision.input_type(),
+                      options.reading);
+  const bool has_missing_targets = dataset.layout().has_missing_targets;
+  SkippedSamples named;
   Totals totals;
   Stopwatch stopwatch;
   for (std::int64_t step = 0; step < sampler.steps_per_epoch(); ++step) {
-    if (should_stop && should_stop()) return {.was_stopped = true};
-    activity.enter("the evaluation");
+    if (options.should_stop && options.should_stop()) return {.was_stopped = true};
+    world.activity().enter("the evaluation");
     const data::Batch batch = loader.next();
-    skipped.add(batch);
-    if (batch.size() > 0) add_batch(totals, *workload.kind, model.forward(batch.inputs, {}), batch.labels);
+    if (options.is_detailed) named.add(batch);
+    totals.skipped += std::ssize(batch.skipped);
+    if (batch.size() > 0) {
+      const std::int64_t first = sampler.positions(step).begin + batch.first;
+      const Variable output = model.forward(batch.inputs, {});
+      add_batch(totals, workload, output, batch.labels);
+      visit(output.value(), batch.labels, first);
+      for (std::int64_t row = 0; has_missing_targets && row < batch.size(); ++row)
+        totals.labels -= dataset.missing_targets(first + row);
+    }
     result.times.add(stopwatch.lap(), batch.global_size, batch.global_size == sampler.global_batch);
   }
-  totals.skipped = skipped.count();
   result.input_wait = loader.seconds_waited();
   return totals;
 }
 
 }  // namespace
 
+NamedNumbers EvalResult::rmse() const {
+  NamedNumbers errors;
+  for (const TargetErrors& each : targets) errors.emplace_back(each.name, each.rmse);
+  return errors;
+}
+
+std::string EvalResult::describe_scores() const {
+  if (accuracy) return fmt::format("loss {:.4f}, accuracy {:.2f}%", loss, 100 * *accuracy);
+  constexpr std::size_t max_shown = 4;
+  std::string text = fmt::format("loss {:.4g}", loss);
+  for (const TargetErrors& each : std::span(targets).first(std::min(targets.size(), max_shown)))
+    text += fmt::format(", {}{:.4g} for {}", &each == targets.data() ? "RMSE " : "", each.rmse, each.name);
+  return targets.size() > max_shown ? fmt::format("{} and {} more", text, targets.size() - max_shown) : text;
+}
+
 std::string EvalResult::describe(bool are_training_samples) const {
-  return fmt::format(
-      "{} loss {} on {} samples{}", are_training_samples ? "training" : "validation",
-      accuracy ? fmt::format("{:.4f}, accuracy {:.2f}%", loss, 100 * *accuracy) : fmt::format("{:.4g}", loss), samples,
-      skipped_samples > 0 ? fmt::format(" ({} corrupt ones skipped)", skipped_samples) : "");
+  return fmt::format("{} {} on {} samples{}", are_training_samples ? "training" : "validation", describe_scores(),
+                     samples, skipped_samples > 0 ? fmt::format(" ({} corrupt ones skipped)", skipped_samples) : "");
+}
+
+std::string EvalResult::to_json(const data::InputSpec& spec) const {
+  if (!targets.empty()) return format_evaluation(samples, targets);
+  return confusion.empty() ? "" : format_evaluation(samples, spec, confusion);
 }
 
 std::optional<EvalResult> evaluate(comm::World& world, const Workload& workload, const PrecisionConfig& precision,
-                                   const data::ReadOptions& reading, std::int64_t global_batch,
-                                   const std::function<bool()>& should_stop) {
-  const data::Dataset& dataset = *workload.data.held_out;
-  EvalResult result{.samples = dataset.size()};
-  const data::Sampler sampler{dataset.size(), global_batch, std::nullopt, world.rank(), world.size()};
+                                   const EvalOptions& options) {
+  const data::TargetSpec& targets = workload.data.spec.targets;
+  const bool counts_confusion = options.is_detailed && targets.count() == 0 && !workload.kind->reads_tokens();
+  EvalResult result{.samples = workload.data.held_out->size()};
+  ConfusionMatrix confusion;
+  RegressionMetrics regression(targets, result.samples, options.is_detailed);
   Totals own;
-  world.run_and_sync_errors(
-      [&] { own = evaluate_own_share(workload, sampler, precision, reading, result, world.activity(), should_stop); });
-  double hits = 0;
+  world.run_and_sync_errors([&] {
+    own = evaluate_own_share(world, workload, precision, options, result,
+                             [&](const Tensor& outputs, const Tensor& labels, std::int64_t first) {
+                               if (counts_confusion) confusion.add(outputs, labels);
+                               if (targets.count() > 0) regression.add(outputs, labels, first);
+                             });
+  });
+  Totals all;
   for (const Totals& totals : world.all_gather(own)) {
     if (totals.was_stopped) return std::nullopt;
-    result.loss += totals.loss;
-    hits += totals.hits;
-    result.skipped_samples += totals.skipped;
+    all = {all.loss + totals.loss, all.hits + totals.hits, all.labels + totals.labels, all.skipped + totals.skipped};
   }
-  result.samples -= result.skipped_samples;
-  if (result.samples == 0)
-    throw comm::JobError("every validation image is corrupt. Copy them again, or pass --test-part none",
-                         /*bad_input=*/true);
-  const auto labels = static_cast<double>(result.samples * element_count(dataset.layout().labels));
-  result.loss /= labels;
-  if (dataset.layout().label_type == DType::int32) result.accuracy = hits / labels;
-  if (std::isfinite(result.loss)) return result;
+  result.skipped_samples = all.skipped;
+  result.samples -= all.skipped;
+  if (all.labels == 0) {
+    throw comm::JobError(
+        result.samples == 0 ? "every validation image is corrupt. Copy them again, or pass --test-part none"
+                            : "every target of the validation split is missing. Fill some in, or pass --test-part none",
+        /*bad_input=*/true);
+  }
+  result.loss = all.loss / static_cast<double>(all.labels);
+  if (counts_confusion) result.confusion = confusion.reduce(world);
+  if (targets.count() == 0) {
+    result.accuracy = all.hits / static_cast<double>(all.labels);
+  } else {
+    result.targets = regression.reduce(world);
+    if (std::ranges::max(result.targets, {}, &TargetErrors::count).count == 0) result.targets.clear();
+  }
+  return result;
+}
 
-  const LargestWeight largest = find_largest_weight(*workload.model);
-  throw comm::JobError(
-      fmt::format("the validation loss is not finite in {}; the largest weight is {:g}, in {}. "
-                  "{}{}",
-                  name_of(precision.compute_type()), largest.magnitude, largest.tensor,
-                  largest.magnitude < 16 ? "Look for very large values in that data" : "Train with a lower --lr",
-                  precision.compute_type() == DType::fp16 ? ", or use --amp bf16, which has more range" : ""),
-      /*bad_input=*/false);
+std::string explain_overflow(const models::Module& model, const PrecisionConfig& precision) {
+  const LargestWeight largest = find_largest_weight(model);
+  return fmt::format("in {}; the largest weight is {:g}, in {}. {}{}", name_of(precision.compute_type()),
+                     largest.magnitude, largest.tensor,
+                     largest.magnitude < 16 ? "Look for very large values in that data" : "Train with a lower --lr",
+                     precision.compute_type() == DType::fp16 ? ", or use --amp bf16, which has more range" : "");
+}
+
+void require_finite_loss(const EvalResult& result, const models::Module& model, const PrecisionConfig& precision) {
+  if (std::isfinite(result.loss)) return;
+  throw comm::JobError("the validation loss is not finite " + explain_overflow(model, precision), /*bad_input=*/false);
 }
 
 LargestWeight find_largest_weight(const models::Module& model) {

@@ -7,6 +7,8 @@
 #include <ringfuse/comm/world.hpp>
 #include <ringfuse/core/data/datasets/batch_reader.hpp>
 #include <ringfuse/launch/config/precision_config.hpp>
+#include <ringfuse/launch/output/evaluation_file.hpp>
+#include <ringfuse/launch/output/json_record.hpp>
 #include <ringfuse/launch/profile/step_times.hpp>
 #include <ringfuse/launch/setup/workload.hpp>
 
@@ -15,20 +17,41 @@ namespace ringfuse::launch {
 struct EvalResult {
   std::int64_t samples = 0;
   std::int64_t skipped_samples = 0;
-  double loss = 0;                   ///< The mean over the labels.
-  std::optional<double> accuracy{};  ///< Unset for regression.
-  StepTimes times{};                 ///< On this rank.
-  double input_wait = 0;             ///< On this rank, in seconds.
+  double loss = 0;                         ///< The mean over the labels, or over the standardised targets.
+  std::optional<double> accuracy{};        ///< Unset for regression.
+  std::vector<ConfusionCell> confusion{};  ///< Empty without `EvalOptions::is_detailed`, and for a language model.
+  std::vector<TargetErrors> targets{};     ///< Empty for classification.
+  StepTimes times{};                       ///< On this rank.
+  double input_wait = 0;                   ///< On this rank, in seconds.
 
+  NamedNumbers rmse() const;
+
+  /// As in "loss 0.3512, accuracy 87.10%".
+  std::string describe_scores() const;
   /// As in "validation loss 0.3512, accuracy 87.10% on 10000 samples".
   std::string describe(bool are_training_samples = false) const;
+
+  /// The contents of evaluation.json; empty if there is nothing to put there.
+  std::string to_json(const data::InputSpec& spec) const;
 };
 
-/// Collective. Evaluates every sample of the validation split exactly once. Throws a JobError if the loss is not
-/// finite. If `should_stop` returns true on any rank before a batch, there is no result on any.
+struct EvalOptions {
+  std::int64_t global_batch = 1;
+  data::ReadOptions reading;
+  bool is_detailed = true;  ///< It names skipped images, and gathers what evaluation.json needs.
+  std::function<bool()> should_stop{};
+};
+
+/// Collective. Evaluates every sample of the validation split exactly once. If `should_stop` returns true on any rank
+/// before a batch, there is no result on any.
 std::optional<EvalResult> evaluate(comm::World& world, const Workload& workload, const PrecisionConfig& precision,
-                                   const data::ReadOptions& reading, std::int64_t global_batch,
-                                   const std::function<bool()>& should_stop = {});
+                                   const EvalOptions& options);
+
+/// The cause and the remedy for outputs that are not finite, as in "in fp16; the largest weight is ...".
+std::string explain_overflow(const models::Module& model, const PrecisionConfig& precision);
+
+/// Throws a JobError unless the loss is finite.
+void require_finite_loss(const EvalResult& result, const models::Module& model, const PrecisionConfig& precision);
 
 /// The weight of the largest magnitude, where NaN is the largest of all: the first suspect when values overflow.
 struct LargestWeight {

@@ -1,21 +1,20 @@
 #include <algorithm>
 
-#include <ringfuse/launch/setup/loss.hpp>
 #include <ringfuse/launch/train/forward_backward.hpp>
 
 namespace ringfuse::launch {
 
-ForwardBackward::ForwardBackward(comm::Engine& engine, models::Model& model, optim::DistributedOptimizer& optimizer,
+ForwardBackward::ForwardBackward(comm::Engine& engine, const Workload& workload, optim::DistributedOptimizer& optimizer,
                                  const RunConfig& config)
     : engine_(engine),
-      model_(model),
+      model_(*workload.model),
       optimizer_(optimizer),
       kind_(*config.model.kind),
       autocast_(config.precision.autocast()),
       dropout_(config.seed.generator(Seed::Use::dropout)),
-      label_smoothing_(static_cast<float>(config.model.label_smoothing)),
+      loss_{static_cast<float>(config.model.label_smoothing), {.masks_missing = true}},
       accumulate_(config.loop.accumulate) {
-  if (!config.model.sync_batch_norm || model.statistics().empty() || engine.world().size() == 1) return;
+  if (!config.model.sync_batch_norm || model_.statistics().empty() || engine.world().size() == 1) return;
   sum_over_ranks_ = [&engine](const Tensor& sums) {
     const comm::Phase pass = engine.clock().enter(comm::Phase::exchange);
     comm::all_reduce(engine, "batch norm's sums", sums, {.op = comm::ReduceOp::sum}).wait();
@@ -46,7 +45,8 @@ void ForwardBackward::run(std::int64_t step, const data::Batch& batch) const {
 Variable ForwardBackward::forward(std::int64_t step, const data::Batch& batch, Range rows) const {
   const ProfileRange range(engine_.device(), "forward");
   const models::Pass pass{true, dropout_.fork(step), batch.first + rows.begin, sum_over_ranks_};
-  return training_loss(kind_, model_, batch.inputs.rows(rows), batch.labels.rows(rows), label_smoothing_, pass);
+  return training_loss(kind_, model_, batch.inputs.rows(rows), batch.labels.rows(rows),
+                       {loss_.smoothing, loss_.regression, batch.known_fraction}, pass);
 }
 
 }  // namespace ringfuse::launch

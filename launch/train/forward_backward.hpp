@@ -2,6 +2,8 @@
 
 #include <ringfuse/core/data/datasets/loader.hpp>
 #include <ringfuse/launch/config/run_config.hpp>
+#include <ringfuse/launch/setup/loss.hpp>
+#include <ringfuse/launch/setup/workload.hpp>
 #include <ringfuse/optim/distributed_optimizer.hpp>
 
 namespace ringfuse::launch {
@@ -9,8 +11,8 @@ namespace ringfuse::launch {
 /// The forward and backward passes of a training step on this rank, over all its micro-batches.
 class ForwardBackward {
  public:
-  /// The engine, the model and the optimizer outlive it.
-  ForwardBackward(comm::Engine& engine, models::Model& model, optim::DistributedOptimizer& optimizer,
+  /// The engine, the workload and the optimizer outlive it.
+  ForwardBackward(comm::Engine& engine, const Workload& workload, optim::DistributedOptimizer& optimizer,
                   const RunConfig& config);
 
   /// Steps count from 0. Gradients are all-reduced while the last micro-batch's backward pass runs.
@@ -25,7 +27,7 @@ class ForwardBackward {
   const models::ModelKind& kind_;
   AutocastPolicy autocast_;
   Random dropout_;
-  float label_smoothing_;
+  LossOptions loss_;
   std::int64_t accumulate_;
   ops::SumOverRanks sum_over_ranks_;  ///< Set for --sync-bn.
 };

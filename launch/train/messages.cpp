@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/version.hpp>
 #include <ringfuse/launch/setup/data_description.hpp>
 #include <ringfuse/launch/setup/warnings.hpp>
@@ -69,8 +70,32 @@ void print_workload(Progress& progress, const Runtime& runtime, const RunConfig&
                                   config.model.new_classifier ? " with a new classifier" : "",
                                   workload.summed_colours ? ", its colour filters summed for grey images" : "",
                                   name_of(config.precision.compute_type()), workload.uses_tf32 ? " with TF32" : ""));
+  for (const std::string& note : workload.notes) progress.print_info("       " + note);
   if (config.precision.tf32 && !workload.uses_tf32)
     progress.warn("--tf32 has no effect: it needs a GPU of sm_80 or later");
+}
+
+void point_to_best_weights(comm::World& world, Progress& progress, const std::string& init) {
+  const std::filesystem::path run = init;
+  try {
+    if (world.rank() != 0 || io::status_of(run).type != io::FileType::folder ||
+        !io::path_exists(run / best_weights_name))
+      return;
+    const RunFile summary = read_run_file(run / summary_name);
+    if (summary.best_step == 0 || summary.best_step == summary.steps) return;
+    progress.print_info(fmt::format("       these are the last weights, of step {}; --init {} has the best, of step {}",
+                                    summary.steps, (run / best_weights_name).string(), summary.best_step));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is only a hint.
+  }
+}
+
+void warn_if_any(Progress& progress, const std::string& warning) {
+  if (!warning.empty()) progress.warn(warning);
+}
+
+void save_optional(Progress& progress, const RunFolder& folder, std::string_view name, std::string text) {
+  const std::string failure = text.empty() ? "" : folder.save_if_possible(name, std::move(text));
+  if (!failure.empty()) progress.warn(failure + ". The run goes on without it");
 }
 
 void print_plan(TrainingRun& run, const StopRequests& stop_requests) {

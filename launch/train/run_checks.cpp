@@ -12,20 +12,20 @@ namespace {
 constexpr const char* divergence_remedy =
     "Lower the learning rate (--lr), warm up for longer (--warmup-steps) or clip the gradient (--clip-norm)";
 
-void check_skipped_steps(const TrainingPlan& plan, std::int64_t skipped_steps, const StepLog& log) {
+void check_skipped_steps(const TrainingPlan& plan, std::int64_t steps, std::int64_t skipped_steps, const StepLog& log) {
   const bool is_static = plan.distributed.loss_scale_is_static;
-  if (skipped_steps < plan.steps() && !(is_static && 2 * skipped_steps > plan.steps())) return;
+  if (skipped_steps < steps && !(is_static && 2 * skipped_steps > steps)) return;
   if (!std::isfinite(log.latest_loss())) {
-    if (skipped_steps < plan.steps()) return;
+    if (skipped_steps < steps) return;
     throw Error(fmt::format(
         "the loss is {:g} with the starting weights, so no step was taken. Look for very large values in the "
         "data or in --init{}",
         log.latest_loss(), plan.distributed.compute_type == DType::fp16 ? ", or use --amp bf16" : ""));
   }
   // A dynamic scale skips a step or two as a matter of course, and a run so short is a trial.
-  if (!is_static && plan.steps() <= 2) return;
+  if (!is_static && steps <= 2) return;
   throw Error(
-      fmt::format("{} of the {} steps overflowed and were skipped. {}", skipped_steps, plan.steps(),
+      fmt::format("{} of the {} steps overflowed and were skipped. {}", skipped_steps, steps,
                   is_static ? "Lower --static-loss-scale, or leave it out" : "Lower --loss-scale, or run for longer"));
 }
 
@@ -75,11 +75,11 @@ void check_batch_norm_input(const RunConfig& config, const Workload& workload, c
   }
 }
 
-void check_run_succeeded(const Workload& workload, const TrainingPlan& plan, std::int64_t skipped_steps,
-                         std::int64_t skipped_samples, const StepLog& log) {
+void check_run_succeeded(const Workload& workload, const TrainingPlan& plan, std::int64_t steps,
+                         std::int64_t skipped_steps, std::int64_t skipped_samples, const StepLog& log) {
   if (skipped_samples > 0 && log.latest_loss() == 0 && std::isnan(log.losses().first))
     throw InputError("every training image of this run is corrupt. Copy them again, or convert them to JPEG or PNG");
-  check_skipped_steps(plan, skipped_steps, log);
+  check_skipped_steps(plan, steps, skipped_steps, log);
   // A run can end before the optimizer has seen enough to give up on it.
   const LargestWeight largest = find_largest_weight(*workload.model);
   const bool fits =
@@ -88,7 +88,7 @@ void check_run_succeeded(const Workload& workload, const TrainingPlan& plan, std
     throw optim::Diverged(fmt::format("training diverged: it ended with a loss of {:g}, and a weight of {:g} in {}. {}",
                                       log.latest_loss(), largest.magnitude, largest.tensor, divergence_remedy));
   }
-  check_loss_growth(workload, plan.steps(), log.losses());
+  check_loss_growth(workload, steps, log.losses());
 }
 
 }  // namespace ringfuse::launch

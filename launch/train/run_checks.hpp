@@ -12,7 +12,7 @@ namespace ringfuse::launch {
 void check_batch_norm_input(const RunConfig& config, const Workload& workload, const TrainingPlan& plan);
 
 /// After the last step. Throws an Error if the run has learnt nothing, and optim::Diverged if it has diverged.
-void check_run_succeeded(const Workload& workload, const TrainingPlan& plan, std::int64_t skipped_steps,
-                         std::int64_t skipped_samples, const StepLog& log);
+void check_run_succeeded(const Workload& workload, const TrainingPlan& plan, std::int64_t steps,
+                         std::int64_t skipped_steps, std::int64_t skipped_samples, const StepLog& log);
 
 }  // namespace ringfuse::launch

@@ -34,20 +34,28 @@ void StepLog::add(const optim::StepReport& report, const StepTimes& times, const
   progress_.show({report.step, plan_.steps(), epoch, plan_.epochs(), shown_loss_, report.learning_rate,
                   times.recent_samples_per_s(), seconds_left, rate.describe(times.recent_samples_per_s())},
                  logged);
-  if (!logged || folder_ == nullptr) return;
-  JsonRecord line{{"step", report.step},
-                  {"epoch", epoch},
-                  {"loss", has_loss ? JsonValue(report.loss) : JsonValue()},
-                  {"lr", report.learning_rate},
-                  {"grad_norm", report.gradient_norm},
-                  {"loss_scale", double{report.loss_scale}},
-                  {"skipped", !report.overflowed.empty()},
-                  {"samples_per_s", static_cast<float>(times.recent_samples_per_s())},
+  last_has_loss_ = has_loss;
+  unlogged_ = {rate, times.recent_samples_per_s(), seconds, input_wait};
+  if (logged) log_latest();
+}
+
+void StepLog::log_latest() {
+  if (!unlogged_ || folder_ == nullptr) return;
+  const auto [rate, samples_per_s, seconds, input_wait] = *unlogged_;
+  unlogged_.reset();
+  JsonRecord line{{"step", last_.step},
+                  {"epoch", plan_.sampler.epoch_of(last_.step - 1) + 1},
+                  {"loss", last_has_loss_ ? JsonValue(last_.loss) : JsonValue()},
+                  {"lr", last_.learning_rate},
+                  {"grad_norm", last_.gradient_norm},
+                  {"loss_scale", double{last_.loss_scale}},
+                  {"skipped", !last_.overflowed.empty()},
+                  {"samples_per_s", static_cast<float>(samples_per_s)},
                   {"seconds", std::round(1000 * seconds) / 1000},
                   {"input_wait_s", std::round(1000 * input_wait) / 1000}};
-  rate.add_fields(line, times.recent_samples_per_s());
+  rate.add_fields(line, samples_per_s);
   folder_->log(line);
-  add_events(report.step, "train/", line);
+  add_events(last_.step, "train/", line);
   warn_of_failed_writes();
 }
 
@@ -66,14 +74,17 @@ void StepLog::add_events(std::int64_t step, std::string_view prefix, const JsonR
 
 void StepLog::finish() {
   if (folder_ == nullptr) return;
-  folder_->metrics().finish();
+  for (io::LogFile* log : folder_->logs()) log->finish();
   if (events_) events_->file().flush();
   warn_of_failed_writes();
 }
 
 void StepLog::warn_of_failed_writes() {
   if (warned_) return;
-  std::string complaint = folder_->metrics().take_warning();
+  std::string complaint;
+  for (io::LogFile* log : folder_->logs()) {
+    if (complaint.empty()) complaint = log->take_warning();
+  }
   if (complaint.empty() && events_) complaint = events_->file().take_warning();
   warned_ = !complaint.empty();
   if (warned_)

@@ -22,13 +22,16 @@ class StepLog {
   void add(const optim::StepReport& report, const StepTimes& times, const Throughput& rate, double seconds,
            double input_wait);
 
+  /// Logs the latest step, unless it is logged already. For a run that ends before its last step.
+  void log_latest();
+
   /// Writes each number of the record to TensorBoard, under its name behind `prefix`.
   void add_events(std::int64_t step, std::string_view prefix, const JsonRecord& record);
 
   /// Gives the files time to catch up, and warns if they do not.
   void finish();
 
-  /// For a step whose samples were all corrupt. Steps count from 1.
+  /// For a step whose samples were all corrupt, or had no targets. Steps count from 1.
   void expect_no_loss(std::int64_t step) { empty_steps_.push_back(step); }
 
   /// The latest step that this job has logged.
@@ -38,6 +41,14 @@ class StepLog {
   const LossHistory& losses() const { return losses_; }
 
  private:
+  /// What a line of metrics.jsonl has beside the report.
+  struct Timing {
+    Throughput rate;
+    double samples_per_s = 0;
+    double seconds = 0;
+    double input_wait = 0;
+  };
+
   void add_to_history(const optim::StepReport& report);
   void warn_of_failed_writes();
 
@@ -48,6 +59,8 @@ class StepLog {
   double chance_loss_;
   std::optional<EventFile> events_;
   optim::StepReport last_;
+  bool last_has_loss_ = false;
+  std::optional<Timing> unlogged_;
   std::int64_t bad_losses_in_a_row_;
   std::vector<std::int64_t> empty_steps_;
   double shown_loss_;

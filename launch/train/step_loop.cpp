@@ -5,15 +5,22 @@
 
 namespace ringfuse::launch {
 
-StepLoop::StepLoop(TrainingRun& run)
-    : run_(run), profiler_(run.runtime().engine(), run.optimizer().plan(), run.config().loop.accumulate) {}
+StepLoop::StepLoop(TrainingRun& run, Validator* validator)
+    : run_(run),
+      validator_(validator),
+      profiler_(run.runtime().engine(), run.optimizer().plan(), run.config().loop.accumulate) {}
 
 RunTotals StepLoop::run(const std::function<bool()>& is_last) {
-  const RunTotals totals = run_.steps() < run_.plan().steps() ? take_steps(is_last) : run_.earlier_totals();
+  const RunTotals totals = validate() || run_.is_stopping() ? run_.earlier_totals() : take_steps(is_last);
   measurement_.data = run_.config().data.files.path;
   describe_job(measurement_, run_.runtime(), run_.workload(), run_.optimizer(), run_.config().precision.compute_type(),
                totals.activation_bytes);
   return totals;
+}
+
+bool StepLoop::validate() {
+  if (validator_ != nullptr) validator_->validate_if_due();
+  return run_.steps() == run_.plan().steps() || (validator_ != nullptr && validator_->is_out_of_patience());
 }
 
 void StepLoop::take_step(data::Loader& loader, SkippedSamples& skipped) {
@@ -43,8 +50,10 @@ RunTotals StepLoop::take_steps(const std::function<bool()>& is_last) {
     timeline.before_step(run_.steps() + 1);
     profiler_.begin_step();
     take_step(loader, skipped);
-    ends = (is_last && is_last()) || run_.steps() == plan.steps();
-    ends ? run_.checkpoint() : run_.checkpoint_if_due();
+    ends = (is_last && is_last()) || validate();
+    if (!ends && !run_.is_checkpoint_due()) continue;
+    if (validator_ != nullptr) validator_->save_best();
+    run_.checkpoint();
   }
   const RunTotals totals = run_.own_totals();
   profiler_.close(measurement_);

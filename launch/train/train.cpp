@@ -26,16 +26,6 @@ void with_folder(TrainingRun& run, const std::function<void(RunFolder&)>& work) 
   });
 }
 
-void warn_if_any(Progress& progress, const std::string& warning) {
-  if (!warning.empty()) progress.warn(warning);
-}
-
-/// For a file whose loss is no reason to lose the weights.
-void save_optional(Progress& progress, const RunFolder& folder, std::string_view name, std::string text) {
-  const std::string failure = folder.save_if_possible(name, std::move(text));
-  if (!failure.empty()) progress.warn(failure + ". The run goes on without it");
-}
-
 /// Collective. The peak of all ranks together; 0 unless that of each is known. Ranks that share a GPU have none.
 double peak_flops(const TrainingRun& run) {
   const Runtime& runtime = run.runtime();
@@ -73,11 +63,14 @@ ExitStatus report_stop(TrainingRun& run, const StopRequests& stop_requests, cons
 }
 
 /// Collective. Takes the steps that are left.
-RunTotals run_steps(TrainingRun& run, StepLoop& loop) {
+RunTotals run_steps(TrainingRun& run, StepLoop& loop, Validator* validator) {
   try {
     return loop.run();
   } catch (const data::CorruptSample&) {
     record_corrupt_image(run.plan().out);
+    throw;
+  } catch (const optim::Diverged&) {
+    if (validator != nullptr) validator->save_best();
     throw;
   }
 }
@@ -102,7 +95,7 @@ void save_weights(Progress& progress, RunFolder& folder, const Workload& workloa
   progress.print(fmt::format("saved {}", path.string()));
 }
 
-/// Collective. Saves the weights of a run that has taken all its steps, or throws if they are of no use.
+/// Collective. Saves the weights of a run that has ended, or throws if they are of no use.
 void check_and_save(TrainingRun& run, const Outcome& outcome, const Measurement& measurement) {
   Progress& progress = run.progress();
   average_statistics(run.runtime().engine(), *run.workload().model);
@@ -113,7 +106,8 @@ void check_and_save(TrainingRun& run, const Outcome& outcome, const Measurement&
       save_optional(progress, folder, ranges_name, format_range_lines(ranges));
     }
     try {
-      check_run_succeeded(run.workload(), run.plan(), outcome.skipped_steps, outcome.totals.skipped_samples, run.log());
+      check_run_succeeded(run.workload(), run.plan(), outcome.steps, outcome.skipped_steps,
+                          outcome.totals.skipped_samples, run.log());
     } catch (const optim::Diverged& error) {
       run.report_divergence(error);
     }
@@ -128,21 +122,11 @@ void check_and_save(TrainingRun& run, const Outcome& outcome, const Measurement&
   });
 }
 
-/// Collective. Returns nothing if a rank is asked to stop meanwhile.
-std::optional<EvalResult> evaluate_trained(TrainingRun& run, StopRequests& stop_requests) {
-  comm::World& world = run.runtime().world();
-  // As many samples as a micro-batch, which is known to fit. Ranks may have different --accumulate.
-  const std::int64_t batch =
-      divide_up(run.plan().sampler.global_batch, std::ranges::max(world.all_gather(run.config().loop.accumulate)));
-  data::ReadOptions reading = run.runtime().read_options();
-  reading.remedy = "The weights are saved: evaluate them with ringfuse eval, after replacing it or with --skip-corrupt";
-  try {
-    return evaluate(world, run.workload(), run.config().precision, reading, batch,
-                    [&] { return stop_requests.should_stop(0, 0); });
-  } catch (const comm::JobError& error) {
-    if (run.folder() != nullptr && error.is_bad_input()) record_corrupt_image(run.plan().out);
-    throw;
-  }
+void report_early_stop(TrainingRun& run) {
+  run.log().log_latest();
+  run.progress().print(fmt::format("stopped early, after step {} of {}: {} validation{} brought no lower loss",
+                                   run.steps(), run.plan().steps(), run.validations().since_best,
+                                   run.validations().since_best == 1 ? "" : "s"));
 }
 
 }  // namespace
@@ -152,7 +136,11 @@ ExitStatus train(comm::World& world, const RunConfig& config) {
   TrainingRun run(runtime, config);
   Progress& progress = run.progress();
   world.run_and_sync_errors([&] { check_batch_norm_input(config, run.workload(), run.plan()); });
+  check_validation_flags(run);
   if (!run.open_folder()) return report_finished(run);
+  with_folder(run, [&](RunFolder& folder) {
+    for (const std::string& warning : folder.save_model_files(run.workload().model_files)) progress.warn(warning);
+  });
   StopRequests& stop_requests = run.enable_stop_requests();
   print_workload(progress, runtime, config, run.workload());
   run.throughput().peak_flops_per_s = peak_flops(run);
@@ -160,10 +148,14 @@ ExitStatus train(comm::World& world, const RunConfig& config) {
 
   run.start();
   const std::int64_t first_step = run.steps();
-  StepLoop loop(run);
-  const RunTotals totals = run_steps(run, loop);
+  const auto validator = run.workload().data.held_out ? std::make_unique<Validator>(run, stop_requests) : nullptr;
+  StepLoop loop(run, validator.get());
+  const RunTotals totals = run_steps(run, loop, validator.get());
   const std::string save_failure = run.wait_for_checkpoint();
-  const bool was_stopped = run.steps() < run.plan().steps();
+  const bool has_steps_left = run.steps() < run.plan().steps();
+  const bool stops_early = has_steps_left && validator && validator->is_out_of_patience();
+  const bool was_stopped = has_steps_left && !stops_early;
+  if (stops_early) report_early_stop(run);
   with_folder(run, [&](const RunFolder& folder) {
     save_breakdown(progress, folder, loop.measurement());
     if (was_stopped) run.log().finish();
@@ -177,21 +169,22 @@ ExitStatus train(comm::World& world, const RunConfig& config) {
                   run.throughput()};
   outcome.throughput.flops_per_sample = totals.flops_per_sample;
   check_and_save(run, outcome, loop.measurement());
-  if (run.workload().data.held_out) {
-    outcome.evaluation = evaluate_trained(run, stop_requests);
+  if (validator) {
+    outcome.evaluation = validator->validate_final();
     if (!outcome.evaluation) return report_stop(run, stop_requests, save_failure);
     progress.print(outcome.evaluation->describe());
-    run.log().add_events(
-        run.steps(), "test/",
-        {{"loss", outcome.evaluation->loss}, {"accuracy", number_or_null(outcome.evaluation->accuracy)}});
   }
 
   JsonRecord summary = summarize(runtime, config, run.workload().data, outcome);
+  if (validator) validator->report_best(summary);
+  summary.emplace_back("stopped_early", stops_early);
   summary.emplace_back("transport", runtime.transport());
   summary.emplace_back("resumed_from_step", first_step);
   run.checkpointer().add_fields(summary);
   add_breakdown(summary, loop.measurement());
   with_folder(run, [&](RunFolder& folder) {
+    if (outcome.evaluation)
+      save_optional(progress, folder, evaluation_name, outcome.evaluation->to_json(run.workload().data.spec));
     warn_if_any(progress, folder.finish(summary));
     run.log().finish();
   });

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include <ringfuse/core/device.hpp>
@@ -45,7 +47,7 @@ TrainingRun::TrainingRun(Runtime& runtime, const RunConfig& config)
       plan_(agree_on_plan(world_, config, workload_)),
       optimizer_(runtime.start_engine(), {workload_.model->parameters().begin(), workload_.model->parameters().end()},
                  make_optimizer(plan_.hyperparameters), plan_.distributed),
-      passes_(runtime.engine(), *workload_.model, optimizer_, config),
+      passes_(runtime.engine(), workload_, optimizer_, config),
       throughput_{.tokens_per_sample = workload_.sequence_length} {}
 
 bool TrainingRun::open_folder() {
@@ -64,6 +66,7 @@ StopRequests& TrainingRun::enable_stop_requests() {
 
 void TrainingRun::start() {
   earlier_ = resume_run(world_, folder_.get(), plan_, *workload_.model, optimizer_, progress_);
+  validations_ = earlier_.validations;
   first_step_ = steps_ = optimizer_.counters().steps;
   checkpointer_.emplace(world_, config_, workload_, plan_, optimizer_, folder_.get(), progress_);
   log_.emplace(plan_, config_.output, progress_, folder_.get(), steps_, earlier_, workload_.data.chance_loss);
@@ -75,13 +78,14 @@ void TrainingRun::reset_meters() {
   resident_bytes_ = device.memory().usage().in_use;
   earlier_flops_ = device.compute_stream().flops();
   device.memory().reset_peak();
+  peak_bytes_ = 0;
   stopwatch_ = {};
 }
 
 void TrainingRun::step(const data::Batch& batch, bool is_full_batch, const LoaderTotals& loader) {
   Device& device = runtime_.device();
   loader_ = loader;
-  if (batch.global_size == 0) log().expect_no_loss(steps_ + 1);
+  if (batch.global_size == 0 || batch.known_fraction == 0) log().expect_no_loss(steps_ + 1);
   passes_.run(steps_, batch);
   if (steps_ == first_step_) print_attention_path(progress_, device);
   if (throughput_.flops_per_sample == 0 && batch.size() > 0)
@@ -135,8 +139,27 @@ void TrainingRun::checkpoint() {
   wants_checkpoint_ = false;
 }
 
+bool TrainingRun::is_checkpoint_due() {
+  return wants_checkpoint_ || is_stopping_ || checkpointer().is_due_after(steps_);
+}
+
 void TrainingRun::checkpoint_if_due() {
-  if (wants_checkpoint_ || is_stopping_ || checkpointer().is_due_after(steps_)) checkpoint();
+  if (is_checkpoint_due()) checkpoint();
+}
+
+void TrainingRun::run_between_steps(const std::function<void()>& work) {
+  synchronize();
+  comm::StepClock& clock = runtime_.engine().clock();
+  MemoryPool& memory = runtime_.device().memory();
+  {
+    const comm::Activity::Scope waiting = world_.activity().wait_for_device();
+    clock.stop();
+  }
+  peak_bytes_ = std::max(peak_bytes_, memory.usage().peak);
+  work();
+  memory.reset_peak();
+  stopwatch_.lap();
+  if (steps_ > first_step_) clock.resume();
 }
 
 RunTotals TrainingRun::own_totals() const {
@@ -146,10 +169,11 @@ RunTotals TrainingRun::own_totals() const {
           .skipped_samples = (world_.rank() == 0 ? earlier_.skipped_samples : 0) + loader_.skipped_samples,
           .samples_per_s = times_.median_samples_per_s(),
           .flops_per_sample = throughput_.flops_per_sample,
-          .activation_bytes = runtime_.device().memory().usage().peak - resident_bytes_,
+          .activation_bytes = std::max(peak_bytes_, runtime_.device().memory().usage().peak) - resident_bytes_,
           .loss = log.latest_loss(),
           .bad_losses_in_a_row = log.bad_losses_in_a_row(),
-          .losses = log.losses()};
+          .losses = log.losses(),
+          .validations = validations_};
 }
 
 void TrainingRun::stop_diverged(const optim::Diverged& error) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -60,6 +61,13 @@ class TrainingRun {
   /// Each starts a checkpoint of the latest step, unless they are off.
   void checkpoint();
   void checkpoint_if_due();
+  bool is_checkpoint_due();
+
+  /// Waits for the latest step, and runs other work on the model. It is left out of the steps' times and memory.
+  void run_between_steps(const std::function<void()>& work);
+
+  /// Has the run stop after this step. All ranks must call it.
+  void stop() { is_stopping_ = true; }
 
   /// Returns why the latest checkpoint could not be written; empty if it is in place.
   std::string wait_for_checkpoint() { return checkpointer().wait(); }
@@ -83,6 +91,7 @@ class TrainingRun {
   const optim::DistributedOptimizer& optimizer() const { return optimizer_; }
   Progress& progress() { return progress_; }
   Throughput& throughput() { return throughput_; }
+  ValidationHistory& validations() { return validations_; }
   /// Null but on rank 0.
   RunFolder* folder() const { return folder_.get(); }
   // These two exist from `start` on.
@@ -112,11 +121,13 @@ class TrainingRun {
   bool is_stopping_ = false;
 
   RunTotals earlier_;
+  ValidationHistory validations_;
   LoaderTotals loader_;
   Throughput throughput_;
   StepTimes times_;
   Stopwatch stopwatch_;
   std::int64_t resident_bytes_ = 0;  ///< Device memory that stays in use between steps.
+  std::int64_t peak_bytes_ = 0;      ///< In the steps before the latest `run_between_steps`.
   double earlier_flops_ = 0;
 };
 

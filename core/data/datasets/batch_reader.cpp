@@ -35,6 +35,7 @@ std::vector<std::string> BatchReader::gather(std::span<const std::int64_t> sampl
   });
 
   std::vector<std::string> skipped;
+  skipped_positions_.clear();
   for (std::size_t position = 0; position < samples.size(); ++position) {
     if (errors[position]) {
       try {
@@ -43,6 +44,7 @@ std::vector<std::string> BatchReader::gather(std::span<const std::int64_t> sampl
         if (!options_.skips_corrupt)
           throw CorruptSample(std::string(error.what()).append(". ").append(options_.remedy));
         skipped.emplace_back(error.what());
+        skipped_positions_.push_back(static_cast<std::int64_t>(position));
       }
     } else if (!skipped.empty()) {
       std::ranges::copy(input_at(position), input_at(position - skipped.size()).begin());

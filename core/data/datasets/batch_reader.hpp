@@ -38,6 +38,9 @@ class BatchReader {
   std::vector<std::string> gather(std::span<const std::int64_t> samples, std::int64_t epoch, std::byte* inputs,
                                   std::int32_t* labels);
 
+  /// The positions in the latest batch of the samples that were skipped.
+  const std::vector<std::int64_t>& skipped_positions() const { return skipped_positions_; }
+
   /// Makes `gather` return soon, with an unusable result. Any thread may call it.
   void cancel() { is_cancelled_ = true; }
 
@@ -45,6 +48,7 @@ class BatchReader {
   const Dataset& dataset_;
   ReadOptions options_;
   std::int64_t skipped_so_far_ = 0;
+  std::vector<std::int64_t> skipped_positions_;
   std::size_t input_bytes_;
   std::size_t label_count_;
   std::int64_t samples_per_task_;

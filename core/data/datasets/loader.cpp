@@ -25,7 +25,8 @@ double seconds_since(std::chrono::steady_clock::time_point start) {
 
 Loader::Loader(const Dataset& dataset, const Sampler& sampler, Range steps, Device& device, DType image_type,
                const ReadOptions& options)
-    : sampler_(sampler),
+    : dataset_(dataset),
+      sampler_(sampler),
       device_(device),
       image_type_(image_type),
       end_step_(steps.end()),
@@ -91,12 +92,23 @@ void Loader::fill(std::int64_t step) {
   slot.skipped =
       reader_.gather(samples, sampler_.epoch_of(step), static_cast<std::byte*>(slot.pinned.get()) + inputs_offset_,
                      static_cast<std::int32_t*>(slot.pinned.get()));
+  slot.skipped_positions = reader_.skipped_positions();
+  if (layout_.has_missing_targets) slot.known_fraction = known_fraction(step);
   slot.seconds_reading = seconds_since(start);
   slot.size = std::ssize(samples) - std::ssize(slot.skipped);
   copy_stream_->wait(*slot.taken);
   copy_stream_->copy(slot.arrived.data(), slot.pinned.get(), inputs_offset_ + slot.size * layout_.input_bytes(),
                      Stream::Copy::to_device);
   copy_stream_->record(*slot.copied);
+}
+
+/// Every rank counts the whole global batch, which is cheaper than a collective.
+float Loader::known_fraction(std::int64_t step) const {
+  const Sampler whole{sampler_.samples, sampler_.global_batch, sampler_.shuffle};
+  const std::int64_t targets = whole.positions(step).size * element_count(layout_.labels);
+  std::int64_t known = targets;
+  for (const std::int64_t sample : whole.local_indices(step)) known -= dataset_.missing_targets(sample);
+  return static_cast<float>(static_cast<double>(known) / static_cast<double>(targets));
 }
 
 void Loader::scale(kernels::Operand arrived, const Tensor& images) const {
@@ -135,7 +147,9 @@ Batch Loader::next() {
               global_size,
               even_part({0, global_size}, sampler_.ranks, sampler_.rank).begin,
               slot.skipped,
-              slot.seconds_reading};
+              slot.seconds_reading,
+              slot.skipped_positions,
+              slot.known_fraction};
   Stream& stream = device_.compute_stream();
   stream.wait(*slot.copied);
   stream.copy(batch.labels.data(), slot.arrived.data(), batch.labels.bytes(), Stream::Copy::on_device);

@@ -30,6 +30,9 @@ struct Batch {
 
   double seconds_reading = 0;  ///< The workers' time on this batch, whether or not training waited for it.
 
+  std::vector<std::int64_t> skipped_positions{};  ///< Within this rank's share.
+  float known_fraction = 1;                       ///< The share of the global batch's targets that are not missing.
+
   std::int64_t size() const { return inputs.shape()[0]; }
 };
 
@@ -57,13 +60,17 @@ class Loader {
     std::unique_ptr<Event> copied;  ///< Until then the copy stream reads `pinned` and writes `arrived`.
     std::unique_ptr<Event> taken;   ///< Until then the compute stream reads `arrived`.
     double seconds_reading = 0;
+    std::vector<std::int64_t> skipped_positions;
+    float known_fraction = 1;
   };
 
   Slot& slot_of(std::int64_t step) { return slots_.at(step % slots_.size()); }
   void prefetch();
   void fill(std::int64_t step);
+  float known_fraction(std::int64_t step) const;
   void scale(kernels::Operand arrived, const Tensor& images) const;
 
+  const Dataset& dataset_;
   Sampler sampler_;
   Device& device_;
   DType image_type_;

@@ -111,14 +111,6 @@ std::string results_as_json(const StudyAnalysis& analysis) {
   return json::dump(study_format_version, tree, 1);
 }
 
-std::string csv_text(std::string text) {
-  if (std::string_view("=+-@\t\r").find(text.empty() ? 'a' : text[0]) != std::string_view::npos) text.insert(0, "'");
-  if (text.find_first_of("\",;\t\r\n") == std::string::npos) return text;
-  std::string quoted = "\"";
-  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + '"';
-}
-
 std::string results_as_csv(const StudyAnalysis& analysis) {
   std::string text;
   for (const json::Node& row : result_rows(analysis)) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include <ringfuse/launch/output/csv_text.hpp>
 #include <ringfuse/launch/tools/study/analysis.hpp>
 
 // A study's folder. results.json holds the whole study; runs/ has the logs, and each run's raw measurement.
@@ -27,8 +28,5 @@ std::string results_as_csv(const StudyAnalysis& analysis);
 
 /// Whether a file with this start has the columns of results.csv, and no others.
 bool is_own_csv(std::string_view start);
-
-/// A CSV cell, quoted where needed. Text that a spreadsheet would take for a formula gets an apostrophe in front.
-std::string csv_text(std::string text);
 
 }  // namespace ringfuse::launch

@@ -112,7 +112,7 @@ TEST_F(Folder, MetricsAreJsonWhateverTheValues) {
   RunFolder folder = open();
   folder.start_training();
   folder.log({{"step", std::int64_t{1}}, {"loss", NAN}, {"lr", 0.1F}, {"path", "a\"\\\n\xFF"}, {"none", {}}});
-  folder.metrics().finish();
+  folder.logs()[0]->finish();
   EXPECT_EQ(read_file(out / "metrics.jsonl"), R"({"step":1,"loss":null,"lr":0.1,"path":"a\"\\\n�","none":null})"
                                               "\n");
 }
@@ -121,20 +121,20 @@ TEST_F(Folder, AFullDiskLeavesOnlyWholeLinesAndTheLogCatchesUp) {
   RunFolder folder = open();
   folder.start_training();
   folder.log({{"step", std::int64_t{1}}});
-  folder.metrics().finish();
+  folder.logs()[0]->finish();
   rlimit usual{};
   getrlimit(RLIMIT_FSIZE, &usual);
   const rlimit tight{15, usual.rlim_max};
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   setrlimit(RLIMIT_FSIZE, &tight);
   folder.log({{"step", std::int64_t{2}}});
-  folder.metrics().finish();
-  const std::string warning = folder.metrics().take_warning();
+  folder.logs()[0]->finish();
+  const std::string warning = folder.logs()[0]->take_warning();
   // The log keeps trying, so half a line is there now and then.
   while (read_file(out / "metrics.jsonl") != "{\"step\":1}\n") std::this_thread::yield();
   setrlimit(RLIMIT_FSIZE, &usual);
   folder.log({{"step", std::int64_t{3}}});
-  while (lines_of(read_file(out / "metrics.jsonl")).size() < 3) folder.metrics().finish();
+  while (lines_of(read_file(out / "metrics.jsonl")).size() < 3) folder.logs()[0]->finish();
   (void)std::signal(SIGXFSZ, handler);
   EXPECT_THAT(warning, Says("cannot write", "metrics.jsonl"));
   EXPECT_EQ(read_file(out / "metrics.jsonl"), "{\"step\":1}\n{\"step\":2}\n{\"step\":3}\n");
