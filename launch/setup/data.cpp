@@ -211,10 +211,8 @@ Datasets open_own(const DataConfig& config, const DataUse& use) {
 Datasets open_data(data::RankGroup& group, const DataConfig& config, const DataUse& use, data::InputSpec trained) {
   if (config.trainer_samples) return describe_own(*config.trainer_samples, use.model);
   const data::DataOptions& files = config.files;
-  if (files.is_for_prediction && (files.held_out_fraction || files.held_out_split == "none")) {
-    throw InputError(fmt::format("predict takes all samples of a split, so {} has no effect. Leave it out",
-                                 files.held_out_fraction ? "--holdout" : "--test-part none"));
-  }
+  if (files.is_for_prediction && files.held_out_split == "none")
+    throw InputError("--test-part none leaves nothing to predict. Leave it out, or name the data with it");
   Datasets opened = config.open_own_data       ? open_own(config, use)
                     : use.model.reads_tokens() ? open_tokens(group, config, use, trained)
                                                : open_images(group, config, use, std::move(trained));

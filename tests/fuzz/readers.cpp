@@ -2,6 +2,7 @@
 
 #include <ringfuse/core/data/datasets/classes.hpp>
 #include <ringfuse/core/data/datasets/image_shape.hpp>
+#include <ringfuse/core/data/datasets/regression_dataset.hpp>
 #include <ringfuse/core/data/datasets/token_dataset.hpp>
 #include <ringfuse/core/data/datasets/value_scale.hpp>
 #include <ringfuse/core/image/orientation.hpp>
@@ -36,17 +37,35 @@ void read_some(const data::Dataset& dataset) {
     dataset.read(sample, 0, input, labels, scratch);
 }
 
-void read_images(const fs::path& folder, const data::ImageOptions& requested = {}) {
+void read_images(const data::DataOptions& options, const data::ImageOptions& requested = {},
+                 const data::InputSpec& weights = {}) {
   data::RankGroup group;
-  const data::DataOptions options{.path = folder};
-  data::OpenContext context(group, options, data::Modality::images);
+  data::OpenContext context(group, options, data::Modality::images, weights);
   data::StoredSplits stored = data::open_stored_splits(context, /*needs_training=*/true);
-  data::resolve_classes(stored, {}, /*is_for_training=*/true);
+  if (context.task != data::Task::regression) data::resolve_classes(stored, {}, options.is_for_training);
   data::ImageTransform transform = data::choose_shape(context, stored, requested, {"mlp", {8, 8}});
   data::choose_scale(context, stored, requested, transform);
   if (stored.held_out) read_some(*data::make_image_dataset(*stored.held_out, transform));
   transform.random = Random(1);
   read_some(*data::make_image_dataset(stored.first(), transform));
+  if (stored.first().target_count == 0) return;
+  const data::TargetSummary summary = data::summarize_targets(group, stored.first());
+  const data::TargetSpec spec = data::standardize_targets(context, summary);
+  data::check_targets(context, stored.first(), summary, spec, {.is_trained_on = true});
+  read_some(*data::make_regression_dataset(stored.first(), transform, spec, summary));
+}
+
+void read_images(const fs::path& folder, const data::ImageOptions& requested = {}) {
+  read_images(data::DataOptions{.path = folder}, requested);
+}
+
+/// With weights that predict "y" from the columns `inputs`, which the training table had behind it.
+void read_unlabelled(const fs::path& folder, const std::vector<std::string>& inputs) {
+  data::ColumnSpec columns{.features = inputs, .count = std::ssize(inputs), .label = "y", .target_places = {0}};
+  columns.width = columns.count + 1;
+  for (std::int32_t place = 1; place < columns.width; ++place) columns.feature_places.push_back(place);
+  read_images({.path = folder, .is_for_training = false, .is_for_prediction = true}, {},
+              {.source = data::InputSpec::Source::current, .columns = columns, .targets = {{"y"}, {0.0}, {1.0}}});
 }
 
 void read_tokens(const fs::path& folder) {
@@ -87,6 +106,12 @@ void run_reader(char reader, std::string_view input, const fs::path& folder) {
       return read_images(with({two_images, {two_labels.first, input}}));
     case 'n':
       return read_name(std::string(input));
+    case 'o':
+      return read_unlabelled(with({{"new.csv", input}}), {"a"});
+    case 'p':
+      return read_unlabelled(with({{"new.csv", input}}), {"a", "b"});
+    case 'r':
+      return read_images(data::DataOptions{.path = with({{"train.csv", input}}), .target_columns = {"a", "last"}});
     case 's':
       return read_images(with({{"train.tar", input}}));
     case 't':

@@ -45,7 +45,13 @@ inline bool is_image(const Entry& entry) {
   return entry.kind == FileKind::image || entry.kind == FileKind::other_image;
 }
 
-inline bool is_image_or_folder(const Entry& entry) { return is_image(entry) || entry.kind == FileKind::folder; }
+inline bool is_folder(const Entry& entry) { return entry.kind == FileKind::folder; }
+inline bool is_image_or_folder(const Entry& entry) { return is_image(entry) || is_folder(entry); }
+
+/// Some unpackers put train-images-idx3-ubyte into a folder of that name.
+inline bool is_unpacked_array(const Entry& entry) {
+  return is_folder(entry) && kind_of_file(std::filesystem::path(entry.path).filename().string()) == FileKind::array;
+}
 
 /// Lists the first few names, for a message.
 std::string names_of(const Entries& entries);

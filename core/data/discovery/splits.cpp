@@ -6,8 +6,8 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
 
+#include <ringfuse/core/data/discovery/prediction_files.hpp>
 #include <ringfuse/core/data/discovery/splits.hpp>
-#include <ringfuse/core/image/decoder.hpp>
 #include <ringfuse/core/io/archive.hpp>
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/text.hpp>
@@ -28,18 +28,7 @@ int pattern_depth(const fs::path& path) {
   return depth;
 }
 
-bool is_folder(const Entry& entry) { return entry.kind == FileKind::folder; }
 bool is_held_out(const Entry& entry) { return split_role_of(entry) > SplitRole::training; }
-
-/// Some unpackers put train-images-idx3-ubyte into a folder of that name.
-bool is_unpacked_array(const Entry& entry) {
-  return entry.kind == FileKind::folder && kind_of_file(fs::path(entry.path).filename().string()) == FileKind::array;
-}
-
-bool starts_as_image(const fs::path& file) {
-  return link_target_type(file) == io::FileType::regular &&
-         image::is_jpeg_or_png(io::open_file_range(file).text(0, 16));
-}
 
 class SplitFinder {
  public:
@@ -88,7 +77,8 @@ class SplitFinder {
     if (!options_.held_out_fraction && options_.held_out_split != "none") find_held_out();
     if (splits_.training && splits_.held_out) exclude_held_out(*splits_.training, *splits_.held_out);
     if (!splits_.training && (options_.is_for_training || !splits_.held_out)) reject_without_training();
-    if (predicts_) note_left_out(all);
+    if (predicts_)
+      splits_.left_out = name_left_out(all, splits_.predicted(), [&](const Entry& entry) { return key_of(entry); });
     return std::move(splits_);
   }
 
@@ -202,41 +192,9 @@ class SplitFinder {
     return modality_ == Modality::images && plain_folders > (has(entries_, FileKind::table) ? 1 : 0);
   }
 
-  /// Whether --data is one collection of images, and not a data set with splits or with files of another format. A
-  /// table beside images describes them, as does a file with an image's name, unless the model reads tables.
   bool are_images_to_predict() const {
-    const Entries files =
-        filter(entries_, [](const Entry& entry) { return !is_image_or_folder(entry) || is_unpacked_array(entry); });
-    std::set<fs::path> stems;
-    for (const Entry& image : files.empty() ? Entries() : filter(entries_, is_image))
-      stems.insert(fs::path(image.path).replace_extension());
-    const auto describes_images = [&](const Entry& entry) {
-      if (!takes_rows_ && stems.contains(fs::path(entry.path).replace_extension())) return true;
-      return !takes_rows_ && entry.kind == FileKind::table && split_role_of(entry) == SplitRole::none;
-    };
-    if (!std::ranges::all_of(files, describes_images)) return false;
     if (entries_.empty()) return splits_.depth == 0;  // The images may have no endings.
-    if (are_class_folders()) return true;
-    const Entries folders = filter(entries_, is_folder);
-    const auto with = [&](SplitRole role) { return std::ranges::count(folders, role, split_role_of) > 0; };
-    if (with(SplitRole::training) && std::ranges::any_of(folders, is_held_out)) return false;
-    return std::ranges::any_of(entries_, is_image) || (files.empty() && with(SplitRole::none));
-  }
-
-  /// Names the entries that are neither predicted, nor hold what is, nor are labels.
-  void note_left_out(const Entries& all) {
-    const std::set<std::string> taken = keys_of(splits_.predicted().files);
-    const std::set<std::string> labels = keys_of(splits_.predicted().labels);
-    const Entries rest = filter(all, [&](const Entry& entry) {
-      const std::string key = key_of(entry);
-      const auto next = taken.lower_bound(key);
-      const bool is_taken = next != taken.end() && (*next == key || (is_folder(entry) && next->starts_with(key)));
-      const bool is_inside =
-          next != taken.begin() && std::prev(next)->ends_with('/') && key.starts_with(*std::prev(next));
-      const bool is_labels = entry.kind == FileKind::array && content_hint_of(entry) == ContentHint::labels;
-      return !is_taken && !is_inside && !is_labels && !labels.contains(key);
-    });
-    if (!rest.empty()) splits_.left_out = names_of(rest);
+    return has_only_images(entries_, takes_rows_) && (are_class_folders() || are_undivided_images(entries_));
   }
 
   /// Some archives have a file twice: by itself, and in a folder of its name.

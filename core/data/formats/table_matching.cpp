@@ -60,8 +60,10 @@ class ColumnMatcher {
  public:
   ColumnMatcher(const io::FileRange& file, DataOptions options, const KnownColumns& known)
       : file_(file), options_(std::move(options)), known_(known), wanted_(known.columns) {
-    if (!known.targets.empty() && !options_.label_column.empty())
+    if ((!known.targets.empty() || wanted_.width > 0) && !options_.label_column.empty()) {
       options_.target_columns = {std::exchange(options_.label_column, {})};
+      targets_flag_ = "--label-column";
+    }
     // Flags that repeat the known names need no such columns in this file.
     if (are_same_set(options_.input_columns, wanted_.features)) options_.input_columns.clear();
     if (are_same_set(options_.target_columns, known.targets.empty() ? std::vector{wanted_.label} : known.targets))
@@ -69,12 +71,8 @@ class ColumnMatcher {
   }
 
   Table match() && {
-    std::optional<Table> single;
-    if (options_.is_for_prediction && wanted_.count == 1) single = read_single_column(file_, options_.has_header);
-    const bool has_label_name = !wanted_.label.empty() || wanted_.width == 0 || wanted_.features.empty();
-    table_ = single
-                 ? *single
-                 : read_table_header(file_, options_.has_header, has_label_name ? wanted_.label : wanted_.features[0]);
+    read_header(options_.has_header);
+    if (table_.names.empty() && !options_.has_header.has_value() && starts_with_known_names()) read_header(true);
     // One file may count its pixels from 0, and the other from 1.
     const auto has = [&](const std::string& name) { return std::ranges::count(table_.names, name) > 0; };
     const bool counts_otherwise = are_names_of_pixels(wanted_.features) && are_names_of_pixels(table_.names) &&
@@ -92,6 +90,26 @@ class ColumnMatcher {
   }
 
  private:
+  void read_header(std::optional<bool> has_header) {
+    std::optional<Table> single;
+    if (options_.is_for_prediction && wanted_.count == 1) single = read_single_column(file_, has_header);
+    // A row of units may follow the header, which is the row with a known name.
+    const bool needs_no_label = options_.is_for_prediction || (wanted_.label.empty() && wanted_.width > 0);
+    const std::string& name = needs_no_label && !wanted_.features.empty() ? wanted_.features[0] : wanted_.label;
+    table_ = single ? *single : read_table_header(file_, has_header, name);
+  }
+
+  /// Names may be numbers, such as wavelengths, and without a label's name beside them they look like a sample.
+  bool starts_with_known_names() const {
+    bool has_all = false;
+    for_each_sample(file_, table_, [&](const io::CsvReader& row) {
+      const std::set<std::string_view> cells(row.cells().begin(), row.cells().end());
+      has_all = std::ranges::all_of(wanted_.features, [&](const std::string& name) { return cells.contains(name); });
+      return false;
+    });
+    return has_all && !wanted_.features.empty();
+  }
+
   void match_by_name() {
     ColumnsByName named(table_);
     const std::string& stated = options_.label_column;
@@ -118,7 +136,7 @@ class ColumnMatcher {
     }
     if (!known_.targets.empty()) take_targets(named);
     apply_flags();
-    if (takes_label && !table_.label && !options_.is_for_prediction)
+    if (known_.targets.empty() && table_.targets.empty() && !table_.label && !options_.is_for_prediction)
       table_.label = label_by_name(file_, table_, named.rest());
   }
 
@@ -162,10 +180,10 @@ class ColumnMatcher {
     };
     require_same(options_.input_columns, table_.features, "--inputs", "");
     if (!known_.targets.empty())
-      return require_same(options_.target_columns, table_.targets, "--targets", ", or train with --new-classifier");
+      return require_same(options_.target_columns, table_.targets, targets_flag_, ", or train with --new-classifier");
     if (options_.target_columns.empty()) return;
     table_.label.reset();
-    table_.targets = columns_of(options_.target_columns, "--targets");
+    table_.targets = columns_of(options_.target_columns, targets_flag_);
     require_distinct_roles(file_, table_);
   }
 
@@ -267,6 +285,7 @@ class ColumnMatcher {
   DataOptions options_;
   const KnownColumns& known_;
   const ColumnSpec& wanted_;
+  std::string_view targets_flag_ = "--targets";
   Table table_;
 };
 

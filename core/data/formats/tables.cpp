@@ -144,7 +144,7 @@ Table columns_of_table(const OpenContext& context, const io::FileRange& file) {
   if (context.has_read_table && !options.is_for_prediction) {
     options.input_columns.clear();
     options.target_columns.clear();
-    if (context.task == Task::regression) options.label_column.clear();
+    if (spec.columns->width > 0) options.label_column.clear();
   }
   const std::string origin = context.weights_spec.columns ? context.weights_spec.origin
                              : options.is_for_prediction  ? "the first file"

@@ -78,6 +78,16 @@ def test_a_single_input_and_a_single_row(ringfuse):
     ringfuse.refuses("row 3 has nothing in column 1 ('x')", data="gap.csv", flags=weights, job="predict")
 
 
+@pytest.mark.parametrize("top", ["400,410\n", "Spectra\n400,410\n", "depth,width\nm,cm\n"])
+def test_a_header_is_recognised_without_the_labels_name(ringfuse, top):
+    names = "400,410" if "400" in top else "depth,width"
+    write("known.csv", f"{names},target\n" + csv(ROWS[:, [0, 3, 4]]))
+    write("new.csv", top + csv(ROWS[:, [0, 3]]))
+    trained = ringfuse.read("known.csv")
+    found = predict(ringfuse, "new.csv", trained.as_weights())
+    np.testing.assert_array_equal(found.held_out.inputs, trained.training.inputs)
+
+
 def test_other_units_are_refused_but_a_wider_range_is_not(ringfuse):
     save("known.csv", [0, 1, 2])
     weights = ringfuse.read("known.csv", "--targets flow").as_weights()
@@ -102,7 +112,7 @@ def test_the_test_split_is_taken_and_the_holdout_never_applies(ringfuse, flags):
     assert found.notes[1].endswith("sample_submission.csv, train.csv")
     assert len(predict(ringfuse, "data/train.csv", weights).held_out.inputs) == 40
     assert len(predict(ringfuse, "data", f"{weights} --test-part train").held_out.inputs) == 40
-    ringfuse.refuses("--holdout has no effect", data="data", flags=f"{weights} --holdout 0.5", job="predict")
+    ringfuse.refuses("nothing to predict", data="data", flags=f"{weights} --test-part none", job="predict")
 
 
 def test_arrays_need_no_labels(ringfuse, classifier):

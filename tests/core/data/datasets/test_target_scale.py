@@ -135,9 +135,11 @@ def test_later_data_is_matched_by_name_and_not_measured_again(ringfuse):
 
     save("one.csv", new, ["flow", "pressure", "viscosity"])
     save("none.csv", new, ["pressure", "viscosity"])
+    save("fill.csv", new | {"heat": [-999, *new["heat"][1:]]})
     write_folders("photos", *samples())
     for data, flags, message in [
         ("one.csv", "", "has no column 'heat', but that is a target"),
+        ("fill.csv", "", "row 2 has the value -999"),
         ("none.csv", "", "has no values of the target 'flow'"),
         ("new.csv", "--targets other,heat", "--targets gives other columns"),
         ("new.csv", "--inputs pressure", "--inputs gives other columns"),
@@ -146,6 +148,34 @@ def test_later_data_is_matched_by_name_and_not_measured_again(ringfuse):
         ("photos", "", "needs targets"),
     ]:
         ringfuse.refuses(message, data=data, flags=f"{weights} {flags}", job="eval")
+
+
+def test_a_new_last_layer_may_change_the_task(ringfuse):
+    columns = wells() | {"label": ["sand", "clay"] * 30}
+    save("wells.csv", columns)
+    common = "train --model mlp --data wells.csv --steps 1"
+    ringfuse.job(f"{common} --inputs pressure,viscosity --out a")
+    numbers = ringfuse.job(f"{common} --init a/model.safetensors --new-classifier --targets heat,flow --out b")
+    assert f"targets 'heat' (mean {columns['heat'].mean():.4g}, std {columns['heat'].std():.4g})" in numbers.stdout
+    classes = ringfuse.job(f"{common} --init b/model.safetensors --new-classifier --out c")
+    assert "rows of 2 features in 2 classes ('clay' to 'sand')" in classes.stdout
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_choice_of_columns_is_found_again(ringfuse, seed):
+    random = np.random.default_rng(seed)
+    columns = {f"{name} {seed}": random.normal(size=12) for name in "abcdefg"[: random.integers(3, 8)]}
+    names, header = list(columns), seed % 2 == 0
+    chosen = random.permutation(len(names))[: random.integers(2, len(names) + 1)]
+    inputs, targets = np.split(chosen, [random.integers(1, len(chosen))])
+    save("known.csv", columns, header=header)
+    numbers = [",".join(str(column + 1) for column in role) for role in (inputs, targets)]
+    trained = ringfuse.read("known.csv", "--inputs {} --targets {}".format(*numbers))
+    assert_close(trained.training.labels, standardized(stacked(columns, *(names[each] for each in targets))))
+    save("new.csv", columns, list(random.permutation(names)) if header else names, header)
+    found = ringfuse.read("new.csv", trained.as_weights(), job="eval").held_out
+    np.testing.assert_array_equal(found.labels, trained.training.labels)
+    assert_close(found.inputs, standardized(stacked(columns, *(names[each] for each in inputs))))
 
 
 def test_another_programs_outputs_are_in_the_datas_units(ringfuse):
