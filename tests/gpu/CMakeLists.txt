@@ -16,6 +16,8 @@ target_compile_definitions(gpu_tests PRIVATE RINGFUSE_EMULATED_MODULES="${emulat
 add_dependencies(gpu_tests ringfuse ranks c_streams emulated_cuda emulated_cublas emulated_cudnn emulated_attention
   emulated_nccl tuner)
 
+ringfuse_add_pytest(GpuWorkflow test_workflow.py cuda-emulated)
+
 if(RINGFUSE_SANITIZE)
   ringfuse_leave_out(Ledger "traces models at their real size, which is too slow under a sanitizer")
 else()

@@ -95,7 +95,8 @@ def test_nothing_is_overwritten(job, trained):
 
 def test_a_failed_write_is_tried_again(job):
     run(f"{job} --out whole").with_status(0)
-    run(job, None, storage_fault("once", "pwrite out/predictions.csv.ringfuse.partial", 2)).with_status(0)
+    run(job, None, storage_fault("once", "0 pwrite ./out/predictions.csv.ringfuse.partial", 2)).with_status(0)
+    assert "injected" in Path("../calls").read_text()
     assert rows_in() == rows_in("whole")
 
 
