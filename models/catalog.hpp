@@ -37,6 +37,10 @@ struct ModelKind {
   bool is_own = false;          ///< Defined by a user's program, not built in.
   Loss loss{};                  ///< Optional: replaces the default loss.
 
+  bool is_resnet = false;  ///< It has ImageNet's stem, so its weights may be those of transformers' ResNet.
+  /// Optional: replaces `build` for a model whose layers are those of a weight file.
+  Builder (*builder_for_file)(const ShapeInFile& shape_of) = nullptr;
+
   bool reads_tokens() const { return recipe.length > 0; }
 };
 
@@ -52,7 +56,11 @@ ModelKind mlp();
 ModelKind cnn();
 ModelKind resnet20();
 ModelKind resnet18();
+ModelKind resnet34();
 ModelKind resnet50();
+ModelKind resnet101();
+ModelKind resnet152();
+ModelKind resnet();
 ModelKind gpt_tiny();
 ModelKind gpt2();
 ModelKind lstm();

@@ -1,9 +1,13 @@
+#include <algorithm>
+#include <array>
+
 #include <fmt/format.h>
 
-#include <ringfuse/models/catalog.hpp>
+#include <ringfuse/core/error.hpp>
 #include <ringfuse/models/layers/conv2d.hpp>
 #include <ringfuse/models/layers/linear.hpp>
 #include <ringfuse/models/layers/norm.hpp>
+#include <ringfuse/models/resnet.hpp>
 
 // He et al.'s residual networks, with torchvision's names. As there, a bottleneck strides in its 3x3 convolution, and a
 // shortcut that changes the shape is a projection.
@@ -13,18 +17,15 @@ namespace {
 
 using ops::Activation;
 
-struct ResNetLayout {
-  bool has_imagenet_stem;  ///< ImageNet's stem: a 7x7 convolution and pooling, each of stride 2.
-  bool has_bottlenecks;
-  std::vector<int> blocks;  ///< The number of blocks in each stage.
-};
+/// ImageNet's stem is a 7x7 convolution and pooling, each of stride 2.
+enum class Stem : std::uint8_t { small_images, imagenet };
 
 class ResidualBlock final : public Module {
  public:
   static constexpr std::int64_t expansion = 4;
 
-  ResidualBlock(Initializer& init, std::int64_t inputs, std::int64_t width, std::int64_t stride, bool is_bottleneck) {
-    const std::int64_t outputs = is_bottleneck ? expansion * width : width;
+  ResidualBlock(Initializer& init, std::int64_t inputs, std::int64_t outputs, std::int64_t stride, bool is_bottleneck) {
+    const std::int64_t width = is_bottleneck ? outputs / expansion : outputs;
     const auto add = [&](std::int64_t from, std::int64_t to, std::int64_t size, std::int64_t step) {
       const std::size_t number = path_.size() + 1;
       path_.push_back(
@@ -61,19 +62,19 @@ class ResidualBlock final : public Module {
 
 class ResNet final : public Model {
  public:
-  ResNet(Initializer& init, const Blueprint& plan, const ResNetLayout& layout)
-      : pools_(layout.has_imagenet_stem),
+  ResNet(Initializer& init, const Blueprint& plan, const ResNetLayout& layout, Stem stem)
+      : pools_(stem == Stem::imagenet),
         dropout_(plan.dropout),
-        conv1_(add_layer<Conv2d>("conv1", init, plan.image.channels, plan.size.width, pools_ ? 7 : 3,
+        conv1_(add_layer<Conv2d>("conv1", init, plan.image.channels, layout.stem_channels, pools_ ? 7 : 3,
                                  Conv2d::BeforeBatchNorm{pools_ ? 2 : 1})),
-        bn1_(add_layer<BatchNorm>("bn1", init, plan.size.width)) {
-    std::int64_t channels = plan.size.width;
+        bn1_(add_layer<BatchNorm>("bn1", init, layout.stem_channels)) {
+    std::int64_t channels = layout.stem_channels;
     for (std::size_t stage = 0; stage < layout.blocks.size(); ++stage) {
-      const std::int64_t width = plan.size.width << stage;
-      for (int block = 0; block < layout.blocks[stage]; ++block) {
-        blocks_.push_back(&add_layer<ResidualBlock>(fmt::format("layer{}.{}", stage + 1, block), init, channels, width,
-                                                    stage > 0 && block == 0 ? 2 : 1, layout.has_bottlenecks));
-        channels = layout.has_bottlenecks ? ResidualBlock::expansion * width : width;
+      for (std::int64_t block = 0; block < layout.blocks[stage]; ++block) {
+        blocks_.push_back(&add_layer<ResidualBlock>(fmt::format("layer{}.{}", stage + 1, block), init, channels,
+                                                    layout.channels[stage], stage > 0 && block == 0 ? 2 : 1,
+                                                    layout.has_bottlenecks));
+        channels = layout.channels[stage];
       }
     }
     fc_ = &add_layer<Linear>("fc", init, channels, plan.outputs());
@@ -97,16 +98,54 @@ class ResNet final : public Model {
   Linear* fc_ = nullptr;
 };
 
-/// `weights` is the parameter count at a width of 1, without the classifier.
-std::unique_ptr<Model> build_resnet(Initializer& init, const Blueprint& plan, const ResNetLayout& layout,
-                                    std::int64_t weights) {
-  check_parameter_count(plan, plan.size.width * (plan.size.width * weights + 32 * plan.outputs()));
-  return std::make_unique<ResNet>(init, plan, layout);
-}
+/// A network of the paper, whose channels double with each stage.
+struct StandardResNet {
+  std::string_view name;
+  bool has_bottlenecks;
+  std::array<std::int64_t, 4> blocks;  ///< 0 for a stage that it lacks.
+  std::int64_t weights;                ///< The parameter count at a width of 1, without the classifier.
+
+  ResNetLayout layout(std::int64_t width) const {
+    ResNetLayout scaled{has_bottlenecks, width};
+    for (std::size_t stage = 0; stage < blocks.size() && blocks.at(stage) > 0; ++stage) {
+      scaled.blocks.push_back(blocks.at(stage));
+      scaled.channels.push_back((has_bottlenecks ? ResidualBlock::expansion * width : width) << stage);
+    }
+    return scaled;
+  }
+
+  Builder builder(Stem stem) const {
+    return [*this, stem](Initializer& init, const Blueprint& plan) {
+      check_parameter_count(plan, plan.size.width * (plan.size.width * weights + 32 * plan.outputs()));
+      return std::make_unique<ResNet>(init, plan, layout(plan.size.width), stem);
+    };
+  }
+};
+
+constexpr std::array imagenet_resnets{
+    StandardResNet{"resnet18", false, {2, 2, 2, 2}, 2700}, StandardResNet{"resnet34", false, {3, 4, 6, 3}, 5200},
+    StandardResNet{"resnet50", true, {3, 4, 6, 3}, 5700}, StandardResNet{"resnet101", true, {3, 4, 23, 3}, 10400},
+    StandardResNet{"resnet152", true, {3, 8, 36, 3}, 14200}};
 
 ModelSize resnet_size_in_file(const ShapeInFile& shape_of) {
   const Shape stem = shape_of("conv1.weight");
   return {.width = stem.empty() ? 0 : stem[0]};
+}
+
+Builder resnet_builder_for_file(const ShapeInFile& shape_of) {
+  return [layout = resnet_layout_in(shape_of)](Initializer& init, const Blueprint& plan) {
+    const std::int64_t narrowest = layout.has_bottlenecks ? ResidualBlock::expansion : 1;
+    if (layout.stem_channels == 0 || layout.blocks.empty() || std::ranges::min(layout.channels) < narrowest)
+      throw InputError("--init does not have the stem and the stages of a ResNet. Pass the --model of these weights");
+    // The shapes are not yet checked, so a damaged file could ask for any size.
+    double weights = 0;
+    for (std::size_t stage = 0; stage < layout.blocks.size(); ++stage) {
+      const auto channels = static_cast<double>(layout.channels[stage]);
+      weights += static_cast<double>(layout.blocks[stage]) * channels * channels * (layout.has_bottlenecks ? 1 : 18);
+    }
+    check_parameter_count(plan, static_cast<std::int64_t>(std::min(weights, 1e18)));
+    return std::make_unique<ResNet>(init, plan, layout, Stem::imagenet);
+  };
 }
 
 ModelKind for_imagenet(ModelKind kind) {
@@ -120,18 +159,48 @@ ModelKind for_imagenet(ModelKind kind) {
                  .weight_decay = 1e-4,
                  .warmup_fraction = 0.05,
                  .schedule = "cosine"};
+  kind.is_resnet = true;
   return kind;
+}
+
+ModelKind standard_resnet(std::string_view name) {
+  const StandardResNet& network = *std::ranges::find(imagenet_resnets, name, &StandardResNet::name);
+  return for_imagenet(
+      {.name = name,
+       .summary = network.has_bottlenecks ? "as in torchvision and timm (v1.5)" : "as in torchvision and timm",
+       .build = network.builder(Stem::imagenet)});
 }
 
 }  // namespace
 
+ResNetLayout resnet_layout_in(const ShapeInFile& shape_of) {
+  const auto filters = [&](const std::string& layer) {
+    const Shape shape = shape_of(layer + ".weight");
+    return shape.empty() ? 0 : shape[0];
+  };
+  ResNetLayout layout{filters("layer1.0.conv3") > 0, filters("conv1")};
+  const auto outputs = [&](std::size_t stage, std::int64_t block) {
+    return filters(fmt::format("layer{}.{}.conv{}", stage + 1, block, layout.has_bottlenecks ? 3 : 2));
+  };
+  for (std::size_t stage = 0; outputs(stage, 0) > 0; ++stage) {
+    layout.channels.push_back(outputs(stage, 0));
+    std::int64_t& blocks = layout.blocks.emplace_back(1);
+    while (outputs(stage, blocks) > 0) ++blocks;
+  }
+  return layout;
+}
+
+std::string_view resnet_name_for(const ResNetLayout& layout) {
+  for (const StandardResNet& network : imagenet_resnets) {
+    if (network.layout(layout.stem_channels) == layout) return network.name;
+  }
+  return "resnet";
+}
+
 ModelKind resnet20() {
   return {.name = "resnet20",
           .summary = "the residual network for small images, with three stages",
-          .build =
-              [](Initializer& init, const Blueprint& plan) {
-                return build_resnet(init, plan, {false, false, {3, 3, 3}}, 1050);
-              },
+          .build = StandardResNet{"resnet20", false, {3, 3, 3}, 1050}.builder(Stem::small_images),
           .classifier = {"fc"},
           .usual = {.size = {.width = 16}},
           .size_in_file = resnet_size_in_file,
@@ -144,20 +213,18 @@ ModelKind resnet20() {
                      .schedule = "linear"}};
 }
 
-ModelKind resnet18() {
-  return for_imagenet({.name = "resnet18",
-                       .summary = "as in torchvision and timm",
-                       .build = [](Initializer& init, const Blueprint& plan) {
-                         return build_resnet(init, plan, {true, false, {2, 2, 2, 2}}, 2700);
-                       }});
-}
+ModelKind resnet18() { return standard_resnet("resnet18"); }
+ModelKind resnet34() { return standard_resnet("resnet34"); }
+ModelKind resnet50() { return standard_resnet("resnet50"); }
+ModelKind resnet101() { return standard_resnet("resnet101"); }
+ModelKind resnet152() { return standard_resnet("resnet152"); }
 
-ModelKind resnet50() {
-  return for_imagenet({.name = "resnet50",
-                       .summary = "as in torchvision and timm (v1.5)",
-                       .build = [](Initializer& init, const Blueprint& plan) {
-                         return build_resnet(init, plan, {true, true, {3, 4, 6, 3}}, 5700);
-                       }});
+ModelKind resnet() {
+  ModelKind kind = resnet50();
+  kind.name = "resnet";
+  kind.summary = "a ResNet with the stages of --init, whatever their depths and widths";
+  kind.builder_for_file = resnet_builder_for_file;
+  return kind;
 }
 
 }  // namespace ringfuse::models

@@ -1,19 +1,11 @@
-#include <algorithm>
-#include <charconv>
-#include <cmath>
-#include <set>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include <ringfuse/core/device.hpp>
-#include <ringfuse/core/error.hpp>
-#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
+#include <ringfuse/models/transformers_names.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::models {
-namespace {
 
 std::vector<std::pair<const char*, std::int64_t ModelSize::*>> sizes_in_metadata(const ModelKind& kind) {
   if (!kind.is_own) return {{"heads", &ModelSize::heads}};
@@ -23,7 +15,6 @@ std::vector<std::pair<const char*, std::int64_t ModelSize::*>> sizes_in_metadata
           {"context", &ModelSize::context}};
 }
 
-/// Changes a parameter's values from our layout to the files', or back.
 Tensor relayout(const ModelParameter& each, const Tensor& values, bool to_files) {
   if (each.layout == Layout::same) return values;
   const Shape& ours = each.parameter->shape();
@@ -34,33 +25,14 @@ Tensor relayout(const ModelParameter& each, const Tensor& values, bool to_files)
   return result;
 }
 
-bool is_grey_of(const ModelParameter& each, const Shape& found) {
-  const Shape ours = shape_in_files(each);
-  return each.layout == Layout::channels_last && ours[1] == 1 && found == Shape{ours[0], 3, ours[2], ours[3]};
-}
-
-/// Sums filters over their three colours. On a grey image they then give what they gave on three copies of it.
-std::vector<float> sum_colours(const std::vector<float>& colour, std::size_t pixels) {
-  std::vector<float> grey(colour.size() / 3);
-  for (std::size_t i = 0; i < colour.size(); ++i) grey[i / (3 * pixels) * pixels + i % pixels] += colour[i];
-  return grey;
-}
-
-/// Removes the names of PyTorch's wrappers, which may be around any layer.
-std::string strip_wrappers(const std::string& name) {
-  std::string plain;
-  for (const std::string& part : io::split(name, '.')) {
-    if (!io::is_among(part, {"_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}))
-      plain.append(plain.empty() ? "" : ".").append(part);
-  }
-  return plain;
-}
-
-}  // namespace
-
 Shape shape_in_files(const ModelParameter& each) {
   const Shape& ours = each.parameter->shape();
   return each.layout == Layout::same ? ours : Shape{ours[0], ours[3], ours[1], ours[2]};
+}
+
+bool is_for_transformers(const io::Metadata& metadata) {
+  const auto library = metadata.find(library_key);
+  return library != metadata.end() && library->second == transformers_library;
 }
 
 io::Metadata complete_metadata(const ModelKind& kind, const ModelSize& size, io::Metadata metadata) {
@@ -72,7 +44,7 @@ io::Metadata complete_metadata(const ModelKind& kind, const ModelSize& size, io:
   return metadata;
 }
 
-std::vector<io::TensorToSave> tensors_to_save(const Module& model, const io::Metadata& /*metadata*/) {
+std::vector<io::TensorToSave> tensors_to_save(const Module& model, const io::Metadata& metadata) {
   std::vector<io::TensorToSave> tensors;
   for (const ModelParameter& each : model.parameters()) {
     tensors.push_back({each.name, shape_in_files(each),
@@ -86,6 +58,10 @@ std::vector<io::TensorToSave> tensors_to_save(const Module& model, const io::Met
         {each.layer + variance_suffix, running.mean.shape(), [&running] { return running.variance.to_floats(); }});
     tensors.push_back({.name = each.layer + batches_suffix, .count = running.batches});
   }
+  // Of the two models, only a ResNet has batch norm. Our GPT's names are those of GPT-2's published files already.
+  if (is_for_transformers(metadata) && !model.statistics().empty()) {
+    for (io::TensorToSave& tensor : tensors) tensor.name = to_transformers_resnet_name(tensor.name);
+  }
   return tensors;
 }
 
@@ -93,186 +69,6 @@ void save_weights(const Module& model, const ModelKind& kind, const std::filesys
                   io::Metadata metadata, const io::BeforeCommit& before_commit) {
   metadata = complete_metadata(kind, size, std::move(metadata));
   io::write_safetensors(path, tensors_to_save(model, metadata), metadata, before_commit);
-}
-
-WeightFile::WeightFile(const std::filesystem::path& path, const ModelKind& kind)
-    : path_(path), files_(path), kind_(kind) {
-  const auto version = metadata().find(weights_format_key);
-  if (version != metadata().end() && version->second != "1" && version->second != weights_format_version) {
-    throw InputError(fmt::format("{} has format version {}, but this ringfuse reads {}. Use a newer release", path_,
-                                 version->second, weights_format_version));
-  }
-  for (const auto& [name, stored] : files_.tensors()) {
-    if (name == "n_averaged") continue;  // A buffer of PyTorch's AveragedModel.
-    if (!tensors_.emplace(strip_wrappers(name), stored).second)
-      throw_mismatch(fmt::format("it has {} twice, once inside a wrapper", strip_wrappers(name)));
-  }
-  if (tensors_.empty()) return;
-  const std::string& first = tensors_.begin()->first;
-  for (std::size_t dot = first.find('.'); dot != std::string::npos && prefixes_.size() < 8;
-       dot = first.find('.', dot + 1)) {
-    if (tensors_.rbegin()->first.starts_with(first.substr(0, dot + 1))) prefixes_.push_back(first.substr(0, dot + 1));
-  }
-  if (kind.is_gpt2) adopt_gpt2_names();
-}
-
-/// transformers puts all but the classifier under "transformer", and may save the masks of attention.
-void WeightFile::adopt_gpt2_names() {
-  const std::size_t shared = std::exchange(prefixes_, {""}).back().size();
-  for (const auto& [name, stored] : std::exchange(tensors_, {})) {
-    if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) continue;
-    std::string plain = name.substr(shared);
-    if (plain.starts_with("transformer.")) plain.erase(0, plain.find('.') + 1);
-    const auto [other, is_new] = tensors_.emplace(plain == "lm_head.weight" ? "wte.weight" : plain, stored);
-    if (is_new || other->second.bytes() == stored.bytes()) continue;
-    throw_mismatch(fmt::format("{} differs from {}, but the model has them as one tensor", other->second.name, name),
-                   "Use weights with tied embeddings");
-  }
-}
-
-std::int64_t WeightFile::classes() const {
-  if (kind_.classifier.empty()) {
-    const auto stated = metadata().find(classes_key);
-    if (stated == metadata().end()) return 0;
-    const std::string& text = stated->second;
-    std::int64_t count = 0;
-    std::from_chars(text.data(), text.data() + text.size(), count);
-    if (count < 1 || count > std::int64_t{1} << 28)
-      throw_mismatch(fmt::format("its metadata gives '{:.20}' as the class count", text));
-    return count;
-  }
-  const std::string name = fmt::format("{}.weight", kind_.classifier.front());
-  const Entry& entry = entry_of(name);
-  // A class takes at least a byte, so a damaged shape cannot ask for a model far larger than the file.
-  if (entry.shape.size() != 2 || entry.shape[0] < 1 || entry.shape[0] > entry.size) {
-    throw_mismatch(fmt::format("{} has the shape {}, not [classes, inputs]", name, to_string(entry.shape)));
-  }
-  return entry.shape[0];
-}
-
-ModelSize WeightFile::size() const {
-  const auto shape_of = [this](const std::string& name) {
-    const Entry* entry = find(name) != nullptr ? &entry_of(name) : nullptr;
-    const auto is_plausible = [entry](std::int64_t side) {
-      return side >= 1 && side <= std::min<std::int64_t>(entry->size, 1 << 20);
-    };
-    return entry != nullptr && std::ranges::all_of(entry->shape, is_plausible) ? entry->shape : Shape();
-  };
-  ModelSize size = kind_.size_in_file != nullptr ? kind_.size_in_file(shape_of) : ModelSize();
-  if (kind_.is_gpt2 && !metadata().contains("heads")) size.heads = configured_heads(size.width);
-  for (const auto& [key, field] : sizes_in_metadata(kind_)) {
-    const auto stated = metadata().find(key);
-    if (stated == metadata().end() || kind_.usual.size.*field == 0) continue;
-    const std::string& text = stated->second;
-    std::from_chars(text.data(), text.data() + text.size(), size.*field);
-    if (size.*field < 1 || size.*field > 1 << 20)
-      throw_mismatch(fmt::format("its metadata gives '{:.20}' for --{}", text, key));
-  }
-  return size;
-}
-
-/// The head count in the config.json beside the weights; 0 unless there is one for this width.
-std::int64_t WeightFile::configured_heads(std::int64_t width) const {
-  io::Metadata settings = files_.configuration();
-  if (settings["n_embd"] != std::to_string(width)) return 0;
-  const auto require = [&](const char* key, std::initializer_list<std::string_view> ours) {
-    if (!settings.contains(key) || io::is_among(settings[key], ours)) return;
-    throw_mismatch(fmt::format("its config.json has {:.40} as {}, but ringfuse supports only {}", settings[key], key,
-                               *ours.begin()),
-                   "Use weights with GPT-2's own settings");
-  };
-  require("activation_function", {R"("gelu_new")", R"("gelu_pytorch_tanh")", R"("gelu_fast")"});
-  require("layer_norm_epsilon", {"1e-05"});
-  require("scale_attn_weights", {"true"});
-  require("scale_attn_by_inverse_layer_idx", {"false"});
-  return static_cast<std::int64_t>(
-      std::clamp<double>(io::to_number(settings["n_head"]).value_or(0), 0, static_cast<double>(width)));
-}
-
-bool WeightFile::load_into(const Module& model, Classifier classifier) const {
-  check_contents(model, classifier);
-  bool summed_colours = false;
-  for (const ModelParameter& each : model.parameters()) {
-    if (classifier == Classifier::keep_own && is_in_classifier(each.name)) continue;
-    std::vector<float> values = finite_values(each.name);
-    if (const Shape& found = entry_of(each.name).shape; is_grey_of(each, found)) {
-      values = sum_colours(values, found[2] * found[3]);
-      summed_colours = true;
-    }
-    const Tensor loaded = Tensor::from_floats(each.parameter->value().device(), shape_in_files(each), values);
-    each.parameter->assign(relayout(each, loaded, /*to_files=*/false));
-  }
-  for (const auto& [layer, running] : model.statistics()) {
-    const std::vector<float> variances = finite_values(layer + variance_suffix);
-    if (std::ranges::min(variances) < 0) throw_mismatch(fmt::format("{}{} is negative", layer, variance_suffix));
-    Device& device = running->mean.device();
-    running->mean.copy_from(Tensor::from_floats(device, running->mean.shape(), finite_values(layer + mean_suffix)));
-    running->variance.copy_from(Tensor::from_floats(device, running->mean.shape(), variances));
-    if (const Stored* batches = find(layer + batches_suffix)) running->batches = batches->file->count(batches->name);
-  }
-  return summed_colours;
-}
-
-const WeightFile::Stored* WeightFile::find(const std::string& name) const {
-  for (const std::string& prefix : prefixes_) {
-    if (const auto found = tensors_.find(prefix + name); found != tensors_.end()) return &found->second;
-  }
-  return nullptr;
-}
-
-const WeightFile::Entry& WeightFile::entry_of(const std::string& name) const {
-  if (const Stored* stored = find(name)) return stored->entry();
-  throw_mismatch(fmt::format("it has no tensor {}", name));
-}
-
-void WeightFile::check_shape(const std::string& name, const Shape& wanted) const {
-  const Shape& found = entry_of(name).shape;
-  if (found == wanted) return;
-  const bool only_classes_differ = is_in_classifier(name) && found.size() == wanted.size() &&
-                                   std::equal(found.begin() + 1, found.end(), wanted.begin() + 1);
-  throw_mismatch(fmt::format("{} has the shape {}, not {}", name, to_string(found), to_string(wanted)),
-                 only_classes_differ ? "To train it for another class count, pass --new-classifier" : "");
-}
-
-void WeightFile::check_contents(const Module& model, Classifier classifier) const {
-  std::set<const Entry*> wanted;
-  const auto want = [&](const std::string& name) {
-    if (const Stored* stored = find(name)) wanted.insert(&stored->entry());
-  };
-  for (const ModelParameter& each : model.parameters()) {
-    want(each.name);
-    if (classifier == Classifier::keep_own && is_in_classifier(each.name)) continue;
-    if (!is_grey_of(each, entry_of(each.name).shape)) check_shape(each.name, shape_in_files(each));
-  }
-  for (const auto& [layer, running] : model.statistics()) {
-    for (const char* suffix : {mean_suffix, variance_suffix}) check_shape(layer + suffix, running->mean.shape());
-    if (find(layer + batches_suffix) != nullptr) check_shape(layer + batches_suffix, {});  // Old files have none.
-    for (const char* suffix : {mean_suffix, variance_suffix, batches_suffix}) want(layer + suffix);
-  }
-  for (const auto& [name, stored] : tensors_) {
-    if (!wanted.contains(&stored.entry()))
-      throw_mismatch(fmt::format("it has a tensor {} that the model does not have", stored.name));
-  }
-}
-
-bool WeightFile::is_in_classifier(const std::string& name) const {
-  return std::ranges::any_of(kind_.classifier, [&](std::string_view layer) { return is_within(name, layer); });
-}
-
-std::vector<float> WeightFile::finite_values(const std::string& name) const {
-  std::vector<float> values = find(name)->file->floats(find(name)->name);
-  if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return values;
-  throw InputError(fmt::format("{}: {} holds NaN or infinity. Use weights from before that run diverged", path_, name));
-}
-
-void WeightFile::throw_mismatch(const std::string& reason, std::string_view remedy) const {
-  const auto saved_from = metadata().find("model");
-  std::string advice(remedy.empty() ? "Use weights of this model, for this image shape and class count" : remedy);
-  if (remedy.empty() && kind_.reads_tokens()) advice = "Use weights of this model";
-  if (remedy.empty() && kind_.is_own) advice = "Use weights of this model, with the data and the flags of their run";
-  if (saved_from != metadata().end() && saved_from->second != kind_.name)
-    advice = fmt::format("It holds weights of {0}; pass --model {0}", saved_from->second);
-  throw InputError(fmt::format("{} does not fit {}: {}. {}", path_, kind_.name, reason, advice));
 }
 
 }  // namespace ringfuse::models

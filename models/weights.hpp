@@ -2,10 +2,13 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string_view>
+#include <utility>
 
 #include <ringfuse/core/io/safetensors_set.hpp>
 #include <ringfuse/models/catalog.hpp>
+#include <ringfuse/models/config_file.hpp>
 
 // Weight files are safetensors with PyTorch's names and layouts, so they pass to and from `load_state_dict`.
 
@@ -23,7 +26,18 @@ inline constexpr const char* batches_suffix = ".num_batches_tracked";
 
 inline constexpr const char* classes_key = "classes";  ///< The metadata's key for the class count.
 
+// Weights with this metadata belong to a Hugging Face folder, and are saved under names that transformers loads.
+inline constexpr const char* library_key = "library";
+inline constexpr const char* transformers_library = "transformers";
+bool is_for_transformers(const io::Metadata& metadata);
+
 Shape shape_in_files(const ModelParameter& each);
+
+/// Changes a parameter's values from our layout to the files', or back.
+Tensor relayout(const ModelParameter& each, const Tensor& values, bool to_files);
+
+/// The sizes that the metadata holds for this model, with their keys.
+std::vector<std::pair<const char*, std::int64_t ModelSize::*>> sizes_in_metadata(const ModelKind& kind);
 
 /// Adds the metadata that every weight file has, and the model sizes that cannot be inferred from tensor shapes.
 io::Metadata complete_metadata(const ModelKind& kind, const ModelSize& size, io::Metadata metadata);
@@ -37,13 +51,23 @@ void save_weights(const Module& model, const ModelKind& kind, const std::filesys
 /// Loads a weight file into one kind of model. All methods throw InputError if the file does not fit it.
 ///
 /// It accepts files as PyTorch's users save them: in shards, from inside wrappers such as DDP and torch.compile, and
-/// with tied tensors stored once.
+/// with tied tensors stored once. It checks the config.json of a Hugging Face folder against the weights.
 class WeightFile {
  public:
   WeightFile(const std::filesystem::path& path, const ModelKind& kind);
 
   std::string fingerprint() const { return files_.fingerprint(); }
   const io::Metadata& metadata() const { return files_.metadata(); }
+  std::filesystem::path folder() const { return files_.folder(); }
+
+  /// transformers' config.json, if one describes these weights.
+  const std::optional<ConfigFile>& config() const { return config_; }
+
+  /// Whether they are a ResNet's, under transformers' names.
+  bool has_transformers_names() const { return has_transformers_names_; }
+
+  /// Looks up shapes by our names. It must not outlive this object.
+  ShapeInFile shapes() const;
 
   /// The class count and the sizes of the saved model. The class count is 0 if neither a classifier nor the metadata
   /// gives it.
@@ -62,7 +86,11 @@ class WeightFile {
   using Stored = io::SafetensorsSet::Tensor;
 
   void adopt_gpt2_names();
+  void adopt_resnet_names();
+  void read_config();
   std::int64_t configured_heads(std::int64_t width) const;
+  void refuse_other_model_type() const;
+  std::string name_in_file(const std::string& name) const;
   const Stored* find(const std::string& name) const;
   const Entry& entry_of(const std::string& name) const;
   void check_shape(const std::string& name, const Shape& wanted) const;
@@ -77,6 +105,8 @@ class WeightFile {
   std::map<std::string, Stored> tensors_;
   /// Prefixes that all names share, shortest first. Any of them may come from a wrapper.
   std::vector<std::string> prefixes_{""};
+  bool has_transformers_names_ = false;
+  std::optional<ConfigFile> config_;
 };
 
 }  // namespace ringfuse::models

@@ -36,6 +36,20 @@ View centre_crop(Size image, Size target, double margin) {
   return {middle(image.height, scaled.height, target.height), middle(image.width, scaled.width, target.width)};
 }
 
+Size with_shortest_edge(Size image, std::int64_t length) {
+  const std::int64_t shortest = std::min(image.height, image.width);
+  return {length * image.height / shortest, length * image.width / shortest};
+}
+
+View processor_crop(Size image, Size resized, Size target, Filter filter) {
+  const auto axis = [filter](std::int64_t side, std::int64_t resized_side, std::int64_t count) {
+    const std::int64_t first = (resized_side - count) / 2;  // torchvision would round it.
+    const double step = ratio(side, resized_side);
+    return AxisMapping{count, static_cast<double>(first) * step, step, {0, side}, filter};
+  };
+  return {axis(image.height, resized.height, target.height), axis(image.width, resized.width, target.width), true};
+}
+
 View random_resized_crop(Size image, Size target, Random random) {
   constexpr double min_area = 0.08;
   constexpr double widest = 4.0 / 3;

@@ -32,8 +32,11 @@ constexpr Value luma(Value red, Value green, Value blue) {
 
 constexpr double luma(double red, double green, double blue) { return 0.299 * red + 0.587 * green + 0.114 * blue; }
 
-/// How to treat transparency: blend the image onto a background, as a viewer does, or drop the alpha channel.
-enum class Alpha : std::uint8_t { blend, drop };
+/// How to treat transparency: blend the image onto a background that shows it, as a viewer does; drop the alpha
+/// channel; or blend it onto white.
+enum class Alpha : std::uint8_t { blend, drop, white };
+
+enum class Filter : std::uint8_t { bilinear, bicubic };
 
 /// A view of a rectangle of pixels, channels-last. It does not own them.
 template <class Value>

@@ -19,18 +19,18 @@
 namespace ringfuse::image {
 namespace {
 
-/// Blends the pixels onto white in place, and removes their alpha channel. A mostly white drawing is blended onto
-/// black. An alpha that is the same everywhere is ignored.
+/// Blends the pixels onto white in place, and removes their alpha channel. With Alpha::blend, a mostly white drawing is
+/// blended onto black, and an alpha that is the same everywhere is ignored.
 template <class Value>
-void blend(std::span<Value> values, std::size_t colours) {
+void blend(std::span<Value> values, std::size_t colours, Alpha way) {
   constexpr std::uint32_t full = std::numeric_limits<Value>::max();
-  bool is_even = true;
+  bool is_even = way == Alpha::blend;
   double darkness = 0;  // Negative if the visible pixels average above 3/4 of white.
   for (std::size_t at = 0; at < values.size(); at += colours + 1) {
     is_even = is_even && values[at + colours] == values[colours];
     darkness += values[at + colours] * (0.75 * full - std::ranges::min(values.subspan(at, colours)));
   }
-  const std::uint32_t background = darkness < 0 ? 0 : full;
+  const std::uint32_t background = darkness < 0 && way == Alpha::blend ? 0 : full;
   for (std::size_t at = 0, out = 0; at < values.size(); at += colours + 1) {
     const std::uint32_t alpha = is_even ? full : values[at + colours];
     for (std::size_t colour = 0; colour < colours; ++colour)
@@ -99,8 +99,8 @@ class Png final : public Decoder {
     const std::int64_t height = size().height;
     const std::int64_t pixels = height * size().width;
     const int colours = is_grey_ ? channels : 3;
-    const bool blends = alpha_ == Alpha::blend && ((png_get_color_type(png_, info_) & PNG_COLOR_MASK_ALPHA) != 0 ||
-                                                   png_get_valid(png_, info_, PNG_INFO_tRNS) != 0);
+    const bool blends = alpha_ != Alpha::drop && ((png_get_color_type(png_, info_) & PNG_COLOR_MASK_ALPHA) != 0 ||
+                                                  png_get_valid(png_, info_, PNG_INFO_tRNS) != 0);
     const std::int64_t count = pixels * (colours + (blends ? 1 : 0));
     buffer.resize(std::max(buffer.size(), count * sizeof(Value)));
     guarded([&, row_bytes = count / height * sizeof(Value)] {
@@ -115,7 +115,7 @@ class Png final : public Decoder {
         png_read_row(png_, buffer.data() + row % height * row_bytes, nullptr);
     });
     auto* values = reinterpret_cast<Value*>(buffer.data());
-    if (blends) blend(std::span(values, count), colours);
+    if (blends) blend(std::span(values, count), colours, alpha_);
     for (std::int64_t pixel = 0; channels < colours && pixel < pixels; ++pixel)
       values[pixel] = luma(values[3 * pixel], values[3 * pixel + 1], values[3 * pixel + 2]);
     return {values, box_of(size()), channels};

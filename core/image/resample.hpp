@@ -5,7 +5,7 @@
 
 #include <ringfuse/core/image/picture.hpp>
 
-// Bilinear resampling that averages when it shrinks, as Pillow's and torchvision's does.
+// Resampling that averages when it shrinks, as Pillow's and torchvision's does.
 
 namespace ringfuse::image {
 
@@ -15,6 +15,7 @@ struct AxisMapping {
   double begin = 0;        ///< Where the first one starts, in pixels of the source.
   double step = 1;         ///< How many of those each covers.
   Range bounds;            ///< The source's pixels that may be used.
+  Filter filter = Filter::bilinear;
 
   /// The same mapping for a source that is smaller by this factor.
   AxisMapping on_shrunk(int factor) const;
@@ -26,5 +27,10 @@ struct AxisMapping {
 /// Writes `rows.count` by `columns.count` pixels. `source` must hold their reach. For bytes and floats.
 template <class Value>
 void resample(const Picture<Value>& source, const AxisMapping& rows, const AxisMapping& columns, Value* out);
+
+/// The same for bytes in Pillow's order: along the rows, then rounded and clipped, then down the columns. It is slower,
+/// but the order shows where the bicubic filter overshoots at an edge.
+void resample_as_pillow(const Picture<std::uint8_t>& source, const AxisMapping& rows, const AxisMapping& columns,
+                        std::uint8_t* out);
 
 }  // namespace ringfuse::image

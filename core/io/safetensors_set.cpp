@@ -91,13 +91,9 @@ std::string SafetensorsSet::fingerprint() const {
   return hash.text();
 }
 
-Metadata SafetensorsSet::configuration() const {
-  const fs::path path = files_.front().path().parent_path() / "config.json";
-  const json tree = path_exists(path) ? read_json(path) : json();
-  Metadata settings;
-  if (!tree.is_object()) return settings;
-  for (const auto& [key, value] : tree.items()) settings[key] = value.dump();
-  return settings;
+bool SafetensorsSet::are_default_in_folder() const {
+  const std::string name = files_.front().path().filename();
+  return name == "model.safetensors" || name.starts_with("model-00001-of-");
 }
 
 }  // namespace ringfuse::io

@@ -27,8 +27,10 @@ class SafetensorsSet {
   const Metadata& metadata() const { return metadata_; }
   std::string fingerprint() const;
 
-  /// The settings in the config.json beside the files, each as JSON. Empty if there is none.
-  Metadata configuration() const;
+  std::filesystem::path folder() const { return files_.front().path().parent_path(); }
+
+  /// Whether these are the files that naming their folder gives.
+  bool are_default_in_folder() const;
 
  private:
   std::deque<SafetensorsFile> files_;

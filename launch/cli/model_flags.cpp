@@ -1,8 +1,12 @@
+#include <algorithm>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/cli/flags.hpp>
 #include <ringfuse/launch/cli/setters.hpp>
+#include <ringfuse/models/saved_model.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -61,7 +65,21 @@ FlagGroup transfer_flags(ModelConfig& config) {
        {"train-only", "LAYERS", "freeze all but these, as in layer4,fc", list(config.train_only), "freeze"}}};
 }
 
-void infer_model(const Registry& /*registry*/, ModelConfig& /*config*/) {}
+void infer_model(const Registry& registry, ModelConfig& config) {
+  if (config.kind != nullptr || config.init.empty()) return;
+  const std::string name = models::name_of_saved_model(config.init);
+  if (name.empty()) {
+    throw InputError(fmt::format("--model is missing, and {} does not say which model it is. Choose one of {}",
+                                 config.init, fmt::join(model_names(registry), ", ")));
+  }
+  const auto kind = std::ranges::find(registry.models(), name, &models::ModelKind::name);
+  if (kind == registry.models().end()) {
+    throw InputError(
+        fmt::format("{} holds weights of the model {}, which {} does not have. Use the program that saved them",
+                    config.init, io::quoted(name), registry.command()));
+  }
+  config.kind = &*kind;
+}
 
 void check_model_flags(const Registry& registry, const ModelConfig& config, const DataConfig& data) {
   if (config.kind == nullptr)
@@ -74,6 +92,8 @@ void check_model_flags(const Registry& registry, const ModelConfig& config, cons
   for (const auto& [name, field] : size_flags) check_applies(name, config.size.*field > 0, kind.usual.size.*field > 0);
   check_applies("new-classifier", config.new_classifier, !kind.classifier.empty());
   check_applies("label-smoothing", config.label_smoothing > 0, !kind.loss);
+  if (kind.builder_for_file != nullptr && config.init.empty())
+    throw InputError(fmt::format("--model {} takes its layers from --init. Name weights, or another model", kind.name));
   if (config.new_classifier && config.init.empty())
     throw InputError("--new-classifier needs --init. Name the weights to start from");
 }

@@ -150,7 +150,9 @@ Workload load_on_this_rank(data::RankGroup& group, Device& device, const RunConf
   workload.model_files = workload.data.tokenizer_files;
   workload.identity = identify(group, config, workload, weights.get());
 
-  workload.model = build_model(device, kind, workload.blueprint, config.precision, config.seed);
+  models::ModelKind built = kind;
+  if (weights && kind.builder_for_file != nullptr) built.build = kind.builder_for_file(weights->shapes());
+  workload.model = build_model(device, built, workload.blueprint, config.precision, config.seed);
   if (weights) load_weights(device, config, *weights, trained, workload);
   freeze_layers(*workload.model, config.model, config.precision.compute_type());
   workload.uses_tf32 = config.precision.tf32 && device.compute_stream().allow_tf32();

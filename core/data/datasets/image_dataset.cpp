@@ -79,6 +79,14 @@ void mirror(Value* values, image::Size size, std::int64_t channels) {
   swap_pixels(channels);
 }
 
+template <class Value>
+void resample_view(const Picture<Value>& picture, const View& view, Value* out) {
+  if constexpr (std::is_same_v<Value, std::uint8_t>) {
+    if (view.follows_pillow) return image::resample_as_pillow(picture, view.rows, view.columns, out);
+  }
+  image::resample(picture, view.rows, view.columns, out);
+}
+
 class ImageDataset final : public Dataset {
  public:
   ImageDataset(Samples samples, ImageTransform preparation)
@@ -86,6 +94,7 @@ class ImageDataset final : public Dataset {
         transform_(std::move(preparation)),
         shape_{transform_.size.height, transform_.size.width, transform_.channels} {
     is_as_stored_ = samples_.shape == shape_ && !transform_.augmentation.resized_crop &&
+                    !view_of(transform_.size, std::nullopt) &&
                     (!transform_.random || transform_.augmentation == Augmentation());
     if (!is_scaled_here()) return;
     const auto& [means, deviations] = transform_.normalization;
@@ -154,6 +163,12 @@ class ImageDataset final : public Dataset {
 
   /// The crop to resample, or nothing if the whole image is used at its own size.
   std::optional<View> view_of(image::Size image, const std::optional<Random>& random) const {
+    if (const auto& resize = transform_.resize; resize && !(random && transform_.augmentation.resized_crop)) {
+      const image::Size resized =
+          resize->keeps_aspect ? image::with_shortest_edge(image, resize->resized.height) : resize->resized;
+      if (image == resized && image == transform_.size) return std::nullopt;
+      return image::processor_crop(image, resized, transform_.size, resize->filter);
+    }
     if (!transform_.augmentation.resized_crop)
       return image == transform_.size ? std::nullopt : std::optional(image::centre_crop(image, transform_.size, 1));
     return random ? image::random_resized_crop(image, transform_.size, for_draw(*random, Draw::resized_crop))
@@ -232,10 +247,11 @@ class ImageDataset final : public Dataset {
     int shrink = 1;
     if (view) {
       // A JPEG decodes faster at a reduced size. With two source pixels left for each output pixel, the loss hardly
-      // shows.
-      while (shrink < decoder.largest_shrink() && std::min(view->rows.step, view->columns.step) >= 4 * shrink)
+      // shows, but it is more than a grey level.
+      while (!view->follows_pillow && shrink < decoder.largest_shrink() &&
+             std::min(view->rows.step, view->columns.step) >= 4 * shrink)
         shrink *= 2;
-      view = {view->rows.on_shrunk(shrink), view->columns.on_shrunk(shrink)};
+      view = {view->rows.on_shrunk(shrink), view->columns.on_shrunk(shrink), view->follows_pillow};
       wanted = {view->rows.reach(), view->columns.reach()};
     }
     // To bound memory, workers decode huge images one at a time, and do not keep the buffer.
@@ -254,7 +270,7 @@ class ImageDataset final : public Dataset {
     const std::int64_t padding = random ? transform_.augmentation.padding : 0;
     if (view) {
       Value* resized = padding > 0 ? reserve_values<Value>(scratch.resized, element_count(shape_)) : out;
-      image::resample(picture, view->rows, view->columns, resized);
+      resample_view(picture, *view, resized);
       picture = {resized, image::box_of(transform_.size), transform_.channels};
     }
     const auto shift = [&](std::uint64_t axis) {

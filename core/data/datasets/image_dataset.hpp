@@ -5,6 +5,7 @@
 
 #include <ringfuse/core/data/dataset.hpp>
 #include <ringfuse/core/data/formats/samples.hpp>
+#include <ringfuse/core/data/resize_spec.hpp>
 #include <ringfuse/core/random.hpp>
 
 namespace ringfuse::data {
@@ -17,6 +18,9 @@ struct ImageTransform {
 
   /// Unset for evaluation: nothing is augmented, and a resized crop becomes a centre crop of 7/8, as for ImageNet.
   std::optional<Random> random{};
+
+  /// An image processor's geometry. It replaces the centre crop, but not training's resized crop.
+  std::optional<ResizeSpec> resize{};
 
   image::Alpha alpha = image::Alpha::blend;
   bool has_16_bits = false;     ///< The image files have 16 bits per value.

@@ -103,6 +103,20 @@ void check_shape(const Samples& samples, const ImageOptions& requested, const Im
   }
 }
 
+/// Fits the weights' image processor to the chosen size. One without a size of its own crops as we do by default.
+std::optional<ResizeSpec> choose_resize(const InputSpec& weights_spec, const ImageTransform& transform) {
+  if (!weights_spec.resize) return std::nullopt;
+  ResizeSpec resize = *weights_spec.resize;
+  if (!weights_spec.size) {
+    const std::int64_t side = transform.augmentation.resized_crop ? 256 : imagenet_side;
+    resize.resized = {side, side};
+  }
+  resize =
+      with_crop_size(resize, weights_spec.size.value_or(image::Size{imagenet_side, imagenet_side}), transform.size);
+  if (resize.resized.height >= transform.size.height && resize.resized.width >= transform.size.width) return resize;
+  throw InputError(fmt::format("{} has a damaged input_resize in its metadata. Copy it again", weights_spec.origin));
+}
+
 }  // namespace
 
 ImageTransform choose_shape(OpenContext& context, StoredSplits& stored, const ImageOptions& requested,
@@ -150,6 +164,10 @@ ImageTransform choose_shape(OpenContext& context, StoredSplits& stored, const Im
   std::tie(resolved_spec.size, resolved_spec.channels, resolved_spec.alpha) =
       std::tie(transform.size, transform.channels, transform.alpha);
   resolved_spec.resized_crop = transform.augmentation.resized_crop;
+  transform.resize = choose_resize(weights_spec, transform);
+  if (transform.resize && requested.alpha) transform.resize->blends_on_white = false;
+  if (transform.resize && transform.resize->blends_on_white) transform.alpha = image::Alpha::white;
+  resolved_spec.resize = transform.resize;
   return transform;
 }
 
