@@ -162,4 +162,8 @@ std::string json_string(std::string_view text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+std::string json_number(double value) { return Json(value).dump(); }
+
+std::string json_numbers(const std::vector<double>& values) { return Json(values).dump(); }
+
 }  // namespace ringfuse::models

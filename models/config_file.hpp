@@ -64,4 +64,8 @@ class ConfigFile {
 /// A JSON string. Bytes that are not UTF-8 become U+FFFD.
 std::string json_string(std::string_view text);
 
+/// Whole numbers get a ".0", since transformers checks the types of settings.
+std::string json_number(double value);
+std::string json_numbers(const std::vector<double>& values);
+
 }  // namespace ringfuse::models

@@ -9,6 +9,7 @@
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/text.hpp>
+#include <ringfuse/models/read_tensor.hpp>
 #include <ringfuse/models/transformers_names.hpp>
 #include <ringfuse/models/weights.hpp>
 #include <ringfuse/models/weights_path.hpp>
@@ -136,6 +137,9 @@ bool WeightFile::load_into(const Module& model, Classifier classifier) const {
   bool summed_colours = false;
   for (const ModelParameter& each : model.parameters()) {
     if (classifier == Classifier::keep_own && is_in_classifier(each.name)) continue;
+    const bool has_16_bit_copy = each.parameter->bytes() > each.parameter->value().bytes();
+    if (each.layout == Layout::same && !has_16_bit_copy && read_if_finite(*find(each.name), each.parameter->value()))
+      continue;
     std::vector<float> values = finite_values(each.name);
     if (const Shape& found = entry_of(each.name).shape; is_grey_of(each, found)) {
       values = sum_colours(values, found[2] * found[3]);

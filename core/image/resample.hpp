@@ -20,17 +20,19 @@ struct AxisMapping {
   /// The same mapping for a source that is smaller by this factor.
   AxisMapping on_shrunk(int factor) const;
 
+  /// Where a pixel of the result lies in the source, and the source's pixels that make it.
+  double centre_of(std::int64_t pixel) const;
+  Range support_of(std::int64_t pixel) const;
+
   /// The source's pixels that are used.
   Range reach() const;
 };
 
+/// The weight, before the weights are normalised, at this distance in units of the filter's step.
+double filter_weight(Filter filter, double distance);
+
 /// Writes `rows.count` by `columns.count` pixels. `source` must hold their reach. For bytes and floats.
 template <class Value>
 void resample(const Picture<Value>& source, const AxisMapping& rows, const AxisMapping& columns, Value* out);
-
-/// The same for bytes in Pillow's order: along the rows, then rounded and clipped, then down the columns. It is slower,
-/// but the order shows where the bicubic filter overshoots at an edge.
-void resample_as_pillow(const Picture<std::uint8_t>& source, const AxisMapping& rows, const AxisMapping& columns,
-                        std::uint8_t* out);
 
 }  // namespace ringfuse::image

@@ -8,6 +8,7 @@
 #include <ringfuse/launch/setup/attention_heads.hpp>
 #include <ringfuse/launch/setup/model.hpp>
 #include <ringfuse/launch/setup/own_model.hpp>
+#include <ringfuse/models/transformers_names.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -19,6 +20,18 @@ std::string outer_layers(const models::Module& model) {
     if (layers.empty() || layers.back() != layer) layers.push_back(layer);
   }
   return fmt::format("{}", fmt::join(layers, ", "));
+}
+
+/// Whether a parameter is in a layer, which may have our name or transformers'.
+bool is_in_layer(const models::ModelKind& kind, const std::string& parameter, const std::string& layer) {
+  if (models::is_within(parameter, layer)) return true;
+  if (kind.is_gpt2) {
+    return models::is_within("transformer." + parameter, layer) ||
+           (parameter == "wte.weight" && models::is_within("lm_head.weight", layer));
+  }
+  if (!kind.is_resnet) return false;
+  const std::string theirs = models::to_transformers_resnet_name(parameter);
+  return models::is_within(theirs, layer) || models::is_within(theirs, "resnet." + layer);
 }
 
 /// A GPU loads cuDNN at its first convolution. One of no images does that now, so that a refusal comes before the run.
@@ -77,15 +90,16 @@ void freeze_layers(const models::Module& model, const ModelConfig& config, DType
   const std::vector<std::string>& layers = names_frozen ? config.freeze : config.train_only;
   for (const std::string& layer : layers) {
     if (std::ranges::any_of(model.parameters(),
-                            [&](const NamedParameter& each) { return models::is_within(each.name, layer); }))
+                            [&](const NamedParameter& each) { return is_in_layer(*config.kind, each.name, layer); }))
       continue;
     throw InputError(fmt::format("{}: {} has no layer {}. Name one of {}, or a sublayer as the weight file names it",
                                  flag, config.kind->name, layer, outer_layers(model)));
   }
   std::size_t frozen = 0;
   for (const NamedParameter& each : model.parameters()) {
-    if (std::ranges::any_of(layers, [&](const std::string& layer) { return models::is_within(each.name, layer); }) !=
-        names_frozen)
+    if (std::ranges::any_of(layers, [&](const std::string& layer) {
+          return is_in_layer(*config.kind, each.name, layer);
+        }) != names_frozen)
       continue;
     each.parameter->freeze(compute_type);
     ++frozen;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -8,9 +9,12 @@
 #include <ringfuse/launch/setup/attention_heads.hpp>
 #include <ringfuse/launch/setup/data_description.hpp>
 #include <ringfuse/launch/setup/model.hpp>
+#include <ringfuse/launch/setup/pretrained.hpp>
 #include <ringfuse/launch/setup/rank_group.hpp>
 #include <ringfuse/launch/setup/spec_metadata.hpp>
+#include <ringfuse/launch/setup/transformers_files.hpp>
 #include <ringfuse/launch/setup/workload.hpp>
+#include <ringfuse/models/decoder.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::launch {
@@ -39,6 +43,7 @@ data::InputSpec trained_spec(const RunConfig& config, const WeightFile* weights,
   if (config.model.new_classifier) spec.targets = {};
   spec.classes = config.model.new_classifier || spec.targets.count() > 0 ? 0 : weights->classes();
   if (std::ssize(spec.class_names) > spec.classes) spec.class_names.clear();
+  add_pretrained_spec(*weights, config.model, config.data, spec);
   return spec;
 }
 
@@ -126,8 +131,27 @@ void load_weights(Device& device, const RunConfig& config, const WeightFile& wei
   const data::Dataset* samples = workload.data.training ? workload.data.training.get() : workload.data.held_out.get();
   if (workload.blueprint.size.heads > 0 && model.size.heads + weights.size().heads == 0 && samples != nullptr)
     check_heads(device, model, workload.blueprint, weights, *samples, config.data.is_synthetic());
-  if (!config.data.files.is_for_training && trained.source == data::InputSpec::Source::foreign)
+  if (!config.data.files.is_for_training && trained.source == data::InputSpec::Source::foreign &&
+      !trained.normalization)
     require_normalization(config.data, workload, model.init);
+}
+
+/// Decides whether --out becomes a Hugging Face folder.
+void choose_model_files(const ModelConfig& model, const WeightFile* weights, Workload& workload) {
+  workload.model_files = transformers_files(model, weights, workload.blueprint, workload.data);
+  if (!workload.model_files.empty()) workload.metadata[models::library_key] = models::transformers_library;
+  std::ranges::copy(workload.data.tokenizer_files, std::back_inserter(workload.model_files));
+}
+
+/// Builds the model that `weights`, which may be null, are about to be loaded into.
+std::unique_ptr<models::Model> build_model_for(Device& device, const RunConfig& config, const models::Blueprint& plan,
+                                               const WeightFile* weights) {
+  models::ModelKind kind = *config.model.kind;
+  if (weights != nullptr && kind.builder_for_file != nullptr) kind.build = kind.builder_for_file(weights->shapes());
+  // Drawing GPT-2's random weights takes longer than reading them. A program's own model may draw other tensors too.
+  std::optional<models::BuildForDecoding> without_random_weights;
+  if (weights != nullptr && !config.model.new_classifier && !kind.is_own) without_random_weights.emplace(DType::fp32);
+  return build_model(device, kind, plan, config.precision, config.seed);
 }
 
 Workload load_on_this_rank(data::RankGroup& group, Device& device, const RunConfig& config,
@@ -147,12 +171,14 @@ Workload load_on_this_rank(data::RankGroup& group, Device& device, const RunConf
   workload.data.spec.flags = data_flags;
   workload.metadata = to_metadata(workload.data.spec);
   workload.blueprint = make_blueprint(workload, size, config.model.dropout);
-  workload.model_files = workload.data.tokenizer_files;
+  if (config.data.files.is_for_training) choose_model_files(config.model, weights.get(), workload);
+  if (weights) {
+    workload.notes =
+        pretrained_notes(*weights, config.model, config.data.files.is_for_training, trained, workload.data.spec);
+  }
   workload.identity = identify(group, config, workload, weights.get());
 
-  models::ModelKind built = kind;
-  if (weights && kind.builder_for_file != nullptr) built.build = kind.builder_for_file(weights->shapes());
-  workload.model = build_model(device, built, workload.blueprint, config.precision, config.seed);
+  workload.model = build_model_for(device, config, workload.blueprint, weights.get());
   if (weights) load_weights(device, config, *weights, trained, workload);
   freeze_layers(*workload.model, config.model, config.precision.compute_type());
   workload.uses_tf32 = config.precision.tf32 && device.compute_stream().allow_tf32();

@@ -11,6 +11,7 @@
 #include <ringfuse/core/data/datasets/image_dataset.hpp>
 #include <ringfuse/core/image/crops.hpp>
 #include <ringfuse/core/image/decoder.hpp>
+#include <ringfuse/core/image/exact_resample.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/simd.hpp>
 
@@ -82,7 +83,7 @@ void mirror(Value* values, image::Size size, std::int64_t channels) {
 template <class Value>
 void resample_view(const Picture<Value>& picture, const View& view, Value* out) {
   if constexpr (std::is_same_v<Value, std::uint8_t>) {
-    if (view.follows_pillow) return image::resample_as_pillow(picture, view.rows, view.columns, out);
+    if (view.follows_pillow) return image::resample_exactly(picture, view.rows, view.columns, out);
   }
   image::resample(picture, view.rows, view.columns, out);
 }
@@ -247,7 +248,7 @@ class ImageDataset final : public Dataset {
     int shrink = 1;
     if (view) {
       // A JPEG decodes faster at a reduced size. With two source pixels left for each output pixel, the loss hardly
-      // shows, but it is more than a grey level.
+      // shows, but the pixels are no longer Pillow's.
       while (!view->follows_pillow && shrink < decoder.largest_shrink() &&
              std::min(view->rows.step, view->columns.step) >= 4 * shrink)
         shrink *= 2;

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include <ringfuse/core/data/input_spec.hpp>
+#include <ringfuse/models/config_file.hpp>
+
+// The settings of transformers' image processors, to and from the input specification.
+
+namespace ringfuse::launch {
+
+inline constexpr const char* image_processor_name = "preprocessor_config.json";
+
+/// The settings of a model folder's image processor, if it has one. Throws InputError.
+std::optional<models::ConfigFile> find_image_processor(const std::filesystem::path& folder);
+
+/// Sets the size, resizing, transparency and normalisation of `spec`, whose channel count must be set. Throws
+/// InputError for a processor or a setting that we do not implement.
+void apply_image_processor(const models::ConfigFile& settings, data::InputSpec& spec);
+
+/// The contents of a preprocessor_config.json that prepares images as evaluation does with this specification.
+std::string image_processor_for(const data::InputSpec& spec);
+
+}  // namespace ringfuse::launch
