@@ -3,18 +3,23 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/autocast.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/ops/attention.hpp>
 #include <ringfuse/core/ops/embedding.hpp>
+#include <ringfuse/core/ops/inference.hpp>
 #include <ringfuse/core/ops/linear.hpp>
 #include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/models/catalog.hpp>
+#include <ringfuse/models/decoder.hpp>
 #include <ringfuse/models/layers/norm.hpp>
 
 // GPT-2, with the names and layouts of its published weights. The output layer is tied to the token embedding.
 
 namespace ringfuse::models {
 namespace {
+
+using ops::inference::KeyValueCache;
 
 constexpr float init_deviation = 0.02F;
 
@@ -25,6 +30,7 @@ class Projection final : public Module {
         bias_(add_parameter("bias", init.zeros({outputs}))) {}
 
   Variable forward(const Variable& input) const { return ops::project(input, weight_.variable(), bias_.variable()); }
+  Tensor decode(const Tensor& input) const { return ops::inference::project(input, weight_.value(), bias_.value()); }
   ops::Projection variables() const { return {weight_.variable(), bias_.variable()}; }
 
  private:
@@ -66,6 +72,16 @@ class Block final : public Module {
     x.branch = ops::dropout(fed, pass.dropout(dropout_));
   }
 
+  /// `forward` for new tokens, with the earlier ones in the cache. The last block goes on with the last token alone,
+  /// since nothing reads its output for the others.
+  void decode(Residual& x, KeyValueCache& cache, bool is_last) const {
+    const Tensor qkv = to_qkv_.decode(x.normalize(ln_1_).value());
+    if (is_last) x.stream = Variable(ops::inference::last_row(x.stream.value()));
+    x.branch = Variable(from_heads_.decode(is_last ? cache.attend_last(qkv) : cache.attend(qkv)));
+    const Variable hidden = ops::gelu(Variable(widen_.decode(x.normalize(ln_2_).value())));
+    x.branch = Variable(narrow_.decode(hidden.value()));
+  }
+
  private:
   /// Scaled by the depth, so that the residual stream starts with the same variance at any depth.
   static float residual_deviation(const Blueprint& plan) {
@@ -82,10 +98,11 @@ class Block final : public Module {
   Projection& narrow_;
 };
 
-class Gpt final : public Model {
+class Gpt final : public CachingModel {
  public:
   Gpt(Initializer& init, const Blueprint& plan)
-      : dropout_(plan.dropout),
+      : heads_(plan.size.heads),
+        dropout_(plan.dropout),
         tokens_(add_parameter("wte.weight", init.bell({plan.classes, plan.size.width}, init_deviation))),
         positions_(add_parameter("wpe.weight", init.bell({plan.size.context, plan.size.width}, init_deviation))) {
     for (std::int64_t block = 0; block < plan.size.depth; ++block)
@@ -101,13 +118,40 @@ class Gpt final : public Model {
     return ops::linear_cross_entropy(features(input, pass), tokens_.variable(), labels, smoothing);
   }
 
+  std::unique_ptr<Decoder> make_decoder(std::int64_t capacity) const override {
+    return std::make_unique<GptDecoder>(*this, capacity);
+  }
+
  private:
+  class GptDecoder final : public Decoder {
+   public:
+    GptDecoder(const Gpt& model, std::int64_t capacity) : model_(model) {
+      const Tensor& table = model.tokens_.value();
+      const kernels::CacheLayout layout{model.heads_, model.heads_, table.shape()[1] / model.heads_, capacity};
+      while (caches_.size() < model.blocks_.size()) caches_.emplace_back(table.device(), layout, table.type());
+    }
+
+    Tensor feed(const Tensor& tokens) override {
+      const Autocast fp32_activations(AutocastPolicy::all_half(DType::fp32));
+      const Variable positions(model_.positions_.value().rows({caches_.front().length(), tokens.size()}));
+      Residual x{ops::reshape(ops::embedding(tokens, model_.tokens_.variable(), positions), positions.shape())};
+      for (std::size_t i = 0; i < caches_.size(); ++i)
+        model_.blocks_[i]->decode(x, caches_[i], i + 1 == caches_.size());
+      return ops::inference::linear(x.normalize(*model_.ln_f_).value(), model_.tokens_.value());
+    }
+
+   private:
+    const Gpt& model_;
+    std::vector<KeyValueCache> caches_;
+  };
+
   Variable features(const Tensor& input, const Pass& pass) const {
     Residual x{ops::dropout(ops::embedding(input, tokens_.variable(), positions_.variable()), pass.dropout(dropout_))};
     for (const Block* block : blocks_) block->forward(x, pass);
     return x.normalize(*ln_f_);
   }
 
+  std::int64_t heads_;
   float dropout_;
   Parameter& tokens_;
   Parameter& positions_;

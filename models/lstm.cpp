@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/ops/embedding.hpp>
+#include <ringfuse/core/ops/inference.hpp>
 #include <ringfuse/core/ops/lstm.hpp>
 #include <ringfuse/models/catalog.hpp>
+#include <ringfuse/models/decoder.hpp>
 #include <ringfuse/models/layers/linear.hpp>
 
 // An embedding of half the width, PyTorch's LSTM, and a linear classifier. Each sample starts from a state of zeros.
@@ -11,7 +14,7 @@
 namespace ringfuse::models {
 namespace {
 
-class LstmModel final : public Model {
+class LstmModel final : public CachingModel {
  public:
   LstmModel(Initializer& init, const Blueprint& plan)
       : dropout_(plan.dropout),
@@ -36,7 +39,16 @@ class LstmModel final : public Model {
     return head_->forward(ops::dropout(x, pass.dropout(dropout_)));
   }
 
+  std::unique_ptr<Decoder> make_decoder(std::int64_t /*capacity*/) const override {
+    return std::make_unique<LstmDecoder>(*this);
+  }
+
  private:
+  struct State {
+    Variable hidden;
+    Variable cell;
+  };
+
   struct Layer {
     Parameter* input;
     Parameter* hidden;
@@ -46,6 +58,47 @@ class LstmModel final : public Model {
     ops::LstmWeights weights() const {
       return {input->variable(), hidden->variable(), input_bias->variable(), hidden_bias->variable()};
     }
+
+    /// One step of `ops::lstm`, for x[1, inputs].
+    State advance(const Variable& x, const State& state) const {
+      const Variable gates =
+          ops::add(Variable(ops::inference::linear(x.value(), input->value(), input_bias->value())),
+                   Variable(ops::inference::linear(state.hidden.value(), hidden->value(), hidden_bias->value())));
+      const Tensor& like = state.cell.value();
+      const auto gate = [&](std::int64_t index) {
+        return Variable(gates.value().view(index * like.size(), like.shape()));
+      };
+      const Variable cell = ops::add(ops::multiply(ops::sigmoid(gate(1)), state.cell),
+                                     ops::multiply(ops::sigmoid(gate(0)), ops::tanh(gate(2))));
+      return {ops::multiply(ops::sigmoid(gate(3)), ops::tanh(cell)), cell};
+    }
+  };
+
+  class LstmDecoder final : public Decoder {
+   public:
+    explicit LstmDecoder(const LstmModel& model) : model_(model) {
+      const Tensor& weight = model.layers_[0].hidden->value();
+      const Variable zeros(Tensor::zeros(weight.device(), {1, weight.shape()[1]}));
+      states_.assign(model.layers_.size(), {zeros, zeros});
+    }
+
+    Tensor feed(const Tensor& tokens) override {
+      for (std::int64_t token = 0; token < tokens.size(); ++token) {
+        const Variable row = ops::embedding(tokens.view(token, {1, 1}), model_.table_.variable());
+        Variable x = ops::reshape(row.to(DType::fp32), {1, row.value().size()});
+        for (std::size_t layer = 0; layer < states_.size(); ++layer) {
+          states_[layer] = model_.layers_[layer].advance(x, states_[layer]);
+          x = states_[layer].hidden;
+        }
+      }
+      const std::vector<ModelParameter>& head = model_.head_->parameters();
+      return ops::inference::linear(states_.back().hidden.value(), head[0].parameter->value(),
+                                    head[1].parameter->value());
+    }
+
+   private:
+    const LstmModel& model_;
+    std::vector<State> states_;
   };
 
   float dropout_;

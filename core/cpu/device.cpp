@@ -69,6 +69,7 @@ class CpuStream final : public HostMemoryStream {
   void run(const kernels::Convolution& convolution) { convolution_(convolution); }
   void run(const kernels::Lstm& lstm) { execute(team_, memory(), lstm); }
   void run(const kernels::LstmGradient& gradient) { execute(team_, memory(), gradient); }
+  void run(const kernels::InferenceLinear& linear) { execute(team_, memory(), linear); }
   void run(const auto& kernel) { execute(team_, kernel); }
 
   Team team_;

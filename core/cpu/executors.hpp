@@ -85,6 +85,8 @@ void execute(const Team& team, const kernels::BatchNormSums& sums);
 void execute(const Team& team, const kernels::BatchNormGradient& gradient);
 void execute(const Team& team, const kernels::Attention& attention);
 void execute(const Team& team, const kernels::AttentionGradient& gradient);
+void execute(const Team& team, const kernels::CacheAppend& append);
+void execute(const Team& team, const kernels::CachedAttention& attention);
 void execute(const Team& team, const kernels::CrossEntropy& loss);
 void execute(const Team& team, const kernels::CrossEntropyGradient& loss);
 void execute(const Team& team, const kernels::SegmentSquares& squares);
@@ -94,5 +96,6 @@ void execute(const Team& team, const kernels::DecideStep& decision);
 
 void execute(const Team& team, MemoryPool& scratch, const kernels::Lstm& lstm);
 void execute(const Team& team, MemoryPool& scratch, const kernels::LstmGradient& gradient);
+void execute(const Team& team, MemoryPool& scratch, const kernels::InferenceLinear& linear);
 
 }  // namespace ringfuse::cpu

@@ -1,11 +1,12 @@
 set(kernels
-  attention.cu batch_norm.cu elementwise.cu embedding.cu layer_norm.cu loss.cu lstm.cu matrix.cu pooling.cu repack.cu
-  update.cu)
+  attention.cu batch_norm.cu elementwise.cu embedding.cu inference.cu layer_norm.cu loss.cu lstm.cu matrix.cu
+  pooling.cu repack.cu update.cu)
 list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_property(GLOBAL PROPERTY RINGFUSE_CUDA_KERNELS ${kernels})
 
 # The runtime is linked in, so this module needs only the driver, and cannot clash with another runtime in the process.
-ringfuse_add_module(cuda SOURCES attention.cpp dense.cpp device.cpp lstm.cpp stream.cpp unfused_attention.cpp
+ringfuse_add_module(cuda
+  SOURCES attention.cpp dense.cpp device.cpp inference.cpp lstm.cpp stream.cpp unfused_attention.cpp
   KERNELS ${kernels} LAYER core VENDOR CUDA::cudart_static)
 
 if(TARGET CUDA::cublasLt)

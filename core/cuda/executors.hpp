@@ -72,6 +72,8 @@ void execute(const Queue& queue, const kernels::ColumnMoments& moments);
 void execute(const Queue& queue, const kernels::BatchNorm& norm);
 void execute(const Queue& queue, const kernels::BatchNormSums& sums);
 void execute(const Queue& queue, const kernels::BatchNormGradient& gradient);
+void execute(const Queue& queue, const kernels::CacheAppend& append);
+void execute(const Queue& queue, const kernels::CachedAttention& attention);
 void execute(const Queue& queue, const kernels::CrossEntropy& loss);
 void execute(const Queue& queue, const kernels::CrossEntropyGradient& loss);
 void execute(const Queue& queue, const kernels::SegmentSquares& squares);

@@ -5,6 +5,7 @@
 
 #include <ringfuse/core/cuda/attention.hpp>
 #include <ringfuse/core/cuda/dense.hpp>
+#include <ringfuse/core/cuda/inference.hpp>
 #include <ringfuse/core/cuda/lstm.hpp>
 #include <ringfuse/core/cuda/status.hpp>
 #include <ringfuse/core/cuda/stream.hpp>

@@ -27,6 +27,9 @@ double count(const AttentionGradient& gradient) { return 2 * count(gradient.forw
 double count(const Lstm& lstm) { return product({8, lstm.batch, lstm.length - 1, lstm.width, lstm.width}); }
 double count(const LstmGradient& gradient) { return count(gradient.forward); }
 
+double count(const InferenceLinear& linear) { return product({2, linear.rows, linear.inputs, linear.outputs}); }
+double count(const CachedAttention& each) { return product({4, each.layout.width(), each.length}); }
+
 }  // namespace
 
 double flops_of(const Kernel& kernel) {

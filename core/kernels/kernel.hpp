@@ -6,6 +6,7 @@
 #include <ringfuse/core/kernels/dropout.hpp>
 #include <ringfuse/core/kernels/elementwise.hpp>
 #include <ringfuse/core/kernels/embedding.hpp>
+#include <ringfuse/core/kernels/inference.hpp>
 #include <ringfuse/core/kernels/loss.hpp>
 #include <ringfuse/core/kernels/lstm.hpp>
 #include <ringfuse/core/kernels/matrix.hpp>
@@ -33,6 +34,7 @@ using AnyKernel =
                  LayerNorm, LayerNormGradient, ColumnMoments, ForEach<FinalizeBatchNormStats>, BatchNorm,  //
                  BatchNormSums, ForEach<FinalizeBatchNormGradient>, BatchNormGradient,                     //
                  Attention, AttentionGradient, Lstm, LstmGradient, CrossEntropy, CrossEntropyGradient,     //
+                 InferenceLinear, CacheAppend, CachedAttention,                                            //
                  SegmentSquares, SegmentChecksums, SegmentRanges, DecideStep, ForEach<AdvanceBiasCorrections>,
                  ForEach<ComputeTrustRatios>,  //
                  Update<SgdRule>, Update<AdamRule<true>>, Update<AdamRule<false>>, Update<LambStepRule>>;

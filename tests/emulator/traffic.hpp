@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <ringfuse/core/cuda/attention.hpp>
+#include <ringfuse/core/cuda/inference.hpp>
 #include <ringfuse/core/cuda/lstm.hpp>
 
 #include "emulator/machine.hpp"
@@ -157,6 +158,23 @@ inline std::int64_t bytes_of(const LstmStep& step) {
 inline std::int64_t bytes_of(const LstmGradientStep& step) {
   const Lstm& lstm = step.gradient.forward;
   return lstm.batch * lstm.width * (12 + 17 * sizes({lstm.gates}));
+}
+
+inline std::int64_t bytes_of(const RowDots& dots) {
+  const InferenceLinear& linear = dots.linear;
+  return linear.inputs * linear.outputs * sizes({linear.weight}) + 4 * (linear.inputs + linear.outputs);
+}
+inline std::int64_t bytes_of(const BandSums& sums) {
+  return bytes_of(RowDots{sums.linear}) + 4 * (sums.bands - 1) * sums.linear.outputs;
+}
+
+inline std::int64_t bytes_of(const CacheAppend& each) {
+  return each.tokens * 2 * each.layout.key_heads * each.layout.head_size * (4 + sizes({each.cache}));
+}
+inline std::int64_t bytes_of(const CachedAttention& each, float* /*scores*/) {
+  const CacheLayout& layout = each.layout;
+  return 2 * layout.key_heads * each.length * layout.head_size * sizes({each.cache}) +
+         8 * layout.heads * (each.length + layout.head_size);
 }
 
 template <class Table>

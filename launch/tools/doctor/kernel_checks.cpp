@@ -9,6 +9,7 @@
 #include <ringfuse/core/ops/attention.hpp>
 #include <ringfuse/core/ops/embedding.hpp>
 #include <ringfuse/core/ops/image.hpp>
+#include <ringfuse/core/ops/inference.hpp>
 #include <ringfuse/core/ops/linear.hpp>
 #include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/core/ops/lstm.hpp>
@@ -140,6 +141,35 @@ Results scale_pixels(Device& device, DType type) {
   return {{"divided", divided}, {"normalised", normalized}};
 }
 
+/// A prompt's products, and one token's. Sizes that are no multiple of 8 take other loads.
+Results multiply_for_generation(Device& device, DType type) {
+  CheckInputs in(device, type);
+  Results results;
+  for (const auto& [tokens, size] : {std::pair(5, 72), std::pair(1, 72), std::pair(1, 45)}) {
+    const Tensor x = in.values({tokens, size});
+    const Tensor weight = in.values({size, size}).to(type);
+    const Tensor bias = in.values({size});
+    results.push_back({fmt::format("linear of {}", to_string(x.shape())), ops::inference::linear(x, weight, bias)});
+    results.push_back(
+        {fmt::format("projection of {}", to_string(x.shape())), ops::inference::project(x, weight, bias)});
+  }
+  return results;
+}
+
+Results attend_with_cache(Device& device, DType type) {
+  CheckInputs in(device, type);
+  Results results;
+  for (const std::int64_t head_size : {16, 6}) {
+    const kernels::CacheLayout layout{.heads = 4, .key_heads = 2, .head_size = head_size, .capacity = 150};
+    ops::inference::KeyValueCache cache(device, layout, type);
+    for (const std::int64_t tokens : {40, 100, 1}) {
+      const Tensor out = cache.attend_last(in.values({tokens, layout.qkv_width()}));
+      results.push_back({fmt::format("token {} with heads of {}", cache.length(), head_size), out});
+    }
+  }
+  return results;
+}
+
 }  // namespace
 
 std::vector<KernelCheck> kernel_checks() {
@@ -222,6 +252,8 @@ std::vector<KernelCheck> kernel_checks() {
                  return ops::mean_squared_error(in.activation({20, 3}), in.values({20, 3}));
                }),
       {"pixel scaling", scale_pixels},
+      {"linear for generation", multiply_for_generation},
+      {"key-value cache", attend_with_cache},
       optimizer_check<optim::Sgd>("SGD", {0.9F, 0.01F, true}),
       optimizer_check<optim::Sgd>("LARS", {0.9F, 0.01F, false, 0.5F}),
       optimizer_check<optim::Adam>("AdamW", {.weight_decay = 0.1F}),

@@ -21,7 +21,7 @@ struct KernelCheck {
   std::function<std::vector<Result>(Device&, DType)> run;
 };
 
-/// Together they launch every kind of kernel that training does.
+/// Together they launch every kind of kernel that training and generation do.
 std::vector<KernelCheck> kernel_checks();
 
 }  // namespace ringfuse::launch
