@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include <ringfuse/launch/config/generate_config.hpp>
+#include <ringfuse/models/weights.hpp>
+
+namespace ringfuse::launch {
+
+/// How the next token is chosen. The steps apply in this order, and mean what they do in transformers.
+struct Sampling {
+  double repetition_penalty = 1;
+  double temperature = 0;  ///< 0 is greedy.
+  std::int64_t top_k = 0;  ///< 0 keeps all tokens.
+  double top_p = 1;
+};
+
+struct GenerationSettings {
+  Sampling sampling;
+  std::optional<std::int32_t> begin_token{};
+  std::vector<std::int64_t> end_tokens{};
+
+  /// The folder's limits, which --max-new-tokens overrides; 0 if it has none. The second includes the prompt.
+  std::int64_t max_new_tokens = 0;
+  std::int64_t max_length = 0;
+};
+
+/// Takes each setting from its flag, else from the generation_config.json beside the weights, or without one from
+/// config.json. Throws InputError for a setting there that would change the text and that is not implemented.
+GenerationSettings read_generation_settings(const models::WeightFile& weights, const GenerateConfig& config);
+
+}  // namespace ringfuse::launch

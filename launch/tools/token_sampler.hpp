@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include <ringfuse/core/random.hpp>
+#include <ringfuse/launch/setup/generation_settings.hpp>
+
+namespace ringfuse::launch {
+
+/// Chooses each next token from the model's logits. The same generator and logits give the same tokens on any host.
+class TokenSampler {
+ public:
+  TokenSampler(const Sampling& sampling, Random random, std::span<const std::int32_t> prompt, std::int64_t vocabulary);
+
+  /// No logit may be NaN or plus infinity, and one must be finite. They are overwritten.
+  std::int32_t next(std::span<float> logits);
+
+ private:
+  struct Candidate {
+    float logit;
+    std::int32_t token;
+    float weight = 0;  ///< Proportional to the probability.
+  };
+
+  void remember(std::int32_t token);
+  void penalize(std::span<float> logits) const;
+  void collect_candidates(std::span<const float> logits);
+  void weigh_candidates(float largest);
+  void keep_top_p();
+  std::int32_t draw();
+
+  Sampling sampling_;
+  Random random_;
+  std::uint64_t draws_ = 0;
+  std::vector<bool> is_seen_;
+  std::vector<std::int32_t> seen_;
+  std::vector<Candidate> candidates_;  ///< In the order of their tokens.
+};
+
+}  // namespace ringfuse::launch
