@@ -74,7 +74,7 @@ def medians(runs):
 
 
 def time_peer(args, folder, threads, variant, prompt):
-    """The first token's seconds, the later ones', and the whole command's. The first two are those of a warm process."""
+    """The first token's seconds, the later ones', and the whole command's. The first two are from a warm process."""
     began = time.perf_counter()
     command = [sys.executable, __file__, folder, "--peer", variant]
     with start(command, threads, PEER_TUNING | {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}) as peer:
