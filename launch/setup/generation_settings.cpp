@@ -48,8 +48,8 @@ double flag_or_file(std::optional<double> flag, const ConfigFile& file, const ch
   return value;
 }
 
-Sampling choose_sampling(const ConfigFile& file, const GenerateConfig& config) {
-  Sampling sampling{
+cpu::Sampling choose_sampling(const ConfigFile& file, const GenerateConfig& config) {
+  cpu::Sampling sampling{
       flag_or_file(config.repetition_penalty, file, "repetition_penalty", "above 0", [](double x) { return x > 0; })};
   const bool file_samples = file.flag("do_sample", false);
   if (!file_samples && !config.temperature && !config.top_k && !config.top_p) return sampling;

@@ -4,21 +4,14 @@
 #include <optional>
 #include <vector>
 
+#include <ringfuse/core/cpu/token_sampler.hpp>
 #include <ringfuse/launch/config/generate_config.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::launch {
 
-/// How the next token is chosen. The steps apply in this order, and mean what they do in transformers.
-struct Sampling {
-  double repetition_penalty = 1;
-  double temperature = 0;  ///< 0 is greedy.
-  std::int64_t top_k = 0;  ///< 0 keeps all tokens.
-  double top_p = 1;
-};
-
 struct GenerationSettings {
-  Sampling sampling;
+  cpu::Sampling sampling;
   std::optional<std::int32_t> begin_token{};
   std::vector<std::int64_t> end_tokens{};
 

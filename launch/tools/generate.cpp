@@ -1,17 +1,15 @@
 #include <algorithm>
-#include <cmath>
 #include <cstdio>
 
 #include <fmt/format.h>
 
 #include <ringfuse/core/autocast.hpp>
-#include <ringfuse/core/cpu/rows.hpp>
+#include <ringfuse/core/device.hpp>
 #include <ringfuse/core/stopwatch.hpp>
 #include <ringfuse/launch/setup/device.hpp>
 #include <ringfuse/launch/setup/prompt.hpp>
 #include <ringfuse/launch/tools/generate.hpp>
 #include <ringfuse/launch/tools/text_stream.hpp>
-#include <ringfuse/launch/tools/token_sampler.hpp>
 #include <ringfuse/models/decoder.hpp>
 
 namespace ringfuse::launch {
@@ -30,10 +28,7 @@ std::vector<float> next_logits(models::Decoder& decoder, Device& device, std::sp
   std::vector<float> logits =
       decoder.feed(Tensor::from_bytes(device, {1, std::ssize(tokens)}, DType::int32, std::as_bytes(tokens)))
           .to_floats();
-  // Minus infinity is allowed, since a model may rule tokens out with it.
-  const float invalid =
-      cpu::sum_over(std::ssize(logits), [&](std::int64_t i) { return logits[i] < INFINITY ? 0.0F : 1.0F; });
-  if (invalid == 0 && std::ranges::any_of(logits, [](float logit) { return logit > -INFINITY; })) return logits;
+  if (cpu::are_valid_logits(logits)) return logits;
   throw Error(fmt::format("the model's logits are NaN or infinite in {}. {}", name_of(type),
                           type == DType::fp16 ? "Pass --amp bf16 or --amp fp32" : "Use other weights"));
 }
@@ -49,7 +44,7 @@ GenerationResult continue_prompt(comm::Activity& activity, Device& device, const
   const Autocast autocast{run.precision.autocast()};
   const auto decoder =
       models::make_decoder(*model, std::ssize(prompt.tokens) + prompt.max_new_tokens, saved.trained_length());
-  TokenSampler sampler(settings.sampling, Random(run.seed.value), prompt.tokens, saved.vocabulary());
+  cpu::TokenSampler sampler(settings.sampling, Random(run.seed.value), prompt.tokens, saved.vocabulary());
   TextStream text;
   for (std::vector<std::int32_t> unread = prompt.tokens; result.tokens < prompt.max_new_tokens && !result.has_ended;) {
     activity.enter("generation");
@@ -65,7 +60,7 @@ GenerationResult continue_prompt(comm::Activity& activity, Device& device, const
   return result;
 }
 
-std::string describe_sampling(const Sampling& sampling, Seed seed) {
+std::string describe_sampling(const cpu::Sampling& sampling, Seed seed) {
   std::string text = "greedy";
   if (sampling.temperature > 0) text = fmt::format("temperature {:g}, seed {}", sampling.temperature, seed.value);
   if (sampling.top_k > 0) text += fmt::format(", top-k {}", sampling.top_k);

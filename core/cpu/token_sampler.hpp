@@ -5,16 +5,26 @@
 #include <vector>
 
 #include <ringfuse/core/random.hpp>
-#include <ringfuse/launch/setup/generation_settings.hpp>
 
-namespace ringfuse::launch {
+namespace ringfuse::cpu {
+
+/// How the next token is chosen. The steps apply in this order, and mean what they do in transformers.
+struct Sampling {
+  double repetition_penalty = 1;
+  double temperature = 0;  ///< 0 is greedy.
+  std::int64_t top_k = 0;  ///< 0 keeps all tokens.
+  double top_p = 1;
+};
+
+/// False if a logit is NaN or plus infinity, or none is finite. A model may rule tokens out with minus infinity.
+bool are_valid_logits(std::span<const float> logits);
 
 /// Chooses each next token from the model's logits. The same generator and logits give the same tokens on any host.
 class TokenSampler {
  public:
   TokenSampler(const Sampling& sampling, Random random, std::span<const std::int32_t> prompt, std::int64_t vocabulary);
 
-  /// No logit may be NaN or plus infinity, and one must be finite. They are overwritten.
+  /// The logits must be valid. They are overwritten.
   std::int32_t next(std::span<float> logits);
 
  private:
@@ -39,4 +49,4 @@ class TokenSampler {
   std::vector<Candidate> candidates_;  ///< In the order of their tokens.
 };
 
-}  // namespace ringfuse::launch
+}  // namespace ringfuse::cpu

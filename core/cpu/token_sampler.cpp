@@ -1,20 +1,21 @@
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <limits>
 
 #include <ringfuse/core/cpu/rows.hpp>
+#include <ringfuse/core/cpu/token_sampler.hpp>
 #include <ringfuse/core/kernels/math.hpp>
-#include <ringfuse/launch/tools/token_sampler.hpp>
 
 // A vocabulary is too large to sort for each token, so every step here takes linear time.
 
-namespace ringfuse::launch {
+namespace ringfuse::cpu {
 namespace {
 
 constexpr float largest_float = std::numeric_limits<float>::max();
 
 float largest_of(std::span<const float> values) {
-  return cpu::fold(
+  return fold(
       std::ssize(values), -largest_float, [&](std::int64_t i) { return values[i]; },
       [](float a, float b) { return b > a ? b : a; });
 }
@@ -32,6 +33,12 @@ double total_weight(const auto& candidates) {
 }
 
 }  // namespace
+
+bool are_valid_logits(std::span<const float> logits) {
+  const float invalid =
+      sum_over(std::ssize(logits), [&](std::int64_t i) { return logits[i] < INFINITY ? 0.0F : 1.0F; });
+  return invalid == 0 && std::ranges::any_of(logits, [](float logit) { return logit > -INFINITY; });
+}
 
 TokenSampler::TokenSampler(const Sampling& sampling, Random random, std::span<const std::int32_t> prompt,
                            std::int64_t vocabulary)
@@ -121,4 +128,4 @@ std::int32_t TokenSampler::draw() {
   return candidates_.back().token;  // Not reached: the last sum is the total, which is above the point.
 }
 
-}  // namespace ringfuse::launch
+}  // namespace ringfuse::cpu
