@@ -7,6 +7,7 @@ from command import write_tensors
 def save(folder, tensors, **metadata):
     folder.mkdir(exist_ok=True)
     tensors = {name: values.astype(np.float32) for name, values in tensors.items()}
+    metadata |= {"ringfuse_format": 2}
     write_tensors(folder / "model.safetensors", tensors, {key: str(value) for key, value in metadata.items()})
     return {name: values.astype(np.float64) for name, values in tensors.items()}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import BIN, read_tensors, run, write_tensors
+from command import BIN, read_metadata, read_tensors, run, write_tensors
 from language_models import greedy, write_constant, write_gpt, write_lstm
 
 MODEL = Path("model")
@@ -108,6 +108,7 @@ def test_the_folder_sets_the_first_and_last_token_the_length_and_the_penalty():
 
 def test_config_json_serves_without_a_generation_config():
     wanted = greedy(write_gpt(MODEL), b"Hi", 9)
+    write_tensors(MODEL / "model.safetensors", read_tensors(MODEL / "model.safetensors"))  # As transformers saves it.
     sizes = {"n_embd": 24, "n_head": 3, "n_layer": 2, "n_positions": 48, "vocab_size": 256}
     configure("config.json", model_type="gpt2", **sizes, eos_token_id=ord(wanted[8]), num_beams=1, bad_words_ids=None)
     assert text_of("--amp fp32") == wanted[: wanted.index(wanted[8])]
@@ -139,7 +140,7 @@ def test_the_context_is_checked_before_the_weights_are_read():
     write_gpt(MODEL)
     path = MODEL / "model.safetensors"
     write_tensors(
-        path, read_tensors(path) | {"ln_f.bias": np.full(24, np.nan, "f4")}, {"model": "gpt-tiny", "heads": "3"}
+        path, read_tensors(path) | {"ln_f.bias": np.full(24, np.nan, "f4")}, read_metadata(MODEL / "model.safetensors")
     )
     generate(prompt="x" * 48, ranks=2).refused("48 tokens", "context of 48")
     generate("--max-new-tokens 47").refused("context of 48", "--max-new-tokens 46")
@@ -160,7 +161,7 @@ def test_overflow_and_a_full_disk_are_failures():
     generate(through=["sh", "-c", 'exec "$@" > /dev/full', "sh"]).refused("standard output", status=1)
     tensors = read_tensors(MODEL / "model.safetensors")
     tensors["wpe.weight"] = tensors["wpe.weight"] * np.float32(1e6)
-    write_tensors(MODEL / "model.safetensors", tensors, {"model": "gpt-tiny", "heads": "3"})
+    write_tensors(MODEL / "model.safetensors", tensors, read_metadata(MODEL / "model.safetensors"))
     generate().refused("NaN or infinite in fp16", "--amp fp32", status=1)
 
 
