@@ -17,6 +17,7 @@ dependencies:
   - libarchive
   - libjpeg-turbo
   - libpng
+  - pcre2
   - xxhash
   - zlib
   # For the tests.

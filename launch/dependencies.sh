@@ -15,6 +15,7 @@ run_needs=(
   libarchive-dev=include/archive.h
   libicu-dev=include/unicode/normalizer2.h
   libjpeg-dev=include/jpeglib.h
+  libpcre2-dev=include/pcre2.h
   libpng-dev=include/png.h
   libfmt-dev=include/fmt/format.h
   nlohmann-json3-dev=include/nlohmann/json.hpp

@@ -2,10 +2,14 @@
 #include <cmath>
 #include <cstring>
 #include <functional>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include <fmt/format.h>
+
 #include <ringfuse/core/data/datasets/token_dataset.hpp>
+#include <ringfuse/core/data/formats/staging_file.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 
 namespace ringfuse::data {
@@ -56,18 +60,40 @@ std::unique_ptr<Dataset> dataset_of(const std::shared_ptr<const TokenStream>& st
   return std::make_unique<TokenDataset>(std::bind_front(&TokenStream::read, stream), tokens, length);
 }
 
+/// Collective.
+void tokenize_text(OpenContext& context, const Split& split, const TextEncoding& encoding, TokenStream& stream) {
+  constexpr std::int64_t large_text_bytes = 1 << 30;
+  const std::int64_t text_bytes = stream.size();
+  StagingFile staged(context.group, "the tokenised text of " + context.options.path);
+  const TokenSink append = [&](std::string_view tokens) { staged.append(tokens); };
+  const std::int64_t count =
+      encode_corpus(context, stream.text_files(), encoding, staged.is_written_here() ? append : nullptr);
+  stream.replace_text(staged.finish().bytes, encoding.token_bytes(), encoding.tokenizer->vocabulary_size());
+  context.notes.push_back(fmt::format("tokenised {} into {} tokens{}", split.describe(), count,
+                                      text_bytes >= large_text_bytes
+                                          ? "; to spare each start that work, train on the .npy of the command tokenize"
+                                          : ""));
+}
+
 }  // namespace
 
-TokenSplits open_tokens(OpenContext& context, std::int64_t length, std::int64_t vocabulary) {
+TokenSplits open_tokens(OpenContext& context, std::int64_t length, std::int64_t vocabulary,
+                        const ChooseEncoding& choose_encoding) {
   const Splits& splits = context.splits;
   const DataOptions& options = context.options;
   TokenSplits opened;
-  std::shared_ptr<const TokenStream> latest;
+  std::shared_ptr<TokenStream> latest;
+  std::optional<TextEncoding> encoding;
   const auto open = [&](const Split& split) {
-    const auto before = std::exchange(latest, std::make_shared<const TokenStream>(context, split, vocabulary));
+    const auto before =
+        std::exchange(latest, std::make_shared<TokenStream>(context, split, vocabulary, choose_encoding != nullptr));
     if (before) require_one_tokenizer(context, before->first_layout(), latest->first_layout());
     opened.format = latest->first_layout().format;
     opened.is_text = latest->is_text();
+    if (opened.is_text && choose_encoding) {
+      if (!encoding) encoding = choose_encoding();
+      tokenize_text(context, split, *encoding, *latest);
+    }
     return context.group.from_rank_0([&] { return latest->quick_fingerprint(); });
   };
   const SplitSpec& weights_spec = context.weights_spec.split;

@@ -73,7 +73,7 @@ std::int64_t find_width(const io::FileRange& file, std::int64_t vocabulary) {
 }  // namespace
 
 TokenLayout read_token_layout(const std::filesystem::path& path, bool is_called_binary, std::int64_t width,
-                              std::int64_t vocabulary) {
+                              std::int64_t vocabulary, bool has_tokenizer) {
   const io::FileRange file = io::open_file_range(path);
   const std::string start = file.text(0, 1 << 16);
   if (word_at(start, 0) == 20240520) return llm_c_layout(file, start, 1, 2);
@@ -95,7 +95,8 @@ TokenLayout read_token_layout(const std::filesystem::path& path, bool is_called_
   }
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF"))
     io::reject(file.name, "is UTF-16. Convert it, as with iconv -f UTF-16 -t UTF-8");
-  if (start.find('\0') != std::string::npos)
+  // A tokenizer checks for UTF-8 itself, which only UTF-16 and small tokens may pass. Those are full of zeros.
+  if (std::ranges::count(start, '\0') > (has_tokenizer ? 1 + std::ssize(start) / 4 : 0))
     io::reject(file.name, "is not text: it has a zero byte. Name a text file, or tokens in a file such as train.bin");
   return {0, file.size, 1};
 }

@@ -21,9 +21,9 @@ struct TokenLayout {
 };
 
 /// Detects and checks the format: text, NumPy, nanoGPT or llm.c. `width` is the bytes per token in a file without a
-/// header, or 0 to infer it. Throws InputError.
+/// header, or 0 to infer it. A text that `has_tokenizer` may hold a few zero bytes. Throws InputError.
 TokenLayout read_token_layout(const std::filesystem::path& path, bool is_called_binary, std::int64_t width,
-                              std::int64_t vocabulary);
+                              std::int64_t vocabulary, bool has_tokenizer = false);
 
 /// Throws InputError for a token that is not in the vocabulary.
 void read_tokens(const io::FileRange& file, const TokenLayout& layout, std::int64_t first,

@@ -16,23 +16,32 @@ void require_one_tokenizer(const OpenContext& context, const TokenLayout& one, c
                          are_shards ? "shards of 16-bit and of 32-bit tokens" : "both text and tokens"));
 }
 
-TokenStream::TokenStream(OpenContext& context, const Split& split, std::int64_t vocabulary) : vocabulary_(vocabulary) {
+TokenStream::TokenStream(OpenContext& context, const Split& split, std::int64_t vocabulary, bool has_tokenizer)
+    : vocabulary_(vocabulary) {
   layouts_ = context.group.from_rank_0([&] {
     std::vector<TokenLayout> found;
     found.reserve(split.files.size());
     for (const Entry& entry : split.files)
       found.push_back(read_token_layout(context.path_of(entry), entry.kind == FileKind::binary,
-                                        context.options.token_bytes, vocabulary));
+                                        context.options.token_bytes, vocabulary, has_tokenizer));
     return found;
   });
   std::vector<io::FileRange> files;
   for (std::size_t index = 0; index < layouts_.size(); ++index) {
     files.push_back({.name = context.path_of(split.files[index])});
+    if (is_text() && has_tokenizer) text_files_.push_back({.size = layouts_[index].count, .name = files.back().name});
     starts_.push_back(size() + layouts_[index].count);
     require_one_tokenizer(context, layouts_[0], layouts_[index]);
   }
   files_ = std::make_unique<io::OpenFiles>(std::move(files));
   if (is_text()) vocabulary_ = byte_vocabulary;
+}
+
+void TokenStream::replace_text(io::FileRange tokens, std::int64_t width, std::int64_t vocabulary) {
+  vocabulary_ = vocabulary;
+  layouts_ = {{.count = tokens.size / width, .width = width}};
+  starts_ = {0, layouts_[0].count};
+  files_ = std::make_unique<io::OpenFiles>(std::vector{std::move(tokens)});
 }
 
 DataFingerprint TokenStream::quick_fingerprint() const {

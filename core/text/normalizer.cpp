@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <array>
+
+#include <unicode/bytestream.h>
+#include <unicode/normalizer2.h>
+#include <unicode/uniset.h>
+
+#include <ringfuse/core/error.hpp>
+#include <ringfuse/core/text/characters.hpp>
+#include <ringfuse/core/text/normalizer.hpp>
+
+namespace ringfuse::text {
+namespace {
+
+/// A normal form as ICU has it, and as Unicode 9 had it. Later versions only add characters.
+struct NormalForm {
+  explicit NormalForm(const icu::Normalizer2* (*instance)(UErrorCode&))
+      : current(checked(instance)), old(current, unicode_9()) {}
+
+  static const icu::Normalizer2& checked(const icu::Normalizer2* (*instance)(UErrorCode&)) {
+    UErrorCode status = U_ZERO_ERROR;
+    const icu::Normalizer2* form = instance(status);
+    if (form == nullptr) throw Error("ICU's data is missing. Install that library again");
+    return *form;
+  }
+
+  static const icu::UnicodeSet& unicode_9() {
+    static UErrorCode status = U_ZERO_ERROR;
+    static icu::UnicodeSet set(u"[:Age=9.0:]", status);
+    static const icu::UnicodeSet* frozen = set.freeze();
+    return *frozen;
+  }
+
+  bool starts_afresh(char32_t code) const { return old.hasBoundaryBefore(static_cast<UChar32>(code)) != 0; }
+
+  const icu::Normalizer2& current;
+  icu::FilteredNormalizer2 old;
+};
+
+const NormalForm& form_of(Normalization step) {
+  static const std::array<NormalForm, 4> forms{
+      NormalForm(icu::Normalizer2::getNFCInstance), NormalForm(icu::Normalizer2::getNFDInstance),
+      NormalForm(icu::Normalizer2::getNFKCInstance), NormalForm(icu::Normalizer2::getNFKDInstance)};
+  return forms.at(static_cast<std::size_t>(step));
+}
+
+icu::StringPiece piece_of(std::string_view text) { return {text.data(), static_cast<std::int32_t>(text.size())}; }
+
+void append_character(std::string& text, char32_t code) {
+  std::array<char, 4> bytes{};
+  std::size_t length = 0;
+  U8_APPEND_UNSAFE(bytes, length, code);
+  text.append(bytes.data(), length);
+}
+
+void append_normal_form(std::string& result, const NormalForm& form, std::string_view text) {
+  UErrorCode status = U_ZERO_ERROR;
+  icu::StringByteSink<std::string> sink(&result);
+  form.old.normalizeUTF8(0, piece_of(text), sink, nullptr, status);
+  if (U_FAILURE(status) != 0) throw Error(std::string("cannot normalise a text: ") + u_errorName(status));
+}
+
+/// Decomposes a run of combining marks, and sorts it as normalisation would.
+void append_sorted_marks(std::string& result, const NormalForm& decomposition, std::string_view marks) {
+  std::string decomposed;
+  for (std::size_t length = 0; !marks.empty(); marks.remove_prefix(length)) {
+    length = io::first_character(marks).length;
+    append_normal_form(decomposed, decomposition, marks.substr(0, length));
+  }
+  // A mark never passes a character of class 0, so the key counts those.
+  std::vector<std::pair<std::uint64_t, char32_t>> sorted;
+  std::uint64_t starters = 0;
+  for (std::string_view rest = decomposed; !rest.empty();) {
+    const io::Character next = io::first_character(rest);
+    const std::uint8_t order = decomposition.old.getCombiningClass(static_cast<UChar32>(next.code));
+    starters += order == 0 ? 1 : 0;
+    sorted.emplace_back(starters << 8U | order, next.code);
+    rest.remove_prefix(next.length);
+  }
+  std::ranges::stable_sort(sorted, {}, [](const auto& each) { return each.first; });
+  for (const auto& [key, code] : sorted) append_character(result, code);
+}
+
+/// ICU sorts marks by insertion, which is quadratic. This samples the text for long runs of them, and sorts those
+/// beforehand. Returns nothing if there are none.
+std::optional<std::string> with_long_runs_sorted(Normalization step, std::string_view text) {
+  constexpr std::size_t long_run = 256;
+  const NormalForm& form = form_of(step);
+  const bool is_canonical = step == Normalization::nfc || step == Normalization::nfd;
+  const auto mark_length = [&](io::Character each) { return form.starts_afresh(each.code) ? 0 : each.length; };
+  std::string result;
+  std::size_t copied = 0;
+  for (std::size_t end = long_run; end < text.size(); end += long_run) {
+    while (is_continuation_byte(text[end])) --end;
+    std::size_t start = end;
+    while (const std::size_t length = mark_length(last_character(text.substr(0, start)))) start -= length;
+    while (const std::size_t length = mark_length(io::first_character(text.substr(end)))) end += length;
+    if (end - start < long_run) continue;
+    result += text.substr(copied, start - copied);
+    append_sorted_marks(result, form_of(is_canonical ? Normalization::nfd : Normalization::nfkd),
+                        text.substr(start, end - start));
+    copied = end;
+  }
+  if (copied == 0) return std::nullopt;
+  return result.append(text.substr(copied));
+}
+
+std::string in_lower_case(std::string_view text) {
+  std::string lower;
+  lower.reserve(text.size());
+  while (!text.empty()) {
+    const io::Character next = io::first_character(text);
+    append_character(lower, lower_case_of(next.code));
+    if (next.code == U'\u0130') append_character(lower, U'\u0307');  // The dotted I keeps its dot.
+    text.remove_prefix(next.length);
+  }
+  return lower;
+}
+
+std::string_view apply_step(Normalization step, std::string_view text, std::string& buffer) {
+  if (step == Normalization::lowercase) return buffer = in_lower_case(text);
+  if (std::optional<std::string> sorted = with_long_runs_sorted(step, text)) text = buffer = std::move(*sorted);
+  UErrorCode status = U_ZERO_ERROR;
+  if (form_of(step).current.isNormalizedUTF8(piece_of(text), status) != 0) return text;
+  std::string result;
+  result.reserve(text.size());
+  append_normal_form(result, form_of(step), text);
+  return buffer = std::move(result);
+}
+
+}  // namespace
+
+std::string_view Normalizer::normalize(std::string_view text, std::string& buffer) const {
+  for (const Normalization step : steps_) text = apply_step(step, text, buffer);
+  return text;
+}
+
+std::optional<std::string> Normalizer::normalize_alone(std::string_view character) const {
+  std::string buffer;
+  for (const Normalization step : steps_) {
+    if (step != Normalization::lowercase && !form_of(step).starts_afresh(io::first_character(character).code))
+      return std::nullopt;
+    character = apply_step(step, character, buffer);
+  }
+  return std::string(character);
+}
+
+}  // namespace ringfuse::text
