@@ -60,6 +60,7 @@ comm::Settings identify(data::RankGroup& group, const RunConfig& config, const W
     if (is_set) settings.emplace_back(fmt::format("--{}", name), fmt::to_string(value));
   };
   note(!config.registry->has_own_data(), "classes", workload.data.spec.classes);
+  note(!workload.data.spec.tokenizer.empty(), "tokenizer", "fingerprint " + workload.data.spec.tokenizer);
   note(workload.sequence_length > 0, "seq-len", workload.sequence_length);
   for (const auto& [name, field] : size_flags)
     note(workload.blueprint.size.*field > 0, name, workload.blueprint.size.*field);

@@ -34,8 +34,9 @@ class ClassIndex {
   ClassIndex(const std::vector<std::string>& names, bool has_synonyms) {
     for (std::int32_t id = 0; id < std::ssize(names); ++id) {
       exact_[names[id]].insert(id);
-      loose_[loose_spelling(names[id])].insert(id);
+      folded_[io::folded(names[id])].insert(id);
       if (!has_synonyms) continue;
+      synonyms_[loose_spelling(names[id])].insert(id);
       for (const std::string& synonym : io::split(names[id], ',')) synonyms_[loose_spelling(synonym)].insert(id);
     }
   }
@@ -44,8 +45,8 @@ class ClassIndex {
 
   std::set<std::int32_t> find(const std::string& label) const {
     if (exact_.contains(label)) return exact_.at(label);
+    if (folded_.contains(io::folded(label))) return folded_.at(io::folded(label));
     const std::string key = loose_spelling(label);
-    if (loose_.contains(key)) return loose_.at(key);
     return synonyms_.contains(key) ? synonyms_.at(key) : std::set<std::int32_t>();
   }
 
@@ -58,7 +59,7 @@ class ClassIndex {
 
   using Index = std::map<std::string, std::set<std::int32_t>>;
   Index exact_;
-  Index loose_;
+  Index folded_;
   Index synonyms_;
 };
 
