@@ -11,35 +11,22 @@ namespace {
 
 using Quad = float __attribute__((vector_size(16)));
 
-double centre_of(const AxisMapping& axis, std::int64_t pixel) {
-  return axis.begin + (static_cast<double>(pixel) + 0.5) * axis.step;
-}
-
-Range support_of(const AxisMapping& axis, std::int64_t pixel) {
-  const double centre = centre_of(axis, pixel);
-  const double radius = std::max(axis.step, 1.0);
-  // NOLINTNEXTLINE(bugprone-incorrect-roundings): what is below zero is clamped, and lround would be a call.
-  const auto nearest = [](double position) { return static_cast<std::int64_t>(position + 0.5); };
-  const auto first = std::clamp(nearest(centre - radius), axis.bounds.begin, axis.bounds.end() - 1);
-  return {first, std::clamp(nearest(centre + radius), first + 1, axis.bounds.end()) - first};
-}
-
 /// The filter weights of one axis. Every output pixel has the same number of taps, so that the loops are predictable.
 struct Taps {
   explicit Taps(const AxisMapping& axis) : firsts(axis.count) {
-    for (std::int64_t pixel = 0; pixel < axis.count; ++pixel) count = std::max(count, support_of(axis, pixel).size);
+    for (std::int64_t pixel = 0; pixel < axis.count; ++pixel) count = std::max(count, axis.support_of(pixel).size);
     weights.resize(axis.count * count);
     const std::int64_t last_first = axis.reach().end() - count;
     const double slope = 1 / std::max(axis.step, 1.0);
     for (std::int64_t pixel = 0; pixel < axis.count; ++pixel) {
-      const Range support = support_of(axis, pixel);
+      const Range support = axis.support_of(pixel);
       firsts[pixel] = std::min(support.begin, last_first);
       float* own = &weights[pixel * count + support.begin - firsts[pixel]];
-      const double first_distance = static_cast<double>(support.begin) + 0.5 - centre_of(axis, pixel);
+      const double first_distance = static_cast<double>(support.begin) + 0.5 - axis.centre_of(pixel);
       float total = 0;
       for (std::int64_t tap = 0; tap < support.size; ++tap) {
-        const double weight = 1 - std::abs(first_distance + static_cast<double>(tap)) * slope;
-        total += own[tap] = static_cast<float>(std::max(weight, 1e-20));  // The total is never zero.
+        const double distance = std::abs(first_distance + static_cast<double>(tap)) * slope;
+        total += own[tap] = static_cast<float>(filter_weight(axis.filter, distance));
       }
       for (std::int64_t tap = 0; tap < support.size; ++tap) own[tap] /= total;
     }
@@ -100,7 +87,8 @@ template <class Value>
 void store(const float* values, std::int64_t count, Value* __restrict out) {
   for (std::int64_t i = 0; i < count; ++i) {
     if constexpr (std::is_integral_v<Value>) {
-      out[i] = static_cast<Value>(static_cast<int>(values[i] + 0.5F));  // NOLINT(bugprone-incorrect-roundings): >= 0.
+      // NOLINTNEXTLINE(bugprone-incorrect-roundings): what is below zero is clamped.
+      out[i] = static_cast<Value>(std::clamp(static_cast<int>(values[i] + 0.5F), 0, 255));
     } else {
       out[i] = values[i];
     }
@@ -109,14 +97,31 @@ void store(const float* values, std::int64_t count, Value* __restrict out) {
 
 }  // namespace
 
+double filter_weight(Filter filter, double distance) {
+  if (filter == Filter::bilinear) return std::max(1 - distance, 1e-20);       // The total is never zero.
+  if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;  // Keys's filter, with a = -0.5.
+  return distance < 2 ? -0.5 * (distance - 1) * (distance - 2) * (distance - 2) : 0;
+}
+
 AxisMapping AxisMapping::on_shrunk(int factor) const {
   const std::int64_t first = bounds.begin / factor;
-  return {count, begin / factor, step / factor, {first, divide_up(bounds.end(), factor) - first}};
+  return {count, begin / factor, step / factor, {first, divide_up(bounds.end(), factor) - first}, filter};
+}
+
+double AxisMapping::centre_of(std::int64_t pixel) const { return begin + (static_cast<double>(pixel) + 0.5) * step; }
+
+Range AxisMapping::support_of(std::int64_t pixel) const {
+  const double centre = centre_of(pixel);
+  const double radius = std::max(step, 1.0) * (filter == Filter::bicubic ? 2 : 1);
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): what is below zero is clamped, and lround would be a call.
+  const auto nearest = [](double position) { return static_cast<std::int64_t>(position + 0.5); };
+  const auto first = std::clamp(nearest(centre - radius), bounds.begin, bounds.end() - 1);
+  return {first, std::clamp(nearest(centre + radius), first + 1, bounds.end()) - first};
 }
 
 Range AxisMapping::reach() const {
-  const std::int64_t first = support_of(*this, 0).begin;
-  return {first, support_of(*this, count - 1).end() - first};
+  const std::int64_t first = support_of(0).begin;
+  return {first, support_of(count - 1).end() - first};
 }
 
 template <class Value>

@@ -5,7 +5,7 @@
 
 #include <ringfuse/core/image/picture.hpp>
 
-// Bilinear resampling that averages when it shrinks, as Pillow's and torchvision's does.
+// Resampling that averages when it shrinks, as Pillow's and torchvision's does.
 
 namespace ringfuse::image {
 
@@ -15,13 +15,21 @@ struct AxisMapping {
   double begin = 0;        ///< Where the first one starts, in pixels of the source.
   double step = 1;         ///< How many of those each covers.
   Range bounds;            ///< The source's pixels that may be used.
+  Filter filter = Filter::bilinear;
 
   /// The same mapping for a source that is smaller by this factor.
   AxisMapping on_shrunk(int factor) const;
 
+  /// Where a pixel of the result lies in the source, and the source's pixels that make it.
+  double centre_of(std::int64_t pixel) const;
+  Range support_of(std::int64_t pixel) const;
+
   /// The source's pixels that are used.
   Range reach() const;
 };
+
+/// The weight, before the weights are normalised, at this distance in units of the filter's step.
+double filter_weight(Filter filter, double distance);
 
 /// Writes `rows.count` by `columns.count` pixels. `source` must hold their reach. For bytes and floats.
 template <class Value>
