@@ -7,6 +7,7 @@
 #include <ringfuse/core/data/datasets/classes.hpp>
 #include <ringfuse/core/data/datasets/image_shape.hpp>
 #include <ringfuse/core/data/datasets/own_dataset.hpp>
+#include <ringfuse/core/data/datasets/pretrained_classes.hpp>
 #include <ringfuse/core/data/datasets/regression_dataset.hpp>
 #include <ringfuse/core/data/datasets/value_scale.hpp>
 #include <ringfuse/core/data/formats/synthetic.hpp>
@@ -82,7 +83,10 @@ void add_regression(Datasets& opened, data::OpenContext& context, data::StoredSp
 Datasets prepare_images(data::OpenContext& context, const DataConfig& config, const DataUse& use,
                         data::StoredSplits stored, data::Classes classes) {
   const bool is_regression = context.task == data::Task::regression;
-  if (!is_regression) classes = data::resolve_classes(stored, std::move(classes), config.files.is_for_training);
+  if (!is_regression) {
+    data::match_pretrained_classes(stored, classes, config.files.is_for_training);
+    classes = data::resolve_classes(stored, std::move(classes), config.files.is_for_training);
+  }
   data::apply_holdout(context, stored);
   const models::ModelKind& model = use.model;
   data::ImageTransform preparation = data::choose_shape(context, stored, config.images,

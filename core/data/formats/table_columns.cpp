@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include <fmt/format.h>
@@ -183,11 +184,16 @@ std::int32_t infer_label_column(const io::FileRange& file, const Table& table, b
   return is_first ? ends[0] : ends[2];
 }
 
+/// 0 if the weights do not say it.
+std::int64_t input_count(const InputSpec& weights) {
+  return weights.size ? weights.size->height * weights.size->width * weights.channels : 0;
+}
+
 /// Whether a table to predict has one column more than the model takes. Another program's weights do not say how many
 /// they take, but one column beside a square of pixels is a label, and so is one that is not named like the rest.
 bool has_spare_column(const Table& table, const InputSpec& weights) {
   const Columns& columns = table.features;
-  if (weights.size) return std::ssize(columns) == weights.size->height * weights.size->width * weights.channels + 1;
+  if (weights.size) return std::ssize(columns) == input_count(weights) + 1;
   const std::int64_t side = std::llround(std::sqrt(columns.size()));
   if (side >= 8 && std::ssize(columns) == side * side + 1) return true;
   if (columns.size() < 3) return false;
@@ -204,9 +210,9 @@ DataOptions options_for(const Table& table, DataOptions options, const InputSpec
            std::ranges::count(table.names, io::folded(name), io::folded) > 0;
   };
   const std::vector<std::string>& known = weights.targets.names;
-  if (options.label_column.empty() && options.target_columns.empty() &&
-      (options.is_for_prediction || std::ranges::all_of(known, has)))
-    options.target_columns = known;
+  const bool is_open = options.label_column.empty() && options.target_columns.empty();
+  const bool has_known = options.is_for_prediction ? options.input_columns.empty() : std::ranges::all_of(known, has);
+  if ((is_open && has_known) || std::ranges::is_permutation(options.target_columns, known)) options.target_columns = known;
   if (!options.is_for_prediction) return options;
   const auto is_absent = [&](const std::string& name) {
     return !has(name) && !io::to_number(name) && name != "first" && name != "last";
@@ -296,6 +302,12 @@ Table find_columns(const io::FileRange& file, const DataOptions& options, const 
   }
   Table table = read_table_header(file, options.has_header,
                                   options.target_columns.empty() ? options.label_column : options.target_columns[0]);
+  if (options.is_for_prediction && table.width == input_count(weights) && options.input_columns.empty() &&
+      options.ignored_columns.empty() && table.names.empty()) {
+    table.features.resize(table.width);
+    std::iota(table.features.begin(), table.features.end(), 0);
+    return table;
+  }
   list_features(file, options_for(table, options, weights), table);
   const bool has_labels = table.label || !table.targets.empty();
   const bool infers_label = !has_labels && (!options.is_for_prediction ||

@@ -59,7 +59,7 @@ class ColumnsByName {
 class ColumnMatcher {
  public:
   ColumnMatcher(const io::FileRange& file, DataOptions options, const KnownColumns& known)
-      : file_(file), options_(std::move(options)), known_(known), wanted_(known.columns) {
+      : file_(file), options_(std::move(options)), known_(known), wanted_(known.columns), stated_inputs_(options_.input_columns) {
     if ((!known.targets.empty() || wanted_.width > 0) && !options_.label_column.empty()) {
       options_.target_columns = {std::exchange(options_.label_column, {})};
       targets_flag_ = "--label-column";
@@ -166,6 +166,7 @@ class ColumnMatcher {
     const auto is_an_end = [](const std::string& name) { return name == "first" || name == "last"; };
     if (std::ranges::none_of(stated, is_an_end)) return stated_columns(file_, whole, stated, flag);
     plain.target_columns = stated;
+    if (stated != stated_inputs_) plain.input_columns = stated_inputs_;
     list_features(file_, plain, whole);
     return whole.targets;
   }
@@ -285,6 +286,7 @@ class ColumnMatcher {
   DataOptions options_;
   const KnownColumns& known_;
   const ColumnSpec& wanted_;
+  std::vector<std::string> stated_inputs_;
   std::string_view targets_flag_ = "--targets";
   Table table_;
 };

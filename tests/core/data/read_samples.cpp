@@ -1,6 +1,7 @@
 // Writes what a model would be given, as floats, for the tests in this folder.
 // Usage: read_samples FOLDER EPOCHS train|eval|predict FLAGS
 // Instead of weights, --init may name a JSON file with their metadata, and with their number of outputs as "outputs".
+// Of anything else, only an image processor is read.
 // By itself it takes the samples in their stored order. Under mpirun it shuffles and shares them as training does.
 
 #include <fstream>
@@ -14,6 +15,7 @@
 #include <ringfuse/core/data/datasets/loader.hpp>
 #include <ringfuse/launch/cli/commands.hpp>
 #include <ringfuse/launch/setup/data.hpp>
+#include <ringfuse/launch/setup/image_processor.hpp>
 #include <ringfuse/launch/setup/rank_group.hpp>
 #include <ringfuse/launch/setup/spec_metadata.hpp>
 #include <ringfuse/models/weights.hpp>
@@ -32,7 +34,14 @@ struct Task {
 
   data::InputSpec trained() const {
     const std::string& init = config.model.init;
-    if (!init.ends_with(".json")) return {};
+    if (!init.ends_with(".json")) {
+      data::InputSpec spec;
+      if (const auto processor = init.empty() ? std::nullopt : find_image_processor(init)) {
+        spec.channels = 3;
+        apply_image_processor(*processor, spec);
+      }
+      return spec;
+    }
     const auto metadata = nlohmann::json::parse(std::ifstream(init)).get<io::Metadata>();
     data::InputSpec spec = spec_in(metadata, init);
     if (metadata.contains("outputs")) spec.classes = std::stoll(metadata.at("outputs"));

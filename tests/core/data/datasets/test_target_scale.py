@@ -150,6 +150,16 @@ def test_later_data_is_matched_by_name_and_not_measured_again(ringfuse):
         ringfuse.refuses(message, data=data, flags=f"{weights} {flags}", job="eval")
 
 
+def test_weights_from_arrays_find_their_targets_in_a_table(ringfuse):
+    columns = wells()
+    np.savez("known.npz", x=stacked(columns, "pressure", "viscosity"), y=stacked(columns, "flow", "heat"))
+    save("new.csv", columns, ["heat", "pressure", "viscosity", "flow"])
+    trained = ringfuse.read("known.npz", "--targets flow,heat")
+    for flags in ("", "--targets heat,flow"):
+        found = ringfuse.read("new.csv", f"{trained.as_weights()} {flags}", job="eval")
+        np.testing.assert_array_equal(found.held_out.labels, trained.training.labels)
+
+
 def test_a_new_last_layer_may_change_the_task(ringfuse):
     columns = wells() | {"label": ["sand", "clay"] * 30}
     save("wells.csv", columns)
