@@ -212,7 +212,8 @@ DataOptions options_for(const Table& table, DataOptions options, const InputSpec
   const std::vector<std::string>& known = weights.targets.names;
   const bool is_open = options.label_column.empty() && options.target_columns.empty();
   const bool has_known = options.is_for_prediction ? options.input_columns.empty() : std::ranges::all_of(known, has);
-  if ((is_open && has_known) || std::ranges::is_permutation(options.target_columns, known)) options.target_columns = known;
+  if ((is_open && has_known) || std::ranges::is_permutation(options.target_columns, known))
+    options.target_columns = known;
   if (!options.is_for_prediction) return options;
   const auto is_absent = [&](const std::string& name) {
     return !has(name) && !io::to_number(name) && name != "first" && name != "last";

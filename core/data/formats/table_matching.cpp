@@ -59,7 +59,11 @@ class ColumnsByName {
 class ColumnMatcher {
  public:
   ColumnMatcher(const io::FileRange& file, DataOptions options, const KnownColumns& known)
-      : file_(file), options_(std::move(options)), known_(known), wanted_(known.columns), stated_inputs_(options_.input_columns) {
+      : file_(file),
+        options_(std::move(options)),
+        known_(known),
+        wanted_(known.columns),
+        stated_inputs_(options_.input_columns) {
     if ((!known.targets.empty() || wanted_.width > 0) && !options_.label_column.empty()) {
       options_.target_columns = {std::exchange(options_.label_column, {})};
       targets_flag_ = "--label-column";
