@@ -1,31 +1,16 @@
 #include <algorithm>
-#include <bit>
 #include <queue>
 
 #include <ringfuse/core/text/bpe.hpp>
 
 namespace ringfuse::text {
-namespace {
-
-constexpr unsigned id_bits = std::countr_zero(static_cast<unsigned>(max_vocabulary));
-constexpr unsigned rank_bits = id_bits + 1;
-constexpr std::uint64_t rank_mask = (std::uint64_t{1} << rank_bits) - 1;
-constexpr std::uint64_t free_slot = max_vocabulary;  // Its rank is that of no merge.
-
-std::uint64_t id_pair(std::uint64_t left, std::uint64_t right) { return left << id_bits | right; }
-
-}  // namespace
 
 Bpe::Bpe(const TokenizerSpec& spec)
     : unknown_id_(spec.pipeline.unknown_id),
       fuse_unknown_(spec.pipeline.fuse_unknown),
-      slots_(std::bit_ceil(spec.merges.size() * 3 + 2), free_slot),
+      merges_(spec.merges),
       byte_pair_ranks_(neighbours_.size(), no_merge) {
-  for (const Merge& merge : spec.merges) {
-    const std::uint64_t pair = id_pair(merge.left, merge.right);
-    slots_[slot_of(pair)] = pair << rank_bits | merged_ids_.size();
-    merged_ids_.push_back(merge.merged);
-  }
+  for (const Merge& merge : spec.merges) merged_ids_.push_back(merge.merged);
   byte_ids_.fill(-1);
   for (const auto& [token, id] : spec.vocabulary) {
     const std::optional<std::string> bytes = bytes_spelled_by(token);
@@ -41,20 +26,9 @@ Bpe::Bpe(const TokenizerSpec& spec)
     if (left < 0 || right < 0) {
       neighbours_.set(pair);
     } else {
-      byte_pair_ranks_[pair] = rank_of(left, right);
+      byte_pair_ranks_[pair] = merges_.rank_of(left, right);
     }
   }
-}
-
-inline std::size_t Bpe::slot_of(std::uint64_t pair) const {
-  const std::size_t mask = slots_.size() - 1;
-  std::size_t slot = pair * 0x9E3779B97F4A7C15U >> 40U & mask;
-  while (slots_[slot] != free_slot && slots_[slot] >> rank_bits != pair) slot = (slot + 1) & mask;
-  return slot;
-}
-
-inline std::int32_t Bpe::rank_of(std::int32_t left, std::int32_t right) const {
-  return static_cast<std::int32_t>(slots_[slot_of(id_pair(left, right))] & rank_mask);
 }
 
 std::optional<std::int32_t> Bpe::whole_word(std::string_view word) const {
@@ -75,18 +49,21 @@ std::int32_t* Bpe::merge_short(std::string_view bytes, std::int32_t* ids) const 
   // A token is kept at the place of its first byte. Its key is the rank of its merge with the next, and that place.
   constexpr std::int32_t places = 256;
   constexpr std::int32_t none = no_merge * places;
-  std::array<std::int32_t, max_short_word> keys;        // NOLINT(cppcoreguidelines-pro-type-member-init)
-  std::array<std::uint8_t, max_short_word> next;        // NOLINT(cppcoreguidelines-pro-type-member-init)
-  std::array<std::uint8_t, max_short_word + 1> before;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<std::int32_t, max_short_word> keys;
+  std::array<std::uint8_t, max_short_word> next;
+  std::array<std::uint8_t, max_short_word + 1> before;
   for (std::int32_t at = 0; at < count; ++at) {
     ids[at] = byte_ids_[static_cast<unsigned char>(bytes[at])];
-    keys[at] = at + 1 < count ? byte_pair_ranks_[pair_index(bytes[at], bytes[at + 1])] * places + at : none;
     next[at] = at + 1;
     before[at + 1] = at;
   }
+  for (std::int32_t at = 0; at + 1 < count; ++at)
+    keys[at] = byte_pair_ranks_[pair_index(bytes[at], bytes[at + 1])] * places + at;
+  keys[count - 1] = none;
   while (true) {
     std::int32_t best = none;
-    for (std::int32_t at = 0; at + 1 < count; ++at) best = std::min(best, keys[at]);
+    for (std::int32_t at = 0; at < count; at += 2)
+      best = std::min(best, std::min(keys[at], keys[std::min(at + 1, count - 1)]));
     if (best == none) break;
     const std::int32_t at = best % places;
     const std::int32_t after = next[next[at]];
@@ -94,8 +71,8 @@ std::int32_t* Bpe::merge_short(std::string_view bytes, std::int32_t* ids) const 
     keys[next[at]] = none;
     next[at] = after;
     before[after] = at;
-    keys[at] = after < count ? rank_of(ids[at], ids[after]) * places + at : none;
-    if (at > 0) keys[before[at]] = rank_of(ids[before[at]], ids[at]) * places + before[at];
+    keys[at] = after < count ? merges_.rank_of(ids[at], ids[after]) * places + at : none;
+    if (at > 0) keys[before[at]] = merges_.rank_of(ids[before[at]], ids[at]) * places + before[at];
   }
   std::int32_t* end = ids;
   for (std::int32_t at = 0; at < count; at = next[at]) *end++ = ids[at];
@@ -123,7 +100,7 @@ std::int32_t* Bpe::merge_long(std::string_view bytes, std::int32_t* ids) const {
   std::vector<std::int32_t> ranks(count);
   std::priority_queue<std::uint64_t, std::vector<std::uint64_t>, std::greater<>> candidates;
   const auto consider = [&](std::uint32_t at) {
-    ranks[at] = next[at] < count ? rank_of(ids[at], ids[next[at]]) : no_merge;
+    ranks[at] = next[at] < count ? merges_.rank_of(ids[at], ids[next[at]]) : no_merge;
     if (ranks[at] != no_merge) candidates.push(static_cast<std::uint64_t>(ranks[at]) << 32U | at);
   };
   for (std::uint32_t at = 0; at < count; ++at) {

@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include <ringfuse/core/text/tokenizer_spec.hpp>
+#include <ringfuse/core/text/merge_table.hpp>
 
 namespace ringfuse::text {
 
@@ -37,15 +37,13 @@ class Bpe {
     using is_transparent = void;
   };
 
-  static constexpr std::int32_t no_merge = max_vocabulary;
+  static constexpr std::int32_t no_merge = MergeTable::no_merge;
   static constexpr std::size_t max_short_word = 128;
 
   static std::size_t pair_index(char before, char after) {
     return static_cast<unsigned char>(before) * std::size_t{256} + static_cast<unsigned char>(after);
   }
 
-  std::size_t slot_of(std::uint64_t pair) const;
-  std::int32_t rank_of(std::int32_t left, std::int32_t right) const;
   std::size_t spell(std::string_view bytes, std::int32_t* ids) const;
   std::int32_t* merge_short(std::string_view bytes, std::int32_t* ids) const;
   std::int32_t* merge_long(std::string_view bytes, std::int32_t* ids) const;
@@ -54,7 +52,7 @@ class Bpe {
   std::optional<std::int32_t> unknown_id_;
   bool fuse_unknown_;
 
-  std::vector<std::uint64_t> slots_;  ///< A hash table with linear probing. A slot has two ids and their rank.
+  MergeTable merges_;
   std::vector<std::int32_t> byte_pair_ranks_;
   std::vector<std::int32_t> merged_ids_;  ///< By rank.
   std::bitset<1 << 16> neighbours_;

@@ -60,12 +60,15 @@ void append_normal_form(std::string& result, const NormalForm& form, std::string
   if (U_FAILURE(status) != 0) throw Error(std::string("cannot normalise a text: ") + u_errorName(status));
 }
 
-/// Decomposes a run of combining marks, and sorts it as normalisation would.
-void append_sorted_marks(std::string& result, const NormalForm& decomposition, std::string_view marks) {
+/// Decomposes the text, and puts its combining marks in order. ICU sorts by insertion, which is quadratic in a long
+/// run.
+std::string with_marks_sorted(Normalization step, std::string_view text) {
+  const bool is_canonical = step == Normalization::nfc || step == Normalization::nfd;
+  const NormalForm& decomposition = form_of(is_canonical ? Normalization::nfd : Normalization::nfkd);
   std::string decomposed;
-  for (std::size_t length = 0; !marks.empty(); marks.remove_prefix(length)) {
-    length = io::first_character(marks).length;
-    append_normal_form(decomposed, decomposition, marks.substr(0, length));
+  for (std::size_t length = 0; !text.empty(); text.remove_prefix(length)) {
+    length = io::first_character(text).length;
+    append_normal_form(decomposed, decomposition, text.substr(0, length));
   }
   // A mark never passes a character of class 0, so the key counts those.
   std::vector<std::pair<std::uint64_t, char32_t>> sorted;
@@ -78,31 +81,9 @@ void append_sorted_marks(std::string& result, const NormalForm& decomposition, s
     rest.remove_prefix(next.length);
   }
   std::ranges::stable_sort(sorted, {}, [](const auto& each) { return each.first; });
-  for (const auto& [key, code] : sorted) append_character(result, code);
-}
-
-/// ICU sorts marks by insertion, which is quadratic. This samples the text for long runs of them, and sorts those
-/// beforehand. Returns nothing if there are none.
-std::optional<std::string> with_long_runs_sorted(Normalization step, std::string_view text) {
-  constexpr std::size_t long_run = 256;
-  const NormalForm& form = form_of(step);
-  const bool is_canonical = step == Normalization::nfc || step == Normalization::nfd;
-  const auto mark_length = [&](io::Character each) { return form.starts_afresh(each.code) ? 0 : each.length; };
   std::string result;
-  std::size_t copied = 0;
-  for (std::size_t end = long_run; end < text.size(); end += long_run) {
-    while (is_continuation_byte(text[end])) --end;
-    std::size_t start = end;
-    while (const std::size_t length = mark_length(last_character(text.substr(0, start)))) start -= length;
-    while (const std::size_t length = mark_length(io::first_character(text.substr(end)))) end += length;
-    if (end - start < long_run) continue;
-    result += text.substr(copied, start - copied);
-    append_sorted_marks(result, form_of(is_canonical ? Normalization::nfd : Normalization::nfkd),
-                        text.substr(start, end - start));
-    copied = end;
-  }
-  if (copied == 0) return std::nullopt;
-  return result.append(text.substr(copied));
+  for (const auto& [key, code] : sorted) append_character(result, code);
+  return result;
 }
 
 std::string in_lower_case(std::string_view text) {
@@ -117,32 +98,50 @@ std::string in_lower_case(std::string_view text) {
   return lower;
 }
 
-std::string_view apply_step(Normalization step, std::string_view text, std::string& buffer) {
-  if (step == Normalization::lowercase) return buffer = in_lower_case(text);
-  if (std::optional<std::string> sorted = with_long_runs_sorted(step, text)) text = buffer = std::move(*sorted);
-  UErrorCode status = U_ZERO_ERROR;
-  if (form_of(step).current.isNormalizedUTF8(piece_of(text), status) != 0) return text;
+/// Works in blocks, since most of them are normal already, which is much faster to check.
+std::string in_normal_form(Normalization step, std::string_view text) {
+  constexpr std::size_t block_bytes = 256;
+  const NormalForm& form = form_of(step);
   std::string result;
   result.reserve(text.size());
-  append_normal_form(result, form_of(step), text);
-  return buffer = std::move(result);
+  while (!text.empty()) {
+    std::size_t end = std::min(block_bytes, text.size());
+    while (end < text.size() &&
+           (is_continuation_byte(text[end]) || !form.starts_afresh(io::first_character(text.substr(end)).code)))
+      ++end;
+    const std::string_view block = text.substr(0, end);
+    UErrorCode status = U_ZERO_ERROR;
+    if (end > 2 * block_bytes) {
+      append_normal_form(result, form, with_marks_sorted(step, block));
+    } else if (form.current.isNormalizedUTF8(piece_of(block), status) != 0) {
+      result += block;
+    } else {
+      append_normal_form(result, form, block);
+    }
+    text.remove_prefix(end);
+  }
+  return result;
+}
+
+std::string apply_step(Normalization step, std::string_view text) {
+  return step == Normalization::lowercase ? in_lower_case(text) : in_normal_form(step, text);
 }
 
 }  // namespace
 
 std::string_view Normalizer::normalize(std::string_view text, std::string& buffer) const {
-  for (const Normalization step : steps_) text = apply_step(step, text, buffer);
+  for (const Normalization step : steps_) text = buffer = apply_step(step, text);
   return text;
 }
 
 std::optional<std::string> Normalizer::normalize_alone(std::string_view character) const {
-  std::string buffer;
+  std::string text(character);
   for (const Normalization step : steps_) {
-    if (step != Normalization::lowercase && !form_of(step).starts_afresh(io::first_character(character).code))
+    if (step != Normalization::lowercase && !form_of(step).starts_afresh(io::first_character(text).code))
       return std::nullopt;
-    character = apply_step(step, character, buffer);
+    text = apply_step(step, text);
   }
-  return std::string(character);
+  return text;
 }
 
 }  // namespace ringfuse::text

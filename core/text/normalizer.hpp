@@ -16,7 +16,7 @@ class Normalizer {
  public:
   explicit Normalizer(std::vector<Normalization> steps) : steps_(std::move(steps)) {}
 
-  /// Returns `text` itself if nothing changes, and else a view of `buffer`.
+  /// Returns `text` itself if there are no steps, and else a view of `buffer`.
   std::string_view normalize(std::string_view text, std::string& buffer) const;
 
   /// What one character becomes; nothing if it may combine or change places with the text before it.

@@ -35,8 +35,9 @@ class WordCache {
   Entry& entry_for(const Key& key);
 
   template <class Compute>
-  std::int32_t* cached(std::string_view bytes, bool is_part, std::int32_t* ids, const Compute& compute);
+  std::int32_t* through(Entry& entry, const Key& key, std::int32_t* ids, const Compute& compute);
 
+  std::int32_t* encode_part(std::string_view part, std::int32_t* ids);
   std::int32_t* encode_new_word(std::string_view word, std::int32_t* ids);
 
   const Bpe* bpe_;

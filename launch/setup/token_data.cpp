@@ -70,7 +70,7 @@ Datasets open_tokens(data::RankGroup& group, const DataConfig& config, const Dat
     if (!tokenizer.tokenizer) tokenizer = open_model_tokenizer(config, use.init, trained, stated);
     return choose_text_encoding(group, config, tokenizer.tokenizer);
   };
-  if (!config.tokenizer.empty()) open_tokenizer();
+  if (!config.tokenizer.empty() || (stated == 0 && !trained.tokenizer.empty())) open_tokenizer();
   const std::int64_t vocabulary = stated > 0            ? stated
                                   : tokenizer.tokenizer ? tokenizer.tokenizer->vocabulary_size()
                                                         : use.model.usual.classes;

@@ -15,10 +15,11 @@ namespace {
     throw InputError(fmt::format("{} was trained with a tokenizer, but {}. Name that run's --out with --tokenizer",
                                  trained.origin, absent));
   }
-  throw InputError(fmt::format(
-      "text needs a tokenizer, since it has 256 byte values and the model's vocabulary has {}, but {}. Pass "
-      "--tokenizer, or train on token files such as nanoGPT's train.bin and val.bin",
-      vocabulary, absent));
+  throw InputError(
+      fmt::format("the input is text, which needs a tokenizer, since the model's vocabulary has {} and not the 256 "
+                  "byte values; but {}. "
+                  "Pass --tokenizer, or use token files such as nanoGPT's train.bin and val.bin",
+                  vocabulary, absent));
 }
 
 }  // namespace
