@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <ringfuse/core/text/added_tokens.hpp>
 #include <ringfuse/core/text/characters.hpp>
 
@@ -81,7 +83,7 @@ void AddedTokens::split(std::string_view text, std::vector<Segment>& segments) c
       // A token of white space may start in what the one before it has stripped.
       const std::string_view before = text.substr(done, start > done ? start - done : 0);
       segments.push_back({token->lstrip ? without_trailing_space(before) : before, token->id});
-      done = token->rstrip ? text.size() - without_leading_space(text.substr(end)).size() : end;
+      done = token->rstrip ? text.size() - without_leading_space(text.substr(std::max(done, end))).size() : end;
     }
     start = end;
   }

@@ -9,7 +9,7 @@ Bpe::Bpe(const TokenizerSpec& spec)
     : unknown_id_(spec.pipeline.unknown_id),
       fuse_unknown_(spec.pipeline.fuse_unknown),
       merges_(spec.merges),
-      byte_pair_ranks_(neighbours_.size(), no_merge) {
+      byte_pair_ranks_(1 << 16, no_merge) {
   for (const Merge& merge : spec.merges) merged_ids_.push_back(merge.merged);
   byte_ids_.fill(-1);
   for (const auto& [token, id] : spec.vocabulary) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include <unicode/bytestream.h>
 #include <unicode/normalizer2.h>
@@ -71,18 +72,18 @@ std::string with_marks_sorted(Normalization step, std::string_view text) {
     append_normal_form(decomposed, decomposition, text.substr(0, length));
   }
   // A mark never passes a character of class 0, so the key counts those.
-  std::vector<std::pair<std::uint64_t, char32_t>> sorted;
+  std::vector<std::tuple<std::uint64_t, std::uint32_t, char32_t>> sorted;
   std::uint64_t starters = 0;
   for (std::string_view rest = decomposed; !rest.empty();) {
     const io::Character next = io::first_character(rest);
     const std::uint8_t order = decomposition.old.getCombiningClass(static_cast<UChar32>(next.code));
     starters += order == 0 ? 1 : 0;
-    sorted.emplace_back(starters << 8U | order, next.code);
+    sorted.emplace_back(starters << 8U | order, sorted.size(), next.code);
     rest.remove_prefix(next.length);
   }
-  std::ranges::stable_sort(sorted, {}, [](const auto& each) { return each.first; });
+  std::ranges::sort(sorted);
   std::string result;
-  for (const auto& [key, code] : sorted) append_character(result, code);
+  for (const auto& [key, place, code] : sorted) append_character(result, code);
   return result;
 }
 

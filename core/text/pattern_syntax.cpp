@@ -64,8 +64,8 @@ class PatternParser {
 
   std::optional<std::uint32_t> number(int base, std::size_t most_digits) {
     std::uint32_t value = 0;
-    const auto [end, error] =
-        std::from_chars(rest_.data(), rest_.data() + std::min(most_digits, rest_.size()), value, base);
+    const std::string_view digits = rest_.substr(0, most_digits);
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value, base);
     if (error != std::errc()) return std::nullopt;
     rest_.remove_prefix(end - rest_.data());
     return value;

@@ -52,7 +52,7 @@ void check_model(const json& model) {
   if (type != "BPE") throw InputError(fmt::format("the model {}", io::quoted(type)));
   for (const char* key : {"byte_fallback", "dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const json& value = member(model, key);
-    if (!value.is_null() && value != false && value != 0 && value != "")
+    if (!io::is_among(value.dump(), {"null", "false", "0", "0.0", R"("")"}))
       throw InputError(fmt::format("BPE with {}", key));
   }
 }

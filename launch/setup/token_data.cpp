@@ -53,7 +53,9 @@ Datasets open_token_files(data::OpenContext& context, std::int64_t length, std::
 /// Token files need no tokenizer, so the one beside --init is passed on unchecked, and cannot stop the run.
 text::FileContents files_beside_init(const std::string& init, std::vector<std::string>& warnings) {
   try {
-    return text::read_tokenizer_files(folder_of_init(init));
+    const text::FileContents files = text::read_tokenizer_files(folder_of_init(init));
+    // Without either, a vocab.txt may be anything of the user's.
+    return files.contains("tokenizer.json") || files.contains("tokenizer_config.json") ? files : text::FileContents();
   } catch (const InputError& error) {
     warnings.push_back(fmt::format("--out will have no tokenizer: {}", error.what()));
     return {};

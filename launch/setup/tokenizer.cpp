@@ -25,7 +25,7 @@ namespace {
 }  // namespace
 
 std::filesystem::path folder_of_init(const std::string& init) {
-  const std::filesystem::path path = init;
+  std::filesystem::path path = init;
   if (io::status_of(path).type == io::FileType::folder) return path;
   return path.has_parent_path() ? path.parent_path() : ".";
 }

@@ -131,7 +131,7 @@ std::int64_t exchange_tokens(RankGroup& group, const std::string& own, const Tok
     for (std::size_t rank = 0; sink && rank < slices.size(); ++rank) tokens[rank] += slices[rank];
   }
   if (sink) std::ranges::for_each(tokens, std::cref(sink));
-  return std::reduce(sizes.begin(), sizes.end(), std::int64_t{0});
+  return static_cast<std::int64_t>(std::reduce(sizes.begin(), sizes.end()));
 }
 
 }  // namespace
