@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <limits>
 
 #include <fmt/format.h>
@@ -37,22 +36,20 @@ FlagGroup sampling_flags(Seed& seed, GenerateConfig& config) {
             integer(seed.value, 0, std::numeric_limits<std::int64_t>::max())}}};
 }
 
-/// Those of another command's flags that have these names.
-void append_flags(FlagGroup& to, const FlagGroup& from, std::initializer_list<std::string_view> names) {
-  std::ranges::copy_if(from.flags, std::back_inserter(to.flags),
-                       [&](const Flag& flag) { return std::ranges::count(names, flag.name) > 0; });
-}
-
 }  // namespace
 
 std::vector<FlagGroup> generate_flags(RunConfig& run, GenerateConfig& config) {
-  FlagGroup model{"Model (needed only where --init does not say)",
-                  {model_name_flag(*run.registry, run.model, "default: from --init")}};
-  append_flags(model, model_flags(Command::generate, run.model, run.data), {"tokenizer", "heads"});
-  FlagGroup compute{"Computation",
-                    {{"amp", "TYPE", "the dtype of the weights and the key-value cache: fp16 (default), bf16 or fp32",
-                      float_type(run.precision.amp)}}};
-  append_flags(compute, compute_flags(run.device, run.loop, run.seed), {"threads"});
+  const FlagGroup model{
+      "Model (needed only where --init does not say)",
+      {model_name_flag(*run.registry, run.model, "default: from --init"),
+       tokenizer_flag(run.data),
+       {"heads", "N", "a GPT's attention heads (default: from --init)", integer(run.model.size.heads, 1, 1 << 16)}}};
+  const FlagGroup compute{
+      "Computation",
+      {{"amp", "TYPE", "the dtype of the weights and the key-value cache: fp16 (default), bf16 or fp32",
+        float_type(run.precision.amp)},
+       {"threads", "N", "CPU threads (default: OMP_NUM_THREADS, else the rank's share of its cores)",
+        integer(run.device.threads, 1, 1024)}}};
   return {prompt_flags(run, config), sampling_flags(run.seed, config), model, compute,
           rank_flags(run.device, run.comm)};
 }

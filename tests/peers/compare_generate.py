@@ -128,13 +128,13 @@ def main():
     parser.add_argument("--ringfuse", default=Path(__file__).resolve().parents[2] / "build/bin/ringfuse")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--prompt-tokens", type=int, nargs="+", default=[8, 512])
-    parser.add_argument("--new-tokens", type=int, default=128)
+    parser.add_argument("--new-tokens", type=int, default=64)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--amps", nargs="+", default=["fp16", "fp32"])
     parser.add_argument(
         "--peers",
         nargs="+",
-        default=["fp32:dynamic", "bf16:dynamic", "bf16:static"],
+        default=["fp32:dynamic", "bf16:dynamic"],
         help="DTYPE:CACHE, where the cache is dynamic, static, or compiled (static, with torch.compile)",
     )
     parser.add_argument("--peer", help=argparse.SUPPRESS)

@@ -53,7 +53,7 @@ def exact_distribution(logits, temperature=1, top_k=0, top_p=1):
 
 
 @pytest.mark.parametrize(
-    ("flags", "folder", "meaning"),
+    ("flags", "settings", "meaning"),
     [
         ("--temperature 1.7", {}, {"temperature": 1.7}),
         ("--top-p 0.8", {}, {"top_p": 0.8}),
@@ -61,11 +61,11 @@ def exact_distribution(logits, temperature=1, top_k=0, top_p=1):
         ("", {"do_sample": True, "temperature": 3.0}, {"temperature": 3, "top_k": 50}),
     ],
 )
-def test_samples_follow_the_exact_distribution(flags, folder, meaning):
+def test_samples_follow_the_exact_distribution(flags, settings, meaning):
     tokens, draws = range(40, 120), 8000
     logits = np.random.default_rng(0).uniform(-2, 2, len(tokens))
     write_constant(MODEL, tokens, logits)
-    configure(**folder)
+    configure(**settings)
     text = text_of(f"--max-new-tokens {draws} {flags}")
     counts = np.array([text.count(chr(token)) for token in tokens])
     expected = draws * exact_distribution(logits, **meaning)
