@@ -3,6 +3,7 @@
 #include <ringfuse/core/cuda/dense.hpp>
 #include <ringfuse/core/cuda/inference.hpp>
 #include <ringfuse/core/cuda/staged.hpp>
+#include <ringfuse/core/shape.hpp>
 
 namespace ringfuse::cuda {
 namespace {
