@@ -1,22 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include <ringfuse/launch/tools/report/axis.hpp>
+#include <ringfuse/launch/tools/report/canvas.hpp>
 
-// Charts as standalone SVG: black on white, with a title and legend, and no style sheet or script.
+// Line and bar charts, each with a title and a legend.
 
 namespace ringfuse::launch {
 
-/// Escapes text or an attribute value for HTML and XML. What XML cannot hold is shown as `?`, and bytes that are not
-/// UTF-8 as in `\xE9`.
-std::string escape_markup(std::string_view text);
-
-/// Whether a file with this start is a chart that ringfuse wrote.
-bool is_own_chart(std::string_view start);
+inline constexpr double study_chart_width = 560;
+inline constexpr double run_chart_width = 440;  ///< Its text can still be read on a phone.
 
 struct DataPoint {
   double x = 0;
@@ -27,15 +24,30 @@ struct DataPoint {
 };
 
 struct Curve {
-  enum class Style : std::uint8_t { measured, predicted, reference, plain };
+  enum class Style : std::uint8_t { measured, predicted, reference, plain, faint };
 
   std::string label;
   std::vector<DataPoint> points;  ///< Those that the axes cannot show are left out.
   Style style = Style::measured;
+  std::optional<std::size_t> colour{};  ///< Its place in the palette. By default each curve takes the next one.
+};
+
+/// Marks places on the horizontal axis.
+struct ChartMark {
+  enum class Style : std::uint8_t {
+    best,  ///< This and the next are vertical lines.
+    boundary,
+    failure  ///< Crosses above the curves.
+  };
+
+  std::string label;
+  std::vector<double> places;
+  Style style = Style::boundary;
 };
 
 std::string line_chart(const std::string& title, const Axis& x, const Axis& y, const std::vector<Curve>& curves,
-                       const std::string& note = "");
+                       const std::string& note = "", const std::vector<ChartMark>& marks = {},
+                       double width = study_chart_width);
 
 struct Bar {
   std::string label;
@@ -44,6 +56,6 @@ struct Bar {
 
 /// Horizontal stacked bars, each labelled with its total.
 std::string bar_chart(const std::string& title, const std::string& axis, const std::vector<std::string>& layers,
-                      const std::vector<Bar>& bars, const std::string& note = "");
+                      const std::vector<Bar>& bars, const std::string& note = "", double width = study_chart_width);
 
 }  // namespace ringfuse::launch

@@ -27,11 +27,11 @@ Bar step_bar(std::string label, const StepBreakdown& seconds) {
   return bar;
 }
 
-std::string step_chart(const std::string& title, const std::vector<Bar>& bars, const std::string& note) {
-  return bar_chart(title, "Step time (ms)", {phase_titles.begin(), phase_titles.end()}, bars, note);
+std::string step_chart(const std::string& title, const std::vector<Bar>& bars, const std::string& note, double width) {
+  return bar_chart(title, "Step time (ms)", {phase_titles.begin(), phase_titles.end()}, bars, note, width);
 }
 
-std::string memory_chart(const std::vector<std::pair<std::string, MemoryByKind>>& memories) {
+std::string memory_chart(const std::vector<std::pair<std::string, MemoryByKind>>& memories, double width) {
   std::vector<Bar> bars;
   for (const auto& [label, memory] : memories) {
     Bar& bar = bars.emplace_back(Bar{label});
@@ -39,10 +39,11 @@ std::string memory_chart(const std::vector<std::pair<std::string, MemoryByKind>>
       bar.values.push_back(static_cast<double>(bytes) / (1 << 20));
     });
   }
-  return bar_chart("Peak memory per rank", "MiB", {"weights", "optimizer", "activations", "gradient buckets"}, bars);
+  return bar_chart("Peak memory per rank", "MiB", {"weights", "optimizer", "activations", "gradient buckets"}, bars, "",
+                   width);
 }
 
-std::string host_chart(const Measurement& run) {
+std::string host_chart(const Measurement& run, double width) {
   // A host is as slow as its slowest rank.
   std::vector<std::pair<std::string, StepBreakdown>> busiest;
   std::map<std::string, std::size_t> places;
@@ -65,7 +66,8 @@ std::string host_chart(const Measurement& run) {
       fmt::format("Stragglers: step time by host at {}", format_count(std::ssize(run.ranks), "rank")), bars,
       busiest.size() > max_bars
           ? fmt::format("Shown are the {} busiest of {}, and the least busy.", max_bars - 1, busiest.size())
-          : "Busiest first. A straggler spends no time waiting for the other ranks.");
+          : "Busiest first. A straggler spends no time waiting for the other ranks.",
+      width);
 }
 
 std::string describe_hardware(const Measurement& run) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -19,13 +20,34 @@ struct Plot {
   std::string svg;
 };
 
-/// The contents of a report. All but the plots is plain text. The summary and the main table are also printed.
+/// A result that is set large, at the top of the page.
+struct Headline {
+  std::string label;
+  std::string value;
+  std::string detail{};
+};
+
+/// Plots and tables under one heading, side by side where there is room.
+struct PageSection {
+  enum class Columns : std::uint8_t { one, two, three };
+
+  std::string heading;
+  std::string text{};
+  std::vector<Plot> plots{};
+  std::vector<std::pair<std::string, Table>> tables{};  ///< Each with its caption.
+  Columns columns = Columns::two;
+};
+
+/// The contents of a report. All but the plots is plain text. The headlines, the summary and the main table are also
+/// printed.
 struct Page {
   std::string title;
   std::string subtitle;
+  std::vector<Headline> headlines;
   std::vector<Paragraph> summary;
   Table table;
   std::vector<Plot> plots;
+  std::vector<PageSection> sections;
   std::vector<std::pair<std::string, Table>> appendices;
 };
 
@@ -34,7 +56,7 @@ std::string as_html(const Page& page);
 /// Throws InputError if writing the page would overwrite a file that ringfuse did not write.
 void require_page_overwritable(const Page& page, const std::filesystem::path& folder);
 
-/// Writes report.html and plots/ after that check, and prints the main table and the summary.
+/// Writes report.html and plots/ after that check, and prints the results.
 void publish(const Page& page, const std::filesystem::path& folder);
 
 }  // namespace ringfuse::launch

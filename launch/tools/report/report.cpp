@@ -7,6 +7,7 @@
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/cli/setters.hpp>
 #include <ringfuse/launch/output/own_file.hpp>
+#include <ringfuse/launch/output/result_files.hpp>
 #include <ringfuse/launch/tools/report/pages.hpp>
 #include <ringfuse/launch/tools/report/report.hpp>
 #include <ringfuse/launch/tools/study/request.hpp>
@@ -56,6 +57,11 @@ bool is_study(const std::filesystem::path& path) {
   return io::status_of(path).type == io::FileType::regular || io::path_exists(path / study_results_name);
 }
 
+/// `eval` writes no run.json.
+bool holds_run(const std::filesystem::path& folder) {
+  return io::path_exists(folder / run_name) || is_own_result(folder / summary_name);
+}
+
 bool is_same_folder(const std::filesystem::path& first, const std::filesystem::path& second) {
   const io::FileStatus one = io::status_of(first);
   const io::FileStatus other = io::status_of(second);
@@ -69,12 +75,12 @@ void require_results_overwritable(const Page& page, const std::filesystem::path&
 
 void write_report(const ReportRequest& request) {
   const std::filesystem::path& source = request.sources[0];
-  const bool is_run = request.sources.size() == 1 && !is_study(source) && io::path_exists(source / "run.json");
+  const bool is_run = request.sources.size() == 1 && !is_study(source) && holds_run(source);
   for (const std::filesystem::path& each : request.sources) {
     if (is_run || is_study(each)) continue;
     throw InputError(fmt::format("{} has no {}. Name the --out of {}", each.string(),
                                  request.sources.size() == 1 ? "results.json or run.json" : "results.json",
-                                 request.sources.size() == 1 ? "ringfuse scale or train"
+                                 request.sources.size() == 1 ? "ringfuse scale, train or eval"
                                                              : "ringfuse scale, since only studies can be compared"));
   }
   if (!request.networks.empty() && (is_run || request.sources.size() > 1))
@@ -87,7 +93,7 @@ void write_report(const ReportRequest& request) {
                                                                  : own;
   const bool is_own =
       request.sources.size() == 1 && is_same_folder(out, own) && (is_folder || source.filename() == study_results_name);
-  if (!is_own && (io::path_exists(out / study_results_name) || io::path_exists(out / "run.json")))
+  if (!is_own && (io::path_exists(out / study_results_name) || holds_run(out)))
     throw InputError(fmt::format(
         "{} holds another study or run, whose report will not be overwritten. Choose another --out", out.string()));
   if (is_run) return publish(run_page(source), out);
@@ -132,7 +138,7 @@ std::string report_help() {
   return "Writes report.html and its plots as SVG files in plots/, and prints a summary. Start it without a "
          "launcher.\n\n"
          "Usage: ringfuse report STUDY          a scaling study; also collects the results of finished SLURM jobs\n"
-         "       ringfuse report RUN            a training run's curves and step-time breakdown\n"
+         "       ringfuse report RUN            the results, curves and step times in the --out of train or eval\n"
          "       ringfuse report STUDY STUDY    a comparison of two studies\n" +
          flags.substr(0, flags.size() - 1);
 }

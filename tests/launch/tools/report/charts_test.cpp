@@ -18,7 +18,7 @@ TEST(AxisLayout, CoversItsValuesWithAFewDistinctTicks) {
   for (int trial = 0; trial < 5000; ++trial) {
     const double least = std::pow(10, exponent(random));
     const double most = trial % 7 == 0 ? least : least * (1 + std::pow(10, exponent(random)));
-    const launch::AxisLayout layout(static_cast<Scale>(trial % 5), least, most);
+    const launch::AxisLayout layout(static_cast<Scale>(trial % 6), least, most);
     ASSERT_GE(layout.position_of(least), -1e-6) << trial;
     ASSERT_LE(layout.position_of(most), 1 + 1e-6) << trial;
     std::set<std::string> labels;
