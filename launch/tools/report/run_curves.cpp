@@ -122,7 +122,7 @@ void add_loss_plots(PageSection& section, const StoredRun& run) {
     curves.push_back(validation_curve("validation", validation));
     section.plots.push_back(
         {name, chart_over_steps(run, title, value_axis("Loss", curves), curves, {best_step_mark(run), failures},
-                                run.is_regression() ? "On standardised targets." : "")});
+                                run.has_standardised_targets() ? "On standardised targets." : "")});
   };
   add("loss", "Loss");
 

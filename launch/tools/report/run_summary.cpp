@@ -46,7 +46,7 @@ void add_result_headlines(std::vector<Headline>& headlines, const StoredRun& run
   }
   if (!std::isfinite(result.loss)) return;
   headlines.push_back({run.is_evaluation() ? "Loss" : "Validation loss", format_result(result.loss),
-                       run.is_regression() ? "standardised" : when});
+                       run.has_standardised_targets() ? "standardised" : when});
   if (!run.is_language_model()) return;
   headlines.push_back({"Perplexity", format_result(std::exp(result.loss)), "exp(loss)"});
   std::rotate(headlines.begin(), headlines.end() - 2, headlines.end());
@@ -101,8 +101,8 @@ std::string describe_validation(const StoredRun& run) {
       std::isfinite(best.accuracy) ? fmt::format(", with an accuracy of {}", format_share(best.accuracy, 2)) : "",
       format_result(best.step));
   if (best.step == result.step) return text + (run.is_finished ? ", the last one." : ", the latest validation.");
-  return text + fmt::format("; best.safetensors has those weights. At step {} the loss was {}.",
-                            format_result(result.step),
+  if (run.number("best_step") == best.step) text += "; best.safetensors has those weights";
+  return text + fmt::format(". At step {} the loss was {}.", format_result(result.step),
                             std::isfinite(result.loss) ? format_result(result.loss) : "not finite");
 }
 

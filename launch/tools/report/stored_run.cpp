@@ -89,14 +89,14 @@ bool take_evaluation(const json::Node& file, StoredRun& run) {
   return file.at("task") == "regression" && take_targets(file, run);
 }
 
-/// The summary has the last word, since a log may have lost lines to a full disk.
+/// The summary counts too, since the log may have lost lines to a full disk.
 LoggedStep best_validation(const StoredRun& run) {
-  LoggedStep best{.step = run.number("best_step"), .loss = run.number("best_loss")};
-  const bool is_given = std::isfinite(best.step);
+  LoggedStep best;
   for (const LoggedStep& line : run.validation.lines) {
-    if (std::isfinite(line.loss) && (is_given ? line.step == best.step : !(line.loss >= best.loss))) best = line;
+    if (std::isfinite(line.loss) && !(line.loss >= best.loss)) best = line;
   }
-  return best;
+  const LoggedStep saved{.step = run.number("best_step"), .loss = run.number("best_loss")};
+  return std::isfinite(saved.loss) && saved.step != best.step && !(saved.loss >= best.loss) ? saved : best;
 }
 
 }  // namespace
@@ -127,6 +127,9 @@ StoredRun read_stored_run(const std::filesystem::path& folder) {
   StoredRun run;
   read_result_file(folder / run_name, run, take_run_file);
   read_result_file(folder / summary_name, run, take_summary);
+  if (run.setting("command") == "predict")
+    throw InputError(fmt::format("{} holds predictions, which have no report. Name the --out of ringfuse train or eval",
+                                 folder.string()));
   // While a finished run is being extended, the evaluation in its folder is of earlier weights.
   if (run.is_finished) read_result_file(folder / "evaluation.json", run, take_evaluation);
   if (io::path_exists(folder / breakdown_name)) run.measurement = read_measurement(folder / breakdown_name);

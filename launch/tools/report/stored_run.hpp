@@ -54,6 +54,9 @@ struct StoredRun {
   bool is_language_model() const { return !setting("--seq-len").empty(); }
   bool is_regression() const { return !result.rmse.empty() || !targets.empty(); }
 
+  /// A program's own data, which the setting "data" describes, is taken as it is.
+  bool has_standardised_targets() const { return is_regression() && setting("data").empty(); }
+
   /// Of either log; 0 if they are empty.
   double last_logged_step() const;
 
@@ -72,7 +75,7 @@ struct StoredRun {
   std::optional<Measurement> measurement;
 };
 
-/// Throws InputError if a JSON file is damaged or is from a newer release.
+/// Throws InputError if a JSON file is damaged or is from a newer release, and for the --out of `predict`.
 StoredRun read_stored_run(const std::filesystem::path& folder);
 
 }  // namespace ringfuse::launch

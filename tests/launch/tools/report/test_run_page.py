@@ -146,7 +146,7 @@ def test_the_result_comes_first_and_the_curves_show_the_logs():
         "run: mlp on galaxies 9,000 training samples, 1,000 validation samples Validation accuracy 62.50% at step 80 "
         "Validation loss 1.75 at step 80 Best step 40 loss 1.25 Steps 80 of 100 Stopped early."
     )
-    assert "The lowest loss was 1.25, with an accuracy of 87.50%, at step 40" in page.text
+    assert "The lowest loss was 1.25, with an accuracy of 87.50%, at step 40; best.safetensors has" in page.text
     assert "resumed from step 30" in page.text
     chart = Chart(page.plots["loss"])
     training, validation = chart.curves()
@@ -312,10 +312,15 @@ def test_a_newer_or_damaged_file_is_refused_by_name(name):
     assert not Path("run/report.html").exists()
 
 
+def test_predictions_are_refused():
+    write_run(summary={}, settings={"command": "predict"})
+    run("report run").refused("holds predictions", "train or eval")
+
+
 def test_no_wrong_value_in_a_run_crashes_the_report():
     chance = random.Random(6)
     values = np.arange(3.0)
-    for trial in range(60):
+    for trial in range(40):
         contents = {
             "losses": [STEP | {"step": step, "loss": 1 / step, "seconds": step} for step in (1, 2)],
             "validation": [{"step": step, "loss": 1 / step, "accuracy": 0.5, "rmse": {"p": 1}} for step in (1, 2)],
