@@ -42,7 +42,9 @@ void place_powers(AxisLayout& layout, Scale scale, double min, double max) {
   layout.high = std::pow(base, last);
   for (int exponent = first; exponent <= last; exponent += (last - first) / (scale == Scale::log2_bytes ? 6 : 8) + 1) {
     const double value = std::pow(base, exponent);
-    layout.ticks.emplace_back(value, scale == Scale::log2_bytes ? size_label(exponent) : tick_label(value));
+    layout.ticks.emplace_back(value, scale == Scale::log2_bytes          ? size_label(exponent)
+                                     : scale == Scale::log2 && last > 23 ? fmt::format("2^{}", exponent)
+                                                                         : tick_label(value));
   }
 }
 

@@ -115,7 +115,7 @@ void Canvas::bottom_axis(const AxisLayout& layout, const std::string& title, dou
 PlotArea Canvas::axes(const AxisLayout& x, const std::string& x_title, const AxisLayout& y, const std::string& y_title,
                       double height) {
   PlotArea area{.x = x, .y = y, .left = 64, .right = width_ - 28, .top = 44, .bottom = 44 + height};
-  for (const auto& tick : y.ticks) area.left = std::max(area.left, 42 + width_of_text(tick.second));
+  for (const auto& tick : y.ticks) area.left = std::max(area.left, 40 + 1.1 * width_of_text(tick.second));
   for (const auto& [value, label] : y.ticks) {
     line(area.left - 4, area.at_y(value), area.right, area.at_y(value), "#ddd");
     text(area.left - 8, area.at_y(value) + 4, label, R"( text-anchor="end")");

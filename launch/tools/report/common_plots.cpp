@@ -62,6 +62,7 @@ std::string host_chart(const Measurement& run, double width) {
     if (place + 1 < max_bars || place + 1 == busiest.size())
       bars.push_back(step_bar(busiest[place].first, busiest[place].second));
   }
+  if (run.ranks.size() == 1) return step_chart("Step-time breakdown", bars, "", width);
   return step_chart(
       fmt::format("Stragglers: step time by host at {}", format_count(std::ssize(run.ranks), "rank")), bars,
       busiest.size() > max_bars

@@ -68,7 +68,7 @@ Points window_medians(const Points& points, std::size_t windows) {
 std::vector<Curve> noisy_curves(const std::string& label, const Points& points) {
   if (points.size() < 150) return {{label, points, Curve::Style::plain, training_colour}};
   return {{label.empty() ? "logged" : label, downsample(points), Curve::Style::faint, training_colour},
-          {"median", window_medians(points, std::min<std::size_t>(points.size() / 5, 100)), Curve::Style::plain,
+          {"median", window_medians(points, std::min<std::size_t>(points.size() / 8, 100)), Curve::Style::plain,
            training_colour}};
 }
 

@@ -131,11 +131,11 @@ StoredRun read_stored_run(const std::filesystem::path& folder) {
     throw InputError(fmt::format("{} holds predictions, which have no report. Name the --out of ringfuse train or eval",
                                  folder.string()));
   // While a finished run is being extended, the evaluation in its folder is of earlier weights.
-  if (run.is_finished) read_result_file(folder / "evaluation.json", run, take_evaluation);
+  if (run.is_finished) read_result_file(folder / evaluation_name, run, take_evaluation);
   if (io::path_exists(folder / breakdown_name)) run.measurement = read_measurement(folder / breakdown_name);
   run.is_locked = io::path_exists(folder / ".lock");
   run.training = read_stored_log(folder / metrics_name);
-  run.validation = read_stored_log(folder / "validation.jsonl");
+  run.validation = read_stored_log(folder / validation_name);
   if (!std::isfinite(run.result.loss) && !run.validation.lines.empty()) run.result = run.validation.lines.back();
   run.best = best_validation(run);
   return run;
