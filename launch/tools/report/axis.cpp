@@ -90,7 +90,9 @@ void place_steps(AxisLayout& layout, double max) {
 /// Moves the digits that all labels share, and a long power of ten, to the title.
 void shorten_labels(AxisLayout& layout, double unit) {
   const auto labels_fit = [&] {
-    return std::ranges::all_of(layout.ticks, [](const auto& tick) { return tick.second.size() <= 7; });
+    return std::ranges::all_of(layout.ticks, [](const auto& tick) {
+      return tick.second.size() <= (tick.second.find('e') == std::string::npos ? 7 : 6);
+    });
   };
   const double middle = std::midpoint(layout.low, layout.high) / unit;
   if (std::abs(middle) < 9e5 && labels_fit()) return;  // A label has six digits.

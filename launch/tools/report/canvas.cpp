@@ -60,7 +60,7 @@ double width_of_text(std::string_view text) {
 std::string elide(std::string_view text, double width) {
   if (width_of_text(text) <= width) return std::string(text);
   const std::vector<std::string_view> characters = characters_of(text);
-  const auto bytes_that_fit = [&](auto next, auto end) {
+  const auto bytes_that_fit = [&](auto next, const auto& end) {
     std::size_t bytes = 0;
     for (double room = (width - 13) / 2; next != end && width_of_character(*next) <= room; ++next) {
       room -= width_of_character(*next);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include <fmt/format.h>
 
@@ -144,8 +145,8 @@ std::pair<std::string, Table> class_table(const StoredConfusion& confusion, cons
       rows.emplace_back(label, counts.contains(label) ? counts.at(label) : ClassCounts());
   } else {
     std::ranges::copy_if(counts, std::back_inserter(rows), [](const auto& row) { return row.second.actual > 0; });
-    std::ranges::stable_sort(rows, {},
-                             [](const auto& row) { return std::pair(row.second.recall(), -row.second.actual); });
+    std::ranges::sort(rows, {},
+                      [](const auto& row) { return std::tuple(row.second.recall(), -row.second.actual, row.first); });
     rows.resize(std::min(rows.size(), listed_of_many_classes));
     caption = fmt::format("The lowest recall, of {} classes", format_integer(confusion.classes));
   }
@@ -160,7 +161,8 @@ std::pair<std::string, Table> class_table(const StoredConfusion& confusion, cons
 Table mistakes_table(const StoredConfusion& confusion, const CountsByClass& counts, std::size_t rows) {
   std::vector<StoredConfusion::Cell> mistakes = confusion.cells;
   std::erase_if(mistakes, [](const StoredConfusion::Cell& cell) { return cell.actual == cell.predicted; });
-  std::ranges::stable_sort(mistakes, std::greater(), &StoredConfusion::Cell::count);
+  std::ranges::sort(mistakes, {},
+                    [](const auto& cell) { return std::tuple(-cell.count, cell.actual, cell.predicted); });
   mistakes.resize(std::min(mistakes.size(), rows));
   Table table{{"True class", "Predicted as", "Samples", "Of the class"}};
   for (const auto& [actual, predicted, count] : mistakes) {

@@ -36,7 +36,8 @@ body { max-width: 980px } h2 { border-bottom: 1px solid #ccc; margin-top: 30px }
 .grid { display: grid; grid-template-columns: repeat(var(--columns), minmax(0, 1fr)); gap: 10px 20px; align-items: start; margin-bottom: 10px }
 .one { --columns: 1 } .two { --columns: 2 } .three { --columns: 3 } .grid svg { width: 100% } .one svg { width: auto }
 .caption { font-weight: bold; margin: 8px 0 4px; break-after: avoid } .grid table { width: 100% } .one table { width: auto }
-th, td { padding-right: 12px } td:not(.number) { white-space: normal; min-width: 6.5em }
+th, td { padding-right: 12px } td:not(.number) { white-space: normal; min-width: 6.5em } td:first-child:nth-last-child(2) { min-width: 10em }
+@media screen and (min-width: 701px) { .one th, .one td { padding-right: 24px } }
 @media screen and (max-width: 700px) { body { padding: 0 10px; margin: 16px auto } h1 { font-size: 21px } .grid { --columns: 1 } .grid svg { max-width: min(100%, 520px) } table { font-size: 13px } th, td { padding-right: 8px } }
 @media print { body { font-size: 12px; margin: 0 auto } table { font-size: 11px } .wide { overflow: visible } .headlines { grid-template-columns: repeat(auto-fit, minmax(105px, 1fr)) } .headlines b { font-size: 16px } .headlines p { font-size: 10px } }
 )";

@@ -73,7 +73,7 @@ std::vector<Curve> noisy_curves(const std::string& label, const Points& points) 
 }
 
 Curve validation_curve(const std::string& label, const Points& points) {
-  return {label, downsample(points), points.size() <= 30 ? Curve::Style::measured : Curve::Style::plain,
+  return {label, downsample(points), points.size() <= 16 ? Curve::Style::measured : Curve::Style::plain,
           validation_colour};
 }
 

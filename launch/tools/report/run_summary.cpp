@@ -79,12 +79,11 @@ Paragraph describe_state(const StoredRun& run) {
                         "with a lower --lr.",
                         healthy, reached, loss)};
   }
-  // A Trainer has no data set, and writes no summary when it ends.
-  if (run.setting("training data") == "none" && !run.is_locked)
+  if (run.is_from_trainer() && !run.is_locked)
     return {"Trained by a program.", fmt::format("The log ends at step {}. {}", reached, loss)};
   return {"Not finished.", fmt::format("The log ends at step {}. {} {}", reached, loss,
                                        run.is_locked ? "Its job is still running, or was killed."
-                                                     : "Run the same command to continue.")};
+                                                     : "To continue, train again with the same command.")};
 }
 
 std::string describe_validation(const StoredRun& run) {
@@ -180,12 +179,13 @@ std::vector<Headline> run_headlines(const StoredRun& run) {
   } else {
     const double steps = run.is_finished ? run.number("steps") : run.last_logged_step();
     const std::string planned = of_planned_steps(run);
-    const bool is_short = !planned.empty() && planned != " of " + format_number(steps);
-    headlines.push_back({"Steps", format_result(steps),
-                         is_short          ? planned.substr(1)
-                         : last.epoch == 1 ? "in the first epoch"
-                         : last.epoch > 1  ? fmt::format("in {} epochs", format_number(last.epoch))
-                                           : ""});
+    std::string detail;
+    if (!planned.empty() && planned != " of " + format_number(steps)) {
+      detail = planned.substr(1);
+    } else if (last.epoch >= 1 && !run.is_from_trainer()) {
+      detail = "to epoch " + format_number(last.epoch);
+    }
+    headlines.push_back({"Steps", format_result(steps), detail});
   }
   const double seconds = run.is_finished ? run.number("seconds") : last.seconds;
   const char* unit = run.is_language_model() ? "tokens" : "samples";

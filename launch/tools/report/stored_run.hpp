@@ -51,6 +51,10 @@ struct StoredRun {
   std::string setting(std::string_view name) const;
 
   bool is_evaluation() const { return setting("command") == "eval"; }
+
+  /// A Trainer has no data set, and writes no summary when it ends.
+  bool is_from_trainer() const { return !is_evaluation() && setting("training data") == "none"; }
+
   bool is_language_model() const { return !setting("--seq-len").empty(); }
   bool is_regression() const { return !result.rmse.empty() || !targets.empty(); }
 

@@ -92,7 +92,8 @@ def test_a_training_run_is_drawn_finished_or_not():
         "train --model cnn --data synthetic --device cpu --steps 6 --global-batch 4 --log-every 1 --out out"
     ).with_status(0)
     assert "Finished. The training loss went from" in run("report out").with_status(0).output
-    assert set(Page("out").plots) == {"loss", "lr", "grad_norm", "loss_scale", "samples_per_s", "stragglers", "memory"}
+    curves = {"loss", "accuracy", "lr", "grad_norm", "loss_scale", "samples_per_s"}
+    assert set(Page("out").plots) == curves | {"confusion", "stragglers", "memory"}
     run(["report", STORED, "--out", "out"]).refused("another study or run")
     Path("out/summary.json").unlink()
     with open("out/metrics.jsonl", "a") as log:

@@ -180,7 +180,7 @@ def test_a_long_log_is_thinned_without_losing_a_spike_a_null_or_a_skipped_step()
     ("contents", "expected"),
     [
         ({}, "Not finished. The log ends at step 0 of 100. No loss has been logged."),
-        ({"losses": [2.5]}, "The training loss was 2.5 at step 1. Run the same command to continue."),
+        ({"losses": [2.5]}, "The training loss was 2.5 at step 1. To continue, train again"),
         ({"losses": [None, None]}, "No finite loss has been logged."),
         ({"losses": [1, 1e38, None], "diverged_after_step": 1}, "Diverged. The last healthy step is 1, and the log"),
         (
@@ -290,13 +290,18 @@ def test_predictions_can_be_read_off_the_axes_at_any_magnitude():
         np.testing.assert_allclose(found, expected, rtol=0, atol=np.ptp(expected) / 100 or 0.01)
 
 
-def test_an_evaluation_is_drawn():
-    job = "--model mlp --data synthetic --device cpu"
-    run(f"train {job} --steps 2 --out run").with_status(0)
+def test_a_real_regression_and_its_evaluation_are_drawn():
+    inputs = np.random.default_rng(3).normal(size=(40, 2))
+    Path("tables").mkdir()
+    for name in ("train", "val"):
+        np.savetxt(f"tables/{name}.csv", np.c_[inputs, 1e6 * inputs.sum(1)], "%.3f", ",", header="a,b,p", comments="")
+    job = "--model mlp --data tables --targets p --device cpu"
+    run(f"train {job} --steps 2 --eval-every 1 --out run").with_status(0)
     run(f"eval {job} --init run/model.safetensors --out scores").with_status(0)
-    page = Report("scores")
-    assert page.output.startswith("scores: evaluation of mlp on synthetic")
-    assert f"Accuracy {100 * read_json('scores/summary.json')['test_accuracy']:.2f}%" in page.output
+    trained, evaluated = Report(), Report("scores")
+    assert {"rmse-1", "predicted-1"} <= trained.plots.keys() and set(evaluated.plots) == {"predicted-1"}
+    assert evaluated.output.startswith("scores: evaluation of mlp on tables")
+    assert f"RMSE {read_json('scores/summary.json')['test_rmse']['p']:,.0f} p" in evaluated.output
     run("report run --out scores").refused("another study or run")
 
 
