@@ -64,7 +64,7 @@ void check_weights_folder(const fs::path& folder) {
 
 }  // namespace
 
-const fs::path& checked_weights_path(const fs::path& path) {
+fs::path checked_weights_path(const fs::path& path) {
   const io::FileType type = io::status_of(path).type;
   if (type == io::FileType::folder) check_weights_folder(path);
   if (type != io::FileType::none || path.empty()) return path;

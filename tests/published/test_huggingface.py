@@ -113,3 +113,17 @@ def test_a_gpt2_with_a_new_vocabulary_goes_back(tmp_path, monkeypatch):
     (theirs,) = transformers.pipeline("text-generation", "second")("The", max_new_tokens=5, do_sample=False)
     ours = run(f"generate --init second --prompt The --max-new-tokens 5 --temperature 0 {CPU}").with_status(0).output
     assert f"The{ours}" == theirs["generated_text"] + "\n"
+
+
+def test_a_regression_goes_back_with_its_units(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    images = np.random.default_rng(0).integers(0, 256, (8, 40, 50, 3), np.uint8)
+    np.savez("data.npz", x_train=images, y_train=1e4 + 50.5 * images[:, 0, :2, 0])
+    recipe = "--new-classifier --train-only classifier --image-size 64 --steps 2 --global-batch 4 --lr 0.01"
+    run(f"train --init {published('microsoft/resnet-50')} --data data.npz {CPU} {recipe} --out run").with_status(0)
+    run(f"predict --init run --data data.npz {CPU} --out predicted").with_status(0)
+    model = load(Classifier, "run")
+    with torch.no_grad():
+        outputs = model(**AutoImageProcessor.from_pretrained("run")(list(images), return_tensors="pt")).logits.numpy()
+    ours = np.loadtxt("predicted/predictions.csv", delimiter=",", skiprows=1)[:, 1:]
+    np.testing.assert_allclose(ours, outputs * model.config.target_std + model.config.target_mean, rtol=1e-4)
