@@ -68,16 +68,16 @@ def assert_predicts_as_transformers(folder):
     assert [row[1] for row in rows] == [names[number] for number in logits.argmax(1).tolist()]
     error = np.abs(np.log(np.array([row[3:] for row in rows], float)) - logits.log_softmax(1).numpy()).max()
     print(f"log-probabilities of {len(rows)} images: off by {error:.1e}")
-    assert error < 0.05
+    assert error < 1e-3
     (best,) = transformers.pipeline("image-classification", str(folder))(f"photos/{rows[0][0]}", top_k=1)
-    assert (best["label"], best["score"]) == (rows[0][1], pytest.approx(float(rows[0][2]), abs=5e-3))
+    assert (best["label"], best["score"]) == (rows[0][1], pytest.approx(float(rows[0][2]), abs=1e-3))
 
 
 def test_resnet50_predicts_as_in_transformers(photos):
     assert_predicts_as_transformers(published("microsoft/resnet-50"))
 
 
-@pytest.mark.parametrize("flags", ["--image-size 96 --augment imagenet", "--image-size 64x96 --normalize data"])
+@pytest.mark.parametrize("flags", ["--image-size 96 --augment imagenet", "--image-size 96x64 --normalize data"])
 def test_a_tuned_resnet50_goes_back(photos, flags):
     recipe = f"--new-classifier --train-only classifier --steps 2 --global-batch 4 --lr 0.01 --holdout 0.3 {flags}"
     run(f"train --init {published('microsoft/resnet-50')} --data photos {CPU} {recipe} --out run").with_status(0)

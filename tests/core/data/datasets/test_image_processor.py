@@ -17,7 +17,8 @@ def expected_pixels(image, resized, crop, resample):
         (resized * side // min(image.size) for side in image.size) if np.isscalar(resized) else resized[::-1]
     )
     top, left = (height - crop[0]) // 2, (width - crop[1]) // 2
-    pixels = np.asarray(image.convert("RGB").resize((width, height), resample), int)
+    # In two calls, since Pillow 13 swaps its passes for some shapes.
+    pixels = np.asarray(image.convert("RGB").resize((width, image.height), resample).resize((width, height), resample))
     return pixels[top : top + crop[0], left : left + crop[1]]
 
 
