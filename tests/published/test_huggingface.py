@@ -68,16 +68,16 @@ def assert_predicts_as_transformers(folder):
     assert [row[1] for row in rows] == [names[number] for number in logits.argmax(1).tolist()]
     error = np.abs(np.log(np.array([row[3:] for row in rows], float)) - logits.log_softmax(1).numpy()).max()
     print(f"log-probabilities of {len(rows)} images: off by {error:.1e}")
-    assert error < 0.05
+    assert error < 1e-3
     (best,) = transformers.pipeline("image-classification", str(folder))(f"photos/{rows[0][0]}", top_k=1)
-    assert (best["label"], best["score"]) == (rows[0][1], pytest.approx(float(rows[0][2]), abs=5e-3))
+    assert (best["label"], best["score"]) == (rows[0][1], pytest.approx(float(rows[0][2]), abs=1e-3))
 
 
 def test_resnet50_predicts_as_in_transformers(photos):
     assert_predicts_as_transformers(published("microsoft/resnet-50"))
 
 
-@pytest.mark.parametrize("flags", ["--image-size 96 --augment imagenet", "--image-size 64x96 --normalize data"])
+@pytest.mark.parametrize("flags", ["--image-size 96 --augment imagenet", "--image-size 96x64 --normalize data"])
 def test_a_tuned_resnet50_goes_back(photos, flags):
     recipe = f"--new-classifier --train-only classifier --steps 2 --global-batch 4 --lr 0.01 --holdout 0.3 {flags}"
     run(f"train --init {published('microsoft/resnet-50')} --data photos {CPU} {recipe} --out run").with_status(0)
@@ -113,3 +113,17 @@ def test_a_gpt2_with_a_new_vocabulary_goes_back(tmp_path, monkeypatch):
     (theirs,) = transformers.pipeline("text-generation", "second")("The", max_new_tokens=5, do_sample=False)
     ours = run(f"generate --init second --prompt The --max-new-tokens 5 --temperature 0 {CPU}").with_status(0).output
     assert f"The{ours}" == theirs["generated_text"] + "\n"
+
+
+def test_a_regression_goes_back_with_its_units(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    images = np.random.default_rng(0).integers(0, 256, (8, 40, 50, 3), np.uint8)
+    np.savez("data.npz", x_train=images, y_train=1e4 + 50.5 * images[:, 0, :2, 0])
+    recipe = "--new-classifier --train-only classifier --image-size 64 --steps 2 --global-batch 4 --lr 0.01"
+    run(f"train --init {published('microsoft/resnet-50')} --data data.npz {CPU} {recipe} --out run").with_status(0)
+    run(f"predict --init run --data data.npz {CPU} --out predicted").with_status(0)
+    model = load(Classifier, "run")
+    with torch.no_grad():
+        outputs = model(**AutoImageProcessor.from_pretrained("run")(list(images), return_tensors="pt")).logits.numpy()
+    ours = np.loadtxt("predicted/predictions.csv", delimiter=",", skiprows=1)[:, 1:]
+    np.testing.assert_allclose(ours, outputs * model.config.target_std + model.config.target_mean, rtol=1e-4)
