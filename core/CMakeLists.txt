@@ -27,14 +27,17 @@ ringfuse_add_library(core
   cpu/dropout.cpp
   cpu/embedding.cpp
   cpu/gemm.cpp
+  cpu/inference.cpp
   cpu/layer_norm.cpp
   cpu/loss.cpp
   cpu/lstm.cpp
   cpu/matrix.cpp
+  cpu/matrix_vector.cpp
   cpu/normalize.cpp
   cpu/onednn.cpp
   cpu/pooling.cpp
   cpu/small_product.cpp
+  cpu/token_sampler.cpp
   cpu/update.cpp
   data/datasets/batch_reader.cpp
   data/datasets/classes.cpp
@@ -43,22 +46,27 @@ ringfuse_add_library(core
   data/datasets/image_shape.cpp
   data/datasets/loader.cpp
   data/datasets/own_dataset.cpp
+  data/datasets/pretrained_classes.cpp
+  data/datasets/regression_dataset.cpp
   data/datasets/statistics.cpp
   data/datasets/stored_splits.cpp
+  data/datasets/target_scale.cpp
+  data/datasets/text_corpus.cpp
   data/datasets/token_dataset.cpp
   data/datasets/value_scale.cpp
   data/datasets/workers.cpp
   data/discovery/file_names.cpp
   data/discovery/open_context.cpp
+  data/discovery/prediction_files.cpp
   data/discovery/split_files.cpp
   data/discovery/splits.cpp
   data/formats/array_file.cpp
   data/formats/arrays.cpp
   data/formats/cifar.cpp
+  data/formats/fixed_size_records.cpp
   data/formats/folders.cpp
   data/formats/formats.cpp
   data/formats/labels.cpp
-  data/formats/fixed_size_records.cpp
   data/formats/samples.cpp
   data/formats/shard_index.cpp
   data/formats/shards.cpp
@@ -66,12 +74,19 @@ ringfuse_add_library(core
   data/formats/synthetic.cpp
   data/formats/table_columns.cpp
   data/formats/table_header.cpp
+  data/formats/table_matching.cpp
+  data/formats/table_rows.cpp
   data/formats/tables.cpp
+  data/formats/targets.cpp
+  data/formats/task.cpp
   data/formats/token_file.cpp
+  data/formats/token_pieces.cpp
   data/formats/token_stream.cpp
+  data/resize_spec.cpp
   data/sampler.cpp
   image/crops.cpp
   image/decoder.cpp
+  image/exact_resample.cpp
   image/jpeg.cpp
   image/orientation.cpp
   image/png.cpp
@@ -93,11 +108,25 @@ ringfuse_add_library(core
   ops/elementwise.cpp
   ops/embedding.cpp
   ops/image.cpp
+  ops/inference.cpp
   ops/layer_norm.cpp
   ops/linear.cpp
   ops/loss.cpp
   ops/lstm.cpp
-  ops/norm_common.cpp)
+  ops/norm_common.cpp
+  text/added_tokens.cpp
+  text/bpe.cpp
+  text/characters.cpp
+  text/merge_table.cpp
+  text/normalizer.cpp
+  text/pattern.cpp
+  text/pattern_syntax.cpp
+  text/tokenizer.cpp
+  text/tokenizer_config.cpp
+  text/tokenizer_folder.cpp
+  text/tokenizer_json.cpp
+  text/tokenizer_spec.cpp
+  text/word_cache.cpp)
 # Compiled apart, so that a unity build does not tie them to the rest.
 add_library(ringfuse_core_plain OBJECT ${plain_sources})
 target_include_directories(ringfuse_core_plain PRIVATE $<TARGET_PROPERTY:ringfuse_core,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -108,8 +137,8 @@ target_sources(ringfuse_core PRIVATE $<TARGET_OBJECTS:ringfuse_core_plain>)
 
 set_source_files_properties(cpu/small_product.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 target_link_libraries(ringfuse_core PRIVATE
-  ICU::uc JPEG::JPEG LibArchive::LibArchive nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX PNG::PNG
-  XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  ICU::uc JPEG::JPEG LibArchive::LibArchive nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX PCRE2::PCRE2
+  PNG::PNG XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 ringfuse_install_headers(
   autograd.hpp dtype.hpp error.hpp formula.hpp parameter.hpp random.hpp shape.hpp tensor.hpp window.hpp

@@ -57,16 +57,24 @@ ringfuse_add_library(launch
   setup/data_description.cpp
   setup/datasets.cpp
   setup/device.cpp
+  setup/generation_settings.cpp
   setup/gpu_placement.cpp
+  setup/image_processor.cpp
+  setup/language_model.cpp
   setup/loss.cpp
   setup/model.cpp
   setup/optimizer.cpp
   setup/own_model.cpp
+  setup/pretrained.cpp
+  setup/prompt.cpp
   setup/rank_group.cpp
   setup/runtime.cpp
   setup/spec_metadata.cpp
+  setup/text_encoding.cpp
   setup/token_data.cpp
+  setup/tokenizer.cpp
   setup/training_plan.cpp
+  setup/transformers_files.cpp
   setup/warnings.cpp
   setup/workload.cpp
   tools/bench/bench.cpp
@@ -85,13 +93,20 @@ ringfuse_add_library(launch
   tools/doctor/probes.cpp
   tools/generate.cpp
   tools/report/axis.cpp
+  tools/report/canvas.cpp
   tools/report/chart.cpp
+  tools/report/class_sections.cpp
   tools/report/common_plots.cpp
   tools/report/comparison_page.cpp
   tools/report/page.cpp
   tools/report/report.cpp
+  tools/report/run_curves.cpp
+  tools/report/run_logs.cpp
   tools/report/run_page.cpp
+  tools/report/run_summary.cpp
+  tools/report/stored_run.cpp
   tools/report/study_page.cpp
+  tools/report/target_sections.cpp
   tools/scale.cpp
   tools/study/analysis.cpp
   tools/study/bottleneck.cpp
@@ -104,6 +119,7 @@ ringfuse_add_library(launch
   tools/study/series.cpp
   tools/study/slurm.cpp
   tools/study/study.cpp
+  tools/text_stream.cpp
   tools/tokenize.cpp
   train/checkpointer.cpp
   train/eval.cpp

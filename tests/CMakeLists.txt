@@ -75,13 +75,14 @@ function(ringfuse_add_pytest name file label)
     "RINGFUSE_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};RINGFUSE_TEST_MPIRUN=${MPIEXEC_EXECUTABLE};RINGFUSE_TEST_SANITIZE=${RINGFUSE_SANITIZE}")
 endfunction()
 
-ringfuse_add_tests(core SOURCES
+ringfuse_add_tests(core LIBRARIES nlohmann_json::nlohmann_json SOURCES
   core/autograd_test.cpp
   core/cpu/combine_test.cpp
   core/cpu/cores_test.cpp
   core/ops/fused_ops_test.cpp
   core/half_test.cpp
   core/kernels/kernels_test.cpp
+  core/ops/inference_test.cpp
   core/ops/layer_ops_test.cpp
   core/ops/ops_fixture.cpp
   core/ops/ops_test.cpp
@@ -89,6 +90,7 @@ ringfuse_add_tests(core SOURCES
   core/io/safetensors_test.cpp
   core/data/sampler_test.cpp
   core/tensor_test.cpp
+  core/text/tokenizer_test.cpp
   fuzz/findings_test.cpp
   fuzz/readers.cpp)
 
@@ -157,11 +159,17 @@ foreach(name failed_runs predict regression validator)
 endforeach()
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
 
+ringfuse_add_pytest(Pretrained.folders models/test_transformers_config.py pretrained)
+ringfuse_add_pytest(Pretrained.generate launch/tools/test_generate.py pretrained)
+ringfuse_add_pytest(Pretrained.text launch/setup/test_token_data.py pretrained)
+ringfuse_add_pytest(Pretrained.tokenize launch/tools/test_tokenize.py pretrained)
+
 ringfuse_add_pytest(Profile.breakdown launch/profile/test_breakdown.py studies)
 foreach(name failing_storage foreign_bytes own_files scale)
   ringfuse_add_pytest(Studies.${name} launch/tools/study/test_${name}.py studies)
 endforeach()
 ringfuse_add_pytest(Studies.reports launch/tools/report/test_reports.py studies)
+ringfuse_add_pytest(Studies.run_page launch/tools/report/test_run_page.py studies)
 
 add_subdirectory(launch/checkpoint)
 add_subdirectory(cluster)

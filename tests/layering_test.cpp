@@ -115,6 +115,7 @@ TEST(Layering, VendorHeadersStayInTheirFolders) {
                                                  {"<immintrin.h", "core/cpu/"},
                                                  {"<zlib.h", "core/io/"},
                                                  {"<xxhash.h", "core/io/"},
+                                                 {"<pcre2.h", "core/text/"},
                                                  {"<cuda", "core/cuda/"},
                                                  {"<cublas", "core/cuda/cublas.cpp"},
                                                  {"<cudnn", "core/cuda/cudnn_"},

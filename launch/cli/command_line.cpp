@@ -143,7 +143,7 @@ void apply(const std::vector<Assignment>& assignments) {
       throw InputError(fmt::format("{} and --{} are mutually exclusive. Give one of them", place, flag->excludes));
     }
     try {
-      if (value.empty()) throw InputError("expected a value");
+      if (value.empty() && !flag->takes_flags) throw InputError("expected a value");
       if (flag->set) flag->set(value);
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: {}, but got '{}'", place, error.what(), value));

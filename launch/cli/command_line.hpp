@@ -18,7 +18,7 @@ struct Flag {
   std::string help;
   std::function<void(const std::string& value)> set;  ///< Throws an InputError that says what it expects.
   std::string excludes{};                             ///< A flag that this one excludes, as --epochs does --steps.
-  bool takes_flags = false;                           ///< Its value is for another program, and may start with dashes.
+  bool takes_flags = false;                           ///< Its value is free text, which may be empty or start with --.
 };
 
 struct FlagGroup {

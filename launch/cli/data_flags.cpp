@@ -195,6 +195,7 @@ void check_data_flags(DataConfig& config, const models::ModelKind& model) {
     throw InputError(fmt::format("{} does not apply to {}, which reads {}tokens. Leave it out", flag, model.name,
                                  model.reads_tokens() ? "" : "no "));
   };
+  if (!model.reads_tokens()) reject_if(!config.tokenizer.empty(), "--tokenizer");
   if (!model.reads_tokens()) return reject_if(files.token_bytes > 0, "--token-bits");
   reject_if(images.size.has_value(), "--image-size");
   reject_if(images.channels.has_value(), "--channels");

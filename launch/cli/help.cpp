@@ -43,9 +43,9 @@ std::string describe_models(const Registry& registry) {
       if (kind.usual.size.*field > 0) size += fmt::format(" --{} {}", name, kind.usual.size.*field);
     }
     text += fmt::format(
-        "\n  {:8} {}\n           --global-batch {} --epochs {}{}\n           --optimizer {} --lr {}{} --weight-decay "
+        "\n  {:9} {}\n            --global-batch {} --epochs {}{}\n            --optimizer {} --lr {}{} --weight-decay "
         "{} --clip-norm {:g}\n"
-        "           --schedule {}, after a warm-up over {:g}% of the steps",
+        "            --schedule {}, after a warm-up over {:g}% of the steps",
         kind.name, kind.summary, recipe.global_batch, recipe.epochs, size, recipe.optimizer, recipe.learning_rate,
         recipe.optimizer == "sgd" ? "" : fmt::format(" --beta2 {}", recipe.beta2), recipe.weight_decay,
         recipe.clip_norm, recipe.schedule, 100 * recipe.warmup_fraction);

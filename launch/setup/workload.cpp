@@ -8,6 +8,7 @@
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/launch/setup/attention_heads.hpp>
 #include <ringfuse/launch/setup/data_description.hpp>
+#include <ringfuse/launch/setup/loss.hpp>
 #include <ringfuse/launch/setup/model.hpp>
 #include <ringfuse/launch/setup/pretrained.hpp>
 #include <ringfuse/launch/setup/rank_group.hpp>
@@ -67,6 +68,8 @@ comm::Settings identify(data::RankGroup& group, const RunConfig& config, const W
   std::ranges::copy(identify_data(group, config.data, workload.data), std::back_inserter(settings));
   note(true, "init", weights != nullptr ? "fingerprint " + weights->fingerprint() : "none");
   note(config.model.new_classifier, "new-classifier", true);
+  for (const auto& [key, value] : loss_metadata(workload.regression_loss))
+    note(true, key == "loss" ? key : "huber-delta", value);
   note(true, "amp", name_of(precision.compute_type()));
   note(precision.opt_level > OptLevel::o1, "opt-level", precision.opt_level == OptLevel::o2 ? "O2" : "O3");
   std::vector<std::string> overrides;
@@ -99,6 +102,12 @@ models::Blueprint make_blueprint(const Workload& workload, const models::ModelSi
 void check_labels(const RunConfig& config, const Datasets& data, const data::InputSpec& trained) {
   if (data.spec.targets.count() > 0 && config.model.label_smoothing > 0)
     throw InputError("--label-smoothing is for classes, but the data has targets. Leave it out");
+  const auto misses_targets = [](const auto& split) { return split && split->layout().has_missing_targets; };
+  if (config.model.kind->loss && (misses_targets(data.training) || misses_targets(data.held_out))) {
+    throw InputError(fmt::format(
+        "{} has missing targets, which the loss of {} cannot mask. Fill them in, or leave those samples out",
+        config.data.files.path, config.model.kind->name));
+  }
   if (config.data.files.is_for_training && data.preparation && data.spec.classes == 1 && !config.data.classes &&
       trained.classes == 0) {
     throw InputError(fmt::format(
@@ -171,6 +180,10 @@ Workload load_on_this_rank(data::RankGroup& group, Device& device, const RunConf
   check_labels(config, workload.data, trained);
   workload.data.spec.flags = data_flags;
   workload.metadata = to_metadata(workload.data.spec);
+  workload.regression_loss =
+      choose_regression_loss(config.loss, kind, workload.data.spec.targets,
+                             weights && !config.model.new_classifier ? weights->metadata() : io::Metadata());
+  workload.metadata.merge(loss_metadata(workload.regression_loss));
   workload.blueprint = make_blueprint(workload, size, config.model.dropout);
   if (config.data.files.is_for_training) choose_model_files(config.model, weights.get(), workload);
   if (weights) {

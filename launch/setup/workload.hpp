@@ -4,6 +4,7 @@
 
 #include <ringfuse/comm/world.hpp>
 #include <ringfuse/core/io/safetensors.hpp>
+#include <ringfuse/core/kernels/loss.hpp>
 #include <ringfuse/launch/config/run_config.hpp>
 #include <ringfuse/launch/setup/data.hpp>
 #include <ringfuse/models/catalog.hpp>
@@ -19,6 +20,7 @@ struct Workload {
   std::unique_ptr<models::Model> model{};
   bool summed_colours = false;  ///< --init has filters for colour images, and the data is grey.
   bool uses_tf32 = false;
+  kernels::ErrorFunction regression_loss{};
   io::Metadata metadata{};  ///< The input specification, as weight files store it.
   /// Identifies the data and the model by their contents: the same data under another path is the same workload.
   comm::Settings identity{};

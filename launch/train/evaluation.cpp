@@ -39,7 +39,7 @@ void add_batch(Totals& totals, const Workload& workload, const Variable& output,
     if (!kind.loss) totals.loss += sum_of(rows.losses);
   }
   if (kind.loss || !has_classes) {
-    const Variable mean = loss_of(kind, output, labels, {.regression = {.masks_missing = true}});
+    const Variable mean = loss_of(kind, output, labels, {.regression = workload.regression_loss});
     totals.loss += sum_of(mean.value()) * static_cast<double>(labels.size());
   }
 }

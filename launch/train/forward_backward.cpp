@@ -12,7 +12,7 @@ ForwardBackward::ForwardBackward(comm::Engine& engine, const Workload& workload,
       kind_(*config.model.kind),
       autocast_(config.precision.autocast()),
       dropout_(config.seed.generator(Seed::Use::dropout)),
-      loss_{static_cast<float>(config.model.label_smoothing), {.masks_missing = true}},
+      loss_{static_cast<float>(config.model.label_smoothing), workload.regression_loss},
       accumulate_(config.loop.accumulate) {
   if (!config.model.sync_batch_norm || model_.statistics().empty() || engine.world().size() == 1) return;
   sum_over_ranks_ = [&engine](const Tensor& sums) {

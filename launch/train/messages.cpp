@@ -108,6 +108,11 @@ void print_plan(TrainingRun& run, const StopRequests& stop_requests) {
                   plural(std::ssize(buckets.buckets()), "bucket"), run.runtime().transport());
   progress.print_info(fmt::format("run    {} steps of {} samples{}", plan.steps(), plan.full_batch(),
                                   plan.sampler.ranks > 1 ? exchange : ""));
+  if (const Workload& workload = run.workload(); workload.data.spec.targets.count() > 0 && !workload.kind->loss) {
+    progress.print_info(fmt::format(
+        "loss   {}{}; optimizer {}", loss_names.at(static_cast<std::size_t>(workload.regression_loss.kind)),
+        workload.data.own_form.targets > 0 ? "" : ", on the standardised targets", plan.hyperparameters.optimizer));
+  }
   if (const auto base_batch = config.optimizer.learning_rate_base_batch) {
     progress.print_info(fmt::format("lr     --lr {:g} for {} samples, scaled to {:g} for {}",
                                     plan.hyperparameters.learning_rate, *base_batch, plan.schedule.peak,

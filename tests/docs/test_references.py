@@ -11,7 +11,9 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 FENCED_BLOCK = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
 # A command ends with its line or its code span, at a shell operator, or at a comment.
-COMMAND = re.compile(r"\bringfuse +(train|eval|doctor|scale|report|bench \w+)\b([^\n`|;&#)]*)")
+COMMAND = re.compile(
+    r"\bringfuse +(train|eval|predict|generate|tokenize|doctor|scale|report|bench \w+)\b([^\n`|;&#)]*)"
+)
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

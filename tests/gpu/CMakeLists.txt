@@ -16,6 +16,7 @@ target_compile_definitions(gpu_tests PRIVATE RINGFUSE_EMULATED_MODULES="${emulat
 add_dependencies(gpu_tests ringfuse ranks c_streams emulated_cuda emulated_cublas emulated_cudnn emulated_attention
   emulated_nccl tuner)
 
+ringfuse_add_pytest(GpuDecoding test_decoding.py cuda-emulated)
 ringfuse_add_pytest(GpuWorkflow test_workflow.py cuda-emulated)
 
 if(RINGFUSE_SANITIZE)

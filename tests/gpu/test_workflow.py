@@ -34,10 +34,16 @@ def test_a_regression_with_batch_norm_is_the_cpus():
     assert Path("gpu/model.safetensors").read_bytes() == Path("plain/model.safetensors").read_bytes()
     assert distance("gpu", "cpu") < 1e-4
     ours, theirs = (read_json_lines(f"{out}/validation.jsonl") for out in ("gpu", "cpu"))
-    assert len(ours) == 2 and [line["loss"] for line in ours] == pytest.approx([line["loss"] for line in theirs], rel=1e-4)
-    assert read_json("gpu/summary.json")["test_rmse"] == pytest.approx(read_json("cpu/summary.json")["test_rmse"], rel=1e-4)
+    assert len(ours) == 2 and [line["loss"] for line in ours] == pytest.approx(
+        [line["loss"] for line in theirs], rel=1e-4
+    )
+    assert read_json("gpu/summary.json")["test_rmse"] == pytest.approx(
+        read_json("cpu/summary.json")["test_rmse"], rel=1e-4
+    )
 
     predict = "predict --init gpu/best.safetensors --data set.npz --amp fp32 --global-batch 4"
     run(f"{predict} --device cpu --out expected").with_status(0)
     run(f"{predict} {ON_GPUS} --out found", 2, **GPUS).with_status(0)
-    assert predictions("found").shape == (9, 3) and predictions("found") == pytest.approx(predictions("expected"), rel=1e-4)
+    assert predictions("found").shape == (9, 3) and predictions("found") == pytest.approx(
+        predictions("expected"), rel=1e-4
+    )

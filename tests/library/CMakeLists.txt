@@ -1,7 +1,9 @@
 # Programs that use the libraries as a user's would.
-add_executable(own_program own_program.cpp)
-target_link_libraries(own_program PRIVATE ringfuse::ringfuse)
-ringfuse_configure(own_program)
+foreach(program own_language_model own_program)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE ringfuse::ringfuse)
+  ringfuse_configure(${program})
+endforeach()
 
 foreach(program fed_program resuming_program)
   add_executable(${program} ${program}.cpp)

@@ -4,6 +4,7 @@
 
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/utf8.hpp>
+#include <ringfuse/launch/output/csv_text.hpp>
 #include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/output/versioned_json.hpp>
 #include <ringfuse/launch/tools/study/resolved_path.hpp>

@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <string>
 
-#include <ringfuse/launch/output/csv_text.hpp>
 #include <ringfuse/launch/tools/study/analysis.hpp>
 
 // A study's folder. results.json holds the whole study; runs/ has the logs, and each run's raw measurement.

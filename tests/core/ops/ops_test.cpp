@@ -2,6 +2,7 @@
 
 #include <ringfuse/core/ops/linear.hpp>
 #include <ringfuse/core/ops/loss.hpp>
+#include <ringfuse/core/ops/regression_loss.hpp>
 
 #include "core/ops/ops_fixture.hpp"
 #include "support/errors.hpp"
@@ -214,6 +215,41 @@ TEST_P(Ops, MeanSquaredError) {
           return reference::Result{Array({}, {mean}), [errors, count](const Array& dy) {
                                      Array gradient = errors;
                                      for (double& value : gradient.values) value *= 2 * dy[0] / count;
+                                     return Arrays{gradient};
+                                   }};
+        });
+  }
+}
+
+TEST_P(Ops, RegressionLossesMaskMissingTargets) {
+  using Kind = kernels::ErrorFunction::Kind;
+  // The outputs lie within 8 of zero, so that rounding cannot move an error across the kink of L1.
+  Array targets = values({7, 3});
+  for (std::int64_t i = 0; i < targets.size(); ++i) targets[i] = i % 3 == 1 ? NAN : i % 2 == 0 ? 8 : -32;
+  static constexpr double known = 14;
+  constexpr double delta = 16;
+  for (const Kind kind : {Kind::squared, Kind::absolute, Kind::huber}) {
+    check(
+        {{7, 3}},
+        [&](const Variables& v) {
+          return ops::regression_loss(v[0], upload(device(), targets), {kind, delta, true}, 14.0F / 21);
+        },
+        [&](const Arrays& a) {
+          Array slopes = a[0];
+          double sum = 0;
+          for (std::int64_t i = 0; i < slopes.size(); ++i) {
+            const double error = std::isnan(targets[i]) ? 0 : a[0][i] - targets[i];
+            const double clipped = std::clamp(error, -delta, delta);
+            sum += kind == Kind::squared    ? error * error
+                   : kind == Kind::absolute ? std::abs(error)
+                                            : clipped * (error - clipped / 2);
+            slopes[i] = kind == Kind::squared    ? 2 * error
+                        : kind == Kind::absolute ? std::clamp(1e30 * error, -1.0, 1.0)
+                                                 : clipped;
+          }
+          return reference::Result{Array({}, {sum / known}), [slopes](const Array& dy) {
+                                     Array gradient = slopes;
+                                     for (double& value : gradient.values) value *= dy[0] / known;
                                      return Arrays{gradient};
                                    }};
         });

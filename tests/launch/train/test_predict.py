@@ -58,7 +58,7 @@ def test_file_names_stay_text_and_a_corrupt_image_keeps_its_row(job):
     images, labels = samples(7)
     np.savez("images.npz", x=images, y=labels)
     run("train --model cnn --data images.npz --steps 2 --lr 0.01 --device cpu --out run").with_status(0)
-    names = ["+1.png", "a\nb.png", 'b,"c".png', "broken.png", os.fsdecode(b"caf\xe9.png"), "sub/é.png", "z.png"]
+    names = ["+1.png", "a\nb.png", 'b,"c".png', "broken.png", os.fsdecode(b"caf\xe9.png"), "z.png", "sub/é.png"]
     for name, image in zip(names, images, strict=True):
         write(f"new/{name}", encoded(image)[: 60 if name == "broken.png" else None])
     command = "predict --init run --device cpu --amp fp32 --global-batch 5"

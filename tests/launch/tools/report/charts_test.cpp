@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include <ringfuse/launch/output/csv_text.hpp>
 #include <ringfuse/launch/tools/report/chart.hpp>
 #include <ringfuse/launch/tools/study/process.hpp>
 #include <ringfuse/launch/tools/study/results.hpp>
