@@ -27,7 +27,8 @@ def predictions(out):
 
 
 def test_a_regression_with_batch_norm_is_the_cpus():
-    job = "train --model resnet20 --width 2 --data set.npz --global-batch 8 --epochs 2 --amp fp32 --optimizer sgd --loss huber"
+    job = "train --model resnet20 --width 2 --data set.npz --global-batch 8 --epochs 2 --amp fp32"
+    job += " --optimizer sgd --loss huber"
     run(f"{job} --device cpu --out cpu", 2).with_status(0)
     run(f"{job} {ON_GPUS} --transport nccl --out gpu", 2, **GPUS).with_status(0)
     run(f"{job} {ON_GPUS} --transport nccl --out plain --eval-every 0", 2, **GPUS).with_status(0)
