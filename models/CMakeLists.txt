@@ -11,6 +11,7 @@ ringfuse_add_library(models
   read_tensor.cpp
   resnet.cpp
   saved_model.cpp
+  skip_init.cpp
   transformers_config.cpp
   transformers_names.cpp
   weight_file.cpp

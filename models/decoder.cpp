@@ -1,12 +1,9 @@
 #include <algorithm>
-#include <utility>
 
 #include <ringfuse/models/decoder.hpp>
 
 namespace ringfuse::models {
 namespace {
-
-thread_local const BuildForDecoding* active_build = nullptr;
 
 class UncachedDecoder final : public Decoder {
  public:
@@ -37,11 +34,5 @@ std::unique_ptr<Decoder> make_decoder(Model& model, std::int64_t capacity, std::
   if (const auto* caching = dynamic_cast<const CachingModel*>(&model)) return caching->make_decoder(capacity);
   return std::make_unique<UncachedDecoder>(model, capacity, trained_length);
 }
-
-BuildForDecoding::BuildForDecoding(DType matrix_type)
-    : matrix_type_(matrix_type), outer_(std::exchange(active_build, this)) {}
-BuildForDecoding::~BuildForDecoding() { active_build = outer_; }
-
-const BuildForDecoding* BuildForDecoding::active() { return active_build; }
 
 }  // namespace ringfuse::models

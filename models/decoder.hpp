@@ -29,23 +29,4 @@ class CachingModel : public Model {
 /// its end to `trained_length`, since a model may accept no shorter one.
 std::unique_ptr<Decoder> make_decoder(Model& model, std::int64_t capacity, std::int64_t trained_length);
 
-/// While one exists, this thread builds models only for loading weights and decoding: their random weights are left
-/// unset, and their matrices are kept in `matrix_type` alone, without an fp32 master.
-class BuildForDecoding {
- public:
-  explicit BuildForDecoding(DType matrix_type);
-  ~BuildForDecoding();
-  BuildForDecoding(const BuildForDecoding&) = delete;
-  BuildForDecoding& operator=(const BuildForDecoding&) = delete;
-
-  /// The innermost one of this thread, or null.
-  static const BuildForDecoding* active();
-
-  DType matrix_type() const { return matrix_type_; }
-
- private:
-  DType matrix_type_;
-  const BuildForDecoding* outer_;
-};
-
 }  // namespace ringfuse::models

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include <ringfuse/core/ops/image.hpp>
 #include <ringfuse/models/catalog.hpp>
 #include <ringfuse/models/layers/linear.hpp>
@@ -12,7 +14,12 @@ class Mlp final : public Model {
                                ops::Activation::relu)),
         fc2_(add_layer<Linear>("fc2", init, width, width, ops::Activation::relu)),
         fc3_(add_layer<Linear>("fc3", init, width, plan.outputs())),
-        dropout_(plan.dropout) {}
+        dropout_(plan.dropout) {
+    if (plan.targets == 0) return;
+    // With biases of zero every ReLU bends at the inputs' mean, and a curve of a few inputs is learnt far more slowly.
+    const auto inputs = static_cast<float>(plan.image.channels * plan.image.height * plan.image.width);
+    fc1_.parameters().back().parameter->assign(init.uniform({width}, std::sqrt(6 / inputs)));
+  }
 
   Variable forward(const Tensor& input, Pass pass) override {
     const Variable features = fc2_.forward(fc1_.forward(ops::flatten(Variable(input))));

@@ -2,14 +2,14 @@
 #include <numbers>
 
 #include <ringfuse/core/ops/loss.hpp>
-#include <ringfuse/models/decoder.hpp>
 #include <ringfuse/models/module.hpp>
 #include <ringfuse/models/parameter_counter.hpp>
+#include <ringfuse/models/skip_init.hpp>
 
 namespace ringfuse::models {
 
 Tensor Initializer::uniform(const Shape& shape, float bound) {
-  if (BuildForDecoding::active() != nullptr) return Tensor::empty(device_, shape);
+  if (SkipInit::active() != nullptr) return Tensor::empty(device_, shape);
   const Random random = random_.fork(tensors_++);
   std::vector<float> values(element_count(shape));
   for (std::size_t i = 0; i < values.size(); ++i) values[i] = (2 * random.uniform(i) - 1) * bound;
@@ -26,7 +26,7 @@ Tensor Initializer::fan_in_uniform(const Shape& shape) {
 }
 
 Tensor Initializer::bell(const Shape& shape, float deviation) {
-  if (BuildForDecoding::active() != nullptr) return Tensor::empty(device_, shape);
+  if (SkipInit::active() != nullptr) return Tensor::empty(device_, shape);
   const Random random = random_.fork(tensors_++);
   const float unit = deviation * std::numbers::sqrt3_v<float> / 65536;
   std::vector<float> values(element_count(shape));
@@ -61,9 +61,9 @@ bool Module::trains_batch_norm() const {
 
 Parameter& Module::add_parameter(const std::string& name, const Tensor& value, Layout layout) {
   Parameter& parameter = *own_parameters_.emplace_back(std::make_unique<Parameter>(value));
-  const BuildForDecoding* build = BuildForDecoding::active();
-  if (build != nullptr && value.shape().size() == 2 && build->matrix_type() != value.type())
-    parameter.relocate({.value = Tensor::empty(value.device(), value.shape(), build->matrix_type())});
+  const SkipInit* skip = SkipInit::active();
+  if (skip != nullptr && value.shape().size() == 2 && skip->matrix_type() != value.type())
+    parameter.relocate({.value = Tensor::empty(value.device(), value.shape(), skip->matrix_type())});
   count_added_parameter();
   listed_.push_back({{name, &parameter}, layout});
   return parameter;

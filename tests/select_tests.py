@@ -65,6 +65,7 @@ ELSEWHERE = {
     "launch/train/stop_signals": "launch/checkpoint/test_stopping.py",
     "launch/trainer": "library/test_trainer*.py",
     "models/decoder": "launch/tools/test_generate.py",
+    "models/layers": "models/weights_test.cpp",
     "python": "python/test_ranks.py",
     "tests/python/ranks": "python/test_ranks.py",
 }

@@ -42,6 +42,7 @@ void for_each_field(auto& manifest, const auto& visit) {
   visit("/validation/best_step", manifest.totals.validations.best_step);
   visit("/validation/best_loss", manifest.totals.validations.best_loss);
   visit("/validation/since_best", manifest.totals.validations.since_best);
+  visit("/validation/final_step", manifest.totals.validations.final_step);
 }
 
 }  // namespace

@@ -15,6 +15,8 @@ std::string_view display_name(std::string_view name) {
   if (name == batch_norm_ranks_setting) return "rank count (which matters to batch norm without --sync-bn)";
   if (name == batch_norm_accumulate_setting) return "--accumulate (which matters to batch norm)";
   if (name == image_files_setting) return "fingerprint of all image files (--data)";
+  if (name == patience_setting) return "--patience";
+  if (name == eval_every_setting) return "--eval-every";
   if (name == "data") return "data (--data)";
   if (name == "training data") return "training data (--data, --train-part)";
   if (name == "held-out data") return "validation data (--data, --test-part, --holdout)";

@@ -15,8 +15,11 @@ inline constexpr const char* warmup_setting = "--warmup-steps";
 inline constexpr const char* batch_norm_ranks_setting = "rank count, without --sync-bn,";
 inline constexpr const char* batch_norm_accumulate_setting = "--accumulate, with batch norm,";
 inline constexpr const char* learning_rate_setting = "--lr";
-inline constexpr const char* patience_setting = "--patience";
-inline constexpr const char* eval_every_setting = "--eval-every";  ///< A setting only beside --patience.
+
+// These two have no dashes, since a program's own flags of these names must not change. The second is a setting only
+// beside the first.
+inline constexpr const char* patience_setting = "patience";
+inline constexpr const char* eval_every_setting = "eval-every";
 
 /// A run that the first release started lacks this setting.
 inline constexpr const char* image_files_setting = "fingerprint of all image files";

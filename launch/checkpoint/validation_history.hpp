@@ -12,6 +12,9 @@ struct ValidationHistory {
   double best_loss = NAN;
   std::int64_t since_best = 0;  ///< The validations after the best one.
 
+  /// The run's last step, once it is reached. Its checkpoint precedes its validation, which a longer run must repeat.
+  std::int64_t final_step = 0;
+
   /// Returns whether the loss is the lowest so far. One that is not finite never is.
   bool add(std::int64_t step, double loss) {
     latest_step = step;

@@ -99,7 +99,8 @@ std::vector<Assignment> read_arguments(const CommandLine& line, const std::vecto
     const Flag* flag = find_flag(line, option.string_key);
     if (option.position_key >= 0) {
       throw InputError(
-          fmt::format("unexpected argument '{}'. Every value follows a flag; see {} --help", word, line.command));
+          fmt::format("unexpected argument '{}'. Every value follows a flag, and a pattern needs quotes; see {} --help",
+                      word, line.command));
     }
     if (flag == nullptr) {
       const std::string_view name = std::string_view(word).substr(0, word.find('='));

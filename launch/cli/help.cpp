@@ -50,7 +50,9 @@ std::string describe_models(const Registry& registry) {
         recipe.optimizer == "sgd" ? "" : fmt::format(" --beta2 {}", recipe.beta2), recipe.weight_decay,
         recipe.clip_norm, recipe.schedule, 100 * recipe.warmup_fraction);
   }
-  return text + "\nIn a regression, the built-in models default to --optimizer adamw --lr 0.001 --weight-decay 0.01.";
+  return text +
+         "\nIn a regression, the built-in models default to --optimizer adamw --lr 0.001 --weight-decay 0.01,\nand to "
+         "as many epochs as make at least 100 steps.";
 }
 
 }  // namespace

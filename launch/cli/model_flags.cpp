@@ -22,11 +22,14 @@ std::vector<std::string_view> model_names(const Registry& registry) {
 }  // namespace
 
 Flag model_name_flag(const Registry& registry, ModelConfig& config, std::string_view remark) {
-  return {
-      "model", "NAME",
-      fmt::format("{} ({})", fmt::join(model_names(registry), ", "),
-                  registry.default_model() != nullptr ? "default: the first" : remark),
-      [&](const std::string& value) { config.kind = &registry.models()[parse_choice(value, model_names(registry))]; }};
+  return {"model", "NAME",
+          fmt::format("{} ({})", fmt::join(model_names(registry), ", "),
+                      registry.default_model() != nullptr ? "default: the first" : remark),
+          [&](const std::string& value) {
+            if (value.find('/') != std::string::npos)
+              throw InputError("expected a model's name (a folder of weights goes to --init)");
+            config.kind = &registry.models()[parse_choice(value, model_names(registry))];
+          }};
 }
 
 FlagGroup model_flags(Command command, ModelConfig& config, DataConfig& data) {

@@ -57,7 +57,7 @@ models::Recipe regression_recipe(const models::ModelKind& kind, const OptimizerC
   // A squared error has no bound on its gradient, so SGD diverges at the rates that suit cross-entropy.
   const bool is_sgd = config.name == "sgd";
   recipe.optimizer = is_sgd ? "sgd" : "adamw";
-  recipe.learning_rate = is_sgd ? 0.01 : 1e-3;
+  recipe.learning_rate = 1e-3;
   recipe.weight_decay = is_sgd ? 1e-4 : 1e-2;
   return recipe;
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
@@ -17,8 +18,12 @@ constexpr const char* best_run_key = "run_fingerprint";
 }  // namespace
 
 BestWeights::BestWeights(const RunFolder& folder, Progress& progress, io::Metadata metadata,
-                         const comm::Settings& settings)
-    : folder_(folder), progress_(progress), path_(folder.path_of(best_weights_name)), metadata_(std::move(metadata)) {
+                         const comm::Settings& settings, std::int64_t checkpoint_bytes)
+    : folder_(folder),
+      progress_(progress),
+      path_(folder.path_of(best_weights_name)),
+      metadata_(std::move(metadata)),
+      checkpoint_bytes_(checkpoint_bytes) {
   metadata_[best_run_key] = fingerprint_of_run(settings);
   lowest_ = saved_ = score_in_file();
 }
@@ -52,6 +57,23 @@ void BestWeights::flush_if_cheap() {
   if (seconds_per_write_ <= largest_share_of_time * since_write_.seconds()) flush();
 }
 
+void BestWeights::finish() {
+  checkpoint_bytes_ = 0;
+  flush();
+}
+
+bool BestWeights::leaves_room_for_checkpoints() const {
+  if (checkpoint_bytes_ == 0) return true;
+  std::int64_t bytes = checkpoint_bytes_ * std::max<std::int64_t>(0, 2 - std::ssize(folder_.checkpoints().steps()));
+  for (const io::TensorToSave& tensor : waiting_) bytes += element_count(tensor.shape) * size_of(DType::fp32);
+  return bytes <= io::free_bytes(path_.parent_path());
+}
+
+void BestWeights::warn_once(std::string_view cause) {
+  if (std::exchange(has_warned_, true)) return;
+  progress_.warn(fmt::format("{}. The best weights wait in memory, and are lost if the job stops first", cause));
+}
+
 void BestWeights::flush() {
   if (waiting_.empty()) return;
   const Stopwatch stopwatch;
@@ -59,6 +81,9 @@ void BestWeights::flush() {
   metadata_[best_loss_key] = fmt::to_string(lowest_.loss);
   try {
     folder_.require_lock();
+    if (!leaves_room_for_checkpoints())
+      return warn_once(fmt::format("{} would leave no room for two checkpoints", path_.string()));
+    folder_.save_model_files();
     io::write_safetensors(path_, waiting_, metadata_, [this](const std::filesystem::path& /*written*/) {
       folder_.require_lock();
       if (has_contents(path_) && score_in_file().step == 0) progress_.warn(rename_existing(path_, path_));
@@ -67,9 +92,7 @@ void BestWeights::flush() {
     waiting_.clear();
     has_warned_ = false;
   } catch (const io::StorageError& error) {
-    if (!std::exchange(has_warned_, true))
-      progress_.warn(fmt::format("{}. The best weights, of step {}, wait in memory until the job ends", error.cause(),
-                                 lowest_.step));
+    warn_once(error.cause());
   }
   seconds_per_write_ = stopwatch.seconds();
   since_write_ = {};

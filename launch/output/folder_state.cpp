@@ -55,10 +55,13 @@ bool is_run_finished(const RunRequest& request) {
   const SettingsChange change(summary.settings, request.settings);
   if (change.is_empty()) return true;
   const SettingsChange refused = change.without_allowed(request.allowed);
+  const bool is_only_more_patient = change.raises_patience() && refused.is_empty() && !change.extends_run() &&
+                                    !change.changes(batch_norm_ranks_setting);
+  if (is_only_more_patient && !summary.stopped_early) return true;
   const bool has_diverged = io::path_exists(out / run_name) && read_run_file(out / run_name).healthy_until;
   if (has_diverged && change.changes(learning_rate_setting) && refused.is_divergence_remedy()) return false;
   const std::string remedy =
-      !change.changes("--global-batch")
+      !change.changes("--global-batch") || change.changes("command") || change.changes("--init")
           ? "Choose another --out"
           : fmt::format("Choose another --out, or pass --global-batch {}", change.stored_value("--global-batch"));
   if (!change.extends_run() && !(summary.stopped_early && change.raises_patience())) change.throw_mismatch(out, remedy);

@@ -97,7 +97,7 @@ std::vector<io::LogFile*> RunFolder::logs() const {
   return open;
 }
 
-std::vector<std::string> RunFolder::save_model_files(const ModelFiles& files) {
+std::vector<std::string> RunFolder::set_model_files(ModelFiles files) {
   std::vector<std::string> warnings;
   for (const auto& [name, contents] : files) {
     const fs::path path = path_of(name);
@@ -105,12 +105,14 @@ std::vector<std::string> RunFolder::save_model_files(const ModelFiles& files) {
     if (state_.run == RunState::fresh) throw_not_overwritten(path, "is not from this run");
     warnings.push_back(fmt::format("{} is not as this run would write it, and is left alone", path.string()));
   }
-  run_first_writes(request_.path, [&] {
-    for (const auto& [name, contents] : files) {
-      if (!has_contents(path_of(name))) write_freeing_space(path_of(name), contents);
-    }
-  });
+  model_files_ = std::move(files);
   return warnings;
+}
+
+void RunFolder::save_model_files() const {
+  for (const auto& [name, contents] : model_files_) {
+    if (!has_contents(path_of(name))) io::write_atomically(path_of(name), contents);
+  }
 }
 
 void RunFolder::write_freeing_space(const fs::path& path, std::string_view text) {
@@ -212,8 +214,10 @@ std::string RunFolder::save_weights(std::int64_t bytes, const std::function<void
   };
   lock_->require_held();
   state_.healthy_until = state_.diverged_after.value_or(CheckpointStore::any_step);
-  disk_full_.write(bytes, {request_.settings, state_.healthy_until, /*keeps_newest=*/false},
-                   [&] { write(keep_earlier); });
+  disk_full_.write(bytes, {request_.settings, state_.healthy_until, /*keeps_newest=*/false}, [&] {
+    save_model_files();
+    write(keep_earlier);
+  });
   prune(state_.healthy_until);
   return warning;
 }

@@ -43,9 +43,12 @@ class RunFolder {
   /// Writes run.json. Throws InputError if a user's predictions.csv is in the way.
   void start_predicting();
 
-  /// Call it before `start_training`. A user's file that is in the way is an InputError, or, once the run has begun,
-  /// the subject of a warning.
-  std::vector<std::string> save_model_files(const ModelFiles& files);
+  /// Names the files that are saved with the first weights; not sooner, since a run that fails at once must leave the
+  /// folder free. A user's file that is in the way is an InputError, or, once the run has begun, one of the warnings.
+  std::vector<std::string> set_model_files(ModelFiles files);
+
+  /// Writes those that are not there yet.
+  void save_model_files() const;
 
   /// They append a line to metrics.jsonl and to validation.jsonl, and throw only FolderLost.
   void log(const JsonRecord& line);
@@ -82,6 +85,7 @@ class RunFolder {
   CheckpointStore checkpoints_;
   DiskFullHandler disk_full_;
   FolderState state_;  ///< As found on opening, and kept up to date by each write.
+  ModelFiles model_files_;
   std::optional<FolderLock> lock_;
   std::unique_ptr<io::LogFile> metrics_;
   std::unique_ptr<io::LogFile> validations_;

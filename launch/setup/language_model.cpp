@@ -7,7 +7,7 @@
 #include <ringfuse/launch/setup/model.hpp>
 #include <ringfuse/launch/setup/spec_metadata.hpp>
 #include <ringfuse/launch/setup/tokenizer.hpp>
-#include <ringfuse/models/decoder.hpp>
+#include <ringfuse/models/skip_init.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -71,8 +71,8 @@ std::unique_ptr<models::Model> SavedLanguageModel::load(Device& device) const {
   const models::ModelKind& kind = *config_.model.kind;
   const DType type = config_.precision.compute_type();
   // A program's model runs its usual forward pass, and may keep random tensors that are no parameters.
-  std::optional<models::BuildForDecoding> for_decoding;
-  if (!kind.is_own) for_decoding.emplace(type);
+  std::optional<models::SkipInit> skip_init;
+  if (!kind.is_own) skip_init.emplace(type);
   std::unique_ptr<models::Model> model = build_model(device, kind, plan_, config_.precision, config_.seed);
   weights_.load_into(*model);
   if (kind.is_own) {

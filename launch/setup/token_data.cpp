@@ -85,6 +85,12 @@ Datasets open_tokens(data::RankGroup& group, const DataConfig& config, const Dat
     opened = open_token_files(context, use.sequence_length, vocabulary,
                               has_tokenizer ? data::ChooseEncoding(open_tokenizer) : nullptr);
   }
+  if (!has_tokenizer && stated == 0 && opened.format == "text" && !use.init.empty() &&
+      !files_beside_init(use.init, opened.warnings).empty()) {
+    opened.warnings.emplace_back(
+        "with --new-classifier the tokens are the text's bytes. To keep the tokenizer of --init, leave that out or "
+        "pass --tokenizer");
+  }
   opened.spec.tokenizer = tokenizer.tokenizer ? tokenizer.tokenizer->fingerprint() : trained.tokenizer;
   if (!tokenizer.tokenizer && has_tokenizer && !use.init.empty() && config.files.is_for_training)
     tokenizer.files = files_beside_init(use.init, opened.warnings);

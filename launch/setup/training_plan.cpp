@@ -25,10 +25,14 @@ std::filesystem::path default_folder(std::string_view model, const comm::Setting
   return fmt::format("runs/{}-{:.8}", model, fingerprint.text());
 }
 
-models::Recipe choose_recipe(const OptimizerConfig& config, const Workload& workload) {
-  return workload.data.spec.targets.count() > 0 && workload.data.own_form.targets == 0
-             ? regression_recipe(*workload.kind, config)
-             : workload.kind->recipe;
+models::Recipe choose_recipe(const OptimizerConfig& config, const Workload& workload, std::int64_t steps_per_epoch) {
+  if (workload.data.spec.targets.count() == 0 || workload.data.own_form.targets > 0 || workload.kind->is_own)
+    return workload.kind->recipe;
+  models::Recipe recipe = regression_recipe(*workload.kind, config);
+  // Tables are often so small that the usual epochs are a handful of steps.
+  constexpr std::int64_t min_steps = 100;
+  recipe.epochs = std::max(recipe.epochs, divide_up(min_steps, steps_per_epoch));
+  return recipe;
 }
 
 comm::BucketOptions choose_buckets(const CommConfig& config, DType compute_type, const models::Module& model) {
@@ -74,7 +78,7 @@ TrainingPlan::TrainingPlan(const RunConfig& config, const Workload& workload, co
                            std::int64_t global_batch)
     : sampler{workload.data.training ? workload.data.training->size() : global_batch * LoopConfig::endless,
               global_batch, std::nullopt, world.rank(), world.size()},
-      recipe(choose_recipe(config.optimizer, workload)),
+      recipe(choose_recipe(config.optimizer, workload, sampler.steps_per_epoch())),
       hyperparameters(config.optimizer, recipe),
       distributed(choose_distributed(config, workload, full_batch())),
       has_dataset(workload.data.training != nullptr),

@@ -15,7 +15,7 @@
 #include <ringfuse/launch/setup/spec_metadata.hpp>
 #include <ringfuse/launch/setup/transformers_files.hpp>
 #include <ringfuse/launch/setup/workload.hpp>
-#include <ringfuse/models/decoder.hpp>
+#include <ringfuse/models/skip_init.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::launch {
@@ -159,8 +159,8 @@ std::unique_ptr<models::Model> build_model_for(Device& device, const RunConfig& 
   models::ModelKind kind = *config.model.kind;
   if (weights != nullptr && kind.builder_for_file != nullptr) kind.build = kind.builder_for_file(weights->shapes());
   // Drawing GPT-2's random weights takes longer than reading them. A program's own model may draw other tensors too.
-  std::optional<models::BuildForDecoding> without_random_weights;
-  if (weights != nullptr && !config.model.new_classifier && !kind.is_own) without_random_weights.emplace(DType::fp32);
+  std::optional<models::SkipInit> skip_init;
+  if (weights != nullptr && !config.model.new_classifier && !kind.is_own) skip_init.emplace();
   return build_model(device, kind, plan, config.precision, config.seed);
 }
 

@@ -75,6 +75,8 @@ void Checkpointer::save(const RunTotals& own) {
   seconds_waited_ += stopwatch.seconds();
 }
 
+std::int64_t Checkpointer::bytes() const { return writer_ ? writer_->bytes() : 0; }
+
 bool Checkpointer::is_saving() const { return writer_ && writer_->is_busy(); }
 
 void Checkpointer::before_update() {

@@ -41,6 +41,9 @@ class Checkpointer {
   /// Collective. Waits for the latest checkpoint. Returns why it could not be written; empty if it is in place.
   std::string wait();
 
+  /// The size of a checkpoint, on rank 0; 0 elsewhere, or if they are off.
+  std::int64_t bytes() const;
+
   /// The longest save so far, or else a cautious guess.
   double seconds_per_save() const { return seconds_per_save_; }
 

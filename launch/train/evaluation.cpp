@@ -81,9 +81,10 @@ Totals evaluate_own_share(comm::World& world, const Workload& workload, const Pr
 
 }  // namespace
 
-NamedNumbers EvalResult::rmse() const {
+NamedNumbers EvalResult::rmse(std::size_t max_targets) const {
   NamedNumbers errors;
-  for (const TargetErrors& each : targets) errors.emplace_back(each.name, each.rmse);
+  for (const TargetErrors& each : std::span(targets).first(std::min(targets.size(), max_targets)))
+    errors.emplace_back(each.name, each.rmse);
   return errors;
 }
 
@@ -92,7 +93,8 @@ std::string EvalResult::describe_scores() const {
   constexpr std::size_t max_shown = 4;
   std::string text = fmt::format("loss {:.4g}", loss);
   for (const TargetErrors& each : std::span(targets).first(std::min(targets.size(), max_shown)))
-    text += fmt::format(", {}{:.4g} for {}", &each == targets.data() ? "RMSE " : "", each.rmse, each.name);
+    text += fmt::format(", {}{} for {}", &each == targets.data() ? "RMSE " : "",
+                        each.count > 0 ? fmt::format("{:.4g}", each.rmse) : "unknown", each.name);
   return targets.size() > max_shown ? fmt::format("{} and {} more", text, targets.size() - max_shown) : text;
 }
 

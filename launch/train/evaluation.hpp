@@ -24,7 +24,8 @@ struct EvalResult {
   StepTimes times{};                       ///< On this rank.
   double input_wait = 0;                   ///< On this rank, in seconds.
 
-  NamedNumbers rmse() const;
+  /// Of the first targets only, since a JSON object with many keys is slow to write and to read.
+  NamedNumbers rmse(std::size_t max_targets) const;
 
   /// As in "loss 0.3512, accuracy 87.10%".
   std::string describe_scores() const;

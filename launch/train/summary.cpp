@@ -65,7 +65,7 @@ JsonRecord summarize(const Runtime& runtime, const RunConfig& config, const Data
                      {"input_wait_s", rounded(input_wait, 1000)},
                      {"samples_per_s", rounded(samples_per_s, 1000)},
                      {"peak_rss_mib", rounded(memory, 10)}};
-  if (result && !result->targets.empty()) summary.emplace_back("test_rmse", result->rmse());
+  if (result && !result->targets.empty()) summary.emplace_back("test_rmse", result->rmse(10000));
   if (outcome.steps > 0)
     summary.emplace_back("peak_activation_mib", rounded(static_cast<double>(activations) / (1 << 20), 100));
   if (const std::string path = device.compute_stream().attention_path().text; !path.empty())

@@ -124,9 +124,11 @@ void check_and_save(TrainingRun& run, const Outcome& outcome, const Measurement&
 
 void report_early_stop(TrainingRun& run) {
   run.log().log_latest();
-  run.progress().print(fmt::format("stopped early, after step {} of {}: {} validation{} brought no lower loss",
-                                   run.steps(), run.plan().steps(), run.validations().since_best,
-                                   run.validations().since_best == 1 ? "" : "s"));
+  run.progress().print(
+      fmt::format("stopped early, after step {} of {}: {} validation{} brought no lower loss. A higher --patience with "
+                  "--out {} goes on",
+                  run.steps(), run.plan().steps(), run.validations().since_best,
+                  run.validations().since_best == 1 ? "" : "s", run.plan().out.string()));
 }
 
 }  // namespace
@@ -139,7 +141,7 @@ ExitStatus train(comm::World& world, const RunConfig& config) {
   check_validation_flags(run);
   if (!run.open_folder()) return report_finished(run);
   with_folder(run, [&](RunFolder& folder) {
-    for (const std::string& warning : folder.save_model_files(run.workload().model_files)) progress.warn(warning);
+    for (const std::string& warning : folder.set_model_files(run.workload().model_files)) progress.warn(warning);
   });
   StopRequests& stop_requests = run.enable_stop_requests();
   print_workload(progress, runtime, config, run.workload());

@@ -10,6 +10,8 @@
 namespace ringfuse::launch {
 namespace {
 
+constexpr std::size_t max_logged_targets = 1000;
+
 io::Metadata weights_metadata(const Workload& workload) {
   return models::complete_metadata(*workload.kind, workload.blueprint.size, workload.metadata);
 }
@@ -17,7 +19,7 @@ io::Metadata weights_metadata(const Workload& workload) {
 JsonRecord scores_of(const EvalResult& result) {
   JsonRecord scores{{"loss", result.loss}};
   if (result.accuracy) scores.emplace_back("accuracy", *result.accuracy);
-  if (!result.targets.empty()) scores.emplace_back("rmse", result.rmse());
+  if (!result.targets.empty()) scores.emplace_back("rmse", result.rmse(max_logged_targets));
   return scores;
 }
 
@@ -36,14 +38,17 @@ Validator::Validator(TrainingRun& run, StopRequests& stop_requests)
     // The checkpoint may have been saved before the validation of its step, which is then repeated.
     const bool repeats = is_due() || (run.steps() == run.plan().steps() && run.validations().latest_step < run.steps());
     run.folder()->start_validation(repeats ? run.steps() - 1 : run.steps());
-    best_.emplace(*run.folder(), run.progress(), weights_metadata(run.workload()), run.plan().identity);
+    best_.emplace(*run.folder(), run.progress(), weights_metadata(run.workload()), run.plan().identity,
+                  run.checkpointer().bytes());
   });
 }
 
 bool Validator::is_due() const {
   const std::int64_t step = run_.steps();
   const std::int64_t every = run_.plan().eval_every;
-  return every > 0 && step % every == 0 && step > run_.validations().latest_step && step < run_.plan().steps();
+  const ValidationHistory& history = run_.validations();
+  const bool is_scheduled = (every > 0 && step % every == 0) || step == history.final_step;
+  return is_scheduled && step > history.latest_step && step < run_.plan().steps();
 }
 
 bool Validator::is_out_of_patience() const {
@@ -52,6 +57,7 @@ bool Validator::is_out_of_patience() const {
 }
 
 void Validator::validate_if_due() {
+  if (run_.steps() == run_.plan().steps()) run_.validations().final_step = run_.steps();
   if (!is_due() || has_given_up_ || run_.is_stopping()) return;
   run_.run_between_steps([this] {
     const models::Model& model = *run_.workload().model;
@@ -68,10 +74,9 @@ void Validator::validate_if_due() {
     if (result) {
       const bool is_best = record(*result);
       const TrainingPlan& plan = run_.plan();
-      run_.progress().print_above_bar(fmt::format("step {:>{}}/{}  epoch {}/{}  validation {}{}", run_.steps(),
-                                                  fmt::formatted_size("{}", plan.steps()), plan.steps(),
+      run_.progress().print_above_bar(fmt::format("epoch {}/{}, step {}: validation {}{}",
                                                   plan.sampler.epoch_of(run_.steps() - 1) + 1, plan.epochs(),
-                                                  result->describe_scores(), is_best ? "  (best)" : ""));
+                                                  run_.steps(), result->describe_scores(), is_best ? " (best)" : ""));
     } else {
       run_.stop();
     }
@@ -80,15 +85,19 @@ void Validator::validate_if_due() {
 }
 
 /// A bad validation sample is no reason to lose the training: the final evaluation reports it again, once the weights
-/// are saved. Only --patience cannot do without validation.
+/// are saved. But --patience cannot do without validation, and a failure may pass, so those end the job with a
+/// checkpoint.
 void Validator::give_up(const comm::JobError& error) {
-  if (!error.is_bad_input()) throw error;
   has_given_up_ = true;
-  if (!run_.config().loop.patience)
+  if (error.is_bad_input() && !run_.config().loop.patience)
     return run_.progress().warn(fmt::format("{}. Training goes on without validation", error.what()));
   save_best();
   run_.checkpoint();
   run_.wait_for_checkpoint();
+  if (!error.is_bad_input())
+    throw comm::JobError(
+        fmt::format("{}. That was in a validation; --eval-every 0 trains on without those", error.what()),
+        /*bad_input=*/false);
   if (run_.folder() != nullptr) record_corrupt_image(run_.plan().out);
   throw error;
 }
@@ -139,7 +148,10 @@ std::optional<EvalResult> Validator::validate_final() {
   }
   if (!result) return result;
   if (run_.validations().latest_step < run_.steps()) record(*result);
-  world_.run_and_sync_errors([&] { save_best(); });
+  world_.run_and_sync_errors([&] {
+    const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
+    if (best_) best_->finish();
+  });
   require_finite_loss(*result, *run_.workload().model, run_.config().precision);
   run_.log().add_events(run_.steps(), "test/", scores_of(*result));
   return result;

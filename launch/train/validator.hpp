@@ -15,7 +15,7 @@ class Validator {
   /// The run has started and has a validation split. Both outlive it.
   Validator(TrainingRun& run, StopRequests& stop_requests);
 
-  /// Call it after each step but the last, and after resuming, since a job may have stopped before it validated.
+  /// Call it after each step, and after resuming, since a job may have stopped before it validated.
   void validate_if_due();
 
   /// Whether --patience validations have passed without a new best.

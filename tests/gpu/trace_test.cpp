@@ -41,7 +41,7 @@ class Trace : public GpuJob {
   std::vector<Calls> steady_steps(const std::string& flags, const std::string& variables = "") const {
     std::vector<Calls> steps;
     bool inside = false;
-    for (const Call& call : trace_of("--steps 9 " + flags, variables)) {
+    for (const Call& call : trace_of("--steps 9 --eval-every 0 " + flags, variables)) {
       if (call.subject == "step") inside = call.name == "begin";
       if (call.subject == "step" && inside) steps.emplace_back();
       if (inside) steps.back().push_back(call);

@@ -28,7 +28,9 @@ def assert_stopped_cleanly(ended, cause):
     assert ended.with_status(75).output.count(f"stopped after step {step} of 99999999 {cause}") == 1
     assert ended.said("error") == []
     assert [line[0] for line in history("out")] == list(range(1, step + 1))
-    assert sorted(os.listdir("out")) == ["accounts.json", "checkpoints", "metrics.jsonl", "run.json", "tensorboard"]
+    # Whether there are best weights depends on how far the job got.
+    files = sorted(set(os.listdir("out")) - {"best.safetensors"})
+    assert files == ["accounts.json", "checkpoints", "metrics.jsonl", "run.json", "tensorboard", "validation.jsonl"]
 
 
 @pytest.mark.parametrize(("name", "rank"), [("SIGUSR1", 0), ("SIGUSR1", 2), ("SIGTERM", 1)])

@@ -96,6 +96,7 @@ def test_on_a_disk_with_room_for_two_checkpoints_the_run_keeps_moving_though_its
     warnings = run_with_room_for_two(job).with_status(0).said("warning")
     assert any("is nearly full" in line for line in warnings) and not any("no checkpoint" in line for line in warnings)
     assert checkpoint_steps() == [200]
+    assert Path("out/best.safetensors").read_bytes() == Path("whole/best.safetensors").read_bytes()
     assert_same_run()
 
 

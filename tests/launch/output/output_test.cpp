@@ -48,12 +48,14 @@ TEST_F(CommandOutput, ABatchLogGetsPlainLinesFromOneRank) {
   std::erase_if(steps, [](const std::string& line) { return !line.starts_with("step "); });
   EXPECT_THAT(steps, ElementsAre(StartsWith("step 1/5"), StartsWith("step 2/5"), StartsWith("step 4/5"),
                                  StartsWith("step 5/5")));
+  EXPECT_THAT(log, HasSubstr("\nepoch 3/5, step 3: validation loss"));
 }
 
 TEST_F(CommandOutput, ATerminalGetsABarWithOrWithoutMpirun) {
   for (const Words& command : {mpirun(2, job("--out a")), bare(job("--out b"))}) {
     const std::string screen = output_of(command, Output::terminal);
-    EXPECT_THAT(screen, Says("\033[A", "##] 100%", "loss", "samples/s", "0:00 left"));
+    EXPECT_THAT(screen,
+                Says("\033[A", "##] 100%", "loss", "samples/s", "0:00 left", "epoch 3/5, step 3: validation loss"));
     EXPECT_THAT(screen, Not(HasSubstr("step 2/5")));
   }
 }
@@ -74,7 +76,7 @@ TEST_F(CommandOutput, HelpAndVersionArePrintedOnce) {
 TEST_F(CommandOutput, FinishedResultsAreNeverTouched) {
   output_of(mpirun(2, job("--out out")));
   const auto before = files_in("out");
-  EXPECT_EQ(before.size(), 6 + 4);  // The results, and the checkpoint of the last step.
+  EXPECT_EQ(before.size(), 9 + 4);  // The results, and the checkpoint of the last step.
   EXPECT_THAT(output_of(mpirun(2, job("--out out"))), HasSubstr("already finished"));
   for (const Words& other :
        {job("--out out --lr 0.3"),
@@ -94,7 +96,7 @@ TEST_F(CommandOutput, ARunThatEndedBeforeAnyCheckpointStartsAgain) {
   EXPECT_THAT(output_of(mpirun(2, job("--out out"))), HasSubstr("starting it again"));
   EXPECT_TRUE(read_file(scratch / "out/model.safetensors") == weights);
   EXPECT_EQ(lines_of(read_file(scratch / "out/metrics.jsonl")).size(), 4);
-  EXPECT_EQ(files_in("out").size(), 6 + 4 + 1);  // Each job has its own event file.
+  EXPECT_EQ(files_in("out").size(), 9 + 4 + 1);  // Each job has its own event file.
 }
 
 TEST_F(CommandOutput, WithoutAFolderEachRunFindsItsOwn) {

@@ -39,9 +39,11 @@ def test_text_trains_as_its_tokens_do_and_keeps_to_its_tokenizer():
     Path("snapshot/model.safetensors").symlink_to("../blob")
     run(f"{EVAL} --init snapshot --out found").refused("trained with a tokenizer", "snapshot has no tokenizer.json")
     write_tokenizer("snapshot", "digits")
+    Path("snapshot/config.json").unlink(missing_ok=True)  # It is for a model of another size.
     run(f"{EVAL} --init snapshot --out found").refused("another tokenizer")
     run(f"{TRAIN} --tokenizer snapshot --data text.txt --holdout 0.01 --out text").refused("--tokenizer")
     write_tokenizer("snapshot")
+    shutil.copy("text/config.json", "snapshot")
     run(f"{EVAL} --init snapshot/model.safetensors --out found").with_status(0)
     assert read_json("found/summary.json")["test_loss"] == pytest.approx(read_json("text/summary.json")["test_loss"])
 

@@ -14,7 +14,7 @@ TARGETS = np.c_[1e-20 * INPUTS[:, 0] / INPUTS[:, 1], 1.7e9 + 40 * np.sin(INPUTS[
 TARGETS[RANDOM.random(TARGETS.shape) < 0.25] = np.nan
 TARGETS[8:16] = np.nan  # A whole batch.
 JOB = "train --model mlp --data tables --targets flow,time --device cpu"
-PLAIN = "--optimizer sgd --lr 0.01 --momentum 0 --weight-decay 0 --schedule constant --warmup-steps 0 --no-shuffle"
+PLAIN = "--optimizer sgd --lr 0.0002 --momentum 0 --weight-decay 0 --schedule constant --warmup-steps 0 --no-shuffle"
 # Each gives the losses and their derivatives, for some errors.
 LOSSES = {
     "mse": lambda errors: (errors**2, 2 * errors),
@@ -61,9 +61,9 @@ def test_training_and_evaluation_are_numpys(loss):
         expected, upstream = loss_and_gradient(rows)
         assert line["loss"] == pytest.approx(expected, rel=1e-4)
         for name, gradient in numpy_mlp.gradients(weights, inputs[rows], upstream).items():
-            weights[name] -= 0.01 * gradient
+            weights[name] -= 0.0002 * gradient
     for name, found in numpy_mlp.load("out/model.safetensors").items():
-        assert np.abs(found - weights[name]).max() < 2e-6
+        assert np.abs(found - weights[name]).max() < 1e-6
 
     predicted = mean + deviation * numpy_mlp.forward(weights, inputs[37:])
     errors = predicted - TARGETS[37:]
@@ -86,9 +86,13 @@ def test_training_and_evaluation_are_numpys(loss):
 
 
 def test_the_defaults_learn_in_fp16_and_predict_in_the_datas_units():
-    run(f"{JOB} --epochs 40 --out out").with_status(0)
+    pressure, viscosity = np.random.default_rng(1).uniform([1e5, 1e-5], [5e6, 5e-5], (200, 2)).T
+    more = np.c_[pressure, viscosity, 1e-20 * pressure / viscosity, 1.7e9 + 40 * np.sin(pressure / 1e6)]
+    write("tables/train.csv", Path("tables/train.csv").read_text() + csv(more.tolist()))
+    run(f"{JOB} --out out").with_status(0)
     settings = read_json("out/summary.json")["settings"]
     assert (settings["--amp"], settings["--optimizer"]) == ("fp16", "adamw")
+    assert settings["--steps"] == "100"
     write("new.csv", csv([["viscosity", "pressure"], *INPUTS[37:, ::-1].tolist()]))
     run("predict --init out --data new.csv --device cpu --out found", 2).with_status(0)
     found = np.genfromtxt("found/predictions.csv", delimiter=",", names=True)
@@ -96,7 +100,7 @@ def test_the_defaults_learn_in_fp16_and_predict_in_the_datas_units():
     for column, name in enumerate(["flow", "time"]):
         rmse = np.sqrt(np.nanmean((found[name] - TARGETS[37:, column]) ** 2))
         assert rmse == pytest.approx(read_json("out/summary.json")["test_rmse"][name], rel=0.02, abs=0)
-        assert rmse < 0.5 * np.nanstd(TARGETS[:, column])
+        assert rmse < 0.1 * np.nanstd(TARGETS[:, column])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import numpy_mlp
 import pytest
 from command import read_json, read_json_lines, read_metadata, read_tensors, run
 from files import samples, write, write_folders
-from runs import RESNET, assert_same_run, checkpoint_steps, fault, kill_after, snapshot, write_data
+from runs import RESNET, assert_same_run, checkpoint_steps, fault, kill_after, snapshot, storage_fault, write_data
 
 RANDOM = np.random.default_rng(0)
 INPUTS = RANDOM.normal(size=(60, 6))
@@ -23,7 +23,8 @@ JOB = (
 
 @pytest.fixture(autouse=True)
 def data(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
     np.savez("set.npz", x_train=INPUTS[:30], y_train=LABELS[:30], x_val=INPUTS[30:], y_val=LABELS[30:])
     write_data()
 
@@ -109,8 +110,31 @@ def test_a_longer_run_validates_the_old_last_step_once():
     assert_same_validation()
 
 
+def test_a_longer_run_remembers_a_last_validation_between_epochs():
+    run(f"{JOB} --out whole --eval-every 1").with_status(0)
+    best = read_json("whole/summary.json")["best_step"]
+    job = f"{JOB} --out out --eval-every {best + 1}".replace("--epochs 8", "")
+    run(f"{job} --steps {best}").with_status(0)
+    run(f"{job} --steps 99 --patience 1").with_status(0)
+    assert [(line["step"], line["best"]) for line in validations()] == [(best, True), (best + 1, False)]
+    assert read_json("out/summary.json")["stopped_early"]
+
+
+def test_a_read_error_in_a_validation_costs_no_steps():
+    job = f"{RESNET} --stall-timeout 2"
+    trace = storage_fault("once", "none")
+    run(f"{job} --out traced --steps 1", None, trace).with_status(0)
+    call = "0 pread ./data/t10k-images-idx3-ubyte"
+    fault = storage_fault("stuck", call, Path("../calls").read_text().splitlines().count(call))
+    run(f"{job} --out out", None, fault).refused("t10k-images", "--eval-every 0", status=1)
+    assert checkpoint_steps() == [3]
+    run(f"{job} --out out").with_status(0)
+    assert [line["step"] for line in validations()] == [3, 6, 9, 12]
+
+
 def test_patience_stops_early_and_more_patience_goes_on():
-    run(f"{JOB} --out whole").with_status(0)
+    run(f"{JOB} --out whole --patience 20").with_status(0)
+    assert "already finished" in run(f"{JOB} --out whole").with_status(0).output
     losses = [line["loss"] for line in validations("whole")]
     count = next(end for end in range(3, 9) if min(losses[end - 2 : end]) >= min(losses[: end - 2]))
     assert count < 8

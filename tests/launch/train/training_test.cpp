@@ -125,7 +125,7 @@ TEST_F(Training, RecoversFromOverflow) {
   EXPECT_GT(summary["test_accuracy"], 0.9);
 }
 
-TEST_F(Training, EvalCountsEverySampleOnceAndWritesOnlyASummary) {
+TEST_F(Training, EvalCountsEverySampleOnceAndWritesOnlyItsResults) {
   const reference::Weights weights = random_weights("cnn");
   const reference::Evaluation expected = reference::evaluate(weights, held_out);
   write_weights(scratch / "weights", weights);
@@ -134,7 +134,7 @@ TEST_F(Training, EvalCountsEverySampleOnceAndWritesOnlyASummary) {
   EXPECT_EQ(summary["test_samples"], 13);
   EXPECT_NEAR(summary["test_loss"], expected.loss, 1e-5);
   EXPECT_DOUBLE_EQ(summary["test_accuracy"], expected.accuracy);
-  EXPECT_EQ(std::distance(fs::directory_iterator(scratch / "out"), {}), 1);
+  EXPECT_EQ(std::distance(fs::directory_iterator(scratch / "out"), {}), 2);
 }
 
 TEST_F(Training, NeedsNoValidationSplit) {
