@@ -148,13 +148,13 @@ void TrainingRun::checkpoint_if_due() {
 }
 
 void TrainingRun::run_between_steps(const std::function<void()>& work) {
-  synchronize();
   comm::StepClock& clock = runtime_.engine().clock();
   MemoryPool& memory = runtime_.device().memory();
   {
     const comm::Activity::Scope waiting = world_.activity().wait_for_device();
     clock.stop();
   }
+  synchronize();
   peak_bytes_ = std::max(peak_bytes_, memory.usage().peak);
   work();
   memory.reset_peak();

@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Measures how time and memory grow with the batch, the overlap of communication, and the cost of a checkpoint.
+"""Measures how time and memory grow with the batch, the overlap of communication, the cost of a checkpoint and of
+validation, and `predict` beside `eval`.
 
 Run it on an idle machine. "overlap" uses the test bed, and so needs root.
 """
@@ -12,6 +13,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -19,6 +21,7 @@ sys.path.insert(0, str(ROOT / "tests/peers"))
 from compare import BATCH_AND_STEPS, OPEN_MPI  # noqa: E402
 
 RINGFUSE = ROOT / "build/bin/ringfuse"
+FASHION = "/usr/share/datasets/fashion-mnist"
 GPT_TINY_PARAMETERS = 842496
 
 
@@ -105,9 +108,42 @@ def saving(rounds):
             print(f"{ranks} ranks: {ours:.0f} ms, blocking {blocking:.0f} ms, {ours / blocking:.2f}", flush=True)
 
 
+def timed(command, flags):
+    """The seconds of a whole command on two ranks, and its summary."""
+    with tempfile.TemporaryDirectory() as out:
+        start = time.monotonic()
+        output_of(["mpirun", "-np", "2", RINGFUSE, command, *flags.split(), "--device", "cpu", "--out", out])
+        return time.monotonic() - start, json.loads(Path(out, "summary.json").read_text())
+
+
+def print_ratios(title, pairs):
+    ratios = [first / second for first, second in pairs]
+    print(f"{title}: {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
+
+
+def validation(rounds):
+    job = f"--model mlp --data {FASHION} --epochs 3"
+    pairs = [[timed("train", f"{job} {flag}")[0] for flag in ("", "--eval-every 0")] for _ in range(rounds)]
+    print_ratios("seconds with validation, over those without", pairs)
+
+
+def prediction(rounds):
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (2_000, 100_000, 1_000_000):
+            lines = (f"{row % 997},{row % 991 / 1e6},{row % 983 / 7}\n" for row in range(rows))
+            Path(folder, f"{rows}.csv").write_text("a,b,target\n" + "".join(lines))
+        jobs = [("mlp", f"{folder}/2000.csv", f"{folder}/{rows}.csv") for rows in (100_000, 1_000_000)]
+        for model, known, new in [*jobs, ("cnn", FASHION, FASHION)]:
+            run = f"{folder}/{model}"
+            output_of([RINGFUSE, "train", "--model", model, "--data", known, "--steps", "20", "--out", run])
+            runs = [[timed(each, f"--init {run} --data {new}") for each in ("predict", "eval")] for _ in range(rounds)]
+            title = f"{model} on {Path(new).name}, {runs[0][0][1]['peak_rss_mib']} MiB; seconds of predict over eval"
+            print_ratios(title, [(ours[0], other[0]) for ours, other in runs])
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    measures = {measure.__name__: measure for measure in (growth, overlap, saving)}
+    measures = {measure.__name__: measure for measure in (growth, overlap, saving, validation, prediction)}
     parser.add_argument("what", choices=measures)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
