@@ -85,7 +85,7 @@ std::vector<TargetErrors> RegressionMetrics::reduce(comm::World& world) const {
   std::vector<Point> points;
   for (const std::vector<Point>& own : world.all_gather_lists(points_))
     points.insert(points.end(), own.begin(), own.end());
-  std::ranges::stable_sort(points, {}, &Point::sample);
+  std::ranges::sort(points, {}, &Point::sample);
   for (const auto& [sample, target, value, output] : points) {
     errors[target].true_values.push_back(targets_.mean[target] + targets_.deviation[target] * value);
     errors[target].predicted_values.push_back(targets_.mean[target] + targets_.deviation[target] * output);
