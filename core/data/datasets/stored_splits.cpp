@@ -53,7 +53,7 @@ void reject_unused_flags(const OpenContext& context, const Samples& samples) {
   };
   reject(!options.axes.empty() && context.resolved_spec.axes.empty(), "--axes");
   if (context.has_read_table) return;
-  reject(!options.input_columns.empty(), "--inputs");
+  reject(!options.input_columns.empty() && !context.has_applied_inputs, "--inputs");
   const bool is_array = samples.format == "IDX" || samples.format == "NumPy";
   reject(!options.target_columns.empty() &&
              !(context.task == Task::regression && (is_array || options.is_for_prediction)) &&
@@ -118,6 +118,13 @@ StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
   }
   reject_unused_flags(context, stored.first());
   if (context.task == Task::regression) require_targets(context, stored);
+  if (options.is_for_training && context.may_hold_out_as_trained() && !stored.held_out &&
+      context.resolved_spec.split.fraction == 0) {
+    context.warnings.push_back(
+        fmt::format("this is other data than that of {}, so its --holdout does not apply, and nothing is validated. "
+                    "Pass --holdout {:g}",
+                    context.weights_spec.origin, context.weights_spec.split.fraction));
+  }
   if (options.is_for_training || context.resolved_spec.split.fraction > 0) return stored;
 
   if (!stored.held_out && splits.is_divided)
@@ -132,8 +139,9 @@ StoredSplits open_stored_splits(OpenContext& context, bool needs_training) {
 
 void apply_holdout(OpenContext& context, StoredSplits& stored) {
   SplitSpec& split = context.resolved_spec.split;
-  if (split.fraction == 0) return;
-  stored.held_out = split_off(stored.training.value(), split.fraction);
+  if (split.fraction > 0) stored.held_out = split_off(stored.training.value(), split.fraction);
+  // A run without --holdout needs them too, since a later one may hold out some of its samples.
+  if (!context.options.is_for_training || split.fingerprint.whole.empty()) return;
   split.fingerprint.probes = context.group.from_rank_0([&] { return probe_fingerprints(*stored.training); });
 }
 

@@ -19,8 +19,8 @@ struct StoredSplits {
 /// Collective. Opens the splits that the command needs. Throws InputError.
 StoredSplits open_stored_splits(OpenContext& context, bool needs_training);
 
-/// Collective. Moves the --holdout fraction into `held_out`. Call it after `resolve_classes`, since a class may occur
-/// only in that fraction.
+/// Collective. Moves the --holdout fraction into `held_out`, and fingerprints the rest. Call it after
+/// `resolve_classes`, since a class may occur only in that fraction.
 void apply_holdout(OpenContext& context, StoredSplits& stored);
 
 }  // namespace ringfuse::data

@@ -11,6 +11,7 @@
 #include <ringfuse/core/data/datasets/token_dataset.hpp>
 #include <ringfuse/core/data/formats/staging_file.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
+#include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::data {
 namespace {
@@ -60,6 +61,23 @@ std::unique_ptr<Dataset> dataset_of(const std::shared_ptr<const TokenStream>& st
   return std::make_unique<TokenDataset>(std::bind_front(&TokenStream::read, stream), tokens, length);
 }
 
+std::int64_t held_out_tokens(double fraction, double tokens) {
+  return std::llround(std::ceil(fraction * tokens - 1e-6));
+}
+
+/// The probes of tokens are a fingerprint of their start, a dash, and their count.
+bool start_alike(const DataFingerprint& one, const DataFingerprint& other) {
+  return one.probes.substr(0, one.probes.find('-')) == other.probes.substr(0, other.probes.find('-'));
+}
+
+/// How many tokens a run trained on; 0 if its weights do not say.
+std::int64_t trained_tokens(const SplitSpec& split) {
+  const std::string& probes = split.fingerprint.probes;
+  const std::size_t dash = probes.find('-');
+  const double count = dash == std::string::npos ? 0 : io::to_number(probes.substr(dash + 1)).value_or(0);
+  return std::llround(count) - held_out_tokens(split.fraction, count);
+}
+
 /// Collective.
 void tokenize_text(OpenContext& context, const Split& split, const TextEncoding& encoding, TokenStream& stream) {
   constexpr std::int64_t large_text_bytes = 1 << 30;
@@ -99,14 +117,18 @@ TokenSplits open_tokens(OpenContext& context, std::int64_t length, std::int64_t 
   const SplitSpec& weights_spec = context.weights_spec.split;
   if (splits.training && (options.is_for_training || !splits.held_out || context.may_hold_out_as_trained())) {
     const DataFingerprint fingerprint = open(*splits.training);
-    double fraction =
-        context.resolve_holdout(fingerprint, [&] { return fingerprint.probes == weights_spec.fingerprint.probes; });
+    const bool overlaps = start_alike(fingerprint, weights_spec.fingerprint);
+    double fraction = context.resolve_holdout(fingerprint, [&] { return overlaps && !options.is_for_training; });
     if (fraction == 0 && !splits.held_out && !splits.is_divided && options.held_out_split != "none") {
       context.evaluates_training_samples =
           !options.is_for_training && fingerprint.whole == weights_spec.fingerprint.whole;
       context.resolved_spec.split.fraction = fraction = opened.is_text ? 0.1 : options.is_for_training ? 0 : 1;
     }
-    const std::int64_t held = std::llround(std::ceil(fraction * static_cast<double>(latest->size()) - 1e-6));
+    const std::int64_t held = held_out_tokens(fraction, static_cast<double>(latest->size()));
+    // The end is held out, so training may go on with tokens that were appended.
+    if (options.is_for_training && !context.weights_spec.is_resumed && overlaps && held > 0 &&
+        latest->size() - held < trained_tokens(weights_spec))
+      context.reject_trained_validation();
     if (options.is_for_training) opened.training = dataset_of(latest, {0, latest->size() - held}, length);
     opened.held_out = dataset_of(latest, {latest->size() - held, held}, length);
   }

@@ -45,26 +45,39 @@ double OpenContext::resolve_holdout(const DataFingerprint& training, const std::
   SplitSpec& split = resolved_spec.split;
   split.fingerprint = training;
   split.fraction = options.held_out_fraction.value_or(0);
-  const bool is_same = training.whole == weights_spec.split.fingerprint.whole;
-  if (is_same && !options.is_for_training && split.fraction > weights_spec.split.fraction) {
+  const SplitSpec& trained = weights_spec.split;
+  const bool is_same = training.whole == trained.fingerprint.whole;
+  if (is_same && split.fraction > trained.fraction && !weights_spec.is_resumed) {
     io::reject(options.path,
-               fmt::format("is the data of {}, which held out a fraction of {:g}, so --holdout {:g} would evaluate "
-                           "samples that were trained on. Leave --holdout out",
-                           weights_spec.origin, weights_spec.split.fraction, split.fraction));
+               fmt::format("is the data of {}, which held out {}, so --holdout {:g} would evaluate samples that were "
+                           "trained on. Leave --holdout out{}",
+                           weights_spec.origin,
+                           trained.fraction > 0 ? fmt::format("a fraction of {:g}", trained.fraction) : "none of it",
+                           split.fraction, options.is_for_training ? ", or train without --init" : ""));
   }
   if (may_hold_out_as_trained() && is_same) {
-    split.fraction = weights_spec.split.fraction;
+    split.fraction = trained.fraction;
     splits.held_out.reset();
     notes.push_back(fmt::format("holding out the same {:g} as {}", split.fraction, weights_spec.origin));
-  } else if (!is_same && !options.is_for_training && weights_spec.split.fraction > 0 &&
-             options.held_out_split.empty() && !splits.held_out && group.from_rank_0(overlaps)) {
-    io::reject(
-        options.path,
-        fmt::format("has samples that {} was trained on, but differs from that run's data, so its validation split "
-                    "cannot be rebuilt. Pass the original --data, or name this with --test-part to evaluate all of it",
-                    weights_spec.origin));
   }
-  return split.fraction;
+  // The split goes by the samples' places, so other data is split elsewhere.
+  const bool is_split_anew = !is_same && !weights_spec.is_resumed && (split.fraction > 0 || trained.fraction > 0) &&
+                             options.held_out_split.empty() && !splits.held_out;
+  if (!is_split_anew || !group.from_rank_0(overlaps)) return split.fraction;
+  if (options.is_for_training) reject_trained_validation();
+  io::reject(
+      options.path,
+      fmt::format("has samples that {} was trained on, but differs from that run's data, so its validation split "
+                  "cannot be rebuilt. Pass the original --data, or name this with --test-part to evaluate all of it",
+                  weights_spec.origin));
+}
+
+void OpenContext::reject_trained_validation() const {
+  io::reject(
+      options.path,
+      fmt::format("has samples that {} was trained on, which a validation split of it would include. {} "
+                  "--test-part FILE with samples that no run trains on, or --test-part none; or train without --init",
+                  weights_spec.origin, options.held_out_fraction ? "Instead of --holdout, pass" : "Pass"));
 }
 
 std::filesystem::path OpenContext::path_of(const Entry& entry) const {

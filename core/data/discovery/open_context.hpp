@@ -38,6 +38,9 @@ struct OpenContext {
   /// those.
   double resolve_holdout(const DataFingerprint& training, const std::function<bool()>& overlaps);
 
+  /// Refuses a run from --init whose validation split would have samples that the weights were trained on.
+  [[noreturn]] void reject_trained_validation() const;
+
   RankGroup& group;
   DataOptions options;
   const InputSpec weights_spec;  ///< What the weights store about their input.
@@ -45,6 +48,7 @@ struct OpenContext {
   InputSpec resolved_spec;   ///< What has been decided so far.
   std::optional<Task> task;  ///< From the flags or the weights; else the first labels decide.
   bool has_read_table = false;
+  bool has_applied_inputs = false;  ///< --inputs gave the columns of an array.
   bool evaluates_training_samples = false;
 
   std::vector<std::string> notes;  ///< What was found, for the log.

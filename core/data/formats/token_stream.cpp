@@ -55,7 +55,7 @@ DataFingerprint TokenStream::quick_fingerprint() const {
   add_from(0);
   const std::string start = hash.text();
   for (int block = 1; block < 16; ++block) add_from(size() / 16 * block);
-  return {hash.add(std::as_bytes(std::span(&starts_.back(), 1))).text(), start};
+  return {hash.add(std::as_bytes(std::span(&starts_.back(), 1))).text(), fmt::format("{}-{}", start, size())};
 }
 
 void TokenStream::read(std::int64_t first, std::span<std::int32_t> tokens) const {

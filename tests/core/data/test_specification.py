@@ -229,3 +229,26 @@ def test_a_resumed_run_follows_its_checkpoint_and_other_flags_make_another_run()
     write_table("all.csv", order=(2, 0, 1, 3))
     assert "resuming" in run(f"{job} --steps 4 --out run").with_status(0).output
     assert Path(WEIGHTS).read_bytes() == Path("whole/model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("first", ["--holdout 0.2", ""])
+def test_training_from_weights_never_validates_on_their_samples(ringfuse, first):
+    write_table("old.csv", slice(10, 50))
+    write_table("grown.csv", slice(50))
+    write_table("fresh.csv", slice(50, 60))
+    weights = ringfuse.read("old.csv", first).as_weights()
+    for flags in ["--holdout 0.2", ""] if first else ["--holdout 0.2"]:
+        ringfuse.refuses("was trained on", "--test-part none", data="grown.csv", flags=f"{weights} {flags}")
+    ringfuse.refuses("Leave --holdout out", data="old.csv", flags=f"{weights} --holdout 0.3")
+    assert ringfuse.read("grown.csv", f"{weights} --test-part none").held_out is None
+    assert len(ringfuse.read("grown.csv", f"{weights} --test-part fresh.csv").held_out.labels) == 10
+    assert len(ringfuse.read("fresh.csv", f"{weights} --holdout 0.2").held_out.labels) == 2
+    assert any("nothing is validated" in each for each in ringfuse.read("fresh.csv", weights).warnings) == bool(first)
+
+
+def test_tokens_may_grow_at_their_end_but_not_shrink(ringfuse):
+    text = np.random.default_rng(0).integers(97, 123, 6000, np.uint8).tobytes()
+    flags = "--model gpt-tiny --seq-len 10"
+    weights = ringfuse.read(write("old.txt", text[:5000]), flags).as_weights()
+    assert len(ringfuse.read(write("grown.txt", text), f"{flags} {weights}").held_out.labels) == 59
+    ringfuse.refuses("was trained on", data=write("cut.txt", text[:4000]), flags=f"{flags} {weights}")
