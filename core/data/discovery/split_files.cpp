@@ -117,6 +117,11 @@ Split pair_arrays(const Entries& entries, const fs::path& folder, std::string_vi
   Split split{holding(ContentHint::inputs), holding(ContentHint::labels)};
   if (split.files.empty()) split.files = holding(ContentHint::unknown);
   if (split.labels.empty() && 2 * called("arr_1").size() == entries.size()) split = {called("arr_0"), called("arr_1")};
+  // Files that do not pair up, as site_x, site_y and site_z, are all inputs.
+  const bool are_paired = split.files.size() == split.labels.size() && 2 * split.files.size() == entries.size();
+  if (!needs_labels && are_listed && !are_paired && !split.files.empty() && called("").size() == entries.size() &&
+      !holding(ContentHint::unknown).empty())
+    split = {entries};
   if (!needs_labels && !split.files.empty()) {
     require_one_series(split.files, folder, flag, are_listed);
     if (split.labels.size() != split.files.size()) split.labels.clear();
@@ -173,7 +178,7 @@ Split choose_split(Entries entries, const fs::path& folder, std::string_view fla
     });
   };
   if (const Entries labels = tables_of(ContentHint::labels);
-      !labels.empty() && !tables_of(ContentHint::inputs).empty()) {
+      !labels.empty() && !tables_of(ContentHint::inputs).empty() && (needs_labels || !are_listed)) {
     if (!needs_labels) return choose_split(tables_of(ContentHint::inputs), folder, flag, are_listed, needs_labels);
     throw InputError(
         fmt::format("in {}, the labels are in a separate file, {}. Join them to their rows, as paste -d, does",

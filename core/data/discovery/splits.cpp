@@ -59,8 +59,9 @@ class SplitFinder {
 
   Splits find() && {
     const bool is_one_split =
-        splits_.depth > 0 && !entries_.empty() && entries_[0].member.empty() &&
-        (std::ranges::all_of(entries_, is_held_out) || std::ranges::none_of(entries_, is_held_out));
+        predicts_all_matches() ||
+        (splits_.depth > 0 && !entries_.empty() && entries_[0].member.empty() &&
+         (std::ranges::all_of(entries_, is_held_out) || std::ranges::none_of(entries_, is_held_out)));
     const Entries all = predicts_ ? entries_ : Entries();
     if (predicts_ && options_.training_split.empty() && are_images_to_predict()) {
       splits_.training =
@@ -83,6 +84,13 @@ class SplitFinder {
   }
 
  private:
+  /// A word such as "test" in one file's name does not narrow a pattern. The arrays within a file are still splits.
+  bool predicts_all_matches() const {
+    const auto is_split_array = [](const Entry& entry) { return split_role_of({entry.member}) != SplitRole::none; };
+    return options_.is_for_prediction && splits_.is_pattern && options_.held_out_split.empty() &&
+           std::ranges::none_of(entries_, is_split_array);
+  }
+
   bool is_wrapper(const Entry& entry) const {
     return options_.training_split.empty() && entry.kind == FileKind::folder && split_role_of(entry) == SplitRole::none;
   }
@@ -376,7 +384,8 @@ Splits find_splits(const DataOptions& options, Modality modality, const InputSpe
   if (named.training_split != options.training_split || named.held_out_split != options.held_out_split) {
     try {
       Splits splits = SplitFinder(named, modality, takes_rows).find();
-      if (splits.training && splits.training->names_fingerprint() == trained.files) return splits;
+      const bool takes_all = options.is_for_prediction && splits.is_pattern && options.held_out_split.empty();
+      if (!takes_all && splits.training && splits.training->names_fingerprint() == trained.files) return splits;
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): then it is other data.
     }
   }
