@@ -63,6 +63,7 @@ ringfuse_add_library(core
   data/formats/array_file.cpp
   data/formats/arrays.cpp
   data/formats/cifar.cpp
+  data/formats/column_order.cpp
   data/formats/fixed_size_records.cpp
   data/formats/folders.cpp
   data/formats/formats.cpp
@@ -72,10 +73,12 @@ ringfuse_add_library(core
   data/formats/shards.cpp
   data/formats/staging_file.cpp
   data/formats/synthetic.cpp
+  data/formats/table_cells.cpp
   data/formats/table_columns.cpp
   data/formats/table_header.cpp
   data/formats/table_matching.cpp
   data/formats/table_rows.cpp
+  data/formats/table_top_rows.cpp
   data/formats/tables.cpp
   data/formats/targets.cpp
   data/formats/task.cpp

@@ -116,7 +116,8 @@ FlagGroup data_flags(DataConfig& config) {
         "the CSV columns to predict, by name or number, with commas; for arrays, names for the columns of y (default: "
         "that of --init, else the label)",
         column_list(files.target_columns)},
-       {"inputs", "NAMES", "the CSV columns that the model reads (default: those of --init, else all others)",
+       {"inputs", "NAMES",
+        "the CSV columns that the model reads, in its order (default: those of --init, else all others)",
         column_list(files.input_columns)},
        {"task", "KIND", "classification or regression (default: regression for fractions or several targets)",
         choice<data::Task>(files.task, {"classification", "regression"})},

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <ringfuse/core/data/formats/array_file.hpp>
+#include <ringfuse/core/data/formats/column_order.hpp>
 #include <ringfuse/core/data/formats/fixed_size_records.hpp>
 #include <ringfuse/core/data/formats/formats.hpp>
 #include <ringfuse/core/data/formats/task.hpp>
@@ -242,7 +243,9 @@ Samples open_arrays(OpenContext& context, const Split& split) {
     pieces.push_back(context.options.is_for_prediction ? open_unlabelled(context, split.files[index], labels)
                                                        : open_pair(context, split.files[index], split.labels[index]));
   }
-  return concatenate(std::move(pieces));
+  Samples samples = concatenate(std::move(pieces));
+  context.has_applied_inputs = order_array_columns(context, samples);
+  return samples;
 }
 
 }  // namespace ringfuse::data

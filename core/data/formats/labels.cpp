@@ -57,8 +57,8 @@ Labels TextLabels::finish(const SampleLocator& location) && {
   }
   std::vector<std::int32_t>& numbers = labels_.numbers;
   // Up to 10% of words among numbers count as mistakes, not as names. So does any share of "NA".
-  const auto is_word = [&](std::int32_t name) { return !values[name] && !io::means_missing(labels_.names[name]); };
-  if (10 * std::ranges::count_if(numbers, is_word) > std::ssize(numbers) ||
+  const auto is_name = [&](std::int32_t name) { return !values[name] && !io::means_missing(labels_.names[name]); };
+  if (10 * std::ranges::count_if(numbers, is_name) > std::ssize(numbers) ||
       std::ranges::none_of(values, [](const auto& value) { return value.has_value(); })) {
     std::vector<std::string> sorted = labels_.names;
     std::ranges::sort(sorted);

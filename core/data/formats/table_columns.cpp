@@ -296,12 +296,11 @@ void list_features(const io::FileRange& file, const DataOptions& options, Table&
 }
 
 Table find_columns(const io::FileRange& file, const DataOptions& options, const InputSpec& weights) {
-  if (std::optional<Table> single =
-          options.is_for_prediction ? read_single_column(file, options.has_header) : std::nullopt) {
+  if (std::optional<Table> single = options.is_for_prediction ? read_single_column(file, options) : std::nullopt) {
     single->features = {0};
     return *single;
   }
-  Table table = read_table_header(file, options.has_header,
+  Table table = read_table_header(file, options,
                                   options.target_columns.empty() ? options.label_column : options.target_columns[0]);
   if (options.is_for_prediction && table.width == input_count(weights) && options.input_columns.empty() &&
       options.ignored_columns.empty() && table.names.empty()) {

@@ -7,6 +7,8 @@
 #include <tuple>
 #include <vector>
 
+#include <ringfuse/core/data/formats/table_cells.hpp>
+#include <ringfuse/core/data/options.hpp>
 #include <ringfuse/core/io/csv.hpp>
 
 namespace ringfuse::data {
@@ -17,6 +19,7 @@ using Columns = std::vector<std::int32_t>;
 struct Table {
   char delimiter = ',';
   std::int64_t first_line = 1;  ///< The first sample's line, below any titles and the header.
+  std::int64_t units_line = 0;  ///< A line between the header and the samples, if there is one.
   std::int32_t width = 0;
   std::vector<std::string> names;     ///< One for each column, or none.
   std::vector<std::string> top_rows;  ///< The titles and the header, which concatenated files repeat.
@@ -31,29 +34,29 @@ struct Table {
   std::string describe(std::int32_t column) const;
 
   static auto fields(auto& self) {
-    return std::tie(self.delimiter, self.first_line, self.width, self.names, self.top_rows, self.text_columns,
-                    self.label, self.is_label_guessed, self.targets, self.features);
+    return std::tie(self.delimiter, self.first_line, self.units_line, self.width, self.names, self.top_rows,
+                    self.text_columns, self.label, self.is_label_guessed, self.targets, self.features);
   }
 };
 
+/// The rows among the samples that are passed over.
+struct SkippedRows {
+  std::int64_t repeated = 0;             ///< Copies of the titles and the header.
+  std::int64_t line_of_empty_cells = 0;  ///< The first row such as ",,", or 0.
+
+  static auto fields(auto& self) { return std::tie(self.repeated, self.line_of_empty_cells); }
+};
+
 /// Fills in all but the columns' roles, from the first rows of a plain or gzipped file. A row that contains
-/// `label_name` is a header. Throws InputError.
-Table read_table_header(const io::FileRange& file, std::optional<bool> has_header, const std::string& label_name);
+/// `known_name` is a header. Throws InputError.
+Table read_table_header(const io::FileRange& file, const DataOptions& options, const std::string& known_name);
 
 /// Like `read_table_header` for a file with one number in each row. Returns nothing for any other.
-std::optional<Table> read_single_column(const io::FileRange& file, std::optional<bool> has_header);
+std::optional<Table> read_single_column(const io::FileRange& file, const DataOptions& options);
 
-/// Calls `visit` on each row that is a sample, until it returns false. Throws InputError.
+/// Calls `visit` on each row that is a sample, until it returns false, and keeps `skipped` up to date. Throws
+/// InputError.
 void for_each_sample(const io::FileRange& file, const Table& table,
-                     const std::function<bool(const io::CsvReader&)>& visit);
-
-/// Matches names such as "label", "Class" and "target".
-bool is_name_of_label(std::string_view name);
-
-/// Matches blanks, "NA" and the like, and what C's printf makes of NaN.
-bool is_missing_target(std::string_view cell);
-
-/// Parses a number, or true and false as 1 and 0. If `decimal_mark` is 0, both a point and a comma are accepted.
-std::optional<double> value_of_cell(std::string_view cell, char decimal_mark = 0);
+                     const std::function<bool(const io::CsvReader&)>& visit, SkippedRows* skipped = nullptr);
 
 }  // namespace ringfuse::data

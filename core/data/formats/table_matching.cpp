@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/data/formats/column_order.hpp>
 #include <ringfuse/core/data/formats/table_columns.hpp>
 #include <ringfuse/core/data/formats/table_matching.hpp>
 #include <ringfuse/core/io/text.hpp>
@@ -19,14 +20,15 @@ bool are_same_set(const std::vector<Value>& some, const std::vector<Value>& othe
   return std::multiset(some.begin(), some.end()) == std::multiset(others.begin(), others.end());
 }
 
-/// Hands out each of a header's columns once: by its exact name, or else in any letter case and spacing. Columns of one
-/// name keep their order.
+/// Hands out each of a header's columns once: by its exact name, or else in any letter case and spacing, unless that
+/// exact name is `wanted` too. Columns of one name keep their order.
 class ColumnsByName {
  public:
-  explicit ColumnsByName(const Table& table) : width_(table.width) {
+  ColumnsByName(const Table& table, const std::set<std::string>& wanted, const Columns& left_out)
+      : width_(table.width), taken_(left_out.begin(), left_out.end()) {
     for (std::int32_t column = 0; column < table.width; ++column) {
       exactly_.emplace(table.names[column], column);
-      loosely_.emplace(io::folded(table.names[column]), column);
+      if (!wanted.contains(table.names[column])) loosely_.emplace(io::folded(table.names[column]), column);
     }
   }
 
@@ -75,16 +77,21 @@ class ColumnMatcher {
   }
 
   Table match() && {
-    read_header(options_.has_header);
-    if (table_.names.empty() && !options_.has_header.has_value() && starts_with_known_names()) read_header(true);
+    read_header();
+    if (table_.names.empty() && !options_.has_header.has_value() && starts_with_known_names()) {
+      options_.has_header = true;
+      read_header();
+    }
     // One file may count its pixels from 0, and the other from 1.
     const auto has = [&](const std::string& name) { return std::ranges::count(table_.names, name) > 0; };
     const bool counts_otherwise = are_names_of_pixels(wanted_.features) && are_names_of_pixels(table_.names) &&
                                   !(has(wanted_.features.front()) && has(wanted_.features.back()));
     if (!wanted_.features.empty() && !table_.names.empty() && !counts_otherwise) {
       match_by_name();
-    } else if (!match_by_place()) {
-      match_by_order();
+    } else {
+      if (options_.is_for_prediction && options_.input_columns.empty() && table_.width == wanted_.count)
+        require_one_order(file_.name, wanted_, known_.origin);
+      if (!match_by_place()) match_by_order();
     }
     if (!options_.is_for_prediction && are_labels_blank()) {
       table_.label.reset();
@@ -94,13 +101,16 @@ class ColumnMatcher {
   }
 
  private:
-  void read_header(std::optional<bool> has_header) {
-    std::optional<Table> single;
-    if (options_.is_for_prediction && wanted_.count == 1) single = read_single_column(file_, has_header);
+  void read_header() {
+    std::optional<Table> single = options_.is_for_prediction ? read_single_column(file_, options_) : std::nullopt;
+    // Above several inputs, a single name that is not one of theirs is a title.
+    if (single && wanted_.count > 1 &&
+        (single->names.empty() || std::ranges::count(wanted_.features, io::folded(single->names[0]), io::folded) == 0))
+      single.reset();
     // A row of units may follow the header, which is the row with a known name.
     const bool needs_no_label = options_.is_for_prediction || (wanted_.label.empty() && wanted_.width > 0);
     const std::string& name = needs_no_label && !wanted_.features.empty() ? wanted_.features[0] : wanted_.label;
-    table_ = single ? *single : read_table_header(file_, has_header, name);
+    table_ = single ? *single : read_table_header(file_, options_, name);
   }
 
   /// Names may be numbers, such as wavelengths, and without a label's name beside them they look like a sample.
@@ -109,13 +119,17 @@ class ColumnMatcher {
     for_each_sample(file_, table_, [&](const io::CsvReader& row) {
       const std::set<std::string_view> cells(row.cells().begin(), row.cells().end());
       has_all = std::ranges::all_of(wanted_.features, [&](const std::string& name) { return cells.contains(name); });
-      return false;
+      return !has_all &&
+             std::ranges::none_of(cells, [](std::string_view cell) { return value_of_cell(cell).has_value(); });
     });
     return has_all && !wanted_.features.empty();
   }
 
   void match_by_name() {
-    ColumnsByName named(table_);
+    std::set<std::string> wanted_names(wanted_.features.begin(), wanted_.features.end());
+    wanted_names.insert(known_.targets.begin(), known_.targets.end());
+    wanted_names.insert(wanted_.label);
+    ColumnsByName named(table_, wanted_names, left_out_namesakes());
     const std::string& stated = options_.label_column;
     const bool is_renamed = named.has_exactly(stated) && !io::to_number(stated);
     const bool takes_label =
@@ -139,9 +153,60 @@ class ColumnMatcher {
                              io::quoted(stated), known_.origin));
     }
     if (!known_.targets.empty()) take_targets(named);
+    require_no_namesakes(named.rest(), wanted_names);
     apply_flags();
     if (known_.targets.empty() && table_.targets.empty() && !table_.label && !options_.is_for_prediction)
       table_.label = label_by_name(file_, table_, named.rest());
+  }
+
+  /// The columns that --ignore-columns gives by number.
+  Columns ignored_places() const {
+    Columns places;
+    for (const std::string& stated : options_.ignored_columns) {
+      const double number = io::to_number(stated).value_or(0);
+      if (number >= 1 && number <= table_.width) places.push_back(static_cast<std::int32_t>(number) - 1);
+    }
+    return places;
+  }
+
+  /// The columns that share their name with another, and that a flag leaves out, or training did in such a table.
+  Columns left_out_namesakes() const {
+    Columns left_out = ignored_places();
+    const auto name_at = [&](std::int32_t place) -> const std::string& { return table_.names[place]; };
+    if (left_out.empty() && table_.width == wanted_.width &&
+        std::ranges::equal(wanted_.feature_places, wanted_.features, {}, name_at)) {
+      std::set<std::int32_t> used(wanted_.feature_places.begin(), wanted_.feature_places.end());
+      used.insert(wanted_.target_places.begin(), wanted_.target_places.end());
+      for (std::int32_t column = 0; column < table_.width; ++column) {
+        if (!used.contains(column)) left_out.push_back(column);
+      }
+    }
+    std::multiset<std::string> names;
+    for (const std::string& name : table_.names) names.insert(io::folded(name));
+    std::erase_if(left_out, [&](std::int32_t column) { return names.count(io::folded(name_at(column))) < 2; });
+    return left_out;
+  }
+
+  /// Throws if a column that was not taken has the name of one that was, and matches as well.
+  void require_no_namesakes(const Columns& rest, const std::set<std::string>& wanted_names) const {
+    const auto key_of = [&](std::int32_t column) {
+      const std::string& name = table_.names[column];
+      return wanted_names.contains(name) ? std::pair(true, name) : std::pair(false, io::folded(name));
+    };
+    std::map<std::pair<bool, std::string>, std::int32_t> taken;
+    for (const std::int32_t column : table_.features) taken.emplace(key_of(column), column);
+    if (!options_.is_for_prediction) {
+      for (const std::int32_t column : table_.label ? Columns{*table_.label} : table_.targets)
+        taken.emplace(key_of(column), column);
+    }
+    for (const std::int32_t column : rest) {
+      const auto first = taken.find(key_of(column));
+      if (first == taken.end() || table_.names[column].empty()) continue;
+      io::reject(file_.name,
+                 fmt::format("has {} and {}, and either could be that of {}. Rename one, or give its number "
+                             "to --ignore-columns",
+                             table_.describe(first->second), table_.describe(column), known_.origin));
+    }
   }
 
   void take_targets(ColumnsByName& named) {
@@ -202,7 +267,10 @@ class ColumnMatcher {
           !table_.names.empty() && !(options_.input_columns.empty() && options_.target_columns.empty());
       const bool are_placed_anew =
           !options_.input_columns.empty() && columns_of(options_.input_columns, "--inputs") != wanted_.feature_places;
-      if (are_named_anew || are_placed_anew) return false;
+      const Columns ignored = ignored_places();
+      if (are_named_anew || are_placed_anew ||
+          std::ranges::find_first_of(ignored, wanted_.feature_places) != ignored.end())
+        return false;
       table_.features = wanted_.feature_places;
       if (!known_.targets.empty()) table_.targets = targets;
       if (known_.targets.empty() && targets.size() == 1) table_.label = targets[0];

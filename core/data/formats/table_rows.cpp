@@ -58,11 +58,11 @@ char find_decimal_mark(const io::FileRange& file, const Table& table, const Colu
 /// Turns a row into numbers: its features, and then its targets.
 class RowParser {
  public:
-  RowParser(const io::FileRange& file, const Table& table, const DataOptions& options)
+  RowParser(const io::FileRange& file, const Table& table, const OpenContext& context)
       : file_(file),
         table_(table),
-        is_for_training_(options.is_for_training),
-        decimal_mark_(options.decimal_mark),
+        context_(context),
+        decimal_mark_(context.options.decimal_mark),
         columns_(table.features) {
     columns_.insert(columns_.end(), table.targets.begin(), table.targets.end());
     needed_width_ = std::max(std::ranges::max(columns_), table.label.value_or(0)) + 1;
@@ -70,6 +70,11 @@ class RowParser {
   }
 
   std::span<const double> parse(const io::CsvReader& row) {
+    if (std::ssize(row.cells()) > table_.width && !table_.names.empty()) {
+      reject(row, fmt::format("has {} values, but the header has {}. Correct it, or put quotes around a cell that "
+                              "contains the delimiter",
+                              row.cells().size(), table_.width));
+    }
     if (row.width() < needed_width_ || std::ssize(row.cells()) > table_.width) {
       reject(row, fmt::format("has {} value{}, but most rows have {}. Correct it, or leave it out", row.cells().size(),
                               row.cells().size() == 1 ? "" : "s", table_.width));
@@ -103,56 +108,76 @@ class RowParser {
     }
     if (is_target)
       reject(row, found + ", where a finite number must be. Correct it, or leave it blank if it is missing");
-    const bool has_name = !table_.names.empty() && !table_.names[column].empty();
-    reject(row, fmt::format("{}, where a number must be. Fill one in, remove the row, or {} --ignore-columns {}", found,
-                            is_for_training_ ? "pass" : "train with",
-                            has_name ? io::quoted(table_.names[column]) : std::to_string(column + 1)));
+    const bool holds_words = !replaces_number(cell) && std::ranges::binary_search(table_.text_columns, column) &&
+                             !context_.weights_spec.size;
+    reject(row, fmt::format("{}, where a number must be. {}, or {}", found,
+                            holds_words ? "Encode the column as numbers" : "Fill one in, remove the row",
+                            how_to_leave_out(column)));
+  }
+
+  std::string how_to_leave_out(std::int32_t column) const {
+    if (!context_.options.is_for_training || context_.weights_spec.size) return "train a new model without that column";
+    if (!context_.options.input_columns.empty()) return "take the column out of --inputs";
+    const std::string name = table_.names.empty() ? "" : table_.names[column];
+    const bool is_usable =
+        !name.empty() && name.find(',') == std::string::npos && std::ranges::count(table_.names, name) == 1;
+    return "pass --ignore-columns " + (is_usable ? io::quoted(name) : std::to_string(column + 1));
   }
 
   const io::FileRange& file_;
   const Table& table_;
-  bool is_for_training_;
+  const OpenContext& context_;
   char decimal_mark_;
   Columns columns_;
   std::int32_t needed_width_ = 0;
   std::vector<double> values_;
 };
 
-/// Writes the rows to the staging file, in fp64, and returns their labels if they have any.
-Labels stage_rows(const io::FileRange& file, const Table& table, const DataOptions& options, StagingFile& staging) {
+struct StagedRows {
+  Labels labels;  ///< Empty if the rows have none.
+  SkippedRows skipped;
+
+  static auto fields(auto& self) { return std::tie(self.labels, self.skipped); }
+};
+
+/// Writes the rows to the staging file, in fp64.
+StagedRows stage_rows(const io::FileRange& file, const Table& table, const OpenContext& context, StagingFile& staging) {
   constexpr std::int64_t max_values = std::int64_t{1} << 31;
   const SampleLocator location = locate_rows(file.name, table);
-  RowParser parser(file, table, options);
+  RowParser parser(file, table, context);
+  SkippedRows skipped;
   TextLabels labels;
   std::int64_t samples = 0;
-  for_each_sample(file, table, [&](const io::CsvReader& row) {
-    // Without that row, the later predictions would no longer line up with the input.
-    if (options.is_for_prediction && row.line_of_empty_cells() > 0 &&
-        (samples > 0 || row.line_of_empty_cells() >= table.first_line)) {
-      io::reject(row_of(file.name, row.line_of_empty_cells()),
-                 fmt::format("has nothing in {}, where a number must be. Fill one in, or remove the row",
-                             table.describe(table.features[0])));
-    }
+  const auto stage = [&](const io::CsvReader& row) {
+    if (context.options.is_for_prediction && skipped.line_of_empty_cells > 0)
+      reject_empty_cells(file.name, table, skipped.line_of_empty_cells);
     const std::span<const double> values = parser.parse(row);
     if (table.label) labels.add(row.cell(*table.label), location);
     staging.append({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
     if (++samples * std::ssize(values) > max_values)
       io::reject(file.name, "has more than 2^31 values. Split it into numbered files, or save it as .npy");
     return true;
-  });
-  if (samples == 0) io::reject(file.name, "has no samples below its header. Add some");
+  };
+  for_each_sample(file, table, stage, &skipped);
+  if (samples == 0) io::reject(file.name, "has no samples below its header. Add some, or leave the file out");
   if (samples > max_samples) io::reject(file.name, "has more than 2^30 samples. Use fewer");
-  return table.label ? std::move(labels).finish(location) : Labels();
+  return {table.label ? std::move(labels).finish(location) : Labels(), skipped};
 }
 
 }  // namespace
 
-Samples read_table(OpenContext& context, const io::FileRange& file, const Table& table) {
+void reject_empty_cells(const std::string& file, const Table& table, std::int64_t line) {
+  io::reject(row_of(file, line),
+             fmt::format("has nothing in {}, where a number must be. Fill one in, or remove the row",
+                         table.describe(table.features[0])));
+}
+
+Samples read_table(OpenContext& context, const io::FileRange& file, const Table& table, SkippedRows& skipped) {
   const Shape shape{std::ssize(table.features)};
   check_sample_size(shape, file.name);
   StagingFile staging(context.group, file.name);
   const StagingFile::Contents staged =
-      staging.finish(staging.is_written_here() ? io::encode(stage_rows(file, table, context.options, staging)) : "");
+      staging.finish(staging.is_written_here() ? io::encode(stage_rows(file, table, context, staging)) : "");
 
   const io::ElementType doubles{io::ElementType::Kind::real, sizeof(double), std::endian::native == std::endian::big};
   const std::int64_t feature_bytes = shape[0] * doubles.bytes;
@@ -160,7 +185,9 @@ Samples read_table(OpenContext& context, const io::FileRange& file, const Table&
   Samples samples = samples_in({.values = staged.bytes, .type = doubles, .shape = shape, .gap = target_bytes}, context,
                                locate_rows(file.name, table));
   samples.format = "CSV";
-  samples.labels = io::decode<Labels>(staged.metadata);
+  auto rows = io::decode<StagedRows>(staged.metadata);
+  samples.labels = std::move(rows.labels);
+  skipped = rows.skipped;
   if (!table.label) samples.unlabelled_count = staged.bytes.size / (feature_bytes + target_bytes);
   if (table.targets.empty()) return samples;
   samples.target_count = std::ssize(table.targets);

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ringfuse/core/data/formats/column_order.hpp>
 #include <ringfuse/core/data/formats/formats.hpp>
 #include <ringfuse/core/data/formats/table_columns.hpp>
 #include <ringfuse/core/data/formats/table_matching.hpp>
@@ -44,8 +45,8 @@ Task task_of_table(const io::FileRange& file, const Table& table, const DataOpti
       const std::optional<double> value = value_of_cell(cell, options.decimal_mark);
       values[each] = value.value_or(NAN);
       // True and False name two classes.
-      const bool is_word = value ? cell.back() == 'e' || cell.back() == 'E' : !is_missing_target(cell);
-      if (!is_word || columns.size() > 1) continue;
+      const bool is_name = value ? cell.back() == 'e' || cell.back() == 'E' : !is_missing_target(cell);
+      if (!is_name || columns.size() > 1) continue;
       evidence.add_word();
       values[each] = NAN;
     }
@@ -136,6 +137,34 @@ std::string describe_columns(const Table& table) {
   return left_out.empty() ? text : text + "; left out: " + list_columns(table, left_out);
 }
 
+/// What the files of a split have below their headers that is not a sample.
+class SkippedRowNotes {
+ public:
+  void add(const std::string& file, const Table& table, const SkippedRows& skipped) {
+    if (table.units_line > 0 && files_with_units_++ == 0) units_ = fmt::format("row {} of {}", table.units_line, file);
+    repeated_ += skipped.repeated;
+    empty_ = skipped.line_of_empty_cells > 0 ? fmt::format("row {} of {}", skipped.line_of_empty_cells, file) : "";
+  }
+
+  void write(OpenContext& context) const {
+    if (files_with_units_ > 0) {
+      context.notes.push_back(fmt::format(
+          "skipped as units: {}{}", units_,
+          files_with_units_ > 1 ? fmt::format(", and such a row in {} more of the files", files_with_units_ - 1) : ""));
+    }
+    if (!context.options.is_for_prediction) return;
+    if (repeated_ > 0) context.notes.push_back(fmt::format("rows skipped as copies of the header: {}", repeated_));
+    if (!empty_.empty())
+      context.notes.push_back(fmt::format("not predicted: the empty cells from {} to its end", empty_));
+  }
+
+ private:
+  std::string units_;
+  std::string empty_;
+  std::int64_t files_with_units_ = 0;
+  std::int64_t repeated_ = 0;
+};
+
 Table columns_of_table(const OpenContext& context, const io::FileRange& file) {
   const InputSpec& spec = context.resolved_spec;
   if (!spec.columns) return find_columns(file, context.options, context.weights_spec);
@@ -157,9 +186,14 @@ Table columns_of_table(const OpenContext& context, const io::FileRange& file) {
 std::optional<Samples> open_tables(OpenContext& context, const Split& split) {
   const bool predicts = context.options.is_for_prediction;
   std::vector<Samples> pieces;
+  SkippedRowNotes notes;
   for (const Entry& entry : split.files) {
     const io::FileRange file = io::open_file_range(context.path_of(entry));
-    Table table = context.group.from_rank_0([&] { return columns_of_table(context, file); });
+    Table table = context.group.from_rank_0([&] {
+      Table found = columns_of_table(context, file);
+      if (is_read_by_position(context, found)) require_plausible_positions(context, file, found);
+      return found;
+    });
     if (!predicts && label_columns(table).empty()) {
       if (pieces.empty()) return std::nullopt;
       io::reject(file.name, fmt::format("has no {}, as the files before it have. Add {}, or move it away",
@@ -174,8 +208,18 @@ std::optional<Samples> open_tables(OpenContext& context, const Split& split) {
       table.targets.clear();
     }
     if (is_first) context.notes.push_back(describe_columns(table));
-    pieces.push_back(read_table(context, file, table));
+    if (is_first && !table.names.empty() && is_read_by_position(context, table)) {
+      context.warnings.push_back(fmt::format(
+          "{} has no names for its inputs, so it reads those of {} in their order: {}. --inputs gives another",
+          context.weights_spec.origin, file.name, list_columns(table, table.features)));
+    }
+    SkippedRows skipped;
+    pieces.push_back(read_table(context, file, table, skipped));
+    if (predicts && skipped.line_of_empty_cells > 0 && pieces.size() < split.files.size())
+      reject_empty_cells(file.name, table, skipped.line_of_empty_cells);
+    notes.add(entry.name(), table, skipped);
   }
+  notes.write(context);
   Samples samples = concatenate(std::move(pieces));
   const ColumnSpec& columns = context.resolved_spec.columns.value();
   samples.are_pixels = are_names_of_pixels(columns.features);

@@ -6,7 +6,7 @@ ringfuse_configure(read_samples)
 foreach(file test_jobs test_specification test_weight_files discovery/test_splits formats/test_arrays formats/test_images
     formats/test_shards formats/test_tables formats/test_tokens datasets/test_augmentation datasets/test_classes
     datasets/test_values datasets/test_image_processor datasets/test_stored_splits datasets/test_target_scale
-    formats/test_task)
+    formats/test_task formats/test_table_header formats/test_column_order)
   string(REGEX REPLACE ".*test_" "" name ${file})
   ringfuse_add_pytest(Data.${name} ${file}.py data)
 endforeach()

@@ -181,7 +181,10 @@ BROKEN = {
     "a first row of NA": ("label,a,b\nNA,NA,NA\n1,2,4\n", ["row 2", "'NA'"]),
     "thousands or decimals": ("a\tb\tlabel\n15\t1,037\t0\n", ["row 2", "'1,037'", "column 2", "--decimal"]),
     "two decimal marks": ("a;b;label\n1.5;2;0\n3;2,5;1\n", ["row 3", "'2,5'", "column 2", "point"]),
-    "a column of categories": ("a,sex,label\n" + "1,male,0\n2,female,1\n" * 9, ["row 2", "--ignore-columns 'sex'"]),
+    "a column of categories": (
+        "a,sex,label\n" + "1,male,0\n2,female,1\n" * 9,
+        ["row 2", "Encode", "--ignore-columns 'sex'"],
+    ),
     "units": ("a,b,label\n" + csv([row, f"{row} kg", row % 2] for row in range(20)), ["row 2", "'0 kg'"]),
     "a column that starts empty": ("a,b,label\n" + "1,,0\n2,,1\n" * 99 + "3,4,1\n", ["row 2", "nothing", "'b'"]),
     "an empty label column": ("a,b,c,label\n1,2,3,\n4,5,6,\n", ["row 2", "no label", "column 4"]),
