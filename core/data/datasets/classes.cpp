@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/data/datasets/classes.hpp>
-#include <ringfuse/core/data/formats/table_header.hpp>
+#include <ringfuse/core/data/formats/table_cells.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/io/unicode.hpp>
 
@@ -137,6 +137,17 @@ void renumber(Samples& samples, const Classes& classes, bool are_from_training_s
   labels.names = classes.names;
 }
 
+/// Names the classes after labels such as 2007, 2008 and 2009, which would leave outputs unused. The result is empty
+/// for labels that count from 0 or 1, even with a gap or a stray one.
+Names names_of_numbers(const Samples& samples) {
+  const std::set<std::int32_t> used(samples.labels.numbers.begin(), samples.labels.numbers.end());
+  if (used.empty() || *used.rbegin() <= std::ssize(used)) return {};
+  if (used.size() > 2 && *std::next(used.rbegin()) < std::ssize(used)) return {};
+  Names names;
+  for (const std::int32_t label : used) names.push_back(std::to_string(label));
+  return names;
+}
+
 /// One more than the largest label, if the labels look like the numbers of classes.
 std::int64_t count_classes(const Samples& samples, bool are_stated) {
   const std::vector<std::int32_t>& labels = samples.labels.numbers;
@@ -156,13 +167,15 @@ std::int64_t count_classes(const Samples& samples, bool are_stated) {
       used > usual_classes && (samples.are_features ? !are_called_classes || are_sparse
                                                     : !are_called_classes && are_sparse && !are_of_a_format);
   if (!are_stated && (are_many || least > gaps_in_a_small_subset)) {
-    io::reject(location_of_class(samples, largest),
-               fmt::format("has the label {}, among {} different ones from {} up, which look like a "
-                           "measurement. {}, or pass --classes {} if each is a class",
-                           largest, used, least,
-                           samples.storage == Samples::Storage::image_files ? "Group them into classes"
-                                                                            : "Pass --task regression to predict it",
-                           classes));
+    io::reject(
+        location_of_class(samples, largest),
+        fmt::format(
+            "has the label {}, among {} different ones from {} up, which look like a "
+            "measurement. {}. If each is a class, pass --task classification, or --classes {} to keep their numbers",
+            largest, used, least,
+            samples.storage == Samples::Storage::image_files ? "Group them into classes"
+                                                             : "Pass --task regression to predict it",
+            classes));
   }
   if (classes - used <= std::max(used, gaps_in_a_small_subset)) return classes;
   io::reject(
@@ -193,8 +206,10 @@ Classes resolve_classes(StoredSplits& stored, Classes classes, bool is_for_train
   if (is_for_training && first.labels.names.empty() && !classes.are_listed &&
       std::ranges::none_of(classes.names, is_number))
     classes.names.clear();
-  const bool takes_names = classes.names.empty() && !first.labels.names.empty();
-  if (takes_names) classes.names = names_for(first, classes, is_for_training);
+  const bool takes_names =
+      classes.names.empty() && (!first.labels.names.empty() || (classes.are_stated && classes.count == 0));
+  if (takes_names)
+    classes.names = first.labels.names.empty() ? names_of_numbers(first) : names_for(first, classes, is_for_training);
   if (classes.count > 0 && std::ssize(classes.names) > classes.count) {
     throw InputError(fmt::format("{} classes are named, but there are {} in {}. Use a model with that many",
                                  classes.names.size(), classes.count, classes.origin));

@@ -76,3 +76,17 @@ def test_a_classifier_keeps_its_task(ringfuse):
     ringfuse.refuses("was trained for classification", data="t.csv", flags=f"{weights} --task regression")
     table("target", FRACTIONS)
     ringfuse.refuses("has the label", data="t.csv", flags=weights, job="eval")
+
+
+@pytest.mark.parametrize("numbers", [[2007, 2008, 2009], [4, 5, 8], [0, 10, 100]])
+def test_stated_classes_need_not_count_from_zero(ringfuse, numbers):
+    table("target", np.array(numbers)[CLASSES])
+    found = ringfuse.read("t.csv", "--task classification")
+    assert (found.class_names, list(found.training.labels)) == ([str(number) for number in numbers], list(CLASSES))
+    table("target", np.array(numbers)[np.maximum(CLASSES, 1)])
+    assert list(ringfuse.read("t.csv", found.as_weights(), job="eval").held_out.labels) == list(np.maximum(CLASSES, 1))
+
+
+def test_a_stray_label_is_no_stated_class(ringfuse):
+    table("target", np.where(STRAY == 2.5, 255, CLASSES))
+    ringfuse.refuses("row 42 has the label 255", flags="--task classification")
