@@ -26,6 +26,8 @@ ELSEWHERE = {
     "core/data/datasets/regression_dataset": "core/data/datasets/test_target_scale.py",
     "core/data/datasets/text_corpus": "launch/tools/test_tokenize.py",
     "core/data/discovery/prediction_files": "core/data/datasets/test_stored_splits.py",
+    "core/data/formats/table_cells": "core/data/formats/test_table_header.py",
+    "core/data/formats/table_top_rows": "core/data/formats/test_table_header.py",
     "core/data/formats/targets": "core/data/datasets/test_target_scale.py",
     "core/data/formats/token_pieces": "launch/tools/test_tokenize.py",
     "core/data/resize_spec": "core/data/datasets/test_image_processor.py",
