@@ -100,6 +100,7 @@ ringfuse_add_library(core
   io/file_range.cpp
   io/fingerprint.cpp
   io/gzip.cpp
+  io/json_text.cpp
   io/open_files.cpp
   io/safetensors.cpp
   io/safetensors_set.cpp

@@ -8,6 +8,7 @@
 
 #include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/core/io/json_text.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/models/config_file.hpp>
 
@@ -17,21 +18,6 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::int64_t max_config_bytes = 64 << 20;
-constexpr int max_config_depth = 64;
-
-/// The library prints values by recursion, which a deep enough file would take past the stack.
-bool is_nested_too_deeply(std::string_view text) {
-  int depth = 0;
-  bool is_in_string = false;
-  for (std::size_t at = 0; at < text.size() && depth <= max_config_depth; ++at) {
-    const char letter = text[at];
-    if (letter == '\\') ++at;
-    if (letter == '"') is_in_string = !is_in_string;
-    if (!is_in_string && (letter == '[' || letter == '{')) ++depth;
-    if (!is_in_string && (letter == ']' || letter == '}')) --depth;
-  }
-  return depth > max_config_depth;
-}
 
 Json as_list(const std::string& text) {
   Json value = Json::parse(text);
@@ -41,8 +27,7 @@ Json as_list(const std::string& text) {
 }  // namespace
 
 ConfigFile::ConfigFile(std::string name, std::string_view text) : name_(std::move(name)) {
-  if (text.starts_with("version https://git-lfs")) io::reject(name_, "is a Git LFS pointer. Run `git lfs pull`");
-  if (is_nested_too_deeply(text)) io::reject_damaged(name_, "is nested too deeply");
+  io::check_json_text(name_, text);
   try {
     const Json tree = Json::parse(text);
     if (!tree.is_object()) io::reject_damaged(name_, "is not a JSON object");

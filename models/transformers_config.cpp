@@ -32,7 +32,7 @@ void check_gpt2_settings(const ConfigFile& config) {
   config.require("is_causal", {"true"});
   config.require("add_cross_attention", {"false"});
   config.require("sliding_window", {});
-  config.require("loss_type", {R"("ForCausalLM")"});
+  config.require("loss_type", {R"("ForCausalLM")", R"("ForCausalLMLoss")"});
   if (size.width % size.heads != 0) {
     config.refuse(gpt2_key(config, "n_embd", "hidden_size"),
                   fmt::format("which its n_head of {} does not divide. Correct it", size.heads));

@@ -48,9 +48,11 @@ std::string fingerprint_of(const TokenizerSpec& spec, const std::vector<std::str
   for (const SplitStep& step : pipeline.splits) settings += fmt::format("\n{} {}", step.keeps_gaps, step.pattern);
   std::vector<AddedToken> added = spec.added_tokens;
   std::ranges::sort(added, {}, &AddedToken::id);
+  // transformers changes `normalized` when a token is also made the pad token.
   for (const AddedToken& token : added) {
-    settings += fmt::format("\n{} {} {} {} {} {}", token.id, token.single_word, token.lstrip, token.rstrip,
-                            token.normalized, token.special && spec.split_special_tokens);
+    settings +=
+        fmt::format("\n{} {} {} {} {} {}", token.id, token.single_word, token.lstrip, token.rstrip,
+                    token.normalized && !pipeline.normalizations.empty(), token.special && spec.split_special_tokens);
   }
   for (const std::string& token : tokens) settings.append(1, '\0').append(token);
   return io::Fingerprint().add(std::as_bytes(std::span(settings))).add(std::as_bytes(std::span(spec.merges))).text();

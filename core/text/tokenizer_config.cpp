@@ -40,10 +40,7 @@ constexpr std::array tokenizer_classes{
 
 json object_in(const FileContents& files, const std::string& name) {
   const auto file = files.find(name);
-  if (file == files.end()) return json::object();
-  json parsed = json::parse(file->second, nullptr, /*allow_exceptions=*/false);
-  if (!parsed.is_object()) throw InputError(fmt::format("a {} beside it that is not a JSON object", name));
-  return parsed;
+  return file == files.end() ? json::object() : json::parse(file->second);
 }
 
 std::string text_in(const json& object, const char* key) {

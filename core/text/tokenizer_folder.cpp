@@ -5,6 +5,7 @@
 
 #include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/core/io/json_text.hpp>
 #include <ringfuse/core/io/utf8.hpp>
 #include <ringfuse/core/text/tokenizer_folder.hpp>
 #include <ringfuse/core/text/tokenizer_json.hpp>
@@ -72,6 +73,14 @@ OpenedTokenizer open_tokenizer(const fs::path& path) {
     read_if_present(file.parent_path(), "config.json", files);
   } else {
     files["tokenizer.json"] = read_tokenizer_file(file);
+  }
+  for (const auto& [name, contents] : files) {
+    if (!name.ends_with(".json") || name == "vocab.json") continue;
+    const bool is_main = name == "tokenizer.json";
+    const std::string shown = is_main ? file : file.parent_path() / name;
+    io::check_json_text(shown, contents);
+    if (!is_main && !nlohmann::json::parse(contents, nullptr, /*allow_exceptions=*/false).is_object())
+      io::reject_damaged(shown, "is not a JSON object");
   }
   try {
     TokenizerSpec spec = parse_tokenizer_json(files.at("tokenizer.json"));

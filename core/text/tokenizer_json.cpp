@@ -122,6 +122,8 @@ void read_pre_tokenizer(const json& root, Pipeline& pipeline) {
       pipeline.add_prefix_space = step->at("add_prefix_space").get<bool>();
       pipeline.use_regex = step->value("use_regex", true);
     } else {
+      // Each step has a table of a megabyte.
+      if (pipeline.splits.size() == 32) throw InputError("more than 32 pre-tokenizers before ByteLevel");
       pipeline.splits.push_back(read_split(*step));
     }
   }

@@ -110,6 +110,7 @@ std::vector<std::string> RunFolder::set_model_files(ModelFiles files) {
 }
 
 void RunFolder::save_model_files() const {
+  const std::scoped_lock lock(model_files_mutex_);
   for (const auto& [name, contents] : model_files_) {
     if (!has_contents(path_of(name))) io::write_atomically(path_of(name), contents);
   }
@@ -135,6 +136,7 @@ std::string RunFolder::save_checkpoint(const Manifest& manifest, const Checkpoin
   state_.healthy_until = manifest.totals.losses.healthy_until;
   lock_->require_held();
   disk_full_.write(bytes, {request_.settings, state_.healthy_until, /*keeps_newest=*/false}, [&] {
+    save_model_files();
     checkpoints_.write(manifest, files, [this] {
       disk_full_.resume_logs();
       for (io::LogFile* log : logs()) log->flush();

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -43,11 +44,12 @@ class RunFolder {
   /// Writes run.json. Throws InputError if a user's predictions.csv is in the way.
   void start_predicting();
 
-  /// Names the files that are saved with the first weights; not sooner, since a run that fails at once must leave the
-  /// folder free. A user's file that is in the way is an InputError, or, once the run has begun, one of the warnings.
+  /// Names the files that are saved with the first weights or checkpoint; not sooner, since a run that fails at once
+  /// must leave the folder free. A user's file that is in the way is an InputError, or, once the run has begun, one of
+  /// the warnings.
   std::vector<std::string> set_model_files(ModelFiles files);
 
-  /// Writes those that are not there yet.
+  /// Writes those that are not there yet. Thread-safe.
   void save_model_files() const;
 
   /// They append a line to metrics.jsonl and to validation.jsonl, and throw only FolderLost.
@@ -86,6 +88,7 @@ class RunFolder {
   DiskFullHandler disk_full_;
   FolderState state_;  ///< As found on opening, and kept up to date by each write.
   ModelFiles model_files_;
+  mutable std::mutex model_files_mutex_;
   std::optional<FolderLock> lock_;
   std::unique_ptr<io::LogFile> metrics_;
   std::unique_ptr<io::LogFile> validations_;

@@ -67,9 +67,10 @@ cpu::Sampling choose_sampling(const ConfigFile& file, const GenerateConfig& conf
 
 }  // namespace
 
-GenerationSettings read_generation_settings(const models::WeightFile& weights, const GenerateConfig& config) {
-  const ConfigFile model = weights.config().value_or(ConfigFile());
-  const ConfigFile file = ConfigFile::read(weights.folder() / "generation_config.json").value_or(model);
+GenerationSettings read_generation_settings(const SavedLanguageModel& saved, const GenerateConfig& config) {
+  const ConfigFile model = saved.weights().config().value_or(ConfigFile());
+  const std::optional<ConfigFile> own = ConfigFile::read(saved.folder() / "generation_config.json");
+  const ConfigFile file = own.value_or(model);
   refuse_other_decoding(file);
   const auto tokens = [&](const char* key) {
     const ConfigFile& source = file.has(key) ? file : model;
@@ -79,7 +80,9 @@ GenerationSettings read_generation_settings(const models::WeightFile& weights, c
                               .max_new_tokens = file.integer("max_new_tokens", 0, 1, largest_int32),
                               .max_length = file.integer("max_length", 0, 1, largest_int32)};
   if (const auto begin = tokens("bos_token_id"); !begin.empty()) settings.begin_token = begin.front();
-  if (!config.ignores_eos) settings.end_tokens = tokens("eos_token_id");
+  if (config.ignores_eos) return settings;
+  settings.end_tokens = tokens("eos_token_id");
+  if (const auto end = saved.tokenizer_eos(); end && !own && !saved.weights().config()) settings.end_tokens = {*end};
   return settings;
 }
 

@@ -6,7 +6,7 @@
 
 #include <ringfuse/core/cpu/token_sampler.hpp>
 #include <ringfuse/launch/config/generate_config.hpp>
-#include <ringfuse/models/weights.hpp>
+#include <ringfuse/launch/setup/language_model.hpp>
 
 namespace ringfuse::launch {
 
@@ -22,6 +22,6 @@ struct GenerationSettings {
 
 /// Takes each setting from its flag, else from the generation_config.json beside the weights, or without one from
 /// config.json. Throws InputError for a setting there that would change the text and that is not implemented.
-GenerationSettings read_generation_settings(const models::WeightFile& weights, const GenerateConfig& config);
+GenerationSettings read_generation_settings(const SavedLanguageModel& saved, const GenerateConfig& config);
 
 }  // namespace ringfuse::launch

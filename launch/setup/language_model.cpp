@@ -63,6 +63,8 @@ std::vector<std::int32_t> SavedLanguageModel::encode(std::string_view text) cons
   return tokens;
 }
 
+std::filesystem::path SavedLanguageModel::folder() const { return folder_of_init(config_.model.init); }
+
 std::string SavedLanguageModel::bytes_of(std::int32_t token) const {
   return tokenizer_ ? std::string(tokenizer_->bytes_of(token)) : std::string(1, static_cast<char>(token));
 }

@@ -20,6 +20,9 @@ class SavedLanguageModel {
   explicit SavedLanguageModel(const RunConfig& config);
 
   const models::WeightFile& weights() const { return weights_; }
+  /// Where the tokenizer and the generation settings are.
+  std::filesystem::path folder() const;
+  std::optional<std::int32_t> tokenizer_eos() const { return tokenizer_ ? tokenizer_->eos_id() : std::nullopt; }
   std::int64_t vocabulary() const { return plan_.classes; }
 
   /// The most tokens in a sequence; 0 if there is no limit.

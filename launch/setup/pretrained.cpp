@@ -55,6 +55,7 @@ void add_pretrained_spec(const models::WeightFile& weights, const ModelConfig& m
   spec.channels = stem.size() == 4 ? stem[1] : 3;
   spec.resize.emplace();
   const std::optional<models::ConfigFile> processor = find_image_processor(weights.folder());
+  spec.alpha = image::Alpha::drop;  // As transformers' pipelines do.
   if (!processor) return;
   apply_image_processor(*processor, spec);
   if (data.images.normalization || data.images.measures_normalization) {
@@ -80,6 +81,9 @@ std::vector<std::string> pretrained_notes(const models::WeightFile& weights, con
                     "and --normalize to set them",
                     model.init, image_processor_name));
   }
+  if (trains && used.alpha == image::Alpha::blend && !used.resize->blends_on_white)
+    notes.emplace_back(
+        "transformers cannot blend as --alpha blend does, so it may classify transparent images otherwise");
   if (trains && !trained.class_names.empty() && used.class_names.empty())
     notes.emplace_back(
         "the labels are numbers, so the class names of --init are not kept; pass --class-names to name them");

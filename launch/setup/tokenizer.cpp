@@ -26,8 +26,11 @@ namespace {
 
 std::filesystem::path folder_of_init(const std::string& init) {
   std::filesystem::path path = init;
-  if (io::status_of(path).type == io::FileType::folder) return path;
-  return path.has_parent_path() ? path.parent_path() : ".";
+  if (io::status_of(path).type != io::FileType::folder) path = path.has_parent_path() ? path.parent_path() : ".";
+  const std::filesystem::path run = (path / "../..").lexically_normal();
+  const bool is_checkpoint = io::path_exists(path / "manifest.json") && !io::path_exists(path / "tokenizer.json") &&
+                             io::path_exists(run / "checkpoints") && io::path_exists(run / "tokenizer.json");
+  return is_checkpoint ? run : path;
 }
 
 bool needs_tokenizer(const DataConfig& config, const data::InputSpec& trained, std::int64_t vocabulary) {

@@ -26,8 +26,8 @@ text::OpenedTokenizer open_model_tokenizer(const DataConfig& config, const std::
 std::shared_ptr<const text::Tokenizer> load_tokenizer(const DataConfig& config, const std::string& init,
                                                       const data::InputSpec& trained, std::int64_t vocabulary);
 
-/// The folder that --init names, or the one that its file is in. A link is not followed, since the files of Hugging
-/// Face's cache are links into a folder of blobs.
+/// The folder that --init names, or the one that its file is in; for a checkpoint, its run's --out. A link is not
+/// followed, since the files of Hugging Face's cache are links into a folder of blobs.
 std::filesystem::path folder_of_init(const std::string& init);
 
 }  // namespace ringfuse::launch

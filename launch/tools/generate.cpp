@@ -87,7 +87,7 @@ ExitStatus generate(comm::World& world, const RunConfig& run, const GenerateConf
   world.run_and_sync_errors([&] {
     if (world.rank() != 0) return;
     const SavedLanguageModel saved(run);
-    const GenerationSettings settings = read_generation_settings(saved.weights(), config);
+    const GenerationSettings settings = read_generation_settings(saved, config);
     const Prompt prompt = prepare_prompt(config, saved, settings);
     const GenerationResult result = continue_prompt(world.activity(), *opened.device, run, saved, settings, prompt);
     const std::string summary =

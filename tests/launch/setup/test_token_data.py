@@ -1,5 +1,6 @@
 """Training on text with a tokenizer."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -46,6 +47,21 @@ def test_text_trains_as_its_tokens_do_and_keeps_to_its_tokenizer():
     shutil.copy("text/config.json", "snapshot")
     run(f"{EVAL} --init snapshot/model.safetensors --out found").with_status(0)
     assert read_json("found/summary.json")["test_loss"] == pytest.approx(read_json("text/summary.json")["test_loss"])
+
+
+def test_a_checkpoint_or_a_copy_of_the_weights_still_ends_its_text():
+    Path("text.txt").write_text("Hello there<|endoftext|>" * 200)
+    job = f"{TRAIN} --tokenizer bpe --data text.txt --width 32 --context 16 --seq-len 16 --steps 80 --lr 0.02 --out run"
+    run(f"{job} --steps 1 --timeline text.txt --dropout 0.1").refused("text.txt")  # It must leave run/ free.
+    run(job).with_status(0)
+    shutil.copy("run/best.safetensors", "copy.safetensors")
+    # As after tokenizer.pad_token = tokenizer.eos_token, and save_pretrained.
+    tokenizer = read_json("bpe/tokenizer.json")
+    for token in tokenizer["added_tokens"]:
+        token["normalized"] = not token["normalized"]
+    Path("bpe/tokenizer.json").write_text(json.dumps(tokenizer))
+    for init in ("run", "run/checkpoints/step-80", "copy.safetensors --tokenizer bpe"):
+        assert run(f"generate --init {init} --prompt Hello --device cpu").with_status(0).output == " there\n"
 
 
 def test_bytes_and_token_files_ignore_a_tokenizer_beside_the_weights():

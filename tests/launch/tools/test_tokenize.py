@@ -75,3 +75,19 @@ def test_bad_input_is_refused():
     Path("model/tokenizer.json").write_text(json.dumps({"model": {"type": "Unigram"}}))
     run(TOKENIZE).refused("model/tokenizer.json", "'Unigram'")
     assert not Path("ids.npy").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "cause"),
+    [
+        ("tokenizer.json", "version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        ("tokenizer_config.json", '{"bos_token":' + "[" * 200_000 + "]" * 200_000 + "}", "nested too deeply"),
+        ("config.json", '{"model_type": "gp', "is not a JSON object"),
+    ],
+    ids=["pointer", "deep", "cut"],
+)
+def test_a_damaged_file_of_the_folder_is_named(name, contents, cause):
+    write_tokenizer("model")
+    Path("text.txt").write_text("Hello")
+    Path("model", name).write_text(contents)
+    run(TOKENIZE).refused(f"model/{name}", cause)
