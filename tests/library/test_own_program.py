@@ -1,4 +1,5 @@
 import line
+import numpy as np
 import pytest
 from command import BIN, read_json, read_tensors, run
 
@@ -42,6 +43,10 @@ def test_it_resumes_only_with_its_own_flags_unchanged_and_evaluates(tmp_path, fi
     line.assert_close(read_tensors(tmp_path / "model.safetensors"), weights)
     own(f"eval --device cpu --amp fp32 --init {tmp_path}/model.safetensors --out {tmp_path}/score", 2).with_status(0)
     assert read_json(tmp_path / "score/summary.json")["test_loss"] == pytest.approx(held_out_loss(weights), rel=1e-4)
+    own(f"predict --device cpu --amp fp32 --init {tmp_path} --out {tmp_path}/found", 2).with_status(0)
+    found = np.loadtxt(tmp_path / "found/predictions.csv", delimiter=",", skiprows=1)
+    expected = line.samples(range(100, 109), 3, 3) @ weights["line.weight"].T + weights["line.bias"]
+    assert found == pytest.approx(np.c_[range(9), expected], abs=1e-4)
 
 
 def test_copies_of_a_pass_give_other_masks_and_weights_remember_their_size(tmp_path):
