@@ -14,6 +14,7 @@ ringfuse_add_library(models
   skip_init.cpp
   transformers_config.cpp
   transformers_names.cpp
+  unet.cpp
   weight_file.cpp
   weight_file_config.cpp
   weights.cpp

@@ -33,6 +33,7 @@ struct Blueprint {
   float dropout = 0;
   Shape input{};             ///< The shape of one sample, as `forward` gets it.
   std::int64_t targets = 0;  ///< In regression, the number of values to predict for each sample.
+  Shape output{};            ///< If the targets are fields: their shape for one sample, with the channels last.
 
   /// The number of values in a sample, and the number that the model outputs for each sample or token.
   std::int64_t inputs() const { return element_count(input); }

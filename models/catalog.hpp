@@ -41,6 +41,8 @@ struct ModelKind {
   /// Optional: replaces `build` for a model whose layers are those of a weight file.
   Builder (*builder_for_file)(const ShapeInFile& shape_of) = nullptr;
 
+  bool maps_fields = false;  ///< Its targets must be fields on the grid of its inputs.
+
   bool reads_tokens() const { return recipe.length > 0; }
 };
 
@@ -64,5 +66,8 @@ ModelKind resnet();
 ModelKind gpt_tiny();
 ModelKind gpt2();
 ModelKind lstm();
+ModelKind llama();
+ModelKind vit();
+ModelKind unet();
 
 }  // namespace ringfuse::models

@@ -94,6 +94,14 @@ ringfuse_add_tests(core LIBRARIES nlohmann_json::nlohmann_json SOURCES
   fuzz/findings_test.cpp
   fuzz/readers.cpp)
 
+add_executable(run_ops
+  core/ops/pytorch/general_ops.cpp core/ops/pytorch/layer_ops.cpp core/ops/pytorch/run_ops.cpp
+  core/ops/pytorch/window_ops.cpp support/devices.cpp)
+target_include_directories(run_ops PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(run_ops PRIVATE ringfuse::core fmt::fmt nlohmann_json::nlohmann_json)
+ringfuse_configure(run_ops)
+target_compile_options(run_ops PRIVATE -O0)
+
 # Everything that has a thread of its own; the ranks are threads too.
 ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
   comm/backends/algorithms_test.cpp

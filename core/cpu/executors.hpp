@@ -3,7 +3,10 @@
 #include <array>
 
 #include <ringfuse/core/cpu/convert.hpp>
+#include <ringfuse/core/cpu/general_executors.hpp>
+#include <ringfuse/core/cpu/norm_executors.hpp>
 #include <ringfuse/core/cpu/team.hpp>
+#include <ringfuse/core/cpu/window_executors.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/memory_pool.hpp>
 
@@ -71,18 +74,8 @@ void execute(const Team& team, const kernels::Normalize& given);
 void execute(const Team& team, const kernels::Repack& repack);
 void execute(const Team& team, const kernels::ColumnSum& sum);
 void execute(const Team& team, const kernels::Transpose& transpose);
-void execute(const Team& team, const kernels::MaxPool& pool);
-void execute(const Team& team, const kernels::MaxPoolGradient& pool);
-void execute(const Team& team, const kernels::MeanPool& pool);
-void execute(const Team& team, const kernels::MeanPoolGradient& gradient);
 void execute(const Team& team, const kernels::Embedding& embedding);
 void execute(const Team& team, const kernels::EmbeddingGradient& gradient);
-void execute(const Team& team, const kernels::LayerNorm& given);
-void execute(const Team& team, const kernels::LayerNormGradient& gradient);
-void execute(const Team& team, const kernels::ColumnMoments& moments);
-void execute(const Team& team, const kernels::BatchNorm& norm);
-void execute(const Team& team, const kernels::BatchNormSums& sums);
-void execute(const Team& team, const kernels::BatchNormGradient& gradient);
 void execute(const Team& team, const kernels::Attention& attention);
 void execute(const Team& team, const kernels::AttentionGradient& gradient);
 void execute(const Team& team, const kernels::CacheAppend& append);

@@ -1,19 +1,13 @@
 #pragma once
 
-#include <cuda_runtime_api.h>
-
+#include <ringfuse/core/cuda/general_executors.hpp>
+#include <ringfuse/core/cuda/norm_executors.hpp>
+#include <ringfuse/core/cuda/window_executors.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
-#include <ringfuse/core/memory_pool.hpp>
 
 // Launches our own kernels. None uses atomics, and each adds in an order that follows from the shapes alone.
 
 namespace ringfuse::cuda {
-
-/// Where kernels are launched: a stream on the thread's current device, and scratch memory that is reused in its order.
-struct Queue {
-  cudaStream_t stream;
-  MemoryPool& scratch;
-};
 
 /// out[r, c] = in[r, c] + bias[c], then ReLU if asked: what follows a library's product. `out` may be `in`.
 struct Epilogue {
@@ -58,20 +52,10 @@ void execute(const Queue& queue, const Resize& resize);
 void execute(const Queue& queue, const kernels::Repack& repack);
 void execute(const Queue& queue, const kernels::ColumnSum& sum);
 void execute(const Queue& queue, const kernels::Transpose& transpose);
-void execute(const Queue& queue, const kernels::MaxPool& pool);
-void execute(const Queue& queue, const kernels::MaxPoolGradient& pool);
-void execute(const Queue& queue, const kernels::MeanPool& pool);
-void execute(const Queue& queue, const kernels::MeanPoolGradient& gradient);
 void execute(const Queue& queue, const kernels::Dropout& dropout);
 void execute(const Queue& queue, const kernels::Normalize& normalize);
 void execute(const Queue& queue, const kernels::Embedding& embedding);
 void execute(const Queue& queue, const kernels::EmbeddingGradient& gradient);
-void execute(const Queue& queue, const kernels::LayerNorm& norm);
-void execute(const Queue& queue, const kernels::LayerNormGradient& gradient);
-void execute(const Queue& queue, const kernels::ColumnMoments& moments);
-void execute(const Queue& queue, const kernels::BatchNorm& norm);
-void execute(const Queue& queue, const kernels::BatchNormSums& sums);
-void execute(const Queue& queue, const kernels::BatchNormGradient& gradient);
 void execute(const Queue& queue, const kernels::CacheAppend& append);
 void execute(const Queue& queue, const kernels::CachedAttention& attention);
 void execute(const Queue& queue, const kernels::CrossEntropy& loss);

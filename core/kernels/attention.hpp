@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include <ringfuse/core/kernels/dropout.hpp>
+#include <ringfuse/core/kernels/list.hpp>
 
 // Self-attention as one kernel, so that a back end is free to fuse it. No [length, length] matrix outlives it.
 
@@ -37,5 +38,7 @@ struct AttentionGradient {
   Operand upstream;
   Operand qkv_gradient;
 };
+
+using AttentionKernels = List<Attention, AttentionGradient>;
 
 }  // namespace ringfuse::kernels

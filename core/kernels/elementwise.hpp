@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include <ringfuse/core/kernels/list.hpp>
 #include <ringfuse/core/kernels/math.hpp>
 #include <ringfuse/core/kernels/operand.hpp>
 
@@ -149,5 +150,13 @@ struct AddScaled {
   float factor = 1;
   RINGFUSE_FORMULA float operator()(float x, float y) const { return x + factor * y; }
 };
+
+using Convert = Unary<Identity>;
+
+using ElementwiseKernels =
+    List<Convert, Unary<Multiply>, Unary<Divide>, Unary<Relu>, Unary<Gelu>, Normalize, Binary<ReluGradient>,
+         Binary<GeluGradient>, Binary<AddScaled>, Unary<Tanh>, Binary<TanhGradient>, Binary<Product>, Unary<Sigmoid>,
+         Binary<SigmoidGradient>, Unary<Abs>, Binary<AbsGradient>, Unary<Exp>, Binary<ExpGradient>, Unary<Log>,
+         Binary<LogGradient>, Unary<MultiplyByScalar>>;
 
 }  // namespace ringfuse::kernels

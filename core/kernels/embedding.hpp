@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include <ringfuse/core/kernels/list.hpp>
 #include <ringfuse/core/kernels/operand.hpp>
 
 namespace ringfuse::kernels {
@@ -31,5 +32,7 @@ struct EmbeddingGradient {
   Operand upstream;
   float* table_gradient = nullptr;
 };
+
+using EmbeddingKernels = List<Embedding, EmbeddingGradient>;
 
 }  // namespace ringfuse::kernels

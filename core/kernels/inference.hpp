@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include <ringfuse/core/kernels/list.hpp>
 #include <ringfuse/core/kernels/operand.hpp>
 
 // The kernels that generate text. They have no gradients. Activations are fp32; weights and the key-value cache, whose
@@ -60,5 +61,7 @@ struct CachedAttention {
   const float* queries = nullptr;
   float* out = nullptr;
 };
+
+using InferenceKernels = List<InferenceLinear, CacheAppend, CachedAttention>;
 
 }  // namespace ringfuse::kernels

@@ -6,6 +6,7 @@
 #include <ringfuse/core/kernels/dropout.hpp>
 #include <ringfuse/core/kernels/elementwise.hpp>
 #include <ringfuse/core/kernels/embedding.hpp>
+#include <ringfuse/core/kernels/general.hpp>
 #include <ringfuse/core/kernels/inference.hpp>
 #include <ringfuse/core/kernels/loss.hpp>
 #include <ringfuse/core/kernels/lstm.hpp>
@@ -18,26 +19,10 @@
 
 namespace ringfuse::kernels {
 
-using Convert = Unary<Identity>;
-
 /// Everything that a device can compute. A back end that lacks one of these does not compile. Any size may be zero.
-using AnyKernel =
-    std::variant<Convert, Unary<Multiply>, Unary<Divide>, Unary<Relu>, Unary<Gelu>, Normalize,             //
-                 Binary<ReluGradient>, Binary<GeluGradient>, Binary<AddScaled>, Dropout, Repack,           //
-                 Unary<Tanh>, Binary<TanhGradient>, Binary<Product>,                                       //
-                 Unary<Sigmoid>, Binary<SigmoidGradient>, Unary<Abs>, Binary<AbsGradient>,                 //
-                 Unary<Exp>, Binary<ExpGradient>, Unary<Log>, Binary<LogGradient>,                         //
-                 Unary<MultiplyByScalar>,                                                                  //
-                 Unary<MeanGradient>, Binary<TargetError>, Binary<TargetErrorGradient>,                    //
-                 Gemm, ColumnSum, Transpose, Embedding, EmbeddingGradient,                                 //
-                 Convolution, MaxPool, MaxPoolGradient, MeanPool, MeanPoolGradient,                        //
-                 LayerNorm, LayerNormGradient, ColumnMoments, ForEach<FinalizeBatchNormStats>, BatchNorm,  //
-                 BatchNormSums, ForEach<FinalizeBatchNormGradient>, BatchNormGradient,                     //
-                 Attention, AttentionGradient, Lstm, LstmGradient, CrossEntropy, CrossEntropyGradient,     //
-                 InferenceLinear, CacheAppend, CachedAttention,                                            //
-                 SegmentSquares, SegmentChecksums, SegmentRanges, DecideStep, ForEach<AdvanceBiasCorrections>,
-                 ForEach<ComputeTrustRatios>,  //
-                 Update<SgdRule>, Update<AdamRule<true>>, Update<AdamRule<false>>, Update<LambStepRule>>;
+using AnyKernel = decltype(ElementwiseKernels() + GeneralKernels() + MatrixKernels() + EmbeddingKernels() +
+                           WindowKernels() + NormKernels() + AttentionKernels() + LstmKernels() + LossKernels() +
+                           InferenceKernels() + UpdateKernels() + List<Dropout, Repack>())::As<std::variant>;
 
 /// A class of its own, so that `Stream` can name it without this header.
 struct Kernel : AnyKernel {

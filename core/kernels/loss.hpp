@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include <ringfuse/core/kernels/elementwise.hpp>
+#include <ringfuse/core/kernels/list.hpp>
 #include <ringfuse/core/kernels/math.hpp>
 #include <ringfuse/core/kernels/operand.hpp>
 
@@ -113,5 +115,8 @@ struct TargetErrorGradient {
     return (clipped + nan_if_infinite) * (factor * *upstream);
   }
 };
+
+using LossKernels =
+    List<CrossEntropy, CrossEntropyGradient, Unary<MeanGradient>, Binary<TargetError>, Binary<TargetErrorGradient>>;
 
 }  // namespace ringfuse::kernels

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include <ringfuse/core/kernels/list.hpp>
 #include <ringfuse/core/kernels/math.hpp>
 #include <ringfuse/core/kernels/operand.hpp>
 
@@ -57,5 +58,7 @@ struct LstmGradient {
   Operand upstream;
   Operand hidden_before;
 };
+
+using LstmKernels = List<Lstm, LstmGradient>;
 
 }  // namespace ringfuse::kernels

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include <ringfuse/core/kernels/elementwise.hpp>
+#include <ringfuse/core/kernels/list.hpp>
 
 // Matrices are dense and row-major.
 
@@ -62,5 +63,7 @@ struct Transpose {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
 };
+
+using MatrixKernels = List<Gemm, ColumnSum, Transpose>;
 
 }  // namespace ringfuse::kernels

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstdint>
 
+#include <ringfuse/core/kernels/elementwise.hpp>
+#include <ringfuse/core/kernels/list.hpp>
 #include <ringfuse/core/kernels/math.hpp>
 #include <ringfuse/core/kernels/operand.hpp>
 
@@ -182,5 +184,8 @@ struct BatchNormGradient {
     return (gradient - offset - centred * slope) * scale;
   }
 };
+
+using NormKernels = List<LayerNorm, LayerNormGradient, ColumnMoments, ForEach<FinalizeBatchNormStats>, BatchNorm,
+                         BatchNormSums, ForEach<FinalizeBatchNormGradient>, BatchNormGradient>;
 
 }  // namespace ringfuse::kernels

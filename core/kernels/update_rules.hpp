@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstdint>
 
+#include <ringfuse/core/kernels/elementwise.hpp>
+#include <ringfuse/core/kernels/list.hpp>
 #include <ringfuse/core/kernels/update.hpp>
 
 // The optimizers' formulas. A rule's `at` gives the formula for one segment, which is called as
@@ -168,5 +170,9 @@ struct ComputeTrustRatios {
         adapts ? static_cast<float>(coefficient * weight / (direction + weight_decay * weight)) : 1.0F;
   }
 };
+
+using UpdateKernels = List<SegmentSquares, SegmentChecksums, SegmentRanges, DecideStep, ForEach<AdvanceBiasCorrections>,
+                           ForEach<ComputeTrustRatios>, Update<SgdRule>, Update<AdamRule<true>>,
+                           Update<AdamRule<false>>, Update<LambStepRule>>;
 
 }  // namespace ringfuse::kernels

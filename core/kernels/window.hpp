@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include <ringfuse/core/kernels/list.hpp>
 #include <ringfuse/core/kernels/norm.hpp>
 #include <ringfuse/core/window.hpp>
 
@@ -77,5 +78,7 @@ struct MeanPool {
 struct MeanPoolGradient {
   MeanPool pool;
 };
+
+using WindowKernels = List<Convolution, MaxPool, MaxPoolGradient, MeanPool, MeanPoolGradient>;
 
 }  // namespace ringfuse::kernels

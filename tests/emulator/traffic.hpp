@@ -8,24 +8,14 @@
 #include <ringfuse/core/cuda/lstm.hpp>
 
 #include "emulator/machine.hpp"
+#include "emulator/traffic/general.hpp"
+#include "emulator/traffic/window.hpp"
 
 // The bytes that each of our kernels moves, from its parameters. Within a launch a value counts once for being read and
 // once for being written: whatever is touched again is taken to be in cache. A kernel that is missing here does not
 // compile, and RINGFUSE_EMULATOR_AUDIT holds these formulas against the pages that a kernel really touches.
 
 namespace emulator::traffic {
-
-// NOLINTBEGIN(google-build-using-namespace): every kernel is named below.
-using namespace ringfuse::kernels;
-using namespace ringfuse::cuda;
-// NOLINTEND(google-build-using-namespace)
-
-/// For each value, the sum of the sizes of the operands that are given.
-inline std::int64_t sizes(std::initializer_list<Operand> operands) {
-  std::int64_t sum = 0;
-  for (const Operand operand : operands) sum += operand ? size_of(operand.type) : 0;
-  return sum;
-}
 
 inline std::int64_t values_in(const Segment* segments, std::int64_t count) {
   std::vector<Segment> table(count);
@@ -64,21 +54,6 @@ std::int64_t bytes_of(const ColumnSum& sum, const auto& jobs) {
 
 inline std::int64_t bytes_of(const Transpose& each, std::int64_t /*down*/, std::int64_t /*across*/) {
   return each.batch * each.rows * each.columns * sizes({each.in, each.out});
-}
-
-inline std::int64_t pool_bytes(const ImageGeometry& images, Operand large, Operand small) {
-  return images.batch * images.channels *
-         (images.height * images.width * sizes({large}) +
-          images.out_height() * images.out_width() * (sizes({small}) + 1));
-}
-std::int64_t bytes_of(const MaxPool& pool, const auto& /*out*/, std::int64_t /*count*/) {
-  return pool_bytes(pool.images, pool.input, pool.output);
-}
-std::int64_t bytes_of(const MaxPoolGradient& pool, const auto& /*out*/, std::int64_t /*count*/) {
-  return pool_bytes(pool.images, pool.input_gradient, pool.output_gradient);
-}
-inline std::int64_t bytes_of(const MeanPool& pool) {
-  return pool.batch * pool.channels * (pool.pixels * sizes({pool.images}) + sizes({pool.means}));
 }
 
 /// Both assume that all tokens are distinct, as far as the vocabulary allows.

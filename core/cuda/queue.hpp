@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <ringfuse/core/memory_pool.hpp>
+
+namespace ringfuse::cuda {
+
+/// Where kernels are launched: a stream on the thread's current device, and scratch memory that is reused in its order.
+struct Queue {
+  cudaStream_t stream;
+  MemoryPool& scratch;
+};
+
+}  // namespace ringfuse::cuda

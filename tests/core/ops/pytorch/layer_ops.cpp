@@ -1,0 +1,7 @@
+#include "core/ops/pytorch/op_table.hpp"
+
+namespace ringfuse::testing {
+
+OpTable layer_ops() { return {}; }
+
+}  // namespace ringfuse::testing
