@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ringfuse/launch/train/global_loss.hpp>
 #include <ringfuse/core/data/datasets/loader.hpp>
 #include <ringfuse/launch/config/run_config.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
@@ -19,7 +20,14 @@ class ForwardBackward {
   void run(std::int64_t step, const data::Batch& batch) const;
 
  private:
-  Variable forward(std::int64_t step, const data::Batch& batch, Range rows) const;
+  models::Pass start_forward(std::int64_t step, const data::Batch& batch, Range rows) const;
+  void run_backward(const Variable& loss, double share, bool is_last) const;
+
+  /// Each micro-batch has a loss of its own.
+  void run_separately(std::int64_t step, const data::Batch& batch, std::int64_t micro_batches) const;
+
+  /// The loss needs the outputs of all ranks and micro-batches.
+  void run_jointly(std::int64_t step, const data::Batch& batch, std::int64_t micro_batches) const;
 
   comm::Engine& engine_;
   models::Model& model_;
@@ -28,6 +36,8 @@ class ForwardBackward {
   AutocastPolicy autocast_;
   Random dropout_;
   LossOptions loss_;
+  const LossPlan& loss_plan_;
+  GlobalLoss global_loss_;
   std::int64_t accumulate_;
   ops::SumOverRanks sum_over_ranks_;  ///< Set for --sync-bn.
 };

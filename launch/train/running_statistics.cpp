@@ -52,6 +52,7 @@ void StatisticsBackup::restore() const {
     running.mean.copy_from(copies_[layer].mean);
     running.variance.copy_from(copies_[layer].variance);
     running.new_samples = copies_[layer].new_samples;
+    running.batches = copies_[layer].batches;
   }
 }
 

@@ -1,0 +1,112 @@
+"""Whatever a program's loss is, ranks and micro-batches give the answer of one process."""
+
+import line
+import numpy as np
+import pytest
+from command import BIN, read_json, read_json_lines, read_tensors, run
+
+
+def masked(x, y):
+    return ((x - y) ** 2)[y >= 0].mean()
+
+
+def dice(x, y):
+    p = 1 / (1 + np.exp(-x))
+    return np.mean(1 - 2 * (p * abs(y)).sum(0) / (p + abs(y)).sum(0))
+
+
+# The loss, and what the log says of it.
+LOSSES = {
+    "two-means": (lambda x, y: np.mean((x - y) ** 2) + 0.5 * np.mean(abs(x - y)), "a mean"),
+    "sum-by-count": (lambda x, y: np.sum((x - y) ** 2) / len(x), "a mean"),
+    "sum": (lambda x, y: 0.05 * np.sum((x - y) ** 2), "a sum"),
+    "rare-sum": (lambda x, y: 0.05 * np.sum((y < 0) * (x - y) ** 2), "a sum"),
+    "masked": (masked, "all-reduced"),
+    "weighted": (lambda x, y: np.average((x - y) ** 2, weights=np.exp(y)), "all-reduced"),
+    "dice": (dice, "all-reduced"),
+    "rmse": (lambda x, y: np.sqrt(np.mean((x - y) ** 2)), "all-reduced"),
+    "flooded": (lambda x, y: max(np.mean((x - y) ** 2), 0.001), "all-reduced"),
+    "rescaled-mask": (masked, "all-gathered"),
+    "largest": (lambda x, y: np.max((x - y) ** 2), "all-gathered"),
+    "contrastive": (lambda x, y: np.mean(np.log(np.exp(x @ y.T).sum(1)) - (x * y).sum(1)), "all-gathered"),
+    "mask-and-count": (lambda x, y: masked(x, y) + np.sum(x**2) / len(x), "all-gathered"),
+    "counted-on-host": (masked, "all-gathered"),
+    "nan-masked": (lambda x, y: np.nanmean((x - y) ** 2), "all-reduced"),
+}
+
+
+class Table:
+    """Samples whose columns have a mean of 0 and a deviation of 1, so that training leaves them as they are."""
+
+    def __init__(self, folder, rows, has_gaps=False):
+        values = np.random.default_rng(rows).normal(size=(rows, 5))
+        if has_gaps:
+            values[:7, 3] = values[5:8, 4] = np.nan
+        values = (values - np.nanmean(values, 0)) / np.nanstd(values, 0)
+        self.folder, self.x, self.y = folder, values[:, :3], values[:, 3:]
+        (folder / "data").mkdir()
+        for split in ("train", "val"):
+            np.savetxt(folder / f"data/{split}.csv", values, delimiter=",", header="a,b,c,u,v", comments="")
+
+    def train(self, out, flags, ranks=None):
+        words = f"train --device cpu --amp fp32 --data {self.folder}/data --targets u,v --out {self.folder / out}"
+        return run(f"{words} {flags}", ranks, program=BIN / "own_losses")
+
+    def weights(self, out):
+        return read_tensors(self.folder / out / "model.safetensors")
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    table = Table(tmp_path_factory.mktemp("first"), 20)
+    table.train("run", "--model sum --lr 0 --steps 1").with_status(0)
+    return table.weights("run")
+
+
+def train_in_numpy(first, table, loss):
+    """Three steps of SGD with momentum, on central differences. Returns the weights, and the loss before each step and
+    after the last."""
+    inputs = np.column_stack([table.x, np.ones(len(table.x))])
+    weights, velocity, losses = np.column_stack([first["line.weight"], first["line.bias"]]).astype(float), 0, []
+
+    def at(weights):
+        return loss(inputs @ weights.T, table.y)
+
+    for _ in range(3):
+        losses.append(at(weights))
+        slopes = [(at(weights + step) - at(weights - step)) / 2e-7 for step in 1e-7 * np.eye(8).reshape(8, 2, 4)]
+        velocity = 0.9 * velocity + np.reshape(slopes, (2, 4))
+        weights = weights - 0.1 * velocity
+    return {"line.weight": weights[:, :3], "line.bias": weights[:, 3]}, [*losses, at(weights)]
+
+
+@pytest.mark.parametrize(
+    "name, rows, ranks, flags",
+    [
+        *((name, 20, 3, f"--accumulate {1 + index % 2}") for index, name in enumerate(LOSSES)),
+        ("masked", 20, None, "--accumulate 3"),
+        ("dice", 2, 3, ""),  # One rank has no samples.
+        ("contrastive", 2, 3, ""),
+    ],
+)
+def test_ranks_and_micro_batches_give_numpys_answer(tmp_path, first, name, rows, ranks, flags):
+    loss, said = LOSSES[name]
+    table = Table(tmp_path, rows, has_gaps=name == "nan-masked")
+    assert said in table.train("run", f"--model {name} --log-every 1 {flags}", ranks).with_status(0).output
+    weights, losses = train_in_numpy(first, table, loss)
+    line.assert_close(table.weights("run"), weights)
+    logged = [each["loss"] for each in read_json_lines(tmp_path / "run/metrics.jsonl")]
+    assert [*logged, read_json(tmp_path / "run/summary.json")["test_loss"]] == pytest.approx(losses, rel=1e-4)
+
+
+def test_a_second_forward_pass_drops_the_same_values_and_leaves_batch_norms_statistics_alone(tmp_path):
+    # Here the floor is never reached and no target is missing, so both losses are the mean squared error.
+    table = Table(tmp_path, 20)
+    for name, rate in (("flooded", 0.1), ("sum-by-count", 0.05)):
+        table.train(name, f"--model normalized-{name} --lr {rate} --accumulate 2 --sync-bn", 3).with_status(0)
+    line.assert_close(table.weights("flooded"), table.weights("sum-by-count"))
+
+
+@pytest.mark.parametrize("name", ["sum", "nan-gradient"])
+def test_missing_targets_are_refused_unless_the_loss_masks_them(tmp_path, name):
+    Table(tmp_path, 20, has_gaps=True).train("run", f"--model {name}").refused("missing targets", "isnan")
