@@ -5,6 +5,7 @@
 #include <functional>
 #include <initializer_list>
 #include <memory>
+#include <span>
 
 #include <ringfuse/core/tensor.hpp>
 
@@ -12,6 +13,8 @@ namespace ringfuse {
 
 class Parameter;
 struct GraphNode;
+struct Slice;
+struct StridedTensor;
 
 /// The context of an op's backward function, like `ctx` in a torch.autograd.Function. Inputs are numbered from 0, in
 /// the order given to `Variable::result`.
@@ -42,9 +45,13 @@ class Backward {
   /// Gives the input an existing tensor as its gradient, in any floating type. Throws an Error if its shape does not
   /// fit.
   virtual void pass_on(std::size_t input, const Tensor& gradient) = 0;
+
+  /// Internal. Like `pass_on`, for a slice of the input. The slices of one input are joined in one tensor.
+  virtual void pass_on_slice(std::size_t input, const Slice& slice, const Tensor& gradient) = 0;
 };
 
-/// A tensor that takes part in autograd: a value, and the graph of ops that computed it from parameters.
+/// A tensor that takes part in autograd: a value, and the graph of ops that computed it from parameters. The value
+/// may be a view, which reads another tensor's memory with strides of its own.
 class Variable {
  public:
   /// An absent variable, such as a missing bias; converts to false.
@@ -54,18 +61,30 @@ class Variable {
   explicit Variable(Tensor value);
 
   /// The result of an op. `backward` is kept only if an input needs a gradient and gradients are on. It should hold
-  /// tensors, not variables, and only those that it reads.
+  /// tensors, not variables, and only those that it reads. Without one, the result is a constant.
   static Variable result(Tensor value, std::initializer_list<Variable> inputs, std::function<void(Backward&)> backward);
+  static Variable result(Tensor value, std::span<const Variable> inputs, std::function<void(Backward&)> backward);
+
+  /// Internal. The result of an op that only views `input`. `view` must derive from `input.strided()`.
+  static Variable view_of(const Variable& input, StridedTensor view, std::function<void(Backward&)> backward);
 
   /// Whether ops on this variable record a graph: it requires a gradient, and no NoGrad is active.
   bool tracks_gradient() const;
 
   explicit operator bool() const { return static_cast<bool>(value_); }
-  const Tensor& value() const { return value_; }
-  const Shape& shape() const { return value_.shape(); }
-  DType type() const { return value_.type(); }
 
-  /// Differentiable conversion. A parameter's gradient stays in fp32 all the way.
+  /// The value as a dense tensor. A view that is not dense is copied on the first call; nothing else here copies.
+  const Tensor& value() const { return view_ ? value_of_view() : value_; }
+  const Shape& shape() const { return view_ ? shape_of_view() : value_.shape(); }
+  std::int64_t size() const { return view_ ? element_count(shape()) : value_.size(); }
+  DType type() const { return value_.type(); }
+  Device& device() const { return value_.device(); }
+
+  /// Internal. The value where it lies.
+  StridedTensor strided() const;
+
+  /// Differentiable conversion. A parameter's gradient stays in fp32 all the way. Conversion to int32 or uint8 rounds
+  /// toward zero, stops at the type's limits, turns NaN into 0, and gives a constant.
   Variable to(DType type) const;
 
   /// Adds the gradient of sum(value * seed) to every parameter that this variable depends on, and frees the graph. Each
@@ -77,10 +96,20 @@ class Variable {
 
  private:
   friend class Parameter;
+  struct View;
+
   static Variable leaf(Parameter& parameter);
 
-  Tensor value_;
+  /// Every op makes its result here.
+  static Variable record(Variable result, std::span<const Variable> inputs, std::function<void(Backward&)> backward);
+
+  static Variable viewing(StridedTensor view, Tensor half_base = {});
+  const Tensor& value_of_view() const;
+  const Shape& shape_of_view() const;
+
+  Tensor value_;  ///< For a view, the tensor that it reads.
   std::shared_ptr<GraphNode> node_;
+  std::shared_ptr<View> view_;
 };
 
 /// As torch.no_grad: while one exists, this thread's ops record no graph.
