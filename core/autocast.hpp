@@ -10,6 +10,15 @@
 
 namespace ringfuse {
 
+/// The type that holds the values of both: theirs if they agree, int32 for two integer types, and else fp32.
+constexpr DType common_type(DType first, DType second) {
+  if (first == second) return first;
+  return is_integer(first) && is_integer(second) ? DType::int32 : DType::fp32;
+}
+
+/// For an op whose results are no whole numbers.
+constexpr DType floating_type(DType type) { return is_floating(type) ? type : DType::fp32; }
+
 /// The ops whose precision an autocast policy sets.
 enum class Op : std::uint8_t {
   linear,

@@ -10,6 +10,7 @@
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/parameter.hpp>
+#include <ringfuse/core/strided.hpp>
 
 namespace ringfuse {
 
@@ -24,6 +25,8 @@ struct GraphNode {
   std::int64_t awaited_contributions = 0;
   Tensor gradient;
   Tensor addend;  ///< The latest of several contributions. It is added late, since an op may add it as it reads.
+  std::vector<std::pair<Slice, Tensor>> slices;  ///< Contributions to slices, which have yet to be joined.
+  std::int64_t elements_in_slices = 0;
 
   /// Unlinks in a loop: recursion would overflow the stack on a long unrolled sequence.
   ~GraphNode() {
@@ -36,6 +39,12 @@ struct GraphNode {
       node->inputs.clear();
     }
   }
+};
+
+struct Variable::View {
+  StridedTensor tensor;
+  Tensor half_base;  ///< For a view of a parameter, that parameter's 16-bit copy.
+  Tensor dense;      ///< Made on demand.
 };
 
 namespace {
@@ -68,6 +77,37 @@ void contribute(GraphNode& node, const Tensor& gradient) {
   } else {
     node.gradient = gradient.to(node.type).reshape(node.shape);
   }
+}
+
+/// Whether the slices hold each element of the node exactly once, as those of `split` do.
+bool slices_tile(const GraphNode& node) {
+  if (node.elements_in_slices != element_count(node.shape)) return false;
+  const std::int64_t dim = node.slices.front().first.dim;
+  std::vector<bool> is_taken(node.shape[dim]);
+  for (const auto& [slice, gradient] : node.slices) {
+    if (slice.dim != dim) return false;
+    for (std::int64_t i = 0; i < slice.count; ++i) {
+      if (is_taken[slice.start + i * slice.step]) return false;
+      is_taken[slice.start + i * slice.step] = true;
+    }
+  }
+  return true;
+}
+
+void join_slices(GraphNode& node) {
+  if (node.slices.empty()) return;
+  const StridedTensor whole = Tensor::empty(node.slices.front().second.device(), node.shape, node.type);
+  const bool tile = slices_tile(node);
+  if (!tile) whole.base.zero();
+  for (const auto& [slice, gradient] : std::exchange(node.slices, {})) {
+    if (tile) {
+      whole.slice(slice).copy_from(gradient);
+    } else {
+      whole.slice(slice).add(gradient);
+    }
+  }
+  node.elements_in_slices = 0;
+  contribute(node, whole.base);
 }
 
 class NodeBackward final : public Backward {
@@ -121,6 +161,16 @@ class NodeBackward final : public Backward {
     to_add_.emplace_back(&target, gradient);
   }
 
+  void pass_on_slice(std::size_t input, const Slice& slice, const Tensor& gradient) override {
+    GraphNode& target = node_of(input);
+    if (target.parameter != nullptr && target.parameter->has_gradient())
+      return StridedTensor(target.parameter->gradient()).slice(slice).add(gradient);
+    target.slices.emplace_back(slice, gradient);
+    target.elements_in_slices += gradient.size();
+    // Overlapping slices, such as sliding windows, would else hold many times the input's memory.
+    if (target.elements_in_slices >= element_count(target.shape)) join_slices(target);
+  }
+
  private:
   const std::shared_ptr<GraphNode>& input_at(std::size_t input) const {
     if (input < node_.inputs.size()) return node_.inputs[input];
@@ -164,17 +214,51 @@ Variable Variable::leaf(Parameter& parameter) {
   return variable;
 }
 
+Variable Variable::viewing(StridedTensor view, Tensor half_base) {
+  if (!half_base && view.is_tensor()) return Variable(view.dense());
+  Variable variable(view.base);
+  variable.view_ = std::make_shared<View>(View{std::move(view), std::move(half_base), {}});
+  return variable;
+}
+
+Variable Variable::record(Variable result, std::span<const Variable> inputs, std::function<void(Backward&)> backward) {
+  if (!backward || !is_floating(result.type()) || std::ranges::none_of(inputs, &Variable::tracks_gradient))
+    return result;
+  result.node_ = std::make_shared<GraphNode>();
+  result.node_->shape = result.shape();
+  result.node_->type = result.type();
+  result.node_->backward = std::move(backward);
+  for (const Variable& input : inputs) result.node_->inputs.push_back(input.tracks_gradient() ? input.node_ : nullptr);
+  return result;
+}
+
 Variable Variable::result(Tensor value, std::initializer_list<Variable> inputs,
                           std::function<void(Backward&)> backward) {
-  Variable variable(std::move(value));
-  if (std::ranges::none_of(inputs, &Variable::tracks_gradient)) return variable;
-  variable.node_ = std::make_shared<GraphNode>();
-  variable.node_->shape = variable.shape();
-  variable.node_->type = variable.type();
-  variable.node_->backward = std::move(backward);
-  for (const Variable& input : inputs)
-    variable.node_->inputs.push_back(input.tracks_gradient() ? input.node_ : nullptr);
+  return record(Variable(std::move(value)), {inputs.begin(), inputs.size()}, std::move(backward));
+}
+
+Variable Variable::result(Tensor value, std::span<const Variable> inputs, std::function<void(Backward&)> backward) {
+  return record(Variable(std::move(value)), inputs, std::move(backward));
+}
+
+Variable Variable::view_of(const Variable& input, StridedTensor view, std::function<void(Backward&)> backward) {
+  Tensor half_base = input.view_ ? input.view_->half_base : Tensor();
+  if (input.node_ && input.node_->parameter != nullptr) half_base = input.node_->parameter->half_value();
+  Variable variable = record(viewing(std::move(view), std::move(half_base)), {&input, 1}, std::move(backward));
+  if (variable.node_) variable.node_->type = input.node_->type;  // A parameter's gradient stays in fp32.
   return variable;
+}
+
+const Tensor& Variable::value_of_view() const {
+  if (!view_->dense) view_->dense = view_->tensor.dense();
+  return view_->dense;
+}
+
+const Shape& Variable::shape_of_view() const { return view_->tensor.shape; }
+
+StridedTensor Variable::strided() const {
+  device();  // Throws for an absent variable.
+  return view_ ? view_->tensor : StridedTensor(value_);
 }
 
 bool Variable::tracks_gradient() const {
@@ -183,17 +267,24 @@ bool Variable::tracks_gradient() const {
 
 Variable Variable::to(DType type) const {
   if (!value_ || type == value_.type()) return *this;
-  if (node_ && node_->parameter != nullptr) {
+  if (node_ && node_->parameter != nullptr && is_floating(type)) {
     Variable same_leaf = *this;
     same_leaf.value_ = node_->parameter->value_as(type);
     return same_leaf;
   }
-  return result(value_.to(type), {*this}, [](Backward& pass) { pass.pass_on(0, pass.upstream()); });
+  const auto pass_on = [](Backward& pass) { pass.pass_on(0, pass.upstream()); };
+  StridedTensor view = strided();
+  if (view_ && view_->half_base && view_->half_base.type() == type) {
+    view.base = view_->half_base;
+    return view_of(*this, std::move(view), pass_on);
+  }
+  const StridedTensor converted = view.unexpanded().dense(type);
+  return record(viewing(converted.expand(view.shape)), {this, 1}, pass_on);
 }
 
 void Variable::backward(const Tensor& seed) const {
   if (!node_) throw Error("backward needs a value that was computed from parameters, outside NoGrad");
-  if (seed.size() != value_.size()) {
+  if (seed.size() != size()) {
     throw Error(fmt::format("backward got a seed of shape {} for a value of shape {}", to_string(seed.shape()),
                             to_string(shape())));
   }
@@ -202,6 +293,7 @@ void Variable::backward(const Tensor& seed) const {
 
   std::vector<std::shared_ptr<GraphNode>> runnable;
   const auto complete = [&](std::shared_ptr<GraphNode> node) {
+    join_slices(*node);
     if (node->parameter != nullptr) {
       node->parameter->announce_gradient();
     } else {

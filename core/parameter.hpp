@@ -37,6 +37,9 @@ class Parameter {
     return storage_.value.bytes() + (storage_.half_value ? storage_.half_value.bytes() : 0);
   }
 
+  /// The 16-bit copy, or no tensor.
+  const Tensor& half_value() const { return storage_.half_value; }
+
   /// Sets the value and its 16-bit copy.
   void assign(const Tensor& value) const;
 

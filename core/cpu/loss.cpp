@@ -61,13 +61,12 @@ void execute(const Team& team, const kernels::CrossEntropy& loss) {
 
 void execute(const Team& team, const kernels::CrossEntropyGradient& loss) {
   team.parallel_for(loss.rows, loss.classes, [&](Range part) {
-    const float scale = *loss.upstream * loss.factor;
     const auto classes = static_cast<std::int32_t>(loss.classes);
     Floats buffer(classes);
     for (std::int64_t row = part.begin; row < part.end(); ++row) {
       const float* logits = read_floats(team.simd, loss.logits + row * classes, buffer.data(), classes);
-      write_gradient(team.simd, {classes, loss.labels[row], loss.log_sums[row], loss.smoothing, scale}, logits,
-                     buffer.data(), loss.gradient + row * classes);
+      write_gradient(team.simd, {classes, loss.labels[row], loss.log_sums[row], loss.smoothing, loss.scale_of(row)},
+                     logits, buffer.data(), loss.gradient + row * classes);
     }
   });
 }

@@ -82,10 +82,10 @@ __global__ void cross_entropy_kernel(CrossEntropy loss) {
 
 template <int Width>
 __global__ void cross_entropy_gradient_kernel(CrossEntropyGradient loss) {
-  const float scale = *loss.upstream * loss.factor;
   const std::int64_t count = loss.rows * loss.classes;
   for (std::int64_t index = thread_in_grid() * Width; index < count; index += threads_in_grid() * Width) {
     const std::int64_t row = index / loss.classes;
+    const float scale = loss.scale_of(row);
     const std::int64_t labelled = row * loss.classes + loss.labels[row];
     Group<Width> group = load<Width>(loss.logits, index);
     for (int lane = 0; lane < Width; ++lane) {

@@ -6,7 +6,8 @@
 #include <ringfuse/core/kernels/math.hpp>
 #include <ringfuse/core/kernels/operand.hpp>
 
-// Kernels that apply a scalar formula to each element, and those formulas.
+// Kernels that apply one fixed formula to dense operands, for use inside other kernels, the optimizers and the loader.
+// The formulas of the elementwise ops are in functions.hpp.
 namespace ringfuse::kernels {
 
 /// out[i] = formula(in[i]). `out` may be `in`.
@@ -97,55 +98,6 @@ struct GeluGradient {
   }
 };
 
-struct Tanh {
-  RINGFUSE_FORMULA float operator()(float x) const { return hyperbolic_tangent(x); }
-};
-
-/// Takes the input rather than the output, since a 16-bit output near 1 no longer determines the slope.
-struct TanhGradient {
-  RINGFUSE_FORMULA float operator()(float gradient, float x) const {
-    return 4 * gradient * sigmoid(2 * x) * sigmoid(-2 * x);
-  }
-};
-
-struct Sigmoid {
-  RINGFUSE_FORMULA float operator()(float x) const { return sigmoid(x); }
-};
-
-struct SigmoidGradient {
-  RINGFUSE_FORMULA float operator()(float gradient, float x) const { return gradient * sigmoid(x) * sigmoid(-x); }
-};
-
-struct Abs {
-  RINGFUSE_FORMULA float operator()(float x) const { return x < 0 ? -x : x; }
-};
-
-struct AbsGradient {
-  RINGFUSE_FORMULA float operator()(float gradient, float x) const {
-    return x < 0 ? -gradient : x > 0 ? gradient : 0.0F;
-  }
-};
-
-struct Exp {
-  RINGFUSE_FORMULA float operator()(float x) const { return exponential(x); }
-};
-
-struct ExpGradient {
-  RINGFUSE_FORMULA float operator()(float gradient, float x) const { return gradient * exponential(x); }
-};
-
-struct Log {
-  RINGFUSE_FORMULA float operator()(float x) const { return logf(x); }
-};
-
-struct LogGradient {
-  RINGFUSE_FORMULA float operator()(float gradient, float x) const { return gradient / x; }
-};
-
-struct Product {
-  RINGFUSE_FORMULA float operator()(float x, float y) const { return x * y; }
-};
-
 struct AddScaled {
   float factor = 1;
   RINGFUSE_FORMULA float operator()(float x, float y) const { return x + factor * y; }
@@ -153,10 +105,7 @@ struct AddScaled {
 
 using Convert = Unary<Identity>;
 
-using ElementwiseKernels =
-    List<Convert, Unary<Multiply>, Unary<Divide>, Unary<Relu>, Unary<Gelu>, Normalize, Binary<ReluGradient>,
-         Binary<GeluGradient>, Binary<AddScaled>, Unary<Tanh>, Binary<TanhGradient>, Binary<Product>, Unary<Sigmoid>,
-         Binary<SigmoidGradient>, Unary<Abs>, Binary<AbsGradient>, Unary<Exp>, Binary<ExpGradient>, Unary<Log>,
-         Binary<LogGradient>, Unary<MultiplyByScalar>>;
+using ElementwiseKernels = List<Convert, Unary<Multiply>, Unary<Divide>, Unary<Relu>, Unary<Gelu>, Normalize,
+                                Binary<GeluGradient>, Binary<AddScaled>, Unary<MultiplyByScalar>>;
 
 }  // namespace ringfuse::kernels

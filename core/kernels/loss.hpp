@@ -60,18 +60,12 @@ struct CrossEntropyGradient {
   float factor = 1;
   Operand gradient;
   float smoothing = 0;
+  bool is_per_row = false;  ///< Then `upstream` has the gradient of each row's loss.
 
+  RINGFUSE_FORMULA float scale_of(std::int64_t row) const { return upstream[is_per_row ? row : 0] * factor; }
   RINGFUSE_FORMULA float formula(float logit, float log_sum, bool is_label, float scale) const {
     return logit_gradient(logit, log_sum, target_of(is_label, smoothing, classes), scale);
   }
-};
-
-/// The gradient of `factor` times a sum of values, given the gradient `*upstream` of the result. It is the same for
-/// every value.
-struct MeanGradient {
-  const float* upstream = nullptr;
-  float factor = 1;
-  RINGFUSE_FORMULA float operator()(float /*x*/) const { return factor * *upstream; }
 };
 
 /// A regression loss, as a function of the error: its square, its magnitude, or Huber's blend of the two.
@@ -116,7 +110,6 @@ struct TargetErrorGradient {
   }
 };
 
-using LossKernels =
-    List<CrossEntropy, CrossEntropyGradient, Unary<MeanGradient>, Binary<TargetError>, Binary<TargetErrorGradient>>;
+using LossKernels = List<CrossEntropy, CrossEntropyGradient, Binary<TargetError>, Binary<TargetErrorGradient>>;
 
 }  // namespace ringfuse::kernels

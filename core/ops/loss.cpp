@@ -4,6 +4,7 @@
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
+#include <ringfuse/core/ops/formula_op.hpp>
 #include <ringfuse/core/ops/linear.hpp>
 #include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/core/ops/regression_loss.hpp>
@@ -149,14 +150,30 @@ Variable linear_cross_entropy(const Variable& input, const Variable& weight, con
   });
 }
 
-Variable mean(const Variable& values) {
-  const Tensor& x = values.value();
-  const float per_value = inverse_count(x);
-  const Tensor result = mean_of(x);
-  return Variable::result(result, {values}, [=](Backward& pass) {
-    x.stream().launch(kernels::Unary<kernels::MeanGradient>{
-        x.operand(), pass.gradient_for(0).operand(), x.size(), {pass.upstream().data<float>(), per_value}});
-  });
+Variable cross_entropy_per_sample(const Variable& logits, const Tensor& labels, float smoothing,
+                                  std::int32_t ignore_index) {
+  const Tensor x = logits.value();
+  const RowLosses scores = cross_entropy_per_row(x, labels, smoothing);
+  const Shape shape(x.shape().begin(), x.shape().end() - 1);
+  const Variable losses =
+      Variable::result(scores.losses.reshape(shape), {logits}, [=, log_sums = scores.log_sums](Backward& pass) {
+        x.stream().launch(kernels::CrossEntropyGradient{
+            x.operand(), labels.data<std::int32_t>(), labels.size(), x.shape().back(), log_sums.data<float>(),
+            pass.upstream().data<float>(), 1, pass.gradient_for(0).operand(), smoothing, /*is_per_row=*/true});
+      });
+  return masked_fill(losses, eq(labels.reshape(shape), ignore_index), 0);
+}
+
+Variable binary_cross_entropy_with_logits(const Variable& logits, const Variable& targets, Reduction reduction) {
+  constexpr std::string_view op = "binary_cross_entropy_with_logits";
+  // Broadcasting [batch, 1] against [batch] would give a wrong loss of a plausible size.
+  if (logits.shape() != targets.shape()) {
+    throw Error(fmt::format("{}: the logits are {} and the targets {}, but they must have the same shape", op,
+                            to_string(logits.shape()), to_string(targets.shape())));
+  }
+  Variable losses = binary_op(op, {kernels::Function::binary_cross_entropy}, logits, targets, DType::fp32);
+  if (reduction == Reduction::none) return losses;
+  return reduction == Reduction::mean ? mean(losses) : sum(losses);
 }
 
 Variable mean_squared_error(const Variable& values, const Tensor& targets) {

@@ -47,3 +47,9 @@ def broadcasting_to(case, shape):
     if random.random() < 0.4:
         return list(shape)
     return [size if random.random() < 0.6 else 1 for size in shape[random.randint(0, len(shape) // 2) :]]
+
+
+def check_refusal(cases, name, inputs, arguments, pieces):
+    """Each of `inputs` has the arguments of `case.input`. The error must name the op, and have all the pieces."""
+    (case,) = cases(1)
+    case.refused(case.apply(name, None, *(each and case.input(*each) for each in inputs), **arguments), name, *pieces)

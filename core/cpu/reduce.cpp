@@ -1,0 +1,217 @@
+#include <algorithm>
+#include <array>
+#include <type_traits>
+#include <vector>
+
+#include <ringfuse/core/cpu/blocks.hpp>
+#include <ringfuse/core/cpu/general_executors.hpp>
+
+// The order in which values are combined follows from the sizes alone. No running total takes more than `longest_run`
+// terms: a longer axis is reduced in parts, and their results are reduced again.
+
+namespace ringfuse::cpu {
+namespace {
+
+using kernels::Fold;
+using kernels::Reduce;
+
+constexpr std::int64_t reduce_block_size = 512;
+constexpr std::int64_t longest_run = 128;
+
+/// A row has this many running totals, so that several vectors are in flight.
+constexpr std::int64_t row_lanes = 64;
+
+/// The most columns that are reduced side by side. Their totals and centers stay in the first-level cache.
+constexpr std::int64_t widest_stripe = 2048;
+
+template <class Value, std::int64_t Size>
+struct alignas(64) ReduceBuffer : std::array<Value, Size> {};
+
+/// Calls `loops(fold, term)`. Exact reductions are rare, so they are compiled for one SIMD level only.
+template <class Value, class Loops>
+void with_statistic_at(Simd simd, kernels::Statistic statistic, const Loops& loops) {
+  if constexpr (std::is_same_v<Value, float>) {
+    vectorized(simd, [&] { kernels::with_statistic<Value>(statistic, loops); });
+  } else {
+    kernels::with_statistic<Value>(statistic, loops);
+  }
+}
+
+/// Folds the upper half of `Count` totals into the lower, until one is left.
+template <Fold Kind, std::int64_t Count, class Value>
+Value fold_halves(Value* totals) {
+  if constexpr (Count > 1) {
+#pragma omp simd
+    for (std::int64_t i = 0; i < Count / 2; ++i) totals[i] = kernels::folded(Kind, totals[i], totals[i + Count / 2]);
+    return fold_halves<Kind, Count / 2>(totals);
+  }
+  return totals[0];
+}
+
+/// Folds term(0) to term(count - 1), with `Lanes` running totals.
+template <Fold Kind, std::int64_t Lanes, class Value, class Term>
+Value fold_in_lanes(std::int64_t count, const Term& term) {
+  Value total = kernels::neutral_of(Kind);
+  std::int64_t start = 0;
+  if (count >= Lanes) {
+    ReduceBuffer<Value, Lanes> totals;
+#pragma omp simd
+    for (std::int64_t lane = 0; lane < Lanes; ++lane) totals[lane] = term(lane);
+    for (start = Lanes; start + Lanes <= count; start += Lanes) {
+#pragma omp simd
+      for (std::int64_t lane = 0; lane < Lanes; ++lane)
+        totals[lane] = kernels::folded(Kind, totals[lane], term(start + lane));
+    }
+    total = fold_halves<Kind, Lanes>(totals.data());
+  }
+  if constexpr (Lanes > 8) {
+    if (start == count) return total;
+    const auto rest = [=](std::int64_t i) { return term(start + i); };
+    return kernels::folded(Kind, total, fold_in_lanes<Kind, 8, Value>(count - start, rest));
+  }
+#pragma GCC unroll 1
+  for (; start < count; ++start) total = kernels::folded(Kind, total, term(start));
+  return total;
+}
+
+/// Folds each of the dense rows into its total. `columns` has the indices of their values.
+template <class Value>
+[[gnu::noinline]] void fold_rows(Simd simd, kernels::Statistic statistic, const Value* values, std::int64_t rows,
+                                 Range columns, const Value* centers, Value* totals) {
+  with_statistic_at<Value>(simd, statistic, [=](auto fold, auto term) {
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const auto of_column = [=, x = values + row * columns.size, center = centers[row]](std::int64_t i) {
+        return term(x[i], center, static_cast<Value>(columns.begin + i));
+      };
+      totals[row] = kernels::folded(fold, totals[row], fold_in_lanes<fold, row_lanes, Value>(columns.size, of_column));
+    }
+  });
+}
+
+/// Folds each of the dense values into a total of its own. `rows` has the indices of their rows.
+template <class Value>
+[[gnu::noinline]] void fold_columns(Simd simd, kernels::Statistic statistic, const Value* values, Range rows,
+                                    std::int64_t columns, const Value* centers, Value* totals) {
+  with_statistic_at<Value>(simd, statistic, [=](auto fold, auto term) {
+#pragma omp simd
+    for (std::int64_t i = 0; i < rows.size * columns; ++i) {
+      const std::int64_t row = rows.begin + i / columns;
+      totals[i] = kernels::folded(fold, totals[i], term(values[i], centers[i], static_cast<Value>(row)));
+    }
+  });
+}
+
+/// One pass over the input. It writes out[outer, parts, inner].
+template <class Value>
+class ReducePass {
+ public:
+  ReducePass(Simd simd, const Reduce& reduce) : simd_(simd), reduce_(reduce), sizes_(reduce.sizes) {}
+
+  /// How many rows of the input a block holds, where rows run along the innermost axis that is longer than 1.
+  std::int64_t block_rows() const {
+    return std::max<std::int64_t>(reduce_block_size / (sizes_.inner == 1 ? sizes_.along : sizes_.inner), 1);
+  }
+  std::int64_t part_length() const { return longest_run * (sizes_.inner == 1 ? reduce_block_size : block_rows()); }
+  std::int64_t parts() const { return divide_up(sizes_.along, part_length()); }
+  std::int64_t stripes() const { return divide_up(sizes_.inner, widest_stripe); }
+  std::int64_t jobs() const {
+    return parts() * (sizes_.inner == 1 ? divide_up(sizes_.outer, block_rows()) : sizes_.outer * stripes());
+  }
+
+  [[gnu::noinline]] void run(Range numbers) {
+    const std::int64_t part_count = parts();
+    const std::int64_t length = part_length();
+    const std::int64_t rows = block_rows();
+    const std::int64_t stripe_count = stripes();
+    for (std::int64_t job = numbers.begin; job < numbers.end(); ++job) {
+      const std::int64_t left = job % stripe_count * widest_stripe;
+      const std::int64_t line = job / stripe_count;
+      const std::int64_t start = line % part_count * length;
+      const Range along{start, std::min(length, sizes_.along - start)};
+      if (sizes_.inner == 1) {
+        const std::int64_t top = line / part_count * rows;
+        const std::int64_t count = std::min(rows, sizes_.outer - top);
+        reduce_rows({top, count}, along);
+        write(line * rows, count);
+      } else {
+        const std::int64_t count = std::min(widest_stripe, sizes_.inner - left);
+        reduce_columns(line / part_count, along, {left, count}, std::min(rows, along.size));
+        write(line * sizes_.inner + left, count);
+      }
+    }
+  }
+
+ private:
+  /// Sets up `copies` sets of totals and centers for these results.
+  void start(Range results, std::int64_t copies) {
+    std::fill_n(totals_.data(), results.size * copies, kernels::neutral_of(kernels::fold_of(reduce_.statistic)));
+    centers_ = totals_.data();  // Not used without a center.
+    if (reduce_.center)
+      centers_ = read_block(simd_, {reduce_.center + results.begin, copies, results.size}, center_buffer_.data());
+  }
+
+  void reduce_rows(Range rows, Range along) {
+    start(rows, 1);
+    const kernels::Axes& strides = reduce_.strides;
+    for_each_piece(along, reduce_block_size, [&](Range piece) {
+      const StridedBlock block{reduce_.in + strides.offset(rows.begin, piece.begin, 0), rows.size, piece.size,
+                               strides.outer, strides.along};
+      fold_rows(simd_, reduce_.statistic, read_block(simd_, block, buffer_.data()), rows.size, piece, centers_,
+                totals_.data());
+    });
+  }
+
+  /// Narrow rows are taken `at_once`, to fill the vectors.
+  void reduce_columns(std::int64_t outer, Range along, Range stripe, std::int64_t at_once) {
+    start({outer * sizes_.inner + stripe.begin, stripe.size}, at_once);
+    const kernels::Axes& strides = reduce_.strides;
+    for_each_piece(along, at_once, [&](Range rows) {
+      for_each_piece({0, stripe.size}, reduce_block_size, [&](Range piece) {
+        const StridedBlock block{reduce_.in + strides.offset(outer, rows.begin, stripe.begin + piece.begin), rows.size,
+                                 piece.size, strides.along, strides.inner};
+        fold_columns(simd_, reduce_.statistic, read_block(simd_, block, buffer_.data()), rows, piece.size,
+                     centers_ + piece.begin, totals_.data() + piece.begin);
+      });
+    });
+    for (; at_once > 1; at_once -= at_once / 2) {
+      const Value* upper = totals_.data() + (at_once - at_once / 2) * stripe.size;
+      fold_columns(simd_, kernels::joining(reduce_.statistic), upper, {0, at_once / 2}, stripe.size, upper,
+                   totals_.data());
+    }
+  }
+
+  void write(std::int64_t first, std::int64_t count) {
+    if (reduce_.divisor != 1) {
+      for (std::int64_t i = 0; i < count; ++i) totals_[i] /= static_cast<Value>(reduce_.divisor);
+    }
+    write_block(simd_, totals_.data(), {reduce_.out + first, 1, count});
+  }
+
+  ReduceBuffer<Value, reduce_block_size> buffer_;
+  ReduceBuffer<Value, widest_stripe> totals_;
+  ReduceBuffer<Value, widest_stripe> center_buffer_;
+  const Value* centers_ = nullptr;
+  Simd simd_;
+  const Reduce& reduce_;
+  kernels::Axes sizes_;
+};
+
+template <class Value>
+void reduce_in_passes(const Team& team, const Reduce& reduce) {
+  const ReducePass<Value> plan(team.simd, reduce);
+  const std::int64_t parts = plan.parts();
+  std::vector<Value> partials(parts > 1 ? reduce.sizes.outer * parts * reduce.sizes.inner : 0);
+  const Reduce pass = parts > 1 ? reduce.into(partials.data()) : reduce;
+  team.parallel_for(plan.jobs(), reduce.sizes.count() / plan.jobs(),
+                    [&](Range jobs) { ReducePass<Value>(team.simd, pass).run(jobs); });
+  if (parts > 1) reduce_in_passes<Value>(team, reduce.of_partials(partials.data(), parts));
+}
+
+}  // namespace
+
+void execute(const Team& team, const Reduce& reduce) {
+  if (reduce.is_exact) return reduce_in_passes<double>(team, reduce);
+  reduce_in_passes<float>(team, reduce);
+}
+
+}  // namespace ringfuse::cpu
