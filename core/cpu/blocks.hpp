@@ -21,6 +21,26 @@ struct StridedBlock {
   bool is_dense() const { return (column_stride == 1 || columns == 1) && (rows == 1 || row_stride == columns); }
 };
 
+/// Memory that a later block will use. The arithmetic on this block asks for it line by line, so that the two overlap:
+/// the processor's own prefetcher stops while a kernel works on its buffers.
+struct Prefetcher {
+  const char* first = nullptr;
+  std::int64_t element_bytes = 0;
+
+  Prefetcher() = default;
+
+  /// `row_size` is that of the whole operand. If its rows have gaps, the next row is the better guess.
+  Prefetcher(const StridedBlock& block, std::int64_t row_size) : first(static_cast<const char*>(block.first.data)) {
+    constexpr std::int64_t distance = 4096;
+    if (!block.is_dense()) return;
+    element_bytes = size_of(block.first.type);
+    const bool goes_on = block.row_stride == row_size || row_size * element_bytes > 4 * distance;
+    first += goes_on ? distance : block.row_stride * element_bytes;
+  }
+
+  void fetch(std::int64_t element) const { __builtin_prefetch(first + element * element_bytes); }
+};
+
 /// The block's values, row after row: the operand itself, or `buffer` filled with them.
 const float* read_block(Simd simd, const StridedBlock& block, float* buffer);
 const double* read_block(Simd simd, const StridedBlock& block, double* buffer);

@@ -72,6 +72,29 @@ constexpr __mmask16 all_lanes = 0xFFFF;
   return i;
 }
 
+/// `float_to_bf16` in the upper half of each lane.
+[[RINGFUSE_AVX512]] inline __m512i rounded_to_bf16(const float* from) {
+  const __m512 values = _mm512_loadu_ps(from);
+  const __m512i bits = _mm512_castps_si512(values);
+  const __mmask16 is_odd = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x10000));
+  const __m512i rounded = _mm512_mask_add_epi32(_mm512_add_epi32(bits, _mm512_set1_epi32(0x7FFF)), is_odd, bits,
+                                                _mm512_set1_epi32(0x8000));
+  return _mm512_mask_or_epi32(rounded, _mm512_cmp_ps_mask(values, values, _CMP_UNORD_Q), bits, _mm512_set1_epi32(0x400000));
+}
+
+/// The compiler's own loop takes twice as long, which is more than the memory traffic hides.
+[[RINGFUSE_AVX512]] std::int64_t narrow_bf16_avx512(const float* from, std::uint16_t* to, std::int64_t count) {
+  const __m512i upper_halves = _mm512_set_epi16(63, 61, 59, 57, 55, 53, 51, 49, 47, 45, 43, 41, 39, 37, 35, 33, 31, 29, 27, 25, 23, 21, 19, 17, 15, 13, 11, 9, 7, 5, 3, 1);
+  std::int64_t i = 0;
+  for (; i + 32 <= count; i += 32)
+    _mm512_storeu_si512(to + i, _mm512_permutex2var_epi16(rounded_to_bf16(from + i), upper_halves, rounded_to_bf16(from + i + 16)));
+  return i;
+}
+
+std::int64_t narrow_bf16_natively(Simd simd, const float* from, std::uint16_t* to, std::int64_t count) {
+  return simd == Simd::avx512 ? narrow_bf16_avx512(from, to, count) : 0;
+}
+
 std::int64_t widen_fp16_natively(Simd simd, const std::uint16_t* from, float* to, std::int64_t count) {
   if (simd == Simd::portable) return 0;
   return simd == Simd::avx512 ? widen_fp16_avx512(from, to, count) : widen_fp16_avx2(from, to, count);
@@ -85,6 +108,7 @@ std::int64_t narrow_fp16_natively(Simd simd, const float* from, std::uint16_t* t
 #else
 
 std::int64_t widen_fp16_natively(Simd, const std::uint16_t*, float*, std::int64_t) { return 0; }
+std::int64_t narrow_bf16_natively(Simd, const float*, std::uint16_t*, std::int64_t) { return 0; }
 std::int64_t narrow_fp16_natively(Simd, const float*, std::uint16_t*, std::int64_t) { return 0; }
 
 #endif
@@ -133,8 +157,11 @@ void narrow(Simd simd, const float* from, Operand to, std::int64_t count) {
       if (done == count) return;
       return convert(simd, from + done, halves + done, count - done, [](float x) { return float_to_fp16(x); });
     }
-    case DType::bf16:
-      return convert(simd, from, halves, count, [](float x) { return float_to_bf16(x); });
+    case DType::bf16: {
+      const std::int64_t done = narrow_bf16_natively(simd, from, halves, count);
+      if (done == count) return;
+      return convert(simd, from + done, halves + done, count - done, [](float x) { return float_to_bf16(x); });
+    }
     case DType::fp32:
       return convert(simd, from, static_cast<float*>(to.data), count, cast_to<float>);
     case DType::uint8:

@@ -16,37 +16,47 @@ constexpr std::int64_t map_block_size = 512;
 constexpr std::int64_t map_lanes = 16;
 
 template <class Value>
-using MapInputs = std::array<const Value*, Map::max_inputs>;
+struct MapInputs {
+  std::array<const Value*, Map::max_inputs> values{};
+  std::array<Prefetcher, Map::max_inputs + 1> later{};  ///< The last is for the output.
+};
 
 template <class Value>
-void formula_loop(const kernels::Formula& formula, const MapInputs<Value>& in, Value* out, std::int64_t vectors) {
-  kernels::with_formula<Value>(formula, [x = in[0], y = in[1], z = in[2], out, vectors](auto function) {
+void formula_loop(const kernels::Formula& formula, const MapInputs<Value>& inputs, Value* out, std::int64_t count) {
+  kernels::with_formula<Value>(formula, [&inputs, out, count](auto function) {
+    const auto [x, y, z] = inputs.values;
+    const auto later = inputs.later;
+    for (std::int64_t start = 0; start < count; start += map_lanes) {
+      for (const Prefetcher& each : later) each.fetch(start);
 #pragma omp simd
-    for (std::int64_t i = 0; i < vectors * map_lanes; ++i) out[i] = function(x[i], y[i], z[i]);
+      for (std::int64_t i = 0; i < map_lanes; ++i) out[start + i] = function((x + start)[i], (y + start)[i], (z + start)[i]);
+    }
   });
 }
 
 [[gnu::noinline]] void apply_formula(Simd simd, const kernels::Formula& formula, const MapInputs<float>& in, float* out,
-                                     std::int64_t vectors) {
-  vectorized(simd, [&] { formula_loop(formula, in, out, vectors); });
+                                     std::int64_t count) {
+  vectorized(simd, [&] { formula_loop(formula, in, out, count); });
 }
 
 void apply_formula(Simd /*simd*/, const kernels::Formula& formula, const MapInputs<double>& in, double* out,
-                   std::int64_t vectors) {
-  formula_loop(formula, in, out, vectors);
+                   std::int64_t count) {
+  formula_loop(formula, in, out, count);
 }
 
 /// One thread's part of a map.
 template <class Value>
 class MapWorker {
  public:
-  MapWorker(Simd simd, const Map& map) : simd_(simd), map_(map) {}
+  MapWorker(Simd simd, const Map& map) : simd_(simd), map_(map) {
+    for (Prefetcher& each : in_.later) each.first = reinterpret_cast<const char*>(this);  // A null one costs a page walk.
+  }
 
   [[gnu::noinline]] void run(BlockGrid grid, Range numbers) {
     for (int i = 0; i < map_.input_count; ++i) {
       if (map_.inputs[i].first) continue;
       std::fill_n(buffers_[i].data(), grid.rows * grid.columns, static_cast<Value>(map_.inputs[i].constant));
-      values_[i] = buffers_[i].data();
+      in_.values[i] = buffers_[i].data();
     }
     const auto enter = [&](std::int64_t matrix) {
       out_ = matrix_at(map_.extents, map_.out, matrix);
@@ -72,11 +82,13 @@ class MapWorker {
       // A broadcast input often has the same block again.
       if (block.first.data == read_[i].first.data && block.columns == read_[i].columns && block.rows <= read_[i].rows)
         continue;
-      values_[i] = read_block(simd_, block, buffers_[i].data());
+      in_.values[i] = read_block(simd_, block, buffers_[i].data());
+      in_.later[i] = {block, map_.extents.sizes[0]};
       read_[i] = block;
     }
-    for (int i = map_.input_count; i < Map::max_inputs; ++i) values_[i] = values_[0];
+    for (int i = map_.input_count; i < Map::max_inputs; ++i) in_.values[i] = in_.values[0];
     const StridedBlock block = block_of(out_, map_.out, rows, columns);
+    in_.later.back() = {block, map_.extents.sizes[0]};
     const bool is_direct = std::is_same_v<Value, float> && block.first.type == DType::fp32 && block.is_dense();
     Value* out = is_direct ? static_cast<Value*>(block.first.data) : results_.data();
     compute(out, rows.size * columns.size);
@@ -85,12 +97,11 @@ class MapWorker {
 
   void compute(Value* out, std::int64_t count) const {
     const std::int64_t whole = count - count % map_lanes;
-    if (whole > 0) apply_formula(simd_, map_.formula, values_, out, whole / map_lanes);
+    if (whole > 0) apply_formula(simd_, map_.formula, in_, out, whole);
     if (whole == count) return;
     std::array<std::array<Value, map_lanes>, Map::max_inputs> rest{};
-    for (int i = 0; i < map_.input_count; ++i) std::copy(values_[i] + whole, values_[i] + count, rest[i].data());
-    apply_formula(simd_, map_.formula, MapInputs<Value>{rest[0].data(), rest[1].data(), rest[2].data()}, rest[0].data(),
-                  1);
+    for (int i = 0; i < map_.input_count; ++i) std::copy(in_.values[i] + whole, in_.values[i] + count, rest[i].data());
+    apply_formula(simd_, map_.formula, MapInputs<Value>{{rest[0].data(), rest[1].data(), rest[2].data()}, in_.later}, rest[0].data(), map_lanes);
     std::copy_n(rest[0].data(), count - whole, out + whole);
   }
 
@@ -100,8 +111,8 @@ class MapWorker {
   const Map& map_;
   Operand out_;  ///< The current matrix, as for `inputs_`.
   std::array<Operand, Map::max_inputs> inputs_;
-  std::array<StridedBlock, Map::max_inputs> read_;  ///< The blocks that `values_` hold.
-  MapInputs<Value> values_{};
+  std::array<StridedBlock, Map::max_inputs> read_;  ///< The blocks that `in_` holds.
+  MapInputs<Value> in_;
 };
 
 }  // namespace

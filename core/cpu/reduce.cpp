@@ -15,17 +15,11 @@ namespace {
 using kernels::Fold;
 using kernels::Reduce;
 
-constexpr std::int64_t reduce_block_size = 512;
+constexpr std::int64_t reduce_block_size = 2048;
 constexpr std::int64_t longest_run = 128;
 
-/// A row has this many running totals, so that several vectors are in flight.
-constexpr std::int64_t row_lanes = 64;
-
-/// The most columns that are reduced side by side. Their totals and centers stay in the first-level cache.
-constexpr std::int64_t widest_stripe = 2048;
-
-template <class Value, std::int64_t Size>
-struct alignas(64) ReduceBuffer : std::array<Value, Size> {};
+/// The lanes are spelled out, so that every SIMD level keeps the same order.
+constexpr std::int64_t reduce_lanes = 16;
 
 /// Calls `loops(fold, term)`. Exact reductions are rare, so they are compiled for one SIMD level only.
 template <class Value, class Loops>
@@ -39,65 +33,90 @@ void with_statistic_at(Simd simd, kernels::Statistic statistic, const Loops& loo
 
 /// Folds the upper half of `Count` totals into the lower, until one is left.
 template <Fold Kind, std::int64_t Count, class Value>
-Value fold_halves(Value* totals) {
-  if constexpr (Count > 1) {
+Value fold_halves(const Value* totals) {
+  if constexpr (Count == 1) {
+    return totals[0];
+  } else {
+    std::array<Value, Count / 2> halved;
 #pragma omp simd
-    for (std::int64_t i = 0; i < Count / 2; ++i) totals[i] = kernels::folded(Kind, totals[i], totals[i + Count / 2]);
-    return fold_halves<Kind, Count / 2>(totals);
+    for (std::int64_t i = 0; i < Count / 2; ++i) halved[i] = kernels::folded(Kind, totals[i], totals[i + Count / 2]);
+    return fold_halves<Kind, Count / 2>(halved.data());
   }
-  return totals[0];
 }
 
-/// Folds term(0) to term(count - 1), with `Lanes` running totals.
-template <Fold Kind, std::int64_t Lanes, class Value, class Term>
-Value fold_in_lanes(std::int64_t count, const Term& term) {
+/// Folds term(0) to term(count - 1).
+template <Fold Kind, class Value, class Term>
+Value fold_row(std::int64_t count, const Term& term, const Prefetcher& later, std::int64_t place) {
+  const auto both = [](Value a, Value b) { return kernels::folded(Kind, a, b); };
   Value total = kernels::neutral_of(Kind);
   std::int64_t start = 0;
-  if (count >= Lanes) {
-    ReduceBuffer<Value, Lanes> totals;
+  if (count >= reduce_lanes) {
+    std::array<Value, reduce_lanes> totals;
+    totals.fill(total);
+    // Four terms meet first, so that only one step in four waits for the one before.
+    for (; start + 4 * reduce_lanes <= count; start += 4 * reduce_lanes) {
+      for (std::int64_t line = 0; line < 4; ++line) later.fetch(place + start + line * reduce_lanes);
 #pragma omp simd
-    for (std::int64_t lane = 0; lane < Lanes; ++lane) totals[lane] = term(lane);
-    for (start = Lanes; start + Lanes <= count; start += Lanes) {
-#pragma omp simd
-      for (std::int64_t lane = 0; lane < Lanes; ++lane)
-        totals[lane] = kernels::folded(Kind, totals[lane], term(start + lane));
+      for (std::int64_t lane = 0; lane < reduce_lanes; ++lane) {
+        const auto at = [&](std::int64_t vector) { return term(start + vector * reduce_lanes + lane); };
+        totals[lane] = both(totals[lane], both(both(at(0), at(1)), both(at(2), at(3))));
+      }
     }
-    total = fold_halves<Kind, Lanes>(totals.data());
-  }
-  if constexpr (Lanes > 8) {
-    if (start == count) return total;
-    const auto rest = [=](std::int64_t i) { return term(start + i); };
-    return kernels::folded(Kind, total, fold_in_lanes<Kind, 8, Value>(count - start, rest));
+#pragma GCC unroll 1
+    for (; start + reduce_lanes <= count; start += reduce_lanes) {
+      later.fetch(place + start);
+#pragma omp simd
+      for (std::int64_t lane = 0; lane < reduce_lanes; ++lane) totals[lane] = both(totals[lane], term(start + lane));
+    }
+    total = fold_halves<Kind, reduce_lanes>(totals.data());
   }
 #pragma GCC unroll 1
-  for (; start < count; ++start) total = kernels::folded(Kind, total, term(start));
+  for (; start < count; ++start) total = both(total, term(start));
   return total;
 }
 
-/// Folds each of the dense rows into its total. `columns` has the indices of their values.
+/// Dense rows of values, with a center and a total for each row or for each value.
 template <class Value>
-[[gnu::noinline]] void fold_rows(Simd simd, kernels::Statistic statistic, const Value* values, std::int64_t rows,
-                                 Range columns, const Value* centers, Value* totals) {
-  with_statistic_at<Value>(simd, statistic, [=](auto fold, auto term) {
-    for (std::int64_t row = 0; row < rows; ++row) {
-      const auto of_column = [=, x = values + row * columns.size, center = centers[row]](std::int64_t i) {
-        return term(x[i], center, static_cast<Value>(columns.begin + i));
+struct FoldJob {
+  const Value* values;
+  Range rows;
+  Range columns;
+  const Value* centers;
+  Value* totals;
+  Prefetcher later;
+};
+
+template <class Value>
+[[gnu::noinline]] void fold_rows(Simd simd, kernels::Statistic statistic, const FoldJob<Value>& given) {
+  with_statistic_at<Value>(simd, statistic, [&given](auto fold, auto term) {
+    const FoldJob<Value> job = given;
+    for (std::int64_t row = 0; row < job.rows.size; ++row) {
+      const std::int64_t place = row * job.columns.size;
+      const auto of_column = [&, x = job.values + place, center = job.centers[row]](std::int64_t i) {
+        return term(x[i], center, static_cast<Value>(job.columns.begin + i));
       };
-      totals[row] = kernels::folded(fold, totals[row], fold_in_lanes<fold, row_lanes, Value>(columns.size, of_column));
+      job.totals[row] = kernels::folded(fold, job.totals[row], fold_row<fold, Value>(job.columns.size, of_column, job.later, place));
     }
   });
 }
 
-/// Folds each of the dense values into a total of its own. `rows` has the indices of their rows.
+/// Folds each value into a total of its own.
 template <class Value>
-[[gnu::noinline]] void fold_columns(Simd simd, kernels::Statistic statistic, const Value* values, Range rows,
-                                    std::int64_t columns, const Value* centers, Value* totals) {
-  with_statistic_at<Value>(simd, statistic, [=](auto fold, auto term) {
+[[gnu::noinline]] void fold_columns(Simd simd, kernels::Statistic statistic, const FoldJob<Value>& given) {
+  with_statistic_at<Value>(simd, statistic, [&given](auto fold, auto term) {
+    const FoldJob<Value> job = given;
+    const auto fold_value = [&](std::int64_t i) {
+      const std::int64_t row = job.rows.begin + i / job.columns.size;
+      job.totals[i] = kernels::folded(fold, job.totals[i], term(job.values[i], job.centers[i], static_cast<Value>(row)));
+    };
+    const std::int64_t count = job.rows.size * job.columns.size;
+    std::int64_t start = 0;
+    for (; start + reduce_lanes <= count; start += reduce_lanes) {
+      job.later.fetch(start);
 #pragma omp simd
-    for (std::int64_t i = 0; i < rows.size * columns; ++i) {
-      const std::int64_t row = rows.begin + i / columns;
-      totals[i] = kernels::folded(fold, totals[i], term(values[i], centers[i], static_cast<Value>(row)));
+      for (std::int64_t lane = 0; lane < reduce_lanes; ++lane) fold_value(start + lane);
     }
+    for (std::int64_t lane = 0; lane < count % reduce_lanes; ++lane) fold_value(start + lane);
   });
 }
 
@@ -113,7 +132,7 @@ class ReducePass {
   }
   std::int64_t part_length() const { return longest_run * (sizes_.inner == 1 ? reduce_block_size : block_rows()); }
   std::int64_t parts() const { return divide_up(sizes_.along, part_length()); }
-  std::int64_t stripes() const { return divide_up(sizes_.inner, widest_stripe); }
+  std::int64_t stripes() const { return divide_up(sizes_.inner, reduce_block_size); }
   std::int64_t jobs() const {
     return parts() * (sizes_.inner == 1 ? divide_up(sizes_.outer, block_rows()) : sizes_.outer * stripes());
   }
@@ -124,7 +143,7 @@ class ReducePass {
     const std::int64_t rows = block_rows();
     const std::int64_t stripe_count = stripes();
     for (std::int64_t job = numbers.begin; job < numbers.end(); ++job) {
-      const std::int64_t left = job % stripe_count * widest_stripe;
+      const std::int64_t left = job % stripe_count * reduce_block_size;
       const std::int64_t line = job / stripe_count;
       const std::int64_t start = line % part_count * length;
       const Range along{start, std::min(length, sizes_.along - start)};
@@ -134,7 +153,7 @@ class ReducePass {
         reduce_rows({top, count}, along);
         write(line * rows, count);
       } else {
-        const std::int64_t count = std::min(widest_stripe, sizes_.inner - left);
+        const std::int64_t count = std::min(reduce_block_size, sizes_.inner - left);
         reduce_columns(line / part_count, along, {left, count}, std::min(rows, along.size));
         write(line * sizes_.inner + left, count);
       }
@@ -156,8 +175,7 @@ class ReducePass {
     for_each_piece(along, reduce_block_size, [&](Range piece) {
       const StridedBlock block{reduce_.in + strides.offset(rows.begin, piece.begin, 0), rows.size, piece.size,
                                strides.outer, strides.along};
-      fold_rows(simd_, reduce_.statistic, read_block(simd_, block, buffer_.data()), rows.size, piece, centers_,
-                totals_.data());
+      fold_rows<Value>(simd_, reduce_.statistic, {read_block(simd_, block, buffer_.data()), rows, piece, centers_, totals_.data(), {block, sizes_.along}});
     });
   }
 
@@ -166,17 +184,14 @@ class ReducePass {
     start({outer * sizes_.inner + stripe.begin, stripe.size}, at_once);
     const kernels::Axes& strides = reduce_.strides;
     for_each_piece(along, at_once, [&](Range rows) {
-      for_each_piece({0, stripe.size}, reduce_block_size, [&](Range piece) {
-        const StridedBlock block{reduce_.in + strides.offset(outer, rows.begin, stripe.begin + piece.begin), rows.size,
-                                 piece.size, strides.along, strides.inner};
-        fold_columns(simd_, reduce_.statistic, read_block(simd_, block, buffer_.data()), rows, piece.size,
-                     centers_ + piece.begin, totals_.data() + piece.begin);
-      });
+      const StridedBlock block{reduce_.in + strides.offset(outer, rows.begin, stripe.begin), rows.size, stripe.size,
+                               strides.along, strides.inner};
+      const Prefetcher later(block, stripe.size);
+      fold_columns<Value>(simd_, reduce_.statistic, {read_block(simd_, block, buffer_.data()), rows, stripe, centers_, totals_.data(), later});
     });
     for (; at_once > 1; at_once -= at_once / 2) {
       const Value* upper = totals_.data() + (at_once - at_once / 2) * stripe.size;
-      fold_columns(simd_, kernels::joining(reduce_.statistic), upper, {0, at_once / 2}, stripe.size, upper,
-                   totals_.data());
+      fold_columns<Value>(simd_, kernels::joining(reduce_.statistic), {upper, {0, at_once / 2}, stripe, upper, totals_.data(), {{reduce_.in}, 1}});
     }
   }
 
@@ -187,9 +202,9 @@ class ReducePass {
     write_block(simd_, totals_.data(), {reduce_.out + first, 1, count});
   }
 
-  ReduceBuffer<Value, reduce_block_size> buffer_;
-  ReduceBuffer<Value, widest_stripe> totals_;
-  ReduceBuffer<Value, widest_stripe> center_buffer_;
+  alignas(64) std::array<Value, reduce_block_size> buffer_;
+  alignas(64) std::array<Value, reduce_block_size> totals_;
+  alignas(64) std::array<Value, reduce_block_size> center_buffer_;
   const Value* centers_ = nullptr;
   Simd simd_;
   const Reduce& reduce_;

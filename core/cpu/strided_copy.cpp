@@ -38,20 +38,40 @@ void copy_rows(BitMatrix<Bits> from, BitMatrix<Bits> to, std::int64_t rows, std:
   }
 }
 
-/// Goes through a dense tile: rows whose distance is a power of two would evict each other from the cache.
 template <class Bits>
-void copy_transposed(BitMatrix<Bits> from, BitMatrix<Bits> to, std::int64_t rows, std::int64_t columns) {
-  alignas(64) std::array<std::array<Bits, copy_tile_side>, copy_tile_side> tile;
-  for (std::int64_t i = 0; i < columns; ++i) std::memcpy(tile[i].data(), from.at(0, i), rows * sizeof(Bits));
-  for (std::int64_t row = 0; row < rows; ++row) {
-    char* out = to.at(row, 0);
+struct alignas(64) CopyTile : std::array<Bits, copy_tile_side * copy_tile_side> {};
+
+/// Interleaves the two halves, which rotates the bits of each element's index by one. Six of these swap row and column,
+/// and each vectorises well.
+template <class Bits>
+void interleave_halves(const CopyTile<Bits>& from, CopyTile<Bits>& to) {
+  constexpr std::size_t half = copy_tile_side * copy_tile_side / 2;
 #pragma omp simd
-    for (std::int64_t i = 0; i < columns; ++i) std::memcpy(out + i * sizeof(Bits), &tile[i][row], sizeof(Bits));
+  for (std::size_t i = 0; i < half; ++i) {
+    to[2 * i] = from[i];
+    to[2 * i + 1] = from[half + i];
   }
 }
 
+/// Goes through a dense tile: rows whose distance is a power of two would evict each other from the cache.
 template <class Bits>
-[[gnu::noinline]] void copy_blocks(const kernels::StridedCopy& copy, BlockGrid grid, Range numbers) {
+void copy_transposed(Simd simd, BitMatrix<Bits> from, BitMatrix<Bits> to, std::int64_t rows, std::int64_t columns) {
+  CopyTile<Bits> tile;
+  CopyTile<Bits> other;
+  if (rows < copy_tile_side || columns < copy_tile_side) tile.fill(0);
+  for (std::int64_t i = 0; i < columns; ++i) std::memcpy(&tile[i * copy_tile_side], from.at(0, i), rows * sizeof(Bits));
+  vectorized(simd, [&] {
+#pragma GCC unroll 1
+    for (int twice = 0; twice < 3; ++twice) {
+      interleave_halves(tile, other);
+      interleave_halves(other, tile);
+    }
+  });
+  for (std::int64_t row = 0; row < rows; ++row) std::memcpy(to.at(row, 0), &tile[row * copy_tile_side], columns * sizeof(Bits));
+}
+
+template <class Bits>
+[[gnu::noinline]] void copy_blocks(Simd simd, const kernels::StridedCopy& copy, BlockGrid grid, Range numbers) {
   Operand from_matrix;
   Operand to_matrix;
   const auto enter = [&](std::int64_t matrix) {
@@ -61,7 +81,8 @@ template <class Bits>
   grid.for_each(copy.extents, numbers, enter, [&](Range rows, Range columns) {
     const BitMatrix<Bits> from(from_matrix, copy.from, rows, columns);
     const BitMatrix<Bits> to(to_matrix, copy.to, rows, columns);
-    if (copy.transposes()) return copy_transposed(from, to, rows.size, columns.size);
+    // A tile that is mostly empty is not worth its shuffles.
+    if (copy.transposes() && rows.size * columns.size >= 1024) return copy_transposed(simd, from, to, rows.size, columns.size);
     copy_rows(from, to, rows.size, columns.size);
   });
 }
@@ -75,9 +96,9 @@ void execute(const Team& team, const kernels::StridedCopy& copy) {
                        columns};
   team.parallel_for(grid.count(copy.extents), grid.rows * grid.columns, [&](Range numbers) {
     const std::int64_t bytes = size_of(copy.to.first.type);
-    if (bytes == 1) return copy_blocks<std::uint8_t>(copy, grid, numbers);
-    if (bytes == 2) return copy_blocks<std::uint16_t>(copy, grid, numbers);
-    copy_blocks<std::uint32_t>(copy, grid, numbers);
+    if (bytes == 1) return copy_blocks<std::uint8_t>(team.simd, copy, grid, numbers);
+    if (bytes == 2) return copy_blocks<std::uint16_t>(team.simd, copy, grid, numbers);
+    copy_blocks<std::uint32_t>(team.simd, copy, grid, numbers);
   });
 }
 

@@ -71,11 +71,12 @@ struct StridedCopy {
 
 enum class Fold : std::uint8_t { sum, max, min };
 
-/// NaN wins in all three.
+/// NaN wins in all three. With || in place of |, loops over it would not vectorise.
 template <class T>
 RINGFUSE_FORMULA T folded(Fold fold, T total, T term) {
   if (fold == Fold::sum) return total + term;
-  return (fold == Fold::max ? term > total : term < total) || term != term ? term : total;
+  const bool wins = static_cast<int>(fold == Fold::max ? term > total : term < total) | static_cast<int>(term != term);
+  return wins ? term : total;
 }
 
 RINGFUSE_FORMULA float neutral_of(Fold fold) {
