@@ -2,15 +2,37 @@
 
 namespace ringfuse::models {
 
-LayerNorm::LayerNorm(Initializer& init, std::int64_t width)
-    : weight_(add_parameter("weight", init.ones({width}))), bias_(add_parameter("bias", init.zeros({width}))) {}
+LayerNorm::LayerNorm(Initializer& init, std::int64_t width, float eps)
+    : weight_(add_parameter("weight", init.ones({width}))),
+      bias_(add_parameter("bias", init.zeros({width}))),
+      eps_(eps) {}
 
 Variable LayerNorm::forward(const Variable& input) const {
-  return ops::layer_norm(input, weight_.variable(), bias_.variable());
+  return ops::layer_norm(input, weight_.variable(), bias_.variable(), eps_);
 }
 
 ops::SumAndNorm LayerNorm::add_and_forward(const Variable& input, const Variable& branch) const {
-  return ops::add_layer_norm(input, branch, weight_.variable(), bias_.variable());
+  return ops::add_layer_norm(input, branch, weight_.variable(), bias_.variable(), eps_);
+}
+
+RmsNorm::RmsNorm(Initializer& init, std::int64_t width, float eps)
+    : weight_(add_parameter("weight", init.ones({width}))), eps_(eps) {}
+
+Variable RmsNorm::forward(const Variable& input) const { return ops::rms_norm(input, weight_.variable(), eps_); }
+
+ops::SumAndNorm RmsNorm::add_and_forward(const Variable& input, const Variable& branch) const {
+  return ops::add_rms_norm(input, branch, weight_.variable(), eps_);
+}
+
+GroupNorm::GroupNorm(Initializer& init, std::int64_t groups, std::int64_t channels,
+                     const ops::GroupNormOptions& options)
+    : weight_(add_parameter("weight", init.ones({channels}))),
+      bias_(add_parameter("bias", init.zeros({channels}))),
+      groups_(groups),
+      options_(options) {}
+
+Variable GroupNorm::forward(const Variable& input) const {
+  return ops::group_norm(input, groups_, weight_.variable(), bias_.variable(), options_);
 }
 
 BatchNorm::BatchNorm(Initializer& init, std::int64_t channels)
