@@ -41,10 +41,7 @@ class HeadMatrix {
 
   /// Writes the rows, times `factor`, as [head_size, block_queries].
   void transpose(const Range& rows, float factor, float* to) {
-    for (std::int64_t r = 0; r < rows.size; ++r) {
-      const float* from = row(rows.begin + r);
-      for (std::int64_t c = 0; c < size_; ++c) to[c * block_queries + r] = from[c] * factor;
-    }
+    transpose_floats(simd_, row(rows.begin), stride_, to, block_queries, rows.size, size_, factor);
   }
 
  private:

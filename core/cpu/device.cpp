@@ -66,6 +66,10 @@ class CpuStream final : public HostMemoryStream {
     if (!gemm.gelu_input) return gemm_(gemm);
     kernels::run_with_unfused_gelu(gemm, [this](const auto& part) { run(part); });
   }
+  void run(const kernels::BatchedGemm& products) {
+    if (has_small_matrices(products)) return execute(team_, products);
+    for (std::int64_t index = 0; index < products.batch; ++index) gemm_(products[index]);
+  }
   void run(const kernels::Convolution& convolution) { convolution_(convolution); }
   void run(const kernels::Lstm& lstm) { execute(team_, memory(), lstm); }
   void run(const kernels::LstmGradient& gradient) { execute(team_, memory(), gradient); }

@@ -74,6 +74,10 @@ void execute(const Team& team, const kernels::Normalize& given);
 void execute(const Team& team, const kernels::Repack& repack);
 void execute(const Team& team, const kernels::ColumnSum& sum);
 void execute(const Team& team, const kernels::Transpose& transpose);
+void execute(const Team& team, const kernels::SwiGlu& swiglu);
+void execute(const Team& team, const kernels::SwiGluGradient& gradient);
+void execute(const Team& team, const kernels::RotaryAngles& angles);
+void execute(const Team& team, const kernels::Rotary& given);
 void execute(const Team& team, const kernels::Embedding& embedding);
 void execute(const Team& team, const kernels::EmbeddingGradient& gradient);
 void execute(const Team& team, const kernels::Attention& attention);
@@ -86,6 +90,11 @@ void execute(const Team& team, const kernels::SegmentSquares& squares);
 void execute(const Team& team, const kernels::SegmentChecksums& checksums);
 void execute(const Team& team, const kernels::SegmentRanges& ranges);
 void execute(const Team& team, const kernels::DecideStep& decision);
+
+/// Whether the matrices are so small that oneDNN's cost for each call would outweigh them. Only then does `execute`
+/// take the batch.
+bool has_small_matrices(const kernels::BatchedGemm& products);
+void execute(const Team& team, const kernels::BatchedGemm& products);
 
 void execute(const Team& team, MemoryPool& scratch, const kernels::Lstm& lstm);
 void execute(const Team& team, MemoryPool& scratch, const kernels::LstmGradient& gradient);

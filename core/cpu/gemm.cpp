@@ -27,11 +27,12 @@ struct Block {
 /// row.
 class Factor {
  public:
-  Factor(OneDnn& dnn, Operand data, std::int64_t rows, std::int64_t columns, bool transposed, std::int64_t block_size)
+  Factor(OneDnn& dnn, const Block& whole, bool transposed, std::int64_t block_size)
       : team_(dnn.team()),
-        whole_(transposed ? Block{data, columns, rows, rows} : Block{data, rows, columns, columns}),
+        whole_(transposed ? Block{whole.start, whole.columns, whole.rows, whole.stride} : whole),
         transposed_(transposed),
-        buffer_(dnn.arithmetic_for(data.type) == data.type ? nullptr : dnn.scratch(block_size, DType::fp32)) {}
+        buffer_(dnn.arithmetic_for(whole.start.type) == whole.start.type ? nullptr
+                                                                         : dnn.scratch(block_size, DType::fp32)) {}
 
   Block block(Range rows, Range columns) {
     const Block stored = transposed_ ? whole_.part(columns, rows) : whole_.part(rows, columns);
@@ -73,8 +74,8 @@ class GemmExecutor {
 
   void run(const Gemm& gemm) {
     const ProductTiling tiling = tiling_for(gemm);
-    Factor a(dnn_, gemm.a, gemm.m, gemm.k, gemm.transpose_a, tiling.m * tiling.k);
-    Factor b(dnn_, gemm.b, gemm.k, gemm.n, gemm.transpose_b, tiling.k * tiling.n);
+    Factor a(dnn_, {gemm.a, gemm.m, gemm.k, gemm.a_strides().row}, gemm.transpose_a, tiling.m * tiling.k);
+    Factor b(dnn_, {gemm.b, gemm.k, gemm.n, gemm.b_strides().row}, gemm.transpose_b, tiling.k * tiling.n);
     const auto buffer = gemm.out.type == DType::fp32 ? nullptr : dnn_.scratch(tiling.m * tiling.n, DType::fp32);
     const Block whole{gemm.out, gemm.m, gemm.n, gemm.n};
 

@@ -11,6 +11,8 @@ void execute(const Team& team, const kernels::LayerNorm& given) {
     const std::int64_t columns = norm.columns;
     Floats buffer(columns);
     Floats normal(columns);
+    Floats zeros(norm.bias != nullptr ? 0 : columns);
+    const float* bias = norm.bias != nullptr ? norm.bias : zeros.data();
     for (std::int64_t row = part.begin; row < part.end(); ++row) {
       const float* in = read_floats(team.simd, norm.in + row * columns, buffer.data(), columns);
       if (norm.addend) {
@@ -21,7 +23,8 @@ void execute(const Team& team, const kernels::LayerNorm& given) {
         write_floats(team.simd, sum, norm.sum + row * columns, columns);
         in = read_floats(team.simd, norm.sum + row * columns, buffer.data(), columns);  // Reads the rounded sum back.
       }
-      const float mean = sum_over(columns, [=](auto i) { return in[i]; }) / static_cast<float>(columns);
+      const float mean =
+          norm.is_rms ? 0 : sum_over(columns, [=](auto i) { return in[i]; }) / static_cast<float>(columns);
       const float scale =
           norm.inverse_deviation(sum_over(columns, [=](auto i) { return (in[i] - mean) * (in[i] - mean); }));
       norm.means[row] = mean;
@@ -35,7 +38,7 @@ void execute(const Team& team, const kernels::LayerNorm& given) {
       float* out = place_for(norm.out + row * columns, buffer.data());
 #pragma omp simd
       for (std::int64_t i = 0; i < columns; ++i)
-        out[i] = kernels::normalize(in[i], mean, scale * norm.weight[i], norm.bias[i]);
+        out[i] = kernels::normalize(in[i], mean, scale * norm.weight[i], bias[i]);
       write_floats(team.simd, out, norm.out + row * columns, columns);
     }
   });
@@ -62,7 +65,7 @@ void execute(const Team& team, const kernels::LayerNormGradient& gradient) {
       const float inverse_deviation = norm.inverse_deviations[row];
       const auto normal = [=](std::int64_t i) { return (in[i] - centre) * scale; };
       const auto weighted = [=](std::int64_t i) { return upstream[i] * norm.weight[i]; };
-      const float mean = sum_over(columns, weighted) / static_cast<float>(columns);
+      const float mean = norm.is_rms ? 0 : sum_over(columns, weighted) / static_cast<float>(columns);
       const float slope =
           sum_over(columns, [=](auto i) { return weighted(i) * normal(i); }) / static_cast<float>(columns);
 
@@ -81,7 +84,8 @@ void execute(const Team& team, const kernels::LayerNormGradient& gradient) {
     }
   });
   execute(team, kernels::ColumnSum{{grad_weight.data()}, {gradient.weight_gradient}, bands, columns});
-  execute(team, kernels::ColumnSum{{grad_bias.data()}, {gradient.bias_gradient}, bands, columns});
+  if (gradient.bias_gradient != nullptr)
+    execute(team, kernels::ColumnSum{{grad_bias.data()}, {gradient.bias_gradient}, bands, columns});
 }
 
 }  // namespace ringfuse::cpu

@@ -11,5 +11,7 @@ void execute(const Team& team, const kernels::ColumnMoments& moments);
 void execute(const Team& team, const kernels::BatchNorm& norm);
 void execute(const Team& team, const kernels::BatchNormSums& sums);
 void execute(const Team& team, const kernels::BatchNormGradient& gradient);
+void execute(const Team& team, const kernels::GroupNorm& norm);
+void execute(const Team& team, const kernels::GroupNormGradient& gradient);
 
 }  // namespace ringfuse::cpu

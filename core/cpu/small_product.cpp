@@ -2,6 +2,10 @@
 
 #include <ringfuse/core/cpu/small_product.hpp>
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 // The one file whose multiply-adds are fused. The sums of a patch of the output stay in registers.
 
 namespace ringfuse::cpu {
@@ -83,7 +87,54 @@ void multiply_strip(const SmallProduct& product, std::int64_t left) {
   for (std::int64_t left = 0; left < product.columns; left += 16) multiply_strip<Vector8, 6, 2>(product, left);
 }
 
+#if defined(__x86_64__)
+
+/// Transposes 8 rows of 4 columns. Each half of a vector takes 4 of the rows.
+[[RINGFUSE_AVX2]] inline void transpose_8x4(const float* from, std::int64_t from_stride, float* to,
+                                            std::int64_t to_stride, float factor) {
+  Vector8 rows[4];  // NOLINT(modernize-avoid-c-arrays)
+#pragma GCC unroll 4
+  for (int r = 0; r < 4; ++r)
+    rows[r] = _mm256_loadu2_m128(from + (r + 4) * from_stride, from + r * from_stride) * factor;
+  const Vector8 top_left = _mm256_unpacklo_ps(rows[0], rows[1]);
+  const Vector8 top_right = _mm256_unpackhi_ps(rows[0], rows[1]);
+  const Vector8 bottom_left = _mm256_unpacklo_ps(rows[2], rows[3]);
+  const Vector8 bottom_right = _mm256_unpackhi_ps(rows[2], rows[3]);
+  _mm256_storeu_ps(to, _mm256_shuffle_ps(top_left, bottom_left, 0x44));
+  _mm256_storeu_ps(to + to_stride, _mm256_shuffle_ps(top_left, bottom_left, 0xEE));
+  _mm256_storeu_ps(to + 2 * to_stride, _mm256_shuffle_ps(top_right, bottom_right, 0x44));
+  _mm256_storeu_ps(to + 3 * to_stride, _mm256_shuffle_ps(top_right, bottom_right, 0xEE));
+}
+
+/// The rows must be a multiple of 8, and the columns of 4.
+[[RINGFUSE_AVX2]] void transpose_avx2(const float* from, std::int64_t from_stride, float* to, std::int64_t to_stride,
+                                      std::int64_t rows, std::int64_t columns, float factor) {
+  for (std::int64_t left = 0; left < columns; left += 4) {
+    for (std::int64_t top = 0; top < rows; top += 8)
+      transpose_8x4(from + top * from_stride + left, from_stride, to + left * to_stride + top, to_stride, factor);
+  }
+}
+
+#endif
+
 }  // namespace
+
+void transpose_floats([[maybe_unused]] Simd simd, const float* from, std::int64_t from_stride, float* to,
+                      std::int64_t to_stride, std::int64_t rows, std::int64_t columns, float factor) {
+  std::int64_t done_rows = 0;
+  std::int64_t done_columns = 0;
+#if defined(__x86_64__)
+  if (simd != Simd::portable) {
+    done_rows = rows - rows % 8;
+    done_columns = columns - columns % 4;
+    transpose_avx2(from, from_stride, to, to_stride, done_rows, done_columns, factor);
+  }
+#endif
+  for (std::int64_t r = 0; r < rows; ++r) {
+    for (std::int64_t c = r < done_rows ? done_columns : 0; c < columns; ++c)
+      to[c * to_stride + r] = from[r * from_stride + c] * factor;
+  }
+}
 
 void multiply(Simd simd, const SmallProduct& product) {
   if (simd == Simd::avx512) return multiply_avx512(product);

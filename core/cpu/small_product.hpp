@@ -36,4 +36,8 @@ struct SmallProduct {
 
 void multiply(Simd simd, const SmallProduct& product);
 
+/// to[column, row] = from[row, column] * factor. Strides count floats.
+void transpose_floats(Simd simd, const float* from, std::int64_t from_stride, float* to, std::int64_t to_stride,
+                      std::int64_t rows, std::int64_t columns, float factor = 1);
+
 }  // namespace ringfuse::cpu

@@ -1,4 +1,5 @@
 #include <array>
+#include <bit>
 
 #include <cublasLt.h>
 #include <fmt/format.h>
@@ -32,15 +33,28 @@ cudaDataType data_type(DType type) {
 
 /// Describes a row-major matrix that is [rows, columns] once `transposed` is undone.
 void describe(Layout& layout, DType type, std::int64_t rows, std::int64_t columns, bool transposed,
-              std::int64_t batch) {
+              kernels::MatrixStrides strides, std::int64_t batch) {
   if (transposed) std::swap(rows, columns);
-  check(cublasLtMatrixLayoutCreate(layout.out(), data_type(type), columns, rows, columns));
+  check(cublasLtMatrixLayoutCreate(layout.out(), data_type(type), columns, rows, strides.row));
   if (batch == 1) return;
   const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, const auto& value) {
     check(cublasLtMatrixLayoutSetAttribute(layout.get(), attribute, &value, sizeof value));
   };
   set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batch));
-  set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, rows * columns);
+  set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, strides.matrix);
+}
+
+/// The alignment, up to 16 bytes, that every matrix of every operand has. Only a batch or a view can have less.
+std::uint32_t alignment_of(const Gemm& gemm, std::int64_t batch) {
+  std::uintptr_t bits = 16;
+  const auto add = [&](kernels::Operand operand, std::int64_t matrix_stride) {
+    bits |= reinterpret_cast<std::uintptr_t>(operand.data);
+    if (batch > 1) bits |= matrix_stride * size_of(operand.type);
+  };
+  add(gemm.a, gemm.a_strides().matrix);
+  add(gemm.b, gemm.b_strides().matrix);
+  add(gemm.out, gemm.m * gemm.n);
+  return 1U << std::countr_zero(bits);
 }
 
 cublasLtEpilogue_t epilogue_of(const Gemm& gemm) {
@@ -67,10 +81,10 @@ class Plan {
       set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, least_aligned(gemm.gelu_input));
       set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, gemm.n);
     }
-    describe(a_, gemm.a.type, gemm.m, gemm.k, gemm.transpose_a, batch);
-    describe(b_, gemm.b.type, gemm.k, gemm.n, gemm.transpose_b, batch);
-    describe(out_, gemm.out.type, gemm.m, gemm.n, false, batch);
-    choose_algorithm(handle);
+    describe(a_, gemm.a.type, gemm.m, gemm.k, gemm.transpose_a, gemm.a_strides(), batch);
+    describe(b_, gemm.b.type, gemm.k, gemm.n, gemm.transpose_b, gemm.b_strides(), batch);
+    describe(out_, gemm.out.type, gemm.m, gemm.n, false, {gemm.n, gemm.m * gemm.n}, batch);
+    choose_algorithm(handle, alignment_of(gemm, batch));
   }
 
   bool run(cublasLtHandle_t handle, const Gemm& gemm, void* workspace, cudaStream_t stream) {
@@ -91,7 +105,7 @@ class Plan {
   }
 
   /// By heuristic, not by timing, so that a rerun has the same bits.
-  void choose_algorithm(cublasLtHandle_t handle) {
+  void choose_algorithm(cublasLtHandle_t handle, std::uint32_t alignment) {
     Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference;
     check(cublasLtMatmulPreferenceCreate(preference.out()));
     const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, const auto& value) {
@@ -103,7 +117,7 @@ class Plan {
     for (const auto operand :
          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
           CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
-      prefer(operand, std::uint32_t{16});
+      prefer(operand, alignment);
     }
     const cublasStatus_t status =
         cublasLtMatmulAlgoGetHeuristic(handle, operation_.get(), b_.get(), a_.get(), out_.get(), out_.get(),
@@ -138,13 +152,18 @@ class Cublas final : public GemmLibrary {
                   static_cast<std::int64_t>(gemm.a.type),
                   static_cast<std::int64_t>(gemm.out.type),
                   batch,
-                  tf32};
+                  tf32,
+                  gemm.a_strides().row,
+                  gemm.a_strides().matrix,
+                  gemm.b_strides().row,
+                  gemm.b_strides().matrix,
+                  alignment_of(gemm, batch)};
     return plans_.find_or_create(key, [&] { return std::make_unique<Plan>(handle_.get(), gemm, batch, tf32); })
         ->run(handle_.get(), gemm, workspace_.get(), stream_);
   }
 
  private:
-  using Key = std::array<std::int64_t, 10>;
+  using Key = std::array<std::int64_t, 15>;
 
   cudaStream_t stream_;
   std::shared_ptr<void> workspace_;

@@ -64,7 +64,7 @@ class CudnnAttention final : public AttentionLibrary {
   }
 
  private:
-  using Key = std::array<std::int64_t, 9>;
+  using Key = std::array<std::int64_t, 10>;
 
   struct Entry {
     std::optional<PlanChoice> plans;
@@ -87,7 +87,8 @@ class CudnnAttention final : public AttentionLibrary {
                   attention.is_causal,
                   is_gradient,
                   static_cast<std::int64_t>(attention.qkv.type),
-                  std::bit_cast<std::int32_t>(attention.mask.rate)};
+                  std::bit_cast<std::int32_t>(attention.mask.rate),
+                  std::bit_cast<std::int32_t>(attention.scale())};
     return entries_.find_or_create(key, [&] {
       try {
         return Entry{PlanChoice(plan_attention({attention, is_gradient}, {handle_.get()}), gpu_memory_)};

@@ -27,9 +27,11 @@ __global__ void layer_norm_kernel(LayerNorm norm) {
     }
     // A thread reads only the sums that it wrote itself.
     const Operand in = norm.addend.data != nullptr ? norm.sum : norm.in;
-    float sum = 0;
-    for_thread_values<Width>(in, start, norm.columns, [&](float x, std::int64_t /*column*/) { sum += x; });
-    const float mean = reduce_block(sum, Plus()) / static_cast<float>(norm.columns);
+    float mean = 0;
+    if (!norm.is_rms) {
+      for_thread_values<Width>(in, start, norm.columns, [&](float x, std::int64_t /*column*/) { mean += x; });
+      mean = reduce_block(mean, Plus()) / static_cast<float>(norm.columns);
+    }
     float squares = 0;
     for_thread_values<Width>(in, start, norm.columns,
                              [&](float x, std::int64_t /*column*/) { squares += (x - mean) * (x - mean); });
@@ -42,7 +44,7 @@ __global__ void layer_norm_kernel(LayerNorm norm) {
       Group<Width> x = load<Width>(in, start + column);
       if (norm.normal.data != nullptr) store(norm.normal, start + column, normal_of(x, mean, scale));
       const Group<Width> weight = load<Width>(norm.weight, column);
-      const Group<Width> bias = load<Width>(norm.bias, column);
+      const Group<Width> bias = norm.bias != nullptr ? load<Width>(norm.bias, column) : filled_with<Width>(0);
       for (int lane = 0; lane < Width; ++lane)
         x[lane] = kernels::normalize(x[lane], mean, scale * weight[lane], bias[lane]);
       store(norm.out, start + column, x);
@@ -72,7 +74,7 @@ struct ParameterTerms {
 
   __device__ void finalize(std::int64_t column, double grad_weight, double grad_bias) const {
     gradient.weight_gradient[column] = static_cast<float>(grad_weight);
-    gradient.bias_gradient[column] = static_cast<float>(grad_bias);
+    if (gradient.bias_gradient != nullptr) gradient.bias_gradient[column] = static_cast<float>(grad_bias);
   }
 };
 
@@ -97,7 +99,7 @@ __device__ void write_input_gradient(const LayerNormGradient& gradient, std::int
       slope += weighted[lane] * normal[lane];
     }
   });
-  mean = reduce_block(mean, Plus()) / static_cast<float>(norm.columns);
+  mean = norm.is_rms ? 0 : reduce_block(mean, Plus()) / static_cast<float>(norm.columns);
   slope = reduce_block(slope, Plus()) / static_cast<float>(norm.columns);
   for_thread_columns<Width>(norm.columns, [&](std::int64_t column) {
     const std::int64_t index = row * norm.columns + column;

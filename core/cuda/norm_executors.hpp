@@ -11,5 +11,7 @@ void execute(const Queue& queue, const kernels::ColumnMoments& moments);
 void execute(const Queue& queue, const kernels::BatchNorm& norm);
 void execute(const Queue& queue, const kernels::BatchNormSums& sums);
 void execute(const Queue& queue, const kernels::BatchNormGradient& gradient);
+void execute(const Queue& queue, const kernels::GroupNorm& norm);
+void execute(const Queue& queue, const kernels::GroupNormGradient& gradient);
 
 }  // namespace ringfuse::cuda

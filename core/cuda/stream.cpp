@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 #include <optional>
 
@@ -160,6 +161,14 @@ class CudaStream final : public Stream {
   }
 
   void run(const Queue& queue, const kernels::Gemm& gemm) { dense_->run(queue, gemm); }
+  void run(const Queue& /*queue*/, const kernels::BatchedGemm& products) {
+    constexpr std::int64_t max_batch = 32768;  // cuBLAS puts the batch in a dimension of its grid.
+    const kernels::Gemm& gemm = products.first;
+    if (gemm.m == 0 || gemm.n == 0 || gemm.k == 0)
+      return zero(gemm.out.data, products.batch * gemm.m * gemm.n * size_of(gemm.out.type));
+    for (std::int64_t first = 0; first < products.batch; first += max_batch)
+      dense_->run_batch(products[first], std::min(max_batch, products.batch - first));
+  }
   void run(const Queue& queue, const kernels::Convolution& convolution) { dense_->run(queue, convolution); }
   void run(const Queue& queue, const kernels::Attention& attention) { attention_->run(queue, {attention, {}, {}}); }
   void run(const Queue& queue, const kernels::AttentionGradient& gradient) { attention_->run(queue, gradient); }

@@ -23,13 +23,16 @@ struct Attention {
   Operand out;
   float* log_sums = nullptr;  ///< [batch, heads, length]: log(sum(exp(scores))), for the gradient.
   DropoutMask mask{};
+  float given_scale = 0;  ///< Positive, or 0 for the usual one.
 
   RINGFUSE_FORMULA std::int64_t width() const { return heads * head_size; }
   RINGFUSE_FORMULA std::int64_t key_width() const { return key_heads * head_size; }
   RINGFUSE_FORMULA std::int64_t qkv_width() const { return width() + 2 * key_width(); }
   RINGFUSE_FORMULA std::int64_t heads_per_key() const { return heads / key_heads; }
   RINGFUSE_FORMULA std::int64_t keys_seen_by(std::int64_t query) const { return is_causal ? query + 1 : length; }
-  RINGFUSE_FORMULA float scale() const { return 1 / std::sqrt(static_cast<float>(head_size)); }
+  RINGFUSE_FORMULA float scale() const {
+    return given_scale > 0 ? given_scale : 1 / std::sqrt(static_cast<float>(head_size));
+  }
 };
 
 /// Reads all that `forward` read and wrote.
@@ -39,6 +42,46 @@ struct AttentionGradient {
   Operand qkv_gradient;
 };
 
-using AttentionKernels = List<Attention, AttentionGradient>;
+/// Writes the tables [length, pairs] of a rotary embedding. The angles are fp64: at position 100,000, fp32 would be off
+/// by up to 0.004.
+struct RotaryAngles {
+  std::int64_t first_position = 0;
+  std::int64_t length = 0;
+  std::int64_t pairs = 0;
+  const float* inverse_frequencies = nullptr;
+  float scale = 1;
+  float* cosines = nullptr;
+  float* sines = nullptr;
+
+  RINGFUSE_FORMULA void write(std::int64_t index) const {
+    const std::int64_t position = first_position + index / pairs;
+    const double angle = static_cast<double>(position) * inverse_frequencies[index % pairs];
+    cosines[index] = static_cast<float>(std::cos(angle) * scale);
+    sines[index] = static_cast<float>(std::sin(angle) * scale);
+  }
+};
+
+/// Rotates the first `heads` heads of each row, and copies the rest. Row r takes row r % length of the tables, and
+/// value i of a head pairs with value i + pairs. `out` must not be `in`.
+struct Rotary {
+  Operand in;
+  Operand out;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t length = 0;
+  std::int64_t heads = 0;
+  std::int64_t pairs = 0;
+  const float* cosines = nullptr;
+  const float* sines = nullptr;
+  float direction = 1;  ///< -1 rotates back, which gives the gradient.
+
+  RINGFUSE_FORMULA std::int64_t rotated_columns() const { return 2 * heads * pairs; }
+
+  RINGFUSE_FORMULA float rotate(float x, float partner, bool is_first_half, float cosine, float sine) const {
+    return x * cosine + partner * (sine * (is_first_half ? -direction : direction));
+  }
+};
+
+using AttentionKernels = List<Attention, AttentionGradient, RotaryAngles, Rotary>;
 
 }  // namespace ringfuse::kernels

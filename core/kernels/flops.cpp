@@ -13,6 +13,8 @@ double product(std::initializer_list<std::int64_t> factors) {
 
 double count(const Gemm& gemm) { return std::round(product({2, gemm.m, gemm.n, gemm.k}) * gemm.unpadded_fraction); }
 
+double count(const BatchedGemm& each) { return static_cast<double>(each.batch) * count(each.first); }
+
 double count(const Convolution& conv) {
   const ImageGeometry& images = conv.images;
   return product({2, images.batch, images.out_height(), images.out_width(), conv.filters, images.window.size,

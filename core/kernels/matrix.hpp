@@ -4,10 +4,22 @@
 
 #include <ringfuse/core/kernels/elementwise.hpp>
 #include <ringfuse/core/kernels/list.hpp>
+#include <ringfuse/core/kernels/swish.hpp>
 
-// Matrices are dense and row-major.
+// Matrices are row-major, and dense unless they have strides.
 
 namespace ringfuse::kernels {
+
+/// The distances, in elements, between an operand's stored rows and between the matrices of its batch. A `row` of 0
+/// means that both are dense. Otherwise a `matrix` of 0 repeats one matrix.
+struct MatrixStrides {
+  std::int64_t row = 0;
+  std::int64_t matrix = 0;
+
+  constexpr MatrixStrides or_dense(std::int64_t rows, std::int64_t columns, bool transposed) const {
+    return row != 0 ? *this : MatrixStrides{transposed ? rows : columns, rows * columns};
+  }
+};
 
 /// out[m, n] = activation(a[m, k] b[k, n] + bias[n]), accumulated in fp32. `a`, `b` and `bias` share a type; `out` has
 /// that type or is fp32. A transposed operand is stored with its two dimensions swapped.
@@ -29,8 +41,28 @@ struct Gemm {
   bool transpose_b = false;
   Operand bias{};  ///< Optional.
   Activation activation = Activation::none;
-  Operand gelu_input{};          ///< Has the shape and type of `out`.
-  double unpadded_fraction = 1;  ///< The multiplications on padding do not count as FLOPs.
+  Operand gelu_input{};             ///< Has the shape and type of `out`.
+  double unpadded_fraction = 1;     ///< The multiplications on padding do not count as FLOPs.
+  MatrixStrides given_a_strides{};  ///< Only a BatchedGemm may set these two.
+  MatrixStrides given_b_strides{};
+
+  MatrixStrides a_strides() const { return given_a_strides.or_dense(m, k, transpose_a); }
+  MatrixStrides b_strides() const { return given_b_strides.or_dense(k, n, transpose_b); }
+};
+
+/// A product for each matrix of a batch, without a bias or an activation. `out` is dense.
+struct BatchedGemm {
+  Gemm first;
+  std::int64_t batch = 0;
+
+  /// The product for one matrix.
+  Gemm operator[](std::int64_t index) const {
+    Gemm gemm = first;
+    gemm.a = first.a + index * first.a_strides().matrix;
+    gemm.b = first.b + index * first.b_strides().matrix;
+    gemm.out = first.out + index * first.m * first.n;
+    return gemm;
+  }
 };
 
 /// For a back end that does not fuse GELU: calls `run` on the plain product, and then on the GELU kernel.
@@ -64,6 +96,31 @@ struct Transpose {
   std::int64_t columns = 0;
 };
 
-using MatrixKernels = List<Gemm, ColumnSum, Transpose>;
+/// out[rows, columns] = silu(gate) * up. The rows of `gate` and of `up` are `stride` apart, a multiple of `columns`.
+struct SwiGlu {
+  Operand gate;
+  Operand up;
+  Operand out;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t stride = 0;
+
+  static RINGFUSE_FORMULA float formula(float gate, float up) { return Swish()(gate) * up; }
+};
+
+/// The gradients are laid out as the inputs are.
+struct SwiGluGradient {
+  SwiGlu forward;
+  Operand upstream;
+  Operand gate_gradient;
+  Operand up_gradient;
+
+  static RINGFUSE_FORMULA float of_gate(float upstream, float gate, float up) {
+    return SwishGradient()(upstream * up, gate);
+  }
+  static RINGFUSE_FORMULA float of_up(float upstream, float gate) { return upstream * Swish()(gate); }
+};
+
+using MatrixKernels = List<Gemm, BatchedGemm, ColumnSum, Transpose, SwiGlu, SwiGluGradient>;
 
 }  // namespace ringfuse::kernels

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include <ringfuse/core/kernels/elementwise.hpp>
+#include <ringfuse/core/kernels/group_norm.hpp>
 #include <ringfuse/core/kernels/list.hpp>
 #include <ringfuse/core/kernels/math.hpp>
 #include <ringfuse/core/kernels/operand.hpp>
@@ -16,22 +17,24 @@ inline constexpr float norm_epsilon = 1e-5F;
 
 RINGFUSE_FORMULA float normalize(float x, float mean, float scale, float bias) { return (x - mean) * scale + bias; }
 
-/// Normalises each row.
+/// Normalises each row: layer norm, or RMS norm.
 struct LayerNorm {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   Operand in;
   Operand out;
   const float* weight = nullptr;
-  const float* bias = nullptr;
-  float* means = nullptr;  ///< One for each row, as are the inverse deviations.
+  const float* bias = nullptr;  ///< Optional.
+  float* means = nullptr;       ///< One for each row, as are the inverse deviations.
   float* inverse_deviations = nullptr;
   Operand normal{};  ///< Optional; receives the normalised values before the weight and the bias.
   Operand addend{};  ///< Optional: in + addend is written to `sum`, and that is normalised.
   Operand sum{};
+  float epsilon = norm_epsilon;
+  bool is_rms = false;  ///< The means are taken as zero.
 
   RINGFUSE_FORMULA float inverse_deviation(float squares) const {
-    return 1 / std::sqrt(squares / static_cast<float>(columns) + norm_epsilon);
+    return 1 / std::sqrt(squares / static_cast<float>(columns) + epsilon);
   }
 };
 
@@ -42,8 +45,8 @@ struct LayerNormGradient {
   Operand addend;  ///< Optional; added to the input's gradient.
   Operand in_gradient;
   float* weight_gradient = nullptr;
-  float* bias_gradient = nullptr;
-  Operand rounded_in_gradient{};  ///< Optional; receives the input's gradient once more, in another type.
+  float* bias_gradient = nullptr;  ///< Optional.
+  Operand rounded_in_gradient{};   ///< Optional; receives the input's gradient once more, in another type.
 
   /// A row's normal values are (source - centre) * scale.
   RINGFUSE_FORMULA bool has_normal() const { return forward.normal.data != nullptr; }
@@ -51,7 +54,8 @@ struct LayerNormGradient {
   RINGFUSE_FORMULA float centre(std::int64_t row) const { return has_normal() ? 0 : forward.means[row]; }
   RINGFUSE_FORMULA float scale(std::int64_t row) const { return has_normal() ? 1 : forward.inverse_deviations[row]; }
 
-  /// `weighted` is upstream * weight, `mean` its mean over the row, and `slope` that of weighted * normal.
+  /// `weighted` is upstream * weight, `mean` its mean over the row (0 for RMS norm), and `slope` that of weighted *
+  /// normal.
   static RINGFUSE_FORMULA float formula(float weighted, float normal, float mean, float slope,
                                         float inverse_deviation) {
     return (weighted - mean - normal * slope) * inverse_deviation;
@@ -185,7 +189,8 @@ struct BatchNormGradient {
   }
 };
 
-using NormKernels = List<LayerNorm, LayerNormGradient, ColumnMoments, ForEach<FinalizeBatchNormStats>, BatchNorm,
-                         BatchNormSums, ForEach<FinalizeBatchNormGradient>, BatchNormGradient>;
+using NormKernels =
+    List<LayerNorm, LayerNormGradient, ColumnMoments, ForEach<FinalizeBatchNormStats>, BatchNorm, BatchNormSums,
+         ForEach<FinalizeBatchNormGradient>, BatchNormGradient, GroupNorm, GroupNormGradient>;
 
 }  // namespace ringfuse::kernels

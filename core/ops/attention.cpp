@@ -25,6 +25,8 @@ Variable attention(const Variable& qkv, const AttentionOptions& options) {
   }
   if (!(dropout.rate >= 0 && dropout.rate < 1))
     throw Error(fmt::format("attention: the dropout rate is {}, but must be from 0 to below 1", dropout.rate));
+  if (options.scale && !(*options.scale > 0))
+    throw Error(fmt::format("attention: the scale is {}, but must be positive", *options.scale));
   const std::int64_t head_size = shape[2] / (heads + 2 * key_heads);
   const std::int64_t batch = shape[0];
   const std::int64_t length = shape[1];
@@ -41,7 +43,8 @@ Variable attention(const Variable& qkv, const AttentionOptions& options) {
                                    x.value().operand(),
                                    y.operand(),
                                    log_sums.data<float>(),
-                                   {dropout.rate, dropout.random, dropout.first_sample * heads * length * length}};
+                                   {dropout.rate, dropout.random, dropout.first_sample * heads * length * length},
+                                   options.scale.value_or(0)};
   y.stream().launch(forward);
   return Variable::result(y, {x}, [forward, saved = std::array{x.value(), y, log_sums}](Backward& pass) {
     saved[0].stream().launch(

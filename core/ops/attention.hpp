@@ -16,6 +16,7 @@ struct AttentionOptions {
   std::int64_t key_heads = 0;  ///< For grouped-query attention: a divisor of `heads`. 0 means `heads`.
   bool is_causal = false;
   Dropout dropout{};
+  std::optional<float> scale{};  ///< Positive. The default is 1 / sqrt(head_size).
 };
 
 /// Self-attention, causal or not, with optional grouped queries. `qkv` is [batch, length, (heads + 2 * key_heads) *

@@ -27,11 +27,20 @@ struct Terms {
   std::shared_ptr<BranchGradient> of_second;  ///< Optional.
 };
 
+struct RowNorm {
+  std::string_view op;
+  Variable weight;
+  Variable bias;  ///< Optional.
+  float eps;
+  bool is_rms = false;
+};
+
 /// With `terms`, it first writes their sum to `x`.
-Variable normalize_rows(const Variable& x, const Variable& weight, const Variable& bias, const Terms& terms) {
-  const Variable w = weight.to(DType::fp32);
-  const Variable b = bias.to(DType::fp32);
-  const std::int64_t columns = channels_of("layer_norm", x, {w.value(), b.value()});
+Variable normalize_rows(const Variable& x, const RowNorm& norm, const Terms& terms) {
+  const Variable w = norm.weight.to(DType::fp32);
+  const Variable b = norm.bias.to(DType::fp32);
+  const std::int64_t columns = channels_of(norm.op, x, {w.value(), (b ? b : w).value()});
+  check_eps(norm.op, norm.eps);
   const std::int64_t rows = x.value().size() / columns;
   Device& device = w.value().device();
   const Tensor y = Tensor::empty(device, x.shape(), Autocast::type_for(Op::layer_norm, {x.type()}));
@@ -49,7 +58,9 @@ Variable normalize_rows(const Variable& x, const Variable& weight, const Variabl
                              stats.data<float>() + rows,
                              normal.operand(),
                              terms.second.operand(),
-                             terms.first ? x.value().operand() : kernels::Operand()};
+                             terms.first ? x.value().operand() : kernels::Operand(),
+                             norm.eps,
+                             norm.is_rms};
   y.stream().launch(forward);
   forward.in = keeps_normal ? kernels::Operand() : x.value().operand();
   forward.out = forward.addend = forward.sum = {};
@@ -60,7 +71,7 @@ Variable normalize_rows(const Variable& x, const Variable& weight, const Variabl
     const Tensor so_far = pass.needs_gradient(0) ? pass.take_gradient_so_far(0) : Tensor();
     const Tensor dx = gradient_or_scratch(pass, 0, saved);
     const Tensor grad_weight = gradient_or_scratch(pass, 1, weights);
-    const Tensor grad_bias = gradient_or_scratch(pass, 2, weights);
+    const Tensor grad_bias = pass.needs_gradient(2) ? pass.gradient_for(2) : Tensor();
     if (branch) *branch = {branch->type, dx, Tensor::empty(dx.device(), dx.shape(), branch->type)};
     stats.stream().launch(kernels::LayerNormGradient{forward, pass.upstream().operand(), so_far.operand(), dx.operand(),
                                                      grad_weight.data<float>(), grad_bias.data<float>(),
@@ -69,16 +80,10 @@ Variable normalize_rows(const Variable& x, const Variable& weight, const Variabl
   return Variable::result(y, {x, w, b}, backward);
 }
 
-}  // namespace
-
-Variable layer_norm(const Variable& x, const Variable& weight, const Variable& bias) {
-  return normalize_rows(x, weight, bias, {});
-}
-
-SumAndNorm add_layer_norm(const Variable& x, const Variable& branch, const Variable& weight, const Variable& bias) {
+SumAndNorm add_and_normalize_rows(const Variable& x, const Variable& branch, const RowNorm& norm) {
   if (x.shape() != branch.shape()) {
     throw Error(
-        fmt::format("add_layer_norm: the shapes {} and {} differ", to_string(x.shape()), to_string(branch.shape())));
+        fmt::format("{}: the shapes {} and {} differ", norm.op, to_string(x.shape()), to_string(branch.shape())));
   }
   const DType type = Autocast::type_for(Op::add, {x.type(), branch.type()});
   const bool rounds = branch.tracks_gradient() && size_of(branch.type()) < size_of(type);
@@ -90,7 +95,26 @@ SumAndNorm add_layer_norm(const Variable& x, const Variable& branch, const Varia
         pass.pass_on(0, pass.upstream());
         pass.pass_on(1, has_copy ? of_branch->rounded : pass.upstream());
       });
-  return {sum, normalize_rows(sum, weight, bias, {x.value(), branch.value(), of_branch})};
+  return {sum, normalize_rows(sum, norm, {x.value(), branch.value(), of_branch})};
+}
+
+}  // namespace
+
+Variable layer_norm(const Variable& x, const Variable& weight, const Variable& bias, float eps) {
+  return normalize_rows(x, {"layer_norm", weight, bias, eps}, {});
+}
+
+Variable rms_norm(const Variable& x, const Variable& weight, float eps) {
+  return normalize_rows(x, {"rms_norm", weight, {}, eps, /*is_rms=*/true}, {});
+}
+
+SumAndNorm add_layer_norm(const Variable& x, const Variable& branch, const Variable& weight, const Variable& bias,
+                          float eps) {
+  return add_and_normalize_rows(x, branch, {"add_layer_norm", weight, bias, eps});
+}
+
+SumAndNorm add_rms_norm(const Variable& x, const Variable& branch, const Variable& weight, float eps) {
+  return add_and_normalize_rows(x, branch, {"add_rms_norm", weight, {}, eps, /*is_rms=*/true});
 }
 
 }  // namespace ringfuse::ops

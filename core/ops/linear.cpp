@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include <ringfuse/core/autocast.hpp>
@@ -45,24 +47,30 @@ struct Dense {
                             gelu_input.operand()});
   }
 
+  void weight_gradient(const Tensor& dy, const Tensor& dw) const {
+    in.stream().launch(Gemm{(outputs_first() ? dy : in).operand(), (outputs_first() ? in : dy).operand(), dw.operand(),
+                            weight.shape()[0], weight.shape()[1], rows(), /*transpose_a=*/true});
+  }
+
+  void bias_gradient(const Tensor& dy, const Tensor& db) const {
+    in.stream().launch(kernels::ColumnSum{dy.operand(), db.operand(), rows(), outputs()});
+  }
+
   /// The input, the weight and the bias are the op's first three inputs.
   void backward(Backward& pass, const Tensor& dy, const Tensor& gelu_input = {}) const {
-    if (pass.needs_gradient(2))
-      in.stream().launch(kernels::ColumnSum{dy.operand(), pass.gradient_for(2).operand(), rows(), outputs()});
+    if (pass.needs_gradient(2)) bias_gradient(dy, pass.gradient_for(2));
     if (pass.needs_gradient(0)) input_gradient(dy, pass.gradient_for(0), gelu_input);
     // The weight's gradient comes last, so that it is still in cache when the engine packs it.
-    if (!pass.needs_gradient(1)) return;
-    in.stream().launch(Gemm{(outputs_first() ? dy : in).operand(), (outputs_first() ? in : dy).operand(),
-                            pass.gradient_for(1).operand(), weight.shape()[0], weight.shape()[1], rows(),
-                            /*transpose_a=*/true});
+    if (pass.needs_gradient(1)) weight_gradient(dy, pass.gradient_for(1));
   }
 };
 
-void check_shapes(const Shape& x, const Variable& weight, const Variable& bias, Stored stored) {
+void check_shapes(const Shape& x, const Variable& weight, const Variable& bias, Stored stored,
+                  std::string_view op = "linear") {
   const std::size_t outputs = stored == Stored::outputs_first ? 0 : 1;
   if (weight.shape().size() != 2 || x.empty() || x.back() != weight.shape()[1 - outputs] ||
       (bias && bias.shape() != Shape{weight.shape()[outputs]})) {
-    throw Error(fmt::format("linear: got {}, {} and {}, but needs [..., inputs], {} and [outputs]", to_string(x),
+    throw Error(fmt::format("{}: got {}, {} and {}, but needs [..., inputs], {} and [outputs]", op, to_string(x),
                             to_string(weight.shape()), to_string(bias.shape()),
                             outputs == 0 ? "[outputs, inputs]" : "[inputs, outputs]"));
   }
@@ -82,7 +90,74 @@ Variable checked_linear(const Variable& input, const Variable& weight, const Var
   });
 }
 
+/// The layers of `merged_linear`. The op's inputs are x, and then each layer's weight and bias.
+struct MergedLayers {
+  std::vector<Tensor> weights;
+  std::vector<Range> rows;  ///< Each layer's place among the outputs.
+
+  /// Copying the weights costs little beside a product with many rows, so backward does it again rather than keep them.
+  Tensor stack(const std::vector<Tensor>& parts, Shape shape) const {
+    shape[0] = rows.back().end();
+    Tensor whole = Tensor::empty(weights[0].device(), shape, weights[0].type());
+    for (std::size_t layer = 0; layer < parts.size(); ++layer) {
+      const Tensor part = whole.rows(rows[layer]);
+      if (parts[layer]) {
+        part.copy_from(parts[layer]);
+      } else {
+        part.zero();
+      }
+    }
+    return whole;
+  }
+
+  Dense on(const Tensor& in) const { return {in, stack(weights, weights[0].shape()), Stored::outputs_first}; }
+
+  /// If any layer needs the gradient of its input `first + 2 * layer`, `write` computes those of all, in `shape`.
+  void pass_on(Backward& pass, std::size_t first, const Shape& shape,
+               const std::function<void(const Tensor&)>& write) const {
+    Tensor whole;
+    for (std::size_t layer = 0; layer < rows.size(); ++layer) {
+      if (!pass.needs_gradient(first + 2 * layer)) continue;
+      if (!whole) write(whole = Tensor::empty(weights[0].device(), shape));
+      pass.pass_on(first + 2 * layer, whole.rows(rows[layer]));
+    }
+  }
+
+  void backward(Backward& pass, const Tensor& in) const {
+    const Dense dense = on(in);
+    const Tensor& dy = pass.upstream();
+    pass_on(pass, 2, {dense.outputs()}, [&](const Tensor& db) { dense.bias_gradient(dy, db); });
+    if (pass.needs_gradient(0)) dense.input_gradient(dy, pass.gradient_for(0));
+    pass_on(pass, 1, dense.weight.shape(), [&](const Tensor& dw) { dense.weight_gradient(dy, dw); });
+  }
+};
+
 }  // namespace
+
+Variable merged_linear(const Variable& x, const std::vector<Variable>& weights, const std::vector<Variable>& biases) {
+  if (weights.empty() || (!biases.empty() && biases.size() != weights.size())) {
+    throw Error(fmt::format(
+        "merged_linear: got {} weights and {} biases, but needs a weight or more, and as many biases or none",
+        weights.size(), biases.size()));
+  }
+  DType type = x.type();
+  for (const Variable& weight : weights) type = Autocast::type_for(Op::linear, {type, weight.type()});
+  std::vector<Variable> inputs{x.to(type)};
+  MergedLayers layers;
+  std::vector<Tensor> bias_values;
+  for (std::size_t layer = 0; layer < weights.size(); ++layer) {
+    const Variable bias = biases.empty() ? Variable() : biases[layer];
+    check_shapes(x.shape(), weights[layer], bias, Stored::outputs_first, "merged_linear");
+    layers.rows.push_back({layer > 0 ? layers.rows.back().end() : 0, weights[layer].shape()[0]});
+    layers.weights.push_back(inputs.emplace_back(weights[layer].to(type)).value());
+    bias_values.push_back(inputs.emplace_back(bias.to(type)).value());
+  }
+  const bool has_bias = std::ranges::any_of(biases, [](const Variable& bias) { return static_cast<bool>(bias); });
+  const Dense dense = layers.on(inputs[0].value());
+  const Tensor y = dense.make_output();
+  dense.forward(has_bias ? layers.stack(bias_values, {0}) : Tensor(), y, Gemm::Activation::none);
+  return Variable::result(y, inputs, [layers, in = dense.in](Backward& pass) { layers.backward(pass, in); });
+}
 
 Variable linear(const Variable& x, const Variable& weight, const Variable& bias, Activation activation) {
   return checked_linear(x, weight, bias, Stored::outputs_first, activation == Activation::relu);

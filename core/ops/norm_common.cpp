@@ -15,6 +15,10 @@ std::int64_t channels_of(std::string_view op, const Variable& x, std::initialize
   return channels;
 }
 
+void check_eps(std::string_view op, float eps) {
+  if (!(eps >= 0)) throw Error(fmt::format("{}: eps is {}, but must be 0 or more", op, eps));
+}
+
 Tensor gradient_or_scratch(Backward& pass, std::size_t input, const Tensor& like) {
   return pass.needs_gradient(input) ? pass.gradient_for(input)
                                     : Tensor::empty(like.device(), like.shape(), like.type());

@@ -56,6 +56,20 @@ inline std::int64_t bytes_of(const Transpose& each, std::int64_t /*down*/, std::
   return each.batch * each.rows * each.columns * sizes({each.in, each.out});
 }
 
+inline std::int64_t bytes_of(const SwiGlu& each) {
+  return each.rows * each.columns * sizes({each.gate, each.up, each.out});
+}
+inline std::int64_t bytes_of(const SwiGluGradient& each) {
+  const SwiGlu& swiglu = each.forward;
+  return swiglu.rows * swiglu.columns *
+         sizes({swiglu.gate, swiglu.up, each.upstream, each.gate_gradient, each.up_gradient});
+}
+
+inline std::int64_t bytes_of(const RotaryAngles& angles) { return 8 * angles.length * angles.pairs; }
+inline std::int64_t bytes_of(const Rotary& each) {
+  return each.rows * each.columns * sizes({each.in, each.out}) + 8 * each.length * each.pairs;
+}
+
 /// Both assume that all tokens are distinct, as far as the vocabulary allows.
 inline std::int64_t bytes_of(const Embedding& each) {
   const Lookup& lookup = each.lookup;
@@ -76,6 +90,24 @@ inline std::int64_t bytes_of(const LayerNormGradient& each, std::int64_t bands, 
   const std::int64_t size =
       sizes({each.source(), each.upstream, each.addend, each.in_gradient, each.rounded_in_gradient});
   return norm.rows * (4 + norm.columns * size) + (partial != nullptr ? 8 * bands * norm.columns : 0);
+}
+
+// Group norm's kernels with `partial` write the sums of their bands, or read them.
+std::int64_t bytes_of(const GroupNorm& norm, const auto& /*jobs*/) { return norm.size() * sizes({norm.in, norm.out}); }
+std::int64_t bytes_of(const GroupNorm& norm, const auto& jobs, float* /*partial*/) {
+  return norm.size() * sizes({norm.in}) + 8 * norm.samples * jobs.bands * norm.channels;
+}
+inline std::int64_t bytes_of(const GroupNorm& norm, std::int64_t bands, const float* /*partial*/) {
+  return 8 * norm.samples * (bands + 1) * norm.channels;
+}
+std::int64_t bytes_of(const GroupNormGradient& each, const auto& /*jobs*/) {
+  return each.forward.size() * sizes({each.forward.in, each.upstream, each.in_gradient});
+}
+std::int64_t bytes_of(const GroupNormGradient& each, const auto& jobs, float* partial) {
+  return bytes_of(each.forward, jobs, partial) + each.forward.size() * sizes({each.upstream});
+}
+inline std::int64_t bytes_of(const GroupNormGradient& each, std::int64_t bands, const float* partial) {
+  return bytes_of(each.forward, bands, partial);
 }
 
 inline std::int64_t relu_bits_of(const BatchNorm& norm) { return norm.relu_bits != nullptr ? 1 : 0; }

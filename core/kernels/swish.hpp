@@ -1,0 +1,18 @@
+#pragma once
+
+#include <ringfuse/core/kernels/math.hpp>
+
+namespace ringfuse::kernels {
+
+struct Swish {
+  RINGFUSE_FORMULA float operator()(float x) const { return x * sigmoid(x); }
+};
+
+struct SwishGradient {
+  RINGFUSE_FORMULA float operator()(float gradient, float x) const {
+    const float gate = sigmoid(x);
+    return gradient * gate * (1 + x * (1 - gate));
+  }
+};
+
+}  // namespace ringfuse::kernels
