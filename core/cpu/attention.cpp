@@ -73,8 +73,10 @@ class Head {
   std::int64_t value_start() const { return key_start() + attention_.key_width(); }
 
   void load(std::int64_t job) {
+    const bool has_keys = job_ >= 0 && job_ / attention_.heads_per_key() == job / attention_.heads_per_key();
     job_ = job;
     queries.load(attention_.qkv + query_start(), attention_.qkv_width());
+    if (has_keys) return;
     keys.load(attention_.qkv + key_start(), attention_.qkv_width());
     values.load(attention_.qkv + value_start(), attention_.qkv_width());
   }
@@ -155,7 +157,7 @@ class Head {
   Simd simd_;
   const Attention& attention_;
   Floats transposed_;
-  std::int64_t job_ = 0;
+  std::int64_t job_ = -1;
 };
 
 /// Calls `visit(index, query)` on all scores of a block.
