@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include <ringfuse/core/kernels/elementwise.hpp>
-#include <ringfuse/core/kernels/swish.hpp>
+#include <ringfuse/core/kernels/silu.hpp>
 
 // Group norm, on [samples, pixels, channels]. Forward and backward each read their operands twice: for two sums of each
 // channel of a sample, which are joined by groups in fp64, and for an elementwise map.
@@ -42,12 +42,12 @@ struct GroupNorm {
 
   static RINGFUSE_FORMULA float activate(Activation kind, float y) {
     if (kind == Activation::none) return y;
-    return kind == Activation::relu ? Relu()(y) : Swish()(y);
+    return kind == Activation::relu ? Relu()(y) : Silu()(y);
   }
 
   static RINGFUSE_FORMULA float gradient_before(Activation kind, float gradient, float y) {
     if (kind == Activation::none) return gradient;
-    return kind == Activation::relu ? ReluGradient()(gradient, y) : SwishGradient()(gradient, y);
+    return kind == Activation::relu ? ReluGradient()(gradient, y) : SiluGradient()(gradient, y);
   }
 };
 

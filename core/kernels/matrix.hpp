@@ -4,7 +4,7 @@
 
 #include <ringfuse/core/kernels/elementwise.hpp>
 #include <ringfuse/core/kernels/list.hpp>
-#include <ringfuse/core/kernels/swish.hpp>
+#include <ringfuse/core/kernels/silu.hpp>
 
 // Matrices are row-major, and dense unless they have strides.
 
@@ -105,7 +105,7 @@ struct SwiGlu {
   std::int64_t columns = 0;
   std::int64_t stride = 0;
 
-  static RINGFUSE_FORMULA float formula(float gate, float up) { return Swish()(gate) * up; }
+  static RINGFUSE_FORMULA float formula(float gate, float up) { return Silu()(gate) * up; }
 };
 
 /// The gradients are laid out as the inputs are.
@@ -116,9 +116,9 @@ struct SwiGluGradient {
   Operand up_gradient;
 
   static RINGFUSE_FORMULA float of_gate(float upstream, float gate, float up) {
-    return SwishGradient()(upstream * up, gate);
+    return SiluGradient()(upstream * up, gate);
   }
-  static RINGFUSE_FORMULA float of_up(float upstream, float gate) { return upstream * Swish()(gate); }
+  static RINGFUSE_FORMULA float of_up(float upstream, float gate) { return upstream * Silu()(gate); }
 };
 
 using MatrixKernels = List<Gemm, BatchedGemm, ColumnSum, Transpose, SwiGlu, SwiGluGradient>;

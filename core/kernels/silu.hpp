@@ -4,11 +4,11 @@
 
 namespace ringfuse::kernels {
 
-struct Swish {
+struct Silu {
   RINGFUSE_FORMULA float operator()(float x) const { return x * sigmoid(x); }
 };
 
-struct SwishGradient {
+struct SiluGradient {
   RINGFUSE_FORMULA float operator()(float gradient, float x) const {
     const float gate = sigmoid(x);
     return gradient * gate * (1 + x * (1 - gate));
