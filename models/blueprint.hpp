@@ -16,13 +16,17 @@ struct ImageSize {
   std::int64_t channels = 1;
 };
 
-/// The sizes that --depth, --width, --heads and --context set. A size is 0 if the model has no such option, or if a
-/// weight file does not reveal it.
+/// The sizes that --depth, --width and the flags named as the others set. A size is 0 if the model has no such option,
+/// or if a weight file does not reveal it.
 struct ModelSize {
   std::int64_t depth = 0;
   std::int64_t width = 0;
   std::int64_t heads = 0;
   std::int64_t context = 0;
+  std::int64_t kv_heads = 0;
+  std::int64_t mlp_width = 0;
+  std::int64_t patch_size = 0;
+  std::string settings{};  ///< Internal. A built-in model's other settings, as a JSON object with transformers' keys.
 };
 
 /// What a model's constructor gets: the shape of the data, and the model's sizes.

@@ -8,8 +8,9 @@
 namespace ringfuse::models {
 
 std::span<const ModelKind> catalog() {
-  static const std::array kinds{mlp(),       cnn(),    resnet20(), resnet18(), resnet34(), resnet50(), resnet101(),
-                                resnet152(), resnet(), gpt_tiny(), gpt2(),     lstm(),     unet()};
+  static const std::array kinds{mlp(),      cnn(),       resnet20(),  resnet18(), resnet34(),
+                                resnet50(), resnet101(), resnet152(), resnet(),   gpt_tiny(),
+                                gpt2(),     llama(),     lstm(),      vit(),      unet()};
   return kinds;
 }
 

@@ -11,6 +11,8 @@
 
 namespace ringfuse::models {
 
+struct Family;
+
 /// The shape of a tensor in a weight file; empty if there is none of that name.
 using ShapeInFile = std::function<Shape(const std::string& name)>;
 
@@ -33,11 +35,11 @@ struct ModelKind {
   std::int64_t synthetic_held_out = 1024;
   Recipe recipe;
   bool takes_features = false;  ///< It accepts feature vectors as well as images.
-  bool is_gpt2 = false;         ///< Its weights may have the names that transformers gives them.
   bool is_own = false;          ///< Defined by a user's program, not built in.
   Loss loss{};                  ///< Optional: replaces the default loss.
 
-  bool is_resnet = false;  ///< It has ImageNet's stem, so its weights may be those of transformers' ResNet.
+  const Family* family = nullptr;  ///< Set if it passes to and from transformers.
+  double fine_tuning_rate = 0;     ///< If set, it replaces the recipe's learning rate in a run with --init.
   /// Optional: replaces `build` for a model whose layers are those of a weight file.
   Builder (*builder_for_file)(const ShapeInFile& shape_of) = nullptr;
 

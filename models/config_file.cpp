@@ -136,6 +136,16 @@ void ConfigFile::refuse(const std::string& key, std::string_view problem) const 
                                 name.substr(1, name.size() - 2), problem));
 }
 
+void ConfigFile::set_integers(std::initializer_list<std::pair<const char*, std::int64_t>> settings) {
+  for (const auto& [key, value] : settings) set_json(key, std::to_string(value));
+}
+
+void ConfigFile::update(const ConfigFile& other) {
+  for (const auto& [key, value] : other.values_) set_json(key, value);
+}
+
+std::string ConfigFile::to_line() const { return Json::parse(to_text()).dump(); }
+
 std::string ConfigFile::to_text() const {
   std::string contents = "{";
   for (const auto& [key, value] : values_)

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace ringfuse::models {
@@ -51,10 +52,13 @@ class ConfigFile {
   [[noreturn]] void refuse(const std::string& key, std::string_view problem) const;
 
   void set_json(const std::string& key, std::string value) { values_[key] = std::move(value); }
+  void set_integers(std::initializer_list<std::pair<const char*, std::int64_t>> settings);
+  void update(const ConfigFile& other);
   void erase(const std::string& key) { values_.erase(key); }
 
-  /// The file's contents, with its keys sorted.
+  /// The file's contents, with its keys sorted; and the same on one line.
   std::string to_text() const;
+  std::string to_line() const;
 
  private:
   std::string name_;

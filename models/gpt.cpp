@@ -1,5 +1,4 @@
 #include <cmath>
-#include <utility>
 
 #include <fmt/format.h>
 
@@ -12,7 +11,9 @@
 #include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/models/catalog.hpp>
 #include <ringfuse/models/decoder.hpp>
+#include <ringfuse/models/families/family.hpp>
 #include <ringfuse/models/layers/norm.hpp>
+#include <ringfuse/models/residual.hpp>
 
 // GPT-2, with the names and layouts of its published weights. The output layer is tied to the token embedding.
 
@@ -36,19 +37,6 @@ class Projection final : public Module {
  private:
   Parameter& weight_;
   Parameter& bias_;
-};
-
-/// The residual stream, and a branch that has yet to be added to it. The next layer norm adds them as it reads.
-struct Residual {
-  Variable stream;
-  Variable branch{};
-
-  Variable normalize(const LayerNorm& norm) {
-    if (!branch) return norm.forward(stream);
-    const ops::SumAndNorm both = norm.add_and_forward(stream, std::exchange(branch, {}));
-    stream = both.sum;
-    return both.norm;
-  }
 };
 
 class Block final : public Module {
@@ -160,11 +148,11 @@ class Gpt final : public CachingModel {
 };
 
 std::unique_ptr<Model> build_gpt(Initializer& init, const Blueprint& plan) {
-  const auto [depth, width, heads, context] = plan.size;
-  if (width % heads != 0)
+  const ModelSize& size = plan.size;
+  if (size.width % size.heads != 0)
     throw InputError(
-        fmt::format("a width of {} is not divisible by {} heads. Change --width or --heads", width, heads));
-  check_parameter_count(plan, width * (12 * depth * width + plan.classes + context));
+        fmt::format("a width of {} is not divisible by {} heads. Change --width or --heads", size.width, size.heads));
+  check_parameter_count(plan, size.width * (12 * size.depth * size.width + plan.classes + size.context));
   return std::make_unique<Gpt>(init, plan);
 }
 
@@ -196,7 +184,7 @@ ModelKind gpt_tiny() {
                      .clip_norm = 1,
                      .warmup_fraction = 0.05,
                      .schedule = "cosine"},
-          .is_gpt2 = true};
+          .family = &gpt2_family()};
 }
 
 ModelKind gpt2() {
@@ -217,7 +205,7 @@ ModelKind gpt2() {
                      .clip_norm = 1,
                      .warmup_fraction = 0.05,
                      .schedule = "cosine"},
-          .is_gpt2 = true};
+          .family = &gpt2_family()};
 }
 
 }  // namespace ringfuse::models

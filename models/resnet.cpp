@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/models/families/family.hpp>
 #include <ringfuse/models/layers/conv2d.hpp>
 #include <ringfuse/models/layers/linear.hpp>
 #include <ringfuse/models/layers/norm.hpp>
@@ -159,7 +160,7 @@ ModelKind for_imagenet(ModelKind kind) {
                  .weight_decay = 1e-4,
                  .warmup_fraction = 0.05,
                  .schedule = "cosine"};
-  kind.is_resnet = true;
+  kind.family = &resnet_family();
   return kind;
 }
 

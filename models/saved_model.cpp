@@ -1,6 +1,5 @@
+#include <ringfuse/models/families/family.hpp>
 #include <ringfuse/models/saved_model.hpp>
-#include <ringfuse/models/transformers_config.hpp>
-#include <ringfuse/models/transformers_names.hpp>
 #include <ringfuse/models/weights.hpp>
 #include <ringfuse/models/weights_path.hpp>
 
@@ -15,9 +14,10 @@ std::string name_of_saved_model(const std::filesystem::path& path) {
     ConfigFile::read(files.folder() / "config.json");  // If it is damaged, that is the cause to report.
     return {};
   }
-  check_supported(*config);
-  if (config->text("model_type") == "gpt2") return "gpt2";
-  return has_transformers_resnet_names(files) ? std::string(resnet_name_for(resnet_layout_in(*config))) : "";
+  const Family& family = supported_family(*config);
+  // The weights of such a model may be another program's, with other names.
+  if (family.saved_name != nullptr && !has_telling_name(family, files)) return {};
+  return std::string(model_name_in(*config));
 }
 
 }  // namespace ringfuse::models

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <charconv>
 #include <vector>
 
@@ -30,11 +29,6 @@ std::string guess_torchvision_name(const std::vector<std::string>& parts) {
 }
 
 }  // namespace
-
-bool has_transformers_resnet_names(const io::SafetensorsSet& files) {
-  return std::ranges::any_of(
-      files.tensors(), [](const auto& each) { return each.first.ends_with("embedder.embedder.convolution.weight"); });
-}
 
 std::string to_transformers_resnet_name(const std::string& ours) {
   const std::vector<std::string> parts = io::split(ours, '.');

@@ -1,16 +1,11 @@
 #pragma once
 
 #include <string>
-#include <string_view>
-
-#include <ringfuse/core/io/safetensors_set.hpp>
 
 // Our ResNets have torchvision's names, and transformers has others: its "resnet.encoder.stages.0.layers.1.layer.2.
 // convolution" is "layer1.1.conv3".
 
 namespace ringfuse::models {
-
-bool has_transformers_resnet_names(const io::SafetensorsSet& files);
 
 /// The name that ResNetForImageClassification gives one of our ResNet's tensors.
 std::string to_transformers_resnet_name(const std::string& ours);

@@ -9,8 +9,9 @@
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/text.hpp>
+#include <ringfuse/models/families/family.hpp>
+#include <ringfuse/models/patch_grid.hpp>
 #include <ringfuse/models/read_tensor.hpp>
-#include <ringfuse/models/transformers_names.hpp>
 #include <ringfuse/models/weights.hpp>
 #include <ringfuse/models/weights_path.hpp>
 
@@ -59,33 +60,31 @@ WeightFile::WeightFile(const std::filesystem::path& path, const ModelKind& kind)
        dot = first.find('.', dot + 1)) {
     if (tensors_.rbegin()->first.starts_with(first.substr(0, dot + 1))) prefixes_.push_back(first.substr(0, dot + 1));
   }
-  if (kind.is_gpt2) adopt_gpt2_names();
-  if (kind.is_resnet && has_transformers_resnet_names(files_)) adopt_resnet_names();
+  if (kind.family == nullptr) return;
+
+  const auto rename = [this](const auto& new_name) {
+    for (const auto& [old_name, stored] : std::exchange(tensors_, {})) {
+      const std::string name = new_name(old_name);
+      if (name.empty()) continue;
+      const auto [other, is_new] = tensors_.emplace(name, stored);
+      if (is_new || other->second.bytes() == stored.bytes()) continue;
+      throw_mismatch(
+          fmt::format("{} differs from {}, but the model has them as one tensor", other->second.name, stored.name),
+          kind_.family->needs_config && kind_.reads_tokens() ? "Set tie_word_embeddings to false in its config.json"
+          : kind_.reads_tokens()                             ? "Use weights with tied embeddings"
+                                                             : "");
+    }
+  };
+  has_transformers_names_ = has_telling_name(*kind.family, files_);
+  if (has_transformers_names_ || kind.family->telling_name.empty()) {
+    // Our name for a tensor does not depend on whether the family's own prefix is taken for a wrapper's.
+    const std::size_t shared = std::exchange(prefixes_, {""}).back().size();
+    rename([&](const std::string& name) { return kind.family->our_name(name.substr(shared)); });
+  }
   read_config();
-}
-
-void WeightFile::adopt_resnet_names() {
-  // Our name for a tensor does not depend on whether "resnet." is taken for a wrapper's prefix.
-  const std::size_t shared = std::exchange(prefixes_, {""}).back().size();
-  for (const auto& [name, stored] : std::exchange(tensors_, {})) {
-    if (!tensors_.emplace(from_transformers_resnet_name(name.substr(shared)), stored).second)
-      throw_mismatch(fmt::format("it has {} twice, under two names", stored.name));
-  }
-  has_transformers_names_ = true;
-}
-
-/// transformers puts all but the classifier under "transformer", and may save the masks of attention.
-void WeightFile::adopt_gpt2_names() {
-  const std::size_t shared = std::exchange(prefixes_, {""}).back().size();
-  for (const auto& [name, stored] : std::exchange(tensors_, {})) {
-    if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) continue;
-    std::string plain = name.substr(shared);
-    if (plain.starts_with("transformer.")) plain.erase(0, plain.find('.') + 1);
-    const auto [other, is_new] = tensors_.emplace(plain == "lm_head.weight" ? "wte.weight" : plain, stored);
-    if (is_new || other->second.bytes() == stored.bytes()) continue;
-    throw_mismatch(fmt::format("{} differs from {}, but the model has them as one tensor", other->second.name, name),
-                   "Use weights with tied embeddings");
-  }
+  if (!kind.family->needs_config || !has_tied_embeddings(size())) return;
+  const std::string embedding = fmt::format("{}.weight", kind.classifier.front());
+  rename([&](const std::string& name) { return name == output_layer ? embedding : name; });
 }
 
 std::int64_t WeightFile::classes() const {
@@ -118,29 +117,18 @@ ShapeInFile WeightFile::shapes() const {
   };
 }
 
-ModelSize WeightFile::size() const {
-  ModelSize size = kind_.size_in_file != nullptr ? kind_.size_in_file(shapes()) : ModelSize();
-  if (kind_.is_gpt2 && !metadata().contains("heads")) size.heads = configured_heads(size.width);
-  for (const auto& [key, field] : sizes_in_metadata(kind_)) {
-    const auto stated = metadata().find(key);
-    if (stated == metadata().end() || kind_.usual.size.*field == 0) continue;
-    const std::string& text = stated->second;
-    std::from_chars(text.data(), text.data() + text.size(), size.*field);
-    if (size.*field < 1 || size.*field > 1 << 20)
-      throw_mismatch(fmt::format("its metadata gives '{:.20}' for --{}", text, key));
-  }
-  return size;
-}
-
 bool WeightFile::load_into(const Module& model, Classifier classifier) const {
   check_contents(model, classifier);
   bool summed_colours = false;
   for (const ModelParameter& each : model.parameters()) {
     if (classifier == Classifier::keep_own && is_in_classifier(each.name)) continue;
     const bool has_16_bit_copy = each.parameter->bytes() > each.parameter->value().bytes();
-    if (each.layout == Layout::same && !has_16_bit_copy && read_if_finite(*find(each.name), each.parameter->value()))
+    const bool is_interpolated = !shape_before_interpolation(model, each).empty();
+    if (each.layout == Layout::same && !has_16_bit_copy && !is_interpolated &&
+        read_if_finite(*find(each.name), each.parameter->value()))
       continue;
     std::vector<float> values = finite_values(each.name);
+    if (is_interpolated) values = interpolate_positions(model, values);
     if (const Shape& found = entry_of(each.name).shape; is_grey_of(each, found)) {
       values = sum_colours(values, found[2] * found[3]);
       summed_colours = true;
@@ -168,7 +156,7 @@ const WeightFile::Stored* WeightFile::find(const std::string& name) const {
 
 const WeightFile::Entry& WeightFile::entry_of(const std::string& name) const {
   if (const Stored* stored = find(name)) return stored->entry();
-  const bool lacks_classifier = has_transformers_names_ && is_in_classifier(name);
+  const bool lacks_classifier = has_transformers_names_ && !kind_.reads_tokens() && is_in_classifier(name);
   throw_mismatch(fmt::format("it has no tensor {}", name_in_file(name)),
                  lacks_classifier ? "It has no classifier, so train one with --new-classifier" : "");
 }
@@ -190,7 +178,9 @@ void WeightFile::check_contents(const Module& model, Classifier classifier) cons
   for (const ModelParameter& each : model.parameters()) {
     want(each.name);
     if (classifier == Classifier::keep_own && is_in_classifier(each.name)) continue;
-    if (!is_grey_of(each, entry_of(each.name).shape)) check_shape(each.name, shape_in_files(each));
+    const Shape saved = shape_before_interpolation(model, each);
+    if (!is_grey_of(each, entry_of(each.name).shape))
+      check_shape(each.name, saved.empty() ? shape_in_files(each) : saved);
   }
   for (const auto& [layer, running] : model.statistics()) {
     for (const char* suffix : {mean_suffix, variance_suffix}) check_shape(layer + suffix, running->mean.shape());
@@ -204,7 +194,7 @@ void WeightFile::check_contents(const Module& model, Classifier classifier) cons
 }
 
 std::string WeightFile::name_in_file(const std::string& name) const {
-  return has_transformers_names_ ? to_transformers_resnet_name(name) : name;
+  return has_transformers_names_ && kind_.family->saved_name != nullptr ? kind_.family->saved_name(name) : name;
 }
 
 bool WeightFile::is_in_classifier(const std::string& name) const {

@@ -1,11 +1,9 @@
-#include <algorithm>
+#include <charconv>
 
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/file_range.hpp>
-#include <ringfuse/core/io/text.hpp>
-#include <ringfuse/models/transformers_config.hpp>
-#include <ringfuse/models/transformers_names.hpp>
+#include <ringfuse/models/families/family.hpp>
 #include <ringfuse/models/weights.hpp>
 
 // What a WeightFile takes from the config.json beside it. Folders hold all kinds of files by that name, so one is used
@@ -15,56 +13,78 @@ namespace ringfuse::models {
 namespace {
 
 void require_model_named_by(const ConfigFile& config, const ModelKind& kind) {
-  const bool is_gpt2 = config.text("model_type") == "gpt2";
-  const std::string_view name = is_gpt2 ? "gpt2" : resnet_name_for(resnet_layout_in(config));
-  if (is_gpt2 ? kind.is_gpt2 : kind.is_resnet && (kind.name == name || kind.builder_for_file != nullptr)) return;
+  const Family& family = supported_family(config);
+  const std::string_view name = model_name_in(config);
+  const bool takes_any_size = family.model_name == nullptr || kind.builder_for_file != nullptr;
+  if (kind.family == &family && (takes_any_size || kind.name == name)) return;
   io::reject(config.name(), fmt::format("describes {0}, not {1}. Pass --model {0}", name, kind.name));
+}
+
+void check_config_describes(const ConfigFile& config, const ModelKind& kind, const ShapeInFile& shape_of) {
+  if (&supported_family(config) == kind.family) kind.family->check_fits(config, shape_of);
+  require_model_named_by(config, kind);
+}
+
+bool config_has_width_of(const ConfigFile& config, const ModelKind& kind, const ShapeInFile& shape_of) {
+  const Family& family = *kind.family;
+  return family.size_in != nullptr && kind.size_in_file != nullptr &&
+         config.json("model_type") == json_string(family.model_type) &&
+         family.size_in(config).width == kind.size_in_file(shape_of).width;
 }
 
 }  // namespace
 
 void WeightFile::read_config() {
   const bool is_ours = metadata().contains(weights_format_key);
-  if (is_ours ? !is_for_transformers(metadata()) : !kind_.is_gpt2 && !has_transformers_names_) return;
+  if (is_ours ? !is_for_transformers(metadata()) : !kind_.family->telling_name.empty() && !has_transformers_names_)
+    return;
   std::optional<ConfigFile> config = transformers_config_beside(files_);
   if (!config) return;
   // A file of any other name may be another model's, kept in the same folder.
   const bool is_surely_described = files_.are_default_in_folder() || (has_transformers_names_ && !is_ours);
   try {
-    check_supported(*config);
-    if (config->text("model_type") == (kind_.is_gpt2 ? "gpt2" : "resnet")) check_config_fits(*config, shapes(), kind_);
-    require_model_named_by(*config, kind_);
+    check_config_describes(*config, kind_, shapes());
   } catch (const InputError&) {
-    const bool has_its_width = !is_ours && kind_.is_gpt2 && config->json("model_type") == R"("gpt2")" &&
-                               gpt2_size_in(*config).width == kind_.size_in_file(shapes()).width;
-    if (is_surely_described || has_its_width) throw;
+    if (is_surely_described || (!is_ours && config_has_width_of(*config, kind_, shapes()))) throw;
     return;
   }
   config_ = std::move(config);
 }
 
-/// 0 unless the config.json beside the weights gives it. One without a model_type counts if it has this width.
-std::int64_t WeightFile::configured_heads(std::int64_t width) const {
-  if (config_) return gpt2_size_in(*config_).heads;
-  ConfigFile config;
-  try {
-    config = ConfigFile::read(folder() / "config.json").value_or(ConfigFile());
-  } catch (const InputError&) {
-    return 0;
+ModelSize WeightFile::size() const {
+  const Family* family = kind_.family;
+  if (family != nullptr && family->needs_config) {
+    // A folder's model is what its config.json says, here as in transformers, since users edit that file.
+    const auto carried = metadata().find(config_key);
+    if (config_ && (carried == metadata().end() || files_.are_default_in_folder())) return family->size_in(*config_);
+    if (carried == metadata().end()) {
+      throw_mismatch("no config.json of transformers describes it",
+                     "Its tensors do not show all its settings, so put its config.json beside it");
+    }
+    if (!has_transformers_names_) throw_mismatch("it has none of that model's layers");
+    const ConfigFile config("the config in the metadata of " + path_, carried->second);
+    check_config_describes(config, kind_, shapes());
+    return family->size_in(config);
   }
-  if (config.json("n_embd") != std::to_string(width)) return 0;
-  check_gpt2_arithmetic(config);
-  return static_cast<std::int64_t>(
-      std::clamp<double>(io::to_number(config.json("n_head")).value_or(0), 0, static_cast<double>(width)));
+  ModelSize size = kind_.size_in_file != nullptr ? kind_.size_in_file(shapes()) : ModelSize();
+  if (family != nullptr && family->heads_in_folder != nullptr && !metadata().contains("heads"))
+    size.heads = config_ ? family->size_in(*config_).heads : family->heads_in_folder(folder(), size.width);
+  for (const auto& [key, field] : sizes_in_metadata(kind_)) {
+    const auto stated = metadata().find(key);
+    if (stated == metadata().end() || kind_.usual.size.*field == 0) continue;
+    const std::string& text = stated->second;
+    std::from_chars(text.data(), text.data() + text.size(), size.*field);
+    if (size.*field < 1 || size.*field > 1 << 20)
+      throw_mismatch(fmt::format("its metadata gives '{:.20}' for --{}", text, key));
+  }
+  return size;
 }
 
 /// For weights that do not fit: the config.json says why more clearly than a missing tensor does.
 void WeightFile::refuse_other_model_type() const {
   if (kind_.is_own || !files_.are_default_in_folder()) return;
-  const std::optional<ConfigFile> config = transformers_config_beside(files_);
-  if (!config) return;
-  check_supported(*config);
-  require_model_named_by(*config, kind_);
+  if (const std::optional<ConfigFile> config = transformers_config_beside(files_))
+    require_model_named_by(*config, kind_);
 }
 
 }  // namespace ringfuse::models

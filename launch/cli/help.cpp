@@ -39,16 +39,18 @@ std::string describe_models(const Registry& registry) {
   for (const models::ModelKind& kind : registry.models()) {
     const models::Recipe& recipe = kind.recipe;
     std::string size = kind.reads_tokens() ? fmt::format(" --seq-len {}", recipe.length) : "";
+    const std::string tuning =
+        kind.fine_tuning_rate > 0 ? fmt::format("; with --init, --lr {}", kind.fine_tuning_rate) : "";
     for (const auto& [name, field] : size_flags) {
       if (kind.usual.size.*field > 0) size += fmt::format(" --{} {}", name, kind.usual.size.*field);
     }
     text += fmt::format(
         "\n  {:9} {}\n            --global-batch {} --epochs {}{}\n            --optimizer {} --lr {}{} --weight-decay "
         "{} --clip-norm {:g}\n"
-        "            --schedule {}, after a warm-up over {:g}% of the steps",
+        "            --schedule {}, after a warm-up over {:g}% of the steps{}",
         kind.name, kind.summary, recipe.global_batch, recipe.epochs, size, recipe.optimizer, recipe.learning_rate,
         recipe.optimizer == "sgd" ? "" : fmt::format(" --beta2 {}", recipe.beta2), recipe.weight_decay,
-        recipe.clip_norm, recipe.schedule, 100 * recipe.warmup_fraction);
+        recipe.clip_norm, recipe.schedule, 100 * recipe.warmup_fraction, tuning);
   }
   return text +
          "\nIn a regression, the built-in models default to --optimizer adamw --lr 0.001 --weight-decay 0.01,\nand to "

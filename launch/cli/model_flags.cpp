@@ -6,6 +6,7 @@
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/cli/flags.hpp>
 #include <ringfuse/launch/cli/setters.hpp>
+#include <ringfuse/models/families/family.hpp>
 #include <ringfuse/models/saved_model.hpp>
 
 namespace ringfuse::launch {
@@ -33,22 +34,31 @@ Flag model_name_flag(const Registry& registry, ModelConfig& config, std::string_
 }
 
 FlagGroup model_flags(Command command, ModelConfig& config, DataConfig& data) {
-  FlagGroup group{"Model (sizes default to those of --init, else to the model's own)",
-                  {{"classes", "N", "the number of classes (default: from --init, else from the training labels)",
-                    integer(data.classes, 1, 1'000'000), "vocabulary"},
-                   {"vocabulary", "N", "a language model's vocabulary size (default: from --init; 256 for text)",
-                    integer(data.classes, 1, 1'000'000), "classes"},
-                   {"seq-len", "T", "tokens per sample (default: from --init, else the model's own)",
-                    integer(data.sequence_length, 1, 1 << 20)},
-                   tokenizer_flag(data),
-                   {"depth", "N", "the number of blocks or layers, in a model that has a choice",
-                    integer(config.size.depth, 1, 1000)},
-                   {"width", "N", "the hidden size; in a ResNet, the channels of the first stage",
-                    integer(config.size.width, 1, 1 << 16)},
-                   {"heads", "N", "a GPT's attention heads (default: as many as keep the model's head size)",
-                    integer(config.size.heads, 1, 1 << 16)},
-                   {"context", "N", "a GPT's context length (default: at least --seq-len)",
-                    integer(config.size.context, 1, 1 << 20)}}};
+  FlagGroup group{
+      "Model (sizes default to those of --init, else to the model's own)",
+      {{"classes", "N", "the number of classes (default: from --init, else from the training labels)",
+        integer(data.classes, 1, 1'000'000), "vocabulary"},
+       {"vocabulary", "N", "a language model's vocabulary size (default: from --init; 256 for text)",
+        integer(data.classes, 1, 1'000'000), "classes"},
+       {"seq-len", "T", "tokens per sample (default: from --init, else the model's own)",
+        integer(data.sequence_length, 1, 1 << 20)},
+       tokenizer_flag(data),
+       {"depth", "N", "the number of blocks or layers, in a model that has a choice",
+        integer(config.size.depth, 1, 1000)},
+       {"width", "N", "the hidden size; in a ResNet, the channels of the first stage",
+        integer(config.size.width, 1, 1 << 16)},
+       {"heads", "N", "a transformer's attention heads (default: as many as keep the model's head size)",
+        integer(config.size.heads, 1, 1 << 16)},
+       {"context", "N", "the context length of a GPT or a Llama (default: at least --seq-len)",
+        integer(config.size.context, 1, 1 << 20)},
+       {"kv-heads", "N", "a Llama's key-value heads (default: half of --heads if that is even, else all)",
+        integer(config.size.kv_heads, 1, 1 << 16)},
+       {"mlp-width", "N", "the intermediate size of a Llama or a ViT (default: in step with --width)",
+        integer(config.size.mlp_width, 1, 1 << 20)},
+       {"patch-size", "N", "the side of a ViT's patches, in pixels", integer(config.size.patch_size, 1, 1024)},
+       {"rope-theta", "X", "the base of a Llama's rotary embedding (default: 10000)",
+        number(config.rope_theta, "a number above 1, up to 1e30", [](double x) { return x > 1 && x <= 1e30; })},
+       {"untie-embeddings", "", "give a Llama an output layer of its own", toggle(config.unties_embeddings)}}};
   if (command != Command::train) return group;
   group.flags.insert(
       group.flags.end(),
@@ -93,6 +103,9 @@ void check_model_flags(const Registry& registry, const ModelConfig& config, cons
   };
   check_applies("seq-len", data.sequence_length.has_value(), kind.reads_tokens());
   for (const auto& [name, field] : size_flags) check_applies(name, config.size.*field > 0, kind.usual.size.*field > 0);
+  const models::ConfigFile settings = models::settings_of(kind.usual.size);
+  check_applies("rope-theta", config.rope_theta.has_value(), settings.has("rope_theta"));
+  check_applies("untie-embeddings", config.unties_embeddings, settings.has("tie_word_embeddings"));
   check_applies("new-classifier", config.new_classifier, !kind.classifier.empty());
   check_applies("label-smoothing", config.label_smoothing > 0, !kind.loss);
   if (kind.builder_for_file != nullptr && config.init.empty())

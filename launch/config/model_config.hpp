@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,8 @@ struct ModelConfig {
   bool new_classifier = false;
   std::vector<std::string> freeze;
   std::vector<std::string> train_only;
+  std::optional<double> rope_theta;
+  bool unties_embeddings = false;
 };
 
 /// A flag such as --depth, and the member that it sets.
@@ -29,7 +32,9 @@ struct SizeFlag {
 };
 
 inline constexpr std::array size_flags{
-    SizeFlag{"depth", &models::ModelSize::depth}, SizeFlag{"width", &models::ModelSize::width},
-    SizeFlag{"heads", &models::ModelSize::heads}, SizeFlag{"context", &models::ModelSize::context}};
+    SizeFlag{"depth", &models::ModelSize::depth},          SizeFlag{"width", &models::ModelSize::width},
+    SizeFlag{"heads", &models::ModelSize::heads},          SizeFlag{"context", &models::ModelSize::context},
+    SizeFlag{"kv-heads", &models::ModelSize::kv_heads},    SizeFlag{"mlp-width", &models::ModelSize::mlp_width},
+    SizeFlag{"patch-size", &models::ModelSize::patch_size}};
 
 }  // namespace ringfuse::launch

@@ -7,13 +7,14 @@
 #include <ringfuse/core/data/datasets/loader.hpp>
 #include <ringfuse/launch/setup/attention_heads.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
+#include <ringfuse/models/families/family.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
 /// Whether the weights have one of GPT-2's published sizes. nanoGPT and llm.c pad its vocabulary.
 bool is_published(const models::ModelKind& kind, const models::ModelSize& size, const models::WeightFile& weights) {
-  return kind.is_gpt2 && weights.classes() >= 50257 && weights.classes() <= 50304 &&
+  return kind.family == &models::gpt2_family() && weights.classes() >= 50257 && weights.classes() <= 50304 &&
          std::ranges::count(std::array{768, 1024, 1280, 1600}, size.width) > 0;
 }
 
@@ -32,7 +33,7 @@ void check_heads(Device& device, const ModelConfig& config, const models::Bluepr
   const models::ModelKind& kind = *config.kind;
   const models::ModelSize& size = plan.size;
   const bool is_usual = size.width == kind.usual.size.width && size.depth == kind.usual.size.depth;
-  if (!kind.is_gpt2 || is_published(kind, size, weights) || (is_usual && is_synthetic)) return;
+  if (kind.is_own || is_published(kind, size, weights) || (is_usual && is_synthetic)) return;
   const auto fail = [&] {
     throw InputError(fmt::format(
         "{} does not say how many attention heads it has, and its results depend on that. Pass --heads", config.init));

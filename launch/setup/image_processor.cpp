@@ -34,9 +34,9 @@ constexpr std::array processor_classes{ProcessorClass{"ConvNext", pillow_bicubic
                                        ProcessorClass{"CLIP", pillow_bicubic, 224, false, 224, true},
                                        ProcessorClass{"Bit", pillow_bicubic, 224, false, 224, true}};
 
-const ProcessorClass& processor_class_of(const ConfigFile& settings) {
+const ProcessorClass& processor_class_of(const ConfigFile& settings, std::string_view usual_class) {
   const char* key = settings.has("image_processor_type") ? "image_processor_type" : "feature_extractor_type";
-  if (!settings.has(key)) return processor_classes[0];  // transformers' choice for a ResNet.
+  if (!settings.has(key)) return *std::ranges::find(processor_classes, usual_class, &ProcessorClass::name);
   const std::string type = settings.text(key);
   for (const ProcessorClass& each : processor_classes) {
     if (type.starts_with(each.name) &&
@@ -163,8 +163,8 @@ std::optional<ConfigFile> find_image_processor(const std::filesystem::path& fold
   return ConfigFile::read(folder / image_processor_name);
 }
 
-void apply_image_processor(const ConfigFile& settings, data::InputSpec& spec) {
-  const ProcessorClass& type = processor_class_of(settings);
+void apply_image_processor(const ConfigFile& settings, std::string_view usual_class, data::InputSpec& spec) {
+  const ProcessorClass& type = processor_class_of(settings, usual_class);
   refuse_unknown_settings(settings);
   spec.resize = {.blends_on_white = settings.flag("do_convert_rgb", type.is_like_clip)};
   // Any other processor is given what Pillow's convert("RGB") makes, as in transformers' pipeline.
@@ -173,7 +173,7 @@ void apply_image_processor(const ConfigFile& settings, data::InputSpec& spec) {
   apply_processor_scale(settings, type, spec);
 }
 
-std::string image_processor_for(const data::InputSpec& spec) {
+std::string image_processor_for(const data::InputSpec& spec, std::string_view usual_class) {
   const image::Size size = spec.size.value();
   const data::ResizeSpec resize =
       spec.resize.value_or(data::ResizeSpec{.resized = size, .keeps_aspect = size.height == size.width});
@@ -186,6 +186,9 @@ std::string image_processor_for(const data::InputSpec& spec) {
     set("image_processor_type", R"("ConvNextImageProcessor")");
     set("size", shortest_edge(size.height));
     set("crop_pct", models::json_number(resize.crop_pct));
+  } else if (usual_class == "ViT" && !resize.keeps_aspect && resize.resized == size) {
+    set("image_processor_type", R"("ViTImageProcessor")");
+    set("size", height_and_width(size));
   } else {
     set("image_processor_type", R"("BitImageProcessor")");
     set("size", resize.keeps_aspect ? shortest_edge(resize.resized.height) : height_and_width(resize.resized));

@@ -15,7 +15,7 @@ namespace {
 /// No tensor's shape shows the head count, and there is no data to try the default on. Only GPT-2 as it was published
 /// can be told by its sizes.
 void require_known_heads(const ModelConfig& config, const models::Blueprint& plan, const models::WeightFile& weights) {
-  if (!config.kind->is_gpt2 || config.size.heads > 0 || weights.size().heads > 0) return;
+  if (config.kind->is_own || plan.size.heads == 0 || config.size.heads > 0 || weights.size().heads > 0) return;
   const models::Blueprint published = models::gpt2().usual;
   if (plan.classes == published.classes && plan.size.width == published.size.width) return;
   throw InputError(fmt::format(

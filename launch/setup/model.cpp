@@ -8,30 +8,46 @@
 #include <ringfuse/launch/setup/attention_heads.hpp>
 #include <ringfuse/launch/setup/model.hpp>
 #include <ringfuse/launch/setup/own_model.hpp>
-#include <ringfuse/models/transformers_names.hpp>
+#include <ringfuse/models/families/family.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
-std::string outer_layers(const models::Module& model) {
+std::string outer_layers(const models::ModelKind& kind, const models::Module& model) {
+  const std::string_view base = kind.family != nullptr ? kind.family->base_prefix : "";
   std::vector<std::string> layers;
   for (const NamedParameter& each : model.parameters()) {
-    const std::string layer = each.name.substr(0, each.name.find('.'));
+    const std::string layer = each.name.substr(0, each.name.find('.', each.name.starts_with(base) ? base.size() : 0));
     if (layers.empty() || layers.back() != layer) layers.push_back(layer);
   }
   return fmt::format("{}", fmt::join(layers, ", "));
 }
 
 /// Whether a parameter is in a layer, which may have our name or transformers'.
-bool is_in_layer(const models::ModelKind& kind, const std::string& parameter, const std::string& layer) {
+bool is_in_layer(const models::ModelKind& kind, const models::Module& model, const std::string& parameter,
+                 const std::string& layer) {
   if (models::is_within(parameter, layer)) return true;
-  if (kind.is_gpt2) {
-    return models::is_within("transformer." + parameter, layer) ||
-           (parameter == "wte.weight" && models::is_within("lm_head.weight", layer));
-  }
-  if (!kind.is_resnet) return false;
-  const std::string theirs = models::to_transformers_resnet_name(parameter);
-  return models::is_within(theirs, layer) || models::is_within(theirs, "resnet." + layer);
+  const auto is_within = [&](const std::string& name) { return models::is_within(name, layer); };
+  return std::ranges::any_of(models::names_of_parameter(kind, model, parameter), is_within);
+}
+
+/// The settings of the weights, else the model's defaults, with those that flags give.
+std::string choose_model_settings(const ModelConfig& config, const models::ModelSize& found) {
+  const bool are_saved = !found.settings.empty();
+  const models::ModelSize& source = are_saved ? found : config.kind->usual.size;
+  if (source.settings.empty()) return {};
+  models::ConfigFile settings = models::settings_of(source);
+  const auto apply = [&](std::string_view flag, const char* key, const std::string& value) {
+    if (are_saved && settings.json(key) != value) {
+      throw InputError(fmt::format("--{0} sets {1} to {2}, but {3} was made with {4}. Leave --{0} out", flag, key,
+                                   value, config.init, settings.json(key)));
+    }
+    settings.set_json(key, value);
+  };
+  if (config.rope_theta) apply("rope-theta", "rope_theta", models::json_number(*config.rope_theta));
+  if (config.unties_embeddings) apply("untie-embeddings", "tie_word_embeddings", "false");
+  if (config.new_classifier) settings.erase("pad_token_id");  // It belongs to the old vocabulary.
+  return settings.to_line();
 }
 
 /// A GPU loads cuDNN at its first convolution. One of no images does that now, so that a refusal comes before the run.
@@ -58,10 +74,19 @@ models::ModelSize choose_model_size(const ModelConfig& config, std::optional<std
     }
     size.*field = stated > 0 ? stated : found.*field > 0 ? found.*field : usual.*field;
   }
-  if (usual.heads > 0 && usual.width > 0 && config.size.heads == 0 && found.heads == 0)
-    size.heads = default_heads(*config.kind, size, weights);
-  if (usual.context > 0 && config.size.context == 0 && found.context == 0)
-    size.context = std::max(size.context, sequence_length.value_or(0));
+  const auto is_open = [&](std::int64_t models::ModelSize::*field) {
+    return usual.*field > 0 && config.size.*field == 0 && found.*field == 0;
+  };
+  if (is_open(&models::ModelSize::heads) && usual.width > 0) size.heads = default_heads(*config.kind, size, weights);
+  if (is_open(&models::ModelSize::context)) size.context = std::max(size.context, sequence_length.value_or(0));
+  if (is_open(&models::ModelSize::kv_heads) && usual.heads >= usual.kv_heads) {
+    const std::int64_t group = usual.heads / usual.kv_heads;
+    size.kv_heads = size.heads % group == 0 ? size.heads / group : size.heads;
+  }
+  // Tensor cores need multiples of 8.
+  if (is_open(&models::ModelSize::mlp_width) && usual.width > 0 && size.width != usual.width)
+    size.mlp_width = divide_up(size.width * usual.mlp_width, 8 * usual.width) * 8;
+  size.settings = choose_model_settings(config, found);
   return size;
 }
 
@@ -89,16 +114,17 @@ void freeze_layers(const models::Module& model, const ModelConfig& config, DType
   const char* flag = names_frozen ? "--freeze" : "--train-only";
   const std::vector<std::string>& layers = names_frozen ? config.freeze : config.train_only;
   for (const std::string& layer : layers) {
-    if (std::ranges::any_of(model.parameters(),
-                            [&](const NamedParameter& each) { return is_in_layer(*config.kind, each.name, layer); }))
+    if (std::ranges::any_of(model.parameters(), [&](const NamedParameter& each) {
+          return is_in_layer(*config.kind, model, each.name, layer);
+        }))
       continue;
     throw InputError(fmt::format("{}: {} has no layer {}. Name one of {}, or a sublayer as the weight file names it",
-                                 flag, config.kind->name, layer, outer_layers(model)));
+                                 flag, config.kind->name, layer, outer_layers(*config.kind, model)));
   }
   std::size_t frozen = 0;
   for (const NamedParameter& each : model.parameters()) {
     if (std::ranges::any_of(layers, [&](const std::string& layer) {
-          return is_in_layer(*config.kind, each.name, layer);
+          return is_in_layer(*config.kind, model, each.name, layer);
         }) != names_frozen)
       continue;
     each.parameter->freeze(compute_type);

@@ -5,7 +5,7 @@
 
 #include <ringfuse/launch/setup/image_processor.hpp>
 #include <ringfuse/launch/setup/pretrained.hpp>
-#include <ringfuse/models/transformers_config.hpp>
+#include <ringfuse/models/families/family.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -20,11 +20,11 @@ std::string describe_resizing(const data::ResizeSpec& resize, image::Size size) 
 }
 
 /// Empty if the config has no dropout.
-std::string describe_unused_dropout(const models::ConfigFile& config) {
+std::string describe_unused_dropout(const models::Family& family, const models::ConfigFile& config) {
   std::vector<std::string> rates;
   double largest = 0;
-  for (const char* key : {"attn_pdrop", "embd_pdrop", "resid_pdrop"}) {
-    const double rate = config.number(key, 0.1);
+  for (const char* key : family.dropout_keys) {
+    const double rate = config.number(key, family.default_dropout);
     if (rate > 0) rates.push_back(fmt::format("{} {}", key, rate));
     largest = std::max(largest, rate);
   }
@@ -37,7 +37,9 @@ std::string describe_unused_dropout(const models::ConfigFile& config) {
 
 void add_pretrained_spec(const models::WeightFile& weights, const ModelConfig& model, const DataConfig& data,
                          data::InputSpec& spec) {
-  if (!weights.has_transformers_names() || spec.source != data::InputSpec::Source::foreign) return;
+  if (!weights.has_transformers_names() || model.kind->reads_tokens() ||
+      spec.source != data::InputSpec::Source::foreign)
+    return;
   if (const auto& config = weights.config(); config && !model.new_classifier) {
     if (config->has("problem_type") && config->text("problem_type") != "single_label_classification") {
       config->refuse("problem_type", R"(but ringfuse reads only "single_label_classification" from transformers. )"
@@ -51,13 +53,17 @@ void add_pretrained_spec(const models::WeightFile& weights, const ModelConfig& m
     spec.class_names = models::class_names_in(*config);
   }
   // transformers refuses any other channel count, so grey images are repeated rather than the filters summed.
-  const Shape stem = weights.shapes()("conv1.weight");
+  const Shape stem = weights.shapes()(model.kind->family->first_filters);
   spec.channels = stem.size() == 4 ? stem[1] : 3;
   spec.resize.emplace();
   const std::optional<models::ConfigFile> processor = find_image_processor(weights.folder());
   spec.alpha = image::Alpha::drop;  // As transformers' pipelines do.
+  if (processor) apply_image_processor(*processor, model.kind->family->image_processor, spec);
+  if (const auto saved = models::saved_image_size(weights.size()); saved && !spec.size) {
+    spec.size = spec.resize->resized = {saved->height, saved->width};
+    spec.resize->keeps_aspect = false;
+  }
   if (!processor) return;
-  apply_image_processor(*processor, spec);
   if (data.images.normalization || data.images.measures_normalization) {
     spec.normalization.reset();
   } else if (data.files.values == data::DataOptions::Values::automatic) {
@@ -68,18 +74,24 @@ void add_pretrained_spec(const models::WeightFile& weights, const ModelConfig& m
 std::vector<std::string> pretrained_notes(const models::WeightFile& weights, const ModelConfig& model, bool trains,
                                           const data::InputSpec& trained, const data::InputSpec& used) {
   std::vector<std::string> notes;
-  if (trains && model.kind->is_gpt2 && model.dropout == 0 && weights.config()) {
-    if (std::string dropout = describe_unused_dropout(*weights.config()); !dropout.empty())
+  if (trains && model.dropout == 0 && weights.config()) {
+    if (std::string dropout = describe_unused_dropout(*model.kind->family, *weights.config()); !dropout.empty())
       notes.push_back(std::move(dropout));
+  }
+  const std::optional<models::ImageSize> saved = models::saved_image_size(weights.size());
+  if (saved && used.size && *used.size != image::Size{saved->height, saved->width}) {
+    notes.push_back(fmt::format("the position embeddings are interpolated from images of {}x{} to {}x{}", saved->height,
+                                saved->width, used.size->height, used.size->width));
   }
   if (!used.resize || !used.size) return notes;
   notes.push_back((trains && used.resized_crop ? "for validation, " : "") +
                   describe_resizing(*used.resize, *used.size));
   if (trained.source == data::InputSpec::Source::foreign && !find_image_processor(weights.folder())) {
     notes.push_back(
-        fmt::format("{} has no {}, so the image size and the normalisation are not the model's own; pass --image-size "
-                    "and --normalize to set them",
-                    model.init, image_processor_name));
+        fmt::format("{} has no {}, so {}", model.init, image_processor_name,
+                    saved ? "the normalisation is not the model's own; pass --mean and --std to set it"
+                          : "the image size and the normalisation are not the model's own; pass --image-size and "
+                            "--normalize to set them"));
   }
   if (trains && used.alpha == image::Alpha::blend && !used.resize->blends_on_white)
     notes.emplace_back(

@@ -12,8 +12,8 @@
 
 namespace ringfuse::launch {
 
-/// For a ResNet that transformers has saved, adds the channels, the class names and the image processor's settings to
-/// `spec`, except where a flag replaces them. Throws InputError.
+/// For an image model that transformers has saved, adds the channels, the class names and the image processor's
+/// settings to `spec`, except where a flag replaces them. Throws InputError.
 void add_pretrained_spec(const models::WeightFile& weights, const ModelConfig& model, const DataConfig& data,
                          data::InputSpec& spec);
 

@@ -7,6 +7,7 @@
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
 #include <ringfuse/launch/setup/optimizer.hpp>
 #include <ringfuse/launch/setup/training_plan.hpp>
+#include <ringfuse/models/families/family.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -25,10 +26,13 @@ std::filesystem::path default_folder(std::string_view model, const comm::Setting
   return fmt::format("runs/{}-{:.8}", model, fingerprint.text());
 }
 
-models::Recipe choose_recipe(const OptimizerConfig& config, const Workload& workload, std::int64_t steps_per_epoch) {
-  if (workload.data.spec.targets.count() == 0 || workload.data.own_form.targets > 0 || workload.kind->is_own)
-    return workload.kind->recipe;
-  models::Recipe recipe = regression_recipe(*workload.kind, config);
+models::Recipe choose_recipe(const RunConfig& config, const Workload& workload, std::int64_t steps_per_epoch) {
+  const models::ModelKind& kind = *workload.kind;
+  const bool regresses = workload.data.spec.targets.count() > 0 && workload.data.own_form.targets == 0 && !kind.is_own;
+  models::Recipe recipe = regresses ? regression_recipe(kind, config.optimizer) : kind.recipe;
+  // The rate that suits a small model's first steps would undo what a published one has learnt.
+  if (kind.fine_tuning_rate > 0 && !config.model.init.empty()) recipe.learning_rate = kind.fine_tuning_rate;
+  if (!regresses) return recipe;
   // Tables are often so small that the usual epochs are a handful of steps.
   constexpr std::int64_t min_steps = 100;
   recipe.epochs = std::max(recipe.epochs, divide_up(min_steps, steps_per_epoch));
@@ -78,7 +82,7 @@ TrainingPlan::TrainingPlan(const RunConfig& config, const Workload& workload, co
                            std::int64_t global_batch)
     : sampler{workload.data.training ? workload.data.training->size() : global_batch * LoopConfig::endless,
               global_batch, std::nullopt, world.rank(), world.size()},
-      recipe(choose_recipe(config.optimizer, workload, sampler.steps_per_epoch())),
+      recipe(choose_recipe(config, workload, sampler.steps_per_epoch())),
       hyperparameters(config.optimizer, recipe),
       distributed(choose_distributed(config, workload, full_batch())),
       has_dataset(workload.data.training != nullptr),
@@ -110,6 +114,8 @@ TrainingPlan::TrainingPlan(const RunConfig& config, const Workload& workload, co
   note("--schedule", decay);
   note(warmup_setting, schedule.warmup_steps);
   note("--min-lr", schedule.floor);
+  const models::ConfigFile settings = models::settings_of(workload.blueprint.size);
+  for (const std::string& key : settings.keys()) note(("model's " + key).c_str(), settings.json(key));
   if (config.model.dropout > 0) note("--dropout", config.model.dropout);
   if (config.model.label_smoothing > 0) note("--label-smoothing", config.model.label_smoothing);
   if (config.model.sync_batch_norm) note("--sync-bn", true);

@@ -6,7 +6,7 @@
 
 #include <ringfuse/launch/setup/image_processor.hpp>
 #include <ringfuse/launch/setup/transformers_files.hpp>
-#include <ringfuse/models/resnet.hpp>
+#include <ringfuse/models/families/family.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -18,11 +18,11 @@ constexpr const char* model_config_name = "config.json";
 constexpr const char* generation_config_name = "generation_config.json";
 
 /// Keeps the settings of --init that mean nothing to us, such as a pipeline's defaults.
-ConfigFile inherited_config(const models::WeightFile* weights, const char* model_type, const char* architecture) {
+ConfigFile inherited_config(const models::WeightFile* weights, const models::Family& family) {
   ConfigFile config = weights != nullptr ? weights->config().value_or(ConfigFile()) : ConfigFile();
   for (const char* key : {"_name_or_path", "transformers_version", "transformers_weights"}) config.erase(key);
-  config.set_json("model_type", json_string(model_type));
-  config.set_json("architectures", fmt::format("[{}]", json_string(architecture)));
+  config.set_json("model_type", json_string(family.model_type));
+  config.set_json("architectures", fmt::format("[{}]", json_string(family.architecture)));
   for (const char* key : {"dtype", "torch_dtype"}) config.set_json(key, R"("float32")");  // Version 4 reads the second.
   return config;
 }
@@ -51,30 +51,16 @@ ConfigFile special_token_ids(const ModelFiles& files, std::int64_t vocabulary) {
   return ids;
 }
 
-ModelFiles gpt2_files(const ModelConfig& model, const models::WeightFile* weights, const models::Blueprint& plan,
-                      const Datasets& data) {
-  ConfigFile config = inherited_config(weights, "gpt2", "GPT2LMHeadModel");
-  for (const char* key : {"hidden_size", "num_hidden_layers", "num_attention_heads", "max_position_embeddings"})
-    config.erase(key);
-  for (const auto& [key, size] : {std::pair{"n_layer", plan.size.depth}, std::pair{"n_embd", plan.size.width},
-                                  std::pair{"n_head", plan.size.heads}, std::pair{"n_positions", plan.size.context},
-                                  std::pair{"vocab_size", plan.classes}})
-    config.set_json(key, std::to_string(size));
-  for (const char* key : {"attn_pdrop", "embd_pdrop", "resid_pdrop"})
-    config.set_json(key, models::json_number(model.dropout));
-
-  std::optional<std::string> generation;
-  if (weights != nullptr && weights->config() && !model.new_classifier) {
-    // Without that file, transformers takes the generation settings from config.json, here as in --init.
-    generation = ConfigFile::read_text(weights->folder() / generation_config_name);
-  } else {
-    const ConfigFile ids = special_token_ids(data.tokenizer_files, plan.classes);
-    for (const std::string& key : ids.keys()) config.set_json(key, ids.json(key));
-    generation = ids.to_text();
-  }
-  ModelFiles files{{model_config_name, config.to_text()}};
-  if (generation) files.push_back({generation_config_name, *generation});
-  return files;
+/// Returns the contents of generation_config.json, if there is to be one.
+std::optional<std::string> set_special_tokens(ConfigFile& config, const ModelConfig& model,
+                                              const models::WeightFile* weights, const models::Blueprint& plan,
+                                              const Datasets& data) {
+  // Without that file, transformers takes the generation settings from config.json, here as in --init.
+  if (weights != nullptr && weights->config() && !model.new_classifier)
+    return ConfigFile::read_text(weights->folder() / generation_config_name);
+  const ConfigFile ids = special_token_ids(data.tokenizer_files, plan.classes);
+  config.update(ids);
+  return ids.to_text();
 }
 
 void set_labels(ConfigFile& config, const std::vector<std::string>& names, std::int64_t outputs) {
@@ -92,15 +78,7 @@ void set_labels(ConfigFile& config, const std::vector<std::string>& names, std::
   config.set_json("label2id", fmt::format("{{\n    {}\n  }}", fmt::join(by_name, ",\n    ")));
 }
 
-ModelFiles resnet_files(const models::WeightFile& weights, const models::Blueprint& plan, const Datasets& data) {
-  ConfigFile config = inherited_config(&weights, "resnet", "ResNetForImageClassification");
-  const models::ResNetLayout layout = models::resnet_layout_in(weights.shapes());
-  config.set_json("layer_type", layout.has_bottlenecks ? R"("bottleneck")" : R"("basic")");
-  config.set_json("embedding_size", std::to_string(layout.stem_channels));
-  config.set_json("depths", fmt::format("{}", layout.blocks));
-  config.set_json("hidden_sizes", fmt::format("{}", layout.channels));
-  config.set_json("num_channels", std::to_string(plan.image.channels));
-
+void set_outputs(ConfigFile& config, const models::Blueprint& plan, const Datasets& data) {
   for (const char* key : {"num_labels", "_num_labels", "problem_type", "target_mean", "target_std"}) config.erase(key);
   const data::TargetSpec& targets = data.spec.targets;
   set_labels(config, targets.count() > 0 ? targets.names : data.spec.class_names, plan.outputs());
@@ -109,21 +87,30 @@ ModelFiles resnet_files(const models::WeightFile& weights, const models::Bluepri
     config.set_json("target_mean", models::json_numbers(targets.mean));
     config.set_json("target_std", models::json_numbers(targets.deviation));
   }
-  ModelFiles files{{model_config_name, config.to_text()}};
-  if (data.preparation) files.push_back({image_processor_name, image_processor_for(data.spec)});
-  return files;
 }
 
 }  // namespace
 
 ModelFiles transformers_files(const ModelConfig& model, const models::WeightFile* weights,
                               const models::Blueprint& plan, const Datasets& data) {
+  if (model.kind->family == nullptr) return {};
+  const models::Family& family = *model.kind->family;
   const bool is_from_folder = weights != nullptr && (weights->config() || weights->has_transformers_names() ||
                                                      models::is_for_transformers(weights->metadata()));
-  if (model.kind->is_resnet && is_from_folder) return resnet_files(*weights, plan, data);
-  if (model.kind->is_gpt2 && (is_from_folder || !data.tokenizer_files.empty()))
-    return gpt2_files(model, weights, plan, data);
-  return {};
+  if (!is_from_folder && !family.needs_config && data.tokenizer_files.empty()) return {};
+
+  ConfigFile config = inherited_config(weights, family);
+  const bool reads_tokens = model.kind->reads_tokens();
+  const std::optional<std::string> generation =
+      reads_tokens ? set_special_tokens(config, model, weights, plan, data) : std::nullopt;
+  family.describe(config, plan, weights != nullptr ? weights->shapes() : models::ShapeInFile());
+  for (const char* key : family.dropout_keys) config.set_json(key, models::json_number(model.dropout));
+  if (!reads_tokens) set_outputs(config, plan, data);
+
+  ModelFiles files{{model_config_name, config.to_text()}};
+  if (generation) files.push_back({generation_config_name, *generation});
+  if (data.preparation) files.push_back({image_processor_name, image_processor_for(data.spec, family.image_processor)});
+  return files;
 }
 
 }  // namespace ringfuse::launch
