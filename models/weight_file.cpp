@@ -18,9 +18,10 @@
 namespace ringfuse::models {
 namespace {
 
-bool is_grey_of(const ModelParameter& each, const Shape& found) {
+bool is_grey_of(const ModelKind& kind, const ModelParameter& each, const Shape& found) {
   const Shape ours = shape_in_files(each);
-  return each.layout == Layout::channels_last && ours[1] == 1 && found == Shape{ours[0], 3, ours[2], ours[3]};
+  return !kind.maps_fields && each.layout == Layout::channels_last && ours.size() == 4 && ours[1] == 1 &&
+         found == Shape{ours[0], 3, ours[2], ours[3]};
 }
 
 /// Sums filters over their three colours. On a grey image they then give what they gave on three copies of it.
@@ -129,7 +130,7 @@ bool WeightFile::load_into(const Module& model, Classifier classifier) const {
       continue;
     std::vector<float> values = finite_values(each.name);
     if (is_interpolated) values = interpolate_positions(model, values);
-    if (const Shape& found = entry_of(each.name).shape; is_grey_of(each, found)) {
+    if (const Shape& found = entry_of(each.name).shape; is_grey_of(kind_, each, found)) {
       values = sum_colours(values, found[2] * found[3]);
       summed_colours = true;
     }
@@ -179,7 +180,7 @@ void WeightFile::check_contents(const Module& model, Classifier classifier) cons
     want(each.name);
     if (classifier == Classifier::keep_own && is_in_classifier(each.name)) continue;
     const Shape saved = shape_before_interpolation(model, each);
-    if (!is_grey_of(each, entry_of(each.name).shape))
+    if (!is_grey_of(kind_, each, entry_of(each.name).shape))
       check_shape(each.name, saved.empty() ? shape_in_files(each) : saved);
   }
   for (const auto& [layer, running] : model.statistics()) {

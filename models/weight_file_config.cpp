@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <charconv>
 
 #include <fmt/format.h>
@@ -74,8 +75,10 @@ ModelSize WeightFile::size() const {
     if (stated == metadata().end() || kind_.usual.size.*field == 0) continue;
     const std::string& text = stated->second;
     std::from_chars(text.data(), text.data() + text.size(), size.*field);
-    if (size.*field < 1 || size.*field > 1 << 20)
-      throw_mismatch(fmt::format("its metadata gives '{:.20}' for --{}", text, key));
+    if (size.*field >= 1 && size.*field <= 1 << 20) continue;
+    std::string flag = key;
+    std::ranges::replace(flag, '_', '-');
+    throw_mismatch(fmt::format("its metadata gives '{:.20}' for --{}", text, flag));
   }
   return size;
 }

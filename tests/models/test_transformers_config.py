@@ -95,7 +95,7 @@ def test_a_gpt2_has_transformers_loss_and_is_a_folder_again():
 @pytest.mark.parametrize(
     "key, value",
     [
-        ("model_type", "llama"),
+        ("model_type", "bert"),
         ("architectures", ["GPT2ForSequenceClassification"]),
         ("n_inner", 24),
         ("activation_function", "gelu"),

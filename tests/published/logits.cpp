@@ -7,7 +7,8 @@
 #include <ringfuse/models/weights.hpp>
 
 // Usage: logits MODEL WEIGHTS INPUT OUTPUT
-// Runs an image model in fp32 on the tensor "images" [batch, height, width, channels], and saves "logits".
+// Runs a model in fp32 on the tensor "images" [batch, height, width, channels] or "tokens" [batch, length], and saves
+// "logits".
 
 int main(int count, char** arguments) try {
   using namespace ringfuse;  // NOLINT(google-build-using-namespace)
@@ -16,14 +17,22 @@ int main(int count, char** arguments) try {
   if (kind == models::catalog().end()) throw Error("no such model");
   const models::WeightFile weights(arguments[2], *kind);
   const io::SafetensorsFile input(arguments[3]);
-  const Shape& shape = input.entries().at("images").shape;
+  const char* name = kind->reads_tokens() ? "tokens" : "images";
+  const Shape& shape = input.entries().at(name).shape;
+  const std::vector<float> values = input.floats(name);
+  const std::vector<std::int32_t> ids(values.begin(), values.end());
 
   const auto device = cpu::make_device();
   models::Initializer init(*device, Random(0));
-  const auto model = kind->build(init, {{shape.at(1), shape.at(2), shape.at(3)}, weights.classes(), weights.size()});
+  models::Blueprint plan{.classes = weights.classes(), .size = weights.size()};
+  if (!kind->reads_tokens()) plan.image = {shape.at(1), shape.at(2), shape.at(3)};
+  const auto model = kind->build(init, plan);
   weights.load_into(*model);
   const NoGrad no_grad;
-  const Tensor logits = model->forward(Tensor::from_floats(*device, shape, input.floats("images")), {}).value();
+  const Tensor batch = kind->reads_tokens()
+                           ? Tensor::from_bytes(*device, shape, DType::int32, std::as_bytes(std::span(ids)))
+                           : Tensor::from_floats(*device, shape, values);
+  const Tensor logits = model->forward(batch, {}).value();
   io::write_safetensors(arguments[4],
                         std::array{io::TensorToSave{"logits", logits.shape(), [&] { return logits.to_floats(); }}}, {});
 } catch (const std::exception& error) {

@@ -1,4 +1,4 @@
-"""`ringfuse generate` beside transformers, on published GPT-2s. It fetches about 900 MB, so CI leaves it out."""
+"""`ringfuse generate` beside transformers, on published GPT-2s and a Llama. It fetches about 1.2 GB, so CI leaves it out."""
 
 import functools
 from pathlib import Path
@@ -10,7 +10,7 @@ from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 LONG = (Path(__file__).parents[2] / "docs/training.md").read_text()[:1500]
-MODELS = ["distilbert/distilgpt2", "openai-community/gpt2"]
+MODELS = ["distilbert/distilgpt2", "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"]
 
 
 @functools.cache
