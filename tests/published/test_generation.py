@@ -1,4 +1,4 @@
-"""`ringfuse generate` beside transformers, on published GPT-2s and a Llama. It fetches about 1.2 GB, so CI leaves it out."""
+"""`ringfuse generate` beside transformers, on published models. It fetches about 1.2 GB, so CI leaves it out."""
 
 import functools
 from pathlib import Path

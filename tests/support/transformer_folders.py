@@ -1,5 +1,7 @@
-"""Tiny Llama and ViT folders as transformers saves them, and data for them. peers/record_transformers.py has transformers
-train and run each case, and keeps what it gives in tests/answers."""
+"""Tiny Llama and ViT folders as transformers saves them, and data for them.
+
+peers/record_transformers.py has transformers train and run each case, and keeps what it gives in tests/answers.
+"""
 
 from pathlib import Path
 
