@@ -2,17 +2,17 @@
 
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
-#include <ringfuse/models/transformers_names.hpp>
+#include <ringfuse/models/families/family.hpp>
 #include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::models {
 
 std::vector<std::pair<const char*, std::int64_t ModelSize::*>> sizes_in_metadata(const ModelKind& kind) {
   if (!kind.is_own) return {{"heads", &ModelSize::heads}};
-  return {{"heads", &ModelSize::heads},
-          {"depth", &ModelSize::depth},
-          {"width", &ModelSize::width},
-          {"context", &ModelSize::context}};
+  return {{"heads", &ModelSize::heads},          {"depth", &ModelSize::depth},
+          {"width", &ModelSize::width},          {"context", &ModelSize::context},
+          {"kv_heads", &ModelSize::kv_heads},    {"mlp_width", &ModelSize::mlp_width},
+          {"patch_size", &ModelSize::patch_size}};
 }
 
 Tensor relayout(const ModelParameter& each, const Tensor& values, bool to_files) {
@@ -58,9 +58,10 @@ std::vector<io::TensorToSave> tensors_to_save(const Module& model, const io::Met
         {each.layer + variance_suffix, running.mean.shape(), [&running] { return running.variance.to_floats(); }});
     tensors.push_back({.name = each.layer + batches_suffix, .count = running.batches});
   }
-  // Of the two models, only a ResNet has batch norm. Our GPT's names are those of GPT-2's published files already.
-  if (is_for_transformers(metadata) && !model.statistics().empty()) {
-    for (io::TensorToSave& tensor : tensors) tensor.name = to_transformers_resnet_name(tensor.name);
+  if (!is_for_transformers(metadata)) return tensors;
+  const auto kind = std::ranges::find(catalog(), metadata.at("model"), &ModelKind::name);
+  if (kind != catalog().end() && kind->family != nullptr && kind->family->saved_name != nullptr) {
+    for (io::TensorToSave& tensor : tensors) tensor.name = kind->family->saved_name(tensor.name);
   }
   return tensors;
 }

@@ -63,7 +63,7 @@ class WeightFile {
   /// transformers' config.json, if one describes these weights.
   const std::optional<ConfigFile>& config() const { return config_; }
 
-  /// Whether they are a ResNet's, under transformers' names.
+  /// Whether the tensors have names that only transformers gives them.
   bool has_transformers_names() const { return has_transformers_names_; }
 
   /// Looks up shapes by our names. It must not outlive this object.
@@ -77,7 +77,8 @@ class WeightFile {
   enum class Classifier : std::uint8_t { load, keep_own };
 
   /// The file must have exactly the model's tensors, in their shapes and with finite values. As an exception, filters
-  /// for colour images are summed into filters for grey ones; it returns whether any were.
+  /// for colour images are summed into filters for grey ones; it returns whether any were. A ViT's position embeddings
+  /// are interpolated to the model's image size.
   bool load_into(const Module& model, Classifier classifier = Classifier::load) const;
 
  private:
@@ -85,10 +86,7 @@ class WeightFile {
 
   using Stored = io::SafetensorsSet::Tensor;
 
-  void adopt_gpt2_names();
-  void adopt_resnet_names();
   void read_config();
-  std::int64_t configured_heads(std::int64_t width) const;
   void refuse_other_model_type() const;
   std::string name_in_file(const std::string& name) const;
   const Stored* find(const std::string& name) const;

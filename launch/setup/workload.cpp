@@ -15,6 +15,7 @@
 #include <ringfuse/launch/setup/spec_metadata.hpp>
 #include <ringfuse/launch/setup/transformers_files.hpp>
 #include <ringfuse/launch/setup/workload.hpp>
+#include <ringfuse/models/families/family.hpp>
 #include <ringfuse/models/skip_init.hpp>
 #include <ringfuse/models/weights.hpp>
 
@@ -150,6 +151,7 @@ void load_weights(Device& device, const RunConfig& config, const WeightFile& wei
 void choose_model_files(const ModelConfig& model, const WeightFile* weights, Workload& workload) {
   workload.model_files = transformers_files(model, weights, workload.blueprint, workload.data);
   if (!workload.model_files.empty()) workload.metadata[models::library_key] = models::transformers_library;
+  workload.metadata.merge(models::config_metadata(*model.kind, workload.blueprint));
   std::ranges::copy(workload.data.tokenizer_files, std::back_inserter(workload.model_files));
 }
 
