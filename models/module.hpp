@@ -44,7 +44,8 @@ class Initializer {
 /// How a parameter is stored, compared with PyTorch and with weight files.
 enum class Layout : std::uint8_t {
   same,
-  channels_last,  ///< [filters, height, width, channels] here; [filters, channels, height, width] there.
+  channels_last,  ///< [filters, kernel..., channels] here; [filters, channels, kernel...] there.
+  filters_last,   ///< For a transposed convolution: [channels, kernel..., filters]; [channels, filters, kernel...].
 };
 
 struct ModelParameter : NamedParameter {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include <ringfuse/core/device.hpp>
@@ -18,16 +19,17 @@ std::vector<std::pair<const char*, std::int64_t ModelSize::*>> sizes_in_metadata
 Tensor relayout(const ModelParameter& each, const Tensor& values, bool to_files) {
   if (each.layout == Layout::same) return values;
   const Shape& ours = each.parameter->shape();
-  const std::int64_t pixels = ours[1] * ours[2];
+  const std::int64_t pixels = element_count({ours.begin() + 1, ours.end() - 1});
   Tensor result = Tensor::empty(values.device(), {values.size()});
-  result.stream().launch(kernels::Transpose{values.operand(), result.operand(), ours[0], to_files ? pixels : ours[3],
-                                            to_files ? ours[3] : pixels});
+  result.stream().launch(kernels::Transpose{values.operand(), result.operand(), ours[0],
+                                            to_files ? pixels : ours.back(), to_files ? ours.back() : pixels});
   return result;
 }
 
 Shape shape_in_files(const ModelParameter& each) {
-  const Shape& ours = each.parameter->shape();
-  return each.layout == Layout::same ? ours : Shape{ours[0], ours[3], ours[1], ours[2]};
+  Shape shape = each.parameter->shape();
+  if (each.layout != Layout::same) std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  return shape;
 }
 
 bool is_for_transformers(const io::Metadata& metadata) {

@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <array>
-#include <cstring>
 #include <tuple>
+#include <utility>
+#include <vector>
 
 #include <ringfuse/core/cpu/dense.hpp>
 #include <ringfuse/core/cpu/executors.hpp>
@@ -16,17 +16,48 @@ namespace {
 using kernels::Convolution;
 using Pass = Convolution::Pass;
 
-std::int64_t input_size(const Convolution& conv) {
-  return conv.images.height * conv.images.width * conv.images.channels;
-}
+std::int64_t input_size(const Convolution& conv) { return conv.images.in_pixels() * conv.images.channels; }
+std::int64_t output_size(const Convolution& conv) { return conv.images.out_pixels() * conv.filters; }
 
-std::int64_t output_size(const Convolution& conv) {
-  return conv.images.out_height() * conv.images.out_width() * conv.filters;
-}
+/// A convolution as oneDNN takes it. Its dimensions are in PyTorch's order, whatever the layout.
+struct ConvolutionLayouts {
+  using Desc = dnnl::memory::desc;
+  using Dims = dnnl::memory::dims;
 
-std::int64_t weight_size(const Convolution& conv) {
-  return conv.filters * conv.images.window.size * conv.images.window.size * conv.images.channels;
-}
+  explicit ConvolutionLayouts(const Convolution& conv)
+      : input{conv.images.batch, conv.images.channels},
+        output{conv.images.batch, conv.filters},
+        weight{conv.filters / conv.groups, conv.images.channels / conv.groups} {
+    if (conv.groups > 1) weight.insert(weight.begin(), conv.groups);
+    for (const kernels::WindowAxis& axis : conv.axes()) {
+      input.push_back(axis.length);
+      output.push_back(axis.places);
+      weight.push_back(axis.size);
+      stride.push_back(axis.stride);
+      gaps.push_back(axis.dilation - 1);
+      padding.push_back(axis.padding);
+    }
+  }
+
+  Desc channels_last(const Dims& dims, DType type) const {
+    const std::size_t channels = dims.size() - stride.size() - 1;
+    Dims strides(dims.size(), 1);
+    std::int64_t step = dims[channels];
+    for (std::size_t axis = dims.size(); axis-- > 0;) {
+      if (axis != channels) strides[axis] = std::exchange(step, step * dims[axis]);
+    }
+    return {dims, OneDnn::data_type(type), strides};
+  }
+
+  Desc any_weight(DType type) const { return {weight, OneDnn::data_type(type), dnnl::memory::format_tag::any}; }
+
+  Dims input;
+  Dims output;
+  Dims weight;
+  Dims stride;
+  Dims gaps;
+  Dims padding;
+};
 
 /// Converts an operand to and from the type that oneDNN works in, a few items at a time.
 class Staged {
@@ -73,7 +104,7 @@ class ConvolutionExecutor {
 
   void run(const Convolution& conv) {
     if (conv.pass == Pass::weight_gradient) return weight_gradient(conv);
-    const Staged weight(dnn_, conv.weight, arithmetic(conv), weight_size(conv), 1);
+    const Staged weight(dnn_, conv.weight, arithmetic(conv), conv.weight_size(), 1);
     const void* plain_weight = weight.load(only_item);
     for_each_run(conv, [&](Range run, std::int64_t group, const Plan& plan) {
       const auto blocked = dnn_.scratch(plan.convolution.layout(DNNL_ARG_WEIGHTS));
@@ -92,7 +123,7 @@ class ConvolutionExecutor {
     Primitive convolution;
     Primitive reorder;
   };
-  using Key = std::array<std::int64_t, 12>;
+  using Key = std::tuple<Convolution::Key, bool, DType, DType>;
 
   DType arithmetic(const Convolution& conv) const {
     return dnn_.arithmetic_for(conv.pass == Pass::forward ? conv.input.type : conv.output.type);
@@ -100,6 +131,7 @@ class ConvolutionExecutor {
 
   /// The type that oneDNN writes images in.
   DType result_type(const Convolution& conv) const {
+    if (conv.pass == Pass::input_gradient && conv.bias) return DType::fp32;  // We add it, before the one rounding.
     const DType stored = conv.pass == Pass::forward ? conv.output.type : conv.input.type;
     return stored == DType::fp32 ? stored : arithmetic(conv);
   }
@@ -108,7 +140,7 @@ class ConvolutionExecutor {
   void for_each_run(const Convolution& conv, const Work& work) {
     // Each group reads or writes all the weights, so it should not be much smaller than they are.
     const std::int64_t threads = dnn_.team().threads;
-    const std::int64_t budget = std::max(160 * 1024 * threads, 2 * weight_size(conv));
+    const std::int64_t budget = std::max(160 * 1024 * threads, 2 * conv.weight_size());
     const std::int64_t group =
         round_up(std::max<std::int64_t>(budget / (input_size(conv) + output_size(conv)), 1), threads);
     const std::int64_t rest = conv.images.batch % group;
@@ -139,14 +171,28 @@ class ConvolutionExecutor {
       dnn_.run(primitive, {{DNNL_ARG_DIFF_DST, output.load(images)},
                            {DNNL_ARG_WEIGHTS, weight},
                            {DNNL_ARG_DIFF_SRC, input.place(images).data}});
+      if (conv.bias) add_bias(conv, static_cast<float*>(input.place(images).data), images.size);
       input.store(images);
     });
   }
 
+  void add_bias(const Convolution& conv, float* values, std::int64_t images) const {
+    const std::int64_t channels = conv.images.channels;
+    const Team& team = dnn_.team();
+    std::vector<float> buffer(channels);
+    const float* bias = read_floats(team.simd, conv.bias, buffer.data(), channels);
+    team.parallel_for(images * conv.images.in_pixels(), channels, [=](Range pixels) {
+      for (std::int64_t start = pixels.begin * channels; start < pixels.end() * channels; start += channels) {
+#pragma omp simd
+        for (std::int64_t c = 0; c < channels; ++c) values[start + c] += bias[c];
+      }
+    });
+  }
+
   void weight_gradient(const Convolution& conv) {
-    const Staged weight(dnn_, conv.weight, DType::fp32, weight_size(conv), 1);
+    const Staged weight(dnn_, conv.weight, DType::fp32, conv.weight_size(), 1);
     const Staged bias(dnn_, conv.bias, DType::fp32, conv.filters, 1);
-    Sum weight_sum(dnn_, weight.place(only_item).data, weight_size(conv));
+    Sum weight_sum(dnn_, weight.place(only_item).data, conv.weight_size());
     Sum bias_sum(dnn_, bias.place(only_item).data, conv.bias ? conv.filters : 0);
 
     for_each_run(conv, [&](Range run, std::int64_t group, const Plan& plan) {
@@ -205,61 +251,42 @@ class ConvolutionExecutor {
     std::shared_ptr<void> term_;
   };
 
-  const Plan& plan_for(const Convolution& conv, std::int64_t group) {
-    const auto& [batch, height, width, channels, window] = conv.images;
-    const Key key{static_cast<std::int64_t>(conv.pass),
-                  group,
-                  height,
-                  width,
-                  channels,
-                  conv.filters,
-                  window.size,
-                  window.stride,
-                  window.padding,
-                  conv.bias ? 1 : 0,
-                  static_cast<std::int64_t>(arithmetic(conv)),
-                  static_cast<std::int64_t>(result_type(conv))};
-    return plans_.find_or_create(key, [&] { return make_plan(conv, group); });
+  const Plan& plan_for(Convolution conv, std::int64_t group) {
+    conv.images.batch = group;
+    const Key key{conv.key(), static_cast<bool>(conv.bias), arithmetic(conv), result_type(conv)};
+    return plans_.find_or_create(key, [&] { return make_plan(conv); });
   }
 
-  Plan make_plan(const Convolution& conv, std::int64_t group) {
+  Plan make_plan(const Convolution& conv) {
     using Desc = dnnl::memory::desc;
-    using Dims = dnnl::memory::dims;
-    using Tag = dnnl::memory::format_tag;
-    const kernels::ImageGeometry& images = conv.images;
-    const auto input = [&](DType type) {
-      return Desc({group, images.channels, images.height, images.width}, OneDnn::data_type(type), Tag::nhwc);
-    };
-    const auto output = [&](DType type) {
-      return Desc({group, conv.filters, images.out_height(), images.out_width()}, OneDnn::data_type(type), Tag::nhwc);
-    };
-    const auto weight = [&](DType type, Tag tag) {
-      return Desc({conv.filters, images.channels, images.window.size, images.window.size}, OneDnn::data_type(type),
-                  tag);
-    };
-    const Desc bias =
-        conv.bias && conv.pass == Pass::forward ? Desc({conv.filters}, OneDnn::data_type(DType::fp32), Tag::a) : Desc();
-    const Dims stride(2, images.window.stride);
-    const Dims pad(2, images.window.padding);
+    const ConvolutionLayouts all(conv);
+    const auto input = [&](DType type) { return all.channels_last(all.input, type); };
+    const auto output = [&](DType type) { return all.channels_last(all.output, type); };
+    const Desc bias = conv.bias && conv.pass == Pass::forward
+                          ? Desc({conv.filters}, OneDnn::data_type(DType::fp32), dnnl::memory::format_tag::a)
+                          : Desc();
     const DType type = arithmetic(conv);
-    const std::tuple hint{input(type), weight(type, Tag::any), bias, output(type), stride, pad, pad};
+    const Desc weight = all.any_weight(type);
+    const auto& pad = all.padding;
+    const std::tuple hint{input(type), weight, bias, output(type), all.stride, all.gaps, pad, pad};
 
     if (conv.pass == Pass::weight_gradient) {
       // With a stride and fewer channels than a vector has, oneDNN 2.6's 1x1 kernel writes past its scratchpad.
-      const bool is_unsafe = images.window.stride > 1 && images.channels < 16;
+      const bool is_unsafe = std::ranges::max(all.stride) > 1 && conv.images.channels / conv.groups < 16;
       const Primitive primitive = dnn_.make_backward<dnnl::convolution_backward_weights>(
-          hint, is_unsafe ? "1x1" : "", input(type), weight(DType::fp32, Tag::any), bias, output(type), stride, pad,
-          pad);
-      return {primitive, dnn_.make_reorder(primitive.layout(DNNL_ARG_DIFF_WEIGHTS), weight(DType::fp32, Tag::ohwi))};
+          hint, is_unsafe ? "1x1" : "", input(type), all.any_weight(DType::fp32), bias, output(type), all.stride,
+          all.gaps, pad, pad);
+      return {primitive,
+              dnn_.make_reorder(primitive.layout(DNNL_ARG_DIFF_WEIGHTS), all.channels_last(all.weight, DType::fp32))};
     }
     const Primitive primitive =
         conv.pass == Pass::forward
-            ? dnn_.make<dnnl::convolution_forward>(
-                  {}, dnnl::prop_kind::forward_training, dnnl::algorithm::convolution_direct, input(type),
-                  weight(type, Tag::any), bias, output(result_type(conv)), stride, pad, pad)
-            : dnn_.make_backward<dnnl::convolution_backward_data>(
-                  hint, "", input(result_type(conv)), weight(type, Tag::any), output(type), stride, pad, pad);
-    return {primitive, dnn_.make_reorder(weight(type, Tag::ohwi), primitive.layout(DNNL_ARG_WEIGHTS))};
+            ? dnn_.make<dnnl::convolution_forward>({}, dnnl::prop_kind::forward_training,
+                                                   dnnl::algorithm::convolution_direct, input(type), weight, bias,
+                                                   output(result_type(conv)), all.stride, all.gaps, pad, pad)
+            : dnn_.make_backward<dnnl::convolution_backward_data>(hint, "", input(result_type(conv)), weight,
+                                                                  output(type), all.stride, all.gaps, pad, pad);
+    return {primitive, dnn_.make_reorder(all.channels_last(all.weight, type), primitive.layout(DNNL_ARG_WEIGHTS))};
   }
 
   OneDnn dnn_;

@@ -9,28 +9,15 @@
 namespace ringfuse::cpu {
 namespace {
 
-using kernels::ImageGeometry;
 using kernels::MaxPool;
-
-/// Calls `visit(input, output, place)` for each pixel of an input row in each window of an output row. The first two
-/// are offsets in the rows, and `place` is the choice that stands for that pixel.
-template <class Visit>
-void for_each_place(const ImageGeometry& images, std::int64_t window_row, const Visit& visit) {
-  const auto [size, stride, padding] = images.window;
-  const std::int64_t out_width = images.out_width();
-  for (std::int64_t out_x = 0; out_x < out_width; ++out_x) {
-    const std::int64_t left = out_x * stride - padding;
-    for (std::int64_t x = std::max<std::int64_t>(left, 0); x < std::min(left + size, images.width); ++x) {
-      visit(x * images.channels, out_x * images.channels, static_cast<float>(window_row * size + x - left));
-    }
-  }
-}
+using kernels::WindowAxis;
+using kernels::WindowGeometry;
 
 /// fp32 buffers for a row of the input, and for a row of the output with its choices.
 struct Rows {
-  explicit Rows(const ImageGeometry& images)
-      : in_size(images.width * images.channels),
-        out_size(images.out_width() * images.channels),
+  explicit Rows(const WindowGeometry& images)
+      : in_size(images.width.length * images.channels),
+        out_size(images.width.places * images.channels),
         input(in_size),
         output(out_size),
         choice(out_size) {}
@@ -42,10 +29,23 @@ struct Rows {
   std::vector<float> choice;
 };
 
+/// Calls `visit(input, output, choice)` for each pixel of an input row in each window of an output row. The first two
+/// are offsets in the rows, and `choice` stands for that pixel.
+template <class Visit>
+void for_each_tap(const WindowGeometry& images, std::int64_t window_row, const Visit& visit) {
+  const WindowAxis width = images.width;
+  const std::int64_t channels = images.channels;
+  for (std::int64_t place = 0; place < width.places; ++place) {
+    width.for_each_position(place, [&](std::int64_t x, std::int64_t tap) {
+      visit(x * channels, place * channels, static_cast<float>(window_row * width.size + tap));
+    });
+  }
+}
+
 const float* normalize_row(const MaxPool& pool, const float* pixels, float* out) {
   const std::int64_t channels = pool.images.channels;
   const kernels::ChannelStats stats = pool.stats;
-  for (std::int64_t start = 0; start < pool.images.width * channels; start += channels) {
+  for (std::int64_t start = 0; start < pool.images.width.length * channels; start += channels) {
 #pragma omp simd
     for (std::int64_t c = 0; c < channels; ++c)
       out[start + c] = kernels::normalize(pixels[start + c], stats.means[c], stats.scales[c], stats.biases[c]);
@@ -54,21 +54,18 @@ const float* normalize_row(const MaxPool& pool, const float* pixels, float* out)
 }
 
 void pool_row(Simd simd, const MaxPool& pool, std::int64_t row, Rows& rows) {
-  const ImageGeometry& images = pool.images;
+  const WindowGeometry& images = pool.images;
   const std::int64_t channels = images.channels;
-  const std::int64_t image = row / images.out_height();
-  const std::int64_t top = row % images.out_height() * images.window.stride - images.window.padding;
   const Operand output = pool.output + row * rows.out_size;
   float* best = place_for(output, rows.output.data());
   float* choice = rows.choice.data();
   std::fill_n(best, rows.out_size, pool.relu ? 0.0F : -std::numeric_limits<float>::infinity());
-  std::fill_n(choice, rows.out_size, float{MaxPool::no_choice});
+  std::fill_n(choice, rows.out_size, static_cast<float>(images.taps()));
 
-  for (std::int64_t y = std::max<std::int64_t>(top, 0); y < std::min(top + images.window.size, images.height); ++y) {
-    const Operand input = pool.input + (image * images.height + y) * rows.in_size;
-    const float* pixels = read_floats(simd, input, rows.input.data(), rows.in_size);
+  const auto take_row = [&](std::int64_t in_row, std::int64_t window_row) {
+    const float* pixels = read_floats(simd, pool.input + in_row * rows.in_size, rows.input.data(), rows.in_size);
     if (pool.stats.means != nullptr) pixels = normalize_row(pool, pixels, rows.input.data());
-    for_each_place(images, y - top, [=](std::int64_t in, std::int64_t out, float place) {
+    for_each_tap(images, window_row, [=](std::int64_t in, std::int64_t out, float tap) {
 #pragma omp simd
       for (std::int64_t c = 0; c < channels; ++c) {
         const float candidate = pixels[in + c];
@@ -76,54 +73,64 @@ void pool_row(Simd simd, const MaxPool& pool, std::int64_t row, Rows& rows) {
         const float choice_so_far = choice[out + c];
         const bool wins = MaxPool::beats(candidate, best_so_far);
         best[out + c] = wins ? candidate : best_so_far;
-        choice[out + c] = wins ? place : choice_so_far;
+        choice[out + c] = wins ? tap : choice_so_far;
       }
     });
-  }
+  };
+  const std::int64_t plane = row / images.height.places;
+  const std::int64_t first_plane = plane / images.depth.places * images.depth.length;
+  images.depth.for_each_position(plane % images.depth.places, [&](std::int64_t z, std::int64_t z_tap) {
+    images.height.for_each_position(row % images.height.places, [&](std::int64_t y, std::int64_t y_tap) {
+      take_row((first_plane + z) * images.height.length + y, z_tap * images.height.size + y_tap);
+    });
+  });
   write_floats(simd, best, output, rows.out_size);
-  narrow(simd, choice, {pool.choice + row * rows.out_size, DType::uint8}, rows.out_size);
+  narrow(simd, choice, pool.choice + row * rows.out_size, rows.out_size);
 }
 
 void unpool_row(Simd simd, const kernels::MaxPoolGradient& pool, std::int64_t row, Rows& rows) {
-  const ImageGeometry& images = pool.images;
-  const auto [size, stride, padding] = images.window;
+  const WindowGeometry& images = pool.images;
   const std::int64_t channels = images.channels;
-  const std::int64_t image = row / images.height;
-  const std::int64_t padded_y = row % images.height + padding;
   const Operand result = pool.input_gradient + row * rows.in_size;
   float* sums = place_for(result, rows.input.data());
   std::fill_n(sums, rows.in_size, 0.0F);
 
-  const std::int64_t first = images.window.first_place_over(padded_y);
-  for (std::int64_t out_y = first; out_y < std::min(padded_y / stride + 1, images.out_height()); ++out_y) {
-    const std::int64_t offset = (image * images.out_height() + out_y) * rows.out_size;
+  const auto add_row = [&](std::int64_t out_row, std::int64_t window_row) {
+    const std::int64_t offset = out_row * rows.out_size;
     const float* upstream = read_floats(simd, pool.output_gradient + offset, rows.output.data(), rows.out_size);
-    const float* choice = read_floats(simd, {pool.choice + offset, DType::uint8}, rows.choice.data(), rows.out_size);
-    for_each_place(images, padded_y - out_y * stride, [=](std::int64_t in, std::int64_t out, float place) {
+    const float* choice = read_floats(simd, pool.choice + offset, rows.choice.data(), rows.out_size);
+    for_each_tap(images, window_row, [=](std::int64_t in, std::int64_t out, float tap) {
 #pragma omp simd
       for (std::int64_t c = 0; c < channels; ++c) {
         const float gradient = upstream[out + c];
-        sums[in + c] += choice[out + c] == place ? gradient : 0.0F;
+        sums[in + c] += choice[out + c] == tap ? gradient : 0.0F;
       }
     });
-  }
+  };
+  const std::int64_t plane = row / images.height.length;
+  const std::int64_t first_plane = plane / images.depth.length * images.depth.places;
+  images.depth.for_each_place(plane % images.depth.length, [&](std::int64_t z, std::int64_t z_tap) {
+    images.height.for_each_place(row % images.height.length, [&](std::int64_t y, std::int64_t y_tap) {
+      add_row((first_plane + z) * images.height.places + y, z_tap * images.height.size + y_tap);
+    });
+  });
   write_floats(simd, sums, result, rows.in_size);
 }
 
 }  // namespace
 
 void execute(const Team& team, const MaxPool& pool) {
-  const ImageGeometry& images = pool.images;
-  team.parallel_for(images.batch * images.out_height(), images.width * images.channels, [&](Range part) {
-    Rows rows(images);
+  const auto& [batch, channels, depth, height, width] = pool.images;
+  team.parallel_for(batch * depth.places * height.places, width.length * channels, [&](Range part) {
+    Rows rows(pool.images);
     for (std::int64_t row = part.begin; row < part.end(); ++row) pool_row(team.simd, pool, row, rows);
   });
 }
 
 void execute(const Team& team, const kernels::MaxPoolGradient& pool) {
-  const ImageGeometry& images = pool.images;
-  team.parallel_for(images.batch * images.height, images.width * images.channels, [&](Range part) {
-    Rows rows(images);
+  const auto& [batch, channels, depth, height, width] = pool.images;
+  team.parallel_for(batch * depth.length * height.length, width.length * channels, [&](Range part) {
+    Rows rows(pool.images);
     for (std::int64_t row = part.begin; row < part.end(); ++row) unpool_row(team.simd, pool, row, rows);
   });
 }

@@ -1,4 +1,5 @@
 #include <array>
+#include <tuple>
 
 #include <fmt/format.h>
 
@@ -17,12 +18,17 @@ namespace {
 using kernels::Convolution;
 
 [[noreturn]] void throw_unsupported(const Convolution& conv, const std::string& reason) {
-  const auto& [batch, height, width, channels, window] = conv.images;
+  Shape input{conv.images.batch};
+  Shape size;
+  for (const kernels::WindowAxis& axis : conv.axes()) {
+    input.push_back(axis.length);
+    size.push_back(axis.size);
+  }
+  input.push_back(conv.images.channels);
   throw Error(fmt::format(
       "{} cannot convolve {} in {} with {} filters of size {} ({}). Split the batch with --accumulate, or try another "
       "--amp; CUDNN_LOGLEVEL_DBG=2 with CUDNN_LOGDEST_DBG=stderr says more",
-      cudnn_name(), to_string(Shape{batch, height, width, channels}), name_of(conv.input.type), conv.filters,
-      window.size, reason));
+      cudnn_name(), to_string(input), name_of(conv.input.type), conv.filters, to_string(size), reason));
 }
 
 class Cudnn final : public ConvolutionLibrary {
@@ -30,18 +36,7 @@ class Cudnn final : public ConvolutionLibrary {
   Cudnn(Stream& stream, const Gpu& gpu) : scratch_(stream.memory()), gpu_memory_(gpu.memory), handle_(stream) {}
 
   void run(const Convolution& conv, bool tf32) override {
-    const auto& [batch, height, width, channels, window] = conv.images;
-    const Key key{static_cast<std::int64_t>(conv.pass),
-                  static_cast<std::int64_t>(conv.input.type),
-                  batch,
-                  height,
-                  width,
-                  channels,
-                  conv.filters,
-                  window.size,
-                  window.stride,
-                  window.padding,
-                  tf32};
+    const Key key{conv.key(), conv.input.type, tf32};
     const auto plan = [&] {
       try {
         return PlanChoice(plan_convolution(conv, tf32, {handle_.get()}), gpu_memory_);
@@ -55,7 +50,7 @@ class Cudnn final : public ConvolutionLibrary {
   }
 
  private:
-  using Key = std::array<std::int64_t, 11>;
+  using Key = std::tuple<Convolution::Key, DType, bool>;
 
   MemoryPool& scratch_;
   std::int64_t gpu_memory_;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <deque>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include <ringfuse/core/cuda/cudnn_graphs.hpp>
@@ -12,10 +13,16 @@ namespace ringfuse::cuda {
 namespace {
 
 using kernels::Convolution;
+using kernels::WindowAxis;
 using Attribute = cudnnBackendAttributeName_t;
-using Sizes = std::array<std::int64_t, 4>;
+using Sizes = std::vector<std::int64_t>;
 
 constexpr std::array<std::int64_t, 3> tensor_ids{1, 2, 3};
+
+Sizes followed_by(Sizes sizes, const std::vector<WindowAxis>& axes, std::int64_t WindowAxis::*field) {
+  for (const WindowAxis& axis : axes) sizes.push_back(axis.*field);
+  return sizes;
+}
 
 class Descriptor {
  public:
@@ -128,47 +135,52 @@ class ConvolutionPlans final : public Plans {
  private:
   const Descriptor& make(cudnnBackendDescriptorType_t type) { return descriptors_.emplace_back(type); }
 
-  /// cuDNN takes the sizes as batch, channels, height and width, whatever the layout.
+  /// cuDNN takes the sizes as batch, channels and the spatial axes, whatever the layout.
   const Descriptor& describe(std::int64_t id, DType type, const Sizes& sizes) {
-    const auto [batch, channels, height, width] = sizes;
+    Sizes strides(sizes.size(), 1);
+    std::int64_t step = sizes[1];
+    for (std::size_t axis = sizes.size(); axis-- > 0;) {
+      if (axis != 1) strides[axis] = std::exchange(step, step * sizes[axis]);
+    }
     const Descriptor& tensor = make(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
     tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
                type == DType::fp32 ? CUDNN_DATA_FLOAT : (type == DType::fp16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16));
     tensor.set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, sizes);
-    tensor.set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64,
-               Sizes{height * width * channels, 1, width * channels, channels});
+    tensor.set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides);
     tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id);
     tensor.set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, std::int64_t{16});
     tensor.finalize();
     return tensor;
   }
 
-  const Descriptor& describe(Window window) {
+  const Descriptor& describe(const std::vector<WindowAxis>& axes) {
     const Descriptor& sliding = make(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
-    const auto set_twice = [&](Attribute name, std::int64_t value) {
-      sliding.set(name, CUDNN_TYPE_INT64, std::array{value, value});
+    const auto set_each = [&](Attribute name, std::int64_t WindowAxis::*field) {
+      sliding.set(name, CUDNN_TYPE_INT64, followed_by({}, axes, field));
     };
     sliding.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT);
     sliding.set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION);
-    sliding.set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, std::int64_t{2});
-    set_twice(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, window.padding);
-    set_twice(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, window.padding);
-    set_twice(CUDNN_ATTR_CONVOLUTION_DILATIONS, 1);
-    set_twice(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, window.stride);
+    sliding.set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, std::int64_t{std::ssize(axes)});
+    set_each(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, &WindowAxis::padding);
+    set_each(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, &WindowAxis::padding);
+    set_each(CUDNN_ATTR_CONVOLUTION_DILATIONS, &WindowAxis::dilation);
+    set_each(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, &WindowAxis::stride);
     sliding.finalize();
     return sliding;
   }
 
   const Descriptor& describe(const Convolution& conv) {
-    const auto& [batch, height, width, channels, window] = conv.images;
+    const std::vector<WindowAxis> axes = conv.axes();
+    const kernels::WindowGeometry& images = conv.images;
     const PassAttributes& pass = passes.at(static_cast<std::size_t>(conv.pass));
-    const std::array sizes{Sizes{batch, channels, height, width},
-                           Sizes{conv.filters, channels, window.size, window.size},
-                           Sizes{batch, conv.filters, conv.images.out_height(), conv.images.out_width()}};
+    // cuDNN infers the groups from the channels of the input and of the weight.
+    const std::array sizes{followed_by({images.batch, images.channels}, axes, &WindowAxis::length),
+                           followed_by({conv.filters, images.channels / conv.groups}, axes, &WindowAxis::size),
+                           followed_by({images.batch, conv.filters}, axes, &WindowAxis::places)};
     const Descriptor& operation = make(pass.operation);
     for (std::size_t i = 0; i < sizes.size(); ++i)
       operation.set(pass.tensors[i], describe(tensor_ids[i], conv.input.type, sizes[i]));
-    operation.set(pass.window, describe(window));
+    operation.set(pass.window, describe(axes));
     operation.set(pass.alpha, CUDNN_TYPE_FLOAT, 1.0F);
     operation.set(pass.beta, CUDNN_TYPE_FLOAT, 0.0F);
     operation.finalize();

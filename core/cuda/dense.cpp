@@ -113,40 +113,39 @@ bool DenseExecutor::multiply(const Queue& queue, const Gemm& gemm, DType result_
 
 void DenseExecutor::run(const Queue& queue, const kernels::Convolution& convolution) {
   if (!convolution_) convolution_ = load_module<ConvolutionModule>().attach(stream_, gpu_);
-  const kernels::ImageGeometry& images = convolution.images;
+  const kernels::WindowGeometry& images = convolution.images;
   const Pass pass = convolution.pass;
-  const std::int64_t out_pixels = images.batch * images.out_height() * images.out_width();
-  const std::int64_t weights = convolution.filters * images.window.size * images.window.size * images.channels;
+  const std::int64_t in_pixels = images.batch * images.in_pixels();
+  const std::int64_t out_pixels = images.batch * images.out_pixels();
   if (pass == Pass::weight_gradient && convolution.bias) {
     execute(queue, kernels::ColumnSum{convolution.output, convolution.bias, out_pixels, convolution.filters});
   }
   if (images.batch == 0) {
     if (pass == Pass::weight_gradient)
-      stream_.zero(convolution.weight.data, weights * size_of(convolution.weight.type));
+      stream_.zero(convolution.weight.data, convolution.weight_size() * size_of(convolution.weight.type));
     return;
   }
 
   const DType type = pass == Pass::forward ? convolution.input.type : convolution.output.type;
   const bool tf32 = tf32_ && type == DType::fp32;
-  // Tensor cores need a multiple of eight channels. For a first layer's few, cuDNN has kernels that take four.
-  kernels::ImageGeometry padded = images;
-  std::int64_t filters = convolution.filters;
-  if (type != DType::fp32 || tf32) {
-    padded.channels = round_up(images.channels, images.channels <= 4 ? 4 : 8);
-    filters = round_up(filters, 8);
+  kernels::Convolution padded{pass, images, convolution.filters, convolution.groups};
+  if ((type != DType::fp32 || tf32) && convolution.groups == 1) {
+    // Tensor cores need a multiple of eight channels. For a first layer's few, cuDNN has 2-D kernels that take four.
+    padded.images.channels = round_up(images.channels, images.channels <= 4 && convolution.axes().size() == 2 ? 4 : 8);
+    padded.filters = round_up(padded.filters, 8);
   }
-  const std::int64_t in_pixels = images.batch * images.height * images.width;
-  const std::int64_t taps = images.window.size * images.window.size;
-  const Staged input(queue, convolution.input, type, {in_pixels, images.channels}, {in_pixels, padded.channels});
-  const Staged weight(queue, convolution.weight, type, {convolution.filters * taps, images.channels},
-                      {filters * taps, padded.channels});
-  const Staged output(queue, convolution.output, type, {out_pixels, convolution.filters}, {out_pixels, filters});
-  convolution_->run({pass, padded, filters, pass == Pass::input_gradient ? input.place() : input.load(),
-                     pass == Pass::weight_gradient ? weight.place() : weight.load(),
-                     pass == Pass::forward ? output.place() : output.load()},
-                    tf32);
+  const auto weight_rows = [](const kernels::Convolution& conv) {
+    return MatrixSize{conv.filters * conv.images.taps(), conv.images.channels / conv.groups};
+  };
+  const Staged input(queue, convolution.input, type, {in_pixels, images.channels}, {in_pixels, padded.images.channels});
+  const Staged weight(queue, convolution.weight, type, weight_rows(convolution), weight_rows(padded));
+  const Staged output(queue, convolution.output, type, {out_pixels, convolution.filters}, {out_pixels, padded.filters});
+  padded.input = pass == Pass::input_gradient ? input.place() : input.load();
+  padded.weight = pass == Pass::weight_gradient ? weight.place() : weight.load();
+  padded.output = pass == Pass::forward ? output.place() : output.load();
+  convolution_->run(padded, tf32);
   if (pass == Pass::forward) output.store(convolution.bias, convolution.relu);
-  if (pass == Pass::input_gradient) input.store();
+  if (pass == Pass::input_gradient) input.store(convolution.bias, /*relu=*/false);
   if (pass == Pass::weight_gradient) weight.store();
 }
 

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include <ringfuse/core/cuda/access.cuh>
 #include <ringfuse/core/cuda/grid.cuh>
@@ -12,77 +13,127 @@ namespace {
 using kernels::MaxPool;
 using kernels::MaxPoolGradient;
 
-struct Plane {
-  std::int64_t height;
-  std::int64_t width;
-};
-
-struct Place {
+struct Coordinates {
   std::int64_t image;
+  std::int64_t z;
   std::int64_t y;
   std::int64_t x;
   std::int64_t channel;
 };
 
-__device__ Place place_of(std::int64_t index, Plane plane, std::int64_t channels) {
-  const std::int64_t pixel = index / channels;
-  const std::int64_t row = pixel / plane.width;
-  return {row / plane.height, row % plane.height, pixel % plane.width, index % channels};
-}
+/// The sizes of a sample of the input or of the output.
+struct Extent {
+  std::int64_t depth;
+  std::int64_t height;
+  std::int64_t width;
+  std::int64_t channels;
 
-__device__ std::int64_t index_of(Place place, Plane plane, std::int64_t channels) {
-  return ((place.image * plane.height + place.y) * plane.width + place.x) * channels + place.channel;
+  __device__ Coordinates coordinates_of(std::int64_t index) const {
+    const std::int64_t pixel = index / channels;
+    const std::int64_t row = pixel / width;
+    const std::int64_t plane = row / height;
+    const std::int64_t image = depth == 1 ? plane : plane / depth;
+    return {image, plane - image * depth, row % height, pixel % width, index % channels};
+  }
+
+  /// The index of another pixel in the same image and channel.
+  __device__ std::int64_t index_of(const Coordinates& at, std::int64_t z, std::int64_t y, std::int64_t x) const {
+    return (((at.image * depth + z) * height + y) * width + x) * channels + at.channel;
+  }
+};
+
+/// What a kernel reads and what it writes.
+struct Extents {
+  template <class Axis>
+  Extents(const kernels::Geometry<Axis>& images, bool is_gradient)
+      : from{images.depth.length, images.height.length, images.width.length, images.channels},
+        to{images.depth.places, images.height.places, images.width.places, images.channels},
+        count(images.batch * (is_gradient ? images.in_pixels() : images.out_pixels()) * images.channels) {
+    if (is_gradient) std::swap(from, to);
+  }
+
+  Extent from;
+  Extent to;
+  std::int64_t count;  ///< Of the values written.
+};
+
+__device__ float choice_of(const kernels::WindowGeometry& images, std::int64_t z, std::int64_t y, std::int64_t x) {
+  return static_cast<float>(static_cast<int>((z * images.height.size + y) * images.width.size + x));
 }
 
 template <int Width>
-__global__ void pool_kernel(MaxPool pool, Plane out, std::int64_t count) {
-  const kernels::Window window = pool.images.window;
-  const Plane in{pool.images.height, pool.images.width};
-  for (std::int64_t index = thread_in_grid() * Width; index < count; index += threads_in_grid() * Width) {
-    const Place at = place_of(index, out, pool.images.channels);
+__global__ void pool_kernel(MaxPool pool, Extents all) {
+  const kernels::WindowGeometry& images = pool.images;
+  for (std::int64_t index = thread_in_grid() * Width; index < all.count; index += threads_in_grid() * Width) {
+    const Coordinates at = all.to.coordinates_of(index);
     Group<Width> best = filled_with<Width>(pool.relu ? 0.0F : -INFINITY);
-    Group<Width> choice = filled_with<Width>(MaxPool::no_choice);
-    const int size = static_cast<int>(window.size);
-    for (int row = 0; row < size; ++row) {
-      const std::int64_t y = at.y * window.stride - window.padding + row;
-      for (int column = 0; column < size; ++column) {
-        const std::int64_t x = at.x * window.stride - window.padding + column;
-        if (y < 0 || y >= in.height || x < 0 || x >= in.width) continue;
-        Group<Width> group = load<Width>(pool.input, index_of({at.image, y, x, at.channel}, in, pool.images.channels));
-        if (pool.stats.means != nullptr) group = normalized(pool.stats, group, at.channel);
-        for (int lane = 0; lane < Width; ++lane) {
-          if (!MaxPool::beats(group[lane], best[lane])) continue;
-          best[lane] = group[lane];
-          choice[lane] = static_cast<float>(row * size + column);
-        }
+    Group<Width> choice = filled_with<Width>(static_cast<float>(images.taps()));
+    const auto take = [&](std::int64_t source, float tap) {
+      Group<Width> group = load<Width>(pool.input, source);
+      if (pool.stats.means != nullptr) group = normalized(pool.stats, group, at.channel);
+      for (int lane = 0; lane < Width; ++lane) {
+        if (!MaxPool::beats(group[lane], best[lane])) continue;
+        best[lane] = group[lane];
+        choice[lane] = tap;
       }
-    }
+    };
+    images.depth.for_each_position(at.z, [&](std::int64_t z, std::int64_t z_tap) {
+      images.height.for_each_position(at.y, [&](std::int64_t y, std::int64_t y_tap) {
+        images.width.for_each_position(at.x, [&](std::int64_t x, std::int64_t x_tap) {
+          take(all.from.index_of(at, z, y, x), choice_of(images, z_tap, y_tap, x_tap));
+        });
+      });
+    });
     store(pool.output, index, best);
-    store(pool.choice, index, choice);
+    if (pool.choice.type == DType::uint8) {
+      store(static_cast<std::uint8_t*>(pool.choice.data), index, choice);
+    } else {
+      store(static_cast<float*>(pool.choice.data), index, choice);
+    }
   }
 }
 
 /// Gathers from the windows that cover the pixel, so no two threads write one value.
 template <int Width>
-__global__ void unpool_kernel(MaxPoolGradient pool, Plane out, std::int64_t count) {
-  const kernels::Window window = pool.images.window;
-  const Plane in{pool.images.height, pool.images.width};
-  for (std::int64_t index = thread_in_grid() * Width; index < count; index += threads_in_grid() * Width) {
-    const Place at = place_of(index, in, pool.images.channels);
-    const std::int64_t y = at.y + window.padding;
-    const std::int64_t x = at.x + window.padding;
-    const std::int64_t first_x = window.first_place_over(x);
+__global__ void unpool_kernel(MaxPoolGradient pool, Extents all) {
+  const kernels::WindowGeometry& images = pool.images;
+  for (std::int64_t index = thread_in_grid() * Width; index < all.count; index += threads_in_grid() * Width) {
+    const Coordinates at = all.to.coordinates_of(index);
     Group<Width> sum = filled_with<Width>(0);
-    for (std::int64_t out_y = window.first_place_over(y); out_y * window.stride <= y && out_y < out.height; ++out_y) {
-      for (std::int64_t out_x = first_x; out_x * window.stride <= x && out_x < out.width; ++out_x) {
-        const std::int64_t source = index_of({at.image, out_y, out_x, at.channel}, out, pool.images.channels);
-        const Group<Width> upstream = load<Width>(pool.output_gradient, source);
-        const Group<Width> choice = load<Width>(pool.choice, source);
-        const auto own = static_cast<float>((y - out_y * window.stride) * window.size + x - out_x * window.stride);
-        for (int lane = 0; lane < Width; ++lane) sum[lane] += choice[lane] == own ? upstream[lane] : 0.0F;
-      }
-    }
+    const auto add = [&](std::int64_t source, float tap) {
+      const Group<Width> upstream = load<Width>(pool.output_gradient, source);
+      const Group<Width> choice = load<Width>(pool.choice, source);
+      for (int lane = 0; lane < Width; ++lane) sum[lane] += choice[lane] == tap ? upstream[lane] : 0.0F;
+    };
+    images.depth.for_each_place(at.z, [&](std::int64_t z, std::int64_t z_tap) {
+      images.height.for_each_place(at.y, [&](std::int64_t y, std::int64_t y_tap) {
+        images.width.for_each_place(at.x, [&](std::int64_t x, std::int64_t x_tap) {
+          add(all.from.index_of(at, z, y, x), choice_of(images, z_tap, y_tap, x_tap));
+        });
+      });
+    });
     store(pool.input_gradient, index, sum);
+  }
+}
+
+/// Sums each row apart, which keeps the rounding error of a large window small.
+template <int Width>
+__global__ void resample_kernel(kernels::Resample resample, Extents all) {
+  const bool is_gradient = resample.is_gradient;
+  for (std::int64_t index = thread_in_grid() * Width; index < all.count; index += threads_in_grid() * Width) {
+    const Coordinates at = all.to.coordinates_of(index);
+    Group<Width> sum = filled_with<Width>(0);
+    resample.images.depth.for_each_source(at.z, is_gradient, [&](std::int64_t z, float z_weight) {
+      resample.images.height.for_each_source(at.y, is_gradient, [&](std::int64_t y, float y_weight) {
+        Group<Width> row = filled_with<Width>(0);
+        resample.images.width.for_each_source(at.x, is_gradient, [&](std::int64_t x, float x_weight) {
+          const Group<Width> group = load<Width>(resample.from, all.from.index_of(at, z, y, x));
+          for (int lane = 0; lane < Width; ++lane) row[lane] += x_weight * group[lane];
+        });
+        for (int lane = 0; lane < Width; ++lane) sum[lane] += z_weight * y_weight * row[lane];
+      });
+    });
+    store(resample.to, index, sum);
   }
 }
 
@@ -115,21 +166,24 @@ __global__ void mean_unpool_kernel(kernels::MeanPool pool) {
 }  // namespace
 
 void execute(const Queue& queue, const MaxPool& pool) {
-  const Plane out{pool.images.out_height(), pool.images.out_width()};
-  const std::int64_t count = pool.images.batch * out.height * out.width * pool.images.channels;
+  const Extents all(pool.images, /*is_gradient=*/false);
   with_widest_group(
-      pool.images.channels, {pool.input.data, pool.output.data, pool.choice, pool.stats.means, pool.stats.biases},
-      [&](auto width) { launch_threads(queue, count / width, pool_kernel<decltype(width)::value>, pool, out, count); });
+      pool.images.channels, {pool.input.data, pool.output.data, pool.choice.data, pool.stats.means, pool.stats.biases},
+      [&](auto width) { launch_threads(queue, all.count / width, pool_kernel<decltype(width)::value>, pool, all); });
 }
 
 void execute(const Queue& queue, const MaxPoolGradient& pool) {
-  const kernels::ImageGeometry& images = pool.images;
-  const std::int64_t count = images.batch * images.height * images.width * images.channels;
-  with_widest_group(images.channels, {pool.output_gradient.data, pool.input_gradient.data, pool.choice},
-                    [&](auto width) {
-                      launch_threads(queue, count / width, unpool_kernel<decltype(width)::value>, pool,
-                                     Plane{images.out_height(), images.out_width()}, count);
-                    });
+  const Extents all(pool.images, /*is_gradient=*/true);
+  with_widest_group(
+      pool.images.channels, {pool.output_gradient.data, pool.input_gradient.data, pool.choice.data},
+      [&](auto width) { launch_threads(queue, all.count / width, unpool_kernel<decltype(width)::value>, pool, all); });
+}
+
+void execute(const Queue& queue, const kernels::Resample& resample) {
+  const Extents all(resample.images, resample.is_gradient);
+  with_widest_group(resample.images.channels, {resample.from.data, resample.to.data}, [&](auto width) {
+    launch_threads(queue, all.count / width, resample_kernel<decltype(width)::value>, resample, all);
+  });
 }
 
 void execute(const Queue& queue, const kernels::MeanPool& pool) {

@@ -7,6 +7,7 @@ namespace ringfuse::cuda {
 
 void execute(const Queue& queue, const kernels::MaxPool& pool);
 void execute(const Queue& queue, const kernels::MaxPoolGradient& pool);
+void execute(const Queue& queue, const kernels::Resample& resample);
 void execute(const Queue& queue, const kernels::MeanPool& pool);
 void execute(const Queue& queue, const kernels::MeanPoolGradient& gradient);
 

@@ -13,11 +13,7 @@ double product(std::initializer_list<std::int64_t> factors) {
 
 double count(const Gemm& gemm) { return std::round(product({2, gemm.m, gemm.n, gemm.k}) * gemm.unpadded_fraction); }
 
-double count(const Convolution& conv) {
-  const ImageGeometry& images = conv.images;
-  return product({2, images.batch, images.out_height(), images.out_width(), conv.filters, images.window.size,
-                  images.window.size, images.channels});
-}
+double count(const Convolution& conv) { return conv.flops(); }
 
 double count(const Attention& each) {
   return product({2, each.batch, each.width(), each.length, each.is_causal ? each.length + 1 : 2 * each.length});

@@ -18,7 +18,7 @@ class Conv : public Module {
   Variable forward(const Variable& input) const;
 
  protected:
-  /// For a layer with other initial values. The bias may be absent.
+  /// For a layer with other initial values.
   Conv(const Tensor& weight, const Tensor& bias, Options options);
 
  private:

@@ -4,16 +4,10 @@ namespace ringfuse::models {
 
 Conv2d::Conv2d(Initializer& init, std::int64_t channels, std::int64_t filters, std::int64_t size,
                ops::Conv2dOptions options)
-    : weight_(add_parameter("weight", init.he_uniform({filters, size, size, channels}), Layout::channels_last)),
-      bias_(&add_parameter("bias", init.zeros({filters}))),
-      options_(options) {}
+    : Conv(init.he_uniform({filters, size, size, channels}), init.zeros({filters}),
+           {.stride = options.stride, .padding = options.padding, .activation = options.activation}) {}
 
 Conv2d::Conv2d(Initializer& init, std::int64_t channels, std::int64_t filters, std::int64_t size, BeforeBatchNorm how)
-    : weight_(add_parameter("weight", init.fan_in_uniform({filters, size, size, channels}), Layout::channels_last)),
-      options_{how.stride, size / 2} {}
-
-Variable Conv2d::forward(const Variable& input) const {
-  return ops::conv2d(input, weight_.variable(), bias_ != nullptr ? bias_->variable() : Variable(), options_);
-}
+    : Conv(init, channels, filters, {size, size}, {.stride = how.stride, .padding = size / 2}, /*bias=*/false) {}
 
 }  // namespace ringfuse::models

@@ -18,6 +18,19 @@ void add_terms(Operand written, float* in, float* row, float& out, int channels)
   for (int c = 0; written == weight && c < channels; ++c) row[c] += upstream * in[c];
 }
 
+/// The input pixel under a tap of an output pixel's window; -1 in the padding.
+int pixel_under(const Problem& problem, const PerAxis& place, const PerAxis& tap) {
+  int pixel = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    const int side = problem.shapes[input].sides[axis];
+    const int position =
+        place[axis] * problem.stride[axis] - problem.padding[axis] + tap[axis] * problem.dilation[axis];
+    if (position < 0 || position >= side) return -1;
+    pixel = pixel * side + position;
+  }
+  return pixel;
+}
+
 }  // namespace
 
 void convolve(const Problem& problem, const std::array<const void*, 3>& data, Operand written, bool tf32) {
@@ -30,14 +43,16 @@ void convolve(const Problem& problem, const std::array<const void*, 3>& data, Op
     }
   }
   const auto& [x, w, y] = problem.shapes;
-  for (int pixel = 0; pixel < y.n * y.h * y.w; ++pixel) {
-    for (int tap = 0; tap < w.h * w.w; ++tap) {
-      const int in_y = pixel / y.w % y.h * problem.stride - problem.padding + tap / w.w;
-      const int in_x = pixel % y.w * problem.stride - problem.padding + tap % w.w;
-      if (in_y < 0 || in_y >= x.h || in_x < 0 || in_x >= x.w) continue;
-      float* in = &values[input][x.at(pixel / y.w / y.h, in_y, in_x)];
-      for (int filter = 0; filter < w.n; ++filter) {
-        add_terms(written, in, &values[weight][w.at(filter, 0, tap)], values[output][y.at(0, 0, pixel) + filter], x.c);
+  const int filters_in_group = w.n / problem.groups();
+  for (int pixel = 0; pixel < y.n * y.pixels(); ++pixel) {
+    const PerAxis place = y.coordinates(pixel % y.pixels());
+    for (int tap = 0; tap < w.pixels(); ++tap) {
+      const int under = pixel_under(problem, place, w.coordinates(tap));
+      if (under < 0) continue;
+      float* in = &values[input][x.at(pixel / y.pixels(), under)];
+      for (int filter = 0; filter < w.n; in += w.c) {
+        for (const int end = filter + filters_in_group; filter < end; ++filter)
+          add_terms(written, in, &values[weight][w.at(filter, tap)], values[output][y.at(0, pixel) + filter], w.c);
       }
     }
   }

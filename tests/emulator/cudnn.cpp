@@ -50,15 +50,25 @@ struct Descriptor {
 
 Descriptor& ours(cudnnBackendDescriptor_t handle) { return *static_cast<Descriptor*>(handle); }
 
-Images images_in(const Descriptor& tensor) {
+/// The values from `first` on, with `absent` for the depth of a 2-D convolution.
+PerAxis per_axis(const std::vector<std::int64_t>& values, std::size_t first, std::int64_t axes, int absent) {
+  require((axes == 2 || axes == 3) && values.size() == first + axes, "cuDNN: the numbers of axes differ");
+  PerAxis each{absent};
+  for (std::int64_t axis = 0; axis < axes; ++axis) each[3 - axes + axis] = static_cast<int>(values[first + axis]);
+  return each;
+}
+
+Images images_in(const Descriptor& tensor, std::int64_t axes) {
   const std::vector<std::int64_t>& size = tensor.all(CUDNN_ATTR_TENSOR_DIMENSIONS);
-  require(size.size() == 4 && std::ranges::min(size) > 0 &&
-              tensor.all(CUDNN_ATTR_TENSOR_STRIDES) ==
-                  std::vector<std::int64_t>{size[1] * size[2] * size[3], 1, size[1] * size[3], size[1]},
-          "cuDNN: a tensor is empty or not NHWC");
+  const PerAxis sides = per_axis(size, 2, axes, 1);
+  const std::int64_t row = size[1] * sides[2];
+  std::vector<std::int64_t> strides{row * sides[1] * sides[0], 1, row * sides[1], row, size[1]};
+  if (axes == 2) strides.erase(strides.begin() + 2);
+  require(std::ranges::min(size) > 0 && tensor.all(CUDNN_ATTR_TENSOR_STRIDES) == strides,
+          "cuDNN: a tensor is empty or not channels-last");
   const std::int64_t type = tensor.one(CUDNN_ATTR_TENSOR_DATA_TYPE);
   return {type == CUDNN_DATA_FLOAT ? CUDA_R_32F : (type == CUDNN_DATA_HALF ? CUDA_R_16F : CUDA_R_16BF),
-          static_cast<int>(size[0]), static_cast<int>(size[1]), static_cast<int>(size[2]), static_cast<int>(size[3])};
+          static_cast<int>(size[0]), static_cast<int>(size[1]), sides};
 }
 
 struct Operation {
@@ -90,39 +100,42 @@ struct Operation {
     require(pass.one(alpha) == std::bit_cast<std::int32_t>(1.0F) && pass.one(static_cast<Attribute>(alpha + 1)) == 0,
             "cuDNN: alpha or beta");
     const Descriptor& window = pass.part(static_cast<Attribute>(alpha + 2));
-    const auto both = [&](Attribute name) {
-      require(window.all(name) == std::vector(2, window.one(name)), "cuDNN: a window that is not square");
-      return static_cast<int>(window.one(name));
-    };
-    problem.stride = both(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
-    problem.padding = both(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
+    const std::int64_t axes = window.one(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS);
+    problem.stride = per_axis(window.all(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES), 0, axes, 1);
+    problem.padding = per_axis(window.all(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS), 0, axes, 0);
+    problem.dilation = per_axis(window.all(CUDNN_ATTR_CONVOLUTION_DILATIONS), 0, axes, 1);
     require(window.one(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CROSS_CORRELATION &&
                 window.one(CUDNN_ATTR_CONVOLUTION_COMP_TYPE) == CUDNN_DATA_FLOAT &&
-                both(CUDNN_ATTR_CONVOLUTION_DILATIONS) == 1 &&
-                both(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS) == problem.padding,
-            "cuDNN: the filter is flipped, dilated or off centre, or sums are not in fp32");
+                window.all(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS) == window.all(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
+            "cuDNN: the filter is flipped or off centre, or sums are not in fp32");
     for (const Operand operand : {input, weight, output}) {
       tensors[operand] = &pass.part(names[operand]);
-      problem.shapes[operand] = images_in(*tensors[operand]);
+      problem.shapes[operand] = images_in(*tensors[operand], axes);
     }
     const auto& [x, w, y] = problem.shapes;
     require(x.type == w.type && x.type == y.type, "cuDNN: the tensors' types differ");
-    require(x.n == y.n && x.c == w.c && y.c == w.n && y.h == (x.h + 2 * problem.padding - w.h) / problem.stride + 1 &&
-                y.w == (x.w + 2 * problem.padding - w.w) / problem.stride + 1,
-            "cuDNN: the shapes do not fit");
+    require(x.n == y.n && x.c % w.c == 0 && y.c == w.n && w.n % problem.groups() == 0,
+            "cuDNN: the channels do not fit");
+    for (int axis = 0; axis < 3; ++axis) {
+      const int room = x.sides[axis] + 2 * problem.padding[axis] - problem.dilation[axis] * (w.sides[axis] - 1) - 1;
+      require(room >= 0 && y.sides[axis] == room / problem.stride[axis] + 1, "cuDNN: the sides do not fit");
+    }
   }
 
   /// tests/gpu/check_cudnn_graphs.cpp reads the text after the colon.
   Cost cost(bool tf32) const {
     const auto& [x, w, y] = problem.shapes;
-    const bool is_aligned = (x.type == CUDA_R_32F && !tf32) || ((x.c == 4 || x.c % 8 == 0) && y.c % 8 == 0);
+    const bool is_aligned = (x.type == CUDA_R_32F && !tf32) || ((w.c == 4 || w.c % 8 == 0) && y.c % 8 == 0);
     std::ostringstream what;
     what << "convolution" << (is_aligned ? "" : " unaligned") << ": " << name_of(x.type);
     const int pass = written == output ? 0 : written + 1;
-    for (const int size : {int{tf32}, pass, x.n, x.h, x.w, x.c, w.n, w.h, problem.stride, problem.padding})
-      what << ' ' << size;
+    for (const int size : {int{tf32}, pass, x.n, x.c, w.n, problem.groups()}) what << ' ' << size;
+    for (int axis = 0; axis < 3; ++axis) {
+      for (const PerAxis& each : {x.sides, y.sides, w.sides, problem.stride, problem.padding, problem.dilation})
+        what << ' ' << each[axis];
+    }
     return {what.str(), static_cast<std::int64_t>((x.size() + w.size() + y.size()) * size_of(x.type)),
-            static_cast<std::int64_t>(2 * y.size() * w.c * w.h * w.w)};
+            static_cast<std::int64_t>(2 * y.size() * w.c * w.pixels())};
   }
 };
 
@@ -196,7 +209,7 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   Descriptor& each = ours(descriptor);
   if (each.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
     const Call call("cudnnPlan");
-    const bool is_large = operation_of(each).problem.shapes[weight].h > 5;
+    const bool is_large = operation_of(each).problem.shapes[weight].sides[1] > 5;
     if (is_large && configuration_of(each).engine == Engine::small_windows) return CUDNN_STATUS_NOT_SUPPORTED;
   }
   each.is_final = true;

@@ -19,11 +19,11 @@ DType type_named(const std::string& name) {
 /// A convolution's plans also build without a driver.
 void check_convolution(std::istream& line, DType type, const cuda::PlanTarget& target) {
   kernels::Convolution conv{.input = {nullptr, type}};
-  auto& [batch, height, width, channels, window] = conv.images;
   bool tf32 = false;
   int pass = 0;
-  line >> tf32 >> pass >> batch >> height >> width >> channels >> conv.filters >> window.size >> window.stride >>
-      window.padding;
+  line >> tf32 >> pass >> conv.images.batch >> conv.images.channels >> conv.filters >> conv.groups;
+  for (kernels::WindowAxis* axis : {&conv.images.depth, &conv.images.height, &conv.images.width})
+    line >> axis->length >> axis->places >> axis->size >> axis->stride >> axis->padding >> axis->dilation;
   conv.pass = static_cast<kernels::Convolution::Pass>(pass);
   const std::unique_ptr<cuda::Plans> plans = cuda::plan_convolution(conv, tf32, target);
   std::string failure = "no plans";

@@ -105,6 +105,6 @@ def test_unsupported_graphs_are_refused(tmp_path):
         "attention: fp16 0 2 128 4 4 60 1 0",
         "attention: fp16 0 2 128 9 4 64 1 0",
         "attention: fp16 1 2 1 4 4 64 1 0",
-        "convolution: fp16 0 0 2 4 4 8 8 7 1 0",
+        "convolution: fp16 0 0 2 8 8 1  1 1 1 1 0 1  4 4 7 1 0 1  4 4 7 1 0 1",
     ]
     assert list(refused(graphs, "H100", tmp_path)) == graphs
