@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include <ringfuse/core/autocast.hpp>
@@ -6,6 +8,7 @@
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/ops/convolution.hpp>
 #include <ringfuse/core/ops/spatial.hpp>
+#include <ringfuse/core/ops/view.hpp>
 
 namespace ringfuse::ops {
 namespace {
@@ -64,7 +67,7 @@ Variable autocast_conv(const ConvPlan& plan, const Variable& x, const Variable& 
 Shape checked_kernel_size(SpatialOp op, const Variable& x, const Variable& weight, const Variable& bias,
                           std::int64_t groups, bool is_transposed) {
   const Shape& filter = weight.shape();
-  if (has_spatial_axes(op, x.shape()) && filter.size() == x.shape().size() && weight.value().size() > 0 && groups > 0 &&
+  if (has_spatial_axes(op, x.shape()) && filter.size() == x.shape().size() && weight.size() > 0 && groups > 0 &&
       filter[0] % groups == 0) {
     const std::int64_t ungrouped = filter.back() * groups;
     if (x.shape().back() == (is_transposed ? filter[0] : ungrouped) &&
@@ -97,6 +100,8 @@ Variable convolve_transposed(SpatialOp op, const Variable& x, const Variable& we
   const Shape size = checked_kernel_size(op, x, weight, bias, options.groups, /*is_transposed=*/true);
   std::vector<WindowAxis> axes = window_axes(op, x.shape(), size, options.stride, options.padding, options.dilation);
   const Shape extra = options.output_padding.for_axes(axes.size(), op.name, "output_padding");
+  // The libraries take an output padding below the stride only. Each whole stride of it is one more input of zero.
+  Shape zeros(2 * (axes.size() + 1));
   for (std::size_t i = 0; i < axes.size(); ++i) {
     WindowAxis& axis = axes[i];
     if (extra[i] < 0 || extra[i] >= std::max(axis.stride, axis.dilation)) {
@@ -104,6 +109,7 @@ Variable convolve_transposed(SpatialOp op, const Variable& x, const Variable& we
                               op.name, to_string(extra)));
     }
     axis.places = axis.length + extra[i] / axis.stride;
+    zeros[2 * (axes.size() - i) + 1] = axis.places - axis.length;
     axis.length = (axis.length - 1) * axis.stride + axis.span() + extra[i] - 2 * axis.padding;
     if (axis.length < 1) {
       throw Error(fmt::format("{}: a padding of {} leaves nothing of the result for {} and {}", op.name, axis.padding,
@@ -117,7 +123,7 @@ Variable convolve_transposed(SpatialOp op, const Variable& x, const Variable& we
       {.sizes = {.images = geometry_of(batch, axes, filters), .filters = channels, .groups = options.groups},
        .result = spatial_shape(batch, axes, filters, &WindowAxis::length),
        .is_transposed = true},
-      x, weight, bias);
+      std::ranges::max(zeros) > 0 ? pad(x, zeros) : x, weight, bias);
 }
 
 }  // namespace
