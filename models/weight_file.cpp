@@ -17,9 +17,10 @@
 namespace ringfuse::models {
 namespace {
 
-bool is_grey_of(const ModelParameter& each, const Shape& found) {
+bool is_grey_of(const ModelKind& kind, const ModelParameter& each, const Shape& found) {
   const Shape ours = shape_in_files(each);
-  return each.layout == Layout::channels_last && ours[1] == 1 && found == Shape{ours[0], 3, ours[2], ours[3]};
+  return !kind.maps_fields && each.layout == Layout::channels_last && ours.size() == 4 && ours[1] == 1 &&
+         found == Shape{ours[0], 3, ours[2], ours[3]};
 }
 
 /// Sums filters over their three colours. On a grey image they then give what they gave on three copies of it.
@@ -141,7 +142,7 @@ bool WeightFile::load_into(const Module& model, Classifier classifier) const {
     if (each.layout == Layout::same && !has_16_bit_copy && read_if_finite(*find(each.name), each.parameter->value()))
       continue;
     std::vector<float> values = finite_values(each.name);
-    if (const Shape& found = entry_of(each.name).shape; is_grey_of(each, found)) {
+    if (const Shape& found = entry_of(each.name).shape; is_grey_of(kind_, each, found)) {
       values = sum_colours(values, found[2] * found[3]);
       summed_colours = true;
     }
@@ -190,7 +191,7 @@ void WeightFile::check_contents(const Module& model, Classifier classifier) cons
   for (const ModelParameter& each : model.parameters()) {
     want(each.name);
     if (classifier == Classifier::keep_own && is_in_classifier(each.name)) continue;
-    if (!is_grey_of(each, entry_of(each.name).shape)) check_shape(each.name, shape_in_files(each));
+    if (!is_grey_of(kind_, each, entry_of(each.name).shape)) check_shape(each.name, shape_in_files(each));
   }
   for (const auto& [layer, running] : model.statistics()) {
     for (const char* suffix : {mean_suffix, variance_suffix}) check_shape(layer + suffix, running->mean.shape());

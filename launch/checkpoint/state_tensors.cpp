@@ -13,14 +13,14 @@ namespace {
 
 bool needs_transposing(const models::ModelParameter& each) {
   const Shape& shape = each.parameter->shape();
-  return each.layout == models::Layout::channels_last && shape[1] * shape[2] > 1;
+  return each.layout != models::Layout::same && element_count({shape.begin() + 1, shape.end() - 1}) > 1;
 }
 
 /// Converts between channels-last and PyTorch's layout in place, one filter at a time so that it stays in cache.
 void transpose_filters(float* values, const Shape& shape, bool to_files) {
-  const std::int64_t pixels = shape[1] * shape[2];
-  const std::int64_t rows = to_files ? pixels : shape[3];
-  const std::int64_t columns = to_files ? shape[3] : pixels;
+  const std::int64_t pixels = element_count({shape.begin() + 1, shape.end() - 1});
+  const std::int64_t rows = to_files ? pixels : shape.back();
+  const std::int64_t columns = to_files ? shape.back() : pixels;
   std::vector<float> before(rows * columns);
   for (std::int64_t filter = 0; filter < shape[0]; ++filter, values += before.size()) {
     std::copy_n(values, before.size(), before.begin());

@@ -36,9 +36,7 @@ bool is_in_layer(const models::ModelKind& kind, const std::string& parameter, co
 
 /// A GPU loads cuDNN at its first convolution. One of no images does that now, so that a refusal comes before the run.
 void check_convolution_library(Device& device, const models::Model& model) {
-  const auto is_filter = [](const models::ModelParameter& each) {
-    return each.layout == models::Layout::channels_last;
-  };
+  const auto is_filter = [](const models::ModelParameter& each) { return each.layout != models::Layout::same; };
   if (device.kind() == "cpu" || std::ranges::none_of(model.parameters(), is_filter)) return;
   ops::conv2d(Variable(Tensor::empty(device, {0, 1, 1, 1})), Variable(Tensor::empty(device, {1, 1, 1, 1})), {});
 }

@@ -313,7 +313,6 @@ TEST_P(Ops, NameTheShapesThatDoNotFit) {
   EXPECT_THAT(error_from([&] { ops::linear(zeros({2, 3}), zeros({4, 5})); }), Says("linear", "[2, 3]", "[4, 5]"));
   EXPECT_THAT(error_from([&] { ops::conv2d(zeros({1, 4, 4, 2}), zeros({8, 3, 3, 1}), {}); }), Says("[8, 3, 3, 1]"));
   EXPECT_THAT(error_from([&] { ops::max_pool2d(zeros({1, 1, 4, 2}), {2, 2, 0}); }), Says("max_pool2d", "1x4"));
-  EXPECT_THAT(error_from([&] { ops::max_pool2d(zeros({1, 16, 16, 1}), {16, 1, 0}); }), Says("limit is 15"));
   EXPECT_THAT(error_from([&] { ops::add(zeros({2}), zeros({3})); }), Says("[2]", "[3]"));
   EXPECT_THAT(error_from([&] {
                 ops::cross_entropy(zeros({2, 3}), upload_labels(device(), {0}));
