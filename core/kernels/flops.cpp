@@ -15,11 +15,7 @@ double count(const Gemm& gemm) { return std::round(product({2, gemm.m, gemm.n, g
 
 double count(const BatchedGemm& each) { return static_cast<double>(each.batch) * count(each.first); }
 
-double count(const Convolution& conv) {
-  const ImageGeometry& images = conv.images;
-  return product({2, images.batch, images.out_height(), images.out_width(), conv.filters, images.window.size,
-                  images.window.size, images.channels});
-}
+double count(const Convolution& conv) { return conv.flops(); }
 
 double count(const Attention& each) {
   return product({2, each.batch, each.width(), each.length, each.is_causal ? each.length + 1 : 2 * each.length});
