@@ -26,6 +26,9 @@ struct SampleLayout {
   DType label_type = DType::int32;   ///< fp32 for regression, whose targets are read as the labels' bits.
   bool has_missing_targets = false;  ///< Those are read as NaN.
 
+  /// Any target may be missing, which only reading it shows. So `Dataset::missing_targets` does not count them.
+  bool finds_missing_targets = false;
+
   std::int64_t input_bytes() const { return element_count(input) * size_of(type); }
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ringfuse/core/data/field_spec.hpp>
 #include <ringfuse/core/data/options.hpp>
 #include <ringfuse/core/data/resize_spec.hpp>
 
@@ -79,6 +80,7 @@ struct InputSpec {
   std::int64_t length = 0;               ///< Tokens in a sample.
   std::string tokenizer;                 ///< The tokenizer's fingerprint; empty if there is none.
   TargetSpec targets;
+  FieldSpec fields;
 
   SplitSpec split;
   std::string flags;  ///< A fingerprint of the run's data flags.

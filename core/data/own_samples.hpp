@@ -18,6 +18,9 @@ struct SampleForm {
   std::int64_t classes = 0;  ///< For classification.
   std::int64_t targets = 0;  ///< For regression: the values to predict.
 
+  /// If the targets are fields: their shape, [grid..., channels], with `targets` elements.
+  Shape output{};
+
   bool operator==(const SampleForm&) const = default;
 };
 

@@ -26,7 +26,7 @@ std::string format_evaluation(std::int64_t samples, const data::InputSpec& spec,
                          {{"classes", spec.classes}, {"class_names", spec.class_names}, {"confusion", cells}});
 }
 
-std::string format_evaluation(std::int64_t samples, const std::vector<TargetErrors>& targets) {
+std::string format_evaluation(std::int64_t samples, const std::vector<TargetErrors>& targets, const Shape& fields) {
   ordered_json list = ordered_json::array();
   for (const TargetErrors& each : targets) {
     list.push_back({{"name", each.name},
@@ -37,7 +37,9 @@ std::string format_evaluation(std::int64_t samples, const std::vector<TargetErro
                     {"true", each.true_values},
                     {"predicted", each.predicted_values}});
   }
-  return dump_evaluation("regression", samples, {{"targets", list}});
+  ordered_json rest{{"targets", list}};
+  if (!fields.empty()) rest["grid"] = Shape(fields.begin(), fields.end() - 1);
+  return dump_evaluation("regression", samples, rest);
 }
 
 }  // namespace ringfuse::launch

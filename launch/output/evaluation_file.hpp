@@ -30,6 +30,8 @@ struct TargetErrors {
 
 std::string format_evaluation(std::int64_t samples, const data::InputSpec& spec,
                               const std::vector<ConfusionCell>& confusion);
-std::string format_evaluation(std::int64_t samples, const std::vector<TargetErrors>& targets);
+
+/// `fields` is [grid..., channels] if the targets are fields.
+std::string format_evaluation(std::int64_t samples, const std::vector<TargetErrors>& targets, const Shape& fields = {});
 
 }  // namespace ringfuse::launch

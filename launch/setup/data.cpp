@@ -6,13 +6,13 @@
 
 #include <ringfuse/core/data/datasets/classes.hpp>
 #include <ringfuse/core/data/datasets/image_shape.hpp>
-#include <ringfuse/core/data/datasets/own_dataset.hpp>
 #include <ringfuse/core/data/datasets/pretrained_classes.hpp>
 #include <ringfuse/core/data/datasets/regression_dataset.hpp>
 #include <ringfuse/core/data/datasets/value_scale.hpp>
 #include <ringfuse/core/data/formats/synthetic.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/setup/data.hpp>
+#include <ringfuse/launch/setup/own_data.hpp>
 #include <ringfuse/launch/setup/token_data.hpp>
 
 namespace ringfuse::launch {
@@ -162,6 +162,8 @@ Datasets open_synthetic_images(data::RankGroup& group, const DataConfig& config,
 }
 
 Datasets open_images(data::RankGroup& group, const DataConfig& config, const DataUse& use, data::InputSpec trained) {
+  if (config.is_synthetic() && (!use.model.usual.output.empty() || trained.fields.has_field_targets))
+    return open_synthetic_fields(config, use, trained);
   if (config.is_synthetic()) return open_synthetic_images(group, config, use, trained);
   if (!config.class_names.empty()) trained.class_names = data::read_class_names(config.class_names);
   data::OpenContext context(group, options_with_task(config, trained), data::Modality::images, trained);
@@ -169,55 +171,14 @@ Datasets open_images(data::RankGroup& group, const DataConfig& config, const Dat
   return prepare_images(context, config, use, std::move(stored), stated_classes(config, use, trained));
 }
 
-Datasets describe_own(const SampleForm& form, const models::ModelKind& model) {
-  data::check_form(form);
-  const std::string samples =
-      fmt::format("samples of {} {}", to_string(form.input),
-                  form.classes > 0 ? fmt::format("in {} classes", form.classes)
-                                   : fmt::format("with {} target{}", form.targets, form.targets == 1 ? "" : "s"));
-  if (form.input.size() != 3 && !model.takes_features) {
-    throw InputError(fmt::format(
-        "the program has {}, but {} needs images of [height, width, channels]. Use --model mlp", samples, model.name));
-  }
-  data::InputSpec spec{.classes = form.classes};
-  // A program's targets are taken as they are.
-  spec.targets = {{}, std::vector(form.targets, 0.0), std::vector(form.targets, 1.0)};
-  for (std::int64_t target = 0; target < form.targets; ++target)
-    spec.targets.names.push_back(fmt::format("y{}", target));
-  return {.spec = spec, .format = std::string(own_format), .description = samples, .own_form = form};
-}
-
-Datasets open_own(const DataConfig& config, const DataUse& use) {
-  OwnData own = config.open_own_data(config.files.path);
-  const bool predicts_training = config.files.is_for_prediction && !own.held_out;
-  if (predicts_training) own.held_out = std::exchange(own.training, {});
-  if (!config.files.is_for_training && !own.held_out)
-    throw InputError("the program has no held-out data to evaluate. Have its `open_data` give some");
-  Datasets opened = describe_own(config.files.is_for_training ? own.training.form : own.held_out->form, use.model);
-  if (own.held_out && own.held_out->form != opened.own_form) {
-    throw InputError(fmt::format("the program trains on {}, but holds out {}. Give both one form", opened.description,
-                                 describe_own(own.held_out->form, use.model).description));
-  }
-  if (own.held_out)
-    opened.held_out = data::make_own_dataset(std::move(*own.held_out), predicts_training ? "training" : "held-out",
-                                             use.input_type, Random(0));
-  if (config.files.is_for_prediction)
-    opened.notes.emplace_back(predicts_training ? "predicting its training split, since it holds nothing out"
-                                                : "predicting its held-out split");
-  if (!config.files.is_for_training) return opened;
-  opened.training = data::make_own_dataset(std::move(own.training), "training", use.input_type,
-                                           use.seed.generator(Seed::Use::augmentation));
-  return opened;
-}
-
 }  // namespace
 
 Datasets open_data(data::RankGroup& group, const DataConfig& config, const DataUse& use, data::InputSpec trained) {
-  if (config.trainer_samples) return describe_own(*config.trainer_samples, use.model);
+  if (config.trainer_samples) return describe_own_data(*config.trainer_samples, use.model);
   const data::DataOptions& files = config.files;
   if (files.is_for_prediction && files.held_out_split == "none")
     throw InputError("--test-part none leaves nothing to predict. Leave it out, or name the data with it");
-  Datasets opened = config.open_own_data       ? open_own(config, use)
+  Datasets opened = config.open_own_data       ? open_own_data(config, use)
                     : use.model.reads_tokens() ? open_tokens(group, config, use, trained)
                                                : open_images(group, config, use, std::move(trained));
   opened.is_for_prediction = files.is_for_prediction;

@@ -118,7 +118,7 @@ comm::Settings identify_data(data::RankGroup& group, const DataConfig& config, c
   }
   if (!fingerprints.empty())
     settings.emplace_back(image_files_setting, fmt::format("{}", fmt::join(fingerprints, " and ")));
-  if (data.format == own_format) settings.emplace_back("data", data.description);
+  if (!data.own_form.input.empty()) settings.emplace_back("data", data.description);
   if (!data.preparation) return settings;
   const auto note = [&](bool is_set, const char* name, const auto& value) {
     if (is_set) settings.emplace_back(name, fmt::to_string(value));

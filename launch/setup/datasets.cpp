@@ -2,6 +2,12 @@
 
 namespace ringfuse::launch {
 
+void reject_flags(std::initializer_list<std::pair<bool, const char*>> flags, const std::string& what) {
+  for (const auto& [is_given, flag] : flags) {
+    if (is_given) throw InputError(std::string(flag) + " does not apply to " + what + ". Leave it out");
+  }
+}
+
 void add_notes(Datasets& opened, const data::OpenContext& context) {
   const data::Splits& splits = context.splits;
   if (splits.training && context.options.is_for_training &&

@@ -36,7 +36,7 @@ struct Datasets {
   std::string description{};  ///< As in "images of 1x28x28 in 10 classes".
   std::vector<std::string> notes{};
   std::vector<std::string> warnings{};
-  SampleForm own_form{};         ///< Set for a program's own samples.
+  SampleForm own_form{};         ///< Set for a program's own samples, and for synthetic fields.
   ModelFiles tokenizer_files{};  ///< For --out, so that it can read and write text too.
 };
 
@@ -47,7 +47,13 @@ struct DataUse {
   std::int64_t sequence_length;  ///< Tokens in a sample; 0 for images.
   Seed seed;
   std::string init{};  ///< --init, beside which there may be a tokenizer.
+
+  /// Whether the loss leaves missing targets out.
+  bool masks_targets() const { return !model.loss; }
 };
+
+/// Throws InputError for the first flag that is given, since none of them applies to `what`.
+void reject_flags(std::initializer_list<std::pair<bool, const char*>> flags, const std::string& what);
 
 /// Adds what was found out while opening the files to the notes and warnings.
 void add_notes(Datasets& opened, const data::OpenContext& context);

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cfloat>
-#include <charconv>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -10,6 +9,7 @@
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/csv.hpp>
 #include <ringfuse/core/io/text.hpp>
+#include <ringfuse/launch/setup/field_metadata.hpp>
 #include <ringfuse/launch/setup/spec_metadata.hpp>
 #include <ringfuse/models/weights.hpp>
 
@@ -20,92 +20,6 @@ using Source = data::InputSpec::Source;
 using Values = data::DataOptions::Values;
 
 constexpr std::string_view crop_flag = " --augment resized-crop";
-
-/// Percent-encodes as in a URL, since a name may hold any bytes and the metadata must be UTF-8.
-std::string escaped(const std::string& name) {
-  std::string text;
-  for (const char letter : name) {
-    const bool is_plain = letter >= ' ' && letter <= '~' && letter != ',' && letter != '%';
-    text += is_plain ? std::string(1, letter) : fmt::format("%{:02X}", static_cast<unsigned char>(letter));
-  }
-  return text;
-}
-
-std::string unescaped(const std::string& text) {
-  std::string name;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    auto letter = static_cast<unsigned char>(text[at]);
-    if (letter == '%' && at + 2 < text.size()) {
-      std::from_chars(&text[at + 1], &text[at + 3], letter, 16);
-      at += 2;
-    }
-    name += static_cast<char>(letter);
-  }
-  return name;
-}
-
-std::string escaped(const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names) text.append(&name == names.data() ? "" : ",").append(escaped(name));
-  return text;
-}
-
-class MetadataReader {
- public:
-  MetadataReader(const io::Metadata& metadata, const std::string& origin) : metadata_(metadata), origin_(origin) {}
-
-  /// Empty if the key is absent. A later error names this key.
-  std::string text(const std::string& key) {
-    const auto found = metadata_.find(key_ = key);
-    return found == metadata_.end() ? "" : found->second;
-  }
-
-  std::vector<std::string> names(const std::string& key) {
-    std::vector<std::string> found = text(key).empty() ? std::vector<std::string>() : io::split(text(key), ',');
-    for (std::string& name : found) name = unescaped(name);
-    return found;
-  }
-
-  std::vector<double> numbers(const std::string& list, char separator, double least, double most) const {
-    std::vector<double> found;
-    for (const std::string& item : list.empty() ? std::vector<std::string>() : io::split(list, separator)) {
-      const double number = found.emplace_back(io::to_number(item).value_or(NAN));
-      require(number >= least && number <= most);
-    }
-    return found;
-  }
-
-  /// 0 if the key is absent.
-  double number(const std::string& key, double most) {
-    return numbers(text(key).empty() ? "0" : text(key), 0, 0, most).at(0);
-  }
-  std::int64_t count(const std::string& key, double most) { return std::llround(number(key, most)); }
-
-  /// Columns of a table of this width.
-  std::vector<std::int32_t> places(const std::string& key, std::int64_t width) {
-    std::vector<std::int32_t> found;
-    for (const double place : numbers(text(key), ',', 0, static_cast<double>(width - 1)))
-      found.push_back(static_cast<std::int32_t>(place));
-    return found;
-  }
-
-  Shape sides(const std::string& list) const {
-    const std::vector<double> found = numbers(list, 'x', 1, data::max_sample_values);
-    require(found.size() <= 3);
-    return {found.begin(), found.end()};
-  }
-
-  void require(bool holds) const {
-    if (holds) return;
-    throw InputError(fmt::format(
-        "{} has a damaged {} in its metadata. Copy it again, or save its tensors without metadata", origin_, key_));
-  }
-
- private:
-  const io::Metadata& metadata_;
-  const std::string& origin_;
-  std::string key_;
-};
 
 void read_preparation(MetadataReader& in, data::InputSpec& spec) {
   if (std::string flags = in.text("input_geometry"); !flags.empty()) {
@@ -209,6 +123,7 @@ io::Metadata to_metadata(const data::InputSpec& spec) {
     put("target_mean", fmt::format("{}", fmt::join(spec.targets.mean, ",")));
     put("target_std", fmt::format("{}", fmt::join(spec.targets.deviation, ",")));
   }
+  for (const auto& [key, value] : field_metadata(spec.fields)) put(key.c_str(), value);
   put(models::classes_key, spec.classes);
   put("class_names", escaped(spec.class_names));
   put("seq_len", spec.length);
@@ -235,6 +150,7 @@ data::InputSpec spec_in(const io::Metadata& metadata, const std::string& origin)
   read_preparation(in, spec);
   read_targets(in, spec.targets);
   read_storage(in, spec);
+  read_field_spec(in, spec);
   spec.classes = in.count(models::classes_key, 1 << 28);
   spec.class_names = in.names("class_names");
   spec.length = in.count("seq_len", 1 << 20);

@@ -41,7 +41,11 @@ data::InputSpec trained_spec(const RunConfig& config, const WeightFile* weights,
   }
   if (weights == nullptr) return {};
   data::InputSpec spec = spec_in(weights->metadata(), config.model.init);
-  if (config.model.new_classifier) spec.targets = {};
+  if (config.model.new_classifier) {
+    spec.targets = {};
+    spec.fields.targets.clear();
+    spec.fields.has_field_targets = false;
+  }
   spec.classes = config.model.new_classifier || spec.targets.count() > 0 ? 0 : weights->classes();
   if (std::ssize(spec.class_names) > spec.classes) spec.class_names.clear();
   add_pretrained_spec(*weights, config.model, config.data, spec);
@@ -91,7 +95,10 @@ models::Blueprint make_blueprint(const Workload& workload, const models::ModelSi
                          .size = size,
                          .dropout = static_cast<float>(dropout),
                          .input = data.own_form.input,
-                         .targets = data.spec.targets.count()};
+                         .targets = data.spec.targets.count(),
+                         .output = data.spec.fields.output()};
+  if (!plan.output.empty()) plan.targets = element_count(plan.output);
+  if (data.spec.fields.has_field_inputs) plan.input = data::stacked_shape(data.spec.fields.inputs);
   if (const auto& images = data.preparation) plan.input = {images->size.height, images->size.width, images->channels};
   if (workload.sequence_length > 0) plan.input = {workload.sequence_length};
   plan.image = plan.input.size() == 3 ? models::ImageSize{plan.input[0], plan.input[1], plan.input[2]}

@@ -55,7 +55,6 @@ Totals evaluate_own_share(comm::World& world, const Workload& workload, const Pr
   Device& device = model.parameters().front().parameter->value().device();
   data::Loader loader(dataset, sampler, {0, sampler.steps_per_epoch()}, device, precision.input_type(),
                       options.reading);
-  const bool has_missing_targets = dataset.layout().has_missing_targets;
   SkippedSamples named;
   Totals totals;
   Stopwatch stopwatch;
@@ -70,8 +69,7 @@ Totals evaluate_own_share(comm::World& world, const Workload& workload, const Pr
       const Variable output = model.forward(batch.inputs, {});
       add_batch(totals, workload, output, batch.labels);
       visit(output.value(), batch.labels, first);
-      for (std::int64_t row = 0; has_missing_targets && row < batch.size(); ++row)
-        totals.labels -= dataset.missing_targets(first + row);
+      totals.labels -= batch.missing_targets;
     }
     result.times.add(stopwatch.lap(), batch.global_size, batch.global_size == sampler.global_batch);
   }
@@ -104,7 +102,7 @@ std::string EvalResult::describe(bool are_training_samples) const {
 }
 
 std::string EvalResult::to_json(const data::InputSpec& spec) const {
-  if (!targets.empty()) return format_evaluation(samples, targets);
+  if (!targets.empty()) return format_evaluation(samples, targets, spec.fields.output());
   return confusion.empty() ? "" : format_evaluation(samples, spec, confusion);
 }
 
@@ -114,7 +112,7 @@ std::optional<EvalResult> evaluate(comm::World& world, const Workload& workload,
   const bool counts_confusion = options.is_detailed && targets.count() == 0 && !workload.kind->reads_tokens();
   EvalResult result{.samples = workload.data.held_out->size()};
   ConfusionMatrix confusion;
-  RegressionMetrics regression(targets, result.samples, options.is_detailed);
+  RegressionMetrics regression(workload.data.spec, result.samples, options.is_detailed);
   Totals own;
   world.run_and_sync_errors([&] {
     own = evaluate_own_share(world, workload, precision, options, result,

@@ -27,13 +27,14 @@ class ConfusionMatrix {
 
 class RegressionMetrics {
  public:
-  /// The targets outlive it. With `keeps_values`, some of the `samples` keep their true and predicted values.
-  RegressionMetrics(const data::TargetSpec& targets, std::int64_t samples, bool keeps_values);
+  /// The spec outlives it. With `keeps_values`, some of the `samples`, or of their grid points, keep their true and
+  /// predicted values.
+  RegressionMetrics(const data::InputSpec& spec, std::int64_t samples, bool keeps_values);
 
   /// Both tensors are standardised, and start at the sample `first`.
   void add(const Tensor& outputs, const Tensor& labels, std::int64_t first);
 
-  /// Collective.
+  /// Collective. The channels of a field count as one target.
   std::vector<TargetErrors> reduce(comm::World& world) const;
 
  private:
@@ -46,14 +47,18 @@ class RegressionMetrics {
   };
 
   struct Point {
-    std::int64_t sample = 0;
+    std::int64_t row = 0;
     std::int64_t target = 0;
     float value = 0;
     float output = 0;
   };
 
+  TargetErrors errors_of(Range channels, const std::vector<std::vector<Sums>>& by_rank) const;
+
   const data::TargetSpec& targets_;
-  std::int64_t stride_;  ///< Between the samples that are kept; 0 for none.
+  std::int64_t rows_per_sample_;         ///< A row has one value of each target. Fields have one for each grid point.
+  std::int64_t stride_ = 0;              ///< Between the rows that are kept; 0 for none.
+  std::vector<std::int64_t> result_of_;  ///< The entry of the result that each target counts in.
   std::vector<Sums> sums_;
   std::vector<Point> points_;
 };

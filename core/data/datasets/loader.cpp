@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <utility>
 
 #include <ringfuse/core/data/datasets/loader.hpp>
@@ -22,6 +24,10 @@ double seconds_since(std::chrono::steady_clock::time_point start) {
 }
 
 }  // namespace
+
+float share_of_known(std::int64_t missing, std::int64_t targets) {
+  return missing == 0 ? 1 : static_cast<float>(static_cast<double>(targets - missing) / static_cast<double>(targets));
+}
 
 Loader::Loader(const Dataset& dataset, const Sampler& sampler, Range steps, Device& device, DType image_type,
                const ReadOptions& options)
@@ -93,9 +99,9 @@ void Loader::fill(std::int64_t step) {
       reader_.gather(samples, sampler_.epoch_of(step), static_cast<std::byte*>(slot.pinned.get()) + inputs_offset_,
                      static_cast<std::int32_t*>(slot.pinned.get()));
   slot.skipped_positions = reader_.skipped_positions();
-  if (layout_.has_missing_targets) slot.known_fraction = known_fraction(step);
-  slot.seconds_reading = seconds_since(start);
   slot.size = std::ssize(samples) - std::ssize(slot.skipped);
+  if (layout_.has_missing_targets || layout_.finds_missing_targets) count_missing_targets(step);
+  slot.seconds_reading = seconds_since(start);
   copy_stream_->wait(*slot.taken);
   copy_stream_->copy(slot.arrived.data(), slot.pinned.get(), inputs_offset_ + slot.size * layout_.input_bytes(),
                      Stream::Copy::to_device);
@@ -106,9 +112,18 @@ void Loader::fill(std::int64_t step) {
 float Loader::known_fraction(std::int64_t step) const {
   const Sampler whole{sampler_.samples, sampler_.global_batch, sampler_.shuffle};
   const std::int64_t targets = whole.positions(step).size * element_count(layout_.labels);
-  std::int64_t known = targets;
-  for (const std::int64_t sample : whole.local_indices(step)) known -= dataset_.missing_targets(sample);
-  return static_cast<float>(static_cast<double>(known) / static_cast<double>(targets));
+  std::int64_t missing = 0;
+  for (const std::int64_t sample : whole.local_indices(step)) missing += dataset_.missing_targets(sample);
+  return share_of_known(missing, targets);
+}
+
+void Loader::count_missing_targets(std::int64_t step) {
+  Slot& slot = slot_of(step);
+  const auto* targets = static_cast<const float*>(slot.pinned.get());
+  const std::int64_t count = slot.size * element_count(layout_.labels);
+  slot.missing_targets = std::count_if(targets, targets + count, [](float x) { return std::isnan(x); });
+  slot.known_fraction =
+      layout_.finds_missing_targets ? share_of_known(slot.missing_targets, count) : known_fraction(step);
 }
 
 void Loader::scale(kernels::Operand arrived, const Tensor& images) const {
@@ -149,7 +164,9 @@ Batch Loader::next() {
               slot.skipped,
               slot.seconds_reading,
               slot.skipped_positions,
-              slot.known_fraction};
+              slot.known_fraction,
+              slot.missing_targets,
+              layout_.finds_missing_targets && sampler_.ranks > 1};
   Stream& stream = device_.compute_stream();
   stream.wait(*slot.copied);
   stream.copy(batch.labels.data(), slot.arrived.data(), batch.labels.bytes(), Stream::Copy::on_device);

@@ -33,8 +33,15 @@ struct Batch {
   std::vector<std::int64_t> skipped_positions{};  ///< Within this rank's share.
   float known_fraction = 1;                       ///< The share of the global batch's targets that are not missing.
 
+  std::int64_t missing_targets = 0;  ///< Of this rank's share.
+  /// `known_fraction` is that of this rank's share alone, until the ranks add up their `missing_targets`.
+  bool needs_global_count = false;
+
   std::int64_t size() const { return inputs.shape()[0]; }
 };
+
+/// The `known_fraction` of a batch with that many targets.
+float share_of_known(std::int64_t missing, std::int64_t targets);
 
 /// Prefetches batches, like PyTorch's DataLoader with pinned memory. It reads a few steps ahead on its own threads, and
 /// copies on its own stream. Images are copied as they are stored, and converted to `image_type` on the device.
@@ -62,12 +69,14 @@ class Loader {
     double seconds_reading = 0;
     std::vector<std::int64_t> skipped_positions;
     float known_fraction = 1;
+    std::int64_t missing_targets = 0;
   };
 
   Slot& slot_of(std::int64_t step) { return slots_.at(step % slots_.size()); }
   void prefetch();
   void fill(std::int64_t step);
   float known_fraction(std::int64_t step) const;
+  void count_missing_targets(std::int64_t step);
   void scale(kernels::Operand arrived, const Tensor& images) const;
 
   const Dataset& dataset_;

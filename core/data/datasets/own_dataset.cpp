@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/data/datasets/own_dataset.hpp>
+#include <ringfuse/core/data/field_spec.hpp>
 #include <ringfuse/core/data/formats/samples.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
@@ -13,11 +14,13 @@
 namespace ringfuse::data {
 namespace {
 
-constexpr std::int64_t max_own_values = std::int64_t{1} << 28;
+constexpr std::int64_t max_own_values = max_field_values;
 
-std::string find_value_error(std::span<const float> values, const char* what, float limit) {
+std::string find_value_error(std::span<const float> values, const char* what, float limit, bool may_be_nan) {
   // NaN fails the comparison too. Counting vectorises, and searching does not.
-  const auto is_faulty = [limit](float value) { return !(std::abs(value) <= limit); };
+  const auto is_faulty = [=](float value) {
+    return may_be_nan ? std::abs(value) > limit : !(std::abs(value) <= limit);
+  };
   if (std::ranges::count_if(values, is_faulty) == 0) return {};
   const auto found = std::ranges::find_if(values, is_faulty);
   return fmt::format(
@@ -27,15 +30,23 @@ std::string find_value_error(std::span<const float> values, const char* what, fl
 
 class OwnDataset final : public Dataset {
  public:
-  OwnDataset(OwnSamples samples, std::string split, DType type, Random random)
-      : samples_(std::move(samples)), split_(std::move(split)), type_(type), random_(random) {}
+  OwnDataset(OwnSamples samples, std::string split, DType type, Random random, bool masks_targets)
+      : samples_(std::move(samples)),
+        split_(std::move(split)),
+        type_(type),
+        random_(random),
+        masks_targets_(masks_targets) {}
 
   std::int64_t size() const override { return samples_.count; }
 
   SampleLayout layout() const override {
     const SampleForm& form = samples_.form;
     if (form.targets == 0) return {form.input, DType::fp32};
-    return {.input = form.input, .type = DType::fp32, .labels = {form.targets}, .label_type = DType::fp32};
+    return {.input = form.input,
+            .type = DType::fp32,
+            .labels = form.output.empty() ? Shape{form.targets} : form.output,
+            .label_type = DType::fp32,
+            .finds_missing_targets = masks_targets_};
   }
 
   void read(std::int64_t index, std::int64_t epoch, std::span<std::byte> input, std::span<std::int32_t> labels,
@@ -72,7 +83,7 @@ class OwnDataset final : public Dataset {
     try {
       samples_.read(sample);
       problem = sample.input.data() == values.data() && sample.targets.data() == targets.data()
-                    ? find_sample_error(samples_.form, type_, values, targets, sample.label)
+                    ? find_sample_error(samples_.form, type_, values, targets, sample.label, masks_targets_)
                     : "a span was replaced. Copy the values into it";
     } catch (const std::exception& error) {
       problem = error.what();
@@ -87,17 +98,36 @@ class OwnDataset final : public Dataset {
   std::string split_;
   DType type_;
   Random random_;
+  bool masks_targets_;
 };
+
+/// In fp64, which cannot overflow; 0 if a side is not positive.
+double count_form_values(const Shape& shape) {
+  double values = 1;
+  for (const std::int64_t side : shape) values *= static_cast<double>(std::max<std::int64_t>(side, 0));
+  return values;
+}
+
+void check_output_form(const SampleForm& form) {
+  const Shape& output = form.output;
+  if (output.size() >= 2 && output.size() <= 4 && output.back() <= max_field_channels && form.targets > 0 &&
+      count_form_values(output) == static_cast<double>(form.targets))
+    return;
+  throw InputError(
+      fmt::format("the program's samples have {} targets and the output {}. Give one to three sides and then up to {} "
+                  "channels as `output`, and their product as `targets`",
+                  form.targets, to_string(output), max_field_channels));
+}
 
 }  // namespace
 
 void check_form(const SampleForm& form) {
-  double values = 1;
-  for (const std::int64_t side : form.input) values *= static_cast<double>(std::max<std::int64_t>(side, 0));
+  const double values = count_form_values(form.input);
   if (form.input.empty() || values < 1 || values > max_own_values) {
     throw InputError(fmt::format("the program's samples have the shape {}. Give one with 1 to {} values",
                                  to_string(form.input), max_own_values));
   }
+  if (!form.output.empty()) check_output_form(form);
   const auto [fewer, more] = std::minmax(form.classes, form.targets);
   if (fewer == 0 && more > 0 && more <= max_own_values) return;
   throw InputError(fmt::format("the program's samples have {} classes and {} targets. Set one of the two, from 1 to {}",
@@ -105,19 +135,20 @@ void check_form(const SampleForm& form) {
 }
 
 std::string find_sample_error(const SampleForm& form, DType type, std::span<const float> input,
-                              std::span<const float> targets, std::int32_t label) {
+                              std::span<const float> targets, std::int32_t label, bool masks_targets) {
   const float largest = type == DType::fp16 ? 65504 : std::numeric_limits<float>::max();
   if (form.classes > 0 && (label < 0 || label >= form.classes))
     return fmt::format("its label is {}. Give one from 0 to {}", label, form.classes - 1);
-  std::string problem = find_value_error(input, "input value", largest);
-  return problem.empty() ? find_value_error(targets, "target", largest) : problem;
+  std::string problem = find_value_error(input, "input value", largest, /*may_be_nan=*/false);
+  return problem.empty() ? find_value_error(targets, "target", largest, masks_targets) : problem;
 }
 
-std::unique_ptr<Dataset> make_own_dataset(OwnSamples samples, std::string split, DType type, Random random) {
+std::unique_ptr<Dataset> make_own_dataset(OwnSamples samples, std::string split, DType type, Random random,
+                                          bool masks_targets) {
   check_form(samples.form);
   if (samples.count < 1 || !samples.read)
     throw InputError(fmt::format("the program's {} data is empty. Give it a count above 0, and a `read`", split));
-  return std::make_unique<OwnDataset>(std::move(samples), std::move(split), type, random);
+  return std::make_unique<OwnDataset>(std::move(samples), std::move(split), type, random, masks_targets);
 }
 
 }  // namespace ringfuse::data

@@ -14,10 +14,12 @@ namespace ringfuse::data {
 void check_form(const SampleForm& form);
 
 /// Says why a sample cannot be trained on in `type`; empty if it can. `label` is checked only if the form has classes.
+/// With `masks_targets`, a target may be NaN.
 std::string find_sample_error(const SampleForm& form, DType type, std::span<const float> input,
-                              std::span<const float> targets, std::int32_t label);
+                              std::span<const float> targets, std::int32_t label, bool masks_targets = false);
 
 /// `split` names the split in messages, as in "training". Reading an invalid sample throws InputError.
-std::unique_ptr<Dataset> make_own_dataset(OwnSamples samples, std::string split, DType type, Random random);
+std::unique_ptr<Dataset> make_own_dataset(OwnSamples samples, std::string split, DType type, Random random,
+                                          bool masks_targets = false);
 
 }  // namespace ringfuse::data

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 #include <numbers>
 #include <vector>
@@ -41,6 +42,20 @@ void give_synthetic_targets(Samples& samples, const TargetSpec& spec, Random ran
     }
     return std::span<const double>(buffer.values);
   };
+}
+
+OwnSamples make_synthetic_fields(std::int64_t size, const SampleForm& form, Random random) {
+  constexpr std::int64_t starts = 1 << 18;
+  const auto noise = std::make_shared<std::vector<float>>(starts + std::max(element_count(form.input), form.targets));
+  const Random values = random.fork(2);
+  for (std::size_t at = 0; at < noise->size(); ++at)
+    (*noise)[at] = std::numbers::sqrt3_v<float> * (2 * values.uniform(at) - 1);
+  const auto read = [noise, windows = random.fork(0)](Sample& sample) {
+    const auto window = [&](int side) { return noise->begin() + windows.below(starts, 2 * sample.index + side); };
+    std::copy_n(window(0), sample.input.size(), sample.input.begin());
+    std::copy_n(window(1), sample.targets.size(), sample.targets.begin());
+  };
+  return {form, size, read, "synthetic " + std::to_string(random.bits(0))};
 }
 
 }  // namespace ringfuse::data
