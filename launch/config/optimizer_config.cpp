@@ -53,7 +53,7 @@ void check_optimizer_flags(const OptimizerConfig& config, const models::Recipe& 
 
 models::Recipe regression_recipe(const models::ModelKind& kind, const OptimizerConfig& config) {
   models::Recipe recipe = kind.recipe;
-  if (kind.is_own) return recipe;
+  if (kind.is_own || kind.maps_fields) return recipe;
   // A squared error has no bound on its gradient, so SGD diverges at the rates that suit cross-entropy.
   const bool is_sgd = config.name == "sgd";
   recipe.optimizer = is_sgd ? "sgd" : "adamw";
