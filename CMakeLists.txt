@@ -3,6 +3,7 @@ project(ringfuse VERSION 0.1.0 DESCRIPTION "Multi-node data-parallel training" L
 
 option(RINGFUSE_TESTS "Build the tests (needs GoogleTest)" OFF)
 option(RINGFUSE_CUDA "Build the GPU modules if a CUDA toolkit is found" ON)
+option(RINGFUSE_HDF5 "Build the module for HDF5 and NetCDF-4 files if HDF5 is found" ON)
 option(CMAKE_UNITY_BUILD "Compile the sources of a folder together, which takes a third of the time" ON)
 option(RINGFUSE_WERROR "Treat compiler warnings as errors" OFF)
 set(RINGFUSE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
@@ -45,6 +46,7 @@ add_subdirectory(optim)
 add_subdirectory(models)
 add_subdirectory(launch)
 add_subdirectory(cluster)
+include(RingfuseHdf5)
 include(RingfusePackages)
 
 if(RINGFUSE_TESTS)

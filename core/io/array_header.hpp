@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <tuple>
 
 #include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/core/shape.hpp>
@@ -26,6 +27,9 @@ struct ElementType {
 
   /// In UTF-8.
   std::string text_at(const std::byte* element) const;
+
+  bool operator==(const ElementType&) const = default;
+  static auto fields(auto& self) { return std::tie(self.kind, self.bytes, self.is_big_endian); }
 };
 
 struct ArrayHeader {

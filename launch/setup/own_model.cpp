@@ -55,7 +55,8 @@ std::unique_ptr<models::Model> build_own_model(const models::ModelKind& kind, co
   batch.insert(batch.begin(), samples);
   const Shape labels = kind.reads_tokens() ? batch : Shape{samples};
   Shape wanted = labels;
-  wanted.push_back(plan.outputs());
+  const Shape one_output = plan.output.empty() ? Shape{plan.outputs()} : plan.output;
+  wanted.insert(wanted.end(), one_output.begin(), one_output.end());
   try {
     const Variable output =
         model->forward(Tensor::zeros(device, batch, kind.reads_tokens() ? DType::int32 : precision.input_type()), {});

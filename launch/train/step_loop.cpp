@@ -1,6 +1,7 @@
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/launch/profile/job_description.hpp>
 #include <ringfuse/launch/profile/timeline_file.hpp>
+#include <ringfuse/launch/train/missing_targets.hpp>
 #include <ringfuse/launch/train/step_loop.hpp>
 
 namespace ringfuse::launch {
@@ -34,6 +35,7 @@ void StepLoop::take_step(data::Loader& loader, SkippedSamples& skipped) {
   profiler_.add_batch(batch.size(), batch.seconds_reading);
   const bool is_full_batch = batch.global_size == run_.plan().full_batch();
   if (runtime.read_options().skips_corrupt) recount(runtime.engine(), batch);
+  count_missing_targets(runtime.engine(), batch);
   run_.step(batch, is_full_batch, {loader.seconds_waited(), skipped.count()});
 }
 

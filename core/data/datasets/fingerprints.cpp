@@ -23,6 +23,12 @@ using Storage = Samples::Storage;
 
 /// Values count as fp32, so that it makes no difference which floating type a file has.
 void add_sample(io::Fingerprint& hash, const Samples& samples, std::int64_t sample, Buffer& scratch) {
+  if (samples.read_input_fields) {
+    return samples.read_input_fields(
+        sample, scratch, [&](std::int64_t /*channel*/, std::int64_t /*point*/, std::span<const double> values) {
+          hash.add(std::as_bytes(values));
+        });
+  }
   try {
     const std::span<const std::uint8_t> stored = samples.read(sample, scratch);
     if (samples.storage != Storage::doubles) return static_cast<void>(hash.add(std::as_bytes(stored)));
@@ -37,6 +43,8 @@ void add_sample(io::Fingerprint& hash, const Samples& samples, std::int64_t samp
 /// One fingerprint for each of up to `max_count` samples, independent of the stored type.
 std::vector<std::string> sample_fingerprints(Samples samples, std::int64_t max_count) {
   store_as_doubles(samples);
+  if (samples.read_input_fields)
+    max_count = std::min(max_count, std::max<std::int64_t>((1 << 23) / element_count(samples.shape), 4));
   std::vector<std::string> fingerprints;
   Buffer scratch;
   for (const std::int64_t sample : evenly_spaced(samples.size(), max_count)) {

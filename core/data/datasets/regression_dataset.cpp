@@ -10,9 +10,9 @@ namespace {
 
 class RegressionDataset final : public Dataset {
  public:
-  RegressionDataset(Samples samples, ImageTransform preparation, TargetSpec spec, TargetSummary summary)
-      : read_targets_(samples.read_targets),
-        inputs_(make_image_dataset(std::move(samples), std::move(preparation))),
+  RegressionDataset(std::unique_ptr<Dataset> inputs, TargetReader read_targets, TargetSpec spec, TargetSummary summary)
+      : read_targets_(std::move(read_targets)),
+        inputs_(std::move(inputs)),
         spec_(std::move(spec)),
         missing_(std::move(summary.missing)),
         targets_fingerprint_(std::move(summary.fingerprint)) {}
@@ -65,9 +65,9 @@ class RegressionDataset final : public Dataset {
 
 }  // namespace
 
-std::unique_ptr<Dataset> make_regression_dataset(Samples samples, ImageTransform preparation, TargetSpec spec,
-                                                 TargetSummary summary) {
-  return std::make_unique<RegressionDataset>(std::move(samples), std::move(preparation), std::move(spec),
+std::unique_ptr<Dataset> make_regression_dataset(std::unique_ptr<Dataset> inputs, TargetReader read_targets,
+                                                 TargetSpec spec, TargetSummary summary) {
+  return std::make_unique<RegressionDataset>(std::move(inputs), std::move(read_targets), std::move(spec),
                                              std::move(summary));
 }
 

@@ -1,13 +1,15 @@
 #pragma once
 
-#include <ringfuse/core/data/datasets/image_dataset.hpp>
+#include <memory>
+
+#include <ringfuse/core/data/dataset.hpp>
 #include <ringfuse/core/data/datasets/target_scale.hpp>
 
 namespace ringfuse::data {
 
-/// Prepares the inputs as `make_image_dataset` does, and gives the standardised targets as fp32 labels. Samples that
-/// have no targets, as for `predict`, get zeros.
-std::unique_ptr<Dataset> make_regression_dataset(Samples samples, ImageTransform preparation, TargetSpec spec,
-                                                 TargetSummary summary);
+/// Replaces the labels of `inputs` by the standardised targets, in fp32. Without `read_targets`, as for `predict`, they
+/// are zeros.
+std::unique_ptr<Dataset> make_regression_dataset(std::unique_ptr<Dataset> inputs, TargetReader read_targets,
+                                                 TargetSpec spec, TargetSummary summary);
 
 }  // namespace ringfuse::data

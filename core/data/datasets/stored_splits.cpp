@@ -51,15 +51,16 @@ void reject_unused_flags(const OpenContext& context, const Samples& samples) {
       throw InputError(fmt::format("{} has no effect on {} ({}, {}). Leave it out", flag, options.path, samples.format,
                                    samples.describe_shape()));
   };
-  reject(!options.axes.empty() && context.resolved_spec.axes.empty(), "--axes");
+  const bool has_names = context.has_read_variables;
+  reject(!options.axes.empty() && context.resolved_spec.axes.empty() && !has_names, "--axes");
   if (context.has_read_table) return;
-  reject(!options.input_columns.empty() && !context.has_applied_inputs, "--inputs");
+  reject(!options.input_columns.empty() && !context.has_applied_inputs && !has_names, "--inputs");
   const bool is_array = samples.format == "IDX" || samples.format == "NumPy";
-  reject(!options.target_columns.empty() &&
+  reject(!options.target_columns.empty() && !has_names &&
              !(context.task == Task::regression && (is_array || options.is_for_prediction)) &&
              !(is_array && options.target_columns.size() == 1),
          "--targets");
-  reject(!options.label_column.empty(), "--label-column");
+  reject(!options.label_column.empty() && (!has_names || is_array), "--label-column");
   reject(!options.ignored_columns.empty(), "--ignore-columns");
   reject(options.has_header.has_value(), "--header");
   reject(options.decimal_mark != 0, "--decimal");

@@ -43,26 +43,12 @@ bool is_fill_value(double x) {
   return std::ranges::any_of(usual, [x](double fill) { return std::abs(std::abs(x) - fill) < 1e-7 * fill; });
 }
 
-[[noreturn]] void reject_fill_value(const Samples& samples, const ChannelStats& values, bool is_low,
-                                    const std::string& name, const std::string& others) {
-  io::reject(samples.label_location(is_low ? values.sample_of_min : values.sample_of_max),
-             fmt::format("has the value {:g} as the target {}, whose {}. If it stands for a missing one, write NaN "
+[[noreturn]] void reject_fill_value(const SampleLocator& location, const ChannelStats& values, bool is_low,
+                                    const std::string& what, const std::string& others) {
+  io::reject(location(is_low ? values.sample_of_min : values.sample_of_max),
+             fmt::format("has the value {:g} as {}, whose {}. If it stands for a missing one, write NaN "
                          "instead; if it is correct, pass --normalize data",
-                         is_low ? values.min : values.max, io::quoted(name), others));
-}
-
-/// A far outlier would flatten all other values of a standardised target, and dominate its error.
-void require_no_outlier_target(const Samples& samples, const ChannelStats& values, const std::string& name,
-                               bool is_trained_on) {
-  if (values.second_min >= values.second_max) return;
-  for (const bool is_low : {true, false}) {
-    const double extreme = is_low ? values.min : values.max;
-    const double from = is_low ? values.second_min : values.min;
-    const double to = is_low ? values.max : values.second_max;
-    const double gap = is_low ? from - extreme : extreme - to;
-    if (is_fill_value(extreme) ? gap > to - from : is_trained_on && gap >= 100 * (to - from))
-      reject_fill_value(samples, values, is_low, name, fmt::format("other values lie from {:g} to {:g}", from, to));
-  }
+                         is_low ? values.min : values.max, what, others));
 }
 
 /// A few values have no range of their own, so they are compared with the training split's.
@@ -73,7 +59,7 @@ void require_no_fill_value(const Samples& samples, const ChannelStats& values, c
   for (const bool is_low : {true, false}) {
     const double extreme = is_low ? values.min : values.max;
     if (is_fill_value(extreme) && std::abs(extreme - mean) > 8 * deviation) {
-      reject_fill_value(samples, values, is_low, spec.names[target],
+      reject_fill_value(samples.label_location, values, is_low, "the target " + io::quoted(spec.names[target]),
                         fmt::format("mean is {:g} and standard deviation {:g}", mean, deviation));
     }
   }
@@ -94,6 +80,19 @@ void require_in_reach(const Samples& samples, const ChannelStats& values, const 
 }
 
 }  // namespace
+
+void require_no_far_value(const SampleLocator& location, const ChannelStats& values, const std::string& what,
+                          bool is_trained_on) {
+  if (values.second_min >= values.second_max) return;
+  for (const bool is_low : {true, false}) {
+    const double extreme = is_low ? values.min : values.max;
+    const double from = is_low ? values.second_min : values.min;
+    const double to = is_low ? values.max : values.second_max;
+    const double gap = is_low ? from - extreme : extreme - to;
+    if (is_fill_value(extreme) ? gap > to - from : is_trained_on && gap >= 100 * (to - from))
+      reject_fill_value(location, values, is_low, what, fmt::format("other values lie from {:g} to {:g}", from, to));
+  }
+}
 
 TargetSummary summarize_targets(RankGroup& group, const Samples& samples) {
   return group.from_rank_0([&] { return read_all_targets(samples); });
@@ -150,7 +149,8 @@ void check_targets(OpenContext& context, const Samples& samples, const TargetSum
     if (summary.known[target] == 0) continue;
     const ChannelStats& values = summary.stats[target];
     if (!use.accepts_outliers && summary.known[target] >= 20) {
-      require_no_outlier_target(samples, values, spec.names[target], use.is_trained_on);
+      require_no_far_value(samples.label_location, values, "the target " + io::quoted(spec.names[target]),
+                           use.is_trained_on);
     } else if (!use.accepts_outliers) {
       require_no_fill_value(samples, values, spec, target);
     }

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <ringfuse/core/data/discovery/file_names.hpp>
 #include <ringfuse/core/error.hpp>
@@ -89,6 +90,7 @@ FileKind kind_of_file(std::string_view name) {
   if (is_among(ending, {"csv", "tsv"})) return FileKind::table;
   if (is_among(ending, {"tar", "tgz"})) return FileKind::tar;
   if (is_compressed) return FileKind::other;
+  if (is_among(ending, {"h5", "hdf5", "hdf", "he5", "nc", "nc4", "netcdf"})) return FileKind::hdf5;
   if (is_among(ending, {"jpg", "jpeg", "jpe", "jfif", "png"})) return FileKind::image;
   if (is_among(ending, {"avif", "bmp", "dcm", "exr", "gif", "heic", "jp2", "jxl", "pbm", "pgm", "pnm", "ppm", "svg",
                         "tga", "tif", "tiff", "webp"}))
@@ -123,6 +125,20 @@ SplitRole split_role_of(const Entry& entry) {
     if (word == "t10k") role = SplitRole::t10k;
   }
   return role;
+}
+
+DatasetName divide_dataset_name(std::string_view path) {
+  DatasetName name;
+  for (std::string part : io::split(path, '/')) {
+    if (name.role == SplitRole::none && (name.role = split_role_of({part})) != SplitRole::none) {
+      std::vector<std::string> words = words_of(part);
+      std::erase_if(words,
+                    [](const std::string& word) { return split_role_of({word}) != SplitRole::none || word == "set"; });
+      part = fmt::format("{}", fmt::join(words, "_"));
+    }
+    if (!part.empty()) name.rest.append(name.rest.empty() ? "" : "/").append(part);
+  }
+  return name;
 }
 
 ContentHint content_hint_of(const Entry& entry) {

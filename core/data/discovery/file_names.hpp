@@ -25,10 +25,11 @@ enum class FileKind : std::uint8_t {
   binary,  ///< CIFAR's batches, or tokens.
   tar,     ///< WebDataset's shards.
   pipe,
-  text
+  text,
+  hdf5  ///< Or NetCDF.
 };
 
-/// A file, a folder or an array in a .npz file.
+/// A file, a folder, an array in a .npz file, or the datasets of one split in an HDF5 file.
 struct Entry {
   std::string path;  ///< Relative to the data's folder, or absolute.
   FileKind kind = FileKind::other;
@@ -50,6 +51,13 @@ bool is_junk_file(std::string_view name);
 /// The split that a name suggests. The held-out roles are in order of preference.
 enum class SplitRole : std::uint8_t { none, training, t10k, validation, test };
 SplitRole split_role_of(const Entry& entry);
+
+/// The path of a dataset, divided into the word that names a split and the rest: "train/x" and "x_train" both give "x".
+struct DatasetName {
+  SplitRole role = SplitRole::none;
+  std::string rest;
+};
+DatasetName divide_dataset_name(std::string_view path);
 
 /// Whether a name suggests inputs, as "x_train" does, or labels.
 enum class ContentHint : std::uint8_t { unknown, inputs, labels };

@@ -32,6 +32,8 @@ OpenContext::OpenContext(RankGroup& ranks, DataOptions requested, Modality modal
       splits(group.from_rank_0([&] { return find_splits(options, modality, weights_spec); })),
       resolved_spec{.columns = weights_spec.columns, .targets = weights_spec.targets},
       task(stated_task(options, weights_spec)),
+      maps_fields(modality == Modality::fields),
+      takes_other_grids(maps_fields),
       warnings(splits.warnings) {
   const bool is_piped = splits.training && splits.training->kind() == FileKind::pipe;
   if (!is_piped && !splits.is_pattern) require_data_path(options.path);

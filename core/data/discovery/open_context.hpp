@@ -15,6 +15,11 @@ namespace ringfuse::data {
 /// The task, if the flags or the weights give it. Throws InputError if the two disagree.
 std::optional<Task> stated_task(const DataOptions& options, const InputSpec& weights);
 
+struct DatasetSource {
+  std::string path;
+  std::string dataset;
+};
+
 /// The state that formats and datasets share while a data set is opened: the options, the files, and the decisions made
 /// so far.
 struct OpenContext {
@@ -48,7 +53,11 @@ struct OpenContext {
   InputSpec resolved_spec;   ///< What has been decided so far.
   std::optional<Task> task;  ///< From the flags or the weights; else the first labels decide.
   bool has_read_table = false;
-  bool has_applied_inputs = false;  ///< --inputs gave the columns of an array.
+  bool has_applied_inputs = false;     ///< --inputs gave the columns of an array.
+  bool has_read_variables = false;     ///< `resolved_spec.fields` describes the data.
+  bool maps_fields = false;            ///< The model needs targets on the grid of its inputs.
+  bool takes_other_grids = false;      ///< Its weights may suit another grid than that of their training.
+  std::vector<DatasetSource> sources;  ///< For prediction: the first input dataset of each HDF5 file.
   bool evaluates_training_samples = false;
 
   std::vector<std::string> notes;  ///< What was found, for the log.

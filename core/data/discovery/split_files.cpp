@@ -8,6 +8,7 @@
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/gzip.hpp>
+#include <ringfuse/core/io/hdf5_file.hpp>
 #include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::data {
@@ -189,13 +190,14 @@ Split choose_split(Entries entries, const fs::path& folder, std::string_view fla
 }
 
 FileKind kind_by_contents(const fs::path& file) {
-  const std::string start = io::read_up_to(io::decompressed(io::open_file_range(file).source(), file), 512);
+  const std::string start = io::read_up_to(io::decompressed(io::open_file_range(file).source(), file), 1024);
+  if (io::starts_as_hdf5(start)) return FileKind::hdf5;
   if (start.starts_with("PK\x03\x04") && !io::lower_case(file.string()).ends_with(".npz")) {
     io::reject(file.string(), "is a zip archive or a workbook. Unpack it, or save it as CSV");
   }
-  if (start.size() == 512 && start.substr(257, 5) == "ustar") return FileKind::tar;
+  if (start.size() >= 512 && start.substr(257, 5) == "ustar") return FileKind::tar;
   if (image::is_jpeg_or_png(start)) return FileKind::image;
-  const bool is_text = start.find('\0') == std::string::npos || start.starts_with("\xFF\xFE");
+  const bool is_text = start.find('\0') >= 512 || start.starts_with("\xFF\xFE");
   return is_text ? FileKind::table : FileKind::other;
 }
 
@@ -205,7 +207,10 @@ void reject_unknown_data(const fs::path& path, Modality modality) {
   io::reject(path.string(),
              modality == Modality::tokens
                  ? "holds no tokens. A language model needs a text file, or a folder with train.bin or llm.c's shards"
-                 : "holds no data that ringfuse knows. It reads IDX, NumPy and CSV files, CIFAR's binary batches, "
+             : modality == Modality::fields
+                 ? "holds no fields, which the model needs. Give it HDF5, NetCDF-4 or NumPy files"
+                 : "holds no data that ringfuse knows. It reads IDX, NumPy, CSV, HDF5 and NetCDF-4 files, CIFAR's "
+                   "binary batches, "
                    "folders of JPEG and PNG images for each class, and WebDataset shards");
 }
 

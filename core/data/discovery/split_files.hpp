@@ -15,7 +15,8 @@ namespace ringfuse::data {
 
 using Entries = std::vector<Entry>;
 
-enum class Modality : std::uint8_t { images, tokens };
+/// What the model needs. `images` includes features, and fields for a model that does not insist on them.
+enum class Modality : std::uint8_t { images, tokens, fields };
 
 /// The files of one split, all of one kind, in the order of their samples. Or a single folder of class folders. For
 /// prediction, it may be any images and folders of them.

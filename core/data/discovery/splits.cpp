@@ -4,11 +4,9 @@
 #include <utility>
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <ringfuse/core/data/discovery/prediction_files.hpp>
 #include <ringfuse/core/data/discovery/splits.hpp>
-#include <ringfuse/core/io/archive.hpp>
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/text.hpp>
 
@@ -17,44 +15,49 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The number of trailing components of `path` that form a pattern; 0 if it has none.
-int pattern_depth(const fs::path& path) {
-  int depth = 0;
-  int names = 0;
-  for (fs::path rest = path; rest.has_relative_path() && !io::path_exists(rest); rest = rest.parent_path()) {
-    ++names;
-    if (is_pattern(rest.filename().string())) depth = names;
-  }
-  return depth;
+bool is_held_out(const Entry& entry) { return split_role_of(entry) > SplitRole::training; }
+
+/// What the flags and the form of --data say, before any file is listed.
+Splits splits_at(const DataOptions& options) {
+  Splits splits{.depth = pattern_depth(options.path),
+                .training_name = options.training_split,
+                .held_out_name = options.held_out_split};
+  splits.is_pattern = splits.depth > 0;
+  if (!splits.is_pattern && require_data_path(options.path) != io::FileType::folder) splits.depth = 1;
+  return splits;
 }
 
-bool is_held_out(const Entry& entry) { return split_role_of(entry) > SplitRole::training; }
+fs::path base_of(const fs::path& path, int depth) {
+  const fs::path base = without_last(path, depth);
+  return base.empty() ? "." : base;
+}
 
 class SplitFinder {
  public:
-  /// `takes_rows` is whether the weights were trained on a table or on features.
-  SplitFinder(const DataOptions& options, Modality modality, bool takes_rows)
+  SplitFinder(const DataOptions& options, Modality modality, const InputSpec& weights)
       : options_(options),
         modality_(modality),
-        predicts_(options.is_for_prediction && modality == Modality::images),
-        takes_rows_(takes_rows) {
-    splits_.training_name = options.training_split;
-    splits_.held_out_name = options.held_out_split;
+        predicts_(options.is_for_prediction && modality != Modality::tokens),
+        takes_rows_(weights.columns || weights.size == image::Size{1, 1}),
+        splits_(splits_at(options)),
+        base_(base_of(options.path, splits_.depth)),
+        folder_(base_, options, modality, !weights.fields.inputs.empty()) {
     const fs::path path = options.path;
-    splits_.depth = pattern_depth(path);
-    splits_.is_pattern = splits_.depth > 0;
-    if (!splits_.is_pattern && require_data_path(path) != io::FileType::folder) splits_.depth = 1;
-    base_ = without_last(path, splits_.depth);
-    const fs::path rest = base_.empty() ? path : path.lexically_relative(base_);
-    if (base_.empty()) base_ = ".";
-    entries_ = splits_.is_pattern ? matches_of(rest) : splits_.depth > 0 ? at(path.filename()) : list("");
+    const fs::path rest = without_last(path, splits_.depth).empty() ? path : path.lexically_relative(base_);
+    entries_ = splits_.is_pattern  ? folder_.matches_of(rest)
+               : splits_.depth > 0 ? folder_.at(path.filename())
+                                   : folder_.list("");
     if (splits_.is_pattern && entries_.empty())
       throw InputError(fmt::format("no file matches {}. Check the pattern", options.path));
     if (entries_ == Entries{{"processed", FileKind::folder}, {"raw", FileKind::folder}})
       entries_.erase(entries_.begin());  // torchvision's MNIST folder.
     // Archives unpack into a folder of their own.
     for (int depth = 0; depth < 4 && entries_.size() == 1 && is_wrapper(entries_[0]); ++depth)
-      entries_ = list(root_ = entries_[0].path);
+      entries_ = folder_.list(root_ = entries_[0].path);
+    if (entries_.size() == 1 && entries_[0].kind == FileKind::hdf5) {
+      const std::vector<std::string> inputs = names_of_inputs(options, weights);
+      entries_ = folder_.splits_within(entries_[0], inputs.empty() ? "" : inputs[0]);
+    }
   }
 
   Splits find() && {
@@ -95,87 +98,14 @@ class SplitFinder {
     return options_.training_split.empty() && entry.kind == FileKind::folder && split_role_of(entry) == SplitRole::none;
   }
 
-  /// Skips what this modality cannot read, and adds a .npz file as the arrays in it.
-  void add(Entries& entries, const Entry& entry) const {
-    if (modality_ == Modality::tokens && entry.kind == FileKind::array && entry.path.ends_with(".npy"))
-      return entries.push_back({entry.path, FileKind::binary});
-    const bool is_for_tokens = entry.kind == FileKind::text;
-    const bool is_for_both = entry.kind == FileKind::folder || entry.kind == FileKind::binary;
-    if (entry.kind == FileKind::other || (!is_for_both && is_for_tokens != (modality_ == Modality::tokens))) return;
-    if (entry.kind != FileKind::npz) return entries.push_back(entry);
-    io::Archive archive(io::open_file_range(base_ / entry.path), io::Archive::Kind::zip);
-    std::set<std::string> seen;
-    while (const auto member = archive.next()) {
-      if (!seen.insert(member->name).second)
-        io::reject((base_ / entry.path).string(),
-                   fmt::format("has {} twice. Save it again with numpy.savez", member->name));
-      if (member->name.ends_with(".npy") && !is_junk_file(fs::path(member->name).filename().string()))
-        entries.push_back({entry.path, FileKind::array, member->name.substr(0, member->name.size() - 4)});
-    }
-  }
-
-  Entries list(const fs::path& folder) const {
-    Entries entries;
-    for (const Entry& entry : list_folder(base_ / folder)) add(entries, {folder / entry.path, entry.kind});
-    return entries;
-  }
-
-  /// A file that the user names is read whatever its ending.
-  Entries at(const std::string& path) const {
-    const io::FileType type = require_data_path(base_ / path);
-    FileKind kind = type == io::FileType::folder ? FileKind::folder : kind_of_file(fs::path(path).filename().string());
-    if (modality_ == Modality::tokens) {
-      if (kind != FileKind::folder && kind != FileKind::binary) kind = FileKind::text;
-    } else if (type == io::FileType::pipe) {
-      kind = FileKind::pipe;
-    } else if (kind == FileKind::other || kind == FileKind::text) {
-      kind = kind_by_contents(base_ / path);
-    }
-    Entries entries;
-    add(entries, {path, kind});
-    return entries;
-  }
-
-  /// The entries of `folders` that match a name with wildcards.
-  Entries matches_in(const Entries& folders, const fs::path& name) const {
-    Entries found;
-    for (const Entry& folder : filter(folders, is_folder)) {
-      for (const Entry& entry : list_folder(base_ / folder.path)) {
-        if (fnmatch(name.c_str(), entry.path.c_str(), FNM_CASEFOLD) == 0)
-          found.push_back({fs::path(folder.path) / entry.path, entry.kind});
-      }
-    }
-    return found;
-  }
-
-  Entries matches_of(const fs::path& pattern) const {
-    Entries entries;
-    for (const fs::path path : expand_braces(pattern)) {
-      const int depth = is_pattern(path.string()) ? pattern_depth(base_ / path) : 0;
-      if (depth == 0) {
-        std::ranges::copy(at(path), std::back_inserter(entries));
-        continue;
-      }
-      Entries found{{without_last(path, depth), FileKind::folder}};
-      for (const fs::path& name : std::ranges::subrange(std::prev(path.end(), depth), path.end()))
-        found = matches_in(found, name);
-      for (Entry& entry : found) {
-        if (predicts_ && entry.kind == FileKind::other && starts_as_image(base_ / entry.path))
-          entry.kind = FileKind::image;
-        add(entries, entry);
-      }
-    }
-    return entries;
-  }
-
   Entries named(const std::string& name, std::string_view flag) const {
-    if (io::path_exists(base_ / name)) return at(name);
+    if (io::path_exists(base_ / name)) return folder_.at(name);
     const auto has_substring = [&](const Entry& entry) {
       return io::lower_case(entry.name()).find(io::lower_case(name)) != std::string::npos;
     };
-    const Entries near = std::ranges::none_of(entries_, has_substring) ? list(root_) : entries_;
-    Entries entries = is_pattern(name) ? matches_of(name) : filter(near, has_substring);
-    if (entries.empty() && io::path_exists(name)) entries = at(fs::absolute(name));
+    const Entries near = std::ranges::none_of(entries_, has_substring) ? folder_.list(root_) : entries_;
+    Entries entries = is_pattern(name) ? folder_.matches_of(name) : filter(near, has_substring);
+    if (entries.empty() && io::path_exists(name)) entries = folder_.at(fs::absolute(name));
     if (!entries.empty()) return entries;
     throw InputError(
         fmt::format("{} {} matches no data in {}, which holds {}. Name a path, a pattern or a substring of a name",
@@ -193,7 +123,8 @@ class SplitFinder {
         if (!is_image(entry) && (has_role || entry.kind != FileKind::table)) return false;
       } else if (!has_role) {
         ++plain_folders;
-      } else if (const Entries inside = list(entry.path); inside.empty() || !std::ranges::all_of(inside, is_image)) {
+      } else if (const Entries inside = folder_.list(entry.path);
+                 inside.empty() || !std::ranges::all_of(inside, is_image)) {
         return false;
       }
     }
@@ -226,12 +157,12 @@ class SplitFinder {
     if (sets.empty()) return std::nullopt;
     if (std::ranges::all_of(sets, is_unpacked_array)) {
       Entries arrays;
-      for (const Entry& folder : sets) std::ranges::copy(list(folder.path), std::back_inserter(arrays));
+      for (const Entry& folder : sets) std::ranges::copy(folder_.list(folder.path), std::back_inserter(arrays));
       return split_from(arrays, flag);
     }
     Split split = choose_split(sets, base_, flag, are_listed, !predicts_);
     if (split.kind() != FileKind::folder) return split;
-    const Entries inside = list(split.files[0].path);
+    const Entries inside = folder_.list(split.files[0].path);
     if (predicts_ && (inside.empty() || std::ranges::any_of(inside, is_image))) return split;
     const Entries folders = filter(inside, is_folder);
     if (folders.size() == 1 && is_split_wrapper(folders[0])) return split_from(folders, flag);
@@ -243,7 +174,7 @@ class SplitFinder {
   /// Whether a split's only folder is a wrapper, as in seg_train/seg_train/forest or val/images/1.jpg.
   bool is_split_wrapper(const Entry& folder) const {
     const fs::path path = folder.path;
-    const Entries inside = list(path);
+    const Entries inside = folder_.list(path);
     return path.filename() == path.parent_path().filename() || io::lower_case(path.filename().string()) == "images" ||
            (std::ranges::none_of(inside, is_image) && std::ranges::count_if(inside, is_folder) > 1);
   }
@@ -254,7 +185,9 @@ class SplitFinder {
     if (std::optional<Split> split = split_from(candidates, flag, are_listed)) return *split;
     if (candidates.empty()) reject_without_training();
     throw InputError(fmt::format("in {}, {} {}", base_.string(), names_of(candidates),
-                                 modality_ == Modality::tokens
+                                 modality_ == Modality::fields
+                                     ? "has no HDF5, NetCDF-4 or NumPy files. Put the fields there"
+                                 : modality_ == Modality::tokens
                                      ? "has no .bin, .npy or .txt files. Put the tokens there"
                                      : "gives no images with classes. Put each class's images in a folder of its own, "
                                        "as in train/cat/1.jpg"));
@@ -350,46 +283,39 @@ class SplitFinder {
 
   const DataOptions& options_;
   Modality modality_;
-  bool predicts_;  ///< Labels are not needed.
-  bool takes_rows_;
+  bool predicts_;    ///< Labels are not needed.
+  bool takes_rows_;  ///< The weights were trained on a table or on features.
+  Splits splits_;
   fs::path base_;
+  DataFolder folder_;
   std::string root_;  ///< Where `entries_` are, from `base_`.
   Entries entries_;
-  Splits splits_;
 };
 
 }  // namespace
 
-io::FileType require_data_path(const fs::path& path) {
-  const io::FileType type = io::status_of(path).type;
-  if (type != io::FileType::none) return type;
-  throw InputError(fmt::format("cannot read data from {}: No such file or directory. {}", path.string(),
-                               path.string().starts_with("/dev/fd/")
-                                   ? "A launcher does not pass <(...) on: use a pipe from mkfifo"
-                                   : "Check the path and its permissions"));
-}
-
-fs::path without_last(fs::path path, int names) {
-  for (; names > 0; --names) path = path.parent_path();
-  return path;
+std::vector<std::string> names_of_inputs(const DataOptions& options, const InputSpec& weights_spec) {
+  std::vector<std::string> names = options.input_columns;
+  if (!names.empty()) return names;
+  for (const VariableSpec& each : weights_spec.fields.inputs) names.push_back(each.name);
+  return names;
 }
 
 Splits find_splits(const DataOptions& options, Modality modality, const InputSpec& weights_spec) {
   const SplitSpec& trained = weights_spec.split;
-  const bool takes_rows = weights_spec.columns || weights_spec.size == image::Size{1, 1};
   DataOptions named = options;
   if (named.training_split.empty()) named.training_split = trained.training_split;
   if (named.held_out_split.empty() && !named.held_out_fraction) named.held_out_split = trained.held_out_split;
   if (options.is_for_prediction && named.held_out_split == "none") named.held_out_split.clear();
   if (named.training_split != options.training_split || named.held_out_split != options.held_out_split) {
     try {
-      Splits splits = SplitFinder(named, modality, takes_rows).find();
+      Splits splits = SplitFinder(named, modality, weights_spec).find();
       const bool takes_all = options.is_for_prediction && splits.is_pattern && options.held_out_split.empty();
       if (!takes_all && splits.training && splits.training->names_fingerprint() == trained.files) return splits;
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): then it is other data.
     }
   }
-  return SplitFinder(options, modality, takes_rows).find();
+  return SplitFinder(options, modality, weights_spec).find();
 }
 
 }  // namespace ringfuse::data

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <ringfuse/core/data/discovery/split_files.hpp>
+#include <ringfuse/core/data/discovery/data_folder.hpp>
 #include <ringfuse/core/data/input_spec.hpp>
 
 // Decides which files are the training split and which are the held-out split, from the flags and the files' names.
@@ -37,10 +37,7 @@ struct Splits {
 /// to the files that it trained on. Throws InputError.
 Splits find_splits(const DataOptions& options, Modality modality, const InputSpec& weights_spec);
 
-/// Throws InputError if nothing is at `path`.
-io::FileType require_data_path(const std::filesystem::path& path);
-
-/// Removes the last `names` components.
-std::filesystem::path without_last(std::filesystem::path path, int names);
+/// --inputs, or else the datasets that the weights read.
+std::vector<std::string> names_of_inputs(const DataOptions& options, const InputSpec& weights_spec);
 
 }  // namespace ringfuse::data

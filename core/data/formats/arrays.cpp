@@ -20,7 +20,8 @@ std::size_t label_axis(const ArrayFile& labels, const Shape& images) {
   if (shape.size() == 1 || is_row) return shape.size() - 1;
   if (shape.size() == 2 && shape[1] >= 1 && shape[1] <= (labels.header().type.is_text() ? 1 : max_classes)) return 0;
   io::reject(labels.name(), fmt::format("has the shape {}. Labels must be [count], with a class for each sample, or "
-                                        "one-hot as [count, classes]. Targets must be [count] or [count, targets]",
+                                        "one-hot as [count, classes]. Targets must be [count] or [count, targets], "
+                                        "unless the model maps fields, as unet does",
                                         to_string(shape)));
 }
 
@@ -74,21 +75,6 @@ Samples open_inputs(OpenContext& context, ArrayFile& images, std::size_t axis) {
   return samples;
 }
 
-std::int32_t hot_class(const io::ElementType& type, const std::byte* row, std::int64_t classes,
-                       const SampleLocator& location, std::int64_t sample) {
-  std::int64_t hot = 0;
-  std::int64_t zeros = 0;
-  for (std::int64_t index = 0; index < classes; ++index) {
-    const double value = type.number_at(row + index * type.bytes);
-    if (value == 0) ++zeros;
-    if (value == 1) hot = index + 1;
-  }
-  if (hot > 0 && zeros == classes - 1) return static_cast<std::int32_t>(hot - 1);
-  io::reject(
-      location(sample),
-      "is not one-hot. Give each sample exactly one class, or pass --task regression if the columns are targets");
-}
-
 Labels read_labels(const io::FileRange& values, const io::ElementType& type, std::int64_t count,
                    const SampleLocator& location) {
   const std::int64_t row_bytes = values.size / count;
@@ -97,15 +83,16 @@ Labels read_labels(const io::FileRange& values, const io::ElementType& type, std
   labels.numbers.reserve(type.is_text() ? 0 : count);
   TextLabels texts;
   std::string rows;
+  std::vector<double> numbers(row_bytes / type.bytes);
   for (std::int64_t sample = 0; sample < count; ++sample) {
     if (sample % at_once == 0) rows = values.text(sample * row_bytes, at_once * row_bytes);
     const auto* row = reinterpret_cast<const std::byte*>(&rows[sample % at_once * row_bytes]);
     if (type.is_text()) {
       texts.add(type.text_at(row), location);
     } else {
-      labels.numbers.push_back(row_bytes == type.bytes
-                                   ? to_label(type.number_at(row), location, sample)
-                                   : hot_class(type, row, row_bytes / type.bytes, location, sample));
+      for (std::size_t column = 0; column < numbers.size(); ++column)
+        numbers[column] = type.number_at(row + column * type.bytes);
+      labels.numbers.push_back(label_of_row(numbers, location, sample));
     }
   }
   return type.is_text() ? std::move(texts).finish(location) : std::move(labels);

@@ -129,6 +129,11 @@ void check_sample_size(const Shape& shape, const std::string& name) {
 }
 
 std::string stated_axes(const OpenContext& context, std::size_t dimensions) {
+  const std::string& stated = context.options.axes;
+  const auto is_order_of = [&](std::string_view letters) { return std::ranges::is_permutation(stated, letters); };
+  if (!stated.empty() && !is_order_of("NHW") && !is_order_of("NHWC"))
+    throw InputError(
+        fmt::format("--axes {} is for fields. For images, give N, H, W and perhaps C, as in NCHW", stated));
   const std::string& weights_spec = context.weights_spec.axes;
   return context.options.axes.empty() && weights_spec.size() == dimensions ? weights_spec : context.options.axes;
 }

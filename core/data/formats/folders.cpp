@@ -99,8 +99,8 @@ void add_images(Listing& listing, const fs::path& class_folder, const fs::path& 
         for (const Entry& image : filter(entries, is_image)) image_stems.insert(fs::path(image.path).stem());
         image_stems.emplace();
       }
-      const bool is_other_data =
-          entry.kind != FileKind::other && image_stems.size() == 1;  // In a folder without images.
+      const bool is_other_data = entry.kind != FileKind::other && entry.kind != FileKind::hdf5 &&
+                                 image_stems.size() == 1;  // In a folder without images.
       const bool has_samples = entry.kind == FileKind::table || entry.kind == FileKind::tar ||
                                entry.kind == FileKind::array || entry.kind == FileKind::npz;
       if (options.is_for_prediction && has_samples && !image_stems.contains(fs::path(entry.path).stem()))

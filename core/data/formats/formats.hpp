@@ -26,12 +26,18 @@
 
 namespace ringfuse::data {
 
-/// Opens a split of images or features in its format. Returns nothing for a table without a label column,
+/// Opens a split of images, features or fields in its format. Returns nothing for a table without a label column,
 /// unless it is to be predicted.
 std::optional<Samples> open_split(OpenContext& context, const Split& split, bool is_training_split);
 
 /// IDX, .npy and .npz.
 Samples open_arrays(OpenContext& context, const Split& split);
+
+/// NumPy arrays whose inputs are fields.
+Samples open_array_fields(OpenContext& context, const Split& split);
+
+/// HDF5 and NetCDF-4.
+Samples open_hdf5_files(OpenContext& context, const Split& split, bool is_training_split);
 
 /// CIFAR-10's and CIFAR-100's binary batches.
 Samples open_cifar(OpenContext& context, const Split& split);

@@ -29,6 +29,16 @@ std::int32_t to_label(double value, const SampleLocator& location, std::int64_t 
                   location(sample), value, max_classes));
 }
 
+std::int32_t label_of_row(std::span<const double> row, const SampleLocator& location, std::int64_t sample) {
+  if (row.size() == 1) return to_label(row[0], location, sample);
+  const auto hot = std::ranges::find(row, 1.0);
+  if (hot != row.end() && std::ranges::count(row, 0.0) == std::ssize(row) - 1)
+    return static_cast<std::int32_t>(hot - row.begin());
+  throw InputError(
+      location(sample) +
+      " is not one-hot. Give each sample exactly one class, or pass --task regression if the columns are targets");
+}
+
 void TextLabels::add(std::string_view text, const SampleLocator& location) {
   constexpr std::size_t longest_name = 256;
   const auto reject = [&](std::string_view problem) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -29,6 +30,9 @@ struct Labels {
 
 /// Throws InputError unless the value is the number of a class.
 std::int32_t to_label(double value, const SampleLocator& location, std::int64_t sample);
+
+/// The class that one number or a one-hot row stands for. Throws InputError.
+std::int32_t label_of_row(std::span<const double> row, const SampleLocator& location, std::int64_t sample);
 
 /// Collects text labels. They become class numbers if they are numeric, and otherwise class names, in sorted order.
 class TextLabels {

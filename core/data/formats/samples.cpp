@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/data/field_spec.hpp>
 #include <ringfuse/core/data/formats/samples.hpp>
 #include <ringfuse/core/data/sampler.hpp>
 #include <ringfuse/core/error.hpp>
@@ -33,6 +34,13 @@ void redirect(Samples& samples, const Locate& locate) {
       return source->read_targets(index, buffer);
     };
   }
+  for (const auto read : {&Samples::read_input_fields, &Samples::read_target_fields}) {
+    if (!(samples.*read)) continue;
+    samples.*read = [locate, read](std::int64_t sample, Buffer& scratch, const FieldVisitor& visit) {
+      const auto [source, index] = locate(sample);
+      (source->*read)(index, scratch, visit);
+    };
+  }
   for (const auto location : {&Samples::location, &Samples::label_location}) {
     samples.*location = [locate, location](std::int64_t sample) {
       const auto [source, index] = locate(sample);
@@ -58,6 +66,7 @@ Samples subset(const std::shared_ptr<const Samples>& source, const Labels& label
 
 std::string Samples::describe_shape() const {
   if (storage == Storage::image_files) return "image files";
+  if (read_input_fields) return "fields of " + describe_fields(shape);
   if (are_features) return fmt::format("rows of {} features", shape[2]);
   return fmt::format("images of {}x{}x{}", shape[2], shape[0], shape[1]);
 }

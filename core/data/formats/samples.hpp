@@ -19,6 +19,13 @@ inline constexpr std::int64_t max_image_file_bytes = std::int64_t{256} << 20;
 
 using Buffer = std::vector<std::uint8_t>;
 
+/// Takes the values of one channel at consecutive grid points, in the data's units and with NaN for a missing one.
+using FieldVisitor =
+    std::function<void(std::int64_t channel, std::int64_t first_point, std::span<const double> values)>;
+
+/// Passes all of a sample's fields to `visit`, in pieces that fit into the processor's cache. Throws InputError.
+using FieldReader = std::function<void(std::int64_t sample, Buffer& scratch, const FieldVisitor& visit)>;
+
 /// What every format produces: the labels, and a function that reads sample i as it is stored. The functions are
 /// thread-safe.
 struct Samples {
@@ -51,6 +58,11 @@ struct Samples {
   /// For a regression. `label_location` locates the targets too.
   std::int64_t target_count = 0;
   TargetReader read_targets{};
+
+  /// For fields, these replace `read` and `read_targets`. `shape` is then [grid..., channels], and `target_count`
+  /// counts channels.
+  FieldReader read_input_fields{};
+  FieldReader read_target_fields{};
 
   std::int64_t size() const { return labels.numbers.empty() ? unlabelled_count : std::ssize(labels.numbers); }
 
