@@ -1,12 +1,12 @@
 # find_package(ringfuse), and the archives and Debian packages. The components are `runtime` (the command, the C library
-# and the batch scripts), `gpu` (the modules) and `development` (headers, the C++ library and these files).
+# and the batch scripts), `gpu` (the modules) and `development` (headers, the other libraries and these files).
 include(CMakePackageConfigHelpers)
 
 configure_file(${CMAKE_CURRENT_LIST_DIR}/ringfuse-config.cmake.in ringfuse-config.cmake @ONLY)
 # A program that was written for one release builds with every later one.
 write_basic_package_version_file(ringfuse-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/ringfuse-config.cmake ${PROJECT_BINARY_DIR}/ringfuse-config-version.cmake
-  DESTINATION lib/cmake/ringfuse COMPONENT development)
+  ${CMAKE_CURRENT_LIST_DIR}/RingfuseFortran.cmake DESTINATION lib/cmake/ringfuse COMPONENT development)
 install(EXPORT ringfuse NAMESPACE ringfuse:: FILE ringfuse-targets.cmake
   DESTINATION lib/cmake/ringfuse COMPONENT development)
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION share/doc/ringfuse COMPONENT development)

@@ -165,4 +165,17 @@ target_compile_features(ringfuse_library INTERFACE cxx_std_20)
 foreach(layer core models launch)
   target_include_directories(ringfuse_library INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include/${layer}>)
 endforeach()
-ringfuse_install_headers(program.hpp trainer.hpp)
+ringfuse_install_headers(program.hpp trainer.hpp trainer.h)
+
+# The Trainer for C and Fortran. A program links to this file alone, whose name stays, and so needs no rebuild for a new
+# libringfuse. It is not part of libringfuse-c, which the Python package loads beside PyTorch's oneDNN and OpenMP.
+ringfuse_add_shared_library(ringfuse_trainer NAME trainer FILE ringfuse-trainer SOVERSION 1 COMPONENT development
+  EXPORTS ${PROJECT_SOURCE_DIR}/comm/c/exports.map SOURCES c/array_layout.cpp c/trainer_calls.cpp)
+target_link_libraries(ringfuse_trainer PRIVATE ringfuse::ringfuse fmt::fmt)
+target_link_options(ringfuse_trainer PRIVATE LINKER:--no-undefined)
+target_compile_options(ringfuse_trainer PRIVATE $<$<CONFIG:Release>:-O1>)
+foreach(layer comm optim launch)
+  target_include_directories(ringfuse_trainer PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include/${layer}>)
+endforeach()
+# A .mod file suits only the compiler that made it, so users compile the module themselves.
+install(FILES fortran/ringfuse.f90 DESTINATION include/ringfuse COMPONENT development)

@@ -42,26 +42,45 @@ class Trainer {
   /// and resumes from the newest checkpoint.
   Trainer(Communicator communicator, const OwnModel& model, const SampleForm& form,
           const std::vector<std::string>& flags = {});
+
+  /// The same for a built-in model, which {"--model", NAME} or {"--init", WEIGHTS} names.
+  Trainer(Communicator communicator, const SampleForm& form, const std::vector<std::string>& flags);
+
   ~Trainer();
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
   /// Collective. The samples lie one after the other in host memory, which is free again on return. A rank may have
-  /// none; if no rank has any, nothing happens. It does not wait for a GPU to end the step.
+  /// none, and a target of NaN is missing; if no rank has a target or a label, nothing happens. It does not wait for a
+  /// GPU to end the step.
   void step(std::span<const float> inputs, std::span<const float> targets);
   void step(std::span<const float> inputs, std::span<const std::int32_t> labels);
 
+  // The overloads for doubles are templates, so that an argument of {} still selects those for floats.
+  template <class = void>
+  void step(std::span<const double> inputs, std::span<const double> targets) {
+    step_in_fp64(inputs, targets);
+  }
+  template <class = void>
+  void step(std::span<const double> inputs, std::span<const std::int32_t> labels) {
+    step_in_fp64(inputs, labels);
+  }
+
   /// The steps taken so far, which after resuming starts at the checkpoint's step. A call to `step` that was refused,
-  /// or had no samples on any rank, does not count.
+  /// or had nothing to train on, does not count.
   std::int64_t steps() const;
 
   /// Collective. Waits for the latest step, and gives all ranks the same running statistics of batch norm.
   StepResult result();
 
-  /// On this rank alone: the model's outputs for each sample.
+  /// On this rank alone: the model's outputs for each sample, which are logits, or targets in their own units.
   std::vector<float> predict(std::span<const float> inputs);
+  template <class = void>
+  std::vector<double> predict(std::span<const double> inputs) {
+    return predict_in_fp64(inputs);
+  }
 
-  /// Collective. Writes the weights, for --init and for PyTorch.
+  /// Collective. Writes the weights, for --init, `ringfuse predict` and PyTorch.
   void save(const std::string& path);
 
   /// Collective; needs --out. Saves a checkpoint of the latest step, and returns once it is on disk.
@@ -77,7 +96,10 @@ class Trainer {
 
  private:
   class State;
-  State& state() const;
+
+  void step_in_fp64(std::span<const double> inputs, std::span<const double> targets);
+  void step_in_fp64(std::span<const double> inputs, std::span<const std::int32_t> labels);
+  std::vector<double> predict_in_fp64(std::span<const double> inputs);
 
   std::unique_ptr<State> state_;
 };

@@ -1,10 +1,12 @@
 """The build as a user gets it: packed, unpacked somewhere else, and found by CMake."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from command import BIN, read_json, run
 
@@ -34,9 +36,10 @@ def prefix(tmp_path_factory):
 @pytest.fixture(scope="module")
 def examples(prefix):
     build = prefix.parent / "examples"
-    flags = "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Wpedantic -Werror"
+    strict = "-Wall -Wextra -Wpedantic -Werror"
+    flags = [f"-DCMAKE_C_FLAGS={strict}", f"-DCMAKE_CXX_FLAGS={strict}", f"-DCMAKE_Fortran_FLAGS=-std=f2018 {strict}"]
     output_of(
-        "cmake", "-S", prefix / "share/doc/ringfuse/examples", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}", flags
+        "cmake", "-S", prefix / "share/doc/ringfuse/examples", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}", *flags
     )
     output_of("cmake", "--build", build)
     return build
@@ -73,6 +76,39 @@ def test_the_simulation_learns_its_stencil(examples):
 
 def test_the_c_example(examples):
     assert run("", 2, program=examples / "average").with_status(0).output == "0.5 8\n"
+
+
+def numbers_on_one_and_three_ranks(program):
+    """Checks that the first loss is the same on both, and returns the last two numbers of each."""
+    outputs = [run("--device cpu --amp fp32", ranks, program=program).with_status(0).output for ranks in (1, 3)]
+    one, three = ([float(word) for word in re.findall(r"-?\d+\.\d+(?:[Ee][-+]\d+)?", each)] for each in outputs)
+    assert three[0] == pytest.approx(one[0], rel=1e-3)
+    return one[-2:], three[-2:]
+
+
+def test_the_c_simulation_learns_its_solver(examples):
+    fuel = 0.6
+    for _ in range(100):
+        fuel -= 0.5 * fuel * np.exp(-5000 / (1200 + 300 * (0.6 - fuel)))
+    for solved, predicted in numbers_on_one_and_three_ranks(examples / "chemistry"):
+        assert solved == pytest.approx(0.6 - fuel, abs=1e-5)
+        assert predicted == pytest.approx(0.6 - fuel, abs=0.02)
+
+
+@pytest.mark.skipif(not shutil.which("gfortran"), reason="no gfortran")
+def test_the_fortran_simulation_learns_its_time_step(examples):
+    member, y, x = np.ogrid[1:6, 1:9, 1:17]
+    is_water = np.broadcast_to((abs(x - 8) > 1) | (y < 4) | (y > 5), (5, 8, 16))
+    after = np.zeros((5, 8, 16))
+    for time in range(1, 82):
+        before = after + 4 * np.sin(x * (time + member) + y * y * time)
+        halo = np.pad(before, [(0, 0), (1, 1), (1, 1)])
+        west, others = halo[:, 1:-1, :-2], halo[:, 1:-1, 2:] + halo[:, :-2, 1:-1] + halo[:, 2:, 1:-1]
+        after = is_water * (before - 0.1 * member * (before - west) + 0.1 * (west + others - 4 * before))
+    change = np.sqrt(np.mean((after - before)[is_water] ** 2))
+    for surrogate_error, last_error in numbers_on_one_and_three_ranks(examples / "plume"):
+        assert last_error == pytest.approx(change, abs=1e-5)
+        assert surrogate_error < change / 3
 
 
 @pytest.mark.skipif(not shutil.which("dpkg-shlibdeps") or "CONDA_PREFIX" in os.environ, reason="no Debian build")

@@ -1,0 +1,128 @@
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <ringfuse/comm/engine/collectives.hpp>
+#include <ringfuse/launch/train/program_run.hpp>
+#include <ringfuse/models/weights.hpp>
+
+namespace ringfuse::launch {
+namespace {
+
+constexpr const char* between_calls = "the program's own code";
+
+}  // namespace
+
+ProgramRun::ProgramRun(comm::World& world, const RunConfig& config)
+    : world_(world),
+      config_(config),
+      runtime_(world, config),
+      run_(runtime_, config),
+      batches_(runtime_.engine(), run_.workload(), config.precision.input_type()) {
+  world.require_same({{"--out", config.output.folder.empty() ? "unset" : "set"}});
+  if (!config.output.folder.empty()) run_.open_folder();
+  run_.start();
+  world.activity().enter(between_calls);
+}
+
+void ProgramRun::step(const DescribeSamples& describe) {
+  const std::optional<data::Batch> batch = batches_.upload(describe);
+  if (!batch) return;
+  restore_own_statistics();
+  {
+    const ProfileRange range(runtime_.device(), "step");
+    world_.activity().start_step(run_.steps() + 1);
+    try {
+      run_.step(*batch);
+    } catch (const InputError& error) {
+      throw Error(error.what());  // The other ranks do not know of it, so training cannot go on.
+    }
+  }
+  run_.checkpoint_if_due();
+  world_.activity().enter(between_calls);
+}
+
+optim::StepReport ProgramRun::result() {
+  run_.synchronize();
+  // A run that resumes calls this at other steps than one that does not, so it must leave no trace in training.
+  if (!config_.checkpoint.is_off && !own_statistics_) own_statistics_.emplace(model());
+  average_statistics(runtime_.engine(), model());
+  world_.activity().enter(between_calls);
+  optim::StepReport last = run_.log().last();
+  if (last.step > 0) return last;
+  last.loss_scale = 1;
+  if (run_.steps() == 0) return last;
+  const optim::Counters& resumed = run_.optimizer().counters();
+  last.step = resumed.steps;
+  last.loss = static_cast<float>(run_.log().latest_loss());
+  last.gradient_norm = NAN;
+  last.loss_scale = resumed.loss_scale;
+  last.skipped_so_far = resumed.skipped_steps;
+  return last;
+}
+
+void ProgramRun::predict(const HostArray& inputs, const std::function<HostArray(std::int64_t values)>& outputs) {
+  if (inputs.samples() == 0) return;
+  const NoGrad no_grad;
+  const Autocast autocast{config_.precision.autocast()};
+  const std::vector<float> values = model().forward(batches_.upload_inputs(inputs), {}).value().to_floats();
+  batches_.write_outputs(values, outputs(std::ssize(values)));
+}
+
+void ProgramRun::check_on_all_ranks(const std::function<void()>& check) {
+  run_.synchronize();
+  world_.run_and_sync_errors(check);
+  world_.activity().enter(between_calls);
+}
+
+void ProgramRun::save(const std::string& path) {
+  result();
+  world_.run_and_sync_errors([&] {
+    const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
+    if (world_.rank() != 0) return;
+    const Workload& workload = run_.workload();
+    try {
+      models::save_weights(model(), *workload.kind, path, workload.blueprint.size, workload.metadata);
+    } catch (const io::StorageError& error) {
+      // Only after an InputError may the program go on, and it must be able to here.
+      throw InputError(error.is_permanent() ? error.cause() + ". Name a file in a folder that exists and has room"
+                                            : error.cause() + ". Save again, or to another disk");
+    }
+  });
+  world_.activity().enter(between_calls);
+}
+
+void ProgramRun::checkpoint() {
+  if (config_.checkpoint.is_off)
+    throw InputError("a Trainer saves checkpoints only with --out, and without --no-checkpoints. Pass --out FOLDER");
+  // This step's may be under way already, or have failed.
+  const bool is_saved = run_.checkpointer().latest_step() == run_.steps() && run_.wait_for_checkpoint().empty();
+  if (!is_saved) {
+    attempted_step_ = run_.steps();
+    const bool was_averaged = restore_own_statistics();
+    run_.checkpoint();
+    if (was_averaged) result();
+  }
+  const std::string failure = run_.wait_for_checkpoint();
+  world_.activity().enter(between_calls);
+  if (!failure.empty()) throw InputError(fmt::format("no checkpoint of step {}: {}", run_.steps(), failure));
+}
+
+void ProgramRun::finish() {
+  if (!config_.checkpoint.is_off && attempted_step_ != run_.steps()) checkpoint();
+  result();
+  world_.run_and_sync_errors([&] {
+    const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
+    run_.log().finish();
+  });
+  comm::barrier(runtime_.engine());
+}
+
+bool ProgramRun::restore_own_statistics() {
+  if (!own_statistics_) return false;
+  own_statistics_->restore();
+  own_statistics_.reset();
+  return true;
+}
+
+}  // namespace ringfuse::launch

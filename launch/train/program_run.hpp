@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include <ringfuse/launch/train/host_batches.hpp>
+#include <ringfuse/launch/train/running_statistics.hpp>
+#include <ringfuse/launch/train/training_run.hpp>
+
+namespace ringfuse::launch {
+
+/// A TrainingRun whose batches come from the program. Trainer describes its methods.
+class ProgramRun {
+ public:
+  /// Collective. Both arguments outlive it.
+  ProgramRun(comm::World& world, const RunConfig& config);
+
+  const SampleForm& form() const { return run_.workload().data.own_form; }
+  std::int64_t steps() const { return run_.steps(); }
+
+  void step(const DescribeSamples& describe);
+  optim::StepReport result();
+
+  /// `outputs` gives the array for that many values. It is not called if there are no samples.
+  void predict(const HostArray& inputs, const std::function<HostArray(std::int64_t values)>& outputs);
+
+  /// Collective. If `check` throws on any rank, all throw its error.
+  void check_on_all_ranks(const std::function<void()>& check);
+
+  void save(const std::string& path);
+  void checkpoint();
+  void finish();
+
+ private:
+  models::Model& model() const { return *run_.workload().model; }
+
+  /// Undoes the averaging of `result`. Returns whether there was any.
+  bool restore_own_statistics();
+
+  comm::World& world_;
+  const RunConfig& config_;
+  Runtime runtime_;
+  TrainingRun run_;
+  HostBatches batches_;
+  std::optional<StatisticsBackup> own_statistics_;
+  /// Of the latest call to `checkpoint` that had to save. `finish` does not try it again.
+  std::int64_t attempted_step_ = -1;
+};
+
+}  // namespace ringfuse::launch

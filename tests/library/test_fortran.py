@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import surrogate
+from command import BIN, run
+from line import samples
+
+PROGRAM = BIN / "fortran_program"
+
+
+def lines_of(scenario, folder, ranks):
+    lines = run([scenario, folder], ranks, program=PROGRAM).with_status(0).output.splitlines()
+    return lines, [line for line in lines if line.startswith("stat")]
+
+
+def field_loss(outputs, indices):
+    targets = samples(indices, 5, 12).reshape(-1, 2, 2, 3)
+    targets[indices % 3 == 0, 0, 0, 1] = np.nan
+    return surrogate.masked_squared_error(outputs, targets.transpose(0, 2, 3, 1).reshape(-1, 12))
+
+
+def cross_entropy(outputs, indices):
+    shares, wanted = np.exp(outputs) / np.exp(outputs).sum(1, keepdims=True), np.eye(3)[indices % 3]
+    return -np.mean(np.log((shares * wanted).sum(1))), (shares - wanted) / len(outputs)
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_sections_of_fields_give_the_one_process_answer(tmp_path, ranks):
+    lines, refusals = lines_of("fields", tmp_path, ranks)
+    expected = [
+        "ringfuse_channels_last for u(nx, ny, variables)",
+        "stat 1 the trainer exists already",
+        "but the trainer was created for [3, 2, 2, samples]",
+        "inputs(3, 1, 2, 4) is nan",
+        "stat 1 there is no trainer",
+    ]
+    surrogate.assert_said_by_all(refusals, ranks, expected)
+    weights, loss = surrogate.check_training(tmp_path, [1, 2, 3], field_loss)
+    assert surrogate.rows(lines, "result").tolist() == [pytest.approx([3, loss], rel=1e-5)] * ranks
+
+    predicted = surrogate.rows(lines, "predicted")
+    assert len(predicted) == len(surrogate.indices_of(3)) + ranks
+    fields = surrogate.predict(weights, surrogate.inputs_of(predicted[:, 0])).reshape(-1, 6, 2) * [1, 4] + [1e9, 0]
+    np.testing.assert_allclose(predicted[:, 1:], fields.transpose(0, 2, 1).reshape(-1, 12), rtol=0, atol=1e-4)
+
+
+def test_labels_count_from_one_and_a_run_resumes(tmp_path):
+    lines, refusals = lines_of("labels", tmp_path, 2)
+    surrogate.assert_said_by_all(refusals, 2, ["labels(2) is 0. Give one from 1 to 3"])
+    weights, _ = surrogate.check_training(tmp_path, [1, 2], cross_entropy)
+    ((sample, *logits),) = surrogate.rows(lines, "predicted")
+    assert logits == pytest.approx(surrogate.predict(weights, surrogate.inputs_of([sample]))[0], abs=1e-5)
+    assert (tmp_path / "a run/metrics.jsonl").exists()
+
+
+def test_without_stat_an_error_stops_the_program():
+    run(["stop"], program=PROGRAM).refused("--model", "mpl")
