@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <filesystem>
-#include <set>
 
 #include <fmt/format.h>
 
@@ -110,20 +108,6 @@ std::vector<FlagGroup> flags_of(Command command, ParsedFlags& flags) {
   return {doctor_flags(flags.doctor, run.device), rank_flags(run.device, run.comm), transport_flags(run.comm)};
 }
 
-/// The flags of `train` that concern the data set or the loop. With a Trainer, the program has both.
-std::set<std::string> flags_not_for_trainer() {
-  std::set<std::string> names{"model",           "data",          "progress",     "classes",    "vocabulary",
-                              "epochs",          "no-shuffle",    "global-batch", "alone",      "batch-size",
-                              "gradient-ranges", "lr-base-batch", "peak-tflops",  "time-limit", "tokenizer",
-                              "eval-every",      "patience"};
-  RunConfig unused;
-  for (const FlagGroup& group :
-       {data_flags(unused.data), image_flags(unused.data), timeline_flags(unused.output.timeline)}) {
-    for (const Flag& flag : group.flags) names.insert(flag.name);
-  }
-  return names;
-}
-
 bool has_constant_schedule(const RunConfig& run) {
   return run.optimizer.schedule.value_or(run.model.kind->recipe.schedule) == "constant";
 }
@@ -206,48 +190,6 @@ ParsedFlags parse_flags(Command command, const std::vector<std::string>& argumen
   run.data.files.is_for_training = !is_inference;
   run.data.files.pipe_timeout = run.comm.stall_timeout.value_or(comm::mpi::SessionOptions().stall_timeout);
   return flags;
-}
-
-RunConfig parse_trainer_flags(const Registry& registry, const SampleForm& form,
-                              const std::vector<std::string>& arguments) {
-  ParsedFlags flags(registry);
-  RunConfig& run = flags.run;
-  run.data.trainer_samples = form;
-  run.output.progress = ProgressStyle::none;
-  const std::set<std::string> excluded = flags_not_for_trainer();
-  std::set<std::string> given;
-  for (const std::string& argument : arguments) {
-    if (argument.starts_with("--")) given.insert(argument.substr(0, argument.find('=')).substr(2));
-  }
-  for (const std::string& flag : given) {
-    if (excluded.contains(flag))
-      throw InputError(
-          fmt::format("a Trainer does not take --{}, since the program has the data and the loop. Leave it out", flag));
-  }
-  // They may still be in a config file that `train` shares, where they are passed over.
-  CommandLine line = command_line(Command::train, flags);
-  for (FlagGroup& group : line.groups)
-    std::erase_if(group.flags, [&](const Flag& f) { return excluded.contains(f.name); });
-  line.parse(arguments);
-
-  check_training_flags(run);
-  if (run.model.kind->reads_tokens()) throw InputError("a Trainer takes no tokens. Leave the recipe's length at 0");
-  if (run.output.folder.empty()) {
-    for (const char* flag :
-         {"checkpoint-every", "checkpoint-minutes", "keep-checkpoints", "blocking-checkpoints", "log-every"}) {
-      if (given.contains(flag))
-        throw InputError(fmt::format("a Trainer takes --{} only with --out. Name a folder, as in --out run", flag));
-    }
-    run.checkpoint = {.is_off = true};
-  } else {
-    run.output.folder = std::filesystem::absolute(run.output.folder);  // The program may change its working folder.
-  }
-  if (run.loop.steps) return run;
-  if (!has_constant_schedule(run))
-    throw InputError("the schedule needs the length of the run. Pass --steps, or --schedule constant");
-  run.loop.steps = LoopConfig::endless;
-  run.optimizer.warmup_steps = run.optimizer.warmup_steps.value_or(0);
-  return run;
 }
 
 }  // namespace ringfuse::launch

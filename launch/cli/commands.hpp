@@ -28,8 +28,4 @@ CommandLine command_line(Command command, ParsedFlags& flags);
 ParsedFlags parse_flags(Command command, const std::vector<std::string>& arguments,
                         const Registry& registry = Registry::built_in());
 
-/// The same for a Trainer of the registry's first model.
-RunConfig parse_trainer_flags(const Registry& registry, const SampleForm& form,
-                              const std::vector<std::string>& arguments);
-
 }  // namespace ringfuse::launch

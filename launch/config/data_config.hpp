@@ -28,6 +28,7 @@ struct DataConfig {
   // Either of these replaces the built-in formats.
   decltype(Program::open_data) open_own_data;
   std::optional<SampleForm> trainer_samples;  ///< A Trainer has no data set: the program hands it each batch.
+  data::Normalization trainer_target_scale;   ///< --target-mean and --target-std
 
   bool is_synthetic() const { return files.path == "synthetic"; }
 };

@@ -14,6 +14,7 @@
 #include <ringfuse/launch/setup/data.hpp>
 #include <ringfuse/launch/setup/own_data.hpp>
 #include <ringfuse/launch/setup/token_data.hpp>
+#include <ringfuse/launch/setup/trainer_data.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -174,7 +175,7 @@ Datasets open_images(data::RankGroup& group, const DataConfig& config, const Dat
 }  // namespace
 
 Datasets open_data(data::RankGroup& group, const DataConfig& config, const DataUse& use, data::InputSpec trained) {
-  if (config.trainer_samples) return describe_own_data(*config.trainer_samples, use.model);
+  if (config.trainer_samples) return describe_trainer_data(config, use, trained);
   const data::DataOptions& files = config.files;
   if (files.is_for_prediction && files.held_out_split == "none")
     throw InputError("--test-part none leaves nothing to predict. Leave it out, or name the data with it");

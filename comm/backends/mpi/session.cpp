@@ -91,9 +91,10 @@ void Session::start(int fortran_handle) {
   int granted = MPI_THREAD_SINGLE;
   library_->call(MPI_Query_thread, &granted);
   if (granted < MPI_THREAD_SERIALIZED) {
-    throw Error(
-        fmt::format("{} runs without MPI_THREAD_SERIALIZED, which the background threads need. {}", library_version(),
-                    owns_mpi_ ? "Use an MPI that was built with thread support" : "Ask MPI_Init_thread for it"));
+    throw Error(fmt::format("{} runs without MPI_THREAD_SERIALIZED, which the background threads need. {}",
+                            library_version(),
+                            owns_mpi_ ? "Use an MPI that was built with thread support"
+                                      : "Start MPI with MPI_Init_thread and MPI_THREAD_MULTIPLE"));
   }
   library_->is_thread_multiple = granted == MPI_THREAD_MULTIPLE;
   MPI_Comm communicator = MPI_Comm_f2c(fortran_handle);
