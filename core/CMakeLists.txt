@@ -19,28 +19,45 @@ ringfuse_add_library(core
   autograd.cpp
   machine.cpp
   parameter.cpp
+  strided.cpp
+  strided_launch.cpp
+  window.cpp
   cpu/attention.cpp
   cpu/batch_norm.cpp
+  cpu/batched_gemm.cpp
+  cpu/blocks.cpp
   cpu/convolution.cpp
   cpu/cores.cpp
   cpu/device.cpp
   cpu/dropout.cpp
   cpu/embedding.cpp
+  cpu/gather.cpp
   cpu/gemm.cpp
+  cpu/group_norm.cpp
   cpu/inference.cpp
   cpu/layer_norm.cpp
   cpu/loss.cpp
   cpu/lstm.cpp
+  cpu/map.cpp
   cpu/matrix.cpp
   cpu/matrix_vector.cpp
   cpu/normalize.cpp
   cpu/onednn.cpp
   cpu/pooling.cpp
+  cpu/reduce.cpp
+  cpu/resample.cpp
+  cpu/rotary.cpp
   cpu/small_product.cpp
+  cpu/softmax.cpp
+  cpu/strided_copy.cpp
+  cpu/swiglu.cpp
   cpu/token_sampler.cpp
   cpu/update.cpp
   data/datasets/batch_reader.cpp
   data/datasets/classes.cpp
+  data/datasets/field_dataset.cpp
+  data/datasets/field_scale.cpp
+  data/datasets/field_statistics.cpp
   data/datasets/fingerprints.cpp
   data/datasets/image_dataset.cpp
   data/datasets/image_shape.cpp
@@ -55,11 +72,14 @@ ringfuse_add_library(core
   data/datasets/token_dataset.cpp
   data/datasets/value_scale.cpp
   data/datasets/workers.cpp
+  data/discovery/data_folder.cpp
   data/discovery/file_names.cpp
   data/discovery/open_context.cpp
   data/discovery/prediction_files.cpp
   data/discovery/split_files.cpp
   data/discovery/splits.cpp
+  data/field_spec.cpp
+  data/formats/array_fields.cpp
   data/formats/array_file.cpp
   data/formats/arrays.cpp
   data/formats/cifar.cpp
@@ -67,6 +87,9 @@ ringfuse_add_library(core
   data/formats/fixed_size_records.cpp
   data/formats/folders.cpp
   data/formats/formats.cpp
+  data/formats/hdf5.cpp
+  data/formats/hdf5_coordinates.cpp
+  data/formats/hdf5_names.cpp
   data/formats/labels.cpp
   data/formats/samples.cpp
   data/formats/shard_index.cpp
@@ -85,6 +108,11 @@ ringfuse_add_library(core
   data/formats/token_file.cpp
   data/formats/token_pieces.cpp
   data/formats/token_stream.cpp
+  data/formats/value_encoding.cpp
+  data/formats/variable_axes.cpp
+  data/formats/variable_reader.cpp
+  data/formats/variable_samples.cpp
+  data/formats/variable_spec.cpp
   data/resize_spec.cpp
   data/sampler.cpp
   image/crops.cpp
@@ -100,6 +128,10 @@ ringfuse_add_library(core
   io/file_range.cpp
   io/fingerprint.cpp
   io/gzip.cpp
+  io/hdf5_file.cpp
+  io/hdf5_filters.cpp
+  io/hdf5_rows.cpp
+  io/hdf5_set.cpp
   io/json_text.cpp
   io/open_files.cpp
   io/safetensors.cpp
@@ -109,15 +141,29 @@ ringfuse_add_library(core
   kernels/flops.cpp
   ops/attention.cpp
   ops/batch_norm.cpp
+  ops/convolution.cpp
+  ops/create.cpp
   ops/elementwise.cpp
   ops/embedding.cpp
+  ops/formula_op.cpp
+  ops/group_norm.cpp
   ops/image.cpp
+  ops/index.cpp
   ops/inference.cpp
   ops/layer_norm.cpp
   ops/linear.cpp
   ops/loss.cpp
   ops/lstm.cpp
+  ops/matmul.cpp
   ops/norm_common.cpp
+  ops/pooling.cpp
+  ops/reduce.cpp
+  ops/rotary.cpp
+  ops/scaled_dot_product.cpp
+  ops/spatial.cpp
+  ops/swiglu.cpp
+  ops/view.cpp
+  ops/view_copies.cpp
   text/added_tokens.cpp
   text/bpe.cpp
   text/characters.cpp
@@ -146,8 +192,9 @@ target_link_libraries(ringfuse_core PRIVATE
 
 ringfuse_install_headers(
   autograd.hpp dtype.hpp error.hpp formula.hpp parameter.hpp random.hpp shape.hpp tensor.hpp window.hpp
-  data/own_samples.hpp kernels/operand.hpp ops/attention.hpp ops/elementwise.hpp ops/embedding.hpp ops/image.hpp
-  ops/linear.hpp ops/loss.hpp ops/lstm.hpp ops/norm.hpp)
+  data/own_samples.hpp kernels/operand.hpp ops/attention.hpp ops/convolution.hpp ops/create.hpp ops/elementwise.hpp
+  ops/embedding.hpp ops/image.hpp ops/index.hpp ops/linear.hpp ops/loss.hpp ops/lstm.hpp ops/matmul.hpp ops/norm.hpp
+  ops/pooling.hpp ops/reduce.hpp ops/view.hpp)
 
 if(RINGFUSE_CUDA_FOUND)
   add_subdirectory(cuda)

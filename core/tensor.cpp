@@ -5,6 +5,7 @@
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
+#include <ringfuse/core/reduction_hook.hpp>
 #include <ringfuse/core/tensor.hpp>
 
 namespace ringfuse {
@@ -47,6 +48,7 @@ Tensor Tensor::from_floats(Device& device, Shape shape, std::span<const float> v
 }
 
 std::vector<float> Tensor::to_floats() const {
+  ReductionHook::note_copy_to_host();
   const Tensor wide = to(DType::fp32);
   std::vector<float> values(static_cast<std::size_t>(size_));
   stream().copy(values.data(), wide.data(), wide.bytes(), Stream::Copy::to_host);
@@ -55,6 +57,7 @@ std::vector<float> Tensor::to_floats() const {
 }
 
 std::vector<std::byte> Tensor::to_bytes() const {
+  ReductionHook::note_copy_to_host();
   std::vector<std::byte> copy(static_cast<std::size_t>(bytes()));
   stream().copy(copy.data(), data(), bytes(), Stream::Copy::to_host);
   stream().synchronize();

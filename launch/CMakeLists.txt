@@ -25,6 +25,7 @@ ringfuse_add_library(launch
   cli/run_flags.cpp
   cli/tokenize_flags.cpp
   cli/tool_flags.cpp
+  cli/trainer_flags.cpp
   config/data_config.cpp
   config/optimizer_config.cpp
   config/parse_value.cpp
@@ -57,13 +58,17 @@ ringfuse_add_library(launch
   setup/data_description.cpp
   setup/datasets.cpp
   setup/device.cpp
+  setup/field_metadata.cpp
   setup/generation_settings.cpp
   setup/gpu_placement.cpp
   setup/image_processor.cpp
   setup/language_model.cpp
   setup/loss.cpp
+  setup/loss_plan.cpp
+  setup/metadata_text.cpp
   setup/model.cpp
   setup/optimizer.cpp
+  setup/own_data.cpp
   setup/own_model.cpp
   setup/pretrained.cpp
   setup/prompt.cpp
@@ -73,6 +78,7 @@ ringfuse_add_library(launch
   setup/text_encoding.cpp
   setup/token_data.cpp
   setup/tokenizer.cpp
+  setup/trainer_data.cpp
   setup/training_plan.cpp
   setup/transformers_files.cpp
   setup/warnings.cpp
@@ -125,10 +131,15 @@ ringfuse_add_library(launch
   train/eval.cpp
   train/evaluation.cpp
   train/forward_backward.cpp
+  train/global_loss.cpp
+  train/host_array.cpp
   train/host_batches.cpp
   train/messages.cpp
   train/metrics.cpp
+  train/missing_targets.cpp
   train/predict.cpp
+  train/program_run.cpp
+  train/program_session.cpp
   train/resume.cpp
   train/run_checks.cpp
   train/running_statistics.cpp

@@ -4,23 +4,34 @@ ringfuse_add_library(models
   config_file.cpp
   decoder.cpp
   gpt.cpp
+  llama.cpp
+  llama_decoder.cpp
   lstm.cpp
   mlp.cpp
   module.cpp
   parameter_counter.cpp
+  patch_grid.cpp
   read_tensor.cpp
   resnet.cpp
   saved_model.cpp
   skip_init.cpp
-  transformers_config.cpp
   transformers_names.cpp
   unet.cpp
+  vit.cpp
   weight_file.cpp
   weight_file_config.cpp
   weights.cpp
   weights_path.cpp
+  families/family.cpp
+  families/gpt2.cpp
+  families/llama.cpp
+  families/resnet.cpp
+  families/rope.cpp
+  families/vit.cpp
+  layers/conv.cpp
   layers/conv2d.cpp
   layers/linear.cpp
   layers/norm.cpp)
 target_link_libraries(ringfuse_models PUBLIC ringfuse::core PRIVATE nlohmann_json::nlohmann_json)
-ringfuse_install_headers(blueprint.hpp module.hpp layers/conv2d.hpp layers/linear.hpp layers/norm.hpp)
+ringfuse_install_headers(
+  blueprint.hpp module.hpp residual.hpp layers/conv.hpp layers/conv2d.hpp layers/linear.hpp layers/norm.hpp)

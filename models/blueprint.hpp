@@ -62,7 +62,9 @@ struct Recipe {
 /// Builds a model. Throws InputError for a blueprint that cannot be built.
 using Builder = std::function<std::unique_ptr<Model>(Initializer& init, const Blueprint& plan)>;
 
-/// Returns a batch's mean loss, as a scalar. The labels are int32 [batch], or fp32 [batch, targets].
+/// Returns the loss of a batch as one process would compute it: a mean, a sum or anything else, as one value. The
+/// labels are int32 [batch], or fp32 targets. It must depend on its arguments alone, since it is tried on made-up
+/// samples.
 using Loss = std::function<Variable(const Variable& output, const Tensor& labels)>;
 
 /// The Builder of a model class whose constructor takes an Initializer and a Blueprint.

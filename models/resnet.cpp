@@ -149,7 +149,12 @@ Builder resnet_builder_for_file(const ShapeInFile& shape_of) {
   };
 }
 
-ModelKind for_imagenet(ModelKind kind) {
+ModelKind standard_resnet(std::string_view name) {
+  const StandardResNet& network = *std::ranges::find(imagenet_resnets, name, &StandardResNet::name);
+  ModelKind kind;
+  kind.name = name;
+  kind.summary = network.has_bottlenecks ? "as in torchvision and timm (v1.5)" : "as in torchvision and timm";
+  kind.build = network.builder(Stem::imagenet);
   kind.classifier = {"fc"};
   kind.usual = {{224, 224, 3}, 1000, {.width = 64}};
   kind.size_in_file = resnet_size_in_file;
@@ -162,14 +167,6 @@ ModelKind for_imagenet(ModelKind kind) {
                  .schedule = "cosine"};
   kind.family = &resnet_family();
   return kind;
-}
-
-ModelKind standard_resnet(std::string_view name) {
-  const StandardResNet& network = *std::ranges::find(imagenet_resnets, name, &StandardResNet::name);
-  return for_imagenet(
-      {.name = name,
-       .summary = network.has_bottlenecks ? "as in torchvision and timm (v1.5)" : "as in torchvision and timm",
-       .build = network.builder(Stem::imagenet)});
 }
 
 }  // namespace

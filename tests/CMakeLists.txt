@@ -64,7 +64,7 @@ foreach(python python3 /usr/bin/python3)
   endif()
 endforeach()
 
-# A file for pytest, as one test with the properties ARGN. Status 77 skips it.
+# A file for pytest, or FILE::TEST, as one test with the properties ARGN. Status 77 skips it.
 function(ringfuse_add_pytest name file label)
   if(lacks_modules)
     ringfuse_leave_out(${name} "needs a Python with NumPy, Pillow and pytest")
@@ -101,6 +101,7 @@ target_include_directories(run_ops PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(run_ops PRIVATE ringfuse::core fmt::fmt nlohmann_json::nlohmann_json)
 ringfuse_configure(run_ops)
 target_compile_options(run_ops PRIVATE -O0)
+ringfuse_add_pytest(BesidePytorch.cpu core/ops/test_beside_pytorch.py::test_on_the_cpu core)
 
 # Everything that has a thread of its own; the ranks are threads too.
 ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
@@ -147,6 +148,10 @@ if(NOT RINGFUSE_SANITIZE)
   target_link_libraries(profiler_cost PRIVATE ringfuse::launch fmt::fmt)
   ringfuse_configure(profiler_cost)
 
+  add_executable(op_bandwidth benchmarks/op_bandwidth.cpp)
+  target_link_libraries(op_bandwidth PRIVATE ringfuse::core fmt::fmt)
+  ringfuse_configure(op_bandwidth)
+
   add_executable(logits published/logits.cpp)
   target_link_libraries(logits PRIVATE ringfuse::models)
   ringfuse_configure(logits)
@@ -167,6 +172,7 @@ foreach(name failed_runs predict regression validator)
 endforeach()
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
 
+ringfuse_add_pytest(Pretrained.families models/test_families.py pretrained)
 ringfuse_add_pytest(Pretrained.folders models/test_transformers_config.py pretrained)
 ringfuse_add_pytest(Pretrained.generate launch/tools/test_generate.py pretrained)
 ringfuse_add_pytest(Pretrained.text launch/setup/test_token_data.py pretrained)

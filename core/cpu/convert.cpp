@@ -77,17 +77,20 @@ constexpr __mmask16 all_lanes = 0xFFFF;
   const __m512 values = _mm512_loadu_ps(from);
   const __m512i bits = _mm512_castps_si512(values);
   const __mmask16 is_odd = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x10000));
-  const __m512i rounded = _mm512_mask_add_epi32(_mm512_add_epi32(bits, _mm512_set1_epi32(0x7FFF)), is_odd, bits,
-                                                _mm512_set1_epi32(0x8000));
-  return _mm512_mask_or_epi32(rounded, _mm512_cmp_ps_mask(values, values, _CMP_UNORD_Q), bits, _mm512_set1_epi32(0x400000));
+  const __m512i rounded =
+      _mm512_mask_add_epi32(_mm512_add_epi32(bits, _mm512_set1_epi32(0x7FFF)), is_odd, bits, _mm512_set1_epi32(0x8000));
+  return _mm512_mask_or_epi32(rounded, _mm512_cmp_ps_mask(values, values, _CMP_UNORD_Q), bits,
+                              _mm512_set1_epi32(0x400000));
 }
 
 /// The compiler's own loop takes twice as long, which is more than the memory traffic hides.
 [[RINGFUSE_AVX512]] std::int64_t narrow_bf16_avx512(const float* from, std::uint16_t* to, std::int64_t count) {
-  const __m512i upper_halves = _mm512_set_epi16(63, 61, 59, 57, 55, 53, 51, 49, 47, 45, 43, 41, 39, 37, 35, 33, 31, 29, 27, 25, 23, 21, 19, 17, 15, 13, 11, 9, 7, 5, 3, 1);
+  const __m512i upper_halves = _mm512_set_epi16(63, 61, 59, 57, 55, 53, 51, 49, 47, 45, 43, 41, 39, 37, 35, 33, 31, 29,
+                                                27, 25, 23, 21, 19, 17, 15, 13, 11, 9, 7, 5, 3, 1);
   std::int64_t i = 0;
   for (; i + 32 <= count; i += 32)
-    _mm512_storeu_si512(to + i, _mm512_permutex2var_epi16(rounded_to_bf16(from + i), upper_halves, rounded_to_bf16(from + i + 16)));
+    _mm512_storeu_si512(
+        to + i, _mm512_permutex2var_epi16(rounded_to_bf16(from + i), upper_halves, rounded_to_bf16(from + i + 16)));
   return i;
 }
 

@@ -29,7 +29,8 @@ void formula_loop(const kernels::Formula& formula, const MapInputs<Value>& input
     for (std::int64_t start = 0; start < count; start += map_lanes) {
       for (const Prefetcher& each : later) each.fetch(start);
 #pragma omp simd
-      for (std::int64_t i = 0; i < map_lanes; ++i) out[start + i] = function((x + start)[i], (y + start)[i], (z + start)[i]);
+      for (std::int64_t i = 0; i < map_lanes; ++i)
+        out[start + i] = function((x + start)[i], (y + start)[i], (z + start)[i]);
     }
   });
 }
@@ -49,7 +50,8 @@ template <class Value>
 class MapWorker {
  public:
   MapWorker(Simd simd, const Map& map) : simd_(simd), map_(map) {
-    for (Prefetcher& each : in_.later) each.first = reinterpret_cast<const char*>(this);  // A null one costs a page walk.
+    for (Prefetcher& each : in_.later)
+      each.first = reinterpret_cast<const char*>(this);  // A null one costs a page walk.
   }
 
   [[gnu::noinline]] void run(BlockGrid grid, Range numbers) {
@@ -101,7 +103,8 @@ class MapWorker {
     if (whole == count) return;
     std::array<std::array<Value, map_lanes>, Map::max_inputs> rest{};
     for (int i = 0; i < map_.input_count; ++i) std::copy(in_.values[i] + whole, in_.values[i] + count, rest[i].data());
-    apply_formula(simd_, map_.formula, MapInputs<Value>{{rest[0].data(), rest[1].data(), rest[2].data()}, in_.later}, rest[0].data(), map_lanes);
+    apply_formula(simd_, map_.formula, MapInputs<Value>{{rest[0].data(), rest[1].data(), rest[2].data()}, in_.later},
+                  rest[0].data(), map_lanes);
     std::copy_n(rest[0].data(), count - whole, out + whole);
   }
 

@@ -95,7 +95,8 @@ template <class Value>
       const auto of_column = [&, x = job.values + place, center = job.centers[row]](std::int64_t i) {
         return term(x[i], center, static_cast<Value>(job.columns.begin + i));
       };
-      job.totals[row] = kernels::folded(fold, job.totals[row], fold_row<fold, Value>(job.columns.size, of_column, job.later, place));
+      job.totals[row] =
+          kernels::folded(fold, job.totals[row], fold_row<fold, Value>(job.columns.size, of_column, job.later, place));
     }
   });
 }
@@ -107,7 +108,8 @@ template <class Value>
     const FoldJob<Value> job = given;
     const auto fold_value = [&](std::int64_t i) {
       const std::int64_t row = job.rows.begin + i / job.columns.size;
-      job.totals[i] = kernels::folded(fold, job.totals[i], term(job.values[i], job.centers[i], static_cast<Value>(row)));
+      job.totals[i] =
+          kernels::folded(fold, job.totals[i], term(job.values[i], job.centers[i], static_cast<Value>(row)));
     };
     const std::int64_t count = job.rows.size * job.columns.size;
     std::int64_t start = 0;
@@ -175,7 +177,9 @@ class ReducePass {
     for_each_piece(along, reduce_block_size, [&](Range piece) {
       const StridedBlock block{reduce_.in + strides.offset(rows.begin, piece.begin, 0), rows.size, piece.size,
                                strides.outer, strides.along};
-      fold_rows<Value>(simd_, reduce_.statistic, {read_block(simd_, block, buffer_.data()), rows, piece, centers_, totals_.data(), {block, sizes_.along}});
+      fold_rows<Value>(
+          simd_, reduce_.statistic,
+          {read_block(simd_, block, buffer_.data()), rows, piece, centers_, totals_.data(), {block, sizes_.along}});
     });
   }
 
@@ -187,11 +191,13 @@ class ReducePass {
       const StridedBlock block{reduce_.in + strides.offset(outer, rows.begin, stripe.begin), rows.size, stripe.size,
                                strides.along, strides.inner};
       const Prefetcher later(block, stripe.size);
-      fold_columns<Value>(simd_, reduce_.statistic, {read_block(simd_, block, buffer_.data()), rows, stripe, centers_, totals_.data(), later});
+      fold_columns<Value>(simd_, reduce_.statistic,
+                          {read_block(simd_, block, buffer_.data()), rows, stripe, centers_, totals_.data(), later});
     });
     for (; at_once > 1; at_once -= at_once / 2) {
       const Value* upper = totals_.data() + (at_once - at_once / 2) * stripe.size;
-      fold_columns<Value>(simd_, kernels::joining(reduce_.statistic), {upper, {0, at_once / 2}, stripe, upper, totals_.data(), {{reduce_.in}, 1}});
+      fold_columns<Value>(simd_, kernels::joining(reduce_.statistic),
+                          {upper, {0, at_once / 2}, stripe, upper, totals_.data(), {{reduce_.in}, 1}});
     }
   }
 

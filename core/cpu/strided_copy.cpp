@@ -67,7 +67,8 @@ void copy_transposed(Simd simd, BitMatrix<Bits> from, BitMatrix<Bits> to, std::i
       interleave_halves(other, tile);
     }
   });
-  for (std::int64_t row = 0; row < rows; ++row) std::memcpy(to.at(row, 0), &tile[row * copy_tile_side], columns * sizeof(Bits));
+  for (std::int64_t row = 0; row < rows; ++row)
+    std::memcpy(to.at(row, 0), &tile[row * copy_tile_side], columns * sizeof(Bits));
 }
 
 template <class Bits>
@@ -82,7 +83,8 @@ template <class Bits>
     const BitMatrix<Bits> from(from_matrix, copy.from, rows, columns);
     const BitMatrix<Bits> to(to_matrix, copy.to, rows, columns);
     // A tile that is mostly empty is not worth its shuffles.
-    if (copy.transposes() && rows.size * columns.size >= 1024) return copy_transposed(simd, from, to, rows.size, columns.size);
+    if (copy.transposes() && rows.size * columns.size >= 1024)
+      return copy_transposed(simd, from, to, rows.size, columns.size);
     copy_rows(from, to, rows.size, columns.size);
   });
 }

@@ -1,6 +1,6 @@
 set(kernels
-  attention.cu batch_norm.cu elementwise.cu embedding.cu inference.cu layer_norm.cu loss.cu lstm.cu matrix.cu
-  pooling.cu repack.cu update.cu)
+  attention.cu batch_norm.cu elementwise.cu embedding.cu gather.cu group_norm.cu inference.cu layer_norm.cu loss.cu
+  lstm.cu map.cu matrix.cu pooling.cu reduce.cu repack.cu rotary.cu softmax.cu strided_copy.cu swiglu.cu update.cu)
 list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_property(GLOBAL PROPERTY RINGFUSE_CUDA_KERNELS ${kernels})
 

@@ -8,6 +8,7 @@
 #include <ringfuse/core/ops/linear.hpp>
 #include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/core/ops/regression_loss.hpp>
+#include <ringfuse/core/reduction_hook.hpp>
 
 namespace ringfuse::ops {
 namespace {
@@ -44,6 +45,12 @@ Tensor mean_of(const Tensor& values) {
   return mean;
 }
 
+/// The result of an op that is the mean over `count` values.
+Variable mean_result(const Tensor& mean, std::int64_t count, std::initializer_list<Variable> inputs,
+                     std::function<void(Backward&)> backward) {
+  return ReductionHook::apply({ReductionHook::Kind::mean, count}, Variable::result(mean, inputs, std::move(backward)));
+}
+
 Tensor pad_rows(const Tensor& matrix, std::int64_t rows) {
   const std::int64_t given = matrix.shape()[0];
   if (given == rows) return matrix;
@@ -78,7 +85,7 @@ Variable mean_error(std::string_view op, const Variable& values, const Tensor& t
   const Tensor loss = mean_of(errors);
   if (weight != 1) loss.stream().launch(kernels::Unary<kernels::Multiply>{loss.operand(), loss.operand(), 1, {weight}});
 
-  return Variable::result(loss, {values}, [=, x = values.value()](Backward& pass) {
+  return mean_result(loss, count, {values}, [=, x = values.value()](Backward& pass) {
     x.stream().launch(
         kernels::Binary<kernels::TargetErrorGradient>{x.operand(),
                                                       targets.operand(),
@@ -104,7 +111,7 @@ Variable cross_entropy(const Variable& logits, const Tensor& labels, float smoot
   const float per_row = inverse_count(labels);
   const Tensor loss = mean_of(scores.losses);
 
-  return Variable::result(loss, {input}, [=, x = input.value(), log_sums = scores.log_sums](Backward& pass) {
+  return mean_result(loss, rows, {input}, [=, x = input.value(), log_sums = scores.log_sums](Backward& pass) {
     x.stream().launch(kernels::CrossEntropyGradient{x.operand(), labels.data<std::int32_t>(), rows, x.shape().back(),
                                                     log_sums.data<float>(), pass.upstream().data<float>(), per_row,
                                                     pass.gradient_for(0).operand(), smoothing});
@@ -140,7 +147,7 @@ Variable linear_cross_entropy(const Variable& input, const Variable& weight, con
   const float scale = x.tracks_gradient() || w.tracks_gradient() ? logit_gradient_scale : 0;
   const Tensor loss = mean_of(padded_cross_entropy_per_row(logits, classes, labels, smoothing, scale).losses);
 
-  return Variable::result(loss, {x, w}, [=, in = x.value(), per_row = inverse_count(labels)](Backward& pass) {
+  return mean_result(loss, rows, {x, w}, [=, in = x.value(), per_row = inverse_count(labels)](Backward& pass) {
     const kernels::MultiplyByScalar rest{pass.upstream().data<float>(), per_row / logit_gradient_scale};
     if (pass.needs_gradient(0))
       write_scaled(product(logits, table, {.m = rows, .n = width, .k = row_size}), rest, pass.gradient_for(0));

@@ -8,6 +8,7 @@
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/ops/formula_op.hpp>
 #include <ringfuse/core/ops/reduce.hpp>
+#include <ringfuse/core/reduction_hook.hpp>
 
 namespace ringfuse::ops {
 namespace {
@@ -41,6 +42,10 @@ struct ReducedShape {
     return out;
   }
 
+  Variable show_hook(const Variable& reduced, ReductionHook::Kind kind = ReductionHook::Kind::other) const {
+    return ReductionHook::apply({kind, count}, reduced);
+  }
+
   void check_not_empty(std::string_view op, const Shape& shape) const {
     if (count == 0)
       throw Error(fmt::format("{}: a reduced dimension of {} is empty, so there is no result", op, to_string(shape)));
@@ -61,10 +66,10 @@ Variable variance_of(const Variable& x, const ReducedShape& shape, std::int64_t 
   const double divisor = std::max(count - static_cast<double>(correction), 0.0);
   const Tensor means = shape.reduce(Statistic::sum, in, DType::fp32, {}, count);
   const Tensor variances = shape.reduce(Statistic::squared_deviations, in, DType::fp32, means, divisor);
-  return Variable::result(variances.reshape(shape.result), {x}, [=](Backward& pass) {
+  return shape.show_hook(Variable::result(variances.reshape(shape.result), {x}, [=](Backward& pass) {
     launch_map({kernels::Function::var_gradient, {2 / divisor}}, {in, means, pass.upstream().reshape(means.shape())},
                pass.gradient_for(0));
-  });
+  }));
 }
 
 Variable extreme_of(std::string_view op, Statistic statistic, const Variable& x, const Dims& dims, bool keepdim) {
@@ -72,11 +77,11 @@ Variable extreme_of(std::string_view op, Statistic statistic, const Variable& x,
   const ReducedShape shape(op, x.shape(), dims, keepdim);
   shape.check_not_empty(op, x.shape());
   const Tensor extremes = shape.reduce(statistic, in, x.type());
-  return Variable::result(extremes.reshape(shape.result), {x}, [=](Backward& pass) {
+  return shape.show_hook(Variable::result(extremes.reshape(shape.result), {x}, [=](Backward& pass) {
     const Tensor shares = shape.reduce(Statistic::ties, in, DType::fp32, extremes);
     launch_map({kernels::Function::divide}, {pass.upstream().reshape(shape.kept), shares}, shares);
     launch_map({kernels::Function::amax_gradient}, {in, extremes, shares}, pass.gradient_for(0));
-  });
+  }));
 }
 
 Variable index_of_extreme(std::string_view op, Statistic statistic, const Variable& x, std::optional<std::int64_t> dim,
@@ -89,7 +94,7 @@ Variable index_of_extreme(std::string_view op, Statistic statistic, const Variab
   const StridedTensor in = dim ? x.strided() : x.strided().reshape({x.size()});
   if (!dim) shape.kept = {1};
   const Tensor indices = shape.reduce(Statistic::first_match, in, DType::int32, shape.reduce(statistic, in, x.type()));
-  return Variable::result(indices.reshape(shape.result), {x}, nullptr);
+  return shape.show_hook(Variable::result(indices.reshape(shape.result), {x}, nullptr));
 }
 
 Variable softmax_along(std::string_view op, const Variable& x, std::int64_t dim, bool is_log) {
@@ -102,22 +107,26 @@ Variable softmax_along(std::string_view op, const Variable& x, std::int64_t dim,
   const std::int64_t columns = x.shape().back();
   const kernels::Softmax forward{in.operand(), out.operand(), columns > 0 ? x.size() / columns : 0, columns, is_log};
   out.stream().launch(forward);
-  return Variable::result(out, {x}, [=](Backward& pass) {
+  const Variable result = Variable::result(out, {x}, [=](Backward& pass) {
     kernels::SoftmaxGradient gradient{forward, pass.upstream().operand(), pass.gradient_for(0).operand()};
     gradient.forward.in = {};
     out.stream().launch(gradient);
   });
+  return ReductionHook::apply({.count = columns}, result);
 }
 
 }  // namespace
 
 Variable sum(const Variable& x, const Dims& dims, bool keepdim) {
-  return divided_sum(x, {"sum", x.shape(), dims, keepdim}, is_integer(x.type()) ? DType::int32 : DType::fp32, 1);
+  const ReducedShape shape("sum", x.shape(), dims, keepdim);
+  const DType type = is_integer(x.type()) ? DType::int32 : DType::fp32;
+  return shape.show_hook(divided_sum(x, shape, type, 1), ReductionHook::Kind::sum);
 }
 
 Variable mean(const Variable& x, const Dims& dims, bool keepdim) {
   const ReducedShape shape("mean", x.shape(), dims, keepdim);
-  return divided_sum(x, shape, DType::fp32, std::max(static_cast<double>(shape.count), 1.0));
+  const double divisor = std::max(static_cast<double>(shape.count), 1.0);
+  return shape.show_hook(divided_sum(x, shape, DType::fp32, divisor), ReductionHook::Kind::mean);
 }
 
 Variable var(const Variable& x, const Dims& dims, bool keepdim, std::int64_t correction) {
@@ -138,10 +147,10 @@ Variable logsumexp(const Variable& x, const Dims& dims, bool keepdim) {
   const Tensor result = shape.reduce(Statistic::exponentials, in, DType::fp32, shifts);
   launch_map({kernels::Function::log}, {result}, result);
   StridedTensor(result).add(shifts);
-  return Variable::result(result.reshape(shape.result), {x}, [=](Backward& pass) {
+  return shape.show_hook(Variable::result(result.reshape(shape.result), {x}, [=](Backward& pass) {
     launch_map({kernels::Function::logsumexp_gradient}, {in, result, pass.upstream().reshape(result.shape())},
                pass.gradient_for(0));
-  });
+  }));
 }
 
 Variable amax(const Variable& x, const Dims& dims, bool keepdim) {

@@ -74,7 +74,9 @@ void add_regression(Datasets& opened, data::OpenContext& context, data::StoredSp
                           {is_trained_on, config.images.measures_normalization, preparation.type});
       if (opened.known_targets.empty()) opened.known_targets = summary.known;
     }
-    return data::make_regression_dataset(std::move(samples), preparation, spec, std::move(summary));
+    data::TargetReader targets = samples.read_targets;
+    return data::make_regression_dataset(data::make_image_dataset(std::move(samples), preparation), std::move(targets),
+                                         spec, std::move(summary));
   };
   if (stored.training) opened.training = make(*stored.training, augmented, /*is_trained_on=*/true);
   if (stored.held_out) opened.held_out = make(*stored.held_out, opened.preparation.value(), /*is_trained_on=*/false);

@@ -47,9 +47,6 @@ struct DataUse {
   std::int64_t sequence_length;  ///< Tokens in a sample; 0 for images.
   Seed seed;
   std::string init{};  ///< --init, beside which there may be a tokenizer.
-
-  /// Whether the loss leaves missing targets out.
-  bool masks_targets() const { return !model.loss; }
 };
 
 /// Throws InputError for the first flag that is given, since none of them applies to `what`.

@@ -49,7 +49,7 @@ Variable loss_of(const models::ModelKind& kind, const Variable& output, const Te
   }
   const Variable loss = kind.loss(output, labels);
   if (loss && loss.value().size() == 1) return loss.to(DType::fp32);
-  throw Error(fmt::format("the loss of {} is not one value. Return the mean over the samples", kind.name));
+  throw Error(fmt::format("the loss of {} is not one value. Reduce it, as with ops::mean", kind.name));
 }
 
 Variable training_loss(const models::ModelKind& kind, models::Model& model, const Tensor& input, const Tensor& labels,

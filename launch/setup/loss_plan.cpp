@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/parameter.hpp>
 #include <ringfuse/launch/setup/loss_plan.hpp>
 
 // A loss is tried on three samples, whole and in parts of one and two. Made-up samples may never trigger a mask, so the
@@ -72,7 +73,9 @@ class LossTrial {
   LossPlan choose() {
     whole_ = run(all_trial_samples);
     parts_ = {run(trial_parts[0]), run(trial_parts[1])};
-    if (whole_.copies_to_host || !find_reductions() || !reductions_add_up() || feeds_reductions_back() || ignores_a_reduction()) return plan_;
+    if (whole_.copies_to_host || !find_reductions() || !reductions_add_up() || feeds_reductions_back() ||
+        ignores_a_reduction())
+      return plan_;
     if (is_linear({share_of(trial_parts[0]), share_of(trial_parts[1])})) {
       plan_.method = LossMethod::mean;
     } else if (whole_.uses_parameters) {
@@ -99,9 +102,9 @@ class LossTrial {
         const std::size_t index = trace.reductions.size();
         trace.reductions.push_back(reduction);
         trace.shapes.push_back(result.shape());
-        trace.values.push_back(result.value().to_floats());
+        trace.values.push_back(result.to(DType::fp32).value().to_floats());
         if (index >= replacements.size() || replacements[index].empty()) return result;
-        return Variable(Tensor::from_floats(output_.device(), result.shape(), replacements[index]).to(result.type()));
+        return Variable(Tensor::from_floats(output_.device(), result.shape(), replacements[index])).to(result.type());
       });
       loss = loss_(Variable(rows(output_)), rows(labels_));
       trace.copies_to_host = hook.saw_copy_to_host();
@@ -118,8 +121,8 @@ class LossTrial {
     for (std::size_t i = 0; i < one.shapes.size(); ++i) {
       const auto [kind, count] = one.reductions[i];
       const bool is_over_samples = count != whole_.reductions[i].count;
-      if (is_over_samples && (kind == ReductionKind::other || one.shapes[i] != whole_.shapes[i] ||
-                              one.shapes[i] != parts_[1].shapes[i]))
+      if (is_over_samples &&
+          (kind == ReductionKind::other || one.shapes[i] != whole_.shapes[i] || one.shapes[i] != parts_[1].shapes[i]))
         return false;
       plan_.reductions.push_back({kind, is_over_samples, one.shapes[i]});
     }
@@ -205,7 +208,8 @@ class LossTrial {
   /// Whether any part gets the whole batch's loss from the whole batch's reductions. It does not if the loss uses the
   /// number of samples.
   bool follows_from_reductions() const {
-    const ReducedValues real = fill([&](std::size_t i, std::size_t at, double, double) { return whole_.values[i][at]; });
+    const ReducedValues real =
+        fill([&](std::size_t i, std::size_t at, double, double) { return whole_.values[i][at]; });
     const ReducedValues other = positive();
     return std::ranges::all_of(std::array{&real, &other}, [&](const ReducedValues* values) {
       const double whole = run(all_trial_samples, *values).loss;
@@ -246,7 +250,12 @@ bool masks_missing_targets(Device& device, const models::Loss& loss, const LossI
   std::vector<float> targets = trial_values(element_count(shape), Random(2));
   targets.front() = NAN;
   Parameter output(trial_tensor(device, for_trial_samples(inputs.output), Random(1)));
-  const Variable value = loss(output.variable(), Tensor::from_floats(device, shape, targets));
+  Variable value;
+  try {
+    value = loss(output.variable(), Tensor::from_floats(device, shape, targets));
+  } catch (const std::exception&) {  // It checks its targets.
+    return false;
+  }
   if (value.tracks_gradient()) value.backward();
   const auto is_finite = [](const Tensor& tensor) {
     return std::ranges::all_of(tensor.to_floats(), [](float each) { return std::isfinite(each); });

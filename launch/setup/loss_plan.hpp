@@ -26,7 +26,8 @@ struct LossPlan {
 
   Method method = Method::mean;
   std::vector<Reduction> reductions{};
-  Shape output{};  ///< The model's output for a batch of one sample.
+  Shape output{};  ///< The model's output for one sample; empty unless the samples are its first dimension.
+  bool masks_missing_targets = true;
 
   bool communicates() const { return method > Method::sum; }
 

@@ -75,7 +75,7 @@ Datasets open_own_data(const DataConfig& config, const DataUse& use) {
     throw InputError(fmt::format("the program trains on {}, but holds out {}. Give both one form", opened.description,
                                  describe_own_data(own.held_out->form, use.model).description));
   }
-  const bool masks_targets = !opened.own_form.output.empty() && use.masks_targets();
+  const bool masks_targets = !opened.own_form.output.empty();
   if (own.held_out)
     opened.held_out = data::make_own_dataset(std::move(*own.held_out), predicts_training ? "training" : "held-out",
                                              use.input_type, Random(0), masks_targets);

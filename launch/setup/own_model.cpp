@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/ops/elementwise.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
 #include <ringfuse/launch/setup/own_model.hpp>
 #include <ringfuse/models/parameter_counter.hpp>
@@ -39,6 +40,17 @@ bool uses_dropout(Device& device, const models::ModelKind& kind, DType input_typ
   return outcome(0) != outcome(0.5F);
 }
 
+Shape batch_of(std::int64_t samples, Shape sample) {
+  sample.insert(sample.begin(), samples);
+  return sample;
+}
+
+/// The shape of one sample's labels, or of its targets.
+Shape label_shape(const models::ModelKind& kind, const models::Blueprint& plan) {
+  if (kind.reads_tokens()) return plan.input;
+  return plan.targets > 0 && plan.output.empty() ? Shape{plan.targets} : plan.output;
+}
+
 }  // namespace
 
 std::unique_ptr<models::Model> build_own_model(const models::ModelKind& kind, const PrecisionConfig& precision,
@@ -51,23 +63,21 @@ std::unique_ptr<models::Model> build_own_model(const models::ModelKind& kind, co
   const Autocast autocast{precision.autocast()};
   Device& device = model->parameters().front().parameter->value().device();
   constexpr std::int64_t samples = 2;
-  Shape batch = plan.input;
-  batch.insert(batch.begin(), samples);
-  const Shape labels = kind.reads_tokens() ? batch : Shape{samples};
+  const Shape batch = batch_of(samples, plan.input);
+  const Shape labels = batch_of(samples, label_shape(kind, plan));
+  const bool regresses = plan.targets > 0;
   Shape wanted = labels;
-  const Shape one_output = plan.output.empty() ? Shape{plan.outputs()} : plan.output;
-  wanted.insert(wanted.end(), one_output.begin(), one_output.end());
+  if (!regresses) wanted.push_back(plan.classes);
   try {
     const Variable output =
         model->forward(Tensor::zeros(device, batch, kind.reads_tokens() ? DType::int32 : precision.input_type()), {});
     // In regression a loss of its own may take any output, but the accuracy needs logits.
-    const bool regresses = plan.targets > 0;
     if (!output ||
         (regresses ? !kind.loss && output.value().size() != element_count(wanted) : output.shape() != wanted)) {
       throw Error(fmt::format("it gives {}, but the data needs {}. Size its last layer by plan.outputs()",
                               output ? to_string(output.shape()) : "nothing", to_string(wanted)));
     }
-    loss_of(kind, output, regresses ? Tensor::zeros(device, wanted) : Tensor::zeros(device, labels, DType::int32));
+    loss_of(kind, output, Tensor::zeros(device, labels, regresses ? DType::fp32 : DType::int32));
   } catch (const Error& error) {
     throw InputError(fmt::format("{} fails on a batch of {}: {}", kind.name, to_string(batch), error.what()));
   }
@@ -78,6 +88,38 @@ std::unique_ptr<models::Model> build_own_model(const models::ModelKind& kind, co
                     kind.name));
   }
   return model;
+}
+
+LossPlan plan_own_loss(const models::ModelKind& kind, const PrecisionConfig& precision, models::Model& model,
+                       const models::Blueprint& plan) {
+  Device& device = model.parameters().front().parameter->value().device();
+  const DType input_type = kind.reads_tokens() ? DType::int32 : precision.input_type();
+  const auto output_for = [&](const Tensor& input) {
+    const NoGrad no_grad;
+    const Autocast autocast{precision.autocast()};
+    return model.forward(input, {});
+  };
+  const auto output_shape = [&](std::int64_t samples) {
+    return output_for(Tensor::zeros(device, batch_of(samples, plan.input), input_type)).shape();
+  };
+  Shape output = output_shape(2);
+  Shape for_three = output_shape(3);
+  if (!output.empty() && !for_three.empty()) {
+    output[0] /= 2;
+    for_three[0] /= 3;
+  }
+  const bool has_samples_first = !output.empty() && output[0] > 0 && output == for_three;
+
+  // Other outputs cannot be cut into samples, so the model is tried with its loss, from inputs that can.
+  const models::Loss loss = [&](const Variable& values, const Tensor& labels) {
+    return loss_of(kind, has_samples_first ? values : output_for(values.to(input_type).value()), labels);
+  };
+  const LossInputs inputs{has_samples_first ? output : batch_of(1, plan.input), batch_of(1, label_shape(kind, plan)),
+                          plan.targets > 0 ? 0 : plan.classes};
+  LossPlan found = plan_loss(device, loss, inputs);
+  if (!has_samples_first) found.output.clear();
+  found.masks_missing_targets = plan.targets > 0 && masks_missing_targets(device, loss, inputs);
+  return found;
 }
 
 }  // namespace ringfuse::launch

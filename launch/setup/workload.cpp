@@ -10,6 +10,7 @@
 #include <ringfuse/launch/setup/data_description.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
 #include <ringfuse/launch/setup/model.hpp>
+#include <ringfuse/launch/setup/own_model.hpp>
 #include <ringfuse/launch/setup/pretrained.hpp>
 #include <ringfuse/launch/setup/rank_group.hpp>
 #include <ringfuse/launch/setup/spec_metadata.hpp>
@@ -110,12 +111,6 @@ models::Blueprint make_blueprint(const Workload& workload, const models::ModelSi
 void check_labels(const RunConfig& config, const Datasets& data, const data::InputSpec& trained) {
   if (data.spec.targets.count() > 0 && config.model.label_smoothing > 0)
     throw InputError("--label-smoothing is for classes, but the data has targets. Leave it out");
-  const auto misses_targets = [](const auto& split) { return split && split->layout().has_missing_targets; };
-  if (config.model.kind->loss && (misses_targets(data.training) || misses_targets(data.held_out))) {
-    throw InputError(fmt::format(
-        "{} has missing targets, which the loss of {} cannot mask. Fill them in, or leave those samples out",
-        config.data.files.path, config.model.kind->name));
-  }
   if (config.data.files.is_for_training && data.preparation && data.spec.classes == 1 && !config.data.classes &&
       trained.classes == 0) {
     throw InputError(fmt::format(
@@ -162,6 +157,22 @@ void choose_model_files(const ModelConfig& model, const WeightFile* weights, Wor
   std::ranges::copy(workload.data.tokenizer_files, std::back_inserter(workload.model_files));
 }
 
+void plan_loss_of(const RunConfig& config, int ranks, Workload& workload) {
+  const models::ModelKind& kind = *workload.kind;
+  const LossPlan& plan = workload.loss_plan =
+      plan_own_loss(kind, config.precision, *workload.model, workload.blueprint);
+  if (plan.communicates() && plan.output.empty() && (ranks > 1 || config.loop.accumulate > 1)) {
+    throw InputError(fmt::format(
+        "the loss of {} needs the whole batch, but the model's output cannot be cut into samples. Make the samples its "
+        "first dimension",
+        kind.name));
+  }
+  const auto misses_targets = [](const auto& split) { return split && split->layout().has_missing_targets; };
+  if (misses_targets(workload.data.training) || misses_targets(workload.data.held_out))
+    require_masked_targets(workload);
+  workload.notes.push_back(fmt::format("its loss is {}", plan.describe()));
+}
+
 /// Builds the model that `weights`, which may be null, are about to be loaded into.
 std::unique_ptr<models::Model> build_model_for(Device& device, const RunConfig& config, const models::Blueprint& plan,
                                                const WeightFile* weights) {
@@ -204,6 +215,7 @@ Workload load_on_this_rank(data::RankGroup& group, Device& device, const RunConf
   workload.model = build_model_for(device, config, workload.blueprint, weights.get());
   if (weights) load_weights(device, config, *weights, trained, workload);
   freeze_layers(*workload.model, config.model, config.precision.compute_type());
+  if (kind.loss && !config.data.files.is_for_prediction) plan_loss_of(config, group.size(), workload);
   workload.uses_tf32 = config.precision.tf32 && device.compute_stream().allow_tf32();
   return workload;
 }
@@ -215,7 +227,16 @@ Workload load_workload(comm::World& world, Device& device, const RunConfig& conf
   world.require_same(data_settings(config.data, config.model.kind->name));
   with_rank_group(world, config.data.files.path,
                   [&](data::RankGroup& group) { workload = load_on_this_rank(group, device, config, resumed); });
+  if (workload.kind->loss) world.require_same({{"the loss", std::string(workload.loss_plan.describe())}});
   return workload;
+}
+
+void require_masked_targets(const Workload& workload) {
+  if (workload.loss_plan.masks_missing_targets) return;
+  throw InputError(fmt::format(
+      "the data has missing targets, which make the loss of {} or its gradient NaN. Mask them before any arithmetic "
+      "but the difference, as in where(isnan(y), 0, x - y), or fill them in",
+      workload.kind->name));
 }
 
 }  // namespace ringfuse::launch

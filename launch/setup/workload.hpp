@@ -7,6 +7,7 @@
 #include <ringfuse/core/kernels/loss.hpp>
 #include <ringfuse/launch/config/run_config.hpp>
 #include <ringfuse/launch/setup/data.hpp>
+#include <ringfuse/launch/setup/loss_plan.hpp>
 #include <ringfuse/models/catalog.hpp>
 
 namespace ringfuse::launch {
@@ -21,6 +22,7 @@ struct Workload {
   bool summed_colours = false;  ///< --init has filters for colour images, and the data is grey.
   bool uses_tf32 = false;
   kernels::ErrorFunction regression_loss{};
+  LossPlan loss_plan{};
   io::Metadata metadata{};  ///< The input specification, as weight files store it.
   /// Identifies the data and the model by their contents: the same data under another path is the same workload.
   comm::Settings identity{};
@@ -31,5 +33,8 @@ struct Workload {
 /// Collective. Reads and checks all input files, and builds the model. `resumed` is the metadata of the newest weights
 /// in --out, if there are any.
 Workload load_workload(comm::World& world, Device& device, const RunConfig& config, const io::Metadata& resumed = {});
+
+/// Throws InputError unless the loss leaves missing targets out. Call it on finding some.
+void require_masked_targets(const Workload& workload);
 
 }  // namespace ringfuse::launch

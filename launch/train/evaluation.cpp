@@ -10,6 +10,7 @@
 #include <ringfuse/core/stopwatch.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
 #include <ringfuse/launch/train/evaluation.hpp>
+#include <ringfuse/launch/train/global_loss.hpp>
 #include <ringfuse/launch/train/metrics.hpp>
 #include <ringfuse/launch/train/skipped_samples.hpp>
 
@@ -20,6 +21,7 @@ struct Totals {
   double loss = 0;
   double hits = 0;
   std::int64_t labels = 0;  ///< Without the missing targets.
+  std::int64_t samples = 0;
   std::int64_t skipped = 0;
   bool was_stopped = false;
 };
@@ -29,19 +31,31 @@ double sum_of(const Tensor& tensor) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
-void add_batch(Totals& totals, const Workload& workload, const Variable& output, const Tensor& labels) {
+void add_batch(Totals& totals, const Workload& workload, const Variable& output, const data::Batch& batch) {
   const models::ModelKind& kind = *workload.kind;
-  const bool has_classes = labels.type() == DType::int32;
-  totals.labels += labels.size();
-  if (has_classes) {
+  const Tensor& labels = batch.labels;
+  totals.labels += labels.size() - batch.missing_targets;
+  totals.samples += batch.size();
+  if (labels.type() == DType::int32) {
     const ops::RowLosses rows = ops::cross_entropy_per_row(output.value(), labels);
     totals.hits += sum_of(rows.hits);
     if (!kind.loss) totals.loss += sum_of(rows.losses);
-  }
-  if (kind.loss || !has_classes) {
+  } else if (!kind.loss) {
     const Variable mean = loss_of(kind, output, labels, {.regression = workload.regression_loss});
     totals.loss += sum_of(mean.value()) * static_cast<double>(labels.size());
   }
+}
+
+/// This rank's term of the global batch's loss times its samples, for a model's own loss.
+double weigh_own_loss(const LossPlan& plan, const Variable& loss, const data::Batch& batch) {
+  if (batch.size() == 0) return 0;
+  return sum_of(loss.value()) *
+         static_cast<double>(plan.method == LossPlan::Method::sum ? batch.global_size : batch.size());
+}
+
+/// Ranks that share a loss take each batch together. Others meet only at the end.
+bool shares_loss(const comm::World& world, const Workload& workload) {
+  return workload.loss_plan.communicates() && world.size() > 1;
 }
 
 /// Calls `visit` with the outputs and labels of each batch of this rank, and the index of its first sample.
@@ -58,18 +72,34 @@ Totals evaluate_own_share(comm::World& world, const Workload& workload, const Pr
   SkippedSamples named;
   Totals totals;
   Stopwatch stopwatch;
+  const models::ModelKind& kind = *workload.kind;
+  const GlobalLoss global_loss(world, kind, workload.loss_plan);
+  const bool is_joint = shares_loss(world, workload);
   for (std::int64_t step = 0; step < sampler.steps_per_epoch(); ++step) {
-    if (options.should_stop && options.should_stop()) return {.was_stopped = true};
+    bool stops = options.should_stop && options.should_stop();
+    if (is_joint) stops = std::ranges::max(world.all_gather(static_cast<int>(stops))) != 0;
+    if (stops) return {.was_stopped = true};
     world.activity().enter("the evaluation");
-    const data::Batch batch = loader.next();
-    if (options.is_detailed) named.add(batch);
-    totals.skipped += std::ssize(batch.skipped);
-    if (batch.size() > 0) {
-      const std::int64_t first = sampler.positions(step).begin + batch.first;
-      const Variable output = model.forward(batch.inputs, {});
-      add_batch(totals, workload, output, batch.labels);
-      visit(output.value(), batch.labels, first);
-      totals.labels -= batch.missing_targets;
+    data::Batch batch;
+    Variable output;
+    const auto run_forward = [&] {
+      batch = loader.next();
+      if (batch.missing_targets > 0) require_masked_targets(workload);
+      if (options.is_detailed) named.add(batch);
+      totals.skipped += std::ssize(batch.skipped);
+      if (batch.size() == 0) return;
+      output = model.forward(batch.inputs, {});
+      add_batch(totals, workload, output, batch);
+      visit(output.value(), batch.labels, sampler.positions(step).begin + batch.first);
+    };
+    is_joint ? world.run_and_sync_errors(run_forward) : run_forward();
+    if (is_joint) {
+      const std::vector<std::int64_t> sizes = world.all_gather(batch.size());  // Corrupt samples are left out.
+      const auto samples_below = [&](int rank) { return std::accumulate(sizes.begin(), sizes.begin() + rank, 0L); };
+      const Variable loss = global_loss(output, batch.labels, samples_below(world.rank()), samples_below(world.size()));
+      totals.loss += weigh_own_loss(workload.loss_plan, loss, batch);
+    } else if (kind.loss && output) {
+      totals.loss += weigh_own_loss(workload.loss_plan, loss_of(kind, output, batch.labels), batch);
     }
     result.times.add(stopwatch.lap(), batch.global_size, batch.global_size == sampler.global_batch);
   }
@@ -114,17 +144,19 @@ std::optional<EvalResult> evaluate(comm::World& world, const Workload& workload,
   ConfusionMatrix confusion;
   RegressionMetrics regression(workload.data.spec, result.samples, options.is_detailed);
   Totals own;
-  world.run_and_sync_errors([&] {
+  const auto evaluate_share = [&] {
     own = evaluate_own_share(world, workload, precision, options, result,
                              [&](const Tensor& outputs, const Tensor& labels, std::int64_t first) {
                                if (counts_confusion) confusion.add(outputs, labels);
                                if (targets.count() > 0) regression.add(outputs, labels, first);
                              });
-  });
+  };
+  shares_loss(world, workload) ? evaluate_share() : world.run_and_sync_errors(evaluate_share);
   Totals all;
   for (const Totals& totals : world.all_gather(own)) {
     if (totals.was_stopped) return std::nullopt;
-    all = {all.loss + totals.loss, all.hits + totals.hits, all.labels + totals.labels, all.skipped + totals.skipped};
+    all = {all.loss + totals.loss, all.hits + totals.hits, all.labels + totals.labels, all.samples + totals.samples,
+           all.skipped + totals.skipped};
   }
   result.skipped_samples = all.skipped;
   result.samples -= all.skipped;
@@ -134,7 +166,7 @@ std::optional<EvalResult> evaluate(comm::World& world, const Workload& workload,
                             : "every target of the validation split is missing. Fill some in, or pass --test-part none",
         /*bad_input=*/true);
   }
-  result.loss = all.loss / static_cast<double>(all.labels);
+  result.loss = all.loss / static_cast<double>(workload.kind->loss ? all.samples : all.labels);
   if (counts_confusion) result.confusion = confusion.reduce(world);
   if (targets.count() == 0) {
     result.accuracy = all.hits / static_cast<double>(all.labels);

@@ -1,10 +1,10 @@
-#include <utility>
-#include <cmath>
-#include <ringfuse/core/ops/view.hpp>
-#include <ringfuse/launch/train/running_statistics.hpp>
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
+#include <ringfuse/core/ops/view.hpp>
 #include <ringfuse/launch/train/forward_backward.hpp>
+#include <ringfuse/launch/train/running_statistics.hpp>
 
 namespace ringfuse::launch {
 

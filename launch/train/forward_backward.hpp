@@ -1,10 +1,10 @@
 #pragma once
 
-#include <ringfuse/launch/train/global_loss.hpp>
 #include <ringfuse/core/data/datasets/loader.hpp>
 #include <ringfuse/launch/config/run_config.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
 #include <ringfuse/launch/setup/workload.hpp>
+#include <ringfuse/launch/train/global_loss.hpp>
 #include <ringfuse/optim/distributed_optimizer.hpp>
 
 namespace ringfuse::launch {

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/comm/engine/collectives.hpp>
+#include <ringfuse/core/ops/elementwise.hpp>
 #include <ringfuse/core/ops/reduce.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
 #include <ringfuse/launch/train/global_loss.hpp>
@@ -8,8 +9,12 @@
 namespace ringfuse::launch {
 namespace {
 
+Tensor converted(const Tensor& values, DType type) { return Variable(values).to(type).value(); }
+
 /// A new fp32 tensor.
-Tensor times(const Tensor& values, float factor) { return ops::scale(Variable(values.to(DType::fp32)), factor).value(); }
+Tensor times(const Tensor& values, float factor) {
+  return ops::multiply(Variable(converted(values, DType::fp32)), factor).value();
+}
 
 /// Waiting for other ranks counts as communication in the step-time breakdown.
 Tensor wait_as_exchange(comm::Engine& engine, const comm::Handle& handle) {
@@ -65,8 +70,8 @@ Variable GlobalLoss::all_reduced(const Variable& output, const Tensor& labels, f
   std::size_t made = 0;
   const auto require = [&](bool is_as_planned) {
     if (is_as_planned) return;
-    throw Error(fmt::format("the loss of {} runs other ops than it did at the start. Give it the same ops for every batch",
-                            kind_.name));
+    throw Error(fmt::format(
+        "the loss of {} runs other ops than it did at the start. Give it the same ops for every batch", kind_.name));
   };
   const ReductionHook hook([&](ReductionHook::Reduction reduction, const Variable& own) {
     require(made < plan_.reductions.size());
@@ -76,7 +81,7 @@ Variable GlobalLoss::all_reduced(const Variable& output, const Tensor& labels, f
     const float weight = planned.kind == ReductionHook::Kind::mean ? share : 1;
     const Tensor all = times(own.value(), weight);
     all_reduce_(all);
-    return Variable::result(all.to(own.type()), {own}, [factor = weight / share](Backward& pass) {
+    return Variable::result(converted(all, own.type()), {own}, [factor = weight / share](Backward& pass) {
       pass.pass_on(0, times(pass.upstream(), factor));
     });
   });
@@ -88,8 +93,9 @@ Variable GlobalLoss::all_reduced(const Variable& output, const Tensor& labels, f
 Variable GlobalLoss::all_gathered(const Variable& output, const Tensor& labels, std::int64_t first, float share) const {
   const Tensor outputs = all_gather_(output.value().to(DType::fp32)).to(output.type());
   const Range own{first * plan_.output[0], output.shape()[0]};
-  const Variable all = Variable::result(
-      outputs, {output}, [own, share](Backward& pass) { pass.pass_on(0, times(pass.upstream().rows(own), 1 / share)); });
+  const Variable all = Variable::result(outputs, {output}, [own, share](Backward& pass) {
+    pass.pass_on(0, times(pass.upstream().rows(own), 1 / share));
+  });
   return loss_of(kind_, all, all_gather_(labels));
 }
 

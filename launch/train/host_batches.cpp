@@ -55,7 +55,7 @@ std::span<const float> HostBatches::read_inputs(const HostArray& inputs) {
 
 std::span<const float> HostBatches::read_targets(const HostArray& targets, std::int64_t& missing) {
   const std::span<const float> values = targets.read(target_scale_, targets_);
-  check_host_values(targets, values, "target", input_type_, workload_.regression_loss.masks_missing,
+  check_host_values(targets, values, "target", input_type_, workload_.loss_plan.masks_missing_targets,
                     "--target-mean and --target-std");
   missing = std::ranges::count_if(values, [](float value) { return std::isnan(value); });
   return values;

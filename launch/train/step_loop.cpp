@@ -35,6 +35,7 @@ void StepLoop::take_step(data::Loader& loader, SkippedSamples& skipped) {
   profiler_.add_batch(batch.size(), batch.seconds_reading);
   const bool is_full_batch = batch.global_size == run_.plan().full_batch();
   if (runtime.read_options().skips_corrupt) recount(runtime.engine(), batch);
+  if (batch.missing_targets > 0) require_masked_targets(run_.workload());
   count_missing_targets(runtime.engine(), batch);
   run_.step(batch, is_full_batch, {loader.seconds_waited(), skipped.count()});
 }

@@ -52,7 +52,8 @@ void read_images(const data::DataOptions& options, const data::ImageOptions& req
   const data::TargetSummary summary = data::summarize_targets(group, stored.first());
   const data::TargetSpec spec = data::standardize_targets(context, summary);
   data::check_targets(context, stored.first(), summary, spec, {.is_trained_on = true});
-  read_some(*data::make_regression_dataset(stored.first(), transform, spec, summary));
+  read_some(*data::make_regression_dataset(data::make_image_dataset(stored.first(), transform),
+                                           stored.first().read_targets, spec, summary));
 }
 
 void read_images(const fs::path& folder, const data::ImageOptions& requested = {}) {

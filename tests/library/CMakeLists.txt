@@ -1,5 +1,5 @@
 # Programs that use the libraries as a user's would.
-foreach(program own_language_model own_program)
+foreach(program own_language_model own_losses own_program)
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE ringfuse::ringfuse)
   ringfuse_configure(${program})
@@ -46,7 +46,7 @@ else()
   ringfuse_leave_out(Library.fortran "needs gfortran, and an MPI with mpi_f08 for it")
 endif()
 
-foreach(name c_interface c_trainer own_program trainer trainer_checkpoints)
+foreach(name c_interface c_trainer own_losses own_program trainer trainer_checkpoints)
   ringfuse_add_pytest(Library.${name} test_${name}.py library)
 endforeach()
 if(RINGFUSE_SANITIZE)

@@ -22,29 +22,28 @@ Variable known(const Variable& y) { return ge(y, 0); }
 
 std::vector<std::pair<std::string, Formula>> formulas() {
   using V = const Variable&;
-  return {
-      {"two-means", [](V x, V y) { return mean(square(x - y)) + 0.5 * mean(abs(x - y)); }},
-      {"sum-by-count", [](V x, V y) { return sum(square(x - y)) / x.shape()[0]; }},
-      {"sum", [](V x, V y) { return 0.05 * sum(square(x - y)); }},
-      {"rare-sum", [](V x, V y) { return 0.05 * sum(lt(y, 0) * square(x - y)); }},
-      {"masked", [](V x, V y) { return sum(known(y) * square(x - y)) / clamp(sum(known(y)), 1); }},
-      {"weighted", [](V x, V y) { return sum(exp(y) * square(x - y)) / sum(exp(y)); }},
-      {"dice", [](V x, V y) { return mean(1 - 2 * sum(sigmoid(x) * abs(y), 0) / sum(sigmoid(x) + abs(y), 0)); }},
-      {"rmse", [](V x, V y) { return sqrt(mean_squared_error(x, y.value())); }},
-      {"flooded", [](V x, V y) { return maximum(mean(square(x - y)), 0.001); }},
-      {"rescaled-mask", [](V x, V y) { return mean(known(y) / mean(known(y)) * square(x - y)); }},
-      {"largest", [](V x, V y) { return amax(square(x - y)); }},
-      {"contrastive", [](V x, V y) { return mean(logsumexp(linear(x, y), 1) - sum(x * y, 1)); }},
-      {"mask-and-count",
-       [](V x, V y) { return sum(known(y) * square(x - y)) / sum(known(y)) + sum(square(x)) / x.shape()[0]; }},
-      {"counted-on-host",
-       [](V x, V y) {
-         float count = 0;
-         for (const float target : y.value().to_floats()) count += target >= 0 ? 1 : 0;
-         return mean(known(y) * square(x - y)) * (static_cast<float>(y.value().size()) / count);
-       }},
-      {"nan-masked", [](V x, V y) { return sum(square(where(isnan(y), 0, x - y))) / sum(logical_not(isnan(y))); }},
-      {"nan-gradient", [](V x, V y) { return mean(where(isnan(y), 0, square(x - y))); }}};
+  return {{"two-means", [](V x, V y) { return mean(square(x - y)) + 0.5 * mean(abs(x - y)); }},
+          {"sum-by-count", [](V x, V y) { return sum(square(x - y)) / x.shape()[0]; }},
+          {"sum", [](V x, V y) { return 0.05 * sum(square(x - y)); }},
+          {"rare-sum", [](V x, V y) { return 0.05 * sum(lt(y, 0) * square(x - y)); }},
+          {"masked", [](V x, V y) { return sum(known(y) * square(x - y)) / clamp(sum(known(y)), 1); }},
+          {"weighted", [](V x, V y) { return sum(exp(y) * square(x - y)) / sum(exp(y)); }},
+          {"dice", [](V x, V y) { return mean(1 - 2 * sum(sigmoid(x) * abs(y), 0) / sum(sigmoid(x) + abs(y), 0)); }},
+          {"rmse", [](V x, V y) { return sqrt(mean_squared_error(x, y.value())); }},
+          {"flooded", [](V x, V y) { return maximum(mean(square(x - y)), 0.001); }},
+          {"rescaled-mask", [](V x, V y) { return mean(known(y) / mean(known(y)) * square(x - y)); }},
+          {"largest", [](V x, V y) { return amax(square(x - y)); }},
+          {"contrastive", [](V x, V y) { return mean(logsumexp(linear(x, y), 1) - sum(x * y, 1)); }},
+          {"mask-and-count",
+           [](V x, V y) { return sum(known(y) * square(x - y)) / sum(known(y)) + sum(square(x)) / x.shape()[0]; }},
+          {"counted-on-host",
+           [](V x, V y) {
+             float count = 0;
+             for (const float target : y.value().to_floats()) count += target >= 0 ? 1 : 0;
+             return mean(known(y) * square(x - y)) * (static_cast<float>(y.value().size()) / count);
+           }},
+          {"nan-masked", [](V x, V y) { return sum(square(where(isnan(y), 0, x - y))) / sum(logical_not(isnan(y))); }},
+          {"nan-gradient", [](V x, V y) { return mean(where(isnan(y), 0, square(x - y))); }}};
 }
 
 class Normalized final : public rf::models::Model {

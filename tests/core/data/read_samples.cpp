@@ -38,7 +38,7 @@ struct Task {
       data::InputSpec spec;
       if (const auto processor = init.empty() ? std::nullopt : find_image_processor(init)) {
         spec.channels = 3;
-        apply_image_processor(*processor, spec);
+        apply_image_processor(*processor, "ConvNext", spec);
       }
       return spec;
     }
