@@ -92,6 +92,7 @@ ringfuse_add_library(launch
   tools/bench/workloads.cpp
   tools/doctor/diagnosis.cpp
   tools/doctor/doctor.cpp
+  tools/doctor/general_op_checks.cpp
   tools/doctor/gpu_checks.cpp
   tools/doctor/kernel_checks.cpp
   tools/doctor/links.cpp

@@ -149,7 +149,7 @@ if(NOT RINGFUSE_SANITIZE)
   ringfuse_configure(profiler_cost)
 
   add_executable(op_bandwidth benchmarks/op_bandwidth.cpp)
-  target_link_libraries(op_bandwidth PRIVATE ringfuse::core fmt::fmt)
+  target_link_libraries(op_bandwidth PRIVATE ringfuse::core fmt::fmt OpenMP::OpenMP_CXX)
   ringfuse_configure(op_bandwidth)
 
   add_executable(logits published/logits.cpp)

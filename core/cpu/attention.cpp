@@ -52,6 +52,21 @@ class HeadMatrix {
   Floats values_;
 };
 
+/// The next head's rows. They lie too far apart for the processor's prefetcher, so softmax asks for them as it goes.
+struct NextRows {
+  std::array<Operand, 4> matrices{};
+  std::array<std::int64_t, 4> strides{};
+  std::int64_t columns = 0;
+
+  void fetch(std::int64_t row) const {
+    for (std::size_t i = 0; i < matrices.size() && matrices[i]; ++i) {
+      const char* first = static_cast<const char*>((matrices[i] + row * strides[i]).data);
+      for (std::int64_t byte = 0; byte < columns * size_of(matrices[i].type); byte += 64)
+        __builtin_prefetch(first + byte, 0, 2);
+    }
+  }
+};
+
 /// One head's operands, and the steps that forward and backward share.
 class Head {
  public:
@@ -79,6 +94,19 @@ class Head {
     if (has_keys) return;
     keys.load(attention_.qkv + key_start(), attention_.qkv_width());
     values.load(attention_.qkv + value_start(), attention_.qkv_width());
+  }
+
+  /// None before the head's last block, or after the last head. `upstream` has the output's layout.
+  NextRows next_rows(QueryBlock own, Operand upstream = {}) {
+    if (own.end() < attention_.length || job_ + 1 == attention_.batch * attention_.heads) return {};
+    const std::int64_t stride = attention_.qkv_width();
+    ++job_;
+    const NextRows next{{attention_.qkv + query_start(), attention_.qkv + key_start(), attention_.qkv + value_start(),
+                         upstream ? upstream + start() : upstream},
+                        {stride, stride, stride, attention_.width()},
+                        attention_.head_size};
+    --job_;
+    return next;
   }
 
   template <class Work>
@@ -162,35 +190,41 @@ class Head {
 
 /// Calls `visit(index, query)` on all scores of a block.
 template <class Visit>
-void for_each_score(QueryBlock own, const Visit& visit) {
+void for_each_score(QueryBlock own, const Visit& visit, const NextRows& next = {}) {
   for (std::int64_t start = 0; start < own.keys * block_queries; start += block_queries) {
+    next.fetch(start / block_queries);
 #pragma omp simd
     for (std::int64_t query = 0; query < block_queries; ++query) visit(start + query, query);
   }
 }
 
-void softmax(QueryBlock own, float* scores, float* log_sums) {
+void softmax(QueryBlock own, float* scores, float* log_sums, const NextRows& next) {
   PerQuery largest;
   PerQuery sums{};
   largest.fill(-INFINITY);
   for_each_score(own,
                  [&](auto i, auto query) { largest[query] = scores[i] > largest[query] ? scores[i] : largest[query]; });
   for_each_score(
-      own, [&](auto i, auto query) { sums[query] += scores[i] = kernels::exponential(scores[i] - largest[query]); });
+      own, [&](auto i, auto query) { sums[query] += scores[i] = kernels::exponential(scores[i] - largest[query]); },
+      next);
   for (std::int64_t query = 0; query < own.size; ++query) log_sums[query] = largest[query] + std::log(sums[query]);
   for (float& sum : sums) sum = 1 / sum;
   for_each_score(own, [&](auto i, auto query) { scores[i] *= sums[query]; });
 }
 
 /// Turns the scores into their softmax, and the gradient of that into the scores', times `factor`.
-void softmax_gradient(QueryBlock own, float* scores, const float* own_log_sums, float* gradients, float factor) {
+void softmax_gradient(QueryBlock own, float* scores, const float* own_log_sums, float* gradients, float factor,
+                      const NextRows& next) {
   PerQuery log_sums{};
   PerQuery means{};
   std::copy_n(own_log_sums, own.size, log_sums.data());
-  for_each_score(own, [&](auto i, auto query) {
-    scores[i] = kernels::exponential(scores[i] - log_sums[query]);
-    means[query] += scores[i] * gradients[i];
-  });
+  for_each_score(
+      own,
+      [&](auto i, auto query) {
+        scores[i] = kernels::exponential(scores[i] - log_sums[query]);
+        means[query] += scores[i] * gradients[i];
+      },
+      next);
   for_each_score(own, [&](auto i, auto query) { gradients[i] = scores[i] * (gradients[i] - means[query]) * factor; });
 }
 
@@ -206,7 +240,7 @@ void execute(const Team& team, const Attention& attention) {
       head.load(job);
       head.for_each_block([&](QueryBlock own) {
         head.score(own, weights.data());
-        softmax(own, weights.data(), head.log_sums(own));
+        softmax(own, weights.data(), head.log_sums(own), head.next_rows(own));
         head.drop(own, weights.data());
         head.sum_over_keys(weights.data(), own, head.values, out);
       });
@@ -240,7 +274,8 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
         head.score(own, weights.data());
         head.dot_rows(head.values, upstream, own, 1, grad_scores.data());
         head.drop(own, grad_scores.data());
-        softmax_gradient(own, weights.data(), head.log_sums(own), grad_scores.data(), attention.scale());
+        softmax_gradient(own, weights.data(), head.log_sums(own), grad_scores.data(), attention.scale(),
+                         head.next_rows(own, gradient.upstream));
         head.drop(own, weights.data());
         head.add_over_queries(weights.data(), own, upstream, grad_values);
         head.add_over_queries(grad_scores.data(), own, head.queries, grad_keys);

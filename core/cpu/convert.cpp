@@ -94,8 +94,30 @@ constexpr __mmask16 all_lanes = 0xFFFF;
   return i;
 }
 
+/// `float_to_bf16` in the lower half of each lane.
+[[RINGFUSE_AVX2]] inline __m256i rounded_to_bf16_avx2(const float* from) {
+  const __m256 values = _mm256_loadu_ps(from);
+  const __m256i bits = _mm256_castps_si256(values);
+  const __m256i is_odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
+  const __m256i rounded = _mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7FFF)), is_odd);
+  const __m256 quiet = _mm256_or_ps(values, _mm256_castsi256_ps(_mm256_set1_epi32(0x400000)));
+  const __m256 chosen =
+      _mm256_blendv_ps(_mm256_castsi256_ps(rounded), quiet, _mm256_cmp_ps(values, values, _CMP_UNORD_Q));
+  return _mm256_srli_epi32(_mm256_castps_si256(chosen), 16);
+}
+
+[[RINGFUSE_AVX2]] std::int64_t narrow_bf16_avx2(const float* from, std::uint16_t* to, std::int64_t count) {
+  std::int64_t i = 0;
+  for (; i + 16 <= count; i += 16) {
+    const __m256i packed = _mm256_packus_epi32(rounded_to_bf16_avx2(from + i), rounded_to_bf16_avx2(from + i + 8));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + i), _mm256_permute4x64_epi64(packed, 0xD8));
+  }
+  return i;
+}
+
 std::int64_t narrow_bf16_natively(Simd simd, const float* from, std::uint16_t* to, std::int64_t count) {
-  return simd == Simd::avx512 ? narrow_bf16_avx512(from, to, count) : 0;
+  if (simd == Simd::portable) return 0;
+  return simd == Simd::avx512 ? narrow_bf16_avx512(from, to, count) : narrow_bf16_avx2(from, to, count);
 }
 
 std::int64_t widen_fp16_natively(Simd simd, const std::uint16_t* from, float* to, std::int64_t count) {
@@ -127,6 +149,30 @@ void prefetch_row(Operand row, std::int64_t columns) {
   const std::int64_t bytes = std::min<std::int64_t>(columns * size_of(row.type), 256);
   for (std::int64_t byte = 0; byte < bytes; byte += 64)
     __builtin_prefetch(static_cast<char*>(row.data) + byte, ToWrite);
+}
+
+constexpr std::int64_t row_lanes = 16;
+
+/// For rows of whole vectors. A call for each would cost more than its few values do.
+template <bool ToWrite, class From, class Convert>
+void convert_rows(Simd simd, const From* from, std::int64_t from_stride, float* to, std::int64_t to_stride,
+                  std::int64_t rows, std::int64_t columns, Convert one) {
+  vectorized(simd, [=] {
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const From* in = from + row * from_stride;
+      float* out = to + row * to_stride;
+      const std::int64_t ahead = std::min(rows_ahead, rows - 1 - row);
+      for (std::int64_t left = 0; left < columns; left += row_lanes) {
+        if constexpr (ToWrite) {
+          __builtin_prefetch(out + ahead * to_stride + left, 1);
+        } else {
+          __builtin_prefetch(in + ahead * from_stride + left);
+        }
+#pragma omp simd
+        for (std::int64_t i = 0; i < row_lanes; ++i) out[left + i] = one(in[left + i]);
+      }
+    }
+  });
 }
 
 }  // namespace
@@ -178,6 +224,14 @@ void narrow(Simd simd, const float* from, Operand to, std::int64_t count) {
 
 void widen_rows(Simd simd, Operand from, std::int64_t from_stride, float* to, std::int64_t to_stride, std::int64_t rows,
                 std::int64_t columns) {
+  if (columns % row_lanes == 0 && from.type == DType::fp32) {
+    return convert_rows<false>(simd, static_cast<const float*>(from.data), from_stride, to, to_stride, rows, columns,
+                               cast_to<float>);
+  }
+  if (columns % row_lanes == 0 && from.type == DType::bf16) {
+    return convert_rows<false>(simd, static_cast<const std::uint16_t*>(from.data), from_stride, to, to_stride, rows,
+                               columns, [](std::uint16_t x) { return bf16_to_float(x); });
+  }
   for (std::int64_t row = 0; row < rows; ++row) {
     if (row + rows_ahead < rows) prefetch_row<false>(from + (row + rows_ahead) * from_stride, columns);
     widen(simd, from + row * from_stride, to + row * to_stride, columns);
@@ -186,6 +240,10 @@ void widen_rows(Simd simd, Operand from, std::int64_t from_stride, float* to, st
 
 void narrow_rows(Simd simd, const float* from, std::int64_t from_stride, Operand to, std::int64_t to_stride,
                  std::int64_t rows, std::int64_t columns) {
+  if (columns % row_lanes == 0 && to.type == DType::fp32) {
+    return convert_rows<true>(simd, from, from_stride, static_cast<float*>(to.data), to_stride, rows, columns,
+                              cast_to<float>);
+  }
   for (std::int64_t row = 0; row < rows; ++row) {
     if (row + rows_ahead < rows) prefetch_row<true>(to + (row + rows_ahead) * to_stride, columns);
     narrow(simd, from + row * from_stride, to + row * to_stride, columns);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <type_traits>
 #include <vector>
 
@@ -31,6 +32,19 @@ void with_statistic_at(Simd simd, kernels::Statistic statistic, const Loops& loo
   }
 }
 
+/// As `kernels::folded`. Its choices, when nested, become branches, and those do not vectorise.
+template <Fold Kind, class Value>
+Value fold_pair(Value total, Value term) {
+  if constexpr (Kind == Fold::sum || !std::is_same_v<Value, float>) {
+    return kernels::folded(Kind, total, term);
+  } else {
+    const auto mask_of = [](bool is_true) { return -static_cast<std::int32_t>(is_true); };
+    const std::int32_t wins = mask_of(Kind == Fold::max ? term > total : term < total) | mask_of(term != term);
+    return std::bit_cast<float>((std::bit_cast<std::int32_t>(term) & wins) |
+                                (std::bit_cast<std::int32_t>(total) & ~wins));
+  }
+}
+
 /// Folds the upper half of `Count` totals into the lower, until one is left.
 template <Fold Kind, std::int64_t Count, class Value>
 Value fold_halves(const Value* totals) {
@@ -39,7 +53,7 @@ Value fold_halves(const Value* totals) {
   } else {
     std::array<Value, Count / 2> halved;
 #pragma omp simd
-    for (std::int64_t i = 0; i < Count / 2; ++i) halved[i] = kernels::folded(Kind, totals[i], totals[i + Count / 2]);
+    for (std::int64_t i = 0; i < Count / 2; ++i) halved[i] = fold_pair<Kind>(totals[i], totals[i + Count / 2]);
     return fold_halves<Kind, Count / 2>(halved.data());
   }
 }
@@ -47,7 +61,7 @@ Value fold_halves(const Value* totals) {
 /// Folds term(0) to term(count - 1).
 template <Fold Kind, class Value, class Term>
 Value fold_row(std::int64_t count, const Term& term, const Prefetcher& later, std::int64_t place) {
-  const auto both = [](Value a, Value b) { return kernels::folded(Kind, a, b); };
+  const auto both = [](Value a, Value b) { return fold_pair<Kind>(a, b); };
   Value total = kernels::neutral_of(Kind);
   std::int64_t start = 0;
   if (count >= reduce_lanes) {
@@ -108,8 +122,7 @@ template <class Value>
     const FoldJob<Value> job = given;
     const auto fold_value = [&](std::int64_t i) {
       const std::int64_t row = job.rows.begin + i / job.columns.size;
-      job.totals[i] =
-          kernels::folded(fold, job.totals[i], term(job.values[i], job.centers[i], static_cast<Value>(row)));
+      job.totals[i] = fold_pair<fold>(job.totals[i], term(job.values[i], job.centers[i], static_cast<Value>(row)));
     };
     const std::int64_t count = job.rows.size * job.columns.size;
     std::int64_t start = 0;

@@ -7,6 +7,7 @@
 #include <ringfuse/core/autocast.hpp>
 #include <ringfuse/core/data/datasets/loader.hpp>
 #include <ringfuse/core/ops/loss.hpp>
+#include <ringfuse/core/ops/view.hpp>
 #include <ringfuse/core/stopwatch.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
 #include <ringfuse/launch/train/evaluation.hpp>
@@ -53,6 +54,15 @@ double weigh_own_loss(const LossPlan& plan, const Variable& loss, const data::Ba
          static_cast<double>(plan.method == LossPlan::Method::sum ? batch.global_size : batch.size());
 }
 
+Variable forward_in_parts(models::Model& model, const Tensor& inputs, std::int64_t parts) {
+  const Range samples{0, inputs.shape()[0]};
+  parts = std::min(parts, samples.size);
+  if (parts == 1) return model.forward(inputs, {});
+  std::vector<Variable> outputs(parts);
+  for (std::int64_t i = 0; i < parts; ++i) outputs[i] = model.forward(inputs.rows(even_part(samples, parts, i)), {});
+  return ops::cat(outputs, 0);
+}
+
 /// Ranks that share a loss take each batch together. Others meet only at the end.
 bool shares_loss(const comm::World& world, const Workload& workload) {
   return workload.loss_plan.communicates() && world.size() > 1;
@@ -62,7 +72,10 @@ bool shares_loss(const comm::World& world, const Workload& workload) {
 Totals evaluate_own_share(comm::World& world, const Workload& workload, const PrecisionConfig& precision,
                           const EvalOptions& options, EvalResult& result, const auto& visit) {
   const data::Dataset& dataset = *workload.data.held_out;
-  const data::Sampler sampler{dataset.size(), options.global_batch, std::nullopt, world.rank(), world.size()};
+  // A mean is the same in batches of any size. Another loss needs the batches of training, to be comparable.
+  const std::int64_t parts = workload.loss_plan.method == LossPlan::Method::mean ? 1 : options.accumulate;
+  const data::Sampler sampler{dataset.size(), divide_up(options.global_batch * parts, options.accumulate), std::nullopt,
+                              world.rank(), world.size()};
   models::Model& model = *workload.model;
   const NoGrad no_grad;
   const Autocast autocast{precision.autocast()};
@@ -88,7 +101,7 @@ Totals evaluate_own_share(comm::World& world, const Workload& workload, const Pr
       if (options.is_detailed) named.add(batch);
       totals.skipped += std::ssize(batch.skipped);
       if (batch.size() == 0) return;
-      output = model.forward(batch.inputs, {});
+      output = forward_in_parts(model, batch.inputs, workload.loss_plan.output.empty() ? 1 : parts);
       add_batch(totals, workload, output, batch);
       visit(output.value(), batch.labels, sampler.positions(step).begin + batch.first);
     };

@@ -41,6 +41,8 @@ struct EvalOptions {
   data::ReadOptions reading;
   bool is_detailed = true;  ///< It names skipped images, and gathers what evaluation.json needs.
   std::function<bool()> should_stop{};
+  std::int64_t accumulate =
+      1;  ///< The model gets a batch in this many parts, which are known to fit. Alike on all ranks.
 };
 
 /// Collective. Evaluates every sample of the validation split exactly once. If `should_stop` returns true on any rank

@@ -29,9 +29,7 @@ Validator::Validator(TrainingRun& run, StopRequests& stop_requests)
     : run_(run),
       world_(run.runtime().world()),
       stop_requests_(stop_requests),
-      // As many samples as a micro-batch, which is known to fit. Ranks may have different --accumulate.
-      batch_(divide_up(run.plan().sampler.global_batch,
-                       std::ranges::max(world_.all_gather(run.config().loop.accumulate)))) {
+      accumulate_(std::ranges::max(world_.all_gather(run.config().loop.accumulate))) {
   world_.run_and_sync_errors([&] {
     if (run.folder() == nullptr) return;
     const comm::Activity::Scope reading = world_.activity().enter_long_phase("the resumption");
@@ -103,9 +101,10 @@ void Validator::give_up(const comm::JobError& error) {
 }
 
 std::optional<EvalResult> Validator::evaluate_now(bool is_final) {
-  EvalOptions options{batch_, run_.runtime().read_options(), is_final, [&] {
-                        return stop_requests_.should_stop(0, is_final ? 0 : run_.checkpointer().seconds_per_save());
-                      }};
+  EvalOptions options{
+      run_.plan().sampler.global_batch, run_.runtime().read_options(), is_final,
+      [&] { return stop_requests_.should_stop(0, is_final ? 0 : run_.checkpointer().seconds_per_save()); },
+      accumulate_};
   if (is_final)
     options.reading.remedy =
         "The weights are saved: evaluate them with ringfuse eval, after replacing it or with --skip-corrupt";

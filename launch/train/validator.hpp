@@ -40,7 +40,7 @@ class Validator {
   TrainingRun& run_;
   comm::World& world_;
   StopRequests& stop_requests_;
-  std::int64_t batch_;
+  std::int64_t accumulate_;          ///< The largest of any rank.
   std::optional<BestWeights> best_;  ///< On rank 0.
   bool has_given_up_ = false;
 };

@@ -15,7 +15,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
-JOBS = ("--model gpt2 --batch-size 16 --amp bf16", "--model resnet50 --batch-size 256 --amp fp16")
+# The sizes of SmolLM2-135M, of ViT-B/16 and of the first U-Net.
+LLAMA = "--model llama --depth 30 --width 576 --heads 9 --kv-heads 3 --mlp-width 1536 --vocabulary 49152 --seq-len 2048"
+VIT = "--model vit --depth 12 --width 768 --heads 12 --patch-size 16 --image-size 224 --channels 3 --classes 1000"
+UNET = "--model unet --depth 4 --width 64 --image-size 256"
+JOBS = (
+    "--model gpt2 --batch-size 16 --amp bf16",
+    "--model resnet50 --batch-size 256 --amp fp16",
+    f"{LLAMA} --batch-size 8 --amp bf16",
+    f"{VIT} --batch-size 128 --amp bf16",
+    f"{UNET} --batch-size 16 --amp bf16",
+)
 
 # An H100 SXM, at the fractions of its peak that good kernels reach. Unaligned GEMMs fall back on older kernels.
 BYTES_PER_SECOND = 0.85 * 3.35e12

@@ -53,8 +53,11 @@ bool holds(const Allocations& allocations, const void* data, std::size_t bytes) 
 bool is_device_memory(const void* data, std::size_t bytes) { return holds(memory().device, data, bytes); }
 bool is_pinned_memory(const void* data, std::size_t bytes) { return holds(memory().pinned, data, bytes); }
 
+// A dry run leaves the memory open, since closing it takes longer than all else that such a run does.
 DeviceAccess::DeviceAccess() { mprotect(memory().start, address_space, PROT_READ | PROT_WRITE); }
-DeviceAccess::~DeviceAccess() { mprotect(memory().start, address_space, PROT_NONE); }
+DeviceAccess::~DeviceAccess() {
+  if (!is_dry()) mprotect(memory().start, address_space, PROT_NONE);
+}
 
 void peek(void* to, const void* from, std::size_t bytes) {
   const std::scoped_lock lock(big_lock());

@@ -73,7 +73,9 @@ TEST_F(Paths, TheDoctorComparesEachGpuWithTheCpu) {
   for (const std::string flags :
        {"--model cnn --optimizer lars", "--model resnet18 --width 8", "--model mlp --dropout 0.1",
         "--model gpt-tiny --depth 1 --seq-len 8 --data synthetic --dropout 0.1",
-        "--model lstm --width 16 --seq-len 4 --data synthetic --optimizer lamb"}) {
+        "--model lstm --width 16 --seq-len 4 --data synthetic --optimizer lamb",
+        "--model llama --depth 1 --data synthetic", "--model vit --depth 1",
+        "--model unet --depth 1 --image-size 9 --data synthetic"}) {
     fs::remove_all(scratch / "out");
     ASSERT_EQ(run_emulated(1, "--steps 1 " + flags, "RINGFUSE_EMULATOR_TRACE=job RINGFUSE_EMULATOR_DRY=1").status, 0);
     for (const std::string& line : lines_of(read_file(scratch / "job"))) {

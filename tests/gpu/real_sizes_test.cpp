@@ -46,6 +46,29 @@ TEST_F(RealSizes, ResNet50AgreesWithTheCpu) {
                "--device cuda --amp fp16", "--device cpu --amp fp32", 5e-2);
 }
 
+TEST_F(RealSizes, LlamaAgreesWithTheCpu) {
+  expect_alike("--model llama --batch-size 1 " +
+                   sized("--depth 4 --width 576 --heads 9 --kv-heads 3 --vocabulary 49152 --seq-len 2048",
+                         "--depth 1 --seq-len 16"),
+               "--device cpu --amp fp32", "--device cuda --amp bf16", 2e-2);
+  EXPECT_THAT(read_file(scratch / "out/summary.json"), ::testing::HasSubstr(R"("attention": "fused by)"));
+}
+
+TEST_F(RealSizes, VitAgreesWithTheCpu) {
+  expect_alike(
+      "--model vit --batch-size 4 " + sized("--width 768 --heads 12 --patch-size 16 --image-size 224", "--depth 2"),
+      "--device cpu --amp fp32", "--device cuda --amp bf16", 2e-2);
+}
+
+TEST_F(RealSizes, UnetAgreesWithTheCpu) {
+  expect_alike(
+      "--model unet --batch-size 2 " + sized("--width 64 --image-size 128", "--depth 2 --width 4 --image-size 13"),
+      "--device cpu --amp fp32", "--device cuda --amp bf16", 2e-2);
+  expect_alike(
+      "--model unet --batch-size 2 " + sized("--sample-shape 30x32x32", "--depth 1 --width 2 --sample-shape 3x4x5"),
+      "--device cpu --amp fp32", "--device cuda --amp bf16", 2e-2);
+}
+
 // At this size attention is split into chunks too, and the half batches are split differently.
 TEST_F(RealSizes, LogitsPastTwoToThe31AgreeWithTheirHalves) {
   expect_alike("--model gpt2 --depth 1 --dropout 0.1 --device cuda --amp bf16 --batch-size 44 " +

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from command import BIN
-from gpu_ledger import dry_run
+from gpu_ledger import LLAMA, UNET, VIT, dry_run
 
 # cuDNN's description of a device, filled in from NVIDIA's specifications.
 COMMON_PROPERTIES = {
@@ -49,6 +49,10 @@ JOBS = [
     "--model resnet50 --amp bf16",
     "--model resnet18 --amp fp16",
     "--model resnet18 --amp fp32",
+    *(f"{model} --batch-size 8 --amp bf16" for model in (LLAMA, VIT, UNET)),
+    *(f"--model {model} --amp fp16" for model in ("llama", "vit", "unet")),
+    "--model unet --amp fp32",
+    "--model unet --sample-shape 30x32x32 --amp bf16",
     *(
         f"--model {model} --amp {amp}"
         for model in ("resnet20", "cnn")
@@ -95,7 +99,7 @@ def test_every_graph_of_our_models_is_accepted(gpu, tmp_path):
 @pytest.mark.parametrize("gpu", GPUS)
 def test_attention_of_other_models_is_accepted(gpu, tmp_path):
     # Batch, length, heads, key heads, head size, causal and dropout.
-    sizes = ["8 2048 9 3 64 1 0", "64 197 12 12 64 0 0", "64 197 12 4 64 0 0.1", "1 8192 32 8 128 1 0"]
+    sizes = ["64 197 12 4 64 0 0.1", "1 8192 32 8 128 1 0"]
     graphs = [f"attention: bf16 {gradient} {each}" for each in sizes for gradient in (0, 1)]
     assert refused(graphs, gpu, tmp_path) == {}
 

@@ -7,7 +7,7 @@ from command import BIN, run
 from gpu_ledger import JOBS, call_of, dry_run, emulated, ledger_of
 
 
-@pytest.mark.parametrize(("job", "max_bytes"), zip(JOBS, (22e9, 55e9)))
+@pytest.mark.parametrize(("job", "max_bytes"), zip(JOBS, (22e9, 55e9, 43e9, 31e9, 17e9)))
 def test_a_real_step_keeps_to_its_budget(job, max_bytes):
     ledger = ledger_of(dry_run(job, BIN.parent)[-1])
     assert max_bytes / 2 < ledger.bytes_in("other") <= max_bytes
@@ -28,6 +28,8 @@ def test_a_large_gemm_with_a_custom_vocabulary_is_aligned_too():
     [
         "--model gpt-tiny --depth 1 --width 256 --vocabulary 1001 --batch-size 4 --amp bf16",
         "--model resnet18 --width 16 --image-size 64 --classes 16 --batch-size 16 --amp fp16",
+        "--model llama --depth 1 --width 256 --vocabulary 1001 --batch-size 4 --amp bf16",
+        "--model unet --depth 1 --width 8 --image-size 64 --batch-size 8 --amp bf16",
     ],
 )
 def test_the_counted_bytes_are_those_that_kernels_touch(job, tmp_path):
@@ -38,5 +40,8 @@ def test_the_counted_bytes_are_those_that_kernels_touch(job, tmp_path):
     assert len({call.kernel for call in calls if call.bytes > 500_000}) >= 6
     # Embeddings are left out: which rows of the table they touch depends on the tokens, and rows are less than a page.
     for call in (call for call in calls if not call.kernel.startswith("Embedding")):
+        assert call.bytes - 4096 <= int(call.subject), call
+        if "unet" in job and call.kernel in ("StridedCopy", "Resize"):
+            continue  # They take some channels of each pixel, so their pages also hold what lies between.
         # Each operand may reach into one more page at either end.
-        assert call.bytes - 4096 <= int(call.subject) <= 1.02 * call.bytes + 24 * 4096, call
+        assert int(call.subject) <= 1.02 * call.bytes + 24 * 4096, call

@@ -4,6 +4,7 @@ foreach(program own_language_model own_losses own_program)
   target_link_libraries(${program} PRIVATE ringfuse::ringfuse)
   ringfuse_configure(${program})
 endforeach()
+target_compile_options(own_losses PRIVATE -O0)
 
 foreach(program fed_program resuming_program)
   add_executable(${program} ${program}.cpp)

@@ -77,7 +77,7 @@ def measure(args, name, amp, mode, scratch):
 
 def compare(args, name):
     """The runs are interleaved. Each speed is divided by that of the round's faster peer in the same type."""
-    results = {each: [] for each in itertools.product(TYPES, (*MODES, "ringfuse"))}
+    results = {each: [] for each in itertools.product(args.types, (*MODES, "ringfuse"))}
     for _ in range(args.rounds):
         for (amp, mode), runs in results.items():
             with tempfile.TemporaryDirectory() as scratch:
@@ -94,6 +94,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("home", type=Path, help="the folder given to install.sh")
     parser.add_argument("--models", nargs="+", choices=BATCH_AND_STEPS, default=list(BATCH_AND_STEPS))
+    parser.add_argument("--types", nargs="+", choices=TYPES, default=TYPES)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--ringfuse", type=Path, default=HERE.parent.parent / "build/bin/ringfuse")
     parser.add_argument("--rank", nargs=3, help=argparse.SUPPRESS)

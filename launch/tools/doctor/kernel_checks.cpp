@@ -1,9 +1,8 @@
+#include <algorithm>
 #include <array>
-#include <deque>
 
 #include <fmt/format.h>
 
-#include <ringfuse/core/autocast.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/ops/attention.hpp>
@@ -14,6 +13,7 @@
 #include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/core/ops/lstm.hpp>
 #include <ringfuse/core/parameter.hpp>
+#include <ringfuse/launch/tools/doctor/check_inputs.hpp>
 #include <ringfuse/launch/tools/doctor/kernel_checks.hpp>
 #include <ringfuse/optim/adam.hpp>
 #include <ringfuse/optim/flat_parameters.hpp>
@@ -25,62 +25,6 @@ namespace {
 
 using Results = std::vector<KernelCheck::Result>;
 using ops::Activation;
-
-/// Makes the same inputs on every device, and collects their gradients.
-class CheckInputs {
- public:
-  CheckInputs(Device& device, DType type) : device_(device), type_(type) {}
-
-  /// Multiples of `size` / 64, which every dtype holds exactly. Sums of their products are exact too, so ReLU
-  /// zeroes the same elements on every device.
-  Tensor values(const Shape& shape, float size = 1) {
-    const Random random(++tensors_);
-    std::vector<float> all(element_count(shape));
-    for (std::size_t i = 0; i < all.size(); ++i) all[i] = static_cast<float>(random.below(129, i) - 64) / 64 * size;
-    return Tensor::from_floats(device_, shape, all);
-  }
-
-  Tensor ids(const Shape& shape, std::int64_t count) {
-    const Random random(++tensors_);
-    std::vector<std::int32_t> all(element_count(shape));
-    for (std::size_t i = 0; i < all.size(); ++i) all[i] = static_cast<std::int32_t>(random.below(count, i));
-    return Tensor::from_bytes(device_, shape, DType::int32, std::as_bytes(std::span(all)));
-  }
-
-  Variable weight(const Shape& shape, float size = 1) {
-    return parameters_.emplace_back(values(shape, size)).variable();
-  }
-
-  /// An input in the compute dtype, as is its gradient.
-  Variable activation(const Shape& shape) { return ops::reshape(weight(shape).to(type_), shape); }
-
-  ops::BatchNormOptions statistics(std::int64_t channels, Activation activation = Activation::none) {
-    return {.running_mean = values({channels}), .running_variance = values({channels}), .activation = activation};
-  }
-
-  Results differentiate(const Variable& result) {
-    result.backward(values(result.shape()));
-    Results results{{"result", result.value()}};
-    for (const Parameter& each : parameters_)
-      results.push_back({fmt::format("gradient {}", results.size()), each.gradient()});
-    return results;
-  }
-
- private:
-  Device& device_;
-  DType type_;
-  std::uint64_t tensors_ = 0;
-  std::deque<Parameter> parameters_;
-};
-
-/// The compiler chooses the order in which `op` draws its inputs, but it is the same for both devices.
-KernelCheck op_check(std::string name, const std::function<Variable(CheckInputs&)>& op) {
-  return {std::move(name), [op](Device& device, DType type) {
-            const Autocast autocast{AutocastPolicy(type)};
-            CheckInputs in(device, type);
-            return in.differentiate(op(in));
-          }};
-}
 
 KernelCheck attention_check(std::string name, std::int64_t head_size, const ops::AttentionOptions& options) {
   return op_check(std::move(name), [=](CheckInputs& in) {
@@ -138,7 +82,9 @@ Results scale_pixels(Device& device, DType type) {
   pixels.stream().launch(kernels::Unary<kernels::Divide>{pixels.operand(), divided.operand(), pixels.size(), {255}});
   pixels.stream().launch(kernels::Normalize{pixels.operand(), normalized.operand(), pixels.size(), 255,
                                             mean_and_std.data<float>(), mean_and_std.data<float>() + 3, 3});
-  return {{"divided", divided}, {"normalised", normalized}};
+  const Tensor halved = Tensor::empty(device, pixels.shape(), type);
+  pixels.stream().launch(kernels::Unary<kernels::Multiply>{divided.operand(), halved.operand(), pixels.size(), {0.5F}});
+  return {{"divided", divided}, {"normalised", normalized}, {"halved", halved}};
 }
 
 /// A prompt's products, and one token's. Sizes that are no multiple of 8 take other loads.
@@ -175,7 +121,7 @@ Results attend_with_cache(Device& device, DType type) {
 std::vector<KernelCheck> kernel_checks() {
   using In = CheckInputs;
   constexpr float small = 0.125F;
-  return {
+  std::vector<KernelCheck> checks{
       op_check("linear with ReLU",
                [](In& in) {
                  return ops::linear(in.activation({40, 72}), in.weight({24, 72}), in.weight({24}), Activation::relu);
@@ -258,6 +204,8 @@ std::vector<KernelCheck> kernel_checks() {
       optimizer_check<optim::Sgd>("LARS", {0.9F, 0.01F, false, 0.5F}),
       optimizer_check<optim::Adam>("AdamW", {.weight_decay = 0.1F}),
       optimizer_check<optim::Adam>("LAMB", {.weight_decay = 0.1F, .is_lamb = true})};
+  std::ranges::move(general_op_checks(), std::back_inserter(checks));
+  return checks;
 }
 
 }  // namespace ringfuse::launch

@@ -24,4 +24,7 @@ struct KernelCheck {
 /// Together they launch every kind of kernel that training and generation do.
 std::vector<KernelCheck> kernel_checks();
 
+/// Those among them for ops on strided tensors, and for the layers of Llama and U-Net.
+std::vector<KernelCheck> general_op_checks();
+
 }  // namespace ringfuse::launch

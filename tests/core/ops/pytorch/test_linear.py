@@ -57,10 +57,11 @@ def test_swiglu(cases):
     for case in cases(30):
         dtype, shape = case.floating_type(), random_shape(case, least_rank=1)
         if case.random.random() < 0.5:
-            gate, up = (view_input(case, shape, dtype, -6, 6) for _ in range(2))
+            # The gradient of an expanded input is a sum, whose large terms may cancel.
+            gate, up = (view_input(case, shape, dtype, -6, 6, expand=False) for _ in range(2))
             result = case.apply("swiglu", lambda gate, up: F.silu(gate) * up, gate, up)
         else:
-            x, width = view_input(case, [*shape[:-1], 2 * shape[-1]], dtype, -6, 6), shape[-1]
+            x, width = view_input(case, [*shape[:-1], 2 * shape[-1]], dtype, -6, 6, expand=False), shape[-1]
             result = case.apply("swiglu", lambda x, width=width: F.silu(x[..., :width]) * x[..., width:], x)
         case.check(result, dtype, gradient_roundings=4)
 
