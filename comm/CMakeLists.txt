@@ -11,6 +11,7 @@ ringfuse_add_library(comm
   backends/host/shared_memory.cpp
   backends/host/shared_memory_all_reduce.cpp
   backends/mpi/deferred_free.cpp
+  backends/mpi/finalize_hook.cpp
   backends/mpi/launcher_mismatch.cpp
   backends/mpi/launcher.cpp
   backends/mpi/mailbox.cpp

@@ -21,10 +21,12 @@ Simd best_simd() {
 }
 
 constexpr unsigned flush_bits = 0x8040;  // For results and for inputs.
+constexpr unsigned no_trap_bits = 0x1f80;
 
+// Traps go off too: a program may have started OpenMP's workers with them, and loss scaling relies on overflow.
 unsigned flush_subnormals() {
   const unsigned mode = _mm_getcsr();
-  restore_float_mode(mode | flush_bits);
+  restore_float_mode(mode | flush_bits | no_trap_bits);
   return mode;
 }
 
@@ -35,7 +37,8 @@ unsigned keep_subnormals() {
 }
 
 void restore_float_mode(unsigned mode) {
-  if (((_mm_getcsr() ^ mode) & flush_bits) != 0) _mm_setcsr(mode);  // Setting it drains the pipeline.
+  // Setting it drains the pipeline.
+  if (((_mm_getcsr() ^ mode) & (flush_bits | no_trap_bits)) != 0) _mm_setcsr(mode);
 }
 
 #else

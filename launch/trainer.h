@@ -76,7 +76,8 @@ typedef struct {
 /* Collective. Waits for the latest step, and gives all ranks the same running statistics of batch norm. */
 ringfuse_status ringfuse_trainer_result(ringfuse_trainer* trainer, ringfuse_step_result* result);
 
-/* On this rank alone. Writes each sample's targets in their own units, or its logit for each class. */
+/* On this rank alone. Writes each sample's targets in their own units, or its logit for each class. It is
+ * refused, and writes nothing, if one of them is not finite. */
 ringfuse_status ringfuse_trainer_predict(ringfuse_trainer* trainer, const ringfuse_buffer* inputs,
                                          const ringfuse_buffer* outputs);
 
@@ -91,8 +92,8 @@ ringfuse_status ringfuse_trainer_checkpoint(ringfuse_trainer* trainer);
 ringfuse_status ringfuse_trainer_lock_mpi(ringfuse_trainer* trainer);
 ringfuse_status ringfuse_trainer_unlock_mpi(ringfuse_trainer* trainer);
 
-/* Collective, before MPI_Finalize. With --out it saves a last checkpoint. If that is refused, here or in
- * ringfuse_trainer_checkpoint, the next call finishes without it. */
+/* Collective, before MPI_Finalize. With --out it saves a last checkpoint and model.safetensors. If that is refused,
+ * here or in ringfuse_trainer_checkpoint, the next call finishes without them. */
 ringfuse_status ringfuse_trainer_finish(ringfuse_trainer* trainer);
 
 /* Frees the trainer, which may be null. It does not wait for the other ranks, so finish first unless the job fails. */

@@ -89,9 +89,9 @@ class Trainer {
   /// The rank sends no heartbeat while it is held. Call nothing of the trainer meanwhile.
   [[nodiscard]] std::unique_lock<std::timed_mutex> lock_mpi();
 
-  /// Collective, before MPI_Finalize. With --out it saves a last checkpoint. If that has failed, here or in
-  /// `checkpoint`, the next call finishes without it. The destructor does not wait for the other ranks, since they may
-  /// never come.
+  /// Collective, before MPI_Finalize. With --out it saves a last checkpoint and model.safetensors. If that has failed,
+  /// here or in `checkpoint`, the next call finishes without them. The destructor does not wait for the other ranks,
+  /// since they may never come.
   void finish();
 
  private:

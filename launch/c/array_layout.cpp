@@ -57,6 +57,9 @@ ArrayLayout::ArrayLayout(const ringfuse_trainer_options& options)
     if (shape->empty() || std::ranges::min(*shape) < 1)
       throw InputError(
           fmt::format("{} is {}. Give the shape of one sample, with lengths from 1", name, to_string(*shape)));
+    if (shape->size() > 4)
+      throw InputError(fmt::format("{} is {}. Give up to three dimensions of a grid, and one of variables", name,
+                                   to_string(*shape)));
     if (std::accumulate(shape->begin(), shape->end(), 1.0, std::multiplies()) > data::max_field_values)
       throw InputError(
           fmt::format("{} is {}. A sample may have up to {} values", name, to_string(*shape), data::max_field_values));
@@ -106,6 +109,8 @@ HostArray ArrayLayout::view(const ringfuse_buffer* given, const char* name, cons
                                  buffer.gpu));
   const DType type = type_of(buffer, name, has_labels);
   const Shape shape = copy_shape(buffer.shape, buffer.dimensions, name);
+  if (is_fortran_ && !shape.empty() && shape.back() == -1)
+    throw InputError(fmt::format("the {} are an assumed-size array. Give its bounds, as in x(:, :n)", name));
 
   // The program's axis for each of ours; -1 for one of length 1 that it has left out.
   std::vector<int> axes = axes_of(sample);

@@ -14,6 +14,7 @@ class ArrayLayout {
   explicit ArrayLayout(const ringfuse_trainer_options& options);
 
   SampleForm form() const;
+  const Shape& input_shape() const { return input_; }
 
   HostSamples samples(const ringfuse_buffer* inputs, const ringfuse_buffer* targets) const;
   HostArray inputs(const ringfuse_buffer* buffer) const;

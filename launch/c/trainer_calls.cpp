@@ -122,7 +122,7 @@ ringfuse_status ringfuse_trainer_create(int communicator, const ringfuse_trainer
       required(trainer, "trainer");
       const ringfuse_trainer_options given = with_defaults(&required(options, "options"));
       created->layout = launch::c::ArrayLayout(given);
-      return launch::TrainerRequest{{}, created->layout.form(), flags_of(given)};
+      return launch::TrainerRequest{{}, created->layout.form(), flags_of(given), created->layout.input_shape()};
     });
     *trainer = created.release();
   });

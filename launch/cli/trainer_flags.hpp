@@ -13,6 +13,7 @@ struct TrainerRequest {
   std::optional<OwnModel> model;  ///< Without one, --model or --init names a built-in one.
   SampleForm form;
   std::vector<std::string> flags;
+  Shape written_input{};  ///< For messages: `form.input` in the program's own order, if that may differ.
 };
 
 /// A Trainer's settings, and the model that they point to.

@@ -8,7 +8,7 @@
 ! of them ringfuse_refused, and they may go on. After ringfuse_failed, call MPI_Abort.
 module ringfuse
   use, intrinsic :: iso_c_binding
-  use, intrinsic :: iso_fortran_env, only: error_unit
+  use, intrinsic :: iso_fortran_env, only: compiler_version, error_unit
   implicit none
   private
 
@@ -74,11 +74,13 @@ module ringfuse
     real(c_double) :: loss = 0, gradient_norm = 0, loss_scale = 1
   end type
 
-  ! A contiguous array of any rank. It holds the shape that a c_buffer points to.
+  integer, parameter :: max_rank = 5  ! Three dimensions of the grid, the variables and the samples.
+
+  ! An array where it lies, with any gaps. It holds the shape and the strides that a c_buffer points to.
   type :: array_view
     type(c_ptr) :: data = c_null_ptr
     integer(c_int32_t) :: type = 0, dimensions = 0
-    integer(c_int64_t) :: shape(15) = 0
+    integer(c_int64_t) :: shape(15) = 0, strides(15) = 0
   end type
 
   abstract interface
@@ -183,6 +185,7 @@ contains
       status = c_create(int(comm, c_int), options, c_null_ptr)  ! This has the other ranks refused too.
       call fail(status, "the trainer exists already. Call finish before you create it again", stat, errmsg)
     else
+      created = c_null_ptr
       status = c_create(int(comm, c_int), options, c_loc(created))
       self%handle = created
       call report(status, stat, errmsg)
@@ -207,7 +210,7 @@ contains
   ! missing. Labels count from 1.
   subroutine step_32(self, inputs, targets, stat, errmsg)
     class(ringfuse_trainer), intent(in) :: self
-    real(c_float), intent(in), contiguous, target :: inputs(..), targets(..)
+    real(c_float), intent(in), target :: inputs(..), targets(..)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     call pass_arrays(c_step, self, view_32(inputs), view_32(targets), stat, errmsg)
@@ -215,7 +218,7 @@ contains
 
   subroutine step_64(self, inputs, targets, stat, errmsg)
     class(ringfuse_trainer), intent(in) :: self
-    real(c_double), intent(in), contiguous, target :: inputs(..), targets(..)
+    real(c_double), intent(in), target :: inputs(..), targets(..)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     call pass_arrays(c_step, self, view_64(inputs), view_64(targets), stat, errmsg)
@@ -223,8 +226,8 @@ contains
 
   subroutine step_32_labels(self, inputs, labels, stat, errmsg)
     class(ringfuse_trainer), intent(in) :: self
-    real(c_float), intent(in), contiguous, target :: inputs(..)
-    integer, intent(in), contiguous, target :: labels(..)
+    real(c_float), intent(in), target :: inputs(..)
+    integer, intent(in), target :: labels(..)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     call pass_arrays(c_step, self, view_32(inputs), view_labels(labels), stat, errmsg)
@@ -232,8 +235,8 @@ contains
 
   subroutine step_64_labels(self, inputs, labels, stat, errmsg)
     class(ringfuse_trainer), intent(in) :: self
-    real(c_double), intent(in), contiguous, target :: inputs(..)
-    integer, intent(in), contiguous, target :: labels(..)
+    real(c_double), intent(in), target :: inputs(..)
+    integer, intent(in), target :: labels(..)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     call pass_arrays(c_step, self, view_64(inputs), view_labels(labels), stat, errmsg)
@@ -242,8 +245,8 @@ contains
   ! On this rank alone. Writes the targets in their own units, or the logits as (classes, samples).
   subroutine predict_32(self, inputs, outputs, stat, errmsg)
     class(ringfuse_trainer), intent(in) :: self
-    real(c_float), intent(in), contiguous, target :: inputs(..)
-    real(c_float), intent(inout), contiguous, target :: outputs(..)
+    real(c_float), intent(in), target :: inputs(..)
+    real(c_float), intent(inout), target :: outputs(..)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     call pass_arrays(c_predict, self, view_32(inputs), view_32(outputs), stat, errmsg)
@@ -251,8 +254,8 @@ contains
 
   subroutine predict_64(self, inputs, outputs, stat, errmsg)
     class(ringfuse_trainer), intent(in) :: self
-    real(c_double), intent(in), contiguous, target :: inputs(..)
-    real(c_double), intent(inout), contiguous, target :: outputs(..)
+    real(c_double), intent(in), target :: inputs(..)
+    real(c_double), intent(inout), target :: outputs(..)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     call pass_arrays(c_predict, self, view_64(inputs), view_64(outputs), stat, errmsg)
@@ -308,8 +311,8 @@ contains
     call report(c_unlock_mpi(self%handle), stat, errmsg)
   end subroutine
 
-  ! Collective, before MPI_Finalize. With --out it saves a last checkpoint. Then it frees the trainer, unless it was
-  ! refused: the next call finishes without that checkpoint.
+  ! Collective, before MPI_Finalize. With --out it saves a last checkpoint and model.safetensors. Then it frees the
+  ! trainer, unless it was refused: the next call finishes without saving.
   subroutine finish(self, stat, errmsg)
     class(ringfuse_trainer), intent(inout) :: self
     integer, intent(out), optional :: stat
@@ -327,22 +330,86 @@ contains
     self%handle = c_null_ptr
   end subroutine
 
+  ! The strides come from the addresses of neighbouring elements. CONTIGUOUS arguments would cost a copy of each
+  ! section, and gfortran 12 leaves that copy out for an associate name, so that its halo would be read as data.
+  ! An array of a higher rank fits no trainer, and is refused for its shape.
   type(array_view) function view_32(array) result(view)
     real(c_float), intent(in), target :: array(..)
+    integer(c_int64_t) :: i(max_rank), j(max_rank)
     view = view_of(type_fp32, shape(array, c_int64_t))
-    if (all(shape(array) > 0)) view%data = c_loc(array)
+    if (any(view%shape(:rank(array)) < 1)) return
+    select rank (a => array)
+    rank (0)
+      view%data = c_loc(a)
+    rank (1)
+      call choose_indices(view, lbound(a, kind=c_int64_t), i, j)
+      call locate(view, [c_loc(a(i(1))), c_loc(a(j(1)))])
+    rank (2)
+      call choose_indices(view, lbound(a, kind=c_int64_t), i, j)
+      call locate(view, [c_loc(a(i(1), i(2))), c_loc(a(j(1), i(2))), c_loc(a(i(1), j(2)))])
+    rank (3)
+      call choose_indices(view, lbound(a, kind=c_int64_t), i, j)
+      call locate(view, [c_loc(a(i(1), i(2), i(3))), c_loc(a(j(1), i(2), i(3))), c_loc(a(i(1), j(2), i(3))), &
+                         c_loc(a(i(1), i(2), j(3)))])
+    rank (4)
+      call choose_indices(view, lbound(a, kind=c_int64_t), i, j)
+      call locate(view, [c_loc(a(i(1), i(2), i(3), i(4))), c_loc(a(j(1), i(2), i(3), i(4))), &
+                         c_loc(a(i(1), j(2), i(3), i(4))), c_loc(a(i(1), i(2), j(3), i(4))), &
+                         c_loc(a(i(1), i(2), i(3), j(4)))])
+    rank (5)
+      call choose_indices(view, lbound(a, kind=c_int64_t), i, j)
+      call locate(view, [c_loc(a(i(1), i(2), i(3), i(4), i(5))), c_loc(a(j(1), i(2), i(3), i(4), i(5))), &
+                         c_loc(a(i(1), j(2), i(3), i(4), i(5))), c_loc(a(i(1), i(2), j(3), i(4), i(5))), &
+                         c_loc(a(i(1), i(2), i(3), j(4), i(5))), c_loc(a(i(1), i(2), i(3), i(4), j(5)))])
+    end select
   end function
 
   type(array_view) function view_64(array) result(view)
     real(c_double), intent(in), target :: array(..)
+    integer(c_int64_t) :: i(max_rank), j(max_rank)
     view = view_of(type_fp64, shape(array, c_int64_t))
-    if (all(shape(array) > 0)) view%data = c_loc(array)
+    if (any(view%shape(:rank(array)) < 1)) return
+    select rank (a => array)
+    rank (0)
+      view%data = c_loc(a)
+    rank (1)
+      call choose_indices(view, lbound(a, kind=c_int64_t), i, j)
+      call locate(view, [c_loc(a(i(1))), c_loc(a(j(1)))])
+    rank (2)
+      call choose_indices(view, lbound(a, kind=c_int64_t), i, j)
+      call locate(view, [c_loc(a(i(1), i(2))), c_loc(a(j(1), i(2))), c_loc(a(i(1), j(2)))])
+    rank (3)
+      call choose_indices(view, lbound(a, kind=c_int64_t), i, j)
+      call locate(view, [c_loc(a(i(1), i(2), i(3))), c_loc(a(j(1), i(2), i(3))), c_loc(a(i(1), j(2), i(3))), &
+                         c_loc(a(i(1), i(2), j(3)))])
+    rank (4)
+      call choose_indices(view, lbound(a, kind=c_int64_t), i, j)
+      call locate(view, [c_loc(a(i(1), i(2), i(3), i(4))), c_loc(a(j(1), i(2), i(3), i(4))), &
+                         c_loc(a(i(1), j(2), i(3), i(4))), c_loc(a(i(1), i(2), j(3), i(4))), &
+                         c_loc(a(i(1), i(2), i(3), j(4)))])
+    rank (5)
+      call choose_indices(view, lbound(a, kind=c_int64_t), i, j)
+      call locate(view, [c_loc(a(i(1), i(2), i(3), i(4), i(5))), c_loc(a(j(1), i(2), i(3), i(4), i(5))), &
+                         c_loc(a(i(1), j(2), i(3), i(4), i(5))), c_loc(a(i(1), i(2), j(3), i(4), i(5))), &
+                         c_loc(a(i(1), i(2), i(3), j(4), i(5))), c_loc(a(i(1), i(2), i(3), i(4), j(5)))])
+    end select
   end function
 
   type(array_view) function view_labels(array) result(view)
     integer, intent(in), target :: array(..)
+    integer(c_int64_t) :: i(max_rank), j(max_rank)
     view = view_of(merge(type_int64, type_int32, storage_size(0) == 64), shape(array, c_int64_t))
-    if (all(shape(array) > 0)) view%data = c_loc(array)
+    if (any(view%shape(:rank(array)) < 1)) return
+    select rank (a => array)
+    rank (0)
+      view%data = c_loc(a)
+    rank (1)
+      call choose_indices(view, lbound(a, kind=c_int64_t), i, j)
+      call locate(view, [c_loc(a(i(1))), c_loc(a(j(1)))])
+    rank (2)
+      call choose_indices(view, lbound(a, kind=c_int64_t), i, j)
+      call locate(view, [c_loc(a(i(1), i(2))), c_loc(a(j(1), i(2))), c_loc(a(i(1), j(2)))])
+    end select
   end function
 
   type(array_view) function view_of(type, lengths) result(view)
@@ -350,18 +417,46 @@ contains
     integer(c_int64_t), intent(in) :: lengths(:)
     view%type = type
     view%dimensions = size(lengths, kind=c_int32_t)
-    view%shape(:size(lengths)) = max(lengths, 0_c_int64_t)  ! gfortran gives some empty sections a negative length.
+    view%shape(:size(lengths)) = lengths
+    ! A length of -1 means assumed size, which is refused. gfortran refuses that when it compiles the call, and has
+    ! negative lengths for some empty arrays.
+    if (index(compiler_version(), "GCC") > 0) view%shape = max(view%shape, 0_c_int64_t)
   end function
+
+  ! Gives the first and second index of each dimension; twice the first where there is only one.
+  subroutine choose_indices(view, lower_bounds, first, second)
+    type(array_view), intent(in) :: view
+    integer(c_int64_t), intent(in) :: lower_bounds(:)
+    integer(c_int64_t), intent(out) :: first(max_rank), second(max_rank)
+    first = 1
+    first(:size(lower_bounds)) = lower_bounds
+    second = merge(first + 1, first, view%shape(:max_rank) > 1)
+  end subroutine
+
+  ! `elements` are the first one, and its neighbour in each dimension.
+  subroutine locate(view, elements)
+    type(array_view), intent(inout) :: view
+    type(c_ptr), intent(in) :: elements(0:)
+    integer(c_intptr_t) :: bytes, distance
+    integer :: axis
+    bytes = merge(8_c_intptr_t, 4_c_intptr_t, view%type == type_fp64 .or. view%type == type_int64)
+    view%data = elements(0)
+    do axis = 1, view%dimensions
+      distance = transfer(elements(axis), bytes) - transfer(elements(0), bytes)
+      view%strides(axis) = distance/bytes
+      if (mod(distance, bytes) /= 0) view%data = c_null_ptr  ! Only in a packed type; it is refused as not aligned.
+    end do
+  end subroutine
 
   subroutine pass_arrays(callee, self, inputs, others, stat, errmsg)
     procedure(c_call_with_arrays) :: callee
     type(ringfuse_trainer), intent(in) :: self
-    type(array_view), intent(in), target :: inputs, others
+    type(array_view), value, target :: inputs, others
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(c_buffer) :: first, second
-    first = c_buffer(inputs%data, c_loc(inputs%shape), c_null_ptr, inputs%dimensions, inputs%type, -1)
-    second = c_buffer(others%data, c_loc(others%shape), c_null_ptr, others%dimensions, others%type, -1)
+    first = c_buffer(inputs%data, c_loc(inputs%shape), c_loc(inputs%strides), inputs%dimensions, inputs%type, -1)
+    second = c_buffer(others%data, c_loc(others%shape), c_loc(others%strides), others%dimensions, others%type, -1)
     call report(callee(self%handle, first, second), stat, errmsg)
   end subroutine
 

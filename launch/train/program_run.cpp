@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <cmath>
 
 #include <fmt/format.h>
 
 #include <ringfuse/comm/engine/collectives.hpp>
+#include <ringfuse/launch/train/evaluation.hpp>
 #include <ringfuse/launch/train/program_run.hpp>
 #include <ringfuse/models/weights.hpp>
 
@@ -22,6 +24,7 @@ ProgramRun::ProgramRun(comm::World& world, const RunConfig& config)
   world.require_same({{"--out", config.output.folder.empty() ? "unset" : "set"}});
   if (!config.output.folder.empty()) run_.open_folder();
   run_.start();
+  first_step_ = run_.steps();
   world.activity().enter(between_calls);
 }
 
@@ -65,8 +68,25 @@ void ProgramRun::predict(const HostArray& inputs, const std::function<HostArray(
   if (inputs.samples() == 0) return;
   const NoGrad no_grad;
   const Autocast autocast{config_.precision.autocast()};
-  const std::vector<float> values = model().forward(batches_.upload_inputs(inputs), {}).value().to_floats();
+  const Tensor batch = batches_.upload_inputs(inputs);
+  // The output of a program's own model need not have a row for each sample.
+  const std::vector<float> values =
+      run_.workload().kind->is_own ? model().forward(batch, {}).value().to_floats() : forward_in_pieces(batch);
   batches_.write_outputs(values, outputs(std::ssize(values)));
+}
+
+std::vector<float> ProgramRun::forward_in_pieces(const Tensor& inputs) const {
+  const std::int64_t samples = inputs.shape()[0];
+  const std::int64_t most = std::clamp<std::int64_t>((1 << 18) / (inputs.size() / samples), 1, 4096);
+  std::vector<float> values;
+  values.reserve(samples * run_.workload().blueprint.outputs());
+  for (std::int64_t first = 0; first < samples; first += most) {
+    const std::vector<float> piece =
+        model().forward(inputs.rows({first, std::min(most, samples - first)}), {}).value().to_floats();
+    values.insert(values.end(), piece.begin(), piece.end());
+  }
+  if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return values;
+  throw InputError("a prediction is not finite " + explain_overflow(model(), config_.precision));
 }
 
 void ProgramRun::check_on_all_ranks(const std::function<void()>& check) {
@@ -75,21 +95,42 @@ void ProgramRun::check_on_all_ranks(const std::function<void()>& check) {
   world_.activity().enter(between_calls);
 }
 
-void ProgramRun::save(const std::string& path) {
-  result();
+void ProgramRun::write_on_first_rank(const std::function<void()>& write, const char* remedy) {
   world_.run_and_sync_errors([&] {
     const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
-    if (world_.rank() != 0) return;
-    const Workload& workload = run_.workload();
     try {
-      models::save_weights(model(), *workload.kind, path, workload.blueprint.size, workload.metadata);
+      if (world_.rank() == 0) write();
     } catch (const io::StorageError& error) {
-      // Only after an InputError may the program go on, and it must be able to here.
-      throw InputError(error.is_permanent() ? error.cause() + ". Name a file in a folder that exists and has room"
-                                            : error.cause() + ". Save again, or to another disk");
+      throw InputError(
+          fmt::format("{}. {}", error.cause(), error.is_permanent() ? remedy : "Save again, or to another disk"));
     }
   });
   world_.activity().enter(between_calls);
+}
+
+void ProgramRun::save(const std::string& path) {
+  result();
+  const Workload& workload = run_.workload();
+  write_on_first_rank(
+      [&] { models::save_weights(model(), *workload.kind, path, workload.blueprint.size, workload.metadata); },
+      "Name a file in a folder that exists and has room");
+}
+
+void ProgramRun::save_in_folder() {
+  const Workload& workload = run_.workload();
+  const auto write = [&] {
+    RunFolder& folder = *run_.folder();
+    std::int64_t bytes = 0;
+    for (const NamedParameter& each : model().parameters()) bytes += each.parameter->value().bytes();
+    const std::string renamed = folder.save_weights(bytes, [&](const io::BeforeCommit& before_commit) {
+      models::save_weights(model(), *workload.kind, folder.path_of(weights_name), workload.blueprint.size,
+                           workload.metadata, before_commit);
+    });
+    // A resumed run is expected to find its own earlier weights.
+    if (!renamed.empty() && first_step_ == 0) run_.progress().warn(renamed);
+  };
+  failed_step_ = run_.steps();
+  write_on_first_rank(write, "Save the weights elsewhere, and call finish again");
 }
 
 void ProgramRun::checkpoint() {
@@ -98,19 +139,21 @@ void ProgramRun::checkpoint() {
   // This step's may be under way already, or have failed.
   const bool is_saved = run_.checkpointer().latest_step() == run_.steps() && run_.wait_for_checkpoint().empty();
   if (!is_saved) {
-    attempted_step_ = run_.steps();
     const bool was_averaged = restore_own_statistics();
     run_.checkpoint();
     if (was_averaged) result();
   }
   const std::string failure = run_.wait_for_checkpoint();
   world_.activity().enter(between_calls);
+  failed_step_ = failure.empty() ? -1 : run_.steps();
   if (!failure.empty()) throw InputError(fmt::format("no checkpoint of step {}: {}", run_.steps(), failure));
 }
 
 void ProgramRun::finish() {
-  if (!config_.checkpoint.is_off && attempted_step_ != run_.steps()) checkpoint();
+  const bool saves = !config_.output.folder.empty() && failed_step_ != run_.steps();
+  if (saves && !config_.checkpoint.is_off) checkpoint();
   result();
+  if (saves && run_.steps() > 0) save_in_folder();
   world_.run_and_sync_errors([&] {
     const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
     run_.log().finish();

@@ -35,6 +35,17 @@ class ProgramRun {
  private:
   models::Model& model() const { return *run_.workload().model; }
 
+  /// The outputs of a built-in model, whose memory does not grow with the samples. Throws InputError unless they are
+  /// finite.
+  std::vector<float> forward_in_pieces(const Tensor& inputs) const;
+
+  /// Collective. Runs `write` on rank 0. Throws a JobError of bad input if the disk fails, so that the program may go
+  /// on.
+  void write_on_first_rank(const std::function<void()>& write, const char* remedy);
+
+  /// Collective. Writes model.safetensors to --out, so that --init takes that folder.
+  void save_in_folder();
+
   /// Undoes the averaging of `result`. Returns whether there was any.
   bool restore_own_statistics();
 
@@ -44,8 +55,8 @@ class ProgramRun {
   TrainingRun run_;
   HostBatches batches_;
   std::optional<StatisticsBackup> own_statistics_;
-  /// Of the latest call to `checkpoint` that had to save. `finish` does not try it again.
-  std::int64_t attempted_step_ = -1;
+  std::int64_t first_step_ = 0;
+  std::int64_t failed_step_ = -1;  ///< The latest that could not be saved to --out. `finish` does not try it again.
 };
 
 }  // namespace ringfuse::launch

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include <ringfuse/comm/backends/mpi/finalize_hook.hpp>
 #include <ringfuse/comm/backends/mpi/session.hpp>
 #include <ringfuse/launch/cli/trainer_flags.hpp>
 #include <ringfuse/launch/train/program_run.hpp>
@@ -31,9 +32,14 @@ class ProgramSession {
   void finish();
 
  private:
+  /// For a program that calls MPI_Finalize first, after which a call to MPI by our threads would abort it.
+  void end_without_finish(bool is_mpi_locked);
+
   std::optional<TrainerConfig> config_;
   std::unique_ptr<comm::mpi::Session> session_;
   std::unique_ptr<ProgramRun> run_;
+  std::optional<comm::mpi::FinalizeHook> finalize_hook_;
+  bool is_mpi_finalized_ = false;
 };
 
 }  // namespace ringfuse::launch

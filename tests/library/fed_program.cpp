@@ -1,5 +1,5 @@
 // Feeds a Trainer with shares that are uneven or empty, and with mistakes in between.
-// Usage: fed_program targets|labels multiple|locked|serialized FOLDER [FLAGS]
+// Usage: fed_program targets|labels|unet multiple|locked|serialized FOLDER [FLAGS]
 
 #include <cmath>
 #include <iostream>
@@ -70,6 +70,26 @@ void train(const std::vector<std::string>& words, int rank, int size) {
   trainer.finish();
 }
 
+/// A built-in model on doubles: 5 x 3 fields with two channels, of which the first is the target.
+void train_unet(const std::vector<std::string>& words, int rank, int size) {
+  rf::Trainer trainer({MPI_Comm_c2f(MPI_COMM_WORLD)}, {.input = {5, 3, 2}, .targets = 15, .output = {5, 3, 1}},
+                      {words.begin() + 3, words.end()});
+  for (int step = 1; step <= 3; ++step) {
+    const rf::Range own = rf::even_part({10L * step, step}, size, rank);
+    std::vector<float> values(30 * own.size);
+    for (std::int64_t i = 0; i < own.size; ++i)
+      rf::testing::fill_sample(own.begin + i, 3, std::span(values).subspan(30 * i, 30));
+    const std::vector<double> inputs(values.begin(), values.end());
+    std::vector<double> targets;
+    for (std::size_t at = 0; at < inputs.size(); at += 2) targets.push_back(inputs[at] > 0.5 ? NAN : inputs[at]);
+    trainer.step(inputs, targets);
+  }
+  std::string line = "result " + std::to_string(trainer.result().loss);
+  for (const double value : trainer.predict(std::vector<double>(30, 0.25))) line += ' ' + std::to_string(value);
+  say(line);
+  trainer.finish();
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -80,6 +100,6 @@ int main(int argc, char** argv) {
   MPI_Init_thread(&argc, &argv, words.at(1) == "multiple" ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED, &granted);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
-  expect_refusal([&] { train(words, rank, size); });
+  expect_refusal([&] { (words[0] == "unet" ? train_unet : train)(words, rank, size); });
   MPI_Finalize();
 }

@@ -1,5 +1,5 @@
 ! Uses the Fortran module. test_fortran.py checks what it prints and saves.
-! Usage: fortran_program fields|labels|stop FOLDER
+! Usage: fortran_program fields|labels|arrays|endings|stop FOLDER
 module scenarios
   use, intrinsic :: ieee_arithmetic, only: ieee_quiet_nan, ieee_value
   use, intrinsic :: iso_fortran_env, only: output_unit, real32, real64
@@ -44,6 +44,10 @@ contains
 
     call trainer%create(MPI_COMM_WORLD, sgd, [3, 2, 2], [3, 2, 2], stat=stat, errmsg=message)
     call say()
+    if (ranks > 1) then
+      call trainer%create(MPI_COMM_WORLD, sgd, [3, 2 + rank/2, 2], [1], channels=ringfuse_channels_last, stat=stat, errmsg=message)
+      call say()
+    end if
     call trainer%create(MPI_COMM_WORLD, sgd//"--mean 280,0 --std 16,1 --target-mean 1e9,0 --target-std 1,4", &
                         input_shape=[3, 2, 2], output_shape=[3, 2, 2], channels=ringfuse_channels_last)
     call trainer%create(MPI_COMM_WORLD, sgd, [3], [2], stat=stat, errmsg=message)
@@ -129,6 +133,118 @@ contains
     end do
   end subroutine
 
+  ! Each way of passing an array gives the predictions of its values. The compiler describes each in another way.
+  subroutine arrays()
+    use mpi_f08, only: MPI_COMM_WORLD
+    type :: cell
+      real(real32) :: other = 9, value
+    end type
+    type(ringfuse_trainer) :: trainer
+    real(real32) :: x(3, 4), rows(4, 3), y(4), halo(0:4, -1:4)
+    type(cell), target :: cells(3, 4)
+    real(real32), pointer :: values(:, :)
+    integer :: sample, place
+
+    x = reshape([(real(value_of(sample, 3, [0, 1, 2]), real32), sample=0, 3)], [3, 4])
+    rows = transpose(x)
+    halo = 9
+    halo(1:3, 0:3) = x
+    cells%value = x
+    values => cells%value
+    call trainer%create(MPI_COMM_WORLD, sgd, [3], [1])
+    call trainer%save(trim(folder)//"/first.safetensors")
+    associate (inside => halo(1:3, 0:3))
+      call trainer%predict(inside, y)
+      call show()
+    end associate
+    call trainer%predict(transpose(rows), y)
+    call show()
+    call trainer%predict(x(:, [1, 2, 3, 4]), y)
+    call show()
+    call trainer%predict(x(:, 4:1:-1), y(4:1:-1))
+    call show()
+    call trainer%predict(values, cells(1, :)%other)
+    y = cells(1, :)%other
+    call show()
+    do place = 1, 4
+      call trainer%predict(x(:, place), y(place))
+    end do
+    call show()
+    place = 3
+    call trainer%step(x(:, place:1), y(place:1) + 1)
+    if (trainer%steps() /= 0) error stop "an empty section has trained"
+    call trainer%finish()
+    call pass_grids()
+
+  contains
+
+    subroutine show()
+      print "(a, 4es17.9)", "predicted ", y
+      y = 0
+    end subroutine
+  end subroutine
+
+  ! Grids of one and of three dimensions, with gaps in each dimension and in both kinds.
+  subroutine pass_grids()
+    use mpi_f08, only: MPI_COMM_WORLD
+    type(ringfuse_trainer) :: trainer
+    real(real64) :: line(7, 3, 3), box(4, 3, 3, 3, 3), y(2)
+    real(real32) :: line_32(7, 3, 3), box_32(4, 3, 3, 3, 3), y_32(2)
+    integer :: sample, place
+
+    line = 9
+    box = 9
+    line(2:, ::2, ::2) = reshape([(value_of(sample, 3, [(place, place=0, 11)]), sample=0, 1)], [6, 2, 2])
+    box(2:, 2:, 2:, ::2, ::2) = reshape([(value_of(sample, 3, [(place, place=0, 23)]), sample=0, 1)], [3, 2, 2, 2, 2])
+    line_32 = real(line, real32)
+    box_32 = real(box, real32)
+
+    call trainer%create(MPI_COMM_WORLD, sgd, [6, 2], [1], channels=ringfuse_channels_last)
+    call trainer%save(trim(folder)//"/line.safetensors")
+    call trainer%predict(line(2:, ::2, ::2), y)
+    call trainer%predict(line_32(2:, ::2, ::2), y_32)
+    print "(a, 4es17.9)", "line ", y, y_32
+    call trainer%finish()
+
+    call trainer%create(MPI_COMM_WORLD, sgd, [3, 2, 2, 2], [1], channels=ringfuse_channels_last)
+    call trainer%save(trim(folder)//"/box.safetensors")
+    call trainer%predict(box(2:, 2:, 2:, ::2, ::2), y)
+    call trainer%predict(box_32(2:, 2:, 2:, ::2, ::2), y_32)
+    print "(a, 4es17.9)", "box ", y, y_32
+    call trainer%finish()
+  end subroutine
+
+  ! fp16 overflows on threads that the program has started with traps. Then --init takes the run, and finish comes late.
+  subroutine endings()
+    use mpi_f08, only: MPI_COMM_WORLD, MPI_Finalize
+    type(ringfuse_trainer) :: trainer
+    type(ringfuse_step_result) :: latest
+    real(real32) :: x(3, 4100), y(4100)
+    integer :: sample
+
+    !$omp parallel do
+    do sample = 1, size(y)
+      x(:, sample) = real(value_of(sample - 1, 3, [0, 1, 2]), real32)
+    end do
+    y = 1000
+    call trainer%create(MPI_COMM_WORLD, "--model mlp --device cpu --no-checkpoints --out "//trim(folder), [3], [1])
+    call trainer%step(x(:, :64), y(:64))
+    call trainer%result(latest)
+    print "(a, i0)", "skipped ", latest%skipped_steps
+    call trainer%predict(65000*sign(1.0_real32, x(:, :8)), y(:8), stat, message)
+    call say()
+    if (any(y < 1000 .or. y > 1000)) error stop "a refused call has written"
+    call trainer%finish()
+
+    call trainer%create(MPI_COMM_WORLD, "--device cpu --amp fp32 --init "//trim(folder), [3], [1])
+    call trainer%predict(x, y)
+    print "(a, *(es17.9))", "predicted ", y
+    call MPI_Finalize()
+    call trainer%finish(stat, message)
+    call say()
+    stop
+  end subroutine
+
 end module
 
 program fortran_program
@@ -146,6 +262,8 @@ program fortran_program
   call MPI_Comm_size(MPI_COMM_WORLD, ranks)
   if (scenario == "fields") call fields()
   if (scenario == "labels") call labels()
+  if (scenario == "arrays") call arrays()
+  if (scenario == "endings") call endings()
   if (scenario == "stop") call trainer%create(MPI_COMM_WORLD, "--model mpl", [3], [1])
   call MPI_Finalize()
 end program

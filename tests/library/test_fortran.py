@@ -33,6 +33,8 @@ def test_sections_of_fields_give_the_one_process_answer(tmp_path, ranks):
         "inputs(3, 1, 2, 4) is nan",
         "stat 1 there is no trainer",
     ]
+    if ranks > 1:
+        expected.append("inputs are [3, 3, 2], but [3, 2, 2] on rank 0")
     surrogate.assert_said_by_all(refusals, ranks, expected)
     weights, loss = surrogate.check_training(tmp_path, [1, 2, 3], field_loss)
     assert surrogate.rows(lines, "result").tolist() == [pytest.approx([3, loss], rel=1e-5)] * ranks
@@ -50,6 +52,33 @@ def test_labels_count_from_one_and_a_run_resumes(tmp_path):
     ((sample, *logits),) = surrogate.rows(lines, "predicted")
     assert logits == pytest.approx(surrogate.predict(weights, surrogate.inputs_of([sample]))[0], abs=1e-5)
     assert (tmp_path / "a run/metrics.jsonl").exists()
+    assert (tmp_path / "a run/model.safetensors").read_bytes() == (tmp_path / "last.safetensors").read_bytes()
+
+
+def predictions(path, count, values):
+    return surrogate.predict(surrogate.load(path), samples(np.arange(count), 3, values))[:, 0]
+
+
+def test_any_way_of_passing_an_array_gives_its_values(tmp_path):
+    lines, _ = lines_of("arrays", tmp_path, None)
+    expected = predictions(tmp_path / "first.safetensors", 4, 3)
+    np.testing.assert_allclose(surrogate.rows(lines, "predicted"), [expected] * 6, rtol=0, atol=1e-5)
+    # The model's inputs have their two variables last.
+    for name, values in (("line", 12), ("box", 24)):
+        inputs = samples(np.arange(2), 3, values).reshape(2, 2, -1).transpose(0, 2, 1).reshape(2, -1)
+        expected = surrogate.predict(surrogate.load(tmp_path / f"{name}.safetensors"), inputs)[:, 0]
+        np.testing.assert_allclose(surrogate.rows(lines, name).reshape(2, 2), [expected] * 2, rtol=0, atol=1e-5)
+
+
+def test_overflow_is_survived_and_a_finished_run_predicts(tmp_path):
+    ended = run(["endings", tmp_path], program=PROGRAM, OMP_NUM_THREADS="2", OMP_WAIT_POLICY="passive").with_status(0)
+    lines = ended.output.splitlines()
+    assert "skipped 1" in lines
+    expected = ["stat 1 a prediction is not finite in fp16", "stat 1 MPI_Finalize has ended the trainer"]
+    surrogate.assert_said_by_all([line for line in lines if line.startswith("stat")], 1, expected)
+    assert sum("Call finish first" in line for line in ended.said("warning")) == 1
+    expected = predictions(tmp_path / "model.safetensors", 4100, 3)
+    np.testing.assert_allclose(surrogate.rows(lines, "predicted")[0], expected, rtol=0, atol=1e-5)
 
 
 def test_without_stat_an_error_stops_the_program():

@@ -30,6 +30,13 @@ def test_any_shares_give_the_one_process_answer_and_mistakes_cost_nothing(tmp_pa
     check_training(lines, tmp_path, ranks, kind, 1e-5)
 
 
+def test_a_unet_with_missing_targets_gives_the_one_process_answer(tmp_path):
+    flags = "--model unet --width 4 --depth 1 --optimizer sgd --lr 0.1 --amp fp32 --device cpu".split()
+    (one,), two = ([each.split()[1:] for each in fed(["unet", "multiple", tmp_path, *flags], n)] for n in (1, 2))
+    assert len(one) == 16 and two == [two[0]] * 2
+    assert list(map(float, two[0])) == pytest.approx(list(map(float, one)), abs=1e-5)
+
+
 @pytest.mark.skipif(not (BIN.parent / "emulated").exists(), reason="built without CUDA")
 def test_on_emulated_gpus_in_fp16(tmp_path):
     flags = "--amp fp16 --loss-scale 256 --device cuda --transport nccl".split()

@@ -77,6 +77,15 @@ def test_all_ranks_learn_of_a_checkpoint_that_cannot_be_saved(ending):
     assert Path("out/checkpoints/step-2/notes.txt").read_text() == "mine"
 
 
+def test_finish_keeps_the_weights_of_an_earlier_finish():
+    train("out", 2, "finish").with_status(0)
+    earlier = Path("out.safetensors").read_bytes()
+    assert not any("this run" in each for each in train("out", 3, "finish").with_status(0).said("warning"))
+    later = Path("out.safetensors").read_bytes()
+    assert Path("out/model.safetensors").read_bytes() == later
+    assert {path.read_bytes() for path in Path("out").glob("model*")} == {earlier, later}
+
+
 def test_without_a_folder_nothing_is_written_and_checkpoints_are_refused():
     program = BIN / "resuming_program"
     assert "only with --out" in run("w 2 checkpoint --device cpu", 2, program=program).with_status(0).output

@@ -61,6 +61,7 @@ class Session {
   ~Session();
 
   World& world() { return *world_; }
+  const std::shared_ptr<Library>& library() const { return library_; }
 
   /// Without MPI_THREAD_MULTIPLE, the program must hold this during its own MPI calls. Heartbeats pause meanwhile.
   std::unique_lock<std::timed_mutex> lock_mpi();
