@@ -77,7 +77,7 @@ def test_overflow_is_survived_and_a_finished_run_predicts(tmp_path):
     expected = ["stat 1 a prediction is not finite in fp16", "stat 1 MPI_Finalize has ended the trainer"]
     surrogate.assert_said_by_all([line for line in lines if line.startswith("stat")], 1, expected)
     assert sum("Call finish first" in line for line in ended.said("warning")) == 1
-    expected = predictions(tmp_path / "model.safetensors", 4100, 3)
+    expected = np.resize(predictions(tmp_path / "model.safetensors", 31, 3), 4100)  # The samples repeat.
     np.testing.assert_allclose(surrogate.rows(lines, "predicted")[0], expected, rtol=0, atol=1e-5)
 
 
