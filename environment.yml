@@ -13,6 +13,7 @@ dependencies:
   - libboost-devel
   - fmt
   - nlohmann_json
+  - hdf5
   - icu
   - libarchive
   - libjpeg-turbo
@@ -22,8 +23,11 @@ dependencies:
   - zlib
   # For the tests.
   - dlpack
+  - fortran-compiler
   - gtest
   - gmock
+  - h5py
+  - netcdf4
   - numpy
   - pillow
   - pytest

@@ -88,6 +88,7 @@ ringfuse_add_library(core
   data/formats/folders.cpp
   data/formats/formats.cpp
   data/formats/hdf5.cpp
+  data/formats/hdf5_chunks.cpp
   data/formats/hdf5_coordinates.cpp
   data/formats/hdf5_names.cpp
   data/formats/labels.cpp
@@ -105,6 +106,7 @@ ringfuse_add_library(core
   data/formats/tables.cpp
   data/formats/targets.cpp
   data/formats/task.cpp
+  data/formats/time_units.cpp
   data/formats/token_file.cpp
   data/formats/token_pieces.cpp
   data/formats/token_stream.cpp

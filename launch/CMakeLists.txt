@@ -37,9 +37,12 @@ ringfuse_add_library(launch
   output/folder_state.cpp
   output/job_record.cpp
   output/json_record.cpp
+  output/netcdf_dimensions.cpp
   output/number_format.cpp
   output/own_file.cpp
+  output/predictions_csv.cpp
   output/predictions_file.cpp
+  output/predictions_hdf5.cpp
   output/progress.cpp
   output/range_table.cpp
   output/result_files.cpp
@@ -58,6 +61,7 @@ ringfuse_add_library(launch
   setup/data_description.cpp
   setup/datasets.cpp
   setup/device.cpp
+  setup/field_data.cpp
   setup/field_metadata.cpp
   setup/generation_settings.cpp
   setup/gpu_placement.cpp

@@ -13,6 +13,7 @@ run_needs=(
   'libboost-program-options-dev=lib*/libboost_program_options.so'
   libdnnl-dev=include/oneapi/dnnl/dnnl.hpp
   libarchive-dev=include/archive.h
+  'libhdf5-dev=include/hdf5*'
   libicu-dev=include/unicode/normalizer2.h
   libjpeg-dev=include/jpeglib.h
   libpcre2-dev=include/pcre2.h

@@ -13,6 +13,14 @@ Shape VariableSpec::grid() const {
   return sides;
 }
 
+std::vector<std::string> VariableSpec::grid_dimensions() const {
+  std::vector<std::string> names;
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    if (axes[axis] != 'C') names.push_back(dimensions[axis]);
+  }
+  return names;
+}
+
 std::int64_t VariableSpec::channels() const { return element_count(shape) / element_count(grid()); }
 
 std::int64_t VariableSpec::channel_stride() const {

@@ -22,6 +22,7 @@ struct VariableSpec {
   std::string units{};
 
   Shape grid() const;
+  std::vector<std::string> grid_dimensions() const;
   std::int64_t channels() const;
 
   /// The values from one channel to the next, as they are stored.

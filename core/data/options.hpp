@@ -33,7 +33,7 @@ struct DataOptions {
   std::string axes;    ///< As in "NCHW".
   Shape sample_shape;  ///< The shape to give flat rows.
   std::int64_t token_bytes = 0;
-  std::int64_t chunk_cache_mib = 1024;  ///< For HDF5 chunks that span several samples.
+  std::int64_t chunk_cache_mib = 256;  ///< For HDF5 chunks that span several samples.
 
   enum class Values : std::uint8_t { automatic, bytes, plain };
   Values values = Values::automatic;

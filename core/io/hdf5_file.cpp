@@ -71,7 +71,9 @@ std::unique_ptr<Hdf5Reader> open_hdf5(const std::filesystem::path& path) {
   return hdf5_module().open(path);
 }
 
-Hdf5Layout lay_out_hdf5(const std::vector<Hdf5Dataset>& datasets) { return hdf5_module().lay_out(datasets); }
+Hdf5Layout lay_out_hdf5(const std::vector<Hdf5Dataset>& datasets, const std::vector<Hdf5Attribute>& attributes) {
+  return hdf5_module().lay_out(datasets, attributes);
+}
 
 void require_readable(const std::string& path, const Hdf5Dataset& dataset) {
   if (!dataset.unreadable_type.empty()) {

@@ -14,7 +14,7 @@ bool starts_as_hdf5(std::string_view start);
 std::unique_ptr<Hdf5Reader> open_hdf5(const std::filesystem::path& path);
 
 /// See `Hdf5Module::lay_out`.
-Hdf5Layout lay_out_hdf5(const std::vector<Hdf5Dataset>& datasets);
+Hdf5Layout lay_out_hdf5(const std::vector<Hdf5Dataset>& datasets, const std::vector<Hdf5Attribute>& attributes);
 
 /// Throws InputError unless the dataset holds numbers or text, and all its filters can be decoded.
 void require_readable(const std::string& path, const Hdf5Dataset& dataset);

@@ -134,7 +134,7 @@ void check_prediction_flags(const RunConfig& run) {
   if (run.model.kind->reads_tokens())
     throw InputError(fmt::format("{} is a language model. Use {} generate to continue a text, or eval for its loss",
                                  run.model.kind->name, run.registry->command()));
-  if (run.output.folder.empty()) throw InputError("--out is missing. Name a folder for predictions.csv");
+  if (run.output.folder.empty()) throw InputError("--out is missing. Name a folder for the predictions");
   if (run.data.files.held_out_fraction)
     throw InputError("--holdout does not apply to predict, which takes every sample. Leave it out");
 }

@@ -29,9 +29,11 @@ Shape parse_sides(const std::string& text, std::size_t fewest, std::size_t most,
 std::string parse_axes(const std::string& text) {
   std::string axes = text;
   for (char& letter : axes) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-  const auto is_order_of = [&](std::string_view letters) { return std::ranges::is_permutation(axes, letters); };
-  if (is_order_of("NHW") || is_order_of("NHWC")) return axes;
-  throw InputError("expected N, H, W and perhaps C in the order of the array, as in NCHW");
+  const auto is_repeated = [&](char letter) { return letter != 'C' && std::ranges::count(axes, letter) > 1; };
+  if (!axes.empty() && axes.find_first_not_of("NCDHW") == std::string::npos && std::ranges::none_of(axes, is_repeated))
+    return axes;
+  throw InputError(
+      "expected N for the samples, C for channels, and D, H and W for the grid, in the order of the array, as in NCHW");
 }
 
 void set_augmentation(data::Augmentation& chosen, const std::string& value) {
@@ -90,7 +92,8 @@ void check_task_flags(const DataConfig& config) {
 Flag data_path_flag(const Registry& registry, DataConfig& config) {
   if (registry.has_own_data()) return {"data", "PATH", "where the program finds its data", path(config.files.path)};
   return {"data", "PATH",
-          "a file or folder whose format is detected: IDX, NumPy, CSV, CIFAR's binary batches, class folders of JPEG "
+          "a file or folder whose format is detected: IDX, NumPy, CSV, HDF5, NetCDF-4, CIFAR's binary batches, class "
+          "folders of JPEG "
           "and PNG, WebDataset shards or a pipe of them, text, nanoGPT's or llm.c's tokens; or 'synthetic' (required)",
           path(config.files.path)};
 }
@@ -113,11 +116,13 @@ FlagGroup data_flags(DataConfig& config) {
         "the label's column in a CSV file: a name, a number from 1, first or last (default: detected)",
         [&files](const std::string& value) { files.label_column = value; }},
        {"targets", "NAMES",
-        "the CSV columns to predict, by name or number, with commas; for arrays, names for the columns of y (default: "
+        "the CSV columns to predict, by name or number, or the HDF5 or NetCDF datasets, with commas; for arrays, names "
+        "for the columns of y (default: "
         "that of --init, else the label)",
         column_list(files.target_columns)},
        {"inputs", "NAMES",
-        "the CSV columns that the model reads, in its order (default: those of --init, else all others)",
+        "the CSV columns or the datasets that the model reads, in its order (default: those of --init, else all other "
+        "columns)",
         column_list(files.input_columns)},
        {"task", "KIND", "classification or regression (default: regression for fractions or several targets)",
         choice<data::Task>(files.task, {"classification", "regression"})},
@@ -136,13 +141,18 @@ FlagGroup data_flags(DataConfig& config) {
         [&files](const std::string& value) {
           files.token_bytes = std::int64_t{1} << parse_choice(value, {"8", "16", "32", "64"});
         }},
-       {"axes", "ORDER", "the axis order of an array, as in NCHW or HWCN (default: detected)",
+       {"axes", "ORDER",
+        "the axis order of an array or a dataset, as in NCHW or NDHWC; without N, each HDF5 file is one sample "
+        "(default: detected)",
         [&files](const std::string& value) { files.axes = parse_axes(value); }},
        {"sample-shape", "SIZE",
         "the shape of a flattened sample, as in 28x28 or 3x32x32 (default: a square if it holds pixels, else features)",
         [&files](const std::string& value) { files.sample_shape = parse_sides(value, 1, 3, "28x28 or 3x32x32"); }},
        {"values", "KIND", "bytes (divided by 255), plain (used as they are), or auto (default)",
         choice<Values>(files.values, {"auto", "bytes", "plain"})},
+       {"chunk-cache-mib", "N",
+        "a rank's memory for HDF5 chunks that span many samples; more are unpacked into $TMPDIR (default: 256)",
+        integer(files.chunk_cache_mib, 1, 1 << 24)},
        {"skip-corrupt", "", "skip and count images that cannot be decoded, instead of stopping",
         toggle(files.skips_corrupt)},
        {"workers", "N", "data-loading threads per rank (default: from its share of the cores)",

@@ -13,7 +13,8 @@ constexpr std::array<std::string_view, all_commands.size()> summaries{
     "Trains a model, evaluates it on the validation split and saves it. With the same global batch, the result\n"
     "is the same on any number of ranks.",
     "Evaluates saved weights on the validation split.",
-    "Writes a model's prediction for each sample to predictions.csv, in the input's order. It needs no labels.",
+    "Writes a model's prediction for each sample to predictions.csv, in the input's order. It needs no labels.\n"
+    "Fields go to predictions.h5.",
     "Continues a prompt with a language model, and writes the continuation to standard output.",
     "Writes the tokens of a text to a .npy file, as transformers would give them.",
     "Times one step's gradient all-reduce: fp32 gradients in, their fp32 average out. The result is checked.",

@@ -29,7 +29,7 @@ FlagGroup input_output_flags(Command command, RunConfig& config) {
                  "in runs/, named after the model and the settings)"
         : command == Command::eval
             ? "the folder for summary.json and evaluation.json (default: the result is only printed)"
-            : "the folder for predictions.csv (required)",
+            : "the folder for predictions.csv, or predictions.h5 (required)",
         path(config.output.folder)},
        {std::string(CommandLine::config_flag), "FILE", "options as lines of name = value; the command line wins"},
        {"progress", "STYLE", "auto (a bar on a terminal, else plain lines), bar, plain or none",

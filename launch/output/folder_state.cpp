@@ -27,7 +27,7 @@ std::optional<RunFile> read_earlier_run(const fs::path& out, bool has_checkpoint
     // A user's file in place of one of these does not stop a run that has begun.
     const bool is_optional = io::is_among(
         name, {metrics_name, validation_name, ranges_name, breakdown_name, evaluation_name, best_weights_name});
-    if (name == predictions_name && run) has_results = true;
+    if (io::is_among(name, {predictions_name, field_predictions_name}) && run) has_results = true;
     if (!is_optional && !io::is_among(name, {weights_name, classes_name})) continue;
     // A log is checked by the thread that writes it, so that a hung log cannot keep a run from resuming.
     if ((is_optional && run && has_checkpoints) || !has_contents(out / name)) continue;

@@ -19,6 +19,7 @@ inline constexpr const char* best_weights_name = "best.safetensors";
 inline constexpr const char* validation_name = "validation.jsonl";
 inline constexpr const char* evaluation_name = "evaluation.json";
 inline constexpr const char* predictions_name = "predictions.csv";
+inline constexpr const char* field_predictions_name = "predictions.h5";
 inline constexpr const char* ranges_name = "gradient_ranges.jsonl";
 inline constexpr const char* classes_name = "classes.jsonl";
 inline constexpr const char* breakdown_name = "accounts.json";

@@ -57,9 +57,9 @@ void RunFolder::write_run_file() {
   disk_full_.resume_logs();
 }
 
-void RunFolder::start_predicting() {
-  if (state_.run == RunState::fresh && has_contents(path_of(predictions_name)))
-    throw_not_overwritten(path_of(predictions_name), "is not from this run");
+void RunFolder::start_predicting(std::string_view name) {
+  if (state_.run == RunState::fresh && has_contents(path_of(name)))
+    throw_not_overwritten(path_of(name), "is not from this run");
   if (state_.run == RunState::fresh) run_first_writes(request_.path, [this] { write_run_file(); });
 }
 

@@ -41,8 +41,8 @@ class RunFolder {
   /// Opens validation.jsonl, truncated after this step.
   void start_validation(std::int64_t last_step);
 
-  /// Writes run.json. Throws InputError if a user's predictions.csv is in the way.
-  void start_predicting();
+  /// Writes run.json. Throws InputError if a user's file has `name`, that of the predictions.
+  void start_predicting(std::string_view name);
 
   /// Names the files that are saved with the first weights or checkpoint; not sooner, since a run that fails at once
   /// must leave the folder free. A user's file that is in the way is an InputError, or, once the run has begun, one of

@@ -51,6 +51,14 @@ std::string describe_preparation(const data::ImageTransform& how, bool trains) {
   return text;
 }
 
+/// Fields are only normalised.
+data::ImageTransform preparation_of(const Datasets& data) {
+  data::ImageTransform of_fields;
+  of_fields.divisor = 1;
+  of_fields.normalization = data.spec.normalization.value_or(data::Normalization());
+  return data.preparation.value_or(of_fields);
+}
+
 std::string describe_targets(const Datasets& data) {
   constexpr std::int64_t max_shown = 6;
   const data::TargetSpec& targets = data.spec.targets;
@@ -90,10 +98,11 @@ void print_data(Progress& progress, const std::string& path, const Datasets& dat
                                                                     : "validation ",
                                   data.description));
   if (!data.notes.empty()) progress.print_info(fmt::format("       {}", fmt::join(data.notes, "; ")));
-  if (data.preparation)
-    progress.print_info("       " + describe_preparation(*data.preparation, data.training != nullptr) +
+  const bool is_prepared = data.preparation || data.reads_fields;
+  if (is_prepared)
+    progress.print_info("       " + describe_preparation(preparation_of(data), data.training != nullptr) +
                         (data.spec_origin.empty() ? "" : "; prepared as in " + data.spec_origin));
-  if (data.preparation && data.spec.targets.count() > 0) progress.print_info("       " + describe_targets(data));
+  if (is_prepared && data.spec.targets.count() > 0) progress.print_info("       " + describe_targets(data));
   for (const std::string& warning : data.warnings) progress.warn(warning);
 }
 
@@ -118,12 +127,12 @@ comm::Settings identify_data(data::RankGroup& group, const DataConfig& config, c
   }
   if (!fingerprints.empty())
     settings.emplace_back(image_files_setting, fmt::format("{}", fmt::join(fingerprints, " and ")));
-  if (!data.own_form.input.empty()) settings.emplace_back("data", data.description);
-  if (!data.preparation) return settings;
+  if (!data.own_form.input.empty() || data.reads_fields) settings.emplace_back("data", data.description);
+  if (!data.preparation && !data.reads_fields) return settings;
   const auto note = [&](bool is_set, const char* name, const auto& value) {
     if (is_set) settings.emplace_back(name, fmt::to_string(value));
   };
-  const data::ImageTransform& how = *data.preparation;
+  const data::ImageTransform how = preparation_of(data);
   const data::Augmentation used = config.files.is_for_training
                                       ? how.augmentation
                                       : data::Augmentation{.resized_crop = how.augmentation.resized_crop};

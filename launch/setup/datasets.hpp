@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -30,15 +31,20 @@ struct Datasets {
   bool is_for_prediction = false;
   std::vector<std::int64_t> known_targets{};  ///< How many samples of the first split have each target.
   double chance_loss = 0;  ///< The loss of a model that knows only how common each class is; 0 if unknown.
-  std::optional<data::ImageTransform> preparation{};  ///< Unset for tokens and a program's own samples.
+  std::optional<data::ImageTransform> preparation{};  ///< Unset for tokens, fields and a program's own samples.
   bool is_reshaped = false;  ///< The model's input differs in size or channels from what is stored.
   std::string format{};
   std::string description{};  ///< As in "images of 1x28x28 in 10 classes".
   std::vector<std::string> notes{};
   std::vector<std::string> warnings{};
-  SampleForm own_form{};         ///< Set for a program's own samples, and for synthetic fields.
-  ModelFiles tokenizer_files{};  ///< For --out, so that it can read and write text too.
+  SampleForm own_form{};                       ///< Set for a program's own samples, and for synthetic fields.
+  ModelFiles tokenizer_files{};                ///< For --out, so that it can read and write text too.
+  bool reads_fields = false;                   ///< From files, and normalised as `spec` says.
+  std::vector<data::DatasetSource> sources{};  ///< For predict: where the coordinates of the fields are.
 };
+
+/// Makes the data set that prepares a split's inputs.
+using DatasetMaker = std::function<std::unique_ptr<data::Dataset>(data::Samples samples, bool is_trained_on)>;
 
 /// What the data is opened for.
 struct DataUse {

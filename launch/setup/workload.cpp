@@ -111,8 +111,8 @@ models::Blueprint make_blueprint(const Workload& workload, const models::ModelSi
 void check_labels(const RunConfig& config, const Datasets& data, const data::InputSpec& trained) {
   if (data.spec.targets.count() > 0 && config.model.label_smoothing > 0)
     throw InputError("--label-smoothing is for classes, but the data has targets. Leave it out");
-  if (config.data.files.is_for_training && data.preparation && data.spec.classes == 1 && !config.data.classes &&
-      trained.classes == 0) {
+  if (config.data.files.is_for_training && (data.preparation || data.reads_fields) && data.spec.classes == 1 &&
+      !config.data.classes && trained.classes == 0) {
     throw InputError(fmt::format(
         "{} has only one class, so there is nothing to learn. Check the labels; images need a folder for each class",
         config.data.files.path));

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include <ringfuse/core/autocast.hpp>
 #include <ringfuse/core/io/encoding.hpp>
-#include <ringfuse/launch/output/predictions_file.hpp>
+#include <ringfuse/launch/output/predictions_csv.hpp>
+#include <ringfuse/launch/output/predictions_hdf5.hpp>
 #include <ringfuse/launch/train/messages.hpp>
 #include <ringfuse/launch/train/skipped_samples.hpp>
 #include <ringfuse/launch/train/train.hpp>
@@ -80,10 +82,17 @@ class Predictor {
 std::string gather_rows(comm::World& world, const std::vector<std::string>& own) {
   std::string bytes = io::encode(own);
   bytes.resize(std::ranges::max(world.all_gather(bytes.size())));
-  const std::vector<std::byte> gathered = world.gather(std::as_bytes(std::span(bytes)), 0);
+  std::vector<std::string> received(world.rank() == 0 ? world.size() : 0);
+  constexpr std::size_t at_once = 16 << 20;  // A batch of fields may be larger than an MPI message.
+  for (std::size_t at = 0; at < bytes.size(); at += at_once) {
+    const std::string_view piece = std::string_view(bytes).substr(at, at_once);
+    const std::vector<std::byte> gathered = world.gather(std::as_bytes(std::span(piece)), 0);
+    for (std::size_t rank = 0; rank < received.size(); ++rank)
+      received[rank] += io::Bytes{nullptr, gathered}.text().substr(rank * piece.size(), piece.size());
+  }
   std::vector<std::vector<std::string>> by_rank;
-  for (std::size_t at = 0; at < gathered.size(); at += bytes.size())
-    by_rank.push_back(io::decode<std::vector<std::string>>(io::Bytes{nullptr, gathered}.text().substr(at)));
+  by_rank.reserve(received.size());
+  for (std::string& each : received) by_rank.push_back(io::decode<std::vector<std::string>>(std::exchange(each, {})));
   std::string rows;
   for (std::size_t step = 0; step < own.size(); ++step) {
     for (const std::vector<std::string>& steps : by_rank) rows += steps[step];
@@ -93,18 +102,17 @@ std::string gather_rows(comm::World& world, const std::vector<std::string>& own)
 
 /// Collective. Predicts every sample, and has rank 0 append the rows to `file`. Returns the totals of all ranks.
 RunTotals predict_all(const Runtime& runtime, const RunConfig& config, const Workload& workload,
-                      std::int64_t global_batch, Progress& progress, PredictionsFile* file) {
+                      std::int64_t global_batch, Progress& progress, PredictionFormat& format, PredictionsFile* file) {
   comm::World& world = runtime.world();
   const data::Sampler sampler{workload.data.held_out->size(), global_batch, std::nullopt, world.rank(), world.size()};
-  const PredictionFormat format(workload.data.spec, config.output.all_probabilities);
-  // The ranks meet only once in many steps, which grow to about a second or a megabyte of text.
-  const std::int64_t max_steps = divide_up(1 << 20, global_batch * (32 + 16 * format.columns()));
+  // The ranks meet only once in many steps, which grow to about a second or a megabyte of rows.
+  const std::int64_t max_steps = divide_up(1 << 20, global_batch * format.row_bytes());
   std::int64_t steps = 1;
   std::optional<Predictor> predictor;
-  std::string rows = format.header();
+  std::string rows;
   const auto write_rows = [&] {
     const comm::Activity::Scope saving = world.activity().enter_long_phase("the save");
-    if (file != nullptr) file->append(rows);
+    if (file != nullptr) format.write(*file, rows);
   };
   const Stopwatch stopwatch;
   for (std::int64_t done = 0; done < sampler.steps_per_epoch();) {
@@ -147,17 +155,24 @@ ExitStatus predict(comm::World& world, const RunConfig& config) {
   bool is_repeated = false;
   const std::unique_ptr<RunFolder> folder = open_run_folder(
       world, {.path = config.output.folder, .settings = identity, .repeats_finished_run = true}, is_repeated);
+  const Datasets& data = workload.data;
+  const std::unique_ptr<PredictionFormat> format = data.spec.fields.has_field_targets
+                                                       ? make_hdf5_format(data.spec, *data.held_out, data.sources)
+                                                       : make_csv_format(data.spec, config.output.all_probabilities);
   std::unique_ptr<PredictionsFile> file;
+  std::vector<std::string> warnings;
   world.run_and_sync_errors([&] {
     if (!folder) return;
     const comm::Activity::Scope saving = world.activity().enter_long_phase("the opening of --out");
-    folder->start_predicting();
-    file = std::make_unique<PredictionsFile>(*folder);
+    folder->start_predicting(format->file_name());
+    file = std::make_unique<PredictionsFile>(*folder, format->file_name());
+    warnings = format->start(*file);
   });
   print_workload(progress, runtime, config, workload);
   point_to_best_weights(world, progress, config.model.init);
+  for (const std::string& warning : warnings) progress.warn(warning);
 
-  const RunTotals totals = predict_all(runtime, config, workload, global_batch, progress, file.get());
+  const RunTotals totals = predict_all(runtime, config, workload, global_batch, progress, *format, file.get());
   const std::int64_t samples = workload.data.held_out->size() - totals.skipped_samples;
   Outcome outcome{.global_batch = global_batch, .totals = totals};
   JsonRecord summary = summarize(runtime, config, workload.data, outcome);
@@ -169,7 +184,7 @@ ExitStatus predict(comm::World& world, const RunConfig& config) {
     warn_if_any(progress, file->commit());
     if (!is_repeated) warn_if_any(progress, folder->finish(summary));
     progress.print(fmt::format(
-        "saved the predictions for {} samples in {}{}", samples, folder->path_of(predictions_name).string(),
+        "saved the predictions for {} samples in {}{}", samples, folder->path_of(format->file_name()).string(),
         totals.skipped_samples > 0 ? fmt::format("; {} corrupt ones have empty rows", totals.skipped_samples) : ""));
   });
   return status_done;

@@ -55,28 +55,24 @@ PieceCounts normalize_piece(std::span<const double> values, const FieldSide& sid
 
 class FieldDataset final : public Dataset {
  public:
-  FieldDataset(Samples samples, const InputSpec& spec, const FieldSummary& summary, FieldUse use)
+  FieldDataset(Samples samples, const InputSpec& spec, const FieldSummary& summary, DType type)
       : samples_(std::move(samples)),
-        use_(use),
+        type_(type),
         layout_{samples_.shape, DType::fp32},
         summary_fingerprint_(summary.fingerprint),
-        inputs_{"input",
-                channel_names(spec.fields.inputs),
-                spec.normalization.value(),
-                0,
-                use.type == DType::fp16 ? 65504 : FLT_MAX / 2,
-                element_count(samples_.shape)} {
+        inputs_{"input", channel_names(spec.fields.inputs),         spec.normalization.value(),
+                0,       type == DType::fp16 ? 65504 : FLT_MAX / 2, element_count(samples_.shape)} {
     if (!samples_.read_target_fields) return;
     layout_.labels = spec.fields.output();
     layout_.label_type = DType::fp32;
     layout_.has_missing_targets = std::ranges::max(summary.targets, {}, &FieldChannel::missing).missing > 0;
-    layout_.finds_missing_targets = use.masks_targets;
+    layout_.finds_missing_targets = true;
     // The squared error must fit into fp32.
     targets_ = {"target",
                 spec.targets.names,
                 {spec.targets.mean, spec.targets.deviation},
                 NAN,
-                use.type == DType::fp16 ? 65504 : 1e18,
+                type == DType::fp16 ? 65504 : 1e18,
                 element_count(layout_.labels)};
   }
 
@@ -90,10 +86,6 @@ class FieldDataset final : public Dataset {
       labels[0] = samples_.labels.numbers.empty() ? 0 : samples_.labels.numbers[index];
     } else {
       const std::int64_t missing = write(samples_.read_target_fields, *targets_, index, labels.data(), scratch);
-      if (missing > 0 && !use_.masks_targets)
-        io::reject(
-            samples_.location(index),
-            "has missing targets, which the model's own loss cannot mask. Fill them in, or leave the sample out");
       if (missing == targets_->values) return;  // A record that was never written teaches nothing.
     }
     if (!has_inputs)
@@ -143,13 +135,13 @@ class FieldDataset final : public Dataset {
                  fmt::format("has the value {:g} in the {} {}, which is normalised to {:g} and too large for {}. If it "
                              "stands for a missing one, declare it as the _FillValue",
                              value, side.name, io::quoted(side.channels[channel]), (value - mean) * factor,
-                             ringfuse::name_of(use_.type)));
+                             ringfuse::name_of(type_)));
     });
     return missing;
   }
 
   Samples samples_;
-  FieldUse use_;
+  DType type_;
   SampleLayout layout_;
   std::string summary_fingerprint_;
   FieldSide inputs_;
@@ -159,8 +151,8 @@ class FieldDataset final : public Dataset {
 }  // namespace
 
 std::unique_ptr<Dataset> make_field_dataset(Samples samples, const InputSpec& spec, const FieldSummary& summary,
-                                            FieldUse use) {
-  return std::make_unique<FieldDataset>(std::move(samples), spec, summary, use);
+                                            DType type) {
+  return std::make_unique<FieldDataset>(std::move(samples), spec, summary, type);
 }
 
 }  // namespace ringfuse::data

@@ -7,14 +7,10 @@
 
 namespace ringfuse::data {
 
-struct FieldUse {
-  DType type = DType::fp32;   ///< The normalised values must fit into it.
-  bool masks_targets = true;  ///< Otherwise a missing target is an error.
-};
-
 /// Normalises the input fields as `spec` says, with 0 for a missing value. The labels are the standardised target
-/// fields, with NaN for a missing value; or else the classes. `summary` is that of these samples.
+/// fields, with NaN for a missing value; or else the classes. `summary` is that of these samples. The normalised values
+/// must fit into `type`.
 std::unique_ptr<Dataset> make_field_dataset(Samples samples, const InputSpec& spec, const FieldSummary& summary,
-                                            FieldUse use);
+                                            DType type);
 
 }  // namespace ringfuse::data

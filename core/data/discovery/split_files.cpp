@@ -210,8 +210,7 @@ void reject_unknown_data(const fs::path& path, Modality modality) {
              : modality == Modality::fields
                  ? "holds no fields, which the model needs. Give it HDF5, NetCDF-4 or NumPy files"
                  : "holds no data that ringfuse knows. It reads IDX, NumPy, CSV, HDF5 and NetCDF-4 files, CIFAR's "
-                   "binary batches, "
-                   "folders of JPEG and PNG images for each class, and WebDataset shards");
+                   "binary batches, folders of JPEG and PNG images for each class, and WebDataset shards");
 }
 
 }  // namespace ringfuse::data

@@ -8,12 +8,10 @@
 // The formats of images and features. Each turns the files of one split into Samples. To add a format:
 //
 //   1. Add a FileKind in discovery/file_names.hpp, and give it its extensions in `kind_of_file` (file_names.cpp). If
-//   its
-//      files may have none, also recognise its first bytes in `kind_by_contents` (discovery/split_files.cpp), which
+//      its files may have none, also recognise its first bytes in `kind_by_contents` (discovery/split_files.cpp), which
 //      sees the files that --data names or matches.
 //   2. Write `Samples open_NAME(OpenContext&, const Split&)` in formats/NAME.cpp. Start from cifar.cpp for samples of
-//   one
-//      size, or from shards.cpp for encoded images. Declare it below, and list the file in core/CMakeLists.txt.
+//      one size, or from shards.cpp for encoded images. Declare it below, and list the file in core/CMakeLists.txt.
 //   3. Add its case to `open_split` in formats.cpp.
 //   4. Name it in `reject_unknown_data` (discovery/split_files.cpp), the help of --data, the README and docs/data.md.
 //   5. Test it in tests/core/data/formats/test_NAME.py, listed in tests/core/data/CMakeLists.txt. Add it to WRITERS in

@@ -1,20 +1,17 @@
 #include <algorithm>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <ringfuse/core/data/formats/formats.hpp>
+#include <ringfuse/core/data/formats/hdf5_chunks.hpp>
 #include <ringfuse/core/data/formats/hdf5_names.hpp>
 #include <ringfuse/core/data/formats/variable_samples.hpp>
 #include <ringfuse/core/data/formats/variable_spec.hpp>
 #include <ringfuse/core/io/folder.hpp>
-#include <ringfuse/core/io/hdf5_set.hpp>
 #include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::data {
 namespace {
-
-constexpr double bytes_per_mib = 1 << 20;
 
 /// What one rank finds out about a file, for all.
 struct InspectedFile {
@@ -86,51 +83,6 @@ std::vector<InspectedFile> inspect_all(OpenContext& context, const Split& split,
   return all;
 }
 
-/// How much of the data is in chunks that must be decoded for several samples at once.
-struct SharedChunks {
-  double bytes = 0;
-  double slab_bytes = 0;  ///< What one sample needs, in the worst file.
-  double widest_bytes = 0;
-  std::string path{};  ///< These two are of the largest slab.
-  io::Hdf5Dataset widest{};
-
-  void add(const io::Hdf5Set::Member& member) {
-    double slabs = 0;
-    for (const io::Hdf5Dataset& each : member.datasets) {
-      const std::int64_t rows = io::Hdf5Set::slab_rows(each);
-      if (rows <= 1 || each.filters.empty()) continue;
-      const auto slab = static_cast<double>(rows * each.row_bytes());
-      bytes += static_cast<double>(each.rows() * each.row_bytes());
-      slabs += slab;
-      if (slab > widest_bytes) std::tie(widest_bytes, path, widest) = std::tie(slab, member.path, each);
-    }
-    slab_bytes = std::max(slab_bytes, slabs);
-  }
-
-  std::string describe(double wanted_bytes) const {
-    Shape chunk = widest.shape;
-    chunk[0] = 1;
-    return fmt::format(
-        "{} is compressed in chunks of {}, so reading one sample unpacks {} of them. Write it with one sample in "
-        "a chunk, as h5repack -l {}:CHUNK={} OLD NEW does; or pass --chunk-cache-mib {:.0f} if each rank has that "
-        "memory",
-        io::name_dataset(path, widest.name), to_string(widest.chunk), io::Hdf5Set::slab_rows(widest), widest.name,
-        fmt::join(chunk, "x"), std::ceil(wanted_bytes / bytes_per_mib) + 1);
-  }
-};
-
-/// Samples that are read in their order need only the latest slabs.
-std::int64_t choose_cache_bytes(OpenContext& context, const std::vector<io::Hdf5Set::Member>& members,
-                                bool is_shuffled) {
-  SharedChunks shared;
-  for (const io::Hdf5Set::Member& each : members) shared.add(each);
-  const double limit = static_cast<double>(context.options.chunk_cache_mib) * bytes_per_mib;
-  if (shared.slab_bytes > limit) throw InputError(shared.describe(is_shuffled ? shared.bytes : shared.slab_bytes));
-  if (is_shuffled && shared.bytes > limit)
-    context.warnings.push_back("shuffled reading will be slow. " + shared.describe(shared.bytes));
-  return static_cast<std::int64_t>(is_shuffled ? limit : std::min(limit, 3 * shared.slab_bytes + 64 * bytes_per_mib));
-}
-
 }  // namespace
 
 Samples open_hdf5_files(OpenContext& context, const Split& split, bool is_training_split) {
@@ -156,21 +108,26 @@ Samples open_hdf5_files(OpenContext& context, const Split& split, bool is_traini
         {entry.member.empty() ? path : path + ":" + entry.member, file.samples, std::move(file.variables)});
     members.push_back({path, file.bytes, std::move(file.datasets)});
   }
-  const std::int64_t cache_bytes =
-      is_one_sample ? 0 : choose_cache_bytes(context, members, is_training_split && options.is_for_training);
-  const auto set = std::make_shared<io::Hdf5Set>(std::move(members), cache_bytes);
+  const RowOrder order = is_one_sample                                  ? RowOrder::whole_files
+                         : is_training_split && options.is_for_training ? RowOrder::shuffled
+                                                                        : RowOrder::sequential;
+  const Hdf5Rows rows = open_hdf5_rows(context, std::move(members), order);
   const auto rows_of = [is_one_sample](const io::Hdf5Dataset& dataset, Range samples) {
     return is_one_sample ? Range{0, dataset.rows()} : samples;
   };
-  stored.read = [set, rows_of](std::size_t file, std::size_t variable, Range samples, std::span<std::byte> out) {
-    set->read(file, variable, rows_of(set->member(file).datasets[variable], samples), out);
+  stored.read = [rows, rows_of](std::size_t file, std::size_t variable, Range samples, std::span<std::byte> out) {
+    rows.read(file, variable, rows_of(rows.files->member(file).datasets[variable], samples), out);
   };
-  stored.read_texts = [set, rows_of](std::size_t file, std::size_t variable, Range samples) {
+  stored.read_texts = [set = rows.files, rows_of](std::size_t file, std::size_t variable, Range samples) {
     const io::Hdf5Dataset& dataset = set->member(file).datasets[variable];
     return set->reader(file)->read_texts(dataset, rows_of(dataset, samples));
   };
   Samples samples = make_variable_samples(context, std::move(stored));
-  if (is_one_sample) samples.file_name = [files = split.files](std::int64_t sample) { return files[sample].path; };
+  if (!is_one_sample) return samples;
+  const std::string only_name = std::filesystem::path(options.path).filename();
+  samples.file_name = [files = split.files, only_name](std::int64_t sample) {
+    return files[sample].path.empty() ? only_name : files[sample].path;
+  };
   return samples;
 }
 

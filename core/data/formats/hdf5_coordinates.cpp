@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <bit>
 
 #include <fmt/format.h>
 
 #include <ringfuse/core/data/formats/hdf5_coordinates.hpp>
+#include <ringfuse/core/data/formats/time_units.hpp>
 #include <ringfuse/core/io/hdf5_file.hpp>
 #include <ringfuse/core/io/hdf5_rows.hpp>
 #include <ringfuse/core/io/text.hpp>
@@ -58,8 +60,43 @@ Coordinates coordinates_in(const DatasetSource& source, bool is_one_sample) {
   return found;
 }
 
+std::optional<TimeUnits> time_units_of(const io::Hdf5Dataset& dataset) {
+  if (dataset.attribute("scale_factor") != nullptr || dataset.attribute("add_offset") != nullptr) return std::nullopt;
+  return parse_time_units(dataset.text("units"), dataset.text("calendar"));
+}
+
+/// Seconds in fp64 hold whole hours and minutes exactly, which days would not.
+void convert_to_seconds(Coordinate& times, const TimeUnits& own, const TimeUnits& wanted) {
+  io::Hdf5Dataset& dataset = times.dataset;
+  const io::ElementType fp64{io::ElementType::Kind::real, 8, std::endian::native == std::endian::big};
+  const std::string units = "seconds since " + wanted.date;
+  if (dataset.type == fp64 && dataset.text("units") == units) return;
+  std::vector<double> seconds;
+  for (std::size_t at = 0; at < times.values.size(); at += dataset.type.bytes) {
+    const double stored = dataset.type.number_at(reinterpret_cast<const std::byte*>(&times.values[at]));
+    seconds.push_back(stored * own.seconds + (own.origin - wanted.origin));
+  }
+  times.values.assign(reinterpret_cast<const char*>(seconds.data()), seconds.size() * sizeof(double));
+  dataset.type = fp64;
+  // Attributes with numbers, such as a valid range, are in the old units.
+  std::erase_if(dataset.attributes,
+                [](const io::Hdf5Attribute& each) { return !each.type.is_text() || each.name == "units"; });
+  dataset.attributes.push_back(io::text_attribute("units", units));
+}
+
+/// xarray counts each file's times from its own first one.
+void unify_times(Coordinate& all, Coordinate& next) {
+  if (all.dataset.text("units") == next.dataset.text("units") && all.dataset.type == next.dataset.type) return;
+  const std::optional<TimeUnits> first = time_units_of(all.dataset);
+  const std::optional<TimeUnits> second = time_units_of(next.dataset);
+  if (!first || !second) return;
+  convert_to_seconds(all, *first, *first);
+  convert_to_seconds(next, *second, *first);
+}
+
 /// Returns whether the next file's coordinate continues this one, or repeats it.
-bool extend(Coordinate& all, const Coordinate& next, const std::string& sample_dimension) {
+bool extend(Coordinate& all, Coordinate next, const std::string& sample_dimension) {
+  unify_times(all, next);
   const io::Hdf5Dataset& first = all.dataset;
   const auto has_same = [&](const char* key) {
     const io::Hdf5Attribute* some = first.attribute(key);

@@ -11,8 +11,7 @@ namespace ringfuse::data {
 /// The values along a dimension, such as times or latitudes; or an auxiliary one, such as the latitudes of a curved
 /// grid.
 struct Coordinate {
-  io::Hdf5Dataset
-      dataset;  ///< Its name, shape, type, dimensions and attributes, and `is_scale` unless it is auxiliary.
+  io::Hdf5Dataset dataset;  ///< It `is_scale` unless it is auxiliary.
   std::string values;
 };
 

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <ringfuse/core/data/formats/staging_file.hpp>
@@ -63,6 +64,13 @@ StagingFile::StagingFile(RankGroup& group, std::string name) : group_(group), na
   is_written_here_ = file_ || address.path.empty() || address_at(address.path) != address;
   if (!file_)
     file_ = is_written_here_ ? make_temporary_file(is_in_memory_) : std::make_shared<io::File>(address.path, O_RDONLY);
+}
+
+std::int64_t StagingFile::room() const {
+  if (is_in_memory_) return max_bytes_in_memory;
+  struct statvfs disk {};
+  io::call_with_retries(io::Action::write, temporary_folder(), [&] { return fstatvfs(file_->descriptor(), &disk); });
+  return static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize);
 }
 
 void StagingFile::append(std::string_view bytes) {

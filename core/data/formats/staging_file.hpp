@@ -22,6 +22,9 @@ class StagingFile {
   /// Whether this rank writes the file. On other ranks, appending does nothing.
   bool is_written_here() const { return is_written_here_; }
 
+  /// How many bytes its disk has free.
+  std::int64_t room() const;
+
   void append(std::string_view bytes);
 
   /// Stops after `max_bytes` bytes, and returns how many there were.

@@ -33,14 +33,6 @@ AxisUse declared_use(const std::string& dimension) {
 
 std::size_t grid_axes_in(std::string_view letters) { return letters.size() - std::ranges::count(letters, 'C'); }
 
-std::vector<std::string> grid_dimensions(const VariableSpec& variable) {
-  std::vector<std::string> names;
-  for (std::size_t axis = 0; axis < variable.axes.size(); ++axis) {
-    if (variable.axes[axis] != 'C') names.push_back(variable.dimensions[axis]);
-  }
-  return names;
-}
-
 /// --axes without N, with the grid's letters in the order in which its axes are stored.
 std::string stated_letters(const std::string& flag) {
   std::string letters = flag.substr(flag.starts_with('N') ? 1 : 0);
@@ -112,7 +104,7 @@ class AxisChooser {
       reject("whose grids differ. Bring them onto one grid; or if an axis holds channels, mark it with C in --axes");
     for (const VariableSpec& each : all) {
       const auto is_transposed = [&](const VariableSpec& other) {
-        return are_transposed(grid_dimensions(each), grid_dimensions(other));
+        return are_transposed(each.grid_dimensions(), other.grid_dimensions());
       };
       if (std::ranges::any_of(all, is_transposed))
         reject("whose dimensions are in different orders. Transpose them to one order");

@@ -45,7 +45,7 @@ Id create_dataset(const Call& call, hid_t file, const Hdf5Dataset& dataset) {
 
 }  // namespace
 
-Hdf5Layout lay_out(const std::vector<Hdf5Dataset>& datasets) {
+Hdf5Layout lay_out(const std::vector<Hdf5Dataset>& datasets, const std::vector<Hdf5Attribute>& attributes) {
   const Call call("the new file");
   Hdf5Layout layout;
   shared().layout = &layout;
@@ -53,6 +53,7 @@ Hdf5Layout lay_out(const std::vector<Hdf5Dataset>& datasets) {
     const Id file(H5Fcreate("new", H5F_ACC_TRUNC, timeless_properties(call, H5P_FILE_CREATE), shared().access));
     shared().layout = nullptr;
     call.check<hid_t>(file);
+    for (const Hdf5Attribute& attribute : attributes) write_attribute(call, file, attribute);
     std::map<std::string, Id> made;
     for (const Hdf5Dataset& each : datasets) {
       const hid_t dataset = made[each.name] = create_dataset(call, file, each);

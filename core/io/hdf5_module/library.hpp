@@ -100,6 +100,6 @@ std::string text_from(const Get& get) {
 hid_t register_driver(const Call& call);
 
 std::unique_ptr<Hdf5Reader> open_reader(const std::string& path);
-Hdf5Layout lay_out(const std::vector<Hdf5Dataset>& datasets);
+Hdf5Layout lay_out(const std::vector<Hdf5Dataset>& datasets, const std::vector<Hdf5Attribute>& attributes);
 
 }  // namespace ringfuse::io::hdf5

@@ -75,8 +75,8 @@ struct Hdf5Module {
   std::unique_ptr<Hdf5Reader> (*open)(const std::string& path);
 
   /// Takes each dataset's name, shape, type, attributes, `is_scale` and `scales`, which must come before it. A scale
-  /// with an `unreadable_type` has no values, and only names a dimension.
-  Hdf5Layout (*lay_out)(const std::vector<Hdf5Dataset>& datasets);
+  /// with an `unreadable_type` has no values, and only names a dimension. `attributes` are those of the file.
+  Hdf5Layout (*lay_out)(const std::vector<Hdf5Dataset>& datasets, const std::vector<Hdf5Attribute>& attributes);
 };
 
 }  // namespace ringfuse::io

@@ -59,6 +59,7 @@ Id memory_type(const Call& call, hid_t stored) {
 }
 
 Id library_type(const Call& call, const ElementType& type) {
+  if (type.is_text()) return call.own(H5Tcopy(H5T_C_S1));
   const std::array naturals{H5T_STD_U8LE, H5T_STD_U16LE, H5T_STD_U32LE, H5T_STD_U64LE};
   const std::array integers{H5T_STD_I8LE, H5T_STD_I16LE, H5T_STD_I32LE, H5T_STD_I64LE};
   const int width = std::countr_zero(static_cast<std::uint64_t>(type.bytes));
@@ -120,7 +121,7 @@ std::vector<Hdf5Attribute> read_attributes(const Call& call, hid_t object) {
 
 void write_attribute(const Call& call, hid_t object, const Hdf5Attribute& attribute) {
   const bool is_text = attribute.type.is_text();
-  const Id type = is_text ? call.own(H5Tcopy(H5T_C_S1)) : library_type(call, attribute.type);
+  const Id type = library_type(call, attribute.type);
   if (is_text) {
     call.check(H5Tset_size(type, H5T_VARIABLE));
     call.check(H5Tset_cset(type, H5T_CSET_UTF8));

@@ -16,7 +16,7 @@ TypeDescription describe_type(const Call& call, hid_t type);
 /// The type to read `stored` in, so that the result is as `describe_type` says.
 Id memory_type(const Call& call, hid_t stored);
 
-/// The library's type for integers, or for floats of 32 or 64 bits.
+/// The library's type for integers, for floats of 32 or 64 bits, or for single characters.
 Id library_type(const Call& call, const ElementType& type);
 
 Shape shape_of(const Call& call, hid_t space);

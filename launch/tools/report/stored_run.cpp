@@ -73,6 +73,7 @@ bool take_confusion(const json::Node& file, StoredRun& run) {
 }
 
 bool take_targets(const json::Node& file, StoredRun& run) {
+  run.are_targets_fields = file.contains("grid");
   for (const json::Node& each : list_in(file, "targets")) {
     StoredTarget target{each.at("name").get<std::string>(), number_in(each, "count"), number_in(each, "rmse"),
                         number_in(each, "mae"), number_in(each, "r2")};

@@ -76,6 +76,7 @@ struct StoredRun {
   LoggedStep best;    ///< The validation with the lowest loss.
   std::optional<StoredConfusion> confusion;
   std::vector<StoredTarget> targets;
+  bool are_targets_fields = false;
   std::optional<Measurement> measurement;
 };
 

@@ -30,7 +30,7 @@ void draw_dots(Canvas& canvas, const PlotArea& area, const std::vector<DataPoint
   }
 }
 
-std::string scatter_chart(const StoredTarget& target, double width) {
+std::string scatter_chart(const StoredTarget& target, const char* counted, double width) {
   const Axis axis{"", Axis::Scale::linear};
   std::vector<DataPoint> points;
   std::vector<double> values;
@@ -48,7 +48,7 @@ std::string scatter_chart(const StoredTarget& target, double width) {
   const auto drawn = static_cast<double>(points.size());
   return canvas.finish(fmt::format(
       "RMSE {}{}{}", format_result(target.rmse), std::isfinite(target.r2) ? ", R² " + format_r2(target.r2) : "",
-      drawn < target.count ? fmt::format("; {} of {} samples", format_number(drawn), format_number(target.count))
+      drawn < target.count ? fmt::format("; {} of {} {}", format_number(drawn), format_number(target.count), counted)
                            : ""));
 }
 
@@ -57,7 +57,8 @@ Table errors_table(const StoredRun& run) {
   const std::map<std::string, double> at_best(run.best.rmse.begin(), run.best.rmse.end());
   const bool shows_best = !at_best.empty() && run.best.step != run.result.step;
   Table table{{"Target", "RMSE"}};
-  if (!run.targets.empty()) table[0].insert(table[0].end(), {"MAE", "R²", "Samples"});
+  if (!run.targets.empty())
+    table[0].insert(table[0].end(), {"MAE", "R²", run.are_targets_fields ? "Values" : "Samples"});
   for (const StoredTarget& target : run.targets) {
     table.push_back({target.name, format_result(target.rmse), format_result(target.mae), format_r2(target.r2),
                      format_result(target.count)});
@@ -96,8 +97,9 @@ std::vector<PageSection> target_sections(const StoredRun& run) {
                     .columns = are_many ? PageSection::Columns::three : PageSection::Columns::two};
   for (std::size_t index = 0; index < run.targets.size(); ++index) {
     if (run.targets[index].actual.empty()) continue;
-    plots.plots.push_back(
-        {fmt::format("predicted-{}", index + 1), scatter_chart(run.targets[index], are_many ? 350 : run_chart_width)});
+    plots.plots.push_back({fmt::format("predicted-{}", index + 1),
+                           scatter_chart(run.targets[index], run.are_targets_fields ? "values" : "samples",
+                                         are_many ? 350 : run_chart_width)});
   }
   if (plots.plots.size() < targets)
     plots.text += fmt::format(" The evaluation kept samples of {} of the targets.", plots.plots.size());
