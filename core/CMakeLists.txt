@@ -91,6 +91,7 @@ ringfuse_add_library(core
   data/formats/hdf5_chunks.cpp
   data/formats/hdf5_coordinates.cpp
   data/formats/hdf5_names.cpp
+  data/formats/hdf5_sample_axis.cpp
   data/formats/labels.cpp
   data/formats/samples.cpp
   data/formats/shard_index.cpp

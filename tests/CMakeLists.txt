@@ -57,7 +57,7 @@ function(ringfuse_add_tests name)
 endfunction()
 
 foreach(python python3 /usr/bin/python3)
-  execute_process(COMMAND ${python} -c "import numpy, PIL, pytest, sys; sys.stdout.write(sys.executable)"
+  execute_process(COMMAND ${python} -c "import h5py, netCDF4, numpy, PIL, pytest, sys; sys.stdout.write(sys.executable)"
     RESULT_VARIABLE lacks_modules OUTPUT_VARIABLE test_python ERROR_QUIET)
   if(NOT lacks_modules)
     break()
@@ -67,7 +67,7 @@ endforeach()
 # A file for pytest, or FILE::TEST, as one test with the properties ARGN. Status 77 skips it.
 function(ringfuse_add_pytest name file label)
   if(lacks_modules)
-    ringfuse_leave_out(${name} "needs a Python with NumPy, Pillow and pytest")
+    ringfuse_leave_out(${name} "needs a Python with NumPy, Pillow, h5py, netCDF4 and pytest")
     return()
   endif()
   add_test(NAME ${name} COMMAND ${test_python} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${file})
@@ -167,7 +167,7 @@ ringfuse_add_tests(mpirun LIBRARIES nlohmann_json::nlohmann_json SOURCES
   launch/train/stall_test.cpp
   launch/train/training_test.cpp)
 add_dependencies(mpirun_tests ringfuse ranks)
-foreach(name failed_runs predict regression validator)
+foreach(name failed_runs fields predict regression validator)
   ringfuse_add_pytest(Launch.${name} launch/train/test_${name}.py mpirun)
 endforeach()
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)

@@ -116,6 +116,7 @@ TEST(Layering, VendorHeadersStayInTheirFolders) {
                                                  {"<zlib.h", "core/io/"},
                                                  {"<xxhash.h", "core/io/"},
                                                  {"<pcre2.h", "core/text/"},
+                                                 {"<hdf5", "core/io/hdf5_module/"},
                                                  {"<cuda", "core/cuda/"},
                                                  {"<cublas", "core/cuda/cublas.cpp"},
                                                  {"<cudnn", "core/cuda/cudnn_"},

@@ -24,7 +24,8 @@ source launch/dependencies.sh
 require_packages "${run_needs[@]}" "$data_need" libgtest-dev=include/gtest/gtest.h libgmock-dev=include/gmock/gmock.h \
   'libboost-context-dev=lib*/libboost_context.so' 'python3-numpy=lib/python3*/*-packages/numpy' \
   'python3-pil=lib/python3*/*-packages/PIL' 'python3-pytest=lib/python3*/*-packages/pytest' \
-  libdlpack-dev=include/dlpack/dlpack.h
+  'python3-h5py=lib/python3*/*-packages/h5py' 'python3-netcdf4=lib/python3*/*-packages/netCDF4' \
+  libdlpack-dev=include/dlpack/dlpack.h gfortran=gfortran
 # The test bed needs these, and root; without root its tests are skipped.
 if ((EUID == 0)); then require_packages iproute2=tc nftables=nft slurmctld=slurmctld slurmd=slurmd slurm-client=sbatch munge=munged; fi
 fetch_cudnn_frontend build

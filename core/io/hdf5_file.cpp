@@ -91,7 +91,7 @@ void require_readable(const std::string& path, const Hdf5Dataset& dataset) {
 }
 
 std::string name_dataset(const std::string& path, const std::string& dataset) {
-  return fmt::format("{}: the dataset \"{}\"", path, dataset);
+  return fmt::format("{}: the dataset '{}'", path, dataset);
 }
 
 }  // namespace ringfuse::io

@@ -19,7 +19,7 @@ Hdf5Layout lay_out_hdf5(const std::vector<Hdf5Dataset>& datasets, const std::vec
 /// Throws InputError unless the dataset holds numbers or text, and all its filters can be decoded.
 void require_readable(const std::string& path, const Hdf5Dataset& dataset);
 
-/// As in `ocean.h5: the dataset "salinity"`.
+/// As in `ocean.h5: the dataset 'salinity'`.
 std::string name_dataset(const std::string& path, const std::string& dataset);
 
 }  // namespace ringfuse::io

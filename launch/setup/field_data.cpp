@@ -21,7 +21,7 @@ void require_model_takes_fields(const DataConfig& config, const models::ModelKin
                                spec.has_field_targets ? "unet" : "mlp"));
 }
 
-void note_missing(Datasets& opened, const std::vector<data::FieldChannel>& channels, const char* side,
+void note_missing(data::OpenContext& context, const std::vector<data::FieldChannel>& channels, const char* side,
                   const char* effect) {
   double missing = 0;
   double all = 0;
@@ -30,7 +30,7 @@ void note_missing(Datasets& opened, const std::vector<data::FieldChannel>& chann
     all += static_cast<double>(each.missing + each.known);
   }
   if (missing > 0)
-    opened.notes.push_back(fmt::format("{:.3g}% of the {} are missing, and {}", 100 * missing / all, side, effect));
+    context.notes.push_back(fmt::format("{:.3g}% of the {} are missing, and {}", 100 * missing / all, side, effect));
 }
 
 }  // namespace
@@ -64,8 +64,8 @@ DatasetMaker prepare_fields(Datasets& opened, data::OpenContext& context, const 
   opened.reads_fields = true;
   opened.description = stored.first().describe_shape();
   if (fields.has_field_targets) opened.description += ", and targets of " + data::describe_fields(fields.output());
-  note_missing(opened, first.inputs, "inputs", "are read as 0 after the normalisation");
-  note_missing(opened, first.targets, "targets", "do not count");
+  note_missing(context, first.inputs, "inputs", "are read as 0 after the normalisation");
+  note_missing(context, first.targets, "targets", "do not count");
   return [spec = opened.spec, training, held_out, type = use.input_type](data::Samples samples, bool is_trained_on) {
     return data::make_field_dataset(std::move(samples), spec, is_trained_on ? training : held_out, type);
   };

@@ -1,14 +1,12 @@
 #include <algorithm>
 
-#include <fmt/format.h>
-
 #include <ringfuse/core/data/formats/formats.hpp>
 #include <ringfuse/core/data/formats/hdf5_chunks.hpp>
 #include <ringfuse/core/data/formats/hdf5_names.hpp>
+#include <ringfuse/core/data/formats/hdf5_sample_axis.hpp>
 #include <ringfuse/core/data/formats/variable_samples.hpp>
 #include <ringfuse/core/data/formats/variable_spec.hpp>
 #include <ringfuse/core/io/folder.hpp>
-#include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::data {
 namespace {
@@ -26,46 +24,40 @@ struct InspectedFile {
   }
 };
 
-void require_same_samples(const std::string& path, const io::Hdf5Dataset& first, const io::Hdf5Dataset& other) {
-  if (other.shape.empty())
-    io::reject(io::name_dataset(path, other.name),
-               "is a single value. Give it one for each sample; or if the file is one sample, pass --axes without N");
-  if (other.rows() != first.rows()) {
-    io::reject(
-        path,
-        fmt::format("has {} samples in {} of {}, but {} in {} of {}. Give all of them the samples as their first axis",
-                    first.rows(), io::quoted(first.name), to_string(first.shape), other.rows(), io::quoted(other.name),
-                    to_string(other.shape)));
-  }
-  if (other.dimensions[0].empty() ||
-      std::count(first.dimensions.begin() + 1, first.dimensions.end(), other.dimensions[0]) == 0 ||
-      other.dimensions[0] == first.dimensions[0])
-    return;
-  io::reject(path, fmt::format("has {} along {}, but {} along {}. Give all of them the samples as their first axis",
-                               io::quoted(first.name), io::quoted(first.dimensions[0]), io::quoted(other.name),
-                               io::quoted(other.dimensions[0])));
-}
-
 InspectedFile inspect(const OpenContext& context, const Entry& entry, const DatasetNames& names, bool is_one_sample) {
   const std::string path = context.path_of(entry);
   const std::unique_ptr<io::Hdf5Reader> file = io::open_hdf5(path);
-  InspectedFile found{io::status_of(path).size};
-  const auto add = [&](const std::string& name, std::string_view flag) {
-    const io::Hdf5Dataset& dataset = found.datasets.emplace_back(find_dataset(*file, path, entry, name, flag));
-    io::require_readable(path, dataset);
-    if (!is_one_sample) require_same_samples(path, found.datasets[0], dataset);
-    const int skipped = is_one_sample ? 0 : 1;
-    found.variables.push_back({name,
+  InspectedFile found{io::status_of(path).size, 1};
+  std::vector<std::string> all = names.inputs;
+  all.insert(all.end(), names.targets.begin(), names.targets.end());
+  for (const std::string& name : all) {
+    const char* flag = found.datasets.size() < names.inputs.size() ? "--inputs" : "--targets";
+    io::require_readable(path, found.datasets.emplace_back(find_dataset(*file, path, entry, name, flag)));
+  }
+  const std::vector<bool> has_sample_axis =
+      is_one_sample ? std::vector<bool>(all.size())
+                    : find_sample_axes(path, found.datasets, names.inputs.size(), known_variables(context).inputs);
+  for (std::size_t each = 0; each < all.size(); ++each) {
+    const io::Hdf5Dataset& dataset = found.datasets[each];
+    const int skipped = has_sample_axis[each] ? 1 : 0;
+    if (has_sample_axis[each]) found.samples = dataset.rows();
+    found.variables.push_back({all[each],
                                {dataset.shape.begin() + skipped, dataset.shape.end()},
                                {dataset.dimensions.begin() + skipped, dataset.dimensions.end()},
                                dataset.text("units"),
-                               encoding_of(dataset, io::name_dataset(path, dataset.name))});
-  };
-  for (const std::string& name : names.inputs) add(name, "--inputs");
-  for (const std::string& name : names.targets) add(name, "--targets");
-  found.samples = is_one_sample ? 1 : found.datasets[0].rows();
+                               encoding_of(dataset, io::name_dataset(path, dataset.name)),
+                               has_sample_axis[each]});
+  }
   found.is_netcdf = found.datasets[0].is_netcdf;
   return found;
+}
+
+/// The dataset with the most coordinates to give.
+const std::string& source_of_coordinates(const InspectedFile& file) {
+  const auto richest = std::ranges::max_element(file.variables, {}, [](const StoredVariable& each) {
+    return std::pair(each.has_sample_axis, each.shape.size());
+  });
+  return file.datasets[richest - file.variables.begin()].name;
 }
 
 /// Collective. Each rank opens a share of the files.
@@ -94,16 +86,14 @@ Samples open_hdf5_files(OpenContext& context, const Split& split, bool is_traini
 
   VariableFiles stored{inspected[0].is_netcdf ? "NetCDF-4" : "HDF5", {}, std::ssize(names.inputs), is_one_sample};
   std::vector<io::Hdf5Set::Member> members;
+  std::vector<std::vector<bool>> has_sample_axis(inspected.size());
   context.sources.clear();
   for (std::size_t each = 0; each < inspected.size(); ++each) {
     const Entry& entry = split.files[each];
     const std::string path = context.path_of(entry);
     InspectedFile& file = inspected[each];
-    if (options.is_for_prediction) {
-      const auto first = std::ranges::max_element(std::span(file.datasets), {},
-                                                  [](const io::Hdf5Dataset& one) { return one.shape.size(); });
-      context.sources.push_back({path, first->name});
-    }
+    if (options.is_for_prediction) context.sources.push_back({path, source_of_coordinates(file)});
+    for (const StoredVariable& variable : file.variables) has_sample_axis[each].push_back(variable.has_sample_axis);
     stored.files.push_back(
         {entry.member.empty() ? path : path + ":" + entry.member, file.samples, std::move(file.variables)});
     members.push_back({path, file.bytes, std::move(file.datasets)});
@@ -112,15 +102,14 @@ Samples open_hdf5_files(OpenContext& context, const Split& split, bool is_traini
                          : is_training_split && options.is_for_training ? RowOrder::shuffled
                                                                         : RowOrder::sequential;
   const Hdf5Rows rows = open_hdf5_rows(context, std::move(members), order);
-  const auto rows_of = [is_one_sample](const io::Hdf5Dataset& dataset, Range samples) {
-    return is_one_sample ? Range{0, dataset.rows()} : samples;
+  const auto rows_of = [set = rows.files, has_sample_axis](std::size_t file, std::size_t variable, Range samples) {
+    return has_sample_axis[file][variable] ? samples : Range{0, set->member(file).datasets[variable].rows()};
   };
   stored.read = [rows, rows_of](std::size_t file, std::size_t variable, Range samples, std::span<std::byte> out) {
-    rows.read(file, variable, rows_of(rows.files->member(file).datasets[variable], samples), out);
+    rows.read(file, variable, rows_of(file, variable, samples), out);
   };
   stored.read_texts = [set = rows.files, rows_of](std::size_t file, std::size_t variable, Range samples) {
-    const io::Hdf5Dataset& dataset = set->member(file).datasets[variable];
-    return set->reader(file)->read_texts(dataset, rows_of(dataset, samples));
+    return set->reader(file)->read_texts(set->member(file).datasets[variable], rows_of(file, variable, samples));
   };
   Samples samples = make_variable_samples(context, std::move(stored));
   if (!is_one_sample) return samples;

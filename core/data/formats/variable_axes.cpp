@@ -191,7 +191,7 @@ class AxisChooser {
     for (const VariableSpec& each : involved(spec_)) {
       if (shown.size() >= 4 && std::ranges::count(seen, std::pair(each.shape, each.dimensions)) > 0) continue;
       seen.emplace_back(each.shape, each.dimensions);
-      shown.push_back(describe_variable(each));
+      if (std::ranges::count(shown, describe_variable(each)) == 0) shown.push_back(describe_variable(each));
     }
     io::reject(file_, fmt::format("has {}, {}", fmt::join(shown, " and "), problem));
   }

@@ -19,8 +19,11 @@ struct StoredVariable {
   std::vector<std::string> dimensions;
   std::string units;
   ValueEncoding encoding;
+  bool has_sample_axis = true;  ///< Otherwise all samples of the file have the same values.
 
-  static auto fields(auto& self) { return std::tie(self.name, self.shape, self.dimensions, self.units, self.encoding); }
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.shape, self.dimensions, self.units, self.encoding, self.has_sample_axis);
+  }
 };
 
 struct VariableFile {

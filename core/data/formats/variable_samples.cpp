@@ -128,15 +128,16 @@ void add_variable_targets(Samples& samples, OpenContext& context, const FieldSpe
   samples.labels = context.group.from_rank_0([&] { return read_variable_labels(*reader, samples.location); });
 }
 
-/// As in `input "u" as NHW (missing if stored as -999)`.
+/// As in `input 'u' as NHW (missing if stored as -999)`.
 std::string describe_use(const char* side, const std::vector<VariableSpec>& variables,
                          std::span<const StoredVariable> stored) {
   constexpr std::size_t max_shown = 8;
   std::vector<std::string> shown;
   for (std::size_t each = 0; each < std::min(variables.size(), max_shown); ++each) {
     const std::string encoding = stored[each].encoding.describe();
-    shown.push_back(fmt::format("{} as N{}{}", io::quoted(variables[each].name), variables[each].axes,
-                                encoding.empty() ? "" : " (" + encoding + ")"));
+    shown.push_back(fmt::format("{} as {}{}{}", io::quoted(variables[each].name),
+                                stored[each].has_sample_axis || variables[each].axes.empty() ? "N" : "",
+                                variables[each].axes, encoding.empty() ? "" : " (" + encoding + ")"));
   }
   return fmt::format("{}{} {}{}", side, variables.size() == 1 ? "" : "s", fmt::join(shown, ", "),
                      variables.size() > max_shown ? fmt::format(" and {} more", variables.size() - max_shown) : "");

@@ -101,9 +101,7 @@ class Reader final : public Hdf5Reader {
   }
 
  private:
-  std::string subject(const std::string& dataset) const {
-    return fmt::format("{}: the dataset \"{}\"", path_, dataset);
-  }
+  std::string subject(const std::string& dataset) const { return fmt::format("{}: the dataset '{}'", path_, dataset); }
 
   hid_t kept_open(const Call& call, const std::string& name) {
     Id& dataset = datasets_[name];
