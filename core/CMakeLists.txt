@@ -88,8 +88,10 @@ ringfuse_add_library(core
   data/formats/folders.cpp
   data/formats/formats.cpp
   data/formats/hdf5.cpp
+  data/formats/hdf5_chunks.cpp
   data/formats/hdf5_coordinates.cpp
   data/formats/hdf5_names.cpp
+  data/formats/hdf5_sample_axis.cpp
   data/formats/labels.cpp
   data/formats/samples.cpp
   data/formats/shard_index.cpp
@@ -105,6 +107,7 @@ ringfuse_add_library(core
   data/formats/tables.cpp
   data/formats/targets.cpp
   data/formats/task.cpp
+  data/formats/time_units.cpp
   data/formats/token_file.cpp
   data/formats/token_pieces.cpp
   data/formats/token_stream.cpp
