@@ -89,7 +89,8 @@ class TrainerSpec {
         trained_(trained),
         spec_(spec),
         keeps_outputs_(trained.classes > 0 || trained.targets.count() > 0),
-        needs_same_grid_(keeps_outputs_ && !use.model.maps_fields && !use.model.is_own) {}
+        needs_same_grid_(keeps_outputs_ && !use.model.maps_fields && !use.model.is_own),
+        has_classifier_(!use.model.classifier.empty()) {}
 
   void choose() {
     record_form_inputs(form_, spec_);
@@ -173,10 +174,10 @@ class TrainerSpec {
       reject_shape("targets", form_.output, known);
     if (trained_.targets.count() != spec_.targets.count()) {
       if (scale_of_targets(trained_).mean.empty()) return;
-      throw InputError(
-          fmt::format("{} predicts {} scaled targets, but the program has {}. Give it those, or pass --new-classifier",
-                      trained_.origin, trained_.targets.count(),
-                      form_.classes > 0 ? "classes" : fmt::to_string(spec_.targets.count())));
+      throw InputError(fmt::format("{} predicts {} scaled targets, but the program has {}. Give it those{}",
+                                   trained_.origin, trained_.targets.count(),
+                                   form_.classes > 0 ? "classes" : fmt::to_string(spec_.targets.count()),
+                                   has_classifier_ ? ", or pass --new-classifier" : ""));
     }
     spec_.targets = trained_.targets;
     if (!known.empty() && !form_.output.empty()) {
@@ -206,6 +207,7 @@ class TrainerSpec {
   InputSpec& spec_;
   bool keeps_outputs_;    ///< There are weights, and no --new-classifier.
   bool needs_same_grid_;  ///< A grid with its sides swapped could fit the tensors, and give nonsense.
+  bool has_classifier_;
 };
 
 /// For the run's identity; empty if nothing is scaled.

@@ -1,3 +1,4 @@
+import h5py
 import numpy as np
 import pytest
 import surrogate
@@ -43,6 +44,19 @@ def test_sections_of_fields_give_the_one_process_answer(tmp_path, ranks):
     assert len(predicted) == len(surrogate.indices_of(3)) + ranks
     fields = surrogate.predict(weights, surrogate.inputs_of(predicted[:, 0])).reshape(-1, 6, 2) * [1, 4] + [1e9, 0]
     np.testing.assert_allclose(predicted[:, 1:], fields.transpose(0, 2, 1).reshape(-1, 12), rtol=0, atol=1e-4)
+
+
+@pytest.mark.skipif(not (BIN.parent / "lib/ringfuse/ringfuse-hdf5.so").exists(), reason="built without HDF5")
+def test_the_command_predicts_the_same_fields_from_a_file(tmp_path):
+    predicted = surrogate.rows(lines_of("fields", tmp_path, None)[0], "predicted")
+    inputs = surrogate.inputs_of(predicted[:, 0]).reshape(-1, 2, 2, 3)
+    with h5py.File(tmp_path / "new.h5", "w") as file:
+        file["x0"], file["x1"] = 280 + 16 * inputs[:, 0], inputs[:, 1]
+    flags = f"--init {tmp_path}/last.safetensors --data {tmp_path}/new.h5 --out {tmp_path}/out --amp fp32 --device cpu"
+    run(f"predict {flags}").with_status(0)
+    with h5py.File(tmp_path / "out/predictions.h5") as file:
+        found = np.stack([file["y0"], file["y1"]], 1).reshape(-1, 12)
+    np.testing.assert_allclose(found, predicted[:, 1:], rtol=0, atol=1e-4)
 
 
 def test_labels_count_from_one_and_a_run_resumes(tmp_path):
