@@ -5,7 +5,9 @@
 #include <ringfuse/core/data/datasets/regression_dataset.hpp>
 #include <ringfuse/core/data/datasets/token_dataset.hpp>
 #include <ringfuse/core/data/datasets/value_scale.hpp>
+#include <ringfuse/core/data/formats/time_units.hpp>
 #include <ringfuse/core/image/orientation.hpp>
+#include <ringfuse/core/io/hdf5_filters.hpp>
 #include <ringfuse/core/io/safetensors.hpp>
 
 #include "fuzz/readers.hpp"
@@ -77,6 +79,15 @@ void read_tokens(const fs::path& folder) {
     read_some(*splits.training);
 }
 
+/// The HDF5 library parses the rest of such a file. ringfuse decodes the chunks itself.
+void read_chunk(const fs::path& path) {
+  using Filter = io::Hdf5Filter;
+  io::Hdf5Dataset dataset{.name = "u", .type = {io::ElementType::Kind::real, 4}, .chunk = {4, 16}};
+  dataset.filters = {{Filter::shuffle}, {Filter::lzf}, {Filter::deflate}, {Filter::fletcher32}};
+  const io::FileRange stored = io::open_file_range(path);
+  for (std::uint32_t skipped = 0; skipped < 16; ++skipped) io::decode_chunk(dataset, stored, skipped);
+}
+
 void read_name(const std::string& name) {
   const data::Entry entry{name, data::kind_of_file(name), name.substr(name.size() / 2)};
   data::split_role_of(entry);
@@ -97,8 +108,12 @@ void run_reader(char reader, std::string_view input, const fs::path& folder) {
       return read_images(with({{"data_batch_1.bin", input}}));
     case 'c':
       return read_images(with({{"train.csv", input}}));
+    case 'd':
+      return static_cast<void>(data::parse_time_units(std::string(input), "standard"));
     case 'e':
       return static_cast<void>(image::orientation_in(input));
+    case 'f':
+      return read_chunk(with({{"chunk", input}}) / "chunk");
     case 'h':
       return read_images(with({{"train.csv", "id,a,b,label\n1,2,3,x\n2,4,5,y\n"}, {"test.csv", input}}));
     case 'i':

@@ -5,6 +5,7 @@ import io
 import json
 import sys
 import tarfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,9 @@ def seeds():
         "a": [idx(images), idx(images[..., 0], "f4"), gzip.compress(idx(images)), npy(images.T), npy(images / 3)],
         "b": [cifar(*samples(1, (32, 32, 3)))],
         "c": [csv(rows(*samples(3, (2, 2)))), 'Title\r\n;x;"y";kind\r\n0;1,5;2e3;a\r\n1;2;3;a\r\n', "0 1 5\n1 2 9\n"],
+        "d": ["hours since 1970-01-01 06:30:00 UTC"],
         "e": [exif.tobytes()[6:]],
+        "f": [zlib.compress(bytes(256)), b"\x00a\xe0\xf6\x00"],
         "h": ["label,b,a\nx,1,2\n", "a,b\n1,2\n", "1,2,y\n"],
         "i": [
             encoded(picture, "JPEG", exif=exif.tobytes()),

@@ -167,6 +167,7 @@ Hdf5Dataset describe_fully(const Call& call, hid_t file, hid_t dataset, const st
   Hdf5Dataset found = describe_briefly(call, dataset, name);
   describe_storage(call, file, dataset, found);
   describe_dimensions(dataset, found);
+  call.check(0);  // That ignores the errors of the library, but not those of the driver.
   found.attributes = read_attributes(call, dataset);
   found.is_netcdf = call.check(H5Aexists(file, "_NCProperties")) > 0 || found.attribute("_Netcdf4Dimid") != nullptr;
   return found;

@@ -51,6 +51,26 @@ void read_layout(const Hdf5Layout& layout, std::int64_t at, std::span<std::byte>
   }
 }
 
+/// A global heap holds strings and the links to dimensions. It has no checksum, and the library loops for ever on an
+/// object whose size is 0. The heap and each object start with 16 bytes, whose second half is the size.
+bool is_damaged_heap(std::span<const std::byte> bytes) {
+  constexpr std::size_t header = 16;
+  if (bytes.size() < header || std::memcmp(bytes.data(), "GCOL\1\0\0\0", 8) != 0) return false;
+  const auto number_at = [&](std::size_t at, std::size_t width) {
+    std::size_t number = 0;
+    while (width-- > 0) number = number << 8U | std::to_integer<std::size_t>(bytes[at + width]);
+    return number;
+  };
+  const std::size_t end = number_at(8, 4);
+  for (std::size_t at = header; at + header <= std::min(end, bytes.size());) {
+    const bool is_free_space = number_at(at, 2) == 0;
+    const std::size_t size = is_free_space ? number_at(at + 8, 4) : header + (number_at(at + 8, 4) + 7) / 8 * 8;
+    if (size == 0 || size > end - at) return true;
+    at += size;
+  }
+  return false;
+}
+
 herr_t read_file(H5FD_t* base, H5FD_mem_t /*kind*/, hid_t /*transfer*/, haddr_t address, std::size_t size,
                  void* buffer) {
   return in_callback([&] {
@@ -65,7 +85,8 @@ herr_t read_file(H5FD_t* base, H5FD_mem_t /*kind*/, hid_t /*transfer*/, haddr_t 
     // The library expects zeros past the end.
     std::ranges::fill(out.subspan(present), std::byte{});
     if (present > 0) shared().host.read(file.stored, at, out.first(present));
-    if (file.layout != nullptr) read_layout(*file.layout, at, out);
+    if (file.layout != nullptr) return read_layout(*file.layout, at, out);
+    if (is_damaged_heap(out)) throw InputError(file.stored.name + " has a damaged heap. Copy or download it again");
   });
 }
 
@@ -122,6 +143,12 @@ hid_t register_driver(const Call& call) {
   const H5FD_class_t driver = driver_class();
   const hid_t access = call.check(H5Pcreate(H5P_FILE_ACCESS));
   call.check(H5Pset_driver(access, call.check(H5FDregister(&driver)), nullptr));
+  // By default, each open file's cache grows with its index of chunks.
+  H5AC_cache_config_t cache{};
+  cache.version = H5AC__CURR_CACHE_CONFIG_VERSION;
+  call.check(H5Pget_mdc_config(access, &cache));
+  cache.initial_size = cache.min_size = cache.max_size = 512 << 10;
+  call.check(H5Pset_mdc_config(access, &cache));
   return access;
 }
 

@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/hdf5_module/library.hpp>
@@ -39,6 +41,8 @@ Call::~Call() {
 }
 
 void Call::fail() const {
+  // After a damaged file, the library complains at exit unless its printing is off. This runs just before that.
+  [[maybe_unused]] static const int registered = std::atexit([] { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); });
   const std::vector<std::string> reasons = error_stack();
   const auto mentions = [&](std::string_view words) {
     return std::ranges::any_of(reasons, [&](const std::string& each) { return each.find(words) != std::string::npos; });

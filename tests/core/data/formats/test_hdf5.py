@@ -169,6 +169,15 @@ def test_files_that_are_not_whole_hdf5(ringfuse):
     ringfuse.refuses("old.nc", "NetCDF-3", "nccopy", data="old.nc", flags=UNET)
 
 
+@pytest.mark.parametrize(("signature", "piece"), [(b"OHDR", "checksum"), (b"GCOL", "damaged heap")])
+def test_zeroed_metadata(ringfuse, signature, piece):
+    write_netcdf("a.nc", {"u": ("time y x", U), "v": ("time y x", V)})
+    contents = Path("a.nc").read_bytes()
+    place = contents.index(signature) + 16
+    write("a.nc", contents[:place] + bytes(32) + contents[place + 32 :])
+    ringfuse.refuses("a.nc", piece, "download it again", data="a.nc", flags=UNET)
+
+
 def test_a_file_that_is_still_being_written(ringfuse, monkeypatch):
     monkeypatch.delenv("HDF5_USE_FILE_LOCKING", raising=False)
     write_hdf5("a.h5", {"u": U, "v": V})
