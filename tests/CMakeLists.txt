@@ -167,9 +167,12 @@ ringfuse_add_tests(mpirun LIBRARIES nlohmann_json::nlohmann_json SOURCES
   launch/train/stall_test.cpp
   launch/train/training_test.cpp)
 add_dependencies(mpirun_tests ringfuse ranks)
-foreach(name failed_runs fields predict regression validator)
+foreach(name failed_runs predict regression validator)
   ringfuse_add_pytest(Launch.${name} launch/train/test_${name}.py mpirun)
 endforeach()
+if(TARGET ringfuse_hdf5)
+  ringfuse_add_pytest(Launch.fields launch/train/test_fields.py mpirun)
+endif()
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
 
 ringfuse_add_pytest(Pretrained.families models/test_families.py pretrained)

@@ -7,6 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from command import read_json
 from field_files import assert_standardised, fields, stacked, write_hdf5, write_netcdf
 from files import samples, write
 
@@ -80,6 +81,20 @@ def test_wide_chunks_that_outgrow_the_cache_are_unpacked_once(ringfuse, chunks):
     found = ringfuse.read("a.h5", f"{UNET} --chunk-cache-mib 1")
     assert any("unpacked 2 MiB" in note and "CHUNK=1x64x64" in note for note in found.notes)
     assert_holds(found.training, u, v)
+
+
+def test_wide_chunks_that_outgrow_the_disk(ringfuse):
+    with h5py.File("a.h5", "w") as file:
+        for name in "uv":
+            file.create_dataset(name, (1 << 26, 2048, 2048), "f4", chunks=(64, 64, 64), compression="gzip")
+    ringfuse.refuses("chunks of 64 samples", "TMPDIR", "h5repack", data="a.h5", flags=UNET)
+
+
+def test_memory_does_not_follow_the_size_of_a_file(ringfuse):
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("u", (1 << 20, 32, 32), "f4")[-1] = 1  # 4 GiB, most of it a hole in the file.
+    ringfuse.job("train --model unet --width 2 --data a.h5 --inputs u --targets u --steps 2 --amp fp32 --out run")
+    assert read_json("run/summary.json")["peak_rss_mib"] < 1024
 
 
 def test_ranks_share_many_files(ringfuse):
