@@ -22,6 +22,7 @@ ringfuse_add_library(models
   weight_file_config.cpp
   weights.cpp
   weights_path.cpp
+  families/checks.cpp
   families/family.cpp
   families/gpt2.cpp
   families/llama.cpp

@@ -114,6 +114,7 @@ ModelKind unet() {
   return {.name = "unet",
           .summary = "a U-Net from fields to fields, in 1 to 3 dimensions",
           .build = build_unet,
+          .classifier = {"head"},
           .usual = {.classes = 0,
                     .size = {.depth = 3, .width = 16},
                     .input = {64, 64, 3},

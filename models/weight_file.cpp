@@ -89,6 +89,7 @@ WeightFile::WeightFile(const std::filesystem::path& path, const ModelKind& kind)
 }
 
 std::int64_t WeightFile::classes() const {
+  if (kind_.maps_fields) return 0;
   if (kind_.classifier.empty()) {
     const auto stated = metadata().find(classes_key);
     if (stated == metadata().end()) return 0;

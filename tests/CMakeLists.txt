@@ -175,6 +175,7 @@ if(TARGET ringfuse_hdf5)
 endif()
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
 
+ringfuse_add_pytest(Pretrained.unet models/test_unet.py pretrained)
 ringfuse_add_pytest(Pretrained.families models/test_families.py pretrained)
 ringfuse_add_pytest(Pretrained.folders models/test_transformers_config.py pretrained)
 ringfuse_add_pytest(Pretrained.generate launch/tools/test_generate.py pretrained)

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/models/families/checks.hpp>
@@ -33,13 +34,14 @@ double positive_setting(const ConfigFile& config, const std::string& key, double
 }
 
 void require_multiple(const ConfigFile& config, const std::string& key, std::int64_t value,
-                             const std::string& divisor_key, std::int64_t divisor) {
+                      const std::string& divisor_key, std::int64_t divisor) {
   if (value % divisor == 0) return;
   io::reject(config.name(), fmt::format("has {} as {}, which its {} of {} does not divide. Correct it", value, key,
                                         divisor_key, divisor));
 }
 
-void require_fit(const ConfigFile& config, const std::string& key, const std::string& stated, const std::string& found) {
+template <class Value>
+void require_fit(const ConfigFile& config, const std::string& key, const Value& stated, const Value& found) {
   if (stated == found) return;
   io::reject(
       config.name(),
@@ -48,8 +50,13 @@ void require_fit(const ConfigFile& config, const std::string& key, const std::st
                   stated, key, config.has(key) ? "" : " (by default)", found));
 }
 
-void require_count_fits(const ConfigFile& config, const std::string& key, std::int64_t stated,
-                               std::int64_t found, std::string_view unit) {
+template void require_fit(const ConfigFile&, const std::string&, const bool&, const bool&);
+template void require_fit(const ConfigFile&, const std::string&, const std::int64_t&, const std::int64_t&);
+template void require_fit(const ConfigFile&, const std::string&, const std::string&, const std::string&);
+template void require_fit(const ConfigFile&, const std::string&, const Shape&, const Shape&);
+
+void require_count_fits(const ConfigFile& config, const std::string& key, std::int64_t stated, std::int64_t found,
+                        std::string_view unit) {
   require_fit(config, key, fmt::format("{} {}", stated, unit), fmt::format("{} {}", found, unit));
 }
 

@@ -29,13 +29,15 @@ double positive_setting(const ConfigFile& config, const std::string& key, double
 
 /// Refuses the setting `key` unless it is a multiple of the setting `divisor_key`.
 void require_multiple(const ConfigFile& config, const std::string& key, std::int64_t value,
-                             const std::string& divisor_key, std::int64_t divisor);
+                      const std::string& divisor_key, std::int64_t divisor);
 
-void require_fit(const ConfigFile& config, const std::string& key, const std::string& stated, const std::string& found);
+/// For a size, a flag, a name or a list of sizes.
+template <class Value>
+void require_fit(const ConfigFile& config, const std::string& key, const Value& stated, const Value& found);
 
 /// For a size that follows from a setting, as "16 key channels" does from num_key_value_heads.
-void require_count_fits(const ConfigFile& config, const std::string& key, std::int64_t stated,
-                               std::int64_t found, std::string_view unit);
+void require_count_fits(const ConfigFile& config, const std::string& key, std::int64_t stated, std::int64_t found,
+                        std::string_view unit);
 
 /// `classifier` is the shape of its weight, which is empty if the weights have none.
 void require_labels_fit(const ConfigFile& config, const Shape& classifier);

@@ -1,6 +1,9 @@
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/models/families/checks.hpp>
 #include <ringfuse/models/llama.hpp>
 

@@ -1,3 +1,6 @@
+#include <fmt/format.h>
+
+#include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/models/families/checks.hpp>
 #include <ringfuse/models/resnet.hpp>
 #include <ringfuse/models/transformers_names.hpp>

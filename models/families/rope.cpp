@@ -2,6 +2,9 @@
 #include <cmath>
 #include <numbers>
 
+#include <fmt/format.h>
+
+#include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/models/families/checks.hpp>
 #include <ringfuse/models/families/rope.hpp>

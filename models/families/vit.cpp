@@ -1,5 +1,7 @@
 #include <array>
 
+#include <fmt/format.h>
+
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/models/families/checks.hpp>

@@ -1,7 +1,9 @@
 """ringfuse's U-Net in PyTorch, with the same names for its weights. Fields are [batch, channels, spatial...]."""
 
 import math
+import sys
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
@@ -44,3 +46,24 @@ class Unet(nn.Module):
             cropped = upsample(x)[(..., *map(slice, skip.shape[2:]))]
             x = block(torch.cat([skip, cropped], 1))
         return self.head(x + features)
+
+
+def train_on(path):
+    """Takes three steps in fp64 on the x and y of an .npz file, and saves the weights before and after them beside it."""
+    x, y = (torch.from_numpy(np.load(path)[name]) for name in "xy")
+    torch.manual_seed(0)
+    model = Unet(x.dim() - 2, x.shape[1], y.shape[1], depth=2, width=4)
+    np.savez(path.replace(".npz", "-before.npz"), **model.state_dict())
+    optimizer, losses = torch.optim.SGD(model.double().parameters(), 0.1, momentum=0.9), []
+    for _ in range(3):
+        optimizer.zero_grad()
+        loss = (model(x) - y)[~y.isnan()].square().mean()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    np.savez(path.replace(".npz", "-after.npz"), losses=losses, **model.state_dict())
+
+
+if __name__ == "__main__":
+    for argument in sys.argv[1:]:
+        train_on(argument)
