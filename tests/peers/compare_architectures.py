@@ -13,8 +13,9 @@ from pathlib import Path
 
 from compare import HERE, OPEN_MPI, RANKS, output_of, reports_of_peer, start
 
-BATCH_AND_STEPS = {"llama": (16, 25), "vit": (64, 25), "unet": (8, 20)}
-TYPES = ("fp32", "bf16")
+BATCH_AND_STEPS = {"llama": (16, 20), "vit": (64, 20), "unet": (8, 20)}
+TYPES = ("fp32", "fp16", "bf16")
+PEER_TYPES = ("fp32", "bf16")
 MODES = ("eager", "compiled")
 
 
@@ -76,15 +77,15 @@ def measure(args, name, amp, mode, scratch):
 
 
 def compare(args, name):
-    """The runs are interleaved. Each speed is divided by that of the round's faster peer in the same type."""
-    results = {each: [] for each in itertools.product(args.types, (*MODES, "ringfuse"))}
+    """The runs are interleaved. Each speed is divided by that of the round's fastest peer, in any type."""
+    peers = list(itertools.product(args.peer_types, MODES))
+    results = {each: [] for each in (*peers, *((amp, "ringfuse") for amp in TYPES))}
     for _ in range(args.rounds):
         for (amp, mode), runs in results.items():
             with tempfile.TemporaryDirectory() as scratch:
                 runs.append(measure(args, name, amp, mode, Path(scratch)))
     for (amp, mode), runs in results.items():
-        peers = zip(*(results[amp, each] for each in MODES), strict=True)
-        ratios = [speed / max(both)[0] for (speed, _), both in zip(runs, peers, strict=True)]
+        ratios = [speed / max(results[each][turn][0] for each in peers) for turn, (speed, _) in enumerate(runs)]
         speed, memory = map(statistics.median, zip(*runs, strict=True))
         spread = f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
         print(f"{name:6}{amp:5}{mode:9}{speed:7.0f} samples/s  {spread}  {memory:4.0f} MiB", flush=True)
@@ -94,7 +95,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("home", type=Path, help="the folder given to install.sh")
     parser.add_argument("--models", nargs="+", choices=BATCH_AND_STEPS, default=list(BATCH_AND_STEPS))
-    parser.add_argument("--types", nargs="+", choices=TYPES, default=TYPES)
+    parser.add_argument("--peer-types", nargs="+", choices=PEER_TYPES, default=PEER_TYPES)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--ringfuse", type=Path, default=HERE.parent.parent / "build/bin/ringfuse")
     parser.add_argument("--rank", nargs=3, help=argparse.SUPPRESS)

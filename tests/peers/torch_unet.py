@@ -49,7 +49,7 @@ class Unet(nn.Module):
 
 
 def train_on(path):
-    """Takes three steps in fp64 on the x and y of an .npz file, and saves the weights before and after them beside it."""
+    """Takes three steps in fp64 on the x and y of an .npz file. The weights before and after go beside it."""
     x, y = (torch.from_numpy(np.load(path)[name]) for name in "xy")
     torch.manual_seed(0)
     model = Unet(x.dim() - 2, x.shape[1], y.shape[1], depth=2, width=4)
