@@ -40,7 +40,7 @@ class VitLayer final : public Module {
       x.stream = ops::select(x.stream, 1, 0);
     }
     x.branch = ops::dropout(output_.forward(mixed), pass.dropout(config_.dropout));
-    const Variable hidden = ops::gelu(widen_.forward(x.normalize(mlp_norm_)), config_.gelu);
+    const Variable hidden = config_.gelu(widen_.forward(x.normalize(mlp_norm_)));
     x.branch = ops::dropout(narrow_.forward(hidden), pass.dropout(config_.dropout));
   }
 

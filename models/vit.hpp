@@ -19,7 +19,7 @@ struct VitConfig {
   float dropout = 0;
   float eps = 0;
   bool qkv_bias = true;
-  ops::Approximate gelu = ops::Approximate::none;
+  Variable (*gelu)(const Variable&) = ops::gelu_erf;
   PatchGrids grids;
 };
 

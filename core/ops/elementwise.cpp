@@ -19,9 +19,12 @@ namespace {
 /// Arithmetic widens uint8, so that masks and pixels do not wrap around.
 DType arithmetic_type(DType type) { return type == DType::uint8 ? DType::int32 : type; }
 
+/// The rule for `add` is meant for residual connections. It must not round a sum of many values, or an epsilon.
 DType type_of_sum(const Argument& x, const Argument& y) {
   const DType type = arithmetic_type(promoted_type(x, y));
-  return is_floating(type) ? Autocast::type_for(Op::add, {type}) : type;
+  const bool is_residual = !x.number && !y.number && is_floating(x.variable.type()) && is_floating(y.variable.type()) &&
+                           x.variable.shape().size() > 1 && x.variable.shape() == y.variable.shape();
+  return is_residual ? Autocast::type_for(Op::add, {type}) : type;
 }
 
 Variable floating_op(const kernels::Formula& formula, const Variable& x) {
@@ -191,12 +194,10 @@ Variable expm1(const Variable& x) { return unary_op({Function::expm1}, x, DType:
 Variable log(const Variable& x) { return unary_op({Function::log}, x, DType::fp32); }
 Variable log1p(const Variable& x) { return unary_op({Function::log1p}, x, DType::fp32); }
 
-Variable gelu(const Variable& x) { return gelu(x, Approximate::tanh); }
-
-Variable gelu(const Variable& x, Approximate approximate) {
-  const Function function = approximate == Approximate::tanh ? Function::gelu_tanh : Function::gelu;
-  return unary_op({function}, x, Autocast::type_for(Op::gelu, {x.type()}));
+Variable gelu(const Variable& x) {
+  return unary_op({Function::gelu_tanh}, x, Autocast::type_for(Op::gelu, {x.type()}));
 }
+Variable gelu_erf(const Variable& x) { return unary_op({Function::gelu}, x, Autocast::type_for(Op::gelu, {x.type()})); }
 
 Tensor gradient_before_relu(const Tensor& upstream, const Tensor& output) {
   if (!output) return upstream;

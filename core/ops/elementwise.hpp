@@ -79,11 +79,9 @@ Variable clamp(const Variable& x, std::optional<double> min, std::optional<doubl
 Variable nan_to_num(const Variable& x, double nan = 0, std::optional<double> posinf = {},
                     std::optional<double> neginf = {});
 
-/// GELU's two forms: `none` is the exact one, and PyTorch's default; `tanh` is GPT-2's, and the default here.
-enum class Approximate : std::uint8_t { none, tanh };
-
+/// `gelu` is the tanh form, as in GPT-2. `gelu_erf` is the exact one, which is PyTorch's default.
 Variable gelu(const Variable& x);
-Variable gelu(const Variable& x, Approximate approximate);
+Variable gelu_erf(const Variable& x);
 Variable relu(const Variable& x);
 Variable leaky_relu(const Variable& x, float negative_slope = 0.01F);
 Variable elu(const Variable& x, float alpha = 1);
@@ -124,7 +122,7 @@ inline Variable operator+(const ops::Argument& x, const ops::Argument& y) { retu
 inline Variable operator-(const ops::Argument& x, const ops::Argument& y) { return ops::subtract(x, y); }
 inline Variable operator*(const ops::Argument& x, const ops::Argument& y) { return ops::multiply(x, y); }
 inline Variable operator/(const ops::Argument& x, const ops::Argument& y) { return ops::divide(x, y); }
-inline Variable operator-(const Variable& x) { return ops::neg(x); }
+inline Variable operator-(const ops::Argument& x) { return ops::multiply(x, -1); }
 
 /// These give `x` a new value. No op writes to its inputs, so copies of `x` keep the old one.
 inline Variable& operator+=(Variable& x, const ops::Argument& y) { return x = x + y; }

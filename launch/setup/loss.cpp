@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/autocast.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/ops/loss.hpp>
@@ -47,6 +48,7 @@ Variable loss_of(const models::ModelKind& kind, const Variable& output, const Te
                ? ops::cross_entropy(output, labels, options.smoothing)
                : ops::regression_loss(output, labels, options.regression, options.known_fraction);
   }
+  const Autocast as_in_o1(AutocastPolicy(Autocast::type_for(Op::linear, {DType::fp32})));
   const Variable loss = kind.loss(output, labels);
   if (loss && loss.value().size() == 1) return loss.to(DType::fp32);
   throw Error(fmt::format("the loss of {} is not one value. Reduce it, as with ops::mean", kind.name));

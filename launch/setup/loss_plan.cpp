@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/parameter.hpp>
@@ -42,8 +43,9 @@ Tensor trial_tensor(Device& device, const Shape& shape, const Random& random) {
 Tensor trial_labels(Device& device, const LossInputs& inputs) {
   const Shape shape = for_trial_samples(inputs.labels);
   if (inputs.classes == 0) return trial_tensor(device, shape, Random(2));
+  // Samples of both parts share a label, so that a term for such pairs shows.
   std::vector<std::int32_t> labels(element_count(shape));
-  for (std::int64_t i = 0; i < std::ssize(labels); ++i) labels[i] = static_cast<std::int32_t>(i % inputs.classes);
+  for (std::int64_t i = 0; i < std::ssize(labels); ++i) labels[i] = static_cast<std::int32_t>(i / 2 % inputs.classes);
   return Tensor::from_bytes(device, shape, DType::int32, std::as_bytes(std::span(labels)));
 }
 
@@ -114,7 +116,7 @@ class LossTrial {
     return trace;
   }
 
-  /// A reduction is over the samples if it takes more values from a larger batch.
+  /// A reduction is over the samples if it takes more values from a larger batch. It must take equally many from each.
   bool find_reductions() {
     const LossTrace& one = parts_[0];
     if (one.shapes.size() != whole_.shapes.size() || parts_[1].shapes.size() != whole_.shapes.size()) return false;
@@ -122,7 +124,8 @@ class LossTrial {
       const auto [kind, count] = one.reductions[i];
       const bool is_over_samples = count != whole_.reductions[i].count;
       if (is_over_samples &&
-          (kind == ReductionKind::other || one.shapes[i] != whole_.shapes[i] || one.shapes[i] != parts_[1].shapes[i]))
+          (kind == ReductionKind::other || whole_.reductions[i].count != all_trial_samples.size * count ||
+           one.shapes[i] != whole_.shapes[i] || one.shapes[i] != parts_[1].shapes[i]))
         return false;
       plan_.reductions.push_back({kind, is_over_samples, one.shapes[i]});
     }
@@ -148,10 +151,10 @@ class LossTrial {
     return values;
   }
 
-  /// Values of both signs, around `scale`.
-  ReducedValues made_up(double scale, std::uint64_t seed) const {
+  /// Values of both signs, around `scale` for the reduction `only`, or for all; and else around 1.
+  ReducedValues made_up(double scale, std::optional<std::size_t> only, std::uint64_t seed) const {
     return fill([&](std::size_t i, std::size_t at, double, double) {
-      return scale * (2 * Random(seed).fork(i).uniform(at) - 1);
+      return (i == only.value_or(i) ? scale : 1) * (2 * Random(seed).fork(i).uniform(at) - 1);
     });
   }
 
@@ -194,15 +197,23 @@ class LossTrial {
   bool is_linear(std::array<double, 2> weights) const {
     if (!adds_up(whole_.loss, weights[0] * parts_[0].loss, weights[1] * parts_[1].loss)) return false;
     std::uint64_t seed = 0;
-    return std::ranges::all_of(std::array{1e-6, -1e-6, 1.0, -1.0, 1e6, -1e6}, [&](double scale) {
+    const auto holds_for = [&](double scale, std::optional<std::size_t> only) {
       seed += scale > 0 ? 2 : 0;
-      const std::array parts{made_up(scale, seed), made_up(scale, seed + 1)};
+      const std::array parts{made_up(scale, only, seed), made_up(scale, only, seed + 1)};
       const ReducedValues both = fill([&](std::size_t i, std::size_t at, double first, double second) {
         return first * parts[0][i][at] + second * parts[1][i][at];
       });
       return adds_up(run(all_trial_samples, both).loss, weights[0] * run(trial_parts[0], parts[0]).loss,
                      weights[1] * run(trial_parts[1], parts[1]).loss);
-    });
+    };
+    for (const double scale : {1e-6, -1e-6, 1.0, -1.0, 1e6, -1e6}) {
+      if (!holds_for(scale, {})) return false;
+    }
+    // A term with a tiny factor shows only when it alone is huge.
+    for (std::size_t i = 0; i < plan_.reductions.size(); ++i) {
+      if (plan_.reductions[i].is_over_samples && !holds_for(1e15, i)) return false;
+    }
+    return true;
   }
 
   /// Whether any part gets the whole batch's loss from the whole batch's reductions. It does not if the loss uses the

@@ -26,7 +26,7 @@ struct LossPlan {
 
   Method method = Method::mean;
   std::vector<Reduction> reductions{};
-  Shape output{};  ///< The model's output for one sample; empty unless the samples are its first dimension.
+  Shape output{};  ///< The model's output for one sample; empty if the loss cannot take parts of it.
   bool masks_missing_targets = true;
 
   bool communicates() const { return method > Method::sum; }

@@ -51,10 +51,8 @@ Shape label_shape(const models::ModelKind& kind, const models::Blueprint& plan) 
   return plan.targets > 0 && plan.output.empty() ? Shape{plan.targets} : plan.output;
 }
 
-}  // namespace
-
-std::unique_ptr<models::Model> build_own_model(const models::ModelKind& kind, const PrecisionConfig& precision,
-                                               models::Initializer& init, const models::Blueprint& plan) {
+std::unique_ptr<models::Model> build_checked(const models::ModelKind& kind, const PrecisionConfig& precision,
+                                             models::Initializer& init, const models::Blueprint& plan) {
   const std::int64_t before = models::parameters_added_so_far();
   std::unique_ptr<models::Model> model = kind.build(init, plan);
   check_parameters(model.get(), kind.name, models::parameters_added_so_far() - before);
@@ -81,13 +79,41 @@ std::unique_ptr<models::Model> build_own_model(const models::ModelKind& kind, co
   } catch (const Error& error) {
     throw InputError(fmt::format("{} fails on a batch of {}: {}", kind.name, to_string(batch), error.what()));
   }
-  if (plan.dropout > 0 && !uses_dropout(device, kind, precision.input_type(), plan, batch)) {
-    throw InputError(
-        fmt::format("--dropout has no effect on {}. Leave it out, or have the model call ops::dropout with "
-                    "pass.dropout(plan.dropout)",
-                    kind.name));
-  }
   return model;
+}
+
+/// Whether the loss reads more of a forward pass than its output, such as a second head that the model keeps.
+bool reads_the_model(const models::ModelKind& kind, const std::function<Variable(std::int64_t samples)>& forward,
+                     const Tensor& labels) {
+  const NoGrad no_grad;
+  const Variable output = forward(labels.shape()[0]);
+  const auto loss = [&] { return loss_of(kind, output, labels).value().to_bytes(); };
+  const std::vector<std::byte> first = loss();
+  if (loss() != first) return false;  // It changes by itself.
+  forward(1);
+  try {
+    return loss() != first;
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<models::Model> build_own_model(const models::ModelKind& kind, const PrecisionConfig& precision,
+                                               models::Initializer& init, const models::Blueprint& plan) {
+  // The model that trains is built last, since the program may keep a pointer to it for its loss.
+  if (plan.dropout > 0) {
+    models::Initializer copy = init;
+    Device& device = build_checked(kind, precision, copy, plan)->parameters().front().parameter->value().device();
+    if (!uses_dropout(device, kind, precision.input_type(), plan, batch_of(2, plan.input))) {
+      throw InputError(
+          fmt::format("--dropout has no effect on {}. Leave it out, or have the model call ops::dropout with "
+                      "pass.dropout(plan.dropout)",
+                      kind.name));
+    }
+  }
+  return build_checked(kind, precision, init, plan);
 }
 
 LossPlan plan_own_loss(const models::ModelKind& kind, const PrecisionConfig& precision, models::Model& model,
@@ -99,25 +125,29 @@ LossPlan plan_own_loss(const models::ModelKind& kind, const PrecisionConfig& pre
     const Autocast autocast{precision.autocast()};
     return model.forward(input, {});
   };
-  const auto output_shape = [&](std::int64_t samples) {
-    return output_for(Tensor::zeros(device, batch_of(samples, plan.input), input_type)).shape();
+  const auto forward = [&](std::int64_t samples) {
+    models::Initializer values(device, Random(samples));
+    return output_for(Variable(values.uniform(batch_of(samples, plan.input), 1)).to(input_type).value());
   };
-  Shape output = output_shape(2);
-  Shape for_three = output_shape(3);
+  Shape output = forward(2).shape();
+  Shape for_three = forward(3).shape();
   if (!output.empty() && !for_three.empty()) {
     output[0] /= 2;
     for_three[0] /= 3;
   }
-  const bool has_samples_first = !output.empty() && output[0] > 0 && output == for_three;
+  const Tensor two_labels =
+      Tensor::zeros(device, batch_of(2, label_shape(kind, plan)), plan.targets > 0 ? DType::fp32 : DType::int32);
+  const bool has_output_by_sample =
+      !output.empty() && output[0] > 0 && output == for_three && !reads_the_model(kind, forward, two_labels);
 
-  // Other outputs cannot be cut into samples, so the model is tried with its loss, from inputs that can.
+  // If the loss cannot be given some samples' outputs, the model is tried with it, on some samples' inputs.
   const models::Loss loss = [&](const Variable& values, const Tensor& labels) {
-    return loss_of(kind, has_samples_first ? values : output_for(values.to(input_type).value()), labels);
+    return loss_of(kind, has_output_by_sample ? values : output_for(values.to(input_type).value()), labels);
   };
-  const LossInputs inputs{has_samples_first ? output : batch_of(1, plan.input), batch_of(1, label_shape(kind, plan)),
+  const LossInputs inputs{has_output_by_sample ? output : batch_of(1, plan.input), batch_of(1, label_shape(kind, plan)),
                           plan.targets > 0 ? 0 : plan.classes};
   LossPlan found = plan_loss(device, loss, inputs);
-  if (!has_samples_first) found.output.clear();
+  if (!has_output_by_sample) found.output.clear();
   found.masks_missing_targets = plan.targets > 0 && masks_missing_targets(device, loss, inputs);
   return found;
 }

@@ -224,7 +224,14 @@ std::string describe_trainer_scale(const Normalization& scale, const char* what)
 
 Datasets describe_trainer_data(const DataConfig& config, const DataUse& use, const InputSpec& trained) {
   Datasets opened = describe_own_data(config.trainer_samples.value(), use.model);
-  TrainerSpec(config, use, trained, opened.spec).choose();
+  // A program that was written for weights of version 1 scales its inputs itself.
+  InputSpec applied = trained;
+  if (use.model.is_own && trained.source == InputSpec::Source::version_1 &&
+      config.files.values == data::DataOptions::Values::automatic) {
+    applied.size.reset();
+    applied.normalization.reset();
+  }
+  TrainerSpec(config, use, applied, opened.spec).choose();
   opened.description += describe_trainer_scale(scale_of_inputs(opened.spec), "inputs") +
                         describe_trainer_scale(scale_of_targets(opened.spec), "targets");
   return opened;

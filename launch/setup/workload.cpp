@@ -163,8 +163,8 @@ void plan_loss_of(const RunConfig& config, int ranks, Workload& workload) {
       plan_own_loss(kind, config.precision, *workload.model, workload.blueprint);
   if (plan.communicates() && plan.output.empty() && (ranks > 1 || config.loop.accumulate > 1)) {
     throw InputError(fmt::format(
-        "the loss of {} needs the whole batch, but the model's output cannot be cut into samples. Make the samples its "
-        "first dimension",
+        "the loss of {} needs the whole batch, which cannot be put together from parts. Have the model return all that "
+        "the loss reads as one tensor, with the samples first",
         kind.name));
   }
   const auto misses_targets = [](const auto& split) { return split && split->layout().has_missing_targets; };

@@ -21,8 +21,8 @@ namespace {
 struct Totals {
   double loss = 0;
   double hits = 0;
-  std::int64_t labels = 0;  ///< Without the missing targets.
-  std::int64_t samples = 0;
+  std::int64_t labels = 0;   ///< Without the missing targets.
+  std::int64_t samples = 0;  ///< Those that count in a model's own loss.
   std::int64_t skipped = 0;
   bool was_stopped = false;
 };
@@ -36,7 +36,6 @@ void add_batch(Totals& totals, const Workload& workload, const Variable& output,
   const models::ModelKind& kind = *workload.kind;
   const Tensor& labels = batch.labels;
   totals.labels += labels.size() - batch.missing_targets;
-  totals.samples += batch.size();
   if (labels.type() == DType::int32) {
     const ops::RowLosses rows = ops::cross_entropy_per_row(output.value(), labels);
     totals.hits += sum_of(rows.hits);
@@ -47,11 +46,14 @@ void add_batch(Totals& totals, const Workload& workload, const Variable& output,
   }
 }
 
-/// This rank's term of the global batch's loss times its samples, for a model's own loss.
-double weigh_own_loss(const LossPlan& plan, const Variable& loss, const data::Batch& batch) {
-  if (batch.size() == 0) return 0;
-  return sum_of(loss.value()) *
-         static_cast<double>(plan.method == LossPlan::Method::sum ? batch.global_size : batch.size());
+std::int64_t known_labels(const data::Batch& batch) { return batch.labels.size() - batch.missing_targets; }
+
+/// Adds this rank's term of the global batch's loss times its samples, for a model's own loss.
+void add_own_loss(Totals& totals, const LossPlan& plan, const Variable& loss, const data::Batch& batch) {
+  if (batch.size() == 0) return;
+  totals.samples += batch.size();
+  totals.loss += sum_of(loss.value()) *
+                 static_cast<double>(plan.method == LossPlan::Method::sum ? batch.global_size : batch.size());
 }
 
 Variable forward_in_parts(models::Model& model, const Tensor& inputs, std::int64_t parts) {
@@ -72,8 +74,9 @@ bool shares_loss(const comm::World& world, const Workload& workload) {
 Totals evaluate_own_share(comm::World& world, const Workload& workload, const PrecisionConfig& precision,
                           const EvalOptions& options, EvalResult& result, const auto& visit) {
   const data::Dataset& dataset = *workload.data.held_out;
+  const LossPlan& plan = workload.loss_plan;
   // A mean is the same in batches of any size. Another loss needs the batches of training, to be comparable.
-  const std::int64_t parts = workload.loss_plan.method == LossPlan::Method::mean ? 1 : options.accumulate;
+  const std::int64_t parts = plan.method == LossPlan::Method::mean ? 1 : options.accumulate;
   const data::Sampler sampler{dataset.size(), divide_up(options.global_batch * parts, options.accumulate), std::nullopt,
                               world.rank(), world.size()};
   models::Model& model = *workload.model;
@@ -86,7 +89,7 @@ Totals evaluate_own_share(comm::World& world, const Workload& workload, const Pr
   Totals totals;
   Stopwatch stopwatch;
   const models::ModelKind& kind = *workload.kind;
-  const GlobalLoss global_loss(world, kind, workload.loss_plan);
+  const GlobalLoss global_loss(world, kind, plan);
   const bool is_joint = shares_loss(world, workload);
   for (std::int64_t step = 0; step < sampler.steps_per_epoch(); ++step) {
     bool stops = options.should_stop && options.should_stop();
@@ -101,18 +104,22 @@ Totals evaluate_own_share(comm::World& world, const Workload& workload, const Pr
       if (options.is_detailed) named.add(batch);
       totals.skipped += std::ssize(batch.skipped);
       if (batch.size() == 0) return;
-      output = forward_in_parts(model, batch.inputs, workload.loss_plan.output.empty() ? 1 : parts);
+      output = forward_in_parts(model, batch.inputs, plan.output.empty() ? 1 : parts);
       add_batch(totals, workload, output, batch);
       visit(output.value(), batch.labels, sampler.positions(step).begin + batch.first);
     };
     is_joint ? world.run_and_sync_errors(run_forward) : run_forward();
+    // A batch without any target is passed over where its loss would be 0 / 0.
     if (is_joint) {
       const std::vector<std::int64_t> sizes = world.all_gather(batch.size());  // Corrupt samples are left out.
       const auto samples_below = [&](int rank) { return std::accumulate(sizes.begin(), sizes.begin() + rank, 0L); };
-      const Variable loss = global_loss(output, batch.labels, samples_below(world.rank()), samples_below(world.size()));
-      totals.loss += weigh_own_loss(workload.loss_plan, loss, batch);
-    } else if (kind.loss && output) {
-      totals.loss += weigh_own_loss(workload.loss_plan, loss_of(kind, output, batch.labels), batch);
+      if (std::ranges::max(world.all_gather(known_labels(batch))) > 0) {
+        add_own_loss(totals, plan,
+                     global_loss(output, batch.labels, samples_below(world.rank()), samples_below(world.size())),
+                     batch);
+      }
+    } else if (kind.loss && output && (known_labels(batch) > 0 || !plan.communicates())) {
+      add_own_loss(totals, plan, loss_of(kind, output, batch.labels), batch);
     }
     result.times.add(stopwatch.lap(), batch.global_size, batch.global_size == sampler.global_batch);
   }

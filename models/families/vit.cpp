@@ -142,7 +142,7 @@ VitConfig::VitConfig(const Blueprint& plan)
   const ConfigFile settings = settings_of(plan.size);
   eps = static_cast<float>(settings.number("layer_norm_eps", vit_default_eps));
   qkv_bias = settings.flag("qkv_bias", true);
-  if (!io::is_among(settings.text("hidden_act"), {"", "gelu", "gelu_python"})) gelu = ops::Approximate::tanh;
+  if (!io::is_among(settings.text("hidden_act"), {"", "gelu", "gelu_python"})) gelu = ops::gelu;
 }
 
 const Family& vit_family() {

@@ -59,7 +59,7 @@ class Benchmark {
     measure("sqrt", Loop::copy, [&] { return ops::sqrt(x); });
     measure("silu", Loop::copy, [&] { return ops::silu(x); });
     measure("gelu, tanh", Loop::copy, [&] { return ops::gelu(x); });
-    measure("gelu, exact", Loop::copy, [&] { return ops::gelu(x, ops::Approximate::none); });
+    measure("gelu, exact", Loop::copy, [&] { return ops::gelu_erf(x); });
     measure("sin", Loop::copy, [&] { return ops::sin(x); });
     measure("sum of all", Loop::read, [&] { return ops::sum(x); });
     measure("sum of rows", Loop::read, [&] { return ops::sum(x, 1); });

@@ -42,6 +42,13 @@ std::vector<std::pair<std::string, Formula>> formulas() {
              for (const float target : y.value().to_floats()) count += target >= 0 ? 1 : 0;
              return mean(known(y) * square(x - y)) * (static_cast<float>(y.value().size()) / count);
            }},
+          {"tiny-sum", [](V x, V y) { return mean(square(x - y)) + 1e-6 * sum(square(100 * relu(-x))); }},
+          {"rare-pairs",
+           [](V x, V y) {
+             const Variable apart = gt(abs(unsqueeze(y, 0) - unsqueeze(y, 1)), 1);
+             return mean(square(x - y)) + mean(apart * square(unsqueeze(x, 0) - unsqueeze(x, 1)));
+           }},
+          {"large-sums", [](V x, V y) { return sum(square(300 * (x - y))) / (sum(square(300 * y)) + 1); }},
           {"nan-masked", [](V x, V y) { return sum(square(where(isnan(y), 0, x - y))) / sum(logical_not(isnan(y))); }},
           {"nan-gradient", [](V x, V y) { return mean(where(isnan(y), 0, square(x - y))); }}};
 }
@@ -62,6 +69,32 @@ class Normalized final : public rf::models::Model {
   rf::models::BatchNorm& norm_;
 };
 
+/// Its loss reads a second result, and a parameter, through a pointer.
+class TwoHeads final : public rf::models::Model {
+ public:
+  TwoHeads(rf::models::Initializer& init, const rf::models::Blueprint& plan)
+      : line_(add_layer<rf::models::Linear>("line", init, plan.inputs(), plan.outputs())), rate_(plan.dropout) {
+    latest = this;
+  }
+
+  Variable forward(const rf::Tensor& input, rf::models::Pass pass) override {
+    const Variable x = line_.forward(Variable(input));
+    second_ = tanh(dropout(x, pass.dropout(rate_)));
+    return x;
+  }
+
+  static Variable loss(const Variable& output, const rf::Tensor& targets) {
+    return mean_squared_error(output, targets) + mean_squared_error(latest->second_, targets) +
+           0 * sum(latest->line_.weight());
+  }
+
+ private:
+  static inline TwoHeads* latest = nullptr;
+  rf::models::Linear& line_;
+  float rate_;
+  Variable second_;
+};
+
 std::vector<rf::OwnModel> models() {
   std::vector<rf::OwnModel> all;
   const auto add_model = [&](const std::string& name, const rf::models::Builder& build, const Formula& formula) {
@@ -76,6 +109,8 @@ std::vector<rf::OwnModel> models() {
     add_model(name, rf::models::build<rf::testing::Line>, formula);
     add_model("normalized-" + name, rf::models::build<Normalized>, formula);
   }
+  add_model("two-heads", rf::models::build<TwoHeads>,
+            [](const Variable& x, const Variable& y) { return TwoHeads::loss(x, y.value()); });
   return all;
 }
 

@@ -31,6 +31,12 @@ LOSSES = {
     "contrastive": (lambda x, y: np.mean(np.log(np.exp(x @ y.T).sum(1)) - (x * y).sum(1)), "all-gathered"),
     "mask-and-count": (lambda x, y: masked(x, y) + np.sum(x**2) / len(x), "all-gathered"),
     "counted-on-host": (masked, "all-gathered"),
+    "tiny-sum": (lambda x, y: np.mean((x - y) ** 2) + 0.01 * np.sum(np.minimum(x, 0) ** 2), "all-reduced"),
+    "rare-pairs": (
+        lambda x, y: np.mean((x - y) ** 2) + np.mean((abs(y - y[:, None]) > 1) * (x - x[:, None]) ** 2),
+        "all-gathered",
+    ),
+    "two-heads": (lambda x, y: np.mean((x - y) ** 2 + (np.tanh(x) - y) ** 2), "a mean"),
     "nan-masked": (lambda x, y: np.nanmean((x - y) ** 2), "all-reduced"),
 }
 
@@ -48,8 +54,8 @@ class Table:
         for split in ("train", "val"):
             np.savetxt(folder / f"data/{split}.csv", values, delimiter=",", header="a,b,c,u,v", comments="")
 
-    def train(self, out, flags, ranks=None):
-        words = f"train --device cpu --amp fp32 --data {self.folder}/data --targets u,v --out {self.folder / out}"
+    def train(self, out, flags, ranks=None, amp="fp32"):
+        words = f"train --device cpu --amp {amp} --data {self.folder}/data --targets u,v --out {self.folder / out}"
         return run(f"{words} {flags}", ranks, program=BIN / "own_losses")
 
     def weights(self, out):
@@ -110,3 +116,28 @@ def test_a_second_forward_pass_drops_the_same_values_and_leaves_batch_norms_stat
 @pytest.mark.parametrize("name", ["sum", "nan-gradient"])
 def test_missing_targets_are_refused_unless_the_loss_masks_them(tmp_path, name):
     Table(tmp_path, 20, has_gaps=True).train("run", f"--model {name}").refused("missing targets", "isnan")
+
+
+def test_a_loss_may_point_to_a_model_that_has_dropout(tmp_path):
+    table = Table(tmp_path, 20)
+    for ranks in (None, 2):
+        table.train(f"run{ranks}", "--model two-heads --dropout 0.5", ranks).with_status(0)
+    line.assert_close(table.weights("runNone"), table.weights("run2"))
+
+
+def test_sums_in_a_loss_stay_in_fp32_at_opt_level_2(tmp_path):
+    table = Table(tmp_path, 20)
+    table.train("full", "--model large-sums --steps 1 --lr 0").with_status(0)
+    table.train("half", "--model large-sums --steps 1 --lr 0", amp="fp16 --opt-level O2").with_status(0)
+    full, half = (read_json(tmp_path / name / "summary.json")["test_loss"] for name in ("full", "half"))
+    assert half == pytest.approx(full, rel=1e-2)
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_a_validation_batch_without_targets_is_passed_over(tmp_path, first, ranks):
+    table = Table(tmp_path, 20)
+    with open(tmp_path / "data/val.csv", "a") as file:
+        file.write("0,0,0,nan,nan\n")
+    table.train("run", "--model nan-masked", ranks).with_status(0)
+    wanted = train_in_numpy(first, table, LOSSES["nan-masked"][0])[1][-1]
+    assert read_json(tmp_path / "run/summary.json")["test_loss"] == pytest.approx(wanted, rel=1e-4)

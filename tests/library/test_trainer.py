@@ -1,6 +1,7 @@
 import line
+import numpy as np
 import pytest
-from command import BIN, read_tensors, run
+from command import BIN, read_tensors, run, write_tensors
 from gpu_ledger import call_of, emulated
 
 BATCHES = [range(10 * step, 10 * step + 5 * step % 11) for step in range(1, 13) if step != 11]
@@ -28,6 +29,16 @@ def check_training(lines, folder, ranks, kind, tolerance):
 def test_any_shares_give_the_one_process_answer_and_mistakes_cost_nothing(tmp_path, ranks, kind, threads):
     lines = fed([kind, threads, tmp_path, *"--amp fp32 --device cpu".split()], ranks)
     check_training(lines, tmp_path, ranks, kind, 1e-5)
+
+
+def test_weights_of_version_1_leave_the_programs_inputs_as_they_are(tmp_path):
+    weights = {"line.weight": np.eye(2, 3, dtype="f4"), "line.bias": np.ones(2, "f4")}
+    recorded = {"input_geometry": "--image-size 1x1", "input_normalization": "--mean=5 --std=2"}
+    write_tensors(tmp_path / "old.safetensors", weights, {"ringfuse_format": "1", "model": "line"} | recorded)
+    lines = fed(
+        ["targets", "multiple", tmp_path, *f"--amp fp32 --device cpu --init {tmp_path}/old.safetensors".split()], 1
+    )
+    check_training(lines, tmp_path, 1, "targets", 1e-5)
 
 
 def test_a_unet_with_missing_targets_gives_the_one_process_answer(tmp_path):

@@ -102,7 +102,7 @@ OpTable general_ops() {
     table[name] = [f = op](const Inputs& in, const Arguments& a) { return f(in[0], list_in(a["dim"]), a["keepdim"]); };
 
   RINGFUSE_OP("to", in[0].to(general_type(a["dtype"])));
-  RINGFUSE_OP("gelu", gelu(in[0], a["approximate"] == "tanh" ? Approximate::tanh : Approximate::none));
+  RINGFUSE_OP("gelu", a["approximate"] == "tanh" ? gelu(in[0]) : gelu_erf(in[0]));
   RINGFUSE_OP("leaky_relu", leaky_relu(in[0], a["negative_slope"]));
   RINGFUSE_OP("elu", elu(in[0], a["alpha"]));
   RINGFUSE_OP("softplus", softplus(in[0], a["beta"]));
