@@ -70,6 +70,7 @@ ringfuse_add_library(core
   data/datasets/target_scale.cpp
   data/datasets/text_corpus.cpp
   data/datasets/token_dataset.cpp
+  data/datasets/usual_range.cpp
   data/datasets/value_scale.cpp
   data/datasets/workers.cpp
   data/discovery/data_folder.cpp
@@ -84,6 +85,7 @@ ringfuse_add_library(core
   data/formats/arrays.cpp
   data/formats/cifar.cpp
   data/formats/column_order.cpp
+  data/formats/dimension_names.cpp
   data/formats/fixed_size_records.cpp
   data/formats/folders.cpp
   data/formats/formats.cpp

@@ -25,7 +25,7 @@ std::int64_t VariableSpec::channels() const { return element_count(shape) / elem
 
 std::int64_t VariableSpec::channel_stride() const {
   std::int64_t stride = 1;
-  for (std::size_t axis = axes.size(); axis-- > 0 && axes[axis] != 'C';) stride *= shape[axis];
+  for (std::size_t axis = axes.size(); axis > 0 && axes[axis - 1] != 'C'; --axis) stride *= shape[axis - 1];
   return stride;
 }
 

@@ -66,8 +66,12 @@ DatasetMaker prepare_fields(Datasets& opened, data::OpenContext& context, const 
   if (fields.has_field_targets) opened.description += ", and targets of " + data::describe_fields(fields.output());
   note_missing(context, first.inputs, "inputs", "are read as 0 after the normalisation");
   note_missing(context, first.targets, "targets", "do not count");
-  return [spec = opened.spec, training, held_out, type = use.input_type](data::Samples samples, bool is_trained_on) {
-    return data::make_field_dataset(std::move(samples), spec, is_trained_on ? training : held_out, type);
+  const data::FieldSummary usual = images.measures_normalization ? data::FieldSummary() : first;
+  const bool is_plain = config.files.values == data::DataOptions::Values::plain;
+  return [spec = opened.spec, training, held_out, usual, is_plain, type = use.input_type](data::Samples samples,
+                                                                                          bool is_trained_on) {
+    return data::make_field_dataset(std::move(samples), spec, is_trained_on ? training : held_out,
+                                    is_plain && !is_trained_on ? data::FieldSummary() : usual, type);
   };
 }
 

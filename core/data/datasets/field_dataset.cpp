@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/data/datasets/field_dataset.hpp>
+#include <ringfuse/core/data/datasets/usual_range.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/simd.hpp>
@@ -20,27 +21,33 @@ struct FieldSide {
   float blank;  ///< Stands for a missing value.
   double limit;
   std::int64_t values;
+  std::vector<UsualRange> usual{};  ///< For each channel, or empty.
 };
 
 struct PieceCounts {
   std::int64_t missing = 0;
   std::int64_t too_large = 0;
+  std::int64_t unusual = 0;
 };
 
 /// Writes every `stride`th float. The mean is subtracted in fp64, which keeps small differences of large values.
-PieceCounts normalize_piece(std::span<const double> values, const FieldSide& side, double mean, double factor,
-                            float* out, std::int64_t stride) {
+PieceCounts normalize_piece(std::span<const double> values, const FieldSide& side, const UsualRange& usual, double mean,
+                            double factor, float* out, std::int64_t stride) {
   constexpr std::size_t at_once = 256;
   std::array<float, at_once> dense;  // NOLINT(cppcoreguidelines-pro-type-member-init): it is written first.
   PieceCounts counts;
-  cpu::vectorized(cpu::best_simd(), [&, blank = double{side.blank}, limit = side.limit] {
+  cpu::vectorized(cpu::best_simd(), [&, blank = double{side.blank}, limit = side.limit,
+                                     low = usual.low - usual.margin(), high = usual.high + usual.margin()] {
+    std::int64_t unusual = 0;
     std::int64_t missing = 0;
     std::int64_t too_large = 0;
     for (std::size_t first = 0; first < values.size(); first += at_once) {
       const std::size_t count = std::min(at_once, values.size() - first);
       float* to = stride == 1 ? out + first : dense.data();
       for (std::size_t at = 0; at < count; ++at) {
-        const double x = (values[first + at] - mean) * factor;
+        const double value = values[first + at];
+        const double x = (value - mean) * factor;
+        unusual += static_cast<int>(value < low) | static_cast<int>(value > high);
         missing += std::isnan(x) ? 1 : 0;
         too_large += std::abs(x) > limit ? 1 : 0;
         to[at] = static_cast<float>(std::isnan(x) ? blank : x);
@@ -48,20 +55,22 @@ PieceCounts normalize_piece(std::span<const double> values, const FieldSide& sid
       if (stride == 1) continue;
       for (std::size_t at = 0; at < count; ++at) out[(first + at) * stride] = dense[at];
     }
-    counts = {missing, too_large};
+    counts = {missing, too_large, unusual};
   });
   return counts;
 }
 
 class FieldDataset final : public Dataset {
  public:
-  FieldDataset(Samples samples, const InputSpec& spec, const FieldSummary& summary, DType type)
+  FieldDataset(Samples samples, const InputSpec& spec, const FieldSummary& summary, const FieldSummary& usual,
+               DType type)
       : samples_(std::move(samples)),
         type_(type),
         layout_{samples_.shape, DType::fp32},
         summary_fingerprint_(summary.fingerprint),
         inputs_{"input", channel_names(spec.fields.inputs),         spec.normalization.value(),
                 0,       type == DType::fp16 ? 65504 : FLT_MAX / 2, element_count(samples_.shape)} {
+    inputs_.usual = usual_ranges(usual.inputs, inputs_.scale);
     if (!samples_.read_target_fields) return;
     layout_.labels = spec.fields.output();
     layout_.label_type = DType::fp32;
@@ -74,6 +83,7 @@ class FieldDataset final : public Dataset {
                 NAN,
                 type == DType::fp16 ? 65504 : 1e18,
                 element_count(layout_.labels)};
+    targets_->usual = usual_ranges(usual.targets, targets_->scale);
   }
 
   std::int64_t size() const override { return samples_.size(); }
@@ -125,9 +135,17 @@ class FieldDataset final : public Dataset {
     read(index, scratch.stored, [&](std::int64_t channel, std::int64_t point, std::span<const double> values) {
       const double mean = side.scale.mean.empty() ? 0 : side.scale.mean[channel];
       const double factor = side.scale.mean.empty() ? 1 : 1 / side.scale.deviation[channel];
-      const PieceCounts counts =
-          normalize_piece(values, side, mean, factor, static_cast<float*>(out) + point * channels + channel, channels);
+      const UsualRange usual = side.usual.empty() ? UsualRange() : side.usual[channel];
+      const PieceCounts counts = normalize_piece(values, side, usual, mean, factor,
+                                                 static_cast<float*>(out) + point * channels + channel, channels);
       missing += counts.missing;
+      if (const std::optional<double> fill = counts.unusual > 0 ? usual.find_fill_value(values) : std::nullopt) {
+        io::reject(
+            samples_.location(index),
+            fmt::format("has the value {:g} in the {} {}, whose usual values lie from {:g} to {:g}. If it stands "
+                        "for a missing one, declare it as the _FillValue; if it is correct, pass --normalize data",
+                        *fill, side.name, io::quoted(side.channels[channel]), usual.low, usual.high));
+      }
       if (counts.too_large == 0) return;
       const double value =
           *std::ranges::find_if(values, [&](double x) { return std::abs((x - mean) * factor) > side.limit; });
@@ -151,8 +169,8 @@ class FieldDataset final : public Dataset {
 }  // namespace
 
 std::unique_ptr<Dataset> make_field_dataset(Samples samples, const InputSpec& spec, const FieldSummary& summary,
-                                            DType type) {
-  return std::make_unique<FieldDataset>(std::move(samples), spec, summary, type);
+                                            const FieldSummary& usual, DType type) {
+  return std::make_unique<FieldDataset>(std::move(samples), spec, summary, usual, type);
 }
 
 }  // namespace ringfuse::data

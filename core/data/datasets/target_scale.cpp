@@ -37,12 +37,6 @@ TargetSummary read_all_targets(const Samples& samples) {
   return summary;
 }
 
-/// Matches what instruments, loggers and NetCDF write for a missing value.
-bool is_fill_value(double x) {
-  constexpr std::array usual{999.0, 999.25, 999.9, 9999.0, 9999.9, 99999.0, 999999.0, 32767.0, 32768.0, 9.96921e36};
-  return std::ranges::any_of(usual, [x](double fill) { return std::abs(std::abs(x) - fill) < 1e-7 * fill; });
-}
-
 [[noreturn]] void reject_fill_value(const SampleLocator& location, const ChannelStats& values, bool is_low,
                                     const std::string& what, const std::string& others) {
   io::reject(location(is_low ? values.sample_of_min : values.sample_of_max),
@@ -80,6 +74,11 @@ void require_in_reach(const Samples& samples, const ChannelStats& values, const 
 }
 
 }  // namespace
+
+bool is_fill_value(double x) {
+  constexpr std::array usual{999.0, 999.25, 999.9, 9999.0, 9999.9, 99999.0, 999999.0, 32767.0, 32768.0, 9.96921e36};
+  return std::ranges::any_of(usual, [x](double fill) { return std::abs(std::abs(x) - fill) < 1e-7 * fill; });
+}
 
 void require_no_far_value(const SampleLocator& location, const ChannelStats& values, const std::string& what,
                           bool is_trained_on) {

@@ -26,6 +26,9 @@ TargetSpec targets_of_weights(const OpenContext& context, const std::vector<std:
 /// Standardises each target by its mean and standard deviation. A constant one gets a warning.
 TargetSpec standardize_targets(OpenContext& context, const TargetSummary& training);
 
+/// Matches what instruments, loggers and NetCDF write for a missing value.
+bool is_fill_value(double x);
+
 /// Throws InputError for a far outlier, which would flatten all other values once they are standardised. `what` is as
 /// in `the target "flow"`.
 void require_no_far_value(const SampleLocator& location, const ChannelStats& values, const std::string& what,

@@ -16,6 +16,20 @@ namespace ringfuse::data {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+bool is_hdf5(const Entry& entry) { return entry.kind == FileKind::hdf5; }
+
+/// Keras calls its datasets "dense/kernel:0", or since version 3 "layers/dense/vars/0".
+bool is_keras_model(const fs::path& path) {
+  return std::ranges::any_of(io::open_hdf5(path)->list(), [](const io::Hdf5Dataset& each) {
+    return each.name.ends_with(":0") || each.name.starts_with("model_weights/") ||
+           (each.name.starts_with("layers/") && each.name.find("/vars/") != std::string::npos);
+  });
+}
+
+}  // namespace
+
 int pattern_depth(const fs::path& path) {
   int depth = 0;
   int names = 0;
@@ -59,9 +73,24 @@ void DataFolder::add(Entries& entries, const Entry& entry) const {
   }
 }
 
+/// Simulations often write files without a known ending, such as wrfout_d01_2020-01-01_00:00:00.
+void DataFolder::recognize_hdf5(Entries& entries) const {
+  for (Entry& entry : entries) {
+    if (entry.kind == FileKind::other && link_target_type(base_ / entry.path) == io::FileType::regular &&
+        io::starts_as_hdf5(io::read_start(base_ / entry.path, 1024)))
+      entry.kind = FileKind::hdf5;
+  }
+}
+
 Entries DataFolder::list(const fs::path& folder) const {
+  Entries found = list_folder(base_ / folder);
+  for (Entry& entry : found) entry.path = folder / entry.path;
+  const auto is_data = [](const Entry& entry) {
+    return is_hdf5(entry) || entry.kind == FileKind::array || entry.kind == FileKind::npz;
+  };
+  if (needs_datasets() && std::ranges::none_of(found, is_data)) recognize_hdf5(found);
   Entries entries;
-  for (const Entry& entry : list_folder(base_ / folder)) add(entries, {folder / entry.path, entry.kind});
+  for (const Entry& entry : found) add(entries, entry);
   return without_strays(entries);
 }
 
@@ -103,6 +132,11 @@ Entries DataFolder::matches_of(const fs::path& pattern) const {
     Entries found{{without_last(path, depth), FileKind::folder}};
     for (const fs::path& name : std::ranges::subrange(std::prev(path.end(), depth), path.end()))
       found = matches_in(found, name);
+    const auto may_be_beside_hdf5 = [](const Entry& entry) {
+      return entry.kind == FileKind::other || entry.kind == FileKind::text || is_hdf5(entry) || is_folder(entry);
+    };
+    if (needs_datasets() || (modality_ != Modality::tokens && std::ranges::all_of(found, may_be_beside_hdf5)))
+      recognize_hdf5(found);
     for (Entry& entry : found) {
       if (options_.is_for_prediction && modality_ == Modality::images && entry.kind == FileKind::other &&
           starts_as_image(base_ / entry.path))
@@ -115,19 +149,22 @@ Entries DataFolder::matches_of(const fs::path& pattern) const {
 
 /// An HDF5 file beside other data is often a model that Keras saved, and a table beside fields describes them.
 Entries DataFolder::without_strays(const Entries& entries) const {
-  const auto is_hdf5 = [](const Entry& entry) { return entry.kind == FileKind::hdf5; };
   const auto has_role = [](const Entry& entry) { return split_role_of(entry) != SplitRole::none; };
   const Entries files = filter(entries, is_hdf5);
   if (files.empty()) return entries;
-  if (modality_ == Modality::fields || expects_datasets_) {
+  if (needs_datasets()) {
     return filter(entries, [&](const Entry& entry) {
       return is_hdf5(entry) || is_folder(entry) || entry.kind == FileKind::array;
     });
   }
-  const Entries others = filter(entries, std::not_fn(is_hdf5));
-  const bool are_meant = !options_.input_columns.empty() || !options_.target_columns.empty() ||
-                         (std::ranges::any_of(files, has_role) && std::ranges::none_of(others, has_role));
-  return others.empty() || (are_meant && std::ranges::all_of(others, is_folder)) ? entries : others;
+  Entries others = filter(entries, std::not_fn(is_hdf5));
+  const bool has_names = !options_.input_columns.empty() || !options_.target_columns.empty();
+  if (others.empty() || (has_names && std::ranges::all_of(others, is_folder))) return entries;
+  const auto is_training = [](const Entry& entry) { return split_role_of(entry) == SplitRole::training; };
+  const auto training = std::ranges::find_if(files, is_training);
+  if (training == files.end() || std::ranges::any_of(others, has_role) || is_keras_model(base_ / training->path))
+    return others;
+  return filter(entries, [](const Entry& entry) { return is_hdf5(entry) || is_folder(entry); });
 }
 
 Entries DataFolder::splits_within(const Entry& file, const std::string& input) const {
@@ -135,11 +172,12 @@ Entries DataFolder::splits_within(const Entry& file, const std::string& input) c
   std::map<SplitRole, std::set<std::string>> names;
   for (const io::Hdf5Dataset& each : io::open_hdf5(base_ / file.path)->list()) {
     const DatasetName name = divide_dataset_name(each.name);
-    names[name.role].insert(io::lower_case(name.rest));
+    names[name.role].insert(name.role == SplitRole::none ? name.rest : io::lower_case(name.rest));
   }
   const std::set<std::string>& training = names[SplitRole::training];
-  const std::string wanted = io::lower_case(divide_dataset_name(input).rest);
-  if (input.empty() ? training.empty() : !training.contains(wanted) || names[SplitRole::none].contains(wanted))
+  const std::string wanted = divide_dataset_name(input).rest;
+  if (input.empty() ? training.empty()
+                    : !training.contains(io::lower_case(wanted)) || names[SplitRole::none].contains(wanted))
     return {file};
   Entries entries;
   for (const char* word : {"train", "t10k", "val", "test"}) {

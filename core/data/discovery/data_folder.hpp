@@ -36,6 +36,8 @@ class DataFolder {
   Entries splits_within(const Entry& file, const std::string& input) const;
 
  private:
+  bool needs_datasets() const { return modality_ == Modality::fields || expects_datasets_; }
+  void recognize_hdf5(Entries& entries) const;
   void add(Entries& entries, const Entry& entry) const;
   Entries matches_in(const Entries& folders, const std::filesystem::path& name) const;
   Entries without_strays(const Entries& entries) const;

@@ -2,9 +2,9 @@
 #include <charconv>
 #include <initializer_list>
 #include <optional>
+#include <utility>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <ringfuse/core/data/discovery/file_names.hpp>
 #include <ringfuse/core/error.hpp>
@@ -50,6 +50,34 @@ std::vector<std::string> words_without_gz(std::string_view name) {
   std::vector<std::string> words = words_of(name);
   if (!words.empty() && words.back() == "gz") words.pop_back();
   return words;
+}
+
+/// Removes the word that names a split, with the punctuation on one side of it. The rest keeps its spelling.
+std::string without_split_word(std::string_view name) {
+  std::string kept;
+  std::string gap;
+  bool follows_split = false;
+  while (!name.empty()) {
+    const std::size_t length = word_length(name);
+    std::string word(name.substr(0, std::max<std::size_t>(length, 1)));
+    name.remove_prefix(word.size());
+    if (length == 0) {
+      if (!follows_split) gap += word;
+      continue;
+    }
+    const std::string lower = io::lower_case(word);
+    std::vector<std::string> parts;
+    add_word(parts, lower);
+    const bool names_split = split_role_of({parts[0]}) != SplitRole::none;
+    follows_split = names_split ? parts.size() == 1 || parts[1] == "set" : follows_split && lower == "set";
+    if (follows_split) {
+      if (kept.empty()) gap.clear();
+      continue;
+    }
+    if (names_split) word.erase(lower.find(parts[0]), parts[0].size());  // As in "xtrain".
+    kept += std::exchange(gap, "") + word;
+  }
+  return follows_split ? kept : kept + gap;
 }
 
 std::string file_name(const Entry& entry) { return fs::path(entry.path).filename(); }
@@ -130,11 +158,9 @@ SplitRole split_role_of(const Entry& entry) {
 DatasetName divide_dataset_name(std::string_view path) {
   DatasetName name;
   for (std::string part : io::split(path, '/')) {
-    if (name.role == SplitRole::none && (name.role = split_role_of({part})) != SplitRole::none) {
-      std::vector<std::string> words = words_of(part);
-      std::erase_if(words,
-                    [](const std::string& word) { return split_role_of({word}) != SplitRole::none || word == "set"; });
-      part = fmt::format("{}", fmt::join(words, "_"));
+    if (name.role == SplitRole::none) {
+      name.role = split_role_of({part});
+      if (name.role != SplitRole::none) part = without_split_word(part);
     }
     if (!part.empty()) name.rest.append(name.rest.empty() ? "" : "/").append(part);
   }

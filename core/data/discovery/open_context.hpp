@@ -18,6 +18,7 @@ std::optional<Task> stated_task(const DataOptions& options, const InputSpec& wei
 struct DatasetSource {
   std::string path;
   std::string dataset;
+  std::int64_t samples = 0;  ///< Of the file. The dataset may have fewer records.
 };
 
 /// The state that formats and datasets share while a data set is opened: the options, the files, and the decisions made

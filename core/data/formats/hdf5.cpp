@@ -27,7 +27,7 @@ struct InspectedFile {
 InspectedFile inspect(const OpenContext& context, const Entry& entry, const DatasetNames& names, bool is_one_sample) {
   const std::string path = context.path_of(entry);
   const std::unique_ptr<io::Hdf5Reader> file = io::open_hdf5(path);
-  InspectedFile found{io::status_of(path).size, 1};
+  InspectedFile found{io::status_of(path).size, is_one_sample ? 1 : 0};
   std::vector<std::string> all = names.inputs;
   all.insert(all.end(), names.targets.begin(), names.targets.end());
   for (const std::string& name : all) {
@@ -37,16 +37,23 @@ InspectedFile inspect(const OpenContext& context, const Entry& entry, const Data
   const std::vector<bool> has_sample_axis =
       is_one_sample ? std::vector<bool>(all.size())
                     : find_sample_axes(path, found.datasets, names.inputs.size(), known_variables(context).inputs);
+  std::vector<VariableSpec> known = known_variables(context).inputs;
+  std::ranges::copy(known_variables(context).targets, std::back_inserter(known));
+  for (std::size_t each = 0; each < all.size(); ++each) {
+    if (!has_sample_axis[each]) continue;
+    if (context.options.axes.empty()) require_samples_first(path, found.datasets[each], known);
+    found.samples = std::max(found.samples, found.datasets[each].rows());
+  }
   for (std::size_t each = 0; each < all.size(); ++each) {
     const io::Hdf5Dataset& dataset = found.datasets[each];
     const int skipped = has_sample_axis[each] ? 1 : 0;
-    if (has_sample_axis[each]) found.samples = dataset.rows();
     found.variables.push_back({all[each],
                                {dataset.shape.begin() + skipped, dataset.shape.end()},
                                {dataset.dimensions.begin() + skipped, dataset.dimensions.end()},
                                dataset.text("units"),
                                encoding_of(dataset, io::name_dataset(path, dataset.name)),
-                               has_sample_axis[each]});
+                               has_sample_axis[each],
+                               has_sample_axis[each] ? found.samples - dataset.rows() : 0});
   }
   found.is_netcdf = found.datasets[0].is_netcdf;
   return found;
@@ -92,7 +99,7 @@ Samples open_hdf5_files(OpenContext& context, const Split& split, bool is_traini
     const Entry& entry = split.files[each];
     const std::string path = context.path_of(entry);
     InspectedFile& file = inspected[each];
-    if (options.is_for_prediction) context.sources.push_back({path, source_of_coordinates(file)});
+    if (options.is_for_prediction) context.sources.push_back({path, source_of_coordinates(file), file.samples});
     for (const StoredVariable& variable : file.variables) has_sample_axis[each].push_back(variable.has_sample_axis);
     stored.files.push_back(
         {entry.member.empty() ? path : path + ":" + entry.member, file.samples, std::move(file.variables)});

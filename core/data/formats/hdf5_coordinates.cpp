@@ -37,6 +37,26 @@ std::optional<Coordinate> read_coordinate(io::Hdf5Reader& file, std::optional<io
   return Coordinate{std::move(*dataset), std::move(values)};
 }
 
+/// In NetCDF, each variable along an unlimited dimension has its own number of written records.
+void fit_to_samples(Coordinates& found, const DatasetSource& source) {
+  std::vector<Coordinate> kept;
+  for (Coordinate& each : found.variables) {
+    io::Hdf5Dataset& dataset = each.dataset;
+    if (!found.sample_dimension.empty() && dataset.dimensions[0] == found.sample_dimension) {
+      if (dataset.rows() < source.samples) {
+        found.warnings.push_back(
+            fmt::format("the predictions have no coordinate {}, since {} has it for only {} of its {} samples",
+                        io::quoted(dataset.name), source.path, dataset.rows(), source.samples));
+        continue;
+      }
+      dataset.shape[0] = source.samples;
+      each.values.resize(source.samples * dataset.row_bytes());
+    }
+    kept.push_back(std::move(each));
+  }
+  found.variables = std::move(kept);
+}
+
 Coordinates coordinates_in(const DatasetSource& source, bool is_one_sample) {
   const std::unique_ptr<io::Hdf5Reader> file = io::open_hdf5(source.path);
   const std::optional<io::Hdf5Dataset> field = file->describe(source.dataset);
@@ -45,7 +65,8 @@ Coordinates coordinates_in(const DatasetSource& source, bool is_one_sample) {
   for (std::size_t axis = 0; axis < field->shape.size(); ++axis) {
     if (field->scales[axis].empty()) continue;
     std::optional<Coordinate> scale = read_coordinate(*file, file->describe(field->scales[axis]));
-    if (!scale || scale->dataset.shape != Shape{field->shape[axis]}) continue;
+    if (!scale || scale->dataset.shape.size() != 1) continue;
+    if (scale->dataset.rows() != field->shape[axis] && (axis > 0 || is_one_sample)) continue;
     scale->dataset.name = field->dimensions[axis];
     scale->dataset.dimensions = {field->dimensions[axis]};
     found.variables.push_back(std::move(*scale));
@@ -57,6 +78,7 @@ Coordinates coordinates_in(const DatasetSource& source, bool is_one_sample) {
     std::optional<Coordinate> auxiliary = read_coordinate(*file, dataset ? dataset : file->describe(name));
     if (auxiliary && !auxiliary->dataset.is_scale) found.variables.push_back(std::move(*auxiliary));
   }
+  fit_to_samples(found, source);
   return found;
 }
 

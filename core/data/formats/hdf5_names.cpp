@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -114,8 +115,15 @@ io::Hdf5Dataset find_dataset(io::Hdf5Reader& file, const std::string& path, cons
   DatasetList matches = file.list();
   std::erase_if(matches, [&](const io::Hdf5Dataset& each) {
     const auto [role, rest] = divide_dataset_name(each.name);
-    return role == SplitRole::none || (!entry.member.empty() && role != split_role_of({entry.member})) ||
-           io::lower_case(rest) != io::lower_case(name);
+    return role == SplitRole::none || io::lower_case(rest) != io::lower_case(name);
+  });
+  // Case counts only if a split has several spellings, such as T and t.
+  std::map<SplitRole, int> spellings;
+  bool does_case_count = false;
+  for (const io::Hdf5Dataset& each : matches) does_case_count |= ++spellings[divide_dataset_name(each.name).role] > 1;
+  std::erase_if(matches, [&](const io::Hdf5Dataset& each) {
+    const auto [role, rest] = divide_dataset_name(each.name);
+    return (!entry.member.empty() && role != split_role_of({entry.member})) || (does_case_count && rest != name);
   });
   if (matches.size() == 1) found = file.describe(matches[0].name);
   if (found) return *found;

@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <ringfuse/core/data/formats/dimension_names.hpp>
 #include <ringfuse/core/data/formats/hdf5_sample_axis.hpp>
 #include <ringfuse/core/io/hdf5_file.hpp>
 #include <ringfuse/core/io/text.hpp>
@@ -13,7 +15,10 @@ void require_same_samples(const std::string& path, const io::Hdf5Dataset& first,
   if (other.shape.empty())
     io::reject(io::name_dataset(path, other.name),
                "is a single value. Give it one for each sample; or if the file is one sample, pass --axes without N");
-  if (other.rows() != first.rows()) {
+  // NetCDF stores a variable only up to its last written record.
+  const bool are_records = first.is_netcdf && !first.dimensions[0].empty() &&
+                           first.dimensions[0] == other.dimensions[0] && first.holds_numbers() && other.holds_numbers();
+  if (other.rows() != first.rows() && !are_records) {
     io::reject(
         path,
         fmt::format("has {} samples in {} of {}, but {} in {} of {}. Give all of them the samples as their first axis",
@@ -46,7 +51,28 @@ bool is_on_grid_alone(const std::string& path, const io::Hdf5Dataset& dataset, c
                          to_string(shape), io::quoted(largest.name), to_string(largest.shape)));
 }
 
+/// `known` may have more dimensions than were stored, since it was broadcast.
+bool has_samples_as_known(const io::Hdf5Dataset& dataset, const VariableSpec& known) {
+  const std::vector<std::string>& names = dataset.dimensions;
+  if (names.empty()) return true;
+  if (are_part_of(names, known.dimensions)) return false;
+  return are_part_of({names.begin() + 1, names.end()}, known.dimensions) || names.size() != known.shape.size();
+}
+
 }  // namespace
+
+void require_samples_first(const std::string& path, const io::Hdf5Dataset& dataset,
+                           const std::vector<VariableSpec>& known) {
+  const std::vector<std::string>& names = dataset.dimensions;
+  if (names.size() < 2 || !lies_within_a_sample(names[0])) return;
+  const std::vector<std::string> rest(names.begin() + 1, names.end());
+  if (std::ranges::count(known, rest, &VariableSpec::dimensions) > 0) return;  // Training was given --axes.
+  io::reject(
+      io::name_dataset(path, dataset.name),
+      fmt::format("has the dimensions ({}), but the first must count the samples. Transpose it so; or if the "
+                  "file is one sample, pass --axes without N, as in HW; or if each {} is one, pass --axes with N",
+                  fmt::join(names, ", "), io::quoted(names[0])));
+}
 
 std::vector<bool> find_sample_axes(const std::string& path, const std::vector<io::Hdf5Dataset>& datasets,
                                    std::size_t input_count, const std::vector<VariableSpec>& known) {
@@ -54,8 +80,7 @@ std::vector<bool> find_sample_axes(const std::string& path, const std::vector<io
       *std::ranges::max_element(datasets, {}, [](const io::Hdf5Dataset& each) { return each.shape.size(); });
   std::vector<bool> has_axis(datasets.size(), true);
   for (std::size_t each = 0; each < input_count; ++each) {
-    const Shape& shape = datasets[each].shape;
-    has_axis[each] = known.size() == input_count ? shape.empty() || shape.size() != known[each].shape.size()
+    has_axis[each] = known.size() == input_count ? has_samples_as_known(datasets[each], known[each])
                                                  : !is_on_grid_alone(path, datasets[each], largest);
   }
   if (std::count(has_axis.begin(), has_axis.begin() + static_cast<std::ptrdiff_t>(input_count), true) == 0)

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ringfuse/core/data/formats/dimension_names.hpp>
 #include <ringfuse/core/data/formats/variable_axes.hpp>
 #include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/core/io/text.hpp>
@@ -16,20 +17,8 @@ using Variables = std::vector<VariableSpec>;
 /// An axis of at most this size could hold channels as well as be a side of the grid.
 constexpr std::int64_t few_channels = 4;
 
-enum class AxisUse : std::uint8_t { unknown, grid, channels };
-
-/// Levels and times are left open, since models take them either way.
-AxisUse declared_use(const std::string& dimension) {
-  const std::string name = io::lower_case(dimension);
-  if (io::is_among(name, {"x",   "y",      "z",        "nx",        "ny",          "nz",       "h",   "w",
-                          "lat", "lon",    "latitude", "longitude", "rlat",        "rlon",     "row", "rows",
-                          "col", "column", "columns",  "width",     "south_north", "west_east"}))
-    return AxisUse::grid;
-  return io::is_among(name, {"c", "chan", "channel", "channels", "component", "components", "var", "variable",
-                             "variables", "field", "fields", "band", "bands", "feature", "features", "species", "rgb"})
-             ? AxisUse::channels
-             : AxisUse::unknown;
-}
+/// Beside a grid of one axis, a row of at most this size holds parameters.
+constexpr std::int64_t few_parameters = 16;
 
 std::size_t grid_axes_in(std::string_view letters) { return letters.size() - std::ranges::count(letters, 'C'); }
 
@@ -55,6 +44,7 @@ std::string stated_letters(const std::string& flag) {
 struct Reading {
   std::string letters;
   FieldSpec spec;
+  bool repeats_a_plane = false;  ///< An input of several axes lacks one of the grid.
 };
 
 class AxisChooser {
@@ -85,6 +75,7 @@ class AxisChooser {
     prefer(readings, follows_names);
     prefer(readings, [](const Reading& each) { return !has_flat_side(each); });
     prefer(readings, [&](const Reading& each) { return is_conventional(each); });
+    prefer(readings, [](const Reading& each) { return !each.repeats_a_plane; });
     if (readings.size() == 1) return checked(readings[0].spec);
     const std::vector<Reading> all = readings;
     prefer(readings, [](const Reading& each) { return has_one_grid(involved(each.spec)); });
@@ -167,7 +158,22 @@ class AxisChooser {
         involved(spec), [](const VariableSpec& each) { return each.grid().empty() || each.channels() > few_channels; });
   }
 
-  /// A variable may lack the axes of channels, or those of the grid.
+  /// Beside a grid of one axis, an input of one axis lies on the grid or holds parameters.
+  static void find_parameters(FieldSpec& spec) {
+    if (spec.inputs.size() < 2) return;
+    const bool do_sides_differ = !has_one_grid(spec.inputs);
+    std::int64_t side = 0;
+    for (const VariableSpec& each : spec.has_field_targets && !spec.targets.empty() ? spec.targets : spec.inputs)
+      side = std::max(side, element_count(each.grid()));
+    for (VariableSpec& each : spec.inputs) {
+      if (each.axes != "W") continue;
+      const AxisUse use = declared_use(each.dimensions[0]);
+      const bool is_short = do_sides_differ && each.shape[0] != side && each.shape[0] <= few_parameters;
+      if (use == AxisUse::channels || (use == AxisUse::unknown && is_short)) each.axes = "C";
+    }
+  }
+
+  /// A variable may lack the axes of channels, or those of the grid. An input with named dimensions may lack any.
   std::optional<Reading> read_as(const std::string& letters) const {
     Reading reading{letters, spec_};
     const std::size_t grid_axes = grid_axes_in(letters);
@@ -178,10 +184,23 @@ class AxisChooser {
     };
     const auto has_grid = [](const VariableSpec& each) { return !each.grid().empty(); };
     FieldSpec& spec = reading.spec;
-    const bool fits = std::ranges::all_of(spec.inputs, assign) &&
-                      (!context_.maps_fields || std::ranges::any_of(spec.inputs, has_grid)) &&
-                      (!spec.has_field_targets ||
-                       (std::ranges::all_of(spec.targets, assign) && std::ranges::all_of(spec.targets, has_grid)));
+    const Variables all = involved(spec_);
+    const auto assign_input = [&](VariableSpec& each) {
+      const std::size_t rank = each.shape.size();
+      const auto whole = std::ranges::find_if(all, [&](const VariableSpec& other) {
+        return other.shape.size() == letters.size() && are_part_of(each.dimensions, other.dimensions);
+      });
+      if (whole == all.end()) return assign(each);
+      broadcast_to(each, *whole, letters);
+      if (rank > 1 && each.shape.size() > rank) reading.repeats_a_plane = true;
+      return true;
+    };
+    if (!std::ranges::all_of(spec.inputs, assign_input) ||
+        (spec.has_field_targets &&
+         !(std::ranges::all_of(spec.targets, assign) && std::ranges::all_of(spec.targets, has_grid))))
+      return std::nullopt;
+    if (grid_axes == 1) find_parameters(spec);
+    const bool fits = !context_.maps_fields || std::ranges::any_of(spec.inputs, has_grid);
     return fits ? std::optional(std::move(reading)) : std::nullopt;
   }
 
@@ -247,6 +266,7 @@ void choose_variable_axes(FieldSpec& spec, const FieldSpec& known, const OpenCon
   for (VariableSpec& each : spec.targets) each.axes.assign(each.shape.size(), 'C');
   const AxisChooser chooser(spec, context, file);
   FieldSpec as_known = spec;
+  broadcast_as_known(as_known.inputs, known.inputs);
   if (!context.options.axes.empty()) {
     spec = chooser.apply_flag();
   } else if (take_known_axes(as_known.inputs, known.inputs) &&

@@ -18,6 +18,22 @@ bool has_nan(std::span<const double> values) {
   return std::ranges::count_if(values, [](double x) { return std::isnan(x); }) > 0;
 }
 
+/// `all` starts with the stored values. They are repeated in place along each dimension that only `spec` has.
+void repeat_over_grid(const StoredVariable& stored, const VariableSpec& spec, std::int64_t value_bytes,
+                      std::span<std::byte> all) {
+  std::int64_t filled = element_count(stored.shape) * value_bytes;
+  std::int64_t block = value_bytes;
+  for (std::size_t axis = spec.shape.size(); axis-- > 0; block *= spec.shape[axis]) {
+    if (std::ranges::count(stored.dimensions, spec.dimensions[axis]) > 0) continue;
+    const std::int64_t side = spec.shape[axis];
+    for (std::int64_t from = filled / block; from-- > 0;) {
+      for (std::int64_t copy = side; copy-- > 0;)
+        std::memmove(&all[(from * side + copy) * block], &all[from * block], block);
+    }
+    filled *= side;
+  }
+}
+
 }  // namespace
 
 VariableReader::VariableReader(VariableFiles stored, const FieldSpec& spec)
@@ -32,7 +48,8 @@ VariableReader::VariableReader(VariableFiles stored, const FieldSpec& spec)
     starts_.push_back(starts_.back() + file.samples);
     if (size() > max_samples) io::reject(file.name, "is past the limit of 2^30 samples. Use fewer");
     for (const StoredVariable& each : std::span(file.variables).first(inputs_.size))
-      has_byte_inputs_ = has_byte_inputs_ && each.encoding.type.is_byte() && each.encoding.is_plain();
+      has_byte_inputs_ =
+          has_byte_inputs_ && each.encoding.type.is_byte() && each.encoding.is_plain() && each.unwritten == 0;
   }
 }
 
@@ -53,17 +70,32 @@ void VariableReader::reject_value(Place place, std::size_t variable, std::string
       fmt::format("has {} in {}. {}", what, io::quoted(stored_.files[place.file].variables[variable].name), remedy));
 }
 
+std::int64_t VariableReader::written_from(Place place, std::size_t variable) const {
+  const VariableFile& file = stored_.files[place.file];
+  return file.samples - file.variables[variable].unwritten - place.sample;
+}
+
 void VariableReader::read_stored(Place place, std::int64_t count, std::size_t variable, Buffer& scratch) const {
   const ValueEncoding& encoding = stored_.files[place.file].variables[variable].encoding;
   const std::size_t size = count * element_count(variables_[variable].shape) * encoding.type.bytes;
   if (scratch.size() < size) scratch.resize(size);
-  const std::span bytes = std::as_writable_bytes(std::span(scratch)).first(size);
-  stored_.read(place.file, variable, {place.sample, count}, bytes);
+  const std::int64_t written = std::min(count, written_from(place, variable));
+  if (written <= 0) return;
+  const StoredVariable& first = stored_.files[0].variables[variable];
+  const std::span all = std::as_writable_bytes(std::span(scratch)).first(size);
+  const std::span bytes = all.first(written * element_count(first.shape) * encoding.type.bytes);
+  stored_.read(place.file, variable, {place.sample, written}, bytes);
   encoding.swap_bytes(bytes);
+  if (element_count(first.shape) < element_count(variables_[variable].shape))
+    repeat_over_grid(first, variables_[variable], encoding.type.bytes, all);
 }
 
 void VariableReader::decode(Place place, std::size_t variable, const Buffer& stored, std::int64_t first,
                             std::int64_t stride, std::span<double> values) const {
+  if (written_from(place, variable) <= 0) {
+    std::ranges::fill(values, NAN);
+    return;
+  }
   const ValueEncoding& encoding = stored_.files[place.file].variables[variable].encoding;
   if (!encoding.decode(reinterpret_cast<const std::byte*>(&stored[first * encoding.type.bytes]), stride, values))
     reject_value(place, variable, "infinity", "Correct it, or write NaN for a missing value");

@@ -20,9 +20,11 @@ struct StoredVariable {
   std::string units;
   ValueEncoding encoding;
   bool has_sample_axis = true;  ///< Otherwise all samples of the file have the same values.
+  std::int64_t unwritten = 0;   ///< The file's last samples that it lacks. Their values are missing.
 
   static auto fields(auto& self) {
-    return std::tie(self.name, self.shape, self.dimensions, self.units, self.encoding, self.has_sample_axis);
+    return std::tie(self.name, self.shape, self.dimensions, self.units, self.encoding, self.has_sample_axis,
+                    self.unwritten);
   }
 };
 
@@ -70,6 +72,9 @@ class VariableReader {
     std::int64_t sample;
   };
   Place place_of(std::int64_t sample) const;
+
+  /// How many samples from `place` on the variable has in that file.
+  std::int64_t written_from(Place place, std::size_t variable) const;
 
   void read_stored(Place place, std::int64_t count, std::size_t variable, Buffer& scratch) const;
   void decode(Place place, std::size_t variable, const Buffer& stored, std::int64_t first, std::int64_t stride,

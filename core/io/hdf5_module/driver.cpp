@@ -40,7 +40,9 @@ H5FD_t* open_file(const char* path, unsigned flags, hid_t /*access*/, haddr_t /*
       file->stored = shared().host.open(path);
     }
   });
-  return status == 0 && (file->layout != nullptr || file->stored.file) ? file.release() : nullptr;
+  if (status != 0 || (file->layout == nullptr && !file->stored.file)) return nullptr;
+  ++shared().open_files;
+  return file.release();
 }
 
 void read_layout(const Hdf5Layout& layout, std::int64_t at, std::span<std::byte> out) {
@@ -112,6 +114,7 @@ H5FD_class_t driver_class() {
   driver.open = open_file;
   driver.close = [](H5FD_t* file) {
     delete &own_file(file);
+    --shared().open_files;
     return herr_t{0};
   };
   driver.query = [](const H5FD_t* /*file*/, unsigned long* features) {  // NOLINT(google-runtime-int): HDF5's type.

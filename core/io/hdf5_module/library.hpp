@@ -42,6 +42,9 @@ struct Shared {
   std::size_t decoy_bytes = 0;
   FileRange located;
 
+  std::int64_t open_files = 0;    ///< All that the driver has open.
+  std::int64_t open_sources = 0;  ///< Those that were opened to read virtual datasets.
+
   Hdf5Layout* layout = nullptr;  ///< The file that is being created.
 };
 Shared& shared();

@@ -9,6 +9,17 @@
 namespace ringfuse::io::hdf5 {
 namespace {
 
+/// The library keeps a virtual dataset's sources open, with half a megabyte each, until the dataset is closed.
+constexpr std::int64_t max_open_sources = 128;
+
+/// How many rows to read at once, so that few sources are open together.
+std::int64_t rows_at_once(const Call& call, hid_t dataset, std::int64_t rows) {
+  const Id creation = call.own(H5Dget_create_plist(dataset));
+  std::size_t sources = 0;
+  if (H5Pget_layout(creation) == H5D_VIRTUAL) call.check(H5Pget_virtual_count(creation, &sources));
+  return std::max<std::int64_t>(rows / (1 + static_cast<std::int64_t>(sources) / (max_open_sources / 4)), 1);
+}
+
 herr_t read_stored_chunk(hid_t dataset, const hsize_t* origin, std::uint32_t* skipped_filters, void* out,
                          [[maybe_unused]] std::size_t size) {
 #if H5_VERS_MAJOR >= 2
@@ -27,7 +38,7 @@ class Reader final : public Hdf5Reader {
 
   ~Reader() override {
     const Call call("");
-    datasets_.clear();
+    close_datasets();
     file_ = Id();
   }
 
@@ -87,7 +98,16 @@ class Reader final : public Hdf5Reader {
     const Id type = memory_type(call, call.own(H5Dget_type(id)));
     if (dataset.shape.size() != sides.size() || std::cmp_not_equal(H5Tget_size(type), dataset.type.bytes))
       throw InputError(path_ + " has changed since it was opened. Leave data alone while a job reads it");
-    call.check(read_box(call, id, origin, sides, type, out.data()));
+    if (sides.empty()) return read_box(call, dataset.name, origin, sides, type, out.data());
+    const bool is_split = sides[0] > 1 && dataset.chunk.empty();
+    const std::int64_t step = is_split ? rows_at_once(call, id, dataset.rows()) : sides[0];
+    Shape start = origin;
+    Shape part = sides;
+    for (std::int64_t row = 0; row < sides[0]; row += step) {
+      start[0] = origin[0] + row;
+      part[0] = std::min(step, sides[0] - row);
+      read_box(call, dataset.name, start, part, type, out.data() + row * (std::ssize(out) / sides[0]));
+    }
   }
 
   std::vector<std::string> read_texts(const Hdf5Dataset& dataset, Range rows) override {
@@ -96,8 +116,10 @@ class Reader final : public Hdf5Reader {
     Shape origin(dataset.shape.size());
     Shape sides = dataset.shape;
     if (!sides.empty()) std::tie(origin[0], sides[0]) = std::tie(rows.begin, rows.size);
-    return read_strings(call, call.own(H5Dget_type(id)), element_count(sides),
-                        [&](hid_t type, void* out) { return read_box(call, id, origin, sides, type, out); });
+    return read_strings(call, call.own(H5Dget_type(id)), element_count(sides), [&](hid_t type, void* out) {
+      read_box(call, dataset.name, origin, sides, type, out);
+      return herr_t{0};
+    });
   }
 
  private:
@@ -109,20 +131,33 @@ class Reader final : public Hdf5Reader {
     return dataset;
   }
 
-  static herr_t read_box(const Call& call, hid_t dataset, const Shape& origin, const Shape& sides, hid_t type,
-                         void* out) {
+  void close_datasets() {
+    datasets_.clear();
+    shared().open_sources -= std::exchange(open_sources_, 0);
+  }
+
+  /// It may close the datasets.
+  void read_box(const Call& call, const std::string& name, const Shape& origin, const Shape& sides, hid_t type,
+                void* out) {
+    const hid_t dataset = kept_open(call, name);
+    Shared& state = shared();
+    const std::int64_t open_before = state.open_files;
     const Id stored = call.own(H5Dget_space(dataset));
     const Id memory = call.own(H5Screate_simple(static_cast<int>(sides.size()), to_sizes(sides).data(), nullptr));
     if (!sides.empty())
       call.check(H5Sselect_hyperslab(stored, H5S_SELECT_SET, to_sizes(origin).data(), nullptr, to_sizes(sides).data(),
                                      nullptr));
     // Checked here, since closing the dataspaces clears the library's reason.
-    return call.check(H5Dread(dataset, type, memory, stored, H5P_DEFAULT, out));
+    call.check(H5Dread(dataset, type, memory, stored, H5P_DEFAULT, out));
+    open_sources_ += state.open_files - open_before;
+    state.open_sources += state.open_files - open_before;
+    if (state.open_sources > max_open_sources) close_datasets();
   }
 
   std::string path_;
   Id file_;
   std::map<std::string, Id> datasets_;
+  std::int64_t open_sources_ = 0;
 };
 
 }  // namespace

@@ -94,6 +94,21 @@ def test_times_are_joined_in_a_models_calendar(trained):
         assert list(netCDF4.num2date(file["time"][:], file["time"].units, file["time"].calendar)) == dates
 
 
+@pytest.mark.parametrize("written", [2, 5])
+def test_times_with_another_number_of_records(trained, written):
+    write_netcdf("new.nc", {"u": (GRID, U[:3])})
+    with netCDF4.Dataset("new.nc", "a") as file:
+        file.createVariable("time", "f8", ("time",))[:written] = 10 + np.arange(written)
+    ended = run(f"predict --init {trained} --data new.nc {EXACT} --out out").with_status(0)
+    assert_predicted(trained, U[:3])
+    with netCDF4.Dataset("out/predictions.h5") as file:
+        if written > 3:
+            assert list(file["time"][:]) == [10, 11, 12]
+        else:
+            assert "time" not in file.variables
+            assert "only 2 of its 3 samples" in ended.errors
+
+
 def test_a_file_for_each_sample_is_named(trained):
     for number, name in enumerate(["case_2.h5", "case_10.h5"]):
         write_hdf5(f"new/{name}", {"u": U[number]})

@@ -6,6 +6,7 @@ from field_files import assert_standardised, fields, stacked, write_hdf5, write_
 
 UNET = "--model unet --inputs u --targets v"
 U, V = fields(), fields(seed=1)
+RARE = 20001  # Among 40,000 samples, the statistics do not draw this one.
 
 
 @pytest.mark.parametrize(
@@ -119,3 +120,87 @@ def test_files_on_different_grids(ringfuse):
     write_hdf5("a_1.h5", {"u": U, "v": V})
     write_hdf5("a_2.h5", {"u": U[..., :6], "v": V[..., :6]})
     ringfuse.refuses("a_2.h5", "[N, 5, 6]", "a_1.h5", "[N, 5, 7]", flags=UNET)
+
+
+def test_inputs_are_repeated_along_the_dimensions_that_they_lack(ringfuse):
+    def variables(grid):
+        u, random = fields(6, grid), np.random.default_rng(1)
+        lat, lon, zonal = random.normal(size=grid[1]), random.normal(size=grid[2]), random.normal(size=(6, grid[1]))
+        stored = {"lat": ("lat", lat), "u": ("time z lat lon", u), "lon": ("lon", lon), "zonal": ("time lat", zonal)}
+        stored["surface"] = ("time lat lon", u[:, 0])
+        return stored, stacked(*np.broadcast_arrays(lat[:, None], u, lon, zonal[:, None, :, None], u[:, :1]))
+
+    stored, known = variables((2, 5, 7))
+    write_netcdf("known.nc", stored)
+    found = ringfuse.read("known.nc", f"--model unet --inputs {','.join(stored)} --targets u")
+    assert_standardised(found.training.inputs, known)
+    stored, new = variables((3, 6, 8))
+    write_netcdf("new.nc", stored)
+    predicted = ringfuse.read("new.nc", f"--model unet {found.as_weights()}", job="predict")
+    assert_standardised(predicted.held_out.inputs, new, known)
+
+
+def test_latitudes_beside_levels_as_channels(ringfuse):
+    u, lat, profile = fields(6, (2, 5, 7)), np.linspace(-60, 60, 5), fields(6, (2,))
+    variables = {"u": ("time lev lat lon", u), "lat": ("lat", lat), "profile": ("time lev", profile)}
+    write_netcdf("a.nc", variables | {"v": ("time lat lon", V)})
+    found = ringfuse.read("a.nc", f"{UNET} --inputs u,lat,profile").training
+    channels = np.broadcast_arrays(u[:, 0], u[:, 1], lat[:, None], *profile.T[..., None, None])
+    assert_standardised(found.inputs, stacked(*channels))
+
+
+@pytest.mark.parametrize(("count", "dimension", "flags"), [(3, "", ""), (3, "", "--axes NW"), (20, "parameter", "")])
+def test_parameters_beside_a_grid_of_one_axis(ringfuse, count, dimension, flags):
+    u, v, p = fields(6, (20,)), fields(6, (20,), 1), fields(6, (count,), 2)
+    if dimension:
+        write_netcdf("a.nc", {"p": (f"time {dimension}", p), "u": ("time x", u), "v": ("time x", v)})
+    else:
+        write_hdf5("a.h5", {"p": p, "u": u, "v": v})
+    found = ringfuse.read(".", f"{UNET} --inputs p,u {flags}")
+    expected = stacked(*np.broadcast_arrays(*p.T[..., None], u))
+    assert_standardised(found.training.inputs, expected)
+    predicted = ringfuse.read(".", f"--model unet {found.as_weights()}", job="predict")
+    assert_standardised(predicted.held_out.inputs, expected)
+
+
+def test_a_staggered_line_is_not_parameters(ringfuse):
+    write_hdf5("a.h5", {"u": fields(6, (20,)), "w": fields(6, (19,)), "v": fields(6, (20,))})
+    ringfuse.refuses("grids differ", flags=f"{UNET} --inputs u,w")
+
+
+@pytest.mark.parametrize(
+    ("dimensions", "axes", "one_sample"),
+    [("y x", "HW", True), ("lat lon time", "NHW", False), ("lev y x", "DHW", True)],
+)
+def test_a_first_dimension_that_does_not_count_samples(ringfuse, dimensions, axes, one_sample):
+    u = U if dimensions.count(" ") == 2 else U[0]
+    write_netcdf("a.nc", {"u": (dimensions, u), "v": (dimensions, u)})
+    ringfuse.refuses("'u'", dimensions.replace(" ", ", "), "--axes", flags=UNET)
+    found = ringfuse.read(".", f"{UNET} --axes {axes}")
+    expected = stacked(u[None] if one_sample else u)
+    assert_standardised(found.training.inputs, expected)
+    assert_standardised(ringfuse.read(".", f"--model unet {found.as_weights()}", job="eval").held_out.inputs, expected)
+
+
+@pytest.mark.parametrize(("name", "mark"), [("u", -9999), ("v", 1e20), ("u", -8888e2), ("v", 99999)])
+def test_a_fill_value_in_a_sample_that_is_not_measured(ringfuse, name, mark):
+    variables = {"u": fields(40000, (2,)), "v": fields(40000, (2,), 1)}
+    variables[name][RARE, 1] = mark
+    write_hdf5("a.h5", variables)
+    pieces = f"sample {RARE} ", f"{mark:g}", f"'{name}'", "usual values", "--normalize data"
+    ringfuse.refuses(*pieces, flags=f"{UNET} --global-batch 4096")
+    if mark != -9999:
+        return
+    found = ringfuse.read(".", f"{UNET} --global-batch 4096 --normalize data")
+    assert found.training.inputs[RARE, 1, 0] == pytest.approx((mark - 280) / 15, rel=0.05)
+    ringfuse.refuses(*pieces, flags=f"--model unet --global-batch 4096 {found.as_weights()}", job="predict")
+
+
+def test_a_storm_is_not_a_fill_value(ringfuse):
+    random = np.random.default_rng(0)
+    rain = random.gamma(0.1, size=(40000, 2)) * (random.random((40000, 2)) < 0.1)
+    rain[RARE, 1] = 1000 * rain.max()
+    write_hdf5("a.h5", {"u": rain, "v": rain})
+    found = ringfuse.read(".", f"{UNET} --global-batch 4096")
+    mean, deviation = float(found.metadata["target_mean"]), float(found.metadata["target_std"])
+    np.testing.assert_allclose(found.training.labels[..., 0] * deviation + mean, rain, rtol=1e-6, atol=1e-6)

@@ -1,15 +1,18 @@
 """How HDF5 stores values: types, chunks, filters and links, against what h5py was given. And files that are broken."""
 
+import resource
 import subprocess
 import sys
 from pathlib import Path
 
 import h5py
+import netCDF4
 import numpy as np
 import pytest
 from command import read_json
-from field_files import assert_standardised, fields, stacked, write_hdf5, write_netcdf
+from field_files import assert_standardised, decoded, fields, stacked, write_hdf5, write_netcdf
 from files import samples, write
+from PIL import Image
 
 UNET = "--model unet --inputs u --targets v"
 U, V = fields(), fields(seed=1)
@@ -119,6 +122,79 @@ def test_images_and_classes_in_one_file_with_both_splits(ringfuse):
     found = ringfuse.read("set.h5", "--model cnn")
     assert found.training.holds(images, labels)
     assert found.held_out.holds(images[::2], labels[::2])
+
+
+@pytest.mark.parametrize("form", ["{}_{}", "{1}-{0}", "{1}/{0}", "{}_{}_set"])
+def test_names_keep_their_spelling_in_a_file_with_both_splits(ringfuse, form):
+    variables = {"t2m": U, "T": V, "t": U + V, "u10.Max": U - V}
+    parts = {"train": slice(4), "test": slice(4, 6)}
+    datasets = {form.format(name, part): variables[name][rows] for name in variables for part, rows in parts.items()}
+    write_hdf5("a.h5", datasets)
+    found = ringfuse.read("a.h5", "--model unet --inputs t2m,T,t --targets u10.max")
+    for split, rows in [(found.training, slice(4)), (found.held_out, slice(4, 6))]:
+        assert_standardised(split.inputs, stacked(U, V, U + V)[rows], stacked(U, V, U + V)[:4])
+        assert_standardised(split.labels, stacked(U - V)[rows], stacked(U - V)[:4])
+
+
+def test_a_table_beside_the_splits_is_not_the_data(ringfuse):
+    images, labels = samples()
+    write_hdf5("train.h5", {"images": images, "labels": labels})
+    write_hdf5("test.h5", {"images": images[::2], "labels": labels[::2]})
+    write("params.csv", "a,b,label\n1,2,0\n3,4,1\n")
+    for flags in ("", "--inputs images --targets labels"):
+        found = ringfuse.read(".", flags)
+        assert found.training.holds(images, labels)
+        assert found.held_out.holds(images[::2], labels[::2])
+
+
+@pytest.mark.parametrize("name", ["best_val_loss.h5", "after_training.h5", "model.h5"])
+def test_a_keras_model_beside_class_folders_is_not_the_data(ringfuse, name):
+    for kind, image in zip(["cat", "dog"], samples()[0], strict=False):
+        Path(kind).mkdir()
+        Image.fromarray(image).save(f"{kind}/1.png")
+    write_hdf5(name, {"model_weights/dense/dense/kernel:0": U[0]})
+    assert ringfuse.read().class_names == ["cat", "dog"]
+
+
+def test_files_without_a_known_ending(ringfuse):
+    for day in (1, 2):
+        rows = slice(3 * day - 3, 3 * day)
+        write_hdf5(f"wrfout_d01_2020-01-0{day}_00:00:00", {"u": U[rows], "v": V[rows]})
+    write("wrfout_d01_notes", "Not data.")
+    for data, model in [("wrfout_d01_*", "unet"), ("wrfout_d01_*", "mlp"), (".", "unet")]:
+        assert_holds(ringfuse.read(data, f"{UNET} --model {model}").training)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_records_that_were_not_written_are_missing(ringfuse, compressed):
+    with netCDF4.Dataset("a.nc", "w") as file:
+        for name, size in {"time": None, "y": 5, "x": 7}.items():
+            file.createDimension(name, size)
+        for name, values in {"u": U, "v": U[1:], "w": V[:2]}.items():
+            file.createVariable(name, "f4", ("time", "y", "x"), zlib=compressed)[: len(values)] = values
+        file.createVariable("drag", "f4", ("time",))[:4] = U[:4, 0, 0]
+    u, v, w, drag = (decoded("a.nc", name) for name in ("u", "v", "w", "drag"))
+    found = ringfuse.read("a.nc", f"{UNET} --inputs w,u").training
+    assert_standardised(found.inputs, stacked(w, u), blank=0)
+    assert_standardised(found.labels, stacked(v))
+    assert_standardised(ringfuse.read("a.nc", "--inputs u --targets drag").training.labels, stacked(drag))
+
+
+def test_more_files_than_may_be_open(ringfuse):
+    u, drag = fields(300), fields(300, (), 1)
+    layouts = {"u": h5py.VirtualLayout(u.shape, "f4"), "drag": h5py.VirtualLayout(drag.shape, "f4")}
+    for number in range(300):
+        part = {"u": u[number : number + 1], "drag": drag[number : number + 1]}
+        write_hdf5(f"parts/{number}.h5", part)
+        for name, values in part.items():
+            layouts[name][number : number + 1] = h5py.VirtualSource(f"parts/{number}.h5", name, values.shape)
+    with h5py.File("all.h5", "w") as file:
+        for name, layout in layouts.items():
+            file.create_virtual_dataset(name, layout)
+    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))}
+    for data in ("parts", "all.h5"):
+        assert_holds(ringfuse.read(data, "--model unet --inputs u --targets u", **limit).training, u, u)
+    assert_standardised(ringfuse.read("all.h5", "--inputs u --targets drag", **limit).training.labels, stacked(drag))
 
 
 def test_classes_may_be_text(ringfuse):
