@@ -6,7 +6,7 @@ from field_files import assert_standardised, fields, stacked, write_hdf5, write_
 
 UNET = "--model unet --inputs u --targets v"
 U, V = fields(), fields(seed=1)
-RARE = 20001  # Among 40,000 samples, the statistics do not draw this one.
+RARE = 20002  # Among 40,000 samples, the statistics do not draw this one.
 
 
 @pytest.mark.parametrize(
