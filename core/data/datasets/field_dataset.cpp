@@ -149,11 +149,12 @@ class FieldDataset final : public Dataset {
       if (counts.too_large == 0) return;
       const double value =
           *std::ranges::find_if(values, [&](double x) { return std::abs((x - mean) * factor) > side.limit; });
-      io::reject(samples_.location(index),
-                 fmt::format("has the value {:g} in the {} {}, which is normalised to {:g} and too large for {}. If it "
-                             "stands for a missing one, declare it as the _FillValue",
-                             value, side.name, io::quoted(side.channels[channel]), (value - mean) * factor,
-                             ringfuse::name_of(type_)));
+      io::reject(
+          samples_.location(index),
+          fmt::format("has the value {:g} in the {} {}, which is normalised to {:g} and too large for {}. If it "
+                      "stands for a missing one, declare it as the _FillValue{}",
+                      value, side.name, io::quoted(side.channels[channel]), (value - mean) * factor,
+                      ringfuse::name_of(type_), type_ == DType::fp16 ? "; if it is correct, pass --amp fp32" : ""));
     });
     return missing;
   }

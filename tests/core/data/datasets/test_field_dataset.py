@@ -201,6 +201,7 @@ def test_a_storm_is_not_a_fill_value(ringfuse):
     rain = random.gamma(0.1, size=(40000, 2)) * (random.random((40000, 2)) < 0.1)
     rain[RARE, 1] = 1000 * rain.max()
     write_hdf5("a.h5", {"u": rain, "v": rain})
-    found = ringfuse.read(".", f"{UNET} --global-batch 4096")
+    ringfuse.refuses("too large for fp16", "--amp fp32", flags=f"{UNET} --global-batch 4096 --amp fp16")
+    found = ringfuse.read(".", f"{UNET} --global-batch 4096 --amp fp32")
     mean, deviation = float(found.metadata["target_mean"]), float(found.metadata["target_std"])
     np.testing.assert_allclose(found.training.labels[..., 0] * deviation + mean, rain, rtol=1e-6, atol=1e-6)
