@@ -10,6 +10,7 @@ install(FILES ${PROJECT_BINARY_DIR}/ringfuse-config.cmake ${PROJECT_BINARY_DIR}/
 install(EXPORT ringfuse NAMESPACE ringfuse:: FILE ringfuse-targets.cmake
   DESTINATION lib/cmake/ringfuse COMPONENT development)
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION share/doc/ringfuse COMPONENT development)
+install(FILES models/llama.cpp models/unet.cpp models/vit.cpp DESTINATION share/doc/ringfuse/models COMPONENT development)
 install(DIRECTORY docs examples DESTINATION share/doc/ringfuse COMPONENT development PATTERN build EXCLUDE)
 
 set(CPACK_GENERATOR TGZ)

@@ -73,6 +73,7 @@ ringfuse_add_library(launch
   setup/model.cpp
   setup/optimizer.cpp
   setup/own_data.cpp
+  setup/own_flags.cpp
   setup/own_model.cpp
   setup/pretrained.cpp
   setup/prompt.cpp

@@ -39,7 +39,7 @@ Value fold_pair(Value total, Value term) {
     return kernels::folded(Kind, total, term);
   } else {
     const auto mask_of = [](bool is_true) { return -static_cast<std::int32_t>(is_true); };
-    const std::int32_t wins = mask_of(Kind == Fold::max ? term > total : term < total) | mask_of(term != term);
+    const std::int32_t wins = mask_of(Kind == Fold::max ? term > total : term < total) | mask_of(std::isnan(term));
     return std::bit_cast<float>((std::bit_cast<std::int32_t>(term) & wins) |
                                 (std::bit_cast<std::int32_t>(total) & ~wins));
   }

@@ -102,11 +102,11 @@ RINGFUSE_FORMULA void define_exact(const Formula& formula, const Define& define)
       return define([](T x, T y) { return remainder_of(x, y); }, [](T, T, T g) { return g; },
                     [](T x, T y, T g) { return g * std::rint((remainder_of(x, y) - x) / y); });
     case Function::maximum:
-      return define([](T x, T y) { return x > y || x != x ? x : y; },
+      return define([](T x, T y) { return x > y || std::isnan(x) ? x : y; },
                     [](T x, T y, T g) { return x < y ? 0 : g * (x == y ? 0.5F : 1); },
                     [](T x, T y, T g) { return x > y ? 0 : g * (x == y ? 0.5F : 1); });
     case Function::minimum:
-      return define([](T x, T y) { return x < y || x != x ? x : y; },
+      return define([](T x, T y) { return x < y || std::isnan(x) ? x : y; },
                     [](T x, T y, T g) { return x > y ? 0 : g * (x == y ? 0.5F : 1); },
                     [](T x, T y, T g) { return x < y ? 0 : g * (x == y ? 0.5F : 1); });
     case Function::clamp:
@@ -179,7 +179,7 @@ RINGFUSE_FORMULA void define_real(const Formula& formula, const Define& define) 
     case Function::round:
       return define([](T x) { return rintf(x); }, flat);
     case Function::nan_to_num:
-      return define([=](T x) { return x != x ? a : (x == INFINITY ? b : (x == -INFINITY ? c : x)); },
+      return define([=](T x) { return std::isnan(x) ? a : (x == INFINITY ? b : (x == -INFINITY ? c : x)); },
                     [](T x, T g) { return fabsf(x) < INFINITY ? g : 0; });
     case Function::is_finite:
       return define([](T x) { return fabsf(x) < INFINITY; });

@@ -19,7 +19,7 @@ template <class Integer>
 RINGFUSE_FORMULA Integer saturated(double x) {
   constexpr double least = std::is_signed_v<Integer> ? INT32_MIN : 0;
   constexpr double most = std::is_signed_v<Integer> ? INT32_MAX : UINT8_MAX;
-  return static_cast<Integer>(x != x ? 0 : (x < least ? least : (x > most ? most : x)));
+  return static_cast<Integer>(std::isnan(x) ? 0 : (x < least ? least : (x > most ? most : x)));
 }
 
 /// The most dimensions that may be left once those that continue each other in memory are merged.
@@ -75,7 +75,8 @@ enum class Fold : std::uint8_t { sum, max, min };
 template <class T>
 RINGFUSE_FORMULA T folded(Fold fold, T total, T term) {
   if (fold == Fold::sum) return total + term;
-  const bool wins = static_cast<int>(fold == Fold::max ? term > total : term < total) | static_cast<int>(term != term);
+  const bool wins =
+      static_cast<int>(fold == Fold::max ? term > total : term < total) | static_cast<int>(std::isnan(term));
   return wins ? term : total;
 }
 
@@ -97,7 +98,7 @@ RINGFUSE_FORMULA void with_statistic(Statistic statistic, const Visit& visit) {
   if (statistic == Statistic::max) return visit(std::integral_constant<Fold, Fold::max>(), itself);
   if (statistic == Statistic::min) return visit(Min(), itself);
   if constexpr (std::is_same_v<T, double>) {
-    visit(Min(), [](T x, T center, T index) { return x == center || x != x ? index : T{INFINITY}; });
+    visit(Min(), [](T x, T center, T index) { return x == center || std::isnan(x) ? index : T{INFINITY}; });
   } else if (statistic == Statistic::squared_deviations) {
     visit(Sum(), [](T x, T center, T) { return (x - center) * (x - center); });
   } else if (statistic == Statistic::exponentials) {

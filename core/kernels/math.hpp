@@ -74,7 +74,7 @@ RINGFUSE_FORMULA float logarithm(float x) {
 RINGFUSE_FORMULA float logarithm_of_one_plus(float x) {
   const float sum = 1 + x;
   const float rounding = (x - (sum - 1)) / sum;
-  return logarithm(sum) + (rounding == rounding ? rounding : 0.0F);
+  return logarithm(sum) + (std::isnan(rounding) ? 0.0F : rounding);
 }
 
 /// erfc(x) / e^(-x^2) for x >= 0: a minimax fit, with a relative error of 3e-7 up to x = 10.

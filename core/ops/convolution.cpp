@@ -70,8 +70,11 @@ Shape checked_kernel_size(SpatialOp op, const Variable& x, const Variable& weigh
   if (has_spatial_axes(op, x.shape()) && filter.size() == x.shape().size() && weight.size() > 0 && groups > 0 &&
       filter[0] % groups == 0) {
     const std::int64_t ungrouped = filter.back() * groups;
-    if (x.shape().back() == (is_transposed ? filter[0] : ungrouped) &&
-        (!bias || bias.shape() == Shape{is_transposed ? ungrouped : filter[0]}))
+    if (const std::int64_t channels = is_transposed ? filter[0] : ungrouped; x.shape().back() != channels) {
+      throw Error(fmt::format("{}: the input {} has {} channels, which come last, but the weight {} takes {}", op.name,
+                              to_string(x.shape()), x.shape().back(), to_string(filter), channels));
+    }
+    if (!bias || bias.shape() == Shape{is_transposed ? ungrouped : filter[0]})
       return {filter.begin() + 1, filter.end() - 1};
   }
   throw Error(fmt::format("{}: got {}, {} and {}{}, but needs {}, [{}, kernel..., {}{}] and [filters]", op.name,

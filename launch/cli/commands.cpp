@@ -175,6 +175,7 @@ ParsedFlags parse_flags(Command command, const std::vector<std::string>& argumen
   const bool is_inference = command == Command::eval || command == Command::predict;
   if (is_inference && run.model.init.empty())
     throw InputError("--init is missing. Name the weights, such as a run's --out or its best.safetensors");
+  if (is_inference) prefer_saved_model(registry, run.model);
   infer_model(registry, run.model);
   if (command == Command::bench_input && run.model.kind == nullptr)
     model_name_flag(registry, run.model, "").set(registry.has_own_data() ? "mlp" : "resnet50");

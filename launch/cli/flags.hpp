@@ -29,6 +29,9 @@ FlagGroup model_flags(Command command, ModelConfig& config, DataConfig& data);
 FlagGroup transfer_flags(ModelConfig& config);
 /// Without --model, takes the model that --init names, if it does.
 void infer_model(const Registry& registry, ModelConfig& config);
+
+/// For commands that only run weights: the model that ringfuse saved them from comes before a program's default.
+void prefer_saved_model(const Registry& registry, ModelConfig& config);
 void check_model_flags(const Registry& registry, const ModelConfig& config, const DataConfig& data);
 
 // precision_flags.cpp

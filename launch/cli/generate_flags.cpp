@@ -58,6 +58,7 @@ void check_generate_flags(RunConfig& run, GenerateConfig& config) {
   if (run.model.init.empty())
     throw InputError(
         "--init is missing. Name a language model: a Hugging Face folder, a run's --out, or a weight file");
+  prefer_saved_model(*run.registry, run.model);
   infer_model(*run.registry, run.model);
   check_model_flags(*run.registry, run.model, run.data);
   if (!run.model.kind->reads_tokens()) {

@@ -30,6 +30,7 @@ Flag model_name_flag(const Registry& registry, ModelConfig& config, std::string_
             if (value.find('/') != std::string::npos)
               throw InputError("expected a model's name (a folder of weights goes to --init)");
             config.kind = &registry.models()[parse_choice(value, model_names(registry))];
+            config.is_named = true;
           }};
 }
 
@@ -92,6 +93,13 @@ void infer_model(const Registry& registry, ModelConfig& config) {
                     config.init, io::quoted(name), registry.command()));
   }
   config.kind = &*kind;
+}
+
+void prefer_saved_model(const Registry& registry, ModelConfig& config) {
+  if (config.kind == nullptr || config.is_named) return;
+  const auto kind =
+      std::ranges::find(registry.models(), models::name_in_metadata(config.init), &models::ModelKind::name);
+  if (kind != registry.models().end()) config.kind = &*kind;
 }
 
 void check_model_flags(const Registry& registry, const ModelConfig& config, const DataConfig& data) {

@@ -13,6 +13,7 @@ namespace ringfuse::launch {
 /// Which model, of what size, from which weights, and which of its layers train.
 struct ModelConfig {
   const models::ModelKind* kind = nullptr;
+  bool is_named = false;   ///< By --model. Otherwise `kind` may be a program's default.
   models::ModelSize size;  ///< A 0 takes the size from `init`, else the model's default.
   std::string init;        ///< The path of the starting weights, if any.
   double dropout = 0;

@@ -21,6 +21,10 @@ std::string format_number(double value) {
                                                             : fmt::format("{:.3g}", value);
 }
 
+std::string format_rate(double per_second) {
+  return fmt::format("{:.{}f}", per_second, per_second > 0 && per_second < 1 ? 2 : 0);
+}
+
 std::string format_bandwidth(double bytes_per_s) {
   const double megabits = 8e-6 * bytes_per_s;
   if (megabits >= 999'500) return fmt::format("{:.0f} Gbit/s", megabits / 1000);

@@ -17,6 +17,9 @@ std::string format_count(std::int64_t count, std::string_view noun);
 /// About three significant digits, as in "0.0123", "45.6", "7,890" and "1.2e-07".
 std::string format_number(double value);
 
+/// A whole number, or two decimals below 1.
+std::string format_rate(double per_second);
+
 /// As in "9.41 Gbit/s".
 std::string format_bandwidth(double bytes_per_s);
 

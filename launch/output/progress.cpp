@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/io/utf8.hpp>
+#include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/output/progress.hpp>
 #include <ringfuse/launch/output/terminal.hpp>
 
@@ -28,9 +29,9 @@ std::string format_bar(const ProgressStatus& status, int width) {
   const double done = static_cast<double>(status.step) / static_cast<double>(status.steps);
   const std::string left = fmt::format("epoch {}/{} ", status.epoch, status.epochs);
   const bool shows_flops = !status.flops.empty() && width >= 80 + std::ssize(status.flops);
-  const std::string right =
-      fmt::format("{:3.0f}%  loss {:<6.4g}  {:6.0f} samples/s{}  {:>5} left", std::floor(100 * done), status.loss,
-                  status.samples_per_s, shows_flops ? "  " + status.flops : "", format_duration(status.seconds_left));
+  const std::string right = fmt::format("{:3.0f}%  loss {:<6.4g}  {:>6} samples/s{}  {:>5} left",
+                                        std::floor(100 * done), status.loss, format_rate(status.samples_per_s),
+                                        shows_flops ? "  " + status.flops : "", format_duration(status.seconds_left));
   const std::int64_t cells = std::min<std::int64_t>(40, width - 4 - std::ssize(left) - std::ssize(right));
   if (cells < 5) return right.substr(0, std::max(width - 1, 0));
   const std::string filled(static_cast<std::size_t>(done * static_cast<double>(cells)), '#');
@@ -38,10 +39,10 @@ std::string format_bar(const ProgressStatus& status, int width) {
 }
 
 std::string format_line(const ProgressStatus& status) {
-  return fmt::format("step {:>{}}/{}  epoch {}/{}  loss {:.4f}  lr {:.2e}  {:.0f} samples/s{}  {} left", status.step,
+  return fmt::format("step {:>{}}/{}  epoch {}/{}  loss {:.4f}  lr {:.2e}  {} samples/s{}  {} left", status.step,
                      fmt::formatted_size("{}", status.steps), status.steps, status.epoch, status.epochs, status.loss,
-                     status.learning_rate, status.samples_per_s, status.flops.empty() ? "" : "  " + status.flops,
-                     format_duration(status.seconds_left));
+                     status.learning_rate, format_rate(status.samples_per_s),
+                     status.flops.empty() ? "" : "  " + status.flops, format_duration(status.seconds_left));
 }
 
 Progress::Progress(ProgressStyle style, int rank)
@@ -86,8 +87,8 @@ void Progress::show_count(std::string_view verb, std::int64_t done, std::int64_t
   if (style_ == ProgressStyle::none || (seconds - counted_at_ < (is_bar ? 0.1 : 10) && !completes_line)) return;
   counted_at_ = seconds;
   const double rate = static_cast<double>(done) / seconds;
-  const std::string line = fmt::format("{} {} of {} samples  {:.0f} samples/s  {} left", verb, done, samples, rate,
-                                       format_duration(static_cast<double>(samples - done) / rate));
+  const std::string line = fmt::format("{} {} of {} samples  {} samples/s  {} left", verb, done, samples,
+                                       format_rate(rate), format_duration(static_cast<double>(samples - done) / rate));
   bar_is_last_line_ ? replace_last_line(line) : print_line(line);
   bar_is_last_line_ = is_bar;
 }

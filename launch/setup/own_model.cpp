@@ -51,6 +51,28 @@ Shape label_shape(const models::ModelKind& kind, const models::Blueprint& plan) 
   return plan.targets > 0 && plan.output.empty() ? Shape{plan.targets} : plan.output;
 }
 
+/// An error in a trial pass is a mistake in the program.
+Variable blaming(std::string_view culprit, const Shape& batch, const std::function<Variable()>& pass) {
+  try {
+    return pass();
+  } catch (const Error& error) {
+    throw InputError(fmt::format("{} fails on a trial batch of {}: {}", culprit, to_string(batch), error.what()));
+  }
+}
+
+bool fits_the_data(const models::ModelKind& kind, const models::Blueprint& plan, const Shape& output,
+                   const Shape& wanted) {
+  if (plan.targets == 0) return output == wanted;  // The accuracy needs logits.
+  if (kind.loss) return true;
+  if (plan.output.empty()) return element_count(output) == element_count(wanted);
+  // A field with its axes in another order would be trained on scrambled points.
+  const auto without_ones = [](Shape shape) {
+    std::erase(shape, 1);
+    return shape;
+  };
+  return without_ones(output) == without_ones(wanted) || output == Shape{wanted[0], plan.targets};
+}
+
 std::unique_ptr<models::Model> build_checked(const models::ModelKind& kind, const PrecisionConfig& precision,
                                              models::Initializer& init, const models::Blueprint& plan) {
   const std::int64_t before = models::parameters_added_so_far();
@@ -66,19 +88,16 @@ std::unique_ptr<models::Model> build_checked(const models::ModelKind& kind, cons
   const bool regresses = plan.targets > 0;
   Shape wanted = labels;
   if (!regresses) wanted.push_back(plan.classes);
-  try {
-    const Variable output =
+  const Variable output = blaming(kind.name, batch, [&] {
+    Variable result =
         model->forward(Tensor::zeros(device, batch, kind.reads_tokens() ? DType::int32 : precision.input_type()), {});
-    // In regression a loss of its own may take any output, but the accuracy needs logits.
-    if (!output ||
-        (regresses ? !kind.loss && output.value().size() != element_count(wanted) : output.shape() != wanted)) {
-      throw Error(fmt::format("it gives {}, but the data needs {}. Size its last layer by plan.outputs()",
-                              output ? to_string(output.shape()) : "nothing", to_string(wanted)));
-    }
-    loss_of(kind, output, Tensor::zeros(device, labels, regresses ? DType::fp32 : DType::int32));
-  } catch (const Error& error) {
-    throw InputError(fmt::format("{} fails on a batch of {}: {}", kind.name, to_string(batch), error.what()));
-  }
+    if (result && fits_the_data(kind, plan, result.shape(), wanted)) return result;
+    throw Error(fmt::format("it gives {}, but the data needs {}. Size its last layer by {}",
+                            result ? to_string(result.shape()) : "nothing", to_string(wanted),
+                            plan.output.empty() ? "plan.outputs()" : "plan.output, whose channels are last"));
+  });
+  blaming(fmt::format("the loss of {}", kind.name), batch,
+          [&] { return loss_of(kind, output, Tensor::zeros(device, labels, regresses ? DType::fp32 : DType::int32)); });
   return model;
 }
 
@@ -127,7 +146,8 @@ LossPlan plan_own_loss(const models::ModelKind& kind, const PrecisionConfig& pre
   };
   const auto forward = [&](std::int64_t samples) {
     models::Initializer values(device, Random(samples));
-    return output_for(Variable(values.uniform(batch_of(samples, plan.input), 1)).to(input_type).value());
+    const Variable input(values.uniform(batch_of(samples, plan.input), 1));
+    return blaming(kind.name, input.shape(), [&] { return output_for(input.to(input_type).value()); });
   };
   Shape output = forward(2).shape();
   Shape for_three = forward(3).shape();

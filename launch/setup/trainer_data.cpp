@@ -131,20 +131,20 @@ class TrainerSpec {
   }
 
   void choose_values() {
-    using Values = data::DataOptions::Values;
-    const Values stated = config_.files.values;
-    const bool may_be_bytes =
-        trained_.values == Values::bytes || (trained_.source == InputSpec::Source::version_1 && trained_.size);
-    if (stated == Values::automatic && may_be_bytes) {
+    const auto stated = config_.files.values;
+    const bool may_be_bytes = trained_.values == data::DataOptions::Values::bytes ||
+                              (trained_.source == InputSpec::Source::version_1 && trained_.size);
+    if (stated == data::DataOptions::Values::automatic && may_be_bytes) {
       throw InputError(fmt::format(
           "{0} {1} trained on values that were divided by {2}. Pass --values bytes if the program's go up to {2}, or "
           "--values plain if they need no dividing",
-          trained_.origin, trained_.values == Values::bytes ? "was" : "may have been",
+          trained_.origin, trained_.values == data::DataOptions::Values::bytes ? "was" : "may have been",
           trained_.has_16_bits ? 65535 : 255));
     }
-    if (stated == Values::bytes && !spec_.size)
+    if (stated == data::DataOptions::Values::bytes && !spec_.size)
       throw InputError("--values bytes is for images and features. Scale fields with --std");
-    spec_.values = stated == Values::bytes ? Values::bytes : Values::plain;
+    spec_.values = stated == data::DataOptions::Values::bytes ? data::DataOptions::Values::bytes
+                                                              : data::DataOptions::Values::plain;
     spec_.has_16_bits = trained_.has_16_bits;
   }
 

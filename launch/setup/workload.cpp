@@ -10,6 +10,7 @@
 #include <ringfuse/launch/setup/data_description.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
 #include <ringfuse/launch/setup/model.hpp>
+#include <ringfuse/launch/setup/own_flags.hpp>
 #include <ringfuse/launch/setup/own_model.hpp>
 #include <ringfuse/launch/setup/pretrained.hpp>
 #include <ringfuse/launch/setup/rank_group.hpp>
@@ -66,7 +67,7 @@ comm::Settings identify(data::RankGroup& group, const RunConfig& config, const W
   const auto note = [&](bool is_set, std::string_view name, const auto& value) {
     if (is_set) settings.emplace_back(fmt::format("--{}", name), fmt::to_string(value));
   };
-  note(!config.registry->has_own_data(), "classes", workload.data.spec.classes);
+  note(!config.registry->has_own_data() && workload.data.spec.classes > 0, "classes", workload.data.spec.classes);
   note(!workload.data.spec.tokenizer.empty(), "tokenizer", "fingerprint " + workload.data.spec.tokenizer);
   note(workload.sequence_length > 0, "seq-len", workload.sequence_length);
   for (const auto& [name, field] : size_flags)
@@ -204,6 +205,9 @@ Workload load_on_this_rank(data::RankGroup& group, Device& device, const RunConf
       choose_regression_loss(config.loss, kind, workload.data.spec.targets,
                              weights && !config.model.new_classifier ? weights->metadata() : io::Metadata());
   workload.metadata.merge(loss_metadata(workload.regression_loss));
+  workload.metadata.merge(own_flags_metadata(*config.registry));
+  if (weights && !config.data.files.is_for_training)
+    warn_of_other_own_flags(*config.registry, weights->metadata(), config.model.init, workload.data.warnings);
   workload.blueprint = make_blueprint(workload, size, config.model.dropout);
   if (config.data.files.is_for_training) choose_model_files(config.model, weights.get(), workload);
   if (weights) {

@@ -205,9 +205,19 @@ std::string explain_overflow(const models::Module& model, const PrecisionConfig&
                      precision.compute_type() == DType::fp16 ? ", or use --amp bf16, which has more range" : "");
 }
 
-void require_finite_loss(const EvalResult& result, const models::Module& model, const PrecisionConfig& precision) {
+void require_finite_loss(const EvalResult& result, const Workload& workload, const PrecisionConfig& precision) {
   if (std::isfinite(result.loss)) return;
-  throw comm::JobError("the validation loss is not finite " + explain_overflow(model, precision), /*bad_input=*/false);
+  const bool has_finite_outputs = !result.targets.empty() && std::ranges::all_of(result.targets, [](const auto& each) {
+    return each.count == 0 || std::isfinite(each.rmse);
+  });
+  const std::string cause =
+      workload.kind->loss && has_finite_outputs
+          ? fmt::format(
+                "although the outputs are. Keep the loss of {} from dividing by 0, as for a sample whose targets "
+                "are all missing",
+                workload.kind->name)
+          : explain_overflow(*workload.model, precision);
+  throw comm::JobError("the validation loss is not finite " + cause, /*bad_input=*/false);
 }
 
 LargestWeight find_largest_weight(const models::Module& model) {

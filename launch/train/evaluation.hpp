@@ -54,7 +54,7 @@ std::optional<EvalResult> evaluate(comm::World& world, const Workload& workload,
 std::string explain_overflow(const models::Module& model, const PrecisionConfig& precision);
 
 /// Throws a JobError unless the loss is finite.
-void require_finite_loss(const EvalResult& result, const models::Module& model, const PrecisionConfig& precision);
+void require_finite_loss(const EvalResult& result, const Workload& workload, const PrecisionConfig& precision);
 
 /// The weight of the largest magnitude, where NaN is the largest of all: the first suspect when values overflow.
 struct LargestWeight {

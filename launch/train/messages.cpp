@@ -5,6 +5,7 @@
 
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/version.hpp>
+#include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/setup/data_description.hpp>
 #include <ringfuse/launch/setup/warnings.hpp>
 #include <ringfuse/launch/train/messages.hpp>
@@ -132,8 +133,8 @@ void print_outcome(TrainingRun& run, const Outcome& outcome, const Measurement& 
   Progress& progress = run.progress();
   const RunTotals& totals = outcome.totals;
   progress.print(
-      fmt::format("trained {} steps in {} at {:.0f} samples/s, {}{}", outcome.steps, format_duration(totals.seconds),
-                  totals.samples_per_s, outcome.throughput.describe(totals.samples_per_s),
+      fmt::format("trained {} steps in {} at {} samples/s, {}{}", outcome.steps, format_duration(totals.seconds),
+                  format_rate(totals.samples_per_s), outcome.throughput.describe(totals.samples_per_s),
                   outcome.skipped_steps > 0 ? fmt::format("; {} skipped on overflow", outcome.skipped_steps) : ""));
   if (const std::string& tensor = run.log().last().overflowed;
       outcome.skipped_steps == outcome.steps && !tensor.empty()) {

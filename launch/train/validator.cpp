@@ -151,7 +151,7 @@ std::optional<EvalResult> Validator::validate_final() {
     const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
     if (best_) best_->finish();
   });
-  require_finite_loss(*result, *run_.workload().model, run_.config().precision);
+  require_finite_loss(*result, run_.workload(), run_.config().precision);
   run_.log().add_events(run_.steps(), "test/", scores_of(*result));
   return result;
 }

@@ -50,6 +50,8 @@ std::vector<std::pair<std::string, Formula>> formulas() {
            }},
           {"large-sums", [](V x, V y) { return sum(square(300 * (x - y))) / (sum(square(300 * y)) + 1); }},
           {"nan-masked", [](V x, V y) { return sum(square(where(isnan(y), 0, x - y))) / sum(logical_not(isnan(y))); }},
+          {"per-sample",
+           [](V x, V y) { return mean(sum(square(where(isnan(y), 0, x - y)), 1) / sum(logical_not(isnan(y)), 1)); }},
           {"nan-gradient", [](V x, V y) { return mean(where(isnan(y), 0, square(x - y))); }}};
 }
 
@@ -95,6 +97,19 @@ class TwoHeads final : public rf::models::Model {
   Variable second_;
 };
 
+class Transposing final : public rf::models::Model {
+ public:
+  Transposing(rf::models::Initializer& init, const rf::models::Blueprint& /*plan*/)
+      : gain_(add_parameter("gain", init.ones({1}))) {}
+
+  Variable forward(const rf::Tensor& input, rf::models::Pass /*pass*/) override {
+    return transpose(input * gain_.variable(), 1, 2);
+  }
+
+ private:
+  rf::Parameter& gain_;
+};
+
 std::vector<rf::OwnModel> models() {
   std::vector<rf::OwnModel> all;
   const auto add_model = [&](const std::string& name, const rf::models::Builder& build, const Formula& formula) {
@@ -111,6 +126,7 @@ std::vector<rf::OwnModel> models() {
   }
   add_model("two-heads", rf::models::build<TwoHeads>,
             [](const Variable& x, const Variable& y) { return TwoHeads::loss(x, y.value()); });
+  all.push_back({.name = "transposing", .build = rf::models::build<Transposing>});
   return all;
 }
 

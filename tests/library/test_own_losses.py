@@ -1,5 +1,6 @@
 """Whatever a program's loss is, ranks and micro-batches give the answer of one process."""
 
+import h5py
 import line
 import numpy as np
 import pytest
@@ -141,3 +142,18 @@ def test_a_validation_batch_without_targets_is_passed_over(tmp_path, first, rank
     table.train("run", "--model nan-masked", ranks).with_status(0)
     wanted = train_in_numpy(first, table, LOSSES["nan-masked"][0])[1][-1]
     assert read_json(tmp_path / "run/summary.json")["test_loss"] == pytest.approx(wanted, rel=1e-4)
+
+
+def test_a_loss_that_divides_by_zero_is_not_taken_for_an_overflow(tmp_path):
+    table = Table(tmp_path, 20)
+    with open(tmp_path / "data/val.csv", "a") as file:
+        file.write("0,0,0,nan,nan\n")
+    table.train("run", "--model per-sample").refused("dividing by 0", status=1)
+
+
+def test_a_field_with_its_axes_swapped_is_refused(tmp_path):
+    with h5py.File(tmp_path / "fields.h5", "w") as file:
+        file["x"], file["y"] = np.random.default_rng(0).normal(size=(2, 6, 4, 5))
+    data = f"--data {tmp_path}/fields.h5 --inputs x --targets y"
+    job = f"train --device cpu --model transposing {data} --out {tmp_path}/run"
+    run(job, program=BIN / "own_losses").refused("[2, 5, 4, 1]", "[2, 4, 5, 1]")

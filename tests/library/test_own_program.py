@@ -49,6 +49,15 @@ def test_it_resumes_only_with_its_own_flags_unchanged_and_evaluates(tmp_path, fi
     assert found == pytest.approx(np.c_[range(9), expected], abs=1e-4)
 
 
+def test_eval_takes_the_model_of_the_weights_and_warns_of_other_flags(tmp_path):
+    train(tmp_path, "--model halved --count 24").with_status(0)
+    same = own(f"eval --device cpu --amp fp32 --init {tmp_path} --count 24 --out {tmp_path}/score").with_status(0)
+    assert read_json(tmp_path / "score/summary.json")["test_loss"] == read_json(tmp_path / "summary.json")["test_loss"]
+    assert same.said("warning") == []
+    (warning,) = own(f"eval --device cpu --init {tmp_path}").with_status(0).said("warning")
+    assert "another --count" in warning
+
+
 def test_copies_of_a_pass_give_other_masks_and_weights_remember_their_size(tmp_path):
     layers = []
     for rate in ("0", "0.1"):
@@ -93,7 +102,7 @@ def test_help_has_its_name_models_and_flags():
         ("--count 0", ["training data is empty"]),
         ("--count many", ["--count", "many"]),
         ("--data elsewhere", ["elsewhere is not ours"]),
-        ("--model cnn", ["cnn fails on a batch of [2, 3]: it gives [2, 5]", "needs [2, 2]"]),
+        ("--model cnn", ["cnn fails on a trial batch of [2, 3]: it gives [2, 5]", "needs [2, 2]"]),
         ("--model forgetful", ["2 parameters that would be neither trained nor saved"]),
         ("--fault far", ["target 0 is 100000, beyond fp16"]),
         ("--model unreduced", ["not one value"]),

@@ -5,7 +5,7 @@
 #include <ringfuse/core/ops/linear.hpp>
 #include <ringfuse/core/ops/pooling.hpp>
 #include <ringfuse/core/ops/reduce.hpp>
-#include <ringfuse/launch/tools/doctor/check_inputs.hpp>
+#include <ringfuse/launch/tools/doctor/general_op_checks.hpp>
 
 namespace ringfuse::launch {
 namespace {

@@ -13,7 +13,7 @@
 #include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/core/ops/lstm.hpp>
 #include <ringfuse/core/parameter.hpp>
-#include <ringfuse/launch/tools/doctor/check_inputs.hpp>
+#include <ringfuse/launch/tools/doctor/general_op_checks.hpp>
 #include <ringfuse/launch/tools/doctor/kernel_checks.hpp>
 #include <ringfuse/optim/adam.hpp>
 #include <ringfuse/optim/flat_parameters.hpp>

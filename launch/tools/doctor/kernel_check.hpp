@@ -1,15 +1,28 @@
 #pragma once
 
 #include <deque>
-
-#include <fmt/format.h>
+#include <functional>
+#include <string>
+#include <vector>
 
 #include <ringfuse/core/autocast.hpp>
 #include <ringfuse/core/ops/norm.hpp>
 #include <ringfuse/core/parameter.hpp>
-#include <ringfuse/launch/tools/doctor/kernel_checks.hpp>
 
 namespace ringfuse::launch {
+
+/// A small computation that gives the same results on every device, up to rounding.
+struct KernelCheck {
+  struct Result {
+    std::string name;  ///< As in "result" or "gradient 2".
+    Tensor values;
+  };
+
+  std::string name;
+
+  /// Its second argument is the compute dtype.
+  std::function<std::vector<Result>(Device&, DType)> run;
+};
 
 /// Makes the same inputs on every device, and collects their gradients.
 class CheckInputs {
@@ -47,7 +60,7 @@ class CheckInputs {
     result.backward(values(result.shape()));
     std::vector<KernelCheck::Result> results{{"result", result.value()}};
     for (const Parameter& each : parameters_)
-      results.push_back({fmt::format("gradient {}", results.size()), each.gradient()});
+      results.push_back({"gradient " + std::to_string(results.size()), each.gradient()});
     return results;
   }
 
