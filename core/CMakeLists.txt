@@ -29,6 +29,7 @@ ringfuse_add_library(core
   cpu/convolution.cpp
   cpu/cores.cpp
   cpu/device.cpp
+  cpu/direct_convolution.cpp
   cpu/dropout.cpp
   cpu/embedding.cpp
   cpu/gather.cpp

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <ringfuse/core/cpu/dense.hpp>
+#include <ringfuse/core/cpu/direct_convolution.hpp>
 #include <ringfuse/core/cpu/executors.hpp>
 #include <ringfuse/core/cpu/onednn.hpp>
 
@@ -103,6 +104,7 @@ class ConvolutionExecutor {
   ConvolutionExecutor(Team team, MemoryPool& scratch) : dnn_(team, scratch) {}
 
   void run(const Convolution& conv) {
+    if (suits_direct_convolution(dnn_.team().simd, conv)) return convolve_directly(dnn_.team(), conv);
     if (conv.pass == Pass::weight_gradient) return weight_gradient(conv);
     const Staged weight(dnn_, conv.weight, arithmetic(conv), conv.weight_size(), 1);
     const void* plain_weight = weight.load(only_item);

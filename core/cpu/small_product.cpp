@@ -24,24 +24,27 @@ constexpr std::int64_t lanes = sizeof(Vector) / sizeof(float);
 template <class Vector, int Rows, int Vectors>
 void multiply_patch(const SmallProduct& product, std::int64_t top, std::int64_t left, const float* ahead) {
   const auto [start, row_stride, depth_stride] = product.a;
-  const float* a = start + top * row_stride;
   const float* b = product.b + left;
   const std::int64_t b_stride = product.columns;
   Vector sums[Rows][Vectors] = {};  // NOLINT(modernize-avoid-c-arrays): std::array drops the vector attribute.
-  for (std::int64_t left_over = product.depth; left_over > 0; --left_over) {
-    Vector factors[Vectors];  // NOLINT(modernize-avoid-c-arrays)
+  std::size_t segment = 0;
+  do {
+    const float* a = start + top * row_stride + (product.segments.empty() ? 0 : product.segments[segment]);
+    for (std::int64_t left_over = product.depth; left_over > 0; --left_over) {
+      Vector factors[Vectors];  // NOLINT(modernize-avoid-c-arrays)
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) std::memcpy(&factors[v], b + v * lanes<Vector>, sizeof(Vector));
+      for (int v = 0; v < Vectors; ++v) std::memcpy(&factors[v], b + v * lanes<Vector>, sizeof(Vector));
 #pragma GCC unroll 8
-    for (int r = 0; r < Rows; ++r) {
+      for (int r = 0; r < Rows; ++r) {
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) sums[r][v] += a[r * row_stride] * factors[v];
+        for (int v = 0; v < Vectors; ++v) sums[r][v] += a[r * row_stride] * factors[v];
+      }
+      __builtin_prefetch(ahead, 0, 2);
+      ahead += cache_line;
+      a += depth_stride;
+      b += b_stride;
     }
-    __builtin_prefetch(ahead, 0, 2);
-    ahead += cache_line;
-    a += depth_stride;
-    b += b_stride;
-  }
+  } while (++segment < product.segments.size());
   const std::int64_t out_stride = product.out_stride;
   const bool accumulates = product.accumulates;
   float* out = product.out + top * out_stride + left;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include <ringfuse/core/simd.hpp>
 
@@ -32,6 +33,9 @@ struct SmallProduct {
   std::int64_t out_stride = 0;
   bool accumulates = false;
   const float* next_b = nullptr;  ///< Optional: a matrix of `b`'s size, to prefetch meanwhile.
+
+  /// Optional: `a` is several matrices side by side, which start at these offsets, and `b` has `depth` rows for each.
+  std::span<const std::int64_t> segments{};
 };
 
 void multiply(Simd simd, const SmallProduct& product);

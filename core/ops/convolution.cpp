@@ -67,21 +67,21 @@ Variable autocast_conv(const ConvPlan& plan, const Variable& x, const Variable& 
 Shape checked_kernel_size(SpatialOp op, const Variable& x, const Variable& weight, const Variable& bias,
                           std::int64_t groups, bool is_transposed) {
   const Shape& filter = weight.shape();
+  const std::string in_groups = groups == 1 ? "" : fmt::format(" in {} groups", groups);
   if (has_spatial_axes(op, x.shape()) && filter.size() == x.shape().size() && weight.size() > 0 && groups > 0 &&
       filter[0] % groups == 0) {
     const std::int64_t ungrouped = filter.back() * groups;
     if (const std::int64_t channels = is_transposed ? filter[0] : ungrouped; x.shape().back() != channels) {
-      throw Error(fmt::format("{}: the input {} has {} channels, which come last, but the weight {} takes {}", op.name,
-                              to_string(x.shape()), x.shape().back(), to_string(filter), channels));
+      throw Error(fmt::format("{}: the input {} has {} channels, which come last, but the weight {} takes {}{}",
+                              op.name, to_string(x.shape()), x.shape().back(), to_string(filter), channels, in_groups));
     }
     if (!bias || bias.shape() == Shape{is_transposed ? ungrouped : filter[0]})
       return {filter.begin() + 1, filter.end() - 1};
   }
   throw Error(fmt::format("{}: got {}, {} and {}{}, but needs {}, [{}, kernel..., {}{}] and [filters]", op.name,
-                          to_string(x.shape()), to_string(filter), to_string(bias.shape()),
-                          groups == 1 ? "" : fmt::format(" in {} groups", groups), spatial_layout(op),
-                          is_transposed ? "channels" : "filters", is_transposed ? "filters" : "channels",
-                          groups == 1 ? "" : " / groups"));
+                          to_string(x.shape()), to_string(filter), to_string(bias.shape()), in_groups,
+                          spatial_layout(op), is_transposed ? "channels" : "filters",
+                          is_transposed ? "filters" : "channels", groups == 1 ? "" : " / groups"));
 }
 
 Variable convolve(SpatialOp op, const Variable& x, const Variable& weight, const Variable& bias,

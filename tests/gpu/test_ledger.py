@@ -29,7 +29,7 @@ def test_a_large_gemm_with_a_custom_vocabulary_is_aligned_too():
         "--model gpt-tiny --depth 1 --width 256 --vocabulary 1001 --batch-size 4 --amp bf16",
         "--model resnet18 --width 16 --image-size 64 --classes 16 --batch-size 16 --amp fp16",
         "--model llama --depth 1 --width 256 --vocabulary 1001 --batch-size 4 --amp bf16",
-        "--model unet --depth 1 --width 8 --image-size 64 --batch-size 8 --amp bf16",
+        "--model unet --depth 1 --width 32 --image-size 32 --batch-size 8 --amp bf16",
     ],
 )
 def test_the_counted_bytes_are_those_that_kernels_touch(job, tmp_path):

@@ -64,6 +64,21 @@ def test_the_layers_of_a_unet(cases, axes):
         check(case, "conv_transpose", [case.random.randint(1, 5) for _ in range(axes)], [2] * axes, {"stride": 2})
 
 
+@pytest.mark.parametrize("name", ["conv", "conv_transpose"])
+def test_a_stride_of_1_with_channels_that_fill_vectors(cases, name):
+    for index, case in enumerate(cases(18)):
+        choice, dtype, axes = case.random.choice, case.floating_type(), 1 + index % 3
+        size = [choice([1, 2, 3, 3]) for _ in range(axes)]
+        lengths = [each + case.random.randrange(18 // axes**2 + 1) for each in size]
+        lengths = [37, 60] if index == 1 else lengths  # Several bands, of which the last is shorter.
+        channels, filters = choice([16, 32]), choice([16, 48])
+        first, last = (filters, channels) if name == "conv" else (channels, filters)
+        x, weight = case.input([choice([1, 3]), *lengths, channels], dtype), case.input([first, *size, last], dtype)
+        bias = case.input([filters], dtype) if choice([True, False]) else None
+        padding = [case.random.randrange(each) for each in size]
+        case.check(case.apply(name, channels_last(name), x, weight, bias, padding=padding), dtype)
+
+
 def test_a_fused_relu(cases):
     for case in cases(3):
         # Whole numbers, so that rounding decides no sign.
@@ -72,6 +87,10 @@ def test_a_fused_relu(cases):
             for shape in ([2, 3, 4, 5, 4], [6, 2, 2, 2, 2], [6])
         )
         case.check(case.apply("conv3d", channels_last("conv"), x, weight, bias, groups=2, relu=True), "fp32")
+    for case in cases(1):
+        shapes = ([2, 4, 5, 16], [16, 2, 2, 16], [16])
+        inputs = (case.given(torch.randint(-2, 3, shape, generator=case.generator)) for shape in shapes)
+        case.check(case.apply("conv2d", channels_last("conv"), *inputs, relu=True), "fp32")
 
 
 @pytest.mark.parametrize(("name", "weight"), [("conv", [4, 3, 4]), ("conv_transpose", [4, 2, 4])])

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <ringfuse/core/cpu/team.hpp>
+#include <ringfuse/core/kernels/window.hpp>
+
+// With AVX2, oneDNN's channels-last convolutions reach about half of the processor's peak. This one is for the common
+// case: a stride of 1, and channels that fill vectors.
+
+namespace ringfuse::cpu {
+
+bool suits_direct_convolution(Simd simd, const kernels::Convolution& conv);
+
+void convolve_directly(const Team& team, const kernels::Convolution& conv);
+
+}  // namespace ringfuse::cpu
