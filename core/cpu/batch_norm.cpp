@@ -2,92 +2,16 @@
 #include <optional>
 #include <vector>
 
+#include <ringfuse/core/cpu/column_tiling.hpp>
 #include <ringfuse/core/cpu/executors.hpp>
-
-// A job is a stripe of columns in a band of rows, taken a tile at a time. Narrow rows fill a tile several at a time, so
-// each column's statistics are repeated along a tile, and every loop is a plain one over its length.
 
 namespace ringfuse::cpu {
 namespace {
 
 using kernels::BatchNorm;
 
-class Tiling {
- public:
-  Tiling(std::int64_t rows, std::int64_t columns)
-      : rows_(rows),
-        columns_(columns),
-        rows_in_tile_(std::max<std::int64_t>(1, tile_size / std::max<std::int64_t>(columns, 1))) {}
-
-  std::int64_t bands() const { return divide_up(rows_, band_rows()); }
-
-  /// Calls `work(band, stripe)`.
-  template <class Work>
-  void parallel_for(const Team& team, const Work& work) const {
-    const std::int64_t stripes = divide_up(columns_, tile_size);
-    team.parallel_for(bands() * stripes, std::min(rows_, band_rows()) * std::min(columns_, tile_size), [&](Range jobs) {
-      for (std::int64_t job = jobs.begin; job < jobs.end(); ++job) {
-        const std::int64_t left = job % stripes * tile_size;
-        work(job / stripes, Range{left, std::min(tile_size, columns_ - left)});
-      }
-    });
-  }
-
-  /// Calls `work(offset, count)`.
-  template <class Work>
-  void for_each_tile(std::int64_t band, Range stripe, const Work& work) const {
-    const std::int64_t top = band * band_rows();
-    for_each_piece({top, std::min(band_rows(), rows_ - top)}, rows_in_tile_,
-                   [&](Range rows) { work(rows.begin * columns_ + stripe.begin, rows.size * stripe.size); });
-  }
-
-  [[gnu::noinline]] Tile repeat(const float* of_columns, Range stripe) const {
-    Tile tile;
-    for (std::int64_t row = 0; row < rows_in_tile_; ++row)
-      std::copy_n(of_columns + stripe.begin, stripe.size, &tile[row * stripe.size]);
-    return tile;
-  }
-
-  [[gnu::noinline]] void add_up(const Tile& tile, Range stripe, double* of_columns) const {
-    for (std::int64_t row = 0; row < rows_in_tile_; ++row) {
-      for (std::int64_t i = 0; i < stripe.size; ++i) of_columns[stripe.begin + i] += tile[row * stripe.size + i];
-    }
-  }
-
- private:
-  /// An fp32 sum thus has at most 128 terms.
-  std::int64_t band_rows() const { return 128 * rows_in_tile_; }
-
-  std::int64_t rows_;
-  std::int64_t columns_;
-  std::int64_t rows_in_tile_;
-};
-
-/// Two sums for each column. They are kept for each band, so that their bits do not depend on the thread count.
-class BandSums {
- public:
-  BandSums(const Tiling& tiling, std::int64_t columns)
-      : tiling_(tiling), columns_(columns), sums_(2 * tiling.bands() * columns) {}
-
-  void set(std::int64_t band, Range stripe, const Tile& first, const Tile& second) {
-    tiling_.add_up(first, stripe, &sums_[2 * band * columns_]);
-    tiling_.add_up(second, stripe, &sums_[(2 * band + 1) * columns_]);
-  }
-
-  double total(int which, std::int64_t column) const {
-    double sum = 0;
-    for (std::int64_t band = 0; band < tiling_.bands(); ++band) sum += sums_[(2 * band + which) * columns_ + column];
-    return sum;
-  }
-
- private:
-  const Tiling& tiling_;
-  std::int64_t columns_;
-  std::vector<double> sums_;
-};
-
 struct RepeatedStats {
-  RepeatedStats(const Tiling& tiling, const kernels::ChannelStats& stats, Range stripe)
+  RepeatedStats(const ColumnTiling& tiling, const kernels::ChannelStats& stats, Range stripe)
       : means(tiling.repeat(stats.means, stripe)),
         scales(tiling.repeat(stats.scales, stripe)),
         biases(tiling.repeat(stats.biases, stripe)) {}
@@ -102,8 +26,8 @@ struct RepeatedStats {
 }  // namespace
 
 void execute(const Team& team, const kernels::ColumnMoments& moments) {
-  const Tiling tiling(moments.rows, moments.columns);
-  BandSums bands(tiling, moments.columns);
+  const ColumnTiling tiling(moments.rows, moments.columns);
+  ColumnSumPairs bands(tiling, moments.columns);
   std::vector<float> first_row(moments.columns);
   if (moments.rows > 0) widen(team.simd, moments.in, first_row.data(), moments.columns);
   tiling.parallel_for(team, [&](std::int64_t band, Range stripe) {
@@ -127,7 +51,7 @@ void execute(const Team& team, const kernels::ColumnMoments& moments) {
 }
 
 void execute(const Team& team, const BatchNorm& norm) {
-  const Tiling tiling(norm.rows, norm.columns);
+  const ColumnTiling tiling(norm.rows, norm.columns);
   tiling.parallel_for(team, [&](std::int64_t band, Range stripe) {
     const RepeatedStats stats(tiling, norm.stats, stripe);
     std::optional<RepeatedStats> of_residual;
@@ -158,8 +82,8 @@ void execute(const Team& team, const BatchNorm& norm) {
 
 void execute(const Team& team, const kernels::BatchNormSums& sums) {
   const BatchNorm& norm = sums.forward;
-  const Tiling tiling(norm.rows, norm.columns);
-  BandSums bands(tiling, norm.columns);
+  const ColumnTiling tiling(norm.rows, norm.columns);
+  ColumnSumPairs bands(tiling, norm.columns);
   tiling.parallel_for(team, [&](std::int64_t band, Range stripe) {
     const RepeatedStats stats(tiling, norm.stats, stripe);
     std::array<Tile, 4> buffers;
@@ -196,7 +120,7 @@ void execute(const Team& team, const kernels::BatchNormSums& sums) {
 
 void execute(const Team& team, const kernels::BatchNormGradient& gradient) {
   const BatchNorm& norm = gradient.forward;
-  const Tiling tiling(norm.rows, norm.columns);
+  const ColumnTiling tiling(norm.rows, norm.columns);
   tiling.parallel_for(team, [&](std::int64_t band, Range stripe) {
     const RepeatedStats stats(tiling, norm.stats, stripe);
     const Tile offsets = tiling.repeat(gradient.offsets, stripe);
