@@ -154,6 +154,6 @@ def test_a_loss_that_divides_by_zero_is_not_taken_for_an_overflow(tmp_path):
 def test_a_field_with_its_axes_swapped_is_refused(tmp_path):
     with h5py.File(tmp_path / "fields.h5", "w") as file:
         file["x"], file["y"] = np.random.default_rng(0).normal(size=(2, 6, 4, 5))
-    data = f"--data {tmp_path}/fields.h5 --inputs x --targets y"
+    data = f"--data {tmp_path}/fields.h5 --inputs x --targets y --axes NHW"
     job = f"train --device cpu --model transposing {data} --out {tmp_path}/run"
     run(job, program=BIN / "own_losses").refused("[2, 5, 4, 1]", "[2, 4, 5, 1]")
