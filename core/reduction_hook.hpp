@@ -21,27 +21,27 @@ class ReductionHook {
 
   using Function = std::function<Variable(Reduction, const Variable& result)>;
 
-  explicit ReductionHook(Function function) : function_(std::move(function)), outer_(std::exchange(active_, this)) {}
-  ~ReductionHook() { active_ = outer_; }
+  explicit ReductionHook(Function function) : function_(std::move(function)), outer_(std::exchange(active, this)) {}
+  ~ReductionHook() { active = outer_; }
   ReductionHook(const ReductionHook&) = delete;
   ReductionHook& operator=(const ReductionHook&) = delete;
 
   /// Every op that reduces returns its result through this.
   static Variable apply(Reduction reduction, const Variable& result) {
-    if (active_ == nullptr || !active_->function_) return result;
-    const ReductionHook& hook = *active_;
+    if (active == nullptr || !active->function_) return result;
+    const ReductionHook& hook = *active;
     const ReductionHook hides_the_functions_own_ops(nullptr);
     return hook.function_(reduction, result);
   }
 
   /// Values that reach the host may be reduced there, unseen.
   static void note_copy_to_host() {
-    if (active_ != nullptr) active_->saw_copy_to_host_ = true;
+    if (active != nullptr) active->saw_copy_to_host_ = true;
   }
   bool saw_copy_to_host() const { return saw_copy_to_host_; }
 
  private:
-  static inline thread_local ReductionHook* active_ = nullptr;
+  static inline thread_local ReductionHook* active = nullptr;
 
   Function function_;
   ReductionHook* outer_;

@@ -76,9 +76,10 @@ struct BlockGrid {
     for (std::int64_t done = 0; done < numbers.size; ++done) {
       if (done == 0 || (left == 0 && top == 0)) enter(matrix++);
       work(Range{top, std::min(rows, extents.sizes[1] - top)}, Range{left, std::min(columns, extents.sizes[0] - left)});
-      if ((left += columns) < extents.sizes[0]) continue;
+      left += columns;
+      if (left < extents.sizes[0]) continue;
       left = 0;
-      if ((top += rows) >= extents.sizes[1]) top = 0;
+      top = top + rows < extents.sizes[1] ? top + rows : 0;
     }
   }
 };

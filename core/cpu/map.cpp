@@ -24,7 +24,9 @@ struct MapInputs {
 template <class Value>
 void formula_loop(const kernels::Formula& formula, const MapInputs<Value>& inputs, Value* out, std::int64_t count) {
   kernels::with_formula<Value>(formula, [&inputs, out, count](auto function) {
-    const auto [x, y, z] = inputs.values;
+    const Value* x = inputs.values[0];
+    const Value* y = inputs.values[1];
+    const Value* z = inputs.values[2];
     const auto later = inputs.later;
     for (std::int64_t start = 0; start < count; start += map_lanes) {
       for (const Prefetcher& each : later) each.fetch(start);

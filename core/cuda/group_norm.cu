@@ -139,6 +139,7 @@ __device__ void make_group_terms(const GroupNormGradient& gradient, BandPair& su
   sums.second *= gradient.forward.weight_of(sums.channel);
 }
 
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the argument is a kernel's parameter.
 __device__ const GroupNorm& forward_of(const GroupNorm& norm) { return norm; }
 __device__ const GroupNorm& forward_of(const GroupNormGradient& gradient) { return gradient.forward; }
 

@@ -159,7 +159,7 @@ Variable linear_cross_entropy(const Variable& input, const Variable& weight, con
 
 Variable cross_entropy_per_sample(const Variable& logits, const Tensor& labels, float smoothing,
                                   std::int32_t ignore_index) {
-  const Tensor x = logits.value();
+  const Tensor& x = logits.value();
   const RowLosses scores = cross_entropy_per_row(x, labels, smoothing);
   const Shape shape(x.shape().begin(), x.shape().end() - 1);
   const Variable losses =

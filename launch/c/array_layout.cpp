@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -142,10 +143,10 @@ HostArray ArrayLayout::view(const ringfuse_buffer* given, const char* name, cons
   }
   array.name_of = [this, name, axes, shape](std::int64_t place) {
     Shape index(shape.size());
-    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-      if (*axis < 0) continue;
-      index[*axis] = place % shape[*axis] + (is_fortran_ ? 1 : 0);
-      place /= shape[*axis];
+    for (const int axis : std::views::reverse(axes)) {
+      if (axis < 0) continue;
+      index[axis] = place % shape[axis] + (is_fortran_ ? 1 : 0);
+      place /= shape[axis];
     }
     return is_fortran_ ? fmt::format("{}({})", name, fmt::join(index, ", "))
                        : fmt::format("{}[{}]", name, fmt::join(index, "]["));

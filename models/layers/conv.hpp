@@ -48,7 +48,7 @@ template <class Layer, std::size_t Axes>
 class WithAxes final : public Layer {
  public:
   WithAxes(Initializer& init, std::int64_t channels, std::int64_t filters, const PerAxis& kernel_size,
-           typename Layer::Options options = {}, bool bias = true)
+           Layer::Options options = {}, bool bias = true)
       : Layer(init, channels, filters, kernel_size.for_axes(Axes, "a convolution", "kernel_size"), std::move(options),
               bias) {}
 };

@@ -97,7 +97,7 @@ class Benchmark {
   }
 
   void run_loop(Loop loop) const {
-    constexpr std::int64_t lanes = 64;
+    static constexpr std::int64_t lanes = 64;
     const Tensor result = Tensor::empty(*device_, {array_bytes / 4});
     team_.parallel_for(result.size() / lanes, lanes, [loop, x = x_, y = y_, out = result.data<float>()](Range part) {
       const std::int64_t begin = part.begin * lanes;
