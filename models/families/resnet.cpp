@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/models/families/checks.hpp>

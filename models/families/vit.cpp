@@ -1,6 +1,7 @@
 #include <array>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/text.hpp>
