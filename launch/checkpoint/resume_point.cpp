@@ -38,9 +38,8 @@ ResumePoint find_resume_point(const CheckpointStore& store, const RunRequest& re
 
   // run.json records no divergence if the user stopped the job first, so the losses are checked too.
   const RunTotals totals = search.intact->manifest.totals;
-  if (!healthy_until &&
-      (totals.losses.has_regressed(search.intact->manifest.step()) || totals.bad_losses_in_a_row >= 2))
-    healthy_until = totals.losses.healthy_until;
+  const bool has_regressed = !request.loss_may_rise && totals.losses.has_regressed(search.intact->manifest.step());
+  if (!healthy_until && (has_regressed || totals.bad_losses_in_a_row >= 2)) healthy_until = totals.losses.healthy_until;
   if (!healthy_until || !refused.is_divergence_remedy())
     refused.throw_mismatch(request.path, remedy_for(store, healthy_until));
 

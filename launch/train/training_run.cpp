@@ -52,10 +52,12 @@ TrainingRun::TrainingRun(Runtime& runtime, const RunConfig& config)
 
 bool TrainingRun::open_folder() {
   bool is_finished = false;
-  folder_ = open_run_folder(
-      world_,
-      {plan_.out, plan_.identity, {.warmup_follows_length = !config_.optimizer.warmup_steps}, config_.checkpoint.keep},
-      is_finished);
+  const RunRequest request{.path = plan_.out,
+                           .settings = plan_.identity,
+                           .allowed = {.warmup_follows_length = !config_.optimizer.warmup_steps},
+                           .keep_checkpoints = config_.checkpoint.keep,
+                           .loss_may_rise = config_.data.trainer_samples.has_value()};
+  folder_ = open_run_folder(world_, request, is_finished);
   return !is_finished;
 }
 

@@ -1,7 +1,8 @@
 // Trains with a Trainer up to step LAST, from wherever its --out has got to, and saves the weights to WEIGHTS.
-// Usage: resuming_program WEIGHTS LAST finish|checkpoint|die|wander|smaller [FLAGS]
+// Usage: resuming_program WEIGHTS LAST finish|checkpoint|die|wander|smaller|drift [FLAGS]
 // With `checkpoint` and `die` it ends without calling finish, as a job that is killed does. With `wander` it
-// changes its working folder after making the trainer, and with `smaller` its model has lost layers.
+// changes its working folder after making the trainer, and with `smaller` its model has lost layers. With `drift` its
+// targets grow with each step, and it calls finish.
 
 #include <cstdlib>
 #include <filesystem>
@@ -55,7 +56,7 @@ class Smaller final : public rf::models::Model {
 
 void say(const std::string& line) { std::cout << line + '\n' << std::flush; }
 
-void feed(rf::Trainer& trainer, int rank, int size) {
+void feed(rf::Trainer& trainer, int rank, int size, float target_scale) {
   const rf::Range own = rf::even_part({100 * trainer.steps(), 17}, size, rank);
   std::vector<float> inputs(3 * own.size);
   std::vector<float> targets(2 * own.size);
@@ -63,6 +64,7 @@ void feed(rf::Trainer& trainer, int rank, int size) {
     rf::testing::fill_sample(own.begin + i, 3, std::span(inputs).subspan(3 * i, 3));
     rf::testing::fill_sample(own.begin + i, 5, std::span(targets).subspan(2 * i, 2));
   }
+  for (float& target : targets) target *= target_scale;
   trainer.step(inputs, targets);
 }
 
@@ -74,13 +76,13 @@ void train(const std::vector<std::string>& words, int rank, int size) {
   say("starts after " + std::to_string(trainer.steps()) + ' ' + std::to_string(trainer.result().step));
   if (words[2] == "wander") std::filesystem::current_path("elsewhere");
   while (trainer.steps() < std::stoll(words[1])) {
-    feed(trainer, rank, size);
+    feed(trainer, rank, size, words[2] == "drift" ? static_cast<float>(1 + trainer.steps()) : 1);
     if (trainer.steps() % 3 == 0) trainer.result();
   }
   trainer.save(words[0]);
   try {
     if (words[2] == "checkpoint") trainer.checkpoint();
-    if (words[2] == "finish" || words[2] == "wander") return trainer.finish();
+    if (words[2] == "finish" || words[2] == "wander" || words[2] == "drift") return trainer.finish();
   } catch (const rf::InputError& error) {
     say(std::string("not saved: ") + error.what());
     return trainer.finish();

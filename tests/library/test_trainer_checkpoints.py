@@ -58,6 +58,15 @@ def test_other_settings_are_refused_and_change_nothing():
     assert files and files == {path: path.read_bytes() for path in Path("out/checkpoints").rglob("*.*")}
 
 
+def test_a_loss_that_rises_with_the_samples_is_no_divergence():
+    train("out", 16, "drift", "--amp fp32").with_status(0)
+    losses = [each["loss"] for each in read_json_lines("out/metrics.jsonl")]
+    assert losses[-1] > 20 * losses[0]
+    output = train("out", 18, "drift", "--amp fp32 --lr 1e-4").with_status(0).output
+    assert output.count("refused") == 2 and "diverged" not in output
+    assert train("out", 18, "drift", "--amp fp32").with_status(0).output.count("starts after 16 16") == 2
+
+
 def test_a_model_that_has_lost_a_layer_is_refused():
     train("out", 2, "finish", "--sync-bn").with_status(0)
     assert train("out", 4, "smaller", "--sync-bn").with_status(0).output.count("has the tensor norm.") == 2
