@@ -26,8 +26,8 @@ ringfuse_add_library(core
   cpu/batch_norm.cpp
   cpu/batched_gemm.cpp
   cpu/blocks.cpp
-  cpu/convolution.cpp
   cpu/cores.cpp
+  cpu/dense.cpp
   cpu/device.cpp
   cpu/direct_convolution.cpp
   cpu/dropout.cpp
@@ -44,6 +44,9 @@ ringfuse_add_library(core
   cpu/matrix_vector.cpp
   cpu/normalize.cpp
   cpu/onednn.cpp
+  cpu/onednn_convolution.cpp
+  cpu/onednn_gemm.cpp
+  cpu/pack.cpp
   cpu/pooling.cpp
   cpu/reduce.cpp
   cpu/resample.cpp
@@ -54,6 +57,7 @@ ringfuse_add_library(core
   cpu/swiglu.cpp
   cpu/token_sampler.cpp
   cpu/update.cpp
+  cpu/winograd.cpp
   data/datasets/batch_reader.cpp
   data/datasets/classes.cpp
   data/datasets/field_dataset.cpp
@@ -191,7 +195,7 @@ target_link_libraries(ringfuse_core_plain PRIVATE fmt::fmt)
 ringfuse_configure(ringfuse_core_plain)
 target_sources(ringfuse_core PRIVATE $<TARGET_OBJECTS:ringfuse_core_plain>)
 
-set_source_files_properties(cpu/small_product.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+set_source_files_properties(cpu/small_product.cpp cpu/winograd.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 target_link_libraries(ringfuse_core PRIVATE
   ICU::uc JPEG::JPEG LibArchive::LibArchive nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX PCRE2::PCRE2
   PNG::PNG XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})

@@ -20,6 +20,8 @@ Simd best_simd() {
   return avx512 ? Simd::avx512 : Simd::avx2;
 }
 
+bool has_avx512_bf16() { return __builtin_cpu_supports("avx512bf16"); }
+
 constexpr unsigned flush_bits = 0x8040;  // For results and for inputs.
 constexpr unsigned no_trap_bits = 0x1f80;
 
@@ -44,6 +46,7 @@ void restore_float_mode(unsigned mode) {
 #else
 
 Simd best_simd() { return Simd::portable; }
+bool has_avx512_bf16() { return false; }
 unsigned flush_subnormals() { return 0; }
 unsigned keep_subnormals() { return 0; }
 void restore_float_mode(unsigned /*mode*/) {}

@@ -9,6 +9,7 @@
 #if defined(__x86_64__)
 #define RINGFUSE_AVX2 gnu::target("avx2,f16c,fma")
 #define RINGFUSE_AVX512 gnu::target("avx2,f16c,fma,avx512f,avx512bw,avx512dq,avx512vl,prfchw")
+#define RINGFUSE_AVX512_BF16 gnu::target("avx2,f16c,fma,avx512f,avx512bw,avx512dq,avx512vl,prfchw,avx512bf16")
 #else
 #define RINGFUSE_AVX2
 #define RINGFUSE_AVX512
@@ -20,6 +21,8 @@ enum class Simd : std::uint8_t { portable, avx2, avx512 };
 
 /// The highest level that this processor runs.
 Simd best_simd();
+
+bool has_avx512_bf16();
 
 std::string_view name_of(Simd level);
 

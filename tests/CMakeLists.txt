@@ -75,10 +75,11 @@ function(ringfuse_add_pytest name file label)
     "RINGFUSE_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};RINGFUSE_TEST_MPIRUN=${MPIEXEC_EXECUTABLE};RINGFUSE_TEST_SANITIZE=${RINGFUSE_SANITIZE}")
 endfunction()
 
-ringfuse_add_tests(core LIBRARIES nlohmann_json::nlohmann_json SOURCES
+ringfuse_add_tests(core LIBRARIES nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX SOURCES
   core/autograd_test.cpp
   core/cpu/combine_test.cpp
   core/cpu/cores_test.cpp
+  core/cpu/dense_test.cpp
   core/ops/fused_ops_test.cpp
   core/half_test.cpp
   core/kernels/kernels_test.cpp
@@ -147,6 +148,10 @@ if(NOT RINGFUSE_SANITIZE)
   add_executable(profiler_cost benchmarks/profiler_cost.cpp)
   target_link_libraries(profiler_cost PRIVATE ringfuse::launch fmt::fmt)
   ringfuse_configure(profiler_cost)
+
+  add_executable(gemm_rate benchmarks/gemm_rate.cpp)
+  target_link_libraries(gemm_rate PRIVATE ringfuse::core fmt::fmt OpenMP::OpenMP_CXX)
+  ringfuse_configure(gemm_rate)
 
   add_executable(op_bandwidth benchmarks/op_bandwidth.cpp)
   target_link_libraries(op_bandwidth PRIVATE ringfuse::core fmt::fmt OpenMP::OpenMP_CXX)

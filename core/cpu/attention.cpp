@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include <ringfuse/core/cpu/executors.hpp>
+#include <ringfuse/core/cpu/pack.hpp>
 #include <ringfuse/core/cpu/rows.hpp>
-#include <ringfuse/core/cpu/small_product.hpp>
 
 // A job is one head of one sequence, taken a block of queries at a time. Scores are [keys, queries], so that softmax
 // runs down the columns, in whole vectors. Keys that the block does not see are never touched.
@@ -13,7 +13,7 @@ namespace {
 
 using kernels::Attention;
 
-constexpr std::int64_t block_queries = product_columns;
+constexpr std::int64_t block_queries = 32;
 struct alignas(64) PerQuery : std::array<float, block_queries> {};
 
 struct QueryBlock : Range {
@@ -27,7 +27,7 @@ class HeadMatrix {
       : simd_(simd),
         length_(attention.length),
         size_(attention.head_size),
-        stride_(round_up(size_, product_columns)),
+        stride_(round_up(size_, column_multiple)),
         values_(length_ * stride_) {}
 
   std::int64_t stride() const { return stride_; }
@@ -38,6 +38,15 @@ class HeadMatrix {
     widen_rows(simd_, from, from_stride, row(0), stride_, length_, size_);
   }
   void store(Operand to, std::int64_t to_stride) { narrow_rows(simd_, row(0), stride_, to, to_stride, length_, size_); }
+
+  void divide(const Range& rows, const PerQuery& divisors) {
+    for (std::int64_t index = 0; index < rows.size; ++index) {
+      float* values = row(rows.begin + index);
+      const float factor = 1 / divisors[index];
+#pragma omp simd
+      for (std::int64_t i = 0; i < stride_; ++i) values[i] *= factor;
+    }
+  }
 
   /// Writes the rows, times `factor`, as [head_size, block_queries].
   void transpose(const Range& rows, float factor, float* to) {
@@ -198,7 +207,8 @@ void for_each_score(QueryBlock own, const Visit& visit, const NextRows& next = {
   }
 }
 
-void softmax(QueryBlock own, float* scores, float* log_sums, const NextRows& next) {
+/// Leaves the scores as exponentials, and returns their sums. It is cheaper to divide the output by those.
+PerQuery exponentiate(QueryBlock own, float* scores, float* log_sums, const NextRows& next) {
   PerQuery largest;
   PerQuery sums{};
   largest.fill(-INFINITY);
@@ -208,8 +218,7 @@ void softmax(QueryBlock own, float* scores, float* log_sums, const NextRows& nex
       own, [&](auto i, auto query) { sums[query] += scores[i] = kernels::exponential(scores[i] - largest[query]); },
       next);
   for (std::int64_t query = 0; query < own.size; ++query) log_sums[query] = largest[query] + std::log(sums[query]);
-  for (float& sum : sums) sum = 1 / sum;
-  for_each_score(own, [&](auto i, auto query) { scores[i] *= sums[query]; });
+  return sums;
 }
 
 /// Turns the scores into their softmax, and the gradient of that into the scores', times `factor`.
@@ -240,9 +249,10 @@ void execute(const Team& team, const Attention& attention) {
       head.load(job);
       head.for_each_block([&](QueryBlock own) {
         head.score(own, weights.data());
-        softmax(own, weights.data(), head.log_sums(own), head.next_rows(own));
+        const PerQuery sums = exponentiate(own, weights.data(), head.log_sums(own), head.next_rows(own));
         head.drop(own, weights.data());
         head.sum_over_keys(weights.data(), own, head.values, out);
+        out.divide(own, sums);
       });
       out.store(attention.out + head.start(), attention.width());
     }

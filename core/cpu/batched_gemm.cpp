@@ -1,6 +1,6 @@
 #include <ringfuse/core/cpu/executors.hpp>
+#include <ringfuse/core/cpu/pack.hpp>
 #include <ringfuse/core/cpu/rows.hpp>
-#include <ringfuse/core/cpu/small_product.hpp>
 
 // A batch of small products. A job is one whole product, whose operands fit in cache.
 
@@ -11,7 +11,7 @@ class SmallGemm {
  public:
   SmallGemm(Simd simd, const kernels::Gemm& gemm)
       : simd_(simd),
-        padded_n_(round_up(gemm.n, product_columns)),
+        padded_n_(round_up(gemm.n, column_multiple)),
         a_(gemm.m * gemm.k),
         b_(gemm.k * padded_n_),
         stored_b_(gemm.transpose_b ? gemm.k * gemm.n : 0),
@@ -70,7 +70,7 @@ class SmallGemm {
 bool has_small_matrices(const kernels::BatchedGemm& products) {
   constexpr std::int64_t floats_in_cache = 65536;
   const kernels::Gemm& gemm = products.first;
-  return gemm.m * gemm.k + (gemm.m + gemm.k) * round_up(gemm.n, product_columns) <= floats_in_cache;
+  return gemm.m * gemm.k + (gemm.m + gemm.k) * round_up(gemm.n, column_multiple) <= floats_in_cache;
 }
 
 void execute(const Team& team, const kernels::BatchedGemm& products) {

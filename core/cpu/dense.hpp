@@ -1,17 +1,27 @@
 #pragma once
 
-#include <functional>
-
-#include <ringfuse/core/cpu/team.hpp>
-#include <ringfuse/core/kernels/matrix.hpp>
-#include <ringfuse/core/kernels/window.hpp>
-#include <ringfuse/core/memory_pool.hpp>
-
-// GEMM and convolution, which oneDNN runs. An executor caches its primitives, and serves one thread at a time.
+#include <ringfuse/core/cpu/onednn_kernels.hpp>
 
 namespace ringfuse::cpu {
 
-std::function<void(const kernels::Gemm&)> make_gemm_executor(Team team, MemoryPool& scratch);
-std::function<void(const kernels::Convolution&)> make_convolution_executor(Team team, MemoryPool& scratch);
+/// Chooses the fastest kernel for each product and convolution. It serves one thread at a time.
+class DenseExecutor {
+ public:
+  DenseExecutor(Team team, MemoryPool& scratch);
+
+  void run(const kernels::Gemm& gemm);
+  void run(const kernels::BatchedGemm& products);
+  void run(const kernels::Convolution& conv);
+
+ private:
+  /// Our kernels do not use AMX, which is several times as fast as vectors.
+  bool suits_amx(DType type) const { return has_amx_ && type == DType::bf16; }
+
+  Team team_;
+  MemoryPool& scratch_;
+  bool has_amx_;
+  std::function<void(const kernels::Gemm&)> onednn_gemm_;
+  std::function<void(const kernels::Convolution&)> onednn_convolution_;
+};
 
 }  // namespace ringfuse::cpu

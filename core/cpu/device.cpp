@@ -7,6 +7,7 @@
 #include <ringfuse/core/cpu/host_memory_device.hpp>
 #include <ringfuse/core/error.hpp>
 
+
 namespace ringfuse::cpu {
 namespace {
 
@@ -47,11 +48,7 @@ int start_threads(int wanted) {
 
 class CpuStream final : public HostMemoryStream {
  public:
-  CpuStream(Team team, MemoryPool& scratch)
-      : HostMemoryStream(scratch),
-        team_(team),
-        gemm_(make_gemm_executor(team, scratch)),
-        convolution_(make_convolution_executor(team, scratch)) {}
+  CpuStream(Team team, MemoryPool& scratch) : HostMemoryStream(scratch), team_(team), dense_(team, scratch) {}
 
   void launch(const kernels::Kernel& kernel) override {
     const KernelScope scope(team_.threads);
@@ -62,15 +59,9 @@ class CpuStream final : public HostMemoryStream {
   double flops() const override { return flops_; }
 
  private:
-  void run(const kernels::Gemm& gemm) {
-    if (!gemm.gelu_input) return gemm_(gemm);
-    kernels::run_with_unfused_gelu(gemm, [this](const auto& part) { run(part); });
-  }
-  void run(const kernels::BatchedGemm& products) {
-    if (has_small_matrices(products)) return execute(team_, products);
-    for (std::int64_t index = 0; index < products.batch; ++index) gemm_(products[index]);
-  }
-  void run(const kernels::Convolution& convolution) { convolution_(convolution); }
+  void run(const kernels::Gemm& gemm) { dense_.run(gemm); }
+  void run(const kernels::BatchedGemm& products) { dense_.run(products); }
+  void run(const kernels::Convolution& convolution) { dense_.run(convolution); }
   void run(const kernels::Lstm& lstm) { execute(team_, memory(), lstm); }
   void run(const kernels::LstmGradient& gradient) { execute(team_, memory(), gradient); }
   void run(const kernels::InferenceLinear& linear) { execute(team_, memory(), linear); }
@@ -78,8 +69,7 @@ class CpuStream final : public HostMemoryStream {
 
   Team team_;
   double flops_ = 0;
-  std::function<void(const kernels::Gemm&)> gemm_;
-  std::function<void(const kernels::Convolution&)> convolution_;
+  DenseExecutor dense_;
 };
 
 class CpuDevice final : public HostMemoryDevice {

@@ -2,9 +2,9 @@
 #include <vector>
 
 #include <ringfuse/core/cpu/direct_convolution.hpp>
-#include <ringfuse/core/cpu/executors.hpp>
+#include <ringfuse/core/cpu/pack.hpp>
 #include <ringfuse/core/cpu/rows.hpp>
-#include <ringfuse/core/cpu/small_product.hpp>
+#include <ringfuse/core/cpu/sums.hpp>
 
 // In a padded, channels-last image, a row of the window is one run of memory, and the next place's run starts one pixel
 // later. So the image is the left factor of a product as it lies, with a segment for each row of the window.
@@ -87,18 +87,6 @@ class PaddedBand {
   std::int64_t first_output_ = 0;
 };
 
-/// The input's gradient is a convolution of the output's, with the window turned around.
-Convolution as_forward(Convolution conv) {
-  if (conv.pass == Convolution::Pass::forward) return conv;
-  for (WindowAxis* axis : {&conv.images.depth, &conv.images.height, &conv.images.width}) {
-    std::swap(axis->length, axis->places);
-    axis->padding = axis->size - 1 - axis->padding;
-  }
-  std::swap(conv.images.channels, conv.filters);
-  std::swap(conv.input, conv.output);
-  return conv;
-}
-
 /// Writes the weights of `as_forward` as [panels, taps, channels, filters_in_panel].
 void pack_filters(const Team& team, const Convolution& conv, float* panels) {
   const std::int64_t taps = conv.images.taps();
@@ -125,18 +113,10 @@ void pack_filters(const Team& team, const Convolution& conv, float* panels) {
   });
 }
 
-void add_bias_and_relu(float* values, std::int64_t pixels, const std::vector<float>& bias, bool relu) {
-  for (std::int64_t pixel = 0; pixel < pixels; ++pixel, values += bias.size()) {
-#pragma omp simd
-    for (std::size_t i = 0; i < bias.size(); ++i)
-      values[i] = relu ? kernels::Relu()(values[i] + bias[i]) : values[i] + bias[i];
-  }
-}
-
 void convolve_bands(const Team& team, const Convolution& given) {
   Floats panels(given.weight_size());
   pack_filters(team, given, panels.data());
-  const Convolution conv = as_forward(given);
+  const Convolution conv = given.as_forward();
   const std::int64_t filters = conv.filters;
   const std::int64_t width = conv.images.width.places;
   const std::int64_t depth = conv.images.taps() * conv.images.channels;
@@ -165,7 +145,7 @@ void convolve_bands(const Team& team, const Convolution& given) {
       }
       for (std::int64_t row = 0; row < band.rows(); ++row) {
         float* values = sums.data() + row * sums_in_row;
-        if (conv.bias || conv.relu) add_bias_and_relu(values, width, bias, conv.relu);
+        if (conv.bias || conv.relu) add_bias_and_relu(values, width, bias.data(), filters, conv.relu);
         narrow(team.simd, values, conv.output + (band.first_output() + row * width) * filters, width * filters);
       }
     }
@@ -228,22 +208,15 @@ void write_filter_gradient(const Team& team, const Convolution& conv) {
       write_floats(team.simd, out, conv.weight + start, panel_size);
     }
   });
-  if (conv.bias)
-    execute(team,
-            kernels::ColumnSum{conv.output, conv.bias, conv.images.batch * conv.images.out_pixels(), conv.filters});
 }
 
 }  // namespace
 
 bool suits_direct_convolution(Simd simd, const Convolution& conv) {
   constexpr std::int64_t max_weights = 1 << 20;  // Each band reads them all.
-  const auto is_plain = [](const WindowAxis& axis) {
-    return axis.stride == 1 && axis.dilation == 1 && axis.padding < axis.size &&
-           axis.places == axis.length + 2 * axis.padding - axis.size + 1;
-  };
   return simd == Simd::avx2 && conv.groups == 1 && conv.images.taps() > 1 && conv.weight_size() <= max_weights &&
          conv.images.channels % filters_in_panel == 0 && conv.filters % filters_in_panel == 0 &&
-         conv.images.batch * conv.images.out_pixels() > 0 && std::ranges::all_of(conv.axes(), is_plain);
+         conv.images.batch * conv.images.out_pixels() > 0 && std::ranges::all_of(conv.axes(), &WindowAxis::is_plain);
 }
 
 void convolve_directly(const Team& team, const Convolution& conv) {

@@ -10,6 +10,7 @@ namespace ringfuse::cpu {
 
 bool suits_direct_convolution(Simd simd, const kernels::Convolution& conv);
 
+/// It leaves the bias's gradient out.
 void convolve_directly(const Team& team, const kernels::Convolution& conv);
 
 }  // namespace ringfuse::cpu

@@ -91,7 +91,7 @@ void execute(const Team& team, const kernels::SegmentChecksums& checksums);
 void execute(const Team& team, const kernels::SegmentRanges& ranges);
 void execute(const Team& team, const kernels::DecideStep& decision);
 
-/// Whether the matrices are so small that oneDNN's cost for each call would outweigh them. Only then does `execute`
+/// Whether the matrices are so small that the cost of each GEMM call would outweigh them. Only then does `execute`
 /// take the batch.
 bool has_small_matrices(const kernels::BatchedGemm& products);
 void execute(const Team& team, const kernels::BatchedGemm& products);

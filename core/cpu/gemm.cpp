@@ -1,173 +1,264 @@
 #include <algorithm>
-#include <array>
-#include <cmath>
+#include <utility>
 
-#include <ringfuse/core/cpu/dense.hpp>
+#include <unistd.h>
+
 #include <ringfuse/core/cpu/executors.hpp>
-#include <ringfuse/core/cpu/onednn.hpp>
+#include <ringfuse/core/cpu/gemm.hpp>
+#include <ringfuse/core/cpu/pack.hpp>
+
+// A block of `b` is packed into the second-level cache, and strips of `a` pass over it. So the output is written row
+// by row, and gets its bias, its activation and its rounding while it is in the first-level cache.
 
 namespace ringfuse::cpu {
 namespace {
 
 using kernels::Gemm;
-
-/// Part of a row-major matrix, as it is stored.
-struct Block {
-  Operand start;
-  std::int64_t rows = 0;
-  std::int64_t columns = 0;
-  std::int64_t stride = 0;
-
-  Block part(Range row_range, Range column_range) const {
-    return {start + (row_range.begin * stride + column_range.begin), row_range.size, column_range.size, stride};
-  }
-};
-
-/// One operand of the product. It hands out blocks in the arithmetic type, and never widens the same block twice in a
-/// row.
-class Factor {
- public:
-  Factor(OneDnn& dnn, const Block& whole, bool transposed, std::int64_t block_size)
-      : team_(dnn.team()),
-        whole_(transposed ? Block{whole.start, whole.columns, whole.rows, whole.stride} : whole),
-        transposed_(transposed),
-        buffer_(dnn.arithmetic_for(whole.start.type) == whole.start.type ? nullptr
-                                                                         : dnn.scratch(block_size, DType::fp32)) {}
-
-  Block block(Range rows, Range columns) {
-    const Block stored = transposed_ ? whole_.part(columns, rows) : whole_.part(rows, columns);
-    if (!buffer_) return stored;
-    auto* wide = static_cast<float*>(buffer_.get());
-    if (std::exchange(widened_from_, stored.start.data) != stored.start.data) {
-      team_.parallel_for(stored.rows, stored.columns, [&](Range part) {
-        for (std::int64_t row = part.begin; row < part.end(); ++row) {
-          widen(team_.simd, stored.start + row * stored.stride, wide + row * stored.columns, stored.columns);
-        }
-      });
-    }
-    return {{wide, DType::fp32}, stored.rows, stored.columns, stored.columns};
-  }
-
- private:
-  Team team_;
-  Block whole_;
-  bool transposed_;
-  std::shared_ptr<void> buffer_;
-  const void* widened_from_ = nullptr;
-};
-
-struct ProductTiling {
-  std::int64_t m;
-  std::int64_t n;
-  std::int64_t k;
-};
+using Activation = Gemm::Activation;
 
 /// The size of the fewest, nearly equal pieces of at most about `limit` that cover `size`.
-std::int64_t piece_size(std::int64_t size, std::int64_t limit) {
-  if (size <= limit) return std::max<std::int64_t>(size, 1);
-  return round_up(divide_up(size, divide_up(size, limit)), 64);
+std::int64_t piece_size(std::int64_t size, std::int64_t limit, std::int64_t multiple) {
+  return round_up(divide_up(size, divide_up(size, limit)), multiple);
 }
 
-class GemmExecutor {
+/// The words of a packed block of `b`. The next block, and rows of `a` and of the output, share its cache.
+std::int64_t block_words() {
+  static const std::int64_t cache_bytes = std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 1 << 19, 1 << 21);
+  return cache_bytes / 4 / size_of(DType::fp32);
+}
+
+/// Each thread takes a rectangle of the output.
+struct ThreadGrid {
+  std::int64_t down = 1;
+  std::int64_t across = 1;
+
+  /// It has the most threads that get enough work, and among those the least to read and pack.
+  ThreadGrid(const Team& team, const Gemm& gemm) {
+    constexpr double products_worth_a_thread = 1 << 18;
+    const double products = static_cast<double>(gemm.m * gemm.n) * static_cast<double>(gemm.k);
+    const auto threads =
+        static_cast<std::int64_t>(std::clamp<double>(products / products_worth_a_thread, 1, team.threads));
+    const auto cost = [&](std::int64_t rows, std::int64_t columns) {
+      const std::int64_t height = divide_up(divide_up(gemm.m, strip_rows), rows) * strip_rows;
+      const std::int64_t width = divide_up(divide_up(gemm.n, column_multiple), columns) * column_multiple;
+      return height * width + 8 * height + 16 * width;
+    };
+    for (std::int64_t rows = 1; rows <= threads; ++rows) {
+      if (cost(rows, threads / rows) >= cost(down, across)) continue;
+      down = rows;
+      across = threads / rows;
+    }
+  }
+
+  static Range share(std::int64_t size, std::int64_t multiple, std::int64_t parts, std::int64_t index) {
+    const Range units = even_part({0, divide_up(size, multiple)}, parts, index);
+    const std::int64_t begin = std::min(size, units.begin * multiple);
+    return {begin, std::min(size, units.end() * multiple) - begin};
+  }
+};
+
+/// One thread's rectangle of the product.
+class BlockedProduct {
  public:
-  GemmExecutor(Team team, MemoryPool& scratch) : dnn_(team, scratch) {}
+  BlockedProduct(const Team& team, const Gemm& gemm, const ThreadGrid& grid)
+      : simd_(team.simd),
+        words_(words_for(team, gemm.a.type)),
+        gemm_(gemm),
+        a_{gemm.a, gemm.a_strides().row, !gemm.transpose_a, gemm.k, gemm.m},
+        b_{gemm.b, gemm.b_strides().row, gemm.transpose_b, gemm.k, gemm.n},
+        block_depth_(piece_size(gemm.k, words_ == Words::floats ? max_terms : 2 * max_terms, 16)),
+        terms_(depth_in(words_, block_depth_)),
+        block_width_(piece_size(round_up(divide_up(gemm.n, grid.across), column_multiple),
+                                std::min<std::int64_t>(block_words() / terms_ / 64 * 64, 1024), panel_width(simd_))),
+        sums_in_place_(gemm.out.type == DType::fp32 && gemm.n % column_multiple == 0),
+        sum_rows_(sums_in_place_ ? 0 : (gemm.k <= block_depth_ ? strip_rows : std::min(gemm.m, max_sum_rows))) {}
 
-  void run(const Gemm& gemm) {
-    const ProductTiling tiling = tiling_for(gemm);
-    Factor a(dnn_, {gemm.a, gemm.m, gemm.k, gemm.a_strides().row}, gemm.transpose_a, tiling.m * tiling.k);
-    Factor b(dnn_, {gemm.b, gemm.k, gemm.n, gemm.b_strides().row}, gemm.transpose_b, tiling.k * tiling.n);
-    const auto buffer = gemm.out.type == DType::fp32 ? nullptr : dnn_.scratch(tiling.m * tiling.n, DType::fp32);
-    const Block whole{gemm.out, gemm.m, gemm.n, gemm.n};
+  std::int64_t scratch_floats() const {
+    return terms_ * block_width_ + group_rows / strip_rows * terms_ * strip_stride + sum_rows_ * block_width_;
+  }
 
-    for_each_piece({0, gemm.m}, tiling.m, [&](Range rows) {
-      for_each_piece({0, gemm.n}, tiling.n, [&](Range columns) {
-        const Block out = whole.part(rows, columns);
-        const Block sums = buffer ? Block{{buffer.get(), DType::fp32}, out.rows, out.columns, out.columns} : out;
-        for_each_piece({0, gemm.k}, tiling.k, [&](Range depth) {
-          multiply(gemm, a.block(rows, depth), b.block(depth, columns), sums, depth.begin > 0);
+  void run(Range rows, Range columns, float* scratch) {
+    panels_ = scratch;
+    strips_ = panels_ + terms_ * block_width_;
+    sums_ = strips_ + group_rows / strip_rows * terms_ * strip_stride;
+    for_each_piece(rows, sum_rows_ > strip_rows ? sum_rows_ : rows.size, [&](Range band) {
+      for_each_piece(columns, block_width_, [&](Range stripe) {
+        for_each_piece({0, gemm_.k}, block_depth_, [&](Range depth) {
+          const bool is_last = depth.end() == gemm_.k;
+          const std::int64_t next_term = is_last ? 0 : depth.end();
+          const std::int64_t next_column = is_last ? stripe.end() : stripe.begin;
+          const Range next_depth{next_term, std::min(block_depth_, gemm_.k - next_term)};
+          const Range next_stripe{next_column, std::min(block_width_, columns.end() - next_column)};
+          multiply_block(band, stripe, depth, next_depth, next_stripe);
         });
-        finish(gemm, sums, out, columns);
       });
     });
   }
 
  private:
-  ProductTiling tiling_for(const Gemm& gemm) const {
-    const std::int64_t budget = std::int64_t{128 * 1024} * dnn_.team().threads;  // Floats: half of a typical L2 cache.
-    if (dnn_.arithmetic_for(gemm.a.type) == gemm.a.type) {
-      // oneDNN blocks for the cache by itself. Only the fp32 sums of a 16-bit result need a bound.
-      const std::int64_t rows = std::max<std::int64_t>(256, budget / std::max<std::int64_t>(gemm.n, 1));
-      return {piece_size(gemm.m, gemm.out.type == DType::fp32 ? gemm.m : rows), piece_size(gemm.n, gemm.n),
-              piece_size(gemm.k, gemm.k)};
-    }
-    const std::int64_t k = piece_size(gemm.k, 1024);
-    const std::int64_t side = budget / std::max<std::int64_t>(k, 128);
-    return {piece_size(gemm.m, side), piece_size(gemm.n, side), k};
+  static constexpr std::int64_t max_terms = 256;
+  /// `a` is packed and prefetched this many rows at a time.
+  static constexpr std::int64_t group_rows = 8 * strip_rows;
+  /// Bounds the fp32 sums of a 16-bit output.
+  static constexpr std::int64_t max_sum_rows = 16 * group_rows;
+
+  enum Slot : std::uint8_t { of_a, of_b, of_out, of_gelu };
+
+  std::int64_t turns_in(std::int64_t rows, Range stripe, Range depth) const {
+    return turns_in_product(simd_, rows, stripe.size, depth_in(words_, depth.size));
   }
 
-  static dnnl::memory::desc describe(const Block& block, bool transposed) {
-    using Dims = dnnl::memory::dims;
-    const auto type = OneDnn::data_type(block.start.type);
-    if (transposed) return {Dims{block.columns, block.rows}, type, Dims{1, block.stride}};
-    return {Dims{block.rows, block.columns}, type, Dims{block.stride, 1}};
+  void prefetch(Slot slot, const FactorBlock& block, std::int64_t turns) {
+    lookahead_.set(slot, block.first, block.stride, block.width > 0 ? block.stored_rows() : 0, block.stored_columns(),
+                   turns);
   }
 
-  void multiply(const Gemm& gemm, const Block& a, const Block& b, const Block& sums, bool accumulate) {
-    // sgemm is 5 to 15% faster than the matmul primitive, except with a transposed b, where it is as much slower.
-    if (a.start.type == DType::fp32 && !gemm.transpose_b) {
-      const auto floats = [](const Block& block) { return static_cast<float*>(block.start.data); };
-      dnnl::error::wrap_c_api(
-          dnnl_sgemm(gemm.transpose_a ? 'T' : 'N', 'N', sums.rows, sums.columns, b.rows, 1, floats(a), a.stride,
-                     floats(b), b.stride, accumulate ? 1 : 0, floats(sums), sums.stride),
-          "oneDNN's sgemm failed");
-      return;
-    }
-    const Key key{a.rows,           a.columns,        a.stride,    b.rows,
-                  b.columns,        b.stride,         sums.stride, static_cast<std::int64_t>(a.start.type),
-                  gemm.transpose_a, gemm.transpose_b, accumulate};
-    const Primitive& matmul = matmuls_.find_or_create(key, [&] {
-      dnnl::post_ops post_ops;
-      if (accumulate) post_ops.append_sum();
-      return dnn_.make<dnnl::matmul>(post_ops, describe(a, gemm.transpose_a), describe(b, gemm.transpose_b),
-                                     describe(sums, false));
-    });
-    dnn_.run(matmul, {{DNNL_ARG_SRC, a.start.data}, {DNNL_ARG_WEIGHTS, b.start.data}, {DNNL_ARG_DST, sums.start.data}});
-  }
-
-  /// Adds the bias, applies ReLU and rounds, in one pass. oneDNN's own ReLU may turn NaN into zero.
-  void finish(const Gemm& gemm, const Block& sums, const Block& out, Range columns) const {
-    const bool has_sums = gemm.k > 0;
-    const bool relu = gemm.activation == Gemm::Activation::relu;
-    if (has_sums && !gemm.bias && !relu && gemm.out.type == DType::fp32) return;
-    const Team& team = dnn_.team();
-    team.parallel_for(out.rows, out.columns, [&, relu](Range part) {
-      for_each_piece({0, out.columns}, tile_size, [&](Range tile) {
-        Tile bias{};
-        if (gemm.bias) widen(team.simd, gemm.bias + (columns.begin + tile.begin), bias.data(), tile.size);
-        for (std::int64_t row = part.begin; row < part.end(); ++row) {
-          float* values = static_cast<float*>(sums.start.data) + row * sums.stride + tile.begin;
-          if (!has_sums) std::fill_n(values, tile.size, 0.0F);
-#pragma omp simd
-          for (std::int64_t i = 0; i < tile.size; ++i) {
-            const float value = values[i] + bias[i];
-            values[i] = relu ? kernels::Relu{}(value) : value;
-          }
-          write_floats(team.simd, values, out.start + (row * out.stride + tile.begin), tile.size);
-        }
+  void multiply_block(Range band, Range stripe, Range depth, Range next_depth, Range next_stripe) {
+    pack_panels(simd_, words_, b_.part(depth, stripe), panels_);
+    bool fetches_b = false;
+    for_each_piece(band, group_rows, [&](Range group) {
+      const std::int64_t rows_left = band.end() - group.begin;
+      // Any earlier, and the lines would leave the cache again.
+      if (rows_left <= 4 * group_rows && !std::exchange(fetches_b, true))
+        prefetch(of_b, b_.part(next_depth, next_stripe), turns_in(rows_left, stripe, depth));
+      const bool is_last = group.end() == band.end();
+      const std::int64_t next_row = is_last ? band.begin : group.end();
+      prefetch(of_a, a_.part(is_last ? next_depth : depth, {next_row, std::min(group_rows, band.end() - next_row)}),
+               turns_in(group.size, stripe, depth));
+      const bool is_packed = packs_a(depth);
+      if (is_packed) pack_strips(simd_, words_, a_.part(depth, group), strips_);
+      const std::int64_t strip_size = depth_in(words_, depth.size) * strip_stride;
+      for_each_piece(group, strip_rows, [&](Range rows) {
+        const float* packed = strips_ + (rows.begin - group.begin) / strip_rows * strip_size;
+        multiply_strip(is_packed ? SmallProduct::Left{packed, 1, strip_stride} : read_strip(a_.part(depth, rows)), band,
+                       rows, stripe, depth);
       });
     });
   }
 
-  using Key = std::array<std::int64_t, 11>;
+  bool packs_a(Range depth) const {
+    if (gemm_.transpose_a) {
+      // Read in place, it costs a cache line for each term. Only wide panels pay for that, and only if the rows are
+      // too close to meet in a few sets of the cache.
+      return gemm_.a.type != DType::fp32 || simd_ != Simd::avx512 || a_.stride > 512;
+    }
+    const bool has_whole_words =
+        depth.size % 2 == 0 && a_.stride % 2 == 0 && reinterpret_cast<std::uintptr_t>(a_.first.data) % 4 == 0;
+    return words_ == Words::bf16_pairs && !has_whole_words;
+  }
 
-  OneDnn dnn_;
-  PlanCache<Key, Primitive> matmuls_;
+  SmallProduct::Left read_strip(const FactorBlock& strip) const {
+    const auto* stored = static_cast<const float*>(strip.first.data);
+    if (gemm_.transpose_a) return {stored, 1, strip.stride};
+    if (words_ == Words::bf16_pairs) return {stored, strip.stride / 2};
+    if (strip.first.type == DType::fp32) return {stored, strip.stride};
+    const std::int64_t stride = terms_ + 16;  // Not a power of two, which would put all rows in one set of the cache.
+    for (std::int64_t row = 0; row < strip.width; ++row)
+      widen(simd_, strip.first + row * strip.stride, strips_ + row * stride, strip.depth);
+    return {strips_, stride};
+  }
+
+  void multiply_strip(SmallProduct::Left a, Range band, Range rows, Range stripe, Range depth) {
+    const std::int64_t corner = rows.begin * gemm_.n + stripe.begin;
+    const std::int64_t stride = sums_in_place_ ? gemm_.n : block_width_;
+    float* sums = sums_in_place_ ? static_cast<float*>(gemm_.out.data) + corner
+                                 : sums_ + (rows.begin - band.begin) % sum_rows_ * block_width_;
+    const bool is_last = depth.end() == gemm_.k;
+    const std::int64_t turns = turns_in(rows.size, stripe, depth);
+    const std::int64_t next_rows = std::min(strip_rows, band.end() - rows.end());
+    const std::int64_t next = corner + rows.size * gemm_.n;
+    if (is_last || sums_in_place_) lookahead_.set(of_out, gemm_.out + next, gemm_.n, next_rows, stripe.size, turns);
+    if (is_last && gemm_.gelu_input)
+      lookahead_.set(of_gelu, gemm_.gelu_input + next, gemm_.n, next_rows, stripe.size, turns);
+    multiply(simd_, {.rows = rows.size,
+                     .columns = round_up(stripe.size, column_multiple),
+                     .depth = depth_in(words_, depth.size),
+                     .a = a,
+                     .b = panels_,
+                     .out = sums,
+                     .out_stride = stride,
+                     .accumulates = depth.begin > 0,
+                     .is_packed = true,
+                     .words = words_,
+                     .lookahead = &lookahead_});
+    if (is_last) finish_sums(simd_, gemm_, sums, stride, rows, stripe);
+  }
+
+  Simd simd_;
+  Words words_;
+  const Gemm& gemm_;
+  FactorBlock a_;
+  FactorBlock b_;
+  std::int64_t block_depth_;
+  std::int64_t terms_;
+  std::int64_t block_width_;
+  bool sums_in_place_;
+  std::int64_t sum_rows_;
+  float* panels_ = nullptr;
+  float* strips_ = nullptr;
+  float* sums_ = nullptr;
+  Lookahead lookahead_;
 };
+
+void finish_tile(Simd simd, const Gemm& gemm, float* values, const float* bias, std::int64_t offset,
+                 std::int64_t count) {
+  const auto apply = [=](auto formula) {
+#pragma omp simd
+    for (std::int64_t i = 0; i < count; ++i) values[i] = formula(i);
+  };
+  if (gemm.activation == Activation::relu) {
+    apply([=](auto i) { return kernels::Relu()(values[i] + bias[i]); });
+  } else if (gemm.bias) {
+    apply([=](auto i) { return values[i] + bias[i]; });
+  }
+  if (gemm.activation == Activation::gelu) {
+    narrow(simd, values, gemm.gelu_input + offset, count);
+    apply([=](auto i) { return kernels::Gelu()(values[i]); });
+  } else if (gemm.activation == Activation::gelu_gradient) {
+    Tile buffer;
+    const float* inputs = read_floats(simd, gemm.gelu_input + offset, buffer.data(), count);
+    apply([=](auto i) { return kernels::GeluGradient()(values[i], inputs[i]); });
+  }
+  write_floats(simd, values, gemm.out + offset, count);
+}
 
 }  // namespace
 
-std::function<void(const Gemm&)> make_gemm_executor(Team team, MemoryPool& scratch) {
-  return [executor = std::make_shared<GemmExecutor>(team, scratch)](const Gemm& gemm) { executor->run(gemm); };
+void finish_sums(Simd simd, const Gemm& gemm, float* sums, std::int64_t stride, Range rows, Range columns) {
+  static constexpr Tile zeros{};
+  vectorized(simd, [&] {
+    for_each_piece(columns, tile_size, [&](Range tile) {
+      Tile buffer;
+      const float* bias =
+          gemm.bias ? read_floats(simd, gemm.bias + tile.begin, buffer.data(), tile.size) : zeros.data();
+      for (std::int64_t row = 0; row < rows.size; ++row) {
+        finish_tile(simd, gemm, sums + row * stride + (tile.begin - columns.begin), bias,
+                    (rows.begin + row) * gemm.n + tile.begin, tile.size);
+      }
+    });
+  });
+}
+
+void execute(const Team& team, MemoryPool& scratch, const Gemm& gemm) {
+  if (gemm.m == 0 || gemm.n == 0) return;
+  if (gemm.k == 0) {
+    for (std::int64_t row = 0; row < gemm.m; ++row) {
+      for_each_piece({0, gemm.n}, tile_size, [&](Range tile) {
+        Tile zeros{};
+        finish_sums(team.simd, gemm, zeros.data(), 0, {row, 1}, tile);
+      });
+    }
+    return;
+  }
+  const ThreadGrid grid(team, gemm);
+  const BlockedProduct plan(team, gemm, grid);
+  const std::int64_t floats = round_up(plan.scratch_floats(), 1024);
+  const auto memory = scratch.allocate(grid.down * grid.across * floats * size_of(DType::fp32));
+  team.for_each_part(grid.down * grid.across, [&](std::int64_t part) {
+    const Range rows = ThreadGrid::share(gemm.m, strip_rows, grid.down, part / grid.across);
+    const Range columns = ThreadGrid::share(gemm.n, column_multiple, grid.across, part % grid.across);
+    BlockedProduct(plan).run(rows, columns, static_cast<float*>(memory.get()) + part * floats);
+  });
 }
 
 }  // namespace ringfuse::cpu

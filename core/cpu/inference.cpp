@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include <ringfuse/core/cpu/executors.hpp>
+#include <ringfuse/core/cpu/gemm.hpp>
 #include <ringfuse/core/cpu/matrix_vector.hpp>
 #include <ringfuse/core/cpu/rows.hpp>
-#include <ringfuse/core/cpu/small_product.hpp>
 
 namespace ringfuse::cpu {
 namespace {
@@ -47,48 +47,17 @@ void multiply_row_inputs_first(const Team& team, MemoryPool& scratch, const Infe
   });
 }
 
-/// Writes the weights of some outputs as [inputs, panel_width].
-void widen_panel(Simd simd, const InferenceLinear& linear, Range outputs, float* panel) {
-  const std::int64_t width = panel_width(simd);
-  if (!linear.is_outputs_first)
-    return widen_rows(simd, linear.weight + outputs.begin, linear.outputs, panel, width, linear.inputs, outputs.size);
-  Tile buffer;
-  for_each_piece({0, linear.inputs}, 128, [&](Range inputs) {
-    for (std::int64_t column = 0; column < outputs.size; ++column) {
-      const Operand row = linear.weight + ((outputs.begin + column) * linear.inputs + inputs.begin);
-      const float* values = read_floats(simd, row, buffer.data(), inputs.size);
-      for (std::int64_t i = 0; i < inputs.size; ++i) panel[(inputs.begin + i) * width + column] = values[i];
-    }
-  });
-}
-
-/// Unlike oneDNN's product, it widens each weight once, and gives the same bits on any number of threads.
-void multiply_rows(const Team& team, const InferenceLinear& linear) {
-  constexpr std::int64_t depth_in_cache = 1024;
-  const std::int64_t width = panel_width(team.simd);
-  team.parallel_for(divide_up(linear.outputs, width), linear.inputs * width, [&](Range panels) {
-    Floats panel(linear.inputs * width);
-    Floats sums(linear.rows * width);
-    for (std::int64_t index = panels.begin; index < panels.end(); ++index) {
-      const Range outputs{index * width, std::min(width, linear.outputs - index * width)};
-      widen_panel(team.simd, linear, outputs, panel.data());
-      for_each_piece({0, linear.inputs}, depth_in_cache, [&](Range depth) {
-        multiply(team.simd, {linear.rows,
-                             width,
-                             depth.size,
-                             {linear.in + depth.begin, linear.inputs},
-                             panel.data() + depth.begin * width,
-                             sums.data(),
-                             width,
-                             /*accumulates=*/depth.begin > 0});
-      });
-      for (std::int64_t row = 0; row < linear.rows; ++row) {
-        float* sum = sums.data() + row * width;
-        if (linear.bias != nullptr) add_floats(linear.bias + outputs.begin, sum, outputs.size);
-        std::copy_n(sum, outputs.size, linear.out + row * linear.outputs + outputs.begin);
-      }
-    }
-  });
+void multiply_rows(const Team& team, MemoryPool& scratch, const InferenceLinear& linear) {
+  execute(team, scratch,
+          kernels::Gemm{{const_cast<float*>(linear.in)},
+                        linear.weight,
+                        {linear.out},
+                        linear.rows,
+                        linear.outputs,
+                        linear.inputs,
+                        /*transpose_a=*/false,
+                        /*transpose_b=*/linear.is_outputs_first,
+                        {const_cast<float*>(linear.bias)}});
 }
 
 void softmax_in_place(float* scores, std::int64_t count, float scale) {
@@ -104,7 +73,7 @@ void softmax_in_place(float* scores, std::int64_t count, float scale) {
 }  // namespace
 
 void execute(const Team& team, MemoryPool& scratch, const InferenceLinear& linear) {
-  if (linear.rows != 1) return multiply_rows(team, linear);
+  if (linear.rows != 1) return multiply_rows(team, scratch, linear);
   if (linear.is_outputs_first) return multiply_row_outputs_first(team, linear);
   multiply_row_inputs_first(team, scratch, linear);
 }

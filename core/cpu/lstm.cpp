@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include <ringfuse/core/cpu/executors.hpp>
+#include <ringfuse/core/cpu/pack.hpp>
 #include <ringfuse/core/cpu/rows.hpp>
-#include <ringfuse/core/cpu/small_product.hpp>
 
 // The weight is laid out once for all steps. Sequences do not depend on each other, so a thread takes a group of them
 // from start to end.
@@ -17,55 +17,81 @@ using kernels::LstmGates;
 /// Sequences in a group: enough to pay for streaming the weight through the cache, and few enough to leave it room.
 constexpr std::int64_t group_size = 32;
 
-/// A right-hand factor [depth, columns] in fp32, as one dense panel after the other.
+/// A stride that is a large power of two would put the same column of all rows in one set of the cache.
+std::int64_t padded_stride(std::int64_t columns) { return round_up(columns, 32) + 16; }
+
+/// The recurrent weight as a right-hand factor [depth, columns].
 class Panels {
  public:
-  Panels(const Team& team, MemoryPool& scratch, Operand matrix, std::int64_t depth, std::int64_t columns,
-         bool is_transposed)
+  Panels(const Team& team, MemoryPool& scratch, const FactorBlock& weight)
       : simd_(team.simd),
-        depth_(depth),
+        words_(words_for(team, weight.first.type)),
+        depth_(weight.depth),
+        terms_(depth_in(words_, depth_)),
         width_(panel_width(team.simd)),
-        count_(divide_up(columns, width_)),
-        memory_(scratch.allocate(count_ * depth * width_ * size_of(DType::fp32))) {
-    team.parallel_for(count_, depth * width_, [&](Range part) {
-      Floats rows(is_transposed ? width_ * depth : 0);
-      for (std::int64_t index = part.begin; index < part.end(); ++index) {
-        const std::int64_t used = std::min(width_, columns - index * width_);
-        if (used < width_) std::fill_n(panel(index), depth * width_, 0.0F);
-        if (!is_transposed) {
-          widen_rows(simd_, matrix + index * width_, columns, panel(index), width_, depth, used);
-          continue;
-        }
-        widen(simd_, matrix + index * width_ * depth, rows.data(), used * depth);
-        execute(Team{1, simd_}, kernels::Transpose{{rows.data()}, {panel(index)}, 1, width_, depth});
-      }
+        columns_(round_up(weight.width, column_multiple)),
+        count_(divide_up(columns_, width_)),
+        memory_(scratch.allocate(terms_ * columns_ * size_of(DType::fp32))) {
+    team.parallel_for(count_, terms_ * width_, [&](Range part) {
+      const std::int64_t first = part.begin * width_;
+      pack_panels(simd_, words_, weight.part({0, depth_}, {first, std::min(part.size * width_, weight.width - first)}),
+                  panel(part.begin));
     });
   }
 
   /// The row stride of a product's output.
-  std::int64_t stride() const { return count_ * width_; }
+  std::int64_t stride() const { return padded_stride(columns_); }
+
+  /// Copies a row of the left factor from where it is stored, unless the product takes it in fp32.
+  void copy_pairs(Operand row, float* to) const {
+    if (words_ == Words::bf16_pairs) std::memcpy(to, row.data, depth_ * size_of(DType::bf16));
+  }
+  bool takes_floats() const { return words_ == Words::floats; }
 
   /// Taking the panels `backwards` every other time starts with those that are still in cache.
-  void multiply_by(const float* a, std::int64_t a_stride, std::int64_t rows, float* out, bool backwards) const {
+  void multiply_by(const float* a, std::int64_t a_stride, std::int64_t rows, float* out, bool backwards,
+                   Lookahead& lookahead) const {
     for (std::int64_t turn = 0; turn < count_; ++turn) {
       const std::int64_t index = backwards ? count_ - 1 - turn : turn;
-      const float* next = turn + 1 == count_ ? nullptr : panel(backwards ? index - 1 : index + 1);
-      multiply(simd_, {rows, width_, depth_, {a, a_stride}, panel(index), out + index * width_, stride(), false, next});
+      multiply(simd_, {.rows = rows,
+                       .columns = std::min(width_, columns_ - index * width_),
+                       .depth = terms_,
+                       .a = {a, a_stride},
+                       .b = panel(index),
+                       .out = out + index * width_,
+                       .out_stride = stride(),
+                       .is_packed = true,
+                       .words = words_,
+                       .lookahead = &lookahead});
     }
   }
 
+  std::int64_t turns_in(std::int64_t rows) const { return turns_in_product(simd_, rows, columns_, terms_); }
+
  private:
-  float* panel(std::int64_t index) const { return static_cast<float*>(memory_.get()) + index * depth_ * width_; }
+  float* panel(std::int64_t index) const { return static_cast<float*>(memory_.get()) + index * terms_ * width_; }
 
   Simd simd_;
+  Words words_;
   std::int64_t depth_;
+  std::int64_t terms_;
   std::int64_t width_;
+  std::int64_t columns_;
   std::int64_t count_;
   std::shared_ptr<void> memory_;
 };
 
-/// A stride that is a large power of two would put the same column of all rows in one set of the cache.
-std::int64_t padded_stride(std::int64_t columns) { return round_up(columns, 32) + 16; }
+/// Has the product prefetch one step of each sequence. Those lie too far apart for the processor's prefetcher.
+struct StepsAhead {
+  Range group;
+  std::int64_t length;
+  std::int64_t turns;
+  Lookahead lookahead{};
+
+  void set(std::size_t slot, Operand values, std::int64_t size, std::int64_t step) {
+    lookahead.set(slot, values + (group.begin * length + step) * size, length * size, group.size, size, turns);
+  }
+};
 
 void put(const LstmGates& gates, float* first, std::int64_t width) {
   first[0] = gates.input;
@@ -95,17 +121,23 @@ void run_forward(Simd simd, const Lstm& lstm, const Panels& weight, Range group)
   Floats products(group.size * weight.stride());
   Floats all_hidden(group.size * padded_stride(width));
   Floats all_cells(group.size * width);
-  Floats buffer(4 * width);
+  Floats buffer(5 * width);
+  StepsAhead ahead{group, lstm.length, weight.turns_in(group.size)};
   for (std::int64_t step = 0; step < lstm.length; ++step) {
+    ahead.set(0, lstm.gates, 4 * width, step);
+    ahead.set(1, lstm.cells, width, step);
+    ahead.set(2, lstm.hidden, width, step);
     if (step > 0)
-      weight.multiply_by(all_hidden.data(), padded_stride(width), group.size, products.data(), step % 2 == 0);
+      weight.multiply_by(all_hidden.data(), padded_stride(width), group.size, products.data(), step % 2 == 0,
+                         ahead.lookahead);
     for (std::int64_t row = 0; row < group.size; ++row) {
       const std::int64_t at = ((group.begin + row) * lstm.length + step) * width;
       const float* product = products.data() + row * weight.stride();
       const float* bias = lstm.bias;
       const float* given = read_floats(simd, lstm.gates + 4 * at, buffer.data(), 4 * width);
       float* gates = place_for(lstm.gates + 4 * at, buffer.data());
-      float* hidden = all_hidden.data() + row * padded_stride(width);
+      float* factor = all_hidden.data() + row * padded_stride(width);
+      float* hidden = weight.takes_floats() ? factor : buffer.data() + 4 * width;
       float* cells = all_cells.data() + row * width;
 #pragma omp simd
       for (std::int64_t i = 0; i < width; ++i) {
@@ -114,6 +146,7 @@ void run_forward(Simd simd, const Lstm& lstm, const Panels& weight, Range group)
       write_floats(simd, gates, lstm.gates + 4 * at, 4 * width);
       narrow(simd, cells, lstm.cells + at, width);
       narrow(simd, hidden, lstm.hidden + at, width);
+      weight.copy_pairs(lstm.hidden + at, factor);
     }
   }
 }
@@ -126,6 +159,7 @@ void run_backward(Simd simd, const kernels::LstmGradient& gradient, const Panels
   Floats all_grad_cells(group.size * width);
   Floats buffer(7 * width);
   Floats zeros(width);
+  StepsAhead ahead{group, lstm.length, weight.turns_in(group.size)};
   for (std::int64_t step = lstm.length - 1; step >= 0; --step) {
     for (std::int64_t row = 0; row < group.size; ++row) {
       const std::int64_t at = ((group.begin + row) * lstm.length + step) * width;
@@ -145,9 +179,14 @@ void run_backward(Simd simd, const kernels::LstmGradient& gradient, const Panels
                       grad_gates + i);
       }
       narrow(simd, grad_gates, lstm.gates + 4 * at, 4 * width);
+      weight.copy_pairs(lstm.gates + 4 * at, grad_gates);
     }
-    if (step > 0)
-      weight.multiply_by(all_grad_gates.data(), padded_stride(4 * width), group.size, products.data(), step % 2 == 0);
+    if (step == 0) break;
+    ahead.set(0, lstm.gates, 4 * width, step - 1);
+    ahead.set(1, lstm.cells, width, std::max<std::int64_t>(step - 2, 0));
+    ahead.set(2, gradient.upstream, width, step - 1);
+    weight.multiply_by(all_grad_gates.data(), padded_stride(4 * width), group.size, products.data(), step % 2 == 0,
+                       ahead.lookahead);
   }
 }
 
@@ -173,14 +212,16 @@ void for_each_group(const Team& team, const Lstm& lstm, const Work& work) {
 }  // namespace
 
 void execute(const Team& team, MemoryPool& scratch, const Lstm& lstm) {
-  const Panels weight(team, scratch, lstm.weight, lstm.width, 4 * lstm.width, /*is_transposed=*/true);
+  const Panels weight(team, scratch,
+                      {lstm.weight, lstm.width, /*depth_is_contiguous=*/true, lstm.width, 4 * lstm.width});
   for_each_group(team, lstm, [&](Range group) { run_forward(team.simd, lstm, weight, group); });
 }
 
 void execute(const Team& team, MemoryPool& scratch, const kernels::LstmGradient& gradient) {
   const Lstm& lstm = gradient.forward;
   if (lstm.length == 0) return;
-  const Panels weight(team, scratch, lstm.weight, 4 * lstm.width, lstm.width, /*is_transposed=*/false);
+  const Panels weight(team, scratch,
+                      {lstm.weight, lstm.width, /*depth_is_contiguous=*/false, 4 * lstm.width, lstm.width});
   for_each_group(team, lstm, [&](Range group) {
     run_backward(team.simd, gradient, weight, group);
     shift_hidden(gradient, group);

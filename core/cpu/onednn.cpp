@@ -2,17 +2,20 @@
 
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/cpu/onednn.hpp>
+#include <ringfuse/core/cpu/onednn_kernels.hpp>
 
 namespace ringfuse::cpu {
 namespace {
 
-bool multiplies_bf16() {
+bool onednn_uses(dnnl::cpu_isa instructions) {
   // The value of an instruction set has the bits of those that it includes.
-  const auto needed = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  return best_simd() == Simd::avx512 && (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
+  const auto needed = static_cast<unsigned>(instructions);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
 }
 
 }  // namespace
+
+bool onednn_has_amx() { return onednn_uses(dnnl::cpu_isa::avx512_core_amx); }
 
 std::string onednn_version() {
   const dnnl::version_t& version = *dnnl::version();
@@ -22,19 +25,18 @@ std::string onednn_version() {
 OneDnn::OneDnn(Team team, MemoryPool& pool)
     : team_(team),
       pool_(pool),
-      native_bf16_(team.simd == Simd::avx512 && multiplies_bf16()),
+      native_bf16_(team.multiplies_bf16() && onednn_uses(dnnl::cpu_isa::avx512_core_bf16)),
       engine_(dnnl::engine::kind::cpu, 0),
       stream_(engine_) {}
 
-dnnl::primitive_attr OneDnn::attributes(const dnnl::post_ops& post_ops) {
+dnnl::primitive_attr OneDnn::attributes() {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);  // Or each primitive would keep memory of its own.
-  attributes.set_post_ops(post_ops);
   return attributes;
 }
 
 Primitive OneDnn::make_reorder(const dnnl::memory::desc& from, const dnnl::memory::desc& to) {
-  const dnnl::reorder::primitive_desc description(engine_, from, engine_, to, attributes({}));
+  const dnnl::reorder::primitive_desc description(engine_, from, engine_, to, attributes());
   return {description, dnnl::reorder(description)};
 }
 

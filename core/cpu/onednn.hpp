@@ -46,11 +46,11 @@ class OneDnn {
 
   /// Makes a matmul or forward primitive from the arguments that describe the operation.
   template <class Kind, class... Arguments>
-  Primitive make(const dnnl::post_ops& post_ops, const Arguments&... arguments) {
+  Primitive make(const Arguments&... arguments) {
 #if DNNL_VERSION_MAJOR >= 3
-    const typename Kind::primitive_desc description(engine_, arguments..., attributes(post_ops));
+    const typename Kind::primitive_desc description(engine_, arguments..., attributes());
 #else
-    const typename Kind::primitive_desc description({arguments...}, attributes(post_ops), engine_);
+    const typename Kind::primitive_desc description({arguments...}, attributes(), engine_);
 #endif
     return {static_cast<const dnnl::primitive_desc_base&>(description), Kind(description)};
   }
@@ -65,11 +65,11 @@ class OneDnn {
     using Hint = dnnl::convolution_forward::primitive_desc;
 #if DNNL_VERSION_MAJOR >= 3
     const auto hint = std::apply([&](const auto&... f) { return Hint(engine_, training, direct, f...); }, forward);
-    typename Kind::primitive_desc description(engine_, direct, arguments..., hint, attributes({}));
+    typename Kind::primitive_desc description(engine_, direct, arguments..., hint, attributes());
 #else
     const auto hint = std::apply([&](const auto&... f) { return Hint({training, direct, f...}, engine_); }, forward);
     const typename Kind::desc operation(direct, arguments...);
-    typename Kind::primitive_desc description(operation, attributes({}), engine_, hint);
+    typename Kind::primitive_desc description(operation, attributes(), engine_, hint);
 #endif
     while (!excluded.empty() &&
            std::string_view(description.impl_info_str()).find(excluded) != std::string_view::npos &&
@@ -84,7 +84,7 @@ class OneDnn {
   void run(const Primitive& primitive, std::initializer_list<std::pair<int, const void*>> arguments);
 
  private:
-  static dnnl::primitive_attr attributes(const dnnl::post_ops& post_ops);
+  static dnnl::primitive_attr attributes();
 
   Team team_;
   MemoryPool& pool_;

@@ -1,148 +1,159 @@
+#include <algorithm>
 #include <cstring>
 
 #include <ringfuse/core/cpu/small_product.hpp>
+#include <ringfuse/core/cpu/vectors.hpp>
 
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
 
-// The one file whose multiply-adds are fused. The sums of a patch of the output stay in registers.
+// Multiply-adds are fused in this file. The sums of a patch of the output stay in registers.
 
 namespace ringfuse::cpu {
 namespace {
 
-using Vector4 = float __attribute__((vector_size(16)));
-using Vector8 = float __attribute__((vector_size(32)));
-using Vector16 = float __attribute__((vector_size(64)));
+template <class Floats>
+struct FloatTerms {
+  using Vector = Floats;
+  static void add(Vector& sums, const float* a, const Vector& b) { sums += *a * b; }
+};
 
-constexpr std::int64_t cache_line = 16;
+#if defined(__x86_64__)
+struct PairTerms {
+  using Vector = Vector16;
+  [[RINGFUSE_AVX512_BF16]] static void add(Vector& sums, const float* a, const Vector& b) {
+    std::int32_t pair = 0;
+    std::memcpy(&pair, a, sizeof pair);
+    sums = _mm512_dpbf16_ps(sums, reinterpret_cast<__m512bh>(b), reinterpret_cast<__m512bh>(_mm512_set1_epi32(pair)));
+  }
+};
+#endif
 
-template <class Vector>
-constexpr std::int64_t lanes = sizeof(Vector) / sizeof(float);
+/// Patches of `Vectors` vectors across.
+template <class Terms, int Vectors>
+struct Panel {
+  using Vector = Terms::Vector;
+  static constexpr std::int64_t lanes = lanes_of<Vector>;
 
-/// It prefetches `depth` cache lines from `ahead` as it goes.
-template <class Vector, int Rows, int Vectors>
-void multiply_patch(const SmallProduct& product, std::int64_t top, std::int64_t left, const float* ahead) {
-  const auto [start, row_stride, depth_stride] = product.a;
-  const float* b = product.b + left;
-  const std::int64_t b_stride = product.columns;
-  Vector sums[Rows][Vectors] = {};  // NOLINT(modernize-avoid-c-arrays): std::array drops the vector attribute.
-  std::size_t segment = 0;
-  do {
-    const float* a = start + top * row_stride + (product.segments.empty() ? 0 : product.segments[segment]);
-    for (std::int64_t left_over = product.depth; left_over > 0; --left_over) {
-      Vector factors[Vectors];  // NOLINT(modernize-avoid-c-arrays)
+  const SmallProduct& product;
+  const float* first_b;
+  std::int64_t b_stride;
+  float* first_out;
+
+  template <int Rows>
+  void multiply_patch(std::int64_t top) const {
+    const auto [start, row_stride, depth_stride] = product.a;
+    const float* b = first_b;
+    Vector sums[Rows][Vectors] = {};  // NOLINT(modernize-avoid-c-arrays): std::array drops the vector attribute.
+    std::size_t segment = 0;
+    do {
+      const float* a = start + top * row_stride + (product.segments.empty() ? 0 : product.segments[segment]);
+      for (std::int64_t left_over = product.depth; left_over > 0;) {
+        std::int64_t terms = left_over;
+        if (product.lookahead != nullptr) {
+          product.lookahead->fetch();
+          terms = std::min(terms, terms_in_turn);
+        }
+        for (left_over -= terms; terms > 0; --terms) {
+          Vector factors[Vectors];  // NOLINT(modernize-avoid-c-arrays)
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) std::memcpy(&factors[v], b + v * lanes<Vector>, sizeof(Vector));
-#pragma GCC unroll 8
-      for (int r = 0; r < Rows; ++r) {
+          for (int v = 0; v < Vectors; ++v) std::memcpy(&factors[v], b + v * lanes, sizeof(Vector));
+#pragma GCC unroll 12
+          for (int r = 0; r < Rows; ++r) {
 #pragma GCC unroll 4
-        for (int v = 0; v < Vectors; ++v) sums[r][v] += a[r * row_stride] * factors[v];
+            for (int v = 0; v < Vectors; ++v) Terms::add(sums[r][v], a + r * row_stride, factors[v]);
+          }
+          a += depth_stride;
+          b += b_stride;
+        }
       }
-      __builtin_prefetch(ahead, 0, 2);
-      ahead += cache_line;
-      a += depth_stride;
-      b += b_stride;
-    }
-  } while (++segment < product.segments.size());
-  const std::int64_t out_stride = product.out_stride;
-  const bool accumulates = product.accumulates;
-  float* out = product.out + top * out_stride + left;
-#pragma GCC unroll 8
-  for (int r = 0; r < Rows; ++r) {
+    } while (++segment < product.segments.size());
+    const std::int64_t out_stride = product.out_stride;
+    const bool accumulates = product.accumulates;
+    float* out = first_out + top * out_stride;
+#pragma GCC unroll 12
+    for (int r = 0; r < Rows; ++r) {
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) {
-      float* place = out + r * out_stride + v * lanes<Vector>;
-      Vector total{};
-      if (accumulates) std::memcpy(&total, place, sizeof total);
-      total += sums[r][v];
-      std::memcpy(place, &total, sizeof total);
+      for (int v = 0; v < Vectors; ++v) {
+        float* place = out + r * out_stride + v * lanes;
+        Vector total{};
+        if (accumulates) std::memcpy(&total, place, sizeof total);
+        total += sums[r][v];
+        std::memcpy(place, &total, sizeof total);
+      }
     }
   }
+
+  /// A narrow panel takes `TallRows` at a time, to have enough sums in flight.
+  template <int TallRows = strip_rows>
+  void multiply_rows() const {
+    for (std::int64_t top = 0; top < product.rows;) {
+      const std::int64_t rows = product.rows - top;
+      if (TallRows > strip_rows && rows >= TallRows) {
+        multiply_patch<TallRows>(top);
+        top += TallRows;
+      } else if (rows >= strip_rows && rows != 8) {  // Two patches of four beat one of six and one of two.
+        multiply_patch<strip_rows>(top);
+        top += strip_rows;
+      } else if (rows >= 4) {
+        multiply_patch<4>(top);
+        top += 4;
+      } else if (rows >= 2) {
+        multiply_patch<2>(top);
+        top += 2;
+      } else {
+        multiply_patch<1>(top);
+        top += 1;
+      }
+    }
+  }
+};
+
+template <class Terms, int Vectors>
+Panel<Terms, Vectors> panel_at(const SmallProduct& product, std::int64_t left, std::int64_t width) {
+  if (product.is_packed) return {product, product.b + left * product.depth, width, product.out + left};
+  return {product, product.b + left, product.columns, product.out + left};
 }
 
-template <class Vector, int Rows, int Vectors>
-void multiply_strip(const SmallProduct& product, std::int64_t left) {
-  std::int64_t fetched = product.next_b != nullptr && left == 0 ? 0 : product.columns;
-  for (std::int64_t top = 0; top < product.rows; fetched += cache_line) {
-    const float* ahead = fetched < product.columns ? product.next_b + fetched * product.depth : product.b;
-    const std::int64_t rows = product.rows - top;
-    if (rows >= Rows && (rows != Rows + 2 || Rows == 8)) {  // Two patches of four beat one of six and one of two.
-      multiply_patch<Vector, Rows, Vectors>(product, top, left, ahead);
-      top += Rows;
-    } else if (rows >= 4) {
-      multiply_patch<Vector, 4, Vectors>(product, top, left, ahead);
-      top += 4;
-    } else {
-      multiply_patch<Vector, 1, Vectors>(product, top, left, ahead);
-      top += 1;
-    }
+template <class Terms>
+void multiply_wide_panels(const SmallProduct& product) {
+  for (std::int64_t left = 0; left < product.columns;) {
+    const std::int64_t width = panel_width(Simd::avx512, product.columns - left);
+    if (width == 64) panel_at<Terms, 4>(product, left, 64).multiply_rows();
+    if (width == 32) panel_at<Terms, 2>(product, left, 32).template multiply_rows<8>();
+    if (width == 16) panel_at<Terms, 1>(product, left, 16).template multiply_rows<8>();
+    left += width;
   }
 }
 
 [[RINGFUSE_AVX512, gnu::flatten]] void multiply_avx512(const SmallProduct& product) {
-  std::int64_t left = 0;
-  for (; left + 64 <= product.columns; left += 64) multiply_strip<Vector16, 6, 4>(product, left);
-  if (left < product.columns) multiply_strip<Vector16, 8, 2>(product, left);
-}
-
-[[RINGFUSE_AVX2, gnu::flatten]] void multiply_avx2(const SmallProduct& product) {
-  for (std::int64_t left = 0; left < product.columns; left += 16) multiply_strip<Vector8, 6, 2>(product, left);
+  multiply_wide_panels<FloatTerms<Vector16>>(product);
 }
 
 #if defined(__x86_64__)
-
-/// Transposes 8 rows of 4 columns. Each half of a vector takes 4 of the rows.
-[[RINGFUSE_AVX2]] inline void transpose_8x4(const float* from, std::int64_t from_stride, float* to,
-                                            std::int64_t to_stride, float factor) {
-  Vector8 rows[4];  // NOLINT(modernize-avoid-c-arrays)
-#pragma GCC unroll 4
-  for (int r = 0; r < 4; ++r)
-    rows[r] = _mm256_loadu2_m128(from + (r + 4) * from_stride, from + r * from_stride) * factor;
-  const Vector8 top_left = _mm256_unpacklo_ps(rows[0], rows[1]);
-  const Vector8 top_right = _mm256_unpackhi_ps(rows[0], rows[1]);
-  const Vector8 bottom_left = _mm256_unpacklo_ps(rows[2], rows[3]);
-  const Vector8 bottom_right = _mm256_unpackhi_ps(rows[2], rows[3]);
-  _mm256_storeu_ps(to, _mm256_shuffle_ps(top_left, bottom_left, 0x44));
-  _mm256_storeu_ps(to + to_stride, _mm256_shuffle_ps(top_left, bottom_left, 0xEE));
-  _mm256_storeu_ps(to + 2 * to_stride, _mm256_shuffle_ps(top_right, bottom_right, 0x44));
-  _mm256_storeu_ps(to + 3 * to_stride, _mm256_shuffle_ps(top_right, bottom_right, 0xEE));
+[[RINGFUSE_AVX512_BF16, gnu::flatten]] void multiply_pairs(const SmallProduct& product) {
+  multiply_wide_panels<PairTerms>(product);
 }
-
-/// The rows must be a multiple of 8, and the columns of 4.
-[[RINGFUSE_AVX2]] void transpose_avx2(const float* from, std::int64_t from_stride, float* to, std::int64_t to_stride,
-                                      std::int64_t rows, std::int64_t columns, float factor) {
-  for (std::int64_t left = 0; left < columns; left += 4) {
-    for (std::int64_t top = 0; top < rows; top += 8)
-      transpose_8x4(from + top * from_stride + left, from_stride, to + left * to_stride + top, to_stride, factor);
-  }
-}
-
 #endif
+
+[[RINGFUSE_AVX2, gnu::flatten]] void multiply_avx2(const SmallProduct& product) {
+  for (std::int64_t left = 0; left < product.columns; left += 16)
+    panel_at<FloatTerms<Vector8>, 2>(product, left, 16).multiply_rows();
+}
 
 }  // namespace
 
-void transpose_floats([[maybe_unused]] Simd simd, const float* from, std::int64_t from_stride, float* to,
-                      std::int64_t to_stride, std::int64_t rows, std::int64_t columns, float factor) {
-  std::int64_t done_rows = 0;
-  std::int64_t done_columns = 0;
-#if defined(__x86_64__)
-  if (simd != Simd::portable) {
-    done_rows = rows - rows % 8;
-    done_columns = columns - columns % 4;
-    transpose_avx2(from, from_stride, to, to_stride, done_rows, done_columns, factor);
-  }
-#endif
-  for (std::int64_t r = 0; r < rows; ++r) {
-    for (std::int64_t c = r < done_rows ? done_columns : 0; c < columns; ++c)
-      to[c * to_stride + r] = from[r * from_stride + c] * factor;
-  }
-}
-
 void multiply(Simd simd, const SmallProduct& product) {
+#if defined(__x86_64__)
+  if (product.words == Words::bf16_pairs) return multiply_pairs(product);
+#endif
   if (simd == Simd::avx512) return multiply_avx512(product);
   if (simd == Simd::avx2) return multiply_avx2(product);
-  for (std::int64_t left = 0; left < product.columns; left += 8) multiply_strip<Vector4, 6, 2>(product, left);
+  for (std::int64_t left = 0; left < product.columns; left += 16) {
+    auto half = panel_at<FloatTerms<Vector4>, 2>(product, left, 16);
+    for (int turn = 0; turn < 2; ++turn, half.first_b += 8, half.first_out += 8) half.multiply_rows();
+  }
 }
 
 }  // namespace ringfuse::cpu

@@ -3,18 +3,33 @@
 #include <cstdint>
 #include <span>
 
+#include <ringfuse/core/cpu/lookahead.hpp>
 #include <ringfuse/core/simd.hpp>
 
-// Products of fp32 matrices that are in cache already. Attention and the LSTM make thousands of them in a step, and
-// sgemm would repack the factors for each: on an LSTM's shapes it is half as fast.
+// Products of matrices that are in cache already. GEMM, convolution, attention and the LSTM are all made of them.
 
 namespace ringfuse::cpu {
 
-/// Rows of `b` and `out` are padded to a multiple of this, or are one panel wide.
-inline constexpr std::int64_t product_columns = 32;
+/// Rows of `b` and `out` are padded to a multiple of this.
+inline constexpr std::int64_t column_multiple = 16;
 
-/// The width of the strips of `b` that a product works through.
-constexpr std::int64_t panel_width(Simd simd) { return simd == Simd::avx512 ? 64 : 16; }
+/// The rows that a product takes at a time.
+inline constexpr std::int64_t strip_rows = 6;
+
+/// A product works through `b` in panels of columns. This is the width of the next, if so many columns are left.
+constexpr std::int64_t panel_width(Simd simd, std::int64_t columns_left = 64) {
+  if (simd != Simd::avx512 || columns_left < 32) return 16;
+  return columns_left < 64 ? 32 : 64;
+}
+
+/// A product calls its Lookahead once in so many terms of a patch.
+inline constexpr std::int64_t terms_in_turn = 32;
+
+/// What the 32 bits of an element of `a` or `b` hold.
+enum class Words : std::uint8_t {
+  floats,
+  bf16_pairs,  ///< Two neighbours along the depth. It needs AVX512-BF16.
+};
 
 /// out[rows, columns] = a[rows, depth] b[depth, columns], each sum in the order of `depth`.
 struct SmallProduct {
@@ -28,11 +43,13 @@ struct SmallProduct {
   std::int64_t columns = 0;
   std::int64_t depth = 0;
   Left a;
-  const float* b = nullptr;  ///< Dense.
+  const float* b = nullptr;  ///< Dense, unless it is packed.
   float* out = nullptr;
   std::int64_t out_stride = 0;
   bool accumulates = false;
-  const float* next_b = nullptr;  ///< Optional: a matrix of `b`'s size, to prefetch meanwhile.
+  bool is_packed = false;  ///< `b` is one dense panel after the other.
+  Words words = Words::floats;
+  Lookahead* lookahead = nullptr;  ///< Optional: memory to prefetch meanwhile.
 
   /// Optional: `a` is several matrices side by side, which start at these offsets, and `b` has `depth` rows for each.
   std::span<const std::int64_t> segments{};
@@ -40,8 +57,9 @@ struct SmallProduct {
 
 void multiply(Simd simd, const SmallProduct& product);
 
-/// to[column, row] = from[row, column] * factor. Strides count floats.
-void transpose_floats(Simd simd, const float* from, std::int64_t from_stride, float* to, std::int64_t to_stride,
-                      std::int64_t rows, std::int64_t columns, float factor = 1);
+/// About how often a product of this size calls its Lookahead.
+constexpr std::int64_t turns_in_product(Simd simd, std::int64_t rows, std::int64_t columns, std::int64_t depth) {
+  return divide_up(rows, strip_rows) * divide_up(columns, panel_width(simd)) * divide_up(depth, terms_in_turn);
+}
 
 }  // namespace ringfuse::cpu

@@ -15,21 +15,21 @@ RINGFUSE_FORMULA float exponential(float x) {
 #ifdef __CUDA_ARCH__
   return expf(x);
 #else
-  x = x < -88.0F ? -88.0F : x;
-  x = x > 89.0F ? 89.0F : x;
   // Adding this rounds to a whole number, and leaves that, with the exponent's bias, in the lowest bits.
   constexpr float shifter = 0x1.8p23F + 127;
-  const float shifted = x * 1.44269504F + shifter;
+  const float shifted = fmaf(x, 1.44269504F, shifter);
   const float halvings = shifted - shifter;
-  const float r = (x - halvings * 0.693359375F) + halvings * 2.12194440e-4F;  // ln 2, in two parts.
-  const float series =
-      1 + r * (1 + r * (0.49999994F + r * (0.16666521F + r * (0.04166839F + r * (0.00836871F + r * 0.00138146F)))));
+  const float r = fmaf(halvings, 2.12194440e-4F, fmaf(halvings, -0.693359375F, x));  // ln 2, in two parts.
+  const float high = fmaf(r, fmaf(r, fmaf(r, 0.00138146F, 0.00836871F), 0.04166839F), 0.16666521F);
+  const float series = fmaf(r, fmaf(r, fmaf(r, high, 0.49999994F), 1), 1);
   std::uint32_t bits = 0;
   std::memcpy(&bits, &shifted, sizeof bits);
   bits <<= 23U;
   float power = 0;
   std::memcpy(&power, &bits, sizeof power);
-  return series * power;
+  // The limits are applied last, so that the arithmetic need not wait for them.
+  const float unless_small = x > 89.0F ? INFINITY : series * power;
+  return x < -88.0F ? 0.0F : unless_small;
 #endif
 }
 

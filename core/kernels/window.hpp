@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include <ringfuse/core/kernels/list.hpp>
@@ -38,6 +39,11 @@ struct WindowAxis {
   bool operator==(const WindowAxis&) const = default;
 
   RINGFUSE_FORMULA std::int64_t span() const { return dilation * (size - 1) + 1; }
+
+  /// Whether the window moves one position at a time, has no gaps, and never lies wholly in the padding.
+  bool is_plain() const {
+    return stride == 1 && dilation == 1 && padding < size && places == length + 2 * padding - size + 1;
+  }
 
   /// Calls `visit(position, tap)` for each tap of a place's window that is not in the padding.
   template <class Visit>
@@ -90,6 +96,20 @@ struct Convolution {
   std::vector<WindowAxis> axes() const {
     if (images.depth == WindowAxis()) return {images.height, images.width};
     return {images.depth, images.height, images.width};
+  }
+
+  /// With plain axes, the input's gradient is a convolution of the output's, with the window turned around. This gives
+  /// that one's sizes and images; the pass and the weight's layout stay. Other passes are returned as they are.
+  Convolution as_forward() const {
+    Convolution conv = *this;
+    if (pass != Pass::input_gradient) return conv;
+    for (WindowAxis* axis : {&conv.images.depth, &conv.images.height, &conv.images.width}) {
+      std::swap(axis->length, axis->places);
+      axis->padding = axis->size - 1 - axis->padding;
+    }
+    std::swap(conv.images.channels, conv.filters);
+    std::swap(conv.input, conv.output);
+    return conv;
   }
 
   /// The pass and all sizes: with the types, they identify a library's plan.

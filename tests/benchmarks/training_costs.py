@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Measures how time and memory grow with the batch, the overlap of communication, the cost of a checkpoint and of
-validation, and `predict` beside `eval`.
+"""Measures how time and memory grow with the batch, the gain from a second thread, the overlap of communication, the
+cost of a checkpoint and of validation, and `predict` beside `eval`.
 
 Run it on an idle machine. "overlap" uses the test bed, and so needs root.
 """
@@ -29,10 +29,11 @@ def output_of(command):
     return subprocess.run(command, env=os.environ | OPEN_MPI, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def train(launcher, flags):
+def train(launcher, flags, threads=1):
     """Returns the run's summary, with its log and its step time in milliseconds."""
     with tempfile.TemporaryDirectory() as out:
-        output_of([*launcher, RINGFUSE, *f"train --data synthetic --device cpu --threads 1 {flags} --out".split(), out])
+        words = f"train --data synthetic --device cpu --threads {threads} {flags} --out".split()
+        output_of([*launcher, RINGFUSE, *words, out])
         summary = json.loads(Path(out, "summary.json").read_text())
         log = [json.loads(line) for line in Path(out, "metrics.jsonl").read_text().splitlines()]
     return summary | {"log": log, "step_ms": 1000 * summary["global_batch"] / summary["samples_per_s"]}
@@ -51,6 +52,17 @@ def growth(rounds):
                 small, large = (statistics.median(run[field] for run in size) for size in zip(*runs, strict=True))
                 line += f"{small:9.1f} to {large:6.1f} {large / small:5.1f}x"
             print(line, flush=True)
+
+
+def threads(rounds):
+    """Takes each side's best round, since a virtual machine's two cores may at times be two threads of one."""
+    launcher = ["mpirun", "-np", "1", "--bind-to", "none"]
+    for model in ("mlp", "cnn", "resnet20", "gpt-tiny", "lstm", "resnet50"):
+        batch, steps = BATCH_AND_STEPS[model]
+        flags = f"--model {model} --amp fp32 --batch-size {batch} --steps {steps} --no-checkpoints --eval-every 0"
+        runs = [[train(launcher, flags, count)["step_ms"] for count in (1, 2)] for _ in range(rounds)]
+        one, two = map(min, zip(*runs, strict=True))
+        print(f"{model:9}{one:8.2f} ms on one thread, {two:8.2f} on two: {one / two / 2:.0%}", flush=True)
 
 
 def overlap_on(bed, rounds):
@@ -143,7 +155,7 @@ def prediction(rounds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    measures = {measure.__name__: measure for measure in (growth, overlap, saving, validation, prediction)}
+    measures = {measure.__name__: measure for measure in (growth, threads, overlap, saving, validation, prediction)}
     parser.add_argument("what", choices=measures)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()

@@ -1,5 +1,9 @@
 #!/usr/bin/env python3
-"""Measures ringfuse beside tuned Horovod and PyTorch DDP, on two CPU ranks of one thread. Run it on an idle machine."""
+"""Measures ringfuse beside the fastest of Horovod, DDP and compiled DDP, on two CPU ranks of one thread.
+
+fp32 is compared with the fastest peer in fp32, and mixed precision with the fastest in any type. Run it on an idle
+machine.
+"""
 
 import argparse
 import json
@@ -13,7 +17,25 @@ from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 RANKS = 2
-BATCH_AND_STEPS = {"mlp": (128, 150), "cnn": (64, 100), "resnet20": (64, 20), "gpt-tiny": (16, 20), "lstm": (32, 20)}
+BATCH_AND_STEPS = {
+    "mlp": (128, 150),
+    "cnn": (64, 100),
+    "resnet20": (64, 20),
+    "gpt-tiny": (16, 20),
+    "lstm": (32, 20),
+    "resnet50": (8, 5),
+    "gpt2": (1, 4),
+    "llama": (16, 20),
+    "vit": (64, 20),
+    "unet": (8, 20),
+}
+DDP_ONLY = ("llama", "vit", "unet")
+HELD_TO_AVX2 = {
+    "RINGFUSE_SIMD": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 PEER_TUNING = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -40,6 +62,12 @@ class Result(NamedTuple):
     samples_per_s: float
     peak_rss_mib: float
     first_step_s: float
+    flops_per_s: float = 0
+
+
+class Contender(NamedTuple):
+    name: str
+    amp: str
 
 
 def start(command, env):
@@ -72,39 +100,64 @@ def reports_of_peer(home, peer, script, scratch, environment="torch", **variable
 def run_peer(home, peer, model, scratch):
     batch, steps = BATCH_AND_STEPS[model]
     launched_at = time.time()
-    ranks = reports_of_peer(home, peer, [HERE / "peer_rank.py", peer, model, batch, steps], scratch)
+    script = [HERE / "peer_rank.py", peer.name, model, batch, steps, "--amp", peer.amp]
+    ranks = reports_of_peer(home, peer.name, script, scratch)
     worst = {field: max(rank[field] for rank in ranks) for field in ranks[0]}
     return Result(RANKS * batch / worst["step_s"], worst["peak_rss_mib"], worst["first_step_at"] - launched_at)
 
 
 def run_ringfuse(command, amp, model, scratch):
     batch, steps = BATCH_AND_STEPS[model]
-    flags = (
-        f"--model {model} --data synthetic --device cpu --threads 1 --amp {amp} --batch-size {batch} --steps {steps}"
-    )
+    flags = f"--model {model} --data synthetic --device cpu --threads 1 --amp {amp} --batch-size {batch}"
+    flags += f" --steps {steps} --no-checkpoints --eval-every 0"
     launched_at = time.time()
     job = start(["mpirun", "-np", RANKS, command, "train", *flags.split(), "--out", scratch], OPEN_MPI)
     any(line.startswith("step") for line in job.stdout)
     first_step_s = time.time() - launched_at
     output_of(job)
     summary = json.loads((scratch / "summary.json").read_text())
-    return Result(summary["samples_per_s"], summary["peak_rss_mib"], first_step_s)
+    return Result(summary["samples_per_s"], summary["peak_rss_mib"], first_step_s, summary["flops_per_s"])
 
 
-def compare(args, model):
-    """The runs are interleaved, and each round's speeds are divided by that of the round's faster peer."""
-    results = {name: [] for name in ("horovod", "ddp", "fp32", "fp16", "bf16")}
-    for _ in range(args.rounds):
-        for name, runs in results.items():
-            run, where = (run_peer, args.home) if name in ("horovod", "ddp") else (run_ringfuse, args.ringfuse)
-            with tempfile.TemporaryDirectory() as scratch:
-                runs.append(run(where, name, model, Path(scratch)))
-    best = [max(peers).samples_per_s for peers in zip(results["horovod"], results["ddp"], strict=True)]
-    for name, runs in results.items():
-        ratios = [run.samples_per_s / peer for run, peer in zip(runs, best, strict=True)]
-        speed, memory, first_step = (statistics.median(values) for values in zip(*runs, strict=True))
-        spread = f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
-        print(f"{model:9} {name:8}{speed:7.0f} samples/s  {spread}  {memory:4.0f} MiB  first step {first_step:.2f} s")
+def run(args, contender, model):
+    with tempfile.TemporaryDirectory() as scratch:
+        if contender.name == "ringfuse":
+            return run_ringfuse(args.bin / "ringfuse", contender.amp, model, Path(scratch))
+        return run_peer(args.home, contender, model, Path(scratch))
+
+
+def best_gemm_rates(args):
+    """The FLOP/s of all ranks, by type. A 16-bit product can always run at the rate of fp32."""
+    lines = output_of(start([args.bin / "gemm_rate", *["avx2"] * args.avx2], {})).splitlines()
+    best = {line.split()[1]: float(line.split()[2]) for line in lines if line.startswith("best")}
+    print("best GEMM on one core, GFLOP/s:", best, flush=True)
+    return {amp: RANKS * 1e9 * max(rate, best["fp32"]) for amp, rate in best.items()}
+
+
+def compare(args, model, mixed, gemm_rates):
+    """All peers run in the first round. Those within 20% of the fastest, in fp32 or in any type, stay for the rest."""
+    peers = [Contender(name, "fp32") for name in ("horovod", "ddp", "compiled")[model in DDP_ONLY :]]
+    peers += [Contender(name, "bf16") for name in ("ddp", "compiled") if mixed == "bf16"]
+    results = {each: [] for each in (*peers, Contender("ringfuse", "fp32"), Contender("ringfuse", mixed))}
+
+    def fastest_peer(amp, turn):
+        rivals = (results[peer] for peer in peers if amp != "fp32" or peer.amp == "fp32")
+        return max(runs[turn].samples_per_s for runs in rivals if turn < len(runs))
+
+    for turn in range(args.rounds):
+        for each, runs in results.items():
+            if turn == 0 or each not in peers or runs[0].samples_per_s >= 0.8 * fastest_peer(each.amp, 0):
+                runs.append(run(args, each, model))
+    for each, runs in results.items():
+        speed, memory, first_step, flops = (statistics.median(values) for values in zip(*runs, strict=True))
+        line = (
+            f"{model:9}{each.name:9}{each.amp}{speed:10.2f} samples/s {memory:5.0f} MiB  first step {first_step:5.2f} s"
+        )
+        if each not in peers:
+            ratios = [result.samples_per_s / fastest_peer(each.amp, turn) for turn, result in enumerate(runs)]
+            line += f"  {statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
+            line += f"  {flops / gemm_rates[each.amp]:.0%} of GEMM"
+        print(line, flush=True)
 
 
 def main():
@@ -112,10 +165,16 @@ def main():
     parser.add_argument("home", type=Path, help="the folder given to install.sh")
     parser.add_argument("--models", nargs="+", choices=BATCH_AND_STEPS, default=list(BATCH_AND_STEPS))
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--ringfuse", type=Path, default=HERE.parent.parent / "build/bin/ringfuse")
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
+    parser.add_argument("--bin", type=Path, default=HERE.parent.parent / "build/bin", help="has ringfuse and gemm_rate")
     args = parser.parse_args()
+    if args.avx2:
+        os.environ.update(HELD_TO_AVX2)
+    # Without these instructions, the peers' 16-bit types are slower than their fp32.
+    has_bf16 = not args.avx2 and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    gemm_rates = best_gemm_rates(args)
     for model in args.models:
-        compare(args, model)
+        compare(args, model, "bf16" if has_bf16 else "fp16", gemm_rates)
 
 
 if __name__ == "__main__":

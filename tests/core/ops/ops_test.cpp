@@ -47,6 +47,13 @@ TEST_P(Ops, Conv2d) {
   }
 }
 
+TEST_P(Ops, Conv2dByWinograd) {
+  check_conv({4, 16, 21, 22}, 16, 3, {.padding = 1});  // Several blocks of tiles.
+  check_conv({1, 272, 3, 3}, 80, 3, {.padding = 1});   // Several chunks of filters.
+  for (std::int64_t padding = 0; padding < 3; ++padding)
+    check_conv({pick(1, 2), 16 * pick(1, 2), pick(5, 8), pick(5, 8)}, 16 * pick(1, 3), 3, {.padding = padding});
+}
+
 TEST_P(Ops, Conv2dAsANarrowShortcut) {
   for (const std::int64_t channels : {1, 2, 7, 12}) check_conv({3, channels, 32, 32}, 4, 1, {.stride = 2});
 }

@@ -3,10 +3,10 @@
 #include <utility>
 #include <vector>
 
-#include <ringfuse/core/cpu/dense.hpp>
-#include <ringfuse/core/cpu/direct_convolution.hpp>
 #include <ringfuse/core/cpu/executors.hpp>
 #include <ringfuse/core/cpu/onednn.hpp>
+#include <ringfuse/core/cpu/onednn_kernels.hpp>
+#include <ringfuse/core/cpu/sums.hpp>
 
 // A batch is cut into groups of images that fit in cache. A run is a sequence of groups of one size: the full groups
 // are one run, and a shorter last group is another. The groups of a run share a primitive, and so a weight layout.
@@ -104,7 +104,6 @@ class ConvolutionExecutor {
   ConvolutionExecutor(Team team, MemoryPool& scratch) : dnn_(team, scratch) {}
 
   void run(const Convolution& conv) {
-    if (suits_direct_convolution(dnn_.team().simd, conv)) return convolve_directly(dnn_.team(), conv);
     if (conv.pass == Pass::weight_gradient) return weight_gradient(conv);
     const Staged weight(dnn_, conv.weight, arithmetic(conv), conv.weight_size(), 1);
     const void* plain_weight = weight.load(only_item);
@@ -184,10 +183,7 @@ class ConvolutionExecutor {
     std::vector<float> buffer(channels);
     const float* bias = read_floats(team.simd, conv.bias, buffer.data(), channels);
     team.parallel_for(images * conv.images.in_pixels(), channels, [=](Range pixels) {
-      for (std::int64_t start = pixels.begin * channels; start < pixels.end() * channels; start += channels) {
-#pragma omp simd
-        for (std::int64_t c = 0; c < channels; ++c) values[start + c] += bias[c];
-      }
+      add_bias_and_relu(values + pixels.begin * channels, pixels.size, bias, channels, /*relu=*/false);
     });
   }
 
@@ -283,7 +279,7 @@ class ConvolutionExecutor {
     }
     const Primitive primitive =
         conv.pass == Pass::forward
-            ? dnn_.make<dnnl::convolution_forward>({}, dnnl::prop_kind::forward_training,
+            ? dnn_.make<dnnl::convolution_forward>(dnnl::prop_kind::forward_training,
                                                    dnnl::algorithm::convolution_direct, input(type), weight, bias,
                                                    output(result_type(conv)), all.stride, all.gaps, pad, pad)
             : dnn_.make_backward<dnnl::convolution_backward_data>(hint, "", input(result_type(conv)), weight,
@@ -297,7 +293,7 @@ class ConvolutionExecutor {
 
 }  // namespace
 
-std::function<void(const Convolution&)> make_convolution_executor(Team team, MemoryPool& scratch) {
+std::function<void(const Convolution&)> make_onednn_convolution(Team team, MemoryPool& scratch) {
   return [executor = std::make_shared<ConvolutionExecutor>(team, scratch)](const Convolution& conv) {
     executor->run(conv);
   };

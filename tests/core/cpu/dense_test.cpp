@@ -1,0 +1,156 @@
+#include <cmath>
+#include <random>
+
+#include <ringfuse/core/cpu/device.hpp>
+#include <ringfuse/core/cpu/onednn_kernels.hpp>
+#include <ringfuse/core/kernels/kernel.hpp>
+
+#include "support/array.hpp"
+#include "support/devices.hpp"
+
+// The CPU's products and convolutions, at the edges of their blocks.
+
+namespace ringfuse::testing {
+namespace {
+
+using kernels::Gemm;
+
+/// A product on values whose sums are exact in fp32.
+struct ExactProduct {
+  ExactProduct(const Gemm& sizes, DType input_type, std::int64_t gap, std::uint64_t seed)
+      : gemm(sizes), type(input_type) {
+    gemm.given_a_strides = {(gemm.transpose_a ? gemm.m : gemm.k) + gap};
+    gemm.given_b_strides = {(gemm.transpose_b ? gemm.k : gemm.n) + gap};
+    // The last row has no gap, so that AddressSanitizer sees any read past it.
+    const auto stored = [&](std::int64_t rows, std::int64_t stride) {
+      return on_grid(random_array({rows * stride - gap}, ++seed), 1.0 / 16);
+    };
+    a = stored(gemm.transpose_a ? gemm.k : gemm.m, gemm.a_strides().row);
+    b = stored(gemm.transpose_b ? gemm.n : gemm.k, gemm.b_strides().row);
+    bias = on_grid(random_array({gemm.n}, ++seed), 1.0 / 16);
+  }
+
+  std::vector<double> expected(DType out_type) const {
+    const std::int64_t a_stride = gemm.a_strides().row;
+    const std::int64_t b_stride = gemm.b_strides().row;
+    std::vector<double> out;
+    for (std::int64_t row = 0; row < gemm.m; ++row) {
+      for (std::int64_t column = 0; column < gemm.n; ++column) {
+        double sum = bias[column];
+        for (std::int64_t i = 0; i < gemm.k; ++i) {
+          sum += a[gemm.transpose_a ? i * a_stride + row : row * a_stride + i] *
+                 b[gemm.transpose_b ? column * b_stride + i : i * b_stride + column];
+        }
+        out.push_back(round_to(out_type, gemm.activation == Gemm::Activation::relu ? std::max(sum, 0.0) : sum));
+      }
+    }
+    return out;
+  }
+
+  void check(Device& device, DType out_type, const std::function<void(const Gemm&)>& run) const {
+    const std::array inputs{upload(device, a, type), upload(device, b, type), upload(device, bias, type)};
+    const Tensor out = upload(device, {{gemm.m * gemm.n}, std::vector<double>(gemm.m * gemm.n, NAN)}, out_type);
+    Gemm given = gemm;
+    given.a = inputs[0].operand();
+    given.b = inputs[1].operand();
+    given.bias = inputs[2].operand();
+    given.out = out.operand();
+    run(given);
+    EXPECT_TRUE(download(out).values == expected(out_type))
+        << to_string(Shape{gemm.m, gemm.n, gemm.k}) << ", transposed " << gemm.transpose_a << gemm.transpose_b << ", "
+        << name_of(type) << " to " << name_of(out_type);
+  }
+
+  Gemm gemm;
+  DType type;
+  Array a;
+  Array b;
+  Array bias;
+};
+
+/// Each has up to two long sides, which span several blocks.
+Gemm random_sizes(int round, std::mt19937_64& generator) {
+  const auto side = [&](bool is_long, std::uint64_t longest) {
+    const auto size = static_cast<std::int64_t>(is_long ? longest - generator() % 200 : 1 + generator() % 24);
+    return generator() % 3 == 0 ? round_up(size, 16) : size;
+  };
+  const int kind = round / 12 % 5;
+  Gemm gemm{.m = side(kind == 1 || kind == 4, 1000),
+            .n = side(kind == 2, 1300),
+            .k = side(kind >= 3, 720),
+            .transpose_a = round % 2 == 0,
+            .transpose_b = round / 2 % 2 == 0,
+            .activation = generator() % 2 == 0 ? Gemm::Activation::relu : Gemm::Activation::none};
+  if (kind == 4) gemm.n = 1;  // To keep the reference quick.
+  return gemm;
+}
+
+class CpuDense : public ::testing::TestWithParam<cpu::Simd> {
+ protected:
+  void SetUp() override {
+    if (const std::string reason = skip_reason_for(GetParam()); !reason.empty()) GTEST_SKIP() << reason;
+  }
+
+  static std::unique_ptr<Device> device_with(int threads) { return cpu::make_device({threads, GetParam()}); }
+};
+
+TEST_P(CpuDense, ProductsAreExactAtEveryEdge) {
+  const std::array devices{device_with(1), device_with(3)};
+  std::mt19937_64 generator;
+  for (int round = 0; round < 60; ++round) {
+    Device& device = *devices[generator() % 2];
+    const DType type = std::array{DType::fp32, DType::fp16, DType::bf16}[round % 3];
+    const ExactProduct product(random_sizes(round, generator), type, static_cast<std::int64_t>(generator() % 3), round);
+    product.check(device, generator() % 3 == 0 ? DType::fp32 : type,
+                  [&](const Gemm& gemm) { device.compute_stream().launch(gemm); });
+  }
+}
+
+// Only processors with AMX choose this kernel, so it is called directly.
+TEST(OneDnnGemm, IsExactAtEveryEdge) {
+  const auto device = cpu::make_device();
+  const cpu::Team team{1, cpu::best_simd()};
+  const auto run = cpu::make_onednn_gemm(team, device->memory());
+  std::mt19937_64 generator;
+  for (int round = 0; round < 12; ++round) {
+    Gemm sizes = random_sizes(round, generator);
+    if (round < 2) sizes = {.m = 300, .n = 520, .k = 2, .transpose_a = round == 0};  // Several bands of rows.
+    const ExactProduct product(sizes, team.multiplies_bf16() ? DType::bf16 : DType::fp32, round % 3, round);
+    product.check(*device, round % 5 == 4 ? DType::fp32 : DType::bf16, run);
+  }
+}
+
+TEST_P(CpuDense, ASamplesBitsDependNeitherOnTheBatchNorOnTheThreads) {
+  constexpr std::int64_t side = 9;
+  constexpr std::int64_t channels = 32;
+  constexpr std::int64_t size = side * side * channels;
+  const auto last_sample = [&](int threads, std::int64_t batch, DType type, bool convolves) {
+    const auto device = device_with(threads);
+    const Tensor x = upload(*device, random_array({7, size}, 1), type).rows({7 - batch, batch});
+    const Tensor weight = upload(*device, random_array({channels, size}, 2), type);
+    const Tensor y = Tensor::empty(*device, {batch, convolves ? size : channels});
+    const kernels::WindowAxis axis{side, side, 3, 1, 1};
+    if (convolves) {
+      y.stream().launch(kernels::Convolution{.images = {batch, channels, {}, axis, axis},
+                                             .filters = channels,
+                                             .input = x.operand(),
+                                             .weight = weight.operand(),
+                                             .output = y.operand()});
+    } else {
+      y.stream().launch(Gemm{x.operand(), weight.operand(), y.operand(), batch, channels, size, false, true});
+    }
+    return y.rows({batch - 1, 1}).to_floats();
+  };
+  for (const DType type : {DType::fp32, DType::fp16}) {
+    EXPECT_EQ(last_sample(1, 1, type, false), last_sample(3, 7, type, false));
+    // Without SIMD, convolutions are oneDNN's.
+    if (GetParam() == cpu::Simd::portable) continue;
+    EXPECT_EQ(last_sample(1, 1, type, true), last_sample(3, 7, type, true));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, CpuDense, ::testing::Values(cpu::Simd::portable, cpu::Simd::avx2, cpu::Simd::avx512),
+                         [](const auto& each) { return std::string(name_of(each.param)); });
+
+}  // namespace
+}  // namespace ringfuse::testing
