@@ -4,7 +4,7 @@
 #include <string_view>
 
 // One build runs on every processor of its architecture: loops are compiled once for each SIMD level, and the level is
-// chosen when the program runs. Matrix products aside, every level gives the same bits.
+// chosen when the program runs. Products and convolutions aside, every level gives the same bits.
 
 #if defined(__x86_64__)
 #define RINGFUSE_AVX2 gnu::target("avx2,f16c,fma")

@@ -7,7 +7,6 @@
 #include <ringfuse/core/cpu/host_memory_device.hpp>
 #include <ringfuse/core/error.hpp>
 
-
 namespace ringfuse::cpu {
 namespace {
 

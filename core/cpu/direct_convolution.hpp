@@ -3,8 +3,8 @@
 #include <ringfuse/core/cpu/team.hpp>
 #include <ringfuse/core/kernels/window.hpp>
 
-// With AVX2, oneDNN's channels-last convolutions reach about half of the processor's peak. This one is for the common
-// case: a stride of 1, and channels that fill vectors.
+// With AVX2, oneDNN's channels-last convolutions reach about half of the processor's peak. This one is for
+// those with a stride of 1 and channels that fill vectors, where Winograd's does not apply.
 
 namespace ringfuse::cpu {
 

@@ -1,11 +1,14 @@
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include <unistd.h>
 
 #include <ringfuse/core/cpu/executors.hpp>
 #include <ringfuse/core/cpu/gemm.hpp>
 #include <ringfuse/core/cpu/pack.hpp>
+#include <ringfuse/core/cpu/sums.hpp>
+#include <ringfuse/core/cpu/thread_grid.hpp>
 
 // A block of `b` is packed into the second-level cache, and strips of `a` pass over it. So the output is written row
 // by row, and gets its bias, its activation and its rounding while it is in the first-level cache.
@@ -23,44 +26,18 @@ std::int64_t piece_size(std::int64_t size, std::int64_t limit, std::int64_t mult
 
 /// The words of a packed block of `b`. The next block, and rows of `a` and of the output, share its cache.
 std::int64_t block_words() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
   static const std::int64_t cache_bytes = std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 1 << 19, 1 << 21);
+#else
+  constexpr std::int64_t cache_bytes = 1 << 19;
+#endif
   return cache_bytes / 4 / size_of(DType::fp32);
 }
-
-/// Each thread takes a rectangle of the output.
-struct ThreadGrid {
-  std::int64_t down = 1;
-  std::int64_t across = 1;
-
-  /// It has the most threads that get enough work, and among those the least to read and pack.
-  ThreadGrid(const Team& team, const Gemm& gemm) {
-    constexpr double products_worth_a_thread = 1 << 18;
-    const double products = static_cast<double>(gemm.m * gemm.n) * static_cast<double>(gemm.k);
-    const auto threads =
-        static_cast<std::int64_t>(std::clamp<double>(products / products_worth_a_thread, 1, team.threads));
-    const auto cost = [&](std::int64_t rows, std::int64_t columns) {
-      const std::int64_t height = divide_up(divide_up(gemm.m, strip_rows), rows) * strip_rows;
-      const std::int64_t width = divide_up(divide_up(gemm.n, column_multiple), columns) * column_multiple;
-      return height * width + 8 * height + 16 * width;
-    };
-    for (std::int64_t rows = 1; rows <= threads; ++rows) {
-      if (cost(rows, threads / rows) >= cost(down, across)) continue;
-      down = rows;
-      across = threads / rows;
-    }
-  }
-
-  static Range share(std::int64_t size, std::int64_t multiple, std::int64_t parts, std::int64_t index) {
-    const Range units = even_part({0, divide_up(size, multiple)}, parts, index);
-    const std::int64_t begin = std::min(size, units.begin * multiple);
-    return {begin, std::min(size, units.end() * multiple) - begin};
-  }
-};
 
 /// One thread's rectangle of the product.
 class BlockedProduct {
  public:
-  BlockedProduct(const Team& team, const Gemm& gemm, const ThreadGrid& grid)
+  BlockedProduct(const Team& team, const Gemm& gemm, std::int64_t max_columns)
       : simd_(team.simd),
         words_(words_for(team, gemm.a.type)),
         gemm_(gemm),
@@ -68,7 +45,7 @@ class BlockedProduct {
         b_{gemm.b, gemm.b_strides().row, gemm.transpose_b, gemm.k, gemm.n},
         block_depth_(piece_size(gemm.k, words_ == Words::floats ? max_terms : 2 * max_terms, 16)),
         terms_(depth_in(words_, block_depth_)),
-        block_width_(piece_size(round_up(divide_up(gemm.n, grid.across), column_multiple),
+        block_width_(piece_size(round_up(max_columns, column_multiple),
                                 std::min<std::int64_t>(block_words() / terms_ / 64 * 64, 1024), panel_width(simd_))),
         sums_in_place_(gemm.out.type == DType::fp32 && gemm.n % column_multiple == 0),
         sum_rows_(sums_in_place_ ? 0 : (gemm.k <= block_depth_ ? strip_rows : std::min(gemm.m, max_sum_rows))) {}
@@ -186,7 +163,7 @@ class BlockedProduct {
 
   Simd simd_;
   Words words_;
-  const Gemm& gemm_;
+  Gemm gemm_;
   FactorBlock a_;
   FactorBlock b_;
   std::int64_t block_depth_;
@@ -199,6 +176,17 @@ class BlockedProduct {
   float* sums_ = nullptr;
   Lookahead lookahead_;
 };
+
+/// The product over some of the terms, for a transposed `a`.
+Gemm slice_of(Gemm gemm, Range terms, Operand out) {
+  gemm.given_a_strides = gemm.a_strides();
+  gemm.given_b_strides = gemm.b_strides();
+  gemm.a = gemm.a + terms.begin * gemm.a_strides().row;
+  gemm.b = gemm.b + terms.begin * (gemm.transpose_b ? 1 : gemm.b_strides().row);
+  gemm.k = terms.size;
+  gemm.out = out;
+  return gemm;
+}
 
 void finish_tile(Simd simd, const Gemm& gemm, float* values, const float* bias, std::int64_t offset,
                  std::int64_t count) {
@@ -250,15 +238,22 @@ void execute(const Team& team, MemoryPool& scratch, const Gemm& gemm) {
     }
     return;
   }
-  const ThreadGrid grid(team, gemm);
-  const BlockedProduct plan(team, gemm, grid);
-  const std::int64_t floats = round_up(plan.scratch_floats(), 1024);
-  const auto memory = scratch.allocate(grid.down * grid.across * floats * size_of(DType::fp32));
-  team.for_each_part(grid.down * grid.across, [&](std::int64_t part) {
-    const Range rows = ThreadGrid::share(gemm.m, strip_rows, grid.down, part / grid.across);
-    const Range columns = ThreadGrid::share(gemm.n, column_multiple, grid.across, part % grid.across);
-    BlockedProduct(plan).run(rows, columns, static_cast<float*>(memory.get()) + part * floats);
+  const ThreadGrid grid(team.threads, gemm);
+  const std::int64_t size = gemm.m * gemm.n;
+  const auto sums = grid.slices() > 1 ? scratch.allocate(grid.slices() * size * size_of(DType::fp32)) : nullptr;
+  std::vector<BlockedProduct> slices;
+  std::int64_t floats = 0;
+  for (std::int64_t index = 0; index < grid.slices(); ++index) {
+    const Gemm slice =
+        sums ? slice_of(gemm, even_part({0, gemm.k}, grid.slices(), index), Operand{sums.get()} + index * size) : gemm;
+    floats = std::max(floats, round_up(slices.emplace_back(team, slice, grid.max_columns()).scratch_floats(), 1024));
+  }
+  const auto buffers = scratch.allocate(grid.threads() * floats * size_of(DType::fp32));
+  team.for_each_part(grid.threads(), [&](std::int64_t thread) {
+    BlockedProduct own = slices[grid.slice_of(thread)];
+    own.run(grid.rows_of(thread), grid.columns_of(thread), static_cast<float*>(buffers.get()) + thread * floats);
   });
+  if (sums) add_parts(team, static_cast<float*>(sums.get()), grid.slices(), size, gemm.out);
 }
 
 }  // namespace ringfuse::cpu

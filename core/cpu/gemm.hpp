@@ -6,7 +6,7 @@
 
 namespace ringfuse::cpu {
 
-/// The order of each sum follows from `k` alone. So a row's bits depend neither on the other rows nor on the threads.
+/// Unless `a` is transposed, a row's bits depend neither on the other rows nor on the threads.
 /// An fp32 `a` may go with a `b` of any floating type.
 void execute(const Team& team, MemoryPool& scratch, const kernels::Gemm& gemm);
 

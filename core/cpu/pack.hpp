@@ -41,7 +41,7 @@ void pack_panels(Simd simd, Words words, const FactorBlock& block, float* to);
 /// In a packed strip of `a`, each term's `strip_rows` values start a vector of this size.
 inline constexpr std::int64_t strip_stride = 8;
 
-/// Writes [strips, depth, strip_stride], for a block whose depth is not contiguous.
+/// Writes `a` as [strips, depth, strip_stride].
 void pack_strips(Simd simd, Words words, const FactorBlock& block, float* to);
 
 /// to[column, row] = from[row, column] * factor. Strides count floats.

@@ -6,6 +6,7 @@
 #include <ringfuse/core/cpu/rows.hpp>
 #include <ringfuse/core/cpu/token_sampler.hpp>
 #include <ringfuse/core/kernels/math.hpp>
+#include <ringfuse/core/simd.hpp>
 
 // A vocabulary is too large to sort for each token, so every step here takes linear time.
 
@@ -91,7 +92,9 @@ void TokenSampler::collect_candidates(std::span<const float> logits) {
 void TokenSampler::weigh_candidates(float largest) {
   const auto factor =
       static_cast<float>(std::clamp<double>(1 / sampling_.temperature, 1 / largest_float, largest_float));
-  for (Candidate& each : candidates_) each.weight = kernels::exponential((each.logit - largest) * factor);
+  vectorized(best_simd(), [&] {
+    for (Candidate& each : candidates_) each.weight = kernels::exponential((each.logit - largest) * factor);
+  });
 }
 
 /// Keeps the likeliest tokens up to the one with which their probabilities reach top_p, which it finds by bisection.

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include <ringfuse/core/cpu/pack.hpp>
 #include <ringfuse/core/cpu/sums.hpp>
@@ -54,9 +53,19 @@ struct Layout {
             divide_up(conv.filters, std::max<std::int64_t>(chunk_size / channels / min_chunk * min_chunk, min_chunk))),
         chunk(round_up(divide_up(conv.filters, chunks), column_multiple)),
         block(std::max<std::int64_t>(block_size / (channels + chunk) / min_block * min_block, min_block)),
-        run(std::max<std::int64_t>(256 / std::max(channels, chunk), 2)),
-        filter_parts(std::gcd<std::int64_t>(team.threads, chunks)),
-        tile_parts(std::clamp<std::int64_t>(tiles / 8, 1, team.threads / filter_parts)) {}
+        run(std::max<std::int64_t>(256 / std::max(channels, chunk), 2)) {
+    // Transforming a chunk's filters takes about as long as this many tiles.
+    constexpr std::int64_t filters_cost = 16;
+    const auto cost = [&](std::int64_t by_filter, std::int64_t by_tile) {
+      return divide_up(chunks, by_filter) * (divide_up(tiles, by_tile) + filters_cost);
+    };
+    for (std::int64_t by_filter = 1; by_filter <= std::min<std::int64_t>(chunks, team.threads); ++by_filter) {
+      const std::int64_t by_tile = std::clamp<std::int64_t>(tiles / 8, 1, team.threads / by_filter);
+      if (cost(by_filter, by_tile) >= cost(filter_parts, tile_parts)) continue;
+      filter_parts = by_filter;
+      tile_parts = by_tile;
+    }
+  }
 
   std::int64_t input_stride() const { return skewed(channels); }
   std::int64_t input_plane() const { return skewed(block * input_stride()); }
@@ -97,8 +106,8 @@ struct Layout {
   std::int64_t chunk;  ///< Filters.
   std::int64_t block;  ///< Tiles.
   std::int64_t run;    ///< Tiles, so few that their rows stay in the first-level cache.
-  std::int64_t filter_parts;
-  std::int64_t tile_parts;
+  std::int64_t filter_parts = 1;
+  std::int64_t tile_parts = 1;
 };
 
 /// Part of each pixel of some images.

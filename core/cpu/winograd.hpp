@@ -8,7 +8,7 @@
 
 namespace ringfuse::cpu {
 
-/// It does not depend on the batch, so that an image's result does not either.
+/// It does not depend on the number of images, so that an image's result does not either.
 bool suits_winograd(Simd simd, const kernels::Convolution& conv);
 
 /// It leaves the bias's gradient out.

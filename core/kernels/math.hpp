@@ -10,7 +10,7 @@
 namespace ringfuse::kernels {
 
 /// e^x to two units in the last place; 0 below -87.7, infinity above 88.4, and NaN for NaN. The C library's does not
-/// vectorise, and differs between hosts.
+/// vectorise, and differs between hosts. On x86, call it within `cpu::vectorized`, or each fmaf is a function call.
 RINGFUSE_FORMULA float exponential(float x) {
 #ifdef __CUDA_ARCH__
   return expf(x);

@@ -21,6 +21,8 @@ Tensor multiply_by_weight(const Tensor& x, const Tensor& weight, const Tensor& b
                             name_of(x.type()), to_string(x.shape()), name_of(bias.type()), to_string(bias.shape()),
                             inputs, outputs));
   }
+  if (!is_floating(weight.type()))
+    throw Error(fmt::format("linear: got a weight of {}, but needs fp32, fp16 or bf16", name_of(weight.type())));
   Tensor y = Tensor::empty(x.device(), {x.shape()[0], outputs});
   y.stream().launch(kernels::InferenceLinear{x.shape()[0], inputs, outputs, x.data<float>(), weight.operand(),
                                              is_outputs_first, bias.data<float>(), y.data<float>()});

@@ -28,7 +28,7 @@ struct Projection {
   Variable bias{};
 };
 
-/// project(gelu(project(input, first)), second). A GPU applies GELU and its gradient inside the products.
+/// project(gelu(project(input, first)), second). GELU and its gradient are applied inside the products.
 Variable gelu_mlp(const Variable& input, const Projection& first, const Projection& second);
 
 /// silu(gate) * up, in one pass. The two must have one shape.

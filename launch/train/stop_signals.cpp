@@ -50,8 +50,9 @@ void mask_stop_signals(int how) {
   pthread_sigmask(how, &signals, nullptr);
 }
 
-/// oneDNN's AVX2 sgemm moves the stack pointer into a heap buffer, which a handler on that thread would corrupt. So the
-/// signals are blocked on this thread and all that it starts, and an idle thread receives them.
+/// oneDNN's AVX2 GEMM, which some of its convolutions use, moves the stack pointer into a heap buffer, which a handler
+/// on that thread would corrupt. So the signals are blocked on this thread and all that it starts, and an idle thread
+/// receives them.
 void leave_signals_to_an_idle_thread() {
   std::thread([] {
     mask_stop_signals(SIG_UNBLOCK);

@@ -23,8 +23,8 @@ BATCH_AND_STEPS = {
     "resnet20": (64, 20),
     "gpt-tiny": (16, 20),
     "lstm": (32, 20),
-    "resnet50": (8, 5),
-    "gpt2": (1, 4),
+    "resnet50": (8, 6),
+    "gpt2": (1, 5),
     "llama": (16, 20),
     "vit": (64, 20),
     "unet": (8, 20),
@@ -135,7 +135,6 @@ def best_gemm_rates(args):
 
 
 def compare(args, model, mixed, gemm_rates):
-    """All peers run in the first round. Those within 20% of the fastest, in fp32 or in any type, stay for the rest."""
     peers = [Contender(name, "fp32") for name in ("horovod", "ddp", "compiled")[model in DDP_ONLY :]]
     peers += [Contender(name, "bf16") for name in ("ddp", "compiled") if mixed == "bf16"]
     results = {each: [] for each in (*peers, Contender("ringfuse", "fp32"), Contender("ringfuse", mixed))}
@@ -144,9 +143,14 @@ def compare(args, model, mixed, gemm_rates):
         rivals = (results[peer] for peer in peers if amp != "fp32" or peer.amp == "fp32")
         return max(runs[turn].samples_per_s for runs in rivals if turn < len(runs))
 
+    def is_beaten(peer, turn):
+        """A peer drops out under half the fastest one's speed in the first round, or under 80% in both of two."""
+        shares = [result.samples_per_s / fastest_peer(peer.amp, past) for past, result in enumerate(results[peer][:2])]
+        return turn > 0 and max(shares) < (0.5 if len(shares) == 1 else 0.8)
+
     for turn in range(args.rounds):
         for each, runs in results.items():
-            if turn == 0 or each not in peers or runs[0].samples_per_s >= 0.8 * fastest_peer(each.amp, 0):
+            if each not in peers or not is_beaten(each, turn):
                 runs.append(run(args, each, model))
     for each, runs in results.items():
         speed, memory, first_step, flops = (statistics.median(values) for values in zip(*runs, strict=True))
@@ -156,7 +160,7 @@ def compare(args, model, mixed, gemm_rates):
         if each not in peers:
             ratios = [result.samples_per_s / fastest_peer(each.amp, turn) for turn, result in enumerate(runs)]
             line += f"  {statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
-            line += f"  {flops / gemm_rates[each.amp]:.0%} of GEMM"
+            line += f"  {flops / gemm_rates[each.amp]:.0%} of GEMM, in nominal FLOPs"
         print(line, flush=True)
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from compare import BATCH_AND_STEPS, HERE, reports_of_peer
 
 ROOT = HERE.parent.parent
+# The real sizes name workloads of gradient averaging here.
+TRAINED = set(BATCH_AND_STEPS) - {"resnet50", "gpt2"}
 DEFAULT_FUSION = {"HOROVOD_FUSION_THRESHOLD": str(128 << 20)}
 HOROVOD_TUNINGS = {
     "exchange": [{"HOROVOD_CYCLE_TIME": "0.1"}, {"HOROVOD_CYCLE_TIME": "0.1"} | DEFAULT_FUSION],
@@ -17,7 +19,7 @@ HOROVOD_TUNINGS = {
 
 
 def milliseconds(args, peer, environment, workload, variables):
-    if workload in BATCH_AND_STEPS:
+    if workload in TRAINED:
         script = [HERE / "peer_rank.py", peer, workload, *BATCH_AND_STEPS[workload]]
     else:
         script = [HERE / "exchange_rank.py", peer, workload]
@@ -28,7 +30,7 @@ def milliseconds(args, peer, environment, workload, variables):
 
 def compare(args, workload, peer, environment):
     """The runs are interleaved, and in each round the peer's fastest tuning counts."""
-    kind = "training" if workload in BATCH_AND_STEPS else "exchange"
+    kind = "training" if workload in TRAINED else "exchange"
     tunings = HOROVOD_TUNINGS[kind] if peer == "horovod" else [{}]
     package = {"PYTHONPATH": str(ROOT / "python"), "RINGFUSE_PREFIX": str(args.build)}
     theirs, ours = [], []
@@ -49,7 +51,7 @@ def main():
     args = parser.parse_args()
     for workload in args.workloads:
         compare(args, workload, "horovod", "horovod")
-        if workload in BATCH_AND_STEPS:
+        if workload in TRAINED:
             compare(args, workload, "ddp", "torch")
 
 

@@ -99,8 +99,7 @@ def main():
         first_step_at = first_step_at or time.time()
 
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    # DDP rebuilds its buckets after the first step, so the second is slow too.
-    report = {"step_s": statistics.median(seconds[2:]), "peak_rss_mib": memory, "first_step_at": first_step_at}
+    report = {"step_s": statistics.median(seconds[3:]), "peak_rss_mib": memory, "first_step_at": first_step_at}
     os.write(1, json.dumps(report).encode() + b"\n")  # One write, so that the ranks' lines do not mingle.
     if is_ddp:
         torch.distributed.destroy_process_group()

@@ -17,8 +17,8 @@ using kernels::Gemm;
 
 /// A product on values whose sums are exact in fp32.
 struct ExactProduct {
-  ExactProduct(const Gemm& sizes, DType input_type, std::int64_t gap, std::uint64_t seed)
-      : gemm(sizes), type(input_type) {
+  ExactProduct(const Gemm& sizes, DType input_type, std::int64_t gap, std::uint64_t seed, bool with_bias = true)
+      : gemm(sizes), type(input_type), has_bias(with_bias) {
     gemm.given_a_strides = {(gemm.transpose_a ? gemm.m : gemm.k) + gap};
     gemm.given_b_strides = {(gemm.transpose_b ? gemm.k : gemm.n) + gap};
     // The last row has no gap, so that AddressSanitizer sees any read past it.
@@ -27,7 +27,7 @@ struct ExactProduct {
     };
     a = stored(gemm.transpose_a ? gemm.k : gemm.m, gemm.a_strides().row);
     b = stored(gemm.transpose_b ? gemm.n : gemm.k, gemm.b_strides().row);
-    bias = on_grid(random_array({gemm.n}, ++seed), 1.0 / 16);
+    bias = has_bias ? on_grid(random_array({gemm.n}, ++seed), 1.0 / 16) : Array({gemm.n});
   }
 
   std::vector<double> expected(DType out_type) const {
@@ -53,7 +53,7 @@ struct ExactProduct {
     Gemm given = gemm;
     given.a = inputs[0].operand();
     given.b = inputs[1].operand();
-    given.bias = inputs[2].operand();
+    if (has_bias) given.bias = inputs[2].operand();
     given.out = out.operand();
     run(given);
     EXPECT_TRUE(download(out).values == expected(out_type))
@@ -63,6 +63,7 @@ struct ExactProduct {
 
   Gemm gemm;
   DType type;
+  bool has_bias;
   Array a;
   Array b;
   Array bias;
@@ -103,6 +104,17 @@ TEST_P(CpuDense, ProductsAreExactAtEveryEdge) {
     const ExactProduct product(random_sizes(round, generator), type, static_cast<std::int64_t>(generator() % 3), round);
     product.check(device, generator() % 3 == 0 ? DType::fp32 : type,
                   [&](const Gemm& gemm) { device.compute_stream().launch(gemm); });
+  }
+}
+
+TEST_P(CpuDense, ThreadsShareTheLongSumsOfAWeightsGradient) {
+  for (const int threads : {2, 7}) {
+    const auto device = device_with(threads);
+    for (const DType type : {DType::fp32, DType::bf16}) {
+      const Gemm sizes{.m = 23, .n = 33, .k = 2501, .transpose_a = true, .transpose_b = threads == 2};
+      const ExactProduct product(sizes, type, /*gap=*/1, threads, /*with_bias=*/false);
+      product.check(*device, DType::fp32, [&](const Gemm& gemm) { device->compute_stream().launch(gemm); });
+    }
   }
 }
 
