@@ -196,6 +196,13 @@ ringfuse_configure(ringfuse_core_plain)
 target_sources(ringfuse_core PRIVATE $<TARGET_OBJECTS:ringfuse_core_plain>)
 
 set_source_files_properties(cpu/small_product.cpp cpu/winograd.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+if(RINGFUSE_SANITIZE)
+  # Checking each load of the inner kernel would slow every test that trains. It checks its operands' ends itself.
+  set_property(SOURCE cpu/small_product.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all -O2)
+  if(RINGFUSE_SANITIZE MATCHES address)
+    set_property(SOURCE cpu/small_product.cpp APPEND PROPERTY COMPILE_DEFINITIONS RINGFUSE_CHECK_OPERANDS)
+  endif()
+endif()
 target_link_libraries(ringfuse_core PRIVATE
   ICU::uc JPEG::JPEG LibArchive::LibArchive nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX PCRE2::PCRE2
   PNG::PNG XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})

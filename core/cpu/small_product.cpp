@@ -142,9 +142,31 @@ void multiply_wide_panels(const SmallProduct& product) {
     panel_at<FloatTerms<Vector8>, 2>(product, left, 16).multiply_rows();
 }
 
+#ifdef RINGFUSE_CHECK_OPERANDS
+/// AddressSanitizer does not watch this file, but it does watch memmove.
+void check_ends(const SmallProduct& product) {
+  if (product.rows == 0 || product.columns == 0 || product.depth == 0) return;
+  const std::int64_t last_row = product.rows - 1;
+  const std::int64_t last_segment = product.segments.empty() ? 0 : product.segments.back();
+  const std::int64_t terms = product.depth * std::max<std::int64_t>(std::ssize(product.segments), 1);
+  const auto [a, row_stride, depth_stride] = product.a;
+  const float* out = product.out;
+  const volatile std::size_t bytes = sizeof(float);  // Or the compiler would leave the call out.
+  for (const float* last :
+       {a + last_segment + last_row * row_stride + (product.depth - 1) * depth_stride,
+        product.b + terms * product.columns - 1, out + last_row * product.out_stride + product.columns - 1}) {
+    volatile float value = 0;
+    std::memmove(const_cast<float*>(&value), last, bytes);
+  }
+}
+#endif
+
 }  // namespace
 
 void multiply(Simd simd, const SmallProduct& product) {
+#ifdef RINGFUSE_CHECK_OPERANDS
+  check_ends(product);
+#endif
 #if defined(__x86_64__)
   if (product.words == Words::bf16_pairs) return multiply_pairs(product);
 #endif
