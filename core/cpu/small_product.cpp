@@ -143,7 +143,7 @@ void multiply_wide_panels(const SmallProduct& product) {
 }
 
 #ifdef RINGFUSE_CHECK_OPERANDS
-/// AddressSanitizer does not watch this file, but it does watch memmove.
+/// AddressSanitizer does not watch this file, but it does watch memcpy.
 void check_ends(const SmallProduct& product) {
   if (product.rows == 0 || product.columns == 0 || product.depth == 0) return;
   const std::int64_t last_row = product.rows - 1;
@@ -156,7 +156,7 @@ void check_ends(const SmallProduct& product) {
        {a + last_segment + last_row * row_stride + (product.depth - 1) * depth_stride,
         product.b + terms * product.columns - 1, out + last_row * product.out_stride + product.columns - 1}) {
     volatile float value = 0;
-    std::memmove(const_cast<float*>(&value), last, bytes);
+    std::memcpy(const_cast<float*>(&value), last, bytes);
   }
 }
 #endif
