@@ -56,6 +56,7 @@ ringfuse_add_library(core
   cpu/strided_copy.cpp
   cpu/swiglu.cpp
   cpu/token_sampler.cpp
+  cpu/unfolded_convolution.cpp
   cpu/update.cpp
   cpu/winograd.cpp
   data/datasets/batch_reader.cpp

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include <ringfuse/core/cpu/executors.hpp>
 #include <ringfuse/core/cpu/pack.hpp>
@@ -20,22 +21,25 @@ struct QueryBlock : Range {
   std::int64_t keys;  ///< The number of keys that any of the queries attends to.
 };
 
-/// One head's queries, keys or values, or a gradient of those, in fp32 and with padded rows.
+/// One head's queries, keys or values, or a gradient of those, in fp32 or in pairs, and with padded rows.
 class HeadMatrix {
  public:
-  HeadMatrix(Simd simd, const Attention& attention)
+  HeadMatrix(Simd simd, const Attention& attention, Words words = Words::floats)
       : simd_(simd),
+        words_(words),
         length_(attention.length),
         size_(attention.head_size),
-        stride_(round_up(size_, column_multiple)),
+        stride_(round_up(depth_in(words, size_), column_multiple)),
         values_(length_ * stride_) {}
 
   std::int64_t stride() const { return stride_; }
   float* row(std::int64_t index) { return values_.data() + index * stride_; }
   void zero() { std::fill_n(row(0), length_ * stride_, 0.0F); }
 
-  void load(Operand from, std::int64_t from_stride) {
-    widen_rows(simd_, from, from_stride, row(0), stride_, length_, size_);
+  void load(const FactorBlock& stored) {
+    if (words_ == Words::floats) return widen_rows(simd_, stored.first, stored.stride, row(0), stride_, length_, size_);
+    for (std::int64_t index = 0; index < length_; ++index)
+      std::memcpy(row(index), (stored.first + index * stored.stride).data, size_ * size_of(DType::bf16));
   }
   void store(Operand to, std::int64_t to_stride) { narrow_rows(simd_, row(0), stride_, to, to_stride, length_, size_); }
 
@@ -48,13 +52,9 @@ class HeadMatrix {
     }
   }
 
-  /// Writes the rows, times `factor`, as [head_size, block_queries].
-  void transpose(const Range& rows, float factor, float* to) {
-    transpose_floats(simd_, row(rows.begin), stride_, to, block_queries, rows.size, size_, factor);
-  }
-
  private:
   Simd simd_;
+  Words words_;
   std::int64_t length_;
   std::int64_t size_;
   std::int64_t stride_;
@@ -79,12 +79,11 @@ struct NextRows {
 /// One head's operands, and the steps that forward and backward share.
 class Head {
  public:
-  Head(Simd simd, const Attention& attention)
-      : queries(simd, attention),
-        keys(simd, attention),
-        values(simd, attention),
-        simd_(simd),
+  Head(const Team& team, const Attention& attention)
+      : simd_(team.simd),
+        words_(words_for(team, attention.qkv.type)),
         attention_(attention),
+        keys_(simd_, attention, words_),
         transposed_(attention.head_size * block_queries) {}
 
   // The head's offset in the output, and the offsets of its queries, keys and values in `qkv`.
@@ -96,13 +95,23 @@ class Head {
   }
   std::int64_t value_start() const { return key_start() + attention_.key_width(); }
 
-  void load(std::int64_t job) {
+  FactorBlock rows_at(Operand first, std::int64_t stride) const {
+    return {first, stride, /*depth_is_contiguous=*/true, attention_.head_size, attention_.length};
+  }
+  FactorBlock queries() const { return rows_at(attention_.qkv + query_start(), attention_.qkv_width()); }
+  FactorBlock keys() const { return rows_at(attention_.qkv + key_start(), attention_.qkv_width()); }
+  FactorBlock values() const { return rows_at(attention_.qkv + value_start(), attention_.qkv_width()); }
+
+  /// Products of two stored factors may use bf16, which loses nothing. The softmax and its gradient stay in fp32.
+  Words words() const { return words_; }
+  HeadMatrix& loaded_keys() { return keys_; }
+
+  /// Returns whether its keys and values are new.
+  bool turn_to(std::int64_t job) {
     const bool has_keys = job_ >= 0 && job_ / attention_.heads_per_key() == job / attention_.heads_per_key();
     job_ = job;
-    queries.load(attention_.qkv + query_start(), attention_.qkv_width());
-    if (has_keys) return;
-    keys.load(attention_.qkv + key_start(), attention_.qkv_width());
-    values.load(attention_.qkv + value_start(), attention_.qkv_width());
+    if (!has_keys) keys_.load(keys());
+    return !has_keys;
   }
 
   /// None before the head's last block, or after the last head. `upstream` has the output's layout.
@@ -127,20 +136,23 @@ class Head {
 
   float* log_sums(QueryBlock own) const { return attention_.log_sums + job_ * attention_.length + own.begin; }
 
-  /// out[key, query] = factor * the product of those rows.
-  void dot_rows(HeadMatrix& key_rows, HeadMatrix& query_rows, QueryBlock own, float factor, float* out) {
-    query_rows.transpose(own, factor, transposed_.data());
-    multiply(simd_, {own.keys,
-                     block_queries,
-                     attention_.head_size,
-                     {key_rows.row(0), key_rows.stride()},
-                     transposed_.data(),
-                     out,
-                     block_queries});
+  /// out[key, query] = the product of those rows. `key_rows` holds `words()`.
+  void dot_rows(HeadMatrix& key_rows, const FactorBlock& query_rows, QueryBlock own, float* out) {
+    pack_panels(simd_, words_, query_rows.part({0, attention_.head_size}, own), transposed_.data());
+    multiply(simd_, {.rows = own.keys,
+                     .columns = round_up(own.size, column_multiple),
+                     .depth = depth_in(words_, attention_.head_size),
+                     .a = {key_rows.row(0), key_rows.stride()},
+                     .b = transposed_.data(),
+                     .out = out,
+                     .out_stride = block_queries,
+                     .is_packed = true,
+                     .words = words_});
   }
 
+  /// The scores are not scaled yet.
   void score(QueryBlock own, float* scores) {
-    dot_rows(keys, queries, own, attention_.scale(), scores);
+    dot_rows(keys_, queries(), own, scores);
     for (int key = 1; attention_.is_causal && key < own.size; ++key) {
       float* row = scores + (own.begin + key) * block_queries;
 #pragma omp simd
@@ -183,16 +195,14 @@ class Head {
                      /*accumulates=*/true});
   }
 
-  HeadMatrix queries;
-  HeadMatrix keys;
-  HeadMatrix values;
-
  private:
   std::int64_t first_token() const { return job_ / attention_.heads * attention_.length; }
   std::int64_t head() const { return job_ % attention_.heads; }
 
   Simd simd_;
+  Words words_;
   const Attention& attention_;
+  HeadMatrix keys_;
   Floats transposed_;
   std::int64_t job_ = -1;
 };
@@ -208,21 +218,23 @@ void for_each_score(QueryBlock own, const Visit& visit, const NextRows& next = {
 }
 
 /// Leaves the scores as exponentials, and returns their sums. It is cheaper to divide the output by those.
-PerQuery exponentiate(QueryBlock own, float* scores, float* log_sums, const NextRows& next) {
+PerQuery exponentiate(QueryBlock own, float* scores, float scale, float* log_sums, const NextRows& next) {
   PerQuery largest;
   PerQuery sums{};
   largest.fill(-INFINITY);
   for_each_score(own,
                  [&](auto i, auto query) { largest[query] = scores[i] > largest[query] ? scores[i] : largest[query]; });
+  for (float& each : largest) each *= scale;
   for_each_score(
-      own, [&](auto i, auto query) { sums[query] += scores[i] = kernels::exponential(scores[i] - largest[query]); },
+      own,
+      [&](auto i, auto query) { sums[query] += scores[i] = kernels::exponential(scores[i] * scale - largest[query]); },
       next);
   for (std::int64_t query = 0; query < own.size; ++query) log_sums[query] = largest[query] + std::log(sums[query]);
   return sums;
 }
 
-/// Turns the scores into their softmax, and the gradient of that into the scores', times `factor`.
-void softmax_gradient(QueryBlock own, float* scores, const float* own_log_sums, float* gradients, float factor,
+/// Turns the scores into their softmax, and the gradient of that into that of the scores before their scale.
+void softmax_gradient(QueryBlock own, float* scores, const float* own_log_sums, float* gradients, float scale,
                       const NextRows& next) {
   PerQuery log_sums{};
   PerQuery means{};
@@ -230,11 +242,11 @@ void softmax_gradient(QueryBlock own, float* scores, const float* own_log_sums, 
   for_each_score(
       own,
       [&](auto i, auto query) {
-        scores[i] = kernels::exponential(scores[i] - log_sums[query]);
+        scores[i] = kernels::exponential(scores[i] * scale - log_sums[query]);
         means[query] += scores[i] * gradients[i];
       },
       next);
-  for_each_score(own, [&](auto i, auto query) { gradients[i] = scores[i] * (gradients[i] - means[query]) * factor; });
+  for_each_score(own, [&](auto i, auto query) { gradients[i] = scores[i] * (gradients[i] - means[query]) * scale; });
 }
 
 }  // namespace
@@ -242,16 +254,18 @@ void softmax_gradient(QueryBlock own, float* scores, const float* own_log_sums, 
 void execute(const Team& team, const Attention& attention) {
   const std::int64_t length = attention.length;
   team.parallel_for(attention.batch * attention.heads, length * length, [&](Range jobs) {
-    Head head(team.simd, attention);
+    Head head(team, attention);
+    HeadMatrix values(team.simd, attention);
     HeadMatrix out(team.simd, attention);
     Floats weights(length * block_queries);
     for (std::int64_t job = jobs.begin; job < jobs.end(); ++job) {
-      head.load(job);
+      if (head.turn_to(job)) values.load(head.values());
       head.for_each_block([&](QueryBlock own) {
         head.score(own, weights.data());
-        const PerQuery sums = exponentiate(own, weights.data(), head.log_sums(own), head.next_rows(own));
+        const PerQuery sums =
+            exponentiate(own, weights.data(), attention.scale(), head.log_sums(own), head.next_rows(own));
         head.drop(own, weights.data());
-        head.sum_over_keys(weights.data(), own, head.values, out);
+        head.sum_over_keys(weights.data(), own, values, out);
         out.divide(own, sums);
       });
       out.store(attention.out + head.start(), attention.width());
@@ -266,7 +280,11 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
   // The heads that share keys add to one gradient, so one thread takes them all.
   const std::int64_t group_size = attention.heads_per_key();
   team.parallel_for(attention.batch * attention.key_heads, group_size * length * length, [&](Range groups) {
-    Head head(team.simd, attention);
+    Head head(team, attention);
+    const bool has_pairs = head.words() == Words::bf16_pairs;
+    HeadMatrix queries(team.simd, attention);
+    HeadMatrix wide_keys(team.simd, attention);
+    HeadMatrix values(team.simd, attention, head.words());
     HeadMatrix upstream(team.simd, attention);
     HeadMatrix grad_queries(team.simd, attention);
     HeadMatrix grad_keys(team.simd, attention);
@@ -274,22 +292,26 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
     Floats weights(length * block_queries);
     Floats grad_scores(length * block_queries);
     for (std::int64_t job = groups.begin * group_size; job < groups.end() * group_size; ++job) {
-      head.load(job);
-      upstream.load(gradient.upstream + head.start(), width);
-      if (job % group_size == 0) {
+      const bool has_new_keys = head.turn_to(job);
+      const FactorBlock stored_upstream = head.rows_at(gradient.upstream + head.start(), width);
+      queries.load(head.queries());
+      upstream.load(stored_upstream);
+      if (has_new_keys) {
+        if (has_pairs) wide_keys.load(head.keys());
+        values.load(head.values());
         grad_keys.zero();
         grad_values.zero();
       }
       head.for_each_block([&](QueryBlock own) {
         head.score(own, weights.data());
-        head.dot_rows(head.values, upstream, own, 1, grad_scores.data());
+        head.dot_rows(values, stored_upstream, own, grad_scores.data());
         head.drop(own, grad_scores.data());
         softmax_gradient(own, weights.data(), head.log_sums(own), grad_scores.data(), attention.scale(),
                          head.next_rows(own, gradient.upstream));
         head.drop(own, weights.data());
         head.add_over_queries(weights.data(), own, upstream, grad_values);
-        head.add_over_queries(grad_scores.data(), own, head.queries, grad_keys);
-        head.sum_over_keys(grad_scores.data(), own, head.keys, grad_queries);
+        head.add_over_queries(grad_scores.data(), own, queries, grad_keys);
+        head.sum_over_keys(grad_scores.data(), own, has_pairs ? wide_keys : head.loaded_keys(), grad_queries);
       });
       grad_queries.store(gradient.qkv_gradient + head.query_start(), attention.qkv_width());
       if ((job + 1) % group_size != 0) continue;

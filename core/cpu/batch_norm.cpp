@@ -46,8 +46,9 @@ void execute(const Team& team, const kernels::ColumnMoments& moments) {
     });
     bands.set(band, stripe, sums, squares);
   });
+  const std::vector<double> totals = bands.totals();
   for (std::int64_t c = 0; c < moments.columns; ++c)
-    moments.finalize(c, first_row[c], bands.total(0, c), bands.total(1, c));
+    moments.finalize(c, first_row[c], totals[c], totals[moments.columns + c]);
 }
 
 void execute(const Team& team, const BatchNorm& norm) {
@@ -115,7 +116,8 @@ void execute(const Team& team, const kernels::BatchNormSums& sums) {
     });
     bands.set(band, stripe, totals, moments);
   });
-  for (std::int64_t c = 0; c < norm.columns; ++c) sums.finalize(c, bands.total(0, c), bands.total(1, c));
+  const std::vector<double> totals = bands.totals();
+  for (std::int64_t c = 0; c < norm.columns; ++c) sums.finalize(c, totals[c], totals[norm.columns + c]);
 }
 
 void execute(const Team& team, const kernels::BatchNormGradient& gradient) {

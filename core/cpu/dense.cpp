@@ -4,6 +4,7 @@
 #include <ringfuse/core/cpu/direct_convolution.hpp>
 #include <ringfuse/core/cpu/executors.hpp>
 #include <ringfuse/core/cpu/gemm.hpp>
+#include <ringfuse/core/cpu/unfolded_convolution.hpp>
 #include <ringfuse/core/cpu/winograd.hpp>
 
 namespace ringfuse::cpu {
@@ -65,6 +66,8 @@ void DenseExecutor::run(const Convolution& conv) {
     convolve_by_winograd(team_, scratch_, conv);
   } else if (suits_direct_convolution(team_.simd, conv)) {
     convolve_directly(team_, conv);
+  } else if (suits_unfolding(team_.simd, conv)) {
+    convolve_unfolded(team_, scratch_, conv);
   } else {
     return onednn_convolution_(conv);
   }

@@ -131,12 +131,10 @@ void sum_sample_gradient(const Team& team, const GroupNormGradient& gradient, st
     for_each_gradient_tile(team.simd, gradient, sample, tiling, band, stripe, add);
     bands.set(band, stripe, totals, moments);
   });
-  std::vector<double> weighted(2 * norm.channels);
+  std::vector<double> weighted = bands.totals();
+  std::ranges::copy(weighted, sums);
   for (int which = 0; which < 2; ++which) {
-    for (std::int64_t c = 0; c < norm.channels; ++c) {
-      sums[which * norm.channels + c] = bands.total(which, c);
-      weighted[which * norm.channels + c] = sums[which * norm.channels + c] * norm.weight_of(c);
-    }
+    for (std::int64_t c = 0; c < norm.channels; ++c) weighted[which * norm.channels + c] *= norm.weight_of(c);
   }
   finalize_groups(gradient, norm, sample, weighted.data());
 }

@@ -29,7 +29,7 @@ inline void add_parts(const Team& team, float* sums, std::int64_t parts, std::in
 #pragma omp simd
         for (std::int64_t i = 0; i < piece.size; ++i) first[i] += other[i];
       }
-      narrow(team.simd, first, total + piece.begin, piece.size);
+      write_floats(team.simd, first, total + piece.begin, piece.size);
     });
   });
 }

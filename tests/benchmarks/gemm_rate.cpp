@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,7 @@
 #include <ringfuse/core/tensor.hpp>
 
 // Measures our GEMM and oneDNN's matmul on one thread, on products of the built-in models. Its last lines give the best
-// rate for each type. To hold both to AVX2:
+// rate for each type. The argument `quick` shortens it. To hold both to AVX2:
 //
 //     ONEDNN_MAX_CPU_ISA=AVX2 gemm_rate avx2
 
@@ -40,7 +41,7 @@ Tensor operand_of(Device& device, std::int64_t count, DType type) {
 }
 
 /// The best GFLOP/s of each. They take turns, so that a busy spell of the machine slows all of them.
-std::vector<double> rates_of(Device& device, Gemm gemm, DType type, const std::vector<Run>& runs) {
+std::vector<double> rates_of(Device& device, Gemm gemm, DType type, const std::vector<Run>& runs, double seconds) {
   const Tensor a = operand_of(device, gemm.m * gemm.k, type);
   const Tensor b = operand_of(device, gemm.k * gemm.n, type);
   const Tensor out = Tensor::empty(device, {gemm.m * gemm.n}, gemm.transpose_a ? DType::fp32 : type);
@@ -48,7 +49,7 @@ std::vector<double> rates_of(Device& device, Gemm gemm, DType type, const std::v
   gemm.b = b.operand();
   gemm.out = out.operand();
   std::vector<double> rates(runs.size());
-  for (const Stopwatch total; total.seconds() < 0.4;) {
+  for (const Stopwatch total; total.seconds() < seconds;) {
     for (std::size_t i = 0; i < runs.size(); ++i) {
       const Stopwatch stopwatch;
       runs[i](gemm);
@@ -58,7 +59,7 @@ std::vector<double> rates_of(Device& device, Gemm gemm, DType type, const std::v
   return rates;
 }
 
-void measure(cpu::Team team) {
+void measure(cpu::Team team, double seconds_each) {
   const auto device = cpu::make_device({team.threads, team.simd});
   std::string summary;
   for (const DType type : {DType::fp32, DType::fp16, DType::bf16}) {
@@ -67,7 +68,7 @@ void measure(cpu::Team team) {
       runs.push_back(cpu::make_onednn_gemm(team, device->memory()));
     double best = 0;
     for (const Gemm& gemm : products) {
-      const std::vector<double> rates = rates_of(*device, gemm, type, runs);
+      const std::vector<double> rates = rates_of(*device, gemm, type, runs, seconds_each);
       best = std::max(best, std::ranges::max(rates));
       fmt::print("{} {:4} x {:4} x {:4} {}{}  ours {:4.0f} GFLOP/s{}\n", name_of(type), gemm.m, gemm.n, gemm.k,
                  gemm.transpose_a ? 'T' : 'N', gemm.transpose_b ? 'T' : 'N', rates[0],
@@ -84,5 +85,7 @@ void measure(cpu::Team team) {
 int main(int count, char** words) {
   using namespace ringfuse::cpu;  // NOLINT(google-build-using-namespace)
   omp_set_num_threads(1);
-  ringfuse::measure({1, count > 1 && words[1] == name_of(Simd::avx2) ? Simd::avx2 : best_simd()});
+  const std::set<std::string> arguments(words + 1, words + count);
+  ringfuse::measure({1, arguments.contains("avx2") ? Simd::avx2 : best_simd()},
+                    arguments.contains("quick") ? 0.05 : 0.4);
 }

@@ -110,6 +110,7 @@ def run_ringfuse(command, amp, model, scratch):
     batch, steps = BATCH_AND_STEPS[model]
     flags = f"--model {model} --data synthetic --device cpu --threads 1 --amp {amp} --batch-size {batch}"
     flags += f" --steps {steps} --no-checkpoints --eval-every 0"
+    flags += " --lr 0.0001"  # A run that diverges would skip steps in fp16.
     launched_at = time.time()
     job = start(["mpirun", "-np", RANKS, command, "train", *flags.split(), "--out", scratch], OPEN_MPI)
     any(line.startswith("step") for line in job.stdout)
@@ -128,13 +129,12 @@ def run(args, contender, model):
 
 def best_gemm_rates(args):
     """The FLOP/s of all ranks, by type. A 16-bit product can always run at the rate of fp32."""
-    lines = output_of(start([args.bin / "gemm_rate", *["avx2"] * args.avx2], {})).splitlines()
+    lines = output_of(start([args.bin / "gemm_rate", "quick", *["avx2"] * args.avx2], {})).splitlines()
     best = {line.split()[1]: float(line.split()[2]) for line in lines if line.startswith("best")}
-    print("best GEMM on one core, GFLOP/s:", best, flush=True)
     return {amp: RANKS * 1e9 * max(rate, best["fp32"]) for amp, rate in best.items()}
 
 
-def compare(args, model, mixed, gemm_rates):
+def compare(args, model, mixed):
     peers = [Contender(name, "fp32") for name in ("horovod", "ddp", "compiled")[model in DDP_ONLY :]]
     peers += [Contender(name, "bf16") for name in ("ddp", "compiled") if mixed == "bf16"]
     results = {each: [] for each in (*peers, Contender("ringfuse", "fp32"), Contender("ringfuse", mixed))}
@@ -148,19 +148,22 @@ def compare(args, model, mixed, gemm_rates):
         shares = [result.samples_per_s / fastest_peer(peer.amp, past) for past, result in enumerate(results[peer][:2])]
         return turn > 0 and max(shares) < (0.5 if len(shares) == 1 else 0.8)
 
+    gemm_rates = []
     for turn in range(args.rounds):
         for each, runs in results.items():
             if each not in peers or not is_beaten(each, turn):
                 runs.append(run(args, each, model))
+        gemm_rates.append(best_gemm_rates(args))
     for each, runs in results.items():
-        speed, memory, first_step, flops = (statistics.median(values) for values in zip(*runs, strict=True))
+        speed, memory, first_step, _ = (statistics.median(values) for values in zip(*runs, strict=True))
         line = (
             f"{model:9}{each.name:9}{each.amp}{speed:10.2f} samples/s {memory:5.0f} MiB  first step {first_step:5.2f} s"
         )
         if each not in peers:
             ratios = [result.samples_per_s / fastest_peer(each.amp, turn) for turn, result in enumerate(runs)]
             line += f"  {statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
-            line += f"  {flops / gemm_rates[each.amp]:.0%} of GEMM, in nominal FLOPs"
+            shares = (result.flops_per_s / rates[each.amp] for result, rates in zip(runs, gemm_rates, strict=True))
+            line += f"  {statistics.median(shares):.0%} of GEMM, in nominal FLOPs"
         print(line, flush=True)
 
 
@@ -176,9 +179,8 @@ def main():
         os.environ.update(HELD_TO_AVX2)
     # Without these instructions, the peers' 16-bit types are slower than their fp32.
     has_bf16 = not args.avx2 and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
-    gemm_rates = best_gemm_rates(args)
     for model in args.models:
-        compare(args, model, "bf16" if has_bf16 else "fp16", gemm_rates)
+        compare(args, model, "bf16" if has_bf16 else "fp16")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/cpu/onednn_kernels.hpp>
+#include <ringfuse/core/cpu/unfolded_convolution.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 
 #include "support/array.hpp"
@@ -129,6 +130,84 @@ TEST(OneDnnGemm, IsExactAtEveryEdge) {
     if (round < 2) sizes = {.m = 300, .n = 520, .k = 2, .transpose_a = round == 0};  // Several bands of rows.
     const ExactProduct product(sizes, team.multiplies_bf16() ? DType::bf16 : DType::fp32, round % 3, round);
     product.check(*device, round % 5 == 4 ? DType::fp32 : DType::bf16, run);
+  }
+}
+
+/// Calls `visit(in, out, weight)` with the indices of each term of a convolution.
+template <class Visit>
+void for_each_term(const kernels::Convolution& conv, const Visit& visit) {
+  const kernels::WindowGeometry& images = conv.images;
+  for (std::int64_t place = 0; place < images.batch * images.out_pixels(); ++place) {
+    for (std::int64_t tap = 0; tap < images.taps(); ++tap) {
+      std::int64_t pixel = place / images.out_pixels();
+      std::int64_t places = images.out_pixels();
+      std::int64_t taps = images.taps();
+      bool is_inside = true;
+      for (const kernels::WindowAxis& axis : {images.depth, images.height, images.width}) {
+        places /= axis.places;
+        taps /= axis.size;
+        const std::int64_t position =
+            place / places % axis.places * axis.stride + tap / taps % axis.size * axis.dilation - axis.padding;
+        is_inside = is_inside && position >= 0 && position < axis.length;
+        pixel = pixel * axis.length + position;
+      }
+      for (std::int64_t pair = 0; is_inside && pair < conv.filters * images.channels; ++pair) {
+        const std::int64_t filter = pair / images.channels;
+        const std::int64_t channel = pair % images.channels;
+        visit(pixel * images.channels + channel, place * conv.filters + filter,
+              (filter * images.taps() + tap) * images.channels + channel);
+      }
+    }
+  }
+}
+
+// Called directly, so that few channels will do.
+TEST_P(CpuDense, UnfoldedConvolutionsAreExactForAnyWindow) {
+  std::mt19937_64 generator;
+  const auto pick = [&](std::int64_t lowest, std::uint64_t choices) {
+    return lowest + static_cast<std::int64_t>(generator() % choices);
+  };
+  const auto random_axis = [&](std::uint64_t dilations) {
+    kernels::WindowAxis axis{
+        .size = pick(1, 3), .stride = pick(1, 3), .padding = pick(0, 3), .dilation = pick(1, dilations)};
+    axis.length = axis.span() + pick(0, 4);
+    axis.places = (axis.length + 2 * axis.padding - axis.span()) / axis.stride + 1;
+    return axis;
+  };
+  for (int round = 0; round < 24; ++round) {
+    const cpu::Team team{1 + round % 2 * 2, GetParam()};
+    const auto device = device_with(team.threads);
+    const DType type = std::array{DType::fp32, DType::fp16, DType::bf16}[round % 3];
+    kernels::Convolution conv{.images = {pick(1, 3), pick(1, 4), random_axis(2), random_axis(2), random_axis(1)},
+                              .filters = pick(1, 4)};
+    kernels::WindowGeometry& images = conv.images;
+    if (round < 4) images.batch = 1 + 3300 / images.out_pixels();  // Several pieces.
+    const auto values = [&](std::int64_t count) { return on_grid(random_array({count}, generator()), 1.0 / 16); };
+    const Array x = values(images.batch * images.in_pixels() * images.channels);
+    const Array weight = values(conv.weight_size());
+    const Array upstream = values(images.batch * images.out_pixels() * conv.filters);
+    Array y(upstream.shape);
+    Array gradient(weight.shape);
+    for_each_term(conv, [&](std::int64_t in, std::int64_t out, std::int64_t tap) {
+      y[out] += x[in] * weight[tap];
+      gradient[tap] += x[in] * upstream[out];
+    });
+
+    const std::array stored{upload(*device, x, type), upload(*device, weight, type), upload(*device, upstream, type)};
+    const Tensor out = upload(*device, upstream, DType::fp32);
+    conv.input = stored[0].operand();
+    conv.weight = stored[1].operand();
+    conv.output = out.operand();
+    cpu::convolve_unfolded(team, device->memory(), conv);
+    EXPECT_TRUE(download(out).values == y.values) << round;
+
+    const Tensor written = upload(*device, weight, round % 4 < 2 ? DType::fp32 : type);
+    conv.pass = kernels::Convolution::Pass::weight_gradient;
+    conv.weight = written.operand();
+    conv.output = stored[2].operand();
+    cpu::convolve_unfolded(team, device->memory(), conv);
+    for (double& each : gradient.values) each = round_to(written.type(), each);
+    EXPECT_TRUE(download(written).values == gradient.values) << round;
   }
 }
 

@@ -54,6 +54,11 @@ TEST_P(Ops, Conv2dByWinograd) {
     check_conv({pick(1, 2), 16 * pick(1, 2), pick(5, 8), pick(5, 8)}, 16 * pick(1, 3), 3, {.padding = padding});
 }
 
+TEST_P(Ops, Conv2dByUnfolding) {
+  check_conv({2, 33, 4, 5}, 512, 3, {2, 1, Activation::relu});
+  check_conv({2, 32, 7, 6}, 65, 1, {.stride = 2});
+}
+
 TEST_P(Ops, Conv2dAsANarrowShortcut) {
   for (const std::int64_t channels : {1, 2, 7, 12}) check_conv({3, channels, 32, 32}, 4, 1, {.stride = 2});
 }
