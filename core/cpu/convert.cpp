@@ -20,7 +20,7 @@ void convert(Simd simd, const From* from, To* to, std::int64_t count, Convert on
   vectorized(simd, [=] { loop(from, to, count, one); });
 }
 
-// Compilers do not find the fp16 instructions by themselves. These return how many values they converted.
+// Compilers neither find the fp16 instructions nor prefetch. These return how many values they converted.
 
 #if defined(__x86_64__)
 
@@ -68,6 +68,16 @@ constexpr __mmask16 all_lanes = 0xFFFF;
   for (; i + 16 <= count; i += 16) {
     prefetch_ahead(from + i, to + i);
     _mm256_storeu_epi16(to + i, _mm512_maskz_cvtps_ph(all_lanes, _mm512_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
+  }
+  return i;
+}
+
+[[RINGFUSE_AVX512]] std::int64_t widen_bf16_avx512(const std::uint16_t* from, float* to, std::int64_t count) {
+  std::int64_t i = 0;
+  for (; i + 16 <= count; i += 16) {
+    prefetch_ahead(from + i);
+    const __m512i halves = _mm512_maskz_cvtepu16_epi32(all_lanes, _mm256_loadu_epi16(from + i));
+    _mm512_storeu_si512(to + i, _mm512_maskz_slli_epi32(all_lanes, halves, 16));
   }
   return i;
 }
@@ -120,6 +130,10 @@ std::int64_t narrow_bf16_natively(Simd simd, const float* from, std::uint16_t* t
   return simd == Simd::avx512 ? narrow_bf16_avx512(from, to, count) : narrow_bf16_avx2(from, to, count);
 }
 
+std::int64_t widen_bf16_natively(Simd simd, const std::uint16_t* from, float* to, std::int64_t count) {
+  return simd == Simd::avx512 ? widen_bf16_avx512(from, to, count) : 0;
+}
+
 std::int64_t widen_fp16_natively(Simd simd, const std::uint16_t* from, float* to, std::int64_t count) {
   if (simd == Simd::portable) return 0;
   return simd == Simd::avx512 ? widen_fp16_avx512(from, to, count) : widen_fp16_avx2(from, to, count);
@@ -132,6 +146,7 @@ std::int64_t narrow_fp16_natively(Simd simd, const float* from, std::uint16_t* t
 
 #else
 
+std::int64_t widen_bf16_natively(Simd, const std::uint16_t*, float*, std::int64_t) { return 0; }
 std::int64_t widen_fp16_natively(Simd, const std::uint16_t*, float*, std::int64_t) { return 0; }
 std::int64_t narrow_bf16_natively(Simd, const float*, std::uint16_t*, std::int64_t) { return 0; }
 std::int64_t narrow_fp16_natively(Simd, const float*, std::uint16_t*, std::int64_t) { return 0; }
@@ -185,8 +200,11 @@ void widen(Simd simd, Operand from, float* to, std::int64_t count) {
       if (done == count) return;
       return convert(simd, halves + done, to + done, count - done, [](std::uint16_t x) { return fp16_to_float(x); });
     }
-    case DType::bf16:
-      return convert(simd, halves, to, count, [](std::uint16_t x) { return bf16_to_float(x); });
+    case DType::bf16: {
+      const std::int64_t done = widen_bf16_natively(simd, halves, to, count);
+      if (done == count) return;
+      return convert(simd, halves + done, to + done, count - done, [](std::uint16_t x) { return bf16_to_float(x); });
+    }
     case DType::fp32:
       return convert(simd, static_cast<const float*>(from.data), to, count, cast_to<float>);
     case DType::uint8:
