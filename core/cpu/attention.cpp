@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <optional>
 
 #include <ringfuse/core/cpu/executors.hpp>
 #include <ringfuse/core/cpu/pack.hpp>
@@ -281,9 +282,9 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
   const std::int64_t group_size = attention.heads_per_key();
   team.parallel_for(attention.batch * attention.key_heads, group_size * length * length, [&](Range groups) {
     Head head(team, attention);
-    const bool has_pairs = head.words() == Words::bf16_pairs;
     HeadMatrix queries(team.simd, attention);
-    HeadMatrix wide_keys(team.simd, attention);
+    std::optional<HeadMatrix> wide_keys;
+    if (head.words() == Words::bf16_pairs) wide_keys.emplace(team.simd, attention);
     HeadMatrix values(team.simd, attention, head.words());
     HeadMatrix upstream(team.simd, attention);
     HeadMatrix grad_queries(team.simd, attention);
@@ -297,7 +298,7 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
       queries.load(head.queries());
       upstream.load(stored_upstream);
       if (has_new_keys) {
-        if (has_pairs) wide_keys.load(head.keys());
+        if (wide_keys) wide_keys->load(head.keys());
         values.load(head.values());
         grad_keys.zero();
         grad_values.zero();
@@ -311,7 +312,7 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
         head.drop(own, weights.data());
         head.add_over_queries(weights.data(), own, upstream, grad_values);
         head.add_over_queries(grad_scores.data(), own, queries, grad_keys);
-        head.sum_over_keys(grad_scores.data(), own, has_pairs ? wide_keys : head.loaded_keys(), grad_queries);
+        head.sum_over_keys(grad_scores.data(), own, wide_keys ? *wide_keys : head.loaded_keys(), grad_queries);
       });
       grad_queries.store(gradient.qkv_gradient + head.query_start(), attention.qkv_width());
       if ((job + 1) % group_size != 0) continue;

@@ -73,9 +73,9 @@ struct LoadPairsOfRows {
 };
 
 /// Transposes eight words of each of eight rows.
-template <class Load, class Store>
+template <class Load>
 [[RINGFUSE_AVX2]] inline void transpose_square(const std::array<const char*, 8>& rows, std::int64_t offset, Load load,
-                                               float* to, std::int64_t to_stride, Store store) {
+                                               float* to, std::int64_t to_stride) {
   __m256 quads[2][4];  // NOLINT(modernize-avoid-c-arrays): std::array drops the vector attribute.
 #pragma GCC unroll 2
   for (std::size_t half = 0; half < 2; ++half) {
@@ -95,19 +95,10 @@ template <class Load, class Store>
   }
 #pragma GCC unroll 4
   for (int i = 0; i < 4; ++i) {
-    store(to + i * to_stride, _mm256_permute2f128_ps(quads[0][i], quads[1][i], 0x20));
-    store(to + (i + 4) * to_stride, _mm256_permute2f128_ps(quads[0][i], quads[1][i], 0x31));
+    _mm256_storeu_ps(to + i * to_stride, _mm256_permute2f128_ps(quads[0][i], quads[1][i], 0x20));
+    _mm256_storeu_ps(to + (i + 4) * to_stride, _mm256_permute2f128_ps(quads[0][i], quads[1][i], 0x31));
   }
 }
-
-struct StoreWords {
-  [[RINGFUSE_AVX2]] void operator()(float* to, __m256 words) const { _mm256_storeu_ps(to, words); }
-};
-
-struct StoreTimes {
-  float factor;
-  [[RINGFUSE_AVX2]] void operator()(float* to, __m256 values) const { _mm256_storeu_ps(to, values * factor); }
-};
 
 /// Returns the number of terms that it has written.
 template <class Load, class OctetAt>
@@ -127,7 +118,7 @@ template <class Load, class OctetAt>
       for (int i = 0; i < 8; ++i) rows[i] = first + std::min(place + i, block.width - 1) * row_bytes;
       for (std::int64_t next = 0; next < terms; next += 8) {
         const std::int64_t term = std::min(next, terms - 8);
-        transpose_square(rows, term * Load::size, load, to + term * stride, stride, StoreWords());
+        transpose_square(rows, term * Load::size, load, to + term * stride, stride);
       }
     }
     return terms;
@@ -157,14 +148,12 @@ std::int64_t pack_vectors(const FactorBlock& block, Words words, std::int64_t oc
 
 /// The rows and the columns must be multiples of 8.
 [[RINGFUSE_AVX2, gnu::flatten]] void transpose_avx2(const float* from, std::int64_t from_stride, float* to,
-                                                    std::int64_t to_stride, std::int64_t rows, std::int64_t columns,
-                                                    float factor) {
+                                                    std::int64_t to_stride, std::int64_t rows, std::int64_t columns) {
   for (std::int64_t top = 0; top < rows; top += 8) {
     std::array<const char*, 8> eight{};
     for (int i = 0; i < 8; ++i) eight[i] = reinterpret_cast<const char*>(from + (top + i) * from_stride);
     for (std::int64_t left = 0; left < columns; left += 8)
-      transpose_square(eight, left * LoadWords::size, LoadWords(), to + left * to_stride + top, to_stride,
-                       StoreTimes{factor});
+      transpose_square(eight, left * LoadWords::size, LoadWords(), to + left * to_stride + top, to_stride);
   }
 }
 
@@ -212,19 +201,19 @@ void pack_strips(Simd simd, Words words, const FactorBlock& block, float* to) {
 }
 
 void transpose_floats([[maybe_unused]] Simd simd, const float* from, std::int64_t from_stride, float* to,
-                      std::int64_t to_stride, std::int64_t rows, std::int64_t columns, float factor) {
+                      std::int64_t to_stride, std::int64_t rows, std::int64_t columns) {
   std::int64_t done_rows = 0;
   std::int64_t done_columns = 0;
 #if defined(__x86_64__)
   if (simd != Simd::portable) {
     done_rows = rows - rows % 8;
     done_columns = columns - columns % 8;
-    transpose_avx2(from, from_stride, to, to_stride, done_rows, done_columns, factor);
+    transpose_avx2(from, from_stride, to, to_stride, done_rows, done_columns);
   }
 #endif
   for (std::int64_t r = 0; r < rows; ++r) {
     for (std::int64_t c = r < done_rows ? done_columns : 0; c < columns; ++c)
-      to[c * to_stride + r] = from[r * from_stride + c] * factor;
+      to[c * to_stride + r] = from[r * from_stride + c];
   }
 }
 

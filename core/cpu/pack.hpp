@@ -44,8 +44,8 @@ inline constexpr std::int64_t strip_stride = 8;
 /// Writes `a` as [strips, depth, strip_stride].
 void pack_strips(Simd simd, Words words, const FactorBlock& block, float* to);
 
-/// to[column, row] = from[row, column] * factor. Strides count floats.
+/// to[column, row] = from[row, column]. Strides count floats.
 void transpose_floats(Simd simd, const float* from, std::int64_t from_stride, float* to, std::int64_t to_stride,
-                      std::int64_t rows, std::int64_t columns, float factor = 1);
+                      std::int64_t rows, std::int64_t columns);
 
 }  // namespace ringfuse::cpu

@@ -11,6 +11,8 @@ namespace {
 using kernels::Convolution;
 using kernels::Gemm;
 
+constexpr std::int64_t max_values = 1 << 21;  ///< Unfolded at a time, for each thread.
+
 std::int64_t position_of(const kernels::WindowAxis& axis, std::int64_t place, std::int64_t tap) {
   return place * axis.stride - axis.padding + tap * axis.dilation;
 }
@@ -47,7 +49,7 @@ void unfold(const kernels::WindowGeometry& images, Operand input, Range places, 
 }  // namespace
 
 bool suits_unfolding(Simd simd, const Convolution& conv) {
-  constexpr std::int64_t max_window = 1 << 14;  // Bounds the scratch memory.
+  constexpr std::int64_t max_window = max_values / 128;
   const std::int64_t window = conv.images.taps() * conv.images.channels;
   // The copies pay only if they are long, and if many filters use them. oneDNN is at its best in the forward pass.
   constexpr std::int64_t min_channels = 32;
@@ -58,11 +60,11 @@ bool suits_unfolding(Simd simd, const Convolution& conv) {
 }
 
 void convolve_unfolded(const Team& team, MemoryPool& scratch, const Convolution& conv) {
-  // Each piece packs all the weights, or adds to all their gradients.
-  const std::int64_t max_places = std::int64_t{1024} * team.threads;
+  const std::int64_t window = conv.images.taps() * conv.images.channels;
+  // Pieces are as long as memory allows, since each packs all the weights or adds to all their gradients.
+  const std::int64_t max_places = std::min<std::int64_t>(max_values / window, 1024) * team.threads;
   const std::int64_t places = conv.images.batch * conv.images.out_pixels();
   const std::int64_t piece = divide_up(places, divide_up(places, max_places));
-  const std::int64_t window = conv.images.taps() * conv.images.channels;
   const auto memory = scratch.allocate(piece * window * size_of(conv.input.type));
   const Operand rows{memory.get(), conv.input.type};
   const auto for_each_unfolded = [&](const auto& work) {

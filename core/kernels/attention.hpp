@@ -35,7 +35,7 @@ struct Attention {
   }
 };
 
-/// Reads all that `forward` read and wrote.
+/// Reads all that `forward` read and wrote. `upstream` has the type of `qkv`.
 struct AttentionGradient {
   Attention forward;
   Operand upstream;

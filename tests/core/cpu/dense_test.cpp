@@ -1,4 +1,5 @@
 #include <cmath>
+#include <optional>
 #include <random>
 
 #include <ringfuse/core/cpu/device.hpp>
@@ -215,28 +216,29 @@ TEST_P(CpuDense, ASamplesBitsDependNeitherOnTheBatchNorOnTheThreads) {
   constexpr std::int64_t side = 9;
   constexpr std::int64_t channels = 32;
   constexpr std::int64_t size = side * side * channels;
-  const auto last_sample = [&](int threads, std::int64_t batch, DType type, bool convolves) {
+  constexpr std::int64_t filters = 64;
+  const auto last_sample = [&](int threads, std::int64_t batch, DType type, std::optional<kernels::WindowAxis> axis) {
     const auto device = device_with(threads);
     const Tensor x = upload(*device, random_array({7, size}, 1), type).rows({7 - batch, batch});
-    const Tensor weight = upload(*device, random_array({channels, size}, 2), type);
-    const Tensor y = Tensor::empty(*device, {batch, convolves ? size : channels});
-    const kernels::WindowAxis axis{side, side, 3, 1, 1};
-    if (convolves) {
-      y.stream().launch(kernels::Convolution{.images = {batch, channels, {}, axis, axis},
-                                             .filters = channels,
+    const Tensor weight = upload(*device, random_array({filters, size}, 2), type);
+    const Tensor y = Tensor::empty(*device, {batch, axis ? axis->places * axis->places * filters : filters});
+    if (axis) {
+      y.stream().launch(kernels::Convolution{.images = {batch, channels, {}, *axis, *axis},
+                                             .filters = filters,
                                              .input = x.operand(),
                                              .weight = weight.operand(),
                                              .output = y.operand()});
     } else {
-      y.stream().launch(Gemm{x.operand(), weight.operand(), y.operand(), batch, channels, size, false, true});
+      y.stream().launch(Gemm{x.operand(), weight.operand(), y.operand(), batch, filters, size, false, true});
     }
     return y.rows({batch - 1, 1}).to_floats();
   };
   for (const DType type : {DType::fp32, DType::fp16}) {
-    EXPECT_EQ(last_sample(1, 1, type, false), last_sample(3, 7, type, false));
+    EXPECT_EQ(last_sample(1, 1, type, {}), last_sample(3, 7, type, {}));
     // Without SIMD, convolutions are oneDNN's.
     if (GetParam() == cpu::Simd::portable) continue;
-    EXPECT_EQ(last_sample(1, 1, type, true), last_sample(3, 7, type, true));
+    for (const kernels::WindowAxis& axis : {kernels::WindowAxis{side, side, 3, 1, 1}, {side, 5, 1, 2}})
+      EXPECT_EQ(last_sample(1, 1, type, axis), last_sample(3, 7, type, axis));
   }
 }
 

@@ -161,8 +161,9 @@ TEST_P(Ops, EmbeddingOfAnIdOutOfRange) {
 TEST_P(Ops, CausalAttention) {
   if (on_tensor_cores()) allow_roundings();  // Of the weights, and of their gradient.
   // Batch, length, heads and their size. A GPU takes 1,029 heads in two groups.
-  for (const Shape& each : {Shape{2, 5, 3, 4}, Shape{1, 1, 1, 8}, Shape{1, 70, 1, 32}, Shape{1, 33, 1, 72},
-                            Shape{3, 90, 1, 3}, Shape{1, 270, 1, 2}, Shape{3, 2, 343, 1}, Shape{0, 4, 2, 8}}) {
+  for (const Shape& each :
+       {Shape{2, 5, 3, 4}, Shape{1, 1, 1, 8}, Shape{1, 70, 1, 32}, Shape{1, 33, 1, 72}, Shape{3, 90, 1, 3},
+        Shape{1, 270, 1, 2}, Shape{3, 2, 343, 1}, Shape{0, 4, 2, 8}, Shape{1, 40, 2, 17}}) {
     check(
         {{each[0], each[1], 3 * each[2] * each[3]}},
         [&](const Variables& v) { return ops::causal_attention(v[0], each[2]); },
