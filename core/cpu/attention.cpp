@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <optional>
 
 #include <ringfuse/core/cpu/executors.hpp>
 #include <ringfuse/core/cpu/pack.hpp>
@@ -283,8 +282,8 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
   team.parallel_for(attention.batch * attention.key_heads, group_size * length * length, [&](Range groups) {
     Head head(team, attention);
     HeadMatrix queries(team.simd, attention);
-    std::optional<HeadMatrix> wide_keys;
-    if (head.words() == Words::bf16_pairs) wide_keys.emplace(team.simd, attention);
+    const bool has_paired_keys = head.words() == Words::bf16_pairs;
+    HeadMatrix wide_keys(team.simd, attention);
     HeadMatrix values(team.simd, attention, head.words());
     HeadMatrix upstream(team.simd, attention);
     HeadMatrix grad_queries(team.simd, attention);
@@ -298,7 +297,7 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
       queries.load(head.queries());
       upstream.load(stored_upstream);
       if (has_new_keys) {
-        if (wide_keys) wide_keys->load(head.keys());
+        if (has_paired_keys) wide_keys.load(head.keys());
         values.load(head.values());
         grad_keys.zero();
         grad_values.zero();
@@ -312,7 +311,7 @@ void execute(const Team& team, const kernels::AttentionGradient& gradient) {
         head.drop(own, weights.data());
         head.add_over_queries(weights.data(), own, upstream, grad_values);
         head.add_over_queries(grad_scores.data(), own, queries, grad_keys);
-        head.sum_over_keys(grad_scores.data(), own, wide_keys ? *wide_keys : head.loaded_keys(), grad_queries);
+        head.sum_over_keys(grad_scores.data(), own, has_paired_keys ? wide_keys : head.loaded_keys(), grad_queries);
       });
       grad_queries.store(gradient.qkv_gradient + head.query_start(), attention.qkv_width());
       if ((job + 1) % group_size != 0) continue;
