@@ -43,13 +43,17 @@ trap '' PIPE # Ctrl-C also ends a `tee` that reads stderr.
 
 # The watchdog aborts the job with these stall reports. After any other error, a rank may have something left to save.
 lost_host='ringfuse: error: .*( is silent|nothing has moved|MPI has not )'
+line=""
 while true; do
-  IFS= read -r -t 1 -u 3 line
+  IFS= read -r -t 1 -u 3 part
   status=$?
-  printf '%s' "$line" >&2
+  printf '%s' "$part" >&2
   ((status != 0)) || echo >&2
   ((status != 1)) || break
+  line+=$part # The timeout can fall within a line.
   [[ ! $line =~ $lost_host ]] || { end_within 6; is_stuck=1; }
+  ((status != 0)) || line=""
+  ((${#line} <= 4096)) || line=${line: -4096} # A progress bar never ends its line.
   kill -0 "$launcher" 2>/dev/null || ((status == 0)) || break
   if [[ $deadline ]] && ((SECONDS >= deadline)); then
     if ((is_stuck)); then

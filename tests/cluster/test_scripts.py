@@ -130,3 +130,11 @@ def test_mpirun_sh_lets_a_job_work_on_after_an_error():
     with start_mpirun_sh("sh", "-c", "echo 'ringfuse: error: no such file' >&2; sleep 8; touch saved") as job:
         job.finish().with_status(0)
     assert Path("saved").exists()
+
+
+def test_mpirun_sh_sees_a_stall_report_that_arrives_in_parts():
+    report = "printf 'ringfuse: error: rank 2'; sleep 2; printf ' on tb3 is'; sleep 2; echo ' silent'"
+    Path("bin/mpirun").write_text(f"#!/bin/sh\n({report}) >&2; exec sleep 60\n")
+    Path("bin/mpirun").chmod(0o755)
+    with started([], program=CLUSTER / "mpirun.sh", PATH=f"{Path('bin').resolve()}:{PATH}") as job:
+        assert "ringfuse: error: rank 2 on tb3 is silent\n" in job.finish().with_status(1).errors
