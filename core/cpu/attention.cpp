@@ -138,7 +138,7 @@ class Head {
 
   /// out[key, query] = the product of those rows. `key_rows` holds `words()`.
   void dot_rows(HeadMatrix& key_rows, const FactorBlock& query_rows, QueryBlock own, float* out) {
-    pack_panels(simd_, words_, query_rows.part({0, attention_.head_size}, own), transposed_.data());
+    pack_panels(simd_, words_, query_rows.part({0, attention_.head_size}, {own.begin, own.size}), transposed_.data());
     multiply(simd_, {.rows = own.keys,
                      .columns = round_up(own.size, column_multiple),
                      .depth = depth_in(words_, attention_.head_size),
