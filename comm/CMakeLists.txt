@@ -19,6 +19,7 @@ ringfuse_add_library(comm
   backends/mpi/transport.cpp
   backends/staged_backend.cpp
   buckets/bucket_plan.cpp
+  buckets/collective_queue.cpp
   buckets/gradient_exchange.cpp
   engine/collectives.cpp
   engine/dispatcher.cpp

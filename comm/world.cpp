@@ -104,14 +104,18 @@ std::vector<std::string> World::all_gather_texts(const std::string& own) {
 }
 
 std::vector<std::byte> World::gather(std::span<const std::byte> own, int root) {
-  if (rank() != root) {
-    wait(transport_->send(own, root, 0));
-    return {};
-  }
-  std::vector<std::byte> all(own.size() * size());
+  std::vector<std::byte> all(rank() == root ? own.size() * size() : 0);
+  std::vector<Range> places(size());
+  for (int other = 0; other < size(); ++other) places[other] = even_part({0, std::ssize(all)}, size(), other);
+  gather(own, all, places, root);
+  return all;
+}
+
+void World::gather(std::span<const std::byte> own, std::span<std::byte> all, std::span<const Range> places, int root) {
+  if (rank() != root) return wait(transport_->send(own, root, 0));
   std::vector<std::unique_ptr<Request>> receives;
   for (int other = 0; other < size(); ++other) {
-    const std::span<std::byte> place = std::span(all).subspan(other * own.size(), own.size());
+    const std::span<std::byte> place = all.subspan(places[other].begin, places[other].size);
     if (other == root) std::ranges::copy(own, place.begin());
     if (other != root) receives.push_back(transport_->receive(place, other, 0));
   }
@@ -120,7 +124,24 @@ std::vector<std::byte> World::gather(std::span<const std::byte> own, int root) {
     for (const Backoff backoff; !receive->done();) backoff.wait();
     activity_.note_progress();
   }
-  return all;
+}
+
+void World::serve_rank_0(const std::function<void(const Ask& ask)>& lead, const Ask& answer) {
+  // Requests start with a mark, so that an empty text can end the service.
+  if (rank() != 0) {
+    for (std::string text = broadcast("", 0); !text.empty(); text = broadcast("", 0)) answer(text.substr(1));
+    return;
+  }
+  try {
+    lead([&](const std::string& request) {
+      broadcast("?" + request, 0);
+      answer(request);
+    });
+  } catch (const std::exception&) {
+    broadcast("", 0);
+    throw;
+  }
+  broadcast("", 0);
 }
 
 void World::run_and_sync_errors(const std::function<void()>& work) {

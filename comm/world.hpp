@@ -89,12 +89,24 @@ class World {
   /// bytes.
   std::vector<std::byte> gather(std::span<const std::byte> own, int root);
 
+  /// Fills `all` on the root, where rank r's bytes go to `places[r]`. Only the root passes `all` and `places`.
+  void gather(std::span<const std::byte> own, std::span<std::byte> all, std::span<const Range> places, int root);
+
+  /// Lets rank 0 direct the others, where only it knows what is needed: as when a failed write is tried again. Rank 0
+  /// runs `lead`, and each `ask` there runs `answer` on all ranks, which may communicate. An error of `lead` is
+  /// thrown on rank 0 alone, once the others have returned.
+  using Ask = std::function<void(const std::string& request)>;
+  void serve_rank_0(const std::function<void(const Ask& ask)>& lead, const Ask& answer);
+
   /// Runs `work`, which must not communicate. If it throws on any rank, all throw the lowest such rank's error as a
   /// JobError.
   void run_and_sync_errors(const std::function<void()>& work);
 
   /// Throws a JobError that names the first setting in which a rank differs from rank 0, and both values.
   void require_same(const Settings& settings);
+
+  /// Returns the same ranks with a separate transport, for another thread. The watchdog does not see its calls.
+  std::unique_ptr<World> duplicate() { return std::make_unique<World>(duplicate_transport(), host_of(rank())); }
 
   /// Returns a separate transport, for use on another thread.
   std::unique_ptr<Transport> duplicate_transport();

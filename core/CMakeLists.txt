@@ -18,7 +18,9 @@ ringfuse_add_library(core
   autocast.cpp
   autograd.cpp
   machine.cpp
+  meta_device.cpp
   parameter.cpp
+  recomputation.cpp
   strided.cpp
   strided_launch.cpp
   window.cpp
@@ -137,6 +139,7 @@ ringfuse_add_library(core
   io/array_header.cpp
   io/csv.cpp
   io/file_range.cpp
+  io/filter_layout.cpp
   io/fingerprint.cpp
   io/gzip.cpp
   io/hdf5_file.cpp
@@ -147,6 +150,7 @@ ringfuse_add_library(core
   io/open_files.cpp
   io/safetensors.cpp
   io/safetensors_set.cpp
+  io/shard_index.cpp
   io/text.cpp
   io/unicode.cpp
   kernels/flops.cpp

@@ -35,6 +35,10 @@ DType AutocastPolicy::type_for(Op op, DType inputs) const {
 Autocast::Autocast(AutocastPolicy policy) : policy_(policy), outer_(std::exchange(active_policy, &policy_)) {}
 Autocast::~Autocast() { active_policy = outer_; }
 
+std::optional<AutocastPolicy> Autocast::policy() {
+  return active_policy != nullptr ? std::optional(*active_policy) : std::nullopt;
+}
+
 DType Autocast::type_for(Op op, std::initializer_list<DType> inputs) {
   DType common = *inputs.begin();
   for (const DType type : inputs) {

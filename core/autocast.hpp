@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string_view>
 
 #include <ringfuse/core/dtype.hpp>
@@ -76,6 +77,9 @@ class Autocast {
   ~Autocast();
   Autocast(const Autocast&) = delete;
   Autocast& operator=(const Autocast&) = delete;
+
+  /// This thread's policy, if it has one.
+  static std::optional<AutocastPolicy> policy();
 
   /// The type that `op` runs in on this thread, given the types of its inputs.
   static DType type_for(Op op, std::initializer_list<DType> inputs);

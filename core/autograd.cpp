@@ -8,38 +8,13 @@
 #include <ringfuse/core/autograd.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/core/error.hpp>
+#include <ringfuse/core/graph_node.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/core/parameter.hpp>
+#include <ringfuse/core/recomputation.hpp>
 #include <ringfuse/core/strided.hpp>
 
 namespace ringfuse {
-
-struct GraphNode {
-  Shape shape;
-  DType type = DType::fp32;
-  Parameter* parameter = nullptr;                  ///< Set for a leaf, which has no backward function.
-  std::vector<std::shared_ptr<GraphNode>> inputs;  ///< Null for an input that needs no gradient.
-  std::function<void(Backward&)> backward;
-
-  // Used during a backward pass.
-  std::int64_t awaited_contributions = 0;
-  Tensor gradient;
-  Tensor addend;  ///< The latest of several contributions. It is added late, since an op may add it as it reads.
-  std::vector<std::pair<Slice, Tensor>> slices;  ///< Contributions to slices, which have yet to be joined.
-  std::int64_t elements_in_slices = 0;
-
-  /// Unlinks in a loop: recursion would overflow the stack on a long unrolled sequence.
-  ~GraphNode() {
-    std::vector<std::shared_ptr<GraphNode>> orphans = std::move(inputs);
-    while (!orphans.empty()) {
-      const std::shared_ptr<GraphNode> node = std::move(orphans.back());
-      orphans.pop_back();
-      if (node.use_count() != 1) continue;
-      for (auto& input : node->inputs) orphans.push_back(std::move(input));
-      node->inputs.clear();
-    }
-  }
-};
 
 struct Variable::View {
   StridedTensor tensor;
@@ -229,6 +204,7 @@ Variable Variable::record(Variable result, std::span<const Variable> inputs, std
   result.node_->type = result.type();
   result.node_->backward = std::move(backward);
   for (const Variable& input : inputs) result.node_->inputs.push_back(input.tracks_gradient() ? input.node_ : nullptr);
+  Recomputation::note(result.node_);
   return result;
 }
 
@@ -243,7 +219,7 @@ Variable Variable::result(Tensor value, std::span<const Variable> inputs, std::f
 
 Variable Variable::view_of(const Variable& input, StridedTensor view, std::function<void(Backward&)> backward) {
   Tensor half_base = input.view_ ? input.view_->half_base : Tensor();
-  if (input.node_ && input.node_->parameter != nullptr) half_base = input.node_->parameter->half_value();
+  if (input.is_parameter()) half_base = input.node_->parameter->half_value();
   Variable variable = record(viewing(std::move(view), std::move(half_base)), {&input, 1}, std::move(backward));
   if (variable.node_) variable.node_->type = input.node_->type;  // A parameter's gradient stays in fp32.
   return variable;
@@ -254,11 +230,13 @@ const Tensor& Variable::value_of_view() const {
   return view_->dense;
 }
 
+const Tensor& Variable::value_of_parameter() const { return node_->parameter->value(); }
+
 const Shape& Variable::shape_of_view() const { return view_->tensor.shape; }
 
 StridedTensor Variable::strided() const {
   device();  // Throws for an absent variable.
-  return view_ ? view_->tensor : StridedTensor(value_);
+  return view_ ? view_->tensor : StridedTensor(value());
 }
 
 bool Variable::tracks_gradient() const {
@@ -266,10 +244,11 @@ bool Variable::tracks_gradient() const {
 }
 
 Variable Variable::to(DType type) const {
-  if (!value_ || type == value_.type()) return *this;
-  if (node_ && node_->parameter != nullptr && is_floating(type)) {
+  if (!value_ || (type == value_.type() && !is_sharded_)) return *this;
+  if (is_parameter() && is_floating(type)) {
     Variable same_leaf = *this;
     same_leaf.value_ = node_->parameter->value_as(type);
+    same_leaf.is_sharded_ = false;
     return same_leaf;
   }
   const auto pass_on = [](Backward& pass) { pass.pass_on(0, pass.upstream()); };
@@ -281,6 +260,16 @@ Variable Variable::to(DType type) const {
   const StridedTensor converted = view.unexpanded().dense(type);
   return record(viewing(converted.expand(view.shape)), {this, 1}, pass_on);
 }
+
+bool Variable::is_parameter() const { return node_ && node_->parameter != nullptr; }
+
+SavedTensor Variable::save() const {
+  // Backward follows a recomputation at once, so letting go would only gather the weights a third time.
+  if (!is_parameter() || !node_->parameter->is_sharded() || Recomputation::is_repeating()) return SavedTensor(value());
+  return {*node_->parameter, type()};
+}
+
+Tensor SavedTensor::get() const { return parameter_ != nullptr ? parameter_->value_as(type_) : tensor_; }
 
 void Variable::backward(const Tensor& seed) const {
   if (!node_) throw Error("backward needs a value that was computed from parameters, outside NoGrad");

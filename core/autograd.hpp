@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include <ringfuse/core/tensor.hpp>
 
@@ -50,6 +51,22 @@ class Backward {
   virtual void pass_on_slice(std::size_t input, const Slice& slice, const Tensor& gradient) = 0;
 };
 
+/// Internal. A value that a backward function reads. A sharded parameter's is not kept, but gathered again.
+class SavedTensor {
+ public:
+  SavedTensor() = default;
+  explicit SavedTensor(Tensor tensor) : tensor_(std::move(tensor)) {}
+  SavedTensor(const Parameter& parameter, DType type) : parameter_(&parameter), type_(type) {}
+
+  bool is_gathered_again() const { return parameter_ != nullptr; }
+  Tensor get() const;
+
+ private:
+  Tensor tensor_;
+  const Parameter* parameter_ = nullptr;
+  DType type_ = DType::fp32;
+};
+
 /// A tensor that takes part in autograd: a value, and the graph of ops that computed it from parameters. The value
 /// may be a view, which reads another tensor's memory with strides of its own.
 class Variable {
@@ -74,7 +91,7 @@ class Variable {
   explicit operator bool() const { return static_cast<bool>(value_); }
 
   /// The value as a dense tensor. A view that is not dense is copied on the first call; nothing else here copies.
-  const Tensor& value() const { return view_ ? value_of_view() : value_; }
+  const Tensor& value() const { return view_ ? value_of_view() : is_sharded_ ? value_of_parameter() : value_; }
   const Shape& shape() const { return view_ ? shape_of_view() : value_.shape(); }
   std::int64_t size() const { return view_ ? element_count(shape()) : value_.size(); }
   DType type() const { return value_.type(); }
@@ -82,6 +99,12 @@ class Variable {
 
   /// Internal. The value where it lies.
   StridedTensor strided() const;
+
+  /// Internal. Whether it is a whole parameter, in any type.
+  bool is_parameter() const;
+
+  /// Internal. The value, for a backward function.
+  SavedTensor save() const;
 
   /// Differentiable conversion. A parameter's gradient stays in fp32 all the way. Conversion to int32 or uint8 rounds
   /// toward zero, stops at the type's limits, turns NaN into 0, and gives a constant.
@@ -105,11 +128,13 @@ class Variable {
 
   static Variable viewing(StridedTensor view, Tensor half_base = {});
   const Tensor& value_of_view() const;
+  const Tensor& value_of_parameter() const;
   const Shape& shape_of_view() const;
 
   Tensor value_;  ///< For a view, the tensor that it reads.
   std::shared_ptr<GraphNode> node_;
   std::shared_ptr<View> view_;
+  bool is_sharded_ = false;  ///< It is a sharded parameter, and `value_` has no memory.
 };
 
 /// As torch.no_grad: while one exists, this thread's ops record no graph.

@@ -55,6 +55,8 @@ struct PreferredLayout {
   bool has_relu_bits = false;        ///< See kernels::BatchNorm.
 };
 
+inline constexpr PreferredLayout gpu_layout{.logits_multiple = 128, .has_relu_bits = true};
+
 /// A queue of work, as a CUDA stream is. One thread uses it at a time, but any other may `record` on it meanwhile.
 class Stream {
  public:

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 #include <fstream>
 #include <span>
@@ -6,6 +7,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <link.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <ringfuse/core/machine.hpp>
@@ -34,6 +36,34 @@ std::string find_build_id(std::span<const unsigned char> notes, std::int64_t ali
 std::string machine_identity() {
   std::string boot;
   return std::ifstream("/proc/sys/kernel/random/boot_id") >> boot ? boot : fmt::format("process-{}", getpid());
+}
+
+std::int64_t process_bytes(std::string_view field) {
+  std::ifstream status("/proc/self/status");
+  std::int64_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == std::string(field) + ':' && status >> kibibytes) break;
+  }
+  return kibibytes << 10;
+}
+
+std::int64_t shared_memory_limit() {
+  struct sysinfo machine {};
+  sysinfo(&machine);
+  const auto swap = static_cast<std::int64_t>(machine.totalswap * machine.mem_unit);
+  auto limit = static_cast<std::int64_t>(machine.totalram * machine.mem_unit);
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const bool is_version_2 = line.starts_with("0::");
+    if (!is_version_2 && line.find(":memory:") == std::string::npos) continue;
+    for (std::string group = line.substr(line.find('/')) + '/'; !group.empty(); group.pop_back()) {
+      if (!group.ends_with('/')) continue;
+      std::ifstream file(is_version_2 ? "/sys/fs/cgroup" + group + "memory.max"
+                                      : "/sys/fs/cgroup/memory" + group + "memory.limit_in_bytes");
+      if (std::int64_t bytes = 0; file >> bytes) limit = std::min(limit, bytes);
+    }
+  }
+  return limit + swap;
 }
 
 double seconds_since_launch() { return since_launch.seconds(); }

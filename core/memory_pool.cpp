@@ -18,10 +18,10 @@
 namespace ringfuse {
 namespace {
 
-/// Sixteen sizes for each power of two: nearly equal requests share blocks, and at most 6% is wasted.
+/// Sixteen sizes for each power of two: nearly equal requests share blocks, and at most 6% or 2 MiB is wasted.
 std::int64_t size_class(std::int64_t bytes) {
   const auto power = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)));
-  return round_up(bytes, std::max<std::int64_t>(256, power / 16));
+  return round_up(bytes, std::clamp<std::int64_t>(power / 16, 256, 2 << 20));
 }
 
 double mebibytes(std::int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
@@ -42,6 +42,8 @@ class MemoryPool::Blocks {
   };
 
   std::shared_ptr<PoolGroup> group = std::make_shared<PoolGroup>();
+
+  Advice advice;
 
   explicit Blocks(Source source) : source_(std::move(source)) {}
   ~Blocks() { release_free_blocks(); }
@@ -89,6 +91,11 @@ class MemoryPool::Blocks {
     usage_.peak = usage_.in_use;
   }
 
+  void empty_cache() {
+    const std::scoped_lock lock(mutex_);
+    release_free_blocks();
+  }
+
  private:
   void count_use(std::int64_t bytes) {
     usage_.in_use += bytes;
@@ -108,10 +115,12 @@ class MemoryPool::Blocks {
       data = source_.allocate(bytes);
     }
     if (data == nullptr) {
-      throw Error(fmt::format(
-          "out of {} memory: wanted {:.1f} MiB on top of the {:.1f} MiB held{}. Use a smaller batch, or split it with "
-          "--accumulate",
-          source_.name, mebibytes(bytes), mebibytes(usage_.held), source_.describe ? source_.describe() : ""));
+      const std::int64_t held = usage_.held;
+      lock.unlock();
+      const std::string remedy = advice ? advice(held + (source_.free_bytes ? source_.free_bytes() : 0)) : "";
+      throw Error(fmt::format("out of {} memory: wanted {:.1f} MiB on top of the {:.1f} MiB held{}. {}", source_.name,
+                              mebibytes(bytes), mebibytes(held), source_.describe ? source_.describe() : "",
+                              remedy.empty() ? "Use a smaller batch, or split it with --accumulate" : remedy));
     }
     count_use(bytes);
     usage_.held += bytes;
@@ -165,5 +174,9 @@ std::shared_ptr<void> MemoryPool::allocate(std::int64_t bytes) {
 
 MemoryPool::Usage MemoryPool::usage() const { return blocks_->usage(); }
 void MemoryPool::reset_peak() { blocks_->reset_peak(); }
+
+void MemoryPool::set_advice(Advice advice) { blocks_->advice = std::move(advice); }
+
+void MemoryPool::empty_cache() { blocks_->empty_cache(); }
 
 }  // namespace ringfuse

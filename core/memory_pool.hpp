@@ -20,6 +20,7 @@ class MemoryPool {
     bool is_idle_when_freed = false;  ///< No queued work still uses a freed block, so AddressSanitizer may watch it.
     bool caches =
         true;  ///< If not, each block has its exact size and goes straight back, so that a checker sees overruns.
+    std::function<std::int64_t()> free_bytes{};  ///< Optional: what is left of it.
   };
 
   struct Usage {
@@ -40,6 +41,14 @@ class MemoryPool {
 
   Usage usage() const;
   void reset_peak();
+
+  /// Gives the remedy for running out, from the bytes that the pool holds or could still get. If it returns nothing,
+  /// the message has a general one. Set it while no other thread uses the pool.
+  using Advice = std::function<std::string(std::int64_t available)>;
+  void set_advice(Advice advice);
+
+  /// Gives the free blocks back to the source, as `torch.cuda.empty_cache` does.
+  void empty_cache();
 
  private:
   class Blocks;

@@ -8,6 +8,8 @@
 
 namespace ringfuse {
 
+class ParameterSource;
+
 /// A trainable tensor, as nn.Parameter is: the fp32 master value, its fp32 gradient and, in mixed precision, a 16-bit
 /// copy for forward and backward. It must outlive the graphs that use it.
 class Parameter {
@@ -27,7 +29,11 @@ class Parameter {
   const Variable& variable() const { return leaf_; }
 
   const Shape& shape() const { return storage_.value.shape(); }
-  const Tensor& value() const { return storage_.value; }
+  std::int64_t size() const { return storage_.value.size(); }
+  Device& device() const { return storage_.value.device(); }
+
+  /// With --zero, copy the Tensor to keep it: the reference may be emptied once other parameters have been read.
+  const Tensor& value() const;
   Tensor value_as(DType type) const;
 
   // The rest is internal.
@@ -38,13 +44,18 @@ class Parameter {
   }
 
   /// The 16-bit copy, or no tensor.
-  const Tensor& half_value() const { return storage_.half_value; }
+  Tensor half_value() const;
 
   /// Sets the value and its 16-bit copy.
   void assign(const Tensor& value) const;
 
   /// Moves the value into memory that the caller provides, as an optimizer does with its flat buffers.
   void relocate(Storage storage);
+
+  /// Frees the value. From now on the source provides it and the gradient's memory, as those of its tensor `index`.
+  void shard(ParameterSource& source, std::size_t index);
+  bool is_sharded() const { return source_ != nullptr; }
+  std::size_t index_in_source() const { return index_; }
 
   /// Makes it a constant, as `requires_grad_(False)` does. Unless `compute_type` is fp32, it keeps a copy in that type.
   void freeze(DType compute_type);
@@ -53,6 +64,10 @@ class Parameter {
   /// Whether `gradient` holds anything. Backward overwrites a cleared gradient, which saves zeroing it.
   bool has_gradient() const { return has_gradient_; }
   void clear_gradient() { has_gradient_ = false; }
+  void free_gradient();
+
+  /// During a backward pass: whether it has yet to contribute to the gradient.
+  bool awaits_gradient() const;
   const Tensor& gradient() const { return storage_.gradient; }
 
   /// The gradient, which the caller must now write in full.
@@ -68,6 +83,8 @@ class Parameter {
   bool has_gradient_ = false;
   bool is_frozen_ = false;
   std::function<void()> hook_;
+  ParameterSource* source_ = nullptr;
+  std::size_t index_ = 0;
 };
 
 struct NamedParameter {

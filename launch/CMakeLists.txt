@@ -4,10 +4,12 @@ ringfuse_add_library(launch
   checkpoint/disk_full_handler.cpp
   checkpoint/loss_history.cpp
   checkpoint/manifest.cpp
+  checkpoint/parallel_checksums.cpp
   checkpoint/resume_point.cpp
   checkpoint/run_totals.cpp
   checkpoint/safetensors_buffer.cpp
   checkpoint/settings_change.cpp
+  checkpoint/shard_file.cpp
   checkpoint/state_tensors.cpp
   checkpoint/store.cpp
   checkpoint/writer.cpp
@@ -18,6 +20,7 @@ ringfuse_add_library(launch
   cli/data_flags.cpp
   cli/generate_flags.cpp
   cli/help.cpp
+  cli/memory_flags.cpp
   cli/model_flags.cpp
   cli/optimizer_flags.cpp
   cli/precision_flags.cpp
@@ -49,6 +52,7 @@ ringfuse_add_library(launch
   output/run_folder.cpp
   output/tensorboard.cpp
   output/terminal.cpp
+  output/weight_files.cpp
   output/throughput.cpp
   profile/job_description.cpp
   profile/measurement.cpp
@@ -69,6 +73,8 @@ ringfuse_add_library(launch
   setup/language_model.cpp
   setup/loss.cpp
   setup/loss_plan.cpp
+  setup/memory_advice.cpp
+  setup/memory_estimate.cpp
   setup/metadata_text.cpp
   setup/model.cpp
   setup/optimizer.cpp
@@ -79,6 +85,7 @@ ringfuse_add_library(launch
   setup/prompt.cpp
   setup/rank_group.cpp
   setup/runtime.cpp
+  setup/sharding.cpp
   setup/spec_metadata.cpp
   setup/text_encoding.cpp
   setup/token_data.cpp
@@ -86,6 +93,7 @@ ringfuse_add_library(launch
   setup/trainer_data.cpp
   setup/training_plan.cpp
   setup/transformers_files.cpp
+  setup/trial_batch.cpp
   setup/warnings.cpp
   setup/workload.cpp
   tools/bench/bench.cpp
@@ -103,6 +111,7 @@ ringfuse_add_library(launch
   tools/doctor/links.cpp
   tools/doctor/output.cpp
   tools/doctor/probes.cpp
+  tools/estimate.cpp
   tools/generate.cpp
   tools/report/axis.cpp
   tools/report/canvas.cpp
@@ -157,7 +166,8 @@ ringfuse_add_library(launch
   train/train.cpp
   train/training_run.cpp
   train/uploader.cpp
-  train/validator.cpp)
+  train/validator.cpp
+  train/whole_weights.cpp)
 target_link_libraries(ringfuse_launch
   PUBLIC ringfuse::models ringfuse::optim
   PRIVATE Boost::program_options nlohmann_json::nlohmann_json)

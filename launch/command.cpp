@@ -23,6 +23,7 @@
 #include <ringfuse/launch/output/terminal.hpp>
 #include <ringfuse/launch/tools/bench/commands.hpp>
 #include <ringfuse/launch/tools/doctor/doctor.hpp>
+#include <ringfuse/launch/tools/estimate.hpp>
 #include <ringfuse/launch/tools/generate.hpp>
 #include <ringfuse/launch/tools/report/report.hpp>
 #include <ringfuse/launch/tools/scale.hpp>
@@ -87,9 +88,9 @@ comm::StorageWatch::Options watch_without_mpi(Arguments arguments) {
 struct Invocation {
   Invocation(Arguments arguments, const Registry& registry) {
     try {
-      const std::string advice =
-          fmt::format("Use train, eval, predict, generate, tokenize, doctor, scale, report or bench; see {} --help",
-                      registry.command());
+      const std::string advice = fmt::format(
+          "Use train, eval, predict, generate, tokenize, estimate, doctor, scale, report or bench; see {} --help",
+          registry.command());
       if (arguments.empty()) throw InputError(fmt::format("no command was given. {}", advice));
       const std::optional<Command> named = take_command(arguments);
       if (!named && arguments[0] == "bench")
@@ -142,6 +143,7 @@ ExitStatus dispatch(comm::World& world, Command command, const ParsedFlags& flag
       return bench_collectives(world, flags.run, flags.bench);
     case Command::bench_input:
       return bench_input(world, flags.run, flags.bench);
+    case Command::estimate:  // It runs without MPI.
     case Command::doctor:
       break;
   }
@@ -234,6 +236,10 @@ int run_without_mpi(const std::vector<std::string>& arguments, const Registry& r
   }
   const comm::StorageWatch watch(watch_without_mpi({}));
   const std::vector<std::string> rest(arguments.begin() + 1, arguments.end());
+  if (arguments[0] == "estimate") {
+    const ParsedFlags flags = parse_flags(Command::estimate, rest, registry);
+    return estimate(flags.run, flags.estimate);
+  }
   return arguments[0] == "scale" ? scale(rest, registry) : report(rest);
 }
 
@@ -243,7 +249,7 @@ int run_command(const std::string& name, const Program& program, const std::vect
   try {
     const Registry registry(name, program);
     const std::string answer = help_or_version(arguments, registry);
-    if (answer.empty() && !arguments.empty() && (arguments[0] == "scale" || arguments[0] == "report"))
+    if (answer.empty() && !arguments.empty() && io::is_among(arguments[0], {"estimate", "scale", "report"}))
       return run_without_mpi(arguments, registry);
     if (answer.empty()) return run_under_mpi(arguments, registry);
     if (comm::mpi::launcher_rank().value_or(0) == 0) print_line(answer);

@@ -73,7 +73,8 @@ class Trainer {
   /// Collective. Waits for the latest step, and gives all ranks the same running statistics of batch norm.
   StepResult result();
 
-  /// On this rank alone: the model's outputs for each sample, which are logits, or targets in their own units.
+  /// On this rank alone: the model's outputs for each sample, which are logits, or targets in their own units. With
+  /// --zero 3 it is collective, and a rank may have no samples.
   std::vector<float> predict(std::span<const float> inputs);
   template <class = void>
   std::vector<double> predict(std::span<const double> inputs) {

@@ -9,7 +9,7 @@ ringfuse_add_library(models
   lstm.cpp
   mlp.cpp
   module.cpp
-  parameter_counter.cpp
+  parameter_hook.cpp
   patch_grid.cpp
   read_tensor.cpp
   resnet.cpp

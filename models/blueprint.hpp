@@ -39,6 +39,8 @@ struct Blueprint {
   std::int64_t targets = 0;  ///< In regression, the number of values to predict for each sample.
   Shape output{};            ///< If the targets are fields: their shape for one sample, with the channels last.
 
+  std::int64_t shards = 1;  ///< Internal. How many ranks share the parameters' memory.
+
   /// The number of values in a sample, and the number that the model outputs for each sample or token.
   std::int64_t inputs() const { return element_count(input); }
   std::int64_t outputs() const { return targets > 0 ? targets : classes; }

@@ -15,11 +15,11 @@ std::span<const ModelKind> catalog() {
 }
 
 void check_parameter_count(const Blueprint& plan, std::int64_t estimate) {
-  constexpr std::int64_t limit = 8'000'000'000;
+  const std::int64_t limit = 8'000'000'000 * plan.shards;
   if (estimate <= limit) return;
   throw InputError(
-      fmt::format("a width of {} with {} classes makes about {:.0f} billion parameters, but the limit is {}: each rank "
-                  "holds the whole model. Lower --width or --depth",
+      fmt::format("a width of {} with {} classes makes about {:.0f} billion parameters, but the limit is {}: 8 billion "
+                  "for each rank that --zero shards them over. Lower --width or --depth, or shard over more ranks",
                   plan.size.width, plan.classes, static_cast<double>(estimate) / 1e9, limit / 1'000'000'000));
 }
 

@@ -51,8 +51,8 @@ struct ModelKind {
 /// The built-in models.
 std::span<const ModelKind> catalog();
 
-/// Throws InputError, before memory runs out, if no rank could hold about this many parameters with their gradients and
-/// optimizer state.
+/// Throws InputError, before memory runs out, if the ranks could not hold about this many parameters with their
+/// gradients and optimizer state.
 void check_parameter_count(const Blueprint& plan, std::int64_t estimate);
 
 // Each is defined in its model's file.

@@ -10,8 +10,7 @@ class UncachedDecoder final : public Decoder {
   UncachedDecoder(Model& model, std::int64_t capacity, std::int64_t trained_length)
       : model_(model),
         trained_length_(trained_length),
-        sequence_(Tensor::zeros(model.parameters().front().parameter->value().device(),
-                                {std::max(capacity, trained_length)}, DType::int32)) {}
+        sequence_(Tensor::zeros(model.device(), {std::max(capacity, trained_length)}, DType::int32)) {}
 
   Tensor feed(const Tensor& tokens) override {
     sequence_.view(length_, tokens.shape()).copy_from(tokens);

@@ -53,11 +53,12 @@ class Block final : public Module {
         narrow_(add_layer<Projection>("mlp.c_proj", init, 4 * plan.size.width, plan.size.width,
                                       residual_deviation(plan))) {}
 
-  void forward(Residual& x, const Pass& pass) const {
+  Residual forward(Residual x, const Pass& pass) const {
     const Variable mixed = ops::causal_attention(to_qkv_.forward(x.normalize(ln_1_)), heads_, pass.dropout(dropout_));
     x.branch = ops::dropout(from_heads_.forward(mixed), pass.dropout(dropout_));
     const Variable fed = ops::gelu_mlp(x.normalize(ln_2_), widen_.variables(), narrow_.variables());
     x.branch = ops::dropout(fed, pass.dropout(dropout_));
+    return x;
   }
 
   /// `forward` for new tokens, with the earlier ones in the cache. The last block goes on with the last token alone,
@@ -135,7 +136,7 @@ class Gpt final : public CachingModel {
 
   Variable features(const Tensor& input, const Pass& pass) const {
     Residual x{ops::dropout(ops::embedding(input, tokens_.variable(), positions_.variable()), pass.dropout(dropout_))};
-    for (const Block* block : blocks_) block->forward(x, pass);
+    for (const Block* block : blocks_) x = pass.run_block(&Block::forward, block, x);
     return x.normalize(*ln_f_);
   }
 

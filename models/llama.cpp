@@ -33,7 +33,7 @@ class LlamaLayer final : public Module {
         up_(add_linear("mlp.up_proj", init, c.width, c.mlp_width, c.mlp_bias)),
         down_(add_linear("mlp.down_proj", init, c.mlp_width, c.width, c.mlp_bias)) {}
 
-  void forward(Residual& x, const ops::RotaryTables& tables, const Pass& pass) const {
+  Residual forward(Residual x, const ops::RotaryTables& tables, const Pass& pass) const {
     Variable qkv = Linear::forward_merged(x.normalize(attention_norm_), {&query_, &key_, &value_});
     qkv = ops::rotary_embedding(qkv, tables, config_.heads + config_.kv_heads);
     x.branch = output_.forward(ops::attention(qkv, {.heads = config_.heads,
@@ -41,6 +41,7 @@ class LlamaLayer final : public Module {
                                                     .is_causal = true,
                                                     .dropout = pass.dropout(config_.attention_dropout)}));
     x.branch = down_.forward(ops::swiglu(Linear::forward_merged(x.normalize(mlp_norm_), {&gate_, &up_})));
+    return x;
   }
 
  private:
@@ -64,8 +65,7 @@ class Llama final : public CachingModel {
       layers_.push_back(&add_layer<LlamaLayer>("model.layers." + std::to_string(i), init, config_));
     norm_ = &add_layer<RmsNorm>("model.norm", init, config_.width, config_.eps);
     head_ = config_.ties_embeddings ? tokens_ : &add_parameter("lm_head.weight", init.bell(table, llama_deviation));
-    frequencies_ =
-        Tensor::from_floats(tokens_->value().device(), {config_.head_size / 2}, config_.rope.inverse_frequencies);
+    frequencies_ = Tensor::from_floats(tokens_->device(), {config_.head_size / 2}, config_.rope.inverse_frequencies);
   }
 
   Variable forward(const Tensor& input, Pass pass) override {
@@ -88,7 +88,7 @@ class Llama final : public CachingModel {
       x.stream = ops::where(is_padding, ops::detach(x.stream), x.stream);
     }
     const ops::RotaryTables tables = ops::rotary_tables(frequencies_, {0, input.shape()[1]}, config_.rope.scale);
-    for (const LlamaLayer* layer : layers_) layer->forward(x, tables, pass);
+    for (const LlamaLayer* layer : layers_) x = pass.run_block(&LlamaLayer::forward, layer, x, tables);
     return x.normalize(*norm_);
   }
 

@@ -33,9 +33,14 @@ class LstmModel final : public CachingModel {
   }
 
   Variable forward(const Tensor& input, Pass pass) override {
-    Variable x = ops::lstm(input, table_.variable(), layers_[0].weights());
-    for (std::size_t layer = 1; layer < layers_.size(); ++layer)
-      x = ops::lstm(ops::dropout(x, pass.dropout(dropout_)), layers_[layer].weights());
+    const auto first = [this](const Tensor& ids, const Pass& /*pass*/) {
+      return ops::lstm(ids, table_.variable(), layers_[0].weights());
+    };
+    const auto further = [this](const Layer& layer, const Variable& x, const Pass& own) {
+      return ops::lstm(ops::dropout(x, own.dropout(dropout_)), layer.weights());
+    };
+    Variable x = pass.run_block(first, input);
+    for (std::size_t layer = 1; layer < layers_.size(); ++layer) x = pass.run_block(further, layers_[layer], x);
     return head_->forward(ops::dropout(x, pass.dropout(dropout_)));
   }
 

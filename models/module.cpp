@@ -2,8 +2,9 @@
 #include <numbers>
 
 #include <ringfuse/core/ops/loss.hpp>
+#include <ringfuse/core/recomputation.hpp>
 #include <ringfuse/models/module.hpp>
-#include <ringfuse/models/parameter_counter.hpp>
+#include <ringfuse/models/parameter_hook.hpp>
 #include <ringfuse/models/skip_init.hpp>
 
 namespace ringfuse::models {
@@ -42,6 +43,13 @@ Tensor Initializer::ones(const Shape& shape) const {
   return Tensor::from_floats(device_, shape, std::vector<float>(element_count(shape), 1));
 }
 
+void Pass::run_recomputed(const std::function<void()>& run, std::function<void(const Pass&)> repeat) const {
+  Pass again = *this;
+  again.dropout_rates = std::make_shared<std::vector<float>>(*dropout_rates);  // So that it draws the same masks.
+  again.recomputation = nullptr;
+  recomputation->run_block(run, [again, repeat = std::move(repeat)] { repeat(again); });
+}
+
 Variable Model::cross_entropy(const Tensor& input, const Tensor& labels, float smoothing, Pass pass) {
   return ops::cross_entropy(forward(input, std::move(pass)), labels, smoothing);
 }
@@ -64,7 +72,7 @@ Parameter& Module::add_parameter(const std::string& name, const Tensor& value, L
   const SkipInit* skip = SkipInit::active();
   if (skip != nullptr && value.shape().size() == 2 && skip->matrix_type() != value.type())
     parameter.relocate({.value = Tensor::empty(value.device(), value.shape(), skip->matrix_type())});
-  count_added_parameter();
+  ParameterHook::notify(parameter);
   listed_.push_back({{name, &parameter}, layout});
   return parameter;
 }

@@ -1,15 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include <ringfuse/core/ops/norm.hpp>
 #include <ringfuse/core/parameter.hpp>
 #include <ringfuse/core/random.hpp>
+
+namespace ringfuse {
+class Recomputation;
+}
 
 namespace ringfuse::models {
 
@@ -81,6 +87,22 @@ struct Pass {
     dropout_rates->push_back(rate);
     return {training ? rate : 0, random.fork(dropout_rates->size() - 1), first_sample};
   }
+
+  std::shared_ptr<Recomputation> recomputation{};  ///< Internal. Set in training with --recompute.
+
+  /// Returns `block(inputs..., pass)`. With --recompute only the inputs are kept, and backward calls `block` again, as
+  /// with PyTorch's `checkpoint`. So it must capture no local variable by reference.
+  template <class Block, class... Inputs>
+  auto run_block(const Block& block, const Inputs&... inputs) const {
+    if (!recomputation) return std::invoke(block, inputs..., *this);
+    std::decay_t<std::invoke_result_t<Block, const Inputs&..., const Pass&>> result;
+    run_recomputed([&] { result = std::invoke(block, inputs..., *this); },
+                   [=](const Pass& again) { std::invoke(block, inputs..., again); });
+    return result;
+  }
+
+  /// Internal.
+  void run_recomputed(const std::function<void()>& run, std::function<void(const Pass&)> repeat) const;
 };
 
 /// A layer or a model, as nn.Module is. It owns its parameters and layers, and names them as PyTorch does:
@@ -92,6 +114,9 @@ class Module {
   /// The parameters in the order they were added, which should be that of the forward pass.
   const std::vector<ModelParameter>& parameters() const { return listed_; }
   const std::vector<NamedStatistics>& statistics() const { return statistics_; }
+
+  /// The device of its parameters.
+  Device& device() const { return listed_.at(0).parameter->device(); }
 
   /// Whether it has a batch norm that is not frozen.
   bool trains_batch_norm() const;

@@ -86,7 +86,7 @@ class ResNet final : public Model {
     // Max pooling and ReLU commute, so pooling first leaves ReLU a quarter of the values.
     x = pools_ ? ops::pool_normalized(bn1_.defer(x, pass), {.size = 3, .stride = 2, .padding = 1}, Activation::relu)
                : bn1_.forward(x, pass, Activation::relu);
-    for (const ResidualBlock* block : blocks_) x = block->forward(x, pass);
+    for (const ResidualBlock* block : blocks_) x = pass.run_block(&ResidualBlock::forward, block, x);
     return fc_->forward(ops::dropout(ops::mean_pool2d(x), pass.dropout(dropout_)));
   }
 

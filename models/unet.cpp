@@ -31,7 +31,7 @@ class UnetBlock final : public Module {
     }
   }
 
-  Variable forward(Variable x) const {
+  Variable forward(Variable x, const Pass& /*pass*/) const {
     for (std::size_t i = 0; i < convs_.size(); ++i) x = norms_[i]->forward(convs_[i]->forward(x));
     return x;
   }
@@ -58,13 +58,13 @@ class Unet final : public Model {
     head_ = &add_layer<Conv>("head", init, width, plan.output.back(), Shape(axes, 1));
   }
 
-  Variable forward(const Tensor& input, Pass /*pass*/) override {
+  Variable forward(const Tensor& input, Pass pass) override {
     const Variable features = stem_->forward(Variable(input));
-    Variable x = down_[0]->forward(features);
+    Variable x = pass.run_block(&UnetBlock::forward, down_[0], features);
     std::vector<Variable> skips;
     for (std::size_t level = 1; level < down_.size(); ++level) {
       skips.push_back(x);
-      x = down_[level]->forward(ops::max_pool(x, {.kernel_size = 2, .ceil_mode = true}));
+      x = pass.run_block(&UnetBlock::forward, down_[level], ops::max_pool(x, {.kernel_size = 2, .ceil_mode = true}));
     }
     for (std::size_t step = 0; step < up_.size(); ++step, skips.pop_back()) {
       x = upsample_[step]->forward(x);
@@ -72,7 +72,7 @@ class Unet final : public Model {
       const Shape& shape = skips.back().shape();
       for (std::int64_t axis = 1; axis + 1 < std::ssize(shape); ++axis) x = ops::slice(x, axis, 0, shape[axis]);
       x = ops::cat({skips.back(), x}, -1);
-      x = up_[step]->forward(x);
+      x = pass.run_block(&UnetBlock::forward, up_[step], x);
     }
     // The norms remove a sample's level and amplitude. This path around them keeps both.
     return head_->forward(ops::add(x, features));

@@ -32,7 +32,7 @@ class VitLayer final : public Module {
         narrow_(add_linear("output.dense", init, c.mlp_width, c.width)) {}
 
   /// The last layer goes on with the class token alone, since the classifier reads no other.
-  void forward(Residual& x, bool is_last, const Pass& pass) const {
+  Residual forward(Residual x, bool is_last, const Pass& pass) const {
     const Variable qkv = Linear::forward_merged(x.normalize(attention_norm_), {&query_, &key_, &value_});
     Variable mixed = ops::attention(qkv, {.heads = config_.heads, .dropout = pass.dropout(config_.dropout)});
     if (is_last) {
@@ -42,6 +42,7 @@ class VitLayer final : public Module {
     x.branch = ops::dropout(output_.forward(mixed), pass.dropout(config_.dropout));
     const Variable hidden = config_.gelu(widen_.forward(x.normalize(mlp_norm_)));
     x.branch = ops::dropout(narrow_.forward(hidden), pass.dropout(config_.dropout));
+    return x;
   }
 
  private:
@@ -75,7 +76,7 @@ class Vit final : public PatchModel {
 
   Variable forward(const Tensor& images, Pass pass) override {
     Residual x{ops::dropout(embed(images), pass.dropout(config_.dropout))};
-    for (const VitLayer* layer : layers_) layer->forward(x, layer == layers_.back(), pass);
+    for (const VitLayer* layer : layers_) x = pass.run_block(&VitLayer::forward, layer, x, layer == layers_.back());
     return classifier_->forward(x.normalize(*norm_));
   }
 

@@ -124,9 +124,9 @@ bool WeightFile::load_into(const Module& model, Classifier classifier) const {
   bool summed_colours = false;
   for (const ModelParameter& each : model.parameters()) {
     if (classifier == Classifier::keep_own && is_in_classifier(each.name)) continue;
-    const bool has_16_bit_copy = each.parameter->bytes() > each.parameter->value().bytes();
+    const bool is_written_in_place = !each.parameter->is_sharded() && !each.parameter->half_value();
     const bool is_interpolated = !shape_before_interpolation(model, each).empty();
-    if (each.layout == Layout::same && !has_16_bit_copy && !is_interpolated &&
+    if (each.layout == Layout::same && is_written_in_place && !is_interpolated &&
         read_if_finite(*find(each.name), each.parameter->value()))
       continue;
     std::vector<float> values = finite_values(each.name);
@@ -135,7 +135,7 @@ bool WeightFile::load_into(const Module& model, Classifier classifier) const {
       values = sum_colours(values, found[2] * found[3]);
       summed_colours = true;
     }
-    const Tensor loaded = Tensor::from_floats(each.parameter->value().device(), shape_in_files(each), values);
+    const Tensor loaded = Tensor::from_floats(each.parameter->device(), shape_in_files(each), values);
     each.parameter->assign(relayout(each, loaded, /*to_files=*/false));
   }
   for (const auto& [layer, running] : model.statistics()) {

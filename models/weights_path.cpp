@@ -5,6 +5,7 @@
 
 #include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/core/io/shard_index.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/models/weights_path.hpp>
 
@@ -43,7 +44,7 @@ bool looks_like_hub_name(const fs::path& path) {
 
 void check_weights_folder(const fs::path& folder) {
   const auto has = [&](const char* name) { return io::path_exists(folder / name); };
-  if (has("model.safetensors") || has("model.safetensors.index.json")) return;
+  if (has("model.safetensors") || has("model.safetensors.index.json") || has(io::shard_index_name)) return;
   if (has("run.json") || has("metrics.jsonl")) reject_unfinished_run(folder);
   for (const char* name : {"pytorch_model.bin", "pytorch_model.bin.index.json", "tf_model.h5", "flax_model.msgpack"}) {
     if (!has(name)) continue;

@@ -7,8 +7,18 @@ ringfuse_add_library(optim
   gradient_reducer.cpp
   gradient_scaler.cpp
   replica_check.cpp
+  replicated_parameters.cpp
   schedule.cpp
+  segments.cpp
   sgd.cpp
+  square_sums.cpp
   trust_ratios.cpp
-  weight_updater.cpp)
+  weight_updater.cpp
+  sharding/access_trace.cpp
+  sharding/shard_plan.cpp
+  sharding/shard_transfers.cpp
+  sharding/sharded_gradients.cpp
+  sharding/sharded_parameters.cpp
+  sharding/sharded_weights.cpp
+  sharding/transfer_order.cpp)
 target_link_libraries(ringfuse_optim PUBLIC ringfuse::comm)

@@ -4,12 +4,12 @@
 
 namespace ringfuse::optim {
 
-void Adam::prepare(const Tensor& weights, std::int64_t tensors, std::int64_t segments) {
+void Adam::prepare(const Tensor& weights, const FlatLayout& layout) {
   means_ = Tensor::zeros(weights.device(), weights.shape());
   squares_ = Tensor::zeros(weights.device(), weights.shape());
   corrections_ =
-      Tensor::zeros(weights.device(), {tensors, sizeof(kernels::BiasCorrection) / sizeof(double)}, DType::fp64);
-  trust_ = TrustRatios(weights.device(), tensors, segments);
+      Tensor::zeros(weights.device(), {layout.tensors, sizeof(kernels::BiasCorrection) / sizeof(double)}, DType::fp64);
+  trust_ = TrustRatios(weights.device(), layout);
 }
 
 void Adam::update(const kernels::UpdateTarget& target, float learning_rate) {

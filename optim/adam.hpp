@@ -19,7 +19,7 @@ class Adam final : public Optimizer {
 
   explicit Adam(Options options) : options_(options) {}
 
-  void prepare(const Tensor& weights, std::int64_t tensors, std::int64_t segments) override;
+  void prepare(const Tensor& weights, const FlatLayout& layout) override;
   void update(const kernels::UpdateTarget& target, float learning_rate) override;
   std::vector<Slot> slots() const override;
 

@@ -6,6 +6,8 @@
 
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/optim/distributed_optimizer.hpp>
+#include <ringfuse/optim/replicated_parameters.hpp>
+#include <ringfuse/optim/sharding/sharded_parameters.hpp>
 
 namespace ringfuse::optim {
 namespace {
@@ -18,7 +20,8 @@ GradientScaler::Options scaler_options(const DistributedOptions& options) {
   return {Mode::dynamic, scale, {std::min(scale, 1.0F), max_loss_scale, options.loss_scale_growth_interval}};
 }
 
-void require_same_options(comm::World& world, const DistributedOptions& options) {
+/// Returns the world.
+comm::World& require_same_options(comm::World& world, const DistributedOptions& options) {
   world.require_same({{"the compute type", std::string(name_of(options.compute_type))},
                       {"the loss scale", fmt::to_string(options.initial_loss_scale)},
                       {"the loss scale's growth interval", fmt::to_string(options.loss_scale_growth_interval)},
@@ -27,24 +30,28 @@ void require_same_options(comm::World& world, const DistributedOptions& options)
                       {"counting gradient ranges", fmt::to_string(options.counts_gradient_ranges)},
                       {"the clipping norm", fmt::to_string(options.clip_norm)},
                       {"the steps between checks of the replicas", fmt::to_string(options.replica_check_interval)}});
+  return world;
 }
 
 }  // namespace
 
-DistributedOptimizer::DistributedOptimizer(comm::Engine& engine, std::vector<NamedParameter> parameters,
-                                           std::unique_ptr<Optimizer> optimizer, const DistributedOptions& options)
+DistributedOptimizer::DistributedOptimizer(comm::Engine& engine, const std::vector<NamedParameter>& parameters,
+                                           std::unique_ptr<Optimizer> optimizer, const DistributedOptions& options,
+                                           ShardedParameters* shards)
     : engine_(engine),
-      world_(engine.world()),
-      reducer_(engine, std::move(parameters), options.fusion),
-      updater_(reducer_.parameters(), reducer_.plan(), reducer_.gradients(), std::move(optimizer), options.compute_type,
-               options.keeps_master_weights),
+      world_(require_same_options(engine.world(), options)),
+      replicated_(shards != nullptr
+                      ? nullptr
+                      : std::make_unique<ReplicatedParameters>(engine, parameters, options.fusion, options.compute_type,
+                                                               GradientReducer::scalar_count)),
+      store_(shards != nullptr ? shards->connect(&engine, parameters, GradientReducer::scalar_count) : *replicated_),
+      reducer_(engine, store_),
+      updater_(store_, std::move(optimizer), options.keeps_master_weights),
       scaler_(engine.device(), scaler_options(options)),
-      norm_(engine.device(), updater_.target().segment_count, options.clip_norm),
-      replica_check_(engine, reducer_.plan(), updater_.target()),
+      norm_(engine.device(), store_.layout(), options.clip_norm),
+      replica_check_(engine, store_.replicas()),
       replica_check_interval_(world_.size() > 1 ? options.replica_check_interval : 0) {
-  require_same_options(world_, options);
-  updater_.initialize(world_);
-  if (options.counts_gradient_ranges) reducer_.enable_ranges(updater_.target());
+  if (options.counts_gradient_ranges) reducer_.enable_ranges();
 }
 
 void DistributedOptimizer::accumulate(const Variable& loss, double share) {
@@ -64,9 +71,9 @@ std::optional<StepReport> DistributedOptimizer::step(double learning_rate) {
   // PyTorch's AMP recipe is unscale_, clip_grad_norm_, scaler.step and scaler.update. Here the scaler runs before the
   // step: it decides on skipping and on the clipping factor, which the update then reads on the device.
   const StepReport report{.step = ++steps_, .learning_rate = static_cast<float>(learning_rate)};
-  const kernels::UpdateTarget target = updater_.target(scaler_.device_state(), reducer_.usage());
+  const kernels::UpdateTarget target = store_.target(scaler_.device_state());
   const GradientNorm::PartialSums norm = norm_.compute(target);
-  scaler_.update(report.step, norm, reducer_.scalars());
+  scaler_.update(report.step, norm, store_.scalars());
   updater_.step(target, report.learning_rate);
   reducer_.reset_scalars();
   engine_.clock().enter(comm::Phase::other);
@@ -74,13 +81,17 @@ std::optional<StepReport> DistributedOptimizer::step(double learning_rate) {
   std::optional<StepReport> previous = std::exchange(pending_report_, report);
   if (previous) previous = complete_report(*previous);
   replica_check_.finish();  // The check that the previous step started, if any.
-  if (replica_check_interval_ > 0 && steps_ % replica_check_interval_ == 0) replica_check_.start(steps_);
+  if (replica_check_interval_ > 0 && steps_ % replica_check_interval_ == 0) {
+    store_.wait_for_transfers();
+    replica_check_.start(steps_);
+  }
   return previous;
 }
 
 std::optional<StepReport> DistributedOptimizer::finish() {
   std::optional<StepReport> last = std::exchange(pending_report_, std::nullopt);
   if (last) last = complete_report(*last);
+  store_.wait_for_transfers();
   if (replica_check_interval_ > 0) replica_check_.start(steps_);
   replica_check_.finish();
   return last;
@@ -89,6 +100,8 @@ std::optional<StepReport> DistributedOptimizer::finish() {
 void DistributedOptimizer::resume(const Counters& counters, const std::vector<TensorRanges>& ranges) {
   steps_ = counters.steps;
   scaler_.restore(counters);
+  store_.publish_weights(/*rounds=*/false);
+  store_.wait_for_transfers();
   if (const auto& counted = reducer_.ranges(); counted && world_.rank() == 0) counted->restore(ranges);
 }
 
@@ -109,13 +122,14 @@ StepReport DistributedOptimizer::complete_report(StepReport report) {
   report.gradient_norm = decision.gradient_norm;
   report.loss_scale = decision.used_loss_scale;
   report.skipped_so_far = decision.skipped_steps;
-  if (decision.skip) report.overflowed = reducer_.parameters().at(decision.first_bad_tensor).name;
+  if (decision.skip) report.overflowed = store_.parameters().at(decision.first_bad_tensor).name;
   report.flags = decision.flags;
   scaler_.count_step(report.step, decision);
   if (!scaler_.is_overflow_fatal(decision)) return report;
 
   // The next step's reductions may be in flight. A rank that left them now would look like a network fault to the
   // others.
+  store_.wait_for_transfers();
   wait_for_decision(steps_);
   world_.barrier();
   scaler_.throw_overflow_error(report);

@@ -30,9 +30,11 @@ struct DistributedOptions {
   bool scales_loss() const { return compute_type == DType::fp16 || fusion.wire == DType::fp16; }
 };
 
-/// Data-parallel, mixed-precision training of one model, starting from rank 0's weights. It composes four parts:
-/// GradientReducer averages the gradients during backward, GradientNorm measures them for clipping, GradientScaler
-/// scales the loss and skips steps that overflow, and WeightUpdater updates the fp32 master weights. A step is:
+class ShardedParameters;
+
+/// Data-parallel, mixed-precision training of one model. A ParameterStore keeps the weights and averages the gradients
+/// during backward, which GradientReducer runs. GradientNorm measures them for clipping, GradientScaler scales the loss
+/// and skips steps that overflow, and WeightUpdater updates the fp32 master weights. A step is:
 ///
 ///     optimizer.backward(loss);
 ///     optimizer.step(learning_rate);
@@ -43,11 +45,13 @@ struct DistributedOptions {
 class DistributedOptimizer {
  public:
   /// Collective. `parameters` are in the order of the forward pass; frozen ones are left out. Throws a JobError if the
-  /// ranks' parameters or options differ.
-  DistributedOptimizer(comm::Engine& engine, std::vector<NamedParameter> parameters,
-                       std::unique_ptr<Optimizer> optimizer, const DistributedOptions& options);
+  /// ranks' parameters or options differ. `shards` has the parameters if they are sharded, and outlives the optimizer;
+  /// if they are not, all ranks start from the weights of rank 0.
+  DistributedOptimizer(comm::Engine& engine, const std::vector<NamedParameter>& parameters,
+                       std::unique_ptr<Optimizer> optimizer, const DistributedOptions& options,
+                       ShardedParameters* shards = nullptr);
 
-  /// Backward for a micro-batch that is not the step's last. Nothing is exchanged.
+  /// Backward for a micro-batch that is not the step's last. Nothing is exchanged unless gradients are sharded.
   void accumulate(const Variable& loss, double share);
 
   void backward(const Variable& loss, std::optional<double> share = std::nullopt);
@@ -66,15 +70,16 @@ class DistributedOptimizer {
   /// The counters as of the latest report.
   const Counters& counters() const { return scaler_.counters(); }
   std::vector<ParameterState> state() const { return updater_.state(); }
+  std::vector<Optimizer::Slot> slots() const { return updater_.slots(); }
   std::int64_t state_bytes() const { return updater_.state_bytes(); }
 
-  /// Call before the first step, with the same arguments on all ranks. The caller restores the weights and `state()`.
+  /// Collective. Call it before the first step, once the weights and `state()` are restored.
   void resume(const Counters& counters, const std::vector<TensorRanges>& ranges);
 
   /// Collective. The counts for each tensor, in backward order; empty without `counts_gradient_ranges`.
   std::vector<TensorRanges> gradient_ranges() const;
 
-  const comm::BucketPlan& plan() const { return reducer_.plan(); }
+  const comm::BucketPlan& plan() const { return store_.plan(); }
 
  private:
   StepReport complete_report(StepReport report);
@@ -82,6 +87,8 @@ class DistributedOptimizer {
 
   comm::Engine& engine_;
   comm::World& world_;
+  std::unique_ptr<ParameterStore> replicated_;
+  ParameterStore& store_;
   GradientReducer reducer_;
   WeightUpdater updater_;
   GradientScaler scaler_;

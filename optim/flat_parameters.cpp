@@ -1,8 +1,7 @@
-#include <algorithm>
 #include <utility>
-#include <vector>
 
 #include <ringfuse/optim/flat_parameters.hpp>
+#include <ringfuse/optim/segments.hpp>
 
 namespace ringfuse::optim {
 namespace {
@@ -10,19 +9,12 @@ namespace {
 using kernels::Segment;
 
 Tensor upload_segments(Device& device, const comm::BucketPlan& plan) {
-  std::vector<Segment> segments;
+  SegmentTable segments;
   for (std::size_t tensor = 0; tensor < plan.tensors().size(); ++tensor) {
     const Shape& shape = plan.tensors()[tensor].shape;
-    const std::int64_t count = element_count(shape);
-    for (std::int64_t start = 0; start < count; start += Segment::max_count) {
-      segments.push_back({.offset = plan.offset_of(tensor) + start,
-                          .count = static_cast<std::int32_t>(std::min(Segment::max_count, count - start)),
-                          .tensor = static_cast<std::int32_t>(tensor),
-                          .decays = shape.size() >= 2});
-    }
+    segments.add({plan.offset_of(tensor), element_count(shape)}, tensor, shape.size() >= 2);
   }
-  return Tensor::from_bytes(device, {std::ssize(segments), sizeof(Segment)}, DType::uint8,
-                            std::as_bytes(std::span(segments)));
+  return segments.upload(device);
 }
 
 }  // namespace
@@ -31,7 +23,8 @@ FlatParameters::FlatParameters(std::span<const NamedParameter> parameters, const
                                Tensor gradients, DType compute_type)
     : gradients_(std::move(gradients)),
       weights_(Tensor::zeros(gradients_.device(), {plan.size()})),
-      segments_(upload_segments(gradients_.device(), plan)) {
+      segments_(upload_segments(gradients_.device(), plan)),
+      tensors_(std::ssize(parameters)) {
   if (compute_type != DType::fp32) half_weights_ = Tensor::zeros(gradients_.device(), {plan.size()}, compute_type);
   for (std::size_t tensor = 0; tensor < parameters.size(); ++tensor) {
     const auto part_of = [&](const Tensor& flat) {
@@ -39,6 +32,7 @@ FlatParameters::FlatParameters(std::span<const NamedParameter> parameters, const
     };
     parameters[tensor].parameter->relocate({part_of(weights_), part_of(gradients_), part_of(half_weights_)});
   }
+  gradients_.device().memory().empty_cache();  // Nothing else has the sizes of the parameters' first blocks.
 }
 
 void FlatParameters::refresh_half_weights() const {

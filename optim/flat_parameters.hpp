@@ -5,6 +5,7 @@
 #include <ringfuse/comm/buckets/bucket_plan.hpp>
 #include <ringfuse/core/kernels/update.hpp>
 #include <ringfuse/core/parameter.hpp>
+#include <ringfuse/optim/square_sums.hpp>
 
 namespace ringfuse::optim {
 
@@ -26,11 +27,14 @@ class FlatParameters {
   /// The buffers, as the update kernels take them.
   kernels::UpdateTarget target(const kernels::StepState* state) const;
 
+  FlatLayout layout() const { return {tensors_, segments_.shape()[0]}; }
+
  private:
   Tensor gradients_;
   Tensor weights_;
   Tensor half_weights_;
   Tensor segments_;
+  std::int64_t tensors_;
 };
 
 }  // namespace ringfuse::optim

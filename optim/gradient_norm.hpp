@@ -4,6 +4,7 @@
 
 #include <ringfuse/core/kernels/update.hpp>
 #include <ringfuse/core/tensor.hpp>
+#include <ringfuse/optim/square_sums.hpp>
 
 namespace ringfuse::optim {
 
@@ -15,20 +16,21 @@ class GradientNorm {
  public:
   /// The norm, still in parts and on the device.
   struct PartialSums {
-    const float* squares;  ///< The sum of squares of each segment.
+    const float* squares;  ///< The sum of squares of each segment, or of each sharded tensor.
     const kernels::Segment* segments;
     std::int64_t segment_count;
     float clip_norm;
   };
 
   /// A `clip_norm` of 0 turns clipping off.
-  GradientNorm(Device& device, std::int64_t segment_count, float clip_norm);
+  GradientNorm(Device& device, const FlatLayout& layout, float clip_norm);
 
-  /// Queues the pass over the target's gradients, which it unscales by the loss scale in the target's state.
+  /// Collective. Queues the pass over the target's gradients, which it unscales by the loss scale in the target's
+  /// state.
   PartialSums compute(const kernels::UpdateTarget& target) const;
 
  private:
-  Tensor squares_;
+  SquareSums squares_;
   float clip_norm_;
 };
 

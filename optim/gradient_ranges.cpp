@@ -5,6 +5,7 @@
 #include <ringfuse/comm/engine/collectives.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/optim/gradient_ranges.hpp>
+#include <ringfuse/optim/segments.hpp>
 
 namespace ringfuse::optim {
 
@@ -15,27 +16,25 @@ double TensorRanges::share_of(kernels::Magnitude magnitude) const {
   return all > 0 ? static_cast<double>(counts.at(static_cast<std::size_t>(magnitude))) / all : 0;
 }
 
-GradientRanges::GradientRanges(comm::Engine& engine, const comm::BucketPlan& plan, const kernels::UpdateTarget& target)
-    : engine_(engine),
-      plan_(plan),
-      target_(target),
-      counts_(Tensor::zeros(engine.device(), {target.segment_count, magnitude_count}, DType::int64)) {
-  for (const comm::TensorSpec& tensor : plan.tensors()) {
-    segments_.push_back({segments_.empty() ? 0 : segments_.back().end(),
-                         divide_up(element_count(tensor.shape), kernels::Segment::max_count)});
-  }
+GradientRanges::GradientRanges(comm::Engine& engine, const comm::BucketPlan& plan) : engine_(engine), plan_(plan) {
+  SegmentTable table;
+  for (const comm::TensorSpec& tensor : plan.tensors())
+    segments_.push_back(table.add({0, element_count(tensor.shape)}, segments_.size()));
+  table_ = table.upload(engine.device());
+  counts_ = Tensor::zeros(engine.device(), {table_.shape()[0], magnitude_count}, DType::int64);
 }
 
-void GradientRanges::count(std::size_t tensor) const {
+void GradientRanges::count(std::size_t tensor, const Tensor& gradient) const {
   const Range own = segments_.at(tensor);
-  counts_.stream().launch(kernels::SegmentRanges{target_.gradients, target_.segments + own.begin, own.size,
-                                                 counts_.rows(own).data<std::int64_t>()});
+  counts_.stream().launch(kernels::SegmentRanges{gradient.data<float>(), table_.rows(own).data<kernels::Segment>(),
+                                                 own.size, counts_.rows(own).data<std::int64_t>()});
 }
 
 void GradientRanges::restore(std::span<const TensorRanges> earlier) const {
   std::vector<std::int64_t> counts(counts_.size());
   for (std::size_t tensor = 0; tensor < earlier.size(); ++tensor) {
-    const Range own = segments_.at(tensor);
+    const auto found = std::ranges::find(plan_.tensors(), earlier[tensor].name, &comm::TensorSpec::name);
+    const Range own = found != plan_.tensors().end() ? segments_[found - plan_.tensors().begin()] : Range();
     if (own.size > 0) std::ranges::copy(earlier[tensor].counts, counts.begin() + own.begin * magnitude_count);
   }
   counts_.copy_from(

@@ -24,13 +24,13 @@ struct TensorRanges {
 /// since after rounding to fp16 an underflow cannot be told from a zero.
 class GradientRanges {
  public:
-  /// The target's buffers and the plan must outlive it.
-  GradientRanges(comm::Engine& engine, const comm::BucketPlan& plan, const kernels::UpdateTarget& target);
+  /// The plan must outlive it.
+  GradientRanges(comm::Engine& engine, const comm::BucketPlan& plan);
 
   /// Queues the count of one tensor's gradient.
-  void count(std::size_t tensor) const;
+  void count(std::size_t tensor, const Tensor& gradient) const;
 
-  /// Sets this rank's counts to those of a checkpoint, which are in the plan's order.
+  /// Sets this rank's counts to those of a checkpoint.
   void restore(std::span<const TensorRanges> earlier) const;
 
   /// Collective. The sums over all ranks, in the plan's order.
@@ -39,7 +39,7 @@ class GradientRanges {
  private:
   comm::Engine& engine_;
   const comm::BucketPlan& plan_;
-  kernels::UpdateTarget target_;
+  Tensor table_;                 ///< Segments, whose offsets count from the start of their tensor.
   std::vector<Range> segments_;  ///< Each tensor's range of segments.
   Tensor counts_;
 };

@@ -2,33 +2,25 @@
 
 #include <cstddef>
 #include <optional>
-#include <vector>
 
-#include <ringfuse/comm/buckets/gradient_exchange.hpp>
 #include <ringfuse/core/parameter.hpp>
 #include <ringfuse/optim/gradient_ranges.hpp>
+#include <ringfuse/optim/parameter_store.hpp>
 #include <ringfuse/optim/step_report.hpp>
 
 namespace ringfuse::optim {
 
-/// Runs backward and averages the gradients over all ranks meanwhile, as DDP's Reducer does: a hook on each parameter
-/// marks its gradient ready in a comm::GradientExchange. The step's loss and flags are averaged with them.
+/// Runs backward on each loss with the weight of its samples, so that the store's average over the ranks is the mean
+/// over all samples. The step's loss and flags are averaged with the gradients.
 class GradientReducer {
  public:
-  /// Collective. `parameters` are in forward order; frozen ones are left out. They and the engine must outlive it.
-  GradientReducer(comm::Engine& engine, std::vector<NamedParameter> parameters, const comm::BucketOptions& options);
+  static constexpr std::int64_t scalar_count = 1 + step_flag_count;  ///< The loss, then a value for each StepFlag.
+
+  /// Both must outlive it.
+  GradientReducer(comm::Engine& engine, ParameterStore& store);
   ~GradientReducer();
 
-  /// The trained parameters, in backward order as in the plan.
-  const std::vector<NamedParameter>& parameters() const { return parameters_; }
-  const comm::BucketPlan& plan() const { return exchange_.plan(); }
-
-  // After `finish_step`, these three hold averages over the ranks.
-  const Tensor& gradients() const { return exchange_.gradients(); }
-  const Tensor& scalars() const { return exchange_.scalars(); }  ///< The loss, then a value for each StepFlag.
-  const Tensor& usage() const { return exchange_.usage(); }      ///< Zero for a tensor that no rank has a gradient for.
-
-  /// Runs backward on `loss * loss_scale` without communicating, as under DDP's `no_sync`. `share` is the fraction of
+  /// Runs backward on `loss * loss_scale`, for a micro-batch that is not the step's last. `share` is the fraction of
   /// the step's samples, over all ranks, that the loss is the mean of.
   void accumulate(const Variable& loss, double share, const Tensor& loss_scale);
 
@@ -42,19 +34,17 @@ class GradientReducer {
   void finish_step();
 
   /// Zeroes the loss and the flags for the next step.
-  void reset_scalars() { exchange_.scalars().zero(); }
+  void reset_scalars() { store_.scalars().zero(); }
 
   /// Starts counting each gradient's values by magnitude, just before it is reduced.
-  void enable_ranges(const kernels::UpdateTarget& target) { ranges_.emplace(engine_, plan(), target); }
+  void enable_ranges();
   const std::optional<GradientRanges>& ranges() const { return ranges_; }
 
  private:
   void run_backward(const Variable& loss, double share, const Tensor& loss_scale);
-  void mark_ready(std::size_t tensor);
 
   comm::Engine& engine_;
-  std::vector<NamedParameter> parameters_;
-  comm::GradientExchange exchange_;
+  ParameterStore& store_;
   std::optional<GradientRanges> ranges_;
   Tensor one_;
   bool is_reducing_ = false;  ///< From `backward` until `finish_step`.

@@ -5,6 +5,7 @@
 
 #include <ringfuse/core/kernels/update.hpp>
 #include <ringfuse/core/tensor.hpp>
+#include <ringfuse/optim/square_sums.hpp>
 
 namespace ringfuse::optim {
 
@@ -22,7 +23,7 @@ class Optimizer {
   virtual ~Optimizer() = default;
 
   /// Called once, to set up state that is laid out like the flat weights, or kept by tensor or by segment.
-  virtual void prepare(const Tensor& weights, std::int64_t tensors, std::int64_t segments) = 0;
+  virtual void prepare(const Tensor& weights, const FlatLayout& layout) = 0;
 
   /// Queues one step's update.
   virtual void update(const kernels::UpdateTarget& target, float learning_rate) = 0;

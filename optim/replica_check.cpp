@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -8,6 +9,7 @@
 #include <ringfuse/comm/engine/collectives.hpp>
 #include <ringfuse/core/kernels/kernel.hpp>
 #include <ringfuse/optim/replica_check.hpp>
+#include <ringfuse/optim/segments.hpp>
 
 namespace ringfuse::optim {
 namespace {
@@ -18,14 +20,27 @@ constexpr std::uint64_t extend(std::uint64_t checksum, std::uint64_t value) {
 
 }  // namespace
 
-ReplicaCheck::ReplicaCheck(comm::Engine& engine, const comm::BucketPlan& plan, const kernels::UpdateTarget& target)
+ReplicaCheck::ReplicaCheck(comm::Engine& engine, std::vector<Replica> replicas)
     : engine_(engine),
-      plan_(plan),
-      target_(target),
-      sums_(Tensor::empty(engine.device(), {target.segment_count}, DType::int32)),
-      copy_(engine.device().staging_memory().allocate(sums_.bytes())),
+      replicas_(std::move(replicas)),
       arrived_(engine.device().make_event()),
-      serial_(engine.next_serial()) {}
+      serial_(engine.next_serial()) {
+  SegmentTable table;
+  for (const Replica& replica : replicas_) {
+    // The kernel reads 32-bit words, of which one may hold two weights.
+    const std::int64_t per_word = size_of(DType::fp32) / size_of(replica.values.type());
+    Range all{segments_of_replica_.empty() ? 0 : segments_of_replica_.back().end(), 0};
+    for (const auto& [name, elements] : replica.tensors) {
+      segments_of_tensor_.emplace_back(name,
+                                       table.add({elements.begin / per_word, divide_up(elements.size, per_word)}, 0));
+      all.size += segments_of_tensor_.back().second.size;
+    }
+    segments_of_replica_.push_back(all);
+  }
+  segments_ = table.upload(engine.device());
+  sums_ = Tensor::zeros(engine.device(), {segments_.shape()[0]}, DType::int32);
+  copy_ = engine.device().staging_memory().allocate(sums_.bytes());
+}
 
 ReplicaCheck::~ReplicaCheck() { wait_before_freeing(*arrived_); }
 
@@ -33,20 +48,22 @@ void ReplicaCheck::start(std::int64_t step) {
   if (step == started_) return;
   started_ = step;
   Stream& stream = sums_.stream();
-  stream.launch(
-      kernels::SegmentChecksums{target_.weights, target_.segments, target_.segment_count, sums_.data<std::uint32_t>()});
+  for (std::size_t replica = 0; replica < replicas_.size(); ++replica) {
+    const Range own = segments_of_replica_[replica];
+    stream.launch(kernels::SegmentChecksums{replicas_[replica].values.data<float>(),
+                                            segments_.rows(own).data<kernels::Segment>(), own.size,
+                                            sums_.rows(own).data<std::uint32_t>()});
+  }
   stream.copy(copy_.get(), sums_.data(), sums_.bytes(), Stream::Copy::to_host);
   stream.record(*arrived_);
 }
 
 std::vector<std::uint64_t> ReplicaCheck::tensor_checksums() const {
-  const auto* segment = static_cast<const std::uint32_t*>(copy_.get());
+  const auto* sums = static_cast<const std::uint32_t*>(copy_.get());
   std::vector<std::uint64_t> checksums;
-  for (const comm::TensorSpec& tensor : plan_.tensors()) {
+  for (const auto& [name, segments] : segments_of_tensor_) {
     std::uint64_t& checksum = checksums.emplace_back();
-    for (std::int64_t left = element_count(tensor.shape); left > 0; left -= kernels::Segment::max_count) {
-      checksum = extend(checksum, *segment++);
-    }
+    for (const std::uint32_t sum : std::span(sums + segments.begin, segments.size)) checksum = extend(checksum, sum);
   }
   return checksums;
 }
@@ -92,8 +109,8 @@ void ReplicaCheck::throw_drift_error(std::int64_t step, std::uint64_t own, const
       fmt::format(
           "the weights of {} have drifted: after step {}, its {} differs from that of {}, with which {} of the {} "
           "ranks agree. Check that host's memory and device, and that nothing but the optimizer writes weights",
-          world.name_of(outlier), step, plan_.tensors().at(tensor).name, world.name_of(reference), votes[*majority],
-          world.size()),
+          world.name_of(outlier), step, segments_of_tensor_.at(tensor).first, world.name_of(reference),
+          votes[*majority], world.size()),
       /*bad_input=*/false);
 }
 

@@ -4,17 +4,15 @@
 #include <memory>
 #include <vector>
 
-#include <ringfuse/comm/buckets/bucket_plan.hpp>
 #include <ringfuse/comm/engine/engine.hpp>
-#include <ringfuse/core/kernels/update.hpp>
+#include <ringfuse/optim/parameter_store.hpp>
 
 namespace ringfuse::optim {
 
 /// Compares checksums of the ranks' weights, which should have the same bits.
 class ReplicaCheck {
  public:
-  /// The target's buffers and the plan must outlive it.
-  ReplicaCheck(comm::Engine& engine, const comm::BucketPlan& plan, const kernels::UpdateTarget& target);
+  ReplicaCheck(comm::Engine& engine, std::vector<Replica> replicas);
   ~ReplicaCheck();
 
   /// Queues the checksums of the weights as they are after this step.
@@ -29,8 +27,10 @@ class ReplicaCheck {
   [[noreturn]] void throw_drift_error(std::int64_t step, std::uint64_t own, const std::vector<std::uint64_t>& tensors);
 
   comm::Engine& engine_;
-  const comm::BucketPlan& plan_;
-  kernels::UpdateTarget target_;
+  std::vector<Replica> replicas_;
+  std::vector<Range> segments_of_replica_;
+  std::vector<std::pair<std::string, Range>> segments_of_tensor_;
+  Tensor segments_;
   Tensor sums_;
   std::shared_ptr<void> copy_;
   std::unique_ptr<Event> arrived_;

@@ -4,9 +4,9 @@
 
 namespace ringfuse::optim {
 
-void Sgd::prepare(const Tensor& weights, std::int64_t tensors, std::int64_t segments) {
+void Sgd::prepare(const Tensor& weights, const FlatLayout& layout) {
   velocities_ = Tensor::zeros(weights.device(), weights.shape());
-  trust_ = TrustRatios(weights.device(), tensors, segments);
+  trust_ = TrustRatios(weights.device(), layout);
 }
 
 void Sgd::update(const kernels::UpdateTarget& target, float learning_rate) {

@@ -17,7 +17,7 @@ class Sgd final : public Optimizer {
 
   explicit Sgd(Options options) : options_(options) {}
 
-  void prepare(const Tensor& weights, std::int64_t tensors, std::int64_t segments) override;
+  void prepare(const Tensor& weights, const FlatLayout& layout) override;
   void update(const kernels::UpdateTarget& target, float learning_rate) override;
   std::vector<Slot> slots() const override { return {{"momentum_buffer", velocities_}}; }
 

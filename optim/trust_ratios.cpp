@@ -4,8 +4,8 @@
 
 namespace ringfuse::optim {
 
-TrustRatios::TrustRatios(Device& device, std::int64_t tensors, std::int64_t segments)
-    : squares_(Tensor::empty(device, {2, segments})), ratios_(Tensor::empty(device, {tensors})) {}
+TrustRatios::TrustRatios(Device& device, const FlatLayout& layout)
+    : squares_(device, layout, 2), ratios_(Tensor::empty(device, {layout.tensors})) {}
 
 const float* TrustRatios::for_lars(const kernels::UpdateTarget& target, float coefficient, float weight_decay) const {
   return compute(target, /*is_gradient=*/true, coefficient, weight_decay);
@@ -17,16 +17,17 @@ const float* TrustRatios::for_lamb(const kernels::UpdateTarget& target) const {
 
 const float* TrustRatios::compute(const kernels::UpdateTarget& target, bool is_gradient, float coefficient,
                                   float weight_decay) const {
-  const std::int64_t count = target.segment_count;
-  auto* weight_squares = squares_.data<float>();
-  float* direction_squares = weight_squares + count;
-  Stream& stream = squares_.stream();
-  stream.launch(kernels::SegmentSquares{target.weights, target.segments, count, nullptr, weight_squares});
-  stream.launch(kernels::SegmentSquares{target.gradients, target.segments, count,
-                                        is_gradient ? &target.state->used_loss_scale : nullptr, direction_squares});
-  stream.launch(kernels::ForEach<kernels::ComputeTrustRatios>{
-      count,
-      {target, weight_squares, direction_squares, is_gradient, coefficient, weight_decay, ratios_.data<float>()}});
+  squares_.add_up(0, target, target.weights, nullptr);
+  squares_.add_up(1, target, target.gradients, is_gradient ? &target.state->used_loss_scale : nullptr);
+  const auto [sums, segments, count] = squares_.finish(target);
+  ratios_.stream().launch(kernels::ForEach<kernels::ComputeTrustRatios>{count,
+                                                                        {{segments, count, target.state},
+                                                                         sums,
+                                                                         sums + count,
+                                                                         is_gradient,
+                                                                         coefficient,
+                                                                         weight_decay,
+                                                                         ratios_.data<float>()}});
   return ratios_.data<float>();
 }
 

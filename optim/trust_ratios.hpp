@@ -2,6 +2,7 @@
 
 #include <ringfuse/core/kernels/update.hpp>
 #include <ringfuse/core/tensor.hpp>
+#include <ringfuse/optim/square_sums.hpp>
 
 namespace ringfuse::optim {
 
@@ -10,7 +11,7 @@ namespace ringfuse::optim {
 class TrustRatios {
  public:
   TrustRatios() = default;
-  TrustRatios(Device& device, std::int64_t tensors, std::int64_t segments);
+  TrustRatios(Device& device, const FlatLayout& layout);
 
   /// coefficient * |w| / (|g| + weight_decay * |w|).
   const float* for_lars(const kernels::UpdateTarget& target, float coefficient, float weight_decay) const;
@@ -22,7 +23,7 @@ class TrustRatios {
   const float* compute(const kernels::UpdateTarget& target, bool is_gradient, float coefficient,
                        float weight_decay) const;
 
-  Tensor squares_;
+  SquareSums squares_;
   Tensor ratios_;
 };
 

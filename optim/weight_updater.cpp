@@ -4,41 +4,26 @@
 
 namespace ringfuse::optim {
 
-WeightUpdater::WeightUpdater(std::span<const NamedParameter> parameters, const comm::BucketPlan& plan,
-                             const Tensor& gradients, std::unique_ptr<Optimizer> optimizer, DType compute_type,
-                             bool keeps_master_weights)
-    : parameters_(parameters),
-      plan_(plan),
-      flat_(parameters, plan, gradients, compute_type),
-      optimizer_(std::move(optimizer)),
-      keeps_master_weights_(keeps_master_weights) {}
-
-void WeightUpdater::initialize(comm::World& world) {
-  world.broadcast(flat_.weights(), 0);
-  flat_.refresh_half_weights();
-  if (!keeps_master_weights_) flat_.round_weights();
-  optimizer_->prepare(flat_.weights(), std::ssize(parameters_), target().segment_count);
-}
-
-kernels::UpdateTarget WeightUpdater::target(const kernels::StepState* state, const Tensor& usage) const {
-  kernels::UpdateTarget buffers = flat_.target(state);
-  buffers.usage = usage.data<float>();
-  return buffers;
+WeightUpdater::WeightUpdater(ParameterStore& store, std::unique_ptr<Optimizer> optimizer, bool keeps_master_weights)
+    : store_(store), optimizer_(std::move(optimizer)), keeps_master_weights_(keeps_master_weights) {
+  optimizer_->prepare(store.weights(), store.layout());
+  store.publish_weights(!keeps_master_weights);
+  store.wait_for_transfers();
 }
 
 void WeightUpdater::step(const kernels::UpdateTarget& target, float learning_rate) {
   optimizer_->update(target, learning_rate);
-  if (!keeps_master_weights_) flat_.round_weights();
+  store_.publish_weights(!keeps_master_weights_);
 }
 
 std::vector<ParameterState> WeightUpdater::state() const {
   std::vector<ParameterState> all;
   for (const auto& [name, values, is_like_weights] : optimizer_->slots()) {
-    for (std::size_t tensor = 0; tensor < parameters_.size(); ++tensor) {
-      const Tensor view = is_like_weights
-                              ? values.view(plan_.offset_of(tensor), plan_.tensors()[tensor].shape)
-                              : values.rows({static_cast<std::int64_t>(tensor), 1}).reshape({values.shape().at(1)});
-      all.push_back({{name, view, is_like_weights}, parameters_[tensor]});
+    for (std::size_t tensor = 0; tensor < store_.parameters().size(); ++tensor) {
+      const std::int64_t row = values.shape().back();
+      const OwnPart part =
+          is_like_weights ? store_.own_part(tensor) : OwnPart{{0, row}, static_cast<std::int64_t>(tensor) * row};
+      all.push_back({{name, part.in(values), is_like_weights}, store_.parameters()[tensor], part.elements});
     }
   }
   return all;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include <fmt/format.h>
@@ -37,11 +38,25 @@ BucketPlan::BucketPlan(std::vector<TensorSpec> tensors, BucketOptions options)
     padded_bytes.push_back(round_up(element_count(tensor.shape), alignment) * size_of(options.wire));
   }
   bucket_of_ = assign_buckets(padded_bytes, options);
+  lay_out(1);
+}
+
+BucketPlan::BucketPlan(std::vector<TensorSpec> tensors, BucketOptions options, std::vector<std::size_t> bucket_of,
+                       int ranks)
+    : tensors_(std::move(tensors)), options_(options), bucket_of_(std::move(bucket_of)) {
+  lay_out(ranks);
+}
+
+void BucketPlan::lay_out(int ranks) {
+  const std::int64_t unit = std::lcm(alignment, std::int64_t{8} * ranks);
   for (std::size_t tensor = 0; tensor < tensors_.size(); ++tensor) {
     offsets_.push_back(size());
     if (bucket_of_[tensor] == buckets_.size()) buckets_.push_back({.elements = {offsets_.back(), 0}});
-    buckets_.back().elements.size += padded_bytes[tensor] / size_of(options.wire);
-    ++buckets_.back().tensor_count;
+    Bucket& bucket = buckets_.back();
+    bucket.elements.size += round_up(element_count(tensors_[tensor].shape), alignment);
+    ++bucket.tensor_count;
+    const bool ends_bucket = tensor + 1 == tensors_.size() || bucket_of_[tensor + 1] != bucket_of_[tensor];
+    if (ends_bucket && ranks > 1) bucket.elements.size = std::max(unit, round_up(bucket.elements.size, unit));
   }
 }
 

@@ -49,6 +49,9 @@ class BucketPlan {
   /// `tensors` are in the order in which backward is expected to finish them.
   BucketPlan(std::vector<TensorSpec> tensors, BucketOptions options);
 
+  /// With the caller's buckets, which are padded so that each of `ranks` equal parts starts at a multiple of 8.
+  BucketPlan(std::vector<TensorSpec> tensors, BucketOptions options, std::vector<std::size_t> bucket_of, int ranks);
+
   const std::vector<TensorSpec>& tensors() const { return tensors_; }
   const BucketOptions& options() const { return options_; }
   const std::vector<Bucket>& buckets() const { return buckets_; }
@@ -59,6 +62,8 @@ class BucketPlan {
   std::int64_t size() const { return buckets_.empty() ? 0 : buckets_.back().elements.end(); }
 
  private:
+  void lay_out(int ranks);
+
   std::vector<TensorSpec> tensors_;
   BucketOptions options_;
   std::vector<Bucket> buckets_;

@@ -100,12 +100,17 @@ Task Dispatcher::run(int set, bool on_gpu, const Work& work, std::string_view na
   device_is_busy_ = true;
 }
 
-Task Dispatcher::run_bucket(const Work& work, Event& ready, std::string_view name) {
-  // Queue the wait only now. Queued earlier, it would hold up previous buckets until backward had filled this one.
-  const ProfileRange range(setup_.device, "wait for gradients");
-  stream_->wait(ready);
-  setup_.timeline.end_wait(name, has_gpu() ? stream_.get() : nullptr);
-  return run(0, has_gpu(), work, name);
+Task Dispatcher::run_bucket(const ScheduledBucket& bucket) {
+  const bool on_gpu = has_gpu() && !bucket.is_on_host;
+  if (!bucket.is_on_host) {
+    // Queue the wait only now. Queued earlier, it would hold up previous buckets until backward had filled this one.
+    const ProfileRange range(setup_.device, "wait for gradients");
+    stream_->wait(*bucket.ready);
+    setup_.timeline.end_wait(bucket.description, on_gpu ? stream_.get() : nullptr);
+  }
+  const std::string_view name = bucket.description;
+  co_await run(0, on_gpu, bucket.work, name);
+  if (on_gpu && bucket.finished) stream_->record(*bucket.finished);
 }
 
 Task Dispatcher::run_named(const Operations& operations) {

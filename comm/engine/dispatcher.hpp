@@ -16,6 +16,17 @@
 
 namespace ringfuse::comm {
 
+/// A collective of all ranks that needs no negotiation.
+struct ScheduledBucket {
+  Tensor values;
+  Work work;
+  std::unique_ptr<Event> ready;  ///< Recorded before each launch.
+  std::string description;
+  Tensor output{};                    ///< Unless it works in place.
+  std::unique_ptr<Event> finished{};  ///< Optional; the engine records it after each launch.
+  bool is_on_host = false;            ///< Its values are in host memory, even with a GPU.
+};
+
 /// Owns each process set's backends, and runs the engine's next collective on the right one. One task runs at a time,
 /// and its arguments must outlive it.
 class Dispatcher {
@@ -41,8 +52,7 @@ class Dispatcher {
   void add_set(int set, std::vector<int> members);
   void remove_set(int set) { sets_.erase(set); }
 
-  /// All-reduces a bucket of gradients over all ranks, once the event `ready` has completed.
-  Task run_bucket(const Work& work, Event& ready, std::string_view name);
+  Task run_bucket(const ScheduledBucket& bucket);
   Task run_named(const Operations& operations);
 
   /// The counterparts for a rank that has joined, and so contributes zeros.

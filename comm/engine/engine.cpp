@@ -216,11 +216,16 @@ void Engine::unregister_buckets() {
   schedule_ = nullptr;
 }
 
-void Engine::mark_buckets_ready(std::size_t buckets) {
+void Engine::mark_buckets_ready(std::size_t buckets, bool wakes) {
   std::unique_lock state_lock(state_mutex_);
   negotiator_.set_ready(negotiator_.sequencer().ready() + static_cast<std::int64_t>(buckets));
   needs_negotiation_ = true;
-  wake_thread(state_lock);
+  if (wakes) wake_thread(state_lock);
+}
+
+void Engine::wait_for_buckets(std::int64_t buckets) {
+  if (!have_buckets_run(buckets)) progress_until([&] { return have_buckets_run(buckets); });
+  check();
 }
 
 void Engine::finish_buckets(std::size_t buckets) {
@@ -234,8 +239,9 @@ void Engine::finish_buckets(std::size_t buckets) {
 }
 
 bool Engine::is_mid_step() const {
-  return schedule_ != nullptr &&
-         (negotiator_.sequencer().ready() - schedule_start_) % std::ssize(schedule_->buckets) != 0;
+  if (schedule_ == nullptr) return false;
+  if (schedule_->is_queue) return buckets_run_ < negotiator_.sequencer().ready();
+  return (negotiator_.sequencer().ready() - schedule_start_) % std::ssize(schedule_->buckets) != 0;
 }
 
 const BucketSchedule::Bucket& Engine::bucket(std::int64_t number) const {
@@ -270,7 +276,7 @@ std::optional<std::string> Engine::find_missing(const Awaited& awaited) {
   if (awaited.kind == Awaited::Kind::name ? sequencer.has_joined() : sequencer.is_joining()) return std::nullopt;
   if (awaited.kind == Awaited::Kind::bucket) {
     if (sequencer.ready() > awaited.number) return std::nullopt;
-    return schedule_ != nullptr ? schedule_->missing() : awaited.description;
+    return schedule_ != nullptr && schedule_->missing ? schedule_->missing() : awaited.description;
   }
   const Name name{static_cast<int>(awaited.number), awaited.name};
   const bool is_done = awaited.kind == Awaited::Kind::name && (!sets_.contains(name.set) || operations_.contains(name));

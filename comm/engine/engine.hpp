@@ -51,18 +51,16 @@ struct ProcessSet {
   int id = 0;
 };
 
-/// The all-reduces of a training step. All ranks run them in this order in every step, so they need no negotiation.
+/// The collectives of a training step. All ranks run them in this order, round and round, so they need no negotiation.
 struct BucketSchedule {
-  struct Bucket {
-    Tensor values;
-    Work work;
-    std::unique_ptr<Event> ready;  ///< Recorded before each launch.
-    std::string description;
-  };
+  using Bucket = ScheduledBucket;
 
   std::vector<Bucket> buckets;
 
-  /// Describes what the next bucket still lacks, for stall reports. Any thread may call it.
+  /// The buckets are the slots of a CollectiveQueue, which are filled anew for each round. A round is then no step.
+  bool is_queue = false;
+
+  /// Optional. Describes what the next bucket still lacks, for stall reports. Any thread may call it.
   std::function<std::string()> missing;
 
   /// If not empty, `Engine::join` is forbidden and throws this message.
@@ -132,11 +130,15 @@ class Engine final : private WaitReporter {
   bool register_buckets(const BucketSchedule& schedule);
   void unregister_buckets();
 
-  /// Marks the schedule's next `buckets` buckets as ready to be reduced.
-  void mark_buckets_ready(std::size_t buckets);
+  /// Marks the schedule's next `buckets` buckets as ready. A caller that waits next need not wake the engine's thread.
+  void mark_buckets_ready(std::size_t buckets, bool wakes = true);
 
   /// Launches the step's last `buckets` buckets and waits for all. Later work on the compute stream sees the results.
   void finish_buckets(std::size_t buckets);
+
+  /// Waits until the schedule's first `buckets` buckets, over all rounds, have run or are queued on the GPU.
+  void wait_for_buckets(std::int64_t buckets);
+  bool have_buckets_run(std::int64_t buckets) const { return buckets_run_ >= schedule_start_ + buckets; }
 
   /// Returns a new id. Ids agree between ranks that call this in the same order.
   int next_serial() { return ++serial_; }
@@ -202,7 +204,7 @@ class Engine final : private WaitReporter {
   std::map<int, std::vector<int>> sets_;  ///< The process sets that this rank is in.
   const BucketSchedule* schedule_ = nullptr;
   std::int64_t schedule_start_ = 0;
-  std::int64_t buckets_run_ = 0;
+  std::atomic<std::int64_t> buckets_run_ = 0;
   std::atomic<int> last_to_join_ = -1;
   bool needs_negotiation_ = false;  ///< The negotiator has input that it has not yet processed.
   int waiting_callers_ = 0;         ///< While callers make progress themselves, the background thread sleeps.

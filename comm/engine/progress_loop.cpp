@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 struct Abandoned {
   std::shared_ptr<void> backends;
   Operations operations;
-  Tensor gradients;
+  std::vector<Tensor> buffers;
   Task task;
 };
 
@@ -148,8 +148,7 @@ bool Engine::start_next() {
       throw Error("the other ranks still exchange gradients, but this one has destroyed its gradient exchange");
     const BucketSchedule::Bucket& next = bucket(current_->number);
     state_lock.unlock();
-    task_ = current_->sends_zeros ? dispatcher_->run_bucket_with_zeros(next.work)
-                                  : dispatcher_->run_bucket(next.work, *next.ready, next.description);
+    task_ = current_->sends_zeros ? dispatcher_->run_bucket_with_zeros(next.work) : dispatcher_->run_bucket(next);
   } else if (current_->kind == ScheduledOp::Kind::fused_group) {
     for (const Submission& entry : current_->entries) {
       if (!current_->sends_zeros) running_.push_back(operations_.at(entry.name));
@@ -192,8 +191,10 @@ void Engine::fail(const std::exception_ptr& error) {
   const std::shared_ptr<void> backends = dispatcher_->abort();
   state_lock.lock();
   if (task_) {
-    const Tensor gradients = current_->kind == ScheduledOp::Kind::bucket ? bucket(current_->number).values : Tensor();
-    transport_->keep_alive(std::make_shared<Abandoned>(Abandoned{backends, running_, gradients, std::move(task_)}));
+    std::vector<Tensor> buffers;
+    if (current_->kind == ScheduledOp::Kind::bucket)
+      buffers = {bucket(current_->number).values, bucket(current_->number).output};
+    transport_->keep_alive(std::make_shared<Abandoned>(Abandoned{backends, running_, buffers, std::move(task_)}));
   }
   for (const auto& [name, operation] : operations_) complete(*operation, failure_);
   operations_.clear();

@@ -92,7 +92,7 @@ class CudaDevice final : public Device {
   }
 
   double peak_flops(DType type, bool tf32) const override { return peak_flops_of(gpu_.name, type, tf32); }
-  PreferredLayout preferred_layout() const override { return {.logits_multiple = 128, .has_relu_bits = true}; }
+  PreferredLayout preferred_layout() const override { return gpu_layout; }
   std::string bus_id() const override { return gpu_.bus_id; }
 
   MemoryPool& staging_memory() override { return pinned_; }

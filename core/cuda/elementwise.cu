@@ -120,5 +120,6 @@ template void execute(const Queue&, const ForEach<FinalizeBatchNormStats>&);
 template void execute(const Queue&, const ForEach<FinalizeBatchNormGradient>&);
 template void execute(const Queue&, const ForEach<AdvanceBiasCorrections>&);
 template void execute(const Queue&, const ForEach<ComputeTrustRatios>&);
+template void execute(const Queue&, const ForEach<SumByTensor>&);
 
 }  // namespace ringfuse::cuda

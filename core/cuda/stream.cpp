@@ -37,11 +37,17 @@ MemoryPool::Source device_memory(int gpu) {
     if (cudaMemGetInfo(&free, &total) != cudaSuccess) return std::string();
     return fmt::format("; the GPU has {} of its {} MiB free", free >> 20U, total >> 20U);
   };
+  const auto free_bytes = [] {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    return cudaMemGetInfo(&free, &total) == cudaSuccess ? static_cast<std::int64_t>(free) : 0;
+  };
   return {.name = "GPU",
           .allocate = allocate,
           .release = release,
           .describe = describe,
-          .caches = std::getenv("RINGFUSE_NO_GPU_CACHE") == nullptr};
+          .caches = std::getenv("RINGFUSE_NO_GPU_CACHE") == nullptr,
+          .free_bytes = free_bytes};
 }
 
 class CudaEvent final : public Event {

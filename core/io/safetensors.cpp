@@ -112,11 +112,13 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : path_(path
 }
 
 SafetensorsFile::SafetensorsFile(std::filesystem::path path, const Bytes& contents)
-    : path_(std::move(path)),
-      size_(std::ssize(contents.view)),
-      read_([contents](std::int64_t offset, std::span<std::byte> out) {
-        std::ranges::copy(contents.view.subspan(offset, out.size()), out.begin());
-      }) {
+    : SafetensorsFile(std::move(path), std::ssize(contents.view),
+                      [contents](std::int64_t offset, std::span<std::byte> out) {
+                        std::ranges::copy(contents.view.subspan(offset, out.size()), out.begin());
+                      }) {}
+
+SafetensorsFile::SafetensorsFile(std::filesystem::path path, std::int64_t size, Reader read)
+    : path_(std::move(path)), size_(size), read_(std::move(read)) {
   read_header();
 }
 

@@ -32,6 +32,10 @@ class SafetensorsFile {
   explicit SafetensorsFile(const std::filesystem::path& path);
   SafetensorsFile(std::filesystem::path path, const Bytes& contents);
 
+  /// A file of `size` bytes that `read` makes up.
+  using Reader = std::function<void(std::int64_t offset, std::span<std::byte> out)>;
+  SafetensorsFile(std::filesystem::path path, std::int64_t size, Reader read);
+
   const std::filesystem::path& path() const { return path_; }
   const std::map<std::string, Entry>& entries() const { return entries_; }
   const Metadata& metadata() const { return metadata_; }
@@ -53,7 +57,7 @@ class SafetensorsFile {
 
   std::filesystem::path path_;
   std::int64_t size_ = 0;
-  std::function<void(std::int64_t offset, std::span<std::byte> out)> read_;
+  Reader read_;
   std::map<std::string, Entry> entries_;
   Metadata metadata_;
 };

@@ -8,6 +8,7 @@
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/safetensors_set.hpp>
+#include <ringfuse/core/io/shard_index.hpp>
 #include <ringfuse/core/io/text.hpp>
 
 namespace ringfuse::io {
@@ -53,9 +54,10 @@ std::set<fs::path> shards_beside(const fs::path& file) {
 }
 
 std::set<fs::path> files_of(const fs::path& path) {
+  if (path.filename() == shard_index_name) return {path};
   if (status_of(path).type != FileType::folder)
     return path.extension() == ".json" ? shards_in_index(path) : shards_beside(path);
-  for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
+  for (const char* name : {"model.safetensors", "model.safetensors.index.json", shard_index_name}) {
     if (path_exists(path / name)) return files_of(path / name);
   }
   reject(path.string(),
@@ -70,7 +72,8 @@ SafetensorsSet::SafetensorsSet(const fs::path& path) {
     if (paths.size() > 1 && !path_exists(each))
       reject(each.string(),
              fmt::format("is missing: it is one of the {} shards of these weights. Copy all of them", paths.size()));
-    const SafetensorsFile& file = files_.emplace_back(each);
+    const SafetensorsFile& file = files_.emplace_back(
+        each.filename() == shard_index_name ? open_sharded_model(each.parent_path()) : SafetensorsFile(each));
     metadata_.insert(file.metadata().begin(), file.metadata().end());
     for (const auto& [name, entry] : file.entries()) {
       const auto [other, is_new] = tensors_.emplace(name, Tensor{&file, name});

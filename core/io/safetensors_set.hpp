@@ -17,7 +17,7 @@ class SafetensorsSet {
     std::vector<std::byte> bytes() const { return file->bytes_of(entry()); }
   };
 
-  /// `path` is a file, any one of the shards, their index, or a folder as transformers saves it.
+  /// `path` is a file, any one of the shards, their index, a folder as transformers saves it, or a sharded checkpoint.
   explicit SafetensorsSet(const std::filesystem::path& path);
   SafetensorsSet(const SafetensorsSet&) = delete;
   SafetensorsSet& operator=(const SafetensorsSet&) = delete;

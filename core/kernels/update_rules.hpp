@@ -171,8 +171,24 @@ struct ComputeTrustRatios {
   }
 };
 
+/// A ForEach formula over the segments, which writes the sum of each tensor's. A tensor that has none is left out.
+struct SumByTensor {
+  const Segment* segments = nullptr;
+  std::int64_t segment_count = 0;
+  const float* of_segments = nullptr;
+  float* of_tensors = nullptr;
+
+  RINGFUSE_FORMULA void operator()(std::int64_t index) const {
+    const std::int32_t tensor = segments[index].tensor;
+    if (index > 0 && segments[index - 1].tensor == tensor) return;
+    double sum = 0;
+    for (; index < segment_count && segments[index].tensor == tensor; ++index) sum += of_segments[index];
+    of_tensors[tensor] = static_cast<float>(sum);
+  }
+};
+
 using UpdateKernels = List<SegmentSquares, SegmentChecksums, SegmentRanges, DecideStep, ForEach<AdvanceBiasCorrections>,
-                           ForEach<ComputeTrustRatios>, Update<SgdRule>, Update<AdamRule<true>>,
+                           ForEach<ComputeTrustRatios>, ForEach<SumByTensor>, Update<SgdRule>, Update<AdamRule<true>>,
                            Update<AdamRule<false>>, Update<LambStepRule>>;
 
 }  // namespace ringfuse::kernels

@@ -45,7 +45,7 @@ Variable typed_conv(const ConvPlan& plan, const Variable& x, const Variable& wei
 
   const Tensor in = weight.tracks_gradient() ? x.value() : Tensor();
   return Variable::result(
-      y, {x, weight, bias}, [plan, in, w = weight.value(), saved = plan.relu ? y : Tensor()](Backward& pass) {
+      y, {x, weight, bias}, [plan, in, w = weight.save(), saved = plan.relu ? y : Tensor()](Backward& pass) {
         const Tensor dy = gradient_before_relu(pass.upstream(), saved);
         const Tensor db = pass.needs_gradient(2) ? pass.gradient_for(2) : Tensor();
         const bool fuses_bias = pass.needs_gradient(1) && !plan.is_transposed;
@@ -54,7 +54,7 @@ Variable typed_conv(const ConvPlan& plan, const Variable& x, const Variable& wei
         if (db && !fuses_bias)
           dy.stream().launch(kernels::ColumnSum{dy.operand(), db.operand(), dy.size() / db.size(), db.size()});
         if (pass.needs_gradient(0))
-          plan.launch(plan.is_transposed ? Pass::forward : Pass::input_gradient, pass.gradient_for(0), w, dy);
+          plan.launch(plan.is_transposed ? Pass::forward : Pass::input_gradient, pass.gradient_for(0), w.get(), dy);
       });
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -65,6 +66,15 @@ struct Dense {
   }
 };
 
+/// A Dense as backward finds it again.
+struct SavedDense {
+  Tensor in;
+  SavedTensor weight;
+  Stored stored;
+
+  Dense get() const { return {in, weight.get(), stored}; }
+};
+
 void check_shapes(const Shape& x, const Variable& weight, const Variable& bias, Stored stored,
                   std::string_view op = "linear") {
   const std::size_t outputs = stored == Stored::outputs_first ? 0 : 1;
@@ -85,20 +95,21 @@ Variable checked_linear(const Variable& input, const Variable& weight, const Var
   const Dense dense{x.value(), w.value(), stored};
   const Tensor y = dense.make_output();
   dense.forward(b.value(), y, relu ? Gemm::Activation::relu : Gemm::Activation::none);
-  return Variable::result(y, {x, w, b}, [dense, saved = relu ? y : Tensor()](Backward& pass) {
-    dense.backward(pass, gradient_before_relu(pass.upstream(), saved));
+  const SavedDense layer{dense.in, w.save(), stored};
+  return Variable::result(y, {x, w, b}, [layer, saved = relu ? y : Tensor()](Backward& pass) {
+    layer.get().backward(pass, gradient_before_relu(pass.upstream(), saved));
   });
 }
 
 /// The layers of `merged_linear`. The op's inputs are x, and then each layer's weight and bias.
 struct MergedLayers {
-  std::vector<Tensor> weights;
+  std::vector<SavedTensor> weights;
   std::vector<Range> rows;  ///< Each layer's place among the outputs.
 
   /// Copying the weights costs little beside a product with many rows, so backward does it again rather than keep them.
-  Tensor stack(const std::vector<Tensor>& parts, Shape shape) const {
+  Tensor stack(const std::vector<Tensor>& parts, Shape shape, const Tensor& like) const {
     shape[0] = rows.back().end();
-    Tensor whole = Tensor::empty(weights[0].device(), shape, weights[0].type());
+    Tensor whole = Tensor::empty(like.device(), shape, like.type());
     for (std::size_t layer = 0; layer < parts.size(); ++layer) {
       const Tensor part = whole.rows(rows[layer]);
       if (parts[layer]) {
@@ -110,7 +121,9 @@ struct MergedLayers {
     return whole;
   }
 
-  Dense on(const Tensor& in) const { return {in, stack(weights, weights[0].shape()), Stored::outputs_first}; }
+  Dense on(const Tensor& in, const std::vector<Tensor>& values) const {
+    return {in, stack(values, values[0].shape(), in), Stored::outputs_first};
+  }
 
   /// If any layer needs the gradient of its input `first + 2 * layer`, `write` computes those of all, in `shape`.
   void pass_on(Backward& pass, std::size_t first, const Shape& shape,
@@ -118,13 +131,16 @@ struct MergedLayers {
     Tensor whole;
     for (std::size_t layer = 0; layer < rows.size(); ++layer) {
       if (!pass.needs_gradient(first + 2 * layer)) continue;
-      if (!whole) write(whole = Tensor::empty(weights[0].device(), shape));
+      if (!whole) write(whole = Tensor::empty(pass.upstream().device(), shape));
       pass.pass_on(first + 2 * layer, whole.rows(rows[layer]));
     }
   }
 
   void backward(Backward& pass, const Tensor& in) const {
-    const Dense dense = on(in);
+    std::vector<Tensor> values(weights.size());
+    for (std::size_t layer = weights.size(); layer-- > 0;)
+      values[layer] = weights[layer].get();  // In backward's order.
+    const Dense dense = on(in, std::exchange(values, {}));
     const Tensor& dy = pass.upstream();
     pass_on(pass, 2, {dense.outputs()}, [&](const Tensor& db) { dense.bias_gradient(dy, db); });
     if (pass.needs_gradient(0)) dense.input_gradient(dy, pass.gradient_for(0));
@@ -144,18 +160,20 @@ Variable merged_linear(const Variable& x, const std::vector<Variable>& weights, 
   for (const Variable& weight : weights) type = Autocast::type_for(Op::linear, {type, weight.type()});
   std::vector<Variable> inputs{x.to(type)};
   MergedLayers layers;
+  std::vector<Tensor> weight_values;
   std::vector<Tensor> bias_values;
   for (std::size_t layer = 0; layer < weights.size(); ++layer) {
     const Variable bias = biases.empty() ? Variable() : biases[layer];
     check_shapes(x.shape(), weights[layer], bias, Stored::outputs_first, "merged_linear");
     layers.rows.push_back({layer > 0 ? layers.rows.back().end() : 0, weights[layer].shape()[0]});
-    layers.weights.push_back(inputs.emplace_back(weights[layer].to(type)).value());
+    weight_values.push_back(inputs.emplace_back(weights[layer].to(type)).value());
+    layers.weights.push_back(inputs.back().save());
     bias_values.push_back(inputs.emplace_back(bias.to(type)).value());
   }
   const bool has_bias = std::ranges::any_of(biases, [](const Variable& bias) { return static_cast<bool>(bias); });
-  const Dense dense = layers.on(inputs[0].value());
+  const Dense dense = layers.on(inputs[0].value(), weight_values);
   const Tensor y = dense.make_output();
-  dense.forward(has_bias ? layers.stack(bias_values, {0}) : Tensor(), y, Gemm::Activation::none);
+  dense.forward(has_bias ? layers.stack(bias_values, {0}, y) : Tensor(), y, Gemm::Activation::none);
   return Variable::result(y, inputs, [layers, in = dense.in](Backward& pass) { layers.backward(pass, in); });
 }
 
@@ -183,8 +201,10 @@ Variable gelu_mlp(const Variable& input, const Projection& first, const Projecti
   check_shapes(hidden.shape(), second.weight, second.bias, Stored::inputs_first);
   widen.forward(b1.value(), hidden, Gemm::Activation::gelu, gelu_input);
   // Two nodes, so that the second layer's gradients start their exchange before the first layer's are computed.
-  const Variable middle =
-      Variable::result(gelu_input, {x, w1, b1}, [widen](Backward& pass) { widen.backward(pass, pass.upstream()); });
+  const Variable middle = Variable::result(gelu_input, {x, w1, b1},
+                                           [layer = SavedDense{widen.in, w1.save(), widen.stored}](Backward& pass) {
+                                             layer.get().backward(pass, pass.upstream());
+                                           });
 
   const Variable w2 = second.weight.to(type);
   const Variable b2 = second.bias.to(type);
@@ -192,7 +212,9 @@ Variable gelu_mlp(const Variable& input, const Projection& first, const Projecti
   const Tensor y = narrow.make_output();
   narrow.forward(b2.value(), y, Gemm::Activation::none);
   return Variable::result(y, {middle, w2, b2},
-                          [narrow, gelu_input](Backward& pass) { narrow.backward(pass, pass.upstream(), gelu_input); });
+                          [layer = SavedDense{hidden, w2.save(), narrow.stored}, gelu_input](Backward& pass) {
+                            layer.get().backward(pass, pass.upstream(), gelu_input);
+                          });
 }
 
 }  // namespace ringfuse::ops

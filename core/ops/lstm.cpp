@@ -45,11 +45,14 @@ Variable run_recurrence(const Variable& projected, const LstmWeights& weights) {
   y.stream().launch(forward);
   forward.bias = nullptr;  // It does not live until backward.
 
-  const auto backward = [forward, gates, y, saved = std::array{weight.value(), cells}](Backward& pass) {
+  const auto backward = [forward, gates, y, cells, saved = weight.save()](Backward& pass) {
+    const Tensor hidden_weight = saved.get();
+    kernels::Lstm kernel = forward;
+    kernel.weight = hidden_weight.operand();
     const std::int64_t rows = forward.batch * forward.length;
     const std::int64_t columns = 4 * forward.width;
     const Tensor before = Tensor::empty(y.device(), y.shape(), y.type());
-    y.stream().launch(kernels::LstmGradient{forward, pass.upstream().operand(), before.operand()});
+    y.stream().launch(kernels::LstmGradient{kernel, pass.upstream().operand(), before.operand()});
     pass.pass_on(0, gates);
     if (pass.needs_gradient(1)) {
       y.stream().launch(kernels::Gemm{gates.operand(), before.operand(), pass.gradient_for(1).operand(), columns,

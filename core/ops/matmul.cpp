@@ -111,11 +111,15 @@ Variable multiply_matrices(const Variable& a, const Variable& b, DType result_ty
   write_products(left, right, y);
 
   // Each gradient reads only the other operand.
-  const auto backward = [batch, shape = Shape{count, rows, n}, type = a.type(),
-                         for_a = a.tracks_gradient() ? right : MatrixBatch(),
+  const SavedTensor weight = b.is_parameter() && is_one_product ? b.save() : SavedTensor();
+  const auto backward = [batch, shape = Shape{count, rows, n}, type = a.type(), weight, k,
+                         for_a = a.tracks_gradient() && !weight.is_gathered_again() ? right : MatrixBatch(),
                          for_b = b.tracks_gradient() ? left : MatrixBatch()](Backward& pass) {
     const MatrixBatch dy{pass.upstream().to(type).reshape(shape)};
-    if (pass.needs_gradient(0)) write_matmul_gradient(pass, 0, dy, for_a.transposed(), batch);
+    if (pass.needs_gradient(0)) {
+      const MatrixBatch other = weight.is_gathered_again() ? MatrixBatch::of(weight.get(), {1, k, shape[2]}) : for_a;
+      write_matmul_gradient(pass, 0, dy, other.transposed(), batch);
+    }
     if (pass.needs_gradient(1)) write_matmul_gradient(pass, 1, for_b.transposed(), dy, batch);
   };
   return Variable::result(y, {a, b}, backward);

@@ -48,7 +48,7 @@ void for_each_field(auto& manifest, const auto& visit) {
 }  // namespace
 
 std::string to_json(const Manifest& manifest) {
-  ordered_json object{{"format_version", checkpoint_format_version}, {"ringfuse", version()}};
+  ordered_json object{{"format_version", manifest.is_sharded ? 2 : 1}, {"ringfuse", version()}};
   for_each_field(manifest,
                  [&](const char* pointer, const auto& value) { object[ordered_json::json_pointer(pointer)] = value; });
   ordered_json& settings = object["settings"] = ordered_json::object();
@@ -60,11 +60,13 @@ std::string to_json(const Manifest& manifest) {
 Manifest parse_manifest(std::string_view text, std::string_view name) {
   try {
     const ordered_json object = ordered_json::parse(text.substr(0, 1U << 24U));
-    if (const auto found = object.at("format_version").get<std::int64_t>(); found > checkpoint_format_version) {
+    const auto found = object.at("format_version").get<std::int64_t>();
+    if (found > checkpoint_format_version) {
       throw InputError(fmt::format("{} has format version {}, but this ringfuse reads {}. Use a newer release", name,
                                    found, checkpoint_format_version));
     }
     Manifest manifest;
+    manifest.is_sharded = found == 2;
     for_each_field(manifest, [&]<class Value>(const char* pointer, Value& value) {
       const std::string_view key = pointer;
       const bool is_optional = key.starts_with("/losses") || key.starts_with("/validation");

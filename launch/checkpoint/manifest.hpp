@@ -10,11 +10,13 @@
 
 namespace ringfuse::launch {
 
-/// The version of a checkpoint's folder as a whole. Adding an optional field does not change it.
-inline constexpr std::int64_t checkpoint_format_version = 1;
+/// The newest version of a checkpoint's folder as a whole: 1 has whole tensors, and 2 has shards. Adding an optional
+/// field does not change it.
+inline constexpr std::int64_t checkpoint_format_version = 2;
 
 /// A checkpoint's manifest.json: all its state except the tensors.
 struct Manifest {
+  bool is_sharded = false;
   comm::Settings settings;
   std::int64_t ranks = 1;
   std::string device;

@@ -22,7 +22,7 @@ std::string remedy_for(const CheckpointStore& store, std::optional<std::int64_t>
                     : "Choose another --out, or resume that run with its settings";
   if (!healthy) return remedy;
   return fmt::format("{}. --init {} starts from its {}weights", remedy,
-                     (store.path_of(healthy->step()) / "model.safetensors").string(),
+                     (store.path_of(healthy->step()) / (healthy->is_sharded ? "" : "model.safetensors")).string(),
                      healthy_until ? "last healthy " : "");
 }
 

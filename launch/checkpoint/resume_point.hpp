@@ -17,6 +17,7 @@ struct RunRequest {
   std::optional<std::int64_t> keep_checkpoints{};  ///< --keep-checkpoints; by default the folder's own count.
   bool repeats_finished_run = false;               ///< The command does its work again, instead of keeping the result.
   bool loss_may_rise = false;                      ///< A simulation's samples change, so a rise is no divergence.
+  ComputeChecksums checksums = checksums_of_files;
 };
 
 /// The checkpoint that a run resumes from, and those that it skips.

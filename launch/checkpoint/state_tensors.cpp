@@ -5,30 +5,35 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/device.hpp>
+#include <ringfuse/core/io/filter_layout.hpp>
+#include <ringfuse/core/io/shard_index.hpp>
 #include <ringfuse/launch/checkpoint/state_tensors.hpp>
 #include <ringfuse/models/weights.hpp>
+#include <ringfuse/optim/sharding/sharded_parameters.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
-bool needs_transposing(const models::ModelParameter& each) {
-  const Shape& shape = each.parameter->shape();
-  return each.layout != models::Layout::same && element_count({shape.begin() + 1, shape.end() - 1}) > 1;
-}
-
-/// Converts between channels-last and PyTorch's layout in place, one filter at a time so that it stays in cache.
-void transpose_filters(float* values, const Shape& shape, bool to_files) {
-  const std::int64_t pixels = element_count({shape.begin() + 1, shape.end() - 1});
-  const std::int64_t rows = to_files ? pixels : shape.back();
-  const std::int64_t columns = to_files ? shape.back() : pixels;
-  std::vector<float> before(rows * columns);
-  for (std::int64_t filter = 0; filter < shape[0]; ++filter, values += before.size()) {
-    std::copy_n(values, before.size(), before.begin());
-    for (std::int64_t row = 0; row < rows; ++row) {
-      for (std::int64_t column = 0; column < columns; ++column)
-        values[column * rows + row] = before[row * columns + column];
-    }
+/// Loads the tensor's own part. `fill` gets an offset in the stored tensor's bytes, and a buffer for a piece from
+/// there. A piece has whole filters, and is small, so that no rank needs memory for a whole tensor.
+void load_in_pieces(const StateTensor& tensor, const std::function<void(std::int64_t, std::span<std::byte>)>& fill) {
+  constexpr std::int64_t piece_size = std::int64_t{1} << 20;
+  const Range own = tensor.elements;
+  const DType type = tensor.info.type;
+  std::vector<float> words;
+  for (std::int64_t first = own.begin; first < own.end(); first += piece_size) {
+    const Range wanted{first, std::min(piece_size, own.end() - first)};
+    const Range read = tensor.is_channels_last ? io::whole_filters(wanted, tensor.info.shape) : wanted;
+    words.resize(read.size * size_of(type) / sizeof(float));
+    fill(read.begin * size_of(type), std::as_writable_bytes(std::span(words)));
+    if (tensor.is_channels_last) io::transpose_filters(words, tensor.info.shape, /*to_files=*/false);
+    Stream& stream = tensor.values.stream();
+    const Tensor place = tensor.values.view(first - own.begin, {wanted.size});
+    stream.copy(place.data(), &words[wanted.begin - read.begin], place.bytes(), Stream::Copy::to_device);
+    stream.synchronize();
   }
+  if (tensor.parameter != nullptr && tensor.parameter->half_value())
+    tensor.parameter->half_value().copy_from(tensor.values);
 }
 
 [[noreturn]] void throw_missing(const std::filesystem::path& path, std::string_view missing) {
@@ -39,13 +44,22 @@ void transpose_filters(float* values, const Shape& shape, bool to_files) {
 
 }  // namespace
 
-std::vector<StateTensor> model_state(const models::Module& model) {
+bool needs_transposing(const models::ModelParameter& each) {
+  const Shape& shape = each.parameter->shape();
+  return each.layout != models::Layout::same && element_count({shape.begin() + 1, shape.end() - 1}) > 1;
+}
+
+std::vector<StateTensor> model_state(const models::Module& model, const optim::ShardedParameters* shards) {
   std::vector<StateTensor> tensors;
   for (const models::ModelParameter& each : model.parameters()) {
-    tensors.push_back({{each.name, DType::fp32, models::shape_in_files(each)},
-                       each.parameter->value(),
-                       needs_transposing(each),
-                       each.parameter});
+    const io::TensorInfo info{each.name, DType::fp32, models::shape_in_files(each)};
+    if (shards == nullptr) {
+      tensors.push_back(
+          {info, each.parameter->value(), {0, each.parameter->size()}, needs_transposing(each), each.parameter});
+    } else {
+      const optim::OwnPart own = shards->own_part(each.parameter->index_in_source());
+      tensors.push_back({info, own.in(shards->master()), own.elements, needs_transposing(each)});
+    }
   }
   return tensors;
 }
@@ -59,7 +73,10 @@ std::vector<StateTensor> optimizer_state(const optim::DistributedOptimizer& opti
     tensors.push_back({{fmt::format("{}.{}", owner.name, each.name), each.values.type(),
                         each.is_like_weights ? models::shape_in_files(owner) : each.values.shape()},
                        each.values,
-                       each.is_like_weights && needs_transposing(owner)});
+                       each.elements,
+                       each.is_like_weights && needs_transposing(owner),
+                       nullptr,
+                       each.is_like_weights});
   }
   return tensors;
 }
@@ -72,14 +89,17 @@ void copy_to_buffer(Stream& stream, const std::vector<StateTensor>& tensors, con
 void convert_to_file_layout(const std::vector<StateTensor>& tensors, const SafetensorsBuffer& buffer) {
   for (const StateTensor& each : tensors) {
     if (each.is_channels_last)
-      transpose_filters(buffer.data_of<float>(each.info.name), each.values.shape(), /*to_files=*/true);
+      io::transpose_filters(std::span(buffer.data_of<float>(each.info.name), each.values.size()), each.info.shape,
+                            /*to_files=*/true);
   }
 }
 
 io::SafetensorsFile open_checkpoint_file(const Checkpoint& checkpoint, const std::string& name) {
-  const auto found = checkpoint.files.find(name);
-  if (found == checkpoint.files.end()) throw_missing(checkpoint.path, name);
-  return {checkpoint.path / name, found->second};
+  if (checkpoint.manifest.is_sharded && name == checkpoint_weights_name) return io::open_sharded_model(checkpoint.path);
+  if (checkpoint.manifest.is_sharded && name == checkpoint_optimizer_name)
+    return io::open_sharded_optimizer(checkpoint.path);
+  if (!checkpoint.files.contains(name)) throw_missing(checkpoint.path, name);
+  return io::SafetensorsFile(checkpoint.path / name);
 }
 
 const io::SafetensorsFile::Entry& find_tensor(const io::SafetensorsFile& file, const io::TensorInfo& info) {
@@ -100,18 +120,20 @@ void restore_tensors(comm::World& world, const std::vector<StateTensor>& tensors
     for (const StateTensor& each : tensors) offsets.push_back(find_tensor(*file, each.info).offset);
   });
   for (std::size_t index = 0; index < tensors.size(); ++index) {
-    const Tensor& values = tensors[index].values;
-    std::vector<float> words(values.bytes() / sizeof(float));
-    const std::span<std::byte> bytes = std::as_writable_bytes(std::span(words));
-    if (file) file->read(offsets[index], bytes);
-    world.broadcast(bytes, 0);
-    if (tensors[index].is_channels_last) transpose_filters(words.data(), values.shape(), /*to_files=*/false);
-    const Tensor loaded = Tensor::from_bytes(values.device(), values.shape(), values.type(), bytes);
-    if (const Parameter* parameter = tensors[index].parameter) {
-      parameter->assign(loaded);
-    } else {
-      values.copy_from(loaded);
-    }
+    load_in_pieces(tensors[index], [&](std::int64_t offset, std::span<std::byte> piece) {
+      world.run_and_sync_errors([&] {
+        const comm::Activity::Scope reading = world.activity().enter_long_phase("the resumption");
+        if (file) file->read(offsets[index] + offset, piece);
+      });
+      world.broadcast(piece, 0);
+    });
+  }
+}
+
+void read_own_parts(const io::SafetensorsFile& file, const std::vector<StateTensor>& tensors) {
+  for (const StateTensor& each : tensors) {
+    const std::int64_t start = find_tensor(file, each.info).offset;
+    load_in_pieces(each, [&](std::int64_t offset, std::span<std::byte> piece) { file.read(start + offset, piece); });
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/io/file_range.hpp>
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
@@ -51,7 +52,7 @@ struct ChecksumEntry {
 };
 
 std::vector<ChecksumEntry> read_checksums(const fs::path& folder) {
-  std::istringstream lines(io::read_start(folder / checksums_name, 1U << 16U));
+  std::istringstream lines(io::read_start(folder / checksums_name, 1U << 24U));
   std::vector<ChecksumEntry> files;
   for (ChecksumEntry file; lines >> file.checksum >> file.name && file.name.find('/') == std::string::npos;)
     files.push_back(file);
@@ -74,35 +75,43 @@ class DamagedCheckpoint : public Error {
   using Error::Error;
 };
 
-Checkpoint read_checkpoint(const fs::path& path, std::int64_t step, bool with_tensors) {
+/// Without `checksums` it reads the manifest alone.
+Checkpoint read_checkpoint(const fs::path& path, std::int64_t step, const ComputeChecksums& checksums) {
   Checkpoint checkpoint{path};
   const std::set<std::string> names = names_in(checkpoint.path);
   const auto require = [&](const std::string& name) {
     if (!names.contains(name)) throw DamagedCheckpoint(fmt::format("{} is missing", name));
   };
   require(checksums_name);
-  bool has_manifest = false;
-  for (const auto& [checksum, name] : read_checksums(checkpoint.path)) {
-    if (name != manifest_name && !with_tensors) continue;
-    require(name);
-    const io::Bytes contents = io::read_whole(checkpoint.path / name);
-    if (checksum_of(contents.view) != checksum)
-      throw DamagedCheckpoint(fmt::format("{} does not match its checksum", name));
-    if (name != manifest_name) {
-      checkpoint.files[name] = contents;
-      continue;
-    }
-    try {
-      checkpoint.manifest = parse_manifest(contents.text(), checkpoint.path.string());
-    } catch (const InputError&) {
-      throw;
-    } catch (const Error& error) {
-      throw DamagedCheckpoint(error.what());
-    }
-    has_manifest = true;
+  const auto require_match = [](const ChecksumEntry& listed, const std::string& found) {
+    if (found != listed.checksum) throw DamagedCheckpoint(fmt::format("{} does not match its checksum", listed.name));
+  };
+  const std::vector<ChecksumEntry> listed = read_checksums(checkpoint.path);
+  std::vector<ChecksumEntry> tensor_files;
+  std::vector<fs::path> paths;
+  for (const ChecksumEntry& file : listed) {
+    if (file.name == manifest_name || !checksums) continue;
+    require(file.name);
+    checkpoint.files.insert(file.name);
+    tensor_files.push_back(file);
+    paths.push_back(checkpoint.path / file.name);
   }
+  const std::vector<std::string> found = checksums ? checksums(paths) : std::vector<std::string>();
+  for (std::size_t index = 0; index < found.size(); ++index) require_match(tensor_files[index], found[index]);
+
   // The manifest is listed last, so a truncated list lacks it.
-  if (!has_manifest) throw DamagedCheckpoint(fmt::format("{} is incomplete", checksums_name));
+  const auto manifest = std::ranges::find(listed, manifest_name, &ChecksumEntry::name);
+  if (manifest == listed.end()) throw DamagedCheckpoint(fmt::format("{} is incomplete", checksums_name));
+  require(manifest_name);
+  const io::Bytes contents = io::read_whole(checkpoint.path / manifest_name);
+  require_match(*manifest, checksum_of(contents.view));
+  try {
+    checkpoint.manifest = parse_manifest(contents.text(), checkpoint.path.string());
+  } catch (const InputError&) {
+    throw;
+  } catch (const Error& error) {
+    throw DamagedCheckpoint(error.what());
+  }
   if (checkpoint.manifest.step() != step)
     throw DamagedCheckpoint(fmt::format("it holds step {}", checkpoint.manifest.step()));
   return checkpoint;
@@ -110,7 +119,7 @@ Checkpoint read_checkpoint(const fs::path& path, std::int64_t step, bool with_te
 
 std::optional<Manifest> manifest_of(const fs::path& path, std::int64_t step) {
   try {
-    return read_checkpoint(path, step, /*with_tensors=*/false).manifest;
+    return read_checkpoint(path, step, nullptr).manifest;
   } catch (const io::StorageError&) {
     throw;
   } catch (const Error&) {
@@ -119,6 +128,20 @@ std::optional<Manifest> manifest_of(const fs::path& path, std::int64_t step) {
 }
 
 }  // namespace
+
+std::int64_t CheckpointFiles::bytes() const {
+  std::int64_t sum = shard_bytes;
+  for (const auto& [name, contents] : own) sum += std::ssize(contents.view);
+  return sum;
+}
+
+std::vector<std::string> checksums_of_files(const std::vector<fs::path>& paths) {
+  std::vector<std::string> checksums;
+  checksums.reserve(paths.size());
+  for (const fs::path& path : paths)
+    checksums.push_back(io::Fingerprint().add_all(io::open_file_range(path).source()).text());
+  return checksums;
+}
 
 fs::path CheckpointStore::path_of(std::int64_t step) const { return folder_ / fmt::format("{}{}", step_prefix, step); }
 
@@ -141,7 +164,7 @@ CheckpointStore::SearchResult CheckpointStore::find_newest(std::int64_t before) 
   for (const std::int64_t step : steps()) {
     if (step >= before) continue;
     try {
-      search.intact = read_checkpoint(path_of(step), step, /*with_tensors=*/true);
+      search.intact = read_checkpoint(path_of(step), step, checksums_);
       break;
     } catch (const DamagedCheckpoint& error) {
       search.damaged.push_back({path_of(step), error.what()});
@@ -170,9 +193,10 @@ void CheckpointStore::write(const Manifest& manifest, const CheckpointFiles& fil
   if (io::link_status_of(target).type != io::FileType::none)
     throw Error(fmt::format("{} is not from this run, and will not be overwritten. Move it away", target.string()));
   const std::string text = to_json(manifest);
-  std::vector<std::pair<std::string, io::Bytes>> all(files.begin(), files.end());
+  std::vector<std::pair<std::string, io::Bytes>> all(files.own.begin(), files.own.end());
   all.emplace_back(manifest_name, io::Bytes{nullptr, std::as_bytes(std::span(text))});
   std::string checksums;
+  for (const auto& [name, checksum] : files.shards) checksums += fmt::format("{}  {}\n", checksum, name);
   for (const auto& [name, contents] : all) checksums += fmt::format("{}  {}\n", checksum_of(contents.view), name);
   all.emplace(all.begin(), checksums_name, io::Bytes{nullptr, std::as_bytes(std::span(checksums))});
 
@@ -181,6 +205,7 @@ void CheckpointStore::write(const Manifest& manifest, const CheckpointFiles& fil
     io::create_folders(partial);
     for (const auto& file : all)
       io::write_file(partial / file.first, [&](io::File& empty) { empty.write_direct(file.second.view); });
+    if (files.write_shards) files.write_shards(partial);
     io::sync_folder(partial);
     before_commit();
     io::rename_path(partial, target);

@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,14 +15,28 @@
 
 namespace ringfuse::launch {
 
-/// A checkpoint's tensor files, by name.
-using CheckpointFiles = std::map<std::string, io::Bytes>;
+/// The files of a new checkpoint, by name.
+struct CheckpointFiles {
+  std::map<std::string, io::Bytes> own;
 
+  /// The checksums of the files that `write_shards` has the ranks write into a folder. It may be called again.
+  std::map<std::string, std::string> shards{};
+  std::function<void(const std::filesystem::path& folder)> write_shards{};
+  std::int64_t shard_bytes = 0;
+
+  std::int64_t bytes() const;
+};
+
+/// A checkpoint whose files have matched their checksums.
 struct Checkpoint {
   std::filesystem::path path;
   Manifest manifest;
-  CheckpointFiles files;
+  std::set<std::string> files;
 };
+
+/// Reads files, and returns their checksums.
+using ComputeChecksums = std::function<std::vector<std::string>(const std::vector<std::filesystem::path>&)>;
+std::vector<std::string> checksums_of_files(const std::vector<std::filesystem::path>& paths);
 
 /// The `checkpoints` folder of a run. A checkpoint is named `step-N` only while it is complete: it is renamed after it
 /// is written and before it is removed, so a job may be killed at any moment. Its list of checksums is written first
@@ -42,7 +57,8 @@ class CheckpointStore {
     std::vector<Damage> damaged;  ///< Newer than `intact`, newest first.
   };
 
-  explicit CheckpointStore(const std::filesystem::path& out) : folder_(out / "checkpoints") {}
+  explicit CheckpointStore(const std::filesystem::path& out, ComputeChecksums checksums = checksums_of_files)
+      : folder_(out / "checkpoints"), checksums_(std::move(checksums)) {}
 
   const std::filesystem::path& folder() const { return folder_; }
   std::filesystem::path path_of(std::int64_t step) const;
@@ -50,7 +66,7 @@ class CheckpointStore {
   /// The checkpoints' steps, newest first. A user's own folder named `step-N` does not count.
   std::vector<std::int64_t> steps() const;
 
-  /// Reads the newest intact checkpoint before that step. Throws InputError if it meets one from a newer release.
+  /// Finds the newest intact checkpoint before that step. Throws InputError if it meets one from a newer release.
   SearchResult find_newest(std::int64_t before = any_step) const;
 
   /// The newest intact manifest before that step. It does not read or check the tensors.
@@ -84,6 +100,7 @@ class CheckpointStore {
   std::filesystem::path unused_partial_path(std::int64_t step) const;
 
   std::filesystem::path folder_;
+  ComputeChecksums checksums_;
 };
 
 }  // namespace ringfuse::launch

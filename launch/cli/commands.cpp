@@ -23,6 +23,7 @@ std::vector<FlagGroup> train_flags(RunConfig& run) {
           optimizer_flags(run.optimizer),
           precision_flags(Command::train, run.precision, run.device),
           gradient_flags(Command::train, run.comm),
+          memory_flags(Command::train, run.memory),
           checkpoint_flags(run.checkpoint),
           replica_check_flags(run.comm),
           timeline_flags(run.output.timeline),
@@ -61,6 +62,7 @@ std::vector<FlagGroup> bench_train_flags(RunConfig& run, BenchConfig& bench) {
           optimizer_flags(run.optimizer),
           precision_flags(Command::train, run.precision, run.device),
           gradient_flags(Command::train, run.comm),
+          memory_flags(Command::bench_train, run.memory),
           replica_check_flags(run.comm),
           timeline_flags(run.output.timeline),
           rank_flags(run.device, run.comm),
@@ -85,6 +87,11 @@ std::vector<FlagGroup> flags_of(Command command, ParsedFlags& flags) {
   switch (command) {
     case Command::train:
       return train_flags(run);
+    case Command::estimate: {
+      std::vector<FlagGroup> groups = train_flags(run);
+      groups.insert(groups.begin(), estimate_flags(flags.estimate));
+      return groups;
+    }
     case Command::eval:
     case Command::predict:
       return inference_flags(command, run);
@@ -180,6 +187,9 @@ ParsedFlags parse_flags(Command command, const std::vector<std::string>& argumen
   if (command == Command::bench_input && run.model.kind == nullptr)
     model_name_flag(registry, run.model, "").set(registry.has_own_data() ? "mlp" : "resnet50");
   check_training_flags(run);
+  run.data.is_for_estimate = command == Command::estimate;
+  if (run.data.is_for_estimate && run.data.files.path.empty() && !registry.has_own_data())
+    run.data.files.path = "synthetic";
   if (run.data.files.path.empty() && !registry.has_own_data())
     throw InputError("--data is missing. Name a file or a folder of data, or 'synthetic'");
   if (command == Command::predict) check_prediction_flags(run);

@@ -19,6 +19,7 @@ struct ParsedFlags {
   BenchConfig bench;
   DoctorConfig doctor;
   GenerateConfig generate;
+  EstimateConfig estimate;
 };
 
 /// A command's table of flags, whose setters write to `flags`.

@@ -52,6 +52,10 @@ FlagGroup checkpoint_flags(CheckpointConfig& config);
 FlagGroup timeline_flags(TimelineConfig& config);
 void check_run_flags(const LoopConfig& loop, const CheckpointConfig& checkpoint, const TimelineConfig& timeline);
 
+// memory_flags.cpp
+FlagGroup memory_flags(Command command, MemoryConfig& config);
+FlagGroup estimate_flags(EstimateConfig& config);
+
 // comm_flags.cpp
 FlagGroup rank_flags(DeviceConfig& device, CommConfig& comm);
 FlagGroup transport_flags(CommConfig& config);

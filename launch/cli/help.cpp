@@ -23,13 +23,15 @@ constexpr std::array<std::string_view, all_commands.size()> summaries{
     "Times the data loader: reading, decoding and augmenting batches, up to their arrival on the device.",
     "Checks the ranks, hosts and links of a job: start it as you would start train. Exit status: 0 healthy,\n"
     "3 something is slow or unlike the rest, 1 a result is wrong or a rank fails, 2 a bad launch.",
-    "Times training steps and breaks their time down, without evaluating or saving: one point of a scaling study."};
+    "Times training steps and breaks their time down, without evaluating or saving: one point of a scaling study.",
+    "Says how much memory one rank of a train command will need, without allocating it. It needs neither MPI nor a "
+    "GPU."};
 
 std::string required_flags(Command command, const Registry& registry) {
   if (command == Command::generate) return " --init PATH --prompt TEXT";
   if (command == Command::tokenize) return " --init FOLDER --data FILE --out FILE.npy";
   if (!reads_data(command)) return {};
-  const std::string data = registry.has_own_data() ? "" : " --data PATH";
+  const std::string data = registry.has_own_data() || command == Command::estimate ? "" : " --data PATH";
   if (command == Command::eval) return " --init PATH" + data;
   if (command == Command::predict) return " --init PATH" + data + " --out DIR";
   return (command == Command::bench_input || registry.default_model() != nullptr ? "" : " --model NAME") + data;
@@ -71,6 +73,7 @@ Commands:
   predict             Label new data, or predict its targets
   generate            Continue a prompt with a language model
   tokenize            Turn a text into a file of tokens
+  estimate            Say how much memory a rank will need, and what fits; start it without a launcher
   doctor              Check the hosts and links of a command, and name the slow ones
   scale               Run a scaling study; start it without a launcher
   report              Write the HTML report of a study or a run, or compare two studies; also without a launcher
@@ -93,8 +96,8 @@ std::string help_for(Command command, const Registry& registry) {
   ParsedFlags unused(registry);
   std::string flags = command_line(command, unused).describe();
   flags.pop_back();
-  return fmt::format("{}\n\nUsage: [mpirun -np N | srun] {} {}{} [OPTIONS]\n{}{}",
-                     summaries.at(static_cast<std::size_t>(command)), registry.command(), name_of(command),
+  return fmt::format("{}\n\nUsage: {}{} {}{} [OPTIONS]\n{}{}", summaries.at(static_cast<std::size_t>(command)),
+                     command == Command::estimate ? "" : "[mpirun -np N | srun] ", registry.command(), name_of(command),
                      required_flags(command, registry), flags,
                      command == Command::train ? "\n\n" + describe_models(registry) : "");
 }

@@ -6,7 +6,8 @@
 
 namespace ringfuse::launch {
 
-/// The commands that run under MPI. `scale` and `report` run as one process, and parse their own flags.
+/// The commands that have tables of flags. All but `estimate` run under MPI. `scale` and `report` run as one process,
+/// and parse their own flags.
 enum class Command : std::uint8_t {
   train,
   eval,
@@ -17,24 +18,25 @@ enum class Command : std::uint8_t {
   bench_collectives,
   bench_input,
   doctor,
-  bench_train
+  bench_train,
+  estimate
 };
 inline constexpr std::array all_commands{
     Command::train,    Command::eval,           Command::predict,           Command::generate,
     Command::tokenize, Command::bench_exchange, Command::bench_collectives, Command::bench_input,
-    Command::doctor,   Command::bench_train};
+    Command::doctor,   Command::bench_train,    Command::estimate};
 
 constexpr std::string_view name_of(Command command) {
   constexpr std::array names{"train",    "eval",           "predict",           "generate",
                              "tokenize", "bench exchange", "bench collectives", "bench input",
-                             "doctor",   "bench train"};
+                             "doctor",   "bench train",    "estimate"};
   return names[static_cast<std::size_t>(command)];
 }
 
 /// Whether the command opens --data as samples for a model.
 constexpr bool reads_data(Command command) {
   return command == Command::train || command == Command::eval || command == Command::predict ||
-         command == Command::bench_input || command == Command::bench_train;
+         command == Command::bench_input || command == Command::bench_train || command == Command::estimate;
 }
 
 enum ExitStatus : std::uint8_t {

@@ -13,6 +13,7 @@ namespace ringfuse::launch {
 
 /// Where the samples come from, and how they are prepared.
 struct DataConfig {
+  bool is_for_estimate = false;  ///< Only the shapes of the samples matter.
   data::DataOptions files;
   data::ImageOptions images;
   std::optional<std::int64_t> classes;  ///< Or the vocabulary.

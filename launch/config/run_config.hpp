@@ -6,6 +6,7 @@
 #include <ringfuse/launch/config/device_config.hpp>
 #include <ringfuse/launch/config/loop_config.hpp>
 #include <ringfuse/launch/config/loss_config.hpp>
+#include <ringfuse/launch/config/memory_config.hpp>
 #include <ringfuse/launch/config/model_config.hpp>
 #include <ringfuse/launch/config/optimizer_config.hpp>
 #include <ringfuse/launch/config/output_config.hpp>
@@ -26,6 +27,7 @@ struct RunConfig {
   OptimizerConfig optimizer;
   PrecisionConfig precision;
   LoopConfig loop;
+  MemoryConfig memory;
   DeviceConfig device;
   CommConfig comm;
   CheckpointConfig checkpoint;

@@ -42,11 +42,13 @@ BestWeights::Score BestWeights::score_in_file() const {
   }
 }
 
-void BestWeights::offer(Score score, std::vector<io::TensorToSave> tensors) {
+void BestWeights::offer(Score score, std::vector<io::TensorToSave> tensors, bool may_wait) {
   if (score.loss >= lowest_.loss) return;
   lowest_ = score;
   waiting_ = std::move(tensors);
-  flush_if_cheap();
+  may_wait_ = may_wait;
+  may_wait ? flush_if_cheap() : flush();
+  if (!may_wait) waiting_.clear();
   for (io::TensorToSave& tensor : waiting_) {
     if (tensor.values) tensor.values = [copy = tensor.values()] { return copy; };
   }
@@ -71,7 +73,9 @@ bool BestWeights::leaves_room_for_checkpoints() const {
 
 void BestWeights::warn_once(std::string_view cause) {
   if (std::exchange(has_warned_, true)) return;
-  progress_.warn(fmt::format("{}. The best weights wait in memory, and are lost if the job stops first", cause));
+  progress_.warn(fmt::format("{}. {}", cause,
+                             may_wait_ ? "The best weights wait in memory, and are lost if the job stops first"
+                                       : "The best weights of this step are not saved"));
 }
 
 void BestWeights::flush() {

@@ -28,8 +28,9 @@ class BestWeights {
   BestWeights(const RunFolder& folder, Progress& progress, io::Metadata metadata, const comm::Settings& settings,
               std::int64_t checkpoint_bytes);
 
-  /// Takes the tensors' present values, if the loss is lower than any so far.
-  void offer(Score score, std::vector<io::TensorToSave> tensors);
+  /// Takes the tensors' present values, if the loss is lower than any so far. Without `may_wait` they are written now
+  /// or never, since a rank with a shard has no room for them.
+  void offer(Score score, std::vector<io::TensorToSave> tensors, bool may_wait);
 
   /// They write the weights that wait in memory, if any; the second only if that costs little of the run's time.
   void flush();
@@ -56,6 +57,7 @@ class BestWeights {
   std::vector<io::TensorToSave> waiting_;
   double seconds_per_write_ = 0;
   Stopwatch since_write_;
+  bool may_wait_ = true;
   bool has_warned_ = false;
 };
 

@@ -71,7 +71,7 @@ bool poll_until(double seconds, const auto& condition) {
 }  // namespace
 
 FolderLock::FolderLock(const std::filesystem::path& folder, Timing timing)
-    : path_(folder / ".lock"), trusted_seconds_(timing.heartbeat_seconds) {
+    : path_(folder / file_name), trusted_seconds_(timing.heartbeat_seconds) {
   holder_ = fmt::format("{}\n{}\n", describe_this_job(), acquire(timing) ? machine_identity() : "no flock");
   write_heartbeat(0);
   ticker_ = std::make_unique<comm::Ticker>([this, timing, count = 0](double elapsed) mutable {

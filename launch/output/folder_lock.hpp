@@ -19,6 +19,8 @@ namespace ringfuse::launch {
 /// keeps incrementing a heartbeat counter in it.
 class FolderLock {
  public:
+  static constexpr const char* file_name = ".lock";
+
   struct Timing {
     double heartbeat_seconds = 2;  ///< The time between heartbeats.
     double timeout_seconds = 12;   ///< A holder this long without a heartbeat is dead, unless `flock` shows otherwise.

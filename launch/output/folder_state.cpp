@@ -28,6 +28,7 @@ std::optional<RunFile> read_earlier_run(const fs::path& out, bool has_checkpoint
     const bool is_optional = io::is_among(
         name, {metrics_name, validation_name, ranges_name, breakdown_name, evaluation_name, best_weights_name});
     if (io::is_among(name, {predictions_name, field_predictions_name}) && run) has_results = true;
+    if (name == weights_index_name && run && is_own_result(out / name)) has_results = true;
     if (!is_optional && !io::is_among(name, {weights_name, classes_name})) continue;
     // A log is checked by the thread that writes it, so that a hung log cannot keep a run from resuming.
     if ((is_optional && run && has_checkpoints) || !has_contents(out / name)) continue;
@@ -75,7 +76,7 @@ FolderState inspect_folder(RunRequest request) {
   FolderState state;
   if (is_run_finished(request)) return state;
   const fs::path& out = request.path;
-  const CheckpointStore checkpoints(out);
+  const CheckpointStore checkpoints(out, request.checksums);
   const std::int64_t stored = std::ssize(checkpoints.steps());
   request.allowed.may_fix_images = state.has_corrupt_image_marker = io::path_exists(out / corrupt_image_name);
   const std::optional<RunFile> run = read_earlier_run(out, stored > 0);

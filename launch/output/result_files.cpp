@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
@@ -58,11 +59,19 @@ std::int64_t bytes_logged_until(const fs::path& metrics, std::int64_t last_step)
 
 std::string earlier_summary_name(std::int64_t steps) { return fmt::format("{}{}.json", earlier_summary_prefix, steps); }
 
+bool is_sharded_weights_name(std::string_view name) {
+  std::string pattern(name);
+  std::ranges::replace_if(
+      pattern, [](char letter) { return letter >= '0' && letter <= '9'; }, '0');
+  return name == weights_index_name || pattern == "model-00000-of-00000.safetensors";
+}
+
 bool is_own_result(const fs::path& path) {
   if (io::status_of(path).type != io::FileType::regular) return false;
   const std::string name = path.filename();
-  if (name == weights_name || name == best_weights_name) return is_own_weight_file(path);
+  if (name.ends_with(".safetensors")) return is_own_weight_file(path);
   const std::string start = io::read_start(path, 1024);
+  if (name == weights_index_name) return start.find(models::weights_format_key) != std::string::npos;
   if (name == metrics_name) return starts_as_step_log(start, R"("loss_scale":)");
   if (name == validation_name) return starts_as_step_log(start, R"("best":)");
   if (name == classes_name) return start.starts_with(R"({"class":0,"name":)");

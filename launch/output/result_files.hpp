@@ -15,6 +15,7 @@ namespace ringfuse::launch {
 inline constexpr const char* run_name = "run.json";
 inline constexpr const char* metrics_name = "metrics.jsonl";
 inline constexpr const char* weights_name = "model.safetensors";
+inline constexpr const char* weights_index_name = "model.safetensors.index.json";
 inline constexpr const char* best_weights_name = "best.safetensors";
 inline constexpr const char* validation_name = "validation.jsonl";
 inline constexpr const char* evaluation_name = "evaluation.json";
@@ -31,6 +32,9 @@ inline constexpr const char* corrupt_image_name = ".ringfuse-corrupt-image";
 /// When a finished run is extended, its summary becomes `summary-step-N.json`.
 inline constexpr std::string_view earlier_summary_prefix = "summary-step-";
 std::string earlier_summary_name(std::int64_t steps);
+
+/// Whether it is the name of the index, or as model-00001-of-00003.safetensors.
+bool is_sharded_weights_name(std::string_view name);
 
 /// Whether the file starts as ringfuse starts a file of that name.
 bool is_own_result(const std::filesystem::path& path);

@@ -6,6 +6,7 @@
 
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/version.hpp>
+#include <ringfuse/launch/checkpoint/parallel_checksums.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
 #include <ringfuse/launch/output/job_record.hpp>
 #include <ringfuse/launch/output/own_file.hpp>
@@ -39,6 +40,7 @@ RunFolder::RunFolder(RunRequest request)
     lock_.emplace(request_.path, FolderLock::Timing());
   });
   state_ = inspect_folder(request_);
+  request_.checksums = nullptr;  // It may need other ranks, which help only now.
 }
 
 JsonRecord RunFolder::with_version_and_settings(JsonRecord record) const {
@@ -130,12 +132,10 @@ void RunFolder::prune(std::int64_t healthy_until) const {
 }
 
 std::string RunFolder::save_checkpoint(const Manifest& manifest, const CheckpointFiles& files) {
-  std::int64_t bytes = 0;
-  for (const auto& [name, contents] : files) bytes += std::ssize(contents.view);
   const bool was_nearly_full = disk_full_.has_freed_space();
   state_.healthy_until = manifest.totals.losses.healthy_until;
   lock_->require_held();
-  disk_full_.write(bytes, {request_.settings, state_.healthy_until, /*keeps_newest=*/false}, [&] {
+  disk_full_.write(files.bytes(), {request_.settings, state_.healthy_until, /*keeps_newest=*/false}, [&] {
     save_model_files();
     checkpoints_.write(manifest, files, [this] {
       disk_full_.resume_logs();
@@ -202,23 +202,17 @@ fs::path RunFolder::name_for_earlier_weights() const {
   return step > 0 ? path_of(fmt::format("model-step-{}.safetensors", step)) : path_of(weights_name);
 }
 
-std::string RunFolder::save_weights(std::int64_t bytes, const std::function<void(const io::BeforeCommit&)>& write) {
-  const fs::path path = path_of(weights_name);
+std::string RunFolder::save_weights(const WeightFiles& files) {
   std::string warning;
-  const auto keep_earlier = [&](const fs::path& written) {
+  const auto keep_earlier = [&] {
     lock_->require_held();
-    if (!has_contents(path)) return;
-    const bool is_own = is_own_result(path);
-    if (is_own && io::have_same_contents(path, written)) return;
-    const fs::path name = is_own ? name_for_earlier_weights() : path;
-    const std::string message = rename_existing(path, name);
-    if (name == path) warning = message;
+    warning = files.rename_earlier(request_.path, name_for_earlier_weights());
   };
   lock_->require_held();
   state_.healthy_until = state_.diverged_after.value_or(CheckpointStore::any_step);
-  disk_full_.write(bytes, {request_.settings, state_.healthy_until, /*keeps_newest=*/false}, [&] {
+  disk_full_.write(files.bytes(), {request_.settings, state_.healthy_until, /*keeps_newest=*/false}, [&] {
     save_model_files();
-    write(keep_earlier);
+    files.write(request_.path, keep_earlier);
   });
   prune(state_.healthy_until);
   return warning;
@@ -235,15 +229,25 @@ void record_corrupt_image(const fs::path& out) {
   io::try_best_effort(out, [path = out / corrupt_image_name] { io::write_file(path, [](io::File& /*empty*/) {}); });
 }
 
-std::unique_ptr<RunFolder> open_run_folder(comm::World& world, const RunRequest& request, bool& finished) {
+std::unique_ptr<RunFolder> open_run_folder(comm::World& world, RunRequest request, bool& finished, bool is_shared) {
   std::unique_ptr<RunFolder> folder;
-  world.run_and_sync_errors([&] {
+  const auto open = [&] {
     const comm::Activity::Scope reading = world.activity().enter_long_phase("the opening of --out");
     if (world.rank() == 0 && !request.path.empty()) folder = std::make_unique<RunFolder>(request);
-  });
+  };
+  world.run_and_sync_errors([&] { is_shared ? with_parallel_checksums(world, request.checksums, open) : open(); });
   world.activity().enter("start-up");
   finished = folder && folder->state() == RunState::finished;
   world.broadcast(std::as_writable_bytes(std::span(&finished, 1)), 0);
+  if (!is_shared || finished) return folder;
+  world.run_and_sync_errors([&] {
+    if (io::path_exists(request.path / FolderLock::file_name)) return;
+    throw InputError(
+        fmt::format("--out {} is not the folder that rank 0 sees, but with --zero every rank writes its part of a "
+                    "checkpoint. Name a "
+                    "folder on a shared file system",
+                    request.path.string()));
+  });
   return folder;
 }
 

@@ -14,6 +14,7 @@
 #include <ringfuse/launch/output/json_record.hpp>
 #include <ringfuse/launch/output/model_files.hpp>
 #include <ringfuse/launch/output/result_files.hpp>
+#include <ringfuse/launch/output/weight_files.hpp>
 
 namespace ringfuse::launch {
 
@@ -71,7 +72,7 @@ class RunFolder {
 
   // Both rename a user's file that is in the way, and return a warning about it. Earlier weights are renamed too.
   std::string save(std::string_view name, std::string_view text);
-  std::string save_weights(std::int64_t bytes, const std::function<void(const io::BeforeCommit&)>& write);
+  std::string save_weights(const WeightFiles& files);
 
   /// Writes summary.json, which marks the run as finished.
   std::string finish(JsonRecord summary);
@@ -97,7 +98,9 @@ class RunFolder {
 /// Leaves the marker that lets the run resume with the image replaced or skipped. Any rank that sees --out may call it.
 void record_corrupt_image(const std::filesystem::path& out);
 
-/// Collective. Opens the folder on rank 0 and returns null on the others. `finished` is set on all.
-std::unique_ptr<RunFolder> open_run_folder(comm::World& world, const RunRequest& request, bool& finished);
+/// Collective. Opens the folder on rank 0 and returns null on the others. `finished` is set on all. With `is_shared`,
+/// all ranks must see the folder, and they share the reading of its checksums.
+std::unique_ptr<RunFolder> open_run_folder(comm::World& world, RunRequest request, bool& finished,
+                                           bool is_shared = false);
 
 }  // namespace ringfuse::launch

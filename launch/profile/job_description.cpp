@@ -8,6 +8,7 @@
 #include <ringfuse/core/machine.hpp>
 #include <ringfuse/core/version.hpp>
 #include <ringfuse/launch/profile/job_description.hpp>
+#include <ringfuse/optim/sharding/sharded_parameters.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -62,6 +63,9 @@ void describe_job(Measurement& measurement, Runtime& runtime, const Workload& wo
       .activations = activation_bytes,
       .buckets = plan.size() * size_of(DType::fp32) + std::ranges::max(world.all_gather(engine.peak_device_bytes()))};
   for (const Parameter* parameter : parameters) measurement.memory.weights += parameter->bytes();
+  if (!workload.shards) return;
+  measurement.memory.weights = workload.shards->weight_bytes();
+  measurement.memory.buckets += workload.shards->gradient_bytes() - plan.size() * size_of(DType::fp32);
 }
 
 }  // namespace ringfuse::launch

@@ -38,7 +38,8 @@ void check_heads(Device& device, const ModelConfig& config, const models::Bluepr
     throw InputError(fmt::format(
         "{} does not say how many attention heads it has, and its results depend on that. Pass --heads", config.init));
   };
-  if (config.new_classifier) return is_usual ? void() : fail();
+  // Trying head counts needs the whole model, which a rank may have no room for.
+  if (config.new_classifier || (plan.shards > 1 && !is_usual)) return is_usual ? void() : fail();
 
   const NoGrad no_grad;
   const Autocast autocast{AutocastPolicy(DType::fp32)};

@@ -6,7 +6,8 @@
 #include <ringfuse/core/ops/elementwise.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
 #include <ringfuse/launch/setup/own_model.hpp>
-#include <ringfuse/models/parameter_counter.hpp>
+#include <ringfuse/launch/setup/trial_batch.hpp>
+#include <ringfuse/models/parameter_hook.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -40,17 +41,6 @@ bool uses_dropout(Device& device, const models::ModelKind& kind, DType input_typ
   return outcome(0) != outcome(0.5F);
 }
 
-Shape batch_of(std::int64_t samples, Shape sample) {
-  sample.insert(sample.begin(), samples);
-  return sample;
-}
-
-/// The shape of one sample's labels, or of its targets.
-Shape label_shape(const models::ModelKind& kind, const models::Blueprint& plan) {
-  if (kind.reads_tokens()) return plan.input;
-  return plan.targets > 0 && plan.output.empty() ? Shape{plan.targets} : plan.output;
-}
-
 /// An error in a trial pass is a mistake in the program.
 Variable blaming(std::string_view culprit, const Shape& batch, const std::function<Variable()>& pass) {
   try {
@@ -75,29 +65,25 @@ bool fits_the_data(const models::ModelKind& kind, const models::Blueprint& plan,
 
 std::unique_ptr<models::Model> build_checked(const models::ModelKind& kind, const PrecisionConfig& precision,
                                              models::Initializer& init, const models::Blueprint& plan) {
-  const std::int64_t before = models::parameters_added_so_far();
+  std::int64_t made = 0;
+  const models::ParameterHook counter([&](const Parameter& /*parameter*/) { ++made; });
   std::unique_ptr<models::Model> model = kind.build(init, plan);
-  check_parameters(model.get(), kind.name, models::parameters_added_so_far() - before);
+  check_parameters(model.get(), kind.name, made);
 
   const NoGrad no_grad;
   const Autocast autocast{precision.autocast()};
-  Device& device = model->parameters().front().parameter->value().device();
-  constexpr std::int64_t samples = 2;
-  const Shape batch = batch_of(samples, plan.input);
-  const Shape labels = batch_of(samples, label_shape(kind, plan));
-  const bool regresses = plan.targets > 0;
-  Shape wanted = labels;
-  if (!regresses) wanted.push_back(plan.classes);
+  const TrialBatch trial(model->device(), kind, plan, precision, 2);
+  const Shape& batch = trial.inputs.shape();
+  Shape wanted = trial.labels.shape();
+  if (plan.targets == 0) wanted.push_back(plan.classes);
   const Variable output = blaming(kind.name, batch, [&] {
-    Variable result =
-        model->forward(Tensor::zeros(device, batch, kind.reads_tokens() ? DType::int32 : precision.input_type()), {});
+    Variable result = model->forward(trial.inputs, {});
     if (result && fits_the_data(kind, plan, result.shape(), wanted)) return result;
     throw Error(fmt::format("it gives {}, but the data needs {}. Size its last layer by {}",
                             result ? to_string(result.shape()) : "nothing", to_string(wanted),
                             plan.output.empty() ? "plan.outputs()" : "plan.output, whose channels are last"));
   });
-  blaming(fmt::format("the loss of {}", kind.name), batch,
-          [&] { return loss_of(kind, output, Tensor::zeros(device, labels, regresses ? DType::fp32 : DType::int32)); });
+  blaming(fmt::format("the loss of {}", kind.name), batch, [&] { return loss_of(kind, output, trial.labels); });
   return model;
 }
 
@@ -124,7 +110,7 @@ std::unique_ptr<models::Model> build_own_model(const models::ModelKind& kind, co
   // The model that trains is built last, since the program may keep a pointer to it for its loss.
   if (plan.dropout > 0) {
     models::Initializer copy = init;
-    Device& device = build_checked(kind, precision, copy, plan)->parameters().front().parameter->value().device();
+    Device& device = build_checked(kind, precision, copy, plan)->device();
     if (!uses_dropout(device, kind, precision.input_type(), plan, batch_of(2, plan.input))) {
       throw InputError(
           fmt::format("--dropout has no effect on {}. Leave it out, or have the model call ops::dropout with "
@@ -137,7 +123,7 @@ std::unique_ptr<models::Model> build_own_model(const models::ModelKind& kind, co
 
 LossPlan plan_own_loss(const models::ModelKind& kind, const PrecisionConfig& precision, models::Model& model,
                        const models::Blueprint& plan) {
-  Device& device = model.parameters().front().parameter->value().device();
+  Device& device = model.device();
   const DType input_type = kind.reads_tokens() ? DType::int32 : precision.input_type();
   const auto output_for = [&](const Tensor& input) {
     const NoGrad no_grad;

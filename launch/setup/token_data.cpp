@@ -78,7 +78,7 @@ Datasets open_tokens(data::RankGroup& group, const DataConfig& config, const Dat
                                                         : use.model.usual.classes;
   const bool has_tokenizer = needs_tokenizer(config, trained, stated);
   Datasets opened;
-  if (config.is_synthetic()) {
+  if (config.is_synthetic() || (config.is_for_estimate && has_tokenizer)) {
     opened = open_synthetic_tokens(config, use, vocabulary);
   } else {
     data::OpenContext context(group, config.files, data::Modality::tokens, trained);

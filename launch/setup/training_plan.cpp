@@ -6,6 +6,7 @@
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
 #include <ringfuse/launch/setup/optimizer.hpp>
+#include <ringfuse/launch/setup/sharding.hpp>
 #include <ringfuse/launch/setup/training_plan.hpp>
 #include <ringfuse/models/families/family.hpp>
 
@@ -26,35 +27,19 @@ std::filesystem::path default_folder(std::string_view model, const comm::Setting
   return fmt::format("runs/{}-{:.8}", model, fingerprint.text());
 }
 
-models::Recipe choose_recipe(const RunConfig& config, const Workload& workload, std::int64_t steps_per_epoch) {
-  const models::ModelKind& kind = *workload.kind;
-  const bool regresses = workload.data.spec.targets.count() > 0 && workload.data.own_form.targets == 0 && !kind.is_own;
-  models::Recipe recipe = regresses ? regression_recipe(kind, config.optimizer) : kind.recipe;
-  // The rate that suits a small model's first steps would undo what a published one has learnt.
-  if (kind.fine_tuning_rate > 0 && !config.model.init.empty()) recipe.learning_rate = kind.fine_tuning_rate;
-  if (!regresses) return recipe;
-  // Tables are often so small that the usual epochs are a handful of steps.
-  constexpr std::int64_t min_steps = 100;
-  recipe.epochs = std::max(recipe.epochs, divide_up(min_steps, steps_per_epoch));
-  return recipe;
-}
-
-comm::BucketOptions choose_buckets(const CommConfig& config, DType compute_type, const models::Module& model) {
-  comm::BucketOptions buckets = config.bucket_options(compute_type);
-  if (config.fusion_mib) return buckets;
-  std::int64_t bytes = 0;
-  for (const NamedParameter& each : model.parameters()) {
-    if (!each.parameter->is_frozen()) bytes += each.parameter->value().size() * size_of(buckets.wire);
-  }
-  buckets.bucket_bytes = comm::default_bucket_bytes(bytes);
-  return buckets;
+comm::BucketOptions buckets_of(const RunConfig& config, const Workload& workload) {
+  if (workload.shards) return workload.shards->plan().options();
+  std::int64_t values = 0;
+  for (const NamedParameter& each : workload.model->parameters())
+    values += each.parameter->is_frozen() ? 0 : each.parameter->size();
+  return choose_buckets(config, values, /*are_sharded_on_cpu=*/false);
 }
 
 optim::DistributedOptions choose_distributed(const RunConfig& config, const Workload& workload, std::int64_t batch) {
   const PrecisionConfig& precision = config.precision;
   optim::DistributedOptions chosen{
       .compute_type = precision.compute_type(),
-      .fusion = choose_buckets(config.comm, precision.compute_type(), *workload.model),
+      .fusion = buckets_of(config, workload),
       .clip_norm = static_cast<float>(config.optimizer.clip_norm.value_or(workload.kind->recipe.clip_norm)),
       .keeps_master_weights = precision.opt_level != OptLevel::o3,
       .counts_gradient_ranges = precision.gradient_ranges};
@@ -70,6 +55,19 @@ optim::DistributedOptions choose_distributed(const RunConfig& config, const Work
 }
 
 }  // namespace
+
+models::Recipe choose_recipe(const RunConfig& config, const Workload& workload, std::int64_t steps_per_epoch) {
+  const models::ModelKind& kind = *workload.kind;
+  const bool regresses = workload.data.spec.targets.count() > 0 && workload.data.own_form.targets == 0 && !kind.is_own;
+  models::Recipe recipe = regresses ? regression_recipe(kind, config.optimizer) : kind.recipe;
+  // The rate that suits a small model's first steps would undo what a published one has learnt.
+  if (kind.fine_tuning_rate > 0 && !config.model.init.empty()) recipe.learning_rate = kind.fine_tuning_rate;
+  if (!regresses) return recipe;
+  // Tables are often so small that the usual epochs are a handful of steps.
+  constexpr std::int64_t min_steps = 100;
+  recipe.epochs = std::max(recipe.epochs, divide_up(min_steps, steps_per_epoch));
+  return recipe;
+}
 
 double loss_scale_for(std::int64_t samples, const Workload& workload) {
   const double logits = static_cast<double>(samples * std::max<std::int64_t>(workload.sequence_length, 1)) *

@@ -33,6 +33,9 @@ struct TrainingPlan {
   std::filesystem::path out;
 };
 
+/// The model's recipe, or that for a regression.
+models::Recipe choose_recipe(const RunConfig& config, const Workload& workload, std::int64_t steps_per_epoch);
+
 /// A logit's gradient is about 1 / (tokens * classes). Returns the loss scale, a power of two, that lifts it to 2^-18.
 /// At a sixteenth of that scale, fp16 loses the tail of the softmax, which biases all gradients.
 double loss_scale_for(std::int64_t samples, const Workload& workload);

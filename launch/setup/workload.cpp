@@ -9,11 +9,13 @@
 #include <ringfuse/launch/setup/attention_heads.hpp>
 #include <ringfuse/launch/setup/data_description.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
+#include <ringfuse/launch/setup/memory_advice.hpp>
 #include <ringfuse/launch/setup/model.hpp>
 #include <ringfuse/launch/setup/own_flags.hpp>
 #include <ringfuse/launch/setup/own_model.hpp>
 #include <ringfuse/launch/setup/pretrained.hpp>
 #include <ringfuse/launch/setup/rank_group.hpp>
+#include <ringfuse/launch/setup/sharding.hpp>
 #include <ringfuse/launch/setup/spec_metadata.hpp>
 #include <ringfuse/launch/setup/transformers_files.hpp>
 #include <ringfuse/launch/setup/workload.hpp>
@@ -175,23 +177,29 @@ void plan_loss_of(const RunConfig& config, int ranks, Workload& workload) {
 }
 
 /// Builds the model that `weights`, which may be null, are about to be loaded into.
-std::unique_ptr<models::Model> build_model_for(Device& device, const RunConfig& config, const models::Blueprint& plan,
-                                               const WeightFile* weights) {
+void add_model(const data::RankGroup& group, Device& device, const RunConfig& config, const WeightFile* weights,
+               Workload& workload) {
   models::ModelKind kind = *config.model.kind;
-  if (weights != nullptr && kind.builder_for_file != nullptr) kind.build = kind.builder_for_file(weights->shapes());
+  kind.build = workload.build;
+  if (config.memory.stage_on(group.size()) > 0)
+    workload.shards = shard_model(device, config, kind, workload.blueprint, group.rank(), group.size());
   // Drawing GPT-2's random weights takes longer than reading them. A program's own model may draw other tensors too.
   std::optional<models::SkipInit> skip_init;
   if (weights != nullptr && !config.model.new_classifier && !kind.is_own) skip_init.emplace();
-  return build_model(device, kind, plan, config.precision, config.seed);
+  workload.model = build_model(device, kind, workload.blueprint, config.precision, config.seed);
 }
 
-Workload load_on_this_rank(data::RankGroup& group, Device& device, const RunConfig& config,
-                           const io::Metadata& resumed) {
+std::unique_ptr<WeightFile> open_init(const ModelConfig& model) {
+  return model.init.empty() ? nullptr : std::make_unique<WeightFile>(model.init, *model.kind);
+}
+
+/// Everything up to the blueprint. Sets `trained` to the input specification that the weights bring.
+Workload outline(data::RankGroup& group, const RunConfig& config, const WeightFile* weights,
+                 const io::Metadata& resumed, data::InputSpec& trained) {
   const models::ModelKind& kind = *config.model.kind;
-  const auto weights = config.model.init.empty() ? nullptr : std::make_unique<WeightFile>(config.model.init, kind);
   const std::string data_flags = fingerprint_of_flags(data_settings(config.data, kind.name));
-  const data::InputSpec trained = trained_spec(config, weights.get(), resumed, data_flags);
-  const models::ModelSize size = choose_model_size(config.model, config.data.sequence_length, weights.get());
+  trained = trained_spec(config, weights, resumed, data_flags);
+  const models::ModelSize size = choose_model_size(config.model, config.data.sequence_length, weights);
   const std::int64_t length =
       choose_sequence_length(config.model, config.data.sequence_length, size.context, trained.length);
 
@@ -209,6 +217,18 @@ Workload load_on_this_rank(data::RankGroup& group, Device& device, const RunConf
   if (weights && !config.data.files.is_for_training)
     warn_of_other_own_flags(*config.registry, weights->metadata(), config.model.init, workload.data.warnings);
   workload.blueprint = make_blueprint(workload, size, config.model.dropout);
+  const bool has_layers_of_file = weights != nullptr && kind.builder_for_file != nullptr;
+  workload.build = has_layers_of_file ? kind.builder_for_file(weights->shapes()) : kind.build;
+  return workload;
+}
+
+Workload load_on_this_rank(data::RankGroup& group, int local_ranks, Device& device, const RunConfig& config,
+                           const io::Metadata& resumed) {
+  const models::ModelKind& kind = *config.model.kind;
+  const std::unique_ptr<WeightFile> weights = open_init(config.model);
+  data::InputSpec trained;
+  Workload workload = outline(group, config, weights.get(), resumed, trained);
+  if (config.memory.zero > 0) workload.blueprint.shards = group.size();
   if (config.data.files.is_for_training) choose_model_files(config.model, weights.get(), workload);
   if (weights) {
     workload.notes =
@@ -216,7 +236,8 @@ Workload load_on_this_rank(data::RankGroup& group, Device& device, const RunConf
   }
   workload.identity = identify(group, config, workload, weights.get());
 
-  workload.model = build_model_for(device, config, workload.blueprint, weights.get());
+  if (config.data.files.is_for_training) watch_memory(device, config, workload, group.size(), local_ranks);
+  add_model(group, device, config, weights.get(), workload);
   if (weights) load_weights(device, config, *weights, trained, workload);
   freeze_layers(*workload.model, config.model, config.precision.compute_type());
   if (kind.loss && !config.data.files.is_for_prediction) plan_loss_of(config, group.size(), workload);
@@ -229,10 +250,23 @@ Workload load_on_this_rank(data::RankGroup& group, Device& device, const RunConf
 Workload load_workload(comm::World& world, Device& device, const RunConfig& config, const io::Metadata& resumed) {
   Workload workload;
   world.require_same(data_settings(config.data, config.model.kind->name));
-  with_rank_group(world, config.data.files.path,
-                  [&](data::RankGroup& group) { workload = load_on_this_rank(group, device, config, resumed); });
+  world.require_same(
+      {{"--zero", fmt::to_string(config.memory.zero)}, {"--recompute", fmt::to_string(config.memory.recomputes)}});
+  with_rank_group(world, config.data.files.path, [&](data::RankGroup& group) {
+    workload = load_on_this_rank(group, static_cast<int>(world.local_ranks().size()), device, config, resumed);
+  });
   if (workload.kind->loss) world.require_same({{"the loss", std::string(workload.loss_plan.describe())}});
   return workload;
+}
+
+Workload outline_workload(const RunConfig& config) {
+  data::RankGroup alone;
+  data::InputSpec trained;
+  return outline(alone, config, open_init(config.model).get(), {}, trained);
+}
+
+void run_passes(const Workload& workload, const std::function<void()>& passes) {
+  workload.shards ? workload.shards->run_and_join(passes) : passes();
 }
 
 void require_masked_targets(const Workload& workload) {

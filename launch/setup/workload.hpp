@@ -10,6 +10,10 @@
 #include <ringfuse/launch/setup/loss_plan.hpp>
 #include <ringfuse/models/catalog.hpp>
 
+namespace ringfuse::optim {
+class ShardedParameters;
+}
+
 namespace ringfuse::launch {
 
 /// The data, and a model that fits it.
@@ -18,6 +22,8 @@ struct Workload {
   std::int64_t sequence_length = 0;  ///< 0 for images.
   const models::ModelKind* kind = nullptr;
   models::Blueprint blueprint{};
+  models::Builder build{};                             ///< The kind's, or that for the layers of --init.
+  std::shared_ptr<optim::ShardedParameters> shards{};  ///< With --zero, they have the model's parameters.
   std::unique_ptr<models::Model> model{};
   bool summed_colours = false;  ///< --init has filters for colour images, and the data is grey.
   bool uses_tf32 = false;
@@ -33,6 +39,12 @@ struct Workload {
 /// Collective. Reads and checks all input files, and builds the model. `resumed` is the metadata of the newest weights
 /// in --out, if there are any.
 Workload load_workload(comm::World& world, Device& device, const RunConfig& config, const io::Metadata& resumed = {});
+
+/// Opens the data on this rank alone and sizes the model, but does not build it.
+Workload outline_workload(const RunConfig& config);
+
+/// Runs forward passes outside a training step, as many as this rank has. With --zero 3 it is collective.
+void run_passes(const Workload& workload, const std::function<void()>& passes);
 
 /// Throws InputError unless the loss leaves missing targets out. Call it on finding some.
 void require_masked_targets(const Workload& workload);

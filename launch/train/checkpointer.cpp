@@ -20,26 +20,29 @@ Checkpointer::Checkpointer(comm::World& world, const RunConfig& config, const Wo
       model_(*workload.model),
       optimizer_(optimizer),
       progress_(progress),
+      is_sharded_(workload.shards != nullptr),
       latest_step_(optimizer.counters().steps) {
   world.require_same({{"--no-checkpoints", fmt::to_string(config_.is_off)},
                       {"--checkpoint-every", fmt::to_string(config_.every_steps)}});
   world.run_and_sync_errors([&] {
-    if (folder == nullptr || config_.is_off) return;
+    if (config_.is_off || (folder == nullptr && !is_sharded_)) return;
+    CheckpointWriter::Save save;
+    if (folder != nullptr) save = std::bind_front(&RunFolder::save_checkpoint, folder);
     writer_ = std::make_unique<CheckpointWriter>(
-        [folder](const Manifest& manifest, const CheckpointFiles& files) {
-          return folder->save_checkpoint(manifest, files);
-        },
-        model_, optimizer, models::complete_metadata(*workload.kind, workload.blueprint.size, workload.metadata),
-        plan.statistics_differ ? std::optional(world.size()) : std::nullopt);
+        world, save, model_, workload.shards.get(), optimizer,
+        models::complete_metadata(*workload.kind, workload.blueprint.size, workload.metadata), plan.statistics_differ);
     constexpr double slow_disk_bytes_per_s = 100e6;
-    seconds_per_save_ = static_cast<double>(writer_->bytes()) / slow_disk_bytes_per_s;
+    const int writing_nodes = is_sharded_ ? std::min(world.topology().node_count(), 8) : 1;
+    seconds_per_save_ = static_cast<double>(writer_->bytes()) / slow_disk_bytes_per_s / writing_nodes;
   });
 }
 
 Checkpointer::~Checkpointer() = default;
 
 bool Checkpointer::is_due_by_time() {
-  if (!writer_ || config_.every_minutes == 0 || since_last_.seconds() < 60 * config_.every_minutes) return false;
+  if (!writer_ || world_.rank() != 0 || config_.every_minutes == 0 ||
+      since_last_.seconds() < 60 * config_.every_minutes)
+    return false;
   if (writer_->is_busy()) return false;
   since_last_ = {};
   return true;
@@ -47,9 +50,10 @@ bool Checkpointer::is_due_by_time() {
 
 Manifest Checkpointer::make_manifest(const RunTotals& own) {
   const std::int64_t step = optimizer_.counters().steps;
-  return {.settings = plan_.identity,
+  return {.is_sharded = is_sharded_,
+          .settings = plan_.identity,
           .ranks = world_.size(),
-          .device = model_.parameters().front().parameter->value().device().kind(),
+          .device = model_.device().kind(),
           .global_batch = plan_.sampler.global_batch,
           .batch_size = batch_size_,
           .seed = seed_,
@@ -82,7 +86,8 @@ bool Checkpointer::is_saving() const { return writer_ && writer_->is_busy(); }
 void Checkpointer::before_update() {
   const Stopwatch stopwatch;
   {
-    const comm::Activity::Scope waiting = world_.activity().wait_for_device();
+    const comm::Activity::Scope waiting =
+        is_sharded_ ? world_.activity().enter_long_phase("the save") : world_.activity().wait_for_device();
     writer_->wait_for_copy();
   }
   collect(/*waits=*/false);

@@ -13,7 +13,8 @@ namespace ringfuse::launch {
 
 class CheckpointWriter;
 
-/// Decides when a checkpoint is due, and gathers it from the ranks. Rank 0 writes it, in the background.
+/// Decides when a checkpoint is due, and gathers it from the ranks. It is written in the background: by rank 0, or by
+/// all ranks if the model is sharded.
 class Checkpointer {
  public:
   /// Collective; make it after resuming. Only rank 0 has a folder. The references outlive it.
@@ -35,13 +36,13 @@ class Checkpointer {
 
   bool is_saving() const;
 
-  /// While `is_saving`, call it before each update: it waits until the writer has copied the weights.
+  /// While `is_saving`, call it before each update: it waits until the writer no longer reads the weights.
   void before_update();
 
   /// Collective. Waits for the latest checkpoint. Returns why it could not be written; empty if it is in place.
   std::string wait();
 
-  /// The size of a checkpoint, on rank 0; 0 elsewhere, or if they are off.
+  /// The size of a checkpoint, on a rank that writes; else 0.
   std::int64_t bytes() const;
 
   /// The longest save so far, or else a cautious guess.
@@ -62,6 +63,7 @@ class Checkpointer {
   const models::Module& model_;
   const optim::DistributedOptimizer& optimizer_;
   Progress& progress_;
+  bool is_sharded_;
   std::int64_t latest_step_;
   std::unique_ptr<CheckpointWriter> writer_;
   Stopwatch since_last_;

@@ -22,7 +22,7 @@ ExitStatus eval(comm::World& world, const RunConfig& config) {
 
   const Stopwatch stopwatch;
   const EvalResult result = evaluate(world, workload, config.precision, {global_batch, runtime.read_options()}).value();
-  require_finite_loss(result, workload, config.precision);
+  require_finite_loss(world, result, workload, config.precision);
   const Outcome outcome{.global_batch = global_batch,
                         .totals = {.seconds = stopwatch.seconds(),
                                    .input_wait = result.input_wait,

@@ -82,7 +82,7 @@ Totals evaluate_own_share(comm::World& world, const Workload& workload, const Pr
   models::Model& model = *workload.model;
   const NoGrad no_grad;
   const Autocast autocast{precision.autocast()};
-  Device& device = model.parameters().front().parameter->value().device();
+  Device& device = model.device();
   data::Loader loader(dataset, sampler, {0, sampler.steps_per_epoch()}, device, precision.input_type(),
                       options.reading);
   SkippedSamples named;
@@ -108,7 +108,7 @@ Totals evaluate_own_share(comm::World& world, const Workload& workload, const Pr
       add_batch(totals, workload, output, batch);
       visit(output.value(), batch.labels, sampler.positions(step).begin + batch.first);
     };
-    is_joint ? world.run_and_sync_errors(run_forward) : run_forward();
+    is_joint ? world.run_and_sync_errors([&] { run_passes(workload, run_forward); }) : run_forward();
     // A batch without any target is passed over where its loss would be 0 / 0.
     if (is_joint) {
       const std::vector<std::int64_t> sizes = world.all_gather(batch.size());  // Corrupt samples are left out.
@@ -171,7 +171,8 @@ std::optional<EvalResult> evaluate(comm::World& world, const Workload& workload,
                                if (targets.count() > 0) regression.add(outputs, labels, first);
                              });
   };
-  shares_loss(world, workload) ? evaluate_share() : world.run_and_sync_errors(evaluate_share);
+  shares_loss(world, workload) ? evaluate_share()
+                               : world.run_and_sync_errors([&] { run_passes(workload, evaluate_share); });
   Totals all;
   for (const Totals& totals : world.all_gather(own)) {
     if (totals.was_stopped) return std::nullopt;
@@ -197,15 +198,17 @@ std::optional<EvalResult> evaluate(comm::World& world, const Workload& workload,
   return result;
 }
 
-std::string explain_overflow(const models::Module& model, const PrecisionConfig& precision) {
-  const LargestWeight largest = find_largest_weight(model);
-  return fmt::format("in {}; the largest weight is {:g}, in {}. {}{}", name_of(precision.compute_type()),
-                     largest.magnitude, largest.tensor,
+std::string explain_overflow(const LargestWeight& largest, const PrecisionConfig& precision) {
+  return fmt::format("in {}{}. {}{}", name_of(precision.compute_type()),
+                     largest.tensor.empty()
+                         ? ""
+                         : fmt::format("; the largest weight is {:g}, in {}", largest.magnitude, largest.tensor),
                      largest.magnitude < 16 ? "Look for very large values in that data" : "Train with a lower --lr",
                      precision.compute_type() == DType::fp16 ? ", or use --amp bf16, which has more range" : "");
 }
 
-void require_finite_loss(const EvalResult& result, const Workload& workload, const PrecisionConfig& precision) {
+void require_finite_loss(comm::World& world, const EvalResult& result, const Workload& workload,
+                         const PrecisionConfig& precision) {
   if (std::isfinite(result.loss)) return;
   const bool has_finite_outputs = !result.targets.empty() && std::ranges::all_of(result.targets, [](const auto& each) {
     return each.count == 0 || std::isfinite(each.rmse);
@@ -216,19 +219,8 @@ void require_finite_loss(const EvalResult& result, const Workload& workload, con
                 "although the outputs are. Keep the loss of {} from dividing by 0, as for a sample whose targets "
                 "are all missing",
                 workload.kind->name)
-          : explain_overflow(*workload.model, precision);
+          : explain_overflow(find_largest_weight(workload, &world), precision);
   throw comm::JobError("the validation loss is not finite " + cause, /*bad_input=*/false);
-}
-
-LargestWeight find_largest_weight(const models::Module& model) {
-  LargestWeight largest;
-  for (const NamedParameter& each : model.parameters()) {
-    for (const float value : each.parameter->value().to_floats()) {
-      if (std::isnan(value)) return {each.name, value};
-      if (std::abs(value) > largest.magnitude) largest = {each.name, std::abs(value)};
-    }
-  }
-  return largest;
 }
 
 }  // namespace ringfuse::launch

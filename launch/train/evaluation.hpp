@@ -11,6 +11,7 @@
 #include <ringfuse/launch/output/json_record.hpp>
 #include <ringfuse/launch/profile/step_times.hpp>
 #include <ringfuse/launch/setup/workload.hpp>
+#include <ringfuse/launch/train/whole_weights.hpp>
 
 namespace ringfuse::launch {
 
@@ -51,16 +52,10 @@ std::optional<EvalResult> evaluate(comm::World& world, const Workload& workload,
                                    const EvalOptions& options);
 
 /// The cause and the remedy for outputs that are not finite, as in "in fp16; the largest weight is ...".
-std::string explain_overflow(const models::Module& model, const PrecisionConfig& precision);
+std::string explain_overflow(const LargestWeight& largest, const PrecisionConfig& precision);
 
-/// Throws a JobError unless the loss is finite.
-void require_finite_loss(const EvalResult& result, const Workload& workload, const PrecisionConfig& precision);
-
-/// The weight of the largest magnitude, where NaN is the largest of all: the first suspect when values overflow.
-struct LargestWeight {
-  std::string tensor;
-  float magnitude = 0;
-};
-LargestWeight find_largest_weight(const models::Module& model);
+/// Collective. Throws a JobError unless the loss is finite.
+void require_finite_loss(comm::World& world, const EvalResult& result, const Workload& workload,
+                         const PrecisionConfig& precision);
 
 }  // namespace ringfuse::launch

@@ -2,7 +2,10 @@
 #include <cmath>
 #include <utility>
 
+#include <ringfuse/comm/engine/collectives.hpp>
 #include <ringfuse/core/ops/view.hpp>
+#include <ringfuse/core/recomputation.hpp>
+#include <ringfuse/launch/setup/sharding.hpp>
 #include <ringfuse/launch/train/forward_backward.hpp>
 #include <ringfuse/launch/train/running_statistics.hpp>
 
@@ -12,6 +15,7 @@ ForwardBackward::ForwardBackward(comm::Engine& engine, const Workload& workload,
                                  const RunConfig& config)
     : engine_(engine),
       model_(*workload.model),
+      shards_(workload.shards.get()),
       optimizer_(optimizer),
       kind_(*config.model.kind),
       autocast_(config.precision.autocast()),
@@ -19,7 +23,8 @@ ForwardBackward::ForwardBackward(comm::Engine& engine, const Workload& workload,
       loss_{static_cast<float>(config.model.label_smoothing), workload.regression_loss},
       loss_plan_(workload.loss_plan),
       global_loss_(engine, kind_, loss_plan_),
-      accumulate_(config.loop.accumulate) {
+      accumulate_(config.loop.accumulate),
+      memory_(config.memory) {
   if (!config.model.sync_batch_norm || model_.statistics().empty() || engine.world().size() == 1) return;
   sum_over_ranks_ = [&engine](const Tensor& sums) {
     const comm::Phase pass = engine.clock().enter(comm::Phase::exchange);
@@ -28,7 +33,7 @@ ForwardBackward::ForwardBackward(comm::Engine& engine, const Workload& workload,
   };
 }
 
-void ForwardBackward::run(std::int64_t step, const data::Batch& batch) const {
+bool ForwardBackward::run(std::int64_t step, const data::Batch& batch) const {
   const Autocast autocast{autocast_};
   comm::World& world = engine_.world();
   // Synchronised batch norm needs every rank in every pass, with samples or without.
@@ -39,12 +44,18 @@ void ForwardBackward::run(std::int64_t step, const data::Batch& batch) const {
   } else {
     run_separately(step, batch, micro_batches);
   }
+  return !latest_recomputation_ || std::exchange(latest_recomputation_, nullptr)->blocks() > 1;
 }
 
 models::Pass ForwardBackward::start_forward(std::int64_t step, const data::Batch& batch, Range rows) const {
   engine_.world().activity().enter("forward");
   engine_.clock().enter(comm::Phase::forward);
-  return {true, dropout_.fork(step), batch.first + rows.begin, sum_over_ranks_};
+  models::Pass pass = training_pass(memory_);
+  pass.random = dropout_.fork(step);
+  pass.first_sample = batch.first + rows.begin;
+  pass.sum_over_ranks = sum_over_ranks_;
+  latest_recomputation_ = pass.recomputation;
+  return pass;
 }
 
 void ForwardBackward::run_backward(const Variable& loss, double share, bool is_last) const {
@@ -72,6 +83,7 @@ void ForwardBackward::run_jointly(std::int64_t step, const data::Batch& batch, s
     return model_.forward(batch.inputs.rows(rows_of(index)), start_forward(step, batch, rows_of(index)));
   };
   const auto loss_for = [&](const Variable& output) {
+    if (shards_ != nullptr) shards_->join();
     return global_loss_(output, batch.labels, batch.first, batch.global_size);
   };
   if (micro_batches == 0) {

@@ -16,8 +16,8 @@ class ForwardBackward {
   ForwardBackward(comm::Engine& engine, const Workload& workload, optim::DistributedOptimizer& optimizer,
                   const RunConfig& config);
 
-  /// Steps count from 0. Gradients are all-reduced while the last micro-batch's backward pass runs.
-  void run(std::int64_t step, const data::Batch& batch) const;
+  /// Steps count from 0. Gradients are reduced while backward runs. Returns false if --recompute found nothing to drop.
+  bool run(std::int64_t step, const data::Batch& batch) const;
 
  private:
   models::Pass start_forward(std::int64_t step, const data::Batch& batch, Range rows) const;
@@ -31,6 +31,7 @@ class ForwardBackward {
 
   comm::Engine& engine_;
   models::Model& model_;
+  optim::ShardedParameters* shards_;  ///< Null without --zero.
   optim::DistributedOptimizer& optimizer_;
   const models::ModelKind& kind_;
   AutocastPolicy autocast_;
@@ -39,6 +40,8 @@ class ForwardBackward {
   const LossPlan& loss_plan_;
   GlobalLoss global_loss_;
   std::int64_t accumulate_;
+  MemoryConfig memory_;
+  mutable std::shared_ptr<Recomputation> latest_recomputation_;
   ops::SumOverRanks sum_over_ranks_;  ///< Set for --sync-bn.
 };
 

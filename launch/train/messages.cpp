@@ -57,8 +57,8 @@ void print_workload(Progress& progress, const Runtime& runtime, const RunConfig&
   std::int64_t parameters = 0;
   std::int64_t frozen = 0;
   for (const NamedParameter& each : workload.model->parameters()) {
-    parameters += each.parameter->value().size();
-    if (each.parameter->is_frozen()) frozen += each.parameter->value().size();
+    parameters += each.parameter->size();
+    if (each.parameter->is_frozen()) frozen += each.parameter->size();
   }
   const comm::World& world = runtime.world();
   progress.print_info(fmt::format("ringfuse {}: {} on {}, device {}", version(), plural(world.size(), "rank"),
@@ -104,11 +104,18 @@ void print_plan(TrainingRun& run, const StopRequests& stop_requests) {
   const RunConfig& config = run.config();
   const TrainingPlan& plan = run.plan();
   const comm::BucketPlan& buckets = run.optimizer().plan();
-  const std::string exchange =
-      fmt::format("; gradients are all-reduced as {} in {} over {}", name_of(buckets.options().wire),
-                  plural(std::ssize(buckets.buckets()), "bucket"), run.runtime().transport());
+  const std::string exchange = fmt::format(
+      "; gradients are {} as {} in {} over {}", run.workload().shards ? "reduce-scattered" : "all-reduced",
+      name_of(buckets.options().wire), plural(std::ssize(buckets.buckets()), "bucket"), run.runtime().transport());
   progress.print_info(fmt::format("run    {} steps of {} samples{}", plan.steps(), plan.full_batch(),
                                   plan.sampler.ranks > 1 ? exchange : ""));
+  if (run.workload().shards) {
+    constexpr std::array sharded{"", "the optimizer's state and the master weights",
+                                 "the optimizer's state, the master weights and the gradients",
+                                 "the optimizer's state, the gradients and all weights"};
+    progress.print_info(
+        fmt::format("zero   {} are sharded over {} ranks", sharded.at(config.memory.zero), plan.sampler.ranks));
+  }
   if (const Workload& workload = run.workload(); workload.data.spec.targets.count() > 0 && !workload.kind->loss) {
     progress.print_info(fmt::format(
         "loss   {}{}; optimizer {}", loss_names.at(static_cast<std::size_t>(workload.regression_loss.kind)),

@@ -51,7 +51,7 @@ class Predictor {
       }
       if (!std::ranges::all_of(rest.first(width), [](float value) { return std::isfinite(value); }))
         throw Error(fmt::format("the prediction for sample {} is not finite {}", name,
-                                explain_overflow(*workload_.model, precision_)));
+                                explain_overflow(find_largest_weight(workload_, nullptr), precision_)));
       format_.append_row(rows, name, rest.first(width));
       rest = rest.subspan(width);
     }

@@ -65,7 +65,13 @@ optim::StepReport ProgramRun::result() {
 }
 
 void ProgramRun::predict(const HostArray& inputs, const std::function<HostArray(std::int64_t values)>& outputs) {
-  if (inputs.samples() == 0) return;
+  run_passes(run_.workload(), [&] {
+    if (inputs.samples() > 0) predict_samples(inputs, outputs);
+  });
+}
+
+void ProgramRun::predict_samples(const HostArray& inputs,
+                                 const std::function<HostArray(std::int64_t values)>& outputs) {
   const NoGrad no_grad;
   const Autocast autocast{config_.precision.autocast()};
   const Tensor batch = batches_.upload_inputs(inputs);
@@ -86,7 +92,8 @@ std::vector<float> ProgramRun::forward_in_pieces(const Tensor& inputs) const {
     values.insert(values.end(), piece.begin(), piece.end());
   }
   if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return values;
-  throw InputError("a prediction is not finite " + explain_overflow(model(), config_.precision));
+  throw InputError("a prediction is not finite " +
+                   explain_overflow(find_largest_weight(run_.workload(), nullptr), config_.precision));
 }
 
 void ProgramRun::check_on_all_ranks(const std::function<void()>& check) {
@@ -95,11 +102,10 @@ void ProgramRun::check_on_all_ranks(const std::function<void()>& check) {
   world_.activity().enter(between_calls);
 }
 
-void ProgramRun::write_on_first_rank(const std::function<void()>& write, const char* remedy) {
-  world_.run_and_sync_errors([&] {
-    const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
+void ProgramRun::write_on_first_rank(const WeightsUser& write, const char* remedy) {
+  with_whole_weights(world_, run_.workload(), [&](const std::vector<io::TensorToSave>& tensors) {
     try {
-      if (world_.rank() == 0) write();
+      write(tensors);
     } catch (const io::StorageError& error) {
       throw InputError(
           fmt::format("{}. {}", error.cause(), error.is_permanent() ? remedy : "Save again, or to another disk"));
@@ -110,22 +116,17 @@ void ProgramRun::write_on_first_rank(const std::function<void()>& write, const c
 
 void ProgramRun::save(const std::string& path) {
   result();
-  const Workload& workload = run_.workload();
   write_on_first_rank(
-      [&] { models::save_weights(model(), *workload.kind, path, workload.blueprint.size, workload.metadata); },
+      [&](const std::vector<io::TensorToSave>& tensors) {
+        io::write_safetensors(path, tensors, weights_metadata(run_.workload()));
+      },
       "Name a file in a folder that exists and has room");
 }
 
 void ProgramRun::save_in_folder() {
-  const Workload& workload = run_.workload();
-  const auto write = [&] {
-    RunFolder& folder = *run_.folder();
-    std::int64_t bytes = 0;
-    for (const NamedParameter& each : model().parameters()) bytes += each.parameter->value().bytes();
-    const std::string renamed = folder.save_weights(bytes, [&](const io::BeforeCommit& before_commit) {
-      models::save_weights(model(), *workload.kind, folder.path_of(weights_name), workload.blueprint.size,
-                           workload.metadata, before_commit);
-    });
+  const auto write = [&](const std::vector<io::TensorToSave>& tensors) {
+    const std::string renamed =
+        run_.folder()->save_weights({tensors, weights_metadata(run_.workload()), config_.memory.largest_weight_file()});
     // A resumed run is expected to find its own earlier weights.
     if (!renamed.empty() && first_step_ == 0) run_.progress().warn(renamed);
   };

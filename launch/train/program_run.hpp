@@ -7,6 +7,7 @@
 #include <ringfuse/launch/train/host_batches.hpp>
 #include <ringfuse/launch/train/running_statistics.hpp>
 #include <ringfuse/launch/train/training_run.hpp>
+#include <ringfuse/launch/train/whole_weights.hpp>
 
 namespace ringfuse::launch {
 
@@ -35,13 +36,15 @@ class ProgramRun {
  private:
   models::Model& model() const { return *run_.workload().model; }
 
+  void predict_samples(const HostArray& inputs, const std::function<HostArray(std::int64_t values)>& outputs);
+
   /// The outputs of a built-in model, whose memory does not grow with the samples. Throws InputError unless they are
   /// finite.
   std::vector<float> forward_in_pieces(const Tensor& inputs) const;
 
   /// Collective. Runs `write` on rank 0. Throws a JobError of bad input if the disk fails, so that the program may go
   /// on.
-  void write_on_first_rank(const std::function<void()>& write, const char* remedy);
+  void write_on_first_rank(const WeightsUser& write, const char* remedy);
 
   /// Collective. Writes model.safetensors to --out, so that --init takes that folder.
   void save_in_folder();

@@ -44,7 +44,7 @@ void print_resumption(Progress& progress, const Checkpoint& checkpoint, const Tr
 /// A program's own model is known only by its name, so it may have lost a layer since the checkpoint.
 void check_no_tensor_is_left_over(const Checkpoint& checkpoint, const models::Module& model) {
   std::set<std::string> names;
-  for (const StateTensor& each : model_state(model)) names.insert(each.info.name);
+  for (const NamedParameter& each : model.parameters()) names.insert(each.name);
   for (const io::TensorInfo& each : statistics_infos(model)) names.insert(each.name);
   const io::SafetensorsFile weights = open_checkpoint_file(checkpoint, checkpoint_weights_name);
   for (const auto& [name, entry] : weights.entries()) {
@@ -53,6 +53,21 @@ void check_no_tensor_is_left_over(const Checkpoint& checkpoint, const models::Mo
         fmt::format("{} has the tensor {}, but the model does not. Restore that layer, or choose another --out",
                     checkpoint.path.string(), name));
   }
+}
+
+/// Collective. Each rank reads its own parts, whichever ranks and stage the checkpoint is from.
+void restore_shards(comm::World& world, const Workload& workload, const optim::DistributedOptimizer& optimizer,
+                    const Checkpoint* on_rank_0, const Manifest& manifest) {
+  const Checkpoint checkpoint{world.broadcast(on_rank_0 != nullptr ? on_rank_0->path.string() : "", 0),
+                              manifest,
+                              {checkpoint_weights_name, checkpoint_optimizer_name}};
+  world.run_and_sync_errors([&] {
+    const comm::Activity::Scope reading = world.activity().enter_long_phase("the resumption");
+    read_own_parts(open_checkpoint_file(checkpoint, checkpoint_weights_name),
+                   model_state(*workload.model, workload.shards.get()));
+    read_own_parts(open_checkpoint_file(checkpoint, checkpoint_optimizer_name),
+                   optimizer_state(optimizer, *workload.model));
+  });
 }
 
 }  // namespace
@@ -80,10 +95,10 @@ io::Metadata read_resumed_metadata(comm::World& world, const std::string& out) {
     const comm::Activity::Scope reading = world.activity().enter_long_phase("the opening of --out");
     try {
       const std::optional<Checkpoint> newest = CheckpointStore(out).find_newest().intact;
-      const io::SafetensorsFile weights = newest ? open_checkpoint_file(*newest, checkpoint_weights_name)
-                                                 : io::SafetensorsFile(std::filesystem::path(out) / weights_name);
-      if (!weights.metadata().contains(models::weights_format_key)) return;
-      for (const auto& [key, value] : weights.metadata()) texts.insert(texts.end(), {key, value});
+      const io::Metadata found = newest ? open_checkpoint_file(*newest, checkpoint_weights_name).metadata()
+                                        : io::SafetensorsSet(out).metadata();
+      if (!found.contains(models::weights_format_key)) return;
+      for (const auto& [key, value] : found) texts.insert(texts.end(), {key, value});
     } catch (const io::StorageError&) {
       throw;
     } catch (const Error&) {
@@ -96,9 +111,10 @@ io::Metadata read_resumed_metadata(comm::World& world, const std::string& out) {
   return metadata;
 }
 
-RunTotals resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& plan, const models::Module& model,
+RunTotals resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& plan, const Workload& workload,
                      optim::DistributedOptimizer& optimizer, Progress& progress) {
   world.activity().enter("the resumption");
+  const models::Module& model = *workload.model;
   const ResumePoint start = folder != nullptr ? folder->take_resume_point() : ResumePoint();
   const CheckpointStore::SearchResult& search = start.search;
   const Checkpoint* checkpoint = search.intact ? &*search.intact : nullptr;
@@ -108,8 +124,12 @@ RunTotals resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& 
     world.run_and_sync_errors([&] {
       if (checkpoint != nullptr) check_no_tensor_is_left_over(*checkpoint, model);
     });
-    restore_tensors(world, model_state(model), checkpoint, checkpoint_weights_name);
-    restore_tensors(world, optimizer_state(optimizer, model), checkpoint, checkpoint_optimizer_name);
+    if (workload.shards) {
+      restore_shards(world, workload, optimizer, checkpoint, manifest);
+    } else {
+      restore_tensors(world, model_state(model, nullptr), checkpoint, checkpoint_weights_name);
+      restore_tensors(world, optimizer_state(optimizer, model), checkpoint, checkpoint_optimizer_name);
+    }
     restore_statistics(world, model, checkpoint, plan.statistics_differ && manifest.ranks == world.size());
     optimizer.resume(manifest.counters, manifest.ranges);
   }

@@ -16,7 +16,7 @@ io::Metadata read_resumed_metadata(comm::World& world, const std::string& out);
 
 /// Collective. Restores the model and the optimizer from the folder's newest intact checkpoint, and prepares the folder
 /// for the steps after it. Prints what it did, and what has changed since. Returns the totals of the earlier steps.
-RunTotals resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& plan, const models::Module& model,
+RunTotals resume_run(comm::World& world, RunFolder* folder, const TrainingPlan& plan, const Workload& workload,
                      optim::DistributedOptimizer& optimizer, Progress& progress);
 
 }  // namespace ringfuse::launch

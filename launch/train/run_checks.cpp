@@ -61,8 +61,7 @@ void check_batch_norm_input(const RunConfig& config, const Workload& workload, c
   const Autocast autocast{config.precision.autocast()};
   Shape one = workload.blueprint.input;
   one.insert(one.begin(), 1);
-  model.forward(
-      Tensor::zeros(model.parameters().front().parameter->value().device(), one, config.precision.input_type()), {});
+  model.forward(Tensor::zeros(model.device(), one, config.precision.input_type()), {});
   for (const auto& [layer, running] : model.statistics()) {
     const auto trains = [&, &name = layer](const NamedParameter& each) {
       return models::is_within(each.name, name) && !each.parameter->is_frozen();
@@ -76,12 +75,12 @@ void check_batch_norm_input(const RunConfig& config, const Workload& workload, c
 }
 
 void check_run_succeeded(const Workload& workload, const TrainingPlan& plan, std::int64_t steps,
-                         std::int64_t skipped_steps, std::int64_t skipped_samples, const StepLog& log) {
+                         std::int64_t skipped_steps, std::int64_t skipped_samples, const StepLog& log,
+                         const LargestWeight& largest) {
   if (skipped_samples > 0 && log.latest_loss() == 0 && std::isnan(log.losses().first))
     throw InputError("every training image of this run is corrupt. Copy them again, or convert them to JPEG or PNG");
   check_skipped_steps(plan, steps, skipped_steps, log);
   // A run can end before the optimizer has seen enough to give up on it.
-  const LargestWeight largest = find_largest_weight(*workload.model);
   const bool fits =
       plan.distributed.compute_type == DType::fp16 ? largest.magnitude <= 65504 : std::isfinite(largest.magnitude);
   if (!fits || log.bad_losses_in_a_row() >= 2) {

@@ -1,22 +1,15 @@
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 
 #include <ringfuse/core/device.hpp>
+#include <ringfuse/core/machine.hpp>
 #include <ringfuse/launch/train/summary.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
 /// Not from getrusage, whose figure starts at the size of the process that forked this one.
-double peak_rss_mib() {
-  std::ifstream status("/proc/self/status");
-  double kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:" && status >> kibibytes) break;
-  }
-  return kibibytes / 1024;
-}
+double peak_rss_mib() { return static_cast<double>(process_bytes("VmHWM")) / (1 << 20); }
 
 double rounded(double value, double per_unit) { return std::round(value * per_unit) / per_unit; }
 
@@ -53,6 +46,8 @@ JsonRecord summarize(const Runtime& runtime, const RunConfig& config, const Data
                      {"device", device.kind()},
                      {"device_description", device.description()},
                      {"amp", std::string(name_of(config.precision.compute_type()))},
+                     {"zero", std::int64_t{config.memory.stage_on(world.size())}},
+                     {"recompute", config.memory.recomputes},
                      {"global_batch", outcome.global_batch},
                      {"steps", outcome.steps},
                      {"skipped_steps", outcome.skipped_steps},

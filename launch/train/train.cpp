@@ -12,7 +12,6 @@
 #include <ringfuse/launch/train/step_loop.hpp>
 #include <ringfuse/launch/train/summary.hpp>
 #include <ringfuse/launch/train/train.hpp>
-#include <ringfuse/models/weights.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -41,7 +40,7 @@ ExitStatus report_finished(TrainingRun& run) {
   run.progress().print(fmt::format("this run is already finished; its results are in {}", run.plan().out.string()));
   with_folder(run, [&](const RunFolder& folder) {
     const std::filesystem::path weights = folder.path_of(weights_name);
-    if (!io::path_exists(weights))
+    if (!io::path_exists(weights) && !io::path_exists(folder.path_of(weights_index_name)))
       run.progress().warn(fmt::format("{} is gone. To make it again, remove summary.json", weights.string()));
   });
   return status_done;
@@ -82,17 +81,15 @@ void save_breakdown(Progress& progress, const RunFolder& folder, const Measureme
   save_optional(progress, folder, breakdown_name, to_json(measurement));
 }
 
-void save_weights(Progress& progress, RunFolder& folder, const Workload& workload) {
-  const std::filesystem::path path = folder.path_of(weights_name);
-  std::int64_t bytes = 0;
-  for (const NamedParameter& each : workload.model->parameters()) bytes += each.parameter->value().bytes();
-  warn_if_any(progress, folder.save_weights(bytes, [&](const io::BeforeCommit& before_commit) {
-    models::save_weights(*workload.model, *workload.kind, path, workload.blueprint.size, workload.metadata,
-                         before_commit);
-  }));
+void save_weights(TrainingRun& run, const std::vector<io::TensorToSave>& tensors) {
+  Progress& progress = run.progress();
+  RunFolder& folder = *run.folder();
+  const Workload& workload = run.workload();
+  const WeightFiles files(tensors, weights_metadata(workload), run.config().memory.largest_weight_file());
+  warn_if_any(progress, folder.save_weights(files));
   if (!workload.data.spec.class_names.empty())
     warn_if_any(progress, folder.save(classes_name, format_class_lines(workload.data)));
-  progress.print(fmt::format("saved {}", path.string()));
+  progress.print(fmt::format("saved {}", folder.path_of(files.main_name()).string()));
 }
 
 /// Collective. Saves the weights of a run that has ended, or throws if they are of no use.
@@ -100,6 +97,8 @@ void check_and_save(TrainingRun& run, const Outcome& outcome, const Measurement&
   Progress& progress = run.progress();
   average_statistics(run.runtime().engine(), *run.workload().model);
   const std::vector<optim::TensorRanges> ranges = run.optimizer().gradient_ranges();
+  comm::World& world = run.runtime().world();
+  const LargestWeight largest = find_largest_weight(run.workload(), &world);
   with_folder(run, [&](RunFolder& folder) {
     if (!ranges.empty()) {  // First, since they may show why the run failed.
       progress.print_lines(format_range_table(ranges, run.plan().distributed.scales_loss()));
@@ -107,7 +106,7 @@ void check_and_save(TrainingRun& run, const Outcome& outcome, const Measurement&
     }
     try {
       check_run_succeeded(run.workload(), run.plan(), outcome.steps, outcome.skipped_steps,
-                          outcome.totals.skipped_samples, run.log());
+                          outcome.totals.skipped_samples, run.log(), largest);
     } catch (const optim::Diverged& error) {
       run.report_divergence(error);
     }
@@ -118,8 +117,9 @@ void check_and_save(TrainingRun& run, const Outcome& outcome, const Measurement&
                                 losses.recent, losses.lowest, losses.peak,
                                 folder.record_divergence(losses.healthy_until)));
     }
-    save_weights(progress, folder, run.workload());
   });
+  with_whole_weights(world, run.workload(),
+                     [&](const std::vector<io::TensorToSave>& tensors) { save_weights(run, tensors); });
 }
 
 void report_early_stop(TrainingRun& run) {
@@ -137,7 +137,8 @@ ExitStatus train(comm::World& world, const RunConfig& config) {
   Runtime runtime(world, config);
   TrainingRun run(runtime, config);
   Progress& progress = run.progress();
-  world.run_and_sync_errors([&] { check_batch_norm_input(config, run.workload(), run.plan()); });
+  world.run_and_sync_errors(
+      [&] { run_passes(run.workload(), [&] { check_batch_norm_input(config, run.workload(), run.plan()); }); });
   check_validation_flags(run);
   if (!run.open_folder()) return report_finished(run);
   with_folder(run, [&](RunFolder& folder) {

@@ -46,7 +46,7 @@ TrainingRun::TrainingRun(Runtime& runtime, const RunConfig& config)
       workload_(load_for_training(runtime, config)),
       plan_(agree_on_plan(world_, config, workload_)),
       optimizer_(runtime.start_engine(), {workload_.model->parameters().begin(), workload_.model->parameters().end()},
-                 make_optimizer(plan_.hyperparameters), plan_.distributed),
+                 make_optimizer(plan_.hyperparameters), plan_.distributed, workload_.shards.get()),
       passes_(runtime.engine(), workload_, optimizer_, config),
       throughput_{.tokens_per_sample = workload_.sequence_length} {}
 
@@ -57,7 +57,7 @@ bool TrainingRun::open_folder() {
                            .allowed = {.warmup_follows_length = !config_.optimizer.warmup_steps},
                            .keep_checkpoints = config_.checkpoint.keep,
                            .loss_may_rise = config_.data.trainer_samples.has_value()};
-  folder_ = open_run_folder(world_, request, is_finished);
+  folder_ = open_run_folder(world_, request, is_finished, /*is_shared=*/workload_.shards && !config_.checkpoint.is_off);
   return !is_finished;
 }
 
@@ -67,7 +67,7 @@ StopRequests& TrainingRun::enable_stop_requests() {
 }
 
 void TrainingRun::start() {
-  earlier_ = resume_run(world_, folder_.get(), plan_, *workload_.model, optimizer_, progress_);
+  earlier_ = resume_run(world_, folder_.get(), plan_, workload_, optimizer_, progress_);
   validations_ = earlier_.validations;
   first_step_ = steps_ = optimizer_.counters().steps;
   checkpointer_.emplace(world_, config_, workload_, plan_, optimizer_, folder_.get(), progress_);
@@ -88,7 +88,9 @@ void TrainingRun::step(const data::Batch& batch, bool is_full_batch, const Loade
   Device& device = runtime_.device();
   loader_ = loader;
   if (batch.global_size == 0 || batch.known_fraction == 0) log().expect_no_loss(steps_ + 1);
-  passes_.run(steps_, batch);
+  if (!passes_.run(steps_, batch) && steps_ == first_step_)
+    progress_.warn(fmt::format("--recompute has no effect, since {} has fewer than two blocks{}", workload_.kind->name,
+                               workload_.kind->is_own ? ". Run its layers through pass.run_block" : ""));
   if (steps_ == first_step_) print_attention_path(progress_, device);
   if (throughput_.flops_per_sample == 0 && batch.size() > 0)
     throughput_.flops_per_sample =

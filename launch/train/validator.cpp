@@ -12,10 +12,6 @@ namespace {
 
 constexpr std::size_t max_logged_targets = 1000;
 
-io::Metadata weights_metadata(const Workload& workload) {
-  return models::complete_metadata(*workload.kind, workload.blueprint.size, workload.metadata);
-}
-
 JsonRecord scores_of(const EvalResult& result) {
   JsonRecord scores{{"loss", result.loss}};
   if (result.accuracy) scores.emplace_back("accuracy", *result.accuracy);
@@ -124,9 +120,10 @@ bool Validator::record(const EvalResult& result) {
     line.emplace_back("seconds", std::round(1000 * run_.own_totals().seconds) / 1000);
     run_.folder()->log_validation(line);
     run_.log().add_events(step, "validation/", scores);
-    const Workload& workload = run_.workload();
-    if (is_best)
-      best_->offer({step, result.loss}, models::tensors_to_save(*workload.model, weights_metadata(workload)));
+  });
+  with_whole_weights(world_, run_.workload(), [&](const std::vector<io::TensorToSave>& tensors) {
+    if (!best_) return;
+    if (is_best) best_->offer({step, result.loss}, tensors, /*may_wait=*/!run_.workload().shards);
     best_->flush_if_cheap();
   });
   return is_best;
@@ -151,7 +148,7 @@ std::optional<EvalResult> Validator::validate_final() {
     const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
     if (best_) best_->finish();
   });
-  require_finite_loss(*result, run_.workload(), run_.config().precision);
+  require_finite_loss(world_, *result, run_.workload(), run_.config().precision);
   run_.log().add_events(run_.steps(), "test/", scores_of(*result));
   return result;
 }

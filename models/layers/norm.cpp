@@ -1,3 +1,4 @@
+#include <ringfuse/core/recomputation.hpp>
 #include <ringfuse/models/layers/norm.hpp>
 
 namespace ringfuse::models {
@@ -59,6 +60,11 @@ Variable BatchNorm::forward_onto(const ops::DeferredBatchNorm& residual, const V
 ops::BatchNormOptions BatchNorm::start(const Variable& input, const Pass& pass, ops::Activation activation) {
   const bool training = pass.training && !(weight_.is_frozen() && bias_.is_frozen());
   if (input.value().size() > 0) running_.pixels = input.value().size() / input.shape().at(0) / running_.mean.size();
+  if (training && Recomputation::is_repeating()) {  // The first pass has updated the running statistics.
+    const Tensor unused = Tensor::zeros(input.device(), {2, running_.mean.size()});
+    const Shape& shape = running_.mean.shape();
+    return {unused.view(0, shape), unused.view(shape[0], shape), training, pass.sum_over_ranks, {}, activation};
+  }
   if (training) ++running_.batches;
   if (training && !pass.sum_over_ranks) running_.new_samples += input.shape().at(0);
   return {running_.mean, running_.variance, training, pass.sum_over_ranks, {}, activation};

@@ -37,8 +37,8 @@ class PlainOptimizer {
       : parameters_(parameters),
         flat_(parameters, plan, Tensor::zeros(device, {plan.size()}), DType::fp32),
         scaler_(device, {}),
-        norm_(device, flat_.target(nullptr).segment_count, /*clip_norm=*/0) {
-    sgd_.prepare(flat_.weights(), std::ssize(parameters), flat_.target(nullptr).segment_count);
+        norm_(device, flat_.layout(), /*clip_norm=*/0) {
+    sgd_.prepare(flat_.weights(), flat_.layout());
   }
 
   void step(const Variable& loss) {

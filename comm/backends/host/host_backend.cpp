@@ -165,24 +165,35 @@ class HostBackend final : public Backend {
     return blocks;
   }
 
+  bool is_one_shared_node() const { return shared_memory_ && nodes_.size() == 1; }
+
   Task reduce_scatter(const Work& work) {
     const std::vector<Range> blocks = blocks_of(work.send_counts, 1);
     const Reduction reduction(work.arithmetic, group_.size(), work.pieces, blocks[group_.position()].begin);
-    co_await ring_reduce_scatter(group_, reduction, blocks);
+    if (is_one_shared_node() && reduction.elements_in(tuning_.slot_bytes) >= group_.size()) {
+      co_await shared_memory_->reduce_scatter(reduction, blocks);
+    } else {
+      co_await ring_reduce_scatter(group_, reduction, blocks);
+    }
   }
 
   Task all_gather(const Work& work) {
     const std::vector<Range> blocks = blocks_of(work.receive_counts, size_of(work.arithmetic.type));
     const std::int64_t bytes = std::ranges::max(blocks, {}, &Range::end).end();
-    // A small all-gather is faster as a sum with zeros, which takes log N steps rather than N.
-    const bool sums = group_.size() > 4 && ring_or_doubling(group_.size(), bytes) == Algorithm::doubling;
-    if (sums) std::fill_n(output_of(work), bytes, std::byte{});
     const Range own = blocks[group_.position()];
-    std::copy_n(input_of(work), own.size, output_of(work) + own.begin);
-    if (!sums) {
+    if (input_of(work) != output_of(work) + own.begin)
+      std::copy_n(input_of(work), own.size, output_of(work) + own.begin);
+    if (is_one_shared_node()) {
+      co_await shared_memory_->all_gather(output_of(work), blocks);
+      co_return;
+    }
+    if (group_.size() <= 4 || ring_or_doubling(group_.size(), bytes) == Algorithm::ring) {
       co_await ring_all_gather(group_, output_of(work), blocks);
       co_return;
     }
+    // A small all-gather is faster as a sum with zeros, which takes log N steps rather than N.
+    std::fill_n(output_of(work), own.begin, std::byte{});
+    std::fill_n(output_of(work) + own.end(), bytes - own.end(), std::byte{});
     const Piece whole{output_of(work), output_of(work), bytes};
     const Reduction sum({DType::uint8, DType::uint8}, group_.size(), {&whole, 1});
     PipelineProgress pipeline;

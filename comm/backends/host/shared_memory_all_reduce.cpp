@@ -7,6 +7,18 @@
 // reduced and unpacked while it is in cache, and the node works on some rounds while others cross the network.
 
 namespace ringfuse::comm::host {
+namespace {
+
+std::int64_t rounds_for(std::span<const Range> blocks, std::int64_t piece_size) {
+  return divide_up(std::ranges::max(blocks, {}, &Range::size).size, piece_size);
+}
+
+Range piece_of(Range block, std::int64_t round, std::int64_t piece_size) {
+  const std::int64_t done = std::min(round * piece_size, block.size);
+  return {block.begin + done, std::min(piece_size, block.size - done)};
+}
+
+}  // namespace
 
 /// A range of a reduction, cut into rounds that each fit a slot.
 class SharedMemoryAllReduce::Rounds {
@@ -73,6 +85,62 @@ Task SharedMemoryAllReduce::all_reduce(const Reduction& reduction, RingGroup* ra
     stages.push_back(post_partials(rounds, pipeline));
     stages.push_back(unpack_results(rounds, /*includes_own=*/true));
     co_await stages;
+  }
+}
+
+// In each round a rank's slot has a piece of every rank's block.
+Task SharedMemoryAllReduce::reduce_scatter(const Reduction& reduction, std::span<const Range> blocks) {
+  const std::int64_t piece_size = reduction.elements_in(layout_.slot_bytes) / layout_.ranks;
+  std::vector<Task> stages;
+  stages.push_back(post_blocks(reduction, blocks, piece_size));
+  stages.push_back(reduce_own_block(reduction, blocks, piece_size));
+  co_await stages;
+}
+
+Task SharedMemoryAllReduce::post_blocks(const Reduction& reduction, std::span<const Range> blocks,
+                                        std::int64_t piece_size) {
+  for (std::int64_t round = 0; round < rounds_for(blocks, piece_size); ++round) {
+    co_await [&] { return inputs_.can_post(); };
+    for (int rank = 0; rank < layout_.ranks; ++rank)
+      reduction.pack(piece_of(blocks[rank], round, piece_size),
+                     inputs_.own_slot() + reduction.bytes_of(rank * piece_size));
+    inputs_.post();
+  }
+}
+
+Task SharedMemoryAllReduce::reduce_own_block(const Reduction& reduction, std::span<const Range> blocks,
+                                             std::int64_t piece_size) {
+  for (std::int64_t round = 0; round < rounds_for(blocks, piece_size); ++round) {
+    co_await [&] { return inputs_.can_read(); };
+    const Range own = piece_of(blocks[layout_.own], round, piece_size);
+    reduce_slots(reduction, {own.begin - layout_.own * piece_size, 0}, own, nullptr);
+  }
+}
+
+Task SharedMemoryAllReduce::all_gather(std::byte* whole, std::span<const Range> blocks) {
+  std::vector<Task> stages;
+  stages.push_back(post_own_block(whole, blocks));
+  stages.push_back(copy_other_blocks(whole, blocks));
+  co_await stages;
+}
+
+Task SharedMemoryAllReduce::post_own_block(const std::byte* whole, std::span<const Range> blocks) {
+  for (std::int64_t round = 0; round < rounds_for(blocks, layout_.slot_bytes); ++round) {
+    co_await [&] { return results_.can_post(); };
+    const Range own = piece_of(blocks[layout_.own], round, layout_.slot_bytes);
+    std::copy_n(whole + own.begin, own.size, results_.own_slot());
+    results_.post();
+  }
+}
+
+Task SharedMemoryAllReduce::copy_other_blocks(std::byte* whole, std::span<const Range> blocks) {
+  for (std::int64_t round = 0; round < rounds_for(blocks, layout_.slot_bytes); ++round) {
+    co_await [&] { return results_.can_read(); };
+    for (int rank = 0; rank < layout_.ranks; ++rank) {
+      const Range piece = piece_of(blocks[rank], round, layout_.slot_bytes);
+      if (rank != layout_.own) std::copy_n(results_.slot_of(rank), piece.size, whole + piece.begin);
+    }
+    results_.release();
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include <ringfuse/comm/backends/host/reduction.hpp>
@@ -36,6 +37,11 @@ class SharedMemoryAllReduce {
   /// The hierarchical all-reduce. `rail` is this rank's rail, or null if it is on none.
   Task all_reduce(const Reduction& reduction, RingGroup* rail, AcrossNodes across_nodes);
 
+  /// The two halves of a single node's all-reduce. `blocks` has each rank's part: in elements for the reduce-scatter,
+  /// and in bytes for the all-gather, whose own block must already be in `whole`.
+  Task reduce_scatter(const Reduction& reduction, std::span<const Range> blocks);
+  Task all_gather(std::byte* whole, std::span<const Range> blocks);
+
  private:
   class Rounds;
 
@@ -45,6 +51,10 @@ class SharedMemoryAllReduce {
   Task reduce_into_partials(const Rounds& rounds, PipelineProgress& pipeline);
   Task post_partials(const Rounds& rounds, const PipelineProgress& pipeline);
   Task unpack_results(const Rounds& rounds, bool includes_own);
+  Task post_blocks(const Reduction& reduction, std::span<const Range> blocks, std::int64_t piece_size);
+  Task reduce_own_block(const Reduction& reduction, std::span<const Range> blocks, std::int64_t piece_size);
+  Task post_own_block(const std::byte* whole, std::span<const Range> blocks);
+  Task copy_other_blocks(std::byte* whole, std::span<const Range> blocks);
   void reduce_slots(const Reduction& reduction, Range round, Range part, std::byte* wire);
 
   std::shared_ptr<std::byte> memory_;

@@ -54,11 +54,10 @@ KernelCheck optimizer_check(std::string name, typename Optimizer::Options option
             const Tensor gradients = Tensor::empty(device, {plan.size()});
             const optim::FlatParameters flat(std::vector<NamedParameter>{{"matrix", &matrix}, {"bias", &bias}}, plan,
                                              gradients, type);
-            const std::int64_t segments = flat.target(nullptr).segment_count;
             optim::GradientScaler scaler(device, {optim::GradientScaler::Mode::dynamic, 4, {1, 8}});
-            const optim::GradientNorm norm(device, segments, /*clip_norm=*/1);
+            const optim::GradientNorm norm(device, flat.layout(), /*clip_norm=*/1);
             Optimizer optimizer(options);
-            optimizer.prepare(flat.weights(), 2, segments);
+            optimizer.prepare(flat.weights(), flat.layout());
             const kernels::UpdateTarget target = flat.target(scaler.device_state());
             for (const std::int64_t step : {1, 2}) {
               gradients.copy_from(in.values({plan.size()}));
