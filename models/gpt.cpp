@@ -136,7 +136,7 @@ class Gpt final : public CachingModel {
 
   Variable features(const Tensor& input, const Pass& pass) const {
     Residual x{ops::dropout(ops::embedding(input, tokens_.variable(), positions_.variable()), pass.dropout(dropout_))};
-    for (const Block* block : blocks_) x = pass.run_block(&Block::forward, block, x);
+    for (const Block* block : blocks_) x = pass.run_block(&Block::forward, block, x.for_block(pass));
     return x.normalize(*ln_f_);
   }
 

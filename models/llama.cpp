@@ -88,7 +88,7 @@ class Llama final : public CachingModel {
       x.stream = ops::where(is_padding, ops::detach(x.stream), x.stream);
     }
     const ops::RotaryTables tables = ops::rotary_tables(frequencies_, {0, input.shape()[1]}, config_.rope.scale);
-    for (const LlamaLayer* layer : layers_) x = pass.run_block(&LlamaLayer::forward, layer, x, tables);
+    for (const LlamaLayer* layer : layers_) x = pass.run_block(&LlamaLayer::forward, layer, x.for_block(pass), tables);
     return x.normalize(*norm_);
   }
 

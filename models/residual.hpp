@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include <ringfuse/core/ops/elementwise.hpp>
 #include <ringfuse/core/ops/norm.hpp>
+#include <ringfuse/models/module.hpp>
 
 namespace ringfuse::models {
 
@@ -19,6 +21,11 @@ struct Residual {
     const ops::SumAndNorm both = norm.add_and_forward(stream, std::exchange(branch, {}));
     stream = both.sum;
     return both.norm;
+  }
+
+  /// The same as an input of `pass.run_block`. With --recompute that keeps it, so the branch is added first.
+  Residual for_block(const Pass& pass) const {
+    return pass.recomputation && branch ? Residual{ops::add(stream, branch)} : *this;
   }
 };
 

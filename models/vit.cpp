@@ -76,7 +76,8 @@ class Vit final : public PatchModel {
 
   Variable forward(const Tensor& images, Pass pass) override {
     Residual x{ops::dropout(embed(images), pass.dropout(config_.dropout))};
-    for (const VitLayer* layer : layers_) x = pass.run_block(&VitLayer::forward, layer, x, layer == layers_.back());
+    for (const VitLayer* layer : layers_)
+      x = pass.run_block(&VitLayer::forward, layer, x.for_block(pass), layer == layers_.back());
     return classifier_->forward(x.normalize(*norm_));
   }
 
