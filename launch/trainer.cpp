@@ -47,13 +47,14 @@ template <class Value>
 std::vector<Value> predict_on(launch::ProgramRun& run, std::span<const Value> inputs) {
   std::vector<Value> outputs;
   serve_program([&] {
-    const HostArray array = inputs_of(inputs, run.form());
-    run.predict(array, [&](std::int64_t values) {
-      outputs.resize(values);
-      // A model with a loss of its own need not even give each sample as many values.
-      const std::int64_t rows = values % array.samples() == 0 ? array.samples() : 1;
-      return array_of(outputs.data(), rows, {values / rows});
-    });
+    HostArray array;
+    run.predict([&] { return array = inputs_of(inputs, run.form()); },
+                [&](std::int64_t values) {
+                  outputs.resize(values);
+                  // A model with a loss of its own need not even give each sample as many values.
+                  const std::int64_t rows = values % array.samples() == 0 ? array.samples() : 1;
+                  return array_of(outputs.data(), rows, {values / rows});
+                });
   });
   return outputs;
 }

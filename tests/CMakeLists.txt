@@ -112,7 +112,8 @@ ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
   comm/watchdog/watchdog_test.cpp
   comm/world_test.cpp
   core/data/datasets/loader_test.cpp
-  optim/distributed_optimizer_test.cpp)
+  optim/distributed_optimizer_test.cpp
+  optim/sharding_test.cpp)
 
 # State machines and arithmetic, on simulated ranks.
 ringfuse_add_tests(simulated LIBRARIES ringfuse::optim SOURCES
@@ -172,12 +173,13 @@ ringfuse_add_tests(mpirun LIBRARIES nlohmann_json::nlohmann_json SOURCES
   launch/train/stall_test.cpp
   launch/train/training_test.cpp)
 add_dependencies(mpirun_tests ringfuse ranks)
-foreach(name failed_runs predict regression validator)
+foreach(name failed_runs predict regression sharding validator)
   ringfuse_add_pytest(Launch.${name} launch/train/test_${name}.py mpirun)
 endforeach()
 if(TARGET ringfuse_hdf5)
   ringfuse_add_pytest(Launch.fields launch/train/test_fields.py mpirun)
 endif()
+ringfuse_add_pytest(Launch.estimate launch/tools/test_estimate.py mpirun)
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
 
 ringfuse_add_pytest(Pretrained.unet models/test_unet.py pretrained)

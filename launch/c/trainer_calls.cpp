@@ -153,10 +153,14 @@ ringfuse_status ringfuse_trainer_result(ringfuse_trainer* trainer, ringfuse_step
 ringfuse_status ringfuse_trainer_predict(ringfuse_trainer* trainer, const ringfuse_buffer* inputs,
                                          const ringfuse_buffer* outputs) {
   return status_without_lock(trainer, [&](launch::ProgramRun& run) {
-    const launch::HostArray from = trainer->layout.inputs(inputs);
-    const launch::HostArray to = trainer->layout.outputs(outputs, from);
-    run.predict(from, [&](std::int64_t values) {
-      if (values == ringfuse::element_count(to.shape)) return launch::HostArray(to);
+    launch::HostArray to;
+    const auto describe = [&] {
+      launch::HostArray from = trainer->layout.inputs(inputs);
+      to = trainer->layout.outputs(outputs, from);
+      return from;
+    };
+    run.predict(describe, [&](std::int64_t values) {
+      if (values == ringfuse::element_count(to.shape)) return to;
       throw ringfuse::Error(
           fmt::format("the model gives {} values for outputs of {}", values, ringfuse::to_string(to.shape)));
     });

@@ -106,8 +106,8 @@ void watch_memory(Device& device, const RunConfig& config, const Workload& workl
     return std::async(std::launch::async, advise).get();
   });
 
-  // A program's own model may count on how often it is built.
-  if (is_on_gpu || (workload.kind->is_own && config.memory.zero == 0) || config.data.trainer_samples) return;
+  // A program's own model may keep tensors from a dry run, which it cannot train with.
+  if (is_on_gpu || workload.kind->is_own || config.data.trainer_samples) return;
   const MemoryEstimate sizes = estimator->estimate(estimator->settings());
   const std::int64_t limit = shared_memory_limit();
   const std::int64_t needed = (sizes.total() - sizes.checkpoint) * local_ranks;

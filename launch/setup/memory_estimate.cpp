@@ -16,7 +16,7 @@ namespace ringfuse::launch {
 namespace {
 
 /// What a training process has beyond one that has only opened the data: MPI, the kernels' code, and their workspaces.
-constexpr std::int64_t cpu_runtime_bytes = std::int64_t{24} << 20;
+constexpr std::int64_t cpu_runtime_bytes = std::int64_t{19} << 20;
 
 /// An allowance for the CUDA context, the workspaces of cuBLAS and cuDNN, and NCCL's buffers.
 constexpr std::int64_t gpu_runtime_bytes = std::int64_t{1536} << 20;
@@ -30,8 +30,8 @@ class DryRun {
   DryRun(Device& meta, const RunConfig& config, models::ModelKind kind, const models::Blueprint& plan,
          const models::Recipe& recipe, int ranks)
       : optimizer_(make_optimizer(Hyperparameters(config.optimizer, recipe))) {
-    if (config.memory.stage_on(ranks) > 0) shards_ = shard_model(meta, config, kind, plan, 0, ranks);
     const models::SkipInit skip_init;
+    if (config.memory.stage_on(ranks) > 0) shards_ = shard_model(meta, config, kind, plan, 0, ranks);
     models::Initializer init(meta, Random(0));
     model_ = kind.build(init, plan);
     if (!model_ || model_->parameters().empty())
@@ -98,6 +98,7 @@ MemoryEstimator::MemoryEstimator(const RunConfig& config, const Workload& worklo
       kind_(*workload.kind),
       plan_(workload.blueprint),
       recipe_(choose_recipe(config, workload, 1)),
+      meta_(is_on_gpu ? make_meta_device("cuda", gpu_layout) : make_meta_device("cpu", PreferredLayout())),
       is_on_gpu_(is_on_gpu),
       validates_(workload.data.held_out != nullptr),
       settings_{ranks, config.memory.zero, config.memory.recomputes, config.loop.accumulate},
@@ -112,13 +113,12 @@ MemoryEstimate MemoryEstimator::estimate(const MemorySettings& settings) const {
   config.model.kind = &kind_;
   config.memory.zero = settings.zero;
   config.memory.recomputes = settings.recomputes;
-  const std::unique_ptr<Device> meta =
-      is_on_gpu_ ? make_meta_device("cuda", gpu_layout) : make_meta_device("cpu", PreferredLayout());
-  const DryRun run(*meta, config, kind_, plan_, recipe_, settings.ranks);
+  meta_->memory().empty_cache();
+  const DryRun run(*meta_, config, kind_, plan_, recipe_, settings.ranks);
   const std::int64_t samples = batch_on(settings.ranks);
-  const TrialBatch batch(*meta, kind_, plan_, config.precision, samples);
-  meta->memory().empty_cache();
-  const std::int64_t held_before = meta->memory().usage().held;
+  const TrialBatch batch(*meta_, kind_, plan_, config.precision, samples);
+  meta_->memory().empty_cache();
+  const std::int64_t held_before = meta_->memory().usage().held;
 
   // The pool holds more than is ever in use at once, and only a second step shows how much.
   const Autocast autocast{config.precision.autocast()};
@@ -138,7 +138,10 @@ MemoryEstimate MemoryEstimator::estimate(const MemorySettings& settings) const {
   }
 
   MemoryEstimate sizes = run.sizes();
-  sizes.activations = meta->memory().usage().held - held_before;
+  sizes.activations = meta_->memory().usage().held - held_before;
+  for (const NamedParameter& each : run.model().parameters()) {  // A save has one whole tensor in host memory.
+    if (!is_on_gpu_) sizes.activations = std::max(sizes.activations, each.parameter->size() * size_of(DType::fp32));
+  }
   if (!is_on_gpu_ && !config.checkpoint.is_off && config.memory.stage_on(settings.ranks) == 0)
     sizes.checkpoint = sizes.parameters * size_of(DType::fp32) + sizes.optimizer;
   sizes.program = (is_on_gpu_ ? gpu_runtime_bytes : resident_bytes_ + cpu_runtime_bytes) +

@@ -59,6 +59,7 @@ class MemoryEstimator {
   models::ModelKind kind_;
   models::Blueprint plan_;
   models::Recipe recipe_;
+  std::shared_ptr<Device> meta_;  ///< One for all dry runs, since a program's own model may keep tensors between them.
   bool is_on_gpu_;
   bool validates_;
   MemorySettings settings_;

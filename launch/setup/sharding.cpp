@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 
 #include <ringfuse/core/meta_device.hpp>
 #include <ringfuse/core/recomputation.hpp>
@@ -12,22 +13,23 @@
 namespace ringfuse::launch {
 namespace {
 
-optim::AccessTrace trace_model(Device& meta, const RunConfig& config, const models::ModelKind& kind,
+optim::AccessTrace trace_model(Device& device, const RunConfig& config, const models::ModelKind& kind,
                                const models::Blueprint& plan) {
   using Stage = optim::AccessRecorder::Stage;
   optim::AccessRecorder recorder(config.precision.compute_type());
   std::unique_ptr<models::Model> model;
   {
-    const models::SkipInit skip_init;
+    std::optional<models::SkipInit> skip_init;
+    if (!kind.is_own) skip_init.emplace();
     const models::ParameterHook hook([&](Parameter& parameter) { recorder.add(parameter); });
-    models::Initializer init(meta, config.seed.generator(Seed::Use::weights));
+    models::Initializer init(device, config.seed.generator(Seed::Use::weights));
     model = kind.build(init, plan);
   }
   if (!model || model->parameters().empty()) return recorder.finish({});  // The real build reports it.
   freeze_layers(*model, config.model, config.precision.compute_type());
   try {
     const Autocast autocast{config.precision.autocast()};
-    const TrialBatch batch(meta, kind, plan, config.precision, 2);
+    const TrialBatch batch(device, kind, plan, config.precision, 1);
     recorder.enter(Stage::forward);
     const Variable loss = training_loss(kind, *model, batch.inputs, batch.labels, {}, training_pass(config.memory));
     recorder.enter(Stage::backward);
@@ -57,8 +59,10 @@ models::Pass training_pass(const MemoryConfig& config) {
 
 std::shared_ptr<optim::ShardedParameters> shard_model(Device& device, const RunConfig& config, models::ModelKind& kind,
                                                       const models::Blueprint& plan, int rank, int ranks) {
-  optim::AccessTrace trace =
-      trace_model(*make_meta_device(device.kind(), device.preferred_layout()), config, kind, plan);
+  // A program's own model may keep tensors from this pass, so those must be real.
+  const std::unique_ptr<Device> meta = make_meta_device(device.kind(), device.preferred_layout());
+  optim::AccessTrace trace = trace_model(kind.is_own ? device : *meta, config, kind, plan);
+  device.memory().empty_cache();
   std::int64_t values = 0;
   for (const optim::AccessTrace::TracedTensor& tensor : trace.tensors) values += element_count(tensor.spec.shape);
   const optim::ShardOptions options{config.memory.zero, rank, ranks, config.precision.compute_type(),

@@ -64,8 +64,10 @@ optim::StepReport ProgramRun::result() {
   return last;
 }
 
-void ProgramRun::predict(const HostArray& inputs, const std::function<HostArray(std::int64_t values)>& outputs) {
+void ProgramRun::predict(const std::function<HostArray()>& describe_inputs,
+                         const std::function<HostArray(std::int64_t values)>& outputs) {
   run_passes(run_.workload(), [&] {
+    const HostArray inputs = describe_inputs();
     if (inputs.samples() > 0) predict_samples(inputs, outputs);
   });
 }

@@ -24,7 +24,9 @@ class ProgramRun {
   optim::StepReport result();
 
   /// `outputs` gives the array for that many values. It is not called if there are no samples.
-  void predict(const HostArray& inputs, const std::function<HostArray(std::int64_t values)>& outputs);
+  /// `describe_inputs` may throw, and the other ranks of a sharded model are still served.
+  void predict(const std::function<HostArray()>& describe_inputs,
+               const std::function<HostArray(std::int64_t values)>& outputs);
 
   /// Collective. If `check` throws on any rank, all throw its error.
   void check_on_all_ranks(const std::function<void()>& check);

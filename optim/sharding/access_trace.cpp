@@ -7,7 +7,8 @@ namespace ringfuse::optim {
 
 void AccessRecorder::add(Parameter& parameter) {
   const std::size_t index = values_.size();
-  values_.push_back(parameter.value());
+  if (!zeros_ || zeros_.size() < parameter.size()) zeros_ = Tensor::zeros(parameter.device(), {parameter.size()});
+  values_.push_back(zeros_.view(0, parameter.shape()));
   trace_.tensors.push_back({.spec = {"", parameter.shape()}, .is_frozen = true});
   parameter.shard(*this, index);
   parameter.on_gradient_ready([this, index] { trace_.backward.push_back({index, /*is_gradient=*/true}); });
@@ -37,6 +38,11 @@ Tensor AccessRecorder::value_as(std::size_t index, DType type) {
 
 Tensor AccessRecorder::half_value(std::size_t index) {
   return compute_type_ != DType::fp32 ? value_as(index, compute_type_) : Tensor();
+}
+
+Tensor AccessRecorder::gradient(std::size_t index) {
+  if (!gradients_) gradients_ = Tensor::zeros(zeros_.device(), zeros_.shape());
+  return gradients_.view(0, values_[index].shape());
 }
 
 AccessTrace AccessRecorder::finish(const std::vector<NamedParameter>& parameters) {

@@ -33,7 +33,8 @@ struct AccessTrace {
   std::vector<Access> backward;
 };
 
-/// Records the trace of a model, which should be on the meta device. The model must not be used after it is gone.
+/// Records the trace of a model, which must not be used after it is gone. All parameters share one buffer of zeros, and
+/// all gradients another, so a model of any size can be traced on any device.
 class AccessRecorder final : private ParameterSource {
  public:
   enum class Stage : std::uint8_t { building, evaluation, forward, backward };
@@ -54,12 +55,14 @@ class AccessRecorder final : private ParameterSource {
   Tensor value_as(std::size_t index, DType type) override;
   Tensor half_value(std::size_t index) override;
   void assign(std::size_t /*index*/, const Tensor& /*value*/) override {}
-  Tensor gradient(std::size_t index) override { return values_[index]; }
+  Tensor gradient(std::size_t index) override;
 
   void note_read(std::size_t index, DType type);
 
   DType compute_type_;
   Stage stage_ = Stage::building;
+  Tensor zeros_;
+  Tensor gradients_;
   std::deque<Tensor> values_;
   AccessTrace trace_;
 };

@@ -6,10 +6,12 @@
 #include <fmt/format.h>
 
 #include <ringfuse/comm/backends/mpi/session.hpp>
+#include <ringfuse/comm/engine/collectives.hpp>
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/models/catalog.hpp>
 #include <ringfuse/optim/distributed_optimizer.hpp>
+#include <ringfuse/optim/flat_parameters.hpp>
 #include <ringfuse/optim/sgd.hpp>
 
 // Measures the overhead of the engine and the watchdog. On one rank, it times a training step with them against the

@@ -10,6 +10,7 @@ import os
 import re
 import subprocess
 import tempfile
+import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +27,16 @@ JOBS = (
     f"{VIT} --batch-size 128 --amp bf16",
     f"{UNET} --batch-size 16 --amp bf16",
 )
+
+OPEN_MPI = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_ess_singleton_isolated": "1",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+}
 
 # An H100 SXM, at the fractions of its peak that good kernels reach. Unaligned GEMMs fall back on older kernels.
 BYTES_PER_SECOND = 0.85 * 3.35e12
@@ -95,32 +106,40 @@ def emulated(build: Path) -> dict[str, str]:
     return {"RINGFUSE_MODULE_PATH": str(modules), "NVTX_INJECTION64_PATH": str(modules / "libemulator.so")}
 
 
-def dry_run(flags: str, build: Path = BUILD) -> list[list[Call]]:
-    """Returns the calls of all threads in five lists: start-up and four steps. The job is then killed."""
-    reader, writer = os.pipe()
-    settings = {"DRY": "1", "MIB": "65536", "TRACE": f"/dev/fd/{writer}"}
+def dry_run(flags: str, build: Path = BUILD, ranks: int = 1, mib: int = 65536) -> list[list[Call]]:
+    """Returns the calls of rank 0's threads in five lists: start-up and four steps. The job is then ended."""
+    settings = {"DRY": "1", "MIB": str(mib), "GPUS": str(ranks)}
     variables = emulated(build) | {f"RINGFUSE_EMULATOR_{name}": value for name, value in settings.items()}
+    train = [build / "bin/ringfuse", *f"train --device cuda --data synthetic --steps 1000 {flags}".split()]
     steps: list[list[Call]] = [[]]
-    with tempfile.TemporaryDirectory() as folder, open(reader) as trace:
-        job = subprocess.Popen(
-            [build / "bin/ringfuse", *f"train --device cuda --data synthetic --steps 1000 {flags}".split()],
-            env=os.environ | variables | {"OMPI_MCA_ess_singleton_isolated": "1", "TMPDIR": folder},
-            cwd=folder,
-            stdout=subprocess.DEVNULL,
-            pass_fds=[writer],
-        )
-        os.close(writer)
-        try:
-            for call in map(call_of, trace):
-                if (call.name, call.subject) == ("begin", "step"):
-                    if len(steps) == 5:
-                        return steps
-                    steps.append([])
-                steps[-1].append(call)
-        finally:
-            job.kill()
-            job.wait()
+    with tempfile.TemporaryDirectory() as folder:
+        os.mkfifo(pipe := Path(folder, "trace"))
+        command = ["env", f"RINGFUSE_EMULATOR_TRACE={pipe}", *train]
+        if ranks > 1:
+            command = ["mpirun", "-n", "1", *command, ":", "-n", str(ranks - 1), *train]
+        environment = os.environ | variables | OPEN_MPI | {"TMPDIR": folder}
+        job = subprocess.Popen(command, env=environment, cwd=folder, stdout=subprocess.DEVNULL)
+        # This end keeps the pipe open until the job ends, even if the job never opens its own.
+        writer = os.open(pipe, os.O_RDWR)
+        closer = threading.Thread(target=lambda: (job.wait(), os.close(writer)))
+        with open(pipe) as trace:
+            closer.start()
+            try:
+                for call in map(call_of, trace):
+                    if (call.name, call.subject) == ("begin", "step"):
+                        if len(steps) == 5:
+                            return steps
+                        steps.append([])
+                    steps[-1].append(call)
+            finally:
+                job.terminate() if ranks > 1 else job.kill()
+                closer.join()
     raise SystemExit(f"ringfuse train {flags} ended early")
+
+
+def peak_bytes(steps: list[list[Call]]) -> int:
+    """The most that the job had from cudaMalloc at once."""
+    return max(call.bytes for step in steps for call in step if call.name == "in use")
 
 
 def ledger_of(step: list[Call]) -> Ledger:
@@ -144,13 +163,17 @@ def report(flags: str, ledger: Ledger) -> None:
     print(f"  outside products, convolutions and attention: {ledger.bytes_in('other') / 1e9:.1f} GB")
     print(f"  unaligned products and convolutions: {len(ledger.unaligned())}")
     print(f"  launches of ours over all pairs of tokens: {len(ledger.over_pairs_of_tokens())}")
-    print(f"  calls that allocate or block: {len(ledger.blocking)}\n")
+    print(f"  calls that allocate or block: {len(ledger.blocking)}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=JOBS, help="flags of ringfuse train, in quotes")
     parser.add_argument("--build", type=Path, default=BUILD)
+    parser.add_argument("--ranks", type=int, default=1, help="the figures are those of rank 0")
+    parser.add_argument("--mib", type=int, default=65536, help="the memory of each GPU")
     arguments = parser.parse_args()
     for job in arguments.jobs:
-        report(job, ledger_of(dry_run(job, arguments.build.resolve())[-1]))
+        steps = dry_run(job, arguments.build.resolve(), arguments.ranks, arguments.mib)
+        report(job, ledger_of(steps[-1]))
+        print(f"  peak memory from cudaMalloc: {peak_bytes(steps) / 2**30:.1f} GiB\n")

@@ -25,7 +25,8 @@
 //   RINGFUSE_EMULATOR_NCCL      the version to pose as, as in 22304
 //   RINGFUSE_EMULATOR_TRACE     a file for a line on each call, with tabs between its name, its stream or event, the
 //                               thread's NVTX ranges, and the three parts of its Cost
-//   RINGFUSE_EMULATOR_DRY       if set, nothing is computed and device memory reads as zeros, so real sizes are quick
+//   RINGFUSE_EMULATOR_DRY       if set, nothing is computed and device memory reads as zeros, so real sizes are quick.
+//                               The trace then has a line "in use" with the bytes allocated, after each cudaMalloc
 //   RINGFUSE_EMULATOR_AUDIT     if set, each kernel adds a line "touched" to the trace. Its subject is the bytes of the
 //                               pages that the kernel read and wrote
 

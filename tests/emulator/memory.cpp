@@ -12,7 +12,7 @@
 namespace emulator {
 namespace {
 
-constexpr std::size_t address_space = std::size_t{64} << 30U;
+constexpr std::size_t address_space = std::size_t{256} << 30U;
 constexpr std::size_t guard_bytes = 4096;
 constexpr std::size_t max_filled_bytes = std::size_t{128}
                                          << 20U;  // So that a huge tensor takes only the room that is used.
@@ -81,6 +81,7 @@ cudaError_t cudaMalloc(void** data, std::size_t bytes) {
   require(all.next_offset <= address_space, "out of addresses");
   all.in_use += bytes;
   all.device[block] = bytes;
+  if (is_dry()) trace("in use", "-", {"", static_cast<std::int64_t>(all.in_use)});
   const DeviceAccess access;
   if (!is_dry()) std::memset(block, fresh_byte, std::min(bytes, max_filled_bytes));
   std::memset(block + bytes, fresh_byte, guard_bytes);

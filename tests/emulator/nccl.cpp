@@ -127,14 +127,14 @@ struct Communicator {
     if (own.posted < number) {
       if (!all([&](const RankSlot& slot) { return slot.finished + 1 >= number; })) return false;
       const DeviceAccess access;
-      std::ranges::copy(input, own.values.begin());
+      if (!is_dry()) std::ranges::copy(input, own.values.begin());
       own.arguments = arguments;
       own.posted = number;
     }
     if (!all([&](const RankSlot& slot) { return slot.posted >= number; })) return false;
     require(all([&](const RankSlot& slot) { return slot.arguments == arguments; }), "NCCL: the ranks' calls differ");
     const DeviceAccess access;
-    finish();
+    if (!is_dry()) finish();
     own.finished = number;
     return true;
   }
@@ -219,7 +219,7 @@ ncclResult_t collective(const char* name, ncclComm_t comm, cudaStream_t stream, 
   require(!overlap || in.empty() || out.empty() ||
               (in.size() < out.size() ? in.data() == out.data() + own_at : out.data() == in.data() + own_at),
           "NCCL: the buffers overlap, but the call is not in place");
-  require(in.size() <= sizeof(RankSlot::values), "NCCL: that size is not emulated");
+  require(is_dry() || in.size() <= sizeof(RankSlot::values), "NCCL: that size is not emulated");
   arguments.call = std::hash<std::string>()(name);
   return submit(comm, stream,
                 [=, self = comm->shared, number = ++comm->shared->calls, is_faulty = ++collectives == 22] {

@@ -1,10 +1,11 @@
 """Checks the GPU memory traffic of a step of each large model, and the formulas by which it is counted."""
 
+import json
 import platform
 
 import pytest
 from command import BIN, run
-from gpu_ledger import JOBS, call_of, dry_run, emulated, ledger_of
+from gpu_ledger import JOBS, call_of, dry_run, emulated, ledger_of, peak_bytes
 
 
 @pytest.mark.parametrize(("job", "max_bytes"), zip(JOBS, (22e9, 55e9, 43e9, 31e9, 17e9)))
@@ -14,6 +15,15 @@ def test_a_real_step_keeps_to_its_budget(job, max_bytes):
     assert ledger.unaligned() == []
     assert ledger.over_pairs_of_tokens() == []
     assert ledger.blocking == []
+
+
+@pytest.mark.parametrize("zero", [1, 2, 3])
+def test_a_sharded_step_never_blocks_and_takes_the_memory_that_was_estimated(zero):
+    job = f"--model llama --depth 6 --width 1024 --seq-len 1024 --batch-size 16 --amp bf16 --zero {zero}"
+    steps = dry_run(f"{job} --no-checkpoints", BIN.parent, ranks=2)
+    assert ledger_of(steps[-1]).blocking == []
+    kinds = json.loads(run(f"estimate {job} --ranks 2 --device cuda --json").with_status(0).output)["mib_by_kind"]
+    assert sum(kinds.values()) - kinds["program"] == pytest.approx(peak_bytes(steps) / 2**20, rel=0.1)
 
 
 def test_a_large_gemm_with_a_custom_vocabulary_is_aligned_too():

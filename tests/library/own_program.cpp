@@ -1,8 +1,11 @@
 // A regression on data of its own, with flags that make each of an author's mistakes.
 
+#include <array>
 #include <cmath>
 #include <cstdlib>
 
+#include <ringfuse/core/ops/elementwise.hpp>
+#include <ringfuse/core/ops/linear.hpp>
 #include <ringfuse/core/ops/loss.hpp>
 #include <ringfuse/launch/program.hpp>
 
@@ -59,12 +62,45 @@ class Dropping final : public rf::models::Model {
   float rate_;
 };
 
+/// Uses its parameters in awkward ways: it rescales one as it is built, runs one layer in every block, and keeps a
+/// tensor from its first pass for all later models.
+class Looped final : public rf::models::Model {
+ public:
+  Looped(rf::models::Initializer& init, const rf::models::Blueprint& plan)
+      : first_(add_parameter("first", init.uniform({plan.inputs(), width}, 1))),
+        shared_(add_layer<rf::models::Linear>("shared", init, width, width)) {
+    first_.assign(rf::ops::scale(rf::Variable(first_.value()), 0.5F).value());
+    for (const char* name : {"a", "b", "c", "d", "unused"})
+      layers_.push_back(&add_layer<rf::models::Linear>(name, init, width, width));
+    layers_.pop_back();
+    last_ = &add_layer<rf::models::Linear>("last", init, width, plan.outputs());
+  }
+
+  rf::Variable forward(const rf::Tensor& input, rf::models::Pass pass) override {
+    static const rf::Variable offset(rf::Tensor::from_floats(input.device(), {}, std::array{0.25F}));
+    const auto block = [this](const rf::models::Linear* layer, const rf::Variable& x, const rf::models::Pass& own) {
+      return x + rf::ops::dropout(shared_.forward(rf::ops::tanh(layer->forward(x))), own.dropout(0.2F));
+    };
+    rf::Variable x = rf::ops::matmul(rf::Variable(input), first_.variable()) + offset;
+    for (const rf::models::Linear* layer : layers_) x = pass.run_block(block, layer, x);
+    return last_->forward(x);
+  }
+
+ private:
+  static constexpr std::int64_t width = 6;
+
+  rf::Parameter& first_;
+  rf::models::Linear& shared_;
+  std::vector<rf::models::Linear*> layers_;
+  rf::models::Linear* last_ = nullptr;
+};
+
 std::vector<rf::OwnModel> models() {
   const rf::OwnModel line{.name = "line",
                           .build = rf::models::build<rf::testing::Line>,
                           .recipe = {.global_batch = 20, .epochs = 6, .learning_rate = 0.1},
                           .summary = "one layer"};
-  std::vector all(7, line);
+  std::vector all(8, line);
   all[1].name = "halved";
   all[1].loss = [](const rf::Variable& output, const rf::Tensor& targets) {
     const rf::Variable errors = rf::ops::subtract(output.to(rf::DType::fp32), rf::Variable(targets));
@@ -87,6 +123,8 @@ std::vector<rf::OwnModel> models() {
   all[5].usual.size.width = 64;
   all[6].name = "heedful";
   all[6].build = rf::models::build<Dropping>;
+  all[7].name = "looped";
+  all[7].build = rf::models::build<Looped>;
   return all;
 }
 

@@ -94,6 +94,10 @@ def train_in_numpy(first, table, loss):
         ("masked", 20, None, "--accumulate 3"),
         ("dice", 2, 3, ""),  # One rank has no samples.
         ("contrastive", 2, 3, ""),
+        ("dice", 2, 3, "--zero 3"),
+        ("contrastive", 4, 3, "--zero 3 --accumulate 2"),
+        ("masked", 4, 3, "--zero 2 --accumulate 2"),
+        ("two-heads", 20, 3, "--zero 1"),
     ],
 )
 def test_ranks_and_micro_batches_give_numpys_answer(tmp_path, first, name, rows, ranks, flags):

@@ -76,6 +76,21 @@ def test_dropout_is_refused_unless_the_model_uses_it(tmp_path):
     train(tmp_path / "own", "--model heedful --dropout 0.1 --steps 1").with_status(0)
 
 
+def test_sharding_and_recomputing_keep_the_bits_of_an_own_model(tmp_path):
+    found = []
+    for flags in ("", "--zero 1 --recompute", "--zero 3", "--zero 3 --recompute"):
+        out = tmp_path / str(len(found))
+        assert (
+            not train(out, f"--model looped --amp bf16 --lr 0.01 --fusion-mib 0 {flags}", 3)
+            .with_status(0)
+            .said("warning")
+        )
+        found.append((out / "model.safetensors").read_bytes())
+    assert len(set(found)) == 1
+    assert "That fits" in own("estimate --model looped --ranks 2 --memory 1G").with_status(0).output
+    train(tmp_path / "lost", "--model forgetful --zero 3", 2).refused("neither trained nor saved")
+
+
 def test_a_study_runs_the_program_itself(tmp_path):
     own(f"scale --device cpu --count 64 --ranks 1,2 --scaling weak --repeats 1 --steps 5 --out {tmp_path}").with_status(
         0

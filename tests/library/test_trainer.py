@@ -31,6 +31,14 @@ def test_any_shares_give_the_one_process_answer_and_mistakes_cost_nothing(tmp_pa
     check_training(lines, tmp_path, ranks, kind, 1e-5)
 
 
+@pytest.mark.parametrize("zero", [1, 2, 3])
+def test_sharding_changes_nothing(tmp_path, zero):
+    lines = fed(
+        ["targets", "locked", tmp_path, *f"--amp fp32 --device cpu --zero {zero} --out {tmp_path}/out".split()], 3
+    )
+    check_training(lines, tmp_path, 3, "targets", 1e-5)
+
+
 def test_weights_of_version_1_leave_the_programs_inputs_as_they_are(tmp_path):
     weights = {"line.weight": np.eye(2, 3, dtype="f4"), "line.bias": np.ones(2, "f4")}
     recorded = {"input_geometry": "--image-size 1x1", "input_normalization": "--mean=5 --std=2"}

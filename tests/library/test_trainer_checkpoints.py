@@ -24,7 +24,9 @@ def history(out):
     return [[each[name] for name in ("step", "epoch", "loss", "lr", "grad_norm", "loss_scale")] for each in lines]
 
 
-@pytest.mark.parametrize("flags", ["--amp fp16 --loss-scale 1e6", "--amp fp32 --sync-bn --accumulate 2"])
+@pytest.mark.parametrize(
+    "flags", ["--amp fp16 --loss-scale 1e6", "--amp fp32 --sync-bn --accumulate 2", "--amp bf16 --zero 3"]
+)
 def test_each_way_of_ending_resumes_to_the_same_bits(flags):
     train("whole", 22, "finish", flags).with_status(0)
 

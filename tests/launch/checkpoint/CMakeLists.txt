@@ -5,6 +5,6 @@ foreach(module faults storage_faults)
   ringfuse_configure(${module})
 endforeach()
 
-foreach(name divergence faults formats own_files resuming stopping storage sweep)
+foreach(name divergence faults formats own_files resuming shards stopping storage sweep)
   ringfuse_add_pytest(Checkpoints.${name} test_${name}.py checkpoints)
 endforeach()

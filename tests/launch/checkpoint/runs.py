@@ -88,7 +88,8 @@ def is_intact(checkpoint):
     found = {
         name: xxh64((checkpoint / name).read_bytes()) for name in os.listdir(checkpoint) if "checksums" not in name
     }
-    return listed == found and {"manifest.json", "model.safetensors", "optimizer.safetensors"} <= set(found)
+    tensors = {"shards.json"} if "model-rest.safetensors" in found else {"model.safetensors", "optimizer.safetensors"}
+    return listed == found and {"manifest.json", *tensors} <= set(found)
 
 
 def snapshot(folder="out"):

@@ -65,7 +65,15 @@ def longer_on_two_ranks():
     return 2, f"{job} --steps 4"
 
 
-SCENARIOS = {scenario.__name__: scenario for scenario in (fresh, resumed, longer_on_two_ranks)}
+def sharded():
+    """It resumes from shards, writes shards, and replaces final weights that are in several files."""
+    write_data()
+    job = f"{GPT} --zero 3 --max-shard-size 8K --warmup-steps 1 --out out"
+    run(f"{job} --steps 2", 2).with_status(0)
+    return 2, f"{job} --steps 4"
+
+
+SCENARIOS = {scenario.__name__: scenario for scenario in (fresh, resumed, longer_on_two_ranks, sharded)}
 
 
 @dataclass(frozen=True)
@@ -107,6 +115,11 @@ def files_in(folder):
     return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
+def final_weights(out):
+    names = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json")
+    return {path.name: path.read_bytes() for name in names for path in Path(out).glob(name)}
+
+
 def assert_nothing_is_lost(case):
     before, now = files_in(case.before), files_in(".")
     for path, contents in before.items():
@@ -119,8 +132,7 @@ def assert_nothing_is_lost(case):
     assert max([0, *steps]) >= newest
     if newest:
         assert history("out")[:newest] == history(case.before / "out")[:newest]
-    if (finished := before.get(Path("out/model.safetensors"))) is not None:
-        assert finished in now.values()
+    assert set(final_weights(case.before / "out").values()) <= set(now.values())
 
 
 def check(case):
@@ -142,7 +154,7 @@ def check(case):
             run(case.job, case.ranks).with_status(0)
             assert_nothing_is_lost(case)
         whole = case.before.with_name("whole") / "out"
-        assert Path("out/model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
+        assert final_weights("out") == final_weights(whole) != {}
         assert Path("out/summary.json").exists()
         if is_transient or "metrics.jsonl" not in "".join(ended.said("warning")):
             assert history("out") == history(whole)

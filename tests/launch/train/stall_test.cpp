@@ -38,6 +38,16 @@ TEST_P(Frozen, RankIsWarnedOfAndThenNamed) {
 INSTANTIATE_TEST_SUITE_P(, Frozen, ::testing::Values(std::pair(0, "auto"), std::pair(1, "ring"), std::pair(2, "mpi")),
                          [](const auto& each) { return each.param.second; });
 
+TEST_F(Stall, ARankThatFreezesWithItsShardIsNamed) {
+  Running job = start(3, "--zero 3 --checkpoint-every 2");
+  const std::vector<int> processes = job.ranks();
+  kill(processes[1], SIGSTOP);
+  const Ended ended = job.finish();
+  EXPECT_EQ(ended.status, 1);
+  EXPECT_THAT(ended.messages(), ElementsAre(::testing::ContainsRegex("rank 1 on [^ ]+ is silent")));
+  EXPECT_TRUE(have_ended(processes));
+}
+
 TEST_F(Stall, SuspendingTheWholeJobForLongerThanTheTimeoutIsNoStall) {
   Running job = start(3);
   for (const int process : job.ranks()) kill(process, SIGSTOP);
