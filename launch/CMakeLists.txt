@@ -71,6 +71,7 @@ ringfuse_add_library(launch
   setup/gpu_placement.cpp
   setup/image_processor.cpp
   setup/language_model.cpp
+  setup/load_workload.cpp
   setup/loss.cpp
   setup/loss_plan.cpp
   setup/memory_advice.cpp

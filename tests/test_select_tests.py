@@ -8,7 +8,10 @@ from select_tests import TESTS, files_for, patterns_for
     "path, expected",
     [
         ("optim/schedule.cpp", ["optim/schedule_test.cpp"]),
-        ("optim/adam.cpp", ["optim/distributed_optimizer_test.cpp", "optim/schedule_test.cpp"]),
+        (
+            "optim/adam.cpp",
+            ["optim/distributed_optimizer_test.cpp", "optim/schedule_test.cpp", "optim/sharding_test.cpp"],
+        ),
         ("core/data/formats/tables.cpp", ["core/data/formats/test_tables.py"]),
         ("core/cpu/combine.hpp", ["core/cpu/combine_test.cpp"]),
         ("models/layers/linear.cpp", ["models/weights_test.cpp"]),

@@ -97,7 +97,8 @@ void watch_memory(Device& device, const RunConfig& config, const Workload& workl
       try {
         const MemoryEstimate sizes = estimator->estimate(estimator->settings());
         // Whatever the figures say, these settings have not fitted.
-        return advice_for_job(*estimator, sizes.total(), std::min(available + sizes.program, sizes.total() / 20 * 19));
+        const std::int64_t for_tensors = std::min(available, (sizes.total() - sizes.program) / 20 * 19);
+        return advice_for_job(*estimator, sizes.total(), for_tensors + sizes.program);
       } catch (const std::exception&) {
         return {};
       }

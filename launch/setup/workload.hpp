@@ -36,13 +36,6 @@ struct Workload {
   std::vector<std::string> notes{};  ///< About the model, for the log.
 };
 
-/// Collective. Reads and checks all input files, and builds the model. `resumed` is the metadata of the newest weights
-/// in --out, if there are any.
-Workload load_workload(comm::World& world, Device& device, const RunConfig& config, const io::Metadata& resumed = {});
-
-/// Opens the data on this rank alone and sizes the model, but does not build it.
-Workload outline_workload(const RunConfig& config);
-
 /// Runs forward passes outside a training step, as many as this rank has. With --zero 3 it is collective.
 void run_passes(const Workload& workload, const std::function<void()>& passes);
 

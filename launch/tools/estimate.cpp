@@ -6,6 +6,7 @@
 #include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/output/terminal.hpp>
 #include <ringfuse/launch/setup/gpu_placement.hpp>
+#include <ringfuse/launch/setup/load_workload.hpp>
 #include <ringfuse/launch/setup/memory_advice.hpp>
 #include <ringfuse/launch/tools/estimate.hpp>
 

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/stopwatch.hpp>
+#include <ringfuse/launch/setup/load_workload.hpp>
 #include <ringfuse/launch/train/messages.hpp>
 #include <ringfuse/launch/train/summary.hpp>
 #include <ringfuse/launch/train/train.hpp>

@@ -89,7 +89,7 @@ Totals evaluate_own_share(comm::World& world, const Workload& workload, const Pr
   Totals totals;
   Stopwatch stopwatch;
   const models::ModelKind& kind = *workload.kind;
-  const GlobalLoss global_loss(world, kind, plan);
+  const GlobalLoss global_loss(world, workload);
   const bool is_joint = shares_loss(world, workload);
   for (std::int64_t step = 0; step < sampler.steps_per_epoch(); ++step) {
     bool stops = options.should_stop && options.should_stop();
@@ -114,9 +114,11 @@ Totals evaluate_own_share(comm::World& world, const Workload& workload, const Pr
       const std::vector<std::int64_t> sizes = world.all_gather(batch.size());  // Corrupt samples are left out.
       const auto samples_below = [&](int rank) { return std::accumulate(sizes.begin(), sizes.begin() + rank, 0L); };
       if (std::ranges::max(world.all_gather(known_labels(batch))) > 0) {
-        add_own_loss(totals, plan,
-                     global_loss(output, batch.labels, samples_below(world.rank()), samples_below(world.size())),
-                     batch);
+        run_passes(workload, [&] {  // The loss may read weights.
+          add_own_loss(totals, plan,
+                       global_loss(output, batch.labels, samples_below(world.rank()), samples_below(world.size())),
+                       batch);
+        });
       }
     } else if (kind.loss && output && (known_labels(batch) > 0 || !plan.communicates())) {
       add_own_loss(totals, plan, loss_of(kind, output, batch.labels), batch);

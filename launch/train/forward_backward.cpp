@@ -15,14 +15,13 @@ ForwardBackward::ForwardBackward(comm::Engine& engine, const Workload& workload,
                                  const RunConfig& config)
     : engine_(engine),
       model_(*workload.model),
-      shards_(workload.shards.get()),
       optimizer_(optimizer),
       kind_(*config.model.kind),
       autocast_(config.precision.autocast()),
       dropout_(config.seed.generator(Seed::Use::dropout)),
       loss_{static_cast<float>(config.model.label_smoothing), workload.regression_loss},
       loss_plan_(workload.loss_plan),
-      global_loss_(engine, kind_, loss_plan_),
+      global_loss_(engine, workload),
       accumulate_(config.loop.accumulate),
       memory_(config.memory) {
   if (!config.model.sync_batch_norm || model_.statistics().empty() || engine.world().size() == 1) return;
@@ -83,7 +82,6 @@ void ForwardBackward::run_jointly(std::int64_t step, const data::Batch& batch, s
     return model_.forward(batch.inputs.rows(rows_of(index)), start_forward(step, batch, rows_of(index)));
   };
   const auto loss_for = [&](const Variable& output) {
-    if (shards_ != nullptr) shards_->join();
     return global_loss_(output, batch.labels, batch.first, batch.global_size);
   };
   if (micro_batches == 0) {

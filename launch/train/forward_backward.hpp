@@ -31,7 +31,6 @@ class ForwardBackward {
 
   comm::Engine& engine_;
   models::Model& model_;
-  optim::ShardedParameters* shards_;  ///< Null without --zero.
   optim::DistributedOptimizer& optimizer_;
   const models::ModelKind& kind_;
   AutocastPolicy autocast_;

@@ -5,6 +5,7 @@
 #include <ringfuse/core/ops/reduce.hpp>
 #include <ringfuse/launch/setup/loss.hpp>
 #include <ringfuse/launch/train/global_loss.hpp>
+#include <ringfuse/optim/sharding/sharded_parameters.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -34,25 +35,39 @@ Tensor gather_through_host(comm::World& world, const Tensor& own) {
   return Tensor::from_bytes(own.device(), shape, own.type(), all);
 }
 
+/// Until a rank is at a collective of the loss, it may need weights from those that already are.
+void serve_shards(const Workload& workload) {
+  if (workload.shards) workload.shards->join();
+}
+
 }  // namespace
 
-GlobalLoss::GlobalLoss(comm::Engine& engine, const models::ModelKind& kind, const LossPlan& plan)
-    : kind_(kind),
-      plan_(plan),
-      all_reduce_([&engine](const Tensor& sums) {
+GlobalLoss::GlobalLoss(comm::Engine& engine, const Workload& workload)
+    : kind_(*workload.kind),
+      plan_(workload.loss_plan),
+      all_reduce_([&engine, &workload](const Tensor& sums) {
+        serve_shards(workload);
+
         wait_as_exchange(engine, comm::all_reduce(engine, "a sum in the loss", sums, {.op = comm::ReduceOp::sum}));
       }),
-      all_gather_([&engine](const Tensor& own) {
+      all_gather_([&engine, &workload](const Tensor& own) {
+        serve_shards(workload);
+
         return wait_as_exchange(engine, comm::all_gather(engine, "an argument of the loss", own));
       }) {}
 
-GlobalLoss::GlobalLoss(comm::World& world, const models::ModelKind& kind, const LossPlan& plan)
-    : kind_(kind),
-      plan_(plan),
-      all_reduce_([&world](const Tensor& sums) {
+GlobalLoss::GlobalLoss(comm::World& world, const Workload& workload)
+    : kind_(*workload.kind),
+      plan_(workload.loss_plan),
+      all_reduce_([&world, &workload](const Tensor& sums) {
+        serve_shards(workload);
+
         sums.copy_from(ops::sum(Variable(gather_through_host(world, sums.reshape({1, sums.size()}))), {0}).value());
       }),
-      all_gather_([&world](const Tensor& own) { return gather_through_host(world, own); }) {}
+      all_gather_([&world, &workload](const Tensor& own) {
+        serve_shards(workload);
+        return gather_through_host(world, own);
+      }) {}
 
 Variable GlobalLoss::operator()(const Variable& output, const Tensor& labels, std::int64_t first,
                                 std::int64_t global_size) const {

@@ -4,6 +4,7 @@
 
 #include <ringfuse/comm/engine/engine.hpp>
 #include <ringfuse/launch/setup/loss_plan.hpp>
+#include <ringfuse/launch/setup/workload.hpp>
 
 namespace ringfuse::launch {
 
@@ -11,10 +12,10 @@ namespace ringfuse::launch {
 class GlobalLoss {
  public:
   /// For training. On a GPU the host does not wait for the collectives.
-  GlobalLoss(comm::Engine& engine, const models::ModelKind& kind, const LossPlan& plan);
+  GlobalLoss(comm::Engine& engine, const Workload& workload);
 
   /// For evaluation, which has no engine.
-  GlobalLoss(comm::World& world, const models::ModelKind& kind, const LossPlan& plan);
+  GlobalLoss(comm::World& world, const Workload& workload);
 
   /// Collective. This rank's samples start at `first`. Its gradient is scaled so that the ranks' gradients, weighted by
   /// their shares of the samples, add up to that of one process. A rank without samples gets 0, or nothing if it has

@@ -8,6 +8,7 @@
 #include <ringfuse/core/io/encoding.hpp>
 #include <ringfuse/launch/output/predictions_csv.hpp>
 #include <ringfuse/launch/output/predictions_hdf5.hpp>
+#include <ringfuse/launch/setup/load_workload.hpp>
 #include <ringfuse/launch/train/messages.hpp>
 #include <ringfuse/launch/train/skipped_samples.hpp>
 #include <ringfuse/launch/train/train.hpp>

@@ -7,6 +7,7 @@
 #include <ringfuse/launch/train/evaluation.hpp>
 #include <ringfuse/launch/train/program_run.hpp>
 #include <ringfuse/models/weights.hpp>
+#include <ringfuse/optim/sharding/sharded_parameters.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -41,6 +42,8 @@ void ProgramRun::step(const DescribeSamples& describe) {
       throw Error(error.what());  // The other ranks do not know of it, so training cannot go on.
     }
   }
+  // The program's own calls to MPI may hold up our transfers, which another rank's `predict` would wait for.
+  if (const auto& shards = run_.workload().shards) shards->wait_for_transfers();
   run_.checkpoint_if_due();
   world_.activity().enter(between_calls);
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/core/device.hpp>
+#include <ringfuse/launch/setup/load_workload.hpp>
 #include <ringfuse/launch/setup/optimizer.hpp>
 #include <ringfuse/launch/train/resume.hpp>
 #include <ringfuse/launch/train/training_run.hpp>

@@ -120,13 +120,13 @@ bool Validator::record(const EvalResult& result) {
     line.emplace_back("seconds", std::round(1000 * run_.own_totals().seconds) / 1000);
     run_.folder()->log_validation(line);
     run_.log().add_events(step, "validation/", scores);
+    if (!is_best) best_->flush_if_cheap();
   });
+  if (!is_best) return false;
   with_whole_weights(world_, run_.workload(), [&](const std::vector<io::TensorToSave>& tensors) {
-    if (!best_) return;
-    if (is_best) best_->offer({step, result.loss}, tensors, /*may_wait=*/!run_.workload().shards);
-    best_->flush_if_cheap();
+    if (best_) best_->offer({step, result.loss}, tensors, /*may_wait=*/!run_.workload().shards);
   });
-  return is_best;
+  return true;
 }
 
 void Validator::save_best() {

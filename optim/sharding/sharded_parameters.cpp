@@ -73,6 +73,8 @@ ParameterStore& ShardedParameters::connect(comm::Engine* engine, const std::vect
   if (engine != nullptr) engine->world().require_same(describe_shards(plan_, order_));
   if (plan().tensors().empty()) throw Error("the optimizer was given no parameters to train");
   for (const std::size_t bucket : with_noise_.take_all()) weights_.release(bucket);
+  for (const NamedParameter& each : parameters) each.parameter->free_gradient();
+  discarded_gradients_ = {};
   device_.memory().empty_cache();  // It has the blocks in which whole tensors were made and read.
 
   trained_.resize(plan().tensors().size());
@@ -142,6 +144,14 @@ Tensor ShardedParameters::half_value(std::size_t index) {
 void ShardedParameters::assign(std::size_t index, const Tensor& value) {
   if (link_) wait_for_transfers();
   weights_.assign(index, value);
+}
+
+Tensor ShardedParameters::gradient(std::size_t index) {
+  if (link_) return link_->gradients.memory_for(index);
+  const Shape& shape = plan_.all().tensors()[index].shape;
+  if (!discarded_gradients_ || discarded_gradients_.size() < element_count(shape))
+    discarded_gradients_ = Tensor::empty(device_, {element_count(shape)});
+  return discarded_gradients_.view(0, shape);
 }
 
 void ShardedParameters::join() {

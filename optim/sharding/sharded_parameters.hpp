@@ -19,7 +19,8 @@ namespace ringfuse::optim {
 ///     shards.end_building();
 ///     DistributedOptimizer optimizer(engine, parameters, rule, distributed, &shards);
 ///
-/// Until it is connected, ops read noise in place of all but the vectors, which is enough to try a model out.
+/// Until it is connected, ops read noise in place of all but the vectors, and gradients are discarded. That is
+/// enough to try a model out.
 class ShardedParameters final : public ParameterStore, private ParameterSource {
  public:
   ShardedParameters(Device& device, AccessTrace trace, const ShardOptions& options);
@@ -76,7 +77,7 @@ class ShardedParameters final : public ParameterStore, private ParameterSource {
   Tensor value_as(std::size_t index, DType type) override;
   Tensor half_value(std::size_t index) override;
   void assign(std::size_t index, const Tensor& value) override;
-  Tensor gradient(std::size_t index) override { return link_->gradients.memory_for(index); }
+  Tensor gradient(std::size_t index) override;
 
   void take_over(Parameter& parameter, std::size_t traced);
   void fetch(std::size_t tensor);
@@ -91,6 +92,7 @@ class ShardedParameters final : public ParameterStore, private ParameterSource {
   std::size_t adopted_ = 0;
   std::vector<std::pair<Parameter*, std::size_t>> read_while_building_;
   RecentBuckets with_noise_;
+  Tensor discarded_gradients_;
 
   std::vector<NamedParameter> trained_;
   comm::Engine* engine_ = nullptr;

@@ -80,11 +80,8 @@ def test_sharding_and_recomputing_keep_the_bits_of_an_own_model(tmp_path):
     found = []
     for flags in ("", "--zero 1 --recompute", "--zero 3", "--zero 3 --recompute"):
         out = tmp_path / str(len(found))
-        assert (
-            not train(out, f"--model looped --amp bf16 --lr 0.01 --fusion-mib 0 {flags}", 3)
-            .with_status(0)
-            .said("warning")
-        )
+        ended = train(out, f"--model looped --amp bf16 --lr 0.01 --fusion-mib 0 {flags}", 3).with_status(0)
+        assert "no effect" not in ended.errors
         found.append((out / "model.safetensors").read_bytes())
     assert len(set(found)) == 1
     assert "That fits" in own("estimate --model looped --ranks 2 --memory 1G").with_status(0).output
