@@ -20,6 +20,7 @@ Tensor Parameter::value_as(DType type) const {
 }
 
 void Parameter::assign(const Tensor& value) const {
+  if (before_assign_) before_assign_();
   if (is_sharded()) return source_->assign(index_, value);
   storage_.value.copy_from(value);
   if (storage_.half_value) storage_.half_value.copy_from(storage_.value);

@@ -36,6 +36,9 @@ class Parameter {
   const Tensor& value() const;
   Tensor value_as(DType type) const;
 
+  /// Sets the value and its 16-bit copy. All ranks must give the same.
+  void assign(const Tensor& value) const;
+
   // The rest is internal.
 
   /// The bytes of the value and its 16-bit copy.
@@ -46,8 +49,8 @@ class Parameter {
   /// The 16-bit copy, or no tensor.
   Tensor half_value() const;
 
-  /// Sets the value and its 16-bit copy.
-  void assign(const Tensor& value) const;
+  /// The hook runs before `assign` writes.
+  void before_assign(std::function<void()> hook) { before_assign_ = std::move(hook); }
 
   /// Moves the value into memory that the caller provides, as an optimizer does with its flat buffers.
   void relocate(Storage storage);
@@ -83,6 +86,7 @@ class Parameter {
   bool has_gradient_ = false;
   bool is_frozen_ = false;
   std::function<void()> hook_;
+  std::function<void()> before_assign_;
   ParameterSource* source_ = nullptr;
   std::size_t index_ = 0;
 };

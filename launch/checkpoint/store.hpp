@@ -34,9 +34,10 @@ struct Checkpoint {
   std::set<std::string> files;
 };
 
-/// Reads files, and returns their checksums.
+/// Reads files, and returns their checksums. An empty one leaves that file unchecked.
 using ComputeChecksums = std::function<std::vector<std::string>(const std::vector<std::filesystem::path>&)>;
 std::vector<std::string> checksums_of_files(const std::vector<std::filesystem::path>& paths);
+std::vector<std::string> checksums_without_shards(const std::vector<std::filesystem::path>& paths);
 
 /// The `checkpoints` folder of a run. A checkpoint is named `step-N` only while it is complete: it is renamed after it
 /// is written and before it is removed, so a job may be killed at any moment. Its list of checksums is written first

@@ -28,7 +28,10 @@ std::optional<RunFile> read_earlier_run(const fs::path& out, bool has_checkpoint
     const bool is_optional = io::is_among(
         name, {metrics_name, validation_name, ranges_name, breakdown_name, evaluation_name, best_weights_name});
     if (io::is_among(name, {predictions_name, field_predictions_name}) && run) has_results = true;
-    if (name == weights_index_name && run && is_own_result(out / name)) has_results = true;
+    if (name == weights_index_name && has_contents(out / name)) {
+      if (!run) throw_not_overwritten(out / name, "is not from this run");
+      has_results = has_results || is_own_result(out / name);
+    }
     if (!is_optional && !io::is_among(name, {weights_name, classes_name})) continue;
     // A log is checked by the thread that writes it, so that a hung log cannot keep a run from resuming.
     if ((is_optional && run && has_checkpoints) || !has_contents(out / name)) continue;

@@ -238,7 +238,8 @@ Workload load_on_this_rank(data::RankGroup& group, int local_ranks, Device& devi
 
   if (config.data.files.is_for_training) watch_memory(device, config, workload, group.size(), local_ranks);
   add_model(group, device, config, weights.get(), workload);
-  if (weights) load_weights(device, config, *weights, trained, workload);
+  const auto load = [&] { load_weights(device, config, *weights, trained, workload); };
+  if (weights) workload.shards ? workload.shards->load(load) : load();
   freeze_layers(*workload.model, config.model, config.precision.compute_type());
   if (kind.loss && !config.data.files.is_for_prediction) plan_loss_of(config, group.size(), workload);
   workload.uses_tf32 = config.precision.tf32 && device.compute_stream().allow_tf32();

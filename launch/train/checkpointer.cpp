@@ -35,9 +35,16 @@ Checkpointer::Checkpointer(comm::World& world, const RunConfig& config, const Wo
     const int writing_nodes = is_sharded_ ? std::min(world.topology().node_count(), 8) : 1;
     seconds_per_save_ = static_cast<double>(writer_->bytes()) / slow_disk_bytes_per_s / writing_nodes;
   });
+  for (const NamedParameter& each : model_.parameters()) {
+    each.parameter->before_assign([this] {
+      if (is_saving()) before_update();
+    });
+  }
 }
 
-Checkpointer::~Checkpointer() = default;
+Checkpointer::~Checkpointer() {
+  for (const NamedParameter& each : model_.parameters()) each.parameter->before_assign({});
+}
 
 bool Checkpointer::is_due_by_time() {
   if (!writer_ || world_.rank() != 0 || config_.every_minutes == 0 ||

@@ -4,6 +4,7 @@
 
 #include <ringfuse/core/io/encoding.hpp>
 #include <ringfuse/core/io/folder.hpp>
+#include <ringfuse/core/io/shard_index.hpp>
 #include <ringfuse/launch/checkpoint/batch_norm_statistics.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
 #include <ringfuse/launch/checkpoint/state_tensors.hpp>
@@ -94,9 +95,10 @@ io::Metadata read_resumed_metadata(comm::World& world, const std::string& out) {
     if (world.rank() != 0 || out.empty()) return;
     const comm::Activity::Scope reading = world.activity().enter_long_phase("the opening of --out");
     try {
-      const std::optional<Checkpoint> newest = CheckpointStore(out).find_newest().intact;
-      const io::Metadata found = newest ? open_checkpoint_file(*newest, checkpoint_weights_name).metadata()
-                                        : io::SafetensorsSet(out).metadata();
+      const std::optional<Checkpoint> newest = CheckpointStore(out, checksums_without_shards).find_newest().intact;
+      const char* name = newest && newest->manifest.is_sharded ? io::model_rest_name : checkpoint_weights_name;
+      const io::Metadata found =
+          newest ? open_checkpoint_file(*newest, name).metadata() : io::SafetensorsSet(out).metadata();
       if (!found.contains(models::weights_format_key)) return;
       for (const auto& [key, value] : found) texts.insert(texts.end(), {key, value});
     } catch (const io::StorageError&) {

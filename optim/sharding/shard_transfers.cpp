@@ -85,6 +85,12 @@ void ShardTransfers::fetch(std::size_t bucket) {
   queue_.flush();
 }
 
+void ShardTransfers::assign(std::size_t tensor, const Tensor& value) const {
+  for (const Gather& gather : gathers_) {
+    if (gather.bucket == plan_.all().bucket_of(tensor)) gather.whole.rows(plan_.in_bucket(tensor)).copy_from(value);
+  }
+}
+
 void ShardTransfers::begin_backward(bool is_last) {
   is_in_backward_ = is_last || plan_.options().stage > 1;
   has_started_backward_ = false;

@@ -26,6 +26,9 @@ class ShardTransfers {
   /// Makes sure that the weights have a bucket that does not stay.
   void fetch(std::size_t bucket);
 
+  /// Writes a tensor into the buckets that were gathered ahead of their use. They must have arrived.
+  void assign(std::size_t tensor, const Tensor& value) const;
+
   void begin_backward(bool is_last);
 
   /// Call it in backward when a gradient is complete. Returns how many buckets this backward has reduced.

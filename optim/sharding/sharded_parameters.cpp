@@ -42,6 +42,7 @@ ShardedParameters::ShardedParameters(Device& device, AccessTrace trace, const Sh
 
 void ShardedParameters::begin_building() {
   adopted_ = 0;
+  has_read_noise_ = false;
   read_while_building_.clear();
 }
 
@@ -61,6 +62,12 @@ void ShardedParameters::adopt(Parameter& parameter) {
 
 void ShardedParameters::end_building() {
   for (const auto& [parameter, traced] : std::exchange(read_while_building_, {})) take_over(*parameter, traced);
+}
+
+void ShardedParameters::load(const std::function<void()>& assign_weights) {
+  is_loading_ = true;
+  assign_weights();
+  is_loading_ = false;
 }
 
 void ShardedParameters::take_over(Parameter& parameter, std::size_t traced) {
@@ -116,7 +123,9 @@ void ShardedParameters::fill_with_noise(std::size_t bucket) {
 void ShardedParameters::fetch(std::size_t tensor) {
   const std::size_t bucket = plan_.all().bucket_of(tensor);
   if (!link_) {
-    if (!plan_.buckets()[bucket].is_small && !with_noise_.touch(bucket)) fill_with_noise(bucket);
+    if (plan_.buckets()[bucket].is_small) return;
+    has_read_noise_ = true;
+    if (!with_noise_.touch(bucket)) fill_with_noise(bucket);
   } else if (plan_.stays(bucket)) {
     link_->queue.wait(arrivals_[bucket]);
   } else {
@@ -142,7 +151,12 @@ Tensor ShardedParameters::half_value(std::size_t index) {
 }
 
 void ShardedParameters::assign(std::size_t index, const Tensor& value) {
-  if (link_) wait_for_transfers();
+  if (link_) {
+    wait_for_transfers();
+    link_->transfers.assign(index, value);
+  } else if (has_read_noise_ && !is_loading_) {
+    return;
+  }
   weights_.assign(index, value);
 }
 
@@ -162,7 +176,7 @@ void ShardedParameters::run_and_join(const std::function<void()>& passes) {
   std::exception_ptr error;
   try {
     passes();
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     error = std::current_exception();
   }
   join();

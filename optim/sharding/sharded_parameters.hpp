@@ -19,8 +19,8 @@ namespace ringfuse::optim {
 ///     shards.end_building();
 ///     DistributedOptimizer optimizer(engine, parameters, rule, distributed, &shards);
 ///
-/// Until it is connected, ops read noise in place of all but the vectors, and gradients are discarded. That is
-/// enough to try a model out.
+/// Until it is connected, ops read noise in place of all but the vectors, which is enough to try a model out. Gradients
+/// are discarded, and so is what the model assigns once it has read noise.
 class ShardedParameters final : public ParameterStore, private ParameterSource {
  public:
   ShardedParameters(Device& device, AccessTrace trace, const ShardOptions& options);
@@ -29,6 +29,9 @@ class ShardedParameters final : public ParameterStore, private ParameterSource {
   void begin_building();
   void adopt(Parameter& parameter);
   void end_building();
+
+  /// Runs code that assigns the first weights, which are kept even if the model has read noise.
+  void load(const std::function<void()>& assign_weights);
 
   /// Collective; DistributedOptimizer calls it. The engine must outlive this object. Without one nothing is sent.
   ParameterStore& connect(comm::Engine* engine, const std::vector<NamedParameter>& parameters,
@@ -92,6 +95,8 @@ class ShardedParameters final : public ParameterStore, private ParameterSource {
   std::size_t adopted_ = 0;
   std::vector<std::pair<Parameter*, std::size_t>> read_while_building_;
   RecentBuckets with_noise_;
+  bool has_read_noise_ = false;
+  bool is_loading_ = false;
   Tensor discarded_gradients_;
 
   std::vector<NamedParameter> trained_;

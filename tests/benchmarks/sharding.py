@@ -48,16 +48,17 @@ def summary_of(launcher: list[str], flags: str, out: str) -> dict[str, float]:
     return summary
 
 
-def speed(bed: str | None, rounds: int) -> None:
+def speed(bed: str | None, models: list[str], rounds: int) -> None:
     launcher = ["mpirun", "-np", "2"]
     if bed:
         launcher = [str(BUILD.parent / "cluster/testbed.sh"), "on", bed, "tb0", "mpirun", "-H", "tb1,tb2"]
 
     def rate(flags: str) -> float:
-        measured = json.loads(output_of(launcher, f"bench train {flags} --seconds 2 --drop-steps 2 --json"))
-        return float(measured["samples_per_s"])
+        ranks = json.loads(output_of(launcher, f"bench train {flags} --seconds 2 --drop-steps 2 --json"))["ranks"]
+        return float(sum(rank["samples"] for rank in ranks) / max(sum(rank["seconds"].values()) for rank in ranks))
 
-    for name, job in TIMED.items():
+    for name in models:
+        job = TIMED[name]
         # Each variant is compared with the plain runs on both sides of it, since the machine's speed drifts.
         ratios: dict[str, list[float]] = {variant: [] for variant in VARIANTS}
         plain = [rate(job)]
@@ -100,8 +101,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["speed", "estimates", "capped"])
     parser.add_argument("--bed", help="the folder of a test bed with two hosts")
+    parser.add_argument("--models", nargs="+", choices=TIMED, default=list(TIMED))
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    {"speed": lambda: speed(arguments.bed, arguments.rounds), "estimates": estimates, "capped": capped}[
-        arguments.what
-    ]()
+    if arguments.what == "speed":
+        speed(arguments.bed, arguments.models, arguments.rounds)
+    else:
+        {"estimates": estimates, "capped": capped}[arguments.what]()

@@ -95,12 +95,37 @@ class Looped final : public rf::models::Model {
   rf::models::Linear* last_ = nullptr;
 };
 
+/// It changes its weights in forward, and cannot validate a batch of four.
+class Constrained final : public rf::models::Model {
+ public:
+  Constrained(rf::models::Initializer& init, const rf::models::Blueprint& plan)
+      : first_(add_parameter("first", init.uniform({plan.inputs(), 6}, 1))),
+        second_(add_parameter("second", init.uniform({6, 6}, 1))),
+        copy_(add_parameter("copy", init.uniform({6, 6}, 1))),
+        last_(add_layer<rf::models::Linear>("last", init, 6, plan.outputs())) {}
+
+  rf::Variable forward(const rf::Tensor& input, rf::models::Pass pass) override {
+    if (!pass.training && input.shape()[0] == 4) throw std::out_of_range("not four");
+    first_.assign(rf::ops::clamp(rf::Variable(first_.value()), -0.3, 0.3).value());
+    rf::Variable x = rf::ops::matmul(rf::Variable(input), first_.variable());
+    x = rf::ops::tanh(rf::ops::matmul(x, second_.variable()));
+    copy_.assign(second_.value());
+    return last_.forward(rf::ops::matmul(x, copy_.variable()));
+  }
+
+ private:
+  rf::Parameter& first_;
+  rf::Parameter& second_;
+  rf::Parameter& copy_;
+  rf::models::Linear& last_;
+};
+
 std::vector<rf::OwnModel> models() {
   const rf::OwnModel line{.name = "line",
                           .build = rf::models::build<rf::testing::Line>,
                           .recipe = {.global_batch = 20, .epochs = 6, .learning_rate = 0.1},
                           .summary = "one layer"};
-  std::vector all(8, line);
+  std::vector all(9, line);
   all[1].name = "halved";
   all[1].loss = [](const rf::Variable& output, const rf::Tensor& targets) {
     const rf::Variable errors = rf::ops::subtract(output.to(rf::DType::fp32), rf::Variable(targets));
@@ -125,6 +150,8 @@ std::vector<rf::OwnModel> models() {
   all[6].build = rf::models::build<Dropping>;
   all[7].name = "looped";
   all[7].build = rf::models::build<Looped>;
+  all[8].name = "constrained";
+  all[8].build = rf::models::build<Constrained>;
   return all;
 }
 

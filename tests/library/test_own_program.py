@@ -2,6 +2,7 @@ import line
 import numpy as np
 import pytest
 from command import BIN, read_json, read_tensors, run
+from runs import is_intact
 
 
 def own(words, ranks=None, **variables):
@@ -86,6 +87,21 @@ def test_sharding_and_recomputing_keep_the_bits_of_an_own_model(tmp_path):
     assert len(set(found)) == 1
     assert "That fits" in own("estimate --model looped --ranks 2 --memory 1G").with_status(0).output
     train(tmp_path / "lost", "--model forgetful --zero 3", 2).refused("neither trained nor saved")
+
+
+def test_weights_that_forward_assigns_are_the_same_at_every_stage_and_spare_a_save(tmp_path):
+    job = "--model constrained --lr 0.05 --fusion-mib 0 --checkpoint-every 1 --keep-checkpoints 6"
+    found = set()
+    for zero in (0, 1, 3):
+        out = tmp_path / str(zero)
+        train(out, f"{job} --zero {zero}", 3).with_status(0)
+        found.add((out / "model.safetensors").read_bytes())
+        assert all(is_intact(out / f"checkpoints/step-{step}") for step in range(1, 7))
+    assert len(found) == 1
+
+
+def test_a_ranks_own_exception_in_validation_ends_a_sharded_job(tmp_path):
+    train(tmp_path, "--model constrained --zero 3 --stall-timeout 20", 2).refused("rank 1", "not four", status=1)
 
 
 def test_a_study_runs_the_program_itself(tmp_path):

@@ -138,3 +138,11 @@ def test_large_weights_are_split_as_transformers_does_and_earlier_ones_are_kept(
 
     train(f"{job} --steps 4", "out", 2)
     assert read_sharded_weights("out/model-step-3") == expected[3] and not list(Path("out").glob("*index.json"))
+
+
+def test_a_folder_with_a_users_split_weights_is_refused():
+    Path("out").mkdir()
+    Path("out/model.safetensors.index.json").write_text('{"weight_map": {}}')
+    job = "train --data synthetic --model mlp --steps 1 --device cpu --out out"
+    run(job).refused("model.safetensors.index.json", "not from this run")
+    assert [path.name for path in Path("out").iterdir()] == ["model.safetensors.index.json"]
