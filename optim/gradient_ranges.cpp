@@ -32,10 +32,10 @@ void GradientRanges::count(std::size_t tensor, const Tensor& gradient) const {
 
 void GradientRanges::restore(std::span<const TensorRanges> earlier) const {
   std::vector<std::int64_t> counts(counts_.size());
-  for (std::size_t tensor = 0; tensor < earlier.size(); ++tensor) {
-    const auto found = std::ranges::find(plan_.tensors(), earlier[tensor].name, &comm::TensorSpec::name);
+  for (const auto& tensor : earlier) {
+    const auto found = std::ranges::find(plan_.tensors(), tensor.name, &comm::TensorSpec::name);
     const Range own = found != plan_.tensors().end() ? segments_[found - plan_.tensors().begin()] : Range();
-    if (own.size > 0) std::ranges::copy(earlier[tensor].counts, counts.begin() + own.begin * magnitude_count);
+    if (own.size > 0) std::ranges::copy(tensor.counts, counts.begin() + own.begin * magnitude_count);
   }
   counts_.copy_from(
       Tensor::from_bytes(counts_.device(), counts_.shape(), DType::int64, std::as_bytes(std::span(counts))));

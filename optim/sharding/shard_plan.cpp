@@ -24,6 +24,7 @@ std::vector<std::size_t> traced_in_plan_order(const AccessTrace& trace, DType co
   std::vector<std::int64_t> first_read(trace.tensors.size());
   for (std::int64_t index = std::ssize(trace.forward); index-- > 0;) first_read[trace.forward[index].tensor] = index;
   std::vector<std::tuple<bool, bool, std::int64_t>> keys;
+  keys.reserve(trace.tensors.size());
   for (const AccessTrace::TracedTensor& tensor : trace.tensors)
     keys.emplace_back(tensor.is_frozen, bucket_for(tensor, compute_type).is_small, -first_read[keys.size()]);
   std::vector<std::size_t> order(keys.size());
