@@ -1,7 +1,9 @@
 ringfuse_add_library(comm
   activity.cpp
+  collective.cpp
   topology.cpp
   world.cpp
+  backends/host/adasum.cpp
   backends/host/data_movement.cpp
   backends/host/doubling.cpp
   backends/host/host_backend.cpp
@@ -17,6 +19,7 @@ ringfuse_add_library(comm
   backends/mpi/mailbox.cpp
   backends/mpi/session.cpp
   backends/mpi/transport.cpp
+  backends/set_backends.cpp
   backends/staged_backend.cpp
   buckets/bucket_plan.cpp
   buckets/collective_queue.cpp
@@ -24,8 +27,18 @@ ringfuse_add_library(comm
   engine/collectives.cpp
   engine/dispatcher.cpp
   engine/engine.cpp
+  engine/engine_groups.cpp
   engine/gpu_transport.cpp
   engine/progress_loop.cpp
+  groups/call_check.cpp
+  groups/communicator.cpp
+  groups/communicators.cpp
+  groups/group_calls.cpp
+  groups/group_operation.cpp
+  groups/groups.cpp
+  groups/late_members.cpp
+  groups/member_statuses.cpp
+  groups/transfer_matcher.cpp
   negotiation/negotiator.cpp
   negotiation/sequencer.cpp
   negotiation/signature.cpp
@@ -42,7 +55,8 @@ target_link_libraries(ringfuse_comm PUBLIC ringfuse::core PRIVATE MPI::MPI_CXX n
 
 # The C interface lives in other programs' processes, so it shows only its own names and links to as little as it can.
 ringfuse_add_shared_library(ringfuse_c NAME c FILE ringfuse-c SOVERSION 1 COMPONENT runtime EXPORTS c/exports.map
-  SOURCES c/errors.cpp c/buffers.cpp c/engine_calls.cpp c/context.cpp c/request_calls.cpp c/tracer.cpp)
+  SOURCES c/errors.cpp c/buffers.cpp c/engine_calls.cpp c/context.cpp c/group_requests.cpp c/request_calls.cpp
+  c/tracer.cpp)
 target_link_libraries(ringfuse_c PRIVATE ringfuse::comm fmt::fmt)
 target_include_directories(ringfuse_c INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include/comm>)
 ringfuse_install_headers(ringfuse.h)

@@ -13,7 +13,7 @@ namespace ringfuse::comm {
 /// What a rank is waiting for. Heartbeats carry it, so that a stall can be explained.
 struct Awaited {
   /// Ordered from the likeliest cause of a stall to the likeliest mere effect.
-  enum class Kind : std::uint8_t { bucket, name, call, join, transfer, own_work };
+  enum class Kind : std::uint8_t { bucket, name, members, call, join, transfer, own_work };
 
   Kind kind = Kind::transfer;
   std::int64_t number = 0;  ///< The number of the bucket or blocking call, or a named collective's process set.
@@ -21,9 +21,12 @@ struct Awaited {
   std::string description;  ///< As in "the all-reduce 'loss'".
   int reporter = 0;
 
+  /// For `members`: the ranks that have not submitted what `name` describes. `number` is 1 if they all wait too.
+  std::vector<int> ranks{};
+
   bool operator==(const Awaited&) const = default;
   static auto fields(auto& self) {
-    return std::tie(self.kind, self.number, self.name, self.description, self.reporter);
+    return std::tie(self.kind, self.number, self.name, self.description, self.reporter, self.ranks);
   }
 };
 

@@ -16,6 +16,7 @@ extern "C" {
 /* NOLINTBEGIN(modernize-use-using, readability-identifier-naming): this is C. */
 
 typedef struct ringfuse_engine ringfuse_engine;
+typedef struct ringfuse_group ringfuse_group;
 typedef struct ringfuse_request ringfuse_request;
 
 /* After any status but RINGFUSE_OK, ringfuse_error gives the reason. */
@@ -23,10 +24,14 @@ typedef enum {
   RINGFUSE_OK = 0,
   RINGFUSE_REFUSED = 1,  /* The arguments were invalid, and the call did nothing. */
   RINGFUSE_MISMATCH = 2, /* The ranks' calls do not match. All that took part get this; the engine stays usable. */
-  RINGFUSE_FAILED = 3    /* The network, a device or memory has failed. Call ringfuse_abort. */
+  RINGFUSE_FAILED = 3,   /* The network, a device or memory has failed. Call ringfuse_abort. */
+  RINGFUSE_TIMED_OUT = 4 /* Only from ringfuse_wait_for. The request is still in flight. */
 } ringfuse_status;
 
 enum { RINGFUSE_AVERAGE = 0, RINGFUSE_SUM = 1, RINGFUSE_MIN = 2, RINGFUSE_MAX = 3, RINGFUSE_PRODUCT = 4 };
+
+/* For all-reduces of floats, with coefficients for each buffer. The second averages within each node first. */
+enum { RINGFUSE_ADASUM = 5, RINGFUSE_ADASUM_OF_NODES = 6 };
 
 enum {
   RINGFUSE_FP32 = 1,
@@ -135,6 +140,7 @@ typedef struct {
   int32_t op;
   int32_t wire;          /* The type to send, by default the buffers'. fp32, fp16 and bf16 convert to each other. */
   int32_t travels_alone; /* Never fuse it with other calls, so that even NCCL gives a rerun the same bits. */
+  int64_t waits_next;    /* For a group's call: ringfuse_wait follows at once, so the engine's thread can sleep on. */
 } ringfuse_call;
 
 /* In all of these `call` may be null. */
@@ -185,6 +191,70 @@ ringfuse_status ringfuse_barrier(ringfuse_engine* engine, int set);
 
 /* For a rank that has run out of data: it adds zeros to the others' sums and averages until all have joined. */
 ringfuse_status ringfuse_join(ringfuse_engine* engine, int* last_rank);
+
+/* Groups. As in MPI and NCCL, all members call a group's collectives in the same order, and they have no names.
+ * Different groups make progress side by side. Each call returns at once with a request, and works on the caller's
+ * row-major buffers. A root, source or destination is a member's index. Counts are in elements, one for each member;
+ * null stands for equal parts. Invalid arguments are refused on this rank alone. */
+
+/* Only the members call this, and it does not wait for them. `ranks` lists them, in any order that they agree on.
+ * Groups with the same list are matched in the order of opening. `name` is for messages. */
+ringfuse_status ringfuse_group_open(ringfuse_engine* engine, const char* name, const int* ranks, int count,
+                                    ringfuse_group** group);
+
+/* Call this once for each group, before or after ringfuse_close. It does not wait, and requests in flight still end. */
+void ringfuse_group_close(ringfuse_group* group);
+
+/* The `count` inputs have one type and one device, and are reduced as one. `outputs` may be the inputs. */
+ringfuse_status ringfuse_group_all_reduce(ringfuse_group* group, const ringfuse_call* call,
+                                          const ringfuse_buffer* inputs, const ringfuse_buffer* outputs, int count,
+                                          ringfuse_request** request);
+
+/* In these two, the smaller buffer may be this member's part of the larger. */
+ringfuse_status ringfuse_group_reduce_scatter(ringfuse_group* group, const ringfuse_call* call,
+                                              const ringfuse_buffer* input, const ringfuse_buffer* output,
+                                              const int64_t* counts, ringfuse_request** request);
+ringfuse_status ringfuse_group_all_gather(ringfuse_group* group, const ringfuse_call* call,
+                                          const ringfuse_buffer* input, const ringfuse_buffer* output,
+                                          const int64_t* counts, ringfuse_request** request);
+
+/* The buffers must not overlap. */
+ringfuse_status ringfuse_group_all_to_all(ringfuse_group* group, const ringfuse_call* call,
+                                          const ringfuse_buffer* input, const ringfuse_buffer* output,
+                                          const int64_t* send_counts, const int64_t* receive_counts,
+                                          ringfuse_request** request);
+
+ringfuse_status ringfuse_group_broadcast(ringfuse_group* group, const ringfuse_call* call,
+                                         const ringfuse_buffer* buffer, int root, ringfuse_request** request);
+
+/* Only the root needs the output of a reduce, which may be its input, the output of a gather and the input of a
+ * scatter. The other members may pass null. The buffers of a gather or a scatter must not overlap. */
+ringfuse_status ringfuse_group_reduce(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* input,
+                                      const ringfuse_buffer* output, int root, ringfuse_request** request);
+ringfuse_status ringfuse_group_gather(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* input,
+                                      const ringfuse_buffer* output, int root, ringfuse_request** request);
+ringfuse_status ringfuse_group_scatter(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* input,
+                                       const ringfuse_buffer* output, int root, ringfuse_request** request);
+
+/* Ends once all members have called it, and their earlier collectives in the group have ended, on a GPU too. */
+ringfuse_status ringfuse_group_barrier(ringfuse_group* group, const ringfuse_call* call, ringfuse_request** request);
+
+enum { RINGFUSE_ANY_SOURCE = -1 };
+
+/* A receive takes the first send from its source that has its tag, whatever the collectives between them. Both have the
+ * same type, number of elements and kind of device. A send of up to 32 KiB on the host ends without its receive, so
+ * only the receiver learns of a mismatch. */
+ringfuse_status ringfuse_group_send(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* input,
+                                    int destination, int tag, ringfuse_request** request);
+ringfuse_status ringfuse_group_receive(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* output,
+                                       int source, int tag, ringfuse_request** request);
+
+/* After the wait for a receive: the member that sent it. Otherwise -1. */
+int ringfuse_source(const ringfuse_request* request);
+
+/* ringfuse_wait for a group's request. After `seconds`, it takes up to a second to find the ranks that are late, and
+ * returns RINGFUSE_TIMED_OUT with their names in the message. */
+ringfuse_status ringfuse_wait_for(ringfuse_request* request, void* stream, double seconds);
 
 /* Gradient buckets */
 

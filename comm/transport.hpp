@@ -51,7 +51,8 @@ class Transport {
   /// The lowest rank that shares memory with this one.
   virtual int node_leader() const = 0;
 
-  /// Tags are from 0 to 999.
+  /// Tags are below `tag_count`. MPI guarantees one more, which is the mailbox's.
+  static constexpr int tag_count = 32767;
   virtual std::unique_ptr<Request> send(std::span<const std::byte> bytes, int to, int tag) = 0;
   virtual std::unique_ptr<Request> receive(std::span<std::byte> bytes, int from, int tag) = 0;
 

@@ -32,6 +32,10 @@ class Event {
 
   /// The time between two events by the device's clock, on any streams. Both must be from `make_timed_event`, and done.
   virtual double seconds_since(const Event& earlier) const = 0;
+
+  /// `Stream::record` and `Stream::wait`, for a caller's own stream on this device, such as PyTorch's.
+  virtual void record_on_external(void* /*external*/) {}
+  virtual void make_external_wait(void* /*external*/) {}
 };
 
 /// For destructors: waits until the device has stopped using host memory that is about to be freed. A failed device

@@ -17,7 +17,8 @@ class StagedBackend final : public Backend {
   ~StagedBackend() override { wait_before_freeing(*last_copy_); }
 
   Task run(const Work& work) override {
-    return work.collective == Collective::all_reduce ? all_reduce(work) : move_data(work);
+    if (work.collective != Collective::all_reduce) return move_data(work);
+    return is_adasum(work.arithmetic.op) ? adasum(work) : all_reduce(work);
   }
 
   std::string description() const override { return host_.description() + ", through pinned memory"; }
@@ -47,6 +48,23 @@ class StagedBackend final : public Backend {
       co_await host_.run(on_host);
       copy_pieces(work, slice(index), Stream::Copy::to_device);
     }
+  }
+
+  /// Its coefficients depend on whole tensors, so it cannot work in slices.
+  Task adasum(const Work& work) {
+    const std::int64_t size = size_of(work.arithmetic.type);
+    const Range whole{0, work.count() * size};
+    co_await reserve(whole.size);
+    copy_pieces(work, whole, Stream::Copy::to_host);
+    co_await [&] { return last_copy_->done(); };
+    Work on_host = work;
+    std::byte* place = pinned();
+    for (Piece& piece : on_host.pieces) {
+      piece = {place, place, piece.count};
+      place += piece.count * size;
+    }
+    co_await host_.run(on_host);
+    copy_pieces(work, whole, Stream::Copy::to_device);
   }
 
   /// Copies a byte range of the pieces, which are treated as one array.

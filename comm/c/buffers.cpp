@@ -66,7 +66,7 @@ WrappedBuffers wrap_buffers(Context& context, std::span<const ringfuse_buffer> b
 Tensor wrap_row_major(Context& context, const ringfuse_buffer& buffer) {
   WrappedBuffers wrapped = wrap_buffers(context, {&buffer, 1});
   if (!wrapped.layout.empty())
-    throw InputError("only an all-reduce takes a buffer that is not in row-major order. Copy it first");
+    throw InputError("only a named all-reduce takes a buffer that is not in row-major order. Copy it first");
   return std::move(wrapped.tensors[0]);
 }
 

@@ -21,7 +21,7 @@ struct WrappedBuffers {
 /// Throws an InputError for a buffer that is ill-formed or has gaps.
 WrappedBuffers wrap_buffers(Context& context, std::span<const ringfuse_buffer> buffers);
 
-/// Also throws if the buffer is not row-major, which every collective but all-reduce needs.
+/// Also throws if the buffer is not row-major, which every call but a named all-reduce needs.
 Tensor wrap_row_major(Context& context, const ringfuse_buffer& buffer);
 
 }  // namespace ringfuse::comm::c

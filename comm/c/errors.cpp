@@ -2,7 +2,7 @@
 #include <string>
 
 #include <ringfuse/comm/c/errors.hpp>
-#include <ringfuse/comm/world.hpp>
+#include <ringfuse/comm/engine/engine.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/utf8.hpp>
 
@@ -25,6 +25,8 @@ ringfuse_status status_of_current_exception() noexcept {
     throw;
   } catch (const JobError& error) {
     return record(error.what(), RINGFUSE_MISMATCH);
+  } catch (const TimeoutError& error) {
+    return record(error.what(), RINGFUSE_TIMED_OUT);
   } catch (const InputError& error) {
     return record(error.what(), RINGFUSE_REFUSED);
   } catch (const std::bad_alloc&) {

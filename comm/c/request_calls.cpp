@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include <fmt/format.h>
@@ -6,24 +7,20 @@
 #include <ringfuse/comm/c/arguments.hpp>
 #include <ringfuse/comm/c/buffers.hpp>
 #include <ringfuse/comm/c/errors.hpp>
-#include <ringfuse/comm/engine/collectives.hpp>
+#include <ringfuse/comm/c/request.hpp>
 
-// The functions of ringfuse.h that make or take a request. The engine orders its work on the GPU's compute stream,
-// which runs nothing else here. That stream waits for the caller's at submission, and the caller's for it afterwards.
-
-struct ringfuse_request {  // NOLINT(readability-identifier-naming)
-  std::shared_ptr<ringfuse_engine> context;
-  ringfuse::comm::Handle handle;
-};
+// The functions of ringfuse.h for named collectives, and those that take a request. The engine orders its work on the
+// GPU's compute stream, which runs nothing else here. That stream waits for the caller's at submission, and the
+// caller's for it afterwards.
 
 namespace ringfuse::comm::c {
-namespace {
 
 ReduceOptions reduce_options(const ringfuse_call& call) {
   static_assert(RINGFUSE_AVERAGE == static_cast<int>(ReduceOp::average) &&
-                RINGFUSE_PRODUCT == static_cast<int>(ReduceOp::product));
-  if (call.op < RINGFUSE_AVERAGE || call.op > RINGFUSE_PRODUCT)
-    throw InputError(fmt::format("{} is not a valid op. Use one from RINGFUSE_AVERAGE to RINGFUSE_PRODUCT", call.op));
+                RINGFUSE_ADASUM_OF_NODES == static_cast<int>(ReduceOp::adasum_of_nodes));
+  if (call.op < RINGFUSE_AVERAGE || call.op > RINGFUSE_ADASUM_OF_NODES)
+    throw InputError(
+        fmt::format("{} is not a valid op. Use one from RINGFUSE_AVERAGE to RINGFUSE_ADASUM_OF_NODES", call.op));
   return {.op = static_cast<ReduceOp>(call.op),
           .prescale = call.is_scaled != 0 ? call.prescale : 1,
           .postscale = call.is_scaled != 0 ? call.postscale : 1,
@@ -31,6 +28,8 @@ ReduceOptions reduce_options(const ringfuse_call& call) {
           .set = {call.set},
           .travels_alone = call.travels_alone != 0};
 }
+
+namespace {
 
 /// `start(context, name, call)` submits the collective.
 template <class Start>
@@ -47,9 +46,17 @@ ringfuse_status submit(ringfuse_engine* engine, const char* name, const ringfuse
 }
 
 const Tensor& result_of(ringfuse_request* request) {
-  if (!required(request, "request").handle.done())
-    throw InputError("the collective has not finished. Call ringfuse_wait first");
-  return request->handle.wait();
+  if (!required(request, "request").named) throw InputError("a group's call keeps no result. Read its output buffer");
+  if (!request->named->done()) throw InputError("the collective has not finished. Call ringfuse_wait first");
+  return request->named->wait();
+}
+
+void wait_for_group(const ringfuse_request& request, void* stream, double seconds) {
+  const GroupOperation& operation = *request.of_group;
+  const auto open = request.context->keep_open();
+  if (request.context->is_open()) request.context->engine().wait(operation, std::chrono::duration<double>(seconds));
+  if (operation.error) std::rethrow_exception(operation.error);
+  if (operation.finished) operation.finished->make_external_wait(stream);
 }
 
 }  // namespace
@@ -112,21 +119,41 @@ ringfuse_status ringfuse_all_to_all(ringfuse_engine* engine, const char* name, c
   return c::submit(engine, name, call, input, request, start);
 }
 
-int ringfuse_is_done(const ringfuse_request* request) { return request->handle.done() ? 1 : 0; }
+int ringfuse_is_done(const ringfuse_request* request) {
+  return (request->named ? request->named->done() : request->of_group->has_ended.load()) ? 1 : 0;
+}
 
 ringfuse_status ringfuse_wait(ringfuse_request* request, void* stream) {
   return c::catch_errors([&] {
-    const auto open = c::required(request, "request").context->keep_open();
-    request->handle.wait().stream().make_external_wait(stream);
+    if (!c::required(request, "request").named)
+      return c::wait_for_group(*request, stream, std::numeric_limits<double>::infinity());
+    const auto open = request->context->keep_open();
+    request->named->wait().stream().make_external_wait(stream);
     if (request->context->is_open()) request->context->engine().check();
   });
+}
+
+ringfuse_status ringfuse_wait_for(ringfuse_request* request, void* stream, double seconds) {
+  return c::catch_errors([&] {
+    if (c::required(request, "request").named)
+      throw ringfuse::InputError("a named collective has no timeout of its own. Use ringfuse_wait, and stall_timeout");
+    if (!(seconds >= 0)) throw ringfuse::InputError("the timeout is not a valid number of seconds. Give 0 or more");
+    c::wait_for_group(*request, stream, seconds);
+  });
+}
+
+int ringfuse_source(const ringfuse_request* request) {
+  const ringfuse::comm::GroupOperation* operation = request->of_group.get();
+  const bool has_received = operation != nullptr && operation->has_ended &&
+                            operation->signature.collective == ringfuse::comm::Collective::receive;
+  return has_received ? operation->peer : -1;
 }
 
 ringfuse_status ringfuse_result_rows(ringfuse_request* request, int64_t* rows, int64_t* by_member) {
   return c::catch_errors([&] {
     const ringfuse::Shape& shape = c::result_of(request).shape();
     c::required(rows, "rows") = shape.empty() ? 1 : shape[0];
-    if (by_member != nullptr) std::ranges::copy(request->handle.received_rows(), by_member);
+    if (by_member != nullptr) std::ranges::copy(request->named->received_rows(), by_member);
   });
 }
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -70,22 +69,13 @@ class OperationBuilder {
   }
 
   void set_arithmetic(const ReduceOptions& options) {
-    const DType type = operation_->signature.arithmetic.type;
-    // An average of integers is summed in 64 bits, so that it does not wrap around.
-    const DType default_wire = is_integer(type) && options.op == ReduceOp::average ? DType::int64 : type;
-    const DType wire = options.wire.value_or(default_wire);
-    if (wire != default_wire && !(is_floating(type) && is_floating(wire))) {
-      reject(fmt::format("{} cannot be sent as {}. Leave the wire type unset", name_of(type), name_of(wire)));
-    }
-    if (!std::isfinite(options.prescale) || !std::isfinite(options.postscale))
-      reject("the pre-scale or post-scale is not finite. Pass finite factors");
-    const bool compares = options.op == ReduceOp::min || options.op == ReduceOp::max;
-    if (type == DType::boolean && (!compares || options.prescale != 1 || options.postscale != 1)) {
-      reject("booleans have only a min (all) and a max (any), unscaled. Convert them to integers");
-    }
-    operation_->signature.arithmetic = {type, wire, options.op, options.prescale, options.postscale};
-    operation_->signature.travels_alone = options.travels_alone;
-    operation_->signature.layout = options.layout;
+    Signature& signature = operation_->signature;
+    const DType type = signature.arithmetic.type;
+    signature.arithmetic = {type, options.wire.value_or(default_wire(type, options.op)), options.op, options.prescale,
+                            options.postscale};
+    reject(find_fault(signature.collective, signature.arithmetic));
+    signature.travels_alone = options.travels_alone;
+    signature.layout = options.layout;
   }
 
   Handle submit() {

@@ -1,22 +1,11 @@
-#include <algorithm>
-#include <cstdlib>
 #include <numeric>
 #include <utility>
 
-#include <fmt/format.h>
-
-#include <ringfuse/comm/backends/host/host_backend.hpp>
-#include <ringfuse/comm/backends/nccl/module.hpp>
-#include <ringfuse/comm/backends/staged_backend.hpp>
 #include <ringfuse/comm/engine/dispatcher.hpp>
 #include <ringfuse/core/error.hpp>
 
 namespace ringfuse::comm {
 namespace {
-
-int member_index_of(const std::vector<int>& members, int rank) {
-  return static_cast<int>(std::ranges::lower_bound(members, rank) - members.begin());
-}
 
 std::vector<std::int64_t> elements_in(std::vector<std::int64_t> rows, Shape shape) {
   if (rows.empty()) return rows;
@@ -38,46 +27,7 @@ Dispatcher::Dispatcher(Setup setup)
 }
 
 void Dispatcher::add_set(int set, std::vector<int> members) {
-  SetBackends& added = sets_[set];
-  added.member_index = member_index_of(members, setup_.transport.rank());
-  added.host = host::make_backend(setup_.transport, setup_.topology, members, setup_.algorithm, setup_.tuning);
-  added.members = std::move(members);
-}
-
-/// Finds the first two members that NCCL would see on the same GPU, if any. NCCL compares the host and the bus id.
-Task Dispatcher::find_ranks_sharing_gpu(const SetBackends& set, std::vector<int>& ranks) {
-  const char* host_id = std::getenv("NCCL_HOSTID");
-  const std::string host =
-      host_id != nullptr ? host_id : std::to_string(setup_.topology.node_of(setup_.transport.rank()));
-  std::vector<std::int64_t> gpu_ids(set.members.size());
-  gpu_ids[set.member_index] = static_cast<std::int64_t>(std::hash<std::string>()(host + '/' + gpu_->bus_id()) >> 1U);
-  Work work{Collective::all_reduce, {DType::int64, DType::int64, ReduceOp::max}};
-  work.pieces.push_back({gpu_ids.data(), gpu_ids.data(), std::ssize(gpu_ids)});
-  co_await set.host->run(work);
-  std::map<std::int64_t, int> owners;
-  for (std::size_t member = 0; member < gpu_ids.size() && ranks.empty(); ++member) {
-    const auto [owner, is_new] = owners.emplace(gpu_ids[member], set.members[member]);
-    if (!is_new) ranks = {owner->second, set.members[member]};
-  }
-}
-
-Task Dispatcher::add_gpu_backend(SetBackends& set) {
-  std::vector<int> sharers;
-  if (setup_.nccl != nullptr) co_await find_ranks_sharing_gpu(set, sharers);
-  if (!sharers.empty()) {
-    const NcclFallback& fallback = setup_.fallback;
-    const std::string cause = fmt::format("ranks {} and {} share a GPU or its MIG slices, which NCCL does not support",
-                                          sharers[0], sharers[1]);
-    if (!fallback.warn)
-      throw JobError(fmt::format("{}. Give each rank a whole GPU, or use {}", cause, fallback.mpi_setting),
-                     /*bad_input=*/true);
-    if (set.member_index == 0) fallback.warn(cause + ". GPU tensors go through host memory, which is slower");
-  }
-  set.has_nccl = setup_.nccl != nullptr && sharers.empty();
-  const NcclModule::Membership membership{set.member_index, static_cast<int>(set.members.size()), *set.host,
-                                          setup_.wants_ring, setup_.fallback.mpi_setting};
-  set.gpu = set.has_nccl ? setup_.nccl->make_backend(membership, *gpu_, *stream_)
-                         : make_staged_backend(*set.host, *gpu_, *stream_);
+  sets_.try_emplace(set, setup_.transport, setup_.backends, std::move(members));
 }
 
 void Dispatcher::attach(Device& gpu) {
@@ -86,13 +36,13 @@ void Dispatcher::attach(Device& gpu) {
   gpu_ = &gpu;
 }
 
-Backend& Dispatcher::backend(int set, bool on_gpu) { return on_gpu ? *sets_.at(set).gpu : *sets_.at(set).host; }
-
 Task Dispatcher::run(int set, bool on_gpu, const Work& work, std::string_view name) {
-  if (on_gpu && !sets_.at(set).gpu) co_await add_gpu_backend(sets_.at(set));
+  SetBackends& backends = sets_.at(set);
+  if (on_gpu && !backends.has_gpu()) co_await backends.add_gpu(*gpu_, *stream_);
   Stream* const stream = on_gpu ? stream_.get() : nullptr;
   const std::optional<Timeline::Timestamp> start = setup_.timeline.now(stream);
-  co_await backend(set, on_gpu).run(work);
+  Backend& backend = on_gpu ? backends.gpu(work.arithmetic.op) : backends.host();
+  co_await backend.run(work);
   if (start)
     setup_.timeline.add_collective(name, work.collective, work.count() * size_of(work.arithmetic.wire), *start, stream);
   if (!on_gpu) co_return;
@@ -142,17 +92,17 @@ Task Dispatcher::run_named(const Operations& operations) {
 Task Dispatcher::exchange_row_counts(Operation& operation) {
   const SetBackends& set = sets_.at(operation.name.set);
   std::vector<std::int64_t>& rows = operation.received_rows;
-  rows.assign(set.members.size(), 0);
+  rows.assign(set.members().size(), 0);
   Work work{Collective::all_reduce, {DType::int64, DType::int64}};
   work.pieces.push_back({rows.data(), rows.data(), std::ssize(rows)});
   if (operation.signature.collective == Collective::all_gather) {
-    rows[set.member_index] = operation.inputs[0].shape()[0];
+    rows[set.member_index_of(setup_.transport.rank())] = operation.inputs[0].shape()[0];
   } else {
     work.collective = Collective::all_to_all;
     work.pieces[0].from = operation.sent_rows.data();
     work.receive_counts = work.send_counts = std::vector<std::int64_t>(rows.size(), 1);
   }
-  co_await set.host->run(work);
+  co_await set.host().run(work);
 }
 
 void Dispatcher::make_output(Operation& operation) {
@@ -175,7 +125,8 @@ Work Dispatcher::work_for(const Operations& operations) const {
   work.send_counts = elements_in(first.sent_rows, first.inputs[0].shape());
   work.receive_counts = elements_in(first.received_rows, first.inputs[0].shape());
   work.output_count = first.outputs[0].size();
-  work.root = member_index_of(sets_.at(first.name.set).members, first.signature.root);
+  if (work.collective == Collective::broadcast)
+    work.root = sets_.at(first.name.set).member_index_of(first.signature.root);
   work.is_fused = operations.size() > 1;
   return work;
 }
@@ -215,17 +166,13 @@ Task Dispatcher::reduce_zeros(int set, bool on_gpu, Work work) {
 }
 
 std::shared_ptr<void> Dispatcher::abort() {
-  for (auto& [id, set] : sets_) {
-    if (set.has_nccl) set.gpu.reset();
-  }
+  for (auto& [id, set] : sets_) set.abort_nccl();
   return std::make_shared<std::map<int, SetBackends>>(std::exchange(sets_, {}));
 }
 
 bool Dispatcher::poll_device() {
   if (!device_is_busy_) return false;
-  for (const auto& [id, set] : sets_) {
-    if (set.gpu) set.gpu->check();
-  }
+  for (const auto& [id, set] : sets_) set.check();
   device_is_busy_ = !tail_->done();
   while (!on_device_.empty() && on_device_.front()[0]->finished->done()) on_device_.pop_front();
   return device_is_busy_ = device_is_busy_ || !on_device_.empty();

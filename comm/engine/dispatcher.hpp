@@ -6,13 +6,9 @@
 #include <string>
 #include <vector>
 
-#include <ringfuse/comm/algorithm.hpp>
-#include <ringfuse/comm/backends/backend.hpp>
-#include <ringfuse/comm/backends/host/ring_group.hpp>
-#include <ringfuse/comm/engine/gpu_transport.hpp>
+#include <ringfuse/comm/backends/set_backends.hpp>
 #include <ringfuse/comm/engine/operation.hpp>
 #include <ringfuse/comm/profile/timeline.hpp>
-#include <ringfuse/comm/topology.hpp>
 
 namespace ringfuse::comm {
 
@@ -33,15 +29,10 @@ class Dispatcher {
  public:
   struct Setup {
     Transport& transport;
-    const Topology& topology;
+    BackendSetup backends;
     Device& device;
-    const NcclModule* nccl;  ///< Null to stage GPU tensors through pinned memory.
-    Algorithm algorithm;
-    host::Tuning tuning;
     Timeline& timeline;
     bool expects_gpu = false;
-    bool wants_ring = false;
-    NcclFallback fallback{};
   };
 
   explicit Dispatcher(Setup setup);
@@ -72,21 +63,10 @@ class Dispatcher {
 
   std::int64_t peak_device_bytes() const { return has_gpu() ? stream_->memory().usage().peak : 0; }
 
-  std::string description() { return backend(0, has_gpu()).description(); }
+  std::string description() const { return (has_gpu() ? sets_.at(0).gpu() : sets_.at(0).host()).description(); }
 
  private:
-  struct SetBackends {
-    std::vector<int> members;
-    int member_index = 0;
-    std::unique_ptr<Backend> host;
-    std::unique_ptr<Backend> gpu;  ///< Created by the first GPU collective, when all members have a GPU.
-    bool has_nccl = false;
-  };
-
   bool has_gpu() const { return gpu_ != nullptr; }
-  Task add_gpu_backend(SetBackends& set);
-  Task find_ranks_sharing_gpu(const SetBackends& set, std::vector<int>& ranks);
-  Backend& backend(int set, bool on_gpu);
   Task run(int set, bool on_gpu, const Work& work, std::string_view name);
   Task reduce_zeros(int set, bool on_gpu, Work work);
   Task barrier(int set);

@@ -7,6 +7,7 @@
 
 #include <ringfuse/comm/backoff.hpp>
 #include <ringfuse/comm/engine/engine.hpp>
+#include <ringfuse/comm/groups/groups.hpp>
 #include <ringfuse/core/cpu/host_memory_device.hpp>
 
 namespace ringfuse::comm {
@@ -48,9 +49,14 @@ Engine::Engine(World& world, Device& device, const EngineOptions& options)
   const NcclModule* nccl = load_nccl_if_needed(options.gpu_transport, world, gpu_ != nullptr || options.expects_gpu);
   transport_ = world.duplicate_transport();
   mailbox_ = transport_->open_mailbox();
-  dispatcher_.emplace(Dispatcher::Setup{*transport_, world.topology(), device, nccl, options.algorithm, options.tuning,
-                                        timeline_, options.expects_gpu,
-                                        options.gpu_transport == GpuTransport::nccl_ring, options.fallback});
+  const BackendSetup backends{
+      world.topology(), nccl, options.algorithm, options.tuning, options.gpu_transport == GpuTransport::nccl_ring,
+      options.fallback};
+  dispatcher_.emplace(Dispatcher::Setup{*transport_, backends, device, timeline_, options.expects_gpu});
+  groups_ = std::make_unique<Groups>(
+      world.duplicate_transport(), backends, [&world](int rank) { return world.name_of(rank); }, timeline_,
+      world.activity());
+  if (gpu_ != nullptr) groups_->attach(device);
   sets_[0].resize(world.size());
   std::iota(sets_[0].begin(), sets_[0].end(), 0);
   warm_up();
@@ -85,6 +91,7 @@ void Engine::attach(Device& gpu) {
   if (!options_.expects_gpu || gpu_ != nullptr)
     throw Error("the engine has a GPU already, or was not set up to use one. Use one GPU for each rank");
   dispatcher_->attach(gpu);
+  groups_->attach(gpu);
   timeline_.move_to(gpu);
   gpu_ = &gpu;
 }
@@ -166,12 +173,15 @@ int Engine::join() { return join(/*shuts_down=*/false); }
 
 void Engine::leave() {
   const Activity::Scope long_phase = world_.activity().enter_long_phase("shutdown");
+  groups_->leave();
   // If the other ranks call `join`, that join ends with this rank counted in and they may continue. So join again.
   for (bool is_leaving = true; is_leaving;) {
     join(/*shuts_down=*/true);
     const std::scoped_lock state_lock(state_mutex_);
     is_leaving = negotiator_.sequencer().is_leaving();
   }
+  progress_until([this] { return !groups_->has_operations() && !groups_->device_is_busy(); });
+  check();
 }
 
 int Engine::join(bool shuts_down) {
@@ -265,12 +275,15 @@ std::optional<Awaited> Engine::awaited() {
     const Operation& first = *(current_ && !running_.empty() ? running_[0] : operations_.begin()->second);
     return Awaited{.description = describe(first.name, first.signature)};
   }
+  if (std::optional<Awaited> of_group = groups_->awaited()) return of_group;
   if (sequencer.is_joining())
     return Awaited{Awaited::Kind::join, 0, {}, sequencer.is_leaving() ? "the shutdown" : "the join"};
   return current_ || device_is_busy_ ? std::optional(Awaited{.description = "a collective"}) : std::nullopt;
 }
 
 std::optional<std::string> Engine::find_missing(const Awaited& awaited) {
+  if (awaited.kind == Awaited::Kind::members)
+    return std::ranges::count(awaited.ranks, world_.rank()) > 0 ? std::optional(awaited.name) : std::nullopt;
   const std::scoped_lock state_lock(state_mutex_);
   const Sequencer& sequencer = negotiator_.sequencer();
   if (awaited.kind == Awaited::Kind::name ? sequencer.has_joined() : sequencer.is_joining()) return std::nullopt;

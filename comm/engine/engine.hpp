@@ -15,6 +15,7 @@
 
 #include <ringfuse/comm/engine/dispatcher.hpp>
 #include <ringfuse/comm/engine/gpu_transport.hpp>
+#include <ringfuse/comm/groups/group_operation.hpp>
 #include <ringfuse/comm/negotiation/negotiator.hpp>
 #include <ringfuse/comm/profile/step_clock.hpp>
 
@@ -26,6 +27,14 @@
 //      NcclBackend::reduce in backends/nccl/nccl_backend.cpp for GPUs. See backends/backend.hpp.
 
 namespace ringfuse::comm {
+
+class Groups;
+
+/// A wait has run out of time. The operation is still in flight.
+class TimeoutError : public Error {
+ public:
+  using Error::Error;
+};
 
 struct EngineOptions {
   GpuTransport gpu_transport = GpuTransport::mpi;
@@ -112,6 +121,18 @@ class Engine final : private WaitReporter {
   void submit(std::shared_ptr<Operation> operation);
   void wait(const Operation& operation);
 
+  /// Groups, whose operations groups/group_calls.hpp builds. Only members open and close one, and neither call waits.
+  std::shared_ptr<const Group> open_group(std::string name, std::vector<int> ranks);
+  void close_group(std::shared_ptr<const Group> group);
+
+  /// A GPU operation starts after the work that is queued on `stream`, the caller's own. A caller that waits next need
+  /// not wake the engine's thread.
+  void submit(GroupOperationPtr operation, void* stream = nullptr, bool wakes = true);
+
+  /// Throws the operation's error, or a TimeoutError that names the ranks that are late.
+  void wait(const GroupOperation& operation,
+            std::chrono::duration<double> timeout = std::chrono::duration<double>::max());
+
   /// Horovod's join, for a rank that has run out of data. It contributes zeros to the others' sums, averages and
   /// gradients until all have joined, and returns the rank that joined last. For named collectives it does so only once
   /// its own are decided.
@@ -145,7 +166,7 @@ class Engine final : private WaitReporter {
 
  private:
   /// How soon the engine has to be polled again.
-  enum class PollMode : std::uint8_t { immediate, active, watching_device, listening, idle };
+  enum class PollMode : std::uint8_t { immediate, active, watching_device, listening, answering, idle };
 
   std::optional<Awaited> awaited() override;
   std::optional<std::string> find_missing(const Awaited& awaited) override;
@@ -188,6 +209,7 @@ class Engine final : private WaitReporter {
   std::vector<Message> outgoing_;
   std::vector<Message> incoming_;
   std::optional<Dispatcher> dispatcher_;
+  std::unique_ptr<Groups> groups_;
   Task task_;
 
   // Changed under both locks.
@@ -209,6 +231,7 @@ class Engine final : private WaitReporter {
   bool needs_negotiation_ = false;  ///< The negotiator has input that it has not yet processed.
   int waiting_callers_ = 0;         ///< While callers make progress themselves, the background thread sleeps.
   bool thread_sleeps_ = false;
+  bool thread_has_alarm_ = false;
   bool stopping_ = false;
   std::exception_ptr failure_;
   std::atomic<bool> has_failed_ = false;

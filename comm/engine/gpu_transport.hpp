@@ -1,9 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <string>
-#include <string_view>
 
 #include <ringfuse/comm/world.hpp>
 
@@ -16,14 +13,6 @@ enum class GpuTransport : std::uint8_t {
   mpi,        ///< The host's algorithms, through pinned memory.
   nccl_ring,  ///< NCCL, forced to its ring for large all-reduces unless the user or the site has tuned it.
   nccl,       ///< NCCL, with the algorithms that it chooses.
-};
-
-/// What to do when ranks share a GPU, or MIG slices of one, which NCCL refuses.
-struct NcclFallback {
-  /// If set, such ranks fall back to pinned memory, and the first member warns. Otherwise they fail.
-  std::function<void(std::string_view)> warn{};
-
-  std::string mpi_setting = "--transport mpi";  ///< The flag or variable that selects MPI, for messages.
 };
 
 /// Collective. Loads NCCL and checks that its version and settings agree on all ranks. Returns null for MPI.

@@ -2,6 +2,7 @@
 
 #include <ringfuse/comm/backoff.hpp>
 #include <ringfuse/comm/engine/engine.hpp>
+#include <ringfuse/comm/groups/groups.hpp>
 #include <ringfuse/comm/watchdog/io_counters.hpp>
 
 // The Engine's progress loop: it negotiates, starts the next collective and polls it. The background thread runs the
@@ -11,6 +12,9 @@ namespace ringfuse::comm {
 namespace {
 
 using namespace std::chrono_literals;
+
+/// How often an idle rank looks for other members' queries about its groups.
+constexpr Backoff::Clock::duration answering_pause = 20ms;
 
 /// A collective that was abandoned after a failure, with all memory that its messages may still point to.
 struct Abandoned {
@@ -29,15 +33,18 @@ void complete(Operation& operation, const std::exception_ptr& error) {
 
 Engine::PollMode Engine::poll_mode() const {
   if (failure_) return PollMode::idle;
-  if (needs_negotiation_) return PollMode::immediate;
+  if (needs_negotiation_ || groups_->has_requests()) return PollMode::immediate;
   if (current_ || is_sending_ || !negotiator_.sequencer().is_idle()) return PollMode::active;
-  if (device_is_busy_) return PollMode::watching_device;
-  return negotiator_.must_listen() ? PollMode::listening : PollMode::idle;
+  if (groups_->has_operations() || groups_->is_sending()) return PollMode::active;
+  if (device_is_busy_ || groups_->device_is_busy()) return PollMode::watching_device;
+  if (negotiator_.must_listen()) return PollMode::listening;
+  return groups_->is_in_use() ? PollMode::answering : PollMode::idle;
 }
 
 /// Does not wake a thread that is about to poll anyway. So a burst of submissions costs one wake-up, and fuses well.
 void Engine::wake_thread(std::unique_lock<std::mutex>& state_lock) {
-  const bool wakes = waiting_callers_ == 0 && poll_mode() != PollMode::idle && std::exchange(thread_sleeps_, false);
+  const PollMode may_sleep = thread_has_alarm_ ? PollMode::answering : PollMode::idle;
+  const bool wakes = waiting_callers_ == 0 && poll_mode() < may_sleep && std::exchange(thread_sleeps_, false);
   state_lock.unlock();
   if (wakes) changed_.notify_one();
 }
@@ -49,7 +56,12 @@ void Engine::background_loop() {
   while (!stopping_) {
     thread_sleeps_ = waiting_callers_ > 0 || poll_mode() == PollMode::idle;
     if (thread_sleeps_) {
-      changed_.wait(state_lock);
+      thread_has_alarm_ = groups_->is_in_use() && !failure_;
+      if (thread_has_alarm_) {
+        changed_.wait_for(state_lock, answering_pause);
+      } else {
+        changed_.wait(state_lock);
+      }
       backoff.reset();
       continue;
     }
@@ -58,13 +70,15 @@ void Engine::background_loop() {
     state_lock.lock();
     if (moved) backoff.reset();
     // During a transfer, the peer's next chunk is often only microseconds away.
-    if (moved || stopping_ || (current_ && backoff.idle_time() < 20us)) continue;
+    if (moved || stopping_ || ((current_ || groups_->has_operations()) && backoff.idle_time() < 20us)) continue;
     const PollMode mode = poll_mode();
     const Backoff::Clock::duration pause = mode == PollMode::watching_device ? 1ms
+                                           : mode == PollMode::answering     ? answering_pause
                                            : mode == PollMode::listening     ? backoff.pause_while_listening()
                                            : mode == PollMode::active        ? backoff.pause(/*urgent=*/false)
                                                                              : 0ms;
     thread_sleeps_ = pause >= 200us;
+    thread_has_alarm_ = true;
     if (pause > 0ms) changed_.wait_for(state_lock, pause);
   }
 }
@@ -99,7 +113,8 @@ bool Engine::advance() {
   const std::scoped_lock progress_lock(progress_mutex_);
   if (has_failed_) return false;
   try {
-    const bool ran = run_scheduled();
+    const bool groups_moved = groups_->poll();
+    const bool ran = run_scheduled() || groups_moved;
     if (negotiate(/*receives=*/!ran) || ran) return true;
     if (!device_is_busy_ || dispatcher_->poll_device()) return false;
     const std::scoped_lock state_lock(state_mutex_);
@@ -189,6 +204,7 @@ void Engine::fail(const std::exception_ptr& error) {
   state_lock.unlock();
   // Unblocks a caller that waits on the device for work that will never end. The error is stored first, for it to read.
   const std::shared_ptr<void> backends = dispatcher_->abort();
+  groups_->abort(failure_);
   state_lock.lock();
   if (task_) {
     std::vector<Tensor> buffers;

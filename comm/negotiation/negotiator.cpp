@@ -185,7 +185,7 @@ std::vector<FusedGroup> Negotiator::form_batches(std::int64_t released) {
     const Signature& signature = submission.signature;
     const bool reduces = signature.collective == Collective::all_reduce && submission.error.empty();
     const std::int64_t bytes = reduces ? signature.wire_bytes() : 0;
-    const bool fuses = reduces && !signature.travels_alone &&
+    const bool fuses = reduces && !signature.travels_alone && !is_adasum(signature.arithmetic.op) &&
                        bytes <= (signature.on_gpu ? limits_.gpu_tensor_bytes : limits_.host_tensor_bytes);
     const auto fitting = std::ranges::find_if(open, [&](const Open& each) {
       const Submission& first = batches[each.batch][0];

@@ -62,6 +62,16 @@ class CudaEvent final : public Event {
 
   static cudaEvent_t handle_of(Event& event) { return static_cast<CudaEvent&>(event).event_; }
 
+  void record_on_external(void* external) override {
+    select(gpu_);
+    check(cudaEventRecord(event_, static_cast<cudaStream_t>(external)), "following the caller's stream");
+  }
+
+  void make_external_wait(void* external) override {
+    select(gpu_);
+    check(cudaStreamWaitEvent(static_cast<cudaStream_t>(external), event_, 0), "holding the caller's stream");
+  }
+
   bool done() override {
     select(gpu_);
     const cudaError_t status = cudaEventQuery(event_);

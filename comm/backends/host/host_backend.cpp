@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <optional>
+#include <unordered_map>
 
+#include <ringfuse/comm/backends/host/adasum.hpp>
 #include <ringfuse/comm/backends/host/data_movement.hpp>
 #include <ringfuse/comm/backends/host/doubling.hpp>
 #include <ringfuse/comm/backends/host/host_backend.hpp>
@@ -31,11 +33,14 @@ class HostBackend final : public Backend {
   HostBackend(Transport& transport, const Topology& topology, std::span<const int> members, Algorithm algorithm,
               const Tuning& tuning)
       : transport_(transport),
-        members_(members.begin(), members.end()),
         nodes_(topology.group_by_node(members)),
         tuning_(tuning),
         algorithm_(algorithm),
         group_(transport, flatten(nodes_), {}, tuning) {
+    std::unordered_map<int, int> member_of;
+    for (int member = 0; member < std::ssize(members); ++member) member_of[members[member]] = member;
+    for (int position = 0; position < group_.size(); ++position)
+      member_at_.push_back(member_of[group_.rank_at(position)]);
     // MPI_Allreduce would need a communicator for each process set.
     if (algorithm == Algorithm::mpi && group_.size() < transport.size()) algorithm_ = Algorithm::ring;
     const bool nodes_are_shared = nodes_.size() < members.size();
@@ -54,7 +59,7 @@ class HostBackend final : public Backend {
       case Collective::all_to_all:
         return all_to_all(work);
       default:
-        return all_reduce(work);
+        return is_adasum(work.arithmetic.op) ? adasum(work) : all_reduce(work);
     }
   }
 
@@ -86,6 +91,20 @@ class HostBackend final : public Backend {
       RingGroup* rail = rail_ ? &*rail_ : nullptr;
       co_await shared_memory_->all_reduce(reduction, rail, all_reduce_function(chosen));
     }
+  }
+
+  Task adasum(const Work& work) {
+    std::vector<std::vector<int>> leaves;
+    if (work.arithmetic.op == ReduceOp::adasum_of_nodes) {
+      auto member = member_at_.begin();
+      for (const std::vector<int>& node : nodes_) {
+        leaves.emplace_back(member, member + std::ssize(node));
+        member += std::ssize(node);
+      }
+    } else {
+      for (int member = 0; member < group_.size(); ++member) leaves.push_back({member});
+    }
+    co_await host::adasum(*this, member_at_[group_.position()], leaves, work);
   }
 
   Task all_reduce_in_mpi(const Work& work) {
@@ -125,7 +144,7 @@ class HostBackend final : public Backend {
   Task open_shared_memory() {
     const auto [smallest, largest] = std::ranges::minmax(nodes_, {}, &std::vector<int>::size);
     const std::vector<int>& neighbours = *std::ranges::find_if(
-        nodes_, [&](const std::vector<int>& node) { return std::ranges::binary_search(node, transport_.rank()); });
+        nodes_, [&](const std::vector<int>& node) { return std::ranges::count(node, transport_.rank()) > 0; });
     RingGroup node(transport_, neighbours, {}, tuning_);
     rails_ = static_cast<int>(smallest.size());
     const SharedMemoryAllReduce::Layout layout{node.size(), node.position(), rails_,
@@ -160,7 +179,7 @@ class HostBackend final : public Backend {
     }
     std::vector<Range> blocks(counts.size());
     for (int position = 0; position < group_.size(); ++position) {
-      blocks[position] = by_member[std::ranges::lower_bound(members_, group_.rank_at(position)) - members_.begin()];
+      blocks[position] = by_member[member_at_[position]];
     }
     return blocks;
   }
@@ -202,8 +221,7 @@ class HostBackend final : public Backend {
 
   Task broadcast(const Work& work) {
     const std::int64_t bytes = work.count() * size_of(work.arithmetic.type);
-    int root = 0;
-    while (group_.rank_at(root) != members_[work.root]) ++root;
+    const auto root = static_cast<int>(std::ranges::find(member_at_, work.root) - member_at_.begin());
     if (root == group_.position() && input_of(work) != output_of(work)) {
       std::copy_n(input_of(work), bytes, output_of(work));
     }
@@ -217,11 +235,11 @@ class HostBackend final : public Backend {
   }
 
   Transport& transport_;
-  std::vector<int> members_;
   Nodes nodes_;
   Tuning tuning_;
   Algorithm algorithm_;
   RingGroup group_;
+  std::vector<int> member_at_;  ///< By ring position.
 
   bool wants_shared_memory_ = false;  ///< The first all-reduce opens it, when all members are known to take part.
   bool lacks_shared_memory_ = false;

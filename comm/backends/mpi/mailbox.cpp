@@ -38,7 +38,7 @@ class MpiMailbox final : public Mailbox {
   bool is_sending() const override { return !sending_.empty(); }
 
  private:
-  static constexpr int tag = 1000;
+  static constexpr int tag = Transport::tag_count;
 
   /// Keeps each sender's order: a long message delays later ones from its sender, and no others.
   void deliver(std::vector<Message>& incoming) {

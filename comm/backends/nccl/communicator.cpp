@@ -62,6 +62,8 @@ int nccl_version() {
   return code;
 }
 
+bool nccl_blocks() { return nccl_version() < first_safe_version; }
+
 bool has_nccl_tuning() {
   const char* collnet = std::getenv("NCCL_COLLNET_ENABLE");
   return std::getenv("NCCL_ALGO") != nullptr || (collnet != nullptr && *collnet == '1') || has_tuner_plugin();
@@ -79,7 +81,7 @@ Task NcclCommunicator::connect(bool is_ring) {
   std::optional<ScopedRingAlgorithm> ring;
   if (is_ring) ring.emplace();
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = nccl_version() < first_safe_version ? 1 : 0;
+  config.blocking = nccl_blocks() ? 1 : 0;
   stream_.bind_to_thread();  // The task may have resumed on another thread.
   require_success(ncclCommInitRankConfig(&handle_, membership_.members, id, membership_.member, &config));
   co_await [&] { return !in_progress(); };

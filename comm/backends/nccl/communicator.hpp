@@ -12,6 +12,9 @@ namespace ringfuse::comm {
 /// The version code, such as 22809 for 2.28.9.
 int nccl_version();
 
+/// Whether communicators are made blocking.
+bool nccl_blocks();
+
 /// One NCCL communicator. From 2.26 on it is non-blocking, which is what makes it safe to abort at any time. A call may
 /// then return before its kernel is on the stream, and nothing may be queued behind it until NCCL says that it is.
 class NcclCommunicator {

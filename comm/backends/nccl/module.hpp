@@ -31,6 +31,9 @@ struct NcclModule {
   /// As in "NCCL 2.28.9 (any algorithm)", or with what NCCL_ALGO says.
   std::string (*description)();
 
+  /// Whether this version's calls block, as they do while they connect.
+  bool (*blocks)();
+
   /// The backend connects during its first collective.
   std::unique_ptr<Backend> (*make_backend)(const Membership& membership, Device& device, Stream& stream);
 };

@@ -211,7 +211,7 @@ std::unique_ptr<Backend> make_backend(const NcclModule::Membership& membership, 
   return std::make_unique<NcclBackend>(membership, device, stream);
 }
 
-constexpr NcclModule functions{description, make_backend};
+constexpr NcclModule functions{description, nccl_blocks, make_backend};
 
 }  // namespace
 }  // namespace ringfuse::comm

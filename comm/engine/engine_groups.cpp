@@ -1,0 +1,62 @@
+#include <utility>
+
+#include <fmt/format.h>
+
+#include <ringfuse/comm/engine/engine.hpp>
+#include <ringfuse/comm/groups/groups.hpp>
+
+// The Engine's calls for groups. Groups does the work, in the engine's progress loop.
+
+namespace ringfuse::comm {
+
+std::shared_ptr<const Group> Engine::open_group(std::string name, std::vector<int> ranks) {
+  std::shared_ptr<const Group> group = groups_->open(std::move(name), std::move(ranks));
+  std::unique_lock state_lock(state_mutex_);
+  wake_thread(state_lock);
+  return group;
+}
+
+void Engine::close_group(std::shared_ptr<const Group> group) {
+  groups_->close(std::move(group));
+  std::unique_lock state_lock(state_mutex_);
+  wake_thread(state_lock);
+}
+
+void Engine::submit(GroupOperationPtr operation, void* stream, bool wakes) {
+  if (operation->signature.on_gpu) {
+    Device* const gpu = gpu_;
+    if (gpu == nullptr) throw InputError("the tensor is on a GPU, but the engine has none. Make it for that GPU");
+    operation->ready = gpu->make_event();
+    operation->finished = gpu->make_event();
+    operation->ready->record_on_external(stream);
+  }
+  groups_->submit(std::move(operation));
+  if (!wakes) return;
+  std::unique_lock state_lock(state_mutex_);
+  wake_thread(state_lock);
+}
+
+void Engine::wait(const GroupOperation& operation, std::chrono::duration<double> timeout) {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start = Clock::now();
+  if (!operation.has_ended) progress_until([&] { return operation.has_ended || Clock::now() - start >= timeout; });
+  if (!operation.has_ended) {
+    std::unique_lock progress_lock(progress_mutex_);
+    check();
+    groups_->ask_members();
+    progress_lock.unlock();
+    start = Clock::now();
+    progress_until([&] {
+      return operation.has_ended || groups_->has_all_statuses() || Clock::now() - start > MemberStatuses::answer_time;
+    });
+    progress_lock.lock();
+    if (!operation.has_ended) {
+      throw TimeoutError(fmt::format("Timed out after {:g} s, waiting for {}: {}", timeout.count(), describe(operation),
+                                     groups_->explain_delay(operation)));
+    }
+  }
+  if (operation.error) std::rethrow_exception(operation.error);
+  check();
+}
+
+}  // namespace ringfuse::comm
