@@ -51,7 +51,7 @@ ringfuse_add_library(comm
   watchdog/stall_detector.cpp
   watchdog/storage_watch.cpp
   watchdog/watchdog.cpp)
-target_link_libraries(ringfuse_comm PUBLIC ringfuse::core PRIVATE MPI::MPI_CXX nlohmann_json::nlohmann_json rt)
+target_link_libraries(ringfuse_comm PUBLIC ringfuse::core PRIVATE MPI::MPI_CXX rt)
 
 # The C interface lives in other programs' processes, so it shows only its own names and links to as little as it can.
 ringfuse_add_shared_library(ringfuse_c NAME c FILE ringfuse-c SOVERSION 1 COMPONENT runtime EXPORTS c/exports.map

@@ -124,7 +124,7 @@ def test_the_watchdog_names_the_rank_and_the_gradient(python):
 def test_the_timeline_and_the_fusion_threshold(python, tmp_path):
     program = """
         hvd.init()
-        hvd.broadcast(torch.ones(1), 0, name='say "<hi>"')
+        hvd.broadcast(torch.ones(1), 0, name='say "<hi>"' + chr(92) + chr(9) + chr(233))
         model = torch.nn.Sequential(*(torch.nn.Linear(10, 10, bias=False) for _ in range(4)))
         optimizer = hvd.DistributedOptimizer(torch.optim.SGD(model.parameters(), 1), model.named_parameters())
         model(torch.ones(10)).sum().backward()
@@ -134,7 +134,7 @@ def test_the_timeline_and_the_fusion_threshold(python, tmp_path):
     python(*script(program), **variables).with_status(0)
     events = json.loads(path.read_text())
     spans = [event for event in events if event["ph"] == "X"]
-    assert (spans[0]["name"], spans[0]["args"]["activity"]) == ('broadcast.say "<hi>"', "BROADCAST")
+    assert (spans[0]["name"], spans[0]["args"]["activity"]) == ('broadcast.say "<hi>"\\\té', "BROADCAST")
     assert [(span["name"], span["args"]["bytes"]) for span in spans if "gradients" in span["name"]] == [
         ("optimizer0.gradients from 3.weight to 2.weight", 800),
         ("optimizer0.gradients from 1.weight to 0.weight", 800),
