@@ -1,15 +1,49 @@
 # Looks for CUDA 12 or 13, cuDNN and NCCL. None is required. Sets RINGFUSE_CUDA_FOUND, and defines cuDNN::cuDNN and
 # NCCL::NCCL where they are found.
 
-# For libraries that come apart from the toolkit, and may be in it or under NAME_ROOT or NAME_HOME.
+# Writes why the module NAME is not built into a note in its place. The error at run time and pip's warning quote it.
+function(ringfuse_leave_out_module name cause remedy)
+  if(SKBUILD)
+    string(APPEND remedy ", and repeat the pip command with --force-reinstall --no-cache-dir")
+  else()
+    string(APPEND remedy ", and build again")
+  endif()
+  set(note ${PROJECT_BINARY_DIR}/lib/ringfuse/ringfuse-${name}.missing)
+  file(WRITE ${note} "${cause}. ${remedy}\n")
+  install(FILES ${note} DESTINATION lib/ringfuse COMPONENT runtime)
+endfunction()
+
+function(ringfuse_leave_out_cuda cause remedy)
+  message(NOTICE "Building WITHOUT CUDA support, for the CPU alone: ${cause}. ${remedy}.")
+  ringfuse_leave_out_module(cuda "${cause}" "${remedy}")
+endfunction()
+
+# The prefixes of NVIDIA's NCCL wheel, which PyTorch depends on, in the Python environment that pip installs into.
+function(ringfuse_find_nccl_wheels result)
+  # pip hides that environment from a build through variables, which -E ignores. uv builds with another Python.
+  execute_process(COMMAND ${Python_EXECUTABLE} -E -c "import sys; print(*filter(None, sys.path), sep=';', end='')"
+    OUTPUT_VARIABLE folders)
+  foreach(variable VIRTUAL_ENV CONDA_PREFIX)
+    if(DEFINED ENV{${variable}})
+      file(GLOB packages "$ENV{${variable}}/lib/python3*/site-packages")
+      list(APPEND folders ${packages})
+    endif()
+  endforeach()
+  list(TRANSFORM folders APPEND /nvidia/nccl)
+  set(${result} ${folders} PARENT_SCOPE)
+endfunction()
+
+# For libraries that come apart from the toolkit, and may be under NAME_ROOT or NAME_HOME, in NAME_WHEELS, or in it.
 function(ringfuse_find_gpu_library name header library)
   string(TOUPPER ${name} upper)
-  set(hints ${${upper}_ROOT} ENV ${upper}_ROOT ENV ${upper}_HOME ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_DIR})
+  set(hints ${${upper}_ROOT} ENV ${upper}_ROOT ENV ${upper}_HOME ${${upper}_WHEELS}
+    ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_DIR})
   find_path(${upper}_INCLUDE_DIR ${header} HINTS ${hints} PATH_SUFFIXES include)
-  find_library(${upper}_LIBRARY NAMES ${library} ${ARGN} HINTS ${hints} PATH_SUFFIXES lib lib64)
+  find_library(${upper}_LIBRARY NAMES ${library} ${ARGN} NAMES_PER_DIR HINTS ${hints} PATH_SUFFIXES lib lib64)
   mark_as_advanced(${upper}_INCLUDE_DIR ${upper}_LIBRARY)
   if(NOT ${upper}_INCLUDE_DIR OR NOT ${upper}_LIBRARY)
     message(NOTICE "${name} was not found, so its module is not built. Set ${upper}_ROOT to its prefix.")
+    ringfuse_leave_out_module(${library} "${header} or lib${library} was not found" "Set ${upper}_ROOT to the prefix of ${name}")
     return()
   endif()
   add_library(${name}::${name} SHARED IMPORTED)
@@ -45,6 +79,10 @@ endfunction()
 function(ringfuse_build_module name vendor)
   ringfuse_link_module(ringfuse_${name} ${name} ${PROJECT_BINARY_DIR}/lib/ringfuse ${vendor})
   add_dependencies(gpu_modules ringfuse_${name})
+  if(SKBUILD AND name STREQUAL nccl)
+    # An NCCL that PyTorch has loaded is used in any case. Otherwise prefer the wheel beside the package to the build's.
+    set_target_properties(ringfuse_nccl PROPERTIES INSTALL_RPATH $ORIGIN/../../../../nvidia/nccl/lib)
+  endif()
   ringfuse_install(ringfuse_${name} lib/ringfuse gpu)
   # A toolkit's stubs are for linking only, and would hide the real libraries.
   get_target_property(vendor_file ${vendor} IMPORTED_LOCATION)
@@ -84,17 +122,23 @@ endfunction()
 
 add_custom_target(gpu_modules)
 set(RINGFUSE_CUDA_FOUND OFF)
+foreach(name cuda cudnn nccl)
+  file(REMOVE ${PROJECT_BINARY_DIR}/lib/ringfuse/ringfuse-${name}.missing)
+endforeach()
 if(NOT RINGFUSE_CUDA)
+  ringfuse_leave_out_cuda("RINGFUSE_CUDA was OFF" "Turn it on")
   return()
 endif()
 
 find_package(CUDAToolkit QUIET)
 if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
-  message(STATUS "No CUDA toolkit was found; building for the CPU alone.")
+  ringfuse_leave_out_cuda("no CUDA toolkit with nvcc was found"
+    "Put the nvcc of CUDA 12 or 13 on the PATH or set CUDAToolkit_ROOT")
   return()
 endif()
 if(CUDAToolkit_VERSION VERSION_LESS 12)
-  message(NOTICE "CUDA ${CUDAToolkit_VERSION} is older than 12; building for the CPU alone. Set CUDAToolkit_ROOT for another.")
+  ringfuse_leave_out_cuda("${CUDAToolkit_NVCC_EXECUTABLE} is of CUDA ${CUDAToolkit_VERSION}, which is too old"
+    "Set CUDAToolkit_ROOT to CUDA 12 or 13")
   return()
 endif()
 
@@ -122,8 +166,9 @@ if(NOT CMAKE_CUDA_COMPILER_WORKS AND NOT RINGFUSE_NVCC_WORKS)
   execute_process(COMMAND ${CMAKE_CUDA_COMPILER} -ccbin ${host_compiler} -std=c++20 -c probe.cu
     WORKING_DIRECTORY ${PROJECT_BINARY_DIR}/CMakeFiles RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE complaint)
   if(failed)
-    message(WARNING "nvcc does not work with ${host_compiler}; building for the CPU alone. "
-      "Set CUDAHOSTCXX to a compiler that it supports.\n${complaint}")
+    message(WARNING "${complaint}")
+    ringfuse_leave_out_cuda("nvcc ${CUDAToolkit_VERSION} does not work with ${host_compiler}"
+      "Set CUDAHOSTCXX to a compiler that it supports")
     return()
   endif()
   set(RINGFUSE_NVCC_WORKS ON CACHE INTERNAL "")
@@ -137,8 +182,14 @@ set(CMAKE_CUDA_STANDARD 20)
 set(RINGFUSE_CUDA_FOUND ON)
 message(STATUS "CUDA ${CUDAToolkit_VERSION}, for ${CMAKE_CUDA_ARCHITECTURES}")
 
+if(SKBUILD)
+  ringfuse_find_nccl_wheels(NCCL_WHEELS)
+endif()
+ringfuse_find_gpu_library(NCCL nccl.h nccl libnccl.so.2)
+if(RINGFUSE_ENGINE_ONLY)
+  return()
+endif()
 ringfuse_find_gpu_library(cuDNN cudnn.h cudnn libcudnn.so.9)
 if(TARGET cuDNN::cuDNN)
   ringfuse_find_cudnn_frontend()
 endif()
-ringfuse_find_gpu_library(NCCL nccl.h nccl libnccl.so.2)

@@ -1,4 +1,4 @@
-# The sources that comm and the GPU modules use too. They need no library but fmt.
+# The sources that comm and the GPU modules use too, and all that an engine-only build has. They need no library but fmt.
 set(plain_sources
   module_loader.cpp
   memory_pool.cpp
@@ -14,7 +14,7 @@ set(plain_sources
   io/log_file.cpp
   io/storage.cpp)
 
-ringfuse_add_library(core
+set(training_sources
   autocast.cpp
   autograd.cpp
   machine.cpp
@@ -192,6 +192,12 @@ ringfuse_add_library(core
   text/tokenizer_json.cpp
   text/tokenizer_spec.cpp
   text/word_cache.cpp)
+
+if(RINGFUSE_ENGINE_ONLY)
+  ringfuse_add_library(core)
+else()
+  ringfuse_add_library(core ${training_sources})
+endif()
 # Compiled apart, so that a unity build does not tie them to the rest.
 add_library(ringfuse_core_plain OBJECT ${plain_sources})
 target_include_directories(ringfuse_core_plain PRIVATE $<TARGET_PROPERTY:ringfuse_core,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -199,6 +205,14 @@ target_compile_options(ringfuse_core_plain PRIVATE -fopenmp-simd)
 target_link_libraries(ringfuse_core_plain PRIVATE fmt::fmt)
 ringfuse_configure(ringfuse_core_plain)
 target_sources(ringfuse_core PRIVATE $<TARGET_OBJECTS:ringfuse_core_plain>)
+target_link_libraries(ringfuse_core PRIVATE ${CMAKE_DL_LIBS})
+
+if(RINGFUSE_CUDA_FOUND)
+  add_subdirectory(cuda)
+endif()
+if(RINGFUSE_ENGINE_ONLY)
+  return()
+endif()
 
 set_source_files_properties(cpu/small_product.cpp cpu/winograd.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 if(RINGFUSE_SANITIZE)
@@ -210,14 +224,10 @@ if(RINGFUSE_SANITIZE)
 endif()
 target_link_libraries(ringfuse_core PRIVATE
   ICU::uc JPEG::JPEG LibArchive::LibArchive nlohmann_json::nlohmann_json OneDNN::OneDNN OpenMP::OpenMP_CXX PCRE2::PCRE2
-  PNG::PNG XXHash::XXHash ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PNG::PNG XXHash::XXHash ZLIB::ZLIB)
 
 ringfuse_install_headers(
   autograd.hpp dtype.hpp error.hpp formula.hpp parameter.hpp random.hpp shape.hpp tensor.hpp window.hpp
   data/own_samples.hpp kernels/operand.hpp ops/attention.hpp ops/convolution.hpp ops/create.hpp ops/elementwise.hpp
   ops/embedding.hpp ops/image.hpp ops/index.hpp ops/linear.hpp ops/loss.hpp ops/lstm.hpp ops/matmul.hpp ops/norm.hpp
   ops/pooling.hpp ops/reduce.hpp ops/view.hpp)
-
-if(RINGFUSE_CUDA_FOUND)
-  add_subdirectory(cuda)
-endif()

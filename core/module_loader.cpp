@@ -1,4 +1,5 @@
 #include <cstdlib>
+#include <fstream>
 
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -29,6 +30,15 @@ fs::path find_module_folder() {
 /// Resolved at load time, since a library may be loaded by a relative path and the program may change directory later.
 const fs::path module_folder = find_module_folder();
 
+/// CMake leaves a note with the cause and the remedy in the place of a module that it does not build.
+std::string why_missing(const fs::path& module, std::string_view library) {
+  std::ifstream file(fs::path(module).replace_extension("missing"));
+  if (std::string note; std::getline(file, note))
+    return fmt::format("this ringfuse was built without {}: {}", library, note);
+  return fmt::format("this ringfuse was built without {0} (there is no {1}). Build it again where CMake finds {0}",
+                     library, module.string());
+}
+
 }  // namespace
 
 fs::path module_path(std::string_view name) {
@@ -41,11 +51,7 @@ fs::path module_path(std::string_view name) {
 const void* load_module_functions(std::string_view name, std::string_view library) {
   const fs::path path = module_path(name);
   std::error_code unknown;
-  if (!fs::exists(path, unknown)) {
-    throw InputError(
-        fmt::format("this ringfuse was built without {0} (there is no {1}). Build it again where CMake finds {0}",
-                    library, path.string()));
-  }
+  if (!fs::exists(path, unknown)) throw InputError(why_missing(path, library));
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   if (module == nullptr) {
     throw InputError(fmt::format("{0} cannot be loaded ({1}). Put the folder of {0} on LD_LIBRARY_PATH, on every node",

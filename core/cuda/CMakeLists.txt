@@ -1,12 +1,20 @@
+# The runtime is linked in, so this module needs only the driver, and cannot clash with another runtime in the process.
+set(engine_sources device.cpp engine_launcher.cpp stream.cpp)
+if(RINGFUSE_ENGINE_ONLY)
+  ringfuse_add_module(cuda SOURCES ${engine_sources} KERNELS repack.cu LAYER core VENDOR CUDA::cudart_static)
+  return()
+elseif(RINGFUSE_TESTS)
+  ringfuse_add_module_objects(engine_cuda SOURCES ${engine_sources} LAYER core VENDOR CUDA::cudart_static)
+endif()
+
 set(kernels
   attention.cu batch_norm.cu elementwise.cu embedding.cu gather.cu group_norm.cu inference.cu layer_norm.cu loss.cu
   lstm.cu map.cu matrix.cu pooling.cu reduce.cu repack.cu rotary.cu softmax.cu strided_copy.cu swiglu.cu update.cu)
 list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_property(GLOBAL PROPERTY RINGFUSE_CUDA_KERNELS ${kernels})
 
-# The runtime is linked in, so this module needs only the driver, and cannot clash with another runtime in the process.
 ringfuse_add_module(cuda
-  SOURCES attention.cpp dense.cpp device.cpp inference.cpp lstm.cpp stream.cpp unfused_attention.cpp
+  SOURCES attention.cpp dense.cpp device.cpp full_launcher.cpp inference.cpp lstm.cpp stream.cpp unfused_attention.cpp
   KERNELS ${kernels} LAYER core VENDOR CUDA::cudart_static)
 
 if(TARGET CUDA::cublasLt)

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include <ringfuse/core/cuda/launcher.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
 #include <ringfuse/core/cuda/peaks.hpp>
 #include <ringfuse/core/cuda/status.hpp>
@@ -74,7 +75,8 @@ class CudaDevice final : public Device {
     // If this build has no code for the GPU, the first kernel fails. Launch one now, to fail early.
     const std::shared_ptr<void> value = memory().allocate(4);
     compute_->zero(value.get(), 4);
-    compute_->launch(kernels::Convert{{value.get()}, {value.get()}, 1});
+    const kernels::Repack::Piece piece{value.get(), value.get(), 1};
+    compute_->launch(kernels::Repack{{&piece, 1}});
     compute_->synchronize();
   }
 
@@ -128,7 +130,7 @@ std::unique_ptr<Device> open_gpu(int index) {
                                    : "See with nvidia-smi whether another job holds it"));
 }
 
-constexpr RuntimeModule functions{list_gpus, open_gpu};
+constexpr RuntimeModule functions{list_gpus, open_gpu, is_engine_only};
 
 }  // namespace
 }  // namespace ringfuse::cuda

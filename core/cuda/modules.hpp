@@ -26,7 +26,7 @@ struct Gpu {
 /// The runtime and our own kernels: all that communication needs.
 struct RuntimeModule {
   static constexpr std::string_view name = "cuda";
-  static constexpr std::string_view library = "the CUDA toolkit";
+  static constexpr std::string_view library = "CUDA";
 
   /// Lists the GPUs that this process may use, without opening any. Throws an InputError with the reason if there are
   /// none.
@@ -34,6 +34,9 @@ struct RuntimeModule {
 
   /// Throws an InputError if the GPU cannot be used.
   std::unique_ptr<Device> (*open)(int index);
+
+  /// Whether it has only the kernel that collectives need, and so cannot run a model.
+  bool (*is_engine_only)();
 };
 
 // The libraries compute only the product. The runtime ensures that no size is zero and that all operands are aligned to

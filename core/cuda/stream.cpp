@@ -1,13 +1,8 @@
-#include <algorithm>
 #include <cstdlib>
-#include <optional>
 
 #include <fmt/format.h>
 
-#include <ringfuse/core/cuda/attention.hpp>
-#include <ringfuse/core/cuda/dense.hpp>
-#include <ringfuse/core/cuda/inference.hpp>
-#include <ringfuse/core/cuda/lstm.hpp>
+#include <ringfuse/core/cuda/launcher.hpp>
 #include <ringfuse/core/cuda/status.hpp>
 #include <ringfuse/core/cuda/stream.hpp>
 
@@ -99,12 +94,8 @@ class CudaEvent final : public Event {
 
 class CudaStream final : public Stream {
  public:
-  CudaStream(int gpu, Gpu properties, Priority priority, MemoryPool* other)
-      : gpu_(gpu),
-        properties_(std::move(properties)),
-        pool_(device_memory(gpu)),
-        dense_(std::in_place, *this, properties_),
-        attention_(std::in_place, *this, properties_, *dense_) {
+  CudaStream(int gpu, const Gpu& properties, Priority priority, MemoryPool* other)
+      : gpu_(gpu), pool_(device_memory(gpu)), launcher_(make_launcher(*this, properties)) {
     if (other != nullptr) pool_.share_source_with(*other);
     select(gpu);
     int least = 0;
@@ -117,25 +108,14 @@ class CudaStream final : public Stream {
   ~CudaStream() override {
     cudaSetDevice(gpu_);
     cudaStreamSynchronize(stream_);
-    attention_.reset();
-    dense_.reset();
+    launcher_.reset();  // Its libraries' handles must go before the stream.
     cudaStreamDestroy(stream_);
   }
 
-  void launch(const kernels::Kernel& kernel) override {
-    const Queue queue{bound(), pool_};
-    std::visit([&](const auto& which) { run(queue, which); }, kernel.which());
-    flops_ += flops_of(kernel);
-  }
-
-  double flops() const override { return flops_; }
-
-  AttentionPath attention_path() const override { return attention_->path(); }
-
-  bool allow_tf32() override {
-    if (properties_.capability >= 80) dense_->allow_tf32();
-    return properties_.capability >= 80;
-  }
+  void launch(const kernels::Kernel& kernel) override { launcher_->launch({bound(), pool_}, kernel); }
+  double flops() const override { return launcher_->flops(); }
+  AttentionPath attention_path() const override { return launcher_->attention_path(); }
+  bool allow_tf32() override { return launcher_->allow_tf32(); }
 
   void copy(void* to, const void* from, std::int64_t bytes, Copy direction) override {
     if (bytes == 0 || to == from) return;
@@ -176,34 +156,10 @@ class CudaStream final : public Stream {
     check(cudaStreamWaitEvent(second, CudaEvent::handle_of(event), 0), "following the caller's stream");
   }
 
-  void run(const Queue& queue, const kernels::Gemm& gemm) { dense_->run(queue, gemm); }
-  void run(const Queue& /*queue*/, const kernels::BatchedGemm& products) {
-    constexpr std::int64_t max_batch = 32768;  // cuBLAS puts the batch in a dimension of its grid.
-    const kernels::Gemm& gemm = products.first;
-    if (gemm.m == 0 || gemm.n == 0 || gemm.k == 0)
-      return zero(gemm.out.data, products.batch * gemm.m * gemm.n * size_of(gemm.out.type));
-    for (std::int64_t first = 0; first < products.batch; first += max_batch)
-      dense_->run_batch(products[first], std::min(max_batch, products.batch - first));
-  }
-  void run(const Queue& queue, const kernels::Convolution& convolution) { dense_->run(queue, convolution); }
-  void run(const Queue& queue, const kernels::Attention& attention) { attention_->run(queue, {attention, {}, {}}); }
-  void run(const Queue& queue, const kernels::AttentionGradient& gradient) { attention_->run(queue, gradient); }
-  void run(const Queue& queue, const auto& kernel) {
-    if constexpr (requires { execute(queue, kernel); }) {
-      execute(queue, kernel);
-    } else {
-      execute(queue, *dense_, kernel);
-    }
-  }
-
   int gpu_;
-  Gpu properties_;
   cudaStream_t stream_ = nullptr;
-  double flops_ = 0;
   MemoryPool pool_;
-  // Optional, so that their libraries' handles can be destroyed before the stream.
-  std::optional<DenseExecutor> dense_;
-  std::optional<AttentionExecutor> attention_;
+  std::unique_ptr<Launcher> launcher_;
 };
 
 }  // namespace

@@ -64,7 +64,14 @@ int own_share_of_cores(comm::World& world) {
 std::vector<cuda::Gpu> find_gpus(DeviceKind choice) {
   if (choice == DeviceKind::cpu) return {};
   try {
-    return load_module<cuda::RuntimeModule>().list_gpus();
+    const auto& runtime = load_module<cuda::RuntimeModule>();
+    if (runtime.is_engine_only()) {
+      throw InputError(fmt::format(
+          "{} is from an engine-only build, such as pip's, and cannot run a model. Install the command and its modules "
+          "from one build, and unset RINGFUSE_MODULE_PATH",
+          module_path(cuda::RuntimeModule::name).string()));
+    }
+    return runtime.list_gpus();
   } catch (const InputError& error) {
     if (choice == DeviceKind::automatic && !has_nvidia_hardware()) return {};
     throw InputError(fmt::format(

@@ -21,6 +21,16 @@ target_sources(emulated_attention PRIVATE cudnn_frontend.cpp)
 get_property(kernels GLOBAL PROPERTY RINGFUSE_CUDA_KERNELS)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 target_sources(emulated_cuda PRIVATE ${kernels})
-target_compile_options(emulated_cuda PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/language.hpp -fno-strict-aliasing)
+
+# The cuda module of an engine-only build.
+ringfuse_link_module(emulated_engine_cuda engine_cuda ${emulated_modules}/engine emulator)
+set_target_properties(emulated_engine_cuda PROPERTIES OUTPUT_NAME ringfuse-cuda)
+target_sources(emulated_engine_cuda PRIVATE ${PROJECT_SOURCE_DIR}/core/cuda/repack.cu)
+file(MAKE_DIRECTORY ${emulated_modules}/engine)
+file(CREATE_LINK ../ringfuse-nccl.so ${emulated_modules}/engine/ringfuse-nccl.so SYMBOLIC)
+
+foreach(target emulated_cuda emulated_engine_cuda)
+  target_compile_options(${target} PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/language.hpp -fno-strict-aliasing)
+endforeach()
 
 ringfuse_add_tests(emulator LABEL cuda-emulated LIBRARIES emulator SOURCES self_test.cpp)

@@ -14,7 +14,7 @@ ringfuse_add_tests(gpu LABEL cuda-emulated
     trace_test.cpp training_test.cpp)
 target_compile_definitions(gpu_tests PRIVATE RINGFUSE_EMULATED_MODULES="${emulated_modules}")
 add_dependencies(gpu_tests ringfuse ranks c_streams emulated_cuda emulated_cublas emulated_cudnn emulated_attention
-  emulated_nccl tuner)
+  emulated_nccl emulated_engine_cuda tuner)
 
 ringfuse_add_pytest(GpuDecoding test_decoding.py cuda-emulated)
 ringfuse_add_pytest(BesidePytorch.emulated ../core/ops/test_beside_pytorch.py::test_on_the_emulator cuda-emulated)

@@ -39,6 +39,31 @@ TEST_F(GpuJob, TheCInterfaceSynchronizesWithTheCallersStreamBothWays) {
   }
 }
 
+TEST_F(GpuJob, TheModuleOfAnEngineOnlyBuildServesTheCInterfaceButNotTheCommand) {
+  const Words environment =
+      Words{"env"} + emulated() + Words{"RINGFUSE_MODULE_PATH=" RINGFUSE_EMULATED_MODULES "/engine"};
+  for (const char* transport : {"nccl", "mpi"}) {
+    const Ended ended = run(environment + mpirun(2, {transport}, "c_streams"), scratch);
+    EXPECT_EQ(ended.output, "5000 are right\n5000 are right\n") << transport << ": " << ended.errors;
+  }
+  const Ended refused = run(environment + mpirun(1, job("--device cuda")), scratch);
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.errors, Says("engine/ringfuse-cuda.so", "engine-only build", "from one build"));
+}
+
+TEST_F(GpuJob, TheCInterfaceSaysWhyTheBuildLacksNcclOrCuda) {
+  const Words command = Words{"env"} + emulated() + Words{without("nccl")} + mpirun(2, {"auto"}, "c_streams");
+  write_file(scratch / "modules/ringfuse-nccl.missing", "no nccl.h. Set NCCL_ROOT\n");
+  const Ended ended = run(command, scratch);
+  EXPECT_EQ(ended.output, "5000 are right\n5000 are right\n");
+  EXPECT_THAT(lines_of(ended.errors),
+              ::testing::ElementsAre(Says("warning", "without NCCL: no nccl.h. Set NCCL_ROOT", "host memory")));
+
+  fs::remove(scratch / "modules/ringfuse-cuda.so");
+  write_file(scratch / "modules/ringfuse-cuda.missing", "no nvcc. Set CUDAToolkit_ROOT\n");
+  EXPECT_THAT(run(command, scratch).errors, Says("built without CUDA: no nvcc. Set CUDAToolkit_ROOT"));
+}
+
 TEST_F(GpuJob, TheCInterfaceDoesWithoutNcclWhereRanksShareAGpu) {
   const Words environment = words("env RINGFUSE_EMULATOR_GPUS=1") + emulated();
   const Ended ended = run(environment + mpirun(2, {"auto"}, "c_streams"), scratch);
