@@ -26,7 +26,9 @@ check_usage() {
     refuse "RINGFUSE_MAX_RESTARTS and RINGFUSE_MAX_FAILURES must be whole numbers, but are '$max_restarts' and '$max_failures'"
   local built=${here%/*}/build/bin
   [[ $here != */share/ringfuse ]] || built=${here%/share/ringfuse}/bin
-  program=$(PATH=$PATH:$built type -P -- "${1:-}") || case ${1:-} in
+  # It stays on the PATH, since pip's `ringfuse` may come first, and looks there for the command.
+  PATH=$PATH:$built
+  program=$(type -P -- "${1:-}") || case ${1:-} in
     ringfuse) refuse "ringfuse is neither on the PATH nor in $built. Build it, or load its module in the batch script" ;;
     *) refuse "'${1:-}' is not a program. Give the whole command, as in: ringfuse train --model cnn --data DIR --out run" ;;
   esac
