@@ -126,7 +126,7 @@ foreach(name cuda cudnn nccl)
   file(REMOVE ${PROJECT_BINARY_DIR}/lib/ringfuse/ringfuse-${name}.missing)
 endforeach()
 if(NOT RINGFUSE_CUDA)
-  ringfuse_leave_out_cuda("RINGFUSE_CUDA was OFF" "Turn it on")
+  ringfuse_leave_out_module(cuda "RINGFUSE_CUDA was OFF" "Turn it on")
   return()
 endif()
 
