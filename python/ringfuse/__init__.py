@@ -1,9 +1,9 @@
-"""Multi-node data-parallel training. `ringfuse.torch` stands in for `horovod.torch`."""
+"""Multi-node data-parallel training. `ringfuse.torch` stands in for `horovod.torch`, and is a back end of PyTorch."""
 
 from ringfuse._library import library
-from ringfuse.errors import EngineError, MismatchError, UnsupportedError
+from ringfuse.errors import EngineError, MismatchError, TimedOutError, UnsupportedError
 
-__all__ = ["EngineError", "MismatchError", "UnsupportedError", "__version__", "mpi_version"]
+__all__ = ["EngineError", "MismatchError", "TimedOutError", "UnsupportedError", "__version__", "mpi_version"]
 
 __version__: str = library.ringfuse_version().decode()
 

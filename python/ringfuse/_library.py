@@ -9,9 +9,9 @@ import sys
 from ctypes import c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
-from ringfuse.errors import EngineError, MismatchError
+from ringfuse.errors import EngineError, MismatchError, TimedOutError
 
-REFUSED, MISMATCH = 1, 2
+REFUSED, MISMATCH, TIMED_OUT = 1, 2, 4
 
 
 class Options(ctypes.Structure):
@@ -33,7 +33,7 @@ class BucketOptions(ctypes.Structure):
     _fields_ = (("size", c_size_t), ("bucket_bytes", c_int64), ("first_bucket_bytes", c_int64))
 
 
-# By function: the result, and the arguments with "p" for a pointer and "i" for an int.
+# By function: the result, and the arguments with "p" for a pointer, "i" for an int and "d" for a double.
 _SIGNATURES = {
     "error": (c_char_p, ""),
     "version": (c_char_p, ""),
@@ -65,6 +65,21 @@ _SIGNATURES = {
     "release": (None, "p"),
     "barrier": (c_int, "pi"),
     "join": (c_int, "pp"),
+    "group_open": (c_int, "pppip"),
+    "group_close": (None, "p"),
+    "group_all_reduce": (c_int, "ppppip"),
+    "group_reduce_scatter": (c_int, "pppppp"),
+    "group_all_gather": (c_int, "pppppp"),
+    "group_all_to_all": (c_int, "ppppppp"),
+    "group_broadcast": (c_int, "pppip"),
+    "group_reduce": (c_int, "ppppip"),
+    "group_gather": (c_int, "ppppip"),
+    "group_scatter": (c_int, "ppppip"),
+    "group_barrier": (c_int, "ppp"),
+    "group_send": (c_int, "pppiip"),
+    "group_receive": (c_int, "pppiip"),
+    "source": (c_int, "p"),
+    "wait_for": (c_int, "ppd"),
     "plan_buckets": (c_int, "ppip"),
 }
 
@@ -119,7 +134,7 @@ def _load() -> ctypes.CDLL:
     for name, (result, arguments) in _SIGNATURES.items():
         function = getattr(loaded, f"ringfuse_{name}")
         function.restype = result
-        function.argtypes = [c_void_p if kind == "p" else c_int for kind in arguments]
+        function.argtypes = [{"p": c_void_p, "i": c_int, "d": c_double}[kind] for kind in arguments]
     return loaded
 
 
@@ -129,7 +144,7 @@ library = _load()
 def error_for(status: int) -> Exception:
     """The exception for this thread's last failed call."""
     message = library.ringfuse_error().decode(errors="replace")
-    return {REFUSED: ValueError, MISMATCH: MismatchError}.get(status, EngineError)(message)
+    return {REFUSED: ValueError, MISMATCH: MismatchError, TIMED_OUT: TimedOutError}.get(status, EngineError)(message)
 
 
 def check(status: int) -> None:

@@ -9,5 +9,9 @@ class MismatchError(EngineError, ValueError):
     """The ranks' calls do not match. Every rank that took part gets this, and may continue."""
 
 
+class TimedOutError(EngineError):
+    """A wait of torch.distributed has run out of time. The operation is still in flight."""
+
+
 class UnsupportedError(NotImplementedError):
-    """A part of Horovod that ringfuse leaves out."""
+    """A part of Horovod or of torch.distributed that ringfuse leaves out."""

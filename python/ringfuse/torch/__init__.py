@@ -1,7 +1,7 @@
-"""`import ringfuse.torch as hvd` replaces `import horovod.torch as hvd`."""
+"""`import ringfuse.torch as hvd` replaces `import horovod.torch as hvd`. It also registers the back end "ringfuse"."""
 
 from ringfuse.errors import EngineError as HorovodInternalError
-from ringfuse.torch import elastic
+from ringfuse.torch import _distributed, elastic
 from ringfuse.torch._asynchronous import (
     allgather_async,
     allreduce_async,
@@ -133,3 +133,5 @@ __all__ = [
     "stop_timeline",
     "synchronize",
 ]
+
+_distributed.register_backend()

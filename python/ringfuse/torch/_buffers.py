@@ -29,7 +29,7 @@ TYPE_CODES = {
 _ADDRESS = struct.Struct("P")
 _BUFFER_TAIL = struct.Struct("PPiii0P")  # The fields of ringfuse_buffer after `data`.
 _WORDS = (_ADDRESS.size + _BUFFER_TAIL.size) // _ADDRESS.size
-_CALL = struct.Struct("NPddiiiii0P")  # ringfuse_call
+_CALL = struct.Struct("NPddiiiiiq")  # ringfuse_call
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 _PLAIN_CLASSES = {Tensor, torch.nn.Parameter}
 
@@ -152,5 +152,6 @@ def pack_call(
     postscale: float = 1.0,
     wire: int = 0,
     travels_alone: bool = False,
+    waits_next: bool = False,
 ) -> bytes:
-    return _CALL.pack(_CALL.size, stream_of(gpu), prescale, postscale, 1, set_id, op, wire, travels_alone)
+    return _CALL.pack(_CALL.size, stream_of(gpu), prescale, postscale, 1, set_id, op, wire, travels_alone, waits_next)

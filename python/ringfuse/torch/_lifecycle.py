@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ringfuse import mpi_version
-from ringfuse._library import check, library
+from ringfuse._library import Options, check, library
 from ringfuse.torch import _context, _settings
 from ringfuse.torch._context import Context, context
 from ringfuse.torch._exit import end_at_exit, finish_shutdown
@@ -27,9 +27,14 @@ def init(comm: Iterable[int] | Any = None, process_sets: Sequence[ProcessSet] | 
         return
     if isinstance(process_sets, str) and process_sets.lower() != "dynamic":
         raise ValueError(f"process_sets is {process_sets!r}. Give a list of hvd.ProcessSet")
+    start(_settings.engine_options(), comm, process_sets)
+
+
+def start(
+    options: Options, comm: Iterable[int] | Any = None, process_sets: Sequence[ProcessSet] | str | None = None
+) -> None:
     finish_shutdown()
     prepare_signals()
-    options = _settings.engine_options()
     ranks: list[int] = []
     if hasattr(comm, "py2f"):
         _require_our_mpi()

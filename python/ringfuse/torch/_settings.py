@@ -77,7 +77,8 @@ def _stall_timeout() -> float:
     return 0 if seconds is None else seconds or math.inf
 
 
-def engine_options() -> Options:
+def engine_options(stall_timeout: float = 0, stall_setting: str = _SHUTDOWN_TIME) -> Options:
+    """The arguments apply unless the environment sets the watchdog's timeout."""
     if _is_on("HOROVOD_ELASTIC"):
         raise UnsupportedError("HOROVOD_ELASTIC is set, but ringfuse has no elastic mode. Start with mpirun or srun")
     return Options(
@@ -85,7 +86,7 @@ def engine_options() -> Options:
         wants_thread_multiple=not _is_on("HOROVOD_MPI_THREADS_DISABLE"),
         gpu_transport=_gpu_transport(),
         fusion_bytes=fusion_bytes() or -1,
-        stall_timeout=_stall_timeout(),
+        stall_timeout=_stall_timeout() or stall_timeout,
         stall_warning=_number("HOROVOD_STALL_CHECK_TIME_SECONDS", "seconds") or 0,
-        stall_setting=_SHUTDOWN_TIME.encode(),
+        stall_setting=(_SHUTDOWN_TIME if _stall_timeout() else stall_setting).encode(),
     )
