@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.metadata
+import os
 
 _INSTALL = "Run: pip install --upgrade keras torch"
 _CHOOSE_TORCH = "Set KERAS_BACKEND=torch in the environment, before Keras is imported"
@@ -21,10 +22,10 @@ def _require_keras_on_torch() -> None:
         missing = (error.name or "").partition(".")[0]
         if missing in ("keras", "torch"):
             raise ImportError(f"ringfuse.keras needs {missing}, which is not installed. {_INSTALL}") from None
-        if missing not in ("tensorflow", "jax", "openvino"):
-            raise
+        backend = missing if missing in ("tensorflow", "jax") else os.environ.get("KERAS_BACKEND") or "torch"
         _require_keras_3(importlib.metadata.version("keras"))  # Keras 2 looks for TensorFlow too.
-        backend = missing
+        if backend == "torch":
+            raise
     else:
         _require_keras_3(keras.__version__)
         backend = keras.backend.backend()
