@@ -37,6 +37,7 @@ ELSEWHERE = {
     "core/image/exact_resample": "core/data/datasets/test_image_processor.py",
     "core/io/hdf5_module": "core/data/formats/test_hdf5.py",
     "examples": "library/test_installed.py",
+    "examples/train_keras": "python/test_keras.py",
     "launch/c": "library/test_c_trainer.py",
     "launch/checkpoint": "launch/checkpoint/test_resuming.py",
     "launch/checkpoint/disk_full_handler": "launch/checkpoint/test_faults.py",
@@ -87,6 +88,8 @@ ELSEWHERE = {
     "models/unet": "models/test_unet.py",
     "models/vit": "models/test_families.py",
     "python": "python/test_ranks.py",
+    "python/ringfuse/keras": "python/test_keras.py",
+    "tests/python/keras_ranks": "python/test_keras.py",
     "tests/python/ranks": "python/test_ranks.py",
 }
 

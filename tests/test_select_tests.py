@@ -18,6 +18,8 @@ from select_tests import TESTS, files_for, patterns_for
         ("comm/c/buffers.cpp", ["library/test_c_interface.py"]),
         ("launch/trainer.cpp", ["library/test_trainer.py", "library/test_trainer_checkpoints.py"]),
         ("tests/core/half_test.cpp", ["core/half_test.cpp"]),
+        ("python/ringfuse/keras/callbacks.py", ["python/test_keras.py"]),
+        ("tests/python/keras_ranks/twins.py", ["python/test_keras.py"]),
         ("core/cuda", ["gpu/paths_test.cpp"]),
         ("comm/negotiation", ["comm/negotiation/negotiator_test.cpp"]),
     ],
