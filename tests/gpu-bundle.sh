@@ -23,7 +23,7 @@ cp "$tests/gpu-check.sh" "$tests/gpu/bundle-environment.sh" "$bundle"
 cp "$tests"/peers/{gpu_peer,torch_models}.py "$bundle/peers"
 cp "$build"/bin/{ringfuse,ranks,core_tests,gpu_tests} "$bundle/bin"
 cp -r "$build/lib/ringfuse" "$build/lib/libringfuse-c.so.1" "$bundle/lib"
-cp -r "$tests/../python/ringfuse" "$tests/python/on_device.py" "$bundle/python"
+cp -r "$tests/../python/ringfuse" "$tests"/python/{on_device.py,distributed_ranks} "$bundle/python"
 cp -r "$tests/answers" "$bundle"
 
 # Of Open MPI's components, those for one machine: the others would bring fabrics' libraries along.

@@ -65,7 +65,7 @@ trap 'cat "$scratch/summary" "$scratch"/details* >"$report"; rm -rf "$scratch"' 
 export TORCHINDUCTOR_CACHE_DIR=${TORCHINDUCTOR_CACHE_DIR:-$scratch/compiled}
 mpirun=("${RINGFUSE_TEST_MPIRUN:-mpirun}" --bind-to none)
 has_torch=true
-"$python" -c "import cloudpickle, torch; assert '$device' == 'cpu' or torch.cuda.is_available()" 2>/dev/null || has_torch=false
+"$python" -c "import cloudpickle, pytest, torch; assert '$device' == 'cpu' or torch.cuda.is_available()" 2>/dev/null || has_torch=false
 
 say() { echo "$*" | tee -a "$scratch/summary"; }
 
@@ -105,12 +105,20 @@ check_ranks() {
   stage "collectives" 60 "$bin/gpu_tests" --gtest_filter='GpuCollectives.*_2:GpuJob.BothBench*'
   stage "checkpoints" 60 "$bin/gpu_tests" --gtest_filter='GpuTraining.Resumes*'
   stage "training against the CPU" 60 "$bin/gpu_tests" --gtest_filter='AgreesWithTheCpu.*_1_*:AgreesWithTheCpu.*_2_fp16_mpi'
-  $has_torch || { say "the Python package: not run, since PYTHON lacks cloudpickle, or PyTorch for this device" && return; }
+}
+
+check_python() {
+  $has_torch || { say "the Python package: not run, since PYTHON lacks cloudpickle, pytest, or PyTorch for this device" && return; }
   local posing=()
   # shellcheck disable=SC2016  # Each rank's shell expands it.
   ((gpus > 1)) || posing=(sh -c 'NCCL_HOSTID=host$OMPI_COMM_WORLD_RANK NCCL_NET=Socket NCCL_SOCKET_IFNAME=lo exec "$@"' sh)
-  stage "the Python package" 45 PYTHONPATH="$package" RINGFUSE_PREFIX="$bin/.." RINGFUSE_TRANSPORT=nccl \
-    OMPI_MCA_rmaps_base_oversubscribe=1 "${mpirun[@]}" -np 2 "${posing[@]}" "$python" -B "$here/python/on_device.py" "$device"
+  local two_ranks=(PYTHONPATH="$package" RINGFUSE_PREFIX="$bin/.." RINGFUSE_TRANSPORT=nccl RINGFUSE_TEST_DEVICE="$device"
+    GLOO_SOCKET_IFNAME=lo OMPI_MCA_rmaps_base_oversubscribe=1 "${mpirun[@]}" -np 2 "${posing[@]}" "$python" -B)
+  stage "the Python package" 45 "${two_ranks[@]}" "$here/python/on_device.py" "$device"
+  local folder=$here/python/distributed_ranks
+  local selection=("$folder")
+  [[ $device == cuda ]] || selection=("$folder/test_transfers.py")
+  stage "torch.distributed" 220 "${two_ranks[@]}" -m pytest -xq -p no:cacheprovider --confcutdir "$folder" "${selection[@]}"
 }
 
 check_models() {
@@ -161,7 +169,7 @@ say "$(ours 10 "$bin/ringfuse" --version 2>&1)"
 ((gpus > 1)) || say "(ranks share the one GPU, and NCCL takes them for different hosts)"
 # The checks run side by side, within 270 s. The measurements then have the machine to themselves, within 280 s. A small
 # GPU has room for one check at a time, and so does a rehearsal.
-for check in check_kernels check_with_sanitizer check_ranks check_models check_real_sizes compile_peer; do
+for check in check_kernels check_with_sanitizer check_ranks check_python check_models check_real_sizes compile_peer; do
   "$check" &
   $side_by_side || wait
 done

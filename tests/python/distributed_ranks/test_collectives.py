@@ -223,11 +223,11 @@ def test_groups_do_not_hold_each_other_up(rank, size):
 
 
 def test_a_group_needs_only_its_members(rank, size):
-    if rank > 0:
-        group = dist.new_group(range(1, size), use_local_synchronization=True)
-        dist.all_reduce(total := torch.tensor(rank), group=group)
-        assert total == sum(range(size))
-        dist.destroy_process_group(group)
+    members = list(range(1, size)) if rank > 0 else [0]
+    group = dist.new_group(members, use_local_synchronization=True)
+    dist.all_reduce(total := torch.tensor(rank), group=group)
+    assert total == sum(members)
+    dist.destroy_process_group(group)
 
 
 def test_the_store_is_shared_as_gloo_needs(rank, size):
