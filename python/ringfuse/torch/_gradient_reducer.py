@@ -3,6 +3,7 @@
 A round is one reduction of all gradients. It ends with the backward pass that completes `backward_passes_per_step`.
 Gradients that wait for further passes are hooked, and the first access to one starts a round at once. Before a step,
 the ranks verify that none has a round pending. A parameter belongs to the reducer of the newest optimizer that has it.
+Within `no_sync`, passes are not counted and gradients are not hooked, so the program sees its own rank's.
 """
 
 from __future__ import annotations
@@ -54,7 +55,9 @@ class GradientReducer:
         self._hooks: dict[ParameterEntry, GradientHooks] = {}
         self._waits_in_backward = _settings.waits_in_backward()
         self._lock = threading.Lock()  # Autograd has a thread for each device.
-        self._passes_taken = 0  # Since the last round.
+        self._passes_taken = 0  # Since the last round, and outside `no_sync`.
+        self._has_accumulated = False  # Whether any pass has ended since the last round.
+        self._no_sync_depth = 0
         self._is_in_pass = False
         self._is_due = False
         self._was_late = False
@@ -94,7 +97,23 @@ class GradientReducer:
 
     def is_pending(self) -> bool:
         """Whether a backward pass has added to the gradients since the last round."""
-        return self._passes_taken > 0 or self._is_in_pass
+        return self._has_accumulated or self._is_in_pass
+
+    def enter_no_sync(self) -> None:
+        self._forget_cleared_passes()
+        if self._is_round_due():  # RINGFUSE_WAIT_IN_STEP has put it off, and the engine may be at work.
+            self._reduce()
+        self._access_hook.remove()
+        self._no_sync_depth += 1
+
+    def exit_no_sync(self) -> None:
+        self._no_sync_depth -= 1
+        if self._no_sync_depth or not self.is_pending():
+            return
+        if all(entry.parameter.grad is None for entry in self.entries):
+            self._reset_passes()
+        else:
+            self._hook_gradients()
 
     def ensure_reduced(self, is_stale: bool, is_late: bool = False) -> None:
         """Runs a round if one is needed. `is_stale`: a step has consumed the last one. `is_late`: see RankCounts."""
@@ -138,8 +157,8 @@ class GradientReducer:
             self._hooks.pop(entry).remove()
         self._exchange.entries = [entry for entry in self.entries if id(entry.parameter) not in taken]
         self._exchange.replan()
-        if self._passes_taken:
-            self._access_hook.install(entry.parameter for entry in self.entries)
+        if self._has_accumulated:
+            self._hook_gradients()
         self._successors.append(successor)
         _must_collect_garbage = _must_collect_garbage or bool(self.entries)
 
@@ -157,21 +176,34 @@ class GradientReducer:
         assert entry is not None
         with self._lock:
             if not self._is_in_pass:
-                if self._access_hook.were_cleared() and not self._exchange.is_in_flight():
-                    self._reset_passes()
+                self._forget_cleared_passes()
                 self._access_hook.remove()
                 self._is_in_pass = True
             _after_backward.request()
-            self._is_due |= self._exchange.count_gradient(entry, self.passes)
+            if not self._no_sync_depth:
+                self._is_due |= self._exchange.count_gradient(entry, self.passes)
 
     def _end_pass(self) -> bool:
         """Returns whether a round is due."""
-        self._is_in_pass = False
+        self._is_in_pass, self._has_accumulated = False, True
+        if self._no_sync_depth:
+            return False
         self._passes_taken += 1
-        if self._waits_in_backward and (self._is_due or self._passes_taken >= self.passes):
+        if self._waits_in_backward and self._is_round_due():
             return True
-        self._access_hook.install(entry.parameter for entry in self.entries)
+        self._hook_gradients()
         return False
+
+    def _is_round_due(self) -> bool:
+        return self._is_due or self._passes_taken >= self.passes
+
+    def _hook_gradients(self) -> None:
+        if not self._no_sync_depth:
+            self._access_hook.install(entry.parameter for entry in self.entries)
+
+    def _forget_cleared_passes(self) -> None:
+        if self._access_hook.were_cleared() and not self._exchange.is_in_flight():
+            self._reset_passes()
 
     def _on_access(self) -> None:
         if self.is_pending():
@@ -180,7 +212,10 @@ class GradientReducer:
     def _reset_passes(self) -> None:
         self._access_hook.remove()
         self._exchange.clear_round()
-        self._passes_taken, self._is_in_pass, self._is_due = 0, False, False
+        self._restart_count()
+
+    def _restart_count(self) -> None:
+        self._passes_taken, self._has_accumulated, self._is_in_pass, self._is_due = 0, False, False, False
 
     def _finish_in_flight(self) -> None:
         if self._exchange.is_in_flight():  # The engine is at work on the gradients.
@@ -198,7 +233,7 @@ class GradientReducer:
             RankCounts(reduced_in_step=is_late, had_no_backward=is_late and is_idle, changed_early=has_changed)
         )
         self._was_late = is_late
-        self._passes_taken, self._is_in_pass, self._is_due = 0, False, False
+        self._restart_count()
 
     def _finish_round(self) -> None:
         self._reduced = ReducedGradients()

@@ -64,6 +64,15 @@ class _Distributed(torch.optim.Optimizer):
         finally:
             self._skips_synchronize = False
 
+    @contextlib.contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """Within this, backward passes only add to this rank's gradients, as within DDP's `no_sync`.
+
+        They do not count towards `backward_passes_per_step`. A later pass or `step` reduces what they have added.
+        """
+        with contextlib.nullcontext() if self._gradients is None else uncompiled(self._gradients.enter_no_sync)():
+            yield
+
     def zero_grad(self, *arguments: Any, **options: Any) -> None:
         self._was_synchronized = False
         if self._gradients is not None:

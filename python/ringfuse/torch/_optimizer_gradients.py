@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 
 from torch import Tensor
 from torch.optim import Optimizer
 
+from ringfuse.torch._backward import uncompiled
 from ringfuse.torch._buckets import Groups, ParameterEntry
 from ringfuse.torch._context import context
 from ringfuse.torch._gradient_reducer import GradientReducer
@@ -72,6 +74,14 @@ class OptimizerGradients:
                 self._is_consumed(reducer, self._consumed) or self._is_consumed(reducer, self._synchronized)
             )
             self._synchronized[reducer] = reducer.rounds
+
+    def enter_no_sync(self) -> contextlib.ExitStack:
+        """Returns the context manager that ends it."""
+        with contextlib.ExitStack() as entered:
+            for reducer in self._reducers():
+                reducer.enter_no_sync()
+                entered.callback(uncompiled(reducer.exit_no_sync))
+            return entered.pop_all()
 
     def prepare_step(self, skips_synchronize: bool) -> None:
         reducers = self._reducers()

@@ -56,3 +56,23 @@ def test_compiled_autograd_with_clipping(op, announced):
         pair.reference_optimizer.zero_grad()
     assert torch._dynamo.utils.counters["compiled_autograd"]["captures"] > 0
     pair.check()
+
+
+def test_no_sync_within_a_compiled_step():
+    pair = ModelPair(layers(), loss=first_layer)
+
+    @torch.compile(backend="eager")
+    def accumulate(first, last):
+        with pair.optimizer.no_sync():
+            first.backward()
+            local = pair.model[0].bias.grad.clone()
+        last.backward()
+        return local
+
+    for _ in range(2):
+        own, whole = zip(pair.losses(), pair.losses())
+        (expected,) = torch.autograd.grad(own[0], pair.model[0].bias, retain_graph=True)
+        assert torch.equal(accumulate(*own), expected)
+        sum(whole).backward()
+        pair.step()
+    pair.check()
