@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import sys
 import weakref
@@ -106,6 +107,11 @@ class AfterBackward:
             failure, self._failure = self._failure, None
             raise failure
 
+    @functools.cached_property
+    def _uncompiled_function(self) -> Any:
+        """Within a compiled function, the compiler would trace autograd's callback too."""
+        return uncompiled(self._function)
+
     def _on_compiled_end(self) -> None:
         try:
             self._function()
@@ -115,7 +121,7 @@ class AfterBackward:
     def _on_end(self) -> None:
         outer = torch._C._current_autograd_node()
         if outer is None:
-            self._function()
+            self._uncompiled_function()
             return
         # This pass ran within a node of another, as under reentrant checkpointing. Wait for the outer pass.
         hooks: list[Any] = []

@@ -58,6 +58,7 @@ def test_compiled_autograd_with_clipping(op, announced):
     pair.check()
 
 
+@pytest.mark.filterwarnings("error:Dynamo")  # It warns if it traces the calls to the engine.
 def test_no_sync_within_a_compiled_step():
     pair = ModelPair(layers(), loss=first_layer)
 
