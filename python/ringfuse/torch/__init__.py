@@ -1,7 +1,7 @@
 """`import ringfuse.torch as hvd` replaces `import horovod.torch as hvd`. It also registers the back end "ringfuse"."""
 
 from ringfuse.errors import EngineError as HorovodInternalError
-from ringfuse.torch import _distributed, elastic
+from ringfuse.torch import _distributed, compression, elastic, functions, mpi_ops, optimizer, sync_batch_norm
 from ringfuse.torch._asynchronous import (
     allgather_async,
     allreduce_async,
@@ -92,11 +92,13 @@ __all__ = [
     "broadcast_optimizer_state",
     "broadcast_parameters",
     "ccl_built",
+    "compression",
     "cross_rank",
     "cross_size",
     "cuda_built",
     "ddl_built",
     "elastic",
+    "functions",
     "global_process_set",
     "gloo_built",
     "gloo_enabled",
@@ -116,8 +118,10 @@ __all__ = [
     "local_size",
     "mpi_built",
     "mpi_enabled",
+    "mpi_ops",
     "mpi_threads_supported",
     "nccl_built",
+    "optimizer",
     "poll",
     "rank",
     "reducescatter",
@@ -131,6 +135,7 @@ __all__ = [
     "sparse_allreduce_async",
     "start_timeline",
     "stop_timeline",
+    "sync_batch_norm",
     "synchronize",
 ]
 

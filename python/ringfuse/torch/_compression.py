@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch import Tensor
 from ringfuse.torch._buffers import TYPE_CODES
 
 
+@runtime_checkable
 class Compressor(Protocol):
     """The interface of a custom compressor. The methods may be static."""
 

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ringfuse.errors import UnsupportedError
 from ringfuse.torch import _settings
 from ringfuse.torch._backward import uncompiled
 from ringfuse.torch._blocking import allreduce
@@ -25,7 +26,7 @@ from ringfuse.torch._process_sets import ProcessSet, global_process_set, size_of
 from ringfuse.torch._reduction import Average, Reduction, Sum, resolve_op
 
 
-class _Distributed(torch.optim.Optimizer):
+class _DistributedOptimizer(torch.optim.Optimizer):
     """The mixin that `DistributedOptimizer` puts in front of the optimizer's own class."""
 
     _gradients: OptimizerGradients | None  # None on a rank that is alone in the process set, or outside it.
@@ -35,6 +36,12 @@ class _Distributed(torch.optim.Optimizer):
     _skips_synchronize: bool
     op: int
     process_set: ProcessSet
+
+    def __init__(self, *_arguments: Any, **_options: Any) -> None:
+        raise UnsupportedError(
+            "_DistributedOptimizer cannot be created or extended, since ringfuse has none of Horovod's private "
+            "methods. Pass a plain optimizer to hvd.DistributedOptimizer"
+        )
 
     @property
     def backward_passes_per_step(self) -> int:
@@ -120,10 +127,10 @@ class _Distributed(torch.optim.Optimizer):
 
 def _wrap_step(base: Any, own_step: Any) -> Any:
     """`own_step` is a `step` that was set on the optimizer object, as an LR scheduler does."""
-    prepare, record = uncompiled(_Distributed._prepare_step), uncompiled(_Distributed._record_step)
-    after_closure = uncompiled(_Distributed._after_closure)
+    prepare, record = uncompiled(_DistributedOptimizer._prepare_step), uncompiled(_DistributedOptimizer._record_step)
+    after_closure = uncompiled(_DistributedOptimizer._after_closure)
 
-    def step(self: _Distributed, closure: Any = None, *arguments: Any, **options: Any) -> Any:
+    def step(self: _DistributedOptimizer, closure: Any = None, *arguments: Any, **options: Any) -> Any:
         run = own_step or functools.partial(base.step, self)
         if callable(closure):
             loss = run(lambda: after_closure(self, closure()), *arguments, **options)
@@ -143,9 +150,9 @@ def _make_distributed(optimizer: torch.optim.Optimizer) -> None:
     base = type(optimizer)
     members = {
         "step": _wrap_step(base, vars(optimizer).pop("step", None)),
-        **{name: uncompiled(getattr(_Distributed, name)) for name in ("synchronize", "zero_grad")},
+        **{name: uncompiled(getattr(_DistributedOptimizer, name)) for name in ("synchronize", "zero_grad")},
     }
-    optimizer.__class__ = type(base.__name__, (_Distributed, base), members)
+    optimizer.__class__ = type(base.__name__, (_DistributedOptimizer, base), members)
 
 
 def _validate_passes(passes: int) -> int:
@@ -239,9 +246,9 @@ def DistributedOptimizer(
         entries = check_same_model(entries, settings, process_set)
         reduction = Reduction(op, 1 / gradient_predivide_factor, gradient_predivide_factor, process_set, compression)
         gradients = OptimizerGradients(optimizer, names, entries, reduction, passes, groups, sparse_as_dense)
-        register_unscale_hook(_Distributed, _Distributed._before_unscale)
+        register_unscale_hook(_DistributedOptimizer, _DistributedOptimizer._before_unscale)
 
-    if not isinstance(optimizer, _Distributed):
+    if not isinstance(optimizer, _DistributedOptimizer):
         _make_distributed(optimizer)
     vars(optimizer).update(
         _gradients=gradients,
