@@ -1,6 +1,10 @@
 """Horovod's inner modules, used as libraries use them."""
 
+import importlib
 import os
+import pkgutil
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -64,3 +68,16 @@ def test_the_small_helpers(monkeypatch):
         assert list(map(os.environ.get, ("KEPT", "CHANGED", "ADDED"))) == ["old", "new", "new"]
         raise KeyError
     assert list(map(os.environ.get, ("KEPT", "CHANGED", "ADDED"))) == ["old", "old", None]
+
+
+def test_the_opt_in_package_gives_them_horovods_names(monkeypatch):
+    monkeypatch.setenv("RINGFUSE_AS_HOROVOD", "1")
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "python/ringfuse-horovod")
+    importlib.import_module("ringfuse_horovod")
+    public = [each.name for each in pkgutil.iter_modules(hvd.__path__, "torch.") if "._" not in each.name]
+    public += [each.name for each in pkgutil.iter_modules(ringfuse.common.__path__, "common.")]
+    assert {"torch.mpi_ops", "common.basics"} < set(public)
+    for name in ("torch", *public):
+        assert importlib.import_module(f"horovod.{name}") is sys.modules[f"ringfuse.{name}"]
+    with pytest.raises(ModuleNotFoundError, match="has no horovod.torch._context"):
+        importlib.import_module("horovod.torch._context")  # A second copy would have no engine.

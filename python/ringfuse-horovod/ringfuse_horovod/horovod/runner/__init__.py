@@ -1,0 +1,1 @@
+"""ringfuse has no launcher of its own. This holds only the helper that Horovod's test suite imports."""
