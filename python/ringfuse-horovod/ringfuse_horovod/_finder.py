@@ -24,6 +24,7 @@ _ALIASES = (
     "common.util",
     "keras",
     "keras.callbacks",
+    "keras.elastic",
     "torch",
     "torch.compression",
     "torch.elastic",
