@@ -22,6 +22,9 @@ def check_collectives(rank, size):
         assert_close(hvd.allgather(own[: rank + 1]), torch.cat([everyone[each, : each + 1] for each in range(size)]))
         assert_close(hvd.reducescatter(own, op=hvd.Sum), total[2 * rank : 2 * rank + 2])
         assert_close(hvd.alltoall(own), everyone[:, 2 * rank : 2 * rank + 2].flatten(0, 1))
+    # These are orthogonal, so Adasum adds them. With NCCL, it first averages those of a node.
+    share = 1 / hvd.local_size() if own.is_cuda and hvd.nccl_built() else 1.0
+    assert_close(hvd.allreduce(torch.eye(size)[rank], op=hvd.Adasum), torch.full((size,), share))
     assert hvd.broadcast_object({"rank": rank}, 0) == {"rank": 0}
 
 

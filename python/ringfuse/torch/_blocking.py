@@ -42,7 +42,7 @@ def _differentiable(
 
 def _require_linear(reduction: Reduction) -> None:
     if reduction.op not in (Average, Sum):
-        raise RuntimeError("a min, a max or a product over ranks has no gradient. Pass tensor.detach()")
+        raise RuntimeError("only a sum or an average over ranks has a gradient. Pass tensor.detach()")
 
 
 def _allreduce(tensors: Tensors, kind: str, name: str | None, reduction: Reduction) -> list[Tensor]:

@@ -23,7 +23,7 @@ from ringfuse.torch._gradient_access import GradientAccessHook
 from ringfuse.torch._gradient_exchange import GradientExchange, RankCounts
 from ringfuse.torch._process_sets import size_of
 from ringfuse.torch._reduced_gradients import ReducedGradients
-from ringfuse.torch._reduction import Reduction, Sum
+from ringfuse.torch._reduction import Adasum, Reduction, Sum
 from ringfuse.torch._replica_check import ReplicaCheck
 
 # After this many rounds without `step`, the program must be updating the weights by hand. The replica check then
@@ -46,7 +46,7 @@ class GradientReducer:
         self.reduction = reduction
         self.passes = passes
         self.rounds = 0
-        self.replica_check = ReplicaCheck(name, reduction.process_set)
+        self.replica_check = ReplicaCheck(name, reduction.process_set, has_local_gradients=reduction.op == Adasum)
         self._exchange = GradientExchange(name, reduction, groups, sparse_as_dense)
         self._access_hook = GradientAccessHook(self._on_access)
         self._reduced = ReducedGradients()
@@ -79,7 +79,7 @@ class GradientReducer:
         self.entries.extend(entries)
         before = _weak_hook(self._before_gradient)
         for entry in entries:
-            if entry.parameter.is_floating_point():
+            if entry.parameter.is_floating_point() and self.reduction.op != Adasum:  # Adasum reduces no gradients.
                 after = _weak_hook(self._on_gradient, weakref.ref(entry))
                 self._hooks[entry] = GradientHooks(entry.parameter, before, after)
         if is_first:

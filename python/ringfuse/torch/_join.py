@@ -12,6 +12,7 @@ from ringfuse.torch._gradient_reducer import GradientReducer, reducers
 from ringfuse.torch._objects import allgather_object, broadcast_parameters
 from ringfuse.torch._optimizer_gradients import all_optimizers
 from ringfuse.torch._optimizer_state import copy_state, parameters_of
+from ringfuse.torch._reduction import Adasum
 
 
 def join(device: int = -1) -> int:
@@ -58,4 +59,5 @@ def _catch_up_optimizers() -> None:
         if None not in progress.values() and len(set(progress.values())) > 1:
             root = max(progress, key=progress.__getitem__)
             broadcast_parameters(parameters_of(optimizer), root, members)
-            copy_state(optimizer, root, members)
+            if gradients.reducer.reduction.op != Adasum:  # With Adasum, each rank has a state of its own.
+                copy_state(optimizer, root, members)

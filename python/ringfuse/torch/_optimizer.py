@@ -6,7 +6,7 @@ import contextlib
 import functools
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -14,22 +14,27 @@ from torch import Tensor
 
 from ringfuse.errors import UnsupportedError
 from ringfuse.torch import _settings
+from ringfuse.torch._adasum import AdasumUpdate
 from ringfuse.torch._backward import uncompiled
 from ringfuse.torch._blocking import allreduce
 from ringfuse.torch._buckets import Groups, ParameterEntry
 from ringfuse.torch._compression import Compression, Compressor
-from ringfuse.torch._grad_scaler import register_unscale_hook
+from ringfuse.torch._grad_scaler import register_unscale_hooks
 from ringfuse.torch._model_check import check_same_model, check_unsharded
 from ringfuse.torch._optimizer_gradients import OptimizerGradients, default_names
 from ringfuse.torch._optimizer_state import drop_zero_gradients, parameters_of
 from ringfuse.torch._process_sets import ProcessSet, global_process_set, size_of
-from ringfuse.torch._reduction import Average, Reduction, Sum, resolve_op
+from ringfuse.torch._reduction import Adasum, Average, Reduction, Sum, resolve_op
+
+_OP_NAMES = {Average: "Average", Sum: "Sum", Adasum: "Adasum"}
 
 
 class _DistributedOptimizer(torch.optim.Optimizer):
     """The mixin that `DistributedOptimizer` puts in front of the optimizer's own class."""
 
-    _gradients: OptimizerGradients | None  # None on a rank that is alone in the process set, or outside it.
+    # The op decides which of these two is set. Neither is on a rank that is alone in the process set, or outside it.
+    _gradients: OptimizerGradients | None
+    _adasum: AdasumUpdate | None
     _parameter_names: dict[Tensor, str]
     _passes: int
     _was_synchronized: bool
@@ -57,7 +62,7 @@ class _DistributedOptimizer(torch.optim.Optimizer):
             self._gradients.reducer.passes = passes
 
     def synchronize(self) -> None:
-        """Reduces the gradients now. The last of a step's backward passes has done so already."""
+        """Reduces the gradients now. The last of a step's backward passes has done so already. Adasum reduces none."""
         if self._gradients is not None:
             self._gradients.synchronize()
         self._was_synchronized = True
@@ -94,12 +99,16 @@ class _DistributedOptimizer(torch.optim.Optimizer):
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A copy or a pickle is a plain optimizer, since the other ranks know nothing of its parameters."""
         base: Any = type(self).__bases__[1]
-        state = {key: value for key, value in base.__getstate__(self).items() if key != "_gradients"}
+        state = {key: value for key, value in base.__getstate__(self).items() if key not in ("_gradients", "_adasum")}
         return object.__new__, (base,), state
 
     def _before_unscale(self) -> None:
         if self._gradients is not None and not self._skips_synchronize:
             self._gradients.ensure_reduced()
+
+    def _after_unscale(self, found: dict[torch.device, Tensor], device: torch.device) -> None:
+        if self._adasum is not None:
+            self._adasum.share_overflow(found, device)
 
     def _prepare_step(self) -> None:
         drop_zero_gradients(self)
@@ -120,23 +129,47 @@ class _DistributedOptimizer(torch.optim.Optimizer):
             return allreduce(loss, name="L-BFGS loss", op=self.op, process_set=self.process_set)
         return loss
 
+    def _step_with_adasum(self, run: Callable[..., Any], arguments: list[Any], options: dict[str, Any]) -> Any:
+        assert self._adasum is not None
+        drop_zero_gradients(self)
+        with _post_hooks_deferred(self, arguments, options), self._adasum.step():
+            return run(*arguments, **options)
+
     def _record_step(self) -> None:
         if self._gradients is not None:
             self._gradients.record_step()
+
+
+@contextlib.contextmanager
+def _post_hooks_deferred(optimizer: Any, arguments: list[Any], options: dict[str, Any]) -> Iterator[None]:
+    """A step's hooks, such as one that averages the weights over time, must not see a rank's own weights."""
+    registered = getattr(optimizer, "_optimizer_step_post_hooks", {})  # A wrapper of an optimizer may have none.
+    hooks = dict(registered)
+    registered.clear()
+    try:
+        yield
+    finally:
+        registered.update(hooks)
+    for hook in hooks.values():
+        hook(optimizer, (optimizer, *arguments), options)
 
 
 def _wrap_step(base: Any, own_step: Any) -> Any:
     """`own_step` is a `step` that was set on the optimizer object, as an LR scheduler does."""
     prepare, record = uncompiled(_DistributedOptimizer._prepare_step), uncompiled(_DistributedOptimizer._record_step)
     after_closure = uncompiled(_DistributedOptimizer._after_closure)
+    step_with_adasum = uncompiled(_DistributedOptimizer._step_with_adasum)
 
     def step(self: _DistributedOptimizer, closure: Any = None, *arguments: Any, **options: Any) -> Any:
         run = own_step or functools.partial(base.step, self)
+        given = [closure, *arguments] if closure is not None or arguments else []
+        if self._adasum is not None:
+            return step_with_adasum(self, run, given, options)
         if callable(closure):
             loss = run(lambda: after_closure(self, closure()), *arguments, **options)
         else:
             prepare(self)
-            loss = run(*([closure, *arguments] if closure is not None or arguments else []), **options)
+            loss = run(*given, **options)
         record(self)
         return loss
 
@@ -214,14 +247,15 @@ def DistributedOptimizer(
         named_parameters: Names for messages and the timeline, in the model's order.
         compression: The type on the wire.
         backward_passes_per_step: Gradients are accumulated over this many passes before they are reduced.
-        op: `Average` or `Sum`.
+        op: `Average` or `Sum` of the gradients, or `Adasum` of the steps that the ranks take on their own gradients.
         gradient_predivide_factor: An average is divided by this before the sum, and by the rest after it.
         num_groups: An older name for a number of `groups`.
         groups: A number of buckets, or lists of parameters that share a bucket.
         sparse_as_dense: Sparse gradients are sent as dense ones.
     """
-    if resolve_op(op) not in (Average, Sum):
-        raise ValueError("gradients are averaged or summed. Give op=hvd.Average or op=hvd.Sum")
+    op = resolve_op(op)
+    if op not in _OP_NAMES:
+        raise ValueError("an optimizer has no use for a min, a max or a product. Give op=hvd.Average, Sum or Adasum")
     if gradient_predivide_factor != 1 and (op != Average or not gradient_predivide_factor > 0):
         raise ValueError("gradient_predivide_factor needs op=hvd.Average, and must be positive")
     if num_groups:
@@ -230,13 +264,13 @@ def DistributedOptimizer(
     passes = _validate_passes(backward_passes_per_step)
     names = _names_of(optimizer, named_parameters)
 
-    gradients = None
+    gradients, adasum = None, None
     if size_of(process_set) > 1 and process_set.included():
         stepped = set(map(id, parameters_of(optimizer)))
         entries = [ParameterEntry(name, parameter) for parameter, name in names.items() if id(parameter) in stepped]
         check_unsharded(entries)
         settings = {
-            "op": "Sum" if op == Sum else "Average",
+            "op": _OP_NAMES[op],
             "compression": getattr(compression, "__name__", type(compression).__name__),
             "gradient_predivide_factor": str(float(gradient_predivide_factor)),
             "sparse_as_dense": str(bool(sparse_as_dense)),
@@ -246,12 +280,17 @@ def DistributedOptimizer(
         entries = check_same_model(entries, settings, process_set)
         reduction = Reduction(op, 1 / gradient_predivide_factor, gradient_predivide_factor, process_set, compression)
         gradients = OptimizerGradients(optimizer, names, entries, reduction, passes, groups, sparse_as_dense)
-        register_unscale_hook(_DistributedOptimizer, _DistributedOptimizer._before_unscale)
+        if op == Adasum:
+            adasum = AdasumUpdate(gradients, groups)
+        register_unscale_hooks(
+            _DistributedOptimizer, _DistributedOptimizer._before_unscale, _DistributedOptimizer._after_unscale
+        )
 
     if not isinstance(optimizer, _DistributedOptimizer):
         _make_distributed(optimizer)
     vars(optimizer).update(
-        _gradients=gradients,
+        _gradients=gradients if adasum is None else None,
+        _adasum=adasum,
         _parameter_names=names,
         _passes=passes,
         _was_synchronized=False,

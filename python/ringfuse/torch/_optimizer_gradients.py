@@ -63,6 +63,11 @@ class OptimizerGradients:
         self._known.update((id(entry.parameter), entry.parameter) for entry in added)
         self.reducer.add(added)
 
+    def entries(self) -> list[ParameterEntry]:
+        """The parameters of the next step, in the same order on all ranks."""
+        entries = (entry for reducer in self._reducers_for_step() for entry in reducer.entries)
+        return [entry for entry in entries if id(entry.parameter) in self._known]
+
     def ensure_reduced(self) -> None:
         for reducer in self._reducers():
             reducer.ensure_reduced(self._is_consumed(reducer, self._consumed))
@@ -84,16 +89,7 @@ class OptimizerGradients:
             return entered.pop_all()
 
     def prepare_step(self, skips_synchronize: bool) -> None:
-        reducers = self._reducers()
-        for reducer in reducers:
-            if (reducer.reduction.op, reducer.reduction.process_set) != (
-                self.reducer.reduction.op,
-                self.reducer.reduction.process_set,
-            ):
-                raise ValueError(
-                    "a newer DistributedOptimizer has some of this one's parameters, with another op or process_set, "
-                    "but a parameter has only one gradient. Give both the same"
-                )
+        reducers = self._reducers_for_step()
         for reducer in reducers:
             if not skips_synchronize:
                 # As in Horovod, what a rank has added since `synchronize` is averaged. A sum cannot be taken again.
@@ -128,6 +124,15 @@ class OptimizerGradients:
         found = self.reducer.with_successors()
         found = {each for each in found if any(id(entry.parameter) in self._known for entry in each.entries)}
         return sorted(found, key=lambda reducer: reducer.name)
+
+    def _reducers_for_step(self) -> list[GradientReducer]:
+        reducers, own = self._reducers(), self.reducer.reduction
+        if any((each.reduction.op, each.reduction.process_set) != (own.op, own.process_set) for each in reducers):
+            raise ValueError(
+                "a newer DistributedOptimizer has some of this one's parameters, with another op or process_set, "
+                "but a parameter has only one gradient. Give both the same"
+            )
+        return reducers
 
     @staticmethod
     def _is_consumed(reducer: GradientReducer, uses: dict[GradientReducer, int]) -> bool:

@@ -5,14 +5,20 @@ from __future__ import annotations
 import warnings
 from typing import NamedTuple
 
-from ringfuse.errors import UnsupportedError
+from ringfuse._library import library
 from ringfuse.torch._buffers import pack_call
 from ringfuse.torch._compression import Compression, Compressor
 from ringfuse.torch._process_sets import ProcessSet, global_process_set, id_of
 
 Average, Sum, Adasum, Min, Max, Product = range(6)
 
-_ENGINE_OPS = {Average: 0, Sum: 1, Min: 2, Max: 3, Product: 4}
+_ENGINE_OPS = {Average: 0, Sum: 1, Min: 2, Max: 3, Product: 4, Adasum: 5}
+_ADASUM_OF_NODES = 6
+
+
+def averages_within_nodes(is_on_gpu: bool) -> bool:
+    """Whether Adasum combines nodes, and not ranks. Horovod's scripts scale their learning rate by this same rule."""
+    return is_on_gpu and bool(library.ringfuse_nccl_version())
 
 
 def resolve_op(op: int | None, average: bool | None = None) -> int:
@@ -23,10 +29,8 @@ def resolve_op(op: int | None, average: bool | None = None) -> int:
         return Average if average else Sum
     if op is None:
         return Average
-    if op == Adasum:
-        raise UnsupportedError("ringfuse has no Adasum. Use op=hvd.Average, with a warm-up of the learning rate")
     if op not in _ENGINE_OPS:
-        raise ValueError(f"{op!r} is not a reduction op. Use hvd.Average, hvd.Sum, hvd.Min, hvd.Max or hvd.Product")
+        raise ValueError(f"{op!r} is not a reduction op. Use hvd.Average, Sum, Adasum, Min, Max or Product")
     return op
 
 
@@ -40,4 +44,5 @@ class Reduction(NamedTuple):
 
     def call(self, gpu: int, wire: int) -> bytes:
         set_id = id_of(self.process_set)
-        return pack_call(gpu, set_id, _ENGINE_OPS[self.op], self.prescale, self.postscale, wire, self.travels_alone)
+        op = _ADASUM_OF_NODES if self.op == Adasum and averages_within_nodes(gpu >= 0) else _ENGINE_OPS[self.op]
+        return pack_call(gpu, set_id, op, self.prescale, self.postscale, wire, self.travels_alone)

@@ -65,19 +65,21 @@ def _values_of(gradient: Tensor | None) -> Tensor:
 
 
 class ReplicaCheck:
-    def __init__(self, name: str, process_set: ProcessSet) -> None:
+    def __init__(self, name: str, process_set: ProcessSet, has_local_gradients: bool = False) -> None:
+        """`has_local_gradients`: gradients differ between the ranks, so only whole weights can be compared."""
         self.steps = 0
         self.has_matched = False
         self.must_compare_gradients = True  # Before the next step.
         self._name = f"{name}.replica check"
         self._process_set = process_set
+        self._has_local_gradients = has_local_gradients
         self._interval = _settings.replica_check_interval()
 
     def before_step(self, entries: Sequence[ParameterEntry]) -> None:
         steps, self.steps = self.steps, self.steps + 1
         if not self._interval:
             return
-        if self.must_compare_gradients:
+        if self.must_compare_gradients and not self._has_local_gradients:
             self.must_compare_gradients = False
             self._compare_gradients([entry for entry in entries if _is_comparable(entry.parameter)])
         if steps % self._interval == 0 or steps in _EARLY_CHECKS:
@@ -93,7 +95,9 @@ class ReplicaCheck:
 
     def _compare_weights(self, entries: list[ParameterEntry], steps: int) -> None:
         turn = steps // self._interval
-        difference = self._first_difference(entries, [_part_to_compare(entry.parameter, turn) for entry in entries])
+        weights = [entry.parameter for entry in entries]
+        parts = [each.detach() if self._has_local_gradients else _part_to_compare(each, turn) for each in weights]
+        difference = self._first_difference(entries, parts)
         if difference is None:
             self.has_matched = True
         elif self.has_matched:
