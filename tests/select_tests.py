@@ -90,6 +90,7 @@ ELSEWHERE = {
     "python": "python/test_ranks.py",
     "python/ringfuse/keras": "python/test_keras.py",
     "tests/python/keras_ranks": "python/test_keras.py",
+    "python/ringfuse-horovod": "python/test_horovod_package.py",
     "tests/python/ranks": "python/test_ranks.py",
 }
 

@@ -32,6 +32,7 @@ def correlated(size, *shape):
 @pytest.mark.parametrize("shape", [(), (0,), (3,), (7, 11), (70001,)], ids=str)
 def test_the_formula(rank, size, dtype, shape):
     tensors = correlated(size, *shape).to(dtype)
+    tensors = tensors if shape else tensors.abs()  # Scalars that cancel have no bound on their relative error.
     result, expected = hvd.allreduce(tensors[rank], op=hvd.Adasum), adasum(tensors)
     assert result.dtype == dtype and torch.equal(result, hvd.broadcast(result, 0))
     # Each level of the tree may round to the dtype. An fp64 dot product has an error of its own.
