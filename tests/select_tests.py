@@ -88,6 +88,8 @@ ELSEWHERE = {
     "models/unet": "models/test_unet.py",
     "models/vit": "models/test_families.py",
     "python": "python/test_ranks.py",
+    "python/ringfuse/torch/_distributed": "python/test_distributed.py",
+    "tests/python/distributed_ranks": "python/test_distributed.py",
     "python/ringfuse/keras": "python/test_keras.py",
     "tests/python/keras_ranks": "python/test_keras.py",
     "python/ringfuse-horovod": "python/test_horovod_package.py",

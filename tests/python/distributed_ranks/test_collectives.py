@@ -98,7 +98,12 @@ def test_random_calls_in_flight_together(device, group):
                 (dist.broadcast, (own, global_root), own, everyone[root, 0]),
                 (dist.all_gather, (several, own), several, list(everyone[:, 0])),
                 (dist.all_gather_into_tensor, (whole, own), whole, everyone[:, 0]),
-                (dist.gather, (own, several if at_root else None, global_root), several, list(everyone[:, 0] * at_root)),
+                (
+                    dist.gather,
+                    (own, several if at_root else None, global_root),
+                    several,
+                    list(everyone[:, 0] * at_root),
+                ),
                 (dist.scatter, (one, blocks if at_root else None, global_root), one, everyone[root, rank]),
                 (dist.reduce_scatter, (one, blocks), one, total[rank]),
                 (dist.reduce_scatter_tensor, (one, place(everyone[rank])), one, total[rank]),

@@ -41,7 +41,9 @@ class Job:
 
 
 def whole(model):
-    return {name: each.full_tensor() if isinstance(each, DTensor) else each for name, each in model.state_dict().items()}
+    return {
+        name: each.full_tensor() if isinstance(each, DTensor) else each for name, each in model.state_dict().items()
+    }
 
 
 @pytest.fixture

@@ -19,7 +19,9 @@ def test_a_collective_follows_the_stream_that_calls_and_holds_the_one_that_waits
     caller, waiter = torch.cuda.Stream(), torch.cuda.Stream()
     for value in range(1, 4):
         with torch.cuda.stream(caller):
-            work = dist.all_gather(parts := [torch.empty(COUNT, device="cuda") for _ in range(size)], late(value), async_op=True)
+            work = dist.all_gather(
+                parts := [torch.empty(COUNT, device="cuda") for _ in range(size)], late(value), async_op=True
+            )
         with torch.cuda.stream(waiter):
             while way == "poll" and not work.is_completed():
                 pass

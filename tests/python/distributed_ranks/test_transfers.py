@@ -10,7 +10,10 @@ from torch.testing import assert_close
 def test_a_ring_in_which_all_send_first(device, rank, size, length):
     everyone = torch.randn(size, length).to(device)
     found = torch.empty(length, device=device)
-    operations = [dist.P2POp(dist.isend, everyone[rank], (rank + 1) % size), dist.P2POp(dist.irecv, found, (rank - 1) % size)]
+    operations = [
+        dist.P2POp(dist.isend, everyone[rank], (rank + 1) % size),
+        dist.P2POp(dist.irecv, found, (rank - 1) % size),
+    ]
     for work in dist.batch_isend_irecv(operations):
         work.wait()
     assert_close(found, everyone[rank - 1], rtol=0, atol=0)

@@ -29,7 +29,9 @@ Parts = Sequence[Tensor]
 
 def _counts_of(group: Group, parts: Parts, role: str) -> list[int]:
     if len(parts) != group.size:
-        raise ValueError(f"the {role} list has {len(parts)} tensors, but the group has {group.size} ranks. Give one for each")
+        raise ValueError(
+            f"the {role} list has {len(parts)} tensors, but the group has {group.size} ranks. Give one for each"
+        )
     return [part.numel() for part in parts]
 
 
@@ -76,7 +78,9 @@ def reduce(group: Group, tensor: Tensor, op: Any, root: int, waits: bool) -> Ope
     is_root = group.member == root
     if (how := engine_op(op, target)) is None:
         return reduce_bitwise(group, target, op, tensor.copy_ if is_root else lambda _: None)
-    return group.submit(library.ringfuse_group_reduce, (target, target), (root,), waits, finish if is_root else None, *how)
+    return group.submit(
+        library.ringfuse_group_reduce, (target, target), (root,), waits, finish if is_root else None, *how
+    )
 
 
 def reduce_scatter(group: Group, output: Tensor, source: Tensor | Parts, op: Any, waits: bool) -> Operation:
@@ -102,7 +106,9 @@ def all_gather(group: Group, output: Tensor | Parts, tensor: Tensor, waits: bool
 
 def broadcast(group: Group, tensor: Tensor, root: int, waits: bool) -> Operation:
     target, finish = writable(tensor)
-    return group.submit(library.ringfuse_group_broadcast, (target,), (root,), waits, None if group.member == root else finish)
+    return group.submit(
+        library.ringfuse_group_broadcast, (target,), (root,), waits, None if group.member == root else finish
+    )
 
 
 def gather(group: Group, output: Tensor | Parts, tensor: Tensor, root: int, waits: bool) -> Operation:

@@ -44,7 +44,9 @@ class Operation:
 
     __slots__ = ("_finished", "error", "finish", "gpu", "is_over", "is_reported", "pointer", "serial", "tensors")
 
-    def __init__(self, pointer: int | None, gpu: int, tensors: Sequence[Tensor], finish: Callable[[], object] | None) -> None:
+    def __init__(
+        self, pointer: int | None, gpu: int, tensors: Sequence[Tensor], finish: Callable[[], object] | None
+    ) -> None:
         self.pointer = pointer
         self.serial = next(_serials)
         self.gpu = gpu

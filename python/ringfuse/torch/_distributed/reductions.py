@@ -17,7 +17,13 @@ from ringfuse.torch._distributed.group import Group, packed_counts
 from ringfuse.torch._distributed.operation import Operation
 
 _AVERAGE, _SUM, _MIN, _MAX, _PRODUCT = range(5)
-_CODES = {ReduceOp.AVG: _AVERAGE, ReduceOp.SUM: _SUM, ReduceOp.MIN: _MIN, ReduceOp.MAX: _MAX, ReduceOp.PRODUCT: _PRODUCT}
+_CODES = {
+    ReduceOp.AVG: _AVERAGE,
+    ReduceOp.SUM: _SUM,
+    ReduceOp.MIN: _MIN,
+    ReduceOp.MAX: _MAX,
+    ReduceOp.PRODUCT: _PRODUCT,
+}
 _FOR_BOOL = {_SUM: _MAX, _PRODUCT: _MIN}
 _BITWISE = {ReduceOp.BAND: torch.bitwise_and, ReduceOp.BOR: torch.bitwise_or, ReduceOp.BXOR: torch.bitwise_xor}
 
@@ -35,7 +41,9 @@ def engine_op(op: Any, tensor: Tensor) -> tuple[int, float] | None:
     if code is None:
         if kind in _BITWISE and not (dtype.is_floating_point or dtype.is_complex):
             return None
-        raise UnsupportedError(f"ReduceOp.{kind.name} is not defined for {dtype}. Convert the tensor, or use another op")
+        raise UnsupportedError(
+            f"ReduceOp.{kind.name} is not defined for {dtype}. Convert the tensor, or use another op"
+        )
     if dtype not in TYPE_CODES and not (dtype.is_complex and code in (_SUM, _AVERAGE)):
         raise UnsupportedError(
             f"ringfuse cannot compute ReduceOp.{kind.name} of {dtype}. Convert the tensor, as to float32 or int64"

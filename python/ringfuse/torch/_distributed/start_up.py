@@ -16,6 +16,7 @@ import torch.distributed as dist
 from ringfuse.torch import _context, _job_info, _lifecycle, _settings
 from ringfuse.torch._distributed.process_group import NAME, ProcessGroupRingfuse
 from ringfuse.torch._distributed.store import shared_store
+from ringfuse.torch._distributed.work import let_ddp_keep_works
 
 # A wait that times out raises an error, which the program may handle. The watchdog is for what no wait notices, such as
 # a kernel that never ends, so it comes a little later.
@@ -24,6 +25,7 @@ _WATCHDOG_DELAY = timedelta(minutes=1)
 
 def register() -> None:
     dist.Backend.register_backend(NAME, _create_group, extended_api=True, devices=["cpu", "cuda"])
+    let_ddp_keep_works()
     handlers = importlib.import_module("torch.distributed.rendezvous")._rendezvous_handlers
     handlers["env"] = functools.partial(_rendezvous, handlers["env"])
 
@@ -38,7 +40,9 @@ def _is_starting_ringfuse() -> bool:
     return frame is not None and NAME in str(frame.f_locals["backend"]).lower()
 
 
-def _rendezvous(from_environment: Callable[..., Any], url: str, **options: Any) -> Iterator[tuple[dist.Store, int, int]]:
+def _rendezvous(
+    from_environment: Callable[..., Any], url: str, **options: Any
+) -> Iterator[tuple[dist.Store, int, int]]:
     """Takes the rank and the size from MPI, in place of MASTER_ADDR and the other variables."""
     if not _is_starting_ringfuse():
         yield from from_environment(url, **options)

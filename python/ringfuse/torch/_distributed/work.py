@@ -161,3 +161,15 @@ class Work(dist.Work):
         except Exception as raised:  # noqa: BLE001
             error = raised
         future.set_result(self._result) if error is None else future.set_exception(error)
+
+
+def let_ddp_keep_works() -> None:
+    """DDP's join hands a Work to C++, which keeps only its own half for many steps. So it gets one that has no other."""
+    plain = dist.Reducer._set_forward_pass_work_handle
+
+    def set_handle(reducer: Any, work: Any, *arguments: Any) -> None:
+        if isinstance(work, Work):
+            work = torch._C._distributed_c10d._create_work_from_future(work.get_future())
+        plain(reducer, work, *arguments)
+
+    dist.Reducer._set_forward_pass_work_handle = set_handle
