@@ -18,7 +18,9 @@ add_library(test_support STATIC
   support/answers.cpp
   support/array.cpp
   support/collective_checks.cpp
+  support/adasum_checks.cpp
   support/coordination_checks.cpp
+  support/group_checks.cpp
   support/devices.cpp
   support/files.cpp
   support/job.cpp
@@ -109,6 +111,7 @@ ringfuse_add_tests(threaded LIBRARIES ringfuse::optim SOURCES
   comm/backends/algorithms_test.cpp
   comm/watchdog/io_monitor_test.cpp
   comm/buckets/gradient_exchange_test.cpp
+  comm/groups/groups_test.cpp
   comm/watchdog/watchdog_test.cpp
   comm/world_test.cpp
   core/data/datasets/loader_test.cpp

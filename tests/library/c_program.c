@@ -60,6 +60,43 @@ static void reduce_in_any_order(void) {
   REQUIRE(values[1][0] == 1 - size && values[1][1] == 2);
 }
 
+static void pass_round_a_group(void) {
+  int ranks[8];
+  for (int member = 0; member < size; ++member) ranks[member] = size - 1 - member;
+  ringfuse_group* group = NULL;
+  OK(ringfuse_group_open(engine, "reversed", ranks, size, &group));
+  const int member = size - 1 - rank;
+  const int64_t members = size;
+  int32_t own = 10 * rank;
+  int32_t all[8] = {0};
+  const ringfuse_buffer one = {.data = &own, .type = RINGFUSE_INT32, .gpu = -1};
+  const ringfuse_buffer whole = vector(all, &members, RINGFUSE_INT32);
+  ringfuse_request* request = NULL;
+  OK(ringfuse_group_gather(group, NULL, &one, member == 0 ? &whole : NULL, 0, &request));
+  OK(finish(request));
+  for (int each = 0; each < size && member == 0; ++each) REQUIRE(all[each]++ == 10 * ranks[each]);
+  OK(ringfuse_group_scatter(group, NULL, member == 0 ? &whole : NULL, &one, 0, &request));
+  OK(finish(request));
+  REQUIRE(own == 10 * rank + 1);
+  FAILS(ringfuse_group_broadcast(group, NULL, &one, size, &request), RINGFUSE_REFUSED, "the root is");
+
+  if (size > 1) {
+    int32_t arrived = 0;
+    const ringfuse_buffer arrival = {.data = &arrived, .type = RINGFUSE_INT32, .gpu = -1};
+    ringfuse_request* receive = NULL;
+    OK(ringfuse_group_receive(group, NULL, &arrival, RINGFUSE_ANY_SOURCE, 5, &receive));
+    FAILS(ringfuse_wait_for(receive, NULL, 0), RINGFUSE_TIMED_OUT, "from any rank");
+    OK(ringfuse_group_barrier(group, NULL, &request));
+    OK(finish(request));
+    OK(ringfuse_group_send(group, NULL, &one, (member + 1) % size, 5, &request));
+    OK(finish(request));
+    OK(ringfuse_wait_for(receive, NULL, 100));
+    REQUIRE(ringfuse_source(receive) == (member + size - 1) % size && arrived == 10 * ((rank + 1) % size) + 1);
+    ringfuse_release(receive);
+  }
+  ringfuse_group_close(group);
+}
+
 static void reduce_from_dlpack(void) {
   float values[5] = {-1, (float)rank, 1, 2, 3};
   int64_t shape[2] = {2, 2};
@@ -173,6 +210,7 @@ static void run_engine(const ringfuse_options* options) {
   REQUIRE(ringfuse_node_of(engine, size - 1) == 0 && ringfuse_node_of(engine, size) == -1);
   reduce_in_any_order();
   reduce_from_dlpack();
+  pass_round_a_group();
   move_rows();
   make_invalid_calls();
   call_with_other_releases_structs();

@@ -348,6 +348,8 @@ void check_all_collectives(Engine& engine, std::int64_t large_count) {
   check_mismatches(engine);
   check_names_between_buckets(engine);
   check_same_bits_under_delays(engine, large_count);
+  check_groups(engine, large_count);
+  check_adasum(engine, large_count);
   barrier(engine);
 }
 

@@ -23,6 +23,8 @@ void check_join(comm::Engine& engine);
 void check_mismatches(comm::Engine& engine);
 void check_names_between_buckets(comm::Engine& engine);
 void check_same_bits_under_delays(comm::Engine& engine, std::int64_t large_count);
+void check_groups(comm::Engine& engine, std::int64_t large_count);
+void check_adasum(comm::Engine& engine, std::int64_t large_count);
 
 /// Not for NCCL, which sums in fp16 and so overflows.
 void check_fp16_extremes(comm::Engine& engine);
