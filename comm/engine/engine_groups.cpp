@@ -51,8 +51,8 @@ void Engine::wait(const GroupOperation& operation, std::chrono::duration<double>
     });
     progress_lock.lock();
     if (!operation.has_ended) {
-      throw TimeoutError(fmt::format("Timed out after {:g} s, waiting for {}: {}", timeout.count(), describe(operation),
-                                     groups_->explain_delay(operation)));
+      throw TimeoutError(fmt::format("the timeout of {:g} s has passed in the wait for {}: {}", timeout.count(),
+                                     describe(operation), groups_->explain_delay(operation)));
     }
   }
   if (operation.error) std::rethrow_exception(operation.error);

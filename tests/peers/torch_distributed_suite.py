@@ -1,6 +1,6 @@
 """Runs PyTorch's own torch/testing/_internal/distributed/distributed_test.py on Gloo and on ringfuse, and compares.
 
-    python tests/peers/torch_distributed_suite.py [--ranks 3] [--only PATTERN]
+    python tests/peers/torch_distributed_suite.py [--ranks 4] [--only PATTERN]
 
 The suite needs the package expecttest. It forks its ranks, which MPI cannot, so this runs its tests in one job under
 mpirun. It picks its tests by the back end's name; ringfuse gets those of "gloo", and then those that only "mpi" has.
@@ -22,7 +22,23 @@ from datetime import timedelta
 from pathlib import Path
 
 
+class Posing(str):
+    """A back end's name that also equals another's, so that the suite takes that one's branches."""
+
+    other = None
+    __hash__ = str.__hash__
+
+    def __eq__(self, name):
+        return name in (str(self), self.other)
+
+    def __ne__(self, name):
+        return not self == name
+
+
 def verdict_of(test, name):
+    if getattr(getattr(test, name), "__unittest_skip__", False):
+        return "skipped"
+    importlib.import_module("torch.testing._internal.common_utils").set_rng_seed(1234)
     try:
         getattr(test, name)()
     except (unittest.SkipTest, SystemExit):
@@ -39,7 +55,8 @@ def run_on_rank(backend, posing_as, folder, pattern):
     if backend == "ringfuse":
         importlib.import_module("ringfuse.torch")
     suite = importlib.import_module("torch.testing._internal.distributed.distributed_test")
-    suite.BACKEND = os.environ["BACKEND"] = backend
+    os.environ["BACKEND"], suite.BACKEND = backend, Posing(backend)
+    suite.BACKEND.other = posing_as
     for backends in (suite.PROFILING_SUPPORTED_BACKENDS, suite.SEND_RECV_PROFILING_SUPPORTED_BACKENDS):
         backends.append(backend)
 
@@ -92,7 +109,7 @@ def count(verdicts):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ranks", type=int, default=3)
+    parser.add_argument("--ranks", type=int, default=4)
     parser.add_argument("--only", default=".", metavar="PATTERN")
     parser.add_argument("--job", nargs=4, help=argparse.SUPPRESS)
     args = parser.parse_args()

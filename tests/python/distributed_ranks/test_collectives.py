@@ -243,3 +243,11 @@ def test_the_store_is_shared_as_gloo_needs(rank, size):
     dist.all_reduce(total := torch.ones(1), group=group)
     assert total == size
     dist.destroy_process_group(group)
+
+
+def test_the_profiler_shows_each_call(device):
+    with torch.autograd.profiler.profile(record_shapes=True) as profile:
+        dist.all_reduce(torch.ones(2, 3, device=device))
+        dist.broadcast(torch.ones(4, device=device), 0, async_op=True).get_future().wait()
+    spans = [(event.name, event.input_shapes) for event in profile.function_events if "ringfuse" in event.name]
+    assert spans == [("ringfuse:all_reduce", [[2, 3]]), ("ringfuse:broadcast", [[4]])]

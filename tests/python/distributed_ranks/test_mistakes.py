@@ -83,7 +83,7 @@ def test_a_timeout_names_the_late_rank_and_the_wait_can_go_on(ones, rank, size):
     group, total = dist.new_group(timeout=timedelta(seconds=0.05)), ones(2)
     if rank != 1:
         work = dist.all_reduce(total, group=group, async_op=True)
-        with pytest.raises(ringfuse.TimedOutError, match=r"0.05 s, .* all-reduce .*: rank 1 on \S+ never submitted it"):
+        with pytest.raises(ringfuse.TimedOutError, match=r"0.05 s .* all-reduce .*: rank 1 on \S+ never submitted it"):
             work.wait()
     dist.barrier()
     (dist.all_reduce(total, group=group, async_op=True) if rank == 1 else work).wait(timedelta(minutes=5))
@@ -111,4 +111,16 @@ def test_a_group_that_another_rank_has_destroyed(ones, rank):
                 call()
         with pytest.raises(ringfuse.MismatchError, match=re.escape("from rank 1 (tag 0")):
             dist.recv(ones(2), 1, group)
+    dist.destroy_process_group(group)
+
+
+@pytest.mark.parametrize("seconds", [0, 0.02])
+def test_a_monitored_barrier_names_the_late_rank(rank, seconds):
+    group = dist.new_group()
+    if rank != 1:
+        with pytest.raises(RuntimeError, match="rank 1 on"):
+            group.monitored_barrier(timedelta(seconds=seconds))
+    dist.barrier()
+    if rank == 1:
+        dist.barrier(group)
     dist.destroy_process_group(group)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
 from collections.abc import Sequence
 from datetime import timedelta
@@ -14,12 +13,14 @@ from torch import Tensor
 
 from ringfuse.errors import UnsupportedError
 from ringfuse.torch._distributed import collectives
+from ringfuse.torch._distributed.future_thread import FutureThread
 from ringfuse.torch._distributed.group import ANY_SOURCE, Group
 from ringfuse.torch._distributed.operation import Operation
 from ringfuse.torch._distributed.reductions import all_reduce_sparse
-from ringfuse.torch._distributed.work import FutureThread, Work
+from ringfuse.torch._distributed.work import Work
 
 NAME = "ringfuse"
+_TRANSFERS = ("send", "recv", "recvAnySource")
 
 Tensors = Sequence[Tensor]
 
@@ -66,91 +67,107 @@ class ProcessGroupRingfuse(dist.ProcessGroup):
         self._store = options.store
         self._name, self._description = options.group_id, "undefined"
         self._collectives = 0
+        self._future_thread: FutureThread | None = None
         self._coalesced: list[Work] | None = None
         # Older versions of PyTorch only drop a group that they destroy. At exit the engine closes all groups.
         self._close = weakref.finalize(self, self._group.close)
         self._close.atexit = False
 
-    @functools.cached_property
-    def _future_thread(self) -> FutureThread:
-        thread = FutureThread()
-        weakref.finalize(self, thread.stop).atexit = False
-        return thread
+    def _futures(self) -> FutureThread:
+        if self._future_thread is None:
+            self._future_thread = FutureThread()
+            weakref.finalize(self, self._future_thread.stop).atexit = False
+        return self._future_thread
 
-    def _work(self, operations: Sequence[Operation], result: Tensors, is_transfer: bool = False) -> Work:
-        work = Work(self._group, operations, list(result), None if is_transfer else lambda: self._future_thread)
-        self._collectives += not is_transfer
+    def _work(self, name: str, operations: Sequence[Operation], inputs: Tensors, result: Tensors) -> Work:
+        is_collective = name not in _TRANSFERS
+        work = Work(self._group, operations, list(result), self._futures if is_collective else None)
+        self._collectives += is_collective
         if self._coalesced is not None:
             self._coalesced.append(work)
+        if torch.autograd._profiler_enabled():
+            work.show_in_profiler(f"{NAME}:{name}", inputs)
         return work
 
     def allreduce(self, tensors: Any, opts: Any = None, *, op: Any = None) -> Work:
-        tensor = _one(tensors)
+        tensor, op = _one(tensors), _op(opts if op is None else op)
         if tensor.layout is not torch.strided:
-            all_reduce_sparse(self._group, tensor, op or _op(opts))
-            return self._work((), [tensor])
-        return self._work([collectives.all_reduce(self._group, tensor, op or _op(opts), _waits(opts))], [tensor])
+            all_reduce_sparse(self._group, tensor, op)
+            return self._work("sparse_all_reduce", (), [tensor], [tensor])
+        operation = collectives.all_reduce(self._group, tensor, op, _waits(opts))
+        return self._work("all_reduce", [operation], [tensor], [tensor])
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:
-        return self._work(collectives.all_reduce_many(self._group, tensors, _op(opts)), tensors)
+        return self._work("all_reduce", collectives.all_reduce_many(self._group, tensors, _op(opts)), tensors, tensors)
 
-    def reduce(self, tensors: Any, opts: Any = None, op: Any = None) -> Work:
-        tensor, op = _one(tensors), op or getattr(opts, "reduceOp", dist.ReduceOp.SUM)
-        return self._work([collectives.reduce(self._group, tensor, op, _root(opts), _waits(opts))], [tensor])
+    def reduce(self, tensors: Any, opts: Any = None, op: Any = dist.ReduceOp.SUM, *, root: int | None = None) -> Work:
+        tensor = _one(tensors)
+        operation = collectives.reduce(self._group, tensor, getattr(opts, "reduceOp", op), root or _root(opts), _waits(opts))
+        return self._work("reduce", [operation], [tensor], [tensor])
 
     def broadcast(self, tensors: Any, opts: Any = None, *, root: int | None = None) -> Work:
         tensor = _one(tensors)
-        return self._work([collectives.broadcast(self._group, tensor, root or _root(opts), _waits(opts))], [tensor])
+        operation = collectives.broadcast(self._group, tensor, root or _root(opts), _waits(opts))
+        return self._work("broadcast", [operation], [tensor], [tensor])
 
     def allgather(self, output_tensors: Any, input_tensors: Any, opts: Any = None) -> Work:
-        outputs = _parts(output_tensors)
-        return self._work([collectives.all_gather(self._group, outputs, _one(input_tensors), _waits(opts))], outputs)
+        outputs, tensor = _parts(output_tensors), _one(input_tensors)
+        operation = collectives.all_gather(self._group, outputs, tensor, _waits(opts))
+        return self._work("all_gather", [operation], [tensor], outputs)
 
     def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
-        return self._work([collectives.all_gather(self._group, output, tensor, _waits(opts))], [output])
+        operation = collectives.all_gather(self._group, output, tensor, _waits(opts))
+        return self._work("all_gather", [operation], [tensor], [output])
 
     def all_gather_single_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        return self._work([collectives.all_gather(self._group, *pair, False) for pair in zip(outputs, inputs)], outputs)
+        operations = [collectives.all_gather(self._group, output, tensor, False) for output, tensor in zip(outputs, inputs)]
+        return self._work("all_gather", operations, inputs, outputs)
 
     def allgather_coalesced(self, output_lists: Sequence[Tensors], input_list: Tensors, opts: Any = None) -> Work:
         """The outputs are by rank, and then by tensor."""
         if any(len(outputs) != len(input_list) for outputs in output_lists):
             raise ValueError(f"there are {len(input_list)} inputs. Give as many outputs for each rank")
         pairs = zip(zip(*output_lists), input_list)
-        operations = [collectives.all_gather(self._group, *pair, False) for pair in pairs]
-        return self._work(operations, [tensor for outputs in output_lists for tensor in outputs])
+        operations = [collectives.all_gather(self._group, outputs, tensor, False) for outputs, tensor in pairs]
+        return self._work("all_gather", operations, input_list, [each for outputs in output_lists for each in outputs])
 
     def reduce_scatter(self, output_tensors: Any, input_tensors: Any, opts: Any = None) -> Work:
-        return self.reduce_scatter_single(_one(output_tensors), _parts(input_tensors), opts)
+        output, parts = _one(output_tensors), _parts(input_tensors)
+        operation = collectives.reduce_scatter(self._group, output, parts, _op(opts), _waits(opts))
+        return self._work("reduce_scatter", [operation], parts, [output])
 
-    def reduce_scatter_single(self, output: Tensor, source: Tensor | Tensors, opts: Any = None) -> Work:
-        return self._work([collectives.reduce_scatter(self._group, output, source, _op(opts), _waits(opts))], [output])
+    def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
+        operation = collectives.reduce_scatter(self._group, output, tensor, _op(opts), _waits(opts))
+        return self._work("reduce_scatter", [operation], [tensor], [output])
 
     def reduce_scatter_single_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
         pairs = zip(outputs, inputs)
-        return self._work([collectives.reduce_scatter(self._group, *pair, _op(opts), False) for pair in pairs], outputs)
+        operations = [collectives.reduce_scatter(self._group, output, tensor, _op(opts), False) for output, tensor in pairs]
+        return self._work("reduce_scatter", operations, inputs, outputs)
 
     def gather(self, output_tensors: Any, input_tensors: Any, opts: Any = None) -> Work:
-        outputs = _parts(output_tensors)
-        operation = collectives.gather(self._group, outputs, _one(input_tensors), _root(opts), _waits(opts))
-        return self._work([operation], outputs)
+        outputs, tensor = _parts(output_tensors), _one(input_tensors)
+        operation = collectives.gather(self._group, outputs, tensor, _root(opts), _waits(opts))
+        return self._work("gather", [operation], [tensor], outputs)
 
     def gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
-        return self._work([collectives.gather(self._group, output, tensor, _root(opts), _waits(opts))], [output])
+        operation = collectives.gather(self._group, output, tensor, _root(opts), _waits(opts))
+        return self._work("gather", [operation], [tensor], [output])
 
     def scatter(self, output_tensors: Any, input_tensors: Any, opts: Any = None) -> Work:
-        output = _one(output_tensors)
-        operation = collectives.scatter(self._group, output, _parts(input_tensors), _root(opts), _waits(opts))
-        return self._work([operation], [output])
+        output, parts = _one(output_tensors), _parts(input_tensors)
+        operation = collectives.scatter(self._group, output, parts, _root(opts), _waits(opts))
+        return self._work("scatter", [operation], parts, [output])
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        return self._work([collectives.all_to_all(self._group, outputs, inputs, _waits(opts))], outputs)
+        operation = collectives.all_to_all(self._group, outputs, inputs, _waits(opts))
+        return self._work("all_to_all", [operation], inputs, outputs)
 
     def all_to_all_single(
         self, output: Tensor, tensor: Tensor, output_rows: Sequence[int], input_rows: Sequence[int], opts: Any = None
     ) -> Work:
         operation = collectives.all_to_all_single(self._group, output, tensor, output_rows, input_rows, _waits(opts))
-        return self._work([operation], [output])
+        return self._work("all_to_all", [operation], [tensor], [output])
 
     _allgather_base = all_gather_single
     allgather_into_tensor_coalesced = all_gather_single_coalesced
@@ -161,11 +178,11 @@ class ProcessGroupRingfuse(dist.ProcessGroup):
 
     def send(self, tensors: Any, destination: int, tag: int = 0) -> Work:
         tensor = _one(tensors)
-        return self._work([collectives.send(self._group, tensor, destination, tag)], [tensor], is_transfer=True)
+        return self._work("send", [collectives.send(self._group, tensor, destination, tag)], [tensor], [tensor])
 
     def recv(self, tensors: Any, source: int, tag: int = 0) -> Work:
-        tensor = _one(tensors)
-        return self._work([collectives.receive(self._group, tensor, source, tag)], [tensor], is_transfer=True)
+        tensor, name = _one(tensors), "recvAnySource" if source == ANY_SOURCE else "recv"
+        return self._work(name, [collectives.receive(self._group, tensor, source, tag)], [tensor], [tensor])
 
     def recv_anysource(self, tensors: Any, tag: int = 0) -> Work:
         return self.recv(tensors, ANY_SOURCE, tag)
@@ -173,8 +190,8 @@ class ProcessGroupRingfuse(dist.ProcessGroup):
     def barrier(self, opts: Any = None, timeout: timedelta | None = None) -> Work:
         if torch.cuda.is_initialized():
             torch.cuda.current_stream().synchronize()  # Programs written for NCCL rely on this.
-        work = self._work([collectives.barrier(self._group, _waits(opts))], ())
-        work.own_timeout = timeout or _timeout(opts)
+        work = self._work("barrier", [collectives.barrier(self._group, _waits(opts))], (), ())
+        work.own_timeout = _timeout(opts) if timeout is None else timeout
         return work
 
     def monitored_barrier(self, timeout: timedelta | None = None, wait_all_ranks: bool = False) -> None:
@@ -187,7 +204,7 @@ class ProcessGroupRingfuse(dist.ProcessGroup):
 
     def end_coalescing(self, _device: torch.device) -> Work:
         works, self._coalesced = self._coalesced or [], None
-        return self._work([operation for work in works for operation in work.operations], (), is_transfer=True)
+        return Work(self._group, [operation for work in works for operation in work.operations], [])
 
     _start_coalescing = start_coalescing
     _end_coalescing = end_coalescing

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import atexit
 import collections
-import queue
-import threading
+import functools
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
@@ -15,6 +13,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ringfuse._library import library
+from ringfuse.torch._distributed.future_thread import FutureThread, is_in_callback
 from ringfuse.torch._distributed.group import Group
 from ringfuse.torch._distributed.operation import Operation, off_the_current_stream
 
@@ -24,43 +23,12 @@ _unused: dict[int, Work] = {}
 _last_used: collections.deque[Work] = collections.deque(maxlen=2)
 _MOST_KEPT = 1024
 
-_callbacks = threading.local()
-
-
-class FutureThread:
-    """Completes a group's futures in order, and so runs their callbacks, while the program goes on."""
-
-    def __init__(self) -> None:
-        self._queue: queue.SimpleQueue[tuple[Work, Any] | None] = queue.SimpleQueue()
-        self._completing = threading.Lock()
-        threading.Thread(target=self._run, name="ringfuse futures", daemon=True).start()
-        atexit.register(self._hold)
-
-    def add(self, work: Work, future: Any) -> None:
-        self._queue.put((work, future))
-
-    def stop(self) -> None:
-        self._queue.put(None)
-
-    def _hold(self) -> None:
-        """A thread that is inside PyTorch when the interpreter ends would abort the process."""
-        self._completing.acquire(timeout=2)
-
-    def _run(self) -> None:
-        _callbacks.are_running = True
-        while (item := self._queue.get()) is not None:
-            error = item[0].wait_in_engine()
-            with self._completing:
-                with off_the_current_stream(item[0].gpu):
-                    item[0].complete(item[1], error)
-                del item
-        atexit.unregister(self._hold)
-
 
 class Work(dist.Work):
     """One call of the program, which may take several operations."""
 
     own_timeout: timedelta | None = None
+    _profiling: FutureThread | None = None
 
     def __init__(
         self,
@@ -93,10 +61,13 @@ class Work(dist.Work):
         """On a GPU it returns once the operation is queued, and later work on the current stream sees the result."""
         if _unused and _unused.pop(id(self), None) is not None:
             _last_used.append(self)
-        timeout = timeout or self.own_timeout
-        seconds = timeout.total_seconds() if timeout else self._group.timeout
+        # To PyTorch a wait's timeout of zero means none.
+        limit = timeout or self.own_timeout
+        seconds = self._group.timeout if limit is None else limit.total_seconds()
         for operation in self.operations:
             self._group.wait(operation, seconds)
+        if self._profiling is not None:
+            self._profiling.join()
         for operation in self.operations:
             operation.raise_error()
         return True
@@ -138,29 +109,32 @@ class Work(dist.Work):
         self._future = future.then(torch.futures.Future.value)
         # On a GPU a collective's future is complete once it is queued, as with NCCL, so callbacks run in the program's
         # order. A callback may itself wait for a future, which its own thread then could not complete.
-        is_prompt = (self.gpu >= 0 and self._futures is not None) or getattr(_callbacks, "are_running", False)
+        is_prompt = (self.gpu >= 0 and self._futures is not None) or is_in_callback()
         if is_prompt or all(operation.is_done() for operation in self.operations):
-            with off_the_current_stream(self.gpu):
-                self.complete(future)
-        elif self._futures is not None:
-            self._futures().add(self, future)
+            self._complete(future, None)
         else:
-            own = FutureThread()
-            own.add(self, future)
-            own.stop()
+            start = FutureThread.for_one if self._futures is None else self._futures().add
+            start(self._wait_in_engine, functools.partial(self._complete, future))
         return self._future
 
-    def wait_in_engine(self) -> Exception | None:
-        """Waits without entering PyTorch, and returns the error of a timeout."""
+    def show_in_profiler(self, name: str, inputs: Sequence[Tensor]) -> None:
+        """Adds a span that lasts until the operations end, as the other back ends do."""
+        span, ended = torch.autograd._record_function_with_args_enter(name, *inputs), torch.futures.Future()
+        torch.ops.profiler._call_end_callbacks_on_jit_fut._RecordFunction(span, ended)
+        self._profiling = FutureThread.for_one(self._wait_in_engine, lambda _: ended.set_result(None))
+
+    def _wait_in_engine(self) -> Exception | None:
+        """Returns the error of a timeout."""
         return next(filter(None, map(self._group.time_out, self.operations)), None)
 
-    def complete(self, future: Any, error: Exception | None = None) -> None:
-        try:
-            if error is None:
-                self.wait()
-        except Exception as raised:  # noqa: BLE001
-            error = raised
-        future.set_result(self._result) if error is None else future.set_exception(error)
+    def _complete(self, future: Any, error: Exception | None) -> None:
+        with off_the_current_stream(self.gpu):
+            try:
+                if error is None:
+                    self.wait()
+            except Exception as raised:  # noqa: BLE001
+                error = raised
+            future.set_result(self._result) if error is None else future.set_exception(error)
 
 
 def let_ddp_keep_works() -> None:
