@@ -218,23 +218,24 @@ ringfuse_status ringfuse_group_all_gather(ringfuse_group* group, const ringfuse_
                                           const ringfuse_buffer* input, const ringfuse_buffer* output,
                                           const int64_t* counts, ringfuse_request** request);
 
-/* The buffers must not overlap. */
+/* In the next three, `count` is 1 for a buffer that holds all members' blocks in order, or the number of members for a
+ * buffer each, in which case counts are not read. Inputs and outputs must not overlap. Only the root needs the outputs
+ * of a gather and the inputs of a scatter; the other members may pass null. */
 ringfuse_status ringfuse_group_all_to_all(ringfuse_group* group, const ringfuse_call* call,
-                                          const ringfuse_buffer* input, const ringfuse_buffer* output,
+                                          const ringfuse_buffer* inputs, const ringfuse_buffer* outputs, int count,
                                           const int64_t* send_counts, const int64_t* receive_counts,
                                           ringfuse_request** request);
+ringfuse_status ringfuse_group_gather(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* input,
+                                      const ringfuse_buffer* outputs, int count, int root, ringfuse_request** request);
+ringfuse_status ringfuse_group_scatter(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* inputs,
+                                       const ringfuse_buffer* output, int count, int root, ringfuse_request** request);
 
 ringfuse_status ringfuse_group_broadcast(ringfuse_group* group, const ringfuse_call* call,
                                          const ringfuse_buffer* buffer, int root, ringfuse_request** request);
 
-/* Only the root needs the output of a reduce, which may be its input, the output of a gather and the input of a
- * scatter. The other members may pass null. The buffers of a gather or a scatter must not overlap. */
+/* Only the root needs the output, which may be its input. */
 ringfuse_status ringfuse_group_reduce(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* input,
                                       const ringfuse_buffer* output, int root, ringfuse_request** request);
-ringfuse_status ringfuse_group_gather(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* input,
-                                      const ringfuse_buffer* output, int root, ringfuse_request** request);
-ringfuse_status ringfuse_group_scatter(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* input,
-                                       const ringfuse_buffer* output, int root, ringfuse_request** request);
 
 /* Ends once all members have called it, and their earlier collectives in the group have ended, on a GPU too. */
 ringfuse_status ringfuse_group_barrier(ringfuse_group* group, const ringfuse_call* call, ringfuse_request** request);

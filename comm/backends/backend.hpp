@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -40,10 +42,30 @@ struct Work {
   /// Timing decided which pieces were fused, so an element's rounding should not depend on its offset.
   bool is_fused = false;
 
+  /// For an all-to-all whose blocks are not consecutive: each member's address. Either may be empty.
+  std::vector<std::byte*> send_places{};
+  std::vector<std::byte*> receive_places{};
+
+  using Blocks = std::vector<std::span<std::byte>>;
+  Blocks sent_blocks() const { return blocks(const_cast<void*>(pieces[0].from), send_counts, send_places); }
+  Blocks received_blocks() const { return blocks(pieces[0].to, receive_counts, receive_places); }
+
   std::int64_t count() const {
     std::int64_t sum = 0;
     for (const Piece& piece : pieces) sum += piece.count;
     return sum;
+  }
+
+ private:
+  Blocks blocks(void* start, const std::vector<std::int64_t>& counts, const std::vector<std::byte*>& places) const {
+    Blocks all(counts.size());
+    auto* next = static_cast<std::byte*>(start);
+    for (std::size_t member = 0; member < counts.size(); ++member) {
+      const auto bytes = static_cast<std::size_t>(counts[member] * size_of(arithmetic.type));
+      all[member] = {places.empty() ? next : places[member], bytes};
+      next = all[member].data() + bytes;
+    }
+    return all;
   }
 };
 

@@ -17,6 +17,7 @@ class StagedBackend final : public Backend {
   ~StagedBackend() override { wait_before_freeing(*last_copy_); }
 
   Task run(const Work& work) override {
+    if (work.collective == Collective::all_to_all) return all_to_all(work);
     if (work.collective != Collective::all_reduce) return move_data(work);
     return is_adasum(work.arithmetic.op) ? adasum(work) : all_reduce(work);
   }
@@ -96,6 +97,30 @@ class StagedBackend final : public Backend {
     on_host.pieces[0] = {pinned(), pinned() + in_bytes, piece.count};
     co_await host_.run(on_host);
     stream_.copy(piece.to, pinned() + in_bytes, out_bytes, Stream::Copy::to_device);
+    stream_.record(*last_copy_);
+  }
+
+  Task all_to_all(const Work& work) {
+    const Work::Blocks sent = work.sent_blocks();
+    const Work::Blocks received = work.received_blocks();
+    std::int64_t bytes = 0;
+    for (std::size_t member = 0; member < sent.size(); ++member)
+      bytes += std::ssize(sent[member]) + std::ssize(received[member]);
+    co_await reserve(bytes);
+    std::byte* place = pinned();
+    for (const std::span block : sent) {
+      stream_.copy(place, block.data(), std::ssize(block), Stream::Copy::to_host);
+      place += block.size();
+    }
+    stream_.record(*last_copy_);
+    co_await [&] { return last_copy_->done(); };
+    Work on_host{Collective::all_to_all, work.arithmetic, {}, work.send_counts, work.receive_counts};
+    on_host.pieces.push_back({pinned(), place, 0});
+    co_await host_.run(on_host);
+    for (const std::span block : received) {
+      stream_.copy(block.data(), place, std::ssize(block), Stream::Copy::to_device);
+      place += block.size();
+    }
     stream_.record(*last_copy_);
   }
 

@@ -25,9 +25,7 @@ class GroupArguments {
     return wrap_row_major(*group_.context, required(buffer, name));
   }
 
-  Tensor tensor_at(int root, const ringfuse_buffer* buffer, const char* name) const {
-    return root == group_.group->member ? tensor(buffer, name) : Tensor();
-  }
+  bool is(int member) const { return member == group_.group->member; }
 
   std::vector<Tensor> tensors(const ringfuse_buffer* buffers, int count, const char* name) const {
     std::vector<Tensor> all(std::max(count, 0));
@@ -121,12 +119,12 @@ ringfuse_status ringfuse_group_all_gather(ringfuse_group* group, const ringfuse_
 }
 
 ringfuse_status ringfuse_group_all_to_all(ringfuse_group* group, const ringfuse_call* call,
-                                          const ringfuse_buffer* input, const ringfuse_buffer* output,
+                                          const ringfuse_buffer* inputs, const ringfuse_buffer* outputs, int count,
                                           const int64_t* send_counts, const int64_t* receive_counts,
                                           ringfuse_request** request) {
   return c::submit_to(group, call, request, [&](const auto& calls, const auto& given) {
-    return calls.all_to_all(given.tensor(input, "input"), given.counts(send_counts), given.tensor(output, "output"),
-                            given.counts(receive_counts));
+    return calls.all_to_all(given.tensors(inputs, count, "inputs"), given.counts(send_counts),
+                            given.tensors(outputs, count, "outputs"), given.counts(receive_counts));
   });
 }
 
@@ -140,22 +138,25 @@ ringfuse_status ringfuse_group_broadcast(ringfuse_group* group, const ringfuse_c
 ringfuse_status ringfuse_group_reduce(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* input,
                                       const ringfuse_buffer* output, int root, ringfuse_request** request) {
   return c::submit_to(group, call, request, [&](const auto& calls, const auto& given) {
-    return calls.reduce(given.tensor(input, "input"), given.tensor_at(root, output, "output"), root,
+    return calls.reduce(given.tensor(input, "input"),
+                        given.is(root) ? given.tensor(output, "output") : ringfuse::Tensor(), root,
                         given.arithmetic(input));
   });
 }
 
 ringfuse_status ringfuse_group_gather(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* input,
-                                      const ringfuse_buffer* output, int root, ringfuse_request** request) {
+                                      const ringfuse_buffer* outputs, int count, int root, ringfuse_request** request) {
   return c::submit_to(group, call, request, [&](const auto& calls, const auto& given) {
-    return calls.gather(given.tensor(input, "input"), given.tensor_at(root, output, "output"), root);
+    return calls.gather(given.tensor(input, "input"), given.tensors(outputs, given.is(root) ? count : 0, "outputs"),
+                        root);
   });
 }
 
-ringfuse_status ringfuse_group_scatter(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* input,
-                                       const ringfuse_buffer* output, int root, ringfuse_request** request) {
+ringfuse_status ringfuse_group_scatter(ringfuse_group* group, const ringfuse_call* call, const ringfuse_buffer* inputs,
+                                       const ringfuse_buffer* output, int count, int root, ringfuse_request** request) {
   return c::submit_to(group, call, request, [&](const auto& calls, const auto& given) {
-    return calls.scatter(given.tensor_at(root, input, "input"), given.tensor(output, "output"), root);
+    return calls.scatter(given.tensors(inputs, given.is(root) ? count : 0, "inputs"), given.tensor(output, "output"),
+                         root);
   });
 }
 

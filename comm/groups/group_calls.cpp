@@ -66,6 +66,24 @@ GroupCalls::Counts GroupCalls::parts_of(const Tensor& whole, Counts counts, cons
                   fmt::join(counts, ", "), group_->size(), total));
 }
 
+const Tensor& GroupCalls::first_of(const Blocks& blocks, const char* role) const {
+  if (blocks.size() == 1 || std::ssize(blocks) == group_->size()) return blocks[0];
+  throw InputError(fmt::format("there are {} {}s, but the group has {} ranks. Give one for each", blocks.size(), role,
+                               group_->size()));
+}
+
+GroupCalls::Counts GroupCalls::locate(const Blocks& blocks, Counts counts, const char* role,
+                                      std::vector<std::byte*>& places) const {
+  if (blocks.size() == 1) return parts_of(blocks[0], std::move(counts), role);
+  counts.clear();
+  for (const Tensor& block : blocks) {
+    require_alike(blocks[0], block);
+    counts.push_back(block.size());
+    places.push_back(static_cast<std::byte*>(block.data()));
+  }
+  return counts;
+}
+
 GroupCalls::Counts GroupCalls::only_at(int member, std::int64_t count) const {
   Counts counts(group_->size());
   counts[member] = count;
@@ -114,11 +132,13 @@ GroupOperationPtr GroupCalls::all_gather(const Tensor& input, const Tensor& outp
   return operation;
 }
 
-GroupOperationPtr GroupCalls::all_to_all(const Tensor& input, Counts sent, const Tensor& output,
+GroupOperationPtr GroupCalls::all_to_all(const Blocks& inputs, Counts sent, const Blocks& outputs,
                                          Counts received) const {
-  GroupOperationPtr operation = start(Collective::all_to_all, input, input, output);
-  operation->work.send_counts = parts_of(input, std::move(sent), "input");
-  operation->work.receive_counts = parts_of(output, std::move(received), "output");
+  const Tensor& input = first_of(inputs, "input");
+  GroupOperationPtr operation = start(Collective::all_to_all, input, input, first_of(outputs, "output"));
+  Work& work = operation->work;
+  work.send_counts = locate(inputs, std::move(sent), "input", work.send_places);
+  work.receive_counts = locate(outputs, std::move(received), "output", work.receive_places);
   return operation;
 }
 
@@ -152,29 +172,36 @@ GroupOperationPtr GroupCalls::reduce(const Tensor& input, const Tensor& output, 
 }
 
 // A gather and a scatter are all-to-alls in which most counts are zero.
-GroupOperationPtr GroupCalls::gather(const Tensor& input, const Tensor& output, int root) const {
+GroupOperationPtr GroupCalls::gather(const Tensor& input, const Blocks& outputs, int root) const {
   const bool is_root = checked_member(root, "root") == group_->member;
-  GroupOperationPtr operation = start(Collective::gather, input, input, is_root ? output : input);
-  if (is_root) require_elements(output, input.size() * group_->size(), "output");
+  GroupOperationPtr operation = start(Collective::gather, input, input, is_root ? first_of(outputs, "output") : input);
+  Work& work = operation->work;
   operation->signature.root = root;
   operation->lengths = {input.size()};
-  operation->work.collective = Collective::all_to_all;
-  operation->work.send_counts = only_at(root, input.size());
-  operation->work.receive_counts.assign(group_->size(), is_root ? input.size() : 0);
-  operation->work.output_count = is_root ? output.size() : 0;
+  work.collective = Collective::all_to_all;
+  work.send_counts = only_at(root, input.size());
+  work.receive_counts = only_at(root, 0);
+  if (!is_root) return operation;
+  for (const Tensor& output : outputs)
+    require_elements(output, input.size() * group_->size() / std::ssize(outputs), "output");
+  work.receive_counts = locate(outputs, {}, "output", work.receive_places);
   return operation;
 }
 
-GroupOperationPtr GroupCalls::scatter(const Tensor& input, const Tensor& output, int root) const {
+GroupOperationPtr GroupCalls::scatter(const Blocks& inputs, const Tensor& output, int root) const {
   const bool is_root = checked_member(root, "root") == group_->member;
-  GroupOperationPtr operation = start(Collective::scatter, output, is_root ? input : output, output);
-  if (is_root) require_elements(input, output.size() * group_->size(), "input");
+  GroupOperationPtr operation =
+      start(Collective::scatter, output, is_root ? first_of(inputs, "input") : output, output);
+  Work& work = operation->work;
   operation->signature.root = root;
   operation->lengths = {output.size()};
-  operation->work.collective = Collective::all_to_all;
-  operation->work.pieces[0].count = is_root ? input.size() : 0;
-  operation->work.send_counts.assign(group_->size(), is_root ? output.size() : 0);
-  operation->work.receive_counts = only_at(root, output.size());
+  work.collective = Collective::all_to_all;
+  work.send_counts = only_at(root, 0);
+  work.receive_counts = only_at(root, output.size());
+  if (!is_root) return operation;
+  for (const Tensor& input : inputs)
+    require_elements(input, output.size() * group_->size() / std::ssize(inputs), "input");
+  work.send_counts = locate(inputs, {}, "input", work.send_places);
   return operation;
 }
 
@@ -190,10 +217,8 @@ GroupOperationPtr GroupCalls::transfer(Collective collective, const Tensor& tens
   operation->peer = peer;
   operation->tag = tag;
   operation->work.collective = Collective::all_to_all;
-  operation->work.pieces[0].count = sent;
   operation->work.send_counts = {0, sent};
   operation->work.receive_counts = {received, 0};
-  operation->work.output_count = received;
   return operation;
 }
 

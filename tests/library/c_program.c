@@ -72,10 +72,10 @@ static void pass_round_a_group(void) {
   const ringfuse_buffer one = {.data = &own, .type = RINGFUSE_INT32, .gpu = -1};
   const ringfuse_buffer whole = vector(all, &members, RINGFUSE_INT32);
   ringfuse_request* request = NULL;
-  OK(ringfuse_group_gather(group, NULL, &one, member == 0 ? &whole : NULL, 0, &request));
+  OK(ringfuse_group_gather(group, NULL, &one, member == 0 ? &whole : NULL, 1, 0, &request));
   OK(finish(request));
   for (int each = 0; each < size && member == 0; ++each) REQUIRE(all[each]++ == 10 * ranks[each]);
-  OK(ringfuse_group_scatter(group, NULL, member == 0 ? &whole : NULL, &one, 0, &request));
+  OK(ringfuse_group_scatter(group, NULL, member == 0 ? &whole : NULL, &one, 1, 0, &request));
   OK(finish(request));
   REQUIRE(own == 10 * rank + 1);
   FAILS(ringfuse_group_broadcast(group, NULL, &one, size, &request), RINGFUSE_REFUSED, "the root is");

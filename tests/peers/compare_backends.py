@@ -116,7 +116,9 @@ def main():
     for name in collectives(groups[0], 8):
         if re.search(args.only, name):
             times = [compare([collectives(group, size)[name] for group in groups], args.seconds) for size in SIZES]
-            show(name, *(f"{gloo / ours:.1f}x ({ours * (5e5 if name == 'send' else 1e6):,.0f})" for ours, gloo in times))
+            show(
+                name, *(f"{gloo / ours:.1f}x ({ours * (5e5 if name == 'send' else 1e6):,.0f})" for ours, gloo in times)
+            )
 
 
 if __name__ == "__main__":

@@ -80,11 +80,15 @@ void submit_collectives(InFlight& flight, const std::shared_ptr<const comm::Grou
   output = flight.tensor(from(own));
   flight.expect(calls.broadcast(output, root), output, from(root));
   output = flight.room(size * count);
-  flight.expect(calls.gather(input, output, root), output,
+  flight.expect(calls.gather(input, {output}, root), output,
                 own == root ? joined_over(size, from) : Numbers(size * count, -1));
   output = flight.room(count);
-  flight.expect(calls.scatter(own == root ? flight.tensor(joined_over(size, to)) : Tensor(), output, root), output,
-                to(own));
+  GroupCalls::Blocks apart(size);
+  for (int member = 0; member < size; ++member) apart[member] = flight.tensor(to(member));
+  flight.expect(calls.scatter(apart, output, root), output, to(own));
+  GroupCalls::Blocks arrivals(size);
+  for (Tensor& arrival : arrivals) arrival = flight.room(count);
+  flight.expect(calls.all_to_all(apart, {}, arrivals, {}), arrivals.back(), to(own));
 
   // The parts differ in size, and some are empty.
   GroupCalls::Counts parts(size);
@@ -103,7 +107,7 @@ void submit_collectives(InFlight& flight, const std::shared_ptr<const comm::Grou
                 summed_over(size, [&](int member) { return block_between(member, own, parts[own]); }));
   blocks = flight.tensor(joined_over(size, [&](int member) { return block_between(own, member, exchanged[member]); }));
   output = flight.room(blocks.size());
-  flight.expect(calls.all_to_all(blocks, exchanged, output, exchanged), output,
+  flight.expect(calls.all_to_all({blocks}, exchanged, {output}, exchanged), output,
                 joined_over(size, [&](int member) { return block_between(member, own, exchanged[member]); }));
 }
 

@@ -16,17 +16,19 @@ Task broadcast_segment(const RingGroup& group, std::byte* data, std::int64_t byt
 }
 
 /// Sends to the position `distance` ahead and receives from the one as far behind, so that no rank is a hot spot.
-Task exchange_blocks(const RingGroup& group, const std::byte* in, Range sent, std::byte* out, Range received,
+Task exchange_blocks(const RingGroup& group, std::span<const std::byte> sent, std::span<std::byte> received,
                      int distance, int tag) {
   if (distance == 0) {
-    std::copy_n(in + sent.begin, sent.size, out + received.begin);
+    if (sent.data() != received.data()) std::ranges::copy(sent, received.begin());
     co_return;
   }
   const std::int64_t piece = 64 * group.chunk_bytes();
-  for (std::int64_t done = 0; done < std::max(sent.size, received.size); done += piece) {
-    auto receive = group.receive(out + received.begin + std::min(done, received.size),
-                                 std::min(piece, received.size - done), group.position() - distance, tag);
-    auto send = group.send(in + sent.begin + std::min(done, sent.size), std::min(piece, sent.size - done),
+  const std::int64_t to_send = std::ssize(sent);
+  const std::int64_t to_receive = std::ssize(received);
+  for (std::int64_t done = 0; done < std::max(to_send, to_receive); done += piece) {
+    auto receive = group.receive(received.data() + std::min(done, to_receive), std::min(piece, to_receive - done),
+                                 group.position() - distance, tag);
+    auto send = group.send(sent.data() + std::min(done, to_send), std::min(piece, to_send - done),
                            group.position() + distance, tag);
     co_await receive;
     co_await send;
@@ -44,11 +46,12 @@ Task broadcast(RingGroup& group, std::byte* data, std::int64_t bytes, int root) 
   co_await group.run_segments(bytes, group.chunk_bytes(), run_segment, pipeline);
 }
 
-Task all_to_all(RingGroup& group, const std::byte* in, std::span<const Range> sent, std::byte* out,
-                std::span<const Range> received) {
+Task all_to_all(RingGroup& group, std::span<const std::span<std::byte>> sent,
+                std::span<const std::span<std::byte>> received) {
   const RingGroup::SegmentTask run_segment = [&](Range range, Channel channel) {
-    const auto distance = static_cast<int>(range.begin);
-    return exchange_blocks(group, in, sent[group.wrap(group.position() + distance)], out,
+    // A rank's own block comes last, so that the others can fetch theirs while it copies.
+    const int distance = group.wrap(static_cast<int>(range.begin) + 1);
+    return exchange_blocks(group, sent[group.wrap(group.position() + distance)],
                            received[group.wrap(group.position() - distance)], distance, channel.tag);
   };
   PipelineProgress pipeline;

@@ -11,7 +11,7 @@ namespace ringfuse::comm::host {
 /// Uses a binary tree, or a chain once the buffer is large enough to keep every link of the chain busy.
 Task broadcast(RingGroup& group, std::byte* data, std::int64_t bytes, int root);
 
-Task all_to_all(RingGroup& group, const std::byte* in, std::span<const Range> sent, std::byte* out,
-                std::span<const Range> received);
+Task all_to_all(RingGroup& group, std::span<const std::span<std::byte>> sent,
+                std::span<const std::span<std::byte>> received);
 
 }  // namespace ringfuse::comm::host

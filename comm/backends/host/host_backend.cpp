@@ -228,10 +228,16 @@ class HostBackend final : public Backend {
     return host::broadcast(group_, output_of(work), bytes, root);
   }
 
+  Work::Blocks by_position(const Work::Blocks& by_member) const {
+    Work::Blocks blocks(by_member.size());
+    std::ranges::transform(member_at_, blocks.begin(), [&](int member) { return by_member[member]; });
+    return blocks;
+  }
+
   Task all_to_all(const Work& work) {
-    const std::vector<Range> sent = blocks_of(work.send_counts, size_of(work.arithmetic.type));
-    const std::vector<Range> received = blocks_of(work.receive_counts, size_of(work.arithmetic.type));
-    co_await host::all_to_all(group_, input_of(work), sent, output_of(work), received);
+    const Work::Blocks sent = by_position(work.sent_blocks());
+    const Work::Blocks received = by_position(work.received_blocks());
+    co_await host::all_to_all(group_, sent, received);
   }
 
   Transport& transport_;

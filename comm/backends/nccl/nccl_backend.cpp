@@ -177,16 +177,22 @@ class NcclBackend final : public Backend {
       return require_success(ncclAllGather(in, out, bytes, ncclUint8, communicator, native_stream()));
     }
     require_success(ncclGroupStart());
-    for_each_block(work.send_counts, type, [&](int member, std::int64_t offset, std::int64_t count) {
-      require_success(ncclSend(in + offset, count * size_of(type), ncclUint8, member, communicator, native_stream()));
-    });
-    for_each_block(work.receive_counts, type, [&](int member, std::int64_t offset, std::int64_t count) {
-      const std::int64_t size = count * size_of(type);
-      const std::byte* own = member == membership_.member ? in : out + offset;  // Only the root's is read.
-      require_success(work.collective == Collective::all_gather
-                          ? ncclBroadcast(own, out + offset, size, ncclUint8, member, communicator, native_stream())
-                          : ncclRecv(out + offset, size, ncclUint8, member, communicator, native_stream()));
-    });
+    const Work::Blocks sent = work.sent_blocks();
+    const Work::Blocks received = work.received_blocks();
+    for (int member = 0; member < std::ssize(sent); ++member) {
+      const std::span block = sent[member];
+      if (!block.empty())
+        require_success(ncclSend(block.data(), block.size(), ncclUint8, member, communicator, native_stream()));
+    }
+    for (int member = 0; member < std::ssize(received); ++member) {
+      const std::span block = received[member];
+      if (block.empty()) continue;
+      const std::byte* own = member == membership_.member ? in : block.data();  // Only the root's is read.
+      require_success(
+          work.collective == Collective::all_gather
+              ? ncclBroadcast(own, block.data(), block.size(), ncclUint8, member, communicator, native_stream())
+              : ncclRecv(block.data(), block.size(), ncclUint8, member, communicator, native_stream()));
+    }
     require_success(ncclGroupEnd());
   }
 

@@ -148,6 +148,12 @@ def test_buffers_that_overlap(device, rank, size):
     whole = everyone[rank].clone()
     dist.reduce_scatter_tensor(whole[0], whole)
     equal(whole[0], everyone.sum(0)[rank])
+    parts = list(everyone[rank].clone())
+    dist.all_to_all(parts, parts[::-1])
+    equal(parts, list(everyone[:, size - 1 - rank]))
+    parts = list(everyone[rank].clone())
+    dist.gather(parts[-1], parts if rank == 0 else None)
+    equal(parts, list(everyone[:, -1] if rank == 0 else everyone[rank]))
 
 
 @pytest.mark.parametrize("name", ["complex128", "float8_e4m3fn", "bool"])

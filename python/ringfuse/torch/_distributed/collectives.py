@@ -7,22 +7,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ringfuse._library import library
-from ringfuse.torch._buffers import buffers_of, concatenate, descriptor_of, pack_call
 from ringfuse.torch._distributed.group import Group, packed_counts
 from ringfuse.torch._distributed.operation import Operation
 from ringfuse.torch._distributed.reductions import engine_op, reduce_bitwise
-from ringfuse.torch._distributed.tensors import (
-    Finish,
-    as_known_type,
-    concatenated,
-    dense,
-    overlap,
-    room_for,
-    writable,
-)
+from ringfuse.torch._distributed.tensors import all_writable, apart_from, concatenated, dense, room_for, writable
 
 Parts = Sequence[Tensor]
 
@@ -35,17 +27,11 @@ def _counts_of(group: Group, parts: Parts, role: str) -> list[int]:
     return [part.numel() for part in parts]
 
 
-def _require_equal_parts(group: Group, parts: Parts, like: Tensor, role: str) -> None:
-    if set(_counts_of(group, parts, role)) != {like.numel()}:
-        shapes = [list(part.shape) for part in parts]
-        raise ValueError(f"the {role} list has the shapes {shapes}. Give each the size of {list(like.shape)}")
-
-
 def all_reduce(group: Group, tensor: Tensor, op: Any, waits: bool) -> Operation:
     target, finish = writable(tensor)
     if (how := engine_op(op, target)) is None:
         return reduce_bitwise(group, target, op, tensor.copy_)
-    return group.submit(library.ringfuse_group_all_reduce, (target, target), (1,), waits, finish, *how)
+    return group.submit(library.ringfuse_group_all_reduce, ([target], [target]), (1,), waits, finish, *how)
 
 
 def all_reduce_many(group: Group, tensors: Parts, op: Any) -> list[Operation]:
@@ -58,19 +44,10 @@ def all_reduce_many(group: Group, tensors: Parts, op: Any) -> list[Operation]:
         if (how := engine_op(op, alike[0])) is None:
             operations += [all_reduce(group, tensor, op, False) for tensor in alike]
             continue
-        targets, finishes = zip(*map(writable, alike))
-        known = list(map(as_known_type, targets))
-        descriptors = concatenate(list(map(descriptor_of, known)))
-        buffers = buffers_of(known, descriptors)
-        arguments = (pack_call(descriptors.gpu, 0, *how), buffers, buffers, len(known))
-        finish = functools.partial(_run_all, finishes) if any(finishes) else None
-        operations.append(group.start(library.ringfuse_group_all_reduce, arguments, descriptors.gpu, known, finish))
+        targets, finish = all_writable(alike)
+        function = library.ringfuse_group_all_reduce
+        operations.append(group.submit(function, (targets, targets), (len(targets),), False, finish, *how))
     return operations
-
-
-def _run_all(finishes: Sequence[Finish | None]) -> None:
-    for finish in filter(None, finishes):
-        finish()
 
 
 def reduce(group: Group, tensor: Tensor, op: Any, root: int, waits: bool) -> Operation:
@@ -78,9 +55,8 @@ def reduce(group: Group, tensor: Tensor, op: Any, root: int, waits: bool) -> Ope
     is_root = group.member == root
     if (how := engine_op(op, target)) is None:
         return reduce_bitwise(group, target, op, tensor.copy_ if is_root else lambda _: None)
-    return group.submit(
-        library.ringfuse_group_reduce, (target, target), (root,), waits, finish if is_root else None, *how
-    )
+    function = library.ringfuse_group_reduce
+    return group.submit(function, ([target], [target]), (root,), waits, finish if is_root else None, *how)
 
 
 def reduce_scatter(group: Group, output: Tensor, source: Tensor | Parts, op: Any, waits: bool) -> Operation:
@@ -92,42 +68,50 @@ def reduce_scatter(group: Group, output: Tensor, source: Tensor | Parts, op: Any
         return reduce_bitwise(
             group, whole, op, lambda total: output.copy_(total.view(-1).split(parts)[group.member].view(output.shape))
         )
+    if _is_misplaced(group, target, whole):
+        target = torch.empty_like(target)
+        finish = functools.partial(output.copy_, target)
     arguments = (packed_counts(counts, target),)
-    return group.submit(library.ringfuse_group_reduce_scatter, (whole, target), arguments, waits, finish, *how)
+    return group.submit(library.ringfuse_group_reduce_scatter, ([whole], [target]), arguments, waits, finish, *how)
 
 
 def all_gather(group: Group, output: Tensor | Parts, tensor: Tensor, waits: bool) -> Operation:
     source = dense(tensor)
     counts = None if isinstance(output, Tensor) else _counts_of(group, output, "output")
     whole, finish = writable(output) if isinstance(output, Tensor) else room_for(output, source)
+    if _is_misplaced(group, source, whole):
+        source = source.detach().clone()
     arguments = (packed_counts(counts, source),)
-    return group.submit(library.ringfuse_group_all_gather, (source, whole), arguments, waits, finish)
+    return group.submit(library.ringfuse_group_all_gather, ([source], [whole]), arguments, waits, finish)
+
+
+def _is_misplaced(group: Group, part: Tensor, whole: Tensor) -> bool:
+    """Whether the part lies within the whole, but not in this rank's place, where alone the engine can use it."""
+    offset = part.data_ptr() - whole.data_ptr()
+    return bool(-part.nbytes < offset < whole.nbytes and offset != group.member * part.nbytes)
 
 
 def broadcast(group: Group, tensor: Tensor, root: int, waits: bool) -> Operation:
     target, finish = writable(tensor)
     return group.submit(
-        library.ringfuse_group_broadcast, (target,), (root,), waits, None if group.member == root else finish
+        library.ringfuse_group_broadcast, ([target],), (root,), waits, None if group.member == root else finish
     )
 
 
 def gather(group: Group, output: Tensor | Parts, tensor: Tensor, root: int, waits: bool) -> Operation:
-    source, whole, finish = dense(tensor), None, None
-    if group.member == root and isinstance(output, Tensor):
-        whole, finish = writable(output)
-        source = source.clone() if overlap(source, whole) else source
-    elif group.member == root:
-        _require_equal_parts(group, output, source, "gather")
-        whole, finish = room_for(output, source)
-    return group.submit(library.ringfuse_group_gather, (source, whole), (root,), waits, finish)
+    if group.member == root and not isinstance(output, Tensor):
+        _counts_of(group, output, "gather")
+    targets, finish = all_writable([] if group.member != root else [output] if isinstance(output, Tensor) else output)
+    buffers = (apart_from(targets, [tensor]), targets)
+    return group.submit(library.ringfuse_group_gather, buffers, (len(targets), root), waits, finish)
 
 
 def scatter(group: Group, output: Tensor, parts: Parts, root: int, waits: bool) -> Operation:
-    (target, finish), whole = writable(output), None
     if group.member == root:
-        _require_equal_parts(group, parts, target, "scatter")
-        whole = concatenated(parts, target)
-    return group.submit(library.ringfuse_group_scatter, (whole, target), (root,), waits, finish)
+        _counts_of(group, parts, "scatter")
+    target, finish = writable(output)
+    sources = apart_from([target], parts) if group.member == root else []
+    return group.submit(library.ringfuse_group_scatter, (sources, [target]), (len(sources), root), waits, finish)
 
 
 def _split_counts(group: Group, tensor: Tensor, rows: Sequence[int], role: str) -> bytes | None:
@@ -146,18 +130,18 @@ def _split_counts(group: Group, tensor: Tensor, rows: Sequence[int], role: str) 
 def all_to_all_single(
     group: Group, output: Tensor, tensor: Tensor, output_rows: Sequence[int], input_rows: Sequence[int], waits: bool
 ) -> Operation:
-    source, (target, finish) = dense(tensor), writable(output)
-    counts = (_split_counts(group, source, input_rows, "input"), _split_counts(group, target, output_rows, "output"))
-    source = source.clone() if overlap(source, target) else source
-    return group.submit(library.ringfuse_group_all_to_all, (source, target), counts, waits, finish)
+    targets, finish = all_writable([output])
+    counts = (_split_counts(group, tensor, input_rows, "input"), _split_counts(group, output, output_rows, "output"))
+    buffers = (apart_from(targets, [tensor]), targets)
+    return group.submit(library.ringfuse_group_all_to_all, buffers, (1, *counts), waits, finish)
 
 
 def all_to_all(group: Group, outputs: Parts, inputs: Parts, waits: bool) -> Operation:
-    sent, received = _counts_of(group, inputs, "input"), _counts_of(group, outputs, "output")
-    source = concatenated(inputs, inputs[0])
-    whole, finish = room_for(outputs, source)
-    counts = (packed_counts(sent, source), packed_counts(received, source))
-    return group.submit(library.ringfuse_group_all_to_all, (source, whole), counts, waits, finish)
+    _counts_of(group, inputs, "input")
+    _counts_of(group, outputs, "output")
+    targets, finish = all_writable(outputs)
+    buffers = (apart_from(targets, inputs), targets)
+    return group.submit(library.ringfuse_group_all_to_all, buffers, (group.size, None, None), waits, finish)
 
 
 def barrier(group: Group, waits: bool) -> Operation:
@@ -165,9 +149,9 @@ def barrier(group: Group, waits: bool) -> Operation:
 
 
 def send(group: Group, tensor: Tensor, destination: int, tag: int) -> Operation:
-    return group.submit(library.ringfuse_group_send, (dense(tensor),), (destination, tag), False)
+    return group.submit(library.ringfuse_group_send, ([dense(tensor)],), (destination, tag), False)
 
 
 def receive(group: Group, tensor: Tensor, source: int, tag: int) -> Operation:
     target, finish = writable(tensor)
-    return group.submit(library.ringfuse_group_receive, (target,), (source, tag), False, finish)
+    return group.submit(library.ringfuse_group_receive, ([target],), (source, tag), False, finish)

@@ -48,36 +48,31 @@ class Group:
     def submit(
         self,
         function: Any,
-        tensors: Sequence[Tensor | None],
+        buffers: Sequence[Sequence[Tensor]],
         arguments: Sequence[object],
         waits_next: bool,
         finish: Finish | None = None,
         op: int = 0,
         prescale: float = 1.0,
     ) -> Operation:
-        """Each of the tensors is one argument of the C function, and the others follow."""
-        gpu, buffers, descriptors = -1, [], []
-        for tensor in tensors:
-            if tensor is None:
-                buffers.append(None)
-                continue
-            known = as_known_type(tensor)
-            descriptor = descriptor_of(known)
-            descriptors.append(descriptor)
-            buffers.append(buffer_of(known, descriptor))
-            gpu = descriptor.gpu
+        """Each list of tensors is one argument of the C function, and the other arguments follow."""
+        gpu, packed, tensors, descriptors = -1, [], [], []
+        for listed in buffers:
+            joined = b""
+            for tensor in listed:
+                known = as_known_type(tensor)
+                descriptor = descriptor_of(known)
+                descriptors.append(descriptor)  # The engine reads the shapes through them.
+                joined += buffer_of(known, descriptor)
+                gpu = descriptor.gpu
+            packed.append(joined or None)
+            tensors += listed
         call = pack_call(gpu, 0, op, prescale, waits_next=waits_next)
-        used = [tensor for tensor in tensors if tensor is not None]
-        return self.start(function, (call, *buffers, *arguments), gpu, used, finish)
-
-    def start(
-        self, function: Any, arguments: Sequence[object], gpu: int, tensors: Sequence[Tensor], finish: Finish | None
-    ) -> Operation:
         if self._pointer is None:
             raise ValueError("the process group has been destroyed. Make a new one")
         free_dropped()
         pointer = ctypes.c_void_p()
-        if status := function(self._pointer, *arguments, ctypes.byref(pointer)):
+        if status := function(self._pointer, call, *packed, *arguments, ctypes.byref(pointer)):
             raise error_for(status)
         operation = Operation(pointer.value, gpu, tensors, finish)
         if finish is not None:

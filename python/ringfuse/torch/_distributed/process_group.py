@@ -102,7 +102,9 @@ class ProcessGroupRingfuse(dist.ProcessGroup):
 
     def reduce(self, tensors: Any, opts: Any = None, op: Any = dist.ReduceOp.SUM, *, root: int | None = None) -> Work:
         tensor = _one(tensors)
-        operation = collectives.reduce(self._group, tensor, getattr(opts, "reduceOp", op), root or _root(opts), _waits(opts))
+        operation = collectives.reduce(
+            self._group, tensor, getattr(opts, "reduceOp", op), root or _root(opts), _waits(opts)
+        )
         return self._work("reduce", [operation], [tensor], [tensor])
 
     def broadcast(self, tensors: Any, opts: Any = None, *, root: int | None = None) -> Work:
@@ -120,7 +122,9 @@ class ProcessGroupRingfuse(dist.ProcessGroup):
         return self._work("all_gather", [operation], [tensor], [output])
 
     def all_gather_single_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        operations = [collectives.all_gather(self._group, output, tensor, False) for output, tensor in zip(outputs, inputs)]
+        operations = [
+            collectives.all_gather(self._group, output, tensor, False) for output, tensor in zip(outputs, inputs)
+        ]
         return self._work("all_gather", operations, inputs, outputs)
 
     def allgather_coalesced(self, output_lists: Sequence[Tensors], input_list: Tensors, opts: Any = None) -> Work:
@@ -142,7 +146,9 @@ class ProcessGroupRingfuse(dist.ProcessGroup):
 
     def reduce_scatter_single_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
         pairs = zip(outputs, inputs)
-        operations = [collectives.reduce_scatter(self._group, output, tensor, _op(opts), False) for output, tensor in pairs]
+        operations = [
+            collectives.reduce_scatter(self._group, output, tensor, _op(opts), False) for output, tensor in pairs
+        ]
         return self._work("reduce_scatter", operations, inputs, outputs)
 
     def gather(self, output_tensors: Any, input_tensors: Any, opts: Any = None) -> Work:

@@ -56,7 +56,7 @@ def reduce_bitwise(group: Group, tensor: Tensor, op: Any, store: Callable[[Tenso
     everyone = tensor.new_empty((group.size, *tensor.shape))
     return group.submit(
         library.ringfuse_group_all_gather,
-        (tensor, everyone),
+        ([tensor], [everyone]),
         (None,),
         False,
         lambda: store(functools.reduce(_BITWISE[kind_of(op)], everyone)),
@@ -66,7 +66,7 @@ def reduce_bitwise(group: Group, tensor: Tensor, op: Any, store: Callable[[Tenso
 def _gather_now(group: Group, own: Tensor, counts: Sequence[int]) -> Sequence[Tensor]:
     whole = own.new_empty(sum(counts))
     operation = group.submit(
-        library.ringfuse_group_all_gather, (own.contiguous(), whole), (packed_counts(counts, own),), True
+        library.ringfuse_group_all_gather, ([own.contiguous()], [whole]), (packed_counts(counts, own),), True
     )
     group.wait(operation, group.timeout)
     operation.raise_error()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 from collections.abc import Callable, Sequence
 
@@ -26,6 +27,12 @@ def writable(tensor: Tensor) -> tuple[Tensor, Finish | None]:
     """A dense tensor for the engine to write, and the copy that must follow if it is not the program's."""
     target = dense(tensor)
     return target, None if target is tensor else functools.partial(tensor.copy_, target)
+
+
+def all_writable(tensors: Sequence[Tensor]) -> tuple[list[Tensor], Finish | None]:
+    pairs = list(map(writable, tensors))
+    copies = [copy for _, copy in pairs if copy is not None]
+    return [target for target, _ in pairs], (lambda: [copy() for copy in copies]) if copies else None
 
 
 def as_known_type(tensor: Tensor) -> Tensor:
@@ -63,7 +70,13 @@ def room_for(tensors: Sequence[Tensor], like: Tensor) -> tuple[Tensor, Finish]:
     return whole, spread
 
 
-def overlap(first: Tensor, second: Tensor) -> bool:
-    """For dense tensors."""
-    start = second.data_ptr() - first.data_ptr()
-    return bool(-second.nbytes < start < first.nbytes)
+def apart_from(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Dense inputs, with a copy in place of each that may overlap one of the dense outputs."""
+    starts = sorted((output.data_ptr(), output.nbytes) for output in outputs if output.nbytes)
+    sources = list(map(dense, inputs))
+    for index, source in enumerate(sources):
+        start = source.data_ptr()
+        before = bisect.bisect_left(starts, (start + source.nbytes, 0))
+        if before and sum(starts[before - 1]) > start:
+            sources[index] = source.detach().clone()
+    return sources
