@@ -23,11 +23,11 @@ Dispatcher::Dispatcher(Setup setup)
       tail_(setup_.device.make_event()) {
   std::vector<int> all_ranks(setup_.transport.size());
   std::iota(all_ranks.begin(), all_ranks.end(), 0);
-  add_set(0, std::move(all_ranks));
+  add_set(0, all_ranks);
 }
 
-void Dispatcher::add_set(int set, std::vector<int> members) {
-  sets_.try_emplace(set, setup_.transport, setup_.backends, std::move(members));
+void Dispatcher::add_set(int set, const std::vector<int>& members) {
+  sets_.try_emplace(set, setup_.transport, setup_.backends, members);
 }
 
 void Dispatcher::attach(Device& gpu) {

@@ -40,7 +40,7 @@ class Dispatcher {
   /// Adds a GPU to a dispatcher that was made on the CPU and runs no buckets.
   void attach(Device& gpu);
 
-  void add_set(int set, std::vector<int> members);
+  void add_set(int set, const std::vector<int>& members);
   void remove_set(int set) { sets_.erase(set); }
 
   Task run_bucket(const ScheduledBucket& bucket);

@@ -56,7 +56,7 @@ Task gather_reports(Backend& host, int members, const CallReport& own, std::vect
   Work work{Collective::all_gather, {DType::int64}, {{&length, lengths.data(), 1}}};
   work.receive_counts.assign(members, 1);
   co_await host.run(work);
-  std::string received(std::accumulate(lengths.begin(), lengths.end(), std::size_t{0}), '\0');
+  std::string received(std::accumulate(lengths.begin(), lengths.end(), std::int64_t{0}), '\0');
   work = {Collective::all_gather, {DType::uint8}, {{sent.data(), received.data(), length}}, {}, lengths};
   co_await host.run(work);
   std::string_view rest = received;

@@ -65,9 +65,12 @@ def run_on_rank(backend, posing_as, folder, pattern):
 
     done = set(json.loads((folder / "done.json").read_text()))
     names = [name for name in dir(Tests) if name.startswith("test_") and re.search(pattern, name) and name not in done]
-    # The suite's own barrier counts processes by their files, and polls ten times a second.
-    everyone = dist.ProcessGroupGloo(dist.FileStore(str(folder / f"barrier{len(done)}"), size), rank, size)
-    suite.Barrier.sync = lambda **_: everyone.barrier().wait()
+
+    def barrier_for(name):
+        """The suite's own barrier counts processes by their files, and polls ten times a second."""
+        group = dist.ProcessGroupGloo(dist.FileStore(str(folder / name), size), rank, size, timedelta(seconds=25))
+        return lambda **_: group.barrier().wait()
+
     for name in names:
         with open(folder / f"rank{rank}.jsonl", "a", buffering=1) as log:
             print(json.dumps([name, "failed: it hung, or ended its process"]), file=log)
@@ -76,8 +79,9 @@ def run_on_rank(backend, posing_as, folder, pattern):
             test.rank, test.file_name = rank, str(folder / f"{name}.store")
             place = {"init_method": test.init_method, "rank": rank, "world_size": size}
             dist.init_process_group(backend, timeout=timedelta(seconds=60), **place)
+            suite.Barrier.sync, at_end = barrier_for(f"{name}.within"), barrier_for(f"{name}.end")
             print(json.dumps([name, verdict_of(test, name)]), file=log)
-            suite.Barrier.sync()
+            at_end()
             if dist.is_initialized():  # Some tests destroy the groups themselves.
                 dist.destroy_process_group()
 

@@ -1,4 +1,4 @@
-"""The torch.distributed back end: the tests of distributed_ranks/ on every rank of one job, and how jobs start and end."""
+"""The torch.distributed back end: distributed_ranks/ on every rank of one job, and how jobs start and end."""
 
 import re
 import textwrap

@@ -114,13 +114,12 @@ def test_a_group_that_another_rank_has_destroyed(ones, rank):
     dist.destroy_process_group(group)
 
 
-@pytest.mark.parametrize("seconds", [0, 0.02])
-def test_a_monitored_barrier_names_the_late_rank(rank, seconds):
+def test_a_monitored_barrier_names_the_late_ranks(rank, size):
     group = dist.new_group()
-    if rank != 1:
-        with pytest.raises(RuntimeError, match="rank 1 on"):
-            group.monitored_barrier(timedelta(seconds=seconds))
-    dist.barrier()
-    if rank == 1:
-        dist.barrier(group)
+    group.monitored_barrier(timedelta(minutes=5))
+    if rank == 0:
+        late = ", ".join(map(str, range(1, size)))
+        with pytest.raises(ringfuse.TimedOutError, match=f"Ranks {late} failed to pass .* rank 1 on"):
+            group.monitored_barrier(timedelta(seconds=0.02), wait_all_ranks=True)
+    dist.barrier(group)
     dist.destroy_process_group(group)

@@ -29,7 +29,7 @@ class Job:
         self.alone = copy.deepcopy(self.model)
         self.train(self.alone)
 
-    def train(self, model, rows=slice(None), passes=None):
+    def train(self, model, rows=..., passes=None):
         optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9, foreach=False)
         for _ in range(3):
             optimizer.zero_grad()

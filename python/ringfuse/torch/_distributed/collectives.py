@@ -1,4 +1,4 @@
-"""torch.distributed's collectives and transfers on any tensors. Each function submits one, and returns its operation."""
+"""torch.distributed's collectives and transfers on any tensors. Each function returns its operation in flight."""
 
 from __future__ import annotations
 
@@ -120,8 +120,8 @@ def _split_counts(group: Group, tensor: Tensor, rows: Sequence[int], role: str) 
         return None
     if len(rows) != group.size or sum(rows) != length or min(rows) < 0:
         raise ValueError(
-            f"the {role} has {length} rows, and its split sizes are {list(rows)}. Give {group.size} sizes that add up to "
-            "the rows, or none if the rows divide evenly"
+            f"the {role} has {length} rows, and its split sizes are {list(rows)}. Give {group.size} sizes that add "
+            "up to the rows, or none if the rows divide evenly"
         )
     row = math.prod(tensor.shape[1:])
     return packed_counts([count * row for count in rows], tensor)

@@ -56,7 +56,8 @@ class Group:
         prescale: float = 1.0,
     ) -> Operation:
         """Each list of tensors is one argument of the C function, and the other arguments follow."""
-        gpu, packed, tensors, descriptors = -1, [], [], []
+        gpu, packed, descriptors = -1, [], []
+        tensors: list[Tensor] = []
         for listed in buffers:
             joined = b""
             for tensor in listed:
@@ -80,7 +81,7 @@ class Group:
         return operation
 
     def wait(self, operation: Operation, seconds: float) -> None:
-        """Also finishes earlier operations that are done, since a program may rely on a later one, such as a barrier."""
+        """Also finishes earlier operations that are done, since a program may wait only for a later barrier."""
         operation.wait(seconds)
         if not self._unfinished:
             return

@@ -40,7 +40,7 @@ def off_the_current_stream(gpu: int) -> Any:
 
 
 class Operation:
-    """One ringfuse_request, with the tensors that it works on. `finish` copies results to where the program wants them."""
+    """One ringfuse_request, with the tensors that it works on. `finish` copies results to the program's tensors."""
 
     __slots__ = ("_finished", "error", "finish", "gpu", "is_over", "is_reported", "pointer", "serial", "tensors")
 

@@ -1,4 +1,4 @@
-"""The ProcessGroup of the back end. PyTorch calls its methods from Python and from C++, by names that vary with its version."""
+"""The back end's ProcessGroup. PyTorch calls it from Python and from C++, by names that vary with its version."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from ringfuse.errors import UnsupportedError
 from ringfuse.torch._distributed import collectives
 from ringfuse.torch._distributed.future_thread import FutureThread
 from ringfuse.torch._distributed.group import ANY_SOURCE, Group
+from ringfuse.torch._distributed.monitored_barrier import monitored_barrier
 from ringfuse.torch._distributed.operation import Operation
 from ringfuse.torch._distributed.reductions import all_reduce_sparse
 from ringfuse.torch._distributed.work import Work
@@ -201,8 +202,9 @@ class ProcessGroupRingfuse(dist.ProcessGroup):
         return work
 
     def monitored_barrier(self, timeout: timedelta | None = None, wait_all_ranks: bool = False) -> None:
-        """Any barrier names the ranks that it has waited for in vain."""
-        self.barrier(timeout=timeout).wait()
+        monitored_barrier(
+            self._group, self._group.timeout if timeout is None else timeout.total_seconds(), wait_all_ranks
+        )
 
     def start_coalescing(self, _device: torch.device) -> None:
         """Sends and receives need no grouping here, since none holds up another."""

@@ -138,7 +138,7 @@ class Work(dist.Work):
 
 
 def let_ddp_keep_works() -> None:
-    """DDP's join hands a Work to C++, which keeps only its own half for many steps. So it gets one that has no other."""
+    """DDP's join hands a Work to C++, which keeps only its own half, for many steps. So it gets one in C++ alone."""
     plain = dist.Reducer._set_forward_pass_work_handle
 
     def set_handle(reducer: Any, work: Any, *arguments: Any) -> None:
