@@ -21,6 +21,11 @@ void Activity::start_step(std::int64_t step) {
   note_progress();
 }
 
+void Activity::allow_waits_of(double seconds) {
+  const std::scoped_lock lock(mutex_);
+  longest_wait_ = std::max(longest_wait_.load(), seconds);
+}
+
 Activity::Scope Activity::enter_long_phase(const char* phase) {
   enter(phase);
   return Scope(long_phases_);
@@ -44,6 +49,7 @@ void Activity::remove_reporter(WaitReporter& reporter) {
 
 Activity::Snapshot Activity::snapshot() {
   Snapshot snapshot{progress_, step_, phase_.load(), long_phases_ > 0, polling_ + calling_ + waiting_for_device_ > 0};
+  snapshot.longest_wait = longest_wait_;
   if (expecting_progress_ > 0) snapshot.awaited = {.kind = Awaited::Kind::own_work};
   if (waiting_for_device_ > 0) snapshot.awaited = {.description = "the work on the device"};
   if (calling_ > 0) {

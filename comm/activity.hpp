@@ -51,12 +51,16 @@ class Activity {
     bool is_in_long_phase = false;
     bool is_blocked = false;
     std::optional<Awaited> awaited;
+    double longest_wait = 0;
   };
 
   /// Each of these three counts as progress. `phase` must be a string literal, such as "backward".
   void note_progress() { progress_.fetch_add(1, std::memory_order_relaxed); }
   void enter(const char* phase);
   void start_step(std::int64_t step);
+
+  /// From now on, the job may stall for this long if that is more than the watchdog's timeout.
+  void allow_waits_of(double seconds);
 
   /// Keeps the rank in a state for as long as the object lives. Scopes may nest.
   class Scope {
@@ -96,6 +100,7 @@ class Activity {
   std::atomic<std::int64_t> step_ = 0;
   std::atomic<const char*> phase_ = "start-up";
   std::atomic<std::int64_t> calls_ = 0;
+  std::atomic<double> longest_wait_ = 0;
   std::atomic<int> calling_ = 0;
   std::atomic<int> expecting_progress_ = 0;
   std::atomic<int> long_phases_ = 0;

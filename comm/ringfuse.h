@@ -108,6 +108,10 @@ int ringfuse_owns_mpi(const ringfuse_engine* engine);
 /* Selects this rank's one GPU, by CUDA's number. Otherwise the first buffer on a GPU selects it. */
 ringfuse_status ringfuse_use_gpu(ringfuse_engine* engine, int gpu);
 
+/* From now on the watchdog lets the job stall for `seconds`, if that is longer than before. One rank's call is enough.
+ * A rank that is frozen or cut off still ends the job after `stall_timeout`. */
+void ringfuse_extend_stall_timeout(ringfuse_engine* engine, double seconds);
+
 /* Process sets. Collective, for members and non-members alike. Set 0 has all ranks. */
 ringfuse_status ringfuse_add_set(ringfuse_engine* engine, const int* ranks, int count, int* set);
 ringfuse_status ringfuse_remove_set(ringfuse_engine* engine, int set);

@@ -122,6 +122,10 @@ ringfuse_status ringfuse_use_gpu(ringfuse_engine* engine, int gpu) {
   return c::catch_errors([&] { c::required(engine, "engine").device(gpu); });
 }
 
+void ringfuse_extend_stall_timeout(ringfuse_engine* engine, double seconds) {
+  engine->session().world().activity().allow_waits_of(seconds);
+}
+
 ringfuse_status ringfuse_add_set(ringfuse_engine* engine, const int* ranks, int count, int* set) {
   return c::catch_errors([&] {
     int& added = c::required(set, "set");

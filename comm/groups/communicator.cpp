@@ -1,11 +1,23 @@
+#include <array>
+#include <cstdlib>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
 
+#include <ringfuse/comm/backends/nccl/module.hpp>
 #include <ringfuse/comm/groups/call_check.hpp>
 #include <ringfuse/comm/groups/communicator.hpp>
 #include <ringfuse/comm/world.hpp>
 
 namespace ringfuse::comm {
+namespace {
+
+bool do_launches_block() {
+  const char* setting = std::getenv("CUDA_LAUNCH_BLOCKING");
+  return setting != nullptr && std::string_view(setting) == "1";
+}
+
+}  // namespace
 
 /// Shifts each message's tag into the range on which its receiver listens for this communicator.
 class Communicator::TaggedTransport final : public Transport {
@@ -41,8 +53,11 @@ class Communicator::TaggedTransport final : public Transport {
   Transport& whole_;
 };
 
-Communicator::Communicator(Shared& shared, const BackendSetup& setup, std::vector<int> ranks, int first_tag)
+Communicator::Communicator(Shared& shared, const BackendSetup& setup, std::uint64_t key, std::vector<int> ranks,
+                           int first_tag)
     : shared_(shared),
+      key_(key),
+      nccl_blocks_(setup.nccl != nullptr && (setup.nccl->blocks() || do_launches_block())),
       transport_(std::make_unique<TaggedTransport>(shared.transport, first_tag)),
       backends_(*transport_, setup, std::move(ranks)) {}
 
@@ -56,11 +71,6 @@ void Communicator::connect(const std::vector<int>& first_tags) {
     transport_->first_tags[ranks()[member]] = first_tags[member];
 }
 
-void Communicator::push(GroupOperationPtr operation) {
-  if (operation->signature.on_gpu && !operation->is_transfer()) shared_.unlaunched.insert(operation->serial);
-  queue_.push_back(std::move(operation));
-}
-
 bool Communicator::poll(std::vector<GroupOperationPtr>& over) {
   bool moved = false;
   while (!queue_.empty() && is_connected()) {
@@ -72,7 +82,6 @@ bool Communicator::poll(std::vector<GroupOperationPtr>& over) {
     moved = moved || progress != Progress::none;
     if (progress != Progress::done) break;
     task_ = {};
-    shared_.unlaunched.erase(running_->serial);
     over.push_back(std::move(running_));
     queue_.pop_front();
   }
@@ -106,15 +115,27 @@ Task Communicator::run(GroupOperation& operation) {
 
 Task Communicator::run_on_gpu(GroupOperation& operation) {
   const ReduceOp op = operation.signature.arithmetic.op;
-  if (backends_.uses_nccl_for(op) && !operation.is_transfer()) {
-    co_await [&] { return *shared_.unlaunched.begin() == operation.serial; };
-  } else {
-    shared_.unlaunched.erase(operation.serial);
-  }
-  co_await backends_.gpu(op).run(operation.work);
+  Task launching =
+      backends_.uses_nccl_for(op) ? launch_in_order(operation.work) : backends_.gpu(op).run(operation.work);
+  co_await launching;
   stream_->record(*operation.finished);
   stream_->record(*tail_);
   device_is_busy_ = true;
+}
+
+Task Communicator::launch_in_order(const Work& work) {
+  LaunchOrder& order = shared_.launch_order;
+  LaunchOrder::Place place = order.propose(key_);
+  std::array<std::int64_t, 2> time_and_blocking{place.first, nccl_blocks_ ? 1 : 0};
+  Work latest{Collective::all_reduce, {DType::int64, DType::int64, ReduceOp::max}};
+  latest.pieces.push_back({time_and_blocking.data(), time_and_blocking.data(), 2});
+  co_await backends_.host().run(latest);
+  place = order.settle(place, time_and_blocking[0]);
+  co_await [&] { return order.is_next(place); };
+  // A rank that blocks in NCCL settles no other place, so it first waits until it is every member's turn.
+  if (time_and_blocking[1] != 0) co_await backends_.host().run(latest);
+  co_await backends_.gpu().run(work);
+  order.remove(place);
 }
 
 bool Communicator::poll_device() {
@@ -122,11 +143,6 @@ bool Communicator::poll_device() {
   backends_.check();
   device_is_busy_ = !tail_->done();
   return device_is_busy_;
-}
-
-std::deque<GroupOperationPtr> Communicator::abandon() {
-  for (const GroupOperationPtr& operation : queue_) shared_.unlaunched.erase(operation->serial);
-  return std::exchange(queue_, {});
 }
 
 }  // namespace ringfuse::comm

@@ -2,18 +2,19 @@
 
 #include <deque>
 #include <memory>
-#include <set>
+#include <utility>
 #include <vector>
 
 #include <ringfuse/comm/backends/set_backends.hpp>
 #include <ringfuse/comm/groups/group_operation.hpp>
+#include <ringfuse/comm/groups/launch_order.hpp>
 #include <ringfuse/comm/profile/timeline.hpp>
 #include <ringfuse/comm/tree.hpp>
 
 namespace ringfuse::comm {
 
 /// Runs operations one after the other: a group's collectives, or the transfers from one rank to another. It has its
-/// own tags and its own stream, so it never holds up another communicator.
+/// own tags and its own stream, so one that waits for a rank never holds up another.
 class Communicator {
  public:
   /// What all communicators of a rank share.
@@ -22,13 +23,11 @@ class Communicator {
     RankNames names;
     Timeline& timeline;
     Device* gpu = nullptr;
-
-    /// The serials of GPU collectives that are not launched yet. NCCL needs them launched in the program's order.
-    std::set<std::int64_t> unlaunched{};
+    LaunchOrder launch_order{};
   };
 
   /// This rank receives on the tags from `first_tag`, one for each channel.
-  Communicator(Shared& shared, const BackendSetup& setup, std::vector<int> ranks, int first_tag);
+  Communicator(Shared& shared, const BackendSetup& setup, std::uint64_t key, std::vector<int> ranks, int first_tag);
   ~Communicator();
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
@@ -40,7 +39,7 @@ class Communicator {
   void connect(const std::vector<int>& first_tags);
   bool is_connected() const;
 
-  void push(GroupOperationPtr operation);
+  void push(GroupOperationPtr operation) { queue_.push_back(std::move(operation)); }
 
   /// Returns whether there was progress, and appends the operations that are over, with `error` set if they failed.
   bool poll(std::vector<GroupOperationPtr>& over);
@@ -52,7 +51,7 @@ class Communicator {
   bool poll_device();
 
   /// Stops for good, and returns the operations that had not ended.
-  std::deque<GroupOperationPtr> abandon();
+  std::deque<GroupOperationPtr> abandon() { return std::exchange(queue_, {}); }
 
   /// Whether messages may point into the communicator.
   bool has_task() const { return static_cast<bool>(task_); }
@@ -64,8 +63,11 @@ class Communicator {
 
   Task run(GroupOperation& operation);
   Task run_on_gpu(GroupOperation& operation);
+  Task launch_in_order(const Work& work);
 
   Shared& shared_;
+  std::uint64_t key_;
+  bool nccl_blocks_;
   std::unique_ptr<TaggedTransport> transport_;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<Event> tail_;

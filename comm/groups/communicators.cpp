@@ -3,7 +3,6 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/comm/backends/nccl/module.hpp>
 #include <ringfuse/comm/groups/communicators.hpp>
 
 namespace ringfuse::comm {
@@ -19,8 +18,8 @@ Communicators::Communicators(Communicator::Shared shared, const BackendSetup& se
 int Communicators::take_tags() {
   if (std::ssize(taken_tags_) == limit()) {
     throw Error(
-        fmt::format("this rank has {} groups and partners of sends and receives, which is the limit. Destroy "
-                    "the groups that are no longer used",
+        fmt::format("this rank has {} groups, destinations of large sends and sources of them, which is the limit. "
+                    "Destroy the groups that are no longer used, or use a gather or a scatter",
                     limit()));
   }
   const int channels = setup_.tuning.channels;
@@ -29,10 +28,10 @@ int Communicators::take_tags() {
   return std::exchange(next_tag_, (next_tag_ + channels) % (limit() * channels));
 }
 
-void Communicators::add(std::uint64_t key, std::vector<int> ranks, const BackendSetup& setup) {
+void Communicators::add(std::uint64_t key, std::vector<int> ranks) {
   const int first = ranks[0];
   const OwnTags own{key, {take_tags()}};
-  all_[key] = std::make_unique<Communicator>(shared_, setup, std::move(ranks), own.first_tags[0]);
+  all_[key] = std::make_unique<Communicator>(shared_, setup_, key, std::move(ranks), own.first_tags[0]);
   if (first == shared_.transport.rank()) return handle(first, own);
   outgoing_.push_back(message_to(first, own));
 }
@@ -68,12 +67,7 @@ void Communicators::push_transfer(GroupOperationPtr operation) {
   std::vector<int> ranks{shared_.transport.rank(), operation->group->ranks[operation->peer]};
   if (operation->signature.collective == Collective::receive) std::swap(ranks[0], ranks[1]);
   const std::uint64_t key = std::hash<std::string>()("transfers" + io::encode(ranks));
-  if (!all_.contains(key)) {
-    BackendSetup setup = setup_;
-    // Two ranks that send to each other connect in opposite orders, which would deadlock if NCCL blocked.
-    if (setup.nccl != nullptr && setup.nccl->blocks()) setup.nccl = nullptr;
-    add(key, std::move(ranks), setup);
-  }
+  if (!all_.contains(key)) add(key, std::move(ranks));
   push(key, std::move(operation));
 }
 

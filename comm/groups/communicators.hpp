@@ -22,7 +22,7 @@ class Communicators {
 
   void attach(Device& gpu) { shared_.gpu = &gpu; }
 
-  void add(std::uint64_t key, std::vector<int> ranks) { add(key, std::move(ranks), setup_); }
+  void add(std::uint64_t key, std::vector<int> ranks);
   void remove(std::uint64_t key);
   Communicator& at(std::uint64_t key) { return *all_.at(key); }
 
@@ -42,7 +42,6 @@ class Communicators {
   void abort();
 
  private:
-  void add(std::uint64_t key, std::vector<int> ranks, const BackendSetup& setup);
   int take_tags();
   void connect_if_complete(std::uint64_t key);
 

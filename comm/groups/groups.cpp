@@ -76,6 +76,7 @@ bool Groups::poll() {
     constexpr std::chrono::milliseconds slow(250);
     if (const Clock::time_point now = Clock::now(); now - last_asked_ > slow) ask_members(now - slow);
   }
+  if (std::exchange(has_new_statuses_, false)) apply_statuses();
   remove_closed_groups();
   if (!outgoing_.empty()) mailbox_->exchange(outgoing_, incoming_);
   is_sending_ = !outgoing_.empty() || !incoming_.empty() || mailbox_->is_sending();
@@ -163,8 +164,8 @@ void Groups::handle(const Message& message) {
     case GroupMessage::status_query:
       return answer(message.rank, content_of<StatusQuery>(message));
     case GroupMessage::member_status:
-      statuses_.handle(message.rank, content_of<MemberStatus>(message));
-      return apply_statuses();
+      has_new_statuses_ = true;
+      return statuses_.handle(message.rank, content_of<MemberStatus>(message));
   }
 }
 

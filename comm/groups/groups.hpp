@@ -94,6 +94,7 @@ class Groups {
   void finish(const GroupOperationPtr& operation, const std::exception_ptr& error);
   void remove_closed_groups();
 
+  std::vector<GroupOperationPtr> foremost_operations() const;
   bool waits_for_members(const GroupOperation& operation) const;
   void ask_members(Clock::time_point submitted_before);
   void apply_statuses();
@@ -114,6 +115,7 @@ class Groups {
   std::map<std::int64_t, GroupOperationPtr> operations_;  ///< Those in flight, by serial.
   std::int64_t last_serial_ = 0;
   Clock::time_point last_asked_;
+  bool has_new_statuses_ = false;
   bool is_leaving_ = false;
 
   std::mutex mutex_;  ///< Guards the members below, down to the atomics.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include <fmt/format.h>
@@ -21,6 +22,19 @@ std::string list_ranks(const std::vector<int>& ranks, const RankNames& names) {
 
 }  // namespace
 
+/// Leaves out those that wait for the same ranks as an earlier one: a group's later collectives, which must also wait
+/// their turn to fail, and its later receives from any member.
+std::vector<GroupOperationPtr> Groups::foremost_operations() const {
+  std::vector<GroupOperationPtr> foremost;
+  std::set<std::pair<std::uint64_t, bool>> seen;
+  for (const auto& [serial, operation] : operations_) {
+    if (operation->peer != GroupOperation::any_member ||
+        seen.emplace(operation->group->key, operation->is_transfer()).second)
+      foremost.push_back(operation);
+  }
+  return foremost;
+}
+
 bool Groups::waits_for_members(const GroupOperation& operation) const {
   return !operation.is_transfer() || matcher_.is_unmatched(operation);
 }
@@ -32,7 +46,7 @@ void Groups::ask_members() {
 
 void Groups::ask_members(Clock::time_point submitted_before) {
   last_asked_ = Clock::now();
-  for (const auto& [serial, operation] : operations_) {
+  for (const GroupOperationPtr& operation : foremost_operations()) {
     if (operation->submitted <= submitted_before) statuses_.ask(*operation, last_serial_, last_asked_, outgoing_);
   }
   apply_statuses();
@@ -49,11 +63,8 @@ void Groups::answer(int from, const StatusQuery& query) {
 void Groups::apply_statuses() {
   const Clock::time_point now = Clock::now();
   std::vector<std::pair<GroupOperationPtr, int>> lost;
-  for (const auto& [serial, operation] : operations_) {
-    // A collective further back must wait its turn, since those before it may still end.
-    const bool is_due = operation->is_transfer() ? matcher_.is_unmatched(*operation)
-                                                 : communicators_.at(operation->group->key).first() == operation.get();
-    if (!is_due) continue;
+  for (const GroupOperationPtr& operation : foremost_operations()) {
+    if (!waits_for_members(*operation)) continue;
     if (const std::optional<int> rank = statuses_.findings_for(*operation, now).lost)
       lost.emplace_back(operation, *rank);
   }
@@ -85,7 +96,7 @@ void Groups::fail_for_lost_rank(const GroupOperationPtr& operation, int rank) {
 
 std::optional<Awaited> Groups::find_awaited() const {
   std::optional<Awaited> likeliest;
-  for (const auto& [serial, operation] : operations_) {
+  for (const GroupOperationPtr& operation : foremost_operations()) {
     if (operation->closes_group) continue;
     Awaited awaited{.description = describe(*operation)};
     if (waits_for_members(*operation)) {

@@ -42,6 +42,7 @@ struct Straggler {
 struct Summary {
   std::int64_t progress = 0;
   std::optional<RankStatus> waiter;
+  double longest_wait = 0;
 
   // The number of a query, and the subtree's answers to it.
   std::int64_t query = 0;
@@ -53,8 +54,8 @@ struct Summary {
   bool is_in_long_phase = false;
 
   static auto fields(auto& self) {
-    return std::tie(self.progress, self.waiter, self.query, self.answers, self.stragglers, self.first_straggler,
-                    self.is_computing, self.is_doing_io, self.is_in_long_phase);
+    return std::tie(self.progress, self.waiter, self.longest_wait, self.query, self.answers, self.stragglers,
+                    self.first_straggler, self.is_computing, self.is_doing_io, self.is_in_long_phase);
   }
 };
 

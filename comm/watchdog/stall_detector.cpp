@@ -27,6 +27,7 @@ std::string describe_deadline(double timeout) {
 
 void merge(Summary& into, const Summary& other) {
   into.progress += other.progress;
+  into.longest_wait = std::max(into.longest_wait, other.longest_wait);
   if (other.waiter && (!into.waiter || is_likelier_cause(*other.waiter->awaited, *into.waiter->awaited))) {
     into.waiter = other.waiter;
   }
@@ -108,7 +109,7 @@ void StallDetector::receive(double elapsed, const std::vector<Message>& incoming
 }
 
 Summary StallDetector::summarize(const LocalState& local, const RankStatus& own) const {
-  Summary summary{.progress = local.activity.progress};
+  Summary summary{.progress = local.activity.progress, .longest_wait = local.activity.longest_wait};
   if (own.awaited) summary.waiter = own;
   if (query_) {
     const std::optional<std::string> missing = local.find_missing(query_->awaited);
@@ -169,8 +170,9 @@ void StallDetector::check_stall(double elapsed, const Summary& job, Result& resu
   const bool is_exempt = work_could_help && (job.is_in_long_phase || job.is_doing_io);
   const bool is_computing = work_could_help && job.is_computing;
   if (is_exempt || is_computing) idle_time_ = 0;
-  const double longest = computing_timeout_factor * timeout_;
-  if (idle_time_ >= timeout_ || (time_since_io_ >= longest && !is_exempt)) {
+  const double allowed = std::max(timeout_, job.longest_wait);
+  const double longest = computing_timeout_factor * allowed;
+  if (idle_time_ >= allowed || (time_since_io_ >= longest && !is_exempt)) {
     result.error = describe_stall(job);
     return;
   }
@@ -183,7 +185,7 @@ void StallDetector::check_stall(double elapsed, const Summary& job, Result& resu
   result.warning = describe_stall(job) + ". " +
                    describe_deadline(is_exempt      ? HUGE_VAL
                                      : is_computing ? longest
-                                                    : timeout_);
+                                                    : allowed);
 }
 
 std::string StallDetector::describe_stall(const Summary& job) const {

@@ -50,6 +50,7 @@ _SIGNATURES = {
     "has_thread_multiple": (c_int, "p"),
     "owns_mpi": (c_int, "p"),
     "use_gpu": (c_int, "pi"),
+    "extend_stall_timeout": (None, "pd"),
     "add_set": (c_int, "ppip"),
     "remove_set": (c_int, "pi"),
     "trace": (c_int, "ppi"),

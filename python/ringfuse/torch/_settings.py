@@ -77,6 +77,10 @@ def _stall_timeout() -> float:
     return 0 if seconds is None else seconds or math.inf
 
 
+def sets_stall_timeout() -> bool:
+    return _stall_timeout() != 0
+
+
 def engine_options(stall_timeout: float = 0, stall_setting: str = _SHUTDOWN_TIME) -> Options:
     """The arguments apply unless the environment sets the watchdog's timeout."""
     if _is_on("HOROVOD_ELASTIC"):

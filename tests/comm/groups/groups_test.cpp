@@ -1,7 +1,11 @@
+#include <algorithm>
 #include <latch>
+#include <map>
 #include <numeric>
+#include <random>
 
 #include <ringfuse/comm/groups/group_calls.hpp>
+#include <ringfuse/comm/groups/launch_order.hpp>
 #include <ringfuse/comm/groups/member_statuses.hpp>
 #include <ringfuse/core/cpu/host_memory_device.hpp>
 
@@ -88,6 +92,52 @@ TEST(Groups, OnlyAMemberMayOpenOneAndOnlyUntilItIsClosedUseIt) {
     EXPECT_THAT(error_from<InputError>([&] { engine.wait(*submitted(engine, comm::GroupCalls(group).barrier())); }),
                 Says("has been closed"));
   });
+}
+
+/// Ranks propose, learn the results and launch at random times. Any two launch the operations that they share in one
+/// order.
+TEST(LaunchOrder, IsTheSameOnAllRanks) {
+  using Place = comm::LaunchOrder::Place;
+  struct Share {
+    int rank;
+    std::uint64_t key;
+    int stage = 0;
+    Place place{};
+  };
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    std::vector<Share> shares;
+    std::map<std::uint64_t, std::pair<int, std::int64_t>> missing_and_latest;
+    for (std::uint64_t key = 0; key < 12; ++key) {
+      for (int rank = 0; rank < 4; ++rank) {
+        if (random() % 3 == 0) continue;
+        shares.push_back({rank, key});
+        ++missing_and_latest[key].first;
+      }
+    }
+    std::vector<comm::LaunchOrder> orders(4);
+    std::vector<std::vector<Place>> launched(4);
+    for (int turn = 0; turn < 100000 && !shares.empty(); ++turn) {
+      const auto share = shares.begin() + static_cast<std::ptrdiff_t>(random() % shares.size());
+      comm::LaunchOrder& order = orders[share->rank];
+      auto& [missing, latest] = missing_and_latest[share->key];
+      if (share->stage == 0) {
+        share->place = order.propose(share->key);
+        latest = std::max(latest, share->place.first);
+        --missing;
+        ++share->stage;
+      } else if (share->stage == 1 && missing == 0) {
+        share->place = order.settle(share->place, latest);
+        ++share->stage;
+      } else if (share->stage == 2 && order.is_next(share->place)) {
+        order.remove(share->place);
+        launched[share->rank].push_back(share->place);
+        shares.erase(share);
+      }
+    }
+    ASSERT_TRUE(shares.empty()) << "seed " << seed;
+    for (const std::vector<Place>& places : launched) ASSERT_TRUE(std::ranges::is_sorted(places)) << "seed " << seed;
+  }
 }
 
 /// In a group of any size, a rank asks few others, and yet somebody finds the late one.

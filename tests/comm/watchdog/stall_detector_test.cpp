@@ -130,6 +130,14 @@ TEST(StallDetector, ARankThatNeverSubmittedIsNamedWithTheTensor) {
   }
 }
 
+TEST(StallDetector, AnyRankCanAllowLongerWaits) {
+  MonitoredJob job(100);
+  job.lag(5);
+  job.ranks[90].local.activity.longest_wait = 3 * timeout;
+  EXPECT_NEAR(job.run(4 * timeout).value_or(0), 3 * timeout + 1.5, 1.5);
+  EXPECT_THAT(job.warnings, ElementsAre(Says("rank 5 on host is alive", "ends after 36 s")));
+}
+
 TEST(StallDetector, OfSeveralStragglersTheOneThatWaitsForNothingIsNamed) {
   MonitoredJob job(20);
   job.lag(17);

@@ -1,6 +1,7 @@
 """Each mistake raises an error that names the cause, and the job goes on."""
 
 import gc
+import os
 import re
 from datetime import timedelta
 
@@ -85,9 +86,12 @@ def test_a_timeout_names_the_late_rank_and_the_wait_can_go_on(ones, rank, size):
         work = dist.all_reduce(total, group=group, async_op=True)
         with pytest.raises(ringfuse.TimedOutError, match=r"0.05 s .* all-reduce .*: rank 1 on \S+ never submitted it"):
             work.wait()
+        with pytest.raises(ringfuse.TimedOutError, match="an earlier call has timed out"):
+            dist.recv(ones(1), 1, group)
     dist.barrier()
     (dist.all_reduce(total, group=group, async_op=True) if rank == 1 else work).wait(timedelta(minutes=5))
     assert total[0] == size
+    dist.barrier(group, async_op=True).wait(timedelta(minutes=5))
     dist.destroy_process_group(group)
 
 
@@ -123,3 +127,23 @@ def test_a_monitored_barrier_names_the_late_ranks(rank, size):
             group.monitored_barrier(timedelta(seconds=0.02), wait_all_ranks=True)
     dist.barrier(group)
     dist.destroy_process_group(group)
+
+
+def test_an_output_that_cannot_be_written_spoils_only_its_own_call(ones, rank):
+    work = dist.broadcast(ones(1).expand(4), 0, async_op=True)
+    dist.barrier()
+    if rank > 0:
+        with pytest.raises(RuntimeError, match="more than one element"):
+            work.wait()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_forked_child_is_refused():
+    if (child := os.fork()) == 0:
+        try:
+            dist.all_reduce(torch.ones(1))
+        except ringfuse.UnsupportedError:
+            os._exit(7)
+        finally:
+            os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7

@@ -51,3 +51,11 @@ def test_tensors_on_the_wrong_device(rank, size):
         dist.all_reduce(torch.ones(2, device="cuda" if rank == 1 else "cpu"))
     with pytest.raises(ValueError, match="one type and device"):
         dist.all_gather_into_tensor(torch.ones(2 * size), torch.ones(2, device="cuda"))
+
+
+def test_a_graph_cannot_capture_a_call():
+    ones = torch.ones(2, device="cuda")
+    with torch.cuda.graph(torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
+        ones += 1
+        with pytest.raises(NotImplementedError, match="CUDA graph"):
+            dist.all_reduce(ones)

@@ -8,7 +8,7 @@ import torch
 
 from ringfuse.errors import TimedOutError
 from ringfuse.torch._distributed import collectives
-from ringfuse.torch._distributed.group import Group
+from ringfuse.torch._distributed.group import Group, allow_waits_of
 from ringfuse.torch._distributed.operation import Operation
 
 _TAG = -1  # Programs use none below zero.
@@ -24,6 +24,7 @@ def _wait(operation: Operation, deadline: float) -> None:
 
 def monitored_barrier(group: Group, seconds: float, names_all: bool) -> None:
     """Its errors begin with PyTorch's words for them, which tools look for in logs."""
+    allow_waits_of(seconds)
     nothing, deadline = torch.empty(0, device="cpu"), time.monotonic() + seconds
     if group.member > 0:
         _wait(collectives.send(group, nothing, 0, _TAG), deadline + 1)
@@ -40,8 +41,8 @@ def monitored_barrier(group: Group, seconds: float, names_all: bool) -> None:
         raise TimedOutError("Rank 0 timed out in monitoredBarrier before it began. Give a timeout above zero")
     arrivals = {member: collectives.receive(group, nothing, member, _TAG) for member in range(1, group.size)}
     try:
-        for member, arrival in arrivals.items():
-            _wait(arrival, deadline)
+        for member in arrivals:
+            _wait(arrivals[member], deadline)
     except RuntimeError as error:
         late = [other for other, each in arrivals.items() if other == member or (names_all and not each.is_done())]
         ranks = f"Ranks {', '.join(map(str, late))}" if names_all else f"Rank {member}"

@@ -42,7 +42,18 @@ def off_the_current_stream(gpu: int) -> Any:
 class Operation:
     """One ringfuse_request, with the tensors that it works on. `finish` copies results to the program's tensors."""
 
-    __slots__ = ("_finished", "error", "finish", "gpu", "is_over", "is_reported", "pointer", "serial", "tensors")
+    __slots__ = (
+        "_finished",
+        "error",
+        "finish",
+        "gpu",
+        "is_over",
+        "is_reported",
+        "pointer",
+        "serial",
+        "stream",
+        "tensors",
+    )
 
     def __init__(
         self, pointer: int | None, gpu: int, tensors: Sequence[Tensor], finish: Callable[[], object] | None
@@ -50,6 +61,7 @@ class Operation:
         self.pointer = pointer
         self.serial = next(_serials)
         self.gpu = gpu
+        self.stream = stream_of(gpu)
         self.tensors = tensors
         self.finish = finish
         self.is_over = self.is_reported = False
@@ -83,16 +95,21 @@ class Operation:
 
     def _finish(self) -> None:
         with _finishing, torch.inference_mode():  # So that it may write to parameters and to inference tensors.
-            if (finish := self.finish) is not None:
+            if (finish := self.finish) is None:
+                return
+            try:
                 finish()
-                if self.gpu >= 0:
-                    self._finished = torch.cuda.current_stream(self.gpu).record_event()
-                self.finish = None
+            except RuntimeError as error:
+                self.error = error
+            if self.gpu >= 0:
+                self._finished = torch.cuda.current_stream(self.gpu).record_event()
+            self.finish = None
 
     def _finish_on_gpu(self) -> None:
         stream = torch.cuda.current_stream(self.gpu)
-        for tensor in self.tensors:
-            # PyTorch reuses a freed tensor at once on the stream that made it, which need not be the one that waits.
+        # PyTorch reuses a freed tensor at once on the stream that made the call. To hold it back costs memory, so that
+        # is done only if another stream waits.
+        for tensor in self.tensors if stream.cuda_stream != self.stream else ():
             tensor.record_stream(stream)
         if self.finish is not None:
             self._finish()

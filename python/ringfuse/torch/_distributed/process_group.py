@@ -14,10 +14,11 @@ from torch import Tensor
 from ringfuse.errors import UnsupportedError
 from ringfuse.torch._distributed import collectives
 from ringfuse.torch._distributed.future_thread import FutureThread
-from ringfuse.torch._distributed.group import ANY_SOURCE, Group
+from ringfuse.torch._distributed.group import ANY_SOURCE, Group, allow_waits_of
 from ringfuse.torch._distributed.monitored_barrier import monitored_barrier
 from ringfuse.torch._distributed.operation import Operation
 from ringfuse.torch._distributed.reductions import all_reduce_sparse
+from ringfuse.torch._distributed.untraced import untraced
 from ringfuse.torch._distributed.work import Work
 
 NAME = "ringfuse"
@@ -57,6 +58,7 @@ def _timeout(opts: Any) -> timedelta | None:
     return timeout if timeout is not None and timeout > timedelta(0) else None
 
 
+@untraced
 class ProcessGroupRingfuse(dist.ProcessGroup):
     # PyTorch asks a group's back end for these, and a group in Python is its own back end.
     supports_coalescing = supports_splitting = supports_shrinking = supports_time_estimate = False
@@ -224,6 +226,7 @@ class ProcessGroupRingfuse(dist.ProcessGroup):
 
     def set_timeout(self, timeout: timedelta) -> None:
         self._group.timeout = timeout.total_seconds()
+        allow_waits_of(self._group.timeout)
 
     def get_group_store(self) -> dist.Store:
         return self._store

@@ -14,18 +14,15 @@ from urllib.parse import parse_qsl, urlparse
 import torch.distributed as dist
 
 from ringfuse.torch import _context, _job_info, _lifecycle, _settings
+from ringfuse.torch._distributed.ddp import adapt_ddp
+from ringfuse.torch._distributed.group import WATCHDOG_DELAY
 from ringfuse.torch._distributed.process_group import NAME, ProcessGroupRingfuse
 from ringfuse.torch._distributed.store import shared_store
-from ringfuse.torch._distributed.work import let_ddp_keep_works
-
-# A wait that times out raises an error, which the program may handle. The watchdog is for what no wait notices, such as
-# a kernel that never ends, so it comes a little later.
-_WATCHDOG_DELAY = timedelta(minutes=1)
 
 
 def register() -> None:
     dist.Backend.register_backend(NAME, _create_group, extended_api=True, devices=["cpu", "cuda"])
-    let_ddp_keep_works()
+    adapt_ddp()
     handlers = importlib.import_module("torch.distributed.rendezvous")._rendezvous_handlers
     handlers["env"] = functools.partial(_rendezvous, handlers["env"])
 
@@ -55,7 +52,7 @@ def _rendezvous(
 
 def _start_engine(timeout: timedelta) -> _context.Context:
     if _context.running is None:
-        seconds = (timeout + _WATCHDOG_DELAY).total_seconds()
+        seconds = timeout.total_seconds() + WATCHDOG_DELAY
         _lifecycle.start(_settings.engine_options(seconds, "the timeout of init_process_group"))
     return _context.context()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -13,20 +12,18 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ringfuse._library import library
+from ringfuse.torch._distributed import kept_works
 from ringfuse.torch._distributed.future_thread import FutureThread, is_in_callback
-from ringfuse.torch._distributed.group import Group
+from ringfuse.torch._distributed.group import Group, allow_waits_of
 from ringfuse.torch._distributed.operation import Operation, off_the_current_stream
-
-# Before 2.6, PyTorch's C++ code keeps only its own half of a Work. It uses one once, or twice in a row.
-_NEEDS_KEEPING = torch.__version__ < (2, 6)
-_unused: dict[int, Work] = {}
-_last_used: collections.deque[Work] = collections.deque(maxlen=2)
-_MOST_KEPT = 1024
+from ringfuse.torch._distributed.untraced import untraced
 
 
+@untraced
 class Work(dist.Work):
     """One call of the program, which may take several operations."""
 
+    completes_futures_at_once = False
     own_timeout: timedelta | None = None
     _profiling: FutureThread | None = None
 
@@ -44,10 +41,11 @@ class Work(dist.Work):
         self._result = result
         self._futures = futures
         self._future: Any = None
-        if _NEEDS_KEEPING and futures is not None:
-            _unused[id(self)] = self
-            if len(_unused) > _MOST_KEPT:
-                del _unused[next(iter(_unused))]
+        for operation in operations:
+            if operation.finish is not None:
+                operation.tensors = [*operation.tensors, *result]
+        if kept_works.IS_NEEDED and futures is not None:
+            kept_works.keep(self, sum(tensor.numel() * tensor.element_size() for tensor in result))
 
     def __del__(self) -> None:
         for operation in self.operations:
@@ -59,13 +57,14 @@ class Work(dist.Work):
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """On a GPU it returns once the operation is queued, and later work on the current stream sees the result."""
-        if _unused and _unused.pop(id(self), None) is not None:
-            _last_used.append(self)
-        # To PyTorch a wait's timeout of zero means none.
-        limit = timeout or self.own_timeout
-        seconds = self._group.timeout if limit is None else limit.total_seconds()
+        if kept_works.IS_NEEDED:
+            kept_works.note_use(self)
+        # To PyTorch a timeout of zero means none.
+        seconds = (timeout or self.own_timeout or timedelta(0)).total_seconds()
+        if seconds:
+            allow_waits_of(seconds)
         for operation in self.operations:
-            self._group.wait(operation, seconds)
+            self._group.wait(operation, seconds or self._group.timeout, is_poll=bool(timeout))
         if self._profiling is not None:
             self._profiling.join()
         for operation in self.operations:
@@ -102,14 +101,15 @@ class Work(dist.Work):
     def get_future(self) -> Any:
         if self._future is not None:
             return self._future
-        if _unused and _unused.pop(id(self), None) is not None:
-            _last_used.append(self)
+        if kept_works.IS_NEEDED:
+            kept_works.note_use(self)
         future = torch.futures.Future(devices=[self.gpu] if self.gpu >= 0 else None)
         # C++ code sees an error only if a callback raises it.
         self._future = future.then(torch.futures.Future.value)
         # On a GPU a collective's future is complete once it is queued, as with NCCL, so callbacks run in the program's
         # order. A callback may itself wait for a future, which its own thread then could not complete.
-        is_prompt = (self.gpu >= 0 and self._futures is not None) or is_in_callback()
+        is_collective = self._futures is not None
+        is_prompt = (is_collective and (self.gpu >= 0 or self.completes_futures_at_once)) or is_in_callback()
         if is_prompt or all(operation.is_done() for operation in self.operations):
             self._complete(future, None)
         else:
@@ -135,15 +135,3 @@ class Work(dist.Work):
             except Exception as raised:  # noqa: BLE001
                 error = raised
             future.set_result(self._result) if error is None else future.set_exception(error)
-
-
-def let_ddp_keep_works() -> None:
-    """DDP's join hands a Work to C++, which keeps only its own half, for many steps. So it gets one in C++ alone."""
-    plain = dist.Reducer._set_forward_pass_work_handle
-
-    def set_handle(reducer: Any, work: Any, *arguments: Any) -> None:
-        if isinstance(work, Work):
-            work = torch._C._distributed_c10d._create_work_from_future(work.get_future())
-        plain(reducer, work, *arguments)
-
-    dist.Reducer._set_forward_pass_work_handle = set_handle
