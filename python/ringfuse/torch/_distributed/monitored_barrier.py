@@ -15,6 +15,7 @@ _TAG = -1  # Programs use none below zero.
 
 
 def _wait(operation: Operation, deadline: float) -> None:
+    operation.is_reported = True
     try:
         operation.wait(max(0, deadline - time.monotonic()))
         operation.raise_error()
@@ -49,6 +50,7 @@ def monitored_barrier(group: Group, seconds: float, names_all: bool) -> None:
         raise type(error)(f"{ranks} failed to pass monitoredBarrier in {seconds:g} s: {error}") from None
     finally:
         for arrival in arrivals.values():
+            arrival.is_reported = True
             arrival.drop()
     for member in arrivals:
         _wait(collectives.send(group, nothing, member, _TAG), deadline + 1)

@@ -13,7 +13,7 @@ Class = TypeVar("Class", bound=type)
 def untraced(cls: Class) -> Class:
     """Applies to the methods that PyTorch or a program may call."""
     for name, method in list(vars(cls).items()):
-        is_entry = not name.startswith("_") or name == "__del__" or any(hasattr(base, name) for base in cls.__bases__)
+        is_entry = not name.startswith("_") or any(hasattr(base, name) for base in cls.__bases__)
         if inspect.isfunction(method) and is_entry and name != "__init__":
             setattr(cls, name, torch._disable_dynamo(method))
     return cls
