@@ -178,6 +178,7 @@ class Engine final : private WaitReporter {
   bool advance();
 
   // These need `progress_mutex_`. A bool result says whether there was progress.
+  bool advance_locked();
   bool run_scheduled();
   bool negotiate(bool receives);
   bool start_next();

@@ -30,8 +30,15 @@ void Engine::submit(GroupOperationPtr operation, void* stream, bool wakes) {
     operation->finished = gpu->make_event();
     operation->ready->record_on_external(stream);
   }
+  const bool is_eager = operation->is_eager();
+  const bool sends = operation->signature.collective == Collective::send;
   groups_->submit(std::move(operation));
-  if (!wakes) return;
+  // Waking the thread would take longer than a small message does. Its sender does not wait for the receive.
+  if (!wakes || (is_eager && !sends)) return;
+  if (is_eager) {
+    std::unique_lock progress_lock(progress_mutex_, std::try_to_lock);
+    if (progress_lock) advance_locked();
+  }
   std::unique_lock state_lock(state_mutex_);
   wake_thread(state_lock);
 }

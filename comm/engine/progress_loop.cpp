@@ -111,6 +111,10 @@ void Engine::declare_stuck(const Name* awaited) {
 
 bool Engine::advance() {
   const std::scoped_lock progress_lock(progress_mutex_);
+  return advance_locked();
+}
+
+bool Engine::advance_locked() {
   if (has_failed_) return false;
   try {
     const bool groups_moved = groups_->poll();

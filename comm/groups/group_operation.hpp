@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <ringfuse/comm/algorithm.hpp>
 #include <ringfuse/comm/backends/backend.hpp>
 #include <ringfuse/comm/negotiation/signature.hpp>
 #include <ringfuse/core/device.hpp>
@@ -31,6 +32,9 @@ struct GroupOperation {
   bool is_transfer() const {
     return signature.collective == Collective::send || signature.collective == Collective::receive;
   }
+
+  /// Whether it is a transfer whose values travel with the sender's first message.
+  bool is_eager() const { return is_transfer() && !signature.on_gpu && signature.wire_bytes() <= small_message_bytes; }
 
   void end(const std::exception_ptr& failure) {
     error = failure;

@@ -3,7 +3,6 @@
 
 #include <fmt/format.h>
 
-#include <ringfuse/comm/algorithm.hpp>
 #include <ringfuse/comm/groups/transfer_matcher.hpp>
 
 namespace ringfuse::comm {
@@ -36,8 +35,7 @@ void TransferMatcher::submit(GroupOperationPtr operation) {
     return;
   }
   const std::int64_t bytes = signature.wire_bytes();
-  SendOffer offer{group.key, operation->serial, group.member, operation->tag, signature, false, {}};
-  offer.has_values = !signature.on_gpu && bytes <= small_message_bytes;
+  SendOffer offer{group.key, operation->serial, group.member, operation->tag, signature, operation->is_eager(), {}};
   if (offer.has_values && bytes > 0)
     offer.values.assign(static_cast<const char*>(operation->work.pieces[0].from), bytes);
   outgoing_.push_back(message_to(group.ranks[operation->peer], offer));

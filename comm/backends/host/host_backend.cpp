@@ -237,7 +237,9 @@ class HostBackend final : public Backend {
   Task all_to_all(const Work& work) {
     const Work::Blocks sent = by_position(work.sent_blocks());
     const Work::Blocks received = by_position(work.received_blocks());
-    co_await host::all_to_all(group_, sent, received);
+    Range node;
+    for (auto each = nodes_.begin(); node.end() <= group_.position(); ++each) node = {node.end(), std::ssize(*each)};
+    co_await host::all_to_all(group_, node, sent, received);
   }
 
   Transport& transport_;
