@@ -49,6 +49,12 @@ bool AttentionExecutor::try_fused(const Queue& queue, const AttentionGradient& w
     return false;
   }
   if (!load_library()) return false;
+  // Given our mask, cuDNN 9.19 builds a plan for the gradient on an H100, and computes wrong values with it.
+  if (work.upstream && attention.mask.rate > 0) {
+    if (path_.text.starts_with("fused"))
+      path_.text = "fused by " + library_->name() + ", but for the gradient with dropout";
+    return false;
+  }
 
   const std::int64_t tokens = attention.batch * attention.length;
   const Staged qkv(queue, attention.qkv, type, tokens * attention.qkv_width());

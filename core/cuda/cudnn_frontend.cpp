@@ -108,8 +108,6 @@ class AttentionPlans final : public Plans {
   void add_gradient() {
     frontend::graph::SDPA_backward_attributes options;
     options.set_deterministic_algorithm(true).set_causal_mask(attention_.is_causal).set_attn_scale(attention_.scale);
-    if (const float share = 1 - attention_.dropout_rate; attention_.dropout_rate > 0)
-      options.set_dropout(input(Role::kept), scalar(1 / share), scalar(share));
     const auto [grad_q, grad_k, grad_v] =
         graph_.sdpa_backward(input(Role::q), input(Role::k), input(Role::v), input(Role::out),
                              input(Role::out_gradient, Role::out), input(Role::log_sums), options);

@@ -29,7 +29,7 @@ struct AttentionGraph {
   bool is_gradient;
   bool is_causal;
   float scale;
-  float dropout_rate;  ///< If it is 0, there is no `kept`.
+  float dropout_rate;  ///< If it is 0, as it must be for a gradient, there is no `kept`.
   std::array<HeadLayout, kept + 1> layouts;
 };
 

@@ -29,7 +29,10 @@ Role laid_out_as(Role role) {
 class Problem {
  public:
   Problem(const AttentionGraph& graph, std::span<void* const> tensors)
-      : graph_(graph), tensors_(tensors.begin(), tensors.end()) {}
+      : graph_(graph), tensors_(tensors.begin(), tensors.end()) {
+    require(!graph.is_gradient || graph.dropout_rate == 0,
+            "cuDNN: the gradient of attention is wrong with a dropout mask");
+  }
 
   bool has(Role role) const {
     return role == Role::kept ? graph_.dropout_rate > 0 : role < Role::kept || graph_.is_gradient;
@@ -138,7 +141,6 @@ class Problem {
 
   void run_gradient(std::int64_t sample, std::int64_t head, Keys& keys) const {
     const Floats queries = load(Role::q, sample, head);
-    const Floats kept = load(Role::kept, sample, head);
     const Floats out = load(Role::out, sample, head);
     const Floats upstream = load(Role::out_gradient, sample, head);
     const Floats log_sums = load(Role::log_sums, sample, head);
@@ -147,10 +149,8 @@ class Problem {
       const float mean = dot(upstream, query, out, query);
       for (std::int64_t key = 0; key < seen_by(query); ++key) {
         const float weight = std::exp(graph_.scale * dot(queries, query, keys.keys, key) - log_sums[query]);
-        const float factor = kept[query * length() + key] / (1 - graph_.dropout_rate);
-        const float grad_score =
-            rounded(weight * (factor * dot(upstream, query, keys.values, key) - mean) * graph_.scale);
-        add_row(keys.grad_values, key, rounded(weight * factor), upstream, query);
+        const float grad_score = rounded(weight * (dot(upstream, query, keys.values, key) - mean) * graph_.scale);
+        add_row(keys.grad_values, key, rounded(weight), upstream, query);
         add_row(keys.grad_keys, key, grad_score, queries, query);
         add_row(grad_queries, query, grad_score, keys.keys, key);
       }

@@ -99,8 +99,9 @@ def test_every_graph_of_our_models_is_accepted(gpu, tmp_path):
 @pytest.mark.parametrize("gpu", GPUS)
 def test_attention_of_other_models_is_accepted(gpu, tmp_path):
     # Batch, length, heads, key heads, head size, causal and dropout.
-    sizes = ["64 197 12 4 64 0 0.1", "1 8192 32 8 128 1 0"]
+    sizes = ["64 197 12 4 64 0 0", "1 8192 32 8 128 1 0"]
     graphs = [f"attention: bf16 {gradient} {each}" for each in sizes for gradient in (0, 1)]
+    graphs.append("attention: bf16 0 64 197 12 4 64 0 0.1")
     assert refused(graphs, gpu, tmp_path) == {}
 
 
