@@ -39,11 +39,6 @@ struct Window {
   RINGFUSE_FORMULA std::int64_t places(std::int64_t side) const {
     return side + 2 * padding < size ? 0 : (side + 2 * padding - size) / stride + 1;
   }
-
-  /// The first output index whose window covers this position of the padded input.
-  RINGFUSE_FORMULA std::int64_t first_place_over(std::int64_t padded) const {
-    return padded < size ? 0 : (padded - size) / stride + 1;
-  }
 };
 
 }  // namespace ringfuse

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <cstdint>
 #include <type_traits>
 
@@ -67,6 +68,11 @@ __device__ Stored from_float(float value) {
   }
 }
 
+inline __device__ Packed<unsigned, 4> load_words(const char* start) {
+  const uint4 words = *reinterpret_cast<const uint4*>(start);
+  return {{words.x, words.y, words.z, words.w}};
+}
+
 }  // namespace detail
 
 template <int Width, class Stored>
@@ -97,6 +103,54 @@ __device__ Group<Width> load(Operand from, std::int64_t index) {
 template <int Width>
 __device__ Group<Width> load_or_zeros(Operand from, std::int64_t index) {
   return from.data != nullptr ? load<Width>(from, index) : filled_with<Width>(0);
+}
+
+/// A group of floats as it lies in memory. `load` waits for its values, to convert them. So a kernel that needs several
+/// groups fetches them all first, and they are in flight together.
+template <int Width>
+struct Fetched {
+  Group<Width> group;
+
+  __device__ Group<Width> as(DType /*type*/) const { return group; }
+};
+
+template <>
+struct Fetched<wide> {
+  using Half = detail::Packed<unsigned, 4>;
+
+  Half halves[2];  ///< The second is used only by fp32.
+
+  __device__ Group<wide> as(DType type) const {
+    const unsigned* const words = halves[0].values;
+    Group<wide> group;
+    if (type == DType::fp16) {
+      for (int lane = 0; lane < wide; ++lane)
+        group[lane] = __half2float(__ushort_as_half(static_cast<unsigned short>(words[lane / 2] >> (lane % 2 * 16))));
+      return group;
+    }
+    for (int lane = 0; lane < wide; ++lane) {
+      const unsigned upper_half = lane % 2 == 0 ? words[lane / 2] << 16U : words[lane / 2] & 0xFFFF0000U;
+      const unsigned bits = type == DType::fp32 ? halves[lane / 4].values[lane % 4] : upper_half;
+      memcpy(&group[lane], &bits, sizeof bits);
+    }
+    return group;
+  }
+};
+
+/// `from` must have a floating type. Gives zeros if it is absent, or unless `is_wanted`.
+template <int Width>
+__device__ Fetched<Width> fetch(Operand from, std::int64_t index, bool is_wanted = true) {
+  Fetched<Width> fetched{};
+  if (!is_wanted || from.data == nullptr) return fetched;
+  if constexpr (Width == wide) {
+    const bool is_fp32 = from.type == DType::fp32;
+    const char* const start = static_cast<const char*>(from.data) + index * (is_fp32 ? 4 : 2);
+    fetched.halves[0] = detail::load_words(start);
+    if (is_fp32) fetched.halves[1] = detail::load_words(start + 16);
+  } else {
+    fetched.group = load<Width>(from, index);
+  }
+  return fetched;
 }
 
 /// For kernels with one block per row: calls `visit(column)` on this thread's groups.

@@ -12,26 +12,23 @@ __device__ void apply_relu_mask(Group<Width>& gradient, const Group<Width>& out)
   for (int lane = 0; lane < Width; ++lane) gradient[lane] = ReluGradient()(gradient[lane], out[lane]);
 }
 
-template <int Width>
-__device__ Group<Width> load_relu_bits(const std::uint8_t* bits, std::int64_t index) {
-  const unsigned byte = bits[index / 8] >> (index % 8);
-  Group<Width> group;
-  for (int lane = 0; lane < Width; ++lane) group[lane] = (byte >> lane & 1U) != 0 ? 1.0F : 0.0F;
-  return group;
-}
-
 struct MomentTerms {
   kernels::ColumnMoments moments;
 
   template <int Width>
-  __device__ void add(std::int64_t row, std::int64_t column, Group<Width>& sums, Group<Width>& squares) const {
+  __device__ void add(const ThreadRows& rows, std::int64_t column, Group<Width>& sums, Group<Width>& squares) const {
+    if (rows.first >= rows.end) return;
     const Group<Width> firsts = load<Width>(moments.in, column);
-    const Group<Width> x = load<Width>(moments.in, row * moments.columns + column);
-    for (int lane = 0; lane < Width; ++lane) {
-      const float gap = x[lane] - firsts[lane];
-      sums[lane] += gap;
-      squares[lane] += gap * gap;
-    }
+    rows.for_each<8>([&](std::int64_t row,
+                         bool is_real) { return fetch<Width>(moments.in, row * moments.columns + column, is_real); },
+                     [&](const Fetched<Width>& fetched, std::int64_t /*row*/) {
+                       const Group<Width> x = fetched.as(moments.in.type);
+                       for (int lane = 0; lane < Width; ++lane) {
+                         const float gap = x[lane] - firsts[lane];
+                         sums[lane] += gap;
+                         squares[lane] += gap * gap;
+                       }
+                     });
   }
 
   __device__ void finalize(std::int64_t column, double sum, double squares) const {
@@ -43,24 +40,65 @@ struct GradientTerms {
   kernels::BatchNormSums sums;
 
   template <int Width>
-  __device__ void add(std::int64_t row, std::int64_t column, Group<Width>& totals, Group<Width>& moments) const {
+  struct Row {
+    Fetched<Width> x;
+    Fetched<Width> upstream;
+    Fetched<Width> second_upstream;
+    unsigned relu_bits;
+  };
+
+  template <int Width>
+  __device__ void add(const ThreadRows& rows, std::int64_t column, Group<Width>& totals, Group<Width>& moments) const {
+    const Group<Width> means = load<Width>(sums.forward.stats.means, column);
+    const auto add_row = [&](const Group<Width>& gradient, const Group<Width>& x) {
+      for (int lane = 0; lane < Width; ++lane) {
+        totals[lane] += gradient[lane];
+        moments[lane] += gradient[lane] * (x[lane] - means[lane]);
+      }
+    };
+    if (sums.masked.data != nullptr) return for_masked_rows<Width>(rows, column, add_row);
+    for_plain_rows<Width>(rows, column, add_row);
+  }
+
+  template <int Width, class Add>
+  __device__ void for_plain_rows(const ThreadRows& rows, std::int64_t column, const Add& add_row) const {
     const BatchNorm& norm = sums.forward;
-    const std::int64_t index = row * norm.columns + column;
-    const Group<Width> x = load<Width>(norm.in, index);
-    const Group<Width> means = load<Width>(norm.stats.means, column);
-    Group<Width> gradient = load<Width>(sums.upstream, index);
-    if (sums.masked.data != nullptr) {
-      gradient += load_or_zeros<Width>(sums.second_upstream, index);
-      apply_relu_mask(gradient, norm.relu_bits != nullptr ? load_relu_bits<Width>(norm.relu_bits, index)
-                                                          : load<Width>(norm.out, index));
-      store(sums.masked, index, gradient);
-    } else if (norm.relu) {
-      apply_relu_mask(gradient, normalized(norm.stats, x, column));
-    }
-    for (int lane = 0; lane < Width; ++lane) {
-      totals[lane] += gradient[lane];
-      moments[lane] += gradient[lane] * (x[lane] - means[lane]);
-    }
+    const ChannelGroup<Width> channels(norm.stats, column);
+    rows.for_each<3>(
+        [&](std::int64_t row, bool is_real) {
+          const std::int64_t index = row * norm.columns + column;
+          return Row<Width>{fetch<Width>(norm.in, index, is_real), fetch<Width>(sums.upstream, index, is_real), {}, 0};
+        },
+        [&](const Row<Width>& fetched, std::int64_t /*row*/) {
+          const Group<Width> x = fetched.x.as(norm.in.type);
+          Group<Width> gradient = fetched.upstream.as(sums.upstream.type);
+          if (norm.relu) apply_relu_mask(gradient, channels.normalized(x));
+          add_row(gradient, x);
+        });
+  }
+
+  /// After a residual's ReLU. It also writes the gradient that the mask lets through.
+  template <int Width, class Add>
+  __device__ void for_masked_rows(const ThreadRows& rows, std::int64_t column, const Add& add_row) const {
+    const BatchNorm& norm = sums.forward;
+    rows.for_each<3>(
+        [&](std::int64_t row, bool is_real) {
+          const std::int64_t index = row * norm.columns + column;
+          return Row<Width>{fetch<Width>(norm.in, index, is_real), fetch<Width>(sums.upstream, index, is_real),
+                            fetch<Width>(sums.second_upstream, index, is_real),
+                            is_real && norm.relu_bits != nullptr ? norm.relu_bits[index / 8] : 0U};
+        },
+        [&](const Row<Width>& fetched, std::int64_t row) {
+          const std::int64_t index = row * norm.columns + column;
+          Group<Width> gradient = fetched.upstream.as(sums.upstream.type);
+          gradient += fetched.second_upstream.as(sums.second_upstream.type);
+          Group<Width> out;
+          for (int lane = 0; lane < Width; ++lane)
+            out[lane] = (fetched.relu_bits >> (index % 8 + lane) & 1U) != 0 ? 1.0F : 0.0F;
+          apply_relu_mask(gradient, norm.relu_bits != nullptr ? out : load<Width>(norm.out, index));
+          store(sums.masked, index, gradient);
+          add_row(gradient, fetched.x.as(norm.in.type));
+        });
   }
 
   __device__ void finalize(std::int64_t column, double sum, double moment) const { sums.finalize(column, sum, moment); }
@@ -71,8 +109,10 @@ __global__ void batch_norm_kernel(BatchNorm norm) {
   for (std::int64_t index = thread_in_grid() * Width; index < norm.rows * norm.columns;
        index += threads_in_grid() * Width) {
     const std::int64_t column = index % norm.columns;
-    Group<Width> y = normalized(norm.stats, load<Width>(norm.in, index), column);
-    const Group<Width> residual = load_or_zeros<Width>(norm.residual, index);
+    const Fetched<Width> in = fetch<Width>(norm.in, index);
+    const Fetched<Width> addend = fetch<Width>(norm.residual, index);
+    Group<Width> y = normalized(norm.stats, in.as(norm.in.type), column);
+    const Group<Width> residual = addend.as(norm.residual.type);
     y += norm.residual_stats.means != nullptr ? normalized(norm.residual_stats, residual, column) : residual;
     unsigned bits = 0;
     for (int lane = 0; lane < Width; ++lane) {

@@ -40,9 +40,12 @@ Gpu describe(int index) {
     const bool starts_group = byte == 0 || (byte % 2 == 0 && byte >= 4 && byte <= 10);
     uuid += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(properties.uuid.bytes[byte]));
   }
-  return {properties.name, uuid, 10 * properties.major + properties.minor,
+  return {properties.name,
+          uuid,
+          10 * properties.major + properties.minor,
           static_cast<std::int64_t>(properties.totalGlobalMem),
-          fmt::format("{:04x}:{:02x}:{:02x}", properties.pciDomainID, properties.pciBusID, properties.pciDeviceID)};
+          fmt::format("{:04x}:{:02x}:{:02x}", properties.pciDomainID, properties.pciBusID, properties.pciDeviceID),
+          properties.multiProcessorCount};
 }
 
 std::vector<Gpu> list_gpus() {

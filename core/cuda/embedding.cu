@@ -26,26 +26,40 @@ __global__ void embedding_kernel(kernels::Embedding embedding) {
   }
 }
 
-/// A thread scans one band of the tokens, and adds one group of columns for the ids that have its remainder modulo
-/// `remainders`. Each band has a table of its own, so no two threads write one value.
+/// A warp scans one band of the tokens, and adds up to 32 groups of columns for the ids that have its remainder modulo
+/// `remainders`, in the tokens' order. Each band has a table of its own, so no two threads write one value.
 template <int Width>
 __global__ void embedding_gradient_kernel(kernels::EmbeddingGradient gradient, std::int64_t bands,
-                                          std::int64_t remainders) {
+                                          std::int64_t remainders, std::int64_t stripes) {
+  constexpr int chunk = warp_size * 32;
   const Lookup& lookup = gradient.lookup;
-  const std::int64_t groups = lookup.width / Width;
-  for (std::int64_t job = thread_in_grid(); job < bands * remainders * groups; job += threads_in_grid()) {
-    const std::int64_t column = job % groups * Width;
-    const std::int64_t remainder = job / groups % remainders;
-    const std::int64_t band = job / groups / remainders;
+  const int thread = static_cast<int>(threadIdx.x);
+  for (std::int64_t job = blockIdx.x; job < bands * remainders * stripes; job += gridDim.x) {
+    const std::int64_t column = (job % stripes * warp_size + thread) * Width;
+    const std::int64_t remainder = job / stripes % remainders;
+    const std::int64_t band = job / stripes / remainders;
     float* table = gradient.table_gradient + band * lookup.vocabulary * lookup.width;
     const std::int64_t end = (band + 1) * lookup.tokens / bands;
-    for (std::int64_t token = band * lookup.tokens / bands; token < end; ++token) {
-      if ((lookup.ids[token] & (remainders - 1)) != remainder || !lookup.has_row(token)) continue;
-      const std::int64_t index = lookup.ids[token] * lookup.width + column;
-      const Group<Width> upstream = load<Width>(gradient.upstream, token * lookup.width + column);
-      Group<Width> sum = load<Width>(table, index);
-      for (int lane = 0; lane < Width; ++lane) sum[lane] += upstream[lane];
-      store(table, index, sum);
+    for (std::int64_t start = band * lookup.tokens / bands; start < end; start += chunk) {
+      unsigned matches = 0;  // A bit for each of this thread's tokens of the chunk.
+      RINGFUSE_UNROLL
+      for (unsigned bit = 0; bit < 32; ++bit) {
+        const std::int64_t token = start + bit * warp_size + thread;
+        const std::int64_t id = token < end ? lookup.ids[token] : -1;
+        matches |= (id >= 0 && id < lookup.vocabulary && (id & (remainders - 1)) == remainder ? 1U : 0U) << bit;
+      }
+      const auto own_next = [&] {
+        return matches != 0 ? (__ffs(static_cast<int>(matches)) - 1) * warp_size + thread : chunk;
+      };
+      for (int next = reduce_block(own_next(), Minimum()); next < chunk; next = reduce_block(own_next(), Minimum())) {
+        if (next % warp_size == thread) matches &= matches - 1;
+        if (column >= lookup.width) continue;
+        const std::int64_t index = lookup.ids[start + next] * lookup.width + column;
+        const Fetched<Width> upstream = fetch<Width>(gradient.upstream, (start + next) * lookup.width + column);
+        Group<Width> sum = load<Width>(table, index);
+        sum += upstream.as(gradient.upstream.type);
+        store(table, index, sum);
+      }
     }
   }
 }
@@ -55,8 +69,9 @@ void launch_gradient(const Queue& queue, const kernels::EmbeddingGradient& gradi
   const auto remainders = static_cast<std::int64_t>(
       std::bit_floor<std::uint64_t>(std::min<std::int64_t>({lookup.vocabulary, lookup.tokens / bands / 8 + 1, 1024})));
   with_widest_group(lookup.width, {gradient.upstream.data, gradient.table_gradient}, [&](auto width) {
-    launch_threads(queue, bands * remainders * (lookup.width / width),
-                   embedding_gradient_kernel<decltype(width)::value>, gradient, bands, remainders);
+    const std::int64_t stripes = divide_up(lookup.width / width, warp_size);
+    launch(queue, bands * remainders * stripes, warp_size, embedding_gradient_kernel<decltype(width)::value>, gradient,
+           bands, remainders, stripes);
   });
 }
 

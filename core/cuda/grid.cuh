@@ -10,6 +10,12 @@
 // Launching, and what the threads of a block do together. Grids and blocks have one dimension. Kernels keep to what the
 // tests' emulator runs: no PTX, no CUB, no dynamic shared memory.
 
+#ifdef __CUDACC__
+#define RINGFUSE_UNROLL _Pragma("unroll")
+#else
+#define RINGFUSE_UNROLL
+#endif
+
 namespace ringfuse::cuda {
 
 constexpr int warp_size = 32;

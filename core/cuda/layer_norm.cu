@@ -20,8 +20,9 @@ __global__ void layer_norm_kernel(LayerNorm norm) {
     const std::int64_t start = row * norm.columns;
     if (norm.addend.data != nullptr) {
       for_thread_columns<Width>(norm.columns, [&](std::int64_t column) {
-        Group<Width> both = load<Width>(norm.in, start + column);
-        both += load<Width>(norm.addend, start + column);
+        const Fetched<Width> addend = fetch<Width>(norm.addend, start + column);
+        Group<Width> both = fetch<Width>(norm.in, start + column).as(norm.in.type);
+        both += addend.as(norm.addend.type);
         store(norm.sum, start + column, both);
       });
     }
@@ -58,17 +59,20 @@ __device__ Group<Width> load_normal(const LayerNormGradient& gradient, std::int6
                    gradient.scale(row));
 }
 
-/// A row's terms of the weight's and the bias's gradients.
+/// The rows' terms of the weight's and the bias's gradients.
 struct ParameterTerms {
   LayerNormGradient gradient;
 
   template <int Width>
-  __device__ void add(std::int64_t row, std::int64_t column, Group<Width>& grad_weight, Group<Width>& grad_bias) const {
-    const Group<Width> upstream = load<Width>(gradient.upstream, row * gradient.forward.columns + column);
-    const Group<Width> normal = load_normal<Width>(gradient, row, column);
-    for (int lane = 0; lane < Width; ++lane) {
-      grad_weight[lane] += upstream[lane] * normal[lane];
-      grad_bias[lane] += upstream[lane];
+  __device__ void add(const ThreadRows& rows, std::int64_t column, Group<Width>& grad_weight,
+                      Group<Width>& grad_bias) const {
+    for (std::int64_t row = rows.first; row < rows.end; row += rows.step) {
+      const Group<Width> upstream = load<Width>(gradient.upstream, row * gradient.forward.columns + column);
+      const Group<Width> normal = load_normal<Width>(gradient, row, column);
+      for (int lane = 0; lane < Width; ++lane) {
+        grad_weight[lane] += upstream[lane] * normal[lane];
+        grad_bias[lane] += upstream[lane];
+      }
     }
   }
 
@@ -113,23 +117,54 @@ __device__ void write_input_gradient(const LayerNormGradient& gradient, std::int
   });
 }
 
-/// A job is a band of rows. With `partial`, the block has a thread for each group of columns, and that adds up the
-/// band's terms for the parameters on the way.
 template <int Width>
-__global__ void layer_norm_gradient_kernel(LayerNormGradient gradient, std::int64_t bands, float* partial) {
-  const std::int64_t columns = gradient.forward.columns;
+__global__ void long_rows_gradient_kernel(LayerNormGradient gradient) {
+  for (std::int64_t row = blockIdx.x; row < gradient.forward.rows; row += gridDim.x)
+    write_input_gradient<Width>(gradient, row);
+}
+
+/// A job is a band of rows. The block has a thread for each group of columns, which reads its values once, and adds up
+/// the band's terms for the parameters on the way.
+template <int Width>
+__global__ void __launch_bounds__(2 * block_size, 2)
+    layer_norm_gradient_kernel(LayerNormGradient gradient, std::int64_t bands, float* partial) {
+  const LayerNorm& norm = gradient.forward;
   const std::int64_t column = threadIdx.x * Width;
-  const bool adds_terms = partial != nullptr && column < columns;
+  const bool has_columns = column < norm.columns;
+  const Group<Width> weight = has_columns ? load<Width>(norm.weight, column) : filled_with<Width>(0);
   for (std::int64_t band = blockIdx.x; band < bands; band += gridDim.x) {
     Group<Width> grad_weight = filled_with<Width>(0);
     Group<Width> grad_bias = grad_weight;
-    for (std::int64_t row = band; row < gradient.forward.rows; row += bands) {
-      write_input_gradient<Width>(gradient, row);
-      if (adds_terms) ParameterTerms{gradient}.add(row, column, grad_weight, grad_bias);
+    for (std::int64_t row = band; row < norm.rows; row += bands) {
+      const std::int64_t index = row * norm.columns + column;
+      const Fetched<Width> upstream = fetch<Width>(gradient.upstream, index, has_columns);
+      const Fetched<Width> source = fetch<Width>(gradient.source(), index, has_columns);
+      const Fetched<Width> addend = fetch<Width>(gradient.addend, index, has_columns);
+      const float inverse_deviation = norm.inverse_deviations[row];
+      const Group<Width> normal =
+          normal_of(source.as(gradient.source().type), gradient.centre(row), gradient.scale(row));
+      Group<Width> weighted = upstream.as(gradient.upstream.type);
+      float mean = 0;
+      float slope = 0;
+      for (int lane = 0; lane < Width; ++lane) {
+        grad_weight[lane] += weighted[lane] * normal[lane];
+        grad_bias[lane] += weighted[lane];
+        weighted[lane] *= weight[lane];
+        mean += weighted[lane];
+        slope += weighted[lane] * normal[lane];
+      }
+      mean = norm.is_rms ? 0 : reduce_block(mean, Plus()) / static_cast<float>(norm.columns);
+      slope = reduce_block(slope, Plus()) / static_cast<float>(norm.columns);
+      if (!has_columns) continue;
+      Group<Width> sum = addend.as(gradient.addend.type);
+      for (int lane = 0; lane < Width; ++lane)
+        sum[lane] += LayerNormGradient::formula(weighted[lane], normal[lane], mean, slope, inverse_deviation);
+      store(gradient.in_gradient, index, sum);
+      if (gradient.rounded_in_gradient.data != nullptr) store(gradient.rounded_in_gradient, index, sum);
     }
-    if (!adds_terms) continue;
-    store(partial, 2 * band * columns + column, grad_weight);
-    store(partial, (2 * band + 1) * columns + column, grad_bias);
+    if (!has_columns) continue;
+    store(partial, 2 * band * norm.columns + column, grad_weight);
+    store(partial, (2 * band + 1) * norm.columns + column, grad_bias);
   }
 }
 
@@ -148,19 +183,21 @@ void execute(const Queue& queue, const LayerNorm& norm) {
 void execute(const Queue& queue, const LayerNormGradient& gradient) {
   const LayerNorm& norm = gradient.forward;
   const auto run = [&](auto width) {
-    const auto kernel = layer_norm_gradient_kernel<decltype(width)::value>;
     const std::int64_t groups = norm.columns / width;
     if (groups > 2 * block_size || norm.rows == 0) {
-      launch(queue, norm.rows, block_size, kernel, gradient, norm.rows, nullptr);
+      launch(queue, norm.rows, block_size, long_rows_gradient_kernel<decltype(width)::value>, gradient);
       return sum_column_pairs(queue, ParameterTerms{gradient}, norm.rows, norm.columns,
                               {gradient.source().data, gradient.upstream.data});
     }
-    const std::int64_t bands = std::min<std::int64_t>(divide_up(norm.rows, 4), 1024);  // Enough for a large GPU.
+    // As many blocks as fit on the GPU at once, with the registers that the kernel's bounds allow.
+    const auto threads = static_cast<int>(round_up(groups, warp_size));
+    const std::int64_t bands = std::min<std::int64_t>(divide_up(norm.rows, 4),
+                                                      std::int64_t{queue.multiprocessors} * (4 * block_size / threads));
     const std::shared_ptr<void> memory = queue.scratch.allocate(2 * bands * norm.columns * size_of(DType::fp32));
     auto* partial = static_cast<float*>(memory.get());
-    launch(queue, bands, static_cast<int>(round_up(groups, warp_size)), kernel, gradient, bands, partial);
-    launch(queue, norm.columns, warp_size, finalize_columns_kernel<ParameterTerms>, ParameterTerms{gradient},
-           norm.columns, bands, partial);
+    launch(queue, bands, threads, layer_norm_gradient_kernel<decltype(width)::value>, gradient, bands, partial);
+    launch(queue, norm.columns, bands > 4 * warp_size ? 4 * warp_size : warp_size,
+           finalize_columns_kernel<ParameterTerms>, ParameterTerms{gradient}, norm.columns, bands, partial);
   };
   with_widest_group(norm.columns,
                     {gradient.source().data, norm.weight, gradient.upstream.data, gradient.addend.data,

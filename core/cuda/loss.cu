@@ -1,4 +1,6 @@
+#include <cfloat>
 #include <cmath>
+#include <type_traits>
 
 #include <ringfuse/core/cuda/access.cuh>
 #include <ringfuse/core/cuda/grid.cuh>
@@ -28,52 +30,76 @@ struct LogitRow {
     visit(last, column);
   }
 
-  __device__ float largest() const {
-    float own = -INFINITY;
-    for_thread_groups([&](const Group<Width>& logits, int /*column*/) {
-      for (int lane = 0; lane < Width; ++lane) own = fmaxf(own, logits[lane]);
-    });
-    return -reduce_block(-own, Minimum());
+  /// For 16-bit logits, a base of two is exact enough, and takes half the instructions.
+  __device__ static float exponential(float x) {
+    return std::is_same_v<Stored, float> ? expf(x) : exp2f(x * 1.44269504F);
   }
 
+  struct Summary {
+    float largest;
+    float sum;  ///< Of the exponentials, relative to the largest.
+    int prediction;
+  };
+
+  /// Takes one pass, in which each thread rescales its sum when it meets a larger logit.
+  __device__ Summary summarize() const {
+    Summary own{-FLT_MAX, 0, classes};
+    for_thread_groups([&](const Group<Width>& logits, int column) {
+      float largest = logits[0];
+      for (int lane = 1; lane < Width; ++lane) largest = fmaxf(largest, logits[lane]);
+      if (largest > own.largest) {
+        own.sum *= exponential(own.largest - largest);
+        own.largest = largest;
+        for (int lane = Width - 1; lane >= 0; --lane)
+          own.prediction = logits[lane] == largest ? column + lane : own.prediction;
+      }
+      for (int lane = 0; lane < Width; ++lane) own.sum += exponential(logits[lane] - own.largest);
+    });
+    const float largest = -reduce_block(-own.largest, Minimum());
+    return {largest, reduce_block(own.sum * exponential(own.largest - largest), Plus()),
+            reduce_block(own.largest == largest ? own.prediction : classes, Minimum())};
+  }
+
+  __device__ float sum_of_gaps(float largest) const {
+    float gaps = 0;
+    for_thread_groups([&](const Group<Width>& logits, int column) {
+      for (int lane = 0; lane < Width; ++lane) gaps += column + lane < classes ? largest - logits[lane] : 0.0F;
+    });
+    return reduce_block(gaps, Plus());
+  }
+
+  /// Goes backwards, so that it starts with what is most likely still in the cache.
   __device__ void replace_by_gradient(int label, float log_sum, float smoothing, float scale) const {
     const float label_target = kernels::target_of(true, smoothing, classes);
     const float other_target = kernels::target_of(false, smoothing, classes);
-    for (int column = static_cast<int>(threadIdx.x) * Width; column < size;
-         column += static_cast<int>(blockDim.x) * Width) {
+    for (int column = size - (static_cast<int>(threadIdx.x) + 1) * Width; column >= 0;
+         column -= static_cast<int>(blockDim.x) * Width) {
       Group<Width> group = load<Width>(values, column);
-      for (int lane = 0; lane < Width; ++lane) {
-        const float target = column + lane == label ? label_target : other_target;
-        group[lane] = column + lane < classes ? kernels::logit_gradient(group[lane], log_sum, target, scale) : 0.0F;
+      if (column + Width <= classes && (label < column || label >= column + Width)) {
+        for (int lane = 0; lane < Width; ++lane)
+          group[lane] = (exponential(group[lane] - log_sum) - other_target) * scale;
+      } else {
+        for (int lane = 0; lane < Width; ++lane) {
+          const float target = column + lane == label ? label_target : other_target;
+          group[lane] = column + lane < classes ? (exponential(group[lane] - log_sum) - target) * scale : 0.0F;
+        }
       }
       store(values, column, group);
     }
   }
 };
 
-/// One block per row. It reads the row up to three times; the later reads come from cache.
+/// One block per row. It reads the row twice, or three times with smoothing; the later reads come from cache.
 template <int Width, class Stored>
-__global__ void cross_entropy_kernel(CrossEntropy loss) {
+__global__ void __launch_bounds__(4 * block_size) cross_entropy_kernel(CrossEntropy loss) {
   for (std::int64_t row = blockIdx.x; row < loss.rows; row += gridDim.x) {
     const LogitRow<Width, Stored> logits{static_cast<Stored*>(loss.logits.data) + row * loss.row_size(),
                                          static_cast<int>(loss.classes), static_cast<int>(loss.row_size())};
     // Read before the reductions, whose barriers keep other threads from overwriting it first.
     const float label_logit = loss.has_label(row) ? load<1>(logits.values, loss.labels[row])[0] : NAN;
-    const float largest = logits.largest();
-
-    float sum = 0;
-    float gaps = 0;
-    int prediction = logits.classes;
-    logits.for_thread_groups([&](const Group<Width>& group, int column) {
-      for (int lane = 0; lane < Width; ++lane) {
-        sum += expf(group[lane] - largest);
-        if (loss.smoothing > 0 && column + lane < logits.classes) gaps += largest - group[lane];
-        if (group[lane] == largest && column + lane < prediction) prediction = column + lane;
-      }
-    });
-    const float log_sum = logf(reduce_block(sum, Plus()));
-    if (loss.smoothing > 0) gaps = reduce_block(gaps, Plus());
-    prediction = reduce_block(prediction, Minimum());
+    const auto [largest, sum, prediction] = logits.summarize();
+    const float log_sum = logf(sum);
+    const float gaps = loss.smoothing > 0 ? logits.sum_of_gaps(largest) : 0;
     if (threadIdx.x == 0) loss.finalize(row, largest, log_sum, gaps, label_logit, prediction);
     if (loss.gradient_scale != 0)
       logits.replace_by_gradient(loss.labels[row], largest + log_sum, loss.smoothing, loss.gradient_scale);
@@ -102,7 +128,9 @@ void execute(const Queue& queue, const CrossEntropy& loss) {
     constexpr int lanes = decltype(width)::value;
     // Large blocks keep few rows in flight, so that those stay in cache.
     const std::int64_t groups = loss.row_size() / lanes;
-    const int threads = groups >= 8 * block_size ? 2 * block_size : threads_for_row(groups);
+    const int threads = groups >= 16 * block_size  ? 4 * block_size
+                        : groups >= 8 * block_size ? 2 * block_size
+                                                   : threads_for_row(groups);
     const DType type = loss.logits.type;
     launch(queue, loss.rows, threads,
            type == DType::fp16   ? cross_entropy_kernel<lanes, __half>

@@ -7,14 +7,13 @@ using kernels::ColumnSum;
 
 /// Each job writes its columns of its band's row of the output.
 template <int Width>
-__global__ void column_sum_kernel(ColumnSum sum, ColumnJobs jobs) {
+__global__ void __launch_bounds__(block_size, 4) column_sum_kernel(ColumnSum sum, ColumnJobs jobs) {
   for (std::int64_t job = blockIdx.x; job < jobs.count(); job += gridDim.x) {
     const std::int64_t column = jobs.column_group(job) * Width;
     Group<Width> total = filled_with<Width>(0);
-    for (std::int64_t row = jobs.first_row(job); row < sum.rows && column < sum.columns; row += jobs.row_step()) {
-      const Group<Width> group = load<Width>(sum.in, row * sum.columns + column);
-      for (int lane = 0; lane < Width; ++lane) total[lane] += group[lane];
-    }
+    ThreadRows{jobs.first_row(job), column < sum.columns ? sum.rows : 0, jobs.row_step()}.for_each<4>(
+        [&](std::int64_t row, bool is_real) { return fetch<Width>(sum.in, row * sum.columns + column, is_real); },
+        [&](const Fetched<Width>& fetched, std::int64_t /*row*/) { total += fetched.as(sum.in.type); });
     reduce_thread_rows(jobs, total);
     if (!jobs.is_first_thread_row() || column >= sum.columns) continue;
     for (int lane = 0; lane < Width; ++lane) total[lane] *= sum.factor;
@@ -24,7 +23,7 @@ __global__ void column_sum_kernel(ColumnSum sum, ColumnJobs jobs) {
 
 void launch_column_sum(const Queue& queue, const ColumnSum& sum, bool may_split) {
   with_widest_group(sum.columns, {sum.in.data, sum.out.data}, [&](auto width) {
-    const ColumnJobs jobs(sum.rows, sum.columns, width, may_split);
+    const ColumnJobs jobs(sum.rows, sum.columns, width, may_split, std::int64_t{4} * queue.multiprocessors);
     const auto kernel = column_sum_kernel<decltype(width)::value>;
     if (jobs.bands == 1) return launch(queue, jobs.count(), block_size, kernel, sum, jobs);
 

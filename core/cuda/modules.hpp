@@ -21,6 +21,7 @@ struct Gpu {
   int capability = 0;  ///< As in 80 for sm_80.
   std::int64_t memory = 0;
   std::string bus_id;  ///< The MIG slices of one GPU have UUIDs of their own, but share this.
+  int multiprocessors = 1;
 };
 
 /// The runtime and our own kernels: all that communication needs.

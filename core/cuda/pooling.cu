@@ -13,12 +13,13 @@ namespace {
 using kernels::MaxPool;
 using kernels::MaxPoolGradient;
 
+template <class Index>
 struct Coordinates {
-  std::int64_t image;
-  std::int64_t z;
-  std::int64_t y;
-  std::int64_t x;
-  std::int64_t channel;
+  Index image;
+  Index z;
+  Index y;
+  Index x;
+  Index channel;
 };
 
 /// The sizes of a sample of the input or of the output.
@@ -28,17 +29,19 @@ struct Extent {
   std::int64_t width;
   std::int64_t channels;
 
-  __device__ Coordinates coordinates_of(std::int64_t index) const {
-    const std::int64_t pixel = index / channels;
-    const std::int64_t row = pixel / width;
-    const std::int64_t plane = row / height;
-    const std::int64_t image = depth == 1 ? plane : plane / depth;
-    return {image, plane - image * depth, row % height, pixel % width, index % channels};
+  template <class Index>
+  __device__ Coordinates<Index> coordinates_of(Index index) const {
+    const Index pixel = index / Index(channels);
+    const Index row = pixel / Index(width);
+    const Index plane = row / Index(height);
+    const Index image = depth == 1 ? plane : plane / Index(depth);
+    return {image, plane - image * Index(depth), row % Index(height), pixel % Index(width), index % Index(channels)};
   }
 
   /// The index of another pixel in the same image and channel.
-  __device__ std::int64_t index_of(const Coordinates& at, std::int64_t z, std::int64_t y, std::int64_t x) const {
-    return (((at.image * depth + z) * height + y) * width + x) * channels + at.channel;
+  template <class Index>
+  __device__ Index index_of(const Coordinates<Index>& at, Index z, Index y, Index x) const {
+    return (((at.image * Index(depth) + z) * Index(height) + y) * Index(width) + x) * Index(channels) + at.channel;
   }
 };
 
@@ -57,18 +60,19 @@ struct Extents {
   std::int64_t count;  ///< Of the values written.
 };
 
-__device__ float choice_of(const kernels::WindowGeometry& images, std::int64_t z, std::int64_t y, std::int64_t x) {
-  return static_cast<float>(static_cast<int>((z * images.height.size + y) * images.width.size + x));
+template <class Index>
+__device__ float choice_of(const kernels::WindowGeometry& images, Index z, Index y, Index x) {
+  return static_cast<float>(static_cast<int>((z * Index(images.height.size) + y) * Index(images.width.size) + x));
 }
 
-template <int Width>
+template <int Width, class Index>
 __global__ void pool_kernel(MaxPool pool, Extents all) {
   const kernels::WindowGeometry& images = pool.images;
   for (std::int64_t index = thread_in_grid() * Width; index < all.count; index += threads_in_grid() * Width) {
-    const Coordinates at = all.to.coordinates_of(index);
+    const Coordinates<Index> at = all.to.coordinates_of(static_cast<Index>(index));
     Group<Width> best = filled_with<Width>(pool.relu ? 0.0F : -INFINITY);
     Group<Width> choice = filled_with<Width>(static_cast<float>(images.taps()));
-    const auto take = [&](std::int64_t source, float tap) {
+    const auto take = [&](Index source, float tap) {
       Group<Width> group = load<Width>(pool.input, source);
       if (pool.stats.means != nullptr) group = normalized(pool.stats, group, at.channel);
       for (int lane = 0; lane < Width; ++lane) {
@@ -77,9 +81,9 @@ __global__ void pool_kernel(MaxPool pool, Extents all) {
         choice[lane] = tap;
       }
     };
-    images.depth.for_each_position(at.z, [&](std::int64_t z, std::int64_t z_tap) {
-      images.height.for_each_position(at.y, [&](std::int64_t y, std::int64_t y_tap) {
-        images.width.for_each_position(at.x, [&](std::int64_t x, std::int64_t x_tap) {
+    images.depth.for_each_position(at.z, [&](Index z, Index z_tap) {
+      images.height.for_each_position(at.y, [&](Index y, Index y_tap) {
+        images.width.for_each_position(at.x, [&](Index x, Index x_tap) {
           take(all.from.index_of(at, z, y, x), choice_of(images, z_tap, y_tap, x_tap));
         });
       });
@@ -94,20 +98,21 @@ __global__ void pool_kernel(MaxPool pool, Extents all) {
 }
 
 /// Gathers from the windows that cover the pixel, so no two threads write one value.
-template <int Width>
+template <int Width, class Index>
 __global__ void unpool_kernel(MaxPoolGradient pool, Extents all) {
   const kernels::WindowGeometry& images = pool.images;
   for (std::int64_t index = thread_in_grid() * Width; index < all.count; index += threads_in_grid() * Width) {
-    const Coordinates at = all.to.coordinates_of(index);
+    const Coordinates<Index> at = all.to.coordinates_of(static_cast<Index>(index));
     Group<Width> sum = filled_with<Width>(0);
-    const auto add = [&](std::int64_t source, float tap) {
-      const Group<Width> upstream = load<Width>(pool.output_gradient, source);
+    const auto add = [&](Index source, float tap) {
+      const Fetched<Width> fetched = fetch<Width>(pool.output_gradient, source);
       const Group<Width> choice = load<Width>(pool.choice, source);
+      const Group<Width> upstream = fetched.as(pool.output_gradient.type);
       for (int lane = 0; lane < Width; ++lane) sum[lane] += choice[lane] == tap ? upstream[lane] : 0.0F;
     };
-    images.depth.for_each_place(at.z, [&](std::int64_t z, std::int64_t z_tap) {
-      images.height.for_each_place(at.y, [&](std::int64_t y, std::int64_t y_tap) {
-        images.width.for_each_place(at.x, [&](std::int64_t x, std::int64_t x_tap) {
+    images.depth.for_each_place(at.z, [&](Index z, Index z_tap) {
+      images.height.for_each_place(at.y, [&](Index y, Index y_tap) {
+        images.width.for_each_place(at.x, [&](Index x, Index x_tap) {
           add(all.from.index_of(at, z, y, x), choice_of(images, z_tap, y_tap, x_tap));
         });
       });
@@ -116,12 +121,21 @@ __global__ void unpool_kernel(MaxPoolGradient pool, Extents all) {
   }
 }
 
+/// Max pooling spends most of its time on indices, and 32-bit ones take far fewer instructions.
+bool fits_32_bits(const kernels::WindowGeometry& images) {
+  const auto is_short = [](const kernels::WindowAxis& axis) {
+    return axis.span() + axis.padding + axis.stride < 1 << 20;
+  };
+  return images.batch * std::max(images.in_pixels(), images.out_pixels()) * images.channels < 1 << 30 &&
+         is_short(images.depth) && is_short(images.height) && is_short(images.width);
+}
+
 /// Sums each row apart, which keeps the rounding error of a large window small.
 template <int Width>
 __global__ void resample_kernel(kernels::Resample resample, Extents all) {
   const bool is_gradient = resample.is_gradient;
   for (std::int64_t index = thread_in_grid() * Width; index < all.count; index += threads_in_grid() * Width) {
-    const Coordinates at = all.to.coordinates_of(index);
+    const Coordinates<std::int64_t> at = all.to.coordinates_of(index);
     Group<Width> sum = filled_with<Width>(0);
     resample.images.depth.for_each_source(at.z, is_gradient, [&](std::int64_t z, float z_weight) {
       resample.images.height.for_each_source(at.y, is_gradient, [&](std::int64_t y, float y_weight) {
@@ -167,16 +181,25 @@ __global__ void mean_unpool_kernel(kernels::MeanPool pool) {
 
 void execute(const Queue& queue, const MaxPool& pool) {
   const Extents all(pool.images, /*is_gradient=*/false);
-  with_widest_group(
-      pool.images.channels, {pool.input.data, pool.output.data, pool.choice.data, pool.stats.means, pool.stats.biases},
-      [&](auto width) { launch_threads(queue, all.count / width, pool_kernel<decltype(width)::value>, pool, all); });
+  with_widest_group(pool.images.channels,
+                    {pool.input.data, pool.output.data, pool.choice.data, pool.stats.means, pool.stats.biases},
+                    [&](auto width) {
+                      launch_threads(queue, all.count / width,
+                                     fits_32_bits(pool.images) ? pool_kernel<decltype(width)::value, int>
+                                                               : pool_kernel<decltype(width)::value, std::int64_t>,
+                                     pool, all);
+                    });
 }
 
 void execute(const Queue& queue, const MaxPoolGradient& pool) {
   const Extents all(pool.images, /*is_gradient=*/true);
-  with_widest_group(
-      pool.images.channels, {pool.output_gradient.data, pool.input_gradient.data, pool.choice.data},
-      [&](auto width) { launch_threads(queue, all.count / width, unpool_kernel<decltype(width)::value>, pool, all); });
+  with_widest_group(pool.images.channels, {pool.output_gradient.data, pool.input_gradient.data, pool.choice.data},
+                    [&](auto width) {
+                      launch_threads(queue, all.count / width,
+                                     fits_32_bits(pool.images) ? unpool_kernel<decltype(width)::value, int>
+                                                               : unpool_kernel<decltype(width)::value, std::int64_t>,
+                                     pool, all);
+                    });
 }
 
 void execute(const Queue& queue, const kernels::Resample& resample) {

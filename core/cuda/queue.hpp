@@ -10,6 +10,7 @@ namespace ringfuse::cuda {
 struct Queue {
   cudaStream_t stream;
   MemoryPool& scratch;
+  int multiprocessors = 1;
 };
 
 }  // namespace ringfuse::cuda

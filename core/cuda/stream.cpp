@@ -95,7 +95,10 @@ class CudaEvent final : public Event {
 class CudaStream final : public Stream {
  public:
   CudaStream(int gpu, const Gpu& properties, Priority priority, MemoryPool* other)
-      : gpu_(gpu), pool_(device_memory(gpu)), launcher_(make_launcher(*this, properties)) {
+      : gpu_(gpu),
+        multiprocessors_(properties.multiprocessors),
+        pool_(device_memory(gpu)),
+        launcher_(make_launcher(*this, properties)) {
     if (other != nullptr) pool_.share_source_with(*other);
     select(gpu);
     int least = 0;
@@ -112,7 +115,7 @@ class CudaStream final : public Stream {
     cudaStreamDestroy(stream_);
   }
 
-  void launch(const kernels::Kernel& kernel) override { launcher_->launch({bound(), pool_}, kernel); }
+  void launch(const kernels::Kernel& kernel) override { launcher_->launch({bound(), pool_, multiprocessors_}, kernel); }
   double flops() const override { return launcher_->flops(); }
   AttentionPath attention_path() const override { return launcher_->attention_path(); }
   bool allow_tf32() override { return launcher_->allow_tf32(); }
@@ -157,6 +160,7 @@ class CudaStream final : public Stream {
   }
 
   int gpu_;
+  int multiprocessors_;
   cudaStream_t stream_ = nullptr;
   MemoryPool pool_;
   std::unique_ptr<Launcher> launcher_;

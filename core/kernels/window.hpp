@@ -46,22 +46,23 @@ struct WindowAxis {
   }
 
   /// Calls `visit(position, tap)` for each tap of a place's window that is not in the padding.
-  template <class Visit>
-  RINGFUSE_FORMULA void for_each_position(std::int64_t place, const Visit& visit) const {
-    for (std::int64_t tap = 0, position = place * stride - padding; tap < size; ++tap, position += dilation) {
-      if (position >= 0 && position < length) visit(position, tap);
+  template <class Index, class Visit>
+  RINGFUSE_FORMULA void for_each_position(Index place, const Visit& visit) const {
+    for (Index tap = 0, position = place * Index(stride) - Index(padding); tap < Index(size);
+         ++tap, position += Index(dilation)) {
+      if (position >= 0 && position < Index(length)) visit(position, tap);
     }
   }
 
   /// Calls `visit(place, tap)` for each window that has a tap at this position.
-  template <class Visit>
-  RINGFUSE_FORMULA void for_each_place(std::int64_t position, const Visit& visit) const {
-    const std::int64_t padded = position + padding;
-    for (std::int64_t place = Window{span(), stride}.first_place_over(padded);
-         place < places && place * stride <= padded; ++place) {
-      const std::int64_t offset = padded - place * stride;
-      const std::int64_t tap = dilation == 1 ? offset : offset / dilation;
-      if (tap * dilation == offset) visit(place, tap);
+  template <class Index, class Visit>
+  RINGFUSE_FORMULA void for_each_place(Index position, const Visit& visit) const {
+    const Index padded = position + Index(padding);
+    const Index first = padded < Index(span()) ? 0 : (padded - Index(span())) / Index(stride) + 1;
+    for (Index place = first; place < Index(places) && place * Index(stride) <= padded; ++place) {
+      const Index offset = padded - place * Index(stride);
+      const Index tap = dilation == 1 ? offset : offset / Index(dilation);
+      if (tap * Index(dilation) == offset) visit(place, tap);
     }
   }
 };

@@ -19,6 +19,8 @@
 #undef __device__
 #undef __global__
 #undef __shared__
+#undef __launch_bounds__
+#define __launch_bounds__(...)
 #define __device__
 #define __global__
 #define __shared__ static  // One block runs at a time.
@@ -29,6 +31,7 @@ extern dim3 blockDim;
 extern dim3 gridDim;
 
 void __syncthreads();
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
 
 namespace emulator {
 

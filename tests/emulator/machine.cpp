@@ -112,6 +112,7 @@ cudaError_t cudaGetDeviceCount(int* count) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   *properties = {.name = "Emulated GPU"};
+  properties->multiProcessorCount = 132;
   properties->uuid.bytes[15] = static_cast<char>(emulator::visible_gpus().at(device));
   properties->pciBusID = has_fault("mig") ? 0 : emulator::visible_gpus().at(device);
   properties->major = has_fault("sm_70") || has_fault("sm_75") ? 7 : 9;

@@ -76,7 +76,8 @@ inline std::int64_t bytes_of(const Embedding& each) {
   return lookup.width * (std::min(lookup.tokens, lookup.vocabulary) * sizes({each.table}) +
                          each.length * sizes({each.positions}) + lookup.tokens * sizes({each.out}));
 }
-inline std::int64_t bytes_of(const EmbeddingGradient& each, std::int64_t bands, std::int64_t /*remainders*/) {
+inline std::int64_t bytes_of(const EmbeddingGradient& each, std::int64_t bands, std::int64_t /*remainders*/,
+                             std::int64_t /*stripes*/) {
   const Lookup& lookup = each.lookup;
   return lookup.width *
          (lookup.tokens * sizes({each.upstream}) + 8 * std::min(lookup.tokens, bands * lookup.vocabulary));
@@ -85,7 +86,7 @@ inline std::int64_t bytes_of(const EmbeddingGradient& each, std::int64_t bands, 
 inline std::int64_t bytes_of(const LayerNorm& norm) {
   return norm.rows * (8 + norm.columns * sizes({norm.in, norm.addend, norm.sum, norm.normal, norm.out}));
 }
-inline std::int64_t bytes_of(const LayerNormGradient& each, std::int64_t bands, const float* partial) {
+inline std::int64_t bytes_of(const LayerNormGradient& each, std::int64_t bands = 0, const float* partial = nullptr) {
   const LayerNorm& norm = each.forward;
   const std::int64_t size =
       sizes({each.source(), each.upstream, each.addend, each.in_gradient, each.rounded_in_gradient});
