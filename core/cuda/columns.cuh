@@ -19,7 +19,9 @@ struct ColumnJobs {
   ColumnJobs(std::int64_t rows, std::int64_t columns, int width, bool may_split, std::int64_t blocks = 512) {
     while (across < columns / width && across * width < 64) across *= 2;
     stripes = divide_up(columns / width, across);
-    if (may_split) bands = std::clamp<std::int64_t>(rows / (16 * block_size / across), 1, std::max<std::int64_t>(1, blocks / stripes));
+    if (may_split)
+      bands =
+          std::clamp<std::int64_t>(rows / (16 * block_size / across), 1, std::max<std::int64_t>(1, blocks / stripes));
   }
 
   __host__ __device__ std::int64_t count() const { return stripes * bands; }
@@ -73,15 +75,15 @@ __device__ void reduce_thread_rows(const ColumnJobs& jobs, Group<Width>& total) 
   }
 }
 
-// Two sums for each column. `terms.add(rows, column, first, second)` adds a thread's terms of one group of columns, and `terms.finalize(column,
-// first, second)` gets the totals, in fp64.
+// Two sums for each column. `terms.add(rows, column, first, second)` adds a thread's terms of one group of columns, and
+// `terms.finalize(column, first, second)` gets the totals, in fp64.
 
 /// Its threads have many registers, and there are just as many blocks as fit on the GPU at once.
 constexpr int band_blocks_per_multiprocessor = 2;
 
 template <int Width, class Terms>
-__global__ void __launch_bounds__(block_size, band_blocks_per_multiprocessor) band_sums_kernel(Terms terms, std::int64_t rows, std::int64_t columns, ColumnJobs jobs,
-                                 float* partial) {
+__global__ void __launch_bounds__(block_size, band_blocks_per_multiprocessor)
+    band_sums_kernel(Terms terms, std::int64_t rows, std::int64_t columns, ColumnJobs jobs, float* partial) {
   for (std::int64_t job = blockIdx.x; job < jobs.count(); job += gridDim.x) {
     const std::int64_t column = jobs.column_group(job) * Width;
     Group<Width> first = filled_with<Width>(0);
@@ -118,7 +120,8 @@ void sum_column_pairs(const Queue& queue, const Terms& terms, std::int64_t rows,
                       std::initializer_list<const void*> addresses) {
   if (columns == 0) return;
   with_widest_group(columns, addresses, [&](auto width) {
-    const ColumnJobs jobs(rows, columns, width, /*may_split=*/true, std::int64_t{band_blocks_per_multiprocessor} * queue.multiprocessors);
+    const ColumnJobs jobs(rows, columns, width, /*may_split=*/true,
+                          std::int64_t{band_blocks_per_multiprocessor} * queue.multiprocessors);
     const std::shared_ptr<void> memory = queue.scratch.allocate(2 * jobs.bands * columns * size_of(DType::fp32));
     auto* partial = static_cast<float*>(memory.get());
     launch(queue, jobs.count(), block_size, band_sums_kernel<decltype(width)::value, Terms>, terms, rows, columns, jobs,

@@ -14,7 +14,8 @@ struct ChannelGroup {
         biases(load<Width>(stats.biases, column)) {}
 
   __device__ Group<Width> normalized(Group<Width> x) const {
-    for (int lane = 0; lane < Width; ++lane) x[lane] = kernels::normalize(x[lane], means[lane], scales[lane], biases[lane]);
+    for (int lane = 0; lane < Width; ++lane)
+      x[lane] = kernels::normalize(x[lane], means[lane], scales[lane], biases[lane]);
     return x;
   }
 
