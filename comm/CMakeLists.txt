@@ -43,9 +43,19 @@ ringfuse_add_library(comm
   negotiation/sequencer.cpp
   negotiation/signature.cpp
   negotiation/submission_table.cpp
+  profile/core_wait.cpp
+  profile/json_text.cpp
+  profile/measurement.cpp
   profile/step_clock.cpp
   profile/timeline.cpp
   profile/trace_file.cpp
+  profile/transfer_log.cpp
+  recording/core_meter.cpp
+  recording/job_timeline.cpp
+  recording/link_probe.cpp
+  recording/step_profiler.cpp
+  recording/step_recorder.cpp
+  recording/study_run.cpp
   watchdog/io_counters.cpp
   watchdog/io_monitor.cpp
   watchdog/stall_detector.cpp
@@ -56,7 +66,7 @@ target_link_libraries(ringfuse_comm PUBLIC ringfuse::core PRIVATE MPI::MPI_CXX r
 # The C interface lives in other programs' processes, so it shows only its own names and links to as little as it can.
 ringfuse_add_shared_library(ringfuse_c NAME c FILE ringfuse-c SOVERSION 1 COMPONENT runtime EXPORTS c/exports.map
   SOURCES c/errors.cpp c/buffers.cpp c/engine_calls.cpp c/context.cpp c/group_requests.cpp c/request_calls.cpp
-  c/tracer.cpp)
+  c/step_calls.cpp c/step_tracker.cpp c/tracer.cpp)
 target_link_libraries(ringfuse_c PRIVATE ringfuse::comm fmt::fmt)
 target_include_directories(ringfuse_c INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include/comm>)
 ringfuse_install_headers(ringfuse.h)

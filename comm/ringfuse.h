@@ -261,6 +261,46 @@ int ringfuse_source(const ringfuse_request* request);
  * returns RINGFUSE_TIMED_OUT with their names in the message. */
 ringfuse_status ringfuse_wait_for(ringfuse_request* request, void* stream, double seconds);
 
+/* Steps. They give `ringfuse scale` and a trace the step-time breakdown, and do nothing otherwise. The engine sees the
+ * waits of the thread that ends the steps, and counts them as communication. */
+
+enum {
+  RINGFUSE_INPUT = 0,
+  RINGFUSE_FORWARD = 1,
+  RINGFUSE_BACKWARD = 2,
+  RINGFUSE_COMMUNICATION = 3, /* A wait for all collectives in flight, which the program makes by other means. */
+  RINGFUSE_OPTIMIZER = 4,
+  RINGFUSE_CHECKPOINT = 5,
+  RINGFUSE_OTHER = 6
+};
+
+/* Whether `ringfuse scale` has started this process. */
+int ringfuse_is_in_study(const ringfuse_engine* engine);
+
+/* Ends a step in which this rank took `samples`, and starts the next in `next_phase`. `stream` is the one that computes
+ * on GPU number `gpu`, which is -1 for the host. All ranks must take the same number of steps.
+ * In a study, this ends the job one step after the last measured one. */
+ringfuse_status ringfuse_end_step(ringfuse_engine* engine, int64_t samples, int next_phase, int gpu, void* stream);
+ringfuse_status ringfuse_enter_phase(ringfuse_engine* engine, int phase);
+
+/* In a study: how many steps of the warm-up have not ended, or -1 once the measured steps have. */
+int ringfuse_warmup_steps_left(const ringfuse_engine* engine);
+
+/* For a study's report. Set `size` to the struct's sizeof. In every other field, zero means unknown. */
+typedef struct {
+  size_t size;
+  const char* model;
+  const char* libraries;
+  const char* precision;
+  int64_t parameters;
+  double flops_per_sample; /* This and the next two are this rank's. A step without samples counts as one. */
+  int64_t peak_gpu_bytes;
+  int threads;
+} ringfuse_job;
+
+/* The latest call counts. */
+ringfuse_status ringfuse_describe_job(ringfuse_engine* engine, const ringfuse_job* job);
+
 /* Gradient buckets */
 
 /* Set `size` to the struct's sizeof. In every other field, zero selects the default. */

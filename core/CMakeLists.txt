@@ -1,5 +1,6 @@
 # The sources that comm and the GPU modules use too, and all that an engine-only build has. They need no library but fmt.
 set(plain_sources
+  machine.cpp
   module_loader.cpp
   memory_pool.cpp
   shape.cpp
@@ -9,6 +10,7 @@ set(plain_sources
   cpu/convert.cpp
   cpu/fp16_mean.cpp
   cpu/host_memory_device.cpp
+  cpu/processor.cpp
   io/file.cpp
   io/folder.cpp
   io/log_file.cpp
@@ -17,7 +19,6 @@ set(plain_sources
 set(training_sources
   autocast.cpp
   autograd.cpp
-  machine.cpp
   meta_device.cpp
   parameter.cpp
   recomputation.cpp

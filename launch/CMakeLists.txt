@@ -56,7 +56,6 @@ ringfuse_add_library(launch
   output/throughput.cpp
   profile/job_description.cpp
   profile/measurement.cpp
-  profile/step_profiler.cpp
   profile/step_times.cpp
   profile/timeline_file.cpp
   setup/attention_heads.cpp
@@ -127,17 +126,27 @@ ringfuse_add_library(launch
   tools/report/run_page.cpp
   tools/report/run_summary.cpp
   tools/report/stored_run.cpp
+  tools/report/stored_timeline.cpp
   tools/report/study_page.cpp
+  tools/report/study_plots.cpp
+  tools/report/study_tables.cpp
+  tools/report/table_files.cpp
   tools/report/target_sections.cpp
+  tools/report/timeline_page.cpp
   tools/scale.cpp
   tools/study/analysis.cpp
   tools/study/bottleneck.cpp
+  tools/study/link_model.cpp
+  tools/study/placeholders.cpp
   tools/study/plan.cpp
   tools/study/point_log.cpp
   tools/study/prediction.cpp
   tools/study/process.cpp
+  tools/study/report_flags.cpp
   tools/study/request.cpp
   tools/study/results.cpp
+  tools/study/run_failure.cpp
+  tools/study/sample_counts.cpp
   tools/study/series.cpp
   tools/study/slurm.cpp
   tools/study/study.cpp

@@ -10,6 +10,7 @@
 #include <ringfuse/comm/backends/mpi/launcher_mismatch.hpp>
 #include <ringfuse/comm/backends/mpi/session.hpp>
 #include <ringfuse/comm/backends/nccl/module.hpp>
+#include <ringfuse/comm/recording/study_run.hpp>
 #include <ringfuse/comm/watchdog/storage_watch.hpp>
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/cuda/modules.hpp>
@@ -59,7 +60,8 @@ std::string gpu_modules() {
 /// The answer to --help or --version; empty if neither was asked for. These need no MPI, so they work on any login
 /// node.
 std::string help_or_version(const std::vector<std::string>& arguments, const Registry& registry) {
-  const auto has = [&](std::string_view word) { return std::ranges::find(arguments, word) != arguments.end(); };
+  const auto end = std::ranges::find(arguments, "--");  // What follows is the command of a study.
+  const auto has = [&](std::string_view word) { return std::find(arguments.begin(), end, word) != end; };
   if (has("--version")) {
     return fmt::format("ringfuse {}\nCPU: {}, {}\nGPU modules: {}\nMPI: {}", version(), name_of(cpu::best_simd()),
                        cpu::onednn_version(), gpu_modules(), comm::mpi::library_version());
@@ -106,7 +108,9 @@ struct Invocation {
     }
   }
 
-  bool saves_checkpoints() const { return command == Command::train && !flags.run.checkpoint.is_off; }
+  bool saves_checkpoints() const {
+    return command == Command::train && !flags.run.checkpoint.is_off && !comm::StudyRun::from_environment();
+  }
 
   comm::mpi::SessionOptions session_options() const {
     comm::mpi::SessionOptions session{.blocks_in_mpi = flags.run.comm.algorithm == comm::Algorithm::mpi,
@@ -126,7 +130,8 @@ struct Invocation {
 ExitStatus dispatch(comm::World& world, Command command, const ParsedFlags& flags) {
   switch (command) {
     case Command::train:
-      return train(world, flags.run);
+      // A study must neither resume the run in --out, nor save to it.
+      return comm::StudyRun::from_environment() ? bench_train(world, flags.run, flags.bench) : train(world, flags.run);
     case Command::eval:
       return eval(world, flags.run);
     case Command::predict:

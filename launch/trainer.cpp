@@ -27,9 +27,9 @@ HostArray inputs_of(std::span<const Value> inputs, const SampleForm& form) {
 }
 
 template <class Value, class Target>
-void step_on(launch::ProgramRun& run, std::span<const Value> inputs, std::span<const Target> targets) {
+void step_on(launch::ProgramSession& session, std::span<const Value> inputs, std::span<const Target> targets) {
   const auto describe = [&]() -> launch::HostSamples {
-    const SampleForm& form = run.form();
+    const SampleForm& form = session.run().form();
     const HostArray array = inputs_of(inputs, form);
     const std::int64_t count = array.samples();
     const Shape shape = !form.output.empty() ? form.output : Shape{form.classes > 0 ? 1 : form.targets};
@@ -40,7 +40,7 @@ void step_on(launch::ProgramRun& run, std::span<const Value> inputs, std::span<c
         "{} samples come with {} {}. Give {} for each", count, targets.size(), are_labels ? "labels" : "targets",
         form.classes > 0 ? "an int32 label" : fmt::format("{} targets", element_count(shape))));
   };
-  serve_program([&] { run.step(describe); });
+  serve_program([&] { session.step(describe); });
 }
 
 template <class Value>
@@ -78,20 +78,18 @@ Trainer::Trainer(Communicator communicator, const SampleForm& form, const std::v
 
 Trainer::~Trainer() = default;
 
-void Trainer::step(std::span<const float> inputs, std::span<const float> targets) {
-  step_on(state_->run(), inputs, targets);
-}
+void Trainer::step(std::span<const float> inputs, std::span<const float> targets) { step_on(*state_, inputs, targets); }
 
 void Trainer::step(std::span<const float> inputs, std::span<const std::int32_t> labels) {
-  step_on(state_->run(), inputs, labels);
+  step_on(*state_, inputs, labels);
 }
 
 void Trainer::step_in_fp64(std::span<const double> inputs, std::span<const double> targets) {
-  step_on(state_->run(), inputs, targets);
+  step_on(*state_, inputs, targets);
 }
 
 void Trainer::step_in_fp64(std::span<const double> inputs, std::span<const std::int32_t> labels) {
-  step_on(state_->run(), inputs, labels);
+  step_on(*state_, inputs, labels);
 }
 
 std::int64_t Trainer::steps() const { return state_->run().steps(); }

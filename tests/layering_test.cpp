@@ -44,7 +44,7 @@ const std::map<std::string, std::vector<std::string>>& order_within() {
       {"core/data/", {"", "discovery/", "formats/", "datasets/"}},
       {"comm/",
        {"", "negotiation/", "watchdog/", "profile/", "backends/", "backends/host/", "backends/mpi/", "backends/nccl/",
-        "backends/set_backends", "groups/", "engine/", "buckets/", "c/"}},
+        "backends/set_backends", "groups/", "engine/", "buckets/", "recording/", "c/"}},
       {"launch/",
        {"program.hpp", "config/", "cli/", "checkpoint/", "output/", "setup/", "profile/", "train/", "tools/bench/",
         "tools/doctor/", "tools/study/", "tools/report/", "tools/", ""}}};

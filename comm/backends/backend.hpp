@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <span>
 #include <string>
 #include <vector>
@@ -54,6 +55,12 @@ struct Work {
     std::int64_t sum = 0;
     for (const Piece& piece : pieces) sum += piece.count;
     return sum;
+  }
+
+  /// The size of the whole array on the wire, which for an all-gather is its output.
+  std::int64_t whole_wire_bytes() const {
+    const std::int64_t gathered = std::accumulate(receive_counts.begin(), receive_counts.end(), std::int64_t{0});
+    return (collective == Collective::all_gather ? gathered : count()) * size_of(arithmetic.wire);
   }
 
  private:

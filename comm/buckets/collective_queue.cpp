@@ -37,6 +37,7 @@ std::int64_t CollectiveQueue::start(Work work, const Tensor& input, const Tensor
     engine_->timeline().begin_wait();
     input.stream().record(*bucket.ready);
   }
+  if (engine_->clock().logs_transfers()) engine_->log_transfer(bucket);
   engine_->mark_buckets_ready(1, /*wakes=*/false);
   return started_++;
 }
@@ -73,6 +74,7 @@ std::int32_t CollectiveQueue::wait_for_max(std::int64_t number) {
   const Tensor value = slot(number).values;
   if (engine_ == nullptr) return latest_own_;
   const Phase phase = engine_->clock().enter(Phase::exchange);
+  engine_->clock().note_needed(&slot(number));
   engine_->wait_for_buckets(number + 1);
   engine_->clock().enter(phase);
   return *value.data<std::int32_t>();
@@ -82,6 +84,7 @@ void CollectiveQueue::wait(std::int64_t number) {
   if (number < waited_) return;
   if (engine_ != nullptr) {
     const Phase phase = engine_->clock().enter(Phase::exchange);
+    for (std::int64_t each = waited_; each <= number; ++each) engine_->clock().note_needed(&slot(each));
     engine_->wait_for_buckets(number + 1);
     std::int64_t on_device = number;
     while (on_device >= waited_ && slot(on_device).is_on_host) --on_device;

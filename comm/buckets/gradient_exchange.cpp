@@ -93,12 +93,14 @@ void GradientExchange::launch(std::size_t end, bool ends_step) {
     // Record the event before the launch: a wait on an event that is not recorded yet returns at once.
     if (is_registered_) {
       engine_.timeline().begin_wait();
+      if (engine_.clock().logs_transfers()) engine_.log_transfer(bucket);
       gradients_.stream().record(*bucket.ready);
     } else {
       named_handles_.push_back(all_reduce(engine_, fmt::format("{} (plan {})", bucket.description, serial_),
                                           bucket.values, {.wire = bucket.work.arithmetic.wire, .travels_alone = true}));
     }
   }
+  if (ends_step) engine_.clock().note_needed(nullptr);
   if (is_registered_ && ends_step) engine_.finish_buckets(end - begin);
   if (is_registered_ && !ends_step) engine_.mark_buckets_ready(end - begin);
 }

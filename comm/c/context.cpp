@@ -66,8 +66,10 @@ Context::Context(const ringfuse_options& options)
     settings.fallback.mpi_setting = "RINGFUSE_TRANSPORT=mpi (in C, RINGFUSE_GPU_MPI)";
     if (options.gpu_transport == RINGFUSE_GPU_AUTO) settings.fallback.warn = warn;
     if (options.fusion_bytes != 0) settings.fusion_bytes = options.fusion_bytes;
-    engine_.emplace(world, host_, settings);
+    steps_ = std::make_unique<StepTracker>(engine_.emplace(world, host_, settings),
+                                           settings.gpu_transport != GpuTransport::mpi);
   } catch (const JobError&) {
+    engine_.reset();
     session_->finish();
     throw;
   }
@@ -117,14 +119,17 @@ Device& Context::device(int gpu) {
 void Context::trace(const std::string& path, bool marks_cycles) {
   const std::scoped_lock lock(setup_mutex_);
   tracer_.reset();
-  if (!path.empty()) tracer_.emplace(*engine_, TraceFile(path, "the timeline", warn), allows_gpu_, marks_cycles);
+  if (!path.empty() && !steps_->is_in_study())
+    tracer_.emplace(*engine_, TraceFile(path, "the timeline", warn), allows_gpu_, marks_cycles);
 }
 
 void Context::close() {
   engine_->leave();
+  steps_->close();
   barrier(*engine_);
   trace("");
   const std::scoped_lock lock(close_mutex_);
+  steps_.reset();
   engine_.reset();
   session_->finish();
 }

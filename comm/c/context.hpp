@@ -8,6 +8,7 @@
 #include <string>
 
 #include <ringfuse/comm/backends/mpi/session.hpp>
+#include <ringfuse/comm/c/step_tracker.hpp>
 #include <ringfuse/comm/c/tracer.hpp>
 #include <ringfuse/comm/engine/engine.hpp>
 #include <ringfuse/comm/ringfuse.h>
@@ -23,10 +24,13 @@ class Context {
   mpi::Session& session() const { return *session_; }
   Engine& engine() { return *engine_; }
 
+  /// Null once the engine is closed.
+  StepTracker* steps() const { return steps_.get(); }
+
   /// Takes CUDA's number of a GPU, or -1 for the host. Opens the GPU on first use.
   Device& device(int gpu);
 
-  /// Stops any running trace, and starts a new one unless the path is empty.
+  /// Stops any running trace, and starts a new one unless the path is empty. A study traces by itself.
   void trace(const std::string& path, bool marks_cycles = false);
 
   /// A waiting thread holds this lock, so that `close` on another thread does not destroy the engine meanwhile.
@@ -48,6 +52,7 @@ class Context {
   std::shared_mutex close_mutex_;
   std::optional<Engine> engine_;
   std::optional<Tracer> tracer_;
+  std::unique_ptr<StepTracker> steps_;
 };
 
 }  // namespace ringfuse::comm::c

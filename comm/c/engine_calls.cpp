@@ -146,6 +146,7 @@ ringfuse_status ringfuse_trace(ringfuse_engine* engine, const char* path, int ma
 ringfuse_status ringfuse_barrier(ringfuse_engine* engine, int set) {
   return c::catch_errors([&] {
     const auto open = c::required(engine, "engine").keep_open();
+    const c::StepTracker::Wait waiting(engine->steps(), nullptr, /*is_done=*/false);
     barrier(engine->engine(), {set});
   });
 }

@@ -54,6 +54,8 @@ const Tensor& result_of(ringfuse_request* request) {
 void wait_for_group(const ringfuse_request& request, void* stream, double seconds) {
   const GroupOperation& operation = *request.of_group;
   const auto open = request.context->keep_open();
+  const StepTracker::Wait waiting(seconds > 0 ? request.context->steps() : nullptr, &operation, operation.has_ended,
+                                  operation.signature.on_gpu ? std::optional(stream) : std::nullopt);
   if (request.context->is_open()) request.context->engine().wait(operation, std::chrono::duration<double>(seconds));
   if (operation.error) std::rethrow_exception(operation.error);
   if (operation.finished) operation.finished->make_external_wait(stream);
@@ -128,6 +130,8 @@ ringfuse_status ringfuse_wait(ringfuse_request* request, void* stream) {
     if (!c::required(request, "request").named)
       return c::wait_for_group(*request, stream, std::numeric_limits<double>::infinity());
     const auto open = request->context->keep_open();
+    const c::StepTracker::Wait waiting(request->context->steps(), request->named->key(), request->named->done(),
+                                       stream);
     request->named->wait().stream().make_external_wait(stream);
     if (request->context->is_open()) request->context->engine().check();
   });

@@ -84,11 +84,20 @@ class OperationBuilder {
       engine_.gpu()->compute_stream().record(*operation_->ready);
     }
     operation_->submitted = engine_.timeline().now(nullptr);
+    if (engine_.clock().logs_transfers()) log_transfer();
     engine_.submit(operation_);
     return {engine_, std::move(operation_)};
   }
 
  private:
+  void log_transfer() const {
+    const Signature& signature = operation_->signature;
+    std::int64_t bytes = 0;
+    for (const Tensor& input : operation_->inputs) bytes += input.size() * size_of(signature.arithmetic.wire);
+    if (signature.collective == Collective::all_gather) bytes *= std::ssize(members_);
+    engine_.log_transfer(operation_.get(), signature.collective, bytes, members_);
+  }
+
   static bool has_same_type_and_device(const Tensor& a, const Tensor& b) {
     return a.type() == b.type() && &a.device() == &b.device();
   }

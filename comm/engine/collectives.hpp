@@ -29,6 +29,9 @@ class Handle {
   /// After the wait for an all-gather or an all-to-all: how many rows came from each member.
   const std::vector<std::int64_t>& received_rows() const { return operation_->received_rows; }
 
+  /// For `StepClock::note_needed`.
+  const void* key() const { return operation_.get(); }
+
  private:
   Engine* engine_;
   std::shared_ptr<Operation> operation_;

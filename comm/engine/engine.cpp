@@ -93,7 +93,17 @@ void Engine::attach(Device& gpu) {
   dispatcher_->attach(gpu);
   groups_->attach(gpu);
   timeline_.move_to(gpu);
+  clock_.move_to(gpu);
   gpu_ = &gpu;
+}
+
+void Engine::log_transfer(const void* key, Collective collective, std::int64_t bytes, std::span<const int> members) {
+  clock_.note_submitted(key, {std::string(name_of(collective)), bytes, std::ssize(members),
+                              std::ssize(world_.topology().group_by_node(members))});
+}
+
+void Engine::log_transfer(const ScheduledBucket& bucket) {
+  log_transfer(&bucket, bucket.work.collective, bucket.work.whole_wire_bytes(), members_of({}));
 }
 
 ProcessSet Engine::add_process_set(std::vector<int> ranks) {

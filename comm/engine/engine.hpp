@@ -103,9 +103,13 @@ class Engine final : private WaitReporter {
   /// The backend for the device's tensors, such as "shared memory" or "NCCL 2.28.9 (any algorithm)".
   const std::string& description() const { return description_; }
 
-  /// Both do nothing until they are started. The clock belongs to the training thread.
+  /// Both do nothing until they are started.
   StepClock& clock() { return clock_; }
   Timeline& timeline() { return timeline_; }
+
+  /// Adds a submission to the clock's log of transfers. Call it only while the clock keeps that log.
+  void log_transfer(const void* key, Collective collective, std::int64_t bytes, std::span<const int> members);
+  void log_transfer(const ScheduledBucket& bucket);
 
   /// The peak GPU memory of the engine's own buffers. Call it while nothing is in flight.
   std::int64_t peak_device_bytes() const { return dispatcher_->peak_device_bytes(); }

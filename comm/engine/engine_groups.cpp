@@ -30,6 +30,14 @@ void Engine::submit(GroupOperationPtr operation, void* stream, bool wakes) {
     operation->finished = gpu->make_event();
     operation->ready->record_on_external(stream);
   }
+  if (clock_.logs_transfers()) {
+    if (operation->signature.on_gpu) gpu_.load()->compute_stream().wait_for_external(stream);
+    const Collective collective = operation->signature.collective;
+    const bool has_work = !operation->is_transfer() && collective != Collective::barrier;
+    log_transfer(operation.get(), collective,
+                 has_work ? operation->work.whole_wire_bytes() : operation->signature.wire_bytes(),
+                 operation->group->ranks);
+  }
   const bool is_eager = operation->is_eager();
   const bool sends = operation->signature.collective == Collective::send;
   groups_->submit(std::move(operation));

@@ -7,11 +7,11 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include <ringfuse/comm/profile/json_text.hpp>
 #include <ringfuse/comm/profile/trace_file.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/file.hpp>
 #include <ringfuse/core/io/folder.hpp>
-#include <ringfuse/core/io/utf8.hpp>
 
 namespace ringfuse::comm {
 namespace {
@@ -20,27 +20,10 @@ constexpr std::string_view trace_opening =
     R"([{"name":"ringfuse timeline","ph":"M","pid":0,"args":{"format_version":1}})";
 constexpr std::string_view trace_closing = "\n]\n";
 
-/// A byte that is not UTF-8 becomes the replacement character.
-std::string to_json_text(std::string_view text) {
-  std::string quoted = "\"";
-  while (!text.empty()) {
-    const io::Character next = io::first_character(text);
-    if (next.length == 0) {
-      quoted += "\\ufffd";
-    } else if (next.code < ' ') {
-      quoted += fmt::format("\\u{:04x}", static_cast<unsigned>(next.code));
-    } else {
-      if (next.code == '"' || next.code == '\\') quoted += '\\';
-      quoted += text.substr(0, next.length);
-    }
-    text.remove_prefix(std::max<std::size_t>(next.length, 1));
-  }
-  return quoted + '"';
-}
-
 /// Horovod's name for the collective, for scripts that read Horovod's timelines.
 const char* activity_of(Collective collective) {
-  constexpr std::array names{"ALLREDUCE", "ALLGATHER", "REDUCESCATTER", "BROADCAST", "ALLTOALL", "BARRIER"};
+  constexpr std::array names{"ALLREDUCE", "ALLGATHER", "REDUCESCATTER", "BROADCAST", "ALLTOALL", "BARRIER",
+                             "REDUCE",    "GATHER",    "SCATTER",       "SEND",      "RECEIVE"};
   return names.at(static_cast<std::size_t>(collective));
 }
 

@@ -130,8 +130,9 @@ ringfuse_status ringfuse_trainer_create(int communicator, const ringfuse_trainer
 
 ringfuse_status ringfuse_trainer_step(ringfuse_trainer* trainer, const ringfuse_buffer* inputs,
                                       const ringfuse_buffer* targets) {
-  return status_without_lock(
-      trainer, [&](launch::ProgramRun& run) { run.step([&] { return trainer->layout.samples(inputs, targets); }); });
+  return status_without_lock(trainer, [&](launch::ProgramRun& /*run*/) {
+    trainer->session->step([&] { return trainer->layout.samples(inputs, targets); });
+  });
 }
 
 int64_t ringfuse_trainer_steps(ringfuse_trainer* trainer) {

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/comm/recording/study_run.hpp>
 #include <ringfuse/launch/cli/commands.hpp>
 #include <ringfuse/launch/cli/flags.hpp>
 #include <ringfuse/launch/cli/trainer_flags.hpp>
@@ -105,6 +106,10 @@ TrainerConfig::TrainerConfig(const TrainerRequest& request)
   check_optimizer_flags(run_.optimizer, kind_.recipe);
   check_run_flags(run_.loop, run_.checkpoint, run_.output.timeline);
   choose_trainer_output(given, run_);
+  if (comm::StudyRun::from_environment()) {  // A study must neither resume the run in --out, nor save to it.
+    run_.output.folder.clear();
+    run_.checkpoint = {.is_off = true};
+  }
   if (run_.loop.steps) return;
   if (run_.optimizer.schedule.value_or(kind_.recipe.schedule) != "constant")
     throw InputError("the schedule needs the length of the run. Pass --steps, or --schedule constant");

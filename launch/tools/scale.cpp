@@ -21,6 +21,7 @@
 #include <ringfuse/launch/tools/study/point_log.hpp>
 #include <ringfuse/launch/tools/study/resolved_path.hpp>
 #include <ringfuse/launch/tools/study/results.hpp>
+#include <ringfuse/launch/tools/study/sample_counts.hpp>
 #include <ringfuse/launch/tools/study/slurm.hpp>
 
 namespace ringfuse::launch {
@@ -69,11 +70,13 @@ class StudyRunner {
   void run_directly() {
     if (std::ranges::any_of(pending_, [](const Point* point) { return !point->job.empty(); }))
       throw InputError(fmt::format("{} has jobs in SLURM's queue. Add --slurm, or choose another --out", request_.out));
+    if (!pending_.empty()) find_program(launcher_of(request_)[0]);
     for (Point* point : pending_) point->failure.clear();
     save();
     for (std::int64_t repeat = 1; repeat <= study_.repeats; ++repeat) {
       for (Point* point : pending_) {
         if (point->failure.empty() && std::ssize(point->runs) < repeat) run_once(*point, repeat);
+        if (!unfit_command_.empty()) return;
       }
     }
   }
@@ -107,6 +110,9 @@ class StudyRunner {
     return std::ranges::count_if(pending_, [](const Point* point) { return !point->job.empty(); });
   }
 
+  /// Why the command cannot be studied at any size; empty if nothing has shown that.
+  std::string unfit_command() const { return study_.any_run() == nullptr ? unfit_command_ : ""; }
+
   ExitStatus status() const {
     const auto failed = std::ranges::count_if(
         pending_, [](const Point* point) { return !point->failure.empty() && point->job.empty(); });
@@ -117,12 +123,20 @@ class StudyRunner {
 
  private:
   bool lacks_runs(const Point& point) const { return std::ssize(point.runs) < study_.repeats; }
-  void save() const { io::write_atomically(folder_ / study_results_name, results_as_json(StudyAnalysis(study_))); }
+
+  void save() const {
+    settle_sample_counts(study_);
+    io::write_atomically(folder_ / study_results_name, results_as_json(StudyAnalysis(study_)));
+  }
 
   Words command_for(const Point& point, std::int64_t repeat) const {
-    Words command = run_command_of(study_, point, request_);
-    command.push_back(absolute(measurement_path(folder_, point, repeat)));
-    return command;
+    return run_command_of(study_, point, request_, absolute(measurement_path(folder_, point, repeat)));
+  }
+
+  void note_failure(const Point& point, const RunFailure& failure) {
+    if (failure.is_bad_input) ++bad_input_runs_;
+    if (failure.takes_no_steps && study_.any_run() == nullptr)
+      unfit_command_ = fmt::format("{}. Its output is in {}", failure.reason, next_log_path(folder_, point).string());
   }
 
   void print_outcome(const Point& point) const {
@@ -148,13 +162,12 @@ class StudyRunner {
     const Words command = command_for(point, repeat);
     const auto [status, output] = log ? ProgramOutput{run_program(command, *log), ""} : capture_output(command);
     if (!collect_runs(folder_, point) && point.failure.empty()) {
-      const std::string reason = find_failure_reason(log ? read_log(folder_, point) : output);
-      point.failure = fmt::format("{} (status {})",
-                                  reason.empty() ? "the run wrote no result and printed no error" : reason, status);
-      if (status == status_bad_input) ++bad_input_runs_;
+      const RunFailure failure = explain_failure(study_, log ? read_log(folder_, point) : output, status);
+      point.failure = failure.reason;
+      note_failure(point, failure);
     }
-    print_outcome(point);
     save();
+    if (unfit_command_.empty()) print_outcome(point);
   }
 
   void poll_jobs() {
@@ -172,9 +185,10 @@ class StudyRunner {
           print_line(io::printable(fmt::format("{}: job {} is pending ({})", point->key(), job->first, job->second)));
         continue;
       }
-      job == queued->end() ? collect_job(folder_, *point, study_.repeats) : cancel_job(*point, job->second);
-      print_outcome(*point);
+      job == queued->end() ? note_failure(*point, collect_job(folder_, study_, *point))
+                           : cancel_job(*point, job->second);
       save();
+      print_outcome(*point);
     }
   }
 
@@ -184,6 +198,7 @@ class StudyRunner {
   std::vector<Point*> pending_;
   std::set<std::pair<std::string, std::string>> reported_;  ///< The jobs and reasons that were already printed.
   std::int64_t bad_input_runs_ = 0;                         ///< Runs that ended with the status for bad input.
+  std::string unfit_command_;
   bool has_warned_ = false;
 };
 
@@ -216,7 +231,15 @@ ExitStatus scale(const std::vector<std::string>& arguments, const Registry& regi
                            format_count(study.threads, "thread")));
   request.uses_slurm ? runner.submit() : runner.run_directly();
   if (!request.skips_waiting) runner.wait_for_jobs();
-  publish_study(study, request.out);
+  const std::string unfit = runner.unfit_command();
+  publish_study(study, request.out, /*prints=*/unfit.empty());
+  if (!unfit.empty()) throw InputError(unfit);
+  if (!study.sets_batch() && study.any_run() != nullptr && !request.scalings.empty() &&
+      request.scalings != study.scalings) {
+    print_warning(fmt::format(
+        "the command's own batches give {} scaling. For --scaling {}, write {{batch_size}} where it takes its batch",
+        study.scalings[0], request.scalings[0]));
+  }
   const ExitStatus status = runner.status();
   if (status != status_done) {
     print_error(

@@ -27,7 +27,9 @@ ForwardBackward::ForwardBackward(comm::Engine& engine, const Workload& workload,
   if (!config.model.sync_batch_norm || model_.statistics().empty() || engine.world().size() == 1) return;
   sum_over_ranks_ = [&engine](const Tensor& sums) {
     const comm::Phase pass = engine.clock().enter(comm::Phase::exchange);
-    comm::all_reduce(engine, "batch norm's sums", sums, {.op = comm::ReduceOp::sum}).wait();
+    const comm::Handle summed = comm::all_reduce(engine, "batch norm's sums", sums, {.op = comm::ReduceOp::sum});
+    engine.clock().note_needed(summed.key());
+    summed.wait();
     engine.clock().enter(pass);
   };
 }

@@ -20,6 +20,7 @@ Tensor times(const Tensor& values, float factor) {
 /// Waiting for other ranks counts as communication in the step-time breakdown.
 Tensor wait_as_exchange(comm::Engine& engine, const comm::Handle& handle) {
   const comm::Phase pass = engine.clock().enter(comm::Phase::exchange);
+  engine.clock().note_needed(handle.key());
   Tensor result = handle.wait();
   engine.clock().enter(pass);
   return result;

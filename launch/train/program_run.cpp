@@ -26,6 +26,10 @@ ProgramRun::ProgramRun(comm::World& world, const RunConfig& config)
   if (!config.output.folder.empty()) run_.open_folder();
   run_.start();
   first_step_ = run_.steps();
+  if (const std::optional<comm::StudyRun> steps = comm::StudyRun::from_environment()) {
+    comm::Engine& engine = runtime_.engine();
+    recorder_.emplace(engine, profiler_.emplace(engine, &run_.optimizer().plan(), config.loop.accumulate), *steps);
+  }
   world.activity().enter(between_calls);
 }
 
@@ -45,7 +49,20 @@ void ProgramRun::step(const DescribeSamples& describe) {
   // The program's own calls to MPI may hold up our transfers, which another rank's `predict` would wait for.
   if (const auto& shards = run_.workload().shards) shards->wait_for_transfers();
   run_.checkpoint_if_due();
+  if (recorder_) {
+    if (recorder_->end_step(batch->size())) write_measurement(*recorder_);
+    recorder_->begin_step();
+  }
   world_.activity().enter(between_calls);
+}
+
+void ProgramRun::write_measurement(comm::StepRecorder& recorder) {
+  run_.synchronize();
+  const Measurement measurement = run_.finish_recording(recorder);
+  world_.run_and_sync_errors([&] {
+    if (world_.rank() == 0) io::write_atomically(recorder.run().out, to_json(measurement));
+  });
+  has_ended_study_ = true;
 }
 
 optim::StepReport ProgramRun::result() {
@@ -121,6 +138,7 @@ void ProgramRun::write_on_first_rank(const WeightsUser& write, const char* remed
 
 void ProgramRun::save(const std::string& path) {
   result();
+  if (recorder_) return;  // A study's few steps must not replace trained weights.
   write_on_first_rank(
       [&](const std::vector<io::TensorToSave>& tensors) {
         io::write_safetensors(path, tensors, weights_metadata(run_.workload()));
@@ -140,6 +158,7 @@ void ProgramRun::save_in_folder() {
 }
 
 void ProgramRun::checkpoint() {
+  if (recorder_) return;
   if (config_.checkpoint.is_off)
     throw InputError("a Trainer saves checkpoints only with --out, and without --no-checkpoints. Pass --out FOLDER");
   // This step's may be under way already, or have failed.
@@ -156,6 +175,7 @@ void ProgramRun::checkpoint() {
 }
 
 void ProgramRun::finish() {
+  if (recorder_ && recorder_->stop_early()) write_measurement(*recorder_);
   const bool saves = !config_.output.folder.empty() && failed_step_ != run_.steps();
   if (saves && !config_.checkpoint.is_off) checkpoint();
   result();

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include <ringfuse/comm/recording/step_recorder.hpp>
 #include <ringfuse/launch/train/host_batches.hpp>
 #include <ringfuse/launch/train/running_statistics.hpp>
 #include <ringfuse/launch/train/training_run.hpp>
@@ -21,6 +22,10 @@ class ProgramRun {
   std::int64_t steps() const { return run_.steps(); }
 
   void step(const DescribeSamples& describe);
+
+  /// Whether a scaling study has its measurement, and the program should end.
+  bool has_ended_study() const { return has_ended_study_; }
+
   optim::StepReport result();
 
   /// `outputs` gives the array for that many values. It is not called if there are no samples.
@@ -51,6 +56,9 @@ class ProgramRun {
   /// Collective. Writes model.safetensors to --out, so that --init takes that folder.
   void save_in_folder();
 
+  /// Collective.
+  void write_measurement(comm::StepRecorder& recorder);
+
   /// Undoes the averaging of `result`. Returns whether there was any.
   bool restore_own_statistics();
 
@@ -59,6 +67,9 @@ class ProgramRun {
   Runtime runtime_;
   TrainingRun run_;
   HostBatches batches_;
+  std::optional<comm::StepProfiler> profiler_;  ///< Both only in a scaling study.
+  std::optional<comm::StepRecorder> recorder_;
+  bool has_ended_study_ = false;
   std::optional<StatisticsBackup> own_statistics_;
   std::int64_t first_step_ = 0;
   std::int64_t failed_step_ = -1;  ///< The latest that could not be saved to --out. `finish` does not try it again.

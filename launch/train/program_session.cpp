@@ -1,4 +1,5 @@
 #include <cfenv>
+#include <cstdio>
 
 #include <fmt/format.h>
 
@@ -97,6 +98,13 @@ ProgramRun& ProgramSession::run() {
   if (is_mpi_finalized_) throw InputError("MPI_Finalize has ended the trainer. Make this call before it");
   if (!run_) throw InputError("the trainer is finished. Make another, with --init for its weights");
   return *run_;
+}
+
+void ProgramSession::step(const DescribeSamples& describe) {
+  run().step(describe);
+  if (!run().has_ended_study()) return;
+  std::fflush(nullptr);
+  session_->abort(0);
 }
 
 std::unique_lock<std::timed_mutex> ProgramSession::lock_mpi() {

@@ -25,6 +25,9 @@ class ProgramSession {
   /// Throws InputError once it is finished.
   ProgramRun& run();
 
+  /// Collective. Takes a step, and ends the job if that completes a scaling study's measurement.
+  void step(const DescribeSamples& describe);
+
   /// Empty once it is finished.
   std::unique_lock<std::timed_mutex> lock_mpi();
 

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <functional>
-
-#include <ringfuse/launch/profile/step_profiler.hpp>
+#include <ringfuse/comm/recording/step_recorder.hpp>
 #include <ringfuse/launch/train/skipped_samples.hpp>
 #include <ringfuse/launch/train/training_run.hpp>
 #include <ringfuse/launch/train/validator.hpp>
@@ -15,12 +13,12 @@ class StepLoop {
   /// The run outlives it, and so does the validator, if there is one.
   explicit StepLoop(TrainingRun& run, Validator* validator = nullptr);
 
-  /// Trains until the run ends, its patience runs out, a rank asks to stop, or `is_last` says so after a step. A
-  /// checkpoint of the last step is then under way. Returns the totals of all ranks.
-  RunTotals run(const std::function<bool()>& is_last = {});
+  /// Trains until the run ends, its patience runs out, or a rank asks to stop. A checkpoint of the last step is then
+  /// under way. Returns the totals of all ranks.
+  RunTotals run();
 
-  /// Leaves the steps so far out of the measurement.
-  void restart_profile() { profiler_.close(measurement_); }
+  /// In place of `run`, for an endless run: takes only the steps of a benchmark, and returns their measurement.
+  Measurement record(const comm::StudyRun& steps);
 
   /// After `run`: the step-time breakdown and the memory of this job.
   const Measurement& measurement() const { return measurement_; }
@@ -28,12 +26,15 @@ class StepLoop {
  private:
   /// Validates if that is due, and returns whether the run has nothing left to do.
   bool validate();
-  void take_step(data::Loader& loader, SkippedSamples& skipped);
-  RunTotals take_steps(const std::function<bool()>& is_last);
+  data::Loader make_loader() const;
+
+  /// Returns this rank's samples, and the seconds that its workers took to read them.
+  std::pair<std::int64_t, double> take_step(data::Loader& loader, SkippedSamples& skipped);
+  RunTotals take_steps();
 
   TrainingRun& run_;
   Validator* validator_;
-  StepProfiler profiler_;
+  comm::StepProfiler profiler_;
   Measurement measurement_;
 };
 

@@ -77,7 +77,7 @@ RunTotals run_steps(TrainingRun& run, StepLoop& loop, Validator* validator) {
 void save_breakdown(Progress& progress, const RunFolder& folder, const Measurement& measurement) {
   if (!measurement.is_valid()) return;
   progress.print_info("time   " + describe_breakdown(measurement.mean()));
-  progress.print_info("memory " + describe_memory(measurement.memory));
+  progress.print_info("memory " + describe_memory(measurement));
   save_optional(progress, folder, breakdown_name, to_json(measurement));
 }
 

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/comm/recording/step_recorder.hpp>
 #include <ringfuse/core/device.hpp>
+#include <ringfuse/launch/profile/job_description.hpp>
 #include <ringfuse/launch/setup/load_workload.hpp>
 #include <ringfuse/launch/setup/optimizer.hpp>
 #include <ringfuse/launch/train/resume.hpp>
@@ -179,6 +181,17 @@ RunTotals TrainingRun::own_totals() const {
           .bad_losses_in_a_row = log.bad_losses_in_a_row(),
           .losses = log.losses(),
           .validations = validations_};
+}
+
+void TrainingRun::describe(Measurement& measurement, const RunTotals& totals) const {
+  describe_job(measurement, runtime_, config_, workload_, optimizer_, totals.activation_bytes, totals.flops_per_sample);
+}
+
+Measurement TrainingRun::finish_recording(comm::StepRecorder& recorder) const {
+  Measurement measurement = recorder.finish();
+  describe(measurement, own_totals());
+  recorder.time_links(measurement, optimizer_.plan().options().wire);  // Last, since it takes memory.
+  return measurement;
 }
 
 void TrainingRun::stop_diverged(const optim::Diverged& error) {

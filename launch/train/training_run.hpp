@@ -6,11 +6,16 @@
 #include <string>
 
 #include <ringfuse/core/stopwatch.hpp>
+#include <ringfuse/launch/profile/measurement.hpp>
 #include <ringfuse/launch/setup/runtime.hpp>
 #include <ringfuse/launch/train/checkpointer.hpp>
 #include <ringfuse/launch/train/forward_backward.hpp>
 #include <ringfuse/launch/train/step_log.hpp>
 #include <ringfuse/launch/train/stop_signals.hpp>
+
+namespace ringfuse::comm {
+class StepRecorder;
+}
 
 namespace ringfuse::launch {
 
@@ -82,6 +87,13 @@ class TrainingRun {
   const StepTimes& step_times() const { return times_; }
   /// This rank's totals, those of earlier jobs included.
   RunTotals own_totals() const;
+
+  /// Collective. Adds the job's description and its memory to the measurement of its steps.
+  void describe(Measurement& measurement, const RunTotals& totals) const;
+
+  /// Collective. The whole measurement of a recorder that has its steps.
+  Measurement finish_recording(comm::StepRecorder& recorder) const;
+
   const RunTotals& earlier_totals() const { return earlier_; }
 
   Runtime& runtime() const { return runtime_; }

@@ -33,7 +33,20 @@ class BucketOptions(ctypes.Structure):
     _fields_ = (("size", c_size_t), ("bucket_bytes", c_int64), ("first_bucket_bytes", c_int64))
 
 
-# By function: the result, and the arguments with "p" for a pointer, "i" for an int and "d" for a double.
+class Job(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("model", c_char_p),
+        ("libraries", c_char_p),
+        ("precision", c_char_p),
+        ("parameters", c_int64),
+        ("flops_per_sample", c_double),
+        ("peak_gpu_bytes", c_int64),
+        ("threads", c_int),
+    )
+
+
+# By function: the result, and the arguments with "p" for a pointer, "i" and "l" for 32 and 64 bits, and "d" a double.
 _SIGNATURES = {
     "error": (c_char_p, ""),
     "version": (c_char_p, ""),
@@ -82,6 +95,11 @@ _SIGNATURES = {
     "source": (c_int, "p"),
     "wait_for": (c_int, "ppd"),
     "plan_buckets": (c_int, "ppip"),
+    "is_in_study": (c_int, "p"),
+    "end_step": (c_int, "pliip"),
+    "enter_phase": (c_int, "pi"),
+    "warmup_steps_left": (c_int, "p"),
+    "describe_job": (c_int, "pp"),
 }
 
 
@@ -135,7 +153,7 @@ def _load() -> ctypes.CDLL:
     for name, (result, arguments) in _SIGNATURES.items():
         function = getattr(loaded, f"ringfuse_{name}")
         function.restype = result
-        function.argtypes = [{"p": c_void_p, "i": c_int, "d": c_double}[kind] for kind in arguments]
+        function.argtypes = [{"p": c_void_p, "i": c_int, "l": c_int64, "d": c_double}[kind] for kind in arguments]
     return loaded
 
 

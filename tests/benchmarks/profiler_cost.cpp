@@ -4,9 +4,10 @@
 #include <fmt/format.h>
 
 #include <ringfuse/comm/backends/mpi/session.hpp>
+#include <ringfuse/comm/buckets/bucket_plan.hpp>
+#include <ringfuse/comm/recording/step_profiler.hpp>
 #include <ringfuse/core/cpu/device.hpp>
 #include <ringfuse/core/stopwatch.hpp>
-#include <ringfuse/launch/profile/step_profiler.hpp>
 
 // Measures the overhead of the step-time breakdown. A real step varies by more than that, so each step here is a fixed
 // chain of arithmetic, with the clock events of ten buckets.
@@ -23,7 +24,7 @@ void compute() {
 }
 
 /// Without a profiler the clock is stopped, and its calls return at once.
-double seconds_per_step(comm::Engine& engine, launch::StepProfiler* profiler) {
+double seconds_per_step(comm::Engine& engine, comm::StepProfiler* profiler) {
   engine.world().barrier();
   const Stopwatch stopwatch;
   for (int step = 0; step < steps_in_a_round; ++step) {
@@ -38,7 +39,7 @@ double seconds_per_step(comm::Engine& engine, launch::StepProfiler* profiler) {
     for (const comm::Phase phase : {comm::Phase::optimizer, comm::Phase::other}) engine.clock().enter(phase);
   }
   const double seconds = stopwatch.seconds() / steps_in_a_round;
-  launch::Measurement unused;
+  comm::Measurement unused;
   if (profiler != nullptr) profiler->close(unused);
   return seconds;
 }
@@ -47,7 +48,7 @@ void measure(comm::World& world) {
   const auto device = cpu::make_device();
   comm::Engine engine(world, *device);
   const comm::BucketPlan plan(std::vector<comm::TensorSpec>(buckets, {"weight", {1}}), {.bucket_bytes = 0});
-  launch::StepProfiler profiler(engine, plan, 1);
+  comm::StepProfiler profiler(engine, &plan);
   std::vector<std::pair<double, double>> rounds(13);
   for (auto& [ratio, plain] : rounds) {
     plain = seconds_per_step(engine, nullptr);

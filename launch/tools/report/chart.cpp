@@ -13,12 +13,6 @@
 namespace ringfuse::launch {
 namespace {
 
-/// The Okabe-Ito palette, which colour-blind readers can tell apart.
-const char* colour_of(std::size_t index) {
-  constexpr std::array colours{"#E69F00", "#56B4E9", "#0072B2", "#D55E00", "#CC79A7", "#009E73", "#F0E442", "#888888"};
-  return colours.at(index % colours.size());
-}
-
 const char* curve_colour(std::size_t index) { return colour_of(std::array{2, 3, 5, 4, 0, 1, 7}.at(index % 7)); }
 
 std::string stroke_of(Curve::Style style) {
@@ -37,16 +31,30 @@ void draw_marker(Canvas& canvas, double x, double y, std::size_t index, bool is_
                          curve_colour(index)));
 }
 
+void draw_band(Canvas& canvas, const PlotArea& area, const Curve& curve, const char* colour) {
+  std::string upper;
+  std::string lower;
+  for (const DataPoint& point : curve.points) {
+    if (point.high <= 0) continue;
+    upper += fmt::format("{:.1f} {:.1f} ", area.at_x(point.x), area.at_y(point.high));
+    lower.insert(0, fmt::format("{:.1f} {:.1f} ", area.at_x(point.x), area.at_y(point.low)));
+  }
+  if (!upper.empty())
+    canvas.add(fmt::format(R"(<path d="M{}{}z" fill="{}" fill-opacity="0.18"/>)", upper, lower, colour));
+}
+
 void draw_curve(Canvas& canvas, const PlotArea& area, const Curve& curve, std::size_t index) {
   const char* colour = curve.style == Curve::Style::reference ? "#555" : curve_colour(index);
   const bool has_markers = curve.style == Curve::Style::measured || curve.points.size() == 1;
+  const bool has_band = curve.style == Curve::Style::predicted;
+  if (has_band) draw_band(canvas, area, curve, colour);
   std::string polyline;
   for (const DataPoint& point : curve.points)
     polyline += fmt::format("{:.1f},{:.1f} ", area.at_x(point.x), area.at_y(point.y));
   canvas.add(
       fmt::format(R"(<polyline points="{}" fill="none" stroke="{}"{}/>)", polyline, colour, stroke_of(curve.style)));
   for (const DataPoint& point : curve.points) {
-    if (point.high > point.low) {
+    if (point.high > point.low && !has_band) {
       canvas.add(fmt::format(R"(<path d="M{:.1f} {:.1f}h8m-4 0V{:.1f}m-4 0h8" stroke="{}" fill="none"/>)",
                              area.at_x(point.x) - 4, area.at_y(point.low), area.at_y(point.high), colour));
     }
@@ -84,6 +92,11 @@ void draw_mark(Canvas& canvas, const PlotArea& area, const ChartMark& mark) {
 }
 
 }  // namespace
+
+const char* colour_of(std::size_t index) {
+  constexpr std::array colours{"#E69F00", "#56B4E9", "#0072B2", "#D55E00", "#CC79A7", "#009E73", "#F0E442", "#888888"};
+  return colours.at(index % colours.size());
+}
 
 std::string line_chart(const std::string& title, const Axis& x, const Axis& y, const std::vector<Curve>& curves,
                        const std::string& note, const std::vector<ChartMark>& marks, double width) {

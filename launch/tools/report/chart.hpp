@@ -12,13 +12,15 @@
 
 namespace ringfuse::launch {
 
-inline constexpr double study_chart_width = 560;
-inline constexpr double run_chart_width = 440;  ///< Its text can still be read on a phone.
+inline constexpr double chart_width = 440;  ///< Its text can still be read on a phone.
+
+/// The Okabe-Ito palette, which colour-blind readers can tell apart.
+const char* colour_of(std::size_t index);
 
 struct DataPoint {
   double x = 0;
   double y = 0;
-  double low = 0;  ///< An error bar is drawn from `low` to `high`, if `high` is greater.
+  double low = 0;  ///< An error bar is drawn from `low` to `high`, if `high` is greater. A prediction has a band.
   double high = 0;
   bool is_hollow = false;
 };
@@ -47,7 +49,7 @@ struct ChartMark {
 
 std::string line_chart(const std::string& title, const Axis& x, const Axis& y, const std::vector<Curve>& curves,
                        const std::string& note = "", const std::vector<ChartMark>& marks = {},
-                       double width = study_chart_width);
+                       double width = chart_width);
 
 struct Bar {
   std::string label;
@@ -56,6 +58,6 @@ struct Bar {
 
 /// Horizontal stacked bars, each labelled with its total.
 std::string bar_chart(const std::string& title, const std::string& axis, const std::vector<std::string>& layers,
-                      const std::vector<Bar>& bars, const std::string& note = "", double width = study_chart_width);
+                      const std::vector<Bar>& bars, const std::string& note = "", double width = chart_width);
 
 }  // namespace ringfuse::launch

@@ -89,7 +89,7 @@ bool draw_cells(Canvas& canvas, const MatrixGrid& grid, const StoredConfusion& c
 std::string confusion_chart(const StoredConfusion& confusion, const CountsByClass& counts) {
   const std::int64_t classes = confusion.classes;
   const bool is_named = classes <= max_named_classes;
-  const double width = classes <= max_classes_in_half_width || !is_named ? run_chart_width : 900;
+  const double width = classes <= max_classes_in_half_width || !is_named ? chart_width : 900;
   std::map<std::int64_t, std::string> labels;
   double label_width = 0;
   for (std::int64_t label = 0; label < classes; label += is_named ? 1 : 10) {
@@ -134,7 +134,7 @@ std::string recall_histogram(const CountsByClass& counts) {
   for (const auto& [label, each] : counts) {
     if (each.actual > 0) ++bars[9 - std::min(9, static_cast<int>(10 * each.hits / each.actual))].values[0];
   }
-  return bar_chart("Classes by recall", "Classes", {"classes"}, bars, "", run_chart_width);
+  return bar_chart("Classes by recall", "Classes", {"classes"}, bars);
 }
 
 std::pair<std::string, Table> class_table(const StoredConfusion& confusion, const CountsByClass& counts) {

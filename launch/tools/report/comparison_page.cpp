@@ -1,11 +1,13 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <ringfuse/launch/output/number_format.hpp>
-#include <ringfuse/launch/tools/report/pages.hpp>
+#include <ringfuse/launch/tools/report/study_sections.hpp>
+#include <ringfuse/launch/tools/report/table_files.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -17,7 +19,13 @@ struct MatchedRows {
   const ResultRow* second;
 
   double ratio() const { return second->median_run->samples_per_s() / first->median_run->samples_per_s(); }
-  bool is_oversubscribed() const { return first->is_oversubscribed() || second->is_oversubscribed(); }
+  bool is_disturbed() const { return !first->is_undisturbed() || !second->is_undisturbed(); }
+
+  std::optional<Interval> interval() const {
+    const std::optional<double> width = log_half_width(second->point->runs, first->point->runs);
+    if (!width) return std::nullopt;
+    return Interval{ratio() / std::exp(*width), ratio() * std::exp(*width)};
+  }
 };
 
 std::vector<MatchedRows> match_rows(const StudyAnalysis& first, const StudyAnalysis& second) {
@@ -46,28 +54,26 @@ std::string describe_difference(const MatchedRows& match) {
   for (std::size_t phase = 0; phase < phase_names.size(); ++phase) {
     if (std::abs(change(phase)) > std::abs(change(largest))) largest = phase;
   }
-  const auto throughput_at = [](const ResultRow& row, double ResultRow::*end) {
-    return row.median_run->samples_per_s() * (row.*end) / row.efficiency;
-  };
-  const bool overlaps = throughput_at(*match.first, &ResultRow::min_efficiency) <=
-                            throughput_at(*match.second, &ResultRow::max_efficiency) &&
-                        throughput_at(*match.second, &ResultRow::min_efficiency) <=
-                            throughput_at(*match.first, &ResultRow::max_efficiency);
+  const std::optional<Interval> interval = match.interval();
+  const std::string certainty =
+      !interval ? ""
+      : interval->low <= 1 && interval->high >= 1
+          ? ", which is within the noise of the repeats"
+          : fmt::format(" ({:.2f}x to {:.2f}x, at 95% confidence)", interval->low, interval->high);
   return fmt::format(
       "At {}{}, B has {:.2f}x the throughput of A{}. Parallel efficiency is {:.0f}% for B and {:.0f}% for A. The "
       "largest difference is in {}, where B takes {} ms {} per step, scaled to A's global batch.",
-      format_count(match.first->point->ranks, "rank"), match.is_oversubscribed() ? " (oversubscribed)" : "",
-      match.ratio(), overlaps ? ", which is within the spread of the repeats" : "", 100 * match.second->efficiency,
-      100 * match.first->efficiency, phase_titles[largest], format_number(1000 * std::abs(change(largest))),
-      change(largest) < 0 ? "less" : "more");
+      format_count(match.first->point->ranks, "rank"), match.is_disturbed() ? " (with shared cores)" : "",
+      match.ratio(), certainty, 100 * match.second->efficiency, 100 * match.first->efficiency, phase_titles[largest],
+      format_number(1000 * std::abs(change(largest))), change(largest) < 0 ? "less" : "more");
 }
 
 Table differences_table(const StudyAnalysis& first, const StudyAnalysis& second) {
   std::map<std::string, std::array<std::string, 2>> items;
   for (const std::size_t side : {0, 1}) {
     const StudyAnalysis& analysis = side == 0 ? first : second;
-    for (const auto& [name, value] : analysis.study.flags) items["--" + name][side] = value.empty() ? "set" : value;
-    items["Launcher"][side] = fmt::format("{}", fmt::join(analysis.study.launchers, "; "));
+    for (const std::vector<std::string>& row : job_table(analysis)) items[row[0]][side] = row[1];
+    items.erase("Cost of this study");
     for (const Series* series : analysis.best)
       items["Fastest setting, " + series->scaling + " scaling"][side] = series->setting.label();
     if (analysis.best.empty()) continue;
@@ -81,59 +87,101 @@ Table differences_table(const StudyAnalysis& first, const StudyAnalysis& second)
   return table;
 }
 
-void add_comparison_plots(Page& page, const StudyAnalysis& first, const StudyAnalysis& second) {
+std::vector<Plot> comparison_plots(const StudyAnalysis& first, const StudyAnalysis& second) {
+  const auto speed_of = [](const ResultRow& row) { return row.median_run->samples_per_s(); };
+  const auto speed_interval = [&](const ResultRow& row) -> std::optional<Interval> {
+    const double factor = std::exp(log_half_width(row.point->runs).value_or(0));
+    return Interval{speed_of(row) / factor, speed_of(row) * factor};
+  };
   std::vector<Curve> speeds;
   std::vector<Curve> efficiencies;
   for (const StudyAnalysis* analysis : {&first, &second}) {
     for (const Series* series : analysis->best) {
       const std::string label =
           fmt::format("{}: {}, {}", analysis == &first ? 'A' : 'B', analysis->study.name, series->scaling);
-      speeds.push_back(curve_of(
-          *series, label, [](const ResultRow& row) { return row.median_run->samples_per_s(); }, /*spread=*/true));
-      efficiencies.push_back(curve_of(
-          *series, label, [](const ResultRow& row) { return 100 * row.efficiency; }, /*spread=*/true));
+      speeds.push_back(curve_of(*series, label, speed_of, speed_interval));
+      efficiencies.push_back(efficiency_curve(*series, label));
     }
   }
   const Axis ranks{"Ranks", Axis::Scale::log2};
-  const char* note = "Error bars span the repeats. Hollow markers are oversubscribed.";
-  page.plots.push_back({"speed", line_chart("Throughput", ranks, {"Samples/s"}, speeds, note)});
-  page.plots.push_back(
-      {"efficiency", line_chart("Parallel efficiency", ranks, {"Efficiency (%)"}, efficiencies, note)});
+  const char* note = "Error bars are 95% confidence intervals. Hollow markers shared cores or GPUs.";
+  return {{"speed", line_chart("Throughput", ranks, {"Samples/s"}, speeds, note)},
+          {"efficiency", line_chart("Parallel efficiency", ranks, {"Efficiency (%)"}, efficiencies, note)}};
+}
+
+Table comparison_table(const std::vector<MatchedRows>& matches) {
+  Table table{
+      {"Scaling", "Ranks", "Samples/s (A)", "Samples/s (B)", "B/A", "Efficiency (A)", "Efficiency (B)", "Note"}};
+  for (const MatchedRows& match : matches) {
+    table.push_back({match.scaling, format_integer(match.first->point->ranks),
+                     format_number(match.first->median_run->samples_per_s()),
+                     format_number(match.second->median_run->samples_per_s()),
+                     ratio_with_interval(match.ratio(), match.interval()),
+                     percent_with_interval(match.first->efficiency, {}),
+                     percent_with_interval(match.second->efficiency, {}), match.is_disturbed() ? "shared cores" : ""});
+  }
+  return table;
+}
+
+PageFile comparison_csv(const std::vector<MatchedRows>& matches) {
+  static constexpr std::string_view heading =
+      "scaling,ranks,samples_per_s_a,samples_per_s_b,ratio,ratio_ci_low,ratio_ci_high,efficiency_a,efficiency_b\n";
+  std::string text(heading);
+  for (const MatchedRows& match : matches) {
+    const std::optional<Interval> interval = match.interval();
+    text += fmt::format("{},{},{:.6g},{:.6g},{:.6g},{},{:.6g},{:.6g}\n", match.scaling, match.first->point->ranks,
+                        match.first->median_run->samples_per_s(), match.second->median_run->samples_per_s(),
+                        match.ratio(), interval ? fmt::format("{:.6g},{:.6g}", interval->low, interval->high) : ",",
+                        match.first->efficiency, match.second->efficiency);
+  }
+  return {"comparison.csv", text, [](std::string_view start) { return start.starts_with(heading); }};
+}
+
+/// What each study says of itself.
+void add_verdicts(Page& page, const StudyAnalysis& analysis, char letter) {
+  for (const ScalingSummary& summary : analysis.summaries) {
+    page.summary.push_back(
+        {fmt::format("{}, {} scaling, at {}.", letter, summary.scaling, format_count(summary.analysed_ranks, "rank")),
+         summary.bottleneck.describe()});
+  }
+  for (const std::string& warning : analysis.warnings) page.summary.push_back({fmt::format("{}.", letter), warning});
 }
 
 }  // namespace
 
 Page comparison_page(const StudyAnalysis& first, const StudyAnalysis& second) {
+  const std::vector<MatchedRows> matches = match_rows(first, second);
   Page page{.title = fmt::format("{} (A) compared with {} (B)", first.study.name, second.study.name),
             .subtitle = "Each study is shown at its fastest setting.",
-            .table = {{"Scaling", "Ranks", "Samples/s (A)", "Samples/s (B)", "B / A", "Efficiency (A)",
-                       "Efficiency (B)", "Note"}},
+            .table = comparison_table(matches),
+            .table_note = matches.empty()
+                              ? ""
+                              : "Each figure is that of the median run. In brackets are 95% confidence intervals.",
+            .sections = {{"Plots", "", comparison_plots(first, second)}},
             .appendices = {{"Differences in settings and environment", differences_table(first, second)}}};
-  add_comparison_plots(page, first, second);
-  const std::vector<MatchedRows> matches = match_rows(first, second);
-  for (const std::string scaling : {"weak", "strong"}) {
+  page.files = {comparison_csv(matches),
+                latex_file("comparison.tex", {{"Two studies, A and B. " + page.table_note, page.table}})};
+  for (const Series* series : first.best) {
     std::vector<Bar> bars;
     const MatchedRows* largest = nullptr;
     for (const MatchedRows& match : matches) {
-      if (match.scaling != scaling) continue;
-      if (largest == nullptr || largest->is_oversubscribed() || !match.is_oversubscribed()) largest = &match;
+      if (match.scaling != series->scaling) continue;
+      if (largest == nullptr || largest->is_disturbed() || !match.is_disturbed()) largest = &match;
       const std::int64_t ranks = match.first->point->ranks;
-      page.table.push_back({scaling, format_integer(ranks), format_number(match.first->median_run->samples_per_s()),
-                            format_number(match.second->median_run->samples_per_s()),
-                            fmt::format("{:.2f}", match.ratio()), fmt::format("{:.0f}%", 100 * match.first->efficiency),
-                            fmt::format("{:.0f}%", 100 * match.second->efficiency),
-                            match.is_oversubscribed() ? "oversubscribed" : ""});
       bars.push_back(step_bar("A, " + format_count(ranks, "rank"), match.first->median_run->mean()));
       bars.push_back(step_bar("B, " + format_count(ranks, "rank"), match.second->median_run->mean()));
     }
     if (largest == nullptr) continue;
-    page.summary.push_back({scaling == "weak" ? "Weak scaling." : "Strong scaling.", describe_difference(*largest)});
-    page.plots.push_back({"step-" + scaling, step_chart("Step-time breakdown: " + scaling, bars)});
+    page.summary.push_back({scaling_title(series->scaling) + '.', describe_difference(*largest)});
+    page.sections[0].plots.push_back(
+        {"step-" + series->scaling, step_chart("Step-time breakdown: " + series->scaling, bars)});
   }
   if (matches.empty())
     page.summary.push_back({"",
                             "The studies have no measured point with the same scaling mode and rank count. Measure "
                             "both with the same --scaling and --ranks."});
+  add_verdicts(page, first, 'A');
+  add_verdicts(page, second, 'B');
   return page;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace ringfuse::launch {
@@ -38,6 +39,13 @@ struct PageSection {
   Columns columns = Columns::two;
 };
 
+/// A file that goes beside the page, such as a table as CSV.
+struct PageFile {
+  std::string name;
+  std::string text;
+  bool (*is_own)(std::string_view start);
+};
+
 /// The contents of a report. All but the plots is plain text. The headlines, the summary and the main table are also
 /// printed.
 struct Page {
@@ -46,9 +54,10 @@ struct Page {
   std::vector<Headline> headlines;
   std::vector<Paragraph> summary;
   Table table;
-  std::vector<Plot> plots;
+  std::string table_note;
   std::vector<PageSection> sections;
   std::vector<std::pair<std::string, Table>> appendices;
+  std::vector<PageFile> files;
 };
 
 std::string as_html(const Page& page);
@@ -56,7 +65,10 @@ std::string as_html(const Page& page);
 /// Throws InputError if writing the page would overwrite a file that ringfuse did not write.
 void require_page_overwritable(const Page& page, const std::filesystem::path& folder);
 
-/// Writes report.html and plots/ after that check, and prints the results.
+/// Writes report.html, plots/ and the other files after that check.
+void write_page(const Page& page, const std::filesystem::path& folder);
+
+/// As `write_page`, and prints the results.
 void publish(const Page& page, const std::filesystem::path& folder);
 
 }  // namespace ringfuse::launch

@@ -10,7 +10,7 @@
 #include <ringfuse/launch/output/result_files.hpp>
 #include <ringfuse/launch/tools/report/pages.hpp>
 #include <ringfuse/launch/tools/report/report.hpp>
-#include <ringfuse/launch/tools/study/request.hpp>
+#include <ringfuse/launch/tools/study/report_flags.hpp>
 #include <ringfuse/launch/tools/study/results.hpp>
 #include <ringfuse/launch/tools/study/slurm.hpp>
 
@@ -21,14 +21,18 @@ struct ReportRequest {
   std::vector<std::filesystem::path> sources;
   std::string out;
   std::vector<NetworkSpec> networks;
+  ReportSettings settings;
+  bool has_study_flags = false;
 };
 
 CommandLine report_command_line(ReportRequest& request) {
   return {"ringfuse report",
           {{"Output",
             {{"out", "DIR",
-              "the folder for the report (default: the study's or run's own, or ./comparison for two studies)",
+              "the folder for the report (default: the study's or run's own, ./comparison for two studies, or "
+              "NAME-report beside a timeline)",
               setters::path(request.out)}}},
+           report_flags(request.settings),
            prediction_flags(request.networks)}};
 }
 
@@ -46,15 +50,19 @@ ReportRequest parse_report_request(const std::vector<std::string>& arguments) {
     }
   }
   report_command_line(request).parse(flags);
+  request.has_study_flags = std::ranges::any_of(
+      flags, [](const std::string& word) { return word.starts_with("--") && !word.starts_with("--out"); });
   if (request.sources.empty() || request.sources.size() > 2)
     throw InputError(
-        "report needs the folder of a study or of a training run, or the folders of two studies. See ringfuse report "
+        "report needs the folder of a study or of a training run, a timeline, or the folders of two studies. See "
+        "ringfuse report "
         "--help");
   return request;
 }
 
 bool is_study(const std::filesystem::path& path) {
-  return io::status_of(path).type == io::FileType::regular || io::path_exists(path / study_results_name);
+  return (io::status_of(path).type == io::FileType::regular && !is_timeline(path)) ||
+         io::path_exists(path / study_results_name);
 }
 
 /// `eval` writes no run.json.
@@ -68,13 +76,28 @@ bool is_same_folder(const std::filesystem::path& first, const std::filesystem::p
   return one.type == io::FileType::folder && one.device == other.device && one.inode == other.inode;
 }
 
-void require_results_overwritable(const Page& page, const std::filesystem::path& folder) {
-  require_overwritable(folder / "results.csv", is_own_csv);
-  require_page_overwritable(page, folder);
+void require_no_other_results(const std::filesystem::path& out) {
+  if (io::path_exists(out / study_results_name) || holds_run(out))
+    throw InputError(fmt::format(
+        "{} holds another study or run, whose report will not be overwritten. Choose another --out", out.string()));
+}
+
+void require_no_study_flags(const ReportRequest& request) {
+  if (request.has_study_flags)
+    throw InputError("all flags but --out apply only to a single study. Leave them out, or name one study");
+}
+
+void report_timeline(const ReportRequest& request) {
+  require_no_study_flags(request);
+  std::filesystem::path out = request.out;
+  if (out.empty()) out = std::filesystem::path(request.sources[0]).replace_extension().concat("-report");
+  require_no_other_results(out);
+  publish(timeline_page(request.sources[0]), out);
 }
 
 void write_report(const ReportRequest& request) {
   const std::filesystem::path& source = request.sources[0];
+  if (request.sources.size() == 1 && is_timeline(source)) return report_timeline(request);
   const bool is_run = request.sources.size() == 1 && !is_study(source) && holds_run(source);
   for (const std::filesystem::path& each : request.sources) {
     if (is_run || is_study(each)) continue;
@@ -83,8 +106,7 @@ void write_report(const ReportRequest& request) {
                                  request.sources.size() == 1 ? "ringfuse scale, train or eval"
                                                              : "ringfuse scale, since only studies can be compared"));
   }
-  if (!request.networks.empty() && (is_run || request.sources.size() > 1))
-    throw InputError("--network and --latency-us apply only to a single study. Leave them out, or name one study");
+  if (is_run || request.sources.size() > 1) require_no_study_flags(request);
 
   const bool is_folder = io::status_of(source).type == io::FileType::folder;
   const std::filesystem::path own = is_folder ? source : absolute(source).parent_path();
@@ -93,15 +115,14 @@ void write_report(const ReportRequest& request) {
                                                                  : own;
   const bool is_own =
       request.sources.size() == 1 && is_same_folder(out, own) && (is_folder || source.filename() == study_results_name);
-  if (!is_own && (io::path_exists(out / study_results_name) || holds_run(out)))
-    throw InputError(fmt::format(
-        "{} holds another study or run, whose report will not be overwritten. Choose another --out", out.string()));
+  if (!is_own) require_no_other_results(out);
   if (is_run) return publish(run_page(source), out);
 
   Study study = read_study(source);
   if (request.sources.size() > 1)
     return publish(comparison_page(StudyAnalysis(study), StudyAnalysis(read_study(request.sources[1]))), out);
   if (!request.networks.empty()) study.networks = request.networks;
+  study.report.update(request.settings);
   collect_ended_jobs(study, own);
   is_own ? publish_study(study, out) : publish(study_page(StudyAnalysis(study)), out);
 }
@@ -109,16 +130,18 @@ void write_report(const ReportRequest& request) {
 }  // namespace
 
 void require_study_overwritable(const Study& study, const std::filesystem::path& folder) {
-  require_results_overwritable(study_page(StudyAnalysis(study)), folder);
+  require_page_overwritable(study_page(StudyAnalysis(study)), folder);
 }
 
-void publish_study(const Study& study, const std::filesystem::path& folder) {
+void publish_study(const Study& study, const std::filesystem::path& folder, bool prints) {
   const StudyAnalysis analysis(study);
   const Page page = study_page(analysis);
-  require_results_overwritable(page, folder);
+  require_page_overwritable(page, folder);
   io::write_atomically(folder / study_results_name, results_as_json(analysis));
-  io::write_atomically(folder / "results.csv", results_as_csv(analysis));
-  publish(page, folder);
+  // A prediction that no longer holds must not stay among the figures.
+  const std::filesystem::path predicted = folder / "plots/prediction.svg";
+  if (analysis.forecast.predictions.empty() && is_own_chart(start_of_file(predicted, 4096))) io::remove_file(predicted);
+  prints ? publish(page, folder) : write_page(page, folder);
 }
 
 ExitStatus report(const std::vector<std::string>& arguments) {
@@ -139,6 +162,7 @@ std::string report_help() {
          "launcher.\n\n"
          "Usage: ringfuse report STUDY          a scaling study; also collects the results of finished SLURM jobs\n"
          "       ringfuse report RUN            the results, curves and step times in the --out of train or eval\n"
+         "       ringfuse report TIMELINE       the step-time breakdown and the stragglers in a timeline's file\n"
          "       ringfuse report STUDY STUDY    a comparison of two studies\n" +
          flags.substr(0, flags.size() - 1);
 }

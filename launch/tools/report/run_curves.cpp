@@ -97,8 +97,7 @@ std::string chart_over_steps(const StoredRun& run, const std::string& title, con
                              const std::string& note = "") {
   if (const double resumed = run.number("resumed_from_step"); resumed > 0) marks.push_back({"resumed", {resumed}});
   if (!run.is_finished) marks.push_back({"last healthy step", {run.diverged_after}});
-  return line_chart(title, {"Step", Axis::Scale::steps, {run.last_logged_step()}}, y, curves, note, marks,
-                    run_chart_width);
+  return line_chart(title, {"Step", Axis::Scale::steps, {run.last_logged_step()}}, y, curves, note, marks);
 }
 
 ChartMark best_step_mark(const StoredRun& run) {

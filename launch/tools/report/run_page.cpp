@@ -65,8 +65,7 @@ void add_step_breakdown(Page& page, const Measurement& job) {
                                            bottleneck.advice.empty() ? "" : " ", bottleneck.advice)});
   page.sections.push_back({"Step time and memory",
                            fmt::format("Of the last job that ended, on {}.", describe_hardware(job)),
-                           {{"stragglers", host_chart(job, run_chart_width)},
-                            {"memory", memory_chart({{"largest rank", job.memory}}, run_chart_width)}}});
+                           {{"stragglers", host_chart(job)}, {"memory", memory_chart({{"largest rank", &job}})}}});
 }
 
 PageSection settings_section(const StoredRun& run) {

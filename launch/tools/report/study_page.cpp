@@ -1,221 +1,170 @@
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <ringfuse/launch/output/number_format.hpp>
-#include <ringfuse/launch/tools/report/pages.hpp>
+#include <ringfuse/launch/output/throughput.hpp>
+#include <ringfuse/launch/tools/report/study_sections.hpp>
+#include <ringfuse/launch/tools/report/table_files.hpp>
+#include <ringfuse/launch/tools/study/results.hpp>
 
 namespace ringfuse::launch {
 namespace {
 
-const Axis ranks_axis{"Ranks", Axis::Scale::log2};
+constexpr const char* interval_note =
+    "Each row is the median run. In brackets are 95% confidence intervals, from the repeats of that size and of the "
+    "smallest.";
 
-std::string row_label(const ResultRow& row) {
-  return format_count(row.point->ranks, "rank") + (row.is_oversubscribed() ? " *" : "");
+std::string study_title(const Study& study) {
+  if (study.command.empty())
+    return fmt::format("{}: scaling of {} on {}", study.name, study.flag("model"), study.flag("data"));
+  return fmt::format("{}: scaling of {}", study.name, study.model().empty() ? study.command[0].text : study.model());
 }
 
-bool has_oversubscribed_points(const StudyAnalysis& analysis) {
-  return std::ranges::any_of(analysis.series, [](const Series& series) {
-    return std::ranges::any_of(series.rows, &ResultRow::is_oversubscribed);
-  });
+std::string describe_cost(const StudyAnalysis& analysis, const ResultRow& row) {
+  const double samples = analysis.study.report.samples();
+  const std::string gpu_hours = format_number(row.hours_for(samples) * static_cast<double>(row.point->ranks));
+  return fmt::format("{} node-hours{}", format_number(row.node_hours_for(samples)),
+                     analysis.unit() == "GPU" ? fmt::format(" ({} GPU-hours)", gpu_hours) : "");
 }
 
-std::string describe_predictions(const std::vector<Prediction>& predictions) {
+/// A size is recommended only against a baseline, and if neither shared its cores.
+bool can_recommend(const Series& series, const ScalingSummary& summary) {
+  return series.largest() != series.baseline() && series.baseline()->is_undisturbed() &&
+         std::none_of(series.baseline(), series.largest() + 1, [&](const ResultRow& row) {
+           return row.median_run != nullptr && !row.is_undisturbed() && &row <= summary.recommended + 1 &&
+                  (row.has_shared_cores() || summary.recommended == series.baseline());
+         });
+}
+
+std::string describe_recommendations(const StudyAnalysis& analysis) {
+  const ReportSettings& settings = analysis.study.report;
   std::vector<std::string> sentences;
-  for (const Prediction& prediction : predictions) {
-    const std::vector<PredictedPoint>& all = prediction.points;
-    const auto drop =
-        std::ranges::find_if(all, [](const PredictedPoint& each) { return each.efficiency < efficiency_threshold; });
-    const auto at = [](const PredictedPoint& each) {
-      return fmt::format("{:.0f}% at {}", 100 * each.efficiency, format_count(each.ranks, "rank"));
-    };
-    sentences.push_back(fmt::format("With {}: {}{}.", prediction.network, drop >= all.end() - 1 ? "" : at(*drop) + ", ",
-                                    at(all.back())));
+  for (std::size_t mode = 0; mode < analysis.best.size(); ++mode) {
+    const ScalingSummary& summary = analysis.summaries[mode];
+    const ResultRow& row = *summary.recommended;
+    if (!can_recommend(*analysis.best[mode], summary)) continue;
+    sentences.push_back(fmt::format(
+        "For {} scaling: {}, at a global batch of {}. A run of {} samples then takes {} and {}.", summary.scaling,
+        describe_size(row), format_integer(row.global_batch()), format_number(settings.samples()),
+        format_hours(row.hours_for(settings.samples())), describe_cost(analysis, row)));
+    if (row.efficiency_interval && row.efficiency_interval->low < settings.efficiency_threshold())
+      sentences.push_back(fmt::format("Its efficiency may be as low as {:.0f}%; more --repeats would narrow that.",
+                                      100 * row.efficiency_interval->low));
   }
-  for (const Prediction& prediction : predictions) {
-    for (const std::string& caveat : prediction.caveats) {
-      if (std::ranges::count(sentences, caveat) == 0) sentences.push_back(caveat);
-    }
+  if (sentences.empty()) return "None yet: it takes two sizes that were measured with their cores to themselves.";
+  return fmt::format("The largest measured size that keeps a parallel efficiency of {:.0f}%. {}",
+                     100 * settings.efficiency_threshold(), fmt::join(sentences, " "));
+}
+
+std::vector<Headline> study_headlines(const StudyAnalysis& analysis) {
+  const Series& series = *analysis.best[0];
+  const ScalingSummary& summary = analysis.summaries[0];
+  const bool recommends = can_recommend(series, summary);
+  const ResultRow& row = recommends ? *summary.recommended : *series.largest();
+  const double samples = analysis.study.report.samples();
+  std::vector<Headline> headlines{
+      {recommends ? "Recommended size" : "Largest size", format_count(row.point->ranks, "rank"),
+       fmt::format("on {}, {} scaling", format_count(row.median_run->nodes, "node"), summary.scaling)},
+      {"Parallel efficiency", fmt::format("{:.0f}%", 100 * row.efficiency),
+       "against " + format_count(series.baseline()->point->ranks, "rank")},
+      {fmt::format("{} samples take", format_number(samples)), format_hours(row.hours_for(samples)),
+       describe_cost(analysis, row)}};
+  if (const double share = analysis.share_of_peak(row); analysis.flops_per_sample > 0) {
+    headlines.push_back({"Sustained", format_flops(analysis.flops_per_s(row)),
+                         share > 0 ? fmt::format("{:.1f}% of peak", 100 * share) : "over all ranks"});
+  }
+  const std::int64_t gpu_bytes = row.median_run->gpu_bytes;
+  if (const std::int64_t bytes = gpu_bytes > 0 ? gpu_bytes : row.median_run->largest_peak_rss(); bytes > 0) {
+    headlines.push_back({"Memory per rank", format_number(static_cast<double>(bytes) / (1 << 20)) + " MiB",
+                         gpu_bytes > 0 ? "on the GPU" : "peak resident set"});
+  }
+  return headlines;
+}
+
+std::string describe_forecast(const Forecast& forecast) {
+  std::vector<std::string> sentences;
+  for (const Prediction& prediction : forecast.predictions) {
+    const auto at = [](const PredictedPoint& each) {
+      return fmt::format("{} at {}", percent_with_interval(each.efficiency, each.band),
+                         format_count(each.ranks, "rank"));
+    };
+    sentences.push_back(fmt::format("With {}: {}, and {}.", prediction.network, at(prediction.points[1]),
+                                    at(prediction.points.back())));
+  }
+  if (forecast.checks.empty()) {
+    sentences.emplace_back("The model is unchecked for this job. Measure a second size on several nodes to check it.");
+  } else {
+    const HeldOutCheck& check = forecast.checks.back();
+    sentences.push_back(fmt::format("Fitted up to {}, the model's error for the held-out step time at {} is {:+.1f}%.",
+                                    format_count(check.basis_ranks, "rank"), format_count(check.ranks, "rank"),
+                                    100 * check.error()));
   }
   return fmt::format("{}", fmt::join(sentences, " "));
 }
 
-Table results_table(const StudyAnalysis& analysis) {
-  Table table{{"Scaling", "Ranks", "Nodes", "Global batch", "Samples/s", "Step (ms)", "Speed-up", "Efficiency",
-               "Spread", "Note"}};
-  for (const Series& series : analysis.series) {
-    for (const ResultRow& row : series.rows) {
-      std::vector<std::string>& cells = table.emplace_back(table[0].size(), "-");
-      cells[0] = analysis.label_of(series);
-      cells[1] = format_integer(row.point->ranks);
-      cells[3] = format_integer(row.point->global_batch);
-      cells[9] = row.status() != "measured" ? row.status() : row.point->failure.empty() ? "" : "a repeat failed";
-      if (row.median_run == nullptr) continue;
-      cells[2] = format_integer(row.median_run->nodes);
-      cells[4] = format_number(row.median_run->samples_per_s());
-      cells[5] = format_number(1000 * row.median_run->step_seconds());
-      cells[6] = fmt::format("{:.2f}", row.speedup);
-      cells[7] = fmt::format("{:.0f}%", 100 * row.efficiency);
-      if (row.point->runs.size() > 1)
-        cells[8] = fmt::format("{:.0f}-{:.0f}%", 100 * row.min_efficiency, 100 * row.max_efficiency);
-    }
-  }
-  return table;
+PageSection table_section(std::string heading, std::string text, std::vector<std::pair<std::string, Table>> tables) {
+  std::erase_if(tables, [](const auto& each) { return each.second.size() < 2; });
+  return {std::move(heading), std::move(text), {}, std::move(tables), PageSection::Columns::one};
 }
 
-Table efficiency_loss_table(const StudyAnalysis& analysis) {
-  Table table{{"Scaling", "Ranks", "Total"}};
-  table[0].insert(table[0].end(), phase_titles.begin(), phase_titles.end());
-  const auto points = [](double share) { return fmt::format("{:.1f}", std::abs(share) < 5e-4 ? 0 : 100 * share); };
-  for (const Series& series : analysis.series) {
-    for (const ResultRow& row : series.rows) {
-      if (row.median_run == nullptr || &row == series.baseline()) continue;
-      table.push_back({analysis.label_of(series), format_integer(row.point->ranks), points(row.lost.sum())});
-      std::ranges::transform(row.lost.values, std::back_inserter(table.back()), points);
-    }
+void add_measured_sections(Page& page, const StudyAnalysis& analysis) {
+  const ResultRow& largest = *analysis.best.front()->largest();
+  const Table resources = resources_table(analysis);
+  const std::string costs = fmt::format(
+      "Wall time and node-hours are for a run of {} samples at the measured speed, without start-up, validation and "
+      "checkpoints.",
+      format_number(analysis.study.report.samples()));
+  page.sections = {
+      {.plots = scaling_plots(analysis)},
+      table_section("Resources", costs, {{"", resources}}),
+      {.plots = resource_plots(analysis)},
+      {"Where the time goes", "", step_plots(analysis)},
+      table_section("", "",
+                    {{"Efficiency loss by phase, in percentage points", efficiency_loss_table(analysis)},
+                     {fmt::format("Stragglers at {}, busiest first", format_count(largest.point->ranks, "rank")),
+                      largest.point->ranks > 1 ? straggler_table(*largest.median_run) : Table()}})};
+  if (!analysis.forecast.predictions.empty()) {
+    page.sections.push_back({"Predicted weak scaling (not measured)",
+                             "It assumes nodes like the measured ones, and links that share no bottleneck.",
+                             {prediction_plot(analysis)}});
+    if (!analysis.forecast.checks.empty())
+      page.sections.back().tables = {
+          {"Measured points, predicted from smaller ones", held_out_table(analysis.forecast)}};
+    page.sections.push_back(table_section("", "", {{"", predictions_table(analysis)}}));
   }
-  return table;
-}
-
-Table predictions_table(const StudyAnalysis& analysis) {
-  Table table{{"Ranks"}};
-  for (const Prediction& prediction : analysis.predictions) {
-    table[0].insert(table[0].end(), {prediction.network + ": step (ms)", "Efficiency"});
-    table.resize(prediction.points.size() + 1);
-    for (std::size_t index = 0; index < prediction.points.size(); ++index) {
-      const PredictedPoint& each = prediction.points[index];
-      std::vector<std::string>& cells = table[index + 1];
-      if (cells.empty()) cells.push_back(format_integer(each.ranks));
-      cells.insert(cells.end(),
-                   {format_number(1000 * each.step_seconds), fmt::format("{:.0f}%", 100 * each.efficiency)});
-    }
-  }
-  return table;
-}
-
-Table settings_table(const StudyAnalysis& analysis) {
-  const Study& study = analysis.study;
-  Table table{{"Item", "Value"}};
-  for (const auto& [name, value] : study.flags) table.push_back({"--" + name, value});
-  if (study.threads > 0) table.push_back({"--threads", fmt::format("{} per rank, at every point", study.threads)});
-  for (const std::string& scaling : study.scalings) {
-    table.push_back({fmt::format("Batch size, {} scaling", scaling),
-                     scaling == "weak" ? format_integer(study.batch_size) + " per rank"
-                                       : format_integer(study.global_batch) + " global"});
-  }
-  table.push_back(
-      {"Repeats",
-       fmt::format("{}; the median run is shown, and the spread is from the slowest to the fastest", study.repeats)});
-  for (const std::string& launcher : study.launchers) table.push_back({"Launcher", launcher});
-  table.push_back({fmt::format("{}-hours used", analysis.unit() == "GPU" ? "GPU" : "Rank"),
-                   format_number(rank_hours_spent(study))});
-  return table;
-}
-
-void add_scaling_plots(Page& page, const StudyAnalysis& analysis) {
-  std::vector<Curve> speedups;
-  std::vector<Curve> efficiencies;
-  std::vector<Curve> hours;
-  for (const Series& series : analysis.series) {
-    const std::string label = analysis.label_of(series);
-    speedups.push_back(curve_of(series, label, &ResultRow::speedup));
-    efficiencies.push_back(curve_of(
-        series, label, [](const ResultRow& row) { return 100 * row.efficiency; }, /*spread=*/true));
-    hours.push_back(curve_of(series, label, &ResultRow::rank_hours_per_million_samples));
-  }
-  const Series& first = *analysis.best.front();
-  const auto baseline = static_cast<double>(first.baseline()->point->ranks);
-  const auto most = static_cast<double>(first.rows.back().point->ranks);
-  speedups.insert(speedups.begin(), {"ideal", {{baseline, 1}, {most, most / baseline}}, Curve::Style::reference});
-  efficiencies.insert(efficiencies.begin(), {"ideal", {{baseline, 100}, {most, 100}}, Curve::Style::reference});
-  const std::string hollow = has_oversubscribed_points(analysis) ? "Hollow markers are oversubscribed." : "";
-  const std::string over = fmt::format("Speed-up over {}", format_count(first.baseline()->point->ranks, "rank"));
-  page.plots.push_back({"speedup", line_chart("Speed-up", ranks_axis, {over, Axis::Scale::log2}, speedups, hollow)});
-  page.plots.push_back({"efficiency", line_chart("Parallel efficiency", ranks_axis, {"Efficiency (%)"}, efficiencies,
-                                                 "Error bars span the repeats. " + hollow)});
-  page.plots.push_back({"hours", line_chart(fmt::format("Cost in {}-hours", analysis.unit()), ranks_axis,
-                                            {"Hours per million samples"}, hours, hollow)});
-}
-
-void add_step_plots(Page& page, const StudyAnalysis& analysis) {
-  std::vector<std::pair<std::string, MemoryByKind>> memories;
-  auto place = page.plots.end() - 1;
-  for (const Series* series : analysis.best) {
-    std::vector<Bar> bars;
-    for (const ResultRow& row : series->rows) {
-      if (row.median_run == nullptr) continue;
-      bars.push_back(step_bar(row_label(row), row.median_run->mean()));
-      if (&row == series->baseline() || &row == series->largest())
-        memories.emplace_back(series->scaling + ", " + row_label(row), row.median_run->memory);
-    }
-    const std::string note = has_oversubscribed_points(analysis) ? "Mean over the ranks. * marks oversubscribed points."
-                                                                 : "Mean over the ranks.";
-    place =
-        1 + page.plots.insert(place, {"step-" + series->scaling,
-                                      step_chart("Step-time breakdown: " + analysis.label_of(*series), bars, note)});
-  }
-  page.plots.push_back({"stragglers", host_chart(*analysis.best.front()->largest()->median_run)});
-  page.plots.push_back({"memory", memory_chart(memories)});
-}
-
-void add_network_plots(Page& page, const StudyAnalysis& analysis) {
-  std::vector<Curve> bandwidths;
-  for (const ResultRow& row : analysis.best.front()->rows) {
-    if (row.median_run == nullptr || row.median_run->all_reduce.empty()) continue;
-    Curve& curve = bandwidths.emplace_back(Curve{row_label(row)});
-    for (const AllReduceTiming& timing : row.median_run->all_reduce)
-      curve.points.push_back({.x = static_cast<double>(timing.bytes),
-                              .y = bus_bytes_per_s(timing, row.point->ranks) / 1e9,
-                              .is_hollow = row.is_oversubscribed()});
-  }
-  if (!bandwidths.empty()) {
-    page.plots.push_back(
-        {"bandwidth", line_chart("All-reduce bus bandwidth", {"Message size on the wire", Axis::Scale::log2_bytes},
-                                 {"Bus bandwidth (GB/s)"}, bandwidths,
-                                 "Timed separately from training. Includes the conversion from and to fp32.")});
-  }
-  if (analysis.predictions.empty()) return;
-  const Series& weak = **std::ranges::find(analysis.best, "weak", &Series::scaling);
-  std::vector<Curve> curves{curve_of(weak, "measured", [](const ResultRow& row) { return 100 * row.efficiency; })};
-  for (const Prediction& prediction : analysis.predictions) {
-    Curve& curve = curves.emplace_back(Curve{"predicted: " + prediction.network, {}, Curve::Style::predicted});
-    for (const PredictedPoint& each : prediction.points)
-      curve.points.push_back({static_cast<double>(each.ranks), 100 * each.efficiency});
-  }
-  page.plots.push_back(
-      {"prediction", line_chart("Predicted weak scaling", ranks_axis, {"Efficiency (%)"}, curves,
-                                fmt::format("Dashed lines are predicted from {}, not measured.",
-                                            format_count(analysis.predictions[0].basis_ranks, "rank")))});
+  page.appendices.emplace_back("Hardware and software", environment_table(*largest.median_run));
+  page.files.push_back(latex_file("results.tex", {{"Measured scaling. " + page.table_note, page.table},
+                                                  {"Performance and resources. " + costs, resources}}));
 }
 
 }  // namespace
 
 Page study_page(const StudyAnalysis& analysis) {
-  Page page{.title = fmt::format("{}: scaling of {} on {}", analysis.study.name, analysis.study.flag("model"),
-                                 analysis.study.flag("data")),
+  const Study& study = analysis.study;
+  Page page{.title = study_title(study),
             .subtitle = "No point has been measured yet.",
-            .table = results_table(analysis)};
+            .table = results_table(analysis),
+            .appendices = {{"The job", job_table(analysis)}},
+            .files = {{"results.csv", results_as_csv(analysis), is_own_csv}}};
   for (const ScalingSummary& summary : analysis.summaries)
-    page.summary.push_back({summary.scaling == "weak" ? "Weak scaling." : "Strong scaling.",
-                            fmt::format("{}", fmt::join(summary.sentences, " "))});
-  if (!analysis.predictions.empty())
     page.summary.push_back(
-        {"Predicted weak-scaling efficiency (not measured).", describe_predictions(analysis.predictions)});
+        {scaling_title(summary.scaling) + '.', fmt::format("{}", fmt::join(summary.sentences, " "))});
+  if (!analysis.best.empty()) page.summary.push_back({"Recommended size.", describe_recommendations(analysis)});
+  if (!analysis.forecast.predictions.empty())
+    page.summary.push_back({"Predicted weak-scaling efficiency (not measured).", describe_forecast(analysis.forecast)});
   for (const std::string& warning : analysis.warnings) page.summary.push_back({"", warning});
-  page.appendices = {{"Efficiency loss by phase, in percentage points", efficiency_loss_table(analysis)},
-                     {"Predicted weak scaling (not measured)", predictions_table(analysis)},
-                     {"Settings", settings_table(analysis)}};
   if (analysis.best.empty()) return page;
 
-  const Measurement& largest = *analysis.best.front()->largest()->median_run;
-  page.subtitle = describe_hardware(largest);
-  page.appendices.emplace_back("Hardware and software", environment_table(largest));
-  add_scaling_plots(page, analysis);
-  add_step_plots(page, analysis);
-  add_network_plots(page, analysis);
+  const std::string dates = dates_of(study);
+  page.subtitle = fmt::format("{}{}. {}", machine_of(study), dates.empty() ? "" : ", " + dates,
+                              describe_hardware(*analysis.best.front()->largest()->median_run));
+  page.headlines = study_headlines(analysis);
+  page.table_note = fmt::format("Weak scaling keeps the batch of a rank, and strong scaling the global batch. {}",
+                                study.repeats > 1 ? interval_note : "Intervals need two or more repeats.");
+  add_measured_sections(page, analysis);
   return page;
 }
 

@@ -99,7 +99,7 @@ std::vector<PageSection> target_sections(const StoredRun& run) {
     if (run.targets[index].actual.empty()) continue;
     plots.plots.push_back({fmt::format("predicted-{}", index + 1),
                            scatter_chart(run.targets[index], run.are_targets_fields ? "values" : "samples",
-                                         are_many ? 350 : run_chart_width)});
+                                         are_many ? 350 : chart_width)});
   }
   if (plots.plots.size() < targets)
     plots.text += fmt::format(" The evaluation kept samples of {} of the targets.", plots.plots.size());

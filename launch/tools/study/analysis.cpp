@@ -11,28 +11,23 @@
 namespace ringfuse::launch {
 namespace {
 
-std::string describe_size(const ResultRow& row) {
-  const std::string ranks = format_count(row.point->ranks, "rank");
-  return row.median_run->nodes > 1 ? fmt::format("{} on {} nodes", ranks, row.median_run->nodes) : ranks;
-}
-
 /// The first row whose efficiency is below the threshold, if any, and the last measured row before it.
 struct ScalingRange {
   const ResultRow* last_efficient = nullptr;
   const ResultRow* first_inefficient = nullptr;
 };
 
-ScalingRange find_scaling_range(const Series& series) {
+ScalingRange find_scaling_range(const Series& series, double efficiency_threshold) {
   const ResultRow* last_efficient = series.baseline();
   for (const ResultRow* row = series.baseline(); row <= series.largest(); ++row) {
     if (row->median_run == nullptr) continue;
     if (row->efficiency < efficiency_threshold) return {last_efficient, row};
-    last_efficient = row;
+    if (!row->is_oversubscribed()) last_efficient = row;
   }
   return {last_efficient, nullptr};
 }
 
-std::string describe_efficiency(const Series& series) {
+std::string describe_efficiency(const Series& series, double efficiency_threshold) {
   const ResultRow& baseline = *series.baseline();
   const ResultRow& largest = *series.largest();
   if (&largest == &baseline)
@@ -42,8 +37,10 @@ std::string describe_efficiency(const Series& series) {
   const std::string at_largest =
       fmt::format("At {} it is {:.0f}%, a speed-up of {:.2f}x over {}.", describe_size(largest),
                   100 * largest.efficiency, largest.speedup, format_count(baseline.point->ranks, "rank"));
-  const auto [last_efficient, first_inefficient] = find_scaling_range(series);
+  const auto [last_efficient, first_inefficient] = find_scaling_range(series, efficiency_threshold);
   const std::string last = format_count(last_efficient->point->ranks, "rank");
+  if (first_inefficient == nullptr && last_efficient != &largest)
+    return "Parallel efficiency was measured only on shared cores or GPUs. " + at_largest;
   if (first_inefficient == nullptr)
     return fmt::format("Parallel efficiency is at least {} up to {}, the largest size analysed. {}", threshold, last,
                        at_largest);
@@ -79,14 +76,33 @@ std::string describe_fastest_setting(const Ranking& ranking) {
                      runner_up->setting.label(), overlaps ? ", which is within the spread of the repeats" : "");
 }
 
-ScalingSummary summarize_scaling(const Ranking& ranking) {
+const ResultRow* find_weak_twin(const std::vector<Series>& all, const Series& series, std::int64_t ranks) {
+  for (const Series& other : all) {
+    if (&other == &series || other.scaling != "weak" || other.setting != series.setting) continue;
+    for (const ResultRow& row : other.rows) {
+      if (row.point->ranks == ranks && row.is_undisturbed()) return &row;
+    }
+  }
+  return nullptr;
+}
+
+ScalingSummary summarize_scaling(const Study& study, const std::vector<Series>& all, const Ranking& ranking) {
   const Series& series = *ranking.entries[0].first;
   const ResultRow& largest = *series.largest();
-  ScalingSummary summary{series.scaling, series.setting, find_scaling_range(series).last_efficient->point->ranks,
-                         largest.point->ranks, find_bottleneck(*largest.median_run, largest.point->runs, largest.lost)};
+  const double threshold = study.report.efficiency_threshold();
+  const ResultRow* recommended = find_scaling_range(series, threshold).last_efficient;
+  const ScalingEvidence evidence{largest.lost, largest.batch_ratio, find_weak_twin(all, series, largest.point->ranks),
+                                 !study.command.empty()};
+  ScalingSummary summary{series.scaling,
+                         series.setting,
+                         recommended->point->ranks,
+                         largest.point->ranks,
+                         find_bottleneck(*largest.median_run, largest.point->runs, evidence),
+                         {},
+                         recommended};
   std::vector<std::string>& text = summary.sentences;
   if (ranking.entries.size() > 1) text.push_back(describe_fastest_setting(ranking));
-  text.push_back(describe_efficiency(series));
+  text.push_back(describe_efficiency(series, threshold));
   text.push_back(summary.bottleneck.describe());
   if (largest.lost.sum() >= 0.01) text.push_back(describe_efficiency_loss(largest));
   if (!summary.bottleneck.advice.empty()) text.push_back(summary.bottleneck.advice);
@@ -115,10 +131,13 @@ std::vector<std::string> collect_warnings(const Study& study) {
   std::vector<std::string> warnings;
   std::int64_t missing = 0;
   std::int64_t oversubscribed = 0;
+  std::vector<std::string> shared;
   for (const Point& point : study.points) {
     if (!point.failure.empty()) warnings.push_back(fmt::format("{} failed: {}", point.key(), point.failure));
     if (point.failure.empty()) missing += std::max<std::int64_t>(study.repeats - std::ssize(point.runs), 0);
     if (std::ranges::any_of(point.runs, &Measurement::is_oversubscribed)) ++oversubscribed;
+    if (std::ranges::any_of(point.runs, [](const Measurement& run) { return find_shared_core(run).has_value(); }))
+      shared.push_back(point.key());
   }
   if (missing > 0)
     warnings.push_back(
@@ -128,24 +147,56 @@ std::vector<std::string> collect_warnings(const Study& study) {
     warnings.push_back(fmt::format(
         "Oversubscribed: {}, where ranks shared cores or GPUs. Lower --ranks, --ranks-per-node or --threads.",
         format_count(oversubscribed, "point")));
+  if (!shared.empty())
+    warnings.push_back(
+        fmt::format("Other programs used the cores of {}, so their figures do not show the job's own speed.",
+                    fmt::join(shared, ", ")));
+  if (study.scalings[0] == "mixed")
+    warnings.emplace_back(
+        "The scaling is neither weak nor strong, or the ranks share their samples in groups, which the figures then "
+        "count several times. Write {global_batch} in the command, and give --batch-size or --global-batch.");
   warn_of_mixed_runs(study, warnings);
   return warnings;
 }
 
 }  // namespace
 
+std::string describe_size(const ResultRow& row) {
+  const std::string ranks = format_count(row.point->ranks, "rank");
+  return row.median_run->nodes > 1 ? fmt::format("{} on {} nodes", ranks, row.median_run->nodes) : ranks;
+}
+
 StudyAnalysis::StudyAnalysis(const Study& of) : study(of), series(series_of(of)), warnings(collect_warnings(of)) {
   for (const std::string& scaling : study.scalings) {
     const Ranking ranking = rank_settings(series, scaling);
     if (ranking.entries.empty()) continue;
     best.push_back(ranking.entries[0].first);
-    summaries.push_back(summarize_scaling(ranking));
-    if (scaling == "weak") predictions = predict_weak_scaling(*best.back(), study.networks);
+    summaries.push_back(summarize_scaling(study, series, ranking));
+    if (scaling == "weak") forecast = predict_weak_scaling(*best.back(), study.networks);
   }
-  if (predictions.empty() && !study.networks.empty())
+  if (forecast.predictions.empty() && !study.networks.empty())
     warnings.emplace_back(
-        "No prediction was made. It needs a point of --scaling weak that is not oversubscribed, and either two or more "
-        "ranks or --network.");
+        "No prediction was made. It needs a point of weak scaling on two or more nodes, with its cores to itself.");
+  std::int64_t fewest = 0;
+  for (const Point& point : study.points) {
+    for (const Measurement& run : point.runs) {
+      if (run.flops_per_step == 0 || (fewest > 0 && point.ranks >= fewest)) continue;
+      fewest = point.ranks;
+      flops_per_sample = run.flops_per_step / run.samples_per_step();
+    }
+  }
+  if (!best.empty() && share_of_peak(*best[0]->baseline()) > 1)
+    warnings.emplace_back(
+        "The job exceeds the peak. Give --peak-tflops for one rank, in the dtype that the job computes in.");
+}
+
+double StudyAnalysis::peak_flops_per_s(const ResultRow& row) const {
+  return study.report.peak_flops_per_s > 0 ? study.report.peak_flops_per_s : row.median_run->peak_flops_per_s;
+}
+
+double StudyAnalysis::share_of_peak(const ResultRow& row) const {
+  const double peak = peak_flops_per_s(row) * static_cast<double>(row.point->ranks);
+  return peak >= 1 ? flops_per_s(row) / peak : 0;
 }
 
 std::string StudyAnalysis::label_of(const Series& one) const {

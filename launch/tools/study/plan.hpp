@@ -18,7 +18,10 @@ bool is_requested(const Study& study, const Point& point, const ScaleRequest& re
 /// Adds the request's launcher to the study's list. Call it before starting a run.
 void record_launcher(Study& study, const ScaleRequest& request);
 
-/// The command line of one run. It ends in --out, to which the caller appends the measurement's path.
-Words run_command_of(const Study& study, const Point& point, const ScaleRequest& request);
+/// The command line of one run, which writes its measurement to `out`.
+Words run_command_of(const Study& study, const Point& point, const ScaleRequest& request,
+                     const std::filesystem::path& out);
+
+Words launcher_of(const ScaleRequest& request);
 
 }  // namespace ringfuse::launch

@@ -30,7 +30,7 @@ std::filesystem::path start_log(const std::filesystem::path& folder, const Point
 }
 
 std::string read_log(const std::filesystem::path& folder, const Point& point) {
-  constexpr std::size_t most = 1U << 18U;
+  constexpr std::size_t most = 1U << 24U;
   const std::string own = start_of_file(next_log_path(folder, point), most);
   // The logs of earlier releases have no marker line.
   return is_own_log(own) ? own.substr(log_marker.size()) : start_of_file(numbered_log(folder, point, 1), most);

@@ -3,44 +3,50 @@
 #include <string>
 #include <vector>
 
+#include <ringfuse/launch/tools/study/link_model.hpp>
 #include <ringfuse/launch/tools/study/series.hpp>
 
-// Predicts weak scaling from one measured point. docs/scaling.md gives the model, and how far it has been checked.
+// Predicts weak scaling from a point on several nodes. docs/scaling.md gives the model, and how far it has been
+// checked.
 
 namespace ringfuse::launch {
-
-struct LinkModel {
-  double latency = 0;  ///< Seconds per hop.
-  double bytes_per_s = 0;
-};
-
-/// The size of a job, and the backend of its all-reduces.
-struct JobShape {
-  std::int64_t ranks = 1;
-  std::int64_t nodes = 1;
-  bool uses_nccl = false;
-};
-
-double all_reduce_seconds(const JobShape& shape, const LinkModel& link, double bytes);
-
-/// The non-overlapped communication: how long the buckets and the step's final small all-reduce outlast backward.
-double non_overlapped_seconds(const JobShape& shape, const LinkModel& link, const std::vector<BucketProfile>& buckets);
-
-/// As above, with the link model fitted to the run's separately timed all-reduces; 0 if it has none.
-double modelled_non_overlapped_seconds(const Measurement& run);
 
 /// The expected maximum of this many values from the standard normal distribution.
 double expected_maximum(std::int64_t count);
 
+/// A measured point, as predicted from the smaller ones alone.
+struct HeldOutCheck {
+  std::int64_t basis_ranks = 0;
+  std::int64_t ranks = 0;
+  double predicted_seconds = 0;
+  double measured_seconds = 0;
+
+  double error() const { return predicted_seconds / measured_seconds - 1; }
+
+  static void fields(auto& self, const auto& visit) {
+    visit("basis_ranks", self.basis_ranks);
+    visit("ranks", self.ranks);
+    visit("predicted_step_s", self.predicted_seconds);
+    visit("measured_step_s", self.measured_seconds);
+  }
+};
+
 struct PredictedPoint {
   std::int64_t ranks = 0;
+  std::int64_t nodes = 0;
   double step_seconds = 0;
+  double samples_per_s = 0;
   double efficiency = 0;
+  Interval band;  ///< Of the efficiency.
 
   static void fields(auto& self, const auto& visit) {
     visit("ranks", self.ranks);
+    visit("nodes", self.nodes);
     visit("predicted_step_s", self.step_seconds);
+    visit("predicted_samples_per_s", self.samples_per_s);
     visit("predicted_efficiency", self.efficiency);
+    visit("efficiency_low", self.band.low);
+    visit("efficiency_high", self.band.high);
   }
 };
 
@@ -50,8 +56,7 @@ struct Prediction {
   NetworkSpec requested;
   std::int64_t basis_ranks = 0;  ///< The size of the measured point that it starts from.
   LinkModel link;
-  std::vector<std::string> caveats;
-  std::vector<PredictedPoint> points;
+  std::vector<PredictedPoint> points{};
 
   static void fields(auto& self, const auto& visit) {
     visit("network", self.network);
@@ -59,15 +64,16 @@ struct Prediction {
     visit("basis_ranks", self.basis_ranks);
     visit("hop_latency_s", self.link.latency);
     visit("link_bytes_per_s", self.link.bytes_per_s);
-    visit("caveats", self.caveats);
     visit("predictions", self.points);
   }
 };
 
-/// Predicts for the measured links, if any, and then for `networks`. Empty unless the series is weak and measured.
-std::vector<Prediction> predict_weak_scaling(const Series& series, const std::vector<NetworkSpec>& networks);
+struct Forecast {
+  std::vector<HeldOutCheck> checks;
+  std::vector<Prediction> predictions;  ///< For the measured links, and then for each network that was asked for.
+};
 
-/// The bus bandwidth, as nccl-tests defines it.
-double bus_bytes_per_s(const AllReduceTiming& timing, std::int64_t ranks);
+/// Empty unless the series has an undisturbed point on several nodes.
+Forecast predict_weak_scaling(const Series& series, const std::vector<NetworkSpec>& networks);
 
 }  // namespace ringfuse::launch

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <sstream>
 #include <utility>
 
 #include <fcntl.h>
@@ -31,17 +30,6 @@ bool is_program(const std::filesystem::path& path) {
   }
 }
 
-std::string find_program(const std::string& name) {
-  const char* path = std::getenv("PATH");
-  const bool has_folder = name.find('/') != std::string::npos;
-  for (const std::string& folder : io::split(has_folder || path == nullptr ? "" : path, ':')) {
-    const std::filesystem::path candidate = std::filesystem::path(folder) / name;
-    if (is_program(candidate)) return candidate;
-  }
-  throw InputError(
-      fmt::format("cannot run {}: there is no such program. Load its module, or check --launcher and --slurm", name));
-}
-
 /// POSIX has no escapes within quotes, so unprintable bytes come from printf. A line break stays as it is, since `$()`
 /// would drop it.
 std::string shell_quoted(std::string_view word) {
@@ -62,6 +50,17 @@ std::string shell_quoted(std::string_view word) {
 }
 
 }  // namespace
+
+std::string find_program(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  const bool has_folder = name.find('/') != std::string::npos;
+  for (const std::string& folder : io::split(has_folder || path == nullptr ? "" : path, ':')) {
+    const std::filesystem::path candidate = std::filesystem::path(folder) / name;
+    if (is_program(candidate)) return candidate;
+  }
+  throw InputError(
+      fmt::format("cannot run {}: there is no such program. Load its module, or check --launcher and --slurm", name));
+}
 
 int run_program(Words command, const io::File& output) {
   const std::string program = find_program(command.at(0));
@@ -131,23 +130,6 @@ Words split_words(const std::string& text) {
   }
   if (quote != '\0' || words.empty()) throw InputError("expected words as for a shell, with every quote closed");
   return words;
-}
-
-std::string find_failure_reason(const std::string& output) {
-  constexpr std::string_view ours = "ringfuse: error: ";
-  Words errors;
-  Words others;
-  std::istringstream lines(output);
-  for (std::string line; std::getline(lines, line);) {
-    if (const std::size_t start = line.find(ours); start != std::string::npos)
-      return line.substr(start + ours.size(), 600);
-    if (line.find_first_not_of("-* \r") == std::string::npos || line.starts_with("ringfuse: warning")) continue;
-    const bool is_error =
-        line.find("error: ") != std::string::npos || line.find("exited on signal") != std::string::npos;
-    Words& kind = is_error ? errors : others;
-    if (kind.size() < 3) kind.emplace_back(io::trimmed(line).substr(0, 200));
-  }
-  return fmt::format("{}", fmt::join(errors.empty() ? others : errors, " "));
 }
 
 }  // namespace ringfuse::launch

@@ -11,6 +11,9 @@ namespace ringfuse::launch {
 
 using Words = std::vector<std::string>;
 
+/// Looks on the PATH. Throws InputError if there is no such program.
+std::string find_program(const std::string& name);
+
 /// Runs a program without a shell, with stdout and stderr in `output`. Returns its status, as a shell would. It is
 /// sent TERM if this process dies. Throws InputError if there is no such program.
 int run_program(Words command, const io::File& output);
@@ -28,8 +31,5 @@ std::string shell_line(const Words& words);
 
 /// Splits as a shell does, but expands nothing. Throws InputError.
 Words split_words(const std::string& text);
-
-/// ringfuse's error in a job's output, or else the lines most likely to explain the failure.
-std::string find_failure_reason(const std::string& output);
 
 }  // namespace ringfuse::launch

@@ -9,6 +9,8 @@
 #include <ringfuse/launch/cli/commands.hpp>
 #include <ringfuse/launch/cli/setters.hpp>
 #include <ringfuse/launch/output/number_format.hpp>
+#include <ringfuse/launch/tools/study/placeholders.hpp>
+#include <ringfuse/launch/tools/study/report_flags.hpp>
 #include <ringfuse/launch/tools/study/request.hpp>
 
 namespace ringfuse::launch {
@@ -80,6 +82,8 @@ FlagGroup study_flags(ScaleFlags& parsed) {
        {"fusion-mib", "LIST", "the bucket sizes to compare, in MiB",
         list_of<std::string>(parsed.fusions, parse_fusion)},
        {"repeats", "N", "runs of each point (default: 3)", integer(r.repeats, 1, 100)},
+       {"timeout", "S", "the seconds after which a run is ended (default: 600 more than --seconds for a COMMAND)",
+        number(r.timeout, "a number from 1 to 10,000,000", [](double x) { return x >= 1 && x <= 1e7; })},
        {"dry-run", "", "print the commands or batch scripts, and write nothing", toggle(r.is_dry_run)}}};
 }
 
@@ -112,8 +116,8 @@ CommandLine scale_command_line(ScaleFlags& parsed) {
   CommandLine line = command_line(Command::bench_train, parsed.run_flags);
   const Registry& registry = *parsed.run_flags.run.registry;
   line.command = registry.command() + " scale";
-  const std::set<std::string> withheld{"out",      "json",           "amp",  "wire", "fusion-mib",
-                                       "timeline", "timeline-steps", "alone"};
+  const std::set<std::string> withheld{"out",      "json",           "amp",   "wire",       "fusion-mib",
+                                       "timeline", "timeline-steps", "alone", "peak-tflops"};
   for (FlagGroup& group : line.groups) {
     std::erase_if(group.flags, [&](const Flag& flag) { return withheld.contains(flag.name); });
     for (Flag& flag : group.flags) {
@@ -134,7 +138,7 @@ CommandLine scale_command_line(ScaleFlags& parsed) {
   }
   std::erase_if(line.groups, [](const FlagGroup& group) { return group.flags.empty(); });
   std::vector<FlagGroup> first{study_flags(parsed), launching_flags(parsed.request),
-                               prediction_flags(parsed.request.networks)};
+                               report_flags(parsed.request.report), prediction_flags(parsed.request.networks)};
   for (FlagGroup& group : first) {
     std::erase_if(group.flags, [&](const Flag& flag) {
       return std::ranges::count(registry.program().flags, flag.name, &OwnFlag::name) > 0;
@@ -142,6 +146,47 @@ CommandLine scale_command_line(ScaleFlags& parsed) {
   }
   line.groups.insert(line.groups.begin(), first.begin(), first.end());
   return line;
+}
+
+/// A command has its own flags for the model and its training.
+void refuse_training_flags(CommandLine& line) {
+  for (FlagGroup& group : line.groups) {
+    const bool is_own = group.title.starts_with("Study") ||
+                        io::is_among(group.title, {"Launching", "Report", "Prediction", "Measuring"});
+    for (Flag& flag : group.flags) {
+      if (io::is_among(flag.name, {"batch-size", "global-batch", "threads"})) continue;
+      if (is_own && !io::is_among(flag.name, {"amp", "wire", "fusion-mib"})) continue;
+      flag.set = [](const std::string& /*value*/) {
+        throw InputError("expected only for a built-in model (give a command its own flags, after the --)");
+      };
+    }
+  }
+}
+
+void check_command(ScaleFlags& parsed) {
+  ScaleRequest& r = parsed.request;
+  const std::string program = std::filesystem::path(r.command[0]).filename();
+  if (io::is_among(program, {"mpirun", "mpiexec", "srun", "sbatch", "torchrun", "horovodrun"})) {
+    throw InputError(fmt::format(
+        "the command starts with {}, but scale starts the ranks itself. Give one rank's command, as in -- python "
+        "train.py, and any options for mpirun or srun with --launcher",
+        program));
+  }
+  const bool has_batch = parsed.forwarded.contains("batch-size") || parsed.forwarded.contains("global-batch");
+  if (sets_batch(r) && !has_batch)
+    throw InputError(
+        "the command has a placeholder for the batch, but no batch is given. Add --batch-size or --global-batch");
+  if (!sets_batch(r) && has_batch) {
+    throw InputError(
+        "--batch-size and --global-batch cannot reach the command. Write {batch_size} or {global_batch} where it takes "
+        "its batch, as in -- python train.py --batch-size {batch_size}");
+  }
+  const BenchConfig& bench = parsed.run_flags.bench;
+  if (bench.warmup_steps < 3)
+    throw InputError("a command needs 3 or more steps of warm-up, in which its model is found. Raise --drop-steps");
+  if (!sets_batch(r) && r.scalings.size() > 1) r.scalings.clear();
+  if (r.timeout == 0) r.timeout = 600 + bench.seconds;
+  r.settings.emplace_back();
 }
 
 void resolve_sizes(ScaleFlags& parsed) {
@@ -167,7 +212,6 @@ void resolve_sizes(ScaleFlags& parsed) {
 void expand_settings(ScaleFlags& parsed) {
   Words common;
   for (const auto& [name, value] : parsed.forwarded) {
-    parsed.request.flags.push_back({name, value});
     if (name != "batch-size") common.push_back(value.empty() ? "--" + name : fmt::format("--{}={}", name, value));
   }
   for (const std::string& amp : parsed.amps) {
@@ -182,47 +226,31 @@ void expand_settings(ScaleFlags& parsed) {
   }
 }
 
-double parse_bit_rate(const std::string& text) {
-  const std::string lower = io::lower_case(text);
-  const std::size_t digits = std::min(lower.find_first_not_of("0123456789."), lower.size());
-  const std::optional<double> number = io::to_number(lower.substr(0, digits));
-  for (const auto& [prefix, factor] : {std::pair("m", 1e6), {"g", 1e9}, {"t", 1e12}}) {
-    for (const char* unit : {"bit", "bit/s", "bps"}) {
-      if (number && *number >= 1e-3 && *number <= 1e6 && lower.substr(digits) == std::string(prefix) + unit)
-        return *number * factor;
-    }
-  }
-  throw InputError("expected rates as in 100mbit,25gbit");
-}
-
 }  // namespace
 
-FlagGroup prediction_flags(std::vector<NetworkSpec>& networks) {
-  const auto set_rates = [&networks](const std::string& value) {
-    const double latency = networks.empty() ? 0 : networks[0].latency;
-    networks.clear();
-    for (const std::string& rate : parse_list(value)) networks.push_back({parse_bit_rate(rate), latency});
-    if (networks.size() > 7) throw InputError("expected up to 7 rates");
-  };
-  const auto set_latency = [&networks](const std::string& value) {
-    const double microseconds =
-        parse_number(value, "a number above 0, up to 1,000,000", [](double x) { return x > 0 && x <= 1e6; });
-    if (networks.empty()) networks.emplace_back();
-    for (NetworkSpec& network : networks) network.latency = microseconds / 1e6;
-  };
-  return {
-      "Prediction",
-      {{"network", "LIST", "also predict weak scaling for these link rates between nodes, as in 10gbit,100gbit",
-        set_rates},
-       {"latency-us", "X", "the latency per hop to predict for, in microseconds (default: as measured)", set_latency}}};
+bool sets_batch(const ScaleRequest& request) {
+  return request.command.empty() || has_placeholder(request.command, batch_size_placeholder) ||
+         has_placeholder(request.command, global_batch_placeholder);
 }
 
 ScaleRequest parse_scale_request(const std::vector<std::string>& arguments, const Registry& registry) {
-  ScaleFlags parsed(registry);
-  scale_command_line(parsed).parse(arguments);
+  const auto dashes = std::ranges::find(arguments, "--");
+  if (arguments.end() - dashes == 1) throw InputError("no command follows the --. Give one, as in -- python train.py");
+  const bool has_command = dashes != arguments.end();
+  ScaleFlags parsed(has_command ? Registry::built_in() : registry);
   ScaleRequest& r = parsed.request;
+  CommandLine line = scale_command_line(parsed);
+  if (has_command) {
+    r.command.assign(dashes + 1, arguments.end());
+    parsed.forwarded.clear();
+    refuse_training_flags(line);
+  }
+  line.parse({arguments.begin(), dashes});
   resolve_sizes(parsed);
-  expand_settings(parsed);
+  has_command ? check_command(parsed) : expand_settings(parsed);
+  for (const auto& [name, value] : parsed.forwarded) r.flags.push_back({name, value});
+  const BenchConfig& bench = parsed.run_flags.bench;
+  r.steps = {bench.warmup_steps, bench.steps.value_or(0), bench.seconds};
   if (r.out.empty()) throw InputError("--out is missing. Name a folder for the study");
   if (!r.uses_slurm && (!r.sbatch.empty() || r.gpus_per_node > 0 || r.skips_waiting || r.runs_side_by_side))
     throw InputError(
@@ -236,10 +264,13 @@ std::string scale_help(const Registry& registry) {
   const std::string flags = scale_command_line(unused).describe();
   return fmt::format(
       "Measures a training job's throughput and parallel efficiency at several sizes, and finds its bottleneck.\n"
-      "Writes report.html, results.csv and results.json to --out. Start it without a launcher.\n"
+      "Writes report.html, results.csv, results.tex and results.json to --out. Start it without a launcher.\n"
       "Exit status: 0 all points were measured, 1 a point failed, 2 bad usage or input.\n\n"
       "Usage: {0} scale{1} --ranks LIST --out DIR [OPTIONS]\n"
-      "       {0} scale{1} --nodes LIST --slurm --out DIR [OPTIONS]\n{2}",
+      "       {0} scale{1} --nodes LIST --slurm --out DIR [OPTIONS]\n"
+      "       {0} scale --ranks LIST --out DIR [OPTIONS] -- COMMAND...\n\n"
+      "COMMAND is one rank of any program that trains through ringfuse, as in python train.py. In it,\n"
+      "{{batch_size}}, {{global_batch}} and {{ranks}} stand for each point's values.\n{2}",
       registry.command(), registry.default_model() != nullptr ? "" : " --model NAME",
       flags.substr(0, flags.size() - 1));
 }

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <ringfuse/comm/recording/study_run.hpp>
 #include <ringfuse/launch/cli/command_line.hpp>
 #include <ringfuse/launch/config/registry.hpp>
 #include <ringfuse/launch/tools/study/process.hpp>
@@ -22,7 +23,11 @@ struct ScaleRequest {
   std::vector<GivenFlag> flags;    ///< Passed on to every run; sorted by name.
   std::int64_t default_batch = 0;  ///< The model's default global batch.
   std::vector<NetworkSpec> networks;
+  ReportSettings report;
 
+  Words command;  ///< Empty for a built-in model.
+  comm::StudyRun steps;
+  double timeout = 0;  ///< The seconds that a run may take; 0 for any.
   Words launcher;
   bool uses_slurm = false;
   Words sbatch;
@@ -35,7 +40,7 @@ struct ScaleRequest {
 ScaleRequest parse_scale_request(const std::vector<std::string>& arguments, const Registry& registry);
 std::string scale_help(const Registry& registry);
 
-/// --network and --latency-us, which `report` has too.
-FlagGroup prediction_flags(std::vector<NetworkSpec>& networks);
+/// Whether the study chooses the batch, and not the command.
+bool sets_batch(const ScaleRequest& request);
 
 }  // namespace ringfuse::launch

@@ -9,7 +9,7 @@
 
 namespace ringfuse::launch {
 
-inline constexpr std::int64_t study_format_version = 1;
+inline constexpr std::int64_t study_format_version = 2;
 inline constexpr const char* study_results_name = "results.json";
 
 /// Repeats count from 1.

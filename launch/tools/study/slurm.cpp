@@ -15,6 +15,8 @@
 #include <ringfuse/launch/tools/study/point_log.hpp>
 #include <ringfuse/launch/tools/study/resolved_path.hpp>
 #include <ringfuse/launch/tools/study/results.hpp>
+#include <ringfuse/launch/tools/study/run_failure.hpp>
+#include <ringfuse/launch/tools/study/sample_counts.hpp>
 #include <ringfuse/launch/tools/study/slurm.hpp>
 
 namespace ringfuse::launch {
@@ -50,13 +52,21 @@ std::string batch_script_of(const Study& study, const Point& point, const ScaleR
       fmt::format(R"(set -e
 cd {}
 export SRUN_CPUS_PER_TASK="${{SLURM_CPUS_PER_TASK:-1}}" SLURM_EXPORT_ENV=ALL
-measure() {{
-  test -e "$1" || {} "$1"
+{}measure() {{
+  result=$1 status=0
+  shift
+  test -e "$result" || "$@" || status=$?
+  test -e "$result" || {{ echo "{}$status"; exit 1; }}
 }}
 )",
-                  shell_line({std::filesystem::current_path()}), shell_line(run_command_of(study, point, request)));
-  for (std::int64_t repeat = std::ssize(point.runs) + 1; repeat <= study.repeats; ++repeat)
-    script += shell_line({"measure", measurement_path(folder, point, repeat)}) + '\n';
+                  shell_line({std::filesystem::current_path()}),
+                  study.command.empty() ? "" : "export OMP_NUM_THREADS=\"${OMP_NUM_THREADS:-$SRUN_CPUS_PER_TASK}\"\n",
+                  run_status_line);
+  for (std::int64_t repeat = std::ssize(point.runs) + 1; repeat <= study.repeats; ++repeat) {
+    const std::filesystem::path out = measurement_path(folder, point, repeat);
+    script +=
+        fmt::format("{} {}\n", shell_line({"measure", out}), shell_line(run_command_of(study, point, request, out)));
+  }
   return script;
 }
 
@@ -111,25 +121,34 @@ void collect_ended_jobs(Study& study, const std::filesystem::path& folder) {
   try {
     const auto queued = queued_jobs();
     for (Point& point : study.points) {
-      if (queued && !point.job.empty() && !queued->contains(point.job)) collect_job(folder, point, study.repeats);
+      if (queued && !point.job.empty() && !queued->contains(point.job)) collect_job(folder, study, point);
     }
+    settle_sample_counts(study);
   } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): without squeue, the jobs stay queued.
   }
 }
 
-void collect_job(const std::filesystem::path& folder, Point& point, std::int64_t repeats) {
+RunFailure collect_job(const std::filesystem::path& folder, const Study& study, Point& point) {
   point.failure.clear();
   collect_runs(folder, point);
   const std::string job = std::exchange(point.job, "");
-  if (std::ssize(point.runs) >= repeats || !point.failure.empty()) return;
+  if (std::ssize(point.runs) >= study.repeats || !point.failure.empty()) return {};
   const std::string log = read_log(folder, point);
-  if (log.find("error") != std::string::npos) {
+  if (const std::optional<int> status = find_run_status(log)) {
+    RunFailure failure = explain_failure(study, log, *status);
+    point.failure = fmt::format("{} (job {})", failure.reason, job);
+    return failure;
+  }
+  if (log.find("DUE TO TIME LIMIT") != std::string::npos) {
+    point.failure = fmt::format("job {} reached its time limit. Raise it, as in --sbatch --time=60", job);
+  } else if (log.find("error") != std::string::npos) {
     point.failure = fmt::format("{} (job {})", find_failure_reason(log), job);
   } else if (point.runs.empty()) {
     point.failure =
         fmt::format("job {} ended without a result{}", job,
                     log.empty() ? " or a log; it may have been cancelled" : ": " + find_failure_reason(log));
   }
+  return {};
 }
 
 }  // namespace ringfuse::launch

@@ -5,6 +5,7 @@
 #include <string>
 
 #include <ringfuse/launch/tools/study/request.hpp>
+#include <ringfuse/launch/tools/study/run_failure.hpp>
 
 // Submits a point's missing runs as one SLURM job, and collects the results.
 
@@ -28,6 +29,6 @@ void cancel_job(Point& point, const std::string& reason);
 void collect_ended_jobs(Study& study, const std::filesystem::path& folder);
 
 /// For a job that has left the queue: collects its runs, and records why any are missing.
-void collect_job(const std::filesystem::path& folder, Point& point, std::int64_t repeats);
+RunFailure collect_job(const std::filesystem::path& folder, const Study& study, Point& point);
 
 }  // namespace ringfuse::launch

@@ -18,7 +18,8 @@ std::vector<std::string> Setting::flags() const {
 std::string Setting::label() const { return flags().empty() ? "defaults" : fmt::format("{}", fmt::join(flags(), " ")); }
 
 std::string Point::key() const {
-  std::string key = fmt::format("ranks{}-batch{}", ranks, global_batch);
+  std::string key = fmt::format("ranks{}", ranks);
+  if (global_batch > 0) key += fmt::format("-batch{}", global_batch);
   Setting::fields(setting, [&](const char* name, const std::string& value) {
     if (!value.empty()) key += fmt::format("-{}_{}", name, value);
   });
@@ -33,9 +34,31 @@ std::string Study::flag(std::string_view flag_name) const {
   return found != flags.end() ? found->value : "";
 }
 
+std::vector<std::string> Study::command_words() const {
+  std::vector<std::string> words(command.size());
+  std::ranges::transform(command, words.begin(), &CommandWord::text);
+  return words;
+}
+
+std::string Study::model() const {
+  return command.empty() ? flag("model") : any_run() != nullptr ? any_run()->model : "";
+}
+
 const Measurement* Study::any_run() const {
-  const auto found = std::ranges::find_if(points, [](const Point& point) { return !point.runs.empty(); });
-  return found != points.end() ? found->runs.data() : nullptr;
+  const Measurement* smallest = nullptr;
+  for (const Point& point : points) {
+    if (!point.runs.empty() && (smallest == nullptr || point.ranks < std::ssize(smallest->ranks)))
+      smallest = point.runs.data();
+  }
+  return smallest;
+}
+
+void ReportSettings::update(const ReportSettings& given) {
+  if (!given.machine.empty()) machine = given.machine;
+  for (const auto field :
+       {&ReportSettings::peak_flops_per_s, &ReportSettings::run_samples, &ReportSettings::min_efficiency}) {
+    if (given.*field > 0) this->*field = given.*field;
+  }
 }
 
 }  // namespace ringfuse::launch

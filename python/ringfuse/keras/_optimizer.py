@@ -16,6 +16,7 @@ from ringfuse.keras._gradient_reducer import GradientReducer, Options
 from ringfuse.torch._buckets import Groups
 from ringfuse.torch._compression import Compressor
 from ringfuse.torch._process_sets import size_of
+from ringfuse.torch._recording import updating
 from ringfuse.torch._reduction import resolve_op
 
 _REDUCER = "_ringfuse_reducer"
@@ -64,7 +65,8 @@ def _reduce_first(apply: Callable[..., None]) -> Any:
             reduced = reducer.spread_overflow(reduced)
         reducer.is_applying = True
         try:
-            return apply(optimizer, reduced, variables)
+            with updating(optimizer):
+                return apply(optimizer, reduced, variables)
         finally:
             reducer.is_applying = False
 

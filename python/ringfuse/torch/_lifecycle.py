@@ -15,6 +15,7 @@ from ringfuse.torch._context import Context, context
 from ringfuse.torch._exit import end_at_exit, finish_shutdown
 from ringfuse.torch._objects import allgather_object
 from ringfuse.torch._process_sets import ProcessSet, add_process_set, global_process_set, id_of
+from ringfuse.torch._recording import start_recording
 from ringfuse.torch._stopping import prepare_signals
 
 
@@ -46,6 +47,8 @@ def start(
     _context.running = Context(options)
     global_process_set.ranks = list(range(context().size))
     end_at_exit(context())
+    if library.ringfuse_is_in_study(context().engine):
+        start_recording()
     if path := _settings.timeline_path():
         start_timeline(path, _settings.marks_cycles())
     for process_set in () if process_sets is None or isinstance(process_sets, str) else process_sets:
@@ -92,11 +95,12 @@ def barrier(process_set: ProcessSet = global_process_set) -> None:
 
 
 def start_timeline(file_path: str | os.PathLike[str], mark_cycles: bool = False) -> None:
-    """Traces rank 0's collectives into a file for Perfetto. `mark_cycles` draws a line where each batch begins."""
+    """Traces rank 0's steps and collectives into a file for Perfetto. `mark_cycles` draws a line where each batch begins."""
     current, path = context(), os.path.abspath(file_path)
     if current.rank == 0 and current.timeline != path:
         check(library.ringfuse_trace(current.engine, os.fsencode(path), bool(mark_cycles)))
         current.timeline = path
+        start_recording()
 
 
 def stop_timeline() -> None:

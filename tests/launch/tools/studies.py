@@ -13,7 +13,7 @@ TINY = "scale --model lstm --width 8 --seq-len 8 --device cpu --batch-size 4 --s
 STUDY = f"{TINY} --launcher {shlex.quote(MPIRUN)} --repeats 1 --out study"
 AWKWARD = """=a b'c"d <script>&amp; $(touch hit) `touch hit`;,é"""
 ALLOWED_TAGS = set(
-    "html head meta title style body header h1 h2 p b div table tr th td svg rect text path polyline".split()
+    "html head meta title style body header h1 h2 p b div table thead tr th td svg rect text path polyline".split()
 )
 
 

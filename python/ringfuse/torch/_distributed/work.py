@@ -17,6 +17,7 @@ from ringfuse.torch._distributed.future_thread import FutureThread, is_in_callba
 from ringfuse.torch._distributed.group import Group, allow_waits_of
 from ringfuse.torch._distributed.operation import Operation, off_the_current_stream
 from ringfuse.torch._distributed.untraced import untraced
+from ringfuse.torch._recording import note_future
 
 
 @untraced
@@ -103,6 +104,7 @@ class Work(dist.Work):
             return self._future
         if kept_works.IS_NEEDED:
             kept_works.note_use(self)
+        note_future()
         future = torch.futures.Future(devices=[self.gpu] if self.gpu >= 0 else None)
         # C++ code sees an error only if a callback raises it.
         self._future = future.then(torch.futures.Future.value)

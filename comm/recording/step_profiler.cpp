@@ -2,39 +2,54 @@
 #include <cmath>
 #include <utility>
 
-#include <ringfuse/launch/profile/step_profiler.hpp>
+#include <ringfuse/comm/buckets/bucket_plan.hpp>
+#include <ringfuse/comm/recording/step_profiler.hpp>
+#include <ringfuse/core/machine.hpp>
 
-namespace ringfuse::launch {
+namespace ringfuse::comm {
 namespace {
 
 /// Each window's all-reduce wakes the engine, which can cost a rank with one core a millisecond.
 constexpr std::int64_t longest_window = 2048;
 
-/// The cost of recording and reading one of the clock's events. The GPU's is a cautious guess.
-double seconds_per_mark(const Device& device) { return device.kind() == "cpu" ? 0.1e-6 : 5e-6; }
+/// The cost of recording and reading one of the clock's events. The GPU's is a cautious guess. On the CPU, a study
+/// also reads the wait for a core.
+double seconds_per_mark(const Engine& engine, bool is_for_study) {
+  return engine.gpu() != nullptr ? 5e-6 : is_for_study ? 0.5e-6 : 0.1e-6;
+}
 
 }  // namespace
 
-StepProfiler::StepProfiler(comm::Engine& engine, const comm::BucketPlan& plan, std::int64_t micro_batches)
+StepProfiler::StepProfiler(Engine& engine, const BucketPlan* plan, std::int64_t micro_batches)
     : engine_(engine), plan_(plan) {
-  engine.clock().reserve(8 + plan.buckets().size() + 2 * std::min<std::int64_t>(micro_batches, 256));
+  engine.clock().reserve(8 + (plan != nullptr ? plan->buckets().size() : 0) +
+                         2 * std::min<std::int64_t>(micro_batches, 256));
 }
 
-void StepProfiler::begin_step() {
+void StepProfiler::begin_step(Phase first) {
+  if (totals_.steps == 0) {
+    const CoreWait& wait = cores_.emplace().wait();
+    engine_.clock().split_core_wait(is_for_study_ ? &wait : nullptr);
+  }
   // The sampled step's place in the stride drifts, so that it does not alias with logging or epochs.
   const bool is_sampled = totals_.steps == 0 || (steps_ + steps_ / stride_ / stride_) % stride_ == 0;
-  engine_.clock().begin_step(is_sampled);
+  engine_.clock().begin_step(is_sampled, first);
   ++steps_;
   ++totals_.steps;
-  if (++steps_in_window_ < window_ * stride_) return;
-  engine_.clock().enter(comm::Phase::other);
+  if (++steps_in_window_ < window_ * stride_ || is_for_study_) return;
+  engine_.clock().enter(Phase::other);
   finish_reduction();
   start_reduction();
-  engine_.clock().enter(comm::Phase::input);
+  engine_.clock().enter(first);
+}
+
+void StepProfiler::abandon_step() {
+  engine_.clock().stop_before_step();
+  totals_.steps = std::max<std::int64_t>(totals_.steps - 1, 0);
 }
 
 void StepProfiler::start_reduction() {
-  const comm::StepClock::Reading reading = engine_.clock().take();
+  const StepClock::Reading reading = engine_.clock().take();
   // Until the reduction has ended, the whole exchange counts as waiting.
   constexpr std::array step_phases{StepPhase::input,     StepPhase::forward,    StepPhase::backward, StepPhase::waiting,
                                    StepPhase::optimizer, StepPhase::checkpoint, StepPhase::other};
@@ -42,7 +57,8 @@ void StepProfiler::start_reduction() {
     totals_.seconds[step_phases[phase]] += reading.seconds[phase];
   totals_.unsampled_seconds += reading.seconds.back();
   totals_.sampled_steps += std::ssize(reading.exchanges);
-  totals_.lead_times.resize(plan_.buckets().size());
+  totals_.core_wait_in_exchange += reading.core_wait_in_exchange;
+  totals_.lead_times.resize(plan_ != nullptr ? plan_->buckets().size() : 0);
   for (std::size_t bucket = 0; bucket < reading.lead_times.size(); ++bucket)
     totals_.lead_times.at(bucket) += reading.lead_times[bucket];
 
@@ -51,12 +67,13 @@ void StepProfiler::start_reduction() {
   };
   const double step = per(std::accumulate(reading.seconds.begin(), reading.seconds.end(), 1e-9), steps_in_window_);
   const double cost =
-      per(static_cast<double>(reading.marks) * seconds_per_mark(engine_.device()), std::ssize(reading.exchanges));
+      per(static_cast<double>(reading.marks) * seconds_per_mark(engine_, is_for_study_), std::ssize(reading.exchanges));
   std::vector<double> values = reading.exchanges;
+  if (is_for_study_) values.resize(std::ranges::min(engine_.world().all_gather(values.size())));
   values.push_back(-std::min(1000.0, cost / (0.003 * step)));  // The stride, negated to get the largest.
   const Tensor minima =
       Tensor::from_bytes(engine_.host(), {std::ssize(values)}, DType::fp64, std::as_bytes(std::span(values)));
-  reduction_ = comm::all_reduce(engine_, "(step-time breakdown)", minima, {.op = comm::ReduceOp::min});
+  reduction_ = all_reduce(engine_, "(step-time breakdown)", minima, {.op = ReduceOp::min});
   steps_in_window_ = 0;
   window_ = std::min(2 * window_, longest_window);
 }
@@ -72,17 +89,17 @@ void StepProfiler::finish_reduction() {
 }
 
 void StepProfiler::close(Measurement& measurement) {
-  comm::World& world = engine_.world();
+  World& world = engine_.world();
   {
-    const comm::Activity::Scope waiting = world.activity().wait_for_device();
+    const Activity::Scope waiting = world.activity().wait_for_device();
     engine_.clock().stop();
   }
   finish_reduction();
   start_reduction();
   finish_reduction();
   Totals totals = std::exchange(totals_, {});
-  measurement.steps = totals.steps;
-  if (totals.steps == 0) return;
+  measurement.steps = is_for_study_ ? std::ranges::min(world.all_gather(totals.steps)) : totals.steps;
+  if (measurement.steps == 0) return;
 
   const auto steps = static_cast<double>(totals.steps);
   const double saving = std::exchange(totals.seconds[StepPhase::checkpoint], 0);
@@ -90,17 +107,21 @@ void StepProfiler::close(Measurement& measurement) {
   for (double& seconds : totals.seconds.values) seconds = std::max(seconds, 0.0) * stretch / steps;
   totals.seconds[StepPhase::checkpoint] = saving / steps;
   const std::vector<StepBreakdown> seconds = world.all_gather(totals.seconds);
-  const std::vector<std::int64_t> samples = world.all_gather(totals.samples);
+  const std::vector<double> samples = world.all_gather(static_cast<double>(totals.samples) / steps);
   const std::vector<double> reading = world.all_gather(totals.seconds_reading / steps);
+  const std::vector<std::int64_t> peak_rss = world.all_gather(process_bytes("VmHWM"));
+  std::vector<CoreUse> cores = cores_.value().read(world, stretch * totals.core_wait_in_exchange);
+  for (CoreUse& each : cores) each.wait_computing = is_for_study_ ? each.wait_computing : 0;
   measurement.ranks.clear();
   for (int rank = 0; rank < world.size(); ++rank)
     measurement.ranks.push_back(
-        {world.host_of(rank), static_cast<double>(samples[rank]) / steps, seconds[rank], reading[rank]});
+        {world.host_of(rank), samples[rank], seconds[rank], reading[rank], peak_rss[rank], cores[rank]});
+  measurement.counted_samples = measurement.samples_per_step();
   measurement.buckets.clear();
   for (std::size_t bucket = 0; bucket < totals.lead_times.size(); ++bucket) {
-    measurement.buckets.push_back({plan_.buckets()[bucket].elements.size * size_of(plan_.options().wire),
+    measurement.buckets.push_back({plan_->buckets()[bucket].elements.size * size_of(plan_->options().wire),
                                    totals.lead_times[bucket] / static_cast<double>(totals.sampled_steps)});
   }
 }
 
-}  // namespace ringfuse::launch
+}  // namespace ringfuse::comm

@@ -4,11 +4,12 @@
 #include <optional>
 #include <vector>
 
-#include <ringfuse/comm/buckets/bucket_plan.hpp>
 #include <ringfuse/comm/engine/collectives.hpp>
-#include <ringfuse/launch/profile/measurement.hpp>
+#include <ringfuse/comm/recording/core_meter.hpp>
 
-namespace ringfuse::launch {
+namespace ringfuse::comm {
+
+class BucketPlan;
 
 /// Measures the step-time breakdown of all ranks.
 ///
@@ -21,15 +22,25 @@ namespace ringfuse::launch {
 /// time of the other steps is split in the same proportions.
 class StepProfiler {
  public:
-  /// The references outlive it.
-  StepProfiler(comm::Engine& engine, const comm::BucketPlan& plan, std::int64_t micro_batches);
+  /// The engine outlives it, and so does the plan, if there is one.
+  explicit StepProfiler(Engine& engine, const BucketPlan* plan = nullptr, std::int64_t micro_batches = 1);
+  ~StepProfiler() { engine_.clock().split_core_wait(nullptr); }
+  StepProfiler(const StepProfiler&) = delete;
+  StepProfiler& operator=(const StepProfiler&) = delete;
+
+  /// For a study: nothing is sent before `close`, the ranks may take different numbers of steps, and the waits for a
+  /// core are told apart by phase.
+  void start_study() { is_for_study_ = true; }
 
   /// Every rank calls both in each step. `samples` counts this rank's only.
-  void begin_step();
-  void add_batch(std::int64_t samples, double seconds_reading) {
+  void begin_step(Phase first = Phase::input);
+  void add_batch(std::int64_t samples, double seconds_reading = 0) {
     totals_.samples += samples;
     totals_.seconds_reading += seconds_reading;
   }
+
+  /// Leaves out the step that has begun, which has no batch yet.
+  void abandon_step();
 
   /// Collective, and waits for the device. Fills in the steps, ranks and buckets since the last call.
   void close(Measurement& measurement);
@@ -41,6 +52,7 @@ class StepProfiler {
     std::int64_t samples = 0;
     double seconds_reading = 0;
     double unsampled_seconds = 0;
+    double core_wait_in_exchange = 0;
     StepBreakdown seconds;
     std::vector<double> lead_times;
   };
@@ -48,14 +60,16 @@ class StepProfiler {
   void start_reduction();
   void finish_reduction();
 
-  comm::Engine& engine_;
-  const comm::BucketPlan& plan_;
+  Engine& engine_;
+  const BucketPlan* plan_;
+  bool is_for_study_ = false;
   Totals totals_;
+  std::optional<CoreMeter> cores_;
   std::int64_t steps_ = 0;
   std::int64_t steps_in_window_ = 0;
   std::int64_t window_ = 64;  ///< In sampled steps. The first windows are short, so that the stride adapts early.
   std::int64_t stride_ = 1;   ///< One step in this many is sampled.
-  std::optional<comm::Handle> reduction_;
+  std::optional<Handle> reduction_;
 };
 
-}  // namespace ringfuse::launch
+}  // namespace ringfuse::comm
