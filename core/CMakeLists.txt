@@ -3,6 +3,7 @@ set(plain_sources
   machine.cpp
   module_loader.cpp
   memory_pool.cpp
+  processor.cpp
   shape.cpp
   simd.cpp
   tensor.cpp
@@ -10,7 +11,6 @@ set(plain_sources
   cpu/convert.cpp
   cpu/fp16_mean.cpp
   cpu/host_memory_device.cpp
-  cpu/processor.cpp
   io/file.cpp
   io/folder.cpp
   io/log_file.cpp

@@ -193,7 +193,7 @@ ringfuse_add_pytest(Pretrained.text launch/setup/test_token_data.py pretrained)
 ringfuse_add_pytest(Pretrained.tokenize launch/tools/test_tokenize.py pretrained)
 
 ringfuse_add_pytest(Profile.breakdown launch/profile/test_breakdown.py studies)
-foreach(name failing_storage foreign_bytes own_files scale)
+foreach(name commands failing_storage foreign_bytes own_files scale)
   ringfuse_add_pytest(Studies.${name} launch/tools/study/test_${name}.py studies)
 endforeach()
 ringfuse_add_pytest(Studies.reports launch/tools/report/test_reports.py studies)

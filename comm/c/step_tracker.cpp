@@ -66,7 +66,7 @@ Measurement StepTracker::finish_measurement(StepRecorder& recorder) {
   World& world = engine_.world();
   Measurement run = recorder.finish();
   recorder.time_links(run, DType::fp32);
-  describe_machine(run, world, cpu::cores_of(cpu::affinity_mask()), job_.threads);
+  describe_machine(run, world, cores_of(affinity_mask()), job_.threads);
   const Device* gpu = engine_.gpu();
   const std::vector<std::string> gpus =
       world.all_gather_texts(gpu != nullptr ? world.host_of(world.rank()) + ' ' + gpu->bus_id() : "");

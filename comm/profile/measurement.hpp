@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <numeric>
@@ -155,6 +156,7 @@ struct Measurement {
   std::string date{};  ///< When it ended, as in 2027-01-02T13:05:00Z.
   std::string cluster{};
   std::string system{};
+  std::int64_t launched_ranks = 0;  ///< A program may keep some of them out of training.
   std::int64_t threads = 0;
   std::int64_t parameters = 0;
   double flops_per_step = 0;          ///< Of all ranks.
@@ -171,6 +173,7 @@ struct Measurement {
   double samples_per_step() const;
   double samples_per_s() const { return samples_per_step() / step_seconds(); }
   std::int64_t largest_peak_rss() const;
+  std::int64_t job_size() const { return std::max<std::int64_t>(launched_ranks, std::ssize(ranks)); }
 
   static void fields(auto& self, const auto& visit) {
     visit("build", self.build);
@@ -196,6 +199,7 @@ struct Measurement {
     visit("date", self.date);
     visit("cluster", self.cluster);
     visit("system", self.system);
+    visit("launched_ranks", self.launched_ranks);
     visit("threads", self.threads);
     visit("parameters", self.parameters);
     visit("flops_per_step", self.flops_per_step);

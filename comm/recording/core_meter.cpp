@@ -83,9 +83,9 @@ std::vector<CoreUse> CoreMeter::read(World& world, double exchange_wait) const {
   return world.all_gather(CoreUse{share(waited + stolen), share(waited - exchange_wait), std::max(others, 0.0)});
 }
 
-bool are_cores_oversubscribed(World& world, const cpu::Cores& own, int threads) {
+bool are_cores_oversubscribed(World& world, const Cores& own, int threads) {
   const std::vector<std::string> machines = world.all_gather_texts(machine_identity());
-  const std::vector<cpu::Cores> cores = world.all_gather_lists(own);
+  const std::vector<Cores> cores = world.all_gather_lists(own);
   const std::vector<int> all_threads = world.all_gather(threads);
   double demand = 0;  // The threads that all ranks put on this rank's cores.
   int on_node = 0;
@@ -97,7 +97,7 @@ bool are_cores_oversubscribed(World& world, const cpu::Cores& own, int threads) 
     if (world.host_of(rank) == world.host_of(world.rank())) on_node += all_threads[rank];
   }
   const bool is_oversubscribed =
-      demand > 1.001 * static_cast<double>(own.size()) || on_node > cpu::core_quota().value_or(on_node);
+      demand > 1.001 * static_cast<double>(own.size()) || on_node > core_quota().value_or(on_node);
   return std::ranges::max(world.all_gather(static_cast<char>(is_oversubscribed))) != 0;
 }
 

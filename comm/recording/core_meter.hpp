@@ -7,7 +7,7 @@
 #include <ringfuse/comm/profile/core_wait.hpp>
 #include <ringfuse/comm/profile/measurement.hpp>
 #include <ringfuse/comm/world.hpp>
-#include <ringfuse/core/cpu/processor.hpp>
+#include <ringfuse/core/processor.hpp>
 
 namespace ringfuse::comm {
 
@@ -39,6 +39,6 @@ class CoreMeter {
 };
 
 /// Collective. Whether any rank has more threads than cores. Containers and simulated hosts on one machine share cores.
-bool are_cores_oversubscribed(World& world, const cpu::Cores& own, int threads);
+bool are_cores_oversubscribed(World& world, const Cores& own, int threads);
 
 }  // namespace ringfuse::comm

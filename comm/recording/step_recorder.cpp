@@ -114,6 +114,7 @@ Measurement StepRecorder::finish() {
   if (timeline_) timeline_->flush(/*waits=*/true);
   timeline_.reset();
   trace_file_.reset();
+  measurement_.launched_ranks = mpi::launched_rank_count();
   measurement_.transfers = engine_.clock().typical_transfers();
   return measurement_;
 }
@@ -125,7 +126,7 @@ void StepRecorder::time_links(Measurement& measurement, DType wire) const {
       time_all_reduces(engine_, wire, engine_.world().all_gather(bytes).front(), std::min(0.05, run_.seconds / 50));
 }
 
-void describe_machine(Measurement& measurement, World& world, const cpu::Cores& cores, int threads) {
+void describe_machine(Measurement& measurement, World& world, const Cores& cores, int threads) {
   utsname kernel{};
   uname(&kernel);
   const char* cluster = std::getenv("SLURM_CLUSTER_NAME");
@@ -133,7 +134,7 @@ void describe_machine(Measurement& measurement, World& world, const cpu::Cores& 
   measurement.date = fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr)));
   measurement.cluster = cluster != nullptr ? cluster : "";
   measurement.system = fmt::format("{} {} on {}", kernel.sysname, kernel.release, kernel.machine);
-  measurement.processor = cpu::processor_name();
+  measurement.processor = processor_name();
   measurement.nodes = world.topology().node_count();
   measurement.threads = threads;
   measurement.is_oversubscribed = are_cores_oversubscribed(world, cores, threads) && !has_cores_to_spare(measurement);

@@ -63,6 +63,6 @@ class StepRecorder {
 
 /// Collective. Fills in what any job has: the date, the build, the machine, and whether `threads` on each rank are too
 /// many for its cores.
-void describe_machine(Measurement& measurement, World& world, const cpu::Cores& cores, int threads);
+void describe_machine(Measurement& measurement, World& world, const Cores& cores, int threads);
 
 }  // namespace ringfuse::comm

@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include <ringfuse/core/cpu/processor.hpp>
+#include <ringfuse/core/processor.hpp>
 
 // Finds the cores that this rank may use, and how many threads it should run on them.
 namespace ringfuse::cpu {

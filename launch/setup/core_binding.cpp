@@ -8,13 +8,13 @@
 
 namespace ringfuse::launch {
 
-std::string warning_about_cores(const std::string& host, std::span<const cpu::Cores> ranks, int machine_cores,
+std::string warning_about_cores(const std::string& host, std::span<const Cores> ranks, int machine_cores,
                                 bool under_slurm) {
   std::set<int> used;
   std::map<int, int> bound_to;
   int most_on_one = 0;
   int bound = 0;
-  for (const cpu::Cores& cores : ranks) {
+  for (const Cores& cores : ranks) {
     used.insert(cores.begin(), cores.end());
     if (cores.size() != 1) continue;
     ++bound;

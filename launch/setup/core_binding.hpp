@@ -10,7 +10,7 @@
 namespace ringfuse::launch {
 
 /// A warning if a node's ranks, with these cores each, oversubscribe them or leave most of the node idle; else empty.
-std::string warning_about_cores(const std::string& host, std::span<const cpu::Cores> ranks, int machine_cores,
+std::string warning_about_cores(const std::string& host, std::span<const Cores> ranks, int machine_cores,
                                 bool under_slurm);
 
 }  // namespace ringfuse::launch

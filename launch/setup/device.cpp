@@ -41,8 +41,8 @@ cpu::Options cpu_options(const DeviceConfig& config, int fair_threads) {
 }
 
 /// Collective. Prints one warning, however many nodes have the problem.
-void warn_about_cores(comm::World& world, std::span<const cpu::Cores> node) {
-  const std::string own = warning_about_cores(world.host_of(world.rank()), node, cpu::machine_core_count(),
+void warn_about_cores(comm::World& world, std::span<const Cores> node) {
+  const std::string own = warning_about_cores(world.host_of(world.rank()), node, machine_core_count(),
                                               std::getenv("SLURM_JOB_ID") != nullptr);
   const std::vector<char> has_one = world.all_gather(static_cast<char>(!own.empty()));
   const auto first = std::ranges::find(has_one, 1);
@@ -53,11 +53,11 @@ void warn_about_cores(comm::World& world, std::span<const cpu::Cores> node) {
 
 /// Collective.
 int own_share_of_cores(comm::World& world) {
-  const std::vector<cpu::Cores> cores = world.all_gather_lists(cpu::allowed_cores());
-  std::vector<cpu::Cores> node;
+  const std::vector<Cores> cores = world.all_gather_lists(cpu::allowed_cores());
+  std::vector<Cores> node;
   for (const int rank : world.local_ranks()) node.push_back(cores[rank]);
   warn_about_cores(world, node);
-  return cpu::fair_thread_count(cores[world.rank()], node, cpu::core_quota());
+  return cpu::fair_thread_count(cores[world.rank()], node, core_quota());
 }
 
 /// Returns none if the rank is to use the CPU.

@@ -1,15 +1,23 @@
-"""Scaling studies on two simulated hosts, with one fault each: does the study name that fault as the bottleneck?
+"""Scaling studies on two simulated hosts, with one planted cause each: does the study name it, and none without one?
 
-They compare measured speeds, so they are not among the tests. Run this file with pytest, as root on an idle machine.
+They compare measured speeds, so they are not among the tests. Run this file with pytest, as root on an idle machine,
+with RINGFUSE_TEST_TORCH naming a Python that has PyTorch.
 """
 
+import contextlib
 import json
+import os
+import subprocess
+from pathlib import Path
 
 import pytest
 from bed import bed_of, bed_verb, change
 from files import encoded, photo, write
 
-STUDY = "ringfuse scale --model cnn --device cpu --nodes 1,2 --scaling weak --threads 1 --seconds 0.5 --drop-steps 4"
+ROOT = Path(__file__).resolve().parents[2]
+STUDY = "ringfuse scale --nodes 1,2 --threads 1 --seconds 1.5 --drop-steps 4 --repeats 2 --out study"
+CNN = "--model cnn --device cpu --scaling weak"
+WAYS = ["horovod", "ddp", "fsdp"]
 
 
 @pytest.fixture(scope="module")
@@ -18,44 +26,89 @@ def bed(tmp_path_factory):
         yield made
 
 
-def verdict_on(bed, folder, flags="--repeats 1", launcher=""):
-    words = [*STUDY.split(), *flags.split(), "--launcher", f"mpirun -H tb1,tb2 {launcher}", "--out", "study"]
+def script(way, flags=""):
+    python = f"PYTHONPATH={ROOT}/python RINGFUSE_PREFIX={ROOT}/build {os.environ['RINGFUSE_TEST_TORCH']}"
+    return f"-- {python} {ROOT}/tests/benchmarks/waiting_job.py {way} {flags}"
+
+
+def verdicts_on(bed, folder, job, launcher=""):
+    words = [*STUDY.split(), "--launcher", f"mpirun -H tb1,tb2 {launcher}", *job.split()]
     ended = bed_verb("on", bed, "tb0", *words, cwd=folder)
     assert ended.returncode == 0, ended.stdout + ended.stderr
-    (verdict,) = json.loads((folder / "study/results.json").read_text())["verdicts"]
-    if verdict["limit"] == "oversubscription":
-        pytest.skip("two hosts need two cores")
-    return verdict
+    verdicts = json.loads((folder / "study/results.json").read_text())["verdicts"]
+    print(*(" ".join(verdict["text"]) for verdict in verdicts), sep="\n")
+    return [(verdict["limit"], verdict["host"]) for verdict in verdicts]
 
 
-def test_a_healthy_run_has_no_fault_blamed(bed, tmp_path):
-    """The hosts share one processor, whose cores may slow each other down, so other limits may be reported."""
-    verdict = verdict_on(bed, tmp_path, "--nodes 2 --repeats 6 --batch-size 256 --drop-steps 2")
-    assert verdict["limit"] not in ("slow rank", "input", "communication"), verdict
-    assert verdict["host"] == ""
+def wrapper(folder, line):
+    write(folder / "wrapper", f'#!/bin/sh\n{line}\nexec "$@"').chmod(0o755)
+    return f"--mca orte_fork_agent {folder / 'wrapper'}"
 
 
-def test_a_slow_rank_is_blamed(bed, tmp_path):
-    older = '#!/bin/sh\ntest "$(hostname)" != tb2 || export ONEDNN_MAX_CPU_ISA=SSE41 RINGFUSE_SIMD=portable\nexec "$@"'
-    write(tmp_path / "older", older).chmod(0o755)
-    verdict = verdict_on(bed, tmp_path, launcher=f"--mca orte_fork_agent {tmp_path / 'older'}")
-    assert (verdict["limit"], verdict["host"]) == ("slow rank", "tb2"), verdict
-    assert "rank 1 on tb2" in " ".join(verdict["text"])
+@contextlib.contextmanager
+def busy_core(core):
+    with subprocess.Popen(["taskset", "-c", str(core), "sh", "-c", "while :; do :; done"]) as loop:
+        try:
+            yield
+        finally:
+            loop.kill()
 
 
-def test_slow_input_is_blamed(bed, tmp_path):
+@pytest.mark.parametrize("job", [*map(script, WAYS), f"{CNN} --batch-size 256"], ids=[*WAYS, "cnn"])
+def test_a_healthy_job_gets_no_verdict(bed, tmp_path, job):
+    assert verdicts_on(bed, tmp_path, job) == [("none", "")]
+
+
+@pytest.mark.parametrize("job", [*map(script, WAYS), f"{CNN} --batch-size 32"], ids=[*WAYS, "cnn"])
+def test_a_slow_link(bed, tmp_path, job):
+    change("shape", bed, "50mbit")
+    try:
+        assert verdicts_on(bed, tmp_path, job) == [("communication", "")]
+    finally:
+        change("shape", bed, "none")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_slow_rank_of_a_script(bed, tmp_path, way):
+    assert verdicts_on(bed, tmp_path, script(way, "--slow-rank 1")) == [("slow rank", "tb2")]
+
+
+def test_a_slow_rank_of_a_built_in_model(bed, tmp_path):
+    older = wrapper(tmp_path, 'test "$(hostname)" != tb2 || export ONEDNN_MAX_CPU_ISA=SSE41 RINGFUSE_SIMD=portable')
+    assert verdicts_on(bed, tmp_path, CNN, older) == [("slow rank", "tb2")]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_slow_input_of_a_script(bed, tmp_path, way):
+    assert verdicts_on(bed, tmp_path, script(way, "--input-ms 60")) == [("input", "")]
+
+
+def test_slow_input_of_a_built_in_model(bed, tmp_path):
     large = encoded(photo(900, 1200), "JPEG", quality=95)
     for number in range(32):
         write(tmp_path / f"photos/{number % 2}/{number}.jpg", large)
-    verdict = verdict_on(bed, tmp_path, "--repeats 1 --data photos --image-size 28 --batch-size 8")
-    assert verdict["limit"] == "input", verdict
+    assert verdicts_on(bed, tmp_path, f"{CNN} --data photos --image-size 28 --batch-size 8")[0][0] == "input"
 
 
-def test_a_slow_link_is_blamed(bed, tmp_path):
-    change("shape", bed, "50mbit")
-    try:
-        verdict = verdict_on(bed, tmp_path, "--repeats 1 --batch-size 32")
-    finally:
-        change("shape", bed, "none")
-    assert verdict["limit"] == "communication", verdict
-    assert "The bottleneck is the network" in " ".join(verdict["text"])
+@pytest.mark.parametrize("batch", [8, 256])
+def test_a_busy_machine(bed, tmp_path, batch):
+    with busy_core(min(os.sched_getaffinity(0))):
+        verdicts = verdicts_on(bed, tmp_path, f"--model cnn --device cpu --batch-size {batch}")
+    assert [limit for limit, _ in verdicts] == ["shared cores"] * 2
+
+
+def test_a_shared_core_on_one_host(bed, tmp_path):
+    first, second, *_ = sorted(os.sched_getaffinity(0))
+    bound = wrapper(tmp_path, f'taskset -pc "$(test "$(hostname)" = tb1 && echo {first} || echo {second})" $$')
+    with busy_core(second):
+        assert verdicts_on(bed, tmp_path, CNN, bound) == [("shared cores", "tb2")]
+
+
+def test_too_small_a_batch_of_a_built_in_model(bed, tmp_path):
+    assert verdicts_on(bed, tmp_path, "--model mlp --device cpu --batch-size 2") == [("small batch", "")] * 2
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_too_small_a_batch_of_a_script(bed, tmp_path, way):
+    job = script(way, "--batch-size {batch_size} --sample-ms 0.1 --weights 2000000")
+    assert verdicts_on(bed, tmp_path, f"--scaling strong --global-batch 2 {job}") == [("small batch", "")]

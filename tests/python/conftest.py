@@ -8,7 +8,7 @@ from command import BIN, started
 
 PYTHON = os.environ.get("RINGFUSE_TEST_TORCH", sys.executable)
 HERE = Path(__file__).resolve().parent
-collect_ignore = ["distributed_ranks", "keras_ranks", "ranks"]
+collect_ignore = ["distributed_ranks", "keras_ranks", "ranks", "recording_ranks"]
 
 
 @pytest.fixture(scope="session")

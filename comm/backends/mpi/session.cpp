@@ -160,6 +160,12 @@ void Session::abort(int status) {
 
 void print_on_standard_error(std::string_view message) { fmt::print(stderr, "ringfuse: {}\n", io::printable(message)); }
 
+int launched_rank_count() {
+  int count = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &count);
+  return count;
+}
+
 std::optional<ExternalCommunicator> running_world() {
   int has_ended = 0;
   int has_started = 0;

@@ -92,6 +92,9 @@ class Session {
 /// MPI_COMM_WORLD if the program has initialised MPI, else nothing. Throws if MPI has been finalized.
 std::optional<ExternalCommunicator> running_world();
 
+/// The size of MPI_COMM_WORLD. MPI must be running.
+int launched_rank_count();
+
 /// As in "Open MPI v4.1.4". Needs no session.
 std::string library_version();
 

@@ -21,12 +21,12 @@ int turn_to_compute(comm::World& world, const RankDevice& opened) {
   const std::string& own = machines[world.rank()];
   const auto on_machine = std::ranges::count(machines, own);
   const bool is_oversubscribed =
-      opened.gpus_are_shared || on_machine > std::ssize(world.local_ranks()) || on_machine > cpu::machine_core_count();
+      opened.gpus_are_shared || on_machine > std::ssize(world.local_ranks()) || on_machine > machine_core_count();
   return is_oversubscribed ? static_cast<int>(std::count(machines.begin(), machines.begin() + world.rank(), own)) : 0;
 }
 
 std::vector<RankInfo> gather_rank_info(comm::World& world, const Device& device, const std::vector<double>& speeds) {
-  const std::vector<cpu::Cores> cores = world.all_gather_lists(cpu::allowed_cores());
+  const std::vector<Cores> cores = world.all_gather_lists(cpu::allowed_cores());
   const std::vector<std::string> devices = world.all_gather_texts(device.description());
   const std::vector<std::string> libraries =
       world.all_gather_texts(fmt::format("{}, {}", comm::mpi::library_version(), device.libraries()));

@@ -73,9 +73,13 @@ std::string memory_chart(const std::vector<std::pair<std::string, const Measurem
     has_kinds = has_kinds || tensors > 0;
     has_wholes = has_wholes && whole_of(*run) > 0;
   }
-  const char* rest = !has_kinds ? "all" : is_gpu ? "workspaces and cache" : "code, MPI, data and cache";
-  return bar_chart(is_gpu ? "Peak GPU memory per rank" : "Peak memory per rank", "MiB",
-                   {"weights", "optimizer", "activations", "gradient buckets", rest}, bars,
+  std::vector<std::string> layers{"weights", "optimizer", "activations", "gradient buckets",
+                                  is_gpu ? "workspaces and cache" : "code, MPI, data and cache"};
+  if (!has_kinds) {
+    layers.resize(1);
+    for (Bar& bar : bars) bar.values = {bar.values.back()};
+  }
+  return bar_chart(is_gpu ? "Peak GPU memory per rank" : "Peak memory per rank", "MiB", layers, bars,
                    !has_wholes ? "Tensors only. The process's own peak was not recorded, and is larger."
                    : is_gpu    ? "What the allocator took from the GPU, without CUDA's and NCCL's own memory."
                                : "The largest peak resident set (RSS) of any rank.");

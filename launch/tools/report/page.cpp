@@ -34,7 +34,7 @@ svg { max-width: 100%; height: auto; break-inside: avoid } .note { color: #555; 
 .footnote { color: #555; font-size: 0.87em; margin: 6px 0 0 } .caption { font-weight: bold; margin: 8px 0 4px; break-after: avoid } .grid table { width: 100% } .one table { width: auto }
 @media screen and (min-width: 701px) { .one th, .one td { padding-right: 24px } }
 @media screen and (max-width: 700px) { body { padding: 0 10px; margin: 16px auto } h1 { font-size: 21px } .grid { --columns: 1 } .grid svg { max-width: min(100%, 520px) } table { font-size: 13px } th, td { padding-right: 8px } }
-@media print { body { font-size: 12px; margin: 0 auto } table { font-size: 11px } th, td { padding-right: 8px } .wide { overflow: visible } .headlines { grid-template-columns: repeat(auto-fit, minmax(105px, 1fr)) } .headlines b { font-size: 16px } .headlines p { font-size: 10px } }
+@media print { body { font-size: 12px; margin: 0 auto } table { font-size: 11px } .wide { overflow: visible; break-inside: avoid } .headlines { grid-template-columns: repeat(auto-fit, minmax(105px, 1fr)) } .headlines b { font-size: 16px } .headlines p { font-size: 10px } }
 )";
 
 bool is_column_of_numbers(const Table& table, std::size_t column) {

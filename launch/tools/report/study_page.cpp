@@ -70,8 +70,8 @@ std::vector<Headline> study_headlines(const StudyAnalysis& analysis) {
        fmt::format("on {}, {} scaling", format_count(row.median_run->nodes, "node"), summary.scaling)},
       {"Parallel efficiency", fmt::format("{:.0f}%", 100 * row.efficiency),
        "against " + format_count(series.baseline()->point->ranks, "rank")},
-      {fmt::format("{} samples take", format_number(samples)), format_hours(row.hours_for(samples)),
-       describe_cost(analysis, row)}};
+      {"Wall time", format_hours(row.hours_for(samples)),
+       fmt::format("and {} for {} samples", describe_cost(analysis, row), format_number(samples))}};
   if (const double share = analysis.share_of_peak(row); analysis.flops_per_sample > 0) {
     headlines.push_back({"Sustained", format_flops(analysis.flops_per_s(row)),
                          share > 0 ? fmt::format("{:.1f}% of peak", 100 * share) : "over all ranks"});

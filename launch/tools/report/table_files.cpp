@@ -19,7 +19,7 @@ std::string latex_text(std::string_view text) {
       escaped += "--";
     } else if (std::string_view("%&#$_{}").find(letter) != std::string_view::npos) {
       escaped += {'\\', letter};
-    } else if (std::string_view("-[*").find(letter) != std::string_view::npos) {
+    } else if (letter == '[' || letter == '*' || text.substr(place).starts_with("--")) {
       escaped += {'{', letter, '}'};  // They would form a dash, or an argument of the line break before them.
     } else {
       const bool is_plain =
@@ -44,14 +44,14 @@ std::string latex_table(const std::string& caption, const Table& table) {
     const bool is_heading = &row == table.data();
     std::vector<std::string> cells(row.size());
     std::ranges::transform(row, cells.begin(), is_heading ? latex_heading : latex_text);
-    rows += fmt::format("    {} \\\\{}\n", fmt::join(cells, " & "), is_heading ? " \\hline" : "");
+    rows += fmt::format("    {} \\\\{}\n", fmt::join(cells, " & "), is_heading ? " \\hline\\noalign{\\smallskip}" : "");
   }
   return fmt::format(R"(\begin{{table}}[htbp]
-  \centering\footnotesize\setlength{{\tabcolsep}}{{3pt}}
+  \centering\footnotesize\setlength{{\tabcolsep}}{{4pt}}
   \caption{{{}}}
   \smallskip
   \begin{{tabular}}{{l{}}}
-    \hline
+    \hline\noalign{{\smallskip}}
 {}    \hline
   \end{{tabular}}
 \end{{table}}

@@ -42,7 +42,7 @@ std::string spans_chart(const StoredTimeline& timeline, const Interval& time) {
   const auto x_of = [&](double seconds) {
     return std::lerp(left, right, layout.position_of(1000 * (std::clamp(seconds, time.low, time.high) - time.low)));
   };
-  Canvas canvas("Timeline", width);
+  Canvas canvas("Phases and collectives", width);
   canvas.bottom_axis(layout, "Time (ms)", left, right, top, top + pitch * static_cast<double>(ranks));
   std::set<StepPhase> drawn;
   double y = top + 3;

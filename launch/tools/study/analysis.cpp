@@ -104,7 +104,7 @@ ScalingSummary summarize_scaling(const Study& study, const std::vector<Series>& 
   if (ranking.entries.size() > 1) text.push_back(describe_fastest_setting(ranking));
   text.push_back(describe_efficiency(series, threshold));
   text.push_back(summary.bottleneck.describe());
-  if (largest.lost.sum() >= 0.01) text.push_back(describe_efficiency_loss(largest));
+  if (largest.lost.sum() >= 0.05) text.push_back(describe_efficiency_loss(largest));
   if (!summary.bottleneck.advice.empty()) text.push_back(summary.bottleneck.advice);
   return summary;
 }
@@ -136,6 +136,10 @@ std::vector<std::string> collect_warnings(const Study& study) {
     if (!point.failure.empty()) warnings.push_back(fmt::format("{} failed: {}", point.key(), point.failure));
     if (point.failure.empty()) missing += std::max<std::int64_t>(study.repeats - std::ssize(point.runs), 0);
     if (std::ranges::any_of(point.runs, &Measurement::is_oversubscribed)) ++oversubscribed;
+    if (!point.runs.empty() && std::ssize(point.runs[0].ranks) < point.ranks)
+      warnings.push_back(fmt::format(
+          "At {}, only {} train. The efficiency counts them all, and the node-hours only the nodes that train.",
+          format_count(point.ranks, "rank"), point.runs[0].ranks.size()));
     if (std::ranges::any_of(point.runs, [](const Measurement& run) { return find_shared_core(run).has_value(); }))
       shared.push_back(point.key());
   }

@@ -10,6 +10,7 @@ namespace ringfuse::launch {
 namespace {
 
 constexpr double min_bottleneck_share = 0.1;
+constexpr double min_contention_share = 0.2;       ///< It compares two runs, and so has the noise of both.
 constexpr double min_slowness = 1.12;              ///< From this `slowness_of`, a rank counts as slow.
 constexpr double slow_link_bytes_per_s = 3e9 / 8;  ///< Above a management network, and below any interconnect.
 
@@ -154,13 +155,12 @@ Bottleneck computation_bottleneck(double share) {
 }
 
 Bottleneck small_batch_bottleneck(const Measurement& run, double share, bool is_command) {
-  return {
-      "small batch", "", share,
-      fmt::format("too small a batch: at {} samples per rank, the work that does not shrink with the batch, such as "
-                  "the update and communication, costs {:.0f}% of the step time",
-                  format_rate(run.samples_per_step() / static_cast<double>(run.ranks.size())), 100 * share),
-      is_command ? "Raise the batch, or use fewer ranks."
-                 : "Raise --batch-size or --global-batch, or use fewer ranks."};
+  return {"small batch", "", share,
+          fmt::format("too small a batch: at {} per rank, the work that does not shrink with the batch, such as "
+                      "the update and communication, costs {:.0f}% of the step time",
+                      format_rate(run.samples_per_step() / static_cast<double>(run.ranks.size())), 100 * share),
+          is_command ? "Raise the batch, or use fewer ranks."
+                     : "Raise --batch-size or --global-batch, or use fewer ranks."};
 }
 
 Bottleneck checkpoint_bottleneck(const Measurement& run) {
@@ -173,9 +173,7 @@ Bottleneck checkpoint_bottleneck(const Measurement& run) {
 }  // namespace
 
 std::string Bottleneck::describe() const {
-  if (kind != "none") return fmt::format("The bottleneck is {}.", cause);
-  return fmt::format("There is no clear bottleneck: no single overhead takes {:.0f}% of the step time.",
-                     100 * min_bottleneck_share);
+  return kind != "none" ? fmt::format("The bottleneck is {}.", cause) : "There is no clear bottleneck.";
 }
 
 Bottleneck find_bottleneck(const Measurement& median_run, std::span<const Measurement> repeats,
@@ -213,7 +211,7 @@ Bottleneck find_bottleneck(const Measurement& median_run, std::span<const Measur
                               checkpoint,
                               blames_batch ? Bottleneck() : communication,
                               jitter_bottleneck(median_run, input.share + rank.share + checkpoint.share),
-                              computation_bottleneck(contention),
+                              contention >= min_contention_share ? computation_bottleneck(contention) : Bottleneck(),
                               small_batch_bottleneck(median_run, small_batch, evidence.is_command)};
   const Bottleneck& largest = *std::ranges::max_element(candidates, {}, &Bottleneck::share);
   return largest.share >= min_bottleneck_share ? largest : Bottleneck();

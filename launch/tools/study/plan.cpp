@@ -33,8 +33,8 @@ std::int64_t threads_for_all_points(const ScaleRequest& request) {
       request.ranks_per_node > 0 ? std::min(request.ranks_per_node, request.ranks.back()) : request.ranks.back();
   // Unlike a built-in model, PyTorch would give each rank all cores.
   if (request.command.empty() && request.ranks_per_node > 0 && request.ranks.front() >= most) return 0;
-  const cpu::Cores cores = cpu::allowed_cores();
-  return cpu::fair_thread_count(cores, std::vector(std::min<std::int64_t>(most, 1024), cores), cpu::core_quota());
+  const Cores cores = cpu::allowed_cores();
+  return cpu::fair_thread_count(cores, std::vector(std::min<std::int64_t>(most, 1024), cores), core_quota());
 }
 
 void choose_batches(Study& study, const ScaleRequest& request) {

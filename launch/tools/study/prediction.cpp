@@ -59,17 +59,29 @@ std::string describe_network(const NetworkSpec& network) {
   return (network.bits_per_s > 0 ? format_bandwidth(network.bits_per_s / 8) : "the measured links") + latency;
 }
 
-Prediction predict_from(const Basis& basis, const NetworkSpec& network, double error) {
+LinkModel link_on(const NetworkSpec& network, LinkModel measured) {
+  if (network.bits_per_s > 0) measured.bytes_per_s = payload_share * network.bits_per_s / 8;
+  if (network.latency > 0) measured.latency = network.latency;
+  return measured;
+}
+
+/// A baseline on several nodes would run at another speed too. Returns the factor on its step time.
+double baseline_change(const ResultRow& baseline, const NetworkSpec& network) {
+  const Measurement& run = *baseline.median_run;
+  const std::optional<LinkModel> link = fit_link(run);
+  if (run.nodes == 1 || !link) return 1;
+  return Basis{&baseline, *link}.step_seconds(run.nodes, link_on(network, *link)) / run.step_seconds();
+}
+
+Prediction predict_from(const Basis& basis, const ResultRow& baseline, const NetworkSpec& network, double error) {
   const Measurement& run = basis.run();
-  Prediction prediction{describe_network(network), network, basis.row->point->ranks, basis.link};
-  if (network.bits_per_s > 0) prediction.link.bytes_per_s = payload_share * network.bits_per_s / 8;
-  if (network.latency > 0) prediction.link.latency = network.latency;
+  Prediction prediction{describe_network(network), network, basis.row->point->ranks, link_on(network, basis.link)};
   const bool is_measured = network.bits_per_s == 0 && network.latency == 0;
   const double noise = log_half_width(basis.row->point->runs).value_or(0);
   for (int doublings = 0; doublings <= predicted_doublings; ++doublings) {
     const std::int64_t nodes = run.nodes << doublings;
     const double step = basis.step_seconds(nodes, prediction.link);
-    const double efficiency = basis.row->efficiency * run.step_seconds() / step;
+    const double efficiency = basis.row->efficiency * baseline_change(baseline, network) * run.step_seconds() / step;
     // Another network counts as one more doubling.
     const double width = 1 + std::hypot(noise, error * (doublings + (is_measured ? 0 : 1)));
     const double ceiling = std::max({efficiency, basis.row->efficiency, 1.0});
@@ -112,8 +124,9 @@ Forecast predict_weak_scaling(const Series& series, const std::vector<NetworkSpe
   if (!basis) return forecast;
   double error = forecast.checks.empty() ? unchecked_error : least_error;
   for (const HeldOutCheck& check : forecast.checks) error = std::max(error, std::abs(check.error()));
-  forecast.predictions.push_back(predict_from(*basis, {}, error));
-  for (const NetworkSpec& network : networks) forecast.predictions.push_back(predict_from(*basis, network, error));
+  forecast.predictions.push_back(predict_from(*basis, *series.baseline(), {}, error));
+  for (const NetworkSpec& network : networks)
+    forecast.predictions.push_back(predict_from(*basis, *series.baseline(), network, error));
   return forecast;
 }
 

@@ -23,9 +23,8 @@ bool is_valid_study(const Study& study) {
   const auto is_amount = [](double amount) { return amount == 0 || (amount > 1e-12 && amount < 1e30); };
   const auto is_sound = [&](const Point& point) {
     return is_count(point.ranks) && is_batch(point.global_batch) &&
-           std::ranges::all_of(point.runs, [&](const Measurement& run) {
-             return run.is_valid() && std::ssize(run.ranks) == point.ranks;
-           });
+           std::ranges::all_of(point.runs,
+                               [&](const Measurement& run) { return run.is_valid() && run.job_size() == point.ranks; });
   };
   return is_batch(study.batch_size) && is_batch(study.global_batch) && is_count(study.repeats) &&
          is_amount(study.report.peak_flops_per_s) && is_amount(study.report.run_samples) &&
@@ -106,10 +105,10 @@ bool collect_runs(const std::filesystem::path& folder, Point& point) {
   while (io::path_exists(measurement_path(folder, point, std::ssize(point.runs) + 1))) {
     const std::filesystem::path path = measurement_path(folder, point, std::ssize(point.runs) + 1);
     Measurement run = read_measurement(path);
-    if (std::ssize(run.ranks) != point.ranks) {
+    if (run.job_size() != point.ranks) {
       point.failure =
           fmt::format("the launcher started {}, not {}. Leave the rank count out of --launcher and --sbatch",
-                      format_count(std::ssize(run.ranks), "rank"), point.ranks);
+                      format_count(run.job_size(), "rank"), point.ranks);
       io::remove_file(path);
       break;
     }

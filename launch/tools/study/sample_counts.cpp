@@ -55,7 +55,7 @@ bool exchanges_activations(const Measurement& run) {
 void settle_own_batches(Study& study, const Measurement& smallest) {
   const Measurement* largest = &smallest;
   for (const Point& point : study.points) {
-    if (!point.runs.empty() && point.ranks > std::ssize(largest->ranks)) largest = point.runs.data();
+    if (!point.runs.empty() && point.ranks > largest->job_size()) largest = point.runs.data();
   }
   // Growth is on a scale from 0, for a quantity that stays the same, to 1, for one that grows as the ranks do.
   const double ranks = static_cast<double>(largest->ranks.size()) / static_cast<double>(smallest.ranks.size());

@@ -15,9 +15,7 @@ const Measurement* find_median_run(const std::vector<Measurement>& runs) {
   return sorted.empty() ? nullptr : sorted[(sorted.size() - 1) / 2];
 }
 
-double samples_per_rank(const Measurement& run) {
-  return run.samples_per_step() / static_cast<double>(run.ranks.size());
-}
+double samples_per_rank(const Measurement& run) { return run.samples_per_step() / static_cast<double>(run.job_size()); }
 
 /// The 97.5% quantile of Student's t distribution. A fraction of a degree is dropped, which errs on the wide side.
 double student_quantile(double degrees) {
@@ -84,7 +82,7 @@ std::optional<double> log_half_width(std::span<const Measurement> runs, std::spa
 
 std::optional<std::size_t> find_shared_core(const Measurement& run) {
   // A rank also waits for its own threads and data workers, so there must be another program to blame.
-  const auto wait_of = [](const RankProfile& rank) { return rank.cores.other_load >= 0.1 ? rank.cores.wait : 0; };
+  const auto wait_of = [](const RankProfile& rank) { return rank.cores.other_load >= 0.2 ? rank.cores.wait : 0; };
   const auto worst = std::ranges::max_element(run.ranks, {}, wait_of);
   return wait_of(*worst) >= 0.1 ? std::optional<std::size_t>(worst - run.ranks.begin()) : std::nullopt;
 }

@@ -47,7 +47,7 @@ std::string Study::model() const {
 const Measurement* Study::any_run() const {
   const Measurement* smallest = nullptr;
   for (const Point& point : points) {
-    if (!point.runs.empty() && (smallest == nullptr || point.ranks < std::ssize(smallest->ranks)))
+    if (!point.runs.empty() && (smallest == nullptr || point.ranks < smallest->job_size()))
       smallest = point.runs.data();
   }
   return smallest;

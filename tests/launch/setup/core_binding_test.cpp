@@ -40,7 +40,7 @@ TEST(LaunchChecks, PlainSrunGetsAdviceOnceAndOnlyForOpenMpi) {
   EXPECT_EQ(comm::mpi::advice_on_plain_srun(srun_environment("0"), "MPICH 4.2"), "");
 }
 
-std::string warning_for(const std::vector<cpu::Cores>& ranks, int machine, bool slurm = false) {
+std::string warning_for(const std::vector<Cores>& ranks, int machine, bool slurm = false) {
   return launch::warning_about_cores("node7", ranks, machine, slurm);
 }
 

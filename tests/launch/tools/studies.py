@@ -38,8 +38,8 @@ class Page(HTMLParser):
         self.text += data
 
 
-def csv_rows(folder):
-    with open(Path(folder, "results.csv"), newline="") as file:
+def csv_rows(folder, name="results.csv"):
+    with open(Path(folder, name), newline="") as file:
         return list(csv.DictReader(file))
 
 

@@ -40,7 +40,8 @@ class Steps:
         self._steps = 0
         self._warmup_left = 0
         self._finder: ModelFinder | None = None
-        self._first_model: Callable[[], nn.Module | None] | None = None
+        self._has_model = False
+        self._model_rows: dict[int, list[int]] = {}  # Of each model's calls in this step.
         self._optimizer: Callable[[], Any] = lambda: None
         self._other_updates: dict[int, int] = {}
         self._has_optimizer: bool | None = None
@@ -48,7 +49,7 @@ class Steps:
         self._passes = self._passes_per_step = 0
         self._loads_in_step = self._uses_loader = False
         self._dataset = 0
-        self._unused_samples = self._loaded_samples = self._model_samples = 0
+        self._unused_samples = self._loaded_samples = 0
 
     def enter(self, phase: int) -> None:
         check(library.ringfuse_enter_phase(self.context.engine, phase))
@@ -61,19 +62,19 @@ class Steps:
         """A batch counts once a backward pass follows it, which leaves validation out."""
         self._unused_samples = samples + (self._unused_samples if self._dataset == id(dataset) else 0)
         self._dataset = id(dataset)
-        if self._first_model is None and threading.get_ident() == self.thread:
+        if not self._has_model and threading.get_ident() == self.thread:
             self.enter(FORWARD)
 
     def before_forward(self, module: nn.Module, arguments: Any, options: Any) -> None:
         if self._finder is not None:
             if not self._finder.enter(module):
                 return
-            self._first_model = weakref.ref(self._finder.models[0])
+            self._has_model = True
         elif is_in_backward():
             return
         self.enter(FORWARD)
-        if self._first_model is not None and module is self._first_model() and torch.is_grad_enabled():
-            self._model_samples += rows_of(arguments) or rows_of(options)
+        if torch.is_grad_enabled() and (rows := rows_of(arguments) or rows_of(options)):
+            self._model_rows.setdefault(id(module), []).append(rows)
 
     def after_forward(self) -> None:
         if self._finder is not None:
@@ -116,15 +117,16 @@ class Steps:
 
     def _phase_before_forward(self) -> int:
         """Without a DataLoader, what precedes the model's call is taken for reading the batch."""
-        return OTHER if self._uses_loader else FORWARD if self._first_model is None else INPUT
+        return OTHER if self._uses_loader else INPUT if self._has_model else FORWARD
 
     def _end_step(self, optimizer: Any) -> None:
         if self._passes == 0:  # The gradients came from torch.autograd.grad.
             self._loaded_samples, self._unused_samples = self._unused_samples, 0
-        samples = self._loaded_samples or self._model_samples
+        # A GAN's critic sees each batch several times, so the model with the fewest calls counts.
+        samples = self._loaded_samples or sum(min(self._model_rows.values(), key=len, default=()))
         self._steps += 1
         self._uses_loader, self._passes_per_step = self._loads_in_step, self._passes
-        self._loads_in_step, self._passes, self._loaded_samples, self._model_samples = False, 0, 0, 0
+        self._loads_in_step, self._passes, self._loaded_samples, self._model_rows = False, 0, 0, {}
         if self._steps <= 2:
             self._find_models(optimizer)
         # A program may end at any step, so the description is kept fresh, at a cost that falls.

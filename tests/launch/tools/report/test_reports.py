@@ -16,6 +16,15 @@ def speed_of(measurement):
     return sum(rank["samples"] for rank in ranks) / statistics.mean(sum(rank["seconds"].values()) for rank in ranks)
 
 
+def holds(written, stored):
+    """Whether all that was stored is still there. A later format may have more fields."""
+    if isinstance(stored, dict):
+        return all(holds(written[name], value) for name, value in stored.items())
+    if isinstance(stored, list):
+        return len(written) == len(stored) and all(map(holds, written, stored))
+    return written == stored
+
+
 def edited_study(name, edit):
     study = read_json(STORED / "results.json")
     edit(study)
@@ -27,9 +36,7 @@ def test_version_1_opens_whole_and_its_figures_follow_from_its_runs():
     shutil.copytree(STORED, "study")
     run("report study").with_status(0)
     stored, written = read_json(STORED / "results.json"), read_json("study/results.json")
-    for rank in (rank for point in stored["points"] for each in point["runs"] for rank in each["ranks"]):
-        rank["reading_s"] = 0  # A field that the file lacks gets its default.
-    assert written["points"] == stored["points"]
+    assert holds(written["points"], stored["points"])
     speeds = {
         (point["ranks"], point["global_batch"]): sorted(map(speed_of, point["runs"])) for point in stored["points"]
     }
@@ -65,9 +72,57 @@ def test_a_prediction_is_labelled_as_one_and_is_bound_by_the_wire():
     results = read_json("study/results.json")
     gradient_bits = 8 * sum(bucket["bytes"] for bucket in results["points"][0]["runs"][0]["buckets"])
     first, *_, last = results["projections"][-1]["predictions"]
-    assert (first["ranks"], last["ranks"]) == (2, 4096)
+    assert (first["ranks"], last["ranks"]) == (2, 32)
     assert first["predicted_step_s"] == pytest.approx(gradient_bits / 1e6 * 1514 / 1448, rel=0.02)
     assert "predicted: 1 Mbit/s" in Page("study").text
+
+
+def test_the_costs_follow_from_the_speed_and_the_stated_run():
+    def add_model(study):
+        for point in study["points"]:
+            for each in point["runs"]:
+                each.update(date="2026-03-04T05:06:07Z", parameters=1234567, flops_per_step=5e6 * point["global_batch"])
+
+    edited_study("study", add_model)
+    flags = ["--run-samples", "90x1000000", "--peak-tflops", "0.5", "--min-efficiency", "60", "--machine", AWKWARD]
+    run(["report", "study", *flags]).with_status(0)
+    run("report study").with_status(0)  # The study keeps them.
+    for row in csv_rows("study"):
+        speed = float(row["samples_per_s"])
+        expected = [9e7 / speed / 3600 * int(row["nodes"]), 5e6 * speed, 5e6 * speed / 0.5e12 / int(row["ranks"])]
+        found = [float(row[name]) for name in ("run_node_hours", "flops_per_s", "share_of_peak")]
+        assert found == pytest.approx(expected, rel=1e-4)
+    text = Page("study").text
+    for piece in ("For weak scaling: 2 ranks on 2 nodes", "For strong scaling: 1 rank,", "1,234,567", "5 MFLOP"):
+        assert piece in text
+    assert f"{AWKWARD}, 2026-03-04" in text
+    run("report study --run-samples many").refused("90x1281167")
+
+
+def test_the_latex_tables_hold_no_command_from_a_study():
+    def spoil(study):
+        study["points"][-1]["setting"]["amp"] = r"\input{x}$_&%"
+
+    edited_study("study", spoil)
+    run("report study").with_status(0)
+    tables = Path("study/results.tex").read_text()
+    assert r"?input\{x\}\$\_\&\%" in tables and r"& 69\% (" in tables
+
+
+def test_a_timeline_gives_the_breakdown_of_its_whole_steps():
+    events = [{"name": "ringfuse timeline", "ph": "M", "pid": 0, "args": {"format_version": 1}}]
+    for rank, lengths in enumerate(({"forward": 10, "exchange": 30}, {"forward": 30, "exchange": 10})):
+        events.append({"name": "process_name", "ph": "M", "pid": rank, "args": {"name": f"rank {rank} on {AWKWARD}"}})
+        for step in (7, 8, 9):
+            for name, length in lengths.items():
+                span = {"ts": 40000 * step, "dur": 1000 * length * (50 if step == 9 else 1), "args": {"step": step}}
+                events.append({"name": name, "pid": rank, "cat": "compute", "ph": "X"} | span)
+    text = json.dumps(events, separators=",:")
+    Path("trace.json").write_text(text)
+    run("report trace.json").with_status(0)
+    assert "40.0 ms per step: forward 50%, communication 25%, waiting 25%" in Page("trace-report").text
+    Path("trace.json").write_text(text[:-40])
+    run("report trace.json").refused("damaged timeline")
 
 
 def test_two_studies_are_compared():
@@ -85,6 +140,7 @@ def test_two_studies_are_compared():
     )
     assert f"{AWKWARD} (2 ranks)" in page.text
     assert set(page.plots) == {"speed", "efficiency", "step-weak", "step-strong"}
+    assert [round(float(row["ratio"]), 2) for row in csv_rows("comparison", "comparison.csv")] == [1, 0.25] * 2
 
 
 def test_a_training_run_is_drawn_finished_or_not():

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <random>
 
 #include <ringfuse/launch/tools/study/analysis.hpp>
@@ -102,6 +103,58 @@ TEST(Bottleneck, IsCommunicationIfTheWorkersIdleOrTheLinkIsSlowAlone) {
     EXPECT_EQ(bottleneck.kind, "communication") << reading;
     EXPECT_NEAR(bottleneck.share, 20.0 / 30, 0.01);
   }
+}
+
+TEST(Bottleneck, IsSharedCoresOnlyIfAnotherProgramHadThem) {
+  launch::Measurement run = run_without_input_wait(0, 0.02);
+  run.ranks[1].cores = {.wait = 0.4};
+  EXPECT_EQ(bottleneck_of(run).kind, "communication");
+  run.ranks[1].cores.other_load = 0.9;
+  EXPECT_EQ(bottleneck_of(run).kind, "shared cores");
+  EXPECT_EQ(bottleneck_of(run).host, "n1");
+}
+
+TEST(Bottleneck, IsTheBatchOnlyIfTheLinksAreSound) {
+  for (const auto& [seconds_per_megabyte, kind] : {std::pair(0.0005, "small batch"), {0.01, "communication"}}) {
+    launch::Measurement run = run_without_input_wait(0, seconds_per_megabyte);
+    for (launch::RankProfile& rank : run.ranks) rank.seconds[StepPhase::optimizer] = 0.004;
+    EXPECT_EQ(bottleneck_of(run).kind, kind);
+  }
+}
+
+TEST(Bottleneck, SlowerComputationIsTheBatchOnlyIfThatHasShrunk) {
+  std::mt19937 random(12);
+  const launch::Measurement run = simulated_run(4, "none", 0, random);
+  launch::ScalingEvidence evidence;
+  evidence.lost[StepPhase::backward] = 0.3;
+  const auto kind = [&] { return launch::find_bottleneck(run, std::span(&run, 1), evidence).kind; };
+  EXPECT_EQ(kind(), "computation");
+  evidence.batch_ratio = 0.25;
+  EXPECT_EQ(kind(), "small batch");
+  const launch::ResultRow weak{.median_run = &run, .lost = evidence.lost};  // It is as slow with the whole batch.
+  evidence.weak = &weak;
+  EXPECT_EQ(kind(), "computation");
+}
+
+TEST(Interval, CoversTheTrueEfficiencyIn95PercentOfStudies) {
+  std::mt19937 random(13);
+  std::normal_distribution<double> noise;
+  int covered = 0;
+  constexpr int trials = 2000;
+  for (int trial = 0; trial < trials; ++trial) {
+    launch::Study study{.batch_size = 1, .scalings = {"weak"}};
+    for (const int ranks : {1, 2}) {
+      launch::Point& point = study.points.emplace_back(launch::Point{{}, ranks, ranks});
+      for (int repeat = 0; repeat < 3 + trial % 9; ++repeat) {
+        launch::RankProfile rank{"host", 1};
+        rank.seconds[StepPhase::backward] = (ranks == 1 ? 0.7 : 1) * std::exp(0.03 * ranks * noise(random));
+        point.runs.emplace_back().ranks.assign(ranks, rank);
+      }
+    }
+    const launch::Interval interval = launch::series_of(study)[0].rows[1].efficiency_interval.value();
+    covered += interval.low <= 0.7 && interval.high >= 0.7 ? 1 : 0;
+  }
+  EXPECT_NEAR(covered, 0.955 * trials, 0.015 * trials);
 }
 
 TEST(Bottleneck, IgnoresOversubscribedPointsIfOthersRemain) {

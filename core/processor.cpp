@@ -6,9 +6,9 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include <ringfuse/core/cpu/processor.hpp>
+#include <ringfuse/core/processor.hpp>
 
-namespace ringfuse::cpu {
+namespace ringfuse {
 namespace {
 
 int core_of(int thread) {
@@ -60,4 +60,4 @@ std::optional<double> core_quota() {
   return std::nullopt;
 }
 
-}  // namespace ringfuse::cpu
+}  // namespace ringfuse

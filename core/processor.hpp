@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-// What Linux says of this machine's processor. Unlike cores.hpp, it needs no OpenMP.
-namespace ringfuse::cpu {
+// What Linux says of this machine's processor. Unlike cpu/cores.hpp, it needs no OpenMP.
+namespace ringfuse {
 
 /// Physical cores, each named by the lowest number among its hardware threads. Sorted.
 using Cores = std::vector<int>;
@@ -23,4 +23,4 @@ std::string processor_name();
 /// The processor time that this process's control group may use, in cores, if it is limited.
 std::optional<double> core_quota();
 
-}  // namespace ringfuse::cpu
+}  // namespace ringfuse
