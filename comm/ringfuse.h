@@ -278,13 +278,22 @@ enum {
 int ringfuse_is_in_study(const ringfuse_engine* engine);
 
 /* Ends a step in which this rank took `samples`, and starts the next in `next_phase`. `stream` is the one that computes
- * on GPU number `gpu`, which is -1 for the host. All ranks must take the same number of steps.
+ * on GPU number `gpu`, which is -1 for the host. All ranks must take the same number of steps. `next_step`, if it
+ * is not null, gets one of RINGFUSE_STEP_*.
  * In a study, this ends the job one step after the last measured one. */
-ringfuse_status ringfuse_end_step(ringfuse_engine* engine, int64_t samples, int next_phase, int gpu, void* stream);
+ringfuse_status ringfuse_end_step(ringfuse_engine* engine, int64_t samples, int next_phase, int gpu, void* stream,
+                                  int* next_step);
 ringfuse_status ringfuse_enter_phase(ringfuse_engine* engine, int phase);
 
-/* In a study: how many steps of the warm-up have not ended, or -1 once the measured steps have. */
-int ringfuse_warmup_steps_left(const ringfuse_engine* engine);
+/* What the step that has begun is for. A study needs the phases of only some short steps, and a caller may leave
+ * ringfuse_enter_phase out in the others. In a spare step the program may be slow, as to count its FLOPs. */
+enum {
+  RINGFUSE_STEP_COUNTED = 0,
+  RINGFUSE_STEP_TIMED = 1,
+  RINGFUSE_STEP_LAST_WARMUP = 2,
+  RINGFUSE_STEP_SPARE_WARMUP = 3,
+  RINGFUSE_STEP_SPARE_AT_END = 4
+};
 
 /* For a study's report. Set `size` to the struct's sizeof. In every other field, zero means unknown. */
 typedef struct {

@@ -25,15 +25,13 @@ namespace c = ringfuse::comm::c;
 
 int ringfuse_is_in_study(const ringfuse_engine* engine) { return engine->steps()->is_in_study() ? 1 : 0; }
 
-int ringfuse_warmup_steps_left(const ringfuse_engine* engine) {
-  return static_cast<int>(engine->steps()->warmup_steps_left());
-}
-
-ringfuse_status ringfuse_end_step(ringfuse_engine* engine, int64_t samples, int next_phase, int gpu, void* stream) {
+ringfuse_status ringfuse_end_step(ringfuse_engine* engine, int64_t samples, int next_phase, int gpu, void* stream,
+                                  int* next_step) {
   return c::catch_errors([&] {
     if (samples < 0) throw ringfuse::InputError(fmt::format("the step has {} samples. Give 0 or more", samples));
     c::required(engine, "engine").device(gpu);
     if (engine->steps()->end_step(samples, c::parse_phase(next_phase), stream)) ringfuse_abort(engine, 0);
+    if (next_step != nullptr) *next_step = engine->steps()->kind_of_step();
   });
 }
 

@@ -4,12 +4,14 @@
 
 #include <ringfuse/comm/backends/mpi/session.hpp>
 #include <ringfuse/comm/c/step_tracker.hpp>
+#include <ringfuse/comm/ringfuse.h>
 #include <ringfuse/core/io/file.hpp>
 
 namespace ringfuse::comm::c {
 
 StepTracker::Wait::Wait(StepTracker* tracker, const void* key, bool is_done, std::optional<void*> stream) {
   if (tracker == nullptr || tracker->thread_.load() == std::thread::id()) return;
+  if (tracker->recorder_ && !tracker->engine_.clock().is_sampled()) return;
   const bool holds_gpu = tracker->engine_.gpu() != nullptr && stream == tracker->stream_.load();
   if (!holds_gpu && tracker->thread_.load() != std::this_thread::get_id()) return;
   if (holds_gpu || !is_done) {
@@ -28,6 +30,14 @@ StepTracker::Wait::~Wait() {
 
 StepTracker::StepTracker(Engine& engine, bool has_nccl) : engine_(engine), has_nccl_(has_nccl), profiler_(engine) {
   if (std::optional<StudyRun> run = StudyRun::from_environment()) recorder_.emplace(engine, profiler_, std::move(*run));
+  profiler_.set_seconds_per_mark(40e-6);  // That of a hook in Python, with cold caches.
+}
+
+int StepTracker::kind_of_step() const {
+  if (measurement_) return RINGFUSE_STEP_SPARE_AT_END;
+  const std::int64_t left = recorder_ ? recorder_->warmup_steps_left() : 0;
+  if (left > 0) return left > 1 ? RINGFUSE_STEP_SPARE_WARMUP : RINGFUSE_STEP_LAST_WARMUP;
+  return !recorder_ || engine_.clock().is_sampled() ? RINGFUSE_STEP_TIMED : RINGFUSE_STEP_COUNTED;
 }
 
 Phase StepTracker::enter_after_program(Phase phase) {

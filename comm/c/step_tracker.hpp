@@ -42,7 +42,9 @@ class StepTracker {
   StepTracker(Engine& engine, bool has_nccl);
 
   bool is_in_study() const { return recorder_.has_value(); }
-  std::int64_t warmup_steps_left() const { return measurement_ ? -1 : recorder_ ? recorder_->warmup_steps_left() : 0; }
+
+  /// One of RINGFUSE_STEP_*.
+  int kind_of_step() const;
   void describe(Job job) { job_ = std::move(job); }
 
   /// Returns true once a study has its measurement, and the job should end.

@@ -9,7 +9,7 @@ namespace ringfuse::comm {
 void StepClock::begin_step(bool is_sampled, Phase first) {
   const std::scoped_lock lock(mutex_);
   logs_transfers_ = ++step_ <= last_logged_step_;
-  const bool was_sampled = std::exchange(is_sampled_, is_sampled || logs_transfers_);
+  const bool was_sampled = is_sampled_.exchange(is_sampled || logs_transfers_);
   full_buckets_ = 0;
   read_through(step_ - 3);
   if (marks_.empty() || was_sampled || is_sampled_) mark(is_sampled_ ? first : Phase::unsampled);

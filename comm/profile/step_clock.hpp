@@ -37,6 +37,8 @@ class StepClock {
   /// It waits if the device has not finished the step before the previous one.
   void begin_step(bool is_sampled, Phase first = Phase::input);
 
+  bool is_sampled() const { return is_sampled_; }
+
   /// Returns the previous phase.
   Phase enter(Phase phase);
   void note_full_buckets(std::size_t count);
@@ -94,7 +96,7 @@ class StepClock {
   std::deque<Mark> marks_;
   std::vector<std::unique_ptr<Event>> spare_events_;
   std::int64_t step_ = 0;
-  bool is_sampled_ = false;
+  std::atomic<bool> is_sampled_ = false;
   Phase phase_ = Phase::other;
   std::size_t full_buckets_ = 0;
   Reading reading_;

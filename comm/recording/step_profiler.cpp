@@ -12,16 +12,15 @@ namespace {
 /// Each window's all-reduce wakes the engine, which can cost a rank with one core a millisecond.
 constexpr std::int64_t longest_window = 2048;
 
-/// The cost of recording and reading one of the clock's events. The GPU's is a cautious guess. On the CPU, a study
-/// also reads the wait for a core.
-double seconds_per_mark(const Engine& engine, bool is_for_study) {
-  return engine.gpu() != nullptr ? 5e-6 : is_for_study ? 0.5e-6 : 0.1e-6;
-}
+/// The cost of recording and reading one of the clock's events. The GPU's is a cautious guess.
+double seconds_per_mark(const Device& device) { return device.kind() == "cpu" ? 0.2e-6 : 5e-6; }
+
+double stride_for(double cost, double step_seconds) { return std::min(1000.0, cost / (0.003 * step_seconds)); }
 
 }  // namespace
 
 StepProfiler::StepProfiler(Engine& engine, const BucketPlan* plan, std::int64_t micro_batches)
-    : engine_(engine), plan_(plan) {
+    : engine_(engine), plan_(plan), seconds_per_mark_(seconds_per_mark(engine.device())) {
   engine.clock().reserve(8 + (plan != nullptr ? plan->buckets().size() : 0) +
                          2 * std::min<std::int64_t>(micro_batches, 256));
 }
@@ -41,6 +40,13 @@ void StepProfiler::begin_step(Phase first) {
   finish_reduction();
   start_reduction();
   engine_.clock().enter(first);
+}
+
+void StepProfiler::fit_stride(double step_seconds) {
+  const double stride =
+      std::ranges::max(engine_.world().all_gather(stride_for(seconds_per_sampled_step_, step_seconds)));
+  stride_ = std::max<std::int64_t>(1, std::llround(std::ceil(stride)));
+  steps_ = 0;
 }
 
 void StepProfiler::abandon_step() {
@@ -66,11 +72,11 @@ void StepProfiler::start_reduction() {
     return amount / static_cast<double>(std::max<std::int64_t>(steps, 1));
   };
   const double step = per(std::accumulate(reading.seconds.begin(), reading.seconds.end(), 1e-9), steps_in_window_);
-  const double cost =
-      per(static_cast<double>(reading.marks) * seconds_per_mark(engine_, is_for_study_), std::ssize(reading.exchanges));
+  seconds_per_sampled_step_ =
+      per(static_cast<double>(reading.marks) * seconds_per_mark_, std::ssize(reading.exchanges));
   std::vector<double> values = reading.exchanges;
   if (is_for_study_) values.resize(std::ranges::min(engine_.world().all_gather(values.size())));
-  values.push_back(-std::min(1000.0, cost / (0.003 * step)));  // The stride, negated to get the largest.
+  values.push_back(-stride_for(seconds_per_sampled_step_, step));  // The stride, negated to get the largest.
   const Tensor minima =
       Tensor::from_bytes(engine_.host(), {std::ssize(values)}, DType::fp64, std::as_bytes(std::span(values)));
   reduction_ = all_reduce(engine_, "(step-time breakdown)", minima, {.op = ReduceOp::min});

@@ -32,6 +32,12 @@ class StepProfiler {
   /// core are told apart by phase.
   void start_study() { is_for_study_ = true; }
 
+  /// For a program whose hooks cost more than the clock's events do.
+  void set_seconds_per_mark(double seconds) { seconds_per_mark_ = seconds; }
+
+  /// Collective. After `close`: samples as many steps as suit steps of this length.
+  void fit_stride(double step_seconds);
+
   /// Every rank calls both in each step. `samples` counts this rank's only.
   void begin_step(Phase first = Phase::input);
   void add_batch(std::int64_t samples, double seconds_reading = 0) {
@@ -63,6 +69,8 @@ class StepProfiler {
   Engine& engine_;
   const BucketPlan* plan_;
   bool is_for_study_ = false;
+  double seconds_per_mark_;
+  double seconds_per_sampled_step_ = 0;
   Totals totals_;
   std::optional<CoreMeter> cores_;
   std::int64_t steps_ = 0;

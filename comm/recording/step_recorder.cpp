@@ -83,6 +83,7 @@ void StepRecorder::end_warmup() {
   measurement_ = {};
   std::ranges::sort(warmup_seconds_);
   const double seconds = std::ranges::max(world.all_gather(warmup_seconds_[(warmup_seconds_.size() - 1) / 2]));
+  profiler_.fit_stride(seconds);
   last_step_ = steps_ + (run_.steps > 0 ? run_.steps : std::llround(std::clamp(run_.seconds / seconds, 5.0, 1e7)));
   engine_.clock().log_transfers(traced_steps);
   if (!run_.out.empty()) timeline_.emplace(engine_, trace_file_ ? &*trace_file_ : nullptr, traced_ranks);

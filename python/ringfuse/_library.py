@@ -96,9 +96,8 @@ _SIGNATURES = {
     "wait_for": (c_int, "ppd"),
     "plan_buckets": (c_int, "ppip"),
     "is_in_study": (c_int, "p"),
-    "end_step": (c_int, "pliip"),
+    "end_step": (c_int, "pliipp"),
     "enter_phase": (c_int, "pi"),
-    "warmup_steps_left": (c_int, "p"),
     "describe_job": (c_int, "pp"),
 }
 

@@ -20,7 +20,7 @@ constexpr const char* interval_note =
 std::string study_title(const Study& study) {
   if (study.command.empty())
     return fmt::format("{}: scaling of {} on {}", study.name, study.flag("model"), study.flag("data"));
-  return fmt::format("{}: scaling of {}", study.name, study.model().empty() ? study.command[0].text : study.model());
+  return fmt::format("{}: scaling of {}", study.name, study.model().empty() ? "a command" : study.model());
 }
 
 std::string describe_cost(const StudyAnalysis& analysis, const ResultRow& row) {

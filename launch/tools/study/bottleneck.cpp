@@ -67,7 +67,8 @@ Bottleneck input_bottleneck(const Measurement& run, bool is_command) {
                       is_one_rank ? fmt::format("rank {} on {} waits", rank, worst.host) : "the ranks wait",
                       100 * share, hidden_wait_note),
           is_command
-              ? "Prepare batches in the background, as a DataLoader with more num_workers does, give each rank more "
+              ? "Without a DataLoader, all time before the model's call counts as input. Prepare batches in the "
+                "background, as a DataLoader with more num_workers does, give each rank more "
                 "cores, or copy the data to node-local disks."
               : "Raise --workers and give each rank more cores, copy the data to node-local disks, or store smaller "
                 "images. "

@@ -15,7 +15,6 @@ from torch.utils.data import DataLoader, dataloader
 
 from ringfuse.torch import _context
 from ringfuse.torch._backward import is_in_backward, uncompiled
-from ringfuse.torch._recording.models import size_of_batch
 from ringfuse.torch._recording.steps import COMMUNICATION, Steps
 
 _steps: Steps | None = None
@@ -40,7 +39,7 @@ def updating(optimizer: object) -> Iterator[None]:
 
 def note_future() -> None:
     """DDP waits for its buckets' futures in C++, in a callback that it queues after this one."""
-    if (steps := _recording()) and not steps.waits_for_futures and is_in_backward():
+    if (steps := _recording()) and steps.is_timed and not steps.waits_for_futures and is_in_backward():
         steps.waits_for_futures = True
         torch.autograd.Variable._execution_engine.queue_callback(functools.partial(steps.enter, COMMUNICATION))
 
@@ -57,15 +56,31 @@ def _forget_in_child() -> None:
 @functools.cache
 def _install_hooks() -> None:
     os.register_at_fork(after_in_child=_forget_in_child)
-    register_optimizer_step_pre_hook(uncompiled(_before_update))
-    register_optimizer_step_post_hook(uncompiled(_after_update))
-    torch.autograd.backward = uncompiled(_timed_backward(torch.autograd.backward))
+    register_optimizer_step_pre_hook(_hook(_before_update, _nothing))
+    register_optimizer_step_post_hook(_hook(_after_update, _after_update))
+    backward = torch.autograd.backward
+    torch.autograd.backward = functools.wraps(backward)(_hook(functools.partial(_timed_backward, backward), backward))
     DataLoader.__iter__ = _timed_input(DataLoader.__iter__, yields_batch=False)
     dataloader._BaseDataLoaderIter.__next__ = _timed_input(dataloader._BaseDataLoaderIter.__next__, yields_batch=True)
 
 
+def _hook(timed: Callable[..., None], counted: Callable[..., None]) -> Any:
+    """Calls one of the two, by the kind of step. Compiled code must not trace the first."""
+    guarded = uncompiled(lambda *arguments, **options: timed(*arguments, **options))
+
+    def call(*arguments: Any, **options: Any) -> None:
+        chosen = guarded if _is_compiling() else timed if _steps is not None and _steps.is_timed else counted
+        chosen(*arguments, **options)
+
+    return call
+
+
+def _nothing(*_arguments: object) -> None:
+    pass
+
+
 def _before_update(optimizer: object, *_arguments: object) -> None:
-    if steps := _recording():
+    if (steps := _recording()) and steps.is_timed:
         steps.before_update(optimizer)
 
 
@@ -77,7 +92,7 @@ def _after_update(optimizer: object, *_arguments: object) -> None:
 def _before_forward(module: torch.nn.Module, arguments: Any, options: Any) -> None:
     """Within compiled code both hooks do nothing, so they break no graph."""
     if not _is_compiling() and (steps := _recording()) and threading.get_ident() == steps.thread:
-        steps.before_forward(module, arguments, options)
+        steps.before_forward(module, (arguments, options))
 
 
 def _after_forward(*_arguments: object) -> None:
@@ -85,28 +100,27 @@ def _after_forward(*_arguments: object) -> None:
         steps.after_forward()
 
 
-def _timed_backward(backward: Callable[..., None]) -> Any:
-    @functools.wraps(backward)
-    def timed(*arguments: Any, **options: Any) -> None:
-        steps = _recording()
-        if steps is None or is_in_backward():
-            return backward(*arguments, **options)
-        steps.before_backward()
-        backward(*arguments, **options)
-        return steps.after_backward()
-
-    return timed
+def _timed_backward(backward: Callable[..., None], /, *arguments: Any, **options: Any) -> None:
+    steps = _recording()
+    if steps is None or not steps.is_timed or is_in_backward():
+        return backward(*arguments, **options)
+    steps.before_backward()
+    backward(*arguments, **options)
+    return steps.after_backward()
 
 
 def _timed_input(method: Callable[[Any], Any], yields_batch: bool) -> Any:
     @functools.wraps(method)
     def timed(source: Any) -> Any:
-        steps = _recording()
-        if steps is not None and threading.get_ident() == steps.thread:
-            steps.start_loading()
+        if (steps := _recording()) is None:
+            return method(source)
+        if holds_step := steps.is_timed and threading.get_ident() == steps.thread:
+            steps.before_loading()
         result = method(source)
-        if steps is not None and yields_batch:
-            steps.add_batch(source._dataset, size_of_batch(source, result))
+        if yields_batch:
+            steps.samples.add_batch(source, result)
+        if holds_step:
+            steps.after_loading()
         return result
 
     return timed

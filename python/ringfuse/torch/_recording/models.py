@@ -1,15 +1,14 @@
-"""Finds the modules that a program calls itself, and the size of a batch."""
+"""Finds the modules that a program calls itself."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.utils.data import default_collate
+from torch import nn
 
 _WRAPPERS = ("_orig_mod", "module")  # torch.compile's, and DDP's and FSDP's.
 
@@ -17,20 +16,6 @@ _WRAPPERS = ("_orig_mod", "module")  # torch.compile's, and DDP's and FSDP's.
 def live_objects(kind: type) -> list[Any]:
     # `isinstance` would read `__class__`, which proxies answer with imports and warnings.
     return [each for each in gc.get_objects() if issubclass(type(each), kind)]
-
-
-def rows_of(value: Any) -> int:
-    """The first dimension of the first tensor in it; 0 if it has none."""
-    if isinstance(value, Tensor):
-        return int(value.size(0)) if value.dim() > 0 else 0
-    parts = value.values() if isinstance(value, Mapping) else value if isinstance(value, (list, tuple)) else ()
-    return next(filter(None, map(rows_of, parts)), 0)
-
-
-def size_of_batch(iterator: Any, batch: Any) -> int:
-    """A DataLoader's own collate function may put the samples along any dimension."""
-    stated = 0 if iterator._collate_fn is default_collate else getattr(iterator._index_sampler, "batch_size", 0)
-    return stated or rows_of(batch)
 
 
 def name_of(model: nn.Module) -> str:

@@ -78,7 +78,7 @@ def test_a_command_that_takes_no_step_gets_one_error_and_one_try(flags, command,
     ("script", "cause"),
     [
         ("echo 'ringfuse scale: the first step has ended'; sleep 60", "timed out before its last step"),
-        ("python3 -c 'print(\"loading\"); raise MemoryError(\"too large\")'", "MemoryError: too large"),
+        ('python3 -c \'print("loading"); raise MemoryError("too large")\'', "MemoryError: too large"),
     ],
 )
 def test_a_point_that_fails_keeps_its_cause_and_only_it_is_measured_again(script, cause):
