@@ -46,6 +46,7 @@ Phase StepTracker::enter_after_program(Phase phase) {
 }
 
 void StepTracker::enter(Phase phase) {
+  if (thread_.load() == std::thread::id()) return;  // The stream is not known before a step has ended.
   enter_after_program(phase);
   if (phase == Phase::exchange) engine_.clock().note_needed(nullptr);
 }

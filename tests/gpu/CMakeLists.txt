@@ -19,6 +19,7 @@ add_dependencies(gpu_tests ringfuse ranks c_streams emulated_cuda emulated_cubla
 ringfuse_add_pytest(GpuDecoding test_decoding.py cuda-emulated)
 ringfuse_add_pytest(BesidePytorch.emulated ../core/ops/test_beside_pytorch.py::test_on_the_emulator cuda-emulated)
 ringfuse_add_pytest(GpuSharding test_sharding.py cuda-emulated)
+ringfuse_add_pytest(GpuStudies test_studies.py cuda-emulated)
 ringfuse_add_pytest(GpuTransformers test_transformers.py cuda-emulated)
 ringfuse_add_pytest(GpuWorkflow test_workflow.py cuda-emulated)
 

@@ -1,5 +1,6 @@
 // Calls the C interface on a GPU with the caller's own stream, which the host synchronizes only at the end.
 // Usage: c_streams auto|nccl|mpi
+// In a scaling study it then takes steps, until the study ends it.
 
 #include <array>
 #include <cstdio>
@@ -30,6 +31,20 @@ float* on_gpu(std::size_t size) {
   void* memory = nullptr;
   check(cudaMalloc(&memory, size));
   return static_cast<float*>(memory);
+}
+
+void take_steps(const ringfuse_buffer& values, const ringfuse_call& call) {
+  const ringfuse_job job{.size = sizeof job, .model = "sums", .flops_per_sample = 100};
+  check(ringfuse_describe_job(engine, &job));
+  while (true) {
+    check(ringfuse_enter_phase(engine, RINGFUSE_BACKWARD));
+    check(cudaMemsetAsync(values.data, 0, bytes, static_cast<cudaStream_t>(call.stream)));
+    ringfuse_request* request = nullptr;
+    check(ringfuse_all_reduce(engine, "values", &call, &values, &values, 1, &request));
+    check(ringfuse_wait(request, call.stream));
+    ringfuse_release(request);
+    check(ringfuse_end_step(engine, 3, RINGFUSE_INPUT, values.gpu, call.stream, nullptr));
+  }
 }
 
 }  // namespace
@@ -73,5 +88,6 @@ int main(int argc, char** argv) {
   for (std::int64_t i = 0; i < count; ++i)
     right += host[count + i] == static_cast<float>(sum_of_ranks + i % 100 * size) ? 1 : 0;
   std::printf("%d are right\n", right);
+  if (ringfuse_is_in_study(engine) != 0) take_steps(values, call);
   check(ringfuse_close(engine));
 }

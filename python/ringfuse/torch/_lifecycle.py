@@ -95,7 +95,7 @@ def barrier(process_set: ProcessSet = global_process_set) -> None:
 
 
 def start_timeline(file_path: str | os.PathLike[str], mark_cycles: bool = False) -> None:
-    """Traces rank 0's steps and collectives into a file for Perfetto. `mark_cycles` draws a line where each batch begins."""
+    """Traces rank 0's steps into a file for Perfetto. `mark_cycles` draws a line where each batch begins."""
     current, path = context(), os.path.abspath(file_path)
     if current.rank == 0 and current.timeline != path:
         check(library.ringfuse_trace(current.engine, os.fsencode(path), bool(mark_cycles)))

@@ -48,7 +48,8 @@ class SampleCounter:
         if not self._rows:
             return loaded or self._constant or 0
         # A GAN's critic sees each batch several times, so the model with the fewest calls counts.
-        rows, self._rows = sum(min(self._rows.values(), key=len)), {}
+        calls = min(self._rows.values(), key=len)
+        rows, self._rows = sum(calls), {}
         self._constant = rows if self._constant in (None, rows) else 0
         self._has_loader = loaded > 0
         return loaded or rows
