@@ -41,6 +41,7 @@ void close_or_abort(int status, void* argument) {
     ringfuse_abort(state->engine, seen_by_launcher);
   }
   try {
+    if (seen_by_launcher != 0) state->engine->steps()->abandon();
     state->engine->close();  // Not through ringfuse_close: exit has destroyed this thread's error message.
   } catch (const std::exception& error) {
     ringfuse::comm::mpi::print_on_standard_error(fmt::format("error: {}", error.what()));

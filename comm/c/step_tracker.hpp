@@ -54,6 +54,9 @@ class StepTracker {
   /// Collective. For a program that ends before the study would end it.
   void close();
 
+  /// The program has failed, so `close` must not take its steps for a measurement.
+  void abandon() { recorder_.reset(); }
+
  private:
   /// The clock's events are on the engine's compute stream, which runs nothing here but waits for the program's.
   Phase enter_after_program(Phase phase);

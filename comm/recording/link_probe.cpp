@@ -39,8 +39,9 @@ std::vector<AllReduceTiming> time_all_reduces(Engine& engine, DType wire, std::i
     const int count = bytes <= 64 << 10 ? 8 : 2;
     time_in_a_row(engine, values, wire, 1);
     std::vector<double> times;
-    for (double total = 0; times.size() < 3 || (total < seconds && times.size() < 100); total += count * times.back())
-      times.push_back(time_in_a_row(engine, values, wire, count));
+    double total = 0;
+    while (times.size() < 3 || (total < seconds && times.size() < 100))
+      total += count * times.emplace_back(time_in_a_row(engine, values, wire, count));
     std::ranges::sort(times);
     timings.push_back({bytes, times[(times.size() - 1) / 2]});
   }

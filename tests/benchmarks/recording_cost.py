@@ -67,7 +67,7 @@ def compare(way, milliseconds):
         hooks._steps, torch.autograd.backward = (steps, timed_backward) if records else (None, plain_backward)
         for table, entries in installed:
             table.update(entries) if records else table.clear()
-        steps._hook_models(records and steps.is_timed)
+        steps.models.watch(records and steps.is_timed)
         return seconds_per_step()
 
     pairs = []

@@ -25,3 +25,5 @@ for _ in range(int(sys.argv[3]) if sys.argv[3:] else sys.maxsize):
     optimizer.zero_grad()
     model(torch.ones(batch, 32)).square().mean().backward()
     optimizer.step()
+    with torch.no_grad():  # Neither its samples nor its FLOPs may count.
+        model(torch.ones(100, 32)).sum()

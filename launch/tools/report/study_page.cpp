@@ -114,9 +114,10 @@ void add_measured_sections(Page& page, const StudyAnalysis& analysis) {
   const ResultRow& largest = *analysis.best.front()->largest();
   const Table resources = resources_table(analysis);
   const std::string costs = fmt::format(
-      "Wall time and node-hours are for a run of {} samples at the measured speed, without start-up, validation and "
-      "checkpoints.",
-      format_number(analysis.study.report.samples()));
+      "Wall time and node-hours are for a run of {} samples at the measured speed, without start-up{}.",
+      format_number(analysis.study.report.samples()),
+      analysis.study.command.empty() ? ", validation and checkpoints"
+                                     : ". Validation and checkpoints count only if they ran among the measured steps");
   page.sections = {
       {.plots = scaling_plots(analysis)},
       table_section("Resources", costs, {{"", resources}}),

@@ -48,6 +48,11 @@ std::string command_of(const Study& study) {
   return shell_line(words);
 }
 
+std::string describe_parameters(const Measurement& run) {
+  const bool is_pipeline = std::ranges::count(run.transfers, "send", &Transfer::collective) > 0;
+  return run.parameters > 0 ? format_integer(run.parameters) + (is_pipeline ? " on the rank that has most" : "") : "";
+}
+
 std::string method_of(const Study& study) {
   std::set<std::int64_t> steps;
   for (const Point& point : study.points) {
@@ -174,7 +179,7 @@ Table job_table(const StudyAnalysis& analysis) {
               {"Command", command_of(study)},
               {"Launcher", fmt::format("{}", fmt::join(study.launchers, "; "))},
               {"Model", study.model()},
-              {"Parameters", run != nullptr && run->parameters > 0 ? format_integer(run->parameters) : ""}};
+              {"Parameters", run != nullptr ? describe_parameters(*run) : ""}};
   if (analysis.flops_per_sample > 0)
     table.push_back({"Work per sample", format_work(analysis.flops_per_sample) +
                                             " in matrix products and convolutions, forward and backward"});

@@ -155,6 +155,10 @@ std::vector<std::string> collect_warnings(const Study& study) {
     warnings.push_back(
         fmt::format("Other programs used the cores of {}, so their figures do not show the job's own speed.",
                     fmt::join(shared, ", ")));
+  if (study.has_other_batches)
+    warnings.emplace_back(
+        "The command took other batches than it was given, so the figures use those that it was seen to take. If its "
+        "flag is for all ranks together, write {global_batch} there.");
   if (study.scalings[0] == "mixed")
     warnings.emplace_back(
         "The scaling is neither weak nor strong, or the ranks share their samples in groups, which the figures then "
@@ -171,7 +175,7 @@ std::string describe_size(const ResultRow& row) {
 }
 
 StudyAnalysis::StudyAnalysis(const Study& of) : study(of), series(series_of(of)), warnings(collect_warnings(of)) {
-  for (const std::string& scaling : study.scalings) {
+  for (const std::string& scaling : study.shown_scalings()) {
     const Ranking ranking = rank_settings(series, scaling);
     if (ranking.entries.empty()) continue;
     best.push_back(ranking.entries[0].first);

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <cstdlib>
 #include <sstream>
+#include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -17,16 +19,21 @@ constexpr int status_timed_out = 124;  // Those of timeout and env.
 constexpr int status_not_executable = 126;
 constexpr int status_not_found = 127;
 
-/// The exception that ends a Python traceback, or nothing. PyTorch puts "[rank0]: " before each line.
+/// The exception that ends the first Python traceback, or nothing. PyTorch puts "[rank0]: " before each line.
 std::string find_python_exception(const std::string& output) {
   std::istringstream lines(output.substr(std::min(output.find("Traceback (most recent call last)"), output.size())));
+  std::string exception;
+  bool is_chained = true;
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with("[rank")) line.erase(0, line.find("]: ") + 3);
+    is_chained =
+        is_chained || line.starts_with("During handling of the above") || line.starts_with("The above exception");
     const std::string_view name = std::string_view(line).substr(0, line.find(':'));
     const bool is_exception = name.ends_with("Error") || name.ends_with("Exception");
-    if (is_exception && name.find(' ') == std::string_view::npos) return line.substr(0, 600);
+    if (is_exception && name.find(' ') == std::string_view::npos && std::exchange(is_chained, false))
+      exception = line.substr(0, 600);
   }
-  return "";
+  return exception;
 }
 
 std::string explain_missing_steps(bool has_engine) {
@@ -70,8 +77,10 @@ std::optional<int> find_run_status(const std::string& output) {
 std::string find_failure_reason(const std::string& output) {
   std::vector<std::string> errors;
   std::vector<std::string> others;
+  bool is_in_banner = false;  // The launcher's messages follow the program's last words.
   std::istringstream lines(output);
   for (std::string line; std::getline(lines, line);) {
+    is_in_banner = is_in_banner || line.starts_with(std::string(70, '-'));
     if (const std::size_t start = line.find(own_error); start != std::string::npos)
       return line.substr(start + own_error.size(), 600);
     if (line.find_first_not_of("-* \r") == std::string::npos || line.starts_with("ringfuse: warning") ||
@@ -80,7 +89,10 @@ std::string find_failure_reason(const std::string& output) {
     const bool is_error = line.find("error: ") != std::string::npos || line.starts_with("env: ") ||
                           line.find("exited on signal") != std::string::npos;
     std::vector<std::string>& kind = is_error ? errors : others;
-    if (kind.size() < 3) kind.emplace_back(io::trimmed(line).substr(0, 200));
+    const std::string text(io::trimmed(line).substr(0, 200));
+    if (std::ranges::count(kind, text) > 0) continue;
+    if (!is_error && !is_in_banner && kind.size() == 3) kind.erase(kind.begin());
+    if (kind.size() < 3) kind.push_back(text);
   }
   const std::string exception = find_python_exception(output);
   return !exception.empty() ? exception : fmt::format("{}", fmt::join(errors.empty() ? others : errors, " "));

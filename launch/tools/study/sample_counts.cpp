@@ -24,13 +24,30 @@ void set_samples(Study& study, const auto& samples_of) {
   }
 }
 
-/// With gradient accumulation, a step takes the batch that it was given several times, and as often at every size.
-void settle_given_batches(Study& study) {
-  std::vector<double> ratios;
+/// The values of a measure over all runs.
+std::vector<double> over_runs(const Study& study, const auto& measure) {
+  std::vector<double> values;
   for (const Point& point : study.points) {
-    for (const Measurement& run : point.runs)
-      ratios.push_back(run.counted_samples / static_cast<double>(point.global_batch));
+    for (const Measurement& run : point.runs) values.push_back(measure(static_cast<double>(point.global_batch), run));
   }
+  return values;
+}
+
+bool is_steady(const std::vector<double>& values) { return std::ranges::max(values) < 1.25 * std::ranges::min(values); }
+
+void settle_given_batches(Study& study) {
+  const auto ratios =
+      over_runs(study, [](double given, const Measurement& run) { return run.counted_samples / given; });
+  // The count may be off too, as where ranks share their samples. Then the FLOPs follow the batch that was given.
+  study.has_other_batches =
+      std::ranges::min(ratios) > 0 && !is_steady(ratios) &&
+      !is_steady(over_runs(study, [](double given, const Measurement& run) { return run.flops_per_step / given; }));
+  if (study.has_other_batches) {
+    set_samples(study, [](const Point& /*point*/, const Measurement& run) { return run.counted_samples; });
+    study.sample_note = "A step has the samples that the ranks were seen to take";
+    return;
+  }
+  // With gradient accumulation, a step takes the batch several times, and as often at every size.
   const double passes = std::round(std::ranges::max(ratios));
   const bool accumulates = passes > 1 && std::ranges::min(ratios) > passes * 0.9;
   set_samples(study, [&](const Point& point, const Measurement& /*run*/) {

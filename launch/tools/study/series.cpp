@@ -93,8 +93,8 @@ std::optional<Interval> ResultRow::speedup_interval() const {
 }
 
 std::int64_t ResultRow::global_batch() const {
-  return median_run != nullptr && point->global_batch == 0 ? std::llround(median_run->samples_per_step())
-                                                           : point->global_batch;
+  // A built-in model's mean step is smaller than its batch if an epoch's last batch is.
+  return median_run != nullptr && is_of_command ? std::llround(median_run->samples_per_step()) : point->global_batch;
 }
 
 std::string ResultRow::status() const {
@@ -124,13 +124,14 @@ const ResultRow* Series::largest() const {
 
 std::vector<Series> series_of(const Study& study) {
   std::vector<Series> all;
-  for (const std::string& scaling : study.scalings) {
+  for (const std::string& scaling : study.shown_scalings()) {
     for (const Point& point : study.points) {
-      if (point.global_batch != study.global_batch_for(scaling, point.ranks)) continue;
+      if (!study.has_other_batches && point.global_batch != study.global_batch_for(scaling, point.ranks)) continue;
       auto own = std::ranges::find_if(
           all, [&](const Series& each) { return each.scaling == scaling && each.setting == point.setting; });
       if (own == all.end()) own = all.insert(own, {scaling, point.setting});
       own->rows.push_back({&point, find_median_run(point.runs)});
+      own->rows.back().is_of_command = !study.command.empty();
     }
   }
   for (Series& series : all) {

@@ -34,6 +34,7 @@ struct ResultRow {
   StepBreakdown lost;         ///< The efficiency lost in each phase. The values add up to 1 - efficiency.
   std::optional<Interval> efficiency_interval{};  ///< At 95%. The baseline has none, nor has a single run.
   double batch_ratio = 1;                         ///< The per-rank batch over the baseline's.
+  bool is_of_command = false;
 
   bool is_oversubscribed() const { return median_run != nullptr && median_run->is_oversubscribed; }
   bool has_shared_cores() const { return median_run != nullptr && find_shared_core(*median_run); }

@@ -119,7 +119,13 @@ struct Study {
   std::vector<Point> points;
   std::vector<CommandWord> command{};  ///< Empty for a built-in model.
   ReportSettings report{};
-  std::string sample_note{};  ///< How a command's samples were counted. It is not stored.
+  std::string sample_note{};       ///< How a command's samples were counted. It is not stored.
+  bool has_other_batches = false;  ///< The command took other batches than it was given. It is not stored.
+
+  /// The labels of the series.
+  std::vector<std::string> shown_scalings() const {
+    return has_other_batches ? std::vector<std::string>{"mixed"} : scalings;
+  }
 
   /// Whether the study chooses the batch, and not the command.
   bool sets_batch() const { return batch_size > 0; }

@@ -15,7 +15,7 @@ from ringfuse.torch._context import Context, context
 from ringfuse.torch._exit import end_at_exit, finish_shutdown
 from ringfuse.torch._objects import allgather_object
 from ringfuse.torch._process_sets import ProcessSet, add_process_set, global_process_set, id_of
-from ringfuse.torch._recording import start_recording
+from ringfuse.torch._recording import start_recording, stop_recording
 from ringfuse.torch._stopping import prepare_signals
 
 
@@ -106,3 +106,4 @@ def start_timeline(file_path: str | os.PathLike[str], mark_cycles: bool = False)
 def stop_timeline() -> None:
     check(library.ringfuse_trace(context().engine, None, False))
     context().timeline = None
+    stop_recording()

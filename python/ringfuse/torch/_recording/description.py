@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import platform
+import statistics
 import sys
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from ringfuse._library import Job, check, library
 from ringfuse.torch._recording.flops import FlopCounter
@@ -25,7 +27,7 @@ def has_compiled() -> bool:
 class Description:
     def __init__(self) -> None:
         self.gpu = -1
-        self.has_flops = False
+        self.flops_per_sample: list[float] = []  # Of each step that was counted.
         packages = [f"PyTorch {torch.__version__}", f"Python {platform.python_version()}"]
         if torch.version.cuda:
             packages.append(f"CUDA {torch.version.cuda}")
@@ -48,14 +50,24 @@ class Description:
         modes.enter_context(counter)
         self._counting = (counter, modes)
 
+    def restart_counter(self) -> None:
+        """Leaving compiled code switches off a counter that was started within it."""
+        if self._counting is not None and _get_current_dispatch_mode() is self._counting[0]:
+            self._counting[0].__exit__(None, None, None)
+            self._counting[0].__enter__()
+
+    def pause_counting(self, is_paused: bool) -> None:
+        if self._counting is not None:
+            self._counting[0].is_paused = is_paused
+
     def stop_counting(self, samples: int) -> None:
         if self._counting is None:
             return
         (counter, modes), self._counting = self._counting, None
         modes.close()
-        self._job.flops_per_sample = counter.total / max(samples, 1)
+        self.flops_per_sample.append(counter.total / max(samples, 1))
+        self._job.flops_per_sample = statistics.median_low(self.flops_per_sample)
         self._job.precision = counter.precision.encode()
-        self.has_flops = True
 
     def read_resources(self) -> None:
         self._job.threads = torch.get_num_threads()

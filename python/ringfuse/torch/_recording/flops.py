@@ -56,6 +56,7 @@ class FlopCounter(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()
+        self.is_paused = False
         self._by_type: collections.Counter[Any] = collections.Counter()
 
     @property
@@ -68,9 +69,12 @@ class FlopCounter(TorchDispatchMode):
         return next((_PRECISIONS.get(dtype, str(dtype)) for dtype, _ in self._by_type.most_common(1)), "")
 
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
-        if any(kind not in (Tensor, torch.nn.Parameter) for kind in types):
-            return NotImplemented  # A DTensor then calls the operator again, on this rank's shard.
+        kinds = {kind.__name__ for kind in types}
+        if "DTensor" in kinds:
+            return NotImplemented  # It then calls the operator again, on this rank's shard.
         result = operator(*arguments, **(options or {}))
+        if self.is_paused or "FakeTensor" in kinds:  # A DTensor works out its shapes on those.
+            return result
         is_dense = all(not each.is_nested and each.layout == torch.strided for each in _tensors(arguments))
         name = operator.overloadpacket.__name__ if getattr(operator, "namespace", "") == "aten" else ""
         if is_dense and (flops := flops_of(name, arguments, result)):

@@ -1,4 +1,4 @@
-"""Where the recording hooks into PyTorch. The hooks are plain functions, so a model that has one can be pickled."""
+"""Where the recording hooks into PyTorch."""
 
 from __future__ import annotations
 
@@ -15,18 +15,25 @@ from torch.utils.data import DataLoader, dataloader
 
 from ringfuse.torch import _context
 from ringfuse.torch._backward import is_in_backward, uncompiled
+from ringfuse.torch._recording.models import is_compiling
 from ringfuse.torch._recording.steps import COMMUNICATION, Steps
 
 _steps: Steps | None = None
-_is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", None) or torch._utils.is_compiling
 
 
 def start_recording() -> None:
-    """It lasts as long as the running engine."""
+    """It lasts as long as the running engine, at most."""
     global _steps
     if _recording() is None:
+        _forget()
         _install_hooks()
-        _steps = Steps(_context.context(), _before_forward, _after_forward)
+        _steps = Steps(_context.context())
+
+
+def stop_recording() -> None:
+    """Unless it is for a study."""
+    if _steps is not None and not _steps.is_in_study:
+        _forget()
 
 
 @contextlib.contextmanager
@@ -48,15 +55,17 @@ def _recording() -> Steps | None:
     return _steps if _steps is not None and _steps.context is _context.running else None
 
 
-def _forget_in_child() -> None:
+def _forget() -> None:
     global _steps
+    if _steps is not None:
+        _steps.models.watch(False)
     _steps = None
 
 
 @functools.cache
 def _install_hooks() -> None:
-    os.register_at_fork(after_in_child=_forget_in_child)
-    register_optimizer_step_pre_hook(_hook(_before_update, _nothing))
+    os.register_at_fork(after_in_child=_forget)
+    register_optimizer_step_pre_hook(_hook(_before_update, _before_update))
     register_optimizer_step_post_hook(_hook(_after_update, _after_update))
     backward = torch.autograd.backward
     torch.autograd.backward = functools.wraps(backward)(_hook(functools.partial(_timed_backward, backward), backward))
@@ -64,40 +73,25 @@ def _install_hooks() -> None:
     dataloader._BaseDataLoaderIter.__next__ = _timed_input(dataloader._BaseDataLoaderIter.__next__, yields_batch=True)
 
 
-def _hook(timed: Callable[..., None], counted: Callable[..., None]) -> Any:
-    """Calls one of the two, by the kind of step. Compiled code must not trace the first."""
-    guarded = uncompiled(lambda *arguments, **options: timed(*arguments, **options))
+def _hook(general: Callable[..., None], plain: Callable[..., None]) -> Any:
+    """The compiler must not trace the recording. Keeping it out takes microseconds, which a plain step saves."""
+    untraced = uncompiled(lambda *arguments, **options: general(*arguments, **options))
 
     def call(*arguments: Any, **options: Any) -> None:
-        chosen = guarded if _is_compiling() else timed if _steps is not None and _steps.is_timed else counted
-        chosen(*arguments, **options)
+        is_plain = not is_compiling() and _steps is not None and _steps.is_plain
+        (plain if is_plain else untraced)(*arguments, **options)
 
     return call
 
 
-def _nothing(*_arguments: object) -> None:
-    pass
-
-
 def _before_update(optimizer: object, *_arguments: object) -> None:
-    if (steps := _recording()) and steps.is_timed:
+    if steps := _recording():
         steps.before_update(optimizer)
 
 
 def _after_update(optimizer: object, *_arguments: object) -> None:
     if steps := _recording():
         steps.after_update(optimizer)
-
-
-def _before_forward(module: torch.nn.Module, arguments: Any, options: Any) -> None:
-    """Within compiled code both hooks do nothing, so they break no graph."""
-    if not _is_compiling() and (steps := _recording()) and threading.get_ident() == steps.thread:
-        steps.before_forward(module, (arguments, options))
-
-
-def _after_forward(*_arguments: object) -> None:
-    if not _is_compiling() and (steps := _recording()) and threading.get_ident() == steps.thread:
-        steps.after_forward()
 
 
 def _timed_backward(backward: Callable[..., None], /, *arguments: Any, **options: Any) -> None:
@@ -116,7 +110,11 @@ def _timed_input(method: Callable[[Any], Any], yields_batch: bool) -> Any:
             return method(source)
         if holds_step := steps.is_timed and threading.get_ident() == steps.thread:
             steps.before_loading()
-        result = method(source)
+        try:
+            result = method(source)
+        except StopIteration:
+            steps.samples.end_loop(source)
+            raise
         if yields_batch:
             steps.samples.add_batch(source, result)
         if holds_step:

@@ -30,6 +30,12 @@ def test_training_is_studied_with_its_own_batch_and_its_folder_is_left_alone():
     scale("--ranks 1", *command, "--lr", "1").refused("command", "Choose another --out")
 
 
+def test_a_command_that_reads_its_batch_otherwise_is_reported_as_it_ran():
+    scale("--ranks 1,2 --batch-size 4 --scaling weak", *TRAIN, "--global-batch", "{batch_size}").with_status(0)
+    assert [(row["scaling"], row["global_batch"]) for row in csv_rows("study")] == [("mixed", "4")] * 2
+    assert "took other batches than it was given" in Page("study").text
+
+
 def test_a_trainer_is_ended_and_saves_nothing():
     command = [BIN / "fed_program", "targets", "multiple", ".", "--amp", "fp32", "--device", "cpu", "--out", "trained"]
     scale("--ranks 2", *command).with_status(0)
@@ -78,7 +84,8 @@ def test_a_command_that_takes_no_step_gets_one_error_and_one_try(flags, command,
     ("script", "cause"),
     [
         ("echo 'ringfuse scale: the first step has ended'; sleep 60", "timed out before its last step"),
-        ('python3 -c \'print("loading"); raise MemoryError("too large")\'', "MemoryError: too large"),
+        ("python3 -c 'try: {}[1]\nexcept KeyError: raise MemoryError(7)'", "MemoryError: 7"),
+        ("seq 9; echo the loss is NaN", "the loss is NaN"),
     ],
 )
 def test_a_point_that_fails_keeps_its_cause_and_only_it_is_measured_again(script, cause):
