@@ -142,8 +142,8 @@ class StudyRunner {
   void print_outcome(const Point& point) const {
     if (!point.failure.empty())
       return print_line(io::printable(fmt::format("{}: failed: {}", point.key(), point.failure)));
-    print_line(fmt::format("{}: run {} of {}, {:.0f} samples/s", point.key(), point.runs.size(), study_.repeats,
-                           point.runs.back().samples_per_s()));
+    print_line(fmt::format("{}: run {} of {}, {} samples/s", point.key(), point.runs.size(), study_.repeats,
+                           format_rate(point.runs.back().samples_per_s())));
   }
 
   /// Null if the log cannot be written.

@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 RINGFUSE = ROOT / "build/bin/ringfuse"
 PYTHON = ["--", f"PYTHONPATH={ROOT}/python", f"RINGFUSE_PREFIX={ROOT}/build", sys.executable]
-WAITING = [*PYTHON, Path(__file__).with_name("waiting_job.py")]
+WAITING = [*PYTHON, Path(__file__).with_name("waiting_job.py"), "--sample-ms=6", "--weights=800000"]
 BUILT_IN = "--device cpu --scaling weak --model"
 JOBS = {
     "mlp": f"{BUILT_IN} mlp --batch-size 16".split(),
@@ -36,7 +36,7 @@ def testbed(*words):
 def measure(bed, rate, job, out, *flags):
     testbed("shape", bed, rate)
     hosts = ",".join(f"tb{number}" for number in range(1, 9))
-    steps = f"--threads 1 --seconds 1.5 --drop-steps 4 --repeats {args.repeats}".split()
+    steps = f"--threads 1 --seconds 1.5 --drop-steps 3 --repeats {args.repeats}".split()
     scale = [RINGFUSE, "scale", "--launcher", f"mpirun -H {hosts}", "--out", out, *steps, *flags, *JOBS[job]]
     testbed("on", bed, "tb0", *scale)
     return json.loads((out / "results.json").read_text())
@@ -62,7 +62,7 @@ def compare(bed, job, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=list(JOBS), help=", ".join(JOBS))
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--rates", nargs=2, default=["100mbit", "300mbit"])
     parser.add_argument("--keep", type=Path, help="a new folder for the studies")
     args = parser.parse_args()

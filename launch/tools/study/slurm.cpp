@@ -22,6 +22,8 @@
 namespace ringfuse::launch {
 namespace {
 
+constexpr std::string_view run_start_line = "ringfuse scale: a run starts";
+
 std::filesystem::path script_path(const ScaleRequest& request, const Point& point) {
   return std::filesystem::absolute(request.out) / "runs" / (point.key() + ".sbatch");
 }
@@ -55,13 +57,14 @@ export SRUN_CPUS_PER_TASK="${{SLURM_CPUS_PER_TASK:-1}}" SLURM_EXPORT_ENV=ALL
 {}measure() {{
   result=$1 status=0
   shift
+  echo "{}"
   test -e "$result" || "$@" || status=$?
   test -e "$result" || {{ echo "{}$status"; exit 1; }}
 }}
 )",
                   shell_line({std::filesystem::current_path()}),
                   study.command.empty() ? "" : "export OMP_NUM_THREADS=\"${OMP_NUM_THREADS:-$SRUN_CPUS_PER_TASK}\"\n",
-                  run_status_line);
+                  run_start_line, run_status_line);
   for (std::int64_t repeat = std::ssize(point.runs) + 1; repeat <= study.repeats; ++repeat) {
     const std::filesystem::path out = measurement_path(folder, point, repeat);
     script +=
@@ -133,7 +136,9 @@ RunFailure collect_job(const std::filesystem::path& folder, const Study& study, 
   collect_runs(folder, point);
   const std::string job = std::exchange(point.job, "");
   if (std::ssize(point.runs) >= study.repeats || !point.failure.empty()) return {};
-  const std::string log = read_log(folder, point);
+  std::string log = read_log(folder, point);
+  // What the earlier runs printed as they were ended would pass for errors.
+  if (const std::size_t start = log.rfind(run_start_line); start != std::string::npos) log.erase(0, start);
   if (const std::optional<int> status = find_run_status(log)) {
     RunFailure failure = explain_failure(study, log, *status);
     point.failure = fmt::format("{} (job {})", failure.reason, job);
