@@ -91,6 +91,7 @@ struct Transfer {
   std::int64_t nodes = 1;
   double submitted = 0;
   double needed = never;  ///< When the program waits for it. From 1 on, that is in the next step.
+  bool is_in_forward = false;
 
   static void fields(auto& self, const auto& visit) {
     visit("collective", self.collective);
@@ -99,6 +100,7 @@ struct Transfer {
     visit("nodes", self.nodes);
     visit("submitted", self.submitted);
     visit("needed", self.needed);
+    visit("in_forward", self.is_in_forward);
   }
 };
 

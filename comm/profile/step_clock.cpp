@@ -146,6 +146,7 @@ void StepClock::note_submitted(const void* key, Transfer transfer) {
   const std::scoped_lock lock(mutex_);
   if (!logs_transfers_ || marks_.empty()) return;
   mark(phase_);
+  transfer.is_in_forward = phase_ == Phase::forward;
   marks_.back().notes = {transfers_.submit(key, step_, std::move(transfer))};
 }
 

@@ -30,7 +30,7 @@ std::string describe_memory(const Measurement& measurement) {
   MemoryByKind::fields(measurement.memory, [&](const char* name, std::int64_t bytes) {
     kinds.push_back(fmt::format("{} {:.1f}", name, static_cast<double>(bytes) / (1 << 20)));
   });
-  return fmt::format("{} MiB; the process peaks at {:.1f} MiB", fmt::join(kinds, ", "),
+  return fmt::format("{} MiB; the whole process {:.1f} MiB", fmt::join(kinds, ", "),
                      static_cast<double>(measurement.largest_peak_rss()) / (1 << 20));
 }
 

@@ -28,7 +28,7 @@ Measurement read_measurement(const std::string& path);
 /// As in "9.81 ms per step: forward 30%, ...", without phases below 0.5%.
 std::string describe_breakdown(const StepBreakdown& seconds);
 
-/// As in "weights 1.2, ... MiB; the process peaks at 58.5 MiB".
+/// As in "weights 1.2, ... MiB; the whole process 58.5 MiB".
 std::string describe_memory(const Measurement& measurement);
 
 }  // namespace ringfuse::launch

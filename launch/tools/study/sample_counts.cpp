@@ -60,10 +60,8 @@ void settle_given_batches(Study& study) {
 
 /// Whether the ranks exchange activations, as tensor and pipeline parallelism do.
 bool exchanges_activations(const Measurement& run) {
-  const StepBreakdown& seconds = run.ranks[0].seconds;
-  const double forward_end = (seconds[StepPhase::input] + seconds[StepPhase::forward]) / seconds.local_work();
-  return std::ranges::any_of(run.transfers, [&](const Transfer& each) {
-    const bool is_in_forward = each.submitted <= forward_end + 0.05 && each.bytes >= 1024;
+  return std::ranges::any_of(run.transfers, [](const Transfer& each) {
+    const bool is_in_forward = each.is_in_forward && each.bytes >= 1024;
     return io::is_among(each.collective, {"send", "receive"}) ||
            (is_in_forward && io::is_among(each.collective, {"all-reduce", "reduce-scatter", "all-to-all"}));
   });
