@@ -52,6 +52,15 @@ def test_version_1_opens_whole_and_its_figures_follow_from_its_runs():
         assert float(row["rank_hours_per_million_samples"]) == pytest.approx(1e6 / 3600 / base / expected[1], rel=1e-5)
 
 
+def test_version_2_opens_whole():
+    shutil.copytree(STORED.with_name("version-2"), "study")
+    stored = read_json("study/results.json")
+    run("report study").with_status(0)
+    written = read_json("study/results.json")
+    assert all(holds(written[name], stored[name]) for name in ("command", "report", "scalings", "points"))
+    assert "ringfuse train --model cnn" in Page("study").text
+
+
 def test_the_summary_gives_the_efficiency_the_bottleneck_and_the_remedy():
     run(["report", STORED, "--out", "out"]).with_status(0)
     text = Page("out").text
