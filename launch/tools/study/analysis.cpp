@@ -161,8 +161,8 @@ std::vector<std::string> collect_warnings(const Study& study) {
         "flag is for all ranks together, write {global_batch} there.");
   if (study.scalings[0] == "mixed")
     warnings.emplace_back(
-        "The scaling is neither weak nor strong, or the ranks share their samples in groups, which the figures then "
-        "count several times. Write {global_batch} in the command, and give --batch-size or --global-batch.");
+        "The command's own batches give neither weak nor strong scaling. To measure those, write {global_batch} in the "
+        "command, and give --batch-size or --global-batch.");
   warn_of_mixed_runs(study, warnings);
   return warnings;
 }

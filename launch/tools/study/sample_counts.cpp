@@ -86,9 +86,16 @@ void settle_own_batches(Study& study, const Measurement& smallest) {
     set_samples(study, [&](const Point& /*point*/, const Measurement& /*run*/) { return counted_in(smallest); });
     study.sample_note =
         "The FLOPs of a step stay the same as the ranks grow, so a step has the samples of the smallest size";
+  } else if (samples > 0.75 && flops <= 0.75 && may_share_samples) {
+    study.scalings = {"mixed"};
+    set_samples(study, [&](const Point& /*point*/, const Measurement& run) {
+      return run.flops_per_step > 0 ? counted_in(smallest) * run.flops_per_step / smallest.flops_per_step
+                                    : counted_in(run);
+    });
+    study.sample_note =
+        "Groups of ranks share their samples, so a step's samples follow its FLOPs from the smallest size on";
   } else {
-    const bool is_weak = samples > 0.75 && (flops > 0.75 || !may_share_samples);
-    study.scalings = {is_weak ? "weak" : std::abs(samples) < 0.25 ? "strong" : "mixed"};
+    study.scalings = {samples > 0.75 ? "weak" : std::abs(samples) < 0.25 ? "strong" : "mixed"};
     set_samples(study, [](const Point& /*point*/, const Measurement& run) { return counted_in(run); });
     study.sample_note = "A step has the samples that the ranks were seen to take";
   }

@@ -61,6 +61,19 @@ def test_version_2_opens_whole():
     assert "ringfuse train --model cnn" in Page("study").text
 
 
+def test_samples_that_groups_of_ranks_share_count_once():
+    study = read_json(STORED.with_name("version-2") / "results.json")
+    large = study["points"][1]
+    large["ranks"] = 4  # Two pairs, each of which takes one batch of 16 with tensor parallelism.
+    for each in large["runs"]:
+        each.update(ranks=each["ranks"] * 2, launched_ranks=4, counted_samples=64)
+        each["transfers"][0].update(in_forward=True)
+    Path("study").mkdir()
+    Path("study/results.json").write_text(json.dumps(study))
+    run("report study").with_status(0)
+    assert [(row["scaling"], row["global_batch"]) for row in csv_rows("study")] == [("mixed", "16"), ("mixed", "32")]
+
+
 def test_the_summary_gives_the_efficiency_the_bottleneck_and_the_remedy():
     run(["report", STORED, "--out", "out"]).with_status(0)
     text = Page("out").text
