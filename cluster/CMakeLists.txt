@@ -1,3 +1,3 @@
-install(PROGRAMS job.sh mpirun.sh rank.sh DESTINATION share/ringfuse COMPONENT runtime)
+install(PROGRAMS job.sh standby.sh DESTINATION share/ringfuse COMPONENT runtime)
 install(FILES cpu-nodes.sbatch gpu-node.sbatch gpu-nodes.sbatch hostfile mpijob.yaml
   DESTINATION share/ringfuse COMPONENT runtime)

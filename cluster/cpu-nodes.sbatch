@@ -7,11 +7,12 @@
 #SBATCH --time=04:00:00
 # A task for each socket, with its cores.
 #SBATCH --nodes=2 --ntasks-per-node=2 --cpus-per-task=16
-#SBATCH --requeue --open-mode=append --signal=B:USR1@120
+#SBATCH --no-kill --requeue --open-mode=append --signal=B:USR1@120
 trap : USR1 # Otherwise the time-limit warning would kill the job during set-up.
 
 # module load openmpi
 export RINGFUSE_LAUNCHER=${RINGFUSE_LAUNCHER:-srun} # or mpirun
+# export RINGFUSE_RUN_FLAGS='-np 2'  # Fewer ranks than tasks leave the last nodes as spares.
 command=(ringfuse train --model cnn --data synthetic --steps 20 --device cpu --out runs/cpu-nodes)
 
 # SLURM runs a copy of this file, so ask it for the original's folder. If job.sh is not there, set RINGFUSE_CLUSTER.

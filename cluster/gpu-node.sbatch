@@ -7,7 +7,7 @@
 #SBATCH --time=04:00:00
 # A task for each GPU.
 #SBATCH --nodes=1 --ntasks-per-node=4 --gpus-per-node=4 --cpus-per-task=8
-#SBATCH --requeue --open-mode=append --signal=B:USR1@120
+#SBATCH --no-kill --requeue --open-mode=append --signal=B:USR1@120
 trap : USR1 # Otherwise the time-limit warning would kill the job during set-up.
 
 # module load openmpi cuda cudnn nccl

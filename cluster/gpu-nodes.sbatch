@@ -7,12 +7,13 @@
 #SBATCH --time=04:00:00
 # A task for each GPU.
 #SBATCH --nodes=2 --ntasks-per-node=4 --gpus-per-node=4 --cpus-per-task=8
-#SBATCH --requeue --open-mode=append --signal=B:USR1@120
+#SBATCH --no-kill --requeue --open-mode=append --signal=B:USR1@120
 trap : USR1 # Otherwise the time-limit warning would kill the job during set-up.
 
 # module load openmpi cuda cudnn nccl
 # export NCCL_DEBUG=INFO  # On a first run, to see which network NCCL takes.
 export RINGFUSE_LAUNCHER=${RINGFUSE_LAUNCHER:-srun} # or mpirun
+# export RINGFUSE_RUN_FLAGS='-np 4'  # Fewer ranks than tasks leave the last nodes as spares.
 command=(ringfuse train --model cnn --data synthetic --steps 20 --device cuda --out runs/gpu-nodes)
 
 # SLURM runs a copy of this file, so ask it for the original's folder. If job.sh is not there, set RINGFUSE_CLUSTER.

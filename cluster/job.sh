@@ -1,18 +1,21 @@
 #!/usr/bin/env bash
-# The body of the batch scripts: runs a command on all of a SLURM job's ranks, forwards the warning signal (USR1 or
-# TERM) to them, and requeues the job until the command is done.
+# The body of the batch scripts: runs a command on all of a SLURM job's ranks through `ringfuse run`, which restarts them
+# within the allocation, and requeues the job until the command is done.
 #
 # Usage, as the last line of a batch script: exec cluster/job.sh COMMAND...
 #   RINGFUSE_LAUNCHER      srun (default) or mpirun
-#   RINGFUSE_MAX_RESTARTS  how often the job may start again, for whatever reason (100)
-#   RINGFUSE_MAX_FAILURES  how many starts in a row may fail or save no new checkpoint and still be requeued (3)
+#   RINGFUSE_MAX_RESTARTS  how often the ranks may be restarted in one allocation, and how often the job may be requeued (100)
+#   RINGFUSE_MAX_FAILURES  how many starts in a row may fail or save no new checkpoint and still be tried again (3)
+#   RINGFUSE_RUN_FLAGS     further flags for `ringfuse run`, as in "-np 28 --min-np 24"
 set -uo pipefail
-warned=0 timed_out=0 requeued=0 status=""
-trap 'warned=1' USR1 TERM
+warning="" timed_out=0 requeued=0 status=""
+trap 'warning=${warning:-USR1}' USR1
+trap 'warning=TERM' TERM
 here=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 restarts=${SLURM_RESTART_COUNT:-0}
 max_restarts=${RINGFUSE_MAX_RESTARTS:-100}
 max_failures=${RINGFUSE_MAX_FAILURES:-3}
+launcher=${RINGFUSE_LAUNCHER:-srun}
 
 say() { printf 'ringfuse job: %s\n' "$*" >&2; }
 refuse() { say "error: $*"; exit 2; }
@@ -28,34 +31,14 @@ check_usage() {
   [[ $here != */share/ringfuse ]] || built=${here%/share/ringfuse}/bin
   # It stays on the PATH, since pip's `ringfuse` may come first, and looks there for the command.
   PATH=$PATH:$built
+  local unbuilt="ringfuse is neither on the PATH nor in $built. Build it, or load its module in the batch script"
   program=$(type -P -- "${1:-}") || case ${1:-} in
-    ringfuse) refuse "ringfuse is neither on the PATH nor in $built. Build it, or load its module in the batch script" ;;
+    ringfuse) refuse "$unbuilt" ;;
     *) refuse "'${1:-}' is not a program. Give the whole command, as in: ringfuse train --model cnn --data DIR --out run" ;;
   esac
-}
-
-choose_srun() {
-  local mpi=${SLURM_MPI_TYPE:-pmix}
-  [[ $(srun --mpi=list 2>&1) == *"$mpi"* ]] ||
-    refuse "this SLURM has no --mpi=$mpi. Set SLURM_MPI_TYPE to one of 'srun --mpi=list', or RINGFUSE_LAUNCHER=mpirun"
-  # --wait and --kill-on-bad-exit would end a rank that is still saving, so watch_for_dead_rank replaces them.
-  # srun 22.05 does not inherit --cpus-per-task.
-  launcher=(srun --mpi="$mpi" --kill-on-bad-exit=0 --wait=0 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}")
-}
-
-choose_mpirun() {
-  command -v mpirun >/dev/null || refuse "mpirun is not on the PATH. Load the MPI module in the batch script"
-  [[ ! ${SLURM_GPUS_PER_TASK:-} || ${SLURM_JOB_NUM_NODES:-1} == 1 ]] ||
-    refuse "with --gpus-per-task, all of mpirun's ranks on a node would share one task's GPUs. Use --gpus-per-node"
-  # Open MPI would bind each rank to one core. Unbound, ringfuse divides a node's cores among its ranks.
-  launcher=(bash "$here/mpirun.sh" ${SLURM_NTASKS:+-n "$SLURM_NTASKS"} --bind-to none)
-  # SLURM decides when the time to save is over.
-  export RINGFUSE_GRACE_SECONDS=${RINGFUSE_GRACE_SECONDS:-86400}
-  # SLURM's TERM would make mpirun's daemons kill the ranks before they have saved. This needs coreutils 8.31.
-  local shield=(env --block-signal=TERM)
-  "${shield[@]}" true 2>/dev/null || return
-  export OMPI_MCA_orte_launch_agent="${shield[*]} ${OMPI_MCA_orte_launch_agent:-orted}"
-  export PRTE_MCA_prte_launch_agent="${shield[*]} ${PRTE_MCA_prte_launch_agent:-prted}"
+  supervisor=("$built/ringfuse-run")
+  [[ -x ${supervisor[0]} ]] || supervisor=("$(type -P ringfuse-run)") || supervisor=("$(type -P ringfuse)" run) || refuse "$unbuilt"
+  [[ $launcher == srun || $launcher == mpirun ]] || refuse "RINGFUSE_LAUNCHER must be srun or mpirun, but is '$launcher'"
 }
 
 # ringfuse saves and stops before SLURM_JOB_END_TIME. SLURM 22.05 does not set that variable, and a job that was
@@ -70,7 +53,7 @@ export_end_time() {
 #   start N      this script has begun start N
 #   reports 1    the command will report its checkpoints
 #   step N       the command has saved a checkpoint of step N
-#   term N       after N restarts, this script received a TERM that the ranks did not
+#   final        the command has failed in a way that no other start would mend, as by diverging
 #   end STATUS   the command has ended; "limit" if it was still running at the time limit
 open_record() {
   local path=$PWD/.ringfuse-$job.record heading="ringfuse job record" first=""
@@ -89,7 +72,12 @@ open_record() {
 }
 
 add_to_record() { [[ $record ]] && echo "$*" 2>/dev/null >>"$record"; }
-remove_record() { [[ ! $record ]] || rm -f "$record"; }
+
+# For when the job will not start again.
+remove_record() {
+  [[ ! $record ]] || rm -f "$record"
+  [[ ! -d $commits ]] || say "for a new job to go on from the last commit of hvd.elastic, set RINGFUSE_RUN_FLAGS=--commit-dir=${commits##*/}"
+}
 
 # Sets `failures` to the number of failed starts in a row, and `advanced` if the latest start saved a new checkpoint.
 count_failures() {
@@ -116,18 +104,6 @@ count_failures() {
   done < <(cat "${record:-/dev/null}" 2>/dev/null; printf '\nstart\n')
 }
 
-# Forwards the warning as USR1, which rank.sh makes harmless. TERM would make a launcher kill its ranks, and SLURM sends
-# them its own. The signal is repeated, since a rank that is still starting up ignores it.
-pass_on_warning() {
-  warned=1
-  [[ ! $repeater ]] || return 0
-  {
-    ((SECONDS > launched_at + 1)) || sleep 1 # USR1 would kill a launcher that has no handler yet.
-    while kill -USR1 "$launched"; do sleep 5; done
-  } >/dev/null 2>&1 &
-  repeater=$!
-}
-
 # A job that has run into its time limit is killed soon, perhaps before the ranks have ended. So it is
 # requeued here, but only once: a second requeue could undo a scancel.
 requeue_if_timed_out() {
@@ -147,43 +123,37 @@ requeue_if_timed_out() {
   fi
 }
 
-# shellcheck disable=SC2317 # A trap calls it.
-on_term() {
-  pass_on_warning
-  requeue_if_timed_out
-  ((timed_out)) || [[ $(job_field %T) != RUNNING ]] || add_to_record term "$restarts"
-}
-
-# Reads srun's stderr, and sends this script ALRM 15 s after a rank dies. The other ranks would wait for it for ever.
-watch_for_dead_rank() {
-  local line
-  grep --text --line-buffered -E 'srun: error: [^ ]+: tasks? [0-9]' | {
-    while read -r line && [[ $line == *"exit code 75" ]]; do :; done
-    [[ $line ]] || return 0
-    read -r -d '' -t 15 line
-    (($? <= 128)) || kill -ALRM $$
-    cat >/dev/null
-  }
+# With --no-kill, SLURM does not requeue a job that loses the node of this script. So up to two other nodes watch for that.
+start_standby() {
+  local count=$((${SLURM_JOB_NUM_NODES:-1} > 2 ? 2 : ${SLURM_JOB_NUM_NODES:-1} - 1))
+  ((count > 0)) && [[ ${SLURMD_NODENAME:-} ]] || return 0
+  (
+    trap '' USR1
+    exec srun --job-name=standby --overlap --no-kill --kill-on-bad-exit=0 --wait=0 --mpi=none --export=ALL --nodes="$count" \
+      --ntasks="$count" --ntasks-per-node=1 --exclude="$SLURMD_NODENAME" bash "$here/standby.sh" "$job" "$SLURMD_NODENAME"
+  ) >/dev/null 2>&1 &
 }
 
 run() {
-  exec 3> >(trap '' USR1 TERM; tee -p >(watch_for_dead_rank) >&2)
-  local relay=$!
-  "${launcher[@]}" bash "$here/rank.sh" "$program" "${@:2}" 2>&3 3>&- &
-  launched=$! launched_at=$SECONDS repeater=""
-  exec 3>&-
-  trap pass_on_warning USR1
-  trap on_term TERM
-  trap 'say "ending the remaining ranks, since one has failed"; kill -TERM "$launched"' ALRM
-  ((!warned)) || pass_on_warning
+  local flags supervising
+  read -r -a flags <<<"${RINGFUSE_RUN_FLAGS:-}"
+  (
+    trap '' USR1 # Until it has its handler. The loop below repeats the signal.
+    # SLURM decides when the time to save is over.
+    exec "${supervisor[@]}" --launcher "$launcher" --min-np auto --max-restarts "$max_restarts" --max-failures "$max_failures" \
+      --grace-period 86400 --commit-dir "$commits" "${flags[@]}" -- "$program" "${@:2}"
+  ) &
+  supervising=$!
+  trap 'warning=TERM; kill -TERM "$supervising" 2>/dev/null; requeue_if_timed_out' TERM
+  [[ $warning != TERM ]] || kill -TERM "$supervising"
   # A `wait` that a signal cuts short can lose the status.
-  while kill -0 "$launched" 2>/dev/null; do sleep 0.2; done
-  trap '' USR1 TERM ALRM
-  wait "$launched"
+  while kill -0 "$supervising" 2>/dev/null; do
+    [[ $warning != USR1 ]] || kill -USR1 "$supervising" 2>/dev/null
+    sleep 0.2
+  done
+  trap '' USR1 TERM
+  wait "$supervising"
   status=$?
-  [[ ! $repeater ]] || kill "$repeater" 2>/dev/null
-  # Wait for the last lines of stderr to reach the log.
-  for _ in {1..50}; do kill -0 "$relay" 2>/dev/null && sleep 0.1; done
 }
 
 # Keeps the record only if the job will start again. SLURM counts a restart as soon as it requeues the job.
@@ -197,8 +167,8 @@ leave_to_slurm() {
 
 requeue_or_end() {
   local ending="status $status" resume="Submit the same command again to resume from the last checkpoint"
-  # Done, bad usage or input, or the findings of `ringfuse doctor`: another try would end in the same way.
-  if ((status == 0 || status == 2 || status == 3)); then
+  # Done, bad usage or input, the findings of `ringfuse doctor`, or a divergence: another try would end in the same way.
+  if ((status == 0 || status == 2 || status == 3)) || [[ $(tail -n 1 "${record:-/dev/null}") == final ]]; then
     say "ended with $ending"
     remove_record
     exit "$status"
@@ -224,17 +194,13 @@ requeue_or_end() {
 }
 
 check_usage "$@"
-case ${RINGFUSE_LAUNCHER:-srun} in
-  srun) choose_srun ;;
-  mpirun) choose_mpirun ;;
-  *) refuse "RINGFUSE_LAUNCHER must be srun or mpirun, but is '$RINGFUSE_LAUNCHER'" ;;
-esac
-export SLURM_EXPORT_ENV=ALL # After sbatch --export=NONE, the ranks would lose what the batch script has set.
 
 # The last task of an array has the id of the whole array.
 job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
+commits=$PWD/.ringfuse-$job.commits
 open_record
 export_end_time
 say "start $((restarts + 1)) of job $job on $SLURM_JOB_NODELIST, $(date '+%F %T')"
+start_standby
 run "$@"
 requeue_or_end

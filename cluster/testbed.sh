@@ -6,6 +6,7 @@
 #        cluster/testbed.sh slurm BED [SETTING...]    start SLURM, with further lines of slurm.conf; then: on BED tb0 sbatch ...
 #        cluster/testbed.sh shape BED RATE [HOST...]  limit what hosts send, as in 1gbit or 100mbit; none lifts it
 #        cluster/testbed.sh cut BED HOST [OTHER]      drop all of a host's packets, or those between two
+#        cluster/testbed.sh crash BED HOST            cut a host off and kill its processes, as a power failure would
 #        cluster/testbed.sh heal BED                  undo all cuts
 #        cluster/testbed.sh processes BED             list the ids of the processes on the hosts
 #        cluster/testbed.sh down BED                  kill those processes, and remove the hosts and the folder
@@ -18,7 +19,7 @@ PATH=$PATH:/usr/sbin:/sbin
 source "${self%/*}/testbed-slurm.sh"
 
 refuse() { echo "testbed: $*" >&2 && exit 2; }
-usage() { sed -n '4,12s/^# //p' "$self" >&2 && exit 2; }
+usage() { sed -n '4,13s/^# //p' "$self" >&2 && exit 2; }
 
 # A holder process keeps each host's namespaces alive. They have no names, so beds never clash, and no
 # namespace outlives its processes.
@@ -134,6 +135,16 @@ processes() {
   done
 }
 
+crash() {
+  (($# == 1)) || usage
+  cut_off "$1"
+  local pid namespace
+  namespace=$(readlink "/proc/$(holder_of "$1")/ns/net")
+  for pid in $(processes); do
+    [[ $(readlink "/proc/$pid/ns/net") != "$namespace" ]] || kill -KILL "$pid" 2>/dev/null || true
+  done
+}
+
 down() {
   # A daemon may start a process between the listing and its own end, and only the holders show where to look.
   local left
@@ -152,7 +163,7 @@ down() {
 bed=$(realpath -m -- "$2")
 [[ $1 == up || -f $bed/switch.holder ]] || refuse "$bed is not a test bed. Make one with: cluster/testbed.sh up BED HOSTS"
 case $1 in
-  up | on | slurm | shape | down | processes) "$1" "${@:3}" ;;
+  up | on | slurm | shape | crash | down | processes) "$1" "${@:3}" ;;
   cut) cut_off "${@:3}" ;;
   heal) in_network switch nft flush ruleset ;;
   *) usage ;;

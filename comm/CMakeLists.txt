@@ -58,6 +58,7 @@ ringfuse_add_library(comm
   recording/study_run.cpp
   watchdog/io_counters.cpp
   watchdog/io_monitor.cpp
+  watchdog/job_record.cpp
   watchdog/stall_detector.cpp
   watchdog/storage_watch.cpp
   watchdog/watchdog.cpp)

@@ -14,7 +14,8 @@ set(plain_sources
   io/file.cpp
   io/folder.cpp
   io/log_file.cpp
-  io/storage.cpp)
+  io/storage.cpp
+  io/text.cpp)
 
 set(training_sources
   autocast.cpp
@@ -152,7 +153,6 @@ set(training_sources
   io/safetensors.cpp
   io/safetensors_set.cpp
   io/shard_index.cpp
-  io/text.cpp
   io/unicode.cpp
   kernels/flops.cpp
   ops/attention.cpp

@@ -2,6 +2,7 @@ ringfuse_add_library(launch
   command.cpp
   checkpoint/batch_norm_statistics.cpp
   checkpoint/disk_full_handler.cpp
+  checkpoint/interval.cpp
   checkpoint/loss_history.cpp
   checkpoint/manifest.cpp
   checkpoint/parallel_checksums.cpp
@@ -31,14 +32,12 @@ ringfuse_add_library(launch
   cli/trainer_flags.cpp
   config/data_config.cpp
   config/optimizer_config.cpp
-  config/parse_value.cpp
   config/registry.cpp
   output/best_weights.cpp
   output/csv_text.cpp
   output/evaluation_file.cpp
   output/folder_lock.cpp
   output/folder_state.cpp
-  output/job_record.cpp
   output/json_record.cpp
   output/netcdf_dimensions.cpp
   output/number_format.cpp
@@ -48,6 +47,7 @@ ringfuse_add_library(launch
   output/predictions_hdf5.cpp
   output/progress.cpp
   output/range_table.cpp
+  output/restarts.cpp
   output/result_files.cpp
   output/run_folder.cpp
   output/tensorboard.cpp
@@ -141,7 +141,6 @@ ringfuse_add_library(launch
   tools/study/plan.cpp
   tools/study/point_log.cpp
   tools/study/prediction.cpp
-  tools/study/process.cpp
   tools/study/report_flags.cpp
   tools/study/request.cpp
   tools/study/results.cpp
@@ -179,7 +178,7 @@ ringfuse_add_library(launch
   train/validator.cpp
   train/whole_weights.cpp)
 target_link_libraries(ringfuse_launch
-  PUBLIC ringfuse::models ringfuse::optim
+  PUBLIC ringfuse::models ringfuse::optim ringfuse::supervisor
   PRIVATE Boost::program_options nlohmann_json::nlohmann_json)
 # A step spends its time in the libraries below. Optimising this one further would only lengthen the build.
 target_compile_options(ringfuse_launch PRIVATE $<$<CONFIG:Release>:-O1>)
@@ -194,7 +193,7 @@ ringfuse_install(ringfuse bin runtime)
 # For programs with models of their own. The command does without it, and so stays one file.
 ringfuse_add_shared_library(ringfuse_library NAME ringfuse FILE ringfuse SOVERSION ${PROJECT_VERSION}
   COMPONENT development EXPORTS exports.map SOURCES program.cpp trainer.cpp)
-set(layers ringfuse::launch ringfuse::optim ringfuse::models ringfuse::comm ringfuse::core)
+set(layers ringfuse::launch ringfuse::supervisor ringfuse::optim ringfuse::models ringfuse::comm ringfuse::core)
 target_link_libraries(ringfuse_library PRIVATE -Wl,--whole-archive ${layers} -Wl,--no-whole-archive fmt::fmt)
 target_link_options(ringfuse_library PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined
   INTERFACE LINKER:--build-id)

@@ -27,6 +27,7 @@
 #include <ringfuse/launch/tools/estimate.hpp>
 #include <ringfuse/launch/tools/generate.hpp>
 #include <ringfuse/launch/tools/report/report.hpp>
+#include <ringfuse/launch/tools/run/run.hpp>
 #include <ringfuse/launch/tools/scale.hpp>
 #include <ringfuse/launch/tools/tokenize.hpp>
 #include <ringfuse/launch/train/stop_signals.hpp>
@@ -91,7 +92,7 @@ struct Invocation {
   Invocation(Arguments arguments, const Registry& registry) {
     try {
       const std::string advice = fmt::format(
-          "Use train, eval, predict, generate, tokenize, estimate, doctor, scale, report or bench; see {} --help",
+          "Use train, eval, predict, generate, tokenize, estimate, doctor, run, scale, report or bench; see {} --help",
           registry.command());
       if (arguments.empty()) throw InputError(fmt::format("no command was given. {}", advice));
       const std::optional<Command> named = take_command(arguments);
@@ -251,6 +252,9 @@ int run_without_mpi(const std::vector<std::string>& arguments, const Registry& r
 }  // namespace
 
 int run_command(const std::string& name, const Program& program, const std::vector<std::string>& arguments) {
+  if (!arguments.empty() && arguments[0] == "run")
+    return run_and_restart({"run"}, {arguments.begin() + 1, arguments.end()});
+  if (arguments == std::vector<std::string>{"help", "run"}) return run_and_restart({}, {"--help"});
   try {
     const Registry registry(name, program);
     const std::string answer = help_or_version(arguments, registry);

@@ -47,7 +47,7 @@ const std::map<std::string, std::vector<std::string>>& order_within() {
         "backends/set_backends", "groups/", "engine/", "buckets/", "recording/", "c/"}},
       {"launch/",
        {"program.hpp", "config/", "cli/", "checkpoint/", "output/", "setup/", "profile/", "train/", "tools/bench/",
-        "tools/doctor/", "tools/study/", "tools/report/", "tools/", ""}}};
+        "tools/doctor/", "tools/run/", "tools/study/", "tools/report/", "tools/", ""}}};
   return folders;
 }
 

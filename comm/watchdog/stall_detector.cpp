@@ -141,6 +141,7 @@ void StallDetector::check_silence(Result& result) {
           "{} is silent: {} has not heard from it for {}, when it was {}. It is frozen, or its host or link is down; "
           "check that host, and leave it out of the next run",
           names_(last.rank), names_(tree_.rank), format_seconds(neighbour.silence), describe(last));
+      result.culprit = last.rank;
       return;
     }
     if (reports_first && neighbour.silence >= warning_time() && !result.warning && !neighbour.has_warned) {
@@ -174,6 +175,7 @@ void StallDetector::check_stall(double elapsed, const Summary& job, Result& resu
   const double longest = computing_timeout_factor * allowed;
   if (idle_time_ >= allowed || (time_since_io_ >= longest && !is_exempt)) {
     result.error = describe_stall(job);
+    if (job.first_straggler && job.waiter->waits()) result.culprit = job.first_straggler->status.rank;
     return;
   }
   const double long_work = computing_timeout_factor * warning_time();

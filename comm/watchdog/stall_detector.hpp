@@ -37,6 +37,7 @@ class StallDetector {
     std::optional<std::string> warning;
     /// Set when the job must end. An empty string means that another rank has reported the stall.
     std::optional<std::string> error;
+    int culprit = -1;  ///< The rank that the error blames, if any.
   };
 
   /// Times are in seconds. With an infinite timeout it only warns.

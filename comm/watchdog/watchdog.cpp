@@ -41,7 +41,7 @@ std::optional<double> Watchdog::tick(double elapsed) {
   }
   if (result.warning) options_.warn(*result.warning);
   if (result.error) {
-    options_.end(*result.error);
+    options_.end(*result.error, result.culprit);
     return std::nullopt;
   }
   // A new connection takes several polls at both ends.

@@ -23,7 +23,7 @@ class Watchdog {
     // Both are called on the watchdog's thread, on one rank. If `end` does not end the job, it is called on the other
     // ranks too, with an empty message.
     std::function<void(std::string_view warning)> warn;
-    std::function<void(std::string_view error)> end;
+    std::function<void(std::string_view error, int culprit)> end;
 
     StallWarnings warnings{};  ///< The same on all ranks.
   };

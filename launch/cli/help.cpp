@@ -75,7 +75,8 @@ Commands:
   tokenize            Turn a text into a file of tokens
   estimate            Say how much memory a rank will need, and what fits; start it without a launcher
   doctor              Check the hosts and links of a command, and name the slow ones
-  scale               Run a scaling study; start it without a launcher
+  run                 Start a command's ranks, and restart them when one is lost; start it without a launcher
+  scale               Run a scaling study; also without a launcher
   report              Write the HTML report of a study or a run, or compare two studies; also without a launcher
   bench train         Time training steps, with a step-time breakdown
   bench exchange      Time one step's gradient all-reduce

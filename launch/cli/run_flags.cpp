@@ -74,7 +74,7 @@ FlagGroup validation_flags(LoopConfig& config) {
 FlagGroup checkpoint_flags(CheckpointConfig& config) {
   return {"Checkpoints (the same command resumes from the newest; USR1 or TERM saves one and exits with status 75)",
           {{"checkpoint-minutes", "M",
-            fmt::format("save every M minutes; 0 is off (default: {:g})", CheckpointConfig().every_minutes),
+            "save every M minutes; 0 is off (default: by the cost of a save and the failures so far)",
             not_negative(config.every_minutes)},
            {"checkpoint-every", "N", "also save every N steps", integer(config.every_steps, 0)},
            {"keep-checkpoints", "N",

@@ -6,8 +6,8 @@
 
 namespace ringfuse::launch {
 
-/// The commands that have tables of flags. All but `estimate` run under MPI. `scale` and `report` run as one process,
-/// and parse their own flags.
+/// The commands that have tables of flags. All but `estimate` run under MPI. `run`, `scale` and `report` run as one
+/// process, and parse their own flags.
 enum class Command : std::uint8_t {
   train,
   eval,

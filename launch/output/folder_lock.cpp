@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <ringfuse/comm/watchdog/job_record.hpp>
 #include <ringfuse/comm/watchdog/ticker.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/folder.hpp>
@@ -25,23 +26,36 @@ namespace {
 
 constexpr std::string_view lock_prefix = "process ";
 
-std::string describe_slurm_job() {
-  const char* job = std::getenv("SLURM_JOB_ID");
-  return job != nullptr ? fmt::format(", SLURM job {}", job) : "";
+/// As in ", SLURM job 7"; empty without the variable.
+std::string describe_variable(const char* label, const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? fmt::format(", {} {}", label, value) : "";
 }
+
+std::string describe_slurm_job() { return describe_variable("SLURM job", "SLURM_JOB_ID"); }
+std::string describe_run() { return describe_variable("ringfuse run", comm::run_id_variable); }
 
 std::string describe_this_job() {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
-  return fmt::format("{}{} on {}{}", lock_prefix, getpid(), host.data(), describe_slurm_job());
+  return fmt::format("{}{} on {}{}{}", lock_prefix, getpid(), host.data(), describe_run(), describe_slurm_job());
+}
+
+bool has_restarted(const char* count_variable) {
+  const char* restarts = std::getenv(count_variable);
+  return restarts != nullptr && std::string_view(restarts) != "0";
 }
 
 /// Whether the holder is an earlier start of this SLURM job, and so is dead or being killed.
 bool is_from_before_a_requeue(const std::string& contents) {
-  const char* restarts = std::getenv("SLURM_RESTART_COUNT");
   const std::string job = describe_slurm_job();
-  return restarts != nullptr && std::string_view(restarts) != "0" && !job.empty() &&
-         contents.find(job + '\n') != std::string::npos;
+  return has_restarted("SLURM_RESTART_COUNT") && !job.empty() && contents.find(job + '\n') != std::string::npos;
+}
+
+/// Whether the holder is an earlier start of this `ringfuse run`, which has killed it or lost its host.
+bool is_from_before_a_restart(const std::string& contents) {
+  const std::string run = describe_run();
+  return has_restarted(comm::restart_count_variable) && !run.empty() && contents.find(run) != std::string::npos;
 }
 
 /// Returns nothing if the file is gone. It reopens the file, since only that makes NFS ask the server.
@@ -110,6 +124,7 @@ bool FolderLock::acquire(const Timing& timing) {
     });
     return !is_taken && is_at_path(*file_, path_);
   };
+  if (is_from_before_a_restart(contents())) io::remove_file(path_);
   // A job that was just killed may hold its flock for a moment longer.
   const bool is_free = poll_until(timing.heartbeat_seconds, try_flock);
 

@@ -13,6 +13,7 @@ using Json = nlohmann::ordered_json;
 
 struct ToJson {
   Json operator()(std::monostate /*nothing*/) const { return nullptr; }
+  Json operator()(const JsonText& value) const { return Json::parse(value.text); }
   Json operator()(const auto& value) const { return value; }
 
   /// Converts through the shortest decimal text, so that 0.1F is written as 0.1.

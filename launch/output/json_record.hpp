@@ -19,9 +19,14 @@ inline constexpr std::int64_t results_format_version = 1;
 
 using NamedNumbers = std::vector<std::pair<std::string, double>>;
 
+/// Any value, already as JSON.
+struct JsonText {
+  std::string text;
+};
+
 /// An empty value and a non-finite number are written as null.
-using JsonValue =
-    std::variant<std::monostate, bool, std::int64_t, float, double, std::string, comm::Settings, NamedNumbers>;
+using JsonValue = std::variant<std::monostate, bool, std::int64_t, float, double, std::string, comm::Settings,
+                               NamedNumbers, JsonText>;
 
 /// A JSON object, with its fields in order.
 using JsonRecord = std::vector<std::pair<std::string, JsonValue>>;

@@ -4,11 +4,11 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/comm/watchdog/job_record.hpp>
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/version.hpp>
 #include <ringfuse/launch/checkpoint/parallel_checksums.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
-#include <ringfuse/launch/output/job_record.hpp>
 #include <ringfuse/launch/output/own_file.hpp>
 #include <ringfuse/launch/output/run_folder.hpp>
 
@@ -143,7 +143,7 @@ std::string RunFolder::save_checkpoint(const Manifest& manifest, const Checkpoin
       lock_->require_held();
     });
   });
-  record_checkpoint(manifest.step());
+  comm::record_event("step", manifest.step());
   prune(state_.healthy_until);
   try {
     if (std::exchange(state_.diverged_after, std::nullopt)) write_run_file();

@@ -5,6 +5,7 @@
 
 #include <ringfuse/core/io/fingerprint.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
+#include <ringfuse/launch/output/restarts.hpp>
 #include <ringfuse/launch/setup/optimizer.hpp>
 #include <ringfuse/launch/setup/sharding.hpp>
 #include <ringfuse/launch/setup/training_plan.hpp>
@@ -18,10 +19,12 @@ optim::Decay decay_named(std::string_view name) {
   return name == "linear" ? optim::Decay::linear : optim::Decay::cosine;
 }
 
-/// Named by the settings, so that the same command finds its folder again, and no other command does.
-std::filesystem::path default_folder(std::string_view model, const comm::Settings& identity) {
+/// Named by the settings, so that the same command finds its folder again, and no other command does. That holds
+/// when `ringfuse run` restarts it on another number of ranks, too.
+std::filesystem::path default_folder(std::string_view model, comm::Settings identity, int ranks) {
   io::Fingerprint fingerprint;
-  for (const auto& [name, value] : identity) {
+  for (auto& [name, value] : identity) {
+    if (name == batch_norm_ranks_setting) value = std::to_string(first_rank_count(ranks));
     if (name != image_files_setting) fingerprint.add(std::as_bytes(std::span(value)));
   }
   return fmt::format("runs/{}-{:.8}", model, fingerprint.text());
@@ -128,7 +131,7 @@ TrainingPlan::TrainingPlan(const RunConfig& config, const Workload& workload, co
     note(eval_every_setting, eval_every);
   }
   if (config.precision.gradient_ranges) note("--gradient-ranges", true);
-  out = config.output.folder.empty() ? default_folder(workload.kind->name, identity)
+  out = config.output.folder.empty() ? default_folder(workload.kind->name, identity, world.size())
                                      : std::filesystem::path(config.output.folder);
 }
 

@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/machine.hpp>
+#include <ringfuse/launch/checkpoint/interval.hpp>
 #include <ringfuse/launch/checkpoint/writer.hpp>
 #include <ringfuse/launch/train/checkpointer.hpp>
 #include <ringfuse/models/weights.hpp>
@@ -46,10 +48,19 @@ Checkpointer::~Checkpointer() {
   for (const NamedParameter& each : model_.parameters()) each.parameter->before_assign({});
 }
 
+double Checkpointer::interval() const {
+  if (config_.every_minutes) return 60 * *config_.every_minutes;
+  const FailuresSoFar so_far = failures_.value_or(FailuresSoFar());
+  const double failure_interval =
+      estimate_failure_interval(so_far.count, so_far.seconds + seconds_since_launch(), failures_.has_value());
+  // The first save measures the cost, so it is not put off for long on a guess.
+  if (saved_ == 0) return std::min(optimal_checkpoint_interval({0, seconds_per_save_}, failure_interval), 600.0);
+  const auto saves = static_cast<double>(saved_);
+  return optimal_checkpoint_interval({seconds_waited_ / saves, seconds_writing_ / saves}, failure_interval);
+}
+
 bool Checkpointer::is_due_by_time() {
-  if (!writer_ || world_.rank() != 0 || config_.every_minutes == 0 ||
-      since_last_.seconds() < 60 * config_.every_minutes)
-    return false;
+  if (!writer_ || world_.rank() != 0 || config_.every_minutes == 0 || since_last_.seconds() < interval()) return false;
   if (writer_->is_busy()) return false;
   since_last_ = {};
   return true;
@@ -106,6 +117,7 @@ void Checkpointer::collect(bool waits, bool warns) {
   const comm::Activity::Scope saving = world_.activity().enter_long_phase("the save");
   const CheckpointWriter::Result result = writer_->collect();
   if (result.failure.empty()) {
+    seconds_writing_ += result.seconds;
     seconds_per_save_ = saved_++ == 0 ? result.seconds : std::max(seconds_per_save_, result.seconds);
   } else if ((failure_.empty() || since_warning_.seconds() > 300) && warns) {
     // The disk may work again for the next one.
@@ -127,6 +139,7 @@ std::string Checkpointer::wait() {
 void Checkpointer::add_fields(JsonRecord& summary) const {
   summary.emplace_back("checkpoints", saved_);
   summary.emplace_back("checkpoint_wait_s", std::round(1000 * seconds_waited_) / 1000);
+  summary.emplace_back("checkpoint_interval_s", config_.is_off ? 0 : std::round(1000 * interval()) / 1000);
 }
 
 }  // namespace ringfuse::launch

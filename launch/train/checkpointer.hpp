@@ -6,6 +6,7 @@
 #include <ringfuse/core/stopwatch.hpp>
 #include <ringfuse/launch/output/json_record.hpp>
 #include <ringfuse/launch/output/progress.hpp>
+#include <ringfuse/launch/output/restarts.hpp>
 #include <ringfuse/launch/output/run_folder.hpp>
 #include <ringfuse/launch/setup/training_plan.hpp>
 
@@ -52,6 +53,7 @@ class Checkpointer {
   void add_fields(JsonRecord& summary) const;
 
  private:
+  double interval() const;
   Manifest make_manifest(const RunTotals& own);
   void collect(bool waits, bool warns = true);
 
@@ -70,6 +72,8 @@ class Checkpointer {
   Stopwatch since_warning_;
   double seconds_per_save_ = 0;
   double seconds_waited_ = 0;
+  double seconds_writing_ = 0;
+  std::optional<FailuresSoFar> failures_ = failures_so_far();
   std::int64_t saved_ = 0;
   std::string failure_;  ///< Why the latest checkpoint was not written.
 };

@@ -30,7 +30,8 @@ void print_checkpoint_times(Progress& progress, const CheckpointConfig& config, 
   if (config.is_off) return;
   std::string times;
   if (config.every_steps > 0) times += fmt::format("every {} steps, ", config.every_steps);
-  if (config.every_minutes > 0) times += fmt::format("every {:g} minutes, ", config.every_minutes);
+  if (!config.every_minutes) times += "as often as its cost allows, ";
+  if (config.every_minutes > 0) times += fmt::format("every {:g} minutes, ", config.every_minutes.value_or(0));
   progress.print_info(fmt::format(
       "save   a checkpoint {}on USR1 or TERM, and at the end{}", times,
       seconds_left ? fmt::format("; this job has {} left", format_duration(std::max(*seconds_left, 0.0))) : ""));

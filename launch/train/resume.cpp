@@ -8,6 +8,7 @@
 #include <ringfuse/launch/checkpoint/batch_norm_statistics.hpp>
 #include <ringfuse/launch/checkpoint/settings_change.hpp>
 #include <ringfuse/launch/checkpoint/state_tensors.hpp>
+#include <ringfuse/launch/output/restarts.hpp>
 #include <ringfuse/launch/train/resume.hpp>
 #include <ringfuse/models/weights.hpp>
 
@@ -86,7 +87,7 @@ std::int64_t choose_global_batch(comm::World& world, const LoopConfig& config, c
     if (!is_finished || manifest->ranks == world.size()) kept = manifest->global_batch;
   });
   world.broadcast(std::as_writable_bytes(std::span(&kept, 1)), 0);
-  return kept > 0 ? kept : config.global_batch_on(world.size(), recipe);
+  return kept > 0 ? kept : config.global_batch_on(first_rank_count(world.size()), recipe);
 }
 
 io::Metadata read_resumed_metadata(comm::World& world, const std::string& out) {

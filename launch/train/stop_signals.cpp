@@ -13,10 +13,10 @@
 #include <unistd.h>
 
 #include <ringfuse/comm/backends/mpi/launcher.hpp>
+#include <ringfuse/comm/watchdog/job_record.hpp>
 #include <ringfuse/core/machine.hpp>
 #include <ringfuse/launch/config/command.hpp>
 #include <ringfuse/launch/config/parse_value.hpp>
-#include <ringfuse/launch/output/job_record.hpp>
 #include <ringfuse/launch/train/stop_signals.hpp>
 
 namespace ringfuse::launch {
@@ -100,7 +100,7 @@ void catch_stop_signals() {
     sigaction(number, &action, nullptr);
   }
   leave_signals_to_an_idle_thread();
-  if (is_first_rank) record_training_start();
+  if (is_first_rank) comm::record_event("resumable", 1);
 }
 
 void set_final_status(int status) { final_status = status; }

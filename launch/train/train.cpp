@@ -5,6 +5,7 @@
 
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/output/range_table.hpp>
+#include <ringfuse/launch/output/restarts.hpp>
 #include <ringfuse/launch/setup/data_description.hpp>
 #include <ringfuse/launch/train/messages.hpp>
 #include <ringfuse/launch/train/run_checks.hpp>
@@ -151,6 +152,7 @@ ExitStatus train(comm::World& world, const RunConfig& config) {
 
   run.start();
   const std::int64_t first_step = run.steps();
+  const JsonRecord restarts = describe_restarts();
   const auto validator = run.workload().data.held_out ? std::make_unique<Validator>(run, stop_requests) : nullptr;
   StepLoop loop(run, validator.get());
   const RunTotals totals = run_steps(run, loop, validator.get());
@@ -183,6 +185,7 @@ ExitStatus train(comm::World& world, const RunConfig& config) {
   summary.emplace_back("stopped_early", stops_early);
   summary.emplace_back("transport", runtime.transport());
   summary.emplace_back("resumed_from_step", first_step);
+  summary.insert(summary.end(), restarts.begin(), restarts.end());
   run.checkpointer().add_fields(summary);
   add_breakdown(summary, loop.measurement());
   with_folder(run, [&](RunFolder& folder) {

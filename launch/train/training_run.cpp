@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <ringfuse/comm/recording/step_recorder.hpp>
+#include <ringfuse/comm/watchdog/job_record.hpp>
 #include <ringfuse/core/device.hpp>
 #include <ringfuse/launch/profile/job_description.hpp>
 #include <ringfuse/launch/setup/load_workload.hpp>
@@ -76,6 +77,7 @@ void TrainingRun::start() {
   checkpointer_.emplace(world_, config_, workload_, plan_, optimizer_, folder_.get(), progress_);
   log_.emplace(plan_, config_.output, progress_, folder_.get(), steps_, earlier_, workload_.data.chance_loss);
   reset_meters();
+  if (world_.rank() == 0) comm::record_event("training", 1);
 }
 
 void TrainingRun::reset_meters() {
@@ -201,6 +203,7 @@ void TrainingRun::stop_diverged(const optim::Diverged& error) {
 }
 
 void TrainingRun::report_divergence(const optim::Diverged& error) {
+  comm::record_event("retry", 0);
   log().finish();
   throw optim::Diverged(error.what() + (folder_ ? folder_->record_divergence(log().losses().healthy_until) : ""));
 }

@@ -1,4 +1,4 @@
-"""The `ringfuse` entry point. It starts the command, a native program that only a full build has."""
+"""The `ringfuse` entry point. It starts the command, a native program. All but `run` need a full build."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ringfuse import __version__, mpi_version
 from ringfuse._library import library, native_file
 
 NO_COMMAND = """\
-ringfuse: error: this installation has only the engine for PyTorch, and not the ringfuse command. To get it, \
+ringfuse: error: this installation has only the engine for PyTorch and `ringfuse run`. For the other commands, \
 install the libraries that docs/building.md lists, and repeat the pip command with
     --force-reinstall --no-cache-dir -C cmake.define.RINGFUSE_ENGINE_ONLY=OFF
 Or build it with CMake, or install its Debian package, and have it on the PATH."""
@@ -43,6 +43,9 @@ def main() -> None:
     # Python ignores these, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    if sys.argv[1:2] == ["run"]:
+        supervisor = native_file("bin/ringfuse-run")
+        os.execv(supervisor, [str(supervisor), *sys.argv[2:]])
     command: Path | None
     try:
         command = native_file("bin/ringfuse")

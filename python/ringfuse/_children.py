@@ -68,24 +68,16 @@ def _start_helper(start: Callable[..., int], *args: Any, **kwargs: Any) -> int:
 
 
 def _start_program(start: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
-    handler = signal.getsignal(signal.SIGUSR1)
-    outlives_usr1 = callable(handler) and handler is not treat_as_term
+    outlives_usr1 = callable(signal.getsignal(signal.SIGUSR1))
     with _mask({signal.SIGUSR1} if outlives_usr1 else set(), {signal.SIGTERM} if _is_worker else set()):
         start(*args, **kwargs)
-
-
-def treat_as_term(*_: object) -> None:
-    """Handles USR1 as TERM. cluster/mpirun.sh forwards TERM as USR1, and the program may handle only TERM."""
-    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
-    signal.raise_signal(signal.SIGTERM)
 
 
 def _run_process(process: BaseProcess, own_run: Callable[[], None] | None, is_worker: bool) -> None:
     """Runs in the child, which starts with both signals blocked."""
     global _is_worker
     _is_worker = is_worker
-    handler = signal.getsignal(signal.SIGUSR1)
-    if is_worker or not callable(handler) or handler is treat_as_term:
+    if is_worker or not callable(signal.getsignal(signal.SIGUSR1)):
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGUSR1} if is_worker else {signal.SIGUSR1, signal.SIGTERM})
     if is_worker:

@@ -11,6 +11,7 @@
 #include <ringfuse/comm/backends/mpi/launcher.hpp>
 #include <ringfuse/comm/backends/mpi/session.hpp>
 #include <ringfuse/comm/backends/mpi/transport.hpp>
+#include <ringfuse/comm/watchdog/job_record.hpp>
 #include <ringfuse/comm/watchdog/storage_watch.hpp>
 #include <ringfuse/comm/watchdog/watchdog.hpp>
 #include <ringfuse/core/io/utf8.hpp>
@@ -38,6 +39,7 @@ std::unique_ptr<Ticker> set_deadline(const SessionOptions& options, const char* 
         "MPI has not {} after {:.0f} s. A rank is frozen or was never started, or its host cannot be reached; check "
         "the hosts and the launcher's log",
         stage, waited));
+    record_event("stall", -1);
     kill_daemon_after_abort();
     std::_Exit(status_stalled);
   });
@@ -110,8 +112,9 @@ void Session::start(int fortran_handle) {
   std::array times{options_.stall_timeout, options_.stall_warning};
   world_->broadcast(std::as_writable_bytes(std::span(times)), 0);
   const auto [timeout, warning] = times;
-  const auto end = [this](std::string_view error) {
+  const auto end = [this](std::string_view error, int culprit) {
     if (!has_reported_stall_.exchange(true) && !error.empty()) options_.report_stall(error);
+    record_event("stall", culprit);
     abort(status_stalled);
   };
   const int rank = world_->rank();
@@ -122,7 +125,7 @@ void Session::start(int fortran_handle) {
                             options_.time_limit,
                             stagger * (timeout > 0 ? std::min(3.0, timeout / 2) : 3),
                             options_.warn,
-                            [end, prefix](std::string_view error) { end(prefix + std::string(error)); },
+                            [end, prefix, rank](std::string_view error) { end(prefix + std::string(error), rank); },
                             {warning, options_.stall_setting}});
   if (timeout <= 0) return;
   watchdog_ = std::make_unique<Watchdog>(
@@ -147,6 +150,8 @@ void Session::finish() {
 }
 
 void Session::abort(int status) {
+  // `ringfuse run` ends the other ranks sooner than MPI does, and without its banner.
+  if (record_event("abort", status)) std::_Exit(status);
   // MPI_Abort talks to the launcher, which may be out of reach.
   std::thread([status] {
     std::this_thread::sleep_for(std::chrono::seconds(4));

@@ -8,7 +8,7 @@
 #include <ringfuse/launch/output/number_format.hpp>
 #include <ringfuse/launch/output/throughput.hpp>
 #include <ringfuse/launch/tools/report/study_sections.hpp>
-#include <ringfuse/launch/tools/study/process.hpp>
+#include <ringfuse/launch/tools/run/process.hpp>
 
 namespace ringfuse::launch {
 namespace {

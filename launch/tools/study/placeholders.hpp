@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include <ringfuse/launch/tools/study/process.hpp>
+#include <ringfuse/launch/tools/run/process.hpp>
 #include <ringfuse/launch/tools/study/study.hpp>
 
 // The places in a command where a study puts each point's batch or size. A placeholder is a whole word, or what follows

@@ -6,7 +6,7 @@
 #include <ringfuse/comm/recording/study_run.hpp>
 #include <ringfuse/launch/cli/command_line.hpp>
 #include <ringfuse/launch/config/registry.hpp>
-#include <ringfuse/launch/tools/study/process.hpp>
+#include <ringfuse/launch/tools/run/process.hpp>
 #include <ringfuse/launch/tools/study/study.hpp>
 
 namespace ringfuse::launch {

@@ -19,6 +19,7 @@ _ROOT_FILE = os.path.join(_FOLDER, "horovod", "__init__.py")
 _ALIASES = (
     "common",
     "common.basics",
+    "common.elastic",
     "common.exceptions",
     "common.process_sets",
     "common.util",
@@ -28,18 +29,20 @@ _ALIASES = (
     "torch",
     "torch.compression",
     "torch.elastic",
+    "torch.elastic.sampler",
+    "torch.elastic.state",
     "torch.functions",
     "torch.mpi_ops",
     "torch.optimizer",
     "torch.sync_batch_norm",
 )
 # These are files beside _ROOT_FILE, which Python finds by itself.
-_OWN_MODULES = ("runner", "runner.util", "runner.util.threads")
+_OWN_MODULES = ("runner", "runner.launch", "runner.util", "runner.util.threads")
 
 
 def explain_absence(name: str) -> str:
     if name.split(".")[1] in ("run", "runner"):
-        remedy = "Start the script with mpirun or srun"
+        remedy = "Start the script with horovodrun, mpirun or srun"
     else:
         remedy = "Use horovod.torch or horovod.keras, or install Horovod itself"
     return f"ringfuse stands in for Horovod here, and has no {name}. {remedy}"

@@ -1,4 +1,4 @@
-"""The names of `horovod.common.exceptions`. Programs catch all three, but ringfuse raises only the first."""
+"""The names of `horovod.common.exceptions`. ringfuse never raises the last."""
 
 from ringfuse.errors import EngineError as HorovodInternalError
 
@@ -6,7 +6,7 @@ __all__ = ["HorovodInternalError", "HorovodVersionMismatchError", "HostsUpdatedI
 
 
 class HostsUpdatedInterrupt(RuntimeError):
-    """The hosts of an elastic job have changed."""
+    """The hosts of an elastic job change, or the job must stop. `hvd.elastic.run` catches this."""
 
     def __init__(self, skip_sync: bool) -> None:
         super().__init__(skip_sync)

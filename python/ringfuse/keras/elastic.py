@@ -1,4 +1,4 @@
-"""Horovod's elastic mode is left out. Any use of it says so."""
+"""Horovod's elastic mode for Keras is left out. Any use of it says so."""
 
 from typing import NoReturn
 
@@ -9,5 +9,5 @@ def __getattr__(name: str) -> NoReturn:
     if name not in ("run", "KerasState", "CommitStateCallback", "UpdateBatchStateCallback", "UpdateEpochStateCallback"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     raise UnsupportedError(
-        f"ringfuse.keras has no elastic mode, and so no elastic.{name}. Save checkpoints, and have the job requeued"
+        f"ringfuse.keras has no elastic mode, and so no elastic.{name}. Use BackupAndRestore under ringfuse run"
     )

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -41,8 +39,7 @@ def copy_state(optimizer: Optimizer, root_rank: int, process_set: ProcessSet) ->
     gpu = next((parameter.device for parameter in parameters_of(optimizer) if parameter.is_cuda), "cuda")
     state = broadcast_with_tensors(optimizer.state_dict(), root_rank, gpu, process_set)
     if context().rank != root_rank:
-        with _in_place(optimizer):
-            optimizer.load_state_dict(state)
+        load_in_place(optimizer, state)
 
 
 def _with_inner_optimizers(optimizer: Optimizer) -> list[Optimizer]:
@@ -54,11 +51,10 @@ def _with_inner_optimizers(optimizer: Optimizer) -> list[Optimizer]:
     return found
 
 
-@contextlib.contextmanager
-def _in_place(optimizer: Optimizer) -> Iterator[None]:
+def load_in_place(optimizer: Optimizer, loaded_state: dict[str, Any]) -> None:
     """`load_state_dict` replaces `param_groups` and `state`. This keeps references to them valid, as on the root."""
     before = [(each, each.param_groups, each.state) for each in _with_inner_optimizers(optimizer)]
-    yield
+    optimizer.load_state_dict(loaded_state)
     for each, groups, state in before:
         for index, (group, loaded) in enumerate(zip(groups, each.param_groups)):
             _refill(group, loaded)

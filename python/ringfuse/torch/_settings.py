@@ -9,7 +9,6 @@ import os
 import torch
 
 from ringfuse._library import Options
-from ringfuse.errors import UnsupportedError
 
 _TRANSPORTS = ("auto", "nccl", "mpi", "none")
 _SHUTDOWN_TIME = "HOROVOD_STALL_SHUTDOWN_TIME_SECONDS"
@@ -62,6 +61,15 @@ def job_record() -> str | None:
     return os.environ.get("RINGFUSE_JOB_RECORD")
 
 
+def commit_folder() -> str | None:
+    return os.environ.get("RINGFUSE_COMMIT_DIR") or None
+
+
+def is_restart() -> bool:
+    """Whether an earlier start under this `ringfuse run` has saved something."""
+    return bool(_number("RINGFUSE_LAST_CHECKPOINT", "steps"))
+
+
 def _gpu_transport() -> int:
     # By PyTorch's build and not by the node's GPUs, since all ranks must choose alike.
     name = os.environ.get("RINGFUSE_TRANSPORT") or ("auto" if torch.version.cuda else "none")
@@ -83,8 +91,6 @@ def sets_stall_timeout() -> bool:
 
 def engine_options(stall_timeout: float = 0, stall_setting: str = _SHUTDOWN_TIME) -> Options:
     """The arguments apply unless the environment sets the watchdog's timeout."""
-    if _is_on("HOROVOD_ELASTIC"):
-        raise UnsupportedError("HOROVOD_ELASTIC is set, but ringfuse has no elastic mode. Start with mpirun or srun")
     return Options(
         size=ctypes.sizeof(Options),
         wants_thread_multiple=not _is_on("HOROVOD_MPI_THREADS_DISABLE"),

@@ -1,4 +1,4 @@
-"""Stopping ahead of a time limit or a preemption, and telling cluster/job.sh of checkpoints."""
+"""Stopping ahead of a time limit or a preemption, and telling `ringfuse run` of checkpoints."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import contextlib
 import operator
 import os
 import signal
+import stat
 import threading
 import time
 from types import FrameType
 
 import torch
 
-from ringfuse._children import shield_children, treat_as_term
+from ringfuse._children import shield_children
 from ringfuse.torch import _settings, _submit
 from ringfuse.torch._context import context
 from ringfuse.torch._handles import synchronize
@@ -20,7 +21,6 @@ from ringfuse.torch._process_sets import global_process_set
 from ringfuse.torch._reduction import Reduction, Sum
 
 _STOP_SIGNALS = (signal.SIGUSR1, signal.SIGTERM)
-_RECORD_HEADING = b"ringfuse job record\n"
 
 
 class _Handler:
@@ -29,7 +29,7 @@ class _Handler:
     def __init__(self, number: signal.Signals) -> None:
         self.has_fired = False
         earlier = signal.getsignal(number)
-        self._earlier = earlier if callable(earlier) and earlier is not treat_as_term else None
+        self._earlier = earlier if callable(earlier) else None
         self.is_rank_only = self._earlier is None
         signal.signal(number, self)
 
@@ -60,7 +60,6 @@ class _StopRequests:
 
 
 _requests: _StopRequests | None = None
-_recording: threading.Thread | None = None
 
 
 def should_stop(save_seconds: float = 0) -> bool:
@@ -81,38 +80,31 @@ def should_stop(save_seconds: float = 0) -> bool:
 
 
 def report_checkpoint(step: int) -> None:
-    """Tells cluster/job.sh that a checkpoint of `step` is in place, so that this start counts as progress.
+    """Tells `ringfuse run` that a checkpoint of `step` is in place, so that this start counts as progress.
 
-    The rank that saved calls it. Outside job.sh it does nothing. It waits two seconds at most for storage that hangs.
+    The rank that saved calls it. Under another launcher it does nothing.
     """
-    global _recording
-    line, path = b"step %d\n" % operator.index(step), _settings.job_record()
-    if path and not (_recording and _recording.is_alive()):
-        _recording = threading.Thread(target=_append_if_record, args=(path, line), daemon=True)
-        _recording.start()
-        _recording.join(2)
+    record_event("step", operator.index(step))
 
 
-def _append_if_record(path: str, line: bytes) -> None:
-    """The variable may name any file, so only one that job.sh has made is written to."""
+def record_event(event: str, number: int) -> None:
+    """comm/watchdog/job_record.hpp lists the events. The variable may name any file, so only a pipe is written to."""
+    path = _settings.job_record()
     with contextlib.suppress(OSError):
-        record = os.open(path, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW | os.O_NOCTTY)
-        try:
-            if os.pread(record, len(_RECORD_HEADING), 0) == _RECORD_HEADING:
-                os.write(record, line)
-        finally:
-            os.close(record)
+        if path and stat.S_ISFIFO(os.stat(path).st_mode):
+            with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as pipe:
+                pipe.write(f"{event} {number}\n".encode())
 
 
 def prepare_signals() -> None:
     shield_children()
-    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGUSR1) == signal.SIG_DFL:
-        # From job.sh, USR1 is only a warning.
-        signal.signal(signal.SIGUSR1, signal.SIG_IGN if _settings.job_record() else treat_as_term)
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and _settings.job_record() and signal.getsignal(signal.SIGUSR1) == signal.SIG_DFL:
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # Under `ringfuse run`, it is only a warning.
 
 
 def ignore_handled_signals() -> None:
     """Python drops its handlers at exit, and a repeated signal would kill a rank that waits for another's save."""
     for number in _STOP_SIGNALS:
-        if callable(signal.getsignal(number)) and signal.getsignal(number) is not treat_as_term:
+        if callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_IGN)

@@ -28,9 +28,10 @@ class Watchdog : public ::testing::Test {
     run_ranks(3, [&](comm::World& world) {
       const auto device = cpu::make_device();
       Engine engine(world, *device);
-      const auto note = [this](std::string_view error) {
+      const auto note = [this](std::string_view error, int rank) {
         const std::scoped_lock lock(mutex_);
         if (!error.empty()) errors.emplace_back(error);
+        if (!error.empty()) culprit = rank;
         has_reported_ = true;
       };
       comm::Watchdog watchdog(world, {timeout, [](std::string_view /*warning*/) {}, note});
@@ -48,6 +49,7 @@ class Watchdog : public ::testing::Test {
   bool has_reported() const { return has_reported_; }
 
   std::vector<std::string> errors;
+  int culprit = -1;
 
  private:
   std::mutex mutex_;
@@ -67,6 +69,7 @@ TEST_F(Watchdog, NamesTheGradientThatARankNeverFinished) {
   });
   EXPECT_THAT(errors, ElementsAre(Says("rank 2 on node0 is alive but never submitted the gradient of fc.weight",
                                        "in backward, at step 12")));
+  EXPECT_EQ(culprit, 2);
 }
 
 TEST_F(Watchdog, NamesTheCollectiveThatARankNeverSubmitted) {
@@ -91,6 +94,7 @@ TEST_F(Watchdog, BlamesTheDeviceWhenAllWaitForIt) {
     sleep_until_reported();
   });
   EXPECT_THAT(errors, ElementsAre(Says("all ranks are ready for the work on the device")));
+  EXPECT_EQ(culprit, -1);
 }
 
 TEST_F(Watchdog, WaitsForARankThatComputesAndForOneThatSaves) {

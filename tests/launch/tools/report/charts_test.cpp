@@ -6,7 +6,7 @@
 
 #include <ringfuse/launch/output/csv_text.hpp>
 #include <ringfuse/launch/tools/report/chart.hpp>
-#include <ringfuse/launch/tools/study/process.hpp>
+#include <ringfuse/launch/tools/run/process.hpp>
 #include <ringfuse/launch/tools/study/results.hpp>
 
 namespace ringfuse::testing {

@@ -16,7 +16,7 @@
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/core/io/text.hpp>
 #include <ringfuse/core/io/utf8.hpp>
-#include <ringfuse/launch/tools/study/process.hpp>
+#include <ringfuse/launch/tools/run/process.hpp>
 
 namespace ringfuse::launch {
 namespace {
@@ -49,7 +49,30 @@ std::string shell_quoted(std::string_view word) {
   return text + '\'';
 }
 
+Words environment_with(const std::map<std::string, std::optional<std::string>>& changes) {
+  Words entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    if (!changes.contains(text.substr(0, text.find('=')))) entries.push_back(text);
+  }
+  for (const auto& [name, value] : changes) {
+    if (value) entries.push_back(name + '=' + *value);
+  }
+  return entries;
+}
+
+std::vector<char*> as_pointers(Words& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
 }  // namespace
+
+std::string environment_value(const char* name, const std::string& fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : fallback;
+}
 
 std::string find_program(const std::string& name) {
   const char* path = std::getenv("PATH");
@@ -58,37 +81,73 @@ std::string find_program(const std::string& name) {
     const std::filesystem::path candidate = std::filesystem::path(folder) / name;
     if (is_program(candidate)) return candidate;
   }
-  throw InputError(
-      fmt::format("cannot run {}: there is no such program. Load its module, or check --launcher and --slurm", name));
+  throw InputError(fmt::format("cannot run {}: there is no such program. Load its module, or give its path", name));
 }
 
-int run_program(Words command, const io::File& output) {
-  const std::string program = find_program(command.at(0));
-  std::vector<char*> arguments(command.size() + 1);
-  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
-  const io::File nothing("/dev/null", O_RDONLY);
-  const pid_t child = fork();
-  if (child < 0) throw Error(fmt::format("cannot run {}: {}", program, io::last_system_error()));
-  if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    dup2(nothing.descriptor(), STDIN_FILENO);
-    dup2(output.descriptor(), STDOUT_FILENO);
-    dup2(output.descriptor(), STDERR_FILENO);
-    execv(program.c_str(), arguments.data());
-    _exit(126);
-  }
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+int shell_status(int wait_status) {
+  return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status);
 }
+
+Child::Child(Words command, const Options& options) {
+  const std::string program = find_program(command.at(0));
+  Words environment = environment_with(options.variables);
+  const std::vector<char*> arguments = as_pointers(command);
+  const std::vector<char*> variables = as_pointers(environment);
+  const io::File nothing("/dev/null", O_RDONLY);
+  id_ = fork();
+  if (id_ < 0) throw Error(fmt::format("cannot run {}: {}", program, io::last_system_error()));
+  if (id_ > 0) return;
+
+  prctl(PR_SET_PDEATHSIG, options.signal_if_orphaned);
+  if (options.output != nullptr) {
+    dup2(nothing.descriptor(), STDIN_FILENO);
+    dup2(options.output->descriptor(), STDOUT_FILENO);
+    dup2((options.errors != nullptr ? options.errors : options.output)->descriptor(), STDERR_FILENO);
+  }
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  if (options.ignores_interrupts) {
+    sigaddset(&blocked, SIGINT);
+    sigaddset(&blocked, SIGTERM);
+    // srun waits even for blocked signals. But only the terminal's own group may read from it.
+    if (isatty(STDIN_FILENO) == 0 && isatty(STDERR_FILENO) == 0) setpgid(0, 0);
+  }
+  sigprocmask(SIG_SETMASK, &blocked, nullptr);
+  execvpe(program.c_str(), arguments.data(), variables.data());
+  _exit(126);
+}
+
+std::optional<int> Child::poll() {
+  if (int status = 0; !status_ && waitpid(id_, &status, WNOHANG) == id_) status_ = shell_status(status);
+  return status_;
+}
+
+int Child::wait() {
+  int status = 0;
+  while (!status_ && waitpid(id_, &status, 0) < 0 && errno == EINTR) {
+  }
+  status_ = status_.value_or(shell_status(status));
+  return *status_;
+}
+
+void Child::send(int signal) const {
+  if (!status_) kill(id_, signal);
+}
+
+OutputBuffer::OutputBuffer() : file_(io::File::Adopt{memfd_create("output", MFD_CLOEXEC)}, "a program's output") {}
+
+std::string OutputBuffer::text() const {
+  std::string text(std::max<off_t>(lseek(file_.descriptor(), 0, SEEK_END), 0), '\0');
+  text.resize(std::max<ssize_t>(pread(file_.descriptor(), text.data(), text.size(), 0), 0));
+  return std::string(io::trimmed(text));
+}
+
+int run_program(Words command, const io::File& output) { return Child(std::move(command), {.output = &output}).wait(); }
 
 ProgramOutput capture_output(const Words& command) {
-  const io::File output(io::File::Adopt{memfd_create("output", MFD_CLOEXEC)}, "a program's output");
-  const int status = run_program(command, output);
-  std::string text(std::max<off_t>(lseek(output.descriptor(), 0, SEEK_END), 0), '\0');
-  text.resize(std::max<ssize_t>(pread(output.descriptor(), text.data(), text.size(), 0), 0));
-  return {status, std::string(io::trimmed(text))};
+  const OutputBuffer output;
+  const int status = run_program(command, output.file());
+  return {status, output.text()};
 }
 
 std::string shell_line(const Words& words) {

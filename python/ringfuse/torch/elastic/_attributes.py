@@ -1,0 +1,49 @@
+"""Stores the attributes of a program's own State or StateHandler, whose `save` may keep its copy in any of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+@dataclass
+class _StateDict:
+    values: Any
+
+
+def is_stateful(value: object) -> bool:
+    return not isinstance(value, type) and all(
+        callable(getattr(value, name, None)) for name in ("state_dict", "load_state_dict")
+    )
+
+
+def pack(value: Any) -> Any:
+    if is_stateful(value):
+        return _StateDict(value.state_dict())
+    if type(value) is dict:
+        return {key: pack(item) for key, item in value.items()}
+    return type(value)(map(pack, value)) if type(value) in (list, tuple) else value
+
+
+def unpack(stored: Any, current: Any) -> Any:
+    """Loads into the objects that are there, since the script has references of its own to its models and tensors."""
+    if isinstance(stored, _StateDict):
+        if not is_stateful(current):
+            raise ValueError("the commit has a state_dict for an object that the State lacks. Make it in __init__")
+        current.load_state_dict(stored.values)
+        return current
+    if isinstance(stored, Tensor) and isinstance(current, Tensor):
+        if (stored.shape, stored.dtype) != (current.shape, current.dtype):
+            return stored
+        with torch.no_grad():
+            return current.copy_(stored)
+    if type(stored) is dict:
+        earlier = current if isinstance(current, dict) else {}
+        return {key: unpack(item, earlier.get(key)) for key, item in stored.items()}
+    if type(stored) in (list, tuple):
+        is_alike = isinstance(current, (list, tuple)) and len(current) == len(stored)
+        return type(stored)(unpack(item, current[index] if is_alike else None) for index, item in enumerate(stored))
+    return stored
