@@ -131,10 +131,14 @@ ringfuse_add_tests(launch LIBRARIES ringfuse::launch SOURCES
   launch/tools/doctor/doctor_test.cpp
   launch/setup/gpu_placement_test.cpp
   launch/setup/core_binding_test.cpp
+  launch/checkpoint/interval_test.cpp
   launch/cli/flags_test.cpp
   launch/output/progress_test.cpp
   launch/output/run_folder_test.cpp
   launch/tools/report/charts_test.cpp
+  launch/tools/run/hosts_test.cpp
+  launch/tools/run/rank_monitor_test.cpp
+  launch/tools/run/restart_policy_test.cpp
   launch/tools/study/bottleneck_test.cpp
   launch/tools/study/prediction_test.cpp
   layering_test.cpp
@@ -183,6 +187,7 @@ if(TARGET ringfuse_hdf5)
   ringfuse_add_pytest(Launch.fields launch/train/test_fields.py mpirun)
 endif()
 ringfuse_add_pytest(Launch.estimate launch/tools/test_estimate.py mpirun)
+ringfuse_add_pytest(Launch.run launch/tools/run/test_run.py mpirun)
 ringfuse_add_pytest(Launch.mistakes launch/test_launch.py mpirun)
 
 ringfuse_add_pytest(Pretrained.unet models/test_unet.py pretrained)

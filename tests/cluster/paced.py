@@ -1,6 +1,6 @@
 """Usage: paced.py COMMAND...
 
-Executes COMMAND as a rank, and writes its process id to HOST.pid. Until the job is requeued, it reads the rank's output
+Executes COMMAND as a rank, and writes its process id to HOST.pid. Until the job restarts, it reads the rank's output
 ever more slowly. So a run that logs every step lasts minutes at no cost, and a signal finds it unfinished on any
 machine.
 """
@@ -27,7 +27,7 @@ def relay(pipe):
 
 with open(f"{os.uname().nodename}.pid", "w") as file:
     file.write(str(os.getpid()))
-if "SLURM_RESTART_COUNT" not in os.environ:
+if "SLURM_RESTART_COUNT" not in os.environ and os.environ["RINGFUSE_RESTART_COUNT"] == "0":
     # The pipe holds one write, so the rank blocks until the relay has read it.
     reader, writer = os.pipe2(os.O_DIRECT | os.O_CLOEXEC)
     fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1)

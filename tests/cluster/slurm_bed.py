@@ -43,6 +43,8 @@ class Slurm:
     def submit(self, *arguments, folder=None, **variables):
         """Runs sbatch, by default from a new folder."""
         folder = folder or self.new_folder()
+        # Dozens of jobs share the machine, and must not be taken for lost.
+        variables["RINGFUSE_RUN_FLAGS"] = f"--heartbeat-timeout 600 {variables.get('RINGFUSE_RUN_FLAGS', '')}"
         return Job(self, self.run("sbatch", "--parsable", *arguments, cwd=folder, **variables).strip(), folder)
 
     def _watch(self):

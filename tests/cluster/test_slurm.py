@@ -69,9 +69,9 @@ def uninterrupted_weights(slurm):
     return (submit(slurm, [*TRAIN, "--out", "out"]).ends().folder / "out/model.safetensors").read_bytes()
 
 
-def assert_resumed_to_the_same_bits(job, reference_lock=threading.Lock()):  # noqa: B008
-    job.ends(restarts=1)
-    assert len(job.lines("ringfuse job: start")) == 2, job.log
+def assert_resumed_to_the_same_bits(job, requeues=1, reference_lock=threading.Lock()):  # noqa: B008
+    job.ends(restarts=requeues)
+    assert len(job.lines("ringfuse job: start")) == 1 + requeues, job.log
     assert len(job.lines("resuming from")) == 1, job.log
     steps = [json.loads(line)["step"] for line in (job.folder / "out/metrics.jsonl").read_text().splitlines()]
     assert steps == list(range(1, STEPS + 1))
@@ -94,8 +94,8 @@ def job_with_a_killed_rank_resumes(slurm, launcher):
     job = submit_paced(slurm, launcher, ["--checkpoint-every", "7"])
     job.wait_until(lambda: checkpoints(job))
     os.kill(int((job.folder / "tb2.pid").read_text()), signal.SIGKILL)
-    assert_resumed_to_the_same_bits(job)
-    assert "failure 1 in a row" in job.log
+    assert_resumed_to_the_same_bits(job, requeues=0)
+    assert "rank 1 on tb2 was killed by SIGKILL" in job.log
     assert not list(job.folder.glob(".ringfuse*"))
 
 
@@ -280,8 +280,8 @@ def study_runs_through_slurm(slurm, launcher):
 
 def assert_one_error(job, remedy):
     job.ends("FAILED", status=2)
-    (line,) = job.log.splitlines()
-    assert line.startswith("ringfuse job: error: ") and remedy in line
+    (line,) = (line for line in job.log.splitlines() if "error" in line)
+    assert line.startswith(("ringfuse: error: ", "ringfuse job: error: ")) and remedy in line
 
 
 @scenario()

@@ -43,12 +43,13 @@ class Testbed : public ::testing::Test {
   }
 
   static Words across(const std::string& hosts, const Words& program) {
-    return bed("on", "tb0") + Words{RINGFUSE_SOURCE_DIR "/cluster/mpirun.sh"} +
-           words("-x ASAN_OPTIONS -x OMP_NUM_THREADS -H " + hosts) + program;
+    return bed("on", "tb0") + words("mpirun -x ASAN_OPTIONS -x OMP_NUM_THREADS -H " + hosts) + program;
   }
 
   Running start_training(const std::string& flags = "") {
-    Running job(across("tb1,tb2,tb3", bare(endless_training(flags))), scratch);
+    // The watchdog, and not the agents, is to notice.
+    const Words supervisor = bare(words("run -H tb1,tb2,tb3 --max-restarts 0 --heartbeat-timeout 600 --"));
+    Running job(bed("on", "tb0") + supervisor + bare(endless_training(flags)), scratch);
     job.wait_for_lines(scratch / "out/metrics.jsonl", 3);
     return job;
   }

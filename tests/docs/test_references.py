@@ -12,7 +12,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 FENCED_BLOCK = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
 # A command ends with its line or its code span, at a shell operator, or at a comment.
 COMMAND = re.compile(
-    r"\bringfuse +(train|eval|predict|generate|tokenize|doctor|scale|report|bench \w+)\b([^\n`|;&#)]*)"
+    r"\bringfuse +(train|eval|predict|generate|tokenize|doctor|run|scale|report|bench \w+)\b([^\n`|;&#)]*)"
 )
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
 
@@ -54,7 +54,7 @@ def test_commands_use_only_flags_from_their_help(page):
     unknown = [
         f"ringfuse {command} {flag}"
         for command, arguments in COMMAND.findall(page.read_text().replace("\\\n", " "))
-        for flag in FLAG.findall(re.sub(r"'[^']*'", "", arguments))  # Quoted flags are for another program.
+        for flag in FLAG.findall(re.sub(r"'[^']*'| -- .*", "", arguments))  # Those are for another program.
         if flag not in flags_of(command)
     ]
     assert unknown == []

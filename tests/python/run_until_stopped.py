@@ -46,10 +46,10 @@ def main(way: str, start_method: str = "") -> None:
             Path(f"new-{hvd.rank()}").write_text(" ".join(map(str, processes)))
             Path(f"new-{hvd.rank()}").rename(f"up-{hvd.rank()}")
     if hvd.rank() == 0:
-        # It needs the workers, and lasts beyond the next warning.
+        # It needs the workers, and a program of its own.
         for _ in range(5):
             next(batches)
-        subprocess.run(["sleep", "6"], check=True)
+        subprocess.run(["sleep", "1"], check=True)
         Path("saved").touch()
     if way != "should_stop":
         hvd.barrier()

@@ -55,9 +55,8 @@ def test_the_modules_are_ringfuses_own(bare_python):
     [
         ("import horovod.tensorflow.keras", "no horovod.tensorflow. Use horovod.torch or horovod.keras"),
         ("from horovod import spark", "no horovod.spark."),
-        ("import horovod.common.elastic", "no horovod.common.elastic."),
-        ("from horovod import run", "no horovod.run. Start the script with mpirun"),
-        ("from horovod.runner.launch import run_commandline", "no horovod.runner.launch. Start the script with mpirun"),
+        ("from horovod import run", "no horovod.run. Start the script with horovodrun"),
+        ("import horovod.runner.gloo_run", "no horovod.runner.gloo_run. Start the script with horovodrun"),
     ],
 )
 def test_a_module_that_ringfuse_lacks_says_so(bare_python, line, words):
@@ -93,3 +92,33 @@ def test_a_folder_that_an_uninstall_left_behind_does_not_count(bare_python, tmp_
     (tmp_path / "horovod/torch/__pycache__").mkdir(parents=True)
     ended = bare_python("import horovod; print(horovod.__version__)").with_status(0)
     assert (ended.output, ended.errors) == ("0.28.1\n", "")
+
+
+def horovodrun(bare_python, *arguments):
+    """As the script that pip makes for either package."""
+    program = f"from horovod.runner.launch import run_commandline; sys.argv[1:] = {list(arguments)}; run_commandline()"
+    return bare_python(program)
+
+
+def test_horovodrun_takes_a_job_scripts_flags_and_names_those_without_meaning(bare_python):
+    flags = "-np 2 -H localhost:2 --gloo --fusion-threshold-mb 0.5 --cycle-time-ms=3 --no-stall-check"
+    show = "echo $HOROVOD_FUSION_THRESHOLD $HOROVOD_STALL_CHECK_DISABLE $OWN $HOROVOD_ELASTIC $1"
+    ended = horovodrun(bare_python, *flags.split(), "--mpi-args=-x OWN=7", "sh", "-c", show, "sh", "--verbose")
+    assert [line.split(":")[-1].strip() for line in ended.with_status(0).output.splitlines()] == [
+        "524288 1 7 --verbose"
+    ] * 2
+    assert sorted(line.split()[2] for line in ended.said("warning")) == ["--cycle-time-ms", "--gloo"]
+
+
+@pytest.mark.parametrize(("flags", "status"), [("", 137), ("--min-np 1", 0), ("--min-np 1 --reset-limit 0", 137)])
+def test_horovodrun_restarts_only_an_elastic_job(bare_python, flags, status):
+    die_once = "test $RINGFUSE_RESTART_COUNT$HOROVOD_ELASTIC = 11 || kill -KILL $$"
+    horovodrun(bare_python, "-np", "1", *flags.split(), "sh", "-c", die_once).with_status(status)
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [("true", "-np 4"), ("-np 1 --config-file a.yaml true", "as flags"), ("-np 1 --fast true", "--fast")],
+)
+def test_horovodrun_refuses_with_the_remedy(bare_python, line, remedy):
+    horovodrun(bare_python, *line.split()).refused(remedy)

@@ -3,12 +3,12 @@
 import os
 import re
 import signal
-from pathlib import Path
 
 import pytest
 from bed import CLUSTER, bed_of, change
 from command import BIN
 from conftest import HERE, PYTHON
+from processes import is_running
 from slurm_bed import Slurm
 
 ROOT = HERE.parents[1]
@@ -75,13 +75,6 @@ def processes_of(job, rank=0):
     path = job.folder / f"up-{rank}"
     job.wait_until(lambda: path.exists() and path.read_text())
     return [int(word) for word in path.read_text().split()]
-
-
-def is_running(process):
-    try:
-        return "zombie" not in Path(f"/proc/{process}/status").read_text()
-    except OSError:
-        return False
 
 
 def warn(job):

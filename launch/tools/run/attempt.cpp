@@ -22,7 +22,8 @@ Attempt::Attempt(const Request& request, const Launcher& launcher, const Hosts& 
                  Variables variables)
     : request_(request),
       launcher_(launcher),
-      monitor_(placement, request.heartbeat_timeout, request.start_timeout),
+      monitor_(placement, launcher.hosts_signalled_by_scheduler(placement), request.heartbeat_timeout,
+               request.start_timeout),
       token_(random_digits(32)),
       agents_(total_slots(placement)) {
   const Listener& listener = listener_.emplace(std::ranges::all_of(placement, is_local, &Host::name), request.port);

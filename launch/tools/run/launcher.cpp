@@ -135,6 +135,12 @@ bool Launcher::dismiss(const Child& launcher) const {
   return kind_ != Kind::srun;
 }
 
+std::size_t Launcher::hosts_signalled_by_scheduler(const Hosts& placement) const {
+  // SLURM signals steps, and mpirun starts the ranks of its own node without one.
+  const bool spares_this_host = kind_ != Kind::srun && !request_.slurm_job.empty();
+  return placement.size() - (spares_this_host ? std::ranges::count_if(placement, is_local, &Host::name) : 0);
+}
+
 std::set<std::string> Launcher::probe(const std::set<std::string>& hosts, double seconds) const {
   constexpr std::size_t most_at_once = 64;
   const io::File nowhere("/dev/null", O_WRONLY);

@@ -21,6 +21,9 @@ class Launcher {
   /// Makes a launcher end at once, and in silence, after its ranks have failed. Returns false if it needs no telling.
   bool dismiss(const Child& launcher) const;
 
+  /// How many of the hosts get the TERM of a preemption.
+  std::size_t hosts_signalled_by_scheduler(const Hosts& placement) const;
+
   /// Those of the hosts on which no program can be started within the time. It leaves processes to be killed.
   std::set<std::string> probe(const std::set<std::string>& hosts, double seconds) const;
 

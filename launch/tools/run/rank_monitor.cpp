@@ -15,8 +15,12 @@ bool is_from_signal(int status) { return status > 128 && status < 128 + NSIG; }
 
 }  // namespace
 
-RankMonitor::RankMonitor(const Hosts& placement, double heartbeat_timeout, double start_timeout)
-    : placement_(placement), heartbeat_timeout_(heartbeat_timeout), start_timeout_(start_timeout) {
+RankMonitor::RankMonitor(const Hosts& placement, std::size_t scheduled_hosts, double heartbeat_timeout,
+                         double start_timeout)
+    : placement_(placement),
+      scheduled_hosts_(scheduled_hosts),
+      heartbeat_timeout_(heartbeat_timeout),
+      start_timeout_(start_timeout) {
   for (const Host& host : placement) ranks_.insert(ranks_.end(), host.slots, {host.name});
 }
 
@@ -177,7 +181,7 @@ void RankMonitor::judge_hosts(Outcome& outcome) const {
     }
   }
   // SLURM signals all hosts. A host that shuts down, or whose instance is reclaimed, signals only its own processes.
-  outcome.was_terminated = terminated.size() == placement_.size();
+  outcome.was_terminated = !terminated.empty() && terminated.size() >= scheduled_hosts_;
   const bool is_finished = !failure_ && outcome.status == status_done;
   if (outcome.was_terminated || terminated.empty() || is_finished) return;
   outcome.lost_hosts.insert(terminated.begin(), terminated.end());

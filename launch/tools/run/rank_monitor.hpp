@@ -46,7 +46,8 @@ class RankMonitor {
   /// A process takes seconds to give back a GPU and pinned memory. One that takes longer is stuck in a driver.
   static constexpr double dying_seconds = 60;
 
-  RankMonitor(const Hosts& placement, double heartbeat_timeout, double start_timeout);
+  /// A TERM that reaches `scheduled_hosts` hosts is a scheduler's, for the whole job.
+  RankMonitor(const Hosts& placement, std::size_t scheduled_hosts, double heartbeat_timeout, double start_timeout);
 
   void advance(double seconds) { now_ += seconds; }
   double now() const { return now_; }
@@ -96,6 +97,7 @@ class RankMonitor {
   void judge_hosts(Outcome& outcome) const;
 
   Hosts placement_;
+  std::size_t scheduled_hosts_;
   double heartbeat_timeout_;
   double start_timeout_;
   std::vector<Rank> ranks_;

@@ -78,7 +78,7 @@ class MonitoredJob {
     rank.local.activity.progress += rank.progresses ? 1 : 0;
     rank.local.find_missing = [&](const Awaited& /*awaited*/) { return rank.missing; };
     std::vector<comm::Message> outgoing;
-    const auto [warning, error] =
+    const auto [warning, error, culprit] =
         rank.detector.beat(std::exchange(rank.since_last_beat, 0), rank.local, std::exchange(rank.inbox, {}), outgoing);
     for (const comm::Message& message : outgoing) {
       ranks[message.rank].inbox.push_back({index, message.bytes});

@@ -48,7 +48,7 @@ def test_all_ranks_learn_of_a_mismatch(rank, call, words):
         (lambda: hvd.reducescatter(torch.ones(4), op=hvd.Adasum), ValueError, "Adasum"),
         (lambda: hvd.allreduce(torch.ones(1).requires_grad_(), op=hvd.Adasum).backward(), RuntimeError, "detach"),
         (lambda: hvd.DistributedOptimizer(sgd(nn.Linear(1, 1)), op=hvd.Max), ValueError, "Average, Sum or Adasum"),
-        (lambda: hvd.elastic.run, ringfuse.UnsupportedError, "no elastic mode"),
+        (lambda: hvd.elastic.run(print)(nn.Linear(1, 1)), ValueError, "Pass an hvd.elastic.TorchState"),
         (lambda: hvd.allreduce(torch.ones(1), process_set=hvd.ProcessSet([0])), ValueError, "not registered"),
         (lambda: hvd.add_process_set([0, 99]), ValueError, "not a valid process set"),
         (lambda: hvd.DistributedOptimizer(sgd(nn.Linear(1, 1)), []), ValueError, "lacks parameter 0"),

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-
-@dataclass
-class _StateDict:
-    values: Any
+_STATE_DICT = "ringfuse.state_dict"  # The only key of a dict that stands for an object.
 
 
 def is_stateful(value: object) -> bool:
@@ -22,7 +18,7 @@ def is_stateful(value: object) -> bool:
 
 def pack(value: Any) -> Any:
     if is_stateful(value):
-        return _StateDict(value.state_dict())
+        return {_STATE_DICT: value.state_dict()}
     if type(value) is dict:
         return {key: pack(item) for key, item in value.items()}
     return type(value)(map(pack, value)) if type(value) in (list, tuple) else value
@@ -30,10 +26,10 @@ def pack(value: Any) -> Any:
 
 def unpack(stored: Any, current: Any) -> Any:
     """Loads into the objects that are there, since the script has references of its own to its models and tensors."""
-    if isinstance(stored, _StateDict):
+    if type(stored) is dict and _STATE_DICT in stored:
         if not is_stateful(current):
             raise ValueError("the commit has a state_dict for an object that the State lacks. Make it in __init__")
-        current.load_state_dict(stored.values)
+        current.load_state_dict(stored[_STATE_DICT])
         return current
     if isinstance(stored, Tensor) and isinstance(current, Tensor):
         if (stored.shape, stored.dtype) != (current.shape, current.dtype):

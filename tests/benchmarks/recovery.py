@@ -1,0 +1,173 @@
+#!/usr/bin/env python3
+"""Measures what failures cost a job of two ranks on simulated hosts. Run it as root, on an idle machine.
+
+throughput  a rank is killed at a random time in each minute; against the unbroken run, and compares their weights
+faults      the time from a fault until the job is back at that step: train, hvd.elastic, and DDP under torchrun
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import random
+import re
+import signal
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpu_ledger import BUILD
+
+ROOT = Path(__file__).resolve().parents[2]
+RINGFUSE = str(BUILD / "bin/ringfuse")
+SCRIPT = str(Path(__file__).with_name("recovery_job.py").resolve())
+HOSTS = ["tb1", "tb2", "tb3", "tb4"]
+TRAIN = [RINGFUSE, *"train --model cnn --data synthetic --device cpu --threads 1 --global-batch 64".split()]
+TRAIN += "--lr 0.01 --eval-every 0 --out .".split()
+VARIABLES = {
+    "GLOO_SOCKET_IFNAME": "eth0",
+    "OMP_NUM_THREADS": "1",
+    "PYTHONPATH": str(ROOT / "python"),
+    "RINGFUSE_PREFIX": str(BUILD),
+    # With the agents' store, a restarted job may read the addresses of the start before.
+    "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
+}
+
+
+class Bed:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._script = str(ROOT / "cluster/testbed.sh")
+
+    def call(self, verb: str, *words: str) -> str:
+        return subprocess.check_output([self._script, verb, str(self.folder / "bed"), *words], text=True)
+
+    def start(self, host: str, *command: str) -> subprocess.Popen[bytes]:
+        with open(self.folder / f"{host}.log", "ab") as log:
+            words = [self._script, "on", str(self.folder / "bed"), host, *command]
+            return subprocess.Popen(words, cwd=self.folder / "out", env=os.environ | VARIABLES, stdout=log, stderr=log)
+
+    def ranks(self) -> dict[int, tuple[int, str]]:
+        """The newest process of each rank, and its host."""
+        hosts = {(self.folder / f"bed/{host}.holder").read_text().split()[1]: host for host in HOSTS}
+        found: list[tuple[int, int, int, str]] = []
+        for process in self.call("processes").split():
+            with contextlib.suppress(OSError):
+                variables = Path(f"/proc/{process}/environ").read_text(errors="replace")
+                age = int(Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[19])
+                if rank := re.search(r"(?:^|\0)(?:OMPI_COMM_WORLD_RANK|RANK)=(\d+)", variables):
+                    found.append((age, int(rank[1]), int(process), hosts[os.readlink(f"/proc/{process}/ns/net")]))
+        return {rank: (process, host) for _, rank, process, host in sorted(found)}
+
+    def step(self) -> int:
+        with contextlib.suppress(OSError), open(self.folder / "out/metrics.jsonl", "rb") as log:
+            log.seek(max(log.seek(0, os.SEEK_END) - 2000, 0))
+            return int([0, *re.findall(rb'"step":(\d+),', log.read())][-1])
+        return 0
+
+    def wait_for_step(self, step: int) -> None:
+        deadline = time.monotonic() + 180
+        while self.step() < step:
+            if time.monotonic() > deadline:
+                raise SystemExit("\n".join(path.read_text()[-3000:] for path in self.folder.glob("*.log")))
+            time.sleep(0.01)
+
+
+@contextlib.contextmanager
+def new_bed() -> Iterator[Bed]:
+    with tempfile.TemporaryDirectory() as folder:
+        bed = Bed(Path(folder))
+        (bed.folder / "out").mkdir()
+        bed.call("up", str(len(HOSTS)))
+        try:
+            yield bed
+        finally:
+            bed.call("down")
+
+
+def train_with_kills(steps: int, kill_times: list[float]) -> tuple[float, bytes]:
+    """Returns the seconds of the whole command, and the weights. Only default settings say when to save."""
+    with new_bed() as bed:
+        start = time.monotonic()
+        job = bed.start("tb0", RINGFUSE, "run", "-np", "2", "-H", ",".join(HOSTS), *TRAIN, "--steps", str(steps))
+        for moment in kill_times:
+            time.sleep(max(start + moment - time.monotonic(), 0))
+            if ranks := list(bed.ranks().values()):
+                os.kill(random.choice(ranks)[0], signal.SIGKILL)
+        status, seconds = job.wait(), time.monotonic() - start
+        log = (bed.folder / "tb0.log").read_text()
+        if status != 0:
+            raise SystemExit(log[-3000:])
+        print(*re.findall("^ringfuse run: .*", log, re.MULTILINE), sep="\n")
+        summary = json.loads((bed.folder / "out/summary.json").read_text())
+        print(
+            {name: summary[name] for name in ("restarts", "samples_per_s", "checkpoint_interval_s")}, f"{seconds:.1f} s"
+        )
+        return seconds, (bed.folder / "out/model.safetensors").read_bytes()
+
+
+def compare_throughput(minutes: int) -> None:
+    steps = round(2000 * 60 * minutes / train_with_kills(2000, [])[0])
+    unbroken, expected = train_with_kills(steps, [])
+    broken, weights = train_with_kills(steps, [60 * minute + random.uniform(3, 57) for minute in range(minutes)])
+    bits = "the same" if weights == expected else "OTHER"
+    print(f"{steps} steps: {unbroken / broken:.1%} of the throughput, and {bits} bits")
+
+
+def start_contender(bed: Bed, name: str, python: str) -> None:
+    supervisor = [RINGFUSE, "run", "-np", "2", "-H", ",".join(HOSTS)]
+    if name == "train":
+        bed.start("tb0", *supervisor, *TRAIN, *"--steps 99999999 --log-every 1 --checkpoint-minutes 0.0167".split())
+    elif name == "elastic":
+        bed.start("tb0", *supervisor, python, SCRIPT, "elastic")
+    else:
+        # The rendezvous is on a host that does not fail, as `ringfuse run` is. Two agents wait as spares.
+        store = "import time, torch; s = torch.distributed.TCPStore('tb0', 29400, is_master=True); time.sleep(9999)"
+        bed.start("tb0", python, "-c", store)
+        flags = "--nnodes 2 --max-restarts 100 --rdzv-backend c10d --rdzv-endpoint tb0:29400 --rdzv-conf is_host=0"
+        for host in HOSTS:
+            bed.start(host, python, "-m", "torch.distributed.run", *flags.split(), "--local-addr", host, SCRIPT, "ddp")
+
+
+def time_faults(name: str, fault: str, python: str) -> list[float]:
+    times = []
+    with new_bed() as bed:
+        start_contender(bed, name, python)
+        bed.wait_for_step(1)
+        for turn in range(4 if fault == "kill" else 2):
+            time.sleep(random.uniform(3, 4))
+            process, host = bed.ranks()[1 - turn % 2]
+            if fault == "cut":
+                bed.call("cut", host)
+            else:
+                os.kill(process, signal.SIGKILL if fault == "kill" else signal.SIGSTOP)
+            start = time.monotonic()
+            time.sleep(0.05)
+            bed.wait_for_step(bed.step() + 2)  # The log may be a step behind.
+            times.append(time.monotonic() - start)
+    return times
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", choices=["throughput", "faults"])
+    parser.add_argument("--minutes", type=int, default=10)
+    parser.add_argument("--python", default="python", help="one with PyTorch and cloudpickle")
+    parser.add_argument("--contenders", default="train,elastic,torchrun")
+    parser.add_argument("--faults", default="kill,freeze,cut")
+    given = parser.parse_args()
+    random.seed(0)
+    if given.what == "throughput":
+        return compare_throughput(given.minutes)
+    for fault in given.faults.split(","):
+        for name in given.contenders.split(","):
+            times = time_faults(name, fault, given.python)
+            print(f"{fault:7}{name:9}{statistics.median(times):5.1f} s ({min(times):.1f}-{max(times):.1f})", flush=True)
+    return None
+
+
+if __name__ == "__main__":
+    main()
