@@ -7,6 +7,7 @@
 //   resumable 1    this program reports its checkpoints, and resumes from them on any number of ranks
 //   training 1     it has started up, and is about to take its first step
 //   step N         a checkpoint of step N is in place
+//   stopping 1     it has saved, and exits with status 75, which a wrapper script may hide
 //   retry 0        a restart would not mend an error from here on, such as a divergence; retry 1 undoes that
 //   stall RANK     the watchdog ends the job, and blames that rank; -1 for none
 //   abort STATUS   the rank ends the job

@@ -17,6 +17,7 @@
 #include <ringfuse/core/machine.hpp>
 #include <ringfuse/launch/config/command.hpp>
 #include <ringfuse/launch/config/parse_value.hpp>
+#include <ringfuse/launch/output/restarts.hpp>
 #include <ringfuse/launch/train/stop_signals.hpp>
 
 namespace ringfuse::launch {
@@ -111,7 +112,8 @@ double stopping_margin(double whole_limit, double step_seconds, double save_seco
 }
 
 std::optional<double> seconds_until_time_limit(const CheckpointConfig& options) {
-  return options.time_limit ? *options.time_limit - seconds_since_launch() : seconds_until_slurm_ends_job();
+  if (!options.time_limit) return seconds_until_slurm_ends_job();
+  return *options.time_limit - seconds_since_launch() - failures_so_far().value_or(FailuresSoFar()).seconds;
 }
 
 StopRequests::StopRequests(const CheckpointConfig& options) {

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/comm/watchdog/job_record.hpp>
 #include <ringfuse/core/io/folder.hpp>
 #include <ringfuse/launch/output/range_table.hpp>
 #include <ringfuse/launch/output/restarts.hpp>
@@ -59,6 +60,7 @@ ExitStatus report_stop(TrainingRun& run, const StopRequests& stop_requests, cons
   }
   run.progress().print(fmt::format("{}; the same command resumes from {}", stop,
                                    CheckpointStore(run.plan().out).path_of(run.steps()).string()));
+  comm::record_event("stopping", 1);
   return status_stopped;
 }
 

@@ -69,10 +69,10 @@ class Bed:
         return 0
 
     def wait_for_step(self, step: int) -> None:
-        deadline = time.monotonic() + 180
+        deadline = time.monotonic() + 120
         while self.step() < step:
             if time.monotonic() > deadline:
-                raise SystemExit("\n".join(path.read_text()[-3000:] for path in self.folder.glob("*.log")))
+                raise SystemExit("\n".join(path.read_text()[-1000:] for path in self.folder.glob("*.log")))
             time.sleep(0.01)
 
 
@@ -117,6 +117,11 @@ def compare_throughput(minutes: int) -> None:
     print(f"{steps} steps: {unbroken / broken:.1%} of the throughput, and {bits} bits")
 
 
+def start_torchrun(bed: Bed, host: str, python: str) -> None:
+    flags = "--nnodes 2 --max-restarts 100 --rdzv-backend c10d --rdzv-endpoint tb0:29400 --rdzv-conf is_host=0"
+    bed.start(host, python, "-m", "torch.distributed.run", *flags.split(), "--local-addr", host, SCRIPT, "ddp")
+
+
 def start_contender(bed: Bed, name: str, python: str) -> None:
     supervisor = [RINGFUSE, "run", "-np", "2", "-H", ",".join(HOSTS)]
     if name == "train":
@@ -124,12 +129,11 @@ def start_contender(bed: Bed, name: str, python: str) -> None:
     elif name == "elastic":
         bed.start("tb0", *supervisor, python, SCRIPT, "elastic")
     else:
-        # The rendezvous is on a host that does not fail, as `ringfuse run` is. Two agents wait as spares.
+        # The rendezvous is on a host that does not fail, as `ringfuse run` is.
         store = "import time, torch; s = torch.distributed.TCPStore('tb0', 29400, is_master=True); time.sleep(9999)"
         bed.start("tb0", python, "-c", store)
-        flags = "--nnodes 2 --max-restarts 100 --rdzv-backend c10d --rdzv-endpoint tb0:29400 --rdzv-conf is_host=0"
-        for host in HOSTS:
-            bed.start(host, python, "-m", "torch.distributed.run", *flags.split(), "--local-addr", host, SCRIPT, "ddp")
+        for host in HOSTS[:2]:
+            start_torchrun(bed, host, python)
 
 
 def time_faults(name: str, fault: str, python: str) -> list[float]:
@@ -142,6 +146,8 @@ def time_faults(name: str, fault: str, python: str) -> list[float]:
             process, host = bed.ranks()[1 - turn % 2]
             if fault == "cut":
                 bed.call("cut", host)
+                if name == "torchrun":  # A spare that waited all along would make its agents restart without end.
+                    start_torchrun(bed, HOSTS[2 + turn], python)
             else:
                 os.kill(process, signal.SIGKILL if fault == "kill" else signal.SIGSTOP)
             start = time.monotonic()

@@ -1,6 +1,7 @@
 """Jobs that lose hosts, under mpirun and under SLURM. Each has hosts of its own on one bed, so all run side by side."""
 
 import os
+import shlex
 import signal
 import sys
 import time
@@ -92,6 +93,45 @@ def host_that_shuts_down_loses_no_step(slurm, hosts):
     assert ended.returncode == 0, ended.stderr
     assert_lost(folder, hosts[2], 2, 6)
     assert "on SIGTERM to rank 2" in ended.stdout
+
+
+@scenario
+def discovery_adds_only_hosts_that_answer_and_all_hosts_may_shut_down(slurm, hosts):
+    change("crash", slurm.bed, hosts[1])
+    note = "echo $(hostname) $PPID >>start$RINGFUSE_RESTART_COUNT"
+    text = f"trap 'exit 75' USR1 TERM; {note}; until test -e over; do sleep 0.1; done"
+
+    def ranks_of(folder, start):
+        path = folder / f"start{start}"
+        return sorted(line.split() for line in path.read_text().splitlines()) if path.exists() else []
+
+    def grow_and_shut_down(folder):
+        (folder / "more").write_text(f"{hosts[1]}\n{hosts[2]}\n")
+        wait_until(lambda: len(ranks_of(folder, 1)) == 2)
+        assert {host for host, _ in ranks_of(folder, 1)} == {hosts[0], hosts[2]}
+        for _, agent in ranks_of(folder, 1):
+            os.kill(int(agent), signal.SIGTERM)
+        wait_until(lambda: ranks_of(folder, 2))
+        (folder / "over").touch()
+
+    flags = ["-np", "1", "--host-discovery-script", f"echo {hosts[0]}; cat more; true"]
+    _, ended = run_with(
+        slurm, grow_and_shut_down, *flags, command=["sh", "-c", text], is_ready=lambda folder: ranks_of(folder, 0)
+    )
+    assert ended.returncode == 0, ended.stderr
+
+
+@scenario
+def srun_places_the_ranks_as_they_are_listed(slurm, hosts):
+    listed = f"{hosts[2]}:1,{hosts[0]}:3"
+    note = 'echo $SLURM_PROCID $(hostname) $SLURM_CPUS_PER_TASK >>places; exec "$@" --steps 1'
+    command = ["ringfuse", "run", "-H", listed, "--launcher", "srun --cpu-bind=none", "sh", "-c", note, "sh", *TRAIN]
+    options = [f"--nodelist={','.join(hosts)}", "--nodes=3", "--ntasks-per-node=3", "--cpus-per-task=2"]
+    job = slurm.submit(*options, f"--wrap={shlex.join(command)}").ends()
+    assert sorted((job.folder / "places").read_text().splitlines()) == [
+        f"{rank} {hosts[0 if rank else 2]} 2" for rank in range(4)
+    ]
+    assert "srun: Warning" not in job.log
 
 
 def submit(slurm, hosts, *options, **variables):

@@ -67,12 +67,13 @@ def count_starts(counter):
 def train(state):
     if hvd.rank() == 0:
         print(f"start {int(count)} on {hvd.size()} from step {state.steps} after {state.resets} resets", flush=True)
+    assert state.own_rank == hvd.rank() and (state.last_rows is None) == (START == 0)
     share = BATCH // hvd.size()
     while sampler.epoch < EPOCHS:
         for index, rows in enumerate(torch.utils.data.BatchSampler(sampler, share, False)):
             step(model, optimizer, scheduler, rows)
             sampler.record_batch(index, share)
-            state.steps += 1
+            state.steps, state.last_rows = state.steps + 1, rows
             if (START, state.steps, hvd.rank()) == (0, 5, 1):
                 os.kill(os.getpid(), signal.SIGKILL)
             if (START, state.steps) == (1, 9):
@@ -93,6 +94,7 @@ model, optimizer, scheduler = make_training()
 optimizer = hvd.DistributedOptimizer(optimizer, model.named_parameters())
 sampler = hvd.elastic.ElasticSampler(inputs)
 state = hvd.elastic.TorchState(model, optimizer, scheduler=scheduler, sampler=sampler, steps=0, resets=0)
+state.last_rows, state.own_rank = None, hvd.rank()
 state.unpicklable = (each for each in ())
 state.register_reset_callbacks([lambda: setattr(state, "resets", state.resets + 1)])
 state.commit()  # It must not replace the commit of the start before.

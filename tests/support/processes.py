@@ -11,6 +11,10 @@ def is_running(process):
         return False
 
 
+def is_stopped(process):
+    return "(stopped)" in Path(f"/proc/{process}/status").read_text()
+
+
 def descendants(process):
     found = []
     with contextlib.suppress(OSError):

@@ -16,13 +16,15 @@ add_library(ringfuse_supervisor STATIC
   hosts.cpp
   job_files.cpp
   launcher.cpp
+  probes.cpp
   process.cpp
   process_tree.cpp
   rank_monitor.cpp
   restart_policy.cpp
   run.cpp
   signal_forwarder.cpp
-  signals.cpp)
+  signals.cpp
+  terminal_input.cpp)
 add_library(ringfuse::supervisor ALIAS ringfuse_supervisor)
 target_include_directories(ringfuse_supervisor PUBLIC $<BUILD_INTERFACE:${include_root}>)
 target_link_libraries(ringfuse_supervisor PUBLIC ringfuse::comm PRIVATE fmt::fmt)

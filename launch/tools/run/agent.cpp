@@ -49,12 +49,16 @@ class SignalRelay {
     }
   }
 
-  void terminate(pid_t parent = getpid()) {
-    for (const pid_t process : children_of(parent)) {
-      const bool saves_on_usr1 = !handles(process, SIGTERM) && handles(process, SIGUSR1);
-      if (is_shell(process)) terminate(process);
-      if (!sent_.contains({process, SIGTERM})) send_once(process, saves_on_usr1 ? SIGUSR1 : SIGTERM);
-      sent_.emplace(process, SIGTERM);  // Python drops its handlers while it exits.
+  /// Call this again and again too, for the programs of a wrapper that has ended. What a shell's trap starts is left
+  /// alone, since it may be the save. If the agent has had the TERM itself, that trap may be running already.
+  void terminate(const Processes& processes, bool may_be_trapped) {
+    for (const pid_t process : processes) {
+      if (!terminated_.insert(process).second) continue;
+      const bool handles_term = handles(process, SIGTERM);
+      const bool passes_through = is_shell(process) && !(handles_term && may_be_trapped);
+      const Processes children = passes_through ? children_of(process) : Processes();
+      send_once(process, !handles_term && handles(process, SIGUSR1) ? SIGUSR1 : SIGTERM);
+      terminate(children, may_be_trapped);
     }
   }
 
@@ -64,6 +68,7 @@ class SignalRelay {
   }
 
   std::set<std::pair<pid_t, int>> sent_;
+  std::set<pid_t> terminated_;
 };
 
 class Agent {
@@ -114,7 +119,7 @@ class Agent {
     if (is_killing_) {
       kill_descendants();
     } else if (is_terminating_ || has_reported_term_) {
-      relay_.terminate();
+      relay_.terminate(children_of(getpid()), has_reported_term_);
     } else if (is_warned_ || times_received(SIGUSR1) > 0) {
       relay_.offer(SIGUSR1);
     }
@@ -129,6 +134,9 @@ class Agent {
       is_terminating_ = is_terminating_ || order.word == "term";
       is_killing_ = is_killing_ || order.word == "kill";
       if (order.word == "usr2") SignalRelay().offer(SIGUSR2);
+      if (order.word == "pause" || order.word == "resume") {
+        for (const pid_t process : descendants_of(getpid())) kill(process, order.word == "pause" ? SIGSTOP : SIGCONT);
+      }
       if (order.word == "kill") run_.send("killing");
     }
     is_killing_ = is_killing_ || !run_.is_open();
@@ -136,7 +144,7 @@ class Agent {
 
   void forward_record() {
     for (const Message& event : record_->receive()) {
-      if (io::is_among(event.word, {"resumable", "training", "step", "retry", "stall", "abort"}))
+      if (io::is_among(event.word, {"resumable", "training", "step", "stopping", "retry", "stall", "abort"}))
         run_.send(fmt::format("{} {}", event.word, event.rest));
     }
   }

@@ -19,6 +19,7 @@
 // `run` sends:
 //   start                   as the answer to hello
 //   usr1, usr2, term        to pass that signal on
+//   pause, resume           for Ctrl-Z and fg
 //   kill
 // An agent whose connection closes kills the command, so no rank outlives `run` or the link to it.
 

@@ -33,11 +33,11 @@ Attempt::Attempt(const Request& request, const Launcher& launcher, const Hosts& 
   // mpirun would take a colon among the command's words for the start of another program, and some take its options.
   for (const std::string& word : request.command) program.push_back(agent_word_prefix + word);
   variables[token_variable] = token_;
-  process_.emplace(launcher.start(placement, program, variables));
+  process_.emplace(launcher.start(placement, program, variables, input_.descriptor()));
 }
 
 void Attempt::order(const std::string& line) {
-  if (line != "usr2") orders_.push_back(line);
+  if (io::is_among(line, {"usr1", "term", "kill"})) orders_.push_back(line);
   for (const auto& agent : agents_) {
     if (agent) agent->send(line);
   }
@@ -79,6 +79,7 @@ void Attempt::poll() {
   wait_for_input(descriptors, 0.1);
   // A longer gap means that the job was suspended.
   monitor_.advance(std::min(stopwatch_.lap(), request_.heartbeat_timeout / 4));
+  input_.forward();
   accept_agents();
   for (int rank = 0; rank < std::ssize(agents_); ++rank) {
     std::unique_ptr<Connection>& agent = agents_[rank];

@@ -10,6 +10,7 @@
 #include <ringfuse/launch/tools/run/connection.hpp>
 #include <ringfuse/launch/tools/run/launcher.hpp>
 #include <ringfuse/launch/tools/run/rank_monitor.hpp>
+#include <ringfuse/launch/tools/run/terminal_input.hpp>
 
 namespace ringfuse::launch::supervisor {
 
@@ -25,7 +26,7 @@ class Attempt {
   /// Waits up to a tenth of a second, and handles what has arrived.
   void poll();
 
-  /// Sends usr1, usr2 or term to all agents, and to those that connect later.
+  /// Sends the line to all agents. Those that connect later get it too, if it asks them to end.
   void order(const std::string& line);
 
   /// Once the monitor says that the ranks are over: lets the launcher end. It may leave processes to be killed.
@@ -44,6 +45,7 @@ class Attempt {
   std::vector<std::unique_ptr<Connection>> agents_;  ///< By rank.
   std::vector<std::pair<std::unique_ptr<Connection>, Stopwatch>> strangers_;
   std::vector<std::string> orders_;
+  TerminalInput input_;
   Stopwatch stopwatch_;
   std::optional<Child> process_;
   bool has_ordered_kill_ = false;

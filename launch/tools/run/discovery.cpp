@@ -16,8 +16,7 @@ constexpr double discovery_timeout = 60;
 }  // namespace
 
 Discovery::Run::Run(const std::string& script)
-    : shell({"/bin/sh", "-c", script},
-            {.output = &output.file(), .errors = &errors.file(), .ignores_interrupts = true}) {}
+    : shell({"/bin/sh", "-c", script}, {.output = &output.file(), .errors = &errors.file(), .is_shielded = true}) {}
 
 Hosts Discovery::read(Run& run) const {
   if (!run.shell.poll()) {

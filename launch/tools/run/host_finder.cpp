@@ -24,6 +24,7 @@ HostFinder::HostFinder(const Request& request, const Launcher& launcher)
     : request_(request),
       launcher_(launcher),
       inherited_children_(children_of(getpid())),
+      probes_(launcher),
       probe_seconds_(patient_probe_seconds) {
   pool_.offer(request.hosts);
   if (!request.discovery_script.empty()) discovery_.emplace(request);
@@ -36,6 +37,7 @@ HostFinder::~HostFinder() { kill_leftovers(); }
 
 void HostFinder::kill_leftovers() {
   if (discovery_) discovery_->cancel();
+  probes_.cancel();
   for (const Stopwatch waited; !kill_descendants(inherited_children_) && waited.seconds() < 2;) pause_for(0.005);
   while (waitpid(-1, nullptr, WNOHANG) > 0) {
   }
@@ -43,24 +45,43 @@ void HostFinder::kill_leftovers() {
 
 std::set<std::string> HostFinder::probe(const std::set<std::string>& hosts, double seconds) {
   if (hosts.empty()) return {};
-  std::set<std::string> silent = launcher_.probe(hosts, seconds);
-  kill_leftovers();
-  for (const std::string& host : hosts) {
-    if (!silent.contains(host)) alive_.insert(host);
+  std::set<std::string> silent;
+  for (const std::string& host : hosts) probes_.add(host);
+  for (; probes_.is_busy() && !is_asked_to_stop(); pause_for(0.02)) {
+    for (const auto& [host, has_answered] : probes_.poll(seconds)) (has_answered ? alive_ : silent).insert(host);
   }
+  kill_leftovers();
   return silent;
 }
 
-void HostFinder::leave_out(const std::string& host, std::string_view reason) {
-  pool_.mark_gone(host, seconds_since_launch());
-  alive_.erase(host);
-  say(fmt::format("{} is left out: {}", host, reason));
+bool HostFinder::may_grow(const Hosts& placement, int fewest) {
+  if (!discovery_) return false;
+  for (const auto& [host, has_answered] : probes_.poll(probe_seconds_)) {
+    pool_.set_gone(host, !has_answered);
+    if (has_answered) alive_.insert(host);
+  }
+  if (total_slots(placement) >= request_.max_ranks) return false;
+  if (since_probing_gone_.seconds() > patient_probe_seconds) {
+    for (const std::string& host : pool_.gone()) probes_.add(host);
+    since_probing_gone_ = {};
+  }
+  const Hosts larger = plan(fewest);
+  bool are_all_alive = total_slots(larger) > total_slots(placement);
+  for (const Host& host : larger) {
+    if (alive_.contains(host.name)) continue;
+    probes_.add(host.name);
+    are_all_alive = false;
+  }
+  return are_all_alive;
 }
+
+void HostFinder::set_launch_seconds(double seconds) { probe_seconds_ = std::max(5.0, 3 * seconds); }
 
 bool HostFinder::poll() {
   if (request_.host_cooldown) pool_.forgive_before(seconds_since_launch() - *request_.host_cooldown);
   const std::optional<Hosts> found = discovery_ ? discovery_->poll() : std::nullopt;
   if (found) pool_.offer(*found);
+  if (found) std::erase_if(alive_, [&](const std::string& name) { return !pool_.is_offered({name, 1}); });
   return found.has_value();
 }
 
@@ -71,7 +92,7 @@ std::optional<std::string> HostFinder::find_withdrawn(const Hosts& placement) co
 
 void HostFinder::examine(const Hosts& placement, Outcome& outcome, bool has_saved) {
   kill_leftovers();
-  if (outcome.launch_time) probe_seconds_ = std::max(5.0, 3 * *outcome.launch_time);
+  has_started_ = true;
   alive_.clear();
   for (const Host& host : placement) alive_.insert(host.name);
   if (!outcome.failure || is_asked_to_stop() || outcome.was_terminated) return;
@@ -90,7 +111,8 @@ void HostFinder::examine(const Hosts& placement, Outcome& outcome, bool has_save
   }
   std::erase_if(reasons, [](const auto& entry) { return is_local(entry.first); });
   for (const auto& [host, reason] : reasons) {
-    pool_.mark_gone(host, seconds_since_launch());
+    pool_.count_failure(host, seconds_since_launch());
+    pool_.set_gone(host, true);
     alive_.erase(host);
   }
   if (!reasons.empty()) {
@@ -114,15 +136,18 @@ Hosts HostFinder::place_on_live_hosts(int fewest) {
     }
     const std::set<std::string> silent = probe(untried, probe_seconds_);
     if (silent.empty()) return placement;
-    for (const std::string& host : silent) leave_out(host, "it does not answer");
+    for (const std::string& host : silent) {
+      pool_.set_gone(host, true);
+      say(host + " is left out: it does not answer");
+    }
   }
   return {};
 }
 
 Hosts HostFinder::find(int fewest) {
-  // A script that fails has had its say once it has been started again.
+  // A restart does not wait long for the script, which may be slow or failing.
   for (const Stopwatch waited; discovery_ && !poll() && !is_asked_to_stop(); pause_for(0.01)) {
-    if (!alive_.empty() && waited.seconds() > 2) break;
+    if (has_started_ && waited.seconds() > 2) break;
   }
   bool has_said_wait = false;
   for (const Stopwatch waited; !is_asked_to_stop(); poll()) {
@@ -131,7 +156,7 @@ Hosts HostFinder::find(int fewest) {
     const std::set<std::string> silent =
         probe({gone.begin(), gone.end()}, discovery_ ? probe_seconds_ : patient_probe_seconds);
     for (const std::string& host : gone) {
-      if (!silent.contains(host)) pool_.mark_back(host);
+      if (!silent.contains(host)) pool_.set_gone(host, false);
     }
     if (silent.size() < gone.size()) continue;
     if (waited.seconds() >= request_.wait_for_hosts) break;

@@ -7,6 +7,7 @@
 #include <ringfuse/launch/tools/run/discovery.hpp>
 #include <ringfuse/launch/tools/run/host_pool.hpp>
 #include <ringfuse/launch/tools/run/launcher.hpp>
+#include <ringfuse/launch/tools/run/probes.hpp>
 #include <ringfuse/launch/tools/run/process_tree.hpp>
 #include <ringfuse/launch/tools/run/rank_monitor.hpp>
 
@@ -26,10 +27,17 @@ class HostFinder {
   /// The same from what is known already.
   Hosts plan(int fewest) const { return pool_.place(fewest, request_.max_ranks); }
 
+  /// How long a launch has taken, by which a probe's timeout is set.
+  void set_launch_seconds(double seconds);
+
   /// Call it while the ranks run. Returns whether the discovery script has just answered.
   bool poll();
 
-  /// A host of `placement` that the discovery script no longer lists, if any.
+  /// Whether a restart would have more ranks than `placement`. It probes new hosts in the background first, so that one
+  /// that is still booting does not interrupt the job.
+  bool may_grow(const Hosts& placement, int fewest);
+
+  /// A host of `placement` that the discovery script no longer lists with those slots, if any.
   std::optional<std::string> find_withdrawn(const Hosts& placement) const;
 
   /// Call it after each start. Kills what that has left on this host, finds the hosts that are gone, and blames a
@@ -41,7 +49,6 @@ class HostFinder {
 
  private:
   std::set<std::string> probe(const std::set<std::string>& hosts, double seconds);
-  void leave_out(const std::string& host, std::string_view reason);
   Hosts place_on_live_hosts(int fewest);
   void kill_leftovers();
 
@@ -50,9 +57,12 @@ class HostFinder {
   const Processes inherited_children_;  ///< Of a shell that has become this process, such as a `tee`.
   HostPool pool_;
   std::optional<Discovery> discovery_;
+  Probes probes_;
+  Stopwatch since_probing_gone_;
   std::set<std::string> alive_;  ///< Those that have answered since the latest failure.
   std::string latest_culprit_;
   double probe_seconds_;
+  bool has_started_ = false;
 };
 
 }  // namespace ringfuse::launch::supervisor

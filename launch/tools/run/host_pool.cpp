@@ -34,15 +34,8 @@ void HostPool::count_failure(const std::string& name, double time) {
   records_[name].time = time;
 }
 
-void HostPool::mark_gone(const std::string& name, double time) {
-  count_failure(name, time);
-  records_[name].is_gone = true;
-}
-
-void HostPool::mark_back(const std::string& name) { records_[name].is_gone = false; }
-
 void HostPool::forgive_before(double time) {
-  std::erase_if(records_, [&](const auto& entry) { return entry.second.time < time; });
+  std::erase_if(records_, [&](const auto& entry) { return entry.second.failures > 0 && entry.second.time < time; });
 }
 
 std::vector<std::string> HostPool::gone() const {

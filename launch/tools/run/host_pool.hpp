@@ -20,12 +20,12 @@ class HostPool {
 
   bool is_offered(const Host& host) const;
 
-  // `time` is in seconds, on any clock.
+  /// `time` is in seconds, on any clock.
   void count_failure(const std::string& name, double time);
-  void mark_gone(const std::string& name, double time);
-  void mark_back(const std::string& name);
 
-  /// Clears the records whose latest entry is older than `time`.
+  void set_gone(const std::string& name, bool is_gone) { records_[name].is_gone = is_gone; }
+
+  /// Clears the records of the hosts whose latest failure was before `time`.
   void forgive_before(double time);
 
   /// The hosts on offer that are gone.

@@ -10,9 +10,7 @@
 #include <ringfuse/comm/backends/mpi/session.hpp>
 #include <ringfuse/core/error.hpp>
 #include <ringfuse/core/io/text.hpp>
-#include <ringfuse/core/stopwatch.hpp>
 #include <ringfuse/launch/tools/run/launcher.hpp>
-#include <ringfuse/launch/tools/run/signals.hpp>
 
 namespace ringfuse::launch::supervisor {
 namespace {
@@ -55,15 +53,18 @@ Launcher::Launcher(const Request& request) : request_(request), words_(request.l
   if (kind_ == Kind::open_mpi) prepare_open_mpi();
 }
 
-bool Launcher::lacks_option(std::string_view part) const {
-  return std::ranges::none_of(request_.launcher.begin() + 1, request_.launcher.end(),
-                              [&](const std::string& word) { return word.find(part) != std::string::npos; });
+bool Launcher::lacks_options(std::initializer_list<std::string_view> names) const {
+  return std::ranges::none_of(request_.launcher, [&](std::string_view word) {
+    // As in "--bind-to", "-bind-to", "--mpi=pmix" and "-c4".
+    const std::size_t dashes = std::min(word.find_first_not_of('-'), word.size());
+    return dashes > 0 && io::is_among(word.substr(dashes, word.find_first_of("=0123456789") - dashes), names);
+  });
 }
 
 void Launcher::prepare_srun() {
   if (request_.slurm_job.empty())
     throw InputError("srun needs an allocation to restart in. Start ringfuse run from sbatch or salloc");
-  if (lacks_option("--mpi")) {
+  if (lacks_options({"mpi"})) {
     const std::string mpi = environment_value("SLURM_MPI_TYPE", uses_open_mpi() ? "pmix" : "pmi2");
     if (capture_output({words_[0], "--mpi=list"}).text.find(mpi) == std::string::npos) {
       throw InputError(fmt::format(
@@ -74,16 +75,17 @@ void Launcher::prepare_srun() {
   }
   append(words_, {"--kill-on-bad-exit=1", "--wait=0"});  // A site's --wait would end a rank that is still saving.
   // srun 22.05 does not inherit it, and would bind each rank to one core.
-  if (lacks_option("--cpus-per-task") && lacks_option("-c") && !environment_value("SLURM_CPUS_PER_TASK").empty())
+  if (lacks_options({"cpus-per-task", "c"}) && !environment_value("SLURM_CPUS_PER_TASK").empty())
     words_.push_back("--cpus-per-task=" + environment_value("SLURM_CPUS_PER_TASK"));
 }
 
 void Launcher::prepare_open_mpi() {
   // Open MPI would bind each rank to one core. Unbound, ringfuse divides a host's cores among its ranks.
-  if (lacks_option("-bind-to") && lacks_option("PE=") && lacks_option("rankfile"))
-    append(words_, {"--bind-to", "none"});
-  if (lacks_option("-map-by") && lacks_option("rankfile") && lacks_option("-oversubscribe") &&
-      lacks_option("-npernode"))
+  const bool has_cores_per_rank = std::ranges::any_of(request_.launcher, [](const std::string& word) {
+    return io::lower_case(word).find(":pe=") != std::string::npos;
+  });
+  if (lacks_options({"bind-to", "rankfile", "rf"}) && !has_cores_per_rank) append(words_, {"--bind-to", "none"});
+  if (lacks_options({"map-by", "rankfile", "rf", "oversubscribe", "nooversubscribe", "npernode", "N"}))
     append(words_, {"--map-by", "slot:OVERSUBSCRIBE"});
   // The agents give the ranks their time. mpirun would add two seconds to each restart.
   variables_["OMPI_MCA_odls_base_sigkill_timeout"] = "0";
@@ -105,18 +107,26 @@ Words Launcher::command_for(const Hosts& placement) const {
     return words;
   }
   words.push_back("--ntasks=" + ranks);
-  if (placement == slurm_allocation()) return words;
-  Words names(placement.size());
-  std::ranges::transform(placement, names.begin(), &Host::name);
-  append(words, {fmt::format("--nodes={}", names.size()), fmt::format("--nodelist={}", fmt::join(names, ",")),
-                 fmt::format("--ntasks-per-node={}", std::ranges::max(placement, {}, &Host::slots).slots)});
+  const Hosts allocation = slurm_allocation();
+  if (placement == allocation) return words;
+  // By itself srun spreads the tasks evenly, over the nodes in SLURM's order.
+  const auto place_of = [&](const Host& host) { return std::ranges::find(allocation, host.name, &Host::name); };
+  const bool is_usual = std::ranges::is_sorted(placement, {}, place_of) &&
+                        std::ranges::count(placement, placement[0].slots, &Host::slots) == std::ssize(placement);
+  Words names;
+  for (const Host& host : placement) names.insert(names.end(), is_usual ? 1 : host.slots, host.name);
+  append(words, {fmt::format("--nodes={}", placement.size()), fmt::format("--nodelist={}", fmt::join(names, ",")),
+                 is_usual ? fmt::format("--ntasks-per-node={}", placement[0].slots) : "--distribution=arbitrary"});
   return words;
 }
 
-Child Launcher::start(const Hosts& placement, const Words& program, const Variables& variables) const {
+Child Launcher::start(const Hosts& placement, const Words& program, const Variables& variables, int input) const {
   Words words = command_for(placement);
-  Child::Options options{.variables = variables, .signal_if_orphaned = SIGHUP, .ignores_interrupts = true};
+  // If this process is killed, the agents end, and the launcher with them. On a signal it would kill them first.
+  Child::Options options{.variables = variables, .signal_if_orphaned = 0, .is_shielded = true, .input = input};
   options.variables.insert(variables_.begin(), variables_.end());
+  if (std::ranges::count(words, "--distribution=arbitrary") > 0)
+    options.variables["SLURM_NTASKS_PER_NODE"] = std::nullopt;
   // Through ssh, Open MPI passes on only the variables that are named. The other launchers pass on all.
   if (kind_ == Kind::open_mpi && request_.slurm_job.empty() && !request_.is_on_this_host) {
     std::set<std::string> names;
@@ -136,32 +146,17 @@ bool Launcher::dismiss(const Child& launcher) const {
 }
 
 std::size_t Launcher::hosts_signalled_by_scheduler(const Hosts& placement) const {
+  if (request_.slurm_job.empty() && std::ranges::none_of(placement, is_local, &Host::name)) return SIZE_MAX;
   // SLURM signals steps, and mpirun starts the ranks of its own node without one.
   const bool spares_this_host = kind_ != Kind::srun && !request_.slurm_job.empty();
   return placement.size() - (spares_this_host ? std::ranges::count_if(placement, is_local, &Host::name) : 0);
 }
 
-std::set<std::string> Launcher::probe(const std::set<std::string>& hosts, double seconds) const {
-  constexpr std::size_t most_at_once = 64;
+Child Launcher::start_probe(const std::string& host) const {
   const io::File nowhere("/dev/null", O_WRONLY);
-  std::set<std::string> silent;
-  std::map<std::string, std::pair<Child, Stopwatch>> running;
-  for (auto next = hosts.begin(); (next != hosts.end() || !running.empty()) && !is_asked_to_stop();) {
-    for (; next != hosts.end() && running.size() < most_at_once; ++next) {
-      if (is_local(*next)) continue;
-      Words words = command_for({{*next, 1}});
-      words.emplace_back("true");
-      running.emplace(*next, std::pair(Child(words, {.output = &nowhere, .variables = variables_}), Stopwatch()));
-    }
-    pause_for(0.02);
-    for (auto each = running.begin(); each != running.end();) {
-      auto& [child, stopwatch] = each->second;
-      const bool is_over = child.poll() || stopwatch.seconds() > seconds;
-      if (is_over && child.poll() != 0) silent.insert(each->first);
-      each = is_over ? running.erase(each) : std::next(each);
-    }
-  }
-  return silent;
+  Words words = command_for({{host, 1}});
+  words.emplace_back("true");
+  return {words, {.output = &nowhere, .variables = variables_, .signal_if_orphaned = SIGHUP, .is_shielded = true}};
 }
 
 std::set<std::string> Launcher::removed_by_slurm(const Hosts& hosts) const {

@@ -15,17 +15,19 @@ class Launcher {
   /// Throws InputError if the launcher is missing, or cannot serve this job. The request outlives it.
   explicit Launcher(const Request& request);
 
-  /// Starts as many copies of `program` on each host as it has slots, with these variables added.
-  Child start(const Hosts& placement, const Words& program, const Variables& variables) const;
+  /// Starts as many copies of `program` on each host as it has slots, with these variables added. `input` is as for a
+  /// Child.
+  Child start(const Hosts& placement, const Words& program, const Variables& variables, int input) const;
 
   /// Makes a launcher end at once, and in silence, after its ranks have failed. Returns false if it needs no telling.
   bool dismiss(const Child& launcher) const;
 
-  /// How many of the hosts get the TERM of a preemption.
+  /// How many of the hosts get the TERM of a preemption, which may spare this process. Without SLURM, a TERM on other
+  /// hosts alone is never that.
   std::size_t hosts_signalled_by_scheduler(const Hosts& placement) const;
 
-  /// Those of the hosts on which no program can be started within the time. It leaves processes to be killed.
-  std::set<std::string> probe(const std::set<std::string>& hosts, double seconds) const;
+  /// Starts a program there that does nothing.
+  Child start_probe(const std::string& host) const;
 
   /// Those of the hosts that SLURM has taken out of the job.
   std::set<std::string> removed_by_slurm(const Hosts& hosts) const;
@@ -35,7 +37,7 @@ class Launcher {
 
   void prepare_srun();
   void prepare_open_mpi();
-  bool lacks_option(std::string_view part) const;
+  bool lacks_options(std::initializer_list<std::string_view> names) const;
   Words command_for(const Hosts& placement) const;
 
   const Request& request_;

@@ -99,6 +99,7 @@ Child::Child(Words command, const Options& options) {
   if (id_ > 0) return;
 
   prctl(PR_SET_PDEATHSIG, options.signal_if_orphaned);
+  if (options.input >= 0) dup2(options.input, STDIN_FILENO);
   if (options.output != nullptr) {
     dup2(nothing.descriptor(), STDIN_FILENO);
     dup2(options.output->descriptor(), STDOUT_FILENO);
@@ -106,11 +107,10 @@ Child::Child(Words command, const Options& options) {
   }
   sigset_t blocked;
   sigemptyset(&blocked);
-  if (options.ignores_interrupts) {
+  if (options.is_shielded) {
     sigaddset(&blocked, SIGINT);
     sigaddset(&blocked, SIGTERM);
-    // srun waits even for blocked signals. But only the terminal's own group may read from it.
-    if (isatty(STDIN_FILENO) == 0 && isatty(STDERR_FILENO) == 0) setpgid(0, 0);
+    setsid();
   }
   sigprocmask(SIG_SETMASK, &blocked, nullptr);
   execvpe(program.c_str(), arguments.data(), variables.data());

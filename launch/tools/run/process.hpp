@@ -34,7 +34,9 @@ class Child {
     const io::File* errors = nullptr;                               ///< Takes stderr in place of `output`.
     std::map<std::string, std::optional<std::string>> variables{};  ///< One without a value is removed.
     int signal_if_orphaned = SIGTERM;
-    bool ignores_interrupts = false;  ///< Keeps away an INT or a TERM that goes to this process's whole group.
+    /// Keeps away the signals of this process's terminal and group, and SLURM's TERM to all of a job's processes.
+    bool is_shielded = false;
+    int input = -1;  ///< A descriptor for stdin.
   };
 
   /// Throws InputError if there is no such program.

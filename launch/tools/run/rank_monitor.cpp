@@ -90,6 +90,7 @@ void RankMonitor::handle_report(int rank, const Message& message) {
   if (!number) return;
   if (message.word == "resumable") reports_.is_resumable = true;
   if (message.word == "training" && !reports_.training_time) reports_.training_time = now_;
+  if (message.word == "stopping") reports_.has_stopped = true;
   if (message.word == "retry") reports_.may_retry = *number != 0;
   if (message.word == "step" && *number > 0) {
     reports_.step = *number;
@@ -191,7 +192,8 @@ void RankMonitor::judge_hosts(Outcome& outcome) const {
 }
 
 Outcome RankMonitor::outcome() const {
-  const bool has_stopped = std::ranges::any_of(ranks_, [](const Rank& rank) { return rank.status == status_stopped; });
+  const bool has_stopped = reports_.has_stopped ||
+                           std::ranges::any_of(ranks_, [](const Rank& rank) { return rank.status == status_stopped; });
   Outcome outcome{.status = abort_status_.value_or(has_stopped ? status_stopped : status_done),
                   .failure = failure_,
                   .failure_time = failure_time_,

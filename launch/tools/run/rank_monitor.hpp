@@ -15,6 +15,7 @@ namespace ringfuse::launch::supervisor {
 struct Reports {
   bool is_resumable = false;
   bool may_retry = true;
+  bool has_stopped = false;
   std::int64_t step = 0;  ///< Of the latest checkpoint; 0 for none.
   double step_time = 0;
   std::optional<double> training_time;
@@ -68,6 +69,7 @@ class RankMonitor {
   void abandon(Failure failure);
 
   bool are_all_connected() const { return launch_time_.has_value(); }
+  std::optional<double> launch_time() const { return launch_time_; }
   bool wants_kill() const { return kill_time_ && now_ >= *kill_time_; }
   bool is_over() const;
 

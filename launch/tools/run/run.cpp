@@ -69,7 +69,7 @@ class Supervisor {
     if (times_received(SIGUSR1) > 0) return status_stopped;
     say_error(fmt::format("{}. {}", hosts_.describe_shortage(fewest_ranks()),
                           has_launched_
-                              ? "Run the command again on other hosts; with spare hosts or --min-np it would go on"
+                              ? "The job needs other hosts to go on. Spares or a lower --min-np would have saved it"
                               : "Check their names, and that the launcher can start a program there"));
     return has_launched_ ? status_stopped : status_failure;
   }
@@ -98,6 +98,7 @@ class Supervisor {
     const Reports reports = attempt.monitor().reports();
     Outcome outcome = attempt.finish();
     const bool has_saved = best_step_ > earlier_best;
+    has_finished_training_ = !reports.may_retry;
     has_launched_ = has_launched_ || outcome.has_launched_any;
     if (has_saved) fewest_that_saved_ = std::min(fewest_that_saved_, ranks);
     hosts_.examine(placement, outcome, has_saved);
@@ -113,11 +114,11 @@ class Supervisor {
                                                                              : std::optional(outcome.status);
 
     const Failure& failure = *outcome.failure;
-    log_.add(failure, ranks, latest_step_, origin + std::max(working, reports.step_time), origin + end);
     if (is_stopping) {
       say(failure.cause);
       return failure.status;
     }
+    log_.add(failure, ranks, latest_step_, origin + std::max(working, reports.step_time), origin + end);
     if (outcome.is_command_missing || (!has_launched_ && failure.kind != Failure::Kind::host_lost)) {
       say_error(failure.cause + (has_launched_ ? "" : ". Check its message above, and --launcher"));
       return failure.status;
@@ -155,18 +156,20 @@ class Supervisor {
       attempt.poll();
       signals.forward();
       note_progress(monitor.reports(), monitor.is_over());
-      if (!hosts_.poll()) continue;
+      if (const std::optional<double> seconds = monitor.launch_time()) hosts_.set_launch_seconds(*seconds);
+      hosts_.poll();
+      if (request_.discovery_script.empty() || monitor.wants_kill()) continue;
       const std::optional<std::string> withdrawn = hosts_.find_withdrawn(placement);
-      const bool may_grow = total_slots(hosts_.plan(fewest_ranks())) > total_slots(placement);
-      if ((withdrawn || may_grow) && !std::exchange(is_resizing, true)) {
+      if (!is_resizing && (withdrawn || hosts_.may_grow(placement, fewest_ranks()))) {
         say(fmt::format("{}; asking the ranks to save and stop",
-                        withdrawn ? *withdrawn + " is withdrawn" : "there are more hosts"));
-        signals.warn();
+                        withdrawn ? "slots of " + *withdrawn + " are withdrawn" : "there are more slots"));
+        attempt.order("usr1");
+        is_resizing = true;
       }
       if (withdrawn && !since_withdrawal) since_withdrawal.emplace();
       if (withdrawn && since_withdrawal->seconds() >= request_.grace_period)
-        monitor.abandon(
-            {Failure::Kind::host_lost, -1, *withdrawn, *withdrawn + " is withdrawn, and the ranks have not stopped"});
+        monitor.abandon({Failure::Kind::host_lost, -1, *withdrawn,
+                         "the ranks on " + *withdrawn + " have not stopped within --grace-period"});
     }
     return is_resizing;
   }
@@ -186,7 +189,8 @@ class Supervisor {
     const double now = seconds_since_launch();
     write_summary(request_.summary_path, log_.to_json(now, restarts(), status));
     if (log_.size() > 0 && starts_ > 1) std::ranges::for_each(log_.summarize(now), say);
-    if (status == status_done) {
+    // A wrapper script may hide a failure, so status 0 is not enough.
+    if (status == status_done && has_finished_training_) {
       remove_commits(commit_folder_);
     } else if (request_.commit_folder.empty() && latest_step_ > 0 && io::path_exists(commit_folder_)) {
       say(fmt::format("to go on from the last commit, add: {}", shell_line({"--commit-dir", commit_folder_})));
@@ -205,6 +209,7 @@ class Supervisor {
   int first_ranks_ = 0;
   int fewest_that_saved_ = 0;
   bool has_launched_ = false;
+  bool has_finished_training_ = false;
   bool is_resumable_ = false;
   std::int64_t latest_step_ = 0;
   std::int64_t best_step_ = 0;
@@ -232,7 +237,7 @@ int supervise(const Words& subcommand, const Words& arguments) {
     pause_for(2);  // The launcher ends all processes when one fails.
     return status_bad_input;
   }
-  count_signals({SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2});
+  count_signals({SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2});
   adopt_orphans();
   allow_descriptors(request->max_ranks);
   Words self{std::filesystem::read_symlink("/proc/self/exe")};

@@ -16,13 +16,11 @@ class SignalForwarder {
   /// Call it after each poll of the attempt.
   void forward();
 
-  /// Asks the ranks to save and stop, as USR1 does.
-  void warn();
-
  private:
   Attempt& attempt_;
   double grace_period_;
   int usr2_count_;
+  int suspensions_;
   bool has_warned_ = false;
   std::optional<Stopwatch> since_term_;
 };

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 import ringfuse.torch as hvd
+from ringfuse.torch.elastic import _base, _commit_file, _run
 from ringfuse.torch.elastic import sampler as sampler_module
 from ringfuse.torch.elastic._commit_file import CommitFile
 
@@ -110,3 +111,22 @@ def test_a_full_disk_keeps_the_commit_before(tmp_path, monkeypatch, capsys):
             file.write({}, is_last=True)
     assert capsys.readouterr().err.count("No space left") == 1
     assert file.read()["weights"].all()
+
+
+def test_committing_the_loaded_batch_again_is_no_progress(tmp_path, monkeypatch):
+    monkeypatch.setenv("RINGFUSE_COMMIT_DIR", hvd.broadcast_object(str(tmp_path)))
+    monkeypatch.setattr(_run, "should_stop", bool)  # It would set this process's signal handlers.
+    monkeypatch.setattr(_base, "should_stop", bool)
+
+    @hvd.elastic.run
+    def train(state, end):
+        for batch in range(state.batch, end):
+            state.batch = batch
+            state.commit()
+        return torch.load(state._file.path, weights_only=False)["commit"] if hvd.rank() == 0 else None
+
+    counts = []
+    for end in (3, 3, 5):
+        monkeypatch.setattr(_commit_file, "_state_numbers", iter([0]))
+        counts.append(hvd.broadcast_object(train(hvd.elastic.ObjectState(batch=0), end)))
+    assert [count - counts[0] for count in counts] == [0, 0, 2]

@@ -16,6 +16,13 @@ def is_stateful(value: object) -> bool:
     )
 
 
+def is_plain_data(value: object) -> bool:
+    """Numbers, text, tensors and arrays, and containers of them."""
+    if isinstance(value, (dict, list, set, tuple)):
+        return all(map(is_plain_data, value.items() if isinstance(value, dict) else value))
+    return value is None or isinstance(value, (bytes, float, int, str)) or hasattr(type(value), "__array__")
+
+
 def pack(value: Any) -> Any:
     if is_stateful(value):
         return {_STATE_DICT: value.state_dict()}

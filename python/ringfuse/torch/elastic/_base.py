@@ -9,7 +9,7 @@ from ringfuse.common.exceptions import HostsUpdatedInterrupt
 from ringfuse.torch._job_info import rank
 from ringfuse.torch._objects import broadcast_object
 from ringfuse.torch._stopping import should_stop
-from ringfuse.torch.elastic._attributes import pack, unpack
+from ringfuse.torch.elastic._attributes import is_plain_data, pack, unpack
 from ringfuse.torch.elastic._commit_file import CommitFile
 
 
@@ -19,7 +19,10 @@ class State:
     # Set by `run`. Until then a commit stays in memory, and so cannot replace the one that is about to be loaded.
     _file: CommitFile | None = None
     _is_running = False
-    _OWN_ATTRIBUTES = frozenset({"_bcast_object", "_rank", "_reset_callbacks", "_file", "_is_running"})
+    _loaded_position: str | None = None
+    _OWN_ATTRIBUTES = frozenset(
+        {"_bcast_object", "_rank", "_reset_callbacks", "_file", "_is_running", "_loaded_position"}
+    )
 
     def __init__(self, bcast_object: Callable[..., Any] = broadcast_object, get_rank: Callable[[], int] = rank) -> None:
         self._bcast_object = bcast_object
@@ -63,14 +66,25 @@ class State:
 
     def _write(self, is_last: bool) -> None:
         if self._file is not None and rank() == 0:
-            self._file.write(self._contents(), is_last)
+            # Many scripts resume with the batch of the last commit. Committing that again is no progress.
+            loaded, self._loaded_position = self._loaded_position, None
+            self._file.write(self._contents(), is_last, is_progress=loaded is None or loaded != self._position())
+
+    def _position(self) -> str | None:
+        """What says how far training has come, if that is known."""
+        return None
+
+    def _loose_attributes(self) -> dict[str, Any]:
+        """Those that the script has added, and that `save` and `sync` know nothing of."""
+        return {}
 
     def _stored_attributes(self) -> Iterable[str]:
         return vars(self).keys() - self._OWN_ATTRIBUTES
 
     def _contents(self) -> dict[str, Any]:
         """What `save` has kept, for the file."""
-        return {"attributes": {name: pack(getattr(self, name)) for name in self._stored_attributes()}}
+        attributes = {name: pack(getattr(self, name)) for name in self._stored_attributes()}
+        return {"attributes": attributes, "loose": self._loose_attributes()}
 
     def _take(self, contents: dict[str, Any]) -> None:
         """The reverse, after which `restore` goes back to the file's state."""
@@ -108,6 +122,14 @@ class ObjectState(State):
 
     def _names(self) -> set[str]:
         return set(self._saved_state)
+
+    def _position(self) -> str | None:
+        numbers = {name: value for name, value in self._saved_state.items() if isinstance(value, int)}
+        return repr(numbers) if numbers else None
+
+    def _loose_attributes(self) -> dict[str, Any]:
+        names = {name for name in vars(self) if not name.startswith("_")} - self._names() - {*self._stored_attributes()}
+        return {name: vars(self)[name] for name in names if is_plain_data(vars(self)[name])}
 
     def _stored_attributes(self) -> Iterable[str]:
         # A script may hang anything on its state, such as an open file. Only a `save` of its own can make that count.

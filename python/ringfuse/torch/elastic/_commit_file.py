@@ -73,10 +73,10 @@ class CommitFile:
         _commits = max(_commits, stored["commit"])
         return dict(stored["contents"])
 
-    def write(self, contents: dict[str, Any], is_last: bool) -> None:
+    def write(self, contents: dict[str, Any], is_last: bool, is_progress: bool = True) -> None:
         """Returns once the file is on the disk. Unless the job is about to stop, a failing disk only gets a warning."""
         global _commits
-        _commits += 1
+        _commits += is_progress
         partial = self.path.with_suffix(".ringfuse.partial")
         try:
             partial.unlink(missing_ok=True)  # An earlier rank 0 may still have it open.

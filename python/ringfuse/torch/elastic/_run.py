@@ -19,16 +19,20 @@ from ringfuse.torch.elastic._commit_file import CommitFile
 _Result = TypeVar("_Result")
 
 
-def _load(state: State, file: CommitFile) -> bool:
+def _load(state: State, file: CommitFile) -> dict[str, Any] | None:
+    """Returns the attributes that all ranks must take besides those that `sync` sends; None without a commit."""
     contents = file.read()
     if contents is None:
-        return False
+        return None
     try:
         state._take(contents)
         state.restore()
     except (KeyError, RuntimeError, ValueError) as error:
         raise ValueError(f"the commit {file.path} does not fit: {error}. Choose another --commit-dir") from error
-    return True
+    state._loaded_position = state._position()
+    # In Horovod they last, as the process does. One that has not changed may be each rank's own, and is left to it.
+    fresh = state._loose_attributes()
+    return {name: value for name, value in contents["loose"].items() if repr(value) != repr(fresh.get(name, ...))}
 
 
 def _resume(state: State) -> bool:
@@ -40,9 +44,10 @@ def _resume(state: State) -> bool:
     record_event("resumable", 1)
     should_stop()  # Sets the handlers.
     file = CommitFile(folder)
-    has_resumed = broadcast_object(context().rank == 0 and _load(state, file), name="elastic.resumed")
+    loose = broadcast_object(_load(state, file) if context().rank == 0 else None, name="elastic.resumed")
+    vars(state).update(loose or {})
     state._file = file
-    return bool(has_resumed)
+    return loose is not None
 
 
 def run(train: Callable[..., _Result]) -> Callable[..., _Result]:
@@ -68,6 +73,9 @@ def run(train: Callable[..., _Result]) -> Callable[..., _Result]:
                 result = train(state, *args, **kwargs)
             except HostsUpdatedInterrupt:
                 is_reset = True
+            except SystemExit as ending:
+                _report("retry", int(bool(ending.code)))
+                raise
             else:
                 _report("retry", 0)  # A restart would repeat the end of training, and then the same error.
                 return result
@@ -76,6 +84,7 @@ def run(train: Callable[..., _Result]) -> Callable[..., _Result]:
             state.save()
             if context().is_stopping:
                 state._write(is_last=True)
+                _report("stopping", 1)
                 sys.exit(75)
 
     return train_from_commit

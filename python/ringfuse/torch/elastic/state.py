@@ -145,6 +145,12 @@ class TorchState(ObjectState):
     def _names(self) -> set[str]:
         return super()._names() | self._handlers.keys()
 
+    def _position(self) -> str | None:
+        samplers = [
+            each.value.state_dict() for each in self._handlers.values() if isinstance(each, SamplerStateHandler)
+        ]
+        return f"{super()._position()} {samplers}" if samplers else super()._position()
+
     def _contents(self) -> dict[str, Any]:
         kept = {
             name: {key: pack(value) for key, value in vars(handler).items() if key != "value"}

@@ -39,7 +39,8 @@ TEST(HostPool, TakesASpareForAHostThatIsGoneOrFailsAgain) {
   EXPECT_EQ(pool.place(3, 3), (Hosts{{"a", 2}, {"b", 1}}));
   pool.count_failure("a", 2);
   EXPECT_EQ(pool.place(3, 3), (Hosts{{"b", 2}, {"c", 1}}));
-  pool.mark_gone("b", 3);
+  pool.count_failure("b", 3);
+  pool.set_gone("b", true);
   EXPECT_EQ(pool.place(2, 3), (Hosts{{"c", 2}}));
   EXPECT_EQ(pool.place(3, 3), (Hosts{{"a", 1}, {"c", 2}}));
   EXPECT_EQ(pool.place(5, 5), Hosts());
@@ -66,7 +67,7 @@ TEST(HostPool, PlacesAsManyRanksAsTheSoundHostsHoldAndNoneOnALostOne) {
       const int failures = below(4);
       for (int failure = 0; failure < failures; ++failure) pool.count_failure(host.name, 0);
       const bool is_gone = below(4) == 0;
-      if (is_gone) pool.mark_gone(host.name, 0);
+      pool.set_gone(host.name, is_gone);
       room[host.name] = is_gone ? 0 : host.slots;
       if (failures > 1) unsound.insert(host.name);
       sound_slots += failures > 1 ? 0 : room[host.name];

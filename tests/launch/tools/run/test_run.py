@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from command import BIN, MPIRUN, read_header, read_json, run, started
-from processes import is_running, ranks_below
+from processes import is_running, is_stopped, ranks_below
 
 TRAIN = [BIN / "ringfuse", *"train --model gpt-tiny --depth 1 --width 16 --heads 1 --seq-len 8".split()]
 TRAIN += "--data synthetic --device cpu --global-batch 4 --out out".split()
@@ -154,6 +154,7 @@ def test_ranks_are_killed_after_the_grace_period_or_a_second_interrupt(grace):
         ("trap : EXIT; trap 'exit 75' USR1", signal.SIGUSR1, 75),
         ("trap 'exit 75' USR1", signal.SIGTERM, 75),
         ("trap 'exit 75' USR2", signal.SIGUSR2, 75),
+        ("trap 'sleep 0.5 && exit 75; exit 9' TERM", signal.SIGTERM, 75),
         ("", signal.SIGTERM, 143),
     ],
 )
@@ -164,6 +165,29 @@ def test_a_script_gets_the_signal_that_it_can_use(traps, sent, status):
         job.process.send_signal(sent)
         job.finish().with_status(status)
     assert read_json("run.json")["restarts"] == 0
+
+
+def test_a_wrapper_cannot_hide_a_stop_and_a_restart_does_not_renew_the_time_limit():
+    late = 'RINGFUSE_RUN_SUMMARY=\'{"seconds": 86400, "failures": []}\' "$@" | cat'
+    ended = run(words("sh", "-c", late, "sh", *TRAIN, "--steps", "999", "--time-limit", "60", ranks=1))
+    assert "ahead of the time limit" in ended.with_status(75).output
+
+
+def test_in_a_terminal_ranks_get_what_is_typed_pause_on_ctrl_z_and_save_when_it_closes():
+    terminal, its_end = os.openpty()
+    text = f"trap 'touch saved; exit 75' TERM; read word; echo $word >typed; {UP}; {IDLE}"
+    on_terminal = ["setsid", "sh", "-c", f'exec "$@" <>{os.ttyname(its_end)} >&0 2>&0', "sh"]
+    with started(shell(text, ranks=1), through=on_terminal) as job:
+        os.write(terminal, b"hello\n")
+        (rank,) = pids_when_up(job, 1)
+        os.write(terminal, b"\x1a")
+        job.wait_until(lambda: is_stopped(rank) and is_stopped(job.process.pid))
+        job.process.send_signal(signal.SIGCONT)
+        job.wait_until(lambda: not is_stopped(rank))
+        os.close(its_end)
+        os.close(terminal)
+        job.finish().with_status(75)
+    assert Path("saved").exists() and Path("typed").read_text() == "hello\n"
 
 
 def test_usr1_waits_for_a_handler_and_spares_a_script_that_has_none():

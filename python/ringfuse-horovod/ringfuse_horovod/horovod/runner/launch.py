@@ -82,9 +82,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _make_parser() -> _Parser:
-    parser = _Parser(
-        "horovodrun", description="Starts a job through `ringfuse run`; see its --help.", allow_abbrev=False
-    )
+    parser = _Parser("horovodrun", description="Starts a job through `ringfuse run`; see its --help.")
     add = parser.add_argument
     add("-v", "--version", action="version", version=__version__)
     add("-cb", "--check-build", action="store_true", help="say what this ringfuse supports")
