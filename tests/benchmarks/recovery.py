@@ -88,33 +88,52 @@ def new_bed() -> Iterator[Bed]:
             bed.call("down")
 
 
-def train_with_kills(steps: int, kill_times: list[float]) -> tuple[float, bytes]:
-    """Returns the seconds of the whole command, and the weights. Only default settings say when to save."""
-    with new_bed() as bed:
+class Job:
+    """A run with default settings. The machine's speed drifts, so two of them take turns, as by Ctrl-Z and fg."""
+
+    def __init__(self, bed: Bed, steps: int) -> None:
+        self.bed, self.seconds = bed, 0.0
+        self._command = [RINGFUSE, "run", "-np", "2", "-H", ",".join(HOSTS), *TRAIN, "--steps", str(steps)]
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def take_turn(self, seconds: float, kills: bool = False) -> bool:
+        """Returns whether the job has steps left."""
         start = time.monotonic()
-        job = bed.start("tb0", RINGFUSE, "run", "-np", "2", "-H", ",".join(HOSTS), *TRAIN, "--steps", str(steps))
-        for moment in kill_times:
-            time.sleep(max(start + moment - time.monotonic(), 0))
-            if ranks := list(bed.ranks().values()):
-                os.kill(random.choice(ranks)[0], signal.SIGKILL)
-        status, seconds = job.wait(), time.monotonic() - start
-        log = (bed.folder / "tb0.log").read_text()
-        if status != 0:
-            raise SystemExit(log[-3000:])
-        print(*re.findall("^ringfuse run: .*", log, re.MULTILINE), sep="\n")
-        summary = json.loads((bed.folder / "out/summary.json").read_text())
-        print(
-            {name: summary[name] for name in ("restarts", "samples_per_s", "checkpoint_interval_s")}, f"{seconds:.1f} s"
-        )
-        return seconds, (bed.folder / "out/model.safetensors").read_bytes()
+        job = self._process = self._process or self.bed.start("tb0", *self._command)
+        job.send_signal(signal.SIGCONT)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            job.wait(random.uniform(1, seconds - 2))
+        if kills and (ranks := list(self.bed.ranks().values())):
+            os.kill(random.choice(ranks)[0], signal.SIGKILL)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            job.wait(start + seconds - time.monotonic())
+        job.send_signal(signal.SIGTSTP)
+        self.seconds += time.monotonic() - start
+        if job.returncode:
+            raise SystemExit((self.bed.folder / "tb0.log").read_text()[-3000:])
+        return job.returncode is None
+
+    def result(self, name: str) -> bytes:
+        return (self.bed.folder / "out" / name).read_bytes()
 
 
 def compare_throughput(minutes: int) -> None:
-    steps = round(2000 * 60 * minutes / train_with_kills(2000, [])[0])
-    unbroken, expected = train_with_kills(steps, [])
-    broken, weights = train_with_kills(steps, [60 * minute + random.uniform(3, 57) for minute in range(minutes)])
-    bits = "the same" if weights == expected else "OTHER"
-    print(f"{steps} steps: {unbroken / broken:.1%} of the throughput, and {bits} bits")
+    with new_bed() as bed:
+        trial = Job(bed, 2000)
+        trial.take_turn(600)
+    steps = round(1.25 * 2000 * 60 * minutes / trial.seconds)  # A long run is faster, and must not end early.
+    with new_bed() as first, new_bed() as second:
+        unbroken, broken = Job(first, steps), Job(second, steps)
+        is_running = True
+        while is_running:
+            fatal_turn = random.randrange(6)
+            for turn in range(6):
+                is_running = unbroken.take_turn(10) | broken.take_turn(10, kills=turn == fatal_turn)
+        summary = json.loads(broken.result("summary.json"))
+        print(*re.findall("^ringfuse run: .*", (second.folder / "tb0.log").read_text(), re.MULTILINE), sep="\n")
+        print(f"{steps} steps: {unbroken.seconds:.1f} s, and {broken.seconds:.1f} s with {summary['restarts']} kills")
+        bits = "the same" if broken.result("model.safetensors") == unbroken.result("model.safetensors") else "OTHER"
+        print(f"{unbroken.seconds / broken.seconds:.1%} of the throughput, and {bits} bits")
 
 
 def start_torchrun(bed: Bed, host: str, python: str) -> None:

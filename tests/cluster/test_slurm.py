@@ -53,7 +53,9 @@ def submit(slurm, command, launcher="srun", options=(), **settings):
 
 
 def submit_paced(slurm, launcher, flags=(), options=(), through=()):
-    return submit(slurm, [*through, *PACED, *TRAIN, "--out", "out", *flags], launcher, options)
+    return submit(
+        slurm, [*through, *PACED, *TRAIN, "--out", "out", "--checkpoint-minutes", "0", *flags], launcher, options
+    )
 
 
 def wait_for_steps(job):

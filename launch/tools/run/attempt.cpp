@@ -78,7 +78,7 @@ void Attempt::poll() {
   for (const auto& agent : agents_) descriptors.push_back(agent ? agent->descriptor() : -1);
   wait_for_input(descriptors, 0.1);
   // A longer gap means that the job was suspended.
-  monitor_.advance(std::min(stopwatch_.lap(), request_.heartbeat_timeout / 4));
+  monitor_.advance(std::min({stopwatch_.lap(), request_.heartbeat_timeout / 4, 1.0}));
   input_.forward();
   accept_agents();
   for (int rank = 0; rank < std::ssize(agents_); ++rank) {

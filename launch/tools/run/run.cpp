@@ -57,6 +57,8 @@ class Supervisor {
   }
 
  private:
+  double now() const { return seconds_since_launch() - suspended_seconds_; }
+
   int restarts() const { return std::max(starts_ - 1, 0); }
 
   int fewest_ranks() const {
@@ -79,8 +81,7 @@ class Supervisor {
     return {{comm::run_id_variable, id_},
             {comm::restart_count_variable, std::to_string(restarts())},
             {comm::first_ranks_variable, std::to_string(first_ranks_)},
-            {comm::run_summary_variable,
-             log_.to_json(seconds_since_launch(), restarts(), std::nullopt, most_failures_passed)},
+            {comm::run_summary_variable, log_.to_json(now(), restarts(), std::nullopt, most_failures_passed)},
             {"RINGFUSE_COMMIT_DIR", commit_folder_},
             {"RINGFUSE_LAST_CHECKPOINT", std::to_string(latest_step_)}};
   }
@@ -90,11 +91,12 @@ class Supervisor {
     const int ranks = total_slots(placement);
     if (starts_++ == 0) first_ranks_ = fewest_that_saved_ = ranks;
     if (starts_ > 1) say(fmt::format("restart {} with {}", restarts(), describe_placement(placement)));
-    write_summary(request_.summary_path, log_.to_json(seconds_since_launch(), restarts(), std::nullopt));
+    write_summary(request_.summary_path, log_.to_json(now(), restarts(), std::nullopt));
     const std::int64_t earlier_best = best_step_;
+    const double origin = now();
     Attempt attempt(request_, launcher_, placement, self_, variables());
     const bool is_resizing = watch(attempt, placement);
-    const double origin = seconds_since_launch() - attempt.monitor().now();
+    suspended_seconds_ += now() - origin - attempt.monitor().now();  // The monitor's clock leaves that time out.
     const Reports reports = attempt.monitor().reports();
     Outcome outcome = attempt.finish();
     const bool has_saved = best_step_ > earlier_best;
@@ -186,9 +188,8 @@ class Supervisor {
   }
 
   void finish(int status) {
-    const double now = seconds_since_launch();
-    write_summary(request_.summary_path, log_.to_json(now, restarts(), status));
-    if (log_.size() > 0 && starts_ > 1) std::ranges::for_each(log_.summarize(now), say);
+    write_summary(request_.summary_path, log_.to_json(now(), restarts(), status));
+    if (log_.size() > 0 && starts_ > 1) std::ranges::for_each(log_.summarize(now()), say);
     // A wrapper script may hide a failure, so status 0 is not enough.
     if (status == status_done && has_finished_training_) {
       remove_commits(commit_folder_);
@@ -205,6 +206,7 @@ class Supervisor {
   RestartPolicy policy_;
   const std::filesystem::path commit_folder_;
   FailureLog log_;
+  double suspended_seconds_ = 0;
   int starts_ = 0;
   int first_ranks_ = 0;
   int fewest_that_saved_ = 0;
