@@ -1,8 +1,9 @@
 #include <array>
+#include <cinttypes>
+#include <cstdio>
 #include <cstdlib>
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,8 +18,9 @@ bool record_event(std::string_view event, std::int64_t number) noexcept {
   if (path == nullptr || stat(path, &status) != 0 || !S_ISFIFO(status.st_mode)) return false;
   const int pipe = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
   std::array<char, 64> line{};
-  const char* end = fmt::format_to_n(line.data(), line.size(), "{} {}\n", event, number).out;
-  const bool is_written = write(pipe, line.data(), end - line.data()) > 0;
+  const int length = std::snprintf(line.data(), line.size(), "%.*s %" PRId64 "\n", static_cast<int>(event.size()),
+                                   event.data(), number);
+  const bool is_written = write(pipe, line.data(), length) > 0;
   close(pipe);
   return is_written;
 }

@@ -116,9 +116,9 @@ void HostFinder::examine(const Hosts& placement, Outcome& outcome, bool has_save
     alive_.erase(host);
   }
   if (!reasons.empty()) {
-    std::vector<std::string> clauses;
-    for (const auto& [host, reason] : reasons) clauses.push_back(fmt::format("{} is lost: {}", host, reason));
-    failure = {Failure::Kind::host_lost, -1, reasons.begin()->first, fmt::format("{}", fmt::join(clauses, "; "))};
+    failure = {Failure::Kind::host_lost, -1, reasons.begin()->first};
+    for (const auto& [host, reason] : reasons)
+      failure.cause += fmt::format("{}{} is lost: {}", failure.cause.empty() ? "" : "; ", host, reason);
     latest_culprit_.clear();
   } else if (failure.kind != Failure::Kind::host_lost) {
     // With a link down, the start after the first stall hangs before any rank can be blamed.
