@@ -9,5 +9,5 @@ def __getattr__(name: str) -> NoReturn:
     if name not in ("run", "KerasState", "CommitStateCallback", "UpdateBatchStateCallback", "UpdateEpochStateCallback"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     raise UnsupportedError(
-        f"ringfuse.keras has no elastic mode, and so no elastic.{name}. Use BackupAndRestore under ringfuse run"
+        f"ringfuse.keras has no elastic mode, and so no elastic.{name}. Save checkpoints, and use ringfuse run"
     )

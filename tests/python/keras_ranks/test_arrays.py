@@ -40,5 +40,5 @@ def test_refusals():
         hvd.broadcast_variables([np.zeros(1)], 0)
     with pytest.raises(UnsupportedError, match="BroadcastGlobalVariablesCallback"):
         hvd.broadcast_global_variables(0)
-    with pytest.raises(UnsupportedError, match="requeued"):
+    with pytest.raises(UnsupportedError, match="ringfuse run"):
         hvd.elastic.KerasState(None)
