@@ -27,7 +27,7 @@ def relay(pipe):
 
 with open(f"{os.uname().nodename}.pid", "w") as file:
     file.write(str(os.getpid()))
-if "SLURM_RESTART_COUNT" not in os.environ and os.environ["RINGFUSE_RESTART_COUNT"] == "0":
+if "SLURM_RESTART_COUNT" not in os.environ and os.environ.get("RINGFUSE_RESTART_COUNT", "0") == "0":
     # The pipe holds one write, so the rank blocks until the relay has read it.
     reader, writer = os.pipe2(os.O_DIRECT | os.O_CLOEXEC)
     fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1)
