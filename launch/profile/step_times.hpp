@@ -10,7 +10,7 @@ class StepTimes {
  public:
   void add(double seconds, std::int64_t samples, bool is_full_batch);
 
-  /// The median over the full batches after warm-up. A run too short to have one gives its last step's rate.
+  /// The median over the full batches after warm-up. A run too short to have one gives its mean rate.
   double median_samples_per_s() const;
 
   /// Moving averages over about twenty steps, for showing progress.
@@ -19,7 +19,6 @@ class StepTimes {
 
  private:
   std::int64_t steps_ = 0;
-  double last_rate_ = 0;
   double recent_seconds_ = 0;
   double recent_samples_ = 0;
 

@@ -36,6 +36,15 @@ TEST(StepTimes, TheMedianLeavesOutWarmUpAndShortSteps) {
   EXPECT_EQ(times.median_samples_per_s(), 50);
 }
 
+TEST(StepTimes, AStepThatIsOnlyQueuedGivesNoImpossibleRate) {
+  StepTimes times;
+  for (const double seconds : {1.999, 0.001}) times.add(seconds, 100, true);
+  EXPECT_DOUBLE_EQ(times.recent_samples_per_s(), 100);
+  EXPECT_DOUBLE_EQ(times.median_samples_per_s(), 100);
+  for (int step = 0; step < 2; ++step) times.add(0.5, 100, true);
+  EXPECT_DOUBLE_EQ(times.recent_samples_per_s(), 200);
+}
+
 TEST(StepTimes, TheMedianOfALongRunCoversAllOfIt) {
   StepTimes times;
   for (int step = 1; step <= 1000000; ++step) times.add(1, step, true);
