@@ -126,6 +126,11 @@ std::string describe_incidents(const StoredRun& run) {
   };
   if (run.number("resumed_from_step") > 0)
     text = fmt::format("The last job resumed from step {}.", format_number(run.number("resumed_from_step")));
+  if (const double cost = run.number("lost_s") + run.number("restart_s"); cost > 0) {
+    const std::string what =
+        fmt::format("by ringfuse run cost {}; summary.json lists the failures", format_run_time(cost));
+    note(run.number("restarts"), "restart " + what, "restarts " + what);
+  }
   if (run.is_finished) {
     note(run.number("skipped_steps"), "step overflowed and was skipped", "steps overflowed and were skipped");
   } else {

@@ -139,7 +139,7 @@ def test_the_result_comes_first_and_the_curves_show_the_logs():
         losses,
         [{"step": step, "loss": loss, "accuracy": share, "more": {"loss": 9}} for step, loss, share in checks],
         {"data": "/data/galaxies/", "test_loss": 1.75, "test_accuracy": 0.625, "best_step": 40, "best_loss": 1.25}
-        | {"stopped_early": True, "resumed_from_step": 30},
+        | {"stopped_early": True, "resumed_from_step": 30, "restarts": 2, "lost_s": 16.5, "restart_s": 2},
     )
     page = Report()
     assert page.output.startswith(
@@ -147,7 +147,7 @@ def test_the_result_comes_first_and_the_curves_show_the_logs():
         "Validation loss 1.75 at step 80 Best step 40 loss 1.25 Steps 80 of 100 Stopped early."
     )
     assert "The lowest loss was 1.25, with an accuracy of 87.50%, at step 40; best.safetensors has" in page.text
-    assert "resumed from step 30" in page.text
+    assert "resumed from step 30. 2 restarts by ringfuse run cost 18.5 s" in page.text
     chart = Chart(page.plots["loss"])
     training, validation = chart.curves()
     steps, validation_losses, shares = np.transpose(checks)
