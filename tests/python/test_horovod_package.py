@@ -102,10 +102,12 @@ def horovodrun(bare_python, *arguments):
 
 def test_horovodrun_takes_a_job_scripts_flags_and_names_those_without_meaning(bare_python):
     flags = "-np 2 -H localhost:2 --gloo --fusion-threshold-mb 0.5 --cycle-time-ms=3 --no-stall-check"
-    show = "echo $HOROVOD_FUSION_THRESHOLD $HOROVOD_STALL_CHECK_DISABLE $OWN $HOROVOD_ELASTIC $1"
-    ended = horovodrun(bare_python, *flags.split(), "--mpi-args=-x OWN=7", "sh", "-c", show, "sh", "--verbose")
+    show = "echo $HOROVOD_FUSION_THRESHOLD $HOROVOD_STALL_CHECK_DISABLE $OWN $MORE $HOROVOD_ELASTIC $1"
+    ended = horovodrun(
+        bare_python, *flags.split(), "--mpi-args=-x OWN=7", "MORE=8", "sh", "-c", show, "sh", "--verbose"
+    )
     assert [line.split(":")[-1].strip() for line in ended.with_status(0).output.splitlines()] == [
-        "524288 1 7 --verbose"
+        "524288 1 7 8 --verbose"
     ] * 2
     assert sorted(line.split()[2] for line in ended.said("warning")) == ["--cycle-time-ms", "--gloo"]
 

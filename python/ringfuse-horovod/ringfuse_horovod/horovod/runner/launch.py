@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import shlex
 import sys
 from typing import NoReturn
@@ -191,6 +192,8 @@ def run_commandline() -> None:
     for flag, (_, reason) in _IGNORED.items():
         if vars(given)[flag]:
             print(f"ringfuse: warning: {flag} has no effect: {reason}", file=sys.stderr)
+    if re.match(r"\w+=", command[0]):
+        command.insert(0, "env")  # Horovod gives the command to a shell.
     os.environ.update(_variables(given))
     sys.argv = ["ringfuse", "run", *(word for pair in _run_flags(given).items() for word in pair), "--", *command]
     if given.verbose:
