@@ -163,8 +163,8 @@ def time_faults(name: str, fault: str, python: str) -> list[float]:
         for turn in range(4 if fault == "kill" else 2):
             time.sleep(random.uniform(3, 4))
             process, host = bed.ranks()[1 - turn % 2]
-            if fault == "cut":
-                bed.call("cut", host)
+            if fault in ("cut", "link"):
+                bed.call("cut", *([host] if fault == "cut" else [host for _, host in bed.ranks().values()]))
                 if name == "torchrun":  # A spare that waited all along would make its agents restart without end.
                     start_torchrun(bed, HOSTS[2 + turn], python)
             else:
@@ -182,7 +182,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=int, default=10)
     parser.add_argument("--python", default="python", help="one with PyTorch and cloudpickle")
     parser.add_argument("--contenders", default="train,elastic,torchrun")
-    parser.add_argument("--faults", default="kill,freeze,cut")
+    parser.add_argument("--faults", default="kill,freeze,cut,link")
     given = parser.parse_args()
     random.seed(0)
     if given.what == "throughput":

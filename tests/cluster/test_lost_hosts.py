@@ -73,6 +73,24 @@ def spare_replaces_rank_0_that_is_cut_off(slurm, hosts):
 
 
 @scenario
+def host_that_reaches_only_run_is_found_by_its_links(slurm, hosts):
+    """One dead link does not say which end is at fault. The spare's connection, which never opens, does."""
+
+    def cut_off_from_the_ranks(_):
+        for other in hosts[1:]:
+            change("cut", slurm.bed, hosts[0], other)
+
+    flags = ["-np", "2", "-H", ",".join(hosts), "--heartbeat-timeout", "10"]
+    folder, ended = run_with(slurm, cut_off_from_the_ranks, *flags)
+    assert ended.returncode == 0, ended.stderr
+    assert [(each["kind"], each["cause"]) for each in read_json(folder / "out/summary.json")["failures"]] == [
+        ("link_lost", "the link between {} and {} has been down for 10 s".format(*sorted([hosts[0], other])))
+        for other in hosts[1:]
+    ]
+    assert f"restart 2 with 2 ranks on {hosts[1]}:1,{hosts[2]}:1" in ended.stderr
+
+
+@scenario
 def host_that_fails_again_is_left_out_and_the_batch_stays(slurm, hosts):
     die = f'test "$(hostname)" != {hosts[1]} || kill -KILL $$; exec "$@"'
     flags = ["-H", ",".join(hosts), "--min-np", "2"]
@@ -124,12 +142,13 @@ def discovery_adds_only_hosts_that_answer_and_all_hosts_may_shut_down(slurm, hos
 @scenario
 def srun_places_the_ranks_as_they_are_listed(slurm, hosts):
     listed = f"{hosts[2]}:1,{hosts[0]}:3"
-    note = 'echo $SLURM_PROCID $(hostname) $SLURM_CPUS_PER_TASK >>places; exec "$@" --steps 1'
+    cores = "$(scontrol show step $SLURM_JOB_ID.$SLURM_STEP_ID | grep -o 'CPUs=[0-9]*')"
+    note = f'echo $SLURM_PROCID $(hostname) {cores} >>places; exec "$@" --steps 1'
     command = ["ringfuse", "run", "-H", listed, "--launcher", "srun --cpu-bind=none", "sh", "-c", note, "sh", *TRAIN]
     options = [f"--nodelist={','.join(hosts)}", "--nodes=3", "--ntasks-per-node=3", "--cpus-per-task=2"]
     job = slurm.submit(*options, f"--wrap={shlex.join(command)}").ends()
     assert sorted((job.folder / "places").read_text().splitlines()) == [
-        f"{rank} {hosts[0 if rank else 2]} 2" for rank in range(4)
+        f"{rank} {hosts[0 if rank else 2]} CPUs=8" for rank in range(4)
     ]
     assert "srun: Warning" not in job.log
 

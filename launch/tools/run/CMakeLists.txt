@@ -24,6 +24,7 @@ add_library(ringfuse_supervisor STATIC
   run.cpp
   signal_forwarder.cpp
   signals.cpp
+  stuck_connections.cpp
   terminal_input.cpp)
 add_library(ringfuse::supervisor ALIAS ringfuse_supervisor)
 target_include_directories(ringfuse_supervisor PUBLIC $<BUILD_INTERFACE:${include_root}>)

@@ -21,6 +21,7 @@
 #include <ringfuse/launch/tools/run/hosts.hpp>
 #include <ringfuse/launch/tools/run/process_tree.hpp>
 #include <ringfuse/launch/tools/run/signals.hpp>
+#include <ringfuse/launch/tools/run/stuck_connections.hpp>
 
 namespace ringfuse::launch::supervisor {
 namespace {
@@ -73,7 +74,7 @@ class SignalRelay {
 
 class Agent {
  public:
-  Agent(Connection& run, double heartbeat_timeout) : run_(run), period_(heartbeat_timeout / 10) {
+  Agent(Connection& run, double heartbeat_timeout) : run_(run), period_(std::min(heartbeat_timeout / 10, 1.5)) {
     // Sooner than `run` gives this host up, so that the old rank 0 is gone when a new one opens its files.
     run.close_if_unreachable_for(0.8 * heartbeat_timeout);
     std::array<int, 2> ends{};
@@ -83,6 +84,7 @@ class Agent {
   }
 
   int supervise(const Words& command) {
+    for (const std::string& address : addresses_of_this_host()) run_.send("address " + address);
     obey();
     start(command);
     while (!has_ended()) step(is_killing_ || status_ ? 0.01 : 0.1);
@@ -123,9 +125,15 @@ class Agent {
     } else if (is_warned_ || times_received(SIGUSR1) > 0) {
       relay_.offer(SIGUSR1);
     }
-    if (since_heartbeat_.seconds() < period_) return;
+    if (since_heartbeat_.seconds() >= period_) send_heartbeat();
+  }
+
+  void send_heartbeat() {
     since_heartbeat_ = {};
-    run_.send(std::ranges::any_of(descendants_of(getpid()), is_stopped) ? "stopped" : "alive");
+    const Processes processes = descendants_of(getpid());
+    for (const auto& [address, seconds, has_worked] : stuck_connections_.find(processes))
+      run_.send(fmt::format("{} {:.0f} {}", has_worked ? "unanswered" : "unconnected", 1000 * seconds, address));
+    run_.send(std::ranges::any_of(processes, is_stopped) ? "stopped" : "alive");
   }
 
   void obey() {
@@ -180,6 +188,7 @@ class Agent {
   std::unique_ptr<Connection> record_;
   std::string record_path_;
   SignalRelay relay_;
+  StuckConnections stuck_connections_;
   pid_t command_ = -1;
   int command_status_ = 0;
   std::optional<int> status_;  ///< The rank's, once the command has ended.

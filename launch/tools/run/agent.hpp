@@ -9,8 +9,11 @@
 //
 // An agent sends:
 //   hello TOKEN RANK HOST   first
+//   address ADDRESS         for each address of its host
 //   alive                   as a heartbeat
 //   stopped                 in its place, while a signal has stopped one of the command's processes
+//   unanswered MS ADDRESS   before a heartbeat, for a connection of the command that has had no answer for so long
+//   unconnected MS ADDRESS  the same for one that has never had any
 //   terminated              when it gets a TERM itself, as from SLURM or from a host that shuts down
 //   missing MESSAGE         if the command cannot be started
 //   killing                 as the answer to kill

@@ -38,6 +38,8 @@ sockaddr_in socket_address(const std::string& address, int port) {
   return result;
 }
 
+}  // namespace
+
 std::vector<std::string> addresses_of_this_host() {
   std::vector<std::string> addresses;
   ifaddrs* all = nullptr;
@@ -50,8 +52,6 @@ std::vector<std::string> addresses_of_this_host() {
   freeifaddrs(all);
   return addresses;
 }
-
-}  // namespace
 
 Message::Message(std::string_view line)
     : word(line.substr(0, line.find(' '))), rest(io::trimmed(line.substr(word.size()))) {}

@@ -12,6 +12,9 @@
 
 namespace ringfuse::launch::supervisor {
 
+/// Those of IPv4, without loopback.
+std::vector<std::string> addresses_of_this_host();
+
 /// A line, split after its first word.
 struct Message {
   explicit Message(std::string_view line);

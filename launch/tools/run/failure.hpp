@@ -11,6 +11,7 @@ struct Failure {
     error,      ///< The command has chosen to exit with an error status.
     rank_lost,  ///< A rank was killed, crashed, froze or stalled, or the launcher failed.
     host_lost,
+    link_lost,  ///< Two hosts that are alive do not reach each other.
   };
 
   Kind kind = Kind::rank_lost;

@@ -81,7 +81,7 @@ std::string FailureLog::to_json(double now, int restarts, std::optional<int> sta
   for (std::size_t index = size() - std::min(most, size()); index < size(); ++index) {
     const Entry& entry = entries_[index];
     const Failure& failure = entry.failure;
-    constexpr std::array kinds{"error", "rank_lost", "host_lost"};
+    constexpr std::array kinds{"error", "rank_lost", "host_lost", "link_lost"};
     objects.push_back(fmt::format(
         R"({{"time": "{}", "kind": "{}", "rank": {}, "host": {}, "cause": {}, "ranks": {}, "checkpoint": {}, )"
         R"("lost_s": {:.3f}, "restart_s": {:.3f}}})",

@@ -120,8 +120,11 @@ void HostFinder::examine(const Hosts& placement, Outcome& outcome, bool has_save
     for (const auto& [host, reason] : reasons)
       failure.cause += fmt::format("{}{} is lost: {}", failure.cause.empty() ? "" : "; ", host, reason);
     latest_culprit_.clear();
+  } else if (!outcome.dead_links.empty()) {
+    for (const Link& link : outcome.dead_links) pool_.count_dead_link(link, seconds_since_launch());
+    latest_culprit_.clear();
   } else if (failure.kind != Failure::Kind::host_lost) {
-    // With a link down, the start after the first stall hangs before any rank can be blamed.
+    // With an InfiniBand link down, the start after the first stall hangs before any rank can be blamed.
     if (!failure.host.empty() || has_saved) latest_culprit_ = failure.host;
     if (!latest_culprit_.empty()) pool_.count_failure(latest_culprit_, seconds_since_launch());
   }

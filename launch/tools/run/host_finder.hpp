@@ -27,6 +27,8 @@ class HostFinder {
   /// The same from what is known already.
   Hosts plan(int fewest) const { return pool_.place(fewest, request_.max_ranks); }
 
+  std::set<std::string> ends_of_dead_links() const { return pool_.ends_of_dead_links(); }
+
   /// How long a launch has taken, by which a probe's timeout is set.
   void set_launch_seconds(double seconds);
 

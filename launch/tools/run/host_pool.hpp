@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,9 +24,14 @@ class HostPool {
   /// `time` is in seconds, on any clock.
   void count_failure(const std::string& name, double time);
 
+  /// One of its ends is left out from now on, like a host that has failed again.
+  void count_dead_link(const Link& link, double time) { dead_links_[link] = time; }
+
+  std::set<std::string> ends_of_dead_links() const;
+
   void set_gone(const std::string& name, bool is_gone) { records_[name].is_gone = is_gone; }
 
-  /// Clears the records of the hosts whose latest failure was before `time`.
+  /// Clears the records of the hosts and links whose latest failure was before `time`.
   void forgive_before(double time);
 
   /// The hosts on offer that are gone.
@@ -46,8 +52,10 @@ class HostPool {
   };
 
   Record record_of(const std::string& name) const;
+  std::set<std::string> ends_to_leave_out() const;
 
   Hosts offered_;
+  std::map<Link, double> dead_links_;
   std::map<std::string, Record> records_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 // Lists of hosts, in the forms of mpirun, Horovod and SLURM. A parser throws an InputError that says what it expected.
@@ -18,6 +19,9 @@ struct Host {
 };
 
 using Hosts = std::vector<Host>;
+
+/// The names of two hosts, the lesser first.
+using Link = std::pair<std::string, std::string>;
 
 int total_slots(const Hosts& hosts);
 

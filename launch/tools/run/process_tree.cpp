@@ -92,6 +92,18 @@ bool is_shell(pid_t process) {
   return io::is_among(name, {"sh", "bash", "dash", "ksh", "ksh93", "zsh", "csh", "tcsh"});
 }
 
+bool has_socket(const Processes& processes, std::uint32_t inode) {
+  const std::string name = fmt::format("socket:[{}]", inode);
+  std::error_code ignored;
+  for (const pid_t process : processes) {
+    for (std::filesystem::directory_iterator file(proc_file(process, "fd"), ignored), end; file != end;
+         file.increment(ignored)) {
+      if (std::filesystem::read_symlink(*file, ignored) == name) return true;
+    }
+  }
+  return false;
+}
+
 bool handles(pid_t process, int signal) {
   if (!catches(process, signal)) return false;
   // With a trap for EXIT, bash catches every signal that would end it, only to run that trap and end.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,9 @@ Processes descendants_of(pid_t parent);
 bool is_stopped(pid_t process);
 
 bool is_shell(pid_t process);
+
+/// Whether one of them has the socket with that inode open.
+bool has_socket(const Processes& processes, std::uint32_t inode);
 
 /// Whether the process has a handler for the signal. For a shell, that is a trap for it.
 bool handles(pid_t process, int signal);

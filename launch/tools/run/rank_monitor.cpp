@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <ringfuse/core/io/text.hpp>
 #include <ringfuse/launch/config/command.hpp>
 #include <ringfuse/launch/tools/run/process_tree.hpp>
 #include <ringfuse/launch/tools/run/rank_monitor.hpp>
@@ -67,8 +68,14 @@ void RankMonitor::handle_exit(int rank, int status, double grace) {
 void RankMonitor::receive(int rank, const Message& message) {
   Rank& own = ranks_.at(rank);
   own.heard_time = now_;
+  if (io::is_among(message.word, {"unanswered", "unconnected"})) {
+    handle_stuck_connection(rank, message);
+    return;
+  }
   if (message.word != "stopped") own.running_time = now_;
-  if (message.word == "killing") {
+  if (message.word == "address") {
+    hosts_by_address_[message.rest].insert(own.host);
+  } else if (message.word == "killing") {
     own.is_dying = true;
   } else if (message.word == "terminated") {
     own.was_terminated = !has_ordered_kill_;
@@ -83,6 +90,22 @@ void RankMonitor::receive(int rank, const Message& message) {
   } else {
     handle_report(rank, message);
   }
+}
+
+void RankMonitor::handle_stuck_connection(int rank, const Message& message) {
+  const double seconds = static_cast<double>(message.number().value_or(0)) / 1000;
+  const auto owners = hosts_by_address_.find(Message(message.rest).rest);
+  // An address outside the job may be a logging service's. One that several hosts have is a container bridge's.
+  if (owners == hosts_by_address_.end() || owners->second.size() > 1) return;
+  const Link link = std::minmax(ranks_[rank].host, *owners->second.begin());
+  const bool counts = message.word == "unanswered" || suspects_.contains(link.first) || suspects_.contains(link.second);
+  if (link.first == link.second || !counts || seconds < heartbeat_timeout_ / 2) return;
+  stuck_links_[link] = now_;
+  if (seconds < heartbeat_timeout_) return;
+  fail({.kind = Failure::Kind::link_lost,
+        .cause = fmt::format("the link between {} and {} has been down for {:g} s", link.first, link.second,
+                             heartbeat_timeout_)},
+       0);
 }
 
 void RankMonitor::handle_report(int rank, const Message& message) {
@@ -204,6 +227,9 @@ Outcome RankMonitor::outcome() const {
     // As after a program's own MPI_Abort.
     outcome.failure = {Failure::Kind::error, -1, "",
                        fmt::format("the job was aborted with status {}", launcher_end_->first), launcher_end_->first};
+  }
+  for (const auto& [link, time] : stuck_links_) {
+    if (failure_ && time >= failure_time_ - heartbeat_timeout_ / 2) outcome.dead_links.insert(link);
   }
   judge_hosts(outcome);
   return outcome;

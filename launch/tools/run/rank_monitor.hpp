@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -33,6 +34,7 @@ struct Outcome {
 
   std::set<std::string> lost_hosts;
   std::set<std::string> doubtful_hosts;  ///< They have not shown since the failure that they are alive.
+  std::set<Link> dead_links;
 };
 
 /// Decides from the agents' messages whether a start has failed, whose fault that is, and when to kill the other
@@ -65,6 +67,10 @@ class RankMonitor {
   /// The ranks have been asked to save and stop.
   void expect_stop() { is_stopping_ = true; }
 
+  /// A program may try addresses that have no route. So a connection that never opens counts only from or to these
+  /// hosts, which have lost a link before.
+  void suspect(std::set<std::string> hosts) { suspects_ = std::move(hosts); }
+
   /// Has the ranks killed, for this reason unless there is an earlier one.
   void abandon(Failure failure);
 
@@ -95,6 +101,7 @@ class RankMonitor {
   void fail(Failure failure, double grace);
   void handle_exit(int rank, int status, double grace);
   void handle_report(int rank, const Message& message);
+  void handle_stuck_connection(int rank, const Message& message);
   bool is_silent(const Rank& rank) const;
   void judge_hosts(Outcome& outcome) const;
 
@@ -103,6 +110,9 @@ class RankMonitor {
   double heartbeat_timeout_;
   double start_timeout_;
   std::vector<Rank> ranks_;
+  std::map<std::string, std::set<std::string>> hosts_by_address_;
+  std::set<std::string> suspects_;
+  std::map<Link, double> stuck_links_;  ///< With the time of the latest report.
   Reports reports_;
   double now_ = 0;
   std::optional<double> launch_time_;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 #include <random>
 #include <set>
@@ -50,6 +51,44 @@ TEST(HostPool, TakesASpareForAHostThatIsGoneOrFailsAgain) {
   pool.offer({{"c", 2}, {"a", 2}});
   pool.offer({{"b", 2}, {"c", 2}, {"a", 2}});
   EXPECT_EQ(pool.place(2, 6), (Hosts{{"a", 2}, {"c", 2}, {"b", 2}}));
+}
+
+TEST(HostPool, LeavesOutTheHostWithTheMostDeadLinks) {
+  supervisor::HostPool pool;
+  pool.offer({{"a", 1}, {"b", 1}, {"c", 1}});
+  pool.count_dead_link({"a", "b"}, 1);
+  EXPECT_EQ(pool.place(2, 3), (Hosts{{"a", 1}, {"c", 1}}));
+  pool.count_dead_link({"a", "c"}, 2);
+  EXPECT_EQ(pool.place(2, 3), (Hosts{{"b", 1}, {"c", 1}}));
+  EXPECT_EQ(pool.place(3, 3).size(), 3U);
+  pool.forgive_before(1.5);
+  EXPECT_EQ(pool.place(2, 3), (Hosts{{"a", 1}, {"b", 1}}));
+  pool.set_gone("a", true);
+  EXPECT_EQ(pool.place(1, 3), (Hosts{{"b", 1}, {"c", 1}}));
+}
+
+TEST(HostPool, UsesBothEndsOfADeadLinkOnlyIfItMust) {
+  std::mt19937 random(7);
+  for (int round = 0; round < 1000; ++round) {
+    Hosts hosts(2 + random() % 7);
+    for (std::size_t index = 0; index < hosts.size(); ++index)
+      hosts[index] = {std::to_string(index), static_cast<int>(1 + random() % 3)};
+    supervisor::HostPool pool;
+    pool.offer(hosts);
+    std::set<supervisor::Link> links;
+    for (std::size_t count = random() % 6; count > 0; --count) {
+      const std::size_t last = 1 + random() % (hosts.size() - 1);
+      links.emplace(hosts[random() % last].name, hosts[last].name);
+    }
+    for (const supervisor::Link& link : links) pool.count_dead_link(link, 0);
+    const Hosts placement = pool.place(1, 100);
+    const auto is_used = [&](const std::string& name) {
+      return std::ranges::count(placement, name, &supervisor::Host::name) > 0;
+    };
+    ASSERT_LE(hosts.size() - placement.size(), links.size());
+    for (const auto& [first, second] : links) ASSERT_FALSE(is_used(first) && is_used(second));
+    ASSERT_EQ(pool.place(supervisor::total_slots(hosts), 100), hosts);
+  }
 }
 
 TEST(HostPool, PlacesAsManyRanksAsTheSoundHostsHoldAndNoneOnALostOne) {

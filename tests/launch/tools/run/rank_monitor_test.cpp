@@ -82,6 +82,37 @@ TEST_F(RankMonitor, KeepsTheHostOfAFrozenRank) {
   EXPECT_EQ(outcome.lost_hosts, Names());
 }
 
+TEST_F(RankMonitor, NamesALinkThatHasWorkedAndIsDown) {
+  hear({0, 1}, "address 10.0.0.1");
+  hear({2}, "address 10.0.0.2");
+  hear({0, 1, 2}, "address 172.17.0.1");
+  for (const char* harmless : {"unanswered 99000 192.0.2.1", "unanswered 99000 172.17.0.1", "unanswered 99000 10.0.0.1",
+                               "unconnected 99000 10.0.0.2", "unanswered 9999 10.0.0.2"}) {
+    hear({1}, harmless);
+    EXPECT_FALSE(monitor.wants_kill()) << harmless;
+  }
+  hear({2}, "unanswered 10000 10.0.0.1");
+  const Outcome outcome = kill({0, 1, 2});
+  EXPECT_EQ(failure_of(outcome).cause, "the link between a and b has been down for 10 s");
+  EXPECT_EQ(outcome.dead_links, (std::set<launch::supervisor::Link>{{"a", "b"}}));
+  EXPECT_EQ(outcome.lost_hosts, Names());
+}
+
+TEST_F(RankMonitor, ForgetsALinkThatHasComeBack) {
+  hear({2}, "address 10.0.0.2");
+  hear({0}, "unanswered 9000 10.0.0.2");
+  pass(6, {0, 1, 2});
+  hear({1}, "exit 137");
+  EXPECT_TRUE(kill({0, 2}).dead_links.empty());
+}
+
+TEST_F(RankMonitor, CountsAConnectionThatNeverOpensToAHostThatHasLostALink) {
+  monitor.suspect({"b"});
+  hear({2}, "address 10.0.0.2");
+  hear({0}, "unconnected 10000 10.0.0.2");
+  EXPECT_EQ(failure_of(kill({0, 1, 2})).kind, Failure::Kind::link_lost);
+}
+
 TEST_F(RankMonitor, DoubtsAHostThatDoesNotAnswerTheKill) {
   hear({0}, "abort 1");
   hear({0}, "exit 1");

@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -188,6 +189,21 @@ def test_in_a_terminal_ranks_get_what_is_typed_pause_on_ctrl_z_and_save_when_it_
         os.close(terminal)
         job.finish().with_status(75)
     assert Path("saved").exists() and Path("typed").read_text() == "hello\n"
+
+
+def test_time_under_ctrl_z_is_no_lost_work():
+    before = time.monotonic()
+    with started(shell(f"{UP}; {IDLE}", flags="--max-restarts 0", ranks=1)) as job:
+        (rank,) = pids_when_up(job, 1)
+        job.process.send_signal(signal.SIGTSTP)
+        job.wait_until(lambda: is_stopped(job.process.pid))
+        time.sleep(2)
+        job.process.send_signal(signal.SIGCONT)
+        os.kill(rank, signal.SIGKILL)
+        job.finish()
+    summary = read_json("run.json")
+    # `run` takes the first second for a busy machine.
+    assert summary["lost_s"] <= summary["seconds"] <= time.monotonic() - before - 1
 
 
 def test_usr1_waits_for_a_handler_and_spares_a_script_that_has_none():
