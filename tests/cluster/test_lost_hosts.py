@@ -91,6 +91,14 @@ def host_that_reaches_only_run_is_found_by_its_links(slurm, hosts):
 
 
 @scenario
+def busy_rank_is_no_dead_link(slurm, hosts):
+    """Rank 0 neither reads nor accepts, so one connection's window is full, and the others overflow its backlog."""
+    program = Path(__file__).with_name("busy_server.py")
+    flags = ["-np", "2", "-H", ",".join(hosts), "--heartbeat-timeout", "10", "--max-restarts", "0"]
+    slurm.run("ringfuse", "run", *flags, sys.executable, "-IS", program, hosts[0], "15", cwd=slurm.new_folder())
+
+
+@scenario
 def host_that_fails_again_is_left_out_and_the_batch_stays(slurm, hosts):
     die = f'test "$(hostname)" != {hosts[1]} || kill -KILL $$; exec "$@"'
     flags = ["-H", ",".join(hosts), "--min-np", "2"]
@@ -179,6 +187,20 @@ def allocation_outlives_the_node_of_rank_0(slurm, hosts):
     job = submit(slurm, hosts, "--constraint=any|head", "--batch=head")
     set_state(slurm, hosts[0], "DOWN")
     assert_lost(job.ends(restarts=0).folder, hosts[0], 2, 6)
+
+
+@scenario
+def node_that_slurm_removes_is_lost_though_its_agent_still_answers(slurm, hosts):
+    """SLURM kills the rank and its agent in either order. A stand-in for squeue fixes the order."""
+    folder = slurm.new_folder()
+    (folder / "squeue").write_text(f"#!/bin/sh\necho $SLURM_JOB_ID {hosts[0]},{hosts[2]}\n")
+    (folder / "squeue").chmod(0o755)
+    command = shlex.join(map(str, ["ringfuse", "run", "--min-np", "2", "--heartbeat-timeout", "600", *PACED]))
+    options = [f"--nodelist={','.join(hosts)}", "--nodes=3", "--ntasks-per-node=1"]
+    job = slurm.submit(*options, f"--wrap=PATH=$PWD:$PATH {command}", folder=folder)
+    job.wait_until(lambda: has_saved(folder))
+    os.kill(rank_on(hosts[1], folder), signal.SIGKILL)
+    assert_lost(job.ends(restarts=0).folder, hosts[1], 2, 6)
 
 
 @scenario

@@ -101,10 +101,9 @@ void HostFinder::examine(const Hosts& placement, Outcome& outcome, bool has_save
   std::map<std::string, std::string> reasons;
   for (const std::string& host : outcome.lost_hosts)
     reasons[host] = failure.kind == Failure::Kind::host_lost ? "it is shutting down" : "it does not answer";
-  if (!outcome.doubtful_hosts.empty()) {
-    for (const std::string& host : launcher_.removed_by_slurm(placement))
-      reasons[host] = "SLURM has taken it out of the job";
-  }
+  // SLURM kills a node's processes one by one, so an agent there may have lived to report its rank's death.
+  for (const std::string& host : launcher_.removed_by_slurm(placement))
+    reasons[host] = "SLURM has taken it out of the job";
   // One lost host explains why the launcher has killed the agents on all others.
   if (reasons.empty()) {
     for (const std::string& host : probe(outcome.doubtful_hosts, probe_seconds_)) reasons[host] = "it does not answer";
@@ -121,12 +120,25 @@ void HostFinder::examine(const Hosts& placement, Outcome& outcome, bool has_save
       failure.cause += fmt::format("{}{} is lost: {}", failure.cause.empty() ? "" : "; ", host, reason);
     latest_culprit_.clear();
   } else if (!outcome.dead_links.empty()) {
-    for (const Link& link : outcome.dead_links) pool_.count_dead_link(link, seconds_since_launch());
+    count_dead_links(outcome.dead_links, has_saved);
     latest_culprit_.clear();
   } else if (failure.kind != Failure::Kind::host_lost) {
     // With an InfiniBand link down, the start after the first stall hangs before any rank can be blamed.
     if (!failure.host.empty() || has_saved) latest_culprit_ = failure.host;
     if (!latest_culprit_.empty()) pool_.count_failure(latest_culprit_, seconds_since_launch());
+  }
+}
+
+void HostFinder::count_dead_links(const std::set<Link>& links, bool has_saved) {
+  const auto ends_all = [&](const std::string& host) {
+    return std::ranges::all_of(links, [&](const Link& link) { return link.first == host || link.second == host; });
+  };
+  // Links without a common end point to a switch, which may be back by now.
+  const bool has_common_end = ends_all(links.begin()->first) || ends_all(links.begin()->second);
+  const bool is_repeated = !has_saved && !ends_of_dead_links_.empty();
+  for (const Link& link : links) {
+    ends_of_dead_links_.insert({link.first, link.second});
+    if (has_common_end || is_repeated) pool_.count_dead_link(link, seconds_since_launch());
   }
 }
 

@@ -27,7 +27,7 @@ class HostFinder {
   /// The same from what is known already.
   Hosts plan(int fewest) const { return pool_.place(fewest, request_.max_ranks); }
 
-  std::set<std::string> ends_of_dead_links() const { return pool_.ends_of_dead_links(); }
+  const std::set<std::string>& ends_of_dead_links() const { return ends_of_dead_links_; }
 
   /// How long a launch has taken, by which a probe's timeout is set.
   void set_launch_seconds(double seconds);
@@ -52,6 +52,7 @@ class HostFinder {
  private:
   std::set<std::string> probe(const std::set<std::string>& hosts, double seconds);
   Hosts place_on_live_hosts(int fewest);
+  void count_dead_links(const std::set<Link>& links, bool has_saved);
   void kill_leftovers();
 
   const Request& request_;
@@ -62,6 +63,7 @@ class HostFinder {
   Probes probes_;
   Stopwatch since_probing_gone_;
   std::set<std::string> alive_;  ///< Those that have answered since the latest failure.
+  std::set<std::string> ends_of_dead_links_;
   std::string latest_culprit_;
   double probe_seconds_;
   bool has_started_ = false;

@@ -46,12 +46,6 @@ void HostPool::forgive_before(double time) {
   std::erase_if(dead_links_, [&](const auto& entry) { return entry.second < time; });
 }
 
-std::set<std::string> HostPool::ends_of_dead_links() const {
-  std::set<std::string> ends;
-  for (const auto& [link, time] : dead_links_) ends.insert({link.first, link.second});
-  return ends;
-}
-
 /// A host whose adapter has failed is at the end of the most dead links. Of one link's ends, either will do.
 std::set<std::string> HostPool::ends_to_leave_out() const {
   std::set<Link> links;

@@ -27,8 +27,6 @@ class HostPool {
   /// One of its ends is left out from now on, like a host that has failed again.
   void count_dead_link(const Link& link, double time) { dead_links_[link] = time; }
 
-  std::set<std::string> ends_of_dead_links() const;
-
   void set_gone(const std::string& name, bool is_gone) { records_[name].is_gone = is_gone; }
 
   /// Clears the records of the hosts and links whose latest failure was before `time`.

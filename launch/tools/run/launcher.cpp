@@ -170,10 +170,12 @@ std::set<std::string> Launcher::removed_by_slurm(const Hosts& hosts) const {
       // The last task of an array has the id of the whole array, so the other tasks are listed too.
       if (!line.starts_with(request_.slurm_job + ' ')) continue;
       const Words left = expand_node_list(line.substr(line.find(' ') + 1));
+      const Hosts allocation = slurm_allocation();
       for (const Host& host : hosts) {
-        if (std::ranges::none_of(left, [&](const std::string& name) { return is_same_host(name, host.name); }) &&
-            !is_local(host.name))
-          removed.insert(host.name);
+        const auto is_it = [&](const std::string& name) { return is_same_host(name, host.name); };
+        // A host that -H names by another address, such as node1-ib, is in neither list.
+        const bool was_in_job = std::ranges::any_of(allocation, is_it, &Host::name);
+        if (was_in_job && std::ranges::none_of(left, is_it) && !is_local(host.name)) removed.insert(host.name);
       }
     }
   } catch (const InputError&) {

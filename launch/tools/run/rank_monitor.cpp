@@ -98,7 +98,9 @@ void RankMonitor::handle_stuck_connection(int rank, const Message& message) {
   // An address outside the job may be a logging service's. One that several hosts have is a container bridge's.
   if (owners == hosts_by_address_.end() || owners->second.size() > 1) return;
   const Link link = std::minmax(ranks_[rank].host, *owners->second.begin());
-  const bool counts = message.word == "unanswered" || suspects_.contains(link.first) || suspects_.contains(link.second);
+  const bool is_starting = !reports_.training_time && reports_.step == 0;
+  const bool is_suspect = suspects_.contains(link.first) || suspects_.contains(link.second);
+  const bool counts = message.word == "unanswered" || (is_starting && is_suspect);
   if (link.first == link.second || !counts || seconds < heartbeat_timeout_ / 2) return;
   stuck_links_[link] = now_;
   if (seconds < heartbeat_timeout_) return;

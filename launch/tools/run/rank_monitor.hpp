@@ -68,7 +68,7 @@ class RankMonitor {
   void expect_stop() { is_stopping_ = true; }
 
   /// A program may try addresses that have no route. So a connection that never opens counts only from or to these
-  /// hosts, which have lost a link before.
+  /// hosts, which have lost a link before, and only until the command reports progress.
   void suspect(std::set<std::string> hosts) { suspects_ = std::move(hosts); }
 
   /// Has the ranks killed, for this reason unless there is an earlier one.

@@ -95,7 +95,7 @@ class Supervisor {
     const std::int64_t earlier_best = best_step_;
     const double origin = now();
     Attempt attempt(request_, launcher_, placement, self_, variables());
-    attempt.monitor().suspect(hosts_.ends_of_dead_links());
+    if (is_resumable_) attempt.monitor().suspect(hosts_.ends_of_dead_links());
     const bool is_resizing = watch(attempt, placement);
     suspended_seconds_ += now() - origin - attempt.monitor().now();  // The monitor's clock leaves that time out.
     const Reports reports = attempt.monitor().reports();

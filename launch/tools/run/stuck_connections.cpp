@@ -9,7 +9,7 @@
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 #include <sys/socket.h>
 
 #include <ringfuse/core/io/file.hpp>
@@ -18,12 +18,22 @@
 namespace ringfuse::launch::supervisor {
 namespace {
 
+// The C library's header has names for these states, but lacks the newer fields of tcp_info.
+constexpr unsigned tcp_established = 1;
+constexpr unsigned tcp_syn_sent = 2;
+
 struct TcpSocket {
   inet_diag_msg names{};
   tcp_info state{};
 
-  /// How often the kernel has sent data, or a probe of a full window, since the last answer.
-  int tries() const { return std::max(state.tcpi_retransmits, state.tcpi_probes); }
+  /// How often the kernel has repeated data, or probed a full window; 0 if the last try got an answer.
+  int tries() const {
+    const bool is_answered = state.tcpi_last_ack_recv <= state.tcpi_last_data_sent;
+    return std::max<int>(is_answered ? 0 : state.tcpi_retransmits, state.tcpi_probes);
+  }
+
+  /// A busy server with a full backlog answers the SYN, and then drops all else in silence.
+  bool has_carried_data() const { return state.tcpi_bytes_acked > 1 || state.tcpi_bytes_received > 0; }
 };
 
 TcpSocket read_socket(nlmsghdr* message) {
@@ -48,7 +58,7 @@ std::vector<TcpSocket> tcp_sockets() {
             {.sdiag_family = AF_INET,
              .sdiag_protocol = IPPROTO_TCP,
              .idiag_ext = 1U << (INET_DIAG_INFO - 1U),
-             .idiag_states = 1U << TCP_ESTABLISHED | 1U << TCP_SYN_SENT}};
+             .idiag_states = 1U << tcp_established | 1U << tcp_syn_sent}};
   std::vector<TcpSocket> sockets;
   if (send(kernel.descriptor(), &request, sizeof request, 0) < 0) return sockets;
   alignas(nlmsghdr) std::array<char, 32768> buffer{};
@@ -73,12 +83,12 @@ std::vector<StuckConnections::Stuck> StuckConnections::find(const Processes& pro
   for (const TcpSocket& each : tcp_sockets()) {
     const std::string address = inet_ntoa({each.names.id.idiag_dst[0]});
     const std::uint32_t inode = each.names.idiag_inode;
-    if (each.names.idiag_state == TCP_SYN_SENT) {
-      if (each.tries() > 0 && has_socket(processes, inode)) unconnected_.try_emplace(address);
+    if (each.names.idiag_state == tcp_syn_sent) {
+      if (each.state.tcpi_retransmits > 0 && has_socket(processes, inode)) unconnected_.try_emplace(address);
       continue;
     }
     reached.insert(address);
-    if (each.tries() == 0) continue;
+    if (each.tries() == 0 || !each.has_carried_data()) continue;
     const Stopwatch since = unanswered_[inode] = earlier.contains(inode) ? earlier.at(inode) : Stopwatch();
     if (each.tries() >= fewest_tries && has_socket(processes, inode))
       stuck.push_back({address, std::min(since.seconds(), each.state.tcpi_last_ack_recv / 1000.0), true});

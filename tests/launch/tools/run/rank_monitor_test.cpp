@@ -113,6 +113,14 @@ TEST_F(RankMonitor, CountsAConnectionThatNeverOpensToAHostThatHasLostALink) {
   EXPECT_EQ(failure_of(kill({0, 1, 2})).kind, Failure::Kind::link_lost);
 }
 
+TEST_F(RankMonitor, IgnoresSuchAConnectionOnceTheRanksAreTraining) {
+  monitor.suspect({"b"});
+  hear({2}, "address 10.0.0.2");
+  hear({0}, "training 1");
+  hear({0}, "unconnected 10000 10.0.0.2");
+  EXPECT_FALSE(monitor.wants_kill());
+}
+
 TEST_F(RankMonitor, DoubtsAHostThatDoesNotAnswerTheKill) {
   hear({0}, "abort 1");
   hear({0}, "exit 1");
