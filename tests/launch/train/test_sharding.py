@@ -89,7 +89,8 @@ def test_a_step_at_stage_3_takes_one_pass_each_way(flags):
 
 
 def test_recomputing_keeps_under_30_percent_of_12_blocks_activations():
-    job = "--model gpt-tiny --data synthetic --depth 12 --batch-size 4 --steps 1 --no-checkpoints --test-part none"
+    # With fewer samples the tensors share blocks with the kernels' scratch, whose size follows the processor's cache.
+    job = "--model gpt-tiny --data synthetic --depth 12 --batch-size 16 --steps 1 --no-checkpoints --test-part none"
     train(job, "kept", None)
     train(f"{job} --recompute", "redone", None)
     kept, redone = (read_json(f"{out}/summary.json")["peak_activation_mib"] for out in ("kept", "redone"))
