@@ -24,6 +24,7 @@ from gpu_ledger import BUILD
 ROOT = Path(__file__).resolve().parents[2]
 RINGFUSE = str(BUILD / "bin/ringfuse")
 SCRIPT = str(Path(__file__).with_name("recovery_job.py").resolve())
+PATIENCE = 120  # In seconds.
 HOSTS = ["tb1", "tb2", "tb3", "tb4"]
 TRAIN = [RINGFUSE, *"train --model cnn --data synthetic --device cpu --threads 1 --global-batch 64".split()]
 TRAIN += "--lr 0.01 --eval-every 0 --out .".split()
@@ -68,12 +69,13 @@ class Bed:
             return int([0, *re.findall(rb'"step":(\d+),', log.read())][-1])
         return 0
 
-    def wait_for_step(self, step: int) -> None:
-        deadline = time.monotonic() + 120
+    def reaches_step(self, step: int) -> bool:
+        deadline = time.monotonic() + PATIENCE
         while self.step() < step:
             if time.monotonic() > deadline:
-                raise SystemExit("\n".join(path.read_text()[-1000:] for path in self.folder.glob("*.log")))
+                return False
             time.sleep(0.01)
+        return True
 
 
 @contextlib.contextmanager
@@ -155,11 +157,12 @@ def start_contender(bed: Bed, name: str, python: str) -> None:
             start_torchrun(bed, host, python)
 
 
-def time_faults(name: str, fault: str, python: str) -> list[float]:
+def time_faults(name: str, fault: str, python: str) -> str:
     times = []
     with new_bed() as bed:
         start_contender(bed, name, python)
-        bed.wait_for_step(1)
+        if not bed.reaches_step(1):
+            raise SystemExit("\n".join(path.read_text()[-1000:] for path in bed.folder.glob("*.log")))
         for turn in range(4 if fault == "kill" else 2):
             time.sleep(random.uniform(3, 4))
             process, host = bed.ranks()[1 - turn % 2]
@@ -171,9 +174,10 @@ def time_faults(name: str, fault: str, python: str) -> list[float]:
                 os.kill(process, signal.SIGKILL if fault == "kill" else signal.SIGSTOP)
             start = time.monotonic()
             time.sleep(0.05)
-            bed.wait_for_step(bed.step() + 2)  # The log may be a step behind.
+            if not bed.reaches_step(bed.step() + 2):  # The log may be a step behind.
+                return f"no recovery from fault {turn + 1} within {PATIENCE} s"
             times.append(time.monotonic() - start)
-    return times
+    return f"{statistics.median(times):.1f} s ({min(times):.1f}-{max(times):.1f})"
 
 
 def main() -> None:
@@ -189,8 +193,7 @@ def main() -> None:
         return compare_throughput(given.minutes)
     for fault in given.faults.split(","):
         for name in given.contenders.split(","):
-            times = time_faults(name, fault, given.python)
-            print(f"{fault:7}{name:9}{statistics.median(times):5.1f} s ({min(times):.1f}-{max(times):.1f})", flush=True)
+            print(f"{fault:7}{name:9}{time_faults(name, fault, given.python)}", flush=True)
     return None
 
 
