@@ -26,7 +26,9 @@ function(ringfuse_configure target)
       list(APPEND host_flags -fno-sanitize=null,alignment,vptr)
     endif()
     target_compile_definitions(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:_GLIBCXX_ASSERTIONS>)
-    target_link_options(${target} PRIVATE -fsanitize=${RINGFUSE_SANITIZE})
+    # Each check has data with pointers, and a million relocations would take a quarter of a program's start.
+    target_link_options(${target} PRIVATE -fsanitize=${RINGFUSE_SANITIZE}
+      $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-no-pie>)
   endif()
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:C>:${c_flags}>" "$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>"
@@ -64,8 +66,8 @@ function(ringfuse_add_library name)
   target_link_libraries(ringfuse_${name} PRIVATE fmt::fmt Threads::Threads)
   ringfuse_configure(ringfuse_${name})
   ringfuse_group_by_folder(ringfuse_${name})
-  if(RINGFUSE_SANITIZE AND NOT name STREQUAL core)
-    target_compile_options(ringfuse_${name} PRIVATE -Og)  # The tests spend their time in core, and the compiler here.
+  if(RINGFUSE_SANITIZE)
+    target_compile_options(ringfuse_${name} PRIVATE -Og)  # The tests spend their time in kernels, and the compiler here.
   endif()
 endfunction()
 

@@ -17,15 +17,7 @@ set(plain_sources
   io/storage.cpp
   io/text.cpp)
 
-set(training_sources
-  autocast.cpp
-  autograd.cpp
-  meta_device.cpp
-  parameter.cpp
-  recomputation.cpp
-  strided.cpp
-  strided_launch.cpp
-  window.cpp
+set(cpu_sources
   cpu/attention.cpp
   cpu/batch_norm.cpp
   cpu/batched_gemm.cpp
@@ -62,7 +54,17 @@ set(training_sources
   cpu/token_sampler.cpp
   cpu/unfolded_convolution.cpp
   cpu/update.cpp
-  cpu/winograd.cpp
+  cpu/winograd.cpp)
+
+set(training_sources
+  autocast.cpp
+  autograd.cpp
+  meta_device.cpp
+  parameter.cpp
+  recomputation.cpp
+  strided.cpp
+  strided_launch.cpp
+  window.cpp
   data/datasets/batch_reader.cpp
   data/datasets/classes.cpp
   data/datasets/field_dataset.cpp
@@ -214,6 +216,14 @@ endif()
 if(RINGFUSE_ENGINE_ONLY)
   return()
 endif()
+
+# Compiled apart too, since only these stay optimised under a sanitizer.
+add_library(ringfuse_core_cpu OBJECT ${cpu_sources})
+target_include_directories(ringfuse_core_cpu PRIVATE $<TARGET_PROPERTY:ringfuse_core,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(ringfuse_core_cpu PRIVATE fmt::fmt OneDNN::OneDNN OpenMP::OpenMP_CXX)
+ringfuse_configure(ringfuse_core_cpu)
+ringfuse_group_by_folder(ringfuse_core_cpu)
+target_sources(ringfuse_core PRIVATE $<TARGET_OBJECTS:ringfuse_core_cpu>)
 
 set_source_files_properties(cpu/small_product.cpp cpu/winograd.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 if(RINGFUSE_SANITIZE)

@@ -38,6 +38,9 @@ cmake --build --preset "$preset" --parallel "$(build_jobs)"
 fixed_addresses=()
 if [[ $preset != test ]] && setarch -R true 2>/dev/null; then fixed_addresses=(setarch -R); fi
 
+# Open MPI's search for PCI devices and GPUs takes a quarter of a short job's processor time, and no test needs it.
+export HWLOC_COMPONENTS=-linuxio,-pci,-opencl,-gl
+
 selection=()
 if ((${#paths[@]} > 0)); then selection=(-R "$(python3 tests/select_tests.py "$build" "${paths[@]}")"); fi
 
