@@ -176,7 +176,8 @@ def test_a_wrapper_cannot_hide_a_stop_and_a_restart_does_not_renew_the_time_limi
 
 def test_in_a_terminal_ranks_get_what_is_typed_pause_on_ctrl_z_and_save_when_it_closes():
     terminal, its_end = os.openpty()
-    text = f"trap 'touch saved; exit 75' TERM; read word; echo $word >typed; {UP}; {IDLE}"
+    # It waits in `read`, since a shell that is paused inside vfork never shows as stopped.
+    text = f"trap 'touch saved; exit 75' TERM; read word; echo $word >typed; {UP}; read word; {IDLE}"
     on_terminal = ["setsid", "sh", "-c", f'exec "$@" <>{os.ttyname(its_end)} >&0 2>&0', "sh"]
     with started(shell(text, ranks=1), through=on_terminal) as job:
         os.write(terminal, b"hello\n")
