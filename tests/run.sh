@@ -38,7 +38,7 @@ cmake --build --preset "$preset" --parallel "$(build_jobs)"
 fixed_addresses=()
 if [[ $preset != test ]] && setarch -R true 2>/dev/null; then fixed_addresses=(setarch -R); fi
 
-# Open MPI's search for PCI devices and GPUs takes a quarter of a short job's processor time, and no test needs it.
+# Open MPI's search for PCI devices and GPUs takes a sixth of a short job's processor time, and no test needs it.
 export HWLOC_COMPONENTS=-linuxio,-pci,-opencl,-gl
 
 selection=()
